@@ -1,0 +1,57 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { HoldfastError } from "../domain/errors.js";
+
+const text = z.string().min(1);
+const milliseconds = z
+  .int()
+  .positive()
+  .max(2 ** 31 - 1);
+
+const runnerConfigSchema = z.strictObject({
+  mode: z.enum(["local", "cloud"]).default("local"),
+  taskQueue: text.default("holdfast"),
+  temporalAddress: text.default("localhost:7233"),
+  temporalNamespace: text.default("default"),
+  home: text.optional(),
+  databaseUrl: text.optional(),
+  workspaceRootDir: text.optional(),
+  checkpointerType: z.enum(["sqlite", "memory"]).default("sqlite"),
+  primaryModel: text.optional(),
+  cursorApiKey: text.optional(),
+  proxyEndpoint: z.url().optional(),
+  mcpBridgeEndpoint: z.url().optional(),
+  maxConcurrentActivities: z.int().positive().default(64),
+  idleTimeoutSeconds: z.number().positive().optional(),
+  cursorStreamStallTimeoutMs: milliseconds.default(180_000),
+  agentResolveTimeoutMs: milliseconds.default(120_000),
+  workspaceLockTimeoutMs: milliseconds.default(900_000),
+  // Long enough for a busy event loop, short enough that a killed worker's run moves again within 15 s.
+  heartbeatTimeoutMs: milliseconds.default(8_000),
+});
+
+/** Configuration as a caller writes it: every key is optional. */
+export type RunnerConfigInput = z.input<typeof runnerConfigSchema>;
+
+export type RunnerConfig = z.output<typeof runnerConfigSchema> & {
+  home: string;
+  databaseUrl: string;
+  workspaceRootDir: string;
+};
+
+/** Fills in the defaults. Resolving a resolved configuration changes nothing. */
+export function resolveConfig(input: RunnerConfigInput = {}): RunnerConfig {
+  const parsed = runnerConfigSchema.safeParse(input);
+  if (!parsed.success) {
+    const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
+    throw new HoldfastError("invalid_config", `The configuration is not valid: ${faults.join("; ")}.`);
+  }
+  const home = resolve(parsed.data.home ?? join(homedir(), ".holdfast"));
+  return {
+    ...parsed.data,
+    home,
+    databaseUrl: parsed.data.databaseUrl ?? `sqlite:${join(home, "holdfast.db")}`,
+    workspaceRootDir: resolve(parsed.data.workspaceRootDir ?? join(home, "workspaces")),
+  };
+}

@@ -1,0 +1,65 @@
+import { z } from "zod";
+import { acpDefinitionSchema } from "./acp-definition.js";
+import { mcpServerDefinitionSchema } from "./mcp-definition.js";
+import { policyDefinitionSchema } from "./policy-definition.js";
+import { sandboxDefinitionSchema } from "./sandbox-definition.js";
+
+export const DEFAULT_HARNESS = "deep-agent";
+export const DEFAULT_MAX_STEPS = 1000;
+export const DEFAULT_COMMAND_TIMEOUT_SECONDS = 30 * 60;
+
+const DAY_SECONDS = 24 * 60 * 60;
+
+const shortName = z.string().regex(/^[A-Za-z0-9][\w-]{0,63}$/, "Use up to 64 letters, digits, dashes and underscores");
+const model = z.string().min(1).max(200).describe("`anthropic:<name>` or `openai:<name>`.");
+const instructions = z.string().max(200_000);
+
+export const variableNameSchema = z.string().regex(/^[A-Za-z_]\w{0,127}$/, "Use an environment variable's name");
+
+const limitsSchema = z.strictObject({
+  max_steps: z.int().positive().optional().describe("Model requests, those of sub-agents included. Default 1000."),
+  max_cost_usd: z.number().positive().optional(),
+  max_wall_seconds: z
+    .number()
+    .positive()
+    .max(366 * DAY_SECONDS)
+    .optional()
+    .describe("Clock time from the start of the execution, waits for approval included."),
+  command_timeout_seconds: z
+    .number()
+    .positive()
+    .max(7 * DAY_SECONDS)
+    .optional()
+    .describe("The deadline of each shell command. Default 1800."),
+});
+
+const subagentSchema = z.strictObject({
+  description: z.string().min(1).max(2000).describe("Tells the main agent when to hand work to it."),
+  instructions: instructions.optional(),
+  model: model.optional(),
+});
+
+const secretGrantSchema = z.strictObject({
+  commands: z.array(z.string().min(1)).max(100).optional().describe("Command prefixes that receive the secret."),
+  servers: z.array(shortName).max(100).optional().describe("MCP servers that receive the secret."),
+});
+
+export const agentDefinitionSchema = z.strictObject({
+  $schema: z.string().max(2000).optional(),
+  name: z.string().min(1).max(200).optional(),
+  harness: shortName.optional().describe("The engine: `deep-agent` (default), `cursor`, `acp` or a plugin's."),
+  model: model.optional(),
+  instructions: instructions.optional(),
+  mode: z.enum(["work", "plan"]).optional().describe("`plan` only reads."),
+  policy: policyDefinitionSchema.optional(),
+  sandbox: z.union([z.boolean(), sandboxDefinitionSchema]).optional(),
+  limits: limitsSchema.optional(),
+  subagents: z.record(shortName, subagentSchema).optional(),
+  skills: z.array(z.string().min(1).max(1000)).max(100).optional().describe("Workspace directories that hold skills."),
+  secrets: z.record(variableNameSchema, secretGrantSchema).optional(),
+  mcp_servers: z.record(shortName, mcpServerDefinitionSchema).optional(),
+  acp: acpDefinitionSchema.optional(),
+  extensions: z.literal(false, "Extensions are not available; remove the key or set it to false").optional(),
+});
+
+export type AgentDefinition = z.infer<typeof agentDefinitionSchema>;

@@ -1,0 +1,27 @@
+/** What a call would do, in the terms that policy judges. Paths are workspace-relative, with symlinks resolved. */
+export type Effect =
+  | { kind: "none" }
+  | { kind: "read"; path: string }
+  /** `recursive` when everything below the path goes too. */
+  | { kind: "write"; path: string; recursive?: boolean }
+  | { kind: "shell"; command: string; confinement: "none" | "sandboxed" | "leaves_sandbox" }
+  | { kind: "mcp"; server: string; tool: string }
+  | { kind: "fetch"; url: string }
+  /** Something that no rule can describe. It is always put to a person. */
+  | { kind: "opaque"; explanation: string };
+
+export type Judgement =
+  | { kind: "allow"; explanation: string }
+  | { kind: "deny"; explanation: string }
+  | { kind: "ask"; explanation: string; terms: ApprovalTerms };
+
+export interface ApprovalTerms {
+  /** How many different people must approve. */
+  approvers: number;
+  /** Whether the person who submitted the execution is barred from approving. */
+  notSubmitter: boolean;
+  /** Whether `approve_all` may answer it. */
+  grantable: boolean;
+  /** A narrow allow rule that "always allow" would store, where one would have let the call run. */
+  suggestedRule?: string;
+}

@@ -1,0 +1,15 @@
+import { createHash, randomBytes } from "node:crypto";
+import { canonicalJson } from "./json.js";
+
+export type IdPrefix = "agt" | "ain" | "ses" | "aex" | "apr" | "tok" | "rul" | "msg" | "obx" | "hst";
+export type NewId = (prefix: IdPrefix) => string;
+
+/** The one org of local mode. */
+export const LOCAL_ORG_ID = "org_local";
+
+// Random from the first character, so that a short prefix is already unique.
+export const randomId: NewId = (prefix) => `${prefix}_${randomBytes(10).toString("hex")}`;
+
+export function digestOf(value: unknown): string {
+  return createHash("sha256").update(canonicalJson(value)).digest("hex");
+}

@@ -1,0 +1,150 @@
+// The shapes that cross HTTP. The server validates with them; clients import only their types.
+import { z } from "zod";
+import { agentDefinitionSchema } from "./agent-definition.js";
+import { CALL_STATUS } from "./call.js";
+import { ERROR_STATUS, type ErrorCode } from "./errors.js";
+import type { Json, JsonObject } from "./json.js";
+import { ENDED_PHASES, OPEN_PHASES } from "./phase.js";
+
+export const MAX_BODY_BYTES = 16 * 1024 * 1024;
+export const MAX_MESSAGE_CHARS = 8_000_000;
+
+// Bodies have been through JSON.parse, so their values need no second check.
+const jsonSchema = z.unknown() as z.ZodType<Json>;
+export const jsonObjectSchema = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
+
+const time = z.iso.datetime();
+const shortText = z.string().min(1).max(4096);
+const message = z.string().max(MAX_MESSAGE_CHARS).regex(/\S/, "The message is empty");
+
+export const phaseSchema = z.enum([...OPEN_PHASES, ...ENDED_PHASES]);
+export const errorCodeSchema = z.enum(Object.keys(ERROR_STATUS) as [ErrorCode, ...ErrorCode[]]);
+export const failureSchema = z.object({ code: errorCodeSchema, message: z.string() });
+export const actionSchema = z.enum(["approve", "skip", "reject", "approve_all"]);
+
+export const usageSchema = z.object({
+  steps: z.int().describe("Model requests."),
+  input_tokens: z.int(),
+  output_tokens: z.int(),
+  cache_read_tokens: z.int(),
+  cache_write_tokens: z.int(),
+  cost_usd: z.number().describe("The cost of the requests whose model has a price."),
+  unpriced_steps: z.int().describe("Requests whose model has no price, and which `cost_usd` leaves out."),
+});
+
+export const toolCallSchema = z.object({
+  id: z.string(),
+  parent_call_id: z.string().optional().describe("The delegating call, when a sub-agent made this one."),
+  tool: z.string(),
+  args: jsonObjectSchema.describe("As edited, if they were. Long strings are shortened here, never in an approval."),
+  message: z.string().describe("One line that says what the call does."),
+  status: z.enum([...new Set(Object.values(CALL_STATUS))]),
+  edited: z.boolean().optional(),
+  exit_code: z.int().optional(),
+  output: z.string().optional().describe("The head and tail of the result."),
+  output_bytes: z.int().optional().describe("The true size of a command's output."),
+});
+
+export const approvalSchema = z.object({
+  id: z.string(),
+  execution_id: z.string(),
+  session_id: z.string(),
+  call_id: z.string(),
+  reason: z.enum(["policy", "workspace_changed", "outcome_unknown"]),
+  tool: z.string(),
+  args: jsonObjectSchema,
+  cwd: z.string(),
+  message: z.string(),
+  binding: z.string(),
+  changed_paths: z.array(z.string()).optional(),
+  explanation: z.string().describe("Why the call is held."),
+  rationale: z.string().optional().describe("What the agent said when it made the call."),
+  suggested_rule: z.string().optional().describe("The rule that `always_allow` would store."),
+  can_approve_all: z.boolean(),
+  approvals_needed: z.int(),
+  approved_by: z.array(z.string()),
+  state: z.enum(["open", "approved", "skipped", "rejected", "expired", "replaced", "cancelled"]),
+  created_at: time,
+  expires_at: time.optional(),
+});
+
+export const workspaceRequestSchema = z.union([
+  z.strictObject({ path: shortText }),
+  z.strictObject({ repo: shortText, ref: shortText.optional() }),
+]);
+
+export const executionSummarySchema = z.object({
+  id: z.string(),
+  session_id: z.string(),
+  phase: phaseSchema,
+  turn_seq: z.int(),
+  title: z.string().describe("The start of the user's message."),
+  harness: z.string(),
+  workspace: z.object({ path: z.string().optional(), repo: z.string().optional(), ref: z.string().optional() }),
+  requested: z.enum(["pause", "cancel"]).nullable().describe("A pause or cancel that a person has asked for."),
+  submitted_by: z.string(),
+  error: failureSchema.nullable(),
+  usage: usageSchema,
+  created_at: time,
+  ended_at: time.nullable(),
+});
+
+export const executionSchema = executionSummarySchema.extend({
+  pending_approvals: z.array(approvalSchema),
+  tool_calls: z.array(toolCallSchema).describe("The latest 100."),
+  result: z.string().nullable(),
+  output: jsonSchema.optional().describe("The structured result, when `output_schema` was given."),
+  last_event_id: z.int(),
+});
+
+export const attachmentSchema = z.strictObject({
+  name: z.string().regex(/^(?!\.\.?$)[^/\\\0]{1,200}$/, "Use a file name without a directory"),
+  media_type: z.string().min(1).max(200),
+  base64: z.base64(),
+});
+
+export const executionRequestSchema = z.strictObject({
+  message,
+  session_id: shortText.optional(),
+  workspace: workspaceRequestSchema.optional(),
+  agent: z
+    .union([shortText, agentDefinitionSchema])
+    .optional()
+    .describe("An agent's or instance's id, or a definition."),
+  model: z.string().min(1).max(200).optional().describe("Outranks the agent's model."),
+  mode: z.enum(["work", "plan"]).optional().describe("Outranks the agent's mode."),
+  agent_file: shortText.optional().describe("Where the definition was read from. The agent cannot change it unasked."),
+  attachments: z.array(attachmentSchema).max(20).optional(),
+  output_schema: jsonObjectSchema.optional().describe("A JSON Schema that the result must satisfy."),
+  environment: z
+    .record(z.string().max(128), z.string().max(65_536))
+    .optional()
+    .describe("The caller's PATH and provider variables. Kept encrypted until the execution ends."),
+});
+
+export const steerRequestSchema = z.strictObject({ message });
+
+export const decisionSchema = z.strictObject({
+  action: actionSchema,
+  binding: z.string().min(1).max(200),
+  comment: z.string().max(10_000).optional(),
+  args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
+  accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
+  always_allow: z.boolean().optional().describe("With `approve`: also store the offer's `suggested_rule`."),
+});
+
+export type Usage = z.infer<typeof usageSchema>;
+export type ToolCall = z.infer<typeof toolCallSchema>;
+export type Approval = z.infer<typeof approvalSchema>;
+export type Action = z.infer<typeof actionSchema>;
+export type Decision = z.infer<typeof decisionSchema>;
+export type Attachment = z.infer<typeof attachmentSchema>;
+export type WorkspaceRequest = z.infer<typeof workspaceRequestSchema>;
+export type ExecutionRequest = z.infer<typeof executionRequestSchema>;
+export type ExecutionSummary = z.infer<typeof executionSummarySchema>;
+export type Execution = z.infer<typeof executionSchema>;
+
+export interface Page<Item> {
+  items: Item[];
+  next_cursor: string | null;
+}

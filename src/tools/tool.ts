@@ -1,0 +1,115 @@
+import { z } from "zod";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import type { Media } from "../domain/call.js";
+import type { Effect } from "../domain/effect.js";
+import { HoldfastError } from "../domain/errors.js";
+import type { Json, JsonObject } from "../domain/json.js";
+import type { Logger } from "../domain/logger.js";
+import type { Blobs } from "../store/blobs.js";
+
+/** The most of a result that the model reads at once. The pipeline keeps the rest for `read_output`. */
+export const MAX_RESULT_CHARS = 40_000;
+
+/** What the tools of one turn are built from. */
+export interface ToolScope {
+  home: string;
+  sessionId: string;
+  executionId: string;
+  /** Absolute, with symlinks resolved. */
+  workspaceDir: string;
+  agent: AgentDefinition;
+  /** The clean environment for child processes, with the instance's variables and without any secret. */
+  environment: Record<string, string>;
+  /** The instance's secrets. A tool passes on only those that `agent.secrets` grants it. */
+  secrets: Record<string, string>;
+  /** Every value that must not be shown: the secrets and the provider keys, by name. */
+  masked: Record<string, string>;
+  blobs: Blobs;
+  log: Logger;
+}
+
+/** A tool as a model sees it. */
+export interface ToolSpec {
+  name: string;
+  description: string;
+  inputSchema: JsonObject;
+}
+
+declare const cleared: unique symbol;
+
+/** A call that policy or a person has cleared and that the journal records as running. Only the journal makes one. */
+export interface ClearedCall<Args = JsonObject> {
+  readonly [cleared]: true;
+  id: string;
+  runNumber: number;
+  args: Args;
+  /** What `prepare` returned before this run. */
+  prepared: Json;
+}
+
+export interface RunContext {
+  /** Aborts when this turn must let go. Throw its reason, and leave running whatever a later turn can re-attach to. */
+  signal: AbortSignal;
+  /** The `offset` of the last piece that an earlier turn recorded for this run; 0 at first. */
+  streamedOffset: number;
+  /** Shows live output. `offset` is the tool's own position after `text`. Resolves when more may follow. */
+  stream(text: string, offset: number): Promise<void>;
+}
+
+export interface Finished {
+  kind: "finished";
+  text: string;
+  /** The tool could not do what was asked. A command that exits with any code has not failed. */
+  failed?: boolean;
+  exitCode?: number;
+  /** The true size of the output, where `text` holds only part. The tool has put what it kept at `outputKeyOf`. */
+  outputBytes?: number;
+  media?: Media[];
+}
+
+export type RunOutcome =
+  | Finished
+  /** This run never began, and now never can. */
+  | { kind: "not_started" }
+  /** This run may have had its effect, and nothing of it is still going. */
+  | { kind: "unknown"; explanation: string };
+
+/** A `HoldfastError` with code `invalid_arguments`, from any method, is a result for the model. */
+export interface Tool<Args = JsonObject> extends ToolSpec {
+  /** Calls of serial tools take turns, from `prepare` to the end of `run`. */
+  serial?: boolean;
+  parse(args: JsonObject): Args;
+  /** The gate message: one line that says what the call does. */
+  describe(args: Args): string;
+  effect(args: Args): Effect | Promise<Effect>;
+  /** Runs before the journal marks the call as running, and must change nothing. */
+  prepare?(args: Args): Promise<Json>;
+  run(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;
+  /** Finds out what became of a run whose turn was cut off. It must not start the run. */
+  recover(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;
+  /** Frees what the run left on disk, once the journal holds its outcome. */
+  release?(call: ClearedCall<Args>): Promise<void>;
+}
+
+/** Recovery for a tool that is safe to repeat. */
+export const runAgain = async (): Promise<RunOutcome> => ({ kind: "not_started" });
+
+/** Recovery for a tool that leaves no trace to check. */
+export const neverRepeat = async (): Promise<RunOutcome> => ({
+  kind: "unknown",
+  explanation: "The worker stopped while the call was under way.",
+});
+
+/** The `inputSchema` and `parse` of a tool whose arguments a zod schema describes. */
+export function argumentsOf<Args>(schema: z.ZodType<Args>): Pick<Tool<Args>, "inputSchema" | "parse"> {
+  const { $schema: _dialect, ...inputSchema } = z.toJSONSchema(schema, { io: "input" });
+  return {
+    inputSchema: inputSchema as JsonObject,
+    parse(args) {
+      const parsed = schema.safeParse(args);
+      if (parsed.success) return parsed.data;
+      const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
+      throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${faults.join("; ")}.`);
+    },
+  };
+}
