@@ -1,0 +1,30 @@
+import type { Environment } from "../../domain/environment.js";
+
+const CODES = {
+  bold: [1, 22],
+  dim: [2, 22],
+  inverse: [7, 27],
+  red: [31, 39],
+  green: [32, 39],
+  yellow: [33, 39],
+  cyan: [36, 39],
+} as const;
+
+export type Style = Record<keyof typeof CODES, (text: string) => string>;
+
+export function createStyle(coloured: boolean): Style {
+  const entries = Object.entries(CODES).map(([name, [on, off]]) => [
+    name,
+    (text: string) => (coloured && text ? `\x1b[${on}m${text}\x1b[${off}m` : text),
+  ]);
+  return Object.fromEntries(entries) as Style;
+}
+
+export function wantsColour(isTerminal: boolean, environment: Environment): boolean {
+  if (environment.NO_COLOR) return false;
+  if (environment.FORCE_COLOR) return environment.FORCE_COLOR !== "0";
+  return isTerminal && environment.TERM !== "dumb";
+}
+
+/** The style of standard output. */
+export const style = createStyle(wantsColour(process.stdout.isTTY, process.env));
