@@ -1,0 +1,146 @@
+import type {
+  Agent,
+  AuditEntry,
+  Identity,
+  Instance,
+  InstanceChange,
+  InstanceRequest,
+  NewToken,
+  OutputPage,
+  RememberedRule,
+  Token,
+  TokenRequest,
+} from "../domain/admin.js";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import { HoldfastError } from "../domain/errors.js";
+import type { Phase } from "../domain/phase.js";
+import type {
+  Approval,
+  Decision,
+  Execution,
+  ExecutionRequest,
+  ExecutionSummary,
+  Page,
+  ToolCall,
+} from "../domain/wire.js";
+import { type EventOptions, followEvents } from "./events.js";
+import { type ClientOptions, createTransport, type Transport } from "./transport.js";
+
+export type * from "../domain/admin.js";
+export type { AgentDefinition } from "../domain/agent-definition.js";
+export { type ErrorCode, HoldfastError } from "../domain/errors.js";
+export type { ExecutionEvent } from "../domain/events.js";
+export type { Phase } from "../domain/phase.js";
+export type * from "../domain/wire.js";
+export type { Connection, EventOptions } from "./events.js";
+export type { ClientOptions } from "./transport.js";
+
+export interface PageQuery {
+  cursor?: string | null;
+  limit?: number;
+}
+
+export type Client = ReturnType<typeof createClient>;
+
+/** Every id may be a unique prefix. Every failure is a `HoldfastError`. */
+export function createClient(options: ClientOptions) {
+  const transport = createTransport(options);
+  const get = <Reply>(path: string, query?: object) => transport.json<Reply>("GET", path, { query });
+  const post = <Reply>(path: string, body?: unknown) => transport.json<Reply>("POST", path, { body });
+  const remove = async (path: string): Promise<void> => void (await transport.open("DELETE", path));
+
+  return {
+    /** Resolves when the control plane can take work. */
+    health: () => get<{ status: "ok" }>("/healthz"),
+    me: () => get<Identity>("/v1/me"),
+
+    executions: {
+      create: (body: ExecutionRequest, { idempotencyKey }: { idempotencyKey?: string } = {}) =>
+        transport.json<Execution>("POST", "/v1/executions", {
+          body,
+          headers: idempotencyKey === undefined ? {} : { "idempotency-key": idempotencyKey },
+        }),
+      /** Newest first. */
+      list: (query?: PageQuery & { session_id?: string; phase?: Phase }) =>
+        get<Page<ExecutionSummary>>("/v1/executions", query),
+      get: async (id: string) => get<Execution>(v1`executions/${id}`),
+      events: (id: string, eventOptions: EventOptions = {}) =>
+        followEvents(transport, v1`executions/${id}/events`, eventOptions),
+      /** Oldest first. */
+      toolCalls: async (id: string, query?: PageQuery) => get<Page<ToolCall>>(v1`executions/${id}/tool_calls`, query),
+      output: async (id: string, callId: string, query?: { offset?: number; limit?: number }) =>
+        get<OutputPage>(v1`executions/${id}/tool_calls/${callId}/output`, query),
+      steer: async (id: string, message: string) => post<Execution>(v1`executions/${id}/messages`, { message }),
+      pause: async (id: string) => post<Execution>(v1`executions/${id}/pause`),
+      resume: async (id: string) => post<Execution>(v1`executions/${id}/resume`),
+      cancel: async (id: string) => post<Execution>(v1`executions/${id}/cancel`),
+    },
+
+    approvals: {
+      /** The pending ones, oldest first. */
+      list: (query?: PageQuery) => get<Page<Approval>>("/v1/approvals", query),
+      get: async (id: string) => get<Approval>(v1`approvals/${id}`),
+      decide: async (id: string, decision: Decision) => post<Approval>(v1`approvals/${id}/decision`, decision),
+    },
+
+    rules: {
+      list: (query?: PageQuery) => get<Page<RememberedRule>>("/v1/rules", query),
+      delete: async (id: string) => remove(v1`rules/${id}`),
+    },
+
+    agents: {
+      create: (definition: AgentDefinition) => post<Agent>("/v1/agents", { definition }),
+      list: (query?: PageQuery) => get<Page<Agent>>("/v1/agents", query),
+      get: async (id: string) => get<Agent>(v1`agents/${id}`),
+      /** Replaces the whole definition. */
+      update: async (id: string, definition: AgentDefinition) =>
+        transport.json<Agent>("PUT", v1`agents/${id}`, { body: { definition } }),
+      delete: async (id: string) => remove(v1`agents/${id}`),
+    },
+
+    instances: {
+      create: (body: InstanceRequest) => post<Instance>("/v1/instances", body),
+      list: (query?: PageQuery & { agent_id?: string }) => get<Page<Instance>>("/v1/instances", query),
+      get: async (id: string) => get<Instance>(v1`instances/${id}`),
+      update: async (id: string, body: InstanceChange) =>
+        transport.json<Instance>("PATCH", v1`instances/${id}`, { body }),
+      delete: async (id: string) => remove(v1`instances/${id}`),
+    },
+
+    tokens: {
+      create: (body: TokenRequest) => post<NewToken>("/v1/tokens", body),
+      list: (query?: PageQuery) => get<Page<Token>>("/v1/tokens", query),
+      revoke: async (id: string) => remove(v1`tokens/${id}`),
+    },
+
+    /** The audit trail, oldest first. */
+    audit: (query?: { after?: number; execution_id?: string }) => jsonLines<AuditEntry>(transport, "/v1/audit", query),
+  };
+}
+
+/** Walks every page of a list: `for await (const agent of everyItem(client.agents.list))`. */
+export async function* everyItem<Item>(list: (query: PageQuery) => Promise<Page<Item>>): AsyncGenerator<Item, void> {
+  let cursor: string | null = null;
+  do {
+    const page: Page<Item> = await list({ cursor });
+    yield* page.items;
+    cursor = page.next_cursor;
+  } while (cursor !== null);
+}
+
+function v1(parts: TemplateStringsArray, ...ids: string[]): string {
+  // URL parsers drop these segments even when they are escaped, which would reach another route.
+  const dropped = ids.find((id) => /^\.{0,2}$/.test(id));
+  if (dropped !== undefined) throw new HoldfastError("not_found", `"${dropped}" is not an id; copy one from a list.`);
+  return `/v1/${String.raw(parts, ...ids.map(encodeURIComponent))}`;
+}
+
+async function* jsonLines<Line>(transport: Transport, path: string, query?: object): AsyncGenerator<Line, void> {
+  let unfinished = "";
+  for await (const text of transport.read(await transport.open("GET", path, { query }))) {
+    const lines = text.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) yield JSON.parse(line);
+  }
+}

@@ -1,0 +1,115 @@
+import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { isJsonObject } from "../domain/json.js";
+
+export interface ClientOptions {
+  /** The control plane, such as `http://127.0.0.1:7234`. */
+  url: string;
+  token: string;
+  /** How long an answer may take to begin. Default 120000. */
+  timeoutMs?: number;
+  fetch?: typeof fetch;
+}
+
+export interface RequestParts {
+  query?: object;
+  body?: unknown;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+export interface Transport {
+  /** Resolves once a successful answer begins. */
+  open(method: string, path: string, parts?: RequestParts): Promise<Response>;
+  json<Reply>(method: string, path: string, parts?: RequestParts): Promise<Reply>;
+  /** Yields a body's text as it arrives. */
+  read(response: Response): AsyncGenerator<string>;
+}
+
+export function createTransport(options: ClientOptions): Transport {
+  const { token, timeoutMs = 120_000 } = options;
+  const base = baseOf(options.url);
+  if (!/^[\x21-\x7e]+$/.test(token)) {
+    throw new HoldfastError(
+      "unauthorized",
+      "The token is empty or holds a character that no token has; copy it again.",
+    );
+  }
+
+  const unreachable = (cause: unknown): HoldfastError => {
+    const reason = (cause instanceof Error && systemCodeOf(cause.cause)) || messageOf(cause);
+    const message = `Holdfast does not answer at ${base} (${reason}); check the address and that it is running.`;
+    return new HoldfastError("unreachable", message, { cause });
+  };
+
+  async function open(method: string, path: string, parts: RequestParts = {}): Promise<Response> {
+    const { query = {}, body, headers, signal } = parts;
+    const pairs = Object.entries(query).flatMap(([key, value]) => (value == null ? [] : [[key, String(value)]]));
+    const search = pairs.length > 0 ? `?${new URLSearchParams(Object.fromEntries(pairs))}` : "";
+    const deadline = new AbortController();
+    const timer = setTimeout(() => deadline.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
+    try {
+      const response = await (options.fetch ?? fetch)(base + path + search, {
+        method,
+        headers: {
+          authorization: `Bearer ${token}`,
+          ...(body === undefined ? {} : { "content-type": "application/json" }),
+          ...headers,
+        },
+        body: body === undefined ? undefined : JSON.stringify(body),
+        signal: signal ? AbortSignal.any([signal, deadline.signal]) : deadline.signal,
+      }).catch((cause: unknown) => {
+        throw signal?.aborted ? signal.reason : unreachable(cause);
+      });
+      if (!response.ok) throw await errorOf(response, base);
+      return response;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async function* read(response: Response): AsyncGenerator<string> {
+    const reader = response.body?.getReader();
+    if (!reader) return;
+    const decoder = new TextDecoder();
+    try {
+      for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+        yield decoder.decode(chunk.value, { stream: true });
+      }
+    } catch (cause) {
+      throw unreachable(cause);
+    } finally {
+      reader.cancel().catch(() => {});
+    }
+  }
+
+  async function json<Reply>(method: string, path: string, parts?: RequestParts): Promise<Reply> {
+    const response = await open(method, path, parts);
+    let text = "";
+    for await (const chunk of read(response)) text += chunk;
+    try {
+      return JSON.parse(text);
+    } catch {
+      throw notHoldfast(response, base);
+    }
+  }
+
+  return { open, json, read };
+}
+
+function baseOf(url: string): string {
+  if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url.replace(/\/+$/, "");
+  throw new HoldfastError("invalid_config", `"${url}" is not an address; write one like http://127.0.0.1:7234.`);
+}
+
+async function errorOf(response: Response, base: string): Promise<HoldfastError> {
+  const problem: unknown = await response.json().catch(() => undefined);
+  if (isJsonObject(problem) && typeof problem.code === "string" && typeof problem.detail === "string") {
+    return new HoldfastError(problem.code as ErrorCode, problem.detail);
+  }
+  return notHoldfast(response, base);
+}
+
+function notHoldfast({ status }: Response, base: string): HoldfastError {
+  const message = `Something other than Holdfast answered at ${base} (HTTP ${status}); check the address and any proxy.`;
+  return new HoldfastError("unreachable", message);
+}
