@@ -111,6 +111,29 @@ export const auditEntrySchema = z.object({
   details: jsonObjectSchema,
 });
 
+export const webhookDefinitionSchema = z
+  .strictObject({
+    url: z
+      .url({ protocol: /^https?$/, error: "Use an http or https address" })
+      .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "Leave the user and password out of the address"),
+    secret: z
+      .string()
+      .regex(/^whsec_[A-Za-z0-9+/]{32,86}={0,2}$/, "Use whsec_ and 24 to 64 random bytes in base64")
+      .optional()
+      .describe("Signs each request by the Standard Webhooks scheme. Only the `slack` format can do without."),
+    format: z.enum(["json", "slack"]).optional(),
+    events: z
+      .array(z.enum(["waiting", "ended"]))
+      .min(1)
+      .optional()
+      .describe("Default: both."),
+    org_id: z.string().min(1).optional().describe("The org whose executions it hears of. Default: the local org."),
+  })
+  .refine(({ secret, format }) => secret !== undefined || format === "slack", {
+    path: ["secret"],
+    error: "A json webhook needs a secret",
+  });
+
 export type Role = (typeof ROLES)[number];
 export type Problem = z.infer<typeof problemSchema>;
 export type Identity = z.infer<typeof identitySchema>;
@@ -124,3 +147,4 @@ export type Instance = z.infer<typeof instanceSchema>;
 export type RememberedRule = z.infer<typeof ruleSchema>;
 export type OutputPage = z.infer<typeof outputPageSchema>;
 export type AuditEntry = z.infer<typeof auditEntrySchema>;
+export type WebhookDefinition = z.infer<typeof webhookDefinitionSchema>;
