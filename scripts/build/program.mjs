@@ -1,0 +1,62 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { bundle } from "./bundle.mjs";
+
+/** Dependencies that load much faster as a few files than as thousands. Every other one stays external. */
+const BUNDLED = [
+  /^@langchain\//,
+  /^(langchain|deepagents)$/,
+  /^(hono|@hono\/.*)$/,
+  /^(zod|kysely|yaml|pino|commander|eventsource-parser)$/,
+];
+
+const FOR_NODE = {
+  platform: "node",
+  target: "node20.3",
+  // Bundled CommonJS still calls require() for Node's own modules and for external packages.
+  banner: {
+    js: 'import { createRequire as __requireFrom } from "node:module"; const require = __requireFrom(import.meta.url);',
+  },
+};
+
+const present = (root, entries) =>
+  Object.fromEntries(Object.entries(entries).filter(([, path]) => existsSync(join(root, path))));
+
+function externalsOf(root) {
+  const declared = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  const names = Object.keys({
+    ...declared.dependencies,
+    ...declared.optionalDependencies,
+    ...declared.peerDependencies,
+  });
+  return names.filter((name) => !BUNDLED.some((pattern) => pattern.test(name)));
+}
+
+/** The command and the library. They share chunks, so each class exists once whichever entry loaded it. */
+export const program = {
+  name: "program",
+  inputs: ["src"],
+  run: (root) =>
+    bundle(root, {
+      ...FOR_NODE,
+      entryPoints: present(root, {
+        cli: "src/cli/main.ts",
+        keeper: "src/local/keeper/main.ts",
+        index: "src/index.ts",
+        testing: "src/testing/index.ts",
+        client: "src/client/index.ts",
+      }),
+      splitting: true,
+      // Beside the entries, so that import.meta.url names dist/ in every module.
+      chunkNames: "chunk-[hash]",
+      external: externalsOf(root),
+    }),
+};
+
+/** One file that needs nothing else, because it outlives the install that started it. */
+export const supervisor = {
+  name: "supervisor",
+  inputs: ["src"],
+  run: (root) =>
+    bundle(root, { ...FOR_NODE, entryPoints: present(root, { supervisor: "src/shell/supervisor/main.ts" }) }),
+};
