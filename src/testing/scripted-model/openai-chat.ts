@@ -1,0 +1,156 @@
+import { z } from "zod";
+import {
+  type Answer,
+  argsOf,
+  type Dialect,
+  mediaTypeOfUrl,
+  openAiError,
+  parseBody,
+  toolNameSchema,
+} from "./dialect.js";
+import type { SeenMessage } from "./script.js";
+
+const MAX_TOOLS = 128;
+
+const name = toolNameSchema(64);
+const textPart = z.strictObject({ type: z.literal("text"), text: z.string() });
+const partSchema = z.discriminatedUnion("type", [
+  textPart,
+  z.object({ type: z.literal("image_url"), image_url: z.object({ url: z.string() }) }),
+  z.object({ type: z.literal("file"), file: z.object({ file_data: z.string().optional() }) }),
+]);
+type Content = string | z.infer<typeof partSchema>[] | null | undefined;
+
+const textContent = z.union([z.string(), z.array(textPart).min(1)]);
+const callSchema = z.object({
+  id: z.string().min(1),
+  type: z.literal("function"),
+  function: z.object({ name, arguments: z.string() }),
+});
+
+const messageSchema = z.discriminatedUnion("role", [
+  z.object({ role: z.enum(["system", "developer"]), content: textContent }),
+  z.object({ role: z.literal("user"), content: z.union([z.string(), z.array(partSchema).min(1)]) }),
+  z
+    .object({
+      role: z.literal("assistant"),
+      content: textContent.nullish(),
+      tool_calls: z.array(callSchema).min(1).optional(),
+    })
+    .refine(({ content, tool_calls }) => tool_calls || (content ?? null) !== null, "needs content or tool_calls"),
+  z.object({ role: z.literal("tool"), tool_call_id: z.string().min(1), content: textContent }),
+]);
+
+const bodySchema = z.object({
+  model: z.string().min(1),
+  stream: z.boolean().default(false),
+  messages: z.array(messageSchema).min(1),
+  tools: z
+    .array(z.object({ type: z.literal("function"), function: z.object({ name }) }))
+    .min(1)
+    .max(MAX_TOOLS)
+    .optional(),
+  cache_control: z.never("unknown parameter").optional(),
+});
+
+const wantsUsage = z.object({ stream_options: z.object({ include_usage: z.literal(true) }) });
+
+function textOf(content: Content): string {
+  if (typeof content === "string") return content;
+  return (content ?? []).flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
+}
+
+function mediaOf(content: Content): string[] {
+  return (Array.isArray(content) ? content : [])
+    .filter((part) => part.type !== "text")
+    .map((part) => mediaTypeOfUrl(part.type === "file" ? part.file.file_data : part.image_url.url));
+}
+
+function readMessage(message: z.infer<typeof messageSchema>): SeenMessage[] {
+  const text = textOf(message.content);
+  switch (message.role) {
+    case "user":
+      return [{ role: "user", text, media: mediaOf(message.content) }];
+    case "tool":
+      return [{ role: "tool", callId: message.tool_call_id, text, isError: false, media: [] }];
+    case "assistant": {
+      const calls = (message.tool_calls ?? []).map(({ id, function: call }) => ({
+        id,
+        name: call.name,
+        args: argsOf(call.arguments),
+      }));
+      return [{ role: "assistant", text, calls }];
+    }
+    default:
+      return [];
+  }
+}
+
+const finishReasonOf = ({ stop, calls }: Answer): string =>
+  ({ end: calls.length > 0 ? "tool_calls" : "stop", max_tokens: "length", refusal: "content_filter" })[stop];
+
+const usageOf = ({ usage }: Answer) => ({
+  prompt_tokens: usage.inputTokens,
+  completion_tokens: usage.outputTokens,
+  total_tokens: usage.inputTokens + usage.outputTokens,
+  prompt_tokens_details: { cached_tokens: usage.cacheReadTokens, cache_write_tokens: usage.cacheWriteTokens },
+});
+
+export const openAiChat: Dialect = {
+  protocol: "openai-chat",
+
+  read(raw) {
+    const { model, stream, messages, tools = [] } = parseBody(bodySchema, raw);
+    const system = messages.filter(({ role }) => role === "system" || role === "developer");
+    return {
+      model,
+      stream,
+      system: system.map(({ content }) => textOf(content)).join("\n"),
+      messages: messages.flatMap(readMessage),
+      tools: tools.map((tool) => tool.function.name),
+    };
+  },
+
+  whole(answer, { model }) {
+    const calls = answer.calls.map(({ id, name, rawArgs }) => ({
+      id,
+      type: "function",
+      function: { name, arguments: rawArgs },
+    }));
+    const message = { role: "assistant", content: answer.text || null, ...(calls.length > 0 && { tool_calls: calls }) };
+    return {
+      id: `chatcmpl-${answer.id}`,
+      object: "chat.completion",
+      created: 0,
+      model,
+      choices: [{ index: 0, message, finish_reason: finishReasonOf(answer) }],
+      usage: usageOf(answer),
+    };
+  },
+
+  events(answer, { model, body }) {
+    const chunk = (fields: object) => ({
+      data: { id: `chatcmpl-${answer.id}`, object: "chat.completion.chunk", created: 0, model, ...fields },
+    });
+    const delta = (delta: object, finish_reason: string | null = null) =>
+      chunk({ choices: [{ index: 0, delta, finish_reason }] });
+    return {
+      content: [
+        delta({ role: "assistant", content: "" }),
+        ...answer.textPieces.map((content) => delta({ content })),
+        ...answer.calls.flatMap(({ id, name, pieces }, index) => [
+          delta({ tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] }),
+          ...pieces.map((piece) => delta({ tool_calls: [{ index, function: { arguments: piece } }] })),
+        ]),
+      ],
+      ending: [
+        delta({}, finishReasonOf(answer)),
+        ...(wantsUsage.safeParse(body).success ? [chunk({ choices: [], usage: usageOf(answer) })] : []),
+        { data: "[DONE]" },
+      ],
+    };
+  },
+
+  error: openAiError,
+  overloaded: { data: openAiError({ status: 503, message: "Overloaded" }) },
+};
