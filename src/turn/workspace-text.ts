@@ -1,0 +1,64 @@
+import { constants } from "node:fs";
+import { open, readdir, realpath } from "node:fs/promises";
+import { join, sep } from "node:path";
+
+/** The real path of something in the workspace. Undefined where it is absent, or a symlink leads outside. */
+async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
+  const [root, real] = await Promise.all([realpath(workspaceDir), realpath(join(workspaceDir, path))]);
+  return join(real, sep).startsWith(join(root, sep)) ? real : undefined;
+}
+
+/** The sorted names in a workspace directory; none where it cannot be read. */
+export async function namesIn(workspaceDir: string, directory: string): Promise<string[]> {
+  try {
+    const real = await resolveInside(workspaceDir, directory);
+    return real === undefined ? [] : (await readdir(real)).sort();
+  } catch {
+    return [];
+  }
+}
+
+function encodingOf(bytes: Buffer): string {
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
+  return bytes[0] === 0xfe && bytes[1] === 0xff ? "utf-16be" : "utf-8";
+}
+
+interface WorkspaceText {
+  /** Relative to the workspace, spelled as it is on disk. */
+  path: string;
+  text: string;
+  /** Whether the file goes on past `text`. */
+  cut: boolean;
+}
+
+/** Reads the start of a file whatever the case of its name, its BOM or its line ends. Undefined where it cannot. */
+export async function readWorkspaceText(
+  workspaceDir: string,
+  wanted: { directory: string; name: string; maxBytes: number },
+): Promise<WorkspaceText | undefined> {
+  const names = await namesIn(workspaceDir, wanted.directory);
+  const name = names.includes(wanted.name)
+    ? wanted.name
+    : names.find((each) => each.toLowerCase() === wanted.name.toLowerCase());
+  if (name === undefined) return undefined;
+  const path = join(wanted.directory, name);
+  try {
+    const real = await resolveInside(workspaceDir, path);
+    if (real === undefined) return undefined;
+    // Without O_NONBLOCK, opening a named pipe would wait for ever.
+    const file = await open(real, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+    try {
+      const stats = await file.stat();
+      if (!stats.isFile()) return undefined;
+      const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(stats.size, wanted.maxBytes)));
+      const bytes = buffer.subarray(0, bytesRead);
+      // `stream` holds back a character that the limit has split.
+      const text = new TextDecoder(encodingOf(bytes)).decode(bytes, { stream: true });
+      return { path, text: text.replace(/\r\n?/g, "\n"), cut: stats.size > wanted.maxBytes };
+    } finally {
+      await file.close();
+    }
+  } catch {
+    return undefined;
+  }
+}
