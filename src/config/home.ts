@@ -18,3 +18,5 @@ export const FILES_MOUNT = "/.holdfast";
 
 export const managedWorkspaceOf = (workspaceRootDir: string, sessionId: string): string =>
   join(workspaceRootDir, "sessions", sessionId);
+
+export const operatorPolicyFileOf = (home: string): string => join(home, "policy.yaml");

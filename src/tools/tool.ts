@@ -24,6 +24,10 @@ export interface ToolScope {
   secrets: Record<string, string>;
   /** Every value that must not be shown: the secrets and the provider keys, by name. */
   masked: Record<string, string>;
+  /** Workspace-relative paths, beyond the usual ones, that the agent must not change unasked: its own file. */
+  protectedPaths: string[];
+  /** Whether policy lets the agent read a workspace-relative path unasked. */
+  mayRead(path: string): boolean;
   blobs: Blobs;
   log: Logger;
 }

@@ -1,0 +1,48 @@
+import type { ApprovalTerms } from "./effect.js";
+import { digestOf } from "./ids.js";
+import type { CallRecord, Hold, Person, Shown } from "./records.js";
+import { argsToRun } from "./records.js";
+
+/** Calls run at the root of the workspace. The binding names it relatively, so it holds on any host. */
+const RELATIVE_DIRECTORY = ".";
+
+export function bindingOf(offerId: string, shown: Shown, snapshot: string): string {
+  return digestOf({ offer: offerId, tool: shown.tool, args: shown.args, directory: RELATIVE_DIRECTORY, snapshot });
+}
+
+export function shownOf(call: CallRecord, hold: Hold, workspaceDir: string): Shown {
+  const held = hold.changedPaths ? "workspace_changed" : "policy";
+  return {
+    reason: call.mayHaveRun ? "outcome_unknown" : held,
+    tool: call.tool,
+    args: argsToRun(call),
+    cwd: workspaceDir,
+    message: call.message,
+    changed_paths: hold.changedPaths,
+    explanation: hold.explanation,
+    rationale: call.rationale ?? undefined,
+  };
+}
+
+export const ONE_PERSON: ApprovalTerms = { approvers: 1, notSubmitter: false, grantable: true };
+
+/** Terms that only a fresh decision on this very call can meet. */
+export function askedAfresh({ approvers, notSubmitter }: ApprovalTerms): ApprovalTerms {
+  return { approvers, notSubmitter, grantable: false };
+}
+
+export function stricterTerms(a: ApprovalTerms, b: ApprovalTerms): ApprovalTerms {
+  return {
+    approvers: Math.max(a.approvers, b.approvers),
+    notSubmitter: a.notSubmitter || b.notSubmitter,
+    grantable: a.grantable && b.grantable,
+  };
+}
+
+export function eligibleApprovers(terms: ApprovalTerms, approvers: Person[], submitter: Person): Person[] {
+  return approvers.filter(({ id }) => !(terms.notSubmitter && id === submitter.id));
+}
+
+export function termsAreMet(terms: ApprovalTerms, approvers: Person[], submitter: Person): boolean {
+  return new Set(eligibleApprovers(terms, approvers, submitter).map(({ id }) => id)).size >= terms.approvers;
+}

@@ -1,0 +1,204 @@
+// What the store holds, as the rest of the code reads it. Times are ISO 8601 in UTC.
+import type { AgentDefinition } from "./agent-definition.js";
+import type { CallLife, Media } from "./call.js";
+import type { ApprovalTerms } from "./effect.js";
+import type { Failure } from "./errors.js";
+import type { Json, JsonObject } from "./json.js";
+import type { EndedPhase, Phase } from "./phase.js";
+import type { PolicyDefinition } from "./policy-definition.js";
+import type { Action, Approval, Attachment, Usage } from "./wire.js";
+
+/** Whoever asks for something: a token's holder, or a program that uses the library. */
+export interface Actor {
+  id: string;
+  name: string;
+  orgId: string;
+}
+
+export type Person = Pick<Actor, "id" | "name">;
+
+export type Workspace = { kind: "directory"; path: string } | { kind: "managed"; repo?: string; ref?: string };
+
+export interface SessionRecord {
+  id: string;
+  orgId: string;
+  instanceId: string;
+  harness: string;
+  /** `caller` when the user's own workflow runs the turns, so that Holdfast signals nothing. */
+  driver: "workflow" | "caller";
+  /** The id that the engine minted, or empty. */
+  engineThreadId: string;
+  engineState: JsonObject | null;
+  workspace: Workspace;
+  /** Set once the workspace exists. From then on, its absence is an error. */
+  workspaceDir: string | null;
+  hostId: string | null;
+  lease: number;
+  createdAt: string;
+}
+
+export interface ExecutionRecord {
+  id: string;
+  orgId: string;
+  sessionId: string;
+  /** The order in the session, from 1. */
+  position: number;
+  agentId: string;
+  instanceId: string;
+  title: string;
+  submitter: Person;
+  phase: Phase;
+  turnSeq: number;
+  requested: "pause" | "cancel" | null;
+  /** A turn has begun and has not come to rest. It may have died. */
+  turnOpen: boolean;
+  /** Turns begun since the last progress. */
+  stalledTurns: number;
+  /** The snapshot that approved calls were shown against. */
+  seal: string | null;
+  /** The call that started once the seal was checked. The rest of its batch is not checked again. */
+  sealSpentBy: string | null;
+  driftAcceptedBy: string | null;
+  /** Tools under `approve_all`. */
+  grantedTools: string[];
+  usage: Usage;
+  lastEventId: number;
+  lastCallPosition: number;
+  result: string | null;
+  output: Json;
+  /** Why it ended; until then, why the last turn failed. */
+  error: Failure | null;
+  /** The session's engine state when this execution ended. */
+  engineState: JsonObject | null;
+  idempotencyKey: string | null;
+  requestDigest: string;
+  createdAt: string;
+  startedAt: string | null;
+  deadlineAt: string | null;
+  /** The last write, or sign of life from a turn. */
+  movedAt: string;
+  /** When the sweep last woke its workflow. */
+  sweptAt: string | null;
+  endedAt: string | null;
+}
+
+/** What an execution was given. It is pinned at submission, and kept apart because it can be large. */
+export interface ExecutionInput {
+  executionId: string;
+  message: string;
+  definition: AgentDefinition;
+  /** The request's own model, which later executions of the session inherit. */
+  model: string | null;
+  operatorPolicy: PolicyDefinition | null;
+  agentFile: string | null;
+  attachments: Attachment[];
+  outputSchema: JsonObject | null;
+  /** The launch environment, encrypted. Erased when the execution ends. */
+  sealedEnvironment: string | null;
+}
+
+export type Ending =
+  | { phase: "COMPLETED"; result: string; output?: Json }
+  | { phase: Exclude<EndedPhase, "COMPLETED" | "CANCELLED">; error: Failure }
+  | { phase: "CANCELLED" };
+
+/** Why a call is put to a person. */
+export interface Hold {
+  explanation: string;
+  terms: ApprovalTerms;
+  /** Set when drift voided an earlier approval. */
+  changedPaths?: string[];
+}
+
+export interface CallOutcome {
+  text: string;
+  exitCode?: number;
+  outputBytes?: number;
+  media?: Media[];
+}
+
+export interface CallRecord extends CallLife {
+  id: string;
+  sessionId: string;
+  executionId: string;
+  /** The order in the execution, from 1. */
+  position: number;
+  requestKey: string;
+  parentCallId: string | null;
+  tool: string;
+  /** As the model sent them. */
+  args: JsonObject;
+  editedArgs: JsonObject | null;
+  message: string;
+  rationale: string | null;
+  /** The tool lives in the engine, so the turn can neither perform nor recover it. */
+  inEngine: boolean;
+  hold: Hold | null;
+  /** Who has approved the arguments as they now stand. */
+  approvers: Person[];
+  comment: string | null;
+  hostId: string | null;
+  prepared: Json;
+  streamedOffset: number;
+  outcome: CallOutcome | null;
+  delivered: boolean;
+  createdAt: string;
+  updatedAt: string;
+}
+
+/** What the approver is shown. It never changes once offered. */
+export type Shown = Pick<
+  Approval,
+  "reason" | "tool" | "args" | "cwd" | "message" | "changed_paths" | "explanation" | "rationale"
+>;
+
+export interface OfferRecord {
+  id: string;
+  orgId: string;
+  sessionId: string;
+  executionId: string;
+  callId: string;
+  /** The call's position. */
+  position: number;
+  state: Approval["state"];
+  shown: Shown;
+  terms: ApprovalTerms;
+  approvers: Person[];
+  snapshot: string;
+  binding: string;
+  createdAt: string;
+  expiresAt: string | null;
+  closedAt: string | null;
+}
+
+/** One answer to one offer. These rows are the audit trail, and are never changed. */
+export interface DecisionRecord {
+  id: string;
+  orgId: string;
+  executionId: string;
+  offerId: string;
+  actorId: string;
+  actorName: string;
+  action: Action | "expire";
+  editedArgs: JsonObject | null;
+  comment: string | null;
+  acceptDrift: boolean;
+  alwaysAllow: boolean;
+  createdAt: string;
+}
+
+/** A stretch of time in which a turn held the workspace. A change set is the spans of one `turnSeq`. */
+export interface SpanRecord {
+  executionId: string;
+  sessionId: string;
+  /** The session's lease when the span opened, which orders the spans. */
+  lease: number;
+  turnSeq: number;
+  snapshotBefore: string;
+  /** Null while the turn is open, or if the workspace could not be read when it ended. */
+  snapshotAfter: string | null;
+  startedAt: string;
+  endedAt: string | null;
+}
+
+export const argsToRun = (call: Pick<CallRecord, "args" | "editedArgs">): JsonObject => call.editedArgs ?? call.args;

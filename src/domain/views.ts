@@ -1,0 +1,79 @@
+// Records as the API shows them.
+import { CALL_STATUS } from "./call.js";
+import type { JsonObject } from "./json.js";
+import { hasEnded } from "./phase.js";
+import { argsToRun, type CallRecord, type ExecutionRecord, type OfferRecord, type SessionRecord } from "./records.js";
+import { shorten } from "./text.js";
+import type { Approval, ExecutionSummary, ToolCall } from "./wire.js";
+
+const MAX_SHOWN_CHARS = 4000;
+
+function shortenArgs(args: JsonObject): JsonObject {
+  const entries = Object.entries(args).map(([name, value]) => {
+    const text = typeof value === "string" ? value : JSON.stringify(value);
+    return [name, text.length > MAX_SHOWN_CHARS ? shorten(text, MAX_SHOWN_CHARS) : value];
+  });
+  return Object.fromEntries(entries);
+}
+
+export function toolCallOf(call: CallRecord): ToolCall {
+  return {
+    id: call.id,
+    parent_call_id: call.parentCallId ?? undefined,
+    tool: call.tool,
+    args: shortenArgs(argsToRun(call)),
+    message: shorten(call.message, MAX_SHOWN_CHARS),
+    status: CALL_STATUS[call.state],
+    edited: call.editedArgs ? true : undefined,
+    exit_code: call.outcome?.exitCode,
+    output: call.outcome ? shorten(call.outcome.text, MAX_SHOWN_CHARS) : undefined,
+    output_bytes: call.outcome?.outputBytes,
+  };
+}
+
+export function approvalOf(offer: OfferRecord): Approval {
+  return {
+    id: offer.id,
+    execution_id: offer.executionId,
+    session_id: offer.sessionId,
+    call_id: offer.callId,
+    ...offer.shown,
+    binding: offer.binding,
+    suggested_rule: offer.terms.suggestedRule,
+    can_approve_all: offer.terms.grantable,
+    approvals_needed: offer.terms.approvers,
+    approved_by: offer.approvers.map(({ name }) => name),
+    state: offer.state,
+    created_at: offer.createdAt,
+    expires_at: offer.expiresAt ?? undefined,
+  };
+}
+
+/** A repository's address without the credentials that may be written into it. */
+const withoutCredentials = (repo: string): string => repo.replace(/^(https?:\/\/)[^/]*@/i, "$1");
+
+export function summaryOf(execution: ExecutionRecord, session: SessionRecord): ExecutionSummary {
+  const { workspace } = session;
+  return {
+    id: execution.id,
+    session_id: execution.sessionId,
+    phase: execution.phase,
+    turn_seq: execution.turnSeq,
+    title: execution.title,
+    harness: session.harness,
+    workspace:
+      workspace.kind === "directory"
+        ? { path: workspace.path }
+        : {
+            path: session.workspaceDir ?? undefined,
+            repo: workspace.repo && withoutCredentials(workspace.repo),
+            ref: workspace.ref,
+          },
+    requested: execution.requested,
+    submitted_by: execution.submitter.name,
+    error: hasEnded(execution.phase) ? execution.error : null,
+    usage: execution.usage,
+    created_at: execution.createdAt,
+    ended_at: execution.endedAt,
+  };
+}

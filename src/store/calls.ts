@@ -1,0 +1,52 @@
+import { type CallLife, type CallMove, moveCall, OPEN_CALL_STATES } from "../domain/call.js";
+import { HoldfastError } from "../domain/errors.js";
+import type { CallRecord } from "../domain/records.js";
+import { toolCallOf } from "../domain/views.js";
+import type { Queries } from "./database.js";
+import type { LockedExecution } from "./locked-execution.js";
+import { toRow } from "./rows.js";
+
+export type CallChanges = Partial<Omit<CallRecord, keyof CallLife | "id" | "tool" | "args">>;
+
+export function findCall(db: Queries, id: string): Promise<CallRecord | undefined> {
+  return db.selectFrom("calls").selectAll().where("id", "=", id).executeTakeFirst();
+}
+
+export function openCalls(db: Queries, executionId: string): Promise<CallRecord[]> {
+  return db
+    .selectFrom("calls")
+    .selectAll()
+    .where("executionId", "=", executionId)
+    .where("state", "in", OPEN_CALL_STATES)
+    .orderBy("position")
+    .execute();
+}
+
+export async function insertCall(locked: LockedExecution, call: CallRecord): Promise<void> {
+  await locked.db.insertInto("calls").values(toRow(call)).execute();
+  locked.update({ lastCallPosition: call.position });
+  locked.emit({ type: "call.updated", call: toolCallOf(call) });
+}
+
+/** The only writer of a call's state. It fails unless the move is legal and the row is still as the caller read it. */
+export async function recordMove(
+  locked: LockedExecution,
+  call: CallRecord,
+  move: CallMove,
+  changes: CallChanges = {},
+): Promise<CallRecord> {
+  const life = moveCall(call, move);
+  if (!life) throw new HoldfastError("internal", `Call ${call.id} cannot ${move} while it is ${call.state}.`);
+  const written = { ...changes, ...life, updatedAt: locked.now };
+  const { numUpdatedRows } = await locked.db
+    .updateTable("calls")
+    .set(toRow(written))
+    .where("id", "=", call.id)
+    .where("state", "=", call.state)
+    .where("runNumber", "=", call.runNumber)
+    .executeTakeFirstOrThrow();
+  if (numUpdatedRows !== 1n) throw new HoldfastError("internal", `Call ${call.id} moved on before it could ${move}.`);
+  const moved = { ...call, ...written };
+  locked.emit({ type: "call.updated", call: toolCallOf(moved) });
+  return moved;
+}

@@ -1,0 +1,29 @@
+import { HoldfastError } from "../domain/errors.js";
+import type { ExecutionInput, ExecutionRecord, SessionRecord } from "../domain/records.js";
+import type { Queries } from "./database.js";
+
+export async function loadExecution(db: Queries, id: string): Promise<ExecutionRecord> {
+  const execution = await db.selectFrom("executions").selectAll().where("id", "=", id).executeTakeFirst();
+  if (!execution) throw new HoldfastError("not_found", `There is no execution ${id} in this store.`);
+  return execution;
+}
+
+export function loadSession(db: Queries, id: string): Promise<SessionRecord> {
+  return db.selectFrom("sessions").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
+}
+
+export function loadInput(db: Queries, executionId: string): Promise<ExecutionInput> {
+  return db.selectFrom("executionInputs").selectAll().where("executionId", "=", executionId).executeTakeFirstOrThrow();
+}
+
+/** The execution whose turn it is: the oldest one of the session that has not ended. */
+export function currentExecution(db: Queries, sessionId: string): Promise<ExecutionRecord | undefined> {
+  return db
+    .selectFrom("executions")
+    .selectAll()
+    .where("sessionId", "=", sessionId)
+    .where("endedAt", "is", null)
+    .orderBy("position")
+    .limit(1)
+    .executeTakeFirst();
+}

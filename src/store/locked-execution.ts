@@ -1,0 +1,86 @@
+import { HoldfastError } from "../domain/errors.js";
+import type { EventBody } from "../domain/events.js";
+import type { ExecutionRecord, SessionRecord } from "../domain/records.js";
+import type { WriteOptions } from "./database.js";
+import { toRow } from "./rows.js";
+import type { Store, Transaction } from "./store.js";
+
+/** An execution inside a transaction that has its session to itself. Every change to one goes through here. */
+export interface LockedExecution extends Transaction {
+  readonly session: SessionRecord;
+  readonly execution: ExecutionRecord;
+  update(changes: Partial<ExecutionRecord>): void;
+  updateSession(changes: Partial<SessionRecord>): void;
+  emit(event: EventBody): void;
+}
+
+export async function lockSession(tx: Transaction, sessionId: string): Promise<SessionRecord> {
+  const query = tx.db.selectFrom("sessions").selectAll().where("id", "=", sessionId);
+  // A SQLite transaction already excludes every other writer.
+  const session = await (tx.dialect === "postgres" ? query.forUpdate() : query).executeTakeFirst();
+  if (!session) throw new HoldfastError("not_found", `There is no session ${sessionId}.`);
+  return session;
+}
+
+export interface ExecutionRef {
+  sessionId: string;
+  executionId: string;
+}
+
+export async function lockExecution<Result>(
+  tx: Transaction,
+  { sessionId, executionId }: ExecutionRef,
+  work: (locked: LockedExecution) => Promise<Result> | Result,
+): Promise<Result> {
+  const session = await lockSession(tx, sessionId);
+  const execution = await tx.db
+    .selectFrom("executions")
+    .selectAll()
+    .where("id", "=", executionId)
+    .executeTakeFirstOrThrow();
+  const changes: Partial<ExecutionRecord> = {};
+  const sessionChanges: Partial<SessionRecord> = {};
+  const events: { executionId: string; id: number; at: string; body: EventBody }[] = [];
+  const update = (more: Partial<ExecutionRecord>): void => {
+    Object.assign(changes, more);
+    Object.assign(execution, more);
+  };
+
+  const result = await work({
+    ...tx,
+    session,
+    execution,
+    update,
+    updateSession(more) {
+      Object.assign(sessionChanges, more);
+      Object.assign(session, more);
+    },
+    emit(body) {
+      update({ lastEventId: execution.lastEventId + 1, movedAt: tx.now });
+      events.push({ executionId, id: execution.lastEventId, at: tx.now, body });
+    },
+  });
+
+  for (const event of events) await tx.db.insertInto("events").values(toRow(event)).execute();
+  if (Object.keys(changes).length > 0) {
+    await tx.db.updateTable("executions").set(toRow(changes)).where("id", "=", executionId).execute();
+  }
+  if (Object.keys(sessionChanges).length > 0) {
+    await tx.db.updateTable("sessions").set(toRow(sessionChanges)).where("id", "=", sessionId).execute();
+  }
+  return result;
+}
+
+export function writeExecution<Result>(
+  store: Store,
+  ref: ExecutionRef,
+  work: (locked: LockedExecution) => Promise<Result> | Result,
+  options?: WriteOptions,
+): Promise<Result> {
+  return store.write((tx) => lockExecution(tx, ref, work), options);
+}
+
+export const refOf = (execution: Pick<ExecutionRecord, "id" | "sessionId">): ExecutionRef => ({
+  sessionId: execution.sessionId,
+  executionId: execution.id,
+});

@@ -1,0 +1,33 @@
+import { HoldfastError } from "../domain/errors.js";
+import { headOf } from "../domain/text.js";
+import type { Queries } from "./database.js";
+
+const KINDS = {
+  executions: { prefix: "aex", noun: "execution", listing: "holdfast list" },
+  sessions: { prefix: "ses", noun: "session", listing: "holdfast list" },
+  offers: { prefix: "apr", noun: "approval", listing: "holdfast approvals" },
+  agents: { prefix: "agt", noun: "agent", listing: "holdfast agents list" },
+  instances: { prefix: "ain", noun: "agent instance", listing: "holdfast instances list" },
+  tokens: { prefix: "tok", noun: "token", listing: "holdfast tokens list" },
+  rules: { prefix: "rul", noun: "rule", listing: "holdfast policy list" },
+} as const;
+
+/** The whole id of the org's one record whose id starts so. The type's prefix may be left out. */
+export async function resolveId(db: Queries, table: keyof typeof KINDS, orgId: string, typed: string): Promise<string> {
+  const { prefix, noun, listing } = KINDS[table];
+  const digits = new RegExp(`^(?:${prefix}_)?([0-9a-f]{1,40})$`).exec(typed.trim().toLowerCase())?.[1];
+  const start = `${prefix}_${digits}`;
+  // "g" sorts after every hex digit, and a range can use the index.
+  const matches = db
+    .selectFrom(table)
+    .select("id")
+    .where("orgId", "=", orgId)
+    .where("id", ">=", start)
+    .where("id", "<", `${start}g`);
+  const [match, another] = digits ? await matches.limit(2).execute() : [];
+  const quoted = JSON.stringify(headOf(typed, 80));
+  if (!match) throw new HoldfastError("not_found", `There is no ${noun} ${quoted}; \`${listing}\` shows the ids.`);
+  if (another)
+    throw new HoldfastError("ambiguous_id", `More than one ${noun} starts with ${quoted}; give more of the id.`);
+  return match.id;
+}

@@ -1,0 +1,35 @@
+import { sql } from "kysely";
+import { HoldfastError } from "../domain/errors.js";
+import type { Database, Queries } from "./database.js";
+import { records } from "./migrations/001-records.js";
+
+/** A store's version is the number of these that it has had. */
+const MIGRATIONS = [records];
+
+async function versionOf(queries: Queries): Promise<number> {
+  const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
+    queries,
+  );
+  return rows[0]?.version ?? 0;
+}
+
+/** Brings the store up to date in one transaction. A store from a newer release is refused untouched. */
+export async function migrate(database: Database): Promise<void> {
+  // A current store opens without the write lock, which a frozen process may hold.
+  if ((await versionOf(database.reads).catch(() => 0)) === MIGRATIONS.length) return;
+
+  await database.transact(async (queries) => {
+    await sql`create table if not exists migrations (version integer primary key)`.execute(queries);
+    const version = await versionOf(queries);
+    if (version > MIGRATIONS.length) {
+      const message = `The store has format ${version} and this Holdfast reads up to ${MIGRATIONS.length}; upgrade Holdfast.`;
+      throw new HoldfastError("store_too_new", message);
+    }
+    for (const [index, migration] of MIGRATIONS.entries()) {
+      if (index < version) continue;
+      for (const statement of migration.split(";").filter((text) => text.trim()))
+        await sql.raw(statement).execute(queries);
+      await sql`insert into migrations values (${index + 1})`.execute(queries);
+    }
+  });
+}

@@ -1,0 +1,55 @@
+import type { Phase } from "../domain/phase.js";
+import type { Ending } from "../domain/records.js";
+import { openCalls, recordMove } from "./calls.js";
+import type { LockedExecution } from "./locked-execution.js";
+import { cancelOffers, openOffers } from "./offers.js";
+import { enqueueNotice } from "./outbox.js";
+import { releaseWorkspace } from "./workspace-locks.js";
+
+export function enterPhase(locked: LockedExecution, phase: Phase): void {
+  if (locked.execution.phase === phase) return;
+  locked.update({ phase });
+  locked.emit({ type: "execution.phase", phase, turn_seq: locked.execution.turnSeq });
+}
+
+/** Gives an open execution the phase that its requests and offers call for. An open turn does this when it rests. */
+export async function settlePhase(locked: LockedExecution): Promise<void> {
+  const { id, requested, startedAt, turnOpen } = locked.execution;
+  if (turnOpen) return;
+  if (requested === "pause") return enterPhase(locked, "PAUSED");
+  if ((await openOffers(locked.db, id)).length > 0) return enterPhase(locked, "WAITING_FOR_APPROVAL");
+  enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
+}
+
+/** Writes the end of an execution. Whatever it left running must have been stopped first. */
+export async function recordEnding(locked: LockedExecution, ending: Ending): Promise<void> {
+  const { id, usage } = locked.execution;
+  for (const call of await openCalls(locked.db, id)) await recordMove(locked, call, "cancel");
+  await cancelOffers(locked);
+  await releaseWorkspace(locked);
+  await locked.db
+    .deleteFrom("notes")
+    .where("sessionId", "=", locked.session.id)
+    .where("executionId", "=", id)
+    .execute();
+  await locked.db
+    .updateTable("executionInputs")
+    .set({ sealedEnvironment: null })
+    .where("executionId", "=", id)
+    .execute();
+
+  const { result = null, output = null } = ending.phase === "COMPLETED" ? ending : {};
+  const error = "error" in ending ? ending.error : null;
+  locked.update({
+    phase: ending.phase,
+    result,
+    output,
+    error,
+    requested: null,
+    turnOpen: false,
+    engineState: locked.session.engineState,
+    endedAt: locked.now,
+  });
+  locked.emit({ type: "execution.ended", phase: ending.phase, result, error, usage });
+  await enqueueNotice(locked, "ended");
+}

@@ -1,0 +1,26 @@
+import { CamelCasePlugin, type UnknownRow } from "kysely";
+import { JSON_COLUMNS, type Row } from "./tables.js";
+
+const jsonColumns = new Set<string>(JSON_COLUMNS);
+
+/** Encodes a record's JSON columns for an insert or an update. */
+export function toRow<const Fields extends object>(fields: Fields): Row<Fields> {
+  const row: Record<string, unknown> = {};
+  for (const [name, value] of Object.entries(fields)) {
+    if (value !== undefined) row[name] = jsonColumns.has(name) ? JSON.stringify(value) : value;
+  }
+  return row as Row<Fields>;
+}
+
+/** Turns rows back into records: camelCase names, and JSON columns parsed. */
+export class RecordsPlugin extends CamelCasePlugin {
+  protected override mapRow(row: UnknownRow): UnknownRow {
+    const record: UnknownRow = {};
+    for (const column in row) {
+      const name = this.camelCase(column);
+      const value = row[column];
+      record[name] = typeof value === "string" && jsonColumns.has(name) ? JSON.parse(value) : value;
+    }
+    return record;
+  }
+}

@@ -1,0 +1,26 @@
+import type { SessionRecord } from "../domain/records.js";
+import type { Queries } from "./database.js";
+import type { LockedExecution } from "./locked-execution.js";
+
+/** What is safe to run in one project need not be in another, so a remembered rule stays with its own. */
+function scopeOf({ id, workspace }: SessionRecord): string {
+  return workspace.kind === "directory" ? workspace.path : (workspace.repo?.replace(/\/\/[^/]*@/, "//") ?? id);
+}
+
+export async function rememberRule(locked: LockedExecution, rule: string, createdBy: string): Promise<void> {
+  const { session, now } = locked;
+  await locked.db
+    .insertInto("rules")
+    .values({ id: locked.newId("rul"), orgId: session.orgId, scope: scopeOf(session), rule, createdBy, createdAt: now })
+    .onConflict((conflict) => conflict.doNothing())
+    .execute();
+}
+
+export async function rememberedRules(db: Queries, session: SessionRecord): Promise<string[]> {
+  const rules = db
+    .selectFrom("rules")
+    .select("rule")
+    .where("orgId", "=", session.orgId)
+    .where("scope", "=", scopeOf(session));
+  return (await rules.execute()).map(({ rule }) => rule);
+}

@@ -1,0 +1,87 @@
+import { closeSync, mkdirSync, openSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import Sqlite from "better-sqlite3";
+import { Kysely, SqliteDialect } from "kysely";
+import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import type { Database, Queries } from "./database.js";
+import { RecordsPlugin } from "./rows.js";
+
+const MAX_BUSY_WAIT_MS = 5 * 60_000;
+const MAX_CACHED_STATEMENTS = 500;
+
+/** SQLite's own busy wait would block the event loop, and with it the heartbeats, so waiting happens here. */
+async function whenFree(action: () => void): Promise<void> {
+  const deadline = performance.now() + MAX_BUSY_WAIT_MS;
+  for (let waitMs = 1; ; waitMs = Math.min(waitMs + 1, 25)) {
+    try {
+      return action();
+    } catch (error) {
+      if (!systemCodeOf(error)?.startsWith("SQLITE_BUSY")) throw error;
+      if (performance.now() > deadline) {
+        const message = "Another process has held the store's write lock for five minutes; thaw it or end it.";
+        throw new HoldfastError("store_busy", message, { cause: error });
+      }
+      await sleep(waitMs);
+    }
+  }
+}
+
+function queriesOn(connection: Sqlite.Database): Queries {
+  const statements = new Map<string, Sqlite.Statement>();
+  const prepare = (text: string): Sqlite.Statement => {
+    if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
+    const statement = statements.get(text) ?? connection.prepare(text);
+    statements.set(text, statement);
+    return statement;
+  };
+  const dialect = new SqliteDialect({ database: { prepare, close: () => connection.close() } });
+  return new Kysely({ dialect, plugins: [new RecordsPlugin()] });
+}
+
+export async function openSqlite(path: string): Promise<Database> {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  createPrivately(path);
+  const writer = new Sqlite(path, { timeout: 0 });
+  await whenFree(() => writer.exec("pragma journal_mode = wal; pragma foreign_keys = on; pragma fullfsync = on"));
+  // A connection of its own keeps reads going while a write waits, and hides uncommitted rows from them.
+  const reader = new Sqlite(path, { timeout: 5000 });
+  reader.exec("pragma query_only = on");
+  const writes = queriesOn(writer);
+  let queue: Promise<unknown> = Promise.resolve();
+
+  return {
+    dialect: "sqlite",
+    reads: queriesOn(reader),
+
+    transact(work, { synced = true } = {}) {
+      const done = queue.then(async () => {
+        await whenFree(() => writer.exec(`pragma synchronous = ${synced ? "full" : "normal"}; begin immediate`));
+        try {
+          const result = await work(writes);
+          writer.exec("commit");
+          return result;
+        } finally {
+          if (writer.inTransaction) writer.exec("rollback");
+        }
+      });
+      queue = done.catch(() => {});
+      return done;
+    },
+
+    async close() {
+      await queue;
+      reader.close();
+      writer.close();
+    },
+  };
+}
+
+/** An existing file is left unopened: closing it would drop the locks that this process holds on it. */
+function createPrivately(path: string): void {
+  try {
+    closeSync(openSync(path, "wx", 0o600));
+  } catch (error) {
+    if (systemCodeOf(error) !== "EEXIST") throw error;
+  }
+}

@@ -1,0 +1,180 @@
+import type { ColumnType } from "kysely";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import type { EventBody } from "../domain/events.js";
+import type { JsonObject } from "../domain/json.js";
+import type {
+  CallRecord,
+  DecisionRecord,
+  ExecutionInput,
+  ExecutionRecord,
+  OfferRecord,
+  SessionRecord,
+  SpanRecord,
+} from "../domain/records.js";
+import type { SignalName } from "../domain/temporal-names.js";
+
+export interface AgentRecord {
+  id: string;
+  orgId: string;
+  /** Null for a definition that came inline with an execution. Such an agent is not listed. */
+  name: string | null;
+  definition: AgentDefinition;
+  createdAt: string;
+  updatedAt: string;
+  deletedAt: string | null;
+}
+
+export interface InstanceRecord {
+  id: string;
+  orgId: string;
+  agentId: string;
+  /** Null for the instance that an agent gets when it is run without one. */
+  name: string | null;
+  variables: Record<string, string>;
+  /** Values by name, encrypted as a whole by the vault. */
+  sealedSecrets: string | null;
+  createdAt: string;
+  updatedAt: string;
+  deletedAt: string | null;
+}
+
+export interface SignalMessage {
+  kind: "signal";
+  signal: SignalName;
+  sessionId: string;
+  executionId: string;
+}
+
+export interface NotifyMessage {
+  kind: "notify";
+  event: "waiting" | "ended";
+  orgId: string;
+  executionId: string;
+  /** The offers that a `waiting` announces. */
+  offerIds: string[];
+}
+
+export type OutboxMessage = SignalMessage | NotifyMessage | ({ kind: "webhook" } & JsonObject);
+
+export interface OutboxRecord {
+  id: string;
+  kind: OutboxMessage["kind"];
+  payload: OutboxMessage;
+  attempts: number;
+  dueAt: string;
+  createdAt: string;
+}
+
+export interface NoteRecord {
+  id: string;
+  sessionId: string;
+  /** Set when the note means nothing after that execution. */
+  executionId: string | null;
+  /** The order in the session. */
+  position: number;
+  text: string;
+  delivered: boolean;
+}
+
+export interface RuleRecord {
+  id: string;
+  orgId: string;
+  /** The directory, repository or session in which the rule holds. */
+  scope: string;
+  rule: string;
+  createdBy: string;
+  createdAt: string;
+}
+
+export interface TokenRecord {
+  id: string;
+  orgId: string;
+  name: string;
+  role: "viewer" | "submitter" | "approver" | "admin";
+  hash: string;
+  createdBy: string;
+  createdAt: string;
+  revokedAt: string | null;
+}
+
+export interface ChangeDecisionRecord {
+  id: string;
+  orgId: string;
+  executionId: string;
+  action: "keep" | "discard";
+  detail: JsonObject;
+  actorName: string;
+  createdAt: string;
+}
+
+/**
+ * Columns that hold JSON text, in whichever table. Free text and booleans are among them: JSON keeps NUL and lone
+ * surrogates intact, and reads the same from SQLite and Postgres.
+ */
+export const JSON_COLUMNS = [
+  "acceptDrift",
+  "alwaysAllow",
+  "approvers",
+  "args",
+  "attachments",
+  "body",
+  "comment",
+  "definition",
+  "delivered",
+  "detail",
+  "editedArgs",
+  "engineState",
+  "error",
+  "grantedTools",
+  "hold",
+  "inEngine",
+  "mayHaveRun",
+  "message",
+  "operatorPolicy",
+  "outcome",
+  "output",
+  "outputSchema",
+  "payload",
+  "prepared",
+  "rationale",
+  "result",
+  "shown",
+  "submitter",
+  "terms",
+  "text",
+  "title",
+  "tool",
+  "turnOpen",
+  "usage",
+  "variables",
+  "workspace",
+] as const;
+
+type JsonColumn = (typeof JSON_COLUMNS)[number];
+
+/** A record, or part of one, as it is written. */
+export type Row<Fields> = { [Name in keyof Fields]: Name extends JsonColumn ? string : Fields[Name] };
+
+type Table<Fields> = {
+  [Name in keyof Fields]: Name extends JsonColumn ? ColumnType<Fields[Name], string, string> : Fields[Name];
+};
+
+export interface Tables {
+  orgs: Table<{ id: string; name: string; createdAt: string }>;
+  tokens: Table<TokenRecord>;
+  agents: Table<AgentRecord>;
+  instances: Table<InstanceRecord>;
+  sessions: Table<SessionRecord>;
+  executions: Table<ExecutionRecord>;
+  executionInputs: Table<ExecutionInput>;
+  calls: Table<CallRecord>;
+  offers: Table<OfferRecord>;
+  decisions: Table<DecisionRecord>;
+  events: Table<{ executionId: string; id: number; at: string; body: EventBody }>;
+  notes: Table<NoteRecord>;
+  spans: Table<SpanRecord>;
+  changeDecisions: Table<ChangeDecisionRecord>;
+  workspaceLocks: Table<{ executionId: string; hostId: string; path: string }>;
+  rules: Table<RuleRecord>;
+  outbox: Table<OutboxRecord>;
+}

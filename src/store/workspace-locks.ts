@@ -1,0 +1,29 @@
+import type { Queries } from "./database.js";
+import type { LockedExecution } from "./locked-execution.js";
+
+const contains = (outer: string, inner: string): boolean =>
+  `${inner}/`.startsWith(outer.endsWith("/") ? outer : `${outer}/`);
+
+/** The executions whose turns hold this directory, one inside it or one around it. */
+export async function workspaceHolders(db: Queries, hostId: string, path: string): Promise<string[]> {
+  const locks = await db.selectFrom("workspaceLocks").selectAll().where("hostId", "=", hostId).execute();
+  return locks.filter((lock) => contains(lock.path, path) || contains(path, lock.path)).map((lock) => lock.executionId);
+}
+
+/** Takes the directory for the execution, or names the execution that has it. The lock outlives any process. */
+export async function lockWorkspace(
+  locked: LockedExecution,
+  hostId: string,
+  path: string,
+): Promise<string | undefined> {
+  const executionId = locked.execution.id;
+  const holders = await workspaceHolders(locked.db, hostId, path);
+  if (holders.includes(executionId)) return undefined;
+  if (holders.length > 0) return holders[0];
+  await locked.db.insertInto("workspaceLocks").values({ executionId, hostId, path }).execute();
+  return undefined;
+}
+
+export async function releaseWorkspace(locked: LockedExecution): Promise<void> {
+  await locked.db.deleteFrom("workspaceLocks").where("executionId", "=", locked.execution.id).execute();
+}
