@@ -1,13 +1,59 @@
 import { z } from "zod";
 
-const rules = z.array(z.string().min(1).max(1000)).max(1000);
+const YEAR_SECONDS = 366 * 24 * 60 * 60;
 
+const ruleText = z
+  .string()
+  .min(1)
+  .max(1000)
+  .describe("A command prefix, or `exact:`, `mcp:`, `fetch:`, `read:` or `write:` and a pattern.");
+const examples = z.array(z.string().min(1).max(4000)).max(50);
+
+const terms = {
+  approvers: z.int().min(1).max(10).optional().describe("How many different people must approve. Default 1."),
+  not_submitter: z.boolean().optional().describe("Bars whoever submitted the execution from approving."),
+};
+
+const detailedRule = z.strictObject({
+  rule: ruleText,
+  reason: z.string().min(1).max(500).optional().describe("Shown with the verdict."),
+  match: examples.optional().describe("Examples that the rule must match, checked when it loads."),
+  not_match: examples.optional().describe("Examples that the rule must not match."),
+});
+const askRule = detailedRule.extend(terms);
+
+const rulesOf = <Detailed extends z.ZodType>(detailed: Detailed) => z.array(z.union([ruleText, detailed])).max(1000);
+
+/** The policy of an agent. */
 export const policyDefinitionSchema = z.strictObject({
-  allow: rules.optional(),
-  ask: rules.optional(),
-  deny: rules.optional(),
-  default: z.enum(["ask", "allow", "deny"]).optional(),
-  accept_drift: z.boolean().optional(),
+  preset: z
+    .enum(["read-only", "sandbox"])
+    .optional()
+    .describe("`read-only` allows commands that only read. `sandbox` allows any command inside the sandbox."),
+  allow: rulesOf(detailedRule).optional().describe("Calls that run without asking."),
+  ask: rulesOf(askRule).optional().describe("Calls that wait for a person. Beats `allow`."),
+  deny: rulesOf(detailedRule).optional().describe("Calls that never run. Beats `ask` and `allow`."),
+  default: z.enum(["ask", "allow", "deny"]).optional().describe("For any other shell command. Default `ask`."),
+  accept_drift: z.boolean().optional().describe("Run approved calls even if the workspace changed meanwhile."),
+  ...terms,
+  approval_ttl_seconds: z
+    .number()
+    .positive()
+    .max(YEAR_SECONDS)
+    .optional()
+    .describe("An approval that nobody decides in this time expires, which counts as a rejection."),
 });
 
-export type PolicyDefinition = z.infer<typeof policyDefinitionSchema>;
+/** The policy that binds every agent. */
+export const operatorPolicySchema = policyDefinitionSchema.extend({
+  $schema: z.string().max(2000).optional(),
+  require_sandbox: z.boolean().optional().describe("No command runs outside the sandbox."),
+  repeatable: z
+    .array(ruleText)
+    .max(1000)
+    .optional()
+    .describe("`mcp:` rules for tools that are safe to call again when an outcome is unknown."),
+});
+
+export type PolicyDefinition = z.infer<typeof operatorPolicySchema>;
+export type RuleDefinition = string | z.infer<typeof askRule>;

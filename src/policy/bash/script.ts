@@ -1,0 +1,187 @@
+import { forEachChild, type HereDoc, parse, type Redirect, type SyntaxNode } from "unbash";
+import { messageOf } from "../../domain/errors.js";
+import { isLiteral, programOf, UNKNOWN_WORD, type Word } from "./word.js";
+import { wrappedBy } from "./wrappers.js";
+
+export const MAX_COMMAND_CHARS = 1_000_000;
+const MAX_WRAPPER_DEPTH = 16;
+
+export interface Command {
+  words: Word[];
+  /** For a command that a wrapper starts: the outermost command, and the index of the word there that names this one. */
+  within?: { words: Word[]; at: number };
+  /** A package runner starts it. */
+  launched?: boolean;
+}
+
+/** Everything that shell source could do, as far as reading it can tell. */
+export interface Script {
+  /** Every command, those in substitutions and behind wrappers included. One that cannot be read is a dynamic word. */
+  commands: Command[];
+  /** The targets of redirects. */
+  reads: Word[];
+  writes: Word[];
+  /** What it does besides starting programs with fixed words. Each completes "The command …". */
+  obstacles: string[];
+  /** Why it does not parse. The rest then holds what could be made out. */
+  fault?: string;
+}
+
+interface Place extends Omit<Command, "words"> {
+  script: Script;
+  depth: number;
+  /** Within source that was itself one word, so that `within.at` moves no further. */
+  quoted?: boolean;
+}
+
+export function readScript(source: string): Script {
+  const script: Script = { commands: [], reads: [], writes: [], obstacles: [] };
+  if (source.length > MAX_COMMAND_CHARS) return { ...script, fault: `longer than ${MAX_COMMAND_CHARS} characters` };
+  if (source.includes("\0")) return { ...script, fault: "a NUL character" };
+  try {
+    visit(parse(source), { script, depth: 0 });
+  } catch (error) {
+    script.fault ??= messageOf(error);
+  }
+  return script;
+}
+
+const wordOf = (node: { text: string; value: string }): Word => ({ value: node.value, dynamic: !isLiteral(node.text) });
+
+const ARITHMETIC_TESTS = new Set(["-eq", "-ne", "-lt", "-le", "-gt", "-ge"]);
+const isNumber = (text: string): boolean => /^\s*(?:-?\d+|\$[?#])\s*$/.test(text);
+
+function visit(node: SyntaxNode, place: Place): void {
+  const { script } = place;
+  if (evaluatesText(node)) addCommand([UNKNOWN_WORD], place);
+  switch (node.type) {
+    case "Script":
+      if (node.errors?.[0]) script.fault ??= node.errors[0].message;
+      break;
+    case "Command": {
+      const words = [...(node.name ? [node.name] : []), ...node.args].map((word) =>
+        word.type === "Word" ? wordOf(word) : { value: word.text, dynamic: true },
+      );
+      if (words.length > 0) addCommand(words, place);
+      break;
+    }
+    case "Redirect":
+      addRedirect(node, script);
+      break;
+    case "HereDoc":
+      checkHereDoc(node, script);
+      break;
+    case "Word":
+      if (!isLiteral(node.text)) script.obstacles.push("has a word whose value is known only at run time");
+      break;
+    case "Assignment":
+    case "For":
+    case "Select":
+    case "ArithmeticFor":
+    case "ArithmeticCommand":
+    case "Coproc":
+    case "FileDescriptorVariable":
+      script.obstacles.push("sets a variable");
+      break;
+    case "Function":
+      script.obstacles.push("defines a function");
+      break;
+    case "TestCommand":
+    case "Case":
+      script.obstacles.push("uses bash's own tests");
+      break;
+    case "CommandExpansion":
+    case "ProcessSubstitution":
+    case "ArithmeticCommandExpansion":
+      if (!node.script) script.fault ??= "a substitution cannot be read";
+      break;
+  }
+  forEachChild(node, (child) => visit(child, place));
+}
+
+/** Arithmetic, subscripts and prompts expand the text that a variable holds, and so run any substitution in it. */
+function evaluatesText(node: SyntaxNode): boolean {
+  switch (node.type) {
+    case "ArithmeticWord":
+      return !isNumber(node.value);
+    case "ParameterExpansion":
+      return node.prefix === "!" || (!!node.index && !/^(?:\d+|[@*])$/.test(node.index.text));
+    case "Assignment":
+      return (
+        /^(?:PS4|BASH_(?:ENV|CMDS|ALIASES))$/.test(node.name) ||
+        (!!node.index && !isNumber(node.index.text)) ||
+        (node.value.type === "ArrayValue" && node.text.includes("]="))
+      );
+    case "Slice":
+      return !isNumber(node.offset.text) || (!!node.length && !isNumber(node.length.text));
+    case "Transform":
+      return node.operand.text === "P";
+    case "Unknown":
+      return true;
+    case "TestBinary":
+      return ARITHMETIC_TESTS.has(node.operator) && !(isNumber(node.left.value) && isNumber(node.right.value));
+    case "TestUnary":
+      return node.operator === "-v";
+    default:
+      return false;
+  }
+}
+
+const DECLARATIONS = new Set(["declare", "typeset", "local", "export", "readonly"]);
+const SETTERS = new Set([...DECLARATIONS, "read", "unset", "getopts"]);
+const NAMING_OPTION = new Map(Object.entries({ printf: /^-v/, test: /^-v$/, "[": /^-v$/, wait: /^-\w*p/ }));
+
+/** Some builtins take the name of a variable, and a subscript in that name is evaluated. */
+function checkVariableNames(words: Word[], place: Place): void {
+  const program = programOf(words[0]);
+  const option = NAMING_OPTION.get(program);
+  const args = words.slice(1);
+  if (!SETTERS.has(program) && !args.some((word) => option?.test(word.value))) return;
+  place.script.obstacles.push("sets or names a variable");
+  const evaluates = ({ value, dynamic }: Word) =>
+    DECLARATIONS.has(program) ? /^-\w*[inaA]|^[^=]*[[$`]|^\w+\+?=['"]?\(/.test(value) : dynamic || value.includes("[");
+  if (args.some(evaluates)) addCommand([UNKNOWN_WORD], place);
+}
+
+function addCommand(words: Word[], place: Place): void {
+  const { script, depth, within, launched, quoted } = place;
+  script.commands.push({ words, within, launched });
+  if (depth > MAX_WRAPPER_DEPTH) throw new Error(`more than ${MAX_WRAPPER_DEPTH} wrappers deep`);
+  checkVariableNames(words, place);
+  const wrapped = wrappedBy(words);
+  for (const inner of wrapped) {
+    if (words.slice(1, inner.at).some((word) => /^\w+=/.test(word.value))) script.obstacles.push("sets a variable");
+    const next: Place = {
+      script,
+      depth: depth + 1,
+      within: { words: within?.words ?? words, at: (within?.at ?? 0) + (quoted ? 0 : inner.at) },
+      launched: launched || inner.launched,
+      quoted: quoted || "source" in inner,
+    };
+    if ("source" in inner) visit(parse(inner.source), next);
+    else if (inner.words.length > 0) addCommand(inner.words, next);
+  }
+}
+
+const HARMLESS_DEVICES = new Set(["/dev/null", "/dev/stdout", "/dev/stderr"]);
+
+function addRedirect({ operator, target }: Redirect, script: Script): void {
+  const word = target ? wordOf(target) : UNKNOWN_WORD;
+  const copiesDescriptor = (operator === ">&" || operator === "<&") && /^(?:\d+|-)$/.test(word.value);
+  if (!word.dynamic && (copiesDescriptor || HARMLESS_DEVICES.has(word.value))) return;
+  if (operator === "<") {
+    script.reads.push(word);
+    if (/^\/dev\/(?:tcp|udp)\//.test(word.value)) script.obstacles.push("opens a network connection");
+  } else {
+    script.writes.push(word);
+    script.obstacles.push("has a redirect that writes");
+  }
+}
+
+function checkHereDoc({ delimiter, body, closing }: HereDoc, script: Script): void {
+  // Where a here-document ends decides what is data and what is a command, so only the plain forms are trusted.
+  if (!closing || !/^(?:\\?[\w.-]+|'[\w .-]+'|"[\w .-]+")$/.test(delimiter?.text ?? "")) {
+    script.fault ??= "a here-document has no clear end";
+  }
+  if (!delimiter?.quoted && /[$`\\]/.test(body.text)) script.obstacles.push("expands a here-document");
+}

@@ -1,0 +1,35 @@
+export interface Word {
+  /** What the program receives. For a dynamic word, only how it reads with its quotes removed. */
+  value: string;
+  /** Known only at run time. It may become any number of words. */
+  dynamic: boolean;
+}
+
+export const UNKNOWN_WORD: Word = { value: "…", dynamic: true };
+
+const QUOTED = /\\[\s\S]|'[^']*'|"(?:[^"\\$`]|\\[\s\S])*\$?"/g;
+const ACTIVE = /[ \t\n"'\\$`*?;&|<>()]|(?:^|[=:])~/;
+
+/**
+ * Whether bash passes the word on with nothing but its quotes removed. This reads the source, not the parser's tree,
+ * so that an expansion which the parser overlooks still counts.
+ */
+export function isLiteral(source: string): boolean {
+  const bare = source.replace(QUOTED, (quoted) => (quoted === "\\\n" ? "" : "_"));
+  return !ACTIVE.test(bare) && enclosed(bare, "[", "]") === undefined && !/,|\.\./.test(enclosed(bare, "{", "}") ?? "");
+}
+
+function enclosed(text: string, open: string, close: string): string | undefined {
+  const [start, end] = [text.indexOf(open), text.lastIndexOf(close)];
+  return start >= 0 && end > start ? text.slice(start + 1, end) : undefined;
+}
+
+/** The name of a program without its directory, as a file system that ignores case would find it. */
+export const programOf = (word: Word | undefined): string =>
+  word?.value.slice(word.value.lastIndexOf("/") + 1).toLowerCase() ?? "";
+
+export const isOption = (value: string): boolean => value.length > 1 && value.startsWith("-");
+
+/** Source that bash reads back as these words. */
+export const quoteWords = (values: readonly string[]): string =>
+  values.map((value) => (/^[\w@%+=:,./-]+$/.test(value) ? value : `'${value.replaceAll("'", "'\\''")}'`)).join(" ");

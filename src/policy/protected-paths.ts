@@ -1,0 +1,93 @@
+import { readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import { foldPath, isOutside, isWithin, tailsOf } from "./path-match.js";
+
+/** Configuration that makes git, Holdfast or an engine run programs. */
+const CONFIGURATION = [
+  ".git/hooks",
+  ".git/config",
+  ".git/config.worktree",
+  ".git/commondir",
+  ".holdfast",
+  ".mcp.json",
+  "mcp.json",
+  ".vscode/mcp.json",
+  ".cursor",
+  ".claude",
+  ".codex",
+  ".gemini",
+  ".opencode",
+  "opencode.json",
+  "opencode.jsonc",
+];
+
+export interface ProtectedPathSources {
+  workspaceDir: string;
+  home?: string;
+  /** Absolute. */
+  agentFile?: string;
+  /** Its MCP servers start unasked, so the workspace files that they are started from count as configuration. */
+  agent?: AgentDefinition;
+}
+
+/**
+ * The files and directories that an agent cannot write unasked, relative to the workspace. They need not exist. One
+ * that is a link is listed together with its target.
+ */
+export function protectedPathsOf({ workspaceDir, home, agentFile, agent }: ProtectedPathSources): string[] {
+  const root = realPathOf(workspaceDir);
+  const serverFiles = Object.values(agent?.mcp_servers ?? {})
+    .flatMap((server) => ("command" in server ? [server.command, ...(server.args ?? [])] : []))
+    .filter((word) => attempt(() => statSync(resolve(root, word)).isFile()));
+  const paths = [...CONFIGURATION, hooksPathOf(root), home, agentFile, ...serverFiles]
+    .flatMap((path) => (path ? [resolve(root, path)] : []))
+    .flatMap((path) => [path, join(realPathOf(dirname(path)), basename(path)), realPathOf(path)])
+    .map((path) => relative(root, path))
+    .filter((path) => path !== "" && path !== ".." && !path.startsWith("../") && !isAbsolute(path));
+  return [...new Set(paths)];
+}
+
+function attempt<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Resolves links, also where the path or a link's target does not exist yet. */
+function realPathOf(path: string, hops = 0): string {
+  const real = attempt(() => realpathSync(path));
+  if (real || dirname(path) === path) return real ?? path;
+  const parent = realPathOf(dirname(path), hops);
+  const target = hops < 8 ? attempt(() => readlinkSync(path)) : undefined;
+  return target ? realPathOf(resolve(parent, target), hops + 1) : join(parent, basename(path));
+}
+
+function hooksPathOf(root: string): string | undefined {
+  const file = join(root, ".git/config");
+  const config = attempt(() => (statSync(file).isFile() ? readFileSync(file, "utf8") : "")) ?? "";
+  // Husky points git at `.husky/_`, whose stubs run the scripts one directory up.
+  return /^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])/im.exec(config)?.[1]?.replace(/\/_$/, "");
+}
+
+const GIT_CONFIGURATION = /(?:^|\/)\.git\/(?:.*\/)?(?:hooks(?:\/|$)|(?:config|config\.worktree|commondir)$)/s;
+
+/** The protected path that a write would touch. */
+export function protectedPathAt(unfolded: string, extra: string[], recursive = false): string | undefined {
+  // Managed workspaces lie inside Holdfast's home without being part of its configuration.
+  const path = foldPath(unfolded).replace(/^\/.*\/\.holdfast\/workspaces(?=\/)/s, "");
+  if (GIT_CONFIGURATION.test(path)) return unfolded;
+  const candidates = isOutside(path) ? tailsOf(path) : [path];
+  return [...CONFIGURATION, ...extra].find((listed) => {
+    const folded = foldPath(listed);
+    return candidates.some((candidate) => isWithin(candidate, folded) || (recursive && isWithin(folded, candidate)));
+  });
+}
+
+/**
+ * Whether a file written here could change which configuration git reads. A `.git` file points to another directory,
+ * and git takes any directory with a `HEAD` file for a repository, whose `config` can name programs.
+ */
+export const steersGit = (path: string): boolean => /(?:^|\/)(?:\.git(?:\/|$)|head$)/.test(foldPath(path));

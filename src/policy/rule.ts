@@ -1,0 +1,131 @@
+import { HoldfastError } from "../domain/errors.js";
+import type { RuleDefinition } from "../domain/policy-definition.js";
+import { readScript } from "./bash/script.js";
+import { type CommandPattern, catches, names } from "./command-match.js";
+import { type PathPattern, pathPatternOf } from "./path-match.js";
+import { type UrlPattern, urlOf, urlPatternOf } from "./url-match.js";
+
+export type Verdict = "allow" | "ask" | "deny";
+export type RuleSource = "operator" | "agent" | "remembered";
+
+type Pattern =
+  | { kind: "command"; command: CommandPattern }
+  | { kind: "mcp"; matches(server: string, tool: string): boolean }
+  | { kind: "fetch"; matches: UrlPattern }
+  | { kind: "read" | "write"; matches: PathPattern };
+
+export type Rule = Pattern & {
+  text: string;
+  verdict: Verdict;
+  source: RuleSource;
+  reason?: string;
+  approvers: number;
+  notSubmitter: boolean;
+};
+
+/** A rule that does not load. `path` leads to it within its policy, so that a file can give its line. */
+export class RuleError extends HoldfastError {
+  constructor(
+    readonly path: (string | number)[],
+    message: string,
+  ) {
+    super("invalid_policy", message);
+  }
+}
+
+export function compileRule(
+  definition: RuleDefinition,
+  { verdict, source, path }: { verdict: Verdict; source: RuleSource; path: (string | number)[] },
+): Rule {
+  const detailed = typeof definition === "string" ? { rule: definition } : definition;
+  const text = detailed.rule.trim();
+  const refuse = (cause: string, ...within: (string | number)[]) =>
+    new RuleError([...path, ...within], `The rule ${JSON.stringify(text)} ${cause}.`);
+
+  const pattern = patternOf(text, verdict);
+  if (typeof pattern === "string") throw refuse(pattern);
+  const { reason, approvers = 1, not_submitter: notSubmitter = false } = detailed;
+  const rule = { ...pattern, text, verdict, source, reason, approvers, notSubmitter };
+
+  for (const key of ["match", "not_match"] as const) {
+    for (const [index, example] of (detailed[key] ?? []).entries()) {
+      if (matchesExample(rule, example) === (key === "match")) continue;
+      const found = key === "match" ? "does not match its example" : "matches its not_match example";
+      throw refuse(`${found} ${JSON.stringify(example)}; correct the rule or the example`, key, index);
+    }
+  }
+  return rule;
+}
+
+/** The pattern, or what is wrong with it. */
+function patternOf(text: string, verdict: Verdict): Pattern | string {
+  const [, label, rest = ""] = /^([a-z]+):\s*(.*)$/is.exec(text) ?? [];
+  const kind = label?.toLowerCase();
+  if (kind && !rest) return "has nothing after its colon; add a pattern";
+  switch (kind) {
+    case undefined:
+      return commandPatternOf(text, false, verdict);
+    case "exact":
+      return commandPatternOf(rest, true, verdict);
+    case "mcp": {
+      const [, server, tool = "*"] = /^([\w*-]+)(?:\/(\S+))?$/.exec(rest) ?? [];
+      if (!server) return "does not name a tool; write mcp:<server>/<tool>, with * for any text";
+      const [servers, tools] = [wildcardOf(server), wildcardOf(tool)];
+      return { kind, matches: (serverName, toolName) => servers.test(serverName) && tools.test(toolName) };
+    }
+    case "fetch": {
+      const matches = urlPatternOf(rest);
+      return matches ? { kind, matches } : "is not an address; write fetch:example.com, fetch:*.example.com or a URL";
+    }
+    case "read":
+    case "write":
+      if (verdict === "allow") return "would change nothing, as file tools already run; put paths under ask or deny";
+      if (/^[!~]|(?:^|\/)\.\.(?:\/|$)/.test(rest)) return "must be a pattern for paths inside the workspace";
+      return { kind, matches: pathPatternOf(rest) };
+    default:
+      return "is of no known kind; start it with exact:, mcp:, fetch:, read: or write:, or give a command prefix";
+  }
+}
+
+const wildcardOf = (text: string): RegExp =>
+  new RegExp(`^${text.replace(/[^\w*]/g, "\\$&").replace(/\*+/g, ".*")}$`, "s");
+
+function commandPatternOf(text: string, exact: boolean, verdict: Verdict): Pattern | string {
+  if (/^\w+\(.*\)$/s.test(text)) return "is not a command; write only the command's first words, such as git status";
+  if (/^mcp__\S+$/.test(text)) return "is a tool's name; write mcp:<server>/<tool>";
+  const script = readScript(text);
+  if (script.fault) return `is not valid bash (${script.fault}); check its quotes`;
+  const [command, ...others] = script.commands.filter(({ within }) => !within);
+  if (!command || others.length > 0) return "must be exactly one command; give each command a rule of its own";
+  const dynamic = command.words.filter((word) => word.dynamic);
+  if (dynamic.some(({ value }) => value.includes("*") && !value.includes("/"))) {
+    return "has a wildcard, but a rule is a prefix in whole words; leave the * out, or use default for every command";
+  }
+  if (verdict === "allow" && dynamic.length > 0) return "has a word that bash would expand; use fixed words only";
+  if (script.writes.length + script.reads.length > 0 || /^\w+\+?=/.test(text)) {
+    return "has a redirect or sets a variable; write only the command's words";
+  }
+  return { kind: "command", command: { words: command.words.map((word) => word.value), exact } };
+}
+
+function matchesExample(rule: Rule, example: string): boolean {
+  const wide = rule.verdict !== "allow";
+  switch (rule.kind) {
+    case "command": {
+      const { commands, obstacles, fault } = readScript(example);
+      if (wide) return commands.some(({ words }) => catches(rule.command, words) === "yes");
+      const plain = !fault && obstacles.length === 0 && commands.length > 0;
+      return plain && commands.every((command) => command.launched || names(rule.command, command));
+    }
+    case "mcp": {
+      const [server = "", ...tool] = example.split("/");
+      return rule.matches(server, tool.join("/"));
+    }
+    case "fetch": {
+      const url = urlOf(example);
+      return !!url && rule.matches(url, wide);
+    }
+    default:
+      return rule.matches(example) === "yes";
+  }
+}

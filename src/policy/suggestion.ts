@@ -1,0 +1,24 @@
+import type { Command } from "./bash/script.js";
+import { quoteWords } from "./bash/word.js";
+
+const MAX_RULE_CHARS = 1000;
+
+/** Everyday commands whose further words only choose what to build, test or show. */
+const ROUTINE = new RegExp(
+  `^(?:${[
+    "(?:npm|pnpm|yarn|bun) (?:test|run \\w[\\w:.-]*)",
+    "(?:cargo|go|dotnet|swift) (?:build|check|clippy|fmt|test|vet)",
+    "npx (?:eslint|jest|prettier|tsc|vitest)",
+    "(?:python3? -m |uv run )?(?:mypy|pytest|ruff|unittest)",
+    "git (?:add|commit|status)",
+    "node --test|tsc|ls",
+  ].join("|")})(?= |$)`,
+);
+
+/** A prefix would also allow whatever is added to the end, so any other command is remembered word for word. */
+export function suggestionFor({ words, within }: Command): string | undefined {
+  if (words.some((word) => word.dynamic)) return undefined;
+  const source = quoteWords((within?.words ?? words).map((word) => word.value));
+  const rule = ROUTINE.exec(source)?.[0] ?? `exact:${source}`;
+  return rule.length <= MAX_RULE_CHARS && !/[\p{Cc}\p{Cf}]/u.test(rule) ? rule : undefined;
+}

@@ -1,0 +1,9 @@
+import { compilePolicy } from "../../src/policy/index.js";
+
+export const shell = (command, confinement = "none") => ({ kind: "shell", command, confinement });
+
+export async function judged(sources, effect) {
+  return (await compilePolicy(sources)).judge(typeof effect === "string" ? shell(effect) : effect);
+}
+
+export const verdictOf = async (sources, effect) => (await judged(sources, effect)).kind;
