@@ -114,7 +114,7 @@ export function createClient(options: ClientOptions) {
     },
 
     /** The audit trail, oldest first. */
-    audit: (query?: { after?: number; execution_id?: string }) => jsonLines<AuditEntry>(transport, "/v1/audit", query),
+    audit: (query?: { since?: string; execution_id?: string }) => jsonLines<AuditEntry>(transport, "/v1/audit", query),
   };
 }
 

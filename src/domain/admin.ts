@@ -1,7 +1,7 @@
 // Wire shapes for tokens, stored agents, instances, rules and the audit trail.
 import { z } from "zod";
 import { agentDefinitionSchema, variableNameSchema } from "./agent-definition.js";
-import { errorCodeSchema, jsonObjectSchema } from "./wire.js";
+import { approvalSchema, executionSummarySchema, errorCodeSchema, jsonObjectSchema } from "./wire.js";
 
 /** Each role can do all that the ones before it can. */
 export const ROLES = ["viewer", "submitter", "approver", "admin"] as const;
@@ -53,7 +53,7 @@ export const agentRequestSchema = z.strictObject({ definition: agentDefinitionSc
 
 export const agentSchema = z.object({
   id: z.string(),
-  name: z.string().nullable(),
+  name: z.string(),
   definition: agentDefinitionSchema,
   created_at: time,
   updated_at: time,
@@ -80,7 +80,7 @@ export const instanceChangeSchema = z.strictObject({
 export const instanceSchema = z.object({
   id: z.string(),
   agent_id: z.string(),
-  name: z.string().nullable(),
+  name: z.string(),
   variables: z.record(z.string(), z.string()),
   secret_names: z.array(z.string()),
   created_at: time,
@@ -103,12 +103,27 @@ export const outputPageSchema = z.object({
 });
 
 export const auditEntrySchema = z.object({
-  id: z.int().describe("Rises with time. Pass the last one as `after` to export only what is new."),
+  id: z.string(),
   at: time,
   by: z.string(),
-  action: z.string(),
+  action: z.string().describe("A decision's action, `expire`, `submit`, `keep`, `discard`, `create_token` and so on."),
   execution_id: z.string().optional(),
-  details: jsonObjectSchema,
+  approval_id: z.string().optional(),
+  binding: z.string().optional(),
+  details: jsonObjectSchema.describe("What was acted on: for a decision, the call as shown, any edit and the comment."),
+  outcome: jsonObjectSchema.optional().describe("What had come of it at the time of the export."),
+});
+
+export const noticeSchema = z.object({
+  type: z.enum(["execution.waiting", "execution.ended"]),
+  timestamp: time,
+  data: z.object({
+    url: z.string().describe("The control plane's page."),
+    execution: executionSummarySchema,
+    approvals: z
+      .array(approvalSchema.pick({ id: true, reason: true, tool: true, cwd: true, message: true }))
+      .describe("What is waiting, with long messages shortened."),
+  }),
 });
 
 export const webhookDefinitionSchema = z
@@ -148,3 +163,4 @@ export type RememberedRule = z.infer<typeof ruleSchema>;
 export type OutputPage = z.infer<typeof outputPageSchema>;
 export type AuditEntry = z.infer<typeof auditEntrySchema>;
 export type WebhookDefinition = z.infer<typeof webhookDefinitionSchema>;
+export type Notice = z.infer<typeof noticeSchema>;
