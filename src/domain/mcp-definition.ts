@@ -1,12 +1,40 @@
 import { z } from "zod";
 
-export const mcpServerDefinitionSchema = z.union([
-  z.strictObject({
-    command: z.string().min(1),
-    args: z.array(z.string()).optional(),
-    env: z.record(z.string(), z.string()).optional(),
-  }),
-  z.strictObject({ url: z.url(), headers: z.record(z.string(), z.string()).optional() }),
-]);
+export const DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS = 30;
+export const DEFAULT_MCP_CALL_TIMEOUT_SECONDS = 60;
+
+const text = z.string().max(65_536);
+const seconds = z
+  .number()
+  .positive()
+  .max(24 * 60 * 60);
+
+const common = {
+  disabled: z.boolean().optional(),
+  connect_timeout_seconds: seconds.optional().describe("To start, connect and list the tools. Default 30."),
+  timeout_seconds: seconds.optional().describe("The deadline of each call. Default 60."),
+};
+
+export const stdioServerSchema = z.strictObject({
+  type: z.literal("stdio").optional(),
+  command: text.min(1).describe("The program alone; its arguments go in `args`."),
+  args: z.array(text).max(1000).optional(),
+  env: z.record(z.string().regex(/^[^=\0]+$/, "Use an environment variable's name"), text).optional(),
+  cwd: text.min(1).optional().describe("Default: the workspace."),
+  ...common,
+});
+
+export const httpServerSchema = z.strictObject({
+  type: z
+    .enum(["http", "streamable-http"], "Only stdio and streamable HTTP servers are supported; set it to http")
+    .optional(),
+  url: text.regex(/^(?:https?:\/\/\S|\$\{)/, "Give a URL that starts with http:// or https://"),
+  headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "Use an HTTP header's name"), text).optional(),
+  ...common,
+});
+
+export const mcpServerDefinitionSchema = z.union([stdioServerSchema, httpServerSchema]);
 
 export type McpServerDefinition = z.infer<typeof mcpServerDefinitionSchema>;
+export type StdioServerDefinition = z.infer<typeof stdioServerSchema>;
+export type HttpServerDefinition = z.infer<typeof httpServerSchema>;

@@ -14,13 +14,21 @@ const terms = {
   not_submitter: z.boolean().optional().describe("Bars whoever submitted the execution from approving."),
 };
 
-const detailedRule = z.strictObject({
+const details = {
   rule: ruleText,
   reason: z.string().min(1).max(500).optional().describe("Shown with the verdict."),
   match: examples.optional().describe("Examples that the rule must match, checked when it loads."),
   not_match: examples.optional().describe("Examples that the rule must not match."),
-});
-const askRule = detailedRule.extend(terms);
+};
+
+// YAML reads `- mcp: files/read` as a mapping.
+const spacedKind: z.core.$ZodErrorMap = (issue) => {
+  const kind =
+    issue.code === "unrecognized_keys" && issue.keys.find((key) => /^(exact|mcp|fetch|read|write)$/.test(key));
+  return kind ? `Write the rule as one text, with no space after the colon: "${kind}:…"` : undefined;
+};
+const detailedRule = z.strictObject(details, { error: spacedKind });
+const askRule = z.strictObject({ ...details, ...terms }, { error: spacedKind });
 
 const rulesOf = <Detailed extends z.ZodType>(detailed: Detailed) => z.array(z.union([ruleText, detailed])).max(1000);
 

@@ -95,6 +95,7 @@ describe("a deny rule, where all else is allowed,", () => {
     "sh -c 'curl x'",
     "bash -o pipefail -lc \"sh -c 'curl x'\"",
     "eval curl x",
+    "c$'\\x75'rl x",
     "trap 'curl x' EXIT",
     "find . -name a -exec curl {} +",
     "command curl x",
@@ -107,7 +108,6 @@ describe("a deny rule, where all else is allowed,", () => {
 
   test.each([
     "$X",
-    "c$'u'rl x",
     "cur? x",
     "{curl,x}",
     "git push $FLAGS",

@@ -1,0 +1,117 @@
+import { distance } from "fastest-levenshtein";
+import { z } from "zod";
+import { type ErrorCode, HoldfastError } from "../domain/errors.js";
+import { headOf } from "../domain/text.js";
+import type { KeyPath } from "./user-file-syntax.js";
+
+/** The first thing that is wrong with a value. The message has no full stop. */
+export interface Fault {
+  path: KeyPath;
+  message: string;
+}
+
+export function checkValue<Value>(schema: z.ZodType<Value>, input: unknown): { value: Value } | Fault {
+  const parsed = schema.safeParse(input, { error: plainMessageOf });
+  return parsed.success ? { value: parsed.data } : faultOf(parsed.error.issues);
+}
+
+/** For a value that has no file: the same messages, placed by their keys alone. `subject` is as in "The agent". */
+export function parseInline<Value>(
+  schema: z.ZodType<Value>,
+  input: unknown,
+  { code, subject }: { code: ErrorCode; subject: string },
+): Value {
+  const checked = checkValue(schema, input);
+  if ("value" in checked) return checked.value;
+  throw new HoldfastError(code, `${subject} is not valid: ${sentenceOf(checked)}`);
+}
+
+export function sentenceOf({ path, message }: Fault): string {
+  const keys = path.map((key) => {
+    if (typeof key === "number") return `[${key}]`;
+    return /^[\w$-]{1,64}$/.test(String(key)) ? `.${String(key)}` : `[${shown(String(key))}]`;
+  });
+  return `${keys.length > 0 ? `${keys.join("").replace(/^\./, "")}: ` : ""}${message.replace(/\.$/, "")}.`;
+}
+
+function faultOf(issues: readonly z.core.$ZodIssue[]): Fault {
+  // A misspelt key also shows as a missing one, and the spelling is the cause.
+  const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];
+  if (!issue) return { path: [], message: "The value is not valid" };
+  if (issue.code === "unrecognized_keys") return { ...issue, path: [...issue.path, ...issue.keys.slice(0, 1)] };
+  if (issue.code === "invalid_key") return { path: issue.path, message: faultOf(issue.issues).message };
+  if (issue.code !== "invalid_union" || issue.errors.length === 0) return issue;
+
+  const inner = faultOf(issue.errors.toSorted((a, b) => misfitOf(a) - misfitOf(b))[0] ?? []);
+  return { path: [...issue.path, ...inner.path], message: inner.message };
+}
+
+/** How far a value is from one of a union's choices. */
+function misfitOf(issues: readonly z.core.$ZodIssue[]): number {
+  const weightOf = (issue: z.core.$ZodIssue) =>
+    issue.code === "unrecognized_keys"
+      ? issue.keys.length
+      : issue.code === "invalid_type" && !issue.path.length
+        ? 1e6
+        : 1;
+  return issues.reduce((sum, issue) => sum + weightOf(issue), 0);
+}
+
+const KINDS: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list",
+  object: "keys with values",
+  record: "keys with values",
+};
+
+function shown(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.length > 60 ? `${headOf(value, 60)}…` : value);
+  if (value === null || value === undefined) return "nothing";
+  return Array.isArray(value) ? "a list" : typeof value === "object" ? "keys with values" : String(value);
+}
+
+const UNITS: Record<string, string> = { string: " characters", array: " items" };
+
+const plainMessageOf: z.core.$ZodErrorMap = (issue) => {
+  switch (issue.code) {
+    case "unrecognized_keys": {
+      const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
+      const nearest = nearestOf(issue.keys[0] ?? "", known);
+      const others = known.length > 0 ? `remove it or use one of ${known.join(", ")}` : "remove it";
+      return `Unknown key; ${nearest ? `the nearest is "${nearest}"` : others}`;
+    }
+    case "invalid_type": {
+      const wanted = KINDS[issue.expected] ?? issue.expected;
+      if (issue.input === undefined) return `This key is missing; give it ${wanted}`;
+      const quotable = issue.expected === "string" && typeof issue.input !== "object";
+      return `Expected ${wanted} but found ${shown(issue.input)}${quotable ? "; put it in quotes" : ""}`;
+    }
+    case "invalid_value":
+      return `Expected ${issue.values.map(shown).join(" or ")} but found ${shown(issue.input)}`;
+    case "too_big":
+      return `Must be ${issue.inclusive ? "at most" : "under"} ${issue.maximum}${UNITS[issue.origin] ?? ""}`;
+    case "too_small":
+      if (UNITS[issue.origin] && issue.minimum === 1) return "Must not be empty";
+      return `Must be ${issue.inclusive ? "at least" : "over"} ${issue.minimum}${UNITS[issue.origin] ?? ""}`;
+    default:
+      return undefined;
+  }
+};
+
+function nearestOf(key: string, known: string[]): string | undefined {
+  const fold = (text: string) =>
+    text
+      .slice(0, 64)
+      .toLowerCase()
+      .replace(/[-_\s]/g, "");
+  const typed = fold(key);
+  const gapTo = (name: string) => {
+    const overlaps = typed.length > 3 && (fold(name).includes(typed) || typed.startsWith(fold(name)));
+    return Math.min(distance(typed, fold(name)), overlaps ? 2 : Number.POSITIVE_INFINITY);
+  };
+  const [nearest] = known.toSorted((a, b) => gapTo(a) - gapTo(b));
+  return nearest && gapTo(nearest) <= Math.max(2, typed.length / 3) ? nearest : undefined;
+}
