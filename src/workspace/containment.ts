@@ -1,0 +1,7 @@
+import { isAbsolute, relative } from "node:path";
+
+/** `path` relative to `root` ("" for the root itself), or undefined if it lies outside. Compares text only. */
+export function pathWithin(root: string, path: string): string | undefined {
+  const inner = relative(root, path);
+  return inner === ".." || inner.startsWith("../") || isAbsolute(inner) ? undefined : inner;
+}

@@ -1,0 +1,41 @@
+import type { PathLike } from "node:fs";
+import { open } from "node:fs/promises";
+import { systemCodeOf } from "../domain/errors.js";
+
+/** Starts the name of a file or directory that holds a write until it is renamed into place. No snapshot has one. */
+export const STAGING_PREFIX = ".holdfast-staged-";
+
+/** For `catch`: turns "there is no such file" into undefined. */
+export function unlessMissing(error: unknown): undefined {
+  if (systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ENOTDIR") return undefined;
+  throw error;
+}
+
+/** Makes a rename or a new entry in the directory survive a power cut. */
+export async function syncDirectory(path: PathLike): Promise<void> {
+  const directory = await open(path);
+  try {
+    await directory.sync();
+  } catch (error) {
+    // Some network and FUSE file systems cannot sync a directory.
+    if (systemCodeOf(error) !== "EINVAL" && systemCodeOf(error) !== "ENOTSUP") throw error;
+  } finally {
+    await directory.close();
+  }
+}
+
+/** Creates a file that must not exist yet, and syncs it. `exactMode` is not narrowed by the umask. */
+export async function createSynced(
+  path: PathLike,
+  content: Uint8Array | string,
+  { mode = 0o666, exactMode }: { mode?: number; exactMode?: number } = {},
+): Promise<void> {
+  const file = await open(path, "wx", exactMode ?? mode);
+  try {
+    await file.writeFile(content);
+    if (exactMode !== undefined) await file.chmod(exactMode);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}

@@ -1,0 +1,108 @@
+import { execFile, spawn } from "node:child_process";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { promisify } from "node:util";
+import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+
+const MAX_OUTPUT_BYTES = 256 * 1024 * 1024;
+const MAX_STDERR_CHARS = 4000;
+
+export interface GitOptions {
+  cwd: string;
+  /** All that git sees: nothing is inherited. */
+  environment: Record<string, string>;
+  input?: Iterable<Buffer> | AsyncIterable<Buffer>;
+  signal?: AbortSignal;
+  /** Past this, git is stopped and the output is cut. Without it, too much output is an error. */
+  cutAtBytes?: number;
+}
+
+export class GitError extends Error {
+  constructor(
+    readonly exitCode: number | null,
+    stderr: string,
+  ) {
+    super(stderr.trim() || `git ended with status ${exitCode}`);
+  }
+}
+
+/** Keeps the user's and the system's configuration, and the network, away from git. */
+export const ISOLATED = {
+  GIT_CONFIG_NOSYSTEM: "1",
+  GIT_CONFIG_GLOBAL: "/dev/null",
+  GIT_ATTR_NOSYSTEM: "1",
+  GIT_ALLOW_PROTOCOL: "none",
+  GIT_OPTIONAL_LOCKS: "0",
+  LC_ALL: "C",
+};
+
+export const settingsOf = (settings: Record<string, string>): string[] =>
+  Object.entries(settings).flatMap(([key, value]) => ["-c", `${key}=${value}`]);
+
+let gitProgram: Promise<string> | undefined;
+
+// Looked up once on this process's own PATH, so that no PATH that came with a request chooses the program.
+function findGit(): Promise<string> {
+  gitProgram ??= promisify(execFile)("git", ["--exec-path"]).then(
+    ({ stdout }) => join(stdout.trim(), "git"),
+    (cause: unknown) => {
+      gitProgram = undefined;
+      if (systemCodeOf(cause) !== "ENOENT") throw cause;
+      throw new HoldfastError("git_missing", "The git program was not found; install it and put it on the PATH.");
+    },
+  );
+  return gitProgram;
+}
+
+export async function runGit(args: readonly string[], options: GitOptions): Promise<Buffer> {
+  const { cwd, environment, input = [], signal, cutAtBytes } = options;
+  const program = await findGit();
+  signal?.throwIfAborted();
+  // A session of its own has no terminal to prompt on, and one signal reaches ssh and git's other children.
+  const child = spawn(program, args, { cwd, env: environment, detached: true });
+  const stop = (): void => {
+    try {
+      if (child.pid) process.kill(-child.pid, "SIGKILL");
+    } catch {
+      // It has ended already.
+    }
+  };
+  const chunks: Buffer[] = [];
+  let outputBytes = 0;
+  let stderr = "";
+  let inputFailure: unknown;
+
+  child.stdout.on("data", (chunk: Buffer) => {
+    chunks.push(chunk);
+    outputBytes += chunk.length;
+    if (outputBytes > (cutAtBytes ?? MAX_OUTPUT_BYTES)) stop();
+  });
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-MAX_STDERR_CHARS);
+  });
+  const source = Readable.from(input, { highWaterMark: 1 }).on("error", (error) => {
+    inputFailure = error;
+    stop();
+  });
+  // A broken pipe only means that git has ended, and its exit status says why.
+  source.pipe(child.stdin).on("error", () => {});
+  signal?.addEventListener("abort", stop);
+  const exitCode = await new Promise<number | null>((resolve, reject) => {
+    child.on("error", reject).on("close", resolve);
+  }).finally(() => {
+    signal?.removeEventListener("abort", stop);
+    source.destroy();
+  });
+
+  signal?.throwIfAborted();
+  if (inputFailure) throw inputFailure;
+  if (cutAtBytes !== undefined && outputBytes > cutAtBytes) return Buffer.concat(chunks, cutAtBytes);
+  if (outputBytes > MAX_OUTPUT_BYTES) {
+    throw new HoldfastError("too_large", "Git produced more than 256 MiB of output; ask for fewer files at once.");
+  }
+  if (exitCode === 0) return Buffer.concat(chunks);
+  if (/No space left on device|Disk quota exceeded|Out of diskspace/.test(stderr)) {
+    throw new HoldfastError("disk_full", "The disk is full; free some space and try again.");
+  }
+  throw new GitError(exitCode, stderr);
+}

@@ -1,0 +1,71 @@
+import { setImmediate } from "node:timers/promises";
+import { HoldfastError } from "../domain/errors.js";
+import { liveFilesOf, MAX_STORED_FILE_BYTES } from "./live-files.js";
+import type { Entry, ObjectStore } from "./object-store.js";
+import type { RawPath } from "./raw-path.js";
+
+const MAX_NEW_FILES = 500_000;
+const MAX_NEW_BYTES = 4 * 1024 ** 3;
+const FILES_PER_TICK = 256;
+const BYTES_PER_TICK = 1024 * 1024;
+/** Opening a file costs about as much as hashing this much. */
+const BYTES_PER_OPEN = 4096;
+
+export interface Imported {
+  /** Undefined where nothing that a snapshot holds is at the path. */
+  entries: Map<RawPath, Entry | undefined>;
+  /** The work of reading the stored files again, in bytes. */
+  cost: number;
+}
+
+/** Reads each path once and stores exactly the bytes read, so a file that changes or vanishes meanwhile is no fault. */
+export async function importFiles(
+  store: ObjectStore,
+  { root, paths, signal }: { root: string; paths: readonly RawPath[]; signal?: AbortSignal },
+): Promise<Imported> {
+  const live = liveFilesOf(root);
+  const imported: Imported = { entries: new Map(), cost: 0 };
+  if (paths.length > MAX_NEW_FILES) throw tooLarge(root, `${MAX_NEW_FILES.toLocaleString("en")} files`);
+  let totalBytes = 0;
+  for (const [position, path] of paths.entries()) {
+    const size = live.stat(path)?.size ?? 0;
+    if (size <= MAX_STORED_FILE_BYTES) totalBytes += size;
+    if (totalBytes > MAX_NEW_BYTES) throw tooLarge(root, "4 GiB");
+    if (position % FILES_PER_TICK === FILES_PER_TICK - 1) await setImmediate();
+  }
+
+  async function* blobCommands(): AsyncGenerator<Buffer> {
+    let batch: Buffer[] = [];
+    let flushedCost = 0;
+    for (const path of paths) {
+      const file = live.read(path);
+      imported.entries.set(path, file?.entry);
+      if (!file?.content) continue;
+      batch.push(Buffer.from(`blob\ndata ${file.content.length}\n`), file.content);
+      imported.cost += file.content.length + BYTES_PER_OPEN;
+      if (imported.cost - flushedCost < BYTES_PER_TICK) continue;
+      yield Buffer.concat(batch);
+      await setImmediate();
+      batch = [];
+      flushedCost = imported.cost;
+    }
+    if (batch.length > 0) yield Buffer.concat(batch);
+  }
+
+  const commands = blobCommands();
+  const first = await commands.next();
+  if (first.done) return imported;
+  async function* input(): AsyncGenerator<Buffer> {
+    yield first.value;
+    yield* commands;
+    yield Buffer.from("done\n");
+  }
+  await store.git(["fast-import", "--quiet", "--done", "--depth=0"], { input: input(), signal });
+  return imported;
+}
+
+const tooLarge = (root: string, limit: string): HoldfastError =>
+  new HoldfastError(
+    "snapshot_failed",
+    `The workspace ${root} has more than ${limit} to record; list what is generated in .gitignore, or work in a smaller directory.`,
+  );

@@ -1,0 +1,71 @@
+import { mkdir, realpath, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
+import { type Change, changesBetween } from "./changes.js";
+import { unlessMissing } from "./disk.js";
+import { GitError } from "./git.js";
+import { objectStoreOf } from "./object-store.js";
+import { takeSnapshot } from "./snapshot.js";
+
+export type { Change };
+
+export interface LedgerPlace {
+  home: string;
+  /** The same text each time: it names the store. */
+  workspaceDir: string;
+  sessionId: string;
+}
+
+/** The recorded states of one workspace. */
+export interface Ledger {
+  /** Records the workspace durably. Equal content gives an equal id, in any process. */
+  snapshot(signal?: AbortSignal): Promise<string>;
+  changes(before: string, after: string): Promise<Change[]>;
+}
+
+export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledger {
+  const store = objectStoreOf(home, workspaceDir);
+  let lastPinned: string | undefined;
+
+  // Sessions share the store, so each notes the snapshots that it depends on.
+  async function pin(snapshot: string): Promise<void> {
+    if (snapshot === lastPinned) return;
+    const pinsDir = join(store.dir, "pins", sessionId);
+    await mkdir(pinsDir, { recursive: true });
+    await writeFile(join(pinsDir, snapshot), "");
+    lastPinned = snapshot;
+  }
+
+  return {
+    async snapshot(signal) {
+      const root = await existingWorkspace(workspaceDir);
+      const take = (useCache: boolean) =>
+        store.withScratch((scratchDir) => takeSnapshot({ store, home, root, scratchDir, signal }, { useCache }));
+      try {
+        const snapshot = await take(true).catch((error: unknown) => {
+          // A damaged cache, or a file cut short while git compared it: a first scan meets neither.
+          if (error instanceof GitError) return take(false);
+          throw error;
+        });
+        await pin(snapshot);
+        return snapshot;
+      } catch (cause) {
+        signal?.throwIfAborted();
+        const { code, message } = failureOf(cause);
+        if (code !== "internal") throw new HoldfastError(code, message, { cause });
+        const advice = `check that it can be read and that ${store.dir} can be written`;
+        const text = `The workspace ${workspaceDir} could not be recorded (${messageOf(cause)}); ${advice}.`;
+        throw new HoldfastError("snapshot_failed", text, { cause });
+      }
+    },
+    changes: (before, after) => changesBetween(store, before, after),
+  };
+}
+
+/** The workspace with symlinks resolved. */
+export async function existingWorkspace(workspaceDir: string): Promise<string> {
+  const root = await realpath(workspaceDir).catch(unlessMissing);
+  if (root && (await stat(root)).isDirectory()) return root;
+  const message = `The workspace ${workspaceDir} is gone; put it back, or start a new session.`;
+  throw new HoldfastError("workspace_missing", message);
+}

@@ -1,0 +1,84 @@
+import { closeSync, constants, fstatSync, lstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { systemCodeOf } from "../domain/errors.js";
+import { blobIdOf, type Entry, MODE } from "./object-store.js";
+import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
+
+export const MAX_STORED_FILE_BYTES = 64 * 1024 * 1024;
+
+const GONE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "EINVAL", "ENXIO", "ENAMETOOLONG"]);
+const FORBIDDEN = new Set(["EACCES", "EPERM"]);
+
+export interface LiveFile {
+  entry: Entry;
+  /** Undefined where the entry is `unstored`. */
+  content?: Buffer;
+}
+
+/** The workspace as it is on disk, seen without following any symlink. Synchronous, which is far cheaper per file. */
+export interface LiveFiles {
+  stat(path: RawPath): Stats | undefined;
+  /** Undefined unless a regular file or a symlink is there. */
+  read(path: RawPath): LiveFile | undefined;
+}
+
+export function liveFilesOf(root: string): LiveFiles {
+  const directories = new Map<RawPath, boolean>();
+  const isDirectory = (path: RawPath): boolean => {
+    if (!directories.has(path)) directories.set(path, lstatOf(hostPathOf(root, path))?.isDirectory() ?? false);
+    return directories.get(path) === true;
+  };
+  const stat = (path: RawPath) => (parentsOf(path).every(isDirectory) ? lstatOf(hostPathOf(root, path)) : undefined);
+
+  return {
+    stat,
+    read(path) {
+      const stats = stat(path);
+      if (!stats) return undefined;
+      const hostPath = hostPathOf(root, path);
+      try {
+        if (stats.isSymbolicLink()) return stored(MODE.symlink, readlinkSync(hostPath, "buffer"));
+        return stats.isFile() ? readRegular(hostPath) : undefined;
+      } catch (error) {
+        if (FORBIDDEN.has(systemCodeOf(error) ?? "")) return unstored(stats);
+        if (GONE.has(systemCodeOf(error) ?? "")) return undefined;
+        throw error;
+      }
+    },
+  };
+}
+
+function lstatOf(hostPath: Buffer): Stats | undefined {
+  try {
+    return lstatSync(hostPath, { throwIfNoEntry: false });
+  } catch (error) {
+    const code = systemCodeOf(error) ?? "";
+    if (GONE.has(code) || FORBIDDEN.has(code)) return undefined;
+    throw error;
+  }
+}
+
+function readRegular(hostPath: Buffer): LiveFile | undefined {
+  // It may have become a FIFO or a symlink since it was looked at.
+  const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const stats = fstatSync(descriptor);
+    if (!stats.isFile()) return undefined;
+    if (stats.size > MAX_STORED_FILE_BYTES) return unstored(stats);
+    const content = Buffer.allocUnsafe(stats.size);
+    let length = 0;
+    while (length < content.length) {
+      const count = readSync(descriptor, content, length, content.length - length, length);
+      if (count === 0) break;
+      length += count;
+    }
+    return stored(stats.mode & 0o100 ? MODE.executable : MODE.file, content.subarray(0, length));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+const stored = (mode: string, content: Buffer): LiveFile => ({ entry: { mode, oid: blobIdOf(content) }, content });
+
+const unstored = ({ size, mtimeMs }: Stats): LiveFile => ({
+  entry: { mode: MODE.unstored, oid: blobIdOf(Buffer.from(`${size} ${mtimeMs}`)) },
+});

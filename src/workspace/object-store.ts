@@ -1,0 +1,122 @@
+import { createHash, randomUUID } from "node:crypto";
+import { access, mkdir, rename, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { systemCodeOf } from "../domain/errors.js";
+import { createSynced, syncDirectory, unlessMissing } from "./disk.js";
+import { type GitOptions, ISOLATED, runGit, settingsOf } from "./git.js";
+import { joinRecords, type RawPath } from "./raw-path.js";
+
+/** A file as a snapshot holds it: git's mode and object id. */
+export interface Entry {
+  mode: string;
+  oid: string;
+}
+
+export const MODE = {
+  file: "100644",
+  executable: "100755",
+  symlink: "120000",
+  /** Too large or unreadable. Git wants no object behind this mode, so the id stands for size and time instead. */
+  unstored: "160000",
+} as const;
+
+export const EMPTY_SNAPSHOT = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+const NO_OID = "0".repeat(40);
+
+const SETTINGS = settingsOf({
+  "core.fsync": "objects",
+  "core.fsyncMethod": "batch",
+  "core.compression": "1",
+  "core.protectNTFS": "false",
+  "core.protectHFS": "false",
+});
+
+// Outranks every .gitattributes in the workspace, so that git compares and shows exact bytes.
+const ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n";
+
+type StoreGitOptions = Pick<GitOptions, "input" | "signal" | "cutAtBytes"> & { index?: string; workTree?: string };
+
+/** A bare git directory of Holdfast's own. It has no refs and no shared index, so git never takes a lock in it. */
+export interface ObjectStore {
+  dir: string;
+  git(args: readonly string[], options?: StoreGitOptions): Promise<Buffer>;
+  /** Lends a private directory on the store's file system. */
+  withScratch<Result>(use: (scratchDir: string) => Promise<Result>): Promise<Result>;
+}
+
+/** Sessions that work in one directory share a store, so only the first of them copies its files. */
+export function objectStoreOf(home: string, workspaceDir: string): ObjectStore {
+  const dir = join(home, "ledgers", createHash("sha256").update(workspaceDir).digest("hex").slice(0, 32));
+  return {
+    dir,
+    git: (args, { index, workTree, ...options } = {}) =>
+      runGit([...SETTINGS, ...args], {
+        ...options,
+        cwd: workTree ?? dir,
+        environment: {
+          ...ISOLATED,
+          GIT_DIR: dir,
+          ...(index && { GIT_INDEX_FILE: index }),
+          ...(workTree && { GIT_WORK_TREE: workTree }),
+        },
+      }),
+    async withScratch(use) {
+      if (!(await access(dir).then(() => true, unlessMissing))) await createStore(dir);
+      const scratchDir = join(dir, "scratch", `${Date.now()}-${randomUUID()}`);
+      await mkdir(scratchDir, { recursive: true });
+      try {
+        return await use(scratchDir);
+      } finally {
+        await rm(scratchDir, { recursive: true, force: true });
+      }
+    },
+  };
+}
+
+async function createStore(dir: string): Promise<void> {
+  const partial = `${dir}.${randomUUID()}`;
+  try {
+    for (const name of ["objects", "refs", "info", "cache"]) {
+      await mkdir(join(partial, name), { recursive: true, mode: 0o700 });
+    }
+    await Promise.all([
+      createSynced(join(partial, "HEAD"), "ref: refs/heads/unused\n"),
+      createSynced(join(partial, "config"), "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"),
+      createSynced(join(partial, "info", "attributes"), ATTRIBUTES),
+    ]);
+    await rename(partial, dir);
+    await syncDirectory(dirname(dir));
+  } catch (error) {
+    // Another caller was first.
+    if (systemCodeOf(error) !== "ENOTEMPTY" && systemCodeOf(error) !== "EEXIST") throw error;
+  } finally {
+    await rm(partial, { recursive: true, force: true });
+  }
+}
+
+export const blobIdOf = (content: Buffer): string =>
+  createHash("sha1").update(`blob ${content.length}\0`).update(content).digest("hex");
+
+export const sameEntry = (a: Entry | undefined, b: Entry | undefined): boolean =>
+  a?.mode === b?.mode && a?.oid === b?.oid;
+
+export type EntryUpdate = readonly [path: RawPath, entry: Entry | undefined];
+
+/** Sets entries of an index, and removes those that are undefined. */
+export async function updateIndex(
+  store: ObjectStore,
+  updates: readonly EntryUpdate[],
+  options: { index: string; signal?: AbortSignal },
+): Promise<void> {
+  if (updates.length === 0) return;
+  // Git keeps the index as a sorted array: removing from the end and adding in order moves the least.
+  const sorted = updates.toSorted(([a], [b]) => (a < b ? -1 : 1));
+  const removals = sorted.flatMap(([path, entry]) => (entry ? [] : `0 ${NO_OID}\t${path}`)).reverse();
+  const additions = sorted.flatMap(([path, entry]) => (entry ? `${entry.mode} ${entry.oid}\t${path}` : []));
+  const input = joinRecords([...removals, ...additions]);
+  await store.git(["update-index", "--add", "--replace", "-z", "--index-info"], { ...options, input });
+}
+
+export async function writeTree(store: ObjectStore, options: { index: string; signal?: AbortSignal }): Promise<string> {
+  return (await store.git(["write-tree"], options)).toString().trim();
+}

@@ -1,0 +1,26 @@
+import { isUtf8 } from "node:buffer";
+
+/** A workspace-relative path with one character for each byte, because a file's name need not be UTF-8. */
+export type RawPath = string;
+
+export const rawPathOf = (text: string): RawPath => Buffer.from(text).toString("latin1");
+
+export const hostPathOf = (root: string, path: RawPath): Buffer => Buffer.from(`${rawPathOf(root)}/${path}`, "latin1");
+
+/** The path as people and the API see it. One that is not UTF-8 is quoted as git would, so no two look alike. */
+export function shownPathOf(path: RawPath): string {
+  const bytes = Buffer.from(path, "latin1");
+  if (isUtf8(bytes) && !path.startsWith('"')) return bytes.toString();
+  return `"${path.replace(/[^ -~]|["\\]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+}
+
+/** The directories above a path, outermost first. */
+export function parentsOf(path: RawPath): RawPath[] {
+  return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
+}
+
+export const splitRecords = (output: Buffer): string[] => output.toString("latin1").split("\0").slice(0, -1);
+
+export const joinRecords = (records: readonly string[]): Buffer[] => [
+  Buffer.from(records.map((record) => `${record}\0`).join(""), "latin1"),
+];

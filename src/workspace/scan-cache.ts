@@ -1,0 +1,87 @@
+// What the last snapshot saw, so that the next reads only what changed. Losing it costs time and nothing else.
+// Each caller works on a private copy and publishes by a rename, so no caller can hold up another.
+import { copyFile, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { unlessMissing } from "./disk.js";
+import { EMPTY_SNAPSHOT, type ObjectStore } from "./object-store.js";
+
+const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
+/** The coarsest file times in use. */
+const TIME_GRAIN_MS = 2000;
+
+const scanStateSchema = z.object({
+  snapshot: z.string(),
+  /** A digest of what decides which files are inside, apart from the workspace's own `.gitignore` files. */
+  rulesVersion: z.string(),
+  nestedRepositories: z.array(z.string()),
+  /** Whether the repository around the workspace ignores all of it, and so has no say in it. */
+  disowned: z.boolean(),
+  /** Tracked files that a scan might pass over, because they are ignored. */
+  forced: z.array(z.string()),
+  /** Those of `forced` that are not in the index. */
+  watched: z.array(z.string()),
+  /** Paths and ids of the files whose content is not stored. They stay out of the index. */
+  unstored: z.array(z.tuple([z.string(), z.string()])),
+  /** How much a scan must read because the index has no times for it. */
+  unsettledCost: z.number(),
+  /** Whether the index has times for any file. */
+  settled: z.boolean(),
+});
+
+export type ScanState = z.infer<typeof scanStateSchema>;
+
+export const FIRST_SCAN: ScanState = {
+  snapshot: EMPTY_SNAPSHOT,
+  rulesVersion: "",
+  nestedRepositories: [],
+  disowned: false,
+  forced: [],
+  watched: [],
+  unstored: [],
+  unsettledCost: 0,
+  settled: false,
+};
+
+export const indexIn = (dir: string): string => join(dir, "index");
+
+/** Copies the newest cache into the scratch directory. */
+export async function borrowCache(
+  store: ObjectStore,
+  scratchDir: string,
+): Promise<{ dir: string; state: ScanState } | undefined> {
+  for (let attempt = 0; attempt < 3; attempt++) {
+    const newest = (await readdir(join(store.dir, "cache"))).sort().at(-1);
+    if (!newest) return undefined;
+    const dir = join(store.dir, "cache", newest);
+    try {
+      const state = scanStateSchema.parse(JSON.parse(await readFile(join(dir, "state.json"), "utf8")));
+      const { mtime } = await stat(indexIn(dir));
+      await copyFile(indexIn(dir), indexIn(scratchDir));
+      await utimes(indexIn(scratchDir), mtime, mtime);
+      return { dir, state };
+    } catch {
+      // Replaced by a newer one just now, or torn by a power cut.
+      await rm(indexIn(scratchDir), { force: true });
+    }
+  }
+  return undefined;
+}
+
+/** Git trusts a file's times only if they are older than the index, so date the index before the scan began. */
+export async function vouchForIndex(dir: string, scanStartedMs: number): Promise<void> {
+  const time = new Date(scanStartedMs - TIME_GRAIN_MS);
+  await utimes(indexIn(dir), time, time).catch(unlessMissing);
+}
+
+export async function publishCache(store: ObjectStore, scratchDir: string, state: ScanState): Promise<void> {
+  const cacheDir = join(store.dir, "cache");
+  const replaced = await readdir(cacheDir);
+  await writeFile(join(scratchDir, "state.json"), JSON.stringify(state));
+  await rename(scratchDir, join(cacheDir, basename(scratchDir)));
+  const abandoned = (await readdir(join(store.dir, "scratch"))).filter(
+    (name) => Number.parseInt(name, 10) < Date.now() - ABANDONED_AFTER_MS,
+  );
+  const leftovers = [...replaced.map((name) => join("cache", name)), ...abandoned.map((name) => join("scratch", name))];
+  await Promise.all(leftovers.map((path) => rm(join(store.dir, path), { recursive: true, force: true })));
+}

@@ -1,0 +1,71 @@
+import { copyFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { importFiles } from "./import-files.js";
+import { type EntryUpdate, MODE, updateIndex, writeTree } from "./object-store.js";
+import { type ScanPlace, scanWorkspace } from "./scan.js";
+import { borrowCache, FIRST_SCAN, indexIn, publishCache, type ScanState, vouchForIndex } from "./scan-cache.js";
+
+/**
+ * A new entry has no times in the index, so each scan compares its content and no quick edit can hide.
+ * Once that is this much to read, the times are recorded.
+ */
+const MAX_UNSETTLED_COST = 1024 * 1024;
+
+/** Records the workspace and returns its tree id. An unchanged workspace costs one run of git. */
+export async function takeSnapshot(place: ScanPlace, { useCache }: { useCache: boolean }): Promise<string> {
+  const { store, root, scratchDir, signal } = place;
+  const startedMs = Date.now();
+  const cache = useCache ? await borrowCache(store, scratchDir) : undefined;
+  const last = cache?.state ?? FIRST_SCAN;
+  const { stale, dropped, membership } = await scanWorkspace(place, last);
+  const { entries, cost } = await importFiles(store, { root, paths: stale, signal });
+
+  const outsideIndex = new Set([...last.watched, ...last.unstored.map(([path]) => path)]);
+  const updates: EntryUpdate[] = dropped.map((path) => [path, undefined]);
+  const unstored: ScanState["unstored"] = [];
+  const absent = new Set<string>();
+  for (const [path, entry] of entries) {
+    if (entry && entry.mode !== MODE.unstored) {
+      updates.push([path, entry]);
+      continue;
+    }
+    absent.add(path);
+    if (entry) unstored.push([path, entry.oid]);
+    if (!outsideIndex.has(path)) updates.push([path, undefined]);
+  }
+
+  const rulesChanged = membership.rulesVersion !== last.rulesVersion;
+  if (cache && !rulesChanged && updates.length === 0 && JSON.stringify(unstored) === JSON.stringify(last.unstored)) {
+    await vouchForIndex(cache.dir, startedMs);
+    return last.snapshot;
+  }
+
+  const options = { index: indexIn(scratchDir), signal };
+  await updateIndex(store, updates, options);
+  // A checkout gives new times to files whose content ends up the same, so settle after the user's git has been busy.
+  const settle = last.unsettledCost + cost > MAX_UNSETTLED_COST || (rulesChanged && last.settled);
+  if (settle) await store.git(["update-index", "-q", "--refresh"], { ...options, workTree: root });
+  const storedTree = await writeTree(store, options);
+  const snapshot = unstored.length === 0 ? storedTree : await treeWithUnstored(place, unstored);
+
+  await vouchForIndex(scratchDir, startedMs);
+  await publishCache(store, scratchDir, {
+    ...membership,
+    snapshot,
+    unstored,
+    watched: membership.forced.filter((path) => absent.has(path)),
+    unsettledCost: settle ? 0 : last.unsettledCost + cost,
+    settled: settle || last.settled,
+  });
+  return snapshot;
+}
+
+async function treeWithUnstored({ store, scratchDir, signal }: ScanPlace, unstored: ScanState["unstored"]) {
+  const options = { index: join(scratchDir, "whole-index"), signal };
+  await copyFile(indexIn(scratchDir), options.index);
+  const updates = unstored.map(([path, oid]) => [path, { mode: MODE.unstored, oid }] as const);
+  await updateIndex(store, updates, options);
+  const tree = await writeTree(store, options);
+  await rm(options.index);
+  return tree;
+}
