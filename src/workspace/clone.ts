@@ -57,6 +57,10 @@ export async function cloneInto(dir: string, { repo, ref, environment, signal }:
     signal?.throwIfAborted();
     if (deadline.aborted) throw refuse("it took more than 30 minutes");
     if (!(error instanceof GitError)) throw error;
-    throw refuse(withoutCredentials(error.message).replace(/^(fatal|error): /gm, "").replace(/\s+/g, " "));
+    throw refuse(
+      withoutCredentials(error.message)
+        .replace(/^(fatal|error): /gm, "")
+        .replace(/\s+/g, " "),
+    );
   }
 }

@@ -28,11 +28,13 @@ export async function syncDirectory(path: PathLike): Promise<void> {
 export async function createSynced(
   path: PathLike,
   content: Uint8Array | string,
-  { mode = 0o666, exactMode }: { mode?: number; exactMode?: number } = {},
+  { mode = 0o666, exactMode, owner }: { mode?: number; exactMode?: number; owner?: { uid: number; gid: number } } = {},
 ): Promise<void> {
   const file = await open(path, "wx", exactMode ?? mode);
   try {
     await file.writeFile(content);
+    // Only root can always give a file away; for anyone else the new file is rightly their own.
+    if (owner) await file.chown(owner.uid, owner.gid).catch(() => {});
     if (exactMode !== undefined) await file.chmod(exactMode);
     await file.sync();
   } finally {

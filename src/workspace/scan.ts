@@ -93,7 +93,9 @@ async function listerOf(place: ScanPlace, outerRules: string[], innerHome: RawPa
   // Rules on the command line outrank the workspace's own; rules from a file yield to them.
   const rules = ["--exclude-per-directory=.gitignore", `--exclude=${STAGING_PREFIX}*`];
   if (innerHome !== undefined) {
-    const literal = Buffer.from(innerHome, "latin1").toString().replace(/[\\*?[]/g, "\\$&");
+    const literal = Buffer.from(innerHome, "latin1")
+      .toString()
+      .replace(/[\\*?[]/g, "\\$&");
     rules.push(`--exclude=/${literal}/`);
   }
   if (outerRules.length > 0) {

@@ -1,6 +1,7 @@
 import { copyFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { importFiles } from "./import-files.js";
+import { liveFilesOf } from "./live-files.js";
 import { type EntryUpdate, MODE, updateIndex, writeTree } from "./object-store.js";
 import { type ScanPlace, scanWorkspace } from "./scan.js";
 import { borrowCache, FIRST_SCAN, indexIn, publishCache, type ScanState, vouchForIndex } from "./scan-cache.js";
@@ -57,7 +58,11 @@ export async function takeSnapshot(place: ScanPlace, { useCache }: { useCache: b
     unsettledCost: settle ? 0 : last.unsettledCost + cost,
     settled: settle || last.settled,
   });
-  return snapshot;
+  // Git does not list a repository while a file of the same name is in the index. That file is out now.
+  const live = liveFilesOf(root);
+  const hidRepository = cache && updates.some(([path, entry]) => !entry && live.stat(`${path}/.git`));
+  if (!hidRepository) return snapshot;
+  return store.withScratch((next) => takeSnapshot({ ...place, scratchDir: next }, { useCache }));
 }
 
 async function treeWithUnstored({ store, scratchDir, signal }: ScanPlace, unstored: ScanState["unstored"]) {

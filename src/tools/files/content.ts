@@ -1,0 +1,74 @@
+import { constants, type FileHandle, open } from "node:fs/promises";
+import { fault } from "./faults.js";
+
+/** The largest file that the tools hold in memory. */
+export const MAX_FILE_BYTES = 32 * 1024 * 1024;
+
+const BOM = "\uFEFF";
+const SNIFFED_BYTES = 8000;
+
+/** Opens a regular file without ever waiting on a FIFO or following a link that was swapped in. */
+export async function withRegularFile<Result>(
+  { hostPath, shown }: { hostPath: string; shown: string },
+  use: (file: FileHandle, size: number) => Promise<Result>,
+): Promise<Result> {
+  const file = await open(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  try {
+    const stats = await file.stat();
+    if (stats.isDirectory()) throw fault(`${shown} is a directory; use ls to see what it holds.`);
+    if (!stats.isFile()) throw fault(`${shown} is not a regular file.`);
+    return await use(file, stats.size);
+  } finally {
+    await file.close();
+  }
+}
+
+export function readWhole(hostPath: string, shown: string): Promise<Buffer> {
+  return withRegularFile({ hostPath, shown }, (file, size) => {
+    if (size > MAX_FILE_BYTES) throw fault(`${shown} has ${size} bytes, over the 32 MiB limit; use a command instead.`);
+    return file.readFile();
+  });
+}
+
+/** How a text file is saved. */
+export interface TextForm {
+  encoding: "utf8" | "utf16le" | "utf16be";
+  bom: boolean;
+  /** Whether most lines end in CRLF. */
+  crlf: boolean;
+}
+
+/** The text without its BOM, or undefined for a binary file. Bytes that are not valid come out as U+FFFD. */
+export function decodeText(bytes: Buffer): { text: string; form: TextForm } | undefined {
+  const mark = bytes.length % 2 === 0 ? bytes.toString("hex", 0, 2) : "";
+  const encoding = mark === "fffe" ? "utf16le" : mark === "feff" ? "utf16be" : "utf8";
+  if (encoding === "utf8" && bytes.subarray(0, SNIFFED_BYTES).includes(0)) return undefined;
+  const whole = encoding === "utf16be" ? Buffer.from(bytes).swap16().toString("utf16le") : bytes.toString(encoding);
+  const bom = whole.startsWith(BOM);
+  const endings = whole.slice(0, SNIFFED_BYTES * 8).match(/\r?\n/g) ?? [];
+  const crlf = endings.filter((ending) => ending === "\r\n").length * 2 > endings.length;
+  return { text: bom ? whole.slice(1) : whole, form: { encoding, bom, crlf } };
+}
+
+export function encodeText(text: string, { encoding, bom }: TextForm): Buffer {
+  const whole = bom && !text.startsWith(BOM) ? BOM + text : text;
+  return encoding === "utf16be" ? Buffer.from(whole, "utf16le").swap16() : Buffer.from(whole, encoding);
+}
+
+export const withCrlf = (text: string): string => text.replace(/\r?\n/g, "\r\n");
+
+export function linesOf(text: string): string[] {
+  const lines = text.split(/\r?\n/);
+  if (lines.at(-1) === "") lines.pop();
+  return lines;
+}
+
+/** The type of an image that every provider accepts, by its first bytes. */
+export function imageTypeOf(bytes: Buffer): string | undefined {
+  const start = bytes.toString("latin1", 0, 12);
+  if (start.startsWith("\x89PNG\r\n\x1a\n")) return "image/png";
+  if (start.startsWith("\xff\xd8\xff")) return "image/jpeg";
+  if (/^GIF8[79]a/.test(start) && bytes.includes(0)) return "image/gif";
+  if (start.startsWith("RIFF") && start.endsWith("WEBP")) return "image/webp";
+  return undefined;
+}

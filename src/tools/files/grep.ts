@@ -1,0 +1,83 @@
+import { basename } from "node:path";
+import { z } from "zod";
+import { headOf } from "../../domain/text.js";
+import { argumentsOf, runAgain, type Tool } from "../tool.js";
+import { decodeText, linesOf, readWhole } from "./content.js";
+import { Listing, oneLine } from "./listing.js";
+import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
+import { type FoundFile, matcherOf, Walk } from "./walk.js";
+
+const DEFAULT_RESULTS = 500;
+const MAX_EXCERPT_CHARS = 400;
+
+const schema = z.object({
+  pattern: z
+    .string()
+    .min(1)
+    .max(10_000)
+    .refine((pattern) => !pattern.includes("\n"), "Search for text within one line")
+    .describe("The exact text to find. It is not a regular expression."),
+  path: pathSchema.nullish().describe("A directory or a file. Default: the workspace."),
+  glob: z.string().max(1000).nullish().describe("Search only files that match, such as `*.py` or `src/**/*.ts`."),
+  max_count: z.coerce.number().int().positive().nullish().describe("The most results to show. Default 500."),
+  output_mode: z
+    .enum(["content", "files_with_matches", "count"])
+    .default("content")
+    .describe("Show the matching lines, only the files, or a count of lines for each file."),
+});
+
+type Args = z.infer<typeof schema>;
+
+export function grepTool(scope: FileScope): Tool<Args> {
+  return {
+    name: "grep",
+    description:
+      "Finds literal, case-sensitive text in files, and shows each match as path:line:text. Binary files and what " +
+      ".gitignore lists are passed over, unless `path` is itself ignored.",
+    ...argumentsOf(schema),
+    describe: ({ pattern, path }) => `Search files for: ${pattern}${path ? ` in ${path}` : ""}`,
+    effect: async ({ path }) => readEffectOf(await locate(scope, path ?? ".")),
+    async run({ args }, { signal }) {
+      const walk = new Walk(scope, await locate(scope, args.path ?? "."), { wants: filterOf(args.glob), signal });
+      const listing = new Listing(args.max_count ?? DEFAULT_RESULTS);
+      let unread = 0;
+      for await (const file of walk.files()) {
+        // A link's target is either searched under its own name or outside the search.
+        if (file.isSymlink) continue;
+        const bytes = await readWhole(file.hostPath, file.shown).catch(() => undefined);
+        if (!bytes) unread++;
+        else if (!resultsOf(file, decodeText(bytes)?.text ?? "", args).every((line) => listing.add(line))) break;
+      }
+      const notes = [
+        listing.overflowed && "There are more matches; narrow the search with path or glob.",
+        unread > 0 && `${unread} of the files could not be searched: unreadable, or over 32 MiB.`,
+        ...walk.notes,
+      ];
+      const hint = /[|*\\^$]/.test(args.pattern) ? " The pattern is literal text, not a regular expression." : "";
+      return { kind: "finished", text: listing.text({ ifEmpty: `No matches.${hint}`, notes }) };
+    },
+    recover: runAgain,
+  };
+}
+
+function filterOf(glob: string | null | undefined): (path: string) => boolean {
+  if (!glob) return () => true;
+  const matches = matcherOf(glob.replace(/^\/+(?=.)/, ""));
+  return glob.includes("/") ? matches : (path) => matches(basename(path));
+}
+
+function resultsOf({ shown }: FoundFile, text: string, { pattern, output_mode }: Args): string[] {
+  if (!text.includes(pattern)) return [];
+  const path = oneLine(shown);
+  if (output_mode === "files_with_matches") return [path];
+  const matches = linesOf(text).flatMap((line, index) => (line.includes(pattern) ? { line, number: index + 1 } : []));
+  if (output_mode === "count") return [`${path}:${matches.length}`];
+  return matches.map(({ line, number }) => `${path}:${number}:${excerptOf(line, line.indexOf(pattern))}`);
+}
+
+function excerptOf(line: string, matchAt: number): string {
+  if (line.length <= MAX_EXCERPT_CHARS) return line;
+  const start = headOf(line, Math.max(0, matchAt - MAX_EXCERPT_CHARS / 4)).length;
+  const excerpt = headOf(line.slice(start), MAX_EXCERPT_CHARS);
+  return `${start > 0 ? "…" : ""}${excerpt}${start + excerpt.length < line.length ? "…" : ""}`;
+}

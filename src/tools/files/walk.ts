@@ -1,0 +1,103 @@
+import { lstat, readdir } from "node:fs/promises";
+import { join, relative } from "node:path";
+import ignore, { type Ignore } from "ignore";
+import picomatch from "picomatch";
+import { STAGING_PREFIX } from "../../workspace/disk.js";
+import { parentsOf } from "../../workspace/raw-path.js";
+import { readWhole } from "./content.js";
+import { explainFor, fault } from "./faults.js";
+import { type FileScope, type Place, shownIn } from "./locate.js";
+
+const DEADLINE_MS = 60_000;
+/** Matching backtracks, and its cost grows by a power with each wildcard in a name. */
+const MAX_STARS_PER_NAME = 4;
+
+export interface FoundFile {
+  hostPath: string;
+  shown: string;
+  isSymlink: boolean;
+}
+
+/** The rules of one `.gitignore`, and the directory that holds it. */
+type Rules = { dir: string; patterns: Ignore };
+
+export function matcherOf(pattern: string): (path: string) => boolean {
+  const names = pattern.split(/[/,]/);
+  const stars = (name: string) => name.match(/\*+/g)?.length ?? 0;
+  if (names.some((name) => stars(name) > MAX_STARS_PER_NAME) || pattern.split("**").length > MAX_STARS_PER_NAME + 1) {
+    throw fault(`The pattern ${pattern} has too many wildcards; use a simpler one.`);
+  }
+  // Route directories such as `(shop)` are common, and picomatch would read them as groups.
+  return picomatch(pattern.replace(/(?<!\\)[()|]/g, "\\$&"), { dot: true, noextglob: true });
+}
+
+/** One pass, in order of path, over the files below a place that git would not ignore and that policy lets be read. */
+export class Walk {
+  private readonly deadline = Date.now() + DEADLINE_MS;
+  private withheld = 0;
+  private timedOut = false;
+
+  constructor(
+    private readonly scope: FileScope,
+    private readonly place: Place,
+    private readonly options: { wants: (pathBelow: string) => boolean; signal: AbortSignal },
+  ) {}
+
+  /** What the model must know to read the result rightly. */
+  get notes(): (string | false)[] {
+    return [
+      this.withheld > 0 && `Policy keeps ${this.withheld} of the files out of this search.`,
+      this.timedOut && "The search stopped after 60 seconds; give a narrower path.",
+    ];
+  }
+
+  async *files(): AsyncGenerator<FoundFile> {
+    const { hostPath, path } = this.place;
+    const shown = shownIn(this.place, path);
+    // Policy has judged this very path, as the call's effect.
+    if (!(await lstat(hostPath).catch(explainFor(shown))).isDirectory()) {
+      yield { hostPath, shown, isSymlink: false };
+      return;
+    }
+    const above =
+      path === "" ? [] : (await Promise.all(["", ...parentsOf(path)].map((dir) => this.rulesIn(dir)))).flat();
+    // Whoever names an ignored directory means to search it.
+    yield* this.below(path, isIgnored(above, `${path}/`) ? [] : above);
+  }
+
+  private async *below(dir: string, inherited: readonly Rules[]): AsyncGenerator<FoundFile> {
+    const { root, offLimits, area } = this.place;
+    const entries = await readdir(join(root, dir), { withFileTypes: true }).catch(() => []);
+    const hasRules = entries.some(({ name }) => name === ".gitignore");
+    const rules = hasRules ? [...inherited, ...(await this.rulesIn(dir))] : inherited;
+    for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      this.options.signal.throwIfAborted();
+      this.timedOut ||= Date.now() > this.deadline;
+      if (this.timedOut) return;
+      const path = join(dir, entry.name);
+      const hostPath = join(root, path);
+      if (entry.name === ".git" || entry.name.startsWith(STAGING_PREFIX) || hostPath === offLimits) continue;
+      if (entry.isDirectory()) {
+        if (!isIgnored(rules, `${path}/`)) yield* this.below(path, rules);
+      } else if (this.options.wants(relative(this.place.hostPath, hostPath)) && !isIgnored(rules, path)) {
+        if (area === "workspace" && !this.scope.mayRead(path)) this.withheld++;
+        else yield { hostPath, shown: shownIn(this.place, path), isSymlink: entry.isSymbolicLink() };
+      }
+    }
+  }
+
+  private async rulesIn(dir: string): Promise<Rules[]> {
+    const bytes = await readWhole(join(this.place.root, dir, ".gitignore"), ".gitignore").catch(() => undefined);
+    if (!bytes) return [];
+    return [{ dir, patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(bytes.toString()) }];
+  }
+}
+
+/** The deepest `.gitignore` with an opinion decides. */
+function isIgnored(rules: readonly Rules[], path: string): boolean {
+  for (const { dir, patterns } of rules.toReversed()) {
+    const { ignored, unignored } = patterns.test(dir === "" ? path : path.slice(dir.length + 1));
+    if (ignored || unignored) return ignored;
+  }
+  return false;
+}
