@@ -36,8 +36,8 @@ function externalsOf(root) {
 export const program = {
   name: "program",
   inputs: ["src"],
-  run: (root) =>
-    bundle(root, {
+  async run(root) {
+    const product = await bundle(root, {
       ...FOR_NODE,
       entryPoints: present(root, {
         cli: "src/cli/main.ts",
@@ -50,7 +50,10 @@ export const program = {
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
       external: externalsOf(root),
-    }),
+    });
+    product.files["cli.js"] = `#!/usr/bin/env node\n${product.files["cli.js"].replace(/^#!.*\n/, "")}`;
+    return product;
+  },
 };
 
 /** One file that needs nothing else, because it outlives the install that started it. */

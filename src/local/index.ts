@@ -1,0 +1,92 @@
+import { homeOf, ownerTokenOf, urlOf } from "../config/addresses.js";
+import type { Environment } from "../domain/environment.js";
+import { HoldfastError } from "../domain/errors.js";
+import { callableUrlOf, isListening, isThisMachine, portOf } from "./ports.js";
+import { isPieceUp, readRecord, runningServersOf, runningStackOf } from "./records.js";
+import { ensureStack, type StartOptions } from "./start.js";
+import { endStack } from "./stop.js";
+
+export type { StartOptions };
+
+export interface Connection {
+  url: string;
+  token: string;
+  /** `managed`: the background stack. `local`: a server that the user started on this machine. */
+  kind: "managed" | "local" | "remote";
+  /** Sends nothing while the home's server does not hold its port, which another program could have taken. */
+  fetch: typeof fetch;
+}
+
+/** The addresses that a control plane of this home holds at this moment. */
+function heldUrlsOf(home: string): string[] {
+  const stack = runningStackOf(home);
+  const managed = stack?.url && isPieceUp(stack.pieces.server) ? [stack.url] : [];
+  return [...managed, ...runningServersOf(home).map((server) => server.url)];
+}
+
+function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
+  const guarded: typeof fetch = async (input, init) => {
+    if (!heldUrlsOf(homeOf(environment)).includes(url)) throw new Error("its control plane has stopped");
+    return fetch(input, init);
+  };
+  return { url, token: ownerTokenOf(environment), kind, fetch: guarded };
+}
+
+/** Whether `wanted`, which the user wrote, means the server that holds `held`. */
+function means(wanted: URL, held: string): boolean {
+  const url = new URL(held);
+  if (portOf(url) !== portOf(wanted)) return false;
+  if (url.hostname === wanted.hostname) return true;
+  return isThisMachine(url) && ["localhost", "0.0.0.0", "[::]"].includes(wanted.hostname);
+}
+
+/** Starts the home's background stack unless it is up, and resolves once it can take work. */
+export async function startStack(environment: Environment, options: StartOptions = {}): Promise<Connection> {
+  const { url = "" } = await ensureStack(homeOf(environment), environment, options);
+  if (environment.HOLDFAST_URL && !means(urlOf(environment), url)) {
+    throw new HoldfastError(
+      "invalid_config",
+      `The stack of this home is running at ${url}, not at HOLDFAST_URL; unset that, or run \`holdfast down\` to move it.`,
+    );
+  }
+  return connectionTo(url, "managed", environment);
+}
+
+/** Stops the background stack, and resolves to whether it was running. Commands that are running carry on. */
+export function stopStack(environment: Environment): Promise<boolean> {
+  return endStack(readRecord(homeOf(environment), "stack"));
+}
+
+/** The control plane that the environment means, unless that is the background stack. Starts nothing. */
+export async function findOtherServer(environment: Environment): Promise<Connection | undefined> {
+  const home = homeOf(environment);
+  const stack = runningStackOf(home);
+  const byHand = runningServersOf(home).map((server) => server.url);
+  if (!environment.HOLDFAST_URL) return !stack && byHand[0] ? connectionTo(byHand[0], "local", environment) : undefined;
+
+  const wanted = urlOf(environment);
+  const held = byHand.find((url) => means(wanted, url));
+  if (held) return connectionTo(held, "local", environment);
+
+  // The home's token goes only to the home's own servers. Any other takes the token that the user gave for it.
+  const token = environment.HOLDFAST_TOKEN;
+  const url = (callableUrlOf(wanted.href) + wanted.pathname).replace(/\/+$/, "");
+  if (!isThisMachine(wanted)) {
+    if (token) return { url, token, kind: "remote", fetch };
+    throw new HoldfastError("unauthorized", `HOLDFAST_URL is ${url}; set HOLDFAST_TOKEN to a token of that server.`);
+  }
+  if (!(await isListening(new URL(url).hostname, portOf(wanted)))) return undefined;
+  // Read again after the probe: what answered may be a stack that another command has only just started.
+  const latest = runningStackOf(home);
+  if (latest && (!latest.started || means(wanted, latest.url ?? ""))) return undefined;
+  if (token) return { url, token, kind: "local", fetch };
+  throw new HoldfastError(
+    "port_in_use",
+    `Port ${portOf(wanted)} is in use, and not by this home's Holdfast; choose another HOLDFAST_URL, or set HOLDFAST_TOKEN if that server is the one you mean.`,
+  );
+}
+
+/** The control plane that the environment means. If that is the background stack, it is started when needed. */
+export async function connect(environment: Environment, options: StartOptions = {}): Promise<Connection> {
+  return (await findOtherServer(environment)) ?? startStack(environment, options);
+}

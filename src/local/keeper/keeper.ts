@@ -1,0 +1,139 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Environment } from "../../domain/environment.js";
+import { type Failure, failureOf } from "../../domain/errors.js";
+import { thisInstall } from "../install.js";
+import { callableUrlOf, DEFAULT_PORTS, freePort, LOOPBACK } from "../ports.js";
+import { ownIdentity } from "../process-identity.js";
+import { logFileOf, type PieceName, type PieceRecord, type StackRecord, writeRecord } from "../records.js";
+import { aimedAtDevServer, namesTemporal, privateTaskQueue, settingsOf, taskQueueOf } from "../settings.js";
+import { commandLaunch, devServerLaunch } from "./launches.js";
+import { createLog } from "./log-file.js";
+import { type Launch, launchPiece, type Piece } from "./piece.js";
+
+const FIRST_START_ATTEMPTS = 3;
+/** A piece that lived this long is started again at once; each shorter life doubles the pause. */
+const SETTLED_MS = 10_000;
+const pauseAfter = (shortLives: number): number => Math.min(10_000, 50 * 2 ** shortLives);
+
+interface Recipe {
+  /** `failed` says that the attempt before this one did not get as far as being ready. */
+  launch(failed: boolean): Promise<Launch>;
+  /** Whether a failed first start may be no more than a port lost to another process. */
+  mayRetry(failure: Failure): boolean;
+}
+
+export interface Keeper {
+  /** Resolves once every piece has been ready, and rejects with the reason if one cannot be. */
+  start(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** Starts the pieces of a home's stack side by side, and starts each again whenever it ends. */
+export function createKeeper(home: string, environment: Environment): Keeper {
+  const record: StackRecord = {
+    keeper: ownIdentity(),
+    install: thisInstall(),
+    settings: settingsOf(environment),
+    started: false,
+    pieces: {},
+  };
+  const living = new Map<PieceName, Piece>();
+  const write = createLog(logFileOf(home, "keeper"));
+  const log = (msg: string, fields: object): void => write(`${JSON.stringify({ time: Date.now(), ...fields, msg })}\n`);
+  let stopping = false;
+
+  function note(name: PieceName, piece: PieceRecord): void {
+    record.pieces[name] = piece;
+    try {
+      if (!stopping) writeRecord(home, "stack", record);
+    } catch (error) {
+      log("stack.unrecorded", { failure: failureOf(error) });
+    }
+  }
+
+  async function keep(name: PieceName, recipe: Recipe, onReady: () => void): Promise<void> {
+    let failure: Failure | undefined;
+    for (let shortLives = 0; ; shortLives++) {
+      const launch = await recipe.launch(failure !== undefined);
+      if (stopping) return;
+      const bornAt = performance.now();
+      const piece = launchPiece(home, name, launch);
+      living.set(name, piece);
+      note(name, { process: piece.process, ready: false, failure });
+      try {
+        const url = await piece.ready;
+        if (url) record.url = callableUrlOf(url);
+        failure = undefined;
+        note(name, { process: piece.process, ready: true });
+        onReady();
+      } catch (error) {
+        failure = failureOf(error);
+        await piece.stop();
+        if (!record.started && (shortLives + 1 >= FIRST_START_ATTEMPTS || !recipe.mayRetry(failure))) throw error;
+      }
+      const how = await piece.ended;
+      if (stopping) return;
+      log("piece.ended", { piece: name, how, failure });
+      note(name, { ready: false, failure });
+      if (performance.now() - bornAt >= SETTLED_MS) shortLives = 0;
+      await sleep(pauseAfter(shortLives));
+    }
+  }
+
+  const bringUp = (name: PieceName, recipe: Recipe): Promise<void> =>
+    new Promise((resolve, reject) => keep(name, recipe, resolve).catch(reject));
+
+  /** Resolves to the environment in which the control plane and the worker reach Temporal. */
+  async function bringUpTemporal(): Promise<Environment> {
+    if (namesTemporal(environment)) return { ...environment, ...taskQueueOf(home, environment, privateTaskQueue()) };
+    let port = await freePort(DEFAULT_PORTS.temporal);
+    let announced = false;
+    await bringUp("temporal", {
+      async launch(failed) {
+        if (failed && !announced) port = await freePort();
+        return devServerLaunch(home, environment.HOLDFAST_TEMPORAL_CLI ?? "temporal", port, environment);
+      },
+      mayRetry: () => true,
+    });
+    announced = true;
+    record.temporalAddress = `${LOOPBACK}:${port}`;
+    return aimedAtDevServer(environment, record.temporalAddress);
+  }
+
+  async function start(): Promise<void> {
+    writeRecord(home, "stack", record);
+    const temporal = bringUpTemporal();
+    // If Temporal fails, the others are never told to go ahead; they are stopped with the rest.
+    const reachingTemporal = (): Promise<Environment> => temporal.catch(() => new Promise(() => {}));
+    const serverEnvironment = async (failed: boolean): Promise<Environment> => {
+      const base = await reachingTemporal();
+      if (base.HOLDFAST_URL) return base;
+      const preferred = failed ? [] : [record.url ? Number(new URL(record.url).port) : DEFAULT_PORTS.server];
+      return { ...base, HOLDFAST_URL: `http://${LOOPBACK}:${await freePort(...preferred)}` };
+    };
+    await Promise.all([
+      temporal,
+      bringUp("server", {
+        launch: async (failed) => commandLaunch("server", environment, () => serverEnvironment(failed)),
+        mayRetry: ({ code }) => code === "port_in_use" && !environment.HOLDFAST_URL,
+      }),
+      bringUp("worker", {
+        launch: async () => commandLaunch("worker", environment, reachingTemporal),
+        mayRetry: () => false,
+      }),
+    ]);
+    record.started = true;
+    writeRecord(home, "stack", record);
+    log("stack.started", { url: record.url, temporal: record.temporalAddress });
+  }
+
+  async function stop(): Promise<void> {
+    stopping = true;
+    // Temporal goes last, so that the worker can hand back what it holds.
+    await Promise.all([living.get("server")?.stop(), living.get("worker")?.stop()]);
+    await living.get("temporal")?.stop();
+    log("stack.stopped", {});
+  }
+
+  return { start, stop };
+}

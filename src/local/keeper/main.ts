@@ -1,0 +1,38 @@
+// The detached process that owns a home's background stack.
+import { failureOf } from "../../domain/errors.js";
+import { report } from "../messages.js";
+import { readRecord, removeRecord } from "../records.js";
+import { endPieces } from "../stop.js";
+import { createKeeper } from "./keeper.js";
+import { lockHome } from "./lock.js";
+
+const HOME_CHECK_MS = 2_000;
+
+async function run(home: string): Promise<void> {
+  const lock = lockHome(home);
+  // Another command was quicker; the one that started this process will find that keeper's record.
+  if (!lock) return;
+
+  const keeper = createKeeper(home, process.env);
+  let homeCheck: NodeJS.Timeout | undefined;
+  const told = new Promise<void>((resolve) => {
+    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => resolve());
+    homeCheck = setInterval(() => lock.isInPlace() || resolve(), HOME_CHECK_MS);
+  });
+  await endPieces(readRecord(home, "stack"));
+  try {
+    await Promise.race([told, keeper.start().then(() => told)]);
+  } finally {
+    clearInterval(homeCheck);
+    await keeper.stop();
+    if (lock.isInPlace()) removeRecord(home, "stack");
+  }
+}
+
+try {
+  await run(process.argv[2] ?? "");
+  process.exit(0);
+} catch (error) {
+  await report({ kind: "failed", failure: failureOf(error) });
+  process.exit(1);
+}

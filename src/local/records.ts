@@ -1,0 +1,92 @@
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import type { Failure } from "../domain/errors.js";
+import { isRunning, type ProcessIdentity } from "./process-identity.js";
+
+export const PIECE_NAMES = ["temporal", "server", "worker"] as const;
+export type PieceName = (typeof PIECE_NAMES)[number];
+
+export interface PieceRecord {
+  process?: ProcessIdentity;
+  ready: boolean;
+  /** Why its latest start failed. */
+  failure?: Failure;
+}
+
+/** The background stack of a home. Only its keeper writes this. */
+export interface StackRecord {
+  keeper: ProcessIdentity;
+  install: { version: string; build: string; path: string };
+  /** Digests of the variables that decide which data the stack works on. */
+  settings: Record<string, string>;
+  /** Whether every piece has been ready once. */
+  started: boolean;
+  /** Set while the stack runs a Temporal server of its own. */
+  temporalAddress?: string;
+  /** Where its control plane listens while that piece is ready. */
+  url?: string;
+  pieces: Partial<Record<PieceName, PieceRecord>>;
+}
+
+/** A control plane that was started by hand. Written only once the port is bound. */
+export interface ServerRecord {
+  url: string;
+  process: ProcessIdentity;
+}
+
+interface Records {
+  stack: StackRecord;
+  [name: `server-${string}`]: ServerRecord;
+}
+
+export const localDirOf = (home: string): string => join(home, "local");
+export const logFileOf = (home: string, name: PieceName | "keeper"): string => join(home, "logs", `${name}.log`);
+
+const pathOf = (home: string, name: keyof Records): string => join(localDirOf(home), `${name}.json`);
+
+/** A record that is missing, cut short, or came along in a copy of another home names no process of ours. */
+export function readRecord<Name extends keyof Records>(home: string, name: Name): Records[Name] | undefined {
+  try {
+    const record = JSON.parse(readFileSync(pathOf(home, name), "utf8"));
+    return record.home === realpathSync(home) ? record : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function writeRecord<Name extends keyof Records>(home: string, name: Name, record: Records[Name]): void {
+  const path = pathOf(home, name);
+  const draft = `${path}.${process.pid}.tmp`;
+  mkdirSync(localDirOf(home), { recursive: true, mode: 0o700 });
+  writeFileSync(draft, `${JSON.stringify({ ...record, home: realpathSync(home) }, null, 2)}\n`, { mode: 0o600 });
+  renameSync(draft, path);
+}
+
+export function removeRecord(home: string, name: keyof Records): void {
+  rmSync(pathOf(home, name), { force: true });
+}
+
+export function runningStackOf(home: string): StackRecord | undefined {
+  const stack = readRecord(home, "stack");
+  return isRunning(stack?.keeper) ? stack : undefined;
+}
+
+export const isPieceUp = (piece: PieceRecord | undefined): boolean => piece?.ready === true && isRunning(piece.process);
+
+export function runningServersOf(home: string): ServerRecord[] {
+  const files = existsSync(localDirOf(home)) ? readdirSync(localDirOf(home)).sort() : [];
+  return files.flatMap((file) => {
+    const port = /^server-(\d+)\.json$/.exec(file)?.[1];
+    const server = port ? readRecord(home, `server-${port}`) : undefined;
+    return server && isRunning(server.process) ? [server] : [];
+  });
+}
