@@ -1,0 +1,110 @@
+import { ChatOpenAICompletions, type OpenAIClient } from "@langchain/openai";
+import type { Media } from "../../domain/call.js";
+import { dataUrlOf, isImage, type Prompt, type PromptMessage, type Said } from "../prompt.js";
+import { CLIENT_SETTINGS, type Exchange, type Protocol, type RawCall, type RawReply } from "./protocol.js";
+
+type Message = OpenAIClient.Chat.ChatCompletionMessageParam;
+type Chunk = OpenAIClient.Chat.ChatCompletionChunk;
+
+const STOPS: Record<string, RawReply["stop"]> = { length: "cut_off", content_filter: "refused" };
+
+const partOf = (media: Media): OpenAIClient.Chat.ChatCompletionContentPart =>
+  isImage(media)
+    ? { type: "image_url", image_url: { url: dataUrlOf(media) } }
+    : { type: "file", file: { filename: "document.pdf", file_data: dataUrlOf(media) } };
+
+const userMessageOf = ({ text, media }: Said): Message => ({
+  role: "user",
+  content: media.length === 0 ? text : [...(text ? [{ type: "text", text } as const] : []), ...media.map(partOf)],
+});
+
+function messageOf(message: PromptMessage): Message {
+  if (message.role === "user") return userMessageOf(message);
+  if (message.role === "tool") return { role: "tool", tool_call_id: message.callId, content: message.text };
+  const calls = message.calls.map(({ id, name, args }) => ({
+    id,
+    type: "function" as const,
+    function: { name, arguments: JSON.stringify(args) },
+  }));
+  return {
+    role: "assistant",
+    content: message.text || null,
+    ...(calls.length > 0 && { tool_calls: calls }),
+    ...(message.native && { reasoning_content: message.native[0]?.text }),
+  };
+}
+
+function messagesOf(prompt: Prompt): Message[] {
+  const messages: Message[] = prompt.system ? [{ role: "system", content: prompt.system }] : [];
+  // A result can hold only text here, so its images follow the last result of the step.
+  const media: Media[] = [];
+  for (const [index, message] of prompt.messages.entries()) {
+    messages.push(messageOf(message));
+    if (message.role === "tool") media.push(...message.media);
+    if (media.length > 0 && prompt.messages[index + 1]?.role !== "tool") {
+      messages.push(userMessageOf({ text: "The files from the tool results above:", media: media.splice(0) }));
+    }
+  }
+  return messages;
+}
+
+async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Exchange): Promise<void> {
+  const latestCalls = new Map<number, RawCall>();
+  let reasoning = "";
+  let refused = false;
+  for await (const { usage, choices } of chunks) {
+    if (usage) {
+      reply.tokens = {
+        inputTokens: usage.prompt_tokens ?? 0,
+        outputTokens: usage.completion_tokens ?? 0,
+        cacheReadTokens: usage.prompt_tokens_details?.cached_tokens ?? 0,
+        cacheWriteTokens: usage.prompt_tokens_details?.cache_write_tokens ?? 0,
+      };
+    }
+    const { delta, finish_reason: finish } = choices?.[0] ?? {};
+    say(delta?.content || delta?.refusal || "");
+    refused ||= Boolean(delta?.refusal);
+    if (delta && "reasoning_content" in delta) reasoning += delta.reasoning_content ?? "";
+    for (const { index, id, function: part } of delta?.tool_calls ?? []) {
+      let call = latestCalls.get(index);
+      // Some servers give every call the same index, or none.
+      if (!call || (id && call.id && id !== call.id && part?.name)) {
+        call = { id: "", name: "", rawArgs: "" };
+        latestCalls.set(index, call);
+        reply.calls.push(call);
+      }
+      call.id ||= id ?? "";
+      call.name ||= part?.name ?? "";
+      call.rawArgs += part?.arguments ?? "";
+    }
+    if (finish) reply.stop = refused ? "refused" : (STOPS[finish] ?? "end");
+  }
+  // Servers that show their reasoning want it back with the calls that it led to.
+  if (reasoning && reply.calls.length > 0) reply.native = [{ type: "reasoning_content", text: reasoning }];
+}
+
+export const protocol: Protocol = {
+  profileOf: (model) => new ChatOpenAICompletions({ ...CLIENT_SETTINGS, model }).profile,
+
+  async exchange(exchange) {
+    const { model, baseUrl, fetch, prompt, signal } = exchange;
+    const client = new ChatOpenAICompletions({
+      ...CLIENT_SETTINGS,
+      model,
+      configuration: { baseURL: baseUrl, fetch, logLevel: "off" },
+    });
+    const tools = prompt.tools.map((tool) => ({ type: "function" as const, function: tool }));
+    // No output limit is named: the default is the model's own, and local servers refuse one that does not fit.
+    const chunks = await client.completionWithRetry(
+      {
+        model,
+        stream: true,
+        stream_options: { include_usage: true },
+        ...(tools.length > 0 && { tools }),
+        messages: messagesOf(prompt),
+      },
+      { signal },
+    );
+    await read(chunks, exchange);
+  },
+};

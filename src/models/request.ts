@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AIMessage, BaseMessage } from "@langchain/core/messages";
+import { HoldfastError } from "../domain/errors.js";
+import type { ModelUsage } from "../domain/usage.js";
+import type { Endpoint } from "./endpoint.js";
+import { judgeFault, type Setback } from "./fault.js";
+import { guardedFetch } from "./guarded-fetch.js";
+import { type Patience, waitAfter } from "./patience.js";
+import { costOf, type Prices } from "./prices.js";
+import { type Prompt, type PromptTool, promptOf } from "./prompt.js";
+import type { Protocol, RawReply } from "./protocols/protocol.js";
+import { messageOfReply, tokensOf } from "./reply.js";
+import { modelIdOf } from "./spec.js";
+
+export interface RequestContext {
+  /** The id of the message that will come back. Each retry has a new one, because its text starts again. */
+  messageId: string;
+  /** LangChain's metadata for the run. */
+  metadata: Record<string, unknown>;
+}
+
+export interface ModelHooks {
+  /** Once for each request, not for each retry. Throw to stop it. */
+  beforeRequest?(request: RequestContext): void | Promise<void>;
+  onText?(text: string, request: RequestContext): void;
+  onRetry?(retry: { reason: string; waitMs: number }, request: RequestContext): void;
+  /** For each reply, and for each broken attempt that the provider has counted. */
+  onUsage(usage: ModelUsage, request: RequestContext): void | Promise<void>;
+}
+
+export interface ModelLink {
+  endpoint: Endpoint;
+  protocol: Protocol;
+  prices: Prices;
+  hooks: ModelHooks;
+  patience: Patience;
+  newMessageId(): string;
+}
+
+export interface ModelRequest {
+  messages: readonly BaseMessage[];
+  tools: readonly PromptTool[];
+  metadata: Record<string, unknown>;
+  signals: readonly AbortSignal[];
+}
+
+/** Asks until a whole reply has come, the failure is one that will not pass, or patience runs out. */
+export async function requestReply(
+  link: ModelLink,
+  { messages, tools, metadata, signals }: ModelRequest,
+): Promise<AIMessage> {
+  const { endpoint, hooks, patience } = link;
+  const model = `${endpoint.protocol}:${endpoint.spec.name}`;
+  const prompt = promptOf(messages, tools, model);
+  const signal = AbortSignal.any([...signals]);
+
+  for (let attempts = 1, waitedMs = 0; ; attempts++) {
+    signal.throwIfAborted();
+    const context = { messageId: link.newMessageId(), metadata };
+    if (attempts === 1) await hooks.beforeRequest?.(context);
+    const { reply, fault } = await attempt(link, prompt, context, signal);
+    const tokens = tokensOf(reply, prompt);
+    if (!fault || reply.tokens)
+      await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) }, context);
+    if (!fault) return messageOfReply(reply, { id: context.messageId, prompt, writer: model, tokens });
+    signal.throwIfAborted();
+    if (fault instanceof HoldfastError) throw fault;
+
+    const waitMs = waitAfter(fault, { attempts, waitedMs }, patience, Math.random());
+    if (waitMs === undefined) throw unavailable(endpoint, fault, attempts);
+    hooks.onRetry?.({ reason: fault.reason, waitMs }, context);
+    await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
+    waitedMs += waitMs;
+  }
+}
+
+async function attempt(
+  { endpoint, protocol, hooks, patience }: ModelLink,
+  prompt: Prompt,
+  context: RequestContext,
+  signal: AbortSignal,
+): Promise<{ reply: RawReply; fault?: Setback | HoldfastError }> {
+  const reply: RawReply = { text: "", calls: [] };
+  const stall = new AbortController();
+  const stallTimer = setTimeout(() => stall.abort(), patience.stallMs);
+  let hookFailure: { error: unknown } | undefined;
+  let fault: Setback | HoldfastError = { reason: "the reply ended before it was complete" };
+  try {
+    await protocol.exchange({
+      model: endpoint.spec.name,
+      baseUrl: endpoint.baseUrl,
+      fetch: guardedFetch(endpoint.headers, () => stallTimer.refresh()),
+      signal: AbortSignal.any([signal, stall.signal]),
+      prompt,
+      reply,
+      say(text) {
+        reply.text += text;
+        try {
+          if (text) hooks.onText?.(text, context);
+        } catch (error) {
+          hookFailure = { error };
+          throw error;
+        }
+      },
+    });
+    if (reply.stop) return { reply };
+  } catch (error) {
+    // The caller's own failure is no reason to ask the provider again.
+    if (hookFailure) throw hookFailure.error;
+    fault = judgeFault(error, endpoint);
+  } finally {
+    clearTimeout(stallTimer);
+  }
+  return { reply, fault: stall.signal.aborted ? { reason: `nothing came for ${patience.stallMs / 1000} s` } : fault };
+}
+
+function unavailable(
+  { spec, urlSetting }: Endpoint,
+  { reason, retryAfterMs, unreachable }: Setback,
+  attempts: number,
+): HoldfastError {
+  const later = retryAfterMs ? `try again in ${Math.ceil(retryAfterMs / 1000)} s` : "try again later";
+  const advice = unreachable
+    ? `check ${urlSetting ? `${urlSetting} and that the server is running` : "the network"}`
+    : later;
+  const tries = attempts === 1 ? "" : ` after ${attempts} attempts`;
+  return new HoldfastError(
+    "model_unavailable",
+    `The model ${modelIdOf(spec)} gave no reply${tries}: ${reason}; ${advice}.`,
+  );
+}
