@@ -18,5 +18,3 @@ export const FILES_MOUNT = "/.holdfast";
 
 export const managedWorkspaceOf = (workspaceRootDir: string, sessionId: string): string =>
   join(workspaceRootDir, "sessions", sessionId);
-
-export const operatorPolicyFileOf = (home: string): string => join(home, "policy.yaml");

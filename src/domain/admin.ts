@@ -1,7 +1,7 @@
 // Wire shapes for tokens, stored agents, instances, rules and the audit trail.
 import { z } from "zod";
 import { agentDefinitionSchema, variableNameSchema } from "./agent-definition.js";
-import { approvalSchema, executionSummarySchema, errorCodeSchema, jsonObjectSchema } from "./wire.js";
+import { approvalSchema, errorCodeSchema, executionSummarySchema, jsonObjectSchema } from "./wire.js";
 
 /** Each role can do all that the ones before it can. */
 export const ROLES = ["viewer", "submitter", "approver", "admin"] as const;

@@ -7,9 +7,9 @@ export interface SignalPayload {
   execution_id: string;
 }
 
-export interface SessionWorkflowInput {
-  session_id: string;
-}
+const WORKFLOW_ID_PREFIX = "session-";
 
-export const workflowIdOf = (sessionId: string): string => `session-${sessionId}`;
+/** The workflow takes no arguments: its id names the session. */
+export const workflowIdOf = (sessionId: string): string => `${WORKFLOW_ID_PREFIX}${sessionId}`;
+export const sessionIdOf = (workflowId: string): string => workflowId.slice(WORKFLOW_ID_PREFIX.length);
 export const threadIdOf = (sessionId: string): string => `thread-${sessionId}`;

@@ -54,7 +54,7 @@ export interface NotifyMessage {
   offerIds: string[];
 }
 
-export type OutboxMessage = SignalMessage | NotifyMessage | ({ kind: "webhook" } & JsonObject);
+export type OutboxMessage = SignalMessage | NotifyMessage | { kind: `webhook:${string}`; body: string };
 
 export interface OutboxRecord {
   id: string;
@@ -104,6 +104,17 @@ export interface ChangeDecisionRecord {
   action: "keep" | "discard";
   detail: JsonObject;
   actorName: string;
+  createdAt: string;
+}
+
+/** A change to who or what may act, or an approval that ran despite drift. */
+export interface AuditRecord {
+  id: string;
+  orgId: string;
+  executionId: string | null;
+  actorName: string;
+  action: string;
+  detail: JsonObject;
   createdAt: string;
 }
 
@@ -175,6 +186,7 @@ export interface Tables {
   spans: Table<SpanRecord>;
   changeDecisions: Table<ChangeDecisionRecord>;
   workspaceLocks: Table<{ executionId: string; hostId: string; path: string }>;
+  audit: Table<AuditRecord>;
   rules: Table<RuleRecord>;
   outbox: Table<OutboxRecord>;
 }

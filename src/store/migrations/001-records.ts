@@ -102,6 +102,12 @@ create table change_decisions (
 );
 create index change_decisions_by_execution on change_decisions (execution_id);
 
+create table audit (
+  id text primary key, org_id text not null, execution_id text, actor_name text not null, action text not null,
+  created_at text not null, detail text not null
+);
+create index audit_by_age on audit (org_id, created_at, id);
+
 create table workspace_locks (
   execution_id text primary key references executions on delete cascade, host_id text not null, path text not null,
   unique (host_id, path)

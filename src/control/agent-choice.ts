@@ -1,0 +1,63 @@
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import { HoldfastError } from "../domain/errors.js";
+import type { ExecutionRequest } from "../domain/wire.js";
+import type { Queries } from "../store/database.js";
+import { resolveId } from "../store/lookup.js";
+import { toRow } from "../store/rows.js";
+import type { Transaction } from "../store/store.js";
+import type { InstanceRecord } from "../store/tables.js";
+
+/** The agent that an execution will run. What has no record yet gets one when the execution is stored. */
+export interface AgentChoice {
+  definition: AgentDefinition;
+  agentId?: string;
+  instance?: InstanceRecord;
+}
+
+async function chooseAgentById(db: Queries, agentId: string, instance?: InstanceRecord): Promise<AgentChoice> {
+  const agent = await db.selectFrom("agents").selectAll().where("id", "=", agentId).executeTakeFirstOrThrow();
+  if (agent.deletedAt || instance?.deletedAt) {
+    const deleted = agent.deletedAt ? `Agent ${agent.id}` : `Agent instance ${instance?.id}`;
+    throw new HoldfastError("not_found", `${deleted} has been deleted; name another agent.`);
+  }
+  const unnamed = db.selectFrom("instances").selectAll().where("agentId", "=", agentId).where("name", "is", null);
+  return {
+    definition: agent.definition,
+    agentId,
+    instance: instance ?? (await unnamed.where("deletedAt", "is", null).executeTakeFirst()),
+  };
+}
+
+export async function chooseInstance(db: Queries, instanceId: string): Promise<AgentChoice> {
+  const instance = await db.selectFrom("instances").selectAll().where("id", "=", instanceId).executeTakeFirstOrThrow();
+  return chooseAgentById(db, instance.agentId, instance);
+}
+
+export async function chooseAgent(db: Queries, orgId: string, agent: ExecutionRequest["agent"]): Promise<AgentChoice> {
+  if (typeof agent !== "string") return { definition: agent ?? {} };
+  if (/^ain_/i.test(agent)) return chooseInstance(db, await resolveId(db, "instances", orgId, agent));
+  const named = db.selectFrom("agents").select("id").where("orgId", "=", orgId).where("name", "=", agent);
+  const byName = await named.where("deletedAt", "is", null).executeTakeFirst();
+  return chooseAgentById(db, byName?.id ?? (await resolveId(db, "agents", orgId, agent)));
+}
+
+export async function recordChoice(
+  tx: Transaction,
+  orgId: string,
+  choice: AgentChoice,
+): Promise<{ agentId: string; instanceId: string }> {
+  const common = { orgId, name: null, createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
+  const agentId = choice.agentId ?? tx.newId("agt");
+  if (!choice.agentId) {
+    await tx.db
+      .insertInto("agents")
+      .values(toRow({ ...common, id: agentId, definition: choice.definition }))
+      .execute();
+  }
+  const instanceId = choice.instance?.id ?? tx.newId("ain");
+  if (!choice.instance) {
+    const instance = { ...common, id: instanceId, agentId, variables: {}, sealedSecrets: null };
+    await tx.db.insertInto("instances").values(toRow(instance)).execute();
+  }
+  return { agentId, instanceId };
+}

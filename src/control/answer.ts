@@ -1,0 +1,90 @@
+// Writes one answer to one offer. Whether the answer is allowed has been settled by the caller.
+import type { CallMove } from "../domain/call.js";
+import { termsAreMet } from "../domain/offer.js";
+import type { DecisionRecord, OfferRecord, Person } from "../domain/records.js";
+import { findCall, recordMove } from "../store/calls.js";
+import type { LockedExecution } from "../store/locked-execution.js";
+import { openOffers } from "../store/offers.js";
+import { enqueueSignal } from "../store/outbox.js";
+import { settlePhase } from "../store/phases.js";
+import { toRow } from "../store/rows.js";
+
+export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
+
+const EFFECTS = {
+  approve: { move: "approve", state: "approved" },
+  approve_all: { move: "approve", state: "approved" },
+  skip: { move: "skip", state: "skipped" },
+  reject: { move: "reject", state: "rejected" },
+  expire: { move: "expire", state: "expired" },
+} as const satisfies Record<Answer["action"], { move: CallMove; state: OfferRecord["state"] }>;
+
+export async function recordAnswer(
+  locked: LockedExecution,
+  offer: OfferRecord,
+  { by, answer, editedMessage }: { by: Person; answer: Answer; editedMessage?: string },
+): Promise<OfferRecord> {
+  const { move, state: closedState } = EFFECTS[answer.action];
+  const { editedArgs, comment } = answer;
+  // Earlier votes were for other arguments, so an edit starts the count again. The next turn offers it anew if need be.
+  const approvers = move !== "approve" ? offer.approvers : [...(editedArgs ? [] : offer.approvers), by];
+  const staysOpen =
+    move === "approve" && !editedArgs && !termsAreMet(offer.terms, approvers, locked.execution.submitter);
+  const changes = {
+    approvers,
+    state: staysOpen ? "open" : closedState,
+    closedAt: staysOpen ? null : locked.now,
+  } as const;
+
+  const decision: DecisionRecord = {
+    ...answer,
+    id: locked.newId("dec"),
+    orgId: offer.orgId,
+    executionId: offer.executionId,
+    offerId: offer.id,
+    actorId: by.id,
+    actorName: by.name,
+    createdAt: locked.now,
+  };
+  await locked.db.insertInto("decisions").values(toRow(decision)).execute();
+  await locked.db.updateTable("offers").set(toRow(changes)).where("id", "=", offer.id).execute();
+  locked.emit({
+    type: "approval.decided",
+    approval_id: offer.id,
+    call_id: offer.callId,
+    action: answer.action,
+    state: changes.state,
+    by: by.name,
+    comment: comment ?? undefined,
+  });
+
+  const call = await findCall(locked.db, offer.callId);
+  if (call && !staysOpen) {
+    const edit = editedArgs ? { editedArgs, message: editedMessage ?? call.message } : {};
+    await recordMove(locked, call, move, {
+      approvers,
+      comment: await commentsOn(locked, offer.id, call.comment),
+      ...edit,
+    });
+  }
+  return { ...offer, ...changes };
+}
+
+/** What every decider of this offer said, or else what was said when the call was offered before. */
+async function commentsOn(locked: LockedExecution, offerId: string, earlier: string | null): Promise<string | null> {
+  const decisions = await locked.db
+    .selectFrom("decisions")
+    .select("comment")
+    .where("offerId", "=", offerId)
+    .orderBy("createdAt")
+    .execute();
+  return decisions.flatMap(({ comment }) => comment ?? []).join("\n") || earlier;
+}
+
+/** Call after answers. The approval cycle ends with its last open offer. */
+export async function continueIfDecided(locked: LockedExecution): Promise<void> {
+  if ((await openOffers(locked.db, locked.execution.id)).length > 0) return;
+  locked.update({ turnSeq: locked.execution.turnSeq + 1 });
+  await settlePhase(locked);
+  await enqueueSignal(locked, "reinvoke");
+}

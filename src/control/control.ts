@@ -1,0 +1,7 @@
+import type { Store } from "../store/store.js";
+
+/** What it takes to submit, decide and steer. The control plane and the library each make one. */
+export interface Control {
+  store: Store;
+  home: string;
+}

@@ -1,0 +1,120 @@
+import { HoldfastError } from "../domain/errors.js";
+import { canonicalJson, type JsonObject } from "../domain/json.js";
+import { eligibleApprovers } from "../domain/offer.js";
+import type { Actor, OfferRecord, Person } from "../domain/records.js";
+import { approvalOf } from "../domain/views.js";
+import type { Approval, Decision } from "../domain/wire.js";
+import { compilePolicy } from "../policy/index.js";
+import { loadInput } from "../store/executions.js";
+import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
+import { openOffers } from "../store/offers.js";
+import { rememberRule } from "../store/rules.js";
+import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
+import type { Control } from "./control.js";
+import { editedCommand } from "./edited-command.js";
+import { findOffer } from "./reads.js";
+
+/** Stores a person's decision with the signal that wakes the execution. The same decision again changes nothing. */
+export async function decide(
+  control: Control,
+  actor: Actor,
+  approvalId: string,
+  decision: Decision,
+): Promise<Approval> {
+  const found = await findOffer(control, actor, approvalId);
+  if (decision.binding !== found.binding) {
+    throw new HoldfastError(
+      "binding_mismatch",
+      `That is not the binding of ${found.id}; read the approval again and quote its binding.`,
+    );
+  }
+  const answer = answerOf(decision, found);
+  const editedMessage =
+    found.state === "open" && answer.editedArgs ? await checkEdit(control, found, answer.editedArgs) : undefined;
+  const by: Person = { id: actor.id, name: actor.name };
+
+  const decided = await writeExecution(control.store, found, async (locked) => {
+    const offer = await locked.db.selectFrom("offers").selectAll().where("id", "=", found.id).executeTakeFirstOrThrow();
+    if (await isRepeat(locked, offer, by, answer)) return offer;
+    checkMayAnswer(locked, offer, by, answer);
+
+    const answered = await recordAnswer(locked, offer, { by, answer, editedMessage });
+    if (answer.acceptDrift && answered.state === "approved") locked.update({ driftAcceptedBy: by.name });
+    if (answer.alwaysAllow && offer.terms.suggestedRule) await rememberRule(locked, offer.terms.suggestedRule, by.name);
+    if (answer.action === "approve_all") await grantTool(locked, offer.shown.tool, by, answer);
+    await continueIfDecided(locked);
+    return answered;
+  });
+  return approvalOf(decided);
+}
+
+function answerOf(
+  { action, args, comment, accept_drift = false, always_allow = false }: Decision,
+  offer: OfferRecord,
+): Answer {
+  const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
+  if (args && action !== "approve") throw invalid(`Edited arguments go with "approve", not with "${action}".`);
+  const editedArgs = args && canonicalJson(args) !== canonicalJson(offer.shown.args) ? args : null;
+  if (always_allow && (action !== "approve" || editedArgs))
+    throw invalid("always_allow goes with approving a call as it is shown.");
+  if (always_allow && !offer.terms.suggestedRule)
+    throw invalid("No narrow rule would allow this call; approve it just this once.");
+  return { action, editedArgs, comment: comment?.trim() || null, acceptDrift: accept_drift, alwaysAllow: always_allow };
+}
+
+/** Tells the editor at once about a bad command, and leaves the offer open. The turn checks every edit again. */
+async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObject): Promise<string | undefined> {
+  const edit = editedCommand(offer.shown.tool, args);
+  if (!edit) return undefined;
+  const { definition, operatorPolicy } = await loadInput(store.db, offer.executionId);
+  const policy = await compilePolicy({
+    operator: operatorPolicy ?? undefined,
+    agent: definition.policy,
+    mode: definition.mode,
+  });
+  const judgement = policy.judge(edit.effect);
+  if (judgement.kind === "deny")
+    throw new HoldfastError("denied_by_policy", `The edited command is denied. ${judgement.explanation}`);
+  return edit.message;
+}
+
+async function isRepeat(locked: LockedExecution, offer: OfferRecord, by: Person, answer: Answer): Promise<boolean> {
+  const earlier = await locked.db
+    .selectFrom("decisions")
+    .select(["action", "editedArgs", "comment", "acceptDrift", "alwaysAllow"])
+    .where("offerId", "=", offer.id)
+    .where("actorId", "=", by.id)
+    .execute();
+  return earlier.some((decision) => canonicalJson(decision) === canonicalJson(answer));
+}
+
+function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person, { action, editedArgs }: Answer): void {
+  const state =
+    offer.state === "open" && offer.expiresAt !== null && offer.expiresAt <= locked.now ? "expired" : offer.state;
+  if (state !== "open") {
+    throw new HoldfastError(
+      "offer_closed",
+      `Approval ${offer.id} is already ${state}; \`holdfast approvals\` shows what is waiting.`,
+    );
+  }
+  if (action === "skip" || action === "reject") return;
+  if (action === "approve_all" && !offer.terms.grantable) {
+    throw new HoldfastError(
+      "approve_all_refused",
+      "This call needs a decision of its own; approve, skip or reject it.",
+    );
+  }
+  if (eligibleApprovers(offer.terms, [by], locked.execution.submitter).length === 0) {
+    throw new HoldfastError("forbidden", "Policy does not let the submitter approve this call; ask another approver.");
+  }
+  if (!editedArgs && offer.approvers.some(({ id }) => id === by.id)) {
+    throw new HoldfastError("conflict", "You have already approved this call; it is waiting for a different approver.");
+  }
+}
+
+async function grantTool(locked: LockedExecution, tool: string, by: Person, answer: Answer): Promise<void> {
+  locked.update({ grantedTools: [...new Set([...locked.execution.grantedTools, tool])] });
+  for (const other of await openOffers(locked.db, locked.execution.id)) {
+    if (other.shown.tool === tool && other.terms.grantable) await recordAnswer(locked, other, { by, answer });
+  }
+}

@@ -1,0 +1,30 @@
+import { HoldfastError } from "../domain/errors.js";
+import type { Page } from "../domain/wire.js";
+
+export const DEFAULT_PAGE_SIZE = 50;
+
+export interface PageRequest {
+  cursor?: string;
+  limit?: number;
+}
+
+/** `rows` holds one more than `limit` when there is a next page. `keyOf` gives a row's place in the order. */
+export function pageOf<Row, Item>(
+  rows: Row[],
+  limit: number,
+  { keyOf, itemOf }: { keyOf(row: Row): (string | number)[]; itemOf(row: Row): Item },
+): Page<Item> {
+  const last = rows.length > limit ? rows[limit - 1] : undefined;
+  return {
+    items: rows.slice(0, limit).map(itemOf),
+    next_cursor: last === undefined ? null : Buffer.from(keyOf(last).join(" ")).toString("base64url"),
+  };
+}
+
+/** The key inside a cursor, which must have the form that `pattern` gives. */
+export function cursorKey(cursor: string, pattern: RegExp): string[] {
+  const key = Buffer.from(cursor, "base64url").toString();
+  if (!pattern.test(key))
+    throw new HoldfastError("invalid_request", "The cursor is not one from this list; start again without it.");
+  return key.split(" ");
+}

@@ -1,0 +1,56 @@
+import { HoldfastError } from "../domain/errors.js";
+import { createMask } from "../domain/mask.js";
+import { hasEnded } from "../domain/phase.js";
+import type { Actor } from "../domain/records.js";
+import { shorten } from "../domain/text.js";
+import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
+import { addNote } from "../store/notes.js";
+import { cancelOffers } from "../store/offers.js";
+import { enqueueSignal } from "../store/outbox.js";
+import { recordEnding, settlePhase } from "../store/phases.js";
+import type { Control } from "./control.js";
+import { findExecution } from "./reads.js";
+import { MAX_ECHOED_CHARS } from "./submit.js";
+
+export type Command = "pause" | "resume" | "cancel";
+
+/** Records the request. A turn that is under way acts on it; an execution at rest changes phase here. */
+export async function command(control: Control, actor: Actor, executionId: string, name: Command): Promise<void> {
+  const execution = await findExecution(control, actor, executionId);
+  await writeExecution(control.store, refOf(execution), async (locked) => {
+    const { phase, requested, startedAt } = locked.execution;
+    if (name === "cancel" && (phase === "CANCELLED" || requested === "cancel")) return;
+    checkOpen(locked);
+    locked.update({ requested: name === "resume" ? null : name, movedAt: locked.now });
+    if (name !== "cancel") await settlePhase(locked);
+    else if (startedAt === null) await recordEnding(locked, { phase: "CANCELLED" });
+    else await cancelOffers(locked);
+    await enqueueSignal(locked, name);
+  });
+}
+
+/** Gives the model a message to read at its next step. It answers no offer: a message is never consent. */
+export async function steer(control: Control, actor: Actor, executionId: string, message: string): Promise<void> {
+  const { store } = control;
+  const execution = await findExecution(control, actor, executionId);
+  const instance = await store.db
+    .selectFrom("instances")
+    .selectAll()
+    .where("id", "=", execution.instanceId)
+    .executeTakeFirstOrThrow();
+  const text = createMask(store.vault.open(instance.sealedSecrets, instance.id)).text(message);
+  await writeExecution(store, refOf(execution), async (locked) => {
+    checkOpen(locked);
+    await addNote(locked, { ...refOf(execution), text });
+    locked.emit({ type: "user.message", text: shorten(text, MAX_ECHOED_CHARS), by: actor.name });
+  });
+}
+
+function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
+  if (!hasEnded(phase) && requested !== "cancel") return;
+  const state = hasEnded(phase) ? `has ended as ${phase}` : "is being cancelled";
+  throw new HoldfastError(
+    "execution_ended",
+    `Execution ${id} ${state}; go on with \`holdfast run --session ${sessionId}\`.`,
+  );
+}

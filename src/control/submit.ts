@@ -1,0 +1,166 @@
+import { HoldfastError } from "../domain/errors.js";
+import { digestOf } from "../domain/ids.js";
+import type { Actor, ExecutionRecord, SessionRecord } from "../domain/records.js";
+import { headOf, shorten } from "../domain/text.js";
+import type { Execution, ExecutionRequest } from "../domain/wire.js";
+import type { Queries } from "../store/database.js";
+import { lockExecution, lockSession, refOf } from "../store/locked-execution.js";
+import { enqueueSignal } from "../store/outbox.js";
+import { toRow } from "../store/rows.js";
+import type { Store, Transaction } from "../store/store.js";
+import { recordChoice } from "./agent-choice.js";
+import type { Control } from "./control.js";
+import { readExecution } from "./reads.js";
+import { checkSubmission, type Submission } from "./submission.js";
+
+const MAX_TITLE_CHARS = 120;
+export const MAX_ECHOED_CHARS = 20_000;
+
+export interface SubmitOptions {
+  idempotencyKey?: string;
+  driver?: SessionRecord["driver"];
+}
+
+/** Stores an execution with all that it needs and the signal that starts it, in one transaction or not at all. */
+export async function submit(
+  control: Control,
+  actor: Actor,
+  request: ExecutionRequest,
+  options: SubmitOptions = {},
+): Promise<Execution> {
+  const { store } = control;
+  const { environment: _callersOwn, ...content } = request;
+  const stamp = { idempotencyKey: options.idempotencyKey ?? null, requestDigest: digestOf(content) };
+  let id = await earlierSubmission(store.db, actor, stamp);
+  if (!id) {
+    const submission = await checkSubmission(control, actor, request);
+    id = await store
+      .write((tx) => record(tx, store, { actor, submission, stamp, driver: options.driver ?? "workflow" }))
+      .catch(async (error: unknown) => {
+        // A twin of this request may have taken the key meanwhile.
+        const twin = await earlierSubmission(store.db, actor, stamp);
+        if (!twin) throw error;
+        return twin;
+      });
+  }
+  return readExecution(control, actor, id);
+}
+
+type Stamp = Pick<ExecutionRecord, "idempotencyKey" | "requestDigest">;
+
+async function earlierSubmission(
+  db: Queries,
+  actor: Actor,
+  { idempotencyKey, requestDigest }: Stamp,
+): Promise<string | undefined> {
+  if (idempotencyKey === null) return undefined;
+  const earlier = await db
+    .selectFrom("executions")
+    .select(["id", "requestDigest"])
+    .where("orgId", "=", actor.orgId)
+    .where("idempotencyKey", "=", idempotencyKey)
+    .executeTakeFirst();
+  if (earlier && earlier.requestDigest !== requestDigest) {
+    throw new HoldfastError(
+      "idempotency_conflict",
+      "That Idempotency-Key was used for a different request; send a new key.",
+    );
+  }
+  return earlier?.id;
+}
+
+interface Entry {
+  actor: Actor;
+  submission: Submission;
+  stamp: Stamp;
+  driver: SessionRecord["driver"];
+}
+
+async function record(tx: Transaction, store: Store, entry: Entry): Promise<string> {
+  const { actor, submission, stamp } = entry;
+  const { input, environment } = submission;
+  const { agentId, instanceId } = await recordChoice(tx, actor.orgId, submission.choice);
+  const sessionId = await openSession(tx, entry, instanceId);
+  const last = await tx.db
+    .selectFrom("executions")
+    .select((row) => row.fn.max("position").as("position"))
+    .where("sessionId", "=", sessionId)
+    .executeTakeFirst();
+
+  const execution: ExecutionRecord = {
+    ...UNSTARTED,
+    ...stamp,
+    id: tx.newId("aex"),
+    orgId: actor.orgId,
+    sessionId,
+    position: (last?.position ?? 0) + 1,
+    agentId,
+    instanceId,
+    title: headOf(input.message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " "),
+    submitter: { id: actor.id, name: actor.name },
+    createdAt: tx.now,
+    movedAt: tx.now,
+  };
+  const sealedEnvironment = Object.keys(environment).length > 0 ? store.vault.seal(environment, execution.id) : null;
+  await tx.db.insertInto("executions").values(toRow(execution)).execute();
+  await tx.db
+    .insertInto("executionInputs")
+    .values(toRow({ ...input, executionId: execution.id, sealedEnvironment }))
+    .execute();
+  await lockExecution(tx, refOf(execution), async (locked) => {
+    locked.updateSession({ instanceId });
+    locked.emit({ type: "user.message", text: shorten(input.message, MAX_ECHOED_CHARS), by: actor.name });
+    await enqueueSignal(locked, "invoke");
+  });
+  return execution.id;
+}
+
+async function openSession(tx: Transaction, { actor, submission, driver }: Entry, instanceId: string): Promise<string> {
+  if ("id" in submission.session) return (await lockSession(tx, submission.session.id)).id;
+  const session: SessionRecord = {
+    ...submission.session,
+    id: tx.newId("ses"),
+    orgId: actor.orgId,
+    instanceId,
+    driver,
+    engineThreadId: "",
+    engineState: null,
+    workspaceDir: null,
+    hostId: null,
+    lease: 0,
+    createdAt: tx.now,
+  };
+  await tx.db.insertInto("sessions").values(toRow(session)).execute();
+  return session.id;
+}
+
+const UNSTARTED = {
+  phase: "PENDING",
+  turnSeq: 0,
+  requested: null,
+  turnOpen: false,
+  stalledTurns: 0,
+  seal: null,
+  sealSpentBy: null,
+  driftAcceptedBy: null,
+  grantedTools: [],
+  usage: {
+    steps: 0,
+    input_tokens: 0,
+    output_tokens: 0,
+    cache_read_tokens: 0,
+    cache_write_tokens: 0,
+    cost_usd: 0,
+    unpriced_steps: 0,
+  },
+  lastEventId: 0,
+  lastCallPosition: 0,
+  result: null,
+  output: null,
+  error: null,
+  engineState: null,
+  startedAt: null,
+  deadlineAt: null,
+  sweptAt: null,
+  endedAt: null,
+} satisfies Partial<ExecutionRecord>;

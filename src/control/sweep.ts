@@ -1,0 +1,73 @@
+import { awaitsPerson, forcedEnding } from "../domain/next-step.js";
+import type { ExecutionRecord } from "../domain/records.js";
+import { addMs, msBetween } from "../domain/time.js";
+import { currentExecution } from "../store/executions.js";
+import { refOf, writeExecution } from "../store/locked-execution.js";
+import { openOffers } from "../store/offers.js";
+import { enqueueSignal } from "../store/outbox.js";
+import type { Store } from "../store/store.js";
+import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
+import type { Control } from "./control.js";
+
+/** A live turn shows a sign of life well within this. */
+const STILL_AFTER_MS = 15_000;
+const EXPIRY: Answer = { action: "expire", editedArgs: null, comment: null, acceptDrift: false, alwaysAllow: false };
+
+/** Expires offers, and wakes whatever should be moving and is not. Any number of control planes may sweep at once. */
+export async function sweep({ store }: Control): Promise<void> {
+  await expireOffers(store);
+  await wakeStillExecutions(store);
+}
+
+async function expireOffers(store: Store): Promise<void> {
+  const overdue = await store.db
+    .selectFrom("offers")
+    .select(["sessionId", "executionId"])
+    .distinct()
+    .where("closedAt", "is", null)
+    .where("expiresAt", "<=", store.now())
+    .execute();
+  for (const ref of overdue) {
+    await writeExecution(store, ref, async (locked) => {
+      const open = await openOffers(locked.db, ref.executionId);
+      const expired = open.filter(({ expiresAt }) => expiresAt !== null && expiresAt <= locked.now);
+      for (const offer of expired)
+        await recordAnswer(locked, offer, { by: { id: "expiry", name: "policy" }, answer: EXPIRY });
+      if (expired.length > 0) await continueIfDecided(locked);
+    });
+  }
+}
+
+async function wakeStillExecutions(store: Store): Promise<void> {
+  const now = store.now();
+  const candidates = await store.db
+    .selectFrom("executions")
+    .selectAll()
+    .where("endedAt", "is", null)
+    .where((row) =>
+      row.or([
+        row("deadlineAt", "<=", now),
+        row("movedAt", "<", addMs(now, -STILL_AFTER_MS)).and(
+          row("phase", "in", ["PENDING", "IN_PROGRESS"]).or("requested", "=", "cancel"),
+        ),
+      ]),
+    )
+    .execute();
+  for (const execution of candidates.filter((candidate) => isDueForWaking(candidate, now))) {
+    if ((await currentExecution(store.db, execution.sessionId))?.id !== execution.id) continue;
+    await writeExecution(store, refOf(execution), async (locked) => {
+      if (!isDueForWaking(locked.execution, now)) return;
+      locked.update({ sweptAt: now });
+      await enqueueSignal(locked, "reinvoke");
+    });
+  }
+}
+
+/** The gaps double, so that a month without a worker adds a handful of signals to the history and not thousands. */
+function isDueForWaking(execution: ExecutionRecord, now: string): boolean {
+  const { movedAt, deadlineAt, sweptAt } = execution;
+  if (awaitsPerson(execution) && !forcedEnding(execution, now)) return false;
+  const stillSince = deadlineAt !== null && deadlineAt <= now ? deadlineAt : movedAt;
+  if (sweptAt === null || sweptAt < stillSince) return true;
+  return msBetween(sweptAt, now) >= Math.max(STILL_AFTER_MS, msBetween(stillSince, sweptAt));
+}

@@ -1,0 +1,34 @@
+import type { Failure } from "./errors.js";
+import type { Ending, ExecutionRecord } from "./records.js";
+
+/** Turns in a row that may die without progress before the execution fails. */
+const MAX_STALLED_TURNS = 8;
+const MAX_BACKOFF_MS = 60_000;
+
+export const TIME_LIMIT: Failure = {
+  code: "time_limit",
+  message: "The execution reached limits.max_wall_seconds; raise that limit and continue the session to go on.",
+};
+
+/** The end that an open execution has to come to without another turn, if any. */
+export function forcedEnding(execution: ExecutionRecord, now: string): Ending | undefined {
+  if (execution.requested === "cancel") return { phase: "CANCELLED" };
+  if (execution.deadlineAt !== null && execution.deadlineAt <= now) return { phase: "TERMINATED", error: TIME_LIMIT };
+  return undefined;
+}
+
+/** Asked only between turns, since a turn that is alive also counts as stalled until it makes progress. */
+export function exhaustedEnding({ stalledTurns, error }: ExecutionRecord): Ending | undefined {
+  if (stalledTurns < MAX_STALLED_TURNS) return undefined;
+  const message = `${stalledTurns} turns in a row were cut off without progress; look at the worker's log, then continue the session.`;
+  return { phase: "FAILED", error: error ?? { code: "recovery_exhausted", message } };
+}
+
+export function awaitsPerson({ phase }: ExecutionRecord): boolean {
+  return phase === "WAITING_FOR_APPROVAL" || phase === "PAUSED";
+}
+
+/** The first recoveries follow at once, and later ones after 1 s, 2 s, 4 s and so on. */
+export function backoffMs(stalledTurns: number): number {
+  return stalledTurns < 3 ? 0 : Math.min(1000 * 2 ** (stalledTurns - 3), MAX_BACKOFF_MS);
+}
