@@ -1,0 +1,110 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { ToolDefinition } from "@langchain/core/language_models/base";
+import { AIMessage, type BaseMessage, HumanMessage } from "@langchain/core/messages";
+import { RunnableLambda } from "@langchain/core/runnables";
+import { convertToOpenAITool } from "@langchain/core/utils/function_calling";
+import { DeltaValue, StateSchema } from "@langchain/langgraph";
+import { type CompiledSubAgent, createDeepAgent } from "deepagents";
+import { type AgentMiddleware, createAgent } from "langchain";
+import { z } from "zod";
+import { SUBMIT_RESULT } from "../../tools/submit-result.js";
+import type { ToolSpec } from "../../tools/tool.js";
+import { answerOf, appendMessages, type Speaker } from "./conversation.js";
+import { findCall, passGate } from "./gate.js";
+import { meteredModel } from "./metered-model.js";
+import { ownToolOf, type SubagentDefinition, subagentsOf, todoMiddleware } from "./own-tools.js";
+import type { Run } from "./run.js";
+import { type Agent, takeStep } from "./step.js";
+
+/** The turn counts steps, so the graph need not. */
+export const GRAPH_OPTIONS = { durability: "sync", recursionLimit: 2 ** 31 } as const;
+
+const messagesSchema = z.custom<BaseMessage[]>().default(() => []);
+
+// Each snapshot stores the whole conversation again, which is quadratic. Replaying the writes is as quick as decoding one.
+const stateSchema = new StateSchema({
+  messages: new DeltaValue(messagesSchema, {
+    inputSchema: z.custom<BaseMessage[]>(),
+    reducer: appendMessages,
+    snapshotFrequency: 2 ** 31,
+  }),
+});
+
+/**
+ * Built-in middleware is replaced by giving its name. The turn has the file tools and the shell, `takeStep` calls the
+ * summariser, `openingMessages` answers dangling calls from the journal, and there is no parent agent to notify.
+ */
+const SWITCHED_OFF: AgentMiddleware[] = [
+  "FilesystemMiddleware",
+  "SummarizationMiddleware",
+  "patchToolCallsMiddleware",
+  "parentNotifierMiddleware",
+].map((name) => ({ name }));
+
+const SUBAGENT_ROLE = `# Your role
+
+Another agent has handed you one task. It sees only your last message, so put all that it needs there.`;
+
+/** Carries the delegating call through deepagents' `task` tool to the sub-agent that it starts. */
+const delegation = new AsyncLocalStorage<Speaker>();
+
+const definitionOf = ({ name, description, inputSchema }: ToolSpec): ToolDefinition => ({
+  type: "function",
+  function: { name, description, parameters: inputSchema },
+});
+
+/** Hands both nodes of an agent's graph to the turn. Nothing below it is reached, bar the engine's own tools. */
+function turnMiddleware(run: Run, agent: Agent): AgentMiddleware {
+  const { turn, work } = run;
+  let ownTools: ToolDefinition[] | undefined;
+  return {
+    name: "TurnMiddleware",
+    wrapModelCall: (request) =>
+      work.track(() => {
+        ownTools ??= request.tools.map((tool) => convertToOpenAITool(tool));
+        const offered = turn.tools.filter(({ name }) => agent.parentCallId === undefined || name !== SUBMIT_RESULT);
+        return takeStep(run, agent, { stored: request.messages, tools: [...offered.map(definitionOf), ...ownTools] });
+      }),
+    wrapToolCall: (request, handler) =>
+      work.track(() => {
+        const call = findCall(request.state.messages, request.toolCall.id);
+        const invoke = async (callId: string) =>
+          delegation.run({ scope: call.request.key, parentCallId: callId }, handler, request);
+        return passGate(run, agent, call, request.tool && ownToolOf(call.request, { turn, speaker: agent, invoke }));
+      }),
+  };
+}
+
+/** A sub-agent is built when it is given work, so a turn pays only for those that it uses. */
+function subagent(run: Run, name: string, definition: SubagentDefinition): CompiledSubAgent {
+  const runnable = RunnableLambda.from(async ({ messages: [task] }: { messages: BaseMessage[] }, config) => {
+    const speaker = delegation.getStore();
+    if (!speaker) throw new Error(`The sub-agent ${name} was started without a delegating call.`);
+    const model = await meteredModel(run, speaker, definition.model ?? run.turn.agent.model);
+    const instructions = [run.turn.instructions, SUBAGENT_ROLE, definition.instructions].filter(Boolean).join("\n\n");
+    const { graph } = createAgent({
+      model: model.chatModel,
+      stateSchema,
+      middleware: [todoMiddleware, turnMiddleware(run, { ...speaker, model, instructions })],
+    });
+    const input = { messages: [new HumanMessage({ id: speaker.scope, content: task?.text ?? "" })] };
+    const { messages } = await graph.invoke(input, { ...config, ...GRAPH_OPTIONS });
+    return { messages: [new AIMessage(answerOf(messages) || "The sub-agent ended without a report.")] };
+  });
+  return { name, description: definition.description, runnable };
+}
+
+/** The graph of the execution's main agent: a model node and a tools node, and so two checkpoints a step. */
+export async function mainGraph(run: Run) {
+  const { turn } = run;
+  const speaker = { scope: turn.executionId };
+  const model = await meteredModel(run, speaker, turn.agent.model);
+  const agent = { ...speaker, model, instructions: turn.instructions };
+  return createDeepAgent({
+    model: model.chatModel,
+    stateSchema,
+    checkpointer: run.checkpoints.saver,
+    subagents: [...subagentsOf(turn.agent)].map(([name, definition]) => subagent(run, name, definition)),
+    middleware: [...SWITCHED_OFF, todoMiddleware, turnMiddleware(run, agent)],
+  }).graph;
+}

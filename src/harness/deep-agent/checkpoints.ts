@@ -1,0 +1,79 @@
+import { type FileHandle, open } from "node:fs/promises";
+import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
+import type { RunnerConfig } from "../../config/runner-config.js";
+import type { Turn } from "../port.js";
+import {
+  checkpointPathOf,
+  engineStateOf,
+  explainFault,
+  latestCheckpointId,
+  openCheckpointFile,
+  recordedCheckpointOf,
+} from "./checkpoint-file.js";
+import { FencedSaver } from "./fenced-saver.js";
+
+/** Where one turn keeps the conversation. A new kind of checkpointer is one more implementation of this. */
+export interface Checkpoints {
+  saver: BaseCheckpointSaver;
+  /** Whether the next turn will find what this one wrote. If not, it replays. */
+  lasting: boolean;
+  /** Resolves when all that has been written would survive a power cut. */
+  flush(): Promise<void>;
+  /** Tells the store how far the conversation has come, so that losing any of that is noticed. */
+  record(): Promise<void>;
+  close(): Promise<void>;
+}
+
+const OPENERS = { sqlite: sqliteCheckpoints, memory: memoryCheckpoints };
+
+export function openCheckpoints(type: RunnerConfig["checkpointerType"], turn: Turn): Checkpoints {
+  return OPENERS[type](turn);
+}
+
+function memoryCheckpoints(): Checkpoints {
+  const nothing = async (): Promise<void> => {};
+  return { saver: new MemorySaver(), lasting: false, flush: nothing, record: nothing, close: nothing };
+}
+
+function sqliteCheckpoints(turn: Turn): Checkpoints {
+  const { threadId, executionId, lease } = turn;
+  const path = checkpointPathOf(turn.engineDir);
+  let recorded = recordedCheckpointOf(turn.state);
+  const db = openCheckpointFile(path, recorded === undefined ? undefined : { threadId, checkpointId: recorded });
+  let saver: FencedSaver;
+  try {
+    saver = new FencedSaver(db, { lease, threadId, executionId });
+  } catch (error) {
+    db.close();
+    throw explainFault(error, path);
+  }
+
+  // `synchronous = FULL` would sync four times a step, on the event loop. Syncing the log ourselves does it once,
+  // off the loop. SQLite holds no lock on the log, so closing our handle on it releases none.
+  let log: Promise<FileHandle> | undefined;
+  let synced = { commits: -1, done: Promise.resolve() };
+  function flush(): Promise<void> {
+    if (synced.commits !== saver.commits) {
+      log ??= open(`${path}-wal`, "r+");
+      synced = { commits: saver.commits, done: log.then((file) => file.datasync()) };
+    }
+    return synced.done;
+  }
+
+  return {
+    saver,
+    lasting: true,
+    flush,
+    async record() {
+      const latest = latestCheckpointId(db, threadId);
+      if (latest === undefined || latest === recorded) return;
+      await flush();
+      await turn.saveState(engineStateOf(latest));
+      recorded = latest;
+    },
+    async close() {
+      db.close();
+      await (await log)?.close();
+    },
+  };
+}

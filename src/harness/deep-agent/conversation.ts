@@ -1,0 +1,126 @@
+// How a conversation is stored. Message ids are positions, and call keys are made from them: both must never change.
+import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
+import type { CallRequest, Media } from "../../domain/call.js";
+import { malformedReasonOf, stopOf } from "../../models/marks.js";
+import type { Note } from "../port.js";
+import { isMark } from "./context-view.js";
+
+/** LangChain ends the run at a call whose name starts with `extract-`, so such a name is stored behind this. */
+const ESCAPE = "holdfast-unknown-";
+
+/** Who is speaking: the main agent of an execution, or the sub-agent of one `task` call. */
+export interface Speaker {
+  /** The execution's id, or the key of the delegating call. */
+  scope: string;
+  parentCallId?: string;
+}
+
+export const isReply = (message: BaseMessage | undefined): message is AIMessage => AIMessage.isInstance(message);
+
+/** `<scope>/<n>` for the speaker's nth reply. Its calls have the keys `<scope>/<n>.<position>`. */
+export function nextReplyId(messages: readonly BaseMessage[], { scope }: Speaker): string {
+  const lastId = messages.findLast(isReply)?.id ?? "";
+  return `${scope}/${lastId.startsWith(`${scope}/`) ? Number(lastId.slice(scope.length + 1)) + 1 : 0}`;
+}
+
+/** The model's reply as it is stored. */
+export function storedReply(reply: AIMessage, id: string): AIMessage {
+  const { content, additional_kwargs, response_metadata, usage_metadata, tool_calls = [] } = reply;
+  const calls = tool_calls.map((call) =>
+    call.name.startsWith("extract-") ? { ...call, name: `${ESCAPE}${call.name}` } : call,
+  );
+  return new AIMessage({ id, content, additional_kwargs, response_metadata, usage_metadata, tool_calls: calls });
+}
+
+export interface Call {
+  /** The provider's id, which pairs a result with its call and means nothing beyond one reply. */
+  providerId: string;
+  request: CallRequest;
+}
+
+export function callsOf(reply: AIMessage): Call[] {
+  const rationale = reply.text.trim();
+  return (reply.tool_calls ?? []).map(({ id: providerId = "", name, args }, position) => {
+    const malformed = malformedReasonOf(reply, providerId);
+    const tool = name.startsWith(`${ESCAPE}extract-`) ? name.slice(ESCAPE.length) : name;
+    const key = `${reply.id}.${position}`;
+    return {
+      providerId,
+      request: { key, tool, args, ...(malformed && { malformed }), ...(rationale && { rationale }) },
+    };
+  });
+}
+
+export function mediaBlock({ mediaType, base64 }: Media, filename = "document.pdf"): ContentBlock {
+  return mediaType.startsWith("image/")
+    ? { type: "image", mimeType: mediaType, data: base64 }
+    : { type: "file", mimeType: mediaType, data: base64, metadata: { filename } };
+}
+
+export function resultMessage(call: Call, result: { text: string; isError: boolean; media?: Media[] }): ToolMessage {
+  const text = result.text || "(no output)";
+  return new ToolMessage({
+    id: call.request.key,
+    tool_call_id: call.providerId,
+    status: result.isError ? "error" : "success",
+    content: result.media?.length ? [{ type: "text", text }, ...result.media.map((each) => mediaBlock(each))] : text,
+  });
+}
+
+export const noteMessage = ({ id, text }: Note): HumanMessage => new HumanMessage({ id: `note:${id}`, content: text });
+
+export function hasNote(messages: readonly BaseMessage[], note: Note): boolean {
+  return messages.findLastIndex(({ id }) => id === `note:${note.id}`) >= 0;
+}
+
+const positionOf = ({ id = "" }: BaseMessage): number => Number(id.slice(id.lastIndexOf(".") + 1));
+
+/**
+ * The reducer of the messages channel. It only appends, but keeps results in the order of their calls: the saver
+ * replays parallel writes in another order than they were made in, which would spoil the provider's prompt cache.
+ */
+export function appendMessages(messages: BaseMessage[], writes: BaseMessage[][]): BaseMessage[] {
+  const all = [...messages];
+  const isLaterResult = (other: BaseMessage | undefined, message: BaseMessage): boolean =>
+    ToolMessage.isInstance(message) && ToolMessage.isInstance(other) && positionOf(other) > positionOf(message);
+  for (const message of writes.flat()) {
+    let at = all.length;
+    while (isLaterResult(all[at - 1], message)) at--;
+    all.splice(at, 0, message);
+  }
+  return all;
+}
+
+/** The calls of the last reply that have no result. */
+export function danglingCalls(messages: readonly BaseMessage[]): Call[] {
+  const at = messages.findLastIndex(isReply);
+  const reply = messages[at];
+  const answered = new Set(messages.slice(at + 1).map(({ id }) => id));
+  return isReply(reply) ? callsOf(reply).filter(({ request }) => !answered.has(request.key)) : [];
+}
+
+/** Follows a reply that the token limit cut off. */
+export function continueMessage(replyId: string): HumanMessage {
+  const content = "Your reply reached the output limit and was cut off. Continue from exactly where it stopped.";
+  return new HumanMessage({ id: `continue:${replyId}`, content });
+}
+
+/** The replies at the end of the conversation that were cut off and then asked to continue, oldest first. */
+export function cutOffReplies(stored: readonly BaseMessage[]): AIMessage[] {
+  const messages = stored.filter((message) => !isMark(message));
+  const replies: AIMessage[] = [];
+  for (let at = messages.length - 1; messages[at]?.id?.startsWith("continue:"); at -= 2) {
+    const reply = messages[at - 1];
+    if (isReply(reply)) replies.unshift(reply);
+  }
+  return replies;
+}
+
+export const needsContinuing = (reply: AIMessage): boolean => !reply.tool_calls?.length && stopOf(reply) === "cut_off";
+
+/** The answer that the conversation ends with, or undefined where it does not end with one. */
+export function answerOf(messages: readonly BaseMessage[]): string | undefined {
+  const last = messages.at(-1);
+  if (!isReply(last) || last.tool_calls?.length) return undefined;
+  return [...cutOffReplies(messages.slice(0, -1)), last].map(({ text }) => text).join("");
+}

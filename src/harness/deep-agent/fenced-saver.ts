@@ -1,0 +1,123 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { CheckpointPendingWrite, DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
+import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
+import type Database from "better-sqlite3";
+import { systemCodeOf } from "../../domain/errors.js";
+import {
+  type Claim,
+  checkpointCorrupt,
+  claimCheckpointFile,
+  explainFault,
+  latestCheckpointId,
+} from "./checkpoint-file.js";
+
+interface StoredCheckpoint {
+  parent_checkpoint_id: string | null;
+  type: string;
+  checkpoint: Buffer;
+}
+
+interface StoredWrite {
+  task_id: string;
+  type: string;
+  value: Buffer;
+}
+
+/** LangGraph's SQLite saver, which writes only under the highest lease and never passes over damage. */
+export class FencedSaver extends SqliteSaver {
+  /** Counts the writes that have been committed. */
+  commits = 0;
+  /** A turn reads the conversation to see where it stands, and then the graph reads the same one to run. */
+  #lastHistory: { key: string; history: DeltaChannelHistory } | undefined;
+
+  constructor(db: Database.Database, claim: Claim) {
+    super(db);
+    this.setup();
+    claimCheckpointFile(db, claim);
+  }
+
+  override put(...args: Parameters<SqliteSaver["put"]>) {
+    return this.#write(super.put(...args));
+  }
+
+  override putWrites(...args: Parameters<SqliteSaver["putWrites"]>) {
+    return this.#write(super.putWrites(...args));
+  }
+
+  override deleteThread(threadId: string) {
+    return this.#write(super.deleteThread(threadId));
+  }
+
+  override getTuple(config: RunnableConfig) {
+    return this.#read(async () => {
+      const { thread_id, checkpoint_ns = "", checkpoint_id } = config.configurable ?? {};
+      if (checkpoint_id || thread_id === undefined) return super.getTuple(config);
+      const latest = latestCheckpointId(this.db, thread_id, checkpoint_ns);
+      if (latest === undefined) return undefined;
+      return super.getTuple({ configurable: { thread_id, checkpoint_ns, checkpoint_id: latest } });
+    });
+  }
+
+  /** The inherited walk decodes every ancestor whole, and takes a lost one for the start of the conversation. */
+  override getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
+    return this.#read(async () => {
+      const { thread_id: thread, checkpoint_ns: ns = "", checkpoint_id } = config.configurable ?? {};
+      const id: string | undefined = checkpoint_id ?? latestCheckpointId(this.db, thread, ns);
+      const histories: Record<string, DeltaChannelHistory> = {};
+      for (const channel of channels) {
+        const key = JSON.stringify([thread, ns, id, channel]);
+        if (this.#lastHistory?.key !== key) {
+          this.#lastHistory = { key, history: await this.#historyOf({ thread, ns, channel }, id) };
+        }
+        histories[channel] = this.#lastHistory.history;
+      }
+      return histories;
+    });
+  }
+
+  async #historyOf(where: { thread: string; ns: string; channel: string }, from = ""): Promise<DeltaChannelHistory> {
+    const { channel } = where;
+    const same = "thread_id = @thread AND checkpoint_ns = @ns AND checkpoint_id = @id";
+    const checkpointAt = this.db.prepare<object, StoredCheckpoint>(
+      `SELECT parent_checkpoint_id, type, checkpoint FROM checkpoints WHERE ${same}`,
+    );
+    const writesAt = this.db.prepare<object, StoredWrite>(
+      `SELECT task_id, type, value FROM writes WHERE ${same} AND channel = @channel ORDER BY task_id DESC, idx DESC`,
+    );
+    const writes: CheckpointPendingWrite[] = [];
+    let id = checkpointAt.get({ ...where, id: from })?.parent_checkpoint_id;
+    while (id) {
+      const row = checkpointAt.get({ ...where, id });
+      if (!row) throw checkpointCorrupt(this.db.name);
+      for (const { task_id, type, value } of writesAt.all({ ...where, id })) {
+        writes.push([task_id, channel, await this.serde.loadsTyped(type, value)]);
+      }
+      if (Object.hasOwn(JSON.parse(row.checkpoint.toString()).channel_values, channel)) {
+        const { channel_values } = await this.serde.loadsTyped(row.type, row.checkpoint);
+        return { seed: channel_values[channel], writes: writes.reverse() };
+      }
+      id = row.parent_checkpoint_id;
+    }
+    return { writes: writes.reverse() };
+  }
+
+  async #write<T>(writing: Promise<T>): Promise<T> {
+    try {
+      const result = await writing;
+      this.commits++;
+      this.#lastHistory = undefined;
+      return result;
+    } catch (error) {
+      throw explainFault(error, this.db.name);
+    }
+  }
+
+  async #read<T>(read: () => Promise<T>): Promise<T> {
+    try {
+      return await read();
+    } catch (error) {
+      // An error without a code comes from decoding a row.
+      throw systemCodeOf(error) ? explainFault(error, this.db.name) : checkpointCorrupt(this.db.name, error);
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import type { ToolDefinition } from "@langchain/core/language_models/base";
+import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import type { AIMessage, BaseMessage } from "@langchain/core/messages";
+import { interrupt } from "@langchain/langgraph";
+import { digestOf } from "../../domain/ids.js";
+import { buildChatModel } from "../../models/chat-model.js";
+import { loadPrices } from "../../models/prices.js";
+import { resolveModel } from "../../models/spec.js";
+import type { Speaker } from "./conversation.js";
+import type { Run } from "./run.js";
+
+const DEFAULT_WINDOW_TOKENS = 128_000;
+
+/** A model whose every request the turn permits and counts. It serves one agent, one request at a time. */
+export interface MeteredModel {
+  chatModel: BaseChatModel;
+  windowTokens: number;
+  /** Asks for the reply with this id, and streams its text to the person. */
+  reply(messages: BaseMessage[], tools: ToolDefinition[], replyId: string): Promise<AIMessage>;
+  /** Asks for text that only the engine reads. */
+  aside(messages: BaseMessage[]): Promise<AIMessage>;
+}
+
+export async function meteredModel(run: Run, speaker: Speaker, requested: string | undefined): Promise<MeteredModel> {
+  const { turn, config, work } = run;
+  const { providers } = turn;
+  let streaming: { replyId: string; attempt: number } | undefined;
+  const chatModel = await buildChatModel({
+    spec: resolveModel({ requested, providers, fallback: config.primaryModel }),
+    providers,
+    prices: await loadPrices(config.home),
+    signal: work.signal,
+    hooks: {
+      onText(text) {
+        if (!streaming) return;
+        // Text that starts again, after a retry or a crash, is a new message to whoever watches.
+        const message_id = `msg_${digestOf({ ...streaming, lease: turn.lease }).slice(0, 20)}`;
+        const { parentCallId } = speaker;
+        turn.emit({ type: "text.delta", message_id, text, ...(parentCallId && { parent_call_id: parentCallId }) });
+      },
+      onRetry({ reason, waitMs }) {
+        if (streaming) streaming.attempt++;
+        turn.emit({ type: "model.retrying", reason, wait_ms: Math.round(waitMs) });
+      },
+      onUsage: (usage) => turn.recordUsage(usage),
+    },
+  });
+
+  async function beginStep(): Promise<void> {
+    if ((await turn.beginStep()) === "suspended") interrupt("step");
+  }
+
+  return {
+    chatModel,
+    windowTokens: chatModel.profile.maxInputTokens ?? DEFAULT_WINDOW_TOKENS,
+    async reply(messages, tools, replyId) {
+      await beginStep();
+      streaming = { replyId, attempt: 0 };
+      return (chatModel.bindTools?.(tools) ?? chatModel).invoke(messages);
+    },
+    async aside(messages) {
+      await beginStep();
+      streaming = undefined;
+      return chatModel.invoke(messages);
+    },
+  };
+}
