@@ -1,10 +1,17 @@
 import { Command } from "commander";
+import { register as access } from "./commands/access/index.js";
+import { register as agents } from "./commands/agents/index.js";
+import { register as approvals } from "./commands/approvals/index.js";
+import { register as executions } from "./commands/executions/index.js";
+import { registerOperate as operate } from "./commands/operate/index.js";
+import { register as policy } from "./commands/policy/index.js";
+import { register as run } from "./commands/run/index.js";
 
 /**
  * Each entry declares its commands and nothing more. A command's body is a dynamic import inside its action,
  * which keeps `--help` and `--version` as quick as Node itself.
  */
-const COMMAND_GROUPS: ((program: Command) => void)[] = [];
+const COMMAND_GROUPS: ((program: Command) => void)[] = [run, approvals, executions, policy, agents, access, operate];
 
 export function createProgram(version: string): Command {
   const program = new Command("holdfast")

@@ -4,7 +4,8 @@
 const HIDDEN = String.raw`(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]`;
 
 // The opening bracket is escaped too, so an escape on the screen always stands for one character.
-const EXACT = new RegExp(`${HIDDEN}|⟨`, "gu");
+// A space at the end of a line cannot be seen, and after a backslash it changes what a shell does.
+const EXACT = new RegExp(`${HIDDEN}|⟨| (?=\\n|$)`, "gu");
 
 // Prose keeps what ordinary writing needs: its spaces, the joiners inside words, and whole emoji.
 const WRITTEN = [
@@ -15,7 +16,7 @@ const WRITTEN = [
 ].join("|");
 const PROSE = new RegExp(`(?!${WRITTEN})${HIDDEN}`, "gu");
 
-const NAMES: Record<string, string> = { "\0": "NUL", "\t": "TAB", "\n": "LF", "\r": "CR", "\x1b": "ESC" };
+const NAMES: Record<string, string> = { " ": "SPACE", "\0": "NUL", "\t": "TAB", "\n": "LF", "\r": "CR", "\x1b": "ESC" };
 
 const escapeOf = (character: string): string =>
   `⟨${NAMES[character] ?? `U+${(character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}`}⟩`;

@@ -1,0 +1,57 @@
+import { existsSync, realpathSync } from "node:fs";
+import type { AgentDefinition } from "../../../client/index.js";
+import { configFromEnvironment } from "../../../config/from-environment.js";
+import { loadOperatorPolicy, operatorPolicyPathOf } from "../../../config/policy-file.js";
+import { visibleLine, visibleProse } from "../../../domain/visible.js";
+import { findOtherServer } from "../../../local/index.js";
+import { compilePolicy } from "../../../policy/index.js";
+import { isStoredAgent, readAgentFile, storedDefinitionOf } from "../../agent-option.js";
+import { collect } from "../../candidates.js";
+import { openClient } from "../../control-plane.js";
+import type { Reporting } from "../../options.js";
+import { note, print, printJson } from "../../terminal/print.js";
+import { style } from "../../terminal/style.js";
+
+const VERDICTS = { allow: style.green("allow"), ask: style.yellow("ask"), deny: style.red("deny") };
+
+async function agentOf(word: string | undefined): Promise<AgentDefinition> {
+  if (word === undefined) return {};
+  return isStoredAgent(word) ? storedDefinitionOf(await openClient(), word) : readAgentFile(word);
+}
+
+async function rulesStoredHere(): Promise<string[]> {
+  const here = realpathSync(".");
+  const { items } = await collect((await openClient()).rules.list);
+  return items.filter(({ scope }) => scope === here).map(({ rule }) => rule);
+}
+
+export async function check(command: string, options: Reporting & { agent?: string; plan?: boolean }): Promise<void> {
+  const { home, databaseUrl } = configFromEnvironment(process.env);
+  const agent = await agentOf(options.agent);
+  const operator = await loadOperatorPolicy(operatorPolicyPathOf(home));
+  const server = await findOtherServer(process.env);
+  // With no store yet there are no stored rules, and no reason to start a stack.
+  const hasStore = server || !databaseUrl.startsWith("sqlite:") || existsSync(databaseUrl.slice("sqlite:".length));
+  const policy = await compilePolicy({
+    operator,
+    agent: agent.policy,
+    remembered: hasStore ? await rulesStoredHere() : [],
+    mode: options.plan ? "plan" : agent.mode,
+  });
+  const confinement = policy.wantsSandbox || agent.sandbox ? "sandboxed" : "none";
+  const judgement = policy.judge({ kind: "shell", command, confinement });
+  const terms = judgement.kind === "ask" ? judgement.terms : undefined;
+
+  if (server?.kind === "remote") note("This uses the operator policy of this machine; the server's may differ.");
+  if (options.json) {
+    return printJson({
+      verdict: judgement.kind,
+      explanation: judgement.explanation,
+      approvals_needed: terms?.approvers,
+      suggested_rule: terms?.suggestedRule,
+    });
+  }
+  print(`${VERDICTS[judgement.kind]}: ${visibleProse(judgement.explanation)}`);
+  if (terms && terms.approvers > 1) print(`It needs ${terms.approvers} approvers.`);
+  if (terms?.suggestedRule) print(`This rule would allow it: ${visibleLine(terms.suggestedRule)}`);
+}

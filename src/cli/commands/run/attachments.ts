@@ -1,0 +1,36 @@
+import { isUtf8 } from "node:buffer";
+import { basename } from "node:path";
+import type { Attachment } from "../../../client/index.js";
+import { HoldfastError } from "../../../domain/errors.js";
+import { readFileBytes } from "../../input.js";
+
+/** What fits in a request once it is in base64. */
+const MAX_ATTACHMENT_BYTES = 11 * 1024 * 1024;
+
+// By content: providers refuse an image whose stated type is not its real one.
+const SIGNATURES: [RegExp, string][] = [
+  [/^\x89PNG/, "image/png"],
+  [/^\xff\xd8\xff/, "image/jpeg"],
+  [/^GIF8[79]a/, "image/gif"],
+  [/^RIFF.{4}WEBP/s, "image/webp"],
+  [/^%PDF-/, "application/pdf"],
+];
+
+export function mediaTypeOf(bytes: Buffer): string {
+  const start = bytes.toString("latin1", 0, 12);
+  const known = SIGNATURES.find(([signature]) => signature.test(start));
+  return known?.[1] ?? (isUtf8(bytes) && !bytes.includes(0) ? "text/plain" : "application/octet-stream");
+}
+
+export async function readAttachments(paths: string[]): Promise<Attachment[]> {
+  const attachments: Attachment[] = [];
+  for (const path of paths) {
+    const name = basename(path);
+    if (attachments.some((earlier) => earlier.name === name)) {
+      throw new HoldfastError("invalid_request", `Two attachments are called ${name}; rename one.`);
+    }
+    const bytes = await readFileBytes(path, MAX_ATTACHMENT_BYTES);
+    attachments.push({ name, media_type: mediaTypeOf(bytes), base64: bytes.toString("base64") });
+  }
+  return attachments;
+}

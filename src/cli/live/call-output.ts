@@ -1,0 +1,42 @@
+import { counted } from "../wording.js";
+import { RowStream } from "./row-stream.js";
+
+export const HEAD_ROWS = 40;
+export const TAIL_ROWS = 10;
+
+/** One run's output. When folding, its start stays on the screen and the rest rolls through a short window. */
+export class CallOutput {
+  readonly #stream = new RowStream();
+  #rowCount = 0;
+  #tail: string[] = [];
+
+  constructor(private readonly folds: boolean) {}
+
+  /** Returns the rows to keep now. */
+  push(text: string, columns: number): string[] {
+    return this.#keep(this.#stream.push(text, columns));
+  }
+
+  /** The rows that may yet change or roll away. */
+  get window(): string[] {
+    return [...this.#foldMark(""), ...this.#tail, ...(this.#stream.unfinished ? [this.#stream.unfinished] : [])];
+  }
+
+  end(howToSeeAll: string): string[] {
+    const last = this.#keep(this.#stream.end());
+    return [...last, ...this.#foldMark(`; see all: ${howToSeeAll}`), ...this.#tail];
+  }
+
+  #keep(rows: string[]): string[] {
+    if (!this.folds) return rows;
+    const room = Math.max(0, HEAD_ROWS - this.#rowCount);
+    this.#rowCount += rows.length;
+    this.#tail = [...this.#tail, ...rows.slice(room)].slice(-TAIL_ROWS);
+    return rows.slice(0, room);
+  }
+
+  #foldMark(hint: string): string[] {
+    const folded = this.#rowCount - HEAD_ROWS - TAIL_ROWS;
+    return folded > 0 ? [`… ${counted(folded, "more line")}${hint}`] : [];
+  }
+}

@@ -1,0 +1,108 @@
+// The wording of each thing that can happen in an execution.
+import type { ExecutionEvent, ToolCall } from "../../client/index.js";
+import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { commandOf } from "../offers/card.js";
+import { clip, expandTabs, wrap } from "../terminal/layout.js";
+import { style } from "../terminal/style.js";
+import { counted, durationOf } from "../wording.js";
+
+export type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;
+
+const MAX_ENTRY_ROWS = 8;
+const MAX_LISTED_PATHS = 5;
+
+const plain = (text: string): string => text;
+
+/** A mark, then text that hangs beside it. */
+export function entry(mark: string, text: string, columns: number, paint = plain): string[] {
+  return wrap(expandTabs(visibleProse(text)), columns - 2).map(
+    (row, index) => `${index === 0 ? mark : " "} ${paint(row)}`,
+  );
+}
+
+function brief(rows: string[]): string[] {
+  if (rows.length <= MAX_ENTRY_ROWS + 1) return rows;
+  return [...rows.slice(0, MAX_ENTRY_ROWS), style.dim(`  … ${counted(rows.length - MAX_ENTRY_ROWS, "more line")}`)];
+}
+
+export const userLines = (text: string, columns: number): string[] =>
+  brief(entry(style.cyan("›"), text.trim(), columns, style.bold));
+
+/** Colours the Markdown that models write most. Every character stays, so a copy of the screen is the text. */
+export function emphasised(row: string): string {
+  if (/^#{1,6} /.test(row)) return style.bold(row);
+  return row.replace(/`[^`]+`|\*\*[^*]+\*\*/g, (span) => (span.startsWith("`") ? style.cyan(span) : style.bold(span)));
+}
+
+export const subjectOf = (call: Pick<ToolCall, "tool" | "args" | "message">): string =>
+  visibleLine(commandOf(call) ?? call.message);
+
+export function callLines(call: ToolCall, columns: number): string[] {
+  const command = commandOf(call);
+  if (command === undefined) return brief(entry(style.cyan("●"), visibleLine(call.message), columns));
+  return brief(entry(style.cyan("$"), visible(command), columns, style.bold));
+}
+
+/** The replacement that a finished edit made. */
+export function editLines({ args, status }: ToolCall, columns: number): string[] {
+  const { old_string: before, new_string: after } = args;
+  if (status !== "COMPLETED" || typeof before !== "string" || typeof after !== "string") return [];
+  const side = (sign: string, text: string, paint: (row: string) => string): string[] => {
+    const lines = text ? expandTabs(visibleProse(text)).replace(/\n$/, "").split("\n") : [];
+    return brief(lines.map((line) => `  ${paint(clip(`${sign} ${line}`, columns - 2))}`));
+  };
+  return [...side("-", before, style.red), ...side("+", after, style.green)];
+}
+
+export function outcomeLines(call: ToolCall, columns: number): string[] {
+  const closing = (text: string, paint: (row: string) => string): string[] =>
+    brief(entry(style.dim("└"), text, columns - 2, paint)).map((row) => `  ${row}`);
+  if (call.status === "CANCELLED") return closing("cancelled", style.yellow);
+  if (call.status === "UNKNOWN") return closing("outcome unknown: it may or may not have done its work", style.yellow);
+  if (call.status === "DENIED") return closing(call.output?.trim() || "denied by policy", style.red);
+  if (call.status === "FAILED") return closing(call.output?.trim() || "failed", style.red);
+  if (call.exit_code === undefined) return [];
+  return closing(`exit ${call.exit_code}`, call.exit_code === 0 ? style.dim : style.red);
+}
+
+export function todoLines({ todos }: EventOf<"todos.updated">, columns: number): string[] {
+  const done = todos.filter(({ status }) => status === "completed").length;
+  const rows = todos.flatMap(({ content, status }) => {
+    if (status === "completed") return entry(style.green("✓"), content, columns - 2, style.dim);
+    if (status === "in_progress") return entry(style.cyan("▸"), content, columns - 2, style.bold);
+    return entry(style.dim("○"), content, columns - 2);
+  });
+  return [`${style.cyan("●")} Todos, ${done} of ${todos.length} done`, ...rows.map((row) => `  ${row}`)];
+}
+
+export function decisionLines(event: EventOf<"approval.decided">, subject: string, columns: number): string[] {
+  const by = visibleLine(event.by);
+  const [mark, verdict] = {
+    approve: [style.green("✓"), `Approved by ${by}${event.state === "open" ? ", and another approver is needed" : ""}`],
+    approve_all: [style.green("✓"), `Approved by ${by}, with all later calls of this tool`],
+    skip: [style.yellow("–"), `Skipped by ${by}`],
+    reject: [style.red("✗"), `Rejected by ${by}`],
+    expire: [style.red("✗"), "Expired, which counts as a rejection"],
+  }[event.action] as [string, string];
+  const comment = event.comment ? brief(entry(" ", `“${event.comment}”`, columns, style.dim)) : [];
+  return [`${mark} ${clip(subject ? `${verdict}: ${subject}` : verdict, columns - 2)}`, ...comment];
+}
+
+/** What Holdfast itself has to say about an event, if anything. */
+export function noticeOf(event: ExecutionEvent): string | undefined {
+  switch (event.type) {
+    case "notice":
+      return event.text;
+    case "model.retrying":
+      return `Asking the model again in ${durationOf(Math.max(1000, event.wait_ms))}: ${event.reason}`;
+    case "turn.recovered":
+      return "The turn was cut off, and a worker has picked it up. No command runs twice.";
+    case "drift.accepted": {
+      const paths = event.changed_paths.slice(0, MAX_LISTED_PATHS).map(visibleLine);
+      if (event.changed_paths.length > MAX_LISTED_PATHS) paths.push("…");
+      return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${paths.join(", ")}`;
+    }
+    default:
+      return undefined;
+  }
+}
