@@ -1,9 +1,8 @@
-import { readFile } from "node:fs/promises";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { calcPrice } from "@pydantic/genai-prices";
-import { parse } from "yaml";
 import { z } from "zod";
-import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { readUserFile } from "../config/user-file.js";
 import type { ModelUsage } from "../domain/usage.js";
 import { type ModelSpec, modelIdOf } from "./spec.js";
 
@@ -19,20 +18,16 @@ const priceSchema = z.strictObject({
 });
 
 const modelId = z.string().regex(/^(anthropic|openai):\S/i, "Name a model as anthropic:<name> or openai:<name>");
-const priceFileSchema = z.strictObject({ models: z.record(modelId, priceSchema).nullish() }).nullish();
+const priceFileSchema = z.strictObject({ models: z.record(modelId, priceSchema).default({}) });
 
 /** The user's own prices, by model id in lower case. They outrank the built-in list. */
 export type Prices = ReadonlyMap<string, z.infer<typeof priceSchema>>;
 
 export async function loadPrices(home: string): Promise<Prices> {
   const path = join(home, "prices.yaml");
-  try {
-    const file = priceFileSchema.parse(parse(await readFile(path, "utf8")));
-    return new Map(Object.entries(file?.models ?? {}).map(([id, price]) => [id.toLowerCase(), price]));
-  } catch (error) {
-    if (systemCodeOf(error) === "ENOENT") return new Map();
-    throw new HoldfastError("invalid_config", `${path} is not a valid price list: ${messageOf(error)}`);
-  }
+  if (!existsSync(path)) return new Map();
+  const { models } = await readUserFile(path, priceFileSchema);
+  return new Map(Object.entries(models).map(([id, price]) => [id.toLowerCase(), price]));
 }
 
 /** In US dollars. Undefined when the model has no known price. */

@@ -1,0 +1,87 @@
+// Streams that the scripted model does not write: reasoning, and the habits of other servers.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { HumanMessage, ToolMessage } from "@langchain/core/messages";
+import { MemorySaver } from "@langchain/langgraph";
+import { expect, onTestFinished, test } from "vitest";
+import { buildChatModel } from "../../src/models/chat-model.js";
+import { parseModel } from "../../src/models/spec.js";
+import { confineFetch, execute } from "./rig.js";
+
+/** Has the first model reply with `events`, then sends the stored reply and its results to the second. */
+async function converse(events, first, second = first) {
+  const bodies = [];
+  const server = createServer(async (request, response) => {
+    bodies.push(await json(request));
+    response.writeHead(200, { "content-type": "text/event-stream", connection: "close" });
+    response.end(events.map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`).join(""));
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  const url = `http://127.0.0.1:${server.address().port}`;
+  confineFetch(url);
+  const usages = [];
+  const ask = async (id, messages) => {
+    const providers = { ANTHROPIC_BASE_URL: url, ...(id === "openai:local" ? { OPENAI_BASE_URL: url } : { OPENAI_API_KEY: "k" }) };
+    const hooks = { onUsage: (usage) => void usages.push(usage) };
+    const model = await buildChatModel({ spec: parseModel(id), providers, prices: new Map(), hooks, patience: { maxAttempts: 1 } });
+    return model.bindTools([execute]).invoke(messages);
+  };
+  const task = new HumanMessage("go");
+  const { serde } = new MemorySaver();
+  const reply = await serde.loadsTyped(...(await serde.dumpsTyped(await ask(first, [task]))));
+  await ask(second, [task, reply, ...reply.tool_calls.map(({ id }) => new ToolMessage({ tool_call_id: id, content: "ok" }))]);
+  return { reply, sent: bodies[1], usages };
+}
+
+const block = (index, content_block, ...deltas) => [
+  { type: "content_block_start", index, content_block },
+  ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
+  { type: "content_block_stop", index },
+];
+
+const thinking = [
+  { type: "message_start", message: { usage: { input_tokens: 5, cache_read_input_tokens: 20, output_tokens: 1 } } },
+  ...block(0, { type: "thinking", thinking: "", signature: "" }, { type: "thinking_delta", thinking: "Hm." }, { type: "signature_delta", signature: "sig" }),
+  ...block(1, { type: "tool_use", id: "a", name: "execute", input: {} }, { type: "input_json_delta", partial_json: '{"command":"ls"}' }),
+  ...block(2, { type: "redacted_thinking", data: "opaque" }),
+  ...block(3, { type: "tool_use", id: "b", name: "execute", input: {} }),
+  { type: "message_delta", delta: { stop_reason: "tool_use" }, usage: { output_tokens: 9 } },
+  { type: "message_stop" },
+];
+
+test("Anthropic gets its signed thinking back, unchanged and in its place", async () => {
+  const { sent, usages } = await converse(thinking, "anthropic:a");
+  expect(sent.messages[1].content).toEqual([
+    { type: "thinking", thinking: "Hm.", signature: "sig" },
+    { type: "tool_use", id: "a", name: "execute", input: { command: "ls" } },
+    { type: "redacted_thinking", data: "opaque" },
+    { type: "tool_use", id: "b", name: "execute", input: {} },
+  ]);
+  expect(usages[0]).toMatchObject({ inputTokens: 25, cacheReadTokens: 20, outputTokens: 9 });
+});
+
+test("another model gets the calls without the thinking", async () => {
+  const { sent } = await converse(thinking, "anthropic:a", "anthropic:b");
+  expect(sent.messages[1].content.map(({ type }) => type)).toEqual(["tool_use", "tool_use"]);
+});
+
+test("OpenAI stores nothing, and gets its encrypted reasoning back", async () => {
+  const reasoning = { type: "reasoning", id: "rs_1", summary: [], encrypted_content: "opaque" };
+  const call = { type: "function_call", call_id: "a", name: "execute", arguments: '{"command":"ls"}' };
+  const response = { status: "completed", output: [reasoning, { ...call, id: "fc_1" }] };
+  const { sent } = await converse([{ type: "response.completed", response }], "openai:gpt-6.1-sol");
+  expect(sent).toMatchObject({ store: false, include: ["reasoning.encrypted_content"] });
+  expect(sent.input.slice(1, 3)).toEqual([reasoning, call]);
+});
+
+test("a local server may leave out the role, the index and the usage", async () => {
+  const call = (id, command) => ({ id, function: { name: "execute", arguments: JSON.stringify({ command }) } });
+  const deltas = [{ reasoning_content: "Hm." }, { tool_calls: [call("a", "ls")] }, { tool_calls: [call("b", "pwd")] }];
+  const events = [...deltas.map((delta) => ({ choices: [{ delta }] })), { choices: [{ finish_reason: "stop" }] }];
+  const { reply, sent, usages } = await converse(events, "openai:local");
+  expect(reply.tool_calls.map(({ args }) => args.command)).toEqual(["ls", "pwd"]);
+  expect(sent.messages[1].reasoning_content).toBe("Hm.");
+  expect(usages[0].inputTokens).toBeGreaterThan(0);
+});
