@@ -90,8 +90,12 @@ function repeatableRulesOf(texts: string[]): Rule[] {
 function refusalOfServer(server: McpServerDefinition, { operator }: Rulebook): string | undefined {
   if (!("command" in server)) return undefined;
   const fallback = operator.require_sandbox ? "deny" : operator.default;
+  // A reference is filled in when the server starts, so it stands as a word that is not known yet.
+  const words = [server.command, ...(server.args ?? [])].map((word) =>
+    /\$\{/.test(word) ? "$VALUE" : quoteWords([word]),
+  );
   const judgement = judge(
-    { kind: "shell", command: quoteWords([server.command, ...(server.args ?? [])]), confinement: "none" },
+    { kind: "shell", command: words.join(" "), confinement: "none" },
     {
       operator: { ...operator, require_sandbox: false, default: fallback },
       agent: compileLayer("agent", { default: "allow" }),

@@ -1,0 +1,145 @@
+import {
+  type CallToolResult,
+  Client,
+  type Tool as ListedTool,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+} from "@modelcontextprotocol/client";
+import { HoldfastError, messageOf } from "../../domain/errors.js";
+import type { JsonObject } from "../../domain/json.js";
+import { createMask } from "../../domain/mask.js";
+import {
+  DEFAULT_MCP_CALL_TIMEOUT_SECONDS,
+  DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS,
+  type McpServerDefinition,
+} from "../../domain/mcp-definition.js";
+import { shorten } from "../../domain/text.js";
+import type { ToolScope } from "../tool.js";
+import { httpLinkOf } from "./http-link.js";
+import type { Link } from "./link.js";
+import { stdioLinkOf } from "./stdio-link.js";
+import { variablesOf } from "./variables.js";
+
+const MAX_CAUSE_CHARS = 1000;
+/** JSON-RPC's codes for a request that the server turned down without acting on it. */
+const REFUSALS = new Set([-32600, -32601, -32602]);
+
+export type Answer =
+  | { kind: "answered"; result: CallToolResult }
+  /** The tool did not run. */
+  | { kind: "not_run"; cause: string }
+  /** The call was sent, and nothing says whether it had its effect. */
+  | { kind: "lost"; cause: string };
+
+interface Connection {
+  client: Client;
+  link: Link;
+  tools: ListedTool[];
+}
+
+/** One server for the length of a turn. After a failure the next call connects afresh; no call is ever sent twice. */
+export class McpServer {
+  private connection: Promise<Connection> | undefined;
+  private readonly links: Link[] = [];
+  private closed = false;
+
+  constructor(
+    readonly name: string,
+    private readonly definition: McpServerDefinition,
+    private readonly scope: ToolScope,
+  ) {}
+
+  async listTools(signal: AbortSignal): Promise<ListedTool[]> {
+    return (await this.connected(signal)).tools;
+  }
+
+  async call(tool: ListedTool, args: JsonObject, signal: AbortSignal): Promise<Answer> {
+    let connection: Connection;
+    try {
+      connection = await this.connected(signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      return { kind: "not_run", cause: messageOf(error) };
+    }
+    const seconds = this.definition.timeout_seconds ?? DEFAULT_MCP_CALL_TIMEOUT_SECONDS;
+    const used = this.connection;
+    try {
+      // Given the definition, the SDK never sends a call again. A result of the wrong shape is still what happened.
+      const toolDefinition = { ...tool, outputSchema: undefined };
+      const options = { signal, timeout: seconds * 1000, toolDefinition };
+      return {
+        kind: "answered",
+        result: await connection.client.callTool({ name: tool.name, arguments: args }, options),
+      };
+    } catch (error) {
+      signal.throwIfAborted();
+      const cause = this.causeOf(error, connection.link, isTimeout(error) && `${seconds} s (timeout_seconds)`);
+      if (error instanceof ProtocolError && REFUSALS.has(error.code)) return { kind: "not_run", cause };
+      // A server that has restarted no longer knows the session.
+      if (error instanceof SdkHttpError && this.connection === used) this.connection = undefined;
+      return { kind: "lost", cause };
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all(this.links.splice(0).map((link) => link.close()));
+  }
+
+  private async connected(signal: AbortSignal): Promise<Connection> {
+    const earlier = this.connection;
+    const working = await earlier?.catch(() => undefined);
+    if (working && !working.link.fault()) return working;
+    // Of calls that find it broken together, only the first connects.
+    if (!this.connection || this.connection === earlier) this.connection = this.connect(signal);
+    return this.connection;
+  }
+
+  private async connect(signal: AbortSignal): Promise<Connection> {
+    signal.throwIfAborted();
+    if (this.closed) throw new HoldfastError("unreachable", "the turn has ended");
+    const { definition, scope } = this;
+    const variables = variablesOf(this.name, scope);
+    const link =
+      "command" in definition
+        ? stdioLinkOf(definition, variables, scope.workspaceDir)
+        : httpLinkOf(definition, variables);
+    this.links.push(link);
+
+    const seconds = definition.connect_timeout_seconds ?? DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS;
+    const deadline = new AbortController();
+    // Closing also ends the steps of the handshake that take no signal.
+    deadline.signal.addEventListener("abort", () => void link.close());
+    const abort = () => deadline.abort();
+    const timer = setTimeout(abort, seconds * 1000);
+    signal.addEventListener("abort", abort);
+    try {
+      const client = new Client({ name: "holdfast", version: "1" }, { logger: {} });
+      const options = { signal: deadline.signal, timeout: seconds * 1000 };
+      await client.connect(link.transport, options);
+      return { client, link, tools: (await client.listTools(undefined, options)).tools };
+    } catch (error) {
+      const late = (deadline.signal.aborted || isTimeout(error)) && `${seconds} s (connect_timeout_seconds)`;
+      const cause = this.causeOf(error, link, late);
+      abort();
+      throw new HoldfastError("unreachable", cause);
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", abort);
+    }
+  }
+
+  private causeOf(error: unknown, link: Link, missedDeadline: string | false): string {
+    if (missedDeadline) return `it did not answer within ${missedDeadline}`;
+    const status = error instanceof SdkHttpError ? `it answered HTTP ${error.status}: ` : "";
+    const detail = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
+    const cause = link.fault() ?? `${status}${messageOf(error)}${detail}`;
+    // Masked before it is cut, since half a secret would no longer be recognised.
+    const masked = createMask({ ...this.scope.masked, ...this.scope.secrets }).text(cause);
+    return shorten(masked, MAX_CAUSE_CHARS).replace(/\s+/g, " ").trim().replace(/\.$/, "");
+  }
+}
+
+const isTimeout = (error: unknown): boolean => error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;

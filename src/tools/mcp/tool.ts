@@ -1,0 +1,97 @@
+import type { CallToolResult, JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
+import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
+import type { Media } from "../../domain/call.js";
+import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { digestOf } from "../../domain/ids.js";
+import type { JsonObject } from "../../domain/json.js";
+import type { Mask } from "../../domain/mask.js";
+import { headOf } from "../../domain/text.js";
+import { type Finished, neverRepeat, type Tool } from "../tool.js";
+import type { McpServer } from "./server.js";
+
+const MAX_NAME_CHARS = 64;
+const MAX_DESCRIPTION_CHARS = 4000;
+const MAX_MESSAGE_ARGUMENT_CHARS = 200;
+const MAX_IMAGES = 8;
+const MAX_IMAGE_BASE64_CHARS = 5_000_000;
+const IMAGE_TYPES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
+
+/** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
+export function toolNameOf(server: string, tool: string): string {
+  const name = `mcp__${server}__${tool}`;
+  if (name.length <= MAX_NAME_CHARS && /^[\w-]+$/.test(name) && !/__|_$/.test(server)) return name;
+  const suffix = `_${digestOf([server, tool]).slice(0, 12)}`;
+  return name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - suffix.length) + suffix;
+}
+
+export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): Tool {
+  const title = `${server.name}/${listed.name}`;
+  // Providers refuse these at the top of a schema. `parse` still enforces them.
+  const { $schema: _dialect, anyOf: _any, oneOf: _one, allOf: _all, not: _not, ...shown } = listed.inputSchema;
+
+  return {
+    name: toolNameOf(server.name, listed.name),
+    description: headOf(mask.text(listed.description || listed.title || title), MAX_DESCRIPTION_CHARS),
+    inputSchema: mask.json({ properties: {}, ...shown } as JsonObject),
+    parse: parserOf(listed),
+    describe(args) {
+      const text = JSON.stringify(args);
+      const head = headOf(text, MAX_MESSAGE_ARGUMENT_CHARS);
+      return `Call MCP tool ${title}: ${head}${head === text ? "" : "…"}`;
+    },
+    effect: () => ({ kind: "mcp", server: server.name, tool: listed.name }),
+    async run({ args }, { signal }) {
+      const answer = await server.call(listed, args, signal);
+      if (answer.kind === "answered") return finishedOf(answer.result);
+      const text =
+        answer.kind === "not_run"
+          ? `The MCP server "${server.name}" did not run the call: ${answer.cause}.`
+          : `The call to the MCP server "${server.name}" failed: ${answer.cause}. It may have had its effect all the ` +
+            "same, and it was not repeated. Check before you call it again.";
+      return { kind: "finished", failed: true, text };
+    },
+    recover: neverRepeat,
+  };
+}
+
+function parserOf({ inputSchema }: ListedTool): Tool["parse"] {
+  // Compiled at the first call: a turn uses few of a server's tools.
+  let validate: ReturnType<AjvJsonSchemaValidator["getValidator"]> | undefined;
+  return (args) => {
+    try {
+      validate ??= new AjvJsonSchemaValidator().getValidator(inputSchema as JsonSchemaType);
+    } catch (error) {
+      throw new HoldfastError(
+        "invalid_arguments",
+        `The tool cannot be used: its schema is broken (${messageOf(error)}).`,
+      );
+    }
+    const { valid, errorMessage } = validate(args);
+    if (valid) return args;
+    throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${errorMessage}.`);
+  };
+}
+
+function finishedOf({ content = [], structuredContent, isError }: CallToolResult): Finished {
+  const media: Media[] = [];
+  const texts = content.map((block) => {
+    if (block.type === "text") return block.text;
+    if (block.type === "resource_link") return `[resource ${block.name}: ${block.uri}]`;
+    if (block.type === "resource") {
+      return "text" in block.resource ? block.resource.text : `[binary resource ${block.resource.uri} left out]`;
+    }
+    const fits = IMAGE_TYPES.has(block.mimeType) && block.data.length <= MAX_IMAGE_BASE64_CHARS;
+    if (!fits || media.length === MAX_IMAGES) return `[${block.mimeType} content left out]`;
+    media.push({ mediaType: block.mimeType, base64: block.data });
+    return `[image ${media.length}]`;
+  });
+  if (structuredContent !== undefined && !content.some(({ type }) => type === "text")) {
+    texts.push(JSON.stringify(structuredContent));
+  }
+  return {
+    kind: "finished",
+    text: texts.join("\n") || "(The tool returned nothing.)",
+    ...(isError && { failed: true }),
+    ...(media.length > 0 && { media }),
+  };
+}

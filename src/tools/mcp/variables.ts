@@ -1,0 +1,38 @@
+import { HoldfastError } from "../../domain/errors.js";
+import type { ToolScope } from "../tool.js";
+
+export interface ServerVariables {
+  /** The clean environment, and the secrets that are granted to this server. */
+  environment: Record<string, string>;
+  expand(text: string): string;
+  expandAll(values: Record<string, string> | undefined): Record<string, string>;
+}
+
+const REFERENCE = /\$\{(?:(env|input):)?([\w.-]+)(?::-([^}]*))?\}/g;
+
+/** Reads references as Claude, Cursor and VS Code write them. None reaches the worker's own environment. */
+export function variablesOf(server: string, scope: ToolScope): ServerVariables {
+  const granted = Object.entries(scope.secrets).filter(([name]) =>
+    scope.agent.secrets?.[name]?.servers?.includes(server),
+  );
+  const environment = { ...scope.environment, ...Object.fromEntries(granted) };
+  const values = new Map(
+    Object.entries({ workspaceFolder: scope.workspaceDir, userHome: scope.environment.HOME, ...environment }),
+  );
+
+  const expand = (text: string): string =>
+    text.replace(REFERENCE, (_reference, kind: string | undefined, given: string, fallback: string | undefined) => {
+      const name = kind === "input" ? given.toUpperCase().replace(/\W/g, "_") : given;
+      const value = values.get(name) ?? fallback;
+      if (value !== undefined) return value;
+      const grant = `grant it with "secrets: { ${name}: { servers: [${server}] } }"`;
+      const remedy = Object.hasOwn(scope.secrets, name) ? grant : `set it on the agent's instance, and ${grant}`;
+      throw new HoldfastError("missing_secret", `it needs ${name}; ${remedy}`);
+    });
+
+  return {
+    environment,
+    expand,
+    expandAll: (texts = {}) => Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)])),
+  };
+}
