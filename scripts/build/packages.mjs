@@ -1,5 +1,5 @@
-import { existsSync, readFileSync, realpathSync } from "node:fs";
-import { dirname, join, relative, sep } from "node:path";
+import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join, sep } from "node:path";
 
 /** `@scope/name` or `name`, from an import specifier or a path below node_modules. */
 export const packageNameOf = (specifier) => specifier.split("/", specifier.startsWith("@") ? 2 : 1).join("/");
@@ -23,25 +23,26 @@ function installedDirectoryOf(file) {
   return join(base, packageNameOf(file.slice(base.length)));
 }
 
-/**
- * A linked package lives outside node_modules, so its path does not say where it starts. It starts at a
- * package.json only if a link of that name leads there; any other one above the file belongs to a parent.
- */
-function linkedDirectoryOf(file, importers) {
-  for (let directory = dirname(file); directory !== dirname(directory); directory = dirname(directory)) {
-    const name = metadataIn(directory)?.name;
-    if (!name) continue;
-    return importers.some((importer) => resolvesTo(importer, name, directory)) ? directory : undefined;
-  }
-  return undefined;
+function entriesIn(modules) {
+  if (!existsSync(modules)) return [];
+  return readdirSync(modules, { withFileTypes: true }).flatMap((entry) => {
+    if (entry.name.startsWith(".")) return [];
+    const path = join(modules, entry.name);
+    return entry.name.startsWith("@") ? entriesIn(path) : [{ path, isLink: entry.isSymbolicLink() }];
+  });
 }
 
-function resolvesTo(importer, name, target) {
-  for (let directory = importer; ; directory = dirname(directory)) {
-    const link = join(directory, "node_modules", name);
-    if (existsSync(link)) return realpathSync(link) === target;
-    if (directory === dirname(directory)) return false;
-  }
+/**
+ * Where the links lead that `files` could have been imported through. A linked package starts there and
+ * nowhere else: the nearest package.json above a file may be that of the workspace around it.
+ */
+function linkTargetsOf(files) {
+  const directories = new Set(files.map(dirname));
+  for (const directory of directories) directories.add(dirname(directory));
+  return [...directories]
+    .flatMap((directory) => entriesIn(join(directory, "node_modules")))
+    .filter(({ path, isLink }) => isLink && existsSync(path))
+    .map(({ path }) => realpathSync(path));
 }
 
 function describe(directory, file) {
@@ -57,12 +58,13 @@ const compare = (a, b) => (a < b ? -1 : Number(a > b));
 /** The packages that `sources` (real paths) belong to: one entry for each name and version, sorted. */
 export function packagesOf(root, sources) {
   const realRoot = realpathSync(root);
-  const foreign = sources.filter((file) => !relative(realRoot, file).startsWith(`src${sep}`));
-  const importers = [realRoot, ...new Set(foreign.map(dirname))];
+  const own = join(realRoot, "src");
+  const starts = [own, ...linkTargetsOf([join(realRoot, "package.json"), ...sources])];
   const byDirectory = new Map();
-  for (const file of foreign) {
-    const directory = installedDirectoryOf(file) ?? linkedDirectoryOf(file, importers);
-    if (!byDirectory.has(directory)) byDirectory.set(directory, describe(directory, file));
+  for (const file of sources) {
+    const around = [installedDirectoryOf(file), ...starts].filter((it) => it && file.startsWith(it + sep));
+    const [directory] = around.sort((a, b) => b.length - a.length);
+    if (directory !== own && !byDirectory.has(directory)) byDirectory.set(directory, describe(directory, file));
   }
   const unique = new Map([...byDirectory.values()].map((found) => [`${found.name}@${found.version}`, found]));
   return [...unique.values()].sort(

@@ -1,0 +1,18 @@
+import { describe, expect, test } from "vitest";
+import { graphOf, readSources } from "./import-graph.js";
+import { RULES } from "./rules.js";
+
+const sources = readSources();
+const graph = graphOf(sources);
+
+describe.each(RULES)("$law", ({ check, breach }) => {
+  test("holds in src/", () => expect(check(graph)).toEqual([]));
+  test("is seen to be broken where it is", () => expect(check(graphOf(breach))).toHaveLength(1));
+});
+
+test("only the composition roots read the process's environment", () => {
+  const roots = /^\.\/(cli|server|worker|demo|drill|testing|index\.ts)|\/main\.ts$/;
+  const readers = Object.keys(sources).filter((file) => /^(?!\s*(\/\/|\/?\*)).*\bprocess\.env\b/m.test(sources[file]));
+  expect(readers).toContain("./cli/commands/operate/up.ts");
+  expect(readers.filter((file) => !roots.test(file))).toEqual([]);
+});
