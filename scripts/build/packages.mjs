@@ -45,8 +45,14 @@ function linkTargetsOf(files) {
     .map(({ path }) => realpathSync(path));
 }
 
+/** Some packages ship copies of their dependencies in pnpm's layout, where only the path names each. */
+function metadataFromPnpmPath(directory) {
+  const [, stored, version, name] = /\/\.pnpm\/(@?[^@/]+)@(\d[^_(/]*)[^/]*\/node_modules\/(.+)$/.exec(directory) ?? [];
+  return name && stored === name.replace("/", "+") ? { name, version } : undefined;
+}
+
 function describe(directory, file) {
-  const { name, version, license } = (directory && metadataIn(directory)) ?? {};
+  const { name, version, license } = (directory && (metadataIn(directory) ?? metadataFromPnpmPath(directory))) ?? {};
   if (typeof name === "string" && name && typeof version === "string" && version) {
     return { name, version, license, directory };
   }
