@@ -61,6 +61,11 @@ export function parseModel(id: string): ModelSpec {
   );
 }
 
+/** Refuses a name that no provider could serve. Needs no key. */
+export function checkModelName(id: string): void {
+  parseModel(id);
+}
+
 function defaultModel(providers: ProviderEnvironment, proxied: boolean): ModelSpec {
   const keyed = PROVIDER_NAMES.find((provider) => providers[PROVIDERS[provider].keyVariable]?.trim());
   const provider = keyed ?? (proxied ? "anthropic" : undefined);

@@ -15,7 +15,10 @@ async function pricesFrom(text) {
 
 test("cache reads and writes have prices of their own", async () => {
   const expected = (20_000 * 3 + 50_000 * 0.3 + 30_000 * 3.75 + 1000 * 15) / 1e6;
-  expect(costOf(await pricesFrom(undefined), parseModel("anthropic:claude-sonnet-4-5-20250929"), tokens)).toBeCloseTo(expected, 9);
+  expect(costOf(await pricesFrom(undefined), parseModel("anthropic:claude-sonnet-4-5-20250929"), tokens)).toBeCloseTo(
+    expected,
+    9,
+  );
 });
 
 test.each(Object.entries(PROVIDERS))("the default model of %s has a price", (provider, { defaultModel }) => {
@@ -27,7 +30,11 @@ test("a model that no list knows has no cost", async () => {
 });
 
 test("the user's list adds models and outranks the built-in one, however it was saved", async () => {
-  const lines = ["\ufeffmodels:", "  OpenAI:Home-Made:8b: { input: 1, output: 10, cache_read: 0 }", "  openai:gpt-4.1: { input: 0, output: 0 }"];
+  const lines = [
+    "\ufeffmodels:",
+    "  OpenAI:Home-Made:8b: { input: 1, output: 10, cache_read: 0 }",
+    "  openai:gpt-4.1: { input: 0, output: 0 }",
+  ];
   const prices = await pricesFrom(lines.join("\r\n"));
   expect(costOf(prices, parseModel("openai:home-made:8b"), tokens)).toBeCloseTo(0.06, 9);
   expect(costOf(prices, parseModel("openai:gpt-4.1"), tokens)).toBe(0);
@@ -37,5 +44,8 @@ test.each([
   ["models:\n  openai:a: { input: -1, output: 1 }", /prices\.yaml:2:\d+: .*input/],
   ["models:\n  gpt-4.1: { input: 1, output: 1 }", /prices\.yaml:2:\d+: .*openai:<name>/],
 ])("a faulty list is refused with its line: %j", async (text, message) => {
-  await expect(pricesFrom(text)).rejects.toMatchObject({ code: "invalid_config", message: expect.stringMatching(message) });
+  await expect(pricesFrom(text)).rejects.toMatchObject({
+    code: "invalid_config",
+    message: expect.stringMatching(message),
+  });
 });

@@ -15,7 +15,9 @@ async function converse(events, first, second = first) {
   const server = createServer(async (request, response) => {
     bodies.push(await json(request));
     response.writeHead(200, { "content-type": "text/event-stream", connection: "close" });
-    response.end(events.map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`).join(""));
+    response.end(
+      events.map((event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`).join(""),
+    );
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => void server.close());
@@ -23,15 +25,28 @@ async function converse(events, first, second = first) {
   confineFetch(url);
   const usages = [];
   const ask = async (id, messages) => {
-    const providers = { ANTHROPIC_BASE_URL: url, ...(id === "openai:local" ? { OPENAI_BASE_URL: url } : { OPENAI_API_KEY: "k" }) };
+    const providers = {
+      ANTHROPIC_BASE_URL: url,
+      ...(id === "openai:local" ? { OPENAI_BASE_URL: url } : { OPENAI_API_KEY: "k" }),
+    };
     const hooks = { onUsage: (usage) => void usages.push(usage) };
-    const model = await buildChatModel({ spec: parseModel(id), providers, prices: new Map(), hooks, patience: { maxAttempts: 1 } });
+    const model = await buildChatModel({
+      spec: parseModel(id),
+      providers,
+      prices: new Map(),
+      hooks,
+      patience: { maxAttempts: 1 },
+    });
     return model.bindTools([execute]).invoke(messages);
   };
   const task = new HumanMessage("go");
   const { serde } = new MemorySaver();
   const reply = await serde.loadsTyped(...(await serde.dumpsTyped(await ask(first, [task]))));
-  await ask(second, [task, reply, ...reply.tool_calls.map(({ id }) => new ToolMessage({ tool_call_id: id, content: "ok" }))]);
+  await ask(second, [
+    task,
+    reply,
+    ...reply.tool_calls.map(({ id }) => new ToolMessage({ tool_call_id: id, content: "ok" })),
+  ]);
   return { reply, sent: bodies[1], usages };
 }
 
@@ -43,8 +58,17 @@ const block = (index, content_block, ...deltas) => [
 
 const thinking = [
   { type: "message_start", message: { usage: { input_tokens: 5, cache_read_input_tokens: 20, output_tokens: 1 } } },
-  ...block(0, { type: "thinking", thinking: "", signature: "" }, { type: "thinking_delta", thinking: "Hm." }, { type: "signature_delta", signature: "sig" }),
-  ...block(1, { type: "tool_use", id: "a", name: "execute", input: {} }, { type: "input_json_delta", partial_json: '{"command":"ls"}' }),
+  ...block(
+    0,
+    { type: "thinking", thinking: "", signature: "" },
+    { type: "thinking_delta", thinking: "Hm." },
+    { type: "signature_delta", signature: "sig" },
+  ),
+  ...block(
+    1,
+    { type: "tool_use", id: "a", name: "execute", input: {} },
+    { type: "input_json_delta", partial_json: '{"command":"ls"}' },
+  ),
   ...block(2, { type: "redacted_thinking", data: "opaque" }),
   ...block(3, { type: "tool_use", id: "b", name: "execute", input: {} }),
   { type: "message_delta", delta: { stop_reason: "tool_use" }, usage: { output_tokens: 9 } },

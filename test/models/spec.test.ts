@@ -26,5 +26,7 @@ test.each([
   [{ providers: { ANTHROPIC_API_KEY: "sk-…" } }, "invalid_config", "ANTHROPIC_API_KEY holds a character"],
   [{ providers: { ...keys, ANTHROPIC_BASE_URL: "localhost:80" } }, "invalid_config", "ANTHROPIC_BASE_URL is not"],
 ])("%j is refused as %s, with what to do", (choice, code, advice) => {
-  expect(() => resolveModel(choice)).toThrow(expect.objectContaining({ code, message: expect.stringContaining(advice) }));
+  expect(() => resolveModel(choice)).toThrow(
+    expect.objectContaining({ code, message: expect.stringContaining(advice) }),
+  );
 });
