@@ -1,0 +1,103 @@
+import { spawn } from "node:child_process";
+import { type Failure, HoldfastError } from "../domain/errors.js";
+import type { Logger } from "../domain/logger.js";
+import type { RunAddress } from "./claim.js";
+import { type Launch, PROTOCOL_VERSION, type SupervisorMessage } from "./protocol.js";
+
+export interface SupervisorOptions {
+  home: string;
+  /** The bundled `supervisor.js`. */
+  supervisorPath: string;
+  log: Logger;
+}
+
+/** A worker's channel to a supervisor of its own. */
+export interface Connection {
+  isOpen(): boolean;
+  /** Resolves when the supervisor has handled the request or has gone. `onEnded` is only a hint to look at the claim. */
+  start(run: RunAddress, launch: Launch, onEnded: () => void): Promise<Failure | undefined>;
+  close(): void;
+}
+
+export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptions): Connection {
+  const child = spawn(process.execPath, [supervisorPath, home], {
+    cwd: "/",
+    env: {},
+    detached: true,
+    stdio: ["ignore", "ignore", "ignore", "ipc"],
+  });
+  const handlers = new Map<number, (failure?: Failure) => void>();
+  const enders = new Map<number, () => void>();
+  let lastId = 0;
+  let waiting = 0;
+  let isOpen = true;
+
+  const close = (): void => {
+    isOpen = false;
+    if (child.connected) child.disconnect();
+    for (const callback of [...handlers.values(), ...enders.values()]) callback();
+    handlers.clear();
+    enders.clear();
+  };
+
+  const ready = new Promise<void>((resolve, reject) => {
+    const fail = (message: string): void => {
+      reject(new HoldfastError("internal", message));
+      close();
+    };
+    const cannotStart = `The command supervisor, ${supervisorPath}, did not start`;
+    child.on("error", (error) => fail(`${cannotStart} (${error.message}); check the machine's process limits.`));
+    child.on("exit", (code, signal) => {
+      if (code !== 0) log.warn({ pid: child.pid, code, signal }, "supervisor.died");
+      if (code) fail(`${cannotStart} (exit code ${code}); install Holdfast again.`);
+      // If a signal ended it before it was ready, a request that waited for it counts as not started.
+      resolve();
+      close();
+    });
+    child.on("disconnect", close);
+    child.on("message", (message: SupervisorMessage) => {
+      if (message.kind === "handled") {
+        handlers.get(message.id)?.(message.failure);
+        handlers.delete(message.id);
+        if (message.failure) enders.delete(message.id);
+      } else if (message.kind === "ended") {
+        enders.get(message.id)?.();
+        enders.delete(message.id);
+      } else if (message.version === PROTOCOL_VERSION) {
+        log.debug({ pid: child.pid }, "supervisor.started");
+        resolve();
+      } else {
+        fail("Holdfast was upgraded while this worker ran; restart the worker.");
+      }
+    });
+  });
+  // A supervisor started ahead of need may fail with nobody waiting.
+  ready.catch(() => {});
+
+  // The supervisor keeps the worker alive only while a request waits for it.
+  const addWaiting = (change: number): void => {
+    waiting += change;
+    for (const handle of [child, child.channel]) handle?.[waiting > 0 ? "ref" : "unref"]();
+  };
+  addWaiting(0);
+
+  return {
+    isOpen: () => isOpen,
+    async start(run, launch, onEnded) {
+      addWaiting(1);
+      try {
+        await ready;
+        if (!isOpen) return undefined;
+        const id = ++lastId;
+        enders.set(id, onEnded);
+        return await new Promise((resolve) => {
+          handlers.set(id, resolve);
+          child.send({ id, run, ...launch }, (error) => error && close());
+        });
+      } finally {
+        addWaiting(-1);
+      }
+    },
+    close,
+  };
+}

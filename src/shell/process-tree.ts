@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { RunClaim } from "./claim.js";
+import { type LiveProcess, processTable } from "./processes.js";
+
+const TERM_GRACE_MS = 1500;
+const KILL_GRACE_MS = 1500;
+
+/** A process with what ties it to a command, apart from its ancestry. */
+export interface Candidate extends LiveProcess {
+  tags: readonly string[];
+  /** An earlier look found that it belongs to one of the commands. */
+  known: boolean;
+}
+
+/** Picks the processes that these commands started. A matching number is never enough: it may have been reused. */
+export function membersOf(claims: readonly RunClaim[], candidates: readonly Candidate[], msPerTick: number) {
+  const tags = new Set(claims.map(({ tag }) => tag));
+  const byLeader = new Map(claims.map((claim) => [claim.leader.pid, claim]));
+
+  // A session's number cannot be reused while its leader lives, so whatever joined it by then is the command's.
+  const joinedWhileLeaderLived = ({ pid, session, start }: Candidate): boolean => {
+    const claim = byLeader.get(session);
+    if (!claim) return false;
+    if (pid === session) return start === claim.leader.start;
+    if (!claim.exit) return false;
+    return start >= claim.leader.start && start <= claim.leader.start + Math.ceil(claim.exit.duration_ms / msPerTick);
+  };
+
+  const members = new Set(
+    candidates.filter((one) => one.known || one.tags.some((tag) => tags.has(tag)) || joinedWhileLeaderLived(one)),
+  );
+  // A set's iterator also visits what is added on the way. No outsider can join a member's session.
+  for (const member of members) {
+    for (const other of candidates) {
+      if (other.parent === member.pid || other.session === member.session) members.add(other);
+    }
+  }
+  return [...members];
+}
+
+/** Ends every process of these commands, first with SIGTERM. Returns the pids of those that would not die. */
+export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[]> {
+  const boot = await processTable.boot();
+  const claims = allClaims.filter((claim) => claim.boot === boot);
+  if (claims.length === 0) return [];
+  const findMembers = memberFinderOf(claims);
+
+  let members = await findMembers();
+  // A stopped process acts on SIGTERM only once it runs again.
+  signalGroups(members, "SIGTERM");
+  signalGroups(members, "SIGCONT");
+  const killAt = performance.now() + TERM_GRACE_MS;
+  let giveUpAt = Number.POSITIVE_INFINITY;
+  for (let pauseMs = 5; members.length > 0 && performance.now() < giveUpAt; pauseMs = Math.min(pauseMs * 2, 50)) {
+    if (performance.now() >= killAt) {
+      signalGroups(members, "SIGKILL");
+      giveUpAt = Math.min(giveUpAt, performance.now() + KILL_GRACE_MS);
+    }
+    await sleep(pauseMs);
+    members = await findMembers();
+    // A process that forked and left during one look hides its child until the next.
+    if (members.length === 0) members = await findMembers();
+  }
+  return members.map(({ pid }) => pid);
+}
+
+/** Remembers members between looks, because a child loses its ancestry when its parent dies. */
+function memberFinderOf(claims: readonly RunClaim[]): () => Promise<LiveProcess[]> {
+  const earliestStart = claims.reduce((least, { leader }) => Math.min(least, leader.start), Number.POSITIVE_INFINITY);
+  const nameOf = ({ pid, start }: LiveProcess): string => `${pid}@${start}`;
+  const tagsByName = new Map<string, string[]>();
+  const known = new Set<string>();
+
+  return async () => {
+    const table = await processTable.list();
+    const ownSession = table.find(({ pid }) => pid === process.pid)?.session;
+    const candidates: Candidate[] = [];
+    for (const live of table) {
+      if (live.start < earliestStart || live.session === ownSession) continue;
+      const tags = tagsByName.get(nameOf(live)) ?? (await processTable.tagsOf(live.pid));
+      tagsByName.set(nameOf(live), tags);
+      candidates.push({ ...live, tags, known: known.has(nameOf(live)) });
+    }
+    const members = membersOf(claims, candidates, processTable.msPerTick);
+    for (const member of members) known.add(nameOf(member));
+    return members;
+  };
+}
+
+/** Whole groups, so that a child forked since the last look gets the signal too. */
+function signalGroups(members: readonly LiveProcess[], signal: NodeJS.Signals): void {
+  for (const group of new Set(members.map((member) => member.group))) {
+    try {
+      // To `kill`, 0 is our own group and -1 is everyone.
+      if (group > 1) process.kill(-group, signal);
+    } catch {
+      // Gone already, or not ours to signal. The next look tells which.
+    }
+  }
+}

@@ -1,0 +1,23 @@
+import { accessSync, constants, realpathSync, statSync } from "node:fs";
+import { delimiter, isAbsolute, join, sep } from "node:path";
+
+export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
+
+export const isWithin = (directory: string, path: string): boolean =>
+  path === directory || path.startsWith(directory.endsWith(sep) ? directory : directory + sep);
+
+/** The real path of a program on `searchPath`. One in an `untrusted` directory may be the agent's work, and is passed over. */
+export function findProgram(name: string, searchPath: string, untrusted: readonly string[]): string | undefined {
+  for (const directory of searchPath.split(delimiter).filter(isAbsolute)) {
+    try {
+      const path = realpathSync(join(directory, name));
+      accessSync(path, constants.X_OK);
+      const places = [directory, realpathSync(directory), path];
+      const isTrusted = !untrusted.some((root) => places.some((place) => isWithin(root, place)));
+      if (isTrusted && statSync(path).isFile()) return path;
+    } catch {
+      // Not in this directory.
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,62 @@
+import { isWithin } from "../programs.js";
+import { type Layout, type Place, placeOf } from "./layout.js";
+
+/** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */
+const ALWAYS_SHOWN = ["/run/current-system"];
+const SHOWN_WITH_NETWORK = ["/etc/resolv.conf"];
+
+const CONFINE = ["--unshare-all", "--new-session", "--cap-drop", "ALL", "--proc", "/proc"];
+
+/**
+ * There is no `--die-with-parent`: the sandbox must outlive the worker, and background children the shell.
+ *
+ * With `nested`, the mounts within the workspace are made by a second bubblewrap, from a view in which the private
+ * places are hidden already. A lingering process that swaps one of their sources for a symlink then gains nothing.
+ */
+export function bubblewrapArgv(bwrap: string, nested: boolean, layout: Layout, argv: readonly string[]): string[] {
+  const confine = [...CONFINE, ...(layout.hasNetwork ? ["--share-net"] : []), "--chdir", layout.workspaceDir];
+  const handOver = ["--bind", "/proc", "/proc", "--", bwrap, "--bind", "/", "/", "--dev", "/dev"];
+  return [
+    bwrap,
+    ...hostMounts(layout),
+    ...(nested ? handOver : []),
+    ...workspaceMounts(layout),
+    ...confine,
+    "--",
+    ...argv,
+  ];
+}
+
+const exists = ({ kind }: Place): boolean => kind !== "missing";
+
+const hide = ({ path, kind }: Place): string[] =>
+  kind === "directory" ? ["--tmpfs", path] : ["--dev-bind", "/dev/null", path];
+
+/** Without this, a write to a hidden directory would seem to work and then vanish. */
+const seal = ({ path, kind }: Place): string[] => (kind === "directory" ? ["--remount-ro", path] : []);
+
+function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout): string[] {
+  const temp = placeOf("/tmp").path;
+  const hidden = hiddenOutside.filter((place) => exists(place) && !isWithin(temp, place.path));
+  // The way to a workspace under /tmp must not be the session's to replace with a symlink.
+  if (isWithin(temp, workspaceDir)) {
+    const first = `${temp}/${workspaceDir.slice(temp.length + 1).split("/")[0]}`;
+    if (workspaceDir !== temp && workspaceDir !== first) hidden.push({ path: first, kind: "directory" });
+  }
+  const shown = [...ALWAYS_SHOWN, ...(hasNetwork ? SHOWN_WITH_NETWORK.map((path) => placeOf(path).path) : [])];
+  return [
+    ...["--ro-bind", "/", "/", "--dev", "/dev", "--bind", tempDir, temp],
+    ...hidden.flatMap(hide),
+    ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
+    ...["--bind", workspaceDir, workspaceDir],
+    ...hidden.flatMap(seal),
+  ];
+}
+
+function workspaceMounts({ pinned, readOnly, hiddenInside }: Layout): string[] {
+  return [
+    ...pinned.flatMap((path) => ["--bind", path, path]),
+    ...readOnly.filter(exists).flatMap(({ path }) => ["--ro-bind", path, path]),
+    ...hiddenInside.filter(exists).flatMap((place) => [...hide(place), ...seal(place)]),
+  ];
+}

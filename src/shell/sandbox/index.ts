@@ -1,0 +1,77 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
+import { sessionDirOf } from "../../config/home.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { isWithin, SYSTEM_PATH } from "../programs.js";
+import { type Backend, findBackend } from "./backend.js";
+import { type Layout, layoutOf, placeOf, type SandboxScope } from "./layout.js";
+
+export interface Invocation {
+  argv: string[];
+  environment: Record<string, string>;
+}
+
+export interface Sandbox {
+  hasNetwork: boolean;
+  /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are now. */
+  wrap(invocation: Invocation): Invocation;
+}
+
+export type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
+
+/** Tries the host's sandbox with a real command. The system's directories are searched before `searchPath`. */
+export async function checkSandbox(searchPath = ""): Promise<SandboxCheck> {
+  const backend = await findBackend(`${SYSTEM_PATH}:${searchPath}`, []);
+  return typeof backend === "string"
+    ? { available: false, reason: backend }
+    : { available: true, backend: backend.name };
+}
+
+/** `scopeNow` is asked again for each command, because protected paths come and go. */
+export async function openSandbox(scopeNow: () => SandboxScope, searchPath: string): Promise<Sandbox> {
+  const { home, sessionId, workspaceDir, definition } = scopeNow();
+  const backend = await findBackend(searchPath, [workspaceDir]);
+  if (typeof backend === "string") {
+    throw new HoldfastError("sandbox_unavailable", `This run needs a sandbox, but ${backend}`);
+  }
+  return {
+    hasNetwork: definition.network ?? false,
+    wrap({ argv, environment }) {
+      const tempDir = join(sessionDirOf(home, sessionId), "tmp");
+      mkdirSync(tempDir, { recursive: true, mode: 0o700 });
+      if (backend.name === "bubblewrap") makeMountPoints(workspaceDir);
+      const layout = layoutOf(scopeNow(), realpathSync(tempDir), environment);
+      const shownTempDir = backend.name === "bubblewrap" ? "/tmp" : layout.tempDir;
+      return { argv: backend.argvOf(layout, argv), environment: environmentInside(environment, layout, shownTempDir) };
+    },
+  };
+}
+
+/** Only what exists can be mounted read-only. Empty directories show in no diff. */
+function makeMountPoints(workspaceDir: string): void {
+  for (const name of [".git/hooks", ".holdfast"]) {
+    const path = join(workspaceDir, name);
+    try {
+      if (placeOf(join(path, "..")).path === join(path, "..")) mkdirSync(path);
+    } catch {
+      // It exists, or there is no repository.
+    }
+  }
+}
+
+function environmentInside(outside: Record<string, string>, layout: Layout, tempDir: string): Record<string, string> {
+  const { SSH_AUTH_SOCK: _agent, XDG_RUNTIME_DIR: _runtime, ...environment } = outside;
+  // Version managers put links to their programs in the runtime directory, which is hidden.
+  const reachable = (directory: string): string =>
+    isAbsolute(directory) && layout.hiddenOutside.some(({ path }) => isWithin(path, directory))
+      ? placeOf(directory).path
+      : directory;
+  return {
+    // The user's caches cannot be written, and many tools fail without one.
+    XDG_CACHE_HOME: join(tempDir, "cache"),
+    npm_config_cache: join(tempDir, "cache", "npm"),
+    ...environment,
+    PATH: (environment.PATH ?? SYSTEM_PATH).split(delimiter).map(reachable).join(delimiter),
+    TMPDIR: tempDir,
+  };
+}

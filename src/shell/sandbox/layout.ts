@@ -1,0 +1,84 @@
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
+import { isWithin } from "../programs.js";
+import { accountHome, privatePathsOf } from "./private-paths.js";
+
+export interface SandboxScope {
+  home: string;
+  sessionId: string;
+  /** Absolute, with symlinks resolved. */
+  workspaceDir: string;
+  definition: SandboxDefinition;
+  /** Workspace-relative paths that stay read-only, beyond the usual ones. */
+  protectedPaths: readonly string[];
+}
+
+export interface Place {
+  /** With symlinks resolved. */
+  path: string;
+  kind: "directory" | "file" | "missing";
+}
+
+/** What a sandbox shows. Everything that it does not name can be read and not written. */
+export interface Layout {
+  workspaceDir: string;
+  tempDir: string;
+  hasNetwork: boolean;
+  /** None lies within another, but the workspace may lie within one. */
+  hiddenOutside: Place[];
+  hiddenInside: Place[];
+  /** In the workspace. */
+  readOnly: Place[];
+  /** Workspace directories above a hidden or read-only place. Renaming one would carry the place out of its rule. */
+  pinned: string[];
+}
+
+export function placeOf(path: string): Place {
+  try {
+    const real = realpathSync.native(path);
+    return { path: real, kind: statSync(real).isDirectory() ? "directory" : "file" };
+  } catch {
+    return { path, kind: "missing" };
+  }
+}
+
+export function layoutOf(scope: SandboxScope, tempDir: string, environment: Readonly<Record<string, string>>): Layout {
+  const { workspaceDir, definition } = scope;
+  const userHome = environment.HOME ?? accountHome() ?? "/";
+  const locate = (path: string): Place =>
+    placeOf(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
+  const isInside = ({ path }: Place): boolean => isWithin(workspaceDir, path);
+
+  const hidden = [scope.home, ...privatePathsOf(environment), ...(definition.hidden ?? [])].map(locate);
+  const hiddenInside = outermost(hidden.filter(isInside));
+  // In a linked worktree, `.git` is a file that names the repository.
+  const gitPaths = locate(".git").kind === "file" ? [".git"] : [".git/modules", ".git/worktrees"];
+  const readOnly = outermost(
+    [...scope.protectedPaths, ...gitPaths, ...(definition.read_only ?? [])].map(locate).filter(isInside),
+  ).filter(({ path }) => !hiddenInside.some((place) => isWithin(place.path, path)));
+
+  const pinned = new Set<string>();
+  for (const { path } of [...hiddenInside, ...readOnly]) {
+    for (let above = dirname(path); above.length > workspaceDir.length; above = dirname(above)) {
+      if (existsSync(above)) pinned.add(above);
+    }
+  }
+  return {
+    workspaceDir,
+    tempDir,
+    hasNetwork: definition.network ?? false,
+    hiddenOutside: outermost(hidden.filter((place) => !isInside(place))),
+    hiddenInside,
+    readOnly,
+    pinned: [...pinned].sort(),
+  };
+}
+
+function outermost(places: readonly Place[]): Place[] {
+  const kept: Place[] = [];
+  for (const place of places.toSorted((a, b) => a.path.length - b.path.length)) {
+    if (!kept.some(({ path }) => isWithin(path, place.path))) kept.push(place);
+  }
+  return kept;
+}

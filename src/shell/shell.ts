@@ -1,0 +1,98 @@
+import { existsSync } from "node:fs";
+import { readdir, rm, rmdir } from "node:fs/promises";
+import { join } from "node:path";
+import { commandsDirOf } from "../config/home.js";
+import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { executionDirOf, type RunAddress, readClaim, revokeRun } from "./claim.js";
+import { type Connection, connectSupervisor, type SupervisorOptions } from "./connection.js";
+import { type CommandOutcome, type Follower, follow } from "./follow.js";
+import { killTrees } from "./process-tree.js";
+import type { Launch } from "./protocol.js";
+
+/** Runs commands that outlive the worker. One serves all of a worker's turns. */
+export interface Shell {
+  /** Starts the supervisor ahead of the first command. */
+  warm(): void;
+  /** Starts the run unless it is claimed already, and waits for its outcome. */
+  run(run: RunAddress, launch: Launch, follower: Follower): Promise<CommandOutcome>;
+  /** Waits for the outcome of a run that has begun. One that has not never will. */
+  attach(run: RunAddress, follower: Follower): Promise<CommandOutcome>;
+  /** Takes the run's claim, so that it can never start. True if it never ran. */
+  revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean>;
+  /** Ends every process that the execution's commands left. Revoke its open runs first, or one may start afterwards. */
+  stopExecution(sessionId: string, executionId: string): Promise<void>;
+  /** Lets go of the supervisor. Commands keep running. */
+  close(): Promise<void>;
+}
+
+export function createShell(options: SupervisorOptions): Shell {
+  const { home, log } = options;
+  let connection: Connection | undefined;
+
+  const connect = (): Connection => {
+    if (process.platform === "win32") {
+      const message = "Holdfast runs commands on Linux and macOS only; on Windows, install and run it inside WSL 2.";
+      throw new HoldfastError("unsupported_platform", message);
+    }
+    if (!connection?.isOpen()) connection = connectSupervisor(options);
+    return connection;
+  };
+
+  return {
+    warm: () => void connect(),
+    attach,
+
+    async run(run, launch, follower) {
+      follower.signal.throwIfAborted();
+      const ended = new AbortController();
+      const starting = connect().start(run, launch, () => ended.abort());
+      const failure = await unlessAborted(starting, follower.signal);
+      const outcome = await attach(run, follower, ended.signal);
+      if (outcome.kind !== "not_started" || !failure) return outcome;
+      if (!existsSync(launch.cwd)) {
+        throw new HoldfastError("workspace_missing", `The workspace ${launch.cwd} is gone; restore it and try again.`);
+      }
+      throw new HoldfastError(failure.code, `The command was not started: ${failure.message}`);
+    },
+
+    async revoke(sessionId, callId, runNumber) {
+      return (await revokeRun({ commandsDir: commandsDirOf(home, sessionId), callId, runNumber })).kind === "revoked";
+    },
+
+    async stopExecution(sessionId, executionId) {
+      const directory = executionDirOf(commandsDirOf(home, sessionId), executionId);
+      const names = await readdir(directory).catch((error: unknown) => {
+        if (systemCodeOf(error) !== "ENOENT") throw error;
+      });
+      if (!names) return;
+      const records = names.flatMap((name) => {
+        const claim = readClaim(join(directory, name));
+        return claim?.kind === "run" ? [{ path: join(directory, name), claim }] : [];
+      });
+      const survivors = await killTrees(records.map(({ claim }) => claim));
+      if (survivors.length > 0) return log.warn({ executionId, pids: survivors }, "commands.not_stopped");
+      await Promise.all(records.map(({ path }) => rm(path, { force: true })));
+      // Not empty if a supervisor is writing a record just now, which a later stop will need.
+      await rmdir(directory).catch(() => {});
+    },
+
+    async close() {
+      connection?.close();
+    },
+  };
+}
+
+async function attach(run: RunAddress, follower: Follower, hint?: AbortSignal): Promise<CommandOutcome> {
+  const claim = await revokeRun(run);
+  if (claim.kind === "revoked") return { kind: "not_started" };
+  if (claim.kind === "run") return follow(run, claim, follower, hint);
+  return { kind: "unknown", explanation: "The host stopped before the command's record had reached the disk." };
+}
+
+function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener("abort", abort, { once: true });
+    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}

@@ -1,0 +1,152 @@
+import { closeSync, fstatSync, fsync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
+import { open } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { systemCodeOf } from "../../domain/errors.js";
+import { createMask } from "../../domain/mask.js";
+import {
+  CLAIM_VERSION,
+  EXIT_LINE_BYTES,
+  type Exit,
+  executionDirOf,
+  linkClaim,
+  type RunClaim,
+  spoolPathOf,
+  syncClaims,
+} from "../claim.js";
+import { killTrees } from "../process-tree.js";
+import { type ProcessId, processTable } from "../processes.js";
+import type { StartRequest } from "../protocol.js";
+import { type Capture, capture } from "./capture.js";
+import { type GatedProcess, spawnGated } from "./gated-process.js";
+import { takePipe } from "./pipes.js";
+import { createSpool, type Spool } from "./spool.js";
+
+const DELETION_CHECK_MS = 1000;
+const RECORD_RETRY_MS = 1000;
+
+interface HeldClaim {
+  claim: RunClaim;
+  fd: number;
+  exitOffset: number;
+}
+
+interface Command extends HeldClaim {
+  gated: GatedProcess;
+  output: Capture;
+  spool: Spool;
+}
+
+/**
+ * Starts the command unless its run is claimed already. The process comes first and waits at its gate, so that the
+ * claim can name it: whoever finds a claim can find the processes, at whatever point the supervisor dies.
+ */
+export async function startCommand(request: StartRequest, onEnded: () => void): Promise<void> {
+  const { run } = request;
+  const spool = createSpool(spoolPathOf(run), createMask(request.masked).stream());
+  const { readFd, writeFd } = takePipe(run.commandsDir);
+  const output = capture(readFd, spool.write);
+  const gated = await spawnGated(request, writeFd);
+
+  let held: HeldClaim | undefined;
+  try {
+    held = await takeClaim(request, gated);
+  } finally {
+    if (!held) gated.dismiss();
+  }
+  if (!held) return;
+
+  void supervise({ ...held, gated, output, spool }, request, onEnded);
+  await syncClaims(run.commandsDir).then(gated.open, (error: unknown) => {
+    spool.write(Buffer.from(`The command was not run, because its claim could not be saved: ${error}\n`));
+    gated.dismiss();
+  });
+}
+
+let self: ProcessId | undefined;
+
+async function identify(pid: number): Promise<ProcessId> {
+  const found = await processTable.find(pid);
+  if (!found) throw new Error(`Process ${pid} is not in the process table`);
+  return { pid, start: found.start };
+}
+
+async function takeClaim({ run, executionId }: StartRequest, { pid, tag }: GatedProcess) {
+  self ??= await identify(process.pid);
+  const [boot, leader] = await Promise.all([processTable.boot(), identify(pid)]);
+  const claim: RunClaim = { version: CLAIM_VERSION, kind: "run", boot, supervisor: self, leader, tag };
+  const firstLine = `${JSON.stringify(claim)}\n`;
+
+  const executionDir = executionDirOf(run.commandsDir, executionId);
+  try {
+    // Never recursive: a session that was deleted, claims and all, must not come back to life.
+    mkdirSync(executionDir, { mode: 0o700 });
+  } catch (error) {
+    if (systemCodeOf(error) !== "EEXIST") throw error;
+  }
+  const path = join(executionDir, tag);
+  const fd = openSync(path, "wx", 0o600);
+  let isOurs = false;
+  try {
+    writeFileSync(fd, `${firstLine}${" ".repeat(EXIT_LINE_BYTES)}\n`);
+    isOurs = linkClaim(path, run);
+  } finally {
+    if (!isOurs) {
+      closeSync(fd);
+      rmSync(path, { force: true });
+    }
+  }
+  return isOurs ? { claim, fd, exitOffset: Buffer.byteLength(firstLine) } : undefined;
+}
+
+async function supervise(command: Command, request: StartRequest, onEnded: () => void): Promise<void> {
+  const { claim, fd, gated, output, spool } = command;
+  const startedAt = performance.now();
+  let killing: Promise<unknown> | undefined;
+  const kill = (): void => {
+    killing ??= killTrees([claim]).catch(() => {
+      killing = undefined;
+    });
+  };
+  let timedOut = false;
+  const deadline = setTimeout(() => {
+    timedOut = true;
+    kill();
+  }, request.timeoutMs);
+  // Once its session or the home is deleted, nobody could ever find the command to stop it.
+  const watch = setInterval(
+    () => (fstatSync(fd).nlink === 0 || (timedOut && !claim.exit)) && kill(),
+    DELETION_CHECK_MS,
+  );
+
+  const status = await gated.exited;
+  const durationMs = Math.ceil(performance.now() - startedAt);
+  clearTimeout(deadline);
+  await killing;
+  await output.finish();
+  claim.exit = { ...status, timed_out: timedOut, duration_ms: durationMs, ...spool.close() };
+  await recordExit(command, claim.exit);
+  onEnded();
+
+  // The worker need not wait for these: a power cut before them leaves an unknown outcome, which is safe.
+  await Promise.allSettled([
+    promisify(fsync)(fd),
+    open(spoolPathOf(request.run)).then((file) => file.sync().finally(() => file.close())),
+  ]);
+  await output.closed;
+  clearInterval(watch);
+  closeSync(fd);
+}
+
+/** A copy-on-write file system can refuse even an overwrite when it is full. The outcome is worth waiting for. */
+async function recordExit({ fd, exitOffset }: HeldClaim, exit: Exit): Promise<void> {
+  while (fstatSync(fd).nlink > 0) {
+    try {
+      writeSync(fd, JSON.stringify(exit), exitOffset);
+      return;
+    } catch {
+      await sleep(RECORD_RETRY_MS);
+    }
+  }
+}

@@ -1,0 +1,31 @@
+/** Runs commands for the worker that started it, and stays until that worker has gone and they have ended. */
+import { failureOf } from "../../domain/errors.js";
+import { PROTOCOL_VERSION, type StartRequest, type SupervisorMessage } from "../protocol.js";
+import { startCommand } from "./command.js";
+import { closeInheritedDescriptors } from "./inherited.js";
+
+// Not "node", so that a command's `pkill node` does not cost it its own outcome.
+process.title = `holdfast-supervisor ${process.argv[2] ?? ""}`;
+closeInheritedDescriptors();
+
+function tell(message: SupervisorMessage): void {
+  // The callback swallows the error of a worker that has just died.
+  if (process.connected) process.send?.(message, () => {});
+}
+
+process.on("message", (request: StartRequest) => {
+  const { id } = request;
+  startCommand(request, () => tell({ kind: "ended", id })).then(
+    () => tell({ kind: "handled", id }),
+    (error: unknown) => tell({ kind: "handled", id, failure: failureOf(error) }),
+  );
+});
+
+// Dying would turn every running command into an unknown outcome, so a polite signal only ends the intake.
+for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
+  process.on(signal, () => process.connected && process.disconnect());
+}
+// Left alone, SIGUSR1 would open Node's debugger to every local user.
+process.on("SIGUSR1", () => {});
+
+tell({ kind: "ready", version: PROTOCOL_VERSION });

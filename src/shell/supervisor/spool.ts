@@ -1,0 +1,68 @@
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import type { MaskStream } from "../../domain/mask.js";
+import type { Exit } from "../claim.js";
+
+const HEAD_BYTES = 15 * 1024 * 1024;
+const TAIL_BYTES = 1024 * 1024;
+
+export interface Spool {
+  write(bytes: Buffer): void;
+  close(): Pick<Exit, "output_bytes" | "spool_bytes">;
+}
+
+/**
+ * The head of the output goes to the file as it comes; the tail waits in memory until the end. Masking comes first,
+ * so no secret is on disk and no cut or offset can fall inside one.
+ */
+export function createSpool(path: string, mask: MaskStream): Spool {
+  let fd: number | undefined;
+  let isBroken = false;
+  let outputBytes = 0;
+  let spoolBytes = 0;
+  let ring: Buffer | undefined;
+  let bytesAfterHead = 0;
+
+  const append = (bytes: Buffer): void => {
+    spoolBytes += bytes.length;
+    if (isBroken || bytes.length === 0) return;
+    try {
+      fd ??= openSync(path, "wx", 0o600);
+      writeFileSync(fd, bytes);
+    } catch {
+      // A full disk must not disturb the command. The reader sees that the file is short.
+      isBroken = true;
+    }
+  };
+
+  const keep = (bytes: Buffer): void => {
+    const room = Math.min(bytes.length, HEAD_BYTES - spoolBytes);
+    append(bytes.subarray(0, room));
+    for (let from = room; from < bytes.length; ) {
+      ring ??= Buffer.allocUnsafe(TAIL_BYTES);
+      const copied = bytes.copy(ring, bytesAfterHead % TAIL_BYTES, from);
+      from += copied;
+      bytesAfterHead += copied;
+    }
+  };
+
+  return {
+    write(bytes) {
+      outputBytes += bytes.length;
+      keep(mask.push(bytes));
+    },
+    close() {
+      keep(mask.end());
+      if (ring && bytesAfterHead > TAIL_BYTES) {
+        const oldest = bytesAfterHead % TAIL_BYTES;
+        append(Buffer.from(`\n[… ${bytesAfterHead - TAIL_BYTES} bytes were not kept …]\n`));
+        append(ring.subarray(oldest));
+        append(ring.subarray(0, oldest));
+      } else if (ring) {
+        append(ring.subarray(0, bytesAfterHead));
+      }
+      ring = undefined;
+      if (fd !== undefined) closeSync(fd);
+      return { output_bytes: outputBytes, spool_bytes: spoolBytes };
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import { z } from "zod";
+import { argumentsOf } from "../tool.js";
+
+/** Linux refuses an argument of 128 KiB. */
+const MAX_COMMAND_BYTES = 120 * 1024;
+
+const command = z
+  .string()
+  .refine((text) => text.trim() !== "", "Give a command to run")
+  .refine((text) => !text.includes("\0"), "A command cannot hold a NUL character; use an escape, as in printf '\\0'")
+  .refine((text) => !/\p{Surrogate}/u.test(text), "A command cannot hold half of a surrogate pair")
+  .refine(
+    (text) => Buffer.byteLength(text) <= MAX_COMMAND_BYTES,
+    `A command can be at most ${MAX_COMMAND_BYTES} bytes; write long content to a file first`,
+  )
+  .describe("The bash command to run.");
+
+const leaveSandbox = z
+  .boolean()
+  .optional()
+  .describe("Run outside the sandbox, which a person may have to approve. Only for what cannot work inside.");
+
+export type ExecuteArguments = { command: string; leave_sandbox?: boolean };
+
+/** The arguments of `execute` with a sandbox, and so all that an edited call may hold. */
+export const executeArguments = argumentsOf<ExecuteArguments>(z.strictObject({ command, leave_sandbox: leaveSandbox }));
+
+/** What a model is shown where there is no sandbox to leave. */
+export const commandOnlySchema = argumentsOf(z.strictObject({ command })).inputSchema;

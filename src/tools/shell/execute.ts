@@ -1,0 +1,86 @@
+import { rm } from "node:fs/promises";
+import { commandsDirOf } from "../../config/home.js";
+import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
+import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
+import { hasMark, markClaims } from "../../shell/claims-mark.js";
+import type { CommandOutcome, Follower } from "../../shell/follow.js";
+import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
+import type { Launch } from "../../shell/protocol.js";
+import type { Sandbox } from "../../shell/sandbox/index.js";
+import type { Shell } from "../../shell/shell.js";
+import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
+import { commandOnlySchema, type ExecuteArguments, executeArguments } from "./arguments.js";
+import { environmentFor } from "./environment.js";
+import { resultOf } from "./result.js";
+import { spoolStreamer } from "./spool-reader.js";
+
+type Call = ClearedCall<ExecuteArguments>;
+
+export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): Tool<ExecuteArguments> {
+  const commandsDir = commandsDirOf(scope.home, scope.sessionId);
+  const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? DEFAULT_COMMAND_TIMEOUT_SECONDS;
+  const bash = findProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
+  const addressOf = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
+
+  async function launchOf({ command, leave_sandbox }: ExecuteArguments): Promise<Launch> {
+    const plain = {
+      argv: [bash ?? "/bin/bash", "--noprofile", "--norc", "-c", "--", command, "bash"],
+      environment: await environmentFor(command, scope),
+    };
+    return {
+      ...(sandbox && !leave_sandbox ? sandbox.wrap(plain) : plain),
+      executionId: scope.executionId,
+      cwd: scope.workspaceDir,
+      masked: { ...scope.secrets, ...scope.masked },
+      timeoutMs: timeoutSeconds * 1000,
+    };
+  }
+
+  async function settle(
+    call: Call,
+    context: RunContext,
+    wait: (run: RunAddress, follower: Follower) => Promise<CommandOutcome>,
+  ): Promise<RunOutcome> {
+    if (typeof call.prepared === "string" && !hasMark(commandsDir, call.prepared)) {
+      return { kind: "unknown", explanation: "The command's records are on another host, or were deleted." };
+    }
+    const run = addressOf(call);
+    const outcome = await wait(run, { signal: context.signal, onProgress: spoolStreamer(spoolPathOf(run), context) });
+    return outcome.kind === "exited" ? resultOf(scope, call.id, spoolPathOf(run), outcome.exit) : outcome;
+  }
+
+  return {
+    name: "execute",
+    description: descriptionOf(timeoutSeconds, sandbox),
+    inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
+    parse: executeArguments.parse,
+    describe: ({ command, leave_sandbox }) =>
+      `Execute command${sandbox && leave_sandbox ? " outside the sandbox" : ""}: ${command}`,
+    effect: ({ command, leave_sandbox }) => ({
+      kind: "shell",
+      command,
+      confinement: !sandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed",
+    }),
+    prepare: async () => markClaims(commandsDir),
+    async run(call, context) {
+      const launch = await launchOf(call.args);
+      return settle(call, context, (run, follower) => shell.run(run, launch, follower));
+    },
+    recover: (call, context) => settle(call, context, shell.attach),
+    release: (call) => rm(spoolPathOf(addressOf(call)), { force: true }),
+  };
+}
+
+function descriptionOf(timeoutSeconds: number, sandbox: Sandbox | undefined): string {
+  const general =
+    "Runs a bash command in the workspace and returns its output (stdout and stderr together) and exit code. " +
+    "Each call starts a new shell, so `cd` and variables do not carry over. There is no terminal, stdin is empty " +
+    `and editors fail, so pass flags that avoid prompts. A command is stopped after ${timeoutSeconds} seconds. ` +
+    "Start a server with `&` and send its output to a file: the call returns at once, and the server lives until " +
+    "you finish this task.";
+  if (!sandbox) return general;
+  const network = sandbox.hasNetwork
+    ? ""
+    : " There is no network, and a server is reachable only from the same call that started it.";
+  return `${general} Commands run in a sandbox: they can write only in the workspace and $TMPDIR, and cannot read credentials.${network}`;
+}

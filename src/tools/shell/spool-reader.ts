@@ -1,0 +1,42 @@
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { systemCodeOf } from "../../domain/errors.js";
+import type { BlobSlice } from "../../store/blobs.js";
+import type { RunContext } from "../tool.js";
+import { textOf, withWholeEnd } from "./output-text.js";
+
+const MAX_STREAMED_BYTES = 256 * 1024;
+const PIECE_BYTES = 32 * 1024;
+const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
+
+/** A command that has written nothing has no spool yet. */
+export function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, "r");
+    const { size } = fstatSync(fd);
+    const bytes = Buffer.alloc(Math.max(0, Math.min(maxBytes, size - offset)));
+    return { bytes: bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)), size };
+  } catch (error) {
+    if (systemCodeOf(error) !== "ENOENT") throw error;
+    return { bytes: Buffer.alloc(0), size: 0 };
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+/** Each call of the result streams what the spool has gained. Offsets are bytes of the spool, between characters. */
+export function spoolStreamer(path: string, context: RunContext): () => Promise<void> {
+  let offset = context.streamedOffset;
+  return async () => {
+    while (offset <= MAX_STREAMED_BYTES) {
+      const { bytes, size } = readSpool(path, offset, Math.min(PIECE_BYTES, MAX_STREAMED_BYTES - offset));
+      const piece = withWholeEnd(bytes);
+      if (piece.length === 0 && size <= MAX_STREAMED_BYTES) return;
+      // An offset past the cap tells a later turn that the notice has been given.
+      offset = piece.length > 0 ? offset + piece.length : MAX_STREAMED_BYTES + 1;
+      await context.stream(piece.length > 0 ? textOf(piece) : STREAM_ENDED, offset);
+      // A steady trickle waits for the next poll instead of becoming an event for each line.
+      if (bytes.length < PIECE_BYTES && size <= MAX_STREAMED_BYTES) return;
+    }
+  };
+}
