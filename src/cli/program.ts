@@ -9,7 +9,7 @@ import { register as run } from "./commands/run/index.js";
 
 /**
  * Each entry declares its commands and nothing more. A command's body is a dynamic import inside its action,
- * which keeps `--help` and `--version` as quick as Node itself.
+ * which keeps `--help` and `--version` as quick as Node itself. Help lists a command under "Operate:" unless it names a group.
  */
 const COMMAND_GROUPS: ((program: Command) => void)[] = [run, approvals, executions, policy, agents, access, operate];
 
@@ -18,7 +18,12 @@ export function createProgram(version: string): Command {
     .description("Runs coding agents durably and holds their shell commands for your approval.")
     .version(version)
     .exitOverride()
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .addHelpText(
+      "after",
+      '\nStart with: holdfast run "fix the failing test"\nMore on one command: holdfast <command> --help',
+    )
     .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "holdfast:")) });
-  for (const register of COMMAND_GROUPS) register(program);
-  return program;
+  for (const register of COMMAND_GROUPS) register(program.commandsGroup("Operate:"));
+  return program.helpCommand(true);
 }

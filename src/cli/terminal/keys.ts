@@ -25,6 +25,7 @@ const KEY_NAMES: Record<string, string> = {
 
 // An escape sequence, a control key, or a run of text. A line break counts as text unless it comes last.
 const TOKEN =
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: control characters are what a terminal sends
   /(\x1b(?:\[[0-?]*[ -/]*[@-~]|O?[ -~])?|[\r\n]$|[\0-\x08\x0b\x0c\x0e-\x1f\x7f])|(?:[^\0-\x1f\x7f]|\t|[\r\n](?!$))+/gu;
 
 const textOf = (text: string): Input => ({ kind: "text", text: text.replace(/\r\n?/g, "\n") });

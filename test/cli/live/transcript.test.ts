@@ -1,0 +1,102 @@
+import { stripVTControlCharacters } from "node:util";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Transcript } from "../../../src/cli/live/transcript.js";
+import { costOf } from "../../../src/cli/wording.js";
+
+const text = (piece, more) => ({ type: "text.delta", message_id: "m", text: piece, ...more });
+const output = (id, piece) => ({ type: "call.output", call_id: id, text: piece });
+const command = (id, status, more) => ({
+  type: "call.updated",
+  call: { id, tool: "execute", args: { command: `run ${id}` }, message: `Execute command: run ${id}`, status, ...more },
+});
+const task = (id, status) => command(id, status, { tool: "task", args: {}, message: `Delegate ${id}` });
+
+function tell(events, { columns = 60, redraws = true } = {}) {
+  const transcript = new Transcript("aex_1", { columns, redraws });
+  const kept = events.flatMap((event, index) => transcript.apply({ ...event, id: index + 1 }));
+  const plain = (lines) => lines.map(stripVTControlCharacters).filter(Boolean);
+  return { kept: plain(kept), unfinished: plain(transcript.unfinished), all: plain([...kept, ...transcript.end()]) };
+}
+
+test("text reads the same wherever the stream was cut", () => {
+  const whole = "One line\r\nand 😀 a second that is long enough to be wrapped twice over\x1b[0m\rdone";
+  fc.assert(
+    fc.property(fc.uniqueArray(fc.nat(whole.length), { maxLength: 12 }), (cuts) => {
+      const ends = [...cuts.sort((a, b) => a - b), whole.length];
+      const pieces = ends.map((end, index) => text(whole.slice(ends[index - 1] ?? 0, end)));
+      expect(tell(pieces, { columns: 30 }).all).toEqual(tell([text(whole)], { columns: 30 }).all);
+    }),
+    { seed: 6 },
+  );
+});
+
+test("a line that is still growing is visible before it ends", () => {
+  expect(tell([text("Thinking ab")])).toMatchObject({ kept: [], unfinished: ["  Thinking ab"] });
+});
+
+test("the output of commands that run side by side is told apart", () => {
+  const { all } = tell([
+    command("a", "RUNNING"),
+    command("b", "RUNNING"),
+    output("b", "from "),
+    output("a", "from a\n"),
+    output("b", "b\n"),
+    command("b", "COMPLETED", { exit_code: 7, output: "from b" }),
+  ]);
+  expect(all).toEqual(["$ run a", "$ run b", "↳ run a", "  │ from a", "↳ run b", "  │ from b", "  └ exit 7"]);
+});
+
+test("each sub-agent's lines carry its number", () => {
+  const { all } = tell([
+    task("x", "RUNNING"),
+    task("y", "RUNNING"),
+    text("from y\n", { parent_call_id: "y", message_id: "my" }),
+    command("a", "RUNNING", { parent_call_id: "x" }),
+  ]);
+  expect(all).toEqual(["● [1] Delegate x", "● [2] Delegate y", "  [2]   from y", "  [1] $ run a"]);
+});
+
+test("long output is folded in a terminal, with the way to see it all, and whole in a pipe", () => {
+  const lines = Array.from({ length: 500 }, (_, index) => `line ${index + 1}\n`).join("");
+  const events = [command("a", "RUNNING"), output("a", lines)];
+  expect(tell(events).unfinished.at(-1)).toBe("  │ line 500");
+  expect(tell(events).all.slice(40, 43)).toEqual([
+    "  │ line 40",
+    "  │ … 450 more lines; see all: holdfast output aex_1 a",
+    "  │ line 491",
+  ]);
+  expect(tell(events, { redraws: false }).all).toHaveLength(501);
+});
+
+test("a call that policy denies says why", () => {
+  expect(tell([command("a", "DENIED", { output: "A rule denies it." })]).all).toEqual([
+    "$ run a",
+    "  └ A rule denies it.",
+  ]);
+});
+
+test("todos and retries are told", () => {
+  const todos = [
+    { content: "read", status: "completed" },
+    { content: "fix", status: "in_progress" },
+  ];
+  const { all } = tell([
+    { type: "todos.updated", todos },
+    text("cut o"),
+    { type: "model.retrying", reason: "HTTP 429", wait_ms: 3000 },
+  ]);
+  expect(all).toEqual([
+    "● Todos, 1 of 2 done",
+    "  ✓ read",
+    "  ▸ fix",
+    "  cut o",
+    "! Asking the model again in 3s: HTTP 429",
+  ]);
+});
+
+test("a cost that leaves out unpriced requests never reads as the whole", () => {
+  expect(costOf({ steps: 2, unpriced_steps: 0, cost_usd: 1.234 })).toBe("$1.23");
+  expect(costOf({ steps: 2, unpriced_steps: 1, cost_usd: 0.0123 })).toBe("$0.0123+");
+  expect(costOf({ steps: 2, unpriced_steps: 2, cost_usd: 0 })).toBe("no price");
+});
