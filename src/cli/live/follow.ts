@@ -24,7 +24,9 @@ export interface FollowOptions {
   approveAutomatically?: boolean;
   /** False leaves out the hints on what to type next. */
   epilogue?: boolean;
-  /** Detaches. */
+  /** False where the stack ends with this process: Ctrl-C then stops following without a question. */
+  detachable?: boolean;
+  /** Stops following. */
   signal?: AbortSignal;
   /** Where keys come from, when standard input was used for something else. */
   terminal?: ReadStream & { fd: number };
@@ -101,7 +103,10 @@ class Follower {
     return STATUS[parting];
   }
 
-  readonly #interrupt = (): void => (this.#dialogs ? this.#dialogs.interrupt() : this.#part("interrupted"));
+  readonly #interrupt = (): void => {
+    if (this.#dialogs && this.options.detachable !== false) this.#dialogs.interrupt();
+    else this.#part("interrupted");
+  };
 
   /** Events only say when to look. Offers come from the record, so a replay never asks about a closed one. */
   async #track(): Promise<Parting> {

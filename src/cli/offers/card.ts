@@ -36,7 +36,7 @@ function exactRows(text: string, columns: number): string[] {
     .split("\n")
     .flatMap((line) =>
       rowsOf(line, columns - 5).map((row, index, rows) =>
-        edge(index === 0 ? "│" : "┆", `  ${highlighted(row)}${index < rows.length - 1 ? style.dim("↩") : ""}`),
+        edge(index === 0 ? "│" : "┆", `  ${highlighted(row)}${index < rows.length - 1 ? style.dim("↲") : ""}`),
       ),
     );
 }

@@ -27,7 +27,7 @@ test("a command can be read back whole from its card, at any width", () => {
     fc.property(commands, fc.integer({ min: 20, max: 90 }), (command, columns) => {
       const card = shown(offerOf({ args: { command } }), columns);
       const rows = card.slice(card.indexOf("│") + 1, card.lastIndexOf("│"));
-      const text = rows.map((row) => (row.endsWith("↩") ? row.slice(4, -1) : `${row.slice(4)}\n`)).join("");
+      const text = rows.map((row) => (row.endsWith("↲") ? row.slice(4, -1) : `${row.slice(4)}\n`)).join("");
       expect(text).toBe(`${visible(command)}\n`);
       expect(card.filter((row) => widthOf(row) > columns)).toEqual([]);
     }),
