@@ -83,7 +83,12 @@ async function perform({ environment, projectDir, attended, signal }: Stage): Pr
       workspace: { path: projectDir },
       environment: launchEnvironmentOf({ ...environment, ...model.environment() }),
     });
-    const status = await follow(client, id, { approveAutomatically: !attended, epilogue: false, signal });
+    const status = await follow(client, id, {
+      approveAutomatically: !attended,
+      epilogue: false,
+      detachable: false,
+      signal,
+    });
     if (await cancelIfOpen(client, id)) return status || EXIT.cancelled;
     return status === EXIT.completed ? await conclude(projectDir, attended) : status;
   } finally {
