@@ -1,0 +1,78 @@
+// The shapes of file review that cross HTTP.
+import { z } from "zod";
+import { executionRequestSchema } from "./wire.js";
+
+const path = z.string().describe("Relative to the workspace. A name that is not UTF-8 is quoted, with octal escapes.");
+const kind = z.enum(["added", "modified", "deleted"]);
+const action = z.enum(["keep", "discard"]);
+const decision = action.nullable().describe("What a person has decided about it, if anything.");
+
+export const reviewPathsSchema = z
+  .array(z.string().min(1).max(20_000))
+  .min(1)
+  .max(10_000)
+  .describe("Files or directories, relative to the workspace.");
+
+export const fileChangeSchema = z.object({
+  change_set_id: z.string().describe("`<execution id>:<turn_seq>`."),
+  path,
+  kind,
+  digest: z.string().describe("Git's id of the new content, or of the removed content for a deletion."),
+  decision,
+});
+
+export const fileDiffSchema = z.object({
+  path: path.describe("A file is listed again where someone else edited it between turns, or a decision lies between."),
+  kind,
+  decision,
+  patch: z.string().describe("A unified diff with git's headers. It holds the file's own text: show it escaped."),
+  additions: z.int(),
+  deletions: z.int(),
+  omitted: z
+    .enum(["binary", "too_large", "not_stored"])
+    .optional()
+    .describe("Why `patch` does not show all of the change."),
+});
+
+export const changeDecisionSchema = z.strictObject({
+  action,
+  paths: reviewPathsSchema.optional().describe("Default: every change that has no decision yet."),
+});
+
+export const changeOutcomeSchema = z.object({
+  action,
+  paths: z.array(path).describe("The files that this request kept or discarded."),
+  left_in_place: z.array(path).describe("Not removed, because they were ignored before and may be the user's own."),
+});
+
+export const forkSchema = z.object({
+  session_id: z.string().describe("The new session. Give it a message with `POST /v1/executions`."),
+  forked_from: z.string().describe("The execution at whose end it starts."),
+  workspace_dir: z.string(),
+  model: z.string().nullable().describe("The model that was asked for by name. Name it again to go on with it."),
+  left_out: z.array(path).describe("Files of which the snapshot has no copy."),
+});
+
+export const pushRequestSchema = z.strictObject({
+  branch: z
+    .string()
+    .max(200)
+    .regex(
+      /^(?!.*(\.\.|\.lock(\/|$)|\.$))\w[\w.-]*(\/\w[\w.-]*)*$/,
+      "Use a branch name of letters, digits, dots, dashes and slashes",
+    ),
+  commit_message: z
+    .string()
+    .max(200)
+    .regex(/^[^\p{Cc}]*[^\p{Cc}\s][^\p{Cc}]*$/u, "Use one line of text")
+    .optional()
+    .describe("For work that is not committed yet. Default: the execution's title."),
+  environment: executionRequestSchema.shape.environment,
+});
+
+export type FileChange = z.infer<typeof fileChangeSchema>;
+export type FileDiff = z.infer<typeof fileDiffSchema>;
+export type ChangeDecision = z.infer<typeof changeDecisionSchema>;
+export type ChangeOutcome = z.infer<typeof changeOutcomeSchema>;
+export type Fork = z.infer<typeof forkSchema>;
+export type PushRequest = z.infer<typeof pushRequestSchema>;
