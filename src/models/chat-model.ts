@@ -6,10 +6,8 @@ import {
 import type { ModelProfile } from "@langchain/core/language_models/profile";
 import type { BaseMessage, MessageContent } from "@langchain/core/messages";
 import type { ChatResult } from "@langchain/core/outputs";
-import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import { convertToOpenAITool } from "@langchain/core/utils/function_calling";
 import type { ProviderEnvironment } from "../domain/environment.js";
-import { randomId } from "../domain/ids.js";
 import type { JsonObject } from "../domain/json.js";
 import { endpointOf, type ModelProxy, type ProtocolName } from "./endpoint.js";
 import { DEFAULT_PATIENCE, type Patience } from "./patience.js";
@@ -20,8 +18,6 @@ import { CHARS_PER_TOKEN } from "./reply.js";
 import { type ModelHooks, type ModelLink, requestReply } from "./request.js";
 import type { ModelSpec } from "./spec.js";
 
-export type { ModelHooks, RequestContext } from "./request.js";
-
 export interface ChatModelOptions {
   spec: ModelSpec;
   providers: ProviderEnvironment;
@@ -30,7 +26,6 @@ export interface ChatModelOptions {
   hooks: ModelHooks;
   /** Also stops requests that are made without a signal of their own. */
   signal?: AbortSignal | undefined;
-  newMessageId?: () => string;
   patience?: Partial<Patience>;
 }
 
@@ -43,11 +38,11 @@ const PROTOCOLS: Record<ProtocolName, () => Promise<{ protocol: Protocol }>> = {
 
 /** The one way to a model. Every request streams, is retried here, and is reported to the hooks with its cost. */
 export async function buildChatModel(options: ChatModelOptions): Promise<BaseChatModel> {
-  const { spec, providers, proxy, prices, hooks, signal, newMessageId = () => randomId("msg") } = options;
+  const { spec, providers, proxy, prices, hooks, signal } = options;
   const endpoint = endpointOf(spec, providers, proxy);
   const { protocol } = await PROTOCOLS[endpoint.protocol]();
   const patience = { ...DEFAULT_PATIENCE, ...options.patience };
-  return new HoldfastChatModel({ endpoint, protocol, prices, hooks, patience, newMessageId }, signal);
+  return new HoldfastChatModel({ endpoint, protocol, prices, hooks, patience }, signal);
 }
 
 interface CallOptions extends BaseChatModelCallOptions {
@@ -90,7 +85,6 @@ class HoldfastChatModel extends BaseChatModel<CallOptions> {
     const message = await requestReply(this.#link, {
       messages,
       tools,
-      metadata: AsyncLocalStorageProviderSingleton.getRunnableConfig()?.metadata ?? {},
       signals: [this.#signal, signal].filter((signal) => signal !== undefined),
     });
     return { generations: [{ text: message.text, message }] };

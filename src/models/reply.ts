@@ -28,7 +28,6 @@ function judge(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } |
 }
 
 export interface ReplyContext {
-  id: string;
   prompt: Prompt;
   /** The protocol and model that wrote the reply. */
   writer: string;
@@ -36,7 +35,7 @@ export interface ReplyContext {
 }
 
 /** Every call comes out with a name and an id of its own, so that it can be answered whatever was wrong with it. */
-export function messageOfReply(reply: RawReply, { id, prompt, writer, tokens }: ReplyContext): AIMessage {
+export function messageOfReply(reply: RawReply, { prompt, writer, tokens }: ReplyContext): AIMessage {
   const usedIds = new Set(
     prompt.messages.flatMap((said) => (said.role === "assistant" ? said.calls.map(({ id }) => id) : [])),
   );
@@ -54,7 +53,6 @@ export function messageOfReply(reply: RawReply, { id, prompt, writer, tokens }: 
     ...(reply.native && { native: { from: writer, items: reply.native } }),
   };
   return new AIMessage({
-    id,
     content: reply.text,
     tool_calls: calls.map((call) => ({
       type: "tool_call",

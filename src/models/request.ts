@@ -12,20 +12,12 @@ import type { Protocol, RawReply } from "./protocols/protocol.js";
 import { messageOfReply, tokensOf } from "./reply.js";
 import { modelIdOf } from "./spec.js";
 
-export interface RequestContext {
-  /** The id of the message that will come back. Each retry has a new one, because its text starts again. */
-  messageId: string;
-  /** LangChain's metadata for the run. */
-  metadata: Record<string, unknown>;
-}
-
 export interface ModelHooks {
-  /** Once for each request, not for each retry. Throw to stop it. */
-  beforeRequest?(request: RequestContext): void | Promise<void>;
-  onText?(text: string, request: RequestContext): void;
-  onRetry?(retry: { reason: string; waitMs: number }, request: RequestContext): void;
+  onText?(text: string): void;
+  /** The text heard so far is void: the next attempt starts it again. */
+  onRetry?(retry: { reason: string; waitMs: number }): void;
   /** For each reply, and for each broken attempt that the provider has counted. */
-  onUsage(usage: ModelUsage, request: RequestContext): void | Promise<void>;
+  onUsage(usage: ModelUsage): void | Promise<void>;
 }
 
 export interface ModelLink {
@@ -34,21 +26,16 @@ export interface ModelLink {
   prices: Prices;
   hooks: ModelHooks;
   patience: Patience;
-  newMessageId(): string;
 }
 
 export interface ModelRequest {
   messages: readonly BaseMessage[];
   tools: readonly PromptTool[];
-  metadata: Record<string, unknown>;
   signals: readonly AbortSignal[];
 }
 
 /** Asks until a whole reply has come, the failure is one that will not pass, or patience runs out. */
-export async function requestReply(
-  link: ModelLink,
-  { messages, tools, metadata, signals }: ModelRequest,
-): Promise<AIMessage> {
+export async function requestReply(link: ModelLink, { messages, tools, signals }: ModelRequest): Promise<AIMessage> {
   const { endpoint, hooks, patience } = link;
   const model = `${endpoint.protocol}:${endpoint.spec.name}`;
   const prompt = promptOf(messages, tools, model);
@@ -56,19 +43,16 @@ export async function requestReply(
 
   for (let attempts = 1, waitedMs = 0; ; attempts++) {
     signal.throwIfAborted();
-    const context = { messageId: link.newMessageId(), metadata };
-    if (attempts === 1) await hooks.beforeRequest?.(context);
-    const { reply, fault } = await attempt(link, prompt, context, signal);
+    const { reply, fault } = await attempt(link, prompt, signal);
     const tokens = tokensOf(reply, prompt);
-    if (!fault || reply.tokens)
-      await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) }, context);
-    if (!fault) return messageOfReply(reply, { id: context.messageId, prompt, writer: model, tokens });
+    if (!fault || reply.tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
+    if (!fault) return messageOfReply(reply, { prompt, writer: model, tokens });
     signal.throwIfAborted();
     if (fault instanceof HoldfastError) throw fault;
 
     const waitMs = waitAfter(fault, { attempts, waitedMs }, patience, Math.random());
     if (waitMs === undefined) throw unavailable(endpoint, fault, attempts);
-    hooks.onRetry?.({ reason: fault.reason, waitMs }, context);
+    hooks.onRetry?.({ reason: fault.reason, waitMs });
     await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
     waitedMs += waitMs;
   }
@@ -77,7 +61,6 @@ export async function requestReply(
 async function attempt(
   { endpoint, protocol, hooks, patience }: ModelLink,
   prompt: Prompt,
-  context: RequestContext,
   signal: AbortSignal,
 ): Promise<{ reply: RawReply; fault?: Setback | HoldfastError }> {
   const reply: RawReply = { text: "", calls: [] };
@@ -96,7 +79,7 @@ async function attempt(
       say(text) {
         reply.text += text;
         try {
-          if (text) hooks.onText?.(text, context);
+          if (text) hooks.onText?.(text);
         } catch (error) {
           hookFailure = { error };
           throw error;

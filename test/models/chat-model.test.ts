@@ -17,7 +17,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     const { model, server, texts, usages } = await rig(protocol, [{ text: "Let me look.", calls: [ls], usage }]);
     const reply = await model.invoke([new SystemMessage("rules"), task]);
     expect(server.requests).toMatchObject([{ protocol, stream: true, system: "rules", tools: ["execute"] }]);
-    expect(texts).toEqual(["Let me", " look."].map((text) => ({ text, messageId: reply.id })));
+    expect(texts).toEqual(["Let me", " look."]);
     expect(reply).toMatchObject({ content: "Let me look.", tool_calls: [ls] });
     expect(stopOf(reply)).toBe("end");
     // Per million tokens in, cached and out: Sonnet 4.5 costs $3, $0.30 and $15; GPT-4.1 $2, $0.50 and $8.
@@ -126,15 +126,8 @@ test("the context window is known, for summarisation", async () => {
   expect((await rig("anthropic", [])).bare.profile.maxInputTokens).toBe(200_000);
 });
 
-test("a request that beforeRequest stops is never sent", async () => {
-  const beforeRequest = () => Promise.reject(new Error("over the limit"));
-  const { model, server } = await rig("anthropic", ["ok"], { hooks: { beforeRequest } });
-  await expect(model.invoke([task])).rejects.toThrow("over the limit");
-  expect(server.requests).toEqual([]);
-});
-
 test("no proper beginning of a call's arguments is ever taken for arguments", () => {
-  const context = { id: "m", prompt: { messages: [] }, writer: "w", tokens: { inputTokens: 0, outputTokens: 0 } };
+  const context = { prompt: { messages: [] }, writer: "w", tokens: { inputTokens: 0, outputTokens: 0 } };
   const property = fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.nat(), (args, cut) => {
     const whole = JSON.stringify(args);
     const calls = [whole, whole.slice(0, 1 + (cut % (whole.length - 1)))].map((rawArgs) => ({

@@ -41,7 +41,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
       const reply = await model.invoke("go");
       expect(reply).toMatchObject({ content: "recovered", tool_calls: [] });
       expect(retries).toHaveLength(1);
-      expect(texts.flatMap(({ text, messageId }) => (messageId === reply.id ? [text] : [])).join("")).toBe("recovered");
+      expect(texts.join("")).toMatch(/recovered$/);
     },
   );
 

@@ -31,7 +31,7 @@ export function confineFetch(serverUrl) {
 }
 
 /** A chat model in front of a scripted one, with all that its hooks hear. */
-export async function rig(protocol, script, { serverOptions, providers: overrides, hooks, ...options } = {}) {
+export async function rig(protocol, script, { serverOptions, providers: overrides, ...options } = {}) {
   const server = await startScriptedModel(script, serverOptions);
   onTestFinished(() => server.close());
   const asked = confineFetch(server.url);
@@ -43,10 +43,9 @@ export async function rig(protocol, script, { serverOptions, providers: override
     providers,
     prices: new Map(),
     hooks: {
-      onText: (text, { messageId }) => heard.texts.push({ text, messageId }),
+      onText: (text) => heard.texts.push(text),
       onRetry: (retry) => heard.retries.push(retry),
       onUsage: (usage) => void heard.usages.push(usage),
-      ...hooks,
     },
     ...options,
     patience: { firstWaitMs: 1, ...options.patience },
