@@ -78,7 +78,7 @@ export function createClient(options: ClientOptions) {
 
     approvals: {
       /** The pending ones, oldest first. */
-      list: (query?: PageQuery) => get<Page<Approval>>("/v1/approvals", query),
+      list: (query?: PageQuery & { execution_id?: string }) => get<Page<Approval>>("/v1/approvals", query),
       get: async (id: string) => get<Approval>(v1`approvals/${id}`),
       decide: async (id: string, decision: Decision) => post<Approval>(v1`approvals/${id}/decision`, decision),
     },
@@ -109,7 +109,7 @@ export function createClient(options: ClientOptions) {
 
     tokens: {
       create: (body: TokenRequest) => post<NewToken>("/v1/tokens", body),
-      list: (query?: PageQuery) => get<Page<Token>>("/v1/tokens", query),
+      list: (query?: PageQuery & { org_id?: string }) => get<Page<Token>>("/v1/tokens", query),
       revoke: async (id: string) => remove(v1`tokens/${id}`),
     },
 

@@ -1,3 +1,4 @@
+import { type SelectQueryBuilder, sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import type { Page } from "../domain/wire.js";
 
@@ -27,4 +28,19 @@ export function cursorKey(cursor: string, pattern: RegExp): string[] {
   if (!pattern.test(key))
     throw new HoldfastError("invalid_request", "The cursor is not one from this list; start again without it.");
   return key.split(" ");
+}
+
+/** One page of a single table's rows, in the order of their making. */
+export async function oldestFirst<Db, Table extends keyof Db, Row extends { id: string; createdAt: string }, Item>(
+  query: SelectQueryBuilder<Db, Table, Row>,
+  { cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest,
+  itemOf: (row: Row) => Item,
+): Promise<Page<Item>> {
+  const [createdAt, id] = cursor ? cursorKey(cursor, /^[\dTZ:.-]+ \w+$/) : ["", ""];
+  const rows = await query
+    .where(sql<boolean>`(created_at, id) > (${createdAt}, ${id})`)
+    .orderBy(sql`created_at, id`)
+    .limit(limit + 1)
+    .execute();
+  return pageOf(rows as Row[], limit, { keyOf: (row) => [row.createdAt, row.id], itemOf });
 }

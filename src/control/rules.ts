@@ -1,14 +1,31 @@
+import type { RememberedRule } from "../domain/admin.js";
 import type { Actor } from "../domain/records.js";
+import type { Page } from "../domain/wire.js";
+import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
-import type { RuleRecord } from "../store/tables.js";
 import type { Control } from "./control.js";
+import { oldestFirst, type PageRequest } from "./paging.js";
 
-/** The rules that "always allow" has stored, oldest first. */
-export function listRules({ store }: Control, actor: Actor): Promise<RuleRecord[]> {
-  return store.db.selectFrom("rules").selectAll().where("orgId", "=", actor.orgId).orderBy("createdAt").execute();
+/** The rules that "always allow" has stored. */
+export function listRules({ store }: Control, actor: Actor, page: PageRequest = {}): Promise<Page<RememberedRule>> {
+  const rules = store.db.selectFrom("rules").selectAll().where("orgId", "=", actor.orgId);
+  return oldestFirst(rules, page, ({ id, rule, scope, createdBy, createdAt }) => ({
+    id,
+    rule,
+    scope,
+    created_by: createdBy,
+    created_at: createdAt,
+  }));
 }
 
-export async function revokeRule({ store }: Control, actor: Actor, id: string): Promise<void> {
-  const wholeId = await resolveId(store.db, "rules", actor.orgId, id);
-  await store.write((tx) => tx.db.deleteFrom("rules").where("id", "=", wholeId).execute());
+export function revokeRule({ store }: Control, { orgId, name }: Actor, typed: string): Promise<void> {
+  return store.write(async (tx) => {
+    const id = await resolveId(tx.db, "rules", orgId, typed);
+    const rule = await tx.db
+      .deleteFrom("rules")
+      .where("id", "=", id)
+      .returning(["id", "rule", "scope"])
+      .executeTakeFirst();
+    if (rule) await recordAudit(tx, { orgId, actorName: name, action: "revoke_rule", detail: rule });
+  });
 }

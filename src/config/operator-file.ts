@@ -1,0 +1,28 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { webhookDefinitionSchema } from "../domain/admin.js";
+import { readUserFile } from "./user-file.js";
+
+const controlPlaneShape = {
+  public_url: z
+    .url({ protocol: /^https?$/, error: "Use an address like https://holdfast.example.com" })
+    .optional()
+    .describe("Where people reach the page. Notices link to it, and its host is allowed."),
+  allowed_hosts: z
+    .array(z.string().regex(/^[\w.-]{1,253}(:\d{1,5})?$/, "Use a host's name alone, like holdfast.example.com"))
+    .max(100)
+    .optional()
+    .describe("Further names that the control plane answers to."),
+  webhooks: z.array(webhookDefinitionSchema).max(20).optional(),
+};
+
+const operatorFileSchema = z.strictObject({ $schema: z.string().max(2000).optional(), ...controlPlaneShape });
+
+export type OperatorFile = z.infer<typeof operatorFileSchema>;
+
+/** The operator's settings, from `config.yaml` in the home. Without that file there are none. */
+export async function loadOperatorFile(home: string): Promise<OperatorFile> {
+  const path = ["yaml", "yml", "json"].map((ending) => join(home, `config.${ending}`)).find(existsSync);
+  return path ? readUserFile(path, operatorFileSchema) : {};
+}

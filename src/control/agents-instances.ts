@@ -1,0 +1,132 @@
+import type { Instance, InstanceChange, InstanceRequest } from "../domain/admin.js";
+import { HoldfastError } from "../domain/errors.js";
+import type { Page } from "../domain/wire.js";
+import { findAgent, findInstance, storedInstances } from "../store/agents.js";
+import { recordAudit } from "../store/audit.js";
+import { toRow } from "../store/rows.js";
+import type { Transaction } from "../store/store.js";
+import type { InstanceRecord } from "../store/tables.js";
+import type { Vault } from "../store/vault.js";
+import type { Control } from "./control.js";
+import { oldestFirst, type PageRequest } from "./paging.js";
+import { type Caller, checkVariableNames } from "./tokens-access.js";
+
+// Every value travels in a command's environment, which the system limits together with its arguments.
+const MAX_VALUES_BYTES = 128 * 1024;
+
+export function createInstance({ store }: Control, caller: Caller, request: InstanceRequest): Promise<Instance> {
+  return store.write(async (tx) => {
+    const agent = await findAgent(tx.db, caller.orgId, request.agent_id);
+    const id = tx.newId("ain");
+    const times = { createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
+    const empty = {
+      id,
+      orgId: caller.orgId,
+      agentId: agent.id,
+      name: id,
+      variables: {},
+      sealedSecrets: null,
+      ...times,
+    };
+    const instance = { ...empty, ...applied(request, empty, { caller, vault: store.vault }) };
+    await tx.db.insertInto("instances").values(toRow(instance)).execute();
+    await audit(tx, caller, "create_instance", { id, ...request });
+    return instanceOf(instance, store.vault);
+  });
+}
+
+export async function listInstances(
+  { store }: Control,
+  caller: Caller,
+  request: PageRequest & { agentId?: string },
+): Promise<Page<Instance>> {
+  let instances = storedInstances(store.db, caller.orgId);
+  if (request.agentId) {
+    instances = instances.where("agentId", "=", (await findAgent(store.db, caller.orgId, request.agentId)).id);
+  }
+  return oldestFirst(instances, request, (instance) => instanceOf(instance, store.vault));
+}
+
+export async function readInstance({ store }: Control, caller: Caller, id: string): Promise<Instance> {
+  return instanceOf(await findInstance(store.db, caller.orgId, id), store.vault);
+}
+
+export function changeInstance(
+  { store }: Control,
+  caller: Caller,
+  id: string,
+  change: InstanceChange,
+): Promise<Instance> {
+  return store.write(async (tx) => {
+    const before = await lockInstance(tx, caller, id);
+    const changes = applied(change, before, { caller, vault: store.vault });
+    await tx.db.updateTable("instances").set(toRow(changes)).where("id", "=", before.id).execute();
+    await audit(tx, caller, "change_instance", { id: before.id, ...change });
+    return instanceOf({ ...before, ...changes }, store.vault);
+  });
+}
+
+/** Erases its secrets. An open execution still needs them to mask its output, so it has to end first. */
+export function deleteInstance({ store }: Control, caller: Caller, typed: string): Promise<void> {
+  return store.write(async (tx) => {
+    const { id } = await lockInstance(tx, caller, typed);
+    const open = tx.db.selectFrom("executions").select("id").where("endedAt", "is", null);
+    const running = await open.where("instanceId", "=", id).executeTakeFirst();
+    if (running) {
+      throw new HoldfastError("conflict", `Execution ${running.id} uses this instance; cancel it or wait for its end.`);
+    }
+    await tx.db.updateTable("instances").set({ deletedAt: tx.now, sealedSecrets: null }).where("id", "=", id).execute();
+    await audit(tx, caller, "delete_instance", { id });
+  });
+}
+
+/** Writing the row first keeps two changes at once from losing each other's values. */
+async function lockInstance(tx: Transaction, caller: Caller, typed: string): Promise<InstanceRecord> {
+  const { id } = await findInstance(tx.db, caller.orgId, typed);
+  const touch = tx.db.updateTable("instances").set({ updatedAt: tx.now }).where("id", "=", id);
+  return touch.returningAll().executeTakeFirstOrThrow();
+}
+
+function applied(change: InstanceChange, before: InstanceRecord, { caller, vault }: { caller: Caller; vault: Vault }) {
+  checkVariableNames(caller, Object.keys({ ...change.variables, ...change.secrets }));
+  const variables = merged(before.variables, change.variables);
+  const secrets = merged(vault.open(before.sealedSecrets, before.id), change.secrets);
+  const both = Object.keys(secrets).find((name) => Object.hasOwn(variables, name));
+  if (both) throw new HoldfastError("invalid_request", `${both} is both a variable and a secret; remove one.`);
+  if (Buffer.byteLength(JSON.stringify([variables, secrets])) > MAX_VALUES_BYTES) {
+    throw new HoldfastError(
+      "too_large",
+      `An instance holds up to ${MAX_VALUES_BYTES / 1024} KiB of values; remove some.`,
+    );
+  }
+  const sealedSecrets = Object.keys(secrets).length > 0 ? vault.seal(secrets, before.id) : null;
+  return { name: change.name ?? before.name, variables, sealedSecrets };
+}
+
+function merged(values: Record<string, string>, changes?: Record<string, string | null>): Record<string, string> {
+  const entries = Object.entries({ ...values, ...changes });
+  return Object.fromEntries(entries.flatMap(([name, value]) => (value === null ? [] : [[name, value]])));
+}
+
+function audit(
+  tx: Transaction,
+  caller: Caller,
+  action: string,
+  change: InstanceChange & { id: string },
+): Promise<void> {
+  const { id, variables = {}, secrets = {} } = change;
+  const detail = { id, variables: Object.keys(variables), secrets: Object.keys(secrets) };
+  return recordAudit(tx, { orgId: caller.orgId, actorName: caller.name, action, detail });
+}
+
+function instanceOf(instance: InstanceRecord, vault: Vault): Instance {
+  return {
+    id: instance.id,
+    agent_id: instance.agentId,
+    name: instance.name ?? instance.id,
+    variables: instance.variables,
+    secret_names: Object.keys(vault.open(instance.sealedSecrets, instance.id)).sort(),
+    created_at: instance.createdAt,
+    updated_at: instance.updatedAt,
+  };
+}

@@ -1,0 +1,98 @@
+import { parseAgentDefinition } from "../config/agent-file.js";
+import type { Agent } from "../domain/admin.js";
+import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
+import { HoldfastError } from "../domain/errors.js";
+import { digestOf } from "../domain/ids.js";
+import type { Page } from "../domain/wire.js";
+import { parseModel } from "../models/spec.js";
+import { findAgent, storedAgents } from "../store/agents.js";
+import { recordAudit } from "../store/audit.js";
+import { toRow } from "../store/rows.js";
+import type { Transaction } from "../store/store.js";
+import type { AgentRecord } from "../store/tables.js";
+import type { Control } from "./control.js";
+import { oldestFirst, type PageRequest } from "./paging.js";
+import { type Caller, checkDefinition } from "./tokens-access.js";
+
+export async function createAgent({ store }: Control, caller: Caller, definition: AgentDefinition): Promise<Agent> {
+  await checkStorable(caller, definition);
+  return store.write(async (tx) => {
+    const id = tx.newId("agt");
+    const times = { createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
+    const agent = { id, orgId: caller.orgId, name: definition.name ?? id, definition, ...times };
+    await checkNameIsFree(tx, agent);
+    await tx.db.insertInto("agents").values(toRow(agent)).execute();
+    await audit(tx, caller, "create_agent", agent);
+    return agentOf(agent, caller);
+  });
+}
+
+export function listAgents({ store }: Control, caller: Caller, page: PageRequest): Promise<Page<Agent>> {
+  return oldestFirst(storedAgents(store.db, caller.orgId), page, (agent) => agentOf(agent, caller));
+}
+
+export async function readAgent({ store }: Control, caller: Caller, id: string): Promise<Agent> {
+  return agentOf(await findAgent(store.db, caller.orgId, id), caller);
+}
+
+/** Executions that were already submitted keep the definition that they pinned. */
+export async function replaceAgent(
+  { store }: Control,
+  caller: Caller,
+  id: string,
+  definition: AgentDefinition,
+): Promise<Agent> {
+  await checkStorable(caller, definition);
+  return store.write(async (tx) => {
+    const before = await findAgent(tx.db, caller.orgId, id);
+    const changes = { name: definition.name ?? before.name, definition, updatedAt: tx.now };
+    const agent = { ...before, ...changes };
+    await checkNameIsFree(tx, agent);
+    await tx.db.updateTable("agents").set(toRow(changes)).where("id", "=", agent.id).execute();
+    await audit(tx, caller, "change_agent", agent);
+    return agentOf(agent, caller);
+  });
+}
+
+export function deleteAgent({ store }: Control, caller: Caller, id: string): Promise<void> {
+  return store.write(async (tx) => {
+    const agent = await findAgent(tx.db, caller.orgId, id);
+    const instances = tx.db.selectFrom("instances").select("id").where("agentId", "=", agent.id);
+    const instance = await instances.where("name", "is not", null).where("deletedAt", "is", null).executeTakeFirst();
+    if (instance)
+      throw new HoldfastError("conflict", `Instance ${instance.id} uses this agent; delete its instances first.`);
+    await tx.db.updateTable("agents").set({ deletedAt: tx.now }).where("id", "=", agent.id).execute();
+    await audit(tx, caller, "delete_agent", agent);
+  });
+}
+
+/** A definition that could never run is refused now, not at each submission. */
+async function checkStorable(caller: Caller, definition: AgentDefinition): Promise<void> {
+  checkDefinition(caller, definition);
+  await parseAgentDefinition(definition);
+  if ((definition.harness ?? DEFAULT_HARNESS) !== DEFAULT_HARNESS) return;
+  for (const { model } of [definition, ...Object.values(definition.subagents ?? {})]) if (model) parseModel(model);
+}
+
+async function checkNameIsFree({ db }: Transaction, { id, orgId, name }: AgentRecord): Promise<void> {
+  if (/^(agt|ain)_|\p{Cc}/iu.test(name ?? "") && name !== id) {
+    throw new HoldfastError(
+      "invalid_agent",
+      "A name cannot look like an id or hold control characters; choose another.",
+    );
+  }
+  const other = await storedAgents(db, orgId).where("name", "=", name).where("id", "!=", id).executeTakeFirst();
+  if (other)
+    throw new HoldfastError("conflict", `Agent ${other.id} already has that name; change it, or choose another.`);
+}
+
+function audit(tx: Transaction, caller: Caller, action: string, { id, name, definition }: AgentRecord): Promise<void> {
+  const detail = { id, name, definition_digest: digestOf(definition) };
+  return recordAudit(tx, { orgId: caller.orgId, actorName: caller.name, action, detail });
+}
+
+function agentOf({ id, name, definition, createdAt, updatedAt }: AgentRecord, caller: Caller): Agent {
+  // People write credentials into a server's arguments, variables and headers.
+  const shown = caller.role === "admin" ? definition : { ...definition, mcp_servers: undefined };
+  return { id, name: name ?? id, definition: shown, created_at: createdAt, updated_at: updatedAt };
+}

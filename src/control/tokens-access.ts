@@ -1,0 +1,113 @@
+// What each role may send. Whatever lets a command run unasked is as good as an approval, so it takes an admin.
+// Whatever names a path, program or address on a worker reaches past the org, so it takes an operator.
+// Keys are listed by what is permitted: one that is added later starts out as the operator's.
+import { ROLES, type Role } from "../domain/admin.js";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import { HoldfastError } from "../domain/errors.js";
+import { LOCAL_ORG_ID } from "../domain/ids.js";
+import type { Actor, Person } from "../domain/records.js";
+import type { ExecutionRequest } from "../domain/wire.js";
+
+export interface Caller extends Actor {
+  role: Role;
+  /** Absent for the owner's token, which is not in the store. */
+  tokenId?: string;
+}
+
+const ANYONES_KEYS = [
+  "$schema",
+  "name",
+  "harness",
+  "acp",
+  "model",
+  "instructions",
+  "mode",
+  "limits",
+  "subagents",
+  "skills",
+];
+const ADMINS_KEYS = ["policy", "sandbox", "secrets", "extensions"];
+const TIGHTENING_POLICY_KEYS = ["ask", "deny", "approvers", "not_submitter", "approval_ttl_seconds"];
+const ANYONES_REQUEST_KEYS = [
+  "message",
+  "session_id",
+  "workspace",
+  "agent",
+  "model",
+  "mode",
+  "attachments",
+  "output_schema",
+  "environment",
+];
+const ANYONES_ENVIRONMENT = ["HOLDFAST_MODEL", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CURSOR_API_KEY"];
+const LOADER_VARIABLE =
+  /^(PATH|HOME|ENV|SHELLOPTS|PS4|NODE_OPTIONS|BASHOPTS|(BASH|LD|DYLD|GIT|XDG|HOLDFAST)_.*|.*_BASE_URL)$/;
+
+export const hasRole = (caller: Caller, role: Role): boolean => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
+export const isOperator = (caller: Caller): boolean => caller.role === "admin" && caller.orgId === LOCAL_ORG_ID;
+
+export function checkRole(caller: Caller, role: Role): void {
+  if (hasRole(caller, role)) return;
+  throw new HoldfastError("forbidden", `This takes the ${role} role and your token has ${caller.role}; ask an admin.`);
+}
+
+/** Work that another person submitted, and the policy that it runs under, is theirs unless the caller has `role`. */
+export function checkOwnWork(caller: Caller, submitters: Person[], role: Role): void {
+  const other = submitters.find(({ id }) => id !== caller.id);
+  if (!other || hasRole(caller, role)) return;
+  throw new HoldfastError(
+    "forbidden",
+    `This is the work of ${other.name}, so it takes the ${role} role; start your own.`,
+  );
+}
+
+export function checkRequest(caller: Caller, request: ExecutionRequest): void {
+  if (isOperator(caller)) return;
+  const { workspace, environment = {}, agent, mode } = request;
+  refuseAny(keysOutside(request, ANYONES_REQUEST_KEYS), OPERATOR);
+  refuseAny(keysOutside(environment, ANYONES_ENVIRONMENT, "environment."), OPERATOR);
+  if (workspace && "path" in workspace) refuseAny(["workspace.path"], OPERATOR);
+  if (workspace && "repo" in workspace && !workspace.repo.startsWith("https://")) {
+    refuseAny(["a workspace.repo that is not https://"], OPERATOR);
+  }
+  // It would lift a stored agent's plan mode.
+  if (mode === "work" && caller.role !== "admin") refuseAny(['mode "work"'], ADMIN);
+  if (typeof agent === "object") checkDefinition(caller, agent);
+}
+
+export function checkDefinition(caller: Caller, definition: AgentDefinition): void {
+  if (isOperator(caller)) return;
+  refuseAny(keysOutside(definition, [...ANYONES_KEYS, ...ADMINS_KEYS]), OPERATOR);
+  if (caller.role === "admin") return;
+  const { policy: { default: verdict, ...policy } = {}, sandbox = true, secrets, extensions } = definition;
+  const loosening = [
+    ...keysOutside(policy, TIGHTENING_POLICY_KEYS, "policy."),
+    ...(verdict === "allow" ? ["policy.default: allow"] : []),
+    ...(sandbox === true ? [] : ["sandbox settings"]),
+    ...(secrets ? ["secrets"] : []),
+    ...(extensions ? ["extensions"] : []),
+  ];
+  refuseAny(loosening, ADMIN);
+}
+
+/** These change which program a permitted command really starts. */
+export function checkVariableNames(caller: Caller, names: string[]): void {
+  if (!isOperator(caller))
+    refuseAny(
+      names.filter((name) => LOADER_VARIABLE.test(name)),
+      OPERATOR,
+    );
+}
+
+const ADMIN = "an admin";
+const OPERATOR = "an admin of the local org";
+
+function keysOutside(record: object, permitted: string[], prefix = ""): string[] {
+  return Object.keys(record).flatMap((key) => (permitted.includes(key) ? [] : [prefix + key]));
+}
+
+function refuseAny(parts: string[], who: string): void {
+  if (parts.length === 0) return;
+  const named = parts.slice(0, 5).join(", ");
+  throw new HoldfastError("forbidden", `Only ${who} may send ${named}; leave that out, or run a stored agent.`);
+}

@@ -1,0 +1,96 @@
+import { createHash, randomBytes } from "node:crypto";
+import type { NewToken, Token, TokenRequest } from "../domain/admin.js";
+import { HoldfastError } from "../domain/errors.js";
+import { LOCAL_ORG_ID } from "../domain/ids.js";
+import type { Page } from "../domain/wire.js";
+import { recordAudit } from "../store/audit.js";
+import { resolveId } from "../store/lookup.js";
+import type { TokenRecord } from "../store/tables.js";
+import { insertToken, markRevoked, tokenByHash } from "../store/tokens.js";
+import type { Control } from "./control.js";
+import { oldestFirst, type PageRequest } from "./paging.js";
+import { type Caller, isOperator } from "./tokens-access.js";
+
+const OWNER_NAME = "owner";
+/** The audit trail uses these for the home's own token and for what no person did. */
+const RESERVED_NAMES = [OWNER_NAME, "policy"];
+
+// A token is 256 random bits, so a fast hash is enough.
+const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
+
+function callerOf({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">, tokenId?: string): Caller {
+  // A person who holds two tokens, as while replacing one, must still count as one approver.
+  return { id: `${orgId}/${name.toLowerCase()}`, name, orgId, role, tokenId };
+}
+
+export async function authenticate({ store }: Control, token: string, ownerTokens: string[]): Promise<Caller> {
+  const hash = hashOf(token);
+  const stored = await tokenByHash(store.db, hash);
+  if (stored?.revokedAt) throw new HoldfastError("unauthorized", "This token was revoked; ask an admin for a new one.");
+  if (stored) return callerOf(stored, stored.id);
+  // Hashes are compared, so the time taken says nothing about the token.
+  if (ownerTokens.map(hashOf).includes(hash)) return callerOf({ name: OWNER_NAME, orgId: LOCAL_ORG_ID, role: "admin" });
+  throw new HoldfastError(
+    "unauthorized",
+    "This control plane does not know the token; check HOLDFAST_TOKEN and HOLDFAST_URL.",
+  );
+}
+
+export async function createToken({ store }: Control, caller: Caller, request: TokenRequest): Promise<NewToken> {
+  const { name, role } = request;
+  const orgId = orgFor(caller, request.org_id);
+  if (RESERVED_NAMES.includes(name.toLowerCase())) {
+    throw new HoldfastError("invalid_request", `The name "${name}" is reserved; choose another.`);
+  }
+  const token = `hf_${randomBytes(32).toString("base64url")}`;
+  return store.write(async (tx) => {
+    const id = tx.newId("tok");
+    const record = {
+      id,
+      orgId,
+      name,
+      role,
+      hash: hashOf(token),
+      createdBy: caller.name,
+      createdAt: tx.now,
+      revokedAt: null,
+    };
+    await insertToken(tx, record);
+    await recordAudit(tx, { orgId, actorName: caller.name, action: "create_token", detail: { id, name, role } });
+    return { ...tokenOf(record), token };
+  });
+}
+
+export function listTokens(
+  { store }: Control,
+  caller: Caller,
+  request: PageRequest & { orgId?: string },
+): Promise<Page<Token>> {
+  const tokens = store.db.selectFrom("tokens").selectAll().where("orgId", "=", orgFor(caller, request.orgId));
+  return oldestFirst(tokens, request, tokenOf);
+}
+
+export async function revokeToken({ store }: Control, caller: Caller, typed: string): Promise<void> {
+  // An operator hands out other orgs' tokens, so can take one back, by its whole id.
+  const anyOrgs = store.db.selectFrom("tokens").select("id").where("id", "=", typed);
+  const exact = isOperator(caller) ? await anyOrgs.executeTakeFirst() : undefined;
+  const id = exact?.id ?? (await resolveId(store.db, "tokens", caller.orgId, typed));
+  await store.write(async (tx) => {
+    const revoked = await markRevoked(tx, id);
+    if (!revoked) return;
+    const { orgId, name, role } = revoked;
+    await recordAudit(tx, { orgId, actorName: caller.name, action: "revoke_token", detail: { id, name, role } });
+  });
+}
+
+function orgFor(caller: Caller, asked = caller.orgId): string {
+  if (asked === caller.orgId || isOperator(caller)) return asked;
+  throw new HoldfastError(
+    "forbidden",
+    "Only an admin of the local org can manage another org's tokens; leave org_id out.",
+  );
+}
+
+function tokenOf({ id, name, role, orgId, createdBy, createdAt, revokedAt }: TokenRecord): Token {
+  return { id, name, role, org_id: orgId, created_by: createdBy, created_at: createdAt, revoked_at: revokedAt };
+}

@@ -1,0 +1,79 @@
+import type { Notice, WebhookDefinition } from "../domain/admin.js";
+import { digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
+import { shorten } from "../domain/text.js";
+import { summaryOf } from "../domain/views.js";
+import type { Queries } from "../store/database.js";
+import { loadSession } from "../store/executions.js";
+import { openOffers } from "../store/offers.js";
+import { enqueue } from "../store/outbox.js";
+import type { Store } from "../store/store.js";
+import type { NotifyMessage, OutboxRecord } from "../store/tables.js";
+import { slackMessageOf } from "./webhooks-format.js";
+
+const MAX_APPROVALS = 20;
+const MAX_MESSAGE_CHARS = 4000;
+
+/** A receiver's queue in the outbox. Its address may be a secret, so only a digest is stored. */
+export function queueOf({
+  url,
+  format = "json",
+  org_id = LOCAL_ORG_ID,
+  events,
+}: WebhookDefinition): `webhook:${string}` {
+  return `webhook:${digestOf([url, format, org_id, events]).slice(0, 16)}`;
+}
+
+/** Replaces a `notify` message by one message for each receiver that wants it, in one transaction. */
+export async function fanOut(
+  store: Store,
+  { id, payload, createdAt }: OutboxRecord,
+  { receivers, pageUrl }: { receivers: WebhookDefinition[]; pageUrl: string },
+): Promise<void> {
+  if (payload.kind !== "notify") return;
+  const wanting = receivers.filter(
+    ({ org_id = LOCAL_ORG_ID, events }) => org_id === payload.orgId && (events?.includes(payload.event) ?? true),
+  );
+  const data = wanting.length > 0 && (await describe(store.db, payload));
+  if (!data) return;
+  const notice: Notice = { type: `execution.${payload.event}`, timestamp: createdAt, data: { url: pageUrl, ...data } };
+
+  await store.write(async (tx) => {
+    const removed = await tx.db.deleteFrom("outbox").where("id", "=", id).returning("id").executeTakeFirst();
+    // Another control plane took over a lapsed claim and has done this.
+    if (!removed) return;
+    for (const receiver of wanting) {
+      const body = JSON.stringify(receiver.format === "slack" ? slackMessageOf(notice) : notice);
+      await enqueue(tx, { kind: queueOf(receiver), body });
+    }
+  });
+}
+
+/** Undefined when there is nothing left to announce: nobody is called to an offer that has been answered. */
+async function describe(db: Queries, message: NotifyMessage): Promise<Omit<Notice["data"], "url"> | undefined> {
+  const execution = await db
+    .selectFrom("executions")
+    .selectAll()
+    .where("id", "=", message.executionId)
+    .executeTakeFirst();
+  if (!execution) return undefined;
+  const offers = (await openOffers(db, execution.id)).filter(({ id }) => message.offerIds.includes(id));
+  if (message.event === "waiting" && offers.length === 0) return undefined;
+  return {
+    execution: summaryOf(execution, await loadSession(db, execution.sessionId)),
+    approvals: offers.slice(0, MAX_APPROVALS).map(({ id, shown: { reason, tool, cwd, message } }) => ({
+      id,
+      reason,
+      tool,
+      cwd,
+      message: shorten(message, MAX_MESSAGE_CHARS),
+    })),
+  };
+}
+
+/** Clears what was queued for receivers that the operator has since removed. */
+export async function dropWebhooksBefore(store: Store, time: string): Promise<void> {
+  await store.write(
+    (tx) => tx.db.deleteFrom("outbox").where("kind", "like", "webhook:%").where("createdAt", "<", time).execute(),
+    { synced: false },
+  );
+}

@@ -1,0 +1,80 @@
+import { messageOf } from "../../domain/errors.js";
+import type { Logger } from "../../domain/logger.js";
+import type { Queries } from "../../store/database.js";
+
+type Waking = "event" | "deleted" | "over";
+
+export interface EventWatch {
+  /** Resolves when the execution has an event after `afterId` or is deleted, or when the wait is over. */
+  next(executionId: string, afterId: number, options: { waitMs: number; signal: AbortSignal }): Promise<Waking>;
+}
+
+interface Waiter {
+  executionId: string;
+  afterId: number;
+  wake(why: Waking): void;
+}
+
+const POLL_MS = 15;
+const LONGEST_REST_MS = 500;
+// However many streams wait, polling takes about a tenth of the time at most.
+const REST_PER_POLL = 9;
+const IDS_PER_QUERY = 1000;
+
+/** Workers write events from other processes. One poll serves every stream, and none runs while nobody waits. */
+export function watchEvents(db: Queries, log: Logger): EventWatch {
+  const waiters = new Set<Waiter>();
+  let scheduled = false;
+
+  function schedule(restMs: number): void {
+    if (scheduled || waiters.size === 0) return;
+    scheduled = true;
+    setTimeout(async () => {
+      const startedAt = performance.now();
+      const nextRestMs = await wakeThoseBehind().then(
+        () => Math.max(POLL_MS, REST_PER_POLL * (performance.now() - startedAt)),
+        (error: unknown) => {
+          log.warn({ error: messageOf(error) }, "events.poll_failed");
+          return LONGEST_REST_MS;
+        },
+      );
+      scheduled = false;
+      schedule(Math.min(LONGEST_REST_MS, nextRestMs));
+    }, restMs);
+  }
+
+  async function wakeThoseBehind(): Promise<void> {
+    const asked = [...waiters];
+    const ids = [...new Set(asked.map(({ executionId }) => executionId))];
+    const lastIds = new Map<string, number>();
+    while (ids.length > 0) {
+      const query = db.selectFrom("executions").select(["id", "lastEventId"]);
+      const rows = await query.where("id", "in", ids.splice(0, IDS_PER_QUERY)).execute();
+      for (const { id, lastEventId } of rows) lastIds.set(id, lastEventId);
+    }
+    for (const { executionId, afterId, wake } of asked) {
+      const lastId = lastIds.get(executionId);
+      if (lastId === undefined) wake("deleted");
+      else if (lastId > afterId) wake("event");
+    }
+  }
+
+  return {
+    next: (executionId, afterId, { waitMs, signal }) =>
+      new Promise((resolve) => {
+        if (signal.aborted) return resolve("over");
+        const wake = (why: Waking): void => {
+          clearTimeout(timer);
+          signal.removeEventListener("abort", giveUp);
+          waiters.delete(waiter);
+          resolve(why);
+        };
+        const giveUp = (): void => wake("over");
+        const waiter = { executionId, afterId, wake };
+        const timer = setTimeout(giveUp, waitMs);
+        signal.addEventListener("abort", giveUp);
+        waiters.add(waiter);
+        schedule(POLL_MS);
+      }),
+  };
+}

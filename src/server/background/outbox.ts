@@ -1,0 +1,77 @@
+import { messageOf } from "../../domain/errors.js";
+import type { Logger } from "../../domain/logger.js";
+import { claimDue, putOff, removeMessage } from "../../store/outbox.js";
+import type { Store } from "../../store/store.js";
+import type { OutboxRecord } from "../../store/tables.js";
+import { type Repeater, repeat } from "./repeat.js";
+
+/** How the messages of one kind leave the outbox. Each kind has its own loop, so none can delay another. */
+export interface Courier {
+  kind: OutboxRecord["kind"];
+  maxInFlight: number;
+  timeoutMs: number;
+  send(record: OutboxRecord, signal: AbortSignal): Promise<void>;
+  /** How long to wait after a failure; undefined gives the message up. */
+  retryMs(record: OutboxRecord, error: unknown): number | undefined;
+}
+
+// Finds what other processes wrote. This process's own writes wake the loop at once.
+const POLL_MS = 200;
+const CLAIM_MARGIN_MS = 1000;
+
+/** Delivers at least once. A claim lapses, so what a dead control plane held is taken by the next. */
+export function deliver(store: Store, courier: Courier, log: Logger): Repeater {
+  const { kind, maxInFlight, timeoutMs } = courier;
+  const inFlight = new Map<AbortController, Promise<void>>();
+  const reportStoreFailure = (error: unknown): void => log.error({ kind, error: messageOf(error) }, "outbox.failed");
+
+  async function attempt(record: OutboxRecord, sending: AbortController): Promise<void> {
+    const timer = setTimeout(() => sending.abort(new Error(`No answer in ${timeoutMs} ms`)), timeoutMs);
+    let retryMs: number | undefined;
+    try {
+      await courier.send(record, sending.signal);
+    } catch (error) {
+      retryMs = courier.retryMs(record, error);
+      const fields = { ...idsOf(record), attempts: record.attempts, error: messageOf(error), retry_ms: retryMs };
+      if (retryMs === undefined) log.error(fields, "outbox.given_up");
+      // Attempts 1, 2, 4, 8 and so on: a long outage must not fill the log.
+      else if (Number.isInteger(Math.log2(record.attempts))) log.warn(fields, "outbox.retrying");
+    } finally {
+      clearTimeout(timer);
+    }
+    await store.write((tx) => (retryMs === undefined ? removeMessage(tx, record.id) : putOff(tx, record.id, retryMs)), {
+      synced: false,
+    });
+  }
+
+  async function startDue(): Promise<void> {
+    const limit = maxInFlight - inFlight.size;
+    if (limit === 0) return;
+    for (const record of await claimDue(store, { kind, limit, holdMs: timeoutMs + CLAIM_MARGIN_MS })) {
+      const sending = new AbortController();
+      const sent = attempt(record, sending)
+        .catch(reportStoreFailure)
+        .finally(() => {
+          inFlight.delete(sending);
+          loop.wake();
+        });
+      inFlight.set(sending, sent);
+    }
+  }
+
+  const loop = repeat(startDue, POLL_MS, reportStoreFailure);
+  return {
+    wake: loop.wake,
+    async stop() {
+      await loop.stop();
+      for (const sending of inFlight.keys()) sending.abort(new Error("The control plane is stopping"));
+      await Promise.all(inFlight.values());
+    },
+  };
+}
+
+function idsOf({ id, kind, payload }: OutboxRecord): object {
+  const sessionId = "sessionId" in payload ? payload.sessionId : undefined;
+  const executionId = "executionId" in payload ? payload.executionId : undefined;
+  return { message_id: id, kind, session_id: sessionId, execution_id: executionId };
+}

@@ -1,0 +1,81 @@
+import { dropWebhooksBefore, fanOut, queueOf } from "../../control/webhooks.js";
+import { signatureHeaders } from "../../control/webhooks-format.js";
+import type { WebhookDefinition } from "../../domain/admin.js";
+import { messageOf, systemCodeOf } from "../../domain/errors.js";
+import type { Logger } from "../../domain/logger.js";
+import { addMs, msBetween } from "../../domain/time.js";
+import type { Store } from "../../store/store.js";
+import { type Courier, deliver } from "./outbox.js";
+import { type Repeater, repeat } from "./repeat.js";
+
+const HOUR_MS = 3_600_000;
+const GIVE_UP_AFTER_MS = 24 * HOUR_MS;
+const TIMEOUT_MS = 15_000;
+const GONE = 410;
+
+class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    readonly retryAfterMs: number,
+  ) {
+    super(`The receiver answered HTTP ${status}`);
+  }
+}
+
+export function deliverWebhooks(
+  store: Store,
+  audience: { receivers: WebhookDefinition[]; pageUrl: string },
+  log: Logger,
+): Repeater[] {
+  const senders = audience.receivers.map((receiver) =>
+    // The rest of an address is often its secret.
+    deliver(store, courierTo(receiver, store), log.child({ receiver: new URL(receiver.url).host })),
+  );
+  const notices: Courier = {
+    kind: "notify",
+    maxInFlight: 32,
+    timeoutMs: 4000,
+    retryMs: () => 1000,
+    async send(record) {
+      await fanOut(store, record, audience);
+      for (const sender of senders) sender.wake();
+    },
+  };
+  const cleaning = repeat(
+    () => dropWebhooksBefore(store, addMs(store.now(), -2 * GIVE_UP_AFTER_MS)),
+    HOUR_MS,
+    (error) => log.error({ error: messageOf(error) }, "outbox.failed"),
+  );
+  return [...senders, deliver(store, notices, log), cleaning];
+}
+
+function courierTo(receiver: WebhookDefinition, store: Store): Courier {
+  return {
+    kind: queueOf(receiver),
+    maxInFlight: 4,
+    timeoutMs: TIMEOUT_MS,
+
+    async send({ id, payload }, signal) {
+      if (!("body" in payload)) return;
+      const { body } = payload;
+      const headers = {
+        "content-type": "application/json",
+        ...signatureHeaders({ id, body, now: store.now() }, receiver.secret),
+      };
+      // A redirect would carry the message to a host that the operator did not name.
+      const response = await fetch(receiver.url, { method: "POST", headers, body, signal, redirect: "manual" }).catch(
+        (error: unknown) => {
+          throw new Error((error instanceof Error && systemCodeOf(error.cause)) || messageOf(error));
+        },
+      );
+      await response.body?.cancel();
+      if (!response.ok) throw new Refusal(response.status, 1000 * (Number(response.headers.get("retry-after")) || 0));
+    },
+
+    retryMs({ attempts, createdAt }, error) {
+      const refusal = error instanceof Refusal ? error : undefined;
+      if (refusal?.status === GONE || msBetween(createdAt, store.now()) > GIVE_UP_AFTER_MS) return undefined;
+      return Math.min(HOUR_MS, Math.max(1000 * 2 ** (attempts - 1), refusal?.retryAfterMs ?? 0));
+    },
+  };
+}

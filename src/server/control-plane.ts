@@ -1,0 +1,83 @@
+import type { OperatorFile } from "../config/operator-file.js";
+import type { Control } from "../control/control.js";
+import { sweep } from "../control/sweep.js";
+import { authenticate } from "../control/tokens.js";
+import { messageOf } from "../domain/errors.js";
+import type { Logger } from "../domain/logger.js";
+import { createApp } from "./app.js";
+import { watchEvents } from "./background/event-watch.js";
+import { trackStreams } from "./background/open-streams.js";
+import { deliver } from "./background/outbox.js";
+import { repeat } from "./background/repeat.js";
+import { awaitTemporal, type TemporalLink } from "./background/temporal.js";
+import { deliverWebhooks } from "./background/webhooks.js";
+import { type Answer, listen } from "./http/listen.js";
+import { loadPage } from "./http/page.js";
+import { problemResponse } from "./http/problem.js";
+
+export interface ControlPlaneParts {
+  control: Control;
+  temporal: TemporalLink;
+  address: URL;
+  ownerTokens: string[];
+  operator: OperatorFile;
+  pageDir: string;
+  log: Logger;
+}
+
+export interface ControlPlane {
+  url: string;
+  stop(): Promise<void>;
+}
+
+const SWEEP_MS = 1000;
+const TEMPORAL_PATIENCE_MS = 10_000;
+
+/** Resolves once it can take work. A start that fails has accepted nothing. */
+export async function startControlPlane(parts: ControlPlaneParts): Promise<ControlPlane> {
+  const { control, temporal, address, ownerTokens, operator, log } = parts;
+  const { store } = control;
+  const page = await loadPage(parts.pageDir);
+
+  // The port comes first: finding it taken should not cost the wait for Temporal.
+  let answer: Answer = () =>
+    problemResponse({ code: "temporal_unreachable", message: "The control plane is waiting for Temporal; try again." });
+  const listener = await listen(address, (request, bindings) => answer(request, bindings));
+  await awaitTemporal(temporal, TEMPORAL_PATIENCE_MS).catch(async (error: unknown) => {
+    await listener.close();
+    throw error;
+  });
+
+  const pageUrl = new URL(operator.public_url ?? listener.url);
+  const signals = deliver(store, temporal.signals, log);
+  const webhooks = deliverWebhooks(store, { receivers: operator.webhooks ?? [], pageUrl: pageUrl.href }, log);
+  const sweeping = repeat(
+    () => sweep(control),
+    SWEEP_MS,
+    (error) => log.error({ error: messageOf(error) }, "sweep.failed"),
+  );
+  const streams = trackStreams(store, log);
+
+  answer = createApp(
+    {
+      control,
+      streams,
+      events: watchEvents(store.db, log),
+      authenticate: (token) => authenticate(control, token, ownerTokens),
+      onWrite: signals.wake,
+      async checkHealth() {
+        await store.db.selectFrom("orgs").select("id").limit(1).execute();
+        await temporal.check();
+      },
+    },
+    { allowedHosts: [address.host, pageUrl.host, ...(operator.allowed_hosts ?? [])], page, log },
+  ).fetch;
+
+  return {
+    url: listener.url,
+    async stop() {
+      await Promise.all([streams.stop(), listener.close()]);
+      await Promise.all([signals, sweeping, ...webhooks].map((loop) => loop.stop()));
+    },
+  };
+}

@@ -1,0 +1,63 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { getRequestListener } from "@hono/node-server";
+import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
+import { problemResponse } from "./problem.js";
+
+export type Answer = Parameters<typeof getRequestListener>[0];
+
+export interface Listener {
+  /** With the port that was really taken, where 0 was asked for. */
+  url: string;
+  /** Lets the requests in flight finish, for a short while. */
+  close(): Promise<void>;
+}
+
+const CLOSE_GRACE_MS = 2000;
+// Longer than clients and proxies keep an idle connection, so that none sends on one that is closing.
+const KEEP_ALIVE_MS = 75_000;
+
+export async function listen(address: URL, answer: Answer): Promise<Listener> {
+  const url = new URL(address);
+  if (url.protocol !== "http:") {
+    throw new HoldfastError(
+      "invalid_config",
+      `The control plane cannot listen on ${url.origin}; set HOLDFAST_URL to an http address and put TLS in a proxy.`,
+    );
+  }
+  const server = createServer(
+    { keepAliveTimeout: KEEP_ALIVE_MS },
+    getRequestListener(answer, {
+      overrideGlobalObjects: false,
+      errorHandler: () =>
+        problemResponse({ code: "invalid_request", message: "The request's address or Host header is malformed." }),
+    }),
+  );
+  server.listen({ host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 80) });
+  await once(server, "listening").catch((error: unknown) => {
+    throw listenFailure(url, error);
+  });
+  const bound = server.address();
+  if (typeof bound === "object" && bound !== null) url.port = String(bound.port);
+
+  return {
+    url: url.origin,
+    async close() {
+      const closeIdle = setInterval(() => server.closeIdleConnections(), 20);
+      const closeAll = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
+      await new Promise((resolve) => server.close(resolve));
+      clearInterval(closeIdle);
+      clearTimeout(closeAll);
+    },
+  };
+}
+
+function listenFailure(url: URL, cause: unknown): HoldfastError {
+  if (systemCodeOf(cause) === "EADDRINUSE") {
+    const message = `Another program listens on ${url.host}; stop it, or set HOLDFAST_URL to a free port.`;
+    return new HoldfastError("port_in_use", message, { cause });
+  }
+  const reason = systemCodeOf(cause) ?? messageOf(cause);
+  const message = `The control plane cannot listen on ${url.host} (${reason}); set HOLDFAST_URL to an address of this machine.`;
+  return new HoldfastError("invalid_config", message, { cause });
+}

@@ -1,0 +1,57 @@
+import { ownerTokenOf, urlOf } from "../config/addresses.js";
+import { distPath } from "../config/dist.js";
+import { configFromEnvironment } from "../config/from-environment.js";
+import { createLogger } from "../config/log.js";
+import { loadOperatorFile } from "../config/operator-file.js";
+import { temporalTargetOf } from "../config/temporal.js";
+import type { Environment } from "../domain/environment.js";
+import { openStore } from "../store/store.js";
+import { linkTemporal } from "./background/temporal.js";
+import { startControlPlane } from "./control-plane.js";
+
+export interface ServerHooks {
+  /** Called once the port is bound and the control plane can take work. */
+  onListening?(url: string): void | Promise<void>;
+}
+
+/** Runs the control plane until SIGTERM or SIGINT. */
+export async function runServer(environment: Environment, hooks: ServerHooks = {}): Promise<void> {
+  const log = createLogger("server", environment);
+  const config = configFromEnvironment(environment);
+  const address = urlOf(environment);
+  const target = temporalTargetOf(config, environment);
+  const operator = await loadOperatorFile(config.home);
+  const ownerTokens = [ownerTokenOf(environment)];
+  // The local stack outlives the shell that started it, and the next shell may not have its variable.
+  if (config.mode === "local") ownerTokens.push(ownerTokenOf({ HOLDFAST_HOME: config.home }));
+
+  const store = await openStore({ ...config, secretKey: environment.HOLDFAST_SECRET_KEY });
+  const temporal = linkTemporal(target, config.taskQueue);
+  try {
+    const control = { store, home: config.home };
+    const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
+    const { url, stop } = await startControlPlane(parts);
+    try {
+      const told = nextStopSignal();
+      await hooks.onListening?.(url);
+      log.info({ url, temporal: target.connection.address, task_queue: config.taskQueue }, "server.started");
+      log.info({ signal: await told }, "server.stopping");
+    } finally {
+      await stop();
+    }
+  } finally {
+    await Promise.all([temporal.close(), store.close()]);
+  }
+  log.info({}, "server.stopped");
+}
+
+/** A second signal finds no handler, and so ends the process at once. */
+function nextStopSignal(): Promise<NodeJS.Signals> {
+  return new Promise((resolve) => {
+    const handle = (signal: NodeJS.Signals): void => {
+      process.off("SIGTERM", handle).off("SIGINT", handle);
+      resolve(signal);
+    };
+    process.on("SIGTERM", handle).on("SIGINT", handle);
+  });
+}

@@ -1,0 +1,63 @@
+import { OpenAPIHono } from "@hono/zod-openapi";
+import { z } from "zod";
+import * as admin from "../domain/admin.js";
+import { agentDefinitionSchema } from "../domain/agent-definition.js";
+import { eventBodySchema } from "../domain/events.js";
+import * as wire from "../domain/wire.js";
+import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
+import { ROUTE_GROUPS } from "./routes/index.js";
+import type { ApiEnv } from "./routes/route.js";
+
+/** Generated clients name their types after these. */
+const COMPONENTS: Record<string, z.ZodType> = {
+  Agent: admin.agentSchema,
+  AgentDefinition: agentDefinitionSchema,
+  Approval: wire.approvalSchema,
+  AuditEntry: admin.auditEntrySchema,
+  Decision: wire.decisionSchema,
+  ErrorCode: wire.errorCodeSchema,
+  EventBody: eventBodySchema,
+  Execution: wire.executionSchema,
+  ExecutionRequest: wire.executionRequestSchema,
+  ExecutionSummary: wire.executionSummarySchema,
+  Instance: admin.instanceSchema,
+  Notice: admin.noticeSchema,
+  Phase: wire.phaseSchema,
+  Problem: admin.problemSchema,
+  Token: admin.tokenSchema,
+  ToolCall: wire.toolCallSchema,
+  Usage: wire.usageSchema,
+};
+
+const PROBLEM = {
+  description: "An RFC 9457 problem document.",
+  content: { [PROBLEM_MEDIA_TYPE]: { schema: admin.problemSchema } },
+};
+
+/** Made from the schemas that the routes validate with. */
+export function openApiDocument() {
+  for (const [id, schema] of Object.entries(COMPONENTS)) z.globalRegistry.add(schema, { ...schema.meta(), id });
+  const api = new OpenAPIHono<ApiEnv>();
+  for (const addRoutes of ROUTE_GROUPS) addRoutes(api);
+  const registry = api.openAPIRegistry;
+  for (const definition of registry.definitions)
+    if (definition.type === "route") definition.route.responses.default = PROBLEM;
+  registry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+  registry.registerWebhook({
+    method: "post",
+    path: "notice",
+    operationId: "receiveNotice",
+    summary: "An execution waits for approval, or has ended. Signed by the Standard Webhooks scheme",
+    security: [],
+    request: { body: { content: { "application/json": { schema: admin.noticeSchema } } } },
+    responses: { "2XX": { description: "Received. Any other answer but 410 is retried." } },
+  });
+  return api.getOpenAPI31Document({
+    openapi: "3.1.0",
+    info: {
+      title: "Holdfast",
+      version: "1",
+      description: "Each operation's `x-role` is the least role that may call it.",
+    },
+  });
+}
