@@ -19,7 +19,7 @@ const UNREACHABLE =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
 const OVERFLOW =
   /(prompt|input) is too long|context_length_exceeded|maximum context length|exceeds? (the )?(available |model's )?context|input tokens exceed|request_too_large/i;
-const OUT_OF_CREDIT = /insufficient_quota|billing_error/;
+const OUT_OF_CREDIT = /insufficient_quota|billing_error|credit balance/;
 const REFUSED_IN_STREAM = /invalid_request_error|invalid_prompt|_policy/;
 
 function causesOf(error: unknown): Error[] {
@@ -50,6 +50,8 @@ export function retryAfterMsOf(headers: Headers | undefined, nowMs: number): num
 
 /** Sorts a client's error into one that may pass and one that will not. */
 export function judgeFault(error: unknown, endpoint: Endpoint): Setback | HoldfastError {
+  const ours = causesOf(error).find((cause) => cause instanceof HoldfastError);
+  if (ours) return ours;
   const { host } = new URL(endpoint.baseUrl);
   const quote = (text: string): string =>
     headOf(
@@ -74,7 +76,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
       `${said}; check ${endpoint.keySetting}${status === 403 ? `, and that it may use ${model}` : ""}.`,
     );
   }
-  if (status === 402 || OUT_OF_CREDIT.test(kind)) {
+  if (status === 402 || OUT_OF_CREDIT.test(`${kind} ${detail}`)) {
     return new HoldfastError(
       "model_rejected",
       `${said}; check the credit of the account behind ${endpoint.keySetting}.`,

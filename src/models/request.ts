@@ -72,7 +72,7 @@ async function attempt(
     await protocol.exchange({
       model: endpoint.spec.name,
       baseUrl: endpoint.baseUrl,
-      fetch: guardedFetch(endpoint.headers, () => stallTimer.refresh()),
+      fetch: guardedFetch(endpoint, () => stallTimer.refresh()),
       signal: AbortSignal.any([signal, stall.signal]),
       prompt,
       reply,

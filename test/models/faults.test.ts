@@ -58,6 +58,13 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   test.each([
     [{ status: 529 }, "model_unavailable", 10, /after 10 attempts/],
     [{ status: 429, headers: { "retry-after": "86400" } }, "model_unavailable", 1, /try again in 86400 s/],
+    [
+      { status: 200, headers: { "content-type": "text/html" } },
+      "model_rejected",
+      1,
+      /text\/html, not with a model's stream/,
+    ],
+    [{ status: 400, message: "Your credit balance is too low." }, "model_rejected", 1, /check the credit/],
     [{ status: 402 }, "model_rejected", 1, /credit/],
     [{ status: 404, message: "No such model." }, "model_rejected", 1, /\(No such model\); check the model name/],
     [{ status: 400, message: "Bad tool." }, "model_rejected", 1, /\(Bad tool\); /],
@@ -100,6 +107,12 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
       message: expect.stringMatching(/5 attempts: .* \(ECONNREFUSED\); check/),
     });
   });
+});
+
+test("a reply without end is given up", async () => {
+  const { model, retries } = await rig("openai-chat", [{ text: "again ".repeat(12_000_000), fault: "hang" }]);
+  expect(await failureOf(model)).toMatchObject({ code: "model_rejected", message: expect.stringContaining("64 MiB") });
+  expect(retries).toEqual([]);
 });
 
 test("a 429 for an empty account is not waited for", async () => {
