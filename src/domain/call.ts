@@ -146,3 +146,11 @@ export interface CallResult {
   isError: boolean;
   media?: Media[];
 }
+
+export type CallAnswer =
+  | { kind: "result"; result: CallResult }
+  /** Held for a person, or paused. Stop the engine once the calls beside it have settled. */
+  | { kind: "suspended" };
+
+/** Runs a tool that lives inside the engine and touches nothing outside it. It runs again after a suspension. */
+export type EngineTool = (callId: string) => Promise<{ text: string; isError: boolean } | "suspended">;

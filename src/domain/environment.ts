@@ -43,3 +43,8 @@ export function providerEnvironmentOf(launch: Environment, worker: Environment):
   const chosen = Object.keys(access).length > 0 ? access : pickVariables(worker, PROVIDER_VARIABLES);
   return model ? { ...chosen, HOLDFAST_MODEL: model } : chosen;
 }
+
+/** The launching shell's variables where it sent its PATH, and otherwise the worker's. */
+export function commandEnvironmentOf(launch: Environment, worker: Environment): Record<string, string> {
+  return pickVariables(launch.PATH ? { HOME: worker.HOME, ...launch } : worker, COMMAND_VARIABLES);
+}

@@ -11,7 +11,10 @@ export const TIME_LIMIT: Failure = {
 };
 
 /** The end that an open execution has to come to without another turn, if any. */
-export function forcedEnding(execution: ExecutionRecord, now: string): Ending | undefined {
+export function forcedEnding(
+  execution: Pick<ExecutionRecord, "requested" | "deadlineAt">,
+  now: string,
+): Ending | undefined {
   if (execution.requested === "cancel") return { phase: "CANCELLED" };
   if (execution.deadlineAt !== null && execution.deadlineAt <= now) return { phase: "TERMINATED", error: TIME_LIMIT };
   return undefined;

@@ -1,3 +1,5 @@
+import type { Phase } from "./phase.js";
+
 export const SESSION_WORKFLOW_TYPE = "holdfast/session";
 export const SIGNAL_NAMES = ["invoke", "reinvoke", "pause", "resume", "cancel"] as const;
 
@@ -13,3 +15,40 @@ const WORKFLOW_ID_PREFIX = "session-";
 export const workflowIdOf = (sessionId: string): string => `${WORKFLOW_ID_PREFIX}${sessionId}`;
 export const sessionIdOf = (workflowId: string): string => workflowId.slice(WORKFLOW_ID_PREFIX.length);
 export const threadIdOf = (sessionId: string): string => `thread-${sessionId}`;
+
+/** The type of the failure with which a worker that is shutting down gives a turn back. */
+export const HANDED_OVER = "handed_over";
+
+export interface TurnInput {
+  execution_id: string;
+  thread_id: string;
+  turn_seq: number;
+}
+
+export interface TurnSummary {
+  execution_id: string;
+  phase: Phase;
+  turn_seq: number;
+  /** How many offers are open. */
+  pending_approvals: number;
+}
+
+export interface TurnStep {
+  kind: "turn";
+  execution_id: string;
+  agent_id: string;
+  activity: string;
+  /** Null where the thread is the one that `EnsureThread` names. */
+  engine_thread_id: string | null;
+  turn_seq: number;
+  delay_ms: number;
+  heartbeat_timeout_ms: number;
+}
+
+/** The store's answer when the workflow asks what is next. */
+export type NextStep =
+  | TurnStep
+  /** `forced` when a turn that is still running must give way. */
+  | { kind: "end"; execution_id: string; forced: boolean; heartbeat_timeout_ms: number }
+  | { kind: "wait" }
+  | { kind: "done" };

@@ -1,6 +1,6 @@
 import type { RunnerConfigInput } from "../config/runner-config.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
-import type { CallRequest, CallResult } from "../domain/call.js";
+import type { CallAnswer, CallRequest, CallResult, EngineTool } from "../domain/call.js";
 import type { ProviderEnvironment } from "../domain/environment.js";
 import type { Failure } from "../domain/errors.js";
 import type { EngineEvent } from "../domain/events.js";
@@ -8,6 +8,8 @@ import type { JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
 import type { ModelUsage } from "../domain/usage.js";
 import type { ToolSpec } from "../tools/tool.js";
+
+export type { CallAnswer, EngineTool };
 
 /** Translates between one engine and the turn. One instance serves concurrent turns. */
 export interface HarnessAdapter {
@@ -33,14 +35,6 @@ export type TurnOutcome =
   | { kind: "suspended" }
   /** A retryable failure gets another turn, after a pause that grows while no progress is made. */
   | { kind: "failed"; error: Failure; retryable: boolean };
-
-export type CallAnswer =
-  | { kind: "result"; result: CallResult }
-  /** Held for a person, or paused. Stop the engine once the calls beside it have settled. */
-  | { kind: "suspended" };
-
-/** Runs a tool that lives inside the engine and touches nothing outside it. It runs again after a suspension. */
-export type EngineTool = (callId: string) => Promise<{ text: string; isError: boolean } | "suspended">;
 
 /** Something that the engine must tell its model: a steering message, a discarded file, a warning. */
 export interface Note {

@@ -50,3 +50,13 @@ export async function recordMove(
   locked.emit({ type: "call.updated", call: toolCallOf(moved) });
   return moved;
 }
+
+export function undeliveredCalls(db: Queries, executionId: string): Promise<CallRecord[]> {
+  return db
+    .selectFrom("calls")
+    .selectAll()
+    .where("executionId", "=", executionId)
+    .where((row) => row(row.cast<string>("delivered", "text"), "=", "false"))
+    .orderBy("position")
+    .execute();
+}

@@ -27,3 +27,19 @@ export function currentExecution(db: Queries, sessionId: string): Promise<Execut
     .limit(1)
     .executeTakeFirst();
 }
+
+/** What was asked and answered in the session before this execution, oldest first. */
+export function earlierExchanges(
+  db: Queries,
+  execution: ExecutionRecord,
+): Promise<{ message: string; result: string | null }[]> {
+  return db
+    .selectFrom("executions")
+    .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")
+    .select(["message", "result"])
+    .where("sessionId", "=", execution.sessionId)
+    .where("position", "<", execution.position)
+    .where("startedAt", "is not", null)
+    .orderBy("position")
+    .execute();
+}

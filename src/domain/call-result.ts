@@ -1,0 +1,43 @@
+import type { CallResult } from "./call.js";
+import type { CallRecord } from "./records.js";
+
+/** What the model is told of a settled call. It depends on the record alone, so a repeated request reads the same. */
+export function resultOf(call: CallRecord): CallResult {
+  const remarks = [
+    call.editedArgs &&
+      `The user edited this call. Its arguments became ${JSON.stringify(call.editedArgs)}. Do not try the original.`,
+    call.mayHaveRun &&
+      call.state !== "abandoned" &&
+      "An earlier run of this call was cut off with an unknown outcome, and the user chose to run it again.",
+    call.comment && `The user's comment: ${call.comment}`,
+  ].filter(Boolean);
+  return {
+    callId: call.id,
+    text: [...remarks, outcomeText(call)].join("\n\n"),
+    isError: call.state !== "completed",
+    media: call.outcome?.media,
+  };
+}
+
+function outcomeText({ state, outcome, runNumber }: CallRecord): string {
+  switch (state) {
+    case "skipped":
+      return "The user skipped this call, so it did not run. Carry on without it.";
+    case "rejected":
+      return "The user rejected this call, so it did not run. Do not try it again, or reach the same effect another way.";
+    case "expired":
+      return "Nobody approved this call in time, so it counts as rejected and did not run. Do not try it again.";
+    case "denied":
+      return `Policy denied this call, so it did not run. ${outcome?.text}`;
+    case "refused":
+      return `This call did not run. ${outcome?.text}`;
+    case "abandoned":
+      return "This call was cut off, and its outcome is unknown: it may or may not have happened, in whole or in part. It was not run again. Check before you rely on it or repeat it.";
+    case "cancelled":
+      return runNumber === 0
+        ? "The execution ended before this call started, so it did not run."
+        : "The execution ended while this call was under way, and it was stopped. It may have had some or all of its effect.";
+    default:
+      return outcome?.text || "(no output)";
+  }
+}

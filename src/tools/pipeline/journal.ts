@@ -1,0 +1,106 @@
+import { admitCall, type CallMove, type CallRequest } from "../../domain/call.js";
+import { digestOf } from "../../domain/ids.js";
+import type { Json } from "../../domain/json.js";
+import type { CallRecord } from "../../domain/records.js";
+import { shorten } from "../../domain/text.js";
+import { type CallChanges, findCall, insertCall, recordMove } from "../../store/calls.js";
+import type { Queries } from "../../store/database.js";
+import type { FencedWrite } from "../../store/lease.js";
+import type { ClearedCall } from "../tool.js";
+import type { Verdict } from "./verdict.js";
+
+const MAX_RATIONALE_CHARS = 2000;
+
+export interface Admitted {
+  verdict: Verdict;
+  message: string;
+  inEngine: boolean;
+}
+
+/** The calls of one execution, as one turn writes them. */
+export interface Journal {
+  find(request: CallRequest): Promise<CallRecord | undefined>;
+  admit(request: CallRequest, admitted: Admitted): Promise<CallRecord>;
+  /** Records, durably, that the call is about to run on this host. Undefined if a pause or cancel came first. */
+  start(call: CallRecord, prepared: Json): Promise<CallRecord | undefined>;
+  move(call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord>;
+  /** Records live output together with how far it reaches, so that a later turn neither repeats nor skips any. */
+  stream(call: CallRecord, text: string, offset: number): Promise<void>;
+}
+
+/** The arguments are part of the id: a model that says something else in the same place has made a new call. */
+export function callIdOf(sessionId: string, { key, tool, args }: CallRequest): string {
+  return `call_${digestOf([sessionId, key, tool, args]).slice(0, 24)}`;
+}
+
+export function clearedCallOf<Args>(call: CallRecord, args: Args): ClearedCall<Args> {
+  if (call.state !== "running") throw new Error(`Call ${call.id} is ${call.state}, so it cannot be handed to a tool.`);
+  return { id: call.id, runNumber: call.runNumber, args, prepared: call.prepared } as ClearedCall<Args>;
+}
+
+export function openJournal(options: { db: Queries; write: FencedWrite; sessionId: string; hostId: string }): Journal {
+  const { db, write, sessionId, hostId } = options;
+  return {
+    find: (request) => findCall(db, callIdOf(sessionId, request)),
+
+    admit: (request, { verdict, message, inEngine }) =>
+      write(
+        async (locked) => {
+          const call: CallRecord = {
+            ...admitCall(verdict.kind),
+            id: callIdOf(sessionId, request),
+            sessionId,
+            executionId: locked.execution.id,
+            position: locked.execution.lastCallPosition + 1,
+            requestKey: request.key,
+            parentCallId: request.parentCallId ?? null,
+            tool: request.tool,
+            args: request.args,
+            editedArgs: null,
+            message,
+            rationale: request.rationale ? shorten(request.rationale, MAX_RATIONALE_CHARS) : null,
+            inEngine,
+            hold: verdict.kind === "hold" ? verdict.hold : null,
+            approvers: [],
+            comment: null,
+            hostId: null,
+            prepared: null,
+            streamedOffset: 0,
+            outcome: "reason" in verdict ? { text: verdict.reason } : null,
+            delivered: false,
+            createdAt: locked.now,
+            updatedAt: locked.now,
+          };
+          await insertCall(locked, call);
+          locked.update({ stalledTurns: 0, error: null });
+          return call;
+        },
+        // The start or the seal that follows is synced, and takes this along.
+        { synced: false },
+      ),
+
+    start: (call, prepared) =>
+      write((locked) => {
+        if (locked.execution.requested) return undefined;
+        if (call.state === "approved") locked.update({ sealSpentBy: locked.execution.sealSpentBy ?? call.id });
+        return recordMove(locked, call, "start", { hostId, prepared, message: call.message, streamedOffset: 0 });
+      }),
+
+    move: (call, move, changes) =>
+      write((locked) => {
+        if (move !== "unstart") locked.update({ stalledTurns: 0, error: null });
+        // The batch has not begun after all, so its seal is checked again.
+        else if (locked.execution.sealSpentBy === call.id) locked.update({ sealSpentBy: null });
+        return recordMove(locked, call, move, changes);
+      }),
+
+    stream: (call, text, offset) =>
+      write(
+        async (locked) => {
+          await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
+          if (text) locked.emit({ type: "call.output", call_id: call.id, text });
+        },
+        { synced: false },
+      ),
+  };
+}

@@ -1,0 +1,106 @@
+// Runs cleared calls, and finds out what became of those that an earlier turn left running.
+import { failureOf } from "../../domain/errors.js";
+import type { Mask } from "../../domain/mask.js";
+import { askedAfresh, ONE_PERSON } from "../../domain/offer.js";
+import type { CallRecord } from "../../domain/records.js";
+import type { Policy } from "../../policy/index.js";
+import type { Blobs } from "../../store/blobs.js";
+import type { RunContext, RunOutcome } from "../tool.js";
+import { boundOutcome } from "./bound.js";
+import type { Examination } from "./examine.js";
+import { clearedCallOf, type Journal } from "./journal.js";
+
+type Valid = Extract<Examination, { kind: "valid" }>;
+
+export interface RunnerParts {
+  journal: Journal;
+  policy: Policy;
+  mask: Mask;
+  blobs: Blobs;
+  hostId: string;
+  signal: AbortSignal;
+}
+
+/** Each method returns the call as the journal then has it: settled, unknown, or still waiting to start. */
+export interface Runner {
+  run(call: CallRecord, examined: Valid): Promise<CallRecord>;
+  recover(call: CallRecord, examination: Examination): Promise<CallRecord>;
+  record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord>;
+}
+
+export function createRunner(parts: RunnerParts): Runner {
+  const { journal, policy, hostId, signal } = parts;
+  let serialQueue: Promise<unknown> = Promise.resolve();
+
+  const contextOf = (call: CallRecord): RunContext => ({
+    signal,
+    streamedOffset: call.streamedOffset,
+    stream: (text, offset) => journal.stream(call, text, offset),
+  });
+
+  async function record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord> {
+    if (outcome.kind === "not_started") return journal.move(call, "unstart");
+    if (outcome.kind === "finished") {
+      return journal.move(call, outcome.failed ? "fail" : "complete", {
+        outcome: await boundOutcome(call, outcome, parts),
+      });
+    }
+    const explanation = `${outcome.explanation} It may or may not have had its effect.`;
+    const terms = askedAfresh(call.hold?.terms ?? ONE_PERSON);
+    return journal.move(call, "lose", { hold: { explanation, terms }, approvers: [] });
+  }
+
+  /** Any other error leaves the call running in the journal, for the next turn to recover. */
+  async function attempt(
+    call: CallRecord,
+    { implementation, parsed, effect }: Valid,
+    method: "run" | "recover",
+  ): Promise<CallRecord> {
+    const cleared = clearedCallOf(call, parsed);
+    const outcome = await implementation[method](cleared, contextOf(call)).catch((error: unknown): RunOutcome => {
+      const { code, message } = failureOf(error);
+      if (code !== "invalid_arguments") throw error;
+      return { kind: "finished", failed: true, text: message };
+    });
+    const repeatable = outcome.kind === "unknown" && policy.isRepeatable(effect);
+    const recorded = await record(call, repeatable ? { kind: "not_started" } : outcome);
+    await implementation.release?.(cleared);
+    return recorded;
+  }
+
+  async function run(call: CallRecord, examined: Valid): Promise<CallRecord> {
+    signal.throwIfAborted();
+    let prepared: CallRecord["prepared"];
+    try {
+      prepared = (await examined.implementation.prepare?.(examined.parsed)) ?? null;
+    } catch (error) {
+      return journal.move(call, "refuse", { outcome: { text: parts.mask.text(failureOf(error).message) } });
+    }
+    const running = await journal.start(call, prepared);
+    return running ? attempt(running, examined, "run") : call;
+  }
+
+  return {
+    record,
+
+    run(call, examined) {
+      if (!examined.implementation.serial) return run(call, examined);
+      const done = serialQueue.then(() => run(call, examined));
+      serialQueue = done.catch(() => {});
+      return done;
+    },
+
+    recover(call, examination) {
+      if (call.hostId !== hostId) {
+        return record(call, { kind: "unknown", explanation: "The call was under way on a host that has gone." });
+      }
+      if (examination.kind === "refuse") {
+        return record(call, {
+          kind: "unknown",
+          explanation: "The call was under way, and its tool can no longer be asked.",
+        });
+      }
+      return attempt(call, examination, "recover");
+    },
+  };
+}

@@ -1,0 +1,58 @@
+// Decides whether a call runs. Nothing here acts or writes.
+import type { ApprovalTerms, Effect, Judgement } from "../../domain/effect.js";
+import { digestOf } from "../../domain/ids.js";
+import type { JsonObject } from "../../domain/json.js";
+import { askedAfresh, ONE_PERSON, stricterTerms, termsAreMet } from "../../domain/offer.js";
+import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
+
+export type Verdict = { kind: "allow" } | { kind: "hold"; hold: Hold } | { kind: "deny" | "refuse"; reason: string };
+
+/** What people have said so far in this execution. It changes only between turns. */
+export interface Consent {
+  grantedTools: readonly string[];
+  /** `fingerprintOf` each call that was rejected. */
+  rejected: ReadonlySet<string>;
+  submitter: Person;
+}
+
+export interface Examined {
+  tool: string;
+  args: JsonObject;
+  effect: Effect;
+  judgement: Judgement;
+}
+
+export const fingerprintOf = (tool: string, args: JsonObject): string => digestOf([tool, args]);
+
+export function verdictOnRequest({ tool, args, judgement }: Examined, consent: Consent): Verdict {
+  if (judgement.kind === "deny") return { kind: "deny", reason: judgement.explanation };
+  if (consent.rejected.has(fingerprintOf(tool, args))) {
+    const terms = askedAfresh(judgement.kind === "ask" ? judgement.terms : ONE_PERSON);
+    return {
+      kind: "hold",
+      hold: { explanation: "This very call was rejected earlier, and the agent asks again.", terms },
+    };
+  }
+  if (judgement.kind === "allow") return { kind: "allow" };
+  if (judgement.terms.grantable && consent.grantedTools.includes(tool)) return { kind: "allow" };
+  return { kind: "hold", hold: { explanation: judgement.explanation, terms: judgement.terms } };
+}
+
+/** The last look before a call that was cleared in an earlier turn starts. Its arguments may have been edited since. */
+export function verdictOnCleared(call: CallRecord, examined: Examined, consent: Consent): Verdict {
+  if (call.clearedBy !== "person") return verdictOnRequest(examined, consent);
+  const { judgement } = examined;
+  if (judgement.kind === "deny") return { kind: "deny", reason: judgement.explanation };
+  const offered: ApprovalTerms = call.hold?.terms ?? ONE_PERSON;
+  const terms = judgement.kind === "ask" ? stricterTerms(offered, judgement.terms) : offered;
+  if (termsAreMet(terms, call.approvers, consent.submitter)) return { kind: "allow" };
+  const explanation =
+    judgement.kind === "ask" ? judgement.explanation : (call.hold?.explanation ?? judgement.explanation);
+  return {
+    kind: "hold",
+    hold: { explanation: `${call.editedArgs ? "The call was edited. " : ""}${explanation}`, terms },
+  };
+}
+
+export const rejectedFingerprints = (calls: Pick<CallRecord, "tool" | "args" | "editedArgs">[]): Set<string> =>
+  new Set(calls.map((call) => fingerprintOf(call.tool, argsToRun(call))));
