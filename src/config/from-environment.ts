@@ -11,8 +11,6 @@ const TEXT_VARIABLES = {
   databaseUrl: "HOLDFAST_DATABASE_URL",
   workspaceRootDir: "HOLDFAST_WORKSPACE_ROOT_DIR",
   checkpointerType: "HOLDFAST_CHECKPOINTER_TYPE",
-  primaryModel: "HOLDFAST_MODEL",
-  cursorApiKey: "CURSOR_API_KEY",
   proxyEndpoint: "HOLDFAST_PROXY_ENDPOINT",
   mcpBridgeEndpoint: "HOLDFAST_MCP_BRIDGE_ENDPOINT",
 } satisfies Partial<Record<keyof RunnerConfig, string>>;

@@ -1,0 +1,37 @@
+import type { RunnerConfig } from "../config/runner-config.js";
+import type { Environment } from "../domain/environment.js";
+import type { Logger } from "../domain/logger.js";
+import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
+import type { Shell } from "../shell/shell.js";
+import type { FencedWrite, Lease } from "../store/lease.js";
+import type { Store } from "../store/store.js";
+
+/** What a worker gives to all of its turns. */
+export interface Services {
+  config: RunnerConfig;
+  store: Store;
+  shell: Shell;
+  hostId: string;
+  /** The worker's own variables. Only a chosen few reach a model client or a command. */
+  environment: Environment;
+  log: Logger;
+}
+
+/** One try at a turn, under one lease. */
+export interface Attempt extends Services {
+  lease: Lease;
+  /** As they were when the lease was taken. */
+  session: SessionRecord;
+  execution: ExecutionRecord;
+  write: FencedWrite;
+  signal: AbortSignal;
+  /** Aborts `signal`. The first reason given decides what becomes of the execution. */
+  stop(reason: unknown): void;
+}
+
+/** The reason for stopping a turn whose execution must end. */
+export class MustEnd extends Error {
+  constructor(readonly ending: Ending) {
+    super(`The execution is ending as ${ending.phase}.`);
+  }
+}

@@ -1,0 +1,49 @@
+import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
+import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
+import { addMs } from "../domain/time.js";
+import { currentExecution } from "../store/executions.js";
+import { type Lease, takeLease } from "../store/lease.js";
+import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
+import { enterPhase } from "../store/phases.js";
+import type { Store } from "../store/store.js";
+
+export interface Begun {
+  lease: Lease;
+  session: SessionRecord;
+  execution: ExecutionRecord;
+  /** Set when the attempt has nothing to do but end the execution. */
+  ending: Ending | undefined;
+}
+
+/**
+ * Takes the lease, if the store says that the execution has somewhere to go. An activity that was repeated, came
+ * early or was started by a stranger therefore gains nothing.
+ */
+export function begin(
+  store: Store,
+  target: ExecutionRecord,
+  { onlyToEnd }: { onlyToEnd: boolean },
+): Promise<Begun | undefined> {
+  return writeExecution(store, refOf(target), async (locked) => {
+    const { session, execution } = locked;
+    if ((await currentExecution(locked.db, session.id))?.id !== execution.id) return undefined;
+    const ending = forcedEnding(execution, locked.now) ?? exhaustedEnding(execution);
+    if (!ending && (onlyToEnd || awaitsPerson(execution))) return undefined;
+
+    if (!ending) await markUnderWay(locked);
+    locked.update({ turnOpen: true, movedAt: locked.now });
+    return { lease: takeLease(locked), session, execution, ending };
+  });
+}
+
+async function markUnderWay(locked: LockedExecution): Promise<void> {
+  const { id, startedAt, turnOpen, stalledTurns, error } = locked.execution;
+  if (startedAt === null) {
+    const input = locked.db.selectFrom("executionInputs").select("definition").where("executionId", "=", id);
+    const seconds = (await input.executeTakeFirstOrThrow()).definition.limits?.max_wall_seconds;
+    locked.update({ startedAt: locked.now, deadlineAt: seconds ? addMs(locked.now, seconds * 1000) : null });
+  }
+  locked.update({ stalledTurns: stalledTurns + 1 });
+  enterPhase(locked, "IN_PROGRESS");
+  if (turnOpen && !error) locked.emit({ type: "turn.recovered" });
+}

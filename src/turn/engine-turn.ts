@@ -1,0 +1,121 @@
+// The `Turn` that an adapter is handed.
+import { mkdir } from "node:fs/promises";
+import { engineDirOf, filesDirOf } from "../config/home.js";
+import { isSettled } from "../domain/call.js";
+import { resultOf } from "../domain/call-result.js";
+import type { EngineEvent } from "../domain/events.js";
+import type { Mask } from "../domain/mask.js";
+import type { CallRecord } from "../domain/records.js";
+import { threadIdOf } from "../domain/temporal-names.js";
+import type { HarnessCapabilities, Turn } from "../harness/port.js";
+import { findCall, undeliveredCalls } from "../store/calls.js";
+import { earlierExchanges } from "../store/executions.js";
+import { undeliveredNotes } from "../store/notes.js";
+import { toRow } from "../store/rows.js";
+import { callIdOf } from "../tools/pipeline/journal.js";
+import type { Pipeline } from "../tools/pipeline/pipeline.js";
+import type { Toolbox } from "../tools/toolbox.js";
+import { placeAttachments } from "./attachments.js";
+import type { Attempt } from "./attempt.js";
+import { buildInstructions } from "./instructions.js";
+import { createMeter } from "./meter.js";
+import type { Setting } from "./setting.js";
+
+export interface EngineParts {
+  setting: Setting;
+  toolbox: Toolbox;
+  pipeline: Pipeline;
+  mask: Mask;
+  capabilities: HarnessCapabilities;
+  emit(event: EngineEvent): void;
+}
+
+const settledResultOf = (call: CallRecord | undefined) => (call && isSettled(call.state) ? resultOf(call) : undefined);
+
+export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Promise<Turn> {
+  const { store, config, session, execution, signal, write } = attempt;
+  const { setting, pipeline, mask } = parts;
+  const { agent, workspaceDir } = setting.scope;
+  const engineDir = engineDirOf(config.home, session.id);
+  const filesDir = filesDirOf(config.home, session.id);
+  await Promise.all([engineDir, filesDir].map((dir) => mkdir(dir, { recursive: true, mode: 0o700 })));
+  const instructions = await buildInstructions({
+    agent,
+    workspaceDir,
+    wantsOutput: setting.input.outputSchema !== null,
+  });
+  const meter = createMeter(attempt, agent.limits);
+  let { engineState, engineThreadId } = session;
+
+  // A failure on our side stops the whole turn, so no engine can swallow it or pass it to the model as a result.
+  const guarded =
+    <Args extends unknown[], Result>(method: (...args: Args) => Promise<Result>) =>
+    (...args: Args): Promise<Result> =>
+      method(...args).catch((error: unknown) => {
+        attempt.stop(error);
+        throw error;
+      });
+
+  return {
+    executionId: execution.id,
+    sessionId: session.id,
+    turnSeq: execution.turnSeq,
+    lease: attempt.lease.number,
+    agent,
+    message: mask.text(setting.input.message),
+    attachments: await placeAttachments(filesDir, setting.input),
+    instructions: mask.text(instructions),
+    workspaceDir,
+    engineDir,
+    filesDir,
+    providers: setting.providers,
+    environment: setting.environment,
+    signal,
+    log: attempt.log,
+    get threadId() {
+      return parts.capabilities.threadId === "session" ? threadIdOf(session.id) : engineThreadId;
+    },
+    get tools() {
+      return parts.toolbox.tools().map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
+    },
+    get state() {
+      return engineState;
+    },
+
+    saveState: guarded(async (state, threadId = engineThreadId) => {
+      await write((locked) => locked.updateSession({ engineState: state, engineThreadId: threadId }));
+      engineState = state;
+      engineThreadId = threadId;
+    }),
+    history: guarded(() => earlierExchanges(store.db, execution)),
+    call: guarded(pipeline.call),
+    recall: guarded(async (request) => settledResultOf(await findCall(store.db, callIdOf(session.id, request)))),
+    undelivered: guarded(async () =>
+      (await undeliveredCalls(store.db, execution.id)).map((call) => ({
+        request: { key: call.requestKey, tool: call.tool, args: call.args },
+        result: settledResultOf(call),
+      })),
+    ),
+    markDelivered: guarded(async (ids) => {
+      if (ids.length === 0) return;
+      await write(async ({ db }) => {
+        for (const table of ["calls", "notes"] as const) {
+          await db
+            .updateTable(table)
+            .set(toRow({ delivered: true }))
+            .where("id", "in", ids)
+            .where("sessionId", "=", session.id)
+            .execute();
+        }
+      });
+    }),
+    notes: guarded(async () =>
+      (await undeliveredNotes(store.db, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
+    ),
+    beginStep: guarded(meter.beginStep),
+    recordUsage: guarded(meter.recordUsage),
+    emit(event) {
+      if (!signal.aborted) parts.emit(mask.json(event));
+    },
+  };
+}

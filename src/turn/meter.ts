@@ -1,0 +1,65 @@
+import { type AgentDefinition, DEFAULT_MAX_STEPS } from "../domain/agent-definition.js";
+import type { Failure } from "../domain/errors.js";
+import type { ModelUsage } from "../domain/usage.js";
+import type { Usage } from "../domain/wire.js";
+import type { Turn } from "../harness/port.js";
+import { type Attempt, MustEnd } from "./attempt.js";
+
+type Limits = NonNullable<AgentDefinition["limits"]>;
+
+function limitReached(usage: Usage, { max_steps = DEFAULT_MAX_STEPS, max_cost_usd }: Limits): Failure | undefined {
+  const advice = "raise that limit and continue the session to go on.";
+  if (usage.steps >= max_steps) {
+    return { code: "step_limit", message: `The execution took its ${max_steps} steps (limits.max_steps); ${advice}` };
+  }
+  if (max_cost_usd !== undefined && usage.cost_usd >= max_cost_usd) {
+    const message = `The execution cost $${usage.cost_usd.toFixed(4)} of its $${max_cost_usd} (limits.max_cost_usd); ${advice}`;
+    return { code: "cost_limit", message };
+  }
+  return undefined;
+}
+
+function added(usage: Usage, more: ModelUsage): Usage {
+  return {
+    steps: usage.steps,
+    input_tokens: usage.input_tokens + more.inputTokens,
+    output_tokens: usage.output_tokens + more.outputTokens,
+    cache_read_tokens: usage.cache_read_tokens + more.cacheReadTokens,
+    cache_write_tokens: usage.cache_write_tokens + more.cacheWriteTokens,
+    cost_usd: Number((usage.cost_usd + (more.costUsd ?? 0)).toFixed(9)),
+    unpriced_steps: usage.unpriced_steps + (more.costUsd === undefined ? 1 : 0),
+  };
+}
+
+/** Counts in the store, so that limits hold across sub-agents, approvals and crashes. */
+export function createMeter({ write, stop }: Attempt, limits: Limits = {}): Pick<Turn, "beginStep" | "recordUsage"> {
+  return {
+    beginStep: () =>
+      write(
+        (locked) => {
+          const { requested, usage } = locked.execution;
+          if (requested) return "suspended";
+          const error = limitReached(usage, limits);
+          if (error) stop(new MustEnd({ phase: "TERMINATED", error }));
+          else locked.update({ usage: { ...usage, steps: usage.steps + 1 } });
+          return error ? "suspended" : "go";
+        },
+        { synced: false },
+      ),
+
+    recordUsage: (more) =>
+      write(
+        (locked) => {
+          const usage = added(locked.execution.usage, more);
+          locked.update({ usage });
+          locked.emit({ type: "usage.updated", usage });
+          if (limits.max_cost_usd !== undefined && more.costUsd === undefined && usage.unpriced_steps === 1) {
+            const text =
+              "This model has no known price, so limits.max_cost_usd cannot count it. Add it to prices.yaml in the home.";
+            locked.emit({ type: "notice", text });
+          }
+        },
+        { synced: false },
+      ),
+  };
+}

@@ -1,0 +1,38 @@
+import { awaitsPerson } from "../domain/next-step.js";
+import { openCalls } from "../store/calls.js";
+import type { LockedExecution } from "../store/locked-execution.js";
+import { insertOffer, type Sealing } from "../store/offers.js";
+import { enqueueNotice } from "../store/outbox.js";
+import { settlePhase } from "../store/phases.js";
+import { closeSpan } from "../store/spans.js";
+import { releaseWorkspace } from "../store/workspace-locks.js";
+import { type Attempt, MustEnd } from "./attempt.js";
+
+/** Ends a turn whose execution goes on later. Without a sealing, the turn never reached the workspace. */
+export function rest({ write }: Attempt, sealing: Sealing | undefined): Promise<void> {
+  return write(async (locked) => {
+    if (locked.execution.requested === "cancel") throw new MustEnd({ phase: "CANCELLED" });
+    if (sealing) await seal(locked, sealing);
+    await releaseWorkspace(locked);
+    locked.update({ turnOpen: false });
+    await settlePhase(locked);
+    if (awaitsPerson(locked.execution)) locked.update({ stalledTurns: 0, error: null });
+  });
+}
+
+async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
+  await closeSpan(locked, sealing.snapshot);
+  const calls = await openCalls(locked.db, locked.execution.id);
+  // Approvals whose batch has not begun stay bound to what their approvers saw.
+  const unspent = locked.execution.sealSpentBy === null && calls.some(({ state }) => state === "approved");
+  const snapshot = (unspent && locked.execution.seal) || sealing.snapshot;
+  locked.update({ seal: snapshot, sealSpentBy: null });
+
+  const offerIds: string[] = [];
+  for (const call of calls) {
+    if (call.hold && (call.state === "held" || call.state === "unknown")) {
+      offerIds.push(await insertOffer(locked, call, call.hold, { ...sealing, snapshot }));
+    }
+  }
+  if (offerIds.length > 0) await enqueueNotice(locked, "waiting", offerIds);
+}

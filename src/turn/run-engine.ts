@@ -1,0 +1,82 @@
+import { HoldfastError } from "../domain/errors.js";
+import type { Json } from "../domain/json.js";
+import { argsToRun, type Ending } from "../domain/records.js";
+import type { HarnessAdapter, Turn } from "../harness/port.js";
+import { openCalls } from "../store/calls.js";
+import type { Queries } from "../store/database.js";
+import { addNote, undeliveredNotes } from "../store/notes.js";
+import { SUBMIT_RESULT } from "../tools/submit-result.js";
+import { type Attempt, MustEnd } from "./attempt.js";
+import { end } from "./end.js";
+import type { EngineParts } from "./engine-turn.js";
+
+const MAX_OUTPUT_REMINDERS = 2;
+const OUTPUT_REMINDER = `You have not handed over a valid result. Call ${SUBMIT_RESULT} now.`;
+
+/** A failure of the engine that another turn may get past. */
+export class PassingFailure extends HoldfastError {}
+
+/** Runs the engine until it is suspended or the execution has completed. */
+export async function runEngine(
+  attempt: Attempt,
+  adapter: HarnessAdapter,
+  turn: Turn,
+  parts: EngineParts,
+): Promise<"suspended" | "ended"> {
+  const { store, session, execution, signal, write } = attempt;
+  const { mask, pipeline, setting } = parts;
+  const offeredNotes = new Set<string>();
+  // A message that arrives with the model's last words still gets an answer. Each is offered to the engine once.
+  const hasNewNotes = async (db: Queries): Promise<boolean> => {
+    const before = offeredNotes.size;
+    for (const { id } of await undeliveredNotes(db, session.id, execution.id)) offeredNotes.add(id);
+    return offeredNotes.size > before;
+  };
+
+  for (let reminders = 0; ; ) {
+    const outcome = await adapter.runTurn(turn);
+    if (outcome.kind === "failed") {
+      const error = mask.json(outcome.error);
+      attempt.stop(
+        outcome.retryable ? new PassingFailure(error.code, error.message) : new MustEnd({ phase: "FAILED", error }),
+      );
+    }
+    await pipeline.idle();
+    signal.throwIfAborted();
+    // An engine may talk on past a held call. The call still has to be decided.
+    const stillOpen = (await openCalls(store.db, execution.id)).some((call) => !call.inEngine);
+    if (outcome.kind !== "completed" || stillOpen) return "suspended";
+    if (await hasNewNotes(store.db)) continue;
+
+    let ending: Ending = { phase: "COMPLETED", result: mask.text(outcome.text) };
+    if (setting.input.outputSchema) {
+      const output = await submittedOutput(store.db, execution.id);
+      if (output === undefined) {
+        if (reminders++ === MAX_OUTPUT_REMINDERS) {
+          throw new HoldfastError(
+            "invalid_output",
+            "The model gave no result that fits the output schema; simplify the schema or try another model.",
+          );
+        }
+        await write((locked) =>
+          addNote(locked, { sessionId: session.id, executionId: execution.id, text: OUTPUT_REMINDER }),
+        );
+        continue;
+      }
+      ending = { phase: "COMPLETED", result: JSON.stringify(output), output };
+    }
+    if (await end(attempt, ending, ({ db }) => hasNewNotes(db))) return "ended";
+  }
+}
+
+async function submittedOutput(db: Queries, executionId: string): Promise<Json | undefined> {
+  const call = await db
+    .selectFrom("calls")
+    .select(["args", "editedArgs"])
+    .where("executionId", "=", executionId)
+    .where("state", "=", "completed")
+    .where((row) => row(row.cast<string>("tool", "text"), "=", JSON.stringify(SUBMIT_RESULT)))
+    .orderBy("position", "desc")
+    .executeTakeFirst();
+  return call && argsToRun(call).result;
+}

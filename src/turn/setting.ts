@@ -1,0 +1,83 @@
+// Gathers what an execution was given into what its tools and engine work with.
+import { commandEnvironmentOf, type ProviderEnvironment, providerEnvironmentOf } from "../domain/environment.js";
+import type { ExecutionInput } from "../domain/records.js";
+import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js";
+import { loadInput } from "../store/executions.js";
+import { rememberedRules } from "../store/rules.js";
+import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js";
+import type { ToolScope } from "../tools/tool.js";
+import type { Attempt } from "./attempt.js";
+
+export interface Given {
+  input: ExecutionInput;
+  providers: ProviderEnvironment;
+  environment: Record<string, string>;
+  secrets: Record<string, string>;
+}
+
+export interface Setting extends Given {
+  policy: Policy;
+  consent: Consent;
+  scope: ToolScope;
+}
+
+export async function loadGiven({ store, execution, environment: worker }: Attempt): Promise<Given> {
+  const input = await loadInput(store.db, execution.id);
+  const instance = await store.db
+    .selectFrom("instances")
+    .selectAll()
+    .where("id", "=", execution.instanceId)
+    .executeTakeFirstOrThrow();
+  const launch = store.vault.open(input.sealedEnvironment, execution.id);
+  return {
+    input,
+    providers: providerEnvironmentOf(launch, worker),
+    environment: { ...commandEnvironmentOf(launch, worker), ...instance.variables },
+    secrets: store.vault.open(instance.sealedSecrets, instance.id),
+  };
+}
+
+export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: string): Promise<Setting> {
+  const { store, session, execution, log } = attempt;
+  const { home } = attempt.config;
+  const { definition, operatorPolicy, agentFile } = given.input;
+  const protectedPaths = protectedPathsOf({ workspaceDir, home, agentFile: agentFile ?? undefined, agent: definition });
+  const policy = await compilePolicy({
+    operator: operatorPolicy ?? undefined,
+    agent: definition.policy,
+    remembered: await rememberedRules(store.db, session),
+    protectedPaths,
+    mode: definition.mode,
+  });
+  const rejected = await store.db
+    .selectFrom("calls")
+    .select(["tool", "args", "editedArgs"])
+    .where("executionId", "=", execution.id)
+    .where("state", "in", ["rejected", "expired", "abandoned"])
+    .execute();
+  const keys = Object.entries(given.providers).filter(([name]) => name.endsWith("_API_KEY"));
+
+  return {
+    ...given,
+    policy,
+    consent: {
+      grantedTools: execution.grantedTools,
+      rejected: rejectedFingerprints(rejected),
+      submitter: execution.submitter,
+    },
+    scope: {
+      home,
+      sessionId: session.id,
+      executionId: execution.id,
+      workspaceDir,
+      agent: { ...definition, sandbox: definition.sandbox || policy.wantsSandbox },
+      environment: given.environment,
+      secrets: given.secrets,
+      masked: { ...Object.fromEntries(keys), ...given.secrets },
+      protectedPaths,
+      mayRead: (path) => policy.judge({ kind: "read", path }).kind === "allow",
+      blobs: store.blobs,
+      log,
+    },
+  };
+}

@@ -1,0 +1,64 @@
+// One turn, from top to bottom: hold the workspace, finish the cleared calls, run the engine, seal.
+import type { EngineEvent } from "../domain/events.js";
+import { createMask } from "../domain/mask.js";
+import type { HarnessAdapter } from "../harness/port.js";
+import { openJournal } from "../tools/pipeline/journal.js";
+import { STOP_AT_REPEATS } from "../tools/pipeline/loop-watch.js";
+import { createPipeline } from "../tools/pipeline/pipeline.js";
+import { openToolbox } from "../tools/toolbox.js";
+import { openLedger } from "../workspace/ledger.js";
+import { type Attempt, MustEnd } from "./attempt.js";
+import { finishClearedCalls } from "./cleared-calls.js";
+import { createEngineTurn } from "./engine-turn.js";
+import { holdWorkspace } from "./hold-workspace.js";
+import { rest } from "./rest.js";
+import { runEngine } from "./run-engine.js";
+import { loadGiven, loadSetting } from "./setting.js";
+
+const LOOP = new MustEnd({
+  phase: "TERMINATED",
+  error: {
+    code: "loop_detected",
+    message: `The model made the same calls with the same results ${STOP_AT_REPEATS} times despite a warning; continue the session with a hint.`,
+  },
+});
+
+export async function work(
+  attempt: Attempt,
+  adapter: HarnessAdapter,
+  emit: (event: EngineEvent) => void,
+): Promise<void> {
+  const { store, shell, hostId, signal, write } = attempt;
+  const given = await loadGiven(attempt);
+  const workspaceDir = await holdWorkspace(attempt, given.environment);
+  if (workspaceDir === undefined) return rest(attempt, undefined);
+
+  const setting = await loadSetting(attempt, given, workspaceDir);
+  const { policy, consent, scope } = setting;
+  const { home, sessionId } = scope;
+  const mask = createMask(scope.masked);
+  const ledger = openLedger({ home, workspaceDir, sessionId });
+  const toolbox = await openToolbox(scope, { shell, policy, outputSchema: given.input.outputSchema, signal });
+  const pipeline = createPipeline({
+    journal: openJournal({ db: store.db, write, sessionId, hostId }),
+    tools: toolbox.tools,
+    blobs: store.blobs,
+    onLoop: () => attempt.stop(LOOP),
+    ...{ policy, consent, mask, sessionId, hostId, signal },
+  });
+  try {
+    for (const warning of toolbox.warnings) emit({ type: "notice", text: mask.text(warning) });
+    if (await finishClearedCalls(attempt, { pipeline, ledger, policy })) {
+      const parts = { setting, toolbox, pipeline, mask, emit, capabilities: adapter.capabilities };
+      if ((await runEngine(attempt, adapter, await createEngineTurn(attempt, parts), parts)) === "ended") return;
+    }
+  } catch (error) {
+    attempt.stop(error);
+    await pipeline.idle();
+    throw error;
+  } finally {
+    // Before the seal, since a server may write as it goes.
+    await toolbox.close();
+  }
+  await rest(attempt, { snapshot: await ledger.snapshot(signal), workspaceDir, ttlSeconds: policy.approvalTtlSeconds });
+}
