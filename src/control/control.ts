@@ -4,4 +4,5 @@ import type { Store } from "../store/store.js";
 export interface Control {
   store: Store;
   home: string;
+  workspaceRootDir?: string;
 }

@@ -1,0 +1,12 @@
+import { randomBytes } from "node:crypto";
+import { threadIdOf } from "../domain/temporal-names.js";
+
+export type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<string>;
+
+/** A session's thread id is derived, not stored, so every worker arrives at the same one. */
+export function createEnsureThreadActivities(): { EnsureThread: EnsureThread } {
+  return {
+    EnsureThread: async (sessionId, agentId) =>
+      sessionId ? threadIdOf(sessionId) : `ephemeral-${agentId}-${randomBytes(4).toString("hex")}`,
+  };
+}

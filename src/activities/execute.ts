@@ -1,0 +1,82 @@
+import { ApplicationFailure, Context } from "@temporalio/activity";
+import { z } from "zod";
+import { type ErrorCode, failureOf } from "../domain/errors.js";
+import { HANDED_OVER, type TurnInput, type TurnSummary } from "../domain/temporal-names.js";
+import type { HarnessRegistry } from "../harness/registry.js";
+import type { Services } from "../turn/attempt.js";
+import { runTurn, type TurnRequest } from "../turn/run-turn.js";
+
+export interface ExecuteActivity {
+  (input: TurnInput): Promise<TurnSummary>;
+  (executionId: string, threadId: string): Promise<TurnSummary>;
+}
+
+const MAX_HEARTBEAT_GAP_MS = 1000;
+const CALLERS_MISTAKES: ErrorCode[] = ["not_found", "unknown_harness"];
+
+// The thread and the turn's number are the store's to say. They are in the input for whoever reads the history.
+const executionIdSchema = z.union([
+  z.string().min(1),
+  z.object({ execution_id: z.string().min(1) }).transform((input) => input.execution_id),
+]);
+
+async function runAsActivity(services: Services, input: unknown, engine?: TurnRequest["engine"]): Promise<TurnSummary> {
+  const executionId = executionIdSchema.safeParse(input).data;
+  if (executionId === undefined) {
+    throw ApplicationFailure.nonRetryable(
+      "Pass {execution_id, thread_id, turn_seq} or (executionId, threadId).",
+      "invalid_request",
+    );
+  }
+  const context = Context.current();
+  const signal = context.cancellationSignal;
+  const gapMs = Math.min(MAX_HEARTBEAT_GAP_MS, (context.info.heartbeatTimeoutMs || Infinity) / 5);
+  const heartbeats = setInterval(() => context.heartbeat(), gapMs);
+  try {
+    return await runTurn(services, { executionId, engine, signal });
+  } catch (error) {
+    if (signal.aborted && context.cancellationDetails?.cancelRequested) throw signal.reason;
+    // The history gets the code alone: a message could quote a prompt or a command's output.
+    const type = signal.aborted ? HANDED_OVER : failureOf(error).code;
+    if (type !== HANDED_OVER && CALLERS_MISTAKES.includes(type))
+      throw ApplicationFailure.nonRetryable(failureOf(error).message, type);
+    if (type !== HANDED_OVER) services.log.error({ execution_id: executionId, err: error }, "turn.failed");
+    throw ApplicationFailure.retryable(`The turn of ${executionId} stopped early (${type}); run it again.`, type);
+  } finally {
+    clearInterval(heartbeats);
+  }
+}
+
+/** One `Execute*` activity for each harness of the registry. */
+export function createExecuteActivities(
+  services: Services,
+  registry: HarnessRegistry,
+): Record<string, ExecuteActivity> {
+  const activityOf = (harness: string): ExecuteActivity => {
+    const engine = { harness, adapter: () => registry.adapter(harness) };
+    return (input: unknown) => runAsActivity(services, input, engine);
+  };
+  return Object.fromEntries(registry.declarations.map(({ id, activity }) => [activity, activityOf(id)]));
+}
+
+/** Ends an execution that no turn is there to end. It does nothing unless the store holds a cause. */
+export function createEndExecution(
+  services: Services,
+  registry: HarnessRegistry,
+): (executionId: string) => Promise<TurnSummary> {
+  return async (executionId) => {
+    const { harness } = await services.store.db
+      .selectFrom("executions")
+      .innerJoin("sessions", "sessions.id", "executions.sessionId")
+      .select("harness")
+      .where("executions.id", "=", executionId)
+      .executeTakeFirstOrThrow();
+    // The registry's refusal to give an adapter is the cause with which such an execution fails.
+    const isGone = !registry.declarations.some(({ id }) => id === harness);
+    return runAsActivity(
+      services,
+      executionId,
+      isGone ? { harness, adapter: () => registry.adapter(harness) } : undefined,
+    );
+  };
+}

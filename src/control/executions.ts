@@ -1,0 +1,63 @@
+import type { z } from "zod";
+import { HoldfastError } from "../domain/errors.js";
+import type { ExecutionEvent } from "../domain/events.js";
+import { LOCAL_ORG_ID } from "../domain/ids.js";
+import type { Actor } from "../domain/records.js";
+import {
+  type Approval,
+  type Decision,
+  decisionSchema,
+  type Execution,
+  type ExecutionRequest,
+  executionRequestSchema,
+  steerRequestSchema,
+} from "../domain/wire.js";
+import type { Control } from "./control.js";
+import { decide } from "./decide.js";
+import { findExecution, readEvents, readExecution } from "./reads.js";
+import { command, steer } from "./steer.js";
+import { submit } from "./submit.js";
+
+/** Executions whose turns a workflow of the caller's own runs. Nothing here signals Temporal. */
+export interface Executions {
+  create(request: ExecutionRequest): Promise<Execution>;
+  get(executionId: string): Promise<Execution>;
+  /** Up to 500 events after `afterId`. */
+  events(executionId: string, afterId?: number): Promise<ExecutionEvent[]>;
+  /** `by` names the person in the audit trail, and tells approvers apart where policy wants two. */
+  decide(approvalId: string, decision: Decision, by?: string): Promise<Approval>;
+  steer(executionId: string, message: string): Promise<void>;
+  pause(executionId: string): Promise<void>;
+  resume(executionId: string): Promise<void>;
+  /** Takes effect in the running turn, or else in the next one. */
+  cancel(executionId: string): Promise<void>;
+  close(): Promise<void>;
+}
+
+const actorOf = (name = "library"): Actor => ({
+  id: `${LOCAL_ORG_ID}/${name.toLowerCase()}`,
+  name,
+  orgId: LOCAL_ORG_ID,
+});
+
+function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
+  throw new HoldfastError("invalid_request", `The request is not valid: ${faults.join("; ")}.`);
+}
+
+export function executionsOn(control: Control): Executions {
+  const caller = actorOf();
+  return {
+    create: async (request) => submit(control, caller, checked(executionRequestSchema, request), { driver: "caller" }),
+    get: (id) => readExecution(control, caller, id),
+    events: async (id, afterId = 0) => readEvents(control, (await findExecution(control, caller, id)).id, afterId),
+    decide: async (id, decision, by) => decide(control, actorOf(by), id, checked(decisionSchema, decision)),
+    steer: async (id, message) => steer(control, caller, id, checked(steerRequestSchema, { message }).message),
+    pause: (id) => command(control, caller, id, "pause"),
+    resume: (id) => command(control, caller, id, "resume"),
+    cancel: (id) => command(control, caller, id, "cancel"),
+    close: () => control.store.close(),
+  };
+}

@@ -1,0 +1,17 @@
+export { createEnsureThreadActivities } from "./activities/ensure-thread.js";
+export type { ExecuteActivity } from "./activities/execute.js";
+export type { RunnerConfigInput as RunnerConfig } from "./config/runner-config.js";
+export type { Executions } from "./control/executions.js";
+export type { AgentDefinition } from "./domain/agent-definition.js";
+export { type ErrorCode, HoldfastError } from "./domain/errors.js";
+export type { ExecutionEvent } from "./domain/events.js";
+export type { TurnInput, TurnSummary } from "./domain/temporal-names.js";
+export type { Approval, Decision, Execution, ExecutionRequest } from "./domain/wire.js";
+export { createDeepAgentAdapter } from "./harness/deep-agent/index.js";
+export type { HarnessAdapter, Turn, TurnOutcome } from "./harness/port.js";
+export {
+  createHarnessActivities,
+  type HarnessActivities,
+  type HarnessBinding,
+  openExecutions,
+} from "./worker/embedded.js";

@@ -1,0 +1,150 @@
+import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { MockActivityEnvironment } from "@temporalio/testing";
+import { DefaultLogger } from "@temporalio/worker";
+import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
+import { type Executions, executionsOn } from "../control/executions.js";
+import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
+import { COMMAND_VARIABLES, pickVariables } from "../domain/environment.js";
+import { HoldfastError } from "../domain/errors.js";
+import { digestOf, type NewId } from "../domain/ids.js";
+import { silentLogger } from "../domain/logger.js";
+import type { Approval, Decision, Execution, ExecutionRequest } from "../domain/wire.js";
+import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
+import { bindHarnesses, type HarnessBinding } from "../worker/embedded.js";
+import { openServices } from "../worker/services.js";
+import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model/index.js";
+import { transcriptOf } from "./transcript.js";
+
+export interface HermeticOptions {
+  script: Script;
+  /** The protocol in which the scripted model is spoken to. Default `anthropic`. */
+  provider?: "anthropic" | "openai";
+  agent?: AgentDefinition;
+  /** The workspace's files, by relative path. */
+  files?: Record<string, string>;
+  /** Makes the harness under test, again at each `restart`. Default: the deep agent. */
+  harness?: () => HarnessBinding;
+  config?: Omit<RunnerConfigInput, "home">;
+}
+
+/** Runs real turns, with real commands, in a temporary home. There is no Temporal server, and no real time. */
+export interface HermeticDriver {
+  readonly home: string;
+  readonly workspace: string;
+  readonly model: ScriptedModel;
+  readonly executions: Executions;
+  /** Creates an execution in the workspace, or in the session named, and runs nothing. */
+  submit(request: string | ExecutionRequest): Promise<Execution>;
+  /** Runs the harness's activity once. Aborting `signal` is a worker's shutdown: the activity rejects. */
+  turn(executionId: string, signal?: AbortSignal): Promise<Execution>;
+  /** Submits, and runs the first turn. */
+  run(request: string | ExecutionRequest): Promise<Execution>;
+  decide(approval: Approval, decision: Decision["action"] | Omit<Decision, "binding">, by?: string): Promise<Approval>;
+  /** Drops everything that is held in memory, as a new worker process would. */
+  restart(): Promise<void>;
+  /** The execution's events as text that is the same on every run and every machine. */
+  transcript(executionId: string): Promise<string>;
+  /** Cancels what is open, and removes the home and the workspace. */
+  close(): Promise<void>;
+}
+
+const CLOCK_START_MS = Date.UTC(2030, 0, 1);
+
+function countingIds(): NewId {
+  const counts = new Map<string, number>();
+  return (prefix) => {
+    counts.set(prefix, (counts.get(prefix) ?? 0) + 1);
+    return `${prefix}_${digestOf([prefix, counts.get(prefix)]).slice(0, 20)}`;
+  };
+}
+
+export async function startHermeticDriver(options: HermeticOptions): Promise<HermeticDriver> {
+  const root = await realpath(await mkdtemp(join(tmpdir(), "holdfast-hermetic-")));
+  const home = join(root, "home");
+  const workspace = join(root, "workspace");
+  await mkdir(workspace);
+  for (const [path, content] of Object.entries(options.files ?? {})) {
+    await mkdir(dirname(join(workspace, path)), { recursive: true });
+    await writeFile(join(workspace, path), content);
+  }
+  const model = await startScriptedModel(options.script);
+  let ticks = 0;
+  const parts = {
+    environment: {
+      ...pickVariables(process.env, COMMAND_VARIABLES),
+      ...model.environment(options.provider ?? "anthropic"),
+    },
+    log: silentLogger,
+    clock: () => new Date(CLOCK_START_MS + ticks++),
+    newId: countingIds(),
+  };
+
+  async function boot() {
+    const services = await openServices(resolveConfig({ ...options.config, home }), parts);
+    const binding = options.harness?.() ?? { harness: DEFAULT_HARNESS, adapter: createDeepAgentAdapter() };
+    const activities = bindHarnesses([binding], services, services.close);
+    return { harness: binding.harness, activities, executions: executionsOn({ store: services.store, home }) };
+  }
+  let worker = await boot();
+  const submitted: string[] = [];
+
+  const driver: HermeticDriver = {
+    home,
+    workspace,
+    model,
+    get executions() {
+      return worker.executions;
+    },
+
+    async submit(request) {
+      const given = typeof request === "string" ? { message: request } : request;
+      const fresh = { workspace: { path: workspace }, agent: { harness: worker.harness, ...options.agent } };
+      const execution = await worker.executions.create(given.session_id ? given : { ...fresh, ...given });
+      submitted.push(execution.id);
+      return execution;
+    },
+
+    async turn(executionId, signal) {
+      const { id, turn_seq } = await worker.executions.get(executionId);
+      const [activity] = Object.values(worker.activities);
+      if (!activity) throw new HoldfastError("invalid_config", "The harness has no activity.");
+      const environment = new MockActivityEnvironment(undefined, { logger: new DefaultLogger("ERROR", () => {}) });
+      const shutDown = (): void => environment.cancel("WORKER_SHUTDOWN");
+      signal?.addEventListener("abort", shutDown);
+      await environment
+        .run(() => activity({ execution_id: id, thread_id: "", turn_seq }))
+        .finally(() => signal?.removeEventListener("abort", shutDown));
+      return worker.executions.get(id);
+    },
+
+    run: async (request) => driver.turn((await driver.submit(request)).id),
+
+    decide: ({ id, binding }, decision, by) =>
+      worker.executions.decide(
+        id,
+        { ...(typeof decision === "string" ? { action: decision } : decision), binding },
+        by,
+      ),
+
+    async restart() {
+      await worker.activities.close();
+      worker = await boot();
+    },
+
+    transcript: (executionId) => transcriptOf(worker.executions, executionId, root),
+
+    async close() {
+      for (const id of submitted) {
+        if ((await worker.executions.get(id)).ended_at !== null) continue;
+        await worker.executions.cancel(id);
+        await driver.turn(id);
+      }
+      await worker.activities.close();
+      await model.close();
+      await rm(root, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+  return driver;
+}

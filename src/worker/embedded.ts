@@ -1,0 +1,62 @@
+// The composition root for users who run the activities in a Temporal worker and workflow of their own.
+import { createExecuteActivities, type ExecuteActivity } from "../activities/execute.js";
+import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
+import { type Executions, executionsOn } from "../control/executions.js";
+import { HoldfastError } from "../domain/errors.js";
+import { type Logger, silentLogger } from "../domain/logger.js";
+import type { HarnessAdapter } from "../harness/port.js";
+import { BUILT_IN_HARNESSES, createRegistry, type HarnessDeclaration } from "../harness/registry.js";
+import { openStore } from "../store/store.js";
+import type { Services } from "../turn/attempt.js";
+import { openServices } from "./services.js";
+
+export interface HarnessBinding {
+  harness: string;
+  adapter: HarnessAdapter;
+  /** Needed only for a harness that is not built in. */
+  activity?: string;
+}
+
+/** Activities by name, for `Worker.create`. `close` is not enumerable, so it is not taken for one. */
+export type HarnessActivities = Record<string, ExecuteActivity> & { close(): Promise<void> };
+
+function declarationOf({ harness, adapter, activity }: HarnessBinding): HarnessDeclaration {
+  const name = activity ?? BUILT_IN_HARNESSES.find(({ id }) => id === harness)?.activity;
+  if (!name)
+    throw new HoldfastError("invalid_config", `The harness ${harness} is not built in; give its activity a name.`);
+  return { id: harness, activity: name, threadId: adapter.capabilities.threadId, create: async () => adapter };
+}
+
+export function bindHarnesses(
+  bindings: readonly HarnessBinding[],
+  services: Services,
+  closeServices: () => Promise<void>,
+): HarnessActivities {
+  const registry = createRegistry(bindings.map(declarationOf), services.config);
+  const close = (): Promise<void> => registry.shutdown().finally(closeServices);
+  return Object.defineProperty(createExecuteActivities(services, registry), "close", {
+    value: close,
+  }) as HarnessActivities;
+}
+
+/** Binds each harness to its activity. An adapter that has not been booted is booted on its first turn. */
+export async function createHarnessActivities(
+  bindings: readonly HarnessBinding[],
+  config: RunnerConfigInput = {},
+  { log = silentLogger }: { log?: Logger } = {},
+): Promise<HarnessActivities> {
+  const services = await openServices(resolveConfig(config), { environment: process.env, log });
+  try {
+    return bindHarnesses(bindings, services, services.close);
+  } catch (error) {
+    await services.close();
+    throw error;
+  }
+}
+
+/** Opens the store that the activities use, to create executions and decide their offers. */
+export async function openExecutions(config: RunnerConfigInput = {}): Promise<Executions> {
+  const resolved = resolveConfig(config);
+  const store = await openStore({ ...resolved, secretKey: process.env.HOLDFAST_SECRET_KEY });
+  return executionsOn({ store, home: resolved.home });
+}

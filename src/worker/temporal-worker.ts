@@ -1,0 +1,64 @@
+import { type LogLevel, type LogMetadata, NativeConnection, Runtime, Worker } from "@temporalio/worker";
+import { distPath } from "../config/dist.js";
+import type { RunnerConfig } from "../config/runner-config.js";
+import { type TemporalTarget, temporalUnreachable } from "../config/temporal.js";
+import { HoldfastError, messageOf } from "../domain/errors.js";
+import type { Logger } from "../domain/logger.js";
+
+/** Waiting workflows are dropped from memory beyond this, and replayed when they wake. */
+const MAX_CACHED_WORKFLOWS = 50;
+
+/** Sends the SDK's logs through ours, and leaves signals to the caller. Once a process. */
+export function installRuntime(log: Logger): void {
+  const write = (level: LogLevel, message: string, fields: LogMetadata = {}): void => {
+    const { taskToken: _, ...rest } = fields;
+    (level === "ERROR" ? log.error : level === "WARN" ? log.warn : log.debug).call(log, rest, message);
+  };
+  const at = (level: LogLevel) => (message: string, fields?: LogMetadata) => write(level, message, fields);
+  Runtime.install({
+    logger: {
+      log: write,
+      trace: at("TRACE"),
+      debug: at("DEBUG"),
+      info: at("INFO"),
+      warn: at("WARN"),
+      error: at("ERROR"),
+    },
+    telemetryOptions: { logging: { filter: { core: "WARN", other: "ERROR" }, forward: {} } },
+    shutdownSignals: [],
+  });
+}
+
+export async function connectWorker({ connection }: TemporalTarget): Promise<NativeConnection> {
+  try {
+    return await NativeConnection.connect(connection);
+  } catch (error) {
+    throw temporalUnreachable(connection.address, error);
+  }
+}
+
+export interface WorkerParts {
+  connection: NativeConnection;
+  namespace: string;
+  activities: object;
+}
+
+export async function createWorker(config: RunnerConfig, parts: WorkerParts): Promise<Worker> {
+  try {
+    return await Worker.create({
+      ...parts,
+      taskQueue: config.taskQueue,
+      workflowBundle: { codePath: distPath("workflow-bundle.js") },
+      maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
+      maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
+      // A dead worker's workflows stall for this long.
+      stickyQueueScheduleToStartTimeout: "1s",
+      // By default heartbeats are held back for most of their timeout, which leaves no room for a busy event loop.
+      maxHeartbeatThrottleInterval: Math.min(1000, config.heartbeatTimeoutMs / 4),
+      shutdownGraceTime: 0,
+    });
+  } catch (error) {
+    const message = `Temporal refused a worker in namespace "${parts.namespace}" (${messageOf(error)}); check TEMPORAL_NAMESPACE and the credentials.`;
+    throw new HoldfastError("temporal_unreachable", message, { cause: error });
+  }
+}

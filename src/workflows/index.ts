@@ -1,0 +1,1 @@
+export { sessionWorkflow as "holdfast/session" } from "./session.js";

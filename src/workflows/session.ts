@@ -1,0 +1,131 @@
+// Running workflows replay this file. Change the order of its commands only behind `patched`.
+import {
+  ActivityCancellationType,
+  ActivityFailure,
+  type ActivityOptions,
+  ApplicationFailure,
+  CancellationScope,
+  condition,
+  continueAsNew,
+  defineSignal,
+  isCancellation,
+  proxyActivities,
+  proxyLocalActivities,
+  scheduleActivity,
+  setHandler,
+  workflowInfo,
+} from "@temporalio/workflow";
+import {
+  HANDED_OVER,
+  type NextStep,
+  SIGNAL_NAMES,
+  type SignalPayload,
+  sessionIdOf,
+  type TurnInput,
+  type TurnStep,
+} from "../domain/temporal-names.js";
+
+/** Short histories replay quickly when a worker takes over. */
+const MAX_HISTORY_EVENTS = 500;
+const MAX_FAULT_DELAY_MS = 30_000;
+
+// Local, because a round trip through the server would show on every approval.
+const { NextStep: askStore } = proxyLocalActivities<{ NextStep(sessionId: string): Promise<NextStep> }>({
+  startToCloseTimeout: "30s",
+  retry: { initialInterval: "250ms", maximumInterval: "5s" },
+});
+
+const { EnsureThread } = proxyActivities<{ EnsureThread(sessionId: string, agentId: string): Promise<string> }>({
+  // It does no I/O, so a longer silence means that its worker has died.
+  startToCloseTimeout: "5s",
+  retry: { initialInterval: "250ms", maximumInterval: "5s" },
+});
+
+/** No schedule-to-start timeout: with no worker up, work waits. The store, not Temporal, paces and caps retries. */
+const turnOptions = (heartbeatTimeoutMs: number): ActivityOptions => ({
+  startToCloseTimeout: "366 days",
+  heartbeatTimeout: heartbeatTimeoutMs,
+  retry: { maximumAttempts: 1 },
+  cancellationType: ActivityCancellationType.ABANDON,
+});
+
+interface Thread {
+  execution_id: string;
+  thread_id: string;
+}
+
+/** Takes the session's executions in order, and ends when none is open. `thread` comes from continue-as-new. */
+export async function sessionWorkflow(thread?: Thread): Promise<void> {
+  const sessionId = sessionIdOf(workflowInfo().workflowId);
+  let woken = false;
+  let faults = 0;
+  // Every signal means the same: ask the store again.
+  for (const name of SIGNAL_NAMES) {
+    setHandler(defineSignal<[SignalPayload]>(name), () => {
+      woken = true;
+    });
+  }
+
+  const nextStep = (): Promise<NextStep> => {
+    woken = false;
+    return askStore(sessionId);
+  };
+
+  async function runTurn(step: TurnStep): Promise<void> {
+    if (thread?.execution_id !== step.execution_id) {
+      thread = { execution_id: step.execution_id, thread_id: await EnsureThread(sessionId, step.agent_id) };
+    }
+    const input: TurnInput = {
+      ...thread,
+      thread_id: step.engine_thread_id ?? thread.thread_id,
+      turn_seq: step.turn_seq,
+    };
+    const scope = new CancellationScope();
+    let over = false;
+    const turn = scope.run(() => perform(step.activity, input, step.heartbeat_timeout_ms));
+    const markOver = (): void => {
+      over = true;
+    };
+    turn.then(markOver, markOver);
+
+    for (await condition(() => over || woken); !over; await condition(() => over || woken)) {
+      // A cancel cannot wait for a dead worker's heartbeat to time out. Ending takes a higher lease, which stops the turn.
+      const latest = await nextStep();
+      if (latest.kind === "end" && latest.forced) return scope.cancel();
+    }
+    await turn;
+  }
+
+  async function perform(activity: string, input: unknown, heartbeatTimeoutMs: number): Promise<void> {
+    try {
+      await scheduleActivity(activity, [input], turnOptions(heartbeatTimeoutMs));
+      faults = 0;
+    } catch (error) {
+      if (isCancellation(error) || !(error instanceof ActivityFailure)) throw error;
+      // A worker that cannot write cannot count its failures in the store either.
+      faults = error.cause instanceof ApplicationFailure && error.cause.type !== HANDED_OVER ? faults + 1 : 0;
+    }
+  }
+
+  for (;;) {
+    const { historyLength, continueAsNewSuggested } = workflowInfo();
+    if (continueAsNewSuggested || historyLength > MAX_HISTORY_EVENTS)
+      await continueAsNew<typeof sessionWorkflow>(thread);
+
+    const step = await nextStep();
+    if (step.kind === "done" && !woken) return;
+    if (step.kind === "wait") await condition(() => woken);
+    if (step.kind !== "turn" && step.kind !== "end") continue;
+
+    const faultDelayMs = faults === 0 ? 0 : Math.min(250 * 2 ** faults, MAX_FAULT_DELAY_MS);
+    const delayMs = Math.max(faultDelayMs, step.kind === "turn" ? step.delay_ms : 0);
+    if (delayMs > 0 && (await condition(() => woken, delayMs))) {
+      // A cancel goes ahead at once. Any other wake-up only cuts the wait short.
+      faults = 0;
+      if (step.kind === "turn" && (await nextStep()).kind !== "turn") continue;
+    }
+    await (step.kind === "turn"
+      ? runTurn(step)
+      : perform("EndExecution", step.execution_id, step.heartbeat_timeout_ms));
+  }
+}
