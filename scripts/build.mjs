@@ -12,10 +12,21 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const steps = [program, supervisor, workflows];
 if (existsSync(join(root, "scripts/build-web.mjs"))) steps.push((await import("./build-web.mjs")).web);
 
+const made = [];
+
+function build(step) {
+  const run = () => {
+    made.push(step.name);
+    return step.run(root);
+  };
+  return runStep(root, { ...step, run });
+}
+
 try {
-  const typed = process.argv.includes("--no-types") ? undefined : runStep(root, declarations);
-  const [results] = await Promise.all([Promise.all(steps.map((step) => runStep(root, step))), typed]);
+  const typed = process.argv.includes("--no-types") ? undefined : build(declarations);
+  const [results] = await Promise.all([Promise.all(steps.map(build)), typed]);
   writeManifest(root, results);
+  if (made.length > 0) console.error(`Built ${made.join(", ")} in ${process.uptime().toFixed(1)} s.`);
 } catch (error) {
   console.error(`The build failed: ${error.message}`);
   process.exitCode = 1;

@@ -49,7 +49,7 @@ export const program = {
       splitting: true,
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
-      external: externalsOf(root),
+      external: [...externalsOf(root), ...(existsSync(join(root, "src/worker/main.ts")) ? [] : ["*/worker/main.js"])],
     });
     product.files["cli.js"] = `#!/usr/bin/env node\n${product.files["cli.js"].replace(/^#!.*\n/, "")}`;
     return product;

@@ -50,7 +50,6 @@ export async function runStep(root, step) {
   const last = existsSync(recordPath) ? JSON.parse(readFileSync(recordPath, "utf8")) : undefined;
   if (last?.inputDigest === inputDigest && last.outputs.every((name) => existsSync(inDist(name)))) return last;
 
-  const startedAt = performance.now();
   const { files, sources = [], imports = [] } = await step.run(root);
   const outputs = Object.keys(files).sort();
   for (const name of outputs) replaceFile(inDist(name), files[name]);
@@ -58,6 +57,5 @@ export async function runStep(root, step) {
   const outputDigest = digestOf(outputs.map((name) => [name, files[name]]));
   const record = { inputDigest, outputDigest, outputs, sources, imports };
   replaceFile(recordPath, JSON.stringify(record));
-  console.error(`built ${step.name} in ${((performance.now() - startedAt) / 1000).toFixed(1)} s`);
   return record;
 }

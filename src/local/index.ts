@@ -24,7 +24,7 @@ function heldUrlsOf(home: string): string[] {
   return [...managed, ...runningServersOf(home).map((server) => server.url)];
 }
 
-function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
+export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
   const guarded: typeof fetch = async (input, init) => {
     if (!heldUrlsOf(homeOf(environment)).includes(url)) throw new Error("its control plane has stopped");
     return fetch(input, init);

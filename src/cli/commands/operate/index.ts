@@ -4,6 +4,12 @@ const JSON_OPTION = ["--json", "print JSON"] as const;
 
 export function registerOperate(program: Command): void {
   program
+    .command("demo")
+    .description("watch an agent fix a bug, with no key needed")
+    .action(async () => {
+      process.exitCode = await (await import("../../../demo/index.js")).runDemo(process.env);
+    });
+  program
     .command("up")
     .description("start the local stack in the background and show the inbox")
     .option("--no-open", "do not open the inbox in a browser")
@@ -14,6 +20,19 @@ export function registerOperate(program: Command): void {
     .description("stop the local stack; held runs go on when it is next started")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("./down.js")).down(options));
+  program
+    .command("server")
+    .description("run a control plane in the foreground")
+    .action(async () => (await import("./server.js")).server());
+  program
+    .command("worker")
+    .description("run a worker in the foreground")
+    .action(async () => (await import("./worker.js")).worker());
+  program
+    .command("doctor")
+    .description("check this machine, and say what Holdfast can and cannot protect on it")
+    .option(...JSON_OPTION)
+    .action(async (options) => (await import("./doctor/index.js")).doctor(options));
   program
     .command("manifest")
     .description("list the packages that this install is made of")
