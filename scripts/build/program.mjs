@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundle } from "./bundle.mjs";
 
@@ -19,9 +19,6 @@ const FOR_NODE = {
   },
 };
 
-const present = (root, entries) =>
-  Object.fromEntries(Object.entries(entries).filter(([, path]) => existsSync(join(root, path))));
-
 function externalsOf(root) {
   const declared = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
   const names = Object.keys({
@@ -39,17 +36,17 @@ export const program = {
   async run(root) {
     const product = await bundle(root, {
       ...FOR_NODE,
-      entryPoints: present(root, {
+      entryPoints: {
         cli: "src/cli/main.ts",
         keeper: "src/local/keeper/main.ts",
         index: "src/index.ts",
         testing: "src/testing/index.ts",
         client: "src/client/index.ts",
-      }),
+      },
       splitting: true,
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
-      external: [...externalsOf(root), ...(existsSync(join(root, "src/worker/main.ts")) ? [] : ["*/worker/main.js"])],
+      external: externalsOf(root),
     });
     product.files["cli.js"] = `#!/usr/bin/env node\n${product.files["cli.js"].replace(/^#!.*\n/, "")}`;
     return product;
@@ -60,6 +57,5 @@ export const program = {
 export const supervisor = {
   name: "supervisor",
   inputs: ["src"],
-  run: (root) =>
-    bundle(root, { ...FOR_NODE, entryPoints: present(root, { supervisor: "src/shell/supervisor/main.ts" }) }),
+  run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { supervisor: "src/shell/supervisor/main.ts" } }),
 };

@@ -25,7 +25,6 @@ export const workflows = {
   async run(root) {
     const realRoot = realpathSync(root);
     const workflowsPath = join(realRoot, "src/workflows/index.ts");
-    if (!existsSync(workflowsPath)) return { files: {} };
     const { bundleWorkflowCode, DefaultLogger } = await import("@temporalio/worker");
     const sources = new Set();
     const { code } = await bundleWorkflowCode({

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { devServerArguments } from "../../src/local/dev-server.js";
 import { ensureTemporal, findTemporal } from "../../src/local/temporal-program.js";
-import { startProcess, tempDir, testPort, waitFor } from "../support/index.js";
+import { machineHas, startProcess, tempDir, testPort, waitFor } from "../support/index.js";
 
 function machineWith(programs) {
   const root = tempDir(Object.fromEntries(Object.entries(programs).map(([at, code]) => [at, `#!/bin/sh\n${code}\n`])));
@@ -40,7 +40,7 @@ test("a fetch that fails says why and how to install the program, and keeps noth
 
 const canTrace = spawnSync("strace", ["-o", "/dev/null", "true"]).status === 0;
 
-test.runIf(canTrace)("the dev server listens and calls on loopback alone", async () => {
+test.runIf(machineHas(canTrace))("the dev server listens and calls on loopback alone", async () => {
   const directory = tempDir();
   const trace = join(directory, "trace");
   const server = devServerArguments({ port: await testPort(), databaseFile: join(directory, "temporal.db") });

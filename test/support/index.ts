@@ -1,5 +1,6 @@
 export { afterThisTest } from "./cleanup.js";
 export { runCli, startCli } from "./cli.js";
+export { machineHas } from "./machine.js";
 export type { TestPiece } from "./piece.js";
 export { testPort } from "./ports.js";
 export { bareEnvironment, killProcessesIn, processesIn, startProcess, type TestProcess } from "./process.js";
