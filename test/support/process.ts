@@ -1,6 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { distPath } from "../../src/config/dist.js";
 import { type Environment, pickVariables } from "../../src/domain/environment.js";
 import { identify } from "../../src/local/process-identity.js";
 import { afterThisTest } from "./cleanup.js";
@@ -89,7 +88,7 @@ export function startProcess(command: string, args: string[], options: SpawnOpti
 
 /**
  * The processes that a test started in its temporary `directory`, at any remove: those that inherited a
- * HOLDFAST_HOME or TMPDIR there, and this build's supervisors for it. Someone who only looks at it has neither.
+ * HOLDFAST_HOME or TMPDIR there, and the supervisors of a home there. Someone who only looks at it has neither.
  */
 export function processesIn(directory: string): { pid: number; command: string }[] {
   if (!existsSync("/proc/self/environ")) return [];
@@ -101,9 +100,9 @@ export function processesIn(directory: string): { pid: number; command: string }
       const args = readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
       const variables = readFileSync(`/proc/${pid}/environ`, "utf8").split("\0");
       const inherited = variables.some((it) => isInside(/^(?:HOLDFAST_HOME|TMPDIR)=(.*)/.exec(it)?.[1] ?? ""));
-      const supervises =
-        args[0] === process.execPath && args.includes(distPath("supervisor.js")) && args.some(isInside);
-      return (inherited || supervises) && identify(pid) ? [{ pid, command: args.join(" ").trim() }] : [];
+      const command = args.join(" ").trim();
+      const supervises = isInside(/^(?:holdfast-supervisor|\S*node \S+\/supervisor\.js) (.*)/.exec(command)?.[1] ?? "");
+      return (inherited || supervises) && identify(pid) ? [{ pid, command }] : [];
     } catch {
       return [];
     }
