@@ -1,5 +1,5 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { CheckpointPendingWrite, DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
+import type { Checkpoint, CheckpointPendingWrite, DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
 import { systemCodeOf } from "../../domain/errors.js";
@@ -58,7 +58,7 @@ export class FencedSaver extends SqliteSaver {
     });
   }
 
-  /** The inherited walk decodes every ancestor whole, and takes a lost one for the start of the conversation. */
+  /** The inherited walk decodes every ancestor whole, and passes over a lost ancestor or lost writes in silence. */
   override getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
     return this.#read(async () => {
       const { thread_id: thread, checkpoint_ns: ns = "", checkpoint_id } = config.configurable ?? {};
@@ -84,19 +84,26 @@ export class FencedSaver extends SqliteSaver {
     const writesAt = this.db.prepare<object, StoredWrite>(
       `SELECT task_id, type, value FROM writes WHERE ${same} AND channel = @channel ORDER BY task_id DESC, idx DESC`,
     );
+    const outlineOf = (row: StoredCheckpoint): Checkpoint => JSON.parse(row.checkpoint.toString());
+
     const writes: CheckpointPendingWrite[] = [];
-    let id = checkpointAt.get({ ...where, id: from })?.parent_checkpoint_id;
-    while (id) {
-      const row = checkpointAt.get({ ...where, id });
+    let row = checkpointAt.get({ ...where, id: from });
+    let version = row && outlineOf(row).channel_versions[channel];
+    while (row?.parent_checkpoint_id) {
+      const parent = { ...where, id: row.parent_checkpoint_id };
+      row = checkpointAt.get(parent);
       if (!row) throw checkpointCorrupt(this.db.name);
-      for (const { task_id, type, value } of writesAt.all({ ...where, id })) {
+      const { channel_values, channel_versions } = outlineOf(row);
+      const stored = writesAt.all(parent);
+      if (stored.length === 0 && channel_versions[channel] !== version) throw checkpointCorrupt(this.db.name);
+      version = channel_versions[channel];
+      for (const { task_id, type, value } of stored) {
         writes.push([task_id, channel, await this.serde.loadsTyped(type, value)]);
       }
-      if (Object.hasOwn(JSON.parse(row.checkpoint.toString()).channel_values, channel)) {
-        const { channel_values } = await this.serde.loadsTyped(row.type, row.checkpoint);
-        return { seed: channel_values[channel], writes: writes.reverse() };
+      if (Object.hasOwn(channel_values, channel)) {
+        const checkpoint: Checkpoint = await this.serde.loadsTyped(row.type, row.checkpoint);
+        return { seed: checkpoint.channel_values[channel], writes: writes.reverse() };
       }
-      id = row.parent_checkpoint_id;
     }
     return { writes: writes.reverse() };
   }

@@ -24,10 +24,12 @@ export interface MeteredModel {
 export async function meteredModel(run: Run, speaker: Speaker, requested: string | undefined): Promise<MeteredModel> {
   const { turn, config, work } = run;
   const { providers } = turn;
+  const proxy = config.proxyEndpoint ? { endpoint: config.proxyEndpoint, executionId: turn.executionId } : undefined;
   let streaming: { replyId: string; attempt: number } | undefined;
   const chatModel = await buildChatModel({
-    spec: resolveModel({ requested, providers, fallback: config.primaryModel }),
+    spec: resolveModel({ requested, providers, fallback: config.primaryModel, proxied: proxy !== undefined }),
     providers,
+    proxy,
     prices: await loadPrices(config.home),
     signal: work.signal,
     hooks: {

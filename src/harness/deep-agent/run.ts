@@ -16,7 +16,7 @@ export class WorkInFlight {
   readonly #stopper = new AbortController();
   readonly #turnSignal: AbortSignal;
   readonly #onTurnAbort = (): void => this.#stopper.abort(this.#turnSignal.reason);
-  readonly signal = this.#stopper.signal;
+  readonly signal: AbortSignal = this.#stopper.signal;
 
   constructor(turnSignal: AbortSignal) {
     this.#turnSignal = turnSignal;
