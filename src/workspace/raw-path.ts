@@ -7,11 +7,19 @@ export const rawPathOf = (text: string): RawPath => Buffer.from(text).toString("
 
 export const hostPathOf = (root: string, path: RawPath): Buffer => Buffer.from(`${rawPathOf(root)}/${path}`, "latin1");
 
+const quoted = (path: RawPath): string =>
+  `"${path.replace(/[^ -~]|["\\]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+
 /** The path as people and the API see it. One that is not UTF-8 is quoted as git would, so no two look alike. */
 export function shownPathOf(path: RawPath): string {
   const bytes = Buffer.from(path, "latin1");
-  if (isUtf8(bytes) && !path.startsWith('"')) return bytes.toString();
-  return `"${path.replace(/[^ -~]|["\\]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+  return isUtf8(bytes) && !path.startsWith('"') ? bytes.toString() : quoted(path);
+}
+
+/** The path as it stands in the header of a diff. */
+export function quotedPathOf(path: RawPath): string {
+  const shown = shownPathOf(path);
+  return /[\p{Cc}"\\]/u.test(shown) ? quoted(path) : shown;
 }
 
 /** The directories above a path, outermost first. */

@@ -1,8 +1,8 @@
 import { lstat, readdir } from "node:fs/promises";
 import { join, relative } from "node:path";
-import ignore, { type Ignore } from "ignore";
 import picomatch from "picomatch";
 import { STAGING_PREFIX } from "../../workspace/disk.js";
+import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
 import { parentsOf } from "../../workspace/raw-path.js";
 import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
@@ -17,9 +17,6 @@ export interface FoundFile {
   shown: string;
   isSymlink: boolean;
 }
-
-/** The rules of one `.gitignore`, and the directory that holds it. */
-type Rules = { dir: string; patterns: Ignore };
 
 export function matcherOf(pattern: string): (path: string) => boolean {
   const names = pattern.split(/[/,]/);
@@ -65,7 +62,7 @@ export class Walk {
     yield* this.below(path, isIgnored(above, `${path}/`) ? [] : above);
   }
 
-  private async *below(dir: string, inherited: readonly Rules[]): AsyncGenerator<FoundFile> {
+  private async *below(dir: string, inherited: readonly IgnoreRules[]): AsyncGenerator<FoundFile> {
     const { root, offLimits, area } = this.place;
     const entries = await readdir(join(root, dir), { withFileTypes: true }).catch(() => []);
     const hasRules = entries.some(({ name }) => name === ".gitignore");
@@ -86,18 +83,8 @@ export class Walk {
     }
   }
 
-  private async rulesIn(dir: string): Promise<Rules[]> {
+  private async rulesIn(dir: string): Promise<IgnoreRules[]> {
     const bytes = await readWhole(join(this.place.root, dir, ".gitignore"), ".gitignore").catch(() => undefined);
-    if (!bytes) return [];
-    return [{ dir, patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(bytes.toString()) }];
+    return bytes ? [ignoreRulesOf(dir, bytes.toString())] : [];
   }
-}
-
-/** The deepest `.gitignore` with an opinion decides. */
-function isIgnored(rules: readonly Rules[], path: string): boolean {
-  for (const { dir, patterns } of rules.toReversed()) {
-    const { ignored, unignored } = patterns.test(dir === "" ? path : path.slice(dir.length + 1));
-    if (ignored || unignored) return ignored;
-  }
-  return false;
 }

@@ -1,0 +1,74 @@
+import { z } from "zod";
+import type { ExecutionRecord, SessionRecord, SpanRecord } from "../domain/records.js";
+import type { Queries } from "./database.js";
+import type { LockedExecution } from "./locked-execution.js";
+import { toRow } from "./rows.js";
+import type { ChangeDecisionRecord } from "./tables.js";
+import { workspaceHolders } from "./workspace-locks.js";
+
+const detailSchema = z.object({
+  /** The order among the execution's decisions, from 1. */
+  position: z.int(),
+  /** Each file, with the leases of the spans in which its decided changes were made. */
+  files: z.array(z.object({ path: z.string(), leases: z.array(z.int()) })),
+});
+
+export type FileDecision = z.infer<typeof detailSchema> & Pick<ChangeDecisionRecord, "action">;
+
+/** The spans of the session's executions up to and including this one, oldest first. */
+export function spansUpTo(db: Queries, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
+  return db
+    .selectFrom("spans")
+    .innerJoin("executions", "executions.id", "spans.executionId")
+    .selectAll("spans")
+    .where("spans.sessionId", "=", sessionId)
+    .where("executions.position", "<=", position)
+    .orderBy("spans.lease")
+    .execute();
+}
+
+export function spansOf(db: Queries, executionId: string): Promise<SpanRecord[]> {
+  return db.selectFrom("spans").selectAll().where("executionId", "=", executionId).orderBy("lease").execute();
+}
+
+/** Oldest first. */
+export async function fileDecisionsOf(db: Queries, executionId: string): Promise<FileDecision[]> {
+  const rows = await db.selectFrom("changeDecisions").selectAll().where("executionId", "=", executionId).execute();
+  return rows
+    .map(({ action, detail }) => ({ action, ...detailSchema.parse(detail) }))
+    .sort((a, b) => a.position - b.position);
+}
+
+export async function addFileDecision(locked: LockedExecution, actorName: string, decision: FileDecision): Promise<void> {
+  const { action, position, files } = decision;
+  const record: ChangeDecisionRecord = {
+    id: locked.newId("msg"),
+    orgId: locked.execution.orgId,
+    executionId: locked.execution.id,
+    action,
+    detail: { paths: files.map(({ path }) => path), position, files },
+    actorName,
+    createdAt: locked.now,
+  };
+  await locked.db.insertInto("changeDecisions").values(toRow(record)).execute();
+}
+
+/** An execution, of any session, whose turn may be changing the session's workspace now. */
+export async function executionAtWork(db: Queries, session: SessionRecord): Promise<string | undefined> {
+  const { id, hostId, workspaceDir } = session;
+  const open = db.selectFrom("executions").select(["id", "turnOpen"]).where("sessionId", "=", id);
+  const own = (await open.where("endedAt", "is", null).execute()).find(({ turnOpen }) => turnOpen);
+  return own?.id ?? (hostId && workspaceDir ? (await workspaceHolders(db, hostId, workspaceDir))[0] : undefined);
+}
+
+/** What was asked and answered in the session up to and including this execution, oldest first. */
+export function exchangesUpTo(db: Queries, { sessionId, position }: ExecutionRecord) {
+  return db
+    .selectFrom("executions")
+    .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")
+    .select(["executions.id", "message", "result", "model"])
+    .where("sessionId", "=", sessionId)
+    .where("position", "<=", position)
+    .orderBy("position")
+    .execute();
+}

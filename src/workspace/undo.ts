@@ -1,0 +1,129 @@
+// Carries out an undo: everything slow happens first, out of sight, and what is left is renames.
+import { randomUUID } from "node:crypto";
+import * as fs from "node:fs";
+import { mkdir, rm, symlink } from "node:fs/promises";
+import { join } from "node:path";
+import { createSynced, STAGING_PREFIX } from "./disk.js";
+import { liveFilesOf } from "./live-files.js";
+import { MODE, type ObjectStore } from "./object-store.js";
+import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
+import { readBlobs } from "./stored-files.js";
+import type { UndoStep } from "./undo-plan.js";
+
+export interface StagedUndo {
+  /** The paths that have been touched since their content was checked. */
+  touched(): string[];
+  /** Changes every file, or throws with every file as it was. Synchronous, so that it fits inside a transaction. */
+  apply(): void;
+  /** Takes back `apply`. */
+  revert(): void;
+}
+
+/** `name` is the same for each attempt at one undo, so that the one that succeeds clears up after any that crashed. */
+export async function withStagedUndo<Result>(
+  { store, root, name, steps }: { store: ObjectStore; root: string; name: string; steps: readonly UndoStep[] },
+  use: (undo: StagedUndo) => Promise<Result>,
+): Promise<Result> {
+  const prefix = `${STAGING_PREFIX}${name}-`;
+  const stagingDir = join(root, prefix + randomUUID());
+  const removals = steps.filter(({ entry }) => !entry);
+  const restorations = steps.flatMap(({ entry, ...step }) => (entry ? { ...step, entry } : []));
+  const reversals: (() => void)[] = [];
+  const at = (path: RawPath) => hostPathOf(root, path);
+  const done = (reversal: () => void) => void reversals.push(reversal);
+
+  function removeDirectory(path: RawPath): void {
+    const { mode } = fs.lstatSync(at(path));
+    fs.rmdirSync(at(path));
+    done(() => fs.mkdirSync(at(path), mode));
+  }
+
+  function removeEmptyTree(path: RawPath): void {
+    for (const child of fs.readdirSync(at(path), "latin1")) removeEmptyTree(`${path}/${child}`);
+    removeDirectory(path);
+  }
+
+  function remove(path: RawPath, backup: string): void {
+    fs.renameSync(at(path), backup);
+    done(() => fs.renameSync(backup, at(path)));
+  }
+
+  function restore(path: RawPath, staged: string): void {
+    for (const parent of parentsOf(path).filter((dir) => !fs.existsSync(at(dir)))) {
+      fs.mkdirSync(at(parent));
+      done(() => fs.rmdirSync(at(parent)));
+    }
+    const existing = fs.lstatSync(at(path), { throwIfNoEntry: false });
+    const backup = existing && !existing.isDirectory() && `${staged}.old`;
+    // The path is never without a file, so a crash leaves either version and a second attempt can go on.
+    if (backup) backUp(at(path), backup, existing);
+    else if (existing) removeEmptyTree(path);
+    fs.renameSync(staged, at(path));
+    done(() => (backup ? fs.renameSync(backup, at(path)) : fs.unlinkSync(at(path))));
+  }
+
+  function revert(): void {
+    for (const reversal of reversals.splice(0).reverse()) reversal();
+  }
+
+  function apply(): void {
+    try {
+      for (const [index, { change }] of removals.entries()) remove(change.rawPath, join(stagingDir, `removed-${index}`));
+      for (const [index, { change }] of restorations.entries()) restore(change.rawPath, join(stagingDir, `${index}`));
+      const parents = new Set(removals.flatMap(({ change }) => parentsOf(change.rawPath)));
+      const live = liveFilesOf(root);
+      for (const dir of [...parents].sort().reverse()) {
+        if (live.stat(dir)?.isDirectory() && fs.readdirSync(at(dir)).length === 0) removeDirectory(dir);
+      }
+    } catch (error) {
+      revert();
+      throw error;
+    }
+    const crashed = fs.readdirSync(root).filter((entry) => entry.startsWith(prefix) && join(root, entry) !== stagingDir);
+    for (const entry of crashed) fs.rmSync(join(root, entry), { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  function touched(): string[] {
+    const live = liveFilesOf(root);
+    const versionOf = (stats?: fs.Stats) => stats && !stats.isDirectory() && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+    return steps.flatMap(({ change, checked }) =>
+      (versionOf(live.stat(change.rawPath)) || "") === (versionOf(checked) || "") ? [] : change.path,
+    );
+  }
+
+  await mkdir(stagingDir, { mode: 0o700 });
+  try {
+    let index = 0;
+    const oids = restorations.map(({ entry }) => entry.oid);
+    for await (const content of readBlobs(store, oids)) {
+      const step = restorations[index];
+      if (step) await stage(join(stagingDir, `${index++}`), content, step.entry.mode, step.checked);
+    }
+    return await use({ touched, apply, revert });
+  } finally {
+    await rm(stagingDir, { recursive: true, force: true });
+  }
+}
+
+/** A snapshot knows only whether a file is executable, so its other permissions come from the file that it replaces. */
+function stage(path: string, content: Buffer, mode: string, replaced: fs.Stats | undefined): Promise<void> {
+  if (mode === MODE.symlink) return symlink(content, path);
+  const executable = mode === MODE.executable;
+  if (!replaced?.isFile()) return createSynced(path, content, { mode: executable ? 0o777 : 0o666 });
+  const kept = replaced.mode & 0o777;
+  const toggled = executable ? kept | 0o100 | ((kept & 0o444) >> 2) : kept & 0o666;
+  return createSynced(path, content, { exactMode: executable === ((kept & 0o100) !== 0) ? kept : toggled, owner: replaced });
+}
+
+function backUp(path: Buffer, backup: string, stats: fs.Stats): void {
+  if (stats.isSymbolicLink()) {
+    fs.symlinkSync(fs.readlinkSync(path, "buffer"), backup);
+    return;
+  }
+  try {
+    fs.linkSync(path, backup);
+  } catch {
+    // Not every file system has hard links.
+    fs.copyFileSync(path, backup);
+  }
+}
