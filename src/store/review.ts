@@ -39,7 +39,11 @@ export async function fileDecisionsOf(db: Queries, executionId: string): Promise
     .sort((a, b) => a.position - b.position);
 }
 
-export async function addFileDecision(locked: LockedExecution, actorName: string, decision: FileDecision): Promise<void> {
+export async function addFileDecision(
+  locked: LockedExecution,
+  actorName: string,
+  decision: FileDecision,
+): Promise<void> {
   const { action, position, files } = decision;
   const record: ChangeDecisionRecord = {
     id: locked.newId("msg"),

@@ -11,7 +11,8 @@ const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-t
 
 export type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
 
-const isStored = ({ before, after }: Change): boolean => before?.mode !== MODE.unstored && after?.mode !== MODE.unstored;
+const isStored = ({ before, after }: Change): boolean =>
+  before?.mode !== MODE.unstored && after?.mode !== MODE.unstored;
 
 async function treeWith(store: ObjectStore, base: string, updates: readonly EntryUpdate[]): Promise<string> {
   return store.withScratch(async (scratchDir) => {
@@ -57,7 +58,9 @@ function shownOf(change: Change, name: string, sections: readonly string[]): Sho
     const hunksAt = section.includes("\n@@") ? section.indexOf("\n@@") : section.length;
     const [header, hunks] = [section.slice(0, hunksAt), section.slice(hunksAt)];
     if (header.includes("\nBinary files ")) shown.omitted = "binary";
-    shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) => quotedPathOf(`${side}/${change.rawPath}`));
+    shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) =>
+      quotedPathOf(`${side}/${change.rawPath}`),
+    );
     shown.patch += hunks;
     shown.additions += hunks.split("\n+").length - 1;
     shown.deletions += hunks.split("\n-").length - 1;

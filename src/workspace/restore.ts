@@ -16,17 +16,22 @@ interface Restoration {
 }
 
 /** Makes a new workspace that holds a snapshot's files. Returns the paths of which the snapshot has no copy. */
-export async function restoreWorkspace(store: ObjectStore, { dir, snapshot, sourceDir }: Restoration): Promise<string[]> {
+export async function restoreWorkspace(
+  store: ObjectStore,
+  { dir, snapshot, sourceDir }: Restoration,
+): Promise<string[]> {
   const unstored = (await filesIn(store, snapshot)).filter(({ mode }) => mode === MODE.unstored);
   await createWhole(dir, async (partial) => {
     await copyHistory(sourceDir, partial);
-    await store.withScratch(async (scratchDir) => {
-      const options = { index: join(scratchDir, "index"), workTree: partial };
-      await store.git(["read-tree", snapshot], options);
-      const removals = unstored.map(({ path }) => [path, undefined] as const);
-      await updateIndex(store, removals, options);
-      await store.git(["checkout-index", "--all"], options);
-    }).catch(snapshotsGone(store));
+    await store
+      .withScratch(async (scratchDir) => {
+        const options = { index: join(scratchDir, "index"), workTree: partial };
+        await store.git(["read-tree", snapshot], options);
+        const removals = unstored.map(({ path }) => [path, undefined] as const);
+        await updateIndex(store, removals, options);
+        await store.git(["checkout-index", "--all"], options);
+      })
+      .catch(snapshotsGone(store));
   });
   return unstored.map(({ path }) => shownPathOf(path));
 }
@@ -34,7 +39,8 @@ export async function restoreWorkspace(store: ObjectStore, { dir, snapshot, sour
 async function copyHistory(sourceDir: string, dir: string): Promise<void> {
   const source = await repositoryAt(sourceDir);
   if (!source) return;
-  const git = (...args: string[]) => runGit(args, { cwd: dir, environment: { ...ISOLATED, GIT_ALLOW_PROTOCOL: "file" } });
+  const git = (...args: string[]) =>
+    runGit(args, { cwd: dir, environment: { ...ISOLATED, GIT_ALLOW_PROTOCOL: "file" } });
   try {
     await git("clone", "--quiet", "--no-checkout", "--no-hardlinks", "--", sourceDir, ".");
     await git("reset", "--quiet");

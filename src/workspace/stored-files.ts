@@ -40,7 +40,11 @@ export async function filesIn(
 }
 
 /** Tells which paths the rules of that time kept out of a snapshot, whether or not a file was there. */
-export async function ignoredAt(store: ObjectStore, root: string, snapshot: string): Promise<(path: RawPath) => boolean> {
+export async function ignoredAt(
+  store: ObjectStore,
+  root: string,
+  snapshot: string,
+): Promise<(path: RawPath) => boolean> {
   const outer = await repositoryAround(root);
   const outerRules = outer && !(await ignoresDirectory(outer, root)) ? await outerRulesOf(outer, root) : [];
   const ruleFiles = (await filesIn(store, snapshot)).filter(

@@ -36,7 +36,8 @@ export async function planUndo(
     // Undone already: by hand, or by a discard that a crash cut short.
     if (sameEntry(now, before)) continue;
     if (!sameEntry(now, after)) obstacles.push({ path, reason: CHANGED_SINCE });
-    else if (before?.mode === MODE.unstored) obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
+    else if (before?.mode === MODE.unstored)
+      obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
     else steps.push({ change, entry: before, checked: now && checked });
   }
   const removed = new Set(steps.flatMap(({ change, entry }) => (entry ? [] : change.rawPath)));

@@ -68,7 +68,8 @@ export async function withStagedUndo<Result>(
 
   function apply(): void {
     try {
-      for (const [index, { change }] of removals.entries()) remove(change.rawPath, join(stagingDir, `removed-${index}`));
+      for (const [index, { change }] of removals.entries())
+        remove(change.rawPath, join(stagingDir, `removed-${index}`));
       for (const [index, { change }] of restorations.entries()) restore(change.rawPath, join(stagingDir, `${index}`));
       const parents = new Set(removals.flatMap(({ change }) => parentsOf(change.rawPath)));
       const live = liveFilesOf(root);
@@ -79,13 +80,16 @@ export async function withStagedUndo<Result>(
       revert();
       throw error;
     }
-    const crashed = fs.readdirSync(root).filter((entry) => entry.startsWith(prefix) && join(root, entry) !== stagingDir);
+    const crashed = fs
+      .readdirSync(root)
+      .filter((entry) => entry.startsWith(prefix) && join(root, entry) !== stagingDir);
     for (const entry of crashed) fs.rmSync(join(root, entry), { recursive: true, force: true, maxRetries: 3 });
   }
 
   function touched(): string[] {
     const live = liveFilesOf(root);
-    const versionOf = (stats?: fs.Stats) => stats && !stats.isDirectory() && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+    const versionOf = (stats?: fs.Stats) =>
+      stats && !stats.isDirectory() && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
     return steps.flatMap(({ change, checked }) =>
       (versionOf(live.stat(change.rawPath)) || "") === (versionOf(checked) || "") ? [] : change.path,
     );
@@ -112,7 +116,10 @@ function stage(path: string, content: Buffer, mode: string, replaced: fs.Stats |
   if (!replaced?.isFile()) return createSynced(path, content, { mode: executable ? 0o777 : 0o666 });
   const kept = replaced.mode & 0o777;
   const toggled = executable ? kept | 0o100 | ((kept & 0o444) >> 2) : kept & 0o666;
-  return createSynced(path, content, { exactMode: executable === ((kept & 0o100) !== 0) ? kept : toggled, owner: replaced });
+  return createSynced(path, content, {
+    exactMode: executable === ((kept & 0o100) !== 0) ? kept : toggled,
+    owner: replaced,
+  });
 }
 
 function backUp(path: Buffer, backup: string, stats: fs.Stats): void {

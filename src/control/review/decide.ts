@@ -104,7 +104,10 @@ async function requireRest(db: Queries, session: SessionRecord): Promise<void> {
 
 const noteOf = (discarded: readonly Chain[]): string =>
   "The user discarded your changes to these files, which are now as they were before those changes: " +
-  `${listed(discarded.map(([{ path }]) => JSON.stringify(path)), MAX_NOTED_PATHS)}. ` +
+  `${listed(
+    discarded.map(([{ path }]) => JSON.stringify(path)),
+    MAX_NOTED_PATHS,
+  )}. ` +
   "Do not make the changes again unless you are asked to.";
 
 const explainRefusal =

@@ -26,7 +26,8 @@ export async function discard(
   const { steps, obstacles } = await planUndo(root, discarded.map(netChangeOf));
   const pending = new Set(steps.map(({ change }) => change.path));
   for (const [{ path }] of interrupted) {
-    if (pending.has(path)) obstacles.push({ path, reason: "was also changed by someone else between the agent's turns" });
+    if (pending.has(path))
+      obstacles.push({ path, reason: "was also changed by someone else between the agent's turns" });
   }
   if (obstacles.length > 0) throw conflictOf(obstacles);
 
@@ -55,7 +56,8 @@ async function uncoveredAmong(chains: readonly Chain[], { objects }: Subject, ro
   for (const chain of chains) {
     const [{ kind, rawPath, span }] = chain;
     if (kind !== "added") continue;
-    const wasIgnored = rulesBySnapshot.get(span.snapshotBefore) ?? (await ignoredAt(objects, root, span.snapshotBefore));
+    const wasIgnored =
+      rulesBySnapshot.get(span.snapshotBefore) ?? (await ignoredAt(objects, root, span.snapshotBefore));
     rulesBySnapshot.set(span.snapshotBefore, wasIgnored);
     if (wasIgnored(rawPath)) uncovered.add(chain);
   }

@@ -1,5 +1,6 @@
 import { cp, mkdir, realpath, rm } from "node:fs/promises";
 import { engineDirOf, filesDirOf, managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
+import { resolveConfig } from "../../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
@@ -22,15 +23,27 @@ const MAX_RETOLD_CHARS = 40_000;
 type Exchange = { id: string; message: string; result: string | null };
 
 /** Starts a session with the files and the conversation as they stood at the end of an execution. */
-export async function forkSession(control: Control, actor: Actor, executionId: string): Promise<Fork> {
-  const { store, home, workspaceRootDir } = control;
+export async function forkSession(
+  control: Control & { workspaceRootDir?: string },
+  actor: Actor,
+  executionId: string,
+): Promise<Fork> {
+  const { store, home, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = control;
   const { db, execution, session: source, workspaceDir, objects } = await findSubject(control, actor, executionId);
   if (!hasEnded(execution.phase)) {
-    throw new HoldfastError("conflict", `Execution ${execution.id} has not ended; wait for it or cancel it, then fork.`);
+    throw new HoldfastError(
+      "conflict",
+      `Execution ${execution.id} has not ended; wait for it or cancel it, then fork.`,
+    );
   }
   const lastSpan = (await spansUpTo(db, execution)).at(-1);
   if (!lastSpan) {
     const message = `Execution ${execution.id} ended before its session did any work, so there is nothing to fork; start a new session.`;
+    throw new HoldfastError("conflict", message);
+  }
+  const snapshot = lastSpan.snapshotAfter;
+  if (snapshot === null) {
+    const message = `The workspace could not be recorded when execution ${execution.id} ended; fork an earlier one.`;
     throw new HoldfastError("conflict", message);
   }
   const exchanges = await exchangesUpTo(db, execution);
@@ -39,7 +52,6 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
 
   // The row comes last, so nobody ever meets a fork that is half made.
   try {
-    const snapshot = lastSpan.snapshotAfter ?? lastSpan.snapshotBefore;
     const leftOut = await restoreWorkspace(objects, { dir, snapshot, sourceDir: workspaceDir });
     await mkdir(engineDirOf(home, id), { recursive: true, mode: 0o700 });
     await cp(filesDirOf(home, source.id), filesDirOf(home, id), { recursive: true }).catch(unlessMissing);
@@ -69,10 +81,18 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
 }
 
 /** Null where the engine's conversation cannot be copied. */
-function copyConversation(fork: { home: string; source: SessionRecord; id: string; exchanges: Exchange[] }): JsonObject | null {
+function copyConversation(fork: {
+  home: string;
+  source: SessionRecord;
+  id: string;
+  exchanges: Exchange[];
+}): JsonObject | null {
   const { home, source, id, exchanges } = fork;
   if (source.harness !== DEFAULT_HARNESS) return null;
-  const threadOf = (sessionId: string) => ({ engineDir: engineDirOf(home, sessionId), threadId: threadIdOf(sessionId) });
+  const threadOf = (sessionId: string) => ({
+    engineDir: engineDirOf(home, sessionId),
+    threadId: threadIdOf(sessionId),
+  });
   const executionIds = exchanges.map((exchange) => exchange.id);
   return forkConversation({ state: source.engineState, from: threadOf(source.id), to: threadOf(id), executionIds });
 }

@@ -10,7 +10,8 @@ const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** Commits what is not committed, as Holdfast where git knows no author, and pushes without force. */
 export function pushCommandOf(branch: string, commitMessage: string): string {
-  const author = "git var GIT_AUTHOR_IDENT >/dev/null 2>&1 || { git config user.name Holdfast && git config user.email holdfast@localhost; }";
+  const author =
+    "git var GIT_AUTHOR_IDENT >/dev/null 2>&1 || { git config user.name Holdfast && git config user.email holdfast@localhost; }";
   const commit = `git diff --cached --quiet || git commit --quiet -m ${quoted(commitMessage)}`;
   return `{ ${author}; } && git add --all && { ${commit}; } && git push origin ${quoted(`HEAD:refs/heads/${branch}`)}`;
 }

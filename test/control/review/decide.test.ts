@@ -1,0 +1,192 @@
+import * as fs from "node:fs";
+import { expect, test } from "vitest";
+import { decideChanges } from "../../../src/control/review/index.js";
+import { commitAll } from "../../workspace/sample.js";
+import { actor, reviewRig, VARIED } from "./rig.js";
+
+const conflictNaming = (text) => ({ code: "discard_conflict", message: expect.stringContaining(text) });
+
+test("a discard takes back the agent's edits and leaves the user's work, index and stash alone", async () => {
+  const rig = await reviewRig({ "a.txt": "a\n", "b.txt": "b\n", "c.txt": "c\n" });
+  commitAll(rig.workspaceDir);
+  rig.sh(
+    "echo stashed >> c.txt; git stash -q; echo staged >> a.txt; git add a.txt; echo mine >> b.txt; echo new > d.txt",
+  );
+  const stateOf = () => rig.treeOf() + rig.sh("cksum .git/index; git stash list; git stash show -p");
+  const before = stateOf();
+  const run = await rig.start();
+  await run.turn("echo agent >> a.txt");
+  await run.turn("sed -i.bak s/mine/theirs/ b.txt");
+  expect(await run.discard()).toEqual({ action: "discard", paths: ["a.txt", "b.txt", "b.txt.bak"], left_in_place: [] });
+  expect(stateOf()).toBe(before);
+  expect(await run.notes()).toEqual([expect.stringContaining('"a.txt", "b.txt", "b.txt.bak"')]);
+});
+
+test("binary files, modes, links, odd names and changes of type all go back", async () => {
+  const rig = await reviewRig();
+  rig.sh(`${VARIED.setUp}; chmod 600 dos.txt; mkdir nested; echo 1 > nested/in; git -C nested init -q`);
+  const before = rig.treeOf();
+  const run = await rig.start();
+  await run.turn(`${VARIED.change}; echo 2 > nested/in; ${process.platform === "linux" ? "echo 1 > $'\\xff'" : ":"}`);
+  await run.discard();
+  expect(rig.treeOf()).toBe(before);
+});
+
+test("a later edit stops the whole discard, and keeping that file lets the rest go", async () => {
+  const rig = await reviewRig({ a: "1", b: "1" });
+  const run = await rig.start();
+  await run.turn("echo 2 > a; echo 2 > b");
+  rig.sh("echo mine >> b");
+  const before = rig.treeOf();
+  await expect(run.discard()).rejects.toMatchObject(conflictNaming('"b" has been changed since'));
+  expect(rig.treeOf()).toBe(before);
+  expect(await run.notes()).toEqual([]);
+  await run.keep(["b"]);
+  expect((await run.discard()).paths).toEqual(["a"]);
+  expect(rig.sh("cat a b")).toBe("12\nmine\n");
+  expect((await run.changes()).map(({ decision }) => decision)).toEqual(["discard", "keep"]);
+});
+
+test("an edit that a person made between two turns is never discarded", async () => {
+  const rig = await reviewRig({ a: "1\n" });
+  const run = await rig.start();
+  await run.turn("echo 2 >> a");
+  rig.sh("echo mine >> a; echo mine > b");
+  await run.turn("echo 3 >> a");
+  await expect(run.discard()).rejects.toMatchObject(conflictNaming('"a" was also changed by someone else'));
+  await expect(run.discard(["b"])).rejects.toMatchObject({ code: "not_found" });
+  expect(rig.sh("cat a")).toBe("1\n2\nmine\n3\n");
+});
+
+test("another session's edit blocks a discard until it is discarded itself", async () => {
+  const rig = await reviewRig({ a: "1\n" });
+  const [first, second] = [await rig.start(), await rig.start()];
+  await first.turn("echo 2 >> a");
+  await second.turn("echo 3 >> a");
+  await expect(first.discard()).rejects.toMatchObject(conflictNaming('"a"'));
+  await second.discard();
+  await first.discard();
+  expect(rig.sh("cat a")).toBe("1\n");
+});
+
+test.each([
+  ["a file where one was deleted", "rm dir/a", "echo mine > dir/a"],
+  ["a directory where a file was deleted", "rm dir/a", "mkdir dir/a; echo mine > dir/a/x"],
+  ["a file where a directory was deleted", "rm -r dir", "echo mine > dir"],
+  ["a link where a directory was deleted", "rm -r dir", "ln -s .. dir"],
+])("%s is in the way of a discard", async (_, agent, person) => {
+  const rig = await reviewRig({ "dir/a": "1" });
+  const run = await rig.start();
+  await run.turn(agent);
+  rig.sh(person);
+  const before = rig.treeOf();
+  await expect(run.discard()).rejects.toMatchObject(conflictNaming('"dir/a"'));
+  expect(rig.treeOf()).toBe(before);
+});
+
+test("a file that the agent only uncovered is not removed", async () => {
+  const rig = await reviewRig({ ".gitignore": ".env\ndata/\n", ".env": "KEY=1", "data/set": "1", notes: "mine" });
+  const before = rig.treeOf();
+  const run = await rig.start();
+  await run.turn("echo notes > .gitignore; echo 1 > made");
+  expect((await run.discard()).left_in_place).toEqual([".env", "data/set"]);
+  expect(rig.treeOf()).toBe(before);
+});
+
+test("a huge file that the agent made is removed, and one that it changed is named", async () => {
+  const rig = await reviewRig({ old: "" });
+  fs.truncateSync(rig.at("old"), 100 << 20);
+  const run = await rig.start();
+  await run.turn("echo x >> old; dd if=/dev/null of=new bs=1 seek=100000000");
+  await expect(run.discard()).rejects.toMatchObject(conflictNaming('"old" was too large'));
+  await run.discard(["new"]);
+  expect(fs.readdirSync(rig.workspaceDir)).toEqual(["old"]);
+});
+
+test("paths may be directories or absolute, and naming a kept file discards it", async () => {
+  const rig = await reviewRig();
+  const run = await rig.start();
+  await run.turn("mkdir src; touch src/a src/b src2 top");
+  await run.keep();
+  expect((await run.discard()).paths).toEqual([]);
+  expect((await run.discard(["./src/", rig.at("top")])).paths).toEqual(["src/a", "src/b", "top"]);
+  expect(fs.readdirSync(rig.workspaceDir)).toEqual(["src2"]);
+});
+
+test("a decision covers the turns before it and not those after", async () => {
+  const rig = await reviewRig({ kept: "", dropped: "" });
+  const run = await rig.start();
+  await run.turn("echo 1 >> kept; echo 1 >> dropped");
+  await run.keep(["kept"]);
+  await run.discard(["dropped"]);
+  await run.turn("echo 2 >> kept; echo 2 >> dropped");
+  await run.discard();
+  expect(rig.sh("cat kept dropped")).toBe("1\n");
+});
+
+test("nothing is discarded while any turn holds the workspace", async () => {
+  const rig = await reviewRig();
+  const [done, working] = [await rig.start(), await rig.start()];
+  await done.turn("touch a");
+  await working.openSpan();
+  for (const run of [done, working]) {
+    await expect(run.discard()).rejects.toMatchObject({
+      code: "conflict",
+      message: expect.stringContaining(working.id),
+    });
+  }
+  await working.closeSpan();
+  expect((await done.discard()).paths).toEqual(["a"]);
+});
+
+test("two discards at once act once and tell the model once", async () => {
+  const rig = await reviewRig({ a: "1" });
+  const before = rig.treeOf();
+  const run = await rig.start();
+  await run.turn("echo 2 > a; touch b");
+  const outcomes = await Promise.all([run.discard(), run.discard()]);
+  expect(outcomes.flatMap(({ paths }) => paths)).toEqual(["a", "b"]);
+  expect(rig.treeOf()).toBe(before);
+  expect(await run.notes()).toHaveLength(1);
+});
+
+test("a discard that a crash cut short is finished by asking again", async () => {
+  const rig = await reviewRig({ a: "1", b: "1" });
+  const before = rig.treeOf();
+  const run = await rig.start();
+  await run.turn("echo 2 > a; echo 2 > b; touch c");
+  rig.sh(`mkdir .holdfast-staged-${run.id}-dead; mv c .holdfast-staged-${run.id}-dead; printf 1 > a`);
+  expect((await run.discard()).paths).toEqual(["a", "b", "c"]);
+  expect(rig.treeOf()).toBe(before);
+});
+
+/** Discards through a store whose transactions run `around` their work. */
+function discardThrough(rig, run, around) {
+  const { store } = rig.control;
+  const control = { ...rig.control, store: { ...store, write: (work) => store.write((tx) => around(() => work(tx))) } };
+  return decideChanges(control, actor, run.id, { action: "discard" });
+}
+
+test("if the record of a discard cannot be stored, every file is as it was", async () => {
+  const rig = await reviewRig();
+  rig.sh(VARIED.setUp);
+  const run = await rig.start();
+  await run.turn(VARIED.change);
+  const before = rig.treeOf();
+  const failing = discardThrough(rig, run, (work) => work().then(() => Promise.reject(new Error("Cannot commit"))));
+  await expect(failing).rejects.toThrow("Cannot commit");
+  expect(rig.treeOf()).toBe(before);
+  expect(await run.notes()).toEqual([]);
+});
+
+test("an edit made while the discard was being prepared is not lost", async () => {
+  const rig = await reviewRig({ a: "1" });
+  const run = await rig.start();
+  await run.turn("echo 2 > a");
+  const racing = discardThrough(rig, run, (work) => {
+    rig.write({ a: "mine" });
+    return work();
+  });
+  await expect(racing).rejects.toMatchObject(conflictNaming('"a"'));
+  expect(rig.sh("cat a")).toBe("mine");
+});
