@@ -1,0 +1,30 @@
+import { randomId } from "../../../src/domain/ids.js";
+import { fileTools } from "../../../src/tools/files/index.js";
+import { sampleWorkspace } from "../../workspace/sample.js";
+
+/** The file tools on a real directory, called in the pipeline's order. */
+export function toolRig(files = {}, scopeOf = (_place) => ({})) {
+  const place = sampleWorkspace(files);
+  const scope = { ...place, mayRead: () => true, ...scopeOf(place) };
+  const tools = Object.fromEntries(fileTools(scope).map((tool) => [tool.name, tool]));
+  const context = { signal: new AbortController().signal };
+
+  async function prepare(name, rawArgs) {
+    const tool = tools[name];
+    const args = tool.parse(rawArgs);
+    const effect = await tool.effect(args);
+    const call = { id: randomId("msg"), runNumber: 1, args, prepared: (await tool.prepare?.(args)) ?? null };
+    return { effect, run: () => tool.run(call, context), recover: () => tool.recover(call, context) };
+  }
+
+  /** What the model reads. A fault that is meant for it starts with "Error: ". */
+  const use = (name, args) =>
+    prepare(name, args)
+      .then(({ run }) => run())
+      .then(
+        ({ text }) => text,
+        (error) => (error.code === "invalid_arguments" ? `Error: ${error.message}` : Promise.reject(error)),
+      );
+
+  return { ...place, prepare, use };
+}
