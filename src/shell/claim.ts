@@ -36,6 +36,8 @@ export interface Exit {
 export interface RunClaim {
   version: number;
   kind: "run";
+  call_id: string;
+  run_number: number;
   boot: string;
   supervisor: ProcessId;
   /** The command's shell, which leads its session. */
@@ -121,6 +123,8 @@ const isExit = (value: unknown): value is Exit =>
 const isRunClaim = (value: unknown): value is RunClaim =>
   isJsonObject(value) &&
   value.kind === "run" &&
+  typeof value.call_id === "string" &&
+  typeof value.run_number === "number" &&
   typeof value.boot === "string" &&
   typeof value.tag === "string" &&
   hasNumbers(value.supervisor, "pid", "start") &&

@@ -44,8 +44,10 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
   const claims = allClaims.filter((claim) => claim.boot === boot);
   if (claims.length === 0) return [];
   const findMembers = memberFinderOf(claims);
+  // A process that forks and leaves during one look hides its child until the next.
+  const lookTwice = async () => findMembers().then((found) => (found.length > 0 ? found : findMembers()));
 
-  let members = await findMembers();
+  let members = await lookTwice();
   // A stopped process acts on SIGTERM only once it runs again.
   signalGroups(members, "SIGTERM");
   signalGroups(members, "SIGCONT");
@@ -57,9 +59,7 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
       giveUpAt = Math.min(giveUpAt, performance.now() + KILL_GRACE_MS);
     }
     await sleep(pauseMs);
-    members = await findMembers();
-    // A process that forked and left during one look hides its child until the next.
-    if (members.length === 0) members = await findMembers();
+    members = await lookTwice();
   }
   return members.map(({ pid }) => pid);
 }
@@ -73,14 +73,19 @@ function memberFinderOf(claims: readonly RunClaim[]): () => Promise<LiveProcess[
 
   return async () => {
     const table = await processTable.list();
-    const ownSession = table.find(({ pid }) => pid === process.pid)?.session;
-    const candidates: Candidate[] = [];
-    for (const live of table) {
-      if (live.start < earliestStart || live.session === ownSession) continue;
-      const tags = tagsByName.get(nameOf(live)) ?? (await processTable.tagsOf(live.pid));
-      tagsByName.set(nameOf(live), tags);
-      candidates.push({ ...live, tags, known: known.has(nameOf(live)) });
-    }
+    // A service that was there before may run a job with a command's environment. Its session is not the command's.
+    const foreign = new Set(
+      table.filter(({ pid, start }) => start < earliestStart || pid === process.pid).map(({ session }) => session),
+    );
+    const suspects = table.filter(({ session }) => !foreign.has(session));
+    const unread = suspects.filter((live) => !tagsByName.has(nameOf(live)));
+    const tags = await processTable.tagsOf(unread.map(({ pid }) => pid));
+    for (const live of unread) tagsByName.set(nameOf(live), tags.get(live.pid) ?? []);
+    const candidates = suspects.map((live) => ({
+      ...live,
+      tags: tagsByName.get(nameOf(live)) ?? [],
+      known: known.has(nameOf(live)),
+    }));
     const members = membersOf(claims, candidates, processTable.msPerTick);
     for (const member of members) known.add(nameOf(member));
     return members;

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../domain/errors.js";
+import { isJsonObject } from "../domain/json.js";
 
 /** Names one process within one boot. A pid alone does not: pids are reused. */
 export interface ProcessId {
@@ -24,8 +25,8 @@ export interface ProcessTable {
   boot(): Promise<string>;
   find(pid: number): Promise<LiveProcess | undefined>;
   list(): Promise<LiveProcess[]>;
-  /** The command tags that the process inherited. */
-  tagsOf(pid: number): Promise<string[]>;
+  /** The command tags that each of these processes inherited. */
+  tagsOf(pids: readonly number[]): Promise<Map<number, string[]>>;
 }
 
 export const TAG_VARIABLE = "HOLDFAST_COMMAND";
@@ -33,6 +34,8 @@ export const TAG_VARIABLE = "HOLDFAST_COMMAND";
 const TAG_IN_ENVIRONMENT = new RegExp(`(?:^|[\\0 ])${TAG_VARIABLE}=(\\d+)`);
 const TAG_IN_LIMITS = /^Max file locks +(\d+)/m;
 const NOT_VISIBLE = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
+
+const tagIn = (text: string, pattern: RegExp): string[] => pattern.exec(text)?.slice(1) ?? [];
 
 function readStat(pid: number): LiveProcess | undefined {
   let stat: string;
@@ -56,10 +59,14 @@ const procTable: ProcessTable = {
     `${readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()} ${readlinkSync("/proc/self/ns/pid")}`,
   find: async (pid) => readStat(pid),
   list: async () => readdirSync("/proc").flatMap((name) => (/^\d+$/.test(name) && readStat(Number(name))) || []),
-  async tagsOf(pid) {
-    const read = (name: string): Promise<string> => readFile(`/proc/${pid}/${name}`, "latin1").catch(() => "");
-    const [limits, environment] = await Promise.all([read("limits"), read("environ")]);
-    return [TAG_IN_LIMITS.exec(limits)?.[1], TAG_IN_ENVIRONMENT.exec(environment)?.[1]].flatMap((tag) => tag ?? []);
+  async tagsOf(pids) {
+    const tags = new Map<number, string[]>();
+    for (const pid of pids) {
+      const read = (name: string): Promise<string> => readFile(`/proc/${pid}/${name}`, "latin1").catch(() => "");
+      const [limits, environment] = await Promise.all([read("limits"), read("environ")]);
+      tags.set(pid, [...tagIn(limits, TAG_IN_LIMITS), ...tagIn(environment, TAG_IN_ENVIRONMENT)]);
+    }
+    return tags;
   },
 };
 
@@ -68,8 +75,8 @@ async function outputOf(program: string, args: string[]): Promise<string> {
   try {
     return (await promisify(execFile)(program, args, options)).stdout;
   } catch (error) {
-    // `ps` exits with 1 when no process matches.
-    if (error instanceof Error && "code" in error && error.code === 1) return "";
+    // `ps` exits with 1 when a process that it was asked for is gone.
+    if (isJsonObject(error) && error.code === 1) return String(error.stdout);
     throw error;
   }
 }
@@ -96,9 +103,10 @@ export const psTable: ProcessTable = {
   },
   find: async (pid) => (await readPs(["-p", String(pid)]))[0],
   list: () => readPs(["-A"]),
-  async tagsOf(pid) {
-    const line = await outputOf("/bin/ps", ["-Eww", "-o", "command=", "-p", String(pid)]);
-    return TAG_IN_ENVIRONMENT.exec(line)?.slice(1) ?? [];
+  async tagsOf(pids) {
+    if (pids.length === 0) return new Map();
+    const listing = await outputOf("/bin/ps", ["-Eww", "-o", "pid=", "-o", "command=", "-p", pids.join(",")]);
+    return new Map(listing.split("\n").map((line) => [Number.parseInt(line, 10), tagIn(line, TAG_IN_ENVIRONMENT)]));
   },
 };
 

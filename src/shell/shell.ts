@@ -1,9 +1,9 @@
-import { existsSync } from "node:fs";
-import { readdir, rm, rmdir } from "node:fs/promises";
+import { existsSync, rmSync } from "node:fs";
+import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { commandsDirOf } from "../config/home.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { executionDirOf, type RunAddress, readClaim, revokeRun } from "./claim.js";
+import { executionDirOf, type RunAddress, readClaim, revokeRun, spoolPathOf } from "./claim.js";
 import { type Connection, connectSupervisor, type SupervisorOptions } from "./connection.js";
 import { type CommandOutcome, type Follower, follow } from "./follow.js";
 import { killTrees } from "./process-tree.js";
@@ -19,7 +19,7 @@ export interface Shell {
   attach(run: RunAddress, follower: Follower): Promise<CommandOutcome>;
   /** Takes the run's claim, so that it can never start. True if it never ran. */
   revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean>;
-  /** Ends every process that the execution's commands left. Revoke its open runs first, or one may start afterwards. */
+  /** Ends every process that the execution's commands left, and drops their spools. Revoke its open runs first. */
   stopExecution(sessionId: string, executionId: string): Promise<void>;
   /** Lets go of the supervisor. Commands keep running. */
   close(): Promise<void>;
@@ -60,7 +60,8 @@ export function createShell(options: SupervisorOptions): Shell {
     },
 
     async stopExecution(sessionId, executionId) {
-      const directory = executionDirOf(commandsDirOf(home, sessionId), executionId);
+      const commandsDir = commandsDirOf(home, sessionId);
+      const directory = executionDirOf(commandsDir, executionId);
       const names = await readdir(directory).catch((error: unknown) => {
         if (systemCodeOf(error) !== "ENOENT") throw error;
       });
@@ -71,7 +72,10 @@ export function createShell(options: SupervisorOptions): Shell {
       });
       const survivors = await killTrees(records.map(({ claim }) => claim));
       if (survivors.length > 0) return log.warn({ executionId, pids: survivors }, "commands.not_stopped");
-      await Promise.all(records.map(({ path }) => rm(path, { force: true })));
+      for (const { path, claim } of records) {
+        rmSync(spoolPathOf({ commandsDir, callId: claim.call_id, runNumber: claim.run_number }), { force: true });
+        rmSync(path, { force: true });
+      }
       // Not empty if a supervisor is writing a record just now, which a later stop will need.
       await rmdir(directory).catch(() => {});
     },

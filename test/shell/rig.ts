@@ -62,6 +62,7 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
     return { shell, execute, readOutput, newCall, run };
   }
 
+  const claimOf = ({ id, runNumber }) => readClaim(claimPathOf({ commandsDir, callId: id, runNumber }));
   const read = (name) => (existsSync(join(workspaceDir, name)) ? readFileSync(join(workspaceDir, name), "utf8") : "");
   return {
     root,
@@ -74,7 +75,11 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
     read,
     touch: (name) => writeFileSync(join(workspaceDir, name), ""),
     pidIn: (name) => until(() => Number(read(name))),
-    claimOf: ({ id, runNumber }) => readClaim(claimPathOf({ commandsDir, callId: id, runNumber })),
+    claimOf,
+    async processesOf(call) {
+      const tags = await processTable.tagsOf((await processTable.list()).map(({ pid }) => pid));
+      return [...tags].filter(([, own]) => own.includes(claimOf(call).tag)).map(([pid]) => pid);
+    },
   };
 }
 

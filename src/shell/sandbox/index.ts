@@ -39,7 +39,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
     wrap({ argv, environment }) {
       const tempDir = join(sessionDirOf(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
-      if (backend.name === "bubblewrap") makeMountPoints(workspaceDir);
+      if (backend.name === "bubblewrap") ensureHooksDir(workspaceDir);
       const layout = layoutOf(scopeNow(), realpathSync(tempDir), environment);
       const shownTempDir = backend.name === "bubblewrap" ? "/tmp" : layout.tempDir;
       return { argv: backend.argvOf(layout, argv), environment: environmentInside(environment, layout, shownTempDir) };
@@ -47,15 +47,13 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
   };
 }
 
-/** Only what exists can be mounted read-only. Empty directories show in no diff. */
-function makeMountPoints(workspaceDir: string): void {
-  for (const name of [".git/hooks", ".holdfast"]) {
-    const path = join(workspaceDir, name);
-    try {
-      if (placeOf(join(path, "..")).path === join(path, "..")) mkdirSync(path);
-    } catch {
-      // It exists, or there is no repository.
-    }
+/** Only what exists can be mounted read-only. */
+function ensureHooksDir(workspaceDir: string): void {
+  const gitDir = join(workspaceDir, ".git");
+  try {
+    if (placeOf(gitDir).path === gitDir) mkdirSync(join(gitDir, "hooks"));
+  } catch {
+    // It exists, or there is no repository.
   }
 }
 

@@ -1,4 +1,14 @@
-import { closeSync, fstatSync, fsync, mkdirSync, openSync, rmSync, writeFileSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  fsync,
+  mkdirSync,
+  openSync,
+  rmSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,6 +17,7 @@ import { systemCodeOf } from "../../domain/errors.js";
 import { createMask } from "../../domain/mask.js";
 import {
   CLAIM_VERSION,
+  claimPathOf,
   EXIT_LINE_BYTES,
   type Exit,
   executionDirOf,
@@ -23,7 +34,7 @@ import { type GatedProcess, spawnGated } from "./gated-process.js";
 import { takePipe } from "./pipes.js";
 import { createSpool, type Spool } from "./spool.js";
 
-const DELETION_CHECK_MS = 1000;
+const WATCH_MS = 1000;
 const RECORD_RETRY_MS = 1000;
 
 interface HeldClaim {
@@ -57,6 +68,7 @@ export async function startCommand(request: StartRequest, onEnded: () => void): 
   }
   if (!held) return;
 
+  spool.open();
   void supervise({ ...held, gated, output, spool }, request, onEnded);
   await syncClaims(run.commandsDir).then(gated.open, (error: unknown) => {
     spool.write(Buffer.from(`The command was not run, because its claim could not be saved: ${error}\n`));
@@ -75,7 +87,16 @@ async function identify(pid: number): Promise<ProcessId> {
 async function takeClaim({ run, executionId }: StartRequest, { pid, tag }: GatedProcess) {
   self ??= await identify(process.pid);
   const [boot, leader] = await Promise.all([processTable.boot(), identify(pid)]);
-  const claim: RunClaim = { version: CLAIM_VERSION, kind: "run", boot, supervisor: self, leader, tag };
+  const claim: RunClaim = {
+    version: CLAIM_VERSION,
+    kind: "run",
+    call_id: run.callId,
+    run_number: run.runNumber,
+    boot,
+    supervisor: self,
+    leader,
+    tag,
+  };
   const firstLine = `${JSON.stringify(claim)}\n`;
 
   const executionDir = executionDirOf(run.commandsDir, executionId);
@@ -114,11 +135,11 @@ async function supervise(command: Command, request: StartRequest, onEnded: () =>
     timedOut = true;
     kill();
   }, request.timeoutMs);
-  // Once its session or the home is deleted, nobody could ever find the command to stop it.
-  const watch = setInterval(
-    () => (fstatSync(fd).nlink === 0 || (timedOut && !claim.exit)) && kill(),
-    DELETION_CHECK_MS,
-  );
+  const watch = setInterval(() => {
+    // Once its session or the home is deleted, nobody could ever find the command to stop it.
+    const isDeleted = fstatSync(fd).nlink === 0 && !existsSync(claimPathOf(request.run));
+    if (isDeleted || (timedOut && !claim.exit)) kill();
+  }, WATCH_MS);
 
   const status = await gated.exited;
   const durationMs = Math.ceil(performance.now() - startedAt);

@@ -1,4 +1,4 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
+import { close, openSync, writeFileSync } from "node:fs";
 import type { MaskStream } from "../../domain/mask.js";
 import type { Exit } from "../claim.js";
 
@@ -6,6 +6,8 @@ const HEAD_BYTES = 15 * 1024 * 1024;
 const TAIL_BYTES = 1024 * 1024;
 
 export interface Spool {
+  /** Only the holder of the claim may make the file. */
+  open(): void;
   write(bytes: Buffer): void;
   close(): Pick<Exit, "output_bytes" | "spool_bytes">;
 }
@@ -24,9 +26,8 @@ export function createSpool(path: string, mask: MaskStream): Spool {
 
   const append = (bytes: Buffer): void => {
     spoolBytes += bytes.length;
-    if (isBroken || bytes.length === 0) return;
+    if (fd === undefined || isBroken) return;
     try {
-      fd ??= openSync(path, "wx", 0o600);
       writeFileSync(fd, bytes);
     } catch {
       // A full disk must not disturb the command. The reader sees that the file is short.
@@ -46,6 +47,13 @@ export function createSpool(path: string, mask: MaskStream): Spool {
   };
 
   return {
+    open() {
+      try {
+        fd = openSync(path, "wx", 0o600);
+      } catch {
+        isBroken = true;
+      }
+    },
     write(bytes) {
       outputBytes += bytes.length;
       keep(mask.push(bytes));
@@ -61,7 +69,7 @@ export function createSpool(path: string, mask: MaskStream): Spool {
         append(ring.subarray(0, bytesAfterHead));
       }
       ring = undefined;
-      if (fd !== undefined) closeSync(fd);
+      if (fd !== undefined) close(fd, () => {});
       return { output_bytes: outputBytes, spool_bytes: spoolBytes };
     },
   };

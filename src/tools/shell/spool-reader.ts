@@ -8,7 +8,7 @@ const MAX_STREAMED_BYTES = 256 * 1024;
 const PIECE_BYTES = 32 * 1024;
 const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
 
-/** A command that has written nothing has no spool yet. */
+/** A spool that has not been made yet, or could not be, reads as empty. */
 export function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
   let fd: number | undefined;
   try {
