@@ -5,6 +5,9 @@ import { HoldfastError } from "../../domain/errors.js";
 import { isWithin, SYSTEM_PATH } from "../programs.js";
 import { type Backend, findBackend } from "./backend.js";
 import { type Layout, layoutOf, placeOf, type SandboxScope } from "./layout.js";
+import { missingOf } from "./new-configuration.js";
+
+const HOOKS_DIR = ".git/hooks";
 
 export interface Invocation {
   argv: string[];
@@ -15,6 +18,8 @@ export interface Sandbox {
   hasNetwork: boolean;
   /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are now. */
   wrap(invocation: Invocation): Invocation;
+  /** The protected paths that a command could create, for `setAside` once it has ended. */
+  unguardedPaths(): string[];
 }
 
 export type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
@@ -36,6 +41,11 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
   }
   return {
     hasNetwork: definition.network ?? false,
+    unguardedPaths() {
+      if (backend.name !== "bubblewrap") return [];
+      // The hooks directory is made before the command starts.
+      return missingOf(workspaceDir, scopeNow().protectedPaths).filter((path) => path !== HOOKS_DIR);
+    },
     wrap({ argv, environment }) {
       const tempDir = join(sessionDirOf(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
@@ -51,7 +61,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
 function ensureHooksDir(workspaceDir: string): void {
   const gitDir = join(workspaceDir, ".git");
   try {
-    if (placeOf(gitDir).path === gitDir) mkdirSync(join(gitDir, "hooks"));
+    if (placeOf(gitDir).path === gitDir) mkdirSync(join(workspaceDir, HOOKS_DIR));
   } catch {
     // It exists, or there is no repository.
   }

@@ -1,4 +1,5 @@
 import { rm } from "node:fs/promises";
+import { z } from "zod";
 import { commandsDirOf } from "../../config/home.js";
 import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
 import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
@@ -7,6 +8,7 @@ import type { CommandOutcome, Follower } from "../../shell/follow.js";
 import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Launch } from "../../shell/protocol.js";
 import type { Sandbox } from "../../shell/sandbox/index.js";
+import { setAside } from "../../shell/sandbox/new-configuration.js";
 import type { Shell } from "../../shell/shell.js";
 import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
 import { commandOnlySchema, type ExecuteArguments, executeArguments } from "./arguments.js";
@@ -15,6 +17,8 @@ import { resultOf } from "./result.js";
 import { spoolStreamer } from "./spool-reader.js";
 
 type Call = ClearedCall<ExecuteArguments>;
+
+const preparedSchema = z.object({ mark: z.string(), unguarded: z.array(z.string()) });
 
 export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): Tool<ExecuteArguments> {
   const commandsDir = commandsDirOf(scope.home, scope.sessionId);
@@ -41,12 +45,17 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
     context: RunContext,
     wait: (run: RunAddress, follower: Follower) => Promise<CommandOutcome>,
   ): Promise<RunOutcome> {
-    if (typeof call.prepared === "string" && !hasMark(commandsDir, call.prepared)) {
+    const { data: prepared } = preparedSchema.safeParse(call.prepared);
+    if (prepared && !hasMark(commandsDir, prepared.mark)) {
       return { kind: "unknown", explanation: "The command's records are on another host, or were deleted." };
     }
     const run = addressOf(call);
     const outcome = await wait(run, { signal: context.signal, onProgress: spoolStreamer(spoolPathOf(run), context) });
-    return outcome.kind === "exited" ? resultOf(scope, call.id, spoolPathOf(run), outcome.exit) : outcome;
+    if (outcome.kind === "not_started") return outcome;
+    const remarks = setAside(scope.workspaceDir, prepared?.unguarded ?? [], `.refused-${Date.now()}`);
+    if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
+    const result = await resultOf(scope, call.id, spoolPathOf(run), outcome.exit);
+    return { ...result, text: [result.text, ...remarks].join("\n") };
   }
 
   return {
@@ -61,7 +70,10 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
       command,
       confinement: !sandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed",
     }),
-    prepare: async () => markClaims(commandsDir),
+    prepare: async ({ leave_sandbox }) => ({
+      mark: markClaims(commandsDir),
+      unguarded: sandbox && !leave_sandbox ? sandbox.unguardedPaths() : [],
+    }),
     async run(call, context) {
       const launch = await launchOf(call.args);
       return settle(call, context, (run, follower) => shell.run(run, launch, follower));

@@ -105,6 +105,20 @@ test("git can commit, but its hooks and configuration and the agent's file canno
   expect((await run(commit)).text).toBe("[exit code 0]");
 });
 
+test("protected configuration that did not exist is not left in place, unless the command left the sandbox", async () => {
+  const rig = sandboxed();
+  const { run } = await rig.worker();
+  expect((await run("git init -q && test -f .git/config")).text).toBe("[exit code 0]");
+  const create = "echo . > .git/commondir; echo {} > .mcp.json; mkdir .claude";
+  const present = () =>
+    [".git/commondir", ".mcp.json", ".claude"].filter((name) => existsSync(join(rig.workspaceDir, name)));
+  expect((await run(create)).text).toContain(".mcp.json");
+  expect(present()).toEqual([]);
+  await run(create, { leave_sandbox: true });
+  await run("true");
+  expect(present()).toHaveLength(3);
+});
+
 test("a protected path that links to the home does not bring the home into view", async () => {
   const rig = sandboxed({ parent: visibleParent(), workspaceName: "project" });
   put(rig.home, "token");
