@@ -108,7 +108,10 @@ function nearestOf(key: string, known: string[]): string | undefined {
       .toLowerCase()
       .replace(/[-_\s]/g, "");
   const typed = fold(key);
+  const lettersOf = (text: string) => [...text].sort().join("");
   const gapTo = (name: string) => {
+    // Swapped letters are the commonest slip, and edit distance counts them twice.
+    if (lettersOf(fold(name)) === lettersOf(typed)) return 0;
     const overlaps = typed.length > 3 && (fold(name).includes(typed) || typed.startsWith(fold(name)));
     return Math.min(distance(typed, fold(name)), overlaps ? 2 : Number.POSITIVE_INFINITY);
   };

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { Script } from "./bash/script.js";
 import { isOption, programOf, type Word } from "./bash/word.js";
+import { gitVerbIndexOf } from "./bash/wrapper-options.js";
 import { type Finding, guardFindings, quoted } from "./finding.js";
 import type { Rulebook } from "./layer.js";
 import { protectedPathAt, steersGit } from "./protected-paths.js";
@@ -54,7 +55,7 @@ export function scriptPathFindings(script: Script, book: Rulebook): Finding[] {
       const reads = args.flatMap((word) => findingsAt(word, { kind: "read" }));
       if (onlyReads(command)) return reads;
       const program = programOf(name);
-      const configures = program === "git" && args.find((word) => !isOption(word.value))?.value === "config";
+      const configures = program === "git" && command.words[gitVerbIndexOf(command.words)]?.value === "config";
       const targets = configures ? [{ value: ".git/config", dynamic: false }] : args;
       const writes = targets.flatMap((word) => {
         const recursive = REPLACES_DIRECTORIES.has(program) && !isOption(word.value) && !/^\.\/?$/.test(word.value);

@@ -5,30 +5,26 @@ type Check = (args: string[]) => boolean;
 
 /**
  * Accepts only the listed options, because a list of the dangerous ones is never complete. Short options are letters,
- * long ones are names; a `:` after a letter means that a value follows.
+ * long ones are names; a `:` after a letter means that a value may be attached.
  */
 function only(short: string, long = "", maxOperands = Number.POSITIVE_INFINITY): Check {
   const names = new Set(long.split(/\s+/));
   return (args) => {
-    let operands = 0;
-    for (let at = 0; at < args.length; at++) {
-      const arg = args[at] ?? "";
+    for (const arg of args) {
       // Options after `--` are checked too: a long option before it may have taken the `--` as its value.
-      if (arg === "--") continue;
-      if (!isOption(arg)) operands++;
-      else if (arg.startsWith("--")) {
+      if (arg === "--" || !isOption(arg)) continue;
+      if (arg.startsWith("--")) {
         if (!names.has(arg.slice(2).split("=")[0] ?? "")) return false;
       } else {
         const letters = [...arg.slice(1)];
         const valued = letters.findIndex((letter) => short.includes(`${letter}:`));
         const flags = valued < 0 ? letters : letters.slice(0, valued);
         if (!flags.every((letter) => /\d/.test(letter) || (letter !== ":" && short.includes(letter)))) return false;
-        if (valued === letters.length - 1 && !isOption(args[at + 1] ?? "")) at++;
       }
     }
-    // Some programs stop reading options at the first operand, so whatever follows it may be a file name.
+    // Past `--`, and for some programs past the first operand, what looks like an option is an operand too.
     const first = args.findIndex((arg) => arg === "--" || !isOption(arg));
-    return operands <= maxOperands && (operands < maxOperands || first < 0 || !args.slice(first + 1).some(isOption));
+    return first < 0 || args.length - first <= maxOperands;
   };
 }
 

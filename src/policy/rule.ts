@@ -60,7 +60,7 @@ export function compileRule(
 /** The pattern, or what is wrong with it. */
 function patternOf(text: string, verdict: Verdict): Pattern | string {
   // A rule pasted from a document would load and then match nothing.
-  if (/[“”‘’\p{Cf}]|(?! )\p{Zs}|(?:^| )[–—]/u.test(text.replace(/'[^']*'/g, ""))) {
+  if (/[“”‘’\p{Cf}]|(?! )\p{Zs}|(?:^| )[–—]/u.test(text.replace(/\\.|'[^']*'/g, "_"))) {
     return "has a typographic quote, dash or space; type it again with plain ones";
   }
   const [, label, rest = ""] = /^([a-z]+):\s*(.*)$/is.exec(text) ?? [];

@@ -1,5 +1,7 @@
 import type { Command } from "./bash/script.js";
 import { quoteWords } from "./bash/word.js";
+import { names } from "./command-match.js";
+import { compileRule } from "./rule.js";
 
 const MAX_RULE_CHARS = 1000;
 
@@ -16,9 +18,20 @@ const ROUTINE = new RegExp(
 );
 
 /** A prefix would also allow whatever is added to the end, so any other command is remembered word for word. */
-export function suggestionFor({ words, within }: Command): string | undefined {
+export function suggestionFor(command: Command): string | undefined {
+  const { words, within } = command;
   if (words.some((word) => word.dynamic)) return undefined;
   const source = quoteWords((within?.words ?? words).map((word) => word.value));
   const rule = ROUTINE.exec(source)?.[0] ?? `exact:${source}`;
-  return rule.length <= MAX_RULE_CHARS && !/[\p{Cc}\p{Cf}]/u.test(rule) ? rule : undefined;
+  return rule.length <= MAX_RULE_CHARS && !/[\p{Cc}\p{Cf}]/u.test(rule) && allows(rule, command) ? rule : undefined;
+}
+
+/** A stored rule that did not load would stop every later execution. */
+function allows(text: string, command: Command): boolean {
+  try {
+    const rule = compileRule(text, { verdict: "allow", source: "remembered", path: [] });
+    return rule.kind === "command" && names(rule.command, command);
+  } catch {
+    return false;
+  }
 }

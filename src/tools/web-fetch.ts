@@ -145,7 +145,7 @@ async function readableTextOf(html: string, url: URL): Promise<string> {
       ...["td", "th"].map((selector) => ({
         selector,
         format: "inlineSurround",
-        options: { prefix: "", suffix: " | " },
+        options: { prefix: " | ", suffix: "" },
       })),
       ...["h1", "h2", "h3", "h4", "h5", "h6"].map((selector) => ({ selector, options: { uppercase: false } })),
       ...["img", "nav", "noscript", "svg", "template", "[hidden]"].map((selector) => ({ selector, format: "skip" })),

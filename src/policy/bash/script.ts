@@ -150,7 +150,8 @@ function addCommand(words: Word[], place: Place): void {
   checkVariableNames(words, place);
   const wrapped = wrappedBy(words);
   for (const inner of wrapped) {
-    if (words.slice(1, inner.at).some((word) => /^\w+=/.test(word.value))) script.obstacles.push("sets a variable");
+    if (words.slice(1, inner.at).some((word) => /^[^-\s]\S*=/.test(word.value)))
+      script.obstacles.push("sets a variable");
     const next: Place = {
       script,
       depth: depth + 1,
@@ -167,7 +168,11 @@ const HARMLESS_DEVICES = new Set(["/dev/null", "/dev/stdout", "/dev/stderr"]);
 
 function addRedirect({ operator, target }: Redirect, script: Script): void {
   const word = target ? wordOf(target) : UNKNOWN_WORD;
-  const copiesDescriptor = (operator === ">&" || operator === "<&") && /^(?:\d+|-)$/.test(word.value);
+  const duplicates = operator === ">&" || operator === "<&";
+  // Bash ends the redirect at the dash and reads what follows as a word of its own.
+  if (duplicates && /^(?:\\\n)*-./s.test(target?.text ?? ""))
+    script.fault ??= "a word is joined to a closed descriptor";
+  const copiesDescriptor = duplicates && /^(?:\d+|-)$/.test(target?.text ?? "");
   if (!word.dynamic && (copiesDescriptor || HARMLESS_DEVICES.has(word.value))) return;
   if (operator === "<") {
     script.reads.push(word);

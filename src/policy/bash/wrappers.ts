@@ -1,56 +1,8 @@
-import { isOption, programOf, UNKNOWN_WORD, type Word } from "./word.js";
+import { programOf, UNKNOWN_WORD, type Word } from "./word.js";
+import { commandIndexOf, gitVerbIndexOf, LAUNCHER, LAUNCHERS, WRAPPERS, type Wrapper } from "./wrapper-options.js";
 
 /** What a command starts in its turn: another command, or shell source. `at` is the index of the word that names it. */
 export type Wrapped = { at: number; launched?: boolean } & ({ words: Word[] } | { source: string });
-
-interface Wrapper {
-  /** Options that take a value, separated by spaces. */
-  valued?: string;
-  /** How many operands stand before the command. */
-  operands?: number;
-  /** The words after the options are joined and given to a shell. */
-  joins?: boolean;
-  /** An option whose value is shell source. */
-  sourceOption?: RegExp;
-}
-
-const WRAPPERS = new Map<string, Wrapper>(
-  Object.entries({
-    builtin: {},
-    busybox: {},
-    caffeinate: { valued: "-t -w" },
-    chroot: { valued: "--userspec --groups", operands: 1 },
-    chrt: { valued: "-T -P -D", operands: 1 },
-    command: {},
-    doas: { valued: "-u -C -a" },
-    env: { valued: "-u -C -P -a --unset --chdir --argv0", sourceOption: /^(?:-[iv0]*S|--s[a-z-]*=?)/ },
-    eval: { joins: true },
-    exec: { valued: "-a" },
-    flock: { valued: "-w -E --timeout --wait --conflict-exit-code", operands: 1, sourceOption: /^(?:-c|--command)$/ },
-    ionice: { valued: "-c -n --class --classdata" },
-    ltrace: { valued: "-e -o -p -s -u" },
-    nice: { valued: "-n --adjustment" },
-    nohup: {},
-    runuser: { valued: "-u -g -G -s --user --group --shell", sourceOption: /^(?:-[lmp]*c|--command=?)/ },
-    setsid: {},
-    stdbuf: { valued: "-i -o -e --input --output --error" },
-    strace: { valued: "-a -b -e -E -I -o -O -p -P -s -S -u -X" },
-    sudo: { valued: "-u -g -C -D -h -p -R -r -t -T -U --user --group --chdir --chroot --host --prompt --role --type" },
-    taskset: { operands: 1 },
-    time: { valued: "-f -o --format --output" },
-    timeout: { valued: "-k -s --kill-after --signal", operands: 1 },
-    unbuffer: {},
-    unshare: { valued: "-R -w -S -G --root --wd --setuid --setgid" },
-    watch: { valued: "-n -q --interval --equexit", joins: true },
-    xargs: { valued: "-a -d -E -I -J -L -n -P -s --arg-file --delimiter --max-args --max-procs --max-chars" },
-  }),
-);
-
-/** Package runners. Deny rules see through them, but whoever allows one means the programs that it runs. */
-const LAUNCHERS = ["npx", "bunx", "uvx", "npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "bundle exec"]
-  .concat(["uv run", "poetry run", "pipenv run", "pipx run"])
-  .map((launcher) => launcher.split(" "));
-const LAUNCHER: Wrapper = { valued: "-p --package --with --from --python", sourceOption: /^(?:-c$|--call=?)/ };
 
 const SHELLS = new Set(["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh"]);
 /** These make a later word mean another program, or build commands in ways of their own. */
@@ -75,34 +27,31 @@ export function wrappedBy(words: Word[]): Wrapped[] {
   const launcher = LAUNCHERS.find(([name, verb]) => name === program && (!verb || verb === words[1]?.value));
   if (launcher) return through(words, LAUNCHER, launcher.length).map((inner) => ({ ...inner, launched: true }));
   const wrapper = WRAPPERS.get(program);
-  return wrapper ? through(words, wrapper, 1) : [];
+  if (!wrapper) return [];
+  return program === "env" ? throughEnv(words, wrapper) : through(words, wrapper, 1);
 }
 
 function through(words: Word[], wrapper: Wrapper, start: number): Wrapped[] {
-  const at = commandIndexOf(words, wrapper, start);
+  const { at, sure } = commandIndexOf(words, wrapper, start);
   const sourced = wrapper.sourceOption && throughSourceOption(words, wrapper.sourceOption, at + 1);
-  if (sourced) return sourced;
-  // A dynamic word among the wrapper's own may split, and so hold the command.
-  const hidden = words.slice(start, at).some((word) => word.dynamic) ? unknownAt(words.length) : [];
+  const hidden = sure ? [] : unknownAt(words.length);
+  if (sourced) return [...hidden, ...sourced];
   const inner = words.slice(at);
   if (inner.length === 0) return hidden;
   if (wrapper.joins) return [...hidden, ...joined(inner, words.length - 1)];
   return [...hidden, { at, words: programOf(words[0]) === "xargs" ? withInput(words.slice(1, at), inner) : inner }];
 }
 
-function commandIndexOf(words: Word[], { valued = "", operands = 0 }: Wrapper, start: number): number {
-  const names = valued.split(" ");
-  let at = start;
-  for (; at < words.length; at++) {
-    const value = words[at]?.value ?? "";
-    if (value === "--" || value === "-" || /^\w+=/.test(value)) continue;
-    if (!isOption(value)) break;
-    const takesNext = value.startsWith("--")
-      ? names.some((name) => name.startsWith(value))
-      : [...value.slice(1)].findIndex((letter) => names.includes(`-${letter}`)) === value.length - 2;
-    if (takesNext) at++;
-  }
-  return at + operands;
+/** `env -S` splits a word by rules of its own, which for plain text come down to white space. */
+function throughEnv(words: Word[], env: Wrapper): Wrapped[] {
+  const option = /^(?:-[iv0]*S|--s[a-z-]*=?)/;
+  const index = words.slice(0, commandIndexOf(words, env, 1).at).findIndex((word) => option.test(word.value));
+  if (index < 0) return through(words, env, 1);
+  const rest = words.slice(index).map(({ value }) => value);
+  const text = rest.join(" ").replace(option, "");
+  if (!/^[\w\s@%+=:,./-]*$/.test(text) || words.some((word) => word.dynamic)) return unknownAt(words.length);
+  const split = text.split(/[ \t\n\r\v\f]+/).flatMap((value) => (value ? [{ value, dynamic: false }] : []));
+  return [{ at: words.length - 1, words: [...words.slice(0, index), ...split] }];
 }
 
 function throughSourceOption(words: Word[], option: RegExp, end: number): Wrapped[] | undefined {
@@ -137,13 +86,24 @@ function throughShell(words: Word[]): Wrapped[] {
   let at = 1;
   for (; /^[-+]/.test(words[at]?.value ?? ""); at++) {
     const value = words[at]?.value ?? "";
-    if (value === "--version" || value === "--help") return [];
+    if (value === "--" || value === "-") {
+      at++;
+      break;
+    }
+    if (words.length === 2 && (value === "--version" || value === "--help")) return [];
     if (!value.startsWith("--")) flags += value;
     at += /^--(?:rcfile|init-file)$/.test(value) ? 1 : (/^--/.test(value) ? "" : value.replace(/[^oO]/g, "")).length;
   }
   if (words.slice(0, at).some((word) => word.dynamic)) return unknownAt(words.length);
-  if (flags.includes("c")) return sourceAt(words, at);
+  if (flags.includes("c")) return [...sourceAt(words, at), ...(readsAsBash(words, at) ? [] : unknownAt(words.length))];
   return flags.includes("s") ? unknownAt(words.length) : throughScript(words, at);
+}
+
+/** To a POSIX shell, `a &>x b` is two commands. Shells further from bash are trusted with plain words only. */
+function readsAsBash(words: Word[], at: number): boolean {
+  const [program, source] = [programOf(words[0]), words[at]?.value ?? ""];
+  if (program === "bash") return true;
+  return /^(?:da|a)?sh$/.test(program) ? !/&>|\$['"]|\[\[|\\\n/.test(source) : /^[\w\s@+:,./;&|-]*$/.test(source);
 }
 
 /** A script file is a program like any other. One that arrives on a pipe is a command in hiding. */
@@ -169,6 +129,6 @@ const GIT_COMMAND_SETTING =
   /^(?:--config-env=)?(?:alias\.|include|core\.(?:pager|editor|fsmonitor|sshcommand|hookspath)=(?!cat$|true$|false$))/i;
 
 function throughGit(words: Word[]): Wrapped[] {
-  const at = commandIndexOf(words, { valued: "-c -C --git-dir --work-tree --namespace --config-env" }, 1);
+  const at = gitVerbIndexOf(words);
   return words.slice(1, at).some((word) => GIT_COMMAND_SETTING.test(word.value)) ? unknownAt(words.length) : [];
 }

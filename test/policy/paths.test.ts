@@ -1,0 +1,91 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { protectedPathsOf } from "../../src/policy/index.js";
+import { tempDir } from "../support/temp-dir.js";
+import { judged, verdictOf } from "./verdicts.js";
+
+const write = (path, recursive = false) => ({ kind: "write", path, recursive });
+
+describe("protected configuration", () => {
+  const sources = { agent: { default: "allow" }, remembered: ["cp"], protectedPaths: ["agents/Coder.yaml"] };
+
+  test.each([
+    write(".git/hooks/pre-commit"),
+    write(".GIT/Config"),
+    write(".g\u200cit/config"),
+    write("vendor/lib/.git/hooks/post-merge"),
+    write("vendor/.git"),
+    write("planted/HEAD"),
+    write(".cursor/hooks.json"),
+    write("agents/coder.YAML"),
+    write("agents", true),
+    "echo x > .git/hooks/pre-commit",
+    "echo x >> ./src/../.git/config",
+    "cd .git && echo x > config",
+    "cp x .git/hooks/",
+    "sed -i s/ask/allow/ /home/me/project/agents/coder.yaml",
+    "dd of=.mcp.json",
+    "mv agents elsewhere",
+    "git config core.hooksPath x",
+    "git -C . config core.hooksPath x",
+    "echo x > ~/.holdfast/policy.yaml",
+  ])("needs a person for %j", async (effect) => {
+    const judgement = await judged(sources, effect);
+    expect(judgement.terms).toEqual({ approvers: 1, notSubmitter: false, grantable: false });
+  });
+
+  test.each([
+    write(".gitignore"),
+    write(".github/workflows/ci.yml"),
+    write("agents/other.yaml"),
+    { kind: "read", path: ".git/config" },
+    "cat .git/config agents/coder.yaml",
+    "git config --get user.name",
+    "git add . && git reset HEAD",
+    "rm .git/index.lock",
+    "touch /home/me/.holdfast/workspaces/sessions/ses_1/a",
+  ])("does not hold %j", async (effect) => expect(await verdictOf(sources, effect)).toBe("allow"));
+
+  test("includes link targets, git's hooks path, and the files that Holdfast reads or starts", () => {
+    const workspaceDir = tempDir({
+      ".git/config": "[core]\n\thooksPath = .husky/_\n",
+      "real.yaml": "",
+      "server.js": "",
+    });
+    symlinkSync("../scripts/hooks", join(workspaceDir, ".git/hooks"));
+    symlinkSync("real.yaml", join(workspaceDir, "agent.yaml"));
+    const paths = protectedPathsOf({
+      workspaceDir,
+      home: join(workspaceDir, "state"),
+      agentFile: join(workspaceDir, "agent.yaml"),
+      agent: { mcp_servers: { own: { command: "node", args: ["server.js", "."] } } },
+    });
+    const expected = [".git/hooks", "scripts/hooks", ".husky", "state", "agent.yaml", "real.yaml", "server.js"];
+    expect(paths).toEqual(expect.arrayContaining(expected));
+  });
+
+  test("leaves out a home that holds the workspace", () => {
+    const home = tempDir({ "workspaces/a/file": "" });
+    const workspaceDir = join(home, "workspaces/a");
+    expect(protectedPathsOf({ workspaceDir, home })).toEqual(protectedPathsOf({ workspaceDir }));
+  });
+});
+
+test.each([
+  [{ kind: "read", path: "api/.ENV" }, "deny"],
+  [{ kind: "read", path: ".env.example" }, "allow"],
+  [write("db/migrations/a/1.sql"), "deny"],
+  [write("other/db/migrations/1.sql"), "allow"],
+  [write("db", true), "deny"],
+  [write("build", true), "allow"],
+  ["cat .env", "deny"],
+  ["wc < api/.env", "deny"],
+  ["cat .en?", "ask"],
+  ["cd db; echo x > migrations/1.sql", "deny"],
+  ["rm db/migrations/1.sql", "ask"],
+  ["cat db/migrations/1.sql", "allow"],
+])("under path rules %j is %s", async (effect, verdict) => {
+  const agent = { default: "allow", deny: ["read:.env", "write:db/migrations"] };
+  expect(await verdictOf({ agent }, effect)).toBe(verdict);
+});
