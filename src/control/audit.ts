@@ -97,7 +97,8 @@ const actsIn =
       by: actorName,
       action,
       execution_id: executionId ?? undefined,
-      details: detail,
+      // The rest of a review's detail is its own bookkeeping.
+      details: table === "audit" ? detail : { paths: detail.paths ?? [] },
     }));
   };
 

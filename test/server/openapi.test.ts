@@ -1,0 +1,27 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { ERROR_STATUS } from "../../src/domain/errors.js";
+import { eventBodySchema } from "../../src/domain/events.js";
+import { openApiDocument } from "../../src/server/openapi.js";
+
+const PUBLISHED = new URL("../../docs/openapi.json", import.meta.url);
+const text = `${JSON.stringify(openApiDocument(), null, 2)}\n`;
+const document = JSON.parse(text);
+
+test("docs/openapi.json is current (UPDATE_GOLDENS=1 writes it anew)", () => {
+  if (process.env.UPDATE_GOLDENS) writeFileSync(PUBLISHED, text);
+  expect(JSON.parse(readFileSync(PUBLISHED, "utf8"))).toEqual(document);
+});
+
+test("it names every error code and event type", () => {
+  const { ErrorCode, EventBody } = document.components.schemas;
+  expect(ErrorCode.enum).toEqual(Object.keys(ERROR_STATUS));
+  expect(EventBody.oneOf.map(({ properties }) => properties.type.enum[0])).toEqual(
+    eventBodySchema.options.map(({ shape }) => shape.type.value),
+  );
+});
+
+test("every reference in it resolves", () => {
+  const referenced = new Set([...text.matchAll(/"#\/components\/schemas\/(\w+)"/g)].map(([, name]) => name));
+  expect([...referenced].toSorted()).toEqual(Object.keys(document.components.schemas).toSorted());
+});
