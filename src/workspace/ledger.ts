@@ -4,7 +4,7 @@ import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
 import { type Change, changesBetween } from "./changes.js";
 import { unlessMissing } from "./disk.js";
 import { GitError } from "./git.js";
-import { objectStoreOf } from "./object-store.js";
+import { objectStoreOf, removePackMarks } from "./object-store.js";
 import { takeSnapshot } from "./snapshot.js";
 
 export type { Change };
@@ -42,10 +42,11 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
       const take = (useCache: boolean) =>
         store.withScratch((scratchDir) => takeSnapshot({ store, home, root, scratchDir, signal }, { useCache }));
       try {
-        const snapshot = await take(true).catch((error: unknown) => {
-          // A damaged cache, or a file cut short while git compared it: a first scan meets neither.
-          if (error instanceof GitError) return take(false);
-          throw error;
+        const snapshot = await take(true).catch(async (error: unknown) => {
+          if (!(error instanceof GitError)) throw error;
+          // A damaged cache, a stale mark or a file cut short while git compared it: this attempt meets none of them.
+          await removePackMarks(store);
+          return take(false);
         });
         await pin(snapshot);
         return snapshot;

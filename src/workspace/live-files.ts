@@ -1,7 +1,7 @@
-import { closeSync, constants, fstatSync, lstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { systemCodeOf } from "../domain/errors.js";
 import { blobIdOf, type Entry, MODE } from "./object-store.js";
-import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
+import { hostPathOf, type RawPath } from "./raw-path.js";
 
 export const MAX_STORED_FILE_BYTES = 64 * 1024 * 1024;
 
@@ -22,12 +22,18 @@ export interface LiveFiles {
 }
 
 export function liveFilesOf(root: string): LiveFiles {
-  const directories = new Map<RawPath, boolean>();
-  const isDirectory = (path: RawPath): boolean => {
-    if (!directories.has(path)) directories.set(path, lstatOf(hostPathOf(root, path))?.isDirectory() ?? false);
-    return directories.get(path) === true;
-  };
-  const stat = (path: RawPath) => (parentsOf(path).every(isDirectory) ? lstatOf(hostPathOf(root, path)) : undefined);
+  const listings = new Map<RawPath, Set<string>>();
+  // Names come from the directory's own listing, since some file systems would answer to another spelling as well.
+  function namesIn(dir: RawPath): Set<string> {
+    const names = listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? listingOf(hostPathOf(root, dir)) : []);
+    listings.set(dir, names);
+    return names;
+  }
+  function stat(path: RawPath): Stats | undefined {
+    const slash = path.lastIndexOf("/");
+    if (!namesIn(path.slice(0, Math.max(slash, 0))).has(path.slice(slash + 1))) return undefined;
+    return unlessOutOfReach(() => lstatSync(hostPathOf(root, path)));
+  }
 
   return {
     stat,
@@ -47,9 +53,11 @@ export function liveFilesOf(root: string): LiveFiles {
   };
 }
 
-function lstatOf(hostPath: Buffer): Stats | undefined {
+const listingOf = (hostPath: Buffer) => unlessOutOfReach(() => readdirSync(hostPath, "latin1"));
+
+function unlessOutOfReach<Result>(look: () => Result): Result | undefined {
   try {
-    return lstatSync(hostPath, { throwIfNoEntry: false });
+    return look();
   } catch (error) {
     const code = systemCodeOf(error) ?? "";
     if (GONE.has(code) || FORBIDDEN.has(code)) return undefined;

@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { access, mkdir, rename, rm } from "node:fs/promises";
+import { access, mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
 import { createSynced, syncDirectory, unlessMissing } from "./disk.js";
@@ -36,7 +36,7 @@ const ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n";
 
 type StoreGitOptions = Pick<GitOptions, "input" | "signal" | "cutAtBytes"> & { index?: string; workTree?: string };
 
-/** A bare git directory of Holdfast's own. It has no refs and no shared index, so git never takes a lock in it. */
+/** A bare git directory of Holdfast's own. It has no refs and no shared index, so no caller waits for another. */
 export interface ObjectStore {
   dir: string;
   git(args: readonly string[], options?: StoreGitOptions): Promise<Buffer>;
@@ -92,6 +92,13 @@ async function createStore(dir: string): Promise<void> {
   } finally {
     await rm(partial, { recursive: true, force: true });
   }
+}
+
+/** Git marks a pack while it moves it into place, and a mark that a killed git left would block the same pack again. */
+export async function removePackMarks({ dir }: ObjectStore): Promise<void> {
+  const packDir = join(dir, "objects", "pack");
+  const marks = ((await readdir(packDir).catch(unlessMissing)) ?? []).filter((name) => name.endsWith(".keep"));
+  await Promise.all(marks.map((name) => rm(join(packDir, name), { force: true })));
 }
 
 export const blobIdOf = (content: Buffer): string =>

@@ -27,6 +27,13 @@ export function parentsOf(path: RawPath): RawPath[] {
   return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
 }
 
+/** Where case is folded, git still finds `a` after it was renamed to `A`, and lists only the new name. */
+export function withOtherSpellings(paths: readonly RawPath[], candidates: readonly RawPath[]): RawPath[] {
+  const fold = (path: RawPath): string => shownPathOf(path).normalize().toLowerCase();
+  const folded = new Set(paths.map(fold));
+  return [...new Set([...paths, ...candidates.filter((path) => folded.has(fold(path)))])];
+}
+
 export const splitRecords = (output: Buffer): string[] => output.toString("latin1").split("\0").slice(0, -1);
 
 export const joinRecords = (records: readonly string[]): Buffer[] => [

@@ -5,7 +5,7 @@ import { digestOf } from "../domain/ids.js";
 import { pathWithin } from "./containment.js";
 import { STAGING_PREFIX } from "./disk.js";
 import { blobIdOf, MODE, type ObjectStore, updateIndex } from "./object-store.js";
-import { hostPathOf, type RawPath, rawPathOf, splitRecords } from "./raw-path.js";
+import { hostPathOf, type RawPath, rawPathOf, splitRecords, withOtherSpellings } from "./raw-path.js";
 import {
   ignoresDirectory,
   indexVersionOf,
@@ -33,6 +33,7 @@ export interface Scan {
   membership: Pick<ScanState, "rulesVersion" | "nestedRepositories" | "disowned" | "forced">;
 }
 
+const MAY_FOLD_CASE = process.platform === "darwin";
 const PLACEHOLDER = { mode: MODE.file, oid: blobIdOf(Buffer.alloc(0)) };
 
 export async function scanWorkspace(place: ScanPlace, last: ScanState): Promise<Scan> {
@@ -45,7 +46,8 @@ export async function scanWorkspace(place: ScanPlace, last: ScanState): Promise<
   const rulesChanged = (await versionOf(await repositoriesAt(root, last.nestedRepositories))) !== last.rulesVersion;
   const disowned = rulesChanged && outer ? await ignoresDirectory(outer, root, signal) : outer && last.disowned;
   const list = await listerOf(place, disowned ? [] : outerRules, innerHome);
-  const { stale, entered } = await listStale(place, list);
+  const { stale: listed, entered } = await listStale(place, list);
+  const stale = MAY_FOLD_CASE && listed.length > 0 ? withOtherSpellings(listed, await list("--cached")) : listed;
 
   if (!rulesChanged && entered.length === 0 && !stale.some((path) => /(^|\/)\.gitignore$/.test(path))) {
     const { rulesVersion, nestedRepositories, forced } = last;

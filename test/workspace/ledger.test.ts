@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openLedger } from "../../src/workspace/ledger.js";
 import { EMPTY_SNAPSHOT, objectStoreOf } from "../../src/workspace/object-store.js";
+import { withOtherSpellings } from "../../src/workspace/raw-path.js";
 import { commitAll, git, sampleWorkspace, writeFiles } from "./sample.js";
 
 async function pathsIn(place) {
@@ -177,6 +178,26 @@ test("a damaged cache costs nothing but time", async () => {
     fs.writeFileSync(join(cacheDir, fs.readdirSync(cacheDir)[0], file), "torn");
     expect(await openLedger(place).snapshot()).toBe(snapshot);
   }
+});
+
+test("the mark of a git that was killed while it stored a pack does not block the next", async () => {
+  const place = sampleWorkspace(Object.fromEntries(Array.from({ length: 150 }, (_, n) => [n, `${n}`])));
+  const snapshot = await openLedger(place).snapshot();
+  const { dir } = objectStoreOf(place.home, place.workspaceDir);
+  const pack = fs.readdirSync(join(dir, "objects/pack")).find((name) => name.endsWith(".pack"));
+  for (const emptied of ["objects", "cache"]) {
+    fs.rmSync(join(dir, emptied), { recursive: true });
+    fs.mkdirSync(join(dir, emptied));
+  }
+  writeFiles(dir, { [`objects/pack/${pack.replace(".pack", ".keep")}`]: "" });
+  expect(await openLedger(place).snapshot()).toBe(snapshot);
+});
+
+test("a rename that changes only the letter case is a deletion and an addition", async () => {
+  const place = sampleWorkspace({ readme: "1" });
+  const rename = () => fs.renameSync(place.at("readme"), place.at("README"));
+  expect(await changesFrom(place, rename)).toEqual(["added README", "deleted readme"]);
+  expect(withOtherSpellings(["README"], ["other", "readme"])).toEqual(["README", "readme"]);
 });
 
 test("whatever came before, a snapshot equals a first snapshot of the same files", async () => {

@@ -23,11 +23,7 @@ const MAX_RETOLD_CHARS = 40_000;
 type Exchange = { id: string; message: string; result: string | null };
 
 /** Starts a session with the files and the conversation as they stood at the end of an execution. */
-export async function forkSession(
-  control: Control & { workspaceRootDir?: string },
-  actor: Actor,
-  executionId: string,
-): Promise<Fork> {
+export async function forkSession(control: Control, actor: Actor, executionId: string): Promise<Fork> {
   const { store, home, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = control;
   const { db, execution, session: source, workspaceDir, objects } = await findSubject(control, actor, executionId);
   if (!hasEnded(execution.phase)) {

@@ -47,7 +47,8 @@ async function findPlace(scope: FileScope, given: string, keepLink: boolean): Pr
   const area = mounted === undefined ? "workspace" : "mount";
   const root = await followLinks(area === "mount" ? filesDirOf(scope.home, scope.sessionId) : scope.workspaceDir);
   const named = mounted === undefined ? await nameOnHost(root, given) : join(root, mounted);
-  const hostPath = keepLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
+  const isKeptLink = keepLink && (await lstat(named).catch(unlessMissing))?.isSymbolicLink();
+  const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
   const path = pathWithin(root, hostPath);
   if (path === undefined) {
     throw fault(`${given} leads outside the workspace, and file tools work only inside it (${scope.workspaceDir}).`);
