@@ -1,14 +1,5 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { bundle } from "./bundle.mjs";
-
-/** Dependencies that load much faster as a few files than as thousands. Every other one stays external. */
-const BUNDLED = [
-  /^@langchain\//,
-  /^(langchain|deepagents)$/,
-  /^(hono|@hono\/.*)$/,
-  /^(zod|kysely|yaml|pino|commander|eventsource-parser)$/,
-];
+import { leaveDependenciesOut } from "./externals.mjs";
 
 const FOR_NODE = {
   platform: "node",
@@ -18,16 +9,6 @@ const FOR_NODE = {
     js: 'import { createRequire as __requireFrom } from "node:module"; const require = __requireFrom(import.meta.url);',
   },
 };
-
-function externalsOf(root) {
-  const declared = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-  const names = Object.keys({
-    ...declared.dependencies,
-    ...declared.optionalDependencies,
-    ...declared.peerDependencies,
-  });
-  return names.filter((name) => !BUNDLED.some((pattern) => pattern.test(name)));
-}
 
 /** The command and the library. They share chunks, so each class exists once whichever entry loaded it. */
 export const program = {
@@ -46,7 +27,7 @@ export const program = {
       splitting: true,
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
-      external: externalsOf(root),
+      plugins: [leaveDependenciesOut(root)],
     });
     product.files["cli.js"] = `#!/usr/bin/env node\n${product.files["cli.js"].replace(/^#!.*\n/, "")}`;
     return product;

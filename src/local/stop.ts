@@ -1,21 +1,22 @@
 import { endProcess, isRunning } from "./process-identity.js";
-import type { StackRecord } from "./records.js";
+import type { PieceName, StackRecord } from "./records.js";
 
-export const STOP_GRACE_MS = 8_000;
+/** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */
+export const STOP_GRACE_MS: Record<PieceName, number> = { server: 8_000, worker: 8_000, temporal: 100 };
+const KEEPER_GRACE_MS = 10_000;
 
 /** Ends what a keeper that was killed has left behind. */
 export async function endPieces(stack: StackRecord | undefined): Promise<void> {
-  const { server, worker, temporal } = stack?.pieces ?? {};
-  await Promise.all([server, worker].map((piece) => endProcess(piece?.process, STOP_GRACE_MS)));
-  await endProcess(temporal?.process, STOP_GRACE_MS);
+  const end = (name: PieceName): Promise<void> => endProcess(stack?.pieces?.[name]?.process, STOP_GRACE_MS[name]);
+  await Promise.all([end("server"), end("worker")]);
+  await end("temporal");
 }
 
 /** Resolves, once no process of the stack is left, to whether there was one. */
 export async function endStack(stack: StackRecord | undefined): Promise<boolean> {
   if (!stack) return false;
   const wasRunning = [stack.keeper, ...Object.values(stack.pieces ?? {}).map((piece) => piece.process)].some(isRunning);
-  // Time for the keeper to wait out the worker and then Temporal.
-  await endProcess(stack.keeper, 2 * STOP_GRACE_MS + 2_000);
+  await endProcess(stack.keeper, KEEPER_GRACE_MS);
   await endPieces(stack);
   return wasRunning;
 }

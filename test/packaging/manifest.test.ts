@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { bundle } from "../../scripts/build/bundle.mjs";
+import { leaveDependenciesOut } from "../../scripts/build/externals.mjs";
 import { writeManifest } from "../../scripts/build/manifest.mjs";
 import { runStep } from "../../scripts/build/step.mjs";
 import { tempDir } from "../support/temp-dir.js";
@@ -13,7 +14,7 @@ const packageAt = (directory, name, version, code, more = {}) => ({
 });
 
 const project = (main) => ({
-  "package.json": JSON.stringify({ name: "app", version: "3.0.0" }),
+  "package.json": JSON.stringify({ name: "app", version: "3.0.0", dependencies: { native: "2.0.0" } }),
   "node_modules/.keep": "",
   "src/main.js": main,
 });
@@ -24,7 +25,7 @@ async function build(files, links = {}) {
     mkdirSync(dirname(join(root, link)), { recursive: true });
     symlinkSync(join(root, target), join(root, link));
   }
-  const options = { entryPoints: ["src/main.js"], platform: "node", external: ["native"] };
+  const options = { entryPoints: ["src/main.js"], platform: "node", plugins: [leaveDependenciesOut(root)] };
   writeManifest(root, [await runStep(root, { name: "app", inputs: ["src"], run: () => bundle(root, options) })]);
   const read = (name) => readFileSync(join(root, "dist", name), "utf8");
   return { manifest: JSON.parse(read("manifest.json")), notices: read("THIRD-PARTY-NOTICES.txt") };
@@ -96,6 +97,18 @@ test("a package.json inside a package does not rename it, and a copy that it shi
     { name: "@in/side", version: "2.1.0" },
     { name: "outer", version: "1.0.0" },
   ]);
+});
+
+test("a bundled package that needs another version of an external one gets its own, bundled", async () => {
+  const { manifest } = await build({
+    ...project('import "native"; import "old"; import "new";'),
+    ...packageAt("node_modules/native", "native", "2.0.0", "console.log(2);"),
+    ...packageAt("node_modules/new", "new", "1.0.0", 'import "native"; console.log("new");'),
+    ...packageAt("node_modules/old", "old", "1.0.0", 'import "native"; console.log("old");'),
+    ...packageAt("node_modules/old/node_modules/native", "native", "1.0.0", "console.log(1);"),
+  });
+  expect(manifest.packages.filter(({ name }) => name === "native")).toEqual([{ name: "native", version: "1.0.0" }]);
+  expect(manifest.externals).toEqual(["native"]);
 });
 
 test("a linked workspace package is credited under its own name", async () => {

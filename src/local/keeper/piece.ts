@@ -69,5 +69,5 @@ export function launchPiece(home: string, name: PieceName, launch: Launch): Piec
     );
   });
 
-  return { process: identity, ready, ended, stop: () => endProcess(identity, STOP_GRACE_MS) };
+  return { process: identity, ready, ended, stop: () => endProcess(identity, STOP_GRACE_MS[name]) };
 }
