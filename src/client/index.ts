@@ -14,6 +14,7 @@ import type {
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Phase } from "../domain/phase.js";
+import type { ChangeDecision, ChangeOutcome, FileChange, FileDiff, Fork, PushRequest } from "../domain/review.js";
 import type {
   Approval,
   Decision,
@@ -31,6 +32,7 @@ export type { AgentDefinition } from "../domain/agent-definition.js";
 export { type ErrorCode, HoldfastError } from "../domain/errors.js";
 export type { ExecutionEvent } from "../domain/events.js";
 export type { Phase } from "../domain/phase.js";
+export type * from "../domain/review.js";
 export type * from "../domain/wire.js";
 export type { Connection, EventOptions } from "./events.js";
 export type { ClientOptions } from "./transport.js";
@@ -74,6 +76,15 @@ export function createClient(options: ClientOptions) {
       pause: async (id: string) => post<Execution>(v1`executions/${id}/pause`),
       resume: async (id: string) => post<Execution>(v1`executions/${id}/resume`),
       cancel: async (id: string) => post<Execution>(v1`executions/${id}/cancel`),
+      changes: async (id: string) => get<Page<FileChange>>(v1`executions/${id}/changes`),
+      diff: async (id: string, { paths, ...page }: PageQuery & { paths?: readonly string[] } = {}) =>
+        get<Page<FileDiff>>(v1`executions/${id}/diff`, { ...page, path: paths }),
+      decideChanges: async (id: string, decision: ChangeDecision) =>
+        post<ChangeOutcome>(v1`executions/${id}/changes/decision`, decision),
+      /** The session's work up to this execution, for `git apply`. */
+      patch: async (id: string) => transport.bytes(v1`executions/${id}/patch`),
+      fork: async (id: string) => post<Fork>(v1`executions/${id}/fork`),
+      push: async (id: string, request: PushRequest) => post<Execution>(v1`executions/${id}/push`, request),
     },
 
     approvals: {

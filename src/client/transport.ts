@@ -21,6 +21,7 @@ export interface Transport {
   /** Resolves once a successful answer begins. */
   open(method: string, path: string, parts?: RequestParts): Promise<Response>;
   json<Reply>(method: string, path: string, parts?: RequestParts): Promise<Reply>;
+  bytes(path: string): Promise<Uint8Array>;
   /** Yields a body's text as it arrives. */
   read(response: Response): AsyncGenerator<string>;
 }
@@ -43,12 +44,10 @@ export function createTransport(options: ClientOptions): Transport {
 
   async function open(method: string, path: string, parts: RequestParts = {}): Promise<Response> {
     const { query = {}, body, headers, signal } = parts;
-    const pairs = Object.entries(query).flatMap(([key, value]) => (value == null ? [] : [[key, String(value)]]));
-    const search = pairs.length > 0 ? `?${new URLSearchParams(Object.fromEntries(pairs))}` : "";
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
     try {
-      const response = await (options.fetch ?? fetch)(base + path + search, {
+      const response = await (options.fetch ?? fetch)(base + path + searchOf(query), {
         method,
         headers: {
           authorization: `Bearer ${token}`,
@@ -93,7 +92,19 @@ export function createTransport(options: ClientOptions): Transport {
     }
   }
 
-  return { open, json, read };
+  async function bytes(path: string): Promise<Uint8Array> {
+    const response = await open("GET", path);
+    return new Uint8Array(await response.arrayBuffer().catch((cause: unknown) => Promise.reject(unreachable(cause))));
+  }
+
+  return { open, json, bytes, read };
+}
+
+function searchOf(query: object): string {
+  const search = new URLSearchParams();
+  for (const [key, value] of Object.entries(query))
+    for (const each of [value ?? []].flat()) search.append(key, String(each));
+  return String(search) && `?${search}`;
 }
 
 function baseOf(url: string): string {

@@ -43,7 +43,10 @@ const ANYONES_ENVIRONMENT = ["HOLDFAST_MODEL", "ANTHROPIC_API_KEY", "OPENAI_API_
 const LOADER_VARIABLE =
   /^(PATH|HOME|ENV|SHELLOPTS|PS4|NODE_OPTIONS|BASHOPTS|(BASH|LD|DYLD|GIT|XDG|HOLDFAST)_.*|.*_BASE_URL)$/;
 
-export const hasRole = (caller: Caller, role: Role): boolean => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
+/** Someone who holds two tokens, as while replacing one, must still count as one approver. */
+export const personOf = (orgId: string, name: string): Person => ({ id: `${orgId}/${name.toLowerCase()}`, name });
+
+const hasRole = (caller: Caller, role: Role): boolean => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
 export const isOperator = (caller: Caller): boolean => caller.role === "admin" && caller.orgId === LOCAL_ORG_ID;
 
 export function checkRole(caller: Caller, role: Role): void {
@@ -63,9 +66,9 @@ export function checkOwnWork(caller: Caller, submitters: Person[], role: Role): 
 
 export function checkRequest(caller: Caller, request: ExecutionRequest): void {
   if (isOperator(caller)) return;
-  const { workspace, environment = {}, agent, mode } = request;
+  const { workspace, environment, agent, mode } = request;
   refuseAny(keysOutside(request, ANYONES_REQUEST_KEYS), OPERATOR);
-  refuseAny(keysOutside(environment, ANYONES_ENVIRONMENT, "environment."), OPERATOR);
+  checkEnvironment(caller, environment);
   if (workspace && "path" in workspace) refuseAny(["workspace.path"], OPERATOR);
   if (workspace && "repo" in workspace && !workspace.repo.startsWith("https://")) {
     refuseAny(["a workspace.repo that is not https://"], OPERATOR);
@@ -73,6 +76,10 @@ export function checkRequest(caller: Caller, request: ExecutionRequest): void {
   // It would lift a stored agent's plan mode.
   if (mode === "work" && caller.role !== "admin") refuseAny(['mode "work"'], ADMIN);
   if (typeof agent === "object") checkDefinition(caller, agent);
+}
+
+export function checkEnvironment(caller: Caller, environment: Record<string, string> = {}): void {
+  if (!isOperator(caller)) refuseAny(keysOutside(environment, ANYONES_ENVIRONMENT, "environment."), OPERATOR);
 }
 
 export function checkDefinition(caller: Caller, definition: AgentDefinition): void {

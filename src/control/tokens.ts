@@ -9,7 +9,7 @@ import type { TokenRecord } from "../store/tables.js";
 import { insertToken, markRevoked, tokenByHash } from "../store/tokens.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
-import { type Caller, isOperator } from "./tokens-access.js";
+import { type Caller, isOperator, personOf } from "./tokens-access.js";
 
 const OWNER_NAME = "owner";
 /** The audit trail uses these for the home's own token and for what no person did. */
@@ -19,8 +19,7 @@ const RESERVED_NAMES = [OWNER_NAME, "policy"];
 const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
 
 function callerOf({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">, tokenId?: string): Caller {
-  // A person who holds two tokens, as while replacing one, must still count as one approver.
-  return { id: `${orgId}/${name.toLowerCase()}`, name, orgId, role, tokenId };
+  return { ...personOf(orgId, name), orgId, role, tokenId };
 }
 
 export async function authenticate({ store }: Control, token: string, ownerTokens: string[]): Promise<Caller> {

@@ -28,7 +28,7 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
   const store = await openStore({ ...config, secretKey: environment.HOLDFAST_SECRET_KEY });
   const temporal = linkTemporal(target, config.taskQueue);
   try {
-    const control = { store, home: config.home };
+    const control = { store, home: config.home, workspaceRootDir: config.workspaceRootDir };
     const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
     const { url, stop } = await startControlPlane(parts);
     try {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import * as admin from "../domain/admin.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { eventBodySchema } from "../domain/events.js";
+import * as review from "../domain/review.js";
 import * as wire from "../domain/wire.js";
 import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
@@ -20,6 +21,8 @@ const COMPONENTS: Record<string, z.ZodType> = {
   Execution: wire.executionSchema,
   ExecutionRequest: wire.executionRequestSchema,
   ExecutionSummary: wire.executionSummarySchema,
+  FileChange: review.fileChangeSchema,
+  FileDiff: review.fileDiffSchema,
   Instance: admin.instanceSchema,
   Notice: admin.noticeSchema,
   Phase: wire.phaseSchema,
@@ -36,7 +39,10 @@ const PROBLEM = {
 
 /** Made from the schemas that the routes validate with. */
 export function openApiDocument() {
-  for (const [id, schema] of Object.entries(COMPONENTS)) z.globalRegistry.add(schema, { ...schema.meta(), id });
+  // `.openapi(name)` would name a copy, and not the schema that others are built from.
+  for (const [refId, schema] of Object.entries(COMPONENTS)) {
+    z.globalRegistry.add(schema, { ...schema.meta(), _internal: { refId } });
+  }
   const api = new OpenAPIHono<ApiEnv>();
   for (const addRoutes of ROUTE_GROUPS) addRoutes(api);
   const registry = api.openAPIRegistry;

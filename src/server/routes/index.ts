@@ -3,9 +3,11 @@ import { z } from "zod";
 import { agentRoutes } from "./agents.js";
 import { approvalRoutes } from "./approvals.js";
 import { auditRoutes } from "./audit.js";
+import { branchRoutes } from "./branches.js";
 import { eventRoutes } from "./events.js";
 import { executionRoutes } from "./executions.js";
 import { instanceRoutes } from "./instances.js";
+import { reviewRoutes } from "./review.js";
 import { type Api, reply } from "./route.js";
 import { ruleRoutes } from "./rules.js";
 import { tokenRoutes } from "./tokens.js";
@@ -34,6 +36,8 @@ export const ROUTE_GROUPS = [
   eventRoutes,
   toolCallRoutes,
   approvalRoutes,
+  reviewRoutes,
+  branchRoutes,
   ruleRoutes,
   agentRoutes,
   instanceRoutes,
