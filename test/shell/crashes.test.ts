@@ -4,10 +4,10 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "no
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
 import { processTable } from "../../src/shell/processes.js";
-import { contextOf, createRig, isAlive, until, waitFor } from "./rig.js";
+import { contextOf, createRig, hasSandbox, isAlive, until, waitFor } from "./rig.js";
 
 const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
 const untilGone = (pid) => until(async () => !(await isAlive(pid)));
@@ -22,10 +22,12 @@ function spawnWorker(rig, call) {
   return { child, exited, kill: () => process.kill(-child.pid, "SIGKILL") && exited };
 }
 
-describe.each([
+describe.for([
   ["without a sandbox", false],
   ["in a sandbox", true],
-])("%s", (_name, sandbox) => {
+])("%s", ([_name, sandbox]) => {
+  beforeEach(({ skip }) => skip(sandbox && !hasSandbox));
+
   test("a command survives SIGKILL of its worker's group, and the next worker gets the true outcome", async () => {
     const rig = createRig({ agent: { sandbox } });
     const { execute, newCall } = await rig.worker();
@@ -243,15 +245,18 @@ test("deleting the home ends its commands and their supervisor", async () => {
   expect([await isAlive(pid), existsSync(rig.home)]).toEqual([false, false]);
 });
 
-test.runIf(process.platform === "linux")("a disk that fills up costs output, but not the exit code", () => {
-  const rig = createRig({ workspaceName: "project" });
-  const outfile = join(rig.root, "worker.mjs");
-  buildSync({ entryPoints: [fixture("full-disk.ts")], outfile, bundle: true, platform: "node", format: "esm" });
-  const input = JSON.stringify({ scope: rig.scope, supervisorPath: distPath("supervisor.js") });
-  const smallHome = ["--dev-bind", "/", "/", "--size", "262144", "--tmpfs", rig.home];
-  const output = execFileSync("bwrap", [...smallHome, process.execPath, outfile, input], { encoding: "utf8" });
-  const [filling, next] = JSON.parse(output);
-  expect(filling.text).toMatch(/The disk may be full.\]\n\[exit code 7\]$/);
-  expect(next).toBe("disk_full");
-  expect(rig.read("log")).toBe("x\n");
-});
+test.runIf(hasSandbox && process.platform === "linux")(
+  "a disk that fills up costs output, but not the exit code",
+  () => {
+    const rig = createRig({ workspaceName: "project" });
+    const outfile = join(rig.root, "worker.mjs");
+    buildSync({ entryPoints: [fixture("full-disk.ts")], outfile, bundle: true, platform: "node", format: "esm" });
+    const input = JSON.stringify({ scope: rig.scope, supervisorPath: distPath("supervisor.js") });
+    const smallHome = ["--dev-bind", "/", "/", "--size", "262144", "--tmpfs", rig.home];
+    const output = execFileSync("bwrap", [...smallHome, process.execPath, outfile, input], { encoding: "utf8" });
+    const [filling, next] = JSON.parse(output);
+    expect(filling.text).toMatch(/The disk may be full.\]\n\[exit code 7\]$/);
+    expect(next).toBe("disk_full");
+    expect(rig.read("log")).toBe("x\n");
+  },
+);

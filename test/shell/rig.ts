@@ -7,9 +7,13 @@ import { commandsDirOf } from "../../src/config/home.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { claimPathOf, readClaim } from "../../src/shell/claim.js";
 import { processTable } from "../../src/shell/processes.js";
+import { checkSandbox } from "../../src/shell/sandbox/index.js";
 import { createShell } from "../../src/shell/shell.js";
 import { directoryBlobs } from "../../src/store/blobs.js";
 import { shellTools } from "../../src/tools/shell/index.js";
+import { machineHas } from "../support/machine.js";
+
+export const hasSandbox = machineHas((await checkSandbox()).available);
 
 export const until = (condition) => vi.waitUntil(condition, { timeout: 60_000, interval: 10 });
 export const isAlive = async (pid) => (await processTable.find(pid)) !== undefined;

@@ -4,14 +4,14 @@ import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 
 import { createServer } from "node:net";
 import { homedir } from "node:os";
 import { dirname, join, relative } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../../src/config/dist.js";
 import { bubblewrapArgv } from "../../../src/shell/sandbox/bubblewrap.js";
 import { checkSandbox, openSandbox } from "../../../src/shell/sandbox/index.js";
 import { layoutOf } from "../../../src/shell/sandbox/layout.js";
 import { seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
 import { sandboxFor } from "../../../src/tools/shell/index.js";
-import { createRig, until, waitFor } from "../rig.js";
+import { createRig, hasSandbox, until, waitFor } from "../rig.js";
 
 const onLinux = process.platform === "linux";
 const sandboxed = (options = {}) => createRig({ agent: { sandbox: true }, ...options });
@@ -35,6 +35,8 @@ async function listen(address) {
   await once(server, "listening");
   return server.address();
 }
+
+beforeEach(({ skip }) => skip(!hasSandbox));
 
 test("this host has a sandbox", async () => {
   expect(await checkSandbox(process.env.PATH)).toMatchObject({ available: true });
