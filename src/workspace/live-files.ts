@@ -1,4 +1,14 @@
-import { closeSync, constants, fstatSync, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+  type Stats,
+} from "node:fs";
 import { systemCodeOf } from "../domain/errors.js";
 import { blobIdOf, type Entry, MODE } from "./object-store.js";
 import { hostPathOf, type RawPath } from "./raw-path.js";
@@ -25,7 +35,8 @@ export function liveFilesOf(root: string): LiveFiles {
   const listings = new Map<RawPath, Set<string>>();
   // Names come from the directory's own listing, since some file systems would answer to another spelling as well.
   function namesIn(dir: RawPath): Set<string> {
-    const names = listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? listingOf(hostPathOf(root, dir)) : []);
+    const names =
+      listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? listingOf(hostPathOf(root, dir)) : []);
     listings.set(dir, names);
     return names;
   }

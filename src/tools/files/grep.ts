@@ -64,7 +64,12 @@ async function* readAhead(files: AsyncIterable<FoundFile>): AsyncGenerator<{ fil
   for await (const file of files) {
     // A link's target is either searched under its own name or outside the search.
     if (file.isSymlink) continue;
-    reads.push(readWhole(file.hostPath, file.shown).then((bytes) => ({ file, bytes }), () => ({ file })));
+    reads.push(
+      readWhole(file.hostPath, file.shown).then(
+        (bytes) => ({ file, bytes }),
+        () => ({ file }),
+      ),
+    );
     if (reads.length >= READS_AT_ONCE) yield* reads.splice(0, 1);
   }
   yield* reads;

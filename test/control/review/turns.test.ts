@@ -82,7 +82,7 @@ test("a fork goes on from the end of its execution, and knows nothing of what ca
 test("a cloned workspace reaches its origin as a branch only once the push is approved", async () => {
   const replies = inOrder(call("write_file", { file_path: "new.txt", content: "work" }), "Done.", undefined, "Pushed.");
   const { driver, control, approve } = await start({
-    script: ({ task }) => replies() ?? call("execute", { command: /^\{ git .*/m.exec(task)[0] }),
+    script: ({ messages }) => replies() ?? call("execute", { command: /^\{ git .*/m.exec(messages.at(-1).text)[0] }),
   });
   commitAll(driver.workspace);
   const { id } = await driver.run({ message: "Add a file", workspace: { repo: driver.workspace } });
