@@ -1,0 +1,63 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { createProgram } from "../../src/cli/program.js";
+import { packagePath } from "../../src/config/dist.js";
+import { runCli, tempDir } from "../support/index.js";
+
+const KEY = { ANTHROPIC_API_KEY: "unused" };
+const FILES = { "bad.yaml": "name: a\nmodle: x\n", "list.json": "[]", "broken.json": '{\n"type": }', "a.txt": "" };
+
+test("--version prints the package's version", async () => {
+  const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8"));
+  expect(await runCli(["--version"])).toMatchObject({ code: 0, stdout: `${version}\n` });
+});
+
+test("every command is described, and the manual names it", () => {
+  const manual = readFileSync(packagePath("docs/cli.md"), "utf8");
+  const { commands } = createProgram("0");
+  const all = commands.flatMap((command) => [command, ...command.commands]);
+  expect(all.filter((command) => !command.description()).map((command) => command.name())).toEqual([]);
+  expect(commands.map((command) => command.name()).filter((name) => !manual.includes(`\`${name}`))).toEqual([]);
+});
+
+test.each([
+  [["run"], KEY, /missing required argument/],
+  [["run", " "], KEY, /The task is empty/],
+  [["run", "task"], {}, /set ANTHROPIC_API_KEY or OPENAI_API_KEY/],
+  [["run", "task", "--model", "acme:one"], KEY, /"acme:one" names no provider/],
+  [["run", "task", "--agent", "bad.yaml"], KEY, /bad\.yaml:2:1: .*model/],
+  [["run", "task", "--workspace", "a.txt"], KEY, /a\.txt is not a directory/],
+  [["run", "task", "--workspace", ".", "--repo", "x"], KEY, /cannot be used with/],
+  [["run", "task", "--ref", "main"], KEY, /give --repo too/],
+  [["run", "task", "--attach", "no\x1b[2Jne"], KEY, /no⟨ESC⟩\[2Jne: it does not exist/],
+  [["run", "task", "--attach", "/dev/zero"], KEY, /over the limit of 11 MiB/],
+  [["run", "task", "--output-schema", "list.json"], KEY, /not a JSON Schema/],
+  [["run", "task", "--output-schema", "broken.json"], KEY, /broken\.json:2:\d+/],
+  [["list", "--limit", "0"], {}, /whole number/],
+  [["list", "--phase", "asleep"], {}, /not a phase/],
+  [["audit", "--since", "yesterday"], {}, /not a time/],
+  [["instances", "create", "agt_1", "--secret", "KEY=hunter2"], {}, /^(?!.*hunter2).*never its value/],
+])("%j is refused in one sentence, and nothing is started", async (args, env, sentence) => {
+  const home = tempDir();
+  const { code, stdout, stderr } = await runCli(args, { cwd: tempDir(FILES), env: { HOLDFAST_HOME: home, ...env } });
+  expect(stderr).toMatch(sentence);
+  expect(stderr).toMatch(/^holdfast: .*\n$/);
+  expect([code, stdout, readdirSync(home)]).toEqual([2, "", []]);
+});
+
+test("policy check explains a verdict without starting anything", async () => {
+  const home = tempDir({ "policy.yaml": 'deny: ["git push"]' });
+  const cwd = tempDir({ "agent.yaml": 'policy: { allow: ["git"] }' });
+  const check = async (command) => {
+    const args = ["policy", "check", command, "--agent", join(cwd, "agent.yaml"), "--json"];
+    return JSON.parse((await runCli(args, { env: { HOLDFAST_HOME: home } })).stdout);
+  };
+  expect(await check("git status")).toMatchObject({ verdict: "allow" });
+  expect(await check("git status > x")).toMatchObject({ verdict: "ask" });
+  expect(await check("env git push")).toMatchObject({
+    verdict: "deny",
+    explanation: expect.stringContaining("git push"),
+  });
+  expect(readdirSync(home)).toEqual(["policy.yaml"]);
+});
