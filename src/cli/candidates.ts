@@ -30,6 +30,12 @@ async function openExecutions(client: Client): Promise<ExecutionSummary[]> {
   return [...new Map(pages.flatMap(({ items }) => items).map((item) => [item.id, item])).values()];
 }
 
+/** For arguments that may begin with an execution's or a session's id. */
+export function splitOffId(words: string[]): { id?: string; rest: string[] } {
+  const [first = "", ...rest] = words;
+  return /^(aex|ses)_\w*$/.test(first) ? { id: first, rest } : { rest: words };
+}
+
 /** A session's id stands for its latest execution. */
 export async function namedExecutionId(client: Client, id: string): Promise<string> {
   if (!id.startsWith("ses_")) return id;

@@ -5,13 +5,23 @@ import { register as approvals } from "./commands/approvals/index.js";
 import { register as executions } from "./commands/executions/index.js";
 import { registerOperate as operate } from "./commands/operate/index.js";
 import { register as policy } from "./commands/policy/index.js";
+import { register as review } from "./commands/review/index.js";
 import { register as run } from "./commands/run/index.js";
 
 /**
  * Each entry declares its commands and nothing more. A command's body is a dynamic import inside its action,
  * which keeps `--help` and `--version` as quick as Node itself. Help lists a command under "Operate:" unless it names a group.
  */
-const COMMAND_GROUPS: ((program: Command) => void)[] = [run, approvals, executions, policy, agents, access, operate];
+const COMMAND_GROUPS: ((program: Command) => void)[] = [
+  run,
+  approvals,
+  executions,
+  review,
+  policy,
+  agents,
+  access,
+  operate,
+];
 
 export function createProgram(version: string): Command {
   const program = new Command("holdfast")

@@ -6,7 +6,7 @@ import { packagePath } from "../../src/config/dist.js";
 import { runCli, tempDir } from "../support/index.js";
 
 const KEY = { ANTHROPIC_API_KEY: "unused" };
-const FILES = { "bad.yaml": "name: a\nmodle: x\n", "list.json": "[]", "broken.json": '{\n"type": }', "a.txt": "" };
+const FILES = { "bad.yaml": "name: a\nharnes: x\n", "list.json": "[]", "broken.json": '{\n"type": }', "a.txt": "" };
 
 test("--version prints the package's version", async () => {
   const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8"));
@@ -26,7 +26,7 @@ test.each([
   [["run", " "], KEY, /The task is empty/],
   [["run", "task"], {}, /set ANTHROPIC_API_KEY or OPENAI_API_KEY/],
   [["run", "task", "--model", "acme:one"], KEY, /"acme:one" names no provider/],
-  [["run", "task", "--agent", "bad.yaml"], KEY, /bad\.yaml:2:1: .*model/],
+  [["run", "task", "--agent", "bad.yaml"], KEY, /bad\.yaml:2:1: .*"harness"/],
   [["run", "task", "--workspace", "a.txt"], KEY, /a\.txt is not a directory/],
   [["run", "task", "--workspace", ".", "--repo", "x"], KEY, /cannot be used with/],
   [["run", "task", "--ref", "main"], KEY, /give --repo too/],

@@ -166,7 +166,13 @@ class Follower {
     else {
       screen.write(resultLines(execution, this.#feed.lastMessage.text, screen.columns));
       screen.write(verdictLines(execution, parting, screen.columns));
-      if (options.epilogue !== false) screen.write(nextStepLines(execution, 0));
+      if (options.epilogue !== false) screen.write(nextStepLines(execution, await this.#changedFileCount()));
     }
+  }
+
+  /** Only for a hint, so a failure here must not change how the run is reported. */
+  async #changedFileCount(): Promise<number> {
+    const changes = await this.client.executions.changes(this.execution.id).catch(() => undefined);
+    return new Set(changes?.items.map(({ path }) => path)).size;
   }
 }

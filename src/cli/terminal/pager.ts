@@ -5,7 +5,7 @@ import { systemCodeOf } from "../../domain/errors.js";
 import { hasTerminal } from "./keyboard.js";
 
 /** Prints a long text no faster than it is read: through the user's pager in a terminal, otherwise as it is. */
-export async function page(text: AsyncIterable<string | Uint8Array> | Iterable<string>): Promise<void> {
+export async function page(text: AsyncIterable<string> | Iterable<Uint8Array>): Promise<void> {
   if (!hasTerminal() || process.env.PAGER === "") {
     for await (const piece of text) if (!process.stdout.write(piece)) await once(process.stdout, "drain");
     return;

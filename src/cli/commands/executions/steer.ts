@@ -1,5 +1,5 @@
 import { hasEnded } from "../../../domain/phase.js";
-import { executionToSteer } from "../../candidates.js";
+import { executionToSteer, splitOffId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { messageFrom } from "../../input.js";
 import type { Reporting } from "../../options.js";
@@ -22,9 +22,8 @@ export async function request(name: Request, id: string | undefined, options: Re
 }
 
 export async function steer(words: string[], options: Reporting): Promise<void> {
-  const [first = "", ...rest] = words;
-  const id = /^(aex|ses)_\w*$/.test(first) ? first : undefined;
-  const message = await messageFrom(id ? rest : words, "The message");
+  const { id, rest } = splitOffId(words);
+  const message = await messageFrom(rest, "The message");
   const client = await openClient();
   const execution = await client.executions.steer(await executionToSteer(client, id), message);
   if (options.json) return printJson(execution);

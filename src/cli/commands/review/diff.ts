@@ -1,0 +1,66 @@
+import { everyItem } from "../../../client/index.js";
+import { HoldfastError } from "../../../domain/errors.js";
+import type { FileDiff } from "../../../domain/review.js";
+import { visible, visibleLine } from "../../../domain/visible.js";
+import { collect } from "../../candidates.js";
+import { openClient } from "../../control-plane.js";
+import type { Reporting } from "../../options.js";
+import { page } from "../../terminal/pager.js";
+import { note, printJson } from "../../terminal/print.js";
+import { style } from "../../terminal/style.js";
+import { printTable } from "../../terminal/table.js";
+import { targetOf } from "./target.js";
+
+const DECISIONS = { keep: "kept", discard: "discarded" };
+const OMISSIONS = { binary: "binary", too_large: "too large to show", not_stored: "no copy is stored" };
+
+/** Escaped as strictly as a command, since code can hide as much. Tabs and trailing spaces are ordinary in a diff. */
+const shown = (line: string): string =>
+  line
+    .split("\t")
+    .map((part) => visible(`${part}.`).slice(0, -1))
+    .join("\t");
+
+function linesOf({ patch, path, decision, omitted }: FileDiff): string[] {
+  let inHunk = false;
+  const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
+    inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
+    const paint = inHunk ? { "@": style.cyan, "+": style.green, "-": style.red }[line.charAt(0)] : style.bold;
+    return paint?.(shown(line)) ?? shown(line);
+  });
+  const remarks = [decision && DECISIONS[decision], omitted && OMISSIONS[omitted]].filter(Boolean);
+  return remarks.length > 0 ? [style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`), ...lines] : lines;
+}
+
+const statOf = ({ kind, omitted, additions, deletions, decision, path }: FileDiff): string[] => [
+  kind,
+  omitted ? OMISSIONS[omitted] : `+${additions} -${deletions}`,
+  decision ? DECISIONS[decision] : "undecided",
+  path,
+];
+
+export async function diff(words: string[], options: Reporting & { stat?: boolean; patch?: boolean }): Promise<void> {
+  const client = await openClient();
+  const { executionId, paths } = await targetOf(client, words);
+  if (options.patch) {
+    if (paths) throw new HoldfastError("invalid_request", "--patch covers the whole session; leave out the paths.");
+    // Only a file or a pipe can take the exact bytes safely.
+    if (process.stdout.isTTY) throw new HoldfastError("invalid_request", "Send the patch to a file, or to git apply.");
+    return page([await client.executions.patch(executionId)]);
+  }
+  const list = (query: object) => client.executions.diff(executionId, { ...query, paths });
+  const none = paths ? "None of these paths changed." : "No file changed.";
+  if (options.json) return printJson(await collect(list));
+  if (options.stat)
+    return printTable(["CHANGE", "LINES", "REVIEW", "PATH"], (await collect(list)).items.map(statOf), none);
+
+  const files = everyItem(list);
+  const first = await files.next();
+  if (first.done) return note(none);
+  await page(
+    (async function* () {
+      yield `${linesOf(first.value).join("\n")}\n`;
+      for await (const file of files) yield `${linesOf(file).join("\n")}\n`;
+    })(),
+  );
+}
