@@ -20,7 +20,7 @@ export function entry(mark: string, text: string, columns: number, paint = plain
   );
 }
 
-function brief(rows: string[]): string[] {
+export function brief(rows: string[]): string[] {
   if (rows.length <= MAX_ENTRY_ROWS + 1) return rows;
   return [...rows.slice(0, MAX_ENTRY_ROWS), style.dim(`  … ${counted(rows.length - MAX_ENTRY_ROWS, "more line")}`)];
 }
@@ -41,6 +41,11 @@ export function callLines(call: ToolCall, columns: number): string[] {
   const command = commandOf(call);
   if (command === undefined) return brief(entry(style.cyan("●"), visibleLine(call.message), columns));
   return brief(entry(style.cyan("$"), visible(command), columns, style.bold));
+}
+
+export function delegationLines({ args, message }: ToolCall, label: string, columns: number): string[] {
+  const task = typeof args.description === "string" ? args.description.trim() : message;
+  return brief(entry(style.cyan("●"), `Sub-agent ${label}: ${task}`, columns));
 }
 
 /** The replacement that a finished edit made. */
@@ -73,19 +78,6 @@ export function todoLines({ todos }: EventOf<"todos.updated">, columns: number):
     return entry(style.dim("○"), content, columns - 2);
   });
   return [`${style.cyan("●")} Todos, ${done} of ${todos.length} done`, ...rows.map((row) => `  ${row}`)];
-}
-
-export function decisionLines(event: EventOf<"approval.decided">, subject: string, columns: number): string[] {
-  const by = visibleLine(event.by);
-  const [mark, verdict] = {
-    approve: [style.green("✓"), `Approved by ${by}${event.state === "open" ? ", and another approver is needed" : ""}`],
-    approve_all: [style.green("✓"), `Approved by ${by}, with all later calls of this tool`],
-    skip: [style.yellow("–"), `Skipped by ${by}`],
-    reject: [style.red("✗"), `Rejected by ${by}`],
-    expire: [style.red("✗"), "Expired, which counts as a rejection"],
-  }[event.action] as [string, string];
-  const comment = event.comment ? brief(entry(" ", `“${event.comment}”`, columns, style.dim)) : [];
-  return [`${mark} ${clip(subject ? `${verdict}: ${subject}` : verdict, columns - 2)}`, ...comment];
 }
 
 /** What Holdfast itself has to say about an event, if anything. */

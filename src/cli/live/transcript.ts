@@ -4,6 +4,7 @@ import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 import { shortId } from "../wording.js";
 import { CallOutput } from "./call-output.js";
+import { Decisions } from "./decisions.js";
 import * as lines from "./lines.js";
 import { RowStream } from "./row-stream.js";
 
@@ -19,7 +20,7 @@ export class Transcript {
   readonly #calls = new Map<string, ToolCall>();
   readonly #running = new Map<string, CallOutput | undefined>();
   readonly #speech = new Map<Parent, { messageId: string; stream: RowStream }>();
-  readonly #subjects = new Map<string, string>();
+  readonly #decisions = new Decisions();
   readonly #subagents: string[] = [];
   /** The call or message that the last line belongs to. */
   #speaker: string | undefined;
@@ -32,6 +33,9 @@ export class Transcript {
 
   /** Returns the lines that are final now. */
   apply(event: ExecutionEvent): string[] {
+    const decided = this.#decisions.apply(event, this.#columns(undefined));
+    if (decided.length > 0) this.#speaker = "decision";
+    this.#kept.push(...decided);
     this.#tell(event);
     return this.#kept.splice(0);
   }
@@ -68,14 +72,7 @@ export class Transcript {
     else if (event.type === "todos.updated") {
       this.#endSpeech(event.parent_call_id);
       this.#keep(`todos ${event.id}`, event.parent_call_id, lines.todoLines(event, columns));
-    } else if (event.type === "approval.offered") {
-      this.#endAllSpeech();
-      this.#subjects.set(event.approval.id, lines.subjectOf(event.approval));
-    } else if (event.type === "approval.decided") {
-      const subject = this.#subjects.get(event.approval_id) ?? "";
-      this.#speaker = "decision";
-      this.#kept.push(...lines.decisionLines(event, subject, columns));
-    } else if (event.type === "execution.phase") this.#endAllSpeech();
+    } else if (event.type === "approval.offered" || event.type === "execution.phase") this.#endAllSpeech();
     else {
       const notice = lines.noticeOf(event);
       if (notice === undefined) return;
@@ -124,8 +121,11 @@ export class Transcript {
   }
 
   #introduce(call: ToolCall): void {
-    const label = call.tool === DELEGATING_TOOL ? `${this.#labelOf(call.id)} ` : "";
-    const heading = lines.callLines({ ...call, message: label + call.message }, this.#columns(call.parent_call_id));
+    const columns = this.#columns(call.parent_call_id);
+    const heading =
+      call.tool === DELEGATING_TOOL
+        ? lines.delegationLines(call, this.#labelOf(call.id), columns)
+        : lines.callLines(call, columns);
     this.#keep(call.id, call.parent_call_id, heading);
     this.#running.set(call.id, undefined);
   }

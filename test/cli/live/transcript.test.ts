@@ -10,7 +10,7 @@ const command = (id, status, more) => ({
   type: "call.updated",
   call: { id, tool: "execute", args: { command: `run ${id}` }, message: `Execute command: run ${id}`, status, ...more },
 });
-const task = (id, status) => command(id, status, { tool: "task", args: {}, message: `Delegate ${id}` });
+const task = (id, status) => command(id, status, { tool: "task", args: { description: `do ${id}` } });
 
 function tell(events, { columns = 60, redraws = true } = {}) {
   const transcript = new Transcript("aex_1", { columns, redraws });
@@ -54,7 +54,7 @@ test("each sub-agent's lines carry its number", () => {
     text("from y\n", { parent_call_id: "y", message_id: "my" }),
     command("a", "RUNNING", { parent_call_id: "x" }),
   ]);
-  expect(all).toEqual(["● [1] Delegate x", "● [2] Delegate y", "  [2]   from y", "  [1] $ run a"]);
+  expect(all).toEqual(["● Sub-agent [1]: do x", "● Sub-agent [2]: do y", "  [2]   from y", "  [1] $ run a"]);
 });
 
 test("long output is folded in a terminal, with the way to see it all, and whole in a pipe", () => {
@@ -67,6 +67,14 @@ test("long output is folded in a terminal, with the way to see it all, and whole
     "  │ line 491",
   ]);
   expect(tell(events, { redraws: false }).all).toHaveLength(501);
+});
+
+test("an approval names what will run, which after an edit is not what was offered", () => {
+  const offered = { type: "approval.offered", approval: { ...command("a").call, id: "apr" } };
+  const decided = { type: "approval.decided", approval_id: "apr", action: "approve", state: "approved", by: "ci" };
+  const edited = command("a", "PENDING", { edited: true, args: { command: "other" } });
+  expect(tell([offered, decided, command("a", "PENDING")]).all).toEqual(["✓ Approved by ci: run a"]);
+  expect(tell([offered, decided, edited]).all).toEqual(["✓ Edited and approved by ci: other"]);
 });
 
 test("a call that policy denies says why", () => {
