@@ -1,8 +1,8 @@
 import type { Approval, Decision } from "../../client/index.js";
 import { canonicalJson, type JsonObject } from "../../domain/json.js";
 import { visibleLine } from "../../domain/visible.js";
-import { type Asking, type Choice, choose, dropTypedKeys, readLine, untilKeysRest } from "../terminal/prompts.js";
-import { type CardOptions, cardOf, commandOf } from "./card.js";
+import { type Asking, type Choice, choose, readLine, untilKeysRest } from "../terminal/prompts.js";
+import { commandOf } from "./card.js";
 import { editOffer } from "./edit.js";
 
 export type Answer = Omit<Decision, "binding">;
@@ -33,15 +33,6 @@ export function choicesOf(offer: Approval): Choice<Picked>[] {
       },
   ];
   return choices.filter((choice) => choice !== false);
-}
-
-/** Shows an offer. Returns a warning for the prompt if the top of the card has scrolled away. */
-export async function showOffer(asking: Asking, offer: Approval, options?: Partial<CardOptions>): Promise<string> {
-  const { screen } = asking;
-  await dropTypedKeys(asking);
-  const card = cardOf(offer, { columns: screen.columns, ...options });
-  screen.write(["", ...card]);
-  return card.length + 4 > screen.rows ? `This takes ${card.length} rows. Scroll up and read all of it.` : "";
 }
 
 /** An edit that changed nothing is a plain approval, which does not void another approver's vote. */

@@ -4,8 +4,9 @@ import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { visibleLine } from "../../domain/visible.js";
 import { editInEditor } from "../terminal/editor.js";
 import { rowsOf } from "../terminal/layout.js";
-import { type Asking, choose, dropTypedKeys, readLine, untilKeysRest } from "../terminal/prompts.js";
-import { cardOf, commandOf } from "./card.js";
+import { type Asking, choose, readLine, untilKeysRest } from "../terminal/prompts.js";
+import { commandOf } from "./card.js";
+import { showOffer } from "./show.js";
 
 export function parseArguments(text: string): JsonObject {
   let args: unknown;
@@ -19,14 +20,15 @@ export function parseArguments(text: string): JsonObject {
 }
 
 async function confirm(asking: Asking, offer: Approval, args: JsonObject): Promise<JsonObject | undefined> {
-  await dropTypedKeys(asking);
-  const title = "Run your edit instead?";
-  asking.screen.write(["", ...cardOf({ ...offer, args }, { columns: asking.screen.columns, title })]);
+  const warning = await showOffer(asking, { ...offer, args }, { title: "Run your edit instead?" });
   await untilKeysRest(asking);
-  return choose(asking, "", [
-    { key: "y", label: "approve the edit", value: args },
-    { key: "n", label: "drop the edit", value: undefined, also: ["escape"] },
+  const kept = await choose(asking, warning, [
+    { key: "y", label: "approve the edit", value: true },
+    { key: "n", label: "drop the edit", value: false, also: ["escape"] },
   ]);
+  // Keys always answer the last card on the screen.
+  if (!kept) await showOffer(asking, offer);
+  return kept ? args : undefined;
 }
 
 /** The arguments that the person approves in place of the offered ones, or undefined if they back out. */

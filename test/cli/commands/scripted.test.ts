@@ -1,11 +1,12 @@
 // The commands as a script uses them: with no terminal.
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
-import { afterThisTest, startProcess } from "../../support/index.js";
+import { afterThisTest, startProcess, tempDir } from "../../support/index.js";
 import { holdfast } from "../pseudo-terminal.js";
 import { report, shareStack, shell } from "../shared-stack.js";
 
@@ -178,4 +179,41 @@ test("a submitter's token runs in a workspace of its own, until it is revoked", 
   await cli(["tokens", "revoke", id]);
   expect((await cli(["tokens"])).stdout).toMatch(/revoked\s+ci/);
   expect((await cli(["list"], { env })).code).toBe(1);
+});
+
+test("changes are shown escaped, handed back as a patch, forked, kept and discarded", async () => {
+  const edit = "echo new > a.txt; printf '\\033[2Jb\\n' > b.txt; echo c > c.txt";
+  const { cli, task, read } = scene([shell(edit), "Done."], { ...ALLOW, "a.txt": "old\n" });
+  const [, id] = /Review 3 changed files: holdfast diff (\S+)/.exec(
+    (await cli(["run", task, "-a", "agent.yaml"])).stdout,
+  );
+  expect((await cli(["diff"])).stdout).toMatch(/-old\n\+new\n.*\+⟨ESC⟩\[2Jb\n/s);
+  expect((await cli(["diff", id, "a.txt", "--stat"])).stdout).toMatch(/\nmodified +\+1 -1 +undecided +a\.txt\n$/);
+
+  const elsewhere = tempDir({ "a.txt": "old\n" });
+  execFileSync("git", ["apply"], { cwd: elsewhere, input: (await cli(["diff", "--patch"])).stdout });
+  expect(readFileSync(join(elsewhere, "b.txt"), "utf8")).toBe("\x1b[2Jb\n");
+  const [, forked] = /into (.*)\n.*holdfast run --session ses_/.exec((await cli(["fork", id])).stdout);
+  expect(readFileSync(join(forked, "a.txt"), "utf8")).toBe("new\n");
+
+  expect((await cli(["discard"])).code).toBe(2);
+  expect((await cli(["keep", "c.txt"])).stdout).toBe("Kept c.txt\n");
+  expect((await cli(["discard", id])).stdout).toBe("Discarded a.txt\nDiscarded b.txt\n");
+  expect(["a.txt", "b.txt", "c.txt"].map(read)).toEqual(["old\n", undefined, "c\n"]);
+});
+
+test("work in a clone is pushed as a branch, through the gate", async () => {
+  const { cli, task, cwd } = scene([shell("echo new > a.txt"), "Done.", "Pushed."]);
+  const git = (...args) =>
+    execFileSync("git", ["-c", "user.name=ci", "-c", "user.email=ci@example.com", ...args], { cwd });
+  git("init", "-q", "origin");
+  git("-C", "origin", "commit", "-q", "--allow-empty", "-m", "first");
+  const approveAndFinish = async ({ code, stdout }) => {
+    expect(code).toBe(3);
+    await cli(/holdfast (approve .*)/.exec(stdout)[1].split(" "));
+    return JSON.parse((await cli(["watch", "--json"])).stdout);
+  };
+  const { id } = await approveAndFinish(await cli(["run", task, "--repo", "origin"]));
+  await approveAndFinish(await cli(["push", id, "--branch", "fix"]));
+  expect(String(git("-C", "origin", "show", "fix:a.txt"))).toBe("new\n");
 });

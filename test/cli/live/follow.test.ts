@@ -71,6 +71,10 @@ test("a command of several lines is edited in $EDITOR and shown again before it 
   await terminal.shows(KEYS);
   terminal.type("e");
   await terminal.shows("Run your edit instead?", "│   echo 2 >> out", "[y] approve the edit");
+  terminal.type("n");
+  expect(await terminal.shows("[e] edit")).toMatch(/echo 2 >> out.*echo two >> out/s);
+  terminal.type("e");
+  await terminal.shows("[y] approve the edit");
   expect(read("out")).toBeUndefined();
   terminal.type("y");
   await terminal.finished;
