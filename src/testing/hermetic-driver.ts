@@ -1,6 +1,7 @@
 import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { ActivityCancellationDetails } from "@temporalio/common";
 import { MockActivityEnvironment } from "@temporalio/testing";
 import { DefaultLogger } from "@temporalio/worker";
 import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
@@ -111,7 +112,8 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
       const [activity] = Object.values(worker.activities);
       if (!activity) throw new HoldfastError("invalid_config", "The harness has no activity.");
       const environment = new MockActivityEnvironment(undefined, { logger: new DefaultLogger("ERROR", () => {}) });
-      const shutDown = (): void => environment.cancel("WORKER_SHUTDOWN");
+      const shutDown = (): void =>
+        environment.cancel("WORKER_SHUTDOWN", new ActivityCancellationDetails({ workerShutdown: true }));
       signal?.addEventListener("abort", shutDown);
       await environment
         .run(() => activity({ execution_id: id, thread_id: "", turn_seq }))

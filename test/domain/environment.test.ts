@@ -1,0 +1,32 @@
+import { expect, test } from "vitest";
+import { commandEnvironmentOf, providerEnvironmentOf } from "../../src/domain/environment.js";
+
+const worker = {
+  PATH: "/stack",
+  HOME: "/home/w",
+  VIRTUAL_ENV: "/v",
+  ANTHROPIC_API_KEY: "workers-key",
+  HOLDFAST_MODEL: "anthropic:w",
+  HOLDFAST_TOKEN: "t",
+};
+
+test("a caller's address never gets the worker's key", () => {
+  expect(providerEnvironmentOf({ ANTHROPIC_BASE_URL: "http://caller" }, worker)).toEqual({
+    ANTHROPIC_BASE_URL: "http://caller",
+  });
+});
+
+test("a caller that sends no key uses the worker's, with its own choice of model", () => {
+  expect(providerEnvironmentOf({ HOLDFAST_MODEL: "anthropic:c" }, worker)).toEqual({
+    ANTHROPIC_API_KEY: "workers-key",
+    HOLDFAST_MODEL: "anthropic:c",
+  });
+});
+
+test("commands get the launching shell's variables, and no key or token", () => {
+  expect(commandEnvironmentOf({ PATH: "/mine", OPENAI_API_KEY: "k" }, worker)).toEqual({
+    PATH: "/mine",
+    HOME: "/home/w",
+  });
+  expect(commandEnvironmentOf({}, worker)).toEqual({ PATH: "/stack", HOME: "/home/w", VIRTUAL_ENV: "/v" });
+});
