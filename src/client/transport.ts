@@ -94,7 +94,10 @@ export function createTransport(options: ClientOptions): Transport {
 
   async function bytes(path: string): Promise<Uint8Array> {
     const response = await open("GET", path);
-    return new Uint8Array(await response.arrayBuffer().catch((cause: unknown) => Promise.reject(unreachable(cause))));
+    const content = await response.arrayBuffer().catch((cause: unknown) => {
+      throw unreachable(cause);
+    });
+    return new Uint8Array(content);
   }
 
   return { open, json, bytes, read };

@@ -1,16 +1,13 @@
-import { readFileSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ERROR_STATUS } from "../../src/domain/errors.js";
 import { eventBodySchema } from "../../src/domain/events.js";
 import { openApiDocument } from "../../src/server/openapi.js";
 
-const PUBLISHED = new URL("../../docs/openapi.json", import.meta.url);
 const text = `${JSON.stringify(openApiDocument(), null, 2)}\n`;
 const document = JSON.parse(text);
 
-test("docs/openapi.json is current (UPDATE_GOLDENS=1 writes it anew)", () => {
-  if (process.env.UPDATE_GOLDENS) writeFileSync(PUBLISHED, text);
-  expect(JSON.parse(readFileSync(PUBLISHED, "utf8"))).toEqual(document);
+test("docs/openapi.json is current (`vitest -u` writes it anew)", async () => {
+  await expect(text).toMatchFileSnapshot("../../docs/openapi.json");
 });
 
 test("it names every error code and event type", () => {
