@@ -7,6 +7,7 @@ import { z } from "zod";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import type { CallRequest } from "../../domain/call.js";
 import { failureOf } from "../../domain/errors.js";
+import { argumentsOf } from "../../tools/tool.js";
 import type { Turn } from "../port.js";
 import type { Speaker } from "./conversation.js";
 import type { OwnTool } from "./gate.js";
@@ -26,9 +27,11 @@ const todoList = todoListMiddleware({
 /** Only the tool: the rest adds a graph node, whose router takes a reused call id for a call already answered. */
 export const todoMiddleware: AgentMiddleware = { name: todoList.name, tools: todoList.tools };
 
-const todosSchema = z.object({
-  todos: z.array(z.object({ content: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })),
-});
+const todosArguments = argumentsOf(
+  z.object({
+    todos: z.array(z.object({ content: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })),
+  }),
+);
 
 interface OwnToolScope {
   turn: Turn;
@@ -38,32 +41,27 @@ interface OwnToolScope {
 }
 
 export function ownToolOf({ tool, args }: CallRequest, { turn, speaker, invoke }: OwnToolScope): OwnTool {
-  const invalid = (error: z.ZodError) => {
-    const faults = error.issues.map(({ path, message }) => [...path, message].join(": "));
-    return { text: `The arguments are not valid: ${faults.join("; ")}.`, isError: true };
+  const accept = (): void => {
+    if (tool === "task") {
+      const subagent_type = z.enum([...subagentsOf(turn.agent).keys()]);
+      argumentsOf(z.object({ description: z.string().trim().min(1), subagent_type })).parse(args);
+    } else {
+      const { parentCallId } = speaker;
+      const { todos } = todosArguments.parse(args);
+      turn.emit({ type: "todos.updated", todos, ...(parentCallId && { parent_call_id: parentCallId }) });
+    }
   };
-
-  const writeTodos: OwnTool = async (callId) => {
-    const parsed = todosSchema.safeParse(args);
-    if (!parsed.success) return invalid(parsed.error);
-    const { parentCallId } = speaker;
-    turn.emit({ type: "todos.updated", ...parsed.data, ...(parentCallId && { parent_call_id: parentCallId }) });
-    return { text: textOf(await invoke(callId)), isError: false };
-  };
-
-  const delegate: OwnTool = async (callId) => {
-    const subagent_type = z.enum([...subagentsOf(turn.agent).keys()]);
-    const parsed = z.object({ description: z.string().trim().min(1), subagent_type }).safeParse(args);
-    if (!parsed.success) return invalid(parsed.error);
+  return async (callId) => {
     try {
+      accept();
       return { text: textOf(await invoke(callId)), isError: false };
     } catch (error) {
-      if (failureOf(error).code !== "context_overflow") throw error;
+      const { code, message } = failureOf(error);
+      if (code === "invalid_arguments") return { text: message, isError: true };
+      if (code !== "context_overflow") throw error;
       return { text: "The task did not fit the sub-agent's model. It may have done part of it.", isError: true };
     }
   };
-
-  return tool === "task" ? delegate : writeTodos;
 }
 
 function textOf(output: ToolMessage | Command): string {
