@@ -7,6 +7,7 @@ import { callableUrlOf, portOf } from "./ports.js";
 import { ownIdentity } from "./process-identity.js";
 import { runningStackOf, writeRecord } from "./records.js";
 import { aimedAtDevServer, namesTemporal, taskQueueOf } from "./settings.js";
+import { prepareHome } from "./start.js";
 
 /** Runs a control plane or a worker. It calls `onReady` once it takes work, a control plane with its URL. */
 export type RunPiece = (environment: Environment, onReady: (url?: string) => void) => Promise<unknown>;
@@ -36,6 +37,7 @@ function joinedToHome(home: string, environment: Environment): Environment {
 
 async function runByHand(run: RunPiece, environment: Environment): Promise<void> {
   const home = homeOf(environment);
+  prepareHome(home);
   await run(joinedToHome(home, environment), (url) => {
     if (!url) return;
     const name = `server-${portOf(new URL(url))}` as const;

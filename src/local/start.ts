@@ -44,7 +44,18 @@ export function checkSettings(stack: StackRecord, environment: Environment): voi
   );
 }
 
-function prepareHome(home: string): void {
+/** A stack started again from a shell that lacks its settings would turn to other data without a word. */
+function checkReplaceable(stack: StackRecord, environment: Environment): void {
+  const ours = settingsOf(environment);
+  const name = Object.keys(stack.settings).find((key) => stack.settings[key] !== ours[key]);
+  if (!name) return;
+  throw new HoldfastError(
+    "invalid_config",
+    `The stack has to be restarted, and was started with another ${name}; set that as it was, or run \`holdfast down\`.`,
+  );
+}
+
+export function prepareHome(home: string): void {
   try {
     for (const path of [localDirOf(home), dirname(logFileOf(home, "keeper"))]) {
       mkdirSync(path, { recursive: true, mode: 0o700 });
@@ -117,6 +128,7 @@ export async function ensureStack(home: string, environment: Environment, option
           checkSettings(stack, environment);
           return stack;
         }
+        checkReplaceable(stack, environment);
         // A fresh start takes new ports, and if it fails too, says why.
         if (verdict === "outdated") options.onProgress?.("Replacing the stack of another Holdfast install.");
         await endStack(stack);

@@ -67,8 +67,8 @@ test("a piece that dies comes back by itself, a keeper at the next command, and 
   await waitFor("the stack to end", () => local.processes().length === 0);
 });
 
-test("a stack of another build is replaced, and one of a later release is kept", async () => {
-  const local = localHome();
+test("a stack of another build is replaced with its settings, and one of a later release is kept", async () => {
+  const local = localHome({ HOLDFAST_TASK_QUEUE: "mine" });
   await local.json(["up"]);
   const first = local.record();
   writeRecord(local.home, "stack", { ...first, install: { ...first.install, build: "other", version: "999.0.0" } });
@@ -76,6 +76,7 @@ test("a stack of another build is replaced, and one of a later release is kept",
   expect(local.record().keeper).toEqual(first.keeper);
 
   writeRecord(local.home, "stack", { ...first, install: { ...first.install, build: "other" } });
+  expectOneSentence(await local.cli(["up"], { HOLDFAST_TASK_QUEUE: "" }), /restarted.*another HOLDFAST_TASK_QUEUE/);
   await local.json(["up"]);
   expect(isRunning(first.keeper)).toBe(false);
   expect(local.record().install).toEqual(first.install);

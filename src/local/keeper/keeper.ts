@@ -7,6 +7,7 @@ import { ownIdentity } from "../process-identity.js";
 import { logFileOf, type PieceName, type PieceRecord, type StackRecord, writeRecord } from "../records.js";
 import { aimedAtDevServer, namesTemporal, privateTaskQueue, settingsOf, taskQueueOf } from "../settings.js";
 import { commandLaunch, devServerLaunch } from "./launches.js";
+import type { HomeLock } from "./lock.js";
 import { createLog } from "./log-file.js";
 import { type Launch, launchPiece, type Piece } from "./piece.js";
 
@@ -29,7 +30,7 @@ export interface Keeper {
 }
 
 /** Starts the pieces of a home's stack side by side, and starts each again whenever it ends. */
-export function createKeeper(home: string, environment: Environment): Keeper {
+export function createKeeper(home: string, lock: HomeLock, environment: Environment): Keeper {
   const record: StackRecord = {
     keeper: ownIdentity(),
     install: thisInstall(),
@@ -42,13 +43,17 @@ export function createKeeper(home: string, environment: Environment): Keeper {
   const log = (msg: string, fields: object): void => write(`${JSON.stringify({ time: Date.now(), ...fields, msg })}\n`);
   let stopping = false;
 
-  function note(name: PieceName, piece: PieceRecord): void {
-    record.pieces[name] = piece;
+  function save(): void {
     try {
-      if (!stopping) writeRecord(home, "stack", record);
+      if (!stopping && lock.isInPlace()) writeRecord(home, "stack", record);
     } catch (error) {
       log("stack.unrecorded", { failure: failureOf(error) });
     }
+  }
+
+  function note(name: PieceName, piece: PieceRecord): void {
+    record.pieces[name] = piece;
+    save();
   }
 
   async function keep(name: PieceName, recipe: Recipe, onReady: () => void): Promise<void> {
@@ -122,12 +127,16 @@ export function createKeeper(home: string, environment: Environment): Keeper {
         mayRetry: () => false,
       }),
     ]);
+    if (stopping) return;
     record.started = true;
     writeRecord(home, "stack", record);
     log("stack.started", { url: record.url, temporal: record.temporalAddress });
   }
 
   async function stop(): Promise<void> {
+    // Commands now wait for this stack to go, and start the next.
+    record.started = false;
+    save();
     stopping = true;
     // Temporal goes last, so that the worker can hand back what it holds.
     await Promise.all([living.get("server")?.stop(), living.get("worker")?.stop()]);

@@ -13,7 +13,7 @@ async function run(home: string): Promise<void> {
   // Another command was quicker; the one that started this process will find that keeper's record.
   if (!lock) return;
 
-  const keeper = createKeeper(home, process.env);
+  const keeper = createKeeper(home, lock, process.env);
   let homeCheck: NodeJS.Timeout | undefined;
   const told = new Promise<void>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => resolve());
