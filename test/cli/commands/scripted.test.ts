@@ -203,7 +203,8 @@ test("changes are shown escaped, handed back as a patch, forked, kept and discar
 });
 
 test("work in a clone is pushed as a branch, through the gate", async () => {
-  const { cli, task, cwd } = scene([shell("echo new > a.txt"), "Done.", "Pushed."]);
+  const runLastLine = ({ messages }) => shell(messages.at(-1).text.split("\n").at(-1));
+  const { cli, task, cwd } = scene([shell("echo new > a.txt"), "Done.", runLastLine, "Pushed."]);
   const git = (...args) =>
     execFileSync("git", ["-c", "user.name=ci", "-c", "user.email=ci@example.com", ...args], { cwd });
   git("init", "-q", "origin");

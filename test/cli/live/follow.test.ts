@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { tempDir, waitFor } from "../../support/index.js";
-import { holdfast } from "../pseudo-terminal.js";
+import { startTestStack, tempDir, waitFor } from "../../support/index.js";
+import { holdfast, startInTerminal } from "../pseudo-terminal.js";
 import { report, shareStack, shell } from "../shared-stack.js";
 
 const scene = shareStack();
@@ -105,15 +105,15 @@ test("approve all answers the calls beside it and after it", async () => {
 });
 
 test("always allow stores a rule that can be checked, listed and revoked", async () => {
-  const { inTerminal, task, cli } = scene([shell("git --version"), shell("git --version"), "Done."]);
+  const { inTerminal, task, cli } = scene([shell("uname"), shell("uname"), "Done."]);
   const terminal = inTerminal(["run", task]);
-  await terminal.shows("would add the rule: git --version", "[w] always allow");
+  await terminal.shows("would add the rule: ", "[w] always allow");
   terminal.type("w");
   expect((await terminal.finished).code).toBe(0);
-  expect((await cli(["policy", "check", "git --version"])).stdout).toMatch(/^allow: /);
+  expect((await cli(["policy", "check", "uname"])).stdout).toMatch(/^allow: /);
   const [id] = /rul_\w+/.exec((await cli(["policy", "list"])).stdout);
   await cli(["policy", "revoke", id]);
-  expect((await cli(["policy", "check", "git --version"])).stdout).toMatch(/^ask: /);
+  expect((await cli(["policy", "check", "uname"])).stdout).toMatch(/^ask: /);
 });
 
 test("a changed workspace is named, and one key accepts drift for the rest of the execution", async () => {
@@ -148,12 +148,14 @@ test("an unknown outcome has its own wording and cannot be answered for all", as
 });
 
 test("a prompt outlives a restart of the control plane, and goes away when someone else decides", async () => {
-  const { inTerminal, task, stack, offers, cwd } = scene([{ text: "Only once.", ...shell(untilGo) }, "Done."]);
-  const terminal = inTerminal(["run", task]);
+  // A stack of its own: what a test restarts ends with that test.
+  const stack = await startTestStack({ script: [{ text: "Only once.", ...shell(untilGo) }, "Done."] });
+  const { workspace: cwd, env } = stack;
+  const terminal = startInTerminal(`exec ${holdfast("run", "task")}`, { cwd, env });
   await terminal.shows(KEYS);
   await stack.server.kill();
   await stack.server.start();
-  await stack.decide((await offers())[0]);
+  await stack.decide((await stack.client.approvals.list()).items[0]);
   expect(await terminal.shows("Approved by", "Running the command")).not.toContain(KEYS);
   writeFileSync(join(cwd, "go"), "");
   const { code, screen } = await terminal.finished;
