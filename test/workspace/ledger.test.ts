@@ -97,6 +97,18 @@ test("ignored files are outside, unless the repository tracks them", async () =>
   ]);
 });
 
+test("tracked files are found in a linked worktree of a SHA-256 repository with a split index", async () => {
+  const place = sampleWorkspace({ ".gitignore": "*.log\n", "kept.log": "1" });
+  git(place.workspaceDir, "init", "-q", "-b", "main", "--object-format=sha256");
+  commitAll(place.workspaceDir, "--force");
+  const workspaceDir = join(place.base, "linked");
+  git(place.workspaceDir, "worktree", "add", "-q", workspaceDir);
+  git(workspaceDir, "update-index", "--split-index");
+  place.write({ ".git/info/exclude": "private\n" });
+  writeFiles(workspaceDir, { private: "", "other.log": "" });
+  expect(await pathsIn({ ...place, workspaceDir })).toEqual([".gitignore", "kept.log"]);
+});
+
 test("a directory inside a repository obeys the ignore rules above it", async () => {
   const place = sampleWorkspace({ ".gitignore": "node_modules/\n/pack*/app/dist\n/out\n**/app/tmp\n" });
   commitAll(place.workspaceDir);

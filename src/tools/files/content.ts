@@ -1,4 +1,4 @@
-import { constants, type FileHandle, open } from "node:fs/promises";
+import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { fault } from "./faults.js";
 
 /** The largest file that the tools hold in memory. */
@@ -7,27 +7,23 @@ export const MAX_FILE_BYTES = 32 * 1024 * 1024;
 const BOM = "\uFEFF";
 const SNIFFED_BYTES = 8000;
 
-/** Opens a regular file without ever waiting on a FIFO or following a link that was swapped in. */
-export async function withRegularFile<Result>(
-  { hostPath, shown }: { hostPath: string; shown: string },
-  use: (file: FileHandle, size: number) => Promise<Result>,
-): Promise<Result> {
-  const file = await open(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+/**
+ * Reads a regular file without ever waiting on a FIFO or following a link that was swapped in.
+ * The calls are synchronous because a search makes them for every file, and the thread pool costs several times more.
+ */
+export async function readWhole(hostPath: string, shown: string): Promise<Buffer> {
+  const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   try {
-    const stats = await file.stat();
+    const stats = fstatSync(descriptor);
     if (stats.isDirectory()) throw fault(`${shown} is a directory; use ls to see what it holds.`);
     if (!stats.isFile()) throw fault(`${shown} is not a regular file.`);
-    return await use(file, stats.size);
+    if (stats.size > MAX_FILE_BYTES) {
+      throw fault(`${shown} has ${stats.size} bytes, over the 32 MiB limit; use a command instead.`);
+    }
+    return readFileSync(descriptor);
   } finally {
-    await file.close();
+    closeSync(descriptor);
   }
-}
-
-export function readWhole(hostPath: string, shown: string): Promise<Buffer> {
-  return withRegularFile({ hostPath, shown }, (file, size) => {
-    if (size > MAX_FILE_BYTES) throw fault(`${shown} has ${size} bytes, over the 32 MiB limit; use a command instead.`);
-    return file.readFile();
-  });
 }
 
 /** How a text file is saved. */
@@ -45,7 +41,7 @@ export function decodeText(bytes: Buffer): { text: string; form: TextForm } | un
   if (encoding === "utf8" && bytes.subarray(0, SNIFFED_BYTES).includes(0)) return undefined;
   const whole = encoding === "utf16be" ? Buffer.from(bytes).swap16().toString("utf16le") : bytes.toString(encoding);
   const bom = whole.startsWith(BOM);
-  const endings = whole.slice(0, SNIFFED_BYTES * 8).match(/\r?\n/g) ?? [];
+  const endings = (whole.includes("\r\n") && whole.slice(0, SNIFFED_BYTES * 8).match(/\r?\n/g)) || [];
   const crlf = endings.filter((ending) => ending === "\r\n").length * 2 > endings.length;
   return { text: bom ? whole.slice(1) : whole, form: { encoding, bom, crlf } };
 }

@@ -9,7 +9,6 @@ import { type FoundFile, matcherOf, Walk } from "./walk.js";
 
 const DEFAULT_RESULTS = 500;
 const MAX_EXCERPT_CHARS = 400;
-const READS_AT_ONCE = 8;
 
 const schema = z.object({
   pattern: z
@@ -42,7 +41,10 @@ export function grepTool(scope: FileScope): Tool<Args> {
       const walk = new Walk(scope, await locate(scope, args.path ?? "."), { wants: filterOf(args.glob), signal });
       const listing = new Listing(args.max_count ?? DEFAULT_RESULTS);
       let unread = 0;
-      for await (const { file, bytes } of readAhead(walk.files())) {
+      for await (const file of walk.files()) {
+        // A link's target is either searched under its own name or outside the search.
+        if (file.isSymlink) continue;
+        const bytes = await readWhole(file.hostPath, file.shown).catch(() => undefined);
         if (!bytes) unread++;
         else if (!resultsOf(file, decodeText(bytes)?.text ?? "", args).every((line) => listing.add(line))) break;
       }
@@ -56,23 +58,6 @@ export function grepTool(scope: FileScope): Tool<Args> {
     },
     recover: runAgain,
   };
-}
-
-/** Keeps a few reads under way, and gives the files in their order. `bytes` is undefined where one cannot be read. */
-async function* readAhead(files: AsyncIterable<FoundFile>): AsyncGenerator<{ file: FoundFile; bytes?: Buffer }> {
-  const reads: Promise<{ file: FoundFile; bytes?: Buffer }>[] = [];
-  for await (const file of files) {
-    // A link's target is either searched under its own name or outside the search.
-    if (file.isSymlink) continue;
-    reads.push(
-      readWhole(file.hostPath, file.shown).then(
-        (bytes) => ({ file, bytes }),
-        () => ({ file }),
-      ),
-    );
-    if (reads.length >= READS_AT_ONCE) yield* reads.splice(0, 1);
-  }
-  yield* reads;
 }
 
 function filterOf(glob: string | null | undefined): (path: string) => boolean {

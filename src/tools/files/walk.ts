@@ -1,5 +1,6 @@
 import { lstat, readdir } from "node:fs/promises";
 import { join, relative } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { STAGING_PREFIX } from "../../workspace/disk.js";
 import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
@@ -9,6 +10,8 @@ import { explainFor, fault } from "./faults.js";
 import { type FileScope, type Place, shownIn } from "./locate.js";
 
 const DEADLINE_MS = 60_000;
+/** How long a walk may keep the event loop, which also carries the heartbeats. */
+const SLICE_MS = 10;
 /** Matching backtracks, and its cost grows by a power with each wildcard in a name. */
 const MAX_STARS_PER_NAME = 4;
 
@@ -31,6 +34,7 @@ export function matcherOf(pattern: string): (path: string) => boolean {
 /** One pass, in order of path, over the files below a place that git would not ignore and that policy lets be read. */
 export class Walk {
   private readonly deadline = Date.now() + DEADLINE_MS;
+  private sliceEnd = Date.now() + SLICE_MS;
   private withheld = 0;
   private timedOut = false;
 
@@ -68,6 +72,10 @@ export class Walk {
     const hasRules = entries.some(({ name }) => name === ".gitignore");
     const rules = hasRules ? [...inherited, ...(await this.rulesIn(dir))] : inherited;
     for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+      if (Date.now() > this.sliceEnd) {
+        await setImmediate();
+        this.sliceEnd = Date.now() + SLICE_MS;
+      }
       this.options.signal.throwIfAborted();
       this.timedOut ||= Date.now() > this.deadline;
       if (this.timedOut) return;
