@@ -73,6 +73,13 @@ function shown(value: unknown): string {
   return Array.isArray(value) ? "a list" : typeof value === "object" ? "keys with values" : String(value);
 }
 
+function quotingAdviceOf(expected: string, input: unknown): string {
+  if (expected === "string") return typeof input === "object" ? "" : "; put it in quotes";
+  const looksRight = expected === "boolean" ? /^(?:true|false)$/ : /^-?[\d.]+$/;
+  const isScalar = ["boolean", "number", "int"].includes(expected);
+  return isScalar && typeof input === "string" && looksRight.test(input) ? "; remove the quotes" : "";
+}
+
 const UNITS: Record<string, string> = { string: " characters", array: " items" };
 
 const plainMessageOf: z.core.$ZodErrorMap = (issue) => {
@@ -86,8 +93,7 @@ const plainMessageOf: z.core.$ZodErrorMap = (issue) => {
     case "invalid_type": {
       const wanted = KINDS[issue.expected] ?? issue.expected;
       if (issue.input === undefined) return `This key is missing; give it ${wanted}`;
-      const quotable = issue.expected === "string" && typeof issue.input !== "object";
-      return `Expected ${wanted} but found ${shown(issue.input)}${quotable ? "; put it in quotes" : ""}`;
+      return `Expected ${wanted} but found ${shown(issue.input)}${quotingAdviceOf(issue.expected, issue.input)}`;
     }
     case "invalid_value":
       return `Expected ${issue.values.map(shown).join(" or ")} but found ${shown(issue.input)}`;

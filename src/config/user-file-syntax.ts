@@ -17,6 +17,17 @@ export interface SyntaxFault {
 
 /** JSON by its extension or its look, with comments and trailing commas; otherwise YAML. */
 export function parseUserText(text: string, fileName: string): ParsedText | SyntaxFault {
+  const fence = /^\s*```/.exec(text);
+  if (fence)
+    return { offset: fence[0].length - 3, message: "This is a Markdown fence; remove it and its closing line" };
+  const parsed = parseByKind(text, fileName);
+  // It looks like a space, so no parser's message would lead anyone to it.
+  const noBreak = text.indexOf("\u00a0");
+  const isCause = "message" in parsed && noBreak >= 0 && text.substring(noBreak, parsed.offset).split("\n").length <= 2;
+  return isCause ? { offset: noBreak, message: "This is a no-break space; type a plain one" } : parsed;
+}
+
+function parseByKind(text: string, fileName: string): ParsedText | SyntaxFault {
   try {
     if (/\.json[c5]?$/i.test(fileName) || /^\s*\/[/*]/.test(text)) return parseJson(text);
     const json = /^\s*\{/.test(text) ? parseJson(text) : undefined;

@@ -6,6 +6,7 @@ import { quoteWords } from "./bash/word.js";
 import { names } from "./command-match.js";
 import { judge } from "./judge.js";
 import { compileLayer, type Rulebook } from "./layer.js";
+import { protectedIndexOf } from "./protected-paths.js";
 import { compileRule, type Rule, RuleError } from "./rule.js";
 
 export { protectedPathsOf } from "./protected-paths.js";
@@ -18,6 +19,8 @@ export interface PolicySources {
   remembered?: string[];
   /** From `protectedPathsOf`. The standard ones are protected without it. */
   protectedPaths?: string[];
+  /** Lets policy tell which absolute paths in a command lie in the workspace. */
+  workspaceDir?: string;
   mode?: "work" | "plan";
 }
 
@@ -45,7 +48,8 @@ export async function compilePolicy(sources: PolicySources = {}): Promise<Policy
     agent,
     guards: [...operator.rules, ...agent.rules].filter(({ verdict }) => verdict !== "allow"),
     remembered: allowRulesOf(sources.remembered ?? [], "remembered"),
-    protectedPaths: sources.protectedPaths ?? [],
+    protectedPaths: protectedIndexOf(sources.protectedPaths ?? []),
+    workspaceDir: sources.workspaceDir,
     plan: sources.mode === "plan",
   };
   const lifetimes = [operator, agent].flatMap((layer) => layer.approval_ttl_seconds ?? []);
@@ -88,7 +92,7 @@ function repeatableRulesOf(texts: string[]): Rule[] {
 
 /** A server starts unasked and unconfined, so it must be a command that the operator would let an agent allow. */
 function refusalOfServer(server: McpServerDefinition, { operator }: Rulebook): string | undefined {
-  if (!("command" in server)) return undefined;
+  if (!("command" in server) || server.disabled) return undefined;
   const fallback = operator.require_sandbox ? "deny" : operator.default;
   // A reference is filled in when the server starts, so it stands as a word that is not known yet.
   const words = [server.command, ...(server.args ?? [])].map((word) =>
@@ -101,7 +105,7 @@ function refusalOfServer(server: McpServerDefinition, { operator }: Rulebook): s
       agent: compileLayer("agent", { default: "allow" }),
       guards: operator.rules.filter(({ verdict }) => verdict !== "allow"),
       remembered: [],
-      protectedPaths: [],
+      protectedPaths: new Map(),
       plan: false,
     },
   );

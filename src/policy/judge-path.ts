@@ -4,6 +4,7 @@ import { isOption, programOf, type Word } from "./bash/word.js";
 import { gitVerbIndexOf } from "./bash/wrapper-options.js";
 import { type Finding, guardFindings, quoted } from "./finding.js";
 import type { Rulebook } from "./layer.js";
+import { relativeTo } from "./path-match.js";
 import { protectedPathAt, steersGit } from "./protected-paths.js";
 import { onlyReads } from "./read-only.js";
 
@@ -42,7 +43,7 @@ export function scriptPathFindings(script: Script, book: Rulebook): Finding[] {
     const value = word.value.replace(/^[\w-]+=/, "");
     const paths = value && value.length <= MAX_PATH_CHARS ? directories.map((dir) => from(dir, value)) : [];
     return [
-      ...paths.flatMap((path) => pathFindings({ ...touch, path }, book)),
+      ...paths.flatMap((path) => pathFindings({ ...touch, path: relativeTo(book.workspaceDir, posix.normalize(path)) }, book)),
       ...unknown.flatMap((rule) => guardFindings(rule, "maybe", quoted(word.value))),
     ];
   };

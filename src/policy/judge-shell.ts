@@ -5,6 +5,7 @@ import { catches, names } from "./command-match.js";
 import { type Finding, findingOf, guardFindings, honoursRemembered, quoted } from "./finding.js";
 import { scriptPathFindings } from "./judge-path.js";
 import type { Layer, Rulebook } from "./layer.js";
+import { relativeTo } from "./path-match.js";
 import { onlyReadsIn, pointsOutside } from "./read-only.js";
 import type { Rule, Verdict } from "./rule.js";
 import { suggestionFor } from "./suggestion.js";
@@ -24,11 +25,11 @@ export function shellFindings({ command: source, confinement }: ShellEffect, boo
   const obstacle = script.fault ? "does not parse" : script.commands.length ? script.obstacles[0] : "starts no program";
   const judged = script.commands.filter(({ launched }) => !launched);
   return [
+    ...(script.fault ? [unparsed(script.fault)] : []),
     ...book.guards.flatMap((rule) => commandGuardFindings(rule, script)),
     ...scriptPathFindings(script, book),
     ...(book.plan ? planFindings(shellCase, obstacle) : []),
     ...confinementFindings(confinement, book),
-    ...(script.fault ? [unparsed(script.fault)] : []),
     // No rule can name an obstacle, so it stands as a command that nothing matches.
     ...(obstacle ? [standingOf({ words: [UNKNOWN_WORD] }, shellCase, `The command ${obstacle}`)] : []),
     ...judged.map((command) => standingOf(command, shellCase, `No rule allows ${subjectOf(command)}`)),
@@ -97,7 +98,11 @@ function standingOf(command: Command, shellCase: Case, unmatched: string): Findi
 }
 
 /** The rule or preset by which a layer takes a command out of its `default`. */
-function provisionOf(layer: Layer, command: Command, { script, sandboxed, onlyReads }: Case): Finding | undefined {
+function provisionOf(
+  layer: Layer,
+  command: Command,
+  { book, script, sandboxed, onlyReads }: Case,
+): Finding | undefined {
   const rule = layer.rules.find((each) => {
     if (each.kind !== "command" || each.verdict === "deny") return false;
     return each.verdict === "allow" ? names(each.command, command) : catches(each.command, command.words) === "yes";
@@ -109,6 +114,8 @@ function provisionOf(layer: Layer, command: Command, { script, sandboxed, onlyRe
     return { verdict: "allow", explanation: `${preset} any command inside the sandbox` };
   }
   if (layer.preset !== "read-only" || !onlyReads(command)) return undefined;
-  const staysInside = sandboxed || ![...command.words, ...script.reads].some(({ value }) => pointsOutside(value));
+  const staysInside =
+    sandboxed ||
+    ![...command.words, ...script.reads].some(({ value }) => pointsOutside(relativeTo(book.workspaceDir, value)));
   return staysInside ? { verdict: "allow", explanation: `${preset} ${subjectOf(command)}` } : undefined;
 }

@@ -14,7 +14,9 @@ export interface Rulebook {
   /** The ask and deny rules of both. */
   guards: Rule[];
   remembered: Rule[];
-  protectedPaths: string[];
+  /** By their folded spelling. */
+  protectedPaths: ReadonlyMap<string, string>;
+  workspaceDir?: string;
   plan: boolean;
 }
 

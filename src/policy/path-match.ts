@@ -2,6 +2,8 @@ import { posix } from "node:path";
 import picomatch from "picomatch";
 import type { Match } from "./command-match.js";
 
+const MAX_TAILS = 16;
+
 /** One spelling for all that a file system may take as the same path. */
 export function foldPath(path: string): string {
   const folded = path
@@ -14,12 +16,17 @@ export function foldPath(path: string): string {
 
 export const isOutside = (path: string): boolean => /^(?:\/|~|\.\.(?:\/|$))/.test(path);
 
-export const isWithin = (path: string, dir: string): boolean => dir === "." || `${path}/`.startsWith(`${dir}/`);
+export const isWithin = (path: string, dir: string): boolean =>
+  dir === "." || (path.startsWith(dir) && (path[dir.length] ?? "/") === "/");
 
-/** Policy does not know where the workspace is, so a path from outside may lead into it at any of its parts. */
+export const relativeTo = (workspaceDir: string | undefined, path: string): string =>
+  workspaceDir && isWithin(path, workspaceDir) ? `.${path.slice(workspaceDir.length)}` : path;
+
+/** Through `..`, `~` or a link, a path from outside may lead into the workspace at any of its parts. */
 export function tailsOf(path: string): string[] {
   const parts = path.split("/");
-  return parts.map((_part, index) => parts.slice(index).join("/")).filter((tail) => tail && !isOutside(tail));
+  const tails = parts.slice(-MAX_TAILS).map((_part, index) => parts.slice(-index - 1).join("/"));
+  return tails.filter((tail) => tail && !isOutside(tail));
 }
 
 /** `recursive` when everything below the path is touched too. */

@@ -74,16 +74,24 @@ function hooksPathOf(root: string): string | undefined {
 
 const GIT_CONFIGURATION = /(?:^|\/)\.git\/(?:.*\/)?(?:hooks(?:\/|$)|(?:config|config\.worktree|commondir)$)/s;
 
+/** The standard paths and these, by their folded spelling. */
+export const protectedIndexOf = (paths: string[]): Map<string, string> =>
+  new Map([...CONFIGURATION, ...paths].map((path) => [foldPath(path), path]));
+
 /** The protected path that a write would touch. */
-export function protectedPathAt(unfolded: string, extra: string[], recursive = false): string | undefined {
+export function protectedPathAt(
+  unfolded: string,
+  index: ReadonlyMap<string, string>,
+  recursive = false,
+): string | undefined {
   // Managed workspaces lie inside Holdfast's home without being part of its configuration.
   const path = foldPath(unfolded).replace(/^\/.*\/\.holdfast\/workspaces(?=\/)/s, "");
   if (GIT_CONFIGURATION.test(path)) return unfolded;
   const candidates = isOutside(path) ? tailsOf(path) : [path];
-  return [...CONFIGURATION, ...extra].find((listed) => {
-    const folded = foldPath(listed);
-    return candidates.some((candidate) => isWithin(candidate, folded) || (recursive && isWithin(folded, candidate)));
-  });
+  for (const [folded, listed] of index) {
+    if (candidates.some((each) => isWithin(each, folded) || (recursive && isWithin(folded, each)))) return listed;
+  }
+  return undefined;
 }
 
 /**

@@ -87,6 +87,13 @@ test.each([
   ["a.yaml", "name: a\nname: b", "a.yaml:2:1: This key appears twice; merge the two."],
   ["a.yaml", "name: a\n---\nname: b", "a.yaml:2:1: A second document starts here"],
   ["a.yaml", "policy: &a {deny: [*a]}", "a.yaml:1:1: The file is nested too deeply."],
+  ["a.yaml", "```yaml\nname: a\n```", "a.yaml:1:1: This is a Markdown fence"],
+  ["a.yaml", "name:\u00a0a\nmodel: b", "a.yaml:1:6: This is a no-break space; type a plain one."],
+  [
+    "a.yaml",
+    "limits: {max_steps: '5'}",
+    'a.yaml:1:10: limits.max_steps: Expected a number but found "5"; remove the quotes.',
+  ],
   ["a.yaml", "- a", "a.yaml:1:1: Expected keys with values but found a list."],
   [
     "a.yaml",

@@ -89,3 +89,15 @@ test.each([
   const agent = { default: "allow", deny: ["read:.env", "write:db/migrations"] };
   expect(await verdictOf({ agent }, effect)).toBe(verdict);
 });
+
+test.each([
+  ["cat /home/me/.claude/app/a.ts", "allow"],
+  ["touch /home/me/.claude/app/a.ts", "allow"],
+  ["touch /home/me/.claude/app/.git/config", "ask"],
+  ["touch /home/me/.claude/app/../settings.json", "ask"],
+  ["cat /home/me/.claude/app/../token", "ask"],
+  ["cat /home/me/.claude/app2/a.ts", "ask"],
+])("an absolute path counts as inside only where it is: %j is %s", async (command, verdict) => {
+  const sources = { workspaceDir: "/home/me/.claude/app", agent: { preset: "read-only", allow: ["touch"] } };
+  expect(await verdictOf(sources, command)).toBe(verdict);
+});

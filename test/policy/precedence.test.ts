@@ -1,3 +1,4 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: references in MCP definitions are written this way.
 import { describe, expect, test } from "vitest";
 import { compilePolicy } from "../../src/policy/index.js";
 import { judged, shell, verdictOf } from "./verdicts.js";

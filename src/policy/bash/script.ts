@@ -1,10 +1,16 @@
 import { forEachChild, type HereDoc, parse, type Redirect, type SyntaxNode } from "unbash";
 import { messageOf } from "../../domain/errors.js";
-import { isLiteral, programOf, UNKNOWN_WORD, type Word } from "./word.js";
+import { evaluatesName, evaluatesText, namesVariable } from "./evaluation.js";
+import { isLiteral, UNKNOWN_WORD, type Word } from "./word.js";
 import { wrappedBy } from "./wrappers.js";
 
-export const MAX_COMMAND_CHARS = 1_000_000;
-const MAX_WRAPPER_DEPTH = 16;
+// Reading is synchronous and each level of nesting is read again, so these keep a worker's event loop moving.
+const MAX_COMMAND_CHARS = 1_000_000;
+const MAX_NESTED_CHARS = 2 * MAX_COMMAND_CHARS;
+const MAX_NODES = 20_000;
+const MAX_DEPTH = 16;
+// The parser may scan to the end of the source from each opening bracket.
+const MAX_SCANNED_CHARS = 200_000_000;
 
 export interface Command {
   words: Word[];
@@ -29,7 +35,9 @@ export interface Script {
 
 interface Place extends Omit<Command, "words"> {
   script: Script;
+  /** How many wrappers and substitutions enclose it. */
   depth: number;
+  spent: { nodes: number; nestedChars: number };
   /** Within source that was itself one word, so that `within.at` moves no further. */
   quoted?: boolean;
 }
@@ -39,20 +47,24 @@ export function readScript(source: string): Script {
   if (source.length > MAX_COMMAND_CHARS) return { ...script, fault: `longer than ${MAX_COMMAND_CHARS} characters` };
   if (source.includes("\0")) return { ...script, fault: "a NUL character" };
   try {
-    visit(parse(source), { script, depth: 0 });
+    visit(parseBounded(source), { script, depth: 0, spent: { nodes: 0, nestedChars: 0 } });
   } catch (error) {
     script.fault ??= messageOf(error);
   }
   return script;
 }
 
-const wordOf = (node: { text: string; value: string }): Word => ({ value: node.value, dynamic: !isLiteral(node.text) });
+function parseBounded(source: string): SyntaxNode {
+  const openings = source.match(/[$<>(!@*+?]\(|\$[{[]/g)?.length ?? 0;
+  if (openings * source.length > MAX_SCANNED_CHARS) throw new Error("too large to read");
+  return parse(source);
+}
 
-const ARITHMETIC_TESTS = new Set(["-eq", "-ne", "-lt", "-le", "-gt", "-ge"]);
-const isNumber = (text: string): boolean => /^\s*(?:-?\d+|\$[?#])\s*$/.test(text);
+const wordOf = (node: { text: string; value: string }): Word => ({ value: node.value, dynamic: !isLiteral(node.text) });
 
 function visit(node: SyntaxNode, place: Place): void {
   const { script } = place;
+  spend(place, { nodes: node.type === "Command" ? node.suffix.length + 1 : 1 });
   if (evaluatesText(node)) addCommand([UNKNOWN_WORD], place);
   switch (node.type) {
     case "Script":
@@ -93,74 +105,42 @@ function visit(node: SyntaxNode, place: Place): void {
     case "CommandExpansion":
     case "ProcessSubstitution":
     case "ArithmeticCommandExpansion":
-      if (!node.script) script.fault ??= "a substitution cannot be read";
-      break;
+      spend(place, { nestedChars: node.text.length });
+      if (node.script) visit(node.script, { ...place, depth: place.depth + 1 });
+      else script.fault ??= "a substitution cannot be read";
+      return;
   }
   forEachChild(node, (child) => visit(child, place));
 }
 
-/** Arithmetic, subscripts and prompts expand the text that a variable holds, and so run any substitution in it. */
-function evaluatesText(node: SyntaxNode): boolean {
-  switch (node.type) {
-    case "ArithmeticWord":
-      return !isNumber(node.value);
-    case "ParameterExpansion":
-      return node.prefix === "!" || (!!node.index && !/^(?:\d+|[@*])$/.test(node.index.text));
-    case "Assignment":
-      return (
-        /^(?:PS4|BASH_(?:ENV|CMDS|ALIASES))$/.test(node.name) ||
-        (!!node.index && !isNumber(node.index.text)) ||
-        (node.value.type === "ArrayValue" && node.text.includes("]="))
-      );
-    case "Slice":
-      return !isNumber(node.offset.text) || (!!node.length && !isNumber(node.length.text));
-    case "Transform":
-      return node.operand.text === "P";
-    case "Unknown":
-      return true;
-    case "TestBinary":
-      return ARITHMETIC_TESTS.has(node.operator) && !(isNumber(node.left.value) && isNumber(node.right.value));
-    case "TestUnary":
-      return node.operator === "-v";
-    default:
-      return false;
-  }
-}
-
-const DECLARATIONS = new Set(["declare", "typeset", "local", "export", "readonly"]);
-const SETTERS = new Set([...DECLARATIONS, "read", "unset", "getopts"]);
-const NAMING_OPTION = new Map(Object.entries({ printf: /^-v/, test: /^-v$/, "[": /^-v$/, wait: /^-\w*p/ }));
-
-/** Some builtins take the name of a variable, and a subscript in that name is evaluated. */
-function checkVariableNames(words: Word[], place: Place): void {
-  const program = programOf(words[0]);
-  const option = NAMING_OPTION.get(program);
-  const args = words.slice(1);
-  if (!SETTERS.has(program) && !args.some((word) => option?.test(word.value))) return;
-  place.script.obstacles.push("sets or names a variable");
-  const evaluates = ({ value, dynamic }: Word) =>
-    DECLARATIONS.has(program) ? /^-\w*[inaA]|^[^=]*[[$`]|^\w+\+?=['"]?\(/.test(value) : dynamic || value.includes("[");
-  if (args.some(evaluates)) addCommand([UNKNOWN_WORD], place);
+function spend({ spent, depth }: Place, { nodes = 0, nestedChars = 0 }): void {
+  spent.nodes += nodes;
+  spent.nestedChars += nestedChars;
+  if (depth > MAX_DEPTH) throw new Error(`nested more than ${MAX_DEPTH} deep`);
+  if (spent.nodes > MAX_NODES || spent.nestedChars > MAX_NESTED_CHARS) throw new Error("too large to read");
 }
 
 function addCommand(words: Word[], place: Place): void {
   const { script, depth, within, launched, quoted } = place;
   script.commands.push({ words, within, launched });
-  if (depth > MAX_WRAPPER_DEPTH) throw new Error(`more than ${MAX_WRAPPER_DEPTH} wrappers deep`);
-  checkVariableNames(words, place);
+  if (within) spend(place, { nodes: words.length });
+  if (namesVariable(words)) script.obstacles.push("sets or names a variable");
+  if (evaluatesName(words)) addCommand([UNKNOWN_WORD], place);
   const wrapped = wrappedBy(words);
   for (const inner of wrapped) {
     if (words.slice(1, inner.at).some((word) => /^[^-\s]\S*=/.test(word.value)))
       script.obstacles.push("sets a variable");
     const next: Place = {
-      script,
+      ...place,
       depth: depth + 1,
       within: { words: within?.words ?? words, at: (within?.at ?? 0) + (quoted ? 0 : inner.at) },
       launched: launched || inner.launched,
       quoted: quoted || "source" in inner,
     };
-    if ("source" in inner) visit(parse(inner.source), next);
-    else if (inner.words.length > 0) addCommand(inner.words, next);
+    if ("source" in inner) {
+      spend(place, { nestedChars: inner.source.length });
+      visit(parseBounded(inner.source), next);
+    } else if (inner.words.length > 0) addCommand(inner.words, next);
   }
 }
 
