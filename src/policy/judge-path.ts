@@ -43,7 +43,9 @@ export function scriptPathFindings(script: Script, book: Rulebook): Finding[] {
     const value = word.value.replace(/^[\w-]+=/, "");
     const paths = value && value.length <= MAX_PATH_CHARS ? directories.map((dir) => from(dir, value)) : [];
     return [
-      ...paths.flatMap((path) => pathFindings({ ...touch, path: relativeTo(book.workspaceDir, posix.normalize(path)) }, book)),
+      ...paths.flatMap((path) =>
+        pathFindings({ ...touch, path: relativeTo(book.workspaceDir, posix.normalize(path)) }, book),
+      ),
       ...unknown.flatMap((rule) => guardFindings(rule, "maybe", quoted(word.value))),
     ];
   };

@@ -150,7 +150,16 @@ describe("a deny rule, where all else is allowed,", () => {
 });
 
 test("a command that does not parse, or is too large to read, is never allowed", async () => {
-  for (const command of ["echo 'a", "if true", "a |", "echo a\0", "$(".repeat(99), "$(".repeat(100_000), "a;".repeat(10_000), `${"env ".repeat(99)}ls`]) {
+  for (const command of [
+    "echo 'a",
+    "if true",
+    "a |",
+    "echo a\0",
+    "$(".repeat(99),
+    "$(".repeat(100_000),
+    "a;".repeat(10_000),
+    `${"env ".repeat(99)}ls`,
+  ]) {
     expect(await verdictOf({ agent: { default: "allow" } }, command)).toBe("ask");
   }
 });
