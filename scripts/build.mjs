@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { declarations } from "./build/declarations.mjs";
+import { launcher } from "./build/launcher.mjs";
 import { writeManifest } from "./build/manifest.mjs";
 import { program, supervisor } from "./build/program.mjs";
 import { runStep } from "./build/step.mjs";
@@ -25,7 +26,7 @@ function build(step) {
 try {
   const typed = process.argv.includes("--no-types") ? undefined : build(declarations);
   const [results] = await Promise.all([Promise.all(steps.map(build)), typed]);
-  writeManifest(root, results);
+  writeManifest(root, [...results, await build(launcher)]);
   if (made.length > 0) console.error(`Built ${made.join(", ")} in ${process.uptime().toFixed(1)} s.`);
 } catch (error) {
   console.error(`The build failed: ${error.message}`);

@@ -14,11 +14,11 @@ const FOR_NODE = {
 export const program = {
   name: "program",
   inputs: ["src"],
-  async run(root) {
-    const product = await bundle(root, {
+  run: (root) =>
+    bundle(root, {
       ...FOR_NODE,
       entryPoints: {
-        cli: "src/cli/main.ts",
+        command: "src/cli/main.ts",
         keeper: "src/local/keeper/main.ts",
         index: "src/index.ts",
         testing: "src/testing/index.ts",
@@ -28,10 +28,7 @@ export const program = {
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
       plugins: [leaveDependenciesOut(root)],
-    });
-    product.files["cli.js"] = `#!/usr/bin/env node\n${product.files["cli.js"].replace(/^#!.*\n/, "")}`;
-    return product;
-  },
+    }),
 };
 
 /** One file that needs nothing else, because it outlives the install that started it. */

@@ -20,7 +20,7 @@ test("the manifest of the real build names every package that the bundles say th
   const pinned = (name) => ({ name, version: { ...declared.dependencies, ...declared.devDependencies }[name] });
   expect(packages).toEqual(expect.arrayContaining(["deepagents", "zod", "@temporalio/workflow"].map(pinned)));
   expect(externals).toEqual(expect.arrayContaining(["better-sqlite3", "@temporalio/worker"].map(pinned)));
-  expect(packages.filter(({ name }) => /^(better-sqlite3|vitest|esbuild)$/.test(name))).toEqual([]);
+  expect(packages.filter(({ name }) => /^(better-sqlite3|vitest|esbuild|@cursor\/sdk)$/.test(name))).toEqual([]);
 
   const notices = read(distPath("THIRD-PARTY-NOTICES.txt"));
   expect(packages.filter(({ name, version }) => !notices.includes(`\n${name} ${version} (`))).toEqual([]);
@@ -41,7 +41,7 @@ test("the supervisor is one file that needs only Node", () => {
 });
 
 test("the command starts from a small part of the code", () => {
-  const loaded = new Set([distPath("cli.js")]);
+  const loaded = new Set([distPath("command.js")]);
   for (const path of loaded) {
     for (const [, name] of read(path).matchAll(/^(?:import|\} from) .*?"(\.\/[^"]+)";$/gm)) loaded.add(distPath(name));
   }
@@ -51,6 +51,12 @@ test("the command starts from a small part of the code", () => {
     sizes.reduce((sum, [, size]) => sum + size, 0),
     JSON.stringify(sizes),
   ).toBeLessThan(250_000);
+});
+
+test.each(["--help", "--version"])("the bin answers %s as the command itself does", async (flag) => {
+  const direct = await startProcess(process.execPath, [distPath("command.js"), flag]).finished;
+  expect(direct.stdout).toContain(flag === "--help" ? "Usage: holdfast" : declared.version);
+  expect(await runCli([flag])).toEqual(direct);
 });
 
 test("the library's entries share one HoldfastError", async () => {
