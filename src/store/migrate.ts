@@ -2,9 +2,12 @@ import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import type { Database, Queries } from "./database.js";
 import { records } from "./migrations/001-records.js";
+import { fleet } from "./migrations/002-fleet.js";
+import { operations } from "./migrations/003-operations.js";
+import { extensions } from "./migrations/004-extensions.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [records];
+const MIGRATIONS = [records, fleet, operations, extensions];
 
 async function versionOf(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(

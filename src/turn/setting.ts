@@ -47,6 +47,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
     agent: definition.policy,
     remembered: await rememberedRules(store.db, session),
     protectedPaths,
+    workspaceDir,
     mode: definition.mode,
   });
   const rejected = await store.db
