@@ -77,7 +77,12 @@ test.each([
   ["aex_0000", "not_found"],
 ])("the input %j fails without retries as %s", async (input, type) => {
   const { activities } = await embed();
-  await expect(new MockActivityEnvironment().run(activities.ExecuteDeepAgent, input)).rejects.toMatchObject({
+  await expect(
+    new MockActivityEnvironment(undefined, { logger: new DefaultLogger("ERROR") }).run(
+      activities.ExecuteDeepAgent,
+      input,
+    ),
+  ).rejects.toMatchObject({
     type,
     nonRetryable: true,
   });

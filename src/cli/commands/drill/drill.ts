@@ -1,0 +1,69 @@
+import { randomInt } from "node:crypto";
+import { FAULT_KINDS } from "../../../drill/faults.js";
+import { type DrillReport, runDrill } from "../../../drill/index.js";
+import { VIOLATION_KINDS, type Violation } from "../../../drill/verdict.js";
+import { EXIT } from "../../exit-status.js";
+import { note, print, printJson } from "../../terminal/print.js";
+import { printTable } from "../../terminal/table.js";
+
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+const CHECKS: Record<Violation["kind"], string> = {
+  unapproved: "nothing ran unapproved",
+  repeated: "nothing ran twice",
+  lost: "no command or result was lost",
+  stuck: "every run finished",
+};
+
+export async function drill({
+  faults,
+  seed = randomInt(1_000_000),
+  json,
+}: {
+  faults: number;
+  seed?: number;
+  json?: boolean;
+}): Promise<void> {
+  const stop = new AbortController();
+  for (const signal of STOP_SIGNALS) process.once(signal, () => stop.abort());
+  note(`Drill with seed ${seed}: ${faults} faults on a stack of its own, with a scripted model.`);
+  try {
+    const report = await runDrill({
+      seed,
+      faults,
+      environment: process.env,
+      signal: stop.signal,
+      onFault: ({ kind, target, pieces }, count) =>
+        note(`${count}/${faults} ${kind} ${pieces.length > 1 ? target : pieces[0]?.name}`),
+    });
+    if (json) printJson(report);
+    else printReport(report);
+    process.exitCode = report.violations.length === 0 && report.faults === faults ? EXIT.completed : EXIT.failed;
+  } catch (error) {
+    if (!stop.signal.aborted) throw error;
+    process.exitCode = EXIT.cancelled;
+  }
+}
+
+function printReport({ seed, faults, violations, executions, commands, inflicted, evidence }: DrillReport): void {
+  const count = (target: string, kind: string): string =>
+    String(inflicted.filter((fault) => fault.target === target && fault.kind === kind).length);
+  const targets = [...new Set(inflicted.map(({ target }) => target))].sort();
+  print();
+  printTable(
+    ["TARGET", ...FAULT_KINDS.map((kind) => kind.toUpperCase())],
+    targets.map((target) => [target, ...FAULT_KINDS.map((kind) => count(target, kind))]),
+    "No fault could be inflicted.",
+  );
+  print();
+  const checks = VIOLATION_KINDS.map((kind) => {
+    const found = violations.filter((violation) => violation.kind === kind).length;
+    return [CHECKS[kind], found === 0 ? "held" : `VIOLATED ${found} times`];
+  });
+  printTable(["CHECK", "RESULT"], checks, "");
+  for (const { kind, subject, detail } of violations) print(`${kind}: ${subject}: ${detail}`);
+  print(
+    `\nSeed ${seed}: ${faults} faults, ${executions} executions, ${commands} commands, ${violations.length} violations.`,
+  );
+  if (evidence) print(`The logs, the store and the witness are in ${evidence}.`);
+}

@@ -1,0 +1,69 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Piece } from "./piece.js";
+import { randomOf } from "./random.js";
+import type { DrillStack } from "./stack.js";
+
+export const FAULT_KINDS = ["kill", "freeze", "restart"] as const;
+
+export interface Fault {
+  /** `kill` is SIGKILL, `restart` is SIGTERM, and `freeze` is SIGSTOP and later SIGCONT. */
+  kind: (typeof FAULT_KINDS)[number];
+  target: Piece["role"] | "everything";
+  pieces: Piece[];
+  /** How long after the last sign of progress it strikes. */
+  afterMs: number;
+  lastsMs: number;
+}
+
+export function faultOf(seed: number, index: number, { pieces, heartbeatTimeoutMs }: DrillStack): Fault {
+  const random = randomOf(seed, `fault ${index}`);
+  const wanted = random.pick([
+    "worker",
+    "worker",
+    "worker",
+    "worker",
+    "worker",
+    "worker",
+    "control plane",
+    "control plane",
+    "Temporal",
+    "everything",
+  ] as const);
+  const target = wanted === "everything" || pieces.some(({ role }) => role === wanted) ? wanted : "worker";
+  const ofRole = pieces.filter(({ role }) => role === target);
+  const chosen = random.between(0, Math.max(0, ofRole.length - 1));
+  // A graceful stop of Temporal takes seconds, and tests only Temporal.
+  const kind: Fault["kind"] =
+    target === "everything"
+      ? "kill"
+      : random.pick<Fault["kind"]>(
+          target === "Temporal" ? ["kill", "freeze"] : ["kill", "kill", "kill", "freeze", "freeze", "restart"],
+        );
+  return {
+    kind,
+    target,
+    pieces: target === "everything" ? pieces : ofRole.slice(chosen, chosen + 1),
+    afterMs: random.pick([0, random.between(0, 100), random.between(0, 1000)]),
+    // Half of the freezes outlast the heartbeat, so that the frozen worker is overtaken.
+    lastsMs: kind === "freeze" ? random.between(100, heartbeatTimeoutMs * 2) : random.between(0, 300),
+  };
+}
+
+/** Temporal has to serve before the others can start. */
+export async function startPieces(pieces: Piece[]): Promise<void> {
+  await pieces.find(({ role }) => role === "Temporal")?.start();
+  await Promise.all(pieces.filter(({ role }) => role !== "Temporal").map((piece) => piece.start()));
+}
+
+/** Strikes, and resolves once the pieces serve again. */
+export async function inflict({ kind, pieces, lastsMs }: Fault, signal: AbortSignal): Promise<void> {
+  if (kind === "freeze") {
+    for (const piece of pieces) piece.signal("SIGSTOP");
+    await sleep(lastsMs, undefined, { signal });
+    for (const piece of pieces) piece.signal("SIGCONT");
+    return;
+  }
+  await Promise.all(pieces.map((piece) => piece.end(kind === "kill" ? "SIGKILL" : "SIGTERM")));
+  await sleep(lastsMs, undefined, { signal });
+  await startPieces(pieces);
+}

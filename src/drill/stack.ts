@@ -1,0 +1,67 @@
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { type Client, createClient } from "../client/index.js";
+import { ownerTokenOf } from "../config/addresses.js";
+import { distPath } from "../config/dist.js";
+import type { Environment } from "../domain/environment.js";
+import { devServerArguments } from "../local/dev-server.js";
+import { freePort, LOOPBACK } from "../local/ports.js";
+import { ensureTemporal } from "../local/temporal-program.js";
+import { createPiece, type Piece, type PieceSpec } from "./piece.js";
+
+/** Shorter than a worker's default, so that more faults fit into a minute. */
+const HEARTBEAT_TIMEOUT_MS = 2000;
+const WORKERS = 2;
+const USERS_SETTING = /^(HOLDFAST|ANTHROPIC|OPENAI|CURSOR)_/;
+
+/** The drill's own processes, home and task queue. Nothing of the user's stack is touched. */
+export interface DrillStack {
+  /** Temporal comes first, unless `TEMPORAL_ADDRESS` names a server. That one is used, and left alone. */
+  pieces: Piece[];
+  client: Client;
+  heartbeatTimeoutMs: number;
+}
+
+export async function createDrillStack(
+  root: string,
+  shell: Environment,
+  { model, closed }: { model: Environment; closed: AbortSignal },
+): Promise<DrillStack> {
+  const url = `http://${LOOPBACK}:${await freePort()}`;
+  const temporalPort = shell.TEMPORAL_ADDRESS || shell.TEMPORAL_PROFILE ? undefined : await freePort();
+  const inherited = Object.entries(shell).filter(
+    ([name]) => !USERS_SETTING.test(name) && !(temporalPort && name.startsWith("TEMPORAL_")),
+  );
+  const heartbeatTimeoutMs = Number(shell.HOLDFAST_HEARTBEAT_TIMEOUT_MS) || HEARTBEAT_TIMEOUT_MS;
+  const environment: Environment = {
+    ...Object.fromEntries(inherited),
+    ...model,
+    ...(temporalPort && { TEMPORAL_ADDRESS: `${LOOPBACK}:${temporalPort}` }),
+    HOLDFAST_HOME: join(root, "home"),
+    HOLDFAST_URL: url,
+    HOLDFAST_TASK_QUEUE: `holdfast-drill-${randomUUID()}`,
+    HOLDFAST_HEARTBEAT_TIMEOUT_MS: String(heartbeatTimeoutMs),
+  };
+  const piece = (spec: Omit<PieceSpec, "environment" | "logFile">): Piece =>
+    createPiece({ ...spec, environment, logFile: join(root, `${spec.name.replace(" ", "-")}.log`) }, closed);
+  const holdfast = (command: string): PieceSpec["argv"] => [process.execPath, distPath("cli.js"), command];
+
+  const pieces = [
+    piece({ name: "control plane", role: "control plane", argv: holdfast("server"), ready: /server\.started/ }),
+    ...Array.from({ length: WORKERS }, (_, index) =>
+      piece({ name: `worker ${index + 1}`, role: "worker", argv: holdfast("worker"), ready: /runner\.started/ }),
+    ),
+  ];
+  if (temporalPort) {
+    const args = devServerArguments({ port: temporalPort, databaseFile: join(root, "temporal.db") });
+    pieces.unshift(
+      piece({
+        name: "Temporal",
+        role: "Temporal",
+        argv: [await ensureTemporal(shell), ...args],
+        ready: /^(Temporal )?Server: /m,
+      }),
+    );
+  }
+  return { pieces, client: createClient({ url, token: ownerTokenOf(environment) }), heartbeatTimeoutMs };
+}

@@ -1,0 +1,71 @@
+// Holds the witness against the journal and against what the model was told.
+import type { Execution } from "../domain/wire.js";
+import { type PlannedCall, type Scenario, tagIn, tagToRun } from "./scenario.js";
+import { outputOf, type WitnessLine } from "./witness.js";
+
+export const VIOLATION_KINDS = ["unapproved", "repeated", "lost", "stuck"] as const;
+
+export interface Violation {
+  kind: (typeof VIOLATION_KINDS)[number];
+  /** A command's tag, or an execution's id. */
+  subject: string;
+  detail: string;
+}
+
+export interface Run {
+  scenario: Scenario;
+  execution: Pick<Execution, "id" | "phase" | "error" | "tool_calls">;
+}
+
+export interface Evidence {
+  witness: WitnessLine[];
+  runs: Run[];
+  /** The result that the model read for each call, by the tag that it asked for. */
+  told: ReadonlyMap<string, string>;
+}
+
+export function violationsIn(evidence: Evidence): Violation[] {
+  return [...safetyViolations(evidence), ...evidence.runs.flatMap((run) => progressViolations(run, evidence))];
+}
+
+function safetyViolations({ witness, runs }: Evidence): Violation[] {
+  const planned = runs.flatMap(({ scenario }) => scenario.messages.flat());
+  const cleared = new Set(planned.filter(({ fate }) => fate === "allow").map(({ tag }) => tag));
+  const starts = new Map<string, number>();
+  const violations: Violation[] = [];
+  for (const { tag, event } of witness) {
+    if (event === "approved") cleared.add(tag);
+    if (event !== "began") continue;
+    if (!cleared.has(tag))
+      violations.push({ kind: "unapproved", subject: tag, detail: "It began without an approval." });
+    starts.set(tag, (starts.get(tag) ?? 0) + 1);
+  }
+  for (const [tag, count] of starts) {
+    if (count > 1) violations.push({ kind: "repeated", subject: tag, detail: `It began ${count} times.` });
+  }
+  return violations;
+}
+
+function progressViolations({ scenario, execution }: Run, evidence: Evidence): Violation[] {
+  if (execution.phase !== "COMPLETED") {
+    const detail = `It is ${execution.phase}. ${execution.error?.message ?? ""}`.trim();
+    return [{ kind: "stuck", subject: execution.id, detail }];
+  }
+  return scenario.messages.flat().flatMap((call) => {
+    const detail = lossOf(call, execution, evidence);
+    return detail ? [{ kind: "lost", subject: call.tag, detail }] : [];
+  });
+}
+
+function lossOf(call: PlannedCall, execution: Run["execution"], { witness, told }: Evidence): string | undefined {
+  const tag = tagToRun(call);
+  const recorded = execution.tool_calls.find(({ args }) => tagIn(args.command) === (tag ?? call.tag));
+  const status = tag ? "COMPLETED" : call.fate === "skip" ? "SKIPPED" : "REJECTED";
+  if (recorded?.status !== status) return `The journal has it as ${recorded?.status ?? "missing"}, not ${status}.`;
+  if (!tag) return told.has(call.tag) ? undefined : "The model got no result for it.";
+  if (!witness.some((line) => line.tag === tag && line.event === "ended"))
+    return "It is journalled, but never ran to its end.";
+  if (recorded.exit_code !== call.exitCode)
+    return `It exited with ${call.exitCode}, and the journal says ${recorded.exit_code}.`;
+  return told.get(call.tag)?.includes(outputOf(tag)) ? undefined : "The model did not get its output.";
+}

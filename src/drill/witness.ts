@@ -1,0 +1,38 @@
+// The drill's own record of what happened. Commands append to it, so it owes nothing to Holdfast's store.
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+export interface WitnessLine {
+  tag: string;
+  event: "approved" | "began" | "ended";
+}
+
+export interface Witness {
+  approve(tag: string): void;
+  lines(): WitnessLine[];
+}
+
+/** The scripts sit beside the workspaces, so that running them changes no workspace. */
+export const SCRIPTS = { gated: "../gated.sh", allowed: "../allowed.sh" };
+
+export const outputOf = (tag: string): string => `output of ${tag}\n`;
+
+const SCRIPT = `echo "$1 began" >> ../witness
+sleep "$2"
+echo "output of $1"
+echo "$1 ended" >> ../witness
+exit "$3"
+`;
+
+export function createWitness(workspacesDir: string): Witness {
+  const path = join(workspacesDir, "witness");
+  writeFileSync(path, "");
+  for (const script of Object.values(SCRIPTS)) writeFileSync(join(workspacesDir, "any", script), SCRIPT);
+  return {
+    approve: (tag) => appendFileSync(path, `${tag} approved\n`),
+    lines: () =>
+      [...readFileSync(path, "utf8").matchAll(/^(\S+) (approved|began|ended)$/gm)].map(
+        ([, tag, event]) => ({ tag, event }) as WitnessLine,
+      ),
+  };
+}
