@@ -10,7 +10,8 @@ import { register as run } from "./commands/run/index.js";
 
 /**
  * Each entry declares its commands and nothing more. A command's body is a dynamic import inside its action,
- * which keeps `--help` and `--version` as quick as Node itself. Help lists a command under "Operate:" unless it names a group.
+ * which keeps `--help` and `--version` as quick as Node itself.
+ * Help lists a command under "Operate:" unless it names a group.
  */
 const COMMAND_GROUPS: ((program: Command) => void)[] = [
   run,

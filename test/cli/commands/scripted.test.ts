@@ -1,7 +1,7 @@
 // The commands as a script uses them: with no terminal.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -217,4 +217,28 @@ test("work in a clone is pushed as a branch, through the gate", async () => {
   const { id } = await approveAndFinish(await cli(["run", task, "--repo", "origin"]));
   await approveAndFinish(await cli(["push", id, "--branch", "fix"]));
   expect(String(git("-C", "origin", "show", "fix:a.txt"))).toBe("new\n");
+});
+
+test("--plan only reads, and --output-schema gives a validated result", async () => {
+  const submit = (result) => ({ calls: [{ name: "submit_result", args: { result } }] });
+  const schema = '{"type": "object", "required": ["fix"], "properties": {"fix": {"const": null}}}';
+  const script = [shell("touch x"), submit({ fix: 1 }), submit({ fix: null }), "Done."];
+  const { cli, task, read } = scene(script, { "schema.json": `\ufeff${schema}` });
+  const { code, stdout } = await cli(["run", task, "--plan", "--output-schema", "schema.json"]);
+  expect([code, read("x")]).toEqual([0, undefined]);
+  expect(stdout).toMatch(/does not fit the schema.*"fix": null/s);
+});
+
+test("running a task loads no model client, Temporal or SQLite", async () => {
+  const { cli, task } = scene(["Done."]);
+  // Coverage names every script that the process loaded.
+  const coverage = tempDir();
+  expect((await cli(["run", task], { env: { NODE_V8_COVERAGE: coverage } })).code).toBe(0);
+  const files = readdirSync(coverage)
+    .flatMap((name) => JSON.parse(readFileSync(join(coverage, name), "utf8")).result)
+    .flatMap(({ url }) => (url.startsWith("file:") && !url.includes("[eval") ? [new URL(url)] : []));
+  expect(files.length).toBeGreaterThan(1);
+  const isHeavy = (file) =>
+    /@temporalio|sqlite|langchain/.test(file.pathname) || readFileSync(file, "utf8").includes("lc_serializable");
+  expect(files.filter(isHeavy).map(String)).toEqual([]);
 });

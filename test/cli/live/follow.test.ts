@@ -215,3 +215,11 @@ test("`approve` shows the call and asks, and gives up when someone else decides"
   expect(await late.finished).toMatchObject({ code: 1, screen: expect.stringContaining("already skipped") });
   await waitFor("the approved command to run", () => read("a") === "");
 });
+
+test("long output is folded in the live view, and the command that it names pages all of it", async () => {
+  const { inTerminal, task, read } = scene([shell("seq 200"), "Done."], { "a.yaml": "policy: { default: allow }" });
+  const { screen } = await inTerminal(["run", task, "--agent", "a.yaml"]).finished;
+  const [, command] = /… 150 more lines; see all: holdfast (.*)/.exec(screen);
+  await inTerminal(command.split(" "), { env: { PAGER: "cat > paged" } }).finished;
+  expect(read("paged").split("\n")).toHaveLength(201);
+});

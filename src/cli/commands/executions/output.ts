@@ -30,9 +30,15 @@ export async function output(id: string | undefined, call: string | undefined, o
   if (options.json) return printJson(first);
 
   async function* pieces(): AsyncGenerator<string> {
-    for (let piece = first; ; piece = await read(piece.next_offset)) {
-      yield options.raw ? piece.text : visibleProse(piece.text);
-      if (piece.next_offset === null || options.limit !== undefined) return;
+    let carried = "";
+    for (let piece = first; ; piece = await read(piece.next_offset ?? 0)) {
+      const last = piece.next_offset === null || options.limit !== undefined;
+      const text = carried + piece.text;
+      // A page may end in the middle of a CRLF.
+      carried = !last && text.endsWith("\r") ? "\r" : "";
+      const whole = text.slice(0, text.length - carried.length);
+      yield options.raw ? whole : visibleProse(whole);
+      if (last) return;
     }
   }
   await page(pieces());
