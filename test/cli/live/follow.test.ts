@@ -223,3 +223,17 @@ test("long output is folded in the live view, and the command that it names page
   await inTerminal(command.split(" "), { env: { PAGER: "cat > paged" } }).finished;
   expect(read("paged").split("\n")).toHaveLength(201);
 });
+
+test("under a two-person rule the prompt is answered once, and the run waits for the other approver", async () => {
+  const files = { "a.yaml": "policy: { approvers: 2 }" };
+  const { inTerminal, task, cli, offers, read } = scene([shell("touch ran"), "Done."], files);
+  const terminal = inTerminal(["run", task, "--agent", "a.yaml"]);
+  await terminal.shows("Needs 2 approvers", KEYS);
+  terminal.type("y");
+  expect(await terminal.shows("another approver is needed", "Waiting for approval")).not.toContain(KEYS);
+  expect(read("ran")).toBeUndefined();
+  const token = (await cli(["tokens", "create", "approver-1", "--role", "approver"])).stdout.trim();
+  await cli(["approve", "--binding", (await offers())[0].binding], { env: { HOLDFAST_TOKEN: token } });
+  expect((await terminal.finished).screen).toContain("Approved by approver-1");
+  expect(read("ran")).toBe("");
+});
