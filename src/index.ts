@@ -3,12 +3,13 @@ export type { ExecuteActivity } from "./activities/execute.js";
 export type { RunnerConfigInput as RunnerConfig } from "./config/runner-config.js";
 export type { Executions } from "./control/executions.js";
 export type { AgentDefinition } from "./domain/agent-definition.js";
+export type { CallAnswer, CallRequest, CallResult } from "./domain/call.js";
 export { type ErrorCode, HoldfastError } from "./domain/errors.js";
 export type { ExecutionEvent } from "./domain/events.js";
 export type { TurnInput, TurnSummary } from "./domain/temporal-names.js";
 export type { Approval, Decision, Execution, ExecutionRequest } from "./domain/wire.js";
 export { createDeepAgentAdapter } from "./harness/deep-agent/index.js";
-export type { HarnessAdapter, Turn, TurnOutcome } from "./harness/port.js";
+export type { HarnessAdapter, HarnessCapabilities, Turn, TurnOutcome } from "./harness/port.js";
 export {
   createHarnessActivities,
   type HarnessActivities,

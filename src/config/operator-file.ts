@@ -17,7 +17,35 @@ const controlPlaneShape = {
   webhooks: z.array(webhookDefinitionSchema).max(20).optional(),
 };
 
-const operatorFileSchema = z.strictObject({ $schema: z.string().max(2000).optional(), ...controlPlaneShape });
+const PACKAGE_NAME = /(@\w[\w.-]*\/)?\w[\w.-]*/;
+const PATH = /\.{0,2}\/[^\0]+/;
+
+const harnessShape = {
+  plugins: z
+    .array(
+      z
+        .string()
+        .max(1000)
+        .regex(
+          new RegExp(`^(${PACKAGE_NAME.source}|${PATH.source})$`),
+          "Use a package's name without a version, or a directory that starts with ./ or /",
+        ),
+    )
+    .max(100)
+    .optional()
+    .describe("Packages that bring harnesses. Where two claim one model, the first wins."),
+  required_harnesses: z
+    .array(z.string().min(1).max(64))
+    .max(100)
+    .optional()
+    .describe("A worker does not start unless these boot."),
+};
+
+const operatorFileSchema = z.strictObject({
+  $schema: z.string().max(2000).optional(),
+  ...controlPlaneShape,
+  ...harnessShape,
+});
 
 export type OperatorFile = z.infer<typeof operatorFileSchema>;
 

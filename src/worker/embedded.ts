@@ -1,11 +1,15 @@
 // The composition root for users who run the activities in a Temporal worker and workflow of their own.
 import { createExecuteActivities, type ExecuteActivity } from "../activities/execute.js";
 import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
+import { parseInline } from "../config/user-file-faults.js";
 import { type Executions, executionsOn } from "../control/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type Logger, silentLogger } from "../domain/logger.js";
+import { BUILT_IN_HARNESSES } from "../harness/plugins/built-in.js";
+import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "../harness/plugins/declaration.js";
 import type { HarnessAdapter } from "../harness/port.js";
-import { BUILT_IN_HARNESSES, createRegistry, type HarnessDeclaration } from "../harness/registry.js";
+import { createRegistry } from "../harness/registry.js";
+import { checkAdapter } from "../harness/registry-guard.js";
 import { openStore } from "../store/store.js";
 import type { Services } from "../turn/attempt.js";
 import { openServices } from "./services.js";
@@ -24,7 +28,10 @@ function declarationOf({ harness, adapter, activity }: HarnessBinding): HarnessD
   const name = activity ?? BUILT_IN_HARNESSES.find(({ id }) => id === harness)?.activity;
   if (!name)
     throw new HoldfastError("invalid_config", `The harness ${harness} is not built in; give its activity a name.`);
-  return { id: harness, activity: name, threadId: adapter.capabilities.threadId, create: async () => adapter };
+  const id = parseInline(harnessIdSchema, harness, { code: "invalid_config", subject: "A harness's id" });
+  parseInline(activityNameSchema, name, { code: "invalid_config", subject: `The activity of ${id}` });
+  const { threadId } = checkAdapter(adapter, { id }).capabilities;
+  return { id, activity: name, threadId, create: async () => adapter };
 }
 
 export function bindHarnesses(
@@ -32,14 +39,14 @@ export function bindHarnesses(
   services: Services,
   closeServices: () => Promise<void>,
 ): HarnessActivities {
-  const registry = createRegistry(bindings.map(declarationOf), services.config);
+  const registry = createRegistry({ declarations: bindings.map(declarationOf), refused: [] }, services.config);
   const close = (): Promise<void> => registry.shutdown().finally(closeServices);
   return Object.defineProperty(createExecuteActivities(services, registry), "close", {
     value: close,
   }) as HarnessActivities;
 }
 
-/** Binds each harness to its activity. An adapter that has not been booted is booted on its first turn. */
+/** Binds each harness to its activity. Each adapter is booted with `config` before its first turn. */
 export async function createHarnessActivities(
   bindings: readonly HarnessBinding[],
   config: RunnerConfigInput = {},

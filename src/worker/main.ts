@@ -5,9 +5,8 @@ import { configFromEnvironment } from "../config/from-environment.js";
 import { createLogger } from "../config/log.js";
 import { readManifest } from "../config/manifest.js";
 import { temporalTargetOf } from "../config/temporal.js";
-import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
-import { BUILT_IN_HARNESSES, createRegistry } from "../harness/registry.js";
+import { openHarnesses } from "./harnesses.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
@@ -19,10 +18,11 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
   const config = configFromEnvironment(environment);
   const log = createLogger("worker", environment);
   const target = temporalTargetOf(config, environment);
+  const harnesses = await openHarnesses(config, { environment, log });
+  const { registry } = harnesses;
   installRuntime(log);
   const connection = await connectWorker(target);
   const services = await openServices(config, { environment, log });
-  const registry = createRegistry(BUILT_IN_HARNESSES, config);
   try {
     const activities = {
       ...createEnsureThreadActivities(),
@@ -30,10 +30,11 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
       NextStep: createNextStep(services, registry),
       EndExecution: createEndExecution(services, registry),
     };
-    // The usual engine loads while the worker is set up, so that the first turn does not wait for it.
+    // First, because a worker that is created and never run keeps its connection from closing.
+    await harnesses.bootRequired();
     const [worker] = await Promise.all([
       createWorker(config, { connection, namespace: target.namespace, activities }),
-      registry.adapter(DEFAULT_HARNESS),
+      harnesses.bootDefault(),
     ]);
     const shutDown = (signal: NodeJS.Signals): void => {
       if (worker.getState() !== "RUNNING") return;
@@ -43,15 +44,15 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
     };
     const running = worker.run();
     process.on("SIGTERM", shutDown).on("SIGINT", shutDown);
-    const harnesses = registry.declarations.map(({ id }) => id);
+    const ids = registry.declarations.map(({ id }) => id);
     log.info(
-      { task_queue: config.taskQueue, host_id: services.hostId, harnesses, manifest: readManifest() },
+      { task_queue: config.taskQueue, host_id: services.hostId, harnesses: ids, manifest: readManifest() },
       "runner.started",
     );
     onPolling?.();
     await running;
   } finally {
-    await registry.shutdown();
+    await harnesses.close();
     await services.close();
     await connection.close();
   }

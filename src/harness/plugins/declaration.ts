@@ -1,0 +1,42 @@
+import { z } from "zod";
+import type { HarnessCapabilities } from "../port.js";
+
+/** What is known of a harness without loading its engine. */
+export interface HarnessDeclaration {
+  id: string;
+  activity: string;
+  threadId: HarnessCapabilities["threadId"];
+  /** The models that it takes when an agent names no harness: `provider:name`, or `provider:start*`. */
+  models?: readonly string[];
+  /** The package that it came from, unless it is built in. */
+  plugin?: { name: string; version: string };
+  /** The registry checks that what comes back is an adapter. */
+  create(): Promise<unknown>;
+}
+
+export const harnessIdSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w-]{0,63}$/, "Use up to 64 letters, digits, dashes and underscores");
+
+export const activityNameSchema = z
+  .string()
+  .regex(/^[A-Za-z][\w./-]{0,99}$/, "Use a name like ExecuteAcme, of up to 100 characters");
+
+/** The worker's other activities, and the method that `createHarnessActivities` puts beside them. */
+const RESERVED_ACTIVITIES = ["EnsureThread", "NextStep", "EndExecution", "close"];
+
+const same = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+
+/** Why a harness cannot stand beside `others`, if it cannot. Names that differ only in case count as one. */
+export function clashOf(
+  { id, activity }: HarnessDeclaration,
+  others: readonly HarnessDeclaration[],
+): string | undefined {
+  const ownerOf = ({ plugin }: HarnessDeclaration): string => (plugin ? ` by the plugin ${plugin.name}` : "");
+  const sameId = others.find((other) => same(other.id, id));
+  if (sameId) return `the harness id ${id} is already taken${ownerOf(sameId)}`;
+  const sameActivity = others.find((other) => same(other.activity, activity));
+  if (sameActivity) return `the activity name ${activity} is already taken by the harness ${sameActivity.id}`;
+  const isReserved = RESERVED_ACTIVITIES.some((reserved) => same(reserved, activity));
+  return isReserved ? `the activity name ${activity} is reserved for Holdfast's own use` : undefined;
+}
