@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { register as access } from "./commands/access/index.js";
 import { register as agents } from "./commands/agents/index.js";
 import { register as approvals } from "./commands/approvals/index.js";
+import { register as drill } from "./commands/drill/index.js";
 import { register as executions } from "./commands/executions/index.js";
 import { registerOperate as operate } from "./commands/operate/index.js";
 import { register as policy } from "./commands/policy/index.js";
@@ -22,6 +23,7 @@ const COMMAND_GROUPS: ((program: Command) => void)[] = [
   agents,
   access,
   operate,
+  drill,
 ];
 
 export function createProgram(version: string): Command {
