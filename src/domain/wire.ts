@@ -45,6 +45,12 @@ export const toolCallSchema = z.object({
   output_bytes: z.int().optional().describe("The true size of a command's output."),
 });
 
+export const exhibitSchema = z.object({
+  title: z.string(),
+  format: z.enum(["text", "diff"]),
+  text: z.string(),
+});
+
 export const approvalSchema = z.object({
   id: z.string(),
   execution_id: z.string(),
@@ -57,6 +63,10 @@ export const approvalSchema = z.object({
   message: z.string(),
   binding: z.string(),
   changed_paths: z.array(z.string()).optional(),
+  exhibits: z
+    .array(exhibitSchema)
+    .optional()
+    .describe("What the arguments only name, such as an extension's source. Show all of it: the binding covers it."),
   explanation: z.string().describe("Why the call is held."),
   rationale: z.string().optional().describe("What the agent said when it made the call."),
   suggested_rule: z.string().optional().describe("The rule that `always_allow` would store."),
@@ -135,6 +145,7 @@ export const decisionSchema = z.strictObject({
 
 export type Usage = z.infer<typeof usageSchema>;
 export type ToolCall = z.infer<typeof toolCallSchema>;
+export type Exhibit = z.infer<typeof exhibitSchema>;
 export type Approval = z.infer<typeof approvalSchema>;
 export type Action = z.infer<typeof actionSchema>;
 export type Decision = z.infer<typeof decisionSchema>;

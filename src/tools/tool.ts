@@ -5,6 +5,7 @@ import type { Effect } from "../domain/effect.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Json, JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
+import type { Exhibit } from "../domain/wire.js";
 import type { Blobs } from "../store/blobs.js";
 
 /** The most of a result that the model reads at once. The pipeline keeps the rest for `read_output`. */
@@ -86,6 +87,8 @@ export interface Tool<Args = JsonObject> extends ToolSpec {
   /** The gate message: one line that says what the call does. */
   describe(args: Args): string;
   effect(args: Args): Effect | Promise<Effect>;
+  /** What an approver must read beside the arguments. Asked when the call is offered. */
+  exhibits?(args: Args): Exhibit[];
   /** Runs before the journal marks the call as running, and must change nothing. */
   prepare?(args: Args): Promise<Json>;
   run(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;

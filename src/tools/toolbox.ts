@@ -1,7 +1,11 @@
 import { HoldfastError } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
+import { argsToRun, type CallRecord } from "../domain/records.js";
+import type { Exhibit } from "../domain/wire.js";
 import type { Policy } from "../policy/index.js";
 import type { Shell } from "../shell/shell.js";
+import type { FencedWrite } from "../store/lease.js";
+import type { Store } from "../store/store.js";
 import { fileTools } from "./files/index.js";
 import { connectMcpTools } from "./mcp/index.js";
 import { shellTools } from "./shell/index.js";
@@ -12,6 +16,8 @@ import { webFetchTool } from "./web-fetch.js";
 /** The tools of one turn. */
 export interface Toolbox {
   tools(): readonly Tool[];
+  /** What the approver of this call must read. It can still be asked after `close`. */
+  exhibitsOf(call: CallRecord): Exhibit[] | undefined;
   /** What the person should know, such as a server that did not start. */
   warnings: string[];
   close(): Promise<void>;
@@ -22,6 +28,8 @@ export interface ToolboxParts {
   policy: Policy;
   outputSchema: JsonObject | null;
   signal: AbortSignal;
+  store?: Store;
+  write?: FencedWrite;
 }
 
 export async function openToolbox(
@@ -40,5 +48,21 @@ export async function openToolbox(
   ];
   const mcp = await connectMcpTools(scope, signal);
   const tools = [...builtIn, ...mcp.tools];
-  return { tools: () => tools, warnings: mcp.warnings, close: mcp.close };
+  return {
+    tools: () => tools,
+    exhibitsOf: (call) => exhibitsOf(tools, call),
+    warnings: mcp.warnings,
+    close: mcp.close,
+  };
+}
+
+function exhibitsOf(tools: readonly Tool[], call: CallRecord): Exhibit[] | undefined {
+  const tool = tools.find(({ name }) => name === call.tool);
+  try {
+    return tool?.exhibits?.(tool.parse(argsToRun(call)));
+  } catch (error) {
+    // Arguments that are no longer valid are refused when the call is performed.
+    if (error instanceof HoldfastError) return undefined;
+    throw error;
+  }
 }
