@@ -1,0 +1,72 @@
+import { fork } from "node:child_process";
+import { distPath } from "../../config/dist.js";
+import type { Environment } from "../../domain/environment.js";
+import type { Order, Reply, WorkerMessage } from "./messages.js";
+
+const KEPT_STDERR_CHARS = 2000;
+
+export interface WorkerProcess {
+  /** Rejects only if the process dies first. */
+  send(order: Order): Promise<Reply>;
+  isAlive(): boolean;
+  /** Resolves to its exit code or signal. */
+  exited: Promise<number | string>;
+  /** SIGKILL to its process group, as when a worker crashes. Commands are in other groups, and live on. */
+  kill(): Promise<void>;
+}
+
+export function forkWorker(options: {
+  environment: Environment;
+  execArgv: string[];
+  onBreach(breach: string): void;
+}): WorkerProcess {
+  const child = fork(distPath("contract-worker.js"), {
+    env: options.environment,
+    execArgv: options.execArgv,
+    detached: true,
+    stdio: ["ignore", "ignore", "pipe", "ipc"],
+  });
+  let stderr = "";
+  child.stderr?.setEncoding("utf8").on("data", (text) => {
+    stderr = (stderr + text).slice(-KEPT_STDERR_CHARS);
+  });
+  let alive = true;
+  const exited = new Promise<number | string>((resolve) => {
+    const end = (how: number | string): void => {
+      alive = false;
+      resolve(how);
+    };
+    child.on("error", (error) => end(error.message)).on("exit", (code, signal) => end(code ?? String(signal)));
+  });
+
+  const waiting = new Map<number, (reply: Reply) => void>();
+  child.on("message", (message: WorkerMessage) => {
+    if (message.kind === "breach") options.onBreach(message.breach);
+    else waiting.get(message.id)?.(message);
+  });
+  // The channel closes after its last message, where the exit can overtake one.
+  const disconnected = new Promise((resolve) => child.once("disconnect", resolve).once("error", resolve));
+
+  return {
+    exited,
+    isAlive: () => alive,
+    send: (order) =>
+      new Promise((resolve, reject) => {
+        const id = waiting.size;
+        waiting.set(id, resolve);
+        child.send({ id, order }, () => {});
+        void Promise.all([exited, disconnected]).then(([how]) =>
+          reject(new Error(`The adapter's process ended (${how}). ${stderr}`.trim())),
+        );
+      }),
+    async kill() {
+      try {
+        if (alive && child.pid) process.kill(-child.pid, "SIGKILL");
+      } catch {
+        // It has ended by itself in the meantime.
+      }
+      await exited;
+      child.stderr?.destroy();
+    },
+  };
+}
