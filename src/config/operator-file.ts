@@ -15,6 +15,12 @@ const controlPlaneShape = {
     .optional()
     .describe("Further names that the control plane answers to."),
   webhooks: z.array(webhookDefinitionSchema).max(20).optional(),
+  retention_days: z
+    .number()
+    .positive()
+    .max(36_500)
+    .optional()
+    .describe("Sessions that have been idle this long are deleted. Default: none is."),
 };
 
 const PACKAGE_NAME = /(@\w[\w.-]*\/)?\w[\w.-]*/;

@@ -19,6 +19,8 @@ export interface RegistryOptions {
   /** How long it has to return from an aborted turn, to release a session, or to shut down. */
   stopMs?: number;
   onBreach?(breach: string): void;
+  /** Adapters that exist already, by harness. They are shut down even if no turn has used them. */
+  given?: ReadonlyMap<string, HarnessAdapter>;
 }
 
 const closed = (): HoldfastError =>
@@ -27,7 +29,7 @@ const closed = (): HoldfastError =>
 export function createRegistry(
   catalog: HarnessCatalog,
   config: RunnerConfig,
-  { loadMs = 120_000, stopMs = 20_000, onBreach }: RegistryOptions = {},
+  { loadMs = 120_000, stopMs = 20_000, onBreach, given = new Map() }: RegistryOptions = {},
 ): HarnessRegistry {
   const { declarations } = catalog;
   for (const [index, declaration] of declarations.entries()) {
@@ -65,8 +67,8 @@ export function createRegistry(
     }
   }
 
-  async function dispose(id: string, loading: Promise<HarnessAdapter>): Promise<Error[]> {
-    const stopped = loading.then(
+  async function dispose(id: string, loading: HarnessAdapter | Promise<HarnessAdapter>): Promise<Error[]> {
+    const stopped = Promise.resolve(loading).then(
       (adapter) => adapter.shutdown(),
       () => {},
     );
@@ -77,7 +79,8 @@ export function createRegistry(
   }
 
   async function disposeAll(): Promise<void> {
-    const failures = (await Promise.all([...adapters].map(([id, loading]) => dispose(id, loading)))).flat();
+    const all = new Map<string, HarnessAdapter | Promise<HarnessAdapter>>([...given, ...adapters]);
+    const failures = (await Promise.all([...all].map(([id, loading]) => dispose(id, loading)))).flat();
     if (failures.length === 0) return;
     const message = `These harnesses did not shut down, and may have left processes behind: ${failures.map(reasonOf).join(", ")}.`;
     throw new HoldfastError("engine_failed", message, { cause: new AggregateError(failures) });

@@ -39,7 +39,9 @@ export function bindHarnesses(
   services: Services,
   closeServices: () => Promise<void>,
 ): HarnessActivities {
-  const registry = createRegistry({ declarations: bindings.map(declarationOf), refused: [] }, services.config);
+  const catalog = { declarations: bindings.map(declarationOf), refused: [] };
+  const given = new Map(bindings.map(({ harness, adapter }) => [harness, adapter]));
+  const registry = createRegistry(catalog, services.config, { given });
   const close = (): Promise<void> => registry.shutdown().finally(closeServices);
   return Object.defineProperty(createExecuteActivities(services, registry), "close", {
     value: close,

@@ -4,7 +4,7 @@ import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { type HarnessCatalog, loadCatalog, whatIsPresent } from "../harness/plugins/catalog.js";
+import { loadCatalog, requiredOf, unmetRequirement } from "../harness/plugins/catalog.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
 
 export interface WorkerHarnesses {
@@ -22,11 +22,14 @@ export async function openHarnesses(
   config: RunnerConfig,
   { environment, log }: { environment: Environment; log: Logger },
 ): Promise<WorkerHarnesses> {
-  const { plugins, required_harnesses: listed = [] } = await loadOperatorFile(config.home);
-  const required = [...listed, ...(environment.HOLDFAST_REQUIRED_HARNESSES?.match(/[^\s,]+/g) ?? [])];
-  const catalog = await loadCatalog(config.home, plugins);
+  const operator = await loadOperatorFile(config.home);
+  const catalog = await loadCatalog(config.home, operator.plugins);
   for (const refusal of catalog.refused) log.error(refusal, "plugin.refused");
-  for (const id of required) checkPresent(catalog, id);
+  const required = requiredOf(operator, environment);
+  for (const id of required) {
+    const unmet = unmetRequirement(catalog, id);
+    if (unmet) throw new HoldfastError(unmet.code, unmet.message);
+  }
 
   const registry = createRegistry(catalog, config);
   return {
@@ -36,16 +39,4 @@ export async function openHarnesses(
     close: () =>
       registry.shutdown().catch((error) => log.error({ error: failureOf(error) }, "harness.shutdown_failed")),
   };
-}
-
-function checkPresent(catalog: HarnessCatalog, id: string): void {
-  if (catalog.declarations.some((declared) => declared.id === id)) return;
-  const lack = `This worker requires the harness ${id}, and does not have it`;
-  const reasons = catalog.refused.map(({ error }) => error);
-  throw new HoldfastError(
-    reasons[0]?.code ?? "harness_not_installed",
-    reasons.length > 0
-      ? `${lack}. ${reasons.map(({ message }) => message).join(" ")}`
-      : `${lack} (${whatIsPresent(catalog)}); list its plugin in config.yaml.`,
-  );
 }

@@ -1,5 +1,7 @@
 // Which harnesses there are, and which one an agent gets. No engine is loaded here.
+import type { OperatorFile } from "../../config/operator-file.js";
 import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
+import type { Environment } from "../../domain/environment.js";
 import { type Failure, failureOf, HoldfastError } from "../../domain/errors.js";
 import { BUILT_IN_HARNESSES } from "./built-in.js";
 import { clashOf, type HarnessDeclaration } from "./declaration.js";
@@ -52,7 +54,7 @@ function claims({ models = [] }: HarnessDeclaration, model: string): boolean {
 }
 
 /** What a message about a missing harness goes on to say. */
-export function whatIsPresent({ declarations, refused }: HarnessCatalog): string {
+function whatIsPresent({ declarations, refused }: HarnessCatalog): string {
   const present = `the harnesses are ${declarations.map(({ id }) => id).join(", ")}`;
   if (refused.length === 0) return present;
   return `${present}, and \`holdfast plugins\` says why ${refused.map(({ plugin }) => plugin).join(", ")} cannot be used`;
@@ -61,6 +63,21 @@ export function whatIsPresent({ declarations, refused }: HarnessCatalog): string
 export function harnessGone(catalog: HarnessCatalog, id: string): HoldfastError {
   const message = `The session runs on the harness ${id}, which is no longer there (${whatIsPresent(catalog)}); put its plugin back in config.yaml and restart Holdfast, or start a new session.`;
   return new HoldfastError("harness_gone", message);
+}
+
+/** The harnesses without which a worker does not start. */
+export function requiredOf({ required_harnesses: listed = [] }: OperatorFile, environment: Environment): string[] {
+  return [...new Set([...listed, ...(environment.HOLDFAST_REQUIRED_HARNESSES?.match(/[^\s,]+/g) ?? [])])];
+}
+
+/** A plugin that could not be read declares nothing, so any refusal may be the cause. */
+export function unmetRequirement(catalog: HarnessCatalog, id: string): Failure | undefined {
+  if (catalog.declarations.some((declared) => declared.id === id)) return undefined;
+  const lack = `The harness ${id} is required, and is not there`;
+  const causes = catalog.refused.map(({ error }) => error);
+  if (causes[0]) return { code: causes[0].code, message: `${lack}. ${causes.map(({ message }) => message).join(" ")}` };
+  const message = `${lack} (${whatIsPresent(catalog)}); list its plugin in config.yaml.`;
+  return { code: "harness_not_installed", message };
 }
 
 export interface HarnessWish {

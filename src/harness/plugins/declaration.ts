@@ -10,6 +10,8 @@ export interface HarnessDeclaration {
   models?: readonly string[];
   /** The package that it came from, unless it is built in. */
   plugin?: { name: string; version: string };
+  /** An optional package without which it cannot boot. */
+  needs?: string;
   /** The registry checks that what comes back is an adapter. */
   create(): Promise<unknown>;
 }

@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { distPath } from "../../config/dist.js";
 import { openUserFile } from "../../config/user-file.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { type Failure, HoldfastError } from "../../domain/errors.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "./declaration.js";
 
 /** Rises only with a change to the port that an existing adapter could not live with. */
@@ -35,9 +35,21 @@ const declarationsSchema = z.object({
 
 const quoted = (path: string): string => (/^[\w@./-]+$/.test(path) ? path : `'${path.replaceAll("'", `'\\''`)}'`);
 
+const holdsPackage = (directory: string): boolean => existsSync(join(directory, "package.json"));
+
+// By path, because a package's `exports` may hide its package.json.
+const placesBesideHoldfast = (name: string): string[] =>
+  (createRequire(distPath("cli.js")).resolve.paths(`${name}/package.json`) ?? []).map((it) => join(it, name));
+
+/** Why a harness cannot boot for want of an optional package, if that is so. */
+export function lackOf({ id, needs }: HarnessDeclaration): Failure | undefined {
+  if (!needs || placesBesideHoldfast(needs).some(holdsPackage)) return undefined;
+  const message = `The harness ${id} needs ${needs}; run \`npm install ${needs}\` where Holdfast is installed, with -g if it is global.`;
+  return { code: "harness_not_installed", message };
+}
+
 /** A name is looked for in the home's `plugins` and then beside Holdfast. A path starts from the home. */
 function directoryOf(listed: string, home: string): string {
-  const holdsPackage = (directory: string): boolean => existsSync(join(directory, "package.json"));
   if (listed.startsWith(".") || isAbsolute(listed)) {
     const directory = resolve(home, listed);
     if (holdsPackage(directory)) return directory;
@@ -45,8 +57,7 @@ function directoryOf(listed: string, home: string): string {
     throw new HoldfastError("harness_not_installed", message);
   }
   const prefix = join(home, "plugins");
-  const besideHoldfast = createRequire(distPath("cli.js")).resolve.paths(`${listed}/package.json`) ?? [];
-  const found = [join(prefix, "node_modules"), ...besideHoldfast].map((it) => join(it, listed)).find(holdsPackage);
+  const found = [join(prefix, "node_modules", listed), ...placesBesideHoldfast(listed)].find(holdsPackage);
   if (found) return found;
   const message = `The plugin ${listed} is not installed; run \`npm install --prefix ${quoted(prefix)} ${listed}\`.`;
   throw new HoldfastError("harness_not_installed", message);

@@ -85,7 +85,7 @@ export const shutdown: Check = async ({ worker, submit, finish, until }) => {
   await finish(await submit({ allowed: true }), 1);
   const { send, isAlive, exited } = await worker();
   const { failure } = await send({ kind: "shutdown" });
-  demand(!failure, `Releasing an unknown session, or shutting down twice, failed: ${failure?.message}`);
+  demand(!failure, `Releasing an unknown session, a second boot or a second shutdown failed: ${failure?.message}`);
   await until("the process to end: the adapter has left a timer, socket or child behind", () => !isAlive());
   demand((await exited) === 0, `After the shutdown, the process ended with ${await exited}.`);
 };

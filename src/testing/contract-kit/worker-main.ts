@@ -50,8 +50,9 @@ async function start({ moduleUrl, harness: id, config, stopMs }: WorkerStart) {
     },
     async shutdown() {
       await adapter.releaseSession("ses_neverseen");
+      // A library's user may boot an adapter and shut it down, and its activities do both again.
+      await adapter.boot(services.config);
       await registry.shutdown();
-      // A library's user may shut an adapter down and then close its activities.
       await adapter.shutdown();
       await services.close();
       // From here on, only what the adapter has left behind can keep the process alive.

@@ -1,0 +1,68 @@
+import { configFromEnvironment } from "../../../config/from-environment.js";
+import { loadOperatorFile } from "../../../config/operator-file.js";
+import type { RunnerConfig } from "../../../config/runner-config.js";
+import { type Failure, failureOf } from "../../../domain/errors.js";
+import { visibleLine } from "../../../domain/visible.js";
+import { type HarnessCatalog, loadCatalog, requiredOf, unmetRequirement } from "../../../harness/plugins/catalog.js";
+import type { HarnessDeclaration } from "../../../harness/plugins/declaration.js";
+import { lackOf } from "../../../harness/plugins/package.js";
+import { createRegistry } from "../../../harness/registry.js";
+import { EXIT } from "../../exit-status.js";
+import type { Reporting } from "../../options.js";
+import { print, printJson } from "../../terminal/print.js";
+import { printTable } from "../../terminal/table.js";
+
+async function tryBoot(declaration: HarnessDeclaration, config: RunnerConfig): Promise<Failure | undefined> {
+  const registry = createRegistry({ declarations: [declaration], refused: [] }, config);
+  try {
+    await registry.adapter(declaration.id);
+    await registry.shutdown();
+    return undefined;
+  } catch (error) {
+    if (process.env.HOLDFAST_DEBUG) console.error(error);
+    return failureOf(error);
+  }
+}
+
+async function describe(declaration: HarnessDeclaration, bootWith: RunnerConfig | undefined) {
+  const { id, activity, threadId, models = [], plugin = null } = declaration;
+  const error = lackOf(declaration) ?? (bootWith && (await tryBoot(declaration, bootWith))) ?? null;
+  const status = error ? "unavailable" : bootWith ? "boots" : "present";
+  return { id, activity, thread_id: threadId, models, plugin, status, error };
+}
+
+const missingOf = (catalog: HarnessCatalog, required: string[]) =>
+  required.flatMap((id) => {
+    const error = unmetRequirement(catalog, id);
+    return error ? [{ id, error }] : [];
+  });
+
+/** Reads this machine's home as a worker would at its start. It needs no running stack, and starts none. */
+export async function list(options: Reporting & { check?: boolean }): Promise<void> {
+  const config = configFromEnvironment(process.env);
+  const operator = await loadOperatorFile(config.home);
+  const catalog = await loadCatalog(config.home, operator.plugins);
+  const required = requiredOf(operator, process.env);
+  const harnesses = await Promise.all(
+    catalog.declarations.map((it) => describe(it, options.check ? config : undefined)),
+  );
+  const { refused } = catalog;
+  const missing = missingOf(catalog, required);
+
+  // A built-in engine that nobody asked for may well be absent.
+  const broken = harnesses.filter(({ id, plugin, error }) => error && (plugin || required.includes(id)));
+  if (options.check && [...broken, ...refused, ...missing].length > 0) process.exitCode = EXIT.failed;
+  if (options.json) return printJson({ harnesses, refused, missing });
+
+  const rows = harnesses.map(({ id, activity, status, plugin, models }) => [
+    id,
+    activity,
+    status,
+    plugin ? `${plugin.name} ${plugin.version}` : "built in",
+    models.join(" "),
+  ]);
+  printTable(["HARNESS", "ACTIVITY", "STATUS", "FROM", "MODELS"], rows, "");
+  for (const { error } of [...harnesses, ...refused, ...missing]) {
+    if (error) print(`\n${error.code}: ${visibleLine(error.message)}`);
+  }
+}
