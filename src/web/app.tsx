@@ -1,0 +1,47 @@
+import { useEffect } from "preact/hooks";
+import { useAccount } from "./access/account.js";
+import { InboxPage, MAX_LISTED_APPROVALS } from "./approvals/inbox-page.js";
+import { fills } from "./extensions/index.js";
+import { Bar } from "./frame/bar.js";
+import { useNotifications } from "./frame/notifications.js";
+import { type Route, useRoute } from "./frame/route.js";
+import { useLoad } from "./load.js";
+import { NewTaskPage } from "./runs/new-task-page.js";
+import { RunsPage } from "./runs/runs-page.js";
+import { SessionPage } from "./session/session-page.js";
+
+const TITLES: Record<Route["page"], string> = {
+  inbox: "Inbox",
+  runs: "Runs",
+  new: "New task",
+  sessions: "Session",
+  extensions: "Extensions",
+};
+
+export function App() {
+  const { client } = useAccount();
+  const route = useRoute();
+  const waiting = useLoad(() => client.approvals.list({ limit: MAX_LISTED_APPROVALS }), [], {
+    everyMs: 1000,
+    whileHidden: true,
+  });
+  const notifications = useNotifications(waiting.value?.items);
+  const count = waiting.value?.items.length
+    ? `${waiting.value.items.length}${waiting.value.next_cursor ? "+" : ""}`
+    : "";
+
+  useEffect(() => {
+    document.title = `${count && `(${count}) `}${TITLES[route.page]} · Holdfast`;
+  }, [count, route.page]);
+
+  return (
+    <>
+      <Bar page={route.page} count={count} isOffline={waiting.error !== undefined} notifications={notifications} />
+      {route.page === "inbox" && <InboxPage waiting={waiting} wantedId={route.id} notifications={notifications} />}
+      {route.page === "runs" && <RunsPage />}
+      {route.page === "extensions" && <main class="page">{fills.page && <fills.page client={client} />}</main>}
+      {route.page === "new" && <NewTaskPage />}
+      {route.page === "sessions" && <SessionPage key={route.id} sessionId={route.id} />}
+    </>
+  );
+}

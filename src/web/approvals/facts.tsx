@@ -1,0 +1,67 @@
+import type { ComponentChildren } from "preact";
+import { counted, durationOf } from "../../cli/wording.js";
+import type { Approval } from "../../client/index.js";
+import { shorten } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { Name, Prose } from "../text/shown.js";
+
+const MAX_CHANGED_PATHS = 20;
+const MAX_RATIONALE_CHARS = 600;
+
+const EXPLAINED_AS = { policy: "Held because", workspace_changed: "Asked again", outcome_unknown: "What is known" };
+
+function Fact({ name, children }: { name: string; children: ComponentChildren }) {
+  return (
+    <div>
+      <dt>{name}</dt>
+      <dd>{children}</dd>
+    </div>
+  );
+}
+
+export function Facts({ approval, withRationale }: { approval: Approval; withRationale: boolean }) {
+  const { rationale, changed_paths: paths = [], approved_by: voters, expires_at: expiry } = approval;
+  return (
+    <dl class="facts">
+      <Fact name="Directory">
+        <Name text={approval.cwd} />
+      </Fact>
+      {withRationale && rationale && (
+        <Fact name="Agent says">
+          <q>
+            <Prose text={shorten(rationale.trim(), MAX_RATIONALE_CHARS)} />
+          </q>
+        </Fact>
+      )}
+      <Fact name={EXPLAINED_AS[approval.reason]}>
+        <Prose text={approval.explanation} />
+      </Fact>
+      {paths.length > 0 && (
+        <Fact name="Changed since">
+          <ul class="paths">
+            {paths.slice(0, MAX_CHANGED_PATHS).map((path) => (
+              <li key={path}>
+                <Name text={path} />
+              </li>
+            ))}
+            {paths.length > MAX_CHANGED_PATHS && <li>and {counted(paths.length - MAX_CHANGED_PATHS, "more path")}</li>}
+          </ul>
+        </Fact>
+      )}
+      {approval.approvals_needed > 1 && (
+        <Fact name="Approvals">
+          {voters.length} of {approval.approvals_needed}
+          {voters.length > 0 && `: ${voters.map(visibleLine).join(", ")}`}
+        </Fact>
+      )}
+      {expiry && (
+        <Fact name="Expires">
+          <time dateTime={expiry} title={new Date(expiry).toLocaleString()}>
+            in {durationOf(Date.parse(expiry) - Date.now())}
+          </time>
+          , as a rejection
+        </Fact>
+      )}
+    </dl>
+  );
+}

@@ -1,0 +1,24 @@
+import { Icon } from "../controls/icon.js";
+import { Prose } from "../text/shown.js";
+import type { Verdict } from "./wording.js";
+
+const ICONS = { good: "check", bad: "cross", plain: "dash" } as const;
+
+export function VerdictLine({ verdict: { words, tone, comment } }: { verdict: Verdict }) {
+  return (
+    <p class={`verdict ${tone}`}>
+      <Icon name={ICONS[tone]} />
+      <span>
+        {words}
+        {comment && (
+          <>
+            {" "}
+            <q>
+              <Prose text={comment} />
+            </q>
+          </>
+        )}
+      </span>
+    </p>
+  );
+}

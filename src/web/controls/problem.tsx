@@ -1,0 +1,12 @@
+import { visibleProse } from "../../domain/visible.js";
+import { Icon } from "./icon.js";
+
+export function Problem({ error }: { error: { message: string } | undefined }) {
+  if (!error) return null;
+  return (
+    <p class="callout bad" role="alert">
+      <Icon name="warning" />
+      <span class="prose">{visibleProse(error.message)}</span>
+    </p>
+  );
+}

@@ -1,0 +1,3 @@
+import type { Fills } from "../frame/slot.js";
+
+export const fills: Fills = {};

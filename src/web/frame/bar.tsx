@@ -1,0 +1,96 @@
+import { useState } from "preact/hooks";
+import { hasRole, useAccount } from "../access/account.js";
+import { Icon } from "../controls/icon.js";
+import { fills } from "../extensions/index.js";
+import type { Notifications } from "./notifications.js";
+import type { Route } from "./route.js";
+import { applyTheme, storedTheme, THEMES, themeOf } from "./theme.js";
+
+interface Props {
+  page: Route["page"];
+  count: string;
+  isOffline: boolean;
+  notifications: Notifications;
+}
+
+export function Bar({ page, count, isOffline, notifications }: Props) {
+  const { me } = useAccount();
+  return (
+    <header class="bar">
+      <span class="brand">
+        <img src="icon.svg" alt="" width="26" height="26" />
+        <span class="wide-only">Holdfast</span>
+      </span>
+      <nav aria-label="Pages">
+        <a href="#/inbox" aria-current={page === "inbox" ? "page" : undefined}>
+          Inbox {count && <span class="count">{count}</span>}
+        </a>
+        <a href="#/runs" aria-current={page === "runs" ? "page" : page === "sessions" ? "true" : undefined}>
+          Runs
+        </a>
+        {fills.page && (
+          <a href="#/extensions" aria-current={page === "extensions" ? "page" : undefined}>
+            Extensions
+          </a>
+        )}
+      </nav>
+      <span class="connection" role="status">
+        {isOffline && <span class="pill warn">Reconnecting…</span>}
+      </span>
+      {hasRole(me, "submitter") && (
+        <a class="button small" href="#/new">
+          <Icon name="plus" />
+          <span class="wide-only">New task</span>
+        </a>
+      )}
+      <button type="button" class="account" popovertarget="account-menu">
+        <span class="avatar" data-initial={me.name[0]} />
+        <span class="wide-only clip">{me.name}</span>
+      </button>
+      <AccountMenu notifications={notifications} />
+    </header>
+  );
+}
+
+function AccountMenu({ notifications }: { notifications: Notifications }) {
+  const { me, signOut } = useAccount();
+  const [theme, setTheme] = useState(storedTheme);
+  return (
+    <div id="account-menu" popover="auto" class="panel form menu">
+      <p>
+        <strong>{me.name}</strong>
+        <br />
+        <span class="muted">
+          {me.role} in {me.org_id}
+        </span>
+      </p>
+      <label class="field">
+        Theme
+        <select
+          value={theme}
+          onChange={({ currentTarget }) => {
+            applyTheme(themeOf(currentTarget.value));
+            setTheme(themeOf(currentTarget.value));
+          }}
+        >
+          {Object.entries(THEMES).map(([value, label]) => (
+            <option key={value} value={value}>
+              {label}
+            </option>
+          ))}
+        </select>
+      </label>
+      {notifications.state === "unavailable" ? (
+        <p class="muted">This browser does not let the page send notifications.</p>
+      ) : (
+        <label class="check">
+          <input type="checkbox" checked={notifications.state === "on"} onChange={notifications.toggle} />
+          Desktop notifications
+        </label>
+      )}
+      <button type="button" class="button" onClick={signOut}>
+        Sign out
+      </button>
+    </div>
+  );
+}

@@ -1,0 +1,127 @@
+import { useState } from "preact/hooks";
+import { counted } from "../../cli/wording.js";
+import type { ChangeDecision, Client, ExecutionSummary, FileDiff } from "../../client/index.js";
+import { visibleLine } from "../../domain/visible.js";
+import { useAccount } from "../access/account.js";
+import { Confirm } from "../controls/confirm.js";
+import { Problem } from "../controls/problem.js";
+import { useAct, useLoad } from "../load.js";
+import { Name } from "../text/shown.js";
+import { Counts, File } from "./file.js";
+
+const FILES_PER_PAGE = 50;
+const FILES_OPEN_AT_FIRST = 8;
+
+interface Props {
+  execution: ExecutionSummary;
+  title: string;
+  mayDecide?: boolean;
+}
+
+async function readFiles(client: Client, executionId: string, pages: number) {
+  const files: FileDiff[] = [];
+  let cursor: string | null = null;
+  for (let page = 0; page === 0 || (cursor !== null && page < pages); page++) {
+    const { items, next_cursor } = await client.executions.diff(executionId, { cursor, limit: FILES_PER_PAGE });
+    files.push(...items);
+    cursor = next_cursor;
+  }
+  return { files, hasMore: cursor !== null };
+}
+
+/** What one execution did to the files, with keep and discard. */
+export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide = false }: Props) {
+  const { client } = useAccount();
+  const [pages, setPages] = useState(1);
+  const [toDiscard, setToDiscard] = useState<{ paths?: string[] }>();
+  const [leftInPlace, setLeftInPlace] = useState<string[]>([]);
+  const diff = useLoad(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
+  const { act, isBusy, error } = useAct();
+  const { files = [], hasMore = false } = diff.value ?? {};
+
+  const decide = (decision: ChangeDecision): Promise<void> =>
+    act(async () => {
+      const outcome = await client.executions.decideChanges(id, decision).finally(diff.reload);
+      setLeftInPlace(outcome.left_in_place);
+    });
+  const isAtRest = phase !== "IN_PROGRESS" && phase !== "PENDING";
+  const buttonsFor = (what: string, paths?: string[], decision?: FileDiff["decision"]) =>
+    mayDecide &&
+    isAtRest &&
+    decision !== "discard" && (
+      <span class="buttons">
+        {!decision && (
+          <button
+            type="button"
+            class="button small"
+            aria-label={`Keep ${what}`}
+            aria-disabled={isBusy}
+            onClick={() => decide({ action: "keep", paths })}
+          >
+            Keep{!paths && " all"}
+          </button>
+        )}
+        <button
+          type="button"
+          class="button small reject"
+          aria-label={`Discard ${what}`}
+          aria-disabled={isBusy}
+          onClick={() => isBusy || setToDiscard({ paths })}
+        >
+          Discard{!paths && " all"}
+        </button>
+      </span>
+    );
+  const sum = (count: "additions" | "deletions"): number => files.reduce((total, file) => total + file[count], 0);
+  const [onlyPath] = toDiscard?.paths ?? [];
+
+  return (
+    <div class="changes">
+      <div class="section-head">
+        <h2 class="clip">{title}</h2>
+        {files.length > 0 && (
+          <span class="muted totals">
+            {hasMore && "over "}
+            {counted(new Set(files.map(({ path }) => path)).size, "file")}{" "}
+            <Counts additions={sum("additions")} deletions={sum("deletions")} />
+          </span>
+        )}
+        {(hasMore || files.some(({ decision }) => !decision)) && buttonsFor("all")}
+      </div>
+      <Problem error={error ?? diff.error} />
+      {leftInPlace.length > 0 && (
+        <p class="callout" role="status">
+          Left in place, because they were ignored before and may be your own: {leftInPlace.map(visibleLine).join(", ")}
+        </p>
+      )}
+      {diff.value && files.length === 0 && (
+        <p class="muted">{isAtRest ? "No file has changed." : "Changes show here each time that the agent stops."}</p>
+      )}
+      <ul class="files">
+        {files.map((file, index) => (
+          <File key={`${index} ${file.path}`} file={file} startsOpen={index < FILES_OPEN_AT_FIRST}>
+            {buttonsFor(visibleLine(file.path), [file.path], file.decision)}
+          </File>
+        ))}
+      </ul>
+      {hasMore && (
+        <button type="button" class="button" onClick={() => setPages(pages + 1)}>
+          Show more files
+        </button>
+      )}
+      {toDiscard && (
+        <Confirm
+          title={onlyPath ? "Discard this change?" : "Discard all changes?"}
+          confirm="Discard"
+          onAnswer={(isConfirmed) => {
+            setToDiscard(undefined);
+            if (isConfirmed) void decide({ action: "discard", ...toDiscard });
+          }}
+        >
+          {onlyPath ? <Name text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was before
+          this run, and the agent is told. If anyone has edited it since, nothing is changed.
+        </Confirm>
+      )}
+    </div>
+  );
+}

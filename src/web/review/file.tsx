@@ -1,0 +1,83 @@
+import type { ComponentChildren } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { counted } from "../../cli/wording.js";
+import type { FileDiff } from "../../client/index.js";
+import { Icon } from "../controls/icon.js";
+import { Name, Prose } from "../text/shown.js";
+import { rowsOf } from "./patch.js";
+
+const FIRST_ROWS = 200;
+const MORE_ROWS = 1000;
+
+const SIGNS = { added: "+", removed: "−", same: "", hunk: "", remark: "" };
+const OMISSIONS = {
+  binary: "A binary file.",
+  too_large: "The rest of this change is too large to show.",
+  not_stored: "The file is too large or unreadable, so there is no copy to compare.",
+};
+
+export function Counts({ additions, deletions }: Pick<FileDiff, "additions" | "deletions">) {
+  return (
+    <span class="counts">
+      <span class="added">+{additions}</span> <span class="removed">−{deletions}</span>
+    </span>
+  );
+}
+
+export function File({
+  file,
+  startsOpen,
+  children,
+}: {
+  file: FileDiff;
+  startsOpen: boolean;
+  children: ComponentChildren;
+}) {
+  const [wanted, setWanted] = useState<boolean>();
+  const isOpen = wanted ?? (startsOpen && file.decision === null);
+  return (
+    <li class={`file ${file.decision ?? ""}`}>
+      <div class="file-head">
+        <button type="button" class="disclosure" aria-expanded={isOpen} onClick={() => setWanted(!isOpen)}>
+          <Icon name="right" />
+          <Name text={file.path} />
+        </button>
+        {file.kind !== "modified" && <span class="muted">{file.kind}</span>}
+        <Counts {...file} />
+        {file.decision && (
+          <span class={`pill ${file.decision === "keep" ? "good" : ""}`}>
+            {file.decision === "keep" ? "Kept" : "Discarded"}
+          </span>
+        )}
+        {children}
+      </div>
+      {isOpen && <Patch patch={file.patch} />}
+      {isOpen && file.omitted && <p class="omission muted">{OMISSIONS[file.omitted]}</p>}
+    </li>
+  );
+}
+
+function Patch({ patch }: { patch: string }) {
+  const [limit, setLimit] = useState(FIRST_ROWS);
+  return useMemo(() => {
+    const rows = rowsOf(patch);
+    return (
+      <div class="patch">
+        {rows.slice(0, limit).map(({ kind, text, line }) => (
+          <div class={`row ${kind}`}>
+            <span class="number" data-line={line} />
+            <span class="sign">{SIGNS[kind]}</span>
+            <span class="exact">
+              <Prose text={text} />
+            </span>
+          </div>
+        ))}
+        {rows.length > limit && (
+          <button type="button" class="more" onClick={() => setLimit(limit + MORE_ROWS)}>
+            Show {counted(Math.min(MORE_ROWS, rows.length - limit), "more line")}
+          </button>
+        )}
+      </div>
+    );
+  }, [patch, limit]);
+}

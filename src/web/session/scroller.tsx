@@ -1,0 +1,66 @@
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { Icon } from "../controls/icon.js";
+
+const NEAR_END_PX = 24;
+
+/** Keeps the end of its content in view, until the person scrolls up or opens something. */
+export function Scroller({ children }: { children: (isFollowing: boolean) => ComponentChildren }) {
+  const scroller = useRef<HTMLElement>(null);
+  const [isFollowing, setFollowing] = useState(true);
+  const now = useRef({ isFollowing, top: 0 }).current;
+  function follow(shall: boolean): void {
+    now.isFollowing = shall;
+    setFollowing(shall);
+  }
+  function keepUp(): void {
+    const element = scroller.current;
+    if (!element || !now.isFollowing) return;
+    element.scrollTop = element.scrollHeight;
+    now.top = element.scrollTop;
+  }
+  function onScroll({
+    currentTarget: { scrollTop, scrollHeight, clientHeight },
+  }: {
+    currentTarget: HTMLElement;
+  }): void {
+    if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) follow(true);
+    else if (scrollTop < now.top) follow(false);
+    now.top = scrollTop;
+  }
+  function onClick({ target }: MouseEvent): void {
+    const element = scroller.current;
+    const scrolls = element && element.scrollHeight > element.clientHeight;
+    if (scrolls && target instanceof Element && target.closest("[aria-expanded=false], .gap")) follow(false);
+  }
+
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(keepUp);
+    for (const element of [scroller.current, scroller.current?.firstElementChild])
+      if (element) observer.observe(element);
+    return () => observer.disconnect();
+  }, []);
+  useLayoutEffect(keepUp, [isFollowing]);
+
+  return (
+    <>
+      <section
+        ref={scroller}
+        class="scroller"
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus.
+        tabIndex={0}
+        aria-label="Transcript"
+        onScroll={onScroll}
+        onClickCapture={onClick}
+      >
+        <div class="column">{children(isFollowing)}</div>
+      </section>
+      {!isFollowing && (
+        <button type="button" class="button small latest" onClick={() => follow(true)}>
+          <Icon name="down" />
+          Latest
+        </button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,138 @@
+// Turns the events of a session's executions into entries. Each event costs the same however long the session is.
+import type { ExecutionEvent, ToolCall, Usage } from "../../client/index.js";
+import { visibleLine } from "../../domain/visible.js";
+import { type Verdict, verdictOf } from "../approvals/wording.js";
+
+type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;
+
+export type Todo = EventOf<"todos.updated">["todos"][number];
+
+interface Placed {
+  /** Rises whenever the entry, or one inside it, changes. */
+  revision: number;
+  parent?: CallEntry;
+}
+
+export interface CallEntry extends Placed {
+  kind: "call";
+  executionId: string;
+  call: ToolCall;
+  /** What the command has printed in its latest run. */
+  output: string;
+  verdicts: Verdict[];
+  /** What a sub-agent did for this call. */
+  entries: Entry[];
+  todos: Todo[];
+}
+
+type TextEntry = Placed & { kind: "text"; text: string };
+
+export type Entry =
+  | CallEntry
+  | TextEntry
+  | (Placed & { kind: "user"; text: string; by: string; at: string })
+  | (Placed & { kind: "notice"; text: string })
+  | (Placed & { kind: "ending"; executionId: string; ending: EventOf<"execution.ended"> });
+
+const MAX_NAMED_PATHS = 5;
+
+export class Transcript {
+  readonly entries: Entry[] = [];
+  /** The latest usage of each execution. */
+  readonly usage = new Map<string, Usage>();
+  todos: Todo[] = [];
+  readonly #lastIds = new Map<string, number>();
+  readonly #calls = new Map<string, CallEntry>();
+  readonly #texts = new Map<string, TextEntry>();
+  #lastSaid: TextEntry | undefined;
+
+  lastIdOf(executionId: string): number {
+    return this.#lastIds.get(executionId) ?? 0;
+  }
+
+  apply(event: ExecutionEvent): void {
+    if (event.id <= this.lastIdOf(event.execution_id)) return;
+    this.#lastIds.set(event.execution_id, event.id);
+    const notice = noticeOf(event);
+    if (notice !== undefined) this.#add({ kind: "notice", text: notice, revision: 0 });
+    else if (event.type === "user.message") this.#add({ ...event, kind: "user", revision: 0 });
+    else if (event.type === "text.delta") this.#speak(event);
+    else if (event.type === "call.updated") this.#update(event);
+    else if (event.type === "call.output")
+      this.#change(event.call_id, (entry) => ({ output: entry.output + event.text }));
+    else if (event.type === "approval.decided")
+      this.#change(event.call_id, (entry) => ({ verdicts: [...entry.verdicts, verdictOf(event)] }));
+    else if (event.type === "todos.updated") {
+      if (event.parent_call_id) this.#change(event.parent_call_id, () => ({ todos: event.todos }));
+      else this.todos = event.todos;
+    } else if (event.type === "usage.updated") this.usage.set(event.execution_id, event.usage);
+    else if (event.type === "execution.ended") this.#end(event);
+  }
+
+  #add(entry: Entry, parentCallId?: string): void {
+    entry.parent = this.#calls.get(parentCallId ?? "");
+    (entry.parent ?? this).entries.push(entry);
+    touch(entry);
+  }
+
+  #change(callId: string, changesOf: (entry: CallEntry) => Partial<CallEntry>): void {
+    const entry = this.#calls.get(callId);
+    if (entry) touch(Object.assign(entry, changesOf(entry)));
+  }
+
+  #speak({ execution_id, message_id, parent_call_id, text }: EventOf<"text.delta">): void {
+    const key = `${execution_id} ${message_id}`;
+    const entry = this.#texts.get(key) ?? { kind: "text", text: "", revision: 0 };
+    if (!this.#texts.has(key)) this.#add(entry, parent_call_id);
+    this.#texts.set(key, entry);
+    entry.text += text;
+    if (!parent_call_id) this.#lastSaid = entry;
+    touch(entry);
+  }
+
+  #update({ call, execution_id: executionId }: EventOf<"call.updated">): void {
+    if (!this.#calls.has(call.id)) {
+      // The list itself is shown, so the call that writes it is only worth a line when it fails.
+      if (call.tool === "write_todos" && call.status !== "FAILED") return;
+      const entry: CallEntry = {
+        kind: "call",
+        executionId,
+        call,
+        output: "",
+        verdicts: [],
+        entries: [],
+        todos: [],
+        revision: 0,
+      };
+      this.#add(entry, call.parent_call_id);
+      this.#calls.set(call.id, entry);
+    }
+    const startsAgain = (entry: CallEntry): boolean => call.status === "RUNNING" && entry.call.status !== "RUNNING";
+    this.#change(call.id, (entry) => ({ call, output: startsAgain(entry) ? "" : entry.output }));
+  }
+
+  #end(ending: EventOf<"execution.ended">): void {
+    const { execution_id: executionId, result, usage } = ending;
+    this.usage.set(executionId, usage);
+    // A reply that was not streamed, or was cut off by a crash, is only whole here.
+    if (result?.trim() && result.trim() !== this.#lastSaid?.text.trim())
+      this.#add({ kind: "text", text: result, revision: 0 });
+    this.#lastSaid = undefined;
+    this.#add({ kind: "ending", executionId, ending, revision: 0 });
+  }
+}
+
+function touch(entry: Placed): void {
+  for (let placed: Placed | undefined = entry; placed; placed = placed.parent) placed.revision++;
+}
+
+function noticeOf(event: ExecutionEvent): string | undefined {
+  if (event.type === "notice") return event.text;
+  if (event.type === "model.retrying") return `Asking the model again: ${event.reason}`;
+  if (event.type === "turn.recovered")
+    return "The turn was cut off, and a worker has picked it up. No command runs twice.";
+  if (event.type !== "drift.accepted") return undefined;
+  const paths = event.changed_paths.slice(0, MAX_NAMED_PATHS).map(visibleLine);
+  if (event.changed_paths.length > MAX_NAMED_PATHS) paths.push("…");
+  return `The workspace had changed, which ${event.by} accepted: ${paths.join(", ")}`;
+}

@@ -1,0 +1,41 @@
+// Every text from a person, a model or a tool reaches the page through src/domain/visible.ts, as text nodes.
+import { piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
+
+/** Past this many, escapes are still written out but no longer highlighted. */
+const MAX_HIGHLIGHTED_PIECES = 2000;
+
+function Highlighted({ shown }: { shown: string }) {
+  const pieces = piecesOf(shown);
+  if (pieces.length > MAX_HIGHLIGHTED_PIECES) return shown;
+  return pieces.map(({ text, escaped }) => (escaped ? <mark>{text}</mark> : text));
+}
+
+/** A path or a name, on one line. */
+export function Name({ text }: { text: string }) {
+  return (
+    <span class="exact">
+      <Highlighted shown={visibleLine(text)} />
+    </span>
+  );
+}
+
+/** What is approved: whole, and with each line numbered, so that a wrapped line cannot pass for two. */
+export function Exact({ text, isDiff = false }: { text: string; isDiff?: boolean }) {
+  const lines = visible(text).split("\n");
+  return (
+    <div class={`code exact ${lines.length > 1 ? "numbered" : ""}`}>
+      {lines.map((line) => (
+        <div class="line" data-sign={isDiff ? line[0] : undefined}>
+          <span>
+            <Highlighted shown={line} />
+          </span>
+        </div>
+      ))}
+    </div>
+  );
+}
+
+/** What is read but not approved. */
+export function Prose({ text }: { text: string }) {
+  return <Highlighted shown={visibleProse(text)} />;
+}
