@@ -1,0 +1,157 @@
+// Stands between an engine and its provider. Here each step is counted before it is taken, the tools on offer are
+// checked before a model sees them, and the key is added, so that the engine never holds it.
+import { z } from "zod";
+import { HoldfastError } from "../../domain/errors.js";
+import type { Endpoint, ProtocolName } from "../../models/endpoint.js";
+import { judgeFault } from "../../models/fault.js";
+import { costOf, type Prices } from "../../models/prices.js";
+import { RetryableError } from "../outside/engine.js";
+import type { Exchange } from "../outside/exchange.js";
+import type { Turn } from "../port.js";
+import { type Bridge, type Door, refusal } from "./listener.js";
+import { createUsageReader, parsed } from "./model-usage.js";
+
+const MAX_SETBACKS = 4;
+const PATHS: Record<ProtocolName, string> = {
+  anthropic: "/v1/messages",
+  "openai-chat": "/chat/completions",
+  "openai-responses": "/responses",
+};
+const REQUEST_HEADERS = /^(accept|content-type|user-agent|anthropic-(version|beta))$/;
+const REPLY_HEADERS = /^(content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id)$/;
+
+const name = z.string().optional();
+const requestSchema = z.object({
+  model: z.string(),
+  tools: z.array(z.object({ name, type: name, function: z.object({ name }).optional() })).nullish(),
+});
+
+export interface RelayParts {
+  turn: Turn;
+  exchange: Exchange;
+  endpoint: Endpoint;
+  prices: Prices;
+  /** Returns the reason why this request must not reach a model, if there is one. */
+  inspect(request: { tools: string[]; body: string }): HoldfastError | undefined;
+}
+
+export interface Relay extends Door {
+  /** Why the latest step failed. Engines report such a failure poorly, or not at all. */
+  fault(): HoldfastError | undefined;
+  /** Resolves when all usage so far is recorded. */
+  recorded(): Promise<void>;
+}
+
+export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Relay> {
+  const { turn, exchange, endpoint, prices } = parts;
+  let fault: HoldfastError | undefined;
+  let setbacks = 0;
+  let recording: Promise<void> = Promise.resolve();
+
+  function noteFault(error: unknown): void {
+    const judged = judgeFault(error, endpoint);
+    if (judged instanceof HoldfastError) {
+      fault = judged;
+      // The engine may get past other refusals, by shortening the conversation or dropping an option.
+      if (judged.code === "model_auth") exchange.fail(judged);
+      return;
+    }
+    fault = new RetryableError("model_unavailable", `The model did not answer: ${judged.reason}.`);
+    if (++setbacks >= MAX_SETBACKS) exchange.fail(fault);
+    else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
+  }
+
+  function metered(reply: Response, model: string, isStep: boolean, signal: AbortSignal): ReadableStream<Uint8Array> {
+    const usage = createUsageReader(/event-stream/.test(reply.headers.get("content-type") ?? ""));
+    const reader = reply.body?.getReader();
+    let isRecorded = false;
+    // Also when the reply is cut off: its prompt has been paid for.
+    const record = (): Promise<void> => {
+      const tokens = isRecorded ? undefined : usage.total();
+      isRecorded = true;
+      if (!tokens) return recording;
+      const costUsd = costOf(prices, { ...endpoint.spec, name: model }, tokens);
+      recording = recording.then(() => turn.recordUsage({ ...tokens, costUsd })).catch(exchange.fail);
+      return recording;
+    };
+    signal.addEventListener("abort", record);
+    return new ReadableStream({
+      async pull(controller) {
+        try {
+          const chunk = await reader?.read();
+          exchange.touch();
+          if (chunk?.value) {
+            usage.read(chunk.value);
+            return controller.enqueue(chunk.value);
+          }
+          await record();
+          controller.close();
+        } catch (error) {
+          if (isStep && !signal.aborted) noteFault(error);
+          await record();
+          controller.error(error);
+        }
+      },
+    });
+  }
+
+  async function forward(request: Request, path: string, hangUp: AbortController): Promise<Response> {
+    if (request.method !== "POST" || path !== PATHS[endpoint.protocol]) return refusal(404, "No such path.");
+    const body = await request.text();
+    const { data } = requestSchema.safeParse(parsed(body));
+    if (!data) return refusal(400, "The body is not a model request.");
+    const tools = (data.tools ?? []).map((tool) => tool.name ?? tool.function?.name ?? tool.type ?? "");
+    const objection = parts.inspect({ tools, body });
+    if (objection) exchange.fail(objection);
+    // A request without tools is the engine's housekeeping, such as a title or a summary.
+    const isStep = tools.length > 0;
+    const { signal } = hangUp;
+    await recording;
+    if (exchange.signal.aborted || (isStep && !(await exchange.mayStep()))) {
+      // An error would go into the conversation. The engine is about to be cancelled, and drops the request itself.
+      if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
+      return refusal(400, "The turn is over.");
+    }
+
+    const headers = [...request.headers].filter(([header]) => REQUEST_HEADERS.test(header));
+    try {
+      const reply = await fetch(`${endpoint.baseUrl.replace(/\/+$/, "")}${path}${new URL(request.url).search}`, {
+        method: "POST",
+        headers: [...headers, ...Object.entries(endpoint.headers)],
+        // A redirect would take the prompt and the key to a host that nobody configured.
+        redirect: "manual",
+        body,
+        signal,
+      });
+      const { status } = reply;
+      const init = { status, headers: [...reply.headers].filter(([header]) => REPLY_HEADERS.test(header)) };
+      if (reply.ok) {
+        if (isStep) [fault, setbacks] = [undefined, 0];
+        return new Response(metered(reply, data.model, isStep, signal), init);
+      }
+      const text = await reply.text();
+      if (isStep) noteFault(Object.assign(new Error(text), { status, headers: reply.headers, error: parsed(text) }));
+      return new Response(text, init);
+    } catch (error) {
+      if (isStep && !signal.aborted) noteFault(error);
+      return refusal(502, "The provider cannot be reached.");
+    }
+  }
+
+  const open = new Set<AbortController>();
+  const door = await bridge.open((request, path) => {
+    const hangUp = new AbortController();
+    open.add(hangUp);
+    request.signal.addEventListener("abort", () => hangUp.abort());
+    return forward(request, path, hangUp);
+  });
+  return {
+    ...door,
+    fault: () => fault,
+    recorded: () => recording,
+    close() {
+      door.close();
+      for (const hangUp of open) hangUp.abort();
+    },
+  };
+}

@@ -1,0 +1,42 @@
+import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
+import { createOutsideAdapter } from "../outside/adapter.js";
+import type { HarnessAdapter } from "../port.js";
+import type { CursorSdk } from "./engine.js";
+
+export interface CursorAdapterOptions {
+  /** Loads `@cursor/sdk`, or something that stands in for it. */
+  loadSdk?: () => Promise<unknown>;
+}
+
+const INSTALL = "npm install @cursor/sdk@1.5.3";
+
+/** The adapter for Cursor's local agents. Creating it is free: `boot` loads the SDK, which is an optional peer. */
+export function createCursorAdapter({
+  loadSdk = () => import("@cursor/sdk"),
+}: CursorAdapterOptions = {}): HarnessAdapter {
+  return createOutsideAdapter({
+    name: "cursor",
+    subagents: "none",
+    async boot(config) {
+      const sdk = (await loadSdk().catch(explain)) as CursorSdk;
+      // An SDK from before `local.fs` would ignore that option, and keep its shell.
+      if (typeof sdk.emptyFs !== "function") {
+        throw new HoldfastError(
+          "gate_unverified",
+          `This version of @cursor/sdk cannot give up its shell; run: ${INSTALL}`,
+        );
+      }
+      const { cursorEngineOf } = await import("./engine.js");
+      return { engineFor: async (turn) => cursorEngineOf(sdk, config, turn) };
+    },
+  });
+}
+
+function explain(cause: unknown): never {
+  if (systemCodeOf(cause) === "ERR_MODULE_NOT_FOUND") {
+    const message = `The cursor harness needs @cursor/sdk beside Holdfast; run: ${INSTALL}`;
+    throw new HoldfastError("harness_not_installed", message, { cause });
+  }
+  const message = `@cursor/sdk did not load (${messageOf(cause)}); it needs Node 22.13 or later.`;
+  throw new HoldfastError("plugin_load_failed", message, { cause });
+}

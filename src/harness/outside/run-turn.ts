@@ -1,0 +1,130 @@
+// A turn of an outside engine: start it, tell it what it has missed, let it work, end it, and record what it now has.
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { RunnerConfig } from "../../config/runner-config.js";
+import { failureOf } from "../../domain/errors.js";
+import { digestOf } from "../../domain/ids.js";
+import type { Turn, TurnOutcome } from "../port.js";
+import { isOfThisExecution, openCalls } from "./calls.js";
+import { type OutsideEngine, type PromptEnd, RetryableError } from "./engine.js";
+import { openExchange } from "./exchange.js";
+import { type Lifetime, openLifetime } from "./lifetime.js";
+import { instructionsOf, type News, promptOf, type SettledCall } from "./prompt.js";
+import { stateOf, syncTree, takeStateDir } from "./state.js";
+
+export interface OutsideTurn {
+  turn: Turn;
+  config: RunnerConfig;
+  /** Aborts when the adapter shuts down. */
+  shutdown: AbortSignal;
+  engine(): Promise<OutsideEngine>;
+}
+
+export async function runOutsideTurn({ turn, config, shutdown, engine: choose }: OutsideTurn): Promise<TurnOutcome> {
+  try {
+    const engine = await choose();
+    for (;;) {
+      const news = await newsFor(turn, engine);
+      if (!news) return { kind: "suspended" };
+      const lifetime = openLifetime([turn.signal, shutdown], turn.log);
+      const outcome = await runPrompt({ turn, config, engine, lifetime }, news).finally(lifetime.end);
+      if (outcome) return outcome;
+    }
+  } catch (error) {
+    if (turn.signal.aborted) return { kind: "suspended" };
+    const failure = failureOf(error);
+    return {
+      kind: "failed",
+      error: failure,
+      retryable: error instanceof RetryableError || failure.code === "internal",
+    };
+  }
+}
+
+/** Undefined while a call is open: there is nothing to tell the engine yet. */
+async function newsFor(turn: Turn, engine: OutsideEngine): Promise<News | undefined> {
+  const state = stateOf(turn, engine.name);
+  const settled: SettledCall[] = [];
+  for (const { request, result } of await turn.undelivered()) {
+    if (result) settled.push({ request, result });
+    else if (isOfThisExecution(turn, request)) return undefined;
+  }
+  const instructions = instructionsOf(turn);
+  return {
+    state,
+    instructions: engine.takesInstructions || state.instructions === digestOf(instructions) ? undefined : instructions,
+    earlier: settled.filter(({ request }) => !isOfThisExecution(turn, request)),
+    current: settled.filter(({ request }) => isOfThisExecution(turn, request)),
+    notes: await turn.notes(),
+  };
+}
+
+interface Parts {
+  turn: Turn;
+  config: RunnerConfig;
+  engine: OutsideEngine;
+  lifetime: Lifetime;
+}
+
+/** Undefined when the engine needs another prompt at once. */
+async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News): Promise<TurnOutcome | undefined> {
+  const { life, touch, defer } = lifetime;
+  life.signal.throwIfAborted();
+  if (!engine.reportsSteps && (await turn.beginStep()) === "suspended") return { kind: "suspended" };
+  const prompt = await promptOf(turn, news);
+  const emptyDir = join(turn.engineDir, "empty");
+  await mkdir(emptyDir, { recursive: true });
+  const { state, stateDir } = await takeStateDir(turn, news.state);
+
+  const promptNumber = state.prompts;
+  const calls = openCalls(turn, promptNumber, news.current);
+  const { reportsSteps, name } = engine;
+  const { exchange, progress } = openExchange({
+    turn,
+    calls,
+    promptNumber,
+    notes: news.notes,
+    reportsSteps,
+    life,
+    touch,
+  });
+  defer(calls.idle);
+
+  const thread = await lifetime.within(
+    engine.open({ turn, exchange, stateDir, emptyDir, mustResume: state.hasHistory, defer }),
+    { ms: config.agentResolveTimeoutMs, fault: `${name} did not start within`, setting: "agentResolveTimeoutMs" },
+  );
+  const { executionId } = turn;
+  const wasStored = state.request?.executionId === executionId && state.request.stage !== "sent";
+  const sent = { ...state, request: { executionId, stage: wasStored ? "stored" : "sent" } };
+  await turn.saveState(sent, thread.id);
+
+  const end: PromptEnd = await lifetime.within(thread.prompt(prompt), {
+    ms: config.cursorStreamStallTimeoutMs,
+    fault: `${name} was silent for`,
+    setting: "cursorStreamStallTimeoutMs",
+    isBusy: calls.isBusy,
+  });
+  if (end === "finished") calls.nextStep({ delegating: false });
+  await lifetime.end();
+  turn.signal.throwIfAborted();
+
+  // A turn that the engine ended by itself after a halt is no answer to the request.
+  const answered = end === "finished" && !progress.halt && !calls.hasUnheard();
+  if (end === "finished" || (end === "stopped" && progress.responded)) {
+    await syncTree(stateDir);
+    await turn.saveState({
+      ...state,
+      inUse: false,
+      hasHistory: true,
+      instructions: digestOf(instructionsOf(turn)),
+      request: { executionId, stage: answered ? "answered" : "stored" },
+    });
+    const told = [...news.earlier, ...news.current].map(({ result }) => result.callId);
+    await turn.markDelivered([...told, ...calls.received(), ...news.notes.map(({ id }) => id)]);
+  }
+  if (answered) return { kind: "completed", text: progress.text };
+  if (progress.halt === "suspended") return { kind: "suspended" };
+  if (progress.halt || end === "finished") return undefined;
+  throw new RetryableError("engine_failed", `${name} cancelled its work unasked; see the worker's log.`);
+}
