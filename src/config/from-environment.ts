@@ -9,6 +9,7 @@ const TEXT_VARIABLES = {
   temporalAddress: "TEMPORAL_ADDRESS",
   temporalNamespace: "TEMPORAL_NAMESPACE",
   databaseUrl: "HOLDFAST_DATABASE_URL",
+  blobUrl: "HOLDFAST_BLOB_URL",
   workspaceRootDir: "HOLDFAST_WORKSPACE_ROOT_DIR",
   checkpointerType: "HOLDFAST_CHECKPOINTER_TYPE",
   proxyEndpoint: "HOLDFAST_PROXY_ENDPOINT",
@@ -22,6 +23,7 @@ const NUMBER_VARIABLES = {
   agentResolveTimeoutMs: "HOLDFAST_AGENT_RESOLVE_TIMEOUT_MS",
   workspaceLockTimeoutMs: "HOLDFAST_WORKSPACE_LOCK_TIMEOUT_MS",
   heartbeatTimeoutMs: "HOLDFAST_HEARTBEAT_TIMEOUT_MS",
+  hostTimeoutMs: "HOLDFAST_HOST_TIMEOUT_MS",
 } satisfies Partial<Record<keyof RunnerConfig, string>>;
 
 export function configFromEnvironment(environment: Environment): RunnerConfig {

@@ -16,6 +16,10 @@ const runnerConfigSchema = z.strictObject({
   temporalNamespace: text.default("default"),
   home: text.optional(),
   databaseUrl: text.optional(),
+  blobUrl: z
+    .string()
+    .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]*(\/[\w-][\w.-]*)*\/?$/, "Expected s3://<bucket> or s3://<bucket>/<prefix>")
+    .optional(),
   workspaceRootDir: text.optional(),
   checkpointerType: z.enum(["sqlite", "memory"]).default("sqlite"),
   primaryModel: text.optional(),
@@ -29,6 +33,8 @@ const runnerConfigSchema = z.strictObject({
   workspaceLockTimeoutMs: milliseconds.default(900_000),
   // Long enough for a busy event loop, short enough that a killed worker's run moves again within 15 s.
   heartbeatTimeoutMs: milliseconds.default(8_000),
+  // Long enough for a restart, since a session that moves loses its ignored files and its commands.
+  hostTimeoutMs: milliseconds.default(60_000),
 });
 
 /** Configuration as a caller writes it: every key is optional. */
@@ -39,6 +45,8 @@ export type RunnerConfig = z.output<typeof runnerConfigSchema> & {
   databaseUrl: string;
   workspaceRootDir: string;
 };
+
+export const isPostgres = (databaseUrl: string): boolean => /^postgres(ql)?:\/\//i.test(databaseUrl);
 
 /** Fills in the defaults. Resolving a resolved configuration changes nothing. */
 export function resolveConfig(input: RunnerConfigInput = {}): RunnerConfig {

@@ -149,7 +149,7 @@ export interface CallRecord extends CallLife {
 /** What the approver is shown. It never changes once offered. */
 export type Shown = Pick<
   Approval,
-  "reason" | "tool" | "args" | "cwd" | "message" | "changed_paths" | "explanation" | "rationale"
+  "reason" | "tool" | "args" | "cwd" | "message" | "changed_paths" | "explanation" | "rationale" | "exhibits"
 >;
 
 export interface OfferRecord {

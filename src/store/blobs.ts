@@ -1,9 +1,10 @@
 import { createWriteStream } from "node:fs";
-import { mkdir, open, rename, rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { randomId } from "../domain/ids.js";
+import type { BlobContent } from "./blob-parts.js";
 
 export interface BlobSlice {
   bytes: Buffer;
@@ -11,10 +12,26 @@ export interface BlobSlice {
   size: number;
 }
 
-/** Holds what is too large for a row. Workers write; workers and the control plane read. */
+/** Holds what is too large for a row. All of a session's blobs are in the folder that its id names. */
 export interface Blobs {
-  put(key: string, content: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>): Promise<void>;
+  put(key: string, content: BlobContent): Promise<void>;
   read(key: string, offset: number, maxBytes: number): Promise<BlobSlice | undefined>;
+  /** The keys in a folder, at any depth, in order. */
+  list(folder: string): Promise<string[]>;
+  remove(folder: string): Promise<void>;
+}
+
+const SLICE_BYTES = 8 * 1024 * 1024;
+
+/** A whole blob, a slice at a time. */
+export async function* contentOf(blobs: Blobs, key: string): AsyncGenerator<Buffer> {
+  for (let offset = 0, size = 1; offset < size; offset += SLICE_BYTES) {
+    const slice = await blobs.read(key, offset, SLICE_BYTES);
+    if (!slice)
+      throw new HoldfastError("snapshot_failed", `The blob ${key} is gone; restore it, or start a new session.`);
+    size = slice.size;
+    yield slice.bytes;
+  }
 }
 
 export const outputKeyOf = (sessionId: string, callId: string): string => `${sessionId}/output/${callId}`;
@@ -47,5 +64,22 @@ export function directoryBlobs(root: string): Blobs {
         await file.close();
       }
     },
+
+    list: async (folder) => (await filesUnder(join(root, folder))).map((path) => relative(root, path)).sort(),
+    remove: (folder) => rm(join(root, folder), { recursive: true, force: true }),
   };
+}
+
+/** The paths of the regular files in a directory, at any depth. Links are not followed. */
+export async function filesUnder(dir: string): Promise<string[]> {
+  const entries = await readdir(dir, { withFileTypes: true }).catch((error: unknown) => {
+    if (systemCodeOf(error) !== "ENOENT") throw error;
+    return [];
+  });
+  const found: string[] = [];
+  for (const entry of entries) {
+    if (entry.isDirectory()) found.push(...(await filesUnder(join(dir, entry.name))));
+    else if (entry.isFile()) found.push(join(dir, entry.name));
+  }
+  return found;
 }

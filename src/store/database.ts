@@ -6,6 +6,8 @@ export type Queries = Kysely<Tables>;
 export interface WriteOptions {
   /** False lets a power cut lose this write, unless a synced one follows. For what costs nothing to lose. */
   synced?: boolean;
+  /** Transactions of one scope run one at a time, in all processes. Those that name none share a scope. */
+  scope?: string;
 }
 
 /** What differs between the databases that can hold the store. */

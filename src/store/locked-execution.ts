@@ -77,7 +77,7 @@ export function writeExecution<Result>(
   work: (locked: LockedExecution) => Promise<Result> | Result,
   options?: WriteOptions,
 ): Promise<Result> {
-  return store.write((tx) => lockExecution(tx, ref, work), options);
+  return store.write((tx) => lockExecution(tx, ref, work), { ...options, scope: ref.sessionId });
 }
 
 export const refOf = (execution: Pick<ExecutionRecord, "id" | "sessionId">): ExecutionRef => ({

@@ -16,6 +16,15 @@ async function versionOf(queries: Queries): Promise<number> {
   return rows[0]?.version ?? 0;
 }
 
+const TABLE_DEFINITION = /^\s*(create|alter) table/;
+const TEXT_TYPE = /(?<=\w\s+)(?<!\b(?:as|column)\s+)text\b/g;
+
+/** Ranges of ids, cursors and times rely on the order of bytes, whatever language the database was made for. */
+function inDialect(statement: string, { dialect }: Database): string {
+  const needsCollation = dialect === "postgres" && TABLE_DEFINITION.test(statement);
+  return needsCollation ? statement.replace(TEXT_TYPE, 'text collate "C"') : statement;
+}
+
 /** Brings the store up to date in one transaction. A store from a newer release is refused untouched. */
 export async function migrate(database: Database): Promise<void> {
   // A current store opens without the write lock, which a frozen process may hold.
@@ -31,7 +40,7 @@ export async function migrate(database: Database): Promise<void> {
     for (const [index, migration] of MIGRATIONS.entries()) {
       if (index < version) continue;
       for (const statement of migration.split(";").filter((text) => text.trim()))
-        await sql.raw(statement).execute(queries);
+        await sql.raw(inDialect(statement, database)).execute(queries);
       await sql`insert into migrations values (${index + 1})`.execute(queries);
     }
   });

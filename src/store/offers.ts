@@ -2,6 +2,7 @@ import { bindingOf, shownOf } from "../domain/offer.js";
 import type { CallRecord, Hold, OfferRecord } from "../domain/records.js";
 import { addMs } from "../domain/time.js";
 import { approvalOf } from "../domain/views.js";
+import type { Exhibit } from "../domain/wire.js";
 import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { toRow } from "./rows.js";
@@ -20,6 +21,7 @@ export interface Sealing {
   snapshot: string;
   workspaceDir: string;
   ttlSeconds: number | undefined;
+  exhibitsOf?(call: CallRecord): Exhibit[] | undefined;
 }
 
 export async function insertOffer(
@@ -29,7 +31,7 @@ export async function insertOffer(
   sealing: Sealing,
 ): Promise<string> {
   const id = locked.newId("apr");
-  const shown = shownOf(call, hold, sealing.workspaceDir);
+  const shown = { ...shownOf(call, hold, sealing.workspaceDir), exhibits: sealing.exhibitsOf?.(call) };
   const offer: OfferRecord = {
     id,
     orgId: locked.session.orgId,

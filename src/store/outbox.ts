@@ -61,7 +61,7 @@ export async function claimDue(
         .where("dueAt", "<=", tx.now)
         .returningAll()
         .execute(),
-    { synced: false },
+    { synced: false, scope: kind },
   );
 }
 

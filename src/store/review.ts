@@ -59,10 +59,10 @@ export async function addFileDecision(
 
 /** An execution, of any session, whose turn may be changing the session's workspace now. */
 export async function executionAtWork(db: Queries, session: SessionRecord): Promise<string | undefined> {
-  const { id, hostId, workspaceDir } = session;
+  const { id, workspaceDir } = session;
   const open = db.selectFrom("executions").select(["id", "turnOpen"]).where("sessionId", "=", id);
   const own = (await open.where("endedAt", "is", null).execute()).find(({ turnOpen }) => turnOpen);
-  return own?.id ?? (hostId && workspaceDir ? (await workspaceHolders(db, hostId, workspaceDir))[0] : undefined);
+  return own?.id ?? (workspaceDir ? (await workspaceHolders(db, workspaceDir))[0] : undefined);
 }
 
 /** What was asked and answered in the session up to and including this execution, oldest first. */

@@ -1,12 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { keptValue } from "../config/kept-value.js";
+import { isPostgres } from "../config/runner-config.js";
+import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type NewId, randomId } from "../domain/ids.js";
 import { type Blobs, directoryBlobs } from "./blobs.js";
 import type { Database, Queries, WriteOptions } from "./database.js";
+import { checkFingerprints } from "./fingerprints.js";
 import { migrate } from "./migrate.js";
 import { openSqlite } from "./sqlite.js";
+import { tableBlobs } from "./table-blobs.js";
 import { createVault, type Vault } from "./vault.js";
 
 export interface Transaction {
@@ -20,6 +24,8 @@ export interface Transaction {
 export interface Store {
   /** For reads. Inside `write`, use the transaction's. */
   db: Queries;
+  /** Whether other hosts may use it too, so that what they would need must not stay in the home. */
+  shared: boolean;
   write<Result>(work: (tx: Transaction) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   now(): string;
   blobs: Blobs;
@@ -30,39 +36,53 @@ export interface Store {
 export interface StoreOptions {
   home: string;
   databaseUrl: string;
-  /** Encrypts secrets at rest. By default, a key that is kept in the home. */
+  blobUrl?: string;
+  /** For `HOLDFAST_SECRET_KEY`, and the `AWS_*` variables that `blobUrl` needs. */
+  environment?: Environment;
+  /** Encrypts secrets at rest. By default the environment's, or else a key that is kept in the home. */
   secretKey?: string;
   clock?: () => Date;
   newId?: NewId;
 }
 
-function openDatabase(url: string): Promise<Database> {
+async function openDatabase(url: string): Promise<Database> {
   if (url.startsWith("sqlite:")) return openSqlite(url.slice("sqlite:".length));
+  if (isPostgres(url)) return (await import("./postgres.js")).openPostgres(url);
   throw new HoldfastError(
     "invalid_config",
-    "The database address must start with sqlite:; correct or unset HOLDFAST_DATABASE_URL.",
+    "The database address must start with postgres:// or sqlite:; correct or unset HOLDFAST_DATABASE_URL.",
   );
+}
+
+async function openBlobs(database: Database, { home, blobUrl, environment = {} }: StoreOptions): Promise<Blobs> {
+  if (blobUrl) return (await import("./s3-blobs.js")).s3Blobs(blobUrl, environment);
+  return database.dialect === "postgres" ? tableBlobs(database) : directoryBlobs(join(home, "blobs"));
 }
 
 export async function openStore(options: StoreOptions): Promise<Store> {
   const { home, clock = () => new Date(), newId = randomId } = options;
   const database = await openDatabase(options.databaseUrl);
+  const now = (): string => clock().toISOString();
   try {
     await migrate(database);
+    const secretKey =
+      options.secretKey ||
+      options.environment?.HOLDFAST_SECRET_KEY ||
+      keptValue(join(home, "secret.key"), () => randomBytes(32).toString("base64url"));
+    const store: Store = {
+      db: database.reads,
+      shared: database.dialect === "postgres",
+      write: (work, writeOptions) =>
+        database.transact((db) => work({ db, dialect: database.dialect, now: now(), newId }), writeOptions),
+      now,
+      blobs: await openBlobs(database, options),
+      vault: createVault(secretKey),
+      close: () => database.close(),
+    };
+    if (store.shared) await checkFingerprints(store);
+    return store;
   } catch (error) {
     await database.close();
     throw error;
   }
-  const secretKey =
-    options.secretKey || keptValue(join(home, "secret.key"), () => randomBytes(32).toString("base64url"));
-  const now = (): string => clock().toISOString();
-  return {
-    db: database.reads,
-    write: (work, writeOptions) =>
-      database.transact((db) => work({ db, dialect: database.dialect, now: now(), newId }), writeOptions),
-    now,
-    blobs: directoryBlobs(join(home, "blobs")),
-    vault: createVault(secretKey),
-    close: () => database.close(),
-  };
 }

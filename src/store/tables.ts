@@ -1,6 +1,7 @@
 import type { ColumnType } from "kysely";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { EventBody } from "../domain/events.js";
+import type { LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fleet.js";
 import type { JsonObject } from "../domain/json.js";
 import type {
   CallRecord,
@@ -137,8 +138,10 @@ export const JSON_COLUMNS = [
   "engineState",
   "error",
   "grantedTools",
+  "harnesses",
   "hold",
   "inEngine",
+  "manifest",
   "mayHaveRun",
   "message",
   "operatorPolicy",
@@ -189,4 +192,9 @@ export interface Tables {
   audit: Table<AuditRecord>;
   rules: Table<RuleRecord>;
   outbox: Table<OutboxRecord>;
+  workers: Table<WorkerRecord>;
+  fingerprints: Table<{ name: string; fingerprint: string }>;
+  blobChunks: Table<{ blobKey: string; start: number; bytes: Buffer }>;
+  savedWorkspaces: Table<SavedWorkspace>;
+  leftovers: Table<LeftoverRecord>;
 }

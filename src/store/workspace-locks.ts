@@ -1,12 +1,13 @@
+import { sql } from "kysely";
 import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 
 const contains = (outer: string, inner: string): boolean =>
   `${inner}/`.startsWith(outer.endsWith("/") ? outer : `${outer}/`);
 
-/** The executions whose turns hold this directory, one inside it or one around it. */
-export async function workspaceHolders(db: Queries, hostId: string, path: string): Promise<string[]> {
-  const locks = await db.selectFrom("workspaceLocks").selectAll().where("hostId", "=", hostId).execute();
+/** The executions whose turns hold this directory, one inside it or one around it. Hosts may share a mount. */
+export async function workspaceHolders(db: Queries, path: string): Promise<string[]> {
+  const locks = await db.selectFrom("workspaceLocks").select(["executionId", "path"]).execute();
   return locks.filter((lock) => contains(lock.path, path) || contains(path, lock.path)).map((lock) => lock.executionId);
 }
 
@@ -17,7 +18,12 @@ export async function lockWorkspace(
   path: string,
 ): Promise<string | undefined> {
   const executionId = locked.execution.id;
-  const holders = await workspaceHolders(locked.db, hostId, path);
+  if (locked.dialect === "postgres") {
+    // Two managed workspaces never overlap, so only a user's directory has to look while nobody else does.
+    const lock = locked.session.workspace.kind === "managed" ? "pg_advisory_xact_lock_shared" : "pg_advisory_xact_lock";
+    await sql`select ${sql.raw(lock)}(hashtext(current_schema()), hashtext('workspace locks'))`.execute(locked.db);
+  }
+  const holders = await workspaceHolders(locked.db, path);
   if (holders.includes(executionId)) return undefined;
   if (holders.length > 0) return holders[0];
   await locked.db.insertInto("workspaceLocks").values({ executionId, hostId, path }).execute();

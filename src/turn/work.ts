@@ -38,7 +38,14 @@ export async function work(
   const { home, sessionId } = scope;
   const mask = createMask(scope.masked);
   const ledger = openLedger({ home, workspaceDir, sessionId });
-  const toolbox = await openToolbox(scope, { shell, policy, outputSchema: given.input.outputSchema, signal });
+  const toolbox = await openToolbox(scope, {
+    shell,
+    policy,
+    outputSchema: given.input.outputSchema,
+    signal,
+    store,
+    write,
+  });
   const pipeline = createPipeline({
     journal: openJournal({ db: store.db, write, sessionId, hostId }),
     tools: toolbox.tools,
@@ -60,5 +67,10 @@ export async function work(
     // Before the seal, since a server may write as it goes.
     await toolbox.close();
   }
-  await rest(attempt, { snapshot: await ledger.snapshot(signal), workspaceDir, ttlSeconds: policy.approvalTtlSeconds });
+  await rest(attempt, {
+    snapshot: await ledger.snapshot(signal),
+    workspaceDir,
+    ttlSeconds: policy.approvalTtlSeconds,
+    exhibitsOf: toolbox.exhibitsOf,
+  });
 }

@@ -7,6 +7,7 @@ import { readManifest } from "../config/manifest.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { openHarnesses } from "./harnesses.js";
+import { reportPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
@@ -23,6 +24,7 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
   installRuntime(log);
   const connection = await connectWorker(target);
   const services = await openServices(config, { environment, log });
+  const manifest = readManifest();
   try {
     const activities = {
       ...createEnsureThreadActivities(),
@@ -42,15 +44,13 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
       worker.shutdown();
       setTimeout(() => process.exit(0), SHUTDOWN_DEADLINE_MS).unref();
     };
+    const presence = await reportPresence(services, { harnesses: registry.declarations, manifest });
     const running = worker.run();
     process.on("SIGTERM", shutDown).on("SIGINT", shutDown);
     const ids = registry.declarations.map(({ id }) => id);
-    log.info(
-      { task_queue: config.taskQueue, host_id: services.hostId, harnesses: ids, manifest: readManifest() },
-      "runner.started",
-    );
+    log.info({ task_queue: config.taskQueue, host_id: services.hostId, harnesses: ids, manifest }, "runner.started");
     onPolling?.();
-    await running;
+    await running.finally(() => presence.stop({ forGood: false }));
   } finally {
     await harnesses.close();
     await services.close();

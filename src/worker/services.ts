@@ -24,7 +24,7 @@ export async function openServices(
 ): Promise<OpenServices> {
   const { home, primaryModel } = config;
   const shell = createShell({ home, supervisorPath: distPath("supervisor.js"), log });
-  const store = await openStore({ ...config, ...storeOptions, secretKey: environment.HOLDFAST_SECRET_KEY });
+  const store = await openStore({ ...config, ...storeOptions, environment });
   return {
     config,
     store,

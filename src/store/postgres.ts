@@ -1,0 +1,151 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Kysely, PostgresDialect, type PostgresPoolClient } from "kysely";
+import pg from "pg";
+import { HoldfastError, messageOf } from "../domain/errors.js";
+import type { Database, Queries } from "./database.js";
+import { RecordsPlugin } from "./rows.js";
+
+const READ_CONNECTIONS = 3;
+const WRITE_CONNECTIONS = 7;
+/** How long a read, or a transaction that has not begun, waits for a database that is away. */
+const PATIENCE_MS = 10_000;
+const RETRY_MS = 100;
+/** Postgres then ends the connection, so a frozen process holds its locks no longer than this. */
+const IDLE_IN_TRANSACTION_MS = 10_000;
+const QUERY_TIMEOUT_MS = 120_000;
+
+/** Lost connections, rollbacks, a lack of resources, locks, shutdowns, a frozen client and a former primary. */
+const PASSING_STATES = /^(08|40|53|55P03|57|25P03|25006)/;
+/** Text with NUL, a number out of range, and a key too long for an index. */
+const UNSTORABLE_STATES = /^(22021|22003|54000)/;
+/** Wrong credentials, and no such database. */
+const REFUSED_STATES = /^(28|3D)/;
+
+const stateOf = (error: unknown): string | undefined => (error instanceof pg.DatabaseError ? error.code : undefined);
+
+function away(cause: unknown): HoldfastError {
+  const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+  const message = `The database did not answer (${reason}); check that it is up, and HOLDFAST_DATABASE_URL.`;
+  return new HoldfastError("store_busy", message, { cause });
+}
+
+function explain(cause: unknown): never {
+  const state = stateOf(cause);
+  if (state === undefined || PASSING_STATES.test(state)) throw away(cause);
+  if (!UNSTORABLE_STATES.test(state)) throw cause;
+  throw new HoldfastError("invalid_request", `A value cannot be stored (${messageOf(cause)}); change it.`, { cause });
+}
+
+function poolOf(url: string, max: number): pg.Pool {
+  const { INT8, NUMERIC } = pg.types.builtins;
+  // Counts and sums are numbers, as they are from SQLite.
+  const types = new pg.TypeOverrides();
+  for (const type of [INT8, NUMERIC]) types.setTypeParser(type, Number);
+  const pool = new pg.Pool({
+    connectionString: url,
+    fallback_application_name: "holdfast",
+    connectionTimeoutMillis: PATIENCE_MS,
+    query_timeout: QUERY_TIMEOUT_MS,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+    max,
+    types,
+  });
+  // A connection that breaks between queries fails the next one. Without listeners it would end the process.
+  return pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+}
+
+function queriesBy(query: (text: string, values: unknown[]) => Promise<pg.QueryResult>): Queries {
+  const client = { query, release() {} } as unknown as PostgresPoolClient;
+  const dialect = new PostgresDialect({ pool: { connect: async () => client, end: async () => {} } });
+  return new Kysely({ dialect, plugins: [new RecordsPlugin()] });
+}
+
+export async function openPostgres(url: string): Promise<Database> {
+  const readers = poolOf(url, READ_CONNECTIONS);
+  const writers = poolOf(url, WRITE_CONNECTIONS);
+  const queues = new Map<string, Promise<unknown>>();
+  let opened = false;
+  let closing = false;
+
+  /** Runs a statement that is safe to repeat. The caller releases the connection that answered. */
+  async function patiently(pool: pg.Pool, text: string, values?: unknown[]) {
+    for (const deadline = performance.now() + PATIENCE_MS; ; await sleep(RETRY_MS)) {
+      let client: pg.PoolClient | undefined;
+      try {
+        client = await pool.connect();
+        return { client, result: await client.query(text, values) };
+      } catch (error) {
+        client?.release(true);
+        const state = stateOf(error);
+        if (client && state !== undefined && !PASSING_STATES.test(state)) explain(error);
+        if (!opened && (REFUSED_STATES.test(state ?? "") || error instanceof TypeError)) {
+          const message = `The database refused the connection (${messageOf(error)}); correct HOLDFAST_DATABASE_URL.`;
+          throw new HoldfastError("invalid_config", message);
+        }
+        if (closing || performance.now() > deadline) throw away(error);
+      }
+    }
+  }
+
+  async function read(text: string, values?: unknown[]): Promise<pg.QueryResult> {
+    const { client, result } = await patiently(readers, text, values);
+    client.release();
+    return result;
+  }
+
+  // Every commit is synced: a worker outlives a crash of the database, and would build on what that had lost.
+  // A commit whose answer is lost is a fault like any other, and whoever comes next reads which way it went.
+  async function transact<Result>(work: (queries: Queries) => Promise<Result>, scope: string): Promise<Result> {
+    const { client } = await patiently(
+      writers,
+      `begin isolation level read committed;
+       set local idle_in_transaction_session_timeout = ${IDLE_IN_TRANSACTION_MS};
+       select pg_advisory_xact_lock(hashtext(current_schema()), hashtext(${pg.escapeLiteral(scope)}))`,
+    );
+    const query = (text: string, values?: unknown[]) => client.query(text, values).catch(explain);
+    let broken = false;
+    try {
+      const result = await work(queriesBy(query));
+      // Postgres answers so, and with no error, where the work has swallowed the failure of a statement.
+      if ((await query("commit")).command === "ROLLBACK") throw new Error("The transaction was rolled back.");
+      return result;
+    } catch (error) {
+      await client.query("rollback").catch(() => {
+        broken = true;
+      });
+      throw error;
+    } finally {
+      client.release(broken);
+    }
+  }
+
+  async function close(): Promise<void> {
+    if (closing) return;
+    closing = true;
+    await Promise.all(queues.values());
+    await Promise.all([readers.end(), writers.end()]);
+  }
+
+  await read("select 1").catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+  opened = true;
+
+  return {
+    dialect: "postgres",
+    reads: queriesBy(read),
+    close,
+
+    // Waiting here, and not for the lock, keeps a scope's writes in order and holds one connection for all of them.
+    transact(work, { scope = "" } = {}) {
+      const done = (queues.get(scope) ?? Promise.resolve()).then(() => transact(work, scope));
+      const settled: Promise<unknown> = done
+        .catch(() => {})
+        .then(() => queues.get(scope) === settled && queues.delete(scope));
+      queues.set(scope, settled);
+      return done;
+    },
+  };
+}

@@ -1,0 +1,60 @@
+import type { WorkerRecord } from "../domain/fleet.js";
+import { addMs } from "../domain/time.js";
+import type { Queries } from "./database.js";
+import { toRow } from "./rows.js";
+import type { Store } from "./store.js";
+
+const KEPT_MS = 7 * 24 * 60 * 60 * 1000;
+
+/** Every worker of the last seven days, oldest first. */
+export function listWorkers(db: Queries): Promise<WorkerRecord[]> {
+  return db.selectFrom("workers").selectAll().orderBy("startedAt").orderBy("id").execute();
+}
+
+/** Records a sign of life, and answers whether the worker has been asked to drain. */
+export function reportWorker(
+  store: Store,
+  worker: Omit<WorkerRecord, "lastSeenAt" | "inTouchSince" | "drainingSince" | "stoppedAt">,
+  { maxGapMs }: { maxGapMs: number },
+): Promise<boolean> {
+  return store.write(
+    async ({ db, now }) => {
+      const own = db.selectFrom("workers").select(["lastSeenAt", "drainingSince"]).where("id", "=", worker.id);
+      const known = await own.executeTakeFirst();
+      const times = { lastSeenAt: now, inTouchSince: now };
+      if (known) {
+        const changes = known.lastSeenAt < addMs(now, -maxGapMs) ? times : { lastSeenAt: now };
+        await db.updateTable("workers").set(changes).where("id", "=", worker.id).execute();
+        return known.drainingSince !== null;
+      }
+      await db.deleteFrom("workers").where("lastSeenAt", "<", addMs(now, -KEPT_MS)).execute();
+      await db
+        .insertInto("workers")
+        .values(toRow({ ...worker, ...times, drainingSince: null, stoppedAt: null }))
+        .execute();
+      return false;
+    },
+    { synced: false, scope: worker.id },
+  );
+}
+
+/** `forGood` says that nobody need wait for its host to come back. */
+export async function reportStop(store: Store, id: string, { forGood }: { forGood: boolean }): Promise<void> {
+  await store.write(
+    ({ db, now }) =>
+      db
+        .updateTable("workers")
+        .set({ stoppedAt: now, lastSeenAt: now, ...(forGood && { drainingSince: now }) })
+        .where("id", "=", id)
+        .execute(),
+    { synced: false, scope: id },
+  );
+}
+
+/** Marks the host's workers so far. One that starts later is not draining. False if the host has had none. */
+export async function requestDrain(store: Store, hostId: string): Promise<boolean> {
+  const { numUpdatedRows } = await store.write(({ db, now }) =>
+    db.updateTable("workers").set({ drainingSince: now }).where("hostId", "=", hostId).executeTakeFirstOrThrow(),
+  );
+  return numUpdatedRows > 0n;
+}
