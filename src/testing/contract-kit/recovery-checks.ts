@@ -1,19 +1,21 @@
 import { hasHeard } from "./errand.js";
 import { type Check, demand, type Run, type Scene } from "./scene.js";
 
+/** The journal alone can carry an engine that starts afresh past one approval, so there is an earlier exchange too. */
 export const resume: Check = async ({ stage, worker, submit, hold, decide, finish }) => {
-  const run = await submit();
-  const offer = await hold(run);
-  const thread = await stage.threadOf(run.sessionId);
+  const earlier = await submit({ respond: (_, { answer }) => ({ text: answer }) });
+  await finish(earlier, 0);
+  const thread = await stage.threadOf(earlier.sessionId);
   const mintsThread = (await worker()).capabilities.threadId === "engine";
   demand(thread !== "" || !mintsThread, "The adapter mints its own thread id, and has saved none.");
+
+  const run = await submit({ after: earlier });
+  const offer = await hold(run);
   await stage.killWorker();
+  run.requests.length = 0;
   await decide(offer, { action: "approve" });
   await finish(run, 1);
-
-  const next = await submit({ after: run, respond: (_, { answer }) => ({ text: answer }) });
-  await finish(next, 0);
-  demand(hasHeard(next, run.task) && hasHeard(next, run.answer), "The session's next message lost the conversation.");
+  demand(hasHeard(run, earlier.task) && hasHeard(run, earlier.answer), "The new process has lost the conversation.");
   demand((await stage.threadOf(run.sessionId)) === thread, "The adapter changed its thread id.");
 };
 
