@@ -8,6 +8,8 @@ export { type ErrorCode, HoldfastError } from "./domain/errors.js";
 export type { ExecutionEvent } from "./domain/events.js";
 export type { TurnInput, TurnSummary } from "./domain/temporal-names.js";
 export type { Approval, Decision, Execution, ExecutionRequest } from "./domain/wire.js";
+export { createAcpAdapter } from "./harness/acp/index.js";
+export { createCursorAdapter } from "./harness/cursor/index.js";
 export { createDeepAgentAdapter } from "./harness/deep-agent/index.js";
 export type { HarnessAdapter, HarnessCapabilities, Turn, TurnOutcome } from "./harness/port.js";
 export {

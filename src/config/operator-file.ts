@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { acpOperatorShape } from "../domain/acp-definition.js";
 import { webhookDefinitionSchema } from "../domain/admin.js";
 import { readUserFile } from "./user-file.js";
 
@@ -51,6 +52,7 @@ const operatorFileSchema = z.strictObject({
   $schema: z.string().max(2000).optional(),
   ...controlPlaneShape,
   ...harnessShape,
+  ...acpOperatorShape,
 });
 
 export type OperatorFile = z.infer<typeof operatorFileSchema>;

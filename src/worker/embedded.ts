@@ -66,6 +66,6 @@ export async function createHarnessActivities(
 /** Opens the store that the activities use, to create executions and decide their offers. */
 export async function openExecutions(config: RunnerConfigInput = {}): Promise<Executions> {
   const resolved = resolveConfig(config);
-  const store = await openStore({ ...resolved, secretKey: process.env.HOLDFAST_SECRET_KEY });
+  const store = await openStore({ ...resolved, environment: process.env });
   return executionsOn({ store, home: resolved.home });
 }

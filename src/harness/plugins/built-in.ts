@@ -9,4 +9,18 @@ export const BUILT_IN_HARNESSES: readonly HarnessDeclaration[] = [
     models: ["anthropic:*", "openai:*"],
     create: async () => (await import("../deep-agent/index.js")).createDeepAgentAdapter(),
   },
+  {
+    id: "cursor",
+    activity: "ExecuteCursor",
+    threadId: "engine",
+    models: ["cursor:*"],
+    needs: { name: "@cursor/sdk", version: "1.5.3" },
+    create: async () => (await import("../cursor/index.js")).createCursorAdapter(),
+  },
+  {
+    id: "acp",
+    activity: "ExecuteAcp",
+    threadId: "engine",
+    create: async () => (await import("../acp/index.js")).createAcpAdapter(),
+  },
 ];

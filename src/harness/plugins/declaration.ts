@@ -11,7 +11,7 @@ export interface HarnessDeclaration {
   /** The package that it came from, unless it is built in. */
   plugin?: { name: string; version: string };
   /** An optional package without which it cannot boot. */
-  needs?: string;
+  needs?: { name: string; version: string };
   /** The registry checks that what comes back is an adapter. */
   create(): Promise<unknown>;
 }

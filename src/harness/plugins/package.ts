@@ -43,8 +43,8 @@ const placesBesideHoldfast = (name: string): string[] =>
 
 /** Why a harness cannot boot for want of an optional package, if that is so. */
 export function lackOf({ id, needs }: HarnessDeclaration): Failure | undefined {
-  if (!needs || placesBesideHoldfast(needs).some(holdsPackage)) return undefined;
-  const message = `The harness ${id} needs ${needs}; run \`npm install ${needs}\` where Holdfast is installed, with -g if it is global.`;
+  if (!needs || placesBesideHoldfast(needs.name).some(holdsPackage)) return undefined;
+  const message = `The harness ${id} needs ${needs.name}; run \`npm install ${needs.name}@${needs.version}\` where Holdfast is installed, with -g if it is global.`;
   return { code: "harness_not_installed", message };
 }
 

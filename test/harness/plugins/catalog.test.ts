@@ -66,8 +66,10 @@ test("a plugin may be a directory, named from the home or in full, and its packa
 
 test("a package beside Holdfast is found, as a plugin and as a harness's need", async () => {
   expect((await loadCatalog(tempDir(), ["zod"])).refused[0].error.message).toMatch(/^zod is not a Holdfast plugin/);
-  expect(lackOf({ id: "acme", needs: "zod" })).toBeUndefined();
-  expect(lackOf({ id: "acme", needs: "@acme/sdk" }).message).toContain("`npm install @acme/sdk`");
+  expect(lackOf({ id: "acme", needs: { name: "zod" } })).toBeUndefined();
+  expect(lackOf({ id: "acme", needs: { name: "@acme/sdk", version: "2.0.0" } }).message).toContain(
+    "`npm install @acme/sdk@2.0.0`",
+  );
 });
 
 test.each(["acme@1.0.0", "acme; rm x", "--global", "a/../b"])("the operator's file refuses the plugin %j", (name) =>
@@ -93,6 +95,7 @@ test("an agent gets the harness it names, else its session's, else the first lis
   ]);
   expect(["acme:large", "acme:larger"].map((model) => harnessFor(model, reversed))).toEqual(["narrow", "wide"]);
   for (const model of [undefined, "openai:gpt-4.1", "other:v2"]) expect(harnessFor(model)).toBe("deep-agent");
+  expect(harnessFor("cursor:composer-2")).toBe("cursor");
   expect(chooseHarness(catalog, { harness: "narrow", model: "acme:small" })).toBe("narrow");
   expect(chooseHarness(catalog, { sessionHarness: "narrow", model: "acme:small" })).toBe("narrow");
 });
