@@ -23,6 +23,7 @@ export const program = {
         index: "src/index.ts",
         testing: "src/testing/index.ts",
         client: "src/client/index.ts",
+        "contract-worker": "src/testing/contract-kit/worker-main.ts",
       },
       splitting: true,
       // Beside the entries, so that import.meta.url names dist/ in every module.

@@ -5,6 +5,7 @@ import { register as approvals } from "./commands/approvals/index.js";
 import { register as drill } from "./commands/drill/index.js";
 import { register as executions } from "./commands/executions/index.js";
 import { registerOperate as operate } from "./commands/operate/index.js";
+import { register as plugins } from "./commands/plugins/index.js";
 import { register as policy } from "./commands/policy/index.js";
 import { register as review } from "./commands/review/index.js";
 import { register as run } from "./commands/run/index.js";
@@ -23,6 +24,7 @@ const COMMAND_GROUPS: ((program: Command) => void)[] = [
   agents,
   access,
   operate,
+  plugins,
   drill,
 ];
 

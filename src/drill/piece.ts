@@ -37,8 +37,8 @@ export function createPiece(spec: PieceSpec, closed: AbortSignal): Piece {
     return new Promise((resolve, reject) => {
       let tail = "";
       const onOutput = (chunk: Buffer): void => {
-        if (closed.aborted) return reject(closed.reason);
-        appendFileSync(spec.logFile, chunk);
+        if (closed.aborted) reject(closed.reason);
+        else appendFileSync(spec.logFile, chunk);
         tail = tail.slice(-KEPT_OUTPUT_CHARS) + chunk.toString();
         if (spec.ready.test(tail)) resolve(undefined);
       };

@@ -10,7 +10,7 @@ import type { Run } from "./verdict.js";
 import { SCRIPTS, type Witness } from "./witness.js";
 
 const POLL_MS = 150;
-const PASSING_CODES: ErrorCode[] = ["unreachable", "store_busy", "internal"];
+const PASSING_CODES: ErrorCode[] = ["unreachable", "temporal_unreachable", "store_busy", "internal"];
 const AGENT = { policy: { allow: [`sh ${SCRIPTS.allowed}`] } };
 
 export interface Users {

@@ -17,7 +17,7 @@ export interface HarnessAdapter {
   boot(config?: RunnerConfigInput): Promise<void>;
   /** Never rejects. Returns only when nothing that it started can still use the turn. */
   runTurn(turn: Turn): Promise<TurnOutcome>;
-  /** Drops whatever is held in memory for the session. Stored state stays. */
+  /** Called after each turn. Drops whatever is held in memory for the session. Stored state stays. */
   releaseSession(sessionId: string): Promise<void>;
   shutdown(): Promise<void>;
 }
