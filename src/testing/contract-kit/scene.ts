@@ -73,12 +73,13 @@ export function openScene(stage: Stage, signal: AbortSignal) {
     return run;
   }
 
-  /** One attempt, whatever comes of it. */
+  /** One attempt. Its `error` is also set where the attempt failed and another should follow. */
   async function turn({ id }: Run, trip?: Trip): Promise<Execution> {
     const { send } = await worker();
     awaited = "a turn to return";
-    await send({ kind: "turn", executionId: id, trip });
-    return executions.get(id);
+    const { failure = null } = await send({ kind: "turn", executionId: id, trip });
+    const execution = await executions.get(id);
+    return { ...execution, error: execution.error ?? failure };
   }
 
   /** Runs turns, as the workflow would, until the execution ends or waits for a person. */
