@@ -5,10 +5,12 @@ import { register as approvals } from "./commands/approvals/index.js";
 import { register as drill } from "./commands/drill/index.js";
 import { register as executions } from "./commands/executions/index.js";
 import { registerOperate as operate } from "./commands/operate/index.js";
+import { register as maintain } from "./commands/operate/maintain/index.js";
 import { register as plugins } from "./commands/plugins/index.js";
 import { register as policy } from "./commands/policy/index.js";
 import { register as review } from "./commands/review/index.js";
 import { register as run } from "./commands/run/index.js";
+import { register as schedule } from "./commands/schedule/index.js";
 
 /**
  * Each entry declares its commands and nothing more. A command's body is a dynamic import inside its action,
@@ -22,8 +24,10 @@ const COMMAND_GROUPS: ((program: Command) => void)[] = [
   review,
   policy,
   agents,
+  schedule,
   access,
   operate,
+  maintain,
   plugins,
   drill,
 ];

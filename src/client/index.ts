@@ -13,6 +13,7 @@ import type {
 } from "../domain/admin.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
+import type { Schedule, ScheduleRequest, Worker } from "../domain/operations.js";
 import type { Phase } from "../domain/phase.js";
 import type { ChangeDecision, ChangeOutcome, FileChange, FileDiff, Fork, PushRequest } from "../domain/review.js";
 import type {
@@ -31,6 +32,7 @@ export type * from "../domain/admin.js";
 export type { AgentDefinition } from "../domain/agent-definition.js";
 export { type ErrorCode, HoldfastError } from "../domain/errors.js";
 export type { ExecutionEvent } from "../domain/events.js";
+export type { Schedule, ScheduleRequest, Worker } from "../domain/operations.js";
 export type { Phase } from "../domain/phase.js";
 export type * from "../domain/review.js";
 export type * from "../domain/wire.js";
@@ -92,6 +94,26 @@ export function createClient(options: ClientOptions) {
       list: (query?: PageQuery & { execution_id?: string }) => get<Page<Approval>>("/v1/approvals", query),
       get: async (id: string) => get<Approval>(v1`approvals/${id}`),
       decide: async (id: string, decision: Decision) => post<Approval>(v1`approvals/${id}/decision`, decision),
+    },
+
+    sessions: {
+      /** With all that Holdfast keeps of it. A user's own directory is never touched. */
+      delete: async (id: string) => remove(v1`sessions/${id}`),
+    },
+
+    /** A schedule also goes by its name. */
+    schedules: {
+      create: (body: ScheduleRequest) => post<Schedule>("/v1/schedules", body),
+      list: (query?: PageQuery) => get<Page<Schedule>>("/v1/schedules", query),
+      get: async (id: string) => get<Schedule>(v1`schedules/${id}`),
+      pause: async (id: string) => post<Schedule>(v1`schedules/${id}/pause`),
+      resume: async (id: string) => post<Schedule>(v1`schedules/${id}/resume`),
+      trigger: async (id: string) => post<Schedule>(v1`schedules/${id}/trigger`),
+      delete: async (id: string) => remove(v1`schedules/${id}`),
+    },
+
+    workers: {
+      list: () => get<Page<Worker>>("/v1/workers"),
     },
 
     rules: {

@@ -1,3 +1,4 @@
+import type { HarnessCatalog } from "../harness/plugins/catalog.js";
 import type { Store } from "../store/store.js";
 
 /** What it takes to submit, decide and steer. The control plane and the library each make one. */
@@ -5,4 +6,7 @@ export interface Control {
   store: Store;
   home: string;
   workspaceRootDir?: string;
+  hostTimeoutMs?: number;
+  /** Absent in the library, whose caller binds harnesses of its own. */
+  harnesses?: HarnessCatalog;
 }

@@ -7,6 +7,7 @@ import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionRecord, Workspace } from "../domain/records.js";
 import type { ExecutionRequest, WorkspaceRequest } from "../domain/wire.js";
+import { chooseHarness } from "../harness/plugins/catalog.js";
 import { checkModelName } from "../models/spec.js";
 import { compilePolicy } from "../policy/index.js";
 import type { Queries } from "../store/database.js";
@@ -25,7 +26,7 @@ export interface Submission {
 }
 
 export async function checkSubmission(
-  { store, home }: Control,
+  { store, home, harnesses }: Control,
   actor: Actor,
   request: ExecutionRequest,
 ): Promise<Submission> {
@@ -46,11 +47,16 @@ export async function checkSubmission(
     model: model ?? choice.definition.model,
     mode: request.mode ?? choice.definition.mode,
   };
-  const harness = definition.harness ?? session?.harness ?? DEFAULT_HARNESS;
+  const environment = launchEnvironmentOf(request.environment ?? {});
+  const wish = {
+    harness: definition.harness,
+    sessionHarness: session?.harness,
+    model: definition.model ?? environment.HOLDFAST_MODEL,
+  };
+  const harness = harnesses ? chooseHarness(harnesses, wish) : (wish.harness ?? wish.sessionHarness ?? DEFAULT_HARNESS);
   const workspace = await workspaceOf(request.workspace, home);
   if (session) checkFitsSession(session, harness, request.workspace && workspace);
 
-  const environment = launchEnvironmentOf(request.environment ?? {});
   if (harness === DEFAULT_HARNESS) {
     const subagentModels = Object.values(definition.subagents ?? {}).map((subagent) => subagent.model);
     for (const name of [definition.model ?? environment.HOLDFAST_MODEL, ...subagentModels])

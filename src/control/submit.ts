@@ -19,7 +19,11 @@ export const MAX_ECHOED_CHARS = 20_000;
 export interface SubmitOptions {
   idempotencyKey?: string;
   driver?: SessionRecord["driver"];
+  /** More to write in the execution's transaction. If it throws, nothing is submitted. */
+  alongside?(tx: Transaction, executionId: string): Promise<void>;
 }
+
+export const titleOf = (message: string): string => headOf(message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " ");
 
 /** Stores an execution with all that it needs and the signal that starts it, in one transaction or not at all. */
 export async function submit(
@@ -35,7 +39,11 @@ export async function submit(
   if (!id) {
     const submission = await checkSubmission(control, actor, request);
     id = await store
-      .write((tx) => record(tx, store, { actor, submission, stamp, driver: options.driver ?? "workflow" }))
+      .write(async (tx) => {
+        const recorded = await record(tx, store, { actor, submission, stamp, driver: options.driver ?? "workflow" });
+        await options.alongside?.(tx, recorded);
+        return recorded;
+      })
       .catch(async (error: unknown) => {
         // A twin of this request may have taken the key meanwhile.
         const twin = await earlierSubmission(store.db, actor, stamp);
@@ -96,7 +104,7 @@ async function record(tx: Transaction, store: Store, entry: Entry): Promise<stri
     position: (last?.position ?? 0) + 1,
     agentId,
     instanceId,
-    title: headOf(input.message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " "),
+    title: titleOf(input.message),
     submitter: { id: actor.id, name: actor.name },
     createdAt: tx.now,
     movedAt: tx.now,

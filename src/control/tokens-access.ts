@@ -54,6 +54,12 @@ export function checkRole(caller: Caller, role: Role): void {
   throw new HoldfastError("forbidden", `This takes the ${role} role and your token has ${caller.role}; ask an admin.`);
 }
 
+/** For what concerns every org at once. */
+export function checkLocalOrg(caller: Caller): void {
+  if (caller.orgId === LOCAL_ORG_ID) return;
+  throw new HoldfastError("forbidden", "This covers every org, so it takes a token of the local org; ask an operator.");
+}
+
 /** Work that another person submitted, and the policy that it runs under, is theirs unless the caller has `role`. */
 export function checkOwnWork(caller: Caller, submitters: Person[], role: Role): void {
   const other = submitters.find(({ id }) => id !== caller.id);

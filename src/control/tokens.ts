@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
-import type { NewToken, Token, TokenRequest } from "../domain/admin.js";
+import { type NewToken, ROLES, type Token, type TokenRequest } from "../domain/admin.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
+import type { Person } from "../domain/records.js";
 import type { Page } from "../domain/wire.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
@@ -32,6 +33,23 @@ export async function authenticate({ store }: Control, token: string, ownerToken
   throw new HoldfastError(
     "unauthorized",
     "This control plane does not know the token; check HOLDFAST_TOKEN and HOLDFAST_URL.",
+  );
+}
+
+/** The most that a person may do now, for what runs in their name while they are away. */
+export async function presentStandingOf({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
+  if (id === personOf(LOCAL_ORG_ID, OWNER_NAME).id) return callerOf({ name, orgId, role: "admin" });
+  const live = store.db
+    .selectFrom("tokens")
+    .select(["name", "role"])
+    .where("orgId", "=", orgId)
+    .where("revokedAt", "is", null);
+  const theirs = (await live.execute()).filter((token) => personOf(orgId, token.name).id === id);
+  const role = ROLES.findLast((each) => theirs.some((token) => token.role === each));
+  if (role) return callerOf({ name, orgId, role });
+  throw new HoldfastError(
+    "forbidden",
+    `${name} has no token any more; give them one, or make this again in another name.`,
   );
 }
 

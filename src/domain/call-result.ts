@@ -8,7 +8,7 @@ export function resultOf(call: CallRecord): CallResult {
       `The user edited this call. Its arguments became ${JSON.stringify(call.editedArgs)}. Do not try the original.`,
     call.mayHaveRun &&
       call.state !== "abandoned" &&
-      "An earlier run of this call was cut off with an unknown outcome, and the user chose to run it again.",
+      "This call may have run before, with an unknown outcome, and the user chose to run it again.",
     call.comment && `The user's comment: ${call.comment}`,
   ].filter(Boolean);
   return {
@@ -32,7 +32,7 @@ function outcomeText({ state, outcome, runNumber }: CallRecord): string {
     case "refused":
       return `This call did not run. ${outcome?.text}`;
     case "abandoned":
-      return "This call was cut off, and its outcome is unknown: it may or may not have happened, in whole or in part. It was not run again. Check before you rely on it or repeat it.";
+      return "This call's outcome is unknown: it may or may not have happened, in whole or in part. It was not run again. Check before you rely on it or repeat it.";
     case "cancelled":
       return runNumber === 0
         ? "The execution ended before this call started, so it did not run."

@@ -45,6 +45,8 @@ export type CallMove =
   | "fail"
   /** The run began and nobody saw it end. */
   | "lose"
+  /** The journal was restored from a backup, so whatever was open may have run since. */
+  | "rewind"
   | "cancel";
 
 const ADMITTED: Record<Admission, CallState> = { allow: "allowed", hold: "held", deny: "denied", refuse: "refused" };
@@ -66,6 +68,8 @@ export function moveCall(life: CallLife, move: CallMove): CallLife | undefined {
   });
   // A call that may have run never ends in a state that says it did not.
   const notRun = (state: CallState): CallLife => to(mayHaveRun ? "abandoned" : state);
+
+  if (move === "rewind" && !isSettled(life.state)) return to("unknown", { clearedBy: null, mayHaveRun: true });
 
   switch (life.state) {
     case "held":

@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
 import { canonicalJson } from "./json.js";
 
-export type IdPrefix = "agt" | "ain" | "ses" | "aex" | "apr" | "tok" | "rul" | "msg" | "obx" | "hst" | "dec" | "aud";
+export type IdPrefix =
+  "agt" | "ain" | "ses" | "aex" | "apr" | "tok" | "rul" | "msg" | "obx" | "hst" | "dec" | "aud" | "sch";
 export type NewId = (prefix: IdPrefix) => string;
 
 /** The one org of local mode. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { HoldfastError } from "../domain/errors.js";
+import { observed } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import type { Endpoint } from "./endpoint.js";
 import { judgeFault, type Setback } from "./fault.js";
@@ -35,7 +36,14 @@ export interface ModelRequest {
 }
 
 /** Asks until a whole reply has come, the failure is one that will not pass, or patience runs out. */
-export async function requestReply(link: ModelLink, { messages, tools, signals }: ModelRequest): Promise<AIMessage> {
+export function requestReply(link: ModelLink, request: ModelRequest): Promise<AIMessage> {
+  const { spec, baseUrl } = link.endpoint;
+  return observed({ kind: "model_request", provider: spec.provider, model: spec.name, baseUrl }, () =>
+    persist(link, request),
+  );
+}
+
+async function persist(link: ModelLink, { messages, tools, signals }: ModelRequest): Promise<AIMessage> {
   const { endpoint, hooks, patience } = link;
   const model = `${endpoint.protocol}:${endpoint.spec.name}`;
   const prompt = promptOf(messages, tools, model);

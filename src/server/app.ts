@@ -10,6 +10,7 @@ import { jsonBody } from "./http/json-body.js";
 import { problemResponse, publicFailureOf } from "./http/problem.js";
 import { openApiDocument } from "./openapi.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
+import { METRICS_PATH, PROBE_PATHS } from "./routes/operations.js";
 import type { Api, ApiEnv, Services } from "./routes/route.js";
 
 export interface AppOptions {
@@ -31,8 +32,9 @@ export function createApp(services: Services, { allowedHosts, page, log }: AppOp
   let document: object | undefined;
 
   api.use(requestScope(services, log), browserHeaders);
-  // Probes call a service by whatever name their network gives it, and learn nothing.
-  api.use((c, next) => (c.req.path === "/healthz" ? next() : hostCheck(c, next)));
+  // Probes call a service by whatever name their network gives it, and learn nothing. So do scrapers, with a token.
+  api.use((c, next) => ([...PROBE_PATHS, METRICS_PATH].includes(c.req.path) ? next() : hostCheck(c, next)));
+  api.use(METRICS_PATH, bearerToken);
   api.use("/v1/*", sameOriginOnly, bearerToken, jsonBody);
   for (const addRoutes of ROUTE_GROUPS) addRoutes(api);
   api.get("/openapi.json", (c) => {

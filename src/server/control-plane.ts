@@ -4,12 +4,14 @@ import { sweep } from "../control/sweep.js";
 import { authenticate } from "../control/tokens.js";
 import { messageOf } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
+import { storeProbe } from "../operations/readiness.js";
+import { repeat } from "../operations/repeat.js";
 import { createApp } from "./app.js";
 import { watchEvents } from "./background/event-watch.js";
 import { trackStreams } from "./background/open-streams.js";
 import { deliver } from "./background/outbox.js";
-import { repeat } from "./background/repeat.js";
 import { awaitTemporal, type TemporalLink } from "./background/temporal.js";
+import { startUpkeep } from "./background/upkeep.js";
 import { deliverWebhooks } from "./background/webhooks.js";
 import { type Answer, listen } from "./http/listen.js";
 import { loadPage } from "./http/page.js";
@@ -57,16 +59,21 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
     (error) => log.error({ error: messageOf(error) }, "sweep.failed"),
   );
   const streams = trackStreams(store, log);
+  const scheduling = { ...control, timers: temporal.timers };
+  const upkeep = startUpkeep(scheduling, operator.retention_days, log);
+  const checkStore = storeProbe(store);
 
   answer = createApp(
     {
       control,
+      scheduling,
       streams,
+      clearDeleted: upkeep.clearDeleted,
       events: watchEvents(store.db, log),
       authenticate: (token) => authenticate(control, token, ownerTokens),
       onWrite: signals.wake,
       async checkHealth() {
-        await store.db.selectFrom("orgs").select("id").limit(1).execute();
+        await checkStore();
         await temporal.check();
       },
     },
@@ -77,7 +84,7 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
     url: listener.url,
     async stop() {
       await Promise.all([streams.stop(), listener.close()]);
-      await Promise.all([signals, sweeping, ...webhooks].map((loop) => loop.stop()));
+      await Promise.all([signals, sweeping, upkeep, ...webhooks].map((loop) => loop.stop()));
     },
   };
 }

@@ -5,6 +5,7 @@ import { createLogger } from "../config/log.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
+import { loadCatalog } from "../harness/plugins/catalog.js";
 import { openStore } from "../store/store.js";
 import { linkTemporal } from "./background/temporal.js";
 import { startControlPlane } from "./control-plane.js";
@@ -21,14 +22,16 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
   const address = urlOf(environment);
   const target = temporalTargetOf(config, environment);
   const operator = await loadOperatorFile(config.home);
+  const harnesses = await loadCatalog(config.home, operator.plugins);
   const ownerTokens = [ownerTokenOf(environment)];
   // The local stack outlives the shell that started it, and the next shell may not have its variable.
   if (config.mode === "local") ownerTokens.push(ownerTokenOf({ HOLDFAST_HOME: config.home }));
 
-  const store = await openStore({ ...config, secretKey: environment.HOLDFAST_SECRET_KEY });
+  const store = await openStore({ ...config, environment });
   const temporal = linkTemporal(target, config.taskQueue);
   try {
-    const control = { store, home: config.home, workspaceRootDir: config.workspaceRootDir };
+    const { home, workspaceRootDir, hostTimeoutMs } = config;
+    const control = { store, home, workspaceRootDir, hostTimeoutMs, harnesses };
     const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
     const { url, stop } = await startControlPlane(parts);
     try {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import * as admin from "../domain/admin.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { eventBodySchema } from "../domain/events.js";
+import { scheduleSchema, workerSchema } from "../domain/operations.js";
 import * as review from "../domain/review.js";
 import * as wire from "../domain/wire.js";
 import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
@@ -27,9 +28,11 @@ const COMPONENTS: Record<string, z.ZodType> = {
   Notice: admin.noticeSchema,
   Phase: wire.phaseSchema,
   Problem: admin.problemSchema,
+  Schedule: scheduleSchema,
   Token: admin.tokenSchema,
   ToolCall: wire.toolCallSchema,
   Usage: wire.usageSchema,
+  Worker: workerSchema,
 };
 
 const PROBLEM = {

@@ -1,6 +1,7 @@
 // Gathers what an execution was given into what its tools and engine work with.
 import { commandEnvironmentOf, type ProviderEnvironment, providerEnvironmentOf } from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";
+import { rewindWarningOf } from "../operations/rewind.js";
 import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js";
 import { loadInput } from "../store/executions.js";
 import { rememberedRules } from "../store/rules.js";
@@ -65,6 +66,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       grantedTools: execution.grantedTools,
       rejected: rejectedFingerprints(rejected),
       submitter: execution.submitter,
+      rewindWarning: await rewindWarningOf(store.db, execution.id),
     },
     scope: {
       home,

@@ -7,7 +7,7 @@ const LAYERS = [
   ["local"],
   ["server", "worker", "client"],
   ["workflows", "activities"],
-  ["turn", "control"],
+  ["turn", "control", "operations"],
   ["harness"],
   ["tools", "extensions"],
   ["policy", "shell", "workspace", "models", "store", "config"],

@@ -15,6 +15,7 @@ const MOVES: CallMove[] = [
   "complete",
   "fail",
   "lose",
+  "rewind",
   "cancel",
 ];
 const SAYS_IT_DID_NOT_RUN = ["skipped", "rejected", "expired", "denied", "refused"];
@@ -43,6 +44,8 @@ function apply(world: World, move: CallMove): World {
       return { ...world, permits: world.permits + 1, runs: world.runs - 1, underWay: false };
     case "lose":
       return { ...world, underWay: false, lost: true };
+    case "rewind":
+      return { ...world, permits: 0, underWay: false, lost: true };
     default:
       return { ...world, underWay: false };
   }
@@ -52,7 +55,7 @@ test("whatever moves are tried, a call runs once for each permission at most, an
   const reached = new Set<string>();
   // Most moves end a call, so the ones that keep it going are drawn more often.
   const move = fc.oneof(
-    { weight: 6, arbitrary: fc.constantFrom<CallMove>("approve", "void", "start", "unstart", "lose") },
+    { weight: 6, arbitrary: fc.constantFrom<CallMove>("approve", "void", "start", "unstart", "lose", "rewind") },
     fc.constantFrom(...MOVES),
   );
   const property = fc.property(
@@ -75,7 +78,7 @@ test("whatever moves are tried, a call runs once for each permission at most, an
         }
         [life, world] = [next, apply(world, tried)];
         expect(world.runs).toBeLessThanOrEqual(world.given);
-        if (SAYS_IT_DID_NOT_RUN.includes(life.state)) expect(world.runs).toBe(0);
+        if (SAYS_IT_DID_NOT_RUN.includes(life.state)) expect(world).toMatchObject({ runs: 0, lost: false });
         if (life.state === "held") expect(world.lost).toBe(false);
         reached.add(life.state);
       }

@@ -1,9 +1,9 @@
 import type { Caller } from "../../control/tokens-access.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
+import { type Repeater, repeat } from "../../operations/repeat.js";
 import type { Store } from "../../store/store.js";
 import { revokedAmong } from "../../store/tokens.js";
-import { type Repeater, repeat } from "./repeat.js";
 
 export interface OpenStream {
   /** Fires when the reader has gone, the caller's token is revoked or the control plane stops. */

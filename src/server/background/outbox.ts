@@ -1,9 +1,9 @@
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
+import { type Repeater, repeat } from "../../operations/repeat.js";
 import { claimDue, putOff, removeMessage } from "../../store/outbox.js";
 import type { Store } from "../../store/store.js";
 import type { OutboxRecord } from "../../store/tables.js";
-import { type Repeater, repeat } from "./repeat.js";
 
 /** How the messages of one kind leave the outbox. Each kind has its own loop, so none can delay another. */
 export interface Courier {
@@ -41,6 +41,7 @@ export function deliver(store: Store, courier: Courier, log: Logger): Repeater {
     }
     await store.write((tx) => (retryMs === undefined ? removeMessage(tx, record.id) : putOff(tx, record.id, retryMs)), {
       synced: false,
+      scope: record.id,
     });
   }
 

@@ -3,10 +3,13 @@ import { Connection, isGrpcServiceError, WorkflowClient } from "@temporalio/clie
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SESSION_WORKFLOW_TYPE, type SignalPayload, workflowIdOf } from "../../domain/temporal-names.js";
+import type { Timers } from "../../operations/schedules/timer.js";
 import type { Courier } from "./outbox.js";
+import { temporalTimers } from "./timers.js";
 
 export interface TemporalLink {
   signals: Courier;
+  timers: Timers;
   /** Rejects, with the reason, unless the namespace answers. */
   check(): Promise<void>;
   close(): Promise<void>;
@@ -60,6 +63,7 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
         );
       },
     },
+    timers: temporalTimers({ connection, namespace, taskQueue, explain: (error) => failureOf(error, target) }),
     check: () => (recentCheck ??= check()),
     close: () => connection.close(),
   };

@@ -4,9 +4,9 @@ import type { WebhookDefinition } from "../../domain/admin.js";
 import { messageOf, systemCodeOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { addMs, msBetween } from "../../domain/time.js";
+import { type Repeater, repeat } from "../../operations/repeat.js";
 import type { Store } from "../../store/store.js";
 import { type Courier, deliver } from "./outbox.js";
-import { type Repeater, repeat } from "./repeat.js";
 
 const HOUR_MS = 3_600_000;
 const GIVE_UP_AFTER_MS = 24 * HOUR_MS;

@@ -7,16 +7,19 @@ import type { Control } from "../../control/control.js";
 import { type Caller, checkRole } from "../../control/tokens-access.js";
 import type { Role } from "../../domain/admin.js";
 import type { Logger } from "../../domain/logger.js";
+import type { Scheduling } from "../../operations/schedules/read.js";
 import type { EventWatch } from "../background/event-watch.js";
 import type { OpenStreams } from "../background/open-streams.js";
 
 export interface Services {
   control: Control;
+  scheduling: Scheduling;
   events: EventWatch;
   streams: OpenStreams;
   authenticate(token: string): Promise<Caller>;
   /** Rejects, with the reason, when work would not get done. */
   checkHealth(): Promise<void>;
+  clearDeleted(): Promise<void>;
   /** Called after each request that may have written to the store. */
   onWrite(): void;
 }

@@ -1,6 +1,7 @@
 // Runs cleared calls, and finds out what became of those that an earlier turn left running.
 import { failureOf } from "../../domain/errors.js";
 import type { Mask } from "../../domain/mask.js";
+import { noteFact, observed } from "../../domain/observation.js";
 import { askedAfresh, ONE_PERSON } from "../../domain/offer.js";
 import type { CallRecord } from "../../domain/records.js";
 import type { Policy } from "../../policy/index.js";
@@ -28,6 +29,9 @@ export interface Runner {
   record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord>;
 }
 
+const observe = ({ tool, id }: CallRecord, work: () => Promise<CallRecord>): Promise<CallRecord> =>
+  observed({ kind: "tool_run", tool, callId: id }, work);
+
 export function createRunner(parts: RunnerParts): Runner {
   const { journal, policy, hostId, signal } = parts;
   let serialQueue: Promise<unknown> = Promise.resolve();
@@ -41,13 +45,16 @@ export function createRunner(parts: RunnerParts): Runner {
   async function record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord> {
     if (outcome.kind === "not_started") return journal.move(call, "unstart");
     if (outcome.kind === "finished") {
+      if (outcome.failed) noteFact({ kind: "failure", code: "tool_failed" });
       return journal.move(call, outcome.failed ? "fail" : "complete", {
         outcome: await boundOutcome(call, outcome, parts),
       });
     }
     const explanation = `${outcome.explanation} It may or may not have had its effect.`;
     const terms = askedAfresh(call.hold?.terms ?? ONE_PERSON);
-    return journal.move(call, "lose", { hold: { explanation, terms }, approvers: [] });
+    const lost = await journal.move(call, "lose", { hold: { explanation, terms }, approvers: [] });
+    noteFact({ kind: "unknown_outcome" });
+    return lost;
   }
 
   /** Any other error leaves the call running in the journal, for the next turn to recover. */
@@ -77,7 +84,7 @@ export function createRunner(parts: RunnerParts): Runner {
       return journal.move(call, "refuse", { outcome: { text: parts.mask.text(failureOf(error).message) } });
     }
     const running = await journal.start(call, prepared);
-    return running ? attempt(running, examined, "run") : call;
+    return running ? observe(call, () => attempt(running, examined, "run")) : call;
   }
 
   return {
@@ -100,7 +107,7 @@ export function createRunner(parts: RunnerParts): Runner {
           explanation: "The call was under way, and its tool can no longer be asked.",
         });
       }
-      return attempt(call, examination, "recover");
+      return observe(call, () => attempt(call, examination, "recover"));
     },
   };
 }

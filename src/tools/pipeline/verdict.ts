@@ -13,6 +13,8 @@ export interface Consent {
   /** `fingerprintOf` each call that was rejected. */
   rejected: ReadonlySet<string>;
   submitter: Person;
+  /** Set when a restore took the execution back in time: what to tell whoever decides its further calls. */
+  rewindWarning?: string;
 }
 
 export interface Examined {
@@ -24,7 +26,20 @@ export interface Examined {
 
 export const fingerprintOf = (tool: string, args: JsonObject): string => digestOf([tool, args]);
 
-export function verdictOnRequest({ tool, args, judgement }: Examined, consent: Consent): Verdict {
+export function verdictOnRequest(examined: Examined, consent: Consent): Verdict {
+  const verdict = usualVerdict(examined, consent);
+  const { rewindWarning, grantedTools } = consent;
+  if (rewindWarning === undefined || examined.effect.kind === "none" || examined.effect.kind === "read") return verdict;
+  if (verdict.kind === "hold") {
+    const { suggestedRule: _wouldNotHelp, ...terms } = verdict.hold.terms;
+    return { kind: "hold", hold: { explanation: `${rewindWarning} ${verdict.hold.explanation}`, terms } };
+  }
+  // A restore clears the grants, so whoever gave this one had read the warning.
+  if (verdict.kind !== "allow" || grantedTools.includes(examined.tool)) return verdict;
+  return { kind: "hold", hold: { explanation: rewindWarning, terms: ONE_PERSON } };
+}
+
+function usualVerdict({ tool, args, judgement }: Examined, consent: Consent): Verdict {
   if (judgement.kind === "deny") return { kind: "deny", reason: judgement.explanation };
   if (consent.rejected.has(fingerprintOf(tool, args))) {
     const terms = askedAfresh(judgement.kind === "ask" ? judgement.terms : ONE_PERSON);

@@ -36,6 +36,11 @@ export function registerOperate(program: Command): void {
   program
     .command("manifest")
     .description("list the packages that this install is made of")
+    .option("--fleet [package]", "list the workers instead, or those that have this package or package@version")
     .option(...JSON_OPTION)
-    .action(async (options) => (await import("./manifest.js")).manifest(options));
+    .action(async ({ fleet, ...options }) =>
+      fleet === undefined
+        ? (await import("./manifest.js")).manifest(options)
+        : (await import("./fleet-manifest.js")).fleetManifest(fleet === true ? "" : fleet, options),
+    );
 }

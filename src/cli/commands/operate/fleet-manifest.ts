@@ -1,0 +1,33 @@
+import type { Worker } from "../../../client/index.js";
+import { visibleLine } from "../../../domain/visible.js";
+import { openClient } from "../../control-plane.js";
+import { printJson } from "../../terminal/print.js";
+import { printTable } from "../../terminal/table.js";
+import { ageOf, counted, shortId } from "../../wording.js";
+
+const OWN_PACKAGE = "@holdfast/runner";
+
+/** The versions of `name` or `name@version` that a worker has, bundled or installed. */
+function versionsIn({ manifest }: Worker, wanted: string): string[] {
+  const all = [{ name: OWN_PACKAGE, version: manifest.version }, ...manifest.packages, ...manifest.externals];
+  const matches = all.filter(({ name, version }) => [name, `${name}@${version}`].includes(wanted));
+  return [...new Set(matches.flatMap(({ version }) => version ?? []))];
+}
+
+export async function fleetManifest(wanted: string, options: { json?: boolean }): Promise<void> {
+  const { items: workers } = await (await openClient()).workers.list();
+  const items = workers.filter((worker) => versionsIn(worker, wanted || OWN_PACKAGE).length > 0);
+  if (options.json) return printJson({ items, next_cursor: null });
+  printTable(
+    ["WORKER", "HOSTNAME", "STATE", "SEEN", "BUILD", "VERSION"],
+    items.map((worker) => [
+      shortId(worker.id),
+      worker.hostname,
+      worker.state,
+      ageOf(worker.last_seen_at),
+      worker.manifest.build.slice(0, 12),
+      versionsIn(worker, wanted || OWN_PACKAGE).join(", "),
+    ]),
+    wanted ? `None of ${counted(workers.length, "worker")} has ${visibleLine(wanted)}.` : "No worker is running.",
+  );
+}

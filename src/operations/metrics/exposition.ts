@@ -1,0 +1,111 @@
+// Prometheus' text format. Everything comes from the store, so any control plane speaks for the whole fleet.
+import { OPEN_PHASES } from "../../domain/phase.js";
+import { msBetween } from "../../domain/time.js";
+import type { Queries } from "../../store/database.js";
+import type { Store } from "../../store/store.js";
+import { withOperations } from "../tables.js";
+import { type Series, TURN_BUCKETS_SECONDS } from "./counters.js";
+
+export const METRICS_MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+
+/** Each sample is what follows the family's name, and a value. No label holds text from outside. */
+type Samples = number | [suffix: string, value: number][];
+
+function family(type: "gauge" | "counter" | "histogram", name: string, help: string, samples: Samples): string {
+  const lines = (typeof samples === "number" ? [["", samples]] : samples).map(
+    ([suffix, value]) => `holdfast_${name}${suffix} ${value}\n`,
+  );
+  return `# HELP holdfast_${name} ${help}\n# TYPE holdfast_${name} ${type}\n${lines.join("")}`;
+}
+
+const byLabel = <Value extends string>(
+  label: string,
+  values: readonly Value[],
+  read: (value: Value) => number,
+): Samples => values.map((value) => [`{${label}="${value}"}`, read(value)]);
+
+export async function metricsText(store: Store, workerStates: readonly string[]): Promise<string> {
+  const workers = byLabel("state", ["live", "draining"], (state) => workerStates.filter((it) => it === state).length);
+  return [
+    ...(await gauges(store)),
+    family("gauge", "workers", "Workers that are in touch with the store.", workers),
+    ...(await totals(store.db)),
+  ].join("");
+}
+
+async function gauges({ db, now }: Store): Promise<string[]> {
+  const offers = await db
+    .selectFrom("offers")
+    .innerJoin("calls", "calls.id", "offers.callId")
+    .select(["offers.createdAt", "mayHaveRun"])
+    .where("closedAt", "is", null)
+    .execute();
+  const open = await db
+    .selectFrom("executions")
+    .select(["sessionId", "phase", "movedAt"])
+    .where("endedAt", "is", null)
+    .orderBy("position", "desc")
+    .execute();
+  const signal = await db
+    .selectFrom("outbox")
+    .select(({ fn }) => fn.min("createdAt").as("at"))
+    .where("kind", "=", "signal")
+    .executeTakeFirst();
+
+  const at = now();
+  const oldest = (times: string[]): number => times.reduce((age, time) => Math.max(age, msBetween(time, at) / 1000), 0);
+  // One that is queued behind another of its session is not stuck.
+  const current = [...new Map(open.map((execution) => [execution.sessionId, execution])).values()];
+  const due = current.filter(({ phase }) => phase === "PENDING" || phase === "IN_PROGRESS");
+  const phases = byLabel("phase", OPEN_PHASES, (phase) => open.filter((it) => it.phase === phase).length);
+  const gauge = family.bind(null, "gauge");
+  return [
+    gauge("approvals_waiting", "Approvals that wait for a person.", offers.length),
+    gauge(
+      "unknown_outcomes_waiting",
+      "Waiting approvals of calls that may have run.",
+      offers.filter((it) => it.mayHaveRun).length,
+    ),
+    gauge(
+      "oldest_waiting_approval_seconds",
+      "The age of the oldest waiting approval.",
+      oldest(offers.map((it) => it.createdAt)),
+    ),
+    gauge("open_executions", "Executions that have not ended.", phases),
+    gauge("runnable_executions", "Executions that have or need a worker.", due.length),
+    gauge(
+      "longest_standstill_seconds",
+      "The longest that a runnable execution has gone without a sign of life.",
+      oldest(due.map((it) => it.movedAt)),
+    ),
+    gauge(
+      "oldest_unsent_signal_seconds",
+      "The age of the oldest signal that Temporal has not taken.",
+      oldest(signal?.at ? [signal.at] : []),
+    ),
+  ];
+}
+
+async function totals(db: Queries): Promise<string[]> {
+  const rows = await withOperations(db).selectFrom("counters").selectAll().execute();
+  const total = (series: Series): number => rows.find((row) => row.series === series)?.total ?? 0;
+  const tokens = byLabel("type", ["input", "output", "cache_read", "cache_write"], (type) => total(`tokens:${type}`));
+  const counter = family.bind(null, "counter");
+  return [
+    family("histogram", "turn_duration_seconds", "How long turns took. No turn waits for a person.", [
+      ...TURN_BUCKETS_SECONDS.map((bound): [string, number] => [
+        `_bucket{le="${bound}"}`,
+        total(`turns_within:${bound}`),
+      ]),
+      ['_bucket{le="+Inf"}', total("turns")],
+      ["_sum", total("turn_seconds")],
+      ["_count", total("turns")],
+    ]),
+    counter("recoveries_total", "Turns that took over from one that was cut off.", total("recoveries")),
+    counter("unknown_outcomes_total", "Calls that began and that nobody saw end.", total("unknown_outcomes")),
+    counter("model_requests_total", "Model requests that reported their usage.", total("model_requests")),
+    counter("unpriced_model_requests_total", "Model requests that the cost leaves out.", total("unpriced_requests")),
+    counter("model_tokens_total", "Tokens. Input includes both kinds of cached ones.", tokens),
+    counter("model_cost_usd_total", "The cost of model requests, in US dollars.", total("cost_usd")),
+  ];
+}

@@ -1,0 +1,97 @@
+// A restored journal no longer knows what ran after its backup. Nothing that might have may start without a person.
+import { sql } from "kysely";
+import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
+import { recordAudit } from "../store/audit.js";
+import { openCalls, recordMove } from "../store/calls.js";
+import type { Queries } from "../store/database.js";
+import { type LockedExecution, lockExecution, refOf } from "../store/locked-execution.js";
+import { addNote } from "../store/notes.js";
+import { enqueueSignal } from "../store/outbox.js";
+import { settlePhase } from "../store/phases.js";
+import { toRow } from "../store/rows.js";
+import type { Transaction } from "../store/store.js";
+import { withOperations } from "./tables.js";
+
+export interface Rewind {
+  /** Executions whose calls now go to a person. */
+  open_executions: string[];
+}
+
+const LEASE_EPOCH_MS = Date.UTC(2025, 0, 1);
+const LEASE_LEAP = 100_000;
+
+const restoredFrom = (rewoundTo: string | null): string =>
+  `The store was restored from a backup${rewoundTo ? ` of ${rewoundTo}` : ""}`;
+
+const warningOf = (rewoundTo: string | null): string =>
+  `${restoredFrom(rewoundTo)}, so this call may already have been made since then.`;
+
+export async function rewindWarningOf(db: Queries, executionId: string): Promise<string | undefined> {
+  const marks = withOperations(db).selectFrom("rewoundExecutions").select("rewoundTo");
+  const mark = await marks.where("executionId", "=", executionId).executeTakeFirst();
+  return mark && warningOf(mark.rewoundTo);
+}
+
+/** Marks the whole store as restored. Doing so again is harmless. */
+export async function markRewound(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
+  // Hosts may have seen leases that this store has not, also after an earlier restore of the same backup. The clock
+  // outruns them all, and still fits a 32-bit column.
+  const clockLease = Math.floor((Date.parse(tx.now) - LEASE_EPOCH_MS) / 1000);
+  await tx.db
+    .updateTable("sessions")
+    .set((row) => ({ lease: row("lease", "+", LEASE_LEAP) }))
+    .execute();
+  await tx.db.updateTable("sessions").set({ lease: clockLease }).where("lease", "<", clockLease).execute();
+  for (const table of ["workspaceLocks", "workers"] as const) await tx.db.deleteFrom(table).execute();
+  // Untyped, since only Postgres has rows here: a host may have done these errands since.
+  await sql`delete from errands`.execute(tx.db);
+  // A run that was due may have been started since.
+  await withOperations(tx.db)
+    .updateTable("schedules")
+    .set(toRow({ dueAt: null, lastDueAt: tx.now, lastOutcome: null, error: null }))
+    .execute();
+
+  const open = await tx.db.selectFrom("executions").select(["id", "sessionId"]).where("endedAt", "is", null).execute();
+  for (const execution of open) await lockExecution(tx, refOf(execution), (locked) => rewind(locked, rewoundTo));
+  for (const { id: orgId } of await tx.db.selectFrom("orgs").select("id").execute()) {
+    await recordAudit(tx, { orgId, actorName: "owner", action: "restore", detail: { backup_taken_at: rewoundTo } });
+  }
+  return { open_executions: open.map(({ id }) => id) };
+}
+
+async function rewind(locked: LockedExecution, rewoundTo: string | null): Promise<void> {
+  const { db, execution } = locked;
+  await withOperations(db)
+    .insertInto("rewoundExecutions")
+    .values({ executionId: execution.id, rewoundTo })
+    .onConflict((conflict) => conflict.column("executionId").doUpdateSet({ rewoundTo }))
+    .execute();
+
+  for (const call of await openCalls(db, execution.id)) {
+    if (call.inEngine) continue;
+    const hold = { explanation: warningOf(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
+    await recordMove(locked, call, "rewind", { hold, approvers: [] });
+  }
+  // The next turn offers the calls anew, so a decision that quotes an old binding starts nothing.
+  const replaced = await db
+    .updateTable("offers")
+    .set({ state: "replaced", closedAt: locked.now })
+    .where("executionId", "=", execution.id)
+    .where("state", "=", "open")
+    .returning("id")
+    .execute();
+  locked.update({
+    turnSeq: execution.turnSeq + (replaced.length > 0 ? 1 : 0),
+    grantedTools: [],
+    driftAcceptedBy: null,
+    sealSpentBy: null,
+    stalledTurns: 0,
+  });
+
+  const restored = restoredFrom(rewoundTo);
+  locked.emit({ type: "notice", text: `${restored}. From here on, whatever changes anything needs approval.` });
+  const text = `${restored}. You may have done more of this task than this conversation shows; check before you repeat anything.`;
+  await addNote(locked, { ...refOf(execution), text });
+  await settlePhase(locked);
+  await enqueueSignal(locked, "reinvoke");
+}

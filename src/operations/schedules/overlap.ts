@@ -1,0 +1,17 @@
+import { awaitsPerson } from "../../domain/next-step.js";
+import type { Schedule } from "../../domain/operations.js";
+import type { ExecutionRecord } from "../../domain/records.js";
+
+export const MAX_OPEN_RUNS = 10;
+
+/** What to do about a run that is due, given the schedule's runs that have not ended. */
+export function overlapVerdict(
+  overlap: Schedule["overlap"],
+  open: readonly ExecutionRecord[],
+): "start" | "skip" | "wait" | "cancel_earlier" {
+  if (open.length === 0) return "start";
+  if (overlap === "queue") return "wait";
+  if (overlap === "replace") return "cancel_earlier";
+  // Whatever holds one run would hold the next as well, and the inbox would fill with copies.
+  return overlap === "allow" && open.length < MAX_OPEN_RUNS && !open.some(awaitsPerson) ? "start" : "skip";
+}

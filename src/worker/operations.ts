@@ -1,0 +1,89 @@
+// What a worker does for its operator: probes, counters, traces, schedules, and clearing deleted sessions.
+import type { NativeConnection } from "@temporalio/worker";
+import { readBuildRecord } from "../config/manifest.js";
+import type { Environment } from "../domain/environment.js";
+import { messageOf } from "../domain/errors.js";
+import type { Logger } from "../domain/logger.js";
+import { addObserver } from "../domain/observation.js";
+import { homeClearer } from "../operations/deletion/clear-home.js";
+import { createCounters } from "../operations/metrics/counters.js";
+import { storeProbe } from "../operations/readiness.js";
+import { repeat } from "../operations/repeat.js";
+import { markDue } from "../operations/schedules/mark-due.js";
+import type { Traces } from "../operations/traces.js";
+import type { Services } from "../turn/attempt.js";
+import { serveProbes } from "./probes.js";
+
+export interface WorkerOperations {
+  activities: { MarkScheduleDue(scheduleId: string, firedAt: string): Promise<void> };
+  stop(): Promise<void>;
+}
+
+interface WorkerState {
+  isTakingWork(): boolean;
+  connection: NativeConnection;
+}
+
+const FLUSH_MS = 2000;
+const CLEARING_MS = 5000;
+const TEMPORAL_PATIENCE_MS = 3000;
+
+export async function startOperations(services: Services, worker: WorkerState): Promise<WorkerOperations> {
+  const { store, config, environment, log } = services;
+  const report = (chore: string) => (error: unknown) => log.warn({ error: messageOf(error) }, `${chore}.failed`);
+  const traces = await tracesIfAsked(environment, log);
+  const probeUrl = environment.HOLDFAST_PROBE_URL;
+  const stopProbes = probeUrl ? await serveProbes(probeUrl, readinessOf(services, worker)) : undefined;
+  const counters = createCounters(store);
+  const removals = [counters, ...(traces ? [traces] : [])].map(addObserver);
+  const loops = [
+    repeat(counters.flush, FLUSH_MS, report("counters")),
+    repeat(homeClearer({ ...config, store, log }), CLEARING_MS, report("deletion")),
+  ];
+
+  return {
+    activities: { MarkScheduleDue: (scheduleId, firedAt) => markDue(store, scheduleId, firedAt) },
+    async stop() {
+      stopProbes?.();
+      for (const remove of removals) remove();
+      await Promise.all([
+        counters.flush().catch(report("counters")),
+        traces?.close().catch(report("traces")),
+        ...loops.map((loop) => loop.stop()),
+      ]);
+    },
+  };
+}
+
+function readinessOf({ store }: Services, { isTakingWork, connection }: WorkerState): () => Promise<void> {
+  const checkStore = storeProbe(store);
+  const checkTemporal = () =>
+    connection
+      .withDeadline(Date.now() + TEMPORAL_PATIENCE_MS, () => connection.workflowService.getSystemInfo({}))
+      .catch((cause: unknown) => {
+        throw new Error("Temporal does not answer.", { cause });
+      });
+  return async () => {
+    if (!isTakingWork()) throw new Error("The worker is starting, draining or stopping.");
+    await Promise.all([checkStore(), checkTemporal()]);
+  };
+}
+
+/** A local stack inherits the shell's variables, which may be meant for another program. So none stops the worker. */
+async function tracesIfAsked(environment: Environment, log: Logger): Promise<Traces | undefined> {
+  const setting = (name: string): string => environment[`OTEL_${name}`]?.trim().toLowerCase() ?? "";
+  const hasEndpoint = setting("EXPORTER_OTLP_TRACES_ENDPOINT") || setting("EXPORTER_OTLP_ENDPOINT");
+  const exporters = (setting("TRACES_EXPORTER") || (hasEndpoint ? "otlp" : "")).split(/\s*,\s*/);
+  if (setting("SDK_DISABLED") === "true" || !exporters.includes("otlp")) return undefined;
+  const protocol = setting("EXPORTER_OTLP_TRACES_PROTOCOL") || setting("EXPORTER_OTLP_PROTOCOL") || "http/protobuf";
+  try {
+    if (protocol !== "http/protobuf" && protocol !== "http/json") {
+      throw new Error(`Traces cannot be sent by ${protocol}; set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf.`);
+    }
+    const { startTraces } = await import("../operations/traces.js");
+    return startTraces({ json: protocol === "http/json", version: readBuildRecord().version });
+  } catch (error) {
+    log.warn({ error: messageOf(error) }, "traces.off");
+    return undefined;
+  }
+}
