@@ -38,6 +38,11 @@ export async function locateWritable(scope: FileScope, given: string, options?: 
   if (place.offLimits && pathWithin(place.hostPath, place.offLimits) !== undefined) {
     throw fault(`${given} holds Holdfast's own home, which file tools do not touch.`);
   }
+  const overlaps = (kept: string) =>
+    (pathWithin(kept, place.hostPath) ?? pathWithin(place.hostPath, kept)) !== undefined;
+  if ([...scope.readOnly, ...scope.hidden].some(overlaps)) {
+    throw fault(`The sandbox does not let ${given} be changed; tell the user if it must be.`);
+  }
   return place;
 }
 

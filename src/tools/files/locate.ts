@@ -8,10 +8,11 @@ import { pathWithin } from "../../workspace/containment.js";
 import { unlessMissing } from "../../workspace/disk.js";
 import type { ToolScope } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
+import type { SandboxLimits } from "./sandbox-limits.js";
 
 const MAX_LINKS = 40;
 
-export type FileScope = Pick<ToolScope, "home" | "sessionId" | "workspaceDir" | "mayRead">;
+export type FileScope = Pick<ToolScope, "home" | "sessionId" | "workspaceDir" | "mayRead"> & SandboxLimits;
 
 export const pathSchema = z
   .string()
@@ -57,6 +58,9 @@ async function findPlace(scope: FileScope, given: string, keepLink: boolean): Pr
   const offLimits = pathWithin(root, home) === undefined ? undefined : home;
   if (offLimits && pathWithin(offLimits, hostPath) !== undefined) {
     throw fault(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
+  }
+  if (area === "workspace" && scope.hidden.some((each) => pathWithin(each, hostPath) !== undefined)) {
+    throw fault(`The sandbox hides ${given}; work without it.`);
   }
   return { area, root, hostPath, path, offLimits };
 }

@@ -82,6 +82,7 @@ export class Walk {
       const path = join(dir, entry.name);
       const hostPath = join(root, path);
       if (entry.name === ".git" || entry.name.startsWith(STAGING_PREFIX) || hostPath === offLimits) continue;
+      if (this.scope.hidden.includes(hostPath)) continue;
       if (entry.isDirectory()) {
         if (!isIgnored(rules, `${path}/`)) yield* this.below(path, rules);
       } else if (this.options.wants(relative(this.place.hostPath, hostPath)) && !isIgnored(rules, path)) {

@@ -98,3 +98,20 @@ test("a FIFO, a loop of links and impossible names give results, not hangs or cr
   }
   expect(await rig.use("delete", { file_path: "/" })).toContain("the workspace itself");
 });
+
+test("file tools keep to what the sandbox hides and makes read-only", async () => {
+  const files = { "api/.env": "KEY=1", ".ssh/id": "KEY=2", "vendor/a": "KEY=3", vendored: "" };
+  const rig = toolRig(files, ({ workspaceDir }) => ({
+    agent: { sandbox: { hidden: ["api/.env"], read_only: ["vendor"] } },
+    environment: { HOME: workspaceDir },
+  }));
+  fs.symlinkSync("api/.env", join(rig.workspaceDir, "link"));
+  for (const file_path of ["api/.env", ".ssh/id", "link"]) {
+    expect(await rig.use("read_file", { file_path })).toContain("The sandbox hides");
+  }
+  expect(await rig.use("grep", { pattern: "KEY" })).toBe("vendor/a:1:KEY=3");
+  expect(await rig.use("write_file", { file_path: "vendor/b", content: "" })).toContain("The sandbox does not let");
+  expect(await rig.use("delete", { file_path: "api" })).toContain("The sandbox does not let");
+  expect(await rig.use("write_file", { file_path: "vendored", content: "" })).toContain("Replaced");
+  expect(await rig.use("write_file", { file_path: "api/a", content: "" })).toContain("Created");
+});

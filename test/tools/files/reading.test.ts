@@ -96,3 +96,8 @@ test("a search leaves out what policy does not let the agent read, and says so",
   expect(await rig.use("grep", { pattern: "KEY" })).toBe(`a.js:1:KEY\n${note}`);
   expect(await rig.use("glob", { pattern: "*" })).toBe(`a.js\n${note}`);
 });
+
+test("a read that fails in a way nobody foresaw is a result for the model, and not the end of the turn", async () => {
+  const rig = toolRig({ a: "" });
+  expect(await rig.use("glob", { pattern: `${rig.workspaceDir}/` })).toMatch(/^Error: glob failed: /);
+});

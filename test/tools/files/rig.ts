@@ -5,7 +5,7 @@ import { sampleWorkspace } from "../../workspace/sample.js";
 /** The file tools on a real directory, called in the pipeline's order. */
 export function toolRig(files = {}, scopeOf = (_place) => ({})) {
   const place = sampleWorkspace(files);
-  const scope = { ...place, mayRead: () => true, ...scopeOf(place) };
+  const scope = { ...place, agent: {}, environment: {}, mayRead: () => true, ...scopeOf(place) };
   const tools = Object.fromEntries(fileTools(scope).map((tool) => [tool.name, tool]));
   const context = { signal: new AbortController().signal };
 

@@ -1,0 +1,24 @@
+import { join, resolve } from "node:path";
+import { placeOf } from "../../shell/sandbox/layout.js";
+import { accountHome, privatePathsOf } from "../../shell/sandbox/private-paths.js";
+import { pathWithin } from "../../workspace/containment.js";
+import type { ToolScope } from "../tool.js";
+
+/** Absolute paths in the workspace, with symlinks resolved. */
+export interface SandboxLimits {
+  hidden: string[];
+  readOnly: string[];
+}
+
+/** File tools run in the worker, so they must keep by themselves to what the sandbox lets a command see and change. */
+export function sandboxLimitsOf({ agent: { sandbox }, environment, workspaceDir }: ToolScope): SandboxLimits {
+  if (!sandbox) return { hidden: [], readOnly: [] };
+  const { hidden = [], read_only: readOnly = [] } = sandbox === true ? {} : sandbox;
+  const userHome = environment.HOME ?? accountHome() ?? "/";
+  const inWorkspace = (paths: string[]): string[] =>
+    paths
+      .map((path) => (/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path)))
+      .map((path) => placeOf(path).path)
+      .filter((path) => pathWithin(workspaceDir, path) !== undefined);
+  return { hidden: inWorkspace([...privatePathsOf(environment), ...hidden]), readOnly: inWorkspace(readOnly) };
+}
