@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { pathsIn, targetsIn } from "./arguments.js";
 import type { Script } from "./bash/script.js";
 import { isOption, programOf, type Word } from "./bash/word.js";
 import { gitVerbIndexOf } from "./bash/wrapper-options.js";
@@ -54,12 +55,11 @@ export function scriptPathFindings(script: Script, book: Rulebook): Finding[] {
     ...script.reads.flatMap((word) => findingsAt(word, { kind: "read" })),
     ...script.writes.flatMap((word) => findingsAt(word, { kind: "write" })),
     ...script.commands.flatMap((command) => {
-      const [name, ...args] = command.words;
-      const reads = args.flatMap((word) => findingsAt(word, { kind: "read" }));
+      const reads = pathsIn(command).flatMap((word) => findingsAt(word, { kind: "read" }));
       if (onlyReads(command)) return reads;
-      const program = programOf(name);
+      const program = programOf(command.words[0]);
       const configures = program === "git" && command.words[gitVerbIndexOf(command.words)]?.value === "config";
-      const targets = configures ? [{ value: ".git/config", dynamic: false }] : args;
+      const targets = configures ? [{ value: ".git/config", dynamic: false }] : targetsIn(command);
       const writes = targets.flatMap((word) => {
         const recursive = REPLACES_DIRECTORIES.has(program) && !isOption(word.value) && !/^\.\/?$/.test(word.value);
         return findingsAt(word, { kind: "write", guessed: true, recursive });

@@ -1,6 +1,8 @@
 import { readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import type { AgentDefinition } from "../domain/agent-definition.js";
+import type { StdioServerDefinition } from "../domain/mcp-definition.js";
 import { foldPath, isOutside, isWithin, tailsOf } from "./path-match.js";
 
 /** Configuration that makes git, Holdfast or an engine run programs. */
@@ -37,15 +39,38 @@ export interface ProtectedPathSources {
  */
 export function protectedPathsOf({ workspaceDir, home, agentFile, agent }: ProtectedPathSources): string[] {
   const root = realPathOf(workspaceDir);
-  const serverFiles = Object.values(agent?.mcp_servers ?? {})
-    .flatMap((server) => ("command" in server ? [server.command, ...(server.args ?? [])] : []))
-    .filter((word) => attempt(() => statSync(resolve(root, word)).isFile()));
-  const paths = [...CONFIGURATION, hooksPathOf(root), home, agentFile, ...serverFiles]
+  const serverFiles = Object.values(agent?.mcp_servers ?? {}).flatMap((server) =>
+    "command" in server ? filesNamedBy(server, root) : [],
+  );
+  const serverList = agentFile && serverListOf(agentFile);
+  const paths = [...CONFIGURATION, hooksPathOf(root), home, agentFile, serverList, ...serverFiles]
     .flatMap((path) => (path ? [resolve(root, path)] : []))
     .flatMap((path) => [path, join(realPathOf(dirname(path)), basename(path)), realPathOf(path)])
     .map((path) => relative(root, path))
     .filter((path) => path !== "" && path !== ".." && !path.startsWith("../") && !isAbsolute(path));
   return [...new Set(paths)];
+}
+
+const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;
+
+function filesNamedBy({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
+  const expand = (text: string): string =>
+    text
+      .replace(/\$\{workspaceFolder\}/g, () => root)
+      .replace(/\$\{(?:userHome|(?:env:)?HOME)\}/g, () => homedir())
+      .replace(/\$\{[\w.:-]+?:-([^}]*)\}/g, "$1");
+  return [command, ...args]
+    .flatMap((word) => [word, word.replace(/^-[\w-]+=/, "")])
+    .map((word) => resolve(root, expand(cwd), expand(word)))
+    .filter(isFile);
+}
+
+/** The file that `mcp_servers: <path>` names. A loaded definition keeps only the servers, so the text is searched. */
+function serverListOf(agentFile: string): string | undefined {
+  // Without its NULs, UTF-16 reads as far as it is ASCII.
+  const text = isFile(agentFile) ? attempt(() => readFileSync(agentFile, "utf8").replaceAll("\0", "")) : undefined;
+  const keys = text?.matchAll(/(?:mcp_servers|mcpServers)["']?\s*:\s*["']?([^"'#,{}\r\n]+)/g) ?? [];
+  return [...keys].map(([, path = ""]) => resolve(dirname(agentFile), path.trim())).find(isFile);
 }
 
 function attempt<Value>(read: () => Value): Value | undefined {

@@ -1,5 +1,6 @@
 import type { Command, Script } from "./bash/script.js";
 import { isOption } from "./bash/word.js";
+import { relativeTo } from "./path-match.js";
 
 type Check = (args: string[]) => boolean;
 
@@ -52,15 +53,21 @@ const GIT = new Map<string, Check>(
     blame: only("beflnpstwCML:", "porcelain line-porcelain date"),
     branch: only("arv", "all remotes verbose list show-current no-color", 0),
     tag: only("ln", "list", 0),
-    remote: only("v", "verbose", 0),
+    remote: (args: string[]) => (args[0] === "get-url" ? only("")(args) : only("v", "verbose", 0)(args)),
+    reflog: only("", "oneline date", 0),
+    "check-ignore": only("nqv", "verbose"),
     describe: only("", "tags always long abbrev all"),
     grep: only("cEFhHiIlLnoPqvwA:B:C:e:", "cached count ignore-case line-number files-with-matches untracked"),
     "ls-files": only("cdimostuz", "cached deleted modified others ignored stage exclude-standard full-name"),
     "ls-tree": only("dlrtz", "name-only long full-tree"),
     "cat-file": only("epst"),
     stash: ([verb, ...args]: string[]) => (verb === "list" || verb === "show") && history(args),
-    config: (args: string[]) =>
-      /^(?:--get|--get-all|--list|-l)$/.test(args[0] ?? "") && !args.slice(1).some(isOption) && args.length < 3,
+    config(args: string[]) {
+      const [first = "", ...rest] = /^--(?:global|local)$/.test(args[0] ?? "") ? args.slice(1) : args;
+      // A key with no value after it is looked up.
+      if (/^\w[\w-]*\.\S+$/.test(first)) return rest.length === 0;
+      return /^(?:--get|--get-all|--list|-l)$/.test(first) && !rest.some(isOption) && rest.length < 2;
+    },
   }),
 );
 
@@ -71,13 +78,22 @@ const FIND_OPTIONS = new Set(
   ),
 );
 
+const SED_ADDRESS = String.raw`(?:\d+|\$|/[\w ^$.*(){}=:#"'<>-]+/)`;
+const SED_PRINT = `${SED_ADDRESS}(?:,${SED_ADDRESS})?p`;
+const PRINTS_LINES = new RegExp(`^${SED_PRINT}(?:; ?${SED_PRINT})*$`);
+
+const fileTest = only("defLnrswxz");
+
 const PROGRAMS = new Map<string, Check>(
   Object.entries({
     ...Object.fromEntries(
-      "basename cat cmp comm cut dirname echo false head id ls nl pwd readlink realpath seq stat tr true uname which whoami"
+      "basename cat cmp comm cut dirname echo false head id ls nl pwd readlink realpath seq sleep stat tr true uname which whoami"
         .split(" ")
         .map((name) => [name, any]),
     ),
+    "[": fileTest,
+    test: fileTest,
+    command: (args: string[]) => args[0] === "-v" && !args.slice(1).some(isOption),
     cd: (args: string[]) => args.length === 1 && !args[0]?.startsWith("-"),
     date: (args: string[]) => args.every((arg) => arg === "-u" || arg.startsWith("+")),
     diff: only("abBciNqruwyU:x:", "brief recursive unified exclude color"),
@@ -93,15 +109,19 @@ const PROGRAMS = new Map<string, Check>(
       `after-context before-context color context count exclude exclude-dir extended-regexp files-with-matches
        fixed-strings ignore-case include invert-match line-number max-count only-matching quiet recursive word-regexp`,
     ),
+    // A module can be loaded from any directory.
+    jq: (args: string[]) =>
+      only("cejMnrsS", "arg compact-output raw-output slurp sort-keys")(args) &&
+      !args.some((arg) => /import|include|modulemeta/.test(arg)),
     rg: only(
       "acFHiIlnNoPqsSuUvwxA:B:C:e:g:m:M:t:T:",
       `after-context before-context color column context count files files-with-matches fixed-strings glob heading
        hidden iglob ignore-case invert-match json line-number max-columns max-count max-depth multiline no-heading
        no-ignore only-matching smart-case sort type type-not word-regexp`,
     ),
-    // Only the printing of a range of lines: sed's language can write files and start programs.
+    // Only the printing of ranges of lines: sed's language can write files and start programs.
     sed: ([flag, program = "", ...files]: string[]) =>
-      flag === "-n" && /^(?:\d+|\$)(?:,(?:\d+|\$))?p$/.test(program) && !files.some(isOption),
+      flag === "-n" && PRINTS_LINES.test(program) && !files.some(isOption),
     sort: only("bdfghnrsuVzk:t:", "key numeric-sort reverse unique field-separator"),
     tail: only("qvc:n:", "bytes lines"),
     tree: only("adfFiI:L:P:", "dirsfirst gitignore noreport"),
@@ -118,9 +138,12 @@ export function onlyReads({ words }: Command): boolean {
   return PROGRAMS.get(program)?.(args) ?? false;
 }
 
-/** As `onlyReads`, in a script. Git reads the configuration of the directory that it runs in, so it may not follow `cd`. */
-export function onlyReadsIn(script: Script): (command: Command) => boolean {
-  const moves = script.commands.some(({ words }) => words[0]?.value === "cd");
+/** As `onlyReads`, in a script. Git reads the configuration of the directory that it runs in, so it may not follow a `cd` to another. */
+export function onlyReadsIn(script: Script, workspaceDir?: string): (command: Command) => boolean {
+  const moves = script.commands.some(
+    ({ words: [name, target] }) =>
+      name?.value === "cd" && !/^\.\/?$/.test(relativeTo(workspaceDir, target?.value ?? "")),
+  );
   return (command) => onlyReads(command) && !(moves && command.words[0]?.value === "git");
 }
 

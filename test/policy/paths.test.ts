@@ -1,3 +1,4 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: MCP files write references this way
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -30,6 +31,10 @@ describe("protected configuration", () => {
     "git config core.hooksPath x",
     "git -C . config core.hooksPath x",
     "echo x > ~/.holdfast/policy.yaml",
+    "git config --global user.name x",
+    "python3 fix.py .mcp.json",
+    "perl -i -pe s/a/b/ .mcp.json",
+    "./cat .mcp.json",
   ])("needs a person for %j", async (effect) => {
     const judgement = await judged(sources, effect);
     expect(judgement.terms).toEqual({ approvers: 1, notSubmitter: false, grantable: false });
@@ -42,6 +47,11 @@ describe("protected configuration", () => {
     { kind: "read", path: ".git/config" },
     "cat .git/config agents/coder.yaml",
     "git config --get user.name",
+    "git config user.name",
+    "git add .claude/settings.json",
+    "bash .claude/skills/pdf/run.sh a.pdf",
+    "cat .claude/skills/*/SKILL.md",
+    "grep -r --exclude-dir=.claude --no-messages key .",
     "git add . && git reset HEAD",
     "rm .git/index.lock",
     "touch /home/me/.holdfast/workspaces/sessions/ses_1/a",
@@ -65,6 +75,27 @@ describe("protected configuration", () => {
     expect(paths).toEqual(expect.arrayContaining(expected));
   });
 
+  test.each([
+    { command: "node", args: ["${workspaceFolder}/tools/server.js"] },
+    { command: "node", args: ["server.js"], cwd: "tools" },
+    { command: "./server.js", cwd: "${workspaceFolder}/tools" },
+    { command: "node", args: ["--import=./tools/server.js"] },
+    { command: "node", args: ["${PROJECT_DIR:-.}/tools/server.js"] },
+  ])("includes the file that starts the server %j", (own) => {
+    const workspaceDir = tempDir({ "tools/server.js": "" });
+    expect(protectedPathsOf({ workspaceDir, agent: { mcp_servers: { own } } })).toContain("tools/server.js");
+  });
+
+  test.each([
+    "mcp_servers: ../my servers.json # shared\r\n",
+    '{"mcpServers": "../my servers.json"}',
+    Buffer.from("\ufeffmcp_servers: '../my servers.json'", "utf16le"),
+  ])("includes the list of servers that the agent file names (%#)", (text) => {
+    const workspaceDir = tempDir({ "agents/a.yaml": text, "my servers.json": "" });
+    const agentFile = join(workspaceDir, "agents/a.yaml");
+    expect(protectedPathsOf({ workspaceDir, agentFile })).toContain("my servers.json");
+  });
+
   test("leaves out a home that holds the workspace", () => {
     const home = tempDir({ "workspaces/a/file": "" });
     const workspaceDir = join(home, "workspaces/a");
@@ -82,6 +113,12 @@ test.each([
   ["cat .env", "deny"],
   ["wc < api/.env", "deny"],
   ["cat .en?", "ask"],
+  ["echo .env >> .gitignore; echo $?", "allow"],
+  ["echo .env | xargs cat", "ask"],
+  ["grep -n .env .gitignore", "allow"],
+  ["grep -n key .env", "deny"],
+  ["grep .env -e key", "deny"],
+  ["grep -f .env a", "deny"],
   ["cd db; echo x > migrations/1.sql", "deny"],
   ["rm db/migrations/1.sql", "ask"],
   ["cat db/migrations/1.sql", "allow"],

@@ -16,6 +16,11 @@ test.each([
   "find . -name '*.ts' -not -path './node_modules/*' -mtime -1",
   "sed -n 10,20p a.ts",
   "tail -n 5 log",
+  "sed -n '10,20p;30,$p' a.ts",
+  "cat package.json | jq -r .scripts",
+  "[ -f a ] && test -d b && command -v node",
+  "git reflog -5; git remote get-url origin; git config user.name",
+  "cd . && git diff",
 ])("the read-only preset runs %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("allow"));
 
 test.each([
@@ -49,6 +54,16 @@ test.each([
   "sed -i s/a/b/ x",
   "sed -n '1p;w x' a",
   "sed -n 1p a -i",
+  "sed -n '/a/w x/p' a",
+  "sed -n '/a/p;e x' a",
+  "git reflog expire --all",
+  "git remote set-url origin x",
+  "git config --global --unset user.name",
+  "git config edit",
+  "test -v a",
+  "command rm a",
+  "jq -f x a",
+  `jq -n 'import "a" as $a {search: "/etc"}; $a'`,
   "tree -o x",
   "file -C",
   "date 010100002030",
