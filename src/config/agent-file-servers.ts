@@ -15,6 +15,11 @@ const CONTAINERS = [["mcpServers"], ["servers"], ["mcp", "servers"], ["mcp_serve
 /** Other programs' own settings. Their lists of tools to run unasked are among them: only policy decides that. */
 const FOREIGN_KEYS = new Set(["alwaysAllow", "autoApprove", "trust", "description", "dev", "gallery", "version"]);
 
+/** Other programs' names for our keys. */
+const SYNONYMS = new Map(
+  Object.entries({ serverUrl: "url", httpUrl: "url", transportType: "type", transport: "type" }),
+);
+
 /** The servers at a key of an agent file, which holds either them or the name of another program's file. */
 export async function serversAt(file: UserFile, { path, key }: { path: string; key: string }): Promise<Servers> {
   const value = valueAt(file.value, [key]);
@@ -50,7 +55,13 @@ function serversIn(file: UserFile, at: KeyPath): Servers {
 
 function translated(entry: unknown): unknown {
   if (!isJsonObject(entry)) return entry;
-  const own = Object.fromEntries(Object.entries(entry).filter(([key]) => !FOREIGN_KEYS.has(key)));
+  const ownNameOf = (key: string): string => {
+    const name = SYNONYMS.get(key);
+    return name && !(name in entry) ? name : key;
+  };
+  const own = Object.fromEntries(
+    Object.entries(entry).flatMap(([key, value]) => (FOREIGN_KEYS.has(key) ? [] : [[ownNameOf(key), value]])),
+  );
   if (own.type === "streamableHttp") own.type = "http";
   if (isJsonObject(own.env)) {
     const asText = (value: Json) => (Number.isSafeInteger(value) || typeof value === "boolean" ? String(value) : value);

@@ -1,5 +1,5 @@
-import { lstat } from "node:fs/promises";
-import { join } from "node:path";
+import { lstat, readdir } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { operatorPolicySchema, type PolicyDefinition } from "../domain/policy-definition.js";
 import { compilePolicy, RuleError } from "../policy/index.js";
@@ -9,11 +9,7 @@ export const operatorPolicyPathOf = (home: string): string => join(home, "policy
 
 /** Undefined only where there is no such file. One that is there and does not load is an error. */
 export async function loadOperatorPolicy(path: string): Promise<PolicyDefinition | undefined> {
-  // A policy saved under a sister extension must not go unenforced in silence.
-  const sisters = path.endsWith(".yaml") ? ["yml", "json"].map((ending) => path.replace(/yaml$/, ending)) : [];
-  const present: string[] = [];
-  for (const candidate of [path, ...sisters]) if (await isPresent(candidate)) present.push(candidate);
-  const [found, second] = present;
+  const [found, second] = await spellingsOf(path);
   if (!found) return undefined;
   if (second) throw new HoldfastError("invalid_policy", `Both ${found} and ${second} exist; merge them into one.`);
 
@@ -23,6 +19,15 @@ export async function loadOperatorPolicy(path: string): Promise<PolicyDefinition
     throw error instanceof RuleError ? file.errorAt(error) : error;
   });
   return operator;
+}
+
+/** A policy that was saved as `Policy.YML` or `policy.yaml.txt` must not go unenforced in silence. */
+async function spellingsOf(path: string): Promise<string[]> {
+  const stemOf = (name: string) => name.toLowerCase().replace(/(?:\.(?:ya?ml|jsonc?))+(?:\.txt)?$/, ".yaml");
+  const names = await readdir(dirname(path)).catch(() => []);
+  const found = names.filter((name) => stemOf(name) === stemOf(basename(path))).sort();
+  if (found.length > 0) return found.map((name) => join(dirname(path), name));
+  return (await isPresent(path)) ? [path] : [];
 }
 
 /** A broken link or an unreadable directory counts, so that it is reported and not taken for "no policy". */

@@ -36,7 +36,7 @@ export async function readUserText(path: string, code: ErrorCode): Promise<strin
 }
 
 /** By the byte order mark, or else by where the zero of an ASCII first character lies. */
-function encodingOf([first, second]: Buffer): string {
+export function encodingOf([first, second]: Buffer): string {
   if ((first === 0xff && second === 0xfe) || second === 0) return "utf-16le";
   return (first === 0xfe && second === 0xff) || first === 0 ? "utf-16be" : "utf-8";
 }

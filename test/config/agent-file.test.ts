@@ -154,9 +154,12 @@ describe("the operator's policy", () => {
 
   test("is undefined where there is no file", async () => expect(await loadFrom(tempDir())).toBeUndefined());
 
-  test.each(["policy.yaml", "policy.yml", "policy.json"])("is read from %s", async (name) => {
-    expect(await loadFrom(tempDir({ [name]: '{"require_sandbox": true}' }))).toEqual({ require_sandbox: true });
-  });
+  test.each(["policy.yaml", "policy.yml", "policy.json", "Policy.YAML", "policy.jsonc", "policy.yaml.txt"])(
+    "is read from %s",
+    async (name) => {
+      expect(await loadFrom(tempDir({ [name]: '{"require_sandbox": true}' }))).toEqual({ require_sandbox: true });
+    },
+  );
 
   test("that does not load is an error and never an absent policy", async () => {
     await expect(loadFrom(tempDir({ "policy.yaml": "repeatable:\n  - ls" }))).rejects.toMatchObject({
@@ -168,4 +171,15 @@ describe("the operator's policy", () => {
     symlinkSync("unmounted/policy.yaml", join(home, "policy.yaml"));
     await expect(loadFrom(home)).rejects.toMatchObject({ code: "invalid_policy" });
   });
+});
+
+test.each([
+  [{ serverUrl: "https://example.com/mcp" }, { url: "https://example.com/mcp" }],
+  [{ httpUrl: "https://example.com/mcp" }, { url: "https://example.com/mcp" }],
+  [
+    { command: "a", transportType: "stdio" },
+    { command: "a", type: "stdio" },
+  ],
+])("another program's spelling of a server, %j, is understood", async (given, own) => {
+  expect(await load("a.json", JSON.stringify({ mcpServers: { given } }))).toEqual({ mcp_servers: { given: own } });
 });
