@@ -16,6 +16,8 @@ export interface Invocation {
 
 export interface Sandbox {
   hasNetwork: boolean;
+  /** How a command names its temp directory. Policy can read a fixed path, and has to doubt a variable. */
+  tempDirName: string;
   /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are now. */
   wrap(invocation: Invocation): Invocation;
   /** The protected paths that a command could create, for `setAside` once it has ended. */
@@ -41,6 +43,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
   }
   return {
     hasNetwork: definition.network ?? false,
+    tempDirName: backend.name === "bubblewrap" ? "/tmp" : "$TMPDIR",
     unguardedPaths() {
       if (backend.name !== "bubblewrap") return [];
       // The hooks directory is made before the command starts.

@@ -60,7 +60,7 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
 
   return {
     name: "execute",
-    description: descriptionOf(timeoutSeconds, sandbox),
+    description: [descriptionOf(timeoutSeconds, sandbox), ...grantsOf(scope)].join(" "),
     inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
     parse: executeArguments.parse,
     describe: ({ command, leave_sandbox }) =>
@@ -94,5 +94,14 @@ function descriptionOf(timeoutSeconds: number, sandbox: Sandbox | undefined): st
   const network = sandbox.hasNetwork
     ? ""
     : " There is no network, and a server is reachable only from the same call that started it.";
-  return `${general} Commands run in a sandbox: they can write only in the workspace and $TMPDIR, and cannot read credentials.${network}`;
+  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials.${network}`;
+}
+
+/** A model that is not told adds `| tail` or `cd`, loses the secret, and cannot see why. */
+function grantsOf({ agent, secrets }: ToolScope): string[] {
+  return Object.keys(secrets).flatMap((name) => {
+    const prefixes = agent.secrets?.[name]?.commands?.map((prefix) => `\`${prefix}\``) ?? [];
+    if (prefixes.length === 0) return [];
+    return `The secret ${name} is in the environment only when the call is ${prefixes.join(" or ")} alone, with fixed arguments: no other command, variable or redirect to a file.`;
+  });
 }

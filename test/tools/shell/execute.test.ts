@@ -185,3 +185,11 @@ test("a supervisor of another release is not given commands", async () => {
   writeFileSync(supervisorPath, 'process.on("message", () => {}); process.send({ kind: "ready", version: 2 });');
   await expect((await rig.worker({ supervisorPath })).run("true")).rejects.toThrow("restart the worker");
 });
+
+test("the model is told which commands receive a secret, and not its value", async () => {
+  const secrets = { TOKEN: "a-secret-value", OTHER: "another-value" };
+  const rig = createRig({ secrets, agent: { secrets: { TOKEN: { commands: ["npm publish"] } } } });
+  const { description } = (await rig.worker()).execute;
+  expect(description).toMatch(/TOKEN .* `npm publish` alone/);
+  expect(description).not.toMatch(/OTHER|-value/);
+});
