@@ -31,9 +31,10 @@ export function Card({ approval, deck, context, onSent }: Props) {
   const { me } = useAccount();
   const [card, controls] = [useRef<HTMLElement>(null), useRef<HTMLDivElement>(null)];
   const titleId = useId();
-  const [step, setStep] = useState<Choice>();
+  const [stepName, setStepName] = useState<Choice["name"]>();
   const { decide, isBusy, isClosed, hasLost, closing, error } = useDecision(approval, deck, onSent);
   const choices = hasRole(me, "approver") ? choicesOf(approval, me) : [];
+  const step = choices.find(({ name }) => name === stepName);
   const steadiness = useSteadiness(controls, step?.name ?? choices.map(({ name }) => name).join());
   const isReady = steadiness.isSteady && !isBusy;
   const putAway = (): void => deck.leave({ ...(closing ?? CLOSED), approval: { ...approval, state: "replaced" } });
@@ -55,19 +56,25 @@ export function Card({ approval, deck, context, onSent }: Props) {
   function choose(input: KeyboardEvent | MouseEvent, choice: Choice): void {
     input.preventDefault();
     if (isBusy || !steadiness.takes(input)) return;
-    if (choice.step) setStep(choice);
+    if (choice.step) setStepName(choice.name);
     else void decide(choice.decision);
   }
   function onKeyDown(event: KeyboardEvent): void {
     if (event.key === "Enter" && event.repeat && event.target instanceof HTMLButtonElement) event.preventDefault();
-    if (!isPlainKey(event) || event.key === " " || step || isClosed) return;
-    const choice = choices.find(({ key }) => key === event.key.toLowerCase());
-    // A stray letter means that the person is typing, and so the next letter is no decision either.
-    if (choice) choose(event, choice);
-    else steadiness.disturb();
+    const pressesButton = event.key === " " && event.target instanceof HTMLButtonElement;
+    if (!isPlainKey(event) || pressesButton) return;
+    const choice = step || isClosed ? undefined : choices.find(({ key }) => key === event.key.toLowerCase());
+    if (choice) {
+      choose(event, choice);
+      return;
+    }
+    // A stray letter means that the person is typing: neither the next letter nor Enter is a decision.
+    steadiness.disturb();
+    if (step) event.preventDefault();
+    if (step?.step?.warning) goBack();
   }
   function goBack(): void {
-    setStep(undefined);
+    setStepName(undefined);
     card.current?.focus({ preventScroll: true });
   }
 

@@ -26,10 +26,11 @@ export function useDeck(waiting: Approval[] | undefined, { focusFirst = false } 
   // A list that was read just before a decision still holds its approval.
   const open = (waiting ?? []).filter(({ id }) => !memory.closed.has(id));
   memory.open = open;
+  const arrived = (approval: Approval | undefined) => approval && { approval, askedFor: 0 };
   const ask = (approval: Approval | undefined) => approval && { approval, askedFor: ++memory.asks };
 
   useLayoutEffect(() => {
-    if (!picked && open[0]) setPicked(focusFirst && memory.isFirst ? ask(open[0]) : { approval: open[0], askedFor: 0 });
+    if (!picked && open[0]) setPicked(focusFirst && memory.isFirst ? ask(open[0]) : arrived(open[0]));
     if (waiting) memory.isFirst = false;
   });
 
@@ -49,7 +50,10 @@ export function useDeck(waiting: Approval[] | undefined, { focusFirst = false } 
         memory.open.findIndex((each) => each.id === id),
       );
       const rest = memory.open.filter((each) => !memory.closed.has(each.id));
-      const next = ask(rest.slice(at).find((each) => each.id !== id) ?? rest[0]);
+      const following = rest.slice(at).find((each) => each.id !== id) ?? rest[0];
+      // The person may have gone on to write something while the decision was on its way.
+      const focus = document.activeElement;
+      const next = focus === document.body || focus?.closest(".card") ? ask(following) : arrived(following);
       setReceipt(finished);
       setPicked((current) => (current?.approval.id === id ? next : current));
     },
@@ -59,7 +63,7 @@ export function useDeck(waiting: Approval[] | undefined, { focusFirst = false } 
 export const isPlainKey = (event: KeyboardEvent): boolean =>
   event.key.length === 1 &&
   !(event.ctrlKey || event.metaKey || event.altKey || event.isComposing) &&
-  !(event.target instanceof Element && event.target.closest("input, textarea, select, dialog, [popover], .step"));
+  !(event.target instanceof Element && event.target.closest("input, textarea, select, dialog, [popover]"));
 
 /** J and K go through the deck. Any other letter, outside the card, only brings the focus to it. */
 export function useDeckKeys(deck: Deck, { everywhere }: { everywhere: boolean }): void {
@@ -69,7 +73,7 @@ export function useDeckKeys(deck: Deck, { everywhere }: { everywhere: boolean })
     function onKey(event: KeyboardEvent): void {
       const { shown, show, move } = latest.current;
       const isInCard = event.target instanceof Element && event.target.closest(".card") !== null;
-      if (!shown || !isPlainKey(event) || !(isInCard || everywhere)) return;
+      if (!shown || event.defaultPrevented || !isPlainKey(event) || !(isInCard || everywhere)) return;
       const key = event.key.toLowerCase();
       if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
       else if (!isInCard && /[a-z]/.test(key)) show(shown);

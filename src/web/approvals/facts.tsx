@@ -3,7 +3,7 @@ import { counted, durationOf } from "../../cli/wording.js";
 import type { Approval } from "../../client/index.js";
 import { shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { Name, Prose } from "../text/shown.js";
+import { Name, Prose, Sentence } from "../text/shown.js";
 
 const MAX_CHANGED_PATHS = 20;
 const MAX_RATIONALE_CHARS = 600;
@@ -34,7 +34,7 @@ export function Facts({ approval, withRationale }: { approval: Approval; withRat
         </Fact>
       )}
       <Fact name={EXPLAINED_AS[approval.reason]}>
-        <Prose text={approval.explanation} />
+        <Sentence text={approval.explanation} />
       </Fact>
       {paths.length > 0 && (
         <Fact name="Changed since">

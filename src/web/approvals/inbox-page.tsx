@@ -1,5 +1,5 @@
 import { useEffect, useRef } from "preact/hooks";
-import { ageOf } from "../../cli/wording.js";
+import { ageOf, counted } from "../../cli/wording.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
@@ -40,6 +40,9 @@ export function InboxPage({ waiting, wantedId, notifications }: Props) {
       <div class="reading">
         <div class="receipt" role="status">
           {deck.receipt && <ReceiptLine receipt={deck.receipt} />}
+          {!deck.receipt && deck.open.length > 0 && (
+            <span class="muted">{counted(deck.open.length, "call")} waiting for a decision</span>
+          )}
         </div>
         {shown && <Reading key={shown.id} approval={shown} deck={deck} onSent={waiting.reload} />}
         {!shown && waiting.value && <NothingWaiting notifications={notifications} />}

@@ -35,7 +35,7 @@ export function Step({ approval, choice, isReady, isClosed, onConfirm, onBack }:
   const [draft, setDraft] = useState(() => command ?? JSON.stringify(approval.args, null, 2));
   const [comment, setComment] = useState("");
   const step = useRef<HTMLFieldSetElement>(null);
-  useLayoutEffect(() => step.current?.querySelector<HTMLElement>("textarea, input, button")?.focus(), []);
+  useLayoutEffect(() => (step.current?.querySelector<HTMLElement>("textarea, input") ?? step.current)?.focus(), []);
 
   const isEdit = choice.name === "edit";
   const args = isEdit ? argsOf(approval, draft) : undefined;
@@ -47,12 +47,19 @@ export function Step({ approval, choice, isReady, isClosed, onConfirm, onBack }:
   function onKeyDown(event: KeyboardEvent): void {
     if (event.isComposing) return;
     if (event.key === "Escape") onBack();
-    const isSubmit = event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey;
+    const isSubmit =
+      event.target instanceof HTMLInputElement || event.target === step.current || event.ctrlKey || event.metaKey;
     if (event.key === "Enter" && isSubmit) confirm(event);
   }
 
   return (
-    <fieldset class="step form" ref={step} aria-label={choice.label} onKeyDown={onKeyDown}>
+    <fieldset
+      class="step form"
+      ref={step}
+      tabIndex={-1}
+      aria-label={choice.step?.warning ?? choice.label}
+      onKeyDown={onKeyDown}
+    >
       {choice.step?.warning && <p>{choice.step.warning}</p>}
       {choice.step?.rule && <Exact text={choice.step.rule} />}
       {isEdit && (

@@ -1,4 +1,4 @@
-import { visibleProse } from "../../domain/visible.js";
+import { Sentence } from "../text/shown.js";
 import { Icon } from "./icon.js";
 
 export function Problem({ error }: { error: { message: string } | undefined }) {
@@ -6,7 +6,9 @@ export function Problem({ error }: { error: { message: string } | undefined }) {
   return (
     <p class="callout bad" role="alert">
       <Icon name="warning" />
-      <span class="prose">{visibleProse(error.message)}</span>
+      <span class="prose">
+        <Sentence text={error.message} />
+      </span>
     </p>
   );
 }

@@ -46,6 +46,8 @@ function Verdicts({ entry: { verdicts, call } }: { entry: CallEntry }) {
 export function CallView({ entry, children }: { entry: CallEntry; children: ComponentChildren }) {
   const [wanted, setWanted] = useState<boolean>();
   const { call } = entry;
+  // Its card stands right below the transcript. A sub-agent's call stays, to show who is asking.
+  if (call.status === "WAITING_APPROVAL" && entry.verdicts.length === 0 && !entry.parent) return null;
   const command = commandOf(call);
   // The verdict says all there is to say of a call that a person turned down.
   const output = call.status !== "SKIPPED" && call.status !== "REJECTED" && <Output entry={entry} />;

@@ -39,3 +39,18 @@ export function Exact({ text, isDiff = false }: { text: string; isDiff?: boolean
 export function Prose({ text }: { text: string }) {
   return <Highlighted shown={visibleProse(text)} />;
 }
+
+/** One of Holdfast's own sentences, which quote commands in backticks. With an odd backtick, all stay as they are. */
+export function Sentence({ text }: { text: string }) {
+  const parts = text.split("`");
+  if (parts.length % 2 === 0) return <Prose text={text} />;
+  return parts.map((part, index) =>
+    index % 2 === 0 ? (
+      <Prose text={part} />
+    ) : (
+      <code>
+        <Prose text={part} />
+      </code>
+    ),
+  );
+}

@@ -1,12 +1,12 @@
-// Makes docs/images/ from a real stack and a scripted model: npx vitest run --config test/web/screenshots.config.ts
+// Makes docs/images/ from a real stack and a scripted model: npx vitest run --config test/web/scripts/vitest.config.ts screenshots
 import { cpSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "vitest";
-import { packagePath } from "../../src/config/dist.js";
-import type { ModelRequest, ScriptedReply } from "../../src/testing/scripted-model/index.js";
-import { afterThisTest, startTestStack } from "../support/index.js";
-import { removeDir } from "../support/temp-dir.js";
-import { buttonOf, DESKTOP, newTab, PHONE, startBrowser, steadyCard } from "./browser.js";
+import { packagePath } from "../../../src/config/dist.js";
+import type { ModelRequest, ScriptedReply } from "../../../src/testing/scripted-model/index.js";
+import { afterThisTest, startTestStack } from "../../support/index.js";
+import { removeDir } from "../../support/temp-dir.js";
+import { buttonOf, DESKTOP, newTab, PHONE, startBrowser, steadyCard } from "../browser.js";
 
 const PROJECTS = "/tmp/projects";
 const PUSH = 'git commit -am "Share out the spare cents" && git push origin HEAD:fix/spare-cents';
@@ -42,7 +42,7 @@ const SCRIPTS: Record<string, ScriptedReply[]> = {
       text: "`split` rounds each share down, so $100.00 between three comes to **$99.99**.",
       calls: [plan(1), { name: "edit_file", args: fix }],
     },
-    { calls: [run("node --test --test-reporter=spec | head -3")] },
+    { calls: [run("node --test --test-reporter=spec | grep ✔")] },
     { text: "The tests pass, so the fix is ready for review.", calls: [plan(2), run(PUSH)] },
   ],
   "Add an index for the invoice search": [

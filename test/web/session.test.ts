@@ -1,0 +1,243 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { buttonOf, PHONE, steadyCard } from "./browser.js";
+import { EVENTS_PER_STEP, stepWriterOf } from "./long-session.js";
+import { accessibilityFaultsOf, hasBrowser, run, setUpStage, write } from "./stage.js";
+
+const UNGATED = { agent: { policy: { default: "allow" as const } } };
+const until = (file: string): string => `until [ -e ${file} ]; do sleep 0.05; done`;
+
+describe.runIf(hasBrowser)("the session page", () => {
+  const stage = setUpStage();
+
+  test("a person submits, approves, watches the output, reviews the diff and discards a file", async () => {
+    const release = join(stage.stack.root, "release-review");
+    const todos = [{ content: "Rename the greeting", status: "in_progress" }];
+    const directory = stage.prepare(
+      "Change the greeting",
+      [
+        {
+          calls: [
+            { name: "write_todos", args: { todos } },
+            write("notes.txt", "scratch\n"),
+            write("mine.txt", "agent\n"),
+          ],
+        },
+        { text: "Now the **edit**.", calls: [run(`echo $((6 * 7)); ${until(release)}; echo goodbye > greeting.txt`)] },
+        "The greeting has changed.",
+      ],
+      { "greeting.txt": "hello\n" },
+    );
+    const page = await stage.open();
+    await page.getByRole("link", { name: "New task" }).click();
+    await page.getByRole("textbox", { name: "Task" }).fill("Change the greeting");
+    await page.getByLabel("Directory on the worker").fill(join(directory, "missing"));
+    await buttonOf(page, "Start").click();
+    await page.getByRole("alert").getByText("missing").waitFor();
+    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    await page.getByLabel("Directory on the worker").fill(directory);
+    await buttonOf(page, "Start").click();
+
+    const card = await steadyCard(page, "echo goodbye");
+    await page.locator(".todos").getByText("Rename the greeting").waitFor();
+    await page.locator(".patch").getByText("scratch").waitFor();
+    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    // An overlay that tries to cover the whole window still leaves the card to be clicked.
+    await page.evaluate(() => {
+      const cover = document.querySelector("[data-slot=overlay]").appendChild(document.createElement("div"));
+      Object.assign(cover.style, { position: "fixed", inset: "-100vh -100vw", zIndex: "9999", pointerEvents: "auto" });
+    });
+    await buttonOf(card, "Approve").click();
+    await page.locator(".output").getByText("42").waitFor();
+    await page.locator(".call").getByText("Running").waitFor();
+    writeFileSync(release, "");
+    await page.getByText("The greeting has changed.").waitFor();
+    await page.locator(".patch .removed").getByText("hello").waitFor();
+    await page.locator(".patch .added").getByText("goodbye").waitFor();
+    expect(await page.locator(".figures").innerText()).toMatch(/Cost\s+\$0\.\d+\s+Steps\s+3/);
+
+    async function discard(what: string): Promise<void> {
+      await buttonOf(page, `Discard ${what}`).click();
+      await buttonOf(page.getByRole("dialog"), "Discard").click();
+    }
+    const fileOf = (name: string) => page.locator(".file", { hasText: name });
+    await discard("greeting.txt");
+    await fileOf("greeting.txt").getByText("Discarded").waitFor();
+    expect(readFileSync(join(directory, "greeting.txt"), "utf8")).toBe("hello\n");
+
+    writeFileSync(join(directory, "mine.txt"), "a person's work\n");
+    await discard("all");
+    await page.getByRole("alert").getByText("mine.txt").waitFor();
+    expect(existsSync(join(directory, "notes.txt"))).toBe(true);
+    await buttonOf(page, "Keep mine.txt").click();
+    await fileOf("mine.txt").getByText("Kept").waitFor();
+    await discard("all");
+    await fileOf("notes.txt").getByText("Discarded").waitFor();
+    expect(existsSync(join(directory, "notes.txt"))).toBe(false);
+    expect(readFileSync(join(directory, "mine.txt"), "utf8")).toBe("a person's work\n");
+
+    await page.getByRole("link", { name: "Runs" }).click();
+    await page.getByRole("link", { name: /Change the greeting.*Completed/ }).waitFor();
+    expect(await accessibilityFaultsOf(page)).toEqual([]);
+  });
+
+  test("HTML and terminal escapes in a command, a file name, output and model text stay text", async () => {
+    const html = "<img src=x onerror=alert(1)>";
+    const name = `${html}\x1b[31m\u202e.txt`;
+    const command = `printf '%s' '${html}\x1b[2J\r\u202e' \\ \necho "<script>alert(2)</script>"`;
+    const text = [
+      `${html} \x1b]0;title\x07 &#x202e;`,
+      "<script>alert(3)</script>",
+      "[run](javascript:alert(4)) [data](data:text/html,x) [home](/#token=x)",
+      `![pixel](${stage.stack.url}/pixel.png) [docs](https://example.invalid/page) **bold**`,
+    ].join("\n\n");
+    const { session_id } = await stage.start(`Task ${html}`, [
+      { calls: [write(name, `${html}\x1b[0m\n`)] },
+      { text, calls: [run(command)] },
+    ]);
+    const page = await stage.open();
+    const expectOnlyText = async () => {
+      expect(await page.locator("main :is(img, script, iframe, [onerror])").count()).toBe(0);
+      expect(await page.locator("main").textContent()).not.toMatch(/[^\P{C}\n]/u);
+    };
+
+    const card = await steadyCard(page, "printf");
+    expect(await card.locator(".command .line").allTextContents()).toEqual([
+      `printf '%s' '${html}⟨ESC⟩[2J⟨CR⟩⟨U+202E⟩' \\⟨SPACE⟩`,
+      'echo "<script>alert(2)</script>"',
+    ]);
+    expect(await page.locator(".file-head .exact").textContent()).toBe(`${html}⟨ESC⟩[31m⟨U+202E⟩.txt`);
+    await page.locator(".patch").getByText(`${html}⟨ESC⟩[0m`).waitFor();
+    await expectOnlyText();
+    await buttonOf(card, "Approve").click();
+
+    await page.getByRole("link", { name: "Watch" }).click();
+    await page.locator(".ending").waitFor();
+    expect(page.url()).toContain(session_id);
+    await page.locator(".output").getByText(`${html}⟨ESC⟩[2J⟨CR⟩⟨U+202E⟩`).waitFor();
+    const said = page.locator(".markdown").first();
+    expect(await said.innerText()).toContain(`${html} ⟨ESC⟩]0;title⟨U+0007⟩`);
+    expect(await said.innerText()).toContain("<script>alert(3)</script>");
+    expect(await said.locator("a").allInnerTexts()).toEqual(["docs (example.invalid)"]);
+    expect(await said.locator("strong").innerText()).toBe("bold");
+    await expectOnlyText();
+  });
+
+  test("on a phone a run is steered, paused, resumed and cancelled, and the session goes on and forks", async () => {
+    const heard = ({ messages }) =>
+      `Heard: ${messages.flatMap((it) => (it.role === "user" ? it.text : [])).join(" | ")}`;
+    const { id, session_id, directory } = await stage.start("Tidy up", [
+      { calls: [run("touch tidied")] },
+      heard,
+      heard,
+    ]);
+    const page = await stage.open({ at: `sessions/${session_id}`, device: PHONE });
+    const phase = (name: string) => page.locator(".session-head").getByText(name, { exact: true }).waitFor();
+    async function send(message: string): Promise<void> {
+      await page.getByLabel("Message").fill(message);
+      await buttonOf(page, "Send").tap();
+      await page.locator(".is-user").getByText(message).waitFor();
+    }
+
+    await steadyCard(page, "touch tidied");
+    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    await send("yes, go ahead");
+    expect((await stage.stack.client.executions.get(id)).phase).toBe("WAITING_FOR_APPROVAL");
+    await buttonOf(page, "Pause").tap();
+    await phase("Paused");
+    await buttonOf(page, "Resume").tap();
+    await phase("Waiting");
+    await buttonOf(page, "Cancel").tap();
+    await buttonOf(page, "Cancel the run").tap();
+    await phase("Cancelled");
+    await page.getByText("Withdrawn").waitFor();
+    expect(existsSync(join(directory, "tidied"))).toBe(false);
+
+    await send("Only the docs");
+    await page.getByText(/Heard: .*Only the docs/s).waitFor();
+    await phase("Completed");
+    await page.locator(".ending").nth(1).getByRole("button", { name: "Fork from here" }).tap();
+    await page.getByText("Ready for a first message").waitFor();
+    expect(page.url()).not.toContain(session_id);
+    await send("Another way");
+    await page.getByText(/Heard: .*Only the docs.*Another way/s).waitFor();
+  });
+
+  test("a sub-agent's work stands inside its call, and large output is read in pages", async () => {
+    stage.prepare("List the numbers", [{ text: "Listing.", calls: [run("seq 1 20000")] }, "There are many."]);
+    const delegation = { name: "task", args: { description: "List the numbers", subagent_type: "general-purpose" } };
+    const { session_id } = await stage.start("Delegate", [{ calls: [delegation] }], UNGATED);
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await page.locator(".ending").waitFor();
+    await page.getByRole("button", { name: "Sub-agent List the numbers" }).click();
+    const inside = page.locator(".call-body");
+    await inside.getByText("There are many.").waitFor();
+    expect(await inside.locator("pre").innerText()).toMatch(/^19989\n.*\n20000$/s);
+
+    await buttonOf(inside, "Show all output").click();
+    await inside.getByText("Bytes 0 to 65,536").waitFor();
+    const firstPage = await inside.locator("pre").textContent();
+    await buttonOf(inside, "Next page").click();
+    await inside.getByText("Bytes 65,536 to").waitFor();
+    const numbers = Array.from({ length: 20_000 }, (_, index) => `${index + 1}\n`).join("");
+    expect(`${firstPage}${await inside.locator("pre").textContent()}`).toBe(numbers);
+  });
+
+  test("of 10,000 events only a window is in the document, and it stands still for a reader who has scrolled up", async () => {
+    const execution = await stage.hold(["touch last"]);
+    const writeSteps = await stepWriterOf(stage.stack, execution);
+    await writeSteps(10_000 / EVENTS_PER_STEP);
+    const page = await stage.open({ at: `sessions/${execution.session_id}` });
+    const stepsShown = async () =>
+      [...(await page.locator(".scroller").innerText()).matchAll(/Step (\d+):/g)].map((it) => Number(it[1]));
+    const range = (first: number, last: number) =>
+      Array.from({ length: last - first + 1 }, (_, index) => first + index);
+
+    await page.getByText("ok 3 of part 1000").waitFor();
+    expect(await stepsShown()).toEqual(range(926, 1000));
+    await page.getByRole("button", { name: "Show earlier" }).press("Enter");
+    await page.getByText("Step 851:").waitFor();
+    const reading = page.getByText("Step 926:");
+    const place = await reading.boundingBox();
+
+    await writeSteps(100);
+    await buttonOf(page, "Show later (50 items)").waitFor();
+    expect(await stepsShown()).toEqual(range(851, 1075));
+    expect(await reading.boundingBox()).toEqual(place);
+    await buttonOf(page, "Latest").click();
+    await page.getByText("ok 3 of part 1100").waitFor();
+  });
+});
+
+// A process that a test starts ends with that test, so this one cannot share its stack.
+describe.runIf(hasBrowser)("the session page, through a crash", () => {
+  const stage = setUpStage();
+
+  test("the control plane is killed in mid-stream, and the output has no gap and no repeat", async () => {
+    const [down, up, end] = ["down", "up", "end"].map((name) => join(stage.stack.root, name));
+    const command = `seq 1 3; ${until(down)}; seq 4 6; ${until(up)}; seq 7 9; ${until(end)}`;
+    const { id, session_id } = await stage.start(
+      "Count",
+      [{ text: "Counting.", calls: [run(command)] }, "Counted."],
+      UNGATED,
+    );
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    const output = page.locator(".output pre");
+    await output.getByText("3").waitFor();
+
+    await stage.stack.server.kill();
+    writeFileSync(down, "");
+    await page.getByText("Reconnecting").waitFor();
+    await stage.stack.server.start();
+    writeFileSync(up, "");
+    await output.getByText("9").waitFor();
+    expect(await output.innerText()).toBe("1\n2\n3\n4\n5\n6\n7\n8\n9");
+
+    writeFileSync(end, "");
+    await stage.stack.waitForPhase(id, "COMPLETED");
+    await page.locator(".ending").waitFor();
+    await page.getByText("Reconnecting").waitFor({ state: "hidden" });
+    expect(await page.locator(".entry.is-text").allInnerTexts()).toEqual(["Counting.", "Counted."]);
+  });
+});

@@ -1,0 +1,118 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import type { Browser, BrowserContextOptions, Page } from "playwright-core";
+import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import type { ExecutionRequest, Role } from "../../src/client/index.js";
+import type { ModelRequest, Responder, ScriptedReply } from "../../src/testing/scripted-model/index.js";
+import { machineHas, startTestStack, type TestStack, waitFor, writeFiles } from "../support/index.js";
+import { browserPath, DESKTOP, newTab, startBrowser } from "./browser.js";
+
+type Replies = (ScriptedReply | string | Responder)[];
+
+export const hasBrowser = machineHas(browserPath);
+
+export const run = (command: string) => ({ name: "execute", args: { command } });
+export const write = (file_path: string, content: string) => ({ name: "write_file", args: { file_path, content } });
+
+/** One stack and one browser for the tests of a file. Each test gets an empty inbox, and fails if a page misbehaved. */
+export function setUpStage() {
+  const scripts = new Map<string, Replies>();
+  const tabs: { page: Page; faults: string[] }[] = [];
+  let browser: Browser;
+
+  function script(request: ModelRequest) {
+    const reply = [...scripts].findLast(([task]) => request.task.includes(task))?.[1][request.step] ?? "Done.";
+    return typeof reply === "function" ? reply(request) : reply;
+  }
+
+  const stage = {
+    stack: undefined as unknown as TestStack,
+    /** Scripts the model for `task`, and returns a new directory to work in. */
+    prepare(task: string, replies: Replies, files: Record<string, string> = {}): string {
+      scripts.set(task, replies);
+      const directory = join(stage.stack.root, randomUUID());
+      writeFiles(directory, { "README.md": "A project.\n", ...files });
+      return directory;
+    },
+    async start(task: string, replies: Replies, request: Partial<ExecutionRequest> = {}) {
+      const directory = stage.prepare(task, replies);
+      return { ...(await stage.stack.submit(task, { workspace: { path: directory }, ...request })), directory };
+    },
+    /** Starts a task whose first reply makes these commands, and waits until they are held. */
+    async hold(commands: string[], request?: Partial<ExecutionRequest>) {
+      const execution = await stage.start(
+        `Task ${randomUUID()}`,
+        [{ text: "I need these.", calls: commands.map(run) }],
+        request,
+      );
+      return { ...execution, offers: await stage.stack.waitForApprovals(execution.id) };
+    },
+    tokenOf: async (name: string, role: Role) => (await stage.stack.client.tokens.create({ name, role })).token,
+    async blankTab(options: BrowserContextOptions = DESKTOP): Promise<Page> {
+      const tab = await newTab(browser, stage.stack.url, options);
+      tabs.push(tab);
+      return tab.page;
+    },
+    async open({ token = stage.stack.token, at = "", device = DESKTOP as BrowserContextOptions } = {}): Promise<Page> {
+      const page = await stage.blankTab(device);
+      await page.goto(`${stage.stack.url}/#token=${token}`);
+      await page.getByRole("navigation").waitFor();
+      if (at) await page.goto(`${stage.stack.url}/#/${at}`);
+      return page;
+    },
+    /** What has been decided about an execution's calls, as the audit trail has it. */
+    async decisionsOf(execution_id: string) {
+      const entries = [];
+      for await (const entry of stage.stack.client.audit({ execution_id })) if (entry.approval_id) entries.push(entry);
+      return entries;
+    },
+  };
+
+  beforeAll(async () => {
+    const starting = [
+      startTestStack({ script }).then((it) => (stage.stack = it)),
+      startBrowser().then((it) => (browser = it)),
+    ];
+    await Promise.allSettled(starting);
+    await Promise.all(starting);
+  });
+  afterEach(async () => {
+    const closed = tabs.splice(0);
+    await Promise.all(closed.map(({ page }) => page.context().close()));
+    const { client } = stage.stack;
+    await waitFor("every execution to end", async () => {
+      const open = (await client.executions.list()).items.filter(({ ended_at }) => !ended_at);
+      await Promise.all(open.map(({ id }) => client.executions.cancel(id)));
+      return open.length === 0;
+    });
+    expect(closed.flatMap(({ faults }) => faults)).toEqual([]);
+  });
+  afterAll(() => Promise.all([browser?.close(), stage.stack?.close()]));
+  return stage;
+}
+
+const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
+
+/** What axe-core finds on the page as it stands, in both themes, and whether anything is wider than the screen. */
+export async function accessibilityFaultsOf(page: Page): Promise<string[]> {
+  if (!(await page.evaluate("'axe' in window"))) await page.evaluate(AXE);
+  const faults: string[] = await page.evaluate(() =>
+    [...document.querySelectorAll("html, main, .scroller, .dock, .details")]
+      .filter((element) => element.scrollWidth > element.clientWidth)
+      .map((element) => `${element.className || element.tagName} scrolls sideways`),
+  );
+  for (const [colorScheme, options] of [
+    ["dark", { runOnly: ["color-contrast"] }],
+    ["light", {}],
+  ] as const) {
+    await page.emulateMedia({ colorScheme });
+    const found: string[] = await page.evaluate(async (options) => {
+      const { violations } = await window.axe.run({ ...options, resultTypes: ["violations"] });
+      return violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+    }, options);
+    faults.push(...found.map((fault) => `${colorScheme}: ${fault}`));
+  }
+  return faults;
+}
