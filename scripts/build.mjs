@@ -5,12 +5,12 @@ import { fileURLToPath } from "node:url";
 import { declarations } from "./build/declarations.mjs";
 import { launcher } from "./build/launcher.mjs";
 import { writeManifest } from "./build/manifest.mjs";
-import { program, supervisor } from "./build/program.mjs";
+import { extensionHost, program, supervisor } from "./build/program.mjs";
 import { runStep } from "./build/step.mjs";
 import { workflows } from "./build/workflows.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const steps = [program, supervisor, workflows];
+const steps = [program, supervisor, extensionHost, workflows];
 if (existsSync(join(root, "scripts/build-web.mjs"))) steps.push((await import("./build-web.mjs")).web);
 
 const made = [];

@@ -38,3 +38,10 @@ export const supervisor = {
   inputs: ["src"],
   run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { supervisor: "src/shell/supervisor/main.ts" } }),
 };
+
+/** One file too, because it is copied to where an extension runs. */
+export const extensionHost = {
+  name: "extension-host",
+  inputs: ["src"],
+  run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { "extension-host": "src/extensions/host/main.ts" } }),
+};

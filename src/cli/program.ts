@@ -4,6 +4,7 @@ import { register as agents } from "./commands/agents/index.js";
 import { register as approvals } from "./commands/approvals/index.js";
 import { register as drill } from "./commands/drill/index.js";
 import { register as executions } from "./commands/executions/index.js";
+import { register as extensions } from "./commands/extensions/index.js";
 import { registerOperate as operate } from "./commands/operate/index.js";
 import { register as maintain } from "./commands/operate/maintain/index.js";
 import { register as plugins } from "./commands/plugins/index.js";
@@ -25,6 +26,7 @@ const COMMAND_GROUPS: ((program: Command) => void)[] = [
   policy,
   agents,
   schedule,
+  extensions,
   access,
   operate,
   maintain,

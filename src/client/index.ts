@@ -26,6 +26,7 @@ import type {
   ToolCall,
 } from "../domain/wire.js";
 import { type EventOptions, followEvents } from "./events.js";
+import { extensionsOn } from "./extensions.js";
 import { type ClientOptions, createTransport, type Transport } from "./transport.js";
 
 export type * from "../domain/admin.js";
@@ -36,6 +37,7 @@ export type { Schedule, ScheduleRequest, Worker } from "../domain/operations.js"
 export type { Phase } from "../domain/phase.js";
 export type * from "../domain/review.js";
 export type * from "../domain/wire.js";
+export type * from "../extensions/wire.js";
 export type { Connection, EventOptions } from "./events.js";
 export type { ClientOptions } from "./transport.js";
 
@@ -139,6 +141,8 @@ export function createClient(options: ClientOptions) {
         transport.json<Instance>("PATCH", v1`instances/${id}`, { body }),
       delete: async (id: string) => remove(v1`instances/${id}`),
     },
+
+    extensions: extensionsOn(transport, v1),
 
     tokens: {
       create: (body: TokenRequest) => post<NewToken>("/v1/tokens", body),

@@ -1,6 +1,7 @@
 import { awaitsPerson, forcedEnding } from "../domain/next-step.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { addMs, msBetween } from "../domain/time.js";
+import { collectRevisions } from "../extensions/records/collect.js";
 import { currentExecution } from "../store/executions.js";
 import { refOf, writeExecution } from "../store/locked-execution.js";
 import { openOffers } from "../store/offers.js";
@@ -17,6 +18,7 @@ const EXPIRY: Answer = { action: "expire", editedArgs: null, comment: null, acce
 export async function sweep({ store }: Control): Promise<void> {
   await expireOffers(store);
   await wakeStillExecutions(store);
+  await collectRevisions(store);
 }
 
 async function expireOffers(store: Store): Promise<void> {

@@ -59,7 +59,7 @@ export const agentDefinitionSchema = z.strictObject({
   secrets: z.record(variableNameSchema, secretGrantSchema).optional(),
   mcp_servers: z.record(shortName, mcpServerDefinitionSchema).optional(),
   acp: acpDefinitionSchema.optional(),
-  extensions: z.literal(false, "Extensions are not available; remove the key or set it to false").optional(),
+  extensions: z.boolean().optional().describe("Lets the agent write tools and panels, which a person approves."),
 });
 
 export type AgentDefinition = z.infer<typeof agentDefinitionSchema>;

@@ -2,12 +2,11 @@ import type { ApprovalTerms } from "./effect.js";
 import { digestOf } from "./ids.js";
 import type { CallRecord, Hold, Person, Shown } from "./records.js";
 import { argsToRun } from "./records.js";
-import type { Approval } from "./wire.js";
 
 /** Calls run at the root of the workspace. The binding names it relatively, so it holds on any host. */
 const RELATIVE_DIRECTORY = ".";
 
-export function bindingOf(offerId: string, shown: Shown & Pick<Approval, "exhibits">, snapshot: string): string {
+export function bindingOf(offerId: string, shown: Shown, snapshot: string): string {
   const { tool, args, exhibits } = shown;
   return digestOf({ offer: offerId, tool, args, exhibits, directory: RELATIVE_DIRECTORY, snapshot });
 }

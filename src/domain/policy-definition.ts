@@ -6,7 +6,7 @@ const ruleText = z
   .string()
   .min(1)
   .max(1000)
-  .describe("A command prefix, or `exact:`, `mcp:`, `fetch:`, `read:` or `write:` and a pattern.");
+  .describe("A command prefix, or `exact:`, `mcp:`, `extension:`, `fetch:`, `read:` or `write:` and a pattern.");
 const examples = z.array(z.string().min(1).max(4000)).max(50);
 
 const terms = {
@@ -24,7 +24,8 @@ const details = {
 // YAML reads `- mcp: files/read` as a mapping.
 const spacedKind: z.core.$ZodErrorMap = (issue) => {
   const kind =
-    issue.code === "unrecognized_keys" && issue.keys.find((key) => /^(exact|mcp|fetch|read|write)$/.test(key));
+    issue.code === "unrecognized_keys" &&
+    issue.keys.find((key) => /^(exact|mcp|extension|fetch|read|write)$/.test(key));
   return kind ? `Write the rule as one text, with no space after the colon: "${kind}:…"` : undefined;
 };
 const detailedRule = z.strictObject(details, { error: spacedKind });

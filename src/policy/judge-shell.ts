@@ -53,7 +53,7 @@ function commandGuardFindings(rule: Rule, { commands, fault }: Script): Finding[
     return match === "no" ? [] : guardFindings(rule, match, subjectOf(command));
   });
   // Otherwise a syntax error would be a way around a second approver.
-  const strict = rule.kind !== "mcp" && rule.kind !== "fetch" && (rule.approvers > 1 || rule.notSubmitter);
+  const strict = !["mcp", "fetch", "extension"].includes(rule.kind) && (rule.approvers > 1 || rule.notSubmitter);
   return fault && strict ? [...found, ...guardFindings(rule, "maybe", "a command that does not parse")] : found;
 }
 

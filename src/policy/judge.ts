@@ -1,5 +1,6 @@
 import type { Effect, Judgement } from "../domain/effect.js";
 import { conclude, type Finding, findingOf, honoursRemembered, quoted } from "./finding.js";
+import { extensionFindings } from "./judge-extension.js";
 import { pathFindings } from "./judge-path.js";
 import { shellFindings } from "./judge-shell.js";
 import type { Rulebook } from "./layer.js";
@@ -41,6 +42,8 @@ function findingsOf(effect: Effect, book: Rulebook): Finding[] {
       const remedy = /^https?:\/\/[\w.:[\]-]{1,300}$/.test(url.origin) ? `fetch:${url.origin}` : undefined;
       return ruledFindings(book, { subject: `a fetch from ${quoted(url.host)}`, matches, remedy });
     }
+    case "extension":
+      return [...inPlan("an extension may change things"), ...extensionFindings(effect, book)];
     case "opaque":
       return [
         ...inPlan("nothing shows that this call does"),

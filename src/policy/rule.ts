@@ -11,6 +11,7 @@ export type RuleSource = "operator" | "agent" | "remembered";
 type Pattern =
   | { kind: "command"; command: CommandPattern }
   | { kind: "mcp"; matches(server: string, tool: string): boolean }
+  | { kind: "extension"; matches(code: { extension: string; tool?: string; revision: string }): boolean }
   | { kind: "fetch"; matches: UrlPattern }
   | { kind: "read" | "write"; matches: PathPattern };
 
@@ -77,6 +78,18 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
       const [servers, tools] = [wildcardOf(server), wildcardOf(tool)];
       return { kind, matches: (serverName, toolName) => servers.test(serverName) && tools.test(toolName) };
     }
+    case "extension": {
+      const [, id, name = "*", hash = ""] =
+        /^([a-z\d_.*-]+)(?:\/([a-z\d_*]+))?(?:@([\da-f]{12,64}))?$/.exec(rest) ?? [];
+      if (!id) return "does not name an extension; write extension:<id>/<tool> in lower case, with * for any text";
+      const [ids, tools] = [wildcardOf(id), wildcardOf(name)];
+      // A test or an activation has no tool, so only a rule for the whole extension matches it.
+      return {
+        kind,
+        matches: ({ extension, tool = "", revision }) =>
+          ids.test(extension) && tools.test(tool) && revision.startsWith(hash),
+      };
+    }
     case "fetch": {
       const matches = urlPatternOf(rest);
       return matches ? { kind, matches } : "is not an address; write fetch:example.com, fetch:*.example.com or a URL";
@@ -87,7 +100,7 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
       if (/^[!~]|(?:^|\/)\.\.(?:\/|$)/.test(rest)) return "must be a pattern for paths inside the workspace";
       return { kind, matches: pathPatternOf(rest) };
     default:
-      return "is of no known kind; start it with exact:, mcp:, fetch:, read: or write:, or give a command prefix";
+      return "is of no known kind; start it with exact:, mcp:, extension:, fetch:, read: or write:, or give a command prefix";
   }
 }
 
@@ -124,6 +137,11 @@ function matchesExample(rule: Rule, example: string): boolean {
     case "mcp": {
       const [server = "", ...tool] = example.split("/");
       return rule.matches(server, tool.join("/"));
+    }
+    case "extension": {
+      const [name = "", revision = ""] = example.split("@");
+      const [extension = "", tool] = name.split("/");
+      return rule.matches({ extension, tool, revision });
     }
     case "fetch": {
       const url = urlOf(example);

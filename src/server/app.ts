@@ -1,12 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context, Handler, MiddlewareHandler } from "hono";
+import { except } from "hono/combine";
 import { HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import { headOf } from "../domain/text.js";
 import { browserHeaders, knownHostsOnly, sameOriginOnly } from "./http/browser-guards.js";
 import { invalidInput } from "./http/invalid-input.js";
 import { jsonBody } from "./http/json-body.js";
+import { PANEL_FRAME_PATH, servePanelFrame } from "./http/panel-frame.js";
 import { problemResponse, publicFailureOf } from "./http/problem.js";
 import { openApiDocument } from "./openapi.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
@@ -31,7 +33,7 @@ export function createApp(services: Services, { allowedHosts, page, log }: AppOp
   const hostCheck = knownHostsOnly(allowedHosts);
   let document: object | undefined;
 
-  api.use(requestScope(services, log), browserHeaders);
+  api.use(requestScope(services, log), except(PANEL_FRAME_PATH, browserHeaders));
   // Probes call a service by whatever name their network gives it, and learn nothing. So do scrapers, with a token.
   api.use((c, next) => ([...PROBE_PATHS, METRICS_PATH].includes(c.req.path) ? next() : hostCheck(c, next)));
   api.use(METRICS_PATH, bearerToken);
@@ -41,6 +43,7 @@ export function createApp(services: Services, { allowedHosts, page, log }: AppOp
     document ??= openApiDocument();
     return c.json(document);
   });
+  api.get(PANEL_FRAME_PATH, servePanelFrame);
   for (const [path, serve] of page) api.get(path, serve);
 
   api.notFound((c) => unrouted(api, c));

@@ -28,13 +28,13 @@ export interface ToolboxParts {
   policy: Policy;
   outputSchema: JsonObject | null;
   signal: AbortSignal;
-  store?: Store;
-  write?: FencedWrite;
+  store: Store;
+  write: FencedWrite;
 }
 
 export async function openToolbox(
   scope: ToolScope,
-  { shell, policy, outputSchema, signal }: ToolboxParts,
+  { shell, policy, outputSchema, signal, store, write }: ToolboxParts,
 ): Promise<Toolbox> {
   for (const [name, server] of Object.entries(scope.agent.mcp_servers ?? {})) {
     const refusal = policy.refusalOfServer(server);
@@ -46,13 +46,17 @@ export async function openToolbox(
     webFetchTool(),
     ...(outputSchema ? [submitResultTool(outputSchema)] : []),
   ];
+  const extensions =
+    scope.agent.extensions && scope.agent.mode !== "plan"
+      ? await (await import("../extensions/index.js")).openExtensionTools(scope, { store, write, policy })
+      : undefined;
   const mcp = await connectMcpTools(scope, signal);
-  const tools = [...builtIn, ...mcp.tools];
+  const tools = (): Tool[] => [...builtIn, ...mcp.tools, ...(extensions?.tools() ?? [])];
   return {
-    tools: () => tools,
-    exhibitsOf: (call) => exhibitsOf(tools, call),
-    warnings: mcp.warnings,
-    close: mcp.close,
+    tools,
+    exhibitsOf: (call) => exhibitsOf(tools(), call),
+    warnings: [...mcp.warnings, ...(extensions?.warnings ?? [])],
+    close: async () => void (await Promise.all([mcp.close(), extensions?.close()])),
   };
 }
 

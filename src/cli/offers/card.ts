@@ -61,6 +61,13 @@ function callRows({ tool, args }: Pick<Approval, "tool" | "args">, columns: numb
   return [...exactRows(command, columns), ...(rest.length > 0 ? proseRows("with", columns, style.dim) : []), ...rest];
 }
 
+const exhibitRows = ({ exhibits = [] }: Approval, columns: number): string[] =>
+  exhibits.flatMap(({ title, text }) => [
+    edge("│"),
+    ...proseRows(`${visibleLine(title)}:`, columns, style.dim),
+    ...exactRows(text, columns),
+  ]);
+
 function titleOf(offer: Approval): string {
   const shell = commandOf(offer) !== undefined;
   const what = shell ? "this command" : `this call to ${visibleLine(offer.tool)}`;
@@ -107,6 +114,7 @@ export function cardOf(offer: Approval, { columns, withRationale, title = titleO
     ...(rationale ? proseRows(`The agent says: ${rationale}`, columns, style.dim) : []),
     edge("│"),
     ...callRows(offer, columns),
+    ...exhibitRows(offer, columns),
     edge("│"),
     ...proseRows(`In: ${visibleLine(offer.cwd)}`, columns),
     ...changedRows(offer, columns),

@@ -15,6 +15,7 @@ export const browserHeaders: MiddlewareHandler = secureHeaders({
     fontSrc: SELF,
     connectSrc: SELF,
     manifestSrc: SELF,
+    frameSrc: SELF,
     baseUri: NONE,
     formAction: NONE,
     frameAncestors: NONE,

@@ -4,6 +4,8 @@ import { auditRoutes } from "./audit.js";
 import { branchRoutes } from "./branches.js";
 import { eventRoutes } from "./events.js";
 import { executionRoutes } from "./executions.js";
+import { extensionUseRoutes } from "./extension-use.js";
+import { extensionRoutes } from "./extensions.js";
 import { instanceRoutes } from "./instances.js";
 import { operationRoutes } from "./operations.js";
 import { reviewRoutes } from "./review.js";
@@ -26,6 +28,8 @@ export const ROUTE_GROUPS = [
   ruleRoutes,
   agentRoutes,
   instanceRoutes,
+  extensionRoutes,
+  extensionUseRoutes,
   tokenRoutes,
   auditRoutes,
 ];

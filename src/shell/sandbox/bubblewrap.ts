@@ -8,16 +8,17 @@ const SHOWN_WITH_NETWORK = ["/etc/resolv.conf"];
 const CONFINE = ["--unshare-all", "--new-session", "--cap-drop", "ALL", "--proc", "/proc"];
 
 /**
- * There is no `--die-with-parent`: the sandbox must outlive the worker, and background children the shell.
+ * A command has no `--die-with-parent`: it must outlive the worker, and background children the shell.
  *
  * With `nested`, the mounts within the workspace are made by a second bubblewrap, from a view in which the private
  * places are hidden already. A lingering process that swaps one of their sources for a symlink then gains nothing.
  */
 export function bubblewrapArgv(bwrap: string, nested: boolean, layout: Layout, argv: readonly string[]): string[] {
   const confine = [...CONFINE, ...(layout.hasNetwork ? ["--share-net"] : []), "--chdir", layout.workspaceDir];
-  const handOver = ["--bind", "/proc", "/proc", "--", bwrap, "--bind", "/", "/", "--dev", "/dev"];
+  const start = [bwrap, ...(layout.diesWithParent ? ["--die-with-parent"] : [])];
+  const handOver = ["--bind", "/proc", "/proc", "--", ...start, "--bind", "/", "/", "--dev", "/dev"];
   return [
-    bwrap,
+    ...start,
     ...hostMounts(layout),
     ...(nested ? handOver : []),
     ...workspaceMounts(layout),

@@ -12,6 +12,8 @@ export interface SandboxScope {
   definition: SandboxDefinition;
   /** Workspace-relative paths that stay read-only, beyond the usual ones. */
   protectedPaths: readonly string[];
+  /** Everything in the sandbox is killed when the process that started it ends. */
+  diesWithParent?: boolean;
 }
 
 export interface Place {
@@ -25,6 +27,7 @@ export interface Layout {
   workspaceDir: string;
   tempDir: string;
   hasNetwork: boolean;
+  diesWithParent?: boolean;
   /** None lies within another, but the workspace may lie within one. */
   hiddenOutside: Place[];
   hiddenInside: Place[];
@@ -68,6 +71,7 @@ export function layoutOf(scope: SandboxScope, tempDir: string, environment: Read
     workspaceDir,
     tempDir,
     hasNetwork: definition.network ?? false,
+    diesWithParent: scope.diesWithParent,
     hiddenOutside: outermost(hidden.filter((place) => !isInside(place))),
     hiddenInside,
     readOnly,

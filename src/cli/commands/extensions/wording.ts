@@ -1,0 +1,14 @@
+// Shared with the page.
+import type { Extension } from "../../../client/index.js";
+
+type Manifest = Extension["manifest"];
+
+export const shortRevision = (revision: string): string => revision.slice(0, 12);
+
+export function rightsOf({ rights: { workspace = "none", network } = {} }: Manifest): string {
+  return [workspace !== "none" && `${workspace} workspace`, network && "network"].filter(Boolean).join(", ") || "none";
+}
+
+export function offeringsOf({ tools = [], panels = [] }: Manifest): string {
+  return [...tools.map(({ name }) => name), ...panels.map(({ slot }) => `${slot} panel`)].join(", ");
+}

@@ -1,0 +1,72 @@
+// What an approver reads before extension code runs.
+import { structuredPatch } from "diff";
+import { canonicalJson } from "../domain/json.js";
+import type { Exhibit } from "../domain/wire.js";
+import type { Configured, Leased } from "./holdings.js";
+import { type Limits, type Rights, rightsOf, toolNamesOf } from "./manifest.js";
+import type { Package } from "./package.js";
+
+/** Past this, a diff costs too much to find and is no easier to read than the file. */
+const MAX_EDITED_LINES = 500;
+
+const WORKSPACE: Record<Rights["workspace"], string> = {
+  none: "no access",
+  read: "reads the files that the agent may read unasked",
+  write: "reads and WRITES the files that the agent may unasked",
+};
+
+export const NO_SANDBOX =
+  "This host has NO SANDBOX: the code can reach the network whatever it asks for, and hostile code can gain all the rights of the worker's user";
+
+export interface Conditions {
+  sandboxed: boolean;
+  limits: Limits;
+}
+
+/** Everything besides its arguments that decides what a call does. A call runs only while this reads as it was shown. */
+export function termsOf({ extensionId, revision, config, content }: Configured, conditions: Conditions): Exhibit {
+  const { sandboxed, limits } = conditions;
+  const { workspace, network } = rightsOf(content.manifest);
+  const lines = [
+    `Revision: ${revision}`,
+    `Tools: ${toolNamesOf(content.manifest).join(", ") || "none"}`,
+    `Panels: ${content.manifest.panels?.map(({ slot }) => slot).join(", ") || "none"}`,
+    `Configuration: ${canonicalJson(config)}`,
+    `Workspace: ${WORKSPACE[workspace]}`,
+    `Network: ${network ? "ANY ADDRESS" : sandboxed ? "no access" : "not asked for, and NOT BLOCKED"}`,
+    `Limits: ${limits.heap_mb} MB of heap, ${limits.cpu_seconds} s of CPU, ${limits.wall_seconds} s in all`,
+    sandboxed ? "It runs in the sandbox, with no secrets and no subprocesses." : `${NO_SANDBOX}.`,
+  ];
+  return { title: `Rights of ${extensionId}`, format: "text", text: lines.join("\n") };
+}
+
+/** The manifest stands under a name that no file can have. */
+export const textsOf = ({ manifest, files }: Package): Map<string, string> =>
+  new Map([["manifest", JSON.stringify(manifest, null, 2)], ...Object.entries(files)]);
+
+/** The whole source, or how it differs from a revision that a person has approved. */
+export function sourceOf(content: Package, approved: Leased | undefined): Exhibit[] {
+  const after = textsOf(content);
+  if (!approved) return [...after].map(([title, text]) => ({ title, format: "text", text }));
+
+  const before = textsOf(approved.content);
+  const changes = [...new Set([...after.keys(), ...before.keys()])].flatMap((name) =>
+    changeOf(name, before.get(name), after.get(name)),
+  );
+  const base = `the approved revision ${approved.revision.slice(0, 12)}`;
+  const text = changes.length > 0 ? `What differs from ${base} follows.` : `It is that of ${base}.`;
+  return [{ title: "Source", format: "text", text }, ...changes];
+}
+
+function changeOf(name: string, before: string | undefined, after: string | undefined): Exhibit[] {
+  if (before === after) return [];
+  if (after === undefined) return [{ title: `${name} (removed)`, format: "text", text: "" }];
+  if (before === undefined) return [{ title: `${name} (new)`, format: "text", text: after }];
+  const patch = structuredPatch(name, name, before, after, "", "", { context: 5, maxEditLength: MAX_EDITED_LINES });
+  if (!patch) return [{ title: `${name} (rewritten)`, format: "text", text: after }];
+  const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines }) => [
+    `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
+    ...lines,
+  ]);
+  return [{ title: `${name} (changed)`, format: "diff", text: lines.join("\n") }];
+}

@@ -1,0 +1,186 @@
+// One extension process, from its start until it is gone.
+import { type ChildProcess, spawn } from "node:child_process";
+import { constants } from "node:os";
+import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { messageOf } from "../../domain/errors.js";
+import { processTable } from "../../shell/processes.js";
+import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
+import type { Invocation } from "../../shell/sandbox/index.js";
+import type { Limits } from "../manifest.js";
+import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
+
+const MAX_PRINTED_BYTES = 1024 * 1024;
+const MAX_RESULT_BYTES = 1024 * 1024;
+/** Results and files written, together. */
+const MAX_SENT_BYTES = 32 * 1024 * 1024;
+const MAX_REQUESTS = 20_000;
+const MAX_SCRATCH_FILE_KB = 64 * 1024;
+/** Buffers, stacks and compiled code lie outside the heap. */
+const OFF_HEAP_MB = 768;
+const DRAIN_MS = 1000;
+
+/** How long after its time is up a process is killed without the worker's help. */
+export const WATCHER_GRACE_SECONDS = 2;
+
+// Descriptor 3 is a pipe from the worker, and closes however the worker dies. The timeout covers one that is frozen.
+const WATCHED = `(read -r -t "$1" -u 3 _; kill -KILL 0) </dev/null >/dev/null 2>&1 ${CHANNEL_FD}>&- &
+ulimit -c 0; ulimit -t $(($2 + 1)); ulimit -S -t "$2"; ulimit -d "$3" 2>/dev/null; ulimit -f ${MAX_SCRATCH_FILE_KB}
+shift 3; exec "$@" 3<&-`;
+
+const path = z.string().max(4096);
+const messageSchema: z.ZodType<Message> = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("result"), failed: z.boolean(), text: z.string() }),
+  z.object({
+    kind: z.literal("request"),
+    id: z.int(),
+    request: z.union([
+      z.object({ method: z.enum(["read", "list"]), path }),
+      z.object({ method: z.literal("write"), path, text: z.string() }),
+    ]),
+  }),
+]);
+
+export interface Ending {
+  failed: boolean;
+  text: string;
+}
+
+export interface ChildOptions {
+  invocation: Invocation;
+  job: Job;
+  limits: Limits;
+  /** Ends the process early. Its reason is the sentence that says why. */
+  stop: AbortSignal;
+  serve(request: WorkspaceRequest): Promise<unknown>;
+}
+
+/** Resolves once every process of the run is gone, and nothing that it asked for is still being done. */
+export async function runChild(options: ChildOptions): Promise<Ending & { printed: string }> {
+  const { invocation, job, limits, stop, serve } = options;
+  if (stop.aborted) return { failed: true, text: messageOf(stop.reason), printed: "" };
+  const bounds = [
+    limits.wall_seconds + WATCHER_GRACE_SECONDS,
+    limits.cpu_seconds,
+    (limits.heap_mb + OFF_HEAP_MB) * 1024,
+  ];
+  const child = spawn(
+    findProgram("bash", SYSTEM_PATH, []) ?? "/bin/bash",
+    ["--noprofile", "--norc", "-c", WATCHED, "bash", ...bounds.map(String), ...invocation.argv],
+    { cwd: job.scratchDir, env: invocation.environment, stdio: Array(CHANNEL_FD + 1).fill("pipe"), detached: true },
+  );
+  const channel = child.stdio[CHANNEL_FD] as Readable;
+  const printed: Buffer[] = [];
+  let printedBytes = 0;
+  let sentBytes = 0;
+  let requests = 0;
+  let serving: Promise<void> = Promise.resolve();
+  let ending: Ending | undefined;
+  const over = new AbortController();
+  const end = (outcome?: Ending): void => {
+    ending ??= outcome;
+    over.abort();
+  };
+  const fail = (text: string): void => end({ failed: true, text });
+  const tell = (line: Job | Reply) => new Promise((sent) => child.stdin?.write(`${JSON.stringify(line)}\n`, sent));
+  const whenOver = new Promise((resolve) => over.signal.addEventListener("abort", resolve));
+
+  function receive(line: string): void {
+    const message = messageSchema.safeParse(jsonOf(line)).data;
+    if (!message) fail("The extension wrote to Holdfast's own channel, and was stopped.");
+    else if (message.kind === "result") {
+      if (Buffer.byteLength(message.text) <= MAX_RESULT_BYTES) end(message);
+      else fail(`The result is over ${MAX_RESULT_BYTES} bytes; return less.`);
+    } else if (++requests > MAX_REQUESTS) fail(`The extension used the workspace over ${MAX_REQUESTS} times.`);
+    else {
+      // One at a time, and only as fast as the replies are read.
+      serving = serving.then(async () => {
+        if (over.signal.aborted) return;
+        const reply = await serve(message.request).then(
+          (value) => ({ value }),
+          (error: unknown) => ({ error: messageOf(error) }),
+        );
+        await Promise.race([tell({ id: message.id, ...reply }), whenOver]);
+      });
+    }
+  }
+
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.on("data", (chunk: Buffer) => {
+      printedBytes += chunk.length;
+      if (printedBytes <= MAX_PRINTED_BYTES) printed.push(chunk);
+      else fail(`The extension printed over ${MAX_PRINTED_BYTES} bytes, and was stopped.`);
+    });
+  }
+  channel.on("data", (chunk: Buffer) => {
+    sentBytes += chunk.length;
+    if (sentBytes <= MAX_SENT_BYTES) return;
+    fail(`The extension returned or wrote over ${MAX_SENT_BYTES} bytes, and was stopped.`);
+    channel.destroy();
+  });
+  // A broken pipe is reported through the exit that caused it.
+  for (const stream of child.stdio) stream?.on("error", () => {});
+  createInterface({ input: channel })
+    .on("line", receive)
+    .on("error", () => {});
+  const closed = new Promise((resolve) => child.once("close", resolve));
+  child.once("error", (error) => fail(`The extension could not be started (${messageOf(error)}).`));
+  child.once("exit", () => end());
+  stop.addEventListener("abort", () => fail(messageOf(stop.reason)), { signal: over.signal });
+  const late = `The extension took longer than ${limits.wall_seconds} s, and was stopped.`;
+  const timer = setTimeout(fail, limits.wall_seconds * 1000, late);
+  void tell(job);
+
+  await whenOver;
+  clearTimeout(timer);
+  await killAll(child);
+  // A process that exits by itself may have left its result in the pipe.
+  await Promise.race([closed, sleep(DRAIN_MS, undefined, { ref: false })]);
+  for (const stream of child.stdio) stream?.destroy();
+  await serving;
+  const text = Buffer.concat(printed).toString();
+  const { failed, text: said } = ending ?? { failed: true, text: causeOfExit(child, text, limits) };
+  return { failed, text: said, printed: text };
+}
+
+function jsonOf(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The sandbox's processes are in a session of their own, and die a moment after the group that started them. */
+async function killAll({ pid: leader }: ChildProcess): Promise<void> {
+  if (leader === undefined) return;
+  const table = await processTable.list();
+  const members = new Set(table.filter(({ group }) => group === leader));
+  for (const member of members) for (const other of table) if (other.parent === member.pid) members.add(other);
+  const kill = (target: number): void => {
+    try {
+      process.kill(target, "SIGKILL");
+    } catch {
+      // It has already gone.
+    }
+  };
+  if (members.size > 0) kill(-leader);
+  for (const { pid, start } of members) {
+    while ((await processTable.find(pid))?.start === start) {
+      kill(pid);
+      await sleep(2);
+    }
+  }
+}
+
+function causeOfExit({ exitCode, signalCode }: ChildProcess, printed: string, limits: Limits): string {
+  // The sandbox reports a signal as a shell does.
+  const signal = signalCode ?? Object.entries(constants.signals).find(([, n]) => n + 128 === exitCode)?.[0];
+  if (signal === "SIGXCPU") return `The extension used more than ${limits.cpu_seconds} s of CPU, and was stopped.`;
+  if (signal && /out of memory/i.test(printed)) return `The extension ran out of its ${limits.heap_mb} MB of heap.`;
+  if (signal) return `The extension was ended by ${signal}.`;
+  const hint = exitCode === 0 ? "; it may have awaited something that never happens" : "";
+  return `The extension exited with code ${exitCode} before it gave a result${hint}.`;
+}

@@ -1,0 +1,67 @@
+// An extension reaches the workspace only through here, with the rights that the file tools have unasked.
+import { constants } from "node:fs";
+import { mkdir, open, readdir } from "node:fs/promises";
+import { dirname, posix } from "node:path";
+import type { Effect } from "../../domain/effect.js";
+import type { Policy } from "../../policy/index.js";
+import { decodeText, readWhole } from "../../tools/files/content.js";
+import { explainFor } from "../../tools/files/faults.js";
+import { locateWritable } from "../../tools/files/fenced-change.js";
+import { type FileScope, locate, readEffectOf } from "../../tools/files/locate.js";
+import { fault } from "../fault.js";
+import type { Rights } from "../manifest.js";
+import type { WorkspaceRequest } from "./protocol.js";
+
+const { O_WRONLY, O_CREAT, O_NOFOLLOW, O_NONBLOCK } = constants;
+
+export interface AccessParts {
+  scope: FileScope;
+  policy: Policy;
+  right: Rights["workspace"];
+  /** Rejects if another worker has taken the turn over. */
+  checkLease(): Promise<void>;
+}
+
+export function workspaceAccess({ scope, policy, right, checkLease }: AccessParts) {
+  function checkAllowed(effect: Effect): void {
+    const { kind, explanation } = policy.judge(effect);
+    if (kind !== "allow") throw fault(`An extension can touch only what the agent may unasked. ${explanation}`);
+  }
+
+  async function write(given: string, text: string): Promise<void> {
+    const { path, hostPath } = await locateWritable(scope, given);
+    checkAllowed({ kind: "write", path });
+    await checkLease();
+    await mkdir(dirname(hostPath), { recursive: true });
+    const file = await open(hostPath, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK);
+    try {
+      const stats = await file.stat();
+      // Writing in place would change the file under its other names too, which policy has not judged.
+      if (!stats.isFile() || stats.nlink > 1) throw fault(`${given} is not a regular file with one name.`);
+      await file.truncate();
+      await file.writeFile(text);
+    } finally {
+      await file.close();
+    }
+  }
+
+  async function serve(request: WorkspaceRequest): Promise<unknown> {
+    const needed = request.method === "write" ? "write" : "read";
+    if (right !== "write" && right !== needed) {
+      throw fault(`This needs "rights": {"workspace": "${needed}"} in the manifest; a health check has no rights.`);
+    }
+    if (request.method === "write") return write(request.path, request.text);
+    const place = await locate(scope, request.path);
+    checkAllowed(readEffectOf(place));
+    if (request.method === "list") {
+      const entries = await readdir(place.hostPath, { withFileTypes: true });
+      const shown = entries.filter(({ name }) => scope.mayRead(posix.join(place.path, name)));
+      return shown.map((entry) => (entry.isDirectory() ? `${entry.name}/` : entry.name)).sort();
+    }
+    const decoded = decodeText(await readWhole(place.hostPath, request.path));
+    if (!decoded) throw fault(`${request.path} is not a text file.`);
+    return decoded.text;
+  }
+
+  return (request: WorkspaceRequest): Promise<unknown> => serve(request).catch(explainFor(request.path));
+}
