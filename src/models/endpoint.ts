@@ -1,5 +1,6 @@
 import type { ProviderEnvironment } from "../domain/environment.js";
 import { accessOf, checkAddress, type ModelSpec, PROVIDERS } from "./spec.js";
+import { type Tunnel, tunnelTo } from "./tunnel.js";
 
 export type ProtocolName = "anthropic" | "openai-chat" | "openai-responses";
 
@@ -14,6 +15,7 @@ export interface Endpoint {
   spec: ModelSpec;
   protocol: ProtocolName;
   baseUrl: string;
+  tunnel?: Tunnel | undefined;
   headers: Record<string, string>;
   key: string | undefined;
   /** The settings that an error tells the user to check. */
@@ -47,6 +49,7 @@ export function endpointOf(spec: ModelSpec, providers: ProviderEnvironment, prox
     spec,
     protocol: isAnthropic ? "anthropic" : openAiProtocol,
     baseUrl: url ?? defaultUrl,
+    tunnel: tunnelTo(url ?? defaultUrl, providers),
     headers: key ? credentials : {},
     key,
     keySetting: keyVariable,

@@ -63,7 +63,8 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
   if (!answer) {
     const causes = causesOf(error);
     const code = causes.map(systemCodeOf).find((code) => UNREACHABLE.test(code ?? ""));
-    if (code) return { reason: `${host} cannot be reached (${code})`, unreachable: true };
+    const route = endpoint.tunnel ? ` through the proxy in ${endpoint.tunnel.variable}` : "";
+    if (code) return { reason: `${host} cannot be reached${route} (${code})`, unreachable: true };
     return { reason: `the connection to ${host} broke (${quote(messageOf(causes.at(-1) ?? error))})` };
   }
 

@@ -1,5 +1,6 @@
 import { HoldfastError } from "../domain/errors.js";
 import type { Endpoint } from "./endpoint.js";
+import { fetchThrough } from "./tunnel.js";
 
 const KEPT_HEADERS = ["accept", "content-type", "user-agent", "anthropic-version"];
 // More than any model's longest reply, with the framing of each token.
@@ -9,16 +10,13 @@ const MAX_STREAM_MIB = 64;
  * A `fetch` for the providers' clients, which add keys, organisations and headers from the process's environment.
  * Only the endpoint's headers and the protocol's own are sent, and only to the address that was asked for.
  */
-export function guardedFetch({ headers, baseUrl, urlSetting }: Endpoint, onData: () => void): typeof fetch {
+export function guardedFetch({ headers, baseUrl, urlSetting, tunnel }: Endpoint, onData: () => void): typeof fetch {
   const refusal = (what: string) => new HoldfastError("model_rejected", `${new URL(baseUrl).host} ${what}.`);
   return async (input, init) => {
     const kept = [...new Headers(init?.headers)].filter(([name]) => KEPT_HEADERS.includes(name));
     // A redirect would take the prompt, and some keys, to a host that nobody configured.
-    const response = await fetch(input, {
-      ...init,
-      headers: [...kept, ...Object.entries(headers)],
-      redirect: "manual",
-    });
+    const request: RequestInit = { ...init, headers: [...kept, ...Object.entries(headers)], redirect: "manual" };
+    const response = await (tunnel ? fetchThrough(tunnel, input, request) : fetch(input, request));
     onData();
     if (!response.ok || !response.body) return response;
     const wrongType = /^(text\/html|application\/json)\b/i.exec(response.headers.get("content-type") ?? "")?.[0];
