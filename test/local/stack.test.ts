@@ -125,6 +125,18 @@ test("a held run survives `down`, and its client sends nothing to whoever takes 
   expect(model.requests).toHaveLength(2);
 });
 
+test("a session is not continued from a shell with no key, and nothing is added to it", async () => {
+  const model = await modelFor(["Done."]);
+  const local = localHome();
+  await local.json(["up"]);
+  const { session_id } = await local.json(["run", "say it"], model.environment("openai"));
+
+  expectOneSentence(await local.cli(["run", "--session", session_id, "more"]), /No model key is set/);
+  const other = ["run", "--session", session_id, "--model", "anthropic:any", "more"];
+  expectOneSentence(await local.cli(other, model.environment("openai")), /set ANTHROPIC_API_KEY/);
+  expect((await local.json(["list"])).items).toHaveLength(1);
+});
+
 test("two homes on one Temporal server each work only their own runs", async () => {
   const temporal = await startTemporal();
   const model = await modelFor(({ task }) => `Answer to ${task}`);

@@ -1,5 +1,6 @@
-import type { ExecutionEvent } from "../../client/index.js";
+import type { ExecutionEvent, ToolCall } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 import { brief, type EventOf, entry, subjectOf } from "./lines.js";
@@ -16,6 +17,10 @@ function verdictOf({ action, state, by: name }: Decided, edited: boolean): [mark
   return [style.green("✓"), `${edited ? "Edited and approved" : "Approved"} by ${by}`];
 }
 
+/** A tool's message still describes the call as it was offered, so an edit is told by its arguments. */
+export const editOf = (call: Pick<ToolCall, "tool" | "args">): string =>
+  visibleLine(commandOf(call) ?? `${call.tool} ${JSON.stringify(call.args)}`);
+
 /** Tells each decision, with the call that it was about. */
 export class Decisions {
   readonly #subjects = new Map<string, string>();
@@ -23,7 +28,7 @@ export class Decisions {
   #held: Decided | undefined;
 
   apply(event: ExecutionEvent, columns: number): string[] {
-    const edit = event.type === "call.updated" && event.call.edited ? subjectOf(event.call) : undefined;
+    const edit = event.type === "call.updated" && event.call.edited ? editOf(event.call) : undefined;
     const told = this.#held ? this.#linesOf(this.#held, columns, edit) : [];
     this.#held = undefined;
     if (event.type === "approval.offered") this.#subjects.set(event.approval.id, subjectOf(event.approval));

@@ -77,6 +77,14 @@ test("an approval names what will run, which after an edit is not what was offer
   expect(tell([offered, decided, edited]).all).toEqual(["✓ Edited and approved by ci: other"]);
 });
 
+test("an edit of another tool's call is told by its arguments, not by the message of the original", () => {
+  const call = { tool: "delete", message: "Delete: src" };
+  const offered = { type: "approval.offered", approval: { ...call, args: { path: "src" }, id: "apr" } };
+  const decided = { type: "approval.decided", approval_id: "apr", action: "approve", state: "approved", by: "ci" };
+  const edited = command("a", "PENDING", { ...call, edited: true, args: { path: "tmp" } });
+  expect(tell([offered, decided, edited]).all).toEqual(['✓ Edited and approved by ci: delete {"path":"tmp"}']);
+});
+
 test("a call that policy denies says why", () => {
   expect(tell([command("a", "DENIED", { output: "A rule denies it." })]).all).toEqual([
     "$ run a",

@@ -4,6 +4,7 @@ import type { JsonObject } from "../../../domain/json.js";
 import { offerToDecide } from "../../candidates.js";
 import { openClient, persistently } from "../../control-plane.js";
 import { EXIT } from "../../exit-status.js";
+import { editOf } from "../../live/decisions.js";
 import { type Answer, approvalOfEdit } from "../../offers/ask.js";
 import { cardOf, commandOf, located } from "../../offers/card.js";
 import { editOffer, parseArguments } from "../../offers/edit.js";
@@ -73,11 +74,14 @@ async function askPerson(client: Client, unlocated: Approval, answer: Answer, op
   );
 }
 
-function outcomeOf({ id, state, execution_id, approvals_needed, approved_by }: Approval): string {
+function outcomeOf(offer: Approval, { args }: Answer): string {
+  const { id, tool, state, execution_id, approvals_needed, approved_by } = offer;
   if (state === "open") {
     return `Your approval counts. ${shortId(id)} needs ${counted(approvals_needed - approved_by.length, "more approver")}.`;
   }
-  return `${shortId(id)} is ${state}. Follow the agent: holdfast watch ${shortId(execution_id)}`;
+  // The card above shows the call as it was offered.
+  const edit = args ? ` as edited: ${editOf({ tool, args })}\n` : ". ";
+  return `${shortId(id)} is ${state}${edit}Follow the agent: holdfast watch ${shortId(execution_id)}`;
 }
 
 export async function decide(verb: Verb, id: string | undefined, options: DecideOptions): Promise<void> {
@@ -99,5 +103,5 @@ export async function decide(verb: Verb, id: string | undefined, options: Decide
   const decision = { ...answer, binding: options.binding ?? offer.binding };
   const decided = await persistently(() => client.approvals.decide(offer.id, decision));
   if (options.json) printJson(decided);
-  else print(outcomeOf(decided));
+  else print(outcomeOf(decided, answer));
 }

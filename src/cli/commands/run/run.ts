@@ -3,7 +3,7 @@ import { openSync } from "node:fs";
 import { resolve } from "node:path";
 import { ReadStream } from "node:tty";
 import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/index.js";
-import { launchEnvironmentOf } from "../../../domain/environment.js";
+import { launchEnvironmentOf, PROVIDER_VARIABLES, pickVariables } from "../../../domain/environment.js";
 import { findOtherServer } from "../../../local/index.js";
 import { resolveModel } from "../../../models/spec.js";
 import { storedDefinitionOf } from "../../agent-option.js";
@@ -25,6 +25,18 @@ function checkModel(agent: AgentDefinition | undefined, requested: string | unde
     providers: launchEnvironmentOf(process.env),
     proxied: Boolean(process.env.HOLDFAST_PROXY_ENDPOINT),
   });
+}
+
+/** Only the worker knows the model that a session goes on with, but every model needs a key or an address. */
+async function checkSessionModel(client: Client, sessionId: string, requested: string | undefined): Promise<void> {
+  const {
+    HOLDFAST_MODEL: _outranked,
+    CURSOR_API_KEY: _unrelated,
+    ...access
+  } = pickVariables(process.env, PROVIDER_VARIABLES);
+  if (requested === undefined && Object.keys(access).length > 0) return;
+  const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
+  if (latest) checkModel({ harness: latest.harness }, requested);
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */
@@ -53,13 +65,14 @@ export async function run(task: string[], options: RunOptions): Promise<void> {
   const kind = (await findOtherServer(process.env))?.kind ?? "managed";
   const asked = await requestOf(task, options, kind === "remote");
   const { agent } = asked;
-  // A session that goes on with its own agent is checked by the worker, which alone knows that agent's model.
   const agentIsKnown = typeof agent === "object" || (agent === undefined && options.session === undefined);
   if (kind === "managed" && agentIsKnown) checkModel(agent, options.model);
 
   const client = await openClient();
   if (kind === "managed" && typeof agent === "string")
     checkModel(await storedDefinitionOf(client, agent), options.model);
+  if (kind === "managed" && agent === undefined && options.session !== undefined)
+    await checkSessionModel(client, options.session, options.model);
   const request = kind === "remote" ? asked : { ...asked, ...(await surroundingsOf(client, asked, options)) };
   const idempotencyKey = randomUUID();
   const execution = await persistently(() => client.executions.create(request, { idempotencyKey }));
