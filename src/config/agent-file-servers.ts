@@ -20,6 +20,13 @@ const SYNONYMS = new Map(
   Object.entries({ serverUrl: "url", httpUrl: "url", transportType: "type", transport: "type" }),
 );
 
+/** Other programs' keys that would change what a server does, so they can be neither dropped nor guessed at. */
+const UNSUPPORTED: Record<string, string> = {
+  timeout: "Programs disagree on this key's unit; write timeout_seconds",
+  envFile: "Files of variables are not read; put the values on the agent's instance, and grant them under secrets",
+  tools: "Remove this list, and name the tools in policy rules such as mcp:<server>/<tool>",
+};
+
 /** The servers at a key of an agent file, which holds either them or the name of another program's file. */
 export async function serversAt(file: UserFile, { path, key }: { path: string; key: string }): Promise<Servers> {
   const value = valueAt(file.value, [key]);
@@ -48,6 +55,9 @@ function serversIn(file: UserFile, at: KeyPath): Servers {
       throw file.errorAt({ path, message: "Give the server a name of its own, in letters, digits and dashes" });
     }
     if (isJsonObject(entry) && entry.disabled === true) continue;
+    for (const [key, message] of Object.entries(UNSUPPORTED)) {
+      if (valueAt(entry, [key]) !== undefined) throw file.errorAt({ path: [...path, key], message });
+    }
     servers.set(name, file.parse(mcpServerDefinitionSchema, translated(entry), path));
   }
   return Object.fromEntries(servers);

@@ -183,3 +183,12 @@ test.each([
 ])("another program's spelling of a server, %j, is understood", async (given, own) => {
   expect(await load("a.json", JSON.stringify({ mcpServers: { given } }))).toEqual({ mcp_servers: { given: own } });
 });
+
+test.each([
+  [{ timeout: 60 }, "write timeout_seconds"],
+  [{ envFile: ".env" }, "grant them under secrets"],
+  [{ tools: ["*"] }, "policy rules"],
+])("another program's setting %j is refused with what to write in its place", async (setting, advice) => {
+  const text = JSON.stringify({ mcpServers: { own: { command: "a", ...setting } } });
+  expect(await faultOf("a.json", text)).toContain(advice);
+});

@@ -5,16 +5,14 @@ import { createLogger } from "../../src/config/log.js";
 test("a log line holds no key, token or database password, wherever it turns up", () => {
   const lines: string[] = [];
   const log = createLogger("worker", { OPENAI_API_KEY: "sk-0123456789" }, { write: (line) => lines.push(line) });
-  log
-    .child({ execution_id: "aex_1" })
-    .error(
-      {
-        err: new Error("Bad key sk-0123456789"),
-        headers: { authorization: "Bearer abc" },
-        url: "postgres://u:pw@db/x",
-      },
-      "failed",
-    );
+  log.child({ execution_id: "aex_1" }).error(
+    {
+      err: new Error("Bad key sk-0123456789"),
+      headers: { authorization: "Bearer abc" },
+      url: "postgres://u:pw@db/x",
+    },
+    "failed",
+  );
   expect(JSON.parse(lines[0])).toMatchObject({
     execution_id: "aex_1",
     err: { message: "Bad key [redacted]" },
