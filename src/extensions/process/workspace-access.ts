@@ -7,7 +7,9 @@ import type { Policy } from "../../policy/index.js";
 import { decodeText, readWhole } from "../../tools/files/content.js";
 import { explainFor } from "../../tools/files/faults.js";
 import { locateWritable } from "../../tools/files/fenced-change.js";
-import { type FileScope, locate, readEffectOf } from "../../tools/files/locate.js";
+import { locate, readEffectOf } from "../../tools/files/locate.js";
+import { sandboxLimitsOf } from "../../tools/files/sandbox-limits.js";
+import type { ToolScope } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { Rights } from "../manifest.js";
 import type { WorkspaceRequest } from "./protocol.js";
@@ -15,14 +17,16 @@ import type { WorkspaceRequest } from "./protocol.js";
 const { O_WRONLY, O_CREAT, O_NOFOLLOW, O_NONBLOCK } = constants;
 
 export interface AccessParts {
-  scope: FileScope;
+  scope: ToolScope;
   policy: Policy;
   right: Rights["workspace"];
   /** Rejects if another worker has taken the turn over. */
   checkLease(): Promise<void>;
 }
 
-export function workspaceAccess({ scope, policy, right, checkLease }: AccessParts) {
+export function workspaceAccess({ scope: turnScope, policy, right, checkLease }: AccessParts) {
+  const scope = { ...turnScope, ...sandboxLimitsOf(turnScope) };
+
   function checkAllowed(effect: Effect): void {
     const { kind, explanation } = policy.judge(effect);
     if (kind !== "allow") throw fault(`An extension can touch only what the agent may unasked. ${explanation}`);
