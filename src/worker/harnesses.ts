@@ -7,6 +7,9 @@ import type { Logger } from "../domain/logger.js";
 import { loadCatalog, requiredOf, unmetRequirement } from "../harness/plugins/catalog.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
 
+/** How long a timer or socket that a plugin has left behind may keep a stopped worker alive. */
+const LINGER_MS = 5000;
+
 export interface WorkerHarnesses {
   registry: HarnessRegistry;
   /** Rejects unless every harness that the worker must have has booted. */
@@ -31,12 +34,18 @@ export async function openHarnesses(
     if (unmet) throw new HoldfastError(unmet.code, unmet.message);
   }
 
+  const hasPlugins = catalog.declarations.some(({ plugin }) => plugin);
+  // Node would end the process, and every other harness's turns with it, for one promise that a plugin dropped.
+  if (hasPlugins) process.on("unhandledRejection", (err) => log.error({ err }, "promise.unhandled"));
+
   const registry = createRegistry(catalog, config);
   return {
     registry,
     bootRequired: () => Promise.all(required.map((id) => registry.adapter(id))),
     bootDefault: () => registry.adapter(DEFAULT_HARNESS),
-    close: () =>
-      registry.shutdown().catch((error) => log.error({ error: failureOf(error) }, "harness.shutdown_failed")),
+    async close() {
+      await registry.shutdown().catch((error) => log.error({ error: failureOf(error) }, "harness.shutdown_failed"));
+      if (hasPlugins) setTimeout(() => process.exit(), LINGER_MS).unref();
+    },
   };
 }

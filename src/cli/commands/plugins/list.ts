@@ -12,6 +12,8 @@ import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
 import { printTable } from "../../terminal/table.js";
 
+const LINGER_MS = 1000;
+
 async function tryBoot(declaration: HarnessDeclaration, config: RunnerConfig): Promise<Failure | undefined> {
   const registry = createRegistry({ declarations: [declaration], refused: [] }, config);
   try {
@@ -46,6 +48,8 @@ export async function list(options: Reporting & { check?: boolean }): Promise<vo
   const harnesses = await Promise.all(
     catalog.declarations.map((it) => describe(it, options.check ? config : undefined)),
   );
+  // A plugin may have left a timer or a socket behind.
+  if (options.check) setTimeout(() => process.exit(), LINGER_MS).unref();
   const { refused } = catalog;
   const missing = missingOf(catalog, required);
 
