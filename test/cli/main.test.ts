@@ -61,3 +61,11 @@ test("policy check explains a verdict without starting anything", async () => {
   });
   expect(readdirSync(home)).toEqual(["policy.yaml"]);
 });
+
+test("policy check guards the agent's own file, as a run does", async () => {
+  const options = { cwd: tempDir({ "agent.yaml": "policy: { default: allow }" }), env: { HOLDFAST_HOME: tempDir() } };
+  const check = async (command) =>
+    (await runCli(["policy", "check", command, "--agent", "agent.yaml"], options)).stdout;
+  expect(await check("echo x > other.yaml")).toMatch(/^allow/);
+  expect(await check("echo x > agent.yaml")).toMatch(/^ask/);
+});

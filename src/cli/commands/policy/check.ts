@@ -1,10 +1,11 @@
 import { existsSync, realpathSync } from "node:fs";
+import { resolve } from "node:path";
 import type { AgentDefinition } from "../../../client/index.js";
 import { configFromEnvironment } from "../../../config/from-environment.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../../../config/policy-file.js";
 import { visibleLine, visibleProse } from "../../../domain/visible.js";
 import { findOtherServer } from "../../../local/index.js";
-import { compilePolicy } from "../../../policy/index.js";
+import { compilePolicy, protectedPathsOf } from "../../../policy/index.js";
 import { isStoredAgent, readAgentFile, storedDefinitionOf } from "../../agent-option.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
@@ -19,10 +20,9 @@ async function agentOf(word: string | undefined): Promise<AgentDefinition> {
   return isStoredAgent(word) ? storedDefinitionOf(await openClient(), word) : readAgentFile(word);
 }
 
-async function rulesStoredHere(): Promise<string[]> {
-  const here = realpathSync(".");
+async function rulesStoredFor(workspaceDir: string): Promise<string[]> {
   const { items } = await collect((await openClient()).rules.list);
-  return items.filter(({ scope }) => scope === here).map(({ rule }) => rule);
+  return items.filter(({ scope }) => scope === workspaceDir).map(({ rule }) => rule);
 }
 
 export async function check(command: string, options: Reporting & { agent?: string; plan?: boolean }): Promise<void> {
@@ -32,10 +32,14 @@ export async function check(command: string, options: Reporting & { agent?: stri
   const server = await findOtherServer(process.env);
   // With no store yet there are no stored rules, and no reason to start a stack.
   const hasStore = server || !databaseUrl.startsWith("sqlite:") || existsSync(databaseUrl.slice("sqlite:".length));
+  const workspaceDir = realpathSync(".");
+  const agentFile = options.agent === undefined || isStoredAgent(options.agent) ? undefined : resolve(options.agent);
   const policy = await compilePolicy({
     operator,
     agent: agent.policy,
-    remembered: hasStore ? await rulesStoredHere() : [],
+    remembered: hasStore ? await rulesStoredFor(workspaceDir) : [],
+    protectedPaths: protectedPathsOf({ workspaceDir, home, agentFile, agent }),
+    workspaceDir,
     mode: options.plan ? "plan" : agent.mode,
   });
   const confinement = policy.wantsSandbox || agent.sandbox ? "sandboxed" : "none";

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/index.js";
 import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { findOtherServer } from "../../../local/index.js";
-import { resolveModel } from "../../../models/spec.js";
+import { PROVIDERS, resolveModel } from "../../../models/spec.js";
 import { storedDefinitionOf } from "../../agent-option.js";
 import { openClient, persistently } from "../../control-plane.js";
 import { directoryOf, type RequestOptions, requestOf } from "./request.js";
@@ -16,6 +16,14 @@ function checkModel(agent: AgentDefinition | undefined, requested: string | unde
     providers: launchEnvironmentOf(process.env),
     proxied: Boolean(process.env.HOLDFAST_PROXY_ENDPOINT),
   });
+}
+
+/** Only the worker knows the model that a session goes on with, but every model needs a key or an address. */
+async function checkSessionModel(client: Client, sessionId: string, requested: string | undefined): Promise<void> {
+  const access = Object.values(PROVIDERS).flatMap(({ keyVariable, urlVariable }) => [keyVariable, urlVariable]);
+  if (requested === undefined && access.some((name) => process.env[name])) return;
+  const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
+  if (latest) checkModel({ harness: latest.harness }, requested);
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */
@@ -34,13 +42,14 @@ export async function prepareRequest(task: string[], options: RequestOptions) {
   const kind = (await findOtherServer(process.env))?.kind ?? "managed";
   const asked = await requestOf(task, options, kind === "remote");
   const { agent } = asked;
-  // A session that goes on with its own agent is checked by the worker, which alone knows that agent's model.
   const agentIsKnown = typeof agent === "object" || (agent === undefined && options.session === undefined);
   if (kind === "managed" && agentIsKnown) checkModel(agent, options.model);
 
   const client = await openClient();
   if (kind === "managed" && typeof agent === "string")
     checkModel(await storedDefinitionOf(client, agent), options.model);
+  if (kind === "managed" && agent === undefined && options.session !== undefined)
+    await checkSessionModel(client, options.session, options.model);
   const request = kind === "remote" ? asked : { ...asked, ...(await surroundingsOf(client, asked, options)) };
   return { client, request, kind };
 }
