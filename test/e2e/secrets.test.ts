@@ -1,0 +1,54 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { startTestStack } from "../support/index.js";
+import { eventsOf, read, sh } from "./scene.js";
+
+const SECRET = "s3cret-deploy-value";
+
+test("a secret reaches only its commands, and is in no event, log, stored file or model request", async () => {
+  const script = [
+    { calls: [sh("sh deploy.sh")] },
+    { calls: [sh("env"), { name: "read_file", args: { file_path: "leaked" } }] },
+    "Done.",
+  ];
+  const files = {
+    "deploy.sh": 'echo "$REGION $DEPLOY_TOKEN"; echo "$DEPLOY_TOKEN" > leaked',
+    ".gitignore": "leaked\n",
+  };
+  const stack = await startTestStack({ script, files, env: { HOLDFAST_TOKEN: "owners-own-token-0123456789" } });
+  const definition = {
+    policy: { default: "allow" },
+    secrets: { DEPLOY_TOKEN: { commands: ["sh deploy.sh"] } },
+  } as const;
+  const agent = await stack.client.agents.create({ ...definition, name: "deployer" });
+  const instance = await stack.client.instances.create({
+    agent_id: agent.id,
+    variables: { REGION: "north" },
+    secrets: { DEPLOY_TOKEN: SECRET },
+  });
+
+  const { id } = await stack.submit(`Deploy with ${SECRET}`, { agent: instance.id });
+  const done = await stack.waitForPhase(id, "COMPLETED");
+  const [deployed, environment, file] = stack.model.requests.flatMap(({ results }) => results.map(({ text }) => text));
+  expect(read(stack, "leaked")).toBe(`${SECRET}\n`);
+  expect([deployed, file]).toEqual([
+    expect.stringContaining("north [masked:DEPLOY_TOKEN]"),
+    expect.stringContaining("[masked:DEPLOY_TOKEN]"),
+  ]);
+  expect(environment).toContain("REGION=north");
+  expect(environment).not.toMatch(/DEPLOY_TOKEN|API_KEY|BASE_URL|HOLDFAST_(TOKEN|HOME|URL|DATABASE)|TEMPORAL/);
+
+  const stored = readdirSync(stack.home, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => readFileSync(join(entry.parentPath, entry.name), "latin1"));
+  const shown = JSON.stringify([
+    done,
+    await eventsOf(stack, id),
+    stack.model.requests,
+    stack.worker.log(),
+    stack.server.log(),
+  ]);
+  expect(stored.some((bytes) => bytes.includes("[masked:DEPLOY_TOKEN]"))).toBe(true);
+  expect([shown, ...stored].filter((text) => text.includes(SECRET))).toHaveLength(0);
+});
