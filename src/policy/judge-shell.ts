@@ -1,4 +1,5 @@
 import type { Effect } from "../domain/effect.js";
+import { pathsIn } from "./arguments.js";
 import { type Command, readScript, type Script } from "./bash/script.js";
 import { quoteWords, UNKNOWN_WORD } from "./bash/word.js";
 import { catches, names } from "./command-match.js";
@@ -21,7 +22,12 @@ interface Case {
 
 export function shellFindings({ command: source, confinement }: ShellEffect, book: Rulebook): Finding[] {
   const script = readScript(source);
-  const shellCase: Case = { book, script, sandboxed: confinement === "sandboxed", onlyReads: onlyReadsIn(script) };
+  const shellCase: Case = {
+    book,
+    script,
+    sandboxed: confinement === "sandboxed",
+    onlyReads: onlyReadsIn(script, book.workspaceDir),
+  };
   const obstacle = script.fault ? "does not parse" : script.commands.length ? script.obstacles[0] : "starts no program";
   const judged = script.commands.filter(({ launched }) => !launched);
   return [
@@ -116,6 +122,6 @@ function provisionOf(
   if (layer.preset !== "read-only" || !onlyReads(command)) return undefined;
   const staysInside =
     sandboxed ||
-    ![...command.words, ...script.reads].some(({ value }) => pointsOutside(relativeTo(book.workspaceDir, value)));
+    ![...pathsIn(command), ...script.reads].some(({ value }) => pointsOutside(relativeTo(book.workspaceDir, value)));
   return staysInside ? { verdict: "allow", explanation: `${preset} ${subjectOf(command)}` } : undefined;
 }

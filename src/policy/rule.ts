@@ -64,6 +64,7 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
   if (/[“”‘’\p{Cf}]|(?! )\p{Zs}|(?:^| )[–—]/u.test(text.replace(/\\.|'[^']*'/g, "_"))) {
     return "has a typographic quote, dash or space; type it again with plain ones";
   }
+  if (/(?![\t\n])\p{Cc}/u.test(text)) return "has a control character, such as a terminal's colour code; type it again";
   const [, label, rest = ""] = /^([a-z]+):\s*(.*)$/is.exec(text) ?? [];
   const kind = label?.toLowerCase();
   if (kind && !rest) return "has nothing after its colon; add a pattern";

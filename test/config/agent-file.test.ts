@@ -192,3 +192,8 @@ test.each([
   const text = JSON.stringify({ mcpServers: { own: { command: "a", ...setting } } });
   expect(await faultOf("a.json", text)).toContain(advice);
 });
+
+test("a rule that was copied with its colour codes does not load, since it would match nothing", async () => {
+  const text = JSON.stringify({ policy: { deny: ["\u001b[31msudo\u001b[0m"] } });
+  expect(await faultOf("a.json", text)).toContain("has a control character");
+});

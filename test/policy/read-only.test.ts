@@ -77,3 +77,19 @@ test.each([
   "cd; ls",
   "./ls",
 ])("the read-only preset holds %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("ask"));
+
+test.each([
+  ["cd /work/app && git status", "allow"],
+  ["cd /work/app/sub && git status", "ask"],
+  ["grep -rn /api/users src", "allow"],
+  ["rg '../shared' /work/app/src", "allow"],
+  ["sed -n '/^function/,/^}/p' a.ts", "allow"],
+  ["git ls-files | cut -d/ -f1 | tr / _", "allow"],
+  ["grep -rn key /etc", "ask"],
+  ["grep /etc/passwd -e key", "ask"],
+  ["grep -- -x /etc/passwd", "ask"],
+  ["rg /etc --files", "ask"],
+  ["sed -n 1p /etc/passwd", "ask"],
+])("only what leads out of the workspace counts as leaving it: %j is %s", async (command, verdict) => {
+  expect(await verdictOf({ agent, workspaceDir: "/work/app" }, command)).toBe(verdict);
+});

@@ -46,11 +46,18 @@ export function placeOf(path: string): Place {
   }
 }
 
+/** Reads a path as a definition gives it: absolute, under `~/`, or relative to the workspace. */
+export function locatorOf(
+  workspaceDir: string,
+  environment: Readonly<Record<string, string>>,
+): (path: string) => Place {
+  const userHome = environment.HOME ?? accountHome() ?? "/";
+  return (path) => placeOf(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
+}
+
 export function layoutOf(scope: SandboxScope, tempDir: string, environment: Readonly<Record<string, string>>): Layout {
   const { workspaceDir, definition } = scope;
-  const userHome = environment.HOME ?? accountHome() ?? "/";
-  const locate = (path: string): Place =>
-    placeOf(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
+  const locate = locatorOf(workspaceDir, environment);
   const isInside = ({ path }: Place): boolean => isWithin(workspaceDir, path);
 
   const hidden = [scope.home, ...privatePathsOf(environment), ...(definition.hidden ?? [])].map(locate);

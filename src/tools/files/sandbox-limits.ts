@@ -1,6 +1,5 @@
-import { join, resolve } from "node:path";
-import { placeOf } from "../../shell/sandbox/layout.js";
-import { accountHome, privatePathsOf } from "../../shell/sandbox/private-paths.js";
+import { locatorOf } from "../../shell/sandbox/layout.js";
+import { privatePathsOf } from "../../shell/sandbox/private-paths.js";
 import { pathWithin } from "../../workspace/containment.js";
 import type { ToolScope } from "../tool.js";
 
@@ -14,11 +13,8 @@ export interface SandboxLimits {
 export function sandboxLimitsOf({ agent: { sandbox }, environment, workspaceDir }: ToolScope): SandboxLimits {
   if (!sandbox) return { hidden: [], readOnly: [] };
   const { hidden = [], read_only: readOnly = [] } = sandbox === true ? {} : sandbox;
-  const userHome = environment.HOME ?? accountHome() ?? "/";
+  const locate = locatorOf(workspaceDir, environment);
   const inWorkspace = (paths: string[]): string[] =>
-    paths
-      .map((path) => (/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path)))
-      .map((path) => placeOf(path).path)
-      .filter((path) => pathWithin(workspaceDir, path) !== undefined);
+    paths.map((path) => locate(path).path).filter((path) => pathWithin(workspaceDir, path) !== undefined);
   return { hidden: inWorkspace([...privatePathsOf(environment), ...hidden]), readOnly: inWorkspace(readOnly) };
 }
