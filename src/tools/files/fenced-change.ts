@@ -13,6 +13,7 @@ import type { ClearedCall, RunOutcome } from "../tool.js";
 import { MAX_FILE_BYTES, readWhole } from "./content.js";
 import { fault } from "./faults.js";
 import { type FileScope, locate, type Place } from "./locate.js";
+import { sandboxLimitsOf } from "./sandbox-limits.js";
 
 export const ABSENT = "absent";
 
@@ -40,7 +41,8 @@ export async function locateWritable(scope: FileScope, given: string, options?: 
   }
   const overlaps = (kept: string) =>
     (pathWithin(kept, place.hostPath) ?? pathWithin(place.hostPath, kept)) !== undefined;
-  if ([...scope.readOnly, ...scope.hidden].some(overlaps)) {
+  const { readOnly, hidden } = sandboxLimitsOf(scope);
+  if ([...readOnly, ...hidden].some(overlaps)) {
     throw fault(`The sandbox does not let ${given} be changed; tell the user if it must be.`);
   }
   return place;

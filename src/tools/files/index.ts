@@ -1,15 +1,14 @@
 import { HoldfastError, messageOf } from "../../domain/errors.js";
-import type { Tool, ToolScope } from "../tool.js";
+import type { Tool } from "../tool.js";
 import { fault } from "./faults.js";
 import { globTool } from "./glob.js";
 import { grepTool } from "./grep.js";
+import type { FileScope } from "./locate.js";
 import { lsTool } from "./ls.js";
 import { readFileTool } from "./read-file.js";
-import { sandboxLimitsOf } from "./sandbox-limits.js";
 import { deleteTool, editFileTool, writeFileTool } from "./write-tools.js";
 
-export function fileTools(turnScope: ToolScope): Tool[] {
-  const scope = { ...turnScope, ...sandboxLimitsOf(turnScope) };
+export function fileTools(scope: FileScope): Tool[] {
   const tools = [
     reading(lsTool(scope)),
     reading(readFileTool(scope)),

@@ -8,11 +8,11 @@ import { pathWithin } from "../../workspace/containment.js";
 import { unlessMissing } from "../../workspace/disk.js";
 import type { ToolScope } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
-import type { SandboxLimits } from "./sandbox-limits.js";
+import { sandboxLimitsOf } from "./sandbox-limits.js";
 
 const MAX_LINKS = 40;
 
-export type FileScope = Pick<ToolScope, "home" | "sessionId" | "workspaceDir" | "mayRead"> & SandboxLimits;
+export type FileScope = Pick<ToolScope, "home" | "sessionId" | "workspaceDir" | "mayRead" | "agent" | "environment">;
 
 export const pathSchema = z
   .string()
@@ -59,7 +59,7 @@ async function findPlace(scope: FileScope, given: string, keepLink: boolean): Pr
   if (offLimits && pathWithin(offLimits, hostPath) !== undefined) {
     throw fault(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
   }
-  if (area === "workspace" && scope.hidden.some((each) => pathWithin(each, hostPath) !== undefined)) {
+  if (area === "workspace" && sandboxLimitsOf(scope).hidden.some((each) => pathWithin(each, hostPath) !== undefined)) {
     throw fault(`The sandbox hides ${given}; work without it.`);
   }
   return { area, root, hostPath, path, offLimits };

@@ -8,6 +8,7 @@ import { parentsOf } from "../../workspace/raw-path.js";
 import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import { type FileScope, type Place, shownIn } from "./locate.js";
+import { sandboxLimitsOf } from "./sandbox-limits.js";
 
 const DEADLINE_MS = 60_000;
 /** How long a walk may keep the event loop, which also carries the heartbeats. */
@@ -82,7 +83,7 @@ export class Walk {
       const path = join(dir, entry.name);
       const hostPath = join(root, path);
       if (entry.name === ".git" || entry.name.startsWith(STAGING_PREFIX) || hostPath === offLimits) continue;
-      if (this.scope.hidden.includes(hostPath)) continue;
+      if (sandboxLimitsOf(this.scope).hidden.includes(hostPath)) continue;
       if (entry.isDirectory()) {
         if (!isIgnored(rules, `${path}/`)) yield* this.below(path, rules);
       } else if (this.options.wants(relative(this.place.hostPath, hostPath)) && !isIgnored(rules, path)) {
