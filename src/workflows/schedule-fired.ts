@@ -1,4 +1,7 @@
+import { defineSearchAttributeKey } from "@temporalio/common";
 import { proxyLocalActivities, workflowInfo } from "@temporalio/workflow";
+
+const SCHEDULED_TIME = defineSearchAttributeKey("TemporalScheduledStartTime", "DATETIME");
 
 const { MarkScheduleDue } = proxyLocalActivities<{
   MarkScheduleDue(scheduleId: string, firedAt: string): Promise<void>;
@@ -10,5 +13,7 @@ const { MarkScheduleDue } = proxyLocalActivities<{
 
 /** What a Temporal Schedule starts. The store holds the task, and decides whether a run follows. */
 export function scheduleFired(scheduleId: string): Promise<void> {
-  return MarkScheduleDue(scheduleId, workflowInfo().startTime.toISOString());
+  const { typedSearchAttributes, startTime } = workflowInfo();
+  // The time that it stands for, since a Temporal server that was restored too fires past times again.
+  return MarkScheduleDue(scheduleId, (typedSearchAttributes.get(SCHEDULED_TIME) ?? startTime).toISOString());
 }

@@ -83,7 +83,7 @@ describe("a restore puts to a person whatever could have run since the backup", 
   });
 
   test("a host whose files outlived the store lets the session go on, and still runs nothing twice", async () => {
-    const driver = await drive({ script: [append("a"), "Done."] });
+    const driver = await drive({ script: [append("a"), "Done.", "Nothing is left to do."] });
     const held = await driver.run("Work");
     const rewind = await checkpointOf(driver);
     await driver.answer(held, "approve");

@@ -98,7 +98,10 @@ export function openJournal(options: { db: Queries; write: FencedWrite; sessionI
       write(
         async (locked) => {
           await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
-          if (text) locked.emit({ type: "call.output", call_id: call.id, text });
+          if (!text) return;
+          // New output is progress: a healthy command must outlive any number of workers.
+          locked.update({ stalledTurns: 0, error: null });
+          locked.emit({ type: "call.output", call_id: call.id, text });
         },
         { synced: false },
       ),

@@ -32,9 +32,15 @@ export interface Runner {
 const observe = ({ tool, id }: CallRecord, work: () => Promise<CallRecord>): Promise<CallRecord> =>
   observed({ kind: "tool_run", tool, callId: id }, work);
 
+/** One agent's commands run in the order that it gave, whoever cleared them: think of `git add`, then `git commit`. */
+function queueOf({ parentCallId }: CallRecord, { implementation, effect }: Valid): string | undefined {
+  if (implementation.serial) return "serial";
+  return effect.kind === "shell" ? `shell of ${parentCallId}` : undefined;
+}
+
 export function createRunner(parts: RunnerParts): Runner {
   const { journal, policy, hostId, signal } = parts;
-  let serialQueue: Promise<unknown> = Promise.resolve();
+  const queues = new Map<string, Promise<unknown>>();
 
   const contextOf = (call: CallRecord): RunContext => ({
     signal,
@@ -91,9 +97,13 @@ export function createRunner(parts: RunnerParts): Runner {
     record,
 
     run(call, examined) {
-      if (!examined.implementation.serial) return run(call, examined);
-      const done = serialQueue.then(() => run(call, examined));
-      serialQueue = done.catch(() => {});
+      const queue = queueOf(call, examined);
+      if (queue === undefined) return run(call, examined);
+      const done = (queues.get(queue) ?? Promise.resolve()).then(() => run(call, examined));
+      queues.set(
+        queue,
+        done.catch(() => {}),
+      );
       return done;
     },
 
