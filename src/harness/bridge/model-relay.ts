@@ -46,6 +46,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
   const { turn, exchange, endpoint, prices } = parts;
   let fault: HoldfastError | undefined;
   let setbacks = 0;
+  const open = new Set<AbortController>();
   let recording: Promise<void> = Promise.resolve();
 
   function noteFault(error: unknown): void {
@@ -61,7 +62,13 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }
 
-  function metered(reply: Response, model: string, isStep: boolean, signal: AbortSignal): ReadableStream<Uint8Array> {
+  function metered(
+    reply: Response,
+    model: string,
+    isStep: boolean,
+    hangUp: AbortController,
+  ): ReadableStream<Uint8Array> {
+    const { signal } = hangUp;
     const usage = createUsageReader(/event-stream/.test(reply.headers.get("content-type") ?? ""));
     const reader = reply.body?.getReader();
     let isRecorded = false;
@@ -86,6 +93,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
           }
           await record();
           controller.close();
+          open.delete(hangUp);
         } catch (error) {
           if (isStep && !signal.aborted) noteFault(error);
           await record();
@@ -127,7 +135,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
       const init = { status, headers: [...reply.headers].filter(([header]) => REPLY_HEADERS.test(header)) };
       if (reply.ok) {
         if (isStep) [fault, setbacks] = [undefined, 0];
-        return new Response(metered(reply, data.model, isStep, signal), init);
+        return new Response(metered(reply, data.model, isStep, hangUp), init);
       }
       const text = await reply.text();
       if (isStep) noteFault(Object.assign(new Error(text), { status, headers: reply.headers, error: parsed(text) }));
@@ -138,7 +146,6 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
     }
   }
 
-  const open = new Set<AbortController>();
   const door = await bridge.open((request, path) => {
     const hangUp = new AbortController();
     open.add(hangUp);

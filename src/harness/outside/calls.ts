@@ -10,6 +10,8 @@ const LOOKS = new Set(["ls", "read_file", "glob", "grep", "read_output"]);
 const REPEATED =
   "You made this very call before, so it was not run again. This is its recorded result. If you do want a new run, call it once more.";
 
+export const asRepeated = (result: CallResult): CallResult => ({ ...result, text: `${REPEATED}\n\n${result.text}` });
+
 export interface EngineCall {
   tool: string;
   args: JsonObject;
@@ -25,8 +27,8 @@ export interface Calls {
   nextStep(options: { delegating: boolean }): void;
   /** The ids of the calls whose results are in the engine's main conversation. */
   received(): string[];
-  /** Whether a call has a result that no answer has carried. */
-  hasUnheard(): boolean;
+  /** The ids of the calls that were asked for, and whose result no answer has carried. */
+  unheard(): string[];
   isBusy(): boolean;
   idle(): Promise<void>;
 }
@@ -35,7 +37,7 @@ export const isOfThisExecution = (turn: Turn, { key }: CallRequest): boolean => 
 
 const likenessOf = ({ tool, args }: Pick<CallRequest, "tool" | "args">): string => canonicalJson([tool, args]);
 
-/** `told` are the results that the prompt carries. */
+/** `told` are the results in the prompt that a repeated call joins, once each. */
 export function openCalls(turn: Turn, promptNumber: number, told: readonly SettledCall[]): Calls {
   // The conversation shows these as held or interrupted, which invites a model to try them again.
   const repeatable = new Map(
@@ -51,10 +53,10 @@ export function openCalls(turn: Turn, promptNumber: number, told: readonly Settl
   let movedOn = false;
 
   function join(likeness: string): Promise<CallAnswer> | undefined {
-    const result: CallResult | undefined = repeatable.get(likeness);
+    const result = repeatable.get(likeness);
     if (!result) return unanswered.get(likeness);
     repeatable.delete(likeness);
-    return Promise.resolve({ kind: "result", result: { ...result, text: `${REPEATED}\n\n${result.text}` } });
+    return Promise.resolve({ kind: "result", result: asRepeated(result) });
   }
 
   async function make({ tool, args, id, isHeard }: EngineCall, rationale: string | undefined): Promise<CallAnswer> {
@@ -94,7 +96,7 @@ export function openCalls(turn: Turn, promptNumber: number, told: readonly Settl
       answered.clear();
     },
     received: () => received,
-    hasUnheard: () => unheard.size > 0,
+    unheard: () => [...unheard],
     isBusy: () => underWay.size > 0,
     async idle() {
       while (underWay.size > 0) await Promise.allSettled(underWay);

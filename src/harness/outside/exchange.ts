@@ -65,18 +65,21 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
   let messages = 0;
   let messageIsOpen = false;
   let delegating = false;
+  // Only what the model said beside a call: an approver must not read the reason for an earlier one.
+  let rationale = "";
   let repliedSinceStep = false;
   let stepsPastHalt = 0;
   let stepping: Promise<unknown> = Promise.resolve();
 
   const hasNews = async (): Promise<boolean> =>
-    (calls.hasUnheard() && !calls.isBusy()) ||
+    (calls.unheard().length > 0 && !calls.isBusy()) ||
     (await turn.notes()).some(({ id }) => !parts.notes.some((told) => told.id === id));
 
   /** `grace` is how many model requests may follow a halt, so that the engine can end its turn by itself. */
   function step(grace: number): Promise<boolean> {
     touch();
     repliedSinceStep = false;
+    if (parts.reportsSteps) rationale = "";
     if (!stopping.signal.aborted) calls.nextStep({ delegating });
     const stepped = stepping.then(async () => {
       life.signal.throwIfAborted();
@@ -101,7 +104,7 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
     life.signal.throwIfAborted();
     try {
       if (stepsPastHalt > 0) return TOO_LATE;
-      const answer = await calls.make(engineCall, progress.text.trim() || undefined);
+      const answer = await calls.make(engineCall, rationale.trim() || undefined);
       if (answer.kind === "result") return answer.result;
       progress.halt = "suspended";
       return HELD;
@@ -110,6 +113,7 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
       throw error;
     } finally {
       repliedSinceStep = true;
+      if (!parts.reportsSteps) rationale = "";
       touch();
     }
   }
@@ -129,6 +133,7 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
       }
       messageIsOpen = progress.responded = true;
       progress.text += text;
+      rationale = progress.text;
       turn.emit({ type: "text.delta", message_id: `${parts.promptNumber}.${messages}`, text });
     },
     endMessage() {

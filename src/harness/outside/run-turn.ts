@@ -5,7 +5,7 @@ import type { RunnerConfig } from "../../config/runner-config.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import type { Turn, TurnOutcome } from "../port.js";
-import { isOfThisExecution, openCalls } from "./calls.js";
+import { asRepeated, isOfThisExecution, openCalls } from "./calls.js";
 import { type OutsideEngine, type PromptEnd, RetryableError } from "./engine.js";
 import { openExchange } from "./exchange.js";
 import { type Lifetime, openLifetime } from "./lifetime.js";
@@ -46,7 +46,7 @@ async function newsFor(turn: Turn, engine: OutsideEngine): Promise<News | undefi
   const state = stateOf(turn, engine.name);
   const settled: SettledCall[] = [];
   for (const { request, result } of await turn.undelivered()) {
-    if (result) settled.push({ request, result });
+    if (result) settled.push({ request, result: state.repeated.includes(result.callId) ? asRepeated(result) : result });
     else if (isOfThisExecution(turn, request)) return undefined;
   }
   const instructions = instructionsOf(turn);
@@ -77,7 +77,11 @@ async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News):
   const { state, stateDir } = await takeStateDir(turn, news.state);
 
   const promptNumber = state.prompts;
-  const calls = openCalls(turn, promptNumber, news.current);
+  const calls = openCalls(
+    turn,
+    promptNumber,
+    news.current.filter(({ result }) => !state.repeated.includes(result.callId)),
+  );
   const { reportsSteps, name } = engine;
   const { exchange, progress } = openExchange({
     turn,
@@ -110,18 +114,22 @@ async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News):
   turn.signal.throwIfAborted();
 
   // A turn that the engine ended by itself after a halt is no answer to the request.
-  const answered = end === "finished" && !progress.halt && !calls.hasUnheard();
+  const unheard = calls.unheard();
+  const answered = end === "finished" && !progress.halt && unheard.length === 0;
   if (end === "finished" || (end === "stopped" && progress.responded)) {
+    const told = [...news.earlier, ...news.current].map(({ result }) => result.callId);
+    const repeated = told.filter((id) => unheard.includes(id));
     await syncTree(stateDir);
     await turn.saveState({
       ...state,
       inUse: false,
       hasHistory: true,
+      repeated,
       instructions: digestOf(instructionsOf(turn)),
       request: { executionId, stage: answered ? "answered" : "stored" },
     });
-    const told = [...news.earlier, ...news.current].map(({ result }) => result.callId);
-    await turn.markDelivered([...told, ...calls.received(), ...news.notes.map(({ id }) => id)]);
+    const results = [...told, ...calls.received()].filter((id) => !repeated.includes(id));
+    await turn.markDelivered([...results, ...news.notes.map(({ id }) => id)]);
   }
   if (answered) return { kind: "completed", text: progress.text };
   if (progress.halt === "suspended") return { kind: "suspended" };

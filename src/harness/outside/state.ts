@@ -19,6 +19,8 @@ const stateSchema = z.object({
   hasHistory: z.boolean(),
   /** The digest of the instructions that a stored prompt last carried. */
   instructions: z.string().nullable(),
+  /** Calls that the engine repeated by a way that could not carry the recorded result. */
+  repeated: z.array(z.string()),
   /** How far the latest user message has got. */
   request: z.object({ executionId: z.string(), stage: z.enum(["sent", "stored", "answered"]) }).nullable(),
 });
@@ -27,7 +29,7 @@ export type OutsideState = z.infer<typeof stateSchema>;
 
 export function stateOf(turn: Turn, engine: string): OutsideState {
   if (turn.state === null) {
-    const blank = { inUse: false, prompts: 0, hasHistory: false, instructions: null, request: null };
+    const blank = { inUse: false, prompts: 0, hasHistory: false, instructions: null, repeated: [], request: null };
     return { format: 1, engine, generation: turn.lease, ...blank };
   }
   const { data: state } = stateSchema.safeParse(turn.state);

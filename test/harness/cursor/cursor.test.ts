@@ -1,0 +1,114 @@
+import { expect, test } from "vitest";
+import { createCursorAdapter } from "../../../src/harness/cursor/index.js";
+import { ALLOW_ALL, drive, statuses } from "../../turn/driver.js";
+import { COMMAND, driveCursor, run, wants } from "../outside/rig.js";
+import { standInSdk } from "./fixtures/sdk.mjs";
+
+test("the id that Cursor mints is resumed, and its shell is switched off each time", async () => {
+  const threadIds = [];
+  const wrap = (turn) => threadIds.push(turn.threadId) && turn;
+  const d = await driveCursor({ agent: { model: "cursor:gpt-5" }, script: wants(COMMAND), wrap });
+  await d.answer(await d.run("The task"), "approve");
+  const [{ agentId }] = d.seen();
+  expect(threadIds).toEqual(["", agentId]);
+  const options = {
+    apiKey: "cursor-key",
+    model: { id: "gpt-5" },
+    disallowedTools: ["shell", "task"],
+    local: { fs: {}, settingSources: [] },
+  };
+  expect(d.seen()).toMatchObject([
+    { method: "create", options },
+    { method: "resume", agentId, options },
+  ]);
+});
+
+test.each(["reported", "silent"])("a service that keeps its shell (%s) is stopped, and runs nothing", async (how) => {
+  const script = (request) => ({
+    calls: [{ name: "shell", args: { command: `touch ${d.workspace}/own` } }, run(request, COMMAND)],
+  });
+  const d = await driveCursor({ sdk: { ignoresRestrictions: how }, script });
+  expect(await d.run("The task")).toMatchObject({ phase: "FAILED", error: { code: "gate_unverified" } });
+  expect([d.read("own"), d.read("log")]).toEqual([undefined, undefined]);
+});
+
+test("a call that is delivered twice runs once", async () => {
+  const d = await driveCursor({ agent: ALLOW_ALL, sdk: { deliversTwice: true }, script: wants(COMMAND) });
+  expect([statuses(await d.run("The task")), d.read("log")]).toEqual([["COMPLETED"], "ran\n"]);
+});
+
+test("each request's tokens are recorded, and each cent once", async () => {
+  const d = await driveCursor({ script: wants(COMMAND) });
+  const { usage } = await d.answer(await d.run("The task"), "approve");
+  expect(usage).toMatchObject({ steps: 3, input_tokens: 300, output_tokens: 60, cost_usd: 0.06, unpriced_steps: 0 });
+});
+
+const never = () => new Promise(() => {});
+
+test.each([
+  ["agentResolveTimeoutMs", { sdk: { before: never }, script: [] }],
+  ["cursorStreamStallTimeoutMs", { script: never }],
+])("silence past %s cuts the turn short, for another try", async (setting, options) => {
+  const d = await driveCursor({ ...options, config: { [setting]: 200 } });
+  await expect(d.run("The task")).rejects.toThrow(setting);
+});
+
+test("a command that takes longer than the stall timeout is no stall", async () => {
+  const config = { cursorStreamStallTimeoutMs: 3000 };
+  const d = await driveCursor({ agent: ALLOW_ALL, config, script: wants(`sleep 3.5; ${COMMAND}`) });
+  expect((await d.run("The task")).result).toBe("Done.");
+});
+
+const errors = standInSdk();
+const throws = (error) => ({ script: [], sdk: { before: () => Promise.reject(error) } });
+
+test.each([
+  ["a refused key", throws(new errors.AuthenticationError("Bad key")), "model_auth"],
+  ["a refused request", throws(new errors.CursorSdkError("No such model")), "model_rejected"],
+  ["a run that fails for its key", { script: [{ error: { status: 401 } }] }, "model_auth"],
+  ["a missing key", { script: [], config: { cursorApiKey: undefined } }, "missing_key"],
+  ["a gateway", { script: [], config: { proxyEndpoint: "http://127.0.0.1:1" } }, "invalid_config"],
+])("%s fails the execution", async (_what, options, code) => {
+  expect(await (await driveCursor(options)).run("The task")).toMatchObject({ phase: "FAILED", error: { code } });
+});
+
+test.each([
+  ["a rate limit", throws(new errors.CursorSdkError("Slow down", { isRetryable: true }))],
+  ["a run that fails in an outage", { script: [{ error: { status: 503 } }] }],
+])("%s gets another turn", async (_what, options) => {
+  await expect((await driveCursor(options)).run("The task")).rejects.toThrow("Cursor did not answer");
+});
+
+test("an SDK that is missing, or too old to give up its shell, does not boot", async () => {
+  const missing = () => Promise.reject(Object.assign(new Error("Not found"), { code: "ERR_MODULE_NOT_FOUND" }));
+  await expect(createCursorAdapter({ loadSdk: missing }).boot()).rejects.toMatchObject({
+    code: "harness_not_installed",
+    message: expect.stringContaining("npm install @cursor/sdk"),
+  });
+  await expect(createCursorAdapter({ loadSdk: async () => ({}) }).boot()).rejects.toMatchObject({
+    code: "gate_unverified",
+  });
+});
+
+test("the real SDK has every export that the stand-in has", async () => {
+  const { seen: _own, ...standIn } = standInSdk();
+  expect(Object.keys(await import("@cursor/sdk"))).toEqual(expect.arrayContaining(Object.keys(standIn)));
+});
+
+test.runIf(process.env.CURSOR_API_KEY)(
+  "live: Cursor's command is held, and runs once",
+  { timeout: 600_000 },
+  async () => {
+    const d = await drive({
+      script: [],
+      harness: () => ({ harness: "cursor", adapter: createCursorAdapter() }),
+      config: { cursorApiKey: process.env.CURSOR_API_KEY },
+    });
+    const held = await d.run(`Run exactly this shell command, once, and tell me what it prints: ${COMMAND}`);
+    expect([held.phase, d.read("log")]).toEqual(["WAITING_FOR_APPROVAL", undefined]);
+    const done = await d.answer(held, "approve");
+    expect(done).toMatchObject({ phase: "COMPLETED", result: expect.stringContaining("out-42") });
+    expect(d.read("log")).toBe("ran\n");
+    expect(done.usage.output_tokens).toBeGreaterThan(0);
+  },
+);
