@@ -30,7 +30,7 @@ export function bootAcp(config: RunnerConfig, given: Record<string, ListedAcpAge
   return {
     close: bridge.close,
     async engineFor(turn) {
-      const operator: object & { acp_agents?: typeof given } = await loadOperatorFile(config.home);
+      const operator = await loadOperatorFile(config.home);
       const choice = chooseAgent(turn, { ...operator.acp_agents, ...given });
       const hasProfile = choice.profile !== undefined;
       return {

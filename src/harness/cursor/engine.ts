@@ -61,10 +61,8 @@ async function runPrompt(agent: SDKAgent, opening: Opening, { text, images }: Pr
     if (update.type === "text-delta") exchange.say(update.text);
     else if (update.type === "model-call-completed") billing = bill(update.usage).catch(exchange.fail);
     else if (update.type === "shell-output-delta") exchange.fail(gateUnverified("Cursor", "used a shell of its own"));
-    else if (update.type === "step-started") {
-      exchange.endMessage();
-      await exchange.stepped();
-    } else if (update.type === "tool-call-completed" && update.toolCall.type === "updateTodos") {
+    else if (update.type === "step-started") await exchange.stepped();
+    else if (update.type === "tool-call-completed" && update.toolCall.type === "updateTodos") {
       const todos = update.toolCall.args.todos.flatMap(({ content, status }) =>
         status === "cancelled"
           ? []

@@ -31,7 +31,8 @@ export function faultOf(sdk: CursorSdk, error: unknown): HoldfastError {
 export function faultOfRun(error: RunError | undefined): HoldfastError {
   const said = quote(error?.message ?? "the run failed");
   const code = error?.code ?? "";
-  if (/unauthenticated|unauthorized|api_key|not_logged_in/i.test(code)) return refusedKey(said);
+  if (/unauthenticated|unauthorized|api_key|not_logged_in/i.test(code) || /invalid api key/i.test(said))
+    return refusedKey(said);
   return /invalid_argument|permission_denied|bad_model|usage_limit/i.test(code)
     ? refusedRequest(said)
     : unavailable(said);

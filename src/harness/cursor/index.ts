@@ -8,17 +8,16 @@ export interface CursorAdapterOptions {
   loadSdk?: () => Promise<unknown>;
 }
 
+const OLDEST_NODE = "22.13";
 const INSTALL = "npm install @cursor/sdk@1.5.3";
 
 /** The adapter for Cursor's local agents. Creating it is free: `boot` loads the SDK, which is an optional peer. */
-export function createCursorAdapter({
-  loadSdk = () => import("@cursor/sdk"),
-}: CursorAdapterOptions = {}): HarnessAdapter {
+export function createCursorAdapter({ loadSdk }: CursorAdapterOptions = {}): HarnessAdapter {
   return createOutsideAdapter({
     name: "cursor",
     subagents: "none",
     async boot(config) {
-      const sdk = (await loadSdk().catch(explain)) as CursorSdk;
+      const sdk = (await (loadSdk?.() ?? import("@cursor/sdk")).catch(explain)) as CursorSdk;
       // An SDK from before `local.fs` would ignore that option, and keep its shell.
       if (typeof sdk.emptyFs !== "function") {
         throw new HoldfastError(
@@ -27,9 +26,22 @@ export function createCursorAdapter({
         );
       }
       const { cursorEngineOf } = await import("./engine.js");
-      return { engineFor: async (turn) => cursorEngineOf(sdk, config, turn) };
+      return {
+        async engineFor(turn) {
+          const engine = cursorEngineOf(sdk, config, turn);
+          if (!loadSdk) checkNode(process.versions.node);
+          return engine;
+        },
+      };
     },
   });
+}
+
+/** On Node 20 the SDK loads, and then crashes the whole process at its first run. */
+export function checkNode(version: string): void {
+  if (version.localeCompare(OLDEST_NODE, "en", { numeric: true }) >= 0) return;
+  const message = `@cursor/sdk needs Node ${OLDEST_NODE} or later, and this worker has ${version}; run it on a newer Node.`;
+  throw new HoldfastError("unsupported_platform", message);
 }
 
 function explain(cause: unknown): never {
@@ -37,6 +49,6 @@ function explain(cause: unknown): never {
     const message = `The cursor harness needs @cursor/sdk beside Holdfast; run: ${INSTALL}`;
     throw new HoldfastError("harness_not_installed", message, { cause });
   }
-  const message = `@cursor/sdk did not load (${messageOf(cause)}); it needs Node 22.13 or later.`;
+  const message = `@cursor/sdk did not load (${messageOf(cause)}); it needs Node ${OLDEST_NODE} or later.`;
   throw new HoldfastError("plugin_load_failed", message, { cause });
 }

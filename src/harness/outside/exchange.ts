@@ -5,6 +5,9 @@ import type { Calls, EngineCall } from "./calls.js";
 
 export type ToolReply = Omit<CallResult, "callId">;
 
+/** One in which the model may learn that it is to end its turn, and one in which to do so. */
+const GRACE_STEPS = 2;
+
 const HELD: ToolReply = {
   isError: false,
   text: "This call is held, and has not run yet. End your turn now, without further calls. Its result comes in the next message.",
@@ -75,18 +78,20 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
     (calls.unheard().length > 0 && !calls.isBusy()) ||
     (await turn.notes()).some(({ id }) => !parts.notes.some((told) => told.id === id));
 
+  const stop = (): void => void calls.idle().then(() => stopping.abort());
+
   /** `grace` is how many model requests may follow a halt, so that the engine can end its turn by itself. */
   function step(grace: number): Promise<boolean> {
     touch();
     repliedSinceStep = false;
-    if (parts.reportsSteps) rationale = "";
+    if (parts.reportsSteps) [rationale, messageIsOpen] = ["", false];
     if (!stopping.signal.aborted) calls.nextStep({ delegating });
     const stepped = stepping.then(async () => {
       life.signal.throwIfAborted();
       if (!progress.halt && (await hasNews())) progress.halt ??= "news";
       if ((!progress.halt || grace > 0) && (await turn.beginStep()) === "suspended") progress.halt = "suspended";
       if (!progress.halt) return true;
-      if (++stepsPastHalt > grace) void calls.idle().then(() => stopping.abort());
+      if (++stepsPastHalt > grace) stop();
       return false;
     });
     const settled = stepped.catch((error: unknown) => {
@@ -99,10 +104,11 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
 
   async function call(engineCall: EngineCall): Promise<ToolReply> {
     progress.responded = true;
-    if (!parts.reportsSteps && repliedSinceStep) void step(1);
+    if (!parts.reportsSteps && repliedSinceStep) void step(GRACE_STEPS);
     await stepping;
     life.signal.throwIfAborted();
     try {
+      if (stepsPastHalt >= GRACE_STEPS) stop();
       if (stepsPastHalt > 0) return TOO_LATE;
       const answer = await calls.make(engineCall, rationale.trim() || undefined);
       if (answer.kind === "result") return answer.result;
@@ -123,7 +129,7 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
     signal: life.signal,
     call,
     mayStep: () => step(0),
-    stepped: async () => void (await step(1)),
+    stepped: async () => void (await step(GRACE_STEPS)),
     say(text) {
       touch();
       if (!text || life.signal.aborted) return;

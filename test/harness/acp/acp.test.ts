@@ -8,7 +8,7 @@ import { startTestStack } from "../../support/stack.js";
 import { tempDir } from "../../support/temp-dir.js";
 import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, statuses } from "../../turn/driver.js";
-import { ACCEPTED, COMMAND, driveAcp, release, SLOW_COMMAND, SMALL_AGENT, wants } from "../outside/rig.js";
+import { ACCEPTED, COMMAND, driveAcp, release, SLOW_COMMAND, SMALL_AGENT, setbackOf, wants } from "../outside/rig.js";
 import { heard, lastHeard } from "../outside/script.js";
 
 const own = (name, command) => ({ calls: [{ name, args: { command } }] });
@@ -86,14 +86,14 @@ test("a provider's refusal fails the execution in the provider's words, and an o
     message: expect.stringContaining("OPENAI_API_KEY"),
   });
   expect((await d.run("Bad request")).error).toMatchObject({ code: "model_rejected" });
-  await expect(d.run("Outage")).rejects.toThrow("answered 503");
+  expect(await setbackOf(d, "Outage")).toContain("answered 503");
 });
 
 test("an agent that cannot load a session is refused, and one that dies gets another turn", async () => {
   const d = await driveAcp("listed", { env: { CANNOT_LOAD: "1" }, script: [] });
   expect((await d.run("The task")).error?.message).toContain("cannot load a session");
   const dying = await driveAcp("listed", { env: { NODE_OPTIONS: "--no-such-option" }, script: [] });
-  await expect(dying.run("The task")).rejects.toThrow(/exited with code 9, after printing: .*no-such-option/);
+  expect(await setbackOf(dying, "The task")).toMatch(/exited with code 9, after printing: .*no-such-option/);
 });
 
 test("only a profile or a command that the operator has accepted is started, and never from the workspace", () => {

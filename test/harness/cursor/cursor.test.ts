@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { createCursorAdapter } from "../../../src/harness/cursor/index.js";
+import { checkNode, createCursorAdapter } from "../../../src/harness/cursor/index.js";
 import { ALLOW_ALL, drive, statuses } from "../../turn/driver.js";
-import { COMMAND, driveCursor, run, wants } from "../outside/rig.js";
+import { COMMAND, driveCursor, run, setbackOf, wants } from "../outside/rig.js";
 import { standInSdk } from "./fixtures/sdk.mjs";
 
 test("the id that Cursor mints is resumed, and its shell is switched off each time", async () => {
@@ -50,7 +50,7 @@ test.each([
   ["cursorStreamStallTimeoutMs", { script: never }],
 ])("silence past %s cuts the turn short, for another try", async (setting, options) => {
   const d = await driveCursor({ ...options, config: { [setting]: 200 } });
-  await expect(d.run("The task")).rejects.toThrow(setting);
+  expect(await setbackOf(d, "The task")).toContain(setting);
 });
 
 test("a command that takes longer than the stall timeout is no stall", async () => {
@@ -66,6 +66,11 @@ test.each([
   ["a refused key", throws(new errors.AuthenticationError("Bad key")), "model_auth"],
   ["a refused request", throws(new errors.CursorSdkError("No such model")), "model_rejected"],
   ["a run that fails for its key", { script: [{ error: { status: 401 } }] }, "model_auth"],
+  [
+    "a bad key that has no code",
+    { script: [{ error: { status: 418, message: "[unknown] Invalid API key." } }] },
+    "model_auth",
+  ],
   ["a missing key", { script: [], config: { cursorApiKey: undefined } }, "missing_key"],
   ["a gateway", { script: [], config: { proxyEndpoint: "http://127.0.0.1:1" } }, "invalid_config"],
 ])("%s fails the execution", async (_what, options, code) => {
@@ -76,7 +81,7 @@ test.each([
   ["a rate limit", throws(new errors.CursorSdkError("Slow down", { isRetryable: true }))],
   ["a run that fails in an outage", { script: [{ error: { status: 503 } }] }],
 ])("%s gets another turn", async (_what, options) => {
-  await expect((await driveCursor(options)).run("The task")).rejects.toThrow("Cursor did not answer");
+  expect(await setbackOf(await driveCursor(options), "The task")).toContain("Cursor did not answer");
 });
 
 test("an SDK that is missing, or too old to give up its shell, does not boot", async () => {
@@ -88,6 +93,11 @@ test("an SDK that is missing, or too old to give up its shell, does not boot", a
   await expect(createCursorAdapter({ loadSdk: async () => ({}) }).boot()).rejects.toMatchObject({
     code: "gate_unverified",
   });
+});
+
+test("the real SDK is not run on a Node that it would crash", () => {
+  for (const version of ["20.20.2", "22.9.0"]) expect(() => checkNode(version)).toThrow("needs Node 22.13");
+  for (const version of ["22.13.0", "24.0.0"]) expect(() => checkNode(version)).not.toThrow();
 });
 
 test("the real SDK has every export that the stand-in has", async () => {

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { expect } from "vitest";
 import { createAcpAdapter } from "../../../src/harness/acp/index.js";
 import { createCursorAdapter } from "../../../src/harness/cursor/index.js";
 import type { HermeticOptions } from "../../../src/testing/index.js";
@@ -63,6 +64,13 @@ export function driveAcp(name: string, { env, wrap, agent, ...options }: Hermeti
     agent: { acp: { agent: name }, ...agent },
     ...options,
   });
+}
+
+/** Why the first turn was cut short, to be tried again. */
+export async function setbackOf(d, message) {
+  const { id } = await d.submit(message);
+  await expect(d.turn(id)).rejects.toThrow();
+  return d.transcript(id);
 }
 
 /** Runs a turn until `probe` holds, then takes its worker away. */

@@ -83,7 +83,7 @@ test.each([
 ])("a worker that dies %s loses nothing and repeats nothing", async (_when, method, nth) => {
   const d = await driveCursor({ agent: ALLOW_ALL, script: wants(COMMAND), wrap: diesAt(method, nth) });
   const { id } = await d.submit("The task");
-  await expect(d.turn(id)).rejects.toThrow("Killed.");
+  await expect(d.turn(id)).rejects.toThrow("stopped early");
   await d.restart();
   expect(await d.turn(id)).toMatchObject({ phase: "COMPLETED", result: "Done." });
   expect(d.read("log")).toBe("ran\n");
@@ -128,7 +128,7 @@ test("the execution after a cancelled one learns what became of its calls, and j
 
 test("a model that calls on past a held call gets nothing more through", async () => {
   const d = await driveCursor({
-    agent: { policy: { allow: ["execute(touch *)"] } },
+    agent: { policy: { allow: ["execute(touch)"] } },
     script: (request) => ({ calls: [run(request, request.step === 0 ? COMMAND : "touch late")] }),
   });
   const held = await d.run("The task");

@@ -1,7 +1,7 @@
 import { SERVER_NAME } from "../../bridge/tools.js";
 import { type Profile, TOOL_TIMEOUT_MS } from "./profile.js";
 
-const OWN_TOOLS = ["Agent", "TodoWrite"];
+const OWN_TOOLS = ["Agent"];
 
 const SWITCHED_OFF = [
   // Among them, the files that a prompt names after an @.
