@@ -128,7 +128,7 @@ test("the execution after a cancelled one learns what became of its calls, and j
 
 test("a model that calls on past a held call gets nothing more through", async () => {
   const d = await driveCursor({
-    agent: { policy: { allow: ["execute(touch)"] } },
+    agent: { policy: { allow: ["touch"] } },
     script: (request) => ({ calls: [run(request, request.step === 0 ? COMMAND : "touch late")] }),
   });
   const held = await d.run("The task");
