@@ -32,8 +32,9 @@ export function clientOf(
     const call = merged(update);
     const isOver = call.status === "completed" || call.status === "failed";
     if (isOver) toolCalls.delete(call.toolCallId);
-    if (call.kind === "think" && !isOver) delegations.add(call.toolCallId);
-    else delegations.delete(call.toolCallId);
+    // Agents report a sub-agent's whole run as one call of this kind.
+    if (isOver) delegations.delete(call.toolCallId);
+    else if (call.kind === "think") delegations.add(call.toolCallId);
     exchange.setDelegating(delegations.size > 0);
 
     if (call.ours || call.status !== "completed" || !WRITING_KINDS.includes(call.kind ?? "")) return;
