@@ -76,7 +76,7 @@ export function createEndExecution(
     return runAsActivity(
       services,
       executionId,
-      isGone ? { harness, adapter: () => registry.adapter(harness) } : undefined,
+      isGone ? { harness, isGone, adapter: () => registry.adapter(harness) } : undefined,
     );
   };
 }

@@ -2,23 +2,33 @@ import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domai
 import type { NextStep } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
 import { currentExecution, loadSession } from "../store/executions.js";
+import { loadFleet } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
+import { routeOf } from "./route.js";
 
-/** Reads only, so the workflow may ask as often as it is woken. */
+/** Decides nothing for good, so the workflow may ask as often as it is woken. */
 export function createNextStep(
-  { store, config }: Services,
+  services: Services,
   registry: HarnessRegistry,
 ): (sessionId: string) => Promise<NextStep> {
+  const { store, config } = services;
   return async (sessionId) => {
     const execution = await currentExecution(store.db, sessionId);
     if (!execution) return { kind: "done" };
-    const common = { execution_id: execution.id, heartbeat_timeout_ms: config.heartbeatTimeoutMs };
-    if (forcedEnding(execution, store.now())) return { kind: "end", forced: true, ...common };
-    if (awaitsPerson(execution)) return { kind: "wait" };
+    const forced = forcedEnding(execution, store.now()) !== undefined;
+    if (!forced && awaitsPerson(execution)) return { kind: "wait" };
 
     const session = await loadSession(store.db, sessionId);
-    const harness = registry.declarations.find(({ id }) => id === session.harness);
-    if (!harness || exhaustedEnding(execution)) return { kind: "end", forced: false, ...common };
+    const fleet = store.shared ? await loadFleet(store.db, config, store.now()) : undefined;
+    const known = [...registry.declarations, ...(fleet?.workers.flatMap(({ harnesses }) => harnesses) ?? [])];
+    const harness = known.find(({ id }) => id === session.harness);
+    const onlyToEnd = forced || !harness || exhaustedEnding(execution) !== undefined;
+    const common = {
+      execution_id: execution.id,
+      heartbeat_timeout_ms: config.heartbeatTimeoutMs,
+      ...(fleet && { route: await routeOf(services, { session, execution, onlyToEnd }, fleet) }),
+    };
+    if (onlyToEnd) return { kind: "end", forced, ...common };
     return {
       kind: "turn",
       ...common,

@@ -21,7 +21,7 @@ const runnerConfigSchema = z.strictObject({
     .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]*(\/[\w-][\w.-]*)*\/?$/, "Expected s3://<bucket> or s3://<bucket>/<prefix>")
     .optional(),
   workspaceRootDir: text.optional(),
-  checkpointerType: z.enum(["sqlite", "memory"]).default("sqlite"),
+  checkpointerType: z.enum(["sqlite", "memory", "postgres"]).optional(),
   primaryModel: text.optional(),
   cursorApiKey: text.optional(),
   proxyEndpoint: z.url().optional(),
@@ -43,6 +43,7 @@ export type RunnerConfigInput = z.input<typeof runnerConfigSchema>;
 export type RunnerConfig = z.output<typeof runnerConfigSchema> & {
   home: string;
   databaseUrl: string;
+  checkpointerType: "sqlite" | "memory" | "postgres";
   workspaceRootDir: string;
 };
 
@@ -56,10 +57,18 @@ export function resolveConfig(input: RunnerConfigInput = {}): RunnerConfig {
     throw new HoldfastError("invalid_config", `The configuration is not valid: ${faults.join("; ")}.`);
   }
   const home = resolve(parsed.data.home ?? join(homedir(), ".holdfast"));
+  const { databaseUrl = `sqlite:${join(home, "holdfast.db")}` } = parsed.data;
+  const { checkpointerType = isPostgres(databaseUrl) ? "postgres" : "sqlite" } = parsed.data;
+  if (checkpointerType === "postgres" && !isPostgres(databaseUrl)) {
+    const message =
+      "The postgres checkpointer uses the store's database; set databaseUrl (HOLDFAST_DATABASE_URL) to Postgres.";
+    throw new HoldfastError("invalid_config", message);
+  }
   return {
     ...parsed.data,
     home,
-    databaseUrl: parsed.data.databaseUrl ?? `sqlite:${join(home, "holdfast.db")}`,
+    databaseUrl,
+    checkpointerType,
     workspaceRootDir: resolve(parsed.data.workspaceRootDir ?? join(home, "workspaces")),
   };
 }

@@ -16,6 +16,9 @@ export const workflowIdOf = (sessionId: string): string => `${WORKFLOW_ID_PREFIX
 export const sessionIdOf = (workflowId: string): string => workflowId.slice(WORKFLOW_ID_PREFIX.length);
 export const threadIdOf = (sessionId: string): string => `thread-${sessionId}`;
 
+/** The queue that only one host's workers poll. */
+export const hostQueueOf = (taskQueue: string, hostId: string): string => `${taskQueue}@${hostId}`;
+
 /** The type of the failure with which a worker that is shutting down gives a turn back. */
 export const HANDED_OVER = "handed_over";
 
@@ -33,22 +36,33 @@ export interface TurnSummary {
   pending_approvals: number;
 }
 
-export interface TurnStep {
-  kind: "turn";
+/** Where an activity goes, and how long it may wait there before the store is asked again. */
+export interface Route {
+  task_queue: string;
+  wait_ms: number;
+}
+
+export interface ActivityStep {
   execution_id: string;
+  heartbeat_timeout_ms: number;
+  /** Without one, the activity goes to the workflow's own queue, and waits as long as it must. */
+  route?: Route;
+}
+
+export interface TurnStep extends ActivityStep {
+  kind: "turn";
   agent_id: string;
   activity: string;
   /** Null where the thread is the one that `EnsureThread` names. */
   engine_thread_id: string | null;
   turn_seq: number;
   delay_ms: number;
-  heartbeat_timeout_ms: number;
 }
 
 /** The store's answer when the workflow asks what is next. */
 export type NextStep =
   | TurnStep
   /** `forced` when a turn that is still running must give way. */
-  | { kind: "end"; execution_id: string; forced: boolean; heartbeat_timeout_ms: number }
+  | (ActivityStep & { kind: "end"; forced: boolean })
   | { kind: "wait" }
   | { kind: "done" };

@@ -3,10 +3,10 @@ import type { Piece } from "./piece.js";
 import { randomOf } from "./random.js";
 import type { DrillStack } from "./stack.js";
 
-export const FAULT_KINDS = ["kill", "freeze", "restart"] as const;
+export const FAULT_KINDS = ["kill", "freeze", "restart", "lose"] as const;
 
 export interface Fault {
-  /** `kill` is SIGKILL, `restart` is SIGTERM, and `freeze` is SIGSTOP and later SIGCONT. */
+  /** `kill` is SIGKILL, `restart` is SIGTERM, `freeze` is SIGSTOP and later SIGCONT, and `lose` is for good. */
   kind: (typeof FAULT_KINDS)[number];
   target: Piece["role"] | "everything";
   pieces: Piece[];
@@ -49,13 +49,25 @@ export function faultOf(seed: number, index: number, { pieces, heartbeatTimeoutM
   };
 }
 
+/** The loss of one host, whose home no process opens again. */
+export function lossOf(seed: number, { hostDirs }: DrillStack): Fault {
+  const chosen = randomOf(seed, "loss").between(0, hostDirs.size - 1);
+  return {
+    kind: "lose",
+    target: "worker",
+    pieces: [...hostDirs.keys()].slice(chosen, chosen + 1),
+    afterMs: 0,
+    lastsMs: 0,
+  };
+}
+
 /** Temporal has to serve before the others can start. */
 export async function startPieces(pieces: Piece[]): Promise<void> {
   await pieces.find(({ role }) => role === "Temporal")?.start();
   await Promise.all(pieces.filter(({ role }) => role !== "Temporal").map((piece) => piece.start()));
 }
 
-/** Strikes, and resolves once the pieces serve again. */
+/** Strikes, and resolves once the pieces serve again, if they ever will. */
 export async function inflict({ kind, pieces, lastsMs }: Fault, signal: AbortSignal): Promise<void> {
   if (kind === "freeze") {
     for (const piece of pieces) piece.signal("SIGSTOP");
@@ -63,7 +75,8 @@ export async function inflict({ kind, pieces, lastsMs }: Fault, signal: AbortSig
     for (const piece of pieces) piece.signal("SIGCONT");
     return;
   }
-  await Promise.all(pieces.map((piece) => piece.end(kind === "kill" ? "SIGKILL" : "SIGTERM")));
+  await Promise.all(pieces.map((piece) => piece.end(kind === "restart" ? "SIGTERM" : "SIGKILL")));
+  if (kind === "lose") return;
   await sleep(lastsMs, undefined, { signal });
   await startPieces(pieces);
 }

@@ -2,13 +2,16 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { managedWorkspaceOf } from "../config/home.js";
+import { hostIdOf } from "../config/host-id.js";
 import type { Environment } from "../domain/environment.js";
 import { startScriptedModel } from "../testing/scripted-model/index.js";
-import { type Fault, faultOf, inflict, startPieces } from "./faults.js";
+import { type Fault, faultOf, inflict, lossOf, startPieces } from "./faults.js";
 import type { Piece } from "./piece.js";
 import { replyTo, tagIn } from "./scenario.js";
 import { keepWorking } from "./sessions.js";
-import { createDrillStack, type DrillStack } from "./stack.js";
+import type { SharedStore } from "./shared-store.js";
+import { createDrillStack, type DrillStack, homeIn, workspaceRootIn } from "./stack.js";
 import { type Run, type Violation, violationsIn } from "./verdict.js";
 import { createWitness, type Witness } from "./witness.js";
 
@@ -35,6 +38,8 @@ export interface DrillReport {
   inflicted: Pick<Fault, "kind" | "target">[];
   /** Where the logs, the store and the witness were left, if there was a violation. */
   evidence?: string;
+  /** On Postgres, the schema and the folder of blobs that were left with it. */
+  schema?: string;
 }
 
 /** Runs scripted sessions on a stack of its own while its processes are killed and frozen, then checks the promise. */
@@ -55,32 +60,61 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
   const killAll = (): Promise<unknown> => Promise.all(pieces.map((piece) => piece.end("SIGKILL")));
   process.on("exit", killAll);
   let evidence: string | undefined;
+  let shared: SharedStore | undefined;
 
   try {
+    const { HOLDFAST_DATABASE_URL: databaseUrl } = options.environment;
+    if (databaseUrl && !databaseUrl.startsWith("sqlite:"))
+      shared = await (await import("./shared-store.js")).createSharedStore(databaseUrl, options.environment);
     const stack = await createDrillStack(root, options.environment, {
       model: model.environment("openai"),
+      shared: shared?.environment,
       closed: signal,
     });
-    pieces = stack.pieces;
+    pieces = [...stack.pieces];
+    for (const dir of stack.hostDirs.values()) witness.extendTo(managedWorkspaceOf(workspaceRootIn(dir), ""));
     await startPieces(pieces);
     const runs: Run[] = [];
     let striking = true;
     let working = true;
     const fail = (error: unknown): void => over.abort(error);
-    const users = { seed, client: stack.client, witness, workspacesDir, runs, wantsMore: () => striking, signal };
+    const users = {
+      seed,
+      client: stack.client,
+      witness,
+      workspacesDir: shared ? undefined : workspacesDir,
+      runs,
+      wantsMore: () => striking,
+      signal,
+    };
     Promise.all(Array.from({ length: USERS }, (_, index) => keepWorking(users, index + 1))).then(() => {
       working = false;
     }, fail);
 
-    const inflicted = await strike({ ...options, signal }, { stack, witness, fail });
+    const { inflicted, away } = await strike({ ...options, signal }, { stack, witness, fail });
     striking = false;
     while (working && (await progress(witness, signal, () => !working)));
 
     const lines = witness.lines();
-    const violations = violationsIn({ witness: lines, runs, told });
+    const lostHosts = [...stack.hostDirs].filter(([piece]) => away.has(piece)).map(([, dir]) => hostIdOf(homeIn(dir)));
+    const violations = violationsIn({
+      witness: lines,
+      runs,
+      told,
+      onLostHosts: await shared?.tagsStartedOn(lostHosts),
+    });
     evidence = violations.length > 0 ? root : undefined;
     const commands = lines.filter(({ event }) => event === "began").length;
-    return { seed, faults: inflicted.length, violations, executions: runs.length, commands, inflicted, evidence };
+    return {
+      seed,
+      faults: inflicted.length,
+      violations,
+      executions: runs.length,
+      commands,
+      inflicted,
+      evidence,
+      schema: evidence && shared?.name,
+    };
   } catch (error) {
     throw signal.aborted ? signal.reason : error;
   } finally {
@@ -89,6 +123,7 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
     process.off("exit", killAll);
     await model.close();
     if (!evidence) rmSync(root, { recursive: true, force: true, maxRetries: 10 });
+    await shared?.close({ keep: evidence !== undefined });
   }
 }
 
@@ -102,11 +137,14 @@ interface Field {
 async function strike(
   { seed, faults, signal, onFault }: DrillOptions,
   { stack, witness, fail }: Field,
-): Promise<DrillReport["inflicted"]> {
+): Promise<{ inflicted: DrillReport["inflicted"]; away: Set<Piece> }> {
+  // Lost, or so slow to come back that the others were right to give it up.
+  const away = new Set<Piece>();
   const healed = new Map<Piece, Promise<void>>();
   const inflicted: DrillReport["inflicted"] = [];
   while (inflicted.length < faults) {
-    const fault = faultOf(seed, inflicted.length, stack);
+    const isLoss = stack.hostDirs.size > 0 && inflicted.length === Math.floor(faults / 2);
+    const fault = isLoss ? lossOf(seed, stack) : faultOf(seed, inflicted.length, stack);
     // Nothing can start while Temporal is away, so its faults do not overlap with others.
     const involvesTemporal = fault.pieces.some(({ role }) => role === "Temporal");
     const awaited = stack.pieces.filter(
@@ -115,12 +153,17 @@ async function strike(
     await Promise.all(awaited.map((piece) => healed.get(piece)));
     if (!(await progress(witness, signal))) break;
     await sleep(fault.afterMs, undefined, { signal });
-    const healing = inflict(fault, signal).catch(fail);
+    const struckAt = performance.now();
+    if (isLoss) stack.pieces = stack.pieces.filter((piece) => !fault.pieces.includes(piece));
+    const healing = inflict(fault, signal).then(() => {
+      if (isLoss || performance.now() - struckAt > stack.hostTimeoutMs * 0.75)
+        for (const piece of fault.pieces) away.add(piece);
+    }, fail);
     for (const piece of fault.pieces) healed.set(piece, healing);
     onFault(fault, inflicted.push({ kind: fault.kind, target: fault.target }));
   }
   await Promise.all(healed.values());
-  return inflicted;
+  return { inflicted, away };
 }
 
 /** Waits for an approval or the start of a command. False if there is none for too long. */

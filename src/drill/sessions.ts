@@ -17,7 +17,8 @@ export interface Users {
   seed: number;
   client: Client;
   witness: Witness;
-  workspacesDir: string;
+  /** Undefined where sessions must be able to move, and so have managed workspaces. */
+  workspacesDir: string | undefined;
   /** Every execution so far, as it was last seen. */
   runs: Run[];
   wantsMore(): boolean;
@@ -26,11 +27,11 @@ export interface Users {
 
 export async function keepWorking(users: Users, user: number): Promise<void> {
   const { seed, client, signal } = users;
-  const path = join(users.workspacesDir, `user-${user}`);
-  mkdirSync(path);
+  const path = users.workspacesDir && join(users.workspacesDir, `user-${user}`);
+  if (path) mkdirSync(path);
   for (let count = 1; users.wantsMore(); count++) {
     const scenario = scenarioOf(seed, `u${user}e${count}`);
-    const request = { message: scenario.name, workspace: { path }, agent: AGENT };
+    const request = { message: scenario.name, workspace: path ? { path } : undefined, agent: AGENT };
     const { id, ...created } = await persist(
       () => client.executions.create(request, { idempotencyKey: scenario.name }),
       signal,

@@ -22,6 +22,8 @@ export interface Evidence {
   runs: Run[];
   /** The result that the model read for each call, by the tag that it asked for. */
   told: ReadonlyMap<string, string>;
+  /** The commands that were started on a host that the drill took away, whose outcome may rightly be unknown. */
+  onLostHosts?: ReadonlySet<string>;
 }
 
 export function violationsIn(evidence: Evidence): Violation[] {
@@ -57,15 +59,21 @@ function progressViolations({ scenario, execution }: Run, evidence: Evidence): V
   });
 }
 
-function lossOf(call: PlannedCall, execution: Run["execution"], { witness, told }: Evidence): string | undefined {
+function lossOf(
+  call: PlannedCall,
+  execution: Run["execution"],
+  { witness, told, onLostHosts }: Evidence,
+): string | undefined {
   const tag = tagToRun(call);
   const recorded = execution.tool_calls.find(({ args }) => tagIn(args.command) === (tag ?? call.tag));
   const status = tag ? "COMPLETED" : call.fate === "skip" ? "SKIPPED" : "REJECTED";
-  if (recorded?.status !== status) return `The journal has it as ${recorded?.status ?? "missing"}, not ${status}.`;
-  if (!tag) return told.has(call.tag) ? undefined : "The model got no result for it.";
+  const isRightlyUnknown = tag && recorded?.status === "UNKNOWN" && onLostHosts?.has(tag);
+  if (!isRightlyUnknown && recorded?.status !== status)
+    return `The journal has it as ${recorded?.status ?? "missing"}, not ${status}.`;
+  if (!tag || isRightlyUnknown) return told.has(call.tag) ? undefined : "The model got no result for it.";
   if (!witness.some((line) => line.tag === tag && line.event === "ended"))
     return "It is journalled, but never ran to its end.";
-  if (recorded.exit_code !== call.exitCode)
-    return `It exited with ${call.exitCode}, and the journal says ${recorded.exit_code}.`;
+  if (recorded?.exit_code !== call.exitCode)
+    return `It exited with ${call.exitCode}, and the journal says ${recorded?.exit_code}.`;
   return told.get(call.tag)?.includes(outputOf(tag)) ? undefined : "The model did not get its output.";
 }

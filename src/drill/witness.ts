@@ -1,5 +1,5 @@
 // The drill's own record of what happened. Commands append to it, so it owes nothing to Holdfast's store.
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 export interface WitnessLine {
@@ -9,6 +9,8 @@ export interface WitnessLine {
 
 export interface Witness {
   approve(tag: string): void;
+  /** Lets commands find the scripts and the record from the workspaces in another directory too. */
+  extendTo(otherDir: string): void;
   lines(): WitnessLine[];
 }
 
@@ -30,6 +32,11 @@ export function createWitness(workspacesDir: string): Witness {
   for (const script of Object.values(SCRIPTS)) writeFileSync(join(workspacesDir, "any", script), SCRIPT);
   return {
     approve: (tag) => appendFileSync(path, `${tag} approved\n`),
+    extendTo(otherDir) {
+      mkdirSync(otherDir, { recursive: true });
+      for (const name of ["../witness", ...Object.values(SCRIPTS)])
+        symlinkSync(join(workspacesDir, "any", name), join(otherDir, "any", name));
+    },
     lines: () =>
       [...readFileSync(path, "utf8").matchAll(/^(\S+) (approved|began|ended)$/gm)].map(
         ([, tag, event]) => ({ tag, event }) as WitnessLine,

@@ -51,12 +51,14 @@ export async function recordMove(
   return moved;
 }
 
-export function undeliveredCalls(db: Queries, executionId: string): Promise<CallRecord[]> {
+export function undeliveredCalls(db: Queries, sessionId: string): Promise<CallRecord[]> {
   return db
-    .selectFrom("calls")
-    .selectAll()
-    .where("executionId", "=", executionId)
+    .selectFrom("executions")
+    .innerJoin("calls", "calls.executionId", "executions.id")
+    .selectAll("calls")
+    .where("executions.sessionId", "=", sessionId)
     .where((row) => row(row.cast<string>("delivered", "text"), "=", "false"))
-    .orderBy("position")
+    .orderBy("executions.position")
+    .orderBy("calls.position")
     .execute();
 }

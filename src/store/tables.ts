@@ -1,7 +1,8 @@
 import type { ColumnType } from "kysely";
 import type { AgentDefinition } from "../domain/agent-definition.js";
+import type { CheckpointRow, CheckpointWriteRow } from "../domain/checkpoint-rows.js";
 import type { EventBody } from "../domain/events.js";
-import type { LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fleet.js";
+import type { ErrandRecord, LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fleet.js";
 import type { JsonObject } from "../domain/json.js";
 import type {
   CallRecord,
@@ -195,6 +196,9 @@ export interface Tables {
   workers: Table<WorkerRecord>;
   fingerprints: Table<{ name: string; fingerprint: string }>;
   blobChunks: Table<{ blobKey: string; start: number; bytes: Buffer }>;
+  checkpoints: Table<CheckpointRow & { sessionId: string; position: number; executionId: string }>;
+  checkpointWrites: Table<CheckpointWriteRow & { sessionId: string }>;
+  errands: Table<ErrandRecord>;
   savedWorkspaces: Table<SavedWorkspace>;
   leftovers: Table<LeftoverRecord>;
 }

@@ -1,4 +1,5 @@
 import type { WorkerRecord } from "../domain/fleet.js";
+import type { Fleet } from "../domain/placement.js";
 import { addMs } from "../domain/time.js";
 import type { Queries } from "./database.js";
 import { toRow } from "./rows.js";
@@ -9,6 +10,33 @@ const KEPT_MS = 7 * 24 * 60 * 60 * 1000;
 /** Every worker of the last seven days, oldest first. */
 export function listWorkers(db: Queries): Promise<WorkerRecord[]> {
   return db.selectFrom("workers").selectAll().orderBy("startedAt").orderBy("id").execute();
+}
+
+/** The workers of one task queue, without their manifests, which are large. */
+export async function loadFleet(
+  db: Queries,
+  { taskQueue, hostTimeoutMs }: { taskQueue: string; hostTimeoutMs: number },
+  now: string,
+): Promise<Fleet> {
+  const workers = await db
+    .selectFrom("workers")
+    .select(["hostId", "hostname", "harnesses", "inTouchSince", "lastSeenAt", "drainingSince", "stoppedAt"])
+    .where("taskQueue", "=", taskQueue)
+    .execute();
+  return { workers, now, hostTimeoutMs };
+}
+
+/** How many turns each host has begun and not brought to rest. */
+export async function openTurnsByHost(db: Queries): Promise<Map<string | null, number>> {
+  const counts = await db
+    .selectFrom("executions")
+    .innerJoin("sessions", "sessions.id", "executions.sessionId")
+    .select((row) => ["hostId", row.fn.countAll<number>().as("count")])
+    .where("endedAt", "is", null)
+    .where((row) => row(row.cast<string>("turnOpen", "text"), "=", "true"))
+    .groupBy("hostId")
+    .execute();
+  return new Map(counts.map(({ hostId, count }) => [hostId, count]));
 }
 
 /** Records a sign of life, and answers whether the worker has been asked to drain. */

@@ -15,6 +15,8 @@ export interface Services {
   /** The worker's own variables. Only a chosen few reach a model client or a command. */
   environment: Environment;
   log: Logger;
+  /** Whether turns should come to rest at their next step, so that their sessions can leave this host. */
+  isDraining?(): boolean;
 }
 
 /** One try at a turn, under one lease. */

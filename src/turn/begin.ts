@@ -1,11 +1,13 @@
 import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
+import { noteFact } from "../domain/observation.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import { addMs } from "../domain/time.js";
 import { currentExecution } from "../store/executions.js";
 import { type Lease, takeLease } from "../store/lease.js";
 import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
 import { enterPhase } from "../store/phases.js";
-import type { Store } from "../store/store.js";
+import type { Services } from "./attempt.js";
+import { takeSession } from "./take-session.js";
 
 export interface Begun {
   lease: Lease;
@@ -20,16 +22,18 @@ export interface Begun {
  * early or was started by a stranger therefore gains nothing.
  */
 export function begin(
-  store: Store,
+  services: Services,
   target: ExecutionRecord,
-  { onlyToEnd }: { onlyToEnd: boolean },
+  { onlyToEnd, harnessIsGone }: { onlyToEnd: boolean; harnessIsGone: boolean },
 ): Promise<Begun | undefined> {
+  const { store } = services;
   return writeExecution(store, refOf(target), async (locked) => {
     const { session, execution } = locked;
     if ((await currentExecution(locked.db, session.id))?.id !== execution.id) return undefined;
     const ending = forcedEnding(execution, locked.now) ?? exhaustedEnding(execution);
     if (!ending && (onlyToEnd || awaitsPerson(execution))) return undefined;
 
+    if (store.shared) await takeSession(locked, services, { onlyToEnd: ending !== undefined || harnessIsGone });
     if (!ending) await markUnderWay(locked);
     locked.update({ turnOpen: true, movedAt: locked.now });
     return { lease: takeLease(locked), session, execution, ending };
@@ -45,5 +49,7 @@ async function markUnderWay(locked: LockedExecution): Promise<void> {
   }
   locked.update({ stalledTurns: stalledTurns + 1 });
   enterPhase(locked, "IN_PROGRESS");
-  if (turnOpen && !error) locked.emit({ type: "turn.recovered" });
+  if (!turnOpen || error) return;
+  locked.emit({ type: "turn.recovered" });
+  noteFact({ kind: "recovery" });
 }

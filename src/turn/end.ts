@@ -1,11 +1,14 @@
+import { failureOf } from "../domain/errors.js";
+import { noteFact } from "../domain/observation.js";
 import type { Ending } from "../domain/records.js";
 import { openCalls } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { recordEnding } from "../store/phases.js";
+import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { closeSpan, hasOpenSpan } from "../store/spans.js";
-import { openLedger } from "../workspace/ledger.js";
 import type { Attempt } from "./attempt.js";
+import { openTurnLedger } from "./saving.js";
 
 /**
  * The one way in which an execution that has started ends. Its processes go first, so whoever sees the final phase
@@ -32,16 +35,22 @@ export async function end(
     await recordEnding(locked, ending);
     return true;
   });
+  if (ended && "error" in ending) noteFact({ kind: "failure", code: ending.error.code });
   if (ended) log.info({ phase: ending.phase, ...("error" in ending && { error: ending.error }) }, "execution.ended");
   return ended;
 }
 
-async function lastSnapshot({ store, config, session, execution, log }: Attempt): Promise<string | null> {
-  const { workspaceDir } = await loadSession(store.db, session.id);
-  if (workspaceDir === null || !(await hasOpenSpan(store.db, execution.id))) return null;
+async function lastSnapshot(attempt: Attempt): Promise<string | null> {
+  const { store, session, execution, log } = attempt;
+  if (!(await hasOpenSpan(store.db, execution.id))) return null;
+  const { workspaceDir, hostId } = await loadSession(store.db, session.id);
+  if (workspaceDir === null || (store.shared && hostId !== attempt.hostId))
+    return (await savedWorkspaceOf(store.db, session.id))?.detail.snapshot ?? null;
   try {
-    return await openLedger({ home: config.home, workspaceDir, sessionId: session.id }).snapshot();
+    return await openTurnLedger(attempt, workspaceDir).snapshot();
   } catch (error) {
+    // The execution can end later, but the last of its work could never be saved again.
+    if (failureOf(error).code === "store_busy") throw error;
     // The workspace may be the very reason for ending.
     log.warn({ err: error }, "snapshot.failed");
     return null;

@@ -7,8 +7,10 @@ import type { EngineEvent } from "../domain/events.js";
 import type { Mask } from "../domain/mask.js";
 import type { CallRecord } from "../domain/records.js";
 import { threadIdOf } from "../domain/temporal-names.js";
-import type { HarnessCapabilities, Turn } from "../harness/port.js";
+import type { TurnWithRows } from "../harness/deep-agent/checkpoints.js";
+import type { HarnessCapabilities } from "../harness/port.js";
 import { findCall, undeliveredCalls } from "../store/calls.js";
+import { checkpointRowsOf } from "../store/checkpoints.js";
 import { earlierExchanges } from "../store/executions.js";
 import { undeliveredNotes } from "../store/notes.js";
 import { toRow } from "../store/rows.js";
@@ -19,12 +21,14 @@ import { placeAttachments } from "./attachments.js";
 import type { Attempt } from "./attempt.js";
 import { buildInstructions } from "./instructions.js";
 import { createMeter } from "./meter.js";
+import type { TurnLedger } from "./saving.js";
 import type { Setting } from "./setting.js";
 
 export interface EngineParts {
   setting: Setting;
   toolbox: Toolbox;
   pipeline: Pipeline;
+  ledger: TurnLedger;
   mask: Mask;
   capabilities: HarnessCapabilities;
   emit(event: EngineEvent): void;
@@ -32,7 +36,7 @@ export interface EngineParts {
 
 const settledResultOf = (call: CallRecord | undefined) => (call && isSettled(call.state) ? resultOf(call) : undefined);
 
-export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Promise<Turn> {
+export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Promise<TurnWithRows> {
   const { store, config, session, execution, signal, write } = attempt;
   const { setting, pipeline, mask } = parts;
   const { agent, workspaceDir } = setting.scope;
@@ -72,6 +76,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     environment: setting.environment,
     signal,
     log: attempt.log,
+    checkpointRows: checkpointRowsOf(store.db, write, session.id),
     get threadId() {
       return parts.capabilities.threadId === "session" ? threadIdOf(session.id) : engineThreadId;
     },
@@ -91,7 +96,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     call: guarded(pipeline.call),
     recall: guarded(async (request) => settledResultOf(await findCall(store.db, callIdOf(session.id, request)))),
     undelivered: guarded(async () =>
-      (await undeliveredCalls(store.db, execution.id)).map((call) => ({
+      (await undeliveredCalls(store.db, session.id)).map((call) => ({
         request: { key: call.requestKey, tool: call.tool, args: call.args },
         result: settledResultOf(call),
       })),
@@ -112,7 +117,11 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     notes: guarded(async () =>
       (await undeliveredNotes(store.db, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
     ),
-    beginStep: guarded(meter.beginStep),
+    beginStep: guarded(async () => {
+      if (attempt.isDraining?.() && session.workspace.kind === "managed") return "suspended";
+      await parts.ledger.saveProgress();
+      return meter.beginStep();
+    }),
     recordUsage: guarded(meter.recordUsage),
     emit(event) {
       if (!signal.aborted) parts.emit(mask.json(event));

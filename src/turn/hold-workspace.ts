@@ -5,6 +5,7 @@ import { lockWorkspace } from "../store/workspace-locks.js";
 import { existingWorkspace } from "../workspace/ledger.js";
 import { createManagedWorkspace } from "../workspace/prepare.js";
 import type { Attempt } from "./attempt.js";
+import { restoreSaved } from "./saving.js";
 
 const LOCK_POLL_MS = 200;
 
@@ -38,12 +39,11 @@ export async function holdWorkspace(
   }
 }
 
-async function makeWorkspace(
-  { config, session, signal }: Attempt,
-  environment: Record<string, string>,
-): Promise<string> {
+async function makeWorkspace(attempt: Attempt, environment: Record<string, string>): Promise<string> {
+  const { config, session, signal } = attempt;
   if (session.workspace.kind === "directory") return session.workspace.path;
   const dir = managedWorkspaceOf(config.workspaceRootDir, session.id);
+  if (await restoreSaved(attempt, dir)) return dir;
   await createManagedWorkspace({ dir, repo: session.workspace.repo, ref: session.workspace.ref, environment, signal });
   return dir;
 }

@@ -1,5 +1,6 @@
 import { type AgentDefinition, DEFAULT_MAX_STEPS } from "../domain/agent-definition.js";
 import type { Failure } from "../domain/errors.js";
+import { noteFact } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import type { Usage } from "../domain/wire.js";
 import type { Turn } from "../harness/port.js";
@@ -47,8 +48,9 @@ export function createMeter({ write, stop }: Attempt, limits: Limits = {}): Pick
         { synced: false },
       ),
 
-    recordUsage: (more) =>
-      write(
+    recordUsage(more) {
+      noteFact({ kind: "usage", usage: more });
+      return write(
         (locked) => {
           const usage = added(locked.execution.usage, more);
           locked.update({ usage });
@@ -60,6 +62,7 @@ export function createMeter({ write, stop }: Attempt, limits: Limits = {}): Pick
           }
         },
         { synced: false },
-      ),
+      );
+    },
   };
 }

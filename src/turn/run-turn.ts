@@ -1,5 +1,7 @@
 // Wraps a turn's work in its lease, and decides what becomes of the execution when the work is stopped.
+import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, failureOf, HoldfastError } from "../domain/errors.js";
+import { observed } from "../domain/observation.js";
 import type { Ending } from "../domain/records.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessAdapter } from "../harness/port.js";
@@ -17,10 +19,12 @@ import { work } from "./work.js";
 /** Faults that say nothing about the execution, so that another attempt may well succeed. */
 const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "registry_closed"];
 
+const STORE_RETRY_MS = 500;
+
 export interface TurnRequest {
   executionId: string;
   /** The engine that the caller can run, if any. Without one, the turn can only end the execution. */
-  engine?: { harness: string; adapter(): Promise<HarnessAdapter> };
+  engine?: { harness: string; isGone?: boolean; adapter(): Promise<HarnessAdapter> };
   /** Aborts when the worker must let go. Commands are left running, and the next attempt re-attaches. */
   signal: AbortSignal;
 }
@@ -36,8 +40,12 @@ export async function runTurn(services: Services, request: TurnRequest): Promise
       `Execution ${target.id} runs on ${harness}; call the activity of that harness.`,
     );
   }
-  const begun = await begin(services.store, target, { onlyToEnd: !request.engine });
-  if (begun) await attemptTurn(services, begun, request);
+  const begun = await begin(services, target, { onlyToEnd: !request.engine, harnessIsGone: !!request.engine?.isGone });
+  if (begun) {
+    const { id: executionId, sessionId, agentId, turnSeq } = begun.execution;
+    const operation = { kind: "turn", harness, sessionId, executionId, agentId, turnSeq } as const;
+    await observed(operation, () => attemptTurn(services, begun, request));
+  }
 
   const { id, phase, turnSeq } = await loadExecution(db, target.id);
   return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: (await openOffers(db, id)).length };
@@ -73,7 +81,7 @@ async function attemptTurn(
     }
   } catch (error) {
     stop(error);
-    await afterStop(attempt, { handedOver: letGo.aborted && controller.signal.reason === letGo.reason });
+    await afterStop(attempt, letGo);
   } finally {
     letGo.removeEventListener("abort", handOver);
     stop(new HoldfastError("lease_lost", "The turn is over."));
@@ -81,18 +89,24 @@ async function attemptTurn(
   }
 }
 
-async function afterStop(attempt: Attempt, { handedOver }: { handedOver: boolean }): Promise<void> {
-  const { signal, write, log } = attempt;
+async function afterStop(attempt: Attempt, letGo: AbortSignal): Promise<void> {
+  const { store, signal, write, log } = attempt;
   const reason: unknown = signal.reason;
+  const handedOver = letGo.aborted && reason === letGo.reason;
   const ending = handedOver ? undefined : endingFor(reason);
   try {
     if (ending) return void (await end(attempt, ending));
-    await write((locked) => {
-      if (handedOver) return locked.update({ stalledTurns: Math.max(0, locked.execution.stalledTurns - 1) });
-      const error = failureOf(reason);
-      locked.update({ error });
-      locked.emit({ type: "notice", text: `The turn was cut short, and will be tried again: ${error.message}` });
-    });
+    const error = failureOf(reason);
+    // However often a shared store goes away, that says nothing about the execution.
+    const isBlameless = handedOver || (store.shared && error.code === "store_busy");
+    await onceStoreIsBack(letGo, () =>
+      write((locked) => {
+        if (isBlameless) locked.update({ stalledTurns: Math.max(0, locked.execution.stalledTurns - 1) });
+        if (handedOver) return;
+        locked.update({ error });
+        locked.emit({ type: "notice", text: `The turn was cut short, and will be tried again: ${error.message}` });
+      }),
+    );
   } catch (error) {
     if (failureOf(error).code !== "lease_lost") throw error;
     return log.warn({}, "turn.fenced");
@@ -100,6 +114,17 @@ async function afterStop(attempt: Attempt, { handedOver }: { handedOver: boolean
   if (handedOver) log.info({}, "turn.handed_over");
   else log.error({ err: reason }, "turn.cut_short");
   throw reason;
+}
+
+/** Each try waits a good while by itself. */
+async function onceStoreIsBack(letGo: AbortSignal, write: () => Promise<void>): Promise<void> {
+  for (; ; await sleep(STORE_RETRY_MS)) {
+    try {
+      return await write();
+    } catch (error) {
+      if (letGo.aborted || failureOf(error).code !== "store_busy") throw error;
+    }
+  }
 }
 
 function endingFor(reason: unknown): Ending | undefined {

@@ -6,13 +6,13 @@ import { openJournal } from "../tools/pipeline/journal.js";
 import { STOP_AT_REPEATS } from "../tools/pipeline/loop-watch.js";
 import { createPipeline } from "../tools/pipeline/pipeline.js";
 import { openToolbox } from "../tools/toolbox.js";
-import { openLedger } from "../workspace/ledger.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 import { finishClearedCalls } from "./cleared-calls.js";
 import { createEngineTurn } from "./engine-turn.js";
 import { holdWorkspace } from "./hold-workspace.js";
 import { rest } from "./rest.js";
 import { runEngine } from "./run-engine.js";
+import { openTurnLedger } from "./saving.js";
 import { loadGiven, loadSetting } from "./setting.js";
 
 const LOOP = new MustEnd({
@@ -35,9 +35,9 @@ export async function work(
 
   const setting = await loadSetting(attempt, given, workspaceDir);
   const { policy, consent, scope } = setting;
-  const { home, sessionId } = scope;
+  const { sessionId } = scope;
   const mask = createMask(scope.masked);
-  const ledger = openLedger({ home, workspaceDir, sessionId });
+  const ledger = openTurnLedger(attempt, workspaceDir);
   const toolbox = await openToolbox(scope, {
     shell,
     policy,
@@ -56,7 +56,7 @@ export async function work(
   try {
     for (const warning of toolbox.warnings) emit({ type: "notice", text: mask.text(warning) });
     if (await finishClearedCalls(attempt, { pipeline, ledger, policy })) {
-      const parts = { setting, toolbox, pipeline, mask, emit, capabilities: adapter.capabilities };
+      const parts = { setting, toolbox, pipeline, ledger, mask, emit, capabilities: adapter.capabilities };
       if ((await runEngine(attempt, adapter, await createEngineTurn(attempt, parts), parts)) === "ended") return;
     }
   } catch (error) {

@@ -7,7 +7,8 @@ import { readManifest } from "../config/manifest.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { openHarnesses } from "./harnesses.js";
-import { reportPresence } from "./presence.js";
+import { watchForIdleness } from "./idle.js";
+import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
@@ -23,35 +24,47 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
   const { registry } = harnesses;
   installRuntime(log);
   const connection = await connectWorker(target);
-  const services = await openServices(config, { environment, log });
+  const opened = await openServices(config, { environment, log });
+  const presence = createPresence(opened);
+  const services = { ...opened, isDraining: presence.isDraining };
+  const { hostId, store } = services;
   const manifest = readManifest();
   try {
-    const activities = {
-      ...createEnsureThreadActivities(),
+    const idleness = watchForIdleness();
+    const turns = idleness.watched({
       ...createExecuteActivities(services, registry),
-      NextStep: createNextStep(services, registry),
       EndExecution: createEndExecution(services, registry),
-    };
+    });
+    const activities = { ...turns, ...createEnsureThreadActivities(), NextStep: createNextStep(services, registry) };
     // First, because a worker that is created and never run keeps its connection from closing.
     await harnesses.bootRequired();
-    const [worker] = await Promise.all([
-      createWorker(config, { connection, namespace: target.namespace, activities }),
+    await presence.start({ harnesses: registry.declarations, manifest });
+    const link = { connection, namespace: target.namespace };
+    const [workers] = await Promise.all([
+      Promise.all([
+        createWorker(config, { ...link, activities }),
+        ...(store.shared ? [createWorker(config, { ...link, activities: turns, hostId })] : []),
+      ]),
       harnesses.bootDefault(),
     ]);
-    const shutDown = (signal: NodeJS.Signals): void => {
-      if (worker.getState() !== "RUNNING") return;
-      log.info({ signal }, "runner.stopping");
-      worker.shutdown();
+    const shutDown = (cause: { signal: NodeJS.Signals } | { idle_seconds: number }): void => {
+      const polling = workers.filter((worker) => worker.getState() === "RUNNING");
+      if (polling.length === 0) return;
+      log.info(cause, "runner.stopping");
+      void presence.stop({ forGood: "idle_seconds" in cause });
+      for (const worker of polling) worker.shutdown();
       setTimeout(() => process.exit(0), SHUTDOWN_DEADLINE_MS).unref();
     };
-    const presence = await reportPresence(services, { harnesses: registry.declarations, manifest });
-    const running = worker.run();
-    process.on("SIGTERM", shutDown).on("SIGINT", shutDown);
+    const running = Promise.all(workers.map((worker) => worker.run()));
+    for (const signal of ["SIGTERM", "SIGINT"] as const) process.on(signal, () => shutDown({ signal }));
+    const { idleTimeoutSeconds } = config;
+    if (idleTimeoutSeconds) idleness.whenIdle(idleTimeoutSeconds, () => shutDown({ idle_seconds: idleTimeoutSeconds }));
     const ids = registry.declarations.map(({ id }) => id);
-    log.info({ task_queue: config.taskQueue, host_id: services.hostId, harnesses: ids, manifest }, "runner.started");
+    log.info({ task_queue: config.taskQueue, host_id: hostId, harnesses: ids, manifest }, "runner.started");
     onPolling?.();
-    await running.finally(() => presence.stop({ forGood: false }));
+    await running;
   } finally {
+    await presence.stop({ forGood: false });
     await harnesses.close();
     await services.close();
     await connection.close();

@@ -1,9 +1,7 @@
-import { join } from "node:path";
 import { distPath } from "../config/dist.js";
-import { keptValue } from "../config/kept-value.js";
+import { hostIdOf } from "../config/host-id.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
-import { randomId } from "../domain/ids.js";
 import type { Logger } from "../domain/logger.js";
 import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/store.js";
@@ -29,8 +27,7 @@ export async function openServices(
     config,
     store,
     shell,
-    // Workers that share a home share its claims and workspaces, so the home is what makes a host.
-    hostId: keptValue(join(home, "host-id"), () => randomId("hst")),
+    hostId: hostIdOf(home),
     environment: primaryModel ? { ...environment, HOLDFAST_MODEL: primaryModel } : environment,
     log,
     async close() {

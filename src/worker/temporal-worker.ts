@@ -4,6 +4,7 @@ import type { RunnerConfig } from "../config/runner-config.js";
 import { type TemporalTarget, temporalUnreachable } from "../config/temporal.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
+import { hostQueueOf } from "../domain/temporal-names.js";
 
 /** Waiting workflows are dropped from memory beyond this, and replayed when they wake. */
 const MAX_CACHED_WORKFLOWS = 50;
@@ -41,14 +42,17 @@ export interface WorkerParts {
   connection: NativeConnection;
   namespace: string;
   activities: object;
+  /** For a worker that runs nothing but the activities that are sent to this host. */
+  hostId?: string;
 }
 
-export async function createWorker(config: RunnerConfig, parts: WorkerParts): Promise<Worker> {
+export async function createWorker(config: RunnerConfig, { hostId, ...parts }: WorkerParts): Promise<Worker> {
   try {
     return await Worker.create({
       ...parts,
-      taskQueue: config.taskQueue,
-      workflowBundle: { codePath: distPath("workflow-bundle.js") },
+      ...(hostId
+        ? { taskQueue: hostQueueOf(config.taskQueue, hostId) }
+        : { taskQueue: config.taskQueue, workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
       maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
       // A dead worker's workflows stall for this long.

@@ -16,6 +16,7 @@ import {
   workflowInfo,
 } from "@temporalio/workflow";
 import {
+  type ActivityStep,
   HANDED_OVER,
   type NextStep,
   SIGNAL_NAMES,
@@ -41,10 +42,11 @@ const { EnsureThread } = proxyActivities<{ EnsureThread(sessionId: string, agent
   retry: { initialInterval: "250ms", maximumInterval: "5s" },
 });
 
-/** No schedule-to-start timeout: with no worker up, work waits. The store, not Temporal, paces and caps retries. */
-const turnOptions = (heartbeatTimeoutMs: number): ActivityOptions => ({
+/** With no worker up, work waits. The store, not Temporal, paces and caps retries. */
+const turnOptions = ({ heartbeat_timeout_ms, route }: ActivityStep): ActivityOptions => ({
+  ...(route && { taskQueue: route.task_queue, scheduleToStartTimeout: route.wait_ms }),
   startToCloseTimeout: "366 days",
-  heartbeatTimeout: heartbeatTimeoutMs,
+  heartbeatTimeout: heartbeat_timeout_ms,
   retry: { maximumAttempts: 1 },
   cancellationType: ActivityCancellationType.ABANDON,
 });
@@ -82,7 +84,7 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
     };
     const scope = new CancellationScope();
     let over = false;
-    const turn = scope.run(() => perform(step.activity, input, step.heartbeat_timeout_ms));
+    const turn = scope.run(() => perform(step.activity, input, step));
     const markOver = (): void => {
       over = true;
     };
@@ -96,9 +98,9 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
     await turn;
   }
 
-  async function perform(activity: string, input: unknown, heartbeatTimeoutMs: number): Promise<void> {
+  async function perform(activity: string, input: unknown, step: ActivityStep): Promise<void> {
     try {
-      await scheduleActivity(activity, [input], turnOptions(heartbeatTimeoutMs));
+      await scheduleActivity(activity, [input], turnOptions(step));
       faults = 0;
     } catch (error) {
       if (isCancellation(error) || !(error instanceof ActivityFailure)) throw error;
@@ -124,8 +126,6 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
       faults = 0;
       if (step.kind === "turn" && (await nextStep()).kind !== "turn") continue;
     }
-    await (step.kind === "turn"
-      ? runTurn(step)
-      : perform("EndExecution", step.execution_id, step.heartbeat_timeout_ms));
+    await (step.kind === "turn" ? runTurn(step) : perform("EndExecution", step.execution_id, step));
   }
 }

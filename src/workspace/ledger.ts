@@ -1,10 +1,9 @@
-import { mkdir, realpath, stat, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { realpath, stat } from "node:fs/promises";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
 import { type Change, changesBetween } from "./changes.js";
 import { unlessMissing } from "./disk.js";
 import { GitError } from "./git.js";
-import { objectStoreOf, removePackMarks } from "./object-store.js";
+import { objectStoreOf, pinSnapshot, removePackMarks } from "./object-store.js";
 import { takeSnapshot } from "./snapshot.js";
 
 export type { Change };
@@ -27,15 +26,6 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
   const store = objectStoreOf(home, workspaceDir);
   let lastPinned: string | undefined;
 
-  // Sessions share the store, so each notes the snapshots that it depends on.
-  async function pin(snapshot: string): Promise<void> {
-    if (snapshot === lastPinned) return;
-    const pinsDir = join(store.dir, "pins", sessionId);
-    await mkdir(pinsDir, { recursive: true });
-    await writeFile(join(pinsDir, snapshot), "");
-    lastPinned = snapshot;
-  }
-
   return {
     async snapshot(signal) {
       const root = await existingWorkspace(workspaceDir);
@@ -48,7 +38,8 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
           await removePackMarks(store);
           return take(false);
         });
-        await pin(snapshot);
+        if (snapshot !== lastPinned) await pinSnapshot(store, sessionId, snapshot);
+        lastPinned = snapshot;
         return snapshot;
       } catch (cause) {
         signal?.throwIfAborted();

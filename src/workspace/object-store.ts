@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { access, mkdir, readdir, rename, rm } from "node:fs/promises";
+import { access, mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
 import { createSynced, syncDirectory, unlessMissing } from "./disk.js";
@@ -92,6 +92,12 @@ async function createStore(dir: string): Promise<void> {
   } finally {
     await rm(partial, { recursive: true, force: true });
   }
+}
+
+/** Sessions share the store, so each notes the snapshots that it depends on. */
+export async function pinSnapshot({ dir }: ObjectStore, sessionId: string, snapshot: string): Promise<void> {
+  await mkdir(join(dir, "pins", sessionId), { recursive: true });
+  await writeFile(join(dir, "pins", sessionId, snapshot), "");
 }
 
 /** Git marks a pack while it moves it into place, and a mark that a killed git left would block the same pack again. */

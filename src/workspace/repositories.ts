@@ -14,7 +14,7 @@ export interface Repository {
 }
 
 /** The text of a small regular file, or "" where there is none to read. */
-async function textOf(path: string, encoding: BufferEncoding): Promise<string> {
+export async function textOf(path: string, encoding: BufferEncoding): Promise<string> {
   const stats = await stat(path).catch(() => undefined);
   return stats?.isFile() && stats.size <= MAX_RULE_FILE_BYTES ? readFile(path, encoding).catch(() => "") : "";
 }
@@ -38,8 +38,8 @@ export async function indexVersionOf({ gitDir }: Repository): Promise<string> {
   return `${gitDir} ${stats?.ino} ${stats?.size} ${stats?.ctimeNs}`;
 }
 
-/** Undefined where git says no, or cannot read the repository. Neither command that is asked runs a hook or filter. */
-function ask({ top, gitDir }: Repository, args: string[], signal?: AbortSignal): Promise<Buffer | undefined> {
+/** Undefined where git says no, or cannot read the repository. No command that is asked runs a hook or filter. */
+export function ask({ top, gitDir }: Repository, args: string[], signal?: AbortSignal): Promise<Buffer | undefined> {
   const environment = { ...ISOLATED, GIT_DIR: gitDir, GIT_WORK_TREE: top };
   const settings = settingsOf({ "core.fsmonitor": "", "core.excludesFile": "/dev/null" });
   return runGit([...settings, ...args], { cwd: top, environment, signal }).catch((error: unknown) => {

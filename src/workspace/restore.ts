@@ -4,39 +4,43 @@ import { snapshotsGone } from "./changes.js";
 import { GitError, ISOLATED, runGit } from "./git.js";
 import { MODE, type ObjectStore, updateIndex } from "./object-store.js";
 import { createWhole } from "./prepare.js";
-import { shownPathOf } from "./raw-path.js";
+import { type RawPath, shownPathOf } from "./raw-path.js";
 import { repositoryAt } from "./repositories.js";
 import { filesIn } from "./stored-files.js";
 
 interface Restoration {
   dir: string;
   snapshot: string;
-  /** Where the snapshot was taken. If that is a repository, the new directory gets its history. */
-  sourceDir: string;
+  /** Makes the directory a repository, while it is still empty. */
+  addHistory(dir: string): Promise<void>;
 }
 
 /** Makes a new workspace that holds a snapshot's files. Returns the paths of which the snapshot has no copy. */
 export async function restoreWorkspace(
   store: ObjectStore,
-  { dir, snapshot, sourceDir }: Restoration,
+  { dir, snapshot, addHistory }: Restoration,
 ): Promise<string[]> {
-  const unstored = (await filesIn(store, snapshot)).filter(({ mode }) => mode === MODE.unstored);
+  const unstored = await unstoredIn(store, snapshot);
   await createWhole(dir, async (partial) => {
-    await copyHistory(sourceDir, partial);
+    await addHistory(partial);
     await store
       .withScratch(async (scratchDir) => {
         const options = { index: join(scratchDir, "index"), workTree: partial };
         await store.git(["read-tree", snapshot], options);
-        const removals = unstored.map(({ path }) => [path, undefined] as const);
+        const removals = unstored.map((path) => [path, undefined] as const);
         await updateIndex(store, removals, options);
         await store.git(["checkout-index", "--all"], options);
       })
       .catch(snapshotsGone(store));
   });
-  return unstored.map(({ path }) => shownPathOf(path));
+  return unstored.map((path) => shownPathOf(path));
 }
 
-async function copyHistory(sourceDir: string, dir: string): Promise<void> {
+export const unstoredIn = async (store: ObjectStore, snapshot: string): Promise<RawPath[]> =>
+  (await filesIn(store, snapshot)).filter(({ mode }) => mode === MODE.unstored).map(({ path }) => path);
+
+/** Does nothing unless `sourceDir` is a repository. */
+export async function copyHistory(sourceDir: string, dir: string): Promise<void> {
   const source = await repositoryAt(sourceDir);
   if (!source) return;
   const git = (...args: string[]) =>

@@ -9,6 +9,7 @@ import type { Control } from "../control.js";
 import { discard, listed } from "./discard.js";
 import { type Chain, chainsOf, changesAnything, type Edit, editsAt } from "./edits.js";
 import { editsIn, findSubject, type Subject } from "./history.js";
+import { discardOnHost, saveAfterDiscard } from "./other-hosts.js";
 
 const MAX_ATTEMPTS = 3;
 const MAX_NOTED_PATHS = 100;
@@ -21,6 +22,8 @@ export async function decideChanges(
   request: ChangeDecision,
 ): Promise<ChangeOutcome> {
   const subject = await findSubject(control, actor, executionId);
+  if (request.action === "discard" && !subject.isHere && subject.session.hostId !== null)
+    return discardOnHost(control, subject, { actor, executionId: subject.execution.id, request });
   for (let attempt = 1; ; attempt++) {
     const revision = await revisionOf(subject.db, subject.execution.id);
     try {
@@ -44,7 +47,8 @@ interface Attempt {
   revision: string;
 }
 
-async function decideOnce({ store }: Control, { subject, actor, request, revision }: Attempt): Promise<ChangeOutcome> {
+async function decideOnce(control: Control, { subject, actor, request, revision }: Attempt): Promise<ChangeOutcome> {
+  const { store } = control;
   const { db, execution, session, workspaceDir } = subject;
   const { action, paths } = request;
   const spans = await spansOf(db, execution.id);
@@ -73,10 +77,12 @@ async function decideOnce({ store }: Control, { subject, actor, request, revisio
   const outcome = await discard(subject, chains, (discarded, changeFiles) =>
     record(discarded, async (locked) => {
       await requireRest(locked.db, locked.session);
+      if (locked.session.hostId !== session.hostId) throw atWork(execution.id);
       await addNote(locked, { sessionId: session.id, executionId: null, text: noteOf(discarded) });
       changeFiles();
     }),
   ).catch(explainRefusal(workspaceDir));
+  if (store.shared) await saveAfterDiscard(control, subject);
   return { action, ...outcome };
 }
 

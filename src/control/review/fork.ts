@@ -1,21 +1,13 @@
-import { cp, mkdir, realpath, rm } from "node:fs/promises";
-import { engineDirOf, filesDirOf, managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
-import { resolveConfig } from "../../config/runner-config.js";
-import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { JsonObject } from "../../domain/json.js";
 import { hasEnded } from "../../domain/phase.js";
 import type { Actor, SessionRecord } from "../../domain/records.js";
 import type { Fork } from "../../domain/review.js";
-import { threadIdOf } from "../../domain/temporal-names.js";
 import { shorten } from "../../domain/text.js";
-import { forkConversation } from "../../harness/deep-agent/fork.js";
 import { addNote } from "../../store/notes.js";
 import { exchangesUpTo, spansUpTo } from "../../store/review.js";
 import { toRow } from "../../store/rows.js";
-import { unlessMissing } from "../../workspace/disk.js";
-import { restoreWorkspace } from "../../workspace/restore.js";
 import type { Control } from "../control.js";
+import { type Branch, branchInHome, branchInStore } from "./branch.js";
 import { findSubject } from "./history.js";
 
 const MAX_RETOLD_CHARS = 40_000;
@@ -24,8 +16,9 @@ type Exchange = { id: string; message: string; result: string | null };
 
 /** Starts a session with the files and the conversation as they stood at the end of an execution. */
 export async function forkSession(control: Control, actor: Actor, executionId: string): Promise<Fork> {
-  const { store, home, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = control;
-  const { db, execution, session: source, workspaceDir, objects } = await findSubject(control, actor, executionId);
+  const { store } = control;
+  const subject = await findSubject(control, actor, executionId);
+  const { db, execution, session: source } = subject;
   if (!hasEnded(execution.phase)) {
     throw new HoldfastError(
       "conflict",
@@ -44,57 +37,42 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
   }
   const exchanges = await exchangesUpTo(db, execution);
   const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
-  const dir = managedWorkspaceOf(workspaceRootDir, id);
+  const model = exchanges.at(-1)?.model ?? null;
+  const executionIds = exchanges.map((exchange) => exchange.id);
 
   // The row comes last, so nobody ever meets a fork that is half made.
-  try {
-    const leftOut = await restoreWorkspace(objects, { dir, snapshot, sourceDir: workspaceDir });
-    await mkdir(engineDirOf(home, id), { recursive: true, mode: 0o700 });
-    await cp(filesDirOf(home, source.id), filesDirOf(home, id), { recursive: true }).catch(unlessMissing);
-    const engineState = copyConversation({ home, source, id, exchanges });
-    const realDir = await realpath(dir);
-    await store.write(async (tx) => {
+  const commit: Branch["commit"] = (place, copyConversation) =>
+    store.write(async (tx) => {
       const session: SessionRecord = {
         ...source,
+        ...place,
         id,
         instanceId: execution.instanceId,
         engineThreadId: "",
-        engineState,
+        engineState: null,
         workspace: source.workspace.kind === "managed" ? source.workspace : { kind: "managed" },
-        workspaceDir: realDir,
         lease: 0,
         createdAt: tx.now,
       };
       await tx.db.insertInto("sessions").values(toRow(session)).execute();
-      await addNote(tx, { sessionId: id, executionId: null, text: noteOf(realDir, engineState ? [] : exchanges) });
+      const engineState = await copyConversation(tx);
+      await tx.db.updateTable("sessions").set(toRow({ engineState })).where("id", "=", id).execute();
+      const text = noteOf(place.workspaceDir, engineState ? [] : exchanges);
+      await addNote(tx, { sessionId: id, executionId: null, text });
     });
-    const model = exchanges.at(-1)?.model ?? null;
-    return { session_id: id, forked_from: execution.id, workspace_dir: realDir, model, left_out: leftOut };
-  } catch (error) {
-    for (const made of [dir, sessionDirOf(home, id)]) await rm(made, { recursive: true, force: true });
-    throw error;
-  }
-}
-
-/** Null where the engine's conversation cannot be copied. */
-function copyConversation(fork: {
-  home: string;
-  source: SessionRecord;
-  id: string;
-  exchanges: Exchange[];
-}): JsonObject | null {
-  const { home, source, id, exchanges } = fork;
-  if (source.harness !== DEFAULT_HARNESS) return null;
-  const threadOf = (sessionId: string) => ({
-    engineDir: engineDirOf(home, sessionId),
-    threadId: threadIdOf(sessionId),
+  const made = await (store.shared ? branchInStore : branchInHome)(control, {
+    subject,
+    id,
+    snapshot,
+    executionIds,
+    commit,
   });
-  const executionIds = exchanges.map((exchange) => exchange.id);
-  return forkConversation({ state: source.engineState, from: threadOf(source.id), to: threadOf(id), executionIds });
+  return { session_id: id, forked_from: execution.id, model, ...made };
 }
 
-function noteOf(workspaceDir: string, retold: readonly Exchange[]): string {
-  const moved = `This session is a fork of an earlier one. Its workspace is a copy, at ${workspaceDir}, without ignored files such as installed dependencies.`;
+function noteOf(workspaceDir: string | null, retold: readonly Exchange[]): string {
+  const where = workspaceDir === null ? " in another directory," : `, at ${workspaceDir},`;
+  const moved = `This session is a fork of an earlier one. Its workspace is a copy${where} without ignored files such as installed dependencies.`;
   if (retold.length === 0) return moved;
   const story = retold.map(({ message, result }) => `User: ${message}\nYou: ${result ?? "(no answer)"}`).join("\n\n");
   return `${moved} The conversation so far:\n\n${shorten(story, MAX_RETOLD_CHARS)}`;

@@ -1,36 +1,66 @@
+import { existingHostIdOf } from "../../config/host-id.js";
 import type { Actor, ExecutionRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
 import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";
 import { type FileDecision, fileDecisionsOf } from "../../store/review.js";
-import { type Ledger, openLedger } from "../../workspace/ledger.js";
+import { savedWorkspaceOf } from "../../store/saved-workspaces.js";
+import { changesBetween } from "../../workspace/changes.js";
+import { openLedger } from "../../workspace/ledger.js";
 import { type ObjectStore, objectStoreOf } from "../../workspace/object-store.js";
+import { fetchSnapshots } from "../../workspace/sharing/index.js";
 import type { Control } from "../control.js";
 import { findExecution } from "../reads.js";
 import type { Edit } from "./edits.js";
 
-/** An execution, with the ledger of its workspace. */
+/** An execution, with the snapshots of its workspace. */
 export interface Subject {
   db: Queries;
   execution: ExecutionRecord;
   session: SessionRecord;
-  /** Empty until the session has a workspace, and until then it has no spans. */
+  /** Empty while the session has no workspace. */
   workspaceDir: string;
-  ledger: Ledger;
+  /** Whether the workspace is in this process's home, and not on another host. */
+  isHere: boolean;
   objects: ObjectStore;
+  /** Makes every snapshot that has been recorded so far readable in `objects`. */
+  fetch(): Promise<void>;
+  /** The workspace as it is now or, from another host, as it was last saved. */
+  latestSnapshot(): Promise<string | undefined>;
 }
 
 export async function findSubject(control: Control, actor: Actor, executionId: string): Promise<Subject> {
   const { home, store } = control;
   const execution = await findExecution(control, actor, executionId);
   const session = await loadSession(store.db, execution.sessionId);
+  const { id: sessionId } = session;
   const workspaceDir = session.workspaceDir ?? "";
-  const ledger = openLedger({ home, workspaceDir, sessionId: session.id });
-  return { db: store.db, execution, session, workspaceDir, ledger, objects: objectStoreOf(home, workspaceDir) };
+  const common = { db: store.db, execution, session, workspaceDir };
+  if (!store.shared || (workspaceDir !== "" && session.hostId === existingHostIdOf(home))) {
+    const latestSnapshot = () => openLedger({ home, workspaceDir, sessionId }).snapshot();
+    return {
+      ...common,
+      isHere: true,
+      objects: objectStoreOf(home, workspaceDir),
+      fetch: async () => {},
+      latestSnapshot,
+    };
+  }
+  const objects = objectStoreOf(home, sessionId);
+  return {
+    ...common,
+    isHere: false,
+    objects,
+    fetch: () => fetchSnapshots({ blobs: store.blobs, objects, sessionId }),
+    latestSnapshot: async () => (await savedWorkspaceOf(store.db, sessionId))?.detail.snapshot,
+  };
 }
 
 /** Every edit of the spans, oldest first. A span that is still open counts up to now. */
-export async function editsIn({ db, ledger, workspaceDir }: Subject, spans: readonly SpanRecord[]): Promise<Edit[]> {
-  if (workspaceDir === "") return [];
+export async function editsIn(subject: Subject, spans: readonly SpanRecord[]): Promise<Edit[]> {
+  if (spans.length === 0) return [];
+  const { db, objects } = subject;
+  const latest = spans.at(-1)?.endedAt === null ? await subject.latestSnapshot() : undefined;
+  await subject.fetch();
   const decided = new Map<string, FileDecision["action"]>();
   for (const executionId of new Set(spans.map((span) => span.executionId))) {
     for (const { action, files } of await fileDecisionsOf(db, executionId)) {
@@ -40,8 +70,8 @@ export async function editsIn({ db, ledger, workspaceDir }: Subject, spans: read
   const edits: Edit[] = [];
   for (const [index, span] of spans.entries()) {
     const isOpen = span.endedAt === null;
-    const end = isOpen ? (spans[index + 1]?.snapshotBefore ?? (await ledger.snapshot())) : span.snapshotAfter;
-    for (const change of await ledger.changes(span.snapshotBefore, end ?? span.snapshotBefore)) {
+    const end = isOpen ? (spans[index + 1]?.snapshotBefore ?? latest) : span.snapshotAfter;
+    for (const change of await changesBetween(objects, span.snapshotBefore, end ?? span.snapshotBefore)) {
       edits.push({ ...change, span, decision: decided.get(`${span.lease} ${change.path}`) ?? null });
     }
   }

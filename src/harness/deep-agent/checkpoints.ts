@@ -1,8 +1,10 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
 import type { RunnerConfig } from "../../config/runner-config.js";
+import type { CheckpointRows } from "../../domain/checkpoint-rows.js";
 import type { Turn } from "../port.js";
 import {
+  checkpointMissing,
   checkpointPathOf,
   engineStateOf,
   explainFault,
@@ -11,6 +13,7 @@ import {
   recordedCheckpointOf,
 } from "./checkpoint-file.js";
 import { FencedSaver } from "./fenced-saver.js";
+import { StoredSaver, THE_STORE } from "./stored-saver.js";
 
 /** Where one turn keeps the conversation. A new kind of checkpointer is one more implementation of this. */
 export interface Checkpoints {
@@ -24,15 +27,40 @@ export interface Checkpoints {
   close(): Promise<void>;
 }
 
-const OPENERS = { sqlite: sqliteCheckpoints, memory: memoryCheckpoints };
+/** What Holdfast's own turns have beyond the port. */
+export interface TurnWithRows extends Turn {
+  checkpointRows: CheckpointRows;
+}
 
-export function openCheckpoints(type: RunnerConfig["checkpointerType"], turn: Turn): Checkpoints {
+const OPENERS = { sqlite: sqliteCheckpoints, memory: memoryCheckpoints, postgres: storedCheckpoints };
+
+export async function openCheckpoints(type: RunnerConfig["checkpointerType"], turn: Turn): Promise<Checkpoints> {
   return OPENERS[type](turn);
 }
 
 function memoryCheckpoints(): Checkpoints {
   const nothing = async (): Promise<void> => {};
   return { saver: new MemorySaver(), lasting: false, flush: nothing, record: nothing, close: nothing };
+}
+
+async function storedCheckpoints(turn: Turn): Promise<Checkpoints> {
+  const saver = new StoredSaver((turn as TurnWithRows).checkpointRows);
+  const main = { threadId: turn.threadId, namespace: "" };
+  let recorded = recordedCheckpointOf(turn.state);
+  if (recorded && !(await saver.find({ ...main, checkpointId: recorded }))) throw checkpointMissing(THE_STORE);
+  return {
+    saver,
+    lasting: true,
+    flush: () => saver.written,
+    async record() {
+      await saver.written;
+      const latest = (await saver.find(main))?.checkpointId;
+      if (latest === undefined || latest === recorded) return;
+      await turn.saveState(engineStateOf(latest));
+      recorded = latest;
+    },
+    close: () => saver.written.catch(() => {}),
+  };
 }
 
 function sqliteCheckpoints(turn: Turn): Checkpoints {

@@ -1,5 +1,5 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { Checkpoint, CheckpointPendingWrite, DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
+import type { DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
 import { systemCodeOf } from "../../domain/errors.js";
@@ -10,18 +10,7 @@ import {
   explainFault,
   latestCheckpointId,
 } from "./checkpoint-file.js";
-
-interface StoredCheckpoint {
-  parent_checkpoint_id: string | null;
-  type: string;
-  checkpoint: Buffer;
-}
-
-interface StoredWrite {
-  task_id: string;
-  type: string;
-  value: Buffer;
-}
+import { type Ancestor, deltaHistoryOf } from "./delta-history.js";
 
 /** LangGraph's SQLite saver, which writes only under the highest lease and never passes over damage. */
 export class FencedSaver extends SqliteSaver {
@@ -58,7 +47,6 @@ export class FencedSaver extends SqliteSaver {
     });
   }
 
-  /** The inherited walk decodes every ancestor whole, and passes over a lost ancestor or lost writes in silence. */
   override getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
     return this.#read(async () => {
       const { thread_id: thread, checkpoint_ns: ns = "", checkpoint_id } = config.configurable ?? {};
@@ -75,37 +63,25 @@ export class FencedSaver extends SqliteSaver {
     });
   }
 
-  async #historyOf(where: { thread: string; ns: string; channel: string }, from = ""): Promise<DeltaChannelHistory> {
-    const { channel } = where;
+  #historyOf(where: { thread: string; ns: string; channel: string }, from = ""): Promise<DeltaChannelHistory> {
     const same = "thread_id = @thread AND checkpoint_ns = @ns AND checkpoint_id = @id";
-    const checkpointAt = this.db.prepare<object, StoredCheckpoint>(
-      `SELECT parent_checkpoint_id, type, checkpoint FROM checkpoints WHERE ${same}`,
+    const checkpointAt = this.db.prepare<object, Omit<Ancestor, "writes">>(
+      `SELECT parent_checkpoint_id AS parentId, type AS encoding, checkpoint AS checkpointBytes
+       FROM checkpoints WHERE ${same}`,
     );
-    const writesAt = this.db.prepare<object, StoredWrite>(
-      `SELECT task_id, type, value FROM writes WHERE ${same} AND channel = @channel ORDER BY task_id DESC, idx DESC`,
+    const writesAt = this.db.prepare<object, Ancestor["writes"][number]>(
+      `SELECT task_id AS taskId, type AS encoding, value AS valueBytes
+       FROM writes WHERE ${same} AND channel = @channel ORDER BY task_id, idx`,
     );
-    const outlineOf = (row: StoredCheckpoint): Checkpoint => JSON.parse(row.checkpoint.toString());
-
-    const writes: CheckpointPendingWrite[] = [];
-    let row = checkpointAt.get({ ...where, id: from });
-    let version = row && outlineOf(row).channel_versions[channel];
-    while (row?.parent_checkpoint_id) {
-      const parent = { ...where, id: row.parent_checkpoint_id };
-      row = checkpointAt.get(parent);
-      if (!row) throw checkpointCorrupt(this.db.name);
-      const { channel_values, channel_versions } = outlineOf(row);
-      const stored = writesAt.all(parent);
-      if (stored.length === 0 && channel_versions[channel] !== version) throw checkpointCorrupt(this.db.name);
-      version = channel_versions[channel];
-      for (const { task_id, type, value } of stored) {
-        writes.push([task_id, channel, await this.serde.loadsTyped(type, value)]);
-      }
-      if (Object.hasOwn(channel_values, channel)) {
-        const checkpoint: Checkpoint = await this.serde.loadsTyped(row.type, row.checkpoint);
-        return { seed: checkpoint.channel_values[channel], writes: writes.reverse() };
-      }
-    }
-    return { writes: writes.reverse() };
+    return deltaHistoryOf(from, {
+      channel: where.channel,
+      serde: this.serde,
+      ancestor(id) {
+        const row = checkpointAt.get({ ...where, id });
+        return row && { ...row, writes: writesAt.all({ ...where, id }) };
+      },
+      damage: () => checkpointCorrupt(this.db.name),
+    });
   }
 
   async #write<T>(writing: Promise<T>): Promise<T> {

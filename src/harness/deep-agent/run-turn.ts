@@ -16,7 +16,7 @@ const PASSING_FAULTS = new Set<ErrorCode>(["store_busy", "lease_lost", "internal
 
 export async function runTurn(turn: Turn, config: RunnerConfig): Promise<TurnOutcome> {
   try {
-    const checkpoints = openCheckpoints(config.checkpointerType, turn);
+    const checkpoints = await openCheckpoints(config.checkpointerType, turn);
     const work = new WorkInFlight(turn.signal);
     try {
       const outcome = await withoutTracing(() => advance({ turn, config, checkpoints, work }));

@@ -45,14 +45,24 @@ export async function drill({
   }
 }
 
-function printReport({ seed, faults, violations, executions, commands, inflicted, evidence }: DrillReport): void {
+function printReport({
+  seed,
+  faults,
+  violations,
+  executions,
+  commands,
+  inflicted,
+  evidence,
+  schema,
+}: DrillReport): void {
+  const kinds = FAULT_KINDS.filter((kind) => kind !== "lose" || inflicted.some((fault) => fault.kind === kind));
   const count = (target: string, kind: string): string =>
     String(inflicted.filter((fault) => fault.target === target && fault.kind === kind).length);
   const targets = [...new Set(inflicted.map(({ target }) => target))].sort();
   print();
   printTable(
-    ["TARGET", ...FAULT_KINDS.map((kind) => kind.toUpperCase())],
-    targets.map((target) => [target, ...FAULT_KINDS.map((kind) => count(target, kind))]),
+    ["TARGET", ...kinds.map((kind) => kind.toUpperCase())],
+    targets.map((target) => [target, ...kinds.map((kind) => count(target, kind))]),
     "No fault could be inflicted.",
   );
   print();
@@ -65,5 +75,6 @@ function printReport({ seed, faults, violations, executions, commands, inflicted
   print(
     `\nSeed ${seed}: ${faults} faults, ${executions} executions, ${commands} commands, ${violations.length} violations.`,
   );
-  if (evidence) print(`The logs, the store and the witness are in ${evidence}.`);
+  if (schema) print(`The logs and the witness are in ${evidence}, and the store is in the schema ${schema}.`);
+  else if (evidence) print(`The logs, the store and the witness are in ${evidence}.`);
 }

@@ -1,0 +1,79 @@
+// The two places in which a fork's files and conversation can be made.
+import { cp, mkdir, realpath, rm } from "node:fs/promises";
+import { engineDirOf, filesDirOf, managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
+import { resolveConfig } from "../../config/runner-config.js";
+import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
+import type { JsonObject } from "../../domain/json.js";
+import type { SessionRecord } from "../../domain/records.js";
+import type { Fork } from "../../domain/review.js";
+import { threadIdOf } from "../../domain/temporal-names.js";
+import { engineStateOf } from "../../harness/deep-agent/checkpoint-file.js";
+import { forkConversation } from "../../harness/deep-agent/fork.js";
+import { copyCheckpoints } from "../../store/checkpoints.js";
+import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
+import type { Transaction } from "../../store/store.js";
+import { unlessMissing } from "../../workspace/disk.js";
+import { shownPathOf } from "../../workspace/raw-path.js";
+import { copyHistory, restoreWorkspace, unstoredIn } from "../../workspace/restore.js";
+import { copyState } from "../../workspace/sharing/index.js";
+import type { Control } from "../control.js";
+import type { Subject } from "./history.js";
+
+export interface Branch {
+  subject: Subject;
+  /** The new session's. */
+  id: string;
+  snapshot: string;
+  /** The executions that the fork keeps. */
+  executionIds: string[];
+  /** Records the session. `copyConversation` gives its engine state, or null where that cannot be copied. */
+  commit(
+    place: Pick<SessionRecord, "hostId" | "workspaceDir">,
+    copyConversation: (tx: Transaction) => Promise<JsonObject | null>,
+  ): Promise<void>;
+}
+
+type Made = Pick<Fork, "workspace_dir" | "left_out">;
+
+export async function branchInHome(control: Control, branch: Branch): Promise<Made> {
+  const { home, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = control;
+  const { subject, id, snapshot, executionIds, commit } = branch;
+  const { session: source } = subject;
+  const dir = managedWorkspaceOf(workspaceRootDir, id);
+  const threadOf = (sessionId: string) => ({
+    engineDir: engineDirOf(home, sessionId),
+    threadId: threadIdOf(sessionId),
+  });
+  try {
+    const addHistory = (partial: string) => copyHistory(subject.workspaceDir, partial);
+    const leftOut = await restoreWorkspace(subject.objects, { dir, snapshot, addHistory });
+    await mkdir(engineDirOf(home, id), { recursive: true, mode: 0o700 });
+    await cp(filesDirOf(home, source.id), filesDirOf(home, id), { recursive: true }).catch(unlessMissing);
+    const engineState =
+      source.harness === DEFAULT_HARNESS
+        ? forkConversation({ state: source.engineState, from: threadOf(source.id), to: threadOf(id), executionIds })
+        : null;
+    const workspaceDir = await realpath(dir);
+    await commit({ hostId: source.hostId, workspaceDir }, async () => engineState);
+    return { workspace_dir: workspaceDir, left_out: leftOut };
+  } catch (error) {
+    for (const made of [dir, sessionDirOf(home, id)]) await rm(made, { recursive: true, force: true });
+    throw error;
+  }
+}
+
+/** The fork belongs to no host until its first turn, which restores it as if it had moved there. */
+export async function branchInStore({ store }: Control, branch: Branch): Promise<Made> {
+  const { subject, id, snapshot, executionIds, commit } = branch;
+  const { session: source, objects } = subject;
+  await subject.fetch();
+  const last = (await savedWorkspaceOf(store.db, source.id))?.detail ?? { history: null, files: {} };
+  const leftOut = await unstoredIn(objects, snapshot);
+  const detail = await copyState({ blobs: store.blobs, objects, sessionId: source.id }, { ...last, snapshot }, id);
+  await commit({ hostId: null, workspaceDir: null }, async (tx) => {
+    await recordSaved(tx, { sessionId: id, savedAt: tx.now, detail });
+    const checkpointId = await copyCheckpoints(tx, { from: source.id, to: id, executionIds });
+    return checkpointId ? engineStateOf(checkpointId) : null;
+  });
+  return { workspace_dir: managedWorkspaceOf("", id), left_out: leftOut.map((path) => shownPathOf(path)) };
+}

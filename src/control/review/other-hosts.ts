@@ -1,0 +1,36 @@
+// A discard changes files, so on a shared store it is made on the session's host and then saved for the others.
+import { HoldfastError } from "../../domain/errors.js";
+import type { Errand } from "../../domain/fleet.js";
+import type { ChangeOutcome } from "../../domain/review.js";
+import { sendErrand } from "../../store/errands.js";
+import { refOf, writeExecution } from "../../store/locked-execution.js";
+import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
+import { openLedger } from "../../workspace/ledger.js";
+import { shareState } from "../../workspace/sharing/index.js";
+import type { Control } from "../control.js";
+import type { Subject } from "./history.js";
+
+export async function discardOnHost({ store }: Control, { session }: Subject, errand: Errand): Promise<ChangeOutcome> {
+  const outcome = session.hostId && session.workspaceDir && (await sendErrand(store, session.hostId, errand));
+  if (outcome) return outcome;
+  const message = `Nothing was discarded, because no worker that has the files of ${session.id} answered; start the one on its host, or continue the session so that another takes it, and discard again.`;
+  throw new HoldfastError("conflict", message);
+}
+
+/** Otherwise the discarded changes would come back when the session moves. */
+export async function saveAfterDiscard({ store, home }: Control, subject: Subject): Promise<void> {
+  const { session, execution, workspaceDir, objects } = subject;
+  const sessionId = session.id;
+  const last = await savedWorkspaceOf(store.db, sessionId);
+  const savedAt = store.now();
+  const snapshot = await openLedger({ home, workspaceDir, sessionId }).snapshot();
+  const saving = { home, workspaceDir, snapshot, last: last?.detail, withEngine: false };
+  const withHistory = session.workspace.kind === "managed";
+  const detail = await shareState({ blobs: store.blobs, objects, sessionId }, { ...saving, withHistory });
+  await writeExecution(store, refOf(execution), async (locked) => {
+    // A turn that has begun meanwhile saves for itself.
+    const current = await savedWorkspaceOf(locked.db, sessionId);
+    if (locked.session.hostId === session.hostId && current?.savedAt === last?.savedAt)
+      await recordSaved(locked, { sessionId, savedAt, detail });
+  });
+}

@@ -1,0 +1,96 @@
+import { sql } from "kysely";
+import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
+import { threadIdOf } from "../domain/temporal-names.js";
+import type { Queries } from "./database.js";
+import type { FencedWrite } from "./lease.js";
+import type { Transaction } from "./store.js";
+
+const CHECKPOINT_KEY = ["sessionId", "threadId", "namespace", "checkpointId"] as const;
+
+const checkpointsAt = (db: Queries, sessionId: string, { threadId, namespace }: Partial<CheckpointPlace>) =>
+  db.selectFrom("checkpoints").where((row) => row.and({ sessionId, threadId, namespace }));
+
+export function checkpointRowsOf(reads: Queries, write: FencedWrite, sessionId: string): CheckpointRows {
+  return {
+    checkpoints({ from, limit, ...place }) {
+      const all = checkpointsAt(reads, sessionId, place);
+      let query = all.selectAll().orderBy("position", "desc");
+      if (from !== undefined)
+        query = query.where("position", "<=", all.select("position").where("checkpointId", "=", from));
+      return (limit === undefined ? query : query.limit(limit)).execute();
+    },
+
+    writes: ({ threadId, namespace }, checkpointIds, channel) =>
+      reads
+        .selectFrom("checkpointWrites")
+        .selectAll()
+        .where((row) => row.and({ sessionId, threadId, namespace, channel }))
+        .where("checkpointId", "in", checkpointIds)
+        .orderBy("taskId")
+        .orderBy("slot")
+        .execute(),
+
+    put: (row) =>
+      write(async ({ db, execution }) => {
+        const position = checkpointsAt(db, sessionId, row).select(
+          sql<number>`coalesce(max(position), 0) + 1`.as("next"),
+        );
+        await db
+          .insertInto("checkpoints")
+          .values({ ...row, sessionId, position, executionId: execution.id })
+          .onConflict((conflict) => conflict.columns(CHECKPOINT_KEY).doUpdateSet(row))
+          .execute();
+      }),
+
+    putWrites: (rows) =>
+      write(async ({ db }) => {
+        for (const row of rows) {
+          await db
+            .insertInto("checkpointWrites")
+            .values({ ...row, sessionId })
+            .onConflict((conflict) =>
+              row.slot < 0
+                ? conflict.columns([...CHECKPOINT_KEY, "taskId", "slot"]).doUpdateSet(row)
+                : conflict.doNothing(),
+            )
+            .execute();
+        }
+      }),
+
+    removeThread: (threadId) =>
+      write(async ({ db }) => {
+        for (const table of ["checkpoints", "checkpointWrites"] as const)
+          await db.deleteFrom(table).where("sessionId", "=", sessionId).where("threadId", "=", threadId).execute();
+      }),
+  };
+}
+
+/**
+ * Copies the main conversation, as far as these executions took it, and returns its last checkpoint's id.
+ * Sub-agents' checkpoints stay behind, and so do the writes on that last one, which are the step after it.
+ */
+export async function copyCheckpoints(
+  { db }: Transaction,
+  { from, to, executionIds }: { from: string; to: string; executionIds: string[] },
+): Promise<string | undefined> {
+  const last = await checkpointsAt(db, from, { threadId: threadIdOf(from), namespace: "" })
+    .select(["checkpointId", "position"])
+    .where("executionId", "in", executionIds)
+    .orderBy("position", "desc")
+    .limit(1)
+    .executeTakeFirst();
+  if (!last) return undefined;
+  const target = sql`${to}, ${threadIdOf(to)}, namespace, checkpoint_id`;
+  const main = sql`session_id = ${from} and thread_id = ${threadIdOf(from)} and namespace = ''`;
+  await sql`
+    insert into checkpoints
+    select ${target}, parent_id, position, execution_id, encoding, checkpoint_bytes, metadata_bytes
+    from checkpoints where ${main} and position <= ${last.position}`.execute(db);
+  await sql`
+    insert into checkpoint_writes
+    select ${target}, task_id, slot, channel, encoding, value_bytes from checkpoint_writes
+    where ${main} and checkpoint_id in (select checkpoint_id from checkpoints where ${main} and position < ${last.position})`.execute(
+    db,
+  );
+  return last.checkpointId;
+}

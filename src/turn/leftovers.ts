@@ -1,0 +1,58 @@
+// What a host does about sessions that went on, or were deleted, without it.
+import { randomUUID } from "node:crypto";
+import { renameSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { engineDirOf, filesDirOf, sessionDirOf } from "../config/home.js";
+import { systemCodeOf } from "../domain/errors.js";
+import type { LeftoverRecord } from "../domain/fleet.js";
+import { objectStoreOf } from "../workspace/object-store.js";
+import type { Services } from "./attempt.js";
+
+/** Stops the commands, and deletes the stale copies, of one session or of all. Claims stay, and go on barring their runs. */
+export async function clearLeftovers(services: Services, sessionId?: string): Promise<void> {
+  const { store, hostId } = services;
+  const query = store.db.selectFrom("leftovers").selectAll();
+  for (const leftover of await query.where((row) => row.and({ hostId, sessionId })).execute())
+    await clear(services, leftover);
+}
+
+async function clear({ store, shell, config, hostId, log }: Services, { id, sessionId, detail }: LeftoverRecord) {
+  const { home } = config;
+  const { executionId, runs, workspaceDir } = detail;
+  for (const { callId, runNumber } of runs) await shell.revoke(sessionId, callId, runNumber);
+  if (executionId) await shell.stopExecution(sessionId, executionId);
+
+  const stale = await store.write(
+    async ({ db }) => {
+      await db.deleteFrom("leftovers").where("id", "=", id).execute();
+      const session = await db.selectFrom("sessions").select("hostId").where("id", "=", sessionId).executeTakeFirst();
+      // A session that has come back makes its own copy afresh.
+      if (session?.hostId === hostId) return [];
+      return setAside([
+        ...(workspaceDir ? [workspaceDir, objectStoreOf(home, workspaceDir).dir] : []),
+        ...(session ? [filesDirOf(home, sessionId), engineDirOf(home, sessionId)] : [sessionDirOf(home, sessionId)]),
+      ]);
+    },
+    { scope: sessionId },
+  );
+  await removeAll(stale);
+  log.info({ session_id: sessionId }, "leftovers.cleared");
+}
+
+/** Quick enough to do while the session is locked, so that it cannot come back in the middle. */
+export function setAside(dirs: readonly string[]): string[] {
+  return dirs.flatMap((dir) => {
+    const aside = `${dir}.stale-${randomUUID()}`;
+    try {
+      renameSync(dir, aside);
+      return aside;
+    } catch (error) {
+      if (systemCodeOf(error) !== "ENOENT") throw error;
+      return [];
+    }
+  });
+}
+
+export async function removeAll(dirs: readonly string[]): Promise<void> {
+  for (const dir of dirs) await rm(dir, { recursive: true, force: true, maxRetries: 3 });
+}

@@ -1,0 +1,73 @@
+// On a shared store, a session's state leaves the host with every snapshot, and comes back where there is none.
+import { mkdir, realpath } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { engineDirOf, filesDirOf } from "../config/home.js";
+import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";
+import { type Ledger, openLedger } from "../workspace/ledger.js";
+import { objectStoreOf } from "../workspace/object-store.js";
+import { restoreState, shareState } from "../workspace/sharing/index.js";
+import type { Attempt } from "./attempt.js";
+import { clearLeftovers, removeAll, setAside } from "./leftovers.js";
+
+export interface TurnLedger extends Ledger {
+  /** Saves between the model's steps, so that losing the host costs one step's changes and not the turn's. */
+  saveProgress(): Promise<void>;
+}
+
+/** The session's ledger. On a shared store, a snapshot is saved for other hosts before anything can refer to it. */
+export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedger {
+  const { store, config, session, write } = attempt;
+  const { home } = config;
+  const sessionId = session.id;
+  const ledger = openLedger({ home, workspaceDir, sessionId });
+  if (!store.shared) return { ...ledger, saveProgress: async () => {} };
+
+  async function save(signal: AbortSignal | undefined, withEngine: boolean): Promise<string> {
+    const savedAt = store.now();
+    const [snapshot, last] = await Promise.all([ledger.snapshot(signal), savedWorkspaceOf(store.db, sessionId)]);
+    const place = { blobs: store.blobs, objects: objectStoreOf(home, workspaceDir), sessionId, signal };
+    const withHistory = session.workspace.kind === "managed";
+    const detail = await shareState(place, {
+      home,
+      workspaceDir,
+      snapshot,
+      last: last?.detail,
+      withHistory,
+      withEngine,
+    });
+    await write((locked) => recordSaved(locked, { sessionId, savedAt, detail }));
+    return snapshot;
+  }
+
+  // Sub-agents step side by side, and an older state must not be recorded over a newer.
+  let queue: Promise<unknown> = Promise.resolve();
+  function saveInTurn(...args: Parameters<typeof save>): Promise<string> {
+    const done = queue.then(() => save(...args));
+    queue = done.catch(() => {});
+    return done;
+  }
+
+  return {
+    changes: ledger.changes,
+    snapshot: (signal) => saveInTurn(signal, true),
+    saveProgress: async () => void (await saveInTurn(attempt.signal, false)),
+  };
+}
+
+/** Makes `dir` from what another host saved, in place of any older copy. False if nothing was ever saved. */
+export async function restoreSaved(attempt: Attempt, dir: string): Promise<boolean> {
+  const { store, config, session, signal, write } = attempt;
+  const { home } = config;
+  const saved = store.shared ? await savedWorkspaceOf(store.db, session.id) : undefined;
+  if (!saved) return false;
+  await clearLeftovers(attempt, session.id);
+  await removeAll(await write(() => setAside([dir, filesDirOf(home, session.id), engineDirOf(home, session.id)])));
+  // The object store is named for the real path.
+  await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
+  const objects = objectStoreOf(home, join(await realpath(dirname(dir)), basename(dir)));
+  await restoreState(
+    { blobs: store.blobs, objects, sessionId: session.id, signal },
+    { home, dir, state: saved.detail },
+  );
+  return true;
+}

@@ -1,0 +1,90 @@
+// The fence between hosts, and what changes in the store when a session passes from one to another.
+import { HoldfastError } from "../domain/errors.js";
+import type { LeftoverRecord } from "../domain/fleet.js";
+import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
+import { canMove, hostStateOf, keeperOf } from "../domain/placement.js";
+import { headOf } from "../domain/text.js";
+import { openCalls, recordMove } from "../store/calls.js";
+import type { LockedExecution } from "../store/locked-execution.js";
+import { addNote } from "../store/notes.js";
+import { toRow } from "../store/rows.js";
+import { savedWorkspaceOf } from "../store/saved-workspaces.js";
+import { loadFleet } from "../store/workers.js";
+import { releaseWorkspace } from "../store/workspace-locks.js";
+import type { Services } from "./attempt.js";
+
+const MAX_NAMED_CALLS = 20;
+const MAX_CALL_CHARS = 200;
+
+/** Refuses work that is another host's, and moves the session here if that host has given it up or is gone. */
+export async function takeSession(
+  locked: LockedExecution,
+  { config, hostId, log }: Services,
+  { onlyToEnd }: { onlyToEnd: boolean },
+): Promise<void> {
+  const { session, execution } = locked;
+  const fleet = await loadFleet(locked.db, config, locked.now);
+  const keeper = keeperOf({ session, execution, onlyToEnd }, fleet);
+  const isUnwilling = !keeper && !onlyToEnd && hostStateOf(hostId, fleet) === "draining";
+  if ((keeper && keeper !== hostId) || isUnwilling)
+    throw new HoldfastError("conflict", `Session ${session.id} is for ${keeper ?? "another host"} to work on.`);
+  const from = session.hostId;
+  if (from === null || from === hostId) return;
+
+  const calls = await openCalls(locked.db, execution.id);
+  const leftover: LeftoverRecord = {
+    id: locked.newId("msg"),
+    hostId: from,
+    sessionId: session.id,
+    detail: {
+      executionId: execution.id,
+      runs: calls.filter(({ state }) => state === "running").map(({ id, runNumber }) => ({ callId: id, runNumber })),
+      workspaceDir: canMove(session) ? session.workspaceDir : null,
+    },
+  };
+  await locked.db.insertInto("leftovers").values(toRow(leftover)).execute();
+  if (!canMove(session)) return;
+
+  if (session.workspaceDir !== null) await tellOfMove(locked, session.workspaceDir);
+  await releaseWorkspace(locked);
+  // Without a directory on record, the turn makes one from what was saved.
+  locked.updateSession({ hostId, workspaceDir: null });
+  log.info({ session_id: session.id, from }, "session.taken_over");
+}
+
+async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void> {
+  const { session, execution } = locked;
+  const saved = await savedWorkspaceOf(locked.db, session.id);
+  const since = await locked.db
+    .selectFrom("calls")
+    .select(["message", "inEngine"])
+    .where("executionId", "=", execution.id)
+    .where("state", "in", ["completed", "failed"])
+    .where("updatedAt", ">", saved?.savedAt ?? "")
+    .orderBy("position")
+    .execute();
+  const unsaved = since.filter(({ inEngine }) => !inEngine).map(({ message }) => headOf(message, MAX_CALL_CHARS));
+  const text = [
+    `This session has moved to another host, and its workspace was restored from ${saved ? `the snapshot of ${saved.savedAt}` : "its source"}.`,
+    "Ignored files, such as installed dependencies and build output, are gone.",
+    "So are background processes, files over 64 MiB, git's staging area and anything outside the workspace.",
+    ...(unsaved.length === 0
+      ? []
+      : [
+          `These calls ended after that snapshot, so what they changed in the workspace is gone too: ${JSON.stringify(unsaved.slice(-MAX_NAMED_CALLS))}.`,
+        ]),
+  ].join(" ");
+  locked.emit({ type: "notice", text });
+  const forModel = `${text} The workspace may no longer be at ${oldDir}, so use relative paths.`;
+  await addNote(locked, { sessionId: session.id, executionId: null, text: forModel });
+
+  // The rest of a batch was approved to follow calls whose changes may now be missing.
+  if (execution.sealSpentBy === null) return;
+  const explanation =
+    "The session moved to another host after the calls before this one began, so its approval is void.";
+  for (const call of await openCalls(locked.db, execution.id)) {
+    if (call.state !== "approved") continue;
+    const terms = call.hold?.terms ?? askedAfresh(ONE_PERSON);
+    await recordMove(locked, call, "void", { hold: { explanation, terms, changedPaths: [] }, approvers: [] });
+  }
+}

@@ -1,0 +1,40 @@
+type Activity = (...args: never[]) => Promise<unknown>;
+
+export interface IdleWatch {
+  /** The same activities, which now count as work. */
+  watched(activities: Record<string, Activity>): Record<string, Activity>;
+  /** Calls back, once, when none of them has run for this long. */
+  whenIdle(seconds: number, callback: () => void): void;
+}
+
+export function watchForIdleness(): IdleWatch {
+  let running = 0;
+  let lastBusyAt = 0;
+
+  const counted =
+    (activity: Activity): Activity =>
+    (...args) => {
+      running++;
+      return activity(...args).finally(() => {
+        running--;
+        lastBusyAt = performance.now();
+      });
+    };
+
+  return {
+    watched: (activities) =>
+      Object.fromEntries(Object.entries(activities).map(([name, activity]) => [name, counted(activity)])),
+
+    whenIdle(seconds, callback) {
+      lastBusyAt = performance.now();
+      const timer = setInterval(
+        () => {
+          if (running > 0 || performance.now() - lastBusyAt < seconds * 1000) return;
+          clearInterval(timer);
+          callback();
+        },
+        Math.min(1000, seconds * 100),
+      ).unref();
+    },
+  };
+}
