@@ -1,13 +1,15 @@
 import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
 import { noteFact } from "../domain/observation.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
-import { addMs } from "../domain/time.js";
+import { addMs, msBetween } from "../domain/time.js";
 import { currentExecution } from "../store/executions.js";
 import { type Lease, takeLease } from "../store/lease.js";
 import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
 import { enterPhase } from "../store/phases.js";
 import type { Services } from "./attempt.js";
 import { takeSession } from "./take-session.js";
+
+const UNATTENDED_AFTER_MS = 60_000;
 
 export interface Begun {
   lease: Lease;
@@ -41,13 +43,15 @@ export function begin(
 }
 
 async function markUnderWay(locked: LockedExecution): Promise<void> {
-  const { id, startedAt, turnOpen, stalledTurns, error } = locked.execution;
+  const { id, startedAt, turnOpen, stalledTurns, error, movedAt } = locked.execution;
   if (startedAt === null) {
     const input = locked.db.selectFrom("executionInputs").select("definition").where("executionId", "=", id);
     const seconds = (await input.executeTakeFirstOrThrow()).definition.limits?.max_wall_seconds;
     locked.update({ startedAt: locked.now, deadlineAt: seconds ? addMs(locked.now, seconds * 1000) : null });
   }
   locked.update({ stalledTurns: stalledTurns + 1 });
+  // Anyone may have changed the workspace meanwhile, so the rest of a batch is checked against its seal again.
+  if (turnOpen && msBetween(movedAt, locked.now) > UNATTENDED_AFTER_MS) locked.update({ sealSpentBy: null });
   enterPhase(locked, "IN_PROGRESS");
   if (!turnOpen || error) return;
   locked.emit({ type: "turn.recovered" });

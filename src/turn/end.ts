@@ -1,12 +1,16 @@
+import { commandsDirOf } from "../config/home.js";
 import { failureOf } from "../domain/errors.js";
 import { noteFact } from "../domain/observation.js";
-import type { Ending } from "../domain/records.js";
-import { openCalls } from "../store/calls.js";
+import type { CallRecord, Ending } from "../domain/records.js";
+import { claimPathOf, readClaim, spoolPathOf } from "../shell/claim.js";
+import { findCall, openCalls, recordMove } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { recordEnding } from "../store/phases.js";
 import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { closeSpan, hasOpenSpan } from "../store/spans.js";
+import { resultOf } from "../tools/shell/result.js";
+import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
 import { openTurnLedger } from "./saving.js";
 
@@ -23,8 +27,10 @@ export async function end(
   // An attempt that has been overtaken must not kill its successor's commands.
   await write(() => {}, { synced: false });
   for (const call of await openCalls(store.db, execution.id)) {
+    if (call.state !== "running" || call.inEngine) continue;
     // A frozen worker may be about to start it.
-    if (call.state === "running" && !call.inEngine) await shell.revoke(session.id, call.id, call.runNumber);
+    await shell.revoke(session.id, call.id, call.runNumber);
+    await recordIfExited(attempt, call);
   }
   await shell.stopExecution(session.id, execution.id);
   const snapshot = await lastSnapshot(attempt);
@@ -38,6 +44,21 @@ export async function end(
   if (ended && "error" in ending) noteFact({ kind: "failure", code: ending.error.code });
   if (ended) log.info({ phase: ending.phase, ...("error" in ending && { error: ending.error }) }, "execution.ended");
   return ended;
+}
+
+/** A command that ran to its end while no worker was watching must not pass for one that was stopped. */
+async function recordIfExited({ store, config, write, log }: Attempt, call: CallRecord): Promise<void> {
+  const { id: callId, sessionId, runNumber } = call;
+  const run = { commandsDir: commandsDirOf(config.home, sessionId), callId, runNumber };
+  const claim = readClaim(claimPathOf(run));
+  if (claim?.kind !== "run" || !claim.exit) return;
+  const scope = { blobs: store.blobs, sessionId, log } as ToolScope;
+  const { text, exitCode, outputBytes, failed } = await resultOf(scope, callId, spoolPathOf(run), claim.exit);
+  await write(async (locked) => {
+    // The pipeline, as it stops, may have recorded it too.
+    if ((await findCall(locked.db, callId))?.state !== "running") return;
+    await recordMove(locked, call, failed ? "fail" : "complete", { outcome: { text, exitCode, outputBytes } });
+  });
 }
 
 async function lastSnapshot(attempt: Attempt): Promise<string | null> {

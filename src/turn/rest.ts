@@ -1,3 +1,4 @@
+import type { CallState } from "../domain/call.js";
 import { awaitsPerson } from "../domain/next-step.js";
 import { openCalls } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
@@ -23,8 +24,9 @@ export function rest({ write }: Attempt, sealing: Sealing | undefined): Promise<
 async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
   await closeSpan(locked, sealing.snapshot);
   const calls = await openCalls(locked.db, locked.execution.id);
-  // Approvals whose batch has not begun stay bound to what their approvers saw.
-  const unspent = locked.execution.sealSpentBy === null && calls.some(({ state }) => state === "approved");
+  // Approvals stay bound to what their approvers saw if their batch has not begun, or broke off in an unknown call.
+  const has = (wanted: CallState): boolean => calls.some(({ state }) => state === wanted);
+  const unspent = has("approved") && (locked.execution.sealSpentBy === null || has("unknown"));
   const snapshot = (unspent && locked.execution.seal) || sealing.snapshot;
   locked.update({ seal: snapshot, sealSpentBy: null });
 

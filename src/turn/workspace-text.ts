@@ -1,6 +1,7 @@
 import { constants } from "node:fs";
 import { open, readdir, realpath } from "node:fs/promises";
 import { join, sep } from "node:path";
+import { encodingOf } from "../config/user-file-text.js";
 
 /** The real path of something in the workspace. Undefined where it is absent, or a symlink leads outside. */
 async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
@@ -16,11 +17,6 @@ export async function namesIn(workspaceDir: string, directory: string): Promise<
   } catch {
     return [];
   }
-}
-
-function encodingOf(bytes: Buffer): string {
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
-  return bytes[0] === 0xfe && bytes[1] === 0xff ? "utf-16be" : "utf-8";
 }
 
 interface WorkspaceText {

@@ -8,6 +8,7 @@ import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { openHarnesses } from "./harnesses.js";
 import { watchForIdleness } from "./idle.js";
+import { startOperations, type WorkerOperations } from "./operations.js";
 import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
@@ -29,13 +30,24 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
   const services = { ...opened, isDraining: presence.isDraining };
   const { hostId, store } = services;
   const manifest = readManifest();
+  let isPolling = false;
+  let operations: WorkerOperations | undefined;
   try {
+    operations = await startOperations(services, {
+      connection,
+      isTakingWork: () => isPolling && !presence.isDraining(),
+    });
     const idleness = watchForIdleness();
     const turns = idleness.watched({
       ...createExecuteActivities(services, registry),
       EndExecution: createEndExecution(services, registry),
     });
-    const activities = { ...turns, ...createEnsureThreadActivities(), NextStep: createNextStep(services, registry) };
+    const activities = {
+      ...turns,
+      ...operations.activities,
+      ...createEnsureThreadActivities(),
+      NextStep: createNextStep(services, registry),
+    };
     // First, because a worker that is created and never run keeps its connection from closing.
     await harnesses.bootRequired();
     await presence.start({ harnesses: registry.declarations, manifest });
@@ -48,14 +60,15 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
       harnesses.bootDefault(),
     ]);
     const shutDown = (cause: { signal: NodeJS.Signals } | { idle_seconds: number }): void => {
-      const polling = workers.filter((worker) => worker.getState() === "RUNNING");
-      if (polling.length === 0) return;
+      if (!isPolling) return;
+      isPolling = false;
       log.info(cause, "runner.stopping");
       void presence.stop({ forGood: "idle_seconds" in cause });
-      for (const worker of polling) worker.shutdown();
+      for (const worker of workers) if (worker.getState() === "RUNNING") worker.shutdown();
       setTimeout(() => process.exit(0), SHUTDOWN_DEADLINE_MS).unref();
     };
     const running = Promise.all(workers.map((worker) => worker.run()));
+    isPolling = true;
     for (const signal of ["SIGTERM", "SIGINT"] as const) process.on(signal, () => shutDown({ signal }));
     const { idleTimeoutSeconds } = config;
     if (idleTimeoutSeconds) idleness.whenIdle(idleTimeoutSeconds, () => shutDown({ idle_seconds: idleTimeoutSeconds }));
@@ -66,6 +79,7 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
   } finally {
     await presence.stop({ forGood: false });
     await harnesses.close();
+    await operations?.stop();
     await services.close();
     await connection.close();
   }

@@ -1,10 +1,10 @@
 // What a worker does besides its activities: report itself, and where there are other hosts, mind its own.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Manifest } from "../config/manifest.js";
 import { messageOf } from "../domain/errors.js";
 import type { Errand, WorkerHarness } from "../domain/fleet.js";
+import { type Repeater, repeat } from "../operations/repeat.js";
 import { runErrands } from "../store/errands.js";
 import { reportStop, reportWorker } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
@@ -25,17 +25,10 @@ export function createPresence(services: Services): Presence {
   const { store, config, hostId, log } = services;
   const id = `wrk_${randomBytes(10).toString("hex")}`;
   const reportEveryMs = config.hostTimeoutMs / REPORTS_PER_HOST_TIMEOUT;
-  const stopped = new AbortController();
+  const loops: Repeater[] = [];
   let draining = false;
 
   const warn = (job: string) => (error: unknown) => log.warn({ error: messageOf(error) }, `${job}.failed`);
-
-  async function repeat(job: string, everyMs: number, work: () => Promise<void>): Promise<void> {
-    while (!stopped.signal.aborted) {
-      await work().catch(warn(job));
-      await sleep(everyMs, undefined, { signal: stopped.signal }).catch(() => {});
-    }
-  }
 
   async function discard({ actor, executionId, request }: Errand) {
     const { decideChanges } = await import("../control/review/decide.js");
@@ -62,16 +55,16 @@ export function createPresence(services: Services): Presence {
       };
       // On SQLite nothing depends on the row, and a frozen process may hold the write lock.
       if (store.shared) await report();
-      void repeat("presence", reportEveryMs, report);
+      loops.push(repeat(report, reportEveryMs, warn("presence")));
       if (!store.shared) return;
-      void repeat("leftovers", reportEveryMs, () => clearLeftovers(services));
-      void repeat("errands", ERRAND_POLL_MS, () => runErrands(store, hostId, discard));
+      loops.push(repeat(() => clearLeftovers(services), reportEveryMs, warn("leftovers")));
+      loops.push(repeat(() => runErrands(store, hostId, discard), ERRAND_POLL_MS, warn("errands")));
     },
 
     async stop(options) {
-      if (stopped.signal.aborted) return;
-      stopped.abort();
-      await reportStop(store, id, options).catch(warn("presence"));
+      if (loops.length === 0) return;
+      const stopping = loops.splice(0).map((loop) => loop.stop());
+      await Promise.all([reportStop(store, id, options).catch(warn("presence")), ...stopping]);
     },
   };
 }

@@ -55,6 +55,9 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
         : { taskQueue: config.taskQueue, workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
       maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
+      // Each poll that a frozen or vanished worker has open swallows a task until that times out.
+      maxConcurrentWorkflowTaskPolls: 5,
+      maxConcurrentActivityTaskPolls: 2,
       // A dead worker's workflows stall for this long.
       stickyQueueScheduleToStartTimeout: "1s",
       // By default heartbeats are held back for most of their timeout, which leaves no room for a busy event loop.
