@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { register as access } from "./commands/access/index.js";
 import { register as agents } from "./commands/agents/index.js";
 import { register as approvals } from "./commands/approvals/index.js";
+import { register as drain } from "./commands/drain/index.js";
 import { register as drill } from "./commands/drill/index.js";
 import { register as executions } from "./commands/executions/index.js";
 import { register as extensions } from "./commands/extensions/index.js";
@@ -31,6 +32,7 @@ const COMMAND_GROUPS: ((program: Command) => void)[] = [
   operate,
   maintain,
   plugins,
+  drain,
   drill,
 ];
 

@@ -95,7 +95,7 @@ export interface Turn {
   call(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer>;
   /** The result of a settled call of this session, if the journal has one. Runs nothing. */
   recall(request: CallRequest): Promise<CallResult | undefined>;
-  /** This execution's calls, in order, that `markDelivered` has not been given. For engines without stable keys. */
+  /** The session's calls, in order, that `markDelivered` has not been given. For engines without stable keys. */
   undelivered(): Promise<UndeliveredCall[]>;
   /** Records that the engine durably has these calls' results and these notes. */
   markDelivered(ids: readonly string[]): Promise<void>;

@@ -13,7 +13,12 @@ const HEAD_BYTES = Math.floor(SHOWN_BYTES / 3);
 const TAIL_BYTES = SHOWN_BYTES - HEAD_BYTES;
 
 /** What the model reads of a command that has ended. Output too long for that is kept as a blob. */
-export async function resultOf(scope: ToolScope, callId: string, spoolPath: string, exit: Exit): Promise<Finished> {
+export async function resultOf(
+  scope: Pick<ToolScope, "blobs" | "sessionId" | "log">,
+  callId: string,
+  spoolPath: string,
+  exit: Exit,
+): Promise<Finished> {
   const { bytes, size } = readSpool(spoolPath, 0, SHOWN_BYTES);
   const finish = (output: string): Finished => ({
     kind: "finished",
