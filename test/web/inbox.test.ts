@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { processesIn, waitFor } from "../support/index.js";
-import { buttonOf, PHONE, steadyCard } from "./browser.js";
+import { buttonOf, DESKTOP, PHONE, steadyCard } from "./browser.js";
 import { accessibilityFaultsOf, hasBrowser, run, setUpStage } from "./stage.js";
 
 describe.runIf(hasBrowser)("the inbox", () => {
@@ -23,7 +23,8 @@ describe.runIf(hasBrowser)("the inbox", () => {
     await page.goto(`${stage.stack.url}/#/sessions/${session_id}`);
     await page.reload();
     await page.getByText("I need these.").waitFor();
-    expect(await page.getByRole("main").locator("button:visible, textarea").count()).toBe(0);
+    await page.getByText("Deciding takes the approver role").waitFor();
+    expect(await page.getByRole("main").locator("button:visible, textarea").allInnerTexts()).toEqual(["Hide"]);
     expect(await page.getByRole("link", { name: "New task" }).count()).toBe(0);
     expect(await page.evaluate(() => localStorage.length)).toBe(0);
 
@@ -214,6 +215,18 @@ describe.runIf(hasBrowser)("the inbox", () => {
     await page.evaluate(() => window.tap());
     await stage.stack.waitForPhase(id, "COMPLETED");
     expect(sent).toEqual([offers[0].id, offers[2].id]);
+  });
+
+  test("a key does not approve a command whose end is below the screen, but scrolls to it", async () => {
+    const { id } = await stage.hold([`touch harmless${"\n".repeat(80)}touch hidden`]);
+    const page = await stage.open();
+    await steadyCard(page, "touch harmless");
+    await page.keyboard.press("y");
+    await steadyCard(page, "touch harmless");
+    expect((await page.locator(".command .line").last().boundingBox())?.y).toBeLessThan(DESKTOP.viewport.height);
+    expect(await stage.decisionsOf(id)).toEqual([]);
+    await page.keyboard.press("y");
+    await stage.stack.waitForPhase(id, "COMPLETED");
   });
 
   test("an approval that arrives while the person is elsewhere is told to the desktop, and takes no focus", async () => {

@@ -142,6 +142,9 @@ describe.runIf(hasBrowser)("the session page", () => {
 
     await steadyCard(page, "touch tidied");
     expect(await accessibilityFaultsOf(page)).toEqual([]);
+    await buttonOf(page, "Hide").tap();
+    await page.locator(".card").waitFor({ state: "hidden" });
+    await buttonOf(page, "Show the approval").tap();
     await send("yes, go ahead");
     expect((await stage.stack.client.executions.get(id)).phase).toBe("WAITING_FOR_APPROVAL");
     await buttonOf(page, "Pause").tap();
@@ -207,6 +210,16 @@ describe.runIf(hasBrowser)("the session page", () => {
     expect(await reading.boundingBox()).toEqual(place);
     await buttonOf(page, "Latest").click();
     await page.getByText("ok 3 of part 1100").waitFor();
+
+    // As the window slides, the end stays in view.
+    for (const last of [1110, 1120, 1130]) {
+      await writeSteps(10);
+      await page.getByText(`ok 3 of part ${last}`).waitFor();
+    }
+    expect(
+      await page.locator(".scroller").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight),
+    ).toBeLessThan(2);
+    expect(await buttonOf(page, "Latest").count()).toBe(0);
   });
 });
 

@@ -56,7 +56,8 @@ export function Card({ approval, deck, context, onSent }: Props) {
   function choose(input: KeyboardEvent | MouseEvent, choice: Choice): void {
     input.preventDefault();
     if (isBusy || !steadiness.takes(input)) return;
-    if (choice.step) setStepName(choice.name);
+    if (input instanceof KeyboardEvent && wasBelowTheFold(controls.current)) steadiness.disturb();
+    else if (choice.step) setStepName(choice.name);
     else void decide(choice.decision);
   }
   function onKeyDown(event: KeyboardEvent): void {
@@ -157,6 +158,14 @@ export function Card({ approval, deck, context, onSent }: Props) {
       </div>
     </article>
   );
+}
+
+/** Brings the buttons into view. If they were out of sight, so may the end of the call have been. */
+function wasBelowTheFold(controls: HTMLElement | null): boolean {
+  if (!controls) return false;
+  const { top, height } = controls.getBoundingClientRect();
+  controls.scrollIntoView({ block: "nearest" });
+  return top - controls.getBoundingClientRect().top > height;
 }
 
 const CLOSED = { words: "No longer waiting", tone: "plain" } as const;

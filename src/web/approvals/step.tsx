@@ -35,7 +35,10 @@ export function Step({ approval, choice, isReady, isClosed, onConfirm, onBack }:
   const [draft, setDraft] = useState(() => command ?? JSON.stringify(approval.args, null, 2));
   const [comment, setComment] = useState("");
   const step = useRef<HTMLFieldSetElement>(null);
-  useLayoutEffect(() => (step.current?.querySelector<HTMLElement>("textarea, input") ?? step.current)?.focus(), []);
+  useLayoutEffect(() => {
+    step.current?.scrollIntoView({ block: "nearest" });
+    (step.current?.querySelector<HTMLElement>("textarea, input") ?? step.current)?.focus();
+  }, []);
 
   const isEdit = choice.name === "edit";
   const args = isEdit ? argsOf(approval, draft) : undefined;

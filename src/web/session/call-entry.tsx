@@ -11,6 +11,9 @@ import { Output } from "./output.js";
 import { Todos } from "./todos.js";
 import type { CallEntry } from "./transcript.js";
 
+/** A task this short is whole in its heading. */
+const SHORT_TASK_CHARS = 20;
+
 const STATUSES: Record<ToolCall["status"], [words: string, tone: string]> = {
   PENDING: ["Pending", ""],
   WAITING_APPROVAL: ["Waiting", "warn"],
@@ -67,8 +70,7 @@ export function CallView({ entry, children }: { entry: CallEntry; children: Comp
   }
 
   const isDelegation = call.tool === "task";
-  const isOpen =
-    wanted ?? (isDelegation ? call.status !== "COMPLETED" : call.status === "FAILED" || call.status === "DENIED");
+  const isOpen = wanted ?? (isDelegation ? call.status !== "COMPLETED" : call.status === "DENIED");
   const task = typeof call.args.description === "string" ? call.args.description : call.message;
   return (
     <div class={`call ${isDelegation || isOpen ? "boxed" : ""}`}>
@@ -84,9 +86,11 @@ export function CallView({ entry, children }: { entry: CallEntry; children: Comp
         <div class="call-body">
           {isDelegation ? (
             <>
-              <p class="prose muted">
-                <Prose text={task} />
-              </p>
+              {task.length > SHORT_TASK_CHARS && (
+                <p class="prose muted">
+                  <Prose text={task} />
+                </p>
+              )}
               {entry.todos.length > 0 && <Todos todos={entry.todos} />}
               {children}
             </>

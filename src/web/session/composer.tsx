@@ -19,9 +19,7 @@ interface Props {
 
 function hintOf(active: ExecutionSummary | undefined): string {
   if (!active) return "Send the next message";
-  return active.phase === "WAITING_FOR_APPROVAL"
-    ? "Steer the agent. A message approves nothing."
-    : "Steer the agent at its next step";
+  return active.phase === "WAITING_FOR_APPROVAL" ? "Steer it; this approves nothing" : "Steer it at its next step";
 }
 
 /** Steers the open execution, or starts the session's next one. */

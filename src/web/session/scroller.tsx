@@ -13,20 +13,21 @@ export function Scroller({ children }: { children: (isFollowing: boolean) => Com
     now.isFollowing = shall;
     setFollowing(shall);
   }
+  function noteScroll(): void {
+    if (!scroller.current) return;
+    const { scrollTop, scrollHeight, clientHeight } = scroller.current;
+    const isNearEnd = scrollHeight - scrollTop - clientHeight < NEAR_END_PX;
+    if (scrollTop < now.top && !isNearEnd) follow(false);
+    else if (scrollTop > now.top && isNearEnd) follow(true);
+    now.top = scrollTop;
+  }
   function keepUp(): void {
     const element = scroller.current;
     if (!element || !now.isFollowing) return;
-    element.scrollTop = element.scrollHeight;
+    // The person may have scrolled since the last scroll event.
+    noteScroll();
+    if (now.isFollowing) element.scrollTop = element.scrollHeight;
     now.top = element.scrollTop;
-  }
-  function onScroll({
-    currentTarget: { scrollTop, scrollHeight, clientHeight },
-  }: {
-    currentTarget: HTMLElement;
-  }): void {
-    if (scrollHeight - scrollTop - clientHeight < NEAR_END_PX) follow(true);
-    else if (scrollTop < now.top) follow(false);
-    now.top = scrollTop;
   }
   function onClick({ target }: MouseEvent): void {
     const element = scroller.current;
@@ -40,17 +41,17 @@ export function Scroller({ children }: { children: (isFollowing: boolean) => Com
       if (element) observer.observe(element);
     return () => observer.disconnect();
   }, []);
-  useLayoutEffect(keepUp, [isFollowing]);
+  useLayoutEffect(keepUp);
 
   return (
     <>
       <section
         ref={scroller}
-        class="scroller"
+        class={`scroller ${isFollowing ? "following" : ""}`}
         // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus.
         tabIndex={0}
         aria-label="Transcript"
-        onScroll={onScroll}
+        onScroll={noteScroll}
         onClickCapture={onClick}
       >
         <div class="column">{children(isFollowing)}</div>

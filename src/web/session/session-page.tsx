@@ -93,10 +93,23 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
 function Dock({ waiting, onSent }: { waiting: Approval[]; onSent(): void }) {
   const deck = useDeck(waiting);
   useDeckKeys(deck, { everywhere: false });
+  const [foldedId, setFoldedId] = useState<string>();
   const { shown } = deck;
-  return shown ? (
+  if (!shown) return null;
+  const isFolded = foldedId === shown.id;
+  return (
     <div class="dock" key={shown.id}>
-      <Card approval={shown} deck={deck} onSent={onSent} />
+      <button
+        type="button"
+        class="fold"
+        aria-expanded={!isFolded}
+        onClick={() => setFoldedId(isFolded ? undefined : shown.id)}
+      >
+        {isFolded ? "Show the approval" : "Hide"}
+      </button>
+      <div hidden={isFolded}>
+        <Card approval={shown} deck={deck} onSent={onSent} />
+      </div>
     </div>
-  ) : null;
+  );
 }

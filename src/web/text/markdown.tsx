@@ -1,11 +1,10 @@
 // Only the lexer is used: tokens become elements that are named here, so no HTML is ever parsed.
-import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import type { MarkedToken, Token, Tokens } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
+import { tokensOf } from "./markdown-tokens.js";
 import { Prose } from "./shown.js";
 
-/** Some inputs cost the lexer time that grows faster than their length. */
-const MAX_MARKDOWN_CHARS = 20_000;
 const MAX_DEPTH = 12;
 
 export function Markdown({ text }: { text: string }) {
@@ -13,14 +12,6 @@ export function Markdown({ text }: { text: string }) {
     const tokens = tokensOf(text);
     return <div class={tokens ? "markdown" : "prose"}>{tokens ? nodesOf(tokens, 0) : <Prose text={text} />}</div>;
   }, [text]);
-}
-
-function tokensOf(text: string): Token[] | undefined {
-  try {
-    return text.length > MAX_MARKDOWN_CHARS ? undefined : Lexer.lex(text, { gfm: true, breaks: true });
-  } catch {
-    return undefined;
-  }
 }
 
 const nodesOf = (tokens: Token[], depth: number): ComponentChildren =>
