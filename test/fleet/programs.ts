@@ -10,7 +10,7 @@ const CACHE = join(tmpdir(), `holdfast-programs-${process.getuid?.()}`);
 const DEBIAN_POSTGRES = "/usr/lib/postgresql";
 
 /** The directory of a conda-forge package's programs, which is fetched once. */
-function fetched(name: string): string {
+export function fetched(name: string): string {
   const link = join(CACHE, name);
   if (existsSync(link)) return join(link, "bin");
   const client = ["micromamba", "mamba", "conda"].map((it) => findOnPath(it, process.env)).find(Boolean);

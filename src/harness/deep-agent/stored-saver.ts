@@ -9,7 +9,9 @@ import {
   type CheckpointTuple,
   copyCheckpoint,
   type DeltaChannelHistory,
+  maxChannelVersion,
   type PendingWrite,
+  TASKS,
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointPlace, CheckpointRow, CheckpointRows } from "../../domain/checkpoint-rows.js";
@@ -129,10 +131,19 @@ export class StoredSaver extends BaseCheckpointSaver {
     for (const { taskId, channel, encoding, valueBytes } of await this.rows.writes(row, [row.checkpointId])) {
       pendingWrites.push([taskId, channel, await decode(encoding, valueBytes)]);
     }
+    const checkpoint: Checkpoint = await decode(row.encoding, row.checkpointBytes);
+    // Before format 4, what a checkpoint had yet to send was among its parent's writes.
+    if (checkpoint.v < 4 && row.parentId) {
+      const sends = await this.rows.writes(row, [row.parentId], TASKS);
+      const versions = Object.values(checkpoint.channel_versions);
+      checkpoint.channel_values[TASKS] = await Promise.all(sends.map((send) => decode(send.encoding, send.valueBytes)));
+      checkpoint.channel_versions[TASKS] =
+        versions.length > 0 ? maxChannelVersion(...versions) : this.getNextVersion(undefined);
+    }
     return {
       config: configOf(row, row.checkpointId),
       parentConfig: row.parentId ? configOf(row, row.parentId) : undefined,
-      checkpoint: await decode(row.encoding, row.checkpointBytes),
+      checkpoint,
       metadata: await decode(row.encoding, row.metadataBytes),
       pendingWrites,
     };

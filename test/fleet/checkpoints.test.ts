@@ -1,0 +1,121 @@
+import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
+import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, test } from "vitest";
+import { submit } from "../../src/control/submit.js";
+import { StoredSaver } from "../../src/harness/deep-agent/stored-saver.js";
+import { checkpointRowsOf } from "../../src/store/checkpoints.js";
+import { fencedWrites, takeLease } from "../../src/store/lease.js";
+import { writeExecution } from "../../src/store/locked-execution.js";
+import { openStore, type Store } from "../../src/store/store.js";
+import { execute, logOf, start, task } from "../harness/deep-agent/rig.js";
+import { OWNER } from "../store/open.js";
+import { removeDir, tempDir } from "../support/temp-dir.js";
+import { query, startPostgres, type TestPostgres } from "./postgres.js";
+
+let postgres: TestPostgres;
+let store: Store;
+let home: string;
+beforeAll(async () => {
+  home = tempDir();
+  postgres = await startPostgres();
+  store = await openStore({ home, databaseUrl: await postgres.createDatabase() });
+});
+afterAll(async () => {
+  await store?.close();
+  await postgres?.close();
+  removeDir(home);
+});
+
+/** Each call of the result takes the session's next lease, and gives a saver under it. */
+async function newSession() {
+  const { id, session_id } = await submit({ store, home }, OWNER, { message: "Work" });
+  return () =>
+    writeExecution(store, { executionId: id, sessionId: session_id }, (locked) => {
+      locked.update({ turnOpen: true });
+      return new StoredSaver(checkpointRowsOf(store.db, fencedWrites(store, takeLease(locked)), session_id));
+    });
+}
+
+const at = (checkpoint_id = undefined) => ({ configurable: { thread_id: "thread", checkpoint_ns: "", checkpoint_id } });
+const put = (saver, id, parent = undefined) =>
+  saver.put(at(parent), { ...emptyCheckpoint(), id }, { source: "loop", step: 0, parents: {} });
+
+test("once a higher lease has been taken, a lower one can change no checkpoint", async () => {
+  const open = await newSession();
+  const stale = [await open()];
+  await put(stale[0], "2");
+  stale.push(await open(), await open());
+  const current = await open();
+  const lost = { code: "lease_lost" };
+  await expect(put(stale[0], "3", "2")).rejects.toMatchObject(lost);
+  await expect(stale[1].putWrites(at("2"), [["messages", 1]], "task")).rejects.toMatchObject(lost);
+  await expect(stale[2].deleteThread("thread")).rejects.toMatchObject(lost);
+  expect(await current.getTuple(at())).toMatchObject({ checkpoint: { id: "2" }, pendingWrites: [] });
+  // The clock has gone back.
+  await put(current, "1", "2");
+  expect((await current.getTuple(at())).checkpoint.id).toBe("1");
+});
+
+test("no checkpoint is stored behind writes that were lost", async () => {
+  const { rows } = await (await newSession())();
+  const saver = new StoredSaver({ ...rows, putWrites: () => Promise.reject(new Error("Away.")) });
+  await put(saver, "a");
+  const outcomes = await Promise.allSettled([
+    saver.putWrites(at("a"), [["messages", 1]], "task"),
+    put(saver, "b", "a"),
+  ]);
+  expect(outcomes.map(({ status }) => status)).toEqual(["rejected", "rejected"]);
+  expect((await saver.getTuple(at())).checkpoint.id).toBe("a");
+});
+
+test("a sub-agent that is held resumes from the database, and a session whose checkpoints are gone fails", async () => {
+  const databaseUrl = await postgres.createDatabase();
+  const driver = await start({
+    config: { databaseUrl },
+    script: ({ task: asked, step }) =>
+      step > 0 ? "done" : { calls: [asked === "inner" ? execute("echo ran >> log") : task("inner")] },
+  });
+  const held = await driver.run("outer");
+  await driver.decide(held.pending_approvals[0], "approve");
+  await driver.restart();
+  expect(await driver.turn(held.id)).toMatchObject({ phase: "COMPLETED", usage: { steps: 4 } });
+  expect(logOf(driver)).toEqual(["ran"]);
+
+  await query(databaseUrl, "delete from checkpoints");
+  const next = await driver.run({ message: "More", session_id: held.session_id });
+  expect(next).toMatchObject({ phase: "FAILED", error: { code: "checkpoint_missing" } });
+});
+
+test("checkpoints take linear space, and a long conversation is read back whole", async () => {
+  const STEPS = 130;
+  const databaseUrl = await postgres.createDatabase();
+  const sizes = `select (select sum(length(checkpoint_bytes) + length(metadata_bytes)) from checkpoints)
+    + (select sum(length(value_bytes)) from checkpoint_writes) as bytes`;
+  const bytesAt = new Map<number, number>();
+  const driver = await start({
+    config: { databaseUrl },
+    async script({ step }) {
+      if (step % (STEPS / 10) === 0) bytesAt.set(step, Number((await query(databaseUrl, sizes))[0].bytes));
+      const calls = [{ name: "glob", args: { pattern: `${step}` } }];
+      return step < STEPS ? { text: `${step} `.padEnd(2048, "x"), calls } : "done";
+    },
+  });
+  const { session_id } = await driver.run("Work");
+  expect(bytesAt.get(STEPS)).toBeGreaterThan(STEPS * 2048);
+  expect(bytesAt.get(STEPS)).toBeLessThan(Math.min(bytesAt.get(STEPS / 10) * 12, STEPS * 10_000));
+
+  const before = driver.model.requests.at(-1).messages;
+  await driver.run({ message: "More", session_id });
+  expect(driver.model.requests.at(-1).messages.slice(0, -2)).toEqual(before);
+}, 400_000);
+
+describe("LangGraph's conformance suite", () => {
+  Object.assign(globalThis, { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it });
+  const initializer = {
+    // Under this name the suite skips one case, storing only changed channels: the delta channel does that here.
+    checkpointerName: "@langchain/langgraph-checkpoint-sqlite",
+    createCheckpointer: async () => (await newSession())(),
+  };
+  validate(initializer);
+  deltaChannelHistoryTests(initializer);
+});
