@@ -10,6 +10,9 @@ export const PROVIDER_VARIABLES = [
   "CURSOR_API_KEY",
 ] as const;
 
+/** How a model is reached. They come from the same side as its key. */
+const PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"] as const;
+
 /** The only variables that a command inherits. */
 export const COMMAND_VARIABLES = [
   "PATH",
@@ -26,7 +29,7 @@ export const COMMAND_VARIABLES = [
   "JAVA_HOME",
 ] as const;
 
-export type ProviderEnvironment = Partial<Record<(typeof PROVIDER_VARIABLES)[number], string>>;
+export type ProviderEnvironment = Partial<Record<(typeof PROVIDER_VARIABLES | typeof PROXY_VARIABLES)[number], string>>;
 
 export function pickVariables(environment: Environment, names: readonly string[]): Record<string, string> {
   return Object.fromEntries(names.flatMap((name) => (environment[name] ? [[name, environment[name]]] : [])));
@@ -34,13 +37,16 @@ export function pickVariables(environment: Environment, names: readonly string[]
 
 /** What a run takes along from the shell that it was started in. */
 export function launchEnvironmentOf(environment: Environment): Record<string, string> {
-  return pickVariables(environment, [...PROVIDER_VARIABLES, ...COMMAND_VARIABLES]);
+  return pickVariables(environment, [...PROVIDER_VARIABLES, ...PROXY_VARIABLES, ...COMMAND_VARIABLES]);
 }
 
 /** Keys and addresses come from one side only, so that a caller cannot aim the worker's key at a server of theirs. */
 export function providerEnvironmentOf(launch: Environment, worker: Environment): ProviderEnvironment {
   const { HOLDFAST_MODEL: model, ...access } = pickVariables(launch, PROVIDER_VARIABLES);
-  const chosen = Object.keys(access).length > 0 ? access : pickVariables(worker, PROVIDER_VARIABLES);
+  const chosen =
+    Object.keys(access).length > 0
+      ? { ...access, ...pickVariables(launch, PROXY_VARIABLES) }
+      : pickVariables(worker, [...PROVIDER_VARIABLES, ...PROXY_VARIABLES]);
   return model ? { ...chosen, HOLDFAST_MODEL: model } : chosen;
 }
 

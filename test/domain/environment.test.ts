@@ -30,3 +30,9 @@ test("commands get the launching shell's variables, and no key or token", () => 
   });
   expect(commandEnvironmentOf({}, worker)).toEqual({ PATH: "/stack", HOME: "/home/w", VIRTUAL_ENV: "/v" });
 });
+
+test("a proxy goes with the key, so a caller's never carries the worker's", () => {
+  const proxy = { HTTPS_PROXY: "http://caller" };
+  expect(providerEnvironmentOf(proxy, worker)).not.toHaveProperty("HTTPS_PROXY");
+  expect(providerEnvironmentOf({ ...proxy, OPENAI_API_KEY: "k" }, worker)).toEqual({ ...proxy, OPENAI_API_KEY: "k" });
+});
