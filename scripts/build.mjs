@@ -1,6 +1,3 @@
-// Builds dist/. `--no-types` leaves out the declarations, which running and testing do not need.
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { declarations } from "./build/declarations.mjs";
 import { launcher } from "./build/launcher.mjs";
@@ -8,10 +5,10 @@ import { writeManifest } from "./build/manifest.mjs";
 import { extensionHost, program, supervisor } from "./build/program.mjs";
 import { runStep } from "./build/step.mjs";
 import { workflows } from "./build/workflows.mjs";
+import { web } from "./build-web.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const steps = [program, supervisor, extensionHost, workflows];
-if (existsSync(join(root, "scripts/build-web.mjs"))) steps.push((await import("./build-web.mjs")).web);
+const steps = [program, supervisor, extensionHost, workflows, web];
 
 const made = [];
 
