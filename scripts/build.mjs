@@ -1,3 +1,4 @@
+// Builds dist/. `--no-types` leaves out the declarations, which running and testing do not need.
 import { fileURLToPath } from "node:url";
 import { declarations } from "./build/declarations.mjs";
 import { launcher } from "./build/launcher.mjs";
