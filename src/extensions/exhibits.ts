@@ -58,6 +58,9 @@ export function sourceOf(content: Package, approved: Leased | undefined): Exhibi
   return [{ title: "Source", format: "text", text }, ...changes];
 }
 
+/** An empty range is named by the line before it. */
+const rangeOf = (start: number, lines: number): string => `${lines === 0 ? start - 1 : start},${lines}`;
+
 function changeOf(name: string, before: string | undefined, after: string | undefined): Exhibit[] {
   if (before === after) return [];
   if (after === undefined) return [{ title: `${name} (removed)`, format: "text", text: "" }];
@@ -65,7 +68,7 @@ function changeOf(name: string, before: string | undefined, after: string | unde
   const patch = structuredPatch(name, name, before, after, "", "", { context: 5, maxEditLength: MAX_EDITED_LINES });
   if (!patch) return [{ title: `${name} (rewritten)`, format: "text", text: after }];
   const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines }) => [
-    `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
+    `@@ -${rangeOf(oldStart, oldLines)} +${rangeOf(newStart, newLines)} @@`,
     ...lines,
   ]);
   return [{ title: `${name} (changed)`, format: "diff", text: lines.join("\n") }];

@@ -1,8 +1,9 @@
+import { readdirSync, readFileSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { revisionOf } from "../../src/extensions/package.js";
 import { startHermeticDriver } from "../../src/testing/hermetic-driver.js";
-import { afterThisTest, writeFiles } from "../support/index.js";
+import { afterThisTest, Hopeless, startTestStack, waitFor, writeFiles } from "../support/index.js";
 
 /** A package whose tools are the functions that its source exports. */
 export function extension(source: string, manifest = {}, files = {}) {
@@ -91,4 +92,33 @@ export async function startSession(agent = {}, { files = {}, homeFiles = {} } = 
     query: (sql: string) => query(driver.home, sql),
     toolsOnOffer: () => driver.model.requests.at(-1).tools,
   };
+}
+
+/** A whole stack whose model is a puppet. */
+export async function startStack(options = {}) {
+  const { task, script } = puppet();
+  const stack = await startTestStack({ script, ...options });
+  /** Approves whatever is held, until `isReached` holds or the execution completes. */
+  const approveUntil = (id: string, isReached = (execution) => execution.phase === "COMPLETED") =>
+    waitFor("the execution to get there", async () => {
+      const execution = await stack.client.executions.get(id);
+      if (isReached(execution)) return execution;
+      if (execution.ended_at) throw new Hopeless(JSON.stringify(execution));
+      for (const offer of execution.pending_approvals) await stack.decide(offer);
+    });
+  const begin = (request, ...steps) => stack.submit(task(...steps), request);
+  const work = async (request, ...steps) => approveUntil((await begin(request, ...steps)).id);
+  return { ...stack, task, begin, work, approveUntil };
+}
+
+/** The pids of the extension processes of a home, with their sandboxes and watchers. */
+export function processesOf(home: string): string[] {
+  return readdirSync("/proc").filter((pid) => {
+    try {
+      const command = readFileSync(`/proc/${pid}/cmdline`, "utf8");
+      return command.includes(home) && command.includes("host.mjs");
+    } catch {
+      return false;
+    }
+  });
 }
