@@ -51,31 +51,37 @@ test("an agent writes a tool, fixes it, has it approved, and calls that revision
   ]);
 
   expect(outputsOf(await stack.work({ agent }, count))).toEqual([expect.stringContaining('no tool named "count"')]);
-  expect((await stack.cli(["extensions"])).stdout).toMatch(/text\.tools +ses_\w+ +active +\w{12} +read workspace +count/);
+  expect((await stack.cli(["extensions"])).stdout).toMatch(
+    /text\.tools +ses_\w+ +active +\w{12} +read workspace +count/,
+  );
   expect((await stack.cli(["extensions", "show", "text.tools"])).stdout).toContain(".trim().split");
 }, 240_000);
 
-test.runIf(onLinux)("a call's processes die with its worker, and the call is unknown and not repeated", async () => {
-  const stack = await startStack({ temporal: temporal(), files: { log: "" } });
-  const busy = extension(
-    `export const spin = async (_, { workspace }) => {
+test.runIf(onLinux)(
+  "a call's processes die with its worker, and the call is unknown and not repeated",
+  async () => {
+    const stack = await startStack({ temporal: temporal(), files: { log: "" } });
+    const busy = extension(
+      `export const spin = async (_, { workspace }) => {
       await workspace.write("log", (await workspace.read("log")) + "x");
       for (;;);
     };`,
-    { rights: { workspace: "write" }, limits: { cpu_seconds: 300, wall_seconds: 600 } },
-  );
-  const { id } = await stack.begin({ agent }, busy.define, busy.activate, call("spin"));
-  await stack.approveUntil(id, () => read(stack, "log") === "x");
-  expect(processesOf(stack.home)).not.toEqual([]);
-  await stack.worker.kill();
-  await waitFor("the extension's processes to go", () => processesOf(stack.home).length === 0);
+      { rights: { workspace: "write" }, limits: { cpu_seconds: 300, wall_seconds: 600 } },
+    );
+    const { id } = await stack.begin({ agent }, busy.define, busy.activate, call("spin"));
+    await stack.approveUntil(id, () => read(stack, "log") === "x");
+    expect(processesOf(stack.home)).not.toEqual([]);
+    await stack.worker.kill();
+    await waitFor("the extension's processes to go", () => processesOf(stack.home).length === 0);
 
-  await stack.worker.start();
-  const [offer] = await stack.waitForApprovals(id);
-  expect(offer).toMatchObject({ reason: "outcome_unknown", tool: "spin" });
-  await stack.decide(offer, "skip");
-  expect([statusesOf(await stack.waitForPhase(id, "COMPLETED"))[2], read(stack, "log")]).toEqual(["UNKNOWN", "x"]);
-}, 240_000);
+    await stack.worker.start();
+    const [offer] = await stack.waitForApprovals(id);
+    expect(offer).toMatchObject({ reason: "outcome_unknown", tool: "spin" });
+    await stack.decide(offer, "skip");
+    expect([statusesOf(await stack.waitForPhase(id, "COMPLETED"))[2], read(stack, "log")]).toEqual(["UNKNOWN", "x"]);
+  },
+  240_000,
+);
 
 test("an activation that a crash cuts off has happened wholly or not at all", async () => {
   const stack = await startStack({ temporal: temporal(), workerEnv: TRIPWIRE_ENV });

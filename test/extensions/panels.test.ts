@@ -70,7 +70,10 @@ describe.runIf(hasBrowser)("in a browser", () => {
     await buttonOf(page, "Turn all off").waitFor();
     await buttonOf(page, "Stop").click();
     await page.getByText("Stopped", { exact: true }).waitFor();
-    expect([(await stack.client.extensions.panels(id)).items, faults.filter((it) => !it.startsWith("called blob:"))]).toEqual([[], []]);
+    expect([
+      (await stack.client.extensions.panels(id)).items,
+      faults.filter((it) => !it.startsWith("called blob:")),
+    ]).toEqual([[], []]);
   }, 240_000);
 
   test("a panel has no token, no network and no controls, and cannot send a decision", async () => {

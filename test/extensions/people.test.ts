@@ -21,7 +21,10 @@ beforeAll(async () => {
 afterAll(() => Promise.resolve(stack?.close()).finally(() => postgres?.close()));
 
 const clientOf = async (role, org_id?) =>
-  createClient({ url: stack.url, token: (await stack.client.tokens.create({ name: `${role}-1`, role, org_id })).token });
+  createClient({
+    url: stack.url,
+    token: (await stack.client.tokens.create({ name: `${role}-1`, role, org_id })).token,
+  });
 
 test("a promoted extension reaches the agent's other sessions, each execution of which keeps the revision it began with", async () => {
   const { id: agentId } = await stack.client.agents.create({ name: "writer", ...agent });

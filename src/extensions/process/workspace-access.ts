@@ -8,7 +8,6 @@ import { decodeText, readWhole } from "../../tools/files/content.js";
 import { explainFor } from "../../tools/files/faults.js";
 import { locateWritable } from "../../tools/files/fenced-change.js";
 import { locate, readEffectOf } from "../../tools/files/locate.js";
-import { sandboxLimitsOf } from "../../tools/files/sandbox-limits.js";
 import type { ToolScope } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { Rights } from "../manifest.js";
@@ -24,9 +23,7 @@ export interface AccessParts {
   checkLease(): Promise<void>;
 }
 
-export function workspaceAccess({ scope: turnScope, policy, right, checkLease }: AccessParts) {
-  const scope = { ...turnScope, ...sandboxLimitsOf(turnScope) };
-
+export function workspaceAccess({ scope, policy, right, checkLease }: AccessParts) {
   function checkAllowed(effect: Effect): void {
     const { kind, explanation } = policy.judge(effect);
     if (kind !== "allow") throw fault(`An extension can touch only what the agent may unasked. ${explanation}`);
