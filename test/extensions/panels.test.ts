@@ -1,9 +1,10 @@
 import { createServer } from "node:http";
+import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { afterThisTest } from "../support/index.js";
 import { buttonOf, newTab, startBrowser } from "../web/browser.js";
 import { accessibilityFaultsOf, hasBrowser } from "../web/stage.js";
-import { call, extension, FREELY, sh, startStack } from "./scene.js";
+import { call, extension, FREELY, type Stack, sh, startStack } from "./scene.js";
 
 const agent = { extensions: true, ...FREELY };
 
@@ -16,8 +17,8 @@ function withPanels(panels: [slot: string, script: string][]) {
 }
 
 describe.runIf(hasBrowser)("in a browser", () => {
-  let stack;
-  let browser;
+  let stack: Stack;
+  let browser: Browser;
   beforeAll(async () => {
     browser = await startBrowser();
     stack = await startStack();

@@ -2,16 +2,27 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
 import { read } from "../e2e/scene.js";
-import { query, startPostgres } from "../fleet/postgres.js";
+import { query, startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { waitFor } from "../support/index.js";
-import { call, extension, FREELY, manage, outputsOf, processesOf, saying, sh, startStack } from "./scene.js";
+import {
+  call,
+  extension,
+  FREELY,
+  manage,
+  outputsOf,
+  processesOf,
+  type Stack,
+  saying,
+  sh,
+  startStack,
+} from "./scene.js";
 
 const agent = { extensions: true, ...FREELY };
 const say = call("say");
 const [one, two] = [saying("one"), saying("two")];
-let postgres;
-let databaseUrl;
-let stack;
+let postgres: TestPostgres;
+let databaseUrl: string;
+let stack: Stack;
 
 beforeAll(async () => {
   postgres = await startPostgres();

@@ -94,6 +94,8 @@ export async function startSession(agent = {}, { files = {}, homeFiles = {} } = 
   };
 }
 
+export type Stack = Awaited<ReturnType<typeof startStack>>;
+
 /** A whole stack whose model is a puppet. */
 export async function startStack(options = {}) {
   const { task, script } = puppet();
