@@ -3,7 +3,7 @@ import { type Approval, type Client, type ExecutionSummary, everyItem, type Page
 import { HoldfastError } from "../domain/errors.js";
 import { OPEN_PHASES } from "../domain/phase.js";
 import type { Page } from "../domain/wire.js";
-import { shortId } from "./wording.js";
+import { shortId } from "../domain/wording.js";
 
 const MAX_NAMED = 5;
 

@@ -1,4 +1,4 @@
-import { counted } from "../wording.js";
+import { counted } from "../../domain/wording.js";
 import { RowStream } from "./row-stream.js";
 
 export const HEAD_ROWS = 40;

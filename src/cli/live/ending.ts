@@ -1,10 +1,10 @@
 // The last lines of the live view: how things stand, and what to type next.
 import type { Execution } from "../../client/index.js";
 import type { EndedPhase } from "../../domain/phase.js";
+import { counted, durationOf, shortId, usageOf } from "../../domain/wording.js";
 import { cardOf, decisionCommandsOf, located } from "../offers/card.js";
 import { jsonOf } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
-import { counted, durationOf, shortId, usageOf } from "../wording.js";
 import { entry } from "./lines.js";
 
 const VERDICTS: Record<EndedPhase, [mark: string, words: string]> = {

@@ -1,10 +1,10 @@
 // The wording of each thing that can happen in an execution.
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { counted, durationOf } from "../../domain/wording.js";
 import { commandOf } from "../offers/card.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
-import { counted, durationOf } from "../wording.js";
 
 export type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;
 

@@ -1,8 +1,8 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
+import { shortId } from "../../domain/wording.js";
 import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
-import { shortId } from "../wording.js";
 import { CallOutput } from "./call-output.js";
 import { Decisions } from "./decisions.js";
 import * as lines from "./lines.js";

@@ -1,11 +1,11 @@
 import type { Execution, ExecutionEvent, Phase, Usage } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import { costOf, counted, durationOf, shortId } from "../../domain/wording.js";
 import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";
 import { jsonOf } from "../terminal/print.js";
 import type { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
-import { costOf, counted, durationOf, shortId } from "../wording.js";
 import { entry } from "./lines.js";
 import { Transcript } from "./transcript.js";
 

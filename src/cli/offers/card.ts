@@ -3,9 +3,9 @@ import { posix } from "node:path";
 import type { Approval, ExecutionSummary } from "../../client/index.js";
 import type { Json, JsonObject } from "../../domain/json.js";
 import { piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { counted, durationOf, quoted, shortId } from "../../domain/wording.js";
 import { clip, expandTabs, rowsOf, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
-import { counted, durationOf, quoted, shortId } from "../wording.js";
 
 const MAX_CHANGED_PATHS = 20;
 const MAX_RATIONALE_COLUMNS = 400;

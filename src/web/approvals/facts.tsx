@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { counted, durationOf } from "../../cli/wording.js";
 import type { Approval } from "../../client/index.js";
 import { shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
+import { counted, durationOf } from "../../domain/wording.js";
 import { Name, Prose, Sentence } from "../text/shown.js";
 
 const MAX_CHANGED_PATHS = 20;

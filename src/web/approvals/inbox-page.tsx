@@ -1,8 +1,8 @@
 import { useEffect, useRef } from "preact/hooks";
-import { ageOf, counted } from "../../cli/wording.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
+import { ageOf, counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";

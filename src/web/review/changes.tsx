@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { counted } from "../../cli/wording.js";
 import type { ChangeDecision, Client, ExecutionSummary, FileDiff } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import { counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Confirm } from "../controls/confirm.js";
 import { Problem } from "../controls/problem.js";

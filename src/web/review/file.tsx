@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { counted } from "../../cli/wording.js";
 import type { FileDiff } from "../../client/index.js";
+import { counted } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
 import { Name, Prose } from "../text/shown.js";
 import { rowsOf } from "./patch.js";

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { costOf } from "../../cli/wording.js";
 import type { ExecutionSummary, Usage } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import { costOf } from "../../domain/wording.js";
 import { mayActOn, useAccount } from "../access/account.js";
 import { Slot } from "../frame/slot.js";
 import { Changes } from "../review/changes.js";

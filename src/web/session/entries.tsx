@@ -1,7 +1,7 @@
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { counted, PHASE_WORDS, usageOf } from "../../cli/wording.js";
 import { visibleLine } from "../../domain/visible.js";
+import { counted, PHASE_WORDS, usageOf } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";
 import { Markdown } from "../text/markdown.js";

@@ -1,5 +1,5 @@
-import { counted } from "../../cli/wording.js";
 import type { Fork } from "../../client/index.js";
+import { counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { shortId } from "../../cli/wording.js";
 import type { Approval } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import { shortId } from "../../domain/wording.js";
 import { mayActOn, useAccount } from "../access/account.js";
 import { Card } from "../approvals/card.js";
 import { useDeck, useDeckKeys } from "../approvals/deck.js";

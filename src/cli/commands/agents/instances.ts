@@ -1,12 +1,12 @@
 import { HoldfastError } from "../../../domain/errors.js";
 import { visibleLine } from "../../../domain/visible.js";
+import { ageOf, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { readStandardInput } from "../../input.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
 import { printFields, printTable } from "../../terminal/table.js";
-import { ageOf, shortId } from "../../wording.js";
 
 const MAX_SECRET_BYTES = 65_536;
 

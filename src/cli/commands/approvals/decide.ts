@@ -1,6 +1,7 @@
 import type { Approval, Client } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import type { JsonObject } from "../../../domain/json.js";
+import { counted, quoted, shortId } from "../../../domain/wording.js";
 import { offerToDecide } from "../../candidates.js";
 import { openClient, persistently } from "../../control-plane.js";
 import { EXIT } from "../../exit-status.js";
@@ -14,7 +15,6 @@ import { hasTerminal } from "../../terminal/keyboard.js";
 import { outputColumns } from "../../terminal/layout.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { type Asking, choose, untilKeysRest } from "../../terminal/prompts.js";
-import { counted, quoted, shortId } from "../../wording.js";
 import { closedError, whileOpen } from "./confirm.js";
 import type { Verb } from "./index.js";
 

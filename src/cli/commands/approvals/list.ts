@@ -1,5 +1,6 @@
 import type { Execution } from "../../../client/index.js";
 import { visibleLine } from "../../../domain/visible.js";
+import { shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { cardOf, decisionCommandsOf, located } from "../../offers/card.js";
@@ -8,7 +9,6 @@ import { hasTerminal } from "../../terminal/keyboard.js";
 import { clip, outputColumns } from "../../terminal/layout.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { style } from "../../terminal/style.js";
-import { shortId } from "../../wording.js";
 
 export async function list(options: Reporting): Promise<void> {
   const client = await openClient();

@@ -1,10 +1,10 @@
 import type { ExecutionSummary, Phase } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
+import { ageOf, costOf, PHASE_WORDS, shortId, stateOf } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { note, printJson } from "../../terminal/print.js";
 import { printTable } from "../../terminal/table.js";
-import { ageOf, costOf, PHASE_WORDS, shortId, stateOf } from "../../wording.js";
 
 const PAGE_ITEMS = 100;
 

@@ -1,4 +1,5 @@
 import type { ToolCall } from "../../../client/index.js";
+import { ageOf, shortId, stateOf, usageOf } from "../../../domain/wording.js";
 import { executionToRead } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { resultLines } from "../../live/ending.js";
@@ -7,7 +8,6 @@ import type { Reporting } from "../../options.js";
 import { outputColumns } from "../../terminal/layout.js";
 import { print, printJson } from "../../terminal/print.js";
 import { printFields, tableOf } from "../../terminal/table.js";
-import { ageOf, shortId, stateOf, usageOf } from "../../wording.js";
 
 function rowOf(call: ToolCall): string[] {
   const status = call.exit_code === undefined ? call.status.toLowerCase().replace("_", " ") : `exit ${call.exit_code}`;

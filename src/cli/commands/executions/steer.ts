@@ -1,10 +1,10 @@
 import { hasEnded } from "../../../domain/phase.js";
+import { shortId, stateOf } from "../../../domain/wording.js";
 import { executionToSteer, splitOffId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { messageFrom } from "../../input.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
-import { shortId, stateOf } from "../../wording.js";
 import type { Request } from "./index.js";
 
 const REPLIES: Record<Request, (id: string) => string> = {

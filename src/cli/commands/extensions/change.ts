@@ -1,8 +1,8 @@
 import { visibleLine } from "../../../domain/visible.js";
+import { shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
-import { shortId } from "../../wording.js";
 import { find, type Naming, revisionOf } from "./read.js";
 import { shortRevision } from "./wording.js";
 

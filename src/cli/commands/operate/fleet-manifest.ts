@@ -1,9 +1,9 @@
 import type { Worker } from "../../../client/index.js";
 import { visibleLine } from "../../../domain/visible.js";
+import { ageOf, counted, shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
 import { printJson } from "../../terminal/print.js";
 import { printTable } from "../../terminal/table.js";
-import { ageOf, counted, shortId } from "../../wording.js";
 
 const OWN_PACKAGE = "@holdfast/runner";
 

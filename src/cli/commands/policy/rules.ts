@@ -1,10 +1,10 @@
 import { visibleLine } from "../../../domain/visible.js";
+import { ageOf, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
 import { printTable } from "../../terminal/table.js";
-import { ageOf, shortId } from "../../wording.js";
 
 export async function list(options: Reporting): Promise<void> {
   const rules = await collect((await openClient()).rules.list);

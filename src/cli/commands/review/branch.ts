@@ -1,5 +1,6 @@
 import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { visibleLine } from "../../../domain/visible.js";
+import { quoted, shortId } from "../../../domain/wording.js";
 import { findOtherServer } from "../../../local/index.js";
 import { namedExecutionId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
@@ -7,7 +8,6 @@ import { hint } from "../../live/ending.js";
 import type { FollowOptions } from "../../live/follow.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
-import { quoted, shortId } from "../../wording.js";
 import { followAndExit } from "../run/watch.js";
 
 export async function fork(id: string, options: Reporting): Promise<void> {

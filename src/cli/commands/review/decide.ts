@@ -1,9 +1,9 @@
 import { HoldfastError } from "../../../domain/errors.js";
 import { visibleLine } from "../../../domain/visible.js";
+import { shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { note, print, printJson } from "../../terminal/print.js";
-import { shortId } from "../../wording.js";
 import { targetOf } from "./target.js";
 
 export async function decide(action: "keep" | "discard", words: string[], options: Reporting): Promise<void> {

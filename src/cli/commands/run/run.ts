@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { openSync } from "node:fs";
 import { ReadStream } from "node:tty";
+import { shortId } from "../../../domain/wording.js";
 import { persistently } from "../../control-plane.js";
 import type { FollowOptions } from "../../live/follow.js";
 import { note, print, printJson } from "../../terminal/print.js";
-import { shortId } from "../../wording.js";
 import { prepareRequest } from "./prepare.js";
 import type { RequestOptions } from "./request.js";
 import { followAndExit } from "./watch.js";

@@ -1,11 +1,11 @@
 import type { Schedule } from "../../../client/index.js";
 import { visibleLine } from "../../../domain/visible.js";
+import { ageOf, PHASE_WORDS, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { printFields, printTable } from "../../terminal/table.js";
-import { ageOf, PHASE_WORDS, shortId } from "../../wording.js";
 import { prepareRequest } from "../run/prepare.js";
 import type { RequestOptions } from "../run/request.js";
 

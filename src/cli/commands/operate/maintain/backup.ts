@@ -1,9 +1,9 @@
 import { configFromEnvironment } from "../../../../config/from-environment.js";
 import { visibleLine } from "../../../../domain/visible.js";
+import { counted } from "../../../../domain/wording.js";
 import { backUp } from "../../../../operations/backup/back-up.js";
 import type { Reporting } from "../../../options.js";
 import { note, print, printJson } from "../../../terminal/print.js";
-import { counted } from "../../../wording.js";
 
 export async function backup(directory: string, options: Reporting & { withKey?: boolean }): Promise<void> {
   const config = configFromEnvironment(process.env);

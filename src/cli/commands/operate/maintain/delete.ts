@@ -1,7 +1,7 @@
 import { visibleLine } from "../../../../domain/visible.js";
+import { shortId } from "../../../../domain/wording.js";
 import { openClient } from "../../../control-plane.js";
 import { print } from "../../../terminal/print.js";
-import { shortId } from "../../../wording.js";
 
 export async function deleteSession(id: string): Promise<void> {
   const client = await openClient();

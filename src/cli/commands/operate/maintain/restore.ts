@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { configFromEnvironment } from "../../../../config/from-environment.js";
 import { HoldfastError } from "../../../../domain/errors.js";
+import { counted } from "../../../../domain/wording.js";
 import { runningServersOf, runningStackOf } from "../../../../local/records.js";
 import { restore } from "../../../../operations/backup/restore.js";
 import { markRewound, type Rewind } from "../../../../operations/rewind.js";
 import { openStore } from "../../../../store/store.js";
 import type { Reporting } from "../../../options.js";
 import { note, print, printJson } from "../../../terminal/print.js";
-import { counted } from "../../../wording.js";
 
 function checkStopped(home: string): void {
   if (!runningStackOf(home) && runningServersOf(home).length === 0) return;

@@ -1,5 +1,6 @@
 // How numbers, ids and phases are put into words.
-import type { ExecutionSummary, Phase, Usage } from "../client/index.js";
+import type { Phase } from "./phase.js";
+import type { ExecutionSummary, Usage } from "./wire.js";
 
 /** Enough of an id to be unique in practice. Every command takes a prefix. */
 export const shortId = (id: string): string => id.replace(/^([a-z]+_[0-9a-f]{8})[0-9a-f]+$/, "$1");
