@@ -55,7 +55,7 @@ export async function pruneLedger(store: Store, pruning: Pruning): Promise<boole
   );
   if (!isDone) return false;
   await removeTree(trash);
-  for (const id of sessionIds) await removeTree(join(dir, "pins", id));
+  for (const id of sessionIds) for (const marks of ["shared", "pins"]) await removeTree(join(dir, marks, id));
   return true;
 }
 

@@ -1,0 +1,32 @@
+# One image serves as control plane and as worker. Build on it to add the tools that your agents' commands need.
+ARG NODE_IMAGE=node:22.23.2-trixie-slim
+
+FROM ${NODE_IMAGE} AS build
+# better-sqlite3 is compiled wherever its prebuilt binary cannot be had.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ make python3
+WORKDIR /opt/holdfast
+COPY . .
+RUN npm ci && npm run build && npm prune --omit=dev --ignore-scripts
+
+FROM ${NODE_IMAGE}
+RUN apt-get update \
+  && apt-get install -y --no-install-recommends bubblewrap ca-certificates curl git openssh-client procps \
+  && rm -rf /var/lib/apt/lists/* \
+  && install -d -m 700 -o node -g node /var/lib/holdfast
+# These belong to root, so that no command can change the code that gates it.
+WORKDIR /opt/holdfast
+COPY --from=build /opt/holdfast/package.json /opt/holdfast/LICENSE ./
+COPY --from=build /opt/holdfast/node_modules node_modules
+COPY --from=build /opt/holdfast/dist dist
+COPY --from=build /opt/holdfast/schema schema
+COPY --from=build /opt/holdfast/examples examples
+RUN chmod 755 dist/cli.js && ln -s /opt/holdfast/dist/cli.js /usr/local/bin/holdfast
+
+ENV HOLDFAST_HOME=/var/lib/holdfast
+VOLUME /var/lib/holdfast
+WORKDIR /home/node
+# The image's `node` user, by number, which is how Kubernetes can tell that it is not root.
+USER 1000:1000
+EXPOSE 7234 7235
+ENTRYPOINT ["holdfast"]
+CMD ["worker"]
