@@ -10,7 +10,6 @@ import { recordEnding } from "../store/phases.js";
 import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { closeSpan, hasOpenSpan } from "../store/spans.js";
 import { resultOf } from "../tools/shell/result.js";
-import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
 import { openTurnLedger } from "./saving.js";
 
@@ -52,7 +51,7 @@ async function recordIfExited({ store, config, write, log }: Attempt, call: Call
   const run = { commandsDir: commandsDirOf(config.home, sessionId), callId, runNumber };
   const claim = readClaim(claimPathOf(run));
   if (claim?.kind !== "run" || !claim.exit) return;
-  const scope = { blobs: store.blobs, sessionId, log } as ToolScope;
+  const scope = { blobs: store.blobs, sessionId, log };
   const { text, exitCode, outputBytes, failed } = await resultOf(scope, callId, spoolPathOf(run), claim.exit);
   await write(async (locked) => {
     // The pipeline, as it stops, may have recorded it too.

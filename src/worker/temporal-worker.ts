@@ -12,6 +12,8 @@ const MAX_CACHED_WORKFLOWS = 50;
 /** Sends the SDK's logs through ours, and leaves signals to the caller. Once a process. */
 export function installRuntime(log: Logger): void {
   const write = (level: LogLevel, message: string, fields: LogMetadata = {}): void => {
+    // As is meant for the worker on a host's own queue.
+    if (message.startsWith("No workflows registered")) return;
     const { taskToken: _, ...rest } = fields;
     (level === "ERROR" ? log.error : level === "WARN" ? log.warn : log.debug).call(log, rest, message);
   };
@@ -56,7 +58,6 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
       maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
       // Each poll that a frozen or vanished worker has open swallows a task until that times out.
-      maxConcurrentWorkflowTaskPolls: 5,
       maxConcurrentActivityTaskPolls: 2,
       // A dead worker's workflows stall for this long.
       stickyQueueScheduleToStartTimeout: "1s",
