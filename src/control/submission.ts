@@ -49,7 +49,7 @@ export async function checkSubmission(
   };
   const environment = launchEnvironmentOf(request.environment ?? {});
   const wish = {
-    harness: definition.harness,
+    harness: definition.harness ?? (definition.acp && "acp"),
     sessionHarness: session?.harness,
     model: definition.model ?? environment.HOLDFAST_MODEL,
   };

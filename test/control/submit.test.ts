@@ -87,3 +87,11 @@ test("the sweep wakes an execution that stands still, ever more rarely, and leav
   }
   expect(wakings).toEqual([20, 40, 80, 160, 320, 640]);
 });
+
+test("an agent that names only an ACP agent runs on that harness", async () => {
+  const execution = await submit(await openControl(), OWNER, {
+    message: "Work",
+    agent: { acp: { agent: "opencode" } },
+  });
+  expect(execution.harness).toBe("acp");
+});

@@ -22,8 +22,9 @@ test("every route under /v1 needs a token, and turns away exactly the roles belo
   const { person, request } = await startPlane();
   const people = await Promise.all(ROLES.map((role) => person(role, role)));
   for (const { path, method, role } of operations) {
+    // No hex digits, which could be the prefix of a token's id and so revoke it.
     const statusFor = async (token: string) =>
-      (await request(path.replace(/{\w+}/g, "0"), { method, headers: { authorization: `Bearer ${token}` } })).status;
+      (await request(path.replace(/{\w+}/g, "x"), { method, headers: { authorization: `Bearer ${token}` } })).status;
     const refused = await Promise.all(people.map(async ({ token }) => (await statusFor(token)) === 403));
     expect(await statusFor("wrong"), path).toBe(401);
     expect(refused, `${method} ${path}`).toEqual(ROLES.map((_, rank) => rank < ROLES.indexOf(role)));
