@@ -58,6 +58,7 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
       maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
       // Each poll that a frozen or vanished worker has open swallows a task until that times out.
+      maxConcurrentWorkflowTaskPolls: 2,
       maxConcurrentActivityTaskPolls: 2,
       // A dead worker's workflows stall for this long.
       stickyQueueScheduleToStartTimeout: "1s",
