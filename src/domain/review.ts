@@ -32,11 +32,19 @@ export const fileDiffSchema = z.object({
     .enum(["binary", "too_large", "not_stored"])
     .optional()
     .describe("Why `patch` does not show all of the change."),
+  unattributed: z
+    .boolean()
+    .optional()
+    .describe("Some of the change came during a turn, but from none of the agent's calls."),
 });
 
 export const changeDecisionSchema = z.strictObject({
   action,
   paths: reviewPathsSchema.optional().describe("Default: every change that has no decision yet."),
+  include_unattributed: z
+    .boolean()
+    .optional()
+    .describe("Also discard changes at `paths` that a person or a background process made during a turn."),
 });
 
 export const changeOutcomeSchema = z.object({

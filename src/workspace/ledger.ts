@@ -1,5 +1,6 @@
 import { realpath, stat } from "node:fs/promises";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
+import { noteChangeTimes } from "./change-times.js";
 import { type Change, changesBetween } from "./changes.js";
 import { unlessMissing } from "./disk.js";
 import { GitError } from "./git.js";
@@ -29,8 +30,11 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
   return {
     async snapshot(signal) {
       const root = await existingWorkspace(workspaceDir);
+      const onChanged = (paths: string[]) => noteChangeTimes({ home, sessionId }, root, paths);
       const take = (useCache: boolean) =>
-        store.withScratch((scratchDir) => takeSnapshot({ store, home, root, scratchDir, signal }, { useCache }));
+        store.withScratch((scratchDir) =>
+          takeSnapshot({ store, home, root, scratchDir, signal }, { useCache, onChanged }),
+        );
       try {
         const snapshot = await take(true).catch(async (error: unknown) => {
           if (!(error instanceof GitError)) throw error;

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { importFiles } from "./import-files.js";
 import { liveFilesOf } from "./live-files.js";
 import { type EntryUpdate, MODE, updateIndex, writeTree } from "./object-store.js";
+import type { RawPath } from "./raw-path.js";
 import { type ScanPlace, scanWorkspace } from "./scan.js";
 import { borrowCache, FIRST_SCAN, indexIn, publishCache, type ScanState, vouchForIndex } from "./scan-cache.js";
 
@@ -12,8 +13,14 @@ import { borrowCache, FIRST_SCAN, indexIn, publishCache, type ScanState, vouchFo
  */
 const MAX_UNSETTLED_COST = 1024 * 1024;
 
+interface Options {
+  useCache: boolean;
+  /** Hears of the files that are new or different since the last snapshot, before this one can be seen. */
+  onChanged?(paths: RawPath[]): Promise<void>;
+}
+
 /** Records the workspace and returns its tree id. An unchanged workspace costs one run of git. */
-export async function takeSnapshot(place: ScanPlace, { useCache }: { useCache: boolean }): Promise<string> {
+export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Options): Promise<string> {
   const { store, root, scratchDir, signal } = place;
   const startedMs = Date.now();
   const cache = useCache ? await borrowCache(store, scratchDir) : undefined;
@@ -41,6 +48,7 @@ export async function takeSnapshot(place: ScanPlace, { useCache }: { useCache: b
     return last.snapshot;
   }
 
+  if (cache) await onChanged?.([...entries].flatMap(([path, entry]) => (entry ? path : [])));
   const options = { index: indexIn(scratchDir), signal };
   await updateIndex(store, updates, options);
   // A checkout gives new times to files whose content ends up the same, so settle after the user's git has been busy.
@@ -62,7 +70,7 @@ export async function takeSnapshot(place: ScanPlace, { useCache }: { useCache: b
   const live = liveFilesOf(root);
   const hidRepository = cache && updates.some(([path, entry]) => !entry && live.stat(`${path}/.git`));
   if (!hidRepository) return snapshot;
-  return store.withScratch((next) => takeSnapshot({ ...place, scratchDir: next }, { useCache }));
+  return store.withScratch((next) => takeSnapshot({ ...place, scratchDir: next }, { useCache, onChanged }));
 }
 
 async function treeWithUnstored({ store, scratchDir, signal }: ScanPlace, unstored: ScanState["unstored"]) {

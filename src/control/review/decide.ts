@@ -22,6 +22,11 @@ export async function decideChanges(
   request: ChangeDecision,
 ): Promise<ChangeOutcome> {
   const subject = await findSubject(control, actor, executionId);
+  if (request.include_unattributed && !request.paths) {
+    const message =
+      "An unattributed change may be a person's, so name the files or directories in which to discard it.";
+    throw new HoldfastError("invalid_request", message);
+  }
   if (request.action === "discard" && !subject.isHere && subject.session.hostId !== null)
     return discardOnHost(control, subject, { actor, executionId: subject.execution.id, request });
   for (let attempt = 1; ; attempt++) {
@@ -74,7 +79,8 @@ async function decideOnce(control: Control, { subject, actor, request, revision 
   }
   await requireRest(db, session);
   // The files change inside the transaction, so no turn can take the workspace in the middle.
-  const outcome = await discard(subject, chains, (discarded, changeFiles) =>
+  const includeUnattributed = request.include_unattributed ?? false;
+  const outcome = await discard(subject, { chains, includeUnattributed }, (discarded, changeFiles) =>
     record(discarded, async (locked) => {
       await requireRest(locked.db, locked.session);
       if (locked.session.hostId !== session.hostId) throw atWork(execution.id);

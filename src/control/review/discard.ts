@@ -8,15 +8,19 @@ import { withStagedUndo } from "../../workspace/undo.js";
 import { CHANGED_SINCE, type Obstacle, planUndo } from "../../workspace/undo-plan.js";
 import { adjoins, type Chain, chainsOf, netChangeOf } from "./edits.js";
 import type { Subject } from "./history.js";
+import { unattributedAmong } from "./unattributed.js";
 
 const MAX_NAMED_OBSTACLES = 10;
+const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
+const WAY_THROUGH =
+  " If the agent's background process made such a change, discard the file by name with --include-unattributed.";
 
 /** Records the discard, and calls `changeFiles` as its last step before it commits. */
 type Commit = (discarded: readonly Chain[], changeFiles: () => void) => Promise<void>;
 
 export async function discard(
   subject: Subject,
-  chains: readonly Chain[],
+  { chains, includeUnattributed }: { chains: readonly Chain[]; includeUnattributed: boolean },
   commit: Commit,
 ): Promise<Omit<ChangeOutcome, "action">> {
   const root = await existingWorkspace(subject.workspaceDir);
@@ -29,6 +33,9 @@ export async function discard(
     if (pending.has(path))
       obstacles.push({ path, reason: "was also changed by someone else between the agent's turns" });
   }
+  const stopped = new Set(obstacles.map(({ path }) => path));
+  const toCheck = discarded.filter(([{ path }]) => !includeUnattributed && pending.has(path) && !stopped.has(path));
+  for (const [{ path }] of await unattributedAmong(toCheck, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
   if (obstacles.length > 0) throw conflictOf(obstacles);
 
   if (discarded.length > 0) {
@@ -67,7 +74,10 @@ async function uncoveredAmong(chains: readonly Chain[], { objects }: Subject, ro
 function conflictOf(obstacles: readonly Obstacle[]): HoldfastError {
   const reasons = obstacles.map(({ path, reason }) => `${JSON.stringify(path)} ${reason}`);
   const message = `Nothing was discarded, because ${listed(reasons, MAX_NAMED_OBSTACLES)}; keep what is named here, and discard again for the rest.`;
-  return new HoldfastError("discard_conflict", message);
+  return new HoldfastError(
+    "discard_conflict",
+    obstacles.some(({ reason }) => reason === UNATTRIBUTED) ? message + WAY_THROUGH : message,
+  );
 }
 
 export function listed(items: readonly string[], most: number): string {

@@ -4,6 +4,7 @@ import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";
 import { type FileDecision, fileDecisionsOf } from "../../store/review.js";
 import { savedWorkspaceOf } from "../../store/saved-workspaces.js";
+import { changeTimesOf } from "../../workspace/change-times.js";
 import { changesBetween } from "../../workspace/changes.js";
 import { openLedger } from "../../workspace/ledger.js";
 import { type ObjectStore, objectStoreOf } from "../../workspace/object-store.js";
@@ -26,6 +27,8 @@ export interface Subject {
   fetch(): Promise<void>;
   /** The workspace as it is now or, from another host, as it was last saved. */
   latestSnapshot(): Promise<string | undefined>;
+  /** The times at which files changed, as far as this host has seen them. */
+  changeTimes(): Promise<Map<string, number[]>>;
 }
 
 export async function findSubject(control: Control, actor: Actor, executionId: string): Promise<Subject> {
@@ -34,7 +37,13 @@ export async function findSubject(control: Control, actor: Actor, executionId: s
   const session = await loadSession(store.db, execution.sessionId);
   const { id: sessionId } = session;
   const workspaceDir = session.workspaceDir ?? "";
-  const common = { db: store.db, execution, session, workspaceDir };
+  const common = {
+    db: store.db,
+    execution,
+    session,
+    workspaceDir,
+    changeTimes: () => changeTimesOf({ home, sessionId }),
+  };
   if (!store.shared || (workspaceDir !== "" && session.hostId === existingHostIdOf(home))) {
     const latestSnapshot = () => openLedger({ home, workspaceDir, sessionId }).snapshot();
     return {

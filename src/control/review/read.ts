@@ -10,6 +10,7 @@ import type { Control } from "../control.js";
 import { cursorKey, DEFAULT_PAGE_SIZE, type PageRequest, pageOf } from "../paging.js";
 import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
 import { editsIn, findSubject } from "./history.js";
+import { unattributedAmong } from "./unattributed.js";
 
 /** Each file of each change set, oldest change set first. */
 export async function listChanges(control: Control, actor: Actor, executionId: string): Promise<Page<FileChange>> {
@@ -38,13 +39,19 @@ export async function readDiff(
   const { db, execution, workspaceDir, objects } = subject;
   const edits = await editsIn(subject, await spansOf(db, execution.id));
   const start = cursor === undefined ? 0 : Number(cursorKey(cursor, /^\d{1,9}$/)[0]);
-  const changes = chainsOf(
+  const chains = chainsOf(
     paths?.length ? editsAt(edits, paths, workspaceDir) : edits,
     (last, next) => adjoins(last, next) && last.decision === next.decision,
   )
     .filter(changesAnything)
-    .slice(start, start + limit + 1)
-    .map((chain, index) => ({ ...netChangeOf(chain), decision: chain[0].decision, index }));
+    .slice(start, start + limit + 1);
+  const doubted = await unattributedAmong(chains, subject);
+  const changes = chains.map((chain, index) => ({
+    ...netChangeOf(chain),
+    decision: chain[0].decision,
+    unattributed: doubted.has(chain),
+    index,
+  }));
   const shown = await showChanges(objects, changes.slice(0, limit));
 
   const instances = db.selectFrom("instances").selectAll();
@@ -53,7 +60,7 @@ export async function readDiff(
   const rows = changes.map((change) => ({ patch: "", additions: 0, deletions: 0, ...change, ...shown[change.index] }));
   return pageOf(rows, shown.length, {
     keyOf: ({ index }) => [start + index + 1],
-    itemOf: ({ path, kind, decision, patch, additions, deletions, omitted }) => ({
+    itemOf: ({ path, kind, decision, patch, additions, deletions, omitted, unattributed }) => ({
       path,
       kind,
       decision,
@@ -61,6 +68,7 @@ export async function readDiff(
       additions,
       deletions,
       ...(omitted && { omitted }),
+      ...(unattributed && { unattributed }),
     }),
   });
 }

@@ -7,7 +7,7 @@ import { Confirm } from "../controls/confirm.js";
 import { Problem } from "../controls/problem.js";
 import { useAct, useLoad } from "../load.js";
 import { Name } from "../text/shown.js";
-import { Counts, File } from "./file.js";
+import { Counts, File, UNATTRIBUTED } from "./file.js";
 
 const FILES_PER_PAGE = 50;
 const FILES_OPEN_AT_FIRST = 8;
@@ -33,7 +33,7 @@ async function readFiles(client: Client, executionId: string, pages: number) {
 export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide = false }: Props) {
   const { client } = useAccount();
   const [pages, setPages] = useState(1);
-  const [toDiscard, setToDiscard] = useState<{ paths?: string[] }>();
+  const [toDiscard, setToDiscard] = useState<Omit<ChangeDecision, "action">>();
   const [leftInPlace, setLeftInPlace] = useState<string[]>([]);
   const diff = useLoad(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
   const { act, isBusy, error } = useAct();
@@ -45,6 +45,8 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
       setLeftInPlace(outcome.left_in_place);
     });
   const isAtRest = phase !== "IN_PROGRESS" && phase !== "PENDING";
+  const isUnattributed = (paths?: string[]): boolean =>
+    files.some(({ path, unattributed, decision }) => unattributed && decision !== "discard" && paths?.includes(path));
   const buttonsFor = (what: string, paths?: string[], decision?: FileDiff["decision"]) =>
     mayDecide &&
     isAtRest &&
@@ -66,7 +68,9 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
           class="button small reject"
           aria-label={`Discard ${what}`}
           aria-disabled={isBusy}
-          onClick={() => isBusy || setToDiscard({ paths })}
+          onClick={() =>
+            isBusy || setToDiscard({ paths, ...(isUnattributed(paths) && { include_unattributed: true }) })
+          }
         >
           Discard{!paths && " all"}
         </button>
@@ -112,7 +116,7 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
       {toDiscard && (
         <Confirm
           title={onlyPath ? "Discard this change?" : "Discard all changes?"}
-          confirm="Discard"
+          confirm={toDiscard.include_unattributed ? "Discard anyway" : "Discard"}
           onAnswer={(isConfirmed) => {
             setToDiscard(undefined);
             if (isConfirmed) void decide({ action: "discard", ...toDiscard });
@@ -120,6 +124,7 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
         >
           {onlyPath ? <Name text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was before
           this run, and the agent is told. If anyone has edited it since, nothing is changed.
+          {toDiscard.include_unattributed && <strong> {UNATTRIBUTED} That is undone too.</strong>}
         </Confirm>
       )}
     </div>

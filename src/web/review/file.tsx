@@ -16,6 +16,9 @@ const OMISSIONS = {
   not_stored: "The file is too large or unreadable, so there is no copy to compare.",
 };
 
+export const UNATTRIBUTED =
+  "Some of this change came from none of the agent's calls: a person or a background process made it.";
+
 export function Counts({ additions, deletions }: Pick<FileDiff, "additions" | "deletions">) {
   return (
     <span class="counts">
@@ -44,6 +47,7 @@ export function File({
         </button>
         {file.kind !== "modified" && <span class="muted">{file.kind}</span>}
         <Counts {...file} />
+        {file.unattributed && <span class="pill">Unattributed</span>}
         {file.decision && (
           <span class={`pill ${file.decision === "keep" ? "good" : ""}`}>
             {file.decision === "keep" ? "Kept" : "Discarded"}
@@ -51,6 +55,7 @@ export function File({
         )}
         {children}
       </div>
+      {isOpen && file.unattributed && <p class="omission muted">{UNATTRIBUTED}</p>}
       {isOpen && <Patch patch={file.patch} />}
       {isOpen && file.omitted && <p class="omission muted">{OMISSIONS[file.omitted]}</p>}
     </li>

@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { decideChanges } from "../../../src/control/review/index.js";
 import { commitAll } from "../../workspace/sample.js";
 import { actor, reviewRig, VARIED } from "./rig.js";
@@ -189,4 +189,22 @@ test("an edit made while the discard was being prepared is not lost", async () =
   });
   await expect(racing).rejects.toMatchObject(conflictNaming('"a"'));
   expect(rig.sh("cat a")).toBe("mine");
+});
+
+test("a save after a command has ended stops a discard, even once a later turn has changed the file again", async () => {
+  const { start, sh } = await reviewRig({ agent: "1\n", both: "1\n" });
+  const run = await start();
+  await run.openSpan();
+  sh("echo 2 | tee agent both");
+  await run.endCommand();
+  // The kernel's clock for files moves in ticks.
+  const ended = Date.now();
+  await vi.waitUntil(() => Date.now() > ended + 50, { timeout: 30_000 });
+  sh("echo mine > both; touch -t 200101010000 both");
+  await run.closeSpan();
+  await run.turn("echo 3 | tee -a agent both");
+
+  await expect(run.discard()).rejects.toThrow(/because "both" was changed during a turn[^"]*$/);
+  await run.discard(["agent"]);
+  expect(sh("cat agent both")).toBe("1\nmine\n3\n");
 });

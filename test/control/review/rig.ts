@@ -4,6 +4,7 @@ import { onTestFinished } from "vitest";
 import { decideChanges, listChanges, readDiff } from "../../../src/control/review/index.js";
 import { submit } from "../../../src/control/submit.js";
 import { LOCAL_ORG_ID } from "../../../src/domain/ids.js";
+import { insertCall, openCalls, recordMove } from "../../../src/store/calls.js";
 import { refOf, writeExecution } from "../../../src/store/locked-execution.js";
 import { undeliveredNotes } from "../../../src/store/notes.js";
 import { openStore } from "../../../src/store/store.js";
@@ -12,6 +13,35 @@ import { openLedger } from "../../../src/workspace/ledger.js";
 import { GIT_ENVIRONMENT, sampleWorkspace } from "../../workspace/sample.js";
 
 export const actor = { id: "approver-1", name: "approver-1", orgId: LOCAL_ORG_ID };
+
+const runningCommand = ({ execution, session, now }) => ({
+  id: `call_${execution.id}_${session.lease}`,
+  sessionId: session.id,
+  executionId: execution.id,
+  position: execution.lastCallPosition + 1,
+  requestKey: String(session.lease),
+  tool: "execute",
+  args: { command: "script" },
+  message: "Execute command: script",
+  state: "running",
+  runNumber: 1,
+  clearedBy: "policy",
+  mayHaveRun: false,
+  inEngine: false,
+  approvers: [],
+  hold: null,
+  comment: null,
+  rationale: null,
+  parentCallId: null,
+  hostId: null,
+  editedArgs: null,
+  prepared: null,
+  outcome: null,
+  streamedOffset: 0,
+  delivered: true,
+  createdAt: now,
+  updatedAt: now,
+});
 
 /** A real store and workspace. The test plays the turns, with shell scripts for what the agent does. */
 export async function reviewRig(files = {}) {
@@ -44,10 +74,17 @@ export async function reviewRig(files = {}) {
           .insertInto("spans")
           .values({ ...span, startedAt: locked.now })
           .execute();
+        await insertCall(locked, runningCommand(locked));
       });
     }
 
+    const endCommand = () =>
+      write(async (locked) => {
+        for (const call of await openCalls(locked.db, id)) await recordMove(locked, call, "complete");
+      });
+
     async function closeSpan({ paused = false } = {}) {
+      await endCommand();
       const snapshotAfter = await ledger.snapshot();
       await write(async (locked) => {
         const open = locked.db.updateTable("spans").where("executionId", "=", id).where("endedAt", "is", null);
@@ -61,6 +98,7 @@ export async function reviewRig(files = {}) {
       id,
       sessionId,
       openSpan,
+      endCommand,
       closeSpan,
       async turn(script, options) {
         await openSpan();

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { decideChanges, forkSession, listChanges, pushSession } from "../../../src/control/review/index.js";
+import { decideChanges, forkSession, listChanges, pushSession, readDiff } from "../../../src/control/review/index.js";
 import { openStore } from "../../../src/store/store.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";
 import { commitAll, git, writeFiles } from "../../workspace/sample.js";
@@ -60,6 +60,84 @@ test("one file edited by tool and one by sed both go back, the user's work stays
   expect(stateOf()).toEqual(before);
   await driver.run({ session_id, message: "What now?" });
   expect(lastPrompt()).toMatch(/discarded your changes.*a\.txt.*b\.txt/);
+});
+
+/** A reply that comes after a person has done something while the model was thinking. */
+const after = (act, reply) => async () => {
+  await act();
+  return reply;
+};
+
+async function runBesidePerson(files, repliesFor, policy = { default: "allow" }) {
+  const save = (saved) => () => writeFiles(driver.workspace, saved);
+  const replies = repliesFor(save, (path) => join(driver.workspace, path));
+  const script = ({ step }) => (typeof replies[step] === "function" ? replies[step]() : replies[step]);
+  const { driver, control, approve } = await start({ files, script });
+  let execution = await driver.run({ message: "Work", agent: { policy } });
+  while (execution.pending_approvals.length > 0) execution = await approve(execution);
+  const { id } = execution;
+  const contentOf = (path) => [path, readFileSync(join(driver.workspace, path), "utf8")];
+  return {
+    decide: (request) => decideChanges(control, actor, id, request),
+    unattributed: (await readDiff(control, actor, id)).items.filter((it) => it.unattributed).map(({ path }) => path),
+    contents: () => Object.fromEntries(readdirSync(driver.workspace).map(contentOf)),
+  };
+}
+
+const edit = (file_path, old_string, new_string) => call("edit_file", { file_path, old_string, new_string });
+
+test("a discard stops at what a person saved during a turn, before, between or after the file tools' writes", async () => {
+  const files = { agent: "1", before: "1", between: "1", later: "1", removed: "1" };
+  const { decide, unattributed, contents } = await runBesidePerson(files, (save, pathOf) => [
+    after(save({ before: "1 mine", created: "mine" }), edit("before", "1", "2")),
+    after(() => rmSync(pathOf("removed")), edit("between", "1", "2")),
+    after(save({ between: "2 mine" }), edit("between", "2", "3")),
+    edit("agent", "1", "2"),
+    edit("agent", "2", "3"),
+    edit("later", "1", "2"),
+    after(save({ later: "2 mine" }), "Done."),
+  ]);
+  expect(unattributed).toEqual(["before", "between", "created", "later", "removed"]);
+  const left = { agent: "3", before: "2 mine", between: "3 mine", created: "mine", later: "2 mine" };
+  await expect(decide({ action: "discard" })).rejects.toMatchObject({
+    code: "discard_conflict",
+    message: expect.stringMatching(/"before" was changed during a turn.*"removed".*--include-unattributed/),
+  });
+  expect(contents()).toEqual(left);
+  await decide({ action: "keep", paths: unattributed });
+  await decide({ action: "discard" });
+  expect(contents()).toEqual({ ...left, agent: "1" });
+});
+
+test("a save before a held command is told from the command's work, and goes only when it is named and included", async () => {
+  const { decide, unattributed, contents } = await runBesidePerson(
+    { agent: "1", both: "1" },
+    (save) => [
+      after(save({ early: "mine" }), call("execute", { command: "echo 2 | tee agent both" })),
+      edit("agent", "2", "3"),
+      edit("both", "2", "3"),
+      after(save({ both: "mine" }), "Done."),
+    ],
+    { default: "ask" },
+  );
+  expect(unattributed).toEqual(["both", "early"]);
+  const discard = (request) => decide({ action: "discard", ...request });
+  await expect(discard({ paths: ["both"] })).rejects.toMatchObject({ code: "discard_conflict" });
+  await expect(discard({ include_unattributed: true })).rejects.toMatchObject({ code: "invalid_request" });
+  await discard({ paths: ["agent", "both"], include_unattributed: true });
+  expect(contents()).toEqual({ agent: "1", both: "1", early: "mine" });
+});
+
+test("directories that the agent moves or deletes, and a file that it writes and moves, are its own work", async () => {
+  const { decide, unattributed } = await runBesidePerson({ "old/a": "1", "gone/b": "1" }, () => [
+    call("write_file", { file_path: "old/new", content: "1" }),
+    call("read_file", { file_path: "old/new" }),
+    call("execute", { command: "mv old moved" }),
+    call("delete", { file_path: "gone" }),
+    "Done.",
+  ]);
+  expect(unattributed).toEqual([]);
+  expect((await decide({ action: "discard" })).paths).toEqual(["gone/b", "moved/a", "moved/new", "old/a"]);
 });
 
 test("a fork goes on from the end of its execution, and knows nothing of what came after", async () => {

@@ -21,21 +21,25 @@ const shown = (line: string): string =>
     .map((part) => visible(`${part}.`).slice(0, -1))
     .join("\t");
 
-function linesOf({ patch, path, decision, omitted }: FileDiff): string[] {
+function linesOf({ patch, path, decision, omitted, unattributed }: FileDiff): string[] {
   let inHunk = false;
   const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
     inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
     const paint = inHunk ? { "@": style.cyan, "+": style.green, "-": style.red }[line.charAt(0)] : style.bold;
     return paint?.(shown(line)) ?? shown(line);
   });
-  const remarks = [decision && DECISIONS[decision], omitted && OMISSIONS[omitted]].filter(Boolean);
+  const remarks = [
+    decision && DECISIONS[decision],
+    omitted && OMISSIONS[omitted],
+    unattributed && "unattributed",
+  ].filter(Boolean);
   return remarks.length > 0 ? [style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`), ...lines] : lines;
 }
 
-const statOf = ({ kind, omitted, additions, deletions, decision, path }: FileDiff): string[] => [
+const statOf = ({ kind, omitted, additions, deletions, decision, path, unattributed }: FileDiff): string[] => [
   kind,
   omitted ? OMISSIONS[omitted] : `+${additions} -${deletions}`,
-  decision ? DECISIONS[decision] : "undecided",
+  decision ? DECISIONS[decision] : unattributed ? "unattributed" : "undecided",
   path,
 ];
 

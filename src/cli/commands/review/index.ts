@@ -19,13 +19,18 @@ export function register(program: Command): void {
     ["keep", "mark an execution's changes as reviewed"],
     ["discard", "undo an execution's changes, never anyone else's"],
   ] as const) {
-    program
+    const command = program
       .command(action)
       .description(description)
       .usage(USAGE)
       .argument("[paths...]", PATHS)
       .addOption(jsonOption("the outcome"))
       .action(async (words, options) => (await import("./decide.js")).decide(action, words, options));
+    if (action === "discard")
+      command.option(
+        "--include-unattributed",
+        "in the named paths, also undo what changed during a turn outside the agent's calls",
+      );
   }
   program
     .command("fork")

@@ -1,0 +1,81 @@
+// Gathers what the journal and the snapshots know of who changed a file during a turn.
+import { z } from "zod";
+import type { CallRecord } from "../../domain/records.js";
+import { ABSENT, versionOfContent } from "../../tools/files/fenced-change.js";
+import { type Entry, MODE } from "../../workspace/object-store.js";
+import { readBlobs } from "../../workspace/stored-files.js";
+import { hasOtherAuthor, type Write } from "./authorship.js";
+import type { Chain } from "./edits.js";
+import type { Subject } from "./history.js";
+
+/** Any tool that is in neither list may write anywhere. */
+const READERS = ["ls", "read_file", "glob", "grep", "read_output", "web_fetch", "submit_result"];
+const FILE_WRITERS = ["write_file", "edit_file", "delete"];
+
+const intentSchema = z.object({ path: z.string(), before: z.string(), after: z.string() });
+
+const COLUMNS = ["id", "tool", "state", "inEngine", "mayHaveRun", "prepared", "createdAt", "updatedAt"] as const;
+
+/** The path as a file tool names it, never quoted. */
+const nameOf = (rawPath: string): string => Buffer.from(rawPath, "latin1").toString();
+
+/** The chains that hold a change which none of the execution's calls can have made. */
+export async function unattributedAmong(chains: readonly Chain[], subject: Subject): Promise<Set<Chain>> {
+  if (chains.length === 0) return new Set();
+  const writes = await writesOf(subject);
+  const changeTimes = await subject.changeTimes();
+  const written = new Set(writes.map(({ path }) => path));
+  const entries = chains
+    .flat()
+    .flatMap(({ rawPath, before, after }) => (written.has(nameOf(rawPath)) ? [before, after] : []));
+  const versionOf = await versionsOf(entries, subject);
+  const isUnattributed = (chain: Chain): boolean =>
+    chain.some(({ rawPath, before, after, span: { startedAt, endedAt } }) => {
+      const span = { from: Date.parse(startedAt), to: endedAt ? Date.parse(endedAt) : Infinity };
+      const versions = { before: versionOf(before), after: versionOf(after) };
+      return hasOtherAuthor(
+        { path: nameOf(rawPath), span, ...versions, changeTimes: changeTimes.get(rawPath) ?? [] },
+        writes,
+      );
+    });
+  return new Set(chains.filter(isUnattributed));
+}
+
+async function writesOf({ db, execution }: Subject): Promise<Write[]> {
+  const calls = await db
+    .selectFrom("calls")
+    .select(COLUMNS)
+    .where("executionId", "=", execution.id)
+    .where("runNumber", ">", 0)
+    .where("tool", "not in", READERS)
+    .orderBy("position")
+    .execute();
+  const offers = db.selectFrom("offers").select(["callId", "closedAt"]).where("executionId", "=", execution.id);
+  const answeredAt = new Map((await offers.orderBy("createdAt").execute()).map((it) => [it.callId, it.closedAt]));
+  return calls.flatMap((call) => writeOf(call, answeredAt.get(call.id)) ?? []).sort((a, b) => a.to - b.to);
+}
+
+function writeOf(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?: string | null): Write | undefined {
+  const { tool, state, mayHaveRun } = call;
+  if (call.inEngine) return undefined;
+  const from = Date.parse((!mayHaveRun && answeredAt) || call.createdAt);
+  const hasEnded = state === "completed" || state === "failed";
+  const period = { from, to: hasEnded ? Date.parse(call.updatedAt) : Number.MAX_SAFE_INTEGER };
+  const intent = FILE_WRITERS.includes(tool) ? intentSchema.safeParse(call.prepared).data : undefined;
+  if (!intent) return period;
+  const { path, before, after } = intent;
+  // A write is one rename, so one that failed did nothing. A deletion can fail halfway.
+  if (state === "failed" && !mayHaveRun && tool !== "delete") return undefined;
+  // The version of a link, a directory or a very large file is not a digest of content.
+  const isExact = state === "completed" && !mayHaveRun && !/^(link|inode) /.test(before);
+  return { ...period, path, ...(isExact && { versions: { before, after } }) };
+}
+
+/** Puts the entries of snapshots into the terms in which file tools record what they did. */
+async function versionsOf(entries: readonly (Entry | undefined)[], { objects }: Subject) {
+  const isFile = (entry: Entry): boolean => entry.mode === MODE.file || entry.mode === MODE.executable;
+  const oids = [...new Set(entries.flatMap((entry) => (entry && isFile(entry) ? entry.oid : [])))];
+  const versions = new Map<string | undefined, string>();
+  for await (const content of readBlobs(objects, oids)) versions.set(oids[versions.size], versionOfContent(content));
+  return (entry: Entry | undefined): string | undefined => (entry ? versions.get(entry.oid) : ABSENT);
+}
