@@ -86,6 +86,9 @@ describe.runIf(hasBrowser)("the inbox", () => {
     });
     const page = await stage.open({ device: PHONE });
     await page.getByText(/in (59m|1h)/).waitFor();
+    await page.locator("nav .count").waitFor();
+    await page.evaluate(() => document.fonts.ready);
+    expect(await page.getByRole("navigation").evaluate((nav) => nav.scrollWidth - nav.clientWidth)).toBe(0);
     writeFileSync(join(directory, "edited-meanwhile.txt"), "");
     await buttonOf(await steadyCard(page, "echo once"), "Approve").tap();
 
