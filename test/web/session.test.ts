@@ -82,6 +82,31 @@ describe.runIf(hasBrowser)("the session page", () => {
     expect(await accessibilityFaultsOf(page)).toEqual([]);
   });
 
+  test("a file that a person saved while the model was thinking is marked, and goes only after a warning", async () => {
+    const saveAndAnswer = () => {
+      writeFileSync(join(directory, "README.md"), "Mine.\n");
+      return "Done.";
+    };
+    const { directory, session_id } = await stage.start(
+      "Make a file",
+      [{ calls: [run("echo 1 > made.txt")] }, saveAndAnswer],
+      UNGATED,
+    );
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await buttonOf(page, "Discard all").click();
+    expect(await page.locator(".file", { hasText: "Unattributed" }).allInnerTexts()).toEqual([
+      expect.stringContaining("README.md"),
+    ]);
+    await buttonOf(page.getByRole("dialog"), "Discard").click();
+    await page.getByRole("alert").getByText("README.md").waitFor();
+    expect(readFileSync(join(directory, "README.md"), "utf8")).toBe("Mine.\n");
+
+    await buttonOf(page, "Discard README.md").click();
+    await buttonOf(page.getByRole("dialog"), "Discard anyway").click();
+    await page.locator(".file.discard").waitFor();
+    expect(readFileSync(join(directory, "README.md"), "utf8")).toBe("A project.\n");
+  });
+
   test("HTML and terminal escapes in a command, a file name, output and model text stay text", async () => {
     const html = "<img src=x onerror=alert(1)>";
     const name = `${html}\x1b[31m\u202e.txt`;

@@ -59,8 +59,7 @@ function writeOf(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?: 
   const { tool, state, mayHaveRun } = call;
   if (call.inEngine) return undefined;
   const from = Date.parse((!mayHaveRun && answeredAt) || call.createdAt);
-  const hasEnded = state === "completed" || state === "failed";
-  const period = { from, to: hasEnded ? Date.parse(call.updatedAt) : Number.MAX_SAFE_INTEGER };
+  const period = { from, to: state === "running" ? Number.MAX_SAFE_INTEGER : Date.parse(call.updatedAt) };
   const intent = FILE_WRITERS.includes(tool) ? intentSchema.safeParse(call.prepared).data : undefined;
   if (!intent) return period;
   const { path, before, after } = intent;
