@@ -105,3 +105,32 @@ test("an activation that a crash cuts off has happened wholly or not at all", as
   expect(outputs.slice(4)).toEqual([expect.stringContaining("nothing changed"), "one"]);
   expect(query(stack.home, "select count(*) from extension_sets")).toEqual([2]);
 }, 240_000);
+
+test.runIf(onLinux)(
+  "deleting a session takes its extensions and their processes, and leaves the copy that was promoted",
+  async () => {
+    const files = { log: "", "agent.yaml": JSON.stringify({ name: "maker", ...agent }) };
+    const stack = await startStack({ temporal: temporal(), files });
+    const succeeds = async (...args) => expect(await stack.cli(args)).toMatchObject({ code: 0 });
+    const busy = extension(
+      `export const say = () => "kept";
+      export const wait = (_, { workspace }) => workspace.write("log", "x").then(() => new Promise(() => setInterval(() => {}, 1000)));`,
+      { rights: { workspace: "write" }, limits: { wall_seconds: 600 } },
+    );
+    const { id, session_id } = await stack.begin({ agent }, busy.define, busy.activate, call("wait"));
+    await stack.approveUntil(id, () => read(stack, "log") === "x");
+    await succeeds("agents", "create", "agent.yaml");
+    await succeeds("extensions", "promote", "text.tools", "maker");
+    await succeeds("cancel", id);
+    await stack.waitForPhase(id, "CANCELLED");
+    await succeeds("delete", session_id);
+
+    await waitFor("the session to go", () => query(stack.home, "select id from sessions").length === 0);
+    const owners = ["revisions", "bindings", "leases", "runs"].map((table) =>
+      query(stack.home, `select substr(owner_id, 1, 3) from extension_${table}`),
+    );
+    expect([owners, processesOf(stack.home)]).toEqual([[["agt"], ["agt"], [], []], []]);
+    expect(outputsOf(await stack.work({ agent: "maker" }, call("say")))).toEqual(["kept"]);
+  },
+  240_000,
+);

@@ -130,4 +130,25 @@ describe.runIf(hasBrowser)("in a browser", () => {
     // Chromium may connect ahead of a navigation that it then bars, which is why a panel's code has no frame to navigate.
     expect(seen.requests).toBe(0);
   }, 240_000);
+
+  test("a panel that loops holds up neither its neighbour nor a decision, and /?safe leaves both out", async () => {
+    const { define, activate } = withPanels([
+      ["sidebar", "for (;;);"],
+      ["sidebar", 'holdfast.render(() => "Still here");'],
+    ]);
+    const { id, session_id } = await stack.begin({ agent }, define, activate, sh("echo beside"));
+    await stack.approveUntil(id, ({ pending_approvals: [offer] }) => offer?.tool === "execute");
+    const { page, frameIn } = await open(session_id);
+    await frameIn("sidebar", 1).getByText("Still here").waitFor();
+    await page.locator(".card-foot button[aria-disabled=false]").first().click();
+    await stack.waitForPhase(id, "COMPLETED");
+    await frameIn("sidebar").getByText("This panel failed: it drew nothing in 10 s").waitFor();
+
+    // Signing in through the address must not undo it.
+    await page.goto(`${stack.url}/?safe#token=${stack.token}`);
+    await page.getByRole("navigation").waitFor();
+    await page.evaluate(`location.hash = "#/sessions/${session_id}"`);
+    await page.getByText("2 panels are left out").waitFor();
+    expect(await page.locator("iframe").count()).toBe(0);
+  }, 240_000);
 });

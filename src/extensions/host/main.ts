@@ -54,8 +54,15 @@ function explain(error: unknown, { packageDir }: Job): string {
   return [...lines, ...advice].join("\n").replaceAll(root, "").replaceAll(`${packageDir}/`, "");
 }
 
+/** Node keeps the place of a module's syntax error out of its stack, until the error passes through a script. */
+function throwWithPlace(error: unknown): never {
+  if (error instanceof SyntaxError) new Script("throw error").runInNewContext({ error }, { displayErrors: true });
+  throw error;
+}
+
 async function perform(job: Job): Promise<Result> {
-  const load = (path: string): Promise<Exports> => import(pathToFileURL(join(job.packageDir, path)).href);
+  const load = (path: string): Promise<Exports> =>
+    import(pathToFileURL(join(job.packageDir, path)).href).catch(throwWithPlace);
   const context = { config: job.config, workspace };
   const entry = job.entry === null ? {} : await load(job.entry);
   const toolOf = (name: string) => {
@@ -81,7 +88,8 @@ async function perform(job: Job): Promise<Result> {
   let failures = 0;
   for (const file of job.files) {
     const tests = Object.entries(await load(file)).filter(([, test]) => typeof test === "function");
-    if (tests.length === 0) throw new Error(`${file} exports no function; export one for each test.`);
+    if (tests.length === 0)
+      throw new Error(`${file} exports no function; export one for each test, and do not use node:test.`);
     for (const [name, test] of tests as [string, (context: object) => unknown][]) {
       try {
         await test({ ...context, call });

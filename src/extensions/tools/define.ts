@@ -12,14 +12,14 @@ const MAX_REVISIONS_PER_EXECUTION = 128;
 const DESCRIPTION = `Stores a revision of an extension: tools of your own, and panels for the person's session page. Nothing runs yet. Then use test_extension, and manage_extension to activate it. A person reads the source each time, so keep it short and plain.
 
 Tools: index.js is an ES module for Node, with one export for each tool of the manifest.
-  export async function count_words({ path }, { workspace, config }) { return (await workspace.read(path)).split(/\\s+/).length; }
-Return a string or JSON, or throw. Each call is a new process in an empty scratch directory, with no npm packages, subprocesses or secrets. The workspace is reached only by await workspace.read(path), .list(dir) and .write(path, text), given the right. An optional export healthCheck({ config }) runs at activation.
+  export async function count_words({ path }, { workspace, config }) { return (await workspace.read(path)).trim().split(/\\s+/).length; }
+Return a string or JSON, or throw. Each call is a new process in an empty scratch directory, with no npm packages, subprocesses or secrets. The workspace is reached only by await workspace.read(path), .list(dir) (names; a directory's ends in /) and .write(path, text), which need rights.workspace in the manifest. An optional export healthCheck({ config }) runs at activation, with no rights.
 
-Tests: each function that a file named *.test.js exports is a test, which fails by throwing.
+Tests: each function that a file named *.test.js exports is a test, which fails by throwing. Do not use node:test. Tests work on the real workspace, so name files that exist, or import from "./index.js" and pass a stand-in.
   import assert from "node:assert/strict";
   export async function counts({ call }) { assert.equal(await call("count_words", { path: "a.txt" }), 2); }
 
-Panels: a plain script with no imports, DOM or network. It is given the execution's calls to this extension's tools, and returns what to show.
+Panels: a plain script with no imports, DOM or network. It is given the session's latest calls to this extension's tools (output is text, once the call has ended), and returns what to show.
   holdfast.render(({ phase, config, calls }) => ["ul", ...calls.map(({ tool, input, status, output }) => ["li", output])]);
 A node is text, or [tag, ...nodes] with the tags div p h ul ol li table tr th td strong em code pre details summary good warn bad, or ["progress", 0.5].`;
 

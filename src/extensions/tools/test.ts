@@ -3,7 +3,7 @@ import { argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { Configured } from "../holdings.js";
 import { extensionIdSchema, revisionSchema } from "../manifest.js";
-import { testFilesOf } from "../package.js";
+import { type Package, testFilesOf } from "../package.js";
 import { runCode } from "../run-code.js";
 import { effectOf, reviewOf, type Workshop } from "../workshop.js";
 import { configArgument, configured } from "./configuration.js";
@@ -11,6 +11,14 @@ import { configArgument, configured } from "./configuration.js";
 const testArguments = argumentsOf(
   z.strictObject({ id: extensionIdSchema, revision: revisionSchema, config: configArgument }),
 );
+
+/** Spares a person the reading of a run that cannot pass. */
+function checkHasTests(content: Package): void {
+  const paths = testFilesOf(content);
+  if (paths.length === 0) throw fault("This revision has no tests; define one with a file such as index.test.js.");
+  const empty = paths.find((path) => !/\bexport\b/.test(content.files[path] ?? ""));
+  if (empty) throw fault(`${empty} exports nothing; export a function for each test, and do not use node:test.`);
+}
 
 export function testTool(workshop: Workshop): Tool<Configured> {
   return {
@@ -22,8 +30,8 @@ export function testTool(workshop: Workshop): Tool<Configured> {
     parse(args) {
       const { id, revision, config } = testArguments.parse(args);
       const extension = configured(workshop.holdings, id, revision, config);
-      if (testFilesOf(extension.content).length > 0) return extension;
-      throw fault("This revision has no tests; define one with a file such as index.test.js.");
+      checkHasTests(extension.content);
+      return extension;
     },
     describe: ({ extensionId, revision }) => `Test extension ${extensionId} at ${revision.slice(0, 12)}`,
     effect: (extension) => effectOf(workshop, extension),

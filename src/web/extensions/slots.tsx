@@ -5,6 +5,8 @@ import { useLoad } from "../load.js";
 import { PanelBox } from "./panel.js";
 
 const POLL_MS = 2000;
+/** Read as the page loads, since signing in rewrites the address. */
+const IS_SAFE_TAB = new URLSearchParams(location.search).has("safe");
 
 let shared: { executionId: string; at: number; panels: Promise<Page<Panel>> } | undefined;
 
@@ -18,11 +20,16 @@ function readPanels(client: Client, executionId: string): Promise<Page<Panel>> {
 
 const keyOf = ({ id, revision, file }: Panel): string => `${id} ${revision} ${file}`;
 
+function LeftOut({ count }: { count: number }) {
+  if (count === 0) return null;
+  return <p>{count === 1 ? "1 panel is" : `${count} panels are`} left out, since this tab was opened with ?safe.</p>;
+}
+
 export function panelsIn(slot: Panel["slot"]) {
   return function Panels({ client, execution }: SlotProps) {
     const { value } = useLoad(() => readPanels(client, execution.id), [execution.id], { everyMs: POLL_MS });
     const [hidden, setHidden] = useState<string[]>([]);
-    if (new URLSearchParams(location.search).has("safe")) return null;
+    if (IS_SAFE_TAB) return slot === "sidebar" ? <LeftOut count={value?.items.length ?? 0} /> : null;
     // Nothing may lie over what a person reads in order to decide.
     if (slot === "overlay" && execution.phase === "WAITING_FOR_APPROVAL") return null;
     const panels = value?.items.filter((panel) => panel.slot === slot && !hidden.includes(keyOf(panel))) ?? [];
