@@ -14,7 +14,7 @@ export const BUILT_IN_HARNESSES: readonly HarnessDeclaration[] = [
     activity: "ExecuteCursor",
     threadId: "engine",
     models: ["cursor:*"],
-    needs: { name: "@cursor/sdk", version: "1.5.3" },
+    needs: { name: "@cursor/sdk", version: "1.5.3", node: "22.13" },
     create: async () => (await import("../cursor/index.js")).createCursorAdapter(),
   },
   {

@@ -1,5 +1,6 @@
 // Which harnesses there are, and which one an agent gets. No engine is loaded here.
 import type { OperatorFile } from "../../config/operator-file.js";
+import { ACP_PROFILES } from "../../domain/acp-definition.js";
 import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, failureOf, HoldfastError } from "../../domain/errors.js";
@@ -95,6 +96,8 @@ export function chooseHarness(catalog: HarnessCatalog, { harness, sessionHarness
   if (id === undefined) return declarations.find((it) => model && claims(it, model))?.id ?? DEFAULT_HARNESS;
   if (declarations.some((it) => it.id === id)) return id;
   if (id === sessionHarness) throw harnessGone(catalog, id);
-  const message = `There is no harness named ${id} (${whatIsPresent(catalog)}); name one of those, or list its plugin in config.yaml and restart Holdfast.`;
-  throw new HoldfastError("unknown_harness", message);
+  const remedy = ACP_PROFILES.some((profile) => profile === id)
+    ? `write \`harness: acp\` and \`acp: {agent: ${id}}\``
+    : "name one of those, or list its plugin in config.yaml and restart Holdfast";
+  throw new HoldfastError("unknown_harness", `There is no harness named ${id} (${whatIsPresent(catalog)}); ${remedy}.`);
 }

@@ -10,8 +10,8 @@ export interface HarnessDeclaration {
   models?: readonly string[];
   /** The package that it came from, unless it is built in. */
   plugin?: { name: string; version: string };
-  /** An optional package without which it cannot boot. */
-  needs?: { name: string; version: string };
+  /** An optional package without which it cannot boot, and the oldest Node on which that package works. */
+  needs?: { name: string; version: string; node?: string };
   /** The registry checks that what comes back is an adapter. */
   create(): Promise<unknown>;
 }

@@ -41,11 +41,16 @@ const holdsPackage = (directory: string): boolean => existsSync(join(directory, 
 const placesBesideHoldfast = (name: string): string[] =>
   (createRequire(distPath("cli.js")).resolve.paths(`${name}/package.json`) ?? []).map((it) => join(it, name));
 
-/** Why a harness cannot boot for want of an optional package, if that is so. */
-export function lackOf({ id, needs }: HarnessDeclaration): Failure | undefined {
-  if (!needs || placesBesideHoldfast(needs.name).some(holdsPackage)) return undefined;
-  const message = `The harness ${id} needs ${needs.name}; run \`npm install ${needs.name}@${needs.version}\` where Holdfast is installed, with -g if it is global.`;
-  return { code: "harness_not_installed", message };
+/** Why a harness cannot run for want of an optional package, or of a Node that can run it, if that is so. */
+export function lackOf({ id, needs }: HarnessDeclaration, node = process.versions.node): Failure | undefined {
+  if (!needs) return undefined;
+  if (!placesBesideHoldfast(needs.name).some(holdsPackage)) {
+    const message = `The harness ${id} needs ${needs.name}; run \`npm install ${needs.name}@${needs.version}\` where Holdfast is installed, with -g if it is global.`;
+    return { code: "harness_not_installed", message };
+  }
+  if (!needs.node || node.localeCompare(needs.node, "en", { numeric: true }) >= 0) return undefined;
+  const message = `The harness ${id} needs Node ${needs.node} or later, and this is ${node}; run Holdfast on a newer Node.`;
+  return { code: "unsupported_platform", message };
 }
 
 /** A name is looked for in the home's `plugins` and then beside Holdfast. A path starts from the home. */

@@ -110,3 +110,17 @@ test("a harness that is not there is refused with those that are, and the plugin
     expect.objectContaining({ code: "harness_gone", message }),
   );
 });
+
+test("an ACP agent that is named as a harness is refused with the lines to write", async () => {
+  const catalog = await loadCatalog(tempDir());
+  expect(() => chooseHarness(catalog, { harness: "opencode" })).toThrow("`acp: {agent: opencode}`");
+});
+
+test("Cursor is unavailable on a Node that cannot run its SDK", async () => {
+  const cursor = (await loadCatalog(tempDir())).declarations.find(({ id }) => id === "cursor");
+  expect(["20.20.2", "22.9.0", "22.13.0"].map((node) => lackOf(cursor, node)?.code)).toEqual([
+    "unsupported_platform",
+    "unsupported_platform",
+    undefined,
+  ]);
+});
