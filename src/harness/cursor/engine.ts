@@ -54,6 +54,8 @@ async function runPrompt(agent: SDKAgent, opening: Opening, { text, images }: Pr
   const { turn, exchange } = opening;
   const bill = createBilling(agent, opening);
   let billing: Promise<unknown> = Promise.resolve();
+  // A request that was paid for counts, however the prompt ends.
+  opening.defer(async () => void (await billing));
 
   async function onUpdate(update: InteractionUpdate): Promise<void> {
     exchange.touch();

@@ -6,6 +6,8 @@ import type { CursorSdk } from "./engine.js";
 
 const quote = (text: string): string => headOf(text.replace(/\s+/g, " ").trim(), 500).replace(/\.$/, "");
 
+const BAD_KEY = /(invalid|bad) (user )?api key/i;
+
 const refusedKey = (said: string) =>
   new HoldfastError("model_auth", `Cursor refused the key (${said}); check CURSOR_API_KEY.`);
 const refusedRequest = (said: string) =>
@@ -22,7 +24,7 @@ export function faultOf(sdk: CursorSdk, error: unknown): HoldfastError {
   if (!(error instanceof sdk.CursorSdkError))
     return new RetryableError("engine_failed", `Cursor's SDK failed: ${said}.`);
   const { isRetryable }: CursorSdkError = error;
-  if (error instanceof sdk.AuthenticationError) return refusedKey(said);
+  if (error instanceof sdk.AuthenticationError || BAD_KEY.test(said)) return refusedKey(said);
   if (error instanceof sdk.AgentNotFoundError) return conversationMissing("Cursor", said);
   return isRetryable || error instanceof sdk.NetworkError ? unavailable(said) : refusedRequest(said);
 }
@@ -31,8 +33,7 @@ export function faultOf(sdk: CursorSdk, error: unknown): HoldfastError {
 export function faultOfRun(error: RunError | undefined): HoldfastError {
   const said = quote(error?.message ?? "the run failed");
   const code = error?.code ?? "";
-  if (/unauthenticated|unauthorized|api_key|not_logged_in/i.test(code) || /invalid api key/i.test(said))
-    return refusedKey(said);
+  if (/unauthenticated|unauthorized|api_key|not_logged_in/i.test(code) || BAD_KEY.test(said)) return refusedKey(said);
   return /invalid_argument|permission_denied|bad_model|usage_limit/i.test(code)
     ? refusedRequest(said)
     : unavailable(said);

@@ -1,6 +1,9 @@
 // Puts all that an outside engine has not been told into its next prompt.
-import { readFile, stat } from "node:fs/promises";
+import { readFile, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { FILES_MOUNT } from "../../config/home.js";
 import type { CallRequest, CallResult, Media } from "../../domain/call.js";
+import { digestOf } from "../../domain/ids.js";
 import { shorten } from "../../domain/text.js";
 import type { Note, Turn, TurnAttachment } from "../port.js";
 import type { Prompt } from "./engine.js";
@@ -48,12 +51,12 @@ export async function promptOf(turn: Turn, { state, instructions, earlier, curre
   const attached = asks ? await Promise.all(turn.attachments.map(attachmentOf)) : [];
   const text = [
     instructions && `<instructions>\n${instructions}\n</instructions>`,
-    ...resultsText(earlier),
+    ...(await tellResults(turn, earlier)),
     stage === undefined && state.request && state.request.stage !== "answered" && STOPPED,
     stage === "sent" && MAY_REPEAT,
     asks && turn.message,
     ...attached.map(({ text }) => text),
-    ...resultsText(current),
+    ...(await tellResults(turn, current)),
     ...notes.map(({ text }) => text),
     stage !== undefined && notes.length === 0 && CARRY_ON,
   ]
@@ -69,6 +72,23 @@ export async function promptOf(turn: Turn, { state, instructions, earlier, curre
   };
 }
 
+const outgrowsPrompt = (calls: readonly SettledCall[]): boolean =>
+  calls.length > MAX_RESULTS || calls.reduce((sum, { result }) => sum + result.text.length, 0) > MAX_FULL_RESULTS_CHARS;
+
+/** What does not fit goes into a file: the model's only other way to it would be to make the calls again. */
+async function tellResults({ filesDir }: Turn, calls: readonly SettledCall[]): Promise<string[]> {
+  if (!outgrowsPrompt(calls)) return resultsText(calls);
+  const name = `results-${digestOf(calls.map(({ result }) => result.callId)).slice(0, 12)}.txt`;
+  const whole = calls.map(({ request, result }) => `## ${headingOf(request)}\n${result.text}\n\n`);
+  await writeFile(join(filesDir, name), whole, { mode: 0o600 });
+  return [
+    ...resultsText(calls),
+    `[Some results are shortened or left out. read_file finds all of them at ${FILES_MOUNT}/${name}]`,
+  ];
+}
+
+const headingOf = ({ tool, args }: CallRequest): string => `${tool} ${shorten(JSON.stringify(args), SHORT_CHARS)}`;
+
 /** After a crash the list may be long. The newest results, which the engine is least likely to have, stay whole. */
 export function resultsText(calls: readonly SettledCall[]): string[] {
   if (calls.length === 0) return [];
@@ -78,10 +98,9 @@ export function resultsText(calls: readonly SettledCall[]): string[] {
     .reverse()
     .map(({ request, result }) => {
       room -= result.text.length;
-      const args = shorten(JSON.stringify(request.args), SHORT_CHARS);
       const text = room >= 0 ? result.text : shorten(result.text, SHORT_CHARS);
       const status = result.isError ? "error" : "ok";
-      return `<call_result status="${status}">\n${quoted(`${request.tool} ${args}\n${text}`)}\n</call_result>`;
+      return `<call_result status="${status}">\n${quoted(`${headingOf(request)}\n${text}`)}\n</call_result>`;
     });
   const left = calls.length - blocks.length;
   return [RESULTS, ...(left > 0 ? [`[${left} earlier calls are not listed again.]`] : []), ...blocks.reverse()];

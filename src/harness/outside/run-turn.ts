@@ -10,7 +10,7 @@ import { type OutsideEngine, type PromptEnd, RetryableError } from "./engine.js"
 import { openExchange } from "./exchange.js";
 import { type Lifetime, openLifetime } from "./lifetime.js";
 import { instructionsOf, type News, promptOf, type SettledCall } from "./prompt.js";
-import { stateOf, syncTree, takeStateDir } from "./state.js";
+import { keepPrompt, stateOf, takeStateDir } from "./state.js";
 
 export interface OutsideTurn {
   turn: Turn;
@@ -119,11 +119,12 @@ async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News):
   if (end === "finished" || (end === "stopped" && progress.responded)) {
     const told = [...news.earlier, ...news.current].map(({ result }) => result.callId);
     const repeated = told.filter((id) => unheard.includes(id));
-    await syncTree(stateDir);
+    await keepPrompt(stateDir, promptNumber);
     await turn.saveState({
       ...state,
       inUse: false,
       hasHistory: true,
+      stored: promptNumber,
       repeated,
       instructions: digestOf(instructionsOf(turn)),
       request: { executionId, stage: answered ? "answered" : "stored" },

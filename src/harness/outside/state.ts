@@ -1,11 +1,12 @@
 // What is remembered of an outside engine between turns, and the directory that holds its conversation.
-import { existsSync } from "node:fs";
-import { cp, mkdir, open, readdir, rm } from "node:fs/promises";
+import { cp, mkdir, open, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import type { Turn } from "../port.js";
 import { conversationMissing } from "./engine.js";
+
+const STORED_MARK = "holdfast-stored-";
 
 const stateSchema = z.object({
   format: z.literal(1),
@@ -17,6 +18,8 @@ const stateSchema = z.object({
   prompts: z.int(),
   /** Whether the engine is known to have stored any prompt. */
   hasHistory: z.boolean(),
+  /** The number of the latest prompt that the engine has stored. A directory that lacks its mark is out of date. */
+  stored: z.int().default(0),
   /** The digest of the instructions that a stored prompt last carried. */
   instructions: z.string().nullable(),
   /** Calls that the engine repeated by a way that could not carry the recorded result. */
@@ -30,7 +33,7 @@ export type OutsideState = z.infer<typeof stateSchema>;
 export function stateOf(turn: Turn, engine: string): OutsideState {
   if (turn.state === null) {
     const blank = { inUse: false, prompts: 0, hasHistory: false, instructions: null, repeated: [], request: null };
-    return { format: 1, engine, generation: turn.lease, ...blank };
+    return { format: 1, engine, generation: turn.lease, stored: 0, ...blank };
   }
   const { data: state } = stateSchema.safeParse(turn.state);
   if (!state) {
@@ -48,6 +51,29 @@ export function stateOf(turn: Turn, engine: string): OutsideState {
 
 const directoryOf = (turn: Turn, generation: number): string => join(turn.engineDir, `state-${generation}`);
 
+/** The numbers after `prefix` in the names in a directory, highest first. */
+async function numbersIn(directory: string, prefix: string): Promise<number[]> {
+  const pattern = new RegExp(`^${prefix}(\\d+)$`);
+  const numbers = (await readdir(directory)).map((name) => Number(pattern.exec(name)?.[1]));
+  return numbers.filter(Number.isInteger).sort((a, b) => b - a);
+}
+
+/**
+ * Files that come from a backup or a lost host may be older than the record. They will do if no prompt has been
+ * stored since. Otherwise the engine would lack results that count as delivered, and might run their calls again.
+ */
+async function sourceOf(turn: Turn, before: OutsideState): Promise<string | undefined> {
+  const newest = (await numbersIn(turn.engineDir, "state-")).find((generation) => generation <= before.generation);
+  if (newest === undefined) {
+    if (!before.hasHistory) return undefined;
+    throw conversationMissing(before.engine, `${directoryOf(turn, before.generation)} is gone`);
+  }
+  const source = directoryOf(turn, newest);
+  const [stored = 0] = await numbersIn(source, STORED_MARK);
+  if (stored < before.stored) throw conversationMissing(before.engine, `${source} lacks its latest part`);
+  return source;
+}
+
 /**
  * An attempt that was cut off may still have an engine, under a frozen worker. No lease can fence that engine's
  * writes, so its successor works on a copy.
@@ -57,10 +83,8 @@ export async function takeStateDir(
   before: OutsideState,
 ): Promise<{ state: OutsideState; stateDir: string }> {
   const generation = before.inUse ? turn.lease : before.generation;
-  const [source, stateDir] = [directoryOf(turn, before.generation), directoryOf(turn, generation)];
-  if (!existsSync(source)) {
-    if (before.hasHistory) throw conversationMissing(before.engine, `${source} is gone`);
-  } else if (source !== stateDir) {
+  const [source, stateDir] = [await sourceOf(turn, before), directoryOf(turn, generation)];
+  if (source && source !== stateDir) {
     await cp(source, stateDir, { recursive: true, verbatimSymlinks: true });
     await syncTree(stateDir);
   }
@@ -68,17 +92,22 @@ export async function takeStateDir(
 
   const state = { ...before, generation, inUse: true, prompts: before.prompts + 1 };
   await turn.saveState(state);
-  for (const name of await readdir(turn.engineDir)) {
-    if (Number(/^state-(\d+)$/.exec(name)?.[1]) < generation) {
-      // Whatever a stale engine keeps from being removed goes next time.
-      await rm(join(turn.engineDir, name), { recursive: true, force: true }).catch(() => {});
-    }
+  for (const older of await numbersIn(turn.engineDir, "state-")) {
+    // Whatever a stale engine keeps from being removed goes next time.
+    if (older < generation) await rm(directoryOf(turn, older), { recursive: true, force: true }).catch(() => {});
   }
   return { state, stateDir };
 }
 
 /** Engines do not sync what they write, and a result must not count as delivered before it is on disk. */
-export async function syncTree(directory: string): Promise<void> {
+export async function keepPrompt(stateDir: string, promptNumber: number): Promise<void> {
+  const earlier = await numbersIn(stateDir, STORED_MARK);
+  await writeFile(join(stateDir, `${STORED_MARK}${promptNumber}`), "");
+  await syncTree(stateDir);
+  for (const number of earlier) await rm(join(stateDir, `${STORED_MARK}${number}`), { force: true });
+}
+
+async function syncTree(directory: string): Promise<void> {
   for (const entry of await readdir(directory, { withFileTypes: true })) {
     const path = join(directory, entry.name);
     if (entry.isDirectory()) await syncTree(path);

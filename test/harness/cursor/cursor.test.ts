@@ -53,6 +53,15 @@ test.each([
   expect(await setbackOf(d, "The task")).toContain(setting);
 });
 
+test("a request's tokens are recorded though the turn fails while Cursor is asked for their cost", async () => {
+  const script = (request) => ({ calls: [request.step === 0 ? run(request, COMMAND) : { name: "shell", args: {} }] });
+  const sdk = { ignoresRestrictions: "silent", before: (event) => event === "getUsage" && never() };
+  const d = await driveCursor({ agent: ALLOW_ALL, sdk, script });
+  const { error, usage } = await d.run("The task");
+  expect(error.code).toBe("gate_unverified");
+  expect(usage.input_tokens).toBeGreaterThanOrEqual(100);
+});
+
 test("a command that takes longer than the stall timeout is no stall", async () => {
   const config = { cursorStreamStallTimeoutMs: 3000 };
   const d = await driveCursor({ agent: ALLOW_ALL, config, script: wants(`sleep 3.5; ${COMMAND}`) });
@@ -64,6 +73,7 @@ const throws = (error) => ({ script: [], sdk: { before: () => Promise.reject(err
 
 test.each([
   ["a refused key", throws(new errors.AuthenticationError("Bad key")), "model_auth"],
+  ["a key that is refused as a setting", throws(new errors.CursorSdkError("Invalid User API Key")), "model_auth"],
   ["a refused request", throws(new errors.CursorSdkError("No such model")), "model_rejected"],
   ["a run that fails for its key", { script: [{ error: { status: 401 } }] }, "model_auth"],
   [

@@ -1,6 +1,7 @@
-import { readdirSync, rmSync } from "node:fs";
+import { cpSync, readdirSync, rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { engineDirOf } from "../../../src/config/home.js";
+import { tempDir } from "../../support/temp-dir.js";
 import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, statuses } from "../../turn/driver.js";
 import { COMMAND, cutOff, driveAcp, driveCursor, release, run, SLOW_COMMAND, wants } from "./rig.js";
@@ -105,6 +106,19 @@ test("a result and a note that were sent to an engine which lost them are sent a
   expect(d.read("log")).toBe("ran\n");
 });
 
+test("approved results that are too long for one prompt can all be read", async () => {
+  const long = (n) => `seq 3000; echo middle-$((${n}*100)); seq 3000`;
+  const script = (request) => {
+    const file_path = /finds all of them at (\S+)\]/.exec(lastHeard(request))?.[1];
+    if (file_path) return { calls: [{ name: "read_file", args: { file_path, offset: 2990, limit: 30 } }] };
+    return request.step === 0 ? { calls: [1, 2, 3, 4, 5, 6].map((n) => run(request, long(n))) } : "Done.";
+  };
+  const d = await driveCursor({ script });
+  await d.answer(await d.run("The task"), ...Array(6).fill("approve"));
+  expect(lastHeard(d.model.requests[2])).not.toContain("middle-100");
+  expect(lastHeard(d.model.requests[3])).toContain("middle-100");
+});
+
 test("after a cut, the engine works on a copy of its state, which a stale engine cannot reach", async () => {
   const d = await driveCursor({ agent: ALLOW_ALL, script: wants(SLOW_COMMAND) });
   const { id, session_id } = await d.submit("The task");
@@ -164,4 +178,39 @@ test("a session whose conversation is gone fails with that cause", async () => {
   const { session_id } = await d.run("The task");
   rmSync(engineDirOf(d.home, session_id), { recursive: true });
   expect(await d.run({ message: "More", session_id })).toMatchObject({ error: { code: "checkpoint_missing" } });
+});
+
+/** Copies the engine's files, as a backup or a fleet does. The result puts that copy in their place. */
+function saveEngineFiles(d, sessionId) {
+  const [engineDir, copy] = [engineDirOf(d.home, sessionId), tempDir()];
+  cpSync(engineDir, copy, { recursive: true });
+  return () => {
+    rmSync(engineDir, { recursive: true });
+    cpSync(copy, engineDir, { recursive: true });
+  };
+}
+
+test("an engine whose files are older than a result that it was given fails, and does not run the call again", async () => {
+  const script = (request) => (heard(request).includes("Second") ? wants(COMMAND)(request) : "Done.");
+  const d = await driveCursor({ agent: ALLOW_ALL, script });
+  const { session_id } = await d.run("First");
+  const restore = saveEngineFiles(d, session_id);
+  await d.run({ message: "Second", session_id });
+  restore();
+  const last = await d.run({ message: "Second, if it is not done", session_id });
+  expect([last.error?.code, d.read("log")]).toEqual(["checkpoint_missing", "ran\n"]);
+});
+
+test("files from before attempts that stored nothing are enough to go on", async () => {
+  let hangs = false;
+  const d = await driveCursor({ script: () => (hangs ? new Promise(() => {}) : "Done.") });
+  const { session_id } = await d.run("First");
+  const restore = saveEngineFiles(d, session_id);
+  hangs = true;
+  const { id } = await d.submit({ message: "Second", session_id });
+  for (const requests of [2, 3]) await cutOff(d, id, () => d.model.requests.length === requests);
+  hangs = false;
+  restore();
+  expect(await d.turn(id)).toMatchObject({ phase: "COMPLETED" });
+  expect(heard(d.model.requests.at(-1))).toMatch(/First[\s\S]*Second/);
 });
