@@ -25,7 +25,12 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
   const { registry } = harnesses;
   installRuntime(log);
   const connection = await connectWorker(target);
-  const opened = await openServices(config, { environment, log });
+  const opened = await openServices(config, { environment, log }).catch(async (error: unknown) => {
+    // An open connection would keep the process alive, and nothing restarts a process that has not ended.
+    await harnesses.close();
+    await connection.close();
+    throw error;
+  });
   const presence = createPresence(opened);
   const services = { ...opened, isDraining: presence.isDraining };
   const { hostId, store } = services;
