@@ -1,5 +1,6 @@
 // A restored journal no longer knows what ran after its backup. Nothing that might have may start without a person.
 import { sql } from "kysely";
+import { HoldfastError } from "../domain/errors.js";
 import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
 import { recordAudit } from "../store/audit.js";
 import { openCalls, recordMove } from "../store/calls.js";
@@ -34,6 +35,7 @@ export async function rewindWarningOf(db: Queries, executionId: string): Promise
 
 /** Marks the whole store as restored. Doing so again is harmless. */
 export async function markRewound(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
+  if (tx.dialect === "postgres") await checkUsed(tx.db);
   // Hosts may have seen leases that this store has not, also after an earlier restore of the same backup. The clock
   // outruns them all, and still fits a 32-bit column.
   const clockLease = Math.floor((Date.parse(tx.now) - LEASE_EPOCH_MS) / 1000);
@@ -42,7 +44,8 @@ export async function markRewound(tx: Transaction, rewoundTo: string | null): Pr
     .set((row) => ({ lease: row("lease", "+", LEASE_LEAP) }))
     .execute();
   await tx.db.updateTable("sessions").set({ lease: clockLease }).where("lease", "<", clockLease).execute();
-  for (const table of ["workspaceLocks", "workers"] as const) await tx.db.deleteFrom(table).execute();
+  await tx.db.deleteFrom("workspaceLocks").execute();
+  await stopWorkers(tx);
   // Untyped, since only Postgres has rows here: a host may have done these errands since.
   await sql`delete from errands`.execute(tx.db);
   // A run that was due may have been started since.
@@ -57,6 +60,25 @@ export async function markRewound(tx: Transaction, rewoundTo: string | null): Pr
     await recordAudit(tx, { orgId, actorName: "owner", action: "restore", detail: { backup_taken_at: rewoundTo } });
   }
   return { open_executions: open.map(({ id }) => id) };
+}
+
+/** A wrong address would otherwise be marked without complaint, and the restored store left as it is. */
+async function checkUsed(db: Queries): Promise<void> {
+  for (const table of ["sessions", "workers", "schedules"] as const)
+    if (await withOperations(db).selectFrom(table).select("id").limit(1).executeTakeFirst()) return;
+  const message =
+    "This database holds no session, schedule or worker; set HOLDFAST_DATABASE_URL to the restored one, or make this one anew and run pg_restore first.";
+  throw new HoldfastError("not_found", message);
+}
+
+/**
+ * In a fleet they count as having stopped just now. Otherwise the first worker back would take every other host's
+ * sessions from their newer workspaces, and end those whose harness it lacks.
+ */
+async function stopWorkers({ db, dialect, now }: Transaction): Promise<void> {
+  if (dialect === "sqlite") await db.deleteFrom("workers").execute();
+  else
+    await db.updateTable("workers").set({ stoppedAt: now, lastSeenAt: now }).where("stoppedAt", "is", null).execute();
 }
 
 async function rewind(locked: LockedExecution, rewoundTo: string | null): Promise<void> {

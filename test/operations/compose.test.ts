@@ -53,7 +53,10 @@ test("the file's services, as plain processes, run a schedule, go through pg_res
   expect(JSON.parse((await fleet.controlPlane.cli(["mark-restored", "--json"])).stdout)).toEqual({
     open_executions: [id],
   });
-  const [controlPlane, worker] = await Promise.all([fleet.start("control-plane"), fleet.start("worker")]);
+  const [controlPlane, worker] = await Promise.all([
+    fleet.start("control-plane"),
+    fleet.start("worker", { HOLDFAST_HOST_TIMEOUT_MS: "6000" }),
+  ]);
   const again = await held(id);
   expect([again.reason, again.cwd.startsWith(worker.home), existsSync(join(again.cwd, "log"))]).toEqual([
     "outcome_unknown",
@@ -82,7 +85,11 @@ test("the file's services, as plain processes, run a schedule, go through pg_res
   expect([await blobs.list(session_id), await query(databaseUrl, "select 1 from checkpoints")]).toEqual([[], []]);
   await waitFor("each home to be cleared", () => left() === "");
 
-  expect((await worker.cli(worker.settings.pre_stop[0].command.slice(1))).code).toBe(0);
+  expect(await worker.preStop({ HOLDFAST_DATABASE_URL: `${databaseUrl}_gone` })).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("HOLDFAST_DATABASE_URL"),
+  });
+  expect(await worker.preStop()).toMatchObject({ code: 0, stdout: expect.stringContaining("is drained") });
   await waitFor(
     "the worker to be unready",
     async () => !(await fetch(worker.settings.healthcheck.test.at(-1)).catch(() => undefined))?.ok,

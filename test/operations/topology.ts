@@ -1,6 +1,7 @@
 // The services of docker-compose.yml as plain processes, each with the command and the variables that the file gives it.
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createClient } from "../../src/client/index.js";
 import { packagePath } from "../../src/config/dist.js";
@@ -76,13 +77,20 @@ export async function startTopology(script: Script) {
     }).finished;
     if (job.code !== 0) throw new Error(`${name} failed: ${job.stderr}`);
   }
-  async function start(name: "control-plane" | "worker") {
+  async function start(name: "control-plane" | "worker", overrides = {}) {
     const settings = await settingsOf(name);
     const home = join(root, randomUUID());
-    const env = { ...settings.environment, HOLDFAST_HOME: home };
+    const env = { ...settings.environment, ...overrides, HOLDFAST_HOME: home };
     const life = startCli(settings.command, { env });
     await untilHealthy(name, settings, life);
-    return { ...life, home, settings, cli: (args: string[]) => runCli(args, { env }) };
+    function preStop(more = {}) {
+      const bin = tempDir();
+      const launcher = `#!/bin/sh\nexec "${process.execPath}" "${packagePath("dist/cli.js")}" "$@"\n`;
+      writeFileSync(join(bin, "holdfast"), launcher, { mode: 0o755 });
+      const [program, ...args] = settings.pre_stop[0].command;
+      return startProcess(program, args, { env: { ...env, ...more, PATH: `${bin}:${process.env.PATH}` } }).finished;
+    }
+    return { ...life, home, settings, preStop, cli: (args: string[]) => runCli(args, { env }) };
   }
 
   const settings = await settingsOf("objects");
