@@ -6,7 +6,8 @@ FROM ${NODE_IMAGE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ make python3
 WORKDIR /opt/holdfast
 COPY . .
-RUN npm ci && npm run build && npm prune --omit=dev --ignore-scripts
+# COPY keeps the checkout's modes, and under a strict umask only root could read the result.
+RUN chmod -R a+rX,go-w . && npm ci && npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM ${NODE_IMAGE}
 RUN apt-get update \

@@ -63,9 +63,10 @@ services:
       OTEL_EXPORTER_OTLP_HEADERS:
     # Without a name, so that each replica gets its own: a home is a host.
     volumes: ["/var/lib/holdfast"]
-    # A container that stops takes its commands with it.
+    # A container that stops takes its commands with it. `stop` and `down` run this, and `up` does not.
+    # Compose gives up on a hook that fails, and a worker must be stoppable while the database is down.
     pre_stop:
-      - command: [holdfast, drain]
+      - command: [sh, -c, "holdfast drain || true"]
     stop_grace_period: 30s
     healthcheck:
       <<: *often
@@ -98,6 +99,8 @@ services:
       - -ip.bind=127.0.0.1
       - -master.peers=none
       - -master.telemetry=false
+      # The image may otherwise reserve a gigabyte of disk for each empty volume.
+      - -master.volumePreallocate=false
       - -s3
       - -s3.ip.bind=0.0.0.0
       - -s3.port.iceberg=0
