@@ -35,7 +35,9 @@ export async function fanOut(
   );
   const data = wanting.length > 0 && (await describe(store.db, payload));
   if (!data) return;
-  const notice: Notice = { type: `execution.${payload.event}`, timestamp: createdAt, data: { url: pageUrl, ...data } };
+  const [offer] = data.approvals;
+  const url = offer ? `${pageUrl}#/inbox/${offer.id}` : `${pageUrl}#/sessions/${data.execution.session_id}`;
+  const notice: Notice = { type: `execution.${payload.event}`, timestamp: createdAt, data: { url, ...data } };
 
   await store.write(async (tx) => {
     const removed = await tx.db.deleteFrom("outbox").where("id", "=", id).returning("id").executeTakeFirst();

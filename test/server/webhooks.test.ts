@@ -43,7 +43,10 @@ test("waiting and ended are announced, and the scheme's own library accepts thei
   ).toMatchObject([
     {
       type: "execution.waiting",
-      data: { url: "https://holdfast.example/", approvals: [{ id: offer.id, message: "Execute command: git push é" }] },
+      data: {
+        url: `https://holdfast.example/#/inbox/${offer.id}`,
+        approvals: [{ id: offer.id, message: "Execute command: git push é" }],
+      },
     },
     { type: "execution.ended", data: { execution: { id: execution.id, phase: "COMPLETED" }, approvals: [] } },
   ]);
@@ -114,10 +117,10 @@ test("in the Slack format, a command can neither mention, link, hide nor overflo
   const { url, received } = await startReceiver();
   const plane = await startPlane({ operator: { webhooks: [{ url, format: "slack" }] } });
   const execution = await plane.submit({ message: "<!here> *now*" });
-  await plane.hold(execution, `echo <!channel> <https://a.example|b> \u202e${"&".repeat(5000)}`);
+  const offer = await plane.hold(execution, `echo <!channel> <https://a.example|b> \u202e${"&".repeat(5000)}`);
   const [{ body }] = await received(1);
   const { text: headline, blocks } = JSON.parse(body);
-  expect(headline).toBe(`Holdfast ${execution.id} is waiting for approval ${plane.url}/`);
+  expect(headline).toBe(`Holdfast ${execution.id} is waiting for approval ${plane.url}/#/inbox/${offer.id}`);
   expect(blocks[1].text).toEqual({ type: "plain_text", emoji: false, text: "Task: &lt;!here&gt; *now*" });
   expect(blocks[2].text.type).toBe("plain_text");
   expect(blocks[2].text.text).toMatch(
