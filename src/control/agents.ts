@@ -10,12 +10,17 @@ import { recordAudit } from "../store/audit.js";
 import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
 import type { AgentRecord } from "../store/tables.js";
+import { harnessFor } from "./agent-choice.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 import { type Caller, checkDefinition } from "./tokens-access.js";
 
-export async function createAgent({ store }: Control, caller: Caller, definition: AgentDefinition): Promise<Agent> {
-  await checkStorable(caller, definition);
+export async function createAgent(
+  { store, harnesses }: Control,
+  caller: Caller,
+  definition: AgentDefinition,
+): Promise<Agent> {
+  await checkStorable(harnesses, caller, definition);
   return store.write(async (tx) => {
     const id = tx.newId("agt");
     const times = { createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
@@ -37,12 +42,12 @@ export async function readAgent({ store }: Control, caller: Caller, id: string):
 
 /** Executions that were already submitted keep the definition that they pinned. */
 export async function replaceAgent(
-  { store }: Control,
+  { store, harnesses }: Control,
   caller: Caller,
   id: string,
   definition: AgentDefinition,
 ): Promise<Agent> {
-  await checkStorable(caller, definition);
+  await checkStorable(harnesses, caller, definition);
   return store.write(async (tx) => {
     const before = await findAgent(tx.db, caller.orgId, id);
     const changes = { name: definition.name ?? before.name, definition, updatedAt: tx.now };
@@ -67,10 +72,14 @@ export function deleteAgent({ store }: Control, caller: Caller, id: string): Pro
 }
 
 /** A definition that could never run is refused now, not at each submission. */
-async function checkStorable(caller: Caller, definition: AgentDefinition): Promise<void> {
+async function checkStorable(
+  harnesses: Control["harnesses"],
+  caller: Caller,
+  definition: AgentDefinition,
+): Promise<void> {
   checkDefinition(caller, definition);
   await parseAgentDefinition(definition);
-  if ((definition.harness ?? DEFAULT_HARNESS) !== DEFAULT_HARNESS) return;
+  if (harnessFor(harnesses, definition) !== DEFAULT_HARNESS) return;
   for (const { model } of [definition, ...Object.values(definition.subagents ?? {})]) if (model) parseModel(model);
 }
 

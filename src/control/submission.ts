@@ -7,7 +7,6 @@ import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionRecord, Workspace } from "../domain/records.js";
 import type { ExecutionRequest, WorkspaceRequest } from "../domain/wire.js";
-import { chooseHarness } from "../harness/plugins/catalog.js";
 import { checkModelName } from "../models/spec.js";
 import { compilePolicy } from "../policy/index.js";
 import type { Queries } from "../store/database.js";
@@ -15,7 +14,7 @@ import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
 import { checkOutputSchema } from "../tools/submit-result.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
-import { type AgentChoice, chooseAgent, chooseInstance } from "./agent-choice.js";
+import { type AgentChoice, chooseAgent, chooseInstance, harnessFor } from "./agent-choice.js";
 import type { Control } from "./control.js";
 
 export interface Submission {
@@ -48,12 +47,11 @@ export async function checkSubmission(
     mode: request.mode ?? choice.definition.mode,
   };
   const environment = launchEnvironmentOf(request.environment ?? {});
-  const wish = {
-    harness: definition.harness ?? (definition.acp && "acp"),
-    sessionHarness: session?.harness,
-    model: definition.model ?? environment.HOLDFAST_MODEL,
-  };
-  const harness = harnesses ? chooseHarness(harnesses, wish) : (wish.harness ?? wish.sessionHarness ?? DEFAULT_HARNESS);
+  const harness = harnessFor(
+    harnesses,
+    { ...definition, model: definition.model ?? environment.HOLDFAST_MODEL },
+    session?.harness,
+  );
   const workspace = await workspaceOf(request.workspace, home);
   if (session) checkFitsSession(session, harness, request.workspace && workspace);
 

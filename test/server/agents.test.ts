@@ -92,3 +92,9 @@ test("what is in use cannot be deleted, and deleting an instance erases its secr
   expect(await outcomeOf(owner.instances.get(instance.id))).toBe("not_found");
   expect(await store.db.selectFrom("instances").select("sealedSecrets").execute()).toEqual([{ sealedSecrets: null }]);
 });
+
+test("an agent may be stored with a model that another harness claims", async () => {
+  const { owner, submit } = await startPlane();
+  const { id } = await owner.agents.create({ model: "cursor:composer-2" });
+  expect((await submit({ agent: id })).harness).toBe("cursor");
+});

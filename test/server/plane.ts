@@ -11,6 +11,7 @@ import type { ApprovalTerms } from "../../src/domain/effect.js";
 import type { EventBody } from "../../src/domain/events.js";
 import { digestOf } from "../../src/domain/ids.js";
 import { ONE_PERSON } from "../../src/domain/offer.js";
+import { loadCatalog } from "../../src/harness/plugins/catalog.js";
 import { linkTemporal } from "../../src/server/background/temporal.js";
 import { startControlPlane } from "../../src/server/control-plane.js";
 import { insertCall } from "../../src/store/calls.js";
@@ -52,7 +53,7 @@ export async function startPlaneOn(temporalAddress: string, options: PlaneOption
   const temporal = linkTemporal({ connection: { address: temporalAddress }, namespace: "default" }, taskQueue);
   const logged: string[] = [];
   const running = await startControlPlane({
-    control: { store, home: config.home },
+    control: { store, home: config.home, harnesses: await loadCatalog(config.home, []) },
     temporal,
     address: new URL(options.url ?? "http://127.0.0.1:0"),
     ownerTokens: [OWNER_TOKEN],

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/index.js";
+import { homeOf } from "../../../config/addresses.js";
 import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { findOtherServer } from "../../../local/index.js";
 import { PROVIDERS, resolveModel } from "../../../models/spec.js";
@@ -8,9 +9,9 @@ import { openClient, persistently } from "../../control-plane.js";
 import { directoryOf, type RequestOptions, requestOf } from "./request.js";
 
 /** The background stack calls models with this shell's keys, so a missing one is known before anything exists. */
-function checkModel(agent: AgentDefinition | undefined, requested: string | undefined): void {
+async function checkModel(agent: AgentDefinition | undefined, requested: string | undefined): Promise<void> {
   // Other engines bring their own models.
-  if ((agent?.harness ?? "deep-agent") !== "deep-agent") return;
+  if ((await harnessOf(agent, requested ?? agent?.model ?? process.env.HOLDFAST_MODEL)) !== "deep-agent") return;
   resolveModel({
     requested: requested ?? agent?.model,
     providers: launchEnvironmentOf(process.env),
@@ -18,12 +19,23 @@ function checkModel(agent: AgentDefinition | undefined, requested: string | unde
   });
 }
 
+async function harnessOf(agent: AgentDefinition | undefined, model: string | undefined): Promise<string> {
+  const named = agent?.harness ?? (agent?.acp && "acp");
+  if (named || model === undefined) return named ?? "deep-agent";
+  const [{ loadOperatorFile }, { chooseHarness, loadCatalog }] = await Promise.all([
+    import("../../../config/operator-file.js"),
+    import("../../../harness/plugins/catalog.js"),
+  ]);
+  const home = homeOf(process.env);
+  return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { model });
+}
+
 /** Only the worker knows the model that a session goes on with, but every model needs a key or an address. */
 async function checkSessionModel(client: Client, sessionId: string, requested: string | undefined): Promise<void> {
   const access = Object.values(PROVIDERS).flatMap(({ keyVariable, urlVariable }) => [keyVariable, urlVariable]);
   if (requested === undefined && access.some((name) => process.env[name])) return;
   const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
-  if (latest) checkModel({ harness: latest.harness }, requested);
+  if (latest) await checkModel({ harness: latest.harness }, requested);
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */
@@ -43,11 +55,11 @@ export async function prepareRequest(task: string[], options: RequestOptions) {
   const asked = await requestOf(task, options, kind === "remote");
   const { agent } = asked;
   const agentIsKnown = typeof agent === "object" || (agent === undefined && options.session === undefined);
-  if (kind === "managed" && agentIsKnown) checkModel(agent, options.model);
+  if (kind === "managed" && agentIsKnown) await checkModel(agent, options.model);
 
   const client = await openClient();
   if (kind === "managed" && typeof agent === "string")
-    checkModel(await storedDefinitionOf(client, agent), options.model);
+    await checkModel(await storedDefinitionOf(client, agent), options.model);
   if (kind === "managed" && agent === undefined && options.session !== undefined)
     await checkSessionModel(client, options.session, options.model);
   const request = kind === "remote" ? asked : { ...asked, ...(await surroundingsOf(client, asked, options)) };
