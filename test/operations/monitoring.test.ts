@@ -139,7 +139,8 @@ test("a turn is a trace by the GenAI conventions with no content in it, and the 
     JSON.parse((await stack.cli(["manifest", "--fleet", wanted, "--json"])).stdout).items;
   expect(await found(`${name}@${version}`)).toMatchObject([{ state: "live", manifest: readManifest() }]);
   expect(await found(`${name}@0.0.0-none`)).toEqual([]);
-  expect((await stack.cli(["manifest", "--fleet", name])).stdout).toContain(version);
+  expect((await stack.cli(["manifest", "--fleet", name.toUpperCase()])).stdout).toContain(version);
+  expect((await stack.cli(["manifest", "--fleet", `${name}@^${version}`])).code).toBe(2);
 });
 
 test("spans go out as protobuf by default, and those that are left when the worker stops are sent", async () => {

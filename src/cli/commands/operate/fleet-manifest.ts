@@ -1,4 +1,5 @@
 import type { Worker } from "../../../client/index.js";
+import { HoldfastError } from "../../../domain/errors.js";
 import { visibleLine } from "../../../domain/visible.js";
 import { ageOf, counted, shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
@@ -10,11 +11,22 @@ const OWN_PACKAGE = "@holdfast/runner";
 /** The versions of `name` or `name@version` that a worker has, bundled or installed. */
 function versionsIn({ manifest }: Worker, wanted: string): string[] {
   const all = [{ name: OWN_PACKAGE, version: manifest.version }, ...manifest.packages, ...manifest.externals];
-  const matches = all.filter(({ name, version }) => [name, `${name}@${version}`].includes(wanted));
+  const matches = all.filter(({ name, version }) =>
+    [name, `${name}@${version}`].some((it) => it.toLowerCase() === wanted.toLowerCase()),
+  );
   return [...new Set(matches.flatMap(({ version }) => version ?? []))];
 }
 
+/** A range matches nothing, which would read as "no worker is affected". */
+function checkVersion(wanted: string): void {
+  const version = /^.+@(.*)$/.exec(wanted)?.[1];
+  if (version === undefined || /^\d+\.\d+\.\d+([-+][\w.+-]+)?$/.test(version)) return;
+  const message = "Give a whole version, such as undici@6.21.0, or only the name to see every version.";
+  throw new HoldfastError("invalid_request", message);
+}
+
 export async function fleetManifest(wanted: string, options: { json?: boolean }): Promise<void> {
+  checkVersion(wanted);
   const { items: workers } = await (await openClient()).workers.list();
   const items = workers.filter((worker) => versionsIn(worker, wanted || OWN_PACKAGE).length > 0);
   if (options.json) return printJson({ items, next_cursor: null });
