@@ -5,6 +5,7 @@ import { rm } from "node:fs/promises";
 import { engineDirOf, filesDirOf, sessionDirOf } from "../config/home.js";
 import { systemCodeOf } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
+import { isWorkedInPlace } from "../store/worked-in-place.js";
 import { objectStoreOf } from "../workspace/object-store.js";
 import type { Services } from "./attempt.js";
 
@@ -18,10 +19,12 @@ export async function clearLeftovers(services: Services, sessionId?: string): Pr
 
 async function clear({ store, shell, config, hostId, log }: Services, { id, sessionId, detail }: LeftoverRecord) {
   const { home } = config;
-  const { executionId, runs, workspaceDir } = detail;
+  const { executionId, runs } = detail;
   for (const { callId, runNumber } of runs) await shell.revoke(sessionId, callId, runNumber);
   if (executionId) await shell.stopExecution(sessionId, executionId);
 
+  const workspaceDir =
+    detail.workspaceDir && !(await isWorkedInPlace(store.db, detail.workspaceDir)) && detail.workspaceDir;
   const stale = await store.write(
     async ({ db }) => {
       await db.deleteFrom("leftovers").where("id", "=", id).execute();

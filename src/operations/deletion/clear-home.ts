@@ -1,13 +1,11 @@
 // Removes what one home still holds of deleted sessions. It keeps no state: whatever is left on disk is the work to do.
-import { realpath } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import type { Queries } from "../../store/database.js";
 import type { Store } from "../../store/store.js";
-import { pathWithin } from "../../workspace/containment.js";
-import { unlessMissing } from "../../workspace/disk.js";
+import { isWorkedInPlace } from "../../store/worked-in-place.js";
 import { namesIn, removeTree } from "../file-tree.js";
 import { withOperations } from "../tables.js";
 import { pruneLedger, removeDeletedLedgers, workspacesByLedger } from "./prune-ledger.js";
@@ -79,17 +77,4 @@ async function deletedIn(db: Queries, dir: string): Promise<string[]> {
       deleted.add(id);
   }
   return names.filter((name) => deleted.has(idOf(name)));
-}
-
-/** Outside the home, a user can name a managed workspace as their own directory. */
-async function isWorkedInPlace(db: Queries, path: string): Promise<boolean> {
-  const dir = (await realpath(path).catch(unlessMissing)) ?? path;
-  const sessions = await db
-    .selectFrom("sessions")
-    .select("workspace")
-    .where((row) => row(row.cast<string>("workspace", "text"), "like", `%${dir.split("/").at(-1)}%`))
-    .execute();
-  return sessions.some(
-    ({ workspace }) => workspace.kind === "directory" && pathWithin(dir, workspace.path) !== undefined,
-  );
 }

@@ -1,0 +1,17 @@
+import { realpath } from "node:fs/promises";
+import { pathWithin } from "../workspace/containment.js";
+import { unlessMissing } from "../workspace/disk.js";
+import type { Queries } from "./database.js";
+
+/** Outside the home, a user can name a managed workspace as their own directory. It is then never deleted. */
+export async function isWorkedInPlace(db: Queries, path: string): Promise<boolean> {
+  const dir = (await realpath(path).catch(unlessMissing)) ?? path;
+  const sessions = await db
+    .selectFrom("sessions")
+    .select("workspace")
+    .where((row) => row(row.cast<string>("workspace", "text"), "like", `%${dir.split("/").at(-1)}%`))
+    .execute();
+  return sessions.some(
+    ({ workspace }) => workspace.kind === "directory" && pathWithin(dir, workspace.path) !== undefined,
+  );
+}
