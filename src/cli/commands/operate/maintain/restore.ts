@@ -58,6 +58,7 @@ export async function markRestored(options: Reporting & { takenAt?: string }): P
   const store = await openStore({ ...config, environment: process.env });
   const rewind = await store.write((tx) => markRewound(tx, takenAt)).finally(() => store.close());
   if (options.json) return printJson(rewind);
-  print("The store is marked as restored. Control planes and workers may start now.");
+  const which = config.databaseUrl.startsWith("sqlite:") ? `SQLite store in ${config.home}` : "Postgres store";
+  print(`The ${which} is marked as restored. Control planes and workers may start now.`);
   advise(rewind);
 }
