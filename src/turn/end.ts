@@ -29,7 +29,7 @@ export async function end(
     if (call.state !== "running" || call.inEngine) continue;
     // A frozen worker may be about to start it.
     await shell.revoke(session.id, call.id, call.runNumber);
-    await recordIfExited(attempt, call);
+    await settleRunning(attempt, call);
   }
   await shell.stopExecution(session.id, execution.id);
   const snapshot = await lastSnapshot(attempt);
@@ -45,17 +45,21 @@ export async function end(
   return ended;
 }
 
-/** A command that ran to its end while no worker was watching must not pass for one that was stopped. */
-async function recordIfExited({ store, config, write, log }: Attempt, call: CallRecord): Promise<void> {
+/**
+ * A command that ran to its end while no worker was watching keeps its result. Any other is recorded as cancelled
+ * before it is killed, or an attempt that overtakes this one would take the kill for the command's own exit.
+ */
+async function settleRunning({ store, config, write, log }: Attempt, call: CallRecord): Promise<void> {
   const { id: callId, sessionId, runNumber } = call;
   const run = { commandsDir: commandsDirOf(config.home, sessionId), callId, runNumber };
   const claim = readClaim(claimPathOf(run));
-  if (claim?.kind !== "run" || !claim.exit) return;
-  const scope = { blobs: store.blobs, sessionId, log };
-  const { text, exitCode, outputBytes, failed } = await resultOf(scope, callId, spoolPathOf(run), claim.exit);
+  const exit = claim?.kind === "run" ? claim.exit : undefined;
+  const finished = exit && (await resultOf({ blobs: store.blobs, sessionId, log }, callId, spoolPathOf(run), exit));
   await write(async (locked) => {
     // The pipeline, as it stops, may have recorded it too.
     if ((await findCall(locked.db, callId))?.state !== "running") return;
+    if (!finished) return void (await recordMove(locked, call, "cancel"));
+    const { text, exitCode, outputBytes, failed } = finished;
     await recordMove(locked, call, failed ? "fail" : "complete", { outcome: { text, exitCode, outputBytes } });
   });
 }
