@@ -68,15 +68,16 @@ export const isolation: Check = async ({ stage, submit, settle, finish, until })
     }),
   );
 
-  for (const [own, other] of [
-    [first, second],
-    [second, first],
-  ] as const) {
-    const holdsOthers = (text: string): boolean =>
-      [other.task, other.answer, other.command.output, other.workspace].some((mark) => text.includes(mark));
-    demand(!own.requests.map(heardIn).some(holdsOthers), "One turn's model was sent the other turn's conversation.");
-    const events = JSON.stringify(await stage.executions.events(own.id));
-    demand(!holdsOthers(events), "One turn was given the other turn's calls, text or result.");
+  const holdsOthers = (own: Run, text: string): boolean => {
+    const { task, answer, command, workspace } = own === first ? second : first;
+    return [task, answer, command.output, workspace].some((mark) => text.includes(mark));
+  };
+  // Both conversations come first: a model that hears two tasks goes on to mix up their calls as well.
+  const overheard = pair.some((run) => run.requests.some((request) => holdsOthers(run, heardIn(request))));
+  demand(!overheard, "One turn's model was sent the other turn's conversation.");
+  for (const run of pair) {
+    const events = JSON.stringify(await stage.executions.events(run.id));
+    demand(!holdsOthers(run, events), "One turn was given the other turn's calls, text or result.");
   }
   for (const run of pair) await finish(run, 1);
 };
