@@ -59,7 +59,7 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
       // Each poll that a frozen or vanished worker has open swallows a task until that times out.
       maxConcurrentWorkflowTaskPolls: 2,
-      maxConcurrentActivityTaskPolls: 2,
+      maxConcurrentActivityTaskPolls: 1,
       // A dead worker's workflows stall for this long.
       stickyQueueScheduleToStartTimeout: "1s",
       // By default heartbeats are held back for most of their timeout, which leaves no room for a busy event loop.

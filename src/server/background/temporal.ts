@@ -57,6 +57,8 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
           workflows.signalWithStart(SESSION_WORKFLOW_TYPE, {
             workflowId: workflowIdOf(payload.sessionId),
             taskQueue,
+            // A frozen worker sits on each task that it is handed for this long. The default is 10 s.
+            workflowTaskTimeout: "5s",
             signal: payload.signal,
             signalArgs: [{ execution_id: payload.executionId } satisfies SignalPayload],
           }),
