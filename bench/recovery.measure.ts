@@ -1,0 +1,50 @@
+// Times recovery, hand-over and cancel under default settings. `npm run bench:recovery` prints the figures.
+import { loadavg } from "node:os";
+import { expect, test } from "vitest";
+import { ALLOW_ALL, read, sh } from "../test/e2e/scene.js";
+import { processesIn, startTestStack, type TestPiece, waitFor } from "../test/support/index.js";
+
+const ROUNDS = 5;
+const FINE = { intervalMs: 10 };
+
+test("recovery under default settings", async () => {
+  const script = ({ task }) => ({ calls: [sh(`touch ${task}; (setsid sleep 600 &); sleep 600`)] });
+  const stack = await startTestStack({ script, env: { HOLDFAST_HEARTBEAT_TIMEOUT_MS: "" } });
+  const workers = [stack.worker, await stack.addWorker()];
+  const turnsOf = (worker: TestPiece, id: string) =>
+    worker.records().filter(({ msg, execution_id }) => msg === "turn.started" && execution_id === id).length;
+  const seconds: Record<string, number[]> = { SIGKILL: [], SIGTERM: [], SIGSTOP: [], cancel: [] };
+  async function time(name: string, act: () => unknown, isDone: () => unknown) {
+    const start = performance.now();
+    await Promise.all([act(), waitFor(name, isDone, FINE)]);
+    seconds[name].push((performance.now() - start) / 1000);
+  }
+
+  for (let round = 0; round < ROUNDS; round++) {
+    const { id } = await stack.submit(`round-${round}`, ALLOW_ALL);
+    await waitFor("the command", () => read(stack, `round-${round}`) !== undefined);
+    let [busy, idle] = turnsOf(workers[0], id) > 0 ? workers : workers.toReversed();
+    for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"] as const) {
+      const before = turnsOf(idle, id);
+      await time(
+        signal,
+        () => busy.process.signal(signal),
+        () => turnsOf(idle, id) > before,
+      );
+      await busy.restart();
+      [busy, idle] = [idle, busy];
+    }
+    await time(
+      "cancel",
+      () => stack.client.executions.cancel(id),
+      async () => (await stack.client.executions.get(id)).phase === "CANCELLED",
+    );
+    expect(processesIn(stack.root).filter(({ command }) => command === "sleep 600")).toEqual([]);
+  }
+
+  for (const [name, times] of Object.entries(seconds)) {
+    const sorted = times.toSorted((a, b) => a - b).map((time) => time.toFixed(2));
+    console.log(`${name}: median ${sorted[Math.floor(ROUNDS / 2)]} s, from ${sorted[0]} to ${sorted.at(-1)} s`);
+  }
+  console.log(`load average: ${loadavg()[0].toFixed(1)}`);
+});

@@ -1,0 +1,12 @@
+import { defineConfig } from "vitest/config";
+
+// Benchmarks borrow the tests' stack, and run one at a time so that they do not disturb each other.
+export default defineConfig({
+  test: {
+    include: ["bench/*.measure.ts"],
+    globalSetup: ["test/support/global-setup.ts"],
+    maxWorkers: 1,
+    testTimeout: 900_000,
+    disableConsoleIntercept: true,
+  },
+});
