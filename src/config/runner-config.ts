@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { HoldfastError } from "../domain/errors.js";
+import { parseOrRefuse } from "../domain/parse.js";
 
 const text = z.string().min(1);
 const milliseconds = z
@@ -51,24 +52,20 @@ export const isPostgres = (databaseUrl: string): boolean => /^postgres(ql)?:\/\/
 
 /** Fills in the defaults. Resolving a resolved configuration changes nothing. */
 export function resolveConfig(input: RunnerConfigInput = {}): RunnerConfig {
-  const parsed = runnerConfigSchema.safeParse(input);
-  if (!parsed.success) {
-    const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
-    throw new HoldfastError("invalid_config", `The configuration is not valid: ${faults.join("; ")}.`);
-  }
-  const home = resolve(parsed.data.home ?? join(homedir(), ".holdfast"));
-  const { databaseUrl = `sqlite:${join(home, "holdfast.db")}` } = parsed.data;
-  const { checkpointerType = isPostgres(databaseUrl) ? "postgres" : "sqlite" } = parsed.data;
+  const given = parseOrRefuse(runnerConfigSchema, input, "invalid_config", "The configuration is not valid");
+  const home = resolve(given.home ?? join(homedir(), ".holdfast"));
+  const { databaseUrl = `sqlite:${join(home, "holdfast.db")}` } = given;
+  const { checkpointerType = isPostgres(databaseUrl) ? "postgres" : "sqlite" } = given;
   if (checkpointerType === "postgres" && !isPostgres(databaseUrl)) {
     const message =
       "The postgres checkpointer uses the store's database; set databaseUrl (HOLDFAST_DATABASE_URL) to Postgres.";
     throw new HoldfastError("invalid_config", message);
   }
   return {
-    ...parsed.data,
+    ...given,
     home,
     databaseUrl,
     checkpointerType,
-    workspaceRootDir: resolve(parsed.data.workspaceRootDir ?? join(home, "workspaces")),
+    workspaceRootDir: resolve(given.workspaceRootDir ?? join(home, "workspaces")),
   };
 }

@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionEvent } from "../domain/events.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
+import { parseOrRefuse } from "../domain/parse.js";
 import type { Actor } from "../domain/records.js";
 import {
   type Approval,
@@ -40,12 +40,8 @@ const actorOf = (name = "library"): Actor => ({
   orgId: LOCAL_ORG_ID,
 });
 
-function checked<Value>(schema: z.ZodType<Value>, value: unknown): Value {
-  const parsed = schema.safeParse(value);
-  if (parsed.success) return parsed.data;
-  const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
-  throw new HoldfastError("invalid_request", `The request is not valid: ${faults.join("; ")}.`);
-}
+const checked = <Value>(schema: z.ZodType<Value>, value: unknown): Value =>
+  parseOrRefuse(schema, value, "invalid_request", "The request is not valid");
 
 export function executionsOn(control: Control): Executions {
   const caller = actorOf();

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Kysely, PostgresDialect, type PostgresPoolClient } from "kysely";
 import pg from "pg";
 import { HoldfastError, messageOf } from "../domain/errors.js";
+import { createQueue } from "../domain/queue.js";
 import type { Database, Queries } from "./database.js";
 import { RecordsPlugin } from "./rows.js";
 
@@ -64,7 +65,7 @@ function queriesBy(query: (text: string, values: unknown[]) => Promise<pg.QueryR
 export async function openPostgres(url: string): Promise<Database> {
   const readers = poolOf(url, READ_CONNECTIONS);
   const writers = poolOf(url, WRITE_CONNECTIONS);
-  const queues = new Map<string, Promise<unknown>>();
+  const queue = createQueue();
   let opened = false;
   let closing = false;
 
@@ -123,7 +124,7 @@ export async function openPostgres(url: string): Promise<Database> {
   async function close(): Promise<void> {
     if (closing) return;
     closing = true;
-    await Promise.all(queues.values());
+    await queue.idle();
     await Promise.all([readers.end(), writers.end()]);
   }
 
@@ -139,13 +140,6 @@ export async function openPostgres(url: string): Promise<Database> {
     close,
 
     // Waiting here, and not for the lock, keeps a scope's writes in order and holds one connection for all of them.
-    transact(work, { scope = "" } = {}) {
-      const done = (queues.get(scope) ?? Promise.resolve()).then(() => transact(work, scope));
-      const settled: Promise<unknown> = done
-        .catch(() => {})
-        .then(() => queues.get(scope) === settled && queues.delete(scope));
-      queues.set(scope, settled);
-      return done;
-    },
+    transact: (work, { scope = "" } = {}) => queue.add(() => transact(work, scope), scope),
   };
 }

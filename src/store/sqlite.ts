@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect } from "kysely";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { createQueue } from "../domain/queue.js";
 import type { Database, Queries } from "./database.js";
 import { RecordsPlugin } from "./rows.js";
 
@@ -48,14 +49,14 @@ export async function openSqlite(path: string): Promise<Database> {
   const reader = new Sqlite(path, { timeout: 5000 });
   reader.exec("pragma query_only = on");
   const writes = queriesOn(writer);
-  let queue: Promise<unknown> = Promise.resolve();
+  const queue = createQueue();
 
   return {
     dialect: "sqlite",
     reads: queriesOn(reader),
 
     transact(work, { synced = true } = {}) {
-      const done = queue.then(async () => {
+      return queue.add(async () => {
         await whenFree(() => writer.exec(`pragma synchronous = ${synced ? "full" : "normal"}; begin immediate`));
         try {
           const result = await work(writes);
@@ -65,12 +66,10 @@ export async function openSqlite(path: string): Promise<Database> {
           if (writer.inTransaction) writer.exec("rollback");
         }
       });
-      queue = done.catch(() => {});
-      return done;
     },
 
     async close() {
-      await queue;
+      await queue.idle();
       reader.close();
       writer.close();
     },

@@ -2,9 +2,9 @@ import { z } from "zod";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { Media } from "../domain/call.js";
 import type { Effect } from "../domain/effect.js";
-import { HoldfastError } from "../domain/errors.js";
 import type { Json, JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
+import { parseOrRefuse } from "../domain/parse.js";
 import type { Exhibit } from "../domain/wire.js";
 import type { Blobs } from "../store/blobs.js";
 
@@ -112,11 +112,6 @@ export function argumentsOf<Args>(schema: z.ZodType<Args>): Pick<Tool<Args>, "in
   const { $schema: _dialect, ...inputSchema } = z.toJSONSchema(schema, { io: "input" });
   return {
     inputSchema: inputSchema as JsonObject,
-    parse(args) {
-      const parsed = schema.safeParse(args);
-      if (parsed.success) return parsed.data;
-      const faults = parsed.error.issues.map(({ path, message }) => [...path, message].join(": "));
-      throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${faults.join("; ")}.`);
-    },
+    parse: (args) => parseOrRefuse(schema, args, "invalid_arguments", "The arguments are not valid"),
   };
 }

@@ -1,7 +1,9 @@
 // On a shared store, a session's state leaves the host with every snapshot, and comes back where there is none.
+
 import { mkdir, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { engineDirOf, filesDirOf } from "../config/home.js";
+import { createQueue } from "../domain/queue.js";
 import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { type Ledger, openLedger } from "../workspace/ledger.js";
 import { objectStoreOf } from "../workspace/object-store.js";
@@ -40,17 +42,12 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
   }
 
   // Sub-agents step side by side, and an older state must not be recorded over a newer.
-  let queue: Promise<unknown> = Promise.resolve();
-  function saveInTurn(...args: Parameters<typeof save>): Promise<string> {
-    const done = queue.then(() => save(...args));
-    queue = done.catch(() => {});
-    return done;
-  }
+  const queue = createQueue();
 
   return {
     changes: ledger.changes,
-    snapshot: (signal) => saveInTurn(signal, true),
-    saveProgress: async () => void (await saveInTurn(attempt.signal, false)),
+    snapshot: (signal) => queue.add(() => save(signal, true)),
+    saveProgress: async () => void (await queue.add(() => save(attempt.signal, false))),
   };
 }
 

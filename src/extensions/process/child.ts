@@ -1,4 +1,5 @@
 // One extension process, from its start until it is gone.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { constants } from "node:os";
 import { createInterface } from "node:readline";
@@ -6,6 +7,7 @@ import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { messageOf } from "../../domain/errors.js";
+import { createQueue } from "../../domain/queue.js";
 import { processTable } from "../../shell/processes.js";
 import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Invocation } from "../../shell/sandbox/index.js";
@@ -76,7 +78,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   let printedBytes = 0;
   let sentBytes = 0;
   let requests = 0;
-  let serving: Promise<void> = Promise.resolve();
+  const serving = createQueue();
   let ending: Ending | undefined;
   const over = new AbortController();
   const end = (outcome?: Ending): void => {
@@ -96,7 +98,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
     } else if (++requests > MAX_REQUESTS) fail(`The extension used the workspace over ${MAX_REQUESTS} times.`);
     else {
       // One at a time, and only as fast as the replies are read.
-      serving = serving.then(async () => {
+      void serving.add(async () => {
         if (over.signal.aborted) return;
         const reply = await serve(message.request).then(
           (value) => ({ value }),
@@ -139,7 +141,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   // A process that exits by itself may have left its result in the pipe.
   await Promise.race([closed, sleep(DRAIN_MS, undefined, { ref: false })]);
   for (const stream of child.stdio) stream?.destroy();
-  await serving;
+  await serving.idle();
   const text = Buffer.concat(printed).toString();
   const { failed, text: said } = ending ?? { failed: true, text: causeOfExit(child, text, limits) };
   return { failed, text: said, printed: text };

@@ -1,8 +1,10 @@
 // Removes what one home still holds of deleted sessions. It keeps no state: whatever is left on disk is the work to do.
+
 import { dirname, join } from "node:path";
 import { managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
+import { createQueue } from "../../domain/queue.js";
 import type { Queries } from "../../store/database.js";
 import type { Store } from "../../store/store.js";
 import { isWorkedInPlace } from "../../store/worked-in-place.js";
@@ -23,15 +25,12 @@ const IDS_PER_QUERY = 500;
 export function homeClearer(place: Home): () => Promise<void> {
   const marks = withOperations(place.store.db).selectFrom("deletedSessions");
   let clearedUpTo = 0;
-  let queue: Promise<unknown> = Promise.resolve();
-  return () => {
-    const done = queue.then(async () => {
+  const queue = createQueue();
+  return () =>
+    queue.add(async () => {
       const row = await marks.select(({ fn }) => fn.countAll().as("count")).executeTakeFirstOrThrow();
       if (Number(row.count) !== clearedUpTo && (await clearHome(place))) clearedUpTo = Number(row.count);
     });
-    queue = done.catch(() => {});
-    return done;
-  };
 }
 
 /** False if something has to wait for another attempt. */

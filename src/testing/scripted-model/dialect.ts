@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { faultsOf } from "../../domain/parse.js";
 import type { ModelRequest, Protocol, ScriptedError, ScriptedReply, ScriptedUsage } from "./script.js";
 
 export type Conversation = Pick<ModelRequest, "model" | "system" | "messages" | "tools" | "stream">;
@@ -42,7 +43,7 @@ export class Refusal extends Error {
 export function parseBody<Body>(schema: z.ZodType<Body>, body: unknown): Body {
   const parsed = schema.safeParse(body);
   if (parsed.success) return parsed.data;
-  throw new Refusal(parsed.error.issues.map(({ path, message }) => `${path.join(".")}: ${message}`).join("; "));
+  throw new Refusal(faultsOf(parsed.error));
 }
 
 export const toolNameSchema = (maxLength: number) => z.string().regex(new RegExp(`^[\\w-]{1,${maxLength}}$`));

@@ -1,6 +1,8 @@
 // The one path of every tool call: validate, policy, journal, run, bound the result.
+
 import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from "../../domain/call.js";
 import { resultOf } from "../../domain/call-result.js";
+import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
 import type { Tool } from "../tool.js";
@@ -39,7 +41,7 @@ export function createPipeline(parts: PipelineParts): Pipeline {
   const runner = createRunner(parts);
   const countRepeats = createLoopWatch();
   const inFlight = new Map<string, Promise<CallAnswer>>();
-  let admissions: Promise<unknown> = Promise.resolve();
+  const admissions = createQueue();
 
   const examineCall = (call: CallRecord): Promise<Examination> =>
     examine(parts.tools(), policy, call.tool, argsToRun(call));
@@ -70,12 +72,10 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     request: CallRequest,
     inEngine: boolean,
   ): Promise<{ call: CallRecord; examination?: Examination; known?: true }> {
-    const done = admissions.then(async () => {
+    return admissions.add(async () => {
       const call = await journal.find(request);
       return call ? ({ call, known: true } as const) : admit(request, inEngine);
     });
-    admissions = done.catch(() => {});
-    return done;
   }
 
   async function runInEngine(call: CallRecord, engineTool: EngineTool): Promise<CallRecord> {

@@ -1,8 +1,10 @@
 // Runs cleared calls, and finds out what became of those that an earlier turn left running.
+
 import { failureOf } from "../../domain/errors.js";
 import type { Mask } from "../../domain/mask.js";
 import { noteFact, observed } from "../../domain/observation.js";
 import { askedAfresh, ONE_PERSON } from "../../domain/offer.js";
+import { createQueue } from "../../domain/queue.js";
 import type { CallRecord } from "../../domain/records.js";
 import type { Policy } from "../../policy/index.js";
 import type { Blobs } from "../../store/blobs.js";
@@ -33,14 +35,14 @@ const observe = ({ tool, id }: CallRecord, work: () => Promise<CallRecord>): Pro
   observed({ kind: "tool_run", tool, callId: id }, work);
 
 /** One agent's commands run in the order that it gave, whoever cleared them: think of `git add`, then `git commit`. */
-function queueOf({ parentCallId }: CallRecord, { implementation, effect }: Valid): string | undefined {
+function laneOf({ parentCallId }: CallRecord, { implementation, effect }: Valid): string | undefined {
   if (implementation.serial) return "serial";
   return effect.kind === "shell" ? `shell of ${parentCallId}` : undefined;
 }
 
 export function createRunner(parts: RunnerParts): Runner {
   const { journal, policy, hostId, signal } = parts;
-  const queues = new Map<string, Promise<unknown>>();
+  const queue = createQueue();
 
   const contextOf = (call: CallRecord): RunContext => ({
     signal,
@@ -97,14 +99,8 @@ export function createRunner(parts: RunnerParts): Runner {
     record,
 
     run(call, examined) {
-      const queue = queueOf(call, examined);
-      if (queue === undefined) return run(call, examined);
-      const done = (queues.get(queue) ?? Promise.resolve()).then(() => run(call, examined));
-      queues.set(
-        queue,
-        done.catch(() => {}),
-      );
-      return done;
+      const lane = laneOf(call, examined);
+      return lane === undefined ? run(call, examined) : queue.add(() => run(call, examined), lane);
     },
 
     recover(call, examination) {
