@@ -6,7 +6,6 @@ export type { AgentDefinition } from "./domain/agent-definition.js";
 export type { CallAnswer, CallRequest, CallResult } from "./domain/call.js";
 export { type ErrorCode, HoldfastError } from "./domain/errors.js";
 export type { ExecutionEvent } from "./domain/events.js";
-export type { TurnInput, TurnSummary } from "./domain/temporal-names.js";
 export type { Approval, Decision, Execution, ExecutionRequest } from "./domain/wire.js";
 export { createAcpAdapter } from "./harness/acp/index.js";
 export { createCursorAdapter } from "./harness/cursor/index.js";
@@ -15,6 +14,5 @@ export type { HarnessAdapter, HarnessCapabilities, Turn, TurnOutcome } from "./h
 export {
   createHarnessActivities,
   type HarnessActivities,
-  type HarnessBinding,
   openExecutions,
 } from "./worker/embedded.js";

@@ -29,17 +29,19 @@ import { type EventOptions, followEvents } from "./events.js";
 import { extensionsOn } from "./extensions.js";
 import { type ClientOptions, createTransport, type Transport } from "./transport.js";
 
-export type * from "../domain/admin.js";
 export type { AgentDefinition } from "../domain/agent-definition.js";
 export { type ErrorCode, HoldfastError } from "../domain/errors.js";
 export type { ExecutionEvent } from "../domain/events.js";
-export type { Schedule, ScheduleRequest, Worker } from "../domain/operations.js";
 export type { Phase } from "../domain/phase.js";
-export type * from "../domain/review.js";
-export type * from "../domain/wire.js";
-export type * from "../extensions/wire.js";
-export type { Connection, EventOptions } from "./events.js";
-export type { ClientOptions } from "./transport.js";
+export type {
+  Approval,
+  Decision,
+  Execution,
+  ExecutionRequest,
+  ExecutionSummary,
+  Page,
+  ToolCall,
+} from "../domain/wire.js";
 
 export interface PageQuery {
   cursor?: string | null;

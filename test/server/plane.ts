@@ -2,10 +2,11 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
-import { createClient, type ExecutionRequest, type Role } from "../../src/client/index.js";
+import { createClient, type ExecutionRequest } from "../../src/client/index.js";
 import { createLogger } from "../../src/config/log.js";
 import type { OperatorFile } from "../../src/config/operator-file.js";
 import { resolveConfig } from "../../src/config/runner-config.js";
+import type { Role } from "../../src/domain/admin.js";
 import { admitCall } from "../../src/domain/call.js";
 import type { ApprovalTerms } from "../../src/domain/effect.js";
 import type { EventBody } from "../../src/domain/events.js";

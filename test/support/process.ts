@@ -23,7 +23,7 @@ export interface SpawnOptions {
 export type TestProcess = ReturnType<typeof startProcess>;
 
 const INHERITED = ["PATH", "HOME", "USER", "LANG", "TMPDIR", "XDG_CACHE_HOME", "HOLDFAST_TEMPORAL_CLI"];
-export const bareEnvironment = (): Record<string, string> => pickVariables(process.env, INHERITED);
+const bareEnvironment = (): Record<string, string> => pickVariables(process.env, INHERITED);
 
 function signalQuietly(pid: number, signal: NodeJS.Signals): void {
   try {

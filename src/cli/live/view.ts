@@ -1,5 +1,6 @@
-import type { Execution, ExecutionEvent, Phase, Usage } from "../../client/index.js";
+import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import type { Usage } from "../../domain/wire.js";
 import { costOf, counted, durationOf, shortId } from "../../domain/wording.js";
 import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";

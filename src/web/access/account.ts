@@ -1,6 +1,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { Client, Identity, Role } from "../../client/index.js";
+import type { Client } from "../../client/index.js";
+import type { Identity, Role } from "../../domain/admin.js";
 
 export interface Account {
   client: Client;

@@ -1,4 +1,5 @@
-import type { Approval, Decision, Identity } from "../../client/index.js";
+import type { Approval, Decision } from "../../client/index.js";
+import type { Identity } from "../../domain/admin.js";
 import { isMe } from "../access/account.js";
 
 export interface Choice {

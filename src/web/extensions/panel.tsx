@@ -1,5 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Client, Panel, Phase } from "../../client/index.js";
+import type { Client, Phase } from "../../client/index.js";
+import type { Panel } from "../../extensions/wire.js";
 import { Problem } from "../controls/problem.js";
 import { useLoad } from "../load.js";
 import { Name } from "../text/shown.js";

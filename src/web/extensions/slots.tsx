@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
-import type { Client, Page, Panel } from "../../client/index.js";
+import type { Client, Page } from "../../client/index.js";
+import type { Panel } from "../../extensions/wire.js";
 import type { SlotProps } from "../frame/slot.js";
 import { useLoad } from "../load.js";
 import { PanelBox } from "./panel.js";

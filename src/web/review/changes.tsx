@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
-import type { ChangeDecision, Client, ExecutionSummary, FileDiff } from "../../client/index.js";
+import type { Client, ExecutionSummary } from "../../client/index.js";
+import type { ChangeDecision, FileDiff } from "../../domain/review.js";
 import { visibleLine } from "../../domain/visible.js";
 import { counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";

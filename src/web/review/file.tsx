@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import type { FileDiff } from "../../client/index.js";
+import type { FileDiff } from "../../domain/review.js";
 import { counted } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
 import { Name, Prose } from "../text/shown.js";

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
-import type { ExecutionSummary, Usage } from "../../client/index.js";
+import type { ExecutionSummary } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import type { Usage } from "../../domain/wire.js";
 import { costOf } from "../../domain/wording.js";
 import { mayActOn, useAccount } from "../access/account.js";
 import { Slot } from "../frame/slot.js";

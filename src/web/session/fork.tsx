@@ -1,4 +1,4 @@
-import type { Fork } from "../../client/index.js";
+import type { Fork } from "../../domain/review.js";
 import { counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";

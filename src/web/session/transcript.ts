@@ -1,6 +1,7 @@
 // Turns the events of a session's executions into entries. Each event costs the same however long the session is.
-import type { ExecutionEvent, ToolCall, Usage } from "../../client/index.js";
+import type { ExecutionEvent, ToolCall } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
+import type { Usage } from "../../domain/wire.js";
 import { type Verdict, verdictOf } from "../approvals/wording.js";
 
 type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;

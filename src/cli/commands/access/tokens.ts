@@ -1,4 +1,4 @@
-import type { Role } from "../../../client/index.js";
+import type { Role } from "../../../domain/admin.js";
 import { visibleLine } from "../../../domain/visible.js";
 import { ageOf, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";

@@ -1,6 +1,7 @@
-import { type Client, type Extension, HoldfastError } from "../../../client/index.js";
+import { type Client, HoldfastError } from "../../../client/index.js";
 import { visible, visibleLine } from "../../../domain/visible.js";
 import { shortId } from "../../../domain/wording.js";
+import type { Extension } from "../../../extensions/wire.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";

@@ -1,5 +1,5 @@
 // Shared with the page.
-import type { Extension } from "../../../client/index.js";
+import type { Extension } from "../../../extensions/wire.js";
 
 type Manifest = Extension["manifest"];
 

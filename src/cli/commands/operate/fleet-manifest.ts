@@ -1,5 +1,5 @@
-import type { Worker } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
+import type { Worker } from "../../../domain/operations.js";
 import { visibleLine } from "../../../domain/visible.js";
 import { ageOf, counted, shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { basename } from "node:path";
-import type { Attachment } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
+import type { Attachment } from "../../../domain/wire.js";
 import { readFileBytes } from "../../input.js";
 
 /** What fits in a request once it is in base64. */

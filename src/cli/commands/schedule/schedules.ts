@@ -1,4 +1,4 @@
-import type { Schedule } from "../../../client/index.js";
+import type { Schedule } from "../../../domain/operations.js";
 import { visibleLine } from "../../../domain/visible.js";
 import { ageOf, PHASE_WORDS, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
