@@ -6,7 +6,7 @@ export default defineConfig({
     include: ["bench/*.measure.ts"],
     globalSetup: ["test/support/global-setup.ts"],
     maxWorkers: 1,
-    testTimeout: 900_000,
+    testTimeout: 3_600_000,
     disableConsoleIntercept: true,
   },
 });

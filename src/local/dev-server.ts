@@ -6,13 +6,23 @@ export interface DevServerOptions {
   namespace?: string;
 }
 
+const SETTINGS = [
+  // The server would ask temporal.io for the newest version, as would the web interface that `--headless` omits.
+  "frontend.enableServerVersionCheck=false",
+  // The worker that schedules an activity gets it in the reply, without a trip through the task queue.
+  "system.enableActivityEagerExecution=true",
+  // With more partitions than polls, tasks are forwarded between them. Lowering these would strand stored tasks.
+  "matching.numTaskqueueReadPartitions=1",
+  "matching.numTaskqueueWritePartitions=1",
+];
+
 /** The arguments that make `temporal` a server on loopback that keeps its state and calls nobody. */
 export function devServerArguments({ port, databaseFile, namespace }: DevServerOptions): string[] {
   return [
     ...["server", "start-dev", "--ip", LOOPBACK, "--port", String(port), "--db-filename", databaseFile],
     ...(namespace ? ["--namespace", namespace] : []),
-    // The server and its web interface would each ask temporal.io for the newest version.
-    ...["--headless", "--dynamic-config-value", "frontend.enableServerVersionCheck=false"],
+    "--headless",
+    ...SETTINGS.flatMap((setting) => ["--dynamic-config-value", setting]),
   ];
 }
 
