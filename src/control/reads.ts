@@ -52,8 +52,14 @@ export async function listExecutions(
   actor: Actor,
   { sessionId, phase, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { sessionId?: string; phase?: Phase } = {},
 ): Promise<Page<ExecutionSummary>> {
-  let query = db.selectFrom("executions").selectAll().where("orgId", "=", actor.orgId);
-  if (sessionId) query = query.where("sessionId", "=", await resolveId(db, "sessions", actor.orgId, sessionId));
+  // One scope or the other: given both, SQLite would read by the wider.
+  const scope = sessionId
+    ? { sessionId: await resolveId(db, "sessions", actor.orgId, sessionId) }
+    : { orgId: actor.orgId };
+  let query = db
+    .selectFrom("executions")
+    .selectAll()
+    .where((row) => row.and(scope));
   if (phase) query = query.where("phase", "=", phase);
   if (cursor)
     query = query.where(sql<boolean>`(created_at, id) < (${sql.join(cursorKey(cursor, /^[\dTZ:.-]+ \w+$/))})`);
@@ -74,12 +80,15 @@ export async function listApprovals(
   actor: Actor,
   { executionId, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { executionId?: string } = {},
 ): Promise<Page<Approval>> {
-  let query = control.store.db
+  const { db } = control.store;
+  const scope = executionId
+    ? { executionId: await resolveId(db, "executions", actor.orgId, executionId) }
+    : { orgId: actor.orgId };
+  let query = db
     .selectFrom("offers")
     .selectAll()
-    .where("orgId", "=", actor.orgId)
+    .where((row) => row.and(scope))
     .where("closedAt", "is", null);
-  if (executionId) query = query.where("executionId", "=", (await findExecution(control, actor, executionId)).id);
   if (cursor) {
     const [createdAt, position, id] = cursorKey(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/);
     query = query.where(sql<boolean>`(created_at, position, id) > (${createdAt}, ${Number(position)}, ${id})`);

@@ -130,6 +130,7 @@ async function openSession(tx: Transaction, { actor, submission, driver }: Entry
     id: tx.newId("ses"),
     orgId: actor.orgId,
     instanceId,
+    opener: { id: actor.id, name: actor.name },
     driver,
     engineThreadId: "",
     engineState: null,

@@ -2,7 +2,7 @@ import { awaitsPerson, forcedEnding } from "../domain/next-step.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { addMs, msBetween } from "../domain/time.js";
 import { collectRevisions } from "../extensions/records/collect.js";
-import { currentExecution } from "../store/executions.js";
+import { currentExecutions } from "../store/executions.js";
 import { refOf, writeExecution } from "../store/locked-execution.js";
 import { openOffers } from "../store/offers.js";
 import { enqueueSignal } from "../store/outbox.js";
@@ -42,21 +42,15 @@ async function expireOffers(store: Store): Promise<void> {
 
 async function wakeStillExecutions(store: Store): Promise<void> {
   const now = store.now();
-  const candidates = await store.db
-    .selectFrom("executions")
-    .selectAll()
-    .where("endedAt", "is", null)
-    .where((row) =>
-      row.or([
-        row("deadlineAt", "<=", now),
-        row("movedAt", "<", addMs(now, -STILL_AFTER_MS)).and(
-          row("phase", "in", ["PENDING", "IN_PROGRESS"]).or("requested", "=", "cancel"),
-        ),
-      ]),
-    )
+  const current = currentExecutions(store.db).selectAll();
+  const still = current.where("movedAt", "<", addMs(now, -STILL_AFTER_MS));
+  // Each part has an index of its own, so an execution that waits for a person is never read.
+  const candidates = await current
+    .where("deadlineAt", "<=", now)
+    .unionAll(still.where("phase", "in", ["PENDING", "IN_PROGRESS"]))
+    .unionAll(still.where("requested", "=", "cancel"))
     .execute();
   for (const execution of candidates.filter((candidate) => isDueForWaking(candidate, now))) {
-    if ((await currentExecution(store.db, execution.sessionId))?.id !== execution.id) continue;
     await writeExecution(store, refOf(execution), async (locked) => {
       if (!isDueForWaking(locked.execution, now)) return;
       locked.update({ sweptAt: now });

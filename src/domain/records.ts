@@ -24,6 +24,8 @@ export interface SessionRecord {
   orgId: string;
   instanceId: string;
   harness: string;
+  /** Who made it, by a first message or by a fork. */
+  opener: Person;
   /** `caller` when the user's own workflow runs the turns, so that Holdfast signals nothing. */
   driver: "workflow" | "caller";
   /** The id that the engine minted, or empty. */

@@ -23,7 +23,9 @@ export function openCalls(db: Queries, executionId: string): Promise<CallRecord[
 }
 
 export async function insertCall(locked: LockedExecution, call: CallRecord): Promise<void> {
-  await locked.db.insertInto("calls").values(toRow(call)).execute();
+  // Postgres cannot store NUL. No tool has such a name, so that call is refused whichever way it is spelt.
+  const row = toRow({ ...call, tool: call.tool.replaceAll("\0", "\ufffd") });
+  await locked.db.insertInto("calls").values(row).execute();
   locked.update({ lastCallPosition: call.position });
   locked.emit({ type: "call.updated", call: toolCallOf(call) });
 }
@@ -57,7 +59,7 @@ export function undeliveredCalls(db: Queries, sessionId: string): Promise<CallRe
     .innerJoin("calls", "calls.executionId", "executions.id")
     .selectAll("calls")
     .where("executions.sessionId", "=", sessionId)
-    .where((row) => row(row.cast<string>("delivered", "text"), "=", "false"))
+    .where("delivered", "=", false)
     .orderBy("executions.position")
     .orderBy("calls.position")
     .execute();

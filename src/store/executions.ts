@@ -28,6 +28,23 @@ export function currentExecution(db: Queries, sessionId: string): Promise<Execut
     .executeTakeFirst();
 }
 
+/** The executions whose turn it is. One that is queued behind another of its session is not among them. */
+export const currentExecutions = (db: Queries) =>
+  db
+    .selectFrom("executions")
+    .where("endedAt", "is", null)
+    .where(({ not, exists, selectFrom }) =>
+      not(
+        exists(
+          selectFrom("executions as earlier")
+            .select("earlier.id")
+            .whereRef("earlier.sessionId", "=", "executions.sessionId")
+            .whereRef("earlier.position", "<", "executions.position")
+            .where("earlier.endedAt", "is", null),
+        ),
+      ),
+    );
+
 /** What was asked and answered in the session before this execution, oldest first. */
 export function earlierExchanges(
   db: Queries,

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import { headOf } from "../domain/text.js";
 import type { Queries } from "./database.js";
@@ -17,11 +18,11 @@ export async function resolveId(db: Queries, table: keyof typeof KINDS, orgId: s
   const { prefix, noun, listing } = KINDS[table];
   const digits = new RegExp(`^(?:${prefix}_)?([0-9a-f]{1,40})$`).exec(typed.trim().toLowerCase())?.[1];
   const start = `${prefix}_${digits}`;
-  // "g" sorts after every hex digit, and a range can use the index.
+  // "g" sorts after every hex digit. Given the bare column, SQLite would read the org's whole index and not this range.
   const matches = db
     .selectFrom(table)
     .select("id")
-    .where("orgId", "=", orgId)
+    .where(sql`org_id || ''`, "=", orgId)
     .where("id", ">=", start)
     .where("id", "<", `${start}g`);
   const [match, another] = digits ? await matches.limit(2).execute() : [];

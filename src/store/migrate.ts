@@ -1,13 +1,10 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import type { Database, Queries } from "./database.js";
-import { records } from "./migrations/001-records.js";
-import { fleet } from "./migrations/002-fleet.js";
-import { operations } from "./migrations/003-operations.js";
-import { extensions } from "./migrations/004-extensions.js";
+import { initial } from "./migrations/001-initial.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [records, fleet, operations, extensions];
+const MIGRATIONS = [initial];
 
 async function versionOf(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
@@ -15,6 +12,12 @@ async function versionOf(queries: Queries): Promise<number> {
   );
   return rows[0]?.version ?? 0;
 }
+
+const statementsOf = (migration: string): string[] =>
+  migration
+    .replace(/^--.*/gm, "")
+    .split(";")
+    .filter((text) => text.trim());
 
 const TABLE_DEFINITION = /^\s*(create|alter) table/;
 const TEXT_TYPE = /(?<=\w\s+)(?<!\b(?:as|column)\s+)text\b/g;
@@ -39,8 +42,7 @@ export async function migrate(database: Database): Promise<void> {
     }
     for (const [index, migration] of MIGRATIONS.entries()) {
       if (index < version) continue;
-      for (const statement of migration.split(";").filter((text) => text.trim()))
-        await sql.raw(inDialect(statement, database)).execute(queries);
+      for (const statement of statementsOf(migration)) await sql.raw(inDialect(statement, database)).execute(queries);
       await sql`insert into migrations values (${index + 1})`.execute(queries);
     }
   });

@@ -23,7 +23,7 @@ export function undeliveredNotes(db: Queries, sessionId: string, executionId: st
     .selectAll()
     .where("sessionId", "=", sessionId)
     .where((row) => row.or([row("executionId", "is", null), row("executionId", "=", executionId)]))
-    .where((row) => row(row.cast<string>("delivered", "text"), "=", "false"))
+    .where("delivered", "=", false)
     .orderBy("position")
     .execute();
 }

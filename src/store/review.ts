@@ -60,8 +60,12 @@ export async function addFileDecision(
 /** An execution, of any session, whose turn may be changing the session's workspace now. */
 export async function executionAtWork(db: Queries, session: SessionRecord): Promise<string | undefined> {
   const { id, workspaceDir } = session;
-  const open = db.selectFrom("executions").select(["id", "turnOpen"]).where("sessionId", "=", id);
-  const own = (await open.where("endedAt", "is", null).execute()).find(({ turnOpen }) => turnOpen);
+  const own = await db
+    .selectFrom("executions")
+    .select("id")
+    .where("sessionId", "=", id)
+    .where("turnOpen", "=", true)
+    .executeTakeFirst();
   return own?.id ?? (workspaceDir ? (await workspaceHolders(db, workspaceDir))[0] : undefined);
 }
 

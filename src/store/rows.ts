@@ -1,7 +1,8 @@
 import { CamelCasePlugin, type UnknownRow } from "kysely";
-import { JSON_COLUMNS, type Row } from "./tables.js";
+import { BOOLEAN_COLUMNS, JSON_COLUMNS, type Row } from "./tables.js";
 
 const jsonColumns = new Set<string>(JSON_COLUMNS);
+const booleanColumns = new Set(BOOLEAN_COLUMNS);
 
 /** Encodes a record's JSON columns for an insert or an update. */
 export function toRow<const Fields extends object>(fields: Fields): Row<Fields> {
@@ -12,14 +13,15 @@ export function toRow<const Fields extends object>(fields: Fields): Row<Fields> 
   return row as Row<Fields>;
 }
 
-/** Turns rows back into records: camelCase names, and JSON columns parsed. */
+/** Turns rows back into records: camelCase names, JSON parsed, and booleans as such. */
 export class RecordsPlugin extends CamelCasePlugin {
   protected override mapRow(row: UnknownRow): UnknownRow {
     const record: UnknownRow = {};
     for (const column in row) {
       const name = this.camelCase(column);
       const value = row[column];
-      record[name] = typeof value === "string" && jsonColumns.has(name) ? JSON.parse(value) : value;
+      if (typeof value === "string" && jsonColumns.has(name)) record[name] = JSON.parse(value);
+      else record[name] = typeof value === "number" && booleanColumns.has(name) ? value === 1 : value;
     }
     return record;
   }

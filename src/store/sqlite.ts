@@ -2,7 +2,7 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
-import { Kysely, SqliteDialect } from "kysely";
+import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
 import type { Database, Queries } from "./database.js";
@@ -28,6 +28,18 @@ async function whenFree(action: () => void): Promise<void> {
   }
 }
 
+/** The driver cannot bind a boolean, and only a literal lets SQLite use an index that is partial on one. */
+class Compiler extends SqliteQueryCompiler {
+  protected override appendValue(value: unknown): void {
+    if (typeof value === "boolean") this.append(String(value));
+    else super.appendValue(value);
+  }
+}
+
+class Dialect extends SqliteDialect {
+  override createQueryCompiler = () => new Compiler();
+}
+
 function queriesOn(connection: Sqlite.Database): Queries {
   const statements = new Map<string, Sqlite.Statement>();
   const prepare = (text: string): Sqlite.Statement => {
@@ -36,7 +48,7 @@ function queriesOn(connection: Sqlite.Database): Queries {
     statements.set(text, statement);
     return statement;
   };
-  const dialect = new SqliteDialect({ database: { prepare, close: () => connection.close() } });
+  const dialect = new Dialect({ database: { prepare, close: () => connection.close() } });
   return new Kysely({ dialect, plugins: [new RecordsPlugin()] });
 }
 

@@ -120,20 +120,14 @@ export interface AuditRecord {
   createdAt: string;
 }
 
-/**
- * Columns that hold JSON text, in whichever table. Free text and booleans are among them: JSON keeps NUL and lone
- * surrogates intact, and reads the same from SQLite and Postgres.
- */
+/** Columns that hold JSON text, in whichever table. Free text is among them: JSON keeps NUL and lone surrogates intact. */
 export const JSON_COLUMNS = [
-  "acceptDrift",
-  "alwaysAllow",
   "approvers",
   "args",
   "attachments",
   "body",
   "comment",
   "definition",
-  "delivered",
   "detail",
   "editedArgs",
   "engineState",
@@ -141,10 +135,9 @@ export const JSON_COLUMNS = [
   "grantedTools",
   "harnesses",
   "hold",
-  "inEngine",
   "manifest",
-  "mayHaveRun",
   "message",
+  "opener",
   "operatorPolicy",
   "outcome",
   "output",
@@ -158,12 +151,13 @@ export const JSON_COLUMNS = [
   "terms",
   "text",
   "title",
-  "tool",
-  "turnOpen",
   "usage",
   "variables",
   "workspace",
 ] as const;
+
+/** SQLite gives these back as numbers. */
+export const BOOLEAN_COLUMNS = ["acceptDrift", "alwaysAllow", "delivered", "inEngine", "mayHaveRun", "turnOpen"];
 
 type JsonColumn = (typeof JSON_COLUMNS)[number];
 

@@ -32,8 +32,7 @@ export async function openTurnsByHost(db: Queries): Promise<Map<string | null, n
     .selectFrom("executions")
     .innerJoin("sessions", "sessions.id", "executions.sessionId")
     .select((row) => ["hostId", row.fn.countAll<number>().as("count")])
-    .where("endedAt", "is", null)
-    .where((row) => row(row.cast<string>("turnOpen", "text"), "=", "true"))
+    .where("turnOpen", "=", true)
     .groupBy("hostId")
     .execute();
   return new Map(counts.map(({ hostId, count }) => [hostId, count]));

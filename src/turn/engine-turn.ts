@@ -13,7 +13,6 @@ import { findCall, undeliveredCalls } from "../store/calls.js";
 import { checkpointRowsOf } from "../store/checkpoints.js";
 import { earlierExchanges } from "../store/executions.js";
 import { undeliveredNotes } from "../store/notes.js";
-import { toRow } from "../store/rows.js";
 import { callIdOf } from "../tools/pipeline/journal.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
 import type { Toolbox } from "../tools/toolbox.js";
@@ -107,7 +106,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
         for (const table of ["calls", "notes"] as const) {
           await db
             .updateTable(table)
-            .set(toRow({ delivered: true }))
+            .set({ delivered: true })
             .where("id", "in", ids)
             .where("sessionId", "=", session.id)
             .execute();

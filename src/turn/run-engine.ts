@@ -75,7 +75,7 @@ async function submittedOutput(db: Queries, executionId: string): Promise<Json |
     .select(["args", "editedArgs"])
     .where("executionId", "=", executionId)
     .where("state", "=", "completed")
-    .where((row) => row(row.cast<string>("tool", "text"), "=", JSON.stringify(SUBMIT_RESULT)))
+    .where("tool", "=", SUBMIT_RESULT)
     .orderBy("position", "desc")
     .executeTakeFirst();
   return call && argsToRun(call).result;

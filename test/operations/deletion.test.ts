@@ -9,7 +9,6 @@ import { silentLogger } from "../../src/domain/logger.js";
 import { homeClearer } from "../../src/operations/deletion/clear-home.js";
 import { deleteSession } from "../../src/operations/deletion/delete-session.js";
 import { applyRetention } from "../../src/operations/deletion/retention.js";
-import { toRow } from "../../src/store/rows.js";
 import { openStore } from "../../src/store/store.js";
 import { blobIdOf, objectStoreOf } from "../../src/workspace/object-store.js";
 import { OWNER } from "../store/open.js";
@@ -101,7 +100,7 @@ test("a ledger in which another session is at work is left alone until that turn
   writeFileSync(join(driver.workspace, "file"), "between\n");
   const busy = await run("true", { agent: {} });
   const setTurnOpen = (turnOpen: boolean) =>
-    store.write(({ db }) => db.updateTable("executions").set(toRow({ turnOpen })).where("id", "=", busy.id).execute());
+    store.write(({ db }) => db.updateTable("executions").set({ turnOpen }).where("id", "=", busy.id).execute());
   const clear = newClearer();
 
   await deleteSession(store, OWNER, gone.session_id);

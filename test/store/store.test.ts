@@ -11,6 +11,7 @@ import { claimDue } from "../../src/store/outbox.js";
 import { openStore } from "../../src/store/store.js";
 import { createVault } from "../../src/store/vault.js";
 import { lockWorkspace } from "../../src/store/workspace-locks.js";
+import { openJournal } from "../../src/tools/pipeline/journal.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { tempDir } from "../support/temp-dir.js";
 import { OWNER, openControl } from "./open.js";
@@ -34,6 +35,15 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     const message = "a\0b \ud800 '); drop table executions; --";
     const { store, ref } = await withExecution(message);
     expect((await loadInput(store.db, ref.executionId)).message).toBe(message);
+  });
+
+  test("a call to a tool with any name is journalled, and its flags come back as booleans", async () => {
+    const { store, ref } = await withExecution();
+    const write = (work, options) => writeExecution(store, ref, work, options);
+    const journal = openJournal({ db: store.db, write, sessionId: ref.sessionId, hostId: "hst_1" });
+    const request = { key: "1", tool: "a\0b\ud800", args: {} };
+    await journal.admit(request, { verdict: { kind: "refuse", reason: "No such tool." }, message: "", inEngine: true });
+    expect(await journal.find(request)).toMatchObject({ state: "refused", inEngine: true, delivered: false });
   });
 
   test("a transaction that fails leaves nothing behind", async () => {

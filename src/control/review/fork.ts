@@ -3,6 +3,7 @@ import { hasEnded } from "../../domain/phase.js";
 import type { Actor, SessionRecord } from "../../domain/records.js";
 import type { Fork } from "../../domain/review.js";
 import { shorten } from "../../domain/text.js";
+import { recordAudit } from "../../store/audit.js";
 import { addNote } from "../../store/notes.js";
 import { exchangesUpTo, spansUpTo } from "../../store/review.js";
 import { toRow } from "../../store/rows.js";
@@ -48,6 +49,7 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
         ...place,
         id,
         instanceId: execution.instanceId,
+        opener: { id: actor.id, name: actor.name },
         engineThreadId: "",
         engineState: null,
         workspace: source.workspace.kind === "managed" ? source.workspace : { kind: "managed" },
@@ -59,6 +61,13 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
       await tx.db.updateTable("sessions").set(toRow({ engineState })).where("id", "=", id).execute();
       const text = noteOf(place.workspaceDir, engineState ? [] : exchanges);
       await addNote(tx, { sessionId: id, executionId: null, text });
+      await recordAudit(tx, {
+        orgId: actor.orgId,
+        actorName: actor.name,
+        action: "fork",
+        executionId: execution.id,
+        detail: { session_id: id },
+      });
     });
   const made = await (store.shared ? branchInStore : branchInHome)(control, {
     subject,

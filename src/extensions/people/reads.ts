@@ -101,12 +101,11 @@ export async function readPanels(db: Queries, execution: ExecutionRecord): Promi
 }
 
 async function callsTo(db: Queries, sessionId: string, names: string[]): Promise<Panel["calls"]> {
-  const stored = [...names, "invoke_tool"].map((name) => JSON.stringify(name));
   const calls = await db
     .selectFrom("calls")
     .selectAll()
     .where("executionId", "in", db.selectFrom("executions").select("id").where("sessionId", "=", sessionId))
-    .where((row) => row(row.cast<string>("tool", "text"), "in", stored))
+    .where("tool", "in", [...names, "invoke_tool"])
     .orderBy("createdAt", "desc")
     .orderBy("position", "desc")
     .limit(MAX_PANEL_CALLS)

@@ -78,7 +78,7 @@ async function checkPlaces({ home, workspaceRootDir }: RunnerConfig, storePath: 
 
 // Plain SQL on a plain connection: opening the store would migrate it, and a backup comes before an upgrade.
 const STATES = `select id, case when exists (
-  select 1 from executions where session_id = sessions.id and turn_open = 'true') then null else lease end
+  select 1 from executions where session_id = sessions.id and turn_open = true) then null else lease end
   from sessions`;
 
 /** Each session's lease, or null while a turn is at work in it. */

@@ -27,12 +27,7 @@ export async function deleteRows(tx: Transaction, id: string, actorName: string)
   }
   const executions = db.selectFrom("executions").where("sessionId", "=", id);
   const used = await executions.select(["id", "instanceId"]).execute();
-  // The record of a fork is what makes the new session someone's.
-  await db
-    .deleteFrom("audit")
-    .where("executionId", "in", executions.select("id"))
-    .where("action", "!=", "fork")
-    .execute();
+  await db.deleteFrom("audit").where("executionId", "in", executions.select("id")).execute();
   await db.deleteFrom("rules").where("orgId", "=", orgId).where("scope", "=", id).execute();
   await db.deleteFrom("sessions").where("id", "=", id).execute();
   for (const each of new Set([instanceId, ...used.map((it) => it.instanceId)])) await deleteIfInline(tx, each);

@@ -81,8 +81,7 @@ async function isInUse(db: Queries, { home, dir }: Pruning): Promise<boolean> {
     .selectFrom("executions")
     .innerJoin("sessions", "sessions.id", "executions.sessionId")
     .select("workspaceDir")
-    .where("endedAt", "is", null)
-    .where((row) => row(row.cast<string>("turnOpen", "text"), "=", "true"))
+    .where("turnOpen", "=", true)
     .execute();
   const isHere = ({ workspaceDir: it }: (typeof open)[number]): boolean =>
     it !== null && objectStoreOf(home, it).dir === dir;

@@ -1,7 +1,9 @@
 // Prometheus' text format. Everything comes from the store, so any control plane speaks for the whole fleet.
+
 import { OPEN_PHASES } from "../../domain/phase.js";
 import { msBetween } from "../../domain/time.js";
 import type { Queries } from "../../store/database.js";
+import { currentExecutions } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
 import { withOperations } from "../tables.js";
 import { type Series, TURN_BUCKETS_SECONDS } from "./counters.js";
@@ -34,55 +36,44 @@ export async function metricsText(store: Store, workerStates: readonly string[])
 }
 
 async function gauges({ db, now }: Store): Promise<string[]> {
-  const offers = await db
-    .selectFrom("offers")
-    .innerJoin("calls", "calls.id", "offers.callId")
-    .select(["offers.createdAt", "mayHaveRun"])
-    .where("closedAt", "is", null)
-    .execute();
+  const count = db.fn.countAll<number>().as("count");
+  const waiting = db.selectFrom("offers").select(count).where("closedAt", "is", null);
+  const offers = await waiting.select(({ fn }) => fn.min("createdAt").as("since")).executeTakeFirstOrThrow();
+  const unknown = await waiting
+    .where("callId", "in", db.selectFrom("calls").select("id").where("mayHaveRun", "=", true))
+    .executeTakeFirstOrThrow();
   const open = await db
     .selectFrom("executions")
-    .select(["sessionId", "phase", "movedAt"])
+    .select(["phase", count])
     .where("endedAt", "is", null)
-    .orderBy("position", "desc")
+    .groupBy("phase")
     .execute();
-  const signal = await db
+  const runnable = await currentExecutions(db)
+    .select(({ fn }) => [count, fn.min("movedAt").as("since")])
+    .where("phase", "in", ["PENDING", "IN_PROGRESS"])
+    .executeTakeFirstOrThrow();
+  const signals = await db
     .selectFrom("outbox")
-    .select(({ fn }) => fn.min("createdAt").as("at"))
+    .select(({ fn }) => fn.min("createdAt").as("since"))
     .where("kind", "=", "signal")
-    .executeTakeFirst();
+    .executeTakeFirstOrThrow();
 
-  const at = now();
-  const oldest = (times: string[]): number => times.reduce((age, time) => Math.max(age, msBetween(time, at) / 1000), 0);
-  // One that is queued behind another of its session is not stuck.
-  const current = [...new Map(open.map((execution) => [execution.sessionId, execution])).values()];
-  const due = current.filter(({ phase }) => phase === "PENDING" || phase === "IN_PROGRESS");
-  const phases = byLabel("phase", OPEN_PHASES, (phase) => open.filter((it) => it.phase === phase).length);
+  const ageOf = ({ since }: { since: string | null }): number =>
+    since ? Math.max(0, msBetween(since, now()) / 1000) : 0;
+  const phases = byLabel("phase", OPEN_PHASES, (phase) => open.find((it) => it.phase === phase)?.count ?? 0);
   const gauge = family.bind(null, "gauge");
   return [
-    gauge("approvals_waiting", "Approvals that wait for a person.", offers.length),
-    gauge(
-      "unknown_outcomes_waiting",
-      "Waiting approvals of calls that may have run.",
-      offers.filter((it) => it.mayHaveRun).length,
-    ),
-    gauge(
-      "oldest_waiting_approval_seconds",
-      "The age of the oldest waiting approval.",
-      oldest(offers.map((it) => it.createdAt)),
-    ),
+    gauge("approvals_waiting", "Approvals that wait for a person.", offers.count),
+    gauge("unknown_outcomes_waiting", "Waiting approvals of calls that may have run.", unknown.count),
+    gauge("oldest_waiting_approval_seconds", "The age of the oldest waiting approval.", ageOf(offers)),
     gauge("open_executions", "Executions that have not ended.", phases),
-    gauge("runnable_executions", "Executions that have or need a worker.", due.length),
+    gauge("runnable_executions", "Executions that have or need a worker.", runnable.count),
     gauge(
       "longest_standstill_seconds",
       "The longest that a runnable execution has gone without a sign of life.",
-      oldest(due.map((it) => it.movedAt)),
+      ageOf(runnable),
     ),
-    gauge(
-      "oldest_unsent_signal_seconds",
-      "The age of the oldest signal that Temporal has not taken.",
-      oldest(signal?.at ? [signal.at] : []),
-    ),
+    gauge("oldest_unsent_signal_seconds", "The age of the oldest signal that Temporal has not taken.", ageOf(signals)),
   ];
 }
 

@@ -2,7 +2,7 @@ import { createRoute } from "@hono/zod-openapi";
 import { findExecution } from "../../control/reads.js";
 import { forkSession, pushSession } from "../../control/review/index.js";
 import { checkEnvironment } from "../../control/tokens-access.js";
-import { checkOwnSession, recordFork } from "../../control/tokens-sessions.js";
+import { checkOwnSession } from "../../control/tokens-sessions.js";
 import { forkSchema, pushRequestSchema } from "../../domain/review.js";
 import { executionSchema } from "../../domain/wire.js";
 import { type Api, body, idParams, needs, reply } from "./route.js";
@@ -23,7 +23,6 @@ export function branchRoutes(api: Api): void {
       const { id, sessionId } = await findExecution(control, caller, c.req.valid("param").id);
       await checkOwnSession(control, caller, sessionId);
       const fork = await forkSession(control, caller, id);
-      await recordFork(control, caller, fork);
       log.info({ execution_id: id, session_id: fork.session_id }, "session.forked");
       return c.json(fork, 201);
     },
