@@ -51,7 +51,7 @@ const ENGINES = [
   { engine: "the example plugin", source: "its packed tarball", run: example, skips: ["stall-timeout"] },
 ];
 
-/** The rows of the page's table whose first column is `heading`, by column. */
+/** The rows of the page's table whose first columns are `heading`, by column. */
 function tableIn(page, heading) {
   const table = readFileSync(packagePath(`docs/${page}`), "utf8")
     .split("\n\n")
@@ -71,8 +71,10 @@ function cellOf({ results, capabilities }, checks) {
 }
 
 test("the docs claim guarantees for no engine that the kit is not run on, and name the checks behind each", () => {
-  const page = "engine-guarantees.md";
-  expect(tableIn(page, "engine").map(({ engine }) => engine)).toEqual(ENGINES.map(({ engine }) => engine));
+  const page = "engines.md";
+  expect(tableIn(page, "engine | tested against").map(({ engine }) => engine)).toEqual(
+    ENGINES.map(({ engine }) => engine),
+  );
   const documented = tableIn(page, "guarantee").map(({ guarantee, checks }) => [guarantee, checks.match(/[\w-]+/g)]);
   expect(Object.fromEntries(documented)).toEqual(GUARANTEES);
 });
@@ -88,7 +90,7 @@ for (const { engine, source, run, skips, isSlow } of ENGINES) {
         skips.map((check) => ({ check, status: "skipped" })),
       );
       const cells = Object.entries(GUARANTEES).map(([guarantee, checks]) => [guarantee, cellOf(report, checks)]);
-      expect(tableIn("engine-guarantees.md", "engine")).toContainEqual({
+      expect(tableIn("engines.md", "engine | tested against")).toContainEqual({
         engine,
         "tested against": source,
         ...Object.fromEntries(cells),
