@@ -18,7 +18,7 @@ import { CHARS_PER_TOKEN } from "./reply.js";
 import { type ModelHooks, type ModelLink, requestReply } from "./request.js";
 import type { ModelSpec } from "./spec.js";
 
-export interface ChatModelOptions {
+interface ChatModelOptions {
   spec: ModelSpec;
   providers: ProviderEnvironment;
   prices: Prices;

@@ -1,4 +1,3 @@
-import { ContextOverflowError } from "@langchain/core/errors";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { headOf } from "../domain/text.js";
@@ -17,10 +16,26 @@ export interface Setback {
 const MAX_DETAIL_CHARS = 500;
 const UNREACHABLE =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
-const OVERFLOW =
-  /(prompt|input) is too long|context_length_exceeded|maximum context length|exceeds? (the )?(available |model's )?context|input tokens exceed|request_too_large/i;
+/** Few servers have a code for a conversation that is too long, and each has its own words. */
+const OVERFLOW = [
+  /(prompt|input) is too long|context_length_exceeded|request_too_large/i,
+  /maximum (context|prompt|model) length|greater than the context length|reduce the length of the messages/i,
+  /exceeds? (the )?(available |model's )?context|context window exceeds/i,
+  /input tokens exceed|(input|prompt) token count.{0,40} exceeds|exceeded model token limit/i,
+];
 const OUT_OF_CREDIT = /insufficient_quota|billing_error|credit balance/;
-const REFUSED_IN_STREAM = /invalid_request_error|invalid_prompt|_policy/;
+const STALE_REASONING =
+  /invalid .?signature.? in .?thinking|thinking.{0,60}cannot be modified|invalid_encrypted_content/i;
+/** An error inside a stream has no status, so its code or type stands for one. The first that matches decides. */
+const STATUS_OF_KIND: [RegExp, number][] = [
+  [/rate_limit|server_error|overloaded/, 503],
+  [/authentication_error/, 401],
+  [/permission_error/, 403],
+  [/invalid_|_policy|image|data_residency|not_found_error/, 400],
+];
+
+/** Reasoning is bound to the account and to all that came before it: a summary, or a new tool or key, voids it. */
+export class StaleReasoning extends HoldfastError {}
 
 function causesOf(error: unknown): Error[] {
   const causes: Error[] = [];
@@ -33,12 +48,19 @@ function answerIn(error: unknown) {
   const found = causesOf(error).find((cause) => "error" in cause);
   if (!found) return undefined;
   const { status, headers, error: body } = found as { status?: number; headers?: Headers; error?: unknown };
-  const inner = isJsonObject(body) && isJsonObject(body.error) ? body.error : body;
+  // Gemini wraps its error in a list.
+  const [outer] = [body].flat();
+  const inner = isJsonObject(outer) && isJsonObject(outer.error) ? outer.error : outer;
   const { message, code, type } = isJsonObject(inner) ? inner : { message: inner, code: undefined, type: undefined };
   if (status === undefined && inner === undefined) return undefined;
   // LangChain adds a paragraph of its own to the message.
   const detail = typeof message === "string" ? message : (found.message.split("\n\nTroubleshooting")[0] ?? "");
-  return { status, headers, detail, kind: String(code ?? type ?? "") };
+  const kind = [code, type].filter(Boolean).join(" ");
+  // Gateways and local servers put the status of a failed stream in its code.
+  const implied = /^[45]\d\d$/.test(String(code))
+    ? Number(code)
+    : STATUS_OF_KIND.find(([kinds]) => kinds.test(kind))?.[1];
+  return { status: status ?? implied ?? 500, isInStream: status === undefined, headers, detail, kind };
 }
 
 export function retryAfterMsOf(headers: Headers | undefined, nowMs: number): number | undefined {
@@ -68,8 +90,9 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
     return { reason: `the connection to ${host} broke (${quote(messageOf(causes.at(-1) ?? error))})` };
   }
 
-  const { status, headers, detail, kind } = answer;
-  const said = `${host} answered ${status ?? "with an error"} (${quote(detail)})`;
+  const { status, isInStream, headers, detail, kind } = answer;
+  const words = `${kind} ${detail}`;
+  const said = `${host} answered ${isInStream ? "with an error" : status} (${quote(detail)})`;
   const model = modelIdOf(endpoint.spec);
   if (status === 401 || status === 403) {
     return new HoldfastError(
@@ -77,25 +100,25 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
       `${said}; check ${endpoint.keySetting}${status === 403 ? `, and that it may use ${model}` : ""}.`,
     );
   }
-  if (status === 402 || OUT_OF_CREDIT.test(`${kind} ${detail}`)) {
+  if (status === 402 || OUT_OF_CREDIT.test(words)) {
     return new HoldfastError(
       "model_rejected",
       `${said}; check the credit of the account behind ${endpoint.keySetting}.`,
     );
   }
-  if (status === 413 || (status !== 429 && OVERFLOW.test(`${kind} ${detail}`))) {
-    // Summarisation looks for this cause, shortens the conversation and asks again.
-    const cause = new ContextOverflowError(said);
+  if (status === 413 || (status !== 429 && OVERFLOW.some((wording) => wording.test(words)))) {
     return new HoldfastError(
       "context_overflow",
       `${said}; send less at once, or choose a model with a larger context than ${model}.`,
-      { cause },
     );
   }
-  const mayPass =
-    status === undefined ? !REFUSED_IN_STREAM.test(kind) : status >= 500 || [408, 409, 429].includes(status);
+  if (STALE_REASONING.test(words)) return new StaleReasoning("model_rejected", `${said}; start a new session.`);
+  const shouldRetry = headers?.get("x-should-retry");
+  const isOutage = status >= 500 || [408, 409, 429].includes(status);
+  if (isOutage && shouldRetry === "false") return new HoldfastError("model_unavailable", `${said}; try again later.`);
+  const mayPass = isOutage || shouldRetry === "true";
   if (mayPass) return { reason: said, retryAfterMs: retryAfterMsOf(headers, Date.now()) };
-  if (status !== undefined && status < 400) {
+  if (status < 400) {
     const setting = endpoint.urlSetting ?? "the provider's base URL";
     return new HoldfastError(
       "model_rejected",

@@ -8,6 +8,8 @@ const marksSchema = z.object({
   malformed: z.array(z.object({ id: z.string(), reason: z.string() })).optional(),
   /** The reply in the provider's own form, kept when it holds reasoning that the same model wants back. */
   native: z.object({ from: z.string(), items: z.array(z.looseObject({ type: z.string() })) }).optional(),
+  /** The provider refused the reasoning before this reply. The reply's own is bound to a conversation without it. */
+  afresh: z.boolean().optional(),
 });
 
 export type Marks = z.infer<typeof marksSchema>;

@@ -1,7 +1,8 @@
 import { AIMessage, type BaseMessage, ToolMessage } from "@langchain/core/messages";
 import type { Media } from "../domain/call.js";
-import { isJsonObject, type JsonObject } from "../domain/json.js";
-import { marksOf, type NativeItem } from "./marks.js";
+import type { JsonObject } from "../domain/json.js";
+import { isImageType, plainObjectSchemaOf } from "./acceptable.js";
+import { type Marks, marksOf, type NativeItem } from "./marks.js";
 
 export interface PromptCall {
   id: string;
@@ -17,7 +18,7 @@ export interface Said {
 export type PromptMessage =
   | ({ role: "user" } & Said)
   | ({ role: "tool"; callId: string; isError: boolean } & Said)
-  | { role: "assistant"; text: string; calls: PromptCall[]; native: NativeItem[] | undefined };
+  | { role: "assistant"; text: string; calls: PromptCall[]; native?: NativeItem[] };
 
 export interface PromptTool {
   name: string;
@@ -32,38 +33,49 @@ export interface Prompt {
   tools: PromptTool[];
 }
 
-const MEDIA_TYPES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"]);
-
 export const dataUrlOf = ({ mediaType, base64 }: Media): string => `data:${mediaType};base64,${base64}`;
 export const isImage = ({ mediaType }: Media): boolean => mediaType.startsWith("image/");
 
+/** Each step sends the whole conversation again, and a stored message never changes. */
+const readings = new WeakMap<BaseMessage, { said: PromptMessage | undefined; marks: Marks }>();
+
+function readingOf(message: BaseMessage) {
+  const reading = readings.get(message) ?? { said: promptMessageOf(message), marks: marksOf(message) };
+  readings.set(message, reading);
+  return reading;
+}
+
 /** `reader` names the protocol and model: reasoning is signed, and any other would refuse it. */
-export function promptOf(messages: readonly BaseMessage[], tools: readonly PromptTool[], reader: string): Prompt {
+export function promptOf(messages: readonly BaseMessage[], tools: readonly PromptTool[], reader?: string): Prompt {
   const firstSpoken = messages.findIndex(({ type }) => type !== "system");
   const systemCount = firstSpoken < 0 ? messages.length : firstSpoken;
+  const spoken = messages.slice(systemCount).map(readingOf);
+  const reasoningFrom = spoken.findLastIndex(({ marks }) => marks.afresh);
   return {
     system: joinTexts(messages.slice(0, systemCount).map((message) => saidIn(message).text)),
-    messages: messages.slice(systemCount).flatMap((message) => promptMessageOf(message, reader)),
+    messages: spoken
+      .map(({ said, marks: { native } }, at) =>
+        said && native && native.from === reader && at >= reasoningFrom ? { ...said, native: native.items } : said,
+      )
+      .filter((said) => said !== undefined),
     tools: tools.map((tool) => ({ ...tool, parameters: plainObjectSchemaOf(tool.parameters) })),
   };
 }
 
-function promptMessageOf(message: BaseMessage, reader: string): PromptMessage[] {
+function promptMessageOf(message: BaseMessage): PromptMessage | undefined {
   const { text, media } = saidIn(message);
   if (ToolMessage.isInstance(message)) {
     const isError = message.status === "error";
-    return [{ role: "tool", callId: message.tool_call_id, isError, text: text || "(no text)", media }];
+    return { role: "tool", callId: message.tool_call_id, isError, text: text || "(no text)", media };
   }
-  if (!AIMessage.isInstance(message)) return text || media.length > 0 ? [{ role: "user", text, media }] : [];
+  if (!AIMessage.isInstance(message)) return text || media.length > 0 ? { role: "user", text, media } : undefined;
   const calls = (message.tool_calls ?? []).map(({ id = "", name, args }) => ({
     id,
     // A model can invent a name that its own provider refuses to read back.
     name: name.replace(/[^\w-]/g, "_").slice(0, 64),
     args,
   }));
-  const { native } = marksOf(message);
-  if (!text && calls.length === 0) return [];
-  return [{ role: "assistant", text, calls, native: native?.from === reader ? native.items : undefined }];
+  return text || calls.length > 0 ? { role: "assistant", text, calls } : undefined;
 }
 
 function saidIn(message: BaseMessage): Said {
@@ -74,7 +86,7 @@ function saidIn(message: BaseMessage): Said {
     if (block.type === "text") texts.push(block.text);
     else if ("data" in block && typeof block.data === "string") {
       const mediaType = String(block.mimeType);
-      if (MEDIA_TYPES.has(mediaType)) media.push({ mediaType, base64: block.data });
+      if (isImageType(mediaType) || mediaType === "application/pdf") media.push({ mediaType, base64: block.data });
       else texts.push(`(A file of type ${mediaType}, which the model cannot read.)`);
     }
   }
@@ -87,10 +99,3 @@ const joinTexts = (texts: string[]): string =>
     .filter((text) => /\S/.test(text))
     .join("\n\n")
     .replace(/\p{Surrogate}/gu, "\uFFFD");
-
-/** Providers refuse alternatives at the top of a schema. The pipeline still validates against the whole of it. */
-function plainObjectSchemaOf({ anyOf, oneOf, allOf, ...schema }: JsonObject): JsonObject {
-  const branches = [anyOf, oneOf, allOf, schema].flat().filter(isJsonObject);
-  const properties = branches.flatMap(({ properties }) => (isJsonObject(properties) ? Object.entries(properties) : []));
-  return { ...schema, type: "object", properties: Object.fromEntries(properties) };
-}

@@ -10,11 +10,21 @@ const CUT_OFF =
   "The reply reached the output token limit before this call was complete. Send it again, in smaller parts if it is long.";
 const STOPPED = "The provider stopped the reply, so this call may not be complete.";
 
+const UNSTORABLE = 'The arguments cannot hold a key "__proto__", or a key "lc" that is 1 or 2. Find another way.';
+
+/** LangGraph reads such values back from a checkpoint as objects of its own, or fails to read the checkpoint. */
+const isUnstorable = (value: unknown): boolean =>
+  typeof value === "object" &&
+  Object.entries(value ?? {}).some(
+    ([key, inner]) => key === "__proto__" || (key === "lc" && (inner === 1 || inner === 2)) || isUnstorable(inner),
+  );
+
 /** Only `JSON.parse` reads arguments. A lenient parser would turn `{"command":"rm -rf build` into a command. */
 function readArguments(rawArgs: string): { args: JsonObject } | { reason: string } {
   try {
     const args: unknown = JSON.parse(rawArgs.trim() || "{}");
-    return isJsonObject(args) ? { args } : { reason: "The arguments are not a JSON object. Send the call again." };
+    if (!isJsonObject(args)) return { reason: "The arguments are not a JSON object. Send the call again." };
+    return isUnstorable(args) ? { reason: UNSTORABLE } : { args };
   } catch (error) {
     return { reason: `The arguments are cut off or are not valid JSON (${messageOf(error)}). Send the call again.` };
   }
@@ -27,15 +37,16 @@ function judge(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } |
   return readArguments(call.rawArgs);
 }
 
-export interface ReplyContext {
+interface ReplyContext {
   prompt: Prompt;
   /** The protocol and model that wrote the reply. */
   writer: string;
   tokens: TokenCounts;
+  afresh: boolean;
 }
 
 /** Every call comes out with a name and an id of its own, so that it can be answered whatever was wrong with it. */
-export function messageOfReply(reply: RawReply, { prompt, writer, tokens }: ReplyContext): AIMessage {
+export function messageOfReply(reply: RawReply, { prompt, writer, tokens, afresh }: ReplyContext): AIMessage {
   const usedIds = new Set(
     prompt.messages.flatMap((said) => (said.role === "assistant" ? said.calls.map(({ id }) => id) : [])),
   );
@@ -48,9 +59,10 @@ export function messageOfReply(reply: RawReply, { prompt, writer, tokens }: Repl
   const malformed = calls.flatMap((call) => ("reason" in call ? [{ id: call.id, reason: call.reason }] : []));
   const isEmpty = calls.length === 0 && !/\S/.test(reply.text);
   const marks: Marks = {
-    stop: reply.stop === "end" && isEmpty ? "empty" : (reply.stop ?? "cut_off"),
+    stop: reply.stop === "end" ? (isEmpty ? "empty" : "end") : reply.stop === "refused" ? "refused" : "cut_off",
     ...(malformed.length > 0 && { malformed }),
     ...(reply.native && { native: { from: writer, items: reply.native } }),
+    ...(afresh && { afresh }),
   };
   return new AIMessage({
     content: reply.text,

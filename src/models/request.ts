@@ -4,7 +4,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { observed } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import type { Endpoint } from "./endpoint.js";
-import { judgeFault, type Setback } from "./fault.js";
+import { judgeFault, type Setback, StaleReasoning } from "./fault.js";
 import { guardedFetch } from "./guarded-fetch.js";
 import { type Patience, waitAfter } from "./patience.js";
 import { costOf, type Prices } from "./prices.js";
@@ -29,7 +29,7 @@ export interface ModelLink {
   patience: Patience;
 }
 
-export interface ModelRequest {
+interface ModelRequest {
   messages: readonly BaseMessage[];
   tools: readonly PromptTool[];
   signals: readonly AbortSignal[];
@@ -46,7 +46,8 @@ export function requestReply(link: ModelLink, request: ModelRequest): Promise<AI
 async function persist(link: ModelLink, { messages, tools, signals }: ModelRequest): Promise<AIMessage> {
   const { endpoint, hooks, patience } = link;
   const model = `${endpoint.protocol}:${endpoint.spec.name}`;
-  const prompt = promptOf(messages, tools, model);
+  let prompt = promptOf(messages, tools, model);
+  let afresh = false;
   const signal = AbortSignal.any([...signals]);
 
   for (let attempts = 1, waitedMs = 0; ; attempts++) {
@@ -54,8 +55,13 @@ async function persist(link: ModelLink, { messages, tools, signals }: ModelReque
     const { reply, fault } = await attempt(link, prompt, signal);
     const tokens = tokensOf(reply, prompt);
     if (!fault || reply.tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
-    if (!fault) return messageOfReply(reply, { prompt, writer: model, tokens });
+    if (!fault) return messageOfReply(reply, { prompt, writer: model, tokens, afresh });
     signal.throwIfAborted();
+    if (fault instanceof StaleReasoning && !afresh) {
+      prompt = promptOf(messages, tools);
+      afresh = true;
+      continue;
+    }
     if (fault instanceof HoldfastError) throw fault;
 
     const waitMs = waitAfter(fault, { attempts, waitedMs }, patience, Math.random());
@@ -94,7 +100,7 @@ async function attempt(
         }
       },
     });
-    if (reply.stop) return { reply };
+    if (reply.stop && reply.stop !== "broken") return { reply };
   } catch (error) {
     // The caller's own failure is no reason to ask the provider again.
     if (hookFailure) throw hookFailure.error;

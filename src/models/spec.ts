@@ -25,7 +25,7 @@ export interface ModelSpec {
   name: string;
 }
 
-export interface ModelChoice {
+interface ModelChoice {
   requested?: string | undefined;
   providers: ProviderEnvironment;
   /** Used when neither the request nor `HOLDFAST_MODEL` names a model. */

@@ -30,6 +30,9 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     ["cut off by the token limit", { rawArgs: '{"command":"rm -rf build' }, "max_tokens"],
     ["closed by the server at the token limit", { args: { command: "rm -rf build" } }, "max_tokens"],
     ["not JSON", { rawArgs: "{command: 'ls'}" }, "end"],
+    ["like a stored class", { args: { doc: [{ lc: 1, type: "constructor", id: ["x"], kwargs: {} }] } }, "end"],
+    ["like a stored undefined", { args: { doc: { lc: 2, type: "undefined" } } }, "end"],
+    ["keyed by __proto__", { rawArgs: '{"__proto__":{"command":"ls"}}' }, "end"],
     ["not an object", { rawArgs: '"ls"' }, "end"],
   ])("a call whose arguments are %s is marked, emptied and can be answered", async (_name, call, stop) => {
     const { model } = await rig(protocol, [{ calls: [ls, { name: "execute", ...call }], stop }, "again"]);
@@ -38,7 +41,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     expect(reply.tool_calls.map(({ args }) => args)).toEqual([ls.args, {}]);
     expect(reply.tool_calls.map(({ id }) => malformedReasonOf(reply, id))).toEqual([
       undefined,
-      expect.stringMatching(/again/),
+      expect.stringMatching(/again|another way/),
     ]);
     expect((await model.invoke([task, reply, ...answer(reply)])).text).toBe("again");
   });
@@ -130,6 +133,7 @@ test("no proper beginning of a call's arguments is ever taken for arguments", ()
   const context = { prompt: { messages: [] }, writer: "w", tokens: { inputTokens: 0, outputTokens: 0 } };
   const property = fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.nat(), (args, cut) => {
     const whole = JSON.stringify(args);
+    fc.pre(!whole.includes('"__proto__":'));
     const calls = [whole, whole.slice(0, 1 + (cut % (whole.length - 1)))].map((rawArgs) => ({
       id: "",
       name: "t",

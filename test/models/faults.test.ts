@@ -1,4 +1,3 @@
-import { ContextOverflowError } from "@langchain/core/errors";
 import { describe, expect, test, vi } from "vitest";
 import { retryAfterMsOf } from "../../src/models/fault.js";
 import { DEFAULT_PATIENCE, waitAfter } from "../../src/models/patience.js";
@@ -65,6 +64,9 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
       /text\/html, not with a model's stream/,
     ],
     [{ status: 400, message: "Your credit balance is too low." }, "model_rejected", 1, /check the credit/],
+    [{ status: 429, headers: { "x-should-retry": "false" } }, "model_unavailable", 1, /try again later/],
+    [{ status: 400, headers: { "x-should-retry": "true" } }, "model_unavailable", 10, /after 10 attempts/],
+    [{ status: 400, message: "Invalid `signature` in `thinking` block" }, "model_rejected", 2, /start a new session/],
     [{ status: 402 }, "model_rejected", 1, /credit/],
     [{ status: 404, message: "No such model." }, "model_rejected", 1, /\(No such model\); check the model name/],
     [{ status: 400, message: "Bad tool." }, "model_rejected", 1, /\(Bad tool\); /],
@@ -79,11 +81,12 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     { status: 400, message: "prompt is too long: 210000 tokens > 200000 maximum" },
     { status: 400, message: "Your input exceeds the context window of this model.", code: "context_length_exceeded" },
     { status: 400, message: "the request exceeds the available context size, try increasing it" },
+    { status: 400, message: "The input token count (1196265) exceeds the maximum number of tokens allowed (1048575)" },
+    { status: 400, message: "This model's maximum prompt length is 131072 but the request contains 537812 tokens" },
+    { status: 400, message: "Please reduce the length of the messages or completion" },
     { status: 413 },
-  ])("%j is an overflow that summarisation recognises", async (error) => {
-    const failure = await failureOf((await rig(protocol, [{ error }])).model);
-    expect(failure.code).toBe("context_overflow");
-    expect(ContextOverflowError.isInstance(failure.cause)).toBe(true);
+  ])("%j is an overflow", async (error) => {
+    expect((await failureOf((await rig(protocol, [{ error }])).model)).code).toBe("context_overflow");
   });
 
   test.each([

@@ -24,6 +24,7 @@ const STOPS: Record<string, RawReply["stop"]> = {
   model_context_window_exceeded: "cut_off",
   pause_turn: "cut_off",
   refusal: "refused",
+  schema_enforcement_failed: "broken",
 };
 
 /** Gives the raw events: LangChain's own chunks complete cut-off JSON. */

@@ -6,7 +6,16 @@ import { CLIENT_SETTINGS, type Exchange, type Protocol, type RawCall, type RawRe
 type Message = OpenAIClient.Chat.ChatCompletionMessageParam;
 type Chunk = OpenAIClient.Chat.ChatCompletionChunk;
 
-const STOPS: Record<string, RawReply["stop"]> = { length: "cut_off", content_filter: "refused" };
+const STOPS: Record<string, RawReply["stop"]> = {
+  length: "cut_off",
+  content_filter: "refused",
+  // The rest come from other servers than OpenAI's.
+  model_length: "cut_off",
+  error: "broken",
+  abort: "broken",
+  aborted: "broken",
+  insufficient_system_resource: "broken",
+};
 
 const partOf = (media: Media): OpenAIClient.Chat.ChatCompletionContentPart =>
   isImage(media)
@@ -21,16 +30,19 @@ const userMessageOf = ({ text, media }: Said): Message => ({
 function messageOf(message: PromptMessage): Message {
   if (message.role === "user") return userMessageOf(message);
   if (message.role === "tool") return { role: "tool", tool_call_id: message.callId, content: message.text };
-  const calls = message.calls.map(({ id, name, args }) => ({
+  const [kept] = message.native ?? [];
+  const extras: unknown[] = Array.isArray(kept?.extras) ? kept.extras : [];
+  const calls = message.calls.map(({ id, name, args }, position) => ({
     id,
     type: "function" as const,
     function: { name, arguments: JSON.stringify(args) },
+    extra_content: extras[position] ?? undefined,
   }));
   return {
     role: "assistant",
     content: message.text || null,
     ...(calls.length > 0 && { tool_calls: calls }),
-    ...(message.native && { reasoning_content: message.native[0]?.text }),
+    ...(Boolean(kept?.text) && { reasoning_content: kept?.text }),
   };
 }
 
@@ -50,6 +62,7 @@ function messagesOf(prompt: Prompt): Message[] {
 
 async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Exchange): Promise<void> {
   const latestCalls = new Map<number, RawCall>();
+  const extras = new Map<RawCall, unknown>();
   let reasoning = "";
   let refused = false;
   for await (const { usage, choices } of chunks) {
@@ -65,7 +78,7 @@ async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Exchange): Pro
     say(delta?.content || delta?.refusal || "");
     refused ||= Boolean(delta?.refusal);
     if (delta && "reasoning_content" in delta) reasoning += delta.reasoning_content ?? "";
-    for (const { index, id, function: part } of delta?.tool_calls ?? []) {
+    for (const { index, id, function: part, ...more } of delta?.tool_calls ?? []) {
       let call = latestCalls.get(index);
       // Some servers give every call the same index, or none.
       if (!call || (id && call.id && id !== call.id && part?.name)) {
@@ -76,11 +89,14 @@ async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Exchange): Pro
       call.id ||= id ?? "";
       call.name ||= part?.name ?? "";
       call.rawArgs += part?.arguments ?? "";
+      if ("extra_content" in more && more.extra_content) extras.set(call, more.extra_content);
     }
     if (finish) reply.stop = refused ? "refused" : (STOPS[finish] ?? "end");
   }
-  // Servers that show their reasoning want it back with the calls that it led to.
-  if (reasoning && reply.calls.length > 0) reply.native = [{ type: "reasoning_content", text: reasoning }];
+  // Servers that show their reasoning want it back with the calls that it led to. Gemini signs each call instead.
+  if (reply.calls.length === 0 || (!reasoning && extras.size === 0)) return;
+  const signed = extras.size > 0 && { extras: reply.calls.map((call) => extras.get(call) ?? null) };
+  reply.native = [{ type: "reasoning_content", text: reasoning, ...signed }];
 }
 
 export const protocol: Protocol = {

@@ -13,8 +13,8 @@ export interface RawCall {
 export interface RawReply {
   text: string;
   calls: RawCall[];
-  /** Undefined until the provider has said why it stopped. */
-  stop?: "end" | "cut_off" | "refused";
+  /** Undefined until the provider has said why it stopped. A `broken` reply is void, and is asked for again. */
+  stop?: "end" | "cut_off" | "refused" | "broken";
   tokens?: TokenCounts;
   native?: NativeItem[];
 }
