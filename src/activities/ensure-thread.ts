@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { threadIdOf } from "../domain/temporal-names.js";
 
-export type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<string>;
+type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<string>;
 
 /** A session's thread id is derived, not stored, so every worker arrives at the same one. */
 export function createEnsureThreadActivities(): { EnsureThread: EnsureThread } {

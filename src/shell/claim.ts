@@ -48,7 +48,7 @@ export interface RunClaim {
 }
 
 /** An `unreadable` claim lost its content in a power cut. It still bars the run. */
-export type Claim = RunClaim | { kind: "revoked" } | { kind: "unreadable" };
+type Claim = RunClaim | { kind: "revoked" } | { kind: "unreadable" };
 
 const stemOf = (run: RunAddress): string => join(run.commandsDir, `${encodeURIComponent(run.callId)}.${run.runNumber}`);
 

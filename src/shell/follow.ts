@@ -13,7 +13,7 @@ export interface Follower {
   /** Lets go of the command, and leaves it running. */
   signal: AbortSignal;
   /** Called whenever the spool may have grown, and once more after the exit. */
-  onProgress(): Promise<void>;
+  onProgress(): void;
 }
 
 /** Waits for a claimed run through its files alone, so any worker on the host can. `hint` cuts one pause short. */
@@ -29,7 +29,7 @@ export async function follow(
     const wasHinted = hint?.aborted;
     // Read after the life check, never before: a supervisor may record the exit and leave in between.
     const current = readClaim(claimPathOf(run));
-    await onProgress();
+    onProgress();
     if (current?.kind === "run" && current.exit) return { kind: "exited", exit: current.exit };
 
     if (!isSupervised || current?.kind !== "run") {

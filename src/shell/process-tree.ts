@@ -6,7 +6,7 @@ const TERM_GRACE_MS = 1500;
 const KILL_GRACE_MS = 1500;
 
 /** A process with what ties it to a command, apart from its ancestry. */
-export interface Candidate extends LiveProcess {
+interface Candidate extends LiveProcess {
   tags: readonly string[];
   /** An earlier look found that it belongs to one of the commands. */
   known: boolean;

@@ -19,7 +19,7 @@ export interface LiveProcess extends ProcessId {
 }
 
 /** What the operating system says about its processes. Zombies are left out. */
-export interface ProcessTable {
+interface ProcessTable {
   msPerTick: number;
   /** Differs wherever the same pid and start time could mean another process. */
   boot(): Promise<string>;

@@ -13,6 +13,9 @@ export type FencedWrite = <Result>(
   options?: WriteOptions,
 ) => Promise<Result>;
 
+/** Writes with the attempt's next write, or within moments. Only for what a crash may lose. */
+export type DeferredWrite = (work: (locked: LockedExecution) => Promise<void> | void) => void;
+
 export function takeLease(locked: LockedExecution): Lease {
   locked.updateSession({ lease: locked.session.lease + 1 });
   return { sessionId: locked.session.id, executionId: locked.execution.id, number: locked.session.lease };

@@ -58,7 +58,7 @@ export interface RunContext {
   /** The `offset` of the last piece that an earlier turn recorded for this run; 0 at first. */
   streamedOffset: number;
   /** Shows live output. `offset` is the tool's own position after `text`. Resolves when more may follow. */
-  stream(text: string, offset: number): Promise<void>;
+  stream(text: string, offset: number): void;
 }
 
 export interface Finished {

@@ -23,7 +23,7 @@ export interface Toolbox {
   close(): Promise<void>;
 }
 
-export interface ToolboxParts {
+interface ToolboxParts {
   shell: Shell;
   policy: Policy;
   outputSchema: JsonObject | null;

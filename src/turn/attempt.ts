@@ -3,8 +3,9 @@ import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import type { Shell } from "../shell/shell.js";
-import type { FencedWrite, Lease } from "../store/lease.js";
+import type { Lease } from "../store/lease.js";
 import type { Store } from "../store/store.js";
+import type { Writer } from "./writer.js";
 
 /** What a worker gives to all of its turns. */
 export interface Services {
@@ -20,12 +21,11 @@ export interface Services {
 }
 
 /** One try at a turn, under one lease. */
-export interface Attempt extends Services {
+export interface Attempt extends Services, Writer {
   lease: Lease;
   /** As they were when the lease was taken. */
   session: SessionRecord;
   execution: ExecutionRecord;
-  write: FencedWrite;
   signal: AbortSignal;
   /** Aborts `signal`. The first reason given decides what becomes of the execution. */
   stop(reason: unknown): void;

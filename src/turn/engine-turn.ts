@@ -3,7 +3,6 @@ import { mkdir } from "node:fs/promises";
 import { engineDirOf, filesDirOf } from "../config/home.js";
 import { isSettled } from "../domain/call.js";
 import { resultOf } from "../domain/call-result.js";
-import type { EngineEvent } from "../domain/events.js";
 import type { Mask } from "../domain/mask.js";
 import type { CallRecord } from "../domain/records.js";
 import { threadIdOf } from "../domain/temporal-names.js";
@@ -30,7 +29,6 @@ export interface EngineParts {
   ledger: TurnLedger;
   mask: Mask;
   capabilities: HarnessCapabilities;
-  emit(event: EngineEvent): void;
 }
 
 const settledResultOf = (call: CallRecord | undefined) => (call && isSettled(call.state) ? resultOf(call) : undefined);
@@ -123,7 +121,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     }),
     recordUsage: guarded(meter.recordUsage),
     emit(event) {
-      if (!signal.aborted) parts.emit(mask.json(event));
+      if (!signal.aborted) attempt.emit(mask.json(event));
     },
   };
 }

@@ -5,6 +5,7 @@ import type { ModelUsage } from "../domain/usage.js";
 import type { Usage } from "../domain/wire.js";
 import type { Turn } from "../harness/port.js";
 import { type Attempt, MustEnd } from "./attempt.js";
+import { standingOf } from "./watch.js";
 
 type Limits = NonNullable<AgentDefinition["limits"]>;
 
@@ -32,37 +33,37 @@ function added(usage: Usage, more: ModelUsage): Usage {
   };
 }
 
-/** Counts in the store, so that limits hold across sub-agents, approvals and crashes. */
-export function createMeter({ write, stop }: Attempt, limits: Limits = {}): Pick<Turn, "beginStep" | "recordUsage"> {
-  return {
-    beginStep: () =>
-      write(
-        (locked) => {
-          const { requested, usage } = locked.execution;
-          if (requested) return "suspended";
-          const error = limitReached(usage, limits);
-          if (error) stop(new MustEnd({ phase: "TERMINATED", error }));
-          else locked.update({ usage: { ...usage, steps: usage.steps + 1 } });
-          return error ? "suspended" : "go";
-        },
-        { synced: false },
-      ),
+const UNPRICED_NOTICE =
+  "This model has no known price, so limits.max_cost_usd cannot count it. Add it to prices.yaml in the home.";
 
-    recordUsage(more) {
+/** Goes on from the store's count, so that limits hold across sub-agents, approvals and crashes. */
+export function createMeter(attempt: Attempt, limits: Limits = {}): Pick<Turn, "beginStep" | "recordUsage"> {
+  const { defer, emit, stop } = attempt;
+  // Nobody else counts while the attempt has the lease.
+  let { usage } = attempt.execution;
+  return {
+    async beginStep() {
+      if ((await standingOf(attempt)).requested) return "suspended";
+      const error = limitReached(usage, limits);
+      if (error) {
+        stop(new MustEnd({ phase: "TERMINATED", error }));
+        return "suspended";
+      }
+      usage = { ...usage, steps: usage.steps + 1 };
+      defer((locked) => locked.update({ usage }));
+      return "go";
+    },
+
+    async recordUsage(more) {
       noteFact({ kind: "usage", usage: more });
-      return write(
-        (locked) => {
-          const usage = added(locked.execution.usage, more);
-          locked.update({ usage });
-          locked.emit({ type: "usage.updated", usage });
-          if (limits.max_cost_usd !== undefined && more.costUsd === undefined && usage.unpriced_steps === 1) {
-            const text =
-              "This model has no known price, so limits.max_cost_usd cannot count it. Add it to prices.yaml in the home.";
-            locked.emit({ type: "notice", text });
-          }
-        },
-        { synced: false },
-      );
+      const total = added(usage, more);
+      usage = total;
+      defer((locked) => {
+        locked.update({ usage });
+        locked.emit({ type: "usage.updated", usage: total });
+      });
+      if (limits.max_cost_usd !== undefined && more.costUsd === undefined && total.unpriced_steps === 1)
+        emit({ type: "notice", text: UNPRICED_NOTICE });
     },
   };
 }

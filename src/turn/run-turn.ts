@@ -11,10 +11,10 @@ import { openOffers } from "../store/offers.js";
 import { type Attempt, MustEnd, type Services } from "./attempt.js";
 import { type Begun, begin } from "./begin.js";
 import { end } from "./end.js";
-import { createEventBuffer } from "./event-buffer.js";
 import { PassingFailure } from "./run-engine.js";
 import { watch } from "./watch.js";
 import { work } from "./work.js";
+import { createWriter } from "./writer.js";
 
 /** Faults that say nothing about the execution, so that another attempt may well succeed. */
 const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "registry_closed"];
@@ -59,14 +59,14 @@ async function attemptTurn(
   const { lease, execution } = begun;
   const controller = new AbortController();
   const stop = (reason: unknown): void => controller.abort(reason);
-  const { write, emit } = createEventBuffer(fencedWrites(services.store, lease), stop);
+  const writer = createWriter(fencedWrites(services.store, lease), stop);
   const log = services.log.child({
     session_id: lease.sessionId,
     execution_id: execution.id,
     turn_seq: execution.turnSeq,
     lease: lease.number,
   });
-  const attempt: Attempt = { ...services, ...begun, write, stop, log, signal: controller.signal };
+  const attempt: Attempt = { ...services, ...begun, ...writer, stop, log, signal: controller.signal };
   const handOver = (): void => stop(letGo.reason);
   letGo.addEventListener("abort", handOver);
   const watching = watch(attempt);
@@ -76,7 +76,7 @@ async function attemptTurn(
     if (ending || !engine) await end(attempt, ending ?? { phase: "CANCELLED" });
     else {
       log.info({}, "turn.started");
-      await work(attempt, await engine.adapter(), emit);
+      await work(attempt, await engine.adapter());
       log.info({}, "turn.ended");
     }
   } catch (error) {

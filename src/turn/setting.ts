@@ -9,7 +9,7 @@ import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
 
-export interface Given {
+interface Given {
   input: ExecutionInput;
   providers: ProviderEnvironment;
   environment: Record<string, string>;

@@ -1,5 +1,4 @@
 // One turn, from top to bottom: hold the workspace, finish the cleared calls, run the engine, seal.
-import type { EngineEvent } from "../domain/events.js";
 import { createMask } from "../domain/mask.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { openJournal } from "../tools/pipeline/journal.js";
@@ -23,12 +22,8 @@ const LOOP = new MustEnd({
   },
 });
 
-export async function work(
-  attempt: Attempt,
-  adapter: HarnessAdapter,
-  emit: (event: EngineEvent) => void,
-): Promise<void> {
-  const { store, shell, hostId, signal, write } = attempt;
+export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<void> {
+  const { store, shell, hostId, signal, write, emit } = attempt;
   const given = await loadGiven(attempt);
   const workspaceDir = await holdWorkspace(attempt, given.environment);
   if (workspaceDir === undefined) return rest(attempt, undefined);
@@ -47,7 +42,7 @@ export async function work(
     write,
   });
   const pipeline = createPipeline({
-    journal: openJournal({ db: store.db, write, sessionId, hostId }),
+    journal: openJournal(attempt),
     tools: toolbox.tools,
     blobs: store.blobs,
     onLoop: () => attempt.stop(LOOP),
@@ -56,7 +51,7 @@ export async function work(
   try {
     for (const warning of toolbox.warnings) emit({ type: "notice", text: mask.text(warning) });
     if (await finishClearedCalls(attempt, { pipeline, ledger, policy })) {
-      const parts = { setting, toolbox, pipeline, ledger, mask, emit, capabilities: adapter.capabilities };
+      const parts = { setting, toolbox, pipeline, ledger, mask, capabilities: adapter.capabilities };
       if ((await runEngine(attempt, adapter, await createEngineTurn(attempt, parts), parts)) === "ended") return;
     }
   } catch (error) {

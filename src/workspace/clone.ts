@@ -11,7 +11,7 @@ interface CloneRequest {
 }
 
 /** Hides the user and password, and the query, of every URL in a text. */
-export const withoutCredentials = (text: string): string =>
+const withoutCredentials = (text: string): string =>
   text.replace(/([a-z][a-z0-9+.-]{0,30}:\/\/)\S*@/gi, "$1").replace(/(:\/\/[^\s?]*)\?[^\s']*/g, "$1");
 
 export async function cloneInto(dir: string, { repo, ref, environment, signal }: CloneRequest): Promise<void> {

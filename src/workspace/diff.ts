@@ -9,7 +9,7 @@ const MAX_FILE_PATCH_CHARS = 512 * 1024;
 const MAX_PAGE_BYTES = 32 * 1024 * 1024;
 const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv"];
 
-export type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
+type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
 
 const isStored = ({ before, after }: Change): boolean =>
   before?.mode !== MODE.unstored && after?.mode !== MODE.unstored;

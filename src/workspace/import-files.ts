@@ -11,7 +11,7 @@ const BYTES_PER_TICK = 1024 * 1024;
 /** Opening a file costs about as much as hashing this much. */
 const BYTES_PER_OPEN = 4096;
 
-export interface Imported {
+interface Imported {
   /** Undefined where nothing that a snapshot holds is at the path. */
   entries: Map<RawPath, Entry | undefined>;
   /** The work of reading the stored files again, in bytes. */

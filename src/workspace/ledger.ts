@@ -9,7 +9,7 @@ import { takeSnapshot } from "./snapshot.js";
 
 export type { Change };
 
-export interface LedgerPlace {
+interface LedgerPlace {
   home: string;
   /** The same text each time: it names the store. */
   workspaceDir: string;

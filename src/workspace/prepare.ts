@@ -6,7 +6,7 @@ import { cloneInto } from "./clone.js";
 import { pathWithin } from "./containment.js";
 import { syncDirectory, unlessMissing } from "./disk.js";
 
-export interface ManagedWorkspaceRequest {
+interface ManagedWorkspaceRequest {
   dir: string;
   repo?: string;
   /** A branch, a tag or a commit. */

@@ -25,7 +25,7 @@ export interface ScanPlace {
   signal?: AbortSignal;
 }
 
-export interface Scan {
+interface Scan {
   /** New, changed or gone since the index was written. */
   stale: RawPath[];
   /** In the index, and now ignored. */

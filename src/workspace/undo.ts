@@ -10,7 +10,7 @@ import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
 import { readBlobs } from "./stored-files.js";
 import type { UndoStep } from "./undo-plan.js";
 
-export interface StagedUndo {
+interface StagedUndo {
   /** The paths that have been touched since their content was checked. */
   touched(): string[];
   /** Changes every file, or throws with every file as it was. Synchronous, so that it fits inside a transaction. */

@@ -95,7 +95,7 @@ export function contextOf(streamedOffset = 0) {
     streamed: "",
     offset: streamedOffset,
     abort: () => controller.abort(new Error("let go")),
-    async stream(text, offset) {
+    stream(text, offset) {
       context.streamed += text;
       context.offset = offset;
     },

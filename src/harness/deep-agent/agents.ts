@@ -21,7 +21,8 @@ export const GRAPH_OPTIONS = { durability: "sync", recursionLimit: 2 ** 31 } as 
 
 const messagesSchema = z.custom<BaseMessage[]>().default(() => []);
 
-// Each snapshot stores the whole conversation again, which is quadratic. Replaying the writes is as quick as decoding one.
+// Each snapshot stores the whole conversation again, and replaying the writes is as quick as decoding one.
+// LangGraph still takes one every 2,500 steps, and when a message follows a cancel.
 const stateSchema = new StateSchema({
   messages: new DeltaValue(messagesSchema, {
     inputSchema: z.custom<BaseMessage[]>(),

@@ -58,11 +58,23 @@ export function openCheckpointFile(
     if (recorded && !holds(db, recorded.threadId, recorded.checkpointId)) throw checkpointMissing(path);
     db.pragma("journal_mode = WAL");
     db.pragma("synchronous = NORMAL");
+    reuseStatements(db);
     return db;
   } catch (error) {
     db.close();
     throw explainFault(error, path);
   }
+}
+
+/** LangGraph's saver compiles its few statements again for each write, and our triggers with them. */
+function reuseStatements(db: Database.Database): void {
+  const prepare = db.prepare.bind(db);
+  const statements = new Map<string, Database.Statement>();
+  db.prepare = ((text: string) => {
+    const statement = statements.get(text) ?? prepare(text);
+    statements.set(text, statement);
+    return statement;
+  }) as typeof db.prepare;
 }
 
 function holds(db: Database.Database, threadId: string, checkpointId: string): boolean {

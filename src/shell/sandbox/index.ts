@@ -24,7 +24,7 @@ export interface Sandbox {
   unguardedPaths(): string[];
 }
 
-export type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
+type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
 
 /** Tries the host's sandbox with a real command. The system's directories are searched before `searchPath`. */
 export async function checkSandbox(searchPath = ""): Promise<SandboxCheck> {

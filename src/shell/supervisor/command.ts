@@ -36,6 +36,7 @@ import { createSpool, type Spool } from "./spool.js";
 
 const WATCH_MS = 1000;
 const RECORD_RETRY_MS = 1000;
+const JOURNALLED_WITHIN_MS = 100;
 
 interface HeldClaim {
   claim: RunClaim;
@@ -150,14 +151,19 @@ async function supervise(command: Command, request: StartRequest, onEnded: () =>
   await recordExit(command, claim.exit);
   onEnded();
 
-  // The worker need not wait for these: a power cut before them leaves an unknown outcome, which is safe.
-  await Promise.allSettled([
-    promisify(fsync)(fd),
-    open(spoolPathOf(request.run)).then((file) => file.sync().finally(() => file.close())),
-  ]);
+  // A power cut before the sync leaves an unknown outcome, which is safe.
+  await sleep(JOURNALLED_WITHIN_MS);
+  await syncOutcome(fd, spoolPathOf(request.run)).catch(() => {});
   await output.closed;
   clearInterval(watch);
   closeSync(fd);
+}
+
+/** A worker removes the spool once the journal has the outcome, and then nothing here has to last. */
+async function syncOutcome(claimFd: number, spoolPath: string): Promise<void> {
+  if (!existsSync(spoolPath)) return;
+  const spool = await open(spoolPath);
+  await Promise.all([promisify(fsync)(claimFd), spool.sync().finally(() => spool.close())]);
 }
 
 /** A copy-on-write file system can refuse even an overwrite when it is full. The outcome is worth waiting for. */

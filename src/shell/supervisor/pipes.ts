@@ -4,7 +4,7 @@ import { join } from "node:path";
 
 const BATCH = 32;
 
-export interface Pipe {
+interface Pipe {
   readFd: number;
   writeFd: number;
 }

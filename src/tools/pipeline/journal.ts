@@ -1,11 +1,12 @@
 import { admitCall, type CallMove, type CallRequest } from "../../domain/call.js";
 import { digestOf } from "../../domain/ids.js";
 import type { Json } from "../../domain/json.js";
-import type { CallRecord } from "../../domain/records.js";
+import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import { type CallChanges, findCall, insertCall, recordMove } from "../../store/calls.js";
-import type { Queries } from "../../store/database.js";
-import type { FencedWrite } from "../../store/lease.js";
+import type { DeferredWrite, FencedWrite } from "../../store/lease.js";
+import type { LockedExecution } from "../../store/locked-execution.js";
+import type { Store } from "../../store/store.js";
 import type { ClearedCall } from "../tool.js";
 import type { Verdict } from "./verdict.js";
 
@@ -25,7 +26,7 @@ export interface Journal {
   start(call: CallRecord, prepared: Json): Promise<CallRecord | undefined>;
   move(call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord>;
   /** Records live output together with how far it reaches, so that a later turn neither repeats nor skips any. */
-  stream(call: CallRecord, text: string, offset: number): Promise<void>;
+  stream(call: CallRecord, text: string, offset: number): void;
 }
 
 /** The arguments are part of the id: a model that says something else in the same place has made a new call. */
@@ -38,46 +39,58 @@ export function clearedCallOf<Args>(call: CallRecord, args: Args): ClearedCall<A
   return { id: call.id, runNumber: call.runNumber, args, prepared: call.prepared } as ClearedCall<Args>;
 }
 
-export function openJournal(options: { db: Queries; write: FencedWrite; sessionId: string; hostId: string }): Journal {
-  const { db, write, sessionId, hostId } = options;
-  return {
-    find: (request) => findCall(db, callIdOf(sessionId, request)),
+interface JournalParts {
+  store: Store;
+  write: FencedWrite;
+  defer: DeferredWrite;
+  execution: ExecutionRecord;
+  hostId: string;
+}
 
-    admit: (request, { verdict, message, inEngine }) =>
-      write(
-        async (locked) => {
-          const call: CallRecord = {
-            ...admitCall(verdict.kind),
-            id: callIdOf(sessionId, request),
-            sessionId,
-            executionId: locked.execution.id,
-            position: locked.execution.lastCallPosition + 1,
-            requestKey: request.key,
-            parentCallId: request.parentCallId ?? null,
-            tool: request.tool,
-            args: request.args,
-            editedArgs: null,
-            message,
-            rationale: request.rationale ? shorten(request.rationale, MAX_RATIONALE_CHARS) : null,
-            inEngine,
-            hold: verdict.kind === "hold" ? verdict.hold : null,
-            approvers: [],
-            comment: null,
-            hostId: null,
-            prepared: null,
-            streamedOffset: 0,
-            outcome: "reason" in verdict ? { text: verdict.reason } : null,
-            delivered: false,
-            createdAt: locked.now,
-            updatedAt: locked.now,
-          };
-          await insertCall(locked, call);
-          locked.update({ stalledTurns: 0, error: null });
-          return call;
-        },
-        // The start or the seal that follows is synced, and takes this along.
-        { synced: false },
-      ),
+const MADE_PROGRESS = { stalledTurns: 0, error: null };
+
+export function openJournal({ store, write, defer, execution, hostId }: JournalParts): Journal {
+  const { sessionId } = execution;
+  let position = execution.lastCallPosition;
+  return {
+    find: (request) => findCall(store.db, callIdOf(sessionId, request)),
+
+    async admit(request, { verdict, message, inEngine }) {
+      const now = store.now();
+      const call: CallRecord = {
+        ...admitCall(verdict.kind),
+        id: callIdOf(sessionId, request),
+        sessionId,
+        executionId: execution.id,
+        position: ++position,
+        requestKey: request.key,
+        parentCallId: request.parentCallId ?? null,
+        tool: request.tool,
+        args: request.args,
+        editedArgs: null,
+        message,
+        rationale: request.rationale ? shorten(request.rationale, MAX_RATIONALE_CHARS) : null,
+        inEngine,
+        hold: verdict.kind === "hold" ? verdict.hold : null,
+        approvers: [],
+        comment: null,
+        hostId: null,
+        prepared: null,
+        streamedOffset: 0,
+        outcome: "reason" in verdict ? { text: verdict.reason } : null,
+        delivered: false,
+        createdAt: now,
+        updatedAt: now,
+      };
+      const insert = (locked: LockedExecution): Promise<void> => {
+        locked.update(MADE_PROGRESS);
+        return insertCall(locked, call);
+      };
+      // The start or the seal that follows is synced, and takes this along.
+      if (verdict.kind === "allow") defer(insert);
+      else await write(insert, { synced: false });
+      return call;
+    },
 
     start: (call, prepared) =>
       write((locked) => {
@@ -88,22 +101,19 @@ export function openJournal(options: { db: Queries; write: FencedWrite; sessionI
 
     move: (call, move, changes) =>
       write((locked) => {
-        if (move !== "unstart") locked.update({ stalledTurns: 0, error: null });
+        if (move !== "unstart") locked.update(MADE_PROGRESS);
         // The batch has not begun after all, so its seal is checked again.
         else if (locked.execution.sealSpentBy === call.id) locked.update({ sealSpentBy: null });
         return recordMove(locked, call, move, changes);
       }),
 
     stream: (call, text, offset) =>
-      write(
-        async (locked) => {
-          await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
-          if (!text) return;
-          // New output is progress: a healthy command must outlive any number of workers.
-          locked.update({ stalledTurns: 0, error: null });
-          locked.emit({ type: "call.output", call_id: call.id, text });
-        },
-        { synced: false },
-      ),
+      defer(async (locked) => {
+        await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
+        if (!text) return;
+        // A healthy command must outlive any number of workers.
+        locked.update(MADE_PROGRESS);
+        locked.emit({ type: "call.output", call_id: call.id, text });
+      }),
   };
 }

@@ -12,7 +12,7 @@ import { createLoopWatch, STOP_AT_REPEATS, WARN_AT_REPEATS } from "./loop-watch.
 import { createRunner, type RunnerParts } from "./runner.js";
 import { type Consent, type Verdict, verdictOnCleared, verdictOnRequest } from "./verdict.js";
 
-export interface PipelineParts extends RunnerParts {
+interface PipelineParts extends RunnerParts {
   sessionId: string;
   tools(): readonly Tool[];
   consent: Consent;

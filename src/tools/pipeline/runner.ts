@@ -25,7 +25,7 @@ export interface RunnerParts {
 }
 
 /** Each method returns the call as the journal then has it: settled, unknown, or still waiting to start. */
-export interface Runner {
+interface Runner {
   run(call: CallRecord, examined: Valid): Promise<CallRecord>;
   recover(call: CallRecord, examination: Examination): Promise<CallRecord>;
   record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord>;

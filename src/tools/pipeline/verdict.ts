@@ -24,7 +24,7 @@ export interface Examined {
   judgement: Judgement;
 }
 
-export const fingerprintOf = (tool: string, args: JsonObject): string => digestOf([tool, args]);
+const fingerprintOf = (tool: string, args: JsonObject): string => digestOf([tool, args]);
 
 export function verdictOnRequest(examined: Examined, consent: Consent): Verdict {
   const verdict = usualVerdict(examined, consent);

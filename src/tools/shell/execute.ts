@@ -1,4 +1,4 @@
-import { rm } from "node:fs/promises";
+import { rmSync } from "node:fs";
 import { z } from "zod";
 import { commandsDirOf } from "../../config/home.js";
 import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
@@ -79,7 +79,7 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
       return settle(call, context, (run, follower) => shell.run(run, launch, follower));
     },
     recover: (call, context) => settle(call, context, shell.attach),
-    release: (call) => rm(spoolPathOf(addressOf(call)), { force: true }),
+    release: async (call) => rmSync(spoolPathOf(addressOf(call)), { force: true }),
   };
 }
 

@@ -25,16 +25,16 @@ export function readSpool(path: string, offset: number, maxBytes: number): BlobS
 }
 
 /** Each call of the result streams what the spool has gained. Offsets are bytes of the spool, between characters. */
-export function spoolStreamer(path: string, context: RunContext): () => Promise<void> {
+export function spoolStreamer(path: string, context: RunContext): () => void {
   let offset = context.streamedOffset;
-  return async () => {
+  return () => {
     while (offset <= MAX_STREAMED_BYTES) {
       const { bytes, size } = readSpool(path, offset, Math.min(PIECE_BYTES, MAX_STREAMED_BYTES - offset));
       const piece = withWholeEnd(bytes);
       if (piece.length === 0 && size <= MAX_STREAMED_BYTES) return;
       // An offset past the cap tells a later turn that the notice has been given.
       offset = piece.length > 0 ? offset + piece.length : MAX_STREAMED_BYTES + 1;
-      await context.stream(piece.length > 0 ? textOf(piece) : STREAM_ENDED, offset);
+      context.stream(piece.length > 0 ? textOf(piece) : STREAM_ENDED, offset);
       // A steady trickle waits for the next poll instead of becoming an event for each line.
       if (bytes.length < PIECE_BYTES && size <= MAX_STREAMED_BYTES) return;
     }
