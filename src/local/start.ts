@@ -13,7 +13,8 @@ import { endStack } from "./stop.js";
 import { ensureTemporal } from "./temporal-program.js";
 
 const START_TIMEOUT_MS = 120_000;
-const POLL_MS = 15;
+// Any faster, and looking takes time from the processes that are starting.
+const POLL_MS = 50;
 
 export interface StartOptions {
   /** Told of the rare slow steps: fetching Temporal, replacing an older stack. */

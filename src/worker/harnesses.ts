@@ -1,3 +1,4 @@
+import { lackOf } from "../harness/plugins/package.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
@@ -30,7 +31,8 @@ export async function openHarnesses(
   for (const refusal of catalog.refused) log.error(refusal, "plugin.refused");
   const required = requiredOf(operator, environment);
   for (const id of required) {
-    const unmet = unmetRequirement(catalog, id);
+    const declaration = catalog.declarations.find((declared) => declared.id === id);
+    const unmet = declaration ? lackOf(declaration) : unmetRequirement(catalog, id);
     if (unmet) throw new HoldfastError(unmet.code, unmet.message);
   }
 

@@ -10,6 +10,8 @@ const BROKEN = pluginFiles("broken", {
   code: 'Promise.reject(new Error("Dropped.")); setInterval(() => {}, 1000); export default () => import("acme-sdk");',
 });
 
+const AS_NODE_20 = "--import data:text/javascript,Object.defineProperty(process.versions,`node`,{value:`20.3.0`})";
+
 let temporal: TestTemporal;
 beforeAll(async () => {
   temporal = await startTemporal();
@@ -52,6 +54,7 @@ test.each([
   ["is not listed", "required_harnesses: [acme]", {}, /acme is required.*list its plugin/],
   ["is not installed", "plugins: [acme]", { HOLDFAST_REQUIRED_HARNESSES: "deep-agent, acme" }, /npm install --prefix/],
   ["does not load", "plugins: [broken]\nrequired_harnesses: [broken]", {}, /harness broken failed to load/],
+  ["cannot run on this Node", "required_harnesses: [cursor]", { NODE_OPTIONS: AS_NODE_20 }, /cursor needs Node 22/],
 ])("a worker does not start when a harness that it requires %s", async (_, config, env, message) => {
   const home = tempDir({ ...BROKEN, "config.yaml": config });
   const worker = await runCli(["worker"], { env: { HOLDFAST_HOME: home, TEMPORAL_ADDRESS: temporal.address, ...env } });

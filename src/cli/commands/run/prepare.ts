@@ -10,13 +10,14 @@ import { directoryOf, type RequestOptions, requestOf } from "./request.js";
 
 /** The background stack calls models with this shell's keys, so a missing one is known before anything exists. */
 async function checkModel(agent: AgentDefinition | undefined, requested: string | undefined): Promise<void> {
-  // Other engines bring their own models.
-  if ((await harnessOf(agent, requested ?? agent?.model ?? process.env.HOLDFAST_MODEL)) !== "deep-agent") return;
-  resolveModel({
-    requested: requested ?? agent?.model,
-    providers: launchEnvironmentOf(process.env),
-    proxied: Boolean(process.env.HOLDFAST_PROXY_ENDPOINT),
-  });
+  const model = requested ?? agent?.model;
+  try {
+    const proxied = Boolean(process.env.HOLDFAST_PROXY_ENDPOINT);
+    resolveModel({ requested: model, providers: launchEnvironmentOf(process.env), proxied });
+  } catch (error) {
+    // Other engines bring their own models. Asked last, because reading the plugins takes longer than all the rest.
+    if ((await harnessOf(agent, model ?? process.env.HOLDFAST_MODEL)) === "deep-agent") throw error;
+  }
 }
 
 async function harnessOf(agent: AgentDefinition | undefined, model: string | undefined): Promise<string> {

@@ -7,7 +7,6 @@ import type { FollowOptions } from "../../live/follow.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { prepareRequest } from "./prepare.js";
 import type { RequestOptions } from "./request.js";
-import { followAndExit } from "./watch.js";
 
 type RunOptions = RequestOptions & FollowOptions & { detach?: boolean };
 
@@ -28,6 +27,8 @@ export async function run(task: string[], options: RunOptions): Promise<void> {
   const execution = await persistently(() => client.executions.create(request, { idempotencyKey }));
 
   if (!options.detach) {
+    // The live view loads while the worker begins.
+    const { followAndExit } = await import("./watch.js");
     const terminal = task[0] === "-" ? terminalBesidePipe() : undefined;
     return followAndExit(client, execution.id, { ...options, terminal });
   }
