@@ -1,6 +1,7 @@
 import { homeOf, ownerTokenOf, urlOf } from "../config/addresses.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
+import { loopbackFetch } from "./loopback-fetch.js";
 import { callableUrlOf, isListening, isThisMachine, portOf } from "./ports.js";
 import { isPieceUp, readRecord, runningServersOf, runningStackOf } from "./records.js";
 import { ensureStack, type StartOptions } from "./start.js";
@@ -27,7 +28,7 @@ function heldUrlsOf(home: string): string[] {
 export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
   const guarded: typeof fetch = async (input, init) => {
     if (!heldUrlsOf(homeOf(environment)).includes(url)) throw new Error("its control plane has stopped");
-    return fetch(input, init);
+    return loopbackFetch(input, init);
   };
   return { url, token: ownerTokenOf(environment), kind, fetch: guarded };
 }

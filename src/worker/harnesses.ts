@@ -1,4 +1,3 @@
-import { lackOf } from "../harness/plugins/package.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
@@ -6,7 +5,9 @@ import type { Environment } from "../domain/environment.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import { loadCatalog, requiredOf, unmetRequirement } from "../harness/plugins/catalog.js";
+import { lackOf } from "../harness/plugins/package.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
+import { resolveModel } from "../models/spec.js";
 
 /** How long a timer or socket that a plugin has left behind may keep a stopped worker alive. */
 const LINGER_MS = 5000;
@@ -17,6 +18,8 @@ export interface WorkerHarnesses {
   bootRequired(): Promise<unknown>;
   /** Spares the first turn the wait for the usual engine. */
   bootDefault(): Promise<unknown>;
+  /** And for its provider's client, where the worker's own variables say which that is. Never rejects. */
+  loadUsualProvider(): Promise<void>;
   /** Never rejects: what did not shut down is logged. */
   close(): Promise<void>;
 }
@@ -45,6 +48,16 @@ export async function openHarnesses(
     registry,
     bootRequired: () => Promise.all(required.map((id) => registry.adapter(id))),
     bootDefault: () => registry.adapter(DEFAULT_HARNESS),
+    async loadUsualProvider() {
+      try {
+        const { provider } = resolveModel({ providers: environment });
+        await (provider === "anthropic"
+          ? import("../models/protocols/anthropic.js")
+          : import("../models/protocols/openai-chat.js"));
+      } catch {
+        // Runs bring their own keys, and a turn that needs the client reports why it does not load.
+      }
+    },
     async close() {
       await registry.shutdown().catch((error) => log.error({ error: failureOf(error) }, "harness.shutdown_failed"));
       if (hasPlugins) setTimeout(() => process.exit(), LINGER_MS).unref();

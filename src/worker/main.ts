@@ -80,7 +80,8 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
     const ids = registry.declarations.map(({ id }) => id);
     log.info({ task_queue: config.taskQueue, host_id: hostId, harnesses: ids, manifest }, "runner.started");
     onPolling?.();
-    await running;
+    // Not sooner: it overlaps with the first task's way to this worker.
+    await Promise.all([running, harnesses.loadUsualProvider()]);
   } finally {
     await presence.stop({ forGood: false });
     await harnesses.close();
