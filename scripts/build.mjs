@@ -5,8 +5,8 @@ import { launcher } from "./build/launcher.mjs";
 import { writeManifest } from "./build/manifest.mjs";
 import { extensionHost, program, supervisor } from "./build/program.mjs";
 import { runStep } from "./build/step.mjs";
+import { web } from "./build/web.mjs";
 import { workflows } from "./build/workflows.mjs";
-import { web } from "./build-web.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const steps = [program, supervisor, extensionHost, workflows, web];

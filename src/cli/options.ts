@@ -5,7 +5,23 @@ export interface Reporting {
   json?: boolean;
 }
 
+/** For a report that does not come from the API. */
+export const JSON_OPTION = ["--json", "print JSON"] as const;
+
 export const jsonOption = (what: string): Option => new Option("--json", `print ${what} as the API returns it`);
+
+/** The options that say how and where a task is done, now or on a schedule. */
+export function withTaskOptions(command: Command): Command {
+  return command
+    .argument("<task...>", "what to do, or - to read it from standard input")
+    .option("-m, --model <model>", "anthropic:<name> or openai:<name>")
+    .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
+    .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
+    .option("--repo <url>", "work in a fresh clone")
+    .option("--ref <ref>", "with --repo: the branch, tag or commit")
+    .option("--plan", "only read, and answer with a plan")
+    .option("--output-schema <file>", "a JSON Schema that the result must satisfy");
+}
 
 /** The options of every command that goes on to follow an execution. */
 export function withFollowOptions(command: Command): Command {

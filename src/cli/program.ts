@@ -6,7 +6,7 @@ import { register as drain } from "./commands/drain/index.js";
 import { register as drill } from "./commands/drill/index.js";
 import { register as executions } from "./commands/executions/index.js";
 import { register as extensions } from "./commands/extensions/index.js";
-import { registerOperate as operate } from "./commands/operate/index.js";
+import { register as operate } from "./commands/operate/index.js";
 import { register as maintain } from "./commands/operate/maintain/index.js";
 import { register as plugins } from "./commands/plugins/index.js";
 import { register as policy } from "./commands/policy/index.js";

@@ -2,7 +2,7 @@ import type { Page } from "../domain/wire.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../extensions/wire.js";
 import type { Transport } from "./transport.js";
 
-export type ExtensionAddress = Pick<Extension, "owner_id" | "id">;
+type ExtensionAddress = Pick<Extension, "owner_id" | "id">;
 
 export function extensionsOn(transport: Transport, v1: (parts: TemplateStringsArray, ...ids: string[]) => string) {
   const pathOf = ({ owner_id, id }: ExtensionAddress): string => v1`extensions/${owner_id}/${id}`;

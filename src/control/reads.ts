@@ -30,11 +30,14 @@ export async function readExecution(control: Control, actor: Actor, id: string):
     const offers = await openOffers(db, execution.id);
     const calls = db.selectFrom("calls").selectAll().where("executionId", "=", execution.id);
     const latest = await calls.orderBy("position", "desc").limit(SHOWN_CALLS).execute();
+    const input = db.selectFrom("executionInputs").select("definition").where("executionId", "=", execution.id);
+    const model = (await input.executeTakeFirst())?.definition.model ?? null;
     // The phase and the offers must be of one moment. They only change together with the phase or the turn.
     const again = await loadExecution(db, execution.id);
     if (again.phase === execution.phase && again.turnSeq === execution.turnSeq) {
       return {
         ...summaryOf(execution, session),
+        model,
         pending_approvals: offers.map(approvalOf),
         tool_calls: latest.reverse().map(toolCallOf),
         result: execution.result,

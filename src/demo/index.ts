@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { EXIT } from "../cli/exit-status.js";
 import { follow } from "../cli/live/follow.js";
+import { stopSignal } from "../cli/stop-signal.js";
 import { hasTerminal } from "../cli/terminal/keyboard.js";
 import { print } from "../cli/terminal/print.js";
 import { style } from "../cli/terminal/style.js";
@@ -15,7 +16,6 @@ import { demoEnvironmentOf } from "./environment.js";
 import { copyProject, testsPass } from "./project.js";
 import { demoReply, TASK } from "./script.js";
 
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 const READING_PACE_MS = 30;
 const CANCEL_TIMEOUT_MS = 15_000;
 
@@ -28,9 +28,7 @@ interface Stage {
 
 /** Has an agent fix a bug on a stack of its own, removes all of it, and resolves to the exit status. */
 export async function runDemo(shell: Environment): Promise<number> {
-  const stop = new AbortController();
-  const interrupt = (): void => stop.abort();
-  for (const signal of STOP_SIGNALS) process.on(signal, interrupt);
+  const signal = stopSignal();
   const root = mkdtempSync(join(tmpdir(), "holdfast-demo-"));
   const removeRoot = (): void => rmSync(root, { recursive: true, force: true, maxRetries: 5 });
   // A closed pipe or terminal ends this process at once. A stack whose home is gone stops by itself.
@@ -40,15 +38,14 @@ export async function runDemo(shell: Environment): Promise<number> {
   const attended = hasTerminal();
   try {
     introduce(attended);
-    return await perform({ environment, projectDir: join(root, "split-bill"), attended, signal: stop.signal });
+    return await perform({ environment, projectDir: join(root, "split-bill"), attended, signal });
   } catch (error) {
-    if (stop.signal.aborted) return EXIT.cancelled;
+    if (signal.aborted) return EXIT.cancelled;
     throw error;
   } finally {
     await stopStack(environment);
     removeRoot();
     process.off("exit", removeRoot);
-    for (const signal of STOP_SIGNALS) process.off(signal, interrupt);
   }
 }
 

@@ -33,6 +33,13 @@ export function visibleLine(text: string): string {
   return text.replace(EXACT, escapeOf);
 }
 
+/** For a line of a diff: as strict as for a command, since code can hide as much, but tabs and end spaces stay. */
+export function visibleCode(line: string): string {
+  return line.replace(EXACT, (character) =>
+    character === "\t" || character === " " ? character : escapeOf(character),
+  );
+}
+
 /** For model text and command output, which are read but not approved. Tabs, emoji and CRLF read as usual. */
 export function visibleProse(text: string): string {
   return text.replaceAll("\r\n", "\n").replace(PROSE, escapeAllButLineFeed);

@@ -100,6 +100,7 @@ export const executionSummarySchema = z.object({
 });
 
 export const executionSchema = executionSummarySchema.extend({
+  model: z.string().nullable().describe("The model that its request, session or agent names, if any does."),
   pending_approvals: z.array(approvalSchema),
   tool_calls: z.array(toolCallSchema).describe("The latest 100."),
   result: z.string().nullable(),

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { managedWorkspaceOf } from "../config/home.js";
 import { hostIdOf } from "../config/host-id.js";
 import type { Environment } from "../domain/environment.js";
-import { startScriptedModel } from "../testing/scripted-model/index.js";
+import { type ModelRequest, startScriptedModel } from "../testing/scripted-model/index.js";
 import { type Fault, faultOf, inflict, lossOf, startPieces } from "./faults.js";
 import type { Piece } from "./piece.js";
 import { replyTo, tagIn } from "./scenario.js";
@@ -20,7 +20,7 @@ const POLL_MS = 20;
 /** Longer than the longest pause between recoveries. */
 const STUCK_AFTER_MS = 120_000;
 
-export interface DrillOptions {
+interface DrillOptions {
   seed: number;
   faults: number;
   environment: Environment;
@@ -50,10 +50,11 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
   mkdirSync(workspacesDir);
   const witness = createWitness(workspacesDir);
   const told = new Map<string, string>();
-  const model = await startScriptedModel((request) => {
+  const respond = (request: ModelRequest) => {
     for (const { args, text } of request.results) told.set(tagIn(args.command), text);
     return replyTo(seed, request);
-  });
+  };
+  const model = await startScriptedModel(respond, { record: false });
   const over = new AbortController();
   const signal = AbortSignal.any([options.signal, over.signal]);
   let pieces: Piece[] = [];

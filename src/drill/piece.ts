@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { appendFileSync } from "node:fs";
+import { createInterface } from "node:readline";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 
@@ -10,8 +11,8 @@ export interface PieceSpec {
   argv: [string, ...string[]];
   environment: Environment;
   logFile: string;
-  /** Matches its output once it serves. */
-  ready: RegExp;
+  /** Whether this line of its output says that it serves. */
+  isReady(line: string): boolean;
 }
 
 /** A child process that the drill starts again and again. Only that very child is ever signalled. */
@@ -23,7 +24,6 @@ export interface Piece extends Pick<PieceSpec, "name" | "role"> {
 }
 
 const START_ATTEMPTS = 3;
-const KEPT_OUTPUT_CHARS = 2000;
 
 export function createPiece(spec: PieceSpec, closed: AbortSignal): Piece {
   const [program, ...args] = spec.argv;
@@ -35,24 +35,15 @@ export function createPiece(spec: PieceSpec, closed: AbortSignal): Piece {
     const launched = spawn(program, args, { env: spec.environment, stdio: ["ignore", "pipe", "pipe"] });
     child = launched;
     return new Promise((resolve, reject) => {
-      let tail = "";
-      const onOutput = (chunk: Buffer): void => {
+      let lastWords = "";
+      const onLine = (line: string): void => {
         if (closed.aborted) reject(closed.reason);
-        else appendFileSync(spec.logFile, chunk);
-        tail = tail.slice(-KEPT_OUTPUT_CHARS) + chunk.toString();
-        if (spec.ready.test(tail)) resolve(undefined);
+        else appendFileSync(spec.logFile, `${line}\n`);
+        lastWords = line.trim() || lastWords;
+        if (spec.isReady(line)) resolve(undefined);
       };
-      launched.stdout.on("data", onOutput);
-      launched.stderr.on("data", onOutput);
-      launched.on("error", reject).on("close", () =>
-        resolve(
-          tail
-            .trim()
-            .split("\n")
-            .at(-1)
-            ?.replace(/^holdfast: /, "") ?? "",
-        ),
-      );
+      for (const input of [launched.stdout, launched.stderr]) createInterface({ input }).on("line", onLine);
+      launched.on("error", reject).on("close", () => resolve(lastWords.replace(/^holdfast: /, "")));
     });
   }
 
@@ -63,11 +54,9 @@ export function createPiece(spec: PieceSpec, closed: AbortSignal): Piece {
 
     async start() {
       // Another program may take one of its ports for a moment.
-      for (
-        let attempt = 1, lastWords = await launch();
-        lastWords !== undefined;
-        attempt++, lastWords = await launch()
-      ) {
+      for (let attempt = 1; ; attempt++) {
+        const lastWords = await launch();
+        if (lastWords === undefined) return;
         if (attempt === START_ATTEMPTS)
           throw new HoldfastError("stack_failed", `The drill's ${spec.name} did not start: ${lastWords}`);
       }

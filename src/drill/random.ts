@@ -1,6 +1,6 @@
 import { digestOf } from "../domain/ids.js";
 
-export interface Random {
+interface Random {
   /** From `least` up to and including `most`. */
   between(least: number, most: number): number;
   pick<Choice>(choices: readonly [Choice, ...Choice[]]): Choice;

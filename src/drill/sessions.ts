@@ -13,7 +13,7 @@ const POLL_MS = 150;
 const PASSING_CODES: ErrorCode[] = ["unreachable", "temporal_unreachable", "store_busy", "internal"];
 const AGENT = { policy: { allow: [`sh ${SCRIPTS.allowed}`] } };
 
-export interface Users {
+interface Users {
   seed: number;
   client: Client;
   witness: Witness;

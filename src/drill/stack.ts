@@ -4,8 +4,9 @@ import { type Client, createClient } from "../client/index.js";
 import { ownerTokenOf } from "../config/addresses.js";
 import { distPath } from "../config/dist.js";
 import type { Environment } from "../domain/environment.js";
-import { devServerArguments } from "../local/dev-server.js";
+import { devServerArguments, isDevServerReady } from "../local/dev-server.js";
 import { freePort, LOOPBACK } from "../local/ports.js";
+import { namesTemporal } from "../local/settings.js";
 import { ensureTemporal } from "../local/temporal-program.js";
 import { createPiece, type Piece, type PieceSpec } from "./piece.js";
 
@@ -18,7 +19,7 @@ const USERS_SETTING = /^(HOLDFAST|ANTHROPIC|OPENAI|CURSOR)_/;
 
 /** The drill's own processes, home and task queue. Nothing of the user's stack is touched. */
 export interface DrillStack {
-  /** Temporal comes first, unless `TEMPORAL_ADDRESS` names a server. That one is used, and left alone. */
+  /** Temporal comes first, unless the shell names a server. That one is used, and left alone. */
   pieces: Piece[];
   client: Client;
   heartbeatTimeoutMs: number;
@@ -36,7 +37,7 @@ export async function createDrillStack(
   { model, shared, closed }: { model: Environment; shared: Environment | undefined; closed: AbortSignal },
 ): Promise<DrillStack> {
   const url = `http://${LOOPBACK}:${await freePort()}`;
-  const temporalPort = shell.TEMPORAL_ADDRESS || shell.TEMPORAL_PROFILE ? undefined : await freePort();
+  const temporalPort = namesTemporal(shell) ? undefined : await freePort();
   const inherited = Object.entries(shell).filter(
     ([name]) => !USERS_SETTING.test(name) && !(temporalPort && name.startsWith("TEMPORAL_")),
   );
@@ -66,7 +67,7 @@ export async function createDrillStack(
       name: `worker ${number}`,
       role: "worker",
       argv: holdfast("worker"),
-      ready: /runner\.started/,
+      isReady: (line: string) => line.includes("runner.started"),
     } as const;
     if (!shared) return piece(spec);
     const dir = join(root, `host-${number}`);
@@ -76,7 +77,12 @@ export async function createDrillStack(
   }
 
   const pieces = [
-    piece({ name: "control plane", role: "control plane", argv: holdfast("server"), ready: /server\.started/ }),
+    piece({
+      name: "control plane",
+      role: "control plane",
+      argv: holdfast("server"),
+      isReady: (line) => line.includes("server.started"),
+    }),
     ...Array.from({ length: shared ? HOSTS : WORKERS }, (_, index) => worker(index + 1)),
   ];
   if (temporalPort) {
@@ -86,7 +92,7 @@ export async function createDrillStack(
         name: "Temporal",
         role: "Temporal",
         argv: [await ensureTemporal(shell), ...args],
-        ready: /^(Temporal )?Server: /m,
+        isReady: isDevServerReady,
       }),
     );
   }

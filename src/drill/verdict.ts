@@ -17,7 +17,7 @@ export interface Run {
   execution: Pick<Execution, "id" | "phase" | "error" | "tool_calls">;
 }
 
-export interface Evidence {
+interface Evidence {
   witness: WitnessLine[];
   runs: Run[];
   /** The result that the model read for each call, by the tag that it asked for. */

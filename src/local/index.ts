@@ -7,9 +7,7 @@ import { isPieceUp, readRecord, runningServersOf, runningStackOf } from "./recor
 import { ensureStack, type StartOptions } from "./start.js";
 import { endStack } from "./stop.js";
 
-export type { StartOptions };
-
-export interface Connection {
+interface Connection {
   url: string;
   token: string;
   /** `managed`: the background stack. `local`: a server that the user started on this machine. */

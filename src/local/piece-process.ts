@@ -10,7 +10,7 @@ import { aimedAtDevServer, namesTemporal, taskQueueOf } from "./settings.js";
 import { prepareHome } from "./start.js";
 
 /** Runs a control plane or a worker. It calls `onReady` once it takes work, a control plane with its URL. */
-export type RunPiece = (environment: Environment, onReady: (url?: string) => void) => Promise<unknown>;
+type RunPiece = (environment: Environment, onReady: (url?: string) => void) => Promise<unknown>;
 
 async function runKept(run: RunPiece): Promise<void> {
   // Without its keeper, nothing would carry this process's log or stop it.

@@ -38,7 +38,7 @@ export interface StackRecord {
 }
 
 /** A control plane that was started by hand. Written only once the port is bound. */
-export interface ServerRecord {
+interface ServerRecord {
   url: string;
   process: ProcessIdentity;
 }

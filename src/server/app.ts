@@ -15,7 +15,7 @@ import { ROUTE_GROUPS } from "./routes/index.js";
 import { METRICS_PATH, PROBE_PATHS } from "./routes/operations.js";
 import type { Api, ApiEnv, Services } from "./routes/route.js";
 
-export interface AppOptions {
+interface AppOptions {
   allowedHosts: string[];
   /** The page's files, by address. */
   page: Map<string, Handler>;

@@ -17,7 +17,7 @@ import { type Answer, listen } from "./http/listen.js";
 import { loadPage } from "./http/page.js";
 import { problemResponse } from "./http/problem.js";
 
-export interface ControlPlaneParts {
+interface ControlPlaneParts {
   control: Control;
   temporal: TemporalLink;
   address: URL;
@@ -27,7 +27,7 @@ export interface ControlPlaneParts {
   log: Logger;
 }
 
-export interface ControlPlane {
+interface ControlPlane {
   url: string;
   stop(): Promise<void>;
 }

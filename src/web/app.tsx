@@ -1,7 +1,7 @@
 import { useEffect } from "preact/hooks";
 import { useAccount } from "./access/account.js";
 import { InboxPage, MAX_LISTED_APPROVALS } from "./approvals/inbox-page.js";
-import { fills } from "./extensions/index.js";
+import { ExtensionsPage } from "./extensions/extensions-page.js";
 import { Bar } from "./frame/bar.js";
 import { useNotifications } from "./frame/notifications.js";
 import { type Route, useRoute } from "./frame/route.js";
@@ -39,7 +39,7 @@ export function App() {
       <Bar page={route.page} count={count} isOffline={waiting.error !== undefined} notifications={notifications} />
       {route.page === "inbox" && <InboxPage waiting={waiting} wantedId={route.id} notifications={notifications} />}
       {route.page === "runs" && <RunsPage />}
-      {route.page === "extensions" && <main class="page">{fills.page && <fills.page client={client} />}</main>}
+      {route.page === "extensions" && <ExtensionsPage />}
       {route.page === "new" && <NewTaskPage />}
       {route.page === "sessions" && <SessionPage key={route.id} sessionId={route.id} />}
     </>

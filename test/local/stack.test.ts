@@ -125,15 +125,16 @@ test("a held run survives `down`, and its client sends nothing to whoever takes 
   expect(model.requests).toHaveLength(2);
 });
 
-test("a session is not continued from a shell with no key, and nothing is added to it", async () => {
+test("a session is not continued from a shell without its model's key, and nothing is added to it", async () => {
   const model = await modelFor(["Done."]);
   const local = localHome();
-  await local.json(["up"]);
-  const { session_id } = await local.json(["run", "say it"], model.environment("openai"));
+  const [openai, anthropic] = [model.environment("openai"), model.environment("anthropic")];
+  const { session_id } = await local.json(["run", "say it", "--model", "openai:gpt-4.1"], openai);
 
-  expectOneSentence(await local.cli(["run", "--session", session_id, "more"]), /No model key is set/);
-  const other = ["run", "--session", session_id, "--model", "anthropic:any", "more"];
-  expectOneSentence(await local.cli(other, model.environment("openai")), /set ANTHROPIC_API_KEY/);
+  const more = ["run", "--session", session_id, "more"];
+  expectOneSentence(await local.cli(more), /set OPENAI_API_KEY/);
+  expectOneSentence(await local.cli(more, anthropic), /set OPENAI_API_KEY/);
+  expectOneSentence(await local.cli([...more, "--model", "anthropic:any"], openai), /set ANTHROPIC_API_KEY/);
   expect((await local.json(["list"])).items).toHaveLength(1);
 });
 

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { problemSchema } from "../../src/domain/admin.js";
-import { MAX_BODY_BYTES } from "../../src/domain/wire.js";
+import { executionRequestSchema, MAX_BODY_BYTES } from "../../src/domain/wire.js";
+import { withoutNulls } from "../../src/server/http/without-nulls.js";
 import { withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();
@@ -37,6 +38,7 @@ test("bad input gets a problem document that names its cause, and creates nothin
     [E, post(oversized()), "too_large", "16 MiB"],
     [E, post(ReadableStream.from([oversized()]), { duplex: "half" }), "too_large", "16 MiB"],
     [E, post({}), "invalid_request", "message: This key is missing"],
+    [E, post({ message: null }), "invalid_request", "message: This key is missing"],
     [E, post({ message: " \n" }), "invalid_request", "empty"],
     [E, post({ mesage: "a" }), "invalid_request", 'the nearest is "message"'],
     [E, task({ agent: { polcy: {} } }), "invalid_agent", 'agent.polcy: Unknown key; the nearest is "policy"'],
@@ -75,6 +77,21 @@ test("a body with a byte-order mark, and one of 3 MB, are read like any other", 
   const { request, submit } = await startPlane();
   expect((await request(E, post('\ufeff{\r\n"message": "a"\r\n}'))).status).toBe(201);
   expect((await submit({ message: "x".repeat(3_000_000) })).phase).toBe("PENDING");
+});
+
+test("a field that is null counts as left out, and a null that is data is kept", async () => {
+  const { owner, submit, hold } = await startPlane();
+  const execution = await submit({
+    session_id: null,
+    workspace: { path: null, repo: "https://git.invalid/app", ref: null },
+    agent: { model: null, policy: { allow: null }, mcp_servers: { files: { command: "serve", args: null } } },
+  });
+  const { id, binding } = await hold(execution, "git push");
+  const decided = await owner.approvals.decide(id, { action: "skip", binding, comment: null, args: null });
+  expect(decided.state).toBe("skipped");
+
+  const request = { message: "a", output_schema: { const: null }, model: null };
+  expect(withoutNulls(executionRequestSchema, request)).toStrictEqual({ message: "a", output_schema: { const: null } });
 });
 
 test("an unforeseen failure is logged under the request's id, and its text is not sent", async () => {

@@ -1,8 +1,8 @@
 import { counted } from "../../domain/wording.js";
 import { RowStream } from "./row-stream.js";
 
-export const HEAD_ROWS = 40;
-export const TAIL_ROWS = 10;
+const HEAD_ROWS = 40;
+const TAIL_ROWS = 10;
 
 /** One run's output. When folding, its start stays on the screen and the rest rolls through a short window. */
 export class CallOutput {

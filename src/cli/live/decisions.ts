@@ -1,21 +1,11 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
+import { commandOf, type Decided, subjectOf, verdictOf } from "../../domain/narration.js";
 import { visibleLine } from "../../domain/visible.js";
-import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
-import { brief, type EventOf, entry, subjectOf } from "./lines.js";
+import { brief, entry } from "./lines.js";
 
-type Decided = EventOf<"approval.decided">;
-
-function verdictOf({ action, state, by: name }: Decided, edited: boolean): [mark: string, words: string] {
-  const by = visibleLine(name);
-  if (action === "skip") return [style.yellow("–"), `Skipped by ${by}`];
-  if (action === "reject") return [style.red("✗"), `Rejected by ${by}`];
-  if (action === "expire") return [style.red("✗"), "Expired, which counts as a rejection"];
-  if (action === "approve_all") return [style.green("✓"), `Approved by ${by}, with all later calls of this tool`];
-  if (state === "open") return [style.green("✓"), `Approved by ${by}, and another approver is needed`];
-  return [style.green("✓"), `${edited ? "Edited and approved" : "Approved"} by ${by}`];
-}
+const MARKS = { good: style.green("✓"), bad: style.red("✗"), plain: style.yellow("–") };
 
 /** A tool's message still describes the call as it was offered, so an edit is told by its arguments. */
 export const editOf = (call: Pick<ToolCall, "tool" | "args">): string =>
@@ -31,7 +21,8 @@ export class Decisions {
     const edit = event.type === "call.updated" && event.call.edited ? editOf(event.call) : undefined;
     const told = this.#held ? this.#linesOf(this.#held, columns, edit) : [];
     this.#held = undefined;
-    if (event.type === "approval.offered") this.#subjects.set(event.approval.id, subjectOf(event.approval));
+    if (event.type === "approval.offered")
+      this.#subjects.set(event.approval.id, visibleLine(subjectOf(event.approval)));
     if (event.type !== "approval.decided") return told;
     if (event.action !== "approve" || event.state === "open") return [...told, ...this.#linesOf(event, columns)];
     this.#held = event;
@@ -40,8 +31,8 @@ export class Decisions {
 
   #linesOf(event: Decided, columns: number, edit?: string): string[] {
     const offered = this.#subjects.get(event.approval_id) ?? "";
-    const [mark, words] = verdictOf(event, edit !== undefined && edit !== offered);
+    const { tone, words } = verdictOf(event, edit !== undefined && edit !== offered);
     const comment = event.comment ? brief(entry(" ", `“${event.comment}”`, columns, style.dim)) : [];
-    return [`${mark} ${clip(`${words}: ${edit ?? offered}`, columns - 2)}`, ...comment];
+    return [`${MARKS[tone]} ${clip(`${words}: ${edit ?? offered}`, columns - 2)}`, ...comment];
   }
 }

@@ -1,15 +1,12 @@
 // The wording of each thing that can happen in an execution.
-import type { ExecutionEvent, ToolCall } from "../../client/index.js";
+import type { ToolCall } from "../../client/index.js";
+import { commandOf, type EventOf } from "../../domain/narration.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
-import { counted, durationOf } from "../../domain/wording.js";
-import { commandOf } from "../offers/card.js";
+import { counted } from "../../domain/wording.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 
-export type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;
-
 const MAX_ENTRY_ROWS = 8;
-const MAX_LISTED_PATHS = 5;
 
 const plain = (text: string): string => text;
 
@@ -33,9 +30,6 @@ export function emphasised(row: string): string {
   if (/^#{1,6} /.test(row)) return style.bold(row);
   return row.replace(/`[^`]+`|\*\*[^*]+\*\*/g, (span) => (span.startsWith("`") ? style.cyan(span) : style.bold(span)));
 }
-
-export const subjectOf = (call: Pick<ToolCall, "tool" | "args" | "message">): string =>
-  visibleLine(commandOf(call) ?? call.message);
 
 export function callLines(call: ToolCall, columns: number): string[] {
   const command = commandOf(call);
@@ -78,23 +72,4 @@ export function todoLines({ todos }: EventOf<"todos.updated">, columns: number):
     return entry(style.dim("○"), content, columns - 2);
   });
   return [`${style.cyan("●")} Todos, ${done} of ${todos.length} done`, ...rows.map((row) => `  ${row}`)];
-}
-
-/** What Holdfast itself has to say about an event, if anything. */
-export function noticeOf(event: ExecutionEvent): string | undefined {
-  switch (event.type) {
-    case "notice":
-      return event.text;
-    case "model.retrying":
-      return `Asking the model again in ${durationOf(Math.max(1000, event.wait_ms))}: ${event.reason}`;
-    case "turn.recovered":
-      return "The turn was cut off, and a worker has picked it up. No command runs twice.";
-    case "drift.accepted": {
-      const paths = event.changed_paths.slice(0, MAX_LISTED_PATHS).map(visibleLine);
-      if (event.changed_paths.length > MAX_LISTED_PATHS) paths.push("…");
-      return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${paths.join(", ")}`;
-    }
-    default:
-      return undefined;
-  }
 }

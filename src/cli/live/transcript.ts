@@ -1,6 +1,7 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
+import { commandOf, type EventOf, noticeOf, subjectOf } from "../../domain/narration.js";
+import { visibleLine } from "../../domain/visible.js";
 import { shortId } from "../../domain/wording.js";
-import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 import { CallOutput } from "./call-output.js";
@@ -74,14 +75,14 @@ export class Transcript {
       this.#keep(`todos ${event.id}`, event.parent_call_id, lines.todoLines(event, columns));
     } else if (event.type === "approval.offered" || event.type === "execution.phase") this.#endAllSpeech();
     else {
-      const notice = lines.noticeOf(event);
+      const notice = noticeOf(event);
       if (notice === undefined) return;
       this.#endAllSpeech();
       this.#keep("notice", undefined, lines.entry(style.yellow("!"), notice, columns, style.yellow));
     }
   }
 
-  #speak({ parent_call_id: parent, message_id: messageId, text }: lines.EventOf<"text.delta">): void {
+  #speak({ parent_call_id: parent, message_id: messageId, text }: EventOf<"text.delta">): void {
     if (this.#speech.get(parent)?.messageId !== messageId) this.#endSpeech(parent);
     const speech = this.#speech.get(parent) ?? { messageId, stream: new RowStream() };
     this.#speech.set(parent, speech);
@@ -146,7 +147,7 @@ export class Transcript {
     const call = this.#calls.get(id);
     const parent = call?.parent_call_id;
     const interrupted = call && rows.length > 0 && this.#speaker !== id;
-    const reminder = interrupted ? [style.dim(clip(`↳ ${lines.subjectOf(call)}`, this.#columns(parent)))] : [];
+    const reminder = interrupted ? [style.dim(clip(`↳ ${visibleLine(subjectOf(call))}`, this.#columns(parent)))] : [];
     this.#keep(id, parent, [...reminder, ...rows]);
   }
 

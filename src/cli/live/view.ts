@@ -1,8 +1,8 @@
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
+import { commandOf } from "../../domain/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { Usage } from "../../domain/wire.js";
 import { costOf, counted, durationOf, shortId } from "../../domain/wording.js";
-import { commandOf } from "../offers/card.js";
 import { clip } from "../terminal/layout.js";
 import { jsonOf } from "../terminal/print.js";
 import type { Screen } from "../terminal/screen.js";

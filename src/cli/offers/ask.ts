@@ -1,8 +1,8 @@
 import type { Approval, Decision } from "../../client/index.js";
 import { canonicalJson, type JsonObject } from "../../domain/json.js";
+import { commandOf } from "../../domain/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { type Asking, type Choice, choose, readLine, untilKeysRest } from "../terminal/prompts.js";
-import { commandOf } from "./card.js";
 import { editOffer } from "./edit.js";
 
 export type Answer = Omit<Decision, "binding">;

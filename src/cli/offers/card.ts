@@ -1,7 +1,9 @@
 // What a person reads before deciding. Only Holdfast's own lines begin in the first column, so nothing can imitate it.
+
 import { posix } from "node:path";
 import type { Approval, ExecutionSummary } from "../../client/index.js";
-import type { Json, JsonObject } from "../../domain/json.js";
+import type { Json } from "../../domain/json.js";
+import { commandOf } from "../../domain/narration.js";
 import { piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { counted, durationOf, quoted, shortId } from "../../domain/wording.js";
 import { clip, expandTabs, rowsOf, wrap } from "../terminal/layout.js";
@@ -9,11 +11,6 @@ import { style } from "../terminal/style.js";
 
 const MAX_CHANGED_PATHS = 20;
 const MAX_RATIONALE_COLUMNS = 400;
-
-/** The shell command of a call, if it is one. */
-export function commandOf({ tool, args }: { tool: string; args: JsonObject }): string | undefined {
-  return tool === "execute" && typeof args.command === "string" ? args.command : undefined;
-}
 
 /** The offer with its directory spelled out: the API gives it relative to the workspace. */
 export function located(offer: Approval, { path, repo }: ExecutionSummary["workspace"]): Approval {

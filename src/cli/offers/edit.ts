@@ -1,11 +1,11 @@
 import type { Approval } from "../../client/index.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
+import { commandOf } from "../../domain/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { editInEditor } from "../terminal/editor.js";
 import { rowsOf } from "../terminal/layout.js";
 import { type Asking, choose, readLine, untilKeysRest } from "../terminal/prompts.js";
-import { commandOf } from "./card.js";
 import { showOffer } from "./show.js";
 
 export function parseArguments(text: string): JsonObject {

@@ -10,7 +10,7 @@ const CODES = {
   cyan: [36, 39],
 } as const;
 
-export type Style = Record<keyof typeof CODES, (text: string) => string>;
+type Style = Record<keyof typeof CODES, (text: string) => string>;
 
 export function createStyle(coloured: boolean): Style {
   const entries = Object.entries(CODES).map(([name, [on, off]]) => [
@@ -20,7 +20,7 @@ export function createStyle(coloured: boolean): Style {
   return Object.fromEntries(entries) as Style;
 }
 
-export function wantsColour(isTerminal: boolean, environment: Environment): boolean {
+function wantsColour(isTerminal: boolean, environment: Environment): boolean {
   if (environment.NO_COLOR) return false;
   if (environment.FORCE_COLOR) return environment.FORCE_COLOR !== "0";
   return isTerminal && environment.TERM !== "dumb";

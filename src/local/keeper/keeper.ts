@@ -23,7 +23,7 @@ interface Recipe {
   mayRetry(failure: Failure): boolean;
 }
 
-export interface Keeper {
+interface Keeper {
   /** Resolves once every piece has been ready, and rejects with the reason if one cannot be. */
   start(): Promise<void>;
   stop(): Promise<void>;

@@ -1,6 +1,6 @@
 import { appendFileSync, renameSync, statSync } from "node:fs";
 
-export const MAX_LOG_BYTES = 10 * 1024 * 1024;
+const MAX_LOG_BYTES = 10 * 1024 * 1024;
 
 /** Appends to `path`. A full file becomes `<path>.1`, which replaces the one before it. */
 export function createLog(path: string, maxBytes = MAX_LOG_BYTES): (text: string | Buffer) => void {

@@ -10,7 +10,7 @@ import type { Scheduling } from "../../operations/schedules/read.js";
 import { startDueRuns } from "../../operations/schedules/start-due.js";
 import { syncTimers } from "../../operations/schedules/timer.js";
 
-export interface Upkeep {
+interface Upkeep {
   /** Removes the blobs of deleted sessions, and their files in this home. What fails now is tried again later. */
   clearDeleted(): Promise<void>;
   stop(): Promise<void>;

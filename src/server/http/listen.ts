@@ -6,7 +6,7 @@ import { problemResponse } from "./problem.js";
 
 export type Answer = Parameters<typeof getRequestListener>[0];
 
-export interface Listener {
+interface Listener {
   /** With the port that was really taken, where 0 was asked for. */
   url: string;
   /** Lets the requests in flight finish, for a short while. */

@@ -1,4 +1,5 @@
 // What the groups of routes share.
+
 import type { HttpBindings } from "@hono/node-server";
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { MiddlewareHandler } from "hono";
@@ -10,6 +11,7 @@ import type { Logger } from "../../domain/logger.js";
 import type { Scheduling } from "../../operations/schedules/read.js";
 import type { EventWatch } from "../background/event-watch.js";
 import type { OpenStreams } from "../background/open-streams.js";
+import { withoutNulls } from "../http/without-nulls.js";
 
 export interface Services {
   control: Control;
@@ -60,7 +62,7 @@ export const pageSchema = <Item extends z.ZodType>(item: Item) =>
 
 export const body = <Schema extends z.ZodType>(schema: Schema) => ({
   required: true,
-  content: { "application/json": { schema } },
+  content: { "application/json": { schema: z.preprocess((value) => withoutNulls(schema, value), schema) } },
 });
 
 export const reply = <Schema extends z.ZodType>(description: string, schema: Schema) => ({

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../domain/json.js";
+import { commandOf } from "../../domain/narration.js";
 import { Exact, Name } from "../text/shown.js";
-import { commandOf } from "./wording.js";
 
 /** A whole call: every argument, and nothing shortened. A string stands bare, any other value as JSON. */
 export function WholeCall({ tool, args }: { tool: string; args: JsonObject }) {

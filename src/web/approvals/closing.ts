@@ -1,5 +1,5 @@
 import type { Approval, Client } from "../../client/index.js";
-import { type Decided, type Verdict, verdictOf } from "./wording.js";
+import { type Decided, type Verdict, verdictOf } from "../../domain/narration.js";
 
 const RECENT_EVENTS = 200;
 

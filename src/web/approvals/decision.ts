@@ -1,11 +1,11 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
 import { failureOf } from "../../domain/errors.js";
+import { verdictOf } from "../../domain/narration.js";
 import { useAccount } from "../access/account.js";
 import { useAct, useLoad } from "../load.js";
 import { readClosing } from "./closing.js";
 import type { Deck } from "./deck.js";
-import { verdictOf } from "./wording.js";
 
 /** Sends this person's decision, and finds out whose counted when it was not theirs. */
 export function useDecision(approval: Approval, deck: Deck, onSent: () => void) {

@@ -1,5 +1,6 @@
 import { useEffect, useRef } from "preact/hooks";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
+import { subjectOf } from "../../domain/narration.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { ageOf, counted } from "../../domain/wording.js";
@@ -13,7 +14,7 @@ import { Changes } from "../review/changes.js";
 import { Card } from "./card.js";
 import { type Deck, type Receipt, useDeck, useDeckKeys } from "./deck.js";
 import { VerdictLine } from "./verdict.js";
-import { REASONS, subjectOf } from "./wording.js";
+import { REASONS } from "./wording.js";
 
 export const MAX_LISTED_APPROVALS = 100;
 const MAX_PREVIEW_CHARS = 160;

@@ -15,7 +15,7 @@ function placeOf(element: HTMLElement): string {
   return [top, left, width].map(Math.round).join();
 }
 
-export interface Steadiness {
+interface Steadiness {
   /** For drawing the controls. `takes` has the last word. */
   isSteady: boolean;
   /** Whether this input can have been meant for these controls. One that cannot starts the wait again. */

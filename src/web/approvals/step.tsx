@@ -1,11 +1,11 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
+import { commandOf } from "../../domain/narration.js";
 import { visible } from "../../domain/visible.js";
 import { Problem } from "../controls/problem.js";
 import { Exact } from "../text/shown.js";
 import type { Choice } from "./choices.js";
-import { commandOf } from "./wording.js";
 
 const MAX_COMMENT_CHARS = 10_000;
 

@@ -1,6 +1,6 @@
+import type { Verdict } from "../../domain/narration.js";
 import { Icon } from "../controls/icon.js";
 import { Prose } from "../text/shown.js";
-import type { Verdict } from "./wording.js";
 
 const ICONS = { good: "check", bad: "cross", plain: "dash" } as const;
 

@@ -1,5 +1,4 @@
 import { useState } from "preact/hooks";
-import type { Client } from "../../client/index.js";
 import { hasRole, useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
 import { useAct, useLoad } from "../load.js";
@@ -8,8 +7,8 @@ import { ExtensionEntry } from "./entry.js";
 
 const POLL_MS = 3000;
 
-export function ExtensionsPage({ client }: { client: Client }) {
-  const { me } = useAccount();
+export function ExtensionsPage() {
+  const { client, me } = useAccount();
   const [cursors, setCursors] = useState<string[]>([]);
   const { value, error, reload } = useLoad(
     () => Promise.all([client.extensions.list({ cursor: cursors.at(-1) }), client.extensions.safeMode()]),
@@ -21,7 +20,7 @@ export function ExtensionsPage({ client }: { client: Client }) {
   const next = page?.next_cursor;
 
   return (
-    <>
+    <main class="page">
       <div class="page-head">
         <h1>Extensions</h1>
         {safeMode && hasRole(me, safeMode.on ? "admin" : "approver") && (
@@ -66,6 +65,6 @@ export function ExtensionsPage({ client }: { client: Client }) {
           </button>
         )}
       </div>
-    </>
+    </main>
   );
 }

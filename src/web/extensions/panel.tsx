@@ -1,6 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Client, Phase } from "../../client/index.js";
+import type { Phase } from "../../client/index.js";
 import type { Panel } from "../../extensions/wire.js";
+import { useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
 import { useLoad } from "../load.js";
 import { Name } from "../text/shown.js";
@@ -10,14 +11,14 @@ const MIN_HEIGHT = 20;
 const MAX_HEIGHT = { sidebar: 400, overlay: 200, footer: MIN_HEIGHT };
 
 interface PanelProps {
-  client: Client;
   panel: Panel;
   phase: Phase;
   onHide?(): void;
 }
 
 /** The border and the label are the page's own, so a panel cannot shed them. */
-export function PanelBox({ client, panel, phase, onHide }: PanelProps) {
+export function PanelBox({ panel, phase, onHide }: PanelProps) {
+  const { client } = useAccount();
   const { id, revision, file, title, slot, config, calls } = panel;
   const source = useLoad(() => client.extensions.source(panel, revision), [revision]);
   const script = source.value?.files[file];

@@ -1,7 +1,6 @@
 import { useState } from "preact/hooks";
 import { hasRole, useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
-import { fills } from "../extensions/index.js";
 import type { Notifications } from "./notifications.js";
 import type { Route } from "./route.js";
 import { applyTheme, storedTheme, THEMES, themeOf } from "./theme.js";
@@ -28,11 +27,10 @@ export function Bar({ page, count, isOffline, notifications }: Props) {
         <a href="#/runs" aria-current={page === "runs" ? "page" : page === "sessions" ? "true" : undefined}>
           Runs
         </a>
-        {fills.page && (
-          <a href="#/extensions" aria-current={page === "extensions" ? "page" : undefined}>
-            Extensions
-          </a>
-        )}
+
+        <a href="#/extensions" aria-current={page === "extensions" ? "page" : undefined}>
+          Extensions
+        </a>
       </nav>
       <span class="connection" role="status">
         {isOffline && <span class="pill warn">Reconnecting…</span>}

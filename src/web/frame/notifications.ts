@@ -1,8 +1,9 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
+import { subjectOf } from "../../domain/narration.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { subjectOf, titleOf } from "../approvals/wording.js";
+import { titleOf } from "../approvals/wording.js";
 import { readStored, store } from "../stored.js";
 import { go } from "./route.js";
 

@@ -7,7 +7,7 @@ export type Route =
   | { page: "extensions" }
   | { page: "sessions"; id: string };
 
-export const addressOf = (route: Route): string => `#/${route.page}${"id" in route && route.id ? `/${route.id}` : ""}`;
+const addressOf = (route: Route): string => `#/${route.page}${"id" in route && route.id ? `/${route.id}` : ""}`;
 
 export const sessionAddress = (id: string): string => addressOf({ page: "sessions", id });
 

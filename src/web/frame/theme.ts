@@ -2,7 +2,7 @@ import { readStored, store } from "../stored.js";
 
 export const THEMES = { system: "System", light: "Light", dark: "Dark" };
 
-export type Theme = keyof typeof THEMES;
+type Theme = keyof typeof THEMES;
 
 export const themeOf = (name: string | undefined): Theme => (name === "light" || name === "dark" ? name : "system");
 

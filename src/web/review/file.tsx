@@ -3,7 +3,7 @@ import { useMemo, useState } from "preact/hooks";
 import type { FileDiff } from "../../domain/review.js";
 import { counted } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
-import { Name, Prose } from "../text/shown.js";
+import { CodeLine, Name } from "../text/shown.js";
 import { rowsOf } from "./patch.js";
 
 const FIRST_ROWS = 200;
@@ -73,7 +73,7 @@ function Patch({ patch }: { patch: string }) {
             <span class="number" data-line={line} />
             <span class="sign">{SIGNS[kind]}</span>
             <span class="exact">
-              <Prose text={text} />
+              <CodeLine text={text} />
             </span>
           </div>
         ))}

@@ -1,4 +1,4 @@
-export interface PatchRow {
+interface PatchRow {
   kind: "added" | "removed" | "same" | "hunk" | "remark";
   text: string;
   /** The line's number in the new file, or in the old one if it was removed. */

@@ -1,10 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { ToolCall } from "../../client/index.js";
+import { commandOf } from "../../domain/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { WholeCall } from "../approvals/call.js";
 import { VerdictLine } from "../approvals/verdict.js";
-import { commandOf } from "../approvals/wording.js";
 import { Icon } from "../controls/icon.js";
 import { Exact, Prose } from "../text/shown.js";
 import { Output } from "./output.js";

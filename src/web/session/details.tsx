@@ -4,7 +4,7 @@ import { visibleLine } from "../../domain/visible.js";
 import type { Usage } from "../../domain/wire.js";
 import { costOf } from "../../domain/wording.js";
 import { mayActOn, useAccount } from "../access/account.js";
-import { Slot } from "../frame/slot.js";
+import { Slot } from "../extensions/slot.js";
 import { Changes } from "../review/changes.js";
 import { Todos } from "./todos.js";
 import type { Transcript } from "./transcript.js";

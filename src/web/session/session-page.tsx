@@ -7,7 +7,7 @@ import { Card } from "../approvals/card.js";
 import { useDeck, useDeckKeys } from "../approvals/deck.js";
 import { PhasePill } from "../controls/phase-pill.js";
 import { Problem } from "../controls/problem.js";
-import { Slot } from "../frame/slot.js";
+import { Slot } from "../extensions/slot.js";
 import { workspaceOf } from "../runs/runs-page.js";
 import { Commands } from "./commands.js";
 import { Composer } from "./composer.js";

@@ -1,10 +1,7 @@
 // Turns the events of a session's executions into entries. Each event costs the same however long the session is.
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { visibleLine } from "../../domain/visible.js";
+import { type EventOf, noticeOf, type Verdict, verdictOf } from "../../domain/narration.js";
 import type { Usage } from "../../domain/wire.js";
-import { type Verdict, verdictOf } from "../approvals/wording.js";
-
-type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;
 
 export type Todo = EventOf<"todos.updated">["todos"][number];
 
@@ -34,8 +31,6 @@ export type Entry =
   | (Placed & { kind: "user"; text: string; by: string; at: string })
   | (Placed & { kind: "notice"; text: string })
   | (Placed & { kind: "ending"; executionId: string; ending: EventOf<"execution.ended"> });
-
-const MAX_NAMED_PATHS = 5;
 
 export class Transcript {
   readonly entries: Entry[] = [];
@@ -125,15 +120,4 @@ export class Transcript {
 
 function touch(entry: Placed): void {
   for (let placed: Placed | undefined = entry; placed; placed = placed.parent) placed.revision++;
-}
-
-function noticeOf(event: ExecutionEvent): string | undefined {
-  if (event.type === "notice") return event.text;
-  if (event.type === "model.retrying") return `Asking the model again: ${event.reason}`;
-  if (event.type === "turn.recovered")
-    return "The turn was cut off, and a worker has picked it up. No command runs twice.";
-  if (event.type !== "drift.accepted") return undefined;
-  const paths = event.changed_paths.slice(0, MAX_NAMED_PATHS).map(visibleLine);
-  if (event.changed_paths.length > MAX_NAMED_PATHS) paths.push("…");
-  return `The workspace had changed, which ${event.by} accepted: ${paths.join(", ")}`;
 }

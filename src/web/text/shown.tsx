@@ -1,5 +1,5 @@
 // Every text from a person, a model or a tool reaches the page through src/domain/visible.ts, as text nodes.
-import { piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { piecesOf, visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
 
 /** Past this many, escapes are still written out but no longer highlighted. */
 const MAX_HIGHLIGHTED_PIECES = 2000;
@@ -33,6 +33,10 @@ export function Exact({ text, isDiff = false }: { text: string; isDiff?: boolean
       ))}
     </div>
   );
+}
+
+export function CodeLine({ text }: { text: string }) {
+  return <Highlighted shown={visibleCode(text)} />;
 }
 
 /** What is read but not approved. */

@@ -79,6 +79,13 @@ test("a task comes from standard input with its attachment, and --session goes o
   });
 });
 
+test("attachments that are too large together are refused with the limit", async () => {
+  const large = Buffer.alloc(10 * 2 ** 20);
+  const { cli, task } = scene([], { a: large, b: large });
+  const refused = await cli(["run", task, "--attach", "a", "--attach", "b"]);
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("over the limit of 16 MiB") });
+});
+
 test("a failure and a limit exit 1 and say why", async () => {
   const failing = scene([{ error: { status: 401 } }]);
   const failed = await failing.cli(["run", failing.task]);

@@ -1,13 +1,14 @@
 import type { Approval, Client } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import type { JsonObject } from "../../../domain/json.js";
+import { commandOf } from "../../../domain/narration.js";
 import { counted, quoted, shortId } from "../../../domain/wording.js";
 import { offerToDecide } from "../../candidates.js";
 import { openClient, persistently } from "../../control-plane.js";
 import { EXIT } from "../../exit-status.js";
 import { editOf } from "../../live/decisions.js";
 import { type Answer, approvalOfEdit } from "../../offers/ask.js";
-import { cardOf, commandOf, located } from "../../offers/card.js";
+import { cardOf, located } from "../../offers/card.js";
 import { editOffer, parseArguments } from "../../offers/edit.js";
 import { showOffer } from "../../offers/show.js";
 import type { Reporting } from "../../options.js";

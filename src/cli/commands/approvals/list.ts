@@ -22,7 +22,7 @@ export async function list(options: Reporting): Promise<void> {
     if (execution) print();
     if (execution?.id !== offer.execution_id) {
       execution = await client.executions.get(offer.execution_id);
-      const task = visibleLine(execution.title.trim().replace(/\s+/g, " "));
+      const task = visibleLine(execution.title);
       print(`${style.cyan("›")} ${style.bold(clip(task, columns - 2))}`);
     }
     const commands = hasTerminal()

@@ -3,10 +3,10 @@ import { FAULT_KINDS } from "../../../drill/faults.js";
 import { type DrillReport, runDrill } from "../../../drill/index.js";
 import { VIOLATION_KINDS, type Violation } from "../../../drill/verdict.js";
 import { EXIT } from "../../exit-status.js";
+import type { Reporting } from "../../options.js";
+import { stopSignal } from "../../stop-signal.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { printTable } from "../../terminal/table.js";
-
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 const CHECKS: Record<Violation["kind"], string> = {
   unapproved: "nothing ran unapproved",
@@ -15,24 +15,16 @@ const CHECKS: Record<Violation["kind"], string> = {
   stuck: "every run finished",
 };
 
-export async function drill({
-  faults,
-  seed = randomInt(1_000_000),
-  json,
-}: {
-  faults: number;
-  seed?: number;
-  json?: boolean;
-}): Promise<void> {
-  const stop = new AbortController();
-  for (const signal of STOP_SIGNALS) process.once(signal, () => stop.abort());
+export async function drill(options: Reporting & { faults: number; seed?: number }): Promise<void> {
+  const { faults, seed = randomInt(1_000_000), json } = options;
+  const signal = stopSignal();
   note(`Drill with seed ${seed}: ${faults} faults on a stack of its own, with a scripted model.`);
   try {
     const report = await runDrill({
       seed,
       faults,
       environment: process.env,
-      signal: stop.signal,
+      signal,
       onFault: ({ kind, target, pieces }, count) =>
         note(`${count}/${faults} ${kind} ${pieces.length > 1 ? target : pieces[0]?.name}`),
     });
@@ -40,21 +32,13 @@ export async function drill({
     else printReport(report);
     process.exitCode = report.violations.length === 0 && report.faults === faults ? EXIT.completed : EXIT.failed;
   } catch (error) {
-    if (!stop.signal.aborted) throw error;
+    if (!signal.aborted) throw error;
     process.exitCode = EXIT.cancelled;
   }
 }
 
-function printReport({
-  seed,
-  faults,
-  violations,
-  executions,
-  commands,
-  inflicted,
-  evidence,
-  schema,
-}: DrillReport): void {
+function printReport(report: DrillReport): void {
+  const { seed, faults, violations, executions, commands, inflicted, evidence, schema } = report;
   const kinds = FAULT_KINDS.filter((kind) => kind !== "lose" || inflicted.some((fault) => fault.kind === kind));
   const count = (target: string, kind: string): string =>
     String(inflicted.filter((fault) => fault.target === target && fault.kind === kind).length);

@@ -47,7 +47,7 @@ export async function list(options: ListOptions): Promise<void> {
       stateOf(item),
       ageOf(item.created_at),
       costOf(item.usage),
-      item.title.trim().replace(/\s+/g, " "),
+      item.title,
     ]),
     filter.phase || filter.session_id
       ? "No execution matches."

@@ -1,9 +1,9 @@
 import type { Client } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
+import { commandOf } from "../../../domain/narration.js";
 import { visibleProse } from "../../../domain/visible.js";
 import { executionToRead } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
-import { commandOf } from "../../offers/card.js";
 import type { Reporting } from "../../options.js";
 import { page } from "../../terminal/pager.js";
 import { note, printJson } from "../../terminal/print.js";

@@ -1,9 +1,10 @@
 import type { ToolCall } from "../../../client/index.js";
+import { commandOf } from "../../../domain/narration.js";
 import { ageOf, shortId, stateOf, usageOf } from "../../../domain/wording.js";
 import { executionToRead } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { resultLines } from "../../live/ending.js";
-import { cardOf, commandOf, decisionCommandsOf, located } from "../../offers/card.js";
+import { cardOf, decisionCommandsOf, located } from "../../offers/card.js";
 import type { Reporting } from "../../options.js";
 import { outputColumns } from "../../terminal/layout.js";
 import { print, printJson } from "../../terminal/print.js";
@@ -25,7 +26,8 @@ export async function status(id: string | undefined, options: Reporting): Promis
   printFields({
     Execution: execution.id,
     Session: execution.session_id,
-    Task: execution.title.trim().replace(/\s+/g, " "),
+    Task: execution.title,
+    Model: execution.model,
     State: stateOf(execution),
     Error: error && `${error.message} (${error.code})`,
     Workspace: workspace.path ?? [workspace.repo, workspace.ref].filter(Boolean).join(" at "),

@@ -1,10 +1,10 @@
 import { visibleLine } from "../../../domain/visible.js";
 import { shortId } from "../../../domain/wording.js";
+import { shortRevision } from "../../../extensions/wording.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
 import { find, type Naming, revisionOf } from "./read.js";
-import { shortRevision } from "./wording.js";
 
 export async function change(verb: "stop" | "start" | "rollback", id: string, options: Naming): Promise<void> {
   const client = await openClient();

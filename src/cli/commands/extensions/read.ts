@@ -2,13 +2,13 @@ import { type Client, HoldfastError } from "../../../client/index.js";
 import { visible, visibleLine } from "../../../domain/visible.js";
 import { shortId } from "../../../domain/wording.js";
 import type { Extension } from "../../../extensions/wire.js";
+import { offeringsOf, rightsOf, shortRevision } from "../../../extensions/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { style } from "../../terminal/style.js";
 import { printFields, printTable } from "../../terminal/table.js";
-import { offeringsOf, rightsOf, shortRevision } from "./wording.js";
 
 export interface Naming extends Reporting {
   owner?: string;

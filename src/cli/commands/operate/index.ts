@@ -1,8 +1,7 @@
 import type { Command } from "commander";
+import { JSON_OPTION } from "../../options.js";
 
-const JSON_OPTION = ["--json", "print JSON"] as const;
-
-export function registerOperate(program: Command): void {
+export function register(program: Command): void {
   program
     .command("demo")
     .description("watch an agent fix a bug, with no key needed")

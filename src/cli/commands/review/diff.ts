@@ -1,7 +1,7 @@
 import { everyItem } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import type { FileDiff } from "../../../domain/review.js";
-import { visible, visibleLine } from "../../../domain/visible.js";
+import { visibleCode, visibleLine } from "../../../domain/visible.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
@@ -14,19 +14,12 @@ import { targetOf } from "./target.js";
 const DECISIONS = { keep: "kept", discard: "discarded" };
 const OMISSIONS = { binary: "binary", too_large: "too large to show", not_stored: "no copy is stored" };
 
-/** Escaped as strictly as a command, since code can hide as much. Tabs and trailing spaces are ordinary in a diff. */
-const shown = (line: string): string =>
-  line
-    .split("\t")
-    .map((part) => visible(`${part}.`).slice(0, -1))
-    .join("\t");
-
 function linesOf({ patch, path, decision, omitted, unattributed }: FileDiff): string[] {
   let inHunk = false;
   const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
     inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
     const paint = inHunk ? { "@": style.cyan, "+": style.green, "-": style.red }[line.charAt(0)] : style.bold;
-    return paint?.(shown(line)) ?? shown(line);
+    return paint?.(visibleCode(line)) ?? visibleCode(line);
   });
   const remarks = [
     decision && DECISIONS[decision],

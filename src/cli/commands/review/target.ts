@@ -5,7 +5,7 @@ import { namedExecutionId, splitOffId } from "../../candidates.js";
 
 const RECENT_EXECUTIONS = 100;
 
-export interface Target {
+interface Target {
   executionId: string;
   named: boolean;
   paths: string[] | undefined;

@@ -16,7 +16,7 @@ const SIGNATURES: [RegExp, string][] = [
   [/^%PDF-/, "application/pdf"],
 ];
 
-export function mediaTypeOf(bytes: Buffer): string {
+function mediaTypeOf(bytes: Buffer): string {
   const start = bytes.toString("latin1", 0, 12);
   const known = SIGNATURES.find(([signature]) => signature.test(start));
   return known?.[1] ?? (isUtf8(bytes) && !bytes.includes(0) ? "text/plain" : "application/octet-stream");

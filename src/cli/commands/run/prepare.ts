@@ -3,7 +3,7 @@ import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/
 import { homeOf } from "../../../config/addresses.js";
 import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { findOtherServer } from "../../../local/index.js";
-import { PROVIDERS, resolveModel } from "../../../models/spec.js";
+import { resolveModel } from "../../../models/spec.js";
 import { storedDefinitionOf } from "../../agent-option.js";
 import { openClient, persistently } from "../../control-plane.js";
 import { directoryOf, type RequestOptions, requestOf } from "./request.js";
@@ -31,12 +31,12 @@ async function harnessOf(agent: AgentDefinition | undefined, model: string | und
   return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { model });
 }
 
-/** Only the worker knows the model that a session goes on with, but every model needs a key or an address. */
-async function checkSessionModel(client: Client, sessionId: string, requested: string | undefined): Promise<void> {
-  const access = Object.values(PROVIDERS).flatMap(({ keyVariable, urlVariable }) => [keyVariable, urlVariable]);
-  if (requested === undefined && access.some((name) => process.env[name])) return;
+/** A session goes on with its harness, and with the model that it last ran with. */
+async function lastRunOf(client: Client, sessionId: string): Promise<AgentDefinition | undefined> {
   const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
-  if (latest) await checkModel({ harness: latest.harness }, requested);
+  if (!latest) return undefined;
+  const { harness, model } = await client.executions.get(latest.id);
+  return { harness, model: model ?? undefined };
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */
@@ -59,10 +59,10 @@ export async function prepareRequest(task: string[], options: RequestOptions) {
   if (kind === "managed" && agentIsKnown) await checkModel(agent, options.model);
 
   const client = await openClient();
-  if (kind === "managed" && typeof agent === "string")
-    await checkModel(await storedDefinitionOf(client, agent), options.model);
-  if (kind === "managed" && agent === undefined && options.session !== undefined)
-    await checkSessionModel(client, options.session, options.model);
+  if (kind === "managed" && !agentIsKnown) {
+    const stored = await (agent ? storedDefinitionOf(client, agent) : lastRunOf(client, options.session ?? ""));
+    if (stored) await checkModel(stored, options.model);
+  }
   const request = kind === "remote" ? asked : { ...asked, ...(await surroundingsOf(client, asked, options)) };
   return { client, request, kind };
 }

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Schedule } from "../../../domain/operations.js";
-import { jsonOption } from "../../options.js";
+import { jsonOption, withTaskOptions } from "../../options.js";
 
 // Spelled out here because the module that defines them loads the schema library.
 const OVERLAPS = Object.keys({ skip: 0, queue: 0, replace: 0, allow: 0 } satisfies Record<Schedule["overlap"], 0>);
@@ -19,21 +19,11 @@ export function register(program: Command): void {
     .description("list the schedules")
     .addOption(jsonOption("the list"))
     .action(async (options) => (await import("./schedules.js")).list(options));
-  schedule
-    .command("create")
+  withTaskOptions(schedule.command("create").argument("<name>", "what to call it"))
     .description("make a schedule; each run is a new session")
-    .argument("<name>", "what to call it")
-    .argument("<task...>", "what to do, or - to read it from standard input")
     .requiredOption("--cron <expression>", 'when to run: "0 9 * * MON-FRI", "@daily" or "@every 90m"')
     .option("--time-zone <name>", "such as Europe/Paris (default: this machine's)")
     .addOption(new Option("--overlap <rule>", "if an earlier run is still open (default: skip)").choices(OVERLAPS))
-    .option("-m, --model <model>", "anthropic:<name> or openai:<name>")
-    .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
-    .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
-    .option("--repo <url>", "work in a fresh clone")
-    .option("--ref <ref>", "with --repo: the branch, tag or commit")
-    .option("--plan", "only read, and answer with a plan")
-    .option("--output-schema <file>", "a JSON Schema that the result must satisfy")
     .addOption(jsonOption("the schedule"))
     .action(async (name, task, options) => (await import("./schedules.js")).create(name, task, options));
   schedule

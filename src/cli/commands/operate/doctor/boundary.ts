@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { Environment } from "../../../../domain/environment.js";
 
-export interface Circumstances {
+interface Circumstances {
   /** The sandbox that works here, if one does. */
   sandbox: string | undefined;
   /** What would stop every process in it at once, such as `a container`. */

@@ -6,7 +6,7 @@ export interface Finding {
   detail: string;
 }
 
-export type Check = () => Finding | Promise<Finding>;
+type Check = () => Finding | Promise<Finding>;
 
 export const ok = (detail: string): Finding => ({ status: "ok", detail });
 export const warn = (detail: string): Finding => ({ status: "warn", detail });

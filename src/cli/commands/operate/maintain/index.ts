@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-
-const JSON_OPTION = ["--json", "print JSON"] as const;
+import { JSON_OPTION } from "../../../options.js";
 
 export function register(program: Command): void {
   program

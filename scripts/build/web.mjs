@@ -1,9 +1,9 @@
-import { bundle } from "./build/bundle.mjs";
+import { bundle } from "./bundle.mjs";
 
 /** The page, with its styles and fonts, as dist/web. */
 export const web = {
   name: "web",
-  inputs: ["src/web", "src/client", "src/domain", "src/cli/wording.ts", "src/cli/commands/extensions/wording.ts"],
+  inputs: ["src/web", "src/client", "src/domain", "src/extensions/wording.ts"],
   run: (root) =>
     bundle(root, {
       entryPoints: [

@@ -1,5 +1,5 @@
-// Shared with the page.
-import type { Extension } from "../../../extensions/wire.js";
+// What the terminal and the page both say of an extension.
+import type { Extension } from "./wire.js";
 
 type Manifest = Extension["manifest"];
 
