@@ -1,5 +1,5 @@
 import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
-import type { NextStep } from "../domain/temporal-names.js";
+import type { NextStep, TurnStep } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
 import { currentExecution, loadSession } from "../store/executions.js";
 import { loadFleet } from "../store/workers.js";
@@ -16,7 +16,9 @@ export function createNextStep(
     const execution = await currentExecution(store.db, sessionId);
     if (!execution) return { kind: "done" };
     const forced = forcedEnding(execution, store.now()) !== undefined;
-    if (!forced && awaitsPerson(execution)) return { kind: "wait" };
+    const waits = !forced && awaitsPerson(execution);
+    // In a fleet, the host for the next turn can only be chosen when that turn is due.
+    if (waits && store.shared) return { kind: "wait" };
 
     const session = await loadSession(store.db, sessionId);
     const fleet = store.shared ? await loadFleet(store.db, config, store.now()) : undefined;
@@ -28,8 +30,8 @@ export function createNextStep(
       heartbeat_timeout_ms: config.heartbeatTimeoutMs,
       ...(fleet && { route: await routeOf(services, { session, execution, onlyToEnd }, fleet) }),
     };
-    if (onlyToEnd) return { kind: "end", forced, ...common };
-    return {
+    if (onlyToEnd) return waits ? { kind: "wait" } : { kind: "end", forced, ...common };
+    const turn: TurnStep = {
       kind: "turn",
       ...common,
       agent_id: execution.agentId,
@@ -38,5 +40,6 @@ export function createNextStep(
       turn_seq: execution.turnSeq,
       delay_ms: backoffMs(execution.stalledTurns),
     };
+    return waits ? { kind: "wait", onceDecided: { ...turn, turn_seq: turn.turn_seq + 1 } } : turn;
   };
 }

@@ -86,5 +86,5 @@ export async function continueIfDecided(locked: LockedExecution): Promise<void> 
   if ((await openOffers(locked.db, locked.execution.id)).length > 0) return;
   locked.update({ turnSeq: locked.execution.turnSeq + 1 });
   await settlePhase(locked);
-  await enqueueSignal(locked, "reinvoke");
+  await enqueueSignal(locked, "reinvoke", locked.execution.turnSeq);
 }

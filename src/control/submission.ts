@@ -12,7 +12,6 @@ import { compilePolicy } from "../policy/index.js";
 import type { Queries } from "../store/database.js";
 import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
-import { checkOutputSchema } from "../tools/submit-result.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
 import { type AgentChoice, chooseAgent, chooseInstance, harnessFor } from "./agent-choice.js";
 import type { Control } from "./control.js";
@@ -62,7 +61,7 @@ export async function checkSubmission(
   }
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPathOf(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });
-  if (request.output_schema) checkOutputSchema(request.output_schema);
+  if (request.output_schema) (await import("../tools/submit-result.js")).checkOutputSchema(request.output_schema);
   checkAttachmentNames(request);
   const secrets = choice.instance ? store.vault.open(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);

@@ -7,6 +7,8 @@ export type SignalName = (typeof SIGNAL_NAMES)[number];
 
 export interface SignalPayload {
   execution_id: string;
+  /** On the `reinvoke` that ends an approval cycle: the turn that is due. It saves a question, and grants nothing. */
+  turn_seq?: number;
 }
 
 const WORKFLOW_ID_PREFIX = "session-";
@@ -64,5 +66,6 @@ export type NextStep =
   | TurnStep
   /** `forced` when a turn that is still running must give way. */
   | (ActivityStep & { kind: "end"; forced: boolean })
-  | { kind: "wait" }
+  /** `onceDecided` is the turn to take when its `reinvoke` comes. Without one, the store is asked again. */
+  | { kind: "wait"; onceDecided?: TurnStep }
   | { kind: "done" };

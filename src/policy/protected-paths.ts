@@ -1,4 +1,4 @@
-import { readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import type { AgentDefinition } from "../domain/agent-definition.js";
@@ -51,7 +51,8 @@ export function protectedPathsOf({ workspaceDir, home, agentFile, agent }: Prote
   return [...new Set(paths)];
 }
 
-const isFile = (path: string): boolean => attempt(() => statSync(path).isFile()) ?? false;
+const isFile = (path: string): boolean => attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
+const isLink = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
 
 function filesNamedBy({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
   const expand = (text: string): string =>
@@ -83,16 +84,17 @@ function attempt<Value>(read: () => Value): Value | undefined {
 
 /** Resolves links, also where the path or a link's target does not exist yet. */
 function realPathOf(path: string, hops = 0): string {
-  const real = attempt(() => realpathSync(path));
+  // Most of these paths do not exist, and an exception for each would show in every turn.
+  const real = existsSync(path) ? attempt(() => realpathSync.native(path)) : undefined;
   if (real || dirname(path) === path) return real ?? path;
   const parent = realPathOf(dirname(path), hops);
-  const target = hops < 8 ? attempt(() => readlinkSync(path)) : undefined;
+  const target = hops < 8 ? attempt(() => isLink(path) && readlinkSync(path)) : undefined;
   return target ? realPathOf(resolve(parent, target), hops + 1) : join(parent, basename(path));
 }
 
 function hooksPathOf(root: string): string | undefined {
   const file = join(root, ".git/config");
-  const config = attempt(() => (statSync(file).isFile() ? readFileSync(file, "utf8") : "")) ?? "";
+  const config = (isFile(file) && attempt(() => readFileSync(file, "utf8"))) || "";
   // Husky points git at `.husky/_`, whose stubs run the scripts one directory up.
   return /^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])/im.exec(config)?.[1]?.replace(/\/_$/, "");
 }

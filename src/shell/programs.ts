@@ -1,4 +1,4 @@
-import { accessSync, constants, realpathSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { delimiter, isAbsolute, join, sep } from "node:path";
 
 export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
@@ -9,6 +9,7 @@ export const isWithin = (directory: string, path: string): boolean =>
 /** The real path of a program on `searchPath`. One in an `untrusted` directory may be the agent's work, and is passed over. */
 export function findProgram(name: string, searchPath: string, untrusted: readonly string[]): string | undefined {
   for (const directory of searchPath.split(delimiter).filter(isAbsolute)) {
+    if (!existsSync(join(directory, name))) continue;
     try {
       const path = realpathSync(join(directory, name));
       accessSync(path, constants.X_OK);
@@ -16,7 +17,7 @@ export function findProgram(name: string, searchPath: string, untrusted: readonl
       const isTrusted = !untrusted.some((root) => places.some((place) => isWithin(root, place)));
       if (isTrusted && statSync(path).isFile()) return path;
     } catch {
-      // Not in this directory.
+      // Not a program.
     }
   }
   return undefined;

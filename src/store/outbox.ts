@@ -17,9 +17,15 @@ export async function enqueue(tx: Transaction, payload: OutboxMessage): Promise<
   await tx.db.insertInto("outbox").values(toRow(record)).execute();
 }
 
-export async function enqueueSignal(locked: LockedExecution, signal: SignalName): Promise<void> {
+export async function enqueueSignal(locked: LockedExecution, signal: SignalName, turnSeq?: number): Promise<void> {
   if (locked.session.driver !== "workflow") return;
-  await enqueue(locked, { kind: "signal", signal, sessionId: locked.session.id, executionId: locked.execution.id });
+  await enqueue(locked, {
+    kind: "signal",
+    signal,
+    sessionId: locked.session.id,
+    executionId: locked.execution.id,
+    turnSeq,
+  });
 }
 
 export async function enqueueNotice(

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Kysely, PostgresDialect, type PostgresPoolClient } from "kysely";
+import { Kysely, PostgresDialect, type PostgresPoolClient, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
 import type { Database, Queries } from "./database.js";
-import { RecordsPlugin } from "./rows.js";
+import { records } from "./rows.js";
 
 const READ_CONNECTIONS = 3;
 const WRITE_CONNECTIONS = 7;
@@ -56,10 +56,20 @@ function poolOf(url: string, max: number): pg.Pool {
   return pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
 }
 
+class Compiler extends PostgresQueryCompiler {
+  protected override sanitizeIdentifier(identifier: string): string {
+    return super.sanitizeIdentifier(records.sqlNameOf(identifier));
+  }
+}
+
+class Dialect extends PostgresDialect {
+  override createQueryCompiler = () => new Compiler();
+}
+
 function queriesBy(query: (text: string, values: unknown[]) => Promise<pg.QueryResult>): Queries {
   const client = { query, release() {} } as unknown as PostgresPoolClient;
-  const dialect = new PostgresDialect({ pool: { connect: async () => client, end: async () => {} } });
-  return new Kysely({ dialect, plugins: [new RecordsPlugin()] });
+  const dialect = new Dialect({ pool: { connect: async () => client, end: async () => {} } });
+  return new Kysely({ dialect, plugins: [records] });
 }
 
 export async function openPostgres(url: string): Promise<Database> {

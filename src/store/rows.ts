@@ -1,4 +1,4 @@
-import { CamelCasePlugin, type UnknownRow } from "kysely";
+import { CamelCasePlugin, type PluginTransformQueryArgs, type RootOperationNode, type UnknownRow } from "kysely";
 import { BOOLEAN_COLUMNS, JSON_COLUMNS, type Row } from "./tables.js";
 
 const jsonColumns = new Set<string>(JSON_COLUMNS);
@@ -14,7 +14,16 @@ export function toRow<const Fields extends object>(fields: Fields): Row<Fields> 
 }
 
 /** Turns rows back into records: camelCase names, JSON parsed, and booleans as such. */
-export class RecordsPlugin extends CamelCasePlugin {
+class RecordsPlugin extends CamelCasePlugin {
+  /** For a dialect's compiler. Renaming there spares the copy of each query that the base class would make. */
+  sqlNameOf(identifier: string): string {
+    return this.snakeCase(identifier);
+  }
+
+  override transformQuery({ node }: PluginTransformQueryArgs): RootOperationNode {
+    return node;
+  }
+
   protected override mapRow(row: UnknownRow): UnknownRow {
     const record: UnknownRow = {};
     for (const column in row) {
@@ -26,3 +35,5 @@ export class RecordsPlugin extends CamelCasePlugin {
     return record;
   }
 }
+
+export const records = new RecordsPlugin();

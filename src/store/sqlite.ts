@@ -6,7 +6,7 @@ import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
 import type { Database, Queries } from "./database.js";
-import { RecordsPlugin } from "./rows.js";
+import { records } from "./rows.js";
 
 const MAX_BUSY_WAIT_MS = 5 * 60_000;
 const MAX_CACHED_STATEMENTS = 500;
@@ -28,8 +28,12 @@ async function whenFree(action: () => void): Promise<void> {
   }
 }
 
-/** The driver cannot bind a boolean, and only a literal lets SQLite use an index that is partial on one. */
 class Compiler extends SqliteQueryCompiler {
+  protected override sanitizeIdentifier(identifier: string): string {
+    return super.sanitizeIdentifier(records.sqlNameOf(identifier));
+  }
+
+  /** The driver cannot bind a boolean, and only a literal lets SQLite use an index that is partial on one. */
   protected override appendValue(value: unknown): void {
     if (typeof value === "boolean") this.append(String(value));
     else super.appendValue(value);
@@ -49,7 +53,7 @@ function queriesOn(connection: Sqlite.Database): Queries {
     return statement;
   };
   const dialect = new Dialect({ database: { prepare, close: () => connection.close() } });
-  return new Kysely({ dialect, plugins: [new RecordsPlugin()] });
+  return new Kysely({ dialect, plugins: [records] });
 }
 
 export async function openSqlite(path: string): Promise<Database> {

@@ -43,6 +43,7 @@ export interface InstanceRecord {
 export interface SignalMessage {
   kind: "signal";
   signal: SignalName;
+  turnSeq?: number;
   sessionId: string;
   executionId: string;
 }

@@ -5,9 +5,7 @@ import formats from "ajv-formats";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { headOf } from "../domain/text.js";
-import { runAgain, type Tool } from "./tool.js";
-
-export const SUBMIT_RESULT = "submit_result";
+import { runAgain, SUBMIT_RESULT, type Tool } from "./tool.js";
 
 const MAX_SCHEMA_CHARS = 100_000;
 const MAX_FAULTS_SHOWN = 10;

@@ -11,6 +11,9 @@ import type { Blobs } from "../store/blobs.js";
 /** The most of a result that the model reads at once. The pipeline keeps the rest for `read_output`. */
 export const MAX_RESULT_CHARS = 40_000;
 
+/** Named here because the tool itself is loaded only for an execution with an output schema. */
+export const SUBMIT_RESULT = "submit_result";
+
 /** What the tools of one turn are built from. */
 export interface ToolScope {
   home: string;
@@ -107,9 +110,13 @@ export const neverRepeat = async (): Promise<RunOutcome> => ({
   explanation: "The worker stopped while the call was under way.",
 });
 
+/** Every turn makes its tools anew, on the way to an approved command. */
+const jsonSchemas = new WeakMap<z.ZodType, z.core.JSONSchema.BaseSchema>();
+
 /** The `inputSchema` and `parse` of a tool whose arguments a zod schema describes. */
 export function argumentsOf<Args>(schema: z.ZodType<Args>): Pick<Tool<Args>, "inputSchema" | "parse"> {
-  const { $schema: _dialect, ...inputSchema } = z.toJSONSchema(schema, { io: "input" });
+  const { $schema: _dialect, ...inputSchema } = jsonSchemas.get(schema) ?? z.toJSONSchema(schema, { io: "input" });
+  jsonSchemas.set(schema, inputSchema);
   return {
     inputSchema: inputSchema as JsonObject,
     parse: (args) => parseOrRefuse(schema, args, "invalid_arguments", "The arguments are not valid"),

@@ -9,7 +9,6 @@ import type { Store } from "../store/store.js";
 import { fileTools } from "./files/index.js";
 import { connectMcpTools } from "./mcp/index.js";
 import { shellTools } from "./shell/index.js";
-import { submitResultTool } from "./submit-result.js";
 import type { Tool, ToolScope } from "./tool.js";
 import { webFetchTool } from "./web-fetch.js";
 
@@ -44,7 +43,7 @@ export async function openToolbox(
     ...(await shellTools(scope, shell)),
     ...fileTools(scope),
     webFetchTool(),
-    ...(outputSchema ? [submitResultTool(outputSchema)] : []),
+    ...(outputSchema ? [(await import("./submit-result.js")).submitResultTool(outputSchema)] : []),
   ];
   const extensions =
     scope.agent.extensions && scope.agent.mode !== "plan"

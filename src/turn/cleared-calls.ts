@@ -22,34 +22,43 @@ interface Parts {
 
 /** True when every call that was under way or cleared has settled, so that the engine may go on. */
 export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promise<boolean> {
-  const { pipeline, ledger } = parts;
-  const { store, execution, signal, write } = attempt;
-  const inState = async (state: CallRecord["state"]): Promise<CallRecord[]> =>
-    (await openCalls(store.db, execution.id)).filter((call) => call.state === state && !call.inEngine);
+  const { pipeline } = parts;
+  const { store } = attempt;
+  let { execution } = attempt;
+  let calls = await openCalls(store.db, execution.id);
+  const inState = (state: CallRecord["state"]): CallRecord[] =>
+    calls.filter((call) => call.state === state && !call.inEngine);
 
-  await all(attempt, (await inState("running")).map(pipeline.recover));
-  if ((await inState("unknown")).length > 0) return false;
-
-  const approved = await inState("approved");
-  const { seal, sealSpentBy } = await loadExecution(store.db, execution.id);
-  const mustCheck = approved.length > 0 && sealSpentBy === null;
-  const spanIsOpen = await hasOpenSpan(store.db, execution.id);
-  if (mustCheck || !spanIsOpen) {
-    const snapshot = await ledger.snapshot(signal);
-    const drift = mustCheck && seal !== null && seal !== snapshot ? await ledger.changes(seal, snapshot) : undefined;
-    const stands = await write(async (locked) => {
-      if (!spanIsOpen) await openSpan(locked, snapshot);
-      return (
-        !drift ||
-        answerDrift(locked, { approved, snapshot, paths: drift.map(({ path }) => path), policy: parts.policy })
-      );
-    });
-    if (!stands) return false;
+  if (inState("running").length > 0) {
+    await all(attempt, inState("running").map(pipeline.recover));
+    [execution, calls] = await Promise.all([loadExecution(store.db, execution.id), openCalls(store.db, execution.id)]);
   }
+  if (inState("unknown").length > 0) return false;
+
+  const approved = inState("approved");
+  const seal = approved.length > 0 && execution.sealSpentBy === null ? execution.seal : null;
+  if (!(await checkWorkspace(attempt, parts, { approved, seal }))) return false;
 
   for (const call of approved) if (!isSettled((await pipeline.perform(call)).state)) return false;
-  const allowed = await all(attempt, (await inState("allowed")).map(pipeline.perform));
+  const allowed = await all(attempt, inState("allowed").map(pipeline.perform));
   return allowed.every(({ state }) => isSettled(state));
+}
+
+/** One snapshot opens the turn's span and is compared with the seal, if any. Returns whether the approvals stand. */
+async function checkWorkspace(
+  { store, execution, signal, write, defer }: Attempt,
+  { ledger, policy }: Parts,
+  { approved, seal }: { approved: CallRecord[]; seal: string | null },
+): Promise<boolean> {
+  const spanIsOpen = await hasOpenSpan(store.db, execution.id);
+  if (spanIsOpen && seal === null) return true;
+  const snapshot = await ledger.snapshot(signal);
+  if (!spanIsOpen) defer((locked) => openSpan(locked, snapshot));
+  // An approved call's start is written next. An engine might change files before it writes anything.
+  if (approved.length === 0) await write(() => {});
+  if (seal === null || seal === snapshot) return true;
+  const paths = (await ledger.changes(seal, snapshot)).map(({ path }) => path);
+  return write((locked) => answerDrift(locked, { approved, snapshot, paths, policy }));
 }
 
 /** At the first failure the others are stopped and waited for, so that nothing outlives the attempt. */

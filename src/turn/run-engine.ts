@@ -5,7 +5,7 @@ import type { HarnessAdapter, Turn } from "../harness/port.js";
 import { openCalls } from "../store/calls.js";
 import type { Queries } from "../store/database.js";
 import { addNote, undeliveredNotes } from "../store/notes.js";
-import { SUBMIT_RESULT } from "../tools/submit-result.js";
+import { SUBMIT_RESULT } from "../tools/tool.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 import { end } from "./end.js";
 import type { EngineParts } from "./engine-turn.js";

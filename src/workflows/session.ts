@@ -60,18 +60,30 @@ interface Thread {
 export async function sessionWorkflow(thread?: Thread): Promise<void> {
   const sessionId = sessionIdOf(workflowInfo().workflowId);
   let woken = false;
+  let lastSignal: SignalPayload | undefined;
   let faults = 0;
-  // Every signal means the same: ask the store again.
+  // Every signal means the same: the store may have changed.
   for (const name of SIGNAL_NAMES) {
-    setHandler(defineSignal<[SignalPayload]>(name), () => {
+    setHandler(defineSignal<[SignalPayload]>(name), (payload) => {
       woken = true;
+      lastSignal = payload;
     });
   }
 
   const nextStep = (): Promise<NextStep> => {
     woken = false;
+    lastSignal = undefined;
     return askStore(sessionId);
   };
+
+  /** Asking the store would delay each approved command by a tenth. The turn checks the store itself. */
+  async function waitForPerson(onceDecided: TurnStep | undefined): Promise<void> {
+    await condition(() => woken);
+    if (!onceDecided || lastSignal?.execution_id !== onceDecided.execution_id) return;
+    if (lastSignal.turn_seq !== onceDecided.turn_seq) return;
+    woken = false;
+    await runTurn(onceDecided);
+  }
 
   async function runTurn(step: TurnStep): Promise<void> {
     if (thread?.execution_id !== step.execution_id) {
@@ -116,7 +128,7 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
 
     const step = await nextStep();
     if (step.kind === "done" && !woken) return;
-    if (step.kind === "wait") await condition(() => woken);
+    if (step.kind === "wait") await waitForPerson(step.onceDecided);
     if (step.kind !== "turn" && step.kind !== "end") continue;
 
     const faultDelayMs = faults === 0 ? 0 : Math.min(250 * 2 ** faults, MAX_FAULT_DELAY_MS);

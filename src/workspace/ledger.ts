@@ -42,7 +42,7 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
           await removePackMarks(store);
           return take(false);
         });
-        if (snapshot !== lastPinned) await pinSnapshot(store, sessionId, snapshot);
+        if (snapshot !== lastPinned) pinSnapshot(store, sessionId, snapshot);
         lastPinned = snapshot;
         return snapshot;
       } catch (cause) {

@@ -1,5 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
-import { access, mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
 import { createSynced, syncDirectory, unlessMissing } from "./disk.js";
@@ -61,13 +62,13 @@ export function objectStoreOf(home: string, workspaceDir: string): ObjectStore {
         },
       }),
     async withScratch(use) {
-      if (!(await access(dir).then(() => true, unlessMissing))) await createStore(dir);
+      if (!existsSync(dir)) await createStore(dir);
       const scratchDir = join(dir, "scratch", `${Date.now()}-${randomUUID()}`);
-      await mkdir(scratchDir, { recursive: true });
+      mkdirSync(scratchDir, { recursive: true });
       try {
         return await use(scratchDir);
       } finally {
-        await rm(scratchDir, { recursive: true, force: true });
+        rmSync(scratchDir, { recursive: true, force: true });
       }
     },
   };
@@ -95,9 +96,9 @@ async function createStore(dir: string): Promise<void> {
 }
 
 /** Sessions share the store, so each notes the snapshots that it depends on. */
-export async function pinSnapshot({ dir }: ObjectStore, sessionId: string, snapshot: string): Promise<void> {
-  await mkdir(join(dir, "pins", sessionId), { recursive: true });
-  await writeFile(join(dir, "pins", sessionId, snapshot), "");
+export function pinSnapshot({ dir }: ObjectStore, sessionId: string, snapshot: string): void {
+  mkdirSync(join(dir, "pins", sessionId), { recursive: true });
+  writeFileSync(join(dir, "pins", sessionId, snapshot), "");
 }
 
 /** Git marks a pack while it moves it into place, and a mark that a killed git left would block the same pack again. */

@@ -1,4 +1,5 @@
 // What the ledger learns from the user's own repositories. It only ever reads them.
+import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import picomatch from "picomatch";
@@ -21,7 +22,7 @@ export async function textOf(path: string, encoding: BufferEncoding): Promise<st
 
 export async function repositoryAt(top: string): Promise<Repository | undefined> {
   const dotGit = join(top, ".git");
-  const stats = await stat(dotGit).catch(() => undefined);
+  const stats = existsSync(dotGit) && (await stat(dotGit).catch(() => undefined));
   if (!stats) return undefined;
   if (stats.isDirectory()) return { top, gitDir: dotGit };
   const target = /^gitdir: (.+)/.exec(await textOf(dotGit, "utf8"))?.[1];

@@ -1,6 +1,7 @@
 // What the last snapshot saw, so that the next reads only what changed. Losing it costs time and nothing else.
 // Each caller works on a private copy and publishes by a rename, so no caller can hold up another.
-import { copyFile, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
+import { copyFile, readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
 import { unlessMissing } from "./disk.js";
@@ -45,20 +46,20 @@ export const FIRST_SCAN: ScanState = {
 
 export const indexIn = (dir: string): string => join(dir, "index");
 
-/** Copies the newest cache into the scratch directory. */
+/** Copies the newest cache into the scratch directory. An approved command waits for this, so small reads block. */
 export async function borrowCache(
   store: ObjectStore,
   scratchDir: string,
 ): Promise<{ dir: string; state: ScanState } | undefined> {
   for (let attempt = 0; attempt < 3; attempt++) {
-    const newest = (await readdir(join(store.dir, "cache"))).sort().at(-1);
+    const newest = readdirSync(join(store.dir, "cache")).sort().at(-1);
     if (!newest) return undefined;
     const dir = join(store.dir, "cache", newest);
     try {
-      const state = scanStateSchema.parse(JSON.parse(await readFile(join(dir, "state.json"), "utf8")));
-      const { mtime } = await stat(indexIn(dir));
+      const state = scanStateSchema.parse(JSON.parse(readFileSync(join(dir, "state.json"), "utf8")));
+      const { mtime } = statSync(indexIn(dir));
       await copyFile(indexIn(dir), indexIn(scratchDir));
-      await utimes(indexIn(scratchDir), mtime, mtime);
+      utimesSync(indexIn(scratchDir), mtime, mtime);
       return { dir, state };
     } catch {
       // Replaced by a newer one just now, or torn by a power cut.

@@ -60,7 +60,7 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
             // A frozen worker sits on each task that it is handed for this long. The default is 10 s.
             workflowTaskTimeout: "5s",
             signal: payload.signal,
-            signalArgs: [{ execution_id: payload.executionId } satisfies SignalPayload],
+            signalArgs: [{ execution_id: payload.executionId, turn_seq: payload.turnSeq } satisfies SignalPayload],
           }),
         );
       },

@@ -30,7 +30,7 @@ export async function fetchSnapshots(place: SharingPlace): Promise<void> {
   const missing = (await blobs.list(folderOf(place))).filter((key) => !present.has(basename(key)));
   await objects.withScratch(async () => {
     for (const key of missing) {
-      await pinSnapshot(objects, sessionId, basename(key).replace(/\..*/, ""));
+      pinSnapshot(objects, sessionId, basename(key).replace(/\..*/, ""));
       await objects
         .git(["index-pack", "--stdin"], { input: contentOf(blobs, key), signal })
         .catch(snapshotsGone(objects));
