@@ -1,8 +1,10 @@
 // Records as the API shows them.
+
 import { CALL_STATUS } from "./call.js";
 import type { JsonObject } from "./json.js";
 import { hasEnded } from "./phase.js";
 import { argsToRun, type CallRecord, type ExecutionRecord, type OfferRecord, type SessionRecord } from "./records.js";
+import { withoutCredentials } from "./repository.js";
 import { shorten } from "./text.js";
 import type { Approval, ExecutionSummary, ToolCall } from "./wire.js";
 
@@ -48,9 +50,6 @@ export function approvalOf(offer: OfferRecord): Approval {
     expires_at: offer.expiresAt ?? undefined,
   };
 }
-
-/** A repository's address without the credentials that may be written into it. */
-const withoutCredentials = (repo: string): string => repo.replace(/^(https?:\/\/)[^/]*@/i, "$1");
 
 export function summaryOf(execution: ExecutionRecord, session: SessionRecord): ExecutionSummary {
   const { workspace } = session;

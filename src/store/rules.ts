@@ -1,10 +1,12 @@
 import type { SessionRecord } from "../domain/records.js";
+import { withoutCredentials } from "../domain/repository.js";
 import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 
 /** What is safe to run in one project need not be in another, so a remembered rule stays with its own. */
 function scopeOf({ id, workspace }: SessionRecord): string {
-  return workspace.kind === "directory" ? workspace.path : (workspace.repo?.replace(/\/\/[^/]*@/, "//") ?? id);
+  if (workspace.kind === "directory") return workspace.path;
+  return workspace.repo === undefined ? id : withoutCredentials(workspace.repo);
 }
 
 export async function rememberRule(locked: LockedExecution, rule: string, createdBy: string): Promise<void> {

@@ -1,4 +1,5 @@
 import { HoldfastError } from "../domain/errors.js";
+import { withoutCredentials } from "../domain/repository.js";
 import { GitError, runGit, settingsOf } from "./git.js";
 
 const CLONE_TIMEOUT_MS = 30 * 60 * 1000;
@@ -11,12 +12,12 @@ interface CloneRequest {
 }
 
 /** Hides the user and password, and the query, of every URL in a text. */
-const withoutCredentials = (text: string): string =>
+const withoutSecretsInUrls = (text: string): string =>
   text.replace(/([a-z][a-z0-9+.-]{0,30}:\/\/)\S*@/gi, "$1").replace(/(:\/\/[^\s?]*)\?[^\s']*/g, "$1");
 
 export async function cloneInto(dir: string, { repo, ref, environment, signal }: CloneRequest): Promise<void> {
   const refuse = (reason: string): HoldfastError => {
-    const source = `${withoutCredentials(repo)}${ref === undefined ? "" : ` at ${ref}`}`;
+    const source = `${withoutSecretsInUrls(repo)}${ref === undefined ? "" : ` at ${ref}`}`;
     const advice = "check the address, the ref and that git can reach it without a prompt";
     return new HoldfastError("clone_failed", `Could not clone ${source} (${reason}); ${advice}.`);
   };
@@ -58,7 +59,7 @@ export async function cloneInto(dir: string, { repo, ref, environment, signal }:
     if (deadline.aborted) throw refuse("it took more than 30 minutes");
     if (!(error instanceof GitError)) throw error;
     throw refuse(
-      withoutCredentials(error.message)
+      withoutSecretsInUrls(error.message)
         .replace(/^(fatal|error): /gm, "")
         .replace(/\s+/g, " "),
     );
