@@ -9,9 +9,9 @@ import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
 import { openOffers } from "../store/offers.js";
 import { rememberRule } from "../store/rules.js";
+import { executeArguments, gateOf } from "../tools/shell/arguments.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
 import type { Control } from "./control.js";
-import { editedCommand } from "./edited-command.js";
 import { findOffer } from "./reads.js";
 
 /** Stores a person's decision with the signal that wakes the execution. The same decision again changes nothing. */
@@ -62,20 +62,25 @@ function answerOf(
   return { action, editedArgs, comment: comment?.trim() || null, acceptDrift: accept_drift, alwaysAllow: always_allow };
 }
 
-/** Tells the editor at once about a bad command, and leaves the offer open. The turn checks every edit again. */
-async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObject): Promise<string | undefined> {
-  const edit = editedCommand(offer.shown.tool, args);
-  if (!edit) return undefined;
+/**
+ * Gives the edited call's message, which is shown if the call is offered again before it starts. The editor hears at
+ * once of a bad command, and the offer stays open. The turn checks every edit again.
+ */
+async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObject): Promise<string> {
+  const { tool } = offer.shown;
+  // Other tools are known only to the worker.
+  if (tool !== "execute") return `Call ${tool} with edited arguments`;
   const { definition, operatorPolicy } = await loadInput(store.db, offer.executionId);
   const policy = await compilePolicy({
     operator: operatorPolicy ?? undefined,
     agent: definition.policy,
     mode: definition.mode,
   });
-  const judgement = policy.judge(edit.effect);
+  const { effect, message } = gateOf(executeArguments.parse(args), Boolean(definition.sandbox) || policy.wantsSandbox);
+  const judgement = policy.judge(effect);
   if (judgement.kind === "deny")
     throw new HoldfastError("denied_by_policy", `The edited command is denied. ${judgement.explanation}`);
-  return edit.message;
+  return message;
 }
 
 async function isRepeat(locked: LockedExecution, offer: OfferRecord, by: Person, answer: Answer): Promise<boolean> {

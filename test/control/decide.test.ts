@@ -1,4 +1,8 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { checkSandbox } from "../../src/shell/sandbox/index.js";
+import { machineHas } from "../support/machine.js";
 import { drive, sh, statuses } from "../turn/driver.js";
 
 const script = [{ calls: [sh("touch deployed")] }, "Done."];
@@ -77,3 +81,28 @@ test("always allow lets the same command run unasked in later sessions of that d
   expect((await d.run("Second")).phase).toBe("COMPLETED");
   expect((await d.run({ message: "Elsewhere", workspace: undefined })).phase).toBe("WAITING_FOR_APPROVAL");
 });
+
+async function offeredAgain(agent, call, args) {
+  const d = await drive({ script: [{ calls: [call] }, "Done."], agent });
+  const held = await d.run("Work");
+  writeFileSync(join(d.workspace, "drift"), "");
+  return (await d.answer(held, { action: "approve", args })).pending_approvals;
+}
+
+test("an edited call that is offered again is not described as the original was", async () => {
+  const write = (file_path) => ({ file_path, content: "" });
+  expect(
+    await offeredAgain({ policy: { ask: ["write:a"] } }, { name: "write_file", args: write("a") }, write("b")),
+  ).toMatchObject([
+    { reason: "workspace_changed", args: write("b"), message: "Call write_file with edited arguments" },
+  ]);
+});
+
+test.runIf(machineHas((await checkSandbox()).available))(
+  "an edited command that is offered again says that it leaves the sandbox",
+  async () => {
+    expect(
+      await offeredAgain({ sandbox: true }, sh("touch a"), { command: "touch b", leave_sandbox: true }),
+    ).toMatchObject([{ reason: "workspace_changed", message: "Execute command outside the sandbox: touch b" }]);
+  },
+);

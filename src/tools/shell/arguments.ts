@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Effect } from "../../domain/effect.js";
 import { argumentsOf } from "../tool.js";
 
 /** Linux refuses an argument of 128 KiB. */
@@ -27,3 +28,15 @@ export const executeArguments = argumentsOf<ExecuteArguments>(z.strictObject({ c
 
 /** What a model is shown where there is no sandbox to leave. */
 export const commandOnlySchema = argumentsOf(z.strictObject({ command })).inputSchema;
+
+/** What policy judges of a command, and what an approver reads. */
+export function gateOf(
+  { command, leave_sandbox }: ExecuteArguments,
+  hasSandbox: boolean,
+): { effect: Effect; message: string } {
+  const confinement = !hasSandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed";
+  return {
+    effect: { kind: "shell", command, confinement },
+    message: `Execute command${confinement === "leaves_sandbox" ? " outside the sandbox" : ""}: ${command}`,
+  };
+}

@@ -11,7 +11,7 @@ import type { Sandbox } from "../../shell/sandbox/index.js";
 import { setAside } from "../../shell/sandbox/new-configuration.js";
 import type { Shell } from "../../shell/shell.js";
 import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
-import { commandOnlySchema, type ExecuteArguments, executeArguments } from "./arguments.js";
+import { commandOnlySchema, type ExecuteArguments, executeArguments, gateOf } from "./arguments.js";
 import { environmentFor } from "./environment.js";
 import { resultOf } from "./result.js";
 import { spoolStreamer } from "./spool-reader.js";
@@ -63,13 +63,8 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
     description: [descriptionOf(timeoutSeconds, sandbox), ...grantsOf(scope)].join(" "),
     inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
     parse: executeArguments.parse,
-    describe: ({ command, leave_sandbox }) =>
-      `Execute command${sandbox && leave_sandbox ? " outside the sandbox" : ""}: ${command}`,
-    effect: ({ command, leave_sandbox }) => ({
-      kind: "shell",
-      command,
-      confinement: !sandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed",
-    }),
+    describe: (args) => gateOf(args, sandbox !== undefined).message,
+    effect: (args) => gateOf(args, sandbox !== undefined).effect,
     prepare: async ({ leave_sandbox }) => ({
       mark: markClaims(commandsDir),
       unguarded: sandbox && !leave_sandbox ? sandbox.unguardedPaths() : [],

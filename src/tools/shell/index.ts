@@ -7,8 +7,6 @@ import type { Tool, ToolScope } from "../tool.js";
 import { executeTool } from "./execute.js";
 import { readOutputTool } from "./read-output.js";
 
-export { executeArguments } from "./arguments.js";
-
 /** `execute` and `read_output`. Throws `sandbox_unavailable` if the agent asks for a sandbox that this host lacks. */
 export async function shellTools(scope: ToolScope, shell: Shell): Promise<Tool[]> {
   shell.warm();
