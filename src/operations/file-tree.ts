@@ -1,6 +1,7 @@
 // Whole directories, as commands leave them: with links, sockets, read-only parts and names that are not UTF-8.
 import { constants, type Stats } from "node:fs";
 import { chmod, copyFile, lstat, mkdir, readdir, readlink, rm, symlink, utimes } from "node:fs/promises";
+import { join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
 import { unlessMissing } from "../workspace/disk.js";
 
@@ -14,11 +15,18 @@ const rawNamesIn = (dir: Path): Promise<Buffer[]> => readdir(dir, { encoding: "b
 export const namesIn = async (dir: string): Promise<string[]> => (await readdir(dir).catch(unlessMissing)) ?? [];
 export const exists = async (path: string): Promise<boolean> => Boolean(await lstat(path).catch(unlessMissing));
 
+interface CopyOptions {
+  /** Each is given a relative path. */
+  skip?(path: string): boolean;
+  /** Without this, what may not be read fails the copy. */
+  onUnreadable?(path: string): void;
+}
+
 /**
- * Copies links as links, and leaves out sockets, pipes and the relative paths that `skip` names.
+ * Copies links as links, and leaves out sockets and pipes.
  * Returns false if something vanished before it was copied, as happens in a directory that is in use.
  */
-export async function copyTree(from: Path, to: Path, skip?: (path: string) => boolean, path = ""): Promise<boolean> {
+export async function copyTree(from: Path, to: Path, options: CopyOptions = {}, path = ""): Promise<boolean> {
   try {
     const stats = await lstat(from);
     if (stats.isSymbolicLink()) await symlink(await readlink(from, { encoding: "buffer" }), to);
@@ -30,13 +38,16 @@ export async function copyTree(from: Path, to: Path, skip?: (path: string) => bo
     await mkdir(to, { recursive: true, mode: OWNER_ALL });
     let isWhole = true;
     for (const name of await rawNamesIn(from)) {
-      if (skip?.(`${path}${name}`)) continue;
-      if (!(await copyTree(inside(from, name), inside(to, name), skip, `${path}${name}/`))) isWhole = false;
+      const inner = join(path, name.toString());
+      if (options.skip?.(inner)) continue;
+      if (!(await copyTree(inside(from, name), inside(to, name), options, inner))) isWhole = false;
     }
     await chmod(to, stats.mode);
     return isWhole;
   } catch (error) {
-    return unlessMissing(error) ?? false;
+    if (!options.onUnreadable || systemCodeOf(error) !== "EACCES") return unlessMissing(error) ?? false;
+    options.onUnreadable(path);
+    return true;
   }
 }
 

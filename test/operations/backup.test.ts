@@ -1,5 +1,6 @@
+import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { backUp } from "../../src/operations/backup/back-up.js";
@@ -233,4 +234,19 @@ test("nothing is overwritten, and no part of a backup passes for the whole", asy
   await expect(restore(fresh, dir)).rejects.toThrow("lacks part");
   writeFileSync(join(dir, "backup.json"), JSON.stringify({ ...record, format: 2 }));
   await expect(restore(fresh, dir)).rejects.toMatchObject({ code: "store_too_new" });
+});
+
+test("a workspace's unreadable files are left out and named, and the rest is copied", async () => {
+  const driver = await drive({
+    agent: ALLOW_ALL,
+    script: [{ calls: [sh("mkdir dir; touch open closed dir/in; chmod 0 closed dir")] }, "Done."],
+  });
+  const { session_id, workspace } = await driver.run({ message: "Work", workspace: undefined });
+  const [dir, nobody] = [tempDir(), process.getuid() === 0 ? 65534 : undefined];
+  // Root can read anything.
+  if (nobody) execFileSync("chown", ["-R", String(nobody), dirname(driver.home), dir]);
+  if (nobody) process.seteuid(nobody);
+  const record = await backUp(resolveConfig({ home: driver.home }), dir).finally(() => nobody && process.seteuid(0));
+  expect(record.unreadable.sort()).toEqual(["closed", "dir"].map((name) => join(workspace.path, name)));
+  expect(existsSync(join(dir, "workspaces", session_id, "open"))).toBe(true);
 });

@@ -41,7 +41,7 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
   await chmod(dir, 0o700);
   try {
     await mkdir(parts.home);
-    const { takenAt, sessions } = await copyStoreAndSessions(config, storePath, dir);
+    const { takenAt, sessions, unreadable } = await copyStoreAndSessions(config, storePath, dir);
     // These only grow, so a later copy has all that the store names.
     await copyLedgers(config.home, parts.home);
     for (const name of ["blobs", "plugins"]) await copyTree(join(config.home, name), join(parts.home, name));
@@ -53,7 +53,14 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
     if (key) await createSynced(parts.key, `${key}\n`, { mode: 0o600 });
 
     const size = await measureTree(dir);
-    const record = { format: BACKUP_FORMAT, taken_at: takenAt, sessions, ...size, includes_key: Boolean(key) };
+    const record = {
+      format: BACKUP_FORMAT,
+      taken_at: takenAt,
+      sessions,
+      ...size,
+      includes_key: Boolean(key),
+      unreadable,
+    };
     await syncFileSystemOf(dir);
     await createSynced(parts.record, `${JSON.stringify(record, null, 2)}\n`);
     return record;
@@ -100,7 +107,9 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
   };
   try {
     const before = statesIn(gate);
-    for (const [id, lease] of before) if (lease !== null) await copySession(config, dir, id, freezeEngine(id));
+    const unreadable = new Map<string, string[]>();
+    for (const [id, lease] of before)
+      if (lease !== null) unreadable.set(id, await copySession(config, dir, id, freezeEngine(id)));
 
     gate.exec("begin immediate");
     const takenAt = new Date().toISOString();
@@ -112,8 +121,8 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
 
     await store.backup(backupPartsOf(dir).store);
     store.close();
-    for (const [id, databases] of engines) await copySession(config, dir, id, databases);
-    return { takenAt, sessions: states.size };
+    for (const [id, databases] of engines) unreadable.set(id, await copySession(config, dir, id, databases));
+    return { takenAt, sessions: states.size, unreadable: [...unreadable.values()].flat() };
   } catch (error) {
     if (!systemCodeOf(error)?.startsWith("SQLITE_BUSY")) throw error;
     const message = "Another process has held a write lock for a minute; thaw it or end it, then back up again.";
@@ -123,23 +132,29 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
   }
 }
 
+/** Returns the paths in its workspace that could not be read. */
 async function copySession(config: RunnerConfig, dir: string, id: string, databases: Sqlite.Database[]) {
   const parts = backupPartsOf(dir);
   const [sessionCopy, workspaceCopy] = [sessionDirOf(parts.home, id), join(parts.workspaces, id)];
   for (const earlier of [sessionCopy, workspaceCopy]) await removeTree(earlier);
-  await copyTree(sessionDirOf(config.home, id), sessionCopy, (path) => UNWANTED_OF_SESSION.test(path));
+  await copyTree(sessionDirOf(config.home, id), sessionCopy, { skip: (path) => UNWANTED_OF_SESSION.test(path) });
   for (const db of databases) {
     await db.backup(join(parts.home, relative(config.home, db.name)));
     db.close();
   }
-  await copyTree(managedWorkspaceOf(config.workspaceRootDir, id), workspaceCopy);
+  // A command can take the right to read from a file, and one session must not stop the backups of all.
+  const workspace = managedWorkspaceOf(config.workspaceRootDir, id);
+  const unreadable: string[] = [];
+  await copyTree(workspace, workspaceCopy, { onUnreadable: (path) => unreadable.push(join(workspace, path)) });
+  return unreadable;
 }
 
 async function copyLedgers(home: string, homeCopy: string): Promise<void> {
+  const skip = (path: string): boolean => UNWANTED_OF_LEDGER.test(path);
   for (const name of (await namesIn(join(home, "ledgers"))).filter((entry) => /^[0-9a-f]+$/.test(entry))) {
     const [ledger, copy] = [join(home, "ledgers", name), join(homeCopy, "ledgers", name)];
     // Deleting a session repacks its ledger, which moves objects to where the copy may already have been.
-    for (let attempt = 1; !(await copyTree(ledger, copy, (path) => UNWANTED_OF_LEDGER.test(path))); attempt++) {
+    for (let attempt = 1; !(await copyTree(ledger, copy, { skip })); attempt++) {
       await removeTree(copy);
       if (!(await exists(ledger))) break;
       if (attempt === MAX_LEDGER_ATTEMPTS)

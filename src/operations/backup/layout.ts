@@ -39,6 +39,8 @@ export const backupRecordSchema = z.object({
   files: z.int(),
   bytes: z.int(),
   includes_key: z.boolean(),
+  /** What was left out of managed workspaces for lack of the right to read it. */
+  unreadable: z.array(z.string()),
 });
 
 export type BackupRecord = z.infer<typeof backupRecordSchema>;

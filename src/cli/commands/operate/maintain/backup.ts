@@ -12,6 +12,11 @@ export async function backup(directory: string, options: Reporting & { withKey?:
   if (options.json) return printJson(record);
   const megabytes = (record.bytes / 1e6).toFixed(1);
   print(`Backed up ${counted(record.sessions, "session")} to ${visibleLine(directory)} (${megabytes} MB).`);
+  const [first] = record.unreadable;
+  if (first)
+    note(
+      `Left out ${counted(record.unreadable.length, "unreadable path")}, such as ${visibleLine(first)}; backup.json lists them.`,
+    );
   const key = secretKey ? "HOLDFAST_SECRET_KEY" : visibleLine(`${config.home}/secret.key`);
   note(
     record.includes_key
