@@ -28,6 +28,7 @@ export const ERROR_STATUS = {
   internal: 500,
   unsupported_platform: 500,
   store_too_new: 500,
+  store_restored: 500,
   port_in_use: 500,
   stack_failed: 500,
   temporal_missing: 500,

@@ -1,10 +1,10 @@
 // A restored journal no longer knows what ran after its backup. Nothing that might have may start without a person.
-import { sql } from "kysely";
-import { HoldfastError } from "../domain/errors.js";
+
 import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
 import { recordAudit } from "../store/audit.js";
 import { openCalls, recordMove } from "../store/calls.js";
 import type { Queries } from "../store/database.js";
+import { renewLineage } from "../store/lineage.js";
 import { type LockedExecution, lockExecution, refOf } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
@@ -35,7 +35,7 @@ export async function rewindWarningOf(db: Queries, executionId: string): Promise
 
 /** Marks the whole store as restored. Doing so again is harmless. */
 export async function markRewound(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
-  if (tx.dialect === "postgres") await checkUsed(tx.db);
+  if (tx.dialect === "postgres") await renewLineage(tx.db);
   // Hosts may have seen leases that this store has not, also after an earlier restore of the same backup. The clock
   // outruns them all, and still fits a 32-bit column.
   const clockLease = Math.floor((Date.parse(tx.now) - LEASE_EPOCH_MS) / 1000);
@@ -46,8 +46,8 @@ export async function markRewound(tx: Transaction, rewoundTo: string | null): Pr
   await tx.db.updateTable("sessions").set({ lease: clockLease }).where("lease", "<", clockLease).execute();
   await tx.db.deleteFrom("workspaceLocks").execute();
   await stopWorkers(tx);
-  // Untyped, since only Postgres has rows here: a host may have done these errands since.
-  await sql`delete from errands`.execute(tx.db);
+  // A host may have done these errands since.
+  await tx.db.deleteFrom("errands").execute();
   // A run that was due may have been started since.
   await withOperations(tx.db)
     .updateTable("schedules")
@@ -60,15 +60,6 @@ export async function markRewound(tx: Transaction, rewoundTo: string | null): Pr
     await recordAudit(tx, { orgId, actorName: "owner", action: "restore", detail: { backup_taken_at: rewoundTo } });
   }
   return { open_executions: open.map(({ id }) => id) };
-}
-
-/** A wrong address would otherwise be marked without complaint, and the restored store left as it is. */
-async function checkUsed(db: Queries): Promise<void> {
-  for (const table of ["sessions", "workers", "schedules"] as const)
-    if (await withOperations(db).selectFrom(table).select("id").limit(1).executeTakeFirst()) return;
-  const message =
-    "This database holds no session, schedule or worker; set HOLDFAST_DATABASE_URL to the restored one, or make this one anew and run pg_restore first.";
-  throw new HoldfastError("not_found", message);
 }
 
 /**

@@ -8,6 +8,7 @@ import { type NewId, randomId } from "../domain/ids.js";
 import { type Blobs, directoryBlobs } from "./blobs.js";
 import type { Database, Queries, WriteOptions } from "./database.js";
 import { checkFingerprints } from "./fingerprints.js";
+import { checkLineage } from "./lineage.js";
 import { migrate } from "./migrate.js";
 import { openSqlite } from "./sqlite.js";
 import { tableBlobs } from "./table-blobs.js";
@@ -41,6 +42,8 @@ export interface StoreOptions {
   environment?: Environment;
   /** Encrypts secrets at rest. By default the environment's, or else a key that is kept in the home. */
   secretKey?: string;
+  /** Opens a database that was loaded from a dump, which is otherwise refused. */
+  toMarkRestored?: boolean;
   clock?: () => Date;
   newId?: NewId;
 }
@@ -80,6 +83,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
       close: () => database.close(),
     };
     if (store.shared) await checkFingerprints(store);
+    if (store.shared && !options.toMarkRestored) await checkLineage(store);
     return store;
   } catch (error) {
     await database.close();

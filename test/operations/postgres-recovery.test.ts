@@ -20,7 +20,7 @@ test("mark-restored refuses a database into which nothing was restored", async (
   const env = { HOLDFAST_HOME: tempDir(), HOLDFAST_DATABASE_URL: await servers.postgres.createDatabase() };
   expect(await runCli(["mark-restored"], { env })).toMatchObject({
     code: 2,
-    stderr: expect.stringContaining("holds no session"),
+    stderr: expect.stringContaining("has never run on this database"),
   });
 });
 

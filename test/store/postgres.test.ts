@@ -1,11 +1,14 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { readEvents } from "../../src/control/reads.js";
 import { submit } from "../../src/control/submit.js";
+import { markRewound } from "../../src/operations/rewind.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { openStore } from "../../src/store/store.js";
 import { query, startPostgres, type TestPostgres } from "../fleet/postgres.js";
+import { postgresProgram } from "../fleet/programs.js";
 import { afterThisTest, tempDir } from "../support/index.js";
 import { drive, sh } from "../turn/driver.js";
 import { OWNER, openControl } from "./open.js";
@@ -97,4 +100,20 @@ test.each([
   const error = await openStore({ home: tempDir(), databaseUrl }).catch((error) => error);
   expect(error).toMatchObject({ code: "invalid_config", message: expect.stringContaining("HOLDFAST_DATABASE_URL") });
   expect(error.message).not.toContain("hunter2");
+});
+
+test("a database that was loaded from a dump is refused until it is marked, each time, and a vacuum is no restore", async () => {
+  const { options } = await withExecution();
+  const open = (databaseUrl: string, more = {}) => openStore({ ...options, databaseUrl, ...more });
+  let url = options.databaseUrl;
+  for (const _time of ["first", "second"]) {
+    await query(url, "vacuum (full, freeze) fingerprints");
+    await (await open(url)).close();
+    const input = execFileSync(postgresProgram("pg_dump"), ["--format=custom", url]);
+    url = await postgres.createDatabase();
+    execFileSync(postgresProgram("pg_restore"), ["--single-transaction", `--dbname=${url}`], { input });
+    await expect(open(url)).rejects.toMatchObject({ code: "store_restored" });
+    const store = await open(url, { toMarkRestored: true });
+    await store.write((tx) => markRewound(tx, null)).finally(() => store.close());
+  }
 });

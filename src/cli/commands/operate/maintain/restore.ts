@@ -55,7 +55,7 @@ export async function markRestored(options: Reporting & { takenAt?: string }): P
       "There is no store here; set HOLDFAST_DATABASE_URL or HOLDFAST_HOME to the restored one.",
     );
   }
-  const store = await openStore({ ...config, environment: process.env });
+  const store = await openStore({ ...config, environment: process.env, toMarkRestored: true });
   const rewind = await store.write((tx) => markRewound(tx, takenAt)).finally(() => store.close());
   if (options.json) return printJson(rewind);
   const which = config.databaseUrl.startsWith("sqlite:") ? `SQLite store in ${config.home}` : "Postgres store";
