@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { processesIn, startTestStack, type TestStack, waitFor } from "../support/index.js";
+import { processesIn, startTestStack, type TestStack, waitFor, writeFiles } from "../support/index.js";
 import {
   ALLOW_ALL,
   arm,
@@ -40,42 +40,33 @@ test.each(["kill", "stop"] as const)(
   },
 );
 
-test("a worker that froze past its heartbeat writes nothing when it thaws", async () => {
+// One freeze for both, because each takes many seconds to be noticed.
+test("a frozen worker neither writes about the command that it followed, nor starts the one that it was about to", async () => {
   const stack = await startTestStack({ script, temporal: temporal(), workerEnv: TRIPWIRE_ENV });
-  const { id } = await startApprovedCommand(stack);
-  // Right after one of its commits, so that it is not frozen with the store's lock in its hand.
-  const trip = arm(stack, { signal: "SIGSTOP", afterWrites: 1 });
-  await waitFor("the freeze", trip.hasTripped);
-  await stack.addWorker();
-  release(stack);
-  const done = await stack.waitForPhase(id, "COMPLETED");
-
-  stack.worker.thaw();
-  await stack.worker.process.waitForOutput("turn.fenced");
-  expect(await stack.client.executions.get(id)).toEqual(done);
-  expect([read(stack, "log"), stack.model.requests.length]).toEqual(["x\n", 2]);
-});
-
-test("a worker that froze just before starting a command does not run it again", async () => {
-  const stack = await startTestStack({ script, temporal: temporal(), workerEnv: TRIPWIRE_ENV });
-  release(stack);
-  const { id } = await stack.submit("Work");
-  const [offer] = await stack.waitForApprovals(id);
+  const followed = await startApprovedCommand(stack);
+  writeFiles(stack.root, { "other/.keep": "" });
+  const due = await stack.submit("Work", { workspace: { path: join(stack.root, "other") } });
+  const [offer] = await stack.waitForApprovals(due.id);
+  // Right after that commit, so that it is not frozen with the store's lock in its hand.
   const trip = arm(stack, { signal: "SIGSTOP", afterValue: "running" });
   await stack.decide(offer);
   await waitFor("the freeze", trip.hasTripped);
-  expect(read(stack, "log")).toBeUndefined();
+  expect(read(stack, "../other/log")).toBeUndefined();
   await stack.addWorker();
-  await stack.waitForPhase(id, "COMPLETED");
+  release(stack);
+  const ids = [followed.id, due.id];
+  const ended = await Promise.all(ids.map((id) => stack.waitForPhase(id, "COMPLETED")));
 
   stack.worker.thaw();
-  await stack.worker.process.waitForOutput("turn.fenced");
+  const fenced = () => stack.worker.records().filter(({ msg }) => msg === "turn.fenced");
+  await waitFor("both turns to be fenced", () => ids.every((id) => fenced().some((it) => it.execution_id === id)));
   await stack.worker.stop();
   await waitFor(
     "its supervisor to leave",
     () => processesIn(stack.root).filter(({ command }) => /supervisor/.test(command)).length <= 1,
   );
-  expect(read(stack, "log")).toBe("x\n");
+  expect(await Promise.all(ids.map((id) => stack.client.executions.get(id)))).toEqual(ended);
+  expect([read(stack, "log"), read(stack, "../other/log"), stack.model.requests.length]).toEqual(["x\n", "x\n", 4]);
 });
 
 test("a command that was journalled but never began is checked for drift again", async () => {

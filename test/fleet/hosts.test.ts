@@ -82,12 +82,12 @@ test(
     expect(existsSync(join(second.workspaceOf(run), "b.txt"))).toBe(false);
 
     await second.stop();
+    // The refusal takes ten seconds, in which the fork can run.
+    const refusal = client.executions.decideChanges(run.id, { action: "discard" }).catch((error) => error.message);
     const forked = await fleet.start("Look", { session_id: fork.session_id });
     expect(await fleet.waitForPhase(forked.id, "COMPLETED")).toMatchObject({ result: "Forked." });
     expect(model.requests.at(-1).results[0].text).toBe("a.txt\nb.txt\ntracked.log\nsecond\nfirst\n[exit code 0]");
-    await expect(client.executions.decideChanges(run.id, { action: "discard" })).rejects.toThrow(
-      /^Nothing was discarded, because no worker/,
-    );
+    expect(await refusal).toMatch(/^Nothing was discarded, because no worker/);
 
     // Back on the first host, the discard still holds.
     await fleet.waitForPhase((await fleet.start("Look", { session_id: run.session_id })).id, "COMPLETED");
