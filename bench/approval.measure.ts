@@ -33,14 +33,18 @@ test("from a decision to the command's start", async () => {
     }
   }
 
-  const delays = { holdfast: delaysOf(holdfast), wrapped: delaysOf(await wrapped()) };
+  const delays = {
+    holdfast: delaysOf(holdfast),
+    wrapped: delaysOf(await wrapped()),
+    "wrapped, on our server": delaysOf(await wrapped({ onOurServer: true })),
+  };
   const next = async (each) => (await each.next()).value;
   await interleave(WARM_UPS, delays, next);
   const ms = await interleave(roundsOr(100), delays, next);
 
   printSamples("From a decision to the command's start", "ms", ms);
-  const [ours, theirs] = [ms.holdfast, ms.wrapped].map((each) => quantile(each, 0.95));
-  printSamples("The same at the 95th percentile", "ms", { holdfast: [ours], wrapped: [theirs] });
-  printTarget("median, times wrapped", quantile(ms.holdfast, 0.5) / quantile(ms.wrapped, 0.5), { atMost: 1 });
-  printTarget("95th percentile, times wrapped", ours / theirs, { atMost: 1 });
+  printTarget("times wrapped", quantile(ms.holdfast, 0.5) / quantile(ms.wrapped, 0.5), { atMost: 1 });
+  const slow = Object.fromEntries(Object.entries(ms).map(([name, each]) => [name, [quantile(each, 0.95)]]));
+  printSamples("The same at the 95th percentile", "ms", slow);
+  printTarget("times wrapped", slow.holdfast[0] / slow.wrapped[0], { atMost: 1 });
 });

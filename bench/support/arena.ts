@@ -1,4 +1,4 @@
-// Holdfast and the baselines behind one interface, with one Temporal server and one scripted model for all.
+// Holdfast and the baselines behind one interface, with one scripted model for all.
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
@@ -6,7 +6,14 @@ import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
 import { expect } from "vitest";
 import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
-import { afterThisTest, startProcess, startTestStack, waitFor, writeFiles } from "../../test/support/index.js";
+import {
+  afterThisTest,
+  startProcess,
+  startTemporal,
+  startTestStack,
+  waitFor,
+  writeFiles,
+} from "../../test/support/index.js";
 
 /** Its window holds the longest run, so that no contestant summarises. */
 const MODEL = "anthropic:claude-sonnet-4-6";
@@ -39,6 +46,15 @@ export async function startInstantModel(onRequest = () => {}) {
     expect(model.refusals).toEqual([]);
   });
   return { ...model.environment("anthropic"), HOLDFAST_MODEL: MODEL };
+}
+
+async function startPlainTemporal() {
+  const temporal = await startTemporal(({ port, databaseFile }) => [
+    ...["server", "start-dev", "--headless", "--port", String(port), "--db-filename", databaseFile],
+    ...["--dynamic-config-value", "frontend.enableServerVersionCheck=false"],
+  ]);
+  afterThisTest(temporal.close);
+  return temporal;
 }
 
 /** A run that is under way. */
@@ -110,8 +126,9 @@ export async function startArena() {
     };
   }
 
-  async function wrapped(): Promise<Contestant> {
-    const { address } = stack.temporal;
+  /** On a Temporal server of its own with the defaults, or on the one that Holdfast has set up for itself. */
+  async function wrapped({ onOurServer = false } = {}): Promise<Contestant> {
+    const { address } = onOurServer ? stack.temporal : await startPlainTemporal();
     const worker = startProcess(process.execPath, [baselinePath("wrapped")], {
       env: { ...env, TEMPORAL_ADDRESS: address },
     });

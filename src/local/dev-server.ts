@@ -22,6 +22,8 @@ export function devServerArguments({ port, databaseFile, namespace }: DevServerO
     ...["server", "start-dev", "--ip", LOOPBACK, "--port", String(port), "--db-filename", databaseFile],
     ...(namespace ? ["--namespace", namespace] : []),
     "--headless",
+    // As durable as the default rollback journal, with one sync to a commit in place of three.
+    ...["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=FULL"],
     ...SETTINGS.flatMap((setting) => ["--dynamic-config-value", setting]),
   ];
 }

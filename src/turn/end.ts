@@ -1,15 +1,13 @@
-import { commandsDirOf } from "../config/home.js";
 import { failureOf } from "../domain/errors.js";
 import { noteFact } from "../domain/observation.js";
 import type { CallRecord, Ending } from "../domain/records.js";
-import { claimPathOf, readClaim, spoolPathOf } from "../shell/claim.js";
 import { findCall, openCalls, recordMove } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { recordEnding } from "../store/phases.js";
 import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { closeSpan, hasOpenSpan } from "../store/spans.js";
-import { resultOf } from "../tools/shell/result.js";
+import { resultIfExited } from "../tools/shell/result.js";
 import type { Attempt } from "./attempt.js";
 import { openTurnLedger } from "./saving.js";
 
@@ -50,14 +48,13 @@ export async function end(
  * before it is killed, or an attempt that overtakes this one would take the kill for the command's own exit.
  */
 async function settleRunning({ store, config, write, log }: Attempt, call: CallRecord): Promise<void> {
-  const { id: callId, sessionId, runNumber } = call;
-  const run = { commandsDir: commandsDirOf(config.home, sessionId), callId, runNumber };
-  const claim = readClaim(claimPathOf(run));
-  const exit = claim?.kind === "run" ? claim.exit : undefined;
-  const finished = exit && (await resultOf({ blobs: store.blobs, sessionId, log }, callId, spoolPathOf(run), exit));
+  const finished = await resultIfExited(
+    { home: config.home, blobs: store.blobs, sessionId: call.sessionId, log },
+    call,
+  );
   await write(async (locked) => {
     // The pipeline, as it stops, may have recorded it too.
-    if ((await findCall(locked.db, callId))?.state !== "running") return;
+    if ((await findCall(locked.db, call.id))?.state !== "running") return;
     if (!finished) return void (await recordMove(locked, call, "cancel"));
     const { text, exitCode, outputBytes, failed } = finished;
     await recordMove(locked, call, failed ? "fail" : "complete", { outcome: { text, exitCode, outputBytes } });

@@ -9,7 +9,7 @@ import { removeDir, tempDir } from "./temp-dir.js";
 export type TestTemporal = Awaited<ReturnType<typeof startTemporal>>;
 
 /** A real dev server whose state and address survive `kill` and `restart`. Outside a test, call `close`. */
-export async function startTemporal() {
+export async function startTemporal(argumentsOf = devServerArguments) {
   const program = await ensureTemporal(process.env);
   const directory = tempDir();
   let port = await testPort();
@@ -18,7 +18,7 @@ export async function startTemporal() {
     // It picks its internal ports itself, and may lose one to a test that runs beside this one.
     for (let attempt = 1; ; attempt++) {
       const databaseFile = join(directory, `${port}.db`);
-      const life = startProcess(program, devServerArguments({ port, databaseFile }), { env });
+      const life = startProcess(program, argumentsOf({ port, databaseFile }), { env });
       started(life);
       try {
         await life.waitForOutput(/^(Temporal )?Server: /m);

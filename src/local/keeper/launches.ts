@@ -12,7 +12,8 @@ export function devServerLaunch(home: string, program: string, port: number, env
   const databaseFile = join(localDirOf(home), "temporal.db");
   // Temporal lays out its tables only in a file that does not exist, so a first start cut short would fail for ever.
   const unfinished = `${databaseFile}.unfinished`;
-  if (existsSync(unfinished)) for (const ending of ["", "-journal"]) rmSync(databaseFile + ending, { force: true });
+  if (existsSync(unfinished))
+    for (const ending of ["", "-journal", "-wal", "-shm"]) rmSync(databaseFile + ending, { force: true });
   if (!existsSync(databaseFile)) writeFileSync(unfinished, "");
   return {
     command: program,

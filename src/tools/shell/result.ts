@@ -1,6 +1,8 @@
 import { createReadStream } from "node:fs";
+import { commandsDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
-import type { Exit } from "../../shell/claim.js";
+import type { CallRecord } from "../../domain/records.js";
+import { claimPathOf, type Exit, readClaim, spoolPathOf } from "../../shell/claim.js";
 import { outputKeyOf } from "../../store/blobs.js";
 import { type Finished, MAX_RESULT_CHARS, type ToolScope } from "../tool.js";
 import { textOf, withWholeEnd, withWholeStart } from "./output-text.js";
@@ -41,6 +43,16 @@ export async function resultOf(
   }
   const advice = `For the middle, call read_output with ${JSON.stringify({ call_id: callId, offset: head.length })}.`;
   return { ...around(advice), outputBytes: exit.output_bytes };
+}
+
+/** Undefined for a command that is running or never ran, and for a call of any other tool. */
+export async function resultIfExited(
+  scope: Pick<ToolScope, "home" | "blobs" | "sessionId" | "log">,
+  { id: callId, runNumber }: Pick<CallRecord, "id" | "runNumber">,
+): Promise<Finished | undefined> {
+  const run = { commandsDir: commandsDirOf(scope.home, scope.sessionId), callId, runNumber };
+  const claim = readClaim(claimPathOf(run));
+  return claim?.kind === "run" && claim.exit ? resultOf(scope, callId, spoolPathOf(run), claim.exit) : undefined;
 }
 
 /** Opens the file only when it is read, so a store that fails first leaves nothing open. */
