@@ -1,10 +1,8 @@
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
-import { delimiter, isAbsolute, join, sep } from "node:path";
+import { delimiter, isAbsolute, join } from "node:path";
+import { isWithin } from "../domain/containment.js";
 
 export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
-
-export const isWithin = (directory: string, path: string): boolean =>
-  path === directory || path.startsWith(directory.endsWith(sep) ? directory : directory + sep);
 
 /** The real path of a program on `searchPath`. One in an `untrusted` directory may be the agent's work, and is passed over. */
 export function findProgram(name: string, searchPath: string, untrusted: readonly string[]): string | undefined {

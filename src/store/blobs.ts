@@ -1,4 +1,4 @@
-import { createWriteStream } from "node:fs";
+import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -32,6 +32,11 @@ export async function* contentOf(blobs: Blobs, key: string): AsyncGenerator<Buff
     size = slice.size;
     yield slice.bytes;
   }
+}
+
+/** For `put`. Opens the file only when it is read, so a store that fails first leaves nothing open. */
+export async function* fileContentOf(path: string): AsyncIterable<Uint8Array> {
+  yield* createReadStream(path);
 }
 
 export const outputKeyOf = (sessionId: string, callId: string): string => `${sessionId}/output/${callId}`;

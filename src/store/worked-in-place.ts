@@ -1,5 +1,5 @@
 import { realpath } from "node:fs/promises";
-import { pathWithin } from "../workspace/containment.js";
+import { pathWithin } from "../domain/containment.js";
 import { unlessMissing } from "../workspace/disk.js";
 import type { Queries } from "./database.js";
 

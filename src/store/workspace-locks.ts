@@ -1,14 +1,12 @@
 import { sql } from "kysely";
+import { isWithin } from "../domain/containment.js";
 import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
-
-const contains = (outer: string, inner: string): boolean =>
-  `${inner}/`.startsWith(outer.endsWith("/") ? outer : `${outer}/`);
 
 /** The executions whose turns hold this directory, one inside it or one around it. Hosts may share a mount. */
 export async function workspaceHolders(db: Queries, path: string): Promise<string[]> {
   const locks = await db.selectFrom("workspaceLocks").select(["executionId", "path"]).execute();
-  return locks.filter((lock) => contains(lock.path, path) || contains(path, lock.path)).map((lock) => lock.executionId);
+  return locks.filter((lock) => isWithin(lock.path, path) || isWithin(path, lock.path)).map((lock) => lock.executionId);
 }
 
 /** Takes the directory for the execution, or names the execution that has it. The lock outlives any process. */

@@ -1,12 +1,13 @@
 import { constants } from "node:fs";
 import { open, readdir, realpath } from "node:fs/promises";
-import { join, sep } from "node:path";
+import { join } from "node:path";
 import { encodingOf } from "../config/user-file-text.js";
+import { isWithin } from "../domain/containment.js";
 
 /** The real path of something in the workspace. Undefined where it is absent, or a symlink leads outside. */
 async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
   const [root, real] = await Promise.all([realpath(workspaceDir), realpath(join(workspaceDir, path))]);
-  return join(real, sep).startsWith(join(root, sep)) ? real : undefined;
+  return isWithin(root, real) ? real : undefined;
 }
 
 /** The sorted names in a workspace directory; none where it cannot be read. */

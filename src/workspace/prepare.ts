@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { pathWithin } from "../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { cloneInto } from "./clone.js";
-import { pathWithin } from "./containment.js";
 import { syncDirectory, unlessMissing } from "./disk.js";
 
 interface ManagedWorkspaceRequest {

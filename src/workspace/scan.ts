@@ -1,8 +1,8 @@
 // Finds the paths that a snapshot must read again.
 import { realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { pathWithin } from "../domain/containment.js";
 import { digestOf } from "../domain/ids.js";
-import { pathWithin } from "./containment.js";
 import { STAGING_PREFIX } from "./disk.js";
 import { blobIdOf, MODE, type ObjectStore, updateIndex } from "./object-store.js";
 import { hostPathOf, type RawPath, rawPathOf, splitRecords, withOtherSpellings } from "./raw-path.js";

@@ -1,11 +1,11 @@
 // The pure part of review: from the changes of single spans to what is shown and what is undone.
 import { posix } from "node:path";
+import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { SpanRecord } from "../../domain/records.js";
 import type { FileChange } from "../../domain/review.js";
 import { headOf } from "../../domain/text.js";
 import { type Change, changeOf } from "../../workspace/changes.js";
-import { pathWithin } from "../../workspace/containment.js";
 import { sameEntry } from "../../workspace/object-store.js";
 
 /** What one span did to one file. */

@@ -2,8 +2,9 @@
 import { copyFile, mkdir, realpath, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { distPath } from "../../config/dist.js";
+import { isWithin } from "../../domain/containment.js";
 import { pickVariables } from "../../domain/environment.js";
-import { isWithin, SYSTEM_PATH } from "../../shell/programs.js";
+import { SYSTEM_PATH } from "../../shell/programs.js";
 import { type Invocation, openSandbox } from "../../shell/sandbox/index.js";
 import type { ToolScope } from "../../tools/tool.js";
 import type { Conditions } from "../exhibits.js";

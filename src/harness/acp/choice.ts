@@ -2,8 +2,9 @@
 import { realpathSync } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute } from "node:path";
 import { ACP_PROFILES, type AcpProfileName, type ListedAcpAgent } from "../../domain/acp-definition.js";
+import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { findProgram, isWithin, SYSTEM_PATH } from "../../shell/programs.js";
+import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Turn } from "../port.js";
 import { claudeCode } from "./profiles/claude-code.js";
 import { opencode } from "./profiles/opencode.js";

@@ -1,4 +1,4 @@
-import { isWithin } from "../programs.js";
+import { isWithin } from "../../domain/containment.js";
 import { type Layout, type Place, placeOf } from "./layout.js";
 
 /** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */

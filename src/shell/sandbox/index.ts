@@ -1,8 +1,9 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { sessionDirOf } from "../../config/home.js";
+import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { isWithin, SYSTEM_PATH } from "../programs.js";
+import { SYSTEM_PATH } from "../programs.js";
 import { type Backend, findBackend } from "./backend.js";
 import { type Layout, layoutOf, placeOf, type SandboxScope } from "./layout.js";
 import { missingOf } from "./new-configuration.js";

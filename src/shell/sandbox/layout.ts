@@ -1,7 +1,7 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { isWithin } from "../../domain/containment.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
-import { isWithin } from "../programs.js";
 import { accountHome, privatePathsOf } from "./private-paths.js";
 
 export interface SandboxScope {

@@ -4,7 +4,7 @@
  */
 import { lstatSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isWithin } from "../programs.js";
+import { isWithin } from "../../domain/containment.js";
 import { placeOf } from "./layout.js";
 
 function isThere(path: string): boolean {

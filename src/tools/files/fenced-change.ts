@@ -5,9 +5,9 @@ import { access, lstat, mkdir, readlink, rename, rm, writeFile } from "node:fs/p
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirOf } from "../../config/home.js";
+import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
-import { pathWithin } from "../../workspace/containment.js";
 import { createSynced, STAGING_PREFIX, syncDirectory, unlessMissing } from "../../workspace/disk.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
 import { MAX_FILE_BYTES, readWhole } from "./content.js";

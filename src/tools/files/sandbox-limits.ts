@@ -1,6 +1,6 @@
+import { pathWithin } from "../../domain/containment.js";
 import { locatorOf } from "../../shell/sandbox/layout.js";
 import { privatePathsOf } from "../../shell/sandbox/private-paths.js";
-import { pathWithin } from "../../workspace/containment.js";
 import type { ToolScope } from "../tool.js";
 
 /** Absolute paths in the workspace, with symlinks resolved. */

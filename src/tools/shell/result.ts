@@ -1,9 +1,8 @@
-import { createReadStream } from "node:fs";
 import { commandsDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import type { CallRecord } from "../../domain/records.js";
 import { claimPathOf, type Exit, readClaim, spoolPathOf } from "../../shell/claim.js";
-import { outputKeyOf } from "../../store/blobs.js";
+import { fileContentOf, outputKeyOf } from "../../store/blobs.js";
 import { type Finished, MAX_RESULT_CHARS, type ToolScope } from "../tool.js";
 import { textOf, withWholeEnd, withWholeStart } from "./output-text.js";
 import { readSpool } from "./spool-reader.js";
@@ -35,7 +34,7 @@ export async function resultOf(
   const around = (advice: string): Finished =>
     finish(`${textOf(head)}\n[… The output is ${exit.output_bytes} bytes long. ${advice} …]\n${textOf(tail)}`);
   try {
-    await scope.blobs.put(outputKeyOf(scope.sessionId, callId), contentOf(spoolPath));
+    await scope.blobs.put(outputKeyOf(scope.sessionId, callId), fileContentOf(spoolPath));
   } catch (error) {
     // The command has had its effect. Its exit code matters more than the middle of its output.
     scope.log.warn({ callId, error: messageOf(error) }, "output.not_kept");
@@ -53,11 +52,6 @@ export async function resultIfExited(
   const run = { commandsDir: commandsDirOf(scope.home, scope.sessionId), callId, runNumber };
   const claim = readClaim(claimPathOf(run));
   return claim?.kind === "run" && claim.exit ? resultOf(scope, callId, spoolPathOf(run), claim.exit) : undefined;
-}
-
-/** Opens the file only when it is read, so a store that fails first leaves nothing open. */
-async function* contentOf(path: string): AsyncIterable<Uint8Array> {
-  yield* createReadStream(path);
 }
 
 function remarksOn(exit: Exit, spoolBytes: number): string[] {

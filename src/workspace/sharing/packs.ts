@@ -1,9 +1,8 @@
 // Git objects travel between hosts as packs. Each has a name of its own and is never overwritten, so whatever a pack
 // leaves out is in packs that were there before it, even if a fenced host goes on writing.
 import { randomUUID } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { join } from "node:path";
-import type { Blobs } from "../../store/blobs.js";
+import { type Blobs, fileContentOf } from "../../store/blobs.js";
 import { GitError, ISOLATED, runGit } from "../git.js";
 import type { ObjectStore } from "../object-store.js";
 
@@ -41,12 +40,7 @@ export function sharePack(place: SharingPlace, { stem, tips, bases, environment 
       return pack(tips);
     });
     const key = `${stem}.${randomUUID()}`;
-    await blobs.put(key, lazily(join(scratchDir, `pack-${name.toString().trim()}.pack`)));
+    await blobs.put(key, fileContentOf(join(scratchDir, `pack-${name.toString().trim()}.pack`)));
     return key;
   });
-}
-
-/** Opens the file only when it is read, so a store that fails first leaves nothing open. */
-async function* lazily(path: string): AsyncIterable<Uint8Array> {
-  yield* createReadStream(path);
 }

@@ -5,3 +5,7 @@ export function pathWithin(root: string, path: string): string | undefined {
   const inner = relative(root, path);
   return inner === ".." || inner.startsWith("../") || isAbsolute(inner) ? undefined : inner;
 }
+
+/** The same question, for absolute paths that are already normal. */
+export const isWithin = (root: string, path: string): boolean =>
+  `${path}/`.startsWith(root.endsWith("/") ? root : `${root}/`);
