@@ -6,7 +6,7 @@ import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { keptValue } from "./kept-value.js";
 
-export const DEFAULT_URL = "http://127.0.0.1:7234";
+const DEFAULT_URL = "http://127.0.0.1:7234";
 
 export function homeOf(environment: Environment): string {
   return resolve(environment.HOLDFAST_HOME || join(homedir(), ".holdfast"));

@@ -4,13 +4,13 @@ import { messageOf } from "../domain/errors.js";
 
 export type KeyPath = readonly PropertyKey[];
 
-export interface ParsedText {
+interface ParsedText {
   value: unknown;
   /** Where the key or item at this path stands, or else the nearest that encloses it. */
   offsetOf(path: KeyPath): number;
 }
 
-export interface SyntaxFault {
+interface SyntaxFault {
   offset: number;
   message: string;
 }

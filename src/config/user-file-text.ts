@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 
-export const MAX_USER_FILE_BYTES = 1024 * 1024;
+const MAX_USER_FILE_BYTES = 1024 * 1024;
 
 const READ_FAULTS: Record<string, string> = {
   ENOENT: "does not exist; check the path",

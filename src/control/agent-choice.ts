@@ -1,13 +1,11 @@
-import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
+import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRequest } from "../domain/wire.js";
-import { chooseHarness } from "../harness/plugins/catalog.js";
 import type { Queries } from "../store/database.js";
 import { resolveId } from "../store/lookup.js";
 import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
 import type { InstanceRecord } from "../store/tables.js";
-import type { Control } from "./control.js";
 
 /** The agent that an execution will run. What has no record yet gets one when the execution is stored. */
 export interface AgentChoice {
@@ -62,13 +60,4 @@ export async function recordChoice(
     await tx.db.insertInto("instances").values(toRow(instance)).execute();
   }
   return { agentId, instanceId };
-}
-
-export function harnessFor(
-  harnesses: Control["harnesses"],
-  { harness, acp, model }: AgentDefinition,
-  sessionHarness?: string,
-): string {
-  const wish = { harness: harness ?? (acp && "acp"), sessionHarness, model };
-  return harnesses ? chooseHarness(harnesses, wish) : (wish.harness ?? sessionHarness ?? DEFAULT_HARNESS);
 }

@@ -4,16 +4,16 @@ import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definitio
 import { HoldfastError } from "../domain/errors.js";
 import { digestOf } from "../domain/ids.js";
 import type { Page } from "../domain/wire.js";
+import { chooseHarness } from "../harness/plugins/catalog.js";
 import { parseModel } from "../models/spec.js";
 import { findAgent, storedAgents } from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";
 import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
 import type { AgentRecord } from "../store/tables.js";
-import { harnessFor } from "./agent-choice.js";
+import { type Caller, checkDefinition } from "./access.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
-import { type Caller, checkDefinition } from "./tokens-access.js";
 
 export async function createAgent(
   { store, harnesses }: Control,
@@ -79,7 +79,7 @@ async function checkStorable(
 ): Promise<void> {
   checkDefinition(caller, definition);
   await parseAgentDefinition(definition);
-  if (harnessFor(harnesses, definition) !== DEFAULT_HARNESS) return;
+  if (chooseHarness(harnesses, definition) !== DEFAULT_HARNESS) return;
   for (const { model } of [definition, ...Object.values(definition.subagents ?? {})]) if (model) parseModel(model);
 }
 

@@ -4,7 +4,7 @@ import { CALL_STATUS } from "../domain/call.js";
 import type { Queries } from "../store/database.js";
 import type { Control } from "./control.js";
 
-export interface AuditScope {
+interface AuditScope {
   orgId: string;
   /** A whole id. */
   executionId?: string;

@@ -12,6 +12,7 @@ import {
   executionRequestSchema,
   steerRequestSchema,
 } from "../domain/wire.js";
+import { personOf } from "./access.js";
 import type { Control } from "./control.js";
 import { decide } from "./decide.js";
 import { findExecution, readEvents, readExecution } from "./reads.js";
@@ -34,11 +35,7 @@ export interface Executions {
   close(): Promise<void>;
 }
 
-const actorOf = (name = "library"): Actor => ({
-  id: `${LOCAL_ORG_ID}/${name.toLowerCase()}`,
-  name,
-  orgId: LOCAL_ORG_ID,
-});
+const actorOf = (name = "library"): Actor => ({ ...personOf(LOCAL_ORG_ID, name), orgId: LOCAL_ORG_ID });
 
 const checked = <Value>(schema: z.ZodType<Value>, value: unknown): Value =>
   parseOrRefuse(schema, value, "invalid_request", "The request is not valid");

@@ -1,8 +1,8 @@
 import { HoldfastError } from "../domain/errors.js";
-import { createMask } from "../domain/mask.js";
 import { hasEnded } from "../domain/phase.js";
 import type { Actor } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
+import { maskOf } from "../store/agents.js";
 import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { cancelOffers } from "../store/offers.js";
@@ -33,12 +33,7 @@ export async function command(control: Control, actor: Actor, executionId: strin
 export async function steer(control: Control, actor: Actor, executionId: string, message: string): Promise<void> {
   const { store } = control;
   const execution = await findExecution(control, actor, executionId);
-  const instance = await store.db
-    .selectFrom("instances")
-    .selectAll()
-    .where("id", "=", execution.instanceId)
-    .executeTakeFirstOrThrow();
-  const text = createMask(store.vault.open(instance.sealedSecrets, instance.id)).text(message);
+  const text = (await maskOf(store, execution)).text(message);
   await writeExecution(store, refOf(execution), async (locked) => {
     checkOpen(locked);
     await addNote(locked, { ...refOf(execution), text });

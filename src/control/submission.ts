@@ -1,4 +1,5 @@
 // Checks a request to run an agent and works out what it pins. Nothing is written here.
+
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../config/policy-file.js";
 import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { launchEnvironmentOf } from "../domain/environment.js";
@@ -7,13 +8,14 @@ import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionRecord, Workspace } from "../domain/records.js";
 import type { ExecutionRequest, WorkspaceRequest } from "../domain/wire.js";
+import { chooseHarness } from "../harness/plugins/catalog.js";
 import { checkModelName } from "../models/spec.js";
 import { compilePolicy } from "../policy/index.js";
 import type { Queries } from "../store/database.js";
 import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
-import { type AgentChoice, chooseAgent, chooseInstance, harnessFor } from "./agent-choice.js";
+import { type AgentChoice, chooseAgent, chooseInstance } from "./agent-choice.js";
 import type { Control } from "./control.js";
 
 export interface Submission {
@@ -46,11 +48,11 @@ export async function checkSubmission(
     mode: request.mode ?? choice.definition.mode,
   };
   const environment = launchEnvironmentOf(request.environment ?? {});
-  const harness = harnessFor(
-    harnesses,
-    { ...definition, model: definition.model ?? environment.HOLDFAST_MODEL },
-    session?.harness,
-  );
+  const harness = chooseHarness(harnesses, {
+    ...definition,
+    model: definition.model ?? environment.HOLDFAST_MODEL,
+    sessionHarness: session?.harness,
+  });
   const workspace = await workspaceOf(request.workspace, home);
   if (session) checkFitsSession(session, harness, request.workspace && workspace);
 

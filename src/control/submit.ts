@@ -16,7 +16,7 @@ import { checkSubmission, type Submission } from "./submission.js";
 const MAX_TITLE_CHARS = 120;
 export const MAX_ECHOED_CHARS = 20_000;
 
-export interface SubmitOptions {
+interface SubmitOptions {
   idempotencyKey?: string;
   driver?: SessionRecord["driver"];
   /** More to write in the execution's transaction. If it throws, nothing is submitted. */

@@ -8,9 +8,9 @@ import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
 import type { TokenRecord } from "../store/tables.js";
 import { insertToken, markRevoked, tokenByHash } from "../store/tokens.js";
+import { type Caller, isOperator, personOf } from "./access.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
-import { type Caller, isOperator, personOf } from "./tokens-access.js";
 
 const OWNER_NAME = "owner";
 /** The audit trail uses these for the home's own token and for what no person did. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { shortNameSchema, variableNameSchema } from "./names.js";
 
 /** The agents whose own shell and file tools Holdfast knows how to switch off. */
 export const ACP_PROFILES = ["opencode", "claude-code"] as const;
@@ -9,8 +10,6 @@ export const acpDefinitionSchema = z.strictObject({
   agent: z.string().min(1).max(64).describe("A shipped profile, or an agent that the operator has listed."),
 });
 
-export type AcpDefinition = z.infer<typeof acpDefinitionSchema>;
-
 const word = z
   .string()
   .max(10_000)
@@ -20,7 +19,7 @@ const listedAgentSchema = z
   .strictObject({
     command: word.min(1).describe("An absolute path, or a program on the PATH."),
     args: z.array(word).max(100).optional(),
-    env: z.record(z.string().regex(/^[A-Za-z_]\w{0,127}$/, "Use an environment variable's name"), word).optional(),
+    env: z.record(variableNameSchema, word).optional(),
     profile: z.enum(ACP_PROFILES).optional().describe("The shipped profile that fits this command."),
     accept: z
       .literal("only-permission-requests-are-gated")
@@ -37,10 +36,7 @@ export type ListedAcpAgent = z.infer<typeof listedAgentSchema>;
 /** The operator's part. An agent definition can name a command, and never supply one. */
 export const acpOperatorShape = {
   acp_agents: z
-    .record(
-      z.string().regex(/^[A-Za-z0-9][\w-]{0,63}$/, "Use up to 64 letters, digits, dashes and underscores"),
-      listedAgentSchema,
-    )
+    .record(shortNameSchema, listedAgentSchema)
     .optional()
     .describe("ACP commands that agents may name in `acp.agent`."),
 };

@@ -1,6 +1,8 @@
 // Wire shapes for tokens, stored agents, instances, rules and the audit trail.
+
 import { z } from "zod";
-import { agentDefinitionSchema, variableNameSchema } from "./agent-definition.js";
+import { agentDefinitionSchema } from "./agent-definition.js";
+import { variableNameSchema } from "./names.js";
 import { approvalSchema, errorCodeSchema, executionSummarySchema, jsonObjectSchema } from "./wire.js";
 
 /** Each role can do all that the ones before it can. */

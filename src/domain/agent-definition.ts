@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { acpDefinitionSchema } from "./acp-definition.js";
 import { mcpServerDefinitionSchema } from "./mcp-definition.js";
+import { shortNameSchema, variableNameSchema } from "./names.js";
 import { policyDefinitionSchema } from "./policy-definition.js";
 import { sandboxDefinitionSchema } from "./sandbox-definition.js";
 
@@ -10,11 +11,8 @@ export const DEFAULT_COMMAND_TIMEOUT_SECONDS = 30 * 60;
 
 const DAY_SECONDS = 24 * 60 * 60;
 
-const shortName = z.string().regex(/^[A-Za-z0-9][\w-]{0,63}$/, "Use up to 64 letters, digits, dashes and underscores");
 const model = z.string().min(1).max(200).describe("`anthropic:<name>` or `openai:<name>`.");
 const instructions = z.string().max(200_000);
-
-export const variableNameSchema = z.string().regex(/^[A-Za-z_]\w{0,127}$/, "Use an environment variable's name");
 
 const limitsSchema = z.strictObject({
   max_steps: z.int().positive().optional().describe("Model requests, those of sub-agents included. Default 1000."),
@@ -41,23 +39,23 @@ const subagentSchema = z.strictObject({
 
 const secretGrantSchema = z.strictObject({
   commands: z.array(z.string().min(1)).max(100).optional().describe("Command prefixes that receive the secret."),
-  servers: z.array(shortName).max(100).optional().describe("MCP servers that receive the secret."),
+  servers: z.array(shortNameSchema).max(100).optional().describe("MCP servers that receive the secret."),
 });
 
 export const agentDefinitionSchema = z.strictObject({
   $schema: z.string().max(2000).optional(),
   name: z.string().min(1).max(200).optional(),
-  harness: shortName.optional().describe("The engine: `deep-agent` (default), `cursor`, `acp` or a plugin's."),
+  harness: shortNameSchema.optional().describe("The engine: `deep-agent` (default), `cursor`, `acp` or a plugin's."),
   model: model.optional(),
   instructions: instructions.optional(),
   mode: z.enum(["work", "plan"]).optional().describe("`plan` only reads."),
   policy: policyDefinitionSchema.optional(),
   sandbox: z.union([z.boolean(), sandboxDefinitionSchema]).optional(),
   limits: limitsSchema.optional(),
-  subagents: z.record(shortName, subagentSchema).optional(),
+  subagents: z.record(shortNameSchema, subagentSchema).optional(),
   skills: z.array(z.string().min(1).max(1000)).max(100).optional().describe("Workspace directories that hold skills."),
   secrets: z.record(variableNameSchema, secretGrantSchema).optional(),
-  mcp_servers: z.record(shortName, mcpServerDefinitionSchema).optional(),
+  mcp_servers: z.record(shortNameSchema, mcpServerDefinitionSchema).optional(),
   acp: acpDefinitionSchema.optional(),
   extensions: z.boolean().optional().describe("Lets the agent write tools and panels, which a person approves."),
 });

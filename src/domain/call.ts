@@ -26,7 +26,7 @@ export interface CallLife {
   mayHaveRun: boolean;
 }
 
-export type Admission = "allow" | "hold" | "deny" | "refuse";
+type Admission = "allow" | "hold" | "deny" | "refuse";
 
 export type CallMove =
   | "approve"

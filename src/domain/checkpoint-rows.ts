@@ -23,7 +23,7 @@ export interface CheckpointWriteRow extends CheckpointPlace {
   valueBytes: Uint8Array;
 }
 
-export interface CheckpointQuery extends Partial<CheckpointPlace> {
+interface CheckpointQuery extends Partial<CheckpointPlace> {
   /** This checkpoint, and those written before it. Needs the thread and the namespace. */
   from?: string;
   limit?: number;

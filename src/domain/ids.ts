@@ -1,8 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { canonicalJson } from "./json.js";
 
-export type IdPrefix =
-  "agt" | "ain" | "ses" | "aex" | "apr" | "tok" | "rul" | "msg" | "obx" | "hst" | "dec" | "aud" | "sch";
+type IdPrefix = "agt" | "ain" | "ses" | "aex" | "apr" | "tok" | "rul" | "msg" | "obx" | "hst" | "dec" | "aud" | "sch";
 export type NewId = (prefix: IdPrefix) => string;
 
 /** The one org of local mode. */

@@ -15,7 +15,7 @@ const common = {
   timeout_seconds: seconds.optional().describe("The deadline of each call. Default 60."),
 };
 
-export const stdioServerSchema = z.strictObject({
+const stdioServerSchema = z.strictObject({
   type: z.literal("stdio").optional(),
   command: text.min(1).describe("The program alone; its arguments go in `args`."),
   args: z.array(text).max(1000).optional(),
@@ -24,7 +24,7 @@ export const stdioServerSchema = z.strictObject({
   ...common,
 });
 
-export const httpServerSchema = z.strictObject({
+const httpServerSchema = z.strictObject({
   type: z
     .enum(["http", "streamable-http"], "Only stdio and streamable HTTP servers are supported; set it to http")
     .optional(),

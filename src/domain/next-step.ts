@@ -5,7 +5,7 @@ import type { Ending, ExecutionRecord } from "./records.js";
 const MAX_STALLED_TURNS = 8;
 const MAX_BACKOFF_MS = 60_000;
 
-export const TIME_LIMIT: Failure = {
+const TIME_LIMIT: Failure = {
   code: "time_limit",
   message: "The execution reached limits.max_wall_seconds; raise that limit and continue the session to go on.",
 };

@@ -19,10 +19,10 @@ export interface Work {
 }
 
 /** `silent` may be a restart. `drained` has said that it will not be back, and `gone` has been silent too long. */
-export type HostState = "serving" | "draining" | "silent" | "drained" | "gone";
+type HostState = "serving" | "draining" | "silent" | "drained" | "gone";
 
 /** A worker reports many times within this. */
-export const isLive = (worker: Member, { now, hostTimeoutMs }: Omit<Fleet, "workers">): boolean =>
+const isLive = (worker: Member, { now, hostTimeoutMs }: Omit<Fleet, "workers">): boolean =>
   worker.stoppedAt === null && msBetween(worker.lastSeenAt, now) <= hostTimeoutMs / 2;
 
 const hasHarness = (worker: Member, harness: string): boolean => worker.harnesses.some(({ id }) => id === harness);

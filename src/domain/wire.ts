@@ -45,7 +45,7 @@ export const toolCallSchema = z.object({
   output_bytes: z.int().optional().describe("The true size of a command's output."),
 });
 
-export const exhibitSchema = z.object({
+const exhibitSchema = z.object({
   title: z.string(),
   format: z.enum(["text", "diff"]),
   text: z.string(),
@@ -78,7 +78,7 @@ export const approvalSchema = z.object({
   expires_at: time.optional(),
 });
 
-export const workspaceRequestSchema = z.union([
+const workspaceRequestSchema = z.union([
   z.strictObject({ path: shortText }),
   z.strictObject({ repo: shortText, ref: shortText.optional() }),
 ]);
@@ -108,7 +108,7 @@ export const executionSchema = executionSummarySchema.extend({
   last_event_id: z.int(),
 });
 
-export const attachmentSchema = z.strictObject({
+const attachmentSchema = z.strictObject({
   name: z.string().regex(/^(?!\.\.?$)[^/\\\0]{1,200}$/, "Use a file name without a directory"),
   media_type: z.string().min(1).max(200),
   base64: z.base64(),

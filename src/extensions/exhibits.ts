@@ -15,7 +15,7 @@ const WORKSPACE: Record<Rights["workspace"], string> = {
   write: "reads and WRITES the files that the agent may unasked",
 };
 
-export const NO_SANDBOX =
+const NO_SANDBOX =
   "This host has NO SANDBOX: the code can reach the network whatever it asks for, and hostile code can gain all the rights of the worker's user";
 
 export interface Conditions {

@@ -1,11 +1,13 @@
 // What an execution has of extensions, as one turn keeps it in memory.
+
+import type { Queries } from "../store/database.js";
+import type { Address, BindingRow } from "../store/extension-tables.js";
 import { fault } from "./fault.js";
 import type { ToolDeclaration } from "./manifest.js";
 import type { Package } from "./package.js";
 import { bindingsOf, loadPackage } from "./records/bindings.js";
 import { type Member, setsOf } from "./records/pins.js";
 import { safeModeOf } from "./records/runs.js";
-import type { Address, BindingRow, ExtensionQueries } from "./records/tables.js";
 
 export interface Leased extends Address {
   revision: string;
@@ -25,7 +27,7 @@ export interface Holdings {
 }
 
 export async function loadHoldings(
-  db: ExtensionQueries,
+  db: Queries,
   { orgId, sessionId, executionId }: { orgId: string; sessionId: string; executionId: string },
   known: readonly Leased[],
 ): Promise<Holdings> {

@@ -8,7 +8,7 @@ import { manageTool } from "./tools/manage.js";
 import { testTool } from "./tools/test.js";
 import { openWorkshop, type WorkshopParts } from "./workshop.js";
 
-export interface ExtensionTools {
+interface ExtensionTools {
   /** Changes with each activation. */
   tools(): Tool[];
   warnings: string[];

@@ -3,6 +3,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { shorten } from "../domain/text.js";
 import { addMs } from "../domain/time.js";
+import { addressOf } from "../store/extension-tables.js";
 import type { ClearedCall, Finished } from "../tools/tool.js";
 import { fault } from "./fault.js";
 import type { Configured } from "./holdings.js";
@@ -13,7 +14,6 @@ import { invocationOf, unpack } from "./process/launch.js";
 import type { Task } from "./process/protocol.js";
 import { workspaceAccess } from "./process/workspace-access.js";
 import { whenStopped } from "./records/runs.js";
-import { addressOf, tablesOf } from "./records/tables.js";
 import { conditionsOf, termsFor, type Workshop } from "./workshop.js";
 
 const MAX_SHOWN_PRINTED_CHARS = 8000;
@@ -64,7 +64,7 @@ export async function runCode(workshop: Workshop, run: Run): Promise<Finished> {
     stop.abort();
     await watching;
     await rm(directory, { recursive: true, force: true }).catch(() => {});
-    await store.write((tx) => tablesOf(tx.db).deleteFrom("extensionRuns").where("id", "=", runId).execute(), {
+    await store.write((tx) => tx.db.deleteFrom("extensionRuns").where("id", "=", runId).execute(), {
       synced: false,
     });
   }

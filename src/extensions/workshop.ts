@@ -13,9 +13,10 @@ import { type Conditions, sourceOf, termsOf } from "./exhibits.js";
 import { fault } from "./fault.js";
 import { type Configured, type Holdings, type Leased, loadHoldings } from "./holdings.js";
 import { DEFAULT_LIMITS, type Manifest } from "./manifest.js";
+import type { LockedExtensions } from "./records/lock.js";
+import { lockExtensions } from "./records/lock.js";
 import { pin } from "./records/pins.js";
 import { checkNotInSafeMode } from "./records/runs.js";
-import { type LockedExtensions, lockExtensions, tablesOf } from "./records/tables.js";
 
 export interface WorkshopParts {
   store: Store;
@@ -43,7 +44,7 @@ export async function openWorkshop(scope: ToolScope, parts: WorkshopParts): Prom
   const runsDir = join(sessionDirOf(scope.home, scope.sessionId), "extensions");
   // Left by a worker that was killed in the middle of a run.
   await rm(runsDir, { recursive: true, force: true }).catch(() => {});
-  const load = (known: Leased[]) => loadHoldings(tablesOf(store.db), { ...scope, orgId }, known);
+  const load = (known: Leased[]) => loadHoldings(store.db, { ...scope, orgId }, known);
 
   const workshop: Workshop = {
     ...{ ...parts, scope, runsDir },

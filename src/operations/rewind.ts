@@ -11,7 +11,6 @@ import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
-import { withOperations } from "./tables.js";
 
 export interface Rewind {
   /** Executions whose calls now go to a person. */
@@ -28,7 +27,7 @@ const warningOf = (rewoundTo: string | null): string =>
   `${restoredFrom(rewoundTo)}, so this call may already have been made since then.`;
 
 export async function rewindWarningOf(db: Queries, executionId: string): Promise<string | undefined> {
-  const marks = withOperations(db).selectFrom("rewoundExecutions").select("rewoundTo");
+  const marks = db.selectFrom("rewoundExecutions").select("rewoundTo");
   const mark = await marks.where("executionId", "=", executionId).executeTakeFirst();
   return mark && warningOf(mark.rewoundTo);
 }
@@ -49,7 +48,7 @@ export async function markRewound(tx: Transaction, rewoundTo: string | null): Pr
   // A host may have done these errands since.
   await tx.db.deleteFrom("errands").execute();
   // A run that was due may have been started since.
-  await withOperations(tx.db)
+  await tx.db
     .updateTable("schedules")
     .set(toRow({ dueAt: null, lastDueAt: tx.now, lastOutcome: null, error: null }))
     .execute();
@@ -74,7 +73,7 @@ async function stopWorkers({ db, dialect, now }: Transaction): Promise<void> {
 
 async function rewind(locked: LockedExecution, rewoundTo: string | null): Promise<void> {
   const { db, execution } = locked;
-  await withOperations(db)
+  await db
     .insertInto("rewoundExecutions")
     .values({ executionId: execution.id, rewoundTo })
     .onConflict((conflict) => conflict.column("executionId").doUpdateSet({ rewoundTo }))

@@ -10,9 +10,6 @@ export interface CommandPattern {
   exact: boolean;
 }
 
-export const strongest = (matches: Match[]): Match =>
-  matches.includes("yes") ? "yes" : matches.includes("maybe") ? "maybe" : "no";
-
 function startsWith(words: Word[], pattern: CommandPattern): boolean {
   if (pattern.exact && words.length !== pattern.words.length) return false;
   return pattern.words.every((value, index) => words[index]?.value === value);

@@ -12,7 +12,7 @@ import { compileRule, type Rule, RuleError } from "./rule.js";
 export { protectedPathsOf } from "./protected-paths.js";
 export { RuleError } from "./rule.js";
 
-export interface PolicySources {
+interface PolicySources {
   operator?: PolicyDefinition;
   agent?: PolicyDefinition;
   /** The rules that people stored with "always allow". */
@@ -32,8 +32,6 @@ export interface Policy {
   refusalOfServer(server: McpServerDefinition): string | undefined;
   acceptsDrift: boolean;
   approvalTtlSeconds: number | undefined;
-  /** The operator lets no command run outside the sandbox. */
-  requiresSandbox: boolean;
   /** Commands are to be sandboxed whatever the agent's `sandbox` key says: it is required, or a preset relies on it. */
   wantsSandbox: boolean;
 }
@@ -53,7 +51,6 @@ export async function compilePolicy(sources: PolicySources = {}): Promise<Policy
     plan: sources.mode === "plan",
   };
   const lifetimes = [operator, agent].flatMap((layer) => layer.approval_ttl_seconds ?? []);
-  const requiresSandbox = operator.require_sandbox ?? false;
 
   return {
     judge: (effect) => judge(effect, book),
@@ -63,8 +60,7 @@ export async function compilePolicy(sources: PolicySources = {}): Promise<Policy
     refusalOfServer: (server) => refusalOfServer(server, book),
     acceptsDrift: operator.accept_drift !== false && (agent.accept_drift ?? operator.accept_drift ?? false),
     approvalTtlSeconds: lifetimes.length > 0 ? Math.min(...lifetimes) : undefined,
-    requiresSandbox,
-    wantsSandbox: requiresSandbox || operator.preset === "sandbox" || agent.preset === "sandbox",
+    wantsSandbox: operator.require_sandbox || operator.preset === "sandbox" || agent.preset === "sandbox",
   };
 }
 

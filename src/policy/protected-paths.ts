@@ -24,7 +24,7 @@ const CONFIGURATION = [
   "opencode.jsonc",
 ];
 
-export interface ProtectedPathSources {
+interface ProtectedPathSources {
   workspaceDir: string;
   home?: string;
   /** Absolute. */

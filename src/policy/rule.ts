@@ -6,7 +6,7 @@ import { type PathPattern, pathPatternOf } from "./path-match.js";
 import { type UrlPattern, urlOf, urlPatternOf } from "./url-match.js";
 
 export type Verdict = "allow" | "ask" | "deny";
-export type RuleSource = "operator" | "agent" | "remembered";
+type RuleSource = "operator" | "agent" | "remembered";
 
 type Pattern =
   | { kind: "command"; command: CommandPattern }

@@ -1,6 +1,9 @@
 import { HoldfastError } from "../domain/errors.js";
+import { createMask, type Mask } from "../domain/mask.js";
+import type { ExecutionRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
 import { resolveId } from "./lookup.js";
+import type { Store } from "./store.js";
 import type { AgentRecord, InstanceRecord } from "./tables.js";
 
 // Inline definitions have records too, without a name. Deleted records stay, for the executions that ran them.
@@ -35,6 +38,12 @@ export async function findInstance(db: Queries, orgId: string, typed: string): P
   return storedInstances(db, orgId)
     .where("id", "=", id)
     .executeTakeFirstOrThrow(() => gone(id, "instances"));
+}
+
+/** Hides the secrets of an execution's instance. */
+export async function maskOf({ db, vault }: Store, { instanceId }: ExecutionRecord): Promise<Mask> {
+  const instance = db.selectFrom("instances").select("sealedSecrets").where("id", "=", instanceId);
+  return createMask(vault.open((await instance.executeTakeFirstOrThrow()).sealedSecrets, instanceId));
 }
 
 const gone = (id: string, kind: string): HoldfastError =>

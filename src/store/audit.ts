@@ -2,7 +2,7 @@ import type { JsonObject } from "../domain/json.js";
 import { toRow } from "./rows.js";
 import type { Transaction } from "./store.js";
 
-export interface AuditedAct {
+interface AuditedAct {
   orgId: string;
   actorName: string;
   action: string;

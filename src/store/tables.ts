@@ -1,19 +1,23 @@
 import type { ColumnType } from "kysely";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { CheckpointRow, CheckpointWriteRow } from "../domain/checkpoint-rows.js";
+import type { Failure } from "../domain/errors.js";
 import type { EventBody } from "../domain/events.js";
 import type { ErrandRecord, LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fleet.js";
 import type { JsonObject } from "../domain/json.js";
+import type { Schedule, ScheduleRequest } from "../domain/operations.js";
 import type {
   CallRecord,
   DecisionRecord,
   ExecutionInput,
   ExecutionRecord,
   OfferRecord,
+  Person,
   SessionRecord,
   SpanRecord,
 } from "../domain/records.js";
 import type { SignalName } from "../domain/temporal-names.js";
+import type { ExtensionTables } from "./extension-tables.js";
 
 export interface AgentRecord {
   id: string;
@@ -121,6 +125,30 @@ export interface AuditRecord {
   createdAt: string;
 }
 
+export interface ScheduleRecord {
+  id: string;
+  orgId: string;
+  name: string;
+  cron: string;
+  timeZone: string;
+  overlap: Schedule["overlap"];
+  pausedAt: string | null;
+  title: string;
+  submitter: Person;
+  /** The request, without its environment. Null once the schedule is deleted. */
+  payload: ScheduleRequest["request"] | null;
+  sealedEnvironment: string | null;
+  /** Set while a run is due. There is room for only one, so runs cannot pile up. */
+  dueAt: string | null;
+  /** A firing for this time or an earlier one is a repeat. */
+  lastDueAt: string;
+  lastOutcome: NonNullable<Schedule["last_due"]>["outcome"] | null;
+  error: Failure | null;
+  createdAt: string;
+  /** The row stays until Temporal has forgotten the schedule. */
+  deletedAt: string | null;
+}
+
 /** Columns that hold JSON text, in whichever table. Free text is among them: JSON keeps NUL and lone surrogates intact. */
 export const JSON_COLUMNS = [
   "approvers",
@@ -169,7 +197,7 @@ type Table<Fields> = {
   [Name in keyof Fields]: Name extends JsonColumn ? ColumnType<Fields[Name], string, string> : Fields[Name];
 };
 
-export interface Tables {
+export interface Tables extends ExtensionTables {
   orgs: Table<{ id: string; name: string; createdAt: string }>;
   tokens: Table<TokenRecord>;
   agents: Table<AgentRecord>;
@@ -196,4 +224,11 @@ export interface Tables {
   errands: Table<ErrandRecord>;
   savedWorkspaces: Table<SavedWorkspace>;
   leftovers: Table<LeftoverRecord>;
+  /** `rewoundTo` is the time of the backup, where that is known. */
+  rewoundExecutions: { executionId: string; rewoundTo: string | null };
+  /** Kept for good, so that a host clears its files however long it has been away. */
+  deletedSessions: { id: string; deletedAt: string; blobsRemovedAt: string | null };
+  schedules: Table<ScheduleRecord>;
+  scheduledRuns: { executionId: string; scheduleId: string; dueAt: string };
+  counters: { series: string; total: number };
 }

@@ -160,7 +160,6 @@ test("settings combine so that an agent cannot loosen the operator's", async () 
   expect(policy).toMatchObject({
     acceptsDrift: false,
     approvalTtlSeconds: 60,
-    requiresSandbox: false,
     wantsSandbox: true,
   });
   expect([mcp("docs", "get_page"), mcp("docs", "edit"), shell("ls")].map(policy.isRepeatable)).toEqual([

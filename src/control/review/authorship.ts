@@ -1,6 +1,6 @@
 // Decides whether the agent's calls explain what happened to a file during a turn. Times are in milliseconds.
 
-export interface Period {
+interface Period {
   from: number;
   to: number;
 }
@@ -13,7 +13,7 @@ export interface Write extends Period {
   versions?: { before: string; after: string };
 }
 
-export interface FileInSpan {
+interface FileInSpan {
   path: string;
   span: Period;
   /** Its digests at the span's two ends, where they are known. */

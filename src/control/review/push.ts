@@ -2,14 +2,13 @@ import { HoldfastError } from "../../domain/errors.js";
 import type { Actor } from "../../domain/records.js";
 import type { PushRequest } from "../../domain/review.js";
 import type { Execution } from "../../domain/wire.js";
+import { quoted } from "../../domain/wording.js";
 import type { Control } from "../control.js";
 import { submit } from "../submit.js";
 import { findSubject } from "./history.js";
 
-const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-
 /** Commits what is not committed, as Holdfast where git knows no author, and pushes without force. */
-export function pushCommandOf(branch: string, commitMessage: string): string {
+function pushCommandOf(branch: string, commitMessage: string): string {
   const author =
     "git var GIT_AUTHOR_IDENT >/dev/null 2>&1 || { git config user.name Holdfast && git config user.email holdfast@localhost; }";
   const commit = `git diff --cached --quiet || git commit --quiet -m ${quoted(commitMessage)}`;

@@ -1,8 +1,8 @@
 import { HoldfastError } from "../../domain/errors.js";
-import { createMask } from "../../domain/mask.js";
 import type { Actor } from "../../domain/records.js";
 import type { FileChange, FileDiff } from "../../domain/review.js";
 import type { Page } from "../../domain/wire.js";
+import { maskOf } from "../../store/agents.js";
 import { spansOf, spansUpTo } from "../../store/review.js";
 import { patchOf, showChanges } from "../../workspace/diff.js";
 import { MODE } from "../../workspace/object-store.js";
@@ -54,9 +54,7 @@ export async function readDiff(
   }));
   const shown = await showChanges(objects, changes.slice(0, limit));
 
-  const instances = db.selectFrom("instances").selectAll();
-  const instance = await instances.where("id", "=", execution.instanceId).executeTakeFirstOrThrow();
-  const mask = createMask(control.store.vault.open(instance.sealedSecrets, instance.id));
+  const mask = await maskOf(control.store, execution);
   const rows = changes.map((change) => ({ patch: "", additions: 0, deletions: 0, ...change, ...shown[change.index] }));
   return pageOf(rows, shown.length, {
     keyOf: ({ index }) => [start + index + 1],

@@ -3,10 +3,12 @@ import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { Actor } from "../../domain/records.js";
 import { recordAudit } from "../../store/audit.js";
+import type { Address, BindingRow } from "../../store/extension-tables.js";
 import type { Store } from "../../store/store.js";
 import { bind, configOf, markStopped, removeBinding, storeRevision } from "../records/bindings.js";
+import type { LockedExtensions } from "../records/lock.js";
+import { lockExtensions } from "../records/lock.js";
 import { untilGone } from "../records/runs.js";
-import { type Address, type BindingRow, type LockedExtensions, lockExtensions } from "../records/tables.js";
 import { requireBinding, requirePackage } from "./reads.js";
 
 export interface Act {

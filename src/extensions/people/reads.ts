@@ -4,31 +4,31 @@ import { isJsonObject } from "../../domain/json.js";
 import { argsToRun, type ExecutionRecord } from "../../domain/records.js";
 import { toolCallOf } from "../../domain/views.js";
 import type { Queries } from "../../store/database.js";
+import type { Address, BindingRow } from "../../store/extension-tables.js";
 import { toolNamesOf } from "../manifest.js";
 import type { Package } from "../package.js";
 import { bindingsOf, configOf, findBinding, loadPackage } from "../records/bindings.js";
 import { activeMembersOf, setsOf } from "../records/pins.js";
 import { safeModeOf } from "../records/runs.js";
-import { type Address, type BindingRow, type ExtensionQueries, tablesOf } from "../records/tables.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, SafeMode } from "../wire.js";
 
 const MAX_PANEL_CALLS = 50;
 
-export async function requireBinding(db: ExtensionQueries, address: Address): Promise<BindingRow> {
+export async function requireBinding(db: Queries, address: Address): Promise<BindingRow> {
   const binding = await findBinding(db, address);
   if (binding) return binding;
   const message = `${address.ownerId} has no extension ${address.extensionId}; \`holdfast extensions\` lists them.`;
   throw new HoldfastError("not_found", message);
 }
 
-export async function requirePackage(db: ExtensionQueries, address: Address, revision: string): Promise<Package> {
+export async function requirePackage(db: Queries, address: Address, revision: string): Promise<Package> {
   const content = await loadPackage(db, address.ownerId, revision);
   if (content?.manifest.id === address.extensionId) return content;
   const message = `The extension ${address.extensionId} has no revision ${revision}; it may have been collected.`;
   throw new HoldfastError("not_found", message);
 }
 
-export async function extensionOf(db: ExtensionQueries, binding: BindingRow): Promise<Extension> {
+async function extensionOf(db: Queries, binding: BindingRow): Promise<Extension> {
   const { active, latest, stoppedAt } = binding;
   return {
     owner_id: binding.ownerId,
@@ -47,7 +47,7 @@ export async function listExtensions(
   db: Queries,
   { orgId, ownerId, after, limit }: { orgId: string; ownerId?: string; after: string[]; limit: number },
 ): Promise<Extension[]> {
-  const bindings = await tablesOf(db)
+  const bindings = await db
     .selectFrom("extensionBindings")
     .selectAll()
     .where((row) => row.and(ownerId ? { orgId, ownerId } : { orgId }))
@@ -56,19 +56,19 @@ export async function listExtensions(
     .orderBy("extensionId")
     .limit(limit)
     .execute();
-  return Promise.all(bindings.map((binding) => extensionOf(tablesOf(db), binding)));
+  return Promise.all(bindings.map((binding) => extensionOf(db, binding)));
 }
 
 export async function readExtension(db: Queries, address: Address): Promise<Extension> {
-  return extensionOf(tablesOf(db), await requireBinding(tablesOf(db), address));
+  return extensionOf(db, await requireBinding(db, address));
 }
 
 export async function readSource(db: Queries, address: Address, revision: string): Promise<ExtensionSource> {
-  return { revision, ...(await requirePackage(tablesOf(db), address, revision)) };
+  return { revision, ...(await requirePackage(db, address, revision)) };
 }
 
 export async function readSets(db: Queries, executionId: string): Promise<ExtensionSet[]> {
-  return (await setsOf(tablesOf(db), executionId)).map(({ digest, callId, createdAt, members }) => ({
+  return (await setsOf(db, executionId)).map(({ digest, callId, createdAt, members }) => ({
     digest,
     call_id: callId,
     created_at: createdAt,
@@ -77,21 +77,21 @@ export async function readSets(db: Queries, executionId: string): Promise<Extens
 }
 
 export async function readSafeMode(db: Queries, orgId: string): Promise<SafeMode> {
-  const row = await safeModeOf(tablesOf(db), orgId);
+  const row = await safeModeOf(db, orgId);
   return row ? { on: true, set_by: row.setBy, set_at: row.setAt } : { on: false };
 }
 
 /** The panels of what is now active for the execution's session and agent. */
 export async function readPanels(db: Queries, execution: ExecutionRecord): Promise<Panel[]> {
   const { id, orgId, sessionId, agentId } = execution;
-  const members = activeMembersOf(await bindingsOf(tablesOf(db), [sessionId, agentId]));
-  if (members.length === 0 || (await safeModeOf(tablesOf(db), orgId))) return [];
+  const members = activeMembersOf(await bindingsOf(db, [sessionId, agentId]));
+  if (members.length === 0 || (await safeModeOf(db, orgId))) return [];
   const input = db.selectFrom("executionInputs").select("definition").where("executionId", "=", id);
   if (!(await input.executeTakeFirst())?.definition.extensions) return [];
 
   const panels: Panel[] = [];
   for (const { ownerId, extensionId, revision, config } of members) {
-    const manifest = (await loadPackage(tablesOf(db), ownerId, revision))?.manifest;
+    const manifest = (await loadPackage(db, ownerId, revision))?.manifest;
     if (!manifest?.panels?.length) continue;
     const calls = await callsTo(db, sessionId, toolNamesOf(manifest));
     const shared = { owner_id: ownerId, id: extensionId, revision, config, calls };

@@ -50,7 +50,7 @@ export interface Ending {
   text: string;
 }
 
-export interface ChildOptions {
+interface ChildOptions {
   invocation: Invocation;
   job: Job;
   limits: Limits;

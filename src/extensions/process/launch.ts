@@ -10,7 +10,7 @@ import type { ToolScope } from "../../tools/tool.js";
 import type { Conditions } from "../exhibits.js";
 import type { Package } from "../package.js";
 
-export interface Unpacked {
+interface Unpacked {
   runDir: string;
   packageDir: string;
   scratchDir: string;

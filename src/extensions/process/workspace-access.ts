@@ -15,7 +15,7 @@ import type { WorkspaceRequest } from "./protocol.js";
 
 const { O_WRONLY, O_CREAT, O_NOFOLLOW, O_NONBLOCK } = constants;
 
-export interface AccessParts {
+interface AccessParts {
   scope: ToolScope;
   policy: Policy;
   right: Rights["workspace"];

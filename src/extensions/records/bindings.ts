@@ -1,15 +1,18 @@
 // Which revisions an owner has, and which of them is active.
 import { canonicalJson, type JsonObject } from "../../domain/json.js";
+import type { Queries } from "../../store/database.js";
+import type { Address, BindingRow } from "../../store/extension-tables.js";
+import { addressOf } from "../../store/extension-tables.js";
 import { fault } from "../fault.js";
 import { type Package, revisionOf } from "../package.js";
 import { dropUnusedRevisions } from "./collect.js";
-import { type Address, addressOf, type BindingRow, type ExtensionQueries, type LockedExtensions } from "./tables.js";
+import type { LockedExtensions } from "./lock.js";
 
 const MAX_EXTENSIONS_PER_OWNER = 16;
 
 export const configOf = (json: string | null): JsonObject => JSON.parse(json ?? "{}");
 
-export function bindingsOf(db: ExtensionQueries, ownerIds: string[]): Promise<BindingRow[]> {
+export function bindingsOf(db: Queries, ownerIds: string[]): Promise<BindingRow[]> {
   return db
     .selectFrom("extensionBindings")
     .selectAll()
@@ -18,16 +21,12 @@ export function bindingsOf(db: ExtensionQueries, ownerIds: string[]): Promise<Bi
     .execute();
 }
 
-export function findBinding(db: ExtensionQueries, address: Address): Promise<BindingRow | undefined> {
+export function findBinding(db: Queries, address: Address): Promise<BindingRow | undefined> {
   const bindings = db.selectFrom("extensionBindings").selectAll();
   return bindings.where((row) => row.and(addressOf(address))).executeTakeFirst();
 }
 
-export async function loadPackage(
-  db: ExtensionQueries,
-  ownerId: string,
-  revision: string,
-): Promise<Package | undefined> {
+export async function loadPackage(db: Queries, ownerId: string, revision: string): Promise<Package | undefined> {
   const row = await db
     .selectFrom("extensionRevisions")
     .select("packageJson")

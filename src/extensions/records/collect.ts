@@ -1,5 +1,6 @@
 import type { Store } from "../../store/store.js";
-import { type LockedExtensions, lockExtensions, tablesOf } from "./tables.js";
+import type { LockedExtensions } from "./lock.js";
+import { lockExtensions } from "./lock.js";
 
 export async function dropUnusedRevisions({ db }: LockedExtensions, ownerId: string): Promise<void> {
   const bindings = await db
@@ -17,8 +18,7 @@ export async function dropUnusedRevisions({ db }: LockedExtensions, ownerId: str
 
 /** Drops the leases of ended executions and the bindings of deleted agents, and then the revisions that only they kept. */
 export async function collectRevisions(store: Store): Promise<void> {
-  const reads = tablesOf(store.db);
-  const ended = await reads
+  const ended = await store.db
     .selectFrom("extensionLeases")
     .innerJoin("executions", "executions.id", "executionId")
     .select(["executionId", "orgId", "ownerId"])
@@ -37,7 +37,7 @@ export async function collectRevisions(store: Store): Promise<void> {
     });
   }
 
-  const orphaned = await reads
+  const orphaned = await store.db
     .selectFrom("extensionBindings")
     .innerJoin("agents", "agents.id", "ownerId")
     .select(["agents.orgId", "ownerId"])

@@ -1,9 +1,11 @@
 // The set of revisions that an execution uses, and its leases.
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
+import type { Queries } from "../../store/database.js";
+import type { Address, BindingRow } from "../../store/extension-tables.js";
 import type { LockedExecution } from "../../store/locked-execution.js";
 import { bindingsOf, configOf } from "./bindings.js";
-import { type Address, type BindingRow, type ExtensionQueries, lockExtensions, tablesOf } from "./tables.js";
+import { lockExtensions } from "./lock.js";
 
 /** A member of a set. This is its stored form. */
 export interface Member extends Address {
@@ -11,7 +13,7 @@ export interface Member extends Address {
   config: JsonObject;
 }
 
-export interface PinnedSet {
+interface PinnedSet {
   position: number;
   digest: string;
   callId: string | null;
@@ -20,7 +22,7 @@ export interface PinnedSet {
 }
 
 /** Oldest first. The last is the one in use. */
-export async function setsOf(db: ExtensionQueries, executionId: string): Promise<PinnedSet[]> {
+export async function setsOf(db: Queries, executionId: string): Promise<PinnedSet[]> {
   const sets = db.selectFrom("extensionSets").selectAll().where("executionId", "=", executionId).orderBy("position");
   return (await sets.execute()).map(({ membersJson, ...set }) => ({ ...set, members: JSON.parse(membersJson) }));
 }
@@ -38,7 +40,7 @@ export function activeMembersOf(bindings: BindingRow[]): Member[] {
 
 export async function lease(turn: LockedExecution, held: Address & { revision: string }): Promise<void> {
   const { ownerId, extensionId, revision } = held;
-  await tablesOf(turn.db)
+  await turn.db
     .insertInto("extensionLeases")
     .values({ executionId: turn.execution.id, ownerId, extensionId, revision })
     .onConflict((conflict) => conflict.doNothing())
@@ -66,7 +68,7 @@ export async function pin(turn: LockedExecution): Promise<void> {
 
 /** Puts an activated revision into the execution's set, in place of any other of that extension. */
 export async function repin(turn: LockedExecution, member: Member, callId: string): Promise<void> {
-  const sets = await setsOf(tablesOf(turn.db), turn.execution.id);
+  const sets = await setsOf(turn.db, turn.execution.id);
   const others = sets.at(-1)?.members.filter(({ extensionId }) => extensionId !== member.extensionId) ?? [];
   await recordSet(turn, { position: sets.length, callId, members: [member, ...others] });
 }
@@ -77,7 +79,7 @@ async function recordSet(turn: LockedExecution, set: Omit<PinnedSet, "digest" | 
     Object.fromEntries(members.map(({ extensionId, revision, config }) => [extensionId, { revision, config }])),
   );
   const membersJson = JSON.stringify(members);
-  await tablesOf(turn.db)
+  await turn.db
     .insertInto("extensionSets")
     .values({ executionId: turn.execution.id, position, digest, callId, createdAt: turn.now, membersJson })
     .execute();

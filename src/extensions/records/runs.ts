@@ -1,16 +1,18 @@
 // A process lives on some worker, and is stopped from any other through its row.
 import { setTimeout as sleep } from "node:timers/promises";
 import { HoldfastError } from "../../domain/errors.js";
+import type { Queries } from "../../store/database.js";
+import type { Address } from "../../store/extension-tables.js";
 import type { Store } from "../../store/store.js";
 import { fault } from "../fault.js";
-import { type Address, type ExtensionQueries, type LockedExtensions, tablesOf } from "./tables.js";
+import type { LockedExtensions } from "./lock.js";
 
 const POLL_MS = 100;
 const STOP_PATIENCE_MS = 15_000;
 
 export const SAFE_MODE_IS_ON = "Safe mode is on, so no extension runs; an admin can turn it off.";
 
-export function safeModeOf(db: ExtensionQueries, orgId: string) {
+export function safeModeOf(db: Queries, orgId: string) {
   return db.selectFrom("extensionSafeModes").selectAll().where("orgId", "=", orgId).executeTakeFirst();
 }
 
@@ -20,7 +22,7 @@ export async function checkNotInSafeMode({ db, orgId }: LockedExtensions): Promi
 
 /** Resolves when somebody has stopped the run, or when `over` aborts. */
 export async function whenStopped(store: Store, runId: string, over: AbortSignal): Promise<void> {
-  const run = tablesOf(store.db).selectFrom("extensionRuns").select("stoppedAt").where("id", "=", runId);
+  const run = store.db.selectFrom("extensionRuns").select("stoppedAt").where("id", "=", runId);
   do await sleep(POLL_MS, undefined, { signal: over }).catch(() => {});
   while (!over.aborted && (await run.executeTakeFirst())?.stoppedAt === null);
 }
@@ -29,7 +31,7 @@ export async function whenStopped(store: Store, runId: string, over: AbortSignal
 export async function untilGone(store: Store, of: Address | { orgId: string }): Promise<void> {
   const giveUpAt = performance.now() + STOP_PATIENCE_MS;
   for (;;) {
-    const run = await tablesOf(store.db)
+    const run = await store.db
       .selectFrom("extensionRuns")
       .select(["extensionId", "deadlineAt"])
       .where((row) => row.and(of))

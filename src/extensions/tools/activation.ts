@@ -1,10 +1,10 @@
+import { addressOf } from "../../store/extension-tables.js";
 import type { ClearedCall, Finished } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { activeToolsOf, type Configured, type Holdings } from "../holdings.js";
 import { toolNamesOf } from "../manifest.js";
 import { bind, findBinding } from "../records/bindings.js";
 import { repin, setsOf } from "../records/pins.js";
-import { addressOf, tablesOf } from "../records/tables.js";
 import { runCode } from "../run-code.js";
 import type { Workshop } from "../workshop.js";
 
@@ -20,7 +20,7 @@ export function checkNamesAreFree(holdings: Holdings, { extensionId, content }: 
 
 /** The report of this call's activation, if that was committed. */
 async function committed({ store, scope, holdings }: Workshop, callId: string): Promise<Finished | undefined> {
-  const sets = await setsOf(tablesOf(store.db), scope.executionId);
+  const sets = await setsOf(store.db, scope.executionId);
   const [member] = sets.find((set) => set.callId === callId)?.members ?? [];
   const leased = holdings.leased.find(({ revision }) => revision === member?.revision);
   return leased && reportOf(leased);

@@ -1,7 +1,7 @@
 // Which harnesses there are, and which one an agent gets. No engine is loaded here.
 import type { OperatorFile } from "../../config/operator-file.js";
 import { ACP_PROFILES } from "../../domain/acp-definition.js";
-import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
+import { type AgentDefinition, DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, failureOf, HoldfastError } from "../../domain/errors.js";
 import { BUILT_IN_HARNESSES } from "./built-in.js";
@@ -81,18 +81,22 @@ export function unmetRequirement(catalog: HarnessCatalog, id: string): Failure |
   return { code: "harness_not_installed", message };
 }
 
-export interface HarnessWish {
-  /** What the agent names. */
-  harness?: string;
-  /** What the session has run on so far. */
-  sessionHarness?: string;
-  model?: string;
-}
-
-/** The agent's word, then the session's past, then the first harness that claims the model, then the default. */
-export function chooseHarness(catalog: HarnessCatalog, { harness, sessionHarness, model }: HarnessWish): string {
+/**
+ * The agent's word, then the session's past, then the first harness that claims the model, then the default.
+ * Without a catalog, the caller binds harnesses of its own, and any name may be one.
+ */
+export function chooseHarness(
+  catalog: HarnessCatalog | undefined,
+  {
+    harness,
+    acp,
+    model,
+    sessionHarness,
+  }: Pick<AgentDefinition, "harness" | "acp" | "model"> & { sessionHarness?: string },
+): string {
+  const id = harness ?? (acp && "acp") ?? sessionHarness;
+  if (!catalog) return id ?? DEFAULT_HARNESS;
   const { declarations } = catalog;
-  const id = harness ?? sessionHarness;
   if (id === undefined) return declarations.find((it) => model && claims(it, model))?.id ?? DEFAULT_HARNESS;
   if (declarations.some((it) => it.id === id)) return id;
   if (id === sessionHarness) throw harnessGone(catalog, id);

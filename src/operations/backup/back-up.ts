@@ -21,7 +21,7 @@ import {
   syncFileSystemOf,
 } from "./layout.js";
 
-export interface BackupOptions {
+interface BackupOptions {
   withKey?: boolean;
   /** `HOLDFAST_SECRET_KEY`, which outranks the home's key. */
   secretKey?: string;

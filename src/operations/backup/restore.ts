@@ -25,7 +25,7 @@ import {
 } from "./layout.js";
 import { type DroppedSecrets, dropUnreadableSecrets } from "./secrets.js";
 
-export interface RestoreOptions {
+interface RestoreOptions {
   /** Go on although stored secrets cannot be decrypted, and drop them. */
   withoutSecrets?: boolean;
   secretKey?: string;

@@ -1,6 +1,5 @@
 import { HoldfastError } from "../../domain/errors.js";
 import type { Store } from "../../store/store.js";
-import { withOperations } from "../tables.js";
 
 /** The ids of the records whose encrypted values the key at hand does not open. */
 export type DroppedSecrets = Record<"instances" | "schedules" | "executions", string[]>;
@@ -20,8 +19,7 @@ export function dropUnreadableSecrets({ write, vault }: Store, mayDropStored: bo
       }
     });
 
-  return write(async (tx) => {
-    const db = withOperations(tx.db);
+  return write(async ({ db }) => {
     const instances = unreadable(await db.selectFrom("instances").select(["id", "sealedSecrets as sealed"]).execute());
     const schedules = unreadable(
       await db.selectFrom("schedules").select(["id", "sealedEnvironment as sealed"]).execute(),

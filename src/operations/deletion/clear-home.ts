@@ -9,7 +9,6 @@ import type { Queries } from "../../store/database.js";
 import type { Store } from "../../store/store.js";
 import { isWorkedInPlace } from "../../store/worked-in-place.js";
 import { namesIn, removeTree } from "../file-tree.js";
-import { withOperations } from "../tables.js";
 import { pruneLedger, removeDeletedLedgers, workspacesByLedger } from "./prune-ledger.js";
 
 export interface Home {
@@ -23,7 +22,7 @@ const IDS_PER_QUERY = 500;
 
 /** Each call clears the home, unless nothing has been deleted since a call that left nothing behind. */
 export function homeClearer(place: Home): () => Promise<void> {
-  const marks = withOperations(place.store.db).selectFrom("deletedSessions");
+  const marks = place.store.db.selectFrom("deletedSessions");
   let clearedUpTo = 0;
   const queue = createQueue();
   return () =>
@@ -71,7 +70,7 @@ async function deletedIn(db: Queries, dir: string): Promise<string[]> {
   const ids = names.flatMap((name) => idOf(name) ?? []);
   const deleted = new Set<string | undefined>();
   for (let from = 0; from < ids.length; from += IDS_PER_QUERY) {
-    const marks = withOperations(db).selectFrom("deletedSessions").select("id");
+    const marks = db.selectFrom("deletedSessions").select("id");
     for (const { id } of await marks.where("id", "in", ids.slice(from, from + IDS_PER_QUERY)).execute())
       deleted.add(id);
   }

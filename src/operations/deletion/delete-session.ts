@@ -6,7 +6,6 @@ import { currentExecution } from "../../store/executions.js";
 import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
 import type { Store, Transaction } from "../../store/store.js";
-import { withOperations } from "../tables.js";
 
 const BLOBS_BATCH = 100;
 
@@ -19,7 +18,7 @@ export async function deleteSession(store: Store, actor: Actor, typed: string): 
 
 export async function deleteRows(tx: Transaction, id: string, actorName: string): Promise<void> {
   const { orgId, instanceId } = await lockSession(tx, id);
-  const db = withOperations(tx.db);
+  const { db } = tx;
   const open = await currentExecution(tx.db, id);
   if (open) {
     const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
@@ -57,12 +56,11 @@ async function deleteIfInline({ db }: Transaction, instanceId: string): Promise<
 }
 
 export async function removeDeletedBlobs(store: Store): Promise<void> {
-  const unfinished = withOperations(store.db).selectFrom("deletedSessions").select("id");
+  const unfinished = store.db.selectFrom("deletedSessions").select("id");
   for (const { id } of await unfinished.where("blobsRemovedAt", "is", null).limit(BLOBS_BATCH).execute()) {
     await store.blobs.remove(id);
     await store.write(
-      ({ db, now }) =>
-        withOperations(db).updateTable("deletedSessions").set({ blobsRemovedAt: now }).where("id", "=", id).execute(),
+      ({ db, now }) => db.updateTable("deletedSessions").set({ blobsRemovedAt: now }).where("id", "=", id).execute(),
       { synced: false },
     );
   }

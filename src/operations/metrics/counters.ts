@@ -1,7 +1,6 @@
 // Workers add what they count to totals in the store, so the totals outlast workers that die or scale to zero.
 import type { Observer } from "../../domain/observation.js";
 import type { Store } from "../../store/store.js";
-import { withOperations } from "../tables.js";
 
 export const TURN_BUCKETS_SECONDS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600];
 
@@ -17,7 +16,7 @@ export type Series =
   | "turn_seconds"
   | `turns_within:${number}`;
 
-export interface Counters extends Observer {
+interface Counters extends Observer {
   flush(): Promise<void>;
 }
 
@@ -60,7 +59,7 @@ export function createCounters(store: Store): Counters {
       await store
         .write(
           ({ db }) =>
-            withOperations(db)
+            db
               .insertInto("counters")
               .values(rows)
               .onConflict((conflict) =>

@@ -5,7 +5,6 @@ import { msBetween } from "../../domain/time.js";
 import type { Queries } from "../../store/database.js";
 import { currentExecutions } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
-import { withOperations } from "../tables.js";
 import { type Series, TURN_BUCKETS_SECONDS } from "./counters.js";
 
 export const METRICS_MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8";
@@ -78,7 +77,7 @@ async function gauges({ db, now }: Store): Promise<string[]> {
 }
 
 async function totals(db: Queries): Promise<string[]> {
-  const rows = await withOperations(db).selectFrom("counters").selectAll().execute();
+  const rows = await db.selectFrom("counters").selectAll().execute();
   const total = (series: Series): number => rows.find((row) => row.series === series)?.total ?? 0;
   const tokens = byLabel("type", ["input", "output", "cache_read", "cache_write"], (type) => total(`tokens:${type}`));
   const counter = family.bind(null, "counter");

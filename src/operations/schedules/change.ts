@@ -1,12 +1,12 @@
+import { type Caller, checkOwnWork, checkRequest } from "../../control/access.js";
 import { checkSubmission } from "../../control/submission.js";
 import { titleOf } from "../../control/submit.js";
-import { type Caller, checkOwnWork, checkRequest } from "../../control/tokens-access.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { Schedule, ScheduleRequest } from "../../domain/operations.js";
 import { recordAudit } from "../../store/audit.js";
 import { toRow } from "../../store/rows.js";
 import type { Transaction } from "../../store/store.js";
-import { type ScheduleRecord, withOperations } from "../tables.js";
+import type { ScheduleRecord } from "../../store/tables.js";
 import { markDue } from "./mark-due.js";
 import { findSchedule, readSchedule, type Scheduling, schedulesOf } from "./read.js";
 import { syncTimer } from "./timer.js";
@@ -19,7 +19,7 @@ const audit = (tx: Transaction, { orgId, name: actorName }: Caller, verb: string
   recordAudit(tx, { orgId, actorName, action: `${verb}_schedule`, detail: { id, name } });
 
 const change = (tx: Transaction, id: string, changes: Partial<ScheduleRecord>) =>
-  withOperations(tx.db).updateTable("schedules").set(toRow(changes)).where("id", "=", id).execute();
+  tx.db.updateTable("schedules").set(toRow(changes)).where("id", "=", id).execute();
 
 const erased = (now: string) => ({ deletedAt: now, dueAt: null, payload: null, sealedEnvironment: null });
 
@@ -42,7 +42,7 @@ export async function createSchedule(parts: Scheduling, caller: Caller, asked: S
       ...{ pausedAt: null, dueAt: null, lastDueAt: "", lastOutcome: null, error: null, deletedAt: null },
       createdAt: tx.now,
     };
-    await withOperations(tx.db).insertInto("schedules").values(toRow(record)).execute();
+    await tx.db.insertInto("schedules").values(toRow(record)).execute();
     await audit(tx, caller, "create", record);
     return id;
   });

@@ -2,7 +2,7 @@ import { awaitsPerson } from "../../domain/next-step.js";
 import type { Schedule } from "../../domain/operations.js";
 import type { ExecutionRecord } from "../../domain/records.js";
 
-export const MAX_OPEN_RUNS = 10;
+const MAX_OPEN_RUNS = 10;
 
 /** What to do about a run that is due, given the schedule's runs that have not ended. */
 export function overlapVerdict(

@@ -6,7 +6,7 @@ import type { Actor } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
 import type { Page } from "../../domain/wire.js";
 import type { Queries } from "../../store/database.js";
-import { type ScheduleRecord, withOperations } from "../tables.js";
+import type { ScheduleRecord } from "../../store/tables.js";
 import type { Timers } from "./timer.js";
 
 export interface Scheduling extends Control {
@@ -16,7 +16,7 @@ export interface Scheduling extends Control {
 const SHOWN_RUNS = 10;
 
 export const schedulesOf = (db: Queries, orgId: string) =>
-  withOperations(db).selectFrom("schedules").where("orgId", "=", orgId).where("deletedAt", "is", null);
+  db.selectFrom("schedules").where("orgId", "=", orgId).where("deletedAt", "is", null);
 
 /** By name, by id, or by a unique prefix of the id. */
 export async function findSchedule({ store }: Control, { orgId }: Actor, typed: string): Promise<ScheduleRecord> {
@@ -43,7 +43,7 @@ export async function listSchedules(parts: Scheduling, actor: Actor, request: Pa
 async function scheduleOf({ store, timers }: Scheduling, schedule: ScheduleRecord): Promise<Schedule> {
   const { id, name, cron, overlap, title, lastDueAt, lastOutcome, error } = schedule;
   const paused = schedule.pausedAt !== null;
-  const runs = await withOperations(store.db)
+  const runs = await store.db
     .selectFrom("scheduledRuns")
     .innerJoin("executions", "executions.id", "scheduledRuns.executionId")
     .select(["executionId", "dueAt", "phase"])

@@ -1,14 +1,15 @@
 // Turns a schedule that is due into an execution. Any number of control planes may do this at once.
+
+import { checkRequest, checkRole } from "../../control/access.js";
 import type { Control } from "../../control/control.js";
 import { command } from "../../control/steer.js";
 import { submit } from "../../control/submit.js";
 import { presentStandingOf } from "../../control/tokens.js";
-import { checkRequest, checkRole } from "../../control/tokens-access.js";
 import { type ErrorCode, type Failure, failureOf, HoldfastError } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { toRow } from "../../store/rows.js";
 import type { Transaction } from "../../store/store.js";
-import { type ScheduleRecord, withOperations } from "../tables.js";
+import type { ScheduleRecord } from "../../store/tables.js";
 import { overlapVerdict } from "./overlap.js";
 
 /** These say nothing about the schedule, so its run stays due. */
@@ -16,7 +17,7 @@ const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "disk_full", "exec
 
 export async function startDueRuns(control: Control, log: Logger): Promise<void> {
   const { store } = control;
-  const due = withOperations(store.db).selectFrom("schedules").selectAll().where("dueAt", "is not", null);
+  const due = store.db.selectFrom("schedules").selectAll().where("dueAt", "is not", null);
   for (const schedule of await due.execute()) {
     await startRun(control, schedule, log).catch(async (cause: unknown) => {
       const error = failureOf(cause);
@@ -37,7 +38,7 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
   checkRole(caller, "submitter");
   checkRequest(caller, request);
 
-  const open = await withOperations(store.db)
+  const open = await store.db
     .selectFrom("executions")
     .innerJoin("scheduledRuns", "scheduledRuns.executionId", "executions.id")
     .selectAll("executions")
@@ -56,7 +57,7 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
   const execution = await submit(control, caller, request, {
     async alongside(tx, executionId) {
       if (!(await settle(tx, schedule, "started"))) throw new HoldfastError("conflict", "The run is no longer due.");
-      await withOperations(tx.db).insertInto("scheduledRuns").values({ executionId, scheduleId: id, dueAt }).execute();
+      await tx.db.insertInto("scheduledRuns").values({ executionId, scheduleId: id, dueAt }).execute();
     },
   });
   log.info({ schedule_id: id, execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");
@@ -69,7 +70,7 @@ async function settle(
   lastOutcome: ScheduleRecord["lastOutcome"],
   error: Failure | null = null,
 ): Promise<boolean> {
-  const { numUpdatedRows } = await withOperations(db)
+  const { numUpdatedRows } = await db
     .updateTable("schedules")
     .set(toRow({ dueAt: null, lastOutcome, error }))
     .where("id", "=", id)

@@ -1,6 +1,6 @@
 // The store says which schedules exist. Temporal keeps their time, and is told no more than an id and when to fire.
 import type { Store } from "../../store/store.js";
-import { type ScheduleRecord, withOperations } from "../tables.js";
+import type { ScheduleRecord } from "../../store/tables.js";
 
 /** Each method is safe to repeat. */
 export interface Timers {
@@ -11,7 +11,7 @@ export interface Timers {
 
 /** Makes Temporal agree with one schedule, as it stands after any change that raced with this. */
 export async function syncTimer(store: Store, timers: Timers, id: string): Promise<void> {
-  const row = withOperations(store.db).selectFrom("schedules").where("id", "=", id);
+  const row = store.db.selectFrom("schedules").where("id", "=", id);
   let isSet: boolean | undefined;
   for (;;) {
     const schedule = await row.select(["id", "cron", "timeZone", "pausedAt", "deletedAt"]).executeTakeFirst();
@@ -22,7 +22,7 @@ export async function syncTimer(store: Store, timers: Timers, id: string): Promi
       continue;
     }
     if (schedule?.deletedAt) {
-      await store.write(({ db }) => withOperations(db).deleteFrom("schedules").where("id", "=", id).execute());
+      await store.write(({ db }) => db.deleteFrom("schedules").where("id", "=", id).execute());
     }
     return;
   }
@@ -31,7 +31,7 @@ export async function syncTimer(store: Store, timers: Timers, id: string): Promi
 /** Finishes what a crash cut short, and fills a Temporal server that is new. */
 export async function syncTimers(store: Store, timers: Timers): Promise<void> {
   const failures: unknown[] = [];
-  for (const { id } of await withOperations(store.db).selectFrom("schedules").select("id").execute()) {
+  for (const { id } of await store.db.selectFrom("schedules").select("id").execute()) {
     await syncTimer(store, timers, id).catch((error: unknown) => failures.push(error));
   }
   if (failures.length > 0) throw failures[0];

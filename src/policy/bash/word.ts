@@ -1,3 +1,5 @@
+import { quoted } from "../../domain/wording.js";
+
 export interface Word {
   /** What the program receives. For a dynamic word, only how it reads with its quotes removed. */
   value: string;
@@ -15,7 +17,7 @@ const ACTIVE = /[ \t\n"'\\$`*?;&|<>()]|(?:^|[=:])~/;
  * so that an expansion which the parser overlooks still counts.
  */
 export function isLiteral(source: string): boolean {
-  const bare = source.replace(QUOTED, (quoted) => (quoted === "\\\n" ? "" : "_"));
+  const bare = source.replace(QUOTED, (part) => (part === "\\\n" ? "" : "_"));
   return !ACTIVE.test(bare) && enclosed(bare, "[", "]") === undefined && !/,|\.\./.test(enclosed(bare, "{", "}") ?? "");
 }
 
@@ -31,5 +33,4 @@ export const programOf = (word: Word | undefined): string =>
 export const isOption = (value: string): boolean => value.length > 1 && value.startsWith("-");
 
 /** Source that bash reads back as these words. */
-export const quoteWords = (values: readonly string[]): string =>
-  values.map((value) => (/^[\w@%+=:,./-]+$/.test(value) ? value : `'${value.replaceAll("'", "'\\''")}'`)).join(" ");
+export const quoteWords = (values: readonly string[]): string => values.map(quoted).join(" ");

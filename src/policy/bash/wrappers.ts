@@ -2,7 +2,7 @@ import { programOf, UNKNOWN_WORD, type Word } from "./word.js";
 import { commandIndexOf, gitVerbIndexOf, LAUNCHER, LAUNCHERS, WRAPPERS, type Wrapper } from "./wrapper-options.js";
 
 /** What a command starts in its turn: another command, or shell source. `at` is the index of the word that names it. */
-export type Wrapped = { at: number; launched?: boolean } & ({ words: Word[] } | { source: string });
+type Wrapped = { at: number; launched?: boolean } & ({ words: Word[] } | { source: string });
 
 const SHELLS = new Set(["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh"]);
 /** These make a later word mean another program, or build commands in ways of their own. */

@@ -1,4 +1,4 @@
-import type { Caller } from "../../control/tokens-access.js";
+import type { Caller } from "../../control/access.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../operations/repeat.js";

@@ -1,8 +1,8 @@
 import { createRoute } from "@hono/zod-openapi";
+import { checkEnvironment } from "../../control/access.js";
 import { findExecution } from "../../control/reads.js";
 import { forkSession, pushSession } from "../../control/review/index.js";
-import { checkEnvironment } from "../../control/tokens-access.js";
-import { checkOwnSession } from "../../control/tokens-sessions.js";
+import { checkOwnSession } from "../../control/session-access.js";
 import { forkSchema, pushRequestSchema } from "../../domain/review.js";
 import { executionSchema } from "../../domain/wire.js";
 import { type Api, body, idParams, needs, reply } from "./route.js";

@@ -1,11 +1,11 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { parseAgentDefinition } from "../../config/agent-file.js";
+import { checkOwnWork, checkRequest } from "../../control/access.js";
 import { findExecution, listExecutions, readExecution } from "../../control/reads.js";
+import { checkOwnSession } from "../../control/session-access.js";
 import { command, steer } from "../../control/steer.js";
 import { submit } from "../../control/submit.js";
-import { checkOwnWork, checkRequest } from "../../control/tokens-access.js";
-import { checkOwnSession } from "../../control/tokens-sessions.js";
 import {
   executionRequestSchema,
   executionSchema,

@@ -1,8 +1,8 @@
 // What executions use of extensions, and the switch that turns them all off.
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { checkRole } from "../../control/access.js";
 import { findExecution } from "../../control/reads.js";
-import { checkRole } from "../../control/tokens-access.js";
 import { setSafeMode } from "../../extensions/people/acts.js";
 import { readPanels, readSafeMode, readSets } from "../../extensions/people/reads.js";
 import { extensionSetSchema, panelSchema, safeModeSchema } from "../../extensions/wire.js";

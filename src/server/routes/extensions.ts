@@ -1,9 +1,9 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { checkRole } from "../../control/access.js";
 import { chooseAgent } from "../../control/agent-choice.js";
 import { cursorKey, DEFAULT_PAGE_SIZE, pageOf } from "../../control/paging.js";
-import { checkRole } from "../../control/tokens-access.js";
-import { checkOwnSession } from "../../control/tokens-sessions.js";
+import { checkOwnSession } from "../../control/session-access.js";
 import type { Role } from "../../domain/admin.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { extensionIdSchema, revisionSchema } from "../../extensions/manifest.js";

@@ -5,7 +5,7 @@ import {
   deleteInstance,
   listInstances,
   readInstance,
-} from "../../control/agents-instances.js";
+} from "../../control/instances.js";
 import { instanceChangeSchema, instanceRequestSchema, instanceSchema } from "../../domain/admin.js";
 import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 

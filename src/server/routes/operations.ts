@@ -1,7 +1,7 @@
 // Probes, and what the operator's tools read about the whole fleet.
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { checkLocalOrg } from "../../control/tokens-access.js";
+import { checkLocalOrg } from "../../control/access.js";
 import { workerSchema } from "../../domain/operations.js";
 import { METRICS_MEDIA_TYPE, metricsText } from "../../operations/metrics/exposition.js";
 import { readWorkers } from "../../operations/workers.js";

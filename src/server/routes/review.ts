@@ -1,8 +1,8 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { checkOwnWork } from "../../control/access.js";
 import { findExecution } from "../../control/reads.js";
 import { decideChanges, listChanges, readDiff, sessionPatch } from "../../control/review/index.js";
-import { checkOwnWork } from "../../control/tokens-access.js";
 import {
   changeDecisionSchema,
   changeOutcomeSchema,

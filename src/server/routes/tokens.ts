@@ -1,6 +1,6 @@
 import { createRoute } from "@hono/zod-openapi";
+import { isOperator } from "../../control/access.js";
 import { createToken, listTokens, revokeToken } from "../../control/tokens.js";
-import { isOperator } from "../../control/tokens-access.js";
 import { identitySchema, newTokenSchema, tokenRequestSchema, tokenSchema } from "../../domain/admin.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 

@@ -21,14 +21,12 @@ async function checkModel(agent: AgentDefinition | undefined, requested: string 
 }
 
 async function harnessOf(agent: AgentDefinition | undefined, model: string | undefined): Promise<string> {
-  const named = agent?.harness ?? (agent?.acp && "acp");
-  if (named || model === undefined) return named ?? "deep-agent";
   const [{ loadOperatorFile }, { chooseHarness, loadCatalog }] = await Promise.all([
     import("../../../config/operator-file.js"),
     import("../../../harness/plugins/catalog.js"),
   ]);
   const home = homeOf(process.env);
-  return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { model });
+  return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { ...agent, model });
 }
 
 /** A session goes on with its harness, and with the model that it last ran with. */

@@ -7,9 +7,9 @@ import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
 import type { InstanceRecord } from "../store/tables.js";
 import type { Vault } from "../store/vault.js";
+import { type Caller, checkVariableNames } from "./access.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
-import { type Caller, checkVariableNames } from "./tokens-access.js";
 
 // Every value travels in a command's environment, which the system limits together with its arguments.
 const MAX_VALUES_BYTES = 128 * 1024;

@@ -1,7 +1,7 @@
 import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
+import { type Caller, checkOwnWork } from "./access.js";
 import type { Control } from "./control.js";
-import { type Caller, checkOwnWork } from "./tokens-access.js";
 
 /** To go on with a session is to use its workspace and its agent's policy, which the caller might not be able to name. */
 export async function checkOwnSession({ store: { db } }: Control, caller: Caller, typed: string): Promise<void> {

@@ -1,7 +1,3 @@
-import type { Kysely } from "kysely";
-import type { Queries } from "../../store/database.js";
-import type { Transaction } from "../../store/store.js";
-
 /** One extension of one owner, which is a session or an agent. */
 export interface Address {
   ownerId: string;
@@ -23,7 +19,7 @@ export interface BindingRow extends Address {
   updatedAt: string;
 }
 
-type ExtensionTables = {
+export interface ExtensionTables {
   extensionRevisions: Address & { revision: string; sessionId: string | null; createdAt: string; packageJson: string };
   extensionBindings: BindingRow;
   extensionLeases: Address & { executionId: string; revision: string; stoppedAt: string | null };
@@ -45,24 +41,6 @@ type ExtensionTables = {
     stoppedAt: string | null;
   };
   extensionSafeModes: { orgId: string; setBy: string; setAt: string };
-};
-
-export type ExtensionQueries = Queries extends Kysely<infer Core> ? Kysely<Core & ExtensionTables> : never;
-
-export const tablesOf = (db: Queries): ExtensionQueries => db.withTables<ExtensionTables>();
-
-/** A transaction that has the extensions of one org to itself. Every write to them takes one. */
-export interface LockedExtensions {
-  db: ExtensionQueries;
-  orgId: string;
-  now: string;
-}
-
-export async function lockExtensions({ db, dialect, now }: Transaction, orgId: string): Promise<LockedExtensions> {
-  // This strength lets other transactions go on inserting rows that refer to the org.
-  if (dialect === "postgres")
-    await db.selectFrom("orgs").select("id").where("id", "=", orgId).forNoKeyUpdate().execute();
-  return { db: tablesOf(db), orgId, now };
 }
 
 export const addressOf = ({ ownerId, extensionId }: Address): Address => ({ ownerId, extensionId });
