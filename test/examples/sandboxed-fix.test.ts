@@ -1,12 +1,11 @@
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
 import { checkSandbox } from "../../src/shell/sandbox/index.js";
-import { startProcess } from "../support/index.js";
+import { machineHas, startProcess } from "../support/index.js";
 
 test("with the sandbox preset, a fix of 30 commands asks twice", { timeout: 300_000 }, async ({ skip }) => {
-  skip(!process.env.CI && !(await checkSandbox()).available, "this machine has no sandbox");
-  const env = { HOLDFAST_TEMPORAL_CLI: process.env.HOLDFAST_TEMPORAL_CLI };
-  const example = startProcess(process.execPath, [packagePath("examples/sandboxed-fix/run.mjs")], { env });
+  skip(!machineHas((await checkSandbox()).available), "this machine has no sandbox");
+  const example = startProcess(process.execPath, [packagePath("examples/sandboxed-fix/run.mjs")]);
   expect(await example.finished).toMatchObject({
     code: 0,
     stdout: [
