@@ -5,11 +5,8 @@ export const SIGNAL_NAMES = ["invoke", "reinvoke", "pause", "resume", "cancel"] 
 
 export type SignalName = (typeof SIGNAL_NAMES)[number];
 
-export interface SignalPayload {
-  execution_id: string;
-  /** On the `reinvoke` that ends an approval cycle: the turn that is due. It saves a question, and grants nothing. */
-  turn_seq?: number;
-}
+/** The `reinvoke` that ends an approval cycle also names the turn that is due. That saves a question, and grants nothing. */
+export type SignalArguments = [payload: { execution_id: string }, dueTurnSeq?: number];
 
 const WORKFLOW_ID_PREFIX = "session-";
 

@@ -20,7 +20,7 @@ import {
   HANDED_OVER,
   type NextStep,
   SIGNAL_NAMES,
-  type SignalPayload,
+  type SignalArguments,
   sessionIdOf,
   type TurnInput,
   type TurnStep,
@@ -60,13 +60,13 @@ interface Thread {
 export async function sessionWorkflow(thread?: Thread): Promise<void> {
   const sessionId = sessionIdOf(workflowInfo().workflowId);
   let woken = false;
-  let lastSignal: SignalPayload | undefined;
+  let lastSignal: SignalArguments | undefined;
   let faults = 0;
   // Every signal means the same: the store may have changed.
   for (const name of SIGNAL_NAMES) {
-    setHandler(defineSignal<[SignalPayload]>(name), (payload) => {
+    setHandler(defineSignal<SignalArguments>(name), (...signal) => {
       woken = true;
-      lastSignal = payload;
+      lastSignal = signal;
     });
   }
 
@@ -79,8 +79,9 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
   /** Asking the store would delay each approved command by a tenth. The turn checks the store itself. */
   async function waitForPerson(onceDecided: TurnStep | undefined): Promise<void> {
     await condition(() => woken);
-    if (!onceDecided || lastSignal?.execution_id !== onceDecided.execution_id) return;
-    if (lastSignal.turn_seq !== onceDecided.turn_seq) return;
+    const [payload, dueTurnSeq] = lastSignal ?? [];
+    if (!onceDecided || payload?.execution_id !== onceDecided.execution_id) return;
+    if (dueTurnSeq !== onceDecided.turn_seq) return;
     woken = false;
     await runTurn(onceDecided);
   }

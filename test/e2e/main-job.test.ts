@@ -62,6 +62,24 @@ test("work waits for a worker, and Temporal neither sees its content nor can app
   expect(everything + stack.worker.log() + stack.server.log()).not.toMatch(/private/);
 });
 
+test("a signal that passes for a decision's starts a turn that does nothing", async () => {
+  const stack = await startTestStack({ script: [{ calls: [sh("echo x >> log")] }, "Done."] });
+  const { id, session_id } = await stack.submit("Work");
+  const [offer] = await stack.waitForApprovals(id);
+  const workflow = (await temporalClient(stack.temporal.address)).workflow.getHandle(`session-${session_id}`);
+  const turnsEnded = async () =>
+    (await workflow.fetchHistory()).events.filter((event) => event.activityTaskCompletedEventAttributes).length - 1;
+  await waitFor("a second turn", async () => {
+    await workflow.signal("reinvoke", { execution_id: id }, 1);
+    return (await turnsEnded()) > 1;
+  });
+  expect([await stack.waitForApprovals(id), read(stack, "log")]).toEqual([[offer], undefined]);
+
+  await stack.decide(offer);
+  expect(await stack.waitForPhase(id, "COMPLETED")).toMatchObject({ turn_seq: 1 });
+  expect(read(stack, "log")).toBe("x\n");
+});
+
 test("a 3 MB message and a 3 MB result pass, and a long history continues as new", async () => {
   const big = "word ".repeat(600_000);
   const script = ({ task, step }) =>

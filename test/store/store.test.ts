@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { createAgent } from "../../src/control/agents.js";
 import { readEvents } from "../../src/control/reads.js";
 import { submit } from "../../src/control/submit.js";
-import { loadInput } from "../../src/store/executions.js";
+import { loadExecution, loadInput } from "../../src/store/executions.js";
 import { fencedWrites, takeLease } from "../../src/store/lease.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { resolveId } from "../../src/store/lookup.js";
@@ -12,8 +12,10 @@ import { openStore } from "../../src/store/store.js";
 import { createVault } from "../../src/store/vault.js";
 import { lockWorkspace } from "../../src/store/workspace-locks.js";
 import { openJournal } from "../../src/tools/pipeline/journal.js";
+import { createWriter } from "../../src/turn/writer.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { tempDir } from "../support/temp-dir.js";
+import { waitFor } from "../support/wait-for.js";
 import { OWNER, openControl } from "./open.js";
 
 let postgres: TestPostgres;
@@ -40,7 +42,8 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
   test("a call to a tool with any name is journalled, and its flags come back as booleans", async () => {
     const { store, ref } = await withExecution();
     const write = (work, options) => writeExecution(store, ref, work, options);
-    const journal = openJournal({ db: store.db, write, sessionId: ref.sessionId, hostId: "hst_1" });
+    const execution = await loadExecution(store.db, ref.executionId);
+    const journal = openJournal({ store, write, execution, hostId: "hst_1" });
     const request = { key: "1", tool: "a\0b\ud800", args: {} };
     await journal.admit(request, { verdict: { kind: "refuse", reason: "No such tool." }, message: "", inEngine: true });
     expect(await journal.find(request)).toMatchObject({ state: "refused", inEngine: true, delivered: false });
@@ -80,6 +83,29 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     await expect(stale(notice("stale"))).rejects.toMatchObject({ code: "lease_lost" });
     await current(notice("current"));
     expect(await readEvents(control, control.ref.executionId, 1)).toMatchObject([{ text: "current" }]);
+  });
+
+  test("deferred writes keep their order, outlast a write that fails, and need no write to follow them", async () => {
+    const control = await withExecution();
+    const errors = [];
+    const { write, defer, emit } = createWriter(
+      (work, options) => writeExecution(control.store, control.ref, work, options),
+      (error) => errors.push(error),
+    );
+    const texts = async () => (await readEvents(control, control.ref.executionId, 1)).map(({ text }) => text);
+    const say = (text: string) => emit({ type: "text.delta", message_id: "msg_1", text });
+
+    say("a");
+    say("b");
+    defer(notice("c"));
+    say("d");
+    await expect(write(() => Promise.reject(new Error("No.")))).rejects.toThrow("No.");
+    await write(notice("e"));
+    expect(await texts()).toEqual(["ab", "c", "d", "e"]);
+
+    defer(notice("f"));
+    await waitFor("the last one", async () => (await texts()).at(-1) === "f");
+    expect(errors).toEqual([]);
   });
 
   test("an outbox message has one taker, and is due again if that one never reports", async () => {

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Connection, isGrpcServiceError, WorkflowClient } from "@temporalio/client";
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { SESSION_WORKFLOW_TYPE, type SignalPayload, workflowIdOf } from "../../domain/temporal-names.js";
+import { SESSION_WORKFLOW_TYPE, type SignalArguments, workflowIdOf } from "../../domain/temporal-names.js";
 import type { Timers } from "../../operations/schedules/timer.js";
+import type { SignalMessage } from "../../store/tables.js";
 import type { Courier } from "./outbox.js";
 import { temporalTimers } from "./timers.js";
 
@@ -20,6 +21,9 @@ const LONGEST_RETRY_MS = 2000;
 // `/healthz` needs no token, so it must not be a way to flood Temporal.
 const CHECK_REUSE_MS = 250;
 const GRPC = { notFound: 5, permissionDenied: 7, unauthenticated: 16 };
+
+const signalArgumentsOf = ({ executionId: execution_id, turnSeq }: SignalMessage): SignalArguments =>
+  turnSeq === undefined ? [{ execution_id }] : [{ execution_id }, turnSeq];
 
 export function linkTemporal(target: TemporalTarget, taskQueue: string): TemporalLink {
   const { namespace } = target;
@@ -60,7 +64,7 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
             // A frozen worker sits on each task that it is handed for this long. The default is 10 s.
             workflowTaskTimeout: "5s",
             signal: payload.signal,
-            signalArgs: [{ execution_id: payload.executionId, turn_seq: payload.turnSeq } satisfies SignalPayload],
+            signalArgs: signalArgumentsOf(payload),
           }),
         );
       },
