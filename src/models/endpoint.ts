@@ -4,6 +4,13 @@ import { type Tunnel, tunnelTo } from "./tunnel.js";
 
 export type ProtocolName = "anthropic" | "openai-chat" | "openai-responses";
 
+/** What follows the base URL. */
+export const PATHS: Record<ProtocolName, string> = {
+  anthropic: "/v1/messages",
+  "openai-chat": "/chat/completions",
+  "openai-responses": "/responses",
+};
+
 /** A gateway that holds the keys and serves `/v1/messages` and `/v1/chat/completions`. */
 export interface ModelProxy {
   endpoint: string;

@@ -1,3 +1,4 @@
+import type { IncomingHttpHeaders } from "node:http";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { headOf } from "../domain/text.js";
@@ -15,7 +16,7 @@ export interface Setback {
 
 const MAX_DETAIL_CHARS = 500;
 const UNREACHABLE =
-  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|(UND_ERR_)?CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
 /** Few servers have a code for a conversation that is too long, and each has its own words. */
 const OVERFLOW = [
   /(prompt|input) is too long|context_length_exceeded|request_too_large/i,
@@ -37,24 +38,37 @@ const STATUS_OF_KIND: [RegExp, number][] = [
 /** Reasoning is bound to the account and to all that came before it: a summary, or a new tool or key, voids it. */
 export class StaleReasoning extends HoldfastError {}
 
+/** A server's own report of a failure, with its body as the message. One from inside a stream has no `response`. */
+export class ServerError extends Error {
+  constructor(
+    body: string,
+    readonly response?: { status: number; headers: IncomingHttpHeaders },
+  ) {
+    super(body);
+  }
+}
+
+export function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 function causesOf(error: unknown): Error[] {
   const causes: Error[] = [];
   for (let cause = error; cause instanceof Error && causes.length < 8; cause = cause.cause) causes.push(cause);
   return causes;
 }
 
-/** What the server said, from the error that either vendor's client throws. */
-function answerIn(error: unknown) {
-  const found = causesOf(error).find((cause) => "error" in cause);
-  if (!found) return undefined;
-  const { status, headers, error: body } = found as { status?: number; headers?: Headers; error?: unknown };
+function answerIn({ message: text, response }: ServerError) {
+  const { status, headers = {} } = response ?? {};
   // Gemini wraps its error in a list.
-  const [outer] = [body].flat();
-  const inner = isJsonObject(outer) && isJsonObject(outer.error) ? outer.error : outer;
+  const [outer] = [jsonIn(text)].flat();
+  const inner = isJsonObject(outer) ? (outer.error ?? outer) : outer;
   const { message, code, type } = isJsonObject(inner) ? inner : { message: inner, code: undefined, type: undefined };
-  if (status === undefined && inner === undefined) return undefined;
-  // LangChain adds a paragraph of its own to the message.
-  const detail = typeof message === "string" ? message : (found.message.split("\n\nTroubleshooting")[0] ?? "");
+  const detail = (typeof message === "string" ? message : text) || "no reason given";
   const kind = [code, type].filter(Boolean).join(" ");
   // Gateways and local servers put the status of a failed stream in its code.
   const implied = /^[45]\d\d$/.test(String(code))
@@ -63,17 +77,16 @@ function answerIn(error: unknown) {
   return { status: status ?? implied ?? 500, isInStream: status === undefined, headers, detail, kind };
 }
 
-export function retryAfterMsOf(headers: Headers | undefined, nowMs: number): number | undefined {
-  const numberIn = (name: string): number => Number(headers?.get(name)?.trim() || Number.NaN);
-  const untilDate = Date.parse(headers?.get("retry-after") ?? "") - nowMs;
+export function retryAfterMsOf(headers: IncomingHttpHeaders, nowMs: number): number | undefined {
+  const numberIn = (name: string): number => Number(String(headers[name]).trim() || Number.NaN);
+  const untilDate = Date.parse(headers["retry-after"] ?? "") - nowMs;
   const waitMs = [numberIn("retry-after-ms"), numberIn("retry-after") * 1000, untilDate].find(Number.isFinite);
   return waitMs === undefined ? undefined : Math.max(0, Math.ceil(waitMs));
 }
 
-/** Sorts a client's error into one that may pass and one that will not. */
+/** Sorts a request's error into one that may pass and one that will not. */
 export function judgeFault(error: unknown, endpoint: Endpoint): Setback | HoldfastError {
-  const ours = causesOf(error).find((cause) => cause instanceof HoldfastError);
-  if (ours) return ours;
+  if (error instanceof HoldfastError) return error;
   const { host } = new URL(endpoint.baseUrl);
   const quote = (text: string): string =>
     headOf(
@@ -81,8 +94,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
       MAX_DETAIL_CHARS,
     ).replace(/\.$/, "");
 
-  const answer = answerIn(error);
-  if (!answer) {
+  if (!(error instanceof ServerError)) {
     const causes = causesOf(error);
     const code = causes.map(systemCodeOf).find((code) => UNREACHABLE.test(code ?? ""));
     const route = endpoint.tunnel ? ` through the proxy in ${endpoint.tunnel.variable}` : "";
@@ -90,7 +102,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
     return { reason: `the connection to ${host} broke (${quote(messageOf(causes.at(-1) ?? error))})` };
   }
 
-  const { status, isInStream, headers, detail, kind } = answer;
+  const { status, isInStream, headers, detail, kind } = answerIn(error);
   const words = `${kind} ${detail}`;
   const said = `${host} answered ${isInStream ? "with an error" : status} (${quote(detail)})`;
   const model = modelIdOf(endpoint.spec);
@@ -113,7 +125,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
     );
   }
   if (STALE_REASONING.test(words)) return new StaleReasoning("model_rejected", `${said}; start a new session.`);
-  const shouldRetry = headers?.get("x-should-retry");
+  const shouldRetry = headers["x-should-retry"];
   const isOutage = status >= 500 || [408, 409, 429].includes(status);
   if (isOutage && shouldRetry === "false") return new HoldfastError("model_unavailable", `${said}; try again later.`);
   const mayPass = isOutage || shouldRetry === "true";

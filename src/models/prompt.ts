@@ -22,7 +22,7 @@ export type PromptMessage =
 
 export interface PromptTool {
   name: string;
-  description: string | undefined;
+  description?: string | undefined;
   parameters: JsonObject;
 }
 
@@ -36,11 +36,21 @@ export interface Prompt {
 export const dataUrlOf = ({ mediaType, base64 }: Media): string => `data:${mediaType};base64,${base64}`;
 export const isImage = ({ mediaType }: Media): boolean => mediaType.startsWith("image/");
 
-/** Each step sends the whole conversation again, and a stored message never changes. */
-const readings = new WeakMap<BaseMessage, { said: PromptMessage | undefined; marks: Marks }>();
+interface Reading {
+  said: PromptMessage | undefined;
+  /** The same, with its reasoning, for the model that wrote it. */
+  reasoned: PromptMessage | undefined;
+  marks: Marks;
+}
 
-function readingOf(message: BaseMessage) {
-  const reading = readings.get(message) ?? { said: promptMessageOf(message), marks: marksOf(message) };
+/** Each step sends the whole conversation again, and a stored message never changes. */
+const readings = new WeakMap<BaseMessage, Reading>();
+
+function readingOf(message: BaseMessage): Reading {
+  const known = readings.get(message);
+  if (known) return known;
+  const [said, marks] = [promptMessageOf(message), marksOf(message)];
+  const reading = { said, marks, reasoned: said && marks.native ? { ...said, native: marks.native.items } : said };
   readings.set(message, reading);
   return reading;
 }
@@ -54,9 +64,7 @@ export function promptOf(messages: readonly BaseMessage[], tools: readonly Promp
   return {
     system: joinTexts(messages.slice(0, systemCount).map((message) => saidIn(message).text)),
     messages: spoken
-      .map(({ said, marks: { native } }, at) =>
-        said && native && native.from === reader && at >= reasoningFrom ? { ...said, native: native.items } : said,
-      )
+      .map(({ said, reasoned, marks }, at) => (at >= reasoningFrom && marks.native?.from === reader ? reasoned : said))
       .filter((said) => said !== undefined),
     tools: tools.map((tool) => ({ ...tool, parameters: plainObjectSchemaOf(tool.parameters) })),
   };

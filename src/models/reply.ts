@@ -47,12 +47,12 @@ interface ReplyContext {
 
 /** Every call comes out with a name and an id of its own, so that it can be answered whatever was wrong with it. */
 export function messageOfReply(reply: RawReply, { prompt, writer, tokens, afresh }: ReplyContext): AIMessage {
-  const usedIds = new Set(
-    prompt.messages.flatMap((said) => (said.role === "assistant" ? said.calls.map(({ id }) => id) : [])),
-  );
+  const usedIds = new Set<string>();
+  const isUsed = (id: string): boolean =>
+    usedIds.has(id) || prompt.messages.some((said) => said.role === "tool" && said.callId === id);
   const calls = reply.calls.map((call) => {
     let id = call.id;
-    for (let serial = usedIds.size; !id || usedIds.has(id); serial++) id = `call_${serial}`;
+    for (let serial = prompt.messages.length; !id || isUsed(id); serial++) id = `call_${serial}`;
     usedIds.add(id);
     return { id, name: call.name || "unnamed", ...judge(call, reply) };
   });
@@ -81,7 +81,7 @@ export function messageOfReply(reply: RawReply, { prompt, writer, tokens, afresh
   });
 }
 
-export const CHARS_PER_TOKEN = 4;
+const CHARS_PER_TOKEN = 4;
 
 /** Where a server reports no usage, a guess keeps a cost limit working. */
 export function tokensOf({ tokens, text, calls }: RawReply, { system, messages, tools }: Prompt): TokenCounts {

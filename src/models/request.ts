@@ -1,17 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { ModelProfile } from "@langchain/core/language_models/profile";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { HoldfastError } from "../domain/errors.js";
 import { observed } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import type { Endpoint } from "./endpoint.js";
 import { judgeFault, type Setback, StaleReasoning } from "./fault.js";
-import { guardedFetch } from "./guarded-fetch.js";
 import { type Patience, waitAfter } from "./patience.js";
 import { costOf, type Prices } from "./prices.js";
 import { type Prompt, type PromptTool, promptOf } from "./prompt.js";
 import type { Protocol, RawReply } from "./protocols/protocol.js";
 import { messageOfReply, tokensOf } from "./reply.js";
 import { modelIdOf } from "./spec.js";
+import { eventsOf } from "./transport.js";
+
+const HEADERS = { accept: "application/json", "content-type": "application/json", "user-agent": "holdfast" };
 
 export interface ModelHooks {
   onText?(text: string): void;
@@ -21,38 +24,41 @@ export interface ModelHooks {
   onUsage(usage: ModelUsage): void | Promise<void>;
 }
 
-export interface ModelLink {
+interface ModelLink {
   endpoint: Endpoint;
   protocol: Protocol;
+  profile: ModelProfile;
   prices: Prices;
   hooks: ModelHooks;
   patience: Patience;
-}
-
-interface ModelRequest {
-  messages: readonly BaseMessage[];
-  tools: readonly PromptTool[];
-  signals: readonly AbortSignal[];
+  signal: AbortSignal;
 }
 
 /** Asks until a whole reply has come, the failure is one that will not pass, or patience runs out. */
-export function requestReply(link: ModelLink, request: ModelRequest): Promise<AIMessage> {
+export function requestReply(
+  link: ModelLink,
+  messages: readonly BaseMessage[],
+  tools: readonly PromptTool[],
+): Promise<AIMessage> {
   const { spec, baseUrl } = link.endpoint;
   return observed({ kind: "model_request", provider: spec.provider, model: spec.name, baseUrl }, () =>
-    persist(link, request),
+    persist(link, messages, tools),
   );
 }
 
-async function persist(link: ModelLink, { messages, tools, signals }: ModelRequest): Promise<AIMessage> {
-  const { endpoint, hooks, patience } = link;
+async function persist(
+  link: ModelLink,
+  messages: readonly BaseMessage[],
+  tools: readonly PromptTool[],
+): Promise<AIMessage> {
+  const { endpoint, hooks, patience, signal } = link;
   const model = `${endpoint.protocol}:${endpoint.spec.name}`;
   let prompt = promptOf(messages, tools, model);
   let afresh = false;
-  const signal = AbortSignal.any([...signals]);
 
   for (let attempts = 1, waitedMs = 0; ; attempts++) {
     signal.throwIfAborted();
-    const { reply, fault } = await attempt(link, prompt, signal);
+    const { reply, fault } = await attempt(link, prompt);
     const tokens = tokensOf(reply, prompt);
     if (!fault || reply.tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
     if (!fault) return messageOfReply(reply, { prompt, writer: model, tokens, afresh });
@@ -73,33 +79,34 @@ async function persist(link: ModelLink, { messages, tools, signals }: ModelReque
 }
 
 async function attempt(
-  { endpoint, protocol, hooks, patience }: ModelLink,
+  { endpoint, protocol, profile, hooks, patience, signal }: ModelLink,
   prompt: Prompt,
-  signal: AbortSignal,
 ): Promise<{ reply: RawReply; fault?: Setback | HoldfastError }> {
   const reply: RawReply = { text: "", calls: [] };
-  const stall = new AbortController();
-  const stallTimer = setTimeout(() => stall.abort(), patience.stallMs);
+  const body = protocol.bodyOf(prompt, { name: endpoint.spec.name, profile });
+  const stop = new AbortController();
+  const abort = (): void => stop.abort();
+  const stallTimer = setTimeout(abort, patience.stallMs);
+  signal.addEventListener("abort", abort);
   let hookFailure: { error: unknown } | undefined;
   let fault: Setback | HoldfastError = { reason: "the reply ended before it was complete" };
   try {
-    await protocol.exchange({
-      model: endpoint.spec.name,
-      baseUrl: endpoint.baseUrl,
-      fetch: guardedFetch(endpoint, () => stallTimer.refresh()),
-      signal: AbortSignal.any([signal, stall.signal]),
-      prompt,
-      reply,
-      say(text) {
-        reply.text += text;
-        try {
-          if (text) hooks.onText?.(text);
-        } catch (error) {
-          hookFailure = { error };
-          throw error;
-        }
+    const posting = { headers: { ...HEADERS, ...protocol.headers }, body, signal: stop.signal };
+    await protocol.read(
+      eventsOf(endpoint, posting, () => stallTimer.refresh()),
+      {
+        reply,
+        say(text) {
+          reply.text += text;
+          try {
+            if (text) hooks.onText?.(text);
+          } catch (error) {
+            hookFailure = { error };
+            throw error;
+          }
+        },
       },
-    });
+    );
     if (reply.stop && reply.stop !== "broken") return { reply };
   } catch (error) {
     // The caller's own failure is no reason to ask the provider again.
@@ -107,8 +114,9 @@ async function attempt(
     fault = judgeFault(error, endpoint);
   } finally {
     clearTimeout(stallTimer);
+    signal.removeEventListener("abort", abort);
   }
-  return { reply, fault: stall.signal.aborted ? { reason: `nothing came for ${patience.stallMs / 1000} s` } : fault };
+  return { reply, fault: stop.signal.aborted ? { reason: `nothing came for ${patience.stallMs / 1000} s` } : fault };
 }
 
 function unavailable(

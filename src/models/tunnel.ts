@@ -1,6 +1,7 @@
 import type { Dispatcher } from "undici";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
+import type { Answer, Posting } from "./transport.js";
 
 /** The HTTP proxy through which a model's address is reached. */
 export interface Tunnel {
@@ -45,21 +46,21 @@ export function tunnelTo(address: string, environment: Environment): Tunnel | un
 /** One for each proxy, so that its connections are used again. */
 const dispatchers = new Map<string, Dispatcher>();
 
-/** Uses the package's own `fetch`, since Node's takes only the dispatchers of the version that it embeds. */
-export async function fetchThrough({ url, variable }: Tunnel, input: string | URL | Request, init: RequestInit) {
+export async function postThrough({ url, variable }: Tunnel, target: URL, posting: Posting): Promise<Answer> {
   const { default: undici } = await import("undici");
   const dispatcher = dispatchers.get(url) ?? new undici.ProxyAgent(url);
   dispatchers.set(url, dispatcher);
   try {
-    const options = { ...init, dispatcher } as Parameters<typeof undici.fetch>[1];
-    const { body, status, statusText, headers } = await undici.fetch(String(input), options);
-    return new Response(body as ReadableStream | null, { status, statusText, headers: [...headers] });
+    // The caller decides how long a silence may be.
+    const options = { ...posting, dispatcher, method: "POST", headersTimeout: 0, bodyTimeout: 0 } as const;
+    const { statusCode: status, headers, body } = await undici.request(target, options);
+    return { status, headers, body: body.on("error", () => {}) };
   } catch (error) {
     const status = refusalIn(error);
     if (!status?.startsWith("4")) throw error;
     throw new HoldfastError(
       "model_rejected",
-      `The proxy ${new URL(url).host} answered ${status} when asked for ${new URL(String(input)).host}; check ${variable}, with its user name and password.`,
+      `The proxy ${new URL(url).host} answered ${status} when asked for ${target.host}; check ${variable}, with its user name and password.`,
     );
   }
 }

@@ -5,7 +5,7 @@ import { PROTOCOLS, rig } from "./rig.js";
 
 const atFirst = (reply) => [({ attempt }) => (attempt === 0 ? reply : "recovered")];
 const failureOf = (model) =>
-  model.invoke("go").then(
+  model.ask("go").then(
     () => expect.unreachable(),
     (error) => error,
   );
@@ -15,7 +15,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   test("a 429 waits as long as it is told to, visibly, and goes on", async () => {
     const limited = { error: { status: 429, message: "Slow down.", headers: { "retry-after": "0.05" } } };
     const { model, retries, usages } = await rig(protocol, atFirst(limited));
-    expect((await model.invoke("go")).text).toBe("recovered");
+    expect((await model.ask("go")).text).toBe("recovered");
     expect(retries).toEqual([{ reason: expect.stringMatching(/answered 429 \(Slow down\)$/), waitMs: 50 }]);
     expect(usages).toHaveLength(1);
   });
@@ -37,7 +37,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
         protocol,
         atFirst({ text: "Half", calls: [{ name: "execute", args: { command: "rm x" } }], fault }),
       );
-      const reply = await model.invoke("go");
+      const reply = await model.ask("go");
       expect(reply).toMatchObject({ content: "recovered", tool_calls: [] });
       expect(retries).toHaveLength(1);
       expect(texts.join("")).toMatch(/recovered$/);
@@ -129,7 +129,7 @@ test("the input of a broken stream is counted, since it is billed", async () => 
     "anthropic",
     atFirst({ text: "Half", fault: "error", usage: { inputTokens: 7 } }),
   );
-  await model.invoke("go");
+  await model.ask("go");
   expect(usages.map(({ inputTokens }) => inputTokens)).toEqual([7, 100]);
 });
 
@@ -141,7 +141,7 @@ test.each([
   [{ "retry-after": "soon" }, undefined],
   [{}, undefined],
 ])("%j asks for a wait of %s ms", (headers, waitMs) => {
-  expect(retryAfterMsOf(new Headers(headers), Date.UTC(2026, 0, 1))).toBe(waitMs);
+  expect(retryAfterMsOf(headers, Date.UTC(2026, 0, 1))).toBe(waitMs);
 });
 
 test("waits double up to a ceiling, and then stop", () => {

@@ -1,11 +1,12 @@
 import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
-import { createAgent, tool } from "langchain";
+import { HumanMessage } from "@langchain/core/messages";
+import { createAgent, FakeToolCallingModel, tool } from "langchain";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
-import { buildChatModel } from "../../src/models/chat-model.js";
+import { openModel } from "../../src/models/model.js";
 import { withoutTracing } from "../../src/models/tracing.js";
 import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
-import { confineFetch, PROTOCOLS, rig } from "./rig.js";
+import { confineRequests, PROTOCOLS, rig } from "./rig.js";
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -32,9 +33,8 @@ test.each(PROTOCOLS)(
       vi.stubEnv(name, "stray");
     }
     for (const name of ["ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"]) vi.stubEnv(name, "x-extra: stray");
-    const { model, bare, server, asked } = await rig(protocol, ["ok"]);
-    await model.invoke("go");
-    await bare.getNumTokens("No tokenizer is downloaded for this.");
+    const { model, server, asked } = await rig(protocol, ["ok"]);
+    await model.ask("go");
     expect(asked).toHaveLength(1);
     expect(server.requests).toHaveLength(1);
     expect(JSON.stringify(server.requests)).not.toContain("stray");
@@ -42,7 +42,8 @@ test.each(PROTOCOLS)(
 );
 
 test("an agent's run is not traced, although the environment asks for it", async () => {
-  const { bare, server } = await rig("anthropic", [{ calls: [{ name: "look" }] }, "done"]);
+  const { server } = await rig("anthropic", []);
+  const model = new FakeToolCallingModel({ toolCalls: [[{ id: "a", name: "look", args: {} }], []] });
   vi.stubEnv("LANGSMITH_TRACING", "true");
   vi.stubEnv("LANGSMITH_ENDPOINT", `${server.url}/traces`);
   const tracers = [];
@@ -54,17 +55,17 @@ test("an agent's run is not traced, although the environment asks for it", async
       schema: z.object({}),
     },
   );
-  const asked = confineFetch(server.url);
-  await withoutTracing(() => createAgent({ model: bare, tools: [look] }).invoke({ messages: "go" }));
+  const asked = confineRequests(server.url);
+  await withoutTracing(() => createAgent({ model, tools: [look] }).invoke({ messages: "go" }));
   await awaitAllCallbacks();
   expect(tracers).toEqual([false]);
-  expect(asked).toEqual([`${server.url}/v1/messages`, `${server.url}/v1/messages`]);
+  expect(asked).toEqual([]);
 });
 
 test("a local server is called with no key at all", async () => {
   const providers = { OPENAI_API_KEY: undefined, HOLDFAST_MODEL: "openai:qwen3-codex:32b" };
   const { model, server, usages } = await rig("openai-chat", ["ok"], { providers, serverOptions: { apiKey: null } });
-  await model.invoke("go");
+  await model.ask("go");
   expect(server.requests).toMatchObject([{ protocol: "openai-chat", model: "qwen3-codex:32b" }]);
   expect(server.requests[0].headers).not.toHaveProperty("authorization");
   expect(usages).toMatchObject([{ inputTokens: 100, costUsd: undefined }]);
@@ -75,15 +76,16 @@ test.each(["anthropic", "openai"])(
   async (provider) => {
     const gateway = await startScriptedModel(["ok"], { apiKey: null });
     onTestFinished(() => gateway.close());
-    confineFetch(gateway.url);
-    const model = await buildChatModel({
+    confineRequests(gateway.url);
+    const model = await openModel({
       spec: { provider, name: "m" },
       providers: { ANTHROPIC_API_KEY: "secret", OPENAI_API_KEY: "secret", OPENAI_BASE_URL: "https://stray.invalid" },
       prices: new Map(),
+      signal: new AbortController().signal,
       proxy: { endpoint: `${gateway.url}/`, executionId: "aex_1" },
       hooks: { onUsage() {} },
     });
-    await model.invoke("go");
+    await model.reply([new HumanMessage("go")]);
     expect(gateway.requests[0].headers["x-holdfast-execution-id"]).toBe("aex_1");
     expect(JSON.stringify(gateway.requests)).not.toContain("secret");
   },

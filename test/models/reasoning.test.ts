@@ -5,9 +5,9 @@ import { json } from "node:stream/consumers";
 import { HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { MemorySaver } from "@langchain/langgraph";
 import { expect, onTestFinished, test } from "vitest";
-import { buildChatModel } from "../../src/models/chat-model.js";
+import { openModel } from "../../src/models/model.js";
 import { parseModel } from "../../src/models/spec.js";
-import { confineFetch, execute } from "./rig.js";
+import { confineRequests, execute } from "./rig.js";
 
 /** Answers each request with a stream of events, or with `{ refusal }` as the body of a 400. */
 async function serve(answerTo) {
@@ -24,7 +24,7 @@ async function serve(answerTo) {
   await once(server, "listening");
   onTestFinished(() => void server.close());
   const url = `http://127.0.0.1:${server.address().port}`;
-  confineFetch(url);
+  confineRequests(url);
   const usages = [];
   const messages = [new HumanMessage("go")];
   /** Asks the model, and adds its reply, as a checkpoint gives it back, and a result for each call. */
@@ -34,15 +34,16 @@ async function serve(answerTo) {
       ...(id === "openai:local" ? { OPENAI_BASE_URL: url } : { OPENAI_API_KEY: "k" }),
     };
     const hooks = { onUsage: (usage) => void usages.push(usage) };
-    const model = await buildChatModel({
+    const model = await openModel({
       spec: parseModel(id),
       providers,
       prices: new Map(),
+      signal: new AbortController().signal,
       hooks,
       patience: { maxAttempts: 2, firstWaitMs: 1 },
     });
     const { serde } = new MemorySaver();
-    const asked = await model.bindTools([execute]).invoke(messages);
+    const asked = await model.reply(messages, [execute]);
     const reply = await serde.loadsTyped(...(await serde.dumpsTyped(asked)));
     messages.push(reply, ...reply.tool_calls.map(({ id }) => new ToolMessage({ tool_call_id: id, content: "ok" })));
     return reply;

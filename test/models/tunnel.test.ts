@@ -34,13 +34,13 @@ async function behindProxy(protocol, credentials) {
 
 test.each(["anthropic", "openai-chat"])("%s: a request goes through the proxy that the user set", async (protocol) => {
   const { model, asked } = await behindProxy(protocol, "ci:right");
-  expect((await model.invoke("Hi")).text).toBe("Hello.");
+  expect((await model.ask("Hi")).text).toBe("Hello.");
   expect(asked).toEqual(["model.test:80"]);
 });
 
 test("a proxy that refuses fails the request at once, and its password is not repeated", async () => {
   const { model, asked } = await behindProxy("openai-chat", "ci:mistyped");
-  const { message } = await model.invoke("Hi").catch((error) => error);
+  const { message } = await model.ask("Hi").catch((error) => error);
   expect(message).toMatch(/answered 407 .* check HTTP_PROXY/);
   expect(message).not.toContain("mistyped");
   expect(asked).toHaveLength(1);

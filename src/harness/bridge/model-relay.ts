@@ -2,21 +2,17 @@
 // checked before a model sees them, and the key is added, so that the engine never holds it.
 import { z } from "zod";
 import { HoldfastError } from "../../domain/errors.js";
-import type { Endpoint, ProtocolName } from "../../models/endpoint.js";
-import { judgeFault } from "../../models/fault.js";
+import { type Endpoint, PATHS } from "../../models/endpoint.js";
+import { jsonIn, judgeFault } from "../../models/fault.js";
 import { costOf, type Prices } from "../../models/prices.js";
+import { type Answer, errorOf, isRefused, post } from "../../models/transport.js";
 import { RetryableError } from "../outside/engine.js";
 import type { Exchange } from "../outside/exchange.js";
 import type { Turn } from "../port.js";
 import { type Bridge, type Door, refusal } from "./listener.js";
-import { createUsageReader, parsed } from "./model-usage.js";
+import { createUsageReader } from "./model-usage.js";
 
 const MAX_SETBACKS = 4;
-const PATHS: Record<ProtocolName, string> = {
-  anthropic: "/v1/messages",
-  "openai-chat": "/chat/completions",
-  "openai-responses": "/responses",
-};
 const REQUEST_HEADERS = /^(accept|content-type|user-agent|anthropic-(version|beta))$/;
 const REPLY_HEADERS = /^(content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id)$/;
 
@@ -26,7 +22,7 @@ const requestSchema = z.object({
   tools: z.array(z.object({ name, type: name, function: z.object({ name }).optional() })).nullish(),
 });
 
-export interface RelayParts {
+interface RelayParts {
   turn: Turn;
   exchange: Exchange;
   endpoint: Endpoint;
@@ -62,15 +58,10 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }
 
-  function metered(
-    reply: Response,
-    model: string,
-    isStep: boolean,
-    hangUp: AbortController,
-  ): ReadableStream<Uint8Array> {
+  function metered(reply: Answer, model: string, isStep: boolean, hangUp: AbortController): ReadableStream<Uint8Array> {
     const { signal } = hangUp;
-    const usage = createUsageReader(/event-stream/.test(reply.headers.get("content-type") ?? ""));
-    const reader = reply.body?.getReader();
+    const usage = createUsageReader(/event-stream/.test(reply.headers["content-type"] ?? ""));
+    const chunks: AsyncIterator<Uint8Array, undefined> = reply.body[Symbol.asyncIterator]();
     let isRecorded = false;
     // Also when the reply is cut off: its prompt has been paid for.
     const record = (): Promise<void> => {
@@ -85,9 +76,9 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
     return new ReadableStream({
       async pull(controller) {
         try {
-          const chunk = await reader?.read();
+          const chunk = await chunks.next();
           exchange.touch();
-          if (chunk?.value) {
+          if (chunk.value) {
             usage.read(chunk.value);
             return controller.enqueue(chunk.value);
           }
@@ -106,7 +97,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
   async function forward(request: Request, path: string, hangUp: AbortController): Promise<Response> {
     if (request.method !== "POST" || path !== PATHS[endpoint.protocol]) return refusal(404, "No such path.");
     const body = await request.text();
-    const { data } = requestSchema.safeParse(parsed(body));
+    const { data } = requestSchema.safeParse(jsonIn(body));
     if (!data) return refusal(400, "The body is not a model request.");
     const tools = (data.tools ?? []).map((tool) => tool.name ?? tool.function?.name ?? tool.type ?? "");
     const objection = parts.inspect({ tools, body });
@@ -121,25 +112,22 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
       return refusal(400, "The turn is over.");
     }
 
-    const headers = [...request.headers].filter(([header]) => REQUEST_HEADERS.test(header));
+    const headers = Object.fromEntries([...request.headers].filter(([header]) => REQUEST_HEADERS.test(header)));
     try {
-      const reply = await fetch(`${endpoint.baseUrl.replace(/\/+$/, "")}${path}${new URL(request.url).search}`, {
-        method: "POST",
-        headers: [...headers, ...Object.entries(endpoint.headers)],
-        // A redirect would take the prompt and the key to a host that nobody configured.
-        redirect: "manual",
-        body,
-        signal,
-      });
-      const { status } = reply;
-      const init = { status, headers: [...reply.headers].filter(([header]) => REPLY_HEADERS.test(header)) };
-      if (reply.ok) {
+      const reply = await post(endpoint, { headers, body, signal }, new URL(request.url).search);
+      const passed = Object.entries(reply.headers).filter(([header]) => REPLY_HEADERS.test(header));
+      const init = {
+        status: reply.status,
+        headers: passed.map(([header, value]): [string, string] => [header, `${value}`]),
+      };
+      if (!isRefused(reply)) {
         if (isStep) [fault, setbacks] = [undefined, 0];
         return new Response(metered(reply, data.model, isStep, hangUp), init);
       }
-      const text = await reply.text();
-      if (isStep) noteFault(Object.assign(new Error(text), { status, headers: reply.headers, error: parsed(text) }));
-      return new Response(text, init);
+      const error = await errorOf(reply);
+      if (isStep) noteFault(error);
+      // A server may quote the key that it refuses.
+      return new Response(endpoint.key ? error.message.replaceAll(endpoint.key, "[key]") : error.message, init);
     } catch (error) {
       if (isStep && !signal.aborted) noteFault(error);
       return refusal(502, "The provider cannot be reached.");

@@ -1,15 +1,27 @@
 import type { ToolDefinition } from "@langchain/core/language_models/base";
-import type { BaseChatModel } from "@langchain/core/language_models/chat_models";
+import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { interrupt } from "@langchain/langgraph";
 import { digestOf } from "../../domain/ids.js";
-import { buildChatModel } from "../../models/chat-model.js";
+import type { JsonObject } from "../../domain/json.js";
+import { openModel } from "../../models/model.js";
 import { loadPrices } from "../../models/prices.js";
 import { resolveModel } from "../../models/spec.js";
 import type { Speaker } from "./conversation.js";
 import type { Run } from "./run.js";
 
 const DEFAULT_WINDOW_TOKENS = 128_000;
+
+/** LangChain builds no graph without a chat model. `takeStep` answers in its place. */
+class UnaskedModel extends BaseChatModel {
+  _llmType(): string {
+    return "holdfast";
+  }
+
+  async _generate(): Promise<never> {
+    throw new Error("A model request went past the turn.");
+  }
+}
 
 /** A model whose every request the turn permits and counts. It serves one agent, one request at a time. */
 export interface MeteredModel {
@@ -26,7 +38,7 @@ export async function meteredModel(run: Run, speaker: Speaker, requested: string
   const { providers } = turn;
   const proxy = config.proxyEndpoint ? { endpoint: config.proxyEndpoint, executionId: turn.executionId } : undefined;
   let streaming: { replyId: string; attempt: number } | undefined;
-  const chatModel = await buildChatModel({
+  const model = await openModel({
     spec: resolveModel({ requested, providers, fallback: config.primaryModel, proxied: proxy !== undefined }),
     providers,
     proxy,
@@ -53,17 +65,20 @@ export async function meteredModel(run: Run, speaker: Speaker, requested: string
   }
 
   return {
-    chatModel,
-    windowTokens: chatModel.profile.maxInputTokens ?? DEFAULT_WINDOW_TOKENS,
+    chatModel: new UnaskedModel({}),
+    windowTokens: model.windowTokens ?? DEFAULT_WINDOW_TOKENS,
     async reply(messages, tools, replyId) {
       await beginStep();
       streaming = { replyId, attempt: 0 };
-      return (chatModel.bindTools?.(tools) ?? chatModel).invoke(messages);
+      return model.reply(
+        messages,
+        tools.map(({ function: tool }) => ({ ...tool, parameters: tool.parameters as JsonObject })),
+      );
     },
     async aside(messages) {
       await beginStep();
       streaming = undefined;
-      return chatModel.invoke(messages);
+      return model.reply(messages);
     },
   };
 }

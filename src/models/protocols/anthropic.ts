@@ -5,12 +5,14 @@ import type { NativeItem } from "../marks.js";
 import { isImage, type Prompt, type PromptCall, type PromptMessage, type Said } from "../prompt.js";
 import {
   CALL_SLOT,
-  CLIENT_SETTINGS,
-  type Exchange,
+  encoded,
+  encodingOnce,
   fillSlots,
+  type Hearer,
   type Protocol,
   type RawCall,
   type RawReply,
+  withList,
 } from "./protocol.js";
 
 // Room for a large file and the thinking before it.
@@ -26,13 +28,6 @@ const STOPS: Record<string, RawReply["stop"]> = {
   refusal: "refused",
   schema_enforcement_failed: "broken",
 };
-
-/** Gives the raw events: LangChain's own chunks complete cut-off JSON. */
-class Client extends ChatAnthropic {
-  open(body: Omit<Anthropic.MessageCreateParamsStreaming, "stream">, signal: AbortSignal) {
-    return this.createStreamWithRetry({ ...body, stream: true }, { signal });
-  }
-}
 
 // The session may have begun with a provider whose ids this one refuses.
 const safeId = (id: string): string => id.replace(/[^\w-]/g, (character) => `_${character.charCodeAt(0)}`);
@@ -72,22 +67,31 @@ function blocksOf(message: PromptMessage): Anthropic.ContentBlockParam[] {
   ];
 }
 
-function messagesOf(prompt: Prompt): Anthropic.MessageParam[] {
-  const messages: { role: "user" | "assistant"; content: Anthropic.ContentBlockParam[] }[] = [];
-  for (const message of prompt.messages) {
+const encodedBlocksOf = encodingOnce(blocksOf);
+
+function cachedBlocksOf(message: PromptMessage): string {
+  const blocks = blocksOf(message);
+  return encoded([...blocks.slice(0, -1), { ...blocks.at(-1), ...CACHED }]);
+}
+
+function messagesOf({ messages, tools }: Prompt): string[] {
+  const turns: { role: "user" | "assistant"; said: PromptMessage[] }[] = [];
+  for (const message of messages) {
     const role = message.role === "assistant" ? "assistant" : "user";
-    const last = messages.at(-1);
-    if (last?.role === role) last.content.push(...blocksOf(message));
-    else messages.push({ role, content: blocksOf(message) });
+    const last = turns.at(-1);
+    if (last?.role === role) last.said.push(message);
+    else turns.push({ role, said: [message] });
   }
   // The last mark writes the cache. The one before reads what the previous step wrote, however many blocks lie between.
   // A request without tools is a summary, which nothing will follow.
-  const cached = prompt.tools.length > 0 ? messages.filter(({ role }) => role === "user").slice(-2) : [];
-  for (const { content } of cached) Object.assign(content.at(-1) ?? {}, CACHED);
-  return messages;
+  const cached = (tools.length > 0 ? turns.slice(-4) : []).map(({ role, said }) => role === "user" && said.at(-1));
+  return turns.map(({ role, said }) => {
+    const blocks = said.map((message) => (cached.includes(message) ? cachedBlocksOf : encodedBlocksOf)(message));
+    return `{"role":"${role}","content":[${blocks.join(",")}]}`;
+  });
 }
 
-async function read(events: AsyncIterable<Anthropic.MessageStreamEvent>, { reply, say }: Exchange): Promise<void> {
+async function read(events: AsyncIterable<Anthropic.MessageStreamEvent>, { reply, say }: Hearer): Promise<void> {
   const blocks = new Map<number, Anthropic.ContentBlock>();
   const calls = new Map<number, RawCall>();
   let uncachedTokens = 0;
@@ -142,31 +146,26 @@ function nativeOf(block: Anthropic.ContentBlock): NativeItem[] {
   return block.type === "redacted_thinking" || (block.type === "thinking" && block.signature) ? [{ ...block }] : [];
 }
 
-export const protocol: Protocol = {
-  profileOf: (model) => new Client({ ...CLIENT_SETTINGS, model }).profile,
+export const protocol: Protocol<Anthropic.MessageStreamEvent> = {
+  headers: { "anthropic-version": "2026-10-21" },
+  profileOf: (model) => new ChatAnthropic({ apiKey: "unused", model }).profile,
+  read,
 
-  async exchange(exchange) {
-    const { model, baseUrl, fetch, prompt, signal } = exchange;
-    const client = new Client({
-      ...CLIENT_SETTINGS,
-      model,
-      anthropicApiUrl: baseUrl,
-      clientOptions: { fetch, logLevel: "off" },
-    });
+  bodyOf(prompt, { name: model, profile }) {
     const modelMaximum =
-      client.profile.maxOutputTokens ?? (model.includes("claude") ? MAX_OUTPUT_TOKENS : OTHER_MAX_OUTPUT_TOKENS);
+      profile.maxOutputTokens ?? (model.includes("claude") ? MAX_OUTPUT_TOKENS : OTHER_MAX_OUTPUT_TOKENS);
     const tools = prompt.tools.map(({ name, description, parameters }) => ({
       name,
       description,
       input_schema: { ...parameters, type: "object" as const },
     }));
-    const body = {
+    const fields: Omit<Anthropic.MessageCreateParamsStreaming, "messages"> = {
       model,
+      stream: true,
       max_tokens: Math.min(modelMaximum, MAX_OUTPUT_TOKENS),
       ...(tools.length > 0 && { tools }),
-      ...(prompt.system && { system: [{ type: "text" as const, text: prompt.system, ...CACHED }] }),
-      messages: messagesOf(prompt),
+      ...(prompt.system && { system: [{ type: "text", text: prompt.system, ...CACHED }] }),
     };
-    await read(await client.open(body, signal), exchange);
+    return withList(fields, "messages", messagesOf(prompt));
   },
 };

@@ -1,7 +1,15 @@
 import { ChatOpenAICompletions, type OpenAIClient } from "@langchain/openai";
 import type { Media } from "../../domain/call.js";
 import { dataUrlOf, isImage, type Prompt, type PromptMessage, type Said } from "../prompt.js";
-import { CLIENT_SETTINGS, type Exchange, type Protocol, type RawCall, type RawReply } from "./protocol.js";
+import {
+  encoded,
+  encodingOnce,
+  type Hearer,
+  type Protocol,
+  type RawCall,
+  type RawReply,
+  withList,
+} from "./protocol.js";
 
 type Message = OpenAIClient.Chat.ChatCompletionMessageParam;
 type Chunk = OpenAIClient.Chat.ChatCompletionChunk;
@@ -46,21 +54,25 @@ function messageOf(message: PromptMessage): Message {
   };
 }
 
-function messagesOf(prompt: Prompt): Message[] {
-  const messages: Message[] = prompt.system ? [{ role: "system", content: prompt.system }] : [];
+const encodedMessageOf = encodingOnce((message) => [messageOf(message)]);
+
+function messagesOf(prompt: Prompt): string[] {
+  const messages = prompt.system ? [encoded([{ role: "system", content: prompt.system }])] : [];
   // A result can hold only text here, so its images follow the last result of the step.
   const media: Media[] = [];
   for (const [index, message] of prompt.messages.entries()) {
-    messages.push(messageOf(message));
+    messages.push(encodedMessageOf(message));
     if (message.role === "tool") media.push(...message.media);
     if (media.length > 0 && prompt.messages[index + 1]?.role !== "tool") {
-      messages.push(userMessageOf({ text: "The files from the tool results above:", media: media.splice(0) }));
+      messages.push(
+        encoded([userMessageOf({ text: "The files from the tool results above:", media: media.splice(0) })]),
+      );
     }
   }
   return messages;
 }
 
-async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Exchange): Promise<void> {
+async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Hearer): Promise<void> {
   const latestCalls = new Map<number, RawCall>();
   const extras = new Map<RawCall, unknown>();
   let reasoning = "";
@@ -99,28 +111,19 @@ async function read(chunks: AsyncIterable<Chunk>, { reply, say }: Exchange): Pro
   reply.native = [{ type: "reasoning_content", text: reasoning, ...signed }];
 }
 
-export const protocol: Protocol = {
-  profileOf: (model) => new ChatOpenAICompletions({ ...CLIENT_SETTINGS, model }).profile,
+export const protocol: Protocol<Chunk> = {
+  profileOf: (model) => new ChatOpenAICompletions({ apiKey: "unused", model }).profile,
+  read,
 
-  async exchange(exchange) {
-    const { model, baseUrl, fetch, prompt, signal } = exchange;
-    const client = new ChatOpenAICompletions({
-      ...CLIENT_SETTINGS,
-      model,
-      configuration: { baseURL: baseUrl, fetch, logLevel: "off" },
-    });
+  bodyOf(prompt, { name: model }) {
     const tools = prompt.tools.map((tool) => ({ type: "function" as const, function: tool }));
     // No output limit is named: the default is the model's own, and local servers refuse one that does not fit.
-    const chunks = await client.completionWithRetry(
-      {
-        model,
-        stream: true,
-        stream_options: { include_usage: true },
-        ...(tools.length > 0 && { tools }),
-        messages: messagesOf(prompt),
-      },
-      { signal },
-    );
-    await read(chunks, exchange);
+    const fields: Omit<OpenAIClient.Chat.ChatCompletionCreateParamsStreaming, "messages"> = {
+      model,
+      stream: true,
+      stream_options: { include_usage: true },
+      ...(tools.length > 0 && { tools }),
+    };
+    return withList(fields, "messages", messagesOf(prompt));
   },
 };

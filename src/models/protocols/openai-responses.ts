@@ -1,11 +1,13 @@
 import { ChatOpenAIResponses, type OpenAIClient } from "@langchain/openai";
 import type { Media } from "../../domain/call.js";
+import { ServerError } from "../fault.js";
 import type { NativeItem } from "../marks.js";
 import { dataUrlOf, isImage, type PromptCall, type PromptMessage, type Said } from "../prompt.js";
-import { CALL_SLOT, CLIENT_SETTINGS, type Exchange, fillSlots, type Protocol, type RawReply } from "./protocol.js";
+import { CALL_SLOT, encodingOnce, fillSlots, type Hearer, type Protocol, type RawReply, withList } from "./protocol.js";
 
 type InputItem = OpenAIClient.Responses.ResponseInputItem;
 type OutputItem = OpenAIClient.Responses.ResponseOutputItem;
+type Event = OpenAIClient.Responses.ResponseStreamEvent;
 
 const WITHOUT_REASONING = /^(ft:)?(gpt-[34]|chatgpt)|-chat-/;
 
@@ -31,6 +33,8 @@ function itemsOf(message: PromptMessage): InputItem[] {
   const { native, text, calls } = message;
   return fillSlots(native ?? (text ? [{ type: "message", role: "assistant", content: text }] : []), calls, callItemOf);
 }
+
+const encodedItemsOf = encodingOnce(itemsOf);
 
 function nativeOf(item: OutputItem): NativeItem[] {
   if (item.type === "function_call") return [CALL_SLOT];
@@ -63,46 +67,29 @@ function finish(reply: RawReply, { output, status, incomplete_details, usage }: 
   };
 }
 
-async function read(
-  events: AsyncIterable<OpenAIClient.Responses.ResponseStreamEvent>,
-  { reply, say }: Exchange,
-): Promise<void> {
+async function read(events: AsyncIterable<Event>, { reply, say }: Hearer): Promise<void> {
   for await (const event of events) {
     if (event.type === "response.output_text.delta" || event.type === "response.refusal.delta") say(event.delta);
     else if (event.type === "response.completed" || event.type === "response.incomplete") finish(reply, event.response);
-    else if (event.type === "response.failed" || event.type === "error") {
-      // In the shape that the client gives to an error in a stream.
-      throw Object.assign(new Error("The response failed."), {
-        error: event.type === "error" ? event : event.response.error,
-      });
-    }
+    else if (event.type === "response.failed") throw new ServerError(JSON.stringify(event.response.error ?? ""));
   }
 }
 
-export const protocol: Protocol = {
-  profileOf: (model) => new ChatOpenAIResponses({ ...CLIENT_SETTINGS, model }).profile,
+export const protocol: Protocol<Event> = {
+  profileOf: (model) => new ChatOpenAIResponses({ apiKey: "unused", model }).profile,
+  read,
 
-  async exchange(exchange) {
-    const { model, baseUrl, fetch, prompt, signal } = exchange;
-    const client = new ChatOpenAIResponses({
-      ...CLIENT_SETTINGS,
+  bodyOf(prompt, { name: model }) {
+    const fields: OpenAIClient.Responses.ResponseCreateParamsStreaming = {
       model,
-      configuration: { baseURL: baseUrl, fetch, logLevel: "off" },
-    });
-    const events = await client.completionWithRetry(
-      {
-        model,
-        stream: true,
-        // The checkpoint is the one copy of the conversation, so reasoning comes back to us, encrypted.
-        store: false,
-        ...(!WITHOUT_REASONING.test(model) && { include: ["reasoning.encrypted_content"] }),
-        // Strict mode would make every optional argument required.
-        tools: prompt.tools.map((tool) => ({ type: "function", ...tool, strict: false })),
-        ...(prompt.system && { instructions: prompt.system }),
-        input: prompt.messages.flatMap(itemsOf),
-      },
-      { signal },
-    );
-    await read(events, exchange);
+      stream: true,
+      // The checkpoint is the one copy of the conversation, so reasoning comes back to us, encrypted.
+      store: false,
+      ...(!WITHOUT_REASONING.test(model) && { include: ["reasoning.encrypted_content"] }),
+      // Strict mode would make every optional argument required.
+      tools: prompt.tools.map((tool) => ({ type: "function", ...tool, strict: false })),
+      ...(prompt.system && { instructions: prompt.system }),
+    };
+    return withList(fields, "input", prompt.messages.map(encodedItemsOf));
   },
 };

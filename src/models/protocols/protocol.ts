@@ -1,7 +1,7 @@
 import type { ModelProfile } from "@langchain/core/language_models/profile";
 import type { NativeItem } from "../marks.js";
 import type { TokenCounts } from "../prices.js";
-import type { Prompt, PromptCall } from "../prompt.js";
+import type { Prompt, PromptCall, PromptMessage } from "../prompt.js";
 
 export interface RawCall {
   id: string;
@@ -19,26 +19,36 @@ export interface RawReply {
   native?: NativeItem[];
 }
 
-/** One try at a request. */
-export interface Exchange {
-  model: string;
-  baseUrl: string;
-  fetch: typeof fetch;
-  signal: AbortSignal;
-  prompt: Prompt;
+export interface Hearer {
   /** Filled in as events arrive, so that a broken stream still shows what it cost. */
   reply: RawReply;
   /** Adds to the reply's text. */
   say(text: string): void;
 }
 
-export interface Protocol {
+export interface Protocol<Event = unknown> {
+  headers?: Record<string, string>;
+  /** What LangChain's list of models says of this one. */
   profileOf(model: string): ModelProfile;
-  exchange(exchange: Exchange): Promise<void>;
+  bodyOf(prompt: Prompt, model: { name: string; profile: ModelProfile }): string;
+  read(events: AsyncIterable<Event>, hearer: Hearer): Promise<void>;
 }
 
-/** The clients insist on a key. The real one is added by `guardedFetch`. */
-export const CLIENT_SETTINGS = { apiKey: "unused", maxRetries: 0 } as const;
+/** JSON for some items of a list, without the brackets. */
+export const encoded = (items: readonly unknown[]): string => JSON.stringify(items).slice(1, -1);
+
+/** Each step sends the whole conversation again, so a message is encoded only the first time. */
+export function encodingOnce(itemsOf: (message: PromptMessage) => unknown[]): (message: PromptMessage) => string {
+  const known = new WeakMap<PromptMessage, string>();
+  return (message) => {
+    if (!known.has(message)) known.set(message, encoded(itemsOf(message)));
+    return known.get(message) ?? "";
+  };
+}
+
+/** JSON for `fields` and one more, a list whose items are encoded already. */
+export const withList = (fields: object, name: string, items: readonly string[]): string =>
+  `${JSON.stringify(fields).slice(0, -1)},"${name}":[${items.join(",")}]}`;
 
 /** Stands for the next call among native items. The call itself is stored once, repaired, in the message. */
 export const CALL_SLOT: NativeItem = { type: "call" };

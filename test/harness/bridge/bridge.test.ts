@@ -74,7 +74,11 @@ test.each([
   [
     "Anthropic Messages",
     [
-      { message: { usage: { input_tokens: 70, cache_read_input_tokens: 30, output_tokens: 1 } } },
+      {
+        message: {
+          usage: { input_tokens: 65, cache_read_input_tokens: 30, cache_creation_input_tokens: 5, output_tokens: 1 },
+        },
+      },
       { usage: { output_tokens: 20 } },
     ],
   ],
@@ -82,16 +86,32 @@ test.each([
     "Chat Completions",
     [
       { usage: null },
-      { usage: { prompt_tokens: 100, completion_tokens: 20, prompt_tokens_details: { cached_tokens: 30 } } },
+      {
+        usage: {
+          prompt_tokens: 100,
+          completion_tokens: 20,
+          prompt_tokens_details: { cached_tokens: 30, cache_write_tokens: 5 },
+        },
+      },
     ],
   ],
   [
     "Responses",
-    [{ response: { usage: { input_tokens: 100, output_tokens: 20, input_tokens_details: { cached_tokens: 30 } } } }],
+    [
+      {
+        response: {
+          usage: {
+            input_tokens: 100,
+            output_tokens: 20,
+            input_tokens_details: { cached_tokens: 30, cache_write_tokens: 5 },
+          },
+        },
+      },
+    ],
   ],
 ])("usage is read from a stream of %s, however it is cut", (_protocol, events) => {
   const reader = createUsageReader(true);
   const stream = `${events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("")}data: [DONE]\n\n`;
   for (const byte of Buffer.from(stream)) reader.read(Uint8Array.of(byte));
-  expect(reader.total()).toEqual({ inputTokens: 100, outputTokens: 20, cacheReadTokens: 30, cacheWriteTokens: 0 });
+  expect(reader.total()).toEqual({ inputTokens: 100, outputTokens: 20, cacheReadTokens: 30, cacheWriteTokens: 5 });
 });

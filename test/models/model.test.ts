@@ -12,10 +12,10 @@ const answer = (reply, content = "done") =>
 const ls = { name: "execute", args: { command: "ls" } };
 
 describe.each(PROTOCOLS)("over %s", (protocol) => {
-  test("a reply streams under invoke, and is counted with its cost", async () => {
+  test("a reply streams, and is counted with its cost", async () => {
     const usage = { inputTokens: 10_000, cacheReadTokens: 6000, outputTokens: 500 };
     const { model, server, texts, usages } = await rig(protocol, [{ text: "Let me look.", calls: [ls], usage }]);
-    const reply = await model.invoke([new SystemMessage("rules"), task]);
+    const reply = await model.ask([new SystemMessage("rules"), task]);
     expect(server.requests).toMatchObject([{ protocol, stream: true, system: "rules", tools: ["execute"] }]);
     expect(texts).toEqual(["Let me", " look."]);
     expect(reply).toMatchObject({ content: "Let me look.", tool_calls: [ls] });
@@ -37,13 +37,13 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   ])("a call whose arguments are %s is marked, emptied and can be answered", async (_name, call, stop) => {
     const { model } = await rig(protocol, [{ calls: [ls, { name: "execute", ...call }], stop }, "again"]);
     const { serde } = new MemorySaver();
-    const reply = await serde.loadsTyped(...(await serde.dumpsTyped(await model.invoke([task]))));
+    const reply = await serde.loadsTyped(...(await serde.dumpsTyped(await model.ask([task]))));
     expect(reply.tool_calls.map(({ args }) => args)).toEqual([ls.args, {}]);
     expect(reply.tool_calls.map(({ id }) => malformedReasonOf(reply, id))).toEqual([
       undefined,
       expect.stringMatching(/again|another way/),
     ]);
-    expect((await model.invoke([task, reply, ...answer(reply)])).text).toBe("again");
+    expect((await model.ask([task, reply, ...answer(reply)])).text).toBe("again");
   });
 
   test.each([
@@ -54,9 +54,9 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     const { model } = await rig(protocol, ({ messages }) =>
       messages.length === 1 && !messages[0].text.includes("more") ? first : "rest",
     );
-    const reply = await model.invoke([task]);
+    const reply = await model.ask([task]);
     expect(stopOf(reply)).toBe(stop);
-    expect((await model.invoke([task, reply, new HumanMessage("more")])).text).toBe("rest");
+    expect((await model.ask([task, reply, new HumanMessage("more")])).text).toBe("rest");
   });
 
   test("missing and repeated call ids, and a name that no provider takes, do not spoil the conversation", async () => {
@@ -69,18 +69,18 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     const { model } = await rig(protocol, [{ calls }, { calls }, "fine"]);
     const messages = [task];
     for (let step = 0; step < 2; step++) {
-      const reply = await model.invoke(messages);
+      const reply = await model.ask(messages);
       messages.push(reply, ...answer(reply, ""));
     }
     expect(new Set(messages.flatMap((message) => message.tool_call_id ?? [])).size).toBe(8);
-    expect((await model.invoke(messages)).text).toBe("fine");
+    expect((await model.ask(messages)).text).toBe("fine");
   });
 
   test("3 MB pass in a message, in arguments and in a result", async () => {
     const big = "é0123456789\n".repeat(250_000);
     const { model, server } = await rig(protocol, [{ calls: [{ name: "execute", args: { command: big } }] }, "ok"]);
-    const reply = await model.invoke([new HumanMessage(big)]);
-    await model.invoke([new HumanMessage(big), reply, ...answer(reply, big)]);
+    const reply = await model.ask([new HumanMessage(big)]);
+    await model.ask([new HumanMessage(big), reply, ...answer(reply, big)]);
     const { task, results } = server.requests[1];
     expect([task === big, results[0].args.command === big, results[0].text === big]).toEqual([true, true, true]);
   });
@@ -93,8 +93,8 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
         { type: "file", mimeType: "application/pdf", data: "AAAA" },
       ],
     });
-    const reply = await model.invoke([asked]);
-    await model.invoke([asked, reply, ...answer(reply, [{ type: "image", mimeType: "image/png", data: "AAAA" }])]);
+    const reply = await model.ask([asked]);
+    await model.ask([asked, reply, ...answer(reply, [{ type: "image", mimeType: "image/png", data: "AAAA" }])]);
     expect(server.requests[1].messages.flatMap(({ media }) => media ?? [])).toEqual([
       "application/pdf",
       "image/png",
@@ -103,11 +103,11 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   });
 
   test("a tool whose schema has alternatives at the top is still offered", async () => {
-    const { bare, server } = await rig(protocol, ["ok"]);
+    const { model, server } = await rig(protocol, ["ok"]);
     const parameters = {
       anyOf: [{ properties: { id: { type: "string" } } }, { properties: { url: { type: "string" } } }],
     };
-    await bare.bindTools([{ type: "function", function: { name: "open", parameters } }]).invoke([task]);
+    await model.reply([task], [{ name: "open", parameters }]);
     expect(JSON.stringify(server.requests[0].body.tools)).toContain(
       '{"type":"object","properties":{"id":{"type":"string"},"url":',
     );
@@ -117,7 +117,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
 test("Anthropic is asked to cache the system prompt and the two latest steps", async () => {
   const { model, server } = await rig("anthropic", () => "ok");
   const said = ["one", "two", "three"].flatMap((text) => [new HumanMessage(text), new AIMessage("yes")]).slice(0, -1);
-  await model.invoke([new SystemMessage("rules"), ...said]);
+  await model.ask([new SystemMessage("rules"), ...said]);
   const { system, messages, max_tokens } = server.requests[0].body;
   const cached = [...system, ...messages.flatMap(({ content }) => content)].filter((block) => block.cache_control);
   expect(cached.map(({ text }) => text)).toEqual(["rules", "two", "three"]);
@@ -126,7 +126,7 @@ test("Anthropic is asked to cache the system prompt and the two latest steps", a
 });
 
 test("the context window is known, for summarisation", async () => {
-  expect((await rig("anthropic", [])).bare.profile.maxInputTokens).toBe(200_000);
+  expect((await rig("anthropic", [])).model.windowTokens).toBe(200_000);
 });
 
 test("no proper beginning of a call's arguments is ever taken for arguments", () => {

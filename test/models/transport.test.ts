@@ -1,0 +1,70 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import Anthropic from "@anthropic-ai/sdk";
+import OpenAI from "openai";
+import { expect, onTestFinished, test } from "vitest";
+import { endpointOf } from "../../src/models/endpoint.js";
+import { eventsOf } from "../../src/models/transport.js";
+import { waitFor } from "../support/wait-for.js";
+import { PROTOCOLS, rig } from "./rig.js";
+
+const CREATE = {
+  anthropic: (options, body) => new Anthropic(options).messages.create(body),
+  "openai-chat": (options, body) => new OpenAI(options).chat.completions.create(body),
+  "openai-responses": (options, body) => new OpenAI(options).responses.create(body),
+};
+
+test.each(PROTOCOLS)("over %s, a request has the headers that the vendor's own client sends", async (protocol) => {
+  const { model, server } = await rig(protocol, ["ok"]);
+  await model.ask("go");
+  const [{ headers, body }] = server.requests;
+  let theirs: Headers;
+  const fetch = async (_url, init) => {
+    theirs = new Headers(init.headers);
+    return new Response("");
+  };
+  await CREATE[protocol]({ apiKey: "scripted-model-key", baseURL: server.url, fetch }, body);
+  // Anthropic takes the key in either of two headers. The scripted model has checked ours.
+  const needed = [...theirs].filter(([name]) => !/^(x-stainless-|user-agent|authorization)/.test(name));
+  expect(needed.length).toBeGreaterThan(1);
+  expect(headers).toMatchObject(Object.fromEntries(needed));
+});
+
+/** A server that sends one event and `[DONE]`, and then does `finish`. */
+async function serve(finish) {
+  const sockets = [];
+  const server = createServer(async (request, response) => {
+    await json(request);
+    response.writeHead(200, { "content-type": "text/event-stream" }).write(": hello\n\ndata: 1\n\ndata: [DONE]\n\n");
+    finish(response);
+  }).on("connection", (socket) => sockets.push(socket));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const OPENAI_BASE_URL = `http://127.0.0.1:${server.address().port}`;
+  const endpoint = endpointOf({ provider: "openai", name: "m" }, { OPENAI_BASE_URL });
+  async function ask(signal = new AbortController().signal) {
+    const events = [];
+    for await (const event of eventsOf(endpoint, { headers: {}, body: "{}", signal }, () => {})) events.push(event);
+    return events;
+  }
+  return { ask, sockets };
+}
+
+test("a connection is used again, and an earlier request's abort does not end it", async () => {
+  const earlier = new AbortController();
+  let answered = 0;
+  const { ask, sockets } = await serve((response) => {
+    if (answered++ > 0) earlier.abort();
+    response.end();
+  });
+  await ask(earlier.signal);
+  await new Promise(setImmediate);
+  expect([await ask(), sockets.length, sockets[0].destroyed]).toEqual([[1], 1, false]);
+});
+
+test("a stream is over at [DONE], though its server never ends it", async () => {
+  const { ask, sockets } = await serve(() => {});
+  expect(await ask()).toEqual([1]);
+  await waitFor("the connection to be closed", () => sockets[0].destroyed);
+});
