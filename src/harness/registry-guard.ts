@@ -1,6 +1,7 @@
 // Holds an adapter to the port's rules, so that a faulty one fails its own execution and nothing else.
 import { z } from "zod";
 import { checkValue, sentenceOf } from "../config/user-file-faults.js";
+import { within } from "../domain/deadline.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import { headOf } from "../domain/text.js";
 import { failureSchema } from "../domain/wire.js";
@@ -32,14 +33,6 @@ const outcomeSchema: z.ZodType<TurnOutcome> = z.discriminatedUnion("kind", [
 
 export const reasonOf = (error: unknown): string => headOf(messageOf(error), MAX_REASON_CHARS).replace(/\.$/, "");
 
-/** Settles as `work` does, or rejects after `ms`. */
-export function within<Value>(ms: number, work: Promise<Value>): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error(`it took more than ${ms / 1000} s`)), ms);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
-
 /** Without a `threadId`, only the adapter's shape is checked. */
 export function checkAdapter(
   created: unknown,
@@ -58,7 +51,7 @@ export function checkAdapter(
   return created as HarnessAdapter;
 }
 
-export interface GuardOptions {
+interface GuardOptions {
   id: string;
   /** How long the adapter has to return from an aborted turn, or to release a session. */
   stopMs: number;

@@ -1,9 +1,10 @@
 import type { RunnerConfig } from "../config/runner-config.js";
+import { atMost, within } from "../domain/deadline.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import { type HarnessCatalog, harnessGone } from "./plugins/catalog.js";
 import { clashOf, type HarnessDeclaration } from "./plugins/declaration.js";
 import type { HarnessAdapter } from "./port.js";
-import { checkAdapter, guardAdapter, reasonOf, within } from "./registry-guard.js";
+import { checkAdapter, guardAdapter, reasonOf } from "./registry-guard.js";
 
 export interface HarnessRegistry {
   declarations: readonly HarnessDeclaration[];
@@ -13,7 +14,7 @@ export interface HarnessRegistry {
   shutdown(): Promise<void>;
 }
 
-export interface RegistryOptions {
+interface RegistryOptions {
   /** How long an adapter has to be imported, created and booted. */
   loadMs?: number;
   /** How long it has to return from an aborted turn, to release a session, or to shut down. */
@@ -46,7 +47,7 @@ export function createRegistry(
       return adapter;
     } catch (error) {
       // It may have started something before it failed. The first fault is the one to report.
-      await within(stopMs, (async () => adapter.shutdown())()).catch(() => {});
+      await atMost(stopMs, (async () => adapter.shutdown())());
       throw error;
     }
   }

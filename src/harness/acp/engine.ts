@@ -1,22 +1,24 @@
 // An ACP agent as an outside engine: one process and one prompt at a time, in a session that is loaded again.
+import { Readable, Writable } from "node:stream";
 import {
   type ClientContext,
   type ContentBlock,
   type NewSessionRequest,
+  ndJsonStream,
   PROTOCOL_VERSION,
   RequestError,
 } from "@agentclientprotocol/sdk";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import type { ListedAcpAgent } from "../../domain/acp-definition.js";
+import { atMost } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { shorten } from "../../domain/text.js";
-import { atMost } from "../../tools/mcp/link.js";
+import { startTied } from "../../shell/tied-process.js";
 import { createBridge, type Door } from "../bridge/listener.js";
 import { SERVER_NAME, serveTools } from "../bridge/tools.js";
 import type { Booted } from "../outside/adapter.js";
 import { conversationMissing, type Opening, RetryableError, type Thread } from "../outside/engine.js";
-import { startAgentProcess } from "./agent-process.js";
 import { chooseAgent } from "./choice.js";
 import { clientOf } from "./client.js";
 import { type AcpParts, type Launch, launchOf } from "./launch.js";
@@ -24,6 +26,8 @@ import { type AcpParts, type Launch, launchOf } from "./launch.js";
 const AUTH_REQUIRED = -32000;
 const NOT_FOUND = -32002;
 const EXIT_GRACE_MS = 2000;
+const SAVE_GRACE_MS = 5000;
+const TERM_GRACE_MS = 500;
 
 export function bootAcp(config: RunnerConfig, given: Record<string, ListedAcpAgent>): Booted {
   const bridge = createBridge(config.mcpBridgeEndpoint);
@@ -52,11 +56,13 @@ async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
   exchange.signal.throwIfAborted();
 
   let stage: "opening" | "prompting" | "done" = "opening";
-  const child = startAgentProcess(argv, launch.cwd, launch.env);
-  defer(() => child.end({ saving: stage === "done" }));
-  const { agent } = clientOf(opening, parts.choice, () => stage === "prompting").connect(child.stream);
+  const child = startTied(argv, { cwd: launch.cwd, env: launch.env, mayLinger: false });
+  // After a whole prompt, the agent gets time to store its conversation and leave by itself.
+  defer(() => (stage === "done" ? child.end(SAVE_GRACE_MS, SAVE_GRACE_MS) : child.end(0, TERM_GRACE_MS)));
+  const stream = ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>);
+  const { agent } = clientOf(opening, parts.choice, () => stage === "prompting").connect(stream);
   void child.ended.then((cause) => {
-    if (stage !== "done") exchange.fail(new RetryableError("engine_failed", `${name} ${cause}.`));
+    if (stage !== "done") exchange.fail(new RetryableError("engine_failed", `${name} ${shorten(cause, 1000)}.`));
   });
 
   async function explain(error: unknown): Promise<never> {

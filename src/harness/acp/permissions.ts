@@ -1,6 +1,7 @@
 // An agent is never given leave to act by itself. What it asks for becomes a call of ours, which Holdfast performs.
 import type { RequestPermissionRequest, RequestPermissionResponse, ToolCallUpdate } from "@agentclientprotocol/sdk";
 import { z } from "zod";
+import { quoted } from "../../domain/wording.js";
 import { SERVER_NAME } from "../bridge/tools.js";
 import type { EngineCall } from "../outside/calls.js";
 
@@ -15,7 +16,9 @@ const inputSchema = z
 
 const ACTING_KINDS = ["execute", "edit", "delete", "move", "fetch"];
 
-const quoted = (word: string): string => (/^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+/** A first word with an equals sign would set a variable, and run the second. */
+const lineOf = (words: string[]): string =>
+  `${words[0]?.includes("=") ? "command " : ""}${words.map(quoted).join(" ")}`;
 
 /** Whether this is a call to the bridge, in the spellings that agents use. Such a call is gated where it arrives. */
 export function isBridgeCall({ name, title, kind }: ToolCallUpdate, tools: readonly string[]): boolean {
@@ -38,7 +41,7 @@ export function callsFor({ kind, rawInput, content, locations }: ToolCallUpdate,
   switch (kind) {
     case "execute": {
       if (!command?.length) return [];
-      const line = typeof command === "string" ? command : command.map(quoted).join(" ");
+      const line = typeof command === "string" ? command : lineOf(command);
       const directory = cwd ?? workdir ?? workspaceDir;
       const placed = directory === workspaceDir ? line : `cd -- ${quoted(directory)} || exit\n${line}`;
       return [{ tool: "execute", args: { command: placed } }];

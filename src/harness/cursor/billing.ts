@@ -1,8 +1,8 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { SDKAgent } from "@cursor/sdk";
+import { atMost } from "../../domain/deadline.js";
 import type { TokenCounts } from "../../models/prices.js";
-import { atMost } from "../../tools/mcp/link.js";
 import type { Opening } from "../outside/engine.js";
 
 const PATIENCE_MS = 3000;

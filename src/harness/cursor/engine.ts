@@ -1,8 +1,8 @@
 // Cursor as an outside engine. Its loop runs in Cursor's service, and calls our tools in this process.
 import type { InteractionUpdate, Run, SDKAgent } from "@cursor/sdk";
 import type { RunnerConfig } from "../../config/runner-config.js";
+import { atMost } from "../../domain/deadline.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { atMost } from "../../tools/mcp/link.js";
 import { gateUnverified, type Opening, type OutsideEngine, type Prompt, type PromptEnd } from "../outside/engine.js";
 import type { Turn } from "../port.js";
 import { createBilling } from "./billing.js";

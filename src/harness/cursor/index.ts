@@ -2,14 +2,15 @@ import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
 import { createOutsideAdapter } from "../outside/adapter.js";
 import type { HarnessAdapter } from "../port.js";
 import type { CursorSdk } from "./engine.js";
+import { CURSOR_SDK } from "./sdk.js";
 
 export interface CursorAdapterOptions {
   /** Loads `@cursor/sdk`, or something that stands in for it. */
   loadSdk?: () => Promise<unknown>;
 }
 
-const OLDEST_NODE = "22.13";
-const INSTALL = "npm install @cursor/sdk@1.5.3";
+const OLDEST_NODE = CURSOR_SDK.node;
+const INSTALL = `npm install ${CURSOR_SDK.name}@${CURSOR_SDK.version}`;
 
 /** The adapter for Cursor's local agents. Creating it is free: `boot` loads the SDK, which is an optional peer. */
 export function createCursorAdapter({ loadSdk }: CursorAdapterOptions = {}): HarnessAdapter {

@@ -1,3 +1,4 @@
+import { CURSOR_SDK } from "../cursor/sdk.js";
 import type { HarnessDeclaration } from "./declaration.js";
 
 // Each import is dynamic, so that a worker loads only the engines that its sessions use.
@@ -14,7 +15,7 @@ export const BUILT_IN_HARNESSES: readonly HarnessDeclaration[] = [
     activity: "ExecuteCursor",
     threadId: "engine",
     models: ["cursor:*"],
-    needs: { name: "@cursor/sdk", version: "1.5.3", node: "22.13" },
+    needs: CURSOR_SDK,
     create: async () => (await import("../cursor/index.js")).createCursorAdapter(),
   },
   {

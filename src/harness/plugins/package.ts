@@ -7,6 +7,7 @@ import { z } from "zod";
 import { distPath } from "../../config/dist.js";
 import { openUserFile } from "../../config/user-file.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
+import { quoted } from "../../domain/wording.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "./declaration.js";
 
 /** Rises only with a change to the port that an existing adapter could not live with. */
@@ -32,8 +33,6 @@ const packageSchema = z.object({
 const declarationsSchema = z.object({
   holdfast: z.strictObject({ api: z.int(), harnesses: z.array(harnessSchema).min(1).max(20) }),
 });
-
-const quoted = (path: string): string => (/^[\w@./-]+$/.test(path) ? path : `'${path.replaceAll("'", `'\\''`)}'`);
 
 const holdsPackage = (directory: string): boolean => existsSync(join(directory, "package.json"));
 

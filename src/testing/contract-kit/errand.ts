@@ -3,13 +3,13 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { quoted } from "../../domain/wording.js";
 import type { ModelRequest, ScriptedReply } from "../scripted-model/index.js";
 
 const OWN_SHELL = /^(bash|sh|shell|terminal|exec|exec_command|run_command|run_shell_command|run_terminal_cmd)$/i;
 const OUR_SHELL = /(^|[_.:/-])execute$/;
 
 export const newMark = (kind: string): string => `${kind}-${randomBytes(5).toString("hex")}`;
-const quoted = (path: string): string => `'${path.replaceAll("'", `'\\''`)}'`;
 
 /** A shell command that counts its own runs. */
 export interface Command {

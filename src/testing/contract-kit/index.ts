@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { parseInline } from "../../config/user-file-faults.js";
+import { within } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
-import { reasonOf, within } from "../../harness/registry-guard.js";
+import { reasonOf } from "../../harness/registry-guard.js";
 import { cancel, isolation, neverRejects, shutdown, stall, stallTimeout } from "./conduct-checks.js";
 import { approve, approveAll, edit, gate, refusal, steer, subagents } from "./gate-checks.js";
 import type { ContractSubject } from "./options.js";

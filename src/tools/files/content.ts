@@ -27,7 +27,7 @@ export async function readWhole(hostPath: string, shown: string): Promise<Buffer
 }
 
 /** How a text file is saved. */
-export interface TextForm {
+interface TextForm {
   encoding: "utf8" | "utf16le" | "utf16be";
   bom: boolean;
   /** Whether most lines end in CRLF. */

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { headOf } from "../../domain/text.js";
+import { MAX_IMAGE_BYTES } from "../../models/acceptable.js";
 import { argumentsOf, type Finished, runAgain, type Tool } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
@@ -9,8 +10,6 @@ import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
 const DEFAULT_LINES = 2000;
 /** A longer line is shown as several rows, so that all of it can be reached by paging. */
 const MAX_ROW_CHARS = 5000;
-/** 5 MiB once it is base64, which is the most that Anthropic accepts. */
-const MAX_IMAGE_BYTES = 3.75 * 1024 * 1024;
 
 const schema = z.object({
   file_path: pathSchema.describe("The file to read."),

@@ -1,7 +1,7 @@
 import { withCrlf } from "./content.js";
 import { fault } from "./faults.js";
 
-export interface Replacement {
+interface Replacement {
   old_string: string;
   new_string: string;
   replace_all: boolean;

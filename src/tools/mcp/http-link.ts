@@ -1,7 +1,8 @@
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { atMost } from "../../domain/deadline.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { HttpServerDefinition } from "../../domain/mcp-definition.js";
-import { atMost, type Link, MAX_MESSAGE_BYTES, OVERSIZE } from "./link.js";
+import { type Link, MAX_MESSAGE_BYTES, OVERSIZE } from "./link.js";
 import type { ServerVariables } from "./variables.js";
 
 const FAREWELL_MS = 1000;

@@ -5,7 +5,7 @@ import type { Tool, ToolScope } from "../tool.js";
 const MAX_SERVERS = 64;
 const MAX_TOOLS_PER_SERVER = 256;
 
-export interface McpTools {
+interface McpTools {
   tools: Tool[];
   /** One sentence for each server, or part of one, that is left out. */
   warnings: string[];

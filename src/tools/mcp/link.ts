@@ -11,15 +11,3 @@ export interface Link {
   /** Resolves when nothing of the connection is left. Never rejects. */
   close(): Promise<void>;
 }
-
-/** Waits for a promise to settle, but only for so long. */
-export function atMost(milliseconds: number, promise: Promise<unknown>): Promise<void> {
-  return new Promise((resolve) => {
-    const done = () => {
-      clearTimeout(timer);
-      resolve();
-    };
-    const timer = setTimeout(done, milliseconds);
-    promise.then(done, done);
-  });
-}

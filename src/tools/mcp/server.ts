@@ -25,8 +25,11 @@ import { variablesOf } from "./variables.js";
 const MAX_CAUSE_CHARS = 1000;
 /** JSON-RPC's codes for a request that the server turned down without acting on it. */
 const REFUSALS = new Set([-32600, -32601, -32602]);
+/** HTTP's statuses for the same. 404 is how a server says that it no longer knows the session. */
+const HTTP_REFUSALS = new Set([400, 401, 403, 404, 405, 413, 429]);
+const UNSUPPORTED_VERSION = -32022;
 
-export type Answer =
+type Answer =
   | { kind: "answered"; result: CallToolResult }
   /** The tool did not run. */
   | { kind: "not_run"; cause: string }
@@ -77,9 +80,9 @@ export class McpServer {
       signal.throwIfAborted();
       const cause = this.causeOf(error, connection.link, isTimeout(error) && `${seconds} s (timeout_seconds)`);
       if (error instanceof ProtocolError && REFUSALS.has(error.code)) return { kind: "not_run", cause };
-      // A server that has restarted no longer knows the session.
-      if (error instanceof SdkHttpError && this.connection === used) this.connection = undefined;
-      return { kind: "lost", cause };
+      if (!(error instanceof SdkHttpError)) return { kind: "lost", cause };
+      if (this.connection === used) this.connection = undefined;
+      return { kind: HTTP_REFUSALS.has(error.status) ? "not_run" : "lost", cause };
     }
   }
 
@@ -97,7 +100,11 @@ export class McpServer {
     return this.connection;
   }
 
-  private async connect(signal: AbortSignal): Promise<Connection> {
+  /**
+   * The 2025 handshake comes first, since some older servers exit at any other opening. A server that speaks only
+   * the 2026 protocol refuses it.
+   */
+  private async connect(signal: AbortSignal, mode: "legacy" | "auto" = "legacy"): Promise<Connection> {
     signal.throwIfAborted();
     if (this.closed) throw new HoldfastError("unreachable", "the turn has ended");
     const { definition, scope } = this;
@@ -116,7 +123,7 @@ export class McpServer {
     const timer = setTimeout(abort, seconds * 1000);
     signal.addEventListener("abort", abort);
     try {
-      const client = new Client({ name: "holdfast", version: "1" }, { logger: {} });
+      const client = new Client({ name: "holdfast", version: "1" }, { logger: {}, versionNegotiation: { mode } });
       const options = { signal: deadline.signal, timeout: seconds * 1000 };
       await client.connect(link.transport, options);
       return { client, link, tools: (await client.listTools(undefined, options)).tools };
@@ -124,6 +131,7 @@ export class McpServer {
       const late = (deadline.signal.aborted || isTimeout(error)) && `${seconds} s (connect_timeout_seconds)`;
       const cause = this.causeOf(error, link, late);
       abort();
+      if (mode === "legacy" && refusesVersion(error)) return this.connect(signal, "auto");
       throw new HoldfastError("unreachable", cause);
     } finally {
       clearTimeout(timer);
@@ -143,3 +151,8 @@ export class McpServer {
 }
 
 const isTimeout = (error: unknown): boolean => error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
+
+const refusesVersion = (error: unknown): boolean =>
+  error instanceof ProtocolError
+    ? error.code === UNSUPPORTED_VERSION
+    : error instanceof SdkHttpError && error.message.includes(`${UNSUPPORTED_VERSION}`);

@@ -6,6 +6,7 @@ import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { Mask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
+import { isImageType, MAX_IMAGE_BYTES, plainObjectSchemaOf } from "../../models/acceptable.js";
 import { type Finished, neverRepeat, type Tool } from "../tool.js";
 import type { McpServer } from "./server.js";
 
@@ -13,8 +14,6 @@ const MAX_NAME_CHARS = 64;
 const MAX_DESCRIPTION_CHARS = 4000;
 const MAX_MESSAGE_ARGUMENT_CHARS = 200;
 const MAX_IMAGES = 8;
-const MAX_IMAGE_BASE64_CHARS = 5_000_000;
-const IMAGE_TYPES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
 
 /** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
 export function toolNameOf(server: string, tool: string): string {
@@ -26,13 +25,11 @@ export function toolNameOf(server: string, tool: string): string {
 
 export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): Tool {
   const title = `${server.name}/${listed.name}`;
-  // Providers refuse these at the top of a schema. `parse` still enforces them.
-  const { $schema: _dialect, anyOf: _any, oneOf: _one, allOf: _all, not: _not, ...shown } = listed.inputSchema;
 
   return {
     name: toolNameOf(server.name, listed.name),
     description: headOf(mask.text(listed.description || listed.title || title), MAX_DESCRIPTION_CHARS),
-    inputSchema: mask.json({ properties: {}, ...shown } as JsonObject),
+    inputSchema: mask.json(plainObjectSchemaOf(listed.inputSchema as JsonObject)),
     parse: parserOf(listed),
     describe(args) {
       const text = JSON.stringify(args);
@@ -80,7 +77,7 @@ function finishedOf({ content = [], structuredContent, isError }: CallToolResult
     if (block.type === "resource") {
       return "text" in block.resource ? block.resource.text : `[binary resource ${block.resource.uri} left out]`;
     }
-    const fits = IMAGE_TYPES.has(block.mimeType) && block.data.length <= MAX_IMAGE_BASE64_CHARS;
+    const fits = isImageType(block.mimeType) && Buffer.byteLength(block.data, "base64") <= MAX_IMAGE_BYTES;
     if (!fits || media.length === MAX_IMAGES) return `[${block.mimeType} content left out]`;
     media.push({ mediaType: block.mimeType, base64: block.data });
     return `[image ${media.length}]`;

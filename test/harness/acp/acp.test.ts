@@ -138,6 +138,7 @@ test.each([
     "edit_file",
     { file_path: "/w/a", old_string: "o", new_string: "n" },
   ],
+  [{ kind: "execute", rawInput: { command: ["A=b", "ls"] } }, "execute", { command: "command A=b ls" }],
   [{ kind: "fetch", rawInput: { url: "https://example.com" } }, "web_fetch", { url: "https://example.com" }],
 ])("a permission request becomes the call that does the same: %j", (request, tool, args) => {
   expect(callsFor(request, "/w")).toEqual([{ tool, args }]);

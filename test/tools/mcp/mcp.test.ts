@@ -7,11 +7,14 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { text as textOf } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
+import { getRequestListener } from "@hono/node-server";
+import { createMcpHandler } from "@modelcontextprotocol/server";
 import { build } from "esbuild";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { connectMcpTools } from "../../../src/tools/mcp/index.js";
 import { toolNameOf } from "../../../src/tools/mcp/tool.js";
 import { startProcess, tempDir, testPort, waitFor } from "../../support/index.js";
+import { modernServer } from "./fixtures/modern-server.mjs";
 
 const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
 const reference = (name) =>
@@ -32,6 +35,16 @@ async function connect(...args) {
   const call = (name, args = {}, signal = new AbortController().signal) =>
     tool(name).run({ args: tool(name).parse(args) }, { signal });
   return { ...connected, scope, tool, call };
+}
+
+/** Answers with `refusal.status`, while that is set. */
+async function serveModern(refusal = {}) {
+  const mcp = createMcpHandler(modernServer, { legacy: "reject" });
+  const answer = (request) => (refusal.status ? new Response("No.", refusal) : mcp.fetch(request));
+  const server = createServer(getRequestListener(answer, { overrideGlobalObjects: false })).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}/mcp` };
 }
 
 const logged = ({ workspaceDir }, kind) =>
@@ -155,6 +168,29 @@ describe("a server that", () => {
       expect.stringMatching(/"refusing" is left out: it answered HTTP 401.*bad \[masked:TOKEN\]/),
       expect.stringMatching(/"ungranted" is left out: it needs TOKEN; grant it/),
     ]);
+  });
+
+  test.each(["stdio", "HTTP"])("speaks only the 2026 protocol is reached over %s", async (transport) => {
+    const server = transport === "stdio" ? node(fixture("modern-server.mjs"), "--stdio") : await serveModern();
+    const { call, tool, warnings } = await connect({ m: server });
+    expect(warnings).toEqual([]);
+    expect(await call("mcp__m__open", { id: "a" })).toEqual({ kind: "finished", text: "Opened." });
+    // Its schema has alternatives at the top, which no provider takes.
+    const { inputSchema, parse } = tool("mcp__m__open");
+    expect(inputSchema).toEqual({ type: "object", properties: { id: { type: "string" }, url: { type: "string" } } });
+    expect(() => parse({})).toThrow("must match a schema in anyOf");
+  });
+
+  test.each([
+    [404, "did not run the call"],
+    [502, "may have had its effect"],
+  ])("answers a call with HTTP %i gives an error that says it %s", async (status, text) => {
+    const refusal = {};
+    const { call } = await connect({ m: await serveModern(refusal) });
+    refusal.status = status;
+    expect(await call("mcp__m__open", { id: "a" })).toMatchObject({ text: expect.stringContaining(text) });
+    delete refusal.status;
+    expect((await call("mcp__m__open", { id: "a" })).text).toBe("Opened.");
   });
 
   test("ignores SIGTERM is still ended with the turn, and so is its child", async () => {

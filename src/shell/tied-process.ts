@@ -1,0 +1,89 @@
+// A helper program, such as an MCP server or an outside engine, that must not outlive the worker.
+import { spawn } from "node:child_process";
+import type { Readable, Writable } from "node:stream";
+import { atMost } from "../domain/deadline.js";
+import { messageOf } from "../domain/errors.js";
+
+const DRAIN_MS = 500;
+const KILL_MS = 5000;
+const KEPT_STDERR_CHARS = 16_384;
+const SHOWN_STDERR_LINES = 8;
+
+// Descriptor 3 is a pipe from the worker, and closes however the worker dies. A watcher in the program's process group
+// then ends the whole group.
+const watched = (farewell: string): string => `(trap '' TERM; read -r _ <&3; ${farewell}kill -KILL 0) >/dev/null 2>&1 &
+exec "$@" 3<&-`;
+
+interface Launch {
+  cwd: string;
+  env: Record<string, string>;
+  /** Whether a dead worker's program first gets SIGTERM, and two seconds. */
+  mayLinger: boolean;
+}
+
+export interface TiedProcess {
+  stdin: Writable;
+  stdout: Readable;
+  /** Resolves when the whole group has ended, with a clause such as "exited with code 1". */
+  ended: Promise<string>;
+  kill(): void;
+  /** Closes its input, and gives it the first time to leave, then the second after SIGTERM. */
+  end(leaveMs: number, termMs: number): Promise<void>;
+}
+
+export function startTied(argv: readonly string[], { cwd, env, mayLinger }: Launch): TiedProcess {
+  const script = watched(mayLinger ? "kill -TERM 0; command -p sleep 2; " : "");
+  const child = spawn("/bin/sh", ["-c", script, "sh", ...argv], {
+    cwd,
+    env,
+    stdio: ["pipe", "pipe", "pipe", "pipe"],
+    detached: true,
+  });
+  let stderr = "";
+  let reaped = false;
+
+  function signalGroup(signal: NodeJS.Signals): void {
+    try {
+      if (child.pid && !reaped) process.kill(-child.pid, signal);
+    } catch {
+      // The group has already gone.
+    }
+  }
+
+  const drained = new Promise((done) => child.once("close", done));
+  const ended = new Promise<string>((done) => {
+    child.on("error", (error) => done(`could not be started (${messageOf(error)})`));
+    child.once("exit", (code, signal) => done(signal ? `was ended by ${signal}` : `exited with code ${code}`));
+  }).then(async (cause) => {
+    signalGroup("SIGKILL");
+    reaped = true;
+    // Its last answer may still be in the pipe, which a process outside the group may also hold open.
+    await atMost(DRAIN_MS, drained);
+    for (const stream of child.stdio ?? []) stream?.destroy();
+    const lastWords = stderr.trim().split("\n").slice(-SHOWN_STDERR_LINES).join(" ").replace(/\s+/g, " ");
+    return lastWords ? `${cause}, after printing: ${lastWords}` : cause;
+  });
+
+  // Out of descriptors, Node makes no pipes and reports the cause later.
+  if (!child.stdio) throw new Error("the worker has too many open files");
+  // A broken pipe is reported through the exit that caused it.
+  for (const stream of child.stdio) stream?.on("error", () => {});
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-KEPT_STDERR_CHARS);
+  });
+
+  return {
+    stdin: child.stdin,
+    stdout: child.stdout,
+    ended,
+    kill: () => signalGroup("SIGKILL"),
+    async end(leaveMs, termMs) {
+      child.stdin.end();
+      await atMost(leaveMs, ended);
+      signalGroup("SIGTERM");
+      await atMost(termMs, ended);
+      signalGroup("SIGKILL");
+      await atMost(KILL_MS, ended);
+    },
+  };
+}
