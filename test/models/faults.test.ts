@@ -112,12 +112,6 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   });
 });
 
-test("a reply without end is given up", async () => {
-  const { model, retries } = await rig("openai-chat", [{ text: "again ".repeat(12_000_000), fault: "hang" }]);
-  expect(await failureOf(model)).toMatchObject({ code: "model_rejected", message: expect.stringContaining("64 MiB") });
-  expect(retries).toEqual([]);
-});
-
 test("a 429 for an empty account is not waited for", async () => {
   const { model, retries } = await rig("openai-chat", [{ error: { status: 429, code: "insufficient_quota" } }]);
   expect((await failureOf(model)).code).toBe("model_rejected");

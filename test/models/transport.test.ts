@@ -31,12 +31,12 @@ test.each(PROTOCOLS)("over %s, a request has the headers that the vendor's own c
   expect(headers).toMatchObject(Object.fromEntries(needed));
 });
 
-/** A server that sends one event and `[DONE]`, and then does `finish`. */
-async function serve(finish) {
+/** A server that sends `start`, and then does `finish`. */
+async function serve(finish, start = ": hello\n\ndata: 1\n\ndata: [DONE]\n\n") {
   const sockets = [];
   const server = createServer(async (request, response) => {
     await json(request);
-    response.writeHead(200, { "content-type": "text/event-stream" }).write(": hello\n\ndata: 1\n\ndata: [DONE]\n\n");
+    response.writeHead(200, { "content-type": "text/event-stream" }).write(start);
     finish(response);
   }).on("connection", (socket) => sockets.push(socket));
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -67,4 +67,9 @@ test("a stream is over at [DONE], though its server never ends it", async () => 
   const { ask, sockets } = await serve(() => {});
   expect(await ask()).toEqual([1]);
   await waitFor("the connection to be closed", () => sockets[0].destroyed);
+});
+
+test("a reply without end is given up", async () => {
+  const { ask } = await serve(() => {}, `: ${"again ".repeat(1000)}\n`.repeat(12_000));
+  await expect(ask()).rejects.toMatchObject({ code: "model_rejected", message: expect.stringContaining("64 MiB") });
 });

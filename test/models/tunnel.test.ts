@@ -2,8 +2,13 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
+import { createBridge } from "../../src/harness/bridge/listener.js";
+import { relayModel } from "../../src/harness/bridge/model-relay.js";
+import { endpointOf } from "../../src/models/endpoint.js";
 import { tunnelTo } from "../../src/models/tunnel.js";
 import { rig } from "./rig.js";
+
+const realFetch = fetch;
 
 /** A model whose name only the proxy can resolve. */
 async function behindProxy(protocol, credentials) {
@@ -29,13 +34,32 @@ async function behindProxy(protocol, credentials) {
     for (const socket of sockets) socket.destroy();
     proxy.close();
   });
-  return { model: made.model, asked };
+  return { model: made.model, asked, providers: { ...made.server.environment("openai"), ...address, HTTP_PROXY } };
 }
 
 test.each(["anthropic", "openai-chat"])("%s: a request goes through the proxy that the user set", async (protocol) => {
   const { model, asked } = await behindProxy(protocol, "ci:right");
   expect((await model.ask("Hi")).text).toBe("Hello.");
   expect(asked).toEqual(["model.test:80"]);
+});
+
+test("the relay of an ACP agent goes through the proxy too", async () => {
+  const { asked, providers } = await behindProxy("openai-chat", "ci:right");
+  const bridge = createBridge();
+  onTestFinished(bridge.close);
+  const relay = await relayModel(bridge, {
+    turn: { recordUsage: async () => {} },
+    exchange: { signal: new AbortController().signal, touch() {} },
+    endpoint: endpointOf({ provider: "openai", name: "m" }, providers),
+    prices: new Map(),
+    inspect() {},
+  });
+  const reply = await realFetch(`${relay.url}/chat/completions`, {
+    method: "POST",
+    headers: { "x-api-key": relay.token },
+    body: JSON.stringify({ model: "m", messages: [{ role: "user", content: "Hi" }] }),
+  });
+  expect([(await reply.json()).choices[0].message.content, asked]).toEqual(["Hello.", ["model.test:80"]]);
 });
 
 test("a proxy that refuses fails the request at once, and its password is not repeated", async () => {

@@ -60,41 +60,44 @@ describe.each(["anthropic", "openai"])("a whole run with %s", (provider) => {
     removeDir(logDir);
   });
 
-  test("arguments that are cut off or not JSON are neither run nor offered, and the model tries again", async () => {
-    const { id } = await stack.submit("malformed");
-    const offers = await stack.waitForApprovals(id);
-    expect(offers.map(({ args }) => args)).toEqual([{ command: "ls build" }]);
-    expect(requestsOf("malformed").map(({ results }) => results[0]?.text)).toEqual([
-      undefined,
-      expect.stringMatching(/did not run.*token limit/s),
-      expect.stringMatching(/did not run.*not valid JSON/s),
-    ]);
-    expect(existsSync(join(stack.workspace, "build/kept"))).toBe(true);
-    await stack.client.executions.cancel(id);
-    await stack.waitForPhase(id, "CANCELLED");
-  });
-
-  test("a 429 waits where the user sees it, and goes on", async () => {
-    const { code, stdout } = await stack.cli(["run", "limited"]);
-    expect(code).toBe(0);
-    expect(stdout).toMatch(/answered 429.*Went on\./s);
-  });
-
-  test("a 401 fails at once and names the key", async () => {
-    const { error } = await stack.waitForPhase((await stack.submit("unauthorised")).id, "FAILED");
-    expect(error).toEqual({
-      code: "model_auth",
-      message: expect.stringContaining(`${provider.toUpperCase()}_API_KEY`),
+  // How each protocol reports these is tested without a stack. From there on the path is the same.
+  if (provider === "anthropic") {
+    test("arguments that are cut off or not JSON are neither run nor offered, and the model tries again", async () => {
+      const { id } = await stack.submit("malformed");
+      const offers = await stack.waitForApprovals(id);
+      expect(offers.map(({ args }) => args)).toEqual([{ command: "ls build" }]);
+      expect(requestsOf("malformed").map(({ results }) => results[0]?.text)).toEqual([
+        undefined,
+        expect.stringMatching(/did not run.*token limit/s),
+        expect.stringMatching(/did not run.*not valid JSON/s),
+      ]);
+      expect(existsSync(join(stack.workspace, "build/kept"))).toBe(true);
+      await stack.client.executions.cancel(id);
+      await stack.waitForPhase(id, "CANCELLED");
     });
-    expect(requestsOf("unauthorised")).toHaveLength(1);
-  });
 
-  test("a 3 MB message and a 3 MB result work", async () => {
-    const { id } = await stack.submit(`big ${BIG}`, allowed);
-    const { result, tool_calls } = await stack.waitForPhase(id, "COMPLETED");
-    expect(result).toBe("Read it.");
-    expect(tool_calls).toMatchObject([{ exit_code: 0, output_bytes: 3_000_000 }]);
-  });
+    test("a 429 waits where the user sees it, and goes on", async () => {
+      const { code, stdout } = await stack.cli(["run", "limited"]);
+      expect(code).toBe(0);
+      expect(stdout).toMatch(/answered 429.*Went on\./s);
+    });
+
+    test("a 401 fails at once and names the key", async () => {
+      const { error } = await stack.waitForPhase((await stack.submit("unauthorised")).id, "FAILED");
+      expect(error).toEqual({
+        code: "model_auth",
+        message: expect.stringContaining(`${provider.toUpperCase()}_API_KEY`),
+      });
+      expect(requestsOf("unauthorised")).toHaveLength(1);
+    });
+
+    test("a 3 MB message and a 3 MB result work", async () => {
+      const { id } = await stack.submit(`big ${BIG}`, allowed);
+      const { result, tool_calls } = await stack.waitForPhase(id, "COMPLETED");
+      expect(result).toBe("Read it.");
+      expect(tool_calls).toMatchObject([{ exit_code: 0, output_bytes: 3_000_000 }]);
+    });
+  }
 
   test("a run counts its sub-agent at the user's prices, and calls no host that was not configured", async () => {
     const { usage } = await stack.waitForPhase((await stack.submit("delegate")).id, "COMPLETED");

@@ -11,17 +11,13 @@ describe.runIf(machineHas(canIsolate()))("with only loopback to reach", () => {
     agents = await installRealAgents();
   }, PATIENCE_MS);
 
-  test.each(["opencode", "claude-code"])("the real %s passes its scenarios", { timeout: PATIENCE_MS }, async (name) => {
+  test("the real opencode and Claude Code pass their scenarios", { timeout: PATIENCE_MS }, async () => {
     const vitest = ["node_modules/vitest/vitest.mjs", "run", "--config", "test/harness/acp/fixtures/vitest.config.mjs"];
     const [bwrap, ...isolation] = LOOPBACK_ONLY;
-    const { code, stdout, stderr } = await startProcess(
-      bwrap,
-      [...isolation, process.execPath, ...vitest, "-t", name],
-      {
-        env: { REAL_AGENTS: JSON.stringify(agents), NO_COLOR: "1" },
-      },
-    ).finished;
+    const { code, stdout, stderr } = await startProcess(bwrap, [...isolation, process.execPath, ...vitest], {
+      env: { REAL_AGENTS: JSON.stringify(agents), NO_COLOR: "1" },
+    }).finished;
     expect(code, stdout + stderr).toBe(0);
-    expect(stdout).toMatch(/Tests +2 passed/);
+    expect(stdout).toMatch(/Tests +4 passed/);
   });
 });
