@@ -88,6 +88,11 @@ export interface Turn {
   readonly state: JsonObject | null;
   /** Durably stores a small record of the engine's, and the thread id if the engine has minted one. */
   saveState(state: JsonObject, threadId?: string): Promise<void>;
+  /**
+   * In a fleet, makes `engineDir` as it is now outlast this host. Call it while the engine is not writing, and before
+   * `saveState` or `markDelivered` records anything that depends on those files.
+   */
+  shareEngineDir(): Promise<void>;
   /** The session's ended executions, oldest first, for an engine that keeps no history of its own. */
   history(): Promise<{ message: string; result: string | null }[]>;
 

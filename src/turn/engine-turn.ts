@@ -89,6 +89,9 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
       engineState = state;
       engineThreadId = threadId;
     }),
+    shareEngineDir: guarded(async () => {
+      if (store.shared) await parts.ledger.snapshot(signal);
+    }),
     history: guarded(() => earlierExchanges(store.db, execution)),
     call: guarded(pipeline.call),
     recall: guarded(async (request) => settledResultOf(await findCall(store.db, callIdOf(session.id, request)))),

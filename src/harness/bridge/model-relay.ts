@@ -53,7 +53,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
       if (judged.code === "model_auth") exchange.fail(judged);
       return;
     }
-    fault = new RetryableError("model_unavailable", `The model did not answer: ${judged.reason}.`);
+    fault = new RetryableError("model_unavailable", `The model did not answer: ${judged.reason}.`, judged.retryAfterMs);
     if (++setbacks >= MAX_SETBACKS) exchange.fail(fault);
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }

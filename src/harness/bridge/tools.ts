@@ -11,7 +11,7 @@ export const SERVER_NAME = "holdfast";
 const PROGRESS_EVERY_MS = 10_000;
 const MAX_REQUEST_BYTES = 32 * 2 ** 20;
 
-export interface ServedTools {
+interface ServedTools {
   tools: readonly ToolSpec[];
   call: Exchange["call"];
   progressEveryMs?: number;

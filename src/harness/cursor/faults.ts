@@ -15,7 +15,8 @@ const refusedRequest = (said: string) =>
     "model_rejected",
     `Cursor refused the request (${said}); check the model's name and the account's limits.`,
   );
-const unavailable = (said: string) => new RetryableError("model_unavailable", `Cursor did not answer: ${said}.`);
+const unavailable = (said: string, retryAfterMs?: number) =>
+  new RetryableError("model_unavailable", `Cursor did not answer: ${said}.`, retryAfterMs);
 
 /** Ours for an error that the SDK threw. */
 export function faultOf(sdk: CursorSdk, error: unknown): HoldfastError {
@@ -23,10 +24,10 @@ export function faultOf(sdk: CursorSdk, error: unknown): HoldfastError {
   const said = quote(messageOf(error));
   if (!(error instanceof sdk.CursorSdkError))
     return new RetryableError("engine_failed", `Cursor's SDK failed: ${said}.`);
-  const { isRetryable }: CursorSdkError = error;
+  const { isRetryable, retryAfterMs }: CursorSdkError = error;
   if (error instanceof sdk.AuthenticationError || BAD_KEY.test(said)) return refusedKey(said);
   if (error instanceof sdk.AgentNotFoundError) return conversationMissing("Cursor", said);
-  return isRetryable || error instanceof sdk.NetworkError ? unavailable(said) : refusedRequest(said);
+  return isRetryable || error instanceof sdk.NetworkError ? unavailable(said, retryAfterMs) : refusedRequest(said);
 }
 
 /** Ours for a run that ended in an error. It does not say whether it may pass, so all but plain refusals are retried. */

@@ -9,7 +9,7 @@ export interface Booted {
   close?(): Promise<void>;
 }
 
-export interface OutsideHarness {
+interface OutsideHarness {
   name: string;
   subagents: HarnessCapabilities["subagents"];
   boot(config: RunnerConfig): Promise<Booted>;

@@ -1,11 +1,15 @@
 // The calls of one prompt: which of them join an earlier call, and which results the engine has received.
 import type { CallAnswer, CallRequest, CallResult } from "../../domain/call.js";
-import { canonicalJson, type JsonObject } from "../../domain/json.js";
+import { digestOf } from "../../domain/ids.js";
+import type { JsonObject } from "../../domain/json.js";
 import type { Turn } from "../port.js";
 import type { SettledCall } from "./prompt.js";
+import type { OutsideState } from "./state.js";
 
 /** A second look changes nothing, and the recorded one may be out of date. */
 const LOOKS = new Set(["ls", "read_file", "glob", "grep", "read_output"]);
+
+const MAX_INTERRUPTED = 200;
 
 const REPEATED =
   "You made this very call before, so it was not run again. This is its recorded result. If you do want a new run, call it once more.";
@@ -29,20 +33,35 @@ export interface Calls {
   received(): string[];
   /** The ids of the calls that were asked for, and whose result no answer has carried. */
   unheard(): string[];
+  interrupted(): OutsideState["interrupted"];
   isBusy(): boolean;
   idle(): Promise<void>;
 }
 
-export const isOfThisExecution = (turn: Turn, { key }: CallRequest): boolean => key.startsWith(`${turn.executionId}/`);
+export const isOfThisExecution = (turn: Turn, { key }: Pick<CallRequest, "key">): boolean =>
+  key.startsWith(`${turn.executionId}/`);
 
-const likenessOf = ({ tool, args }: Pick<CallRequest, "tool" | "args">): string => canonicalJson([tool, args]);
+const likenessOf = ({ tool, args }: Pick<CallRequest, "tool" | "args">): string => digestOf([tool, args]).slice(0, 24);
 
-/** `told` are the results in the prompt that a repeated call joins, once each. */
-export function openCalls(turn: Turn, promptNumber: number, told: readonly SettledCall[]): Calls {
-  // The conversation shows these as held or interrupted, which invites a model to try them again.
-  const repeatable = new Map(
-    told.filter(({ request }) => !LOOKS.has(request.tool)).map(({ request, result }) => [likenessOf(request), result]),
-  );
+/** The calls that the conversation shows as held or interrupted, which invites a model to try them again. */
+interface Past {
+  /** The results in the prompt. */
+  told: readonly SettledCall[];
+  /** Whether the prompt before was cut off. */
+  wasCutOff: boolean;
+  interrupted: OutsideState["interrupted"];
+}
+
+/** A repeat of a past call joins it, once: until the model moves on, or after a cut for the rest of the execution. */
+export function openCalls(turn: Turn, promptNumber: number, past: Past): Calls {
+  const told = past.told
+    .filter(({ request }) => !LOOKS.has(request.tool))
+    .map(({ request }) => [likenessOf(request), request.key] as const);
+  const justTold = new Map(told);
+  const interrupted = new Map([
+    ...Object.entries(past.interrupted).filter(([, key]) => isOfThisExecution(turn, { key })),
+    ...(past.wasCutOff ? told : []),
+  ]);
   const unanswered = new Map<string, Promise<CallAnswer>>();
   const byEngineId = new Map<string, Promise<CallAnswer>>();
   const underWay = new Set<Promise<unknown>>();
@@ -52,19 +71,24 @@ export function openCalls(turn: Turn, promptNumber: number, told: readonly Settl
   let count = 0;
   let movedOn = false;
 
-  function join(likeness: string): Promise<CallAnswer> | undefined {
-    const result = repeatable.get(likeness);
-    if (!result) return unanswered.get(likeness);
-    repeatable.delete(likeness);
-    return Promise.resolve({ kind: "result", result: asRepeated(result) });
+  const begin = (request: Omit<CallRequest, "key">): Promise<CallAnswer> =>
+    turn.call({ key: `${turn.executionId}/${promptNumber}/${++count}`, ...request });
+
+  function join(likeness: string, { tool, args }: EngineCall): Promise<CallAnswer> | undefined {
+    const key = justTold.get(likeness) ?? interrupted.get(likeness);
+    if (key === undefined) return unanswered.get(likeness);
+    justTold.delete(likeness);
+    interrupted.delete(likeness);
+    return turn
+      .recall({ key, tool, args })
+      .then((result) => (result ? { kind: "result", result: asRepeated(result) } : begin({ tool, args })));
   }
 
   async function make({ tool, args, id, isHeard }: EngineCall, rationale: string | undefined): Promise<CallAnswer> {
     const likeness = likenessOf({ tool, args });
     const delivery = id && `${id} ${likeness}`;
-    const joined = (delivery ? byEngineId.get(delivery) : undefined) ?? join(likeness);
-    const answering =
-      joined ?? turn.call({ key: `${turn.executionId}/${promptNumber}/${++count}`, tool, args, rationale });
+    const joined = (delivery ? byEngineId.get(delivery) : undefined) ?? join(likeness, { tool, args });
+    const answering = joined ?? begin({ tool, args, rationale });
     unanswered.set(likeness, answering);
     if (delivery) byEngineId.set(delivery, answering);
 
@@ -91,12 +115,13 @@ export function openCalls(turn: Turn, promptNumber: number, told: readonly Settl
     nextStep({ delegating }) {
       if (delegating) return;
       // Once the model has acted on the prompt and seen something new, the same call is a new wish.
-      if (movedOn) repeatable.clear();
+      if (movedOn) justTold.clear();
       received.push(...answered);
       answered.clear();
     },
     received: () => received,
     unheard: () => [...unheard],
+    interrupted: () => Object.fromEntries([...interrupted].slice(-MAX_INTERRUPTED)),
     isBusy: () => underWay.size > 0,
     async idle() {
       while (underWay.size > 0) await Promise.allSettled(underWay);

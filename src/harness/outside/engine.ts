@@ -1,6 +1,6 @@
 // An outside engine has a loop and a conversation of its own. It cannot wait for a person, and gives no stable call id.
 import type { Media } from "../../domain/call.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { type ErrorCode, HoldfastError } from "../../domain/errors.js";
 import type { Turn } from "../port.js";
 import type { Exchange } from "./exchange.js";
 
@@ -43,7 +43,16 @@ export interface Thread {
 }
 
 /** A failure that another turn may get past. */
-export class RetryableError extends HoldfastError {}
+export class RetryableError extends HoldfastError {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    /** How long the service asked us to wait. */
+    readonly retryAfterMs?: number,
+  ) {
+    super(code, message);
+  }
+}
 
 export function gateUnverified(engine: string, what: string): HoldfastError {
   return new HoldfastError(

@@ -41,7 +41,7 @@ export interface Exchange {
   fail(error: unknown): void;
 }
 
-export interface ExchangeParts {
+interface ExchangeParts {
   turn: Turn;
   calls: Calls;
   promptNumber: number;
@@ -52,7 +52,7 @@ export interface ExchangeParts {
   touch(): void;
 }
 
-export interface Progress {
+interface Progress {
   halt: Halt | undefined;
   /** Whether the model has answered the prompt with anything at all. */
   responded: boolean;

@@ -5,6 +5,7 @@ import { FILES_MOUNT } from "../../config/home.js";
 import type { CallRequest, CallResult, Media } from "../../domain/call.js";
 import { digestOf } from "../../domain/ids.js";
 import { shorten } from "../../domain/text.js";
+import { isImageType, MAX_IMAGE_BYTES } from "../../models/acceptable.js";
 import type { Note, Turn, TurnAttachment } from "../port.js";
 import type { Prompt } from "./engine.js";
 import type { OutsideState } from "./state.js";
@@ -12,9 +13,9 @@ import type { OutsideState } from "./state.js";
 const MAX_FULL_RESULTS_CHARS = 160_000;
 const MAX_RESULTS = 200;
 const SHORT_CHARS = 300;
-const MAX_IMAGE_BYTES = 3.75 * 2 ** 20;
 const MAX_IMAGES = 20;
-const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp)$/;
+/** In base64. ACP's SDK takes a message of 32 MiB, and Anthropic a request of 32 MB. */
+const MAX_IMAGE_CHARS = 16 * 2 ** 20;
 
 const STOPPED = "[The previous request was stopped before it was finished. Take it up again only if you are asked to.]";
 const MAY_REPEAT = "[You were interrupted, and may have seen the request below already. Do not start it over.]";
@@ -62,14 +63,21 @@ export async function promptOf(turn: Turn, { state, instructions, earlier, curre
   ]
     .filter(Boolean)
     .join("\n\n");
-  const shown = current
-    .flatMap(({ result }) => result.media ?? [])
-    .filter(({ mediaType }) => IMAGE_TYPE.test(mediaType));
+  const shown = current.flatMap(({ result }) => result.media ?? []).filter(({ mediaType }) => isImageType(mediaType));
   return {
     // Engines take a leading slash for a command of their own, and some of those run programs.
     text: /^\s*[/!]/.test(text) ? `[The user writes:]\n\n${text}` : text,
-    images: [...attached.flatMap(({ images }) => images), ...shown.slice(-MAX_IMAGES)],
+    images: latestThatFit([...attached.flatMap(({ images }) => images), ...shown.slice(-MAX_IMAGES)]),
   };
+}
+
+function latestThatFit(images: Media[]): Media[] {
+  let chars = 0;
+  const tooMany = images.findLastIndex(({ base64 }) => {
+    chars += base64.length;
+    return chars > MAX_IMAGE_CHARS;
+  });
+  return images.slice(tooMany + 1);
 }
 
 const outgrowsPrompt = (calls: readonly SettledCall[]): boolean =>
@@ -112,7 +120,7 @@ const quoted = (text: string): string => text.replace(/<(?=\s*\/?\s*call_result)
 async function attachmentOf({ name, mediaType, hostPath, toolPath }: TurnAttachment): Promise<Prompt> {
   const { size } = await stat(hostPath);
   const type = mediaType.toLowerCase();
-  const inline = IMAGE_TYPE.test(type) && size > 0 && size <= MAX_IMAGE_BYTES;
+  const inline = isImageType(type) && size > 0 && size <= MAX_IMAGE_BYTES;
   const images: Media[] = inline ? [{ mediaType: type, base64: await readFile(hostPath, "base64") }] : [];
   return {
     text: `[The user attached ${JSON.stringify(name)} (${mediaType}, ${size} bytes). read_file finds it at ${toolPath}]`,

@@ -1,9 +1,11 @@
 // A turn of an outside engine: start it, tell it what it has missed, let it work, end it, and record what it now has.
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
+import { DEFAULT_PATIENCE } from "../../models/patience.js";
 import type { Turn, TurnOutcome } from "../port.js";
 import { asRepeated, isOfThisExecution, openCalls } from "./calls.js";
 import { type OutsideEngine, type PromptEnd, RetryableError } from "./engine.js";
@@ -12,7 +14,7 @@ import { type Lifetime, openLifetime } from "./lifetime.js";
 import { instructionsOf, type News, promptOf, type SettledCall } from "./prompt.js";
 import { keepPrompt, stateOf, takeStateDir } from "./state.js";
 
-export interface OutsideTurn {
+interface OutsideTurn {
   turn: Turn;
   config: RunnerConfig;
   /** Aborts when the adapter shuts down. */
@@ -31,14 +33,24 @@ export async function runOutsideTurn({ turn, config, shutdown, engine: choose }:
       if (outcome) return outcome;
     }
   } catch (error) {
-    if (turn.signal.aborted) return { kind: "suspended" };
-    const failure = failureOf(error);
-    return {
-      kind: "failed",
-      error: failure,
-      retryable: error instanceof RetryableError || failure.code === "internal",
-    };
+    const outcome = await failedAfterWait(turn, shutdown, error);
+    return turn.signal.aborted ? { kind: "suspended" } : outcome;
   }
+}
+
+/** The next turn follows at once, so a wait that the service asks for is spent in this one. */
+async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown): Promise<TurnOutcome> {
+  const error = failureOf(cause);
+  const waitMs = Math.ceil((cause instanceof RetryableError && cause.retryAfterMs) || 0);
+  if (waitMs > DEFAULT_PATIENCE.totalWaitMs) {
+    const message = `${error.message} Try again in ${Math.ceil(waitMs / 1000)} s.`;
+    return { kind: "failed", error: { ...error, message }, retryable: false };
+  }
+  if (waitMs > 0) {
+    turn.emit({ type: "model.retrying", reason: error.message.replace(/\.$/, ""), wait_ms: waitMs });
+    await sleep(waitMs, undefined, { signal: AbortSignal.any([turn.signal, shutdown]) }).catch(() => {});
+  }
+  return { kind: "failed", error, retryable: cause instanceof RetryableError || error.code === "internal" };
 }
 
 /** Undefined while a call is open: there is nothing to tell the engine yet. */
@@ -77,11 +89,11 @@ async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News):
   const { state, stateDir } = await takeStateDir(turn, news.state);
 
   const promptNumber = state.prompts;
-  const calls = openCalls(
-    turn,
-    promptNumber,
-    news.current.filter(({ result }) => !state.repeated.includes(result.callId)),
-  );
+  const calls = openCalls(turn, promptNumber, {
+    told: news.current.filter(({ result }) => !state.repeated.includes(result.callId)),
+    wasCutOff: news.state.inUse,
+    interrupted: state.interrupted,
+  });
   const { reportsSteps, name } = engine;
   const { exchange, progress } = openExchange({
     turn,
@@ -120,12 +132,14 @@ async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News):
     const told = [...news.earlier, ...news.current].map(({ result }) => result.callId);
     const repeated = told.filter((id) => unheard.includes(id));
     await keepPrompt(stateDir, promptNumber);
+    await turn.shareEngineDir();
     await turn.saveState({
       ...state,
       inUse: false,
       hasHistory: true,
       stored: promptNumber,
       repeated,
+      interrupted: calls.interrupted(),
       instructions: digestOf(instructionsOf(turn)),
       request: { executionId, stage: answered ? "answered" : "stored" },
     });

@@ -19,11 +19,13 @@ const stateSchema = z.object({
   /** Whether the engine is known to have stored any prompt. */
   hasHistory: z.boolean(),
   /** The number of the latest prompt that the engine has stored. A directory that lacks its mark is out of date. */
-  stored: z.int().default(0),
+  stored: z.int(),
   /** The digest of the instructions that a stored prompt last carried. */
   instructions: z.string().nullable(),
   /** Calls that the engine repeated by a way that could not carry the recorded result. */
   repeated: z.array(z.string()),
+  /** The keys of calls that a cut-off prompt made and that have not been repeated, by a digest of tool and arguments. */
+  interrupted: z.record(z.string(), z.string()),
   /** How far the latest user message has got. */
   request: z.object({ executionId: z.string(), stage: z.enum(["sent", "stored", "answered"]) }).nullable(),
 });
@@ -33,7 +35,7 @@ export type OutsideState = z.infer<typeof stateSchema>;
 export function stateOf(turn: Turn, engine: string): OutsideState {
   if (turn.state === null) {
     const blank = { inUse: false, prompts: 0, hasHistory: false, instructions: null, repeated: [], request: null };
-    return { format: 1, engine, generation: turn.lease, stored: 0, ...blank };
+    return { format: 1, engine, generation: turn.lease, stored: 0, interrupted: {}, ...blank };
   }
   const { data: state } = stateSchema.safeParse(turn.state);
   if (!state) {

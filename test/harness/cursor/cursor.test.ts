@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { checkNode, createCursorAdapter } from "../../../src/harness/cursor/index.js";
+import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, drive, statuses } from "../../turn/driver.js";
 import { COMMAND, driveCursor, run, setbackOf, wants } from "../outside/rig.js";
 import { standInSdk } from "./fixtures/sdk.mjs";
@@ -88,10 +89,26 @@ test.each([
 });
 
 test.each([
-  ["a rate limit", throws(new errors.CursorSdkError("Slow down", { isRetryable: true }))],
+  ["a rate limit", throws(new errors.CursorSdkError("Slow down", { isRetryable: true, retryAfterMs: 10 }))],
   ["a run that fails in an outage", { script: [{ error: { status: 503 } }] }],
 ])("%s gets another turn", async (_what, options) => {
   expect(await setbackOf(await driveCursor(options), "The task")).toContain("Cursor did not answer");
+});
+
+const limited = (retryAfterMs) => throws(new errors.CursorSdkError("Slow down", { isRetryable: true, retryAfterMs }));
+
+test("a wait that Cursor asks for is shown and kept, until a cancel ends it", async () => {
+  const d = await driveCursor(limited(600_000));
+  const { id } = await d.submit("The task");
+  const turn = d.turn(id);
+  await waitFor("the wait", async () => (await d.transcript(id)).includes('"wait_ms":600000'));
+  await d.executions.cancel(id);
+  expect((await turn).phase).toBe("CANCELLED");
+});
+
+test("a wait that is too long fails the execution, and says when to try again", async () => {
+  const { error } = await (await driveCursor(limited(3_600_000))).run("The task");
+  expect(error).toEqual({ code: "model_unavailable", message: expect.stringContaining("in 3600 s") });
 });
 
 test("an SDK that is missing, or too old to give up its shell, does not boot", async () => {

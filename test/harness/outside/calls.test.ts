@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { openCalls } from "../../../src/harness/outside/calls.js";
-import { resultsText } from "../../../src/harness/outside/prompt.js";
+import { promptOf, resultsText } from "../../../src/harness/outside/prompt.js";
 
 const push = { tool: "execute", args: { command: "git push" } };
 const look = { tool: "read_file", args: { file_path: "a" } };
@@ -9,11 +9,12 @@ const settled = (request, text = "recorded") => ({ request, result: { callId: "o
 function open(...told) {
   const made = [];
   const call = async ({ tool }) => ({ kind: "result", result: { callId: `call-${made.push(tool)}`, text: "fresh" } });
-  const calls = openCalls(
-    { executionId: "aex", call },
-    1,
-    told.map((request) => settled(request)),
-  );
+  const recall = async (request) => settled(request).result;
+  const calls = openCalls({ executionId: "aex", call, recall }, 1, {
+    told: told.map((request) => settled({ ...request, key: "aex/0/1" })),
+    wasCutOff: false,
+    interrupted: {},
+  });
   return { ...calls, made, next: () => calls.nextStep({ delegating: false }) };
 }
 
@@ -69,4 +70,14 @@ test("a long list of results is bounded, and the newest stay whole", () => {
   expect(blocks[1]).toContain("800 earlier calls");
   expect(blocks.at(-1)).toContain("999".padEnd(40_000, "."));
   expect(blocks.join("").length).toBeLessThan(300_000);
+});
+
+test("a prompt carries only as many of the latest images as an engine can take", async () => {
+  const media = [..."abcdef"].map((letter) => ({ mediaType: "image/png", base64: letter.repeat(5 * 2 ** 20) }));
+  const current = [{ request: look, result: { ...settled(look).result, media } }];
+  const { images } = await promptOf(
+    { executionId: "aex", attachments: [] },
+    { state: {}, earlier: [], current, notes: [] },
+  );
+  expect(images.map(({ base64 }) => base64[0])).toEqual(["d", "e", "f"]);
 });

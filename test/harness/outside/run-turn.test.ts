@@ -67,6 +67,29 @@ describe.each([
   });
 });
 
+test("after a cut, a command that is repeated behind other work and an approval runs only if asked for twice", async () => {
+  const script = (request) => {
+    const last = lastHeard(request);
+    if (/End your turn now/.test(request.results[0]?.text) && request.messages.at(-1).role === "tool")
+      return "Waiting.";
+    if (last.includes("Do not start it over")) return { calls: [{ name: "ls" }] };
+    if (request.results[0]?.name === "ls")
+      return { calls: [{ name: "write_file", args: { file_path: "a", content: "" } }] };
+    if (request.results[0]?.name === "write_file") return { calls: [run(request, "touch held")] };
+    if (last.startsWith("You made this very call")) remarked.push(d.read("log"));
+    else if (last.includes("out-42")) return "Done.";
+    return { calls: [run(request, "sh slow.sh")] };
+  };
+  const remarked = [];
+  const agent = { policy: { allow: ["sh slow.sh"] } };
+  const d = await driveCursor({ agent, files: { "slow.sh": SLOW_COMMAND }, script });
+  const { id } = await d.submit("The task");
+  await cutOff(d, id, () => d.read("log"));
+  release(d);
+  expect(await d.answer(await d.turn(id), "approve")).toMatchObject({ result: "Done." });
+  expect([remarked, d.read("log")]).toEqual([["ran\n"], "ran\nran\n"]);
+});
+
 /** Makes the nth use of a method of the turn the worker's last act. */
 function diesAt(method, nth) {
   let uses = 0;
