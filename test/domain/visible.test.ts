@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { piecesOf, visible, visibleLine, visibleProse } from "../../src/domain/visible.js";
+import { piecesOf, visible, visibleCode, visibleLine, visibleProse } from "../../src/domain/visible.js";
 
 const tricky = fc.constantFrom(..."\0\t\n\r\x1b\x7f\x9b \u00a0\u200b\u202e\u2066\ufeff\ufe0f⟨⟩aU+", "⟨ESC⟩", "\ud800");
 const texts = fc.string({ unit: fc.oneof(tricky, fc.string({ unit: "binary", minLength: 1, maxLength: 1 })) });
@@ -19,6 +19,10 @@ test.each([
   ["printf 'a\\n' > née/日本語.txt", "printf 'a\\n' > née/日本語.txt"],
 ])("%j is shown as %j", (text, shown) => {
   expect(visible(text)).toBe(shown);
+});
+
+test("a line of a diff keeps its tabs and end spaces, and hides nothing else", () => {
+  expect(visibleCode("\tif (a\u00a0&& b) \u202e ")).toBe("\tif (a⟨U+00A0⟩&& b) ⟨U+202E⟩ ");
 });
 
 test("what is shown can be read back to exactly one text", () => {

@@ -15,21 +15,23 @@ async function drill(args: string[], env = {}) {
 }
 
 test("a drill finds no violation, prints its seed, and leaves nothing behind", LONG, async () => {
-  const { code, stdout, left } = await drill(["--faults", "10", "--seed", "79"]);
+  // These eight kill, freeze and restart a worker, kill and freeze the control plane, freeze Temporal, and kill all.
+  const { code, stdout, left } = await drill(["--faults", "8", "--seed", "79"]);
   expect(stdout).toMatch(
-    /nothing ran twice +held.*Seed 79: 10 faults, \d+ executions, [1-9]\d* commands, 0 violations/s,
+    /nothing ran twice +held.*Seed 79: 8 faults, \d+ executions, [1-9]\d* commands, 0 violations/s,
   );
   expect([code, left]).toEqual([0, []]);
 });
 
 test("with the journal taken out, a drill reports the repeat and fails", LONG, async () => {
   const preload = fileURLToPath(new URL("fixtures/forget-journal.cjs", import.meta.url));
-  const { code, stdout } = await drill(["--faults", "4", "--seed", "57", "--json"], {
+  // With this seed every user begins with an allowed command of 3 s, and all is killed as soon as the first runs.
+  const { code, stdout } = await drill(["--faults", "1", "--seed", "3504496", "--json"], {
     NODE_OPTIONS: `--require ${JSON.stringify(preload)}`,
   });
   expect(JSON.parse(stdout)).toMatchObject({
-    seed: 57,
-    faults: 4,
+    seed: 3504496,
+    faults: 1,
     violations: expect.arrayContaining([expect.objectContaining({ kind: "repeated" })]),
   });
   expect(code).toBe(1);

@@ -44,9 +44,26 @@ test("commands that come at once start one stack, around busy default ports, and
   expect(await local.json(["down"])).toEqual({ stopped: false });
 });
 
-test("a piece that dies comes back by itself, a keeper at the next command, and the stack ends with its home", async () => {
+test("a stack comes back after a reboot, a dead piece and a dead keeper, reaches no stranger, and ends with its home", async () => {
+  // Records whose pids and port now belong to others.
   const local = localHome();
-  await local.json(["up"]);
+  const bystander = startProcess("sleep", ["600"]);
+  const port = await testPort();
+  const stranger = await startStranger(port);
+  const stale = { pid: bystander.pid, start: "another-boot/1" };
+  const url = `http://127.0.0.1:${port}`;
+  const pieces = Object.fromEntries(PIECE_NAMES.map((name) => [name, { process: stale, ready: true }]));
+  writeRecord(local.home, "stack", { keeper: stale, started: true, url, pieces });
+  writeRecord(local.home, `server-${port}`, { url, process: stale });
+  // A first start of Temporal that the reboot cut short.
+  writeFileSync(join(local.home, "local/temporal.db"), "");
+  writeFileSync(join(local.home, "local/temporal.db.unfinished"), "");
+
+  expect(await local.json(["down"])).toEqual({ stopped: false });
+  expect((await local.json(["up"])).url).not.toBe(url);
+  expect(bystander.isRunning()).toBe(true);
+  expect(stranger.received).toEqual([]);
+
   const before = local.record();
   for (const name of PIECE_NAMES) process.kill(before.pieces[name].process.pid, "SIGKILL");
   await waitFor("every piece to run again", () =>
@@ -83,32 +100,12 @@ test("a stack of another build is replaced with its settings, and one of a later
   expect(local.processes()).toHaveLength(4);
 });
 
-test("records from before a reboot, whose pids and port now belong to others, reach none of them", async () => {
-  const local = localHome();
-  const bystander = startProcess("sleep", ["600"]);
-  const port = await testPort();
-  const stranger = await startStranger(port);
-  const stale = { pid: bystander.pid, start: "another-boot/1" };
-  const url = `http://127.0.0.1:${port}`;
-  const pieces = Object.fromEntries(PIECE_NAMES.map((name) => [name, { process: stale, ready: true }]));
-  writeRecord(local.home, "stack", { keeper: stale, started: true, url, pieces });
-  writeRecord(local.home, `server-${port}`, { url, process: stale });
-  // A first start of Temporal that the reboot cut short.
-  writeFileSync(join(local.home, "local/temporal.db"), "");
-  writeFileSync(join(local.home, "local/temporal.db.unfinished"), "");
-
-  expect(await local.json(["down"])).toEqual({ stopped: false });
-  expect((await local.json(["up"])).url).not.toBe(url);
-  expect(bystander.isRunning()).toBe(true);
-  expect(stranger.received).toEqual([]);
-});
-
-test("a held run survives `down`, and its client sends nothing to whoever takes the port meanwhile", async () => {
+test("a held run survives `down`, sends nothing to whoever takes the port, and is continued only with its key", async () => {
   const model = await modelFor([{ calls: [{ name: "execute", args: { command: "echo once >> log" } }] }, "Done."]);
   const local = localHome({ HOLDFAST_URL: `http://127.0.0.1:${await testPort()}` });
   // The stack is started from a shell that has no key.
   await local.json(["up"]);
-  expect((await local.cli(["run", "log it"], model.environment())).code).toBe(3);
+  expect((await local.cli(["run", "log it", "--model", "openai:gpt-4.1"], model.environment("openai"))).code).toBe(3);
   const earlier = await connect(local.env);
   await local.json(["down"]);
 
@@ -123,19 +120,16 @@ test("a held run survives `down`, and its client sends nothing to whoever takes 
   await waitFor("the run to end", async () => (await client.executions.get(offer.execution_id)).phase === "COMPLETED");
   expect(readFileSync(join(local.cwd, "log"), "utf8")).toBe("once\n");
   expect(model.requests).toHaveLength(2);
-});
 
-test("a session is not continued from a shell without its model's key, and nothing is added to it", async () => {
-  const model = await modelFor(["Done."]);
-  const local = localHome();
-  const [openai, anthropic] = [model.environment("openai"), model.environment("anthropic")];
-  const { session_id } = await local.json(["run", "say it", "--model", "openai:gpt-4.1"], openai);
-
-  const more = ["run", "--session", session_id, "more"];
-  expectOneSentence(await local.cli(more), /set OPENAI_API_KEY/);
-  expectOneSentence(await local.cli(more, anthropic), /set OPENAI_API_KEY/);
-  expectOneSentence(await local.cli([...more, "--model", "anthropic:any"], openai), /set ANTHROPIC_API_KEY/);
-  expect((await local.json(["list"])).items).toHaveLength(1);
+  const more = ["run", "--session", offer.session_id, "more"];
+  const shellWith = (provider) => ({ ...anyPort, ...model.environment(provider) });
+  expectOneSentence(await local.cli(more, anyPort), /set OPENAI_API_KEY/);
+  expectOneSentence(await local.cli(more, shellWith("anthropic")), /set OPENAI_API_KEY/);
+  expectOneSentence(
+    await local.cli([...more, "--model", "anthropic:any"], shellWith("openai")),
+    /set ANTHROPIC_API_KEY/,
+  );
+  expect((await client.executions.list()).items).toHaveLength(1);
 });
 
 test("two homes on one Temporal server each work only their own runs", async () => {

@@ -149,7 +149,8 @@ test("an unknown outcome has its own wording and cannot be answered for all", as
 
 test("a prompt outlives a restart of the control plane, and goes away when someone else decides", async () => {
   // A stack of its own: what a test restarts ends with that test.
-  const stack = await startTestStack({ script: [{ text: "Only once.", ...shell(untilGo) }, "Done."] });
+  const { temporal } = scene([]).stack;
+  const stack = await startTestStack({ temporal, script: [{ text: "Only once.", ...shell(untilGo) }, "Done."] });
   const { workspace: cwd, env } = stack;
   const terminal = startInTerminal(`exec ${holdfast("run", "task")}`, { cwd, env });
   await terminal.shows(KEYS);
