@@ -13,8 +13,11 @@ export type FencedWrite = <Result>(
   options?: WriteOptions,
 ) => Promise<Result>;
 
-/** Writes with the attempt's next write, or within moments. Only for what a crash may lose. */
-export type DeferredWrite = (work: (locked: LockedExecution) => Promise<void> | void) => void;
+/** Writes with the attempt's next write, or by itself after a while. Only for what a crash may lose. */
+export type DeferredWrite = (
+  work: (locked: LockedExecution) => Promise<void> | void,
+  options?: { isWatched?: boolean },
+) => void;
 
 export function takeLease(locked: LockedExecution): Lease {
   locked.updateSession({ lease: locked.session.lease + 1 });

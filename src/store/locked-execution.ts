@@ -5,6 +5,8 @@ import type { WriteOptions } from "./database.js";
 import { toRow } from "./rows.js";
 import type { Store, Transaction } from "./store.js";
 
+const EVENTS_PER_INSERT = 100;
+
 /** An execution inside a transaction that has its session to itself. Every change to one goes through here. */
 export interface LockedExecution extends Transaction {
   readonly session: SessionRecord;
@@ -61,7 +63,8 @@ export async function lockExecution<Result>(
     },
   });
 
-  for (const event of events) await tx.db.insertInto("events").values(toRow(event)).execute();
+  while (events.length > 0)
+    await tx.db.insertInto("events").values(events.splice(0, EVENTS_PER_INSERT).map(toRow)).execute();
   if (Object.keys(changes).length > 0) {
     await tx.db.updateTable("executions").set(toRow(changes)).where("id", "=", executionId).execute();
   }

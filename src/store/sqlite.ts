@@ -5,9 +5,13 @@ import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
+import { logSyncerOf } from "../workspace/disk.js";
 import type { Database, Queries } from "./database.js";
 import { records } from "./rows.js";
 
+const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
+  .map((setting) => `pragma ${setting};`)
+  .join("");
 const MAX_BUSY_WAIT_MS = 5 * 60_000;
 const MAX_CACHED_STATEMENTS = 500;
 
@@ -60,20 +64,21 @@ export async function openSqlite(path: string): Promise<Database> {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   createPrivately(path);
   const writer = new Sqlite(path, { timeout: 0 });
-  await whenFree(() => writer.exec("pragma journal_mode = wal; pragma foreign_keys = on; pragma fullfsync = on"));
+  await whenFree(() => writer.exec(SETTINGS));
   // A connection of its own keeps reads going while a write waits, and hides uncommitted rows from them.
   const reader = new Sqlite(path, { timeout: 5000 });
   reader.exec("pragma query_only = on");
   const writes = queriesOn(writer);
   const queue = createQueue();
+  const log = logSyncerOf(path);
 
   return {
     dialect: "sqlite",
     reads: queriesOn(reader),
 
-    transact(work, { synced = true } = {}) {
-      return queue.add(async () => {
-        await whenFree(() => writer.exec(`pragma synchronous = ${synced ? "full" : "normal"}; begin immediate`));
+    async transact(work, { synced = true } = {}) {
+      const committed = await queue.add(async () => {
+        await whenFree(() => writer.exec("begin immediate"));
         try {
           const result = await work(writes);
           writer.exec("commit");
@@ -82,10 +87,14 @@ export async function openSqlite(path: string): Promise<Database> {
           if (writer.inTransaction) writer.exec("rollback");
         }
       });
+      // Others can read the write a moment before it is synced. What they then sync in turn takes it along.
+      if (synced) await log.sync();
+      return committed;
     },
 
     async close() {
       await queue.idle();
+      await log.close();
       reader.close();
       writer.close();
     },

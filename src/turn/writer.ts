@@ -1,7 +1,9 @@
 import type { EngineEvent } from "../domain/events.js";
 import type { DeferredWrite, FencedWrite } from "../store/lease.js";
 
-const FLUSH_AFTER_MS = 25;
+/** How long a deferred write may wait: one that a person watches arrive, and any other. */
+const WATCHED_WAIT_MS = 25;
+const LONGEST_WAIT_MS = 1000;
 
 /** How an attempt writes. Everything reaches the store in the order in which it was given. */
 export interface Writer {
@@ -14,12 +16,12 @@ export interface Writer {
 /** A step costs two transactions, not six, because what can wait a moment rides with the next write. */
 export function createWriter(fenced: FencedWrite, onError: (error: unknown) => void): Writer {
   const deferred: { work: Parameters<DeferredWrite>[0]; event?: EngineEvent }[] = [];
-  let timer: NodeJS.Timeout | undefined;
+  const timers = new Map<number, NodeJS.Timeout>();
 
   const write: FencedWrite = (work, options) =>
     fenced(async (locked) => {
-      clearTimeout(timer);
-      timer = undefined;
+      for (const timer of timers.values()) clearTimeout(timer);
+      timers.clear();
       const riders = deferred.splice(0);
       for (const rider of riders) await rider.work(locked);
       try {
@@ -31,14 +33,15 @@ export function createWriter(fenced: FencedWrite, onError: (error: unknown) => v
       }
     }, options);
 
-  function add(rider: (typeof deferred)[number]): void {
+  function add(rider: (typeof deferred)[number], waitMs: number): void {
     deferred.push(rider);
-    timer ??= setTimeout(() => write(() => {}, { synced: false }).catch(onError), FLUSH_AFTER_MS);
+    const flush = () => write(() => {}, { synced: false }).catch(onError);
+    if (!timers.has(waitMs)) timers.set(waitMs, setTimeout(flush, waitMs).unref());
   }
 
   return {
     write,
-    defer: (work) => add({ work }),
+    defer: (work, { isWatched = false } = {}) => add({ work }, isWatched ? WATCHED_WAIT_MS : LONGEST_WAIT_MS),
     emit(given) {
       const last = deferred.at(-1)?.event;
       if (last?.type === "text.delta" && given.type === "text.delta" && last.message_id === given.message_id) {
@@ -46,7 +49,7 @@ export function createWriter(fenced: FencedWrite, onError: (error: unknown) => v
         return;
       }
       const event = { ...given };
-      add({ event, work: (locked) => locked.emit(event) });
+      add({ event, work: (locked) => locked.emit(event) }, WATCHED_WAIT_MS);
     },
   };
 }

@@ -1,6 +1,7 @@
 import type { PathLike } from "node:fs";
-import { open } from "node:fs/promises";
+import { type FileHandle, open, realpath } from "node:fs/promises";
 import { systemCodeOf } from "../domain/errors.js";
+import { createQueue } from "../domain/queue.js";
 
 /** Starts the name of a file or directory that holds a write until it is renamed into place. No snapshot has one. */
 export const STAGING_PREFIX = ".holdfast-staged-";
@@ -40,4 +41,30 @@ export async function createSynced(
   } finally {
     await file.close();
   }
+}
+
+export interface LogSyncer {
+  /** Resolves when all that was committed before the call would survive a power cut. */
+  sync(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/**
+ * Syncs the write-ahead log of a SQLite database that runs with `synchronous = NORMAL`. `FULL` would do it for each
+ * commit, on the event loop; here callers that wait together share one sync. SQLite holds no lock on the log, so
+ * closing this handle releases none.
+ */
+export function logSyncerOf(databasePath: string): LogSyncer {
+  const queue = createQueue();
+  let log: FileHandle | undefined;
+  let next: Promise<void> | undefined;
+  return {
+    sync: () =>
+      (next ??= queue.add(async () => {
+        next = undefined;
+        log ??= await open(`${await realpath(databasePath)}-wal`, "r+");
+        await log.datasync();
+      })),
+    close: () => queue.add(async () => log?.close()),
+  };
 }

@@ -1,7 +1,7 @@
-import { type FileHandle, open } from "node:fs/promises";
 import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import type { CheckpointRows } from "../../domain/checkpoint-rows.js";
+import { logSyncerOf } from "../../workspace/disk.js";
 import type { Turn } from "../port.js";
 import {
   checkpointMissing,
@@ -76,15 +76,10 @@ function sqliteCheckpoints(turn: Turn): Checkpoints {
     throw explainFault(error, path);
   }
 
-  // `synchronous = FULL` would sync four times a step, on the event loop. Syncing the log ourselves does it once,
-  // off the loop. SQLite holds no lock on the log, so closing our handle on it releases none.
-  let log: Promise<FileHandle> | undefined;
+  const log = logSyncerOf(path);
   let synced = { commits: -1, done: Promise.resolve() };
   function flush(): Promise<void> {
-    if (synced.commits !== saver.commits) {
-      log ??= open(`${path}-wal`, "r+");
-      synced = { commits: saver.commits, done: log.then((file) => file.datasync()) };
-    }
+    if (synced.commits !== saver.commits) synced = { commits: saver.commits, done: log.sync() };
     return synced.done;
   }
 
@@ -100,8 +95,8 @@ function sqliteCheckpoints(turn: Turn): Checkpoints {
       recorded = latest;
     },
     async close() {
+      await log.close();
       db.close();
-      await (await log)?.close();
     },
   };
 }

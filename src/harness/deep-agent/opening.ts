@@ -1,18 +1,14 @@
 import { readFile, stat } from "node:fs/promises";
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage } from "@langchain/core/messages";
+import { isImageType, MAX_IMAGE_BYTES } from "../../models/acceptable.js";
 import type { Turn, TurnAttachment } from "../port.js";
 import { answerOf, danglingCalls, mediaBlock, resultMessage } from "./conversation.js";
 
-const MIB = 1024 * 1024;
+const MAX_PDF_BYTES = 16 * 2 ** 20;
 
-/** What both providers take in a message. Anthropic allows an image 5 MiB once it is in base64. */
-const MAX_INLINE_BYTES = new Map([
-  ["image/png", 3.75 * MIB],
-  ["image/jpeg", 3.75 * MIB],
-  ["image/gif", 3.75 * MIB],
-  ["image/webp", 3.75 * MIB],
-  ["application/pdf", 16 * MIB],
-]);
+/** What both providers take in a message. */
+const maxInlineBytesOf = (mediaType: string): number =>
+  isImageType(mediaType) ? MAX_IMAGE_BYTES : mediaType === "application/pdf" ? MAX_PDF_BYTES : 0;
 
 const STOPPED = "[The request above was stopped before it was finished. Take it up again only if you are asked to.]";
 const NO_RESULT = "The work was stopped, and no result of this call is on record. Check before you rely on it.";
@@ -55,6 +51,6 @@ async function attachmentBlocks({ name, mediaType, hostPath, toolPath }: TurnAtt
   const { size } = await stat(hostPath);
   const text = `[The user attached ${JSON.stringify(name)} (${mediaType}, ${size} bytes). read_file finds it at ${toolPath}]`;
   const type = mediaType.toLowerCase();
-  if (size === 0 || size > (MAX_INLINE_BYTES.get(type) ?? 0)) return [{ type: "text", text }];
+  if (size === 0 || size > maxInlineBytesOf(type)) return [{ type: "text", text }];
   return [{ type: "text", text }, mediaBlock({ mediaType: type, base64: await readFile(hostPath, "base64") }, name)];
 }

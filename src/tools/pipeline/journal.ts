@@ -108,12 +108,15 @@ export function openJournal({ store, write, defer, execution, hostId }: JournalP
       }),
 
     stream: (call, text, offset) =>
-      defer(async (locked) => {
-        await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
-        if (!text) return;
-        // A healthy command must outlive any number of workers.
-        locked.update(MADE_PROGRESS);
-        locked.emit({ type: "call.output", call_id: call.id, text });
-      }),
+      defer(
+        async (locked) => {
+          await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
+          if (!text) return;
+          // A healthy command must outlive any number of workers.
+          locked.update(MADE_PROGRESS);
+          locked.emit({ type: "call.output", call_id: call.id, text });
+        },
+        { isWatched: true },
+      ),
   };
 }

@@ -1,4 +1,4 @@
-import { rmSync } from "node:fs";
+import { unlink } from "node:fs/promises";
 import { z } from "zod";
 import { commandsDirOf } from "../../config/home.js";
 import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
@@ -10,6 +10,7 @@ import type { Launch } from "../../shell/protocol.js";
 import type { Sandbox } from "../../shell/sandbox/index.js";
 import { setAside } from "../../shell/sandbox/new-configuration.js";
 import type { Shell } from "../../shell/shell.js";
+import { unlessMissing } from "../../workspace/disk.js";
 import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
 import { commandOnlySchema, type ExecuteArguments, executeArguments, gateOf } from "./arguments.js";
 import { environmentFor } from "./environment.js";
@@ -74,7 +75,7 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
       return settle(call, context, (run, follower) => shell.run(run, launch, follower));
     },
     recover: (call, context) => settle(call, context, shell.attach),
-    release: async (call) => rmSync(spoolPathOf(addressOf(call)), { force: true }),
+    release: (call) => unlink(spoolPathOf(addressOf(call))).catch(unlessMissing),
   };
 }
 
