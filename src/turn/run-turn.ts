@@ -69,7 +69,7 @@ async function attemptTurn(
   const attempt: Attempt = { ...services, ...begun, ...writer, stop, log, signal: controller.signal };
   const handOver = (): void => stop(letGo.reason);
   letGo.addEventListener("abort", handOver);
-  const watching = watch(attempt);
+  watch(attempt);
 
   try {
     letGo.throwIfAborted();
@@ -85,7 +85,6 @@ async function attemptTurn(
   } finally {
     letGo.removeEventListener("abort", handOver);
     stop(new HoldfastError("lease_lost", "The turn is over."));
-    await watching;
   }
 }
 

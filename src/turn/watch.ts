@@ -3,43 +3,64 @@ import { forcedEnding } from "../domain/next-step.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { msBetween } from "../domain/time.js";
 import { leaseLost } from "../store/lease.js";
+import type { Store } from "../store/store.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 
 const POLL_MS = 150;
 const SIGN_OF_LIFE_MS = 5000;
 
-type Standing = Pick<ExecutionRecord, "requested" | "deadlineAt" | "movedAt">;
+/** What others may have changed under an attempt. */
+type Standing = Pick<ExecutionRecord, "id" | "requested" | "deadlineAt" | "movedAt"> & { lease: number };
 
-/** What others may have changed under the attempt. Rejects if it has lost its lease. */
-export async function standingOf({ store, lease }: Attempt): Promise<Standing> {
-  const standing = await store.db
+function readStandings({ db }: Store, attempts: readonly Attempt[]): Promise<Standing[]> {
+  const ids = attempts.map(({ execution }) => execution.id);
+  return db
     .selectFrom("executions")
     .innerJoin("sessions", "sessions.id", "executions.sessionId")
-    .select(["lease", "requested", "deadlineAt", "movedAt"])
-    .where("executions.id", "=", lease.executionId)
-    .executeTakeFirst();
+    .select(["executions.id", "lease", "requested", "deadlineAt", "movedAt"])
+    .where("executions.id", "in", ids)
+    .execute();
+}
+
+function ownStanding({ lease }: Attempt, standings: readonly Standing[]): Standing {
+  const standing = standings.find(({ id }) => id === lease.executionId);
   if (standing?.lease !== lease.number) throw leaseLost(lease);
   return standing;
 }
 
+/** Rejects if the attempt has lost its lease. */
+export const standingOf = async (attempt: Attempt): Promise<Standing> =>
+  ownStanding(attempt, await readStandings(attempt.store, [attempt]));
+
+const watchedIn = new WeakMap<Store, Set<Attempt>>();
+
 /**
  * Stops the attempt at a cancel, a deadline or a higher lease. It asks the store and not Temporal, so it works the
- * same under a user's own workflow. Resolves once the attempt has been stopped, by whoever.
+ * same under a user's own workflow. One query serves all of a worker's attempts.
  */
-export async function watch(attempt: Attempt): Promise<void> {
-  const { store, signal, stop, write } = attempt;
-  try {
-    for (;;) {
-      await sleep(POLL_MS, undefined, { signal });
-      const state = await standingOf(attempt);
-      const now = store.now();
-      const ending = forcedEnding(state, now);
-      if (ending) throw new MustEnd(ending);
-      if (msBetween(state.movedAt, now) > SIGN_OF_LIFE_MS) {
-        await write((locked) => locked.update({ movedAt: locked.now }), { synced: false });
-      }
-    }
-  } catch (error) {
-    stop(error);
+export function watch(attempt: Attempt): void {
+  const { store, signal } = attempt;
+  const polled = watchedIn.get(store);
+  const attempts = (polled ?? new Set()).add(attempt);
+  signal.addEventListener("abort", () => attempts.delete(attempt));
+  if (!polled) void poll(store, attempts);
+}
+
+async function poll(store: Store, attempts: Set<Attempt>): Promise<void> {
+  watchedIn.set(store, attempts);
+  for (await sleep(POLL_MS); attempts.size > 0; await sleep(POLL_MS)) {
+    const asked = [...attempts];
+    const standings = readStandings(store, asked);
+    await Promise.all(asked.map((attempt) => standings.then((all) => check(attempt, all)).catch(attempt.stop)));
   }
+  watchedIn.delete(store);
+}
+
+function check(attempt: Attempt, standings: readonly Standing[]): void {
+  const standing = ownStanding(attempt, standings);
+  const now = attempt.store.now();
+  const ending = forcedEnding(standing, now);
+  if (ending) throw new MustEnd(ending);
+  if (attempt.signal.aborted || msBetween(standing.movedAt, now) <= SIGN_OF_LIFE_MS) return;
+  attempt.defer((locked) => locked.update({ movedAt: locked.now }));
 }

@@ -17,8 +17,8 @@ interface Waiter {
 
 const POLL_MS = 15;
 const LONGEST_REST_MS = 500;
-// However many streams wait, polling takes about a tenth of the time at most.
-const REST_PER_POLL = 9;
+// However many streams wait, polling takes about a thirtieth of the time at most.
+const REST_PER_POLL = 29;
 const IDS_PER_QUERY = 1000;
 
 /** Workers write events from other processes. One poll serves every stream, and none runs while nobody waits. */
