@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writ
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { outputKeyOf } from "../../../src/store/blobs.js";
-import { executeArguments } from "../../../src/tools/shell/index.js";
+import { executeArguments } from "../../../src/tools/shell/arguments.js";
 import { MAX_RESULT_CHARS } from "../../../src/tools/tool.js";
 import { contextOf, createRig, isAlive, until, waitFor } from "../../shell/rig.js";
 
