@@ -1,7 +1,7 @@
 // What the last snapshot saw, so that the next reads only what changed. Losing it costs time and nothing else.
 // Each caller works on a private copy and publishes by a rename, so no caller can hold up another.
-import { readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
-import { copyFile, readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
+import { linkSync, readdirSync, readFileSync } from "node:fs";
+import { readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
 import { unlessMissing } from "./disk.js";
@@ -46,24 +46,19 @@ export const FIRST_SCAN: ScanState = {
 
 export const indexIn = (dir: string): string => join(dir, "index");
 
-/** Copies the newest cache into the scratch directory. An approved command waits for this, so small reads block. */
-export async function borrowCache(
-  store: ObjectStore,
-  scratchDir: string,
-): Promise<{ dir: string; state: ScanState } | undefined> {
+/** Puts the newest cache into the scratch directory. An approved command waits for this, so small reads block. */
+export function borrowCache(store: ObjectStore, scratchDir: string): { dir: string; state: ScanState } | undefined {
   for (let attempt = 0; attempt < 3; attempt++) {
     const newest = readdirSync(join(store.dir, "cache")).sort().at(-1);
     if (!newest) return undefined;
     const dir = join(store.dir, "cache", newest);
     try {
       const state = scanStateSchema.parse(JSON.parse(readFileSync(join(dir, "state.json"), "utf8")));
-      const { mtime } = statSync(indexIn(dir));
-      await copyFile(indexIn(dir), indexIn(scratchDir));
-      utimesSync(indexIn(scratchDir), mtime, mtime);
+      // Git never writes into an index. It puts a new one in its place, so a link is as private as a copy.
+      linkSync(indexIn(dir), indexIn(scratchDir));
       return { dir, state };
     } catch {
       // Replaced by a newer one just now, or torn by a power cut.
-      await rm(indexIn(scratchDir), { force: true });
     }
   }
   return undefined;

@@ -23,7 +23,7 @@ interface Options {
 export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Options): Promise<string> {
   const { store, root, scratchDir, signal } = place;
   const startedMs = Date.now();
-  const cache = useCache ? await borrowCache(store, scratchDir) : undefined;
+  const cache = useCache ? borrowCache(store, scratchDir) : undefined;
   const last = cache?.state ?? FIRST_SCAN;
   const { stale, dropped, membership } = await scanWorkspace(place, last);
   const { entries, cost } = await importFiles(store, { root, paths: stale, signal });
