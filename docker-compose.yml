@@ -200,6 +200,8 @@ configs:
   temporal:
     content: |
       frontend.enableServerVersionCheck: [{ value: false }]
+      matching.numTaskqueueReadPartitions: [{ value: 1 }]
+      matching.numTaskqueueWritePartitions: [{ value: 1 }]
 
 volumes:
   control-plane:

@@ -1,10 +1,9 @@
-// Times recovery, hand-over and cancel under default settings. `npm run bench:recovery` prints the figures.
-import { loadavg } from "node:os";
+// Times recovery, hand-over and cancel under default settings.
 import { expect, test } from "vitest";
 import { ALLOW_ALL, read, sh } from "../test/e2e/scene.js";
 import { processesIn, startTestStack, type TestPiece, waitFor } from "../test/support/index.js";
+import { printSamples, roundsOr, timed } from "./support/figures.js";
 
-const ROUNDS = 5;
 const FINE = { intervalMs: 10 };
 
 test("recovery under default settings", async () => {
@@ -15,12 +14,10 @@ test("recovery under default settings", async () => {
     worker.records().filter(({ msg, execution_id }) => msg === "turn.started" && execution_id === id).length;
   const seconds: Record<string, number[]> = { SIGKILL: [], SIGTERM: [], SIGSTOP: [], cancel: [] };
   async function time(name: string, act: () => unknown, isDone: () => unknown) {
-    const start = performance.now();
-    await Promise.all([act(), waitFor(name, isDone, FINE)]);
-    seconds[name].push((performance.now() - start) / 1000);
+    seconds[name].push((await timed(() => Promise.all([act(), waitFor(name, isDone, FINE)]))) / 1000);
   }
 
-  for (let round = 0; round < ROUNDS; round++) {
+  for (let round = 0; round < roundsOr(5); round++) {
     const { id } = await stack.submit(`round-${round}`, ALLOW_ALL);
     await waitFor("the command", () => read(stack, `round-${round}`) !== undefined);
     let [busy, idle] = turnsOf(workers[0], id) > 0 ? workers : workers.toReversed();
@@ -42,9 +39,5 @@ test("recovery under default settings", async () => {
     expect(processesIn(stack.root).filter(({ command }) => command === "sleep 600")).toEqual([]);
   }
 
-  for (const [name, times] of Object.entries(seconds)) {
-    const sorted = times.toSorted((a, b) => a - b).map((time) => time.toFixed(2));
-    console.log(`${name}: median ${sorted[Math.floor(ROUNDS / 2)]} s, from ${sorted[0]} to ${sorted.at(-1)} s`);
-  }
-  console.log(`load average: ${loadavg()[0].toFixed(1)}`);
+  printSamples("Until the other worker has the turn, or a cancel is complete", "s", seconds);
 });

@@ -1,12 +1,12 @@
-// The figures of docs/deploy.md. Linux only: HOLDFAST_SIZING=1 npx vitest run test/operations/sizing.test.ts
+// The figures under "Sizing" in docs/deploy.md.
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { sh } from "../e2e/scene.js";
-import { query } from "../fleet/postgres.js";
-import { waitFor } from "../support/index.js";
-import { startTopology } from "./topology.js";
+import { sh } from "../test/e2e/scene.js";
+import { query } from "../test/fleet/postgres.js";
+import { startTopology } from "../test/operations/topology.js";
+import { waitFor } from "../test/support/index.js";
 
 const STEPS = 100;
 const SESSIONS = 20;
@@ -24,7 +24,7 @@ function cpuMsOf(pid: number): number {
   return sum(ticks) * TICK_MS + sum(childrenOf(pid).map(cpuMsOf));
 }
 
-test.runIf(process.env.HOLDFAST_SIZING)("memory, CPU time and storage of the fleet", { timeout: 900_000 }, async () => {
+test("memory, CPU time and storage of the fleet", async () => {
   let thinking = 0;
   let mayAnswer = false;
   const fleet = await startTopology(async ({ task, step }) => {
