@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { test } from "vitest";
+import { expect, test } from "vitest";
 import { processesIn } from "../test/support/index.js";
 import { finish, startArena } from "./support/arena.js";
 import { median, printSamples, printTarget, roundsOr, timed } from "./support/figures.js";
@@ -22,6 +22,8 @@ test("2 GiB of output", async () => {
     });
     const command = "yes 'a line of a noisy build' | head -c 2147483648; echo $N";
     seconds.push((await timed(() => finish(holdfast, { steps: 1, command }))) / 1000);
+    const [{ id }] = (await stack.client.executions.list()).items;
+    expect((await stack.client.executions.get(id)).tool_calls[0].output_bytes).toBeGreaterThan(2 ** 31);
     for (const { name, pid, bytes } of before) growth[name].push((memoryOf(pid, "VmHWM") - bytes) / MB);
   }
 

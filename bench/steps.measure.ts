@@ -6,7 +6,7 @@ import { interleave, median, printSamples, printTarget, roundsOr, timed } from "
 import { bytesUnder, MB } from "./support/usage.js";
 
 const SHORT_OUTPUT = "echo $N";
-const TWO_KB_OUTPUT = "echo $N; head -c 1500 /dev/urandom | base64";
+const TWO_KB = { command: "echo $N; head -c 1500 /dev/urandom | base64", resultChars: 2000 };
 
 async function race(work: Work, rounds: number) {
   const { stack, holdfast, bare, wrapped } = await startArena();
@@ -45,7 +45,7 @@ test("200 allowed commands", async () => {
 });
 
 test("500 steps of 2 KB", async () => {
-  const { seconds, stored, times } = await race({ steps: 500, command: TWO_KB_OUTPUT }, 3);
+  const { seconds, stored, times } = await race({ steps: 500, ...TWO_KB }, 3);
   printSamples("500 steps with 2 KB of output each", "s", seconds);
   printTarget("times bare", times("bare"), { atMost: 0.5 });
   printTarget("times tuned", times("tuned"), { atMost: 1.2 });
@@ -53,8 +53,8 @@ test("500 steps of 2 KB", async () => {
 });
 
 test("bytes stored", async () => {
-  const few = await storedByHoldfast({ steps: 50, command: TWO_KB_OUTPUT });
-  const many = await storedByHoldfast({ steps: 500, command: TWO_KB_OUTPUT });
+  const few = await storedByHoldfast({ steps: 50, ...TWO_KB });
+  const many = await storedByHoldfast({ steps: 500, ...TWO_KB });
   printSamples("What Holdfast stored", "MB", { "50 steps": [few], "500 steps": [many] });
   printTarget("MB at 500 steps", many, { atMost: 25 });
   printTarget("growth for 10 times the steps", many / few, { atMost: 12 });

@@ -16,20 +16,28 @@ const deltaState = () =>
   });
 
 const savers = new Map();
+const agents = new Map();
 
-/** Runs a task, or with `approve` resumes it, until it ends or asks. Returns whether it asks. */
-export async function runAgent({ thread, task, workspace, database, tuned, asks, approve }) {
+async function agentFor({ workspace, database, tuned, asks }) {
   if (!savers.has(database)) savers.set(database, SqliteSaver.fromConnString(database));
-  const agent = createDeepAgent({
+  return createDeepAgent({
     model,
     checkpointer: savers.get(database),
     backend: await LocalShellBackend.create({ rootDir: workspace, inheritEnv: true }),
     ...(tuned && { stateSchema: deltaState() }),
     ...(asks && { interruptOn: { execute: true } }),
   });
+}
+
+/** Runs a task, or with `approve` resumes it, until it ends or asks. Returns whether it asks. */
+export async function runAgent({ thread, task, approve, ...job }) {
+  const agent = agents.get(thread) ?? (await agentFor(job));
   const input = approve
     ? new Command({ resume: { decisions: [{ type: "approve" }] } })
     : { messages: [{ role: "user", content: task }] };
   const state = await agent.invoke(input, { configurable: { thread_id: thread } });
-  return "__interrupt__" in state;
+  const isAsking = "__interrupt__" in state;
+  // Kept for the resume, so that building it is no part of a decision's delay.
+  if (isAsking) agents.set(thread, agent);
+  return isAsking;
 }

@@ -25,17 +25,21 @@ export const baselinePath = (name: string) => fileURLToPath(new URL(`../baseline
 export interface Work {
   steps: number;
   command: string;
+  /** What each command's result must hold at least. */
+  resultChars?: number;
 }
 
 export const taskOf = (work: Work): string => JSON.stringify(work);
 
-/** Answers at once, and fails any run in which a command's output lacks its step's number. */
+/** Answers at once, and fails any run in which a command's output is short or lacks its step's number. */
 export async function startInstantModel(onRequest = () => {}) {
   const model = await startScriptedModel(
     ({ task, step, results }) => {
       onRequest();
-      const { steps, command }: Work = JSON.parse(task);
-      if (step > 0 && !results[0]?.text.includes(`step-${step - 1}`)) throw new Error(`Step ${step - 1} did not run.`);
+      const { steps, command, resultChars = 0 }: Work = JSON.parse(task);
+      const text = results[0]?.text ?? "";
+      if (step > 0 && (!text.includes(`step-${step - 1}`) || text.length < resultChars))
+        throw new Error(`Step ${step - 1} did not run.`);
       if (step === steps) return "Done.";
       return { calls: [{ name: "execute", args: { command: command.replaceAll("$N", `step-${step}`) } }] };
     },

@@ -31,7 +31,8 @@ export interface Answer {
 /** Adds the endpoint's key. Follows no redirect, which would take it and the prompt to a host that nobody configured. */
 export function post(endpoint: Endpoint, { headers, body, signal }: Posting, search = ""): Promise<Answer> {
   const url = new URL(`${endpoint.baseUrl.replace(/\/+$/, "")}${PATHS[endpoint.protocol]}${search}`);
-  const posting = { headers: { ...headers, ...endpoint.headers }, body, signal };
+  // Without this header a gateway may compress the stream.
+  const posting = { headers: { ...headers, "accept-encoding": "identity", ...endpoint.headers }, body, signal };
   return endpoint.tunnel ? postThrough(endpoint.tunnel, url, posting) : postDirectly(url, posting);
 }
 
@@ -52,7 +53,8 @@ function postDirectly(url: URL, { headers, body, signal }: Posting): Promise<Ans
       if (!socket.connecting) return;
       const late = () => Object.assign(new Error("No connection was made."), { code: "CONNECT_TIMEOUT" });
       const timer = setTimeout(() => request.destroy(late()), CONNECT_TIMEOUT_MS);
-      socket.once("connect", () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
+      const connected = url.protocol === "https:" ? "secureConnect" : "connect";
+      socket.once(connected, () => clearTimeout(timer)).once("close", () => clearTimeout(timer));
     });
     request.end(Buffer.from(body));
   });

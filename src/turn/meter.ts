@@ -38,7 +38,7 @@ const UNPRICED_NOTICE =
 
 /** Goes on from the store's count, so that limits hold across sub-agents, approvals and crashes. */
 export function createMeter(attempt: Attempt, limits: Limits = {}): Pick<Turn, "beginStep" | "recordUsage"> {
-  const { defer, emit, stop } = attempt;
+  const { write, defer, emit, stop } = attempt;
   // Nobody else counts while the attempt has the lease.
   let { usage } = attempt.execution;
   return {
@@ -62,8 +62,10 @@ export function createMeter(attempt: Attempt, limits: Limits = {}): Pick<Turn, "
         locked.update({ usage });
         locked.emit({ type: "usage.updated", usage: total });
       });
-      if (limits.max_cost_usd !== undefined && more.costUsd === undefined && total.unpriced_steps === 1)
-        emit({ type: "notice", text: UNPRICED_NOTICE });
+      if (limits.max_cost_usd === undefined) return;
+      if (more.costUsd === undefined && total.unpriced_steps === 1) emit({ type: "notice", text: UNPRICED_NOTICE });
+      // A cost that is held to a limit is stored before its reply can be.
+      await write(() => {}, { synced: false });
     },
   };
 }

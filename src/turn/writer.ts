@@ -17,21 +17,28 @@ export interface Writer {
 export function createWriter(fenced: FencedWrite, onError: (error: unknown) => void): Writer {
   const deferred: { work: Parameters<DeferredWrite>[0]; event?: EngineEvent }[] = [];
   const timers = new Map<number, NodeJS.Timeout>();
+  let hasGap = false;
 
-  const write: FencedWrite = (work, options) =>
-    fenced(async (locked) => {
+  const write: FencedWrite = (work, options) => {
+    let riders: typeof deferred = [];
+    return fenced(async (locked) => {
       for (const timer of timers.values()) clearTimeout(timer);
       timers.clear();
-      const riders = deferred.splice(0);
+      riders = hasGap ? [] : deferred.splice(0);
       for (const rider of riders) await rider.work(locked);
       try {
         return await work(locked);
       } catch (error) {
         // They are rolled back too, through no fault of theirs.
-        deferred.unshift(...riders);
+        deferred.unshift(...riders.splice(0));
         throw error;
       }
-    }, options);
+    }, options).catch((error: unknown) => {
+      // These may or may not be stored. None may follow them, so that the next attempt goes on from what is.
+      hasGap ||= riders.length > 0;
+      throw error;
+    });
+  };
 
   function add(rider: (typeof deferred)[number], waitMs: number): void {
     deferred.push(rider);

@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { createServer as createTcpServer } from "node:net";
 import { json } from "node:stream/consumers";
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { endpointOf } from "../../src/models/endpoint.js";
-import { eventsOf } from "../../src/models/transport.js";
+import { eventsOf, post } from "../../src/models/transport.js";
 import { waitFor } from "../support/wait-for.js";
 import { PROTOCOLS, rig } from "./rig.js";
 
@@ -67,6 +68,24 @@ test("a stream is over at [DONE], though its server never ends it", async () => 
   const { ask, sockets } = await serve(() => {});
   expect(await ask()).toEqual([1]);
   await waitFor("the connection to be closed", () => sockets[0].destroyed);
+});
+
+test("a gateway is told not to compress the stream", async () => {
+  const { model, server } = await rig("anthropic", ["ok"]);
+  await model.ask("go");
+  expect(server.requests[0].headers["accept-encoding"]).toBe("identity");
+});
+
+test("a server that takes the connection and never shakes hands is given up", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const server = createTcpServer((socket) => socket.once("data", () => vi.advanceTimersByTime(10_000)));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const OPENAI_BASE_URL = `https://127.0.0.1:${server.address().port}`;
+  const endpoint = endpointOf({ provider: "openai", name: "m" }, { OPENAI_BASE_URL });
+  const posting = post(endpoint, { headers: {}, body: "{}", signal: new AbortController().signal });
+  await expect(posting).rejects.toMatchObject({ code: "CONNECT_TIMEOUT" });
 });
 
 test("a reply without end is given up", async () => {

@@ -85,7 +85,7 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     expect(await readEvents(control, control.ref.executionId, 1)).toMatchObject([{ text: "current" }]);
   });
 
-  test("deferred writes keep their order, outlast a write that fails, and need no write to follow them", async () => {
+  test("deferred writes keep their order, outlast a write that fails, need none to follow, and leave no gap", async () => {
     const control = await withExecution();
     const errors = [];
     const { write, defer, emit } = createWriter(
@@ -106,6 +106,12 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     defer(notice("f"));
     await waitFor("the last one", async () => (await texts()).at(-1) === "f");
     expect(errors).toEqual([]);
+
+    defer(() => Promise.reject(new Error("Lost.")));
+    await expect(write(() => {})).rejects.toThrow("Lost.");
+    defer(notice("after the gap"));
+    await write(notice("g"));
+    expect((await texts()).slice(-2)).toEqual(["f", "g"]);
   });
 
   test("an outbox message has one taker, and is due again if that one never reports", async () => {
