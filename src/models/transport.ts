@@ -2,7 +2,8 @@
 // environment, encode the whole conversation at every step, and triple the cost of a request.
 import { request as httpRequest, type IncomingHttpHeaders } from "node:http";
 import { request as httpsRequest } from "node:https";
-import type { Readable } from "node:stream";
+import { pipeline, type Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
 import { createParser } from "eventsource-parser";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
@@ -29,11 +30,17 @@ export interface Answer {
 }
 
 /** Adds the endpoint's key. Follows no redirect, which would take it and the prompt to a host that nobody configured. */
-export function post(endpoint: Endpoint, { headers, body, signal }: Posting, search = ""): Promise<Answer> {
+export async function post(endpoint: Endpoint, { headers, body, signal }: Posting, search = ""): Promise<Answer> {
   const url = new URL(`${endpoint.baseUrl.replace(/\/+$/, "")}${PATHS[endpoint.protocol]}${search}`);
   // Without this header a gateway may compress the stream.
   const posting = { headers: { ...headers, "accept-encoding": "identity", ...endpoint.headers }, body, signal };
-  return endpoint.tunnel ? postThrough(endpoint.tunnel, url, posting) : postDirectly(url, posting);
+  return unzipped(await (endpoint.tunnel ? postThrough(endpoint.tunnel, url, posting) : postDirectly(url, posting)));
+}
+
+/** Some fronts compress whatever they are asked for. */
+function unzipped(answer: Answer): Answer {
+  if (!/^(x-)?gzip$/i.test(answer.headers["content-encoding"] ?? "")) return answer;
+  return { ...answer, body: pipeline(answer.body, createGunzip(), () => {}) };
 }
 
 function postDirectly(url: URL, { headers, body, signal }: Posting): Promise<Answer> {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createTcpServer } from "node:net";
 import { json } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -33,11 +34,11 @@ test.each(PROTOCOLS)("over %s, a request has the headers that the vendor's own c
 });
 
 /** A server that sends `start`, and then does `finish`. */
-async function serve(finish, start = ": hello\n\ndata: 1\n\ndata: [DONE]\n\n") {
+async function serve(finish, start: string | Buffer = ": hello\n\ndata: 1\n\ndata: [DONE]\n\n", headers = {}) {
   const sockets = [];
   const server = createServer(async (request, response) => {
     await json(request);
-    response.writeHead(200, { "content-type": "text/event-stream" }).write(start);
+    response.writeHead(200, { "content-type": "text/event-stream", ...headers }).write(start);
     finish(response);
   }).on("connection", (socket) => sockets.push(socket));
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -91,4 +92,14 @@ test("a server that takes the connection and never shakes hands is given up", as
 test("a reply without end is given up", async () => {
   const { ask } = await serve(() => {}, `: ${"again ".repeat(1000)}\n`.repeat(12_000));
   await expect(ask()).rejects.toMatchObject({ code: "model_rejected", message: expect.stringContaining("64 MiB") });
+});
+
+test("a reply is asked for uncompressed, and read if it is gzipped all the same", async () => {
+  let accepted: string;
+  const finish = (response) => {
+    accepted = response.req.headers["accept-encoding"];
+  };
+  const { ask, sockets } = await serve(finish, gzipSync("data: 1\n\ndata: [DONE]\n\n"), { "content-encoding": "gzip" });
+  expect([await ask(), accepted]).toEqual([[1], "identity"]);
+  await waitFor("the connection to be closed", () => sockets[0].destroyed);
 });
