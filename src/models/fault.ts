@@ -12,11 +12,14 @@ export interface Setback {
   retryAfterMs?: number | undefined;
   /** Nothing answers at the address, which is more often a mistake than an outage. */
   unreachable?: boolean;
+  /** Something answers, with a certificate from an authority that this process does not know. */
+  untrusted?: boolean;
 }
 
 const MAX_DETAIL_CHARS = 500;
 const UNREACHABLE =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|(UND_ERR_)?CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
+const UNTRUSTED = /SELF_SIGNED_CERT|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER)/;
 /** Few servers have a code for a conversation that is too long, and each has its own words. */
 const OVERFLOW = [
   /(prompt|input) is too long|context_length_exceeded|request_too_large/i,
@@ -98,7 +101,12 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
     const causes = causesOf(error);
     const code = causes.map(systemCodeOf).find((code) => UNREACHABLE.test(code ?? ""));
     const route = endpoint.tunnel ? ` through the proxy in ${endpoint.tunnel.variable}` : "";
-    if (code) return { reason: `${host} cannot be reached${route} (${code})`, unreachable: true };
+    if (code)
+      return {
+        reason: `${host} cannot be reached${route} (${code})`,
+        unreachable: true,
+        untrusted: UNTRUSTED.test(code),
+      };
     return { reason: `the connection to ${host} broke (${quote(messageOf(causes.at(-1) ?? error))})` };
   }
 

@@ -121,13 +121,14 @@ async function attempt(
 
 function unavailable(
   { spec, urlSetting }: Endpoint,
-  { reason, retryAfterMs, unreachable }: Setback,
+  { reason, retryAfterMs, unreachable, untrusted }: Setback,
   attempts: number,
 ): HoldfastError {
   const later = retryAfterMs ? `try again in ${Math.ceil(retryAfterMs / 1000)} s` : "try again later";
-  const advice = unreachable
-    ? `check ${urlSetting ? `${urlSetting} and that the server is running` : "the network"}`
-    : later;
+  const remedy = untrusted
+    ? "to trust its certificate, restart Holdfast with the signer's in NODE_EXTRA_CA_CERTS (locally, `holdfast down` first)"
+    : `check ${urlSetting ? `${urlSetting} and that the server is running` : "the network"}`;
+  const advice = unreachable ? remedy : later;
   const tries = attempts === 1 ? "" : ` after ${attempts} attempts`;
   return new HoldfastError(
     "model_unavailable",
