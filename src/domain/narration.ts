@@ -21,6 +21,9 @@ export const commandOf = ({ tool, args }: Pick<ToolCall, "tool" | "args">): stri
 
 export const subjectOf = (call: Pick<ToolCall, "tool" | "args" | "message">): string => commandOf(call) ?? call.message;
 
+/** The exit code is shown beside the command. */
+export const withoutExitRemark = (result: string): string => result.replace(/\[exit code \d+\]\s*$/, "");
+
 export function verdictOf(decided: Pick<Decided, "action" | "state" | "by" | "comment">, isEdit = false): Verdict {
   const { action, state, comment } = decided;
   const by = visibleLine(decided.by);

@@ -1,5 +1,5 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { commandOf, type EventOf, noticeOf, subjectOf } from "../../domain/narration.js";
+import { commandOf, type EventOf, noticeOf, subjectOf, withoutExitRemark } from "../../domain/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { shortId } from "../../domain/wording.js";
 import { clip } from "../terminal/layout.js";
@@ -114,7 +114,7 @@ export class Transcript {
     if (status === "RUNNING") return;
     this.#endSpeech(id);
     const unstreamed = status === "COMPLETED" && commandOf(call) !== undefined && !this.#running.get(id);
-    if (unstreamed && call.output && call.output_bytes !== 0) this.#stream(id, call.output);
+    if (unstreamed && call.output) this.#stream(id, withoutExitRemark(call.output));
     this.#endOutput(id);
     const columns = this.#columns(parent);
     this.#continue(id, [...lines.editLines(call, columns), ...lines.outcomeLines(call, columns)]);

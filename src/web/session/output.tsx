@@ -1,4 +1,5 @@
 import { useMemo, useState } from "preact/hooks";
+import { withoutExitRemark } from "../../domain/narration.js";
 import { useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
 import { useLoad } from "../load.js";
@@ -8,9 +9,6 @@ import type { CallEntry } from "./transcript.js";
 const TAIL_LINES = 12;
 const TAIL_CHARS = 2000;
 const PAGE_BYTES = 64 * 1024;
-
-/** The exit code is shown beside the command. */
-const withoutExitRemark = (result: string): string => result.replace(/\[exit code \d+\]\s*$/, "");
 
 function tailOf(text: string): string {
   const start = Math.max(0, text.length - TAIL_CHARS);

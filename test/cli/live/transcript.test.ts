@@ -47,6 +47,11 @@ test("the output of commands that run side by side is told apart", () => {
   expect(all).toEqual(["$ run a", "$ run b", "↳ run a", "  │ from a", "↳ run b", "  │ from b", "  └ exit 7"]);
 });
 
+test("a command that printed nothing shows its exit code once", () => {
+  const told = tell([command("a", "RUNNING"), command("a", "COMPLETED", { output: "[exit code 0]", exit_code: 0 })]);
+  expect(told.all).toEqual(["$ run a", "  └ exit 0"]);
+});
+
 test("each sub-agent's lines carry its number", () => {
   const { all } = tell([
     task("x", "RUNNING"),
