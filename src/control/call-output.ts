@@ -1,4 +1,5 @@
 import type { OutputPage } from "../domain/admin.js";
+import { withoutExitRemark } from "../domain/narration.js";
 import type { Actor } from "../domain/records.js";
 import { type BlobSlice, outputKeyOf } from "../store/blobs.js";
 import { findCall } from "../store/calls.js";
@@ -22,7 +23,8 @@ export async function readOutput(control: Control, actor: Actor, request: Output
   // One byte more shows whether the page would end inside a character.
   const stored = await control.store.blobs.read(outputKeyOf(execution.sessionId, callId), offset, limit + 1);
   if (stored) return pageOf(stored, request);
-  const result = Buffer.from((await findCall(control.store.db, callId))?.outcome?.text ?? "");
+  const { text = "", exitCode } = (await findCall(control.store.db, callId))?.outcome ?? {};
+  const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));
   return pageOf({ bytes: result.subarray(offset, offset + limit + 1), size: result.length }, request);
 }
 

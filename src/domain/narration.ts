@@ -35,6 +35,9 @@ export function verdictOf(decided: Pick<Decided, "action" | "state" | "by" | "co
   return { words: `${isEdit ? "Edited and approved" : "Approved"} by ${by}${more}`, tone: "good", comment };
 }
 
+const listOf = (paths: readonly string[]): string =>
+  [...paths.slice(0, MAX_NAMED_PATHS).map(visibleLine), ...(paths.length > MAX_NAMED_PATHS ? ["…"] : [])].join(", ");
+
 /** What Holdfast itself has to say about an event, if anything. */
 export function noticeOf(event: ExecutionEvent): string | undefined {
   switch (event.type) {
@@ -44,10 +47,13 @@ export function noticeOf(event: ExecutionEvent): string | undefined {
       return `Asking the model again in ${durationOf(Math.max(1000, event.wait_ms))}: ${event.reason}`;
     case "turn.recovered":
       return "The turn was cut off, and a worker has picked it up. No command runs twice.";
-    case "drift.accepted": {
-      const paths = event.changed_paths.slice(0, MAX_NAMED_PATHS).map(visibleLine);
-      if (event.changed_paths.length > MAX_NAMED_PATHS) paths.push("…");
-      return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${paths.join(", ")}`;
+    case "drift.accepted":
+      return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${listOf(event.changed_paths)}`;
+    case "approval.offered": {
+      const paths = event.approval.changed_paths ?? [];
+      return paths.length > 0
+        ? `The call did not run, and is asked again after a change to ${listOf(paths)}`
+        : undefined;
     }
     default:
       return undefined;

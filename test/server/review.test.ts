@@ -28,7 +28,7 @@ test("with a real worker, people of each role approve, follow, review, discard a
   }
   const { phase, tool_calls, workspace } = await ci.executions.get(id);
   expect(phase).toBe("COMPLETED");
-  expect((await ci.executions.output(id, tool_calls[0].id)).text).toContain("printed");
+  expect((await ci.executions.output(id, tool_calls[0].id)).text).toBe("printed\n");
   expect((await ci.executions.changes(id)).items).toMatchObject([
     { change_set_id: `${id}:1`, path: "a b.txt", kind: "added" },
     { path: "c.txt" },

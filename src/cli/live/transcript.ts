@@ -73,8 +73,8 @@ export class Transcript {
     else if (event.type === "todos.updated") {
       this.#endSpeech(event.parent_call_id);
       this.#keep(`todos ${event.id}`, event.parent_call_id, lines.todoLines(event, columns));
-    } else if (event.type === "approval.offered" || event.type === "execution.phase") this.#endAllSpeech();
-    else {
+    } else {
+      if (event.type === "approval.offered" || event.type === "execution.phase") this.#endAllSpeech();
       const notice = noticeOf(event);
       if (notice === undefined) return;
       this.#endAllSpeech();

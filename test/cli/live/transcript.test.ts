@@ -52,6 +52,12 @@ test("a command that printed nothing shows its exit code once", () => {
   expect(told.all).toEqual(["$ run a", "  └ exit 0"]);
 });
 
+test("an approval that a change has voided is told, with the file", () => {
+  const offered = (more) => ({ type: "approval.offered", approval: { ...command("a").call, ...more } });
+  const told = tell([offered({}), offered({ changed_paths: ["deploy.sh"] })], { columns: 100 });
+  expect(told.all).toEqual(["! The call did not run, and is asked again after a change to deploy.sh"]);
+});
+
 test("each sub-agent's lines carry its number", () => {
   const { all } = tell([
     task("x", "RUNNING"),
