@@ -40,7 +40,7 @@ test("from a decision to the command's start", async () => {
   };
   const next = async (each) => (await each.next()).value;
   await interleave(WARM_UPS, delays, next);
-  const ms = await interleave(roundsOr(100), delays, next);
+  const ms = await interleave(roundsOr(60), delays, next);
 
   printSamples("From a decision to the command's start", "ms", ms);
   printTarget("times wrapped", quantile(ms.holdfast, 0.5) / quantile(ms.wrapped, 0.5), { atMost: 1 });

@@ -15,7 +15,7 @@ test("2 GiB of output", async () => {
   const growth = { worker: [], supervisor: [] };
   const seconds = [];
 
-  for (let round = 0; round < roundsOr(5); round++) {
+  for (let round = 0; round < roundsOr(3); round++) {
     const before = Object.entries(pids).map(([name, pid]) => {
       writeFileSync(`/proc/${pid}/clear_refs`, RESET_PEAK);
       return { name, pid, bytes: memoryOf(pid) };

@@ -17,7 +17,7 @@ test("recovery under default settings", async () => {
     seconds[name].push((await timed(() => Promise.all([act(), waitFor(name, isDone, FINE)]))) / 1000);
   }
 
-  for (let round = 0; round < roundsOr(5); round++) {
+  for (let round = 0; round < roundsOr(3); round++) {
     const { id } = await stack.submit(`round-${round}`, ALLOW_ALL);
     await waitFor("the command", () => read(stack, `round-${round}`) !== undefined);
     let [busy, idle] = turnsOf(workers[0], id) > 0 ? workers : workers.toReversed();

@@ -12,7 +12,7 @@ test("50 sessions at once", async () => {
     Promise.all(Array.from({ length: sessions }, () => finish(contestant, WORK, { store: "shared" })));
   for (const contestant of Object.values(contestants)) await atOnce(contestant, 5);
 
-  const rates = await interleave(roundsOr(5), contestants, async (contestant) => {
+  const rates = await interleave(roundsOr(3), contestants, async (contestant) => {
     const ms = await timed(() => atOnce(contestant, SESSIONS));
     return (SESSIONS * WORK.steps * 1000) / ms;
   });

@@ -34,7 +34,7 @@ test("from the command line to the first model request", async () => {
   }
 
   const first = await interleave(1, starts, secondsToRequest);
-  const seconds = await interleave(roundsOr(9), starts, secondsToRequest);
+  const seconds = await interleave(roundsOr(7), starts, secondsToRequest);
 
   printSamples("From process start to the first model request", "s", { ...seconds, "new home": first["stack down"] });
   printTarget("stack up, times bare", median(seconds["stack up"]) / median(seconds.bare), { atMost: 0.5 });

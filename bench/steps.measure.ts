@@ -8,13 +8,18 @@ import { bytesUnder, MB } from "./support/usage.js";
 const SHORT_OUTPUT = "echo $N";
 const TWO_KB = { command: "echo $N; head -c 1500 /dev/urandom | base64", resultChars: 2000 };
 
-async function race(work: Work, rounds: number) {
+async function race(work: Work, { rounds, withWrapped }: { rounds: number; withWrapped: boolean }) {
   const { stack, holdfast, bare, wrapped } = await startArena();
-  const contestants = { holdfast, bare: bare(), wrapped: await wrapped(), tuned: bare({ tuned: true }) };
+  const contestants = {
+    holdfast,
+    bare: bare(),
+    tuned: bare({ tuned: true }),
+    ...(withWrapped && { wrapped: await wrapped() }),
+  };
   for (const contestant of Object.values(contestants)) await finish(contestant, { ...work, steps: 30 });
 
   const isCheckpointFile = (name: string) => /^run-\d+\.db/.test(name);
-  const stored = { bare: [], wrapped: [], tuned: [] };
+  const stored = { bare: [], tuned: [] };
   const seconds = await interleave(roundsOr(rounds), contestants, async (contestant, name) => {
     for (const file of readdirSync(stack.root).filter(isCheckpointFile)) rmSync(join(stack.root, file));
     const ms = await timed(() => finish(contestant, work));
@@ -38,14 +43,15 @@ async function storedByHoldfast(work: Work): Promise<number> {
 }
 
 test("200 allowed commands", async () => {
-  const { seconds, times } = await race({ steps: 200, command: SHORT_OUTPUT }, 5);
+  const { seconds, times } = await race({ steps: 200, command: SHORT_OUTPUT }, { rounds: 5, withWrapped: true });
   printSamples("200 allowed commands in one execution", "s", seconds);
   printTarget("times bare", times("bare"), { atMost: 1 });
   printTarget("times tuned", times("tuned"), { atMost: 1.3 });
 });
 
 test("500 steps of 2 KB", async () => {
-  const { seconds, stored, times } = await race({ steps: 500, ...TWO_KB }, 3);
+  // Wrapped would take as long as bare, which is minutes, and no target is set against it.
+  const { seconds, stored, times } = await race({ steps: 500, ...TWO_KB }, { rounds: 3, withWrapped: false });
   printSamples("500 steps with 2 KB of output each", "s", seconds);
   printTarget("times bare", times("bare"), { atMost: 0.5 });
   printTarget("times tuned", times("tuned"), { atMost: 1.2 });
