@@ -7,6 +7,8 @@ export default defineConfig({
     globalSetup: ["test/support/global-setup.ts"],
     maxWorkers: 1,
     testTimeout: 3_600_000,
+    // Clearing away a hundred thousand files takes a while.
+    hookTimeout: 600_000,
     disableConsoleIntercept: true,
   },
 });

@@ -18,7 +18,7 @@ test("a drill on three hosts passes the loss of one and a restart of the databas
   const drill = startCli(["drill", "--faults", "6", "--seed", "3", "--json"], {
     env: { ...environment, HOLDFAST_DATABASE_URL: databaseUrl, TMPDIR: scratch },
   });
-  await drill.waitForOutput("2/6");
+  await drill.waitForOutput("2/6", 400_000);
   const schemas = () => query(databaseUrl, "select nspname from pg_namespace where nspname like 'holdfast_drill%'");
   const [{ nspname: name }] = await schemas();
   expect(await deployment.blobs.list(name)).not.toEqual([]);

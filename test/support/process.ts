@@ -73,7 +73,7 @@ export function startProcess(command: string, args: string[], options: SpawnOpti
     signal,
     kill,
     /** Waits until stdout or stderr holds `pattern`. Fails at once if the process ends first. */
-    waitForOutput: (pattern: string | RegExp): Promise<string> =>
+    waitForOutput: (pattern: string | RegExp, timeoutMs?: number): Promise<string> =>
       waitFor(
         `${pattern} from ${[command, ...args].join(" ")}`,
         () => {
@@ -81,7 +81,7 @@ export function startProcess(command: string, args: string[], options: SpawnOpti
           if (typeof pattern === "string" ? text.includes(pattern) : pattern.test(text)) return text;
           if (closed) throw new Hopeless(`${args.join(" ")} ended without printing ${pattern}:\n${text}`);
         },
-        { intervalMs: 10 },
+        { intervalMs: 10, timeoutMs },
       ),
   };
 }

@@ -1,8 +1,8 @@
 import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
+import { CURSOR_SDK } from "../cursor-sdk.js";
 import { createOutsideAdapter } from "../outside/adapter.js";
 import type { HarnessAdapter } from "../port.js";
 import type { CursorSdk } from "./engine.js";
-import { CURSOR_SDK } from "./sdk.js";
 
 export interface CursorAdapterOptions {
   /** Loads `@cursor/sdk`, or something that stands in for it. */

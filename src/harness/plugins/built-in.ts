@@ -1,4 +1,4 @@
-import { CURSOR_SDK } from "../cursor/sdk.js";
+import { CURSOR_SDK } from "../cursor-sdk.js";
 import type { HarnessDeclaration } from "./declaration.js";
 
 // Each import is dynamic, so that a worker loads only the engines that its sessions use.

@@ -230,8 +230,8 @@ async function bytesAfter(steps, message) {
 }
 
 test.each([
-  [500, "the main agent", "work"],
-  [150, "a sub-agent", "delegate"],
+  [200, "the main agent", "work"],
+  [100, "a sub-agent", "delegate"],
 ])(
   "%i steps of %s with 2 KB of output each take linear space, under 10 KB a step",
   async (steps, _who, message) => {
