@@ -96,10 +96,15 @@ export async function startArena() {
     async start(work, options) {
       const { task, workspace, asks } = newJob(work, options);
       const { id } = await stack.submit(task, { workspace: { path: workspace }, ...(!asks && { agent: ALLOW_ALL }) });
+      const offered = new Set<string>();
       return {
         async held() {
-          const [offer] = await stack.waitForApprovals(id);
-          return () => stack.decide(offer);
+          for await (const event of stack.client.executions.events(id)) {
+            if (event.type !== "approval.offered" || offered.has(event.approval.id)) continue;
+            offered.add(event.approval.id);
+            return () => stack.decide(event.approval);
+          }
+          throw new Error(`${id} ended without asking.`);
         },
         async done() {
           // As the command line does: serving the events is part of the work.
