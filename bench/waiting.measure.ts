@@ -7,7 +7,7 @@ import { MB, memoryOf, openFilesOf } from "./support/usage.js";
 const FEW = 50;
 const MANY = Number(process.env.HOLDFAST_BENCH_WAITING || 5000);
 const AT_ONCE = 10;
-/** V8 gives memory back only after a spell of idleness. */
+/** A worker gives memory back after 30 s without a turn. */
 const REST_MS = 45_000;
 const QUERIES = 500;
 

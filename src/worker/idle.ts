@@ -3,7 +3,7 @@ type Activity = (...args: never[]) => Promise<unknown>;
 export interface IdleWatch {
   /** The same activities, which now count as work. */
   watched(activities: Record<string, Activity>): Record<string, Activity>;
-  /** Calls back, once, when none of them has run for this long. */
+  /** Calls back once in each spell in which none of them has run for this long. */
   whenIdle(seconds: number, callback: () => void): void;
 }
 
@@ -27,10 +27,11 @@ export function watchForIdleness(): IdleWatch {
 
     whenIdle(seconds, callback) {
       lastBusyAt = performance.now();
-      const timer = setInterval(
+      let lastSpellAt: number | undefined;
+      setInterval(
         () => {
-          if (running > 0 || performance.now() - lastBusyAt < seconds * 1000) return;
-          clearInterval(timer);
+          if (running > 0 || lastSpellAt === lastBusyAt || performance.now() - lastBusyAt < seconds * 1000) return;
+          lastSpellAt = lastBusyAt;
           callback();
         },
         Math.min(1000, seconds * 100),

@@ -6,8 +6,10 @@ import { createLogger } from "../config/log.js";
 import { readManifest } from "../config/manifest.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
+import { messageOf } from "../domain/errors.js";
 import { openHarnesses } from "./harnesses.js";
 import { watchForIdleness } from "./idle.js";
+import { releaseMemory } from "./memory.js";
 import { startOperations, type WorkerOperations } from "./operations.js";
 import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
@@ -15,6 +17,7 @@ import { connectWorker, createWorker, installRuntime } from "./temporal-worker.j
 
 /** With Temporal out of reach, a worker could wait for ever to report its turns. Their heartbeats will time out. */
 const SHUTDOWN_DEADLINE_MS = 4000;
+const RELEASE_MEMORY_AFTER_SECONDS = 30;
 
 /** Runs a worker until SIGTERM or SIGINT, then hands its turns over and leaves its commands running. */
 export async function runWorker(environment: Environment, { onPolling }: { onPolling?(): void } = {}): Promise<void> {
@@ -77,6 +80,9 @@ export async function runWorker(environment: Environment, { onPolling }: { onPol
     for (const signal of ["SIGTERM", "SIGINT"] as const) process.on(signal, () => shutDown({ signal }));
     const { idleTimeoutSeconds } = config;
     if (idleTimeoutSeconds) idleness.whenIdle(idleTimeoutSeconds, () => shutDown({ idle_seconds: idleTimeoutSeconds }));
+    idleness.whenIdle(RELEASE_MEMORY_AFTER_SECONDS, () => {
+      releaseMemory().catch((error: unknown) => log.debug({ error: messageOf(error) }, "memory.not_released"));
+    });
     const ids = registry.declarations.map(({ id }) => id);
     log.info({ task_queue: config.taskQueue, host_id: hostId, harnesses: ids, manifest }, "runner.started");
     onPolling?.();
