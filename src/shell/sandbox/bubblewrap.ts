@@ -54,9 +54,12 @@ function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout
   ];
 }
 
+/** A link cannot be pinned: bubblewrap either refuses to start, or makes the link's target writable wherever it lies. */
+const hasNoLink = (path: string): boolean => placeOf(path).path === path;
+
 function workspaceMounts({ pinned, readOnly, hiddenInside }: Layout): string[] {
   return [
-    ...pinned.flatMap((path) => ["--bind", path, path]),
+    ...pinned.filter(hasNoLink).flatMap((path) => ["--bind", path, path]),
     ...readOnly.filter(exists).flatMap(({ path }) => ["--ro-bind", path, path]),
     ...hiddenInside.filter(exists).flatMap((place) => [...hide(place), ...seal(place)]),
   ];

@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -135,7 +135,32 @@ test.runIf(onLinux)("nor does one that becomes such a link while the sandbox sta
   symlinkSync("../home", join(rig.workspaceDir, ".claude"));
   layout.readOnly.push({ path: join(rig.workspaceDir, ".claude"), kind: "directory" });
   const [program, ...args] = bubblewrapArgv("bwrap", true, layout, ["ls", ".claude/"]);
-  expect(execFileSync(program, args, { encoding: "utf8" })).toBe("");
+  const { status, stdout, stderr } = spawnSync(program, args, { encoding: "utf8" });
+  expect(stdout).toBe("");
+  // An old bubblewrap follows the link to the hidden home, and a new one refuses to start.
+  expect(stderr).toMatch(status === 0 ? /^$/ : /Can't mount on symlink destination/);
+});
+
+test.each([
+  ["a directory of the workspace", () => "shared", "shared"],
+  ["a directory beside it", () => "../shared", "../shared"],
+  ["an absolute path", (rig) => join(rig.root, "shared"), "../shared"],
+])("commands run when a link to %s lies above a missing protected path", async (_name, targetOf, target) => {
+  const rig = sandboxed({ parent: visibleParent(), workspaceName: "project", protectedPaths: ["linked/absent"] });
+  put(rig.workspaceDir, `${target}/note`, "shared\n");
+  symlinkSync(targetOf(rig), join(rig.workspaceDir, "linked"));
+  const { run } = await rig.worker();
+  expect((await run("cat linked/note")).text).toBe("shared\n[exit code 0]");
+  expect((await run("touch linked/new")).exitCode).toBe(target === "shared" ? 0 : 1);
+});
+
+test.runIf(onLinux)("nor does such a link make its target writable where bubblewrap cannot nest", () => {
+  const rig = sandboxed({ parent: visibleParent(), workspaceName: "project", protectedPaths: ["linked/absent"] });
+  put(rig.root, "shared/note");
+  symlinkSync("../shared", join(rig.workspaceDir, "linked"));
+  const layout = layoutOf(scopeOf(rig), rig.userHome, {});
+  const [program, ...args] = bubblewrapArgv("bwrap", false, layout, ["touch", "linked/new"]);
+  expect(spawnSync(program, args, { encoding: "utf8" }).stderr).toMatch(/^touch: .*Read-only file system/);
 });
 
 test("a background child outlives its sandboxed shell", async () => {
