@@ -1,5 +1,5 @@
 import { isWithin } from "../../domain/containment.js";
-import { type Layout, type Place, placeOf } from "./layout.js";
+import { hasNoLink, type Layout, type Place, placeOf } from "./layout.js";
 
 /** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */
 const ALWAYS_SHOWN = ["/run/current-system"];
@@ -54,11 +54,9 @@ function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout
   ];
 }
 
-/** A link cannot be pinned: bubblewrap either refuses to start, or makes the link's target writable wherever it lies. */
-const hasNoLink = (path: string): boolean => placeOf(path).path === path;
-
 function workspaceMounts({ pinned, readOnly, hiddenInside }: Layout): string[] {
   return [
+    // On a link, bubblewrap either refuses to start, or makes the link's target writable wherever it lies.
     ...pinned.filter(hasNoLink).flatMap((path) => ["--bind", path, path]),
     ...readOnly.filter(exists).flatMap(({ path }) => ["--ro-bind", path, path]),
     ...hiddenInside.filter(exists).flatMap((place) => [...hide(place), ...seal(place)]),

@@ -5,7 +5,7 @@ import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SYSTEM_PATH } from "../programs.js";
 import { type Backend, findBackend } from "./backend.js";
-import { type Layout, layoutOf, placeOf, type SandboxScope } from "./layout.js";
+import { hasNoLink, type Layout, layoutOf, placeOf, type SandboxScope } from "./layout.js";
 import { missingOf } from "./new-configuration.js";
 
 const HOOKS_DIR = ".git/hooks";
@@ -63,9 +63,8 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
 
 /** Only what exists can be mounted read-only. */
 function ensureHooksDir(workspaceDir: string): void {
-  const gitDir = join(workspaceDir, ".git");
   try {
-    if (placeOf(gitDir).path === gitDir) mkdirSync(join(workspaceDir, HOOKS_DIR));
+    if (hasNoLink(join(workspaceDir, ".git"))) mkdirSync(join(workspaceDir, HOOKS_DIR));
   } catch {
     // It exists, or there is no repository.
   }

@@ -46,6 +46,8 @@ export function placeOf(path: string): Place {
   }
 }
 
+export const hasNoLink = (path: string): boolean => placeOf(path).path === path;
+
 /** Reads a path as a definition gives it: absolute, under `~/`, or relative to the workspace. */
 export function locatorOf(
   workspaceDir: string,
