@@ -2,8 +2,14 @@
 export type Effect =
   | { kind: "none" }
   | { kind: "read"; path: string }
-  /** `recursive` when everything below the path goes too. */
-  | { kind: "write"; path: string; recursive?: boolean }
+  | {
+      kind: "write";
+      path: string;
+      /** Everything below the path goes too. */
+      recursive?: boolean;
+      /** A sentence on why the bytes that this destroys cannot be saved first. A person must then approve the call. */
+      irreversible?: string;
+    }
   | { kind: "shell"; command: string; confinement: "none" | "sandboxed" | "leaves_sandbox" }
   | { kind: "mcp"; server: string; tool: string }
   | { kind: "fetch"; url: string }

@@ -110,6 +110,8 @@ export interface Hold {
   terms: ApprovalTerms;
   /** Set when drift voided an earlier approval. */
   changedPaths?: string[];
+  /** Set when the approver is told that the call destroys bytes for good. */
+  irreversible?: string;
 }
 
 export interface CallOutcome {

@@ -19,6 +19,13 @@ export interface Finding {
   remedy?: string;
 }
 
+/** A hold that no allow rule and no `approve_all` lifts. */
+export const askPerson = (sentence: string): Finding => ({
+  verdict: "ask",
+  personal: true,
+  explanation: sentence.replace(/\.$/, ""),
+});
+
 export function quoted(text: string): string {
   const line = text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
   return `\`${line.length > MAX_QUOTED_CHARS ? `${headOf(line, MAX_QUOTED_CHARS)}…` : line}\``;

@@ -1,5 +1,5 @@
 import type { Effect, Judgement } from "../domain/effect.js";
-import { conclude, type Finding, findingOf, honoursRemembered, quoted } from "./finding.js";
+import { askPerson, conclude, type Finding, findingOf, honoursRemembered, quoted } from "./finding.js";
 import { extensionFindings } from "./judge-extension.js";
 import { pathFindings } from "./judge-path.js";
 import { shellFindings } from "./judge-shell.js";
@@ -23,7 +23,12 @@ function findingsOf(effect: Effect, book: Rulebook): Finding[] {
     case "read":
       return [...pathFindings(effect, book), FILE_TOOLS_RUN];
     case "write":
-      return [...inPlan(`this would change ${quoted(effect.path)}`), ...pathFindings(effect, book), FILE_TOOLS_RUN];
+      return [
+        ...inPlan(`this would change ${quoted(effect.path)}`),
+        ...(effect.irreversible ? [askPerson(effect.irreversible)] : []),
+        ...pathFindings(effect, book),
+        FILE_TOOLS_RUN,
+      ];
     case "shell":
       return shellFindings(effect, book);
     case "mcp": {
@@ -45,10 +50,7 @@ function findingsOf(effect: Effect, book: Rulebook): Finding[] {
     case "extension":
       return [...inPlan("an extension may change things"), ...extensionFindings(effect, book)];
     case "opaque":
-      return [
-        ...inPlan("nothing shows that this call does"),
-        { verdict: "ask", personal: true, explanation: effect.explanation.replace(/\.$/, "") },
-      ];
+      return [...inPlan("nothing shows that this call does"), askPerson(effect.explanation)];
   }
 }
 

@@ -50,6 +50,8 @@ export interface ClearedCall<Args = JsonObject> {
   readonly [cleared]: true;
   id: string;
   runNumber: number;
+  /** Only a person can have approved a loss. A call that policy cleared must stay undoable. */
+  clearedBy: "policy" | "person";
   args: Args;
   /** What `prepare` returned before this run. */
   prepared: Json;

@@ -93,7 +93,9 @@ async function answerDrift(locked: LockedExecution, { approved, snapshot, paths,
   const explanation = `${paths.length === 1 ? "A file" : `${paths.length} files`} changed after this call was shown, so its approval is void.`;
   for (const call of approved) {
     const terms = call.hold?.terms ?? askedAfresh(ONE_PERSON);
-    await recordMove(locked, call, "void", { hold: { explanation, terms, changedPaths }, approvers: [] });
+    const irreversible = call.hold?.irreversible;
+    const hold = { explanation: [explanation, irreversible].join(" ").trim(), terms, changedPaths, irreversible };
+    await recordMove(locked, call, "void", { hold, approvers: [] });
   }
   return false;
 }

@@ -36,7 +36,8 @@ export function callIdOf(sessionId: string, { key, tool, args }: CallRequest): s
 
 export function clearedCallOf<Args>(call: CallRecord, args: Args): ClearedCall<Args> {
   if (call.state !== "running") throw new Error(`Call ${call.id} is ${call.state}, so it cannot be handed to a tool.`);
-  return { id: call.id, runNumber: call.runNumber, args, prepared: call.prepared } as ClearedCall<Args>;
+  const { id, runNumber, clearedBy, prepared } = call;
+  return { id, runNumber, clearedBy: clearedBy ?? "policy", args, prepared } as ClearedCall<Args>;
 }
 
 interface JournalParts {

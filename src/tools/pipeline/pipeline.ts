@@ -42,6 +42,7 @@ export function createPipeline(parts: PipelineParts): Pipeline {
   const countRepeats = createLoopWatch();
   const inFlight = new Map<string, Promise<CallAnswer>>();
   const admissions = createQueue();
+  const lanes = createQueue();
 
   const examineCall = (call: CallRecord): Promise<Examination> =>
     examine(parts.tools(), policy, call.tool, argsToRun(call));
@@ -85,13 +86,29 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     return runner.record(running, { kind: "finished", text: outcome.text, failed: outcome.isError });
   }
 
+  async function perform(call: CallRecord): Promise<CallRecord> {
+    const examination = await examineCall(call);
+    const verdict = masked(examination.kind === "valid" ? verdictOnCleared(call, examination, consent) : examination);
+    const message = examination.kind === "valid" ? examination.message : call.message;
+    if (verdict.kind === "hold") return journal.move(call, "void", { hold: verdict.hold, message });
+    if ("reason" in verdict) return journal.move(call, verdict.kind, { outcome: { text: verdict.reason } });
+    return examination.kind === "valid" ? runner.run({ ...call, message }, examination) : call;
+  }
+
+  /** One agent's commands run in the order that it gave. A write is examined again once the one before it is done. */
+  function inLane(call: CallRecord, examined: Extract<Examination, { kind: "valid" }>): Promise<CallRecord> {
+    if (examined.implementation.serial) return lanes.add(() => perform(call), "serial");
+    if (examined.effect.kind !== "shell") return runner.run(call, examined);
+    return lanes.add(() => runner.run(call, examined), `shell of ${call.parentCallId}`);
+  }
+
   async function answer(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer> {
     const admitted = await findOrAdmit(request, engineTool !== undefined);
     let { call } = admitted;
     if (call.inEngine && engineTool && (call.state === "allowed" || call.state === "running")) {
       call = await runInEngine(call, engineTool);
     } else if (call.state === "allowed" && admitted.examination?.kind === "valid") {
-      call = await runner.run(call, admitted.examination);
+      call = await inLane(call, admitted.examination);
     }
     const reply = answerOf(call);
     if (admitted.known || reply.kind === "suspended") return reply;
@@ -113,11 +130,8 @@ export function createPipeline(parts: PipelineParts): Pipeline {
 
     async perform(call) {
       const examination = await examineCall(call);
-      const verdict = masked(examination.kind === "valid" ? verdictOnCleared(call, examination, consent) : examination);
-      const message = examination.kind === "valid" ? examination.message : call.message;
-      if (verdict.kind === "hold") return journal.move(call, "void", { hold: verdict.hold, message });
-      if ("reason" in verdict) return journal.move(call, verdict.kind, { outcome: { text: verdict.reason } });
-      return examination.kind === "valid" ? runner.run({ ...call, message }, examination) : call;
+      const isCommand = examination.kind === "valid" && examination.effect.kind === "shell";
+      return lanes.add(() => perform(call), isCommand ? `shell of ${call.parentCallId}` : "serial");
     },
 
     recover: async (call) => runner.recover(call, await examineCall(call)),

@@ -4,7 +4,6 @@ import { failureOf } from "../../domain/errors.js";
 import type { Mask } from "../../domain/mask.js";
 import { noteFact, observed } from "../../domain/observation.js";
 import { askedAfresh, ONE_PERSON } from "../../domain/offer.js";
-import { createQueue } from "../../domain/queue.js";
 import type { CallRecord } from "../../domain/records.js";
 import type { Policy } from "../../policy/index.js";
 import type { Blobs } from "../../store/blobs.js";
@@ -34,15 +33,8 @@ interface Runner {
 const observe = ({ tool, id }: CallRecord, work: () => Promise<CallRecord>): Promise<CallRecord> =>
   observed({ kind: "tool_run", tool, callId: id }, work);
 
-/** One agent's commands run in the order that it gave, whoever cleared them: think of `git add`, then `git commit`. */
-function laneOf({ parentCallId }: CallRecord, { implementation, effect }: Valid): string | undefined {
-  if (implementation.serial) return "serial";
-  return effect.kind === "shell" ? `shell of ${parentCallId}` : undefined;
-}
-
 export function createRunner(parts: RunnerParts): Runner {
   const { journal, policy, hostId, signal } = parts;
-  const queue = createQueue();
 
   const contextOf = (call: CallRecord): RunContext => ({
     signal,
@@ -97,11 +89,7 @@ export function createRunner(parts: RunnerParts): Runner {
 
   return {
     record,
-
-    run(call, examined) {
-      const lane = laneOf(call, examined);
-      return lane === undefined ? run(call, examined) : queue.add(() => run(call, examined), lane);
-    },
+    run,
 
     recover(call, examination) {
       if (call.hostId !== hostId) {

@@ -26,7 +26,22 @@ export interface Examined {
 
 const fingerprintOf = (tool: string, args: JsonObject): string => digestOf([tool, args]);
 
-export function verdictOnRequest(examined: Examined, consent: Consent): Verdict {
+const irreversibleLoss = ({ effect }: Examined): string | undefined =>
+  "irreversible" in effect ? effect.irreversible : undefined;
+
+/** Whatever else a call is held for, its approver is told of a loss. */
+function withLoss(verdict: Verdict, examined: Examined): Verdict {
+  const irreversible = irreversibleLoss(examined);
+  if (verdict.kind !== "hold" || !irreversible) return verdict;
+  const { explanation: said } = verdict.hold;
+  const explanation = said.includes(irreversible) ? said : `${said} ${irreversible}`;
+  return { kind: "hold", hold: { ...verdict.hold, explanation, irreversible } };
+}
+
+export const verdictOnRequest = (examined: Examined, consent: Consent): Verdict =>
+  withLoss(verdictAfterRewind(examined, consent), examined);
+
+function verdictAfterRewind(examined: Examined, consent: Consent): Verdict {
   const verdict = usualVerdict(examined, consent);
   const { rewindWarning, grantedTools } = consent;
   if (rewindWarning === undefined || examined.effect.kind === "none" || examined.effect.kind === "read") return verdict;
@@ -53,20 +68,19 @@ function usualVerdict({ tool, args, judgement }: Examined, consent: Consent): Ve
   return { kind: "hold", hold: { explanation: judgement.explanation, terms: judgement.terms } };
 }
 
-/** The last look before a call that was cleared in an earlier turn starts. Its arguments may have been edited since. */
+/** The last look before a call that was cleared earlier starts. Its arguments, or the files, may have changed since. */
 export function verdictOnCleared(call: CallRecord, examined: Examined, consent: Consent): Verdict {
   if (call.clearedBy !== "person") return verdictOnRequest(examined, consent);
   const { judgement } = examined;
   if (judgement.kind === "deny") return { kind: "deny", reason: judgement.explanation };
   const offered: ApprovalTerms = call.hold?.terms ?? ONE_PERSON;
   const terms = judgement.kind === "ask" ? stricterTerms(offered, judgement.terms) : offered;
-  if (termsAreMet(terms, call.approvers, consent.submitter)) return { kind: "allow" };
+  const lossIsNew = irreversibleLoss(examined) !== undefined && !call.hold?.irreversible;
+  if (!lossIsNew && termsAreMet(terms, call.approvers, consent.submitter)) return { kind: "allow" };
   const explanation =
     judgement.kind === "ask" ? judgement.explanation : (call.hold?.explanation ?? judgement.explanation);
-  return {
-    kind: "hold",
-    hold: { explanation: `${call.editedArgs ? "The call was edited. " : ""}${explanation}`, terms },
-  };
+  const hold = { explanation: `${call.editedArgs ? "The call was edited. " : ""}${explanation}`, terms };
+  return withLoss({ kind: "hold", hold }, examined);
 }
 
 export const rejectedFingerprints = (calls: Pick<CallRecord, "tool" | "args" | "editedArgs">[]): Set<string> =>
