@@ -1,16 +1,13 @@
 import { spawn } from "node:child_process";
-import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { closeSync } from "node:fs";
 import { constants } from "node:os";
 import type { Exit } from "../claim.js";
+import { markScript, newTag } from "../mark.js";
 import { TAG_VARIABLE } from "../processes.js";
 import type { Launch } from "../protocol.js";
 
-// Linux has ignored the limit on file locks since 2.4, yet every child inherits it and /proc shows it. So it marks
-// even a daemon that clears its environment and leaves its session. Shells disagree on the option's letter.
-const MARK = `{ ulimit -S -w "$${TAG_VARIABLE}" || ulimit -S -x "$${TAG_VARIABLE}"; } 2>/dev/null; `;
-const GATE = `${process.platform === "linux" ? MARK : ""}read -r HOLDFAST_GATE && exec "$@" </dev/null`;
+const GATE = `${markScript(`"$${TAG_VARIABLE}"`)}read -r HOLDFAST_GATE && exec "$@" </dev/null`;
 
 /** A process in a session of its own that becomes the command when told to, and exits if the supervisor dies first. */
 export interface GatedProcess {
@@ -23,7 +20,7 @@ export interface GatedProcess {
 
 /** Takes `outputFd` over. */
 export async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number): Promise<GatedProcess> {
-  const tag = String(randomInt(2 ** 40, 2 ** 47));
+  const tag = newTag();
   try {
     const child = spawn("/bin/sh", ["-c", GATE, "holdfast", ...argv], {
       cwd,

@@ -1,0 +1,38 @@
+/**
+ * Linux has ignored the limit on file locks since 2.4, yet every child inherits it and /proc shows it to everyone. So
+ * it marks even a daemon that clears its environment and leaves its session. The soft limit says which command a
+ * process belongs to. The hard limit, which only root can raise again, says that it acts for an agent at all.
+ */
+import { randomInt } from "node:crypto";
+import { readFileSync } from "node:fs";
+
+export const LEAST_TAG = 2 ** 40;
+const TAG_BOUND = 2 ** 46;
+const FIRST_MARK = 2 ** 47;
+
+export const newTag = (): string => String(randomInt(LEAST_TAG, TAG_BOUND));
+
+export const isMark = (limit: number): boolean => limit >= TAG_BOUND && limit <= FIRST_MARK;
+
+/** Infinite where there is no limit, no such process, or no /proc. */
+export function readLockLimit(pid: number | "self"): number {
+  try {
+    const hard = /^Max file locks +\S+ +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, "latin1"))?.[1];
+    return hard === undefined ? Number.POSITIVE_INFINITY : Number(hard);
+  } catch {
+    return Number.POSITIVE_INFINITY;
+  }
+}
+
+let ownLimit: number | undefined;
+
+/** The start of a shell script that marks the shell and all that it starts. `tag` is a shell word. */
+export function markScript(tag?: string): string {
+  if (process.platform !== "linux") return "";
+  ownLimit ??= readLockLimit("self");
+  // Shells disagree on the option's letter.
+  const set = (option: string, value: string | number) => `ulimit ${option}-w ${value} || ulimit ${option}-x ${value};`;
+  // Lower than our own, since this Holdfast may itself be run by another's command.
+  const mark = set("", Math.min(FIRST_MARK, ownLimit - 1));
+  return `{ ${mark} ${tag ? set("-S ", tag) : ""} } 2>/dev/null; `;
+}
