@@ -27,6 +27,11 @@ export async function readUserText(path: string, code: ErrorCode): Promise<strin
     .decode(bytes)
     .replace(/^\ufeff+/, "")
     .replace(/\r\n?/g, "\n");
+  // A crash or a full disk leaves such a file, and taking it for one without rules would drop them in silence.
+  if (bytes.every((byte) => byte === 0) || /^[\s\0]*$/.test(text)) {
+    const message = `${path} is empty, as if it had been cut off; put its content back, or write {} in it if it is meant to say nothing.`;
+    throw new HoldfastError(code, message);
+  }
   const damaged = text.search(/[\0\ufffd]/);
   if (damaged < 0) return text;
   throw new HoldfastError(

@@ -9,7 +9,7 @@ const MAX_DEPTH = 64;
 
 /** A YAML or JSON file that a person wrote. */
 export interface UserFile {
-  /** An empty file is `{}`, and a key with no value is left out. */
+  /** A file of only comments is `{}`, and a key with no value is left out. */
   value: unknown;
   /** Checks a value that stands at `at` in the file. */
   parse<Value>(schema: z.ZodType<Value>, value: unknown, at?: KeyPath): Value;

@@ -2,6 +2,7 @@ import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadAgentFile, parseAgentDefinition } from "../../src/config/agent-file.js";
+import { loadOperatorFile } from "../../src/config/operator-file.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../../src/config/policy-file.js";
 import { tempDir } from "../support/temp-dir.js";
 
@@ -38,9 +39,24 @@ describe.each(Object.entries(SAVED_AS))("a file saved as %s", (_name, save) => {
   });
 });
 
-test("an empty file is an agent with every default", async () => {
+test.each([
+  ["nothing", ""],
+  ["a BOM", "\ufeff"],
+  ["a UTF-16 BOM", Buffer.from([0xff, 0xfe])],
+  ["blanks", " \r\n\t\n"],
+  ["NULs", Buffer.alloc(4097)],
+  ["a BOM, blanks and NULs", "\ufeff\n\0\0"],
+])("a file that was cut down to %s is refused by its name", async (_what, content) => {
+  expect(await faultOf("a.yaml", content)).toMatch(/^a\.yaml is empty/);
+  expect(await faultOf("a.yaml", "mcp_servers: m.json", { "m.json": content })).toMatch(/^m\.json is empty/);
+  const home = tempDir({ "policy.yaml": content, "config.yaml": content });
+  await expect(loadOperatorPolicy(operatorPolicyPathOf(home))).rejects.toThrow(`${home}/policy.yaml is empty`);
+  await expect(loadOperatorFile(home)).rejects.toThrow(`${home}/config.yaml is empty`);
+});
+
+test("a file that says nothing on purpose is an agent with every default", async () => {
   expect(await load("a.yaml", "# nothing yet\n")).toEqual({});
-  expect(await load("a.json", "")).toEqual({});
+  expect(await load("a.json", "{}")).toEqual({});
 });
 
 test.each([
