@@ -79,8 +79,8 @@ export function checkRequest(caller: Caller, request: ExecutionRequest): void {
   if (workspace && "repo" in workspace && !workspace.repo.startsWith("https://")) {
     refuseAny(["a workspace.repo that is not https://"], OPERATOR);
   }
-  // It would lift a stored agent's plan mode.
-  if (mode === "work" && caller.role !== "admin") refuseAny(['mode "work"'], ADMIN);
+  // In a new session, all that it could do is lift a stored agent's plan mode.
+  if (mode === "work" && request.session_id === undefined && caller.role !== "admin") refuseAny(['mode "work"'], ADMIN);
   if (typeof agent === "object") checkDefinition(caller, agent);
 }
 

@@ -1,11 +1,14 @@
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRequest } from "../domain/wire.js";
+import { findAgent, findInstance, storedAgents } from "../store/agents.js";
 import type { Queries } from "../store/database.js";
+import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
 import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
 import type { InstanceRecord } from "../store/tables.js";
+import type { Caller } from "./access.js";
 
 /** The agent that an execution will run. What has no record yet gets one when the execution is stored. */
 export interface AgentChoice {
@@ -35,10 +38,8 @@ export async function chooseInstance(db: Queries, instanceId: string): Promise<A
 
 export async function chooseAgent(db: Queries, orgId: string, agent: ExecutionRequest["agent"]): Promise<AgentChoice> {
   if (typeof agent !== "string") return { definition: agent ?? {} };
-  if (/^ain_/i.test(agent)) return chooseInstance(db, await resolveId(db, "instances", orgId, agent));
-  const named = db.selectFrom("agents").select("id").where("orgId", "=", orgId).where("name", "=", agent);
-  const byName = await named.where("deletedAt", "is", null).executeTakeFirst();
-  return chooseAgentById(db, byName?.id ?? (await resolveId(db, "agents", orgId, agent)));
+  if (/^ain_/i.test(agent)) return chooseInstance(db, (await findInstance(db, orgId, agent)).id);
+  return chooseAgentById(db, (await findAgent(db, orgId, agent)).id);
 }
 
 export async function recordChoice(
@@ -60,4 +61,16 @@ export async function recordChoice(
     await tx.db.insertInto("instances").values(toRow(instance)).execute();
   }
   return { agentId, instanceId };
+}
+
+/** A submitter may leave a plan mode that they asked for, but not one that an admin stored with the agent. */
+export async function checkMayLeavePlanMode(db: Queries, caller: Caller, request: ExecutionRequest): Promise<void> {
+  if (caller.role === "admin" || request.mode !== "work" || request.session_id === undefined) return;
+  const session = await loadSession(db, await resolveId(db, "sessions", caller.orgId, request.session_id));
+  const { agentId, definition } = await (request.agent === undefined
+    ? chooseInstance(db, session.instanceId)
+    : chooseAgent(db, caller.orgId, request.agent));
+  if (!agentId || definition.mode !== "plan") return;
+  if (!(await storedAgents(db, caller.orgId).where("id", "=", agentId).executeTakeFirst())) return;
+  throw new HoldfastError("forbidden", "This stored agent only plans, and only an admin may lift that; name another.");
 }

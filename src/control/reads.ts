@@ -31,13 +31,14 @@ export async function readExecution(control: Control, actor: Actor, id: string):
     const calls = db.selectFrom("calls").selectAll().where("executionId", "=", execution.id);
     const latest = await calls.orderBy("position", "desc").limit(SHOWN_CALLS).execute();
     const input = db.selectFrom("executionInputs").select("definition").where("executionId", "=", execution.id);
-    const model = (await input.executeTakeFirst())?.definition.model ?? null;
+    const { model = null, mode = "work" } = (await input.executeTakeFirst())?.definition ?? {};
     // The phase and the offers must be of one moment. They only change together with the phase or the turn.
     const again = await loadExecution(db, execution.id);
     if (again.phase === execution.phase && again.turnSeq === execution.turnSeq) {
       return {
         ...summaryOf(execution, session),
         model,
+        mode,
         pending_approvals: offers.map(approvalOf),
         tool_calls: latest.reverse().map(toolCallOf),
         result: execution.result,

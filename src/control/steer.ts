@@ -36,7 +36,7 @@ export async function steer(control: Control, actor: Actor, executionId: string,
   const text = (await maskOf(store, execution)).text(message);
   await writeExecution(store, refOf(execution), async (locked) => {
     checkOpen(locked);
-    await addNote(locked, { ...refOf(execution), text });
+    await addNote(locked, { ...refOf(execution), text, steering: true });
     locked.emit({ type: "user.message", text: shorten(text, MAX_ECHOED_CHARS), by: actor.name });
   });
 }

@@ -1,17 +1,17 @@
 // Checks a request to run an agent and works out what it pins. Nothing is written here.
 
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../config/policy-file.js";
-import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
+import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { launchEnvironmentOf } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
-import type { Actor, ExecutionInput, SessionRecord, Workspace } from "../domain/records.js";
+import type { Actor, ExecutionInput, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
 import type { ExecutionRequest, WorkspaceRequest } from "../domain/wire.js";
 import { chooseHarness } from "../harness/plugins/catalog.js";
 import { checkModelName } from "../models/spec.js";
 import { compilePolicy } from "../policy/index.js";
-import type { Queries } from "../store/database.js";
+import { loadChoices } from "../store/choices.js";
 import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
@@ -21,7 +21,7 @@ import type { Control } from "./control.js";
 export interface Submission {
   session: SessionRecord | { harness: string; workspace: Workspace };
   choice: AgentChoice;
-  input: Omit<ExecutionInput, "executionId" | "sealedEnvironment">;
+  input: Omit<ExecutionInput, "executionId" | "sealedEnvironment" | "pushCommand">;
   environment: Record<string, string>;
 }
 
@@ -35,17 +35,14 @@ export async function checkSubmission(
     request.session_id === undefined
       ? undefined
       : await loadSession(db, await resolveId(db, "sessions", actor.orgId, request.session_id));
-  // A session goes on with the agent and model that it last had, unless the request names others.
-  const continued = session && request.agent === undefined ? session : undefined;
-  const previous = continued && (await latestInput(db, continued.id));
-  const choice = await (continued
-    ? chooseInstance(db, continued.instanceId)
+  const choice = await (session && request.agent === undefined
+    ? chooseInstance(db, session.instanceId)
     : chooseAgent(db, actor.orgId, request.agent));
-  const model = request.model ?? previous?.model ?? null;
+  const choices = resolveChoices(request, choice.definition, session && (await loadChoices(db, session)));
   const definition = {
     ...choice.definition,
-    model: model ?? choice.definition.model,
-    mode: request.mode ?? choice.definition.mode,
+    model: choices.model ?? choice.definition.model,
+    mode: choices.mode ?? choice.definition.mode,
   };
   const environment = launchEnvironmentOf(request.environment ?? {});
   const harness = chooseHarness(harnesses, {
@@ -76,24 +73,24 @@ export async function checkSubmission(
     input: {
       message: mask.text(request.message),
       definition,
-      model,
+      ...choices,
       operatorPolicy: operatorPolicy ?? null,
-      agentFile: request.agent_file ?? previous?.agentFile ?? null,
       attachments: request.attachments ?? [],
       outputSchema: request.output_schema ?? null,
     },
   };
 }
 
-function latestInput(db: Queries, sessionId: string): Promise<Pick<ExecutionInput, "model" | "agentFile"> | undefined> {
-  return db
-    .selectFrom("executions")
-    .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")
-    .select(["model", "agentFile"])
-    .where("sessionId", "=", sessionId)
-    .orderBy("position", "desc")
-    .limit(1)
-    .executeTakeFirst();
+/** A session keeps what it was last asked for, unless the request, or an agent that the request names, says otherwise. */
+function resolveChoices(request: ExecutionRequest, agent: AgentDefinition, previous?: SessionChoices): SessionChoices {
+  const named = request.agent === undefined ? undefined : agent;
+  const mode = request.mode ?? (named?.mode ? null : previous?.mode) ?? null;
+  return {
+    model: request.model ?? (named?.model ? null : previous?.model) ?? null,
+    // Leaving plan mode gives no exemption from one that the agent gets later.
+    mode: mode === "work" && agent.mode !== "plan" ? null : mode,
+    agentFile: request.agent_file ?? (named ? null : previous?.agentFile) ?? null,
+  };
 }
 
 async function workspaceOf(request: WorkspaceRequest | undefined, home: string): Promise<Workspace> {

@@ -19,6 +19,7 @@ export const MAX_ECHOED_CHARS = 20_000;
 interface SubmitOptions {
   idempotencyKey?: string;
   driver?: SessionRecord["driver"];
+  pushCommand?: string;
   /** More to write in the execution's transaction. If it throws, nothing is submitted. */
   alongside?(tx: Transaction, executionId: string): Promise<void>;
 }
@@ -40,7 +41,8 @@ export async function submit(
     const submission = await checkSubmission(control, actor, request);
     id = await store
       .write(async (tx) => {
-        const recorded = await record(tx, store, { actor, submission, stamp, driver: options.driver ?? "workflow" });
+        const { driver = "workflow", pushCommand = null } = options;
+        const recorded = await record(tx, store, { actor, submission, stamp, driver, pushCommand });
         await options.alongside?.(tx, recorded);
         return recorded;
       })
@@ -82,10 +84,11 @@ interface Entry {
   submission: Submission;
   stamp: Stamp;
   driver: SessionRecord["driver"];
+  pushCommand: string | null;
 }
 
 async function record(tx: Transaction, store: Store, entry: Entry): Promise<string> {
-  const { actor, submission, stamp } = entry;
+  const { actor, submission, stamp, pushCommand } = entry;
   const { input, environment } = submission;
   const { agentId, instanceId } = await recordChoice(tx, actor.orgId, submission.choice);
   const sessionId = await openSession(tx, entry, instanceId);
@@ -113,7 +116,7 @@ async function record(tx: Transaction, store: Store, entry: Entry): Promise<stri
   await tx.db.insertInto("executions").values(toRow(execution)).execute();
   await tx.db
     .insertInto("executionInputs")
-    .values(toRow({ ...input, executionId: execution.id, sealedEnvironment }))
+    .values(toRow({ ...input, executionId: execution.id, sealedEnvironment, pushCommand }))
     .execute();
   await lockExecution(tx, refOf(execution), async (locked) => {
     locked.updateSession({ instanceId });

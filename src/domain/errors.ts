@@ -60,6 +60,7 @@ export const ERROR_STATUS = {
   model_rejected: 502,
   model_unavailable: 502,
   context_overflow: 502,
+  push_failed: 502,
   unreachable: 503,
   temporal_unreachable: 503,
   store_busy: 503,

@@ -36,8 +36,13 @@ export interface SessionRecord {
   workspaceDir: string | null;
   hostId: string | null;
   lease: number;
+  /** For a fork: what its first execution takes over from the one that was forked. */
+  inherited?: SessionChoices | null;
   createdAt: string;
 }
+
+/** What a request asked for that holds for the rest of its session, until another request changes it. */
+export type SessionChoices = Pick<ExecutionInput, "model" | "mode" | "agentFile">;
 
 export interface ExecutionRecord {
   id: string;
@@ -89,8 +94,11 @@ export interface ExecutionInput {
   executionId: string;
   message: string;
   definition: AgentDefinition;
-  /** The request's own model, which later executions of the session inherit. */
+  /** The request's own model and mode, which later executions of the session inherit. */
   model: string | null;
+  mode: NonNullable<AgentDefinition["mode"]> | null;
+  /** Set for a push: the execution fails unless this command succeeds. */
+  pushCommand: string | null;
   operatorPolicy: PolicyDefinition | null;
   agentFile: string | null;
   attachments: Attachment[];

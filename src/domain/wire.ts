@@ -13,6 +13,7 @@ export const MAX_MESSAGE_CHARS = 8_000_000;
 const jsonSchema = z.unknown() as z.ZodType<Json>;
 export const jsonObjectSchema = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
 
+const modeSchema = z.enum(["work", "plan"]);
 const time = z.iso.datetime();
 const shortText = z.string().min(1).max(4096);
 const message = z.string().max(MAX_MESSAGE_CHARS).regex(/\S/, "The message is empty");
@@ -101,6 +102,7 @@ export const executionSummarySchema = z.object({
 
 export const executionSchema = executionSummarySchema.extend({
   model: z.string().nullable().describe("The model that its request, session or agent names, if any does."),
+  mode: modeSchema,
   pending_approvals: z.array(approvalSchema),
   tool_calls: z.array(toolCallSchema).describe("The latest 100."),
   result: z.string().nullable(),
@@ -122,8 +124,8 @@ export const executionRequestSchema = z.strictObject({
     .union([shortText, agentDefinitionSchema])
     .optional()
     .describe("An agent's or instance's id, or a definition."),
-  model: z.string().min(1).max(200).optional().describe("Outranks the agent's model."),
-  mode: z.enum(["work", "plan"]).optional().describe("Outranks the agent's mode."),
+  model: z.string().min(1).max(200).optional().describe("Outranks the agent's model, for the rest of the session."),
+  mode: modeSchema.optional().describe("Outranks the agent's mode, for the rest of the session."),
   agent_file: shortText.optional().describe("Where the definition was read from. The agent cannot change it unasked."),
   attachments: z.array(attachmentSchema).max(20).optional(),
   output_schema: jsonObjectSchema.optional().describe("A JSON Schema that the result must satisfy."),

@@ -24,7 +24,9 @@ export async function resolveId(db: Queries, table: keyof typeof KINDS, orgId: s
     .select("id")
     .where(sql`org_id || ''`, "=", orgId)
     .where("id", ">=", start)
-    .where("id", "<", `${start}g`);
+    .where("id", "<", `${start}g`)
+    // An inline agent and its instance have no name. Only their own session may use them.
+    .$if(table === "agents" || table === "instances", (query) => query.where(sql`name`, "is not", null));
   const [match, another] = digits ? await matches.limit(2).execute() : [];
   const quoted = JSON.stringify(headOf(typed, 80));
   if (!match) throw new HoldfastError("not_found", `There is no ${noun} ${quoted}; \`${listing}\` shows the ids.`);

@@ -2,9 +2,10 @@ import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import type { Database, Queries } from "./database.js";
 import { initial } from "./migrations/001-initial.js";
+import { safeDefaults } from "./migrations/002-safe-defaults.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial];
+const MIGRATIONS = [initial, safeDefaults];
 
 async function versionOf(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(

@@ -3,27 +3,50 @@ import { toRow } from "./rows.js";
 import type { Transaction } from "./store.js";
 import type { NoteRecord } from "./tables.js";
 
+const SENT_EARLIER = "[The user sent this during an earlier request, which ended before you had answered it.]";
+
 /** Leaves something for the model to read at its next step. The caller holds the session's lock. */
 export async function addNote(
   tx: Transaction,
-  note: Pick<NoteRecord, "sessionId" | "executionId" | "text">,
+  note: Pick<NoteRecord, "sessionId" | "executionId" | "text"> & { steering?: boolean },
 ): Promise<void> {
   const last = await tx.db
     .selectFrom("notes")
     .select((row) => row.fn.max("position").as("position"))
     .where("sessionId", "=", note.sessionId)
     .executeTakeFirst();
-  const record: NoteRecord = { ...note, id: tx.newId("msg"), position: (last?.position ?? 0) + 1, delivered: false };
+  const position = (last?.position ?? 0) + 1;
+  const record: NoteRecord = { steering: false, ...note, id: tx.newId("msg"), position, delivered: false };
   await tx.db.insertInto("notes").values(toRow(record)).execute();
 }
 
-export function undeliveredNotes(db: Queries, sessionId: string, executionId: string): Promise<NoteRecord[]> {
-  return db
+/** The session's notes, this execution's, and the steering messages that earlier executions left unread. */
+export async function undeliveredNotes(db: Queries, sessionId: string, executionId: string): Promise<NoteRecord[]> {
+  const notes = await db
     .selectFrom("notes")
     .selectAll()
     .where("sessionId", "=", sessionId)
-    .where((row) => row.or([row("executionId", "is", null), row("executionId", "=", executionId)]))
     .where("delivered", "=", false)
     .orderBy("position")
+    .execute();
+  const isOwn = (note: NoteRecord): boolean => note.executionId === null || note.executionId === executionId;
+  if (notes.every(isOwn)) return notes;
+
+  const executions = db.selectFrom("executions").select("id").where("sessionId", "=", sessionId).orderBy("position");
+  const ids = (await executions.execute()).map(({ id }) => id);
+  const earlier = new Set<string | null>(ids.slice(0, ids.indexOf(executionId)));
+  return notes.flatMap((note) => {
+    if (isOwn(note)) return note;
+    return earlier.has(note.executionId) ? { ...note, text: `${SENT_EARLIER}\n${note.text}` } : [];
+  });
+}
+
+/** For an execution that ends. A steering message that the model has not read stays for the next one. */
+export async function dropNotes(db: Queries, sessionId: string, executionId: string): Promise<void> {
+  await db
+    .deleteFrom("notes")
+    .where("sessionId", "=", sessionId)
+    .where("executionId", "=", executionId)
+    .where((row) => row.or([row("delivered", "=", true), row("steering", "=", false)]))
     .execute();
 }

@@ -2,6 +2,7 @@ import type { Phase } from "../domain/phase.js";
 import type { Ending } from "../domain/records.js";
 import { openCalls, recordMove } from "./calls.js";
 import type { LockedExecution } from "./locked-execution.js";
+import { dropNotes } from "./notes.js";
 import { cancelOffers, openOffers } from "./offers.js";
 import { enqueueNotice } from "./outbox.js";
 import { releaseWorkspace } from "./workspace-locks.js";
@@ -27,11 +28,7 @@ export async function recordEnding(locked: LockedExecution, ending: Ending): Pro
   for (const call of await openCalls(locked.db, id)) await recordMove(locked, call, "cancel");
   await cancelOffers(locked);
   await releaseWorkspace(locked);
-  await locked.db
-    .deleteFrom("notes")
-    .where("sessionId", "=", locked.session.id)
-    .where("executionId", "=", id)
-    .execute();
+  await dropNotes(locked.db, locked.session.id, id);
   await locked.db
     .updateTable("executionInputs")
     .set({ sealedEnvironment: null })

@@ -75,8 +75,10 @@ export interface OutboxRecord {
 export interface NoteRecord {
   id: string;
   sessionId: string;
-  /** Set when the note means nothing after that execution. */
+  /** Set when the note is for that execution. */
   executionId: string | null;
+  /** A person's message, which passes to the next execution if its own ends without reading it. */
+  steering: boolean;
   /** The order in the session. */
   position: number;
   text: string;
@@ -164,6 +166,7 @@ export const JSON_COLUMNS = [
   "grantedTools",
   "harnesses",
   "hold",
+  "inherited",
   "manifest",
   "message",
   "opener",
@@ -186,7 +189,15 @@ export const JSON_COLUMNS = [
 ] as const;
 
 /** SQLite gives these back as numbers. */
-export const BOOLEAN_COLUMNS = ["acceptDrift", "alwaysAllow", "delivered", "inEngine", "mayHaveRun", "turnOpen"];
+export const BOOLEAN_COLUMNS = [
+  "acceptDrift",
+  "alwaysAllow",
+  "delivered",
+  "inEngine",
+  "mayHaveRun",
+  "steering",
+  "turnOpen",
+];
 
 type JsonColumn = (typeof JSON_COLUMNS)[number];
 
@@ -218,6 +229,8 @@ export interface Tables extends ExtensionTables {
   outbox: Table<OutboxRecord>;
   workers: Table<WorkerRecord>;
   fingerprints: Table<{ name: string; fingerprint: string }>;
+  /** The file in each host's home that shows whether the store and the home are of the same moment. */
+  witnesses: { hostId: string; number: number; identity: string };
   blobChunks: Table<{ blobKey: string; start: number; bytes: Buffer }>;
   checkpoints: Table<CheckpointRow & { sessionId: string; position: number; executionId: string }>;
   checkpointWrites: Table<CheckpointWriteRow & { sessionId: string }>;

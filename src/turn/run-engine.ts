@@ -9,6 +9,7 @@ import { SUBMIT_RESULT } from "../tools/tool.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 import { end } from "./end.js";
 import type { EngineParts } from "./engine-turn.js";
+import { findPushFailure } from "./push-outcome.js";
 
 const MAX_OUTPUT_REMINDERS = 2;
 const OUTPUT_REMINDER = `You have not handed over a valid result. Call ${SUBMIT_RESULT} now.`;
@@ -65,6 +66,9 @@ export async function runEngine(
       }
       ending = { phase: "COMPLETED", result: JSON.stringify(output), output };
     }
+    const { pushCommand } = setting.input;
+    const error = pushCommand && (await findPushFailure(store.db, execution.id, pushCommand));
+    if (error) ending = { phase: "FAILED", error: mask.json(error) };
     if (await end(attempt, ending, ({ db }) => hasNewNotes(db))) return "ended";
   }
 }

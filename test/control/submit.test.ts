@@ -32,7 +32,7 @@ test("an idempotency key gives one execution, also to requests that race", async
   await expect(send("Other")).rejects.toMatchObject({ code: "idempotency_conflict" });
 });
 
-test("a session keeps its agent and model but not its mode, and cannot change its harness or workspace", async () => {
+test("a session keeps its agent, model and mode, and cannot change its harness or workspace", async () => {
   const control = await openControl();
   const { session_id } = await submit(control, OWNER, {
     message: "Plan",
@@ -44,12 +44,25 @@ test("a session keeps its agent and model but not its mode, and cannot change it
   expect((await loadInput(control.store.db, next.id)).definition).toEqual({
     instructions: "Be brief.",
     model: "openai:m",
+    mode: "plan",
   });
   for (const change of [{ agent: { harness: "cursor" } }, { workspace: { repo: "elsewhere" } }]) {
     await expect(submit(control, OWNER, { message: "Move", session_id, ...change })).rejects.toMatchObject({
       code: "conflict",
     });
   }
+});
+
+test.each([
+  [{ agent: { instructions: "Other" } }, "plan", "openai:m"],
+  [{ agent: { mode: "work", model: "openai:own" } }, "work", "openai:own"],
+  [{ mode: "work" }, "work", "openai:m"],
+  [{ model: "openai:n" }, "plan", "openai:n"],
+])("after a follow-up with %j, the session stays in %s mode on %s", async (change, mode, model) => {
+  const control = await openControl();
+  const { session_id } = await submit(control, OWNER, { message: "Plan", model: "openai:m", mode: "plan" });
+  for (const request of [change, {}])
+    expect(await submit(control, OWNER, { message: "Go on", session_id, ...request })).toMatchObject({ mode, model });
 });
 
 test("an execution pins the operator's policy as it was", async () => {

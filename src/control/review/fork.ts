@@ -4,6 +4,7 @@ import type { Actor, SessionRecord } from "../../domain/records.js";
 import type { Fork } from "../../domain/review.js";
 import { shorten } from "../../domain/text.js";
 import { recordAudit } from "../../store/audit.js";
+import { loadInput } from "../../store/executions.js";
 import { addNote } from "../../store/notes.js";
 import { exchangesUpTo, spansUpTo } from "../../store/review.js";
 import { toRow } from "../../store/rows.js";
@@ -38,7 +39,7 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
   }
   const exchanges = await exchangesUpTo(db, execution);
   const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
-  const model = exchanges.at(-1)?.model ?? null;
+  const { model, mode, agentFile } = await loadInput(db, execution.id);
   const executionIds = exchanges.map((exchange) => exchange.id);
 
   // The row comes last, so nobody ever meets a fork that is half made.
@@ -54,6 +55,7 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
         engineState: null,
         workspace: source.workspace.kind === "managed" ? source.workspace : { kind: "managed" },
         lease: 0,
+        inherited: { model, mode, agentFile },
         createdAt: tx.now,
       };
       await tx.db.insertInto("sessions").values(toRow(session)).execute();

@@ -29,5 +29,5 @@ export async function pushSession(
   }
   const command = pushCommandOf(branch, commit_message ?? execution.title);
   const message = `Push the work as the branch ${branch}.\n\nRun exactly this one command, do nothing else, and say how it ended:\n\n${command}`;
-  return submit(control, actor, { session_id: session.id, message, environment });
+  return submit(control, actor, { session_id: session.id, message, environment }, { pushCommand: command });
 }

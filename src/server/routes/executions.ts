@@ -2,6 +2,7 @@ import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { parseAgentDefinition } from "../../config/agent-file.js";
 import { checkOwnWork, checkRequest } from "../../control/access.js";
+import { checkMayLeavePlanMode } from "../../control/agent-choice.js";
 import { findExecution, listExecutions, readExecution } from "../../control/reads.js";
 import { checkOwnSession } from "../../control/session-access.js";
 import { command, steer } from "../../control/steer.js";
@@ -41,6 +42,7 @@ export function executionRoutes(api: Api): void {
       checkRequest(caller, request);
       if (typeof request.agent === "object") await parseAgentDefinition(request.agent);
       if (request.session_id !== undefined) await checkOwnSession(control, caller, request.session_id);
+      await checkMayLeavePlanMode(control.store.db, caller, request);
       const idempotencyKey = c.req.valid("header")["idempotency-key"];
       const execution = await submit(control, caller, request, { idempotencyKey });
       log.info({ execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");

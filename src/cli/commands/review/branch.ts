@@ -1,6 +1,6 @@
 import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { quoted, shortId } from "../../../domain/wording.js";
+import { shortId } from "../../../domain/wording.js";
 import { findOtherServer } from "../../../local/index.js";
 import { namedExecutionId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
@@ -14,10 +14,9 @@ export async function fork(id: string, options: Reporting): Promise<void> {
   const client = await openClient();
   const made = await client.executions.fork(await namedExecutionId(client, id));
   if (options.json) return printJson(made);
-  const model = made.model ? ` --model ${visibleLine(quoted(made.model))}` : "";
   print(`Forked ${shortId(made.forked_from)} into ${visibleLine(made.workspace_dir)}`);
   for (const path of made.left_out) print(`Left out ${visibleLine(path)}: no copy is stored`);
-  print(hint("Continue", `holdfast run --session ${shortId(made.session_id)}${model} "…"`));
+  print(hint("Continue", `holdfast run --session ${shortId(made.session_id)} "…"`));
 }
 
 export async function push(id: string, options: FollowOptions & { branch: string; message?: string }): Promise<void> {

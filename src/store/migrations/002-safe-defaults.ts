@@ -1,0 +1,15 @@
+/** Written in the SQL that SQLite and Postgres share. A released migration is never edited. */
+export const safeDefaults = `
+alter table sessions add column inherited text;
+
+alter table execution_inputs add column mode text;
+update execution_inputs set mode = 'plan' where definition like '%"mode":"plan"%';
+alter table execution_inputs add column push_command text;
+
+alter table notes add column steering boolean not null default false;
+-- Format 1 had only two other notes that belonged to an execution.
+update notes set steering = true where execution_id is not null
+  and text not like '"You have not handed over a valid result.%' and text not like '"The store was restored from%';
+
+create table witnesses (host_id text primary key, number integer not null, identity text not null);
+`;

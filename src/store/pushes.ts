@@ -1,0 +1,13 @@
+import type { CallRecord } from "../domain/records.js";
+import type { Queries } from "./database.js";
+
+/** The last call in which the model asked for this command, whatever an approver then made of it. */
+export async function latestCallOfCommand(
+  db: Queries,
+  executionId: string,
+  command: string,
+): Promise<CallRecord | undefined> {
+  const calls = db.selectFrom("calls").selectAll().where("executionId", "=", executionId).where("tool", "=", "execute");
+  const all = await calls.orderBy("position").execute();
+  return all.findLast(({ args }) => typeof args.command === "string" && args.command.trim() === command);
+}
