@@ -134,6 +134,8 @@ export interface CallRequest {
   malformed?: string;
   /** The delegating call, when a sub-agent asks. */
   parentCallId?: string;
+  /** Names the model's reply that holds the call. If one of its calls does not run, later changes in it do not either. */
+  reply?: string;
   /** What the model said along with the call. Shown to the approver as the agent's reason. */
   rationale?: string;
 }

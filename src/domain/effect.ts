@@ -1,7 +1,12 @@
 /** What a call would do, in the terms that policy judges. Paths are workspace-relative, with symlinks resolved. */
 export type Effect =
   | { kind: "none" }
-  | { kind: "read"; path: string }
+  | {
+      kind: "read";
+      path: string;
+      /** The call shows the names of files, and nothing of what they hold. */
+      namesOnly?: boolean;
+    }
   | {
       kind: "write";
       path: string;

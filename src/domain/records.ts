@@ -120,6 +120,22 @@ export interface Hold {
   changedPaths?: string[];
   /** Set when the approver is told that the call destroys bytes for good. */
   irreversible?: string;
+  /** Set when the call is offered. */
+  bound?: Bound;
+}
+
+/** What an approval covers besides the call and the workspace's snapshot. */
+export interface Bound {
+  /** The ids of the open calls that were asked for before this one. The approver expects them to run first. */
+  after: string[];
+  /** The command as it was shown. An edit does not change this. */
+  command?: string;
+  /** A digest of each program, script, hook and configuration file that the command would use, by path. */
+  files: Record<string, string>;
+  /** The object that each ref which the command would push points to. */
+  refs: Record<string, string>;
+  /** A call in `after` makes commits or switches branches, so the refs hold only until the batch starts. */
+  refsMayMove?: boolean;
 }
 
 export interface CallOutcome {
@@ -137,6 +153,8 @@ export interface CallRecord extends CallLife {
   position: number;
   requestKey: string;
   parentCallId: string | null;
+  /** The same for the calls that the model made together, before it had read any of their results. */
+  reply: string | null;
   tool: string;
   /** As the model sent them. */
   args: JsonObject;

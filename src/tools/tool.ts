@@ -30,8 +30,8 @@ export interface ToolScope {
   masked: Record<string, string>;
   /** Workspace-relative paths, beyond the usual ones, that the agent must not change unasked: its own file. */
   protectedPaths: string[];
-  /** Whether policy lets the agent read a workspace-relative path unasked. */
-  mayRead(path: string): boolean;
+  /** Whether policy lets the agent read a workspace-relative path unasked, or just see its name. */
+  mayRead(path: string, options?: { namesOnly: boolean }): boolean;
   blobs: Blobs;
   log: Logger;
 }

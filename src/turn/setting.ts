@@ -78,7 +78,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       secrets: given.secrets,
       masked: { ...Object.fromEntries(keys), ...given.secrets },
       protectedPaths,
-      mayRead: (path) => policy.judge({ kind: "read", path }).kind === "allow",
+      mayRead: (path, options) => policy.judge({ kind: "read", path, ...options }).kind === "allow",
       blobs: store.blobs,
       log,
     },

@@ -12,4 +12,6 @@ update notes set steering = true where execution_id is not null
   and text not like '"You have not handed over a valid result.%' and text not like '"The store was restored from%';
 
 create table witnesses (host_id text primary key, number integer not null, identity text not null);
+
+alter table calls add column reply text;
 `;

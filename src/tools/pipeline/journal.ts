@@ -66,6 +66,7 @@ export function openJournal({ store, write, defer, execution, hostId }: JournalP
         position: ++position,
         requestKey: request.key,
         parentCallId: request.parentCallId ?? null,
+        reply: request.reply ?? null,
         tool: request.tool,
         args: request.args,
         editedArgs: null,
