@@ -1,13 +1,16 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
+import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type Json } from "../domain/json.js";
-import { type McpServerDefinition, mcpServerDefinitionSchema } from "../domain/mcp-definition.js";
+import { type McpServerDefinition, usableServerSchema } from "../domain/mcp-definition.js";
+import { shorten } from "../domain/text.js";
 import { openUserFile, type UserFile } from "./user-file.js";
 import type { KeyPath } from "./user-file-syntax.js";
 
 type Servers = Record<string, McpServerDefinition>;
 
 const MAX_SERVERS = 64;
+const MAX_REASON_CHARS = 1000;
 
 /** Where Claude and Cursor, VS Code, and VS Code's settings keep their servers. */
 const CONTAINERS = [["mcpServers"], ["servers"], ["mcp", "servers"], ["mcp_servers"]];
@@ -30,37 +33,52 @@ const UNSUPPORTED: Record<string, string> = {
 /** The servers at a key of an agent file, which holds either them or the name of another program's file. */
 export async function serversAt(file: UserFile, { path, key }: { path: string; key: string }): Promise<Servers> {
   const value = valueAt(file.value, [key]);
-  if (typeof value !== "string") return serversIn(file, [key]);
+  if (typeof value !== "string") return serversIn(file, [key], { isShared: false });
 
   const named = await openUserFile(resolve(dirname(path), value), "invalid_agent");
   const container = CONTAINERS.find((keys) => valueAt(named.value, keys) !== undefined);
-  if (container) return serversIn(named, container);
+  if (container) return serversIn(named, container, { isShared: true });
   throw named.errorAt({ path: [], message: 'There are no servers here; put them under "mcpServers" or "servers"' });
 }
 
 const valueAt = (root: unknown, keys: KeyPath): unknown =>
   keys.reduce((value, key) => (isJsonObject(value) ? value[String(key)] : undefined), root);
 
-function serversIn(file: UserFile, at: KeyPath): Servers {
-  const entries = Object.entries(file.parse(z.record(z.string(), z.unknown()), valueAt(file.value, at), at));
-  if (entries.length > MAX_SERVERS) throw file.errorAt({ path: at, message: `List at most ${MAX_SERVERS} servers` });
+/** In a file that other programs share, an entry that Holdfast cannot use is not the user's mistake, and costs only itself. */
+function serversIn(file: UserFile, at: KeyPath, { isShared }: { isShared: boolean }): Servers {
+  const entries = Object.entries(file.parse(z.record(z.string(), z.unknown()), valueAt(file.value, at), at)).filter(
+    ([, entry]) => valueAt(entry, ["disabled"]) !== true && valueAt(entry, ["enabled"]) !== false,
+  );
+  if (entries.length > MAX_SERVERS && !isShared)
+    throw file.errorAt({ path: at, message: `List at most ${MAX_SERVERS} servers` });
   const servers = new Map<string, McpServerDefinition>();
-  for (const [given, entry] of entries) {
+  for (const [index, [given, entry]] of entries.entries()) {
     const path = [...at, given];
     const name = given
       .replace(/[^\w-]+/g, "-")
       .replace(/^[-_]+/, "")
       .slice(0, 64);
-    if (!name || servers.has(name)) {
-      throw file.errorAt({ path, message: "Give the server a name of its own, in letters, digits and dashes" });
+    const hasOwnName = name !== "" && !servers.has(name);
+    try {
+      if (!hasOwnName)
+        throw file.errorAt({ path, message: "Give the server a name of its own, in letters, digits and dashes" });
+      servers.set(name, parseServer(file, entry, path));
+    } catch (error) {
+      if (!isShared || !(error instanceof HoldfastError)) throw error;
+      // The reason is stored and shown, and the value that it quotes may be a token.
+      const unusable = shorten(error.message.replace(/found ".*"/, "found other text"), MAX_REASON_CHARS);
+      servers.set(hasOwnName ? name : `entry-${index + 1}`, { unusable });
     }
-    if (isJsonObject(entry) && entry.disabled === true) continue;
-    for (const [key, message] of Object.entries(UNSUPPORTED)) {
-      if (valueAt(entry, [key]) !== undefined) throw file.errorAt({ path: [...path, key], message });
-    }
-    servers.set(name, file.parse(mcpServerDefinitionSchema, translated(entry), path));
   }
   return Object.fromEntries(servers);
+}
+
+function parseServer(file: UserFile, entry: unknown, path: KeyPath): McpServerDefinition {
+  const own = translated(entry);
+  for (const [key, message] of Object.entries(UNSUPPORTED)) {
+    if (valueAt(own, [key]) !== undefined) throw file.errorAt({ path: [...path, key], message });
+  }
+  return file.parse(usableServerSchema, own, path);
 }
 
 function translated(entry: unknown): unknown {
@@ -73,6 +91,10 @@ function translated(entry: unknown): unknown {
     Object.entries(entry).flatMap(([key, value]) => (FOREIGN_KEYS.has(key) ? [] : [[ownNameOf(key), value]])),
   );
   if (own.type === "streamableHttp") own.type = "http";
+  if (own.type === "local") own.type = "stdio";
+  // These say what holds anyway.
+  if (own.enabled === true) delete own.enabled;
+  if (String(own.tools) === "*") delete own.tools;
   if (isJsonObject(own.env)) {
     const asText = (value: Json) => (Number.isSafeInteger(value) || typeof value === "boolean" ? String(value) : value);
     own.env = Object.fromEntries(Object.entries(own.env).map(([name, value]) => [name, asText(value)]));

@@ -33,8 +33,15 @@ const httpServerSchema = z.strictObject({
   ...common,
 });
 
-export const mcpServerDefinitionSchema = z.union([stdioServerSchema, httpServerSchema]);
+const unusableServerSchema = z.strictObject({
+  unusable: text.describe("Why an entry of a shared file cannot be used. Holdfast sets it, and shows it as a notice."),
+  disabled: common.disabled,
+});
+
+export const usableServerSchema = z.union([stdioServerSchema, httpServerSchema]);
+export const mcpServerDefinitionSchema = z.union([stdioServerSchema, httpServerSchema, unusableServerSchema]);
 
 export type McpServerDefinition = z.infer<typeof mcpServerDefinitionSchema>;
+export type UsableServerDefinition = z.infer<typeof usableServerSchema>;
 export type StdioServerDefinition = z.infer<typeof stdioServerSchema>;
 export type HttpServerDefinition = z.infer<typeof httpServerSchema>;

@@ -49,8 +49,8 @@ export async function openToolbox(
     scope.agent.extensions && scope.agent.mode !== "plan"
       ? await (await import("../extensions/index.js")).openExtensionTools(scope, { store, write, policy })
       : undefined;
-  const mcp = await connectMcpTools(scope, signal);
-  const tools = (): Tool[] => [...builtIn, ...mcp.tools, ...(extensions?.tools() ?? [])];
+  const mcp = await connectMcpTools(scope, { store, policy, signal });
+  const tools = (): Tool[] => [...builtIn, ...mcp.tools(), ...(extensions?.tools() ?? [])];
   return {
     tools,
     exhibitsOf: (call) => exhibitsOf(tools(), call),

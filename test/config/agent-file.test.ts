@@ -149,11 +149,28 @@ describe("MCP servers as other programs list them", () => {
     expect(agent).toEqual({ mcp_servers: { "my-files": files } });
   });
 
-  test("have their faults placed in their own file", async () => {
-    const others = { "mcp.json": '{"servers": {\n  "a": {"comand": "x"}}}' };
-    expect(await faultOf("a.yaml", "mcp_servers: mcp.json", others)).toBe(
-      'mcp.json:2:9: servers.a.comand: Unknown key; the nearest is "command".',
-    );
+  test("that cannot be used keep their fault, placed in their own file, and cost the others nothing", async () => {
+    const servers = {
+      a: { comand: "x" },
+      sse: { type: "sse", url: "http://a" },
+      b: { ...files, envFile: ".env" },
+      c: { url: "http://a", headers: "Bearer token-1234" },
+      d: "text",
+      "": files,
+      off: { enabled: false },
+      files: { ...files, tools: ["*"], enabled: true },
+    };
+    const agent = await load("a.yaml", "mcp_servers: mcp.json", { "mcp.json": JSON.stringify({ servers }) });
+    const unusable = (reason) => ({ unusable: expect.stringContaining(reason) });
+    expect(agent.mcp_servers).toEqual({
+      a: unusable('mcp.json:1:18: servers.a.comand: Unknown key; the nearest is "command".'),
+      sse: unusable("Only stdio and streamable HTTP"),
+      b: unusable("grant them under secrets"),
+      c: unusable("found other text"),
+      d: unusable("Expected keys with values"),
+      "entry-6": unusable("a name of its own"),
+      files,
+    });
   });
 });
 
@@ -203,7 +220,7 @@ test.each([
 test.each([
   [{ timeout: 60 }, "write timeout_seconds"],
   [{ envFile: ".env" }, "grant them under secrets"],
-  [{ tools: ["*"] }, "policy rules"],
+  [{ tools: ["read"] }, "policy rules"],
 ])("another program's setting %j is refused with what to write in its place", async (setting, advice) => {
   const text = JSON.stringify({ mcpServers: { own: { command: "a", ...setting } } });
   expect(await faultOf("a.json", text)).toContain(advice);

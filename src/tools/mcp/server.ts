@@ -13,21 +13,22 @@ import { createMask } from "../../domain/mask.js";
 import {
   DEFAULT_MCP_CALL_TIMEOUT_SECONDS,
   DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS,
-  type McpServerDefinition,
+  type UsableServerDefinition,
 } from "../../domain/mcp-definition.js";
 import { shorten } from "../../domain/text.js";
 import type { ToolScope } from "../tool.js";
 import { httpLinkOf } from "./http-link.js";
 import type { Link } from "./link.js";
 import { stdioLinkOf } from "./stdio-link.js";
-import { variablesOf } from "./variables.js";
+import { resolveLaunch, variablesOf } from "./variables.js";
 
 const MAX_CAUSE_CHARS = 1000;
 /** JSON-RPC's codes for a request that the server turned down without acting on it. */
 const REFUSALS = new Set([-32600, -32601, -32602]);
 /** HTTP's statuses for the same. 404 is how a server says that it no longer knows the session. */
 const HTTP_REFUSALS = new Set([400, 401, 403, 404, 405, 413, 429]);
-const UNSUPPORTED_VERSION = -32022;
+/** How an HTTP server turns down a handshake that it does not know. */
+const HTTP_HANDSHAKE_REFUSALS = new Set([400, 404, 405]);
 
 type Answer =
   | { kind: "answered"; result: CallToolResult }
@@ -50,7 +51,7 @@ export class McpServer {
 
   constructor(
     readonly name: string,
-    private readonly definition: McpServerDefinition,
+    private readonly definition: UsableServerDefinition,
     private readonly scope: ToolScope,
   ) {}
 
@@ -86,9 +87,15 @@ export class McpServer {
     }
   }
 
+  /** Ends the server, so that its next use starts it afresh. */
+  async disconnect(): Promise<void> {
+    this.connection = undefined;
+    await Promise.all(this.links.splice(0).map((link) => link.close()));
+  }
+
   async close(): Promise<void> {
     this.closed = true;
-    await Promise.all(this.links.splice(0).map((link) => link.close()));
+    await this.disconnect();
   }
 
   private async connected(signal: AbortSignal): Promise<Connection> {
@@ -108,11 +115,10 @@ export class McpServer {
     signal.throwIfAborted();
     if (this.closed) throw new HoldfastError("unreachable", "the turn has ended");
     const { definition, scope } = this;
-    const variables = variablesOf(this.name, scope);
     const link =
       "command" in definition
-        ? stdioLinkOf(definition, variables, scope.workspaceDir)
-        : httpLinkOf(definition, variables);
+        ? stdioLinkOf(resolveLaunch(this.name, definition, scope))
+        : httpLinkOf(definition, variablesOf(this.name, scope));
     this.links.push(link);
 
     const seconds = definition.connect_timeout_seconds ?? DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS;
@@ -131,7 +137,7 @@ export class McpServer {
       const late = (deadline.signal.aborted || isTimeout(error)) && `${seconds} s (connect_timeout_seconds)`;
       const cause = this.causeOf(error, link, late);
       abort();
-      if (mode === "legacy" && refusesVersion(error)) return this.connect(signal, "auto");
+      if (mode === "legacy" && refusesHandshake(error)) return this.connect(signal, "auto");
       throw new HoldfastError("unreachable", cause);
     } finally {
       clearTimeout(timer);
@@ -152,7 +158,6 @@ export class McpServer {
 
 const isTimeout = (error: unknown): boolean => error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
 
-const refusesVersion = (error: unknown): boolean =>
-  error instanceof ProtocolError
-    ? error.code === UNSUPPORTED_VERSION
-    : error instanceof SdkHttpError && error.message.includes(`${UNSUPPORTED_VERSION}`);
+/** Servers differ: "unsupported version", "method not found", or a complaint about fields that 2025 did not have. */
+const refusesHandshake = (error: unknown): boolean =>
+  error instanceof ProtocolError || (error instanceof SdkHttpError && HTTP_HANDSHAKE_REFUSALS.has(error.status));

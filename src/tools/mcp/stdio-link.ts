@@ -1,20 +1,15 @@
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
 import { ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
 import { HoldfastError } from "../../domain/errors.js";
-import type { StdioServerDefinition } from "../../domain/mcp-definition.js";
 import { startTied } from "../../shell/tied-process.js";
 import { type Link, MAX_MESSAGE_BYTES, OVERSIZE } from "./link.js";
-import type { ServerVariables } from "./variables.js";
+import type { ServerLaunch } from "./variables.js";
 
 const GRACE_MS = 500;
 
 /** The SDK's own transport would leave a busy server, and any child of `npx`, behind. */
-export function stdioLinkOf(server: StdioServerDefinition, variables: ServerVariables, workspaceDir: string): Link {
-  const cwd = resolve(workspaceDir, variables.expand(server.cwd ?? "."));
+export function stdioLinkOf({ argv, cwd, env }: ServerLaunch): Link {
   if (!existsSync(cwd)) throw new HoldfastError("invalid_agent", `its directory ${cwd} does not exist`);
-  const argv = [server.command, ...(server.args ?? [])].map(variables.expand);
-  const env = { ...variables.environment, ...variables.expandAll(server.env) };
   const child = startTied(argv, { cwd, env, mayLinger: true });
   const close = () => child.end(GRACE_MS, GRACE_MS);
   let fault: string | undefined;

@@ -1,19 +1,18 @@
-import type { CallToolResult, JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
+import type { JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
-import type { Media } from "../../domain/call.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { Mask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
-import { isImageType, MAX_IMAGE_BYTES, plainObjectSchemaOf } from "../../models/acceptable.js";
-import { type Finished, neverRepeat, type Tool } from "../tool.js";
+import { plainObjectSchemaOf } from "../../models/acceptable.js";
+import { neverRepeat, type Tool } from "../tool.js";
+import { readResult } from "./result.js";
 import type { McpServer } from "./server.js";
 
 const MAX_NAME_CHARS = 64;
 const MAX_DESCRIPTION_CHARS = 4000;
 const MAX_MESSAGE_ARGUMENT_CHARS = 200;
-const MAX_IMAGES = 8;
 
 /** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
 export function toolNameOf(server: string, tool: string): string {
@@ -39,7 +38,7 @@ export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): To
     effect: () => ({ kind: "mcp", server: server.name, tool: listed.name }),
     async run({ args }, { signal }) {
       const answer = await server.call(listed, args, signal);
-      if (answer.kind === "answered") return finishedOf(answer.result);
+      if (answer.kind === "answered") return readResult(answer.result);
       const text =
         answer.kind === "not_run"
           ? `The MCP server "${server.name}" did not run the call: ${answer.cause}.`
@@ -66,29 +65,5 @@ function parserOf({ inputSchema }: ListedTool): Tool["parse"] {
     const { valid, errorMessage } = validate(args);
     if (valid) return args;
     throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${errorMessage}.`);
-  };
-}
-
-function finishedOf({ content = [], structuredContent, isError }: CallToolResult): Finished {
-  const media: Media[] = [];
-  const texts = content.map((block) => {
-    if (block.type === "text") return block.text;
-    if (block.type === "resource_link") return `[resource ${block.name}: ${block.uri}]`;
-    if (block.type === "resource") {
-      return "text" in block.resource ? block.resource.text : `[binary resource ${block.resource.uri} left out]`;
-    }
-    const fits = isImageType(block.mimeType) && Buffer.byteLength(block.data, "base64") <= MAX_IMAGE_BYTES;
-    if (!fits || media.length === MAX_IMAGES) return `[${block.mimeType} content left out]`;
-    media.push({ mediaType: block.mimeType, base64: block.data });
-    return `[image ${media.length}]`;
-  });
-  if (structuredContent !== undefined && !content.some(({ type }) => type === "text")) {
-    texts.push(JSON.stringify(structuredContent));
-  }
-  return {
-    kind: "finished",
-    text: texts.join("\n") || "(The tool returned nothing.)",
-    ...(isError && { failed: true }),
-    ...(media.length > 0 && { media }),
   };
 }

@@ -1,4 +1,6 @@
+import { resolve } from "node:path";
 import { HoldfastError } from "../../domain/errors.js";
+import type { StdioServerDefinition } from "../../domain/mcp-definition.js";
 import type { ToolScope } from "../tool.js";
 
 export interface ServerVariables {
@@ -34,5 +36,25 @@ export function variablesOf(server: string, scope: ToolScope): ServerVariables {
     environment,
     expand,
     expandAll: (texts = {}) => Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)])),
+  };
+}
+
+/** How a stdio server is started, with its references filled in. */
+export interface ServerLaunch {
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+  /** The part of `env` that its definition sets. */
+  ownEnv: Record<string, string>;
+}
+
+export function resolveLaunch(name: string, server: StdioServerDefinition, scope: ToolScope): ServerLaunch {
+  const { environment, expand, expandAll } = variablesOf(name, scope);
+  const ownEnv = expandAll(server.env);
+  return {
+    argv: [server.command, ...(server.args ?? [])].map(expand),
+    cwd: resolve(scope.workspaceDir, expand(server.cwd ?? ".")),
+    env: { ...environment, ...ownEnv },
+    ownEnv,
   };
 }

@@ -1,20 +1,22 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: references in MCP definitions are written this way.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { text as textOf } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { getRequestListener } from "@hono/node-server";
 import { createMcpHandler } from "@modelcontextprotocol/server";
 import { build } from "esbuild";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { packagePath } from "../../../src/config/dist.js";
 import { connectMcpTools } from "../../../src/tools/mcp/index.js";
 import { toolNameOf } from "../../../src/tools/mcp/tool.js";
 import { startProcess, tempDir, testPort, waitFor } from "../../support/index.js";
 import { modernServer } from "./fixtures/modern-server.mjs";
+import { partsFor } from "./fixtures/parts.js";
 
 const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
 const reference = (name) =>
@@ -24,23 +26,34 @@ const faulty = (...flags) => node(fixture("faulty-server.mjs"), ...flags);
 
 function scopeOf(mcp_servers, { secrets = {}, grants = {} } = {}) {
   const environment = { PATH: process.env.PATH, REGION: "north" };
-  return { workspaceDir: tempDir(), agent: { mcp_servers, secrets: grants }, environment, secrets, masked: secrets };
+  const place = { home: tempDir(), workspaceDir: tempDir(), sessionId: "ses_1" };
+  return { ...place, agent: { mcp_servers, secrets: grants }, environment, secrets, masked: secrets };
 }
 
 async function connect(...args) {
   const scope = scopeOf(...args);
-  const connected = await connectMcpTools(scope, new AbortController().signal);
-  onTestFinished(connected.close);
-  const tool = (name) => connected.tools.find((each) => each.name === name);
+  const parts = await partsFor(scope);
+  const connected = await connectMcpTools(scope, parts);
+  onTestFinished(async () => {
+    await connected.close();
+    await parts.store.close();
+  });
+  const tool = (name) => connected.tools().find((each) => each.name === name);
   const call = (name, args = {}, signal = new AbortController().signal) =>
     tool(name).run({ args: tool(name).parse(args) }, { signal });
-  return { ...connected, scope, tool, call };
+  return { ...connected, tools: connected.tools(), scope, tool, call };
 }
 
-/** Answers with `refusal.status`, while that is set. */
+/** Answers with `refusal.status`, while that is set, and the 2025 handshake with `refusal.handshake`. */
 async function serveModern(refusal = {}) {
   const mcp = createMcpHandler(modernServer, { legacy: "reject" });
-  const answer = (request) => (refusal.status ? new Response("No.", refusal) : mcp.fetch(request));
+  async function answer(request) {
+    if (refusal.status) return new Response("No.", refusal);
+    const { id, method } = request.method === "POST" ? await request.clone().json() : {};
+    if (method !== "initialize" || !refusal.handshake) return mcp.fetch(request);
+    const { code, status } = refusal.handshake;
+    return Response.json({ jsonrpc: "2.0", id, error: { code, message: "No." } }, { status });
+  }
   const server = createServer(getRequestListener(answer, { overrideGlobalObjects: false })).listen(0, "127.0.0.1");
   await once(server, "listening");
   onTestFinished(() => server.close().closeAllConnections());
@@ -74,7 +87,7 @@ describe("the reference servers", () => {
 
     const write = tool("mcp__files__write_file");
     expect(() => write.parse({ path })).toThrow("must have required property 'content'");
-    expect(write.effect({})).toEqual({ kind: "mcp", server: "files", tool: "write_file" });
+    expect(await write.effect({})).toEqual({ kind: "mcp", server: "files", tool: "write_file" });
     expect(await write.recover()).toMatchObject({ kind: "unknown" });
   });
 
@@ -182,6 +195,22 @@ describe("a server that", () => {
   });
 
   test.each([
+    ["stdio", -32601],
+    ["stdio", -32602],
+    [200, -32601],
+    [404, -32601],
+    [400, -32020],
+  ])("answers the 2025 handshake (%s) with the error %i is reached all the same", async (status, code) => {
+    const server =
+      status === "stdio"
+        ? node(fixture("modern-server.mjs"), `--refuse=${code}`)
+        : await serveModern({ handshake: { status, code } });
+    const { call, warnings } = await connect({ m: server });
+    expect(warnings).toEqual([]);
+    expect((await call("mcp__m__open", { id: "a" })).text).toBe("Opened.");
+  });
+
+  test.each([
     [404, "did not run the call"],
     [502, "may have had its effect"],
   ])("answers a call with HTTP %i gives an error that says it %s", async (status, text) => {
@@ -208,14 +237,14 @@ describe("a server that", () => {
   test("ignores SIGTERM does not outlive a killed worker, nor does its child", async () => {
     const scope = scopeOf({ f: faulty("--stubborn") });
     const outfile = join(tempDir(), "worker.mjs");
-    const banner = { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' };
+    symlinkSync(packagePath("node_modules"), join(dirname(outfile), "node_modules"));
     await build({
       entryPoints: [fixture("worker.ts")],
       outfile,
       bundle: true,
       platform: "node",
       format: "esm",
-      banner,
+      packages: "external",
     });
     const worker = startProcess(process.execPath, [outfile, JSON.stringify(scope)]);
     await worker.waitForOutput("connected to 5 tools");

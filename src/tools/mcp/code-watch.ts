@@ -1,0 +1,148 @@
+// Tells whether an agent may have changed the code of a stdio server since that code was last trusted.
+//
+// The journal says when agents were at work in the directory, and the inodes' change times say what was written since.
+// No command can set those times back, and they cover ignored files, which snapshots do not.
+import { randomUUID } from "node:crypto";
+import { lstatSync, type Stats } from "node:fs";
+import { mkdir, readdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Tool as ListedTool } from "@modelcontextprotocol/client";
+import { z } from "zod";
+import { isWithin } from "../../domain/containment.js";
+import { digestOf } from "../../domain/ids.js";
+import { firstChangingCall, isFork, wasSessionDeleted } from "../../store/agent-activity.js";
+import type { Store } from "../../store/store.js";
+import type { ToolScope } from "../tool.js";
+import { findCodePaths } from "./code-paths.js";
+import type { ServerLaunch } from "./variables.js";
+
+const MAX_SCANNED_FILES = 500_000;
+/** The kernel stamps files from a clock that lags by a tick, and some file systems keep only even seconds. */
+const CLOCK_TICK_MS = 10;
+const COARSE_TIME_MS = 2000;
+/** Prose, pictures, logs and tables, which no runtime finds by itself. Build tools do read the two exceptions. */
+const NOT_CODE = /(?<!requirements[^/]*|cmakelists)\.(?:md|rst|txt|log|csv|jsonl|png|jpe?g|gif|db|sqlite3?)$/i;
+/** git and test runners write here all day. */
+const NOT_LOADED = /(?:^|\/)(?:\.git|node_modules\/\.vite(?:-temp)?)$/;
+
+const recordSchema = z.object({
+  /** When the code was last trusted, by the clock of the files and by the store's. */
+  trustedMs: z.number(),
+  trustedAt: z.string(),
+  /** What the server last listed, so that a call can be offered without starting it. */
+  tools: z.array(z.custom<ListedTool>()),
+});
+
+type TrustRecord = z.infer<typeof recordSchema>;
+
+export interface CodeWatch {
+  /** Workspace-relative paths, sorted. */
+  findChanges(): Promise<string[]>;
+  /** Trusts the code as it is now. */
+  trust(tools?: ListedTool[]): Promise<void>;
+  trustIfUnchanged(): Promise<void>;
+  lastTools(): Promise<ListedTool[]>;
+}
+
+export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, store: Store): CodeWatch {
+  const { home, workspaceDir, sessionId } = scope;
+  const file = join(home, "mcp-servers", `${digestOf([workspaceDir, scope.agent.mcp_servers?.[name]])}.json`);
+  const now = () => ({ trustedMs: Date.now(), trustedAt: store.now() });
+
+  // Without a record, every agent that ever worked here counts.
+  const read = (): Promise<TrustRecord | undefined> =>
+    readFile(file, "utf8")
+      .then((text) => recordSchema.parse(JSON.parse(text)))
+      .catch(() => undefined);
+
+  async function write(record: TrustRecord): Promise<void> {
+    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+    const staged = `${file}.${randomUUID()}`;
+    await writeFile(staged, JSON.stringify(record), { mode: 0o600 });
+    await rename(staged, file);
+  }
+
+  /** The time from which a change may be an agent's. */
+  async function suspectSince(record: TrustRecord | undefined): Promise<number | undefined> {
+    if (record ? await wasSessionDeleted(store.db, record.trustedAt) : await isFork(store.db, sessionId))
+      return record?.trustedMs ?? 0;
+    const first = await firstChangingCall(store.db, workspaceDir, record?.trustedAt ?? "");
+    if (first === undefined) return undefined;
+    // A time in the future is from another clock, and says nothing.
+    const firstMs = Date.parse(first) > Date.now() ? 0 : Date.parse(first) - CLOCK_TICK_MS;
+    return Math.max(firstMs, record?.trustedMs ?? 0);
+  }
+
+  async function changesSince(record: TrustRecord | undefined): Promise<string[]> {
+    const since = await suspectSince(record);
+    return since === undefined ? [] : scan(findCodePaths(launch, workspaceDir), since, scope);
+  }
+
+  const lastTools = async (): Promise<ListedTool[]> => (await read())?.tools ?? [];
+
+  return {
+    lastTools,
+    findChanges: async () => changesSince(await read()),
+    async trust(tools) {
+      const record = { ...now(), tools: tools ?? (await lastTools()) };
+      // Whatever is written next must bear a later time.
+      await Promise.all([write(record), sleep(CLOCK_TICK_MS + 2)]);
+    },
+    async trustIfUnchanged() {
+      const { trustedMs, trustedAt } = now();
+      const record = await read();
+      if (!record || (await changesSince(record)).length > 0) return;
+      await write({ ...record, trustedAt, trustedMs: Math.max(record.trustedMs, trustedMs - CLOCK_TICK_MS) });
+    },
+  };
+}
+
+/** The paths under `roots` that changed after `sinceMs`. */
+async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: ToolScope): Promise<string[]> {
+  const changes: string[] = [];
+  const seen = new Set([await realpath(home)]);
+  const isNew = ({ ctimeMs }: Stats): boolean => ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TIME_MS : 0) >= sinceMs + 1;
+
+  /** Returns whether the entry itself changed. */
+  async function visit(path: string, parentChanged: boolean): Promise<boolean> {
+    const stats = statOrNothing(path);
+    if (!stats) return false;
+    const name = relative(workspaceDir, path) || ".";
+    const changed = isNew(stats);
+    if (seen.has(path) || seen.size > MAX_SCANNED_FILES || NOT_LOADED.test(name)) return changed;
+    seen.add(path);
+    if (stats.isSymbolicLink()) {
+      if (changed) changes.push(name);
+      const target = await realpath(path).catch(() => undefined);
+      if (target && isWithin(workspaceDir, target)) await visit(target, true);
+    } else if (stats.isDirectory()) {
+      const before = changes.length;
+      let childChanged = false;
+      const children = await readdir(path).catch(() => undefined);
+      // Its owner can make a directory impossible to list, and still load from it.
+      if (!children && stats.uid === process.getuid?.()) changes.push(`${name}/`);
+      for (const child of children ?? []) {
+        childChanged = (await visit(join(path, child), changed)) || childChanged;
+      }
+      // Files keep their times when their directory is moved into place, and a removal shows only in the directory.
+      if (changed && changes.length === before && (parentChanged || !childChanged)) changes.push(`${name}/`);
+    } else if (changed && !NOT_CODE.test(name)) changes.push(name);
+    return changed;
+  }
+
+  for (const root of roots) {
+    const parent = root === workspaceDir ? undefined : statOrNothing(dirname(root));
+    await visit(root, parent !== undefined && isNew(parent));
+  }
+  return seen.size > MAX_SCANNED_FILES ? [`more than ${MAX_SCANNED_FILES} files, too many to check`] : changes.sort();
+}
+
+function statOrNothing(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch {
+    // What the worker cannot reach, its server cannot load.
+    return undefined;
+  }
+}

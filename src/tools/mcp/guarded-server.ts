@@ -1,0 +1,157 @@
+// A server's tools for one turn. Code that an agent may have changed runs only once a person has approved that.
+import type { Tool as ListedTool } from "@modelcontextprotocol/client";
+import { z } from "zod";
+import type { Effect } from "../../domain/effect.js";
+import { messageOf } from "../../domain/errors.js";
+import { createMask } from "../../domain/mask.js";
+import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
+import { quoted } from "../../policy/finding.js";
+import type { Policy } from "../../policy/index.js";
+import { findCall } from "../../store/calls.js";
+import type { Store } from "../../store/store.js";
+import { argumentsOf, type ClearedCall, type Finished, neverRepeat, type Tool, type ToolScope } from "../tool.js";
+import { watchCode } from "./code-watch.js";
+import { McpServer } from "./server.js";
+import { mcpToolOf, toolNameOf } from "./tool.js";
+import { resolveLaunch } from "./variables.js";
+
+const MAX_TOOLS = 256;
+const MAX_NAMED_PATHS = 10;
+
+export interface ServerParts {
+  store: Store;
+  policy: Policy;
+  signal: AbortSignal;
+}
+
+export interface GuardedServer {
+  tools(): Tool[];
+  warnings: string[];
+  close(): Promise<void>;
+}
+
+const failure = (text: string): Finished => ({ kind: "finished", failed: true, text });
+
+/** Throws if the server cannot be reached. */
+export async function openServer(
+  name: string,
+  definition: UsableServerDefinition,
+  scope: ToolScope,
+  { store, policy, signal }: ServerParts,
+): Promise<GuardedServer> {
+  const mask = createMask({ ...scope.masked, ...scope.secrets });
+  const server = new McpServer(name, definition, scope);
+  const watch =
+    "command" in definition ? watchCode(name, resolveLaunch(name, definition, scope), scope, store) : undefined;
+  const startName = toolNameOf(name, "holdfast_start");
+  const warnings: string[] = [];
+  let tools: Tool[] = [];
+
+  /** What an approver must be told, if anything. */
+  async function describeChanges(): Promise<string | undefined> {
+    const paths = (await watch?.findChanges()) ?? [];
+    if (paths.length === 0) return undefined;
+    const more = paths.length > MAX_NAMED_PATHS ? ` and ${paths.length - MAX_NAMED_PATHS} more` : "";
+    const named = paths.slice(0, MAX_NAMED_PATHS).map(quoted).join(", ");
+    return `An agent may have changed files that the MCP server "${name}" can load as code: ${named}${more}.`;
+  }
+
+  const askToStart = (changes: string): Effect => ({
+    kind: "opaque",
+    explanation: `${changes} Approving starts the server with them, outside any sandbox.`,
+  });
+
+  const offer = (listed: ListedTool[]): void => {
+    tools = listed.map((tool) => guard(mcpToolOf(tool, server, mask)));
+  };
+
+  async function start(): Promise<void> {
+    const all = [...new Map((await server.listTools(signal)).map((tool) => [tool.name, tool])).values()];
+    if (all.length > MAX_TOOLS)
+      warnings.push(`Only the first ${MAX_TOOLS} tools of the MCP server "${name}" are used.`);
+    offer(all.slice(0, MAX_TOOLS));
+    // What it built or cached as it started is its own work.
+    await watch?.trust(mask.json(all.slice(0, MAX_TOOLS)));
+  }
+
+  /** Starts changed code if this call's approver was told of these very changes. Otherwise returns why not. */
+  async function startIfApproved(call: ClearedCall, changes: string | undefined): Promise<Finished | undefined> {
+    if (changes !== undefined) {
+      const shown = call.clearedBy === "person" ? (await findCall(store.db, call.id))?.hold?.explanation : undefined;
+      if (!shown?.includes(changes)) {
+        isHeld = true;
+        return failure(`The call did not run. ${changes} Call ${startName} to ask a person, then make it again.`);
+      }
+      await watch?.trust();
+      await server.disconnect();
+    }
+    try {
+      await start();
+      return undefined;
+    } catch (error) {
+      signal.throwIfAborted();
+      return failure(`The MCP server "${name}" did not start: ${messageOf(error)}.`);
+    }
+  }
+
+  /** A running server can load a module at any time, and one that has died is started again, so each call checks. */
+  const guard = (tool: Tool): Tool => ({
+    ...tool,
+    async effect(args) {
+      const effect = await tool.effect(args);
+      const changes = await describeChanges();
+      return changes === undefined || isStricter(effect, askToStart(changes), policy) ? effect : askToStart(changes);
+    },
+    async run(call, context) {
+      const changes = await describeChanges();
+      const refusal = changes === undefined ? undefined : await startIfApproved(call, changes);
+      return refusal ?? tool.run(call, context);
+    },
+  });
+
+  const startTool: Tool = {
+    name: startName,
+    description: `Asks a person to start the MCP server "${name}", whose code may have changed. Call it if you need a tool of that server that you do not have.`,
+    ...argumentsOf(z.strictObject({})),
+    describe: () => `Start the MCP server ${name}`,
+    effect: async () =>
+      askToStart((await describeChanges()) ?? `The code of the MCP server "${name}" may have changed.`),
+    async run(call) {
+      const refusal = await startIfApproved(call, await describeChanges());
+      return refusal ?? { kind: "finished", text: `Started. Its tools: ${tools.map((tool) => tool.name).join(", ")}.` };
+    },
+    recover: neverRepeat,
+  };
+
+  const changes = await describeChanges();
+  let isHeld = changes !== undefined;
+  try {
+    if (changes === undefined) await start();
+    else {
+      offer((await watch?.lastTools()) ?? []);
+      const way = tools.length > 0 ? "its next call" : "the agent's request to start it";
+      warnings.push(`${changes} It is not started until you approve ${way}.`);
+    }
+  } catch (error) {
+    await server.close();
+    throw error;
+  }
+
+  return {
+    tools: () => (isHeld ? [...tools, startTool] : tools),
+    warnings,
+    async close() {
+      await server.close();
+      // If the turn left the code alone, what a person edits from now on is not taken for the agent's work.
+      if (!signal.aborted)
+        await watch?.trustIfUnchanged().catch((error) => scope.log.warn({ err: error }, "mcp.not_checked"));
+    },
+  };
+}
+
+/** A rule that denies a tool, or wants more approvers for it, holds whatever became of the server's code. */
+function isStricter(effect: Effect, other: Effect, policy: Policy): boolean {
+  const [own, theirs] = [policy.judge(effect), policy.judge(other)];
+  if (own.kind !== "ask" || theirs.kind !== "ask") return own.kind === "deny";
+  return own.terms.approvers > theirs.terms.approvers || (own.terms.notSubmitter && !theirs.terms.notSubmitter);
+}
