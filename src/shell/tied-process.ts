@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { atMost } from "../domain/deadline.js";
 import { messageOf } from "../domain/errors.js";
+import { markScript } from "./mark.js";
 
 const DRAIN_MS = 500;
 const KILL_MS = 5000;
@@ -32,7 +33,7 @@ export interface TiedProcess {
 }
 
 export function startTied(argv: readonly string[], { cwd, env, mayLinger }: Launch): TiedProcess {
-  const script = watched(mayLinger ? "kill -TERM 0; command -p sleep 2; " : "");
+  const script = markScript() + watched(mayLinger ? "kill -TERM 0; command -p sleep 2; " : "");
   const child = spawn("/bin/sh", ["-c", script, "sh", ...argv], {
     cwd,
     env,
