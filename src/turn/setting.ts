@@ -5,6 +5,7 @@ import { rewindWarningOf } from "../operations/rewind.js";
 import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js";
 import { loadInput } from "../store/executions.js";
 import { rememberedRules } from "../store/rules.js";
+import { openServerTokens } from "../store/server-tokens.js";
 import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
@@ -14,6 +15,8 @@ interface Given {
   providers: ProviderEnvironment;
   environment: Record<string, string>;
   secrets: Record<string, string>;
+  /** What was typed into the definitions of MCP servers. */
+  serverTokens: Record<string, string>;
 }
 
 export interface Setting extends Given {
@@ -30,8 +33,10 @@ export async function loadGiven({ store, execution, environment: worker }: Attem
     .where("id", "=", execution.instanceId)
     .executeTakeFirstOrThrow();
   const launch = store.vault.open(input.sealedEnvironment, execution.id);
+  const { definition, tokens } = openServerTokens(input.definition, store.vault);
   return {
-    input,
+    input: { ...input, definition },
+    serverTokens: tokens,
     providers: providerEnvironmentOf(launch, worker),
     environment: { ...commandEnvironmentOf(launch, worker), ...instance.variables },
     secrets: store.vault.open(instance.sealedSecrets, instance.id),
@@ -76,7 +81,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       agent: { ...definition, sandbox: definition.sandbox || policy.wantsSandbox },
       environment: given.environment,
       secrets: given.secrets,
-      masked: { ...Object.fromEntries(keys), ...given.secrets },
+      masked: { ...Object.fromEntries(keys), ...given.serverTokens, ...given.secrets },
       protectedPaths,
       mayRead: (path, options) => policy.judge({ kind: "read", path, ...options }).kind === "allow",
       blobs: store.blobs,
