@@ -15,7 +15,15 @@ import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Schedule, ScheduleRequest, Worker } from "../domain/operations.js";
 import type { Phase } from "../domain/phase.js";
-import type { ChangeDecision, ChangeOutcome, FileChange, FileDiff, Fork, PushRequest } from "../domain/review.js";
+import type {
+  ChangeDecision,
+  ChangeOutcome,
+  FileChange,
+  FileDiff,
+  Fork,
+  PushRequest,
+  ReviewPage,
+} from "../domain/review.js";
 import type {
   Approval,
   Decision,
@@ -82,9 +90,9 @@ export function createClient(options: ClientOptions) {
       pause: async (id: string) => post<Execution>(v1`executions/${id}/pause`),
       resume: async (id: string) => post<Execution>(v1`executions/${id}/resume`),
       cancel: async (id: string) => post<Execution>(v1`executions/${id}/cancel`),
-      changes: async (id: string) => get<Page<FileChange>>(v1`executions/${id}/changes`),
+      changes: async (id: string) => get<ReviewPage<FileChange>>(v1`executions/${id}/changes`),
       diff: async (id: string, { paths, ...page }: PageQuery & { paths?: readonly string[] } = {}) =>
-        get<Page<FileDiff>>(v1`executions/${id}/diff`, { ...page, path: paths }),
+        get<ReviewPage<FileDiff>>(v1`executions/${id}/diff`, { ...page, path: paths }),
       decideChanges: async (id: string, decision: ChangeDecision) =>
         post<ChangeOutcome>(v1`executions/${id}/changes/decision`, decision),
       /** The session's work up to this execution, for `git apply`. */

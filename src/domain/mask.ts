@@ -8,6 +8,8 @@ const MIN_PROVIDER_KEY_CHARS = 8;
 
 /** Replaces each hidden value with `[masked:NAME]`. */
 export interface Mask {
+  /** What each spelling of a hidden value is replaced with. */
+  readonly labels: ReadonlyMap<string, string>;
   text(text: string): string;
   /** Masks every string in a JSON value, keys included. */
   json<Value>(value: Value): Value;
@@ -42,6 +44,7 @@ export function createMask(values: Readonly<Record<string, string>>): Mask {
   };
 
   return {
+    labels,
     text,
     json: <Value>(value: Value) => (labels.size === 0 ? value : (json(value) as Value)),
     stream() {

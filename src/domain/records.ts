@@ -229,6 +229,21 @@ export interface SpanRecord {
   snapshotAfter: string | null;
   startedAt: string;
   endedAt: string | null;
+  /** Why the last snapshot failed, and a snapshot of only the files known before, if that could be taken. */
+  detail: { failure: string; partialSnapshot: string | null } | null;
+}
+
+/** Files as a file tool found them, saved before it changed them because no snapshot had these bytes. */
+export interface SaveRecord {
+  executionId: string;
+  /** The span's. */
+  lease: number;
+  /** The order in the execution, from 1. */
+  position: number;
+  /** A `baseline` is of ignored files, whose review starts here. A `version` is of files that changed during the span. */
+  kind: "baseline" | "version";
+  tree: string;
+  savedAt: string;
 }
 
 export const argsToRun = (call: Pick<CallRecord, "args" | "editedArgs">): JsonObject => call.editedArgs ?? call.args;

@@ -7,6 +7,9 @@ export const shortId = (id: string): string => id.replace(/^([a-z]+_[0-9a-f]{8})
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
+export const listed = (items: readonly string[], most: number): string =>
+  items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
+
 /** A word as it must be typed in a shell. */
 export const quoted = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;

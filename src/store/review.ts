@@ -6,13 +6,22 @@ import { toRow } from "./rows.js";
 import type { ChangeDecisionRecord } from "./tables.js";
 import { workspaceHolders } from "./workspace-locks.js";
 
+const decidedFileSchema = z.object({
+  path: z.string(),
+  /** Where the decided edits begin: at the starts of the spans with these leases, and at the saves with these positions. */
+  leases: z.array(z.int()),
+  saves: z.array(z.int()).optional(),
+  /** What a discard found on disk, where that is not what the last of the edits left. */
+  found: z.object({ mode: z.string(), oid: z.string() }).nullable().optional(),
+});
+
 const detailSchema = z.object({
   /** The order among the execution's decisions, from 1. */
   position: z.int(),
-  /** Each file, with the leases of the spans in which its decided changes were made. */
-  files: z.array(z.object({ path: z.string(), leases: z.array(z.int()) })),
+  files: z.array(decidedFileSchema),
 });
 
+export type DecidedFile = z.infer<typeof decidedFileSchema>;
 export type FileDecision = z.infer<typeof detailSchema> & Pick<ChangeDecisionRecord, "action">;
 
 /** The spans of the session's executions up to and including this one, oldest first. */
@@ -55,6 +64,27 @@ export async function addFileDecision(
     createdAt: locked.now,
   };
   await locked.db.insertInto("changeDecisions").values(toRow(record)).execute();
+}
+
+/** Only the first call for an execution counts. */
+export async function recordFirstCommits(
+  { db, execution }: LockedExecution,
+  detail: Record<string, string | null>,
+): Promise<void> {
+  await db
+    .insertInto("firstCommits")
+    .values(toRow({ executionId: execution.id, detail }))
+    .onConflict((conflict) => conflict.doNothing())
+    .execute();
+}
+
+export async function loadFirstCommits(
+  db: Queries,
+  executionId: string,
+): Promise<Record<string, string | null> | undefined> {
+  return (
+    await db.selectFrom("firstCommits").select("detail").where("executionId", "=", executionId).executeTakeFirst()
+  )?.detail;
 }
 
 /** An execution, of any session, whose turn may be changing the session's workspace now. */

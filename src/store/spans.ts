@@ -1,16 +1,20 @@
 import type { SpanRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
+import { toRow } from "./rows.js";
+
+export function findOpenSpan(db: Queries, executionId: string): Promise<SpanRecord | undefined> {
+  return db
+    .selectFrom("spans")
+    .selectAll()
+    .where("executionId", "=", executionId)
+    .where("endedAt", "is", null)
+    .executeTakeFirst();
+}
 
 /** True after a turn was cut off: the next one carries its span on, so that no change falls between the two. */
-export async function hasOpenSpan(db: Queries, executionId: string): Promise<boolean> {
-  const open = db
-    .selectFrom("spans")
-    .select("lease")
-    .where("executionId", "=", executionId)
-    .where("endedAt", "is", null);
-  return (await open.executeTakeFirst()) !== undefined;
-}
+export const hasOpenSpan = async (db: Queries, executionId: string): Promise<boolean> =>
+  (await findOpenSpan(db, executionId)) !== undefined;
 
 export async function openSpan(
   { db, session, execution, now }: LockedExecution,
@@ -25,14 +29,19 @@ export async function openSpan(
     snapshotAfter: null,
     startedAt: now,
     endedAt: null,
+    detail: null,
   };
-  await db.insertInto("spans").values(span).execute();
+  await db.insertInto("spans").values(toRow(span)).execute();
 }
 
-export async function closeSpan({ db, execution, now }: LockedExecution, snapshotAfter: string | null): Promise<void> {
+export async function closeSpan(
+  { db, execution, now }: LockedExecution,
+  snapshotAfter: string | null,
+  detail: SpanRecord["detail"] = null,
+): Promise<void> {
   await db
     .updateTable("spans")
-    .set({ snapshotAfter, endedAt: now })
+    .set(toRow({ snapshotAfter, detail, endedAt: now }))
     .where("executionId", "=", execution.id)
     .where("endedAt", "is", null)
     .execute();

@@ -13,6 +13,7 @@ import type {
   ExecutionRecord,
   OfferRecord,
   Person,
+  SaveRecord,
   SessionRecord,
   SpanRecord,
 } from "../domain/records.js";
@@ -110,7 +111,7 @@ export interface ChangeDecisionRecord {
   id: string;
   orgId: string;
   executionId: string;
-  action: "keep" | "discard";
+  action: "keep" | "discard" | "undo";
   detail: JsonObject;
   actorName: string;
   createdAt: string;
@@ -222,6 +223,11 @@ export interface Tables extends ExtensionTables {
   events: Table<{ executionId: string; id: number; at: string; body: EventBody }>;
   notes: Table<NoteRecord>;
   spans: Table<SpanRecord>;
+  /** What the model last saw of each file, and whether a file tool wrote it. A path can be too long for an index. */
+  sessionFiles: { sessionId: string; pathDigest: string; path: string; seenVersion: string | null; written: boolean };
+  savedFiles: SaveRecord;
+  /** Where HEAD stood when the execution began, by the repository's workspace-relative path. Null before any commit. */
+  firstCommits: Table<{ executionId: string; detail: Record<string, string | null> }>;
   changeDecisions: Table<ChangeDecisionRecord>;
   workspaceLocks: Table<{ executionId: string; hostId: string; path: string }>;
   audit: Table<AuditRecord>;

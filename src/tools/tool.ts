@@ -7,6 +7,7 @@ import type { Logger } from "../domain/logger.js";
 import { parseOrRefuse } from "../domain/parse.js";
 import type { Exhibit } from "../domain/wire.js";
 import type { Blobs } from "../store/blobs.js";
+import type { FileHistory } from "./files/history.js";
 
 /** The most of a result that the model reads at once. The pipeline keeps the rest for `read_output`. */
 export const MAX_RESULT_CHARS = 40_000;
@@ -32,6 +33,8 @@ export interface ToolScope {
   protectedPaths: string[];
   /** Whether policy lets the agent read a workspace-relative path unasked, or just see its name. */
   mayRead(path: string, options?: { namesOnly: boolean }): boolean;
+  mayWrite(path: string): boolean;
+  history: FileHistory;
   blobs: Blobs;
   log: Logger;
 }

@@ -1,12 +1,13 @@
-import { failureOf } from "../domain/errors.js";
+import { type Failure, failureOf } from "../domain/errors.js";
 import { noteFact } from "../domain/observation.js";
 import type { CallRecord, Ending } from "../domain/records.js";
+import { describeIncomplete } from "../domain/review.js";
 import { findCall, openCalls, recordMove } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { recordEnding } from "../store/phases.js";
 import { savedWorkspaceOf } from "../store/saved-workspaces.js";
-import { closeSpan, hasOpenSpan } from "../store/spans.js";
+import { closeSpan, findOpenSpan } from "../store/spans.js";
 import { resultIfExited } from "../tools/shell/result.js";
 import type { Attempt } from "./attempt.js";
 import { openTurnLedger } from "./saving.js";
@@ -17,7 +18,7 @@ import { openTurnLedger } from "./saving.js";
  */
 export async function end(
   attempt: Attempt,
-  ending: Ending,
+  wanted: Ending,
   unless?: (locked: LockedExecution) => Promise<boolean>,
 ): Promise<boolean> {
   const { store, shell, session, execution, write, log } = attempt;
@@ -30,11 +31,18 @@ export async function end(
     await settleRunning(attempt, call);
   }
   await shell.stopExecution(session.id, execution.id);
-  const snapshot = await lastSnapshot(attempt);
+  const { snapshot, gap } = await lastSnapshot(attempt);
+  const incomplete = gap && describeIncomplete(gap.failure.message);
+  // A failed snapshot is never a success.
+  const ending: Ending =
+    gap && wanted.phase === "COMPLETED"
+      ? { phase: "FAILED", error: { code: gap.failure.code, message: `The agent finished. ${incomplete}` } }
+      : wanted;
 
   const ended = await write(async (locked) => {
     if (await unless?.(locked)) return false;
-    await closeSpan(locked, snapshot);
+    await closeSpan(locked, snapshot, gap && { failure: gap.failure.message, partialSnapshot: gap.partialSnapshot });
+    if (incomplete && ending === wanted) locked.emit({ type: "notice", text: incomplete });
     await recordEnding(locked, ending);
     return true;
   });
@@ -61,19 +69,28 @@ async function settleRunning({ store, config, write, log }: Attempt, call: CallR
   });
 }
 
-async function lastSnapshot(attempt: Attempt): Promise<string | null> {
+interface LastSnapshot {
+  snapshot: string | null;
+  gap?: { failure: Failure; partialSnapshot: string | null };
+}
+
+async function lastSnapshot(attempt: Attempt): Promise<LastSnapshot> {
   const { store, session, execution, log } = attempt;
-  if (!(await hasOpenSpan(store.db, execution.id))) return null;
+  const span = await findOpenSpan(store.db, execution.id);
+  if (!span) return { snapshot: null };
   const { workspaceDir, hostId } = await loadSession(store.db, session.id);
   if (workspaceDir === null || (store.shared && hostId !== attempt.hostId))
-    return (await savedWorkspaceOf(store.db, session.id))?.detail.snapshot ?? null;
+    return { snapshot: (await savedWorkspaceOf(store.db, session.id))?.detail.snapshot ?? null };
+  const ledger = openTurnLedger(attempt, workspaceDir);
   try {
-    return await openTurnLedger(attempt, workspaceDir).snapshot();
+    return { snapshot: await ledger.snapshot() };
   } catch (error) {
+    const failure = failureOf(error);
     // The execution can end later, but the last of its work could never be saved again.
-    if (failureOf(error).code === "store_busy") throw error;
+    if (failure.code === "store_busy") throw error;
     // The workspace may be the very reason for ending.
     log.warn({ err: error }, "snapshot.failed");
-    return null;
+    const partialSnapshot = await ledger.partialSnapshot(span.snapshotBefore).catch(() => null);
+    return { snapshot: null, gap: { failure, partialSnapshot } };
   }
 }

@@ -4,10 +4,13 @@ import { mkdir, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { engineDirOf, filesDirOf } from "../config/home.js";
 import { createQueue } from "../domain/queue.js";
+import { recordFirstCommits } from "../store/review.js";
 import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";
+import { loadWrittenPaths } from "../store/session-files.js";
+import { readHeads } from "../workspace/beyond-undo.js";
 import { type Ledger, openLedger } from "../workspace/ledger.js";
 import { objectStoreOf } from "../workspace/object-store.js";
-import { restoreState, shareState } from "../workspace/sharing/index.js";
+import { restoreState, shareSnapshot, shareState } from "../workspace/sharing/index.js";
 import type { Attempt } from "./attempt.js";
 import { clearLeftovers, removeAll, setAside } from "./leftovers.js";
 
@@ -21,12 +24,23 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
   const { store, config, session, write } = attempt;
   const { home } = config;
   const sessionId = session.id;
-  const ledger = openLedger({ home, workspaceDir, sessionId });
-  if (!store.shared) return { ...ledger, saveProgress: async () => {} };
+  const ledger = openLedger({ home, workspaceDir, sessionId, written: () => loadWrittenPaths(store.db, sessionId) });
+  // Until its first call, an execution has made no commit.
+  let needsHeads = attempt.execution.lastCallPosition === 0;
+  async function take(signal: AbortSignal | undefined): Promise<string> {
+    const snapshot = await ledger.snapshot(signal);
+    if (needsHeads) {
+      needsHeads = false;
+      const heads = await readHeads(objectStoreOf(home, workspaceDir), workspaceDir);
+      attempt.defer((locked) => recordFirstCommits(locked, heads));
+    }
+    return snapshot;
+  }
+  if (!store.shared) return { ...ledger, snapshot: take, saveProgress: async () => {} };
 
   async function save(signal: AbortSignal | undefined, withEngine: boolean): Promise<string> {
     const savedAt = store.now();
-    const [snapshot, last] = await Promise.all([ledger.snapshot(signal), savedWorkspaceOf(store.db, sessionId)]);
+    const [snapshot, last] = await Promise.all([take(signal), savedWorkspaceOf(store.db, sessionId)]);
     const place = { blobs: store.blobs, objects: objectStoreOf(home, workspaceDir), sessionId, signal };
     const withHistory = session.workspace.kind === "managed";
     const detail = await shareState(place, {
@@ -46,6 +60,11 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
 
   return {
     changes: ledger.changes,
+    async partialSnapshot(earlier) {
+      const tree = await ledger.partialSnapshot(earlier);
+      await shareSnapshot({ blobs: store.blobs, objects: objectStoreOf(home, workspaceDir), sessionId }, tree, earlier);
+      return tree;
+    },
     snapshot: (signal) => queue.add(() => save(signal, true)),
     saveProgress: async () => void (await queue.add(() => save(attempt.signal, false))),
   };
@@ -64,7 +83,7 @@ export async function restoreSaved(attempt: Attempt, dir: string): Promise<boole
   const objects = objectStoreOf(home, join(await realpath(dirname(dir)), basename(dir)));
   await restoreState(
     { blobs: store.blobs, objects, sessionId: session.id, signal },
-    { home, dir, state: saved.detail },
+    { home, dir, state: saved.detail, written: await loadWrittenPaths(store.db, session.id) },
   );
   return true;
 }

@@ -9,6 +9,7 @@ import { openServerTokens } from "../store/server-tokens.js";
 import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
+import { openFileHistory } from "./file-history.js";
 
 interface Given {
   input: ExecutionInput;
@@ -84,6 +85,8 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       masked: { ...Object.fromEntries(keys), ...given.serverTokens, ...given.secrets },
       protectedPaths,
       mayRead: (path, options) => policy.judge({ kind: "read", path, ...options }).kind === "allow",
+      mayWrite: (path) => policy.judge({ kind: "write", path }).kind === "allow",
+      history: openFileHistory(attempt, workspaceDir),
       blobs: store.blobs,
       log,
     },

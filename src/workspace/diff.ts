@@ -1,43 +1,74 @@
-import { join } from "node:path";
+import { isCredentialFile } from "../domain/credential-files.js";
 import type { FileDiff } from "../domain/review.js";
 import { type Change, snapshotsGone } from "./changes.js";
 import { settingsOf } from "./git.js";
-import { EMPTY_SNAPSHOT, type EntryUpdate, MODE, type ObjectStore, updateIndex, writeTree } from "./object-store.js";
-import { quotedPathOf } from "./raw-path.js";
+import { blobIdOf, EMPTY_SNAPSHOT, MODE, type ObjectStore } from "./object-store.js";
+import { quotedPathOf, splitRecords } from "./raw-path.js";
+import { fromTreePath, makeTree, updateTree } from "./trees.js";
 
 const MAX_FILE_PATCH_CHARS = 512 * 1024;
 const MAX_PAGE_BYTES = 32 * 1024 * 1024;
 const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv"];
+const NO_BIG_FILES = settingsOf({ "core.bigFileThreshold": "8m" });
+const EMPTY_BLOB = blobIdOf(Buffer.alloc(0));
 
 type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
 
-const isStored = ({ before, after }: Change): boolean =>
-  before?.mode !== MODE.unstored && after?.mode !== MODE.unstored;
+/** A change as it is shown. For a rename, `from` is the deletion of the old name. */
+export type ShownChange = Change & { from?: Change };
 
-async function treeWith(store: ObjectStore, base: string, updates: readonly EntryUpdate[]): Promise<string> {
-  return store.withScratch(async (scratchDir) => {
-    const options = { index: join(scratchDir, "index") };
-    if (base !== EMPTY_SNAPSHOT) await store.git(["read-tree", base], options);
-    await updateIndex(store, updates, options);
-    return writeTree(store, options);
-  });
+const oldSide = (change: ShownChange): Change => change.from ?? change;
+
+/** Why nothing of the content is shown, if so. */
+function findOmission(change: ShownChange): FileDiff["omitted"] {
+  if ([change, oldSide(change)].some(({ path }) => isCredentialFile(path))) return "secret";
+  return [oldSide(change).before, change.after].some((entry) => entry?.mode === MODE.unstored)
+    ? "not_stored"
+    : undefined;
+}
+
+/** Pairs each added file with the deleted one that it came from, as git would. */
+export async function findRenames<Item extends Change>(
+  store: ObjectStore,
+  changes: readonly Item[],
+): Promise<Map<Item, Item>> {
+  const only = (kind: Change["kind"]) =>
+    new Map(
+      changes
+        .filter((it) => it.kind === kind && (it.before ?? it.after)?.oid !== EMPTY_BLOB)
+        .map((it) => [it.rawPath, it]),
+    );
+  const [deleted, added] = [only("deleted"), only("added")];
+  const renames = new Map<Item, Item>();
+  if (deleted.size === 0 || added.size === 0) return renames;
+  const treeWith = (side: "before" | "after", some: Map<string, Item>) =>
+    makeTree(
+      store,
+      [...some].flatMap(([path, { [side]: entry }]) => (entry ? { path, entry, ignored: false } : [])),
+    );
+  const output = await Promise.all([treeWith("before", deleted), treeWith("after", added)])
+    .then((trees) =>
+      store.git([...NO_BIG_FILES, "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", ...trees]),
+    )
+    .catch(snapshotsGone(store));
+  const paths = splitRecords(output).map((record) => fromTreePath(record).path);
+  for (let at = 0; at < paths.length; at += 3) {
+    const [from, to] = [deleted.get(paths[at + 1] ?? ""), added.get(paths[at + 2] ?? "")];
+    if (from && to) renames.set(to, from);
+  }
+  return renames;
 }
 
 /** A diff to read for each change, in order. Where they are too large together, only the first few. */
-export async function showChanges(store: ObjectStore, changes: readonly Change[]): Promise<ShownDiff[]> {
+export async function showChanges(store: ObjectStore, changes: readonly ShownChange[]): Promise<ShownDiff[]> {
   if (changes.length === 0) return [];
   // The files go by number, because one path can occur twice, or as both a file and a directory.
   const numbered = changes.map((change, index) => ({ change, name: String(index).padStart(8, "0") }));
-  const sideOf = (side: "before" | "after") =>
-    treeWith(
-      store,
-      EMPTY_SNAPSHOT,
-      numbered.flatMap(({ change, name }) => (isStored(change) ? [[name, change[side]] as const] : [])),
-    );
-  const output = await Promise.all([sideOf("before"), sideOf("after")])
-    .then((trees) =>
-      store.git([...settingsOf({ "core.bigFileThreshold": "8m" }), ...PATCH, ...trees], { cutAtBytes: MAX_PAGE_BYTES }),
-    )
+  const compared = numbered.filter(({ change }) => !findOmission(change));
+  const before = compared.map(({ change, name }) => [name, oldSide(change).before] as const);
+  const after = compared.map(({ change, name }) => [name, change.after] as const);
+  const output = await Promise.all([before, after].map((side) => updateTree(store, EMPTY_SNAPSHOT, side)))
+    .then((trees) => store.git([...NO_BIG_FILES, ...PATCH, ...trees], { cutAtBytes: MAX_PAGE_BYTES }))
     .catch(snapshotsGone(store));
 
   // A change of type has two sections. No line of a file can start one, since each has a sign before it.
@@ -48,20 +79,22 @@ export async function showChanges(store: ObjectStore, changes: readonly Change[]
   }
   const cutName = output.length === MAX_PAGE_BYTES ? [...sections.keys()].at(-1) : undefined;
   const whole = cutName === undefined ? numbered : numbered.slice(0, Math.max(1, Number(cutName)));
-  return whole.map(({ change, name }) => shownOf(change, name, sections.get(name) ?? []));
+  return whole.map(({ change, name }) => showChange(change, name, sections.get(name) ?? []));
 }
 
-function shownOf(change: Change, name: string, sections: readonly string[]): ShownDiff {
-  if (!isStored(change)) return { patch: "", additions: 0, deletions: 0, omitted: "not_stored" };
-  const shown: ShownDiff = { patch: "", additions: 0, deletions: 0 };
+function showChange(change: ShownChange, name: string, sections: readonly string[]): ShownDiff {
+  const shown: ShownDiff = { patch: "", additions: 0, deletions: 0, omitted: findOmission(change) };
+  const old = oldSide(change);
+  const hidesOld = (change.ignored || old.ignored) && old.before !== undefined;
   for (const section of sections) {
     const hunksAt = section.includes("\n@@") ? section.indexOf("\n@@") : section.length;
     const [header, hunks] = [section.slice(0, hunksAt), section.slice(hunksAt)];
     if (header.includes("\nBinary files ")) shown.omitted = "binary";
+    else if (hidesOld) shown.omitted = "ignored";
     shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) =>
-      quotedPathOf(`${side}/${change.rawPath}`),
+      quotedPathOf(`${side}/${(side === "a" ? old : change).rawPath}`),
     );
-    shown.patch += hunks;
+    shown.patch += withoutKeys(hidesOld ? onlyAdditions(hunks) : hunks);
     shown.additions += hunks.split("\n+").length - 1;
     shown.deletions += hunks.split("\n-").length - 1;
   }
@@ -70,9 +103,38 @@ function shownOf(change: Change, name: string, sections: readonly string[]): Sho
   return { ...shown, patch, omitted: "too_large" };
 }
 
-/** What `git apply` needs to make these updates to the files of a snapshot. */
-export async function patchOf(store: ObjectStore, base: string, updates: readonly EntryUpdate[]): Promise<Buffer> {
-  return treeWith(store, base, updates)
+const LONG_WORD = /[\w+=-]{8,}/g;
+
+/** The new lines alone. An edited line carries over part of the old one, so long words from that are hidden too. */
+function onlyAdditions(hunks: string): string {
+  const lines = hunks.split("\n");
+  const oldWords = new Set(lines.flatMap((line) => (line.startsWith("-") && line.slice(1).match(LONG_WORD)) || []));
+  const hide = (word: string): string => (oldWords.has(word) ? "[hidden]" : word);
+  let [shown, number, wasAdded] = ["\n", 0, false];
+  for (const line of lines) {
+    const isAdded = line.startsWith("+");
+    if (isAdded && !wasAdded) shown += `@@ -0,0 +${number} @@\n`;
+    if (isAdded) shown += `+${line.slice(1).replace(LONG_WORD, hide)}\n`;
+    if (isAdded || line.startsWith(" ")) number++;
+    else number = Number(/^@@ \S+ \+(\d+)/.exec(line)?.[1] ?? number);
+    wasAdded = isAdded;
+  }
+  return shown;
+}
+
+/** Only the body of a key is hidden, so that a made-up key cannot hide code from review. */
+const withoutKeys = (hunks: string): string =>
+  hunks.includes("PRIVATE KEY")
+    ? hunks.replace(/(?<=^[ +-]\s{0,40}|\\n)[A-Za-z0-9+/]{16,}={0,2}(?=\r?$|\\n)/gm, "[hidden]")
+    : hunks;
+
+/** What `git apply` needs to make these changes to the files of a snapshot. */
+export async function patchOf(store: ObjectStore, base: string, changes: readonly Change[]): Promise<Buffer> {
+  return updateTree(
+    store,
+    base,
+    changes.map(({ rawPath, after }) => [rawPath, after] as const),
+  )
     .then((result) => store.git([...PATCH, "--binary", base, result]))
     .catch(snapshotsGone(store));
 }

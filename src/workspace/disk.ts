@@ -1,10 +1,18 @@
 import type { PathLike } from "node:fs";
-import { type FileHandle, open, realpath } from "node:fs/promises";
+import { type FileHandle, mkdir, open, realpath, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
 
-/** Starts the name of a file or directory that holds a write until it is renamed into place. No snapshot has one. */
+/** Starts the name of a directory that holds a write until it is renamed into place. */
 export const STAGING_PREFIX = ".holdfast-staged-";
+
+/** The directory ignores itself, so that neither a snapshot nor the user's git takes what passes through it. */
+export async function makeStagingDir(dir: string): Promise<void> {
+  await mkdir(dirname(dir), { recursive: true });
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  await writeFile(join(dir, ".gitignore"), "*\n");
+}
 
 /** For `catch`: turns "there is no such file" into undefined. */
 export function unlessMissing(error: unknown): undefined {

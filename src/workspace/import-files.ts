@@ -2,7 +2,9 @@ import { setImmediate } from "node:timers/promises";
 import { HoldfastError } from "../domain/errors.js";
 import { liveFilesOf, MAX_STORED_FILE_BYTES } from "./live-files.js";
 import type { Entry, ObjectStore } from "./object-store.js";
+import { type FilePermissions, notePermissions } from "./permissions.js";
 import type { RawPath } from "./raw-path.js";
+import type { TreeFile } from "./trees.js";
 
 const MAX_NEW_FILES = 500_000;
 const MAX_NEW_BYTES = 4 * 1024 ** 3;
@@ -10,6 +12,12 @@ const FILES_PER_TICK = 256;
 const BYTES_PER_TICK = 1024 * 1024;
 /** Opening a file costs about as much as hashing this much. */
 const BYTES_PER_OPEN = 4096;
+
+interface Selection {
+  root: string;
+  paths: readonly RawPath[];
+  signal?: AbortSignal;
+}
 
 interface Imported {
   /** Undefined where nothing that a snapshot holds is at the path. */
@@ -19,10 +27,7 @@ interface Imported {
 }
 
 /** Reads each path once and stores exactly the bytes read, so a file that changes or vanishes meanwhile is no fault. */
-export async function importFiles(
-  store: ObjectStore,
-  { root, paths, signal }: { root: string; paths: readonly RawPath[]; signal?: AbortSignal },
-): Promise<Imported> {
+export async function importFiles(store: ObjectStore, { root, paths, signal }: Selection): Promise<Imported> {
   const live = liveFilesOf(root);
   const imported: Imported = { entries: new Map(), cost: 0 };
   if (paths.length > MAX_NEW_FILES) throw tooLarge(root, `${MAX_NEW_FILES.toLocaleString("en")} files`);
@@ -34,6 +39,8 @@ export async function importFiles(
     if (position % FILES_PER_TICK === FILES_PER_TICK - 1) await setImmediate();
   }
 
+  const permissions: FilePermissions[] = [];
+
   async function* blobCommands(): AsyncGenerator<Buffer> {
     let batch: Buffer[] = [];
     let flushedCost = 0;
@@ -41,6 +48,7 @@ export async function importFiles(
       const file = live.read(path);
       imported.entries.set(path, file?.entry);
       if (!file?.content) continue;
+      if (file.bits !== undefined) permissions.push({ path, oid: file.entry.oid, bits: file.bits });
       batch.push(Buffer.from(`blob\ndata ${file.content.length}\n`), file.content);
       imported.cost += file.content.length + BYTES_PER_OPEN;
       if (imported.cost - flushedCost < BYTES_PER_TICK) continue;
@@ -61,7 +69,18 @@ export async function importFiles(
     yield Buffer.from("done\n");
   }
   await store.git(["fast-import", "--quiet", "--done", "--depth=0"], { input: input(), signal });
+  await notePermissions(store, permissions);
   return imported;
+}
+
+/** Stores the files that are at these paths, ready for a tree. */
+export async function importTreeFiles(
+  store: ObjectStore,
+  selection: Selection,
+  isIgnored: (path: RawPath) => boolean,
+): Promise<TreeFile[]> {
+  const { entries } = await importFiles(store, selection);
+  return [...entries].flatMap(([path, entry]) => (entry ? { path, entry, ignored: isIgnored(path) } : []));
 }
 
 const tooLarge = (root: string, limit: string): HoldfastError =>

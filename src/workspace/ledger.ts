@@ -4,8 +4,12 @@ import { noteChangeTimes } from "./change-times.js";
 import { type Change, changesBetween } from "./changes.js";
 import { unlessMissing } from "./disk.js";
 import { GitError } from "./git.js";
-import { objectStoreOf, pinSnapshot, removePackMarks } from "./object-store.js";
+import { importTreeFiles } from "./import-files.js";
+import { type ObjectStore, objectStoreOf, pinDurably, pinSnapshot, removePackMarks } from "./object-store.js";
+import { rawPathOf } from "./raw-path.js";
 import { takeSnapshot } from "./snapshot.js";
+import { filesIn } from "./stored-files.js";
+import { makeTree, toUpdate, updateTree } from "./trees.js";
 
 export type { Change };
 
@@ -14,16 +18,20 @@ interface LedgerPlace {
   /** The same text each time: it names the store. */
   workspaceDir: string;
   sessionId: string;
+  /** The files that the agent wrote. A snapshot holds them even where they are ignored. */
+  written?(): Promise<string[]>;
 }
 
 /** The recorded states of one workspace. */
 export interface Ledger {
   /** Records the workspace durably. Equal content gives an equal id, in any process. */
   snapshot(signal?: AbortSignal): Promise<string>;
+  /** For when `snapshot` fails: records only the files of an earlier snapshot, and those that the agent wrote. */
+  partialSnapshot(earlier: string): Promise<string>;
   changes(before: string, after: string): Promise<Change[]>;
 }
 
-export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledger {
+export function openLedger({ home, workspaceDir, sessionId, written }: LedgerPlace): Ledger {
   const store = objectStoreOf(home, workspaceDir);
   let lastPinned: string | undefined;
 
@@ -36,12 +44,13 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
           takeSnapshot({ store, home, root, scratchDir, signal }, { useCache, onChanged }),
         );
       try {
-        const snapshot = await take(true).catch(async (error: unknown) => {
+        const scanned = await take(true).catch(async (error: unknown) => {
           if (!(error instanceof GitError)) throw error;
           // A damaged cache, a stale mark or a file cut short while git compared it: this attempt meets none of them.
           await removePackMarks(store);
           return take(false);
         });
+        const snapshot = await withFiles(store, scanned, { root, paths: (await written?.()) ?? [], signal });
         if (snapshot !== lastPinned) pinSnapshot(store, sessionId, snapshot);
         lastPinned = snapshot;
         return snapshot;
@@ -54,8 +63,32 @@ export function openLedger({ home, workspaceDir, sessionId }: LedgerPlace): Ledg
         throw new HoldfastError("snapshot_failed", text, { cause });
       }
     },
+    async partialSnapshot(earlier) {
+      const root = await existingWorkspace(workspaceDir);
+      const known = new Map((await filesIn(store, earlier)).map(({ path, ignored }) => [path, ignored]));
+      const paths = [...new Set([...known.keys(), ...((await written?.()) ?? []).map(rawPathOf)])];
+      const tree = await makeTree(
+        store,
+        await importTreeFiles(store, { root, paths }, (path) => known.get(path) ?? true),
+      );
+      await pinDurably(store, sessionId, tree);
+      return tree;
+    },
     changes: (before, after) => changesBetween(store, before, after),
   };
+}
+
+/** Adds those of the files that the scan passed over. */
+async function withFiles(
+  store: ObjectStore,
+  scanned: string,
+  { paths, ...place }: { root: string; paths: string[]; signal?: AbortSignal },
+): Promise<string> {
+  if (paths.length === 0) return scanned;
+  const present = new Set((await filesIn(store, scanned, paths)).map(({ path }) => path));
+  const missing = paths.map(rawPathOf).filter((path) => !present.has(path));
+  const files = await importTreeFiles(store, { ...place, paths: missing }, () => true);
+  return updateTree(store, scanned, files.map(toUpdate));
 }
 
 /** The workspace with symlinks resolved. */

@@ -22,6 +22,8 @@ export interface LiveFile {
   entry: Entry;
   /** Undefined where the entry is `unstored`. */
   content?: Buffer;
+  /** The permissions of a regular file whose content was read. */
+  bits?: number;
 }
 
 /** The workspace as it is on disk, seen without following any symlink. Synchronous, which is far cheaper per file. */
@@ -90,7 +92,8 @@ function readRegular(hostPath: Buffer): LiveFile | undefined {
       if (count === 0) break;
       length += count;
     }
-    return stored(stats.mode & 0o100 ? MODE.executable : MODE.file, content.subarray(0, length));
+    const mode = stats.mode & 0o100 ? MODE.executable : MODE.file;
+    return { ...stored(mode, content.subarray(0, length)), bits: stats.mode & 0o777 };
   } finally {
     closeSync(descriptor);
   }

@@ -101,6 +101,12 @@ export function pinSnapshot({ dir }: ObjectStore, sessionId: string, snapshot: s
   writeFileSync(join(dir, "pins", sessionId, snapshot), "");
 }
 
+/** For a tree that no span names, whose pin is all that keeps it when the store is pruned. */
+export async function pinDurably(store: ObjectStore, sessionId: string, tree: string): Promise<void> {
+  pinSnapshot(store, sessionId, tree);
+  await syncDirectory(join(store.dir, "pins", sessionId));
+}
+
 /** Git marks a pack while it moves it into place, and a mark that a killed git left would block the same pack again. */
 export async function removePackMarks({ dir }: ObjectStore): Promise<void> {
   const packDir = join(dir, "objects", "pack");

@@ -4,7 +4,7 @@ import { readFile, stat } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import picomatch from "picomatch";
 import { GitError, ISOLATED, runGit, settingsOf } from "./git.js";
-import { type RawPath, rawPathOf, splitRecords } from "./raw-path.js";
+import { hostPathOf, type RawPath, rawPathOf, splitRecords } from "./raw-path.js";
 
 const MAX_RULE_FILE_BYTES = 1024 * 1024;
 const GITIGNORE_DIALECT = { dot: true, nobrace: true, noextglob: true, nonegate: true };
@@ -27,6 +27,11 @@ export async function repositoryAt(top: string): Promise<Repository | undefined>
   if (stats.isDirectory()) return { top, gitDir: dotGit };
   const target = /^gitdir: (.+)/.exec(await textOf(dotGit, "utf8"))?.[1];
   return target ? { top, gitDir: resolve(top, target) } : undefined;
+}
+
+export async function repositoriesAt(root: string, paths: readonly RawPath[]): Promise<Repository[]> {
+  const found = await Promise.all(paths.map((path) => repositoryAt(hostPathOf(root, path).toString())));
+  return found.filter((repository) => repository !== undefined);
 }
 
 export async function repositoryAround(dir: string): Promise<Repository | undefined> {

@@ -1,16 +1,21 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { snapshotsGone } from "./changes.js";
+import { changeOf, snapshotsGone } from "./changes.js";
 import { GitError, ISOLATED, runGit } from "./git.js";
 import { MODE, type ObjectStore, updateIndex } from "./object-store.js";
 import { createWhole } from "./prepare.js";
-import { type RawPath, shownPathOf } from "./raw-path.js";
+import { type RawPath, rawPathOf, shownPathOf } from "./raw-path.js";
 import { repositoryAt } from "./repositories.js";
 import { filesIn } from "./stored-files.js";
+import { type TreeFile, toTreePath } from "./trees.js";
+import { withStagedUndo } from "./undo.js";
+import { planUndo } from "./undo-plan.js";
 
 interface Restoration {
   dir: string;
   snapshot: string;
+  /** The ignored files to bring along. A fork gets none. */
+  written?: readonly string[];
   /** Makes the directory a repository, while it is still empty. */
   addHistory(dir: string): Promise<void>;
 }
@@ -18,26 +23,38 @@ interface Restoration {
 /** Makes a new workspace that holds a snapshot's files. Returns the paths of which the snapshot has no copy. */
 export async function restoreWorkspace(
   store: ObjectStore,
-  { dir, snapshot, addHistory }: Restoration,
+  { dir, snapshot, written = [], addHistory }: Restoration,
 ): Promise<string[]> {
-  const unstored = await unstoredIn(store, snapshot);
+  const files = await filesIn(store, snapshot);
+  const wanted = new Set(written.map(rawPathOf));
+  const special = files.filter((file) => isUnstored(file) || toTreePath(file) !== file.path);
+  const annexed = special.filter((file) => !isUnstored(file) && (!file.ignored || wanted.has(file.path)));
   await createWhole(dir, async (partial) => {
     await addHistory(partial);
     await store
       .withScratch(async (scratchDir) => {
         const options = { index: join(scratchDir, "index"), workTree: partial };
         await store.git(["read-tree", snapshot], options);
-        const removals = unstored.map((path) => [path, undefined] as const);
+        const removals = special.map((file) => [toTreePath(file), undefined] as const);
         await updateIndex(store, removals, options);
         await store.git(["checkout-index", "--all"], options);
       })
       .catch(snapshotsGone(store));
+    // Git cannot check these out, so they are put back as deleted files would be.
+    const changes = annexed.map(({ path, entry, ignored }) =>
+      changeOf(path, { before: entry, after: undefined, ignored }),
+    );
+    const { steps } = await planUndo(partial, changes);
+    if (steps.length > 0)
+      await withStagedUndo({ store, root: partial, name: "restore", steps }, async (undo) => undo.apply());
   });
-  return unstored.map((path) => shownPathOf(path));
+  return files.filter(isUnstored).map(({ path }) => shownPathOf(path));
 }
 
+const isUnstored = ({ entry }: TreeFile): boolean => entry.mode === MODE.unstored;
+
 export const unstoredIn = async (store: ObjectStore, snapshot: string): Promise<RawPath[]> =>
-  (await filesIn(store, snapshot)).filter(({ mode }) => mode === MODE.unstored).map(({ path }) => path);
+  (await filesIn(store, snapshot)).filter(isUnstored).map(({ path }) => path);
 
 /** Does nothing unless `sourceDir` is a repository. */
 export async function copyHistory(sourceDir: string, dir: string): Promise<void> {

@@ -22,8 +22,8 @@ const scanStateSchema = z.object({
   forced: z.array(z.string()),
   /** Those of `forced` that are not in the index. */
   watched: z.array(z.string()),
-  /** Paths and ids of the files whose content is not stored. They stay out of the index. */
-  unstored: z.array(z.tuple([z.string(), z.string()])),
+  /** The files that stay out of the index: those whose content is not stored, and those whose names git refuses. */
+  unindexed: z.array(z.object({ path: z.string(), entry: z.object({ mode: z.string(), oid: z.string() }) })),
   /** How much a scan must read because the index has no times for it. */
   unsettledCost: z.number(),
   /** Whether the index has times for any file. */
@@ -39,29 +39,37 @@ export const FIRST_SCAN: ScanState = {
   disowned: false,
   forced: [],
   watched: [],
-  unstored: [],
+  unindexed: [],
   unsettledCost: 0,
   settled: false,
 };
 
 export const indexIn = (dir: string): string => join(dir, "index");
 
-/** Puts the newest cache into the scratch directory. An approved command waits for this, so small reads block. */
-export function borrowCache(store: ObjectStore, scratchDir: string): { dir: string; state: ScanState } | undefined {
+/** Hands the newest cache to `use`. An approved command waits for this, so small reads block. */
+function withNewest<Result>(store: ObjectStore, use: (dir: string, state: ScanState) => Result): Result | undefined {
   for (let attempt = 0; attempt < 3; attempt++) {
-    const newest = readdirSync(join(store.dir, "cache")).sort().at(-1);
-    if (!newest) return undefined;
-    const dir = join(store.dir, "cache", newest);
     try {
-      const state = scanStateSchema.parse(JSON.parse(readFileSync(join(dir, "state.json"), "utf8")));
-      // Git never writes into an index. It puts a new one in its place, so a link is as private as a copy.
-      linkSync(indexIn(dir), indexIn(scratchDir));
-      return { dir, state };
+      const newest = readdirSync(join(store.dir, "cache")).sort().at(-1);
+      if (!newest) return undefined;
+      const dir = join(store.dir, "cache", newest);
+      return use(dir, scanStateSchema.parse(JSON.parse(readFileSync(join(dir, "state.json"), "utf8"))));
     } catch {
       // Replaced by a newer one just now, or torn by a power cut.
     }
   }
   return undefined;
+}
+
+export const lastScan = (store: ObjectStore): ScanState | undefined => withNewest(store, (_, state) => state);
+
+/** Puts the newest cache into the scratch directory. */
+export function borrowCache(store: ObjectStore, scratchDir: string): { dir: string; state: ScanState } | undefined {
+  return withNewest(store, (dir, state) => {
+    // Git never writes into an index. It puts a new one in its place, so a link is as private as a copy.
+    linkSync(indexIn(dir), indexIn(scratchDir));
+    return { dir, state };
+  });
 }
 
 /** Git trusts a file's times only if they are older than the index, so date the index before the scan began. */

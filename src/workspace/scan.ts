@@ -3,16 +3,15 @@ import { realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathWithin } from "../domain/containment.js";
 import { digestOf } from "../domain/ids.js";
-import { STAGING_PREFIX } from "./disk.js";
 import { blobIdOf, MODE, type ObjectStore, updateIndex } from "./object-store.js";
-import { hostPathOf, type RawPath, rawPathOf, splitRecords, withOtherSpellings } from "./raw-path.js";
+import { type RawPath, rawPathOf, splitRecords, withOtherSpellings } from "./raw-path.js";
 import {
   ignoresDirectory,
   indexVersionOf,
   outerRulesOf,
   type Repository,
+  repositoriesAt,
   repositoryAround,
-  repositoryAt,
   trackedFiles,
 } from "./repositories.js";
 import { indexIn, type ScanState } from "./scan-cache.js";
@@ -83,17 +82,12 @@ async function homeWithin({ root, home }: ScanPlace): Promise<RawPath | undefine
   return inner ? rawPathOf(inner) : undefined;
 }
 
-async function repositoriesAt(root: string, paths: readonly RawPath[]): Promise<Repository[]> {
-  const found = await Promise.all(paths.map((path) => repositoryAt(hostPathOf(root, path).toString())));
-  return found.filter((repository) => repository !== undefined);
-}
-
 type List = (...selection: string[]) => Promise<RawPath[]>;
 
 async function listerOf(place: ScanPlace, outerRules: string[], innerHome: RawPath | undefined): Promise<List> {
   const { store, root, scratchDir, signal } = place;
   // Rules on the command line outrank the workspace's own; rules from a file yield to them.
-  const rules = ["--exclude-per-directory=.gitignore", `--exclude=${STAGING_PREFIX}*`];
+  const rules = ["--exclude-per-directory=.gitignore"];
   if (innerHome !== undefined) {
     const literal = Buffer.from(innerHome, "latin1")
       .toString()

@@ -1,11 +1,10 @@
-import { copyFile, rm } from "node:fs/promises";
-import { join } from "node:path";
 import { importFiles } from "./import-files.js";
 import { liveFilesOf } from "./live-files.js";
 import { type EntryUpdate, MODE, updateIndex, writeTree } from "./object-store.js";
 import type { RawPath } from "./raw-path.js";
 import { type ScanPlace, scanWorkspace } from "./scan.js";
 import { borrowCache, FIRST_SCAN, indexIn, publishCache, type ScanState, vouchForIndex } from "./scan-cache.js";
+import { isRefusedByGit, toUpdate, updateTree } from "./trees.js";
 
 /**
  * A new entry has no times in the index, so each scan compares its content and no quick edit can hide.
@@ -28,22 +27,22 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
   const { stale, dropped, membership } = await scanWorkspace(place, last);
   const { entries, cost } = await importFiles(store, { root, paths: stale, signal });
 
-  const outsideIndex = new Set([...last.watched, ...last.unstored.map(([path]) => path)]);
+  const outsideIndex = new Set([...last.watched, ...last.unindexed.map(({ path }) => path)]);
   const updates: EntryUpdate[] = dropped.map((path) => [path, undefined]);
-  const unstored: ScanState["unstored"] = [];
+  const unindexed: ScanState["unindexed"] = [];
   const absent = new Set<string>();
   for (const [path, entry] of entries) {
-    if (entry && entry.mode !== MODE.unstored) {
+    if (entry && entry.mode !== MODE.unstored && !isRefusedByGit(path, entry)) {
       updates.push([path, entry]);
       continue;
     }
     absent.add(path);
-    if (entry) unstored.push([path, entry.oid]);
+    if (entry) unindexed.push({ path, entry });
     if (!outsideIndex.has(path)) updates.push([path, undefined]);
   }
 
   const rulesChanged = membership.rulesVersion !== last.rulesVersion;
-  if (cache && !rulesChanged && updates.length === 0 && JSON.stringify(unstored) === JSON.stringify(last.unstored)) {
+  if (cache && !rulesChanged && updates.length === 0 && JSON.stringify(unindexed) === JSON.stringify(last.unindexed)) {
     await vouchForIndex(cache.dir, startedMs);
     return last.snapshot;
   }
@@ -54,14 +53,14 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
   // A checkout gives new times to files whose content ends up the same, so settle after the user's git has been busy.
   const settle = last.unsettledCost + cost > MAX_UNSETTLED_COST || (rulesChanged && last.settled);
   if (settle) await store.git(["update-index", "-q", "--refresh"], { ...options, workTree: root });
-  const storedTree = await writeTree(store, options);
-  const snapshot = unstored.length === 0 ? storedTree : await treeWithUnstored(place, unstored);
+  const rest = unindexed.map((file) => toUpdate({ ...file, ignored: false }));
+  const snapshot = await updateTree(store, await writeTree(store, options), rest);
 
   await vouchForIndex(scratchDir, startedMs);
   await publishCache(store, scratchDir, {
     ...membership,
     snapshot,
-    unstored,
+    unindexed,
     watched: membership.forced.filter((path) => absent.has(path)),
     unsettledCost: settle ? 0 : last.unsettledCost + cost,
     settled: settle || last.settled,
@@ -71,14 +70,4 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
   const hidRepository = cache && updates.some(([path, entry]) => !entry && live.stat(`${path}/.git`));
   if (!hidRepository) return snapshot;
   return store.withScratch((next) => takeSnapshot({ ...place, scratchDir: next }, { useCache, onChanged }));
-}
-
-async function treeWithUnstored({ store, scratchDir, signal }: ScanPlace, unstored: ScanState["unstored"]) {
-  const options = { index: join(scratchDir, "whole-index"), signal };
-  await copyFile(indexIn(scratchDir), options.index);
-  const updates = unstored.map(([path, oid]) => [path, { mode: MODE.unstored, oid }] as const);
-  await updateIndex(store, updates, options);
-  const tree = await writeTree(store, options);
-  await rm(options.index);
-  return tree;
 }

@@ -1,11 +1,13 @@
 // Reads files back out of snapshots.
 import { snapshotsGone } from "./changes.js";
-import { type IgnoreRules, ignoreRulesOf, isIgnored } from "./ignore-rules.js";
+import { ignoreCheck } from "./ignore-rules.js";
 import type { ObjectStore } from "./object-store.js";
-import { parentsOf, type RawPath, splitRecords } from "./raw-path.js";
-import { ignoresDirectory, outerRulesOf, repositoryAround } from "./repositories.js";
+import { type RawPath, splitRecords } from "./raw-path.js";
+import { ANNEX, fromTreePath, type TreeFile } from "./trees.js";
 
 const MAX_BATCH_BYTES = 64 * 1024 * 1024;
+/** Past this, listing the whole tree is safer than a long command line. */
+const MAX_ARGUMENT_CHARS = 50_000;
 
 /** The content of each blob, in order, with a bounded amount in memory at once. */
 export async function* readBlobs(store: ObjectStore, oids: readonly string[]): AsyncGenerator<Buffer> {
@@ -27,15 +29,14 @@ export async function* readBlobs(store: ObjectStore, oids: readonly string[]): A
   }
 }
 
-export async function filesIn(
-  store: ObjectStore,
-  snapshot: string,
-): Promise<{ path: RawPath; mode: string; oid: string }[]> {
-  const listing = await store.git(["ls-tree", "-r", "-z", snapshot]).catch(snapshotsGone(store));
-  return splitRecords(listing).map((record) => {
+/** The files of a tree. With `paths`, which must be UTF-8, it lists those at or below them, and may list more. */
+export async function filesIn(store: ObjectStore, tree: string, paths?: readonly string[]): Promise<TreeFile[]> {
+  const isShort = paths && paths.join().length < MAX_ARGUMENT_CHARS;
+  const args = ["--literal-pathspecs", "ls-tree", "-r", "-z", tree, "--", ...(isShort ? [ANNEX, ...paths] : [])];
+  return splitRecords(await store.git(args).catch(snapshotsGone(store))).map((record) => {
     const tab = record.indexOf("\t");
     const [mode = "", , oid = ""] = record.slice(0, tab).split(" ");
-    return { path: record.slice(tab + 1), mode, oid };
+    return { ...fromTreePath(record.slice(tab + 1)), entry: { mode, oid } };
   });
 }
 
@@ -45,19 +46,11 @@ export async function ignoredAt(
   root: string,
   snapshot: string,
 ): Promise<(path: RawPath) => boolean> {
-  const outer = await repositoryAround(root);
-  const outerRules = outer && !(await ignoresDirectory(outer, root)) ? await outerRulesOf(outer, root) : [];
   const ruleFiles = (await filesIn(store, snapshot)).filter(
-    ({ path, mode }) => /(^|\/)\.gitignore$/.test(path) && mode.startsWith("100"),
+    ({ path, entry }) => /(^|\/)\.gitignore$/.test(path) && entry.mode.startsWith("100"),
   );
-  const rulesByDir = new Map<RawPath, IgnoreRules>();
-  const oids = ruleFiles.map(({ oid }) => oid);
-  for await (const content of readBlobs(store, oids)) {
-    const dir = parentsOf(ruleFiles[rulesByDir.size]?.path ?? "").at(-1) ?? "";
-    rulesByDir.set(dir, ignoreRulesOf(dir, content.toString("latin1").replace(/^\xef\xbb\xbf/, "")));
-  }
-  const outermost = ignoreRulesOf("", outerRules.join("\n"));
-  const ignores = (path: RawPath, suffix: string): boolean =>
-    isIgnored([outermost, ...["", ...parentsOf(path)].flatMap((dir) => rulesByDir.get(dir) ?? [])], path + suffix);
-  return (path) => parentsOf(path).some((dir) => ignores(dir, "/")) || ignores(path, "");
+  const texts = new Map<RawPath, Buffer>();
+  const oids = ruleFiles.map(({ entry }) => entry.oid);
+  for await (const content of readBlobs(store, oids)) texts.set(ruleFiles[texts.size]?.path ?? "", content);
+  return ignoreCheck(root, (path) => texts.get(path));
 }

@@ -1,5 +1,6 @@
 // Works out what undoing some changes takes, and what stands in its way. It only reads.
 import { readdirSync, type Stats } from "node:fs";
+import { basename } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { Change } from "./changes.js";
 import { type LiveFiles, liveFilesOf } from "./live-files.js";
@@ -12,6 +13,8 @@ export interface UndoStep {
   entry: Entry | undefined;
   /** The file as it was when its content was checked. */
   checked: Stats | undefined;
+  /** Where the file is now, if it has no copy in the ledger and must be moved back. */
+  movedTo?: RawPath;
 }
 
 export interface Obstacle {
@@ -21,6 +24,7 @@ export interface Obstacle {
 
 export const CHANGED_SINCE = "has been changed since";
 
+/** No step removes or replaces a file of which the ledger has no copy. */
 export async function planUndo(
   root: string,
   changes: readonly Change[],
@@ -36,9 +40,18 @@ export async function planUndo(
     // Undone already: by hand, or by a discard that a crash cut short.
     if (sameEntry(now, before)) continue;
     if (!sameEntry(now, after)) obstacles.push({ path, reason: CHANGED_SINCE });
-    else if (before?.mode === MODE.unstored)
-      obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
     else steps.push({ change, entry: before, checked: now && checked });
+  }
+  const moves = findMoves(steps.map(({ change }) => change));
+  const moved = new Set([...moves].flat());
+  for (const step of steps) {
+    const { path, before, after } = step.change;
+    step.movedTo = moves.get(step.change)?.rawPath;
+    if (moved.has(step.change)) continue;
+    if (before?.mode === MODE.unstored)
+      obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
+    else if (after?.mode === MODE.unstored)
+      obstacles.push({ path, reason: "is too large or unreadable to keep a copy of" });
   }
   const removed = new Set(steps.flatMap(({ change, entry }) => (entry ? [] : change.rawPath)));
   for (const { change, checked } of steps) {
@@ -47,6 +60,18 @@ export async function planUndo(
     }
   }
   return { steps, obstacles };
+}
+
+/** Pairs each deleted file that has no copy with an added one of the same size and time, which is what `mv` leaves. */
+export function findMoves(changes: readonly Change[]): Map<Change, Change> {
+  const added = new Set(changes.filter(({ before, after }) => !before && after?.mode === MODE.unstored));
+  const moves = new Map<Change, Change>();
+  for (const change of changes.filter(({ before, after }) => !after && before?.mode === MODE.unstored)) {
+    const twins = [...added].filter(({ after }) => sameEntry(after, change.before));
+    const twin = twins.find(({ rawPath }) => basename(rawPath) === basename(change.rawPath)) ?? twins[0];
+    if (twin && added.delete(twin)) moves.set(change, twin);
+  }
+  return moves;
 }
 
 function hasRoomFor(path: RawPath, disk: { root: string; live: LiveFiles; removed: ReadonlySet<RawPath> }): boolean {

@@ -1,11 +1,13 @@
 // Carries out an undo: everything slow happens first, out of sight, and what is left is renames.
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { mkdir, rm, symlink } from "node:fs/promises";
+import { rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
-import { createSynced, STAGING_PREFIX } from "./disk.js";
+import { isCredentialFile } from "../domain/credential-files.js";
+import { createSynced, makeStagingDir, STAGING_PREFIX } from "./disk.js";
 import { liveFilesOf } from "./live-files.js";
-import { MODE, type ObjectStore } from "./object-store.js";
+import { type Entry, MODE, type ObjectStore } from "./object-store.js";
+import { loadPermissions } from "./permissions.js";
 import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
 import { readBlobs } from "./stored-files.js";
 import type { UndoStep } from "./undo-plan.js";
@@ -26,8 +28,10 @@ export async function withStagedUndo<Result>(
 ): Promise<Result> {
   const prefix = `${STAGING_PREFIX}${name}-`;
   const stagingDir = join(root, prefix + randomUUID());
+  const moves = steps.flatMap(({ change, movedTo }) => (movedTo ? { path: change.rawPath, movedTo } : []));
+  const moved = new Set(moves.map(({ movedTo }) => movedTo));
   const removals = steps.filter(({ entry }) => !entry);
-  const restorations = steps.flatMap(({ entry, ...step }) => (entry ? { ...step, entry } : []));
+  const restorations = steps.flatMap(({ entry, ...step }) => (entry && !step.movedTo ? { ...step, entry } : []));
   const reversals: (() => void)[] = [];
   const at = (path: RawPath) => hostPathOf(root, path);
   const done = (reversal: () => void) => void reversals.push(reversal);
@@ -48,11 +52,23 @@ export async function withStagedUndo<Result>(
     done(() => fs.renameSync(backup, at(path)));
   }
 
-  function restore(path: RawPath, staged: string): void {
+  function makeParents(path: RawPath): void {
     for (const parent of parentsOf(path).filter((dir) => !fs.existsSync(at(dir)))) {
       fs.mkdirSync(at(parent));
       done(() => fs.rmdirSync(at(parent)));
     }
+  }
+
+  /** The only copy never passes through the staging directory, which a later attempt would clear away. */
+  function moveBack(path: RawPath, from: RawPath): void {
+    makeParents(path);
+    if (fs.existsSync(at(path))) removeEmptyTree(path);
+    fs.renameSync(at(from), at(path));
+    done(() => fs.renameSync(at(path), at(from)));
+  }
+
+  function restore(path: RawPath, staged: string): void {
+    makeParents(path);
     const existing = fs.lstatSync(at(path), { throwIfNoEntry: false });
     const backup = existing && !existing.isDirectory() && `${staged}.old`;
     // The path is never without a file, so a crash leaves either version and a second attempt can go on.
@@ -69,7 +85,8 @@ export async function withStagedUndo<Result>(
   function apply(): void {
     try {
       for (const [index, { change }] of removals.entries())
-        remove(change.rawPath, join(stagingDir, `removed-${index}`));
+        if (!moved.has(change.rawPath)) remove(change.rawPath, join(stagingDir, `removed-${index}`));
+      for (const { path, movedTo } of moves) moveBack(path, movedTo);
       for (const [index, { change }] of restorations.entries()) restore(change.rawPath, join(stagingDir, `${index}`));
       const parents = new Set(removals.flatMap(({ change }) => parentsOf(change.rawPath)));
       const live = liveFilesOf(root);
@@ -95,13 +112,16 @@ export async function withStagedUndo<Result>(
     );
   }
 
-  await mkdir(stagingDir, { mode: 0o700 });
+  await makeStagingDir(stagingDir);
   try {
+    const permissions = await loadPermissions(store);
     let index = 0;
     const oids = restorations.map(({ entry }) => entry.oid);
     for await (const content of readBlobs(store, oids)) {
       const step = restorations[index];
-      if (step) await stage(join(stagingDir, `${index++}`), content, step.entry.mode, step.checked);
+      if (!step) continue;
+      const bits = permissions({ path: step.change.rawPath, oid: step.entry.oid });
+      await stage(join(stagingDir, `${index++}`), content, { ...step, bits });
     }
     return await use({ touched, apply, revert });
   } finally {
@@ -109,11 +129,18 @@ export async function withStagedUndo<Result>(
   }
 }
 
-/** A snapshot knows only whether a file is executable, so its other permissions come from the file that it replaces. */
-function stage(path: string, content: Buffer, mode: string, replaced: fs.Stats | undefined): Promise<void> {
-  if (mode === MODE.symlink) return symlink(content, path);
-  const executable = mode === MODE.executable;
-  if (!replaced?.isFile()) return createSynced(path, content, { mode: executable ? 0o777 : 0o666 });
+/** Permissions come from the file that is replaced. A deleted file gets those that the ledger noted. */
+function stage(
+  path: string,
+  content: Buffer,
+  { change, entry, checked: replaced, bits }: UndoStep & { entry: Entry; bits?: number },
+): Promise<void> {
+  if (entry.mode === MODE.symlink) return symlink(content, path);
+  const executable = entry.mode === MODE.executable;
+  if (!replaced?.isFile()) {
+    const mode = (executable ? 0o777 : 0o666) & (isCredentialFile(change.path) ? 0o700 : 0o777);
+    return createSynced(path, content, { mode, exactMode: bits });
+  }
   const kept = replaced.mode & 0o777;
   const toggled = executable ? kept | 0o100 | ((kept & 0o444) >> 2) : kept & 0o666;
   return createSynced(path, content, {

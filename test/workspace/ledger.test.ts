@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { openLedger } from "../../src/workspace/ledger.js";
 import { EMPTY_SNAPSHOT, objectStoreOf } from "../../src/workspace/object-store.js";
 import { withOtherSpellings } from "../../src/workspace/raw-path.js";
+import { restoreWorkspace } from "../../src/workspace/restore.js";
 import { commitAll, git, sampleWorkspace, writeFiles } from "./sample.js";
 
 async function pathsIn(place) {
@@ -64,6 +65,24 @@ test("odd names are kept apart and shown faithfully", async () => {
   }
   expect((await pathsIn(place)).sort()).toEqual(names.sort());
 });
+
+test.each([".GIT/run.sh", "tools/.Git/run.sh", "tools/.gIt", ".holdfast-staged-x/run.sh"])(
+  "%s is inside a snapshot",
+  async (path) => {
+    const place = sampleWorkspace({ [path]: "1" });
+    expect(await changesFrom(place, () => {})).toEqual([]);
+    expect(await changesFrom(place, () => place.write({ [path]: "2" }))).toEqual([`modified ${path}`]);
+    const dir = join(place.base, "copy");
+    const snapshot = await openLedger(place).snapshot();
+    await restoreWorkspace(objectStoreOf(place.home, place.workspaceDir), {
+      dir,
+      snapshot,
+      addHistory: async () => {},
+    });
+    expect(await openLedger({ ...place, workspaceDir: dir }).snapshot()).toBe(snapshot);
+    expect(await changesFrom(place, () => fs.rmSync(place.at(path)))).toEqual([`deleted ${path}`]);
+  },
+);
 
 test("an edit that keeps the size and the time is seen", async () => {
   const place = sampleWorkspace();

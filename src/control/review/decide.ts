@@ -1,20 +1,45 @@
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
-import type { Actor, SessionRecord } from "../../domain/records.js";
+import type { Actor, SessionRecord, SpanRecord } from "../../domain/records.js";
 import type { ChangeDecision, ChangeOutcome } from "../../domain/review.js";
+import { listed, shortId } from "../../domain/wording.js";
 import type { Queries } from "../../store/database.js";
 import { type LockedExecution, refOf, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
-import { addFileDecision, executionAtWork, fileDecisionsOf, spansOf } from "../../store/review.js";
+import {
+  addFileDecision,
+  executionAtWork,
+  type FileDecision,
+  fileDecisionsOf,
+  loadFirstCommits,
+  spansOf,
+} from "../../store/review.js";
+import { describeCommits, listIgnored } from "../../workspace/beyond-undo.js";
+import { changeOf } from "../../workspace/changes.js";
+import { findRenames } from "../../workspace/diff.js";
+import { sameEntry } from "../../workspace/object-store.js";
 import type { Control } from "../control.js";
-import { discard, listed } from "./discard.js";
-import { type Chain, chainsOf, changesAnything, type Edit, editsAt } from "./edits.js";
-import { editsIn, findSubject, type Subject } from "./history.js";
+import { type Commit, planDiscard, planStepBack, undoDiscard } from "./discard.js";
+import {
+  type Chain,
+  chainsOf,
+  changesAnything,
+  decidedEdits,
+  type Edit,
+  editKey,
+  editsAt,
+  lastOf,
+  netChangeOf,
+  toDecidedFile,
+} from "./edits.js";
+import { describeGaps, editsIn, findSubject, type Subject } from "./history.js";
 import { discardOnHost, saveAfterDiscard } from "./other-hosts.js";
+import { loadWrites } from "./unattributed.js";
 
 const MAX_ATTEMPTS = 3;
 const MAX_NOTED_PATHS = 100;
+const MAX_NAMED_IGNORED = 5;
 
-/** Keeps or discards changes, all that are asked for or none. The same request again changes nothing. */
+/** Keeps or discards changes, all that are asked for or none, or undoes the latest discard. */
 export async function decideChanges(
   control: Control,
   actor: Actor,
@@ -22,21 +47,34 @@ export async function decideChanges(
   request: ChangeDecision,
 ): Promise<ChangeOutcome> {
   const subject = await findSubject(control, actor, executionId);
-  if (request.include_unattributed && !request.paths) {
-    const message =
-      "An unattributed change may be a person's, so name the files or directories in which to discard it.";
-    throw new HoldfastError("invalid_request", message);
-  }
-  if (request.action === "discard" && !subject.isHere && subject.session.hostId !== null)
+  checkRequest(request);
+  if (request.action !== "keep" && !subject.isHere && subject.session.hostId !== null)
     return discardOnHost(control, subject, { actor, executionId: subject.execution.id, request });
   for (let attempt = 1; ; attempt++) {
     const revision = await revisionOf(subject.db, subject.execution.id);
     try {
-      return await decideOnce(control, { subject, actor, request, revision });
+      const spans = await spansOf(subject.db, subject.execution.id);
+      if (spans.at(-1)?.endedAt === null) throw atWork(subject.execution.id);
+      const review = { control, subject, actor, request, revision, spans, edits: await editsIn(subject, spans) };
+      return await { keep, discard, undo }[request.action](review).catch(explainRefusal(subject.workspaceDir));
     } catch (error) {
-      // Whatever went wrong may only be that another decision or turn got in first.
-      if (attempt === MAX_ATTEMPTS || revision === (await revisionOf(subject.db, subject.execution.id))) throw error;
+      // Whatever went wrong may only be that another decision or turn got in first. An undo would take the next discard.
+      const mayRetry = attempt < MAX_ATTEMPTS && request.action !== "undo" && !request.step_back;
+      if (!mayRetry || revision === (await revisionOf(subject.db, subject.execution.id))) throw error;
     }
+  }
+}
+
+function checkRequest({ action, paths, include_unattributed, step_back }: ChangeDecision): void {
+  if (action === "undo" && paths) {
+    throw new HoldfastError(
+      "invalid_request",
+      "An undo takes back the whole of the latest discard; leave out the paths.",
+    );
+  }
+  if ((include_unattributed || step_back) && !paths) {
+    const message = "This can take back a person's change, so name the files or directories in which to do it.";
+    throw new HoldfastError("invalid_request", message);
   }
 }
 
@@ -45,63 +83,174 @@ async function revisionOf(db: Queries, executionId: string): Promise<string> {
   return JSON.stringify([await spansOf(db, executionId), (await fileDecisionsOf(db, executionId)).length]);
 }
 
-interface Attempt {
+/** One try at a decision, on the changes as they stood at `revision`. */
+interface Review {
+  control: Control;
   subject: Subject;
   actor: Actor;
   request: ChangeDecision;
   revision: string;
+  spans: SpanRecord[];
+  edits: Edit[];
 }
 
-async function decideOnce(control: Control, { subject, actor, request, revision }: Attempt): Promise<ChangeOutcome> {
-  const { store } = control;
-  const { db, execution, session, workspaceDir } = subject;
-  const { action, paths } = request;
-  const spans = await spansOf(db, execution.id);
-  if (spans.at(-1)?.endedAt === null) throw atWork(execution.id);
-  const edits = await editsIn(subject, spans);
-  const chains = chainsToDecide(paths ? editsAt(edits, paths, workspaceDir) : edits, request);
-  if (chains.length === 0) return { action, paths: [], left_in_place: [] };
+async function keep(review: Review): Promise<ChangeOutcome> {
+  const chains = await chooseChains(review);
+  if (chains.length > 0) await record(review, { files: chains.map(toDecidedFile) });
+  return { action: "keep", paths: chains.map(([{ path }]) => path), left_in_place: [] };
+}
 
-  const record = (decided: readonly Chain[], more?: (locked: LockedExecution) => Promise<void>) =>
-    writeExecution(store, refOf(execution), async (locked) => {
-      if (revision !== (await revisionOf(locked.db, execution.id))) {
-        throw new HoldfastError("conflict", "The execution's changes were being decided by someone else; try again.");
-      }
-      const position = (await fileDecisionsOf(locked.db, execution.id)).length + 1;
-      const files = decided.map((chain) => ({ path: chain[0].path, leases: chain.map(({ span }) => span.lease) }));
-      await addFileDecision(locked, actor.name, { action, position, files });
-      await more?.(locked);
-    });
-
-  if (action === "keep") {
-    await record(chains);
-    return { action, paths: chains.map(([{ path }]) => path), left_in_place: [] };
-  }
-  await requireRest(db, session);
-  // The files change inside the transaction, so no turn can take the workspace in the middle.
+async function discard(review: Review): Promise<ChangeOutcome> {
+  const { subject, request, spans, edits } = review;
+  const chains = await chooseChains(review);
+  if (chains.length > 0) await requireRest(subject.db, subject.session);
   const includeUnattributed = request.include_unattributed ?? false;
-  const outcome = await discard(subject, { chains, includeUnattributed }, (discarded, changeFiles) =>
-    record(discarded, async (locked) => {
+  const plan =
+    chains.length === 0
+      ? undefined
+      : await (request.step_back
+          ? planStepBack(subject, chains)
+          : planDiscard(subject, chains, { includeUnattributed }));
+  const discarded = [...(plan?.discarded ?? [])];
+  const paths = discarded.map(([, { path }]) => path);
+  if (plan && paths.length > 0) {
+    const files = discarded.map(([chain, { after }]) => ({
+      ...toDecidedFile(chain),
+      ...(!sameEntry(after, lastOf(chain).after) && { found: after ?? null }),
+    }));
+    const note = `The user discarded your changes to these files, which are now as they were before those changes: ${named(paths)}. Do not make the changes again unless you are asked to.`;
+    await changeWorkspace(review, { files, note }, plan.apply);
+  }
+
+  const taken = new Set(discarded.flatMap(([chain]) => chain));
+  const isTaken = new Set(paths);
+  const savedByOthers = edits.filter(
+    (edit) => edit.foreign && !edit.decision && !taken.has(edit) && isTaken.has(edit.path),
+  );
+  const notices = [
+    ...[...(plan?.left ?? [])].map(([path, reason]) => `Left ${JSON.stringify(path)}: ${reason}.`),
+    ...new Set(
+      savedByOthers.map(
+        ({ path }) => `${JSON.stringify(path)} is back to what someone else saved while the agent worked.`,
+      ),
+    ),
+    ...describeGaps(spans),
+    ...(await describeWhatStays(subject, paths)),
+  ];
+  return {
+    action: "discard",
+    paths,
+    left_in_place: [...(plan?.left.keys() ?? [])],
+    ...(notices.length > 0 && { notices }),
+    ...(paths.length > 0 && { undo_command: `holdfast discard ${shortId(subject.execution.id)} --undo` }),
+  };
+}
+
+async function undo(review: Review): Promise<ChangeOutcome> {
+  const { subject, edits } = review;
+  const standing: FileDecision[] = [];
+  for (const decision of await fileDecisionsOf(subject.db, subject.execution.id)) {
+    if (decision.action === "discard") standing.push(decision);
+    else if (decision.action === "undo") standing.pop();
+  }
+  const files = standing.at(-1)?.files ?? [];
+  const keys = new Set(files.flatMap(decidedEdits));
+  const found = new Map(files.map((file) => [file.path, file.found]));
+  const changes = chainsOf(edits.filter((edit) => keys.has(editKey(edit))))
+    .map(netChangeOf)
+    .map((change) =>
+      found.get(change.path) === undefined
+        ? change
+        : changeOf(change.rawPath, { ...change, after: found.get(change.path) ?? undefined }),
+    );
+  const paths = changes.map(({ path }) => path);
+  if (paths.length > 0) {
+    await requireRest(subject.db, subject.session);
+    const note = `The user undid a discard, so these files are again as they were before it: ${named(paths)}.`;
+    await changeWorkspace(review, { files, note }, (commit) => undoDiscard(subject, changes, commit));
+  }
+  return { action: "undo", paths, left_in_place: [] };
+}
+
+/** The edits that the request covers, by file. Naming either side of a rename covers both. */
+async function chooseChains({ subject, request, edits }: Review): Promise<Chain[]> {
+  const { action, paths } = request;
+  const chains = chainsOf(edits).flatMap((chain) => {
+    const undecided = chain.filter(({ decision }) => decision === null);
+    // Only a discard that names its files takes back a keep.
+    const kept = action === "discard" && paths ? chain.filter(({ decision }) => decision === "keep") : [];
+    const open = undecided.length > 0 ? undecided : kept;
+    if (action === "keep")
+      return chainsOf(open).filter((it) => it.some(({ foreign }) => foreign) || changesAnything(it));
+    return chainsOf(reachOfDiscard(open, request)).filter(changesAnything);
+  });
+  if (!paths) return chains;
+  const chosen = new Set(editsAt(edits, paths, subject.workspaceDir).map(({ rawPath }) => rawPath));
+  for (const pair of await findRenames(subject.objects, chains.map(netChangeOf))) {
+    if (pair.some(({ rawPath }) => chosen.has(rawPath))) for (const { rawPath } of pair) chosen.add(rawPath);
+  }
+  return chains.filter(([{ rawPath }]) => chosen.has(rawPath));
+}
+
+/** A discard goes back as far as the last version that someone else saved and a file tool then changed. */
+function reachOfDiscard(edits: Edit[], { paths, step_back, include_unattributed }: ChangeDecision): Edit[] {
+  if (step_back) return edits.slice(-1);
+  const since = edits.slice(edits.findLastIndex(({ foreign }) => foreign) + 1);
+  return include_unattributed || (paths && since.length === 0) ? edits : since;
+}
+
+function record(
+  { control, subject, actor, request, revision }: Review,
+  { files }: Pick<FileDecision, "files">,
+  more?: (locked: LockedExecution) => Promise<void>,
+): Promise<void> {
+  const { execution } = subject;
+  return writeExecution(control.store, refOf(execution), async (locked) => {
+    if (revision !== (await revisionOf(locked.db, execution.id))) {
+      throw new HoldfastError("conflict", "The execution's changes were being decided by someone else; try again.");
+    }
+    const position = (await fileDecisionsOf(locked.db, execution.id)).length + 1;
+    await addFileDecision(locked, actor.name, { action: request.action, position, files });
+    await more?.(locked);
+  });
+}
+
+/** The files change inside the transaction, so no turn can take the workspace in the middle. */
+async function changeWorkspace(
+  review: Review,
+  { files, note }: Pick<FileDecision, "files"> & { note: string },
+  apply: (commit: Commit) => Promise<void>,
+): Promise<void> {
+  const { control, subject } = review;
+  const { session, execution } = subject;
+  await apply((changeFiles) =>
+    record(review, { files }, async (locked) => {
       await requireRest(locked.db, locked.session);
       if (locked.session.hostId !== session.hostId) throw atWork(execution.id);
-      await addNote(locked, { sessionId: session.id, executionId: null, text: noteOf(discarded) });
+      await addNote(locked, { sessionId: session.id, executionId: null, text: note });
       changeFiles();
     }),
-  ).catch(explainRefusal(workspaceDir));
-  if (store.shared) await saveAfterDiscard(control, subject);
-  return { action, ...outcome };
+  );
+  if (control.store.shared) await saveAfterDiscard(control, subject);
 }
 
-function chainsToDecide(edits: readonly Edit[], { action, paths }: ChangeDecision): Chain[] {
-  return chainsOf(edits)
-    .flatMap((chain) => {
-      const undecided = chain.filter(({ decision }) => decision === null);
-      // Only a discard that names its files takes back a keep.
-      const kept = action === "discard" && paths ? chain.filter(({ decision }) => decision === "keep") : [];
-      return chainsOf(undecided.length > 0 ? undecided : kept);
-    })
-    .filter(changesAnything);
+/** What the execution may have done that putting files back does not undo. */
+async function describeWhatStays(subject: Subject, discarded: readonly string[]): Promise<string[]> {
+  const { db, execution, objects, workspaceDir, isHere } = subject;
+  if (!isHere || workspaceDir === "") return [];
+  const heads = await loadFirstCommits(db, execution.id);
+  const commits = heads ? await describeCommits(workspaceDir, heads, discarded) : [];
+  const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
+  const ignored = ranCommands ? await listIgnored(objects, workspaceDir) : [];
+  if (ignored.length === 0) return commits;
+  return [...commits, `Whatever commands changed in ignored files stays: ${named(ignored, MAX_NAMED_IGNORED)}.`];
 }
+
+const named = (paths: readonly string[], most = MAX_NOTED_PATHS): string =>
+  listed(
+    paths.map((path) => JSON.stringify(path)),
+    most,
+  );
 
 const atWork = (executionId: string): HoldfastError =>
   new HoldfastError(
@@ -114,19 +263,11 @@ async function requireRest(db: Queries, session: SessionRecord): Promise<void> {
   if (working) throw atWork(working);
 }
 
-const noteOf = (discarded: readonly Chain[]): string =>
-  "The user discarded your changes to these files, which are now as they were before those changes: " +
-  `${listed(
-    discarded.map(([{ path }]) => JSON.stringify(path)),
-    MAX_NOTED_PATHS,
-  )}. ` +
-  "Do not make the changes again unless you are asked to.";
-
 const explainRefusal =
   (workspaceDir: string) =>
   (cause: unknown): never => {
     const code = systemCodeOf(cause) ?? "";
     if (!["EACCES", "EPERM", "EROFS", "EXDEV", "EBUSY"].includes(code)) throw cause;
-    const message = `Nothing was discarded, because the system refused a change in ${workspaceDir} (${code}); check its permissions and mounts.`;
+    const message = `No file was changed, because the system refused a change in ${workspaceDir} (${code}); check its permissions and mounts.`;
     throw new HoldfastError("conflict", message, { cause });
   };

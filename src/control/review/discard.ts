@@ -1,59 +1,122 @@
+// Changes the workspace for a discard, or for the undoing of one.
 import { HoldfastError } from "../../domain/errors.js";
-import type { ChangeOutcome } from "../../domain/review.js";
+import { listed } from "../../domain/wording.js";
+import { type Change, changeOf } from "../../workspace/changes.js";
 import { syncDirectory, unlessMissing } from "../../workspace/disk.js";
+import { importTreeFiles } from "../../workspace/import-files.js";
 import { existingWorkspace } from "../../workspace/ledger.js";
+import { liveFilesOf } from "../../workspace/live-files.js";
+import { MODE } from "../../workspace/object-store.js";
 import { hostPathOf, parentsOf, type RawPath } from "../../workspace/raw-path.js";
 import { ignoredAt } from "../../workspace/stored-files.js";
+import { makeTree } from "../../workspace/trees.js";
 import { withStagedUndo } from "../../workspace/undo.js";
-import { CHANGED_SINCE, type Obstacle, planUndo } from "../../workspace/undo-plan.js";
+import { CHANGED_SINCE, findMoves, type Obstacle, planUndo, type UndoStep } from "../../workspace/undo-plan.js";
 import { adjoins, type Chain, chainsOf, netChangeOf } from "./edits.js";
 import type { Subject } from "./history.js";
 import { unattributedAmong } from "./unattributed.js";
 
 const MAX_NAMED_OBSTACLES = 10;
 const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
-const WAY_THROUGH =
-  " If the agent's background process made such a change, discard the file by name with --include-unattributed.";
+const INTERRUPTED = "was also changed by someone else between the agent's turns";
 
-/** Records the discard, and calls `changeFiles` as its last step before it commits. */
-type Commit = (discarded: readonly Chain[], changeFiles: () => void) => Promise<void>;
+/** Records the decision, and calls `changeFiles` as its last step before it commits. */
+export type Commit = (changeFiles: () => void) => Promise<void>;
 
-export async function discard(
+/** What a discard is to do. Nothing has been changed yet. */
+export interface DiscardPlan {
+  /** Each with the change to take back, whose `after` is what is on disk. */
+  discarded: Map<Chain, Change>;
+  /** The paths that stay, with the reason. */
+  left: Map<string, string>;
+  apply(commit: Commit): Promise<void>;
+}
+
+export async function planDiscard(
   subject: Subject,
-  { chains, includeUnattributed }: { chains: readonly Chain[]; includeUnattributed: boolean },
-  commit: Commit,
-): Promise<Omit<ChangeOutcome, "action">> {
+  chains: readonly Chain[],
+  { includeUnattributed }: { includeUnattributed: boolean },
+): Promise<DiscardPlan> {
   const root = await existingWorkspace(subject.workspaceDir);
-  const left = await uncoveredAmong(chains, subject, root);
-  const discarded = chains.filter((chain) => !left.has(chain));
-  const interrupted = new Set(discarded.filter((chain) => chainsOf(chain, adjoins).length > 1));
-  const { steps, obstacles } = await planUndo(root, discarded.map(netChangeOf));
-  const pending = new Set(steps.map(({ change }) => change.path));
-  for (const [{ path }] of interrupted) {
-    if (pending.has(path))
-      obstacles.push({ path, reason: "was also changed by someone else between the agent's turns" });
+  const discarded = new Map(chains.map((chain) => [chain, netChangeOf(chain)]));
+  const uncovered = await uncoveredAmong(chains, subject, root);
+  const moved = new Set(findMoves([...discarded.values()]).values());
+  const live = liveFilesOf(root);
+  const left = new Map<string, string>();
+  for (const [chain, change] of discarded) {
+    const isOnlyCopy =
+      !change.before && change.after?.mode === MODE.unstored && !moved.has(change) && live.stat(change.rawPath);
+    if (uncovered.has(chain)) left.set(change.path, "it was ignored before, and may be yours");
+    else if (isOnlyCopy)
+      left.set(change.path, "it is too large or unreadable to keep a copy of, so only you can delete it");
+    if (left.has(change.path)) discarded.delete(chain);
   }
-  const stopped = new Set(obstacles.map(({ path }) => path));
-  const toCheck = discarded.filter(([{ path }]) => !includeUnattributed && pending.has(path) && !stopped.has(path));
-  for (const [{ path }] of await unattributedAmong(toCheck, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
-  if (obstacles.length > 0) throw conflictOf(obstacles);
 
-  if (discarded.length > 0) {
-    await withStagedUndo({ store: subject.objects, root, name: subject.execution.id, steps }, (undo) =>
-      commit(discarded, () => {
-        const touched = undo.touched();
-        if (touched.length > 0) throw conflictOf(touched.map((path) => ({ path, reason: CHANGED_SINCE })));
-        undo.apply();
-      }).catch((error: unknown) => {
-        undo.revert();
-        throw error;
-      }),
-    );
-    const directories = new Set(["", ...steps.flatMap(({ change }) => parentsOf(change.rawPath))]);
-    for (const dir of directories) await syncDirectory(hostPathOf(root, dir)).catch(unlessMissing);
-  }
-  const pathsOf = (some: Iterable<Chain>) => [...some].map(([{ path }]) => path);
-  return { paths: pathsOf(discarded), left_in_place: pathsOf(left) };
+  const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
+  const pending = new Set(steps.map(({ change }) => change.path));
+  const toCheck = [...discarded.keys()].filter(([{ path }]) => pending.has(path));
+  for (const chain of toCheck)
+    if (chainsOf(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
+      obstacles.push({ path: chain[0].path, reason: INTERRUPTED });
+  const stopped = new Set(obstacles.map(({ path }) => path));
+  const doubtful = includeUnattributed ? [] : toCheck.filter(([{ path }]) => !stopped.has(path));
+  for (const [{ path }] of await unattributedAmong(doubtful, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
+  if (obstacles.length > 0) throw discardConflict(obstacles);
+  return { discarded, left, apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit) };
+}
+
+/** Takes back each chain over whatever is on disk, which is saved first so that this too can be undone. */
+export async function planStepBack(subject: Subject, chains: readonly Chain[]): Promise<DiscardPlan> {
+  const root = await existingWorkspace(subject.workspaceDir);
+  const paths = chains.map(([{ rawPath }]) => rawPath);
+  const found = await importTreeFiles(subject.objects, { root, paths }, () => true);
+  await subject.keep(await makeTree(subject.objects, found));
+  const entries = new Map(found.map(({ path, entry }) => [path, entry]));
+  const discarded = new Map(
+    chains.map((chain) => [
+      chain,
+      changeOf(chain[0].rawPath, { ...netChangeOf(chain), after: entries.get(chain[0].rawPath) }),
+    ]),
+  );
+  const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
+  if (obstacles.length > 0) throw discardConflict(obstacles);
+  return {
+    discarded,
+    left: new Map(),
+    apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit),
+  };
+}
+
+/** Makes again the changes that a discard took back. */
+export async function undoDiscard(subject: Subject, discarded: readonly Change[], commit: Commit): Promise<void> {
+  const root = await existingWorkspace(subject.workspaceDir);
+  const live = liveFilesOf(root);
+  // A file that has been moved out of the way since is no obstacle.
+  const reversed = discarded.map(({ rawPath, before, after, ignored }) =>
+    changeOf(rawPath, { before: after, after: live.stat(rawPath) && before, ignored }),
+  );
+  const { steps, obstacles } = await planUndo(root, reversed);
+  if (obstacles.length > 0) throw undoConflict(obstacles);
+  await applySteps(subject, { root, steps, refuse: undoConflict }, commit);
+}
+
+async function applySteps(
+  { objects, execution }: Subject,
+  { root, steps, refuse }: { root: string; steps: UndoStep[]; refuse(obstacles: Obstacle[]): HoldfastError },
+  commit: Commit,
+): Promise<void> {
+  await withStagedUndo({ store: objects, root, name: execution.id, steps }, (undo) =>
+    commit(() => {
+      const touched = undo.touched();
+      if (touched.length > 0) throw refuse(touched.map((path) => ({ path, reason: CHANGED_SINCE })));
+      undo.apply();
+    }).catch((error: unknown) => {
+      undo.revert();
+      throw error;
+    }),
+  );
+  const directories = new Set(["", ...steps.flatMap(({ change }) => parentsOf(change.rawPath))]);
+  for (const dir of directories) await syncDirectory(hostPathOf(root, dir)).catch(unlessMissing);
 }
 
 /** A file that stops being ignored looks added, though it may have been the user's all along, as `.env` is. */
@@ -61,8 +124,9 @@ async function uncoveredAmong(chains: readonly Chain[], { objects }: Subject, ro
   const rulesBySnapshot = new Map<string, (path: RawPath) => boolean>();
   const uncovered = new Set<Chain>();
   for (const chain of chains) {
-    const [{ kind, rawPath, span }] = chain;
-    if (kind !== "added") continue;
+    const [{ kind, rawPath, span, ignored }] = chain;
+    // A snapshot has an ignored file only because the agent wrote it.
+    if (kind !== "added" || ignored) continue;
     const wasIgnored =
       rulesBySnapshot.get(span.snapshotBefore) ?? (await ignoredAt(objects, root, span.snapshotBefore));
     rulesBySnapshot.set(span.snapshotBefore, wasIgnored);
@@ -71,15 +135,26 @@ async function uncoveredAmong(chains: readonly Chain[], { objects }: Subject, ro
   return uncovered;
 }
 
-function conflictOf(obstacles: readonly Obstacle[]): HoldfastError {
-  const reasons = obstacles.map(({ path, reason }) => `${JSON.stringify(path)} ${reason}`);
-  const message = `Nothing was discarded, because ${listed(reasons, MAX_NAMED_OBSTACLES)}; keep what is named here, and discard again for the rest.`;
-  return new HoldfastError(
-    "discard_conflict",
-    obstacles.some(({ reason }) => reason === UNATTRIBUTED) ? message + WAY_THROUGH : message,
+const describe = (obstacles: readonly Obstacle[]): string =>
+  listed(
+    obstacles.map(({ path, reason }) => `${JSON.stringify(path)} ${reason}`),
+    MAX_NAMED_OBSTACLES,
   );
+
+function discardConflict(obstacles: readonly Obstacle[]): HoldfastError {
+  const has = (...reasons: string[]): boolean => obstacles.some(({ reason }) => reasons.includes(reason));
+  const sentences = [
+    `Nothing was discarded, because ${describe(obstacles)}; keep what is named here, and discard again for the rest.`,
+    has(UNATTRIBUTED) &&
+      "If the agent's background process made such a change, discard the file by name with --include-unattributed.",
+    has(CHANGED_SINCE, INTERRUPTED) &&
+      "To get such a file as it was before the agent's last change, discard it by name with --step-back.",
+  ];
+  return new HoldfastError("discard_conflict", sentences.filter(Boolean).join(" "));
 }
 
-export function listed(items: readonly string[], most: number): string {
-  return items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
-}
+const undoConflict = (obstacles: readonly Obstacle[]): HoldfastError =>
+  new HoldfastError(
+    "discard_conflict",
+    `The discard was not undone, because ${describe(obstacles)}; move what is named here out of the way, and try again.`,
+  );

@@ -2,16 +2,62 @@
 import { posix } from "node:path";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { SpanRecord } from "../../domain/records.js";
+import type { SaveRecord, SpanRecord } from "../../domain/records.js";
 import type { FileChange } from "../../domain/review.js";
 import { headOf } from "../../domain/text.js";
-import { type Change, changeOf } from "../../workspace/changes.js";
+import type { DecidedFile } from "../../store/review.js";
+import { byPath, type Change, changeOf } from "../../workspace/changes.js";
 import { sameEntry } from "../../workspace/object-store.js";
+import type { TreeFile } from "../../workspace/trees.js";
 
-/** What one span did to one file. */
+/** What one span did to one file, or the part of that between two saves. */
 export interface Edit extends Change {
   span: SpanRecord;
+  /** The saves at which it begins and ends, where it does not reach the span's own ends. */
+  since?: SaveRecord;
+  until?: SaveRecord;
+  /** It ends at a save of what someone else, and no call of the agent's, had put there. */
+  foreign: boolean;
   decision: FileChange["decision"];
+}
+
+/** Cuts a span's changes at the versions that file tools saved. `recorded` is what the span began with. */
+export function splitAtSaves(
+  span: SpanRecord,
+  changes: readonly Change[],
+  { saves, recorded }: { saves: readonly { save: SaveRecord; files: TreeFile[] }[]; recorded: readonly TreeFile[] },
+): Edit[] {
+  const toEdit = (change: Change): Edit => ({ ...change, span, foreign: false, decision: null });
+  const latest = new Map(changes.map((change) => [change.rawPath, toEdit(change)]));
+  const atStart = new Map(recorded.map(({ path, entry }) => [path, entry]));
+  const earlier: Edit[] = [];
+  for (const { save, files } of saves) {
+    for (const { path, entry, ...file } of files) {
+      const unchanged = { before: atStart.get(path), after: atStart.get(path), ignored: false };
+      const edit = latest.get(path) ?? toEdit(changeOf(path, unchanged));
+      const ignored = edit.ignored || file.ignored;
+      if (save.kind === "version" || edit.since)
+        earlier.push({ ...edit, ...changeOf(path, { before: edit.before, after: entry, ignored }), until: save });
+      latest.set(path, { ...edit, ...changeOf(path, { before: entry, after: edit.after, ignored }), since: save });
+    }
+  }
+  return [...earlier, ...latest.values()].filter(({ before, after }) => !sameEntry(before, after));
+}
+
+/** Names an edit within its execution. */
+export const editKey = ({ path, span, since }: Edit): string =>
+  since ? `save ${since.position} ${path}` : `${span.lease} ${path}`;
+
+/** The keys of the edits that a decision on one file covers. */
+export const decidedEdits = ({ path, leases, saves = [] }: DecidedFile): string[] => [
+  ...leases.map((lease) => `${lease} ${path}`),
+  ...saves.map((position) => `save ${position} ${path}`),
+];
+
+export function toDecidedFile(chain: Chain): DecidedFile {
+  const saves = chain.flatMap(({ since }) => since?.position ?? []);
+  const leases = chain.flatMap(({ since, span }) => (since ? [] : span.lease));
+  return { path: chain[0].path, leases, ...(saves.length > 0 && { saves }) };
 }
 
 /** Edits of one file, oldest first. */
@@ -20,7 +66,7 @@ export type Chain = [Edit, ...Edit[]];
 /** Groups edits by file, in order of path. A file's chain ends wherever `continues` says no. */
 export function chainsOf(edits: readonly Edit[], continues: (last: Edit, next: Edit) => boolean = () => true): Chain[] {
   const chains: Chain[] = [];
-  for (const edit of edits.toSorted((a, b) => Number(a.rawPath > b.rawPath) - Number(a.rawPath < b.rawPath))) {
+  for (const edit of edits.toSorted(byPath)) {
     const chain = chains.at(-1);
     if (chain?.[0].rawPath === edit.rawPath && continues(lastOf(chain), edit)) chain.push(edit);
     else chains.push([edit]);
@@ -31,9 +77,14 @@ export function chainsOf(edits: readonly Edit[], continues: (last: Edit, next: E
 export const lastOf = (chain: Chain): Edit => chain.at(-1) ?? chain[0];
 
 /** Whether nobody else changed the file between the two edits. */
-export const adjoins = (last: Edit, next: Edit): boolean => sameEntry(last.after, next.before);
+export const adjoins = (last: Edit, next: Edit): boolean => !last.foreign && sameEntry(last.after, next.before);
 
-export const netChangeOf = (chain: Chain): Change => changeOf(chain[0].rawPath, chain[0].before, lastOf(chain).after);
+export const netChangeOf = (chain: Chain): Change =>
+  changeOf(chain[0].rawPath, {
+    before: chain[0].before,
+    after: lastOf(chain).after,
+    ignored: chain.some(({ ignored }) => ignored),
+  });
 
 export const changesAnything = (chain: Chain): boolean => !sameEntry(chain[0].before, lastOf(chain).after);
 

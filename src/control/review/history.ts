@@ -1,17 +1,22 @@
 import { existingHostIdOf } from "../../config/host-id.js";
-import type { Actor, ExecutionRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
+import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
+import { describeIncomplete } from "../../domain/review.js";
 import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";
-import { type FileDecision, fileDecisionsOf } from "../../store/review.js";
+import { fileDecisionsOf } from "../../store/review.js";
 import { savedWorkspaceOf } from "../../store/saved-workspaces.js";
+import { loadSaves, loadWrittenPaths } from "../../store/session-files.js";
 import { changeTimesOf } from "../../workspace/change-times.js";
 import { changesBetween } from "../../workspace/changes.js";
 import { openLedger } from "../../workspace/ledger.js";
-import { type ObjectStore, objectStoreOf } from "../../workspace/object-store.js";
-import { fetchSnapshots } from "../../workspace/sharing/index.js";
+import { liveFilesOf } from "../../workspace/live-files.js";
+import { type ObjectStore, objectStoreOf, pinDurably } from "../../workspace/object-store.js";
+import { fetchSnapshots, shareSnapshot } from "../../workspace/sharing/index.js";
+import { filesIn, ignoredAt } from "../../workspace/stored-files.js";
 import type { Control } from "../control.js";
 import { findExecution } from "../reads.js";
-import type { Edit } from "./edits.js";
+import { type Chain, decidedEdits, type Edit, editKey, splitAtSaves } from "./edits.js";
+import { unattributedAmong } from "./unattributed.js";
 
 /** An execution, with the snapshots of its workspace. */
 export interface Subject {
@@ -27,6 +32,8 @@ export interface Subject {
   fetch(): Promise<void>;
   /** The workspace as it is now or, from another host, as it was last saved. */
   latestSnapshot(): Promise<string | undefined>;
+  /** Keeps a tree that no span names for as long as the session, on every host. */
+  keep(tree: string): Promise<void>;
   /** The times at which files changed, as far as this host has seen them. */
   changeTimes(): Promise<Map<string, number[]>>;
 }
@@ -37,52 +44,80 @@ export async function findSubject(control: Control, actor: Actor, executionId: s
   const session = await loadSession(store.db, execution.sessionId);
   const { id: sessionId } = session;
   const workspaceDir = session.workspaceDir ?? "";
-  const common = {
-    db: store.db,
-    execution,
-    session,
-    workspaceDir,
-    changeTimes: () => changeTimesOf({ home, sessionId }),
-  };
-  if (!store.shared || (workspaceDir !== "" && session.hostId === existingHostIdOf(home))) {
-    const latestSnapshot = () => openLedger({ home, workspaceDir, sessionId }).snapshot();
-    return {
-      ...common,
-      isHere: true,
-      objects: objectStoreOf(home, workspaceDir),
-      fetch: async () => {},
-      latestSnapshot,
-    };
-  }
-  const objects = objectStoreOf(home, sessionId);
+  const isHere = !store.shared || (workspaceDir !== "" && session.hostId === existingHostIdOf(home));
+  const objects = objectStoreOf(home, isHere ? workspaceDir : sessionId);
+  const sharing = { blobs: store.blobs, objects, sessionId };
+  const written = () => loadWrittenPaths(store.db, sessionId);
   return {
-    ...common,
-    isHere: false,
-    objects,
-    fetch: () => fetchSnapshots({ blobs: store.blobs, objects, sessionId }),
-    latestSnapshot: async () => (await savedWorkspaceOf(store.db, sessionId))?.detail.snapshot,
+    ...{ db: store.db, execution, session, workspaceDir, isHere, objects },
+    changeTimes: () => changeTimesOf({ home, sessionId }),
+    fetch: async () => (isHere ? undefined : fetchSnapshots(sharing)),
+    latestSnapshot: async () =>
+      isHere
+        ? openLedger({ home, workspaceDir, sessionId, written }).snapshot()
+        : (await savedWorkspaceOf(store.db, sessionId))?.detail.snapshot,
+    async keep(tree) {
+      await pinDurably(objects, sessionId, tree);
+      if (store.shared) await shareSnapshot(sharing, tree, undefined);
+    },
   };
 }
 
 /** Every edit of the spans, oldest first. A span that is still open counts up to now. */
 export async function editsIn(subject: Subject, spans: readonly SpanRecord[]): Promise<Edit[]> {
   if (spans.length === 0) return [];
-  const { db, objects } = subject;
+  const { db, execution } = subject;
+  // Before the saves are read: an ignored file without its save would look as if the agent had written all of it.
   const latest = spans.at(-1)?.endedAt === null ? await subject.latestSnapshot() : undefined;
-  await subject.fetch();
-  const decided = new Map<string, FileDecision["action"]>();
+  const saves: SaveRecord[] = [];
+  const decided = new Map<string, Edit["decision"]>();
   for (const executionId of new Set(spans.map((span) => span.executionId))) {
+    saves.push(...(await loadSaves(db, executionId)));
     for (const { action, files } of await fileDecisionsOf(db, executionId)) {
-      for (const { path, leases } of files) for (const lease of leases) decided.set(`${lease} ${path}`, action);
+      for (const key of files.flatMap(decidedEdits))
+        decided.set(`${executionId} ${key}`, action === "undo" ? null : action);
     }
   }
+  await subject.fetch();
+
   const edits: Edit[] = [];
   for (const [index, span] of spans.entries()) {
-    const isOpen = span.endedAt === null;
-    const end = isOpen ? (spans[index + 1]?.snapshotBefore ?? latest) : span.snapshotAfter;
-    for (const change of await changesBetween(objects, span.snapshotBefore, end ?? span.snapshotBefore)) {
-      edits.push({ ...change, span, decision: decided.get(`${span.lease} ${change.path}`) ?? null });
+    const end =
+      span.endedAt === null
+        ? (spans[index + 1]?.snapshotBefore ?? latest)
+        : (span.snapshotAfter ?? span.detail?.partialSnapshot);
+    const own = saves.filter(({ executionId, lease }) => executionId === span.executionId && lease === span.lease);
+    for (const edit of await editsInSpan(subject, span, { end: end ?? span.snapshotBefore, saves: own })) {
+      edits.push({ ...edit, decision: decided.get(`${span.executionId} ${editKey(edit)}`) ?? null });
     }
   }
+  const saved = edits.filter(({ until }) => until?.executionId === execution.id).map((edit): Chain => [edit]);
+  for (const [edit] of await unattributedAmong(saved, subject)) edit.foreign = true;
   return edits;
+}
+
+async function editsInSpan(
+  subject: Subject,
+  span: SpanRecord,
+  { end, saves }: { end: string; saves: SaveRecord[] },
+): Promise<Edit[]> {
+  const { objects, workspaceDir, isHere } = subject;
+  let changes = await changesBetween(objects, span.snapshotBefore, end);
+  // A file that has become ignored leaves the snapshots, but it has not been deleted.
+  if (isHere && changes.some(({ rawPath }) => /(^|\/)\.gitignore$/.test(rawPath))) {
+    const [isIgnored, live] = [await ignoredAt(objects, workspaceDir, end), liveFilesOf(workspaceDir)];
+    changes = changes.filter(
+      ({ after, ignored, rawPath }) => after || ignored || !isIgnored(rawPath) || !live.stat(rawPath),
+    );
+  }
+  const withFiles = [];
+  for (const save of saves) withFiles.push({ save, files: await filesIn(objects, save.tree) });
+  const recorded = saves.length > 0 ? await filesIn(objects, span.snapshotBefore) : [];
+  return splitAtSaves(span, changes, { saves: withFiles, recorded });
+}
+
+/** Says why review and undo are incomplete, if they are. */
+export function describeGaps(spans: readonly SpanRecord[]): string[] {
+  const unrecorded = spans.filter(({ endedAt, snapshotAfter }) => endedAt !== null && snapshotAfter === null);
+  return unrecorded.map(({ detail }) => describeIncomplete(detail?.failure));
 }

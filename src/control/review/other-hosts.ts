@@ -5,7 +5,6 @@ import type { ChangeOutcome } from "../../domain/review.js";
 import { sendErrand } from "../../store/errands.js";
 import { refOf, writeExecution } from "../../store/locked-execution.js";
 import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
-import { openLedger } from "../../workspace/ledger.js";
 import { shareState } from "../../workspace/sharing/index.js";
 import type { Control } from "../control.js";
 import type { Subject } from "./history.js";
@@ -23,7 +22,8 @@ export async function saveAfterDiscard({ store, home }: Control, subject: Subjec
   const sessionId = session.id;
   const last = await savedWorkspaceOf(store.db, sessionId);
   const savedAt = store.now();
-  const snapshot = await openLedger({ home, workspaceDir, sessionId }).snapshot();
+  const snapshot = await subject.latestSnapshot();
+  if (snapshot === undefined) return;
   const saving = { home, workspaceDir, snapshot, last: last?.detail, withEngine: false };
   const withHistory = session.workspace.kind === "managed";
   const detail = await shareState({ blobs: store.blobs, objects, sessionId }, { ...saving, withHistory });

@@ -1,31 +1,51 @@
+import { holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { Actor } from "../../domain/records.js";
-import type { FileChange, FileDiff } from "../../domain/review.js";
+import type { Actor, SpanRecord } from "../../domain/records.js";
+import type { FileChange, FileDiff, ReviewPage } from "../../domain/review.js";
 import type { Page } from "../../domain/wire.js";
 import { maskOf } from "../../store/agents.js";
 import { spansOf, spansUpTo } from "../../store/review.js";
-import { patchOf, showChanges } from "../../workspace/diff.js";
+import type { Change } from "../../workspace/changes.js";
+import { findRenames, patchOf, showChanges } from "../../workspace/diff.js";
 import { MODE } from "../../workspace/object-store.js";
+import { quotedPathOf } from "../../workspace/raw-path.js";
+import { readBlobs } from "../../workspace/stored-files.js";
+import { isRefusedByGit } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
 import { cursorKey, DEFAULT_PAGE_SIZE, type PageRequest, pageOf } from "../paging.js";
 import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
-import { editsIn, findSubject } from "./history.js";
+import { describeGaps, editsIn, findSubject } from "./history.js";
 import { unattributedAmong } from "./unattributed.js";
 
+function withGaps<Item>(page: Page<Item>, spans: readonly SpanRecord[]): ReviewPage<Item> {
+  const [incomplete] = describeGaps(spans);
+  return incomplete ? { ...page, incomplete } : page;
+}
+
 /** Each file of each change set, oldest change set first. */
-export async function listChanges(control: Control, actor: Actor, executionId: string): Promise<Page<FileChange>> {
+export async function listChanges(
+  control: Control,
+  actor: Actor,
+  executionId: string,
+): Promise<ReviewPage<FileChange>> {
   const subject = await findSubject(control, actor, executionId);
-  const edits = await editsIn(subject, await spansOf(subject.db, subject.execution.id));
-  const items = chainsOf(edits, (last, next) => last.span.turnSeq === next.span.turnSeq)
+  const spans = await spansOf(subject.db, subject.execution.id);
+  const changes = chainsOf(
+    await editsIn(subject, spans),
+    (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq,
+  )
     .filter(changesAnything)
     .sort(([a], [b]) => a.span.turnSeq - b.span.turnSeq)
-    .map((chain): FileChange => {
-      const { path, kind, before, after } = netChangeOf(chain);
-      const { span, decision } = lastOf(chain);
-      const digest = (after ?? before)?.oid ?? "";
-      return { change_set_id: `${span.executionId}:${span.turnSeq}`, path, kind, digest, decision };
-    });
-  return { items, next_cursor: null };
+    .map((chain) => ({ ...lastOf(chain), ...netChangeOf(chain) }));
+  const renames = await findRenames(subject.objects, changes);
+  const items = changes.map((change): FileChange => {
+    const { path, kind, before, after, span, decision, ignored } = change;
+    const digest = (after ?? before)?.oid ?? "";
+    const from = renames.get(change);
+    const marks = { ...(from && { renamed_from: from.path }), ...(ignored && { ignored }) };
+    return { change_set_id: `${span.executionId}:${span.turnSeq}`, path, kind, digest, decision, ...marks };
+  });
+  return withGaps({ items, next_cursor: null }, spans);
 }
 
 /** What the execution has done to each file, over all of its turns, without anyone else's edits in between. */
@@ -34,55 +54,88 @@ export async function readDiff(
   actor: Actor,
   executionId: string,
   { paths, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { paths?: readonly string[] } = {},
-): Promise<Page<FileDiff>> {
+): Promise<ReviewPage<FileDiff>> {
   const subject = await findSubject(control, actor, executionId);
   const { db, execution, workspaceDir, objects } = subject;
-  const edits = await editsIn(subject, await spansOf(db, execution.id));
-  const start = cursor === undefined ? 0 : Number(cursorKey(cursor, /^\d{1,9}$/)[0]);
-  const chains = chainsOf(
-    paths?.length ? editsAt(edits, paths, workspaceDir) : edits,
-    (last, next) => adjoins(last, next) && last.decision === next.decision,
-  )
+  const spans = await spansOf(db, execution.id);
+  const edits = await editsIn(subject, spans);
+  const all = chainsOf(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
     .filter(changesAnything)
+    .map((chain) => ({ ...netChangeOf(chain), chain, decision: chain[0].decision }));
+  const renames = new Map([...(await findRenames(objects, all))].filter(([to, from]) => to.decision === from.decision));
+  const oldNames = new Set(renames.values());
+  const wanted = new Set(paths?.length ? editsAt(edits, paths, workspaceDir) : edits);
+  const start = cursor === undefined ? 0 : Number(cursorKey(cursor, /^\d{1,9}$/)[0]);
+  const changes = all
+    .filter((change) => !oldNames.has(change))
+    .map((change) => ({ ...change, from: renames.get(change) }))
+    .filter(({ chain, from }) => wanted.has(chain[0]) || (from && wanted.has(from.chain[0])))
     .slice(start, start + limit + 1);
-  const doubted = await unattributedAmong(chains, subject);
-  const changes = chains.map((chain, index) => ({
-    ...netChangeOf(chain),
-    decision: chain[0].decision,
-    unattributed: doubted.has(chain),
-    index,
-  }));
+  const doubted = await unattributedAmong(
+    changes.map(({ chain }) => chain),
+    subject,
+  );
   const shown = await showChanges(objects, changes.slice(0, limit));
 
   const mask = await maskOf(control.store, execution);
-  const rows = changes.map((change) => ({ patch: "", additions: 0, deletions: 0, ...change, ...shown[change.index] }));
-  return pageOf(rows, shown.length, {
+  const rows = changes.map((change, index) => ({
+    patch: "",
+    additions: 0,
+    deletions: 0,
+    index,
+    ...change,
+    ...shown[index],
+  }));
+  const page = pageOf(rows, shown.length, {
     keyOf: ({ index }) => [start + index + 1],
-    itemOf: ({ path, kind, decision, patch, additions, deletions, omitted, unattributed }) => ({
+    itemOf: ({ path, kind, from, ignored, decision, patch, additions, deletions, omitted, chain }): FileDiff => ({
       path,
-      kind,
+      kind: from ? "renamed" : kind,
       decision,
       patch: mask.text(patch),
       additions,
       deletions,
+      ...(from && { renamed_from: from.path }),
+      ...(ignored && { ignored }),
       ...(omitted && { omitted }),
-      ...(unattributed && { unattributed }),
+      ...(doubted.has(chain) && { unattributed: true }),
     }),
   });
+  return withGaps(page, spans);
 }
 
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
 export async function sessionPatch(control: Control, actor: Actor, executionId: string): Promise<Buffer> {
   const subject = await findSubject(control, actor, executionId);
   const spans = await spansUpTo(subject.db, subject.execution);
+  const [gap] = describeGaps(spans);
+  if (gap)
+    throw new HoldfastError("conflict", `No patch can be made; take the files from ${subject.workspaceDir}. ${gap}`);
   const standing = (await editsIn(subject, spans)).filter(({ decision }) => decision !== "discard");
-  const changes = chainsOf(standing).filter(changesAnything).map(netChangeOf);
-  if (!spans[0] || changes.length === 0) return Buffer.alloc(0);
+  const all = chainsOf(standing).filter(changesAnything).map(netChangeOf);
+  const stored = all.flatMap(({ before }) => (before && before.mode !== MODE.unstored ? before.oid : []));
+  const keys = new Set<string | undefined>();
+  let index = 0;
+  for await (const content of readBlobs(subject.objects, stored)) {
+    if (holdsPrivateKey(content)) keys.add(stored[index]);
+    index++;
+  }
+  const isLeftOut = ({ path, rawPath, ignored, before, after }: Change): boolean =>
+    ignored ||
+    isCredentialFile(path) ||
+    keys.has(before?.oid) ||
+    [before, after].some((entry) => entry && isRefusedByGit(rawPath, entry));
+  const changes = all.filter((change) => !isLeftOut(change));
   const unstored = changes.find(({ before, after }) => [before?.mode, after?.mode].includes(MODE.unstored));
   if (unstored) {
     const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over 64 MiB or unreadable; take the files from ${subject.workspaceDir}.`;
     throw new HoldfastError("too_large", message);
   }
-  const updates = changes.map(({ rawPath, after }) => [rawPath, after] as const);
-  return patchOf(subject.objects, spans[0].snapshotBefore, updates);
+  // Git passes over whatever comes before the first file.
+  const preface = all
+    .filter(isLeftOut)
+    .map(({ rawPath }) => `# Changed, and left out of this patch: ${quotedPathOf(rawPath)}\n`);
+  const patch =
+    spans[0] && changes.length > 0 ? [await patchOf(subject.objects, spans[0].snapshotBefore, changes)] : [];
+  return Buffer.concat([Buffer.from(preface.join("")), ...patch]);
 }

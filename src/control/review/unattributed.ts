@@ -1,7 +1,7 @@
 // Gathers what the journal and the snapshots know of who changed a file during a turn.
 import { z } from "zod";
 import type { CallRecord } from "../../domain/records.js";
-import { ABSENT, versionOfContent } from "../../tools/files/fenced-change.js";
+import { ABSENT, isContentVersion, versionOfContent } from "../../tools/files/fenced-change.js";
 import { type Entry, MODE } from "../../workspace/object-store.js";
 import { readBlobs } from "../../workspace/stored-files.js";
 import { hasOtherAuthor, type Write } from "./authorship.js";
@@ -12,7 +12,12 @@ import type { Subject } from "./history.js";
 const READERS = ["ls", "read_file", "glob", "grep", "read_output", "web_fetch", "submit_result"];
 const FILE_WRITERS = ["write_file", "edit_file", "delete"];
 
-const intentSchema = z.object({ path: z.string(), before: z.string(), after: z.string() });
+const intentSchema = z.object({
+  path: z.string(),
+  before: z.string(),
+  after: z.string(),
+  links: z.array(z.string()).default([]),
+});
 
 const COLUMNS = ["id", "tool", "state", "inEngine", "mayHaveRun", "prepared", "createdAt", "updatedAt"] as const;
 
@@ -22,7 +27,7 @@ const nameOf = (rawPath: string): string => Buffer.from(rawPath, "latin1").toStr
 /** The chains that hold a change which none of the execution's calls can have made. */
 export async function unattributedAmong(chains: readonly Chain[], subject: Subject): Promise<Set<Chain>> {
   if (chains.length === 0) return new Set();
-  const writes = await writesOf(subject);
+  const writes = await loadWrites(subject);
   const changeTimes = await subject.changeTimes();
   const written = new Set(writes.map(({ path }) => path));
   const entries = chains
@@ -30,18 +35,22 @@ export async function unattributedAmong(chains: readonly Chain[], subject: Subje
     .flatMap(({ rawPath, before, after }) => (written.has(nameOf(rawPath)) ? [before, after] : []));
   const versionOf = await versionsOf(entries, subject);
   const isUnattributed = (chain: Chain): boolean =>
-    chain.some(({ rawPath, before, after, span: { startedAt, endedAt } }) => {
-      const span = { from: Date.parse(startedAt), to: endedAt ? Date.parse(endedAt) : Infinity };
+    chain.some(({ rawPath, before, after, since, until, span: { startedAt, endedAt } }) => {
+      const end = until?.savedAt ?? endedAt;
+      const span = { from: Date.parse(since?.savedAt ?? startedAt), to: end ? Date.parse(end) : Infinity };
       const versions = { before: versionOf(before), after: versionOf(after) };
+      // File tools take turns, so one that had not ended at a save wrote only after it.
+      const inTime = until ? writes.filter(({ path, to }) => path === undefined || to <= span.to) : writes;
       return hasOtherAuthor(
         { path: nameOf(rawPath), span, ...versions, changeTimes: changeTimes.get(rawPath) ?? [] },
-        writes,
+        inTime,
       );
     });
   return new Set(chains.filter(isUnattributed));
 }
 
-async function writesOf({ db, execution }: Subject): Promise<Write[]> {
+/** When, and where if that is known, the execution's calls could write. */
+export async function loadWrites({ db, execution }: Subject): Promise<Write[]> {
   const calls = await db
     .selectFrom("calls")
     .select(COLUMNS)
@@ -52,22 +61,25 @@ async function writesOf({ db, execution }: Subject): Promise<Write[]> {
     .execute();
   const offers = db.selectFrom("offers").select(["callId", "closedAt"]).where("executionId", "=", execution.id);
   const answeredAt = new Map((await offers.orderBy("createdAt").execute()).map((it) => [it.callId, it.closedAt]));
-  return calls.flatMap((call) => writeOf(call, answeredAt.get(call.id)) ?? []).sort((a, b) => a.to - b.to);
+  return calls.flatMap((call) => toWrites(call, answeredAt.get(call.id))).sort((a, b) => a.to - b.to);
 }
 
-function writeOf(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?: string | null): Write | undefined {
+function toWrites(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?: string | null): Write[] {
   const { tool, state, mayHaveRun } = call;
-  if (call.inEngine) return undefined;
+  if (call.inEngine) return [];
   const from = Date.parse((!mayHaveRun && answeredAt) || call.createdAt);
   const period = { from, to: state === "running" ? Number.MAX_SAFE_INTEGER : Date.parse(call.updatedAt) };
   const intent = FILE_WRITERS.includes(tool) ? intentSchema.safeParse(call.prepared).data : undefined;
-  if (!intent) return period;
-  const { path, before, after } = intent;
-  // A write is one rename, so one that failed did nothing. A deletion can fail halfway.
-  if (state === "failed" && !mayHaveRun && tool !== "delete") return undefined;
-  // The version of a link, a directory or a very large file is not a digest of content.
-  const isExact = state === "completed" && !mayHaveRun && !/^(link|inode) /.test(before);
-  return { ...period, path, ...(isExact && { versions: { before, after } }) };
+  if (!intent) return [period];
+  const { before, after } = intent;
+  // A write that failed has changed nothing. A deletion can fail halfway.
+  if (state === "failed" && !mayHaveRun && tool !== "delete") return [];
+  const isExact = state === "completed" && !mayHaveRun && isContentVersion(before);
+  return [intent.path, ...intent.links].map((path) => ({
+    ...period,
+    path,
+    ...(isExact && { versions: { before, after } }),
+  }));
 }
 
 /** Puts the entries of snapshots into the terms in which file tools record what they did. */

@@ -8,6 +8,7 @@ import {
   changeOutcomeSchema,
   fileChangeSchema,
   fileDiffSchema,
+  incompleteSchema,
   reviewPathsSchema,
 } from "../../domain/review.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
@@ -23,7 +24,9 @@ export function reviewRoutes(api: Api): void {
       operationId: "listChanges",
       summary: "List the files that an execution changed, by change set",
       request: { params: idParams },
-      responses: { 200: reply("All of them, on one page.", pageSchema(fileChangeSchema)) },
+      responses: {
+        200: reply("All of them, on one page.", pageSchema(fileChangeSchema).extend({ incomplete: incompleteSchema })),
+      },
     }),
     async (c) => c.json(await listChanges(c.var.control, c.var.caller, c.req.valid("param").id), 200),
   );
@@ -41,7 +44,9 @@ export function reviewRoutes(api: Api): void {
           path: z.preprocess((path) => (typeof path === "string" ? [path] : path), reviewPathsSchema).optional(),
         }),
       },
-      responses: { 200: reply("A page of diffs.", pageSchema(fileDiffSchema)) },
+      responses: {
+        200: reply("A page of diffs.", pageSchema(fileDiffSchema).extend({ incomplete: incompleteSchema })),
+      },
     }),
     async (c) => {
       const { path: paths, ...page } = c.req.valid("query");
@@ -76,7 +81,8 @@ export function reviewRoutes(api: Api): void {
       method: "post",
       path: "/v1/executions/{id}/changes/decision",
       operationId: "decideChanges",
-      summary: "Keep or discard changes. A discard that would destroy a later edit is 409 and changes nothing",
+      summary:
+        "Keep or discard changes, or undo a discard. One that would destroy a later edit is 409 and changes nothing",
       request: { params: idParams, body: body(changeDecisionSchema) },
       responses: { 200: reply("What was kept or discarded.", changeOutcomeSchema) },
     }),

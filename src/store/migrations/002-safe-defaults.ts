@@ -14,4 +14,20 @@ update notes set steering = true where execution_id is not null
 create table witnesses (host_id text primary key, number integer not null, identity text not null);
 
 alter table calls add column reply text;
+
+-- File review.
+alter table spans add column detail text;
+
+create table session_files (
+  session_id text not null references sessions on delete cascade, path_digest text not null, path text not null,
+  seen_version text, written boolean not null, primary key (session_id, path_digest)
+);
+
+create table saved_files (
+  execution_id text not null references executions on delete cascade, lease integer not null,
+  position integer not null, kind text not null, tree text not null, saved_at text not null,
+  primary key (execution_id, position)
+);
+
+create table first_commits (execution_id text primary key references executions on delete cascade, detail text not null);
 `;

@@ -16,6 +16,7 @@ const SYSTEM_FAULTS: Record<string, string> = {
   ENAMETOOLONG: "is too long a name",
   EILSEQ: "is not a name that this file system accepts",
   ENXIO: "is not a regular file",
+  ETXTBSY: "is a program that is running",
   EBUSY: "is in use by the system",
 };
 

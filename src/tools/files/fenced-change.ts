@@ -1,35 +1,65 @@
-// Changes one path by a single rename, through a staging directory that belongs to one run of one call.
-// Recovery removes that directory, so a worker that froze just before its rename wakes to find nothing to rename.
+// Changes one path so that recovery can tell what happened, and can stop a worker that froze and wakes late.
+// A new file and a deletion are one rename through a staging directory, which recovery removes. An existing file is
+// written in place, since a rename would cost it its hard links, attributes and bind mounts.
 import { createHash } from "node:crypto";
-import { access, lstat, mkdir, readlink, rename, rm, writeFile } from "node:fs/promises";
+import {
+  access,
+  constants,
+  type FileHandle,
+  lstat,
+  mkdir,
+  open,
+  readFile,
+  readlink,
+  rename,
+  rm,
+  writeFile,
+} from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirOf } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
-import { createSynced, STAGING_PREFIX, syncDirectory, unlessMissing } from "../../workspace/disk.js";
+import { createSynced, makeStagingDir, STAGING_PREFIX, syncDirectory, unlessMissing } from "../../workspace/disk.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
 import { MAX_FILE_BYTES, readWhole } from "./content.js";
 import { fault } from "./faults.js";
 import { type FileScope, locate, type Place } from "./locate.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
 
+const IN_PLACE = constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+
 export const ABSENT = "absent";
 
 /** What the journal keeps of a change before it starts. `before` and `after` are versions of the path. */
-const intentSchema = z.object({ path: z.string(), before: z.string(), after: z.string(), report: z.string() });
+const intentSchema = z.object({
+  path: z.string(),
+  before: z.string(),
+  after: z.string(),
+  report: z.string(),
+  /** Set for a write in place: the other names of the file. */
+  links: z.array(z.string()).optional(),
+});
 
 export type Intent = z.infer<typeof intentSchema>;
 
 export const versionOfContent = (content: Buffer): string => createHash("sha256").update(content).digest("hex");
 
+/** The version of a link, a directory, or a file that is very large or unreadable is not a digest of content. */
+export const isContentVersion = (version: string): boolean => !/^(link|inode) /.test(version);
+
 export async function versionAt(hostPath: string): Promise<string> {
   const stats = await lstat(hostPath).catch(unlessMissing);
   if (!stats) return ABSENT;
   if (stats.isSymbolicLink()) return `link ${await readlink(hostPath)}`;
-  if (stats.isFile() && stats.size <= MAX_FILE_BYTES) return versionOfContent(await readWhole(hostPath, hostPath));
-  return `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
+  const isSmall = stats.isFile() && stats.size <= MAX_FILE_BYTES;
+  const content =
+    isSmall &&
+    (await readWhole(hostPath, hostPath).catch((error: unknown) => {
+      if (systemCodeOf(error) !== "EACCES") throw error;
+    }));
+  return content ? versionOfContent(content) : `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
 }
 
 export async function locateWritable(scope: FileScope, given: string, options?: { keepLink: boolean }): Promise<Place> {
@@ -52,12 +82,22 @@ function runOf(scope: FileScope, call: ClearedCall<unknown>) {
   const intent = intentSchema.parse(call.prepared);
   const name = digestOf([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
   const target = join(scope.workspaceDir, intent.path);
+  const fence = join(sessionDirOf(scope.home, scope.sessionId), "fences", name);
   return {
     intent,
     target,
     stagingDir: join(dirname(target), STAGING_PREFIX + name),
-    fence: join(sessionDirOf(scope.home, scope.sessionId), "fences", name),
+    fence,
+    versions: `${fence}.versions`,
   };
+}
+
+type Run = ReturnType<typeof runOf>;
+
+async function requireUnfenced({ fence }: Run): Promise<void> {
+  if (await access(fence).then(() => true, unlessMissing)) {
+    throw new HoldfastError("lease_lost", "Another worker has taken over this call.");
+  }
 }
 
 /** Puts `content` at the prepared path, or removes the path if there is none. */
@@ -66,45 +106,116 @@ export async function applyChange(
   call: ClearedCall<unknown>,
   content: Buffer | undefined,
 ): Promise<RunOutcome> {
-  const { intent, target, stagingDir, fence } = runOf(scope, call);
-  const staged = join(stagingDir, "file");
-  const requireUnfenced = async (): Promise<void> => {
-    if (await access(fence).then(() => true, unlessMissing)) {
-      throw new HoldfastError("lease_lost", "Another worker has taken over this call.");
-    }
+  const run = runOf(scope, call);
+  await requireUnfenced(run);
+  // Asked when all is ready: recovery sets the fence and then takes away what is ready, so one of the two stops this run.
+  const lastCheck = async (): Promise<void> => {
+    await requireUnfenced(run);
+    if ((await versionAt(run.target)) !== run.intent.before) throw changedMeanwhile(run.intent.path);
   };
-  await requireUnfenced();
-  await mkdir(stagingDir, { recursive: true });
+  try {
+    if (content && run.intent.links) await writeInPlace(run, content, lastCheck);
+    else await replaceByRename(run, content, lastCheck);
+  } catch (error) {
+    await requireUnfenced(run);
+    throw error;
+  }
+  return { kind: "finished", text: run.intent.report };
+}
+
+async function replaceByRename(
+  { target, stagingDir }: Run,
+  content: Buffer | undefined,
+  lastCheck?: () => Promise<void>,
+): Promise<void> {
+  const staged = join(stagingDir, "file");
+  await makeStagingDir(stagingDir);
   try {
     if (content) {
       const existing = await lstat(target).catch(unlessMissing);
-      await createSynced(staged, content, { exactMode: existing && existing.mode & 0o777, owner: existing });
+      await createSynced(staged, content, { exactMode: existing && existing.mode & 0o7777, owner: existing });
     }
-    // Checked after staging: recovery sets the fence and then removes the staging, so one of the two stops this run.
-    await requireUnfenced();
-    if ((await versionAt(target)) !== intent.before) throw changedMeanwhile(intent.path);
+    await lastCheck?.();
     await (content ? rename(staged, target) : rename(target, staged));
-  } catch (error) {
-    await requireUnfenced();
-    throw error;
   } finally {
-    // What a deleted directory holds may resist removal. It is out of the way, and in no snapshot.
-    await rm(stagingDir, { recursive: true, force: true }).catch(() => {});
+    // What a deleted directory holds may resist removal. It is out of the way, and stays ignored.
+    await rm(staged, { recursive: true, force: true })
+      .then(() => rm(stagingDir, { recursive: true }))
+      .catch(() => {});
   }
   await syncDirectory(dirname(target));
-  return { kind: "finished", text: intent.report };
+}
+
+/** Both versions are on disk first, so that recovery can tell a write that was cut short from someone's edit. */
+async function writeInPlace(run: Run, content: Buffer, lastCheck: () => Promise<void>): Promise<void> {
+  const { intent, target, versions } = run;
+  const file = await open(target, IN_PLACE);
+  try {
+    const old = await file.readFile();
+    await mkdir(dirname(versions), { recursive: true, mode: 0o700 });
+    await createSynced(versions, Buffer.concat([Buffer.from(`${old.length}\n`), old, content]), { mode: 0o600 });
+    await lastCheck();
+    const [opened, named] = [await file.stat(), await lstat(target)];
+    if (opened.ino !== named.ino || opened.nlink !== 1 + (intent.links?.length ?? 0))
+      throw changedMeanwhile(intent.path);
+    await overwrite(file, content).catch(async (error: unknown) => {
+      await overwrite(file, old);
+      throw error;
+    });
+    // The system drops the set-id bits at a write.
+    if (opened.mode & 0o6000) await file.chmod(opened.mode);
+  } finally {
+    await file.close();
+    await rm(versions, { force: true });
+  }
+}
+
+async function overwrite(file: FileHandle, content: Buffer): Promise<void> {
+  for (let at = 0; at < content.length; ) at += (await file.write(content, at, content.length - at, at)).bytesWritten;
+  await file.truncate(content.length);
+  await file.sync();
+}
+
+/** Mends a write in place that was cut short, and puts the file out of reach of a frozen worker that has it open. */
+async function abandonWriteInPlace(run: Run): Promise<void> {
+  const { intent, target, versions } = run;
+  const both = await readFile(versions).catch(unlessMissing);
+  let current = both && (await readWhole(target, intent.path).catch(() => undefined));
+  if (both && current) {
+    const start = both.indexOf("\n") + 1;
+    const end = start + Number(both.toString("latin1", 0, start));
+    const [old, wanted] = [both.subarray(start, end), both.subarray(end)];
+    const isTorn =
+      versionOfContent(wanted) === intent.after &&
+      ![old, wanted].some((whole) => current?.equals(whole)) &&
+      current.length >= Math.min(old.length, wanted.length) &&
+      current.every((byte, at) => byte === old[at] || byte === wanted[at]);
+    if (isTorn) {
+      const file = await open(target, IN_PLACE);
+      await overwrite(file, old).finally(() => file.close());
+      current = old;
+    }
+    await replaceByRename(run, current);
+  }
+  await rm(versions, { force: true });
 }
 
 export const changedMeanwhile = (path: string): HoldfastError =>
   fault(`${path} was changed by someone else just now, so nothing was done; read it again.`);
 
 export async function recoverChange(scope: FileScope, call: ClearedCall<unknown>): Promise<RunOutcome> {
-  const { intent, target, stagingDir, fence } = runOf(scope, call);
+  const run = runOf(scope, call);
+  const { intent, target, stagingDir, fence } = run;
   await mkdir(dirname(fence), { recursive: true, mode: 0o700 });
   await writeFile(fence, "");
   await rm(stagingDir, { recursive: true, force: true, maxRetries: 3 }).catch(unlessMissing);
+  await abandonWriteInPlace(run);
   const version = await versionAt(target);
-  if (version === intent.after) return { kind: "finished", text: intent.report };
+  if (version === intent.after) {
+    if (version !== ABSENT && (await scope.history.seenVersion(intent.path)) === intent.before)
+      scope.history.noteSeen(intent.path, version);
+    return { kind: "finished", text: intent.report };
+  }
   if (version === intent.before) return { kind: "not_started" };
   const explanation = `The worker stopped while changing ${intent.path}, and someone else has changed it since.`;
   return { kind: "unknown", explanation };

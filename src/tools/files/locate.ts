@@ -12,7 +12,10 @@ import { sandboxLimitsOf } from "./sandbox-limits.js";
 
 const MAX_LINKS = 40;
 
-export type FileScope = Pick<ToolScope, "home" | "sessionId" | "workspaceDir" | "mayRead" | "agent" | "environment">;
+export type FileScope = Pick<
+  ToolScope,
+  "home" | "sessionId" | "workspaceDir" | "mayRead" | "mayWrite" | "history" | "masked" | "agent" | "environment"
+>;
 
 export const pathSchema = z
   .string()

@@ -1,9 +1,11 @@
 import { z } from "zod";
+import { createMask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
 import { MAX_IMAGE_BYTES } from "../../models/acceptable.js";
 import { argumentsOf, type Finished, runAgain, type Tool } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
+import { versionOfContent } from "./fenced-change.js";
 import { Listing } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
 
@@ -30,13 +32,15 @@ export function readFileTool(scope: FileScope): Tool<Args> {
     describe: ({ file_path }) => `Read file: ${file_path}`,
     effect: async ({ file_path }) => readEffectOf(await locate(scope, file_path)),
     async run({ args }) {
-      const { hostPath } = await locate(scope, args.file_path);
+      const { area, path, hostPath } = await locate(scope, args.file_path);
       const bytes = await readWhole(hostPath, args.file_path).catch(explainFor(args.file_path));
+      if (area === "workspace") scope.history.noteSeen(path, versionOfContent(bytes));
       const mediaType = imageTypeOf(bytes);
       if (mediaType) return imageOf(bytes, mediaType, args.file_path);
       const decoded = decodeText(bytes);
       if (!decoded) throw fault(`${args.file_path} is a binary file of ${bytes.length} bytes, and cannot be shown.`);
-      return { kind: "finished", text: pageOf(linesOf(decoded.text), args) };
+      // Masked whole, since a page or a line number could split a secret.
+      return { kind: "finished", text: pageOf(linesOf(createMask(scope.masked).text(decoded.text)), args) };
     },
     recover: runAgain,
   };

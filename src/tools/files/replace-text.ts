@@ -1,7 +1,7 @@
 import { withCrlf } from "./content.js";
 import { fault } from "./faults.js";
 
-interface Replacement {
+export interface Replacement {
   old_string: string;
   new_string: string;
   replace_all: boolean;

@@ -1,8 +1,9 @@
 import { access, constants, lstat } from "node:fs/promises";
 import { z } from "zod";
+import { createMask } from "../../domain/mask.js";
 import { unlessMissing } from "../../workspace/disk.js";
 import { argumentsOf, type Tool } from "../tool.js";
-import { decodeText, encodeText, MAX_FILE_BYTES, readWhole, withCrlf } from "./content.js";
+import { MAX_FILE_BYTES, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import {
   ABSENT,
@@ -10,13 +11,15 @@ import {
   changedMeanwhile,
   type Intent,
   intentAt,
+  isContentVersion,
   locateWritable,
   recoverChange,
   versionAt,
   versionOfContent,
 } from "./fenced-change.js";
-import { type FileScope, pathSchema } from "./locate.js";
-import { replaceText } from "./replace-text.js";
+import { type FileScope, type Place, pathSchema } from "./locate.js";
+import { editContent, replaceContent } from "./rewrite.js";
+import { findOtherNames, surveyDeletion } from "./survey.js";
 
 const writeSchema = z.object({
   file_path: pathSchema.describe("The file to write."),
@@ -32,8 +35,30 @@ const editSchema = z.object({
 
 const deleteSchema = z.object({ file_path: pathSchema.describe("The file, link or directory to remove.") });
 
-/** The new content of a file, from what it holds now, and what to tell the model. */
-type Rewrite<Args> = (current: Buffer | undefined, args: Args) => { content: Buffer; report: string };
+interface Rewrite<Args> {
+  /** Whether it replaces all of the file, including what the model has not seen. */
+  isWhole: boolean;
+  /** The new content of a file, from what it holds now, and what to tell the model. */
+  apply(current: Buffer | undefined, args: Args): { content: Buffer; report: string };
+}
+
+/** Whether there is a file, and it is no longer as the model last saw it. */
+async function isStale({ history }: FileScope, path: string, version: string): Promise<boolean> {
+  return version !== ABSENT && ((await history.seenVersion(path)) ?? version) !== version;
+}
+
+const staleFault = (path: string) =>
+  fault(`${path} has changed since you last read or wrote it, so nothing was done; read it again first.`);
+
+/** Writing into a file changes it under all of its names, so each must be one that the agent may write. */
+async function writableLinks(scope: FileScope, place: Place): Promise<string[] | undefined> {
+  const stats = await lstat(place.hostPath);
+  const links = stats.nlink > 1 ? await findOtherNames(place.root, place.path, stats) : [];
+  for (const link of links ?? []) {
+    if (!scope.mayWrite(link) || !(await locateWritable(scope, link).catch(() => undefined))) return undefined;
+  }
+  return links;
+}
 
 function rewriting<Args extends { file_path: string }>(
   scope: FileScope,
@@ -45,22 +70,39 @@ function rewriting<Args extends { file_path: string }>(
     const current = await readWhole(place.hostPath, args.file_path).catch(unlessMissing);
     // A rename would replace a read-only file, which a plain write could not.
     if (current) await access(place.hostPath, constants.W_OK);
-    const { content, report } = rewrite(current, args);
-    if (content.length > MAX_FILE_BYTES) throw fault(`${args.file_path} would be larger than the 32 MiB limit.`);
     const before = current ? versionOfContent(current) : ABSENT;
-    const intent: Intent = { path: place.path, before, after: versionOfContent(content), report };
-    return { place, content, intent };
+    const stale = await isStale(scope, place.path, before);
+    if (stale && rewrite.isWhole) throw staleFault(args.file_path);
+    const { content, report } = rewrite.apply(current, args);
+    if (content.length > MAX_FILE_BYTES) throw fault(`${args.file_path} would be larger than the 32 MiB limit.`);
+    return { place, content, stale, intent: { path: place.path, before, after: versionOfContent(content), report } };
+  }
+
+  async function prepare(args: Args): Promise<Intent> {
+    const { place, intent } = await plan(args);
+    if (intent.before === ABSENT) return intent;
+    const links = await writableLinks(scope, place);
+    if (links) return { ...intent, links };
+    return {
+      ...intent,
+      report: `${intent.report} It had hard links that are not yours to change; those keep the old content.`,
+    };
   }
 
   return {
     serial: true,
     effect: async ({ file_path }) => ({ kind: "write", path: (await locateWritable(scope, file_path)).path }),
-    prepare: async (args) => (await plan(args).catch(explainFor(args.file_path))).intent,
+    prepare: (args) => prepare(args).catch(explainFor(args.file_path)),
     async run(call) {
       const explain = explainFor(call.args.file_path);
-      const { place, content, intent } = await plan(call.args).catch(explain);
-      if (intentAt(place, call).after !== intent.after) throw changedMeanwhile(place.path);
-      return applyChange(scope, call, content).catch(explain);
+      const { place, content, stale, intent } = await plan(call.args).catch(explain);
+      const { before, after, links = [] } = intentAt(place, call);
+      if (before !== intent.before || after !== intent.after) throw changedMeanwhile(place.path);
+      for (const path of [place.path, ...links]) await scope.history.beforeWrite(path, content);
+      const outcome = await applyChange(scope, call, content).catch(explain);
+      // An edit shows the model nothing of what someone else changed elsewhere in the file.
+      if (!stale) scope.history.noteSeen(place.path, after);
+      return outcome;
     },
     recover: (call) => recoverChange(scope, call),
   };
@@ -74,10 +116,12 @@ export function writeFileTool(scope: FileScope): Tool<z.infer<typeof writeSchema
       "permissions, encoding and line endings. To change part of a file, use edit_file.",
     ...argumentsOf(writeSchema),
     describe: ({ file_path }) => `Write file: ${file_path}`,
-    ...rewriting<z.infer<typeof writeSchema>>(scope, (current, { file_path, content: text }) => {
-      const form = current && decodeText(current)?.form;
-      const content = form ? encodeText(form.crlf ? withCrlf(text) : text, form) : Buffer.from(text);
-      return { content, report: `${current ? "Replaced" : "Created"} ${file_path} (${content.length} bytes).` };
+    ...rewriting<z.infer<typeof writeSchema>>(scope, {
+      isWhole: true,
+      apply(bytes, { file_path: name, content: text }) {
+        const content = replaceContent({ name, bytes, mask: createMask(scope.masked) }, text);
+        return { content, report: `${bytes ? "Replaced" : "Created"} ${name} (${content.length} bytes).` };
+      },
     }),
   };
 }
@@ -90,15 +134,12 @@ export function editFileTool(scope: FileScope): Tool<z.infer<typeof editSchema>>
       "text around it, unless `replace_all` is set. The file's line endings are kept.",
     ...argumentsOf(editSchema),
     describe: ({ file_path }) => `Edit file: ${file_path}`,
-    ...rewriting<z.infer<typeof editSchema>>(scope, (current, args) => {
-      if (!current) throw fault(`${args.file_path} does not exist; use write_file to create it.`);
-      const decoded = decodeText(current);
-      if (!decoded || !encodeText(decoded.text, decoded.form).equals(current)) {
-        throw fault(`${args.file_path} is not UTF-8 or UTF-16 text, and an edit would damage it; use a command.`);
-      }
-      const { text, count } = replaceText(decoded.text, args, MAX_FILE_BYTES);
-      const report = `Replaced ${count} ${count === 1 ? "occurrence" : "occurrences"} in ${args.file_path}.`;
-      return { content: encodeText(text, decoded.form), report };
+    ...rewriting<z.infer<typeof editSchema>>(scope, {
+      isWhole: false,
+      apply(bytes, { file_path: name, ...edit }) {
+        const { content, count } = editContent({ name, bytes, mask: createMask(scope.masked) }, edit);
+        return { content, report: `Replaced ${count} ${count === 1 ? "occurrence" : "occurrences"} in ${name}.` };
+      },
     }),
   };
 }
@@ -113,20 +154,27 @@ export function deleteTool(scope: FileScope): Tool<z.infer<typeof deleteSchema>>
     serial: true,
     describe: ({ file_path }) => `Delete: ${file_path}`,
     async effect({ file_path }) {
-      const { path, hostPath } = await placeOf(file_path);
+      const { root, path, hostPath } = await placeOf(file_path);
       const stats = await lstat(hostPath).catch(() => undefined);
+      const { irreversible } = await surveyDeletion(root, path).catch(explainFor(file_path));
       // What is not there yet may be a directory by the time that the call runs.
-      return { kind: "write", path, recursive: stats?.isDirectory() ?? true };
+      return { kind: "write", path, recursive: stats?.isDirectory() ?? true, ...(irreversible && { irreversible }) };
     },
     async prepare({ file_path }) {
       const { path, hostPath } = await placeOf(file_path);
       const before = await versionAt(hostPath).catch(explainFor(file_path));
       if (before === ABSENT) throw fault(`${file_path} does not exist.`);
+      if (isContentVersion(before) && (await isStale(scope, path, before))) throw staleFault(file_path);
       return { path, before, after: ABSENT, report: `Deleted ${file_path}.` } satisfies Intent;
     },
     async run(call) {
-      intentAt(await placeOf(call.args.file_path), call);
-      return applyChange(scope, call, undefined).catch(explainFor(call.args.file_path));
+      const explain = explainFor(call.args.file_path);
+      const place = await placeOf(call.args.file_path);
+      const { path } = intentAt(place, call);
+      const { files, irreversible } = await surveyDeletion(place.root, path).catch(explain);
+      if (irreversible && call.clearedBy !== "person") throw changedMeanwhile(path);
+      await scope.history.beforeDelete(path, files);
+      return applyChange(scope, call, undefined).catch(explain);
     },
     recover: (call) => recoverChange(scope, call),
   };

@@ -22,12 +22,14 @@ interface Props {
 async function readFiles(client: Client, executionId: string, pages: number) {
   const files: FileDiff[] = [];
   let cursor: string | null = null;
+  let incomplete: string | undefined;
   for (let page = 0; page === 0 || (cursor !== null && page < pages); page++) {
-    const { items, next_cursor } = await client.executions.diff(executionId, { cursor, limit: FILES_PER_PAGE });
-    files.push(...items);
-    cursor = next_cursor;
+    const reply = await client.executions.diff(executionId, { cursor, limit: FILES_PER_PAGE });
+    files.push(...reply.items);
+    cursor = reply.next_cursor;
+    incomplete = reply.incomplete;
   }
-  return { files, hasMore: cursor !== null };
+  return { files, incomplete, hasMore: cursor !== null };
 }
 
 /** What one execution did to the files, with keep and discard. */
@@ -35,15 +37,15 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
   const { client } = useAccount();
   const [pages, setPages] = useState(1);
   const [toDiscard, setToDiscard] = useState<Omit<ChangeDecision, "action">>();
-  const [leftInPlace, setLeftInPlace] = useState<string[]>([]);
+  const [notices, setNotices] = useState<string[]>([]);
   const diff = useLoad(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
   const { act, isBusy, error } = useAct();
-  const { files = [], hasMore = false } = diff.value ?? {};
+  const { files = [], hasMore = false, incomplete } = diff.value ?? {};
 
   const decide = (decision: ChangeDecision): Promise<void> =>
     act(async () => {
       const outcome = await client.executions.decideChanges(id, decision).finally(diff.reload);
-      setLeftInPlace(outcome.left_in_place);
+      setNotices(outcome.notices ?? []);
     });
   const isAtRest = phase !== "IN_PROGRESS" && phase !== "PENDING";
   const isUnattributed = (paths?: string[]): boolean =>
@@ -94,12 +96,17 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
         {(hasMore || files.some(({ decision }) => !decision)) && buttonsFor("all")}
       </div>
       <Problem error={error ?? diff.error} />
-      {leftInPlace.length > 0 && (
+      {[...new Set([incomplete ?? [], notices].flat())].map((notice) => (
         <p class="callout" role="status">
-          Left in place, because they were ignored before and may be your own: {leftInPlace.map(visibleLine).join(", ")}
+          {visibleLine(notice)}
         </p>
+      ))}
+      {mayDecide && isAtRest && files.some(({ decision }) => decision === "discard") && (
+        <button type="button" class="button small" aria-disabled={isBusy} onClick={() => decide({ action: "undo" })}>
+          Undo the last discard
+        </button>
       )}
-      {diff.value && files.length === 0 && (
+      {diff.value && files.length === 0 && !incomplete && (
         <p class="muted">{isAtRest ? "No file has changed." : "Changes show here each time that the agent stops."}</p>
       )}
       <ul class="files">
@@ -124,7 +131,8 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
           }}
         >
           {onlyPath ? <Name text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was before
-          this run, and the agent is told. If anyone has edited it since, nothing is changed.
+          this run, and the agent is told. If it has been edited since, nothing is changed. What you saved while a
+          command ran goes too, and you can undo the discard to get it back.
           {toDiscard.include_unattributed && <strong> {UNATTRIBUTED} That is undone too.</strong>}
         </Confirm>
       )}

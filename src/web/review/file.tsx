@@ -14,6 +14,8 @@ const OMISSIONS = {
   binary: "A binary file.",
   too_large: "The rest of this change is too large to show.",
   not_stored: "The file is too large or unreadable, so there is no copy to compare.",
+  secret: "The file may hold secrets, so its content is not shown.",
+  ignored: "Git ignores this file and it may hold secrets, so only its new lines are shown.",
 };
 
 export const UNATTRIBUTED =
@@ -46,6 +48,7 @@ export function File({
           <Name text={file.path} />
         </button>
         {file.kind !== "modified" && <span class="muted">{file.kind}</span>}
+        {file.ignored && <span class="pill">Ignored</span>}
         <Counts {...file} />
         {file.unattributed && <span class="pill">Unattributed</span>}
         {file.decision && (
@@ -55,6 +58,11 @@ export function File({
         )}
         {children}
       </div>
+      {file.renamed_from && (
+        <p class="omission muted">
+          Renamed from <Name text={file.renamed_from} />
+        </p>
+      )}
       {isOpen && file.unattributed && <p class="omission muted">{UNATTRIBUTED}</p>}
       {isOpen && <Patch patch={file.patch} />}
       {isOpen && file.omitted && <p class="omission muted">{OMISSIONS[file.omitted]}</p>}

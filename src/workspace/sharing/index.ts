@@ -6,7 +6,7 @@ import type { SharingPlace } from "./packs.js";
 import { copyFileBlobs, restoreFiles, shareFiles } from "./session-files.js";
 import { fetchSnapshots, shareSnapshot } from "./snapshots.js";
 
-export { fetchSnapshots, type SharingPlace };
+export { fetchSnapshots, type SharingPlace, shareSnapshot };
 
 interface Saving {
   home: string;
@@ -34,7 +34,7 @@ export async function shareState(place: SharingPlace, saving: Saving): Promise<S
 /** Makes the workspace and the session's files on this host. Neither may be there yet. */
 export async function restoreState(
   place: SharingPlace,
-  { home, dir, state }: { home: string; dir: string; state: SavedState },
+  { home, dir, state, written }: { home: string; dir: string; state: SavedState; written: string[] },
 ): Promise<void> {
   const { snapshot, history, files } = state;
   await fetchSnapshots(place);
@@ -42,6 +42,7 @@ export async function restoreState(
   await restoreWorkspace(place.objects, {
     dir,
     snapshot,
+    written,
     addHistory: async (partial) => void (history && (await restoreHistory(place, history, partial))),
   });
 }

@@ -205,7 +205,11 @@ test("changes are shown escaped, handed back as a patch, forked, kept and discar
 
   expect((await cli(["discard"])).code).toBe(2);
   expect((await cli(["keep", "c.txt"])).stdout).toBe("Kept c.txt\n");
-  expect((await cli(["discard", id])).stdout).toBe("Discarded a.txt\nDiscarded b.txt\n");
+  const { stdout: discarded } = await cli(["discard", id]);
+  const [, undo = ""] =
+    /^Discarded a.txt\nDiscarded b.txt\nTo undo this discard: holdfast (.*)\n$/.exec(discarded) ?? [];
+  expect((await cli(undo.split(" "))).stdout).toBe("Brought back a.txt\nBrought back b.txt\n");
+  await cli(["discard", id]);
   expect(["a.txt", "b.txt", "c.txt"].map(read)).toEqual(["old\n", undefined, "c\n"]);
 });
 

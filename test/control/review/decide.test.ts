@@ -17,7 +17,12 @@ test("a discard takes back the agent's edits and leaves the user's work, index a
   const run = await rig.start();
   await run.turn("echo agent >> a.txt");
   await run.turn("sed -i.bak s/mine/theirs/ b.txt");
-  expect(await run.discard()).toEqual({ action: "discard", paths: ["a.txt", "b.txt", "b.txt.bak"], left_in_place: [] });
+  expect(await run.discard()).toEqual({
+    action: "discard",
+    paths: ["a.txt", "b.txt", "b.txt.bak"],
+    left_in_place: [],
+    undo_command: expect.stringMatching(/^holdfast discard aex_\w+ --undo$/),
+  });
   expect(stateOf()).toBe(before);
   expect(await run.notes()).toEqual([expect.stringContaining('"a.txt", "b.txt", "b.txt.bak"')]);
 });
@@ -93,14 +98,130 @@ test("a file that the agent only uncovered is not removed", async () => {
   expect(rig.treeOf()).toBe(before);
 });
 
-test("a huge file that the agent made is removed, and one that it changed is named", async () => {
-  const rig = await reviewRig({ old: "" });
+test("a discard never removes or replaces a file of which there is no copy", async () => {
+  const rig = await reviewRig({ old: "", grown: "" });
   fs.truncateSync(rig.at("old"), 100 << 20);
   const run = await rig.start();
-  await run.turn("echo x >> old; dd if=/dev/null of=new bs=1 seek=100000000");
-  await expect(run.discard()).rejects.toMatchObject(conflictNaming('"old" was too large'));
+  await run.turn("echo x >> old; truncate -s 70M new grown; touch small");
+  await expect(run.discard()).rejects.toMatchObject(
+    conflictNaming('"grown" is too large or unreadable to keep a copy of, "old" was too large'),
+  );
+  expect(await run.discard(["new", "small"])).toMatchObject({
+    paths: ["small"],
+    left_in_place: ["new"],
+    notices: [expect.stringContaining("only you can delete it")],
+  });
+  expect(fs.readdirSync(rig.workspaceDir)).toEqual(["grown", "new", "old"]);
+});
+
+test.each(["dir/moved", "big"])(
+  "a rename of a huge file is one change, which discarding %s takes back",
+  async (named) => {
+    const rig = await reviewRig({ big: "start" });
+    fs.truncateSync(rig.at("big"), 70 << 20);
+    const { ino } = fs.statSync(rig.at("big"));
+    const run = await rig.start();
+    await run.turn("mv big halfway");
+    await run.turn("mkdir dir; mv halfway dir/moved");
+    expect(await run.diff()).toMatchObject([{ kind: "renamed", path: "dir/moved", renamed_from: "big" }]);
+    expect((await run.discard([named])).paths).toEqual(["big", "dir/moved"]);
+    expect([fs.readdirSync(rig.workspaceDir), fs.statSync(rig.at("big")).ino]).toEqual([["big"], ino]);
+    await run.undo();
+    expect([fs.readdirSync(rig.workspaceDir), fs.statSync(rig.at("dir/moved")).ino]).toEqual([["dir"], ino]);
+  },
+);
+
+test("a file that was renamed and edited is one change too", async () => {
+  const rig = await reviewRig();
+  rig.sh("seq 100 > old");
+  const before = rig.treeOf();
+  const run = await rig.start();
+  await run.turn("mv old new; echo more >> new");
+  expect(await run.diff()).toMatchObject([
+    { kind: "renamed", additions: 1, deletions: 0, patch: expect.stringContaining("--- a/old\n+++ b/new") },
+  ]);
+  expect(await run.changes()).toMatchObject([
+    { path: "new", kind: "added", renamed_from: "old" },
+    { path: "old", kind: "deleted" },
+  ]);
   await run.discard(["new"]);
-  expect(fs.readdirSync(rig.workspaceDir)).toEqual(["old"]);
+  expect(rig.treeOf()).toBe(before);
+});
+
+test("discards are undone one by one, the latest first, and the model is told", async () => {
+  const rig = await reviewRig();
+  rig.sh(VARIED.setUp);
+  const run = await rig.start();
+  await run.turn(`${VARIED.change}; echo saved by a person meanwhile > mine`);
+  const whole = rig.treeOf();
+  await run.discard(["mine"]);
+  const withoutMine = rig.treeOf();
+  await run.discard();
+  await run.undo();
+  expect(rig.treeOf()).toBe(withoutMine);
+  expect((await run.undo()).paths).toEqual(["mine"]);
+  expect(rig.treeOf()).toBe(whole);
+  expect((await run.undo()).paths).toEqual([]);
+  expect((await run.changes()).filter(({ decision }) => decision)).toEqual([]);
+  expect((await run.notes()).at(-1)).toMatch(/undid a discard.*"mine"/);
+});
+
+test("an undo stops at an edit made since the discard, until that is moved away", async () => {
+  const rig = await reviewRig({ a: "1\n" });
+  const run = await rig.start();
+  await run.turn("echo 2 > a");
+  await run.discard();
+  rig.sh("echo mine > a");
+  await expect(run.undo()).rejects.toMatchObject(conflictNaming('"a" has been changed since'));
+  rig.sh("mv a b");
+  await run.undo();
+  expect(rig.sh("cat a b")).toBe("2\nmine\n");
+});
+
+test("stepping back reaches each earlier version under a person's edits, and undoing brings those back", async () => {
+  const rig = await reviewRig({ a: "first\n" });
+  const run = await rig.start();
+  await run.turn("echo agent > a");
+  rig.sh("echo second > a");
+  await run.turn("echo agent again > a");
+  rig.sh("echo third > a");
+  const seen = [];
+  for (const act of [run.stepBack, run.stepBack, run.undo, run.undo]) {
+    await act(["a"]);
+    seen.push(rig.sh("cat a").trim());
+  }
+  expect(seen).toEqual(["second", "first", "second", "third"]);
+});
+
+test("a deleted file comes back with its own permissions", async () => {
+  const rig = await reviewRig({ private: "1", shared: "1" });
+  rig.sh("chmod 600 private; chmod 750 shared");
+  const before = rig.treeOf();
+  const run = await rig.start();
+  await run.turn("rm private shared");
+  await run.discard();
+  expect(rig.treeOf()).toBe(before);
+});
+
+test("a discard names what commands may have changed out of its sight, a repository first", async () => {
+  const rig = await reviewRig({ ".gitignore": "build/\nvendor/\n", "build/out": "1", "vendor/a": "1" });
+  commitAll(rig.at("vendor"));
+  commitAll(rig.workspaceDir);
+  const run = await rig.start();
+  await run.turn("echo 2 > vendor/a");
+  expect((await run.discard()).notices).toEqual([
+    'Whatever commands changed in ignored files stays: "vendor/", "build/".',
+  ]);
+});
+
+test("a file that only becomes ignored is not reported as deleted", async () => {
+  const rig = await reviewRig({ notes: "mine", gone: "1" });
+  const run = await rig.start();
+  await run.turn("printf 'notes\\ngone\\n' > .gitignore; rm gone");
+  expect((await run.changes()).map(({ kind, path }) => `${kind} ${path}`)).toEqual([
+    "added .gitignore",
+    "deleted gone",
+  ]);
 });
 
 test("paths may be directories or absolute, and naming a kept file discards it", async () => {

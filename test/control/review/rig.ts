@@ -110,6 +110,8 @@ export async function reviewRig(files = {}) {
       diff: async (query) => (await readDiff(control, actor, id, query)).items,
       keep: (paths) => decideChanges(control, actor, id, { action: "keep", paths }),
       discard: (paths) => decideChanges(control, actor, id, { action: "discard", paths }),
+      stepBack: (paths) => decideChanges(control, actor, id, { action: "discard", paths, step_back: true }),
+      undo: () => decideChanges(control, actor, id, { action: "undo" }),
       notes: async () => (await undeliveredNotes(store.db, sessionId, id)).map(({ text }) => text),
     };
   }

@@ -101,12 +101,15 @@ test("a discard stops at what a person saved during a turn, before, between or a
   const left = { agent: "3", before: "2 mine", between: "3 mine", created: "mine", later: "2 mine" };
   await expect(decide({ action: "discard" })).rejects.toMatchObject({
     code: "discard_conflict",
-    message: expect.stringMatching(/"before" was changed during a turn.*"removed".*--include-unattributed/),
+    message: expect.stringMatching(/"created" was changed during a turn.*"removed".*--include-unattributed/),
   });
   expect(contents()).toEqual(left);
-  await decide({ action: "keep", paths: unattributed });
-  await decide({ action: "discard" });
-  expect(contents()).toEqual({ ...left, agent: "1" });
+  await decide({ action: "keep", paths: ["created", "later", "removed"] });
+  expect((await decide({ action: "discard" })).notices).toEqual([
+    expect.stringContaining('"before" is back to what someone else saved'),
+    expect.stringContaining('"between"'),
+  ]);
+  expect(contents()).toEqual({ ...left, agent: "1", before: "1 mine", between: "2 mine" });
 });
 
 test("a save before a held command is told from the command's work, and goes only when it is named and included", async () => {

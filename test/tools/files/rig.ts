@@ -5,7 +5,15 @@ import { sampleWorkspace } from "../../workspace/sample.js";
 /** The file tools on a real directory, called in the pipeline's order. */
 export function toolRig(files = {}, scopeOf = (_place) => ({})) {
   const place = sampleWorkspace(files);
-  const scope = { ...place, agent: {}, environment: {}, mayRead: () => true, ...scopeOf(place) };
+  const seen = new Map();
+  const history = {
+    seenVersion: async (path) => seen.get(path),
+    noteSeen: (path, version) => seen.set(path, version),
+    beforeWrite() {},
+    beforeDelete() {},
+  };
+  const rights = { mayRead: () => true, mayWrite: () => true };
+  const scope = { ...place, ...rights, history, agent: {}, environment: {}, masked: {}, ...scopeOf(place) };
   const tools = Object.fromEntries(fileTools(scope).map((tool) => [tool.name, tool]));
   const context = { signal: new AbortController().signal };
 

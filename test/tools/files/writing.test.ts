@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { rename } from "node:fs/promises";
+import { open, rename } from "node:fs/promises";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { replaceText } from "../../../src/tools/files/replace-text.js";
@@ -56,10 +56,17 @@ test.each([
   ["code", "x", "occurs 2 times"],
   ["code", "z", "not in the file"],
   ["code", "\tif x", "different whitespace"],
-  ["latin1", "caf", "would damage it"],
+  ["latin1", "café", "keep to ASCII"],
+  ["sjis", "\\", "part of that character"],
+  ["binary", "a", "would damage it"],
   ["none", "x", "does not exist"],
 ])("an edit of %s at %j is refused with the reason", async (file_path, old_string, reason) => {
-  const rig = toolRig({ code: "  if x: x", latin1: Buffer.from("café", "latin1") });
+  const rig = toolRig({
+    code: "  if x: x",
+    latin1: Buffer.from("café", "latin1"),
+    sjis: Buffer.from([0x95, 0x5c]),
+    binary: "a\0",
+  });
   expect(await rig.use("edit_file", { file_path, old_string, new_string: "y" })).toContain(reason);
   expect(textAt(rig, "code")).toBe("  if x: x");
 });
@@ -106,14 +113,128 @@ test.each(CHANGES)("%s, once recovered as not started, never starts", async (nam
   expect(textAt(rig, "dir/a")).toBe("old");
 });
 
-test.each(CHANGES)("%s, frozen after its last check, does not touch newer content", async (name, args) => {
+test.each([
+  ["write_file", { file_path: "dir/new", content: "agent" }],
+  ["delete", { file_path: "dir/a" }],
+])("%s, frozen just before its rename, does not touch newer content", async (name, args) => {
   const rig = toolRig({ "dir/a": "old" });
   const { run, recover } = await rig.prepare(name, args);
   vi.mocked(rename).mockImplementationOnce(async (from, to) => {
     expect(await recover()).toEqual({ kind: "not_started" });
-    rig.write({ "dir/a": "newer" });
+    rig.write({ [args.file_path]: "newer" });
     fs.renameSync(from, to);
   });
   await expect(run()).rejects.toMatchObject({ code: "lease_lost" });
+  expect(textAt(rig, args.file_path)).toBe("newer");
+  expect(fs.readdirSync(rig.at("dir")).filter((name) => name.startsWith("."))).toEqual([]);
+});
+
+/** Runs `meanwhile` where the next write in place is about to call this method of its open file. */
+async function before(method, meanwhile) {
+  const handle = await open(import.meta.filename);
+  await handle.close();
+  const prototype = Object.getPrototypeOf(handle);
+  const real = prototype[method];
+  const spy = vi.spyOn(prototype, method).mockImplementation(async function (...args) {
+    spy.mockRestore();
+    await meanwhile();
+    return real.apply(this, args);
+  });
+}
+
+test.each(CHANGES.slice(0, 2))("%s, frozen with the file open, does not touch newer content", async (name, args) => {
+  const rig = toolRig({ "dir/a": "old" });
+  const { run, recover } = await rig.prepare(name, args);
+  await before("write", async () => {
+    expect(await recover()).toEqual({ kind: "not_started" });
+    rig.write({ "dir/a": "newer" });
+  });
+  await run();
   expect([textAt(rig, "dir/a"), fs.readdirSync(rig.at("dir"))]).toEqual(["newer", ["a"]]);
+});
+
+test("a write that was cut off half way is taken back, and counts as not started", async () => {
+  const rig = toolRig({ a: "the old and longer text" });
+  const { run, recover } = await rig.prepare("write_file", { file_path: "a", content: "new" });
+  let recovered: unknown[] = [];
+  await before("truncate", async () => {
+    recovered = [textAt(rig, "a"), await recover()];
+  });
+  await run();
+  expect([...recovered, textAt(rig, "a")]).toEqual([
+    "new old and longer text",
+    { kind: "not_started" },
+    "the old and longer text",
+  ]);
+});
+
+test("a write that fails half way leaves the old content", async () => {
+  const rig = toolRig({ a: "the old and longer text" });
+  await before("truncate", () => Promise.reject(Object.assign(new Error("Full"), { code: "ENOSPC" })));
+  await expect(rig.use("write_file", { file_path: "a", content: "new" })).rejects.toThrow("Full");
+  expect(textAt(rig, "a")).toBe("the old and longer text");
+});
+
+test("a write and an edit keep the file itself, with its hard links and special mode bits", async () => {
+  const rig = toolRig({ "dir/a": "one" });
+  fs.linkSync(rig.at("dir/a"), rig.at("b"));
+  fs.chmodSync(rig.at("b"), 0o2755);
+  const { ino } = fs.statSync(rig.at("b"));
+  await rig.use("edit_file", { file_path: "dir/a", old_string: "one", new_string: "two" });
+  expect(textAt(rig, "b")).toBe("two");
+  await rig.use("write_file", { file_path: "b", content: "3" });
+  expect(textAt(rig, "dir/a")).toBe("3");
+  expect(fs.statSync(rig.at("dir/a"))).toMatchObject({ ino, nlink: 2, mode: 0o102755 });
+});
+
+test.each(["../outside", "guarded"])("a write does not reach %s through a hard link", async (other) => {
+  const rig = toolRig({ a: "one" }, () => ({ mayWrite: (path) => path !== "guarded" }));
+  fs.linkSync(rig.at("a"), rig.at(other));
+  expect(await rig.use("write_file", { file_path: "a", content: "two" })).toContain("those keep the old content");
+  expect([textAt(rig, "a"), textAt(rig, other)]).toEqual(["two", "one"]);
+});
+
+test("an edit leaves alone every other byte, whatever the encoding", async () => {
+  const rig = toolRig();
+  const bytes = fc.uint8Array({ min: 1, maxLength: 20 }).map((it) => Buffer.from(it));
+  const law = fc.asyncProperty(bytes, bytes, async (start, end) => {
+    const around = (word) => Buffer.concat([Buffer.from("#"), start, Buffer.from(` <${word}> `), end]);
+    rig.write({ file: around("old") });
+    await rig.use("edit_file", { file_path: "file", old_string: "<old>", new_string: "<newer>" });
+    expect(fs.readFileSync(rig.at("file"))).toEqual(around("newer"));
+  });
+  await fc.assert(law, { seed: 5, numRuns: 60 });
+});
+
+test("what was shown in place of bytes that are not UTF-8 is never written back", async () => {
+  const rig = toolRig({ menu: Buffer.from("café\n", "latin1") });
+  const shown = (await rig.use("read_file", { file_path: "menu" })).split("\t")[1];
+  expect(await rig.use("write_file", { file_path: "menu", content: shown })).toContain("would damage it");
+  expect(fs.readFileSync(rig.at("menu"), "latin1")).toBe("café\n");
+});
+
+const KEY = "sk-live-0123456789";
+const withKey = (files) => toolRig(files, () => ({ masked: { KEY, PEM: "first line\nsecond line" } }));
+
+test("a secret survives a write and an edit that name it by its mask", async () => {
+  const rig = withKey({ conf: `key=${KEY}\nport=1\n` });
+  await rig.use("write_file", { file_path: "conf", content: "port=2\nkey=[masked:KEY]\n" });
+  await rig.use("edit_file", { file_path: "conf", old_string: "key=[masked:KEY]", new_string: 'key="[masked:KEY]"' });
+  expect(textAt(rig, "conf")).toBe(`port=2\nkey="${KEY}"\n`);
+});
+
+test.each([
+  ["edit_file", { file_path: "conf", old_string: "sk-", new_string: "sk- " }, "not in the file"],
+  ["edit_file", { file_path: "conf", old_string: "masked", new_string: "x" }, "not in the file"],
+  ["write_file", { file_path: "copy", content: "[masked:KEY]" }, "does not hold"],
+  ["write_file", { file_path: "twice", content: "[masked:KEY]" }, "more than one text"],
+])("%s %j can neither split a secret nor store its mask", async (name, args, reason) => {
+  const rig = withKey({ conf: KEY, twice: `${KEY} ${btoa(KEY)}` });
+  expect(await rig.use(name, args)).toContain(reason);
+  expect([fs.readdirSync(rig.workspaceDir), textAt(rig, "conf")]).toEqual([["conf", "twice"], KEY]);
+});
+
+test("no page of a file shows part of a secret", async () => {
+  const rig = withKey({ conf: `${KEY}\nfirst line\nsecond line\n` });
+  expect(await rig.use("read_file", { file_path: "conf", column: 3 })).not.toMatch(/live|second/);
 });

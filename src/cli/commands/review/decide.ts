@@ -6,11 +6,14 @@ import type { Reporting } from "../../options.js";
 import { note, print, printJson } from "../../terminal/print.js";
 import { targetOf } from "./target.js";
 
+const DONE = { keep: "Kept", discard: "Discarded", undo: "Brought back" };
+
 export async function decide(
-  action: "keep" | "discard",
+  command: "keep" | "discard",
   words: string[],
-  options: Reporting & { includeUnattributed?: boolean },
+  options: Reporting & { includeUnattributed?: boolean; stepBack?: boolean; undo?: boolean },
 ): Promise<void> {
+  const action = options.undo ? "undo" : command;
   const client = await openClient();
   const { executionId, named, paths } = await targetOf(client, words);
   if (action === "discard" && !named && !paths) {
@@ -21,9 +24,11 @@ export async function decide(
     action,
     paths,
     include_unattributed: options.includeUnattributed,
+    step_back: options.stepBack,
   });
   if (options.json) return printJson(outcome);
-  for (const path of outcome.paths) print(`${action === "keep" ? "Kept" : "Discarded"} ${visibleLine(path)}`);
-  for (const path of outcome.left_in_place) print(`Left ${visibleLine(path)}: it was ignored before, and may be yours`);
+  for (const path of outcome.paths) print(`${DONE[action]} ${visibleLine(path)}`);
   if (outcome.paths.length + outcome.left_in_place.length === 0) note(`There was nothing left to ${action}.`);
+  for (const notice of outcome.notices ?? []) print(visibleLine(notice));
+  if (outcome.undo_command) print(`To undo this discard: ${visibleLine(outcome.undo_command)}`);
 }

@@ -12,9 +12,15 @@ import { printTable } from "../../terminal/table.js";
 import { targetOf } from "./target.js";
 
 const DECISIONS = { keep: "kept", discard: "discarded" };
-const OMISSIONS = { binary: "binary", too_large: "too large to show", not_stored: "no copy is stored" };
+const OMISSIONS = {
+  binary: "binary",
+  too_large: "too large to show",
+  not_stored: "no copy is stored",
+  secret: "may hold secrets",
+  ignored: "ignored, so only new lines are shown",
+};
 
-function linesOf({ patch, path, decision, omitted, unattributed }: FileDiff): string[] {
+function linesOf({ patch, path, renamed_from, decision, omitted, unattributed }: FileDiff): string[] {
   let inHunk = false;
   const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
     inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
@@ -22,6 +28,7 @@ function linesOf({ patch, path, decision, omitted, unattributed }: FileDiff): st
     return paint?.(visibleCode(line)) ?? visibleCode(line);
   });
   const remarks = [
+    renamed_from && `renamed from ${visibleLine(renamed_from)}`,
     decision && DECISIONS[decision],
     omitted && OMISSIONS[omitted],
     unattributed && "unattributed",
@@ -29,11 +36,20 @@ function linesOf({ patch, path, decision, omitted, unattributed }: FileDiff): st
   return remarks.length > 0 ? [style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`), ...lines] : lines;
 }
 
-const statOf = ({ kind, omitted, additions, deletions, decision, path, unattributed }: FileDiff): string[] => [
+const statOf = ({
   kind,
-  omitted ? OMISSIONS[omitted] : `+${additions} -${deletions}`,
-  decision ? DECISIONS[decision] : unattributed ? "unattributed" : "undecided",
+  omitted,
+  additions,
+  deletions,
+  decision,
   path,
+  renamed_from,
+  unattributed,
+}: FileDiff): string[] => [
+  kind,
+  omitted && omitted !== "ignored" ? OMISSIONS[omitted] : `+${additions} -${deletions}`,
+  decision ? DECISIONS[decision] : unattributed ? "unattributed" : "undecided",
+  renamed_from ? `${renamed_from} → ${path}` : path,
 ];
 
 export async function diff(words: string[], options: Reporting & { stat?: boolean; patch?: boolean }): Promise<void> {
@@ -45,15 +61,22 @@ export async function diff(words: string[], options: Reporting & { stat?: boolea
     if (process.stdout.isTTY) throw new HoldfastError("invalid_request", "Send the patch to a file, or to git apply.");
     return page([await client.executions.patch(executionId)]);
   }
-  const list = (query: object) => client.executions.diff(executionId, { ...query, paths });
-  const none = paths ? "None of these paths changed." : "No file changed.";
-  if (options.json) return printJson(await collect(list));
+  let incomplete: string | undefined;
+  async function list(query: object) {
+    const reply = await client.executions.diff(executionId, { ...query, paths });
+    if (reply.incomplete && !incomplete) note(visibleLine(reply.incomplete));
+    incomplete = reply.incomplete;
+    return reply;
+  }
+  const none = () =>
+    incomplete ? "No change was recorded." : paths ? "None of these paths changed." : "No file changed.";
+  if (options.json) return printJson({ ...(await collect(list)), incomplete });
   if (options.stat)
-    return printTable(["CHANGE", "LINES", "REVIEW", "PATH"], (await collect(list)).items.map(statOf), none);
+    return printTable(["CHANGE", "LINES", "REVIEW", "PATH"], (await collect(list)).items.map(statOf), none());
 
   const files = everyItem(list);
   const first = await files.next();
-  if (first.done) return note(none);
+  if (first.done) return note(none());
   await page(
     (async function* () {
       yield `${linesOf(first.value).join("\n")}\n`;

@@ -17,7 +17,7 @@ export function register(program: Command): void {
     .action(async (words, options) => (await import("./diff.js")).diff(words, options));
   for (const [action, description] of [
     ["keep", "mark an execution's changes as reviewed"],
-    ["discard", "undo an execution's changes, never anyone else's"],
+    ["discard", "take back an execution's changes; this can be undone"],
   ] as const) {
     const command = program
       .command(action)
@@ -27,10 +27,13 @@ export function register(program: Command): void {
       .addOption(jsonOption("the outcome"))
       .action(async (words, options) => (await import("./decide.js")).decide(action, words, options));
     if (action === "discard")
-      command.option(
-        "--include-unattributed",
-        "in the named paths, also undo what changed during a turn outside the agent's calls",
-      );
+      command
+        .option(
+          "--include-unattributed",
+          "in the named paths, also undo what changed during a turn outside the agent's calls",
+        )
+        .option("--step-back", "in the named paths, take back only the last change, even under a later edit")
+        .addOption(new Option("--undo", "take back the latest discard").conflicts(["includeUnattributed", "stepBack"]));
   }
   program
     .command("fork")

@@ -1,0 +1,76 @@
+// Finds out what else a change to one path would touch.
+import type { Stats } from "node:fs";
+import { access, constants, lstat, readdir } from "node:fs/promises";
+import { unlessMissing } from "../../workspace/disk.js";
+import { MAX_STORED_FILE_BYTES } from "../../workspace/live-files.js";
+import { hostPathOf, type RawPath, rawPathOf, shownPathOf } from "../../workspace/raw-path.js";
+
+const MAX_SAVED_FILES = 10_000;
+const MAX_SAVED_BYTES = 256 * 1024 * 1024;
+const MAX_SEARCHED_FILES = 100_000;
+
+interface Found {
+  path: RawPath;
+  stats: Stats;
+  /** Set for a directory that cannot be listed. */
+  isClosed?: boolean;
+}
+
+/** The path and all below it, through no link. It names a `skipped` directory, and does not enter it. */
+async function* walk(root: string, path: RawPath, skipped: RegExp): AsyncGenerator<Found> {
+  const stats = await lstat(hostPathOf(root, path)).catch(unlessMissing);
+  if (!stats) return;
+  const isEntered = stats.isDirectory() && !skipped.test(path);
+  const names = isEntered ? await readdir(hostPathOf(root, path), "latin1").catch(() => undefined) : [];
+  yield { path, stats, isClosed: !names };
+  for (const name of names ?? []) yield* walk(root, path ? `${path}/${name}` : name, skipped);
+}
+
+const GIT_DIR = /(^|\/)\.git$/;
+
+interface Deletion {
+  /** What can be saved first. */
+  files: RawPath[];
+  /** Why that is not all, if so. */
+  irreversible?: string;
+}
+
+export async function surveyDeletion(root: string, top: string): Promise<Deletion> {
+  const deletion: Deletion = { files: [] };
+  const lose = (path: RawPath, why: string): void => {
+    deletion.irreversible ??= `${shownPathOf(path)} ${why}, so deleting it cannot be undone.`;
+  };
+  let bytes = 0;
+  for await (const { path, stats, isClosed } of walk(root, rawPathOf(top), GIT_DIR)) {
+    if (stats.isDirectory() && GIT_DIR.test(path)) lose(path, "holds a repository's history, of which no copy is kept");
+    else if (isClosed || (stats.isFile() && !(await isReadable(root, path)))) lose(path, "cannot be read");
+    else if (stats.isFile() && stats.size > MAX_STORED_FILE_BYTES)
+      lose(path, "is over 64 MiB, too large to keep a copy of");
+    else if (stats.isFile() || stats.isSymbolicLink()) {
+      bytes += stats.size;
+      if (deletion.files.push(path) <= MAX_SAVED_FILES && bytes <= MAX_SAVED_BYTES) continue;
+      const irreversible = `${top} holds more than 10,000 files or 256 MiB, too much to save first, so deleting its ignored and newest files cannot be undone.`;
+      return { files: [], irreversible };
+    }
+  }
+  return deletion;
+}
+
+const isReadable = (root: string, path: RawPath): Promise<boolean> =>
+  access(hostPathOf(root, path), constants.R_OK).then(
+    () => true,
+    () => false,
+  );
+
+/** The other hard links of a file, or undefined unless all of them are among the workspace's own files. */
+export async function findOtherNames(root: string, name: string, file: Stats): Promise<string[] | undefined> {
+  const others: string[] = [];
+  let searched = 0;
+  // Package managers link these to a store that other projects share.
+  for await (const { path, stats } of walk(root, "", /(^|\/)(\.git|node_modules)$/)) {
+    if (stats.ino === file.ino && stats.dev === file.dev && path !== rawPathOf(name)) others.push(shownPathOf(path));
+    if (others.length === file.nlink - 1) return others;
+    if (++searched === MAX_SEARCHED_FILES) break;
+  }
+  return undefined;
+}
