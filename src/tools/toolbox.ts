@@ -1,8 +1,10 @@
+import { commandsDirOf } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import { argsToRun, type CallRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/wire.js";
 import type { Policy } from "../policy/index.js";
+import { acceptConfiguration, refuseNewConfiguration } from "../shell/sandbox/new-configuration.js";
 import type { Shell } from "../shell/shell.js";
 import type { FencedWrite } from "../store/lease.js";
 import type { Store } from "../store/store.js";
@@ -39,9 +41,24 @@ export async function openToolbox(
     const refusal = policy.refusalOfServer(server);
     if (refusal) throw new HoldfastError("denied_by_policy", `The MCP server ${name} may not be started. ${refusal}`);
   }
+  const commandsDir = commandsDirOf(scope.home, scope.sessionId);
+  /** A sandboxed command's background process can make protected configuration at any time. */
+  async function checkConfiguration(): Promise<void> {
+    if (!scope.agent.sandbox || signal.aborted) return;
+    const remarks = await refuseNewConfiguration(commandsDir);
+    if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
+  }
+  const keepingApproved = (tool: Tool): Tool => ({
+    ...tool,
+    async run(call, context) {
+      if (call.clearedBy !== "person") return tool.run(call, context);
+      await checkConfiguration();
+      return tool.run(call, context).finally(() => acceptConfiguration(commandsDir));
+    },
+  });
   const builtIn = [
     ...(await shellTools(scope, shell)),
-    ...fileTools(scope),
+    ...fileTools(scope).map(keepingApproved),
     webFetchTool(),
     ...(outputSchema ? [(await import("./submit-result.js")).submitResultTool(outputSchema)] : []),
   ];
@@ -55,7 +72,7 @@ export async function openToolbox(
     tools,
     exhibitsOf: (call) => exhibitsOf(tools(), call),
     warnings: [...mcp.warnings, ...(extensions?.warnings ?? [])],
-    close: async () => void (await Promise.all([mcp.close(), extensions?.close()])),
+    close: async () => void (await Promise.all([mcp.close(), extensions?.close(), checkConfiguration()])),
   };
 }
 

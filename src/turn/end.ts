@@ -1,7 +1,9 @@
+import { commandsDirOf } from "../config/home.js";
 import { type Failure, failureOf } from "../domain/errors.js";
 import { noteFact } from "../domain/observation.js";
 import type { CallRecord, Ending } from "../domain/records.js";
 import { describeIncomplete } from "../domain/review.js";
+import { endConfigurationWatch } from "../shell/sandbox/new-configuration.js";
 import { findCall, openCalls, recordMove } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
@@ -31,6 +33,8 @@ export async function end(
     await settleRunning(attempt, call);
   }
   await shell.stopExecution(session.id, execution.id);
+  const remarks = await endConfigurationWatch(commandsDirOf(attempt.config.home, session.id));
+  if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   const { snapshot, gap } = await lastSnapshot(attempt);
   const incomplete = gap && describeIncomplete(gap.failure.message);
   // A failed snapshot is never a success.

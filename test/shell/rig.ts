@@ -39,6 +39,7 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
     secrets: {},
     masked: {},
     protectedPaths: [],
+    mayRead: () => false,
     blobs: directoryBlobs(join(home, "blobs")),
     log: silentLogger,
     ...overrides,

@@ -56,7 +56,7 @@ async function firstThatWorks(ways: readonly Backend[], advice: string): Promise
 
 async function probe(backend: Backend): Promise<string | undefined> {
   const directory = await realpath(await mkdtemp(join(tmpdir(), "holdfast-sandbox-")));
-  const places = { hiddenOutside: [], hiddenInside: [], readOnly: [], pinned: [] };
+  const places = { hiddenOutside: [], hiddenInside: [], standIns: [], readOnly: [], pinned: [] };
   const layout: Layout = { workspaceDir: directory, tempDir: directory, hasNetwork: false, ...places };
   const [, ...args] = backend.argvOf(layout, ["/bin/sh", "-c", ":"]);
   try {

@@ -17,11 +17,12 @@ export function bubblewrapArgv(bwrap: string, nested: boolean, layout: Layout, a
   const confine = [...CONFINE, ...(layout.hasNetwork ? ["--share-net"] : []), "--chdir", layout.workspaceDir];
   const start = [bwrap, ...(layout.diesWithParent ? ["--die-with-parent"] : [])];
   const handOver = ["--bind", "/proc", "/proc", "--", ...start, "--bind", "/", "/", "--dev", "/dev"];
+  const standIns = layout.standIns.flatMap(({ source, path }) => ["--ro-bind", source, path]);
   return [
     ...start,
     ...hostMounts(layout),
-    ...(nested ? handOver : []),
-    ...workspaceMounts(layout),
+    // The stand-ins lie in the home, which the second bubblewrap cannot see. Its mounts carry them along.
+    ...(nested ? [...standIns, ...handOver, ...workspaceMounts(layout)] : [...workspaceMounts(layout), ...standIns]),
     ...confine,
     "--",
     ...argv,
@@ -54,10 +55,12 @@ function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout
   ];
 }
 
-function workspaceMounts({ pinned, readOnly, hiddenInside }: Layout): string[] {
+function workspaceMounts({ workspaceDir, pinned, readOnly, hiddenInside }: Layout): string[] {
   return [
     // On a link, bubblewrap either refuses to start, or makes the link's target writable wherever it lies.
     ...pinned.filter(hasNoLink).flatMap((path) => ["--bind", path, path]),
+    // A mount point cannot be renamed even when it is covered, and files can then be renamed across it.
+    ...(pinned.length > 0 ? ["--bind", workspaceDir, workspaceDir] : []),
     ...readOnly.filter(exists).flatMap(({ path }) => ["--ro-bind", path, path]),
     ...hiddenInside.filter(exists).flatMap((place) => [...hide(place), ...seal(place)]),
   ];

@@ -5,8 +5,15 @@ import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SYSTEM_PATH } from "../programs.js";
 import { type Backend, findBackend } from "./backend.js";
-import { hasNoLink, type Layout, layoutOf, placeOf, type SandboxScope } from "./layout.js";
-import { missingOf } from "./new-configuration.js";
+import {
+  type Findings,
+  GIT_CONFIGURATION,
+  hasNoLink,
+  type Layout,
+  layoutOf,
+  placeOf,
+  type SandboxScope,
+} from "./layout.js";
 
 const HOOKS_DIR = ".git/hooks";
 
@@ -20,9 +27,11 @@ export interface Sandbox {
   /** How a command names its temp directory. Policy can read a fixed path, and has to doubt a variable. */
   tempDirName: string;
   /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are now. */
-  wrap(invocation: Invocation): Invocation;
-  /** The protected paths that a command could create, for `setAside` once it has ended. */
-  unguardedPaths(): string[];
+  wrap(invocation: Invocation, findings?: Findings): Invocation;
+  /** Whether it can show a stand-in. Where it cannot, the file is unreadable. */
+  showsStandIns: boolean;
+  /** The protected paths that a command could create or replace, if they are missing or are links. */
+  unguardedPaths(gitDirs: readonly string[]): string[];
 }
 
 type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
@@ -45,16 +54,17 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
   return {
     hasNetwork: definition.network ?? false,
     tempDirName: backend.name === "bubblewrap" ? "/tmp" : "$TMPDIR",
-    unguardedPaths() {
+    showsStandIns: backend.name === "bubblewrap",
+    unguardedPaths(gitDirs) {
       if (backend.name !== "bubblewrap") return [];
-      // The hooks directory is made before the command starts.
-      return missingOf(workspaceDir, scopeNow().protectedPaths).filter((path) => path !== HOOKS_DIR);
+      const inRepositories = gitDirs.flatMap((dir) => [dir, ...GIT_CONFIGURATION.map((name) => join(dir, name))]);
+      return [...new Set([...scopeNow().protectedPaths, ...inRepositories])];
     },
-    wrap({ argv, environment }) {
+    wrap({ argv, environment }, findings) {
       const tempDir = join(sessionDirOf(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
       if (backend.name === "bubblewrap") ensureHooksDir(workspaceDir);
-      const layout = layoutOf(scopeNow(), realpathSync(tempDir), environment);
+      const layout = layoutOf(scopeNow(), realpathSync(tempDir), environment, findings);
       const shownTempDir = backend.name === "bubblewrap" ? "/tmp" : layout.tempDir;
       return { argv: backend.argvOf(layout, argv), environment: environmentInside(environment, layout, shownTempDir) };
     },

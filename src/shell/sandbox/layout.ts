@@ -4,6 +4,10 @@ import { isWithin } from "../../domain/containment.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { accountHome, privatePathsOf } from "./private-paths.js";
 
+/** Each one costs several mounts. */
+const MAX_REPOSITORIES = 100;
+export const GIT_CONFIGURATION = ["hooks", "config", "config.worktree", "commondir", "modules"];
+
 export interface SandboxScope {
   home: string;
   sessionId: string;
@@ -22,6 +26,20 @@ export interface Place {
   kind: "directory" | "file" | "missing";
 }
 
+/** The file `source`, shown read-only in place of the file at `path`. Both are absolute, with symlinks resolved. */
+export interface StandIn {
+  path: string;
+  source: string;
+}
+
+/** What was found in the workspace for one command. */
+export interface Findings {
+  standIns?: StandIn[];
+  hiddenDirs?: string[];
+  /** Workspace-relative. Their hooks and configuration are read-only. */
+  gitDirs?: string[];
+}
+
 /** What a sandbox shows. Everything that it does not name can be read and not written. */
 export interface Layout {
   workspaceDir: string;
@@ -31,6 +49,7 @@ export interface Layout {
   /** None lies within another, but the workspace may lie within one. */
   hiddenOutside: Place[];
   hiddenInside: Place[];
+  standIns: StandIn[];
   /** In the workspace. */
   readOnly: Place[];
   /** Workspace directories above a hidden or read-only place. Renaming one would carry the place out of its rule. */
@@ -57,21 +76,47 @@ export function locatorOf(
   return (path) => placeOf(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
 }
 
-export function layoutOf(scope: SandboxScope, tempDir: string, environment: Readonly<Record<string, string>>): Layout {
+export function layoutOf(
+  scope: SandboxScope,
+  tempDir: string,
+  environment: Readonly<Record<string, string>>,
+  { standIns = [], gitDirs = [], hiddenDirs = [] }: Findings = {},
+): Layout {
   const { workspaceDir, definition } = scope;
   const locate = locatorOf(workspaceDir, environment);
   const isInside = ({ path }: Place): boolean => isWithin(workspaceDir, path);
 
-  const hidden = [scope.home, ...privatePathsOf(environment), ...(definition.hidden ?? [])].map(locate);
+  const named = (definition.hidden ?? [])
+    .map(locate)
+    .filter((place) => !standIns.some(({ path }) => path === place.path));
+  const unnamed = [scope.home, ...privatePathsOf(environment), ...hiddenDirs.map((dir) => join(workspaceDir, dir))];
+  const hidden = [...unnamed.map(locate), ...named];
   const hiddenInside = outermost(hidden.filter(isInside));
+  const hiddenOutside = outermost(hidden.filter((place) => !isInside(place)));
+  const shownStandIns = standIns.filter(({ path }) =>
+    (isWithin(workspaceDir, path) ? hiddenInside : [...hiddenOutside, placeOf("/tmp")]).every(
+      (place) => !isWithin(place.path, path),
+    ),
+  );
   // In a linked worktree, `.git` is a file that names the repository.
   const gitPaths = locate(".git").kind === "file" ? [".git"] : [".git/modules", ".git/worktrees"];
+  const inOtherRepositories = gitDirs
+    .filter((dir) => dir !== ".git")
+    .slice(0, MAX_REPOSITORIES)
+    .map((dir) => join(workspaceDir, dir))
+    .flatMap((dir) => (locate(dir).kind === "file" ? dir : GIT_CONFIGURATION.map((name) => join(dir, name))));
   const readOnly = outermost(
-    [...scope.protectedPaths, ...gitPaths, ...(definition.read_only ?? [])].map(locate).filter(isInside),
+    [...scope.protectedPaths, ...gitPaths, ...inOtherRepositories, ...(definition.read_only ?? [])]
+      .map(locate)
+      .filter(isInside),
   ).filter(({ path }) => !hiddenInside.some((place) => isWithin(place.path, path)));
 
   const pinned = new Set<string>();
-  for (const { path } of [...hiddenInside, ...readOnly]) {
+  for (const { path } of [
+    ...hiddenInside,
+    ...readOnly,
+    ...shownStandIns.filter(({ path }) => isWithin(workspaceDir, path)),
+  ]) {
     for (let above = dirname(path); above.length > workspaceDir.length; above = dirname(above)) {
       if (existsSync(above)) pinned.add(above);
     }
@@ -81,8 +126,9 @@ export function layoutOf(scope: SandboxScope, tempDir: string, environment: Read
     tempDir,
     hasNetwork: definition.network ?? false,
     diesWithParent: scope.diesWithParent,
-    hiddenOutside: outermost(hidden.filter((place) => !isInside(place))),
+    hiddenOutside,
     hiddenInside,
+    standIns: shownStandIns,
     readOnly,
     pinned: [...pinned].sort(),
   };

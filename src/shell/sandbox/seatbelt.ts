@@ -45,6 +45,8 @@ export function seatbeltArgv(layout: Layout, argv: readonly string[]): string[] 
     ...[...writable, ...layout.pinned].map((path) => `(deny file-write-unlink (literal ${parameter(path)}))`),
     ...layout.readOnly.map(({ path }) => rule("deny file-write*")(path)),
     ...layout.hiddenInside.map(({ path }) => hide(path)),
+    // Seatbelt cannot show one file as another. Size and time stay visible, which is all that git needs.
+    ...layout.standIns.map(({ path }) => rule("deny file-read-data file-write*")(path)),
   ];
   return [SEATBELT, "-p", profile.join("\n"), ...definitions, "--", ...argv];
 }

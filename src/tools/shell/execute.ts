@@ -2,24 +2,31 @@ import { unlink } from "node:fs/promises";
 import { z } from "zod";
 import { commandsDirOf } from "../../config/home.js";
 import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
+import { isCredentialFile } from "../../domain/credential-files.js";
 import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
 import { hasMark, markClaims } from "../../shell/claims-mark.js";
 import type { CommandOutcome, Follower } from "../../shell/follow.js";
 import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Launch } from "../../shell/protocol.js";
-import type { Sandbox } from "../../shell/sandbox/index.js";
-import { setAside } from "../../shell/sandbox/new-configuration.js";
+import type { Invocation, Sandbox } from "../../shell/sandbox/index.js";
+import {
+  acceptConfiguration,
+  refuseNewConfiguration,
+  watchConfiguration,
+} from "../../shell/sandbox/new-configuration.js";
+import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 import type { Shell } from "../../shell/shell.js";
 import { unlessMissing } from "../../workspace/disk.js";
 import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
 import { commandOnlySchema, type ExecuteArguments, executeArguments, gateOf } from "./arguments.js";
 import { environmentFor } from "./environment.js";
+import { coverFiles, withGitSettings } from "./hidden-files.js";
 import { resultOf } from "./result.js";
 import { spoolStreamer } from "./spool-reader.js";
 
 type Call = ClearedCall<ExecuteArguments>;
 
-const preparedSchema = z.object({ mark: z.string(), unguarded: z.array(z.string()) });
+const preparedSchema = z.object({ mark: z.string() });
 
 export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): Tool<ExecuteArguments> {
   const commandsDir = commandsDirOf(scope.home, scope.sessionId);
@@ -27,13 +34,33 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
   const bash = findProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
   const addressOf = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
 
-  async function launchOf({ command, leave_sandbox }: ExecuteArguments): Promise<Launch> {
+  /** A command that no person approved sees none of the workspace's credential files that policy would ask about. */
+  async function confine(call: Call, { argv, environment }: Invocation, box: Sandbox): Promise<Invocation> {
+    const { home, workspaceDir } = scope;
+    const { credentialFiles, gitDirs, closedDirs } = await surveyWorkspace(workspaceDir, home);
+    const isApproved = call.clearedBy === "person";
+    // Policy goes by names, and knows nothing of a key that was told by its content.
+    const secret = credentialFiles.filter((path) => !isCredentialFile(path) || !scope.mayRead(path));
+    const { standIns, gitSettings } = await coverFiles(scope, isApproved ? [] : secret, box);
+    const confined = box.wrap(
+      { argv, environment: withGitSettings(environment, gitSettings) },
+      { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
+    );
+    watchConfiguration(addressOf(call), { home, workspaceDir, gitDirs, protectedPaths: box.unguardedPaths(gitDirs) });
+    return confined;
+  }
+
+  const refuseConfiguration = async (): Promise<string[]> =>
+    sandbox ? (await refuseNewConfiguration(commandsDir)).map((remark) => `[${remark}]`) : [];
+
+  async function launchOf(call: Call): Promise<Launch> {
+    const { command, leave_sandbox } = call.args;
     const plain = {
       argv: [bash ?? "/bin/bash", "--noprofile", "--norc", "-c", "--", command, "bash"],
       environment: await environmentFor(command, scope),
     };
     return {
-      ...(sandbox && !leave_sandbox ? sandbox.wrap(plain) : plain),
+      ...(sandbox && !leave_sandbox ? await confine(call, plain, sandbox) : plain),
       executionId: scope.executionId,
       cwd: scope.workspaceDir,
       masked: { ...scope.secrets, ...scope.masked },
@@ -45,6 +72,7 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
     call: Call,
     context: RunContext,
     wait: (run: RunAddress, follower: Follower) => Promise<CommandOutcome>,
+    earlierRemarks: string[] = [],
   ): Promise<RunOutcome> {
     const { data: prepared } = preparedSchema.safeParse(call.prepared);
     if (prepared && !hasMark(commandsDir, prepared.mark)) {
@@ -53,7 +81,8 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
     const run = addressOf(call);
     const outcome = await wait(run, { signal: context.signal, onProgress: spoolStreamer(spoolPathOf(run), context) });
     if (outcome.kind === "not_started") return outcome;
-    const remarks = setAside(scope.workspaceDir, prepared?.unguarded ?? [], `.refused-${Date.now()}`);
+    if (sandbox && call.args.leave_sandbox) await acceptConfiguration(commandsDir);
+    const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
     const result = await resultOf(scope, call.id, spoolPathOf(run), outcome.exit);
     return { ...result, text: [result.text, ...remarks].join("\n") };
@@ -66,13 +95,12 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
     parse: executeArguments.parse,
     describe: (args) => gateOf(args, sandbox !== undefined).message,
     effect: (args) => gateOf(args, sandbox !== undefined).effect,
-    prepare: async ({ leave_sandbox }) => ({
-      mark: markClaims(commandsDir),
-      unguarded: sandbox && !leave_sandbox ? sandbox.unguardedPaths() : [],
-    }),
+    prepare: async () => ({ mark: markClaims(commandsDir) }),
     async run(call, context) {
-      const launch = await launchOf(call.args);
-      return settle(call, context, (run, follower) => shell.run(run, launch, follower));
+      // What a background process has made since must not be loaded by this command.
+      const remarks = await refuseConfiguration();
+      const launch = await launchOf(call);
+      return settle(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
     },
     recover: (call, context) => settle(call, context, shell.attach),
     release: (call) => unlink(spoolPathOf(addressOf(call))).catch(unlessMissing),
@@ -90,7 +118,7 @@ function descriptionOf(timeoutSeconds: number, sandbox: Sandbox | undefined): st
   const network = sandbox.hasNetwork
     ? ""
     : " There is no network, and a server is reachable only from the same call that started it.";
-  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials.${network}`;
+  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials. Files such as .env show a stand-in, unless the command names them and a person approves it.${network}`;
 }
 
 /** A model that is not told adds `| tail` or `cd`, loses the secret, and cannot see why. */
