@@ -1,16 +1,22 @@
 import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
-import type { NextStep, TurnStep } from "../domain/temporal-names.js";
+import type { AskStore, NextStep, TurnStep } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
+import { checkLease } from "../operations/rollback-watch.js";
 import { currentExecution, loadSession } from "../store/executions.js";
 import { loadFleet } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
 import { routeOf } from "./route.js";
 
 /** Decides nothing for good, so the workflow may ask as often as it is woken. */
-export function createNextStep(
-  services: Services,
-  registry: HarnessRegistry,
-): (sessionId: string) => Promise<NextStep> {
+export function createNextStep(services: Services, registry: HarnessRegistry): AskStore {
+  const chooseStep = createStepChooser(services, registry);
+  return async (sessionId, seenLease) => {
+    const lease = await checkLease(services, sessionId, seenLease ?? 0);
+    return { ...(await chooseStep(sessionId)), lease };
+  };
+}
+
+function createStepChooser(services: Services, registry: HarnessRegistry): (sessionId: string) => Promise<NextStep> {
   const { store, config } = services;
   return async (sessionId) => {
     const execution = await currentExecution(store.db, sessionId);

@@ -10,7 +10,7 @@ export type SignalArguments = [payload: { execution_id: string }, dueTurnSeq?: n
 
 const WORKFLOW_ID_PREFIX = "session-";
 
-/** The workflow takes no arguments: its id names the session. */
+/** The workflow needs no arguments: its id names the session. */
 export const workflowIdOf = (sessionId: string): string => `${WORKFLOW_ID_PREFIX}${sessionId}`;
 export const sessionIdOf = (workflowId: string): string => workflowId.slice(WORKFLOW_ID_PREFIX.length);
 export const threadIdOf = (sessionId: string): string => `thread-${sessionId}`;
@@ -66,3 +66,6 @@ export type NextStep =
   /** `onceDecided` is the turn to take when its `reinvoke` comes. Without one, the store is asked again. */
   | { kind: "wait"; onceDecided?: TurnStep }
   | { kind: "done" };
+
+/** The answer has the session's lease. Older histories have none, and a session that does not exist has none. */
+export type AskStore = (sessionId: string, seenLease?: number) => Promise<NextStep & { lease?: number }>;

@@ -11,14 +11,21 @@ import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { toRow } from "../store/rows.js";
 import type { Transaction } from "../store/store.js";
+import { forgetWitnesses } from "../store/witnesses.js";
 
 export interface Rewind {
   /** Executions whose calls now go to a person. */
   open_executions: string[];
 }
 
-const LEASE_EPOCH_MS = Date.UTC(2025, 0, 1);
-const LEASE_LEAP = 100_000;
+const EPOCH_MS = Date.UTC(2025, 0, 1);
+const LEAP = 100_000;
+
+/**
+ * Hosts may have seen leases and run numbers that this store has not, also after an earlier restore of the same
+ * backup. The clock outruns them all, and still fits a 32-bit column.
+ */
+const clockNumber = (now: string): number => Math.floor((Date.parse(now) - EPOCH_MS) / 1000);
 
 const restoredFrom = (rewoundTo: string | null): string =>
   `The store was restored from a backup${rewoundTo ? ` of ${rewoundTo}` : ""}`;
@@ -32,19 +39,18 @@ export async function rewindWarningOf(db: Queries, executionId: string): Promise
   return mark && warningOf(mark.rewoundTo);
 }
 
-/** Marks the whole store as restored. Doing so again is harmless. */
+/** Marks the whole store as restored, while nothing runs on it. Doing so again is harmless. */
 export async function markRewound(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
   if (tx.dialect === "postgres") await renewLineage(tx.db);
-  // Hosts may have seen leases that this store has not, also after an earlier restore of the same backup. The clock
-  // outruns them all, and still fits a 32-bit column.
-  const clockLease = Math.floor((Date.parse(tx.now) - LEASE_EPOCH_MS) / 1000);
-  await tx.db
-    .updateTable("sessions")
-    .set((row) => ({ lease: row("lease", "+", LEASE_LEAP) }))
-    .execute();
-  await tx.db.updateTable("sessions").set({ lease: clockLease }).where("lease", "<", clockLease).execute();
-  await tx.db.deleteFrom("workspaceLocks").execute();
   await stopWorkers(tx);
+  return rewindStore(tx, rewoundTo);
+}
+
+/** The part of that which is safe while workers run: the higher leases stop their turns. */
+export async function rewindStore(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
+  const rewind = await rewindSessions(tx, {}, rewoundTo);
+  await forgetWitnesses(tx.db);
+  await tx.db.deleteFrom("workspaceLocks").execute();
   // A host may have done these errands since.
   await tx.db.deleteFrom("errands").execute();
   // A run that was due may have been started since.
@@ -52,12 +58,32 @@ export async function markRewound(tx: Transaction, rewoundTo: string | null): Pr
     .updateTable("schedules")
     .set(toRow({ dueAt: null, lastDueAt: tx.now, lastOutcome: null, error: null }))
     .execute();
-
-  const open = await tx.db.selectFrom("executions").select(["id", "sessionId"]).where("endedAt", "is", null).execute();
-  for (const execution of open) await lockExecution(tx, refOf(execution), (locked) => rewind(locked, rewoundTo));
   for (const { id: orgId } of await tx.db.selectFrom("orgs").select("id").execute()) {
     await recordAudit(tx, { orgId, actorName: "owner", action: "restore", detail: { backup_taken_at: rewoundTo } });
   }
+  return rewind;
+}
+
+/** Rewinds one session, those of one host, or all. */
+export async function rewindSessions(
+  tx: Transaction,
+  { sessionId, hostId }: { sessionId?: string; hostId?: string },
+  rewoundTo: string | null = null,
+): Promise<Rewind> {
+  let chosen = tx.db.selectFrom("sessions").select("id");
+  if (sessionId) chosen = chosen.where("id", "=", sessionId);
+  if (hostId) {
+    chosen = chosen.where("hostId", "=", hostId);
+    await tx.db.deleteFrom("witnesses").where("hostId", "=", hostId).execute();
+  }
+  const sessions = tx.db.updateTable("sessions").where("id", "in", chosen);
+  await sessions.set((row) => ({ lease: row("lease", "+", LEAP) })).execute();
+  const least = clockNumber(tx.now);
+  await sessions.set({ lease: least }).where("lease", "<", least).execute();
+
+  const executions = tx.db.selectFrom("executions").select(["id", "sessionId"]).where("sessionId", "in", chosen);
+  const open = await executions.where("endedAt", "is", null).execute();
+  for (const execution of open) await lockExecution(tx, refOf(execution), (locked) => rewind(locked, rewoundTo));
   return { open_executions: open.map(({ id }) => id) };
 }
 
@@ -83,6 +109,9 @@ async function rewind(locked: LockedExecution, rewoundTo: string | null): Promis
     if (call.inEngine) continue;
     const hold = { explanation: warningOf(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
     await recordMove(locked, call, "rewind", { hold, approvers: [] });
+    // If a person has it run again, it must not find the claim of a run that the journal has forgotten.
+    const runNumber = Math.max(call.runNumber + LEAP, clockNumber(locked.now));
+    await db.updateTable("calls").set({ runNumber }).where("id", "=", call.id).execute();
   }
   // The next turn offers the calls anew, so a decision that quotes an old binding starts nothing.
   const replaced = await db

@@ -8,6 +8,7 @@ import { headOf } from "../domain/text.js";
 import { browserHeaders, knownHostsOnly, sameOriginOnly } from "./http/browser-guards.js";
 import { invalidInput } from "./http/invalid-input.js";
 import { jsonBody } from "./http/json-body.js";
+import { refuseAgentProcesses } from "./http/local-peer.js";
 import { PANEL_FRAME_PATH, servePanelFrame } from "./http/panel-frame.js";
 import { problemResponse, publicFailureOf } from "./http/problem.js";
 import { openApiDocument } from "./openapi.js";
@@ -37,7 +38,7 @@ export function createApp(services: Services, { allowedHosts, page, log }: AppOp
   // Probes call a service by whatever name their network gives it, and learn nothing. So do scrapers, with a token.
   api.use((c, next) => ([...PROBE_PATHS, METRICS_PATH].includes(c.req.path) ? next() : hostCheck(c, next)));
   api.use(METRICS_PATH, bearerToken);
-  api.use("/v1/*", sameOriginOnly, bearerToken, jsonBody);
+  api.use("/v1/*", sameOriginOnly, bearerToken, refuseAgentProcesses(services.control.home), jsonBody);
   for (const addRoutes of ROUTE_GROUPS) addRoutes(api);
   api.get("/openapi.json", (c) => {
     document ??= openApiDocument();

@@ -1,11 +1,13 @@
 import { ownerTokenOf, urlOf } from "../config/addresses.js";
 import { distPath } from "../config/dist.js";
 import { configFromEnvironment } from "../config/from-environment.js";
+import { existingHostIdOf } from "../config/host-id.js";
 import { createLogger } from "../config/log.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/plugins/catalog.js";
+import { checkForRollback } from "../operations/rollback-watch.js";
 import { openStore } from "../store/store.js";
 import { linkTemporal } from "./background/temporal.js";
 import { startControlPlane } from "./control-plane.js";
@@ -31,6 +33,8 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
   const temporal = linkTemporal(target, config.taskQueue);
   try {
     const { home, workspaceRootDir, hostTimeoutMs } = config;
+    // Before anyone is shown an offer that may have been decided already.
+    await checkForRollback({ store, config, hostId: existingHostIdOf(home) ?? "", log });
     const control = { store, home, workspaceRootDir, hostTimeoutMs, harnesses };
     const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
     const { url, stop } = await startControlPlane(parts);

@@ -2,6 +2,8 @@ import { spawn } from "node:child_process";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import type { RunAddress } from "./claim.js";
+import { newTag } from "./mark.js";
+import { TAG_VARIABLE } from "./processes.js";
 import { type Launch, PROTOCOL_VERSION, type SupervisorMessage } from "./protocol.js";
 
 export interface SupervisorOptions {
@@ -22,7 +24,8 @@ export interface Connection {
 export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptions): Connection {
   const child = spawn(process.execPath, [supervisorPath, home], {
     cwd: "/",
-    env: {},
+    // Whatever descends from it is then known to be a command's, whatever that does to its own marks.
+    env: { [TAG_VARIABLE]: newTag() },
     detached: true,
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });

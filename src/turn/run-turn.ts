@@ -5,6 +5,7 @@ import { observed } from "../domain/observation.js";
 import type { Ending } from "../domain/records.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessAdapter } from "../harness/port.js";
+import { advanceWitness, checkClaims, checkForRollback } from "../operations/rollback-watch.js";
 import { loadExecution, loadSession } from "../store/executions.js";
 import { fencedWrites } from "../store/lease.js";
 import { openOffers } from "../store/offers.js";
@@ -40,11 +41,15 @@ export async function runTurn(services: Services, request: TurnRequest): Promise
       `Execution ${target.id} runs on ${harness}; call the activity of that harness.`,
     );
   }
+  await checkForRollback(services);
+  await checkClaims(services, target);
+  await advanceWitness(services);
   const begun = await begin(services, target, { onlyToEnd: !request.engine, harnessIsGone: !!request.engine?.isGone });
   if (begun) {
     const { id: executionId, sessionId, agentId, turnSeq } = begun.execution;
     const operation = { kind: "turn", harness, sessionId, executionId, agentId, turnSeq } as const;
     await observed(operation, () => attemptTurn(services, begun, request));
+    await advanceWitness(services);
   }
 
   const { id, phase, turnSeq } = await loadExecution(db, target.id);

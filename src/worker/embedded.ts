@@ -10,6 +10,7 @@ import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "..
 import type { HarnessAdapter } from "../harness/port.js";
 import { createRegistry } from "../harness/registry.js";
 import { checkAdapter } from "../harness/registry-guard.js";
+import { createAgentProcessCheck, startedByAgent } from "../shell/agent-processes.js";
 import { openStore } from "../store/store.js";
 import type { Services } from "../turn/attempt.js";
 import { openServices } from "./services.js";
@@ -66,6 +67,7 @@ export async function createHarnessActivities(
 /** Opens the store that the activities use, to create executions and decide their offers. */
 export async function openExecutions(config: RunnerConfigInput = {}): Promise<Executions> {
   const resolved = resolveConfig(config);
+  if (await createAgentProcessCheck(resolved.home)(process.pid)) throw startedByAgent();
   const store = await openStore({ ...resolved, environment: process.env });
   return executionsOn({ store, home: resolved.home });
 }

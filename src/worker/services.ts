@@ -3,8 +3,11 @@ import { hostIdOf } from "../config/host-id.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
+import { advanceWitness, checkForRollback } from "../operations/rollback-watch.js";
+import { createAgentProcessCheck } from "../shell/agent-processes.js";
 import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/store.js";
+import { findWitness } from "../store/witnesses.js";
 import type { Services } from "../turn/attempt.js";
 
 export interface OpenServices extends Services {
@@ -23,13 +26,21 @@ export async function openServices(
   const { home, primaryModel } = config;
   const shell = createShell({ home, supervisorPath: distPath("supervisor.js"), log });
   const store = await openStore({ ...config, ...storeOptions, environment });
+  const host = { config, store, hostId: hostIdOf(home), log };
+  try {
+    // Records, before any command can, whether the home was made under a mark.
+    createAgentProcessCheck(home);
+    await checkForRollback(host);
+    // Only the first: a frozen process may hold the write lock, and a worker must still be able to start.
+    if (!(await findWitness(store.db, host.hostId))) await advanceWitness(host);
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
   return {
-    config,
-    store,
+    ...host,
     shell,
-    hostId: hostIdOf(home),
     environment: primaryModel ? { ...environment, HOLDFAST_MODEL: primaryModel } : environment,
-    log,
     async close() {
       await shell.close();
       await store.close();

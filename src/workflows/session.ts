@@ -17,6 +17,7 @@ import {
 } from "@temporalio/workflow";
 import {
   type ActivityStep,
+  type AskStore,
   HANDED_OVER,
   type NextStep,
   SIGNAL_NAMES,
@@ -31,7 +32,7 @@ const MAX_HISTORY_EVENTS = 500;
 const MAX_FAULT_DELAY_MS = 30_000;
 
 // Local, because a round trip through the server would show on every approval.
-const { NextStep: askStore } = proxyLocalActivities<{ NextStep(sessionId: string): Promise<NextStep> }>({
+const { NextStep: askStore } = proxyLocalActivities<{ NextStep: AskStore }>({
   startToCloseTimeout: "30s",
   retry: { initialInterval: "250ms", maximumInterval: "5s" },
 });
@@ -56,8 +57,11 @@ interface Thread {
   thread_id: string;
 }
 
-/** Takes the session's executions in order, and ends when none is open. `thread` comes from continue-as-new. */
-export async function sessionWorkflow(thread?: Thread): Promise<void> {
+/**
+ * Takes the session's executions in order, and ends when none is open. `thread` comes from continue-as-new.
+ * `lease` is the session's lease as last seen. It passes from run to run, and shows a store that has gone back in time.
+ */
+export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<number | undefined> {
   const sessionId = sessionIdOf(workflowInfo().workflowId);
   let woken = false;
   let lastSignal: SignalArguments | undefined;
@@ -70,10 +74,12 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
     });
   }
 
-  const nextStep = (): Promise<NextStep> => {
+  const nextStep = async (): Promise<NextStep> => {
     woken = false;
     lastSignal = undefined;
-    return askStore(sessionId);
+    const step = await askStore(sessionId, lease);
+    lease = step.lease ?? lease;
+    return step;
   };
 
   /** Asking the store would delay each approved command by a tenth. The turn checks the store itself. */
@@ -125,10 +131,10 @@ export async function sessionWorkflow(thread?: Thread): Promise<void> {
   for (;;) {
     const { historyLength, continueAsNewSuggested } = workflowInfo();
     if (continueAsNewSuggested || historyLength > MAX_HISTORY_EVENTS)
-      await continueAsNew<typeof sessionWorkflow>(thread);
+      await continueAsNew<typeof sessionWorkflow>(thread, lease);
 
     const step = await nextStep();
-    if (step.kind === "done" && !woken) return;
+    if (step.kind === "done" && !woken) return lease;
     if (step.kind === "wait") await waitForPerson(step.onceDecided);
     if (step.kind !== "turn" && step.kind !== "end") continue;
 

@@ -1,7 +1,7 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, mkdtempSync } from "node:fs";
+import { appendFileSync, chownSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -71,6 +71,24 @@ export async function startPostgres() {
     crash,
     close,
     restart: () => crash().then(start),
+    /** Returns what puts the backup in place of the server's data, with or without a recovery from the archive. */
+    async takeBaseBackup() {
+      const backup = randomUUID();
+      const args = ["-d", urlOf("postgres"), "-D", backup, "--checkpoint=fast", "--no-sync"];
+      await promisify(execFile)(postgresProgram("pg_basebackup"), args, options);
+      return async ({ newTimeline }: { newTimeline: boolean }): Promise<void> => {
+        const data = join(directory, "data");
+        await crash();
+        removeDir(data);
+        renameSync(join(directory, backup), data);
+        if (newTimeline) {
+          appendFileSync(join(data, "postgresql.auto.conf"), "restore_command = 'false'\nhot_standby = off\n");
+          writeFileSync(join(data, "recovery.signal"), "");
+          if (user) chownSync(join(data, "recovery.signal"), user.uid, user.gid);
+        }
+        await start();
+      };
+    },
     /** The URL of a new, empty database. It sorts as people do, which is not the order of bytes. */
     async createDatabase(): Promise<string> {
       const name = `test_${randomUUID().replaceAll("-", "")}`;

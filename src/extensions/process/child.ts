@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { messageOf } from "../../domain/errors.js";
 import { createQueue } from "../../domain/queue.js";
+import { markScript } from "../../shell/mark.js";
 import { processTable } from "../../shell/processes.js";
 import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Invocation } from "../../shell/sandbox/index.js";
@@ -28,7 +29,7 @@ const DRAIN_MS = 1000;
 export const WATCHER_GRACE_SECONDS = 2;
 
 // Descriptor 3 is a pipe from the worker, and closes however the worker dies. The timeout covers one that is frozen.
-const WATCHED = `(read -r -t "$1" -u 3 _; kill -KILL 0) </dev/null >/dev/null 2>&1 ${CHANNEL_FD}>&- &
+const WATCHED = `${markScript()}(read -r -t "$1" -u 3 _; kill -KILL 0) </dev/null >/dev/null 2>&1 ${CHANNEL_FD}>&- &
 ulimit -c 0; ulimit -t $(($2 + 1)); ulimit -S -t "$2"; ulimit -d "$3" 2>/dev/null; ulimit -f ${MAX_SCRATCH_FILE_KB}
 shift 3; exec "$@" 3<&-`;
 

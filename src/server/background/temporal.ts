@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Connection, isGrpcServiceError, WorkflowClient } from "@temporalio/client";
+import { Connection, isGrpcServiceError, WorkflowClient, WorkflowNotFoundError } from "@temporalio/client";
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SESSION_WORKFLOW_TYPE, type SignalArguments, workflowIdOf } from "../../domain/temporal-names.js";
@@ -49,6 +49,17 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
     }
   }
 
+  /** What a workflow that has ended last saw of its session. Its successor checks the store against that. */
+  async function readLastLease(workflowId: string): Promise<number | undefined> {
+    try {
+      const { runId, status } = await workflows.getHandle(workflowId).describe();
+      return status.name === "COMPLETED" ? await workflows.getHandle(workflowId, runId).result() : undefined;
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError) return undefined;
+      throw error;
+    }
+  }
+
   return {
     signals: {
       kind: "signal",
@@ -57,9 +68,12 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
       retryMs: ({ attempts }) => Math.min(LONGEST_RETRY_MS, 50 * 2 ** attempts),
       async send({ payload }, signal) {
         if (payload.kind !== "signal") return;
+        const workflowId = workflowIdOf(payload.sessionId);
+        const lease = await connection.withAbortSignal(signal, () => readLastLease(workflowId));
         await connection.withAbortSignal(signal, () =>
           workflows.signalWithStart(SESSION_WORKFLOW_TYPE, {
-            workflowId: workflowIdOf(payload.sessionId),
+            workflowId,
+            args: lease === undefined ? [] : [undefined, lease],
             taskQueue,
             // A frozen worker sits on each task that it is handed for this long. The default is 10 s.
             workflowTaskTimeout: "5s",
