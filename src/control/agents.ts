@@ -9,6 +9,7 @@ import { parseModel } from "../models/spec.js";
 import { findAgent, storedAgents } from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";
 import { toRow } from "../store/rows.js";
+import { sealServerTokens } from "../store/server-tokens.js";
 import type { Transaction } from "../store/store.js";
 import type { AgentRecord } from "../store/tables.js";
 import { type Caller, checkDefinition } from "./access.js";
@@ -18,9 +19,10 @@ import { oldestFirst, type PageRequest } from "./paging.js";
 export async function createAgent(
   { store, harnesses }: Control,
   caller: Caller,
-  definition: AgentDefinition,
+  given: AgentDefinition,
 ): Promise<Agent> {
-  await checkStorable(harnesses, caller, definition);
+  await checkStorable(harnesses, caller, given);
+  const definition = sealServerTokens(given, store.vault);
   return store.write(async (tx) => {
     const id = tx.newId("agt");
     const times = { createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
@@ -45,9 +47,10 @@ export async function replaceAgent(
   { store, harnesses }: Control,
   caller: Caller,
   id: string,
-  definition: AgentDefinition,
+  given: AgentDefinition,
 ): Promise<Agent> {
-  await checkStorable(harnesses, caller, definition);
+  await checkStorable(harnesses, caller, given);
+  const definition = sealServerTokens(given, store.vault);
   return store.write(async (tx) => {
     const before = await findAgent(tx.db, caller.orgId, id);
     const changes = { name: definition.name ?? before.name, definition, updatedAt: tx.now };

@@ -14,6 +14,7 @@ import { compilePolicy } from "../policy/index.js";
 import { loadChoices } from "../store/choices.js";
 import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
+import { sealServerTokens } from "../store/server-tokens.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
 import { type AgentChoice, chooseAgent, chooseInstance } from "./agent-choice.js";
 import type { Control } from "./control.js";
@@ -35,9 +36,10 @@ export async function checkSubmission(
     request.session_id === undefined
       ? undefined
       : await loadSession(db, await resolveId(db, "sessions", actor.orgId, request.session_id));
-  const choice = await (session && request.agent === undefined
+  const chosen = await (session && request.agent === undefined
     ? chooseInstance(db, session.instanceId)
     : chooseAgent(db, actor.orgId, request.agent));
+  const choice = { ...chosen, definition: sealServerTokens(chosen.definition, store.vault) };
   const choices = resolveChoices(request, choice.definition, session && (await loadChoices(db, session)));
   const definition = {
     ...choice.definition,

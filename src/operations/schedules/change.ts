@@ -28,7 +28,9 @@ export async function createSchedule(parts: Scheduling, caller: Caller, asked: S
   const { store, timers } = parts;
   const { name, cron, time_zone = "UTC", overlap = "skip" } = asked;
   checkRequest(caller, asked.request);
-  const { input, environment } = await checkSubmission(parts, caller, asked.request);
+  const { input, environment, choice } = await checkSubmission(parts, caller, asked.request);
+  // As it is stored, with its servers' tokens encrypted.
+  const agent = typeof asked.request.agent === "object" ? choice.definition : asked.request.agent;
   const id = await store.write(async (tx) => {
     await checkRoom(tx, caller.orgId, name);
     const id = tx.newId("sch");
@@ -37,7 +39,7 @@ export async function createSchedule(parts: Scheduling, caller: Caller, asked: S
       timeZone: new Intl.DateTimeFormat("en", { timeZone: time_zone }).resolvedOptions().timeZone,
       title: titleOf(input.message),
       submitter: { id: caller.id, name: caller.name },
-      payload: { ...asked.request, message: input.message, environment: undefined },
+      payload: { ...asked.request, agent, message: input.message, environment: undefined },
       sealedEnvironment: Object.keys(environment).length > 0 ? store.vault.seal(environment, id) : null,
       ...{ pausedAt: null, dueAt: null, lastDueAt: "", lastOutcome: null, error: null, deletedAt: null },
       createdAt: tx.now,
