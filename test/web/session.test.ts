@@ -76,6 +76,9 @@ describe.runIf(hasBrowser)("the session page", () => {
     await fileOf("notes.txt").getByText("Discarded").waitFor();
     expect(existsSync(join(directory, "notes.txt"))).toBe(false);
     expect(readFileSync(join(directory, "mine.txt"), "utf8")).toBe("a person's work\n");
+    await buttonOf(page, "Undo the last discard").click();
+    await buttonOf(page, "Keep notes.txt").waitFor();
+    expect(existsSync(join(directory, "notes.txt"))).toBe(true);
 
     await page.getByRole("link", { name: "Runs" }).click();
     await page.getByRole("link", { name: /Change the greeting.*Completed/ }).waitFor();
