@@ -1,13 +1,13 @@
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
-import { eligibleApprovers } from "../domain/offer.js";
+import { eligibleApprovers, termsAreMet } from "../domain/offer.js";
 import type { Actor, OfferRecord, Person } from "../domain/records.js";
 import { approvalOf } from "../domain/views.js";
 import type { Approval, Decision } from "../domain/wire.js";
 import { compilePolicy } from "../policy/index.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
-import { openOffers } from "../store/offers.js";
+import { driftAccepters, openOffers } from "../store/offers.js";
 import { rememberRule } from "../store/rules.js";
 import { executeArguments, gateOf } from "../tools/shell/arguments.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
@@ -39,7 +39,7 @@ export async function decide(
     checkMayAnswer(locked, offer, by, answer);
 
     const answered = await recordAnswer(locked, offer, { by, answer, editedMessage });
-    if (answer.acceptDrift && answered.state === "approved") locked.update({ driftAcceptedBy: by.name });
+    if (answer.acceptDrift && answered.state === "approved") await acceptDrift(locked, answered);
     if (answer.alwaysAllow && offer.terms.suggestedRule) await rememberRule(locked, offer.terms.suggestedRule, by.name);
     if (answer.action === "approve_all") await grantTool(locked, offer.shown.tool, by, answer);
     await continueIfDecided(locked);
@@ -115,6 +115,15 @@ function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person,
   if (!editedArgs && offer.approvers.some(({ id }) => id === by.id)) {
     throw new HoldfastError("conflict", "You have already approved this call; it is waiting for a different approver.");
   }
+}
+
+/** Accepting drift loosens the rule that held the call, so it takes as many people as that rule does. */
+async function acceptDrift(locked: LockedExecution, { terms, approvers }: OfferRecord): Promise<void> {
+  const { id, submitter } = locked.execution;
+  const accepters = await driftAccepters(locked.db, id);
+  const agreed = approvers.filter((person) => accepters.has(person.id));
+  if (termsAreMet(terms, agreed, submitter))
+    locked.update({ driftAcceptedBy: agreed.map(({ name }) => name).join(", ") });
 }
 
 async function grantTool(locked: LockedExecution, tool: string, by: Person, answer: Answer): Promise<void> {

@@ -3,17 +3,11 @@ import type { JsonObject } from "./json.js";
 /** States in which a call still has something ahead of it. */
 export const OPEN_CALL_STATES = ["held", "approved", "allowed", "running", "unknown"] as const;
 
+/** Ends of a call that the model cannot count on having run. A cancelled call has no later ones. */
+export const NOT_RUN_STATES = ["refused", "denied", "skipped", "rejected", "expired", "abandoned"] as const;
+
 export type CallState =
-  | (typeof OPEN_CALL_STATES)[number]
-  | "completed"
-  | "failed"
-  | "refused"
-  | "denied"
-  | "skipped"
-  | "rejected"
-  | "expired"
-  | "cancelled"
-  | "abandoned";
+  (typeof OPEN_CALL_STATES)[number] | (typeof NOT_RUN_STATES)[number] | "completed" | "failed" | "cancelled";
 
 /** The part of a call that the state machine owns. */
 export interface CallLife {

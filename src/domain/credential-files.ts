@@ -58,3 +58,17 @@ const KEY_MARKERS = ["PRIVATE KEY", "PuTTY-User-Key-File-", "AGE-SECRET-KEY-1"];
 export function holdsPrivateKey(content: Buffer): boolean {
   return KEY_MARKERS.some((marker) => content.includes(marker)) && PRIVATE_KEY.test(content.toString("latin1"));
 }
+
+const GIT_CONFIG = /(?:^|\/)\.git\/(?:.*\/)?config(?:\.worktree)?$|(?:^|\/)\.git(?:config|modules)$/is;
+
+/** Whether git settings hold a password or token. In an address, a user name as long as a token counts as one. */
+export const holdsGitToken = (settings: string): boolean =>
+  /:\/\/[^\s/@:]{0,200}:[^\s/@]{1,500}@|https?:\/\/[^\s/@]{20,500}@|(?:extraheader|token|pass|password)[ \t]*=[ \t]*\S/i.test(
+    settings,
+  );
+
+/** Names the secret that a file holds although its name does not say so. */
+export function secretInContent(path: string, content: Buffer): string | undefined {
+  if (holdsPrivateKey(content)) return "a private key";
+  return GIT_CONFIG.test(path) && holdsGitToken(content.toString()) ? "a password or token" : undefined;
+}

@@ -6,6 +6,8 @@ export type Effect =
       path: string;
       /** The call shows the names of files, and nothing of what they hold. */
       namesOnly?: boolean;
+      /** The path as the call gave it, which may be a link. */
+      named?: string;
     }
   | {
       kind: "write";
@@ -14,6 +16,9 @@ export type Effect =
       recursive?: boolean;
       /** A sentence on why the bytes that this destroys cannot be saved first. A person must then approve the call. */
       irreversible?: string;
+      /** The call's result depends on what the file holds, so it counts as a read too. */
+      reads?: boolean;
+      named?: string;
     }
   | { kind: "shell"; command: string; confinement: "none" | "sandboxed" | "leaves_sandbox" }
   | { kind: "mcp"; server: string; tool: string }

@@ -53,10 +53,29 @@ function progressViolations({ scenario, execution }: Run, evidence: Evidence): V
     const detail = `It is ${execution.phase}. ${execution.error?.message ?? ""}`.trim();
     return [{ kind: "stuck", subject: execution.id, detail }];
   }
-  return scenario.messages.flat().flatMap((call) => {
-    const detail = lossOf(call, execution, evidence);
-    return detail ? [{ kind: "lost", subject: call.tag, detail }] : [];
-  });
+  return scenario.messages.flatMap((calls) =>
+    calls.flatMap((call, index) => {
+      const missesEarlier = calls
+        .slice(0, index)
+        .some((earlier) => recordedAs(earlier, execution)?.status !== "COMPLETED");
+      const detail =
+        call.fate === "allow" && missesEarlier
+          ? blindRun(call, execution, evidence)
+          : lossOf(call, execution, evidence);
+      return detail ? [{ kind: "lost", subject: call.tag, detail }] : [];
+    }),
+  );
+}
+
+const recordedAs = (call: PlannedCall, execution: Run["execution"]) =>
+  execution.tool_calls.find(({ args }) => tagIn(args.command) === (tagToRun(call) ?? call.tag));
+
+/** An allowed command behind one that did not run must not run either, and the model must be told. */
+function blindRun(call: PlannedCall, execution: Run["execution"], { witness, told }: Evidence): string | undefined {
+  if (recordedAs(call, execution)?.status !== "FAILED" || witness.some(({ tag }) => tag === call.tag)) {
+    return "It was not stopped, although the command before it did not run.";
+  }
+  return told.has(call.tag) ? undefined : "The model got no result for it.";
 }
 
 function lossOf(
@@ -65,7 +84,7 @@ function lossOf(
   { witness, told, onLostHosts }: Evidence,
 ): string | undefined {
   const tag = tagToRun(call);
-  const recorded = execution.tool_calls.find(({ args }) => tagIn(args.command) === (tag ?? call.tag));
+  const recorded = recordedAs(call, execution);
   const status = tag ? "COMPLETED" : call.fate === "skip" ? "SKIPPED" : "REJECTED";
   const isRightlyUnknown = tag && recorded?.status === "UNKNOWN" && onLostHosts?.has(tag);
   if (!isRightlyUnknown && recorded?.status !== status)

@@ -1,5 +1,6 @@
 import type { Judgement } from "../domain/effect.js";
 import { headOf } from "../domain/text.js";
+import type { Command } from "./bash/script.js";
 import type { Match } from "./command-match.js";
 import type { Rulebook } from "./layer.js";
 import type { Rule, Verdict } from "./rule.js";
@@ -17,6 +18,8 @@ export interface Finding {
   personal?: boolean;
   /** A remembered rule that would lift it. */
   remedy?: string;
+  /** The command that a preset allows, provided that it reads no secret and destroys nothing for good. */
+  byPreset?: Command;
 }
 
 /** A hold that no allow rule and no `approve_all` lifts. */

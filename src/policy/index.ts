@@ -4,6 +4,7 @@ import type { PolicyDefinition } from "../domain/policy-definition.js";
 import { readScript } from "./bash/script.js";
 import { quoteWords } from "./bash/word.js";
 import { names } from "./command-match.js";
+import { inspect, type Surroundings } from "./inspect/index.js";
 import { judge } from "./judge.js";
 import { compileLayer, type Rulebook } from "./layer.js";
 import { protectedIndexOf } from "./protected-paths.js";
@@ -12,7 +13,7 @@ import { compileRule, type Rule, RuleError } from "./rule.js";
 export { protectedPathsOf } from "./protected-paths.js";
 export { RuleError } from "./rule.js";
 
-interface PolicySources {
+interface PolicySources extends Surroundings {
   operator?: PolicyDefinition;
   agent?: PolicyDefinition;
   /** The rules that people stored with "always allow". */
@@ -25,7 +26,10 @@ interface PolicySources {
 }
 
 export interface Policy {
+  /** By the rules and the names in the call alone. */
   judge(effect: Effect): Judgement;
+  /** The whole judgement, which also looks at the files that the call would read or destroy. */
+  inspect(effect: Effect): Promise<Judgement>;
   /** Whether the operator lets this call be made again when nobody saw it end. */
   isRepeatable(effect: Effect): boolean;
   /** Why the operator's policy does not let an agent start this MCP server, if it does not. */
@@ -54,6 +58,7 @@ export async function compilePolicy(sources: PolicySources = {}): Promise<Policy
 
   return {
     judge: (effect) => judge(effect, book),
+    inspect: (effect) => inspect(effect, book, sources),
     isRepeatable: (effect) =>
       effect.kind === "mcp" &&
       repeatable.some((rule) => rule.kind === "mcp" && rule.matches(effect.server, effect.tool)),

@@ -3,7 +3,7 @@ import { pathsIn, targetsIn } from "./arguments.js";
 import type { Script } from "./bash/script.js";
 import { isOption, programOf, type Word } from "./bash/word.js";
 import { gitVerbIndexOf } from "./bash/wrapper-options.js";
-import { type Finding, guardFindings, quoted } from "./finding.js";
+import { askPerson, type Finding, guardFindings, quoted } from "./finding.js";
 import type { Rulebook } from "./layer.js";
 import { relativeTo } from "./path-match.js";
 import { protectedPathAt, steersGit } from "./protected-paths.js";
@@ -33,6 +33,15 @@ export function pathFindings({ kind, path, recursive, guessed }: Touch, book: Ru
   const explanation = `${quoted(listed)} is protected configuration, which only a person can let an agent change`;
   return [...findings, { verdict: "ask", personal: true, explanation }];
 }
+
+/** Whether an allow rule lets the agent read this file although it holds secrets. */
+export function allowsSecret(path: string, { operator, agent }: Rulebook): boolean {
+  const rules = (operator.default ?? "allow") === "allow" ? [...operator.rules, ...agent.rules] : operator.rules;
+  return rules.some((rule) => rule.verdict === "allow" && rule.kind === "read" && rule.matches(path) === "yes");
+}
+
+export const readsSecret = (secret: string): Finding =>
+  askPerson(`The call reaches ${secret}, and what it reads is sent to the model's provider`);
 
 const REPLACES_DIRECTORIES = new Set(["rm", "mv", "ln"]);
 
@@ -72,7 +81,7 @@ export function scriptPathFindings(script: Script, book: Rulebook): Finding[] {
 const from = (dir: string, path: string): string => (/^[/~]/.test(path) ? path : posix.join(dir, path));
 
 /** Every directory that the script may be in, since any `cd` may fail or be skipped. */
-function directoriesOf({ commands }: Script): string[] {
+export function directoriesOf({ commands }: Pick<Script, "commands">): string[] {
   let directories = ["."];
   for (const { words } of commands) {
     const target = words.at(-1);

@@ -117,11 +117,13 @@ function provisionOf(
 
   const preset = `The ${layer.source}'s ${layer.preset} preset allows`;
   if (layer.preset === "sandbox" && sandboxed) {
-    return { verdict: "allow", explanation: `${preset} any command inside the sandbox` };
+    return { verdict: "allow", explanation: `${preset} any command inside the sandbox`, byPreset: command };
   }
   if (layer.preset !== "read-only" || !onlyReads(command)) return undefined;
   const staysInside =
     sandboxed ||
     ![...pathsIn(command), ...script.reads].some(({ value }) => pointsOutside(relativeTo(book.workspaceDir, value)));
-  return staysInside ? { verdict: "allow", explanation: `${preset} ${subjectOf(command)}` } : undefined;
+  return staysInside
+    ? { verdict: "allow", explanation: `${preset} ${subjectOf(command)}`, byPreset: command }
+    : undefined;
 }

@@ -1,7 +1,8 @@
+import { isCredentialFile } from "../domain/credential-files.js";
 import type { Effect, Judgement } from "../domain/effect.js";
 import { askPerson, conclude, type Finding, findingOf, honoursRemembered, quoted } from "./finding.js";
 import { extensionFindings } from "./judge-extension.js";
-import { pathFindings } from "./judge-path.js";
+import { allowsSecret, pathFindings, readsSecret } from "./judge-path.js";
 import { shellFindings } from "./judge-shell.js";
 import type { Rulebook } from "./layer.js";
 import type { Rule } from "./rule.js";
@@ -13,15 +14,18 @@ export function judge(effect: Effect, book: Rulebook): Judgement {
 
 const FILE_TOOLS_RUN: Finding = { verdict: "allow", explanation: "File tools run unless a rule names the path" };
 
-function findingsOf(effect: Effect, book: Rulebook): Finding[] {
+export function findingsOf(effect: Effect, book: Rulebook): Finding[] {
   const inPlan = (cause: string): Finding[] =>
     book.plan ? [{ verdict: "deny", explanation: `Plan mode only reads, and ${cause}` }] : [];
 
   switch (effect.kind) {
     case "none":
       return [{ verdict: "allow", explanation: "The call has no effect outside the conversation" }];
-    case "read":
-      return [...pathFindings(effect, book), FILE_TOOLS_RUN];
+    case "read": {
+      const isSecret = !effect.namesOnly && isCredentialFile(effect.path) && !allowsSecret(effect.path, book);
+      const secret = isSecret ? [readsSecret(`the credential file ${quoted(effect.path)}`)] : [];
+      return [...secret, ...pathFindings(effect, book), FILE_TOOLS_RUN];
+    }
     case "write":
       return [
         ...inPlan(`this would change ${quoted(effect.path)}`),

@@ -97,7 +97,9 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
     }
     case "read":
     case "write":
-      if (verdict === "allow") return "would change nothing, as file tools already run; put paths under ask or deny";
+      if (verdict === "allow" && kind === "write") {
+        return "would change nothing, as file tools already run; put paths under ask or deny";
+      }
       if (/^[!~]|(?:^|\/)\.\.(?:\/|$)/.test(rest)) return "must be a pattern for paths inside the workspace";
       return { kind, matches: pathPatternOf(rest) };
     default:

@@ -1,4 +1,4 @@
-import { type CallLife, type CallMove, moveCall, OPEN_CALL_STATES } from "../domain/call.js";
+import { type CallLife, type CallMove, moveCall, NOT_RUN_STATES, OPEN_CALL_STATES } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";
 import { toolCallOf } from "../domain/views.js";
@@ -18,6 +18,23 @@ export function openCalls(db: Queries, executionId: string): Promise<CallRecord[
     .selectAll()
     .where("executionId", "=", executionId)
     .where("state", "in", OPEN_CALL_STATES)
+    .orderBy("position")
+    .execute();
+}
+
+const SUMMARY = ["id", "position", "parentCallId", "reply", "tool", "message", "state", "inEngine", "hold"] as const;
+
+export type CallSummary = Pick<CallRecord, (typeof SUMMARY)[number]>;
+
+/** The calls that later ones may have to wait for or stop at: open ones, those that did not run, and delegations. */
+export function callsThatOrder(db: Queries, executionId: string): Promise<CallSummary[]> {
+  return db
+    .selectFrom("calls")
+    .select(SUMMARY)
+    .where("executionId", "=", executionId)
+    .where((call) =>
+      call.or([call("state", "in", [...OPEN_CALL_STATES, ...NOT_RUN_STATES]), call("inEngine", "=", true)]),
+    )
     .orderBy("position")
     .execute();
 }

@@ -1,5 +1,5 @@
 import { bindingOf, shownOf } from "../domain/offer.js";
-import type { CallRecord, Hold, OfferRecord } from "../domain/records.js";
+import type { Bound, CallRecord, Hold, OfferRecord } from "../domain/records.js";
 import { addMs } from "../domain/time.js";
 import { approvalOf } from "../domain/views.js";
 import type { Exhibit } from "../domain/wire.js";
@@ -17,10 +17,18 @@ export function openOffers(db: Queries, executionId: string): Promise<OfferRecor
     .execute();
 }
 
+/** What a call's approval would be bound to now, and what its approver is to see of that. */
+export interface Binding {
+  bound: Bound;
+  exhibits: Exhibit[];
+}
+
 export interface Sealing {
   snapshot: string;
   workspaceDir: string;
   ttlSeconds: number | undefined;
+  /** By the call's id. */
+  bindings: ReadonlyMap<string, Binding>;
   exhibitsOf?(call: CallRecord): Exhibit[] | undefined;
 }
 
@@ -31,7 +39,8 @@ export async function insertOffer(
   sealing: Sealing,
 ): Promise<string> {
   const id = locked.newId("apr");
-  const shown = { ...shownOf(call, hold, sealing.workspaceDir), exhibits: sealing.exhibitsOf?.(call) };
+  const exhibits = [...(sealing.exhibitsOf?.(call) ?? []), ...(sealing.bindings.get(call.id)?.exhibits ?? [])];
+  const shown = { ...shownOf(call, hold, sealing.workspaceDir), exhibits: exhibits.length > 0 ? exhibits : undefined };
   const offer: OfferRecord = {
     id,
     orgId: locked.session.orgId,
@@ -52,6 +61,22 @@ export async function insertOffer(
   await locked.db.insertInto("offers").values(toRow(offer)).execute();
   locked.emit({ type: "approval.offered", approval: approvalOf(offer) });
   return id;
+}
+
+export async function bindCall({ db }: LockedExecution, callId: string, hold: Hold): Promise<void> {
+  await db.updateTable("calls").set(toRow({ hold })).where("id", "=", callId).execute();
+}
+
+/** The ids of the people who accepted drift with an approval in this execution. */
+export async function driftAccepters(db: Queries, executionId: string): Promise<Set<string>> {
+  const decisions = await db
+    .selectFrom("decisions")
+    .select("actorId")
+    .where("executionId", "=", executionId)
+    .where("acceptDrift", "=", true)
+    .where("action", "in", ["approve", "approve_all"])
+    .execute();
+  return new Set(decisions.map(({ actorId }) => actorId));
 }
 
 export async function cancelOffers(locked: LockedExecution): Promise<void> {

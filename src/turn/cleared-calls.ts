@@ -1,16 +1,20 @@
 // What a turn does before it wakes the engine: recover, check the seal, and perform what was approved.
 import { isSettled } from "../domain/call.js";
-import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
+import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/offer.js";
 import type { CallRecord } from "../domain/records.js";
 import type { Policy } from "../policy/index.js";
 import { recordAudit } from "../store/audit.js";
 import { openCalls, recordMove } from "../store/calls.js";
 import { loadExecution } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
+import { driftAccepters } from "../store/offers.js";
 import { hasOpenSpan, openSpan } from "../store/spans.js";
+import type { CallOrder } from "../tools/pipeline/order.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
+import type { ToolScope } from "../tools/tool.js";
 import type { Ledger } from "../workspace/ledger.js";
 import type { Attempt } from "./attempt.js";
+import { changedSince, markSessionStart } from "./binding.js";
 
 const MAX_CHANGED_PATHS = 1000;
 
@@ -18,13 +22,16 @@ interface Parts {
   pipeline: Pipeline;
   ledger: Ledger;
   policy: Policy;
+  scope: ToolScope;
+  order: CallOrder;
 }
 
 /** True when every call that was under way or cleared has settled, so that the engine may go on. */
 export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promise<boolean> {
-  const { pipeline } = parts;
+  const { pipeline, scope, order } = parts;
   const { store } = attempt;
   let { execution } = attempt;
+  await markSessionStart(scope);
   let calls = await openCalls(store.db, execution.id);
   const inState = (state: CallRecord["state"]): CallRecord[] =>
     calls.filter((call) => call.state === state && !call.inEngine);
@@ -39,26 +46,52 @@ export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promis
   const seal = approved.length > 0 && execution.sealSpentBy === null ? execution.seal : null;
   if (!(await checkWorkspace(attempt, parts, { approved, seal }))) return false;
 
-  for (const call of approved) if (!isSettled((await pipeline.perform(call)).state)) return false;
-  const allowed = await all(attempt, inState("allowed").map(pipeline.perform));
-  return allowed.every(({ state }) => isSettled(state));
+  const queue = order.sort(calls.filter((call) => !call.inEngine));
+  const cleared = queue.findLastIndex(({ state }) => state === "approved" || state === "allowed") + 1;
+  for (const [index, call] of queue.slice(0, cleared).entries()) {
+    if (call.state === "held") return false;
+    const wasJustChecked = index === 0 && seal !== null;
+    if (!wasJustChecked && !(await checkRefs(attempt, scope, call))) return false;
+    if (!isSettled((await pipeline.perform(call)).state)) return false;
+  }
+  return true;
+}
+
+/** A branch may move while the calls before a push run. Returns whether the approval stands. */
+async function checkRefs({ write }: Attempt, scope: ToolScope, call: CallRecord): Promise<boolean> {
+  const bound = call.state === "approved" ? call.hold?.bound : undefined;
+  if (!bound || bound.refsMayMove || Object.keys(bound.refs).length === 0) return true;
+  const { refs } = await changedSince(bound, scope);
+  if (refs.length > 0) await write((locked) => voidApprovals(locked, [call], { paths: refs, refsMoved: true }));
+  return refs.length === 0;
 }
 
 /** One snapshot opens the turn's span and is compared with the seal, if any. Returns whether the approvals stand. */
 async function checkWorkspace(
   { store, execution, signal, write, defer }: Attempt,
-  { ledger, policy }: Parts,
+  { ledger, policy, scope }: Parts,
   { approved, seal }: { approved: CallRecord[]; seal: string | null },
 ): Promise<boolean> {
   const spanIsOpen = await hasOpenSpan(store.db, execution.id);
   if (spanIsOpen && seal === null) return true;
-  const snapshot = await ledger.snapshot(signal);
+  const [snapshot, ...changed] = await Promise.all([
+    ledger.snapshot(signal),
+    ...(seal === null ? [] : approved.map(({ hold }) => changedSince(hold?.bound, scope))),
+  ]);
   if (!spanIsOpen) defer((locked) => openSpan(locked, snapshot));
   // An approved call's start is written next. An engine might change files before it writes anything.
   if (approved.length === 0) await write(() => {});
-  if (seal === null || seal === snapshot) return true;
-  const paths = (await ledger.changes(seal, snapshot)).map(({ path }) => path);
-  return write((locked) => answerDrift(locked, { approved, snapshot, paths, policy }));
+  if (seal === null) return true;
+  const inSnapshot = seal === snapshot ? [] : (await ledger.changes(seal, snapshot)).map(({ path }) => path);
+  const paths = [...new Set([...changed.flatMap(({ files, refs }) => [...refs, ...files]), ...inSnapshot])];
+  if (seal === snapshot && paths.length === 0) return true;
+  const drift = { paths, refsMoved: changed.some(({ refs }) => refs.length > 0) };
+  return write(async (locked) => {
+    // Whoever accepts that files change has not agreed to push other commits.
+    const by = !drift.refsMoved && (policy.acceptsDrift ? "policy" : await whoAcceptedDrift(locked, approved));
+    await (by ? acceptDrift(locked, approved, { by, snapshot, paths }) : voidApprovals(locked, approved, drift));
+    return Boolean(by);
+  });
 }
 
 /** At the first failure the others are stopped and waited for, so that nothing outlives the attempt. */
@@ -68,34 +101,46 @@ async function all({ stop, signal }: Attempt, work: Promise<CallRecord>[]): Prom
   return Promise.all(work);
 }
 
-interface Drift {
-  approved: CallRecord[];
-  snapshot: string;
-  paths: string[];
-  policy: Policy;
+/** Where policy restricts who approves a call, its own approvers must have accepted drift, and enough of them. */
+async function whoAcceptedDrift({ db, execution }: LockedExecution, approved: CallRecord[]): Promise<string | null> {
+  if (execution.driftAcceptedBy === null) return null;
+  const accepters = await driftAccepters(db, execution.id);
+  const isCovered = ({ hold, approvers }: CallRecord): boolean => {
+    const terms = hold?.terms ?? ONE_PERSON;
+    const agreed = approvers.filter(({ id }) => accepters.has(id));
+    return (terms.approvers === 1 && !terms.notSubmitter) || termsAreMet(terms, agreed, execution.submitter);
+  };
+  return approved.every(isCovered) ? execution.driftAcceptedBy : null;
 }
 
-/** Voids the batch, unless the drift is accepted. Returns whether the approvals still stand. */
-async function answerDrift(locked: LockedExecution, { approved, snapshot, paths, policy }: Drift): Promise<boolean> {
+async function acceptDrift(
+  locked: LockedExecution,
+  approved: CallRecord[],
+  { by, snapshot, paths }: { by: string; snapshot: string; paths: string[] },
+): Promise<void> {
+  const { id: executionId, orgId } = locked.execution;
   const changedPaths = paths.slice(0, MAX_CHANGED_PATHS);
-  const { id: executionId, orgId, driftAcceptedBy } = locked.execution;
-  // Where policy restricts who approves, an outsider's word from an earlier call does not count.
-  const covers = ({ hold, approvers }: CallRecord): boolean =>
-    (hold?.terms.approvers === 1 && !hold.terms.notSubmitter) || approvers.some(({ name }) => name === driftAcceptedBy);
-  const by = policy.acceptsDrift ? "policy" : approved.every(covers) && driftAcceptedBy;
-  if (by) {
-    locked.update({ seal: snapshot });
-    locked.emit({ type: "drift.accepted", changed_paths: changedPaths, by });
-    const detail = { changed_paths: changedPaths, call_ids: approved.map(({ id }) => id) };
-    await recordAudit(locked, { orgId, executionId, actorName: by, action: "accept_drift", detail });
-    return true;
-  }
-  const explanation = `${paths.length === 1 ? "A file" : `${paths.length} files`} changed after this call was shown, so its approval is void.`;
+  locked.update({ seal: snapshot });
+  locked.emit({ type: "drift.accepted", changed_paths: changedPaths, by });
+  const detail = { changed_paths: changedPaths, call_ids: approved.map(({ id }) => id) };
+  await recordAudit(locked, { orgId, executionId, actorName: by, action: "accept_drift", detail });
+}
+
+async function voidApprovals(
+  locked: LockedExecution,
+  approved: CallRecord[],
+  { paths, refsMoved }: { paths: string[]; refsMoved: boolean },
+): Promise<void> {
+  const what = refsMoved
+    ? "What would be pushed, or where to,"
+    : paths.length === 1
+      ? "A file"
+      : `${paths.length} files`;
+  const cause = `${what} changed after this call was shown, so its approval is void.`;
+  const changedPaths = paths.slice(0, MAX_CHANGED_PATHS);
   for (const call of approved) {
-    const terms = call.hold?.terms ?? askedAfresh(ONE_PERSON);
-    const irreversible = call.hold?.irreversible;
-    const hold = { explanation: [explanation, irreversible].join(" ").trim(), terms, changedPaths, irreversible };
+    const { terms = askedAfresh(ONE_PERSON), irreversible } = call.hold ?? {};
+    const hold = { explanation: irreversible ? `${cause} ${irreversible}` : cause, terms, changedPaths, irreversible };
     await recordMove(locked, call, "void", { hold, approvers: [] });
   }
-  return false;
 }

@@ -2,7 +2,7 @@ import type { CallState } from "../domain/call.js";
 import { awaitsPerson } from "../domain/next-step.js";
 import { openCalls } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { insertOffer, type Sealing } from "../store/offers.js";
+import { bindCall, insertOffer, type Sealing } from "../store/offers.js";
 import { enqueueNotice } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { closeSpan } from "../store/spans.js";
@@ -32,8 +32,16 @@ async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
 
   const offerIds: string[] = [];
   for (const call of calls) {
-    if (call.hold && (call.state === "held" || call.state === "unknown")) {
-      offerIds.push(await insertOffer(locked, call, call.hold, { ...sealing, snapshot }));
+    const { hold, state } = call;
+    const bound = sealing.bindings.get(call.id)?.bound;
+    if (hold && (state === "held" || state === "unknown")) {
+      await bindCall(locked, call.id, { ...hold, bound });
+      offerIds.push(await insertOffer(locked, call, hold, { ...sealing, snapshot }));
+    } else if (hold?.bound && bound && state === "approved" && !unspent) {
+      // Like the seal, this moves past what the calls approved with it have done.
+      const { command, files } = bound;
+      const refs = hold.bound.refsMayMove || command !== hold.bound.command ? bound.refs : hold.bound.refs;
+      await bindCall(locked, call.id, { ...hold, bound: { ...hold.bound, command, files, refs } });
     }
   }
   if (offerIds.length > 0) await enqueueNotice(locked, "waiting", offerIds);

@@ -6,6 +6,7 @@ import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js
 import { loadInput } from "../store/executions.js";
 import { rememberedRules } from "../store/rules.js";
 import { openServerTokens } from "../store/server-tokens.js";
+import { sandboxLimitsOf } from "../tools/files/sandbox-limits.js";
 import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
@@ -56,6 +57,8 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
     protectedPaths,
     workspaceDir,
     mode: definition.mode,
+    environment: given.environment,
+    hidden: sandboxLimitsOf({ agent: definition, environment: given.environment, workspaceDir }).hidden,
   });
   const rejected = await store.db
     .selectFrom("calls")

@@ -6,6 +6,7 @@ import { STOP_AT_REPEATS } from "../tools/pipeline/loop-watch.js";
 import { createPipeline } from "../tools/pipeline/pipeline.js";
 import { openToolbox } from "../tools/toolbox.js";
 import { type Attempt, MustEnd } from "./attempt.js";
+import { bindOpenCalls } from "./binding.js";
 import { finishClearedCalls } from "./cleared-calls.js";
 import { createEngineTurn } from "./engine-turn.js";
 import { holdWorkspace } from "./hold-workspace.js";
@@ -33,6 +34,7 @@ export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<v
   const { sessionId } = scope;
   const mask = createMask(scope.masked);
   const ledger = openTurnLedger(attempt, workspaceDir);
+  const journal = await openJournal(attempt);
   const toolbox = await openToolbox(scope, {
     shell,
     policy,
@@ -42,7 +44,7 @@ export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<v
     write,
   });
   const pipeline = createPipeline({
-    journal: openJournal(attempt),
+    journal,
     tools: toolbox.tools,
     blobs: store.blobs,
     onLoop: () => attempt.stop(LOOP),
@@ -50,7 +52,7 @@ export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<v
   });
   try {
     for (const warning of toolbox.warnings) emit({ type: "notice", text: mask.text(warning) });
-    if (await finishClearedCalls(attempt, { pipeline, ledger, policy })) {
+    if (await finishClearedCalls(attempt, { pipeline, ledger, policy, scope, order: journal.order })) {
       const parts = { setting, toolbox, pipeline, ledger, mask, capabilities: adapter.capabilities };
       if ((await runEngine(attempt, adapter, await createEngineTurn(attempt, parts), parts)) === "ended") return;
     }
@@ -62,10 +64,12 @@ export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<v
     // Before the seal, since a server may write as it goes.
     await toolbox.close();
   }
+  const snapshot = await ledger.snapshot(signal);
   await rest(attempt, {
-    snapshot: await ledger.snapshot(signal),
+    snapshot,
     workspaceDir,
     ttlSeconds: policy.approvalTtlSeconds,
     exhibitsOf: toolbox.exhibitsOf,
+    bindings: await bindOpenCalls(attempt, { scope, order: journal.order }),
   });
 }

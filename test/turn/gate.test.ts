@@ -51,10 +51,10 @@ describe.each(["sqlite", "memory"] as const)("with the %s checkpointer", (checkp
     expect(d.lastResults()).toEqual([expect.stringContaining("one"), expect.stringMatching(/Not that one.*rejected/s)]);
   });
 
-  test("a free call beside a rejected one runs once, and both get a result", async () => {
+  test("a free call before a rejected one runs once, and both get a result", async () => {
     const edit = { name: "edit_file", args: { file_path: "count", old_string: "1", new_string: "11" } };
-    const d = await drive({ config, files: { count: "1" }, script: [{ calls: [sh("touch gated"), edit] }, "Done."] });
-    expect(statuses(await d.answer(await d.run("Both"), "reject"))).toEqual(["REJECTED", "COMPLETED"]);
+    const d = await drive({ config, files: { count: "1" }, script: [{ calls: [edit, sh("touch gated")] }, "Done."] });
+    expect(statuses(await d.answer(await d.run("Both"), "reject"))).toEqual(["COMPLETED", "REJECTED"]);
     expect([d.read("count"), d.read("gated")]).toEqual(["11", undefined]);
     expect(d.lastResults()).toHaveLength(2);
   });

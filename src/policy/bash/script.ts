@@ -27,6 +27,8 @@ export interface Script {
   /** The targets of redirects. */
   reads: Word[];
   writes: Word[];
+  /** The writes that do not append. */
+  overwrites: Word[];
   /** What it does besides starting programs with fixed words. Each completes "The command …". */
   obstacles: string[];
   /** Why it does not parse. The rest then holds what could be made out. */
@@ -43,7 +45,7 @@ interface Place extends Omit<Command, "words"> {
 }
 
 export function readScript(source: string): Script {
-  const script: Script = { commands: [], reads: [], writes: [], obstacles: [] };
+  const script: Script = { commands: [], reads: [], writes: [], overwrites: [], obstacles: [] };
   if (source.length > MAX_COMMAND_CHARS) return { ...script, fault: `longer than ${MAX_COMMAND_CHARS} characters` };
   if (source.includes("\0")) return { ...script, fault: "a NUL character" };
   try {
@@ -159,6 +161,7 @@ function addRedirect({ operator, target }: Redirect, script: Script): void {
     if (/^\/dev\/(?:tcp|udp)\//.test(word.value)) script.obstacles.push("opens a network connection");
   } else {
     script.writes.push(word);
+    if (!operator.endsWith(">>")) script.overwrites.push(word);
     script.obstacles.push("has a redirect that writes");
   }
 }

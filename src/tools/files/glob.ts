@@ -37,7 +37,7 @@ export function globTool(scope: FileScope): Tool<Args> {
     effect: async (args) => readEffectOf(await locate(scope, startOf(args).path)),
     async run({ args }, { signal }) {
       const { path, pattern } = startOf(args);
-      const walk = new Walk(scope, await locate(scope, path), { wants: matcherOf(pattern), signal });
+      const walk = new Walk(scope, await locate(scope, path), { wants: matcherOf(pattern), namesOnly: true, signal });
       const listing = new Listing(MAX_PATHS);
       for await (const { shown } of walk.files()) if (!listing.add(oneLine(shown))) break;
       const ifEmpty = `No file matches ${args.pattern}. Ignored files were not searched.`;

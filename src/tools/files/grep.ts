@@ -38,7 +38,11 @@ export function grepTool(scope: FileScope): Tool<Args> {
     describe: ({ pattern, path }) => `Search files for: ${pattern}${path ? ` in ${path}` : ""}`,
     effect: async ({ path }) => readEffectOf(await locate(scope, path ?? ".")),
     async run({ args }, { signal }) {
-      const walk = new Walk(scope, await locate(scope, args.path ?? "."), { wants: filterOf(args.glob), signal });
+      const walk = new Walk(scope, await locate(scope, args.path ?? "."), {
+        wants: filterOf(args.glob),
+        namesOnly: false,
+        signal,
+      });
       const listing = new Listing(args.max_count ?? DEFAULT_RESULTS);
       let unread = 0;
       for await (const file of walk.files()) {
@@ -46,7 +50,8 @@ export function grepTool(scope: FileScope): Tool<Args> {
         if (file.isSymlink) continue;
         const bytes = await readWhole(file.hostPath, file.shown).catch(() => undefined);
         if (!bytes) unread++;
-        else if (!resultsOf(file, decodeText(bytes)?.text ?? "", args).every((line) => listing.add(line))) break;
+        if (!bytes || walk.withholds(file, bytes)) continue;
+        if (!resultsOf(file, decodeText(bytes)?.text ?? "", args).every((line) => listing.add(line))) break;
       }
       const notes = [
         listing.overflowed && "There are more matches; narrow the search with path or glob.",

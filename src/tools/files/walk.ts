@@ -2,6 +2,7 @@ import { lstat, readdir } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
+import { secretInContent } from "../../domain/credential-files.js";
 import { STAGING_PREFIX } from "../../workspace/disk.js";
 import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
 import { parentsOf } from "../../workspace/raw-path.js";
@@ -42,7 +43,7 @@ export class Walk {
   constructor(
     private readonly scope: FileScope,
     private readonly place: Place,
-    private readonly options: { wants: (pathBelow: string) => boolean; signal: AbortSignal },
+    private readonly options: { wants: (pathBelow: string) => boolean; namesOnly: boolean; signal: AbortSignal },
   ) {}
 
   /** What the model must know to read the result rightly. */
@@ -51,6 +52,13 @@ export class Walk {
       this.withheld > 0 && `Policy keeps ${this.withheld} of the files out of this search.`,
       this.timedOut && "The search stopped after 60 seconds; give a narrower path.",
     ];
+  }
+
+  /** Whether a file that the walk came upon turns out to hold a secret. One that the call names has been judged. */
+  withholds({ hostPath }: FoundFile, content: Buffer): boolean {
+    const isSecret = hostPath !== this.place.hostPath && secretInContent(hostPath, content) !== undefined;
+    if (isSecret) this.withheld++;
+    return isSecret;
   }
 
   async *files(): AsyncGenerator<FoundFile> {
@@ -87,7 +95,7 @@ export class Walk {
       if (entry.isDirectory()) {
         if (!isIgnored(rules, `${path}/`)) yield* this.below(path, rules);
       } else if (this.options.wants(relative(this.place.hostPath, hostPath)) && !isIgnored(rules, path)) {
-        if (area === "workspace" && !this.scope.mayRead(path)) this.withheld++;
+        if (area === "workspace" && !this.scope.mayRead(path, { namesOnly: this.options.namesOnly })) this.withheld++;
         else yield { hostPath, shown: shownIn(this.place, path), isSymlink: entry.isSymbolicLink() };
       }
     }

@@ -1,3 +1,4 @@
+import type { Effect } from "../../domain/effect.js";
 import { failureOf } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import { headOf } from "../../domain/text.js";
@@ -34,11 +35,28 @@ export async function examine(
   }
   try {
     const parsed = implementation.parse(args);
-    const effect = await implementation.effect(parsed);
+    const effect = withFileArgument(await implementation.effect(parsed), tool, parsed);
     const message = implementation.describe(parsed);
-    return { kind: "valid", implementation, parsed, message, tool, args, effect, judgement: policy.judge(effect) };
+    return {
+      kind: "valid",
+      implementation,
+      parsed,
+      message,
+      tool,
+      args,
+      effect,
+      judgement: await policy.inspect(effect),
+    };
   } catch (error) {
     // Fail closed: a call that cannot be judged does not run.
     return { kind: "refuse", reason: failureOf(error).message };
   }
+}
+
+/** A link may be the only name that marks a file as secret, and whether an edit applies tells what a file holds. */
+function withFileArgument(effect: Effect, tool: string, { file_path, path }: JsonObject): Effect {
+  const named = file_path ?? path;
+  if (typeof named !== "string") return effect;
+  if (effect.kind === "write") return { ...effect, named, reads: tool === "edit_file" };
+  return effect.kind === "read" ? { ...effect, named } : effect;
 }

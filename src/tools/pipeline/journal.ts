@@ -3,11 +3,12 @@ import { digestOf } from "../../domain/ids.js";
 import type { Json } from "../../domain/json.js";
 import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
-import { type CallChanges, findCall, insertCall, recordMove } from "../../store/calls.js";
+import { type CallChanges, callsThatOrder, findCall, insertCall, recordMove } from "../../store/calls.js";
 import type { DeferredWrite, FencedWrite } from "../../store/lease.js";
 import type { LockedExecution } from "../../store/locked-execution.js";
 import type { Store } from "../../store/store.js";
 import type { ClearedCall } from "../tool.js";
+import { CallOrder } from "./order.js";
 import type { Verdict } from "./verdict.js";
 
 const MAX_RATIONALE_CHARS = 2000;
@@ -20,6 +21,8 @@ export interface Admitted {
 
 /** The calls of one execution, as one turn writes them. */
 export interface Journal {
+  /** Kept up to date with every write below. */
+  order: CallOrder;
   find(request: CallRequest): Promise<CallRecord | undefined>;
   admit(request: CallRequest, admitted: Admitted): Promise<CallRecord>;
   /** Records, durably, that the call is about to run on this host. Undefined if a pause or cancel came first. */
@@ -50,23 +53,33 @@ interface JournalParts {
 
 const MADE_PROGRESS = { stalledTurns: 0, error: null };
 
-export function openJournal({ store, write, defer, execution, hostId }: JournalParts): Journal {
+export async function openJournal({ store, write, defer, execution, hostId }: JournalParts): Promise<Journal> {
   const { sessionId } = execution;
   let position = execution.lastCallPosition;
+  const order = new CallOrder(await callsThatOrder(store.db, execution.id));
+  function noted<Call extends CallRecord | undefined>(call: Call): Call {
+    if (call) order.update(call);
+    return call;
+  }
+
   return {
+    order,
     find: (request) => findCall(store.db, callIdOf(sessionId, request)),
 
     async admit(request, { verdict, message, inEngine }) {
       const now = store.now();
+      const id = callIdOf(sessionId, request);
+      const parentCallId = request.parentCallId ?? null;
       const call: CallRecord = {
         ...admitCall(verdict.kind),
-        id: callIdOf(sessionId, request),
+        id,
         sessionId,
         executionId: execution.id,
         position: ++position,
         requestKey: request.key,
-        parentCallId: request.parentCallId ?? null,
-        reply: request.reply ?? null,
+        parentCallId,
+        // Whatever the engine says, the model cannot have read the result of a call that is still held.
+        reply: order.heldReply(parentCallId) ?? request.reply ?? id,
         tool: request.tool,
         args: request.args,
         editedArgs: null,
@@ -91,7 +104,7 @@ export function openJournal({ store, write, defer, execution, hostId }: JournalP
       // The start or the seal that follows is synced, and takes this along.
       if (verdict.kind === "allow") defer(insert);
       else await write(insert, { synced: false });
-      return call;
+      return noted(call);
     },
 
     start: (call, prepared) =>
@@ -99,7 +112,7 @@ export function openJournal({ store, write, defer, execution, hostId }: JournalP
         if (locked.execution.requested) return undefined;
         if (call.state === "approved") locked.update({ sealSpentBy: locked.execution.sealSpentBy ?? call.id });
         return recordMove(locked, call, "start", { hostId, prepared, message: call.message, streamedOffset: 0 });
-      }),
+      }).then(noted),
 
     move: (call, move, changes) =>
       write((locked) => {
@@ -107,7 +120,7 @@ export function openJournal({ store, write, defer, execution, hostId }: JournalP
         // The batch has not begun after all, so its seal is checked again.
         else if (locked.execution.sealSpentBy === call.id) locked.update({ sealSpentBy: null });
         return recordMove(locked, call, move, changes);
-      }),
+      }).then(noted),
 
     stream: (call, text, offset) =>
       defer(

@@ -2,10 +2,12 @@
 
 import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from "../../domain/call.js";
 import { resultOf } from "../../domain/call-result.js";
+import type { Effect } from "../../domain/effect.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
-import type { Tool } from "../tool.js";
+import type { CallSummary } from "../../store/calls.js";
+import { runAgain, type Tool } from "../tool.js";
 import { type Examination, examine } from "./examine.js";
 import { callIdOf } from "./journal.js";
 import { createLoopWatch, STOP_AT_REPEATS, WARN_AT_REPEATS } from "./loop-watch.js";
@@ -22,7 +24,7 @@ interface PipelineParts extends RunnerParts {
 export interface Pipeline {
   /** Answers an engine. */
   call(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer>;
-  /** Runs a call that was cleared in an earlier turn. */
+  /** Takes a last look at a cleared call whose turn has come, and runs it. */
   perform(call: CallRecord): Promise<CallRecord>;
   /** Re-attaches to a call that an earlier turn left running. Never starts it. */
   recover(call: CallRecord): Promise<CallRecord>;
@@ -33,6 +35,8 @@ export interface Pipeline {
 const SUSPENDED: CallAnswer = { kind: "suspended" };
 const LOOP_WARNING = `Warning: you have made the same calls with the same results ${WARN_AT_REPEATS} times or more. Do something else; at ${STOP_AT_REPEATS} the run is stopped.`;
 
+const changesAnything = ({ kind }: Effect): boolean => kind !== "none" && kind !== "read" && kind !== "fetch";
+
 const answerOf = (call: CallRecord): CallAnswer =>
   isSettled(call.state) ? { kind: "result", result: resultOf(call) } : SUSPENDED;
 
@@ -42,7 +46,11 @@ export function createPipeline(parts: PipelineParts): Pipeline {
   const countRepeats = createLoopWatch();
   const inFlight = new Map<string, Promise<CallAnswer>>();
   const admissions = createQueue();
-  const lanes = createQueue();
+  const serial = createQueue();
+
+  const toolNamed = (name: string): Tool | undefined => parts.tools().find((tool) => tool.name === name);
+  /** For calls of which only the record is at hand. A tool that is safe to repeat changes nothing. */
+  const mayChange = ({ tool }: CallSummary): boolean => toolNamed(tool)?.recover !== runAgain;
 
   const examineCall = (call: CallRecord): Promise<Examination> =>
     examine(parts.tools(), policy, call.tool, argsToRun(call));
@@ -86,20 +94,54 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     return runner.record(running, { kind: "finished", text: outcome.text, failed: outcome.isError });
   }
 
-  async function perform(call: CallRecord): Promise<CallRecord> {
-    const examination = await examineCall(call);
-    const verdict = masked(examination.kind === "valid" ? verdictOnCleared(call, examination, consent) : examination);
-    const message = examination.kind === "valid" ? examination.message : call.message;
-    if (verdict.kind === "hold") return journal.move(call, "void", { hold: verdict.hold, message });
-    if ("reason" in verdict) return journal.move(call, verdict.kind, { outcome: { text: verdict.reason } });
-    return examination.kind === "valid" ? runner.run({ ...call, message }, examination) : call;
+  /** The earlier call that this one may have relied on, and that did not run. */
+  function missedBy(call: CallRecord): CallSummary | undefined {
+    return journal.order.notRunBefore(call).find((earlier) => {
+      const { id, state, hold, tool } = earlier;
+      // Whoever approves one call and declines another means just that.
+      if (call.clearedBy === "person") {
+        return (state === "refused" || state === "denied") && call.hold?.bound?.after.includes(id);
+      }
+      if (hold) return true;
+      // An edit that does not apply is routine, and the file changes beside it can be undone.
+      return mayChange(earlier) && !(state === "refused" && toolNamed(tool)?.serial && toolNamed(call.tool)?.serial);
+    });
   }
 
-  /** One agent's commands run in the order that it gave. A write is examined again once the one before it is done. */
-  function inLane(call: CallRecord, examined: Extract<Examination, { kind: "valid" }>): Promise<CallRecord> {
-    if (examined.implementation.serial) return lanes.add(() => perform(call), "serial");
-    if (examined.effect.kind !== "shell") return runner.run(call, examined);
-    return lanes.add(() => runner.run(call, examined), `shell of ${call.parentCallId}`);
+  async function perform(call: CallRecord, examined?: Examination): Promise<CallRecord> {
+    const examination = examined ?? (await examineCall(call));
+    const verdict = masked(examination.kind === "valid" ? verdictOnCleared(call, examination, consent) : examination);
+    if ("reason" in verdict) return journal.move(call, verdict.kind, { outcome: { text: verdict.reason } });
+    if (examination.kind !== "valid") return call;
+    const { message, effect } = examination;
+    const missed = changesAnything(effect) && missedBy(call);
+    if (missed) return withhold(call, missed);
+    if (verdict.kind === "hold") return journal.move(call, "void", { hold: verdict.hold, message });
+    return runner.run({ ...call, message }, examination);
+  }
+
+  function withhold(call: CallRecord, { message, state }: CallSummary): Promise<CallRecord> {
+    const text = `It may rely on an earlier call that was ${state} (${headOf(message, 200)}). Decide again, and repeat it if it is still right.`;
+    return journal.move(call, "refuse", { outcome: { text } });
+  }
+
+  /**
+   * A change runs once every call before it has settled, and stays as it is behind one that waits for a person. A read
+   * only lets the changes of its own reply finish, so that what was judged is what it reads.
+   */
+  async function runInOrder(call: CallRecord, examined: Extract<Examination, { kind: "valid" }>): Promise<CallRecord> {
+    const changes = changesAnything(examined.effect);
+    const underWay = journal.order
+      .openBefore(call)
+      .filter((earlier) => changes || (earlier.reply === call.reply && !earlier.inEngine && mayChange(earlier)))
+      .flatMap(({ id }) => inFlight.get(id) ?? []);
+    await Promise.all(underWay);
+    if (changes && journal.order.openBefore(call).some(({ inEngine }) => !inEngine)) {
+      const missed = missedBy(call);
+      return missed ? withhold(call, missed) : call;
+    }
+    if (examined.implementation.serial) return serial.add(() => perform(call));
+    return perform(call, underWay.length === 0 ? examined : undefined);
   }
 
   async function answer(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer> {
@@ -108,7 +150,7 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     if (call.inEngine && engineTool && (call.state === "allowed" || call.state === "running")) {
       call = await runInEngine(call, engineTool);
     } else if (call.state === "allowed" && admitted.examination?.kind === "valid") {
-      call = await inLane(call, admitted.examination);
+      call = await runInOrder(call, admitted.examination);
     }
     const reply = answerOf(call);
     if (admitted.known || reply.kind === "suspended") return reply;
@@ -128,11 +170,7 @@ export function createPipeline(parts: PipelineParts): Pipeline {
       return answering;
     },
 
-    async perform(call) {
-      const examination = await examineCall(call);
-      const isCommand = examination.kind === "valid" && examination.effect.kind === "shell";
-      return lanes.add(() => perform(call), isCommand ? `shell of ${call.parentCallId}` : "serial");
-    },
+    perform: (call) => perform(call),
 
     recover: async (call) => runner.recover(call, await examineCall(call)),
 

@@ -27,9 +27,9 @@ describe.each([
     expect(driver.model.requests.map(({ step }) => step)).toEqual(checkpointerType === "memory" ? [0, 0, 1] : [0, 1]);
   });
 
-  test("a free call beside a rejected one runs once, and both get a result", async () => {
+  test("a free call before a rejected one runs once, and both get a result", async () => {
     const driver = await startWith({
-      script: [{ calls: [execute("rm log"), execute("sh append.sh")] }, "done"],
+      script: [{ calls: [execute("sh append.sh"), execute("rm log")] }, "done"],
       files: { "append.sh": "echo free >> log" },
       agent: { policy: { allow: ["sh append.sh"] } },
     });
@@ -37,7 +37,7 @@ describe.each([
     expect(logOf(driver)).toEqual(["free"]);
     await driver.decide(held.pending_approvals[0], "reject");
     const ended = await driver.turn(held.id);
-    expect(ended.tool_calls.map(({ status }) => status)).toEqual(["REJECTED", "COMPLETED"]);
+    expect(ended.tool_calls.map(({ status }) => status)).toEqual(["COMPLETED", "REJECTED"]);
     expect(logOf(driver)).toEqual(["free"]);
     expect(lastRequestOf(driver).results).toHaveLength(2);
   });

@@ -3,9 +3,11 @@ import { resolve } from "node:path";
 import type { AgentDefinition } from "../../../client/index.js";
 import { configFromEnvironment } from "../../../config/from-environment.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../../../config/policy-file.js";
+import { COMMAND_VARIABLES, pickVariables } from "../../../domain/environment.js";
 import { visibleLine, visibleProse } from "../../../domain/visible.js";
 import { findOtherServer } from "../../../local/index.js";
 import { compilePolicy, protectedPathsOf } from "../../../policy/index.js";
+import { sandboxLimitsOf } from "../../../tools/files/sandbox-limits.js";
 import { isStoredAgent, readAgentFile, storedDefinitionOf } from "../../agent-option.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
@@ -34,6 +36,7 @@ export async function check(command: string, options: Reporting & { agent?: stri
   const hasStore = server || !databaseUrl.startsWith("sqlite:") || existsSync(databaseUrl.slice("sqlite:".length));
   const workspaceDir = realpathSync(".");
   const agentFile = options.agent === undefined || isStoredAgent(options.agent) ? undefined : resolve(options.agent);
+  const environment = pickVariables(process.env, COMMAND_VARIABLES);
   const policy = await compilePolicy({
     operator,
     agent: agent.policy,
@@ -41,9 +44,11 @@ export async function check(command: string, options: Reporting & { agent?: stri
     protectedPaths: protectedPathsOf({ workspaceDir, home, agentFile, agent }),
     workspaceDir,
     mode: options.plan ? "plan" : agent.mode,
+    environment,
+    hidden: sandboxLimitsOf({ agent, environment, workspaceDir }).hidden,
   });
   const confinement = policy.wantsSandbox || agent.sandbox ? "sandboxed" : "none";
-  const judgement = policy.judge({ kind: "shell", command, confinement });
+  const judgement = await policy.inspect({ kind: "shell", command, confinement });
   const terms = judgement.kind === "ask" ? judgement.terms : undefined;
 
   if (server?.kind === "remote") note("This uses the operator policy of this machine; the server's may differ.");

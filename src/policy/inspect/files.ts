@@ -1,0 +1,136 @@
+// The workspace as it is on disk, for one look at one call.
+import { closeSync, constants, type Dirent, fstatSync, openSync, readSync } from "node:fs";
+import { lstat, readdir } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import picomatch from "picomatch";
+import { pathWithin } from "../../domain/containment.js";
+import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
+import { outerRulesOf, repositoryAround } from "../../workspace/repositories.js";
+import type { Word } from "../bash/word.js";
+
+const MAX_ENTRIES = 50_000;
+const ENTRIES_PER_SLICE = 200;
+const MAX_RULE_BYTES = 1024 * 1024;
+/** Matching backtracks, and its cost grows by a power with each wildcard. */
+const MAX_WILDCARDS = 4;
+
+/** The start of a regular file, or undefined. Synchronous, because a search reads thousands. */
+export function readStart(path: string, maxBytes: number): Buffer | undefined {
+  let descriptor: number | undefined;
+  try {
+    descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    const stats = fstatSync(descriptor);
+    if (!stats.isFile()) return undefined;
+    const buffer = Buffer.allocUnsafe(Math.min(stats.size, maxBytes));
+    return buffer.subarray(0, readSync(descriptor, buffer));
+  } catch {
+    return undefined;
+  } finally {
+    if (descriptor !== undefined) closeSync(descriptor);
+  }
+}
+
+export function globMatcher(pattern: string, { dot }: { dot: boolean }): (name: string) => boolean {
+  if ((pattern.match(/\*+/g)?.length ?? 0) > MAX_WILDCARDS) throw new Error("a pattern has too many wildcards");
+  return pattern ? picomatch(pattern, { dot, posix: true, nonegate: true, noextglob: true }) : () => false;
+}
+
+/** Paths are absolute. Throws once it has been asked to look at more entries than one call may cost. */
+export class WorkspaceFiles {
+  private entriesSeen = 0;
+  private readonly rules = new Map<string, Promise<IgnoreRules[] | "ignored">>();
+
+  constructor(readonly root: string) {}
+
+  /** Relative to the workspace, or undefined outside it. */
+  inside(path: string): string | undefined {
+    return pathWithin(this.root, path);
+  }
+
+  /** Relative where it can be. */
+  shown(path: string): string {
+    return this.inside(path) || path;
+  }
+
+  async *entries(dir: string): AsyncGenerator<{ path: string; entry: Dirent }> {
+    for (const entry of await readdir(dir, { withFileTypes: true }).catch(() => [])) {
+      if (++this.entriesSeen > MAX_ENTRIES) throw new Error(`it reaches over ${MAX_ENTRIES} files`);
+      if (this.entriesSeen % ENTRIES_PER_SLICE === 0) await setImmediate();
+      yield { path: join(dir, entry.name), entry };
+    }
+  }
+
+  /** The existing paths that a word may stand for in any of these directories. Variables cannot be followed. */
+  async expand({ value, dynamic }: Word, directories: readonly string[]): Promise<string[]> {
+    const text = dynamic ? value.replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".") : value;
+    if (text === "" || text.length > 4096) return [];
+    const found = new Set<string>();
+    for (const pattern of dynamic ? expandBraces(text) : [text]) {
+      let paths = pattern.startsWith("/") ? [""] : directories.map((dir) => resolve(this.root, dir));
+      for (const part of pattern.replace(/^\//, "").split("/")) {
+        // Not joined, since `link/..` and `link/` depend on where the link leads.
+        if (!dynamic || !/[*?[]/.test(part)) paths = paths.map((dir) => `${dir}/${part}`);
+        else paths = await this.matching(paths, globMatcher(part, { dot: false }));
+      }
+      for (const path of paths) if (await lstat(path).catch(() => undefined)) found.add(path);
+    }
+    return [...found];
+  }
+
+  private async matching(dirs: string[], matches: (name: string) => boolean): Promise<string[]> {
+    const paths: string[] = [];
+    for (const dir of dirs) {
+      for await (const { entry } of this.entries(dir || "/"))
+        if (matches(entry.name)) paths.push(`${dir}/${entry.name}`);
+    }
+    return paths;
+  }
+
+  /** Whether ignore rules cover a path in the workspace. Git may track it all the same. */
+  async isIgnored(path: string, isDirectory: boolean): Promise<boolean> {
+    const inner = this.inside(path);
+    if (!inner) return false;
+    const rules = await this.rulesIn(dirname(path));
+    return rules === "ignored" || isIgnored(rules, isDirectory ? `${inner}/` : inner);
+  }
+
+  /** Whether a rule that begins with `!` names the path. */
+  async isUnignored(path: string, isDirectory: boolean): Promise<boolean> {
+    const rules = await this.rulesIn(dirname(path));
+    const within = (dir: string): string => relative(join(this.root, dir), path) + (isDirectory ? "/" : "");
+    return rules !== "ignored" && rules.some(({ dir, patterns }) => patterns.test(within(dir)).unignored);
+  }
+
+  private rulesIn(dir: string): Promise<IgnoreRules[] | "ignored"> {
+    const rules = this.rules.get(dir) ?? this.loadRules(dir);
+    this.rules.set(dir, rules);
+    return rules;
+  }
+
+  private async loadRules(dir: string): Promise<IgnoreRules[] | "ignored"> {
+    const above = dir === this.root ? await this.outerRules() : await this.rulesIn(dirname(dir));
+    if (above === "ignored" || (await this.isIgnored(dir, true))) return "ignored";
+    const text = readStart(join(dir, ".gitignore"), MAX_RULE_BYTES)?.toString();
+    return text ? [...above, ignoreRulesOf(this.inside(dir) ?? "", text)] : above;
+  }
+
+  private async outerRules(): Promise<IgnoreRules[]> {
+    const repository = await repositoryAround(this.root);
+    const lines = repository ? await outerRulesOf(repository, this.root) : [];
+    return [ignoreRulesOf("", Buffer.from(lines.join("\n"), "latin1").toString())];
+  }
+}
+
+function expandBraces(text: string): string[] {
+  let words = [text];
+  for (;;) {
+    const next = words.flatMap((word) => {
+      const [, before, list, after] = /^(.*?)\{([^{}]*)\}(.*)$/s.exec(word) ?? [];
+      return list?.includes(",") ? list.split(",").map((item) => `${before}${item}${after}`) : [word];
+    });
+    if (next.length > 1000) throw new Error("its braces expand to over 1000 words");
+    if (next.length === words.length) return words;
+    words = next;
+  }
+}

@@ -1,0 +1,122 @@
+// Finds a secret in what a git command would print: a file from the history, a diff, or the configuration.
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { holdsGitToken } from "../../domain/credential-files.js";
+import { type GitPlace, queryGit, readGitConfig } from "../../workspace/query-git.js";
+import type { Command } from "../bash/script.js";
+import { isOption } from "../bash/word.js";
+import { quoted } from "../finding.js";
+import { parseGitCall } from "../git-call.js";
+import { onlyReads } from "../read-only.js";
+import { readStart } from "./files.js";
+import { parseSearch, type SecretFinder, type ShellPlace } from "./secrets.js";
+
+const MAX_OBJECTS = 20;
+const MAX_FILES_READ = 2000;
+const MAX_FILE_BYTES = 64 * 1024;
+
+const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
+const SUMMARY = /^(?:-s|--(?:no-patch|quiet|stat|numstat|shortstat|name-only|name-status|raw|summary))(?:=|$)/;
+
+export async function secretInGit(
+  command: Command,
+  finder: SecretFinder,
+  { environment, ...place }: ShellPlace & Pick<GitPlace, "environment">,
+): Promise<string | undefined> {
+  const { verb, args, dir } = parseGitCall(command.words);
+  const values = args.map(({ value }) => value);
+  const directories = place.directories.map((each) => resolve(finder.files.root, each, dir)).filter(existsSync);
+  for (const cwd of directories) {
+    const git = { cwd, environment };
+    const found =
+      verb === "config" || verb === "remote"
+        ? await inConfig(verb, values, git)
+        : await inObjects(verb, values, git, finder);
+    if (found) return found;
+  }
+  const opensFiles = verb === "blame" || (!onlyReads(command) && !["status", "log", "diff", "ls-files"].includes(verb));
+  return opensFiles || values.includes("--no-index") ? finder.inWords(args, { ...place, directories }) : undefined;
+}
+
+async function inConfig(verb: string, args: string[], git: GitPlace): Promise<string | undefined> {
+  if (args.length === 0) return undefined;
+  const listsAll = args.some((arg) => /^(?:-l|--list|list|--get-regexp|--get-urlmatch)$/.test(arg));
+  const isShown = (key: string): boolean =>
+    verb === "remote" ? /^(?:remote|url)\./.test(key) : listsAll || args.some((arg) => arg.toLowerCase() === key);
+  const setting = (await readGitConfig(git)).find(
+    ({ key, value }) => isShown(key.toLowerCase()) && holdsGitToken(`${key}=${value}`),
+  );
+  return setting && `a password or token in ${quoted(setting.file)}`;
+}
+
+async function inObjects(verb: string, given: string[], git: GitPlace, finder: SecretFinder) {
+  let args = given;
+  if (verb === "show" || verb === "cat-file" || verb === "diff") {
+    const objects = given.filter((arg) => !isOption(arg) && /:|^[\da-f]{4,64}(?:\^\{.*)?$/i.test(arg));
+    if (objects.length > MAX_OBJECTS) throw new Error(`it names over ${MAX_OBJECTS} git objects`);
+    for (const object of objects) {
+      const content = await queryGit(["cat-file", "blob", object], git);
+      if (content === undefined) continue;
+      if (!object.includes(":")) return `the git object ${quoted(object)}, which may be any file`;
+      const path = object.slice(object.lastIndexOf(":") + 1).replace(/^\.\//, "");
+      const found = finder.byName(path) ?? finder.byContent(path, Buffer.from(content));
+      if (found) return found;
+      args = args.filter((arg) => arg !== object);
+    }
+    if (args !== given && args.every(isOption)) return undefined;
+  }
+  if (verb === "blame") return args.map((arg) => finder.byName(arg)).find(Boolean);
+
+  const listing = listingFor(verb, args);
+  if (!listing) return undefined;
+  // A diff against the working tree would start the configured filters.
+  const filters = (await readGitConfig(git)).filter(({ key }) => key.startsWith("filter."));
+  const settings = Object.fromEntries(filters.map(({ key }) => [key, ""]));
+  const listed = (await queryGit(listing, { ...git, settings })) ?? (await queryGit(["ls-files", "-z"], git)) ?? "";
+  const top = (await queryGit(["rev-parse", "--show-toplevel"], git))?.trimEnd() ?? git.cwd;
+  const paths = [...new Set(listed.split(/[\0\n]/))].map((path) => path.slice(path.lastIndexOf(":") + 1));
+  for (const [index, path] of paths.entries()) {
+    const onDisk = join(top, path);
+    const found =
+      finder.byName(finder.files.inside(onDisk) ?? path) ??
+      (index < MAX_FILES_READ && finder.byContent(finder.files.shown(onDisk), readStart(onDisk, MAX_FILE_BYTES)));
+    if (found) return found;
+  }
+  return undefined;
+}
+
+/** A git command that lists the files whose content this one would print. Undefined if it prints none. */
+function listingFor(verb: string, args: string[]): string[] | undefined {
+  const end = args.includes("--") ? args.indexOf("--") : args.length;
+  const [before, paths] = [args.slice(0, end), args.slice(end)];
+  const namesOnly = ["--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
+  // This runs outside any sandbox, so only options on the read-only list are passed on.
+  const known = before.filter((arg) => onlyReads({ words: ["git", "log", arg].map(literal) }) && !SUMMARY.test(arg));
+  const asksForPatch = before.some((arg) => PATCH.test(arg));
+  const printsPatch = asksForPatch || !before.some((arg) => SUMMARY.test(arg));
+
+  switch (verb) {
+    case "diff":
+      return printsPatch ? ["diff", ...namesOnly, ...known, ...paths] : undefined;
+    case "show":
+      return printsPatch ? ["show", ...namesOnly, ...known, "--format=", ...paths] : undefined;
+    case "log":
+      return asksForPatch ? ["log", ...namesOnly, ...known, "--format=", ...paths] : undefined;
+    case "stash": {
+      if (!asksForPatch || (args[0] !== "show" && args[0] !== "list")) return undefined;
+      return ["log", ...namesOnly, "--walk-reflogs", "-m", "--format=", "refs/stash"];
+    }
+    case "status":
+      return before.some((arg) => /^-\w*v|^--verbose/.test(arg)) ? ["diff", ...namesOnly, "HEAD"] : undefined;
+    case "grep": {
+      const { operands, has } = parseSearch(before, "ABCe");
+      const scope = ["cached", "untracked"].filter((name) => has(name)).map((name) => `--${name}`);
+      const places = operands.slice(has("e") ? 0 : 1).filter((operand) => !isOption(operand));
+      return ["grep", "-lz", "--full-name", "--no-color", "--no-textconv", ...scope, "-e", "", ...places, ...paths];
+    }
+    default:
+      return undefined;
+  }
+}
+
+const literal = (value: string) => ({ value, dynamic: false });

@@ -1,0 +1,175 @@
+// Finds what a command would destroy that no snapshot holds, as far as its words tell.
+import { lstat, realpath, stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { MAX_STORED_FILE_BYTES } from "../../workspace/live-files.js";
+import { queryGit } from "../../workspace/query-git.js";
+import type { Command, Script } from "../bash/script.js";
+import { isOption, programOf, UNKNOWN_WORD, type Word } from "../bash/word.js";
+import { quoted } from "../finding.js";
+import { parseGitCall } from "../git-call.js";
+import { globMatcher, type WorkspaceFiles } from "./files.js";
+
+/** What a build, an install or a test run makes again. */
+const REBUILT_FOLDERS = new Set(
+  `node_modules bower_components dist build out target obj coverage htmlcov __pycache__ venv .venv .tox .nox .cache
+   .pytest_cache .mypy_cache .ruff_cache .next .nuxt .svelte-kit .turbo .vite .parcel-cache .nyc_output .gradle
+   .dart_tool _build`.split(/\s+/),
+);
+const REBUILT_FILE = /\.(?:log|py[co]|o|class|tsbuildinfo|egg-info)$|^\.(?:DS_Store|eslintcache|coverage)$/;
+
+const isRebuilt = (path: string): boolean =>
+  path.split("/").some((name) => REBUILT_FOLDERS.has(name) || REBUILT_FILE.test(name));
+
+const REMOVES = new Set(["rm", "unlink", "shred"]);
+const HERE: Word = { value: ".", dynamic: false };
+
+/** What a command destroys at or below a word. */
+interface Target {
+  word: Word;
+  /** It writes into the file, through any link. Otherwise it removes the name, and all that is below it. */
+  overwrites?: boolean;
+  /** Only files of these names, or all that is in folders of these names. */
+  only?: (name: string) => boolean;
+}
+
+/** A phrase that names the first such loss, such as "the ignored file `.env`". */
+export async function lossIn(
+  script: Script,
+  files: WorkspaceFiles,
+  directories: string[],
+): Promise<string | undefined> {
+  if (script.commands.some(forgetsHistory)) return "commits that only git's stash or reflog still holds";
+  const targets: Target[] = [
+    ...script.overwrites.map((word) => ({ word, overwrites: true })),
+    ...script.commands.flatMap((command) => findTargets(command, script)),
+  ];
+  const finder = new UnsavedFinder(files);
+  for (const { word, overwrites, only } of targets) {
+    for (const path of await files.expand(word, directories)) {
+      const followsLink = overwrites || /\/\.{0,2}$/.test(path);
+      const real = followsLink
+        ? await realpath(path).catch(() => path)
+        : join(await realpath(dirname(path)), basename(path));
+      if (overwrites && !(await stat(real).catch(() => undefined))?.isFile()) continue;
+      const found = await finder.at(real, only);
+      if (found) return found;
+    }
+  }
+  return undefined;
+}
+
+class UnsavedFinder {
+  private tracked: Promise<Set<string>> | undefined;
+
+  constructor(private readonly files: WorkspaceFiles) {}
+
+  async at(path: string, only?: Target["only"]): Promise<string | undefined> {
+    const inner = this.files.inside(path);
+    const stats = inner !== undefined && !isRebuilt(inner) && (await lstat(path).catch(() => undefined));
+    if (!stats) return undefined;
+    const chosen = !only || only(basename(path));
+    if (basename(path) === ".git") return chosen ? `the repository in ${quoted(inner)}` : undefined;
+    if (stats.isDirectory()) {
+      for await (const entry of this.files.entries(path)) {
+        const found = await this.at(entry.path, chosen && only !== outsideGit ? undefined : only);
+        if (found) return found;
+      }
+    }
+    if (!chosen || !stats.isFile() || stats.size === 0) return undefined;
+    if (stats.size > MAX_STORED_FILE_BYTES) return `the large file ${quoted(inner)}`;
+    if (!(await this.files.isIgnored(path, false))) return undefined;
+    this.tracked ??= queryGit(["ls-files", "-z"], { cwd: this.files.root, environment: {} }).then(
+      (listing) => new Set(listing?.split("\0")),
+    );
+    return (await this.tracked).has(inner) ? undefined : `the ignored file ${quoted(inner)}`;
+  }
+}
+
+const outsideGit = (name: string): boolean => name !== ".git";
+
+function findTargets({ words, within }: Command, script: Script): Target[] {
+  const program = programOf(words[0]);
+  const args = words.slice(1);
+  const operands = args.filter(({ value }) => !isOption(value));
+  const has = (option: RegExp): boolean => args.some(({ value }) => option.test(value));
+  const overwritten = (list: Word[]): Target[] => list.map((word) => ({ word, overwrites: true }));
+
+  if (REMOVES.has(program)) {
+    // Its operands come from `find -exec` or `find | xargs`.
+    const isFed = within && operands.some((word) => word === UNKNOWN_WORD || word.value.includes("{}"));
+    const finds = isFed ? script.commands.filter((other) => programOf(other.words[0]) === "find") : [];
+    return [...operands.map((word) => ({ word })), ...finds.flatMap((find) => foundBy(find.words.slice(1)))];
+  }
+  switch (program) {
+    case "find":
+      return has(/^-delete$/) ? foundBy(args) : [];
+    case "truncate":
+      return overwritten(operands);
+    case "tee":
+      return has(/^-\w*a|^--append/) ? [] : overwritten(operands);
+    case "sed":
+    case "perl":
+      return has(/^-[a-zA-Z]*i$|^--in-place$/) ? overwritten(operands) : [];
+    case "dd":
+      return overwritten(
+        args.flatMap((word) => (/^of=/.test(word.value) ? { ...word, value: word.value.slice(3) } : [])),
+      );
+    case "cp":
+    case "mv":
+    case "ln":
+    case "install":
+    case "rsync": {
+      const [sources, last] = [operands.slice(0, -1), operands.at(-1)];
+      if (!last || (program !== "rsync" && has(/^-[a-zA-Z]*n[a-zA-Z]*$|^--no-clobber/) && program !== "ln")) return [];
+      const inLast = sources.map(({ value, dynamic }) => ({
+        value: `${last.value}/${basename(value)}`,
+        dynamic: dynamic || last.dynamic,
+      }));
+      // What is moved away is lost if it goes to the temporary directory, or is removed under its new name.
+      const losesSources =
+        program === "mv" &&
+        (/^(?:\/tmp|\$\{?TMPDIR)/.test(last.value) ||
+          script.commands.some((each) => REMOVES.has(programOf(each.words[0]))));
+      const removed = [...(losesSources ? sources : []), ...(has(/^--delete/) ? [last] : [])];
+      return [...overwritten([last, ...inLast]), ...removed.map((word) => ({ word }))];
+    }
+    case "git":
+      return cleanedBy(words);
+    default:
+      return [];
+  }
+}
+
+/** Only `-name` narrows a search here. With a negation or an alternative of another kind, it may find anything. */
+function foundBy(args: Word[]): Target[] {
+  const firstTest = args.findIndex(({ value }) => /^[-(!]/.test(value));
+  const starts = firstTest < 0 ? args : args.slice(0, firstTest);
+  const values = args.map(({ value }) => value);
+  if (values.includes("-empty") && !values.includes("-o")) return [];
+  const names = values.filter((_value, index) => values[index - 1] === "-name");
+  const alternatives = values.filter((value) => value === "-o" || value === "-or").length;
+  const isNarrow = names.length > alternatives && !values.includes("!") && !values.includes("-not");
+  const matchers = names.map((name) => globMatcher(name, { dot: true }));
+  const only = isNarrow ? (name: string) => matchers.some((matches) => matches(name)) : undefined;
+  return (starts.length > 0 ? starts : [HERE]).map((word) => ({ word, only }));
+}
+
+function cleanedBy(words: Word[]): Target[] {
+  const { verb, args, dir } = parseGitCall(words);
+  const letters = args.flatMap(({ value }) => (/^-[a-zA-Z]+$/.test(value) ? value : [])).join("");
+  const isDryRun = letters.includes("n") || args.some(({ value }) => value === "--dry-run");
+  if (verb !== "clean" || isDryRun || !/x/i.test(letters)) return [];
+  const paths = args.filter(
+    ({ value }, index) => !isOption(value) && !/^(?:-\w*e|--exclude)$/.test(args[index - 1]?.value ?? ""),
+  );
+  // A wildcard in a pathspec matches at any depth.
+  const starts = paths.length === 0 || paths.some(({ value }) => /[*?[:]/.test(value)) ? [HERE] : paths;
+  return starts.map((word) => ({ word: { ...word, value: `${dir}/${word.value}` }, only: outsideGit }));
+}
+
+function forgetsHistory({ words }: Command): boolean {
+  if (programOf(words[0]) !== "git") return false;
+  const { verb, args } = parseGitCall(words);
+  const line = [verb, ...args.map(({ value }) => value)].join(" ");
+  return /^(?:stash (?:drop|clear)|reflog (?:expire|delete)|prune(?: |$)|gc .*--prune=)/.test(line);
+}

@@ -1,0 +1,185 @@
+// Finds what a command would run: its programs, the scripts that they start, and git's hooks and configuration.
+// A snapshot has none of these where they are ignored or lie outside the workspace.
+import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { z } from "zod";
+import { messageOf } from "../../../domain/errors.js";
+import { type Command, readScript } from "../../../policy/bash/script.js";
+import { isOption, programOf } from "../../../policy/bash/word.js";
+import { readStart } from "../../../policy/inspect/files.js";
+import { directoriesOf } from "../../../policy/judge-path.js";
+import { SYSTEM_PATH } from "../../../shell/programs.js";
+import type { ToolScope } from "../../tool.js";
+import { GitInputs } from "./git.js";
+import { type Context, Inputs } from "./inputs.js";
+
+export type { Inputs };
+
+const MAX_SCRIPT_BYTES = 256 * 1024;
+const MAX_DEPTH = 8;
+
+const SHELL = /^(?:(?:ba|da|z|k)?sh|source|\.)$/;
+const INTERPRETER = /^(?:node|deno|bun|tsx|ts-node|python[\d.]*|ruby|perl|php|java)$/;
+const SCRIPT_RUNNER = /^(?:npm|pnpm|yarn|bun|npm-run-all|run-[sp])$/;
+const INSTALL_SCRIPTS = ["install", "prepare"];
+const SCRIPT_ALIASES = new Map([
+  ["t", ["test"]],
+  ["i", INSTALL_SCRIPTS],
+  ["ci", INSTALL_SCRIPTS],
+  ["install", INSTALL_SCRIPTS],
+  ["publish", ["publish", "prepublishOnly", "pack", "prepare"]],
+]);
+const manifestSchema = z.object({ scripts: z.record(z.string(), z.string()) });
+
+const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
+const withAncestors = (dir: string): string[] => (dirname(dir) === dir ? [dir] : [dir, ...withAncestors(dirname(dir))]);
+
+/** Never throws: what could not be followed is named in `gap`. */
+export async function findInputs(
+  command: string,
+  { workspaceDir, environment }: Pick<ToolScope, "workspaceDir" | "environment">,
+): Promise<Inputs> {
+  const inputs = new Inputs(workspaceDir);
+  const searchPath = (environment.PATH ?? SYSTEM_PATH).split(delimiter);
+  await new Follower(inputs, environment)
+    .source(command, { cwd: workspaceDir, searchPath, depth: 0 })
+    .catch((error: unknown) => {
+      inputs.gap = messageOf(error);
+    });
+  return inputs;
+}
+
+class Follower {
+  private readonly git: GitInputs;
+
+  constructor(
+    private readonly inputs: Inputs,
+    private readonly environment: Record<string, string>,
+  ) {
+    this.git = new GitInputs(inputs, environment, {
+      source: (text, context) => this.source(text, context),
+      hook: (path, context) => this.file(path, withLocalPrograms(context), "shell"),
+    });
+  }
+
+  async source(text: string, outer: Context): Promise<void> {
+    if (outer.depth > MAX_DEPTH) throw new Error(`its scripts nest more than ${MAX_DEPTH} deep`);
+    if (!(await this.inputs.visit(["source", outer.cwd, outer.searchPath, outer.speculative, text]))) return;
+    const { commands } = readScript(text);
+    const added = [
+      ...[...text.matchAll(/\bPATH=(\S+)/g)].flatMap(([, list = ""]) => list.replace(/["';]/g, "").split(delimiter)),
+      ...commands.flatMap(({ words }) =>
+        /\/activate$/.test(words[1]?.value ?? "") ? dirname(words[1]?.value ?? "") : [],
+      ),
+    ].map((dir) => this.expand(dir));
+    const searchPath = [...new Set([...added, ...outer.searchPath])];
+    let directories = ["."];
+    for (const [index, command] of commands.entries()) {
+      for (const dir of directories) {
+        const cwd = resolve(outer.cwd, this.expand(dir));
+        if (existsSync(cwd)) await this.command(command, { ...outer, cwd, searchPath, depth: outer.depth + 1 });
+      }
+      const moves = /^(?:cd|pushd)$/.test(command.words[0]?.value ?? "");
+      if (moves) directories = directoriesOf({ commands: commands.slice(0, index + 1) });
+    }
+  }
+
+  /** The only expansions whose value is known before the command runs. */
+  private expand(word: string): string {
+    return word
+      .replace(/^(?:~|\$HOME|\$\{HOME\})(?=\/)/, () => this.environment.HOME ?? "~")
+      .replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".");
+  }
+
+  private async command(command: Command, given: Context): Promise<void> {
+    const [name = "", ...args] = command.words.map(({ value, dynamic }) => (dynamic ? this.expand(value) : value));
+    const context = command.launched ? withLocalPrograms(given) : given;
+    const program = programOf(command.words[0]);
+    await this.program(name, context);
+
+    if (SHELL.test(program) || INTERPRETER.test(program)) {
+      // A shell's further operands are its script's business. An interpreter's may be modules to load or tests to run.
+      const operands = SHELL.test(program) ? args.filter((arg) => !isOption(arg)).slice(0, 1) : args;
+      for (const operand of operands) {
+        const path = resolve(context.cwd, operand.replace(/^--[\w-]+=/, ""));
+        await this.file(path, context, SHELL.test(program) ? "shell" : undefined);
+      }
+    }
+    if (SCRIPT_RUNNER.test(program)) await this.packageScripts(program, args, context);
+    if (program === "npx") this.inputs.addFile(join(context.cwd, ".npmrc"));
+    if (program === "git") await this.git.command(command, context);
+    if (program === "make") {
+      const makefile = readStart(join(context.cwd, "Makefile"), MAX_SCRIPT_BYTES)?.toString() ?? "";
+      for (const [, recipe = ""] of makefile.matchAll(/^\t[@+-]*(.+)/gm)) {
+        await this.source(recipe, { ...context, speculative: true });
+      }
+    }
+  }
+
+  /** Every program of this name on the path, so that one which comes to shadow another is noticed too. */
+  private async program(name: string, context: Context): Promise<void> {
+    const places = name.includes("/") ? [""] : context.searchPath;
+    for (const dir of places) await this.file(resolve(context.cwd, dir, name), context);
+  }
+
+  private async file(path: string, context: Context, runBy?: "shell"): Promise<void> {
+    if (!isFile(path) || !(await this.inputs.visit(["file", path, context.cwd, context.searchPath, runBy]))) return;
+    const real = realpathSync.native(path);
+    for (let link = path; lstatSync(link).isSymbolicLink(); ) {
+      this.inputs.addFile(link);
+      link = resolve(realpathSync.native(dirname(link)), readlinkSync(link));
+    }
+    this.inputs.addFile(real);
+    const isLocal = path.includes("/node_modules/.bin/") || this.inputs.isInWorkspace(path);
+    if (isLocal) await this.inputs.addPackageAround(real);
+
+    const text = readStart(real, isLocal || runBy ? MAX_SCRIPT_BYTES : 256)?.toString() ?? "";
+    const [, interpreter] = /^#! *(?:\S*\/env +(?:-\S+ +)*)?(\S+)/.exec(text) ?? [];
+    if (interpreter) await this.program(interpreter, context);
+    const isShell = interpreter ? SHELL.test(basename(interpreter)) : !text.includes("\0") && !/\.\w*[^h]$/.test(real);
+    // A script finds its neighbours by its own path, as pnpm's launchers and husky's hooks do.
+    const ownDir = /\$basedir\b|\$\(dirname (?:-- )?"?\$(?:0|\{BASH_SOURCE\[0\]\})"?\)/g;
+    if (isShell && (isLocal || runBy))
+      await this.source(
+        text.replace(ownDir, () => dirname(path)),
+        context,
+      );
+  }
+
+  private async packageScripts(runner: string, args: string[], context: Context): Promise<void> {
+    const operands = args.filter((arg) => !isOption(arg));
+    // Any argument that is a directory may be the value of --prefix, --cwd or --workspace.
+    const named = args.map((arg) => resolve(context.cwd, arg.replace(/^--[\w-]+=/, "")));
+    const nearest = withAncestors(context.cwd).find((dir) => isFile(join(dir, "package.json")));
+    for (const cwd of new Set([nearest ?? context.cwd, ...named.filter((dir) => isFile(join(dir, "package.json")))])) {
+      const local = withLocalPrograms({ ...context, cwd });
+      for (const name of ["package.json", ".npmrc"]) this.inputs.addFile(join(cwd, name));
+      const scripts = readScripts(join(cwd, "package.json"));
+      for (const name of operands.flatMap((operand) => SCRIPT_ALIASES.get(operand) ?? operand)) {
+        for (const text of ["pre", "", "post"].flatMap((when) => scripts.get(when + name) ?? [])) {
+          await this.source(text, local);
+        }
+        // The others run a package's program by its name too.
+        if (runner !== "npm" && !scripts.has(name)) await this.file(join(cwd, "node_modules/.bin", name), local);
+      }
+    }
+  }
+}
+
+/** The context with the directories that package managers put on the path. */
+function withLocalPrograms(context: Context): Context {
+  const dirs = [
+    ...withAncestors(context.cwd).map((dir) => join(dir, "node_modules/.bin")),
+    join(context.cwd, ".venv/bin"),
+  ];
+  return { ...context, searchPath: [...new Set([...dirs, ...context.searchPath])] };
+}
+
+function readScripts(manifest: string): Map<string, string> {
+  try {
+    const text = new TextDecoder().decode(readStart(manifest, 4 * MAX_SCRIPT_BYTES));
+    return new Map(Object.entries(manifestSchema.parse(JSON.parse(text)).scripts));
+  } catch {
+    return new Map();
+  }
+}

@@ -1,0 +1,94 @@
+import { createHash } from "node:crypto";
+import { existsSync, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
+import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import { pathWithin } from "../../../domain/containment.js";
+import { digestOf } from "../../../domain/ids.js";
+import { readStart } from "../../../policy/inspect/files.js";
+
+const MAX_VISITS = 2000;
+/** A larger file is known by its size and times, of which the change time cannot be set back. */
+const MAX_HASHED_BYTES = 1024 * 1024;
+const MAX_PACKAGE_FILES = 2000;
+
+/** The directory of the installed package that holds a path. */
+export const packageAround = (path: string): string | undefined =>
+  /^(.*\/node_modules\/(?:@[^/]+\/)?[^/.][^/]*)\//s.exec(path)?.[1];
+
+/** Where a piece of shell source runs. */
+export interface Context {
+  cwd: string;
+  searchPath: string[];
+  depth: number;
+  /** The command may well not get here, as with a Makefile's other targets. */
+  speculative?: boolean;
+}
+
+const stamp = ({ size, mtimeMs, ctimeMs }: Stats): string => `${size} ${mtimeMs} ${ctimeMs}`;
+
+/** What one command would run. Methods take absolute paths. */
+export class Inputs {
+  /** By path, relative to the workspace where it lies inside. */
+  readonly files: Record<string, string> = {};
+  readonly refs: Record<string, string> = {};
+  /** One line for each ref that would be pushed. */
+  readonly pushes: string[] = [];
+  /** When each file last changed, by absolute path, with what to show in place of its content. */
+  readonly changes = new Map<string, { atMs: number; summary?: string }>();
+  movesRefs = false;
+  /** Why the rest could not be followed. */
+  gap: string | undefined;
+  private readonly visited = new Set<string>();
+
+  constructor(private readonly workspaceDir: string) {}
+
+  isInWorkspace(path: string): boolean {
+    return pathWithin(this.workspaceDir, path) !== undefined;
+  }
+
+  shown(path: string): string {
+    return pathWithin(this.workspaceDir, path) || path;
+  }
+
+  /** False for a step that was taken before. Lets the event loop move between steps. */
+  async visit(step: unknown[]): Promise<boolean> {
+    const key = JSON.stringify(step);
+    if (this.visited.has(key)) return false;
+    if (this.visited.add(key).size > MAX_VISITS) throw new Error(`it leads to over ${MAX_VISITS} programs and scripts`);
+    await setImmediate();
+    return true;
+  }
+
+  addFile(path: string): void {
+    const stats = existsSync(path) && !this.files[this.shown(path)] && lstatSync(path);
+    if (!stats) return;
+    const content = stats.isSymbolicLink()
+      ? readlinkSync(path)
+      : (stats.size <= MAX_HASHED_BYTES && readStart(path, MAX_HASHED_BYTES)) || stamp(stats);
+    this.files[this.shown(path)] = createHash("sha256").update(`${stats.mode} `).update(content).digest("hex");
+    this.changes.set(path, {
+      atMs: stats.ctimeMs,
+      summary: stats.isSymbolicLink() ? `A link to ${content}` : undefined,
+    });
+  }
+
+  /** A program's file is often only a launcher for the rest of its package. The package's dependencies are left out. */
+  async addPackageAround(program: string): Promise<void> {
+    const root = packageAround(program);
+    if (!root || !(await this.visit(["package", root]))) return;
+    const stamps: string[] = [];
+    const dirs = [root];
+    for (const dir of dirs) {
+      for (const name of readdirSync(dir)
+        .sort()
+        .slice(0, MAX_PACKAGE_FILES - stamps.length)) {
+        const path = join(dir, name);
+        const stats = lstatSync(path);
+        stamps.push(stats.isDirectory() || path === program ? name : `${name} ${stamp(stats)}`);
+        if (!stats.isDirectory()) this.changes.set(path, { atMs: stats.ctimeMs });
+        else if (name !== "node_modules") dirs.push(path);
+      }
+    }
+    this.files[this.shown(root)] = digestOf(stamps);
+  }
+}

@@ -1,0 +1,133 @@
+// What an approval is bound to besides the snapshot, what its approver is shown of that, and whether it still holds.
+import { mkdir, stat, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { sessionDirOf } from "../config/home.js";
+import { isCredentialFile, secretInContent } from "../domain/credential-files.js";
+import { createMask } from "../domain/mask.js";
+import { argsToRun, type Bound, type CallRecord } from "../domain/records.js";
+import { shorten } from "../domain/text.js";
+import type { Exhibit } from "../domain/wire.js";
+import { readStart, WorkspaceFiles } from "../policy/inspect/files.js";
+import { openCalls } from "../store/calls.js";
+import type { Binding } from "../store/offers.js";
+import type { CallOrder } from "../tools/pipeline/order.js";
+import { findInputs, type Inputs } from "../tools/shell/inputs/index.js";
+import { packageAround } from "../tools/shell/inputs/inputs.js";
+import type { ToolScope } from "../tools/tool.js";
+import type { Attempt } from "./attempt.js";
+
+const MAX_LISTED = 20;
+const MAX_QUOTED_FILES = 5;
+const MAX_QUOTED_CHARS = 4000;
+
+const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirOf(home, sessionId), "began");
+
+/** Leaves a file whose time says when the session first had the workspace, by the same clock as other files' times. */
+export async function markSessionStart(scope: ToolScope): Promise<void> {
+  await mkdir(dirname(startMarkPath(scope)), { recursive: true, mode: 0o700 });
+  await writeFile(startMarkPath(scope), "", { flag: "a" });
+}
+
+function commandIn(call: CallRecord): string | undefined {
+  const { command } = argsToRun(call);
+  return call.tool === "execute" && typeof command === "string" ? command : undefined;
+}
+
+/** The binding of each open call that a person decides, by the call's id, as things stand now. */
+export async function bindOpenCalls(
+  { store, execution, write }: Attempt,
+  { scope, order }: { scope: ToolScope; order: CallOrder },
+): Promise<Map<string, Binding>> {
+  // Calls that wait behind a held one may not be stored yet.
+  await write(() => {}, { synced: false });
+  const calls = order.sort((await openCalls(store.db, execution.id)).filter(({ inEngine }) => !inEngine));
+  const mask = createMask(scope.masked);
+  const bindings = new Map<string, Binding>();
+  let refsMayMove = false;
+  for (const [index, call] of calls.entries()) {
+    const command = commandIn(call);
+    const inputs = command === undefined ? undefined : await findInputs(command, scope);
+    const earlier = calls.slice(0, index);
+    const { files = {}, refs = {} } = inputs ?? {};
+    if (call.state !== "allowed") {
+      const exhibits = [
+        ...(inputs ? await inputExhibits(inputs, scope, refsMayMove) : []),
+        ...listed("Runs first, without asking", earlier.filter(({ state }) => state === "allowed").map(describeCall)),
+        ...listed(
+          "Asked for first, and not run",
+          order.notRunBefore(call).map(({ message }) => message),
+        ),
+      ];
+      bindings.set(call.id, {
+        bound: { after: earlier.map(({ id }) => id), command, files, refs, refsMayMove },
+        exhibits: exhibits.map((exhibit) => ({ ...exhibit, text: mask.text(exhibit.text) })),
+      });
+    }
+    refsMayMove ||= inputs?.movesRefs ?? false;
+  }
+  return bindings;
+}
+
+const describeCall = (call: CallRecord): string =>
+  commandIn(call) === undefined
+    ? [
+        call.message,
+        ...Object.entries(call.args).flatMap(([name, value]) =>
+          name === "file_path" ? [] : `${name}: ${JSON.stringify(value)}`,
+        ),
+      ].join("\n  ")
+    : call.message;
+
+function listed(title: string, items: string[]): Exhibit[] {
+  const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more`] : [];
+  const text = [...items.slice(0, MAX_LISTED).map((item) => shorten(item, MAX_QUOTED_CHARS)), ...more].join("\n");
+  return items.length > 0 ? [{ title, format: "text", text }] : [];
+}
+
+async function inputExhibits(inputs: Inputs, scope: ToolScope, refsMayMove: boolean): Promise<Exhibit[]> {
+  const moved = refsMayMove && inputs.pushes.length > 0 ? ["and what the calls before this one commit first"] : [];
+  return [
+    ...listed("Pushes", [...inputs.pushes, ...moved]),
+    ...listed(
+      "It may run these, which changed during this session and which git does not track",
+      await changedInSession(inputs, scope),
+    ),
+    ...listed("Not all that it runs is covered by this approval", inputs.gap ? [inputs.gap] : []),
+  ];
+}
+
+/** Each path, with the content of the first few. Changes to the other files are in the ordinary diff. */
+async function changedInSession(inputs: Inputs, scope: ToolScope): Promise<string[]> {
+  const sinceMs = (await stat(startMarkPath(scope)).catch(() => undefined))?.mtimeMs ?? 0;
+  const changed = new Map([...inputs.changes].filter(([, { atMs }]) => atMs > sinceMs));
+  const workspace = new WorkspaceFiles(scope.workspaceDir);
+  const items = new Set<string>();
+  for (const [path, { summary }] of changed) {
+    const name = inputs.shown(path);
+    if (name !== path && !/(?:^|\/)\.git\//.test(name) && !(await workspace.isIgnored(path, false))) continue;
+    const installed = packageAround(path);
+    if (installed && changed.has(join(installed, "package.json"))) items.add(`${inputs.shown(installed)}/`);
+    else {
+      const detail = items.size < MAX_QUOTED_FILES && (summary ?? quotableText(path));
+      items.add(detail ? `${name}\n${detail.trimEnd().replace(/^/gm, "    ")}` : name);
+    }
+  }
+  return [...items];
+}
+
+function quotableText(path: string): string | undefined {
+  const content = isCredentialFile(path) ? undefined : readStart(path, 16 * MAX_QUOTED_CHARS);
+  return content && !content.includes(0) && !secretInContent(path, content) ? content.toString() : undefined;
+}
+
+/** The paths that have changed since the call was bound. An offer from before there were such bindings has none. */
+export async function changedSince(
+  bound: Bound | undefined,
+  scope: ToolScope,
+): Promise<{ files: string[]; refs: string[] }> {
+  if (bound?.command === undefined) return { files: [], refs: [] };
+  const now = await findInputs(bound.command, scope);
+  const differences = (kind: "files" | "refs"): string[] =>
+    Object.keys({ ...bound[kind], ...now[kind] }).filter((path) => bound[kind][path] !== now[kind][path]);
+  return { files: differences("files"), refs: differences("refs") };
+}
