@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { acpOperatorShape } from "../domain/acp-definition.js";
 import { webhookDefinitionSchema } from "../domain/admin.js";
+import { modelOperatorShape } from "../domain/provider-definition.js";
 import { readUserFile } from "./user-file.js";
 
 const controlPlaneShape = {
@@ -53,6 +54,7 @@ const operatorFileSchema = z.strictObject({
   ...controlPlaneShape,
   ...harnessShape,
   ...acpOperatorShape,
+  ...modelOperatorShape,
 });
 
 export type OperatorFile = z.infer<typeof operatorFileSchema>;

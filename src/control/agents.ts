@@ -1,4 +1,5 @@
 import { parseAgentDefinition } from "../config/agent-file.js";
+import { loadOperatorFile } from "../config/operator-file.js";
 import type { Agent } from "../domain/admin.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -17,11 +18,11 @@ import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 
 export async function createAgent(
-  { store, harnesses }: Control,
+  { store, ...control }: Control,
   caller: Caller,
   given: AgentDefinition,
 ): Promise<Agent> {
-  await checkStorable(harnesses, caller, given);
+  await checkStorable(control, caller, given);
   const definition = sealServerTokens(given, store.vault);
   return store.write(async (tx) => {
     const id = tx.newId("agt");
@@ -44,12 +45,12 @@ export async function readAgent({ store }: Control, caller: Caller, id: string):
 
 /** Executions that were already submitted keep the definition that they pinned. */
 export async function replaceAgent(
-  { store, harnesses }: Control,
+  { store, ...control }: Control,
   caller: Caller,
   id: string,
   given: AgentDefinition,
 ): Promise<Agent> {
-  await checkStorable(harnesses, caller, given);
+  await checkStorable(control, caller, given);
   const definition = sealServerTokens(given, store.vault);
   return store.write(async (tx) => {
     const before = await findAgent(tx.db, caller.orgId, id);
@@ -76,14 +77,16 @@ export function deleteAgent({ store }: Control, caller: Caller, id: string): Pro
 
 /** A definition that could never run is refused now, not at each submission. */
 async function checkStorable(
-  harnesses: Control["harnesses"],
+  { harnesses, home }: Pick<Control, "harnesses" | "home">,
   caller: Caller,
   definition: AgentDefinition,
 ): Promise<void> {
   checkDefinition(caller, definition);
   await parseAgentDefinition(definition);
   if (chooseHarness(harnesses, definition) !== DEFAULT_HARNESS) return;
-  for (const { model } of [definition, ...Object.values(definition.subagents ?? {})]) if (model) parseModel(model);
+  const config = await loadOperatorFile(home);
+  for (const { model } of [definition, ...Object.values(definition.subagents ?? {})])
+    if (model) parseModel(model, config);
 }
 
 async function checkNameIsFree({ db }: Transaction, { id, orgId, name }: AgentRecord): Promise<void> {

@@ -1,5 +1,6 @@
 // Checks a request to run an agent and works out what it pins. Nothing is written here.
 
+import { loadOperatorFile } from "../config/operator-file.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../config/policy-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { launchEnvironmentOf } from "../domain/environment.js";
@@ -46,7 +47,8 @@ export async function checkSubmission(
     model: choices.model ?? choice.definition.model,
     mode: choices.mode ?? choice.definition.mode,
   };
-  const environment = launchEnvironmentOf(request.environment ?? {});
+  const modelConfig = await loadOperatorFile(home);
+  const environment = launchEnvironmentOf(request.environment ?? {}, modelConfig);
   const harness = chooseHarness(harnesses, {
     ...definition,
     model: definition.model ?? environment.HOLDFAST_MODEL,
@@ -58,7 +60,7 @@ export async function checkSubmission(
   if (harness === DEFAULT_HARNESS) {
     const subagentModels = Object.values(definition.subagents ?? {}).map((subagent) => subagent.model);
     for (const name of [definition.model ?? environment.HOLDFAST_MODEL, ...subagentModels])
-      if (name) checkModelName(name);
+      if (name) checkModelName(name, modelConfig);
   }
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPathOf(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });

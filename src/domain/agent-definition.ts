@@ -3,6 +3,7 @@ import { acpDefinitionSchema } from "./acp-definition.js";
 import { mcpServerDefinitionSchema } from "./mcp-definition.js";
 import { shortNameSchema, variableNameSchema } from "./names.js";
 import { policyDefinitionSchema } from "./policy-definition.js";
+import { effortSchema } from "./provider-definition.js";
 import { sandboxDefinitionSchema } from "./sandbox-definition.js";
 
 export const DEFAULT_HARNESS = "deep-agent";
@@ -11,7 +12,7 @@ export const DEFAULT_COMMAND_TIMEOUT_SECONDS = 30 * 60;
 
 const DAY_SECONDS = 24 * 60 * 60;
 
-const model = z.string().min(1).max(200).describe("`anthropic:<name>` or `openai:<name>`.");
+const model = z.string().min(1).max(200).describe("`<provider>:<name>`, such as `anthropic:claude-sonnet-5-5`.");
 const instructions = z.string().max(200_000);
 
 const limitsSchema = z.strictObject({
@@ -35,6 +36,7 @@ const subagentSchema = z.strictObject({
   description: z.string().min(1).max(2000).describe("Tells the main agent when to hand work to it."),
   instructions: instructions.optional(),
   model: model.optional(),
+  effort: effortSchema.optional(),
 });
 
 const secretGrantSchema = z.strictObject({
@@ -47,6 +49,7 @@ export const agentDefinitionSchema = z.strictObject({
   name: z.string().min(1).max(200).optional(),
   harness: shortNameSchema.optional().describe("The engine: `deep-agent` (default), `cursor`, `acp` or a plugin's."),
   model: model.optional(),
+  effort: effortSchema.optional(),
   instructions: instructions.optional(),
   mode: z.enum(["work", "plan"]).optional().describe("`plan` only reads."),
   policy: policyDefinitionSchema.optional(),

@@ -1,14 +1,16 @@
+import type { ModelConfig } from "./provider-definition.js";
+import { GENERAL_VARIABLE, listProviders, listVariables, parseHeaders } from "./providers.js";
+
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-/** Variables that choose and unlock a model. They reach the model client and never a command. */
-export const PROVIDER_VARIABLES = [
+const providerVariables = (config?: ModelConfig): string[] => [
   "HOLDFAST_MODEL",
-  "ANTHROPIC_API_KEY",
-  "ANTHROPIC_BASE_URL",
-  "OPENAI_API_KEY",
-  "OPENAI_BASE_URL",
+  ...[...listProviders(config).values()].flatMap(listVariables),
   "CURSOR_API_KEY",
-] as const;
+];
+
+/** The built-in variables that choose and unlock a model. They reach the model client and never a command. */
+export const PROVIDER_VARIABLES: readonly string[] = providerVariables();
 
 /** How a model is reached. They come from the same side as its key. */
 const PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"] as const;
@@ -29,25 +31,62 @@ export const COMMAND_VARIABLES = [
   "JAVA_HOME",
 ] as const;
 
-export type ProviderEnvironment = Partial<Record<(typeof PROVIDER_VARIABLES | typeof PROXY_VARIABLES)[number], string>>;
+export type ProviderEnvironment = Environment;
 
 export function pickVariables(environment: Environment, names: readonly string[]): Record<string, string> {
   return Object.fromEntries(names.flatMap((name) => (environment[name] ? [[name, environment[name]]] : [])));
 }
 
 /** What a run takes along from the shell that it was started in. */
-export function launchEnvironmentOf(environment: Environment): Record<string, string> {
-  return pickVariables(environment, [...PROVIDER_VARIABLES, ...PROXY_VARIABLES, ...COMMAND_VARIABLES]);
+export function launchEnvironmentOf(environment: Environment, config?: ModelConfig): Record<string, string> {
+  return pickVariables(environment, [...providerVariables(config), ...PROXY_VARIABLES, ...COMMAND_VARIABLES]);
 }
 
-/** Keys and addresses come from one side only, so that a caller cannot aim the worker's key at a server of theirs. */
-export function providerEnvironmentOf(launch: Environment, worker: Environment): ProviderEnvironment {
-  const { HOLDFAST_MODEL: model, ...access } = pickVariables(launch, PROVIDER_VARIABLES);
-  const chosen =
-    Object.keys(access).length > 0
-      ? { ...access, ...pickVariables(launch, PROXY_VARIABLES) }
-      : pickVariables(worker, [...PROVIDER_VARIABLES, ...PROXY_VARIABLES]);
-  return model ? { ...chosen, HOLDFAST_MODEL: model } : chosen;
+/**
+ * Keys and addresses come from one side only, so that a caller cannot aim the worker's key at a server of theirs.
+ * `models` are those that the run names.
+ */
+export function providerEnvironmentOf(
+  launch: Environment,
+  worker: Environment,
+  { config, models = [] }: { config?: ModelConfig; models?: (string | undefined)[] } = {},
+): ProviderEnvironment {
+  const named = [...models, launch.HOLDFAST_MODEL ?? worker.HOLDFAST_MODEL].map((id) => id?.split(":")[0]?.trim());
+  const providers = [...listProviders(config)].map(([name, provider]) => {
+    const isNamed = named.some((other) => other?.toLowerCase() === name);
+    const counts = (variable: string): boolean => isNamed || !GENERAL_VARIABLE.test(variable);
+    const { keys, urls, keyless } = provider;
+    const all = listVariables(provider).filter(counts);
+    // A stray region or project id must not take the worker's keys away.
+    return { all, deciding: keyless ? all : [...keys, ...urls].filter(counts) };
+  });
+  const access = ["CURSOR_API_KEY", ...providers.flatMap(({ deciding }) => deciding)];
+  const side = access.some((name) => launch[name]) ? launch : worker;
+  const names = ["HOLDFAST_MODEL", "CURSOR_API_KEY", ...providers.flatMap(({ all }) => all), ...PROXY_VARIABLES];
+  return { ...pickVariables(side, names), ...pickVariables(launch, ["HOLDFAST_MODEL"]) };
+}
+
+/** Local servers take any key, and people give them words such as `test`. */
+const MIN_KEY_CHARS = 8;
+
+const isSecretHeader = (name: string, value: string): boolean =>
+  /auth|key|token|secret|password|cookie|credential|signature/i.test(name) ||
+  (!/^anthropic-/i.test(name) && /^(\w+ )?(?=\S*\d)[\w+/=.-]{20,}$/.test(value));
+
+/** The keys, tokens and secret headers with which models are called, by the name to show in their place. */
+export function providerSecrets(variables: ProviderEnvironment, config: ModelConfig = {}): Record<string, string> {
+  const keys = [...listProviders(config).values()].flatMap((provider) => provider.keys);
+  const given = Object.entries(variables).map(([name, value = ""]) => [name, value] as const);
+  const headers = [
+    ...given.filter(([name]) => name.endsWith("_HEADERS")).map(([name, lines]) => [name, parseHeaders(lines)] as const),
+    ...Object.entries(config.providers ?? {}).map(([name, { headers = {} }]) => [name, headers] as const),
+  ].flatMap(([source, all]) =>
+    Object.entries(all)
+      .filter(([name, value]) => isSecretHeader(name, value))
+      .map(([name, value]) => [`${source}.${name}`, value.replace(/^(Bearer|Basic) +/i, "")] as const),
+  );
+  const secrets = [...given.filter(([name]) => keys.includes(name) || /_(API_KEY|TOKEN)$/.test(name)), ...headers];
+  return Object.fromEntries(secrets.filter(([, value]) => value.trim().length >= MIN_KEY_CHARS));
 }
 
 /** The launching shell's variables where it sent its PATH, and otherwise the worker's. */

@@ -1,12 +1,13 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { AISDKError, APICallError, TypeValidationError } from "@ai-sdk/provider";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { headOf } from "../domain/text.js";
-import type { Endpoint } from "./endpoint.js";
+import { type Endpoint, hideSecrets } from "./endpoint.js";
 import { modelIdOf } from "./spec.js";
 
 /** A failure that may pass. */
-export interface Setback {
+export interface RetryableFault {
   reason: string;
   /** How long the server asked us to wait. */
   retryAfterMs?: number | undefined;
@@ -26,10 +27,40 @@ const OVERFLOW = [
   /maximum (context|prompt|model) length|greater than the context length|reduce the length of the messages/i,
   /exceeds? (the )?(available |model's )?context|context window exceeds/i,
   /input tokens exceed|(input|prompt) token count.{0,40} exceeds|exceeded model token limit/i,
+  /context (size|length|window).{0,20} exceeded|exceed_context_size|exceeds? (the )?context limit|context overflow/i,
+  /longer than the (model's|maximum)|too large for model|exceeds the limit of \d+|range of input length/i,
 ];
 const OUT_OF_CREDIT = /insufficient_quota|billing_error|credit balance/;
+const BAD_KEY = /API key not valid|API_KEY_INVALID|API key expired/;
+/** llama.cpp and Ollama answer these with 500, though asking again cannot help. */
+const UNSUPPORTED =
+  /image input is not supported|missing data required for image|requires --jinja|does not support (tools|images)/i;
+/** The server could not parse what the model wrote, and another try may go better. */
+const BAD_GENERATION = /tool_use_failed|output_parse_failed/;
 const STALE_REASONING =
-  /invalid .?signature.? in .?thinking|thinking.{0,60}cannot be modified|invalid_encrypted_content/i;
+  /invalid .?signature.? in .?thinking|thinking.{0,60}cannot be modified|invalid_encrypted_content|(corrupted|invalid) thought.signature|thought.signature is not valid/i;
+const NOT_ACCEPTED = "(unsupported|not (supported|permitted|allowed)|unknown|unrecognized|extra_forbidden)";
+const refuses = (field: string) => new RegExp(`${field}.{0,120}${NOT_ACCEPTED}|${NOT_ACCEPTED}.{0,120}${field}`, "is");
+
+/** What a server may turn out to need, with the words in which it says so. Each is then kept to for the turn. */
+const QUIRKS = {
+  alternating_roles: /unexpected role '?user'? after role|roles must alternate|successive user/i,
+  short_call_ids: /tool.call.ids?\b.{0,160}length|(tool_calls\S*\.id|tool_call_id).{0,40}too long/i,
+  no_stream_options: refuses("stream_options"),
+  no_reasoning: refuses("(\\breasoning(_content|_details)?\\b(?![. ]effort)|encrypted.content)"),
+  no_thinking_updates: /thinking\S*\.display|anthropic.beta|beta flag/i,
+  no_thinking_display: /thinking\S*\.(display|type)|adaptive/i,
+};
+export type Quirk = keyof typeof QUIRKS;
+
+const WANTS_RESPONSES = /v1\/responses|responses (api|endpoint)/i;
+const LACKS_RESPONSES =
+  /(not supported|unsupported|not support).{0,40}responses|responses.{0,40}not (supported|enabled)|operation is unsupported/i;
+const ADVICE: [RegExp, string][] = [
+  [/anthropic-workspace-id/, "set ANTHROPIC_WORKSPACE_ID"],
+  [/effort|thinking.level/i, "set another effort, or none"],
+  [/max_?(output_|completion_)?tokens/i, "set the model's max_output_tokens under models in config.yaml"],
+];
 /** An error inside a stream has no status, so its code or type stands for one. The first that matches decides. */
 const STATUS_OF_KIND: [RegExp, number][] = [
   [/rate_limit|server_error|overloaded/, 503],
@@ -38,8 +69,18 @@ const STATUS_OF_KIND: [RegExp, number][] = [
   [/invalid_|_policy|image|data_residency|not_found_error/, 400],
 ];
 
-/** Reasoning is bound to the account and to all that came before it: a summary, or a new tool or key, voids it. */
-export class StaleReasoning extends HoldfastError {}
+/** The server read only this much of the prompt, and answered as if it had read it all. */
+export class TruncatedPrompt extends HoldfastError {
+  constructor(
+    { spec, baseUrl }: Endpoint,
+    readonly readTokens: number,
+  ) {
+    super(
+      "context_overflow",
+      `${new URL(baseUrl).host} cut the prompt to ${readTokens} tokens, so ${modelIdOf(spec)} saw only part of it; give the server a larger context window (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=65536).`,
+    );
+  }
+}
 
 /** A server's own report of a failure, with its body as the message. One from inside a stream has no `response`. */
 export class ServerError extends Error {
@@ -59,20 +100,34 @@ export function jsonIn(text: string): unknown {
   }
 }
 
-function causesOf(error: unknown): Error[] {
+export function listCauses(error: unknown): Error[] {
   const causes: Error[] = [];
   for (let cause = error; cause instanceof Error && causes.length < 8; cause = cause.cause) causes.push(cause);
   return causes;
 }
 
-function answerIn({ message: text, response }: ServerError) {
+interface Answer {
+  status: number;
+  isInStream: boolean;
+  headers: IncomingHttpHeaders;
+  detail: string;
+  kind: string;
+}
+
+function answerIn({ message: text, response }: ServerError): Answer {
   const { status, headers = {} } = response ?? {};
   // Gemini wraps its error in a list.
   const [outer] = [jsonIn(text)].flat();
   const inner = isJsonObject(outer) ? (outer.error ?? outer) : outer;
   const { message, code, type } = isJsonObject(inner) ? inner : { message: inner, code: undefined, type: undefined };
-  const detail = (typeof message === "string" ? message : text) || "no reason given";
-  const kind = [code, type].filter(Boolean).join(" ");
+  // OpenRouter's own message says only that the provider failed.
+  const raw =
+    isJsonObject(inner) && isJsonObject(inner.metadata) ? (inner.metadata.raw ?? inner.metadata.reasons) : null;
+  const cause = raw ? answerIn(new ServerError(typeof raw === "string" ? raw : JSON.stringify(raw))) : undefined;
+  const detail = [(typeof message === "string" ? message : text) || "no reason given", cause?.detail]
+    .filter(Boolean)
+    .join(": ");
+  const kind = [code, type, cause?.kind].filter(Boolean).join(" ");
   // Gateways and local servers put the status of a failed stream in its code.
   const implied = /^[45]\d\d$/.test(String(code))
     ? Number(code)
@@ -87,18 +142,67 @@ export function retryAfterMsOf(headers: IncomingHttpHeaders, nowMs: number): num
   return waitMs === undefined ? undefined : Math.max(0, Math.ceil(waitMs));
 }
 
-/** Sorts a request's error into one that may pass and one that will not. */
-export function judgeFault(error: unknown, endpoint: Endpoint): Setback | HoldfastError {
-  if (error instanceof HoldfastError) return error;
-  const { host } = new URL(endpoint.baseUrl);
-  const quote = (text: string): string =>
-    headOf(
-      (endpoint.key ? text.replaceAll(endpoint.key, "[key]") : text).replace(/\s+/g, " ").trim(),
-      MAX_DETAIL_CHARS,
-    ).replace(/\.$/, "");
+/** The library wraps what its `fetch` throws, and reports some errors inside a stream itself. */
+function findServerError(error: unknown): ServerError | undefined {
+  const own = listCauses(error).find((cause) => cause instanceof ServerError);
+  return (
+    own ?? (APICallError.isInstance(error) && error.responseBody ? new ServerError(error.responseBody) : undefined)
+  );
+}
 
-  if (!(error instanceof ServerError)) {
-    const causes = causesOf(error);
+export type Adjustment =
+  | { kind: "quirk"; quirk: Quirk }
+  | { kind: "other_protocol" }
+  /** Reasoning is bound to the account and to all that came before it: a summary, or a new tool or key, voids it. */
+  | { kind: "drop_reasoning" }
+  | { kind: "drop_tool"; name: string; reason: string };
+
+/** The changes to a request that might get it past this refusal. `tools` are the names of those that it offered. */
+export function listAdjustments(error: unknown, endpoint: Endpoint, tools: readonly string[]): Adjustment[] {
+  const refusal = findServerError(error);
+  if (!refusal) return [];
+  const { status, detail, kind } = answerIn(refusal);
+  if ([401, 402, 403, 429].includes(status)) return [];
+  const words = headOf(`${kind} ${detail}`, 4000);
+  const adjustments: Adjustment[] = [];
+  if (STALE_REASONING.test(words)) adjustments.push({ kind: "drop_reasoning" });
+  const lacksResponses = [404, 405, 501].includes(status) || LACKS_RESPONSES.test(words);
+  if (endpoint.protocol === "chat" ? WANTS_RESPONSES.test(words) : lacksResponses) {
+    adjustments.push({ kind: "other_protocol" });
+  }
+  const position = /(?:function_?declarations|tools)[.[](\d+)(?!.*declarations)/is.exec(words)?.[1];
+  const name = /(?:function|tool) ['"`]([\w-]+)/i.exec(words)?.[1] ?? tools[Number(position)];
+  if (name && tools.includes(name) && /schema|parameters/i.test(words)) {
+    adjustments.push({ kind: "drop_tool", name, reason: `the provider refused it (${quote(endpoint, detail)})` });
+  }
+  const quirks = (Object.keys(QUIRKS) as Quirk[]).filter((quirk) => QUIRKS[quirk].test(words));
+  return [...adjustments, ...quirks.map((quirk) => ({ kind: "quirk", quirk }) as const)];
+}
+
+const quote = (endpoint: Endpoint, text: string): string =>
+  headOf(hideSecrets(endpoint, text).replace(/\s+/g, " ").trim(), MAX_DETAIL_CHARS).replace(/\.$/, "");
+
+/** Sorts a request's error into one that may pass and one that will not. */
+export function judgeFault(error: unknown, endpoint: Endpoint): RetryableFault | HoldfastError {
+  const causes = listCauses(error);
+  const known = causes.find((cause) => cause instanceof HoldfastError);
+  if (known) return known;
+  const { host } = new URL(endpoint.baseUrl);
+  const model = modelIdOf(endpoint.spec);
+  const refusal = findServerError(error);
+
+  if (!refusal) {
+    if (TypeValidationError.isInstance(error)) {
+      const event = quote(endpoint, JSON.stringify(error.value) ?? "");
+      const advice = `check that it speaks the ${endpoint.protocol} protocol`;
+      return new HoldfastError("model_rejected", `${host} sent an event that cannot be read (${event}); ${advice}.`);
+    }
+    if (AISDKError.isInstance(error) && /Unsupported|InvalidArgument|InvalidPrompt/.test(error.name)) {
+      return new HoldfastError(
+        "model_rejected",
+        `${model} cannot take this request (${quote(endpoint, error.message)}).`,
+      );
+    }
     const code = causes.map(systemCodeOf).find((code) => UNREACHABLE.test(code ?? ""));
     const route = endpoint.tunnel ? ` through the proxy in ${endpoint.tunnel.variable}` : "";
     if (code)
@@ -107,14 +211,13 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
         unreachable: true,
         untrusted: UNTRUSTED.test(code),
       };
-    return { reason: `the connection to ${host} broke (${quote(messageOf(causes.at(-1) ?? error))})` };
+    return { reason: `the connection to ${host} broke (${quote(endpoint, messageOf(causes.at(-1) ?? error))})` };
   }
 
-  const { status, isInStream, headers, detail, kind } = answerIn(error);
+  const { status, isInStream, headers, detail, kind } = answerIn(refusal);
   const words = `${kind} ${detail}`;
-  const said = `${host} answered ${isInStream ? "with an error" : status} (${quote(detail)})`;
-  const model = modelIdOf(endpoint.spec);
-  if (status === 401 || status === 403) {
+  const said = `${host} answered ${isInStream ? "with an error" : status} (${quote(endpoint, detail)})`;
+  if (status === 401 || status === 403 || BAD_KEY.test(words)) {
     return new HoldfastError(
       "model_auth",
       `${said}; check ${endpoint.keySetting}${status === 403 ? `, and that it may use ${model}` : ""}.`,
@@ -132,11 +235,14 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
       `${said}; send less at once, or choose a model with a larger context than ${model}.`,
     );
   }
-  if (STALE_REASONING.test(words)) return new StaleReasoning("model_rejected", `${said}; start a new session.`);
+  if (STALE_REASONING.test(words)) return new HoldfastError("model_rejected", `${said}; start a new session.`);
+  if (UNSUPPORTED.test(words)) {
+    return new HoldfastError("model_rejected", `${said}; change the server's settings, or choose another model.`);
+  }
   const shouldRetry = headers["x-should-retry"];
   const isOutage = status >= 500 || [408, 409, 429].includes(status);
   if (isOutage && shouldRetry === "false") return new HoldfastError("model_unavailable", `${said}; try again later.`);
-  const mayPass = isOutage || shouldRetry === "true";
+  const mayPass = isOutage || shouldRetry === "true" || BAD_GENERATION.test(words);
   if (mayPass) return { reason: said, retryAfterMs: retryAfterMsOf(headers, Date.now()) };
   if (status < 400) {
     const setting = endpoint.urlSetting ?? "the provider's base URL";
@@ -149,6 +255,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): Setback | Holdfa
   const advice =
     status === 404
       ? `check the model name ${model}${address}`
-      : `change the request, or choose another model than ${model}`;
+      : (ADVICE.find(([wording]) => wording.test(words))?.[1] ??
+        `change the request, or choose another model than ${model}`);
   return new HoldfastError("model_rejected", `${said}; ${advice}.`);
 }

@@ -1,47 +1,59 @@
 import { setMaxListeners } from "node:events";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import type { ProviderEnvironment } from "../domain/environment.js";
-import { endpointOf, type ModelProxy, type ProtocolName } from "./endpoint.js";
-import { DEFAULT_PATIENCE, type Patience } from "./patience.js";
-import type { Prices } from "./prices.js";
-import type { PromptTool } from "./prompt.js";
-import type { Protocol } from "./protocols/protocol.js";
-import { type ModelHooks, requestReply } from "./request.js";
-import type { ModelSpec } from "./spec.js";
+import type { ModelConfig } from "../domain/provider-definition.js";
+import type { Effort } from "../domain/providers.js";
+import { type Endpoint, type ModelProxy, resolveEndpoint } from "./endpoint.js";
+import { findContextWindow, type Prices } from "./prices.js";
+import { connect, type ModelHooks, type ModelLink, requestReply } from "./request.js";
+import { DEFAULT_RETRY_POLICY, type RetryPolicy } from "./retry.js";
+import { type ModelSpec, modelIdOf } from "./spec.js";
+import { createToolFitter, type PromptTool } from "./tool-schemas.js";
 
 interface ModelOptions {
   spec: ModelSpec;
   providers: ProviderEnvironment;
+  config?: ModelConfig | undefined;
+  /** The agent's, which outranks the one in `config`. */
+  effort?: Effort | undefined;
   prices: Prices;
   proxy?: ModelProxy | undefined;
   hooks: ModelHooks;
   signal: AbortSignal;
-  patience?: Partial<Patience>;
+  retry?: Partial<RetryPolicy>;
 }
-
-// Each provider's package takes half a second to load.
-const PROTOCOLS: Record<ProtocolName, () => Promise<{ protocol: Protocol }>> = {
-  anthropic: () => import("./protocols/anthropic.js"),
-  "openai-chat": () => import("./protocols/openai-chat.js"),
-  "openai-responses": () => import("./protocols/openai-responses.js"),
-};
 
 export interface Model {
   /** The size of its context, where that is known. */
   windowTokens: number | undefined;
+  /** Where its requests go now. */
+  endpoint(): Endpoint;
   reply(messages: readonly BaseMessage[], tools?: readonly PromptTool[]): Promise<AIMessage>;
 }
 
 /** The one way to a model. Every request streams, is retried here, and is reported to the hooks with its cost. */
-export async function openModel({ spec, providers, proxy, patience, ...parts }: ModelOptions): Promise<Model> {
-  const endpoint = endpointOf(spec, providers, proxy);
-  const { protocol } = await PROTOCOLS[endpoint.protocol]();
-  const profile = protocol.profileOf(spec.name);
+export async function openModel(options: ModelOptions): Promise<Model> {
+  const { spec, config, prices, hooks, signal } = options;
+  const id = modelIdOf(spec).toLowerCase();
+  const settings = Object.entries(config?.models ?? {}).find(([other]) => other.toLowerCase() === id)?.[1];
   // Sub-agents ask side by side, and each request listens.
-  setMaxListeners(0, parts.signal);
-  const link = { ...parts, endpoint, protocol, profile, patience: { ...DEFAULT_PATIENCE, ...patience } };
+  setMaxListeners(0, signal);
+  const link: ModelLink = {
+    prices,
+    hooks,
+    signal,
+    retry: { ...DEFAULT_RETRY_POLICY, ...options.retry },
+    tools: createToolFitter((name, reason) => hooks.onNotice?.(`The tool ${name} is left out: ${reason}.`)),
+    connection: await connect({
+      endpoint: resolveEndpoint(spec, options),
+      effort: options.effort ?? settings?.effort,
+      maxOutputTokens: settings?.max_output_tokens,
+      quirks: new Set(),
+    }),
+  };
   return {
-    windowTokens: profile.maxInputTokens,
+    windowTokens: settings?.context_window ?? findContextWindow(spec),
+    endpoint: () => link.connection.endpoint,
     reply: (messages, tools = []) => requestReply(link, messages, tools),
   };
 }

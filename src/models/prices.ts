@@ -1,8 +1,11 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { calcPrice } from "@pydantic/genai-prices";
+import { calcPrice, type Usage } from "@pydantic/genai-prices";
 import { z } from "zod";
 import { readUserFile } from "../config/user-file.js";
+import { HoldfastError } from "../domain/errors.js";
+import { modelIdSchema } from "../domain/provider-definition.js";
+import { BUILT_IN_PROVIDERS } from "../domain/providers.js";
 import type { ModelUsage } from "../domain/usage.js";
 import { type ModelSpec, modelIdOf } from "./spec.js";
 
@@ -17,8 +20,7 @@ const priceSchema = z.strictObject({
   cache_write: usdPerMillion.optional(),
 });
 
-const modelId = z.string().regex(/^(anthropic|openai):\S/i, "Name a model as anthropic:<name> or openai:<name>");
-const priceFileSchema = z.strictObject({ models: z.record(modelId, priceSchema).default({}) });
+const priceFileSchema = z.strictObject({ models: z.record(modelIdSchema, priceSchema).default({}) });
 
 /** The user's own prices, by model id in lower case. They outrank the built-in list. */
 export type Prices = ReadonlyMap<string, z.infer<typeof priceSchema>>;
@@ -50,5 +52,23 @@ export function costOf(prices: Prices, spec: ModelSpec, tokens: TokenCounts): nu
     cache_read_tokens: cacheReadTokens,
     cache_write_tokens: cacheWriteTokens,
   };
-  return calcPrice(usage, spec.name, { providerId: spec.provider })?.total_price;
+  return lookUp(spec, usage)?.total_price;
+}
+
+/** A provider without a list of its own, such as a gateway, is taken to serve the well-known model of that name. */
+function lookUp({ provider, name }: ModelSpec, usage: Usage) {
+  return calcPrice(usage, name, { providerId: BUILT_IN_PROVIDERS[provider]?.catalog });
+}
+
+/** The size of a model's context in tokens, where the catalogue has it. */
+export const findContextWindow = (spec: ModelSpec): number | undefined => lookUp(spec, {})?.model.context_window;
+
+/** A cost limit cannot hold where cost cannot be counted. */
+export function checkPriced(prices: Prices, spec: ModelSpec): void {
+  if (prices.has(modelIdOf(spec).toLowerCase()) || lookUp(spec, {})) return;
+  const entry = `models: { ${JSON.stringify(modelIdOf(spec))}: { input: 1, output: 5 } }`;
+  throw new HoldfastError(
+    "invalid_agent",
+    `limits.max_cost_usd is set, but ${modelIdOf(spec)} has no known price; give its dollars per million tokens in prices.yaml in the home, as in \`${entry}\`, or remove the limit.`,
+  );
 }

@@ -1,105 +1,187 @@
+// Turns the stored conversation into the library's prompt, with nothing in it that a provider would refuse.
+import { createHash } from "node:crypto";
+import type {
+  LanguageModelV3FilePart,
+  LanguageModelV3Message,
+  LanguageModelV3ToolCallPart,
+  LanguageModelV3ToolResultOutput,
+  SharedV3ProviderOptions,
+} from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage, ToolMessage } from "@langchain/core/messages";
-import type { Media } from "../domain/call.js";
-import type { JsonObject } from "../domain/json.js";
-import { isImageType, plainObjectSchemaOf } from "./acceptable.js";
-import { type Marks, marksOf, type NativeItem } from "./marks.js";
+import type { Protocol } from "../domain/providers.js";
+import { isImageType } from "./acceptable.js";
+import type { Quirk } from "./fault.js";
+import { type Marks, marksOf } from "./marks.js";
 
-export interface PromptCall {
-  id: string;
-  name: string;
-  args: JsonObject;
+export type Prompt = LanguageModelV3Message[];
+
+export interface PromptStyle {
+  protocol: Protocol;
+  /** The protocol and model. Reasoning is signed, and any other would refuse it. */
+  reader: string;
+  quirks: ReadonlySet<Quirk>;
+  cacheMark?: SharedV3ProviderOptions | undefined;
 }
 
-export interface Said {
-  text: string;
-  media: Media[];
+interface Converted {
+  plain: LanguageModelV3Message | undefined;
+  /** The same with its reasoning, if the reader wrote it. */
+  reasoned?: LanguageModelV3Message | undefined;
+  afresh?: boolean | undefined;
+  /** A result's images, where the protocol takes only text in a result. */
+  files?: LanguageModelV3FilePart[];
 }
 
-export type PromptMessage =
-  | ({ role: "user" } & Said)
-  | ({ role: "tool"; callId: string; isError: boolean } & Said)
-  | { role: "assistant"; text: string; calls: PromptCall[]; native?: NativeItem[] };
+const textPart = (text: string) => ({ type: "text", text }) as const;
 
-export interface PromptTool {
-  name: string;
-  description?: string | undefined;
-  parameters: JsonObject;
-}
-
-/** A request in no provider's form, with nothing in it that a provider would refuse. */
-export interface Prompt {
-  system: string;
-  messages: PromptMessage[];
-  tools: PromptTool[];
-}
-
-export const dataUrlOf = ({ mediaType, base64 }: Media): string => `data:${mediaType};base64,${base64}`;
-export const isImage = ({ mediaType }: Media): boolean => mediaType.startsWith("image/");
-
-interface Reading {
-  said: PromptMessage | undefined;
-  /** The same, with its reasoning, for the model that wrote it. */
-  reasoned: PromptMessage | undefined;
-  marks: Marks;
-}
-
-/** Each step sends the whole conversation again, and a stored message never changes. */
-const readings = new WeakMap<BaseMessage, Reading>();
-
-function readingOf(message: BaseMessage): Reading {
-  const known = readings.get(message);
-  if (known) return known;
-  const [said, marks] = [promptMessageOf(message), marksOf(message)];
-  const reading = { said, marks, reasoned: said && marks.native ? { ...said, native: marks.native.items } : said };
-  readings.set(message, reading);
-  return reading;
-}
-
-/** `reader` names the protocol and model: reasoning is signed, and any other would refuse it. */
-export function promptOf(messages: readonly BaseMessage[], tools: readonly PromptTool[], reader?: string): Prompt {
-  const firstSpoken = messages.findIndex(({ type }) => type !== "system");
-  const systemCount = firstSpoken < 0 ? messages.length : firstSpoken;
-  const spoken = messages.slice(systemCount).map(readingOf);
-  const reasoningFrom = spoken.findLastIndex(({ marks }) => marks.afresh);
-  return {
-    system: joinTexts(messages.slice(0, systemCount).map((message) => saidIn(message).text)),
-    messages: spoken
-      .map(({ said, reasoned, marks }, at) => (at >= reasoningFrom && marks.native?.from === reader ? reasoned : said))
-      .filter((said) => said !== undefined),
-    tools: tools.map((tool) => ({ ...tool, parameters: plainObjectSchemaOf(tool.parameters) })),
+/** Each step sends the whole conversation again, and a stored message never changes, so each is converted once. */
+export function createPromptBuilder(style: PromptStyle) {
+  const known = new WeakMap<BaseMessage, Converted>();
+  return (messages: readonly BaseMessage[], { withReasoning = true, cached = true } = {}): Prompt => {
+    let lastReply: BaseMessage | undefined;
+    const converted = messages.map((message) => {
+      if (message.type === "ai") lastReply = message;
+      const result = known.get(message) ?? convert(message, lastReply, style);
+      known.set(message, result);
+      return result;
+    });
+    const keepsReasoning = withReasoning && !style.quirks.has("no_reasoning");
+    const reasoningFrom = keepsReasoning ? converted.findLastIndex(({ afresh }) => afresh) : converted.length;
+    const prompt: Prompt = [];
+    const files: LanguageModelV3FilePart[] = [];
+    for (const [at, { plain, reasoned, files: attached = [] }] of converted.entries()) {
+      const message = (at >= reasoningFrom && reasoned) || plain;
+      if (message) prompt.push(message);
+      files.push(...attached);
+      if (files.length > 0 && converted[at + 1]?.plain?.role !== "tool") {
+        prompt.push({
+          role: "user",
+          content: [textPart("The files from the tool results above:"), ...files.splice(0)],
+        });
+      }
+    }
+    if (style.cacheMark && cached) markForCache(prompt, style.cacheMark);
+    return style.quirks.has("alternating_roles") ? alternate(prompt) : prompt;
   };
 }
 
-function promptMessageOf(message: BaseMessage): PromptMessage | undefined {
-  const { text, media } = saidIn(message);
-  if (ToolMessage.isInstance(message)) {
-    const isError = message.status === "error";
-    return { role: "tool", callId: message.tool_call_id, isError, text: text || "(no text)", media };
+/** The last mark writes the cache. The one before reads what the previous step wrote, however many blocks lie between. */
+function markForCache(prompt: Prompt, providerOptions: SharedV3ProviderOptions): void {
+  const previousStep = prompt.findLastIndex(({ role }) => role === "assistant") - 1;
+  for (const at of [prompt.findLastIndex(({ role }) => role === "system"), previousStep, prompt.length - 1]) {
+    const message = prompt[at];
+    if (message && message.role !== "assistant") prompt[at] = { ...message, providerOptions };
   }
-  if (!AIMessage.isInstance(message)) return text || media.length > 0 ? { role: "user", text, media } : undefined;
-  const calls = (message.tool_calls ?? []).map(({ id = "", name, args }) => ({
-    id,
-    // A model can invent a name that its own provider refuses to read back.
-    name: name.replace(/[^\w-]/g, "_").slice(0, 64),
-    args,
-  }));
-  return text || calls.length > 0 ? { role: "assistant", text, calls } : undefined;
 }
 
-function saidIn(message: BaseMessage): Said {
-  if (typeof message.content === "string") return { text: joinTexts([message.content]), media: [] };
+/** For servers that want the model to speak after each result and between any two messages of the user. */
+function alternate(prompt: Prompt): Prompt {
+  const turns: Prompt = [];
+  for (const message of prompt) {
+    const last = turns.at(-1);
+    if (message.role === "user" && last?.role === "user") {
+      turns[turns.length - 1] = { role: "user", content: [...last.content, textPart("\n\n"), ...message.content] };
+      continue;
+    }
+    if (message.role === "user" && last?.role === "tool") turns.push({ role: "assistant", content: [textPart("OK.")] });
+    turns.push(message);
+  }
+  return turns;
+}
+
+/** The session may have begun with a provider whose ids this one refuses. */
+function fitCallId(id: string, { protocol, quirks }: PromptStyle): string {
+  const isAccepted = quirks.has("short_call_ids")
+    ? /^[a-z0-9]{9}$/i.test(id)
+    : protocol === "chat" || (id.length <= 64 && (protocol === "responses" || /^[\w-]+$/.test(id)));
+  return isAccepted ? id : createHash("sha256").update(id).digest("base64").replace(/\W/g, "").slice(0, 9);
+}
+
+/** A model can invent a name that its own provider refuses to read back. */
+const fitToolName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64);
+
+function convert(message: BaseMessage, lastReply: BaseMessage | undefined, style: PromptStyle): Converted {
+  const { text, files } = readContent(message);
+  if (message.type === "system") return { plain: text ? { role: "system", content: text } : undefined };
+  if (AIMessage.isInstance(message)) return convertReply(message, text, style);
+  if (!ToolMessage.isInstance(message)) {
+    const content = [...(text ? [textPart(text)] : []), ...files];
+    return { plain: content.length > 0 ? { role: "user", content } : undefined };
+  }
+  const call = AIMessage.isInstance(lastReply) && lastReply.tool_calls?.find(({ id }) => id === message.tool_call_id);
+  const value = text || "(no text)";
+  const inline = style.protocol === "chat" ? [] : files;
+  const media = inline.map(({ mediaType, data, filename }) =>
+    isImageType(mediaType)
+      ? ({ type: "image-data", mediaType, data: `${data}` } as const)
+      : ({ type: "file-data", mediaType, data: `${data}`, filename } as const),
+  );
+  const output: LanguageModelV3ToolResultOutput =
+    media.length > 0
+      ? { type: "content", value: [textPart(value), ...media] }
+      : { type: message.status === "error" ? "error-text" : "text", value };
+  const toolCallId = fitCallId(message.tool_call_id, style);
+  const result = {
+    type: "tool-result",
+    toolCallId,
+    toolName: fitToolName(call ? call.name : "unnamed"),
+    output,
+  } as const;
+  return { plain: { role: "tool", content: [result] }, files: inline === files ? [] : files };
+}
+
+function convertReply(message: AIMessage, text: string, style: PromptStyle): Converted {
+  const { replay, afresh } = marksOf(message);
+  const calls = (message.tool_calls ?? []).map(
+    ({ id = "", name, args }): LanguageModelV3ToolCallPart => ({
+      type: "tool-call",
+      toolCallId: fitCallId(id, style),
+      toolName: fitToolName(name),
+      input: args,
+    }),
+  );
+  if (!text && calls.length === 0) return { plain: undefined, afresh };
+  return {
+    plain: { role: "assistant", content: [...(text ? [textPart(text)] : []), ...calls] },
+    reasoned: replay?.from === style.reader ? replayReply(replay, calls) : undefined,
+    afresh,
+  };
+}
+
+function replayReply(
+  { parts, options }: NonNullable<Marks["replay"]>,
+  calls: LanguageModelV3ToolCallPart[],
+): LanguageModelV3Message {
+  const rest = [...calls];
+  const content: Extract<LanguageModelV3Message, { role: "assistant" }>["content"] = [];
+  for (const { type, text, options: providerOptions } of parts) {
+    if (type === "call") content.push(...rest.splice(0, 1).map((call) => ({ ...call, providerOptions })));
+    else if (type === "reasoning") content.push({ type, text, providerOptions });
+    else if (/\S/.test(text)) content.push({ type, text: joinTexts([text]), providerOptions });
+  }
+  return { role: "assistant", content: [...content, ...rest], providerOptions: options };
+}
+
+function readContent(message: BaseMessage): { text: string; files: LanguageModelV3FilePart[] } {
+  if (typeof message.content === "string") return { text: joinTexts([message.content]), files: [] };
   const texts: string[] = [];
-  const media: Media[] = [];
+  const files: LanguageModelV3FilePart[] = [];
   for (const block of message.contentBlocks) {
     if (block.type === "text") texts.push(block.text);
     else if ("data" in block && typeof block.data === "string") {
-      const mediaType = String(block.mimeType);
-      if (isImageType(mediaType) || mediaType === "application/pdf") media.push({ mediaType, base64: block.data });
-      else texts.push(`(A file of type ${mediaType}, which the model cannot read.)`);
+      const file = { type: "file", mediaType: String(block.mimeType), data: block.data } as const;
+      if (isImageType(file.mediaType)) files.push(file);
+      // Bedrock refuses two documents of one name.
+      else if (file.mediaType === "application/pdf")
+        files.push({ ...file, filename: `${nameFile(message, files)}.pdf` });
+      else texts.push(`(A file of type ${file.mediaType}, which the model cannot read.)`);
     }
   }
-  return { text: joinTexts(texts), media };
+  return { text: joinTexts(texts), files };
 }
+
+const nameFile = ({ id = "" }: BaseMessage, { length }: unknown[]): string =>
+  `document-${createHash("sha256").update(`${id}/${length}`).digest("hex").slice(0, 6)}`;
 
 /** Providers refuse blank text, and half of a surrogate pair. */
 const joinTexts = (texts: string[]): string =>

@@ -1,10 +1,117 @@
-import { AIMessage } from "@langchain/core/messages";
+// Reads the library's stream into a reply, and decides which of its calls can be trusted.
+import type {
+  LanguageModelV3FinishReason,
+  LanguageModelV3StreamPart,
+  SharedV3ProviderMetadata,
+  SharedV3ProviderOptions,
+} from "@ai-sdk/provider";
+import { AIMessage, type BaseMessage, type ToolMessage } from "@langchain/core/messages";
 import { messageOf } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
-import { MARKS_KEY, type Marks } from "./marks.js";
+import type { Client } from "./clients/client.js";
+import { jsonIn, ServerError } from "./fault.js";
+import { MARKS_KEY, type Marks, type ReplyPart } from "./marks.js";
 import type { TokenCounts } from "./prices.js";
-import type { Prompt } from "./prompt.js";
-import type { RawCall, RawReply } from "./protocols/protocol.js";
+
+interface RawCall {
+  id: string;
+  name: string;
+  rawArgs: string;
+}
+
+/** A reply as it came, before anything in it is parsed. It is filled in as it streams. */
+export interface RawReply {
+  parts: ReplyPart[];
+  calls: RawCall[];
+  /** Undefined until the provider has said why it stopped. A `broken` reply is void, and is asked for again. */
+  stop?: "end" | "cut_off" | "refused" | "broken" | undefined;
+  stopCause?: string | undefined;
+  tokens?: TokenCounts | undefined;
+  /** Fields that the reply is to be sent back with. */
+  options?: SharedV3ProviderOptions;
+}
+
+/** Reasons that the library takes for an ordinary end, or does not know. */
+const STOPS = new Map<string | undefined, RawReply["stop"]>([
+  ["pause_turn", "cut_off"],
+  ["model_length", "cut_off"],
+  ["max_tokens", "cut_off"],
+  ["model_context_window_exceeded", "cut_off"],
+  ...["error", "abort", "aborted", "insufficient_system_resource", "network_error", "schema_enforcement_failed"].map(
+    (reason) => [reason, "broken"] as const,
+  ),
+  ...["malformed_tool_use", "malformed_model_output", "OTHER"].map((reason) => [reason, "broken"] as const),
+]);
+
+function readStop({ unified, raw }: LanguageModelV3FinishReason): RawReply["stop"] {
+  if (unified === "other" && !raw) return undefined;
+  const stops = { length: "cut_off", "content-filter": "refused", error: "broken" } as const;
+  return STOPS.get(raw) ?? (unified in stops ? stops[unified as keyof typeof stops] : "end");
+}
+
+/** `onText` hears the reply's text, and where `withNotes` is set its notes too. */
+export async function readStream(
+  stream: AsyncIterable<LanguageModelV3StreamPart>,
+  reply: RawReply,
+  { withNotes, onText }: { withNotes: boolean; onText(text: string): void },
+): Promise<void> {
+  const open = new Map<string, ReplyPart>();
+  let lastShown: ReplyPart | undefined;
+
+  function extend(type: "text" | "reasoning", id: string, text: string, metadata?: SharedV3ProviderMetadata): void {
+    const part = open.get(`${type}:${id}`) ?? { type, text: "" };
+    if (!open.has(`${type}:${id}`)) reply.parts.push(part);
+    open.set(`${type}:${id}`, part);
+    part.text += text;
+    for (const [provider, fields] of Object.entries(metadata ?? {})) {
+      part.options = { ...part.options, [provider]: { ...part.options?.[provider], ...fields } };
+    }
+    if (!text || (type === "reasoning" && !withNotes)) return;
+    const isNewParagraph = lastShown && lastShown !== part && [lastShown.type, type].includes("reasoning");
+    lastShown = part;
+    onText(isNewParagraph ? `\n\n${text}` : text);
+  }
+
+  for await (const event of stream) {
+    switch (event.type) {
+      case "text-delta":
+      case "reasoning-delta":
+        extend(event.type === "text-delta" ? "text" : "reasoning", event.id, event.delta, event.providerMetadata);
+        break;
+      case "text-end":
+        extend("text", event.id, "", event.providerMetadata);
+        open.delete(`text:${event.id}`);
+        break;
+      case "reasoning-start":
+      case "reasoning-end":
+        extend("reasoning", event.id, "", event.providerMetadata);
+        break;
+      case "tool-call":
+        if (event.providerExecuted) break;
+        reply.calls.push({ id: event.toolCallId, name: event.toolName, rawArgs: event.input });
+        reply.parts.push({ type: "call", text: "", options: event.providerMetadata });
+        break;
+      case "finish": {
+        const { inputTokens: input, outputTokens: output } = event.usage;
+        reply.stop = readStop(event.finishReason);
+        if (!/^(stop|refusal)$/.test(event.finishReason.raw ?? "stop")) reply.stopCause ||= event.finishReason.raw;
+        if (!input.total) break;
+        reply.tokens ??= {
+          inputTokens: input.total,
+          outputTokens: output.total ?? 0,
+          cacheReadTokens: input.cacheRead ?? 0,
+          cacheWriteTokens: input.cacheWrite ?? 0,
+        };
+        break;
+      }
+      case "error":
+        throw event.error instanceof Error ? event.error : new ServerError(JSON.stringify(event.error));
+    }
+  }
+}
+
+export const replyText = ({ parts }: RawReply): string =>
+  parts.map(({ type, text }) => (type === "text" ? text : "")).join("");
 
 const CUT_OFF =
   "The reply reached the output token limit before this call was complete. Send it again, in smaller parts if it is long.";
@@ -22,7 +129,9 @@ const isUnstorable = (value: unknown): boolean =>
 /** Only `JSON.parse` reads arguments. A lenient parser would turn `{"command":"rm -rf build` into a command. */
 function readArguments(rawArgs: string): { args: JsonObject } | { reason: string } {
   try {
-    const args: unknown = JSON.parse(rawArgs.trim() || "{}");
+    const parsed: unknown = JSON.parse(rawArgs.trim() || "{}") ?? {};
+    // Some servers encode the arguments twice.
+    const args = typeof parsed === "string" ? jsonIn(parsed) : parsed;
     if (!isJsonObject(args)) return { reason: "The arguments are not a JSON object. Send the call again." };
     return isUnstorable(args) ? { reason: UNSTORABLE } : { args };
   } catch (error) {
@@ -37,8 +146,31 @@ function judge(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } |
   return readArguments(call.rawArgs);
 }
 
+/** Local servers leave pieces of their chat template on a tool's name. */
+function readName(name: string, offered: readonly string[]): string {
+  const bare = name
+    .replace(/<\|.*/s, "")
+    .replace(/^functions\./, "")
+    .trim();
+  return offered.includes(bare) ? bare : name || "unnamed";
+}
+
+/** The text of the last reasoning before each call. */
+function listNotes(parts: ReplyPart[]): string[] {
+  const notes: string[] = [];
+  let note = "";
+  for (const { type, text } of parts) {
+    if (type === "reasoning") note = text.trim() || note;
+    if (type === "call") notes.push(note);
+  }
+  return notes;
+}
+
 interface ReplyContext {
-  prompt: Prompt;
+  /** The conversation that it answers, and the names of the tools on offer. */
+  messages: readonly BaseMessage[];
+  offered: readonly string[];
+  client: Pick<Client, "keep" | "writesNotes">;
   /** The protocol and model that wrote the reply. */
   writer: string;
   tokens: TokenCounts;
@@ -46,52 +178,47 @@ interface ReplyContext {
 }
 
 /** Every call comes out with a name and an id of its own, so that it can be answered whatever was wrong with it. */
-export function messageOfReply(reply: RawReply, { prompt, writer, tokens, afresh }: ReplyContext): AIMessage {
+export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage {
+  const { messages, client, tokens, afresh } = context;
   const usedIds = new Set<string>();
   const isUsed = (id: string): boolean =>
-    usedIds.has(id) || prompt.messages.some((said) => said.role === "tool" && said.callId === id);
+    usedIds.has(id) || messages.some((message) => (message as Partial<ToolMessage>).tool_call_id === id);
   const calls = reply.calls.map((call) => {
     let id = call.id;
-    for (let serial = prompt.messages.length; !id || isUsed(id); serial++) id = `call_${serial}`;
+    for (let serial = messages.length; !id || isUsed(id); serial++) id = `call_${serial}`;
     usedIds.add(id);
-    return { id, name: call.name || "unnamed", ...judge(call, reply) };
+    return { id, name: readName(call.name, context.offered), ...judge(call, reply) };
   });
+  const text = replyText(reply);
   const malformed = calls.flatMap((call) => ("reason" in call ? [{ id: call.id, reason: call.reason }] : []));
-  const isEmpty = calls.length === 0 && !/\S/.test(reply.text);
+  const notes = client.writesNotes ? listNotes(reply.parts) : [];
+  const parts = reply.parts.flatMap((part) => client.keep(part) ?? []);
+  // Reasoning that nothing follows is refused.
+  while (parts.at(-1)?.type === "reasoning") parts.pop();
+  const replay = { from: context.writer, parts, options: reply.options };
+  const isEmpty = calls.length === 0 && !/\S/.test(text);
   const marks: Marks = {
     stop: reply.stop === "end" ? (isEmpty ? "empty" : "end") : reply.stop === "refused" ? "refused" : "cut_off",
+    ...(reply.stop === "refused" && reply.stopCause && { cause: reply.stopCause }),
     ...(malformed.length > 0 && { malformed }),
-    ...(reply.native && { native: { from: writer, items: reply.native } }),
+    ...(notes.some(Boolean) && { notes }),
+    ...([replay, ...parts].some(({ options }) => options) && !isUnstorable(replay) && { replay }),
     ...(afresh && { afresh }),
   };
   return new AIMessage({
-    content: reply.text,
+    content: text,
     tool_calls: calls.map((call) => ({
       type: "tool_call",
       id: call.id,
       name: call.name,
       args: "args" in call ? call.args : {},
     })),
-    response_metadata: { [MARKS_KEY]: marks },
+    // As plain JSON: a checkpoint would store each undefined field as an object.
+    response_metadata: { [MARKS_KEY]: JSON.parse(JSON.stringify(marks)) },
     usage_metadata: {
       input_tokens: tokens.inputTokens,
       output_tokens: tokens.outputTokens,
       total_tokens: tokens.inputTokens + tokens.outputTokens,
     },
   });
-}
-
-const CHARS_PER_TOKEN = 4;
-
-/** Where a server reports no usage, a guess keeps a cost limit working. */
-export function tokensOf({ tokens, text, calls }: RawReply, { system, messages, tools }: Prompt): TokenCounts {
-  if (tokens) return tokens;
-  const guess = (value: unknown): number => Math.ceil(JSON.stringify(value).length / CHARS_PER_TOKEN);
-  const said = messages.map((message) => [message.text, message.role === "assistant" ? message.calls : []]);
-  return {
-    inputTokens: guess([system, tools, said]),
-    outputTokens: guess([text, calls]),
-    cacheReadTokens: 0,
-    cacheWriteTokens: 0,
-  };
 }

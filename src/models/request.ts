@@ -1,20 +1,21 @@
+// Asks for one reply: retries what may pass, and changes the request where the server says what it needs.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ModelProfile } from "@langchain/core/language_models/profile";
+import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { HoldfastError } from "../domain/errors.js";
 import { observed } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
+import { type ClientSetup, loadClient } from "./clients/client.js";
 import type { Endpoint } from "./endpoint.js";
-import { judgeFault, type Setback, StaleReasoning } from "./fault.js";
-import { type Patience, waitAfter } from "./patience.js";
-import { costOf, type Prices } from "./prices.js";
-import { type Prompt, type PromptTool, promptOf } from "./prompt.js";
-import type { Protocol, RawReply } from "./protocols/protocol.js";
-import { messageOfReply, tokensOf } from "./reply.js";
+import { type Adjustment, judgeFault, listAdjustments, type RetryableFault, TruncatedPrompt } from "./fault.js";
+import { costOf, type Prices, type TokenCounts } from "./prices.js";
+import { createPromptBuilder, type Prompt } from "./prompt.js";
+import { CHARS_PER_TOKEN, measurePrompt, wasTruncated } from "./prompt-size.js";
+import { buildMessage, type RawReply, readStream, replyText } from "./reply.js";
+import { type RetryPolicy, waitAfter } from "./retry.js";
 import { modelIdOf } from "./spec.js";
-import { eventsOf } from "./transport.js";
-
-const HEADERS = { accept: "application/json", "content-type": "application/json", "user-agent": "holdfast" };
+import { attempts } from "./stream.js";
+import { type createToolFitter, isOptional, type PromptTool } from "./tool-schemas.js";
 
 export interface ModelHooks {
   onText?(text: string): void;
@@ -22,106 +23,153 @@ export interface ModelHooks {
   onRetry?(retry: { reason: string; waitMs: number }): void;
   /** For each reply, and for each broken attempt that the provider has counted. */
   onUsage(usage: ModelUsage): void | Promise<void>;
+  onNotice?(text: string): void;
 }
 
-interface ModelLink {
-  endpoint: Endpoint;
-  protocol: Protocol;
-  profile: ModelProfile;
+export async function connect(setup: ClientSetup) {
+  const { protocol, spec } = setup.endpoint;
+  const client = (await loadClient(protocol)).createClient(setup);
+  const reader = `${protocol}:${spec.name}`;
+  const buildPrompt = createPromptBuilder({ protocol, reader, quirks: setup.quirks, cacheMark: client.cacheMark });
+  return { ...setup, client, reader, buildPrompt };
+}
+
+export interface ModelLink {
+  /** Replaced when the server turns out to need something else. */
+  connection: Awaited<ReturnType<typeof connect>>;
+  tools: ReturnType<typeof createToolFitter>;
   prices: Prices;
   hooks: ModelHooks;
-  patience: Patience;
+  retry: RetryPolicy;
   signal: AbortSignal;
 }
 
-/** Asks until a whole reply has come, the failure is one that will not pass, or patience runs out. */
+/** Asks until a whole reply has come, the failure is one that will not pass, or the retries run out. */
 export function requestReply(
   link: ModelLink,
   messages: readonly BaseMessage[],
   tools: readonly PromptTool[],
 ): Promise<AIMessage> {
-  const { spec, baseUrl } = link.endpoint;
+  const { spec, baseUrl } = link.connection.endpoint;
   return observed({ kind: "model_request", provider: spec.provider, model: spec.name, baseUrl }, () =>
-    persist(link, messages, tools),
+    requestWithRetries(link, messages, tools),
   );
 }
 
-async function persist(
+async function requestWithRetries(
   link: ModelLink,
   messages: readonly BaseMessage[],
-  tools: readonly PromptTool[],
+  wanted: readonly PromptTool[],
 ): Promise<AIMessage> {
-  const { endpoint, hooks, patience, signal } = link;
-  const model = `${endpoint.protocol}:${endpoint.spec.name}`;
-  let prompt = promptOf(messages, tools, model);
+  const { hooks, retry, signal } = link;
+  const spent = { attempts: 0, waitedMs: 0 };
   let afresh = false;
 
-  for (let attempts = 1, waitedMs = 0; ; attempts++) {
+  async function adjust(adjustment: Adjustment): Promise<boolean> {
+    const { connection } = link;
+    const { endpoint, quirks } = connection;
+    if (adjustment.kind === "drop_reasoning" && !afresh) afresh = true;
+    else if (adjustment.kind === "drop_tool" && isOptional(adjustment)) {
+      link.tools.leaveOut(adjustment.name, adjustment.reason);
+    } else if (adjustment.kind === "quirk" && !quirks.has(adjustment.quirk)) {
+      link.connection = await connect({ ...connection, quirks: new Set([...quirks, adjustment.quirk]) });
+    } else if (adjustment.kind === "other_protocol" && endpoint.otherProtocol) {
+      const other = { ...endpoint, protocol: endpoint.otherProtocol, otherProtocol: undefined };
+      link.connection = await connect({ ...connection, endpoint: other });
+    } else return false;
+    return true;
+  }
+
+  asking: for (;;) {
     signal.throwIfAborted();
-    const { reply, fault } = await attempt(link, prompt);
-    const tokens = tokensOf(reply, prompt);
-    if (!fault || reply.tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
-    if (!fault) return messageOfReply(reply, { prompt, writer: model, tokens, afresh });
-    signal.throwIfAborted();
-    if (fault instanceof StaleReasoning && !afresh) {
-      prompt = promptOf(messages, tools);
-      afresh = true;
-      continue;
+    const { endpoint, client, reader, buildPrompt } = link.connection;
+    const tools = link.tools.fit(wanted, endpoint);
+    const offered = tools.map(({ name }) => name);
+    // A request without tools is a summary, which nothing will follow.
+    const prompt = buildPrompt(messages, { withReasoning: !afresh, cached: tools.length > 0 });
+    const reply: RawReply = { parts: [], calls: [] };
+    const failure = await attempt(link, { prompt, tools }, reply);
+    const tokens = reply.tokens ?? (failure ? undefined : guessTokens(prompt, tools, reply));
+    if (tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
+    if (!failure && tokens) {
+      // The makers of these models refuse a prompt that is too long.
+      const mayTruncate = reply.tokens && !/claude-|gemini-/.test(endpoint.spec.name);
+      if (mayTruncate && wasTruncated(measurePrompt(prompt, tools), tokens)) {
+        throw new TruncatedPrompt(endpoint, tokens.inputTokens);
+      }
+      return buildMessage(reply, { messages, offered, client, writer: reader, tokens, afresh });
     }
+    signal.throwIfAborted();
+    for (const adjustment of listAdjustments(failure?.error, endpoint, offered)) {
+      if (await adjust(adjustment)) continue asking;
+    }
+    const fault = failure?.fault ?? judgeFault(failure?.error, endpoint);
     if (fault instanceof HoldfastError) throw fault;
 
-    const waitMs = waitAfter(fault, { attempts, waitedMs }, patience, Math.random());
-    if (waitMs === undefined) throw unavailable(endpoint, fault, attempts);
+    spent.attempts++;
+    const waitMs = waitAfter(fault, spent, retry, Math.random());
+    if (waitMs === undefined) throw unavailable(endpoint, fault, spent.attempts);
     hooks.onRetry?.({ reason: fault.reason, waitMs });
     await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
-    waitedMs += waitMs;
+    spent.waitedMs += waitMs;
   }
 }
 
+/** Fills in `reply`. Returns nothing if that is whole. */
 async function attempt(
-  { endpoint, protocol, profile, hooks, patience, signal }: ModelLink,
-  prompt: Prompt,
-): Promise<{ reply: RawReply; fault?: Setback | HoldfastError }> {
-  const reply: RawReply = { text: "", calls: [] };
-  const body = protocol.bodyOf(prompt, { name: endpoint.spec.name, profile });
+  { connection: { endpoint, client, quirks }, hooks, retry, signal }: ModelLink,
+  { prompt, tools }: { prompt: Prompt; tools: LanguageModelV3FunctionTool[] },
+  reply: RawReply,
+): Promise<{ error?: unknown; fault?: RetryableFault } | undefined> {
   const stop = new AbortController();
   const abort = (): void => stop.abort();
-  const stallTimer = setTimeout(abort, patience.stallMs);
+  const stallTimer = setTimeout(abort, retry.stallMs);
   signal.addEventListener("abort", abort);
+  attempts.set(stop.signal, { endpoint, repair: client.repair?.(reply), onData: () => stallTimer.refresh() });
   let hookFailure: { error: unknown } | undefined;
-  let fault: Setback | HoldfastError = { reason: "the reply ended before it was complete" };
+  function onText(text: string): void {
+    try {
+      hooks.onText?.(text);
+    } catch (error) {
+      hookFailure = { error };
+      throw error;
+    }
+  }
   try {
-    const posting = { headers: { ...HEADERS, ...protocol.headers }, body, signal: stop.signal };
-    await protocol.read(
-      eventsOf(endpoint, posting, () => stallTimer.refresh()),
-      {
-        reply,
-        say(text) {
-          reply.text += text;
-          try {
-            if (text) hooks.onText?.(text);
-          } catch (error) {
-            hookFailure = { error };
-            throw error;
-          }
-        },
-      },
-    );
-    if (reply.stop && reply.stop !== "broken") return { reply };
+    const { stream } = await client.model.doStream({ ...client.options, prompt, tools, abortSignal: stop.signal });
+    // Without `updates`, the notes come mixed with the reasoning, which is not for the transcript.
+    const withNotes = client.writesNotes === true && !quirks.has("no_thinking_updates");
+    await readStream(stream, reply, { withNotes, onText });
+    if (reply.stop && reply.stop !== "broken") return undefined;
+    const cause = reply.stopCause ? ` (${reply.stopCause})` : "";
+    return { fault: { reason: `the reply ended before it was complete${cause}` } };
   } catch (error) {
+    const hasStalled = stop.signal.aborted;
+    abort();
     // The caller's own failure is no reason to ask the provider again.
     if (hookFailure) throw hookFailure.error;
-    fault = judgeFault(error, endpoint);
+    return hasStalled ? { fault: { reason: `nothing came for ${retry.stallMs / 1000} s` } } : { error };
   } finally {
     clearTimeout(stallTimer);
     signal.removeEventListener("abort", abort);
   }
-  return { reply, fault: stop.signal.aborted ? { reason: `nothing came for ${patience.stallMs / 1000} s` } : fault };
+}
+
+/** Where a server reports no usage, a guess keeps a cost limit working. */
+function guessTokens(prompt: Prompt, tools: LanguageModelV3FunctionTool[], reply: RawReply): TokenCounts {
+  const inputChars = measurePrompt(prompt, []).chars + JSON.stringify(tools).length;
+  const outputChars = JSON.stringify([replyText(reply), reply.calls, reply.options]).length;
+  return {
+    inputTokens: Math.ceil(inputChars / CHARS_PER_TOKEN),
+    outputTokens: Math.ceil(outputChars / CHARS_PER_TOKEN),
+    cacheReadTokens: 0,
+    cacheWriteTokens: 0,
+  };
 }
 
 function unavailable(
   { spec, urlSetting }: Endpoint,
-  { reason, retryAfterMs, unreachable, untrusted }: Setback,
+  { reason, retryAfterMs, unreachable, untrusted }: RetryableFault,
   attempts: number,
 ): HoldfastError {
   const later = retryAfterMs ? `try again in ${Math.ceil(retryAfterMs / 1000)} s` : "try again later";

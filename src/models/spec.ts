@@ -1,106 +1,103 @@
 import type { ProviderEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
+import type { ModelConfig } from "../domain/provider-definition.js";
+import {
+  type Access,
+  GENERAL_VARIABLE,
+  HEADER_VALUE,
+  isUsableAddress,
+  listProviders,
+  type Provider,
+} from "../domain/providers.js";
 import { headOf } from "../domain/text.js";
 
-export const PROVIDERS = {
-  anthropic: {
-    keyVariable: "ANTHROPIC_API_KEY",
-    urlVariable: "ANTHROPIC_BASE_URL",
-    defaultUrl: "https://api.anthropic.com",
-    defaultModel: "claude-sonnet-5-5",
-  },
-  openai: {
-    keyVariable: "OPENAI_API_KEY",
-    urlVariable: "OPENAI_BASE_URL",
-    defaultUrl: "https://api.openai.com/v1",
-    defaultModel: "gpt-6.1-sol",
-  },
-} as const;
-
-export type Provider = keyof typeof PROVIDERS;
-
 export interface ModelSpec {
-  provider: Provider;
+  provider: string;
   /** The provider's own name for the model. It may hold colons, as in `qwen3:32b`. */
   name: string;
 }
 
-interface ModelChoice {
+export interface ModelChoice {
   requested?: string | undefined;
   providers: ProviderEnvironment;
+  config?: ModelConfig | undefined;
   /** Used when neither the request nor `HOLDFAST_MODEL` names a model. */
   fallback?: string | undefined;
   /** A gateway holds the keys, so none is needed here. */
   proxied?: boolean | undefined;
 }
 
-const PROVIDER_NAMES = Object.keys(PROVIDERS) as Provider[];
-
 export const modelIdOf = ({ provider, name }: ModelSpec): string => `${provider}:${name}`;
 
 /** Chooses the model, and checks that it can be called, before anything is created. */
-export function resolveModel({ requested, providers, fallback, proxied = false }: ModelChoice): ModelSpec {
+export function resolveModel({ requested, providers, config, fallback, proxied = false }: ModelChoice): ModelSpec {
   const named = [requested, providers.HOLDFAST_MODEL, fallback].find((id) => id?.trim());
-  const spec = named ? parseModel(named) : defaultModel(providers, proxied);
-  if (!proxied) accessOf(spec, providers);
+  const spec = named ? parseModel(named, config) : defaultModel(providers, config, proxied);
+  const provider = findProvider(spec.provider, config);
+  if (!proxied) provider.connect(readAccess(spec, provider, providers));
   return spec;
 }
 
-export function parseModel(id: string): ModelSpec {
+export function parseModel(id: string, config?: ModelConfig): ModelSpec {
   const [prefix = "", ...rest] = id.split(":");
-  const provider = PROVIDER_NAMES.find((known) => known === prefix.trim().toLowerCase());
-  const name = rest.join(":").trim();
-  if (provider && name) return { provider, name };
-  const shown = JSON.stringify(headOf(id, 200));
-  const fault = provider
-    ? `The model ${shown} has no name`
-    : `The model ${shown} names no provider that Holdfast knows`;
-  throw new HoldfastError(
-    "unknown_provider",
-    `${fault}; write anthropic:<name> or openai:<name>, and set OPENAI_BASE_URL for any other server that speaks OpenAI's protocol.`,
-  );
+  const spec = { provider: prefix.trim().toLowerCase(), name: rest.join(":").trim() };
+  findProvider(spec.provider, config, id);
+  if (spec.name) return spec;
+  throw new HoldfastError("unknown_provider", `The model "${spec.provider}:" has no name; write one after the colon.`);
 }
 
 /** Refuses a name that no provider could serve. Needs no key. */
-export function checkModelName(id: string): void {
-  parseModel(id);
+export function checkModelName(id: string, config?: ModelConfig): void {
+  parseModel(id, config);
 }
 
-function defaultModel(providers: ProviderEnvironment, proxied: boolean): ModelSpec {
-  const keyed = PROVIDER_NAMES.find((provider) => providers[PROVIDERS[provider].keyVariable]?.trim());
-  const provider = keyed ?? (proxied ? "anthropic" : undefined);
-  if (provider) return { provider, name: PROVIDERS[provider].defaultModel };
-  const served = PROVIDER_NAMES.find((provider) => providers[PROVIDERS[provider].urlVariable]?.trim());
+export function findProvider(name: string, config?: ModelConfig, modelId = name): Provider {
+  const all = listProviders(config);
+  const provider = all.get(name);
+  if (provider) return provider;
+  throw new HoldfastError(
+    "unknown_provider",
+    `The model ${JSON.stringify(headOf(modelId, 200))} names no provider that Holdfast knows; write <provider>:<name> with one of ${[...all.keys()].join(", ")}, or add yours under providers in config.yaml.`,
+  );
+}
+
+function defaultModel(variables: ProviderEnvironment, config: ModelConfig | undefined, proxied: boolean): ModelSpec {
+  const isSet = (name: string): boolean => !GENERAL_VARIABLE.test(name) && Boolean(variables[name]?.trim());
+  const all = [...listProviders(config)];
+  const offering = all.filter(([, { defaultModel }]) => defaultModel);
+  const [provider, row] =
+    offering.find(([, { keys }]) => keys.some(isSet)) ?? (proxied ? offering[0] : undefined) ?? [];
+  if (provider && row?.defaultModel) return { provider, name: row.defaultModel };
+  for (const [name, { keys, urls }] of all) {
+    const set = [...urls, ...keys].find(isSet);
+    if (set)
+      throw new HoldfastError("missing_key", `${set} is set, but no model; name one with --model ${name}:<name>.`);
+  }
   throw new HoldfastError(
     "missing_key",
-    served
-      ? `${PROVIDERS[served].urlVariable} is set without a key or a model; set ${PROVIDERS[served].keyVariable}, or name the server's model with --model ${served}:<name>.`
-      : "No model key is set; set ANTHROPIC_API_KEY or OPENAI_API_KEY, or try `holdfast demo`, which needs none.",
+    "No model key is set; set ANTHROPIC_API_KEY or OPENAI_API_KEY, name another provider's model with --model, or try `holdfast demo`, which needs none.",
   );
 }
 
 /** The key and address that the user gave for a model's provider. A server of their own may need no key. */
-export function accessOf(spec: ModelSpec, providers: ProviderEnvironment): { key?: string; url?: string } {
-  const { keyVariable, urlVariable } = PROVIDERS[spec.provider];
+export function readAccess(spec: ModelSpec, { keys, urls, keyless }: Provider, variables: ProviderEnvironment): Access {
   // A file saved with CRLF leaves a carriage return on each value.
-  const key = providers[keyVariable]?.trim() || undefined;
-  const url = providers[urlVariable]?.trim() || undefined;
-  if (!key && !url) {
-    throw new HoldfastError(
-      "missing_key",
-      `The model ${modelIdOf(spec)} needs a key; set ${keyVariable}, or ${urlVariable} for a server that needs none.`,
-    );
+  const variable = (name: string | undefined): string | undefined => (name && variables[name]?.trim()) || undefined;
+  const [keyVariable, urlVariable] = [keys.find(variable), urls.find(variable)];
+  const [key, url] = [variable(keyVariable), variable(urlVariable)];
+  if (!key && !url && !keyless) {
+    const otherwise = urls[0] ? `, or ${urls[0]} for a server that needs none` : "";
+    throw new HoldfastError("missing_key", `The model ${modelIdOf(spec)} needs a key; set ${keys[0]}${otherwise}.`);
   }
-  if (key && /[^ -~]/.test(key)) {
+  if (key && !HEADER_VALUE.test(key)) {
     throw new HoldfastError("invalid_config", `${keyVariable} holds a character that no key has; copy the key again.`);
   }
-  if (url) checkAddress(url, urlVariable);
-  return { key, url };
+  if (url) checkAddress(url, `${urlVariable}`);
+  return { model: spec.name, key, keyVariable, url, variable };
 }
 
 export function checkAddress(address: string, setting: string): void {
-  const url = URL.canParse(address) ? new URL(address) : undefined;
-  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return;
+  if (isUsableAddress(address)) return;
   throw new HoldfastError(
     "invalid_config",
     `${setting} is not a usable address; give one that starts with http:// or https:// and holds no user name or password.`,

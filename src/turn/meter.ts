@@ -9,6 +9,9 @@ import { standingOf } from "./watch.js";
 
 type Limits = NonNullable<AgentDefinition["limits"]>;
 
+/** For engines that price their own requests. Cursor's bill lags, so one step without a cost proves nothing. */
+const MAX_UNPRICED_STEPS = 5;
+
 function limitReached(usage: Usage, { max_steps = DEFAULT_MAX_STEPS, max_cost_usd }: Limits): Failure | undefined {
   const advice = "raise that limit and continue the session to go on.";
   if (usage.steps >= max_steps) {
@@ -16,6 +19,10 @@ function limitReached(usage: Usage, { max_steps = DEFAULT_MAX_STEPS, max_cost_us
   }
   if (max_cost_usd !== undefined && usage.cost_usd >= max_cost_usd) {
     const message = `The execution cost $${usage.cost_usd.toFixed(4)} of its $${max_cost_usd} (limits.max_cost_usd); ${advice}`;
+    return { code: "cost_limit", message };
+  }
+  if (max_cost_usd !== undefined && usage.cost_usd === 0 && usage.unpriced_steps >= MAX_UNPRICED_STEPS) {
+    const message = `The engine reported no cost for ${usage.unpriced_steps} steps, so limits.max_cost_usd cannot be kept; remove that limit and continue the session to go on.`;
     return { code: "cost_limit", message };
   }
   return undefined;
@@ -33,8 +40,7 @@ function added(usage: Usage, more: ModelUsage): Usage {
   };
 }
 
-const UNPRICED_NOTICE =
-  "This model has no known price, so limits.max_cost_usd cannot count it. Add it to prices.yaml in the home.";
+const UNPRICED_NOTICE = "The engine reported no cost for a step, so limits.max_cost_usd has not counted it.";
 
 /** Goes on from the store's count, so that limits hold across sub-agents, approvals and crashes. */
 export function createMeter(attempt: Attempt, limits: Limits = {}): Pick<Turn, "beginStep" | "recordUsage"> {

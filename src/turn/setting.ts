@@ -1,5 +1,11 @@
 // Gathers what an execution was given into what its tools and engine work with.
-import { commandEnvironmentOf, type ProviderEnvironment, providerEnvironmentOf } from "../domain/environment.js";
+import { loadOperatorFile } from "../config/operator-file.js";
+import {
+  commandEnvironmentOf,
+  type ProviderEnvironment,
+  providerEnvironmentOf,
+  providerSecrets,
+} from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";
 import { rewindWarningOf } from "../operations/rewind.js";
 import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js";
@@ -15,6 +21,7 @@ import { openFileHistory } from "./file-history.js";
 interface Given {
   input: ExecutionInput;
   providers: ProviderEnvironment;
+  providerSecrets: Record<string, string>;
   environment: Record<string, string>;
   secrets: Record<string, string>;
   /** What was typed into the definitions of MCP servers. */
@@ -27,7 +34,7 @@ export interface Setting extends Given {
   scope: ToolScope;
 }
 
-export async function loadGiven({ store, execution, environment: worker }: Attempt): Promise<Given> {
+export async function loadGiven({ store, execution, environment: worker, config }: Attempt): Promise<Given> {
   const input = await loadInput(store.db, execution.id);
   const instance = await store.db
     .selectFrom("instances")
@@ -36,10 +43,15 @@ export async function loadGiven({ store, execution, environment: worker }: Attem
     .executeTakeFirstOrThrow();
   const launch = store.vault.open(input.sealedEnvironment, execution.id);
   const { definition, tokens } = openServerTokens(input.definition, store.vault);
+  const modelConfig = await loadOperatorFile(config.home);
+  const { model, subagents = {} } = input.definition;
+  const models = [model ?? config.primaryModel, ...Object.values(subagents).map((subagent) => subagent.model)];
+  const providers = providerEnvironmentOf(launch, worker, { config: modelConfig, models });
   return {
     input: { ...input, definition },
     serverTokens: tokens,
-    providers: providerEnvironmentOf(launch, worker),
+    providers,
+    providerSecrets: providerSecrets(providers, modelConfig),
     environment: { ...commandEnvironmentOf(launch, worker), ...instance.variables },
     secrets: store.vault.open(instance.sealedSecrets, instance.id),
   };
@@ -66,7 +78,6 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
     .where("executionId", "=", execution.id)
     .where("state", "in", ["rejected", "expired", "abandoned"])
     .execute();
-  const keys = Object.entries(given.providers).filter(([name]) => name.endsWith("_API_KEY"));
 
   return {
     ...given,
@@ -85,7 +96,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       agent: { ...definition, sandbox: definition.sandbox || policy.wantsSandbox },
       environment: given.environment,
       secrets: given.secrets,
-      masked: { ...Object.fromEntries(keys), ...given.serverTokens, ...given.secrets },
+      masked: { ...given.providerSecrets, ...given.serverTokens, ...given.secrets },
       protectedPaths,
       mayRead: (path, options) => policy.judge({ kind: "read", path, ...options }).kind === "allow",
       mayWrite: (path) => policy.judge({ kind: "write", path }).kind === "allow",

@@ -7,6 +7,8 @@ import type { Logger } from "../domain/logger.js";
 import { loadCatalog, requiredOf, unmetRequirement } from "../harness/plugins/catalog.js";
 import { lackOf } from "../harness/plugins/package.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
+import { loadClient } from "../models/clients/client.js";
+import { resolveEndpoint } from "../models/endpoint.js";
 import { resolveModel } from "../models/spec.js";
 
 /** How long a timer or socket that a plugin has left behind may keep a stopped worker alive. */
@@ -50,10 +52,8 @@ export async function openHarnesses(
     bootDefault: () => registry.adapter(DEFAULT_HARNESS),
     async loadUsualProvider() {
       try {
-        const { provider } = resolveModel({ providers: environment });
-        await (provider === "anthropic"
-          ? import("../models/protocols/anthropic.js")
-          : import("../models/protocols/openai-chat.js"));
+        const source = { providers: environment, config: operator };
+        await loadClient(resolveEndpoint(resolveModel(source), source).protocol);
       } catch {
         // Runs bring their own keys, and a turn that needs the client reports why it does not load.
       }

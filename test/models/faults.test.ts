@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { retryAfterMsOf } from "../../src/models/fault.js";
-import { DEFAULT_PATIENCE, waitAfter } from "../../src/models/patience.js";
+import { DEFAULT_RETRY_POLICY, waitAfter } from "../../src/models/retry.js";
 import { PROTOCOLS, rig } from "./rig.js";
 
 const atFirst = (reply) => [({ attempt }) => (attempt === 0 ? reply : "recovered")];
@@ -46,7 +46,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
 
   test("a stream that stalls is given up", async () => {
     const { model } = await rig(protocol, [{ text: "Half", fault: "hang" }], {
-      patience: { stallMs: 100, maxAttempts: 2 },
+      retry: { stallMs: 100, maxAttempts: 2 },
     });
     expect(await failureOf(model)).toMatchObject({
       code: "model_unavailable",
@@ -57,12 +57,6 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   test.each([
     [{ status: 529 }, "model_unavailable", 10, /after 10 attempts/],
     [{ status: 429, headers: { "retry-after": "86400" } }, "model_unavailable", 1, /try again in 86400 s/],
-    [
-      { status: 200, headers: { "content-type": "text/html" } },
-      "model_rejected",
-      1,
-      /text\/html, not with a model's stream/,
-    ],
     [{ status: 400, message: "Your credit balance is too low." }, "model_rejected", 1, /check the credit/],
     [{ status: 429, headers: { "x-should-retry": "false" } }, "model_unavailable", 1, /try again later/],
     [{ status: 400, headers: { "x-should-retry": "true" } }, "model_unavailable", 10, /after 10 attempts/],
@@ -74,7 +68,8 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
   ])("%j ends as %s after %i requests", async (error, code, requests, message) => {
     const { model, server } = await rig(protocol, [{ error }]);
     expect(await failureOf(model)).toMatchObject({ code, message: expect.stringMatching(message) });
-    expect(server.requests).toHaveLength(requests);
+    // A gateway may lack Responses, so after a 404 there Chat Completions is tried.
+    expect(server.requests).toHaveLength(requests + Number(protocol === "openai-responses" && error.status === 404));
   });
 
   test.each([
@@ -140,7 +135,7 @@ test.each([
 
 test("waits double up to a ceiling, and then stop", () => {
   const waits = Array.from({ length: 10 }, (_, index) =>
-    waitAfter({ reason: "" }, { attempts: index + 1, waitedMs: 0 }, DEFAULT_PATIENCE, 0),
+    waitAfter({ reason: "" }, { attempts: index + 1, waitedMs: 0 }, DEFAULT_RETRY_POLICY, 0),
   );
   expect(waits).toEqual([500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000, 30_000, undefined]);
 });

@@ -1,14 +1,12 @@
 import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
 import { HumanMessage } from "@langchain/core/messages";
 import { createAgent, FakeToolCallingModel, tool } from "langchain";
-import { afterEach, expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { openModel } from "../../src/models/model.js";
 import { withoutTracing } from "../../src/models/tracing.js";
 import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
 import { confineRequests, PROTOCOLS, rig } from "./rig.js";
-
-afterEach(() => vi.unstubAllEnvs());
 
 test.each(PROTOCOLS)(
   "over %s, nothing in the process's environment moves a request or rides on it",
@@ -35,7 +33,7 @@ test.each(PROTOCOLS)(
     for (const name of ["ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"]) vi.stubEnv(name, "x-extra: stray");
     const { model, server, asked } = await rig(protocol, ["ok"]);
     await model.ask("go");
-    expect(asked).toHaveLength(1);
+    expect(asked).toEqual([new URL(server.url).host]);
     expect(server.requests).toHaveLength(1);
     expect(JSON.stringify(server.requests)).not.toContain("stray");
   },
@@ -55,7 +53,7 @@ test("an agent's run is not traced, although the environment asks for it", async
       schema: z.object({}),
     },
   );
-  const asked = confineRequests(server.url);
+  const asked = confineRequests();
   await withoutTracing(() => createAgent({ model, tools: [look] }).invoke({ messages: "go" }));
   await awaitAllCallbacks();
   expect(tracers).toEqual([false]);
@@ -76,7 +74,7 @@ test.each(["anthropic", "openai"])(
   async (provider) => {
     const gateway = await startScriptedModel(["ok"], { apiKey: null });
     onTestFinished(() => gateway.close());
-    confineRequests(gateway.url);
+    confineRequests();
     const model = await openModel({
       spec: { provider, name: "m" },
       providers: { ANTHROPIC_API_KEY: "secret", OPENAI_API_KEY: "secret", OPENAI_BASE_URL: "https://stray.invalid" },

@@ -2,9 +2,9 @@ import { AIMessage, HumanMessage, SystemMessage, ToolMessage } from "@langchain/
 import { MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { malformedReasonOf, stopOf } from "../../src/models/marks.js";
-import { messageOfReply } from "../../src/models/reply.js";
-import { PROTOCOLS, rig } from "./rig.js";
+import { stopOf } from "../../src/models/marks.js";
+import { buildMessage } from "../../src/models/reply.js";
+import { malformedReason, PROTOCOLS, rig } from "./rig.js";
 
 const task = new HumanMessage("go");
 const answer = (reply, content = "done") =>
@@ -20,8 +20,8 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     expect(texts).toEqual(["Let me", " look."]);
     expect(reply).toMatchObject({ content: "Let me look.", tool_calls: [ls] });
     expect(stopOf(reply)).toBe("end");
-    // Per million tokens in, cached and out: Sonnet 4.5 costs $3, $0.30 and $15; GPT-4.1 $2, $0.50 and $8.
-    const costUsd = expect.closeTo(protocol === "anthropic" ? 0.0213 : 0.015, 9);
+    // Per million tokens in, cached and out: Sonnet 5.5 and GPT-6.1 Sol cost $2, $0.10 and $10; GPT-4.1 $2, $0.50 and $8.
+    const costUsd = expect.closeTo(protocol === "openai-chat" ? 0.015 : 0.0136, 9);
     expect(usages).toEqual([{ ...usage, cacheWriteTokens: 0, costUsd }]);
   });
 
@@ -39,7 +39,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     const { serde } = new MemorySaver();
     const reply = await serde.loadsTyped(...(await serde.dumpsTyped(await model.ask([task]))));
     expect(reply.tool_calls.map(({ args }) => args)).toEqual([ls.args, {}]);
-    expect(reply.tool_calls.map(({ id }) => malformedReasonOf(reply, id))).toEqual([
+    expect(reply.tool_calls.map(({ id }) => malformedReason(reply, id))).toEqual([
       undefined,
       expect.stringMatching(/again|another way/),
     ]);
@@ -121,16 +121,16 @@ test("Anthropic is asked to cache the system prompt and the two latest steps", a
   const { system, messages, max_tokens } = server.requests[0].body;
   const cached = [...system, ...messages.flatMap(({ content }) => content)].filter((block) => block.cache_control);
   expect(cached.map(({ text }) => text)).toEqual(["rules", "two", "three"]);
-  expect(max_tokens).toBe(32_000);
+  expect(max_tokens).toBe(128_000);
   expect(said[4].content).toBe("three");
 });
 
 test("the context window is known, for summarisation", async () => {
-  expect((await rig("anthropic", [])).model.windowTokens).toBe(200_000);
+  expect((await rig("anthropic", [])).model.windowTokens).toBe(1_000_000);
 });
 
 test("no proper beginning of a call's arguments is ever taken for arguments", () => {
-  const context = { prompt: { messages: [] }, writer: "w", tokens: { inputTokens: 0, outputTokens: 0 } };
+  const context = { messages: [], offered: [], client: {}, writer: "w", tokens: { inputTokens: 0, outputTokens: 0 } };
   const property = fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.nat(), (args, cut) => {
     const whole = JSON.stringify(args);
     fc.pre(!whole.includes('"__proto__":'));
@@ -139,9 +139,9 @@ test("no proper beginning of a call's arguments is ever taken for arguments", ()
       name: "t",
       rawArgs,
     }));
-    const reply = messageOfReply({ text: "", stop: "end", calls }, context);
+    const reply = buildMessage({ parts: [], stop: "end", calls }, context);
     expect(reply.tool_calls.map(({ args }) => JSON.stringify(args))).toEqual([whole, "{}"]);
-    expect(reply.tool_calls.map(({ id }) => Boolean(malformedReasonOf(reply, id)))).toEqual([false, true]);
+    expect(reply.tool_calls.map(({ id }) => Boolean(malformedReason(reply, id)))).toEqual([false, true]);
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
 });

@@ -1,8 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { BUILT_IN_PROVIDERS } from "../../src/domain/providers.js";
 import { costOf, loadPrices } from "../../src/models/prices.js";
-import { PROVIDERS, parseModel } from "../../src/models/spec.js";
+import { parseModel } from "../../src/models/spec.js";
 import { tempDir } from "../support/temp-dir.js";
 
 const tokens = { inputTokens: 100_000, cacheReadTokens: 50_000, cacheWriteTokens: 30_000, outputTokens: 1000 };
@@ -21,12 +22,15 @@ test("cache reads and writes have prices of their own", async () => {
   );
 });
 
-test.each(Object.entries(PROVIDERS))("the default model of %s has a price", (provider, { defaultModel }) => {
-  expect(costOf(new Map(), { provider, name: defaultModel }, tokens)).toBeGreaterThan(0);
-});
+test.each(Object.entries(BUILT_IN_PROVIDERS).filter(([, { defaultModel }]) => defaultModel))(
+  "the default model of %s has a price",
+  (provider, { defaultModel }) => {
+    expect(costOf(new Map(), { provider, name: defaultModel }, tokens)).toBeGreaterThan(0);
+  },
+);
 
 test("a model that no list knows has no cost", async () => {
-  expect(costOf(await pricesFrom(""), parseModel("openai:home-made"), tokens)).toBeUndefined();
+  expect(costOf(await pricesFrom("{}"), parseModel("openai:home-made"), tokens)).toBeUndefined();
 });
 
 test("the user's list adds models and outranks the built-in one, however it was saved", async () => {
@@ -42,7 +46,7 @@ test("the user's list adds models and outranks the built-in one, however it was 
 
 test.each([
   ["models:\n  openai:a: { input: -1, output: 1 }", /prices\.yaml:2:\d+: .*input/],
-  ["models:\n  gpt-4.1: { input: 1, output: 1 }", /prices\.yaml:2:\d+: .*openai:<name>/],
+  ["models:\n  gpt-4.1: { input: 1, output: 1 }", /prices\.yaml:2:\d+: .*<provider>:<name>/],
 ])("a faulty list is refused with its line: %j", async (text, message) => {
   await expect(pricesFrom(text)).rejects.toMatchObject({
     code: "invalid_config",

@@ -20,7 +20,7 @@ test.each([
   [{ providers: {} }, "missing_key", "set ANTHROPIC_API_KEY or OPENAI_API_KEY"],
   [{ providers: local }, "missing_key", "--model openai:<name>"],
   [{ requested: "anthropic:a", providers: { OPENAI_API_KEY: "o" } }, "missing_key", "set ANTHROPIC_API_KEY"],
-  [{ requested: "google:a", providers: keys }, "unknown_provider", "anthropic:<name> or openai:<name>"],
+  [{ requested: "google:a", providers: keys }, "unknown_provider", "one of anthropic, openai, openrouter, gemini,"],
   [{ requested: "gpt-4.1", providers: keys }, "unknown_provider", "names no provider"],
   [{ requested: "openai:", providers: keys }, "unknown_provider", "has no name"],
   [{ providers: { ANTHROPIC_API_KEY: "sk-…" } }, "invalid_config", "ANTHROPIC_API_KEY holds a character"],

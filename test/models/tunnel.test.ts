@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { createBridge } from "../../src/harness/bridge/listener.js";
 import { relayModel } from "../../src/harness/bridge/model-relay.js";
-import { endpointOf } from "../../src/models/endpoint.js";
+import { resolveEndpoint } from "../../src/models/endpoint.js";
 import { tunnelTo } from "../../src/models/tunnel.js";
 import { rig } from "./rig.js";
 
@@ -50,7 +50,7 @@ test("the relay of an ACP agent goes through the proxy too", async () => {
   const relay = await relayModel(bridge, {
     turn: { recordUsage: async () => {} },
     exchange: { signal: new AbortController().signal, touch() {} },
-    endpoint: endpointOf({ provider: "openai", name: "m" }, providers),
+    endpoint: resolveEndpoint({ provider: "openai", name: "m" }, { providers }),
     prices: new Map(),
     inspect() {},
   });

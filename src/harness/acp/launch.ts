@@ -1,12 +1,13 @@
 // Works out the directory and environment of an agent's process, and opens the model relay for a profile.
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
+import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
-import { endpointOf } from "../../models/endpoint.js";
-import { loadPrices } from "../../models/prices.js";
+import { resolveEndpoint } from "../../models/endpoint.js";
+import { checkPriced, loadPrices } from "../../models/prices.js";
 import { modelIdOf, resolveModel } from "../../models/spec.js";
 import type { Bridge } from "../bridge/listener.js";
 import { type Relay, relayModel } from "../bridge/model-relay.js";
@@ -43,20 +44,20 @@ export async function launchOf(opening: Opening, { config, bridge, choice }: Acp
   }
 
   const { proxyEndpoint, primaryModel: fallback } = config;
-  const model = resolveModel({
-    requested: turn.agent.model,
-    providers: turn.providers,
-    fallback,
-    proxied: Boolean(proxyEndpoint),
-  });
-  if (profile.provider && profile.provider !== model.provider) {
-    const message = `${name} cannot use ${modelIdOf(model)}; name a model as ${profile.provider}:<name>.`;
+  const { providers } = turn;
+  const [modelConfig, prices] = await Promise.all([loadOperatorFile(config.home), loadPrices(config.home)]);
+  const proxied = Boolean(proxyEndpoint);
+  const model = resolveModel({ requested: turn.agent.model, providers, config: modelConfig, fallback, proxied });
+  if (turn.agent.limits?.max_cost_usd !== undefined) checkPriced(prices, model);
+  const proxy = proxyEndpoint ? { endpoint: proxyEndpoint, executionId: turn.executionId } : undefined;
+  const endpoint = resolveEndpoint(model, { providers, config: modelConfig, proxy });
+  const protocol = profile.protocols.find((spoken) => spoken === endpoint.protocol && !endpoint.vertex);
+  if (!protocol) {
+    const message = `${name} cannot use ${modelIdOf(model)}; name a model as anthropic:<name>, or one of a provider whose protocol is ${profile.protocols.join(" or ")}.`;
     throw new HoldfastError("invalid_agent", message);
   }
-  const proxy = proxyEndpoint ? { endpoint: proxyEndpoint, executionId: turn.executionId } : undefined;
-  const endpoint = endpointOf(model, turn.providers, proxy);
   const relay = await relayModel(bridge, {
-    ...{ turn, exchange, endpoint, prices: await loadPrices(config.home) },
+    ...{ turn, exchange, endpoint, prices },
     inspect(request) {
       const finding = ungatedIn(request, profile);
       return finding ? gateUnverified(name, finding) : undefined;
@@ -72,7 +73,7 @@ export async function launchOf(opening: Opening, { config, bridge, choice }: Acp
   const instructions = instructionsOf(turn);
   const { env, sessionMeta } = await profile.prepare({
     model,
-    protocol: endpoint.protocol,
+    protocol,
     relay,
     instructions,
     stateDir,

@@ -1,16 +1,21 @@
 // Stands between an engine and its provider. Here each step is counted before it is taken, the tools on offer are
 // checked before a model sees them, and the key is added, so that the engine never holds it.
+import type { IncomingHttpHeaders } from "node:http";
 import { z } from "zod";
 import { HoldfastError } from "../../domain/errors.js";
-import { type Endpoint, PATHS } from "../../models/endpoint.js";
-import { jsonIn, judgeFault } from "../../models/fault.js";
+import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
+import { jsonIn, judgeFault, ServerError } from "../../models/fault.js";
+import { type HttpResponse, post } from "../../models/http.js";
 import { costOf, type Prices } from "../../models/prices.js";
-import { type Answer, errorOf, isRefused, post } from "../../models/transport.js";
 import { RetryableError } from "../outside/engine.js";
 import type { Exchange } from "../outside/exchange.js";
 import type { Turn } from "../port.js";
 import { type Bridge, type Door, refusal } from "./listener.js";
 import { createUsageReader } from "./model-usage.js";
+
+/** The path at which an engine posts, by protocol. */
+const PATHS = { messages: "/v1/messages", chat: "/chat/completions", responses: "/responses" };
+export type RelayProtocol = keyof typeof PATHS;
 
 const MAX_SETBACKS = 4;
 const REQUEST_HEADERS = /^(accept|content-type|user-agent|anthropic-(version|beta))$/;
@@ -38,6 +43,11 @@ export interface Relay extends Door {
   recorded(): Promise<void>;
 }
 
+function passedOn({ status, headers }: { status: number; headers: IncomingHttpHeaders }): ResponseInit {
+  const passed = Object.entries(headers).filter(([header]) => REPLY_HEADERS.test(header));
+  return { status, headers: passed.map(([header, value]): [string, string] => [header, `${value}`]) };
+}
+
 export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Relay> {
   const { turn, exchange, endpoint, prices } = parts;
   let fault: HoldfastError | undefined;
@@ -58,7 +68,12 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }
 
-  function metered(reply: Answer, model: string, isStep: boolean, hangUp: AbortController): ReadableStream<Uint8Array> {
+  function metered(
+    reply: HttpResponse,
+    model: string,
+    isStep: boolean,
+    hangUp: AbortController,
+  ): ReadableStream<Uint8Array> {
     const { signal } = hangUp;
     const usage = createUsageReader(/event-stream/.test(reply.headers["content-type"] ?? ""));
     const chunks: AsyncIterator<Uint8Array, undefined> = reply.body[Symbol.asyncIterator]();
@@ -95,7 +110,8 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
   }
 
   async function forward(request: Request, path: string, hangUp: AbortController): Promise<Response> {
-    if (request.method !== "POST" || path !== PATHS[endpoint.protocol]) return refusal(404, "No such path.");
+    if (request.method !== "POST" || path !== PATHS[endpoint.protocol as RelayProtocol])
+      return refusal(404, "No such path.");
     const body = await request.text();
     const { data } = requestSchema.safeParse(jsonIn(body));
     if (!data) return refusal(400, "The body is not a model request.");
@@ -114,22 +130,16 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
 
     const headers = Object.fromEntries([...request.headers].filter(([header]) => REQUEST_HEADERS.test(header)));
     try {
-      const reply = await post(endpoint, { headers, body, signal }, new URL(request.url).search);
-      const passed = Object.entries(reply.headers).filter(([header]) => REPLY_HEADERS.test(header));
-      const init = {
-        status: reply.status,
-        headers: passed.map(([header, value]): [string, string] => [header, `${value}`]),
-      };
-      if (!isRefused(reply)) {
-        if (isStep) [fault, setbacks] = [undefined, 0];
-        return new Response(metered(reply, data.model, isStep, hangUp), init);
-      }
-      const error = await errorOf(reply);
-      if (isStep) noteFault(error);
-      // A server may quote the key that it refuses.
-      return new Response(endpoint.key ? error.message.replaceAll(endpoint.key, "[key]") : error.message, init);
+      const url = `${endpoint.baseUrl}${path.replace("/v1", "")}${new URL(request.url).search}`;
+      const reply = await post(endpoint, url, { headers, body, signal });
+      if (isStep) [fault, setbacks] = [undefined, 0];
+      return new Response(metered(reply, data.model, isStep, hangUp), passedOn(reply));
     } catch (error) {
       if (isStep && !signal.aborted) noteFault(error);
+      // A server may quote the key that it refuses.
+      if (error instanceof ServerError && error.response) {
+        return new Response(hideSecrets(endpoint, error.message), passedOn(error.response));
+      }
       return refusal(502, "The provider cannot be reached.");
     }
   }

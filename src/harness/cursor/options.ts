@@ -3,7 +3,7 @@ import type { AgentOptions, SDKCustomTool, SDKMessage } from "@cursor/sdk";
 import type { Opening } from "../outside/engine.js";
 import type { CursorSdk } from "./engine.js";
 
-const DEFAULT_MODEL = "composer-2";
+const DEFAULT_MODEL = "composer-2.5";
 
 /** Our tools ride on `mcp`. `read` sees only an empty tree, and the long results that Cursor sets aside in memory. */
 const OWN_TOOLS = ["mcp", "read", "updateTodos", "readTodos"];

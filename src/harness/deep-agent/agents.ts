@@ -7,6 +7,8 @@ import { DeltaValue, StateSchema } from "@langchain/langgraph";
 import { type CompiledSubAgent, createDeepAgent } from "deepagents";
 import { type AgentMiddleware, createAgent } from "langchain";
 import { z } from "zod";
+import { checkPriced } from "../../models/prices.js";
+import { parseModel } from "../../models/spec.js";
 import { SUBMIT_RESULT, type ToolSpec } from "../../tools/tool.js";
 import { answerOf, appendMessages, type Speaker } from "./conversation.js";
 import { findCall, passGate } from "./gate.js";
@@ -80,7 +82,13 @@ function subagent(run: Run, name: string, definition: SubagentDefinition): Compi
   const runnable = RunnableLambda.from(async ({ messages: [task] }: { messages: BaseMessage[] }, config) => {
     const speaker = delegation.getStore();
     if (!speaker) throw new Error(`The sub-agent ${name} was started without a delegating call.`);
-    const model = await meteredModel(run, speaker, definition.model ?? run.turn.agent.model);
+    // The agent's effort is for its own model: another may not know it.
+    const { model: main, effort } = run.turn.agent;
+    const model = await meteredModel(
+      run,
+      speaker,
+      definition.model ? definition : { model: main, effort, ...definition },
+    );
     const instructions = [run.turn.instructions, SUBAGENT_ROLE, definition.instructions].filter(Boolean).join("\n\n");
     const { graph } = createAgent({
       model: model.chatModel,
@@ -98,7 +106,11 @@ function subagent(run: Run, name: string, definition: SubagentDefinition): Compi
 export async function mainGraph(run: Run) {
   const { turn } = run;
   const speaker = { scope: turn.executionId };
-  const model = await meteredModel(run, speaker, turn.agent.model);
+  const model = await meteredModel(run, speaker, turn.agent);
+  if (turn.agent.limits?.max_cost_usd !== undefined) {
+    for (const { model } of subagentsOf(turn.agent).values())
+      if (model) checkPriced(run.prices, parseModel(model, run.modelConfig));
+  }
   const agent = { ...speaker, model, instructions: turn.instructions };
   return createDeepAgent({
     model: model.chatModel,

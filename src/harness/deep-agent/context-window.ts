@@ -6,6 +6,7 @@ import { FILES_MOUNT } from "../../config/home.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { shorten } from "../../domain/text.js";
+import { TruncatedPrompt } from "../../models/fault.js";
 import type { Turn } from "../port.js";
 import { isSummary, standInMark, viewOf } from "./context-view.js";
 import { isReply } from "./conversation.js";
@@ -13,6 +14,7 @@ import type { MeteredModel } from "./metered-model.js";
 import { summarise } from "./summarise.js";
 
 const FULL_SHARE = 0.8;
+const MAX_USELESS_WINDOW_TOKENS = 8192;
 const MAX_REMEDIES = 6;
 const MIN_SHORTENED_CHARS = 2000;
 
@@ -54,6 +56,12 @@ async function summaryOf(stored: readonly BaseMessage[], asker: Asker): Promise<
 }
 
 async function remedyFor(error: unknown, stored: readonly BaseMessage[], asker: Asker): Promise<BaseMessage[]> {
+  if (error instanceof TruncatedPrompt) {
+    // The instructions and tools alone would fill so small a window.
+    if (error.readTokens <= MAX_USELESS_WINDOW_TOKENS) return [];
+    asker.turn.emit({ type: "notice", text: error.message });
+    asker.model.windowTokens = Math.min(asker.model.windowTokens, error.readTokens);
+  }
   const { code } = failureOf(error);
   const given = viewOf(stored).filter((message) => !isReply(message) && !isSummary(message));
   if (code === "model_rejected") return withoutMedia(given, asker.turn);

@@ -1,7 +1,7 @@
 // How a conversation is stored. Message ids are positions, and call keys are made from them: both must never change.
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import type { CallRequest, Media } from "../../domain/call.js";
-import { malformedReasonOf, stopOf } from "../../models/marks.js";
+import { marksOf, stopOf } from "../../models/marks.js";
 import type { Note } from "../port.js";
 import { isMark } from "./context-view.js";
 
@@ -39,14 +39,15 @@ export interface Call {
 }
 
 export function callsOf(reply: AIMessage): Call[] {
-  const rationale = reply.text.trim();
+  const marks = marksOf(reply);
   return (reply.tool_calls ?? []).map(({ id: providerId = "", name, args }, position) => {
-    const malformed = malformedReasonOf(reply, providerId);
+    const malformed = marks.malformed?.find(({ id }) => id === providerId)?.reason;
+    const rationale = [marks.notes?.[position], reply.text.trim()].filter(Boolean).join("\n\n");
     const tool = name.startsWith(`${ESCAPE}extract-`) ? name.slice(ESCAPE.length) : name;
     const key = `${reply.id}.${position}`;
     return {
       providerId,
-      request: { key, tool, args, ...(malformed && { malformed }), ...(rationale && { rationale }) },
+      request: { key, reply: reply.id, tool, args, ...(malformed && { malformed }), ...(rationale && { rationale }) },
     };
   });
 }
@@ -114,6 +115,16 @@ export function cutOffReplies(stored: readonly BaseMessage[]): AIMessage[] {
     if (isReply(reply)) replies.unshift(reply);
   }
   return replies;
+}
+
+/** Follows a reply that was neither an answer nor a call. */
+export const retryMessage = (replyId: string, content: string): HumanMessage =>
+  new HumanMessage({ id: `retry:${replyId}`, content });
+
+/** How many replies in a row have been asked for again. */
+export function countRetries(stored: readonly BaseMessage[]): number {
+  const asked = stored.filter((message) => !isMark(message) && !isReply(message));
+  return asked.length - 1 - asked.findLastIndex(({ id }) => !id?.startsWith("retry:"));
 }
 
 export const needsContinuing = (reply: AIMessage): boolean => !reply.tool_calls?.length && stopOf(reply) === "cut_off";

@@ -2,11 +2,12 @@ import type { ToolDefinition } from "@langchain/core/language_models/base";
 import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { interrupt } from "@langchain/langgraph";
+import type { AgentDefinition } from "../../domain/agent-definition.js";
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { openModel } from "../../models/model.js";
-import { loadPrices } from "../../models/prices.js";
-import { resolveModel } from "../../models/spec.js";
+import { checkPriced } from "../../models/prices.js";
+import { type ModelSpec, resolveModel } from "../../models/spec.js";
 import type { Speaker } from "./conversation.js";
 import type { Run } from "./run.js";
 
@@ -33,16 +34,35 @@ export interface MeteredModel {
   aside(messages: BaseMessage[]): Promise<AIMessage>;
 }
 
-export async function meteredModel(run: Run, speaker: Speaker, requested: string | undefined): Promise<MeteredModel> {
+/** Chooses a model of the agent's, and refuses one that could not be called or whose cost could not be limited. */
+function chooseModel({ turn, config, modelConfig, prices }: Run, requested: string | undefined): ModelSpec {
+  const proxied = Boolean(config.proxyEndpoint);
+  const spec = resolveModel({
+    requested,
+    providers: turn.providers,
+    config: modelConfig,
+    fallback: config.primaryModel,
+    proxied,
+  });
+  if (turn.agent.limits?.max_cost_usd !== undefined) checkPriced(prices, spec);
+  return spec;
+}
+
+export async function meteredModel(
+  run: Run,
+  speaker: Speaker,
+  wanted: Pick<AgentDefinition, "model" | "effort">,
+): Promise<MeteredModel> {
   const { turn, config, work } = run;
-  const { providers } = turn;
   const proxy = config.proxyEndpoint ? { endpoint: config.proxyEndpoint, executionId: turn.executionId } : undefined;
   let streaming: { replyId: string; attempt: number } | undefined;
   const model = await openModel({
-    spec: resolveModel({ requested, providers, fallback: config.primaryModel, proxied: proxy !== undefined }),
-    providers,
+    spec: chooseModel(run, wanted.model),
+    providers: turn.providers,
+    config: run.modelConfig,
+    effort: wanted.effort,
     proxy,
-    prices: await loadPrices(config.home),
+    prices: run.prices,
     signal: work.signal,
     hooks: {
       onText(text) {
@@ -56,6 +76,7 @@ export async function meteredModel(run: Run, speaker: Speaker, requested: string
         if (streaming) streaming.attempt++;
         turn.emit({ type: "model.retrying", reason, wait_ms: Math.round(waitMs) });
       },
+      onNotice: (text) => turn.emit({ type: "notice", text }),
       onUsage: (usage) => turn.recordUsage(usage),
     },
   });

@@ -1,7 +1,9 @@
 import type { BaseMessage } from "@langchain/core/messages";
 import { isInterrupted } from "@langchain/langgraph";
+import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { type ErrorCode, failureOf } from "../../domain/errors.js";
+import { loadPrices } from "../../models/prices.js";
 import { withoutTracing } from "../../models/tracing.js";
 import type { Turn, TurnOutcome } from "../port.js";
 import { GRAPH_OPTIONS, mainGraph } from "./agents.js";
@@ -16,10 +18,11 @@ const PASSING_FAULTS = new Set<ErrorCode>(["store_busy", "lease_lost", "internal
 
 export async function runTurn(turn: Turn, config: RunnerConfig): Promise<TurnOutcome> {
   try {
+    const [modelConfig, prices] = await Promise.all([loadOperatorFile(config.home), loadPrices(config.home)]);
     const checkpoints = await openCheckpoints(config.checkpointerType, turn);
     const work = new WorkInFlight(turn.signal);
     try {
-      const outcome = await withoutTracing(() => advance({ turn, config, checkpoints, work }));
+      const outcome = await withoutTracing(() => advance({ turn, config, modelConfig, prices, checkpoints, work }));
       await checkpoints.record();
       return outcome;
     } catch (error) {

@@ -1,4 +1,6 @@
 import type { RunnerConfig } from "../../config/runner-config.js";
+import type { ModelConfig } from "../../domain/provider-definition.js";
+import type { Prices } from "../../models/prices.js";
 import type { Turn } from "../port.js";
 import type { Checkpoints } from "./checkpoints.js";
 
@@ -6,6 +8,8 @@ import type { Checkpoints } from "./checkpoints.js";
 export interface Run {
   turn: Turn;
   config: RunnerConfig;
+  modelConfig: ModelConfig;
+  prices: Prices;
   checkpoints: Checkpoints;
   work: WorkInFlight;
 }

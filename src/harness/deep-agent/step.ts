@@ -2,14 +2,20 @@ import type { ToolDefinition } from "@langchain/core/language_models/base";
 import { type AIMessage, type BaseMessage, SystemMessage } from "@langchain/core/messages";
 import { Command } from "@langchain/langgraph";
 import { HoldfastError } from "../../domain/errors.js";
+import { isJsonObject } from "../../domain/json.js";
 import { headOf } from "../../domain/text.js";
-import { stopOf } from "../../models/marks.js";
+import { jsonIn } from "../../models/fault.js";
+import { marksOf, stopOf } from "../../models/marks.js";
+import { SUBMIT_RESULT } from "../../tools/tool.js";
 import { replyWithinWindow } from "./context-window.js";
 import {
   continueMessage,
+  countRetries,
   cutOffReplies,
+  isReply,
   needsContinuing,
   nextReplyId,
+  retryMessage,
   type Speaker,
   storedReply,
 } from "./conversation.js";
@@ -47,6 +53,12 @@ export async function takeStep(
   );
   if (stopOf(reply) === "refused") throw refusal(reply);
   const messages = [...notes, ...marks, storedReply(reply, id)];
+  const miss = findMiss(reply, stored, tools);
+  if (miss) {
+    if (countRetries(stored) >= miss.retries) throw new HoldfastError("model_rejected", miss.failure);
+    turn.emit({ type: "model.retrying", reason: miss.reason, wait_ms: 0 });
+    return new Command({ update: { messages: [...messages, retryMessage(id, miss.prompt)] }, goto: MODEL_NODE });
+  }
   if (!needsContinuing(reply)) return new Command({ update: { messages } });
 
   if (cutOffReplies(stored).length >= MAX_CONTINUATIONS) {
@@ -58,10 +70,54 @@ export async function takeStep(
   return new Command({ update: { messages: [...messages, continueMessage(id)] }, goto: MODEL_NODE });
 }
 
+/** Replies that would end the work as if it were done. */
+const MISSES = {
+  empty: {
+    retries: 2,
+    reason: "the reply was empty",
+    prompt: "Your reply was empty. Go on with the task, or say what you did and what is left.",
+    failure:
+      "The model gave an empty reply, with no text and no call, 3 times in a row; try again, or try another model.",
+  },
+  onlyThinking: {
+    retries: 1,
+    reason: "the model reached its output limit before it said anything",
+    prompt: "You reached the output limit before you said anything. Think less, and take one small step.",
+    failure:
+      "The model twice reached its output limit before it said anything; lower effort, or raise its max_output_tokens in config.yaml or its server's context window.",
+  },
+  callAsText: {
+    retries: 2,
+    reason: "the model wrote a tool call as text",
+    prompt: "You wrote a tool call as text, so nothing ran. Make the call with the tool itself, or answer in words.",
+    failure:
+      "The model keeps writing its tool calls as text, and those never run; switch tool calling on in its server (for llama.cpp, --jinja), or choose a model that supports tools.",
+  },
+};
+
+function findMiss(reply: AIMessage, stored: BaseMessage[], tools: ToolDefinition[]) {
+  if (reply.tool_calls?.length) return undefined;
+  const text = reply.text.trim();
+  if (text) return stopOf(reply) === "end" && isCallAsText(text, tools) ? MISSES.callAsText : undefined;
+  if (stopOf(reply) === "cut_off") return MISSES.onlyThinking;
+  const hasSubmitted = stored.findLast(isReply)?.tool_calls?.some(({ name }) => name === SUBMIT_RESULT);
+  return hasSubmitted || cutOffReplies(stored).length > 0 ? undefined : MISSES.empty;
+}
+
+/** A server that does not know its model's way of calling tools passes the call on as text. */
+function isCallAsText(text: string, tools: ToolDefinition[]): boolean {
+  if (/^(\[TOOL_CALLS]|<\|python_tag\|>)/.test(text) || /<\/(tool_call|function)>$/.test(text)) return true;
+  const [call] = [jsonIn(text.replace(/^```(json)?|```$/g, ""))].flat();
+  const hasArguments = isJsonObject(call) && ("arguments" in call || "parameters" in call);
+  return hasArguments && tools.some((tool) => tool.function.name === call.name);
+}
+
 function refusal(reply: AIMessage): HoldfastError {
   const said = reply.text.trim() && ` (${JSON.stringify(headOf(reply.text.trim(), 300))})`;
+  const { cause } = marksOf(reply);
+  const given = cause ? `, and the provider gave the cause ${JSON.stringify(headOf(cause, 500))}` : "";
   return new HoldfastError(
     "model_rejected",
-    `The model declined to go on${said}; reword the task or try another model.`,
+    `The model declined to go on${said}${given}; reword the task or try another model.`,
   );
 }

@@ -8,6 +8,7 @@ import { FILES_MOUNT } from "../../config/home.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { shorten } from "../../domain/text.js";
+import { stopOf } from "../../models/marks.js";
 import type { Turn } from "../port.js";
 import { isSummary, summaryMark, viewOf } from "./context-view.js";
 import { isReply } from "./conversation.js";
@@ -63,7 +64,15 @@ export async function summarise(
   if (!isCommand(outcome)) return undefined;
   const { cutoffIndex, summaryMessage } = summarisedSchema.parse(outcome.update)._summarizationEvent;
   const firstKept = stored.findLastIndex(({ id }) => id === view[cutoffIndex]?.id);
-  return summaryMark(firstKept < 0 ? stored.length : firstKept, summaryMessage.content);
+  const count = firstKept < 0 ? stored.length : firstKept;
+  // A model's summary can lose the task, so that is repeated as it was given. A sub-agent's is its first message.
+  const taskAt = Math.max(
+    0,
+    stored.findLastIndex(({ id }) => id === turn.executionId),
+  );
+  const task = shorten(stored[taskAt]?.text ?? "", Math.max(MIN_TRANSCRIPT_CHARS, Math.floor(share * 2)));
+  const reminder = taskAt < count ? `\n\nThe request that you are working on:\n<request>\n${task}\n</request>` : "";
+  return summaryMark(count, `${summaryMessage.content}${reminder}`);
 }
 
 async function askForSummary(model: MeteredModel, transcript: string): Promise<AIMessage> {
@@ -71,7 +80,10 @@ async function askForSummary(model: MeteredModel, transcript: string): Promise<A
   for (let chars = Math.min(transcript.length, model.windowTokens * 3); ; chars = Math.floor(chars / 2)) {
     try {
       const prompt = `<conversation>\n${shorten(transcript, chars)}\n</conversation>\n\n${BRIEF}`;
-      return await model.aside([new HumanMessage(prompt)]);
+      const summary = await model.aside([new HumanMessage(prompt)]);
+      if (summary.text.trim() && stopOf(summary) !== "refused") return summary;
+      const excerpt = shorten(transcript, Math.floor(chars / 8));
+      return new AIMessage(`No summary could be made. The conversation began and ended like this:\n${excerpt}`);
     } catch (error) {
       if (failureOf(error).code !== "context_overflow" || chars < MIN_TRANSCRIPT_CHARS) throw error;
     }

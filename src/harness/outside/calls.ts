@@ -69,10 +69,12 @@ export function openCalls(turn: Turn, promptNumber: number, past: Past): Calls {
   const answered = new Set<string>();
   const received: string[] = [];
   let count = 0;
+  let steps = 0;
   let movedOn = false;
 
+  const prefix = `${turn.executionId}/${promptNumber}`;
   const begin = (request: Omit<CallRequest, "key">): Promise<CallAnswer> =>
-    turn.call({ key: `${turn.executionId}/${promptNumber}/${++count}`, ...request });
+    turn.call({ key: `${prefix}/${++count}`, reply: `${prefix}/step-${steps}`, ...request });
 
   function join(likeness: string, { tool, args }: EngineCall): Promise<CallAnswer> | undefined {
     const key = justTold.get(likeness) ?? interrupted.get(likeness);
@@ -113,6 +115,7 @@ export function openCalls(turn: Turn, promptNumber: number, past: Past): Calls {
       return making;
     },
     nextStep({ delegating }) {
+      steps++;
       if (delegating) return;
       // Once the model has acted on the prompt and seen something new, the same call is a new wish.
       if (movedOn) justTold.clear();

@@ -5,7 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
-import { DEFAULT_PATIENCE } from "../../models/patience.js";
+import { DEFAULT_RETRY_POLICY } from "../../models/retry.js";
+import { SUBMIT_RESULT } from "../../tools/tool.js";
 import type { Turn, TurnOutcome } from "../port.js";
 import { asRepeated, isOfThisExecution, openCalls } from "./calls.js";
 import { type OutsideEngine, type PromptEnd, RetryableError } from "./engine.js";
@@ -42,7 +43,7 @@ export async function runOutsideTurn({ turn, config, shutdown, engine: choose }:
 async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown): Promise<TurnOutcome> {
   const error = failureOf(cause);
   const waitMs = Math.ceil((cause instanceof RetryableError && cause.retryAfterMs) || 0);
-  if (waitMs > DEFAULT_PATIENCE.totalWaitMs) {
+  if (waitMs > DEFAULT_RETRY_POLICY.totalWaitMs) {
     const message = `${error.message} Try again in ${Math.ceil(waitMs / 1000)} s.`;
     return { kind: "failed", error: { ...error, message }, retryable: false };
   }
@@ -145,6 +146,10 @@ async function runPrompt({ turn, config, engine, lifetime }: Parts, news: News):
     });
     const results = [...told, ...calls.received()].filter((id) => !repeated.includes(id));
     await turn.markDelivered([...results, ...news.notes.map(({ id }) => id)]);
+  }
+  if (answered && !progress.text.trim() && !turn.tools.some((tool) => tool.name === SUBMIT_RESULT)) {
+    const message = `${name} ended with an empty reply; continue the session to ask again, or try another model.`;
+    return { kind: "failed", error: { code: "model_rejected", message }, retryable: false };
   }
   if (answered) return { kind: "completed", text: progress.text };
   if (progress.halt === "suspended") return { kind: "suspended" };

@@ -30,6 +30,7 @@ export function register(program: Command): void {
   program
     .command("doctor")
     .description("check this machine, and say what Holdfast can and cannot protect on it")
+    .option("--model [provider:name]", "also send one tiny request to this model, or to the one that a run would use")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("./doctor/index.js")).doctor(options));
   program

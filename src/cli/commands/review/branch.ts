@@ -1,9 +1,9 @@
-import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { visibleLine } from "../../../domain/visible.js";
 import { shortId } from "../../../domain/wording.js";
 import { findOtherServer } from "../../../local/index.js";
 import { namedExecutionId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
+import { readLaunchEnvironment } from "../../launch-environment.js";
 import { hint } from "../../live/ending.js";
 import type { FollowOptions } from "../../live/follow.js";
 import type { Reporting } from "../../options.js";
@@ -25,7 +25,7 @@ export async function push(id: string, options: FollowOptions & { branch: string
   const execution = await client.executions.push(await namedExecutionId(client, id), {
     branch: options.branch,
     commit_message: options.message,
-    environment: fromHere ? launchEnvironmentOf(process.env) : undefined,
+    environment: fromHere ? await readLaunchEnvironment() : undefined,
   });
   await followAndExit(client, execution.id, options);
 }

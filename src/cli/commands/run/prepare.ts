@@ -1,19 +1,24 @@
 import { resolve } from "node:path";
 import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/index.js";
 import { homeOf } from "../../../config/addresses.js";
-import { launchEnvironmentOf } from "../../../domain/environment.js";
 import { findOtherServer } from "../../../local/index.js";
 import { resolveModel } from "../../../models/spec.js";
 import { storedDefinitionOf } from "../../agent-option.js";
 import { openClient, persistently } from "../../control-plane.js";
+import { readLaunchEnvironment, readModelConfig } from "../../launch-environment.js";
 import { directoryOf, type RequestOptions, requestOf } from "./request.js";
 
 /** The background stack calls models with this shell's keys, so a missing one is known before anything exists. */
 async function checkModel(agent: AgentDefinition | undefined, requested: string | undefined): Promise<void> {
   const model = requested ?? agent?.model;
+  const config = await readModelConfig();
   try {
     const proxied = Boolean(process.env.HOLDFAST_PROXY_ENDPOINT);
-    resolveModel({ requested: model, providers: launchEnvironmentOf(process.env), proxied });
+    const spec = resolveModel({ requested: model, providers: process.env, config, proxied });
+    if (agent?.limits?.max_cost_usd !== undefined) {
+      const { checkPriced, loadPrices } = await import("../../../models/prices.js");
+      checkPriced(await loadPrices(homeOf(process.env)), spec);
+    }
   } catch (error) {
     // Other engines bring their own models. Asked last, because reading the plugins takes longer than all the rest.
     if ((await harnessOf(agent, model ?? process.env.HOLDFAST_MODEL)) === "deep-agent") throw error;
@@ -42,7 +47,7 @@ async function surroundingsOf(client: Client, request: ExecutionRequest, options
   if (!(await persistently(client.me)).operator) return {};
   const fromFile = typeof request.agent === "object" && options.agent !== undefined;
   return {
-    environment: launchEnvironmentOf(process.env),
+    environment: await readLaunchEnvironment(),
     workspace: request.workspace ?? (options.session === undefined ? { path: directoryOf(".") } : undefined),
     agent_file: fromFile ? resolve(options.agent ?? "") : undefined,
   } satisfies Partial<ExecutionRequest>;

@@ -17,7 +17,7 @@ export const claudeCode: Profile = {
   package: "@agentclientprotocol/claude-agent-acp@0.101.0",
   command: "claude-agent-acp",
   args: [],
-  provider: "anthropic",
+  protocols: ["messages"],
   toolPrefix: `mcp__${SERVER_NAME}__`,
   harmlessTools: OWN_TOOLS,
 

@@ -1,14 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { ProtocolName } from "../../../models/endpoint.js";
+import type { RelayProtocol } from "../../bridge/model-relay.js";
 import { SERVER_NAME } from "../../bridge/tools.js";
 import { type Profile, TOOL_TIMEOUT_MS } from "./profile.js";
 
-const CLIENTS: Record<ProtocolName, string> = {
-  anthropic: "@ai-sdk/anthropic",
-  "openai-chat": "@ai-sdk/openai-compatible",
-  "openai-responses": "@ai-sdk/openai",
+const CLIENTS: Record<RelayProtocol, string> = {
+  messages: "@ai-sdk/anthropic",
+  chat: "@ai-sdk/openai-compatible",
+  responses: "@ai-sdk/openai",
 };
 
 const SWITCHED_OFF = [
@@ -25,6 +25,7 @@ export const opencode: Profile = {
   package: "opencode-ai@1.19.5",
   command: "opencode",
   args: ["acp"],
+  protocols: ["messages", "responses", "chat"],
   toolPrefix: `${SERVER_NAME}_`,
   harmlessTools: ["task", "todowrite"],
   // It reads any file that a sub-agent's task names after an @, whatever its permissions say.
@@ -34,8 +35,8 @@ export const opencode: Profile = {
     const instructionsFile = join(homeDir, "instructions.md");
     await writeFile(instructionsFile, instructions);
     // Under the provider's own name, opencode knows the model's context size and abilities.
-    const provider = protocol === "openai-chat" ? "compatible" : model.provider;
-    const baseURL = protocol === "anthropic" ? `${relay.url}/v1` : relay.url;
+    const provider = { messages: "anthropic", responses: "openai", chat: "compatible" }[protocol];
+    const baseURL = protocol === "messages" ? `${relay.url}/v1` : relay.url;
     const config = {
       model: `${provider}/${model.name}`,
       small_model: `${provider}/${model.name}`,

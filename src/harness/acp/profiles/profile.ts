@@ -1,10 +1,10 @@
 import type { JsonObject } from "../../../domain/json.js";
-import type { ProtocolName } from "../../../models/endpoint.js";
-import type { ModelSpec, Provider } from "../../../models/spec.js";
+import type { ModelSpec } from "../../../models/spec.js";
+import type { RelayProtocol } from "../../bridge/model-relay.js";
 
 export interface ProfileInput {
   model: ModelSpec;
-  protocol: ProtocolName;
+  protocol: RelayProtocol;
   /** The model relay, and the token that stands in for the provider's key. */
   relay: { url: string; token: string };
   instructions: string;
@@ -19,8 +19,7 @@ export interface Profile {
   package: string;
   command: string;
   args: string[];
-  /** Set where the agent can use only one provider. */
-  provider?: Provider;
+  protocols: readonly RelayProtocol[];
   /** What the agent puts before the name of each of our tools. */
   toolPrefix: string;
   /** The agent's own tools that touch nothing outside it. A model may be offered no other. */

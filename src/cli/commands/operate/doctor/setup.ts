@@ -3,8 +3,9 @@ import { configFromEnvironment } from "../../../../config/from-environment.js";
 import { loadOperatorFile } from "../../../../config/operator-file.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../../../../config/policy-file.js";
 import { temporalTargetOf, temporalUnreachable } from "../../../../config/temporal.js";
-import { type Environment, PROVIDER_VARIABLES, pickVariables } from "../../../../domain/environment.js";
+import { type Environment, providerEnvironmentOf } from "../../../../domain/environment.js";
 import { failureOf } from "../../../../domain/errors.js";
+import { listVariables } from "../../../../domain/providers.js";
 import { connectionTo, findOtherServer } from "../../../../local/index.js";
 import { isOutdated } from "../../../../local/install.js";
 import { isListening } from "../../../../local/ports.js";
@@ -13,7 +14,7 @@ import { namesTemporal } from "../../../../local/settings.js";
 import { checkSettings } from "../../../../local/start.js";
 import { findTemporal } from "../../../../local/temporal-program.js";
 import { loadPrices } from "../../../../models/prices.js";
-import { modelIdOf, resolveModel } from "../../../../models/spec.js";
+import { findProvider, modelIdOf, resolveModel } from "../../../../models/spec.js";
 import { type Finding, fail, ok, warn } from "./check.js";
 import { checkProgramAt } from "./machine.js";
 
@@ -31,11 +32,17 @@ export async function checkTemporal(environment: Environment): Promise<Finding> 
 }
 
 /** Calls no provider: it says which model a run from this shell would use. */
-export function checkKeys(environment: Environment): Finding {
-  const providers = pickVariables(environment, PROVIDER_VARIABLES);
+export async function checkKeys(home: string, environment: Environment, requested?: string): Promise<Finding> {
+  // The check of the settings reports a file that does not load.
+  const config = await loadOperatorFile(home).catch(() => undefined);
+  const providers = providerEnvironmentOf(environment, environment, { config, models: [requested] });
   try {
-    const model = resolveModel({ providers, proxied: Boolean(environment.HOLDFAST_PROXY_ENDPOINT) });
-    return ok(`${modelIdOf(model)}, from ${Object.keys(providers).join(", ") || "the gateway"}`);
+    const proxied = Boolean(environment.HOLDFAST_PROXY_ENDPOINT);
+    const model = resolveModel({ requested, providers, config, proxied });
+    const used = ["HOLDFAST_MODEL", ...listVariables(findProvider(model.provider, config))].filter(
+      (name) => providers[name],
+    );
+    return ok(`${modelIdOf(model)}, from ${used.join(", ") || (proxied ? "the gateway" : "--model")}`);
   } catch (error) {
     const { code, message } = failureOf(error);
     return code === "missing_key" ? warn(message) : fail(message);

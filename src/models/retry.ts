@@ -1,7 +1,7 @@
-import type { Setback } from "./fault.js";
+import type { RetryableFault } from "./fault.js";
 
-/** How long a request is worth waiting for. */
-export interface Patience {
+/** Limits on retrying one model request. */
+export interface RetryPolicy {
   maxAttempts: number;
   maxUnreachableAttempts: number;
   firstWaitMs: number;
@@ -12,7 +12,7 @@ export interface Patience {
   stallMs: number;
 }
 
-export const DEFAULT_PATIENCE: Patience = {
+export const DEFAULT_RETRY_POLICY: RetryPolicy = {
   maxAttempts: 10,
   maxUnreachableAttempts: 5,
   firstWaitMs: 500,
@@ -23,15 +23,14 @@ export const DEFAULT_PATIENCE: Patience = {
 
 /** The wait before the next attempt, or undefined when it is time to give up. `chance` lies in [0, 1). */
 export function waitAfter(
-  setback: Setback,
+  fault: RetryableFault,
   spent: { attempts: number; waitedMs: number },
-  patience: Patience,
+  policy: RetryPolicy,
   chance: number,
 ): number | undefined {
-  if (spent.attempts >= (setback.unreachable ? patience.maxUnreachableAttempts : patience.maxAttempts))
-    return undefined;
-  const backoffMs = Math.min(patience.firstWaitMs * 2 ** (spent.attempts - 1), patience.longestWaitMs);
+  if (spent.attempts >= (fault.unreachable ? policy.maxUnreachableAttempts : policy.maxAttempts)) return undefined;
+  const backoffMs = Math.min(policy.firstWaitMs * 2 ** (spent.attempts - 1), policy.longestWaitMs);
   // Sessions that failed together should not all come back together.
-  const waitMs = setback.retryAfterMs ?? Math.round(backoffMs * (1 - chance / 4));
-  return spent.waitedMs + waitMs <= patience.totalWaitMs ? waitMs : undefined;
+  const waitMs = fault.retryAfterMs ?? Math.round(backoffMs * (1 - chance / 4));
+  return spent.waitedMs + waitMs <= policy.totalWaitMs ? waitMs : undefined;
 }

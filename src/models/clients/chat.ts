@@ -1,0 +1,139 @@
+// Chat Completions, which most gateways and local servers speak, each in its own way.
+import { OpenAICompatibleChatLanguageModel } from "@ai-sdk/openai-compatible";
+import { isJsonObject, type Json, type JsonObject } from "../../domain/json.js";
+import { jsonIn, ServerError } from "../fault.js";
+import type { RawReply } from "../reply.js";
+import { attemptFetch, type EventRepair } from "../stream.js";
+import { asArguments, asCount, asObject, asObjects, asText, type Client, type ClientSetup } from "./client.js";
+
+export function createClient({ endpoint: { spec, baseUrl }, effort, maxOutputTokens, quirks }: ClientSetup): Client {
+  const fields = {
+    reasoningEffort: effort,
+    // No limit is named unless the user set one: local servers refuse a limit that does not fit.
+    [/^(gpt-[5-9]|o\d)/.test(spec.name) ? "max_completion_tokens" : "max_tokens"]: maxOutputTokens,
+    // Claude caches only when asked to.
+    ...(spec.provider === "openrouter" &&
+      spec.name.startsWith("anthropic/") && { cache_control: { type: "ephemeral" } }),
+  };
+  return {
+    model: new OpenAICompatibleChatLanguageModel(spec.name, {
+      provider: "chat",
+      url: ({ path }) => `${baseUrl}${path}`,
+      headers: () => ({}),
+      fetch: attemptFetch,
+      includeUsage: !quirks.has("no_stream_options"),
+    }),
+    options: { providerOptions: { chat: fields } },
+    repair: repairEvents,
+    keep(part) {
+      // Reasoning goes back in the field that it came in, which `repairEvents` sees to.
+      if (part.type === "reasoning") return undefined;
+      return { ...part, options: part.options?.chat && { google: part.options.chat } };
+    },
+  };
+}
+
+interface Call {
+  id: string;
+  function: { name: string; arguments: string };
+  extra_content?: Json | undefined;
+}
+
+/** Joins the pieces of calls. The library drops a piece that it cannot place, and joins two calls of one index. */
+function createCallList() {
+  const calls: Call[] = [];
+  const byIndex = new Map<Json | undefined, Call>();
+  function add(piece: JsonObject): void {
+    const id = asText(piece.id);
+    const given = asObject(piece.function ?? piece);
+    const [name, text] = [asText(given.name), asArguments(given.arguments)];
+    const index = piece.index ?? undefined;
+    let call = (index === undefined && calls.findLast((other) => id && other.id === id)) || byIndex.get(index);
+    if (call && name && call.function.name) {
+      const opensArguments = /^\s*(\{|$)/.test(text);
+      const isOtherId = id !== "" && call.id !== "" && id !== call.id && opensArguments;
+      const startsAgain = text !== "" && opensArguments && isJsonObject(jsonIn(call.function.arguments));
+      // Some servers end a call by sending all of it again.
+      if (startsAgain && id && id === call.id && text === call.function.arguments) return;
+      if (isOtherId || name !== call.function.name || (startsAgain && call.function.arguments !== "{}"))
+        call = undefined;
+    }
+    if (!call) {
+      call = { id: "", function: { name: "", arguments: "" } };
+      calls.push(call);
+    }
+    byIndex.set(index, call);
+    call.id ||= id;
+    call.function.name ||= name;
+    // Some gateways open a call with empty arguments, and then send the real ones.
+    call.function.arguments = (call.function.arguments === "{}" && text.trim() ? "" : call.function.arguments) + text;
+    call.extra_content ??= piece.extra_content;
+  }
+  const list = () =>
+    calls.map((call, index) => ({
+      ...call,
+      index,
+      function: { ...call.function, name: call.function.name.trim() || "unnamed" },
+    }));
+  return { add, list };
+}
+
+/** OpenRouter streams a block of reasoning in pieces, and wants it back whole: its signature covers all of it. */
+function addDetail(details: JsonObject[], piece: JsonObject): void {
+  const last = details.at(-1);
+  const field = { "reasoning.text": "text", "reasoning.summary": "summary" }[asText(piece.type)];
+  if (!field || !last || last.type !== piece.type || last.index !== piece.index || (last.signature && piece.text)) {
+    details.push({ ...piece });
+    return;
+  }
+  const joined = asText(last[field]) + asText(piece[field]);
+  for (const [name, value] of Object.entries(piece)) last[name] ||= value;
+  last[field] = joined;
+}
+
+function readUsage(usage: JsonObject): RawReply["tokens"] {
+  const details = asObject(usage.prompt_tokens_details);
+  const inputTokens = asCount(usage.prompt_tokens);
+  if (inputTokens === 0 && asCount(usage.completion_tokens) === 0) return undefined;
+  return {
+    inputTokens,
+    // xAI and Gemini count reasoning only in the total.
+    outputTokens: Math.max(asCount(usage.completion_tokens), asCount(usage.total_tokens) - inputTokens),
+    cacheReadTokens: asCount(details.cached_tokens ?? usage.prompt_cache_hit_tokens ?? usage.cached_tokens),
+    cacheWriteTokens: asCount(details.cache_write_tokens),
+  };
+}
+
+function repairEvents(reply: RawReply): EventRepair {
+  const calls = createCallList();
+  const reasoning = { reasoning_content: "", reasoning: "" };
+  const details: JsonObject[] = [];
+  let finishReason = "";
+  return {
+    event(event) {
+      const [choice] = asObjects(event.choices);
+      reply.tokens = readUsage(asObject(event.usage ?? choice?.usage ?? asObject(event.x_groq).usage)) ?? reply.tokens;
+      if (!choice) return [];
+      if (choice.error) throw new ServerError(JSON.stringify(choice));
+      const delta = asObject(choice.delta ?? choice.message);
+      finishReason = asText(choice.finish_reason) || finishReason;
+      for (const piece of asObjects(delta.tool_calls ?? delta.function_call)) calls.add(piece);
+      for (const piece of asObjects(delta.reasoning_details)) addDetail(details, piece);
+      reasoning.reasoning_content += asText(delta.reasoning_content);
+      reasoning.reasoning += asText(delta.reasoning);
+      const content = Array.isArray(delta.content)
+        ? delta.content.map((part) => (typeof part === "string" ? { type: "text", text: part } : part))
+        : isJsonObject(delta.content)
+          ? [delta.content]
+          : delta.content;
+      return [{ choices: [{ delta: { content, refusal: delta.refusal } }] }];
+    },
+    end(isWhole) {
+      const [field, text] = Object.entries(reasoning).find(([, text]) => text) ?? [];
+      if (details.length > 0) reply.options = { openaiCompatible: { reasoning_details: details } };
+      else if (field) reply.options = { openaiCompatible: { [field]: text } };
+      const finish_reason = finishReason || (isWhole ? "stop" : "");
+      return finish_reason ? [{ choices: [{ delta: { tool_calls: calls.list() }, finish_reason }] }] : [];
+    },
+  };
+}
