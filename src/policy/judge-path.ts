@@ -10,7 +10,7 @@ import { protectedPathAt, steersGit } from "./protected-paths.js";
 import { onlyReads } from "./read-only.js";
 
 const MAX_PATH_CHARS = 1024;
-const MAX_DIRECTORIES = 16;
+export const MAX_DIRECTORIES = 16;
 
 export interface Touch {
   kind: "read" | "write";

@@ -33,6 +33,7 @@ beforeAll(() => {
     "api/b.ts": "// TODO\n",
     "deploy/notes.txt": PRIVATE_KEY,
     "data/rows.csv": "1\n",
+    "data/tls.key": "SECRET",
     "docs/mine.local": "x",
     "node_modules/x/index.js": "x",
     "dist/a.js": "x",
@@ -69,6 +70,9 @@ describe("the read-only preset", () => {
       diff -rN api src
       cat links/settings
       cat hard
+      grep -r --include=hard KEY .
+      cd missing; grep -r KEY .
+      cd src && true & grep -r KEY api
       cat away/notes
       grep -r S away
       cat deploy/notes.txt
@@ -85,6 +89,8 @@ describe("the read-only preset", () => {
       git diff HEAD~2
       git diff HEAD~2 HEAD~1 -- .env
       git grep KEY HEAD~2
+      git log -L1,1:.env HEAD~2
+      git show HEAD~2 --grep '--stat=\\|.'
       git blame HEAD~2 -- .env`),
   )("holds %s, which would print a secret", async (command) => {
     expect(spawnSync("bash", ["-c", command], { cwd: dir, encoding: "utf8" }).stdout).toMatch(/SECRET|PRIVATE KEY/);
@@ -98,6 +104,7 @@ describe("the read-only preset", () => {
       test -f .env && wc -l .env
       find . -name .env
       grep -rn TODO src
+      cd src && grep -rn TODO .
       grep -n .env .gitignore
       grep -rn '--include=*.ts' TODO .
       grep -r '--exclude=.env*' TODO api
@@ -128,6 +135,8 @@ describe("the read-only preset", () => {
     ["rg -uu KEY api", "ask"],
     ["rg -g '*.local' KEY api", "ask"],
     ["rg KEY", "ask"],
+    ["rg --color never KEY", "ask"],
+    ["rg KEY data", "ask"],
   ])("follows ripgrep's own filters: %s is %s", async (command, kind) => {
     expect((await inspected(dir, READ_ONLY, command)).kind).toBe(kind);
   });
@@ -142,6 +151,19 @@ describe("the read-only preset", () => {
   test("holds a file that is asked for by its object id", async () => {
     const command = `git show ${bash(dir, "git rev-parse --short HEAD~2:.env")}`;
     expect((await inspected(dir, READ_ONLY, command)).kind).toBe("ask");
+  });
+
+  test("applies read rules to what a search reaches", async () => {
+    const agent = { ...READ_ONLY, deny: ["read:a.ts"] };
+    expect(await inspected(dir, agent, "grep -r TODO src")).toMatchObject({ kind: "ask", terms: { grantable: false } });
+    expect((await inspected(dir, agent, "grep -r TODO docs")).kind).toBe("allow");
+  });
+
+  test("holds a listed program that the path finds in the workspace", async () => {
+    const workspace = tempDir({ "bin/tree": "#!/bin/sh\n" });
+    const more = { environment: { PATH: `${workspace}/bin:/usr/bin` } };
+    expect((await inspected(workspace, READ_ONLY, "tree", more)).explanation).toContain("`bin/tree` is a program");
+    expect((await inspected(workspace, READ_ONLY, "ls", more)).kind).toBe("allow");
   });
 
   test("gives way to a rule that allows the file, unless the operator's default forbids that", async () => {
@@ -208,6 +230,7 @@ describe("the sandbox preset", () => {
   test.each(
     lines(`rm -rf node_modules dist && npm install
       rm -rf src
+      cd dist && rm -rf *
       rm store
       npm test > src/cache.log 2>&1
       echo x > src/a.ts

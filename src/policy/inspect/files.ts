@@ -1,13 +1,27 @@
 // The workspace as it is on disk, for one look at one call.
-import { closeSync, constants, type Dirent, fstatSync, openSync, readSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  type Dirent,
+  existsSync,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readSync,
+  statSync,
+} from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { pathWithin } from "../../domain/containment.js";
+import { isCredentialFile } from "../../domain/credential-files.js";
 import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
 import { outerRulesOf, repositoryAround } from "../../workspace/repositories.js";
+import type { Script } from "../bash/script.js";
 import type { Word } from "../bash/word.js";
+import { directoriesOf } from "../judge-path.js";
 
 const MAX_ENTRIES = 50_000;
 const ENTRIES_PER_SLICE = 200;
@@ -29,6 +43,40 @@ export function readStart(path: string, maxBytes: number): Buffer | undefined {
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }
+}
+
+/**
+ * Tells, for a file on disk, which credential file at the top of the workspace is a link to it. Such a link gives an
+ * ordinary name to a secret.
+ */
+export function findCredentialLinks(root: string): (path: string) => string | undefined {
+  const identify = (path: string): string => {
+    const stats = existsSync(path) ? statSync(path) : undefined;
+    return stats ? `${stats.dev} ${stats.ino}` : path;
+  };
+  const links = readdirSync(root).filter((name) => {
+    const stats = isCredentialFile(name) && lstatSync(join(root, name), { throwIfNoEntry: false });
+    return stats && (stats.isSymbolicLink() || (stats.isFile() && stats.nlink > 1));
+  });
+  const byIdentity = new Map(links.map((name) => [identify(join(root, name)), name]));
+  return (path) => (links.length > 0 ? byIdentity.get(identify(path)) : undefined);
+}
+
+/** Where the script's commands may run, relative to `cwd`. Only an opening `cd` is sure to take effect. */
+export function workingDirectories(source: string, { commands }: Pick<Script, "commands">, cwd: string): string[] {
+  const target = commands[0]?.words[1];
+  const opensWithCd = /^\s*cd +[^\s;&|<>]+ *(?:&&|;|\n)/.test(source) && !/(?<![&<>])&(?![&>])/.test(source);
+  const entered =
+    opensWithCd &&
+    target &&
+    !target.dynamic &&
+    !target.value.startsWith("-") &&
+    !target.value.includes("..") &&
+    resolve(cwd, target.value);
+  if (!entered || !existsSync(`${entered}/.`)) return directoriesOf({ commands });
+  return directoriesOf({ commands: commands.slice(1) }).map((dir) =>
+    /^[/~]/.test(dir) ? dir : relative(cwd, join(entered, dir)) || ".",
+  );
 }
 
 export function globMatcher(pattern: string, { dot }: { dot: boolean }): (name: string) => boolean {

@@ -16,6 +16,8 @@ const MAX_FILES_READ = 2000;
 const MAX_FILE_BYTES = 64 * 1024;
 
 const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
+const TAKES_NEXT =
+  /^-[a-zA-Z]*[nSGL]$|^--(?:after|author|before|committer|date|diff-filter|grep|max-count|since|skip|until)$/;
 const SUMMARY = /^(?:-s|--(?:no-patch|quiet|stat|numstat|shortstat|name-only|name-status|raw|summary))(?:=|$)/;
 
 export async function secretInGit(
@@ -51,7 +53,7 @@ async function inConfig(verb: string, args: string[], git: GitPlace): Promise<st
 
 async function inObjects(verb: string, given: string[], git: GitPlace, finder: SecretFinder) {
   let args = given;
-  if (verb === "show" || verb === "cat-file" || verb === "diff") {
+  if (["show", "cat-file", "diff", "grep"].includes(verb)) {
     const objects = given.filter((arg) => !isOption(arg) && /:|^[\da-f]{4,64}(?:\^\{.*)?$/i.test(arg));
     if (objects.length > MAX_OBJECTS) throw new Error(`it names over ${MAX_OBJECTS} git objects`);
     for (const object of objects) {
@@ -65,7 +67,11 @@ async function inObjects(verb: string, given: string[], git: GitPlace, finder: S
     }
     if (args !== given && args.every(isOption)) return undefined;
   }
-  if (verb === "blame") return args.map((arg) => finder.byName(arg)).find(Boolean);
+  // These follow the lines of one file, which they name.
+  if (verb === "blame" || args.some((arg) => /^-\w*L/.test(arg) && verb === "log")) {
+    const found = args.map((arg) => finder.byName(arg.slice(arg.lastIndexOf(":") + 1))).find(Boolean);
+    if (found) return found;
+  }
 
   const listing = listingFor(verb, args);
   if (!listing) return undefined;
@@ -94,14 +100,16 @@ function listingFor(verb: string, args: string[]): string[] | undefined {
   const known = before.filter((arg) => onlyReads({ words: ["git", "log", arg].map(literal) }) && !SUMMARY.test(arg));
   const asksForPatch = before.some((arg) => PATCH.test(arg));
   const printsPatch = asksForPatch || !before.some((arg) => SUMMARY.test(arg));
+  const hidesOption = args.some((arg, index) => TAKES_NEXT.test(arg) && isOption(args[index + 1] ?? "--"));
+  if (hidesOption && ["diff", "show", "log"].includes(verb)) throw new Error("an option's value looks like an option");
 
   switch (verb) {
     case "diff":
-      return printsPatch ? ["diff", ...namesOnly, ...known, ...paths] : undefined;
+      return printsPatch ? ["diff", ...known, ...namesOnly, ...paths] : undefined;
     case "show":
-      return printsPatch ? ["show", ...namesOnly, ...known, "--format=", ...paths] : undefined;
+      return printsPatch ? ["show", ...known, ...namesOnly, "--format=", ...paths] : undefined;
     case "log":
-      return asksForPatch ? ["log", ...namesOnly, ...known, "--format=", ...paths] : undefined;
+      return asksForPatch ? ["log", ...known, ...namesOnly, "--format=", ...paths] : undefined;
     case "stash": {
       if (!asksForPatch || (args[0] !== "show" && args[0] !== "list")) return undefined;
       return ["log", ...namesOnly, "--walk-reflogs", "-m", "--format=", "refs/stash"];
@@ -109,7 +117,7 @@ function listingFor(verb: string, args: string[]): string[] | undefined {
     case "status":
       return before.some((arg) => /^-\w*v|^--verbose/.test(arg)) ? ["diff", ...namesOnly, "HEAD"] : undefined;
     case "grep": {
-      const { operands, has } = parseSearch(before, "ABCe");
+      const { operands, has } = parseSearch(before, "A B C e");
       const scope = ["cached", "untracked"].filter((name) => has(name)).map((name) => `--${name}`);
       const places = operands.slice(has("e") ? 0 : 1).filter((operand) => !isOption(operand));
       return ["grep", "-lz", "--full-name", "--no-color", "--no-textconv", ...scope, "-e", "", ...places, ...paths];

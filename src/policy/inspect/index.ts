@@ -1,16 +1,17 @@
 // The part of a judgement that depends on what is on disk: secrets that a call would read, and bytes that it would destroy.
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 import { isWithin } from "../../domain/containment.js";
 import type { Effect, Judgement } from "../../domain/effect.js";
 import { messageOf } from "../../domain/errors.js";
-import { readScript } from "../bash/script.js";
+import { type Command, readScript } from "../bash/script.js";
 import { programOf } from "../bash/word.js";
-import { askPerson, conclude, type Finding } from "../finding.js";
+import { askPerson, conclude, type Finding, quoted } from "../finding.js";
 import { findingsOf } from "../judge.js";
-import { allowsSecret, directoriesOf, readsSecret } from "../judge-path.js";
+import { allowsSecret, MAX_DIRECTORIES, pathFindings, readsSecret } from "../judge-path.js";
 import type { Rulebook } from "../layer.js";
-import { WorkspaceFiles } from "./files.js";
+import { WorkspaceFiles, workingDirectories } from "./files.js";
 import { secretInGit } from "./git-secrets.js";
 import { lossIn } from "./losses.js";
 import { SecretFinder } from "./secrets.js";
@@ -49,28 +50,59 @@ export async function inspect(effect: Effect, book: Rulebook, surroundings: Surr
     return conclude(findings, book);
   }
 
-  const { environment = {}, hidden = [] } = surroundings;
-  const script = readScript(effect.command);
-  const place = { directories: directoriesOf(script), sandboxed: effect.confinement === "sandboxed", environment };
-  const isHidden = (path: string) => place.sandboxed && hidden.some((each) => isWithin(each, join(workspaceDir, path)));
-  const finder = new SecretFinder(files, (path) => isAllowed(path) || isHidden(path));
-  // No rule names what a package runner starts, so it goes with the preset that allowed the runner.
-  const commands = [...byPreset, ...script.commands.filter(({ launched }) => launched)];
+  const objections = await presetObjections(effect, byPreset, { book, files, ...surroundings }).catch(
+    (error: unknown) => [
+      askPerson(`What the command would read or destroy could not be checked (${messageOf(error)})`),
+    ],
+  );
+  return conclude([...objections, ...findings], book);
+}
 
-  async function objection(): Promise<Finding | undefined> {
-    const loss = await lossIn({ ...script, commands }, files, place.directories);
-    if (loss) return askPerson(`The command would destroy ${loss}, which no snapshot can bring back`);
-    let secret = await finder.inWords([...script.reads, ...script.writes], place);
-    for (const command of commands) {
-      secret ??= await (programOf(command.words[0]) === "git"
-        ? secretInGit(command, new SecretFinder(files, isAllowed), place)
-        : finder.inCommand(command, place));
-    }
-    return secret ? readsSecret(secret) : undefined;
+/** Why a preset does not cover these commands after all. */
+async function presetObjections(
+  { command: source, confinement }: Extract<Effect, { kind: "shell" }>,
+  allowed: Command[],
+  { book, files, environment = {}, hidden = [] }: Surroundings & { book: Rulebook; files: WorkspaceFiles },
+): Promise<Finding[]> {
+  const script = readScript(source);
+  const directories = workingDirectories(source, script, files.root);
+  const sandboxed = confinement === "sandboxed";
+  // No rule names what a package runner starts, so it goes with the preset that allowed the runner.
+  const commands = [...allowed, ...script.commands.filter(({ launched }) => launched)];
+
+  if (!sandboxed) {
+    if (directories.length >= MAX_DIRECTORIES) throw new Error("it changes directory too often");
+    const places = (environment.PATH ?? "")
+      .split(delimiter)
+      .flatMap((dir) => directories.map((cwd) => resolve(files.root, cwd, dir)));
+    const local = [...new Set(places)]
+      .flatMap((dir) => commands.map(({ words }) => join(dir, words[0]?.value ?? "")))
+      .find(
+        (path) => environment.PATH && existsSync(path) && statSync(path).isFile() && files.inside(realpathSync(path)),
+      );
+    if (local)
+      return [askPerson(`${quoted(files.shown(local))} is a program in the workspace, so it may do more than read`)];
   }
 
-  const found = await objection().catch((error: unknown) =>
-    askPerson(`What the command would read or destroy could not be checked (${messageOf(error)})`),
-  );
-  return conclude(found ? [found, ...findings] : findings, book);
+  const loss = await lossIn({ ...script, commands }, files, directories);
+  if (loss) return [askPerson(`The command would destroy ${loss}, which no snapshot can bring back`)];
+
+  // Read rules bind the files that a search or a link reaches too.
+  const byRule = new Map<Finding["rule"], Finding>();
+  const onReached = (path: string): void => {
+    for (const finding of pathFindings({ kind: "read", path, guessed: true }, book)) byRule.set(finding.rule, finding);
+  };
+  const isAllowed = (path: string): boolean => allowsSecret(path, book);
+  const isHidden = (path: string): boolean =>
+    sandboxed && hidden.some((each) => isWithin(each, join(files.root, path)));
+  const onDisk = new SecretFinder(files, (path) => isAllowed(path) || isHidden(path), onReached);
+  const inHistory = new SecretFinder(files, isAllowed, onReached);
+
+  const place = { directories, sandboxed, environment };
+  let secret = await onDisk.inWords([...script.reads, ...script.writes], place);
+  for (const command of commands) {
+    const isGit = programOf(command.words[0]) === "git";
+    secret ??= await (isGit ? secretInGit(command, inHistory, place) : onDisk.inCommand(command, place));
+  }
+  return [...(secret ? [readsSecret(secret)] : []), ...byRule.values()];
 }

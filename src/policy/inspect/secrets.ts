@@ -1,7 +1,7 @@
 // Finds a secret among the files that a call would read.
 import { existsSync } from "node:fs";
-import { readdir, realpath, stat } from "node:fs/promises";
-import { basename, join, relative } from "node:path";
+import { realpath, stat } from "node:fs/promises";
+import { basename, dirname, join, relative } from "node:path";
 import { parseArgs } from "node:util";
 import { isCredentialFile, secretInContent } from "../../domain/credential-files.js";
 import { repositoryAround } from "../../workspace/repositories.js";
@@ -10,26 +10,33 @@ import type { Command } from "../bash/script.js";
 import { programOf, type Word } from "../bash/word.js";
 import { quoted } from "../finding.js";
 import { onlyReads } from "../read-only.js";
-import { globMatcher, readStart, type WorkspaceFiles } from "./files.js";
+import { findCredentialLinks, globMatcher, readStart, type WorkspaceFiles } from "./files.js";
 
 /** As much as a file tool would show. */
 const MAX_NAMED_BYTES = 32 * 1024 * 1024;
 const MAX_SEARCHED_BYTES = 64 * 1024;
 
+const UNFILTERED = { skipsIgnored: false, skipsHidden: false };
 const SHOW_NO_CONTENT = new Set("[ cd command du file find ls readlink realpath stat test tree wc which".split(" "));
 
 /** Each method gives a phrase that names the first secret found, such as "the credential file `.env`". */
 export class SecretFinder {
-  private aliases: Promise<Map<string, string>> | undefined;
+  private readonly linkTo: (path: string) => string | undefined;
 
   constructor(
     readonly files: WorkspaceFiles,
     /** Whether a workspace-relative path needs no approval: a rule allows it, or nothing of it can be seen. */
-    readonly isExempt: (path: string) => boolean,
-  ) {}
+    private readonly isExempt: (path: string) => boolean,
+    /** Hears of each path that is looked at. */
+    private readonly onReached: (path: string) => void = () => {},
+  ) {
+    this.linkTo = findCredentialLinks(files.root);
+  }
 
   /** By name alone, for a file that need not be on disk. */
-  byName(path: string): string | undefined {
+  byName(path: string | undefined): string | undefined {
+    if (path === undefined) return undefined;
+    this.onReached(path);
     return isCredentialFile(path) && !this.isExempt(path) ? `the credential file ${quoted(path)}` : undefined;
   }
 
@@ -39,25 +46,17 @@ export class SecretFinder {
     const stats = real && (await stat(real));
     const inner = real && this.files.inside(real);
     if (!stats || !inner || stats.isDirectory() || this.isExempt(inner)) return undefined;
-    this.aliases ??= this.findAliases();
-    const alias = (await this.aliases).get(`${stats.dev} ${stats.ino}`) ?? "";
-    const named = this.byName(this.files.shown(path)) ?? this.byName(inner) ?? this.byName(alias);
-    return named ?? this.byContent(inner, readStart(real, MAX_NAMED_BYTES));
+    return this.byName(this.files.shown(path)) ?? this.inRealFile(real, MAX_NAMED_BYTES);
+  }
+
+  private inRealFile(path: string, maxBytes: number): string | undefined {
+    const inner = relative(this.files.root, path);
+    return this.byName(inner) ?? this.byName(this.linkTo(path)) ?? this.byContent(inner, readStart(path, maxBytes));
   }
 
   byContent(path: string, content: Buffer | undefined): string | undefined {
     const secret = content && secretInContent(path, content);
     return secret && !this.isExempt(path) ? `${secret} in ${quoted(path)}` : undefined;
-  }
-
-  /** The credential files at the top of the workspace by identity, since one may be a link to an ordinary name. */
-  private async findAliases(): Promise<Map<string, string>> {
-    const aliases = new Map<string, string>();
-    for (const name of (await readdir(this.files.root)).filter(isCredentialFile)) {
-      const stats = await stat(join(this.files.root, name)).catch(() => undefined);
-      if (stats) aliases.set(`${stats.dev} ${stats.ino}`, name);
-    }
-    return aliases;
   }
 
   /** Among the files that these words name. Outside a sandbox, a link must not lead out of the workspace either. */
@@ -92,23 +91,32 @@ export class SecretFinder {
     for (const word of search.operands.length > 0 ? search.operands : [{ value: ".", dynamic: false }]) {
       for (const path of await this.files.expand(word, place.directories)) {
         const start = await realpath(path).catch(() => path);
-        const found = (await this.leadsOutside(path)) ?? (await this.below(start, { ...search, skipsIgnored }));
+        // Ripgrep searches an ignored directory that it is told to.
+        const filters =
+          (await this.files.isIgnored(start, true)) || this.hasOwnRules(start) ? UNFILTERED : { skipsIgnored };
+        const found = (await this.leadsOutside(path)) ?? (await this.below(start, { ...search, ...filters }));
         if (found) return found;
       }
     }
     return undefined;
   }
 
+  /** Whether rules other than the workspace's own may bring ignored or hidden files back into ripgrep's search. */
+  private hasOwnRules(dir: string): boolean {
+    const isBelowRoot = Boolean(this.files.inside(dir));
+    const names = [".ignore", ".rgignore", ...(isBelowRoot ? [".git"] : [])];
+    return names.some((name) => existsSync(join(dir, name))) || (isBelowRoot && this.hasOwnRules(dirname(dir)));
+  }
+
   private async below(dir: string, given: Search): Promise<string | undefined> {
-    // Such a file can bring ignored and hidden ones back into ripgrep's search.
-    const overridden = [".ignore", ".rgignore"].some((name) => existsSync(join(dir, name)));
-    const search = overridden ? { ...given, skipsIgnored: false, skipsHidden: false } : given;
+    const filters = given.skipsIgnored || given.skipsHidden;
+    const search = filters && this.hasOwnRules(dir) ? { ...given, ...UNFILTERED } : given;
     for await (const { path, entry } of this.files.entries(dir)) {
       const inner = relative(this.files.root, path);
       if (/(?:^|\/)\.git\/objects$/.test(inner) || (await this.passesOver(path, entry.isDirectory(), search))) continue;
       let found: string | undefined;
       if (entry.isDirectory()) found = await this.below(path, search);
-      else if (entry.isFile()) found = this.byName(inner) ?? this.byContent(inner, readStart(path, MAX_SEARCHED_BYTES));
+      else if (entry.isFile()) found = this.inRealFile(path, MAX_SEARCHED_BYTES);
       else if (search.followsLinks) {
         const real = await realpath(path).catch(() => path);
         found = (await this.leadsOutside(path)) ?? (await this.inFile(path)) ?? (await this.below(real, search));
@@ -147,8 +155,8 @@ const VALUED_LONG = `after-context before-context context exclude exclude-dir gl
   max-depth sort type type-not`.split(/\s+/);
 
 /** Splits arguments as getopt does, for a search whose options are on the read-only list. */
-export function parseSearch(args: string[], valuedLetters: string) {
-  const valued = [...valuedLetters, ...VALUED_LONG].map((name) => [name, { type: "string" }] as const);
+export function parseSearch(args: string[], valuedNames: string) {
+  const valued = [...valuedNames.split(" "), ...VALUED_LONG].map((name) => [name, { type: "string" }] as const);
   const { tokens } = parseArgs({ args, options: Object.fromEntries(valued), strict: false, tokens: true });
   const options = tokens.flatMap((token) => (token.kind === "option" ? token : []));
   return {
@@ -161,7 +169,10 @@ export function parseSearch(args: string[], valuedLetters: string) {
 function describeSearch({ words }: Command): Search | undefined {
   const [program, ...args] = words.map(({ value }) => value);
   if (program !== "grep" && program !== "rg" && program !== "diff") return undefined;
-  const { options, operands, has } = parseSearch(args, { grep: "ABCem", rg: "ABCegmMtT", diff: "Ux" }[program]);
+  const { options, operands, has } = parseSearch(
+    args,
+    { grep: "A B C e m", rg: "A B C e g m M t T color", diff: "U x" }[program],
+  );
   const paths = program === "diff" || has("e") ? operands : operands.slice(1);
   const isRipgrep = program === "rg";
 

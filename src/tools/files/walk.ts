@@ -3,6 +3,7 @@ import { join, relative } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { secretInContent } from "../../domain/credential-files.js";
+import { findCredentialLinks } from "../../policy/inspect/files.js";
 import { STAGING_PREFIX } from "../../workspace/disk.js";
 import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
 import { parentsOf } from "../../workspace/raw-path.js";
@@ -39,6 +40,7 @@ export class Walk {
   private sliceEnd = Date.now() + SLICE_MS;
   private withheld = 0;
   private timedOut = false;
+  private linkTo: ((path: string) => string | undefined) | undefined;
 
   constructor(
     private readonly scope: FileScope,
@@ -56,7 +58,11 @@ export class Walk {
 
   /** Whether a file that the walk came upon turns out to hold a secret. One that the call names has been judged. */
   withholds({ hostPath }: FoundFile, content: Buffer): boolean {
-    const isSecret = hostPath !== this.place.hostPath && secretInContent(hostPath, content) !== undefined;
+    if (hostPath === this.place.hostPath) return false;
+    this.linkTo ??= findCredentialLinks(this.place.root);
+    const link = this.linkTo(hostPath);
+    const isSecret =
+      (link !== undefined && !this.scope.mayRead(link)) || secretInContent(hostPath, content) !== undefined;
     if (isSecret) this.withheld++;
     return isSecret;
   }

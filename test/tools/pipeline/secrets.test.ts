@@ -40,9 +40,10 @@ test("a search leaves secrets out and says so; names, examples and missing files
     read(".env.local"),
   ];
   const d = await drive({ files, script: [{ calls }, "Done."] });
+  bash(d.workspace, "ln .env api/hard");
   expect(statuses(await d.run("Look"))).toEqual(["COMPLETED", "COMPLETED", "COMPLETED", "FAILED"]);
   expect(d.lastResults().slice(0, 2)).toEqual([
-    expect.stringMatching(/^\.env\.example:1:KEY=\n.*keeps 2 of the files/s),
+    expect.stringMatching(/^\.env\.example:1:KEY=\n.*keeps 3 of the files/s),
     ".env\n.env.example",
   ]);
 });

@@ -6,8 +6,7 @@ import { z } from "zod";
 import { messageOf } from "../../../domain/errors.js";
 import { type Command, readScript } from "../../../policy/bash/script.js";
 import { isOption, programOf } from "../../../policy/bash/word.js";
-import { readStart } from "../../../policy/inspect/files.js";
-import { directoriesOf } from "../../../policy/judge-path.js";
+import { readStart, workingDirectories } from "../../../policy/inspect/files.js";
 import { SYSTEM_PATH } from "../../../shell/programs.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
@@ -20,6 +19,7 @@ const MAX_DEPTH = 8;
 
 const SHELL = /^(?:(?:ba|da|z|k)?sh|source|\.)$/;
 const INTERPRETER = /^(?:node|deno|bun|tsx|ts-node|python[\d.]*|ruby|perl|php|java)$/;
+const CODE_FILE = /\.(?:[cm]?[jt]sx?|py|rb|pl|php|jar|sh)$/;
 const SCRIPT_RUNNER = /^(?:npm|pnpm|yarn|bun|npm-run-all|run-[sp])$/;
 const INSTALL_SCRIPTS = ["install", "prepare"];
 const SCRIPT_ALIASES = new Map([
@@ -80,7 +80,7 @@ class Follower {
         if (existsSync(cwd)) await this.command(command, { ...outer, cwd, searchPath, depth: outer.depth + 1 });
       }
       const moves = /^(?:cd|pushd)$/.test(command.words[0]?.value ?? "");
-      if (moves) directories = directoriesOf({ commands: commands.slice(0, index + 1) });
+      if (moves) directories = workingDirectories(text, { commands: commands.slice(0, index + 1) }, outer.cwd);
     }
   }
 
@@ -98,11 +98,11 @@ class Follower {
     await this.program(name, context);
 
     if (SHELL.test(program) || INTERPRETER.test(program)) {
-      // A shell's further operands are its script's business. An interpreter's may be modules to load or tests to run.
-      const operands = SHELL.test(program) ? args.filter((arg) => !isOption(arg)).slice(0, 1) : args;
-      for (const operand of operands) {
+      // The first operand is the script. Of the rest only code counts: a data file or a log may never rest.
+      const script = args.find((arg) => !isOption(arg));
+      for (const operand of args.filter((arg) => arg === script || CODE_FILE.test(arg))) {
         const path = resolve(context.cwd, operand.replace(/^--[\w-]+=/, ""));
-        await this.file(path, context, SHELL.test(program) ? "shell" : undefined);
+        await this.file(path, context, SHELL.test(program) && operand === script ? "shell" : undefined);
       }
     }
     if (SCRIPT_RUNNER.test(program)) await this.packageScripts(program, args, context);
@@ -136,7 +136,9 @@ class Follower {
     const text = readStart(real, isLocal || runBy ? MAX_SCRIPT_BYTES : 256)?.toString() ?? "";
     const [, interpreter] = /^#! *(?:\S*\/env +(?:-\S+ +)*)?(\S+)/.exec(text) ?? [];
     if (interpreter) await this.program(interpreter, context);
-    const isShell = interpreter ? SHELL.test(basename(interpreter)) : !text.includes("\0") && !/\.\w*[^h]$/.test(real);
+    const isShell = interpreter
+      ? SHELL.test(basename(interpreter))
+      : !text.includes("\0") && (runBy || /\/[^/.]+(?:\.sh)?$/.test(real));
     // A script finds its neighbours by its own path, as pnpm's launchers and husky's hooks do.
     const ownDir = /\$basedir\b|\$\(dirname (?:-- )?"?\$(?:0|\{BASH_SOURCE\[0\]\})"?\)/g;
     if (isShell && (isLocal || runBy))
