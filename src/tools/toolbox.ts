@@ -10,6 +10,7 @@ import type { FencedWrite } from "../store/lease.js";
 import type { Store } from "../store/store.js";
 import { fileTools } from "./files/index.js";
 import { connectMcpTools } from "./mcp/index.js";
+import type { KeptServers } from "./mcp/kept-servers.js";
 import { shellTools } from "./shell/index.js";
 import type { Tool, ToolScope } from "./tool.js";
 import { webFetchTool } from "./web-fetch.js";
@@ -26,6 +27,7 @@ export interface Toolbox {
 
 interface ToolboxParts {
   shell: Shell;
+  keptServers: KeptServers;
   policy: Policy;
   outputSchema: JsonObject | null;
   signal: AbortSignal;
@@ -35,7 +37,7 @@ interface ToolboxParts {
 
 export async function openToolbox(
   scope: ToolScope,
-  { shell, policy, outputSchema, signal, store, write }: ToolboxParts,
+  { shell, keptServers, policy, outputSchema, signal, store, write }: ToolboxParts,
 ): Promise<Toolbox> {
   for (const [name, server] of Object.entries(scope.agent.mcp_servers ?? {})) {
     const refusal = policy.refusalOfServer(server);
@@ -66,7 +68,7 @@ export async function openToolbox(
     scope.agent.extensions && scope.agent.mode !== "plan"
       ? await (await import("../extensions/index.js")).openExtensionTools(scope, { store, write, policy })
       : undefined;
-  const mcp = await connectMcpTools(scope, { store, policy, signal });
+  const mcp = await connectMcpTools(scope, { store, policy, keptServers, signal });
   const tools = (): Tool[] => [...builtIn, ...mcp.tools(), ...(extensions?.tools() ?? [])];
   return {
     tools,

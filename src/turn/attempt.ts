@@ -5,6 +5,7 @@ import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.j
 import type { Shell } from "../shell/shell.js";
 import type { Lease } from "../store/lease.js";
 import type { Store } from "../store/store.js";
+import type { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { Writer } from "./writer.js";
 
 /** What a worker gives to all of its turns. */
@@ -12,6 +13,7 @@ export interface Services {
   config: RunnerConfig;
   store: Store;
   shell: Shell;
+  keptServers: KeptServers;
   hostId: string;
   /** The worker's own variables. Only a chosen few reach a model client or a command. */
   environment: Environment;

@@ -32,7 +32,7 @@ export async function end(
     await shell.revoke(session.id, call.id, call.runNumber);
     await settleRunning(attempt, call);
   }
-  await shell.stopExecution(session.id, execution.id);
+  await Promise.all([shell.stopExecution(session.id, execution.id), attempt.keptServers.release(execution.id)]);
   const remarks = await endConfigurationWatch(commandsDirOf(attempt.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   const { snapshot, gap } = await lastSnapshot(attempt);

@@ -37,6 +37,7 @@ export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<v
   const journal = await openJournal(attempt);
   const toolbox = await openToolbox(scope, {
     shell,
+    keptServers: attempt.keptServers,
     policy,
     outputSchema: given.input.outputSchema,
     signal,

@@ -8,6 +8,7 @@ import { createAgentProcessCheck } from "../shell/agent-processes.js";
 import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/store.js";
 import { findWitness } from "../store/witnesses.js";
+import { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { Services } from "../turn/attempt.js";
 
 export interface OpenServices extends Services {
@@ -37,12 +38,14 @@ export async function openServices(
     await store.close();
     throw error;
   }
+  const keptServers = new KeptServers();
   return {
     ...host,
     shell,
+    keptServers,
     environment: primaryModel ? { ...environment, HOLDFAST_MODEL: primaryModel } : environment,
     async close() {
-      await shell.close();
+      await Promise.all([shell.close(), keptServers.release()]);
       await store.close();
     },
   };

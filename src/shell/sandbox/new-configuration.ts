@@ -89,7 +89,7 @@ export async function acceptConfiguration(commandsDir: string): Promise<void> {
   const watch = readWatch(commandsDir);
   if (!watch) return;
   const paths = Object.entries(watch.paths).filter(([name, was]) => isUnchanged(join(watch.workspaceDir, name), was));
-  const { gitDirs } = await surveyWorkspace(watch.workspaceDir, watch.home);
+  const { gitDirs } = await surveyWorkspace(watch.workspaceDir, watch.home, { gitOnly: true });
   saveWatch(commandsDir, { ...watch, paths: Object.fromEntries(paths), gitDirs });
 }
 
@@ -105,7 +105,7 @@ export async function refuseNewConfiguration(commandsDir: string): Promise<strin
   if (!before) return [];
   // Asked first: a process that ends after the look could have written after it too.
   const ended = await endedRuns(commandsDir, before.runs);
-  const { gitDirs } = await surveyWorkspace(before.workspaceDir, before.home);
+  const { gitDirs } = await surveyWorkspace(before.workspaceDir, before.home, { gitOnly: true });
   // Another command may have started in the meantime.
   const watch = readWatch(commandsDir) ?? before;
   const { workspaceDir } = watch;

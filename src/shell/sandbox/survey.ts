@@ -19,8 +19,10 @@ export interface Survey {
   closedDirs: string[];
 }
 
-export async function surveyWorkspace(workspaceDir: string, home: string): Promise<Survey> {
+export async function surveyWorkspace(workspaceDir: string, home: string, { gitOnly = false } = {}): Promise<Survey> {
   const survey: Survey = { credentialFiles: [], gitDirs: [], closedDirs: [] };
+  const isSecret = (path: string): boolean =>
+    isCredentialFile(path) || (MAY_HOLD_KEY.test(path) && isPrivateKey(join(workspaceDir, path)));
 
   async function visit(dir: string): Promise<void> {
     const absolute = join(workspaceDir, dir);
@@ -34,8 +36,7 @@ export async function surveyWorkspace(workspaceDir: string, home: string): Promi
       const path = dir ? `${dir}/${entry.name}` : entry.name;
       if (entry.name === ".git") survey.gitDirs.push(path);
       else if (entry.isDirectory()) below.push(...(DEPENDENCIES.has(entry.name) ? [] : [path]));
-      else if (isCredentialFile(path) || (MAY_HOLD_KEY.test(path) && isPrivateKey(join(workspaceDir, path))))
-        survey.credentialFiles.push(path);
+      else if (!gitOnly && isSecret(path)) survey.credentialFiles.push(path);
     }
     await Promise.all(below.map(visit));
   }

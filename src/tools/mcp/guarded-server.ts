@@ -3,14 +3,17 @@ import type { Tool as ListedTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import type { Effect } from "../../domain/effect.js";
 import { messageOf } from "../../domain/errors.js";
+import { digestOf } from "../../domain/ids.js";
 import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { quoted } from "../../policy/finding.js";
 import type { Policy } from "../../policy/index.js";
 import { findCall } from "../../store/calls.js";
+import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
 import { argumentsOf, type ClearedCall, type Finished, neverRepeat, type Tool, type ToolScope } from "../tool.js";
 import { watchCode } from "./code-watch.js";
+import type { KeptServers } from "./kept-servers.js";
 import { McpServer } from "./server.js";
 import { mcpToolOf, toolNameOf } from "./tool.js";
 import { resolveLaunch } from "./variables.js";
@@ -21,6 +24,7 @@ const MAX_NAMED_PATHS = 10;
 export interface ServerParts {
   store: Store;
   policy: Policy;
+  keptServers: KeptServers;
   signal: AbortSignal;
 }
 
@@ -37,12 +41,15 @@ export async function openServer(
   name: string,
   definition: UsableServerDefinition,
   scope: ToolScope,
-  { store, policy, signal }: ServerParts,
+  { store, policy, keptServers, signal }: ServerParts,
 ): Promise<GuardedServer> {
   const mask = createMask({ ...scope.masked, ...scope.secrets });
-  const server = new McpServer(name, definition, scope);
   const watch =
     "command" in definition ? watchCode(name, resolveLaunch(name, definition, scope), scope, store) : undefined;
+  const { executionId } = scope;
+  // A server that was started with other secrets or variables is not the same server.
+  const key = digestOf([name, scope.environment, scope.secrets]);
+  const server = keptServers.take(executionId, key) ?? new McpServer(name, definition, scope);
   const startName = toolNameOf(name, "holdfast_start");
   const warnings: string[] = [];
   let tools: Tool[] = [];
@@ -123,9 +130,10 @@ export async function openServer(
     recover: neverRepeat,
   };
 
-  const changes = await describeChanges();
-  let isHeld = changes !== undefined;
+  let isHeld = false;
   try {
+    const changes = await describeChanges();
+    isHeld = changes !== undefined;
     if (changes === undefined) await start();
     else {
       offer((await watch?.lastTools()) ?? []);
@@ -141,13 +149,20 @@ export async function openServer(
     tools: () => (isHeld ? [...tools, startTool] : tools),
     warnings,
     async close() {
-      await server.close();
+      const goesOn = server.wasCalled && !signal.aborted && (await isOpen(store, executionId));
+      await (goesOn ? keptServers.keep(executionId, key, server) : server.close());
       // If the turn left the code alone, what a person edits from now on is not taken for the agent's work.
       if (!signal.aborted)
         await watch?.trustIfUnchanged().catch((error) => scope.log.warn({ err: error }, "mcp.not_checked"));
     },
   };
 }
+
+const isOpen = (store: Store, executionId: string): Promise<boolean> =>
+  loadExecution(store.db, executionId).then(
+    ({ endedAt }) => endedAt === null,
+    () => false,
+  );
 
 /** A rule that denies a tool, or wants more approvers for it, holds whatever became of the server's code. */
 function isStricter(effect: Effect, other: Effect, policy: Policy): boolean {

@@ -43,11 +43,13 @@ interface Connection {
   tools: ListedTool[];
 }
 
-/** One server for the length of a turn. After a failure the next call connects afresh; no call is ever sent twice. */
+/** One server of one execution. After a failure the next call connects afresh; no call is ever sent twice. */
 export class McpServer {
   private connection: Promise<Connection> | undefined;
   private readonly links: Link[] = [];
   private closed = false;
+  /** Whether it may hold state that the agent gave it. */
+  wasCalled = false;
 
   constructor(
     readonly name: string,
@@ -69,6 +71,7 @@ export class McpServer {
     }
     const seconds = this.definition.timeout_seconds ?? DEFAULT_MCP_CALL_TIMEOUT_SECONDS;
     const used = this.connection;
+    this.wasCalled = true;
     try {
       // Given the definition, the SDK never sends a call again. A result of the wrong shape is still what happened.
       const toolDefinition = { ...tool, outputSchema: undefined };

@@ -2,9 +2,10 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { generateKeyPairSync } from "node:crypto";
 import { symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { beforeEach, expect, test } from "vitest";
+import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { bubblewrapArgv } from "../../../src/shell/sandbox/bubblewrap.js";
 import { layoutOf } from "../../../src/shell/sandbox/layout.js";
+import { startHermeticDriver } from "../../../src/testing/index.js";
 import { writeFiles } from "../../support/temp-dir.js";
 import { contextOf, createRig, hasSandbox } from "../rig.js";
 
@@ -106,4 +107,19 @@ test("stand-ins are shown where bubblewrap cannot nest, too", async () => {
   const layout = layoutOf({ ...rig.scope, definition: {} }, rig.userHome, {}, { standIns });
   const [program, ...args] = bubblewrapArgv("bwrap", false, layout, ["sh", "-c", "mv config moved; cat config/.env"]);
   expect(spawnSync(program, args, { encoding: "utf8" }).stdout).toBe("shown");
+});
+
+test("under the sandbox preset a search runs unasked and finds nothing, and naming the file asks", async () => {
+  const execute = (command) => ({ calls: [{ name: "execute", args: { command } }] });
+  const driver = await startHermeticDriver({
+    script: [execute("grep -r KEY ."), execute("cat .env"), "Done."],
+    files: { ".env": "KEY=hush" },
+    agent: { policy: { preset: "sandbox" } },
+  });
+  onTestFinished(() => driver.close());
+  const waiting = await driver.run("Look");
+  expect(waiting.tool_calls).toMatchObject([{ status: "COMPLETED" }, { status: "WAITING_APPROVAL" }]);
+  expect(JSON.stringify(driver.model.requests)).not.toContain("hush");
+  await driver.decide(waiting.pending_approvals[0], "approve");
+  expect((await driver.turn(waiting.id)).tool_calls[1].output).toContain("KEY=hush");
 });
