@@ -18,14 +18,8 @@ export interface Rewind {
   open_executions: string[];
 }
 
-const EPOCH_MS = Date.UTC(2025, 0, 1);
-const LEAP = 100_000;
-
-/**
- * Hosts may have seen leases and run numbers that this store has not, also after an earlier restore of the same
- * backup. The clock outruns them all, and still fits a 32-bit column.
- */
-const clockNumber = (now: string): number => Math.floor((Date.parse(now) - EPOCH_MS) / 1000);
+const LEASE_EPOCH_MS = Date.UTC(2025, 0, 1);
+const LEASE_LEAP = 100_000;
 
 const restoredFrom = (rewoundTo: string | null): string =>
   `The store was restored from a backup${rewoundTo ? ` of ${rewoundTo}` : ""}`;
@@ -76,10 +70,12 @@ export async function rewindSessions(
     chosen = chosen.where("hostId", "=", hostId);
     await tx.db.deleteFrom("witnesses").where("hostId", "=", hostId).execute();
   }
+  // Hosts may have seen leases that this store has not, also after an earlier restore of the same backup. The clock
+  // outruns them all, and still fits a 32-bit column.
+  const clockLease = Math.floor((Date.parse(tx.now) - LEASE_EPOCH_MS) / 1000);
   const sessions = tx.db.updateTable("sessions").where("id", "in", chosen);
-  await sessions.set((row) => ({ lease: row("lease", "+", LEAP) })).execute();
-  const least = clockNumber(tx.now);
-  await sessions.set({ lease: least }).where("lease", "<", least).execute();
+  await sessions.set((row) => ({ lease: row("lease", "+", LEASE_LEAP) })).execute();
+  await sessions.set({ lease: clockLease }).where("lease", "<", clockLease).execute();
 
   const executions = tx.db.selectFrom("executions").select(["id", "sessionId"]).where("sessionId", "in", chosen);
   const open = await executions.where("endedAt", "is", null).execute();
@@ -109,9 +105,6 @@ async function rewind(locked: LockedExecution, rewoundTo: string | null): Promis
     if (call.inEngine) continue;
     const hold = { explanation: warningOf(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
     await recordMove(locked, call, "rewind", { hold, approvers: [] });
-    // If a person has it run again, it must not find the claim of a run that the journal has forgotten.
-    const runNumber = Math.max(call.runNumber + LEAP, clockNumber(locked.now));
-    await db.updateTable("calls").set({ runNumber }).where("id", "=", call.id).execute();
   }
   // The next turn offers the calls anew, so a decision that quotes an old binding starts nothing.
   const replaced = await db

@@ -109,7 +109,8 @@ export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord
   const commandsDir = commandsDirOf(host.config.home, sessionId);
   const isBehind = async (db: Queries): Promise<boolean> =>
     (await openCalls(db, id)).some(
-      (call) => readClaim(claimPathOf({ commandsDir, callId: call.id, runNumber: call.runNumber + 1 }))?.kind === "run",
+      ({ id: callId, runNumber, mayHaveRun }) =>
+        !mayHaveRun && readClaim(claimPathOf({ commandsDir, callId, runNumber: runNumber + 1 }))?.kind === "run",
     );
   await rewindSessionIf(host, sessionId, "claim", isBehind);
 }

@@ -49,13 +49,13 @@ test.each([
   expect([ended.phase, statuses(ended), d.read("../log")]).toEqual(["COMPLETED", ["UNKNOWN"], "x\n"]);
 });
 
-test("a claim gives away a database that has no witness, and the call then runs again only if a person says so", async () => {
+test("a claim gives away a database that has no witness, and the call does not run twice", async () => {
   const { d, id, putBack } = await copyThenRun();
   const forget = `require("better-sqlite3")(process.env.copy + "/holdfast.db").exec("delete from witnesses").close()`;
   await putBack(`"${process.execPath}" -e '${forget}'; ${ONLY_THE_DATABASE}`);
   const again = await d.turn(id);
   expect([again.pending_approvals, d.read("../log")]).toMatchObject([UNKNOWN, "x\n"]);
-  expect([(await d.answer(again, "approve")).phase, d.read("../log")]).toEqual(["COMPLETED", "x\nx\n"]);
+  expect([(await d.answer(again, "approve")).phase, d.read("../log")]).toEqual(["COMPLETED", "x\n"]);
 });
 
 test("a restart, a rename, new permissions and a copy that is never put back raise nothing", async () => {
