@@ -18,6 +18,7 @@ export function withTaskOptions(command: Command): Command {
     .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
     .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
     .option("--repo <url>", "work in a fresh clone")
+    .addOption(new Option("--empty", "work in a new, empty directory").conflicts(["workspace", "repo"]))
     .option("--ref <ref>", "with --repo: the branch, tag or commit")
     .option("--plan", "only read, and answer with a plan")
     .option("--output-schema <file>", "a JSON Schema that the result must satisfy");

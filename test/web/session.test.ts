@@ -195,6 +195,24 @@ describe.runIf(hasBrowser)("the session page", () => {
     await page.getByText(/Heard: .*Only the docs.*Another way/s).waitFor();
   });
 
+  test("a fork of a plan stays in plan mode until the box is cleared", async () => {
+    stage.prepare("Think first", ["A plan."]);
+    const { id, session_id } = await stage.stack.submit("Think first", { mode: "plan" });
+    await stage.stack.waitForPhase(id, "COMPLETED");
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await buttonOf(page, "Fork from here").click();
+    await page.getByText("Ready for a first message").waitFor();
+    const { executions } = stage.stack.client;
+    for (const [index, mode] of ["plan", "work"].entries()) {
+      const box = page.getByRole("checkbox", { name: "Only plan", checked: true });
+      await (mode === "plan" ? box.waitFor() : box.click());
+      await page.getByRole("textbox", { name: "Message" }).fill("Think first");
+      await buttonOf(page, "Send").click();
+      await page.locator(".ending").nth(index).waitFor();
+      expect((await executions.get((await executions.list()).items[0].id)).mode).toBe(mode);
+    }
+  });
+
   test("a sub-agent's work stands inside its call, and large output is read in pages", async () => {
     stage.prepare("List the numbers", [{ text: "Listing.", calls: [run("seq 1 20000")] }, "There are many."]);
     const delegation = { name: "task", args: { description: "List the numbers", subagent_type: "general-purpose" } };

@@ -34,12 +34,13 @@ export function verdictLines(execution: Execution, phase: EndedPhase, columns: n
   ];
 }
 
-export function nextStepLines({ id, session_id }: Execution, changedFiles: number): string[] {
+export function nextStepLines({ id, session_id, mode }: Execution, changedFiles: number): string[] {
   return [
     ...(changedFiles > 0
       ? [hint(`Review ${counted(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`)]
       : []),
-    hint("Continue", `holdfast run --session ${shortId(session_id)} "…"`),
+    hint(mode === "plan" ? "Go on planning" : "Continue", `holdfast run --session ${shortId(session_id)} "…"`),
+    ...(mode === "plan" ? [hint("Carry it out", `holdfast run --session ${shortId(session_id)} --no-plan "…"`)] : []),
   ];
 }
 

@@ -1,19 +1,19 @@
 import { useState } from "preact/hooks";
-import type { ExecutionSummary } from "../../client/index.js";
+import type { Execution, ExecutionSummary } from "../../client/index.js";
 import { failureOf } from "../../domain/errors.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";
-import { useAct } from "../load.js";
+import { useAct, useLoad } from "../load.js";
 import { useSubmit } from "../runs/submission.js";
 import { readStored, store } from "../stored.js";
-import { forkOf } from "./fork.js";
 
 interface Props {
   sessionId: string;
   /** The execution that is open, if one is. */
   active?: ExecutionSummary;
-  isFirst: boolean;
+  /** The execution whose mode the next one keeps: the session's latest, or the one that was forked. */
+  previousId?: string;
   onSent(): void;
 }
 
@@ -23,20 +23,25 @@ function hintOf(active: ExecutionSummary | undefined): string {
 }
 
 /** Steers the open execution, or starts the session's next one. */
-export function Composer({ sessionId, active, isFirst, onSent }: Props) {
+export function Composer({ sessionId, active, previousId, onSent }: Props) {
   const { client } = useAccount();
   const draftName = `draft.${sessionId}`;
   const [draft, setDraft] = useState(() => readStored("sessionStorage", draftName) ?? "");
   const { act, isBusy, error } = useAct();
   const submit = useSubmit();
+  const kept = useLoad(
+    async () => (previousId ? (await client.executions.get(previousId)).mode : undefined),
+    [previousId],
+  );
+  // Sent only once the person has changed it.
+  const [mode, setMode] = useState<Execution["mode"]>();
 
   function write(text: string): void {
     setDraft(text);
     store("sessionStorage", draftName, text || undefined);
   }
   async function send(): Promise<void> {
-    const model = (isFirst && forkOf(sessionId)?.model) || undefined;
-    const start = () => submit({ session_id: sessionId, message: draft, model });
+    const start = () => submit({ session_id: sessionId, message: draft, mode }).then(() => setMode(undefined));
     if (!active) await start();
     else {
       // It may have ended while the message was being written.
@@ -61,6 +66,16 @@ export function Composer({ sessionId, active, isFirst, onSent }: Props) {
   return (
     <form class="composer" onSubmit={onSend}>
       <Problem error={error} />
+      {!active && (
+        <label class="check">
+          <input
+            type="checkbox"
+            checked={(mode ?? kept.value) === "plan"}
+            onChange={(event) => setMode(event.currentTarget.checked ? "plan" : "work")}
+          />
+          Only plan: read, and change nothing
+        </label>
+      )}
       <div class="box">
         <textarea
           aria-label="Message"

@@ -81,7 +81,14 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
           <Slot name="overlay" execution={current} />
         </div>
         <Dock waiting={waiting} onSent={record.reload} />
-        {mayContinue && <Composer sessionId={sessionId} active={active} isFirst={!first} onSent={record.reload} />}
+        {mayContinue && (
+          <Composer
+            sessionId={sessionId}
+            active={active}
+            previousId={current?.id ?? forkOf(sessionId)?.forked_from}
+            onSent={record.reload}
+          />
+        )}
       </div>
       <Details executions={executions} current={current} transcript={transcript} />
       <Slot name="footer" execution={current} />

@@ -188,6 +188,29 @@ test("a submitter's token runs in a workspace of its own, until it is revoked", 
   expect((await cli(["list"], { env })).code).toBe(1);
 });
 
+test("a submitter is refused in a repository, and told elsewhere, that the run would not have their files", async () => {
+  const { cli, task, cwd, stack } = scene(["Done."]);
+  const env = { HOLDFAST_TOKEN: (await stack.client.tokens.create({ name: "dev", role: "submitter" })).token };
+  expect(await cli(["run", task], { env })).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/empty workspace/),
+  });
+  execFileSync("git", ["init", "--quiet"], { cwd });
+  for (const command of [["run"], ["schedule", "create", "daily", "--cron", "@daily"]]) {
+    const refused = await cli([...command, task], { env });
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/empty workspace.*--repo.*--empty/) });
+  }
+  expect(await cli(["run", task, "--empty"], { env })).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("a session stays in plan mode until --no-plan", async () => {
+  const { cli, task, latest } = scene(["Done."]);
+  expect((await cli(["run", task, "--plan"])).stdout).toMatch(/Carry it out: holdfast run --session \S+ --no-plan/);
+  const followUp = ["run", task, "--json", "--session", (await latest()).session_id];
+  expect(JSON.parse((await cli(followUp)).stdout).mode).toBe("plan");
+  expect(JSON.parse((await cli([...followUp, "--no-plan"])).stdout).mode).toBe("work");
+});
+
 test("changes are shown escaped, handed back as a patch, forked, kept and discarded", async () => {
   const edit = "echo new > a.txt; printf '\\033[2Jb\\n' > b.txt; echo c > c.txt";
   const { cli, task, read } = scene([shell(edit), "Done."], { ...ALLOW, "a.txt": "old\n" });

@@ -6,6 +6,7 @@ export function register(program: Command): void {
   const run = withTaskOptions(program.command("run"))
     .description("give an agent a task and follow it")
     .option("-s, --session <id>", "continue this conversation, in its workspace")
+    .option("--no-plan", "with --session: leave plan mode")
     .option("--attach <file>", "attach an image or a file; may be repeated", each)
     .addOption(new Option("-d, --detach", "print the execution's id and return at once").conflicts(["events", "wait"]));
   withFollowOptions(run).action(async (task, options) => (await import("./run.js")).run(task, options));

@@ -1,11 +1,13 @@
 import { resolve } from "node:path";
 import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/index.js";
 import { homeOf } from "../../../config/addresses.js";
+import { HoldfastError } from "../../../domain/errors.js";
 import { findOtherServer } from "../../../local/index.js";
 import { resolveModel } from "../../../models/spec.js";
 import { storedDefinitionOf } from "../../agent-option.js";
 import { openClient, persistently } from "../../control-plane.js";
 import { readLaunchEnvironment, readModelConfig } from "../../launch-environment.js";
+import { note } from "../../terminal/print.js";
 import { directoryOf, type RequestOptions, requestOf } from "./request.js";
 
 /** The background stack calls models with this shell's keys, so a missing one is known before anything exists. */
@@ -48,9 +50,20 @@ async function surroundingsOf(client: Client, request: ExecutionRequest, options
   const fromFile = typeof request.agent === "object" && options.agent !== undefined;
   return {
     environment: await readLaunchEnvironment(),
-    workspace: request.workspace ?? (options.session === undefined ? { path: directoryOf(".") } : undefined),
+    workspace:
+      request.workspace ?? (options.session === undefined && !options.empty ? { path: directoryOf(".") } : undefined),
     agent_file: fromFile ? resolve(options.agent ?? "") : undefined,
   } satisfies Partial<ExecutionRequest>;
+}
+
+/** Whoever types a task in a repository means its files, and this run could not have them. */
+async function announceEmptyWorkspace(kind: string): Promise<void> {
+  const cause = kind === "remote" ? "The control plane is on another machine" : "Your token is not an operator's";
+  const fact = `${cause}, so the agent gets an empty workspace and not this directory`;
+  const { repositoryAround } = await import("../../../workspace/repositories.js");
+  if (!(await repositoryAround(process.cwd()))) return note(`${fact}.`);
+  const message = `${fact}; push your work and give --repo <https address>, or give --empty if the task needs no files.`;
+  throw new HoldfastError("invalid_workspace", message);
 }
 
 /** The whole request, for a run now or on a schedule, and the control plane to send it to. */
@@ -67,5 +80,6 @@ export async function prepareRequest(task: string[], options: RequestOptions) {
     if (stored) await checkModel(stored, options.model);
   }
   const request = kind === "remote" ? asked : { ...asked, ...(await surroundingsOf(client, asked, options)) };
+  if (!request.workspace && options.session === undefined && !options.empty) await announceEmptyWorkspace(kind);
   return { client, request, kind };
 }

@@ -16,6 +16,7 @@ export interface RequestOptions {
   workspace?: string;
   repo?: string;
   ref?: string;
+  empty?: boolean;
   attach?: string[];
   plan?: boolean;
   outputSchema?: string;
@@ -73,6 +74,6 @@ export async function requestOf(task: string[], options: RequestOptions, remote:
     message: await messageFrom(task, "The task"),
     session_id: options.session,
     model: options.model,
-    mode: options.plan ? "plan" : undefined,
+    mode: options.plan === undefined ? undefined : options.plan ? "plan" : "work",
   };
 }
