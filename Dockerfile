@@ -26,8 +26,9 @@ RUN chmod 755 dist/cli.js && ln -s /opt/holdfast/dist/cli.js /usr/local/bin/hold
 ENV HOLDFAST_HOME=/var/lib/holdfast
 VOLUME /var/lib/holdfast
 WORKDIR /home/node
-# The image's `node` user, by number, which is how Kubernetes can tell that it is not root.
-USER 1000:1000
+# Holdfast starts as root and at once becomes this user. That change closes its environment and memory to the commands
+# that it runs, and the container's other processes, which hold the same variables, stay root's.
+ENV HOLDFAST_USER=node:node
 EXPOSE 7234 7235
 ENTRYPOINT ["holdfast"]
 CMD ["worker"]

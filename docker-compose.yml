@@ -34,6 +34,7 @@ services:
   control-plane:
     <<: *holdfast
     command: [server]
+    user: node
     environment:
       <<: *shared-state
       HOLDFAST_URL: http://0.0.0.0:7234
@@ -47,6 +48,10 @@ services:
   worker:
     <<: *holdfast
     command: [worker]
+    # It starts as root and becomes the image's HOLDFAST_USER, which keeps these variables from commands.
+    # KILL lets the container's init pass a signal on to it.
+    user: root
+    cap_add: [SETUID, SETGID, KILL]
     deploy: { replicas: 2 }
     environment:
       <<: *shared-state

@@ -11,6 +11,8 @@ for (const stream of [process.stdout, process.stderr]) {
 const { version } = createRequire(import.meta.url)("../package.json") as { version: string };
 
 try {
+  const user = process.env.HOLDFAST_USER;
+  if (user) (await import("../config/shield.js")).dropRoot(user, process.env);
   await createProgram(version).parseAsync();
 } catch (error) {
   if (!(error instanceof CommanderError)) (await import("./report-failure.js")).reportFailure(error);

@@ -83,6 +83,11 @@ interface Attempt {
 }
 
 async function spawnKeeper(home: string, environment: Environment, options: StartOptions): Promise<Attempt> {
+  // The stack would hold the database's address where the commands of this machine's worker can read it.
+  if (environment.HOLDFAST_USER && environment.HOLDFAST_DATABASE_URL?.startsWith("postgres")) {
+    const message = "No control plane runs here; run this where one does, or set HOLDFAST_URL to it.";
+    throw new HoldfastError("unreachable", message);
+  }
   const program = namesTemporal(environment) ? undefined : await ensureTemporal(environment, options.onProgress);
   prepareHome(home);
   const logFile = logFileOf(home, "keeper");

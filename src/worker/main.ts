@@ -4,6 +4,8 @@ import { createNextStep } from "../activities/next-step.js";
 import { configFromEnvironment } from "../config/from-environment.js";
 import { createLogger } from "../config/log.js";
 import { readManifest } from "../config/manifest.js";
+import { isPostgres } from "../config/runner-config.js";
+import { hideStoreCredentials, withoutStoreCredentials } from "../config/shield.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
@@ -20,15 +22,20 @@ const SHUTDOWN_DEADLINE_MS = 4000;
 const RELEASE_MEMORY_AFTER_SECONDS = 30;
 
 /** Runs a worker until SIGTERM or SIGINT, then hands its turns over and leaves its commands running. */
-export async function runWorker(environment: Environment, { onPolling }: { onPolling?(): void } = {}): Promise<void> {
-  const config = configFromEnvironment(environment);
+export async function runWorker(given: Environment, { onPolling }: { onPolling?(): void } = {}): Promise<void> {
+  const config = configFromEnvironment(given);
+  // Settings in the home can name variables, and commands can write there. So only the store gets these.
+  const storeEnvironment = { ...given };
+  const hides = Boolean(given.HOLDFAST_USER) && isPostgres(config.databaseUrl);
+  const environment = hides ? withoutStoreCredentials(given) : given;
+  if (hides) hideStoreCredentials(process.env);
   const log = createLogger("worker", environment);
   const target = temporalTargetOf(config, environment);
   const harnesses = await openHarnesses(config, { environment, log });
   const { registry } = harnesses;
   installRuntime(log);
   const connection = await connectWorker(target);
-  const opened = await openServices(config, { environment, log }).catch(async (error: unknown) => {
+  const opened = await openServices(config, { environment, storeEnvironment, log }).catch(async (error: unknown) => {
     // An open connection would keep the process alive, and nothing restarts a process that has not ended.
     await harnesses.close();
     await connection.close();

@@ -16,17 +16,20 @@ export interface OpenServices extends Services {
   close(): Promise<void>;
 }
 
+interface ServiceOptions extends Pick<StoreOptions, "clock" | "newId"> {
+  environment: Environment;
+  /** Where `environment` lacks the store's credentials. */
+  storeEnvironment?: Environment;
+  log: Logger;
+}
+
 export async function openServices(
   config: RunnerConfig,
-  {
-    environment,
-    log,
-    ...storeOptions
-  }: { environment: Environment; log: Logger } & Pick<StoreOptions, "clock" | "newId">,
+  { environment, storeEnvironment = environment, log, ...storeOptions }: ServiceOptions,
 ): Promise<OpenServices> {
   const { home, primaryModel } = config;
   const shell = createShell({ home, supervisorPath: distPath("supervisor.js"), log });
-  const store = await openStore({ ...config, ...storeOptions, environment });
+  const store = await openStore({ ...config, ...storeOptions, environment: storeEnvironment });
   const host = { config, store, hostId: hostIdOf(home), log };
   try {
     // Records, before any command can, whether the home was made under a mark.

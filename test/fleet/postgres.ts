@@ -21,7 +21,7 @@ export async function query(url: string, text: string) {
 }
 
 /** Postgres refuses to run as root. */
-function unprivileged() {
+export function unprivileged() {
   if (process.getuid?.() !== 0) return undefined;
   const idOf = (option: string) => Number(execFileSync("id", [option, "nobody"]));
   return { uid: idOf("-u"), gid: idOf("-g") };

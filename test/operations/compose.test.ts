@@ -18,8 +18,9 @@ test("Compose accepts the file only with all four secrets; images are pinned, ch
   expect(namesOf(({ restart, healthcheck }) => restart && !healthcheck)).toEqual([]);
   expect(namesOf(({ ports = [] }) => ports.some(({ host_ip }) => host_ip !== "127.0.0.1"))).toEqual([]);
   expect(namesOf(({ environment }) => environment.HOLDFAST_TOKEN)).toEqual(["control-plane"]);
-  expect(namesOf(({ user }) => !user).sort()).toEqual(["control-plane", "worker"]);
-  expect(readFileSync(packagePath("Dockerfile"), "utf8")).toMatch(/^USER 1000/m);
+  expect(namesOf(({ user }) => !user)).toEqual([]);
+  expect(namesOf(({ user }) => user === "root")).toEqual(["worker"]);
+  expect(readFileSync(packagePath("Dockerfile"), "utf8")).toMatch(/^ENV HOLDFAST_USER=node:node$/m);
 });
 
 test("the file's services, as plain processes, run a schedule, go through pg_restore, drain, and delete a session", {

@@ -1,13 +1,13 @@
 // The services of docker-compose.yml as plain processes, each with the command and the variables that the file gives it.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { chmodSync, chownSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createClient } from "../../src/client/index.js";
 import { packagePath } from "../../src/config/dist.js";
 import { findOnPath } from "../../src/local/programs.js";
 import { type Script, startScriptedModel } from "../../src/testing/scripted-model/index.js";
-import { query, startPostgres } from "../fleet/postgres.js";
+import { query, startPostgres, unprivileged } from "../fleet/postgres.js";
 import { fetched, seaweedProgram } from "../fleet/programs.js";
 import { ifThisTestFails } from "../support/cleanup.js";
 import {
@@ -32,6 +32,21 @@ export function composeConfig(variables: Record<string, string>) {
   const args = ["-f", packagePath("docker-compose.yml"), "--env-file", "/dev/null", "config", "--format", "json"];
   const env = { HOME: tempDir(), ...variables };
   return JSON.parse(execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe" }).replaceAll("$$", "$"));
+}
+
+/** It takes root, and a Node and a checkout that another user can read. */
+export const canDropRoot =
+  process.platform === "linux" &&
+  process.getuid() === 0 &&
+  spawnSync(process.execPath, [packagePath("dist/cli.js"), "--version"], unprivileged()).status === 0;
+
+/** Makes a worker's home as the image does, with `nobody` for the image's user. Returns the image's variable. */
+export function asImageUser(home: string) {
+  const { uid, gid } = unprivileged();
+  chmodSync(dirname(home), 0o711);
+  mkdirSync(home, { mode: 0o700 });
+  chownSync(home, uid, gid);
+  return { HOLDFAST_USER: `${uid}:${gid}` };
 }
 
 export async function startTopology(script: Script) {
@@ -81,6 +96,7 @@ export async function startTopology(script: Script) {
     const settings = await settingsOf(name);
     const home = join(root, randomUUID());
     const env = { ...settings.environment, ...overrides, HOLDFAST_HOME: home };
+    if (settings.user === "root" && canDropRoot) Object.assign(env, asImageUser(home));
     const life = startCli(settings.command, { env });
     await untilHealthy(name, settings, life);
     function preStop(more = {}) {

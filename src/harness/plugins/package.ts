@@ -5,6 +5,7 @@ import { isAbsolute, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { distPath } from "../../config/dist.js";
+import { checkSafeToLoad } from "../../config/shield.js";
 import { openUserFile } from "../../config/user-file.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
 import { quoted } from "../../domain/wording.js";
@@ -99,6 +100,7 @@ export async function readPlugin(listed: string, home: string): Promise<HarnessD
       const message = `The package holds no ${module}; build it, or add it to "files"`;
       throw file.errorAt({ path: ["holdfast", "harnesses", index, "module"], message });
     }
+    checkSafeToLoad(path);
     const create = () => createFromModule(pathToFileURL(path).href);
     return { id, activity, threadId, models, plugin: { name, version }, create };
   });

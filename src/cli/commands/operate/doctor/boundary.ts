@@ -22,9 +22,12 @@ export function enclosureOf(environment: Environment): string | undefined {
 export function boundaryOf({ sandbox, enclosure, sqlite }: Circumstances): string[] {
   return [
     "File tools stay inside the workspace, and commands get no key or token in their environment.",
+    process.platform === "linux"
+      ? "The control plane takes no decision or other change from a process that an agent started, whatever its token."
+      : "On this system the control plane cannot tell a command's requests from yours.",
     sandbox
-      ? `An approved command has your rights, and can read the home and its token, unless its agent sets \`sandbox: true\` (${sandbox} works here).`
-      : "An approved command has your rights, and can read the home and its token: no sandbox works here.",
+      ? `An approved command has your rights, and can read and change the home and its store, unless its agent sets \`sandbox: true\` (${sandbox} works here).`
+      : "An approved command has your rights, and can read and change the home and its store: no sandbox works here.",
     enclosure
       ? `This is ${enclosure}: stopping it kills running commands too, and you are then asked about each, since its outcome is unknown.`
       : "Running commands outlive the worker and `holdfast down`. After a reboot you are asked about each, since its outcome is unknown.",

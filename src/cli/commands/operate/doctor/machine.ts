@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
+import { withoutStoreCredentials } from "../../../../config/shield.js";
 import type { Environment } from "../../../../domain/environment.js";
 import { messageOf } from "../../../../domain/errors.js";
 import { openSqlite } from "../../../../local/keeper/lock.js";
@@ -31,7 +32,9 @@ export function checkNode(): Finding {
 }
 
 export async function checkProgramAt(path: string): Promise<Finding> {
-  return promisify(execFile)(path, ["--version"], { timeout: 30_000 }).then(
+  // Commands can read the environment of what is started here.
+  const env = withoutStoreCredentials(process.env);
+  return promisify(execFile)(path, ["--version"], { env, timeout: 30_000 }).then(
     ({ stdout }) => ok(`${stdout.split("\n")[0]}, at ${path}`),
     (error: unknown) => fail(`${path} does not run (${messageOf(error).trim().split("\n").at(-1)}); install it again.`),
   );
