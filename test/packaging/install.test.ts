@@ -2,6 +2,7 @@ import { cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
+import { expectMainJobOnEachProtocol } from "../real-models/three-protocols.js";
 import { afterThisTest, killProcessesIn, processesIn, startProcess, tempDir, writeFiles } from "../support/index.js";
 
 const NOT_IN_A_CLONE = new Set(["node_modules", "dist", ".cache", ".git"]);
@@ -72,6 +73,8 @@ test("the package installs outside the checkout, from its tarball and from a git
   expect(await holdfast("demo")).toContain("they pass");
   expect(processesIn(project)).toEqual([]);
   expect(readdirSync(join(project, "tmp")).filter((name) => name.startsWith("holdfast"))).toEqual([]);
+
+  await expectMainJobOnEachProtocol(join(project, "node_modules/.bin/holdfast"), join(project, "main-job"));
 
   const typeRoots = [packagePath("node_modules/@types")];
   const compilerOptions = { module: "nodenext", strict: true, types: ["node"], typeRoots };
