@@ -1,7 +1,7 @@
 // Carries out an undo: everything slow happens first, out of sight, and what is left is renames.
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { rm, symlink } from "node:fs/promises";
+import { link, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { isCredentialFile } from "../domain/credential-files.js";
 import { createSynced, makeStagingDir, STAGING_PREFIX } from "./disk.js";
@@ -115,13 +115,19 @@ export async function withStagedUndo<Result>(
   await makeStagingDir(stagingDir);
   try {
     const permissions = await loadPermissions(store);
+    const stagedLinks = new Map<string, string>();
     let index = 0;
     const oids = restorations.map(({ entry }) => entry.oid);
     for await (const content of readBlobs(store, oids)) {
       const step = restorations[index];
       if (!step) continue;
+      const staged = join(stagingDir, `${index++}`);
+      // Names of one file stay names of one file.
+      const identity = step.checked && step.checked.nlink > 1 && `${step.checked.ino} ${step.entry.oid}`;
+      const twin = identity && stagedLinks.get(identity);
       const bits = permissions({ path: step.change.rawPath, oid: step.entry.oid });
-      await stage(join(stagingDir, `${index++}`), content, { ...step, bits });
+      await (twin ? link(twin, staged) : stage(staged, content, { ...step, bits }));
+      if (identity) stagedLinks.set(identity, staged);
     }
     return await use({ touched, apply, revert });
   } finally {

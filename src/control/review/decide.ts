@@ -1,24 +1,16 @@
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import type { Actor, SessionRecord, SpanRecord } from "../../domain/records.js";
 import type { ChangeDecision, ChangeOutcome } from "../../domain/review.js";
-import { listed, shortId } from "../../domain/wording.js";
+import { shortId } from "../../domain/wording.js";
 import type { Queries } from "../../store/database.js";
 import { type LockedExecution, refOf, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
-import {
-  addFileDecision,
-  executionAtWork,
-  type FileDecision,
-  fileDecisionsOf,
-  loadFirstCommits,
-  spansOf,
-} from "../../store/review.js";
-import { describeCommits, listIgnored } from "../../workspace/beyond-undo.js";
+import { addFileDecision, executionAtWork, type FileDecision, fileDecisionsOf, spansOf } from "../../store/review.js";
 import { changeOf } from "../../workspace/changes.js";
 import { findRenames } from "../../workspace/diff.js";
 import { sameEntry } from "../../workspace/object-store.js";
 import type { Control } from "../control.js";
-import { type Commit, planDiscard, planStepBack, undoDiscard } from "./discard.js";
+import { type Commit, planDiscard, undoDiscard } from "./discard.js";
 import {
   type Chain,
   chainsOf,
@@ -31,13 +23,12 @@ import {
   netChangeOf,
   toDecidedFile,
 } from "./edits.js";
-import { describeGaps, editsIn, findSubject, type Subject } from "./history.js";
+import { editsIn, findSubject, type Subject } from "./history.js";
+import { describeWhatStays, quotePaths } from "./notices.js";
 import { discardOnHost, saveAfterDiscard } from "./other-hosts.js";
-import { loadWrites } from "./unattributed.js";
 
 const MAX_ATTEMPTS = 3;
 const MAX_NOTED_PATHS = 100;
-const MAX_NAMED_IGNORED = 5;
 
 /** Keeps or discards changes, all that are asked for or none, or undoes the latest discard. */
 export async function decideChanges(
@@ -101,46 +92,25 @@ async function keep(review: Review): Promise<ChangeOutcome> {
 }
 
 async function discard(review: Review): Promise<ChangeOutcome> {
-  const { subject, request, spans, edits } = review;
+  const { subject, request } = review;
   const chains = await chooseChains(review);
   if (chains.length > 0) await requireRest(subject.db, subject.session);
-  const includeUnattributed = request.include_unattributed ?? false;
-  const plan =
-    chains.length === 0
-      ? undefined
-      : await (request.step_back
-          ? planStepBack(subject, chains)
-          : planDiscard(subject, chains, { includeUnattributed }));
-  const discarded = [...(plan?.discarded ?? [])];
-  const paths = discarded.map(([, { path }]) => path);
-  if (plan && paths.length > 0) {
-    const files = discarded.map(([chain, { after }]) => ({
+  const plan = await planDiscard(subject, chains, request);
+  const paths = [...plan.discarded.values()].map(({ path }) => path);
+  if (paths.length > 0) {
+    const files = [...plan.discarded].map(([chain, { after }]) => ({
       ...toDecidedFile(chain),
       ...(!sameEntry(after, lastOf(chain).after) && { found: after ?? null }),
     }));
-    const note = `The user discarded your changes to these files, which are now as they were before those changes: ${named(paths)}. Do not make the changes again unless you are asked to.`;
+    const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;
     await changeWorkspace(review, { files, note }, plan.apply);
   }
 
-  const taken = new Set(discarded.flatMap(([chain]) => chain));
-  const isTaken = new Set(paths);
-  const savedByOthers = edits.filter(
-    (edit) => edit.foreign && !edit.decision && !taken.has(edit) && isTaken.has(edit.path),
-  );
-  const notices = [
-    ...[...(plan?.left ?? [])].map(([path, reason]) => `Left ${JSON.stringify(path)}: ${reason}.`),
-    ...new Set(
-      savedByOthers.map(
-        ({ path }) => `${JSON.stringify(path)} is back to what someone else saved while the agent worked.`,
-      ),
-    ),
-    ...describeGaps(spans),
-    ...(await describeWhatStays(subject, paths)),
-  ];
+  const notices = await describeWhatStays(subject, plan, review);
   return {
     action: "discard",
     paths,
-    left_in_place: [...(plan?.left.keys() ?? [])],
+    left_in_place: [...plan.left.keys()],
     ...(notices.length > 0 && { notices }),
     ...(paths.length > 0 && { undo_command: `holdfast discard ${shortId(subject.execution.id)} --undo` }),
   };
@@ -166,7 +136,7 @@ async function undo(review: Review): Promise<ChangeOutcome> {
   const paths = changes.map(({ path }) => path);
   if (paths.length > 0) {
     await requireRest(subject.db, subject.session);
-    const note = `The user undid a discard, so these files are again as they were before it: ${named(paths)}.`;
+    const note = `The user undid a discard, so these files are again as they were before it: ${quotePaths(paths, MAX_NOTED_PATHS)}.`;
     await changeWorkspace(review, { files, note }, (commit) => undoDiscard(subject, changes, commit));
   }
   return { action: "undo", paths, left_in_place: [] };
@@ -233,24 +203,6 @@ async function changeWorkspace(
   );
   if (control.store.shared) await saveAfterDiscard(control, subject);
 }
-
-/** What the execution may have done that putting files back does not undo. */
-async function describeWhatStays(subject: Subject, discarded: readonly string[]): Promise<string[]> {
-  const { db, execution, objects, workspaceDir, isHere } = subject;
-  if (!isHere || workspaceDir === "") return [];
-  const heads = await loadFirstCommits(db, execution.id);
-  const commits = heads ? await describeCommits(workspaceDir, heads, discarded) : [];
-  const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
-  const ignored = ranCommands ? await listIgnored(objects, workspaceDir) : [];
-  if (ignored.length === 0) return commits;
-  return [...commits, `Whatever commands changed in ignored files stays: ${named(ignored, MAX_NAMED_IGNORED)}.`];
-}
-
-const named = (paths: readonly string[], most = MAX_NOTED_PATHS): string =>
-  listed(
-    paths.map((path) => JSON.stringify(path)),
-    most,
-  );
 
 const atWork = (executionId: string): HoldfastError =>
   new HoldfastError(

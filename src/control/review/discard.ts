@@ -1,5 +1,6 @@
 // Changes the workspace for a discard, or for the undoing of one.
 import { HoldfastError } from "../../domain/errors.js";
+import type { ChangeDecision } from "../../domain/review.js";
 import { listed } from "../../domain/wording.js";
 import { type Change, changeOf } from "../../workspace/changes.js";
 import { syncDirectory, unlessMissing } from "../../workspace/disk.js";
@@ -35,9 +36,12 @@ export interface DiscardPlan {
 export async function planDiscard(
   subject: Subject,
   chains: readonly Chain[],
-  { includeUnattributed }: { includeUnattributed: boolean },
+  request: ChangeDecision,
 ): Promise<DiscardPlan> {
+  // With nothing to change, the workspace need not be here.
+  if (chains.length === 0) return { discarded: new Map(), left: new Map(), apply: async () => {} };
   const root = await existingWorkspace(subject.workspaceDir);
+  if (request.step_back) return planStepBack(subject, root, chains);
   const discarded = new Map(chains.map((chain) => [chain, netChangeOf(chain)]));
   const uncovered = await uncoveredAmong(chains, subject, root);
   const moved = new Set(findMoves([...discarded.values()]).values());
@@ -59,15 +63,14 @@ export async function planDiscard(
     if (chainsOf(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
       obstacles.push({ path: chain[0].path, reason: INTERRUPTED });
   const stopped = new Set(obstacles.map(({ path }) => path));
-  const doubtful = includeUnattributed ? [] : toCheck.filter(([{ path }]) => !stopped.has(path));
+  const doubtful = request.include_unattributed ? [] : toCheck.filter(([{ path }]) => !stopped.has(path));
   for (const [{ path }] of await unattributedAmong(doubtful, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
   if (obstacles.length > 0) throw discardConflict(obstacles);
   return { discarded, left, apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit) };
 }
 
 /** Takes back each chain over whatever is on disk, which is saved first so that this too can be undone. */
-export async function planStepBack(subject: Subject, chains: readonly Chain[]): Promise<DiscardPlan> {
-  const root = await existingWorkspace(subject.workspaceDir);
+async function planStepBack(subject: Subject, root: string, chains: readonly Chain[]): Promise<DiscardPlan> {
   const paths = chains.map(([{ rawPath }]) => rawPath);
   const found = await importTreeFiles(subject.objects, { root, paths }, () => true);
   await subject.keep(await makeTree(subject.objects, found));

@@ -193,6 +193,15 @@ test("stepping back reaches each earlier version under a person's edits, and und
   expect(seen).toEqual(["second", "first", "second", "third"]);
 });
 
+test("hard links that are discarded together stay one file", async () => {
+  const rig = await reviewRig({ a: "1\n" });
+  rig.sh("ln a b");
+  const run = await rig.start();
+  await run.turn("echo 2 > a");
+  await run.discard();
+  expect(rig.sh("echo 3 >> a; cat b")).toBe("1\n3\n");
+});
+
 test("a deleted file comes back with its own permissions", async () => {
   const rig = await reviewRig({ private: "1", shared: "1" });
   rig.sh("chmod 600 private; chmod 750 shared");

@@ -1,0 +1,44 @@
+// Tells a person what a discard did not take back.
+import type { SpanRecord } from "../../domain/records.js";
+import { listed } from "../../domain/wording.js";
+import { loadFirstCommits } from "../../store/review.js";
+import { describeCommits, listIgnored } from "../../workspace/beyond-undo.js";
+import type { DiscardPlan } from "./discard.js";
+import type { Edit } from "./edits.js";
+import { describeGaps, type Subject } from "./history.js";
+import { loadWrites } from "./unattributed.js";
+
+const MAX_NAMED = 5;
+
+export const quotePaths = (paths: readonly string[], most: number): string =>
+  listed(
+    paths.map((path) => JSON.stringify(path)),
+    most,
+  );
+
+export async function describeWhatStays(
+  subject: Subject,
+  { discarded, left }: DiscardPlan,
+  { spans, edits }: { spans: readonly SpanRecord[]; edits: readonly Edit[] },
+): Promise<string[]> {
+  const taken = new Set([...discarded.keys()].flat());
+  const paths = new Set([...taken].map(({ path }) => path));
+  const stoppedAt = edits.filter((edit) => edit.foreign && !edit.decision && !taken.has(edit) && paths.has(edit.path));
+  const notices = [
+    ...[...left].map(([path, reason]) => `Left ${JSON.stringify(path)}: ${reason}.`),
+    ...new Set(
+      stoppedAt.map(({ path }) => `${JSON.stringify(path)} is back to what someone else saved while the agent worked.`),
+    ),
+    ...describeGaps(spans),
+  ];
+
+  const { db, execution, objects, workspaceDir } = subject;
+  if (!subject.isHere || workspaceDir === "") return notices;
+  const heads = await loadFirstCommits(db, execution.id);
+  if (heads) notices.push(...(await describeCommits(workspaceDir, heads, [...paths])));
+  const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
+  const ignored = ranCommands ? await listIgnored(objects, workspaceDir) : [];
+  if (ignored.length > 0)
+    notices.push(`Whatever commands changed in ignored files stays: ${quotePaths(ignored, MAX_NAMED)}.`);
+  return notices;
+}
