@@ -8,7 +8,7 @@ import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { quoted } from "../../policy/finding.js";
 import type { Policy } from "../../policy/index.js";
-import { findCall } from "../../store/calls.js";
+import { findCall, openCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
 import { argumentsOf, type ClearedCall, type Finished, neverRepeat, type Tool, type ToolScope } from "../tool.js";
@@ -138,7 +138,10 @@ export async function openServer(
     else {
       offer((await watch?.lastTools()) ?? []);
       const way = tools.length > 0 ? "its next call" : "the agent's request to start it";
-      warnings.push(`${changes} It is not started until you approve ${way}.`);
+      const isApproved = (await openCalls(store.db, executionId)).some(
+        ({ state, hold }) => state === "approved" && hold?.explanation.includes(changes),
+      );
+      if (!isApproved) warnings.push(`${changes} It is not started until you approve ${way}.`);
     }
   } catch (error) {
     await server.close();

@@ -1,5 +1,6 @@
 import { messageOf } from "../../domain/errors.js";
 import { createMask } from "../../domain/mask.js";
+import { loadExecution } from "../../store/executions.js";
 import type { Tool, ToolScope } from "../tool.js";
 import type { GuardedServer, ServerParts } from "./guarded-server.js";
 
@@ -26,12 +27,17 @@ export async function connectMcpTools(scope: ToolScope, parts: ServerParts): Pro
     warnings: [mask.text(`The MCP server "${name}" is left out: ${cause.replace(/\.$/, "")}.`)],
     close: async () => {},
   });
+  // Such an entry stays as it is for the whole execution, so the person hears of it once.
+  const unusable = async (name: string, cause: string): Promise<GuardedServer> => {
+    const { turnSeq } = await loadExecution(parts.store.db, scope.executionId);
+    return { ...leftOut(name, cause), ...(turnSeq > 0 && { warnings: [] }) };
+  };
   const servers = await Promise.all(
     entries
       .slice(0, MAX_SERVERS)
       .map(([name, definition]) =>
         "unusable" in definition
-          ? leftOut(name, definition.unusable)
+          ? unusable(name, definition.unusable)
           : openServer(name, definition, scope, parts).catch((error: unknown) => leftOut(name, messageOf(error))),
       ),
   );

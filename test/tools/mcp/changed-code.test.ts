@@ -67,13 +67,14 @@ test.each([
     "node_modules/dep/index.js",
   ],
 ])("%s holds an allowed call, and one approval brings the server back", async (_name, change, path) => {
-  const { run, decide, marked } = await setUp();
+  const { run, decide, marked, driver } = await setUp();
   const waiting = await run([change, ping, ping]);
   expect(waiting.pending_approvals).toMatchObject([{ explanation: expect.stringContaining(`\`${path}\``) }]);
   expect(marked()).toBe(false);
 
   expect(statuses(await decide(waiting, "approve"))).toEqual(["COMPLETED", "COMPLETED", "COMPLETED"]);
   expect(marked()).toBe(true);
+  expect(await driver.transcript(waiting.id)).not.toContain("not started");
   expect(statuses(await run([ping]))).toEqual(["COMPLETED"]);
 });
 
