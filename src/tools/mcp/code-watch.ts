@@ -41,6 +41,8 @@ export interface CodeWatch {
   findChanges(): Promise<string[]>;
   /** Trusts the code as it is now. */
   trust(tools?: ListedTool[]): Promise<void>;
+  /** Call it when the server has started unasked, after `findChanges` found none. */
+  trustStarted(tools: ListedTool[]): Promise<void>;
   trustIfUnchanged(): Promise<void>;
   lastTools(): Promise<ListedTool[]>;
 }
@@ -81,19 +83,36 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
 
   const lastTools = async (): Promise<ListedTool[]> => (await read())?.tools ?? [];
 
+  async function trust(tools?: ListedTool[]): Promise<void> {
+    const record = { ...now(), tools: tools ?? (await lastTools()) };
+    // Whatever is written next must bear a later time.
+    await Promise.all([write(record), sleep(CLOCK_TICK_MS + 2)]);
+  }
+
+  /** When the latest look began, and the record that it went by. */
+  let look: { began: ReturnType<typeof now>; record?: TrustRecord } = { began: now() };
+
+  async function findChanges(): Promise<string[]> {
+    look = { began: now(), record: await read() };
+    return changesSince(look.record);
+  }
+
+  function trustAsOfLook(tools: ListedTool[]): Promise<void> {
+    const { began, record } = look;
+    return write({ ...began, tools, trustedMs: Math.max(record?.trustedMs ?? 0, began.trustedMs - CLOCK_TICK_MS) });
+  }
+
   return {
     lastTools,
-    findChanges: async () => changesSince(await read()),
-    async trust(tools) {
-      const record = { ...now(), tools: tools ?? (await lastTools()) };
-      // Whatever is written next must bear a later time.
-      await Promise.all([write(record), sleep(CLOCK_TICK_MS + 2)]);
+    findChanges,
+    trust,
+    async trustStarted(tools) {
+      // What it built or cached as it started is its own work, unless a command may have been running beside it.
+      const wasAlone = (await firstChangingCall(store.db, workspaceDir, look.began.trustedAt)) === undefined;
+      await (wasAlone ? trust(tools) : trustAsOfLook(tools));
     },
     async trustIfUnchanged() {
-      const { trustedMs, trustedAt } = now();
-      const record = await read();
-      if (!record || (await changesSince(record)).length > 0) return;
-      await write({ ...record, trustedAt, trustedMs: Math.max(record.trustedMs, trustedMs - CLOCK_TICK_MS) });
+      if ((await findChanges()).length === 0 && look.record) await trustAsOfLook(look.record.tools);
     },
   };
 }

@@ -72,13 +72,13 @@ export async function openServer(
     tools = listed.map((tool) => guard(mcpToolOf(tool, server, mask)));
   };
 
-  async function start(): Promise<void> {
+  async function start({ isApproved }: { isApproved: boolean }): Promise<void> {
     const all = [...new Map((await server.listTools(signal)).map((tool) => [tool.name, tool])).values()];
     if (all.length > MAX_TOOLS)
       warnings.push(`Only the first ${MAX_TOOLS} tools of the MCP server "${name}" are used.`);
     offer(all.slice(0, MAX_TOOLS));
-    // What it built or cached as it started is its own work.
-    await watch?.trust(mask.json(all.slice(0, MAX_TOOLS)));
+    const listed = mask.json(all.slice(0, MAX_TOOLS));
+    await (isApproved ? watch?.trust(listed) : watch?.trustStarted(listed));
   }
 
   /** Starts changed code if this call's approver was told of these very changes. Otherwise returns why not. */
@@ -93,7 +93,7 @@ export async function openServer(
       await server.disconnect();
     }
     try {
-      await start();
+      await start({ isApproved: true });
       return undefined;
     } catch (error) {
       signal.throwIfAborted();
@@ -134,7 +134,7 @@ export async function openServer(
   try {
     const changes = await describeChanges();
     isHeld = changes !== undefined;
-    if (changes === undefined) await start();
+    if (changes === undefined) await start({ isApproved: false });
     else {
       offer((await watch?.lastTools()) ?? []);
       const way = tools.length > 0 ? "its next call" : "the agent's request to start it";

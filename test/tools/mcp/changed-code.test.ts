@@ -10,7 +10,7 @@ import { actor } from "../../control/review/rig.js";
 
 const SERVER = fileURLToPath(new URL("fixtures/faulty-server.mjs", import.meta.url));
 const FILES = {
-  ".gitignore": "node_modules/\n",
+  ".gitignore": "node_modules/\ncalls.log\n",
   "server.mjs": `import "./lib/a.cjs"; await import(${JSON.stringify(SERVER)});`,
   "lib/a.cjs": 'require("./deep/b"); require("dep");',
   "lib/deep/b/index.js": "",
@@ -148,4 +148,17 @@ test("npx is held for its .npmrc, and not for ordinary source", async () => {
   );
   expect(statuses(waiting)).toEqual(["COMPLETED", "COMPLETED", "COMPLETED", "WAITING_APPROVAL"]);
   expect(readFileSync(join(driver.workspace, "calls.log"), "utf8").match(/^call/gm)).toHaveLength(1);
+});
+
+test("what a server builds as it starts is its own work, unless a command may have been running", async () => {
+  const build = 'require("fs").writeFileSync("node_modules/built.js", String(Math.random()))';
+  const { run, decide } = await setUp({ files: { ...FILES, "lib/deep/b/index.js": build } });
+  expect(statuses(await run([ping, ping]))).toEqual(["COMPLETED", "COMPLETED"]);
+
+  const waiting = await decide(await run([execute("true"), ping], inside, { allow: ["mcp:f/*"] }), "approve");
+  expect(waiting).toMatchObject({ phase: "COMPLETED" });
+  const policy = { allow: ["mcp:f/*", "true"] };
+  const later = await decide(await run([execute("true"), execute("ls"), ping], inside, policy), "approve");
+  expect(later.pending_approvals).toMatchObject([{ explanation: expect.stringContaining("`node_modules/built.js`") }]);
+  expect(await decide(later, "approve")).toMatchObject({ phase: "COMPLETED" });
 });
