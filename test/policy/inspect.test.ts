@@ -36,6 +36,7 @@ beforeAll(() => {
     "data/tls.key": "SECRET",
     "docs/mine.local": "x",
     "node_modules/x/index.js": "x",
+    "src/node_modules/x/test.key": "x",
     "dist/a.js": "x",
     "links/keep": "x",
   });

@@ -109,6 +109,16 @@ test("a push shows its commit and its address, and a moved branch voids it even 
   expect(d.pushed()).toBe("Next\nFirst");
 });
 
+test.each(["git remote set-url origin elsewhere && git push", "git -c remote.origin.pushurl=elsewhere push"])(
+  "the address shown for `%s` comes with a warning",
+  async (command) => {
+    const workspaceDir = tempDir(FILES);
+    bash(workspaceDir, SETUP);
+    const { pushes } = await findInputs(command, { workspaceDir, environment: {} });
+    expect(pushes).toEqual([expect.stringContaining("the command's own settings")]);
+  },
+);
+
 test("a token in the remote's address is not shown", async () => {
   const d = await driveRepository([{ calls: [sh("git push origin main")] }]);
   bash(d.workspace, "git remote set-url origin https://me:SECRET@example.com/r.git");

@@ -16,6 +16,8 @@ import { findCredentialLinks, globMatcher, readStart, type WorkspaceFiles } from
 const MAX_NAMED_BYTES = 32 * 1024 * 1024;
 const MAX_SEARCHED_BYTES = 64 * 1024;
 
+/** Git compresses its objects, and the keys in installed packages are public test data. */
+const NOT_SEARCHED = /(?:^|\/)(?:\.git\/objects|node_modules|site-packages)$/;
 const UNFILTERED = { skipsIgnored: false, skipsHidden: false };
 const SHOW_NO_CONTENT = new Set("[ cd command du file find ls readlink realpath stat test tree wc which".split(" "));
 
@@ -113,7 +115,7 @@ export class SecretFinder {
     const search = filters && this.hasOwnRules(dir) ? { ...given, ...UNFILTERED } : given;
     for await (const { path, entry } of this.files.entries(dir)) {
       const inner = relative(this.files.root, path);
-      if (/(?:^|\/)\.git\/objects$/.test(inner) || (await this.passesOver(path, entry.isDirectory(), search))) continue;
+      if (NOT_SEARCHED.test(inner) || (await this.passesOver(path, entry.isDirectory(), search))) continue;
       let found: string | undefined;
       if (entry.isDirectory()) found = await this.below(path, search);
       else if (entry.isFile()) found = this.inRealFile(path, MAX_SEARCHED_BYTES);

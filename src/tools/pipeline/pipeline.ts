@@ -121,7 +121,7 @@ export function createPipeline(parts: PipelineParts): Pipeline {
   }
 
   function withhold(call: CallRecord, { message, state }: CallSummary): Promise<CallRecord> {
-    const text = `It may rely on an earlier call that was ${state} (${headOf(message, 200)}). Decide again, and repeat it if it is still right.`;
+    const text = `It was stopped because an earlier call was ${state} (${headOf(message, 200)}). Decide again, and repeat it if it is still right.`;
     return journal.move(call, "refuse", { outcome: { text } });
   }
 

@@ -2,6 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { driveAcp, driveCursor } from "../../harness/outside/rig.js";
+import { heard, toolOf } from "../../harness/outside/script.js";
 import { waitFor } from "../../support/index.js";
 import { ALLOW_ALL, drive, sh, statuses } from "../../turn/driver.js";
 
@@ -98,6 +100,21 @@ test.each([
     expect((await d.answer(await d.run("Work"), action)).phase).toBe("COMPLETED");
     expect([d.read("seen"), d.read("late")]).toEqual(expected);
   }
+});
+
+test.each([
+  ["Cursor", driveCursor],
+  ["an ACP agent", (options) => driveAcp("profiled", options)],
+])("with %s, a write behind a rejected command does not run", async (_name, driveEngine) => {
+  const script = (request) => {
+    const calls = [sh("touch a"), write("b", "1")].map(({ name, args }) => ({ name: toolOf(request, name), args }));
+    return /End your turn now|rejected/.test(heard(request)) && request.step > 0 ? "Done." : { calls };
+  };
+  const d = await driveEngine({ script });
+  const held = await d.run("Work");
+  expect(statuses(held)).toEqual(["WAITING_APPROVAL", "PENDING"]);
+  expect(statuses(await d.answer(held, "reject"))).toEqual(["REJECTED", "FAILED"]);
+  expect(heard(d.model.requests.at(-1))).toContain("Decide again");
 });
 
 test("an engine that names no replies gets the same order", async () => {

@@ -3,6 +3,7 @@ import { existsSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { holdsGitToken } from "../../../domain/credential-files.js";
 import { digestOf } from "../../../domain/ids.js";
 import { withoutCredentials } from "../../../domain/repository.js";
 import { headOf } from "../../../domain/text.js";
@@ -19,6 +20,7 @@ const NAMES_PROGRAM =
   /^(?:core\.(?:fsmonitor|sshcommand|askpass|gitproxy)|diff\.external|(?:gpg|gpg\..+)\.program|credential\.(?:.+\.)?helper|(?:filter|diff|merge|remote)\..+\.(?:clean|smudge|process|textconv|command|driver|receivepack|uploadpack))$/s;
 /** Editors keep notes of their own under `branch.<name>`, at any time. */
 const EDITOR_NOTE = /^branch\..+\.(?:vscode|github|gk)-[\w-]+$/s;
+const REDIRECTS = /^(?:--git-dir|--config-env|--namespace|(?:remote|url|branch|push|include)\.)/i;
 const TAKES_REFS = /^(?:checkout|switch|merge|rebase|reset|cherry-pick|branch|tag)$/;
 const VALUED_PUSH_OPTIONS = Object.fromEntries(
   ["o", "push-option", "repo", "receive-pack", "exec"].map((name) => [name, { type: "string" }] as const),
@@ -33,6 +35,8 @@ interface Repository {
   config: GitSetting[];
   /** What the command's earlier parts check out or merge, and so may come to push. */
   named: string[];
+  /** The command itself changes, or overrides, the settings that say what goes where. */
+  isRedirected?: boolean;
 }
 
 interface Follow {
@@ -68,6 +72,9 @@ export class GitInputs {
     await this.addHooks(given ? resolve(repository.top, given) : repository.hooksDir, { ...atTop, speculative: true });
     if (context.speculative) return;
 
+    const options = command.words.slice(0, -args.length - 1);
+    repository.isRedirected ||=
+      verb === "remote" || verb === "config" || options.some(({ value }) => REDIRECTS.test(value));
     if (verb === "push") return this.addPush(repository, args);
     this.inputs.movesRefs ||= verb !== "add";
     if (TAKES_REFS.test(verb)) repository.named.push(...args.flatMap(({ value }) => (isOption(value) ? [] : value)));
@@ -96,7 +103,7 @@ export class GitInputs {
       const programs = settings.filter(({ key }) => NAMES_PROGRAM.test(key) || /^alias\.|^core\.hookspath$/.test(key));
       // A credential helper may be a script with the token in it.
       const lines = programs.map(({ key, value }) =>
-        key.startsWith("credential.") ? "a credential helper" : `${key} = ${value}`,
+        key.startsWith("credential.") || holdsGitToken(value) ? "a setting that may hold a token" : `${key} = ${value}`,
       );
       this.inputs.files[this.inputs.shown(path)] = digestOf(settings.map(({ key, value }) => [key, value]));
       this.inputs.changes.set(path, { atMs: statSync(path).ctimeMs, summary: lines.join("\n") });
@@ -180,7 +187,8 @@ export class GitInputs {
     });
     const more = pushed.length > shown.length ? [`and ${pushed.length - shown.length} more`] : [];
     const added = this.inputs.movesRefs ? ["and what the command itself commits, merges or checks out first"] : [];
-    const text = [`To ${address}${where}`, ...shown, ...more, ...added].join("\n");
+    const redirected = repository.isRedirected ? ["unless the command's own settings say otherwise: read it"] : [];
+    const text = [`To ${address}${where}`, ...shown, ...more, ...added, ...redirected].join("\n");
     if (!this.inputs.pushes.includes(text)) this.inputs.pushes.push(text);
   }
 }
