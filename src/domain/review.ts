@@ -79,7 +79,7 @@ export const forkSchema = z.object({
   session_id: z.string().describe("The new session. Give it a message with `POST /v1/executions`."),
   forked_from: z.string().describe("The execution at whose end it starts."),
   workspace_dir: z.string(),
-  model: z.string().nullable().describe("The model that was asked for by name. Name it again to go on with it."),
+  model: z.string().nullable().describe("The model that was asked for by name. The fork keeps it."),
   left_out: z.array(path).describe("Files of which the snapshot has no copy."),
 });
 
