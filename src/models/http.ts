@@ -11,7 +11,7 @@ const MAX_ERROR_CHARS = 65_536;
 
 export interface HttpRequest {
   headers: Record<string, string>;
-  body: string;
+  body: string | Buffer;
   signal: AbortSignal;
 }
 

@@ -23,6 +23,8 @@ const marksSchema = z.object({
   replay: z.object({ from: z.string(), parts: z.array(partSchema), options: optionsSchema }).optional(),
   /** The same as version 0.1 stored it, in the provider's own form. */
   native: nativeSchema.optional(),
+  /** The words in the prompt that this answers, where a server might cut the next one without saying so. */
+  promptWords: z.number().optional(),
   /** The provider refused the reasoning before this reply. The reply's own is bound to a conversation without it. */
   afresh: z.boolean().optional(),
 });

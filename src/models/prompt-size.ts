@@ -8,6 +8,8 @@ export const CHARS_PER_TOKEN = 4;
 /** No server's window is smaller, so a count below this is a placeholder. */
 const MIN_WINDOW_TOKENS = 1000;
 
+const MAX_SMALL_WINDOW_TOKENS = 32_768;
+
 export interface PromptSize {
   chars: number;
   /** Tokenizers split at word boundaries, so there are at least this many tokens. */
@@ -45,12 +47,31 @@ export function measurePrompt(prompt: Prompt, tools: readonly LanguageModelV3Fun
   return total;
 }
 
+/** The request before this one: its size by `measurePrompt`, and by the server's count. */
+export interface EarlierRequest {
+  words: number;
+  tokens: number;
+}
+
 /** Ollama cuts a prompt to its window without a word. Only its count of the prompt's tokens shows it. */
-export function wasTruncated({ chars, words }: PromptSize, { inputTokens, cacheReadTokens }: TokenCounts): boolean {
-  // Some servers leave the cached tokens out of the input.
-  const read = cacheReadTokens > inputTokens ? inputTokens + cacheReadTokens : inputTokens;
+export function wasTruncated(
+  { prompt, size, earlier }: { prompt: Prompt; size: PromptSize; earlier: EarlierRequest | undefined },
+  { inputTokens: read, cacheReadTokens }: TokenCounts,
+): boolean {
   if (read < MIN_WINDOW_TOKENS) return false;
-  // Text with few word boundaries, such as base64, is caught where the count is that of a usual window.
-  const fillsWindow = read >= 2047 && [read, read + 1].some((tokens) => Number.isInteger(Math.log2(tokens)));
-  return read + cacheReadTokens < words * 0.9 || (fillsWindow && read < (chars / CHARS_PER_TOKEN) * 0.75);
+  // Some servers leave the cached tokens out of the input.
+  if (read + cacheReadTokens < size.words * 0.9) return true;
+  // Windows are powers of two.
+  const window = 2 ** Math.ceil(Math.log2(read));
+  // Text with few word boundaries, such as base64, shows where it fills a window exactly.
+  if (window >= 2048 && read >= window - 1 && read < (size.chars / CHARS_PER_TOKEN) * 0.75) return true;
+
+  // A prompt that has only just outgrown the window loses its oldest messages, and so grows by less than was added.
+  const step = prompt.slice(prompt.findLastIndex(({ role }) => role === "assistant"));
+  const added = measurePrompt(step, []);
+  // A template may drop earlier reasoning at a message of the user's.
+  if (earlier?.words !== size.words - added.words || step.some(({ role }) => role === "user")) return false;
+  const mayHaveOutgrown = window <= MAX_SMALL_WINDOW_TOKENS && earlier.tokens + added.chars / 2 > window;
+  const isCounted = read !== earlier.tokens && read > cacheReadTokens;
+  return mayHaveOutgrown && isCounted && read < earlier.tokens + added.words * 0.9;
 }

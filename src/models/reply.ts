@@ -175,6 +175,7 @@ interface ReplyContext {
   writer: string;
   tokens: TokenCounts;
   afresh: boolean;
+  promptWords?: number | undefined;
 }
 
 /** Every call comes out with a name and an id of its own, so that it can be answered whatever was wrong with it. */
@@ -204,6 +205,7 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
     ...(notes.some(Boolean) && { notes }),
     ...([replay, ...parts].some(({ options }) => options) && !isUnstorable(replay) && { replay }),
     ...(afresh && { afresh }),
+    promptWords: context.promptWords,
   };
   return new AIMessage({
     content: text,

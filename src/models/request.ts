@@ -1,16 +1,18 @@
 // Asks for one reply: retries what may pass, and changes the request where the server says what it needs.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider";
-import type { AIMessage, BaseMessage } from "@langchain/core/messages";
+import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import { HoldfastError } from "../domain/errors.js";
 import { observed } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import { type ClientSetup, loadClient } from "./clients/client.js";
+import { abbreviate } from "./encode-once.js";
 import type { Endpoint } from "./endpoint.js";
 import { type Adjustment, judgeFault, listAdjustments, type RetryableFault, TruncatedPrompt } from "./fault.js";
+import { marksOf } from "./marks.js";
 import { costOf, type Prices, type TokenCounts } from "./prices.js";
 import { createPromptBuilder, type Prompt } from "./prompt.js";
-import { CHARS_PER_TOKEN, measurePrompt, wasTruncated } from "./prompt-size.js";
+import { CHARS_PER_TOKEN, type EarlierRequest, measurePrompt, wasTruncated } from "./prompt-size.js";
 import { buildMessage, type RawReply, readStream, replyText } from "./reply.js";
 import { type RetryPolicy, waitAfter } from "./retry.js";
 import { modelIdOf } from "./spec.js";
@@ -93,11 +95,21 @@ async function requestWithRetries(
     if (tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
     if (!failure && tokens) {
       // The makers of these models refuse a prompt that is too long.
-      const mayTruncate = reply.tokens && !/claude-|gemini-/.test(endpoint.spec.name);
-      if (mayTruncate && wasTruncated(measurePrompt(prompt, tools), tokens)) {
+      const size =
+        reply.tokens && !/claude-|gemini-/.test(endpoint.spec.name) ? measurePrompt(prompt, tools) : undefined;
+      // OpenRouter may change servers between steps, and each counts in its own way.
+      const earlier = size && endpoint.spec.provider !== "openrouter" ? findEarlierRequest(messages) : undefined;
+      if (size && wasTruncated({ prompt, size, earlier }, tokens))
         throw new TruncatedPrompt(endpoint, tokens.inputTokens);
-      }
-      return buildMessage(reply, { messages, offered, client, writer: reader, tokens, afresh });
+      return buildMessage(reply, {
+        messages,
+        offered,
+        client,
+        writer: reader,
+        tokens,
+        afresh,
+        promptWords: size?.words,
+      });
     }
     signal.throwIfAborted();
     for (const adjustment of listAdjustments(failure?.error, endpoint, offered)) {
@@ -115,6 +127,12 @@ async function requestWithRetries(
   }
 }
 
+function findEarlierRequest(messages: readonly BaseMessage[]): EarlierRequest | undefined {
+  const reply = messages.findLast((message) => AIMessage.isInstance(message));
+  const words = reply && marksOf(reply).promptWords;
+  return words && reply.usage_metadata ? { words, tokens: reply.usage_metadata.input_tokens } : undefined;
+}
+
 /** Fills in `reply`. Returns nothing if that is whole. */
 async function attempt(
   { connection: { endpoint, client, quirks }, hooks, retry, signal }: ModelLink,
@@ -125,7 +143,14 @@ async function attempt(
   const abort = (): void => stop.abort();
   const stallTimer = setTimeout(abort, retry.stallMs);
   signal.addEventListener("abort", abort);
-  attempts.set(stop.signal, { endpoint, repair: client.repair?.(reply), onData: () => stallTimer.refresh() });
+  // A signature covers the body as the library made it.
+  const short = endpoint.aws ? undefined : abbreviate(prompt);
+  attempts.set(stop.signal, {
+    endpoint,
+    expand: short?.expand,
+    repair: client.repair?.(reply),
+    onData: () => stallTimer.refresh(),
+  });
   let hookFailure: { error: unknown } | undefined;
   function onText(text: string): void {
     try {
@@ -136,7 +161,12 @@ async function attempt(
     }
   }
   try {
-    const { stream } = await client.model.doStream({ ...client.options, prompt, tools, abortSignal: stop.signal });
+    const { stream } = await client.model.doStream({
+      ...client.options,
+      prompt: short?.prompt ?? prompt,
+      tools,
+      abortSignal: stop.signal,
+    });
     // Without `updates`, the notes come mixed with the reasoning, which is not for the transcript.
     const withNotes = client.writesNotes === true && !quirks.has("no_thinking_updates");
     await readStream(stream, reply, { withNotes, onText });

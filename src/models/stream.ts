@@ -21,6 +21,8 @@ export interface Attempt {
   endpoint: Endpoint;
   /** Undefined where the stream is not server-sent events. */
   repair: EventRepair | undefined;
+  /** Completes the body that the library made. */
+  expand?: ((body: string) => Buffer) | undefined;
   /** Hears of each sign of life. */
   onData(): void;
 }
@@ -33,7 +35,11 @@ export const attemptFetch: typeof fetch = async (url, { headers, body, signal } 
   if (!attempt) throw new Error("A model request was made outside an attempt.");
   const { endpoint, repair } = attempt;
   const sent = { ...Object.fromEntries(new Headers(headers)), "user-agent": "holdfast" };
-  const response = await post(endpoint, `${url}`, { headers: sent, body: `${body}`, signal });
+  const response = await post(endpoint, `${url}`, {
+    headers: sent,
+    body: attempt.expand?.(`${body}`) ?? `${body}`,
+    signal,
+  });
   attempt.onData();
   const chunks = readChunks(response, attempt);
   const source = repair ? repairEvents(chunks, repair, () => notAStream(response, endpoint)) : chunks;

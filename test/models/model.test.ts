@@ -20,8 +20,8 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     expect(texts).toEqual(["Let me", " look."]);
     expect(reply).toMatchObject({ content: "Let me look.", tool_calls: [ls] });
     expect(stopOf(reply)).toBe("end");
-    // Per million tokens in, cached and out: Sonnet 5.5 and GPT-6.1 Sol cost $2, $0.10 and $10; GPT-4.1 $2, $0.50 and $8.
-    const costUsd = expect.closeTo(protocol === "openai-chat" ? 0.015 : 0.0136, 9);
+    // Per million tokens in, cached and out: Sonnet 5.5 and GPT-6.1 Sol cost $2, $0.10 and $10; GPT-5.5 $5, $0.50 and $30.
+    const costUsd = expect.closeTo(protocol === "openai-chat" ? 0.038 : 0.0136, 9);
     expect(usages).toEqual([{ ...usage, cacheWriteTokens: 0, costUsd }]);
   });
 

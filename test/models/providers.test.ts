@@ -9,7 +9,7 @@ import { launchEnvironmentOf, providerEnvironmentOf, providerSecrets } from "../
 import { resolveEndpoint } from "../../src/models/endpoint.js";
 import { parseModel } from "../../src/models/spec.js";
 import { tempDir } from "../support/temp-dir.js";
-import { chat, chatCall, messagesStream, refusal, responsesStream, serve, toolBlock } from "./rig.js";
+import { chat, chatCall, messagesStream, RESULT, refusal, responsesStream, serve, toolBlock } from "./rig.js";
 
 /** One message in AWS's event stream encoding. */
 function awsEvent(type, payload) {
@@ -95,7 +95,7 @@ test.each([
   ]);
   await step(id, { providers });
   expect(requests).toMatchObject([{ url, headers }, { url }]);
-  expect(JSON.stringify(requests[1].body)).toContain('"ok"');
+  expect(JSON.stringify(requests[1].body)).toContain(JSON.stringify(RESULT));
   expect(JSON.stringify(requests)).not.toContain("stray");
 });
 

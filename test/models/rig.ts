@@ -70,6 +70,9 @@ export async function rig(protocol, script, { serverOptions, providers: override
   return { server, asked, ...(await open({ providers, ...options })) };
 }
 
+/** Long enough to be encoded only once, with characters that JSON must escape. */
+export const RESULT = 'é "ok"\n'.repeat(100);
+
 export const sse = (events) =>
   events.map((event) => `data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`).join("");
 
@@ -112,7 +115,7 @@ export async function serve(answer) {
     const { serde } = new MemorySaver();
     const asked = await model.reply(messages, options.tools ?? [execute]);
     const reply = await serde.loadsTyped(...(await serde.dumpsTyped(asked)));
-    messages.push(reply, ...reply.tool_calls.map(({ id }) => new ToolMessage({ tool_call_id: id, content: "ok" })));
+    messages.push(reply, ...reply.tool_calls.map(({ id }) => new ToolMessage({ tool_call_id: id, content: RESULT })));
     return { reply, ...heard };
   }
   return { url, server, requests, messages, connect, step };

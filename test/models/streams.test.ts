@@ -289,6 +289,23 @@ test.each([
   expect(outcome).toMatch(wasCut ? new RegExp(`to ${prompt_tokens} tokens.*OLLAMA_CONTEXT_LENGTH`) : "Done.");
 });
 
+test.each([
+  [3900, true],
+  [3000, true],
+  [4300, false],
+])("after 3,800 tokens and 300 more words, a count of %i shows dropped messages: %s", async (second, wasCut) => {
+  const call = { tool_calls: [chatCall("a", JSON.stringify({ command: "word ".repeat(100) }))] };
+  const { step } = await serve((_request, serial) =>
+    chat([call], { usage: { prompt_tokens: serial ? second : 3800 } }),
+  );
+  await step("ollama:qwen3");
+  const code = await step("ollama:qwen3").then(
+    () => undefined,
+    (error) => error.code,
+  );
+  expect(code).toBe(wasCut ? "context_overflow" : undefined);
+});
+
 test("a stream is over at [DONE], though its server never ends it", async () => {
   let socket: Socket;
   const { step } = await serve((_request, _serial, response) => {

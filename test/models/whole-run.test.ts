@@ -42,7 +42,7 @@ describe.each(["anthropic", "openai"])("a whole run with %s", (provider) => {
       files: { "build/kept": "" },
       homeFiles: {
         "prices.yaml":
-          "models:\n  anthropic:claude-sonnet-5-5: &price { input: 10, output: 50 }\n  openai:gpt-4.1: *price",
+          "models:\n  anthropic:claude-sonnet-5-5: &price { input: 10, output: 50 }\n  openai:gpt-5.5: *price",
       },
       env: {
         NODE_OPTIONS: `--require ${JSON.stringify(fileURLToPath(new URL("fixtures/connection-guard.cjs", import.meta.url)))}`,

@@ -36,7 +36,9 @@ export async function launchOf(opening: Opening, { config, bridge, choice }: Acp
   const { turn, exchange, stateDir, emptyDir, defer } = opening;
   const { name, profile } = choice;
   if (!profile) {
-    const { CURSOR_API_KEY: _unrelated, ...providers } = turn.providers;
+    // Such an agent runs commands by itself, so it gets no key of a cloud or of a provider in config.yaml.
+    const names = Object.keys(turn.providers).filter((name) => /^(ANTHROPIC|OPENAI|HOLDFAST)_|_PROXY$/i.test(name));
+    const providers = pickVariables(turn.providers, names);
     return {
       cwd: turn.workspaceDir,
       env: { ...turn.environment, ...providers, HOLDFAST_STATE_DIR: stateDir, ...choice.env },

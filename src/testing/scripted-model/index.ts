@@ -104,7 +104,7 @@ export async function startScriptedModel(script: Script, options: ScriptedModelO
     environment: (provider = "anthropic"): Record<string, string> =>
       provider === "anthropic"
         ? { HOLDFAST_MODEL: "anthropic:claude-sonnet-5-5", ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL: url }
-        : { HOLDFAST_MODEL: "openai:gpt-4.1", OPENAI_API_KEY: key, OPENAI_BASE_URL: `${url}/v1` },
+        : { HOLDFAST_MODEL: "openai:gpt-5.5", OPENAI_API_KEY: key, OPENAI_BASE_URL: `${url}/v1` },
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
