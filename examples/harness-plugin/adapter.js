@@ -86,7 +86,7 @@ async function askModel(turn, messages) {
     headers: { "content-type": "application/json", authorization: `Bearer ${OPENAI_API_KEY}` },
     signal: turn.signal,
     body: JSON.stringify({
-      model: (turn.agent.model ?? HOLDFAST_MODEL ?? "mini:gpt-4.1").replace(/^(mini|openai):/i, ""),
+      model: (turn.agent.model ?? HOLDFAST_MODEL ?? "mini:gpt-5.5").replace(/^(mini|openai):/i, ""),
       messages: [{ role: "system", content: turn.instructions }, ...messages],
       tools: turn.tools.map(({ name, description, inputSchema }) => ({
         type: "function",

@@ -20,6 +20,7 @@ const ANYONES_KEYS = [
   "harness",
   "acp",
   "model",
+  "effort",
   "instructions",
   "mode",
   "limits",

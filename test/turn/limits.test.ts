@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { withTurn } from "../harness/deep-agent/rig.js";
 import { ALLOW_ALL, drive, sh } from "./driver.js";
 
 const forever = ({ step }) => ({ calls: [sh(`echo ${step} >> log`)] });
@@ -31,11 +32,11 @@ test("no request is made once the cost has reached its limit", async () => {
   });
 });
 
-test("a cost limit that cannot be counted is said to be so", async () => {
-  const d = await drive({ agent: { model: "anthropic:unheard-of", limits: { max_cost_usd: 1 } }, script: ["Done."] });
-  const done = await d.run("Spend");
-  expect(done.usage.unpriced_steps).toBe(1);
-  expect(await d.transcript(done.id)).toContain("no known price");
+test("an engine that reports no cost is stopped under a cost limit", async () => {
+  const unpriced = withTurn((turn) => ({ recordUsage: (usage) => turn.recordUsage({ ...usage, costUsd: undefined }) }));
+  const d = await drive({ agent: { ...ALLOW_ALL, limits: { max_cost_usd: 1 } }, script: forever, harness: unpriced });
+  const ended = await d.run("Spend");
+  expect(ended).toMatchObject({ phase: "TERMINATED", error: { code: "cost_limit" }, usage: { unpriced_steps: 5 } });
 });
 
 test("the time limit ends an execution that would otherwise run on", async () => {

@@ -27,6 +27,11 @@ describe.each([
     expect(await d.transcript(held.id)).not.toContain("Replayed.");
   });
 
+  test("an empty reply is a failure that says so", async () => {
+    const { error } = await (await driveEngine({ script: () => "" })).run("The task");
+    expect(error).toEqual({ code: "model_rejected", message: expect.stringContaining("empty reply") });
+  });
+
   test("an allowed command that outlives its worker is not run again, even by a model that repeats it", async () => {
     const insists = (request) =>
       request.results[0]?.text.includes("out-42") ? "Done." : { calls: [run(request, SLOW_COMMAND)] };
