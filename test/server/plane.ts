@@ -119,7 +119,12 @@ async function offer(locked: LockedExecution, command: string, terms: ApprovalTe
     ...{ inEngine: false, streamedOffset: 0, outcome: null, delivered: false },
   };
   await insertCall(locked, call);
-  const id = await insertOffer(locked, call, hold, { snapshot: "0".repeat(40), workspaceDir: "/project", ttlSeconds });
+  const id = await insertOffer(locked, call, hold, {
+    snapshot: "0".repeat(40),
+    workspaceDir: "/project",
+    ttlSeconds,
+    bindings: new Map(),
+  });
   locked.update({ startedAt: now });
   await settlePhase(locked);
   await enqueueNotice(locked, "waiting", [id]);
