@@ -22,7 +22,18 @@ export function openCalls(db: Queries, executionId: string): Promise<CallRecord[
     .execute();
 }
 
-const SUMMARY = ["id", "position", "parentCallId", "reply", "tool", "message", "state", "inEngine", "hold"] as const;
+const SUMMARY = [
+  "id",
+  "position",
+  "parentCallId",
+  "reply",
+  "tool",
+  "message",
+  "state",
+  "inEngine",
+  "hold",
+  "outcome",
+] as const;
 
 export type CallSummary = Pick<CallRecord, (typeof SUMMARY)[number]>;
 

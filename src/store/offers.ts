@@ -28,7 +28,7 @@ export interface Sealing {
   workspaceDir: string;
   ttlSeconds: number | undefined;
   /** By the call's id. */
-  bindings: ReadonlyMap<string, Binding>;
+  bindings?: ReadonlyMap<string, Binding>;
   exhibitsOf?(call: CallRecord): Exhibit[] | undefined;
 }
 
@@ -39,7 +39,7 @@ export async function insertOffer(
   sealing: Sealing,
 ): Promise<string> {
   const id = locked.newId("apr");
-  const exhibits = [...(sealing.exhibitsOf?.(call) ?? []), ...(sealing.bindings.get(call.id)?.exhibits ?? [])];
+  const exhibits = [...(sealing.exhibitsOf?.(call) ?? []), ...(sealing.bindings?.get(call.id)?.exhibits ?? [])];
   const shown = { ...shownOf(call, hold, sealing.workspaceDir), exhibits: exhibits.length > 0 ? exhibits : undefined };
   const offer: OfferRecord = {
     id,

@@ -33,7 +33,7 @@ async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
   const offerIds: string[] = [];
   for (const call of calls) {
     const { hold, state } = call;
-    const bound = sealing.bindings.get(call.id)?.bound;
+    const bound = sealing.bindings?.get(call.id)?.bound;
     if (hold && (state === "held" || state === "unknown")) {
       await bindCall(locked, call.id, { ...hold, bound });
       offerIds.push(await insertOffer(locked, call, hold, { ...sealing, snapshot }));

@@ -1,9 +1,16 @@
 // The order in which an execution's calls take effect. Nothing here acts or writes.
 import { type CallState, isSettled, NOT_RUN_STATES } from "../../domain/call.js";
 import type { CallRecord } from "../../domain/records.js";
+import { headOf } from "../../domain/text.js";
 import type { CallSummary } from "../../store/calls.js";
 
 const notRun = (state: CallState): boolean => NOT_RUN_STATES.some((each) => each === state);
+
+const STOPPED = "It was stopped because an earlier call was";
+
+/** What the model is told of a call that is not run because of this one. */
+export const describeStop = ({ state, message }: CallSummary): string =>
+  `${STOPPED} ${state} (${headOf(message, 200)}). Decide again, and repeat it if it is still right.`;
 
 /** Knows the calls of an execution that are open, that did not run, or that delegate to a sub-agent. */
 export class CallOrder {
@@ -31,7 +38,15 @@ export class CallOrder {
 
   /** The calls that came before this one in its reply and did not run. The model did not know that when it asked. */
   notRunBefore(call: CallSummary): CallSummary[] {
-    return [...this.calls.values()].filter((other) => notRun(other.state) && this.precedes(other, call, "same reply"));
+    const missed = [...this.calls.values()].filter(({ state }) => notRun(state));
+    // A sub-agent hears once of what was missed before its task. After that it has decided again.
+    const hasHeard = missed.some(
+      ({ parentCallId, reply, outcome }) =>
+        parentCallId === call.parentCallId && reply !== call.reply && outcome?.text.startsWith(STOPPED),
+    );
+    const heard = ({ parentCallId }: CallSummary): boolean =>
+      hasHeard && call.parentCallId !== null && parentCallId !== call.parentCallId;
+    return missed.filter((other) => !heard(other) && this.precedes(other, call, "same reply"));
   }
 
   /** Open calls, given by position, in the order in which a turn performs them. Offers keep the order offered. */

@@ -11,6 +11,7 @@ import { runAgain, type Tool } from "../tool.js";
 import { type Examination, examine } from "./examine.js";
 import { callIdOf } from "./journal.js";
 import { createLoopWatch, STOP_AT_REPEATS, WARN_AT_REPEATS } from "./loop-watch.js";
+import { describeStop } from "./order.js";
 import { createRunner, type RunnerParts } from "./runner.js";
 import { type Consent, type Verdict, verdictOnCleared, verdictOnRequest } from "./verdict.js";
 
@@ -120,10 +121,8 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     return runner.run({ ...call, message }, examination);
   }
 
-  function withhold(call: CallRecord, { message, state }: CallSummary): Promise<CallRecord> {
-    const text = `It was stopped because an earlier call was ${state} (${headOf(message, 200)}). Decide again, and repeat it if it is still right.`;
-    return journal.move(call, "refuse", { outcome: { text } });
-  }
+  const withhold = (call: CallRecord, missed: CallSummary): Promise<CallRecord> =>
+    journal.move(call, "refuse", { outcome: { text: describeStop(missed) } });
 
   /**
    * A change runs once every call before it has settled, and stays as it is behind one that waits for a person. A read

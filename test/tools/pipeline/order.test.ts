@@ -102,6 +102,25 @@ test.each([
   }
 });
 
+test("a waiting deletion that can no longer be undone is held when its turn comes", async () => {
+  const calls = [sh("truncate -s 65M out/big"), { name: "delete", args: { file_path: "out" } }];
+  const d = await drive({ files: { "out/small": "1" }, script: [{ calls }, "Done."] });
+  const held = await d.answer(await d.run("Work"), "approve");
+  expect(held.pending_approvals).toMatchObject([{ tool: "delete", can_approve_all: false }]);
+  expect(statuses(await d.answer(held, "approve"))).toEqual(["COMPLETED", "COMPLETED"]);
+});
+
+test("a sub-agent that was told of a denied call before its task can go on", async () => {
+  const main = [{ calls: [sh("cp a b"), task("Sub")] }, "Done."];
+  const sub = [{ calls: [write("new", "1")] }, { calls: [write("new", "2")] }, "Reported."];
+  const d = await drive({
+    agent: { policy: { deny: ["cp"] } },
+    script: ({ task, step }) => (task === "Sub" ? sub : main)[step],
+  });
+  expect(statuses(await d.run("Work"))).toEqual(["DENIED", "COMPLETED", "FAILED", "COMPLETED"]);
+  expect(d.read("new")).toBe("2");
+});
+
 test.each([
   ["Cursor", driveCursor],
   ["an ACP agent", (options) => driveAcp("profiled", options)],
