@@ -66,6 +66,8 @@ const STATUS_OF_KIND: [RegExp, number][] = [
   [/rate_limit|server_error|overloaded/, 503],
   [/authentication_error/, 401],
   [/permission_error/, 403],
+  // LM Studio answers a wrong path with 200.
+  [/^Unexpected endpoint/, 404],
   [/invalid_|_policy|image|data_residency|not_found_error/, 400],
 ];
 
@@ -131,7 +133,7 @@ function answerIn({ message: text, response }: ServerError): Answer {
   // Gateways and local servers put the status of a failed stream in its code.
   const implied = /^[45]\d\d$/.test(String(code))
     ? Number(code)
-    : STATUS_OF_KIND.find(([kinds]) => kinds.test(kind))?.[1];
+    : STATUS_OF_KIND.find(([kinds]) => kinds.test(kind || detail))?.[1];
   return { status: status ?? implied ?? 500, isInStream: status === undefined, headers, detail, kind };
 }
 

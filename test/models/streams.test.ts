@@ -225,7 +225,7 @@ test.each([
   ["local", chat([{ content: 7 }]), "model_rejected", 1, "cannot be read"],
   ["messages", { headers: { "content-type": "text/html" }, body: "<p>Sign in" }, "model_rejected", 1, "text/html, not"],
   ["local", document({ models: [] }), "model_rejected", 1, "not with a model's stream; check providers.local"],
-  ["local", document({ error: "Unexpected endpoint" }), "model_unavailable", 2, "Unexpected endpoint"],
+  ["local", document({ error: "Unexpected endpoint" }), "model_rejected", 1, "and providers.local"],
   ["local", refusal({ message: "Context size has been exceeded." }), "context_overflow", 1, "Context size"],
   ["local", refusal({ message: "Context size has been exceeded." }, 500), "context_overflow", 1, "Context size"],
   ["local", refusal({ message: "image input is not supported" }, 500), "model_rejected", 1, "image input"],

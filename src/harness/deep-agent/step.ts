@@ -97,7 +97,8 @@ const MISSES = {
 
 function findMiss(reply: AIMessage, stored: BaseMessage[], tools: ToolDefinition[]) {
   if (reply.tool_calls?.length) return undefined;
-  const text = reply.text.trim();
+  // A server that does not set a model's reasoning apart leaves it in the text.
+  const text = reply.text.replace(/^\s*<think>.*?<\/think>/s, "").trim();
   if (text) return stopOf(reply) === "end" && isCallAsText(text, tools) ? MISSES.callAsText : undefined;
   if (stopOf(reply) === "cut_off") return MISSES.onlyThinking;
   const hasSubmitted = stored.findLast(isReply)?.tool_calls?.some(({ name }) => name === SUBMIT_RESULT);

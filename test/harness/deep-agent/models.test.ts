@@ -41,6 +41,7 @@ const CALL_AS_TEXT = '{"name": "execute", "arguments": {"command": "ls"}}';
 
 test.each([
   [{ text: " " }, 3, "empty reply"],
+  [{ text: "<think>Hm.</think>" }, 3, "empty reply"],
   [{ stop: "max_tokens" }, 2, "lower effort"],
   [{ text: CALL_AS_TEXT }, 3, "as text"],
   [{ text: `<tool_call>${CALL_AS_TEXT}</tool_call>` }, 3, "as text"],
