@@ -5,6 +5,7 @@ import { acpOperatorShape } from "../domain/acp-definition.js";
 import { webhookDefinitionSchema } from "../domain/admin.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";
 import { readUserFile } from "./user-file.js";
+import { EmptyFileError } from "./user-file-text.js";
 
 const controlPlaneShape = {
   public_url: z
@@ -62,5 +63,10 @@ export type OperatorFile = z.infer<typeof operatorFileSchema>;
 /** The operator's settings, from `config.yaml` in the home. Without that file there are none. */
 export async function loadOperatorFile(home: string): Promise<OperatorFile> {
   const path = ["yaml", "yml", "json"].map((ending) => join(home, `config.${ending}`)).find(existsSync);
-  return path ? readUserFile(path, operatorFileSchema) : {};
+  if (!path) return {};
+  return readUserFile(path, operatorFileSchema).catch((error: unknown) => {
+    // It holds no rules: without its settings, nothing more is allowed.
+    if (error instanceof EmptyFileError) return {};
+    throw error;
+  });
 }

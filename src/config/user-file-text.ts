@@ -10,6 +10,8 @@ const READ_FAULTS: Record<string, string> = {
   EACCES: "cannot be read; check its permissions",
 };
 
+export class EmptyFileError extends HoldfastError {}
+
 /** The text of a file however an editor saved it, with `\n` for every line break. */
 export async function readUserText(path: string, code: ErrorCode): Promise<string> {
   const chunks: Buffer[] = [];
@@ -30,7 +32,7 @@ export async function readUserText(path: string, code: ErrorCode): Promise<strin
   // A crash or a full disk leaves such a file, and taking it for one without rules would drop them in silence.
   if (bytes.every((byte) => byte === 0) || /^[\s\0]*$/.test(text)) {
     const message = `${path} is empty, as if it had been cut off; put its content back, or write {} in it if it is meant to say nothing.`;
-    throw new HoldfastError(code, message);
+    throw new EmptyFileError(code, message);
   }
   const damaged = text.search(/[\0\ufffd]/);
   if (damaged < 0) return text;

@@ -51,7 +51,7 @@ test.each([
   expect(await faultOf("a.yaml", "mcp_servers: m.json", { "m.json": content })).toMatch(/^m\.json is empty/);
   const home = tempDir({ "policy.yaml": content, "config.yaml": content });
   await expect(loadOperatorPolicy(operatorPolicyPathOf(home))).rejects.toThrow(`${home}/policy.yaml is empty`);
-  await expect(loadOperatorFile(home)).rejects.toThrow(`${home}/config.yaml is empty`);
+  expect(await loadOperatorFile(home), "a file that holds no rules").toEqual({});
 });
 
 test("a file that says nothing on purpose is an agent with every default", async () => {
