@@ -34,39 +34,88 @@ export async function readHeads(store: ObjectStore, root: string): Promise<Heads
   return heads;
 }
 
-/** A sentence for each repository in which commits since `heads` changed these files, with the way to remove them. */
-export async function describeCommits(root: string, heads: Heads, paths: readonly string[]): Promise<string[]> {
+interface Discard {
+  /** The files that it took back. */
+  paths: readonly string[];
+  /** Commits up to this time count whichever files they changed. */
+  allUntilMs?: number;
+}
+
+/** A sentence for each repository in which commits since `heads` outlast a discard, with the way to remove them. */
+export async function describeCommits(root: string, heads: Heads, { paths, allUntilMs }: Discard): Promise<string[]> {
   const around = new Map<string, Repository | undefined>();
   const byTop = new Map<string, { repository: Repository; inner: string[] }>();
+  async function filesInRepositoryAround(
+    dir: string,
+  ): Promise<{ repository: Repository; inner: string[] } | undefined> {
+    if (!around.has(dir)) around.set(dir, await repositoryAround(dir));
+    const repository = around.get(dir);
+    if (repository && !byTop.has(repository.top)) byTop.set(repository.top, { repository, inner: [] });
+    return repository && byTop.get(repository.top);
+  }
+  for (const top of allUntilMs ? Object.keys(heads) : []) await filesInRepositoryAround(join(root, top));
   for (const path of paths.map((each) => join(root, each))) {
-    if (!around.has(dirname(path))) around.set(dirname(path), await repositoryAround(dirname(path)));
-    const repository = around.get(dirname(path));
-    if (!repository) continue;
-    const group = byTop.get(repository.top) ?? { repository, inner: [] };
-    byTop.set(repository.top, group);
-    if (group.inner.length < MAX_PATHS_PER_REPOSITORY) group.inner.push(relative(repository.top, path));
+    const group = await filesInRepositoryAround(dirname(path));
+    if (group && group.inner.length < MAX_PATHS_PER_REPOSITORY) group.inner.push(relative(group.repository.top, path));
   }
 
   const sentences: string[] = [];
   for (const [top, { repository, inner }] of byTop) {
     const base = heads[relative(root, top)];
-    if (base === undefined) continue;
-    const list = ["--literal-pathspecs", "rev-list", "--first-parent", "--abbrev-commit", `--max-count=${MAX_COMMITS}`];
-    const range = base ? `${base}..HEAD` : "HEAD";
-    const commits = await askLines(repository, [...list, range, "--", ...inner]);
-    const [newest, oldest] = [commits[0], commits.at(-1)];
-    if (!newest || !oldest) continue;
-    const isTip = (await askLines(repository, [...list, range, "--"])).indexOf(oldest) === commits.length - 1;
-    const [parent] = await askLines(repository, ["rev-parse", "--quiet", "--verify", "--short", `${oldest}^`]);
-    const git = `git -C ${quoted(top)}`;
-    let way = `${git} rebase --autostash --interactive ${parent ?? "--root"}`;
-    if (isTip) way = parent ? `${git} reset ${parent}` : `${git} update-ref -d HEAD && ${git} reset`;
-    const [them, named] = commits.length === 1 ? ["it", newest] : ["them", `${oldest} to ${newest}`];
-    sentences.push(
-      `Git still has ${counted(commits.length, "commit")} of these changes (${named}). To remove ${them}: ${way}`,
-    );
+    const sentence = base !== undefined && (await describeRepository(repository, base, { paths: inner, allUntilMs }));
+    if (sentence) sentences.push(sentence);
   }
   return sentences;
+}
+
+async function describeRepository(
+  repository: Repository,
+  base: string | null,
+  { paths, allUntilMs = 0 }: Discard,
+): Promise<string | undefined> {
+  const list = ["--literal-pathspecs", "rev-list", "--first-parent", `--max-count=${MAX_COMMITS}`];
+  const range = base ? `${base}..HEAD` : "HEAD";
+  const all = await askLines(repository, [...list, range, "--"]);
+  if (all.length === 0) return undefined;
+  const touching = new Set(paths.length > 0 ? await askLines(repository, [...list, range, "--", ...paths]) : []);
+  const madeAt = await readNewCommits(repository, base);
+  const commits = all.filter((id) => madeAt.has(id) && (touching.has(id) || (madeAt.get(id) ?? 0) <= allUntilMs));
+  const shorten = async (id: string) =>
+    (await askLines(repository, ["rev-parse", "--quiet", "--verify", "--short", id]))[0];
+  const [newest, oldest] = [commits[0], commits.at(-1)];
+  if (!newest || !oldest) {
+    if (!base || touching.size === 0) return undefined;
+    return `Git's HEAD in ${quoted(repository.top)} was at ${await shorten(base)} before, and has not been moved back.`;
+  }
+
+  // After an amend, the parent lies before the commit that the user had.
+  const isRewritten =
+    base && (await askLines(repository, ["for-each-ref", "--count=1", "--contains", base, "refs/heads"])).length === 0;
+  const parent = await shorten(`${oldest}^`);
+  const git = `git -C ${quoted(repository.top)}`;
+  let way = `${git} rebase --autostash --interactive ${parent ?? "--root"}`;
+  if (all.indexOf(oldest) === commits.length - 1) {
+    const target = isRewritten ? await shorten(base) : parent;
+    way = target ? `${git} reset ${target}` : `${git} update-ref -d HEAD && ${git} reset`;
+  }
+  const [first, last] = [await shorten(oldest), await shorten(newest)];
+  const [them, named] = commits.length === 1 ? ["it", last] : ["them", `${first} to ${last}`];
+  return `Git still has ${counted(commits.length, "commit")} of this work (${named}). To remove ${them}: ${way}`;
+}
+
+/** The commits made here since HEAD was last at `base`, with their times. One that was only checked out is not. */
+async function readNewCommits(repository: Repository, base: string | null): Promise<Map<string, number>> {
+  const args = ["log", "--walk-reflogs", "--no-show-signature", `--max-count=${MAX_COMMITS}`, "--format=%H %ct %gs"];
+  const madeAt = new Map<string, number>();
+  for (const line of await askLines(repository, [...args, "HEAD", "--"])) {
+    const [id = "", seconds, ...words] = line.split(" ");
+    if (id === base) break;
+    const isMove = /^(checkout|reset|clone):|^(pull|merge)[^:]*: fast-forward|\((start|finish)\):/i.test(
+      words.join(" "),
+    );
+    if (!isMove) madeAt.set(id, Number(seconds) * 1000);
+  }
+  return madeAt;
 }
 
 /** What the workspace's repositories ignore, with any that is a repository itself first. */

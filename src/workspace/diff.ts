@@ -7,6 +7,7 @@ import { quotedPathOf, splitRecords } from "./raw-path.js";
 import { fromTreePath, makeTree, updateTree } from "./trees.js";
 
 const MAX_FILE_PATCH_CHARS = 512 * 1024;
+const MAX_IGNORED_PATCH_CHARS = 64 * 1024;
 const MAX_PAGE_BYTES = 32 * 1024 * 1024;
 const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv"];
 const NO_BIG_FILES = settingsOf({ "core.bigFileThreshold": "8m" });
@@ -14,14 +15,19 @@ const EMPTY_BLOB = blobIdOf(Buffer.alloc(0));
 
 type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
 
-/** A change as it is shown. For a rename, `from` is the deletion of the old name. */
-export type ShownChange = Change & { from?: Change };
+export interface ShownChange extends Change {
+  /** For a rename, the deletion of the old name. */
+  from?: Change;
+  unattributed?: boolean;
+}
 
 const oldSide = (change: ShownChange): Change => change.from ?? change;
 
 /** Why nothing of the content is shown, if so. */
 function findOmission(change: ShownChange): FileDiff["omitted"] {
   if ([change, oldSide(change)].some(({ path }) => isCredentialFile(path))) return "secret";
+  // Here even the new lines are a person's own.
+  if (change.ignored && change.unattributed) return "secret";
   return [oldSide(change).before, change.after].some((entry) => entry?.mode === MODE.unstored)
     ? "not_stored"
     : undefined;
@@ -89,12 +95,14 @@ function showChange(change: ShownChange, name: string, sections: readonly string
   for (const section of sections) {
     const hunksAt = section.includes("\n@@") ? section.indexOf("\n@@") : section.length;
     const [header, hunks] = [section.slice(0, hunksAt), section.slice(hunksAt)];
+    const isTooLarge = hidesOld && change.after && hunks.length > MAX_IGNORED_PATCH_CHARS;
     if (header.includes("\nBinary files ")) shown.omitted = "binary";
-    else if (hidesOld) shown.omitted = "ignored";
+    else if (hidesOld) shown.omitted = isTooLarge ? "too_large" : "ignored";
     shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) =>
       quotedPathOf(`${side}/${(side === "a" ? old : change).rawPath}`),
     );
-    shown.patch += withoutKeys(hidesOld ? onlyAdditions(hunks) : hunks);
+    if (!hidesOld) shown.patch += withoutKeys(hunks);
+    else shown.patch += change.after && !isTooLarge ? withoutKeys(onlyAdditions(hunks)) : "\n";
     shown.additions += hunks.split("\n+").length - 1;
     shown.deletions += hunks.split("\n-").length - 1;
   }
@@ -103,18 +111,36 @@ function showChange(change: ShownChange, name: string, sections: readonly string
   return { ...shown, patch, omitted: "too_large" };
 }
 
-const LONG_WORD = /[\w+=-]{8,}/g;
+const HIDDEN = "[hidden]";
+const MIN_SHARED_CHARS = 5;
 
-/** The new lines alone. An edited line carries over part of the old one, so long words from that are hidden too. */
+/** Makes a function that hides whatever a line shares with these, since a secret can have any shape. */
+function createRedactor(oldLines: readonly string[]): (line: string) => string {
+  const pieces = new Set<string>();
+  for (const line of oldLines)
+    for (let end = MIN_SHARED_CHARS; end <= line.length; end++) pieces.add(line.slice(end - MIN_SHARED_CHARS, end));
+  return (line) => {
+    let [shown, hiddenUntil] = ["", -1];
+    for (let at = 0; at < line.length; at++) {
+      if (pieces.has(line.slice(at, at + MIN_SHARED_CHARS))) {
+        if (at > hiddenUntil) shown += HIDDEN;
+        hiddenUntil = at + MIN_SHARED_CHARS;
+      }
+      if (at >= hiddenUntil) shown += line[at];
+    }
+    return shown;
+  };
+}
+
+/** The new lines alone, less what an edited line carries over from the old one. */
 function onlyAdditions(hunks: string): string {
   const lines = hunks.split("\n");
-  const oldWords = new Set(lines.flatMap((line) => (line.startsWith("-") && line.slice(1).match(LONG_WORD)) || []));
-  const hide = (word: string): string => (oldWords.has(word) ? "[hidden]" : word);
+  const redact = createRedactor(lines.flatMap((line) => (line.startsWith("-") ? line.slice(1) : [])));
   let [shown, number, wasAdded] = ["\n", 0, false];
   for (const line of lines) {
     const isAdded = line.startsWith("+");
     if (isAdded && !wasAdded) shown += `@@ -0,0 +${number} @@\n`;
-    if (isAdded) shown += `+${line.slice(1).replace(LONG_WORD, hide)}\n`;
+    if (isAdded) shown += `+${redact(line.slice(1))}\n`;
     if (isAdded || line.startsWith(" ")) number++;
     else number = Number(/^@@ \S+ \+(\d+)/.exec(line)?.[1] ?? number);
     wasAdded = isAdded;
@@ -125,7 +151,7 @@ function onlyAdditions(hunks: string): string {
 /** Only the body of a key is hidden, so that a made-up key cannot hide code from review. */
 const withoutKeys = (hunks: string): string =>
   hunks.includes("PRIVATE KEY")
-    ? hunks.replace(/(?<=^[ +-]\s{0,40}|\\n)[A-Za-z0-9+/]{16,}={0,2}(?=\r?$|\\n)/gm, "[hidden]")
+    ? hunks.replace(/(?<=^[ +-]\s{0,40}|\\n)[A-Za-z0-9+/]{16,}={0,2}(?=\r?$|\\n)/gm, HIDDEN)
     : hunks;
 
 /** What `git apply` needs to make these changes to the files of a snapshot. */

@@ -2,8 +2,8 @@ import { setImmediate } from "node:timers/promises";
 import { HoldfastError } from "../domain/errors.js";
 import { liveFilesOf, MAX_STORED_FILE_BYTES } from "./live-files.js";
 import type { Entry, ObjectStore } from "./object-store.js";
-import { type FilePermissions, notePermissions } from "./permissions.js";
-import type { RawPath } from "./raw-path.js";
+import { DIRECTORY, type FilePermissions, notePermissions } from "./permissions.js";
+import { parentsOf, type RawPath } from "./raw-path.js";
 import type { TreeFile } from "./trees.js";
 
 const MAX_NEW_FILES = 500_000;
@@ -40,6 +40,12 @@ export async function importFiles(store: ObjectStore, { root, paths, signal }: S
   }
 
   const permissions: FilePermissions[] = [];
+  const directories = new Set<RawPath>();
+  function noteDirectory(path: RawPath): void {
+    const stats = !directories.has(path) && live.stat(path);
+    if (stats) permissions.push({ path, oid: DIRECTORY, bits: stats.mode & 0o777 });
+    directories.add(path);
+  }
 
   async function* blobCommands(): AsyncGenerator<Buffer> {
     let batch: Buffer[] = [];
@@ -49,6 +55,7 @@ export async function importFiles(store: ObjectStore, { root, paths, signal }: S
       imported.entries.set(path, file?.entry);
       if (!file?.content) continue;
       if (file.bits !== undefined) permissions.push({ path, oid: file.entry.oid, bits: file.bits });
+      parentsOf(path).forEach(noteDirectory);
       batch.push(Buffer.from(`blob\ndata ${file.content.length}\n`), file.content);
       imported.cost += file.content.length + BYTES_PER_OPEN;
       if (imported.cost - flushedCost < BYTES_PER_TICK) continue;

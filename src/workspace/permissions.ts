@@ -1,5 +1,5 @@
 // A git tree says only whether a file is executable. Any other permissions are noted beside the ledger, so that a
-// private file does not come back readable by all.
+// private file or directory does not come back readable by all.
 import { createHash } from "node:crypto";
 import { appendFile, readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -9,6 +9,9 @@ import type { RawPath } from "./raw-path.js";
 
 /** What a umask of 022 or 002 gives. */
 const USUAL = new Set([0o644, 0o755, 0o664, 0o775]);
+
+/** Stands for the content of a directory. */
+export const DIRECTORY = "directory";
 
 interface FileVersion {
   path: RawPath;

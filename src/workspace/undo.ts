@@ -7,7 +7,7 @@ import { isCredentialFile } from "../domain/credential-files.js";
 import { createSynced, makeStagingDir, STAGING_PREFIX } from "./disk.js";
 import { liveFilesOf } from "./live-files.js";
 import { type Entry, MODE, type ObjectStore } from "./object-store.js";
-import { loadPermissions } from "./permissions.js";
+import { DIRECTORY, loadPermissions } from "./permissions.js";
 import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
 import { readBlobs } from "./stored-files.js";
 import type { UndoStep } from "./undo-plan.js";
@@ -32,6 +32,7 @@ export async function withStagedUndo<Result>(
   const moved = new Set(moves.map(({ movedTo }) => movedTo));
   const removals = steps.filter(({ entry }) => !entry);
   const restorations = steps.flatMap(({ entry, ...step }) => (entry && !step.movedTo ? { ...step, entry } : []));
+  const permissions = await loadPermissions(store);
   const reversals: (() => void)[] = [];
   const at = (path: RawPath) => hostPathOf(root, path);
   const done = (reversal: () => void) => void reversals.push(reversal);
@@ -54,7 +55,7 @@ export async function withStagedUndo<Result>(
 
   function makeParents(path: RawPath): void {
     for (const parent of parentsOf(path).filter((dir) => !fs.existsSync(at(dir)))) {
-      fs.mkdirSync(at(parent));
+      fs.mkdirSync(at(parent), (permissions({ path: parent, oid: DIRECTORY }) ?? 0o777) | 0o700);
       done(() => fs.rmdirSync(at(parent)));
     }
   }
@@ -114,7 +115,6 @@ export async function withStagedUndo<Result>(
 
   await makeStagingDir(stagingDir);
   try {
-    const permissions = await loadPermissions(store);
     const stagedLinks = new Map<string, string>();
     let index = 0;
     const oids = restorations.map(({ entry }) => entry.oid);

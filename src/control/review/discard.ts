@@ -8,14 +8,13 @@ import { importTreeFiles } from "../../workspace/import-files.js";
 import { existingWorkspace } from "../../workspace/ledger.js";
 import { liveFilesOf } from "../../workspace/live-files.js";
 import { MODE } from "../../workspace/object-store.js";
-import { hostPathOf, parentsOf, type RawPath } from "../../workspace/raw-path.js";
-import { ignoredAt } from "../../workspace/stored-files.js";
+import { hostPathOf, parentsOf } from "../../workspace/raw-path.js";
 import { makeTree } from "../../workspace/trees.js";
 import { withStagedUndo } from "../../workspace/undo.js";
 import { CHANGED_SINCE, findMoves, type Obstacle, planUndo, type UndoStep } from "../../workspace/undo-plan.js";
 import { adjoins, type Chain, chainsOf, netChangeOf } from "./edits.js";
 import type { Subject } from "./history.js";
-import { unattributedAmong } from "./unattributed.js";
+import { findUnignored, unattributedAmong } from "./unattributed.js";
 
 const MAX_NAMED_OBSTACLES = 10;
 const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
@@ -43,14 +42,14 @@ export async function planDiscard(
   const root = await existingWorkspace(subject.workspaceDir);
   if (request.step_back) return planStepBack(subject, root, chains);
   const discarded = new Map(chains.map((chain) => [chain, netChangeOf(chain)]));
-  const uncovered = await uncoveredAmong(chains, subject, root);
+  const unignored = await findUnignored(chains, subject);
   const moved = new Set(findMoves([...discarded.values()]).values());
   const live = liveFilesOf(root);
   const left = new Map<string, string>();
   for (const [chain, change] of discarded) {
     const isOnlyCopy =
       !change.before && change.after?.mode === MODE.unstored && !moved.has(change) && live.stat(change.rawPath);
-    if (uncovered.has(chain)) left.set(change.path, "it was ignored before, and may be yours");
+    if (unignored.has(chain)) left.set(change.path, "it was ignored before, and may be yours");
     else if (isOnlyCopy)
       left.set(change.path, "it is too large or unreadable to keep a copy of, so only you can delete it");
     if (left.has(change.path)) discarded.delete(chain);
@@ -120,22 +119,6 @@ async function applySteps(
   );
   const directories = new Set(["", ...steps.flatMap(({ change }) => parentsOf(change.rawPath))]);
   for (const dir of directories) await syncDirectory(hostPathOf(root, dir)).catch(unlessMissing);
-}
-
-/** A file that stops being ignored looks added, though it may have been the user's all along, as `.env` is. */
-async function uncoveredAmong(chains: readonly Chain[], { objects }: Subject, root: string): Promise<Set<Chain>> {
-  const rulesBySnapshot = new Map<string, (path: RawPath) => boolean>();
-  const uncovered = new Set<Chain>();
-  for (const chain of chains) {
-    const [{ kind, rawPath, span, ignored }] = chain;
-    // A snapshot has an ignored file only because the agent wrote it.
-    if (kind !== "added" || ignored) continue;
-    const wasIgnored =
-      rulesBySnapshot.get(span.snapshotBefore) ?? (await ignoredAt(objects, root, span.snapshotBefore));
-    rulesBySnapshot.set(span.snapshotBefore, wasIgnored);
-    if (wasIgnored(rawPath)) uncovered.add(chain);
-  }
-  return uncovered;
 }
 
 const describe = (obstacles: readonly Obstacle[]): string =>

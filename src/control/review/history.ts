@@ -15,8 +15,8 @@ import { fetchSnapshots, shareSnapshot } from "../../workspace/sharing/index.js"
 import { filesIn, ignoredAt } from "../../workspace/stored-files.js";
 import type { Control } from "../control.js";
 import { findExecution } from "../reads.js";
-import { type Chain, decidedEdits, type Edit, editKey, splitAtSaves } from "./edits.js";
-import { unattributedAmong } from "./unattributed.js";
+import { type Chain, chainsOf, decidedEdits, type Edit, editKey, splitAtSaves } from "./edits.js";
+import { findUnignored, unattributedAmong } from "./unattributed.js";
 
 /** An execution, with the snapshots of its workspace. */
 export interface Subject {
@@ -93,7 +93,19 @@ export async function editsIn(subject: Subject, spans: readonly SpanRecord[]): P
   }
   const saved = edits.filter(({ until }) => until?.executionId === execution.id).map((edit): Chain => [edit]);
   for (const [edit] of await unattributedAmong(saved, subject)) edit.foreign = true;
-  return edits;
+  return withoutUnignoring(edits, subject);
+}
+
+/** Where a file stopped being ignored and was then changed, what it held at first is the version to go back to. */
+async function withoutUnignoring(edits: Edit[], subject: Subject): Promise<Edit[]> {
+  const own = edits.filter(({ span }) => span.executionId === subject.execution.id);
+  const changedAgain = chainsOf(own).filter((chain) => chain.length > 1);
+  const dropped = new Set<Edit>();
+  for (const [first, ...later] of await findUnignored(changedAgain, subject)) {
+    dropped.add(first);
+    for (const edit of later) edit.ignored = true;
+  }
+  return edits.filter((edit) => !dropped.has(edit));
 }
 
 async function editsInSpan(

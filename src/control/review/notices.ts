@@ -1,5 +1,6 @@
 // Tells a person what a discard did not take back.
 import type { SpanRecord } from "../../domain/records.js";
+import type { ChangeDecision } from "../../domain/review.js";
 import { listed } from "../../domain/wording.js";
 import { loadFirstCommits } from "../../store/review.js";
 import { describeCommits, listIgnored } from "../../workspace/beyond-undo.js";
@@ -19,7 +20,7 @@ export const quotePaths = (paths: readonly string[], most: number): string =>
 export async function describeWhatStays(
   subject: Subject,
   { discarded, left }: DiscardPlan,
-  { spans, edits }: { spans: readonly SpanRecord[]; edits: readonly Edit[] },
+  { request, spans, edits }: { request: ChangeDecision; spans: readonly SpanRecord[]; edits: readonly Edit[] },
 ): Promise<string[]> {
   const taken = new Set([...discarded.keys()].flat());
   const paths = new Set([...taken].map(({ path }) => path));
@@ -34,9 +35,12 @@ export async function describeWhatStays(
 
   const { db, execution, objects, workspaceDir } = subject;
   if (!subject.isHere || workspaceDir === "") return notices;
-  const heads = await loadFirstCommits(db, execution.id);
-  if (heads) notices.push(...(await describeCommits(workspaceDir, heads, [...paths])));
   const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
+  const heads = await loadFirstCommits(db, execution.id);
+  // A commit of work that was there before changes no file.
+  const endMs = execution.endedAt ? Date.parse(execution.endedAt) : Infinity;
+  const allUntilMs = ranCommands && !request.paths ? endMs : undefined;
+  if (heads) notices.push(...(await describeCommits(workspaceDir, heads, { paths: [...paths], allUntilMs })));
   const ignored = ranCommands ? await listIgnored(objects, workspaceDir) : [];
   if (ignored.length > 0)
     notices.push(`Whatever commands changed in ignored files stays: ${quotePaths(ignored, MAX_NAMED)}.`);

@@ -75,7 +75,10 @@ export async function readDiff(
     changes.map(({ chain }) => chain),
     subject,
   );
-  const shown = await showChanges(objects, changes.slice(0, limit));
+  const shown = await showChanges(
+    objects,
+    changes.slice(0, limit).map((change) => ({ ...change, unattributed: doubted.has(change.chain) })),
+  );
 
   const mask = await maskOf(control.store, execution);
   const rows = changes.map((change, index) => ({

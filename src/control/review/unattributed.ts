@@ -3,7 +3,8 @@ import { z } from "zod";
 import type { CallRecord } from "../../domain/records.js";
 import { ABSENT, isContentVersion, versionOfContent } from "../../tools/files/fenced-change.js";
 import { type Entry, MODE } from "../../workspace/object-store.js";
-import { readBlobs } from "../../workspace/stored-files.js";
+import type { RawPath } from "../../workspace/raw-path.js";
+import { ignoredAt, readBlobs } from "../../workspace/stored-files.js";
 import { hasOtherAuthor, type Write } from "./authorship.js";
 import type { Chain } from "./edits.js";
 import type { Subject } from "./history.js";
@@ -47,6 +48,26 @@ export async function unattributedAmong(chains: readonly Chain[], subject: Subje
       );
     });
   return new Set(chains.filter(isUnattributed));
+}
+
+/** A file that stops being ignored looks added, though it may have been the user's all along, as `.env` is. */
+export async function findUnignored(chains: readonly Chain[], subject: Subject): Promise<Set<Chain>> {
+  // A snapshot has an ignored file only because the agent wrote it.
+  const added = chains.filter(([{ kind, ignored }]) => kind === "added" && !ignored);
+  const creations = added.length > 0 ? (await loadWrites(subject)).filter((it) => it.versions?.before === ABSENT) : [];
+  const rulesBySnapshot = new Map<string, (path: RawPath) => boolean>();
+  const unignored = new Set<Chain>();
+  for (const chain of added) {
+    const [{ rawPath, span }] = chain;
+    const [name, end] = [nameOf(rawPath), span.endedAt ? Date.parse(span.endedAt) : Infinity];
+    if (creations.some(({ path, to }) => path === name && to <= end)) continue;
+    const wasIgnored =
+      rulesBySnapshot.get(span.snapshotBefore) ??
+      (await ignoredAt(subject.objects, subject.workspaceDir, span.snapshotBefore));
+    rulesBySnapshot.set(span.snapshotBefore, wasIgnored);
+    if (wasIgnored(rawPath)) unignored.add(chain);
+  }
+  return unignored;
 }
 
 /** When, and where if that is known, the execution's calls could write. */

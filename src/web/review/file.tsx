@@ -15,7 +15,7 @@ const OMISSIONS = {
   too_large: "The rest of this change is too large to show.",
   not_stored: "The file is too large or unreadable, so there is no copy to compare.",
   secret: "The file may hold secrets, so its content is not shown.",
-  ignored: "Git ignores this file and it may hold secrets, so only its new lines are shown.",
+  ignored: "Git ignores this file and it may hold secrets, so its old content is hidden.",
 };
 
 export const UNATTRIBUTED =

@@ -32,6 +32,7 @@ const IGNORED = {
 test("ignored files are saved before a file tool changes them, reviewed without their secrets, and brought back", async () => {
   const rig = await start(IGNORED);
   fs.chmodSync(rig.at("data/set/rows.csv"), 0o600);
+  fs.chmodSync(rig.at("data/set"), 0o700);
   const edit = call("edit_file", { file_path: "local.yaml", old_string: "@old", new_string: "@new" });
   const done = await rig.work([write(".env", "TOKEN=\n"), remove("data"), edit, write("data/made", "new\n")]);
   expect(done.phase).toBe("COMPLETED");
@@ -44,7 +45,7 @@ test("ignored files are saved before a file tool changes them, reviewed without 
   const diff = await rig.diff(done);
   expect(diff.items.at(-1)).toMatchObject({
     ignored: true,
-    patch: expect.stringContaining("@@ -0,0 +2 @@\n+url: db://[hidden]@new\n"),
+    patch: expect.stringContaining("@@ -0,0 +2 @@\n+[hidden]new\n"),
   });
   expect(JSON.stringify([done, diff, await rig.patch(done)])).not.toContain("hunter2");
   const fork = await forkSession(rig.control, actor, done.id);
@@ -53,8 +54,51 @@ test("ignored files are saved before a file tool changes them, reviewed without 
   await rig.decide(done, "discard");
   expect(Object.keys(IGNORED).map(rig.read)).toEqual(Object.values(IGNORED));
   expect([rig.read("data/made"), fs.statSync(rig.at("data/set/rows.csv")).mode & 0o777]).toEqual([undefined, 0o600]);
+  expect(fs.statSync(rig.at("data/set")).mode & 0o777).toBe(0o700);
   await rig.decide(done, "undo");
   expect([".env", "data/made", "data/set"].map(rig.read)).toEqual(["TOKEN=\n", "new\n", undefined]);
+});
+
+test("an edited line of an ignored file shows nothing of the old one, whatever shape a secret has", async () => {
+  const old = '{"url":"pg://me:hunter2@db","token":"a1b2.c3/d4","debug":false}\n';
+  const rig = await start({ ".gitignore": "*.json\n", "a.json": old, "b.json": old, "c.json": old.repeat(2000) });
+  const edit = (file_path, old_string, new_string) =>
+    call("edit_file", { file_path, old_string, new_string, replace_all: true });
+  const done = await rig.work([edit("a.json", "false", "TRUE"), edit("b.json", "c3", "X"), edit("c.json", "db", "x")]);
+  const shown = (await rig.diff(done)).items.map(({ patch, omitted }) => [patch.split("@@\n")[1], omitted]);
+  expect(shown).toEqual([
+    ["+[hidden]TRUE}\n", "ignored"],
+    ["+[hidden]X[hidden]\n", "ignored"],
+    [undefined, "too_large"],
+  ]);
+});
+
+test("what a person saves into an ignored file during a turn is not shown", async () => {
+  const rig = await start({ ".gitignore": "local.yaml\n" });
+  const fillIn = rig.save({ "local.yaml": "password: hunter2\n" });
+  const done = await rig.work([
+    write("local.yaml", "password:\n"),
+    fillIn,
+    readFile("local.yaml"),
+    remove("local.yaml"),
+  ]);
+  expect(JSON.stringify(await rig.diff(done))).not.toContain("hunter2");
+  await rig.decide(done, "discard");
+  expect(rig.read("local.yaml")).toBe("password: hunter2\n");
+});
+
+test("a file that stops being ignored in one turn and is destroyed in the next is reviewed and brought back", async () => {
+  const rig = await start(IGNORED);
+  const first = [write(".gitignore", ""), write("data/made", "1"), sh("true")];
+  const second = [remove("local.yaml"), write("data/set/rows.csv", "gone\n"), write("data/made", "2")];
+  const done = await rig.approve(await rig.work([...first, ...second]));
+  const diff = await rig.diff(done);
+  expect(kinds(diff)).toEqual(
+    expect.arrayContaining(["added data/made", "modified data/set/rows.csv", "deleted local.yaml"]),
+  );
+  expect(JSON.stringify(diff)).not.toContain("hunter2");
+  expect((await rig.decide(done, "discard")).left_in_place).toEqual([".env"]);
+  expect([...Object.keys(IGNORED), "data/made"].map(rig.read)).toEqual([...Object.values(IGNORED), undefined]);
 });
 
 test("a diff and a patch show no credential file or private key that git does not ignore", async () => {
@@ -157,7 +201,9 @@ test("an execution whose workspace was renamed does not complete", async () => {
   expect((await rig.diff(done)).incomplete).toContain("is gone");
 });
 
-const COMMIT = "git add -A && git -c user.name=ci -c user.email=ci@example.com commit -qm Work";
+// The driver's clock is made up, so commits take a time that is sure to be before it.
+const COMMIT =
+  "git add -A && GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git -c user.name=ci -c user.email=ci@example.com commit -qm Work";
 
 test.each([
   ["the workspace", ".", true],
@@ -172,9 +218,36 @@ test.each([
   const before = stateOf();
   const done = await rig.work([write("lib/a", "2"), sh(`cd ${top} && ${COMMIT}`)], ALLOW_ALL);
   const { notices } = await rig.decide(done, "discard");
-  expect(notices).toEqual([expect.stringMatching(/^Git still has 1 commit of these changes/)]);
+  expect(notices).toEqual([expect.stringMatching(/^Git still has 1 commit of this work/)]);
   execFileSync("sh", ["-c", notices[0].split("To remove it: ")[1]], { env: GIT_ENVIRONMENT });
   expect(stateOf()).toEqual(before);
+});
+
+test.each([
+  ["of the user's own work, which changes no file", [sh(COMMIT)]],
+  ["that amends the user's", [write("b", "new"), sh(`${COMMIT} --amend`)]],
+])("a discard tells how to remove a commit %s", async (_, steps) => {
+  const rig = await start({ a: "1" });
+  const dir = rig.driver.workspace;
+  commitAll(dir);
+  rig.save({ a: "uncommitted" })();
+  const stateOf = () => [git(dir, "rev-list", "--all"), git(dir, "status", "--short")];
+  const before = stateOf();
+  const { notices } = await rig.decide(await rig.work(steps, ALLOW_ALL), "discard");
+  execFileSync("sh", ["-c", notices[0].split("To remove it: ")[1]], { env: GIT_ENVIRONMENT });
+  expect(stateOf()).toEqual(before);
+});
+
+test.each(["checkout", "merge"])("a discard does not advise removing a user's commit that came by %s", async (verb) => {
+  const rig = await start({ a: "1" });
+  const dir = rig.driver.workspace;
+  commitAll(dir);
+  git(dir, "checkout", "-qb", "other");
+  rig.save({ a: "2" })();
+  git(dir, "commit", "-qam", "Mine");
+  git(dir, "checkout", "-q", "main");
+  const { notices } = await rig.decide(await rig.work([sh(`git ${verb} other`)], ALLOW_ALL), "discard");
+  expect(notices).toEqual([expect.stringMatching(/^Git's HEAD .* has not been moved back\.$/)]);
 });
 
 test("every version that a person saved can be had back, unless they approved its loss", {

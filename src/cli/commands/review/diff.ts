@@ -17,10 +17,10 @@ const OMISSIONS = {
   too_large: "too large to show",
   not_stored: "no copy is stored",
   secret: "may hold secrets",
-  ignored: "ignored, so only new lines are shown",
+  ignored: "ignored, so its old content is hidden",
 };
 
-function linesOf({ patch, path, renamed_from, decision, omitted, unattributed }: FileDiff): string[] {
+function linesOf({ patch, path, kind, renamed_from, decision, omitted, unattributed }: FileDiff): string[] {
   let inHunk = false;
   const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
     inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
@@ -28,7 +28,7 @@ function linesOf({ patch, path, renamed_from, decision, omitted, unattributed }:
     return paint?.(visibleCode(line)) ?? visibleCode(line);
   });
   const remarks = [
-    renamed_from && `renamed from ${visibleLine(renamed_from)}`,
+    renamed_from ? `renamed from ${visibleLine(renamed_from)}` : !patch && kind,
     decision && DECISIONS[decision],
     omitted && OMISSIONS[omitted],
     unattributed && "unattributed",
@@ -59,7 +59,11 @@ export async function diff(words: string[], options: Reporting & { stat?: boolea
     if (paths) throw new HoldfastError("invalid_request", "--patch covers the whole session; leave out the paths.");
     // Only a file or a pipe can take the exact bytes safely.
     if (process.stdout.isTTY) throw new HoldfastError("invalid_request", "Send the patch to a file, or to git apply.");
-    return page([await client.executions.patch(executionId)]);
+    const patch = await client.executions.patch(executionId);
+    // `git apply` passes over the first lines, which name what is left out.
+    const preface = /^(?:#.*\n)*/.exec(new TextDecoder().decode(patch))?.[0] ?? "";
+    for (const line of preface.split("\n").filter(Boolean)) note(visibleLine(line.slice(2)));
+    return page([patch]);
   }
   let incomplete: string | undefined;
   async function list(query: object) {
