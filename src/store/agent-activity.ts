@@ -1,6 +1,8 @@
 // When agents may have changed a directory, going by the journal of every session that worked there.
 import { dirname } from "node:path";
 import { sql } from "kysely";
+import { digestOf } from "../domain/ids.js";
+import type { SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
 
 /** Any other tool, one that is added later too, is taken to change files. */
@@ -8,36 +10,57 @@ const READING_TOOLS = ["read_file", "ls", "glob", "grep", "read_output", "web_fe
 
 const ancestors = (dir: string): string[] => (dirname(dir) === dir ? [dir] : [dir, ...ancestors(dirname(dir))]);
 
+/** Whether the directory in `column` is `dir`, holds it or lies in it. */
+const overlaps = (column: string, dir: string) =>
+  sql<boolean>`(${sql.ref(column)} in (${sql.join(ancestors(dir))})
+    or substr(${sql.ref(column)}, 1, ${sql.lit([...dir].length + 1)}) = ${`${dir}/`})`;
+
+/** Hides the names in a path, and keeps what lies in what. */
+const hideNames = (dir: string): string => dir.replace(/[^/]+/g, (name) => digestOf(name).slice(0, 12));
+
+const changingCalls = (db: Queries) =>
+  db
+    .selectFrom("sessions")
+    .innerJoin("executions", "executions.sessionId", "sessions.id")
+    .innerJoin("calls", "calls.executionId", "executions.id")
+    .where("calls.runNumber", ">", 0)
+    .where("calls.tool", "not in", READING_TOOLS)
+    .select((query) => query.fn.min<string | null>("calls.createdAt").as("beganAt"));
+
 /**
  * When the first call was made that may have changed `dir` at or after the time `after`; undefined if none can have.
  * A command's background processes live until its execution ends.
  */
 export async function firstChangingCall(db: Queries, dir: string, after: string): Promise<string | undefined> {
-  const row = await db
-    .selectFrom("sessions")
-    .innerJoin("executions", "executions.sessionId", "sessions.id")
-    .innerJoin("calls", "calls.executionId", "executions.id")
-    .select((query) => query.fn.min<string | null>("calls.createdAt").as("at"))
-    .where(({ or, eb }) =>
-      or([
-        eb("sessions.workspaceDir", "in", ancestors(dir)),
-        eb(sql`substr(${sql.ref("sessions.workspaceDir")}, 1, ${sql.lit([...dir].length + 1)})`, "=", `${dir}/`),
-      ]),
-    )
+  const journalled = await changingCalls(db)
+    .where(overlaps("sessions.workspaceDir", dir))
     .where(({ or, eb }) => or([eb("executions.endedAt", "is", null), eb("executions.endedAt", ">=", after)]))
-    .where("calls.runNumber", ">", 0)
-    .where("calls.tool", "not in", READING_TOOLS)
     .where(({ or, eb }) =>
       or([eb("calls.updatedAt", ">=", after), eb("calls.state", "=", "running"), eb("calls.tool", "=", "execute")]),
     )
     .executeTakeFirst();
-  return row?.at ?? undefined;
+  // Asked second, so that a session that is deleted in between is still found.
+  const deleted = await db
+    .selectFrom("pastChanges")
+    .select((query) => query.fn.min<string | null>("beganAt").as("beganAt"))
+    .where("endedAt", ">=", after)
+    .where(overlaps("place", hideNames(dir)))
+    .executeTakeFirst();
+  return [journalled, deleted].flatMap((row) => row?.beganAt ?? []).sort()[0];
 }
 
-/** A deleted session takes its journal with it. */
-export async function wasSessionDeleted(db: Queries, after: string): Promise<boolean> {
-  const deleted = db.selectFrom("deletedSessions").select("id").where("deletedAt", ">=", after).limit(1);
-  return (await deleted.executeTakeFirst()) !== undefined;
+/** A deleted session takes its journal with it, but what it wrote in a user's own directory stays. */
+export async function keepChangeTimes(db: Queries, session: SessionRecord): Promise<void> {
+  if (session.workspace.kind === "managed" || !session.workspaceDir) return;
+  const { beganAt, endedAt } = await changingCalls(db)
+    .select((query) => query.fn.max<string | null>("executions.endedAt").as("endedAt"))
+    .where("sessions.id", "=", session.id)
+    .executeTakeFirstOrThrow();
+  if (!beganAt || !endedAt) return;
+  await db
+    .insertInto("pastChanges")
+    .values({ place: hideNames(session.workspaceDir), beganAt, endedAt })
+    .execute();
 }
 
 /** A fork begins with files that another session's agent may have written. */

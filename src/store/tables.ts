@@ -247,6 +247,8 @@ export interface Tables extends ExtensionTables {
   rewoundExecutions: { executionId: string; rewoundTo: string | null };
   /** Kept for good, so that a host clears its files however long it has been away. */
   deletedSessions: { id: string; deletedAt: string; blobsRemovedAt: string | null };
+  /** When the agents of deleted sessions changed a directory. `place` is made of digests, and names nothing. */
+  pastChanges: { place: string; beganAt: string; endedAt: string };
   schedules: Table<ScheduleRecord>;
   scheduledRuns: { executionId: string; scheduleId: string; dueAt: string };
   counters: { series: string; total: number };

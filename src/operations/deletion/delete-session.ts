@@ -1,6 +1,7 @@
 // A session's rows go in one transaction, which leaves a mark. Its files follow from that mark, on every host.
 import { HoldfastError } from "../../domain/errors.js";
 import type { Actor } from "../../domain/records.js";
+import { keepChangeTimes } from "../../store/agent-activity.js";
 import { recordAudit } from "../../store/audit.js";
 import { currentExecution } from "../../store/executions.js";
 import { lockSession } from "../../store/locked-execution.js";
@@ -17,7 +18,8 @@ export async function deleteSession(store: Store, actor: Actor, typed: string): 
 }
 
 export async function deleteRows(tx: Transaction, id: string, actorName: string): Promise<void> {
-  const { orgId, instanceId } = await lockSession(tx, id);
+  const session = await lockSession(tx, id);
+  const { orgId, instanceId } = session;
   const { db } = tx;
   const open = await currentExecution(tx.db, id);
   if (open) {
@@ -26,6 +28,7 @@ export async function deleteRows(tx: Transaction, id: string, actorName: string)
   }
   const executions = db.selectFrom("executions").where("sessionId", "=", id);
   const used = await executions.select(["id", "instanceId"]).execute();
+  await keepChangeTimes(db, session);
   await db.deleteFrom("audit").where("executionId", "in", executions.select("id")).execute();
   await db.deleteFrom("rules").where("orgId", "=", orgId).where("scope", "=", id).execute();
   await db.deleteFrom("sessions").where("id", "=", id).execute();

@@ -13,6 +13,9 @@ update notes set steering = true where execution_id is not null
 
 create table witnesses (host_id text primary key, number integer not null, identity text not null);
 
+create table past_changes (place text not null, began_at text not null, ended_at text not null);
+create index past_changes_by_end on past_changes (ended_at);
+
 alter table calls add column reply text;
 
 -- File review.

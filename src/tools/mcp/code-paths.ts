@@ -157,7 +157,8 @@ const isFile = (path: string): boolean => attempt(() => statSync(path, { throwIf
 
 const realPath = (path: string): string => (existsSync(path) && attempt(() => realpathSync.native(path))) || path;
 
-function attempt<Value>(read: () => Value): Value | undefined {
+/** What the worker cannot reach, its server cannot load. */
+export function attempt<Value>(read: () => Value): Value | undefined {
   try {
     return read();
   } catch {

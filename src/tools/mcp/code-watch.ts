@@ -3,28 +3,29 @@
 // The journal says when agents were at work in the directory, and the inodes' change times say what was written since.
 // No command can set those times back, and they cover ignored files, which snapshots do not.
 import { randomUUID } from "node:crypto";
-import { lstatSync, type Stats } from "node:fs";
-import { mkdir, readdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
+import { lstatSync, readdirSync, realpathSync, type Stats } from "node:fs";
+import { mkdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep, setImmediate as yieldToOthers } from "node:timers/promises";
 import type { Tool as ListedTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { digestOf } from "../../domain/ids.js";
-import { firstChangingCall, isFork, wasSessionDeleted } from "../../store/agent-activity.js";
+import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
 import type { ToolScope } from "../tool.js";
-import { findCodePaths } from "./code-paths.js";
+import { attempt, findCodePaths } from "./code-paths.js";
 import type { ServerLaunch } from "./variables.js";
 
 const MAX_SCANNED_FILES = 500_000;
+const FILES_PER_SLICE = 2000;
 /** The kernel stamps files from a clock that lags by a tick, and some file systems keep only even seconds. */
 const CLOCK_TICK_MS = 10;
 const COARSE_TIME_MS = 2000;
 /** Prose, pictures, logs and tables, which no runtime finds by itself. Build tools do read the two exceptions. */
 const NOT_CODE = /(?<!requirements[^/]*|cmakelists)\.(?:md|rst|txt|log|csv|jsonl|png|jpe?g|gif|db|sqlite3?)$/i;
 /** git and test runners write here all day. */
-const NOT_LOADED = /(?:^|\/)(?:\.git|node_modules\/\.vite(?:-temp)?)$/;
+const NOT_LOADED = /\/(?:\.git|node_modules\/\.vite(?:-temp)?)$/;
 
 const recordSchema = z.object({
   /** When the code was last trusted, by the clock of the files and by the store's. */
@@ -67,8 +68,7 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
 
   /** The time from which a change may be an agent's. */
   async function suspectSince(record: TrustRecord | undefined): Promise<number | undefined> {
-    if (record ? await wasSessionDeleted(store.db, record.trustedAt) : await isFork(store.db, sessionId))
-      return record?.trustedMs ?? 0;
+    if (!record && (await isFork(store.db, sessionId))) return 0;
     const first = await firstChangingCall(store.db, workspaceDir, record?.trustedAt ?? "");
     if (first === undefined) return undefined;
     // A time in the future is from another clock, and says nothing.
@@ -117,51 +117,43 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
   };
 }
 
-/** The paths under `roots` that changed after `sinceMs`. */
+/** The paths under `roots` that changed after `sinceMs`. It runs for each call, so it reads synchronously, in slices. */
 async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: ToolScope): Promise<string[]> {
   const changes: string[] = [];
-  const seen = new Set([await realpath(home)]);
+  const entered = new Set([await realpath(home)]);
+  let count = 0;
   const isNew = ({ ctimeMs }: Stats): boolean => ctimeMs + (ctimeMs % 1000 === 0 ? COARSE_TIME_MS : 0) >= sinceMs + 1;
+  const report = (path: string, ending = "") => changes.push(`${relative(workspaceDir, path) || "."}${ending}`);
 
   /** Returns whether the entry itself changed. */
   async function visit(path: string, parentChanged: boolean): Promise<boolean> {
-    const stats = statOrNothing(path);
+    if (++count % FILES_PER_SLICE === 0) await yieldToOthers();
+    const stats = attempt(() => lstatSync(path));
     if (!stats) return false;
-    const name = relative(workspaceDir, path) || ".";
     const changed = isNew(stats);
-    if (seen.has(path) || seen.size > MAX_SCANNED_FILES || NOT_LOADED.test(name)) return changed;
-    seen.add(path);
+    if (entered.has(path) || count > MAX_SCANNED_FILES || NOT_LOADED.test(path)) return changed;
     if (stats.isSymbolicLink()) {
-      if (changed) changes.push(name);
-      const target = await realpath(path).catch(() => undefined);
+      if (changed) report(path);
+      const target = attempt(() => realpathSync.native(path));
       if (target && isWithin(workspaceDir, target)) await visit(target, true);
     } else if (stats.isDirectory()) {
+      entered.add(path);
       const before = changes.length;
       let childChanged = false;
-      const children = await readdir(path).catch(() => undefined);
+      const children = attempt(() => readdirSync(path));
       // Its owner can make a directory impossible to list, and still load from it.
-      if (!children && stats.uid === process.getuid?.()) changes.push(`${name}/`);
-      for (const child of children ?? []) {
-        childChanged = (await visit(join(path, child), changed)) || childChanged;
-      }
+      if (!children && stats.uid === process.getuid?.()) report(path, "/");
+      for (const child of children ?? []) childChanged = (await visit(`${path}/${child}`, changed)) || childChanged;
       // Files keep their times when their directory is moved into place, and a removal shows only in the directory.
-      if (changed && changes.length === before && (parentChanged || !childChanged)) changes.push(`${name}/`);
-    } else if (changed && !NOT_CODE.test(name)) changes.push(name);
+      if (changed && changes.length === before && (parentChanged || !childChanged)) report(path, "/");
+    } else if (changed && !NOT_CODE.test(path)) report(path);
     return changed;
   }
 
   for (const root of roots) {
-    const parent = root === workspaceDir ? undefined : statOrNothing(dirname(root));
+    const parent = root === workspaceDir ? undefined : attempt(() => lstatSync(dirname(root)));
     await visit(root, parent !== undefined && isNew(parent));
   }
-  return seen.size > MAX_SCANNED_FILES ? [`more than ${MAX_SCANNED_FILES} files, too many to check`] : changes.sort();
-}
-
-function statOrNothing(path: string): Stats | undefined {
-  try {
-    return lstatSync(path, { throwIfNoEntry: false });
-  } catch {
-    // What the worker cannot reach, its server cannot load.
-    return undefined;
-  }
+  if (count > MAX_SCANNED_FILES) return [`more than ${MAX_SCANNED_FILES} files, too many to check`];
+  return [...new Set(changes)].sort();
 }

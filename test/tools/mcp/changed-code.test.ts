@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { forkSession } from "../../../src/control/review/index.js";
+import { deleteSession } from "../../../src/operations/deletion/delete-session.js";
 import { openStore } from "../../../src/store/store.js";
 import { startHermeticDriver } from "../../../src/testing/index.js";
 import { actor } from "../../control/review/rig.js";
@@ -32,12 +33,24 @@ async function setUp(options = {}) {
   const script = ({ step }) => (calls[step] ? { calls: [calls[step]] } : { text: "Done." });
   const driver = await startHermeticDriver({ script, files: FILES, ...options });
   onTestFinished(() => driver.close());
+  async function withStore(use) {
+    const store = await openStore({ home: driver.home, databaseUrl: `sqlite:${join(driver.home, "holdfast.db")}` });
+    return use(store).finally(store.close);
+  }
   return {
     driver,
     marked: () => existsSync(join(driver.workspace, "../marked")),
     run(given, mcp_servers = inside, policy = { allow: ["mcp:f/*"], default: "allow" }) {
       calls = given;
       return driver.run({ message: "Go", agent: { mcp_servers, policy } });
+    },
+    withStore,
+    async runAndDelete(given, mcp_servers) {
+      calls = given;
+      const agent = { mcp_servers, policy: { allow: ["mcp:f/*"] } };
+      const made = await driver.executions.create({ message: "Go", workspace: { path: driver.workspace }, agent });
+      await driver.turn(made.id);
+      await withStore((store) => deleteSession(store, actor, made.session_id));
     },
     async decide({ id, pending_approvals }, action) {
       await driver.decide(pending_approvals[0], action);
@@ -118,13 +131,26 @@ test("a deny rule still denies when the code has changed", async () => {
 });
 
 test("a fork does not start what the agent changed in the original", async () => {
-  const { run, driver } = await setUp();
+  const { run, driver, withStore } = await setUp();
   const first = await run([write("lib/deep/b.js")]);
-  const { home } = driver;
-  const store = await openStore({ home, databaseUrl: `sqlite:${join(home, "holdfast.db")}` });
-  const { session_id } = await forkSession({ store, home }, actor, first.id).finally(store.close);
+  const { session_id } = await withStore((store) => forkSession({ store, home: driver.home }, actor, first.id));
   const forked = await driver.run({ message: "Go on", session_id });
   expect(await driver.transcript(forked.id)).toContain("not started until you approve");
+});
+
+test("a change still counts when its session is deleted before the server ever ran", async () => {
+  const { run, marked, runAndDelete } = await setUp();
+  await runAndDelete([write("lib/deep/b.js")], {});
+  const waiting = await run([start]);
+  expect(waiting.pending_approvals).toMatchObject([{ explanation: expect.stringContaining("`lib/deep/b.js`") }]);
+  expect(marked()).toBe(false);
+});
+
+test("deleting an earlier session does not turn a person's own edit into an agent's", async () => {
+  const { run, marked, driver, runAndDelete } = await setUp();
+  await runAndDelete([write("docs/new.md"), ping], inside);
+  writeFileSync(join(driver.workspace, "lib/deep/b.js"), MARK);
+  expect([statuses(await run([ping])), marked()]).toEqual([["COMPLETED"], true]);
 });
 
 test("nothing is asked for a server outside the workspace, for prose, or for a person's own edit", async () => {
