@@ -44,6 +44,20 @@ export function isCredentialFile(workspaceRelativePath: string): boolean {
   return NAMES.test(name) || NAMES.test(name.replace(COPY_SUFFIX, "")) || PATHS.test(path.slice(-1024));
 }
 
+const NPM_SETTING = /^(?:$|[#;]|[@a-z][\w@:.[\]-]* *=)/;
+const MAY_BE_SECRET = /_auth|token|secret|passw|key|\/\/[^\s/]{0,500}@|[a-z\d]{20}/i;
+
+/**
+ * Whether a file with a credential file's name holds no secret after all. Most projects' `.npmrc` has only settings,
+ * and their tools go wrong without it.
+ */
+export const holdsOnlySettings = (path: string, content: Buffer): boolean =>
+  /(?:^|\/)\.npmrc$/.test(path) &&
+  content
+    .toString()
+    .split("\n")
+    .every((line) => NPM_SETTING.test(line.trim()) && !MAY_BE_SECRET.test(line));
+
 /** A header alone is not a key: code that parses keys has one too. Line breaks may be escaped, as in JSON. */
 const PRIVATE_KEY = new RegExp(
   anyOf([

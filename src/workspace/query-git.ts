@@ -23,7 +23,7 @@ export interface GitPlace {
 export async function queryGit(args: string[], { cwd, environment, settings }: GitPlace): Promise<string | undefined> {
   const overrides = Object.entries({ ...NO_PROGRAMS, ...settings });
   const kept = Object.entries(environment).filter(([name]) =>
-    /^(?:HOME|XDG_CONFIG_HOME|GIT_CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM))$/.test(name),
+    /^(?:HOME|LANG|LC_ALL|LC_CTYPE|XDG_CONFIG_HOME|GIT_CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM))$/.test(name),
   );
   const variables = overrides.flatMap(([key, value], index) => [
     [`GIT_CONFIG_KEY_${index}`, key],

@@ -10,6 +10,7 @@ import { shell } from "./verdicts.js";
 
 const READ_ONLY = { preset: "read-only" };
 const SANDBOX = { preset: "sandbox" };
+const hasRipgrep = existsSync("/usr/bin/rg");
 const lines = (text: string): string[] => text.trim().split(/\s*\n\s*/);
 
 async function inspected(workspaceDir: string, agent, command: string, more = {}) {
@@ -68,7 +69,11 @@ describe("the read-only preset", () => {
       grep -r --exclude=b.ts KEY api
       grep -R KEY links
       grep -r '' deploy
+      grep -r --color=always KEY api
+      grep -rv TODO api
+      grep -r KEY missing api
       diff -rN api src
+      git diff /dev/null .env
       cat links/settings
       cat hard
       grep -r --include=hard KEY .
@@ -105,6 +110,9 @@ describe("the read-only preset", () => {
       test -f .env && wc -l .env
       find . -name .env
       grep -rn TODO src
+      grep -rn TODO .
+      grep -rl TODO . 2>/dev/null | sort
+      grep -rE 'KEY(' .
       cd src && grep -rn TODO .
       grep -n .env .gitignore
       grep -rn '--include=*.ts' TODO .
@@ -128,18 +136,60 @@ describe("the read-only preset", () => {
     expect(await inspected(dir, READ_ONLY, command)).toMatchObject({ kind: "allow" });
   });
 
+  // Ripgrep 13 applies neither of the first two rules where git would.
+  test.skipIf(!hasRipgrep).each(["\uFEFF*.env\n", "api/prod.env\n", "*.env\n", ".*\n!.env\n"])(
+    "holds just those searches by ripgrep that would print a secret, with %j ignored",
+    async (rules) => {
+      const secret = "KEY=SECRET\n";
+      const cwd = tempDir({ ".gitignore": rules, ".env": secret, "api/prod.env": secret, "api/a.ts": "KEY TODO\n" });
+      bash(cwd, INIT);
+      const options = [
+        "",
+        "-uu",
+        "--hidden",
+        "-g '*.ts'",
+        "-g '*.env'",
+        "-g '!api'",
+        "-t ts",
+        "--json",
+        "--color always -u",
+      ];
+      for (const command of options.flatMap((option) =>
+        ["KEY", "-e=KEY api", "TODO"].map((rest) => `rg ${option} ${rest}`),
+      )) {
+        const leaks = bash(cwd, `/usr/bin/${command} || true`).includes("SECRET");
+        expect((await inspected(cwd, READ_ONLY, command)).kind, command).toBe(leaks ? "ask" : "allow");
+      }
+    },
+  );
+
+  test.each(["grep -rl SECRET .", "grep -rc SECRET .", "grep -rq SECRET .", "grep -rL SECRET ."])(
+    "holds %s, which would confirm a guess at a secret",
+    async (command) => expect((await inspected(dir, READ_ONLY, command)).kind).toBe("ask"),
+  );
+
+  test("holds `git grep` only if it matches in a tracked credential file", async () => {
+    const repository = tempDir({ ".env": "KEY=SECRET\n", "a.ts": "TODO\n" });
+    bash(repository, `${INIT}; git add .; git commit -qm one`);
+    const commands = ["TODO", "-l absent HEAD", "KEY", "-v TODO", "-q KEY", "-L KEY", "KEY HEAD"];
+    const verdicts = await Promise.all(commands.map((args) => inspected(repository, READ_ONLY, `git grep ${args}`)));
+    expect(verdicts.map(({ kind }) => kind).join(" ")).toBe("allow allow ask ask ask ask ask");
+  });
+
+  test("holds `git diff` on directories with a secret where there is no repository", async () => {
+    const folder = tempDir({ "a/.env": "KEY=SECRET\n", "b/x": "", "c/x": "" });
+    expect((await inspected(folder, READ_ONLY, "git diff a b")).kind).toBe("ask");
+    expect((await inspected(folder, READ_ONLY, "git diff b c")).kind).toBe("allow");
+  });
+
   test.each([
-    ["rg KEY api", "allow"],
-    ["rg --files -uu", "allow"],
-    ["rg -g '*.ts' TODO", "allow"],
-    ["rg --hidden KEY api", "allow"],
-    ["rg -uu KEY api", "ask"],
-    ["rg -g '*.local' KEY api", "ask"],
-    ["rg KEY", "ask"],
-    ["rg --color never KEY", "ask"],
-    ["rg KEY data", "ask"],
-  ])("follows ripgrep's own filters: %s is %s", async (command, kind) => {
-    expect((await inspected(dir, READ_ONLY, command)).kind).toBe(kind);
+    ["save-exact=true\n@acme:registry=https://npm.example.com/\n", "allow"],
+    ["//npm.example.com/:_authToken=x\n", "ask"],
+    ["registry=https://me:x@npm.example.com/\n", "ask"],
+  ])("an .npmrc that holds %j gets %s", async (content, kind) => {
+    const policy = await compilePolicy({ agent: READ_ONLY, workspaceDir: tempDir({ ".npmrc": content }) });
+    expect((await policy.inspect(shell("cat .npmrc", "none"))).kind).toBe(kind);
+    expect((await policy.inspect({ kind: "read", path: ".npmrc", named: "./.npmrc" })).kind).toBe(kind);
   });
 
   test("names the file, and leaves the decision to no approve_all", async () => {
@@ -245,6 +295,7 @@ describe("the sandbox preset", () => {
       git clean -fdx dist
       git add -A && git commit -m 'Ignore .env'
       grep -r KEY .
+      tar cf /tmp/a.tar --exclude=.env --exclude api/.env.local .
       ls -l .env`),
   )("allows %s", async (command) => {
     expect(await inspected(dir, SANDBOX, command)).toMatchObject({ kind: "allow" });

@@ -34,3 +34,5 @@ export const isOption = (value: string): boolean => value.length > 1 && value.st
 
 /** Source that bash reads back as these words. */
 export const quoteWords = (values: readonly string[]): string => values.map(quoted).join(" ");
+
+export const literal = (value: string): Word => ({ value, dynamic: false });

@@ -143,13 +143,6 @@ export class WorkspaceFiles {
     return rules === "ignored" || isIgnored(rules, isDirectory ? `${inner}/` : inner);
   }
 
-  /** Whether a rule that begins with `!` names the path. */
-  async isUnignored(path: string, isDirectory: boolean): Promise<boolean> {
-    const rules = await this.rulesIn(dirname(path));
-    const within = (dir: string): string => relative(join(this.root, dir), path) + (isDirectory ? "/" : "");
-    return rules !== "ignored" && rules.some(({ dir, patterns }) => patterns.test(within(dir)).unignored);
-  }
-
   private rulesIn(dir: string): Promise<IgnoreRules[] | "ignored"> {
     const rules = this.rules.get(dir) ?? this.loadRules(dir);
     this.rules.set(dir, rules);

@@ -4,12 +4,13 @@ import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credential-files.js";
 import { type GitPlace, queryGit, readGitConfig } from "../../workspace/query-git.js";
 import type { Command } from "../bash/script.js";
-import { isOption } from "../bash/word.js";
+import { isOption, literal } from "../bash/word.js";
 import { quoted } from "../finding.js";
 import { parseGitCall } from "../git-call.js";
 import { onlyReads } from "../read-only.js";
 import { readStart } from "./files.js";
-import { parseSearch, type SecretFinder, type ShellPlace } from "./secrets.js";
+import { parseSearch } from "./search.js";
+import type { SecretFinder, ShellPlace } from "./secrets.js";
 
 const MAX_OBJECTS = 20;
 const MAX_FILES_READ = 2000;
@@ -23,21 +24,34 @@ const SUMMARY = /^(?:-s|--(?:no-patch|quiet|stat|numstat|shortstat|name-only|nam
 export async function secretInGit(
   command: Command,
   finder: SecretFinder,
-  { environment, ...place }: ShellPlace & Pick<GitPlace, "environment">,
+  place: ShellPlace,
 ): Promise<string | undefined> {
   const { verb, args, dir } = parseGitCall(command.words);
   const values = args.map(({ value }) => value);
   const directories = place.directories.map((each) => resolve(finder.files.root, each, dir)).filter(existsSync);
   for (const cwd of directories) {
-    const git = { cwd, environment };
+    const git = { cwd, environment: place.environment };
     const found =
       verb === "config" || verb === "remote"
         ? await inConfig(verb, values, git)
-        : await inObjects(verb, values, git, finder);
+        : await inObjects(command, git, finder);
     if (found) return found;
+  }
+  if (verb === "diff" && (await comparesFiles(values, directories, place))) {
+    return finder.inTrees(args, { ...place, directories });
   }
   const opensFiles = verb === "blame" || (!onlyReads(command) && !["status", "log", "diff", "ls-files"].includes(verb));
   return opensFiles || values.includes("--no-index") ? finder.inWords(args, { ...place, directories }) : undefined;
+}
+
+/** `git diff` works as `diff -r` outside a repository, and with a path outside it such as /dev/null. */
+async function comparesFiles(args: string[], directories: string[], { environment }: ShellPlace): Promise<boolean> {
+  if (args.includes("/dev/null")) return true;
+  if (args.filter((arg) => !isOption(arg)).length < 2) return false;
+  const tops = await Promise.all(
+    directories.map((cwd) => queryGit(["rev-parse", "--show-toplevel"], { cwd, environment })),
+  );
+  return tops.includes(undefined);
 }
 
 async function inConfig(verb: string, args: string[], git: GitPlace): Promise<string | undefined> {
@@ -51,7 +65,9 @@ async function inConfig(verb: string, args: string[], git: GitPlace): Promise<st
   return setting && `a password or token in ${quoted(setting.file)}`;
 }
 
-async function inObjects(verb: string, given: string[], git: GitPlace, finder: SecretFinder) {
+async function inObjects(command: Command, git: GitPlace, finder: SecretFinder): Promise<string | undefined> {
+  const { verb, args: words } = parseGitCall(command.words);
+  const given = words.map(({ value }) => value);
   let args = given;
   if (["show", "cat-file", "diff", "grep"].includes(verb)) {
     const objects = given.filter((arg) => !isOption(arg) && /:|^[\da-f]{4,64}(?:\^\{.*)?$/i.test(arg));
@@ -80,7 +96,12 @@ async function inObjects(verb: string, given: string[], git: GitPlace, finder: S
   const settings = Object.fromEntries(filters.map(({ key }) => [key, ""]));
   const listed = (await queryGit(listing, { ...git, settings })) ?? (await queryGit(["ls-files", "-z"], git)) ?? "";
   const top = (await queryGit(["rev-parse", "--show-toplevel"], git))?.trimEnd() ?? git.cwd;
-  const paths = [...new Set(listed.split(/[\0\n]/))].map((path) => path.slice(path.lastIndexOf(":") + 1));
+  const printed = new Set(listed.split(/[\0\n]/));
+  if (verb === "grep" && onlyReads(command)) {
+    const unmatched = await queryGit(["grep", "-Lz", "--full-name", "--no-color", "--no-textconv", ...given], git);
+    for (const entry of unmatched?.split("\0") ?? []) printed.delete(entry);
+  }
+  const paths = [...printed].map((path) => path.slice(path.lastIndexOf(":") + 1));
   for (const [index, path] of paths.entries()) {
     const onDisk = join(top, path);
     const found =
@@ -126,5 +147,3 @@ function listingFor(verb: string, args: string[]): string[] | undefined {
       return undefined;
   }
 }
-
-const literal = (value: string) => ({ value, dynamic: false });

@@ -33,9 +33,9 @@ export async function inspect(effect: Effect, book: Rulebook, surroundings: Surr
     const path = join(workspaceDir, effect.path);
     const isFile = (await stat(path).catch(() => undefined))?.isFile();
     const finder = new SecretFinder(files, isAllowed);
-    const named = resolve(workspaceDir, effect.named ?? effect.path);
-    const secret =
-      isFile && !isAllowed(files.shown(named)) && (finder.byName(files.shown(named)) ?? (await finder.inFile(path)));
+    const named = files.shown(resolve(workspaceDir, effect.named ?? effect.path));
+    const otherName = named === effect.path ? undefined : named;
+    const secret = isFile && !isAllowed(named) && (finder.byName(otherName) ?? (await finder.inFile(path)));
     const findings = [
       ...(secret ? [readsSecret(secret)] : []),
       ...(effect.kind === "write" ? findingsOf(effect, book) : []),

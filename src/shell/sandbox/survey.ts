@@ -2,7 +2,7 @@
 import { type Dirent, readFileSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
+import { holdsOnlySettings, holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
 
 const MAX_KEY_BYTES = 16 * 1024;
 /** Other people's code, whose keys are test data. These are most of a workspace's files. */
@@ -21,8 +21,12 @@ export interface Survey {
 
 export async function surveyWorkspace(workspaceDir: string, home: string, { gitOnly = false } = {}): Promise<Survey> {
   const survey: Survey = { credentialFiles: [], gitDirs: [], closedDirs: [] };
-  const isSecret = (path: string): boolean =>
-    isCredentialFile(path) || (MAY_HOLD_KEY.test(path) && isPrivateKey(join(workspaceDir, path)));
+  const isSecret = (path: string): boolean => {
+    const byName = isCredentialFile(path);
+    const content = byName || MAY_HOLD_KEY.test(path) ? readSmallFile(join(workspaceDir, path)) : undefined;
+    if (!content) return byName;
+    return byName ? !holdsOnlySettings(path, content) : holdsPrivateKey(content);
+  };
 
   async function visit(dir: string): Promise<void> {
     const absolute = join(workspaceDir, dir);
@@ -54,11 +58,11 @@ function isClosed(dir: string): boolean {
   }
 }
 
-function isPrivateKey(path: string): boolean {
+function readSmallFile(path: string): Buffer | undefined {
   try {
     const stats = statSync(path);
-    return stats.isFile() && stats.size <= MAX_KEY_BYTES && holdsPrivateKey(readFileSync(path));
+    return stats.isFile() && stats.size <= MAX_KEY_BYTES ? readFileSync(path) : undefined;
   } catch {
-    return false;
+    return undefined;
   }
 }

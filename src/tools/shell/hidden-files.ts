@@ -16,8 +16,9 @@ const MAX_HIDDEN_FILES = 500;
 const MAX_PADDED_BYTES = 16 * 1024 * 1024;
 /** A comment, in the formats that most of these files have. */
 const NOTE = "# Hidden by the sandbox. A command that names this file can read it, once a person approves.\n";
-/** A key that is committed here is one that the tests need, and no secret. */
-const TEST_DATA = /(?:^|\/)(?:_*tests?_*|specs?|_*fixtures?_*|test[-_]?data)\//i;
+/** What is committed under such a name is something that tests and builds need, and no secret. */
+const TEST_DATA =
+  /(?:^|\/)(?:(?:_*tests?_*|specs?|_*fixtures?_*|test[-_]?data)\/|\.env\.(?:test|testing|ci|development)$)/i;
 
 /**
  * To git, a tracked file's content is what the index has for it. Git asks the filter only if size or time differ from

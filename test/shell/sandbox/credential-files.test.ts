@@ -96,6 +96,12 @@ test("tests keep their committed keys, and a file that policy lets the agent rea
   expect(await run("grep -rh KEY . | sort")).toBe("KEY=allowed\nKEY=fixture\n[exit code 0]");
 });
 
+test("builds keep an .npmrc of plain settings and a committed .env.test, until a person changes that", async () => {
+  const committed = { ".npmrc": "save-exact=true\n", ".env.test": "MODE=test\n", ".env.development": "MODE=dev\n" };
+  const { run } = await setUp({ ".env.development": "MODE=hush\n" }, { committed, mayRead: () => false });
+  expect(await run("grep -rh -e MODE -e save- . | sort")).toBe("MODE=test\nsave-exact=true\n[exit code 0]");
+});
+
 test("a file under `hidden` stays hidden from an approved command, and git can add the rest", async () => {
   const { run } = await setUp({ "notes.txt": "hush" }, { agent: { sandbox: { hidden: ["notes.txt"] } } });
   expect(await run("grep hush notes.txt; git add . && git status --short", "person")).toBe("[exit code 0]");
