@@ -31,6 +31,8 @@ async function hasTaggedAncestor(pid: number): Promise<boolean> {
     line.push(live.pid);
     live = await processTable.find(live.parent);
   }
-  const tags = [...(await processTable.tagsOf(line)).values()].flat();
+  // All at once, since a decision waits for this.
+  const found = await Promise.all(line.map((each) => processTable.tagsOf([each])));
+  const tags = found.flatMap((one) => [...one.values()].flat());
   return tags.some((tag) => Number(tag) >= LEAST_TAG);
 }

@@ -25,6 +25,10 @@ const GRPC = { notFound: 5, permissionDenied: 7, unauthenticated: 16 };
 const signalArgumentsOf = ({ executionId: execution_id, turnSeq }: SignalMessage): SignalArguments =>
   turnSeq === undefined ? [{ execution_id }] : [{ execution_id }, turnSeq];
 
+function unlessNotFound(error: unknown): undefined {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
+
 export function linkTemporal(target: TemporalTarget, taskQueue: string): TemporalLink {
   const { namespace } = target;
   const connection = Connection.lazy({
@@ -51,13 +55,28 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
 
   /** What a workflow that has ended last saw of its session. Its successor checks the store against that. */
   async function readLastLease(workflowId: string): Promise<number | undefined> {
-    try {
-      const { runId, status } = await workflows.getHandle(workflowId).describe();
-      return status.name === "COMPLETED" ? await workflows.getHandle(workflowId, runId).result() : undefined;
-    } catch (error) {
-      if (error instanceof WorkflowNotFoundError) return undefined;
-      throw error;
+    const last = await workflows.getHandle(workflowId).describe().catch(unlessNotFound);
+    return last?.status.name === "COMPLETED" ? workflows.getHandle(workflowId, last.runId).result() : undefined;
+  }
+
+  async function wake(message: SignalMessage): Promise<void> {
+    const workflowId = workflowIdOf(message.sessionId);
+    const signalArgs = signalArgumentsOf(message);
+    // A decision nearly always finds its workflow running, and someone is waiting for it: one call is enough.
+    if (message.signal !== "invoke") {
+      const sending = workflows.getHandle(workflowId).signal(message.signal, ...signalArgs);
+      if (await sending.then(() => true, unlessNotFound)) return;
     }
+    const lease = await readLastLease(workflowId);
+    await workflows.signalWithStart(SESSION_WORKFLOW_TYPE, {
+      workflowId,
+      args: lease === undefined ? [] : [undefined, lease],
+      taskQueue,
+      // A frozen worker sits on each task that it is handed for this long. The default is 10 s.
+      workflowTaskTimeout: "5s",
+      signal: message.signal,
+      signalArgs,
+    });
   }
 
   return {
@@ -67,20 +86,7 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
       timeoutMs: CALL_TIMEOUT_MS,
       retryMs: ({ attempts }) => Math.min(LONGEST_RETRY_MS, 50 * 2 ** attempts),
       async send({ payload }, signal) {
-        if (payload.kind !== "signal") return;
-        const workflowId = workflowIdOf(payload.sessionId);
-        const lease = await connection.withAbortSignal(signal, () => readLastLease(workflowId));
-        await connection.withAbortSignal(signal, () =>
-          workflows.signalWithStart(SESSION_WORKFLOW_TYPE, {
-            workflowId,
-            args: lease === undefined ? [] : [undefined, lease],
-            taskQueue,
-            // A frozen worker sits on each task that it is handed for this long. The default is 10 s.
-            workflowTaskTimeout: "5s",
-            signal: payload.signal,
-            signalArgs: signalArgumentsOf(payload),
-          }),
-        );
+        if (payload.kind === "signal") await connection.withAbortSignal(signal, () => wake(payload));
       },
     },
     timers: temporalTimers({ connection, namespace, taskQueue, explain: (error) => failureOf(error, target) }),
