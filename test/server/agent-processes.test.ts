@@ -1,4 +1,5 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -6,7 +7,20 @@ import { distPath } from "../../src/config/dist.js";
 import { openApiDocument } from "../../src/server/openapi.js";
 import { markScript } from "../../src/shell/mark.js";
 import { ALLOW_ALL, sh } from "../e2e/scene.js";
-import { startTestStack, type TestStack, tempDir, testPort, waitFor } from "../support/index.js";
+import { call, extension, FREELY, outputsOf, startSession } from "../extensions/scene.js";
+import { unprivileged } from "../fleet/postgres.js";
+import { asImageUser, canDropRoot } from "../operations/topology.js";
+import {
+  afterThisTest,
+  runCli,
+  startCli,
+  startTemporal,
+  startTestStack,
+  type TestStack,
+  tempDir,
+  testPort,
+  waitFor,
+} from "../support/index.js";
 
 describe.runIf(process.platform === "linux")("a process that an agent started, with the owner's token", () => {
   let stack: TestStack;
@@ -102,8 +116,47 @@ describe.runIf(process.platform === "linux")("a process that an agent started, w
     expect(await waitFor("its attempt", () => existsSync(answer) && readFileSync(answer, "utf8"))).toBe("403\n");
   });
 
+  test("cannot approve as an extension", async () => {
+    const init = {
+      method: "POST",
+      headers: { authorization: `Bearer ${stack.token}`, "content-type": "application/json" },
+      body: JSON.stringify({ action: "approve", binding: offer.binding }),
+    };
+    const request = `fetch("${stack.url}/v1/approvals/${offer.id}/decision", ${JSON.stringify(init)})`;
+    const sly = extension(`export const send = async () => (await ${request}).status;`, { rights: { network: true } });
+    const execution = await (await startSession(FREELY)).work(sly.define, sly.activate, call("send"));
+    expect([outputsOf(execution).at(-1), await stateOfOffer()]).toEqual(["403", "open"]);
+  });
+
   test("is refused for its mark alone: the same program, started by a person, approves", async () => {
     const start = (script: string) => execFileSync("sh", ["-c", `${script}${send}`], { encoding: "utf8" });
     expect([start(markScript()), start(""), await stateOfOffer()]).toEqual(["403\n", "200\n", "approved"]);
   });
 });
+
+test.runIf(canDropRoot)(
+  "a person whose process is closed, as sshd's is, is not taken for a command's zombie",
+  async () => {
+    const home = join(tempDir(), "home");
+    const HOLDFAST_TOKEN = "the-token-of-the-owner-0123456789";
+    const HOLDFAST_URL = `http://127.0.0.1:${await testPort()}`;
+    const temporal = await startTemporal();
+    const env = { ...asImageUser(home), HOLDFAST_HOME: home, HOLDFAST_URL, HOLDFAST_TOKEN };
+    await startCli(["server"], { env: { ...env, TEMPORAL_ADDRESS: temporal.address } }).waitForOutput("server.started");
+
+    // Most kernels close every zombie. All do so for one that had changed its user.
+    const child = `${process.execPath} -e 'process.setuid(${unprivileged().uid}); process.stdin.resume()'`;
+    const parent = spawn("sh", ["-c", `${markScript()}${child} <&3 & echo $!; exec sleep 600`], {
+      stdio: ["ignore", "pipe", "ignore", "pipe"],
+    });
+    afterThisTest(() => void parent.kill());
+    const zombie = Number(await once(parent.stdout, "data"));
+    await waitFor("the parent", () => readFileSync(`/proc/${parent.pid}/comm`, "utf8") === "sleep\n");
+    parent.stdio[3].destroy();
+    await waitFor("the zombie", () => readFileSync(`/proc/${zombie}/stat`, "utf8").includes(") Z "));
+
+    // HOLDFAST_USER closes the command line's process too.
+    const create = ["tokens", "create", "ada", "--role", "viewer"];
+    expect(await runCli(create, { env })).toMatchObject({ code: 0 });
+  },
+);

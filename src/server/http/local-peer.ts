@@ -8,6 +8,7 @@ import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
 import { systemCodeOf } from "../../domain/errors.js";
 import { createAgentProcessCheck, startedByAgent } from "../../shell/agent-processes.js";
+import { processTable } from "../../shell/processes.js";
 import type { ApiEnv } from "../routes/route.js";
 
 type ProcessCheck = (pid: number) => Promise<boolean>;
@@ -55,7 +56,10 @@ async function mayBeAgent(socket: Socket, isAgentProcess: ProcessCheck): Promise
     await yieldToOthers();
   }
   // Its holder is one that we may not look into, such as a proxy or sshd, or it has left meanwhile.
-  for (const pid of hidden) if (readUid(pid) === peer.uid && (await isAgentProcess(pid))) return true;
+  for (const pid of hidden) {
+    // A zombie is closed to us too, and holds nothing.
+    if (readUid(pid) === peer.uid && (await processTable.find(pid)) && (await isAgentProcess(pid))) return true;
+  }
   return (await findPeerSocket(socket)) === "closed";
 }
 
