@@ -38,6 +38,7 @@ export async function serversAt(file: UserFile, { path, key }: { path: string; k
   const named = await openUserFile(resolve(dirname(path), value), "invalid_agent");
   const container = CONTAINERS.find((keys) => valueAt(named.value, keys) !== undefined);
   if (container) return serversIn(named, container, { isShared: true });
+  if (isJsonObject(named.value) && Object.keys(named.value).length === 0) return {};
   throw named.errorAt({ path: [], message: 'There are no servers here; put them under "mcpServers" or "servers"' });
 }
 

@@ -149,6 +149,10 @@ describe("MCP servers as other programs list them", () => {
     expect(agent).toEqual({ mcp_servers: { "my-files": files } });
   });
 
+  test("are none in a named file that holds {}, as the refusal of an empty one advises", async () => {
+    expect(await load("a.yaml", "mcp_servers: mcp.json", { "mcp.json": "{}" })).toEqual({ mcp_servers: {} });
+  });
+
   test("that cannot be used keep their fault, placed in their own file, and cost the others nothing", async () => {
     const servers = {
       a: { comand: "x" },
