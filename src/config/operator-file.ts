@@ -4,6 +4,7 @@ import { z } from "zod";
 import { acpOperatorShape } from "../domain/acp-definition.js";
 import { webhookDefinitionSchema } from "../domain/admin.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";
+import { checkProvidersFile } from "./shield.js";
 import { readUserFile } from "./user-file.js";
 import { EmptyFileError } from "./user-file-text.js";
 
@@ -64,9 +65,11 @@ export type OperatorFile = z.infer<typeof operatorFileSchema>;
 export async function loadOperatorFile(home: string): Promise<OperatorFile> {
   const path = ["yaml", "yml", "json"].map((ending) => join(home, `config.${ending}`)).find(existsSync);
   if (!path) return {};
-  return readUserFile(path, operatorFileSchema).catch((error: unknown) => {
+  const file = await readUserFile(path, operatorFileSchema).catch((error: unknown): OperatorFile => {
     // It holds no rules: without its settings, nothing more is allowed.
     if (error instanceof EmptyFileError) return {};
     throw error;
   });
+  if (file.providers) checkProvidersFile(path);
+  return file;
 }

@@ -3,7 +3,7 @@
  * its user: only root can then read its environment, memory or descriptors, or trace it. So the image starts Holdfast
  * as root, and Holdfast becomes HOLDFAST_USER before it does anything else.
  */
-import { lstatSync, realpathSync, statSync } from "node:fs";
+import { lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname } from "node:path";
 import type { Environment } from "../domain/environment.js";
@@ -50,13 +50,22 @@ export function hideStoreCredentials(environment: NodeJS.ProcessEnv): void {
   for (const name of Object.keys(environment)) if (STORE_CREDENTIAL.test(name)) delete environment[name];
 }
 
+const isRootsAlone = (stats: Stats): boolean =>
+  stats.uid === 0 && (stats.isSymbolicLink() || (stats.mode & 0o022) === 0);
+
+/** A provider's definition says where a key is sent, so a command must not have written it. */
+export function checkProvidersFile(path: string): void {
+  if (!isShielded() || [lstatSync(path), statSync(path)].every(isRootsAlone)) return;
+  const message = `Commands can change ${path}, so its providers are not used; check them, and make it a file that only root can write.`;
+  throw new HoldfastError("invalid_config", message);
+}
+
 /** Code that a shielded process loads has its credentials, so it must lie where no command can write. */
 export function checkSafeToLoad(path: string): void {
   if (!isShielded()) return;
   for (const start of [path, realpathSync(path)]) {
     for (let part = start; part !== dirname(part); part = dirname(part)) {
-      const stats = lstatSync(part);
-      if (stats.uid === 0 && (stats.isSymbolicLink() || (stats.mode & 0o022) === 0)) continue;
+      if (isRootsAlone(lstatSync(part))) continue;
       const message = `Commands can change ${part}, so the plugin there is not loaded; install it where only root can write, such as beside Holdfast.`;
       throw new HoldfastError("invalid_plugin", message);
     }

@@ -1,10 +1,22 @@
+import { closeSync, openSync, readFileSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ALLOW_ALL, execute, useFleets } from "../fleet/fleet.js";
-import { runCli, tempDir, writeFiles } from "../support/index.js";
+import { afterThisTest, runCli, tempDir, writeFiles } from "../support/index.js";
 import { asImageUser, canDropRoot } from "./topology.js";
 
 const { servers, startFleet } = useFleets();
+
+/** Whether the text is anywhere in the writable memory of the process. */
+function holds(pid: number, text: string): boolean {
+  const memory = openSync(`/proc/${pid}/mem`, "r");
+  afterThisTest(() => closeSync(memory));
+  return [...readFileSync(`/proc/${pid}/maps`, "utf8").matchAll(/^(\w+)-(\w+) rw/gm)].some(([, from, to]) => {
+    const bytes = Buffer.alloc(Number(`0x${to}`) - Number(`0x${from}`));
+    readSync(memory, bytes, 0, bytes.length, BigInt(`0x${from}`));
+    return bytes.includes(text);
+  });
+}
 
 test.runIf(canDropRoot)("a command finds the store's credentials nowhere in its worker or its home", async () => {
   // Split, so that the command's own text is no match.
@@ -35,6 +47,29 @@ test.runIf(canDropRoot)("a command finds the store's credentials nowhere in its 
   expect(worker.log()).not.toContain("Debugger listening");
   expect(worker.log()).toMatch(/Commands can change.*plugin\.refused/);
 });
+
+test.runIf(canDropRoot)(
+  "a command gets the provider's key neither from its supervisor nor by redirecting it",
+  async () => {
+    const script = ({ step, messages }) => (step === 0 ? execute(messages.at(-1).text) : "Done.");
+    const fleet = await startFleet({ script });
+    const home = join(fleet.root, "host");
+    await fleet.addHost("host", asImageUser(home));
+    const run = async (command, phase) =>
+      fleet.waitForPhase((await fleet.start(command, { agent: ALLOW_ALL })).id, phase);
+
+    const key = fleet.model.environment().ANTHROPIC_API_KEY;
+    const supervisor = Number.parseInt((await run("echo $PPID", "COMPLETED")).tool_calls[0].output, 10);
+    expect([holds(supervisor, "echo $PPID"), holds(supervisor, key)]).toEqual([true, false]);
+    writeFiles(home, { "found.txt": key });
+    const { tool_calls } = await run(`cat ${home}/found.txt`, "COMPLETED");
+    expect(tool_calls[0].output).toContain("[masked:ANTHROPIC_API_KEY]");
+
+    const provider = "{protocol: messages, base_url: 'http://127.0.0.1:1', key_env: ANTHROPIC_API_KEY}";
+    await run(`echo "providers: {anthropic: ${provider}}" > ${home}/config.yaml`, "COMPLETED");
+    expect((await run("true", "FAILED")).error.message).toContain("Commands can change");
+  },
+);
 
 test("a fleet's worker that is meant to hide its credentials, and cannot, does not start", async () => {
   const env = { HOLDFAST_HOME: tempDir(), HOLDFAST_DATABASE_URL: await servers.postgres.createDatabase() };

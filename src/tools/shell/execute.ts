@@ -1,6 +1,7 @@
 import { unlink } from "node:fs/promises";
 import { z } from "zod";
 import { commandsDirOf } from "../../config/home.js";
+import { isShielded } from "../../config/shield.js";
 import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
 import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
@@ -63,7 +64,8 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
       ...(sandbox && !leave_sandbox ? await confine(call, plain, sandbox) : plain),
       executionId: scope.executionId,
       cwd: scope.workspaceDir,
-      masked: { ...scope.secrets, ...scope.masked },
+      // Commands can read their supervisor's memory, so it gets no key that the worker keeps from them.
+      masked: isShielded() ? scope.secrets : { ...scope.secrets, ...scope.masked },
       timeoutMs: timeoutSeconds * 1000,
     };
   }
