@@ -68,15 +68,17 @@ export async function bindOpenCalls(
   return bindings;
 }
 
-const describeCall = (call: CallRecord): string =>
-  commandIn(call) === undefined
-    ? [
-        call.message,
-        ...Object.entries(call.args).flatMap(([name, value]) =>
-          name === "file_path" ? [] : `${name}: ${JSON.stringify(value)}`,
-        ),
-      ].join("\n  ")
-    : call.message;
+function describeCall(call: CallRecord): string {
+  if (commandIn(call) !== undefined) return call.message;
+  const shown = Object.entries(call.args).flatMap(([name, value]) => {
+    if (name === "file_path") return [];
+    const hasLines = typeof value === "string" && value.includes("\n");
+    return hasLines ? `${name}:\n${indent(value)}` : `${name}: ${JSON.stringify(value)}`;
+  });
+  return [call.message, ...shown.map(indent)].join("\n");
+}
+
+const indent = (text: string): string => text.replace(/\n$/, "").replace(/^/gm, "  ");
 
 function listed(title: string, items: string[]): Exhibit[] {
   const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more`] : [];

@@ -47,7 +47,7 @@ beforeAll(() => {
      git add .gitignore .env.example src api; git commit -qm source; echo more >> src/a.ts
      git remote add origin https://me:SECRET@example.com/r.git
      ln -s ../.env links/settings; ln .env hard; ln -s ../outside away; ln -s data store
-     mkdir big vendor; truncate -s 65M big/file; git init -q vendor/lib`,
+     touch .git/index.lock; mkdir big vendor; truncate -s 65M big/file; git init -q vendor/lib`,
   );
 });
 afterAll(() => removeDir(root));
@@ -176,6 +176,16 @@ describe("the read-only preset", () => {
     expect(verdicts.map(({ kind }) => kind).join(" ")).toBe("allow allow ask ask ask ask ask");
   });
 
+  test("a tracked credential file holds only the diffs that show it", async () => {
+    const repository = tempDir({ id_rsa: "SECRET\n", "a.ts": "1\n" });
+    bash(repository, `${INIT}; git add .; git commit -qm 'Add .env'; echo 2 > a.ts`);
+    const quiet = ["diff a.ts", "diff --exit-code", "log -p --oneline a.ts", "show HEAD a.ts"];
+    for (const args of [...quiet, "log -p --graph", "show --format=%s", "log -p id_rsa"]) {
+      const { kind } = await inspected(repository, READ_ONLY, `git ${args}`);
+      expect(kind, args).toBe(quiet.includes(args) ? "allow" : "ask");
+    }
+  });
+
   test("holds `git diff` on directories with a secret where there is no repository", async () => {
     const folder = tempDir({ "a/.env": "KEY=SECRET\n", "b/x": "", "c/x": "" });
     expect((await inspected(folder, READ_ONLY, "git diff a b")).kind).toBe("ask");
@@ -265,6 +275,13 @@ describe("the sandbox preset", () => {
       mv data gone && rm -r gone
       rsync -a --delete src/ data/
       find . -name '*.csv' -delete
+      find . -iname '*.CSV' -delete
+      find data -not -name '*.log' -delete
+      find data ! '(' -name '*.log' ')' -delete
+      find data -name '*.log' -name 'a*' -o -type f -delete
+      npx rimraf data
+      rm -rf .git/objects
+      rm -rf vendor/lib/.git/*
       find data -type f -exec rm {} +
       find data | xargs rm
       git clean -fdx
@@ -290,6 +307,8 @@ describe("the sandbox preset", () => {
       cp src/a.ts data
       mv data archive
       find . -name '*.log' -delete
+      find . -iname '*.pyc' -not -path './node_modules/*' -delete
+      rm -f .git/index.lock
       git clean -fd
       git clean -ndx
       git clean -fdx dist

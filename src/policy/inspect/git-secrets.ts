@@ -20,6 +20,7 @@ const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
 const TAKES_NEXT =
   /^-[a-zA-Z]*[nSGL]$|^--(?:after|author|before|committer|date|diff-filter|grep|max-count|since|skip|until)$/;
 const SUMMARY = /^(?:-s|--(?:no-patch|quiet|stat|numstat|shortstat|name-only|name-status|raw|summary))(?:=|$)/;
+const SPOILS_LISTING = /^--(?:format|pretty|oneline|graph|exit-code)(?:=|$)/;
 
 export async function secretInGit(
   command: Command,
@@ -118,7 +119,9 @@ function listingFor(verb: string, args: string[]): string[] | undefined {
   const [before, paths] = [args.slice(0, end), args.slice(end)];
   const namesOnly = ["--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
   // This runs outside any sandbox, so only options on the read-only list are passed on.
-  const known = before.filter((arg) => onlyReads({ words: ["git", "log", arg].map(literal) }) && !SUMMARY.test(arg));
+  const known = before.filter(
+    (arg) => onlyReads({ words: ["git", "log", arg].map(literal) }) && !SUMMARY.test(arg) && !SPOILS_LISTING.test(arg),
+  );
   const asksForPatch = before.some((arg) => PATCH.test(arg));
   const printsPatch = asksForPatch || !before.some((arg) => SUMMARY.test(arg));
   const hidesOption = args.some((arg, index) => TAKES_NEXT.test(arg) && isOption(args[index + 1] ?? "--"));
@@ -126,11 +129,11 @@ function listingFor(verb: string, args: string[]): string[] | undefined {
 
   switch (verb) {
     case "diff":
-      return printsPatch ? ["diff", ...known, ...namesOnly, ...paths] : undefined;
+      return printsPatch ? ["diff", ...namesOnly, ...known, ...paths] : undefined;
     case "show":
-      return printsPatch ? ["show", ...known, ...namesOnly, "--format=", ...paths] : undefined;
+      return printsPatch ? ["show", ...namesOnly, "--format=", ...known, ...paths] : undefined;
     case "log":
-      return asksForPatch ? ["log", ...known, ...namesOnly, "--format=", ...paths] : undefined;
+      return asksForPatch ? ["log", ...namesOnly, "--format=", ...known, ...paths] : undefined;
     case "stash": {
       if (!asksForPatch || (args[0] !== "show" && args[0] !== "list")) return undefined;
       return ["log", ...namesOnly, "--walk-reflogs", "-m", "--format=", "refs/stash"];

@@ -20,7 +20,7 @@ const REBUILT_FILE = /\.(?:log|py[co]|o|class|tsbuildinfo|egg-info)$|^\.(?:DS_St
 const isRebuilt = (path: string): boolean =>
   path.split("/").some((name) => REBUILT_FOLDERS.has(name) || REBUILT_FILE.test(name));
 
-const REMOVES = new Set(["rm", "unlink", "shred"]);
+const REMOVES = new Set(["rm", "unlink", "shred", "rimraf"]);
 const HERE: Word = { value: ".", dynamic: false };
 
 /** What a command destroys at or below a word. */
@@ -65,10 +65,12 @@ class UnsavedFinder {
 
   async at(path: string, only?: Target["only"]): Promise<string | undefined> {
     const inner = this.files.inside(path);
-    const stats = inner !== undefined && !isRebuilt(inner) && (await lstat(path).catch(() => undefined));
+    if (inner === undefined) return undefined;
+    const [gitDir] = /^(?:.*?\/)?\.git(?=\/|$)/s.exec(inner) ?? [];
+    const stats = !isRebuilt(gitDir ?? inner) && (await lstat(path).catch(() => undefined));
     if (!stats) return undefined;
     const chosen = !only || only(basename(path));
-    if (basename(path) === ".git") return chosen ? `the repository in ${quoted(inner)}` : undefined;
+    if (gitDir) return chosen && !inner.endsWith(".lock") ? `the repository in ${quoted(gitDir)}` : undefined;
     if (stats.isDirectory()) {
       for await (const entry of this.files.entries(path)) {
         const found = await this.at(entry.path, chosen && only !== outsideGit ? undefined : only);
@@ -140,17 +142,24 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
   }
 }
 
-/** Only `-name` narrows a search here. With a negation or an alternative of another kind, it may find anything. */
+/** Only `-name` and `-iname` narrow a search here, and only if each alternative has one that is not negated. */
 function foundBy(args: Word[]): Target[] {
   const firstTest = args.findIndex(({ value }) => /^[-(!]/.test(value));
   const starts = firstTest < 0 ? args : args.slice(0, firstTest);
   const values = args.map(({ value }) => value);
   if (values.includes("-empty") && !values.includes("-o")) return [];
-  const names = values.filter((_value, index) => values[index - 1] === "-name");
-  const alternatives = values.filter((value) => value === "-o" || value === "-or").length;
-  const isNarrow = names.length > alternatives && !values.includes("!") && !values.includes("-not");
-  const matchers = names.map((name) => globMatcher(name, { dot: true }));
-  const only = isNarrow ? (name: string) => matchers.some((matches) => matches(name)) : undefined;
+  const alternatives: string[][] = [[]];
+  let negatesGroup = false;
+  for (const [index, value] of values.entries()) {
+    const isNegated = /^(?:!|-not)$/.test(values[index - 1] ?? "");
+    if (value === "-o" || value === "-or") alternatives.push([]);
+    else if (value === "(") negatesGroup ||= isNegated;
+    else if (/^-i?name$/.test(value) && !isNegated) alternatives.at(-1)?.push(values[index + 1] ?? "*");
+  }
+  const fold = (text: string): string => (values.includes("-iname") ? text.toLowerCase() : text);
+  const matchers = alternatives.flat().map((name) => globMatcher(fold(name), { dot: true }));
+  const isNarrow = !negatesGroup && alternatives.every((names) => names.length > 0);
+  const only = isNarrow ? (name: string) => matchers.some((matches) => matches(fold(name))) : undefined;
   return (starts.length > 0 ? starts : [HERE]).map((word) => ({ word, only }));
 }
 

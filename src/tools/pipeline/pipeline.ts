@@ -2,6 +2,7 @@
 
 import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from "../../domain/call.js";
 import { resultOf } from "../../domain/call-result.js";
+import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
@@ -38,6 +39,8 @@ const LOOP_WARNING = `Warning: you have made the same calls with the same result
 
 const changesAnything = ({ kind }: Effect): boolean => kind !== "none" && kind !== "read" && kind !== "fetch";
 
+const overlap = (a: string, b: string): boolean => (pathWithin(a, b) ?? pathWithin(b, a)) !== undefined;
+
 const answerOf = (call: CallRecord): CallAnswer =>
   isSettled(call.state) ? { kind: "result", result: resultOf(call) } : SUSPENDED;
 
@@ -46,6 +49,8 @@ export function createPipeline(parts: PipelineParts): Pipeline {
   const runner = createRunner(parts);
   const countRepeats = createLoopWatch();
   const inFlight = new Map<string, Promise<CallAnswer>>();
+  /** The workspace path of each file change that waits behind a held call, by the call's id. */
+  const waitingWrites = new Map<string, string>();
   const admissions = createQueue();
   const serial = createQueue();
 
@@ -126,10 +131,12 @@ export function createPipeline(parts: PipelineParts): Pipeline {
 
   /**
    * A change runs once every call before it has settled, and stays as it is behind one that waits for a person. A read
-   * only lets the changes of its own reply finish, so that what was judged is what it reads.
+   * lets the changes of its own reply finish, so that what was judged is what it reads. It stays only behind a waiting
+   * change to what it reads.
    */
   async function runInOrder(call: CallRecord, examined: Extract<Examination, { kind: "valid" }>): Promise<CallRecord> {
-    const changes = changesAnything(examined.effect);
+    const { effect } = examined;
+    const changes = changesAnything(effect);
     const underWay = journal.order
       .openBefore(call)
       .filter((earlier) => changes || (earlier.reply === call.reply && !earlier.inEngine && mayChange(earlier)))
@@ -137,7 +144,12 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     await Promise.all(underWay);
     if (changes && journal.order.openBefore(call).some(({ inEngine }) => !inEngine)) {
       const missed = missedBy(call);
+      if (effect.kind === "write") waitingWrites.set(call.id, effect.path);
       return missed ? withhold(call, missed) : call;
+    }
+    if (effect.kind === "read") {
+      const written = journal.order.openBefore(call).flatMap(({ id }) => waitingWrites.get(id) ?? []);
+      if (written.some((path) => overlap(path, effect.path))) return call;
     }
     if (examined.implementation.serial) return serial.add(() => perform(call));
     return perform(call, underWay.length === 0 ? examined : undefined);

@@ -12,8 +12,8 @@ const read = (file_path: string) => ({ name: "read_file", args: { file_path } })
 const task = (description: string) => ({ name: "task", args: { description, subagent_type: "general-purpose" } });
 
 const BACKUP = {
-  files: { config: "old" },
-  script: [{ calls: [read("config"), sh("cp config config.bak"), write("config", "new"), read("config")] }, "Done."],
+  files: { config: "old", other: "x" },
+  script: [{ calls: [read("config"), sh("cp config config.bak"), write("config", "new"), read("other")] }, "Done."],
 };
 
 test("a write waits for the held command before it, and a read does not", async () => {
@@ -23,6 +23,17 @@ test("a write waits for the held command before it, and a read does not", async 
   expect(d.read("config")).toBe("old");
   expect((await d.answer(held, "approve")).phase).toBe("COMPLETED");
   expect([d.read("config.bak"), d.read("config")]).toEqual(["old", "new"]);
+});
+
+test("a read or search of what a waiting write changes waits with it, and finds the new content", async () => {
+  const grep = { name: "grep", args: { pattern: "two" } };
+  const calls = [sh("true"), write("src/a", "one\ntwo\n"), read("src/a"), grep, read("other"), sh("false")];
+  const d = await drive({ files: { other: "x" }, script: [{ calls }, "Done."] });
+  const held = await d.run("Write");
+  expect(statuses(held).slice(1, 5)).toEqual(["PENDING", "PENDING", "PENDING", "COMPLETED"]);
+  expect(held.pending_approvals[1].exhibits[0].text).toContain("Write file: src/a\n  content:\n    one\n    two\n");
+  await d.answer(held, "approve", "skip");
+  expect(d.lastResults().slice(2, 4)).toEqual([expect.stringContaining("two"), "src/a:2:two"]);
 });
 
 test.each(["skip", "reject"])("after a %s the write does not run, and the model is told why", async (action) => {
