@@ -1,13 +1,23 @@
 import { constants } from "node:fs";
-import { open, readdir, realpath } from "node:fs/promises";
+import { lstat, open, readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
 import { encodingOf } from "../config/user-file-text.js";
 import { isWithin } from "../domain/containment.js";
+import { WorkspaceFiles } from "../policy/inspect/files.js";
+import { SecretFinder } from "../policy/inspect/secrets.js";
 
 /** The real path of something in the workspace. Undefined where it is absent, or a symlink leads outside. */
 async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
   const [root, real] = await Promise.all([realpath(workspaceDir), realpath(join(workspaceDir, path))]);
   return isWithin(root, real) ? real : undefined;
+}
+
+/** What is read here goes to the model unasked, so a link must not give a secret one of these names. */
+async function isLinkToSecret(workspaceDir: string, path: string, real: string): Promise<boolean> {
+  const stats = await lstat(path);
+  if (!stats.isSymbolicLink() && stats.nlink === 1) return false;
+  const finder = new SecretFinder(new WorkspaceFiles(await realpath(workspaceDir)), () => false);
+  return (await finder.inFile(real)) !== undefined;
 }
 
 /** The sorted names in a workspace directory; none where it cannot be read. */
@@ -41,7 +51,7 @@ export async function readWorkspaceText(
   const path = join(wanted.directory, name);
   try {
     const real = await resolveInside(workspaceDir, path);
-    if (real === undefined) return undefined;
+    if (real === undefined || (await isLinkToSecret(workspaceDir, join(workspaceDir, path), real))) return undefined;
     // Without O_NONBLOCK, opening a named pipe would wait for ever.
     const file = await open(real, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
     try {

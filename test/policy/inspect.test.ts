@@ -280,6 +280,8 @@ describe("the sandbox preset", () => {
       find data ! '(' -name '*.log' ')' -delete
       find data -name '*.log' -name 'a*' -o -type f -delete
       npx rimraf data
+      for f in data/*; do rm "$f"; done
+      for n in a rows; do echo > "data/\${n}.csv"; done
       rm -rf .git/objects
       rm -rf vendor/lib/.git/*
       find data -type f -exec rm {} +
@@ -309,6 +311,7 @@ describe("the sandbox preset", () => {
       find . -name '*.log' -delete
       find . -iname '*.pyc' -not -path './node_modules/*' -delete
       rm -f .git/index.lock
+      for f in src/*.ts; do sed -i s/a/b/ "$f"; done
       git clean -fd
       git clean -ndx
       git clean -fdx dist

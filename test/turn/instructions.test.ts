@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { linkSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -54,6 +54,12 @@ test("a symlink is followed inside the workspace and never out of it", async () 
   rmSync(join(dir, "AGENTS.md"));
   symlinkSync("../work-other/rules.md", join(dir, "AGENTS.md"));
   expect(await build(dir)).not.toContain("Outside.");
+});
+
+test.each([symlinkSync, linkSync])("an AGENTS.md that links to a credential file is passed over", async (link) => {
+  const dir = workspace({ ".env": "KEY=hush" });
+  link(join(dir, ".env"), join(dir, "AGENTS.md"));
+  expect(await build(dir)).not.toContain("hush");
 });
 
 test("an AGENTS.md that is a named pipe is passed over", async () => {

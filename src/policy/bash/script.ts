@@ -29,6 +29,8 @@ export interface Script {
   writes: Word[];
   /** The writes that do not append. */
   overwrites: Word[];
+  /** The variable of each `for` loop, with the words that it runs over. */
+  loops: { name: string; values: Word[] }[];
   /** What it does besides starting programs with fixed words. Each completes "The command …". */
   obstacles: string[];
   /** Why it does not parse. The rest then holds what could be made out. */
@@ -45,7 +47,7 @@ interface Place extends Omit<Command, "words"> {
 }
 
 export function readScript(source: string): Script {
-  const script: Script = { commands: [], reads: [], writes: [], overwrites: [], obstacles: [] };
+  const script: Script = { commands: [], reads: [], writes: [], overwrites: [], loops: [], obstacles: [] };
   if (source.length > MAX_COMMAND_CHARS) return { ...script, fault: `longer than ${MAX_COMMAND_CHARS} characters` };
   if (source.includes("\0")) return { ...script, fault: "a NUL character" };
   try {
@@ -88,8 +90,11 @@ function visit(node: SyntaxNode, place: Place): void {
     case "Word":
       if (!isLiteral(node.text)) script.obstacles.push("has a word whose value is known only at run time");
       break;
-    case "Assignment":
     case "For":
+      script.loops.push({ name: node.name.value, values: node.wordlist?.map(wordOf) ?? [] });
+      script.obstacles.push("sets a variable");
+      break;
+    case "Assignment":
     case "Select":
     case "ArithmeticFor":
     case "ArithmeticCommand":

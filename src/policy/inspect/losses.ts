@@ -39,10 +39,10 @@ export async function lossIn(
   directories: string[],
 ): Promise<string | undefined> {
   if (script.commands.some(forgetsHistory)) return "commits that only git's stash or reflog still holds";
-  const targets: Target[] = [
+  const targets = [
     ...script.overwrites.map((word) => ({ word, overwrites: true })),
     ...script.commands.flatMap((command) => findTargets(command, script)),
-  ];
+  ].flatMap((target) => withLoopValues(target, script));
   const finder = new UnsavedFinder(files);
   for (const { word, overwrites, only } of targets) {
     for (const path of await files.expand(word, directories)) {
@@ -56,6 +56,16 @@ export async function lossIn(
     }
   }
   return undefined;
+}
+
+/** In `for f in data/*; do rm "$f"; done`, the target is `data/*`. */
+function withLoopValues(target: Target, { loops }: Script): Target[] {
+  const [, before, variable, after] = /^([^$]*)\$\{?(\w+)\}?([^$]*)$/.exec(target.word.value) ?? [];
+  const values = loops.flatMap(({ name, values }) => (target.word.dynamic && name === variable ? values : []));
+  return [
+    target,
+    ...values.map(({ value }) => ({ ...target, word: { value: `${before}${value}${after}`, dynamic: true } })),
+  ];
 }
 
 class UnsavedFinder {
