@@ -34,6 +34,10 @@ export async function readHeads(store: ObjectStore, root: string): Promise<Heads
   return heads;
 }
 
+/** The repositories that had commits at `heads`, and whose `.git` is gone. */
+export const findRemovedRepositories = (root: string, heads: Heads): string[] =>
+  Object.keys(heads).filter((top) => heads[top] && !existsSync(join(root, top, ".git")));
+
 interface Discard {
   /** The files that it took back. */
   paths: readonly string[];
@@ -121,7 +125,10 @@ async function readNewCommits(repository: Repository, base: string | null): Prom
 /** What the workspace's repositories ignore, with any that is a repository itself first. */
 export async function listIgnored(store: ObjectStore, root: string): Promise<string[]> {
   const ignored: string[] = [];
-  for (const repository of await findRepositories(store, root)) {
+  const repositories = await findRepositories(store, root);
+  // A `.gitignore` counts outside a repository too.
+  if (repositories.every(({ top }) => top.startsWith(`${root}/`))) repositories.push({ top: root, gitDir: store.dir });
+  for (const repository of repositories) {
     const args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
     for (const record of splitRecords((await ask(repository, args)) ?? Buffer.alloc(0))) {
       const path = relative(root, join(repository.top, shownPathOf(record)));

@@ -14,7 +14,7 @@ import { withStagedUndo } from "../../workspace/undo.js";
 import { CHANGED_SINCE, findMoves, type Obstacle, planUndo, type UndoStep } from "../../workspace/undo-plan.js";
 import { adjoins, type Chain, chainsOf, netChangeOf } from "./edits.js";
 import type { Subject } from "./history.js";
-import { findUnignored, unattributedAmong } from "./unattributed.js";
+import { findRemade, findUnignored, unattributedAmong } from "./unattributed.js";
 
 const MAX_NAMED_OBSTACLES = 10;
 const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
@@ -45,6 +45,8 @@ export async function planDiscard(
   const unignored = await findUnignored(chains, subject);
   const moved = new Set(findMoves([...discarded.values()]).values());
   const live = liveFilesOf(root);
+  for (const [chain, change] of await saveLiveVersions(subject, root, await findRemade(chains, subject, live)))
+    discarded.set(chain, change);
   const left = new Map<string, string>();
   for (const [chain, change] of discarded) {
     const isOnlyCopy =
@@ -68,18 +70,23 @@ export async function planDiscard(
   return { discarded, left, apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit) };
 }
 
-/** Takes back each chain over whatever is on disk, which is saved first so that this too can be undone. */
-async function planStepBack(subject: Subject, root: string, chains: readonly Chain[]): Promise<DiscardPlan> {
+/** Each chain's change up to what is on disk now, which is saved so that taking it back can be undone. */
+async function saveLiveVersions(subject: Subject, root: string, chains: readonly Chain[]): Promise<Map<Chain, Change>> {
   const paths = chains.map(([{ rawPath }]) => rawPath);
   const found = await importTreeFiles(subject.objects, { root, paths }, () => true);
-  await subject.keep(await makeTree(subject.objects, found));
+  if (found.length > 0) await subject.keep(await makeTree(subject.objects, found));
   const entries = new Map(found.map(({ path, entry }) => [path, entry]));
-  const discarded = new Map(
+  return new Map(
     chains.map((chain) => [
       chain,
       changeOf(chain[0].rawPath, { ...netChangeOf(chain), after: entries.get(chain[0].rawPath) }),
     ]),
   );
+}
+
+/** Takes back each chain over whatever is on disk. */
+async function planStepBack(subject: Subject, root: string, chains: readonly Chain[]): Promise<DiscardPlan> {
+  const discarded = await saveLiveVersions(subject, root, chains);
   const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
   if (obstacles.length > 0) throw discardConflict(obstacles);
   return {

@@ -1,9 +1,11 @@
 // Tells a person what a discard did not take back.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { SpanRecord } from "../../domain/records.js";
 import type { ChangeDecision } from "../../domain/review.js";
 import { listed } from "../../domain/wording.js";
 import { loadFirstCommits } from "../../store/review.js";
-import { describeCommits, listIgnored } from "../../workspace/beyond-undo.js";
+import { describeCommits, findRemovedRepositories, listIgnored } from "../../workspace/beyond-undo.js";
 import type { DiscardPlan } from "./discard.js";
 import type { Edit } from "./edits.js";
 import { describeGaps, type Subject } from "./history.js";
@@ -34,14 +36,17 @@ export async function describeWhatStays(
   ];
 
   const { db, execution, objects, workspaceDir } = subject;
-  if (!subject.isHere || workspaceDir === "") return notices;
+  if (!subject.isHere || !existsSync(workspaceDir)) return notices;
   const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
   const heads = await loadFirstCommits(db, execution.id);
   // A commit of work that was there before changes no file.
   const endMs = execution.endedAt ? Date.parse(execution.endedAt) : Infinity;
   const allUntilMs = ranCommands && !request.paths ? endMs : undefined;
   if (heads) notices.push(...(await describeCommits(workspaceDir, heads, { paths: [...paths], allUntilMs })));
-  const ignored = ranCommands ? await listIgnored(objects, workspaceDir) : [];
+  const removed = findRemovedRepositories(workspaceDir, heads ?? {}).map((top) => join(top, ".git"));
+  if (removed.length > 0 && paths.size > 0)
+    notices.push(`No copy is kept of a repository's history, so it is still gone: ${quotePaths(removed, MAX_NAMED)}.`);
+  const ignored = ranCommands ? (await listIgnored(objects, workspaceDir)).filter((path) => !paths.has(path)) : [];
   if (ignored.length > 0)
     notices.push(`Whatever commands changed in ignored files stays: ${quotePaths(ignored, MAX_NAMED)}.`);
   return notices;

@@ -2,11 +2,12 @@
 import { z } from "zod";
 import type { CallRecord } from "../../domain/records.js";
 import { ABSENT, isContentVersion, versionOfContent } from "../../tools/files/fenced-change.js";
+import type { LiveFiles } from "../../workspace/live-files.js";
 import { type Entry, MODE } from "../../workspace/object-store.js";
 import type { RawPath } from "../../workspace/raw-path.js";
 import { ignoredAt, readBlobs } from "../../workspace/stored-files.js";
 import { hasOtherAuthor, type Write } from "./authorship.js";
-import type { Chain } from "./edits.js";
+import { type Chain, lastOf } from "./edits.js";
 import type { Subject } from "./history.js";
 
 /** Any tool that is in neither list may write anywhere. */
@@ -68,6 +69,20 @@ export async function findUnignored(chains: readonly Chain[], subject: Subject):
     if (wasIgnored(rawPath)) unignored.add(chain);
   }
   return unignored;
+}
+
+/** The ignored files that a file tool deleted and a command made again, as a build does. No snapshot has these. */
+export async function findRemade(chains: readonly Chain[], subject: Subject, live: LiveFiles): Promise<Chain[]> {
+  const deleted = chains.filter((chain) => lastOf(chain).ignored && !lastOf(chain).after);
+  const commands = deleted.length > 0 ? (await loadWrites(subject)).filter(({ path }) => path === undefined) : [];
+  return deleted.filter((chain) => {
+    const { rawPath, span } = lastOf(chain);
+    const stats = live.stat(rawPath);
+    if (!stats || stats.isDirectory()) return false;
+    const since = { from: Date.parse(span.startedAt), to: Infinity };
+    const file = { path: nameOf(rawPath), span: since, before: undefined, after: undefined };
+    return !hasOtherAuthor({ ...file, changeTimes: [stats.ctimeMs] }, commands);
+  });
 }
 
 /** When, and where if that is known, the execution's calls could write. */

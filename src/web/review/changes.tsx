@@ -102,9 +102,11 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
         </p>
       ))}
       {mayDecide && isAtRest && files.some(({ decision }) => decision === "discard") && (
-        <button type="button" class="button small" aria-disabled={isBusy} onClick={() => decide({ action: "undo" })}>
-          Undo the last discard
-        </button>
+        <div class="section-head">
+          <button type="button" class="button small" aria-disabled={isBusy} onClick={() => decide({ action: "undo" })}>
+            Undo the last discard
+          </button>
+        </div>
       )}
       {diff.value && files.length === 0 && !incomplete && (
         <p class="muted">{isAtRest ? "No file has changed." : "Changes show here each time that the agent stops."}</p>

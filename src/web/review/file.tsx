@@ -49,7 +49,7 @@ export function File({
         </button>
         {file.kind !== "modified" && <span class="muted">{file.kind}</span>}
         {file.ignored && <span class="pill">Ignored</span>}
-        <Counts {...file} />
+        {file.additions + file.deletions > 0 && <Counts {...file} />}
         {file.unattributed && <span class="pill">Unattributed</span>}
         {file.decision && (
           <span class={`pill ${file.decision === "keep" ? "good" : ""}`}>

@@ -175,6 +175,23 @@ test("a command's work between two edits goes back with them", async () => {
   expect(rig.read("a")).toBe("1\n");
 });
 
+test("ignored files that a command made again after a deletion go back too, and that can be undone", async () => {
+  const rig = await start(IGNORED);
+  const remake = sh("mkdir -p data/set; echo built | tee .env > data/set/rows.csv");
+  const done = await rig.work([remove(".env"), remove("data"), remake], ALLOW_ALL);
+  expect((await rig.decide(done, "discard")).notices).toEqual([expect.stringMatching(/stays: "data\/", "local.yaml"/)]);
+  expect(Object.keys(IGNORED).map(rig.read)).toEqual(Object.values(IGNORED));
+  await rig.decide(done, "undo");
+  expect([".env", "data/set/rows.csv"].map(rig.read)).toEqual(["built\n", "built\n"]);
+});
+
+test("an ignored file that a person made again after a deletion stops a discard", async () => {
+  const rig = await start(IGNORED);
+  const done = await rig.work([remove(".env")]);
+  rig.save({ ".env": "mine" })();
+  await expect(rig.decide(done, "discard")).rejects.toMatchObject({ code: "discard_conflict" });
+});
+
 test("an ignored file that the agent wrote is under the seal", async () => {
   const rig = await start(IGNORED);
   const held = await rig.work([write("data/input", "shown"), sh("true")]);
@@ -248,6 +265,13 @@ test.each(["checkout", "merge"])("a discard does not advise removing a user's co
   git(dir, "checkout", "-q", "main");
   const { notices } = await rig.decide(await rig.work([sh(`git ${verb} other`)], ALLOW_ALL), "discard");
   expect(notices).toEqual([expect.stringMatching(/^Git's HEAD .* has not been moved back\.$/)]);
+});
+
+test("a discard says that the history of a removed repository does not come back with its files", async () => {
+  const rig = await start({ "lib/a": "1" });
+  commitAll(rig.at("lib"));
+  const { notices } = await rig.decide(await rig.work([sh("rm -rf lib")], ALLOW_ALL), "discard");
+  expect([rig.read("lib/a"), notices]).toEqual(["1", [expect.stringContaining('still gone: "lib/.git"')]]);
 });
 
 test("every version that a person saved can be had back, unless they approved its loss", {
