@@ -21,6 +21,9 @@ interface PeerSocket {
 /** The kernel's table is read in parts, and a row can be missed while others come and go. */
 const TABLE_READS = 3;
 
+/** The last person's process that was found. A browser is old and comes back, so it would be looked at last each time. */
+let lastHolder = 0;
+
 /** Refuses every change that is asked for by a process that an agent started, whatever its token. */
 export function refuseAgentProcesses(home: string): MiddlewareHandler<ApiEnv> {
   if (process.platform !== "linux") return (_c, next) => next();
@@ -44,14 +47,17 @@ async function mayBeAgent(socket: Socket, isAgentProcess: ProcessCheck): Promise
 
   const hidden: number[] = [];
   const pids = readdirSync("/proc").map(Number).filter(Boolean);
-  // Newest first: most requests come from a program that has only just started.
-  for (const pid of pids.sort((a, b) => b - a)) {
+  // Then newest first: most requests come from a program that has only just started.
+  for (const pid of new Set([lastHolder, ...pids.sort((a, b) => b - a)])) {
     const files = listOpenFiles(pid);
     if (!files) hidden.push(pid);
     else if (files.includes(`socket:[${peer.inode}]`)) {
       // It must still be there afterwards, or the check would have found nothing to read.
       if (await isAgentProcess(pid)) return true;
-      if (listOpenFiles(pid)?.includes(`socket:[${peer.inode}]`)) return false;
+      if (listOpenFiles(pid)?.includes(`socket:[${peer.inode}]`)) {
+        lastHolder = pid;
+        return false;
+      }
     }
     await yieldToOthers();
   }
