@@ -15,8 +15,13 @@ type ToolContent = Extract<LanguageModelV3Message, { role: "tool" }>["content"];
 const encoded = new WeakMap<ToolContent, { token: string; content: ToolContent; json: Buffer }>();
 let count = 0;
 
+/** Holds the body of one request at a time. A new buffer for each step would double the full garbage collections. */
+export interface BodySpace {
+  buffer?: Buffer;
+}
+
 /** `expand` turns the body that the library made of `prompt` into the one to send. */
-export function abbreviate(whole: Prompt): { prompt: Prompt; expand(body: string): Buffer } {
+export function abbreviate(whole: Prompt, space: BodySpace): { prompt: Prompt; expand(body: string): Buffer } {
   const results = new Map<string, Buffer>();
   const prompt = whole.map((message) => {
     if (message.role !== "tool") return message;
@@ -38,7 +43,13 @@ export function abbreviate(whole: Prompt): { prompt: Prompt; expand(body: string
     expand(body) {
       const pieces = body.split(TOKEN);
       if (pieces.length !== 2 * results.size + 1) throw new Error("The library did not pass on each tool result.");
-      return Buffer.concat(pieces.map((piece, at) => (at % 2 === 1 && results.get(piece)) || Buffer.from(piece)));
+      const parts = pieces.map((piece, at) => (at % 2 === 1 && results.get(piece)) || piece);
+      const size = parts.reduce((sum, part) => sum + Buffer.byteLength(part), 0);
+      const buffer = space.buffer && space.buffer.length >= size ? space.buffer : Buffer.alloc(Math.ceil(size * 1.5));
+      space.buffer = buffer;
+      let at = 0;
+      for (const part of parts) at += typeof part === "string" ? buffer.write(part, at) : part.copy(buffer, at);
+      return buffer.subarray(0, size);
     },
   };
 }

@@ -28,6 +28,7 @@ export interface Model {
   windowTokens: number | undefined;
   /** Where its requests go now. */
   endpoint(): Endpoint;
+  /** One at a time. */
   reply(messages: readonly BaseMessage[], tools?: readonly PromptTool[]): Promise<AIMessage>;
 }
 
@@ -39,6 +40,7 @@ export async function openModel(options: ModelOptions): Promise<Model> {
   // Sub-agents ask side by side, and each request listens.
   setMaxListeners(0, signal);
   const link: ModelLink = {
+    space: {},
     prices,
     hooks,
     signal,

@@ -6,7 +6,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { observed } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import { type ClientSetup, loadClient } from "./clients/client.js";
-import { abbreviate } from "./encode-once.js";
+import { abbreviate, type BodySpace } from "./encode-once.js";
 import type { Endpoint } from "./endpoint.js";
 import { type Adjustment, judgeFault, listAdjustments, type RetryableFault, TruncatedPrompt } from "./fault.js";
 import { marksOf } from "./marks.js";
@@ -40,6 +40,7 @@ export interface ModelLink {
   /** Replaced when the server turns out to need something else. */
   connection: Awaited<ReturnType<typeof connect>>;
   tools: ReturnType<typeof createToolFitter>;
+  space: BodySpace;
   prices: Prices;
   hooks: ModelHooks;
   retry: RetryPolicy;
@@ -135,7 +136,7 @@ function findEarlierRequest(messages: readonly BaseMessage[]): EarlierRequest | 
 
 /** Fills in `reply`. Returns nothing if that is whole. */
 async function attempt(
-  { connection: { endpoint, client, quirks }, hooks, retry, signal }: ModelLink,
+  { connection: { endpoint, client, quirks }, space, hooks, retry, signal }: ModelLink,
   { prompt, tools }: { prompt: Prompt; tools: LanguageModelV3FunctionTool[] },
   reply: RawReply,
 ): Promise<{ error?: unknown; fault?: RetryableFault } | undefined> {
@@ -144,7 +145,7 @@ async function attempt(
   const stallTimer = setTimeout(abort, retry.stallMs);
   signal.addEventListener("abort", abort);
   // A signature covers the body as the library made it.
-  const short = endpoint.aws ? undefined : abbreviate(prompt);
+  const short = endpoint.aws ? undefined : abbreviate(prompt, space);
   attempts.set(stop.signal, {
     endpoint,
     expand: short?.expand,
