@@ -20,7 +20,7 @@ import { isWithin } from "../../domain/containment.js";
 import { claimPathOf, type RunAddress, readClaim } from "../claim.js";
 import { processTable } from "../processes.js";
 import { placeOf } from "./layout.js";
-import { surveyWorkspace } from "./survey.js";
+import { attempt, surveyWorkspace } from "./survey.js";
 
 const MAX_CONFIG_BYTES = 64 * 1024;
 /** The lines of a git configuration that `git init` and `git clone` write. None names a program. */
@@ -41,14 +41,6 @@ const watchSchema = z.object({
 type Watch = z.infer<typeof watchSchema>;
 
 const watchFile = (commandsDir: string): string => join(dirname(commandsDir), "sandbox-watch.json");
-
-function attempt<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}
 
 const readWatch = (commandsDir: string): Watch | undefined =>
   attempt(() => watchSchema.parse(JSON.parse(readFileSync(watchFile(commandsDir), "utf8"))));
