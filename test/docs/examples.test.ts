@@ -25,9 +25,15 @@ status=\${PIPESTATUS[0]}
 exit $((status == 3 ? 0 : status))
 `;
 
+/** Asked to push, the model runs the command that it is given. */
+function reply({ step, messages }) {
+  const [command] = /^\{ git .*/m.exec(messages.at(-1).text) ?? [];
+  return command ? { calls: [{ name: "execute", args: { command } }] } : (REPLIES[step] ?? "They pass.");
+}
+
 let stack: TestStack;
 beforeAll(async () => {
-  stack = await startTestStack({ script: ({ step }) => REPLIES[step] ?? "They pass." });
+  stack = await startTestStack({ script: reply });
   writeFiles(stack.root, { "bin/holdfast": HOLDFAST, "bin/npm": "#!/bin/sh\necho pass\n" });
   for (const name of ["holdfast", "npm"]) chmodSync(join(stack.root, "bin", name), 0o755);
 });
