@@ -34,6 +34,7 @@ beforeAll(() => {
     "api/b.ts": "// TODO\n",
     "deploy/notes.txt": PRIVATE_KEY,
     "data/rows.csv": "1\n",
+    "fixtures/rows.csv": "2\n",
     "data/tls.key": "SECRET",
     "docs/mine.local": "x",
     "node_modules/x/index.js": "x",
@@ -271,6 +272,11 @@ describe("the sandbox preset", () => {
       dd if=/dev/zero of=data/rows.csv count=1
       cp .env.example .env
       mv src/rows.csv data
+      cp -t data src/rows.csv
+      cp -r fixtures/. data/
+      rsync -a fixtures/ store
+      sort -uo data/rows.csv src/a.ts
+      curl --output=data/rows.csv localhost
       mv data /tmp
       mv data gone && rm -r gone
       rsync -a --delete src/ data/
@@ -307,6 +313,9 @@ describe("the sandbox preset", () => {
       echo x >> data/rows.csv
       cp .env.example .env.new
       cp src/a.ts data
+      cp -r src/. data/
+      cp -r fixtures data
+      sort -o src/a.ts data/rows.csv
       mv data archive
       find . -name '*.log' -delete
       find . -iname '*.pyc' -not -path './node_modules/*' -delete

@@ -30,6 +30,8 @@ interface Target {
   overwrites?: boolean;
   /** Only files of these names, or all that is in folders of these names. */
   only?: (name: string) => boolean;
+  /** A folder that is copied over it, so that only the files that both have are overwritten. */
+  from?: Word;
 }
 
 /** A phrase that names the first such loss, such as "the ignored file `.env`". */
@@ -44,8 +46,12 @@ export async function lossIn(
     ...script.commands.flatMap((command) => findTargets(command, script)),
   ].flatMap((target) => withLoopValues(target, script));
   const finder = new UnsavedFinder(files);
-  for (const { word, overwrites, only } of targets) {
+  for (const { word, overwrites, only, from } of targets) {
     for (const path of await files.expand(word, directories)) {
+      for (const source of from ? await files.expand(from, directories) : []) {
+        const found = await finder.under(source, path);
+        if (found) return found;
+      }
       const followsLink = overwrites || /\/\.{0,2}$/.test(path);
       const real = followsLink
         ? await realpath(path).catch(() => path)
@@ -72,6 +78,17 @@ class UnsavedFinder {
   private tracked: Promise<Set<string>> | undefined;
 
   constructor(private readonly files: WorkspaceFiles) {}
+
+  /** What copying the folder `source` over the folder `dir` would overwrite. */
+  async under(source: string, dir: string): Promise<string | undefined> {
+    for await (const { path, entry } of this.files.entries(source)) {
+      const twin = await realpath(join(dir, entry.name)).catch(() => undefined);
+      if (!twin || isRebuilt(this.files.inside(twin) ?? "")) continue;
+      const found = await (entry.isDirectory() ? this.under(path, twin) : this.at(twin));
+      if (found) return found;
+    }
+    return undefined;
+  }
 
   async at(path: string, only?: Target["only"]): Promise<string | undefined> {
     const inner = this.files.inside(path);
@@ -122,6 +139,11 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
     case "sed":
     case "perl":
       return has(/^-[a-zA-Z]*i$|^--in-place$/) ? overwritten(operands) : [];
+    case "sort":
+    case "curl":
+      return overwritten(valuesFor(args, "o", "output"));
+    case "wget":
+      return overwritten(valuesFor(args, "O", "output-document"));
     case "dd":
       return overwritten(
         args.flatMap((word) => (/^of=/.test(word.value) ? { ...word, value: word.value.slice(3) } : [])),
@@ -131,7 +153,9 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
     case "ln":
     case "install":
     case "rsync": {
-      const [sources, last] = [operands.slice(0, -1), operands.at(-1)];
+      const [directory] = program === "rsync" ? [] : valuesFor(args, "t", "target-directory");
+      const last = directory ?? operands.at(-1);
+      const sources = operands.filter((word) => word !== last);
       if (!last || (program !== "rsync" && has(/^-[a-zA-Z]*n[a-zA-Z]*$|^--no-clobber/) && program !== "ln")) return [];
       const inLast = sources.map(({ value, dynamic }) => ({
         value: `${last.value}/${basename(value)}`,
@@ -143,13 +167,31 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
         (/^(?:\/tmp|\$\{?TMPDIR)/.test(last.value) ||
           script.commands.some((each) => REMOVES.has(programOf(each.words[0]))));
       const removed = [...(losesSources ? sources : []), ...(has(/^--delete/) ? [last] : [])];
-      return [...overwritten([last, ...inLast]), ...removed.map((word) => ({ word }))];
+      // Whether a folder lands in the destination or on it depends on the program and on a final slash.
+      const merged = sources.flatMap((from, index) =>
+        [inLast[index] ?? last, ...(/\/\.?$/.test(from.value) || has(/^-\w*T/) ? [last] : [])].map((word) => ({
+          word,
+          from,
+          overwrites: true,
+        })),
+      );
+      return [...overwritten([last]), ...merged, ...removed.map((word) => ({ word }))];
     }
     case "git":
       return cleanedBy(words);
     default:
       return [];
   }
+}
+
+/** The values given to an option, as `-o x`, `-ox`, `-uo x`, `--output x` or `--output=x`. */
+function valuesFor(args: Word[], letter: string, name: string): Word[] {
+  const option = new RegExp(`^(?:-[a-zA-Z]*?${letter}|--${name}(?:=|$))(.*)`, "s");
+  return args.flatMap((word, index) => {
+    const value = option.exec(word.value)?.[1];
+    if (value === undefined) return [];
+    return value === "" ? (args[index + 1] ?? []) : { ...word, value };
+  });
 }
 
 /** Only `-name` and `-iname` narrow a search here, and only if each alternative has one that is not negated. */
