@@ -56,13 +56,22 @@ export function providerEnvironmentOf(
     const isNamed = named.some((other) => other?.toLowerCase() === name);
     const counts = (variable: string): boolean => isNamed || !GENERAL_VARIABLE.test(variable);
     const { keys, urls, keyless } = provider;
-    const all = listVariables(provider).filter(counts);
-    // A stray region or project id must not take the worker's keys away.
-    return { all, deciding: keyless ? all : [...keys, ...urls].filter(counts) };
+    const all = listVariables(provider);
+    return {
+      // A stray region or project id must not take the worker's keys away.
+      deciding: (keyless ? all : [...keys, ...urls]).filter(counts),
+      // A key can choose its provider's default model, and must then go to the region and address set beside it.
+      taken: (side: Environment) => (keys.some((key) => counts(key) && side[key]) ? all : all.filter(counts)),
+    };
   });
   const access = ["CURSOR_API_KEY", ...providers.flatMap(({ deciding }) => deciding)];
   const side = access.some((name) => launch[name]) ? launch : worker;
-  const names = ["HOLDFAST_MODEL", "CURSOR_API_KEY", ...providers.flatMap(({ all }) => all), ...PROXY_VARIABLES];
+  const names = [
+    "HOLDFAST_MODEL",
+    "CURSOR_API_KEY",
+    ...providers.flatMap(({ taken }) => taken(side)),
+    ...PROXY_VARIABLES,
+  ];
   return { ...pickVariables(side, names), ...pickVariables(launch, ["HOLDFAST_MODEL"]) };
 }
 
