@@ -50,7 +50,7 @@ export interface Provider {
 export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]{1,128}$/;
 export const HEADER_VALUE = /^[ -~]*$/;
 
-/** Shells hold these for other programs too, so they count only for a run that names a model of their provider. */
+/** Shells hold these for other programs too, so by themselves they never choose a provider. */
 export const GENERAL_VARIABLE = /^(AWS_(?!BEARER)|GOOGLE_(API_KEY|APPLICATION_|CLOUD_)|CLOUDSDK_|OLLAMA_HOST)/;
 
 export function isUsableAddress(address: string): boolean {
@@ -208,6 +208,8 @@ export const BUILT_IN_PROVIDERS: Readonly<Record<string, Provider>> = {
     settings: ["OLLAMA_HOST"],
     keyless: true,
     hostSetting: "OLLAMA_HOST",
+    // The catalogue has no such list. A hosted model of the same name has another price and a far larger window.
+    catalog: "ollama",
     protocols: () => ["chat"],
     connect({ key, variable }) {
       // The same variable tells Ollama where to listen, so it may lack a scheme, a host or a port.
@@ -224,7 +226,7 @@ function defineProvider({ protocol, base_url, key_env, headers }: ProviderDefini
     keys: key_env ? [key_env] : [],
     urls: [],
     keyless: !key_env,
-    protocols: () => [protocol],
+    protocols: () => (protocol === "chat" ? ["chat", "responses"] : [protocol]),
     connect: ({ key }) =>
       protocol === "messages"
         ? // Servers of this protocol differ in which of the two headers they read.

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { AISDKError, APICallError, TypeValidationError } from "@ai-sdk/provider";
+import { AISDKError, TypeValidationError } from "@ai-sdk/provider";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { headOf } from "../domain/text.js";
@@ -29,6 +29,7 @@ const OVERFLOW = [
   /input tokens exceed|(input|prompt) token count.{0,40} exceeds|exceeded model token limit/i,
   /context (size|length|window).{0,20} exceeded|exceed_context_size|exceeds? (the )?context limit|context overflow/i,
   /longer than the (model's|maximum)|too large for model|exceeds the limit of \d+|range of input length/i,
+  /context length of only|`inputs` tokens \+ `max_new_tokens` must be/i,
 ];
 const OUT_OF_CREDIT = /insufficient_quota|billing_error|credit balance/;
 const BAD_KEY = /API key not valid|API_KEY_INVALID|API key expired/;
@@ -50,6 +51,7 @@ const QUIRKS = {
   no_reasoning: refuses("(\\breasoning(_content|_details)?\\b(?![. ]effort)|encrypted.content)"),
   no_thinking_updates: /thinking\S*\.display|anthropic.beta|beta flag/i,
   no_thinking_display: /thinking\S*\.(display|type)|adaptive/i,
+  small_output_limit: /\b32,?000\b|max_tokens.{0,80}(range|less than|too large|at most|\[1,)|range of max_tokens/i,
 };
 export type Quirk = keyof typeof QUIRKS;
 
@@ -144,13 +146,8 @@ export function retryAfterMsOf(headers: IncomingHttpHeaders, nowMs: number): num
   return waitMs === undefined ? undefined : Math.max(0, Math.ceil(waitMs));
 }
 
-/** The library wraps what its `fetch` throws, and reports some errors inside a stream itself. */
-function findServerError(error: unknown): ServerError | undefined {
-  const own = listCauses(error).find((cause) => cause instanceof ServerError);
-  return (
-    own ?? (APICallError.isInstance(error) && error.responseBody ? new ServerError(error.responseBody) : undefined)
-  );
-}
+/** The library wraps what its `fetch` throws. */
+const findServerError = (error: unknown) => listCauses(error).find((cause) => cause instanceof ServerError);
 
 export type Adjustment =
   | { kind: "quirk"; quirk: Quirk }
@@ -189,7 +186,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): RetryableFault |
   const causes = listCauses(error);
   const known = causes.find((cause) => cause instanceof HoldfastError);
   if (known) return known;
-  const { host } = new URL(endpoint.baseUrl);
+  const { host, pathname } = new URL(endpoint.baseUrl);
   const model = modelIdOf(endpoint.spec);
   const refusal = findServerError(error);
 
@@ -253,7 +250,8 @@ export function judgeFault(error: unknown, endpoint: Endpoint): RetryableFault |
       `${host} answered ${status}, and redirects are not followed; set ${setting} to the final address.`,
     );
   }
-  const address = endpoint.urlSetting ? ` and ${endpoint.urlSetting}` : "";
+  const lacksPath = pathname === "/" && endpoint.protocol !== "converse";
+  const address = endpoint.urlSetting ? ` and ${endpoint.urlSetting}${lacksPath ? ", which may lack /v1" : ""}` : "";
   const advice =
     status === 404
       ? `check the model name ${model}${address}`

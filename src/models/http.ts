@@ -1,4 +1,5 @@
 // The one way out to a model's address: no redirect is followed, and only the run's own proxy is used.
+// It is undici's `request` because `fetch` costs more for each step, and refuses ports such as 6000.
 import type { IncomingHttpHeaders } from "node:http";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";

@@ -1,4 +1,5 @@
-// Asks for one reply: retries what may pass, and changes the request where the server says what it needs.
+// Asks for one reply: retries what may pass, and changes the request where the server says what it needs. The
+// library's own retries report no wait, and end once a stream has begun.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
@@ -66,6 +67,7 @@ async function requestWithRetries(
 ): Promise<AIMessage> {
   const { hooks, retry, signal } = link;
   const spent = { attempts: 0, waitedMs: 0 };
+  const first = link.connection;
   let afresh = false;
 
   async function adjust(adjustment: Adjustment): Promise<boolean> {
@@ -98,8 +100,9 @@ async function requestWithRetries(
       // The makers of these models refuse a prompt that is too long.
       const size =
         reply.tokens && !/claude-|gemini-/.test(endpoint.spec.name) ? measurePrompt(prompt, tools) : undefined;
-      // OpenRouter may change servers between steps, and each counts in its own way.
-      const earlier = size && endpoint.spec.provider !== "openrouter" ? findEarlierRequest(messages) : undefined;
+      // An adjusted request may have lost its reasoning. OpenRouter changes servers, and each counts in its own way.
+      const isComparable = !afresh && link.connection === first && endpoint.spec.provider !== "openrouter";
+      const earlier = size && isComparable ? findEarlierRequest(messages) : undefined;
       if (size && wasTruncated({ prompt, size, earlier }, tokens))
         throw new TruncatedPrompt(endpoint, tokens.inputTokens);
       return buildMessage(reply, {

@@ -1,4 +1,5 @@
-// Stands between a response and the library that reads it. The library is strict, and many servers are not.
+// The `fetch` that the library is given. The library reads only what a protocol's maker sends: it fails on other
+// events, on a reply that is one JSON document and on `[DONE]` without a reason, and it sets no limit on a reply.
 import { createParser } from "eventsource-parser";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
@@ -27,7 +28,7 @@ export interface Attempt {
   onData(): void;
 }
 
-/** A client is built once, with one `fetch`. The abort signal that it hands on tells its attempts apart. */
+/** The library takes one `fetch` for each client, none for each call. The abort signal that it hands on tells its attempts apart. */
 export const attempts = new WeakMap<AbortSignal, Attempt>();
 
 export const attemptFetch: typeof fetch = async (url, { headers, body, signal } = {}) => {
@@ -43,6 +44,7 @@ export const attemptFetch: typeof fetch = async (url, { headers, body, signal } 
   attempt.onData();
   const chunks = readChunks(response, attempt);
   const source = repair ? repairEvents(chunks, repair, () => notAStream(response, endpoint)) : chunks;
+  // Given `source` itself, Node 20's `Response` throws an uncaught error when it is cancelled near its end.
   return new Response(
     new ReadableStream({
       async pull(controller) {
@@ -95,8 +97,12 @@ async function* repairEvents(
   wrongType: () => HoldfastError | undefined,
 ): AsyncGenerator<Uint8Array> {
   const decoder = new TextDecoder();
-  const arrived: string[] = [];
-  const parser = createParser({ onEvent: ({ data }) => data && arrived.push(data) });
+  const arrived: (string | ServerError)[] = [];
+  const parser = createParser({
+    onEvent: ({ event, data }) => data && arrived.push(event === "error" ? new ServerError(data) : data),
+    // Older builds of llama.cpp send a line `error: …`, and then `[DONE]` as if all were well.
+    onError: ({ field, value = "" }) => field === "error" && arrived.push(new ServerError(value)),
+  });
   /** All that has come, until it turns out to be events. */
   let plain: string | undefined = "";
   let isWhole = false;
@@ -104,6 +110,7 @@ async function* repairEvents(
 
   function repaired(): object[] {
     return arrived.splice(0).flatMap((data) => {
+      if (data instanceof ServerError) throw data;
       plain = undefined;
       isWhole ||= data.startsWith("[DONE]");
       const event: unknown = isWhole ? undefined : JSON.parse(data);

@@ -1,3 +1,4 @@
+// Not undici's `EnvHttpProxyAgent`: that is experimental, proxies loopback, and matches no subdomain in `NO_PROXY`.
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 

@@ -7,7 +7,7 @@ import { HumanMessage } from "@langchain/core/messages";
 import { expect, test, vi } from "vitest";
 import { launchEnvironmentOf, providerEnvironmentOf, providerSecrets } from "../../src/domain/environment.js";
 import { resolveEndpoint } from "../../src/models/endpoint.js";
-import { parseModel } from "../../src/models/spec.js";
+import { parseModel, resolveModel } from "../../src/models/spec.js";
 import { tempDir } from "../support/temp-dir.js";
 import { chat, chatCall, messagesStream, RESULT, refusal, responsesStream, serve, toolBlock } from "./rig.js";
 
@@ -197,6 +197,45 @@ test("cloud credentials count only for a run that names their provider, and are 
   expect(providerEnvironmentOf(launch, worker, { models: ["bedrock:m"] })).toEqual(worker);
   const aimed = { AWS_ENDPOINT_URL_BEDROCK_RUNTIME: "http://caller.test" };
   expect(providerEnvironmentOf(aimed, worker, { models: ["Bedrock:m"] })).toEqual(aimed);
+});
+
+test("a key that chooses the default model goes to the region and address that are set beside it", () => {
+  const address = (launch, worker = {}) => {
+    const providers = providerEnvironmentOf(launch, worker);
+    return resolveEndpoint(resolveModel({ providers }), { providers }).baseUrl;
+  };
+  const own = { AWS_BEARER_TOKEN_BEDROCK: "k", AWS_REGION: "eu-west-1" };
+  const aimed = { AWS_ENDPOINT_URL_BEDROCK_RUNTIME: "http://caller.test" };
+  expect(address(own)).toBe("https://bedrock-runtime.eu-west-1.amazonaws.com");
+  expect(address({ ...own, ...aimed })).toBe("http://caller.test");
+  expect(address(aimed, own)).toBe("https://bedrock-runtime.eu-west-1.amazonaws.com");
+});
+
+test("a provider that is defined as chat is asked over Responses when it says so", async () => {
+  const { step, requests } = await serve((request) =>
+    request.url.includes("/chat/") ? refusal({ message: "To use tools, use /v1/responses." }) : answerByPath(request),
+  );
+  await step("local:gpt-6.1-sol");
+  expect(requests.map(({ url }) => url)).toEqual(["/chat/completions", "/responses"]);
+});
+
+test.each([
+  "max_tokens: 32000 > 8192, which is the maximum allowed",
+  "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+  "The maximum context length is 32768 tokens. However, you requested 32000 output tokens",
+])("another vendor's model over Messages gets room to think, and less after %j", async (message) => {
+  const { step, requests } = await serve((request) =>
+    request.body.max_tokens > 8192 ? refusal({ message }) : answerByPath(request),
+  );
+  await step("messages:m");
+  expect(requests.map(({ body }) => body.max_tokens)).toEqual([32_000, 8192]);
+});
+
+test("a model in Ollama has neither the price nor the window of a hosted one of its name", async () => {
+  const { connect } = await serve(answerByPath);
+  const { model, usages } = await connect("ollama:deepseek-r1:8b");
+  await model.ask("go");
+  expect([model.windowTokens, usages[0].costUsd]).toEqual([undefined, undefined]);
 });
 
 test("every key and secret header is forwarded and masked, and no other setting is masked", () => {

@@ -193,6 +193,11 @@ test.each([
 
 const failed = (error) => [{ type: "response.failed", response: { error: { message: "No.", ...error } } }];
 const streamError = (error) => [{ type: "error", error: { message: "No.", ...error } }];
+const thenDone = (lines) => ({ body: `${sse([hello])}${lines}\n\n${sse(["[DONE]"])}` });
+const startedAs = (id) => [
+  { type: "message_start", message: { id } },
+  ...messagesStream([toolBlock(id, "ls")]).slice(1),
+];
 const upstream = (raw) => ({
   code: 400,
   message: "Provider returned error",
@@ -215,6 +220,11 @@ test.each([
   ["local", [{ error: { code: 400, message: "No." } }], "model_rejected", 1, "No"],
   ["local", [{ error: { code: 502, message: "No." } }], "model_unavailable", 2, "No"],
   ["local", [hello], "model_unavailable", 2, "without a finish reason"],
+  ["local", thenDone('error: {"code":400,"message":"No."}'), "model_rejected", 1, "No"],
+  ["local", thenDone('event: error\ndata: {"message":"No."}'), "model_unavailable", 2, "No"],
+  ["messages", [...startedAs("a").slice(0, -2), ...startedAs("b")], "model_unavailable", 2, "still open"],
+  ["local", refusal("The model is loaded with context length of only 4096 tokens"), "context_overflow", 1, "4096"],
+  ["local", { status: 404, body: "404 page not found" }, "model_rejected", 1, "which may lack /v1"],
   [
     "local",
     chat([{ content: "Half" }], { finish: "insufficient_system_resource" }),
@@ -304,6 +314,18 @@ test.each([
     (error) => error.code,
   );
   expect(code).toBe(wasCut ? "context_overflow" : undefined);
+});
+
+test("a prompt that is smaller because its reasoning was refused was not cut", async () => {
+  const call = { tool_calls: [chatCall("a", LS)] };
+  const answers = [
+    chat([call], { usage: { prompt_tokens: 9000 } }),
+    refusal({ code: "invalid_encrypted_content", message: "No." }),
+    chat([{ content: "Done." }], { usage: { prompt_tokens: 5000 } }),
+  ];
+  const { step } = await serve((_request, serial) => answers[serial]);
+  await step("local:m");
+  expect((await step("local:m")).reply.text).toBe("Done.");
 });
 
 test("a stream is over at [DONE], though its server never ends it", async () => {

@@ -39,7 +39,10 @@ interface Call {
   extra_content?: Json | undefined;
 }
 
-/** Joins the pieces of calls. The library drops a piece that it cannot place, and joins two calls of one index. */
+/**
+ * Joins the pieces of calls. Where two calls share an index or have none, the library drops their later pieces without
+ * a word, and it takes a call that is sent again at the end for a second one.
+ */
 function createCallList() {
   const calls: Call[] = [];
   const byIndex = new Map<Json | undefined, Call>();
@@ -91,6 +94,7 @@ function addDetail(details: JsonObject[], piece: JsonObject): void {
   last[field] = joined;
 }
 
+/** The library knows only OpenAI's place and names for these, and reports nothing for a reply that breaks. */
 function readUsage(usage: JsonObject): RawReply["tokens"] {
   const details = asObject(usage.prompt_tokens_details);
   const inputTokens = asCount(usage.prompt_tokens);
@@ -104,6 +108,7 @@ function readUsage(usage: JsonObject): RawReply["tokens"] {
   };
 }
 
+/** The library drops `reasoning_details`, and sends other reasoning back as `reasoning_content` whatever it came in. */
 function repairEvents(reply: RawReply): EventRepair {
   const calls = createCallList();
   const reasoning = { reasoning_content: "", reasoning: "" };
@@ -121,12 +126,8 @@ function repairEvents(reply: RawReply): EventRepair {
       for (const piece of asObjects(delta.reasoning_details)) addDetail(details, piece);
       reasoning.reasoning_content += asText(delta.reasoning_content);
       reasoning.reasoning += asText(delta.reasoning);
-      const content = Array.isArray(delta.content)
-        ? delta.content.map((part) => (typeof part === "string" ? { type: "text", text: part } : part))
-        : isJsonObject(delta.content)
-          ? [delta.content]
-          : delta.content;
-      return [{ choices: [{ delta: { content, refusal: delta.refusal } }] }];
+      const { content, refusal } = delta;
+      return content || refusal || choice.message ? [{ choices: [{ delta: { content, refusal } }] }] : [];
     },
     end(isWhole) {
       const [field, text] = Object.entries(reasoning).find(([, text]) => text) ?? [];

@@ -5,8 +5,9 @@ import type { RawReply } from "../reply.js";
 import { attemptFetch, type EventRepair } from "../stream.js";
 import { asArguments, asCount, asObject, asObjects, asText, type Client, type ClientSetup } from "./client.js";
 
-// Another vendor's model behind this protocol may refuse more.
-const OTHER_MAX_OUTPUT_TOKENS = 8_192;
+// The protocol needs a limit, and no catalogue has that of another vendor's model, or of an alias.
+const OTHER_MAX_OUTPUT_TOKENS = 32_000;
+const SMALL_MAX_OUTPUT_TOKENS = 8_192;
 
 /** These put their notes between calls in thinking blocks, which are empty unless the request asks for the text. */
 const WRITES_NOTES = /claude-((fable|mythos)-[5-9]|(opus|sonnet)-(5[-.][5-9]\b|[6-9]))/;
@@ -22,7 +23,8 @@ export function claudeSettings({ endpoint, maxOutputTokens, quirks }: ClientSetu
 
 export function createClient(setup: ClientSetup): Client {
   const { spec, baseUrl, vertex } = setup.endpoint;
-  const { limit = OTHER_MAX_OUTPUT_TOKENS, thinking } = claudeSettings(setup);
+  const guessedLimit = setup.quirks.has("small_output_limit") ? SMALL_MAX_OUTPUT_TOKENS : OTHER_MAX_OUTPUT_TOKENS;
+  const { limit = guessedLimit, thinking } = claudeSettings(setup);
   return {
     model: new AnthropicMessagesLanguageModel(spec.name, {
       provider: "anthropic",
@@ -56,7 +58,7 @@ export function createClient(setup: ClientSetup): Client {
 const KNOWN_BLOCK = /^(text|thinking|redacted_thinking|tool_use)$/;
 const KNOWN_DELTA = /^(text|thinking|signature|input_json)_delta$/;
 
-/** The library drops what a block holds at its start, and fails on what it does not know or on a missing count. */
+/** The library drops a block's opening text and a call with no stop event, and fails on a new type or a missing count. */
 function repairEvents(reply: RawReply): EventRepair {
   /** The open blocks, each with the input that a call had at its start. That counts only if no pieces follow. */
   const open = new Map<number, string>();
@@ -107,8 +109,11 @@ function repairEvents(reply: RawReply): EventRepair {
       const index = asCount(event.index);
       const fields = asObject(event.delta);
       switch (event.type) {
-        case "message_start":
-          return [{ type: "message_start", message: { usage: count(asObject(asObject(event.message).usage)) } }];
+        case "message_start": {
+          // By the id, the library notices a gateway that starts a reply over, whose calls would otherwise run twice.
+          const { id, usage: report } = asObject(event.message);
+          return [{ type: "message_start", message: { id: asText(id), usage: count(asObject(report)) } }];
+        }
         case "content_block_start":
           return start(index, asObject(event.content_block));
         case "content_block_delta":
