@@ -43,7 +43,7 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     const { store, ref } = await withExecution();
     const write = (work, options) => writeExecution(store, ref, work, options);
     const execution = await loadExecution(store.db, ref.executionId);
-    const journal = openJournal({ store, write, execution, hostId: "hst_1" });
+    const journal = await openJournal({ store, write, execution, hostId: "hst_1" });
     const request = { key: "1", tool: "a\0b\ud800", args: {} };
     await journal.admit(request, { verdict: { kind: "refuse", reason: "No such tool." }, message: "", inEngine: true });
     expect(await journal.find(request)).toMatchObject({ state: "refused", inEngine: true, delivered: false });

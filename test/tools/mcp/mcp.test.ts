@@ -151,7 +151,7 @@ describe("a server that", () => {
     expect(await call(`mcp__f__${name}`)).toMatchObject({ failed: true, text: expect.stringContaining(text) });
     const answers = await Promise.all([call("mcp__f__ping"), call(toolNameOf("f", "odd name/1"))]);
     expect(answers.map(({ text }) => text)).toEqual(["ping", "odd name/1"]);
-    expect(logged(scope, "call")).toEqual([name, "ping", "odd name/1"]);
+    expect(logged(scope, "call").sort()).toEqual([name, "odd name/1", "ping"]);
     expect(logged(scope, "start")).toHaveLength(2);
   });
 
