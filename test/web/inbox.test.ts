@@ -54,6 +54,16 @@ describe.runIf(hasBrowser)("the inbox", () => {
     expect(await card.innerText()).toMatch(new RegExp(`${directory}[^]*I need these.[^]*No rule allows`));
     expect(await accessibilityFaultsOf(page)).toEqual([]);
     await press("touch one", "j");
+    // The list is read again before the reply to this decision arrives, and the next card must still be the third.
+    await page.route(
+      "**/decision",
+      async (route) => {
+        const response = await route.fetch();
+        await page.locator(".queue").getByText("touch two").waitFor({ state: "detached" });
+        await route.fulfill({ response });
+      },
+      { times: 1 },
+    );
     await press("touch two", "s");
     await press("touch three", "k");
     await press("touch one", "y");

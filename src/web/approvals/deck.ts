@@ -22,7 +22,13 @@ export interface Deck {
 export function useDeck(waiting: Approval[] | undefined, { focusFirst = false } = {}): Deck {
   const [picked, setPicked] = useState<{ approval: Approval; askedFor: number }>();
   const [receipt, setReceipt] = useState<Receipt>();
-  const memory = useRef({ closed: new Set<string>(), open: [] as Approval[], asks: 0, isFirst: true }).current;
+  const memory = useRef({
+    closed: new Set<string>(),
+    open: [] as Approval[],
+    index: 0,
+    asks: 0,
+    isFirst: true,
+  }).current;
   // A list that was read just before a decision still holds its approval.
   const open = (waiting ?? []).filter(({ id }) => !memory.closed.has(id));
   memory.open = open;
@@ -35,6 +41,8 @@ export function useDeck(waiting: Approval[] | undefined, { focusFirst = false } 
   });
 
   const index = open.findIndex(({ id }) => id === picked?.approval.id);
+  // A list that was read just after a decision has lost its approval before the card is left.
+  if (index >= 0) memory.index = index;
   return {
     open,
     shown: open[index] ?? picked?.approval,
@@ -45,12 +53,8 @@ export function useDeck(waiting: Approval[] | undefined, { focusFirst = false } 
     leave(finished) {
       const { id, state } = finished.approval;
       if (state !== "open") memory.closed.add(id);
-      const at = Math.max(
-        0,
-        memory.open.findIndex((each) => each.id === id),
-      );
       const rest = memory.open.filter((each) => !memory.closed.has(each.id));
-      const following = rest.slice(at).find((each) => each.id !== id) ?? rest[0];
+      const following = rest.slice(memory.index).find((each) => each.id !== id) ?? rest[0];
       // The person may have gone on to write something while the decision was on its way.
       const focus = document.activeElement;
       const next = focus === document.body || focus?.closest(".card") ? ask(following) : arrived(following);
