@@ -1,4 +1,4 @@
-// The library encodes the whole conversation as JSON at each step, which over 500 steps adds a tenth to the worker's
+// The library encodes the whole conversation as JSON at each step, which over 500 steps adds a fifth to the worker's
 // work. So it is given a short token in place of each long result, and the request gets that result as encoded before.
 import { randomUUID } from "node:crypto";
 import type { LanguageModelV3Message } from "@ai-sdk/provider";
