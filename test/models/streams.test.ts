@@ -104,6 +104,7 @@ test.each([
     }),
     ["ls"],
   ],
+  ["[DONE] for the last event", "responses", [responsesStream([callItem])[0], "[DONE]"], ["ls"]],
   ["only the last event", "responses", responsesStream([callItem]).slice(-1), ["ls"]],
   ["an empty last event", "responses", [responsesStream([callItem])[0], ...responsesStream([])], ["ls"]],
   ["no stream", "responses", document({ object: "response", status: "completed", output: [callItem] }), ["ls"]],
@@ -125,6 +126,18 @@ test.each([
   expect(reply.tool_calls.map(({ id, args }) => [args, malformedReason(reply, id)])).toEqual([
     [{}, expect.stringContaining("Send the call again")],
   ]);
+});
+
+test("a Responses stream that ends with [DONE] is whole after text, and is asked for again inside a call", async () => {
+  const text = { type: "response.output_text.delta", output_index: 0, delta: "Hello." };
+  const begun = { type: "response.output_item.added", output_index: 1, item: callItem };
+  const answers = [
+    [text, begun, "[DONE]"],
+    [text, "[DONE]"],
+  ];
+  const { step, requests } = await serve(() => answers.shift());
+  const { reply } = await step("responses:m");
+  expect([reply.text, reply.tool_calls, requests.length]).toEqual(["Hello.", [], 2]);
 });
 
 const hello = { choices: [{ delta: { content: "Hello." } }] };

@@ -42,6 +42,8 @@ export function createClient({ endpoint: { spec, baseUrl }, effort, maxOutputTok
 function repairEvents(): EventRepair {
   const done = new Set<number | string>();
   const streamed = new Map<number, string>();
+  const begunCalls = new Set<number>();
+  let isFinished = false;
   const textDelta = (type: string, index: number, delta: string) => ({ type, item_id: `${index}`, delta });
 
   /** `heard` is the text that has been passed on for the item, if that is known. */
@@ -72,6 +74,7 @@ function repairEvents(): EventRepair {
   }
 
   function finish({ output, status, incomplete_details, usage }: JsonObject): object[] {
+    isFinished = true;
     // Some servers number the final list differently from their events, so it is read only where there were none.
     const items = asObjects(output).flatMap((item, index) =>
       done.size === 0 || (item.type === "function_call" && item.call_id && !done.has(asText(item.call_id)))
@@ -95,6 +98,9 @@ function repairEvents(): EventRepair {
         case "response.refusal.delta":
           streamed.set(index, (streamed.get(index) ?? "") + asText(event.delta));
           return [textDelta(event.type, index, asText(event.delta))];
+        case "response.output_item.added":
+          if (asObject(event.item).type === "function_call") begunCalls.add(index);
+          return [];
         case "response.output_item.done":
           return whole(
             asObject(event.item),
@@ -111,6 +117,7 @@ function repairEvents(): EventRepair {
           return event.object === "response" ? finish(event) : [];
       }
     },
-    end: () => [],
+    // Gateways may end with `[DONE]` alone. A call that was begun and not finished still makes the reply a broken one.
+    end: (isWhole) => (isWhole && !isFinished && [...begunCalls].every((index) => done.has(index)) ? finish({}) : []),
   };
 }
