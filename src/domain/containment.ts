@@ -1,4 +1,4 @@
-import { isAbsolute, relative } from "node:path";
+import { dirname, isAbsolute, relative } from "node:path";
 
 /** `path` relative to `root` ("" for the root itself), or undefined if it lies outside. Compares text only. */
 export function pathWithin(root: string, path: string): string | undefined {
@@ -9,3 +9,7 @@ export function pathWithin(root: string, path: string): string | undefined {
 /** The same question, for absolute paths that are already normal. */
 export const isWithin = (root: string, path: string): boolean =>
   `${path}/`.startsWith(root.endsWith("/") ? root : `${root}/`);
+
+/** The directory, then each one above it. */
+export const withAncestors = (dir: string): string[] =>
+  dirname(dir) === dir ? [dir] : [dir, ...withAncestors(dirname(dir))];

@@ -1,8 +1,9 @@
-import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { StdioServerDefinition } from "../domain/mcp-definition.js";
+import { attempt, isFile } from "../workspace/disk.js";
 import { foldPath, isOutside, isWithin, tailsOf } from "./path-match.js";
 
 /** Configuration that makes git, Holdfast or an engine run programs. */
@@ -51,7 +52,6 @@ export function protectedPathsOf({ workspaceDir, home, agentFile, agent }: Prote
   return [...new Set(paths)];
 }
 
-const isFile = (path: string): boolean => attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 const isLink = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
 
 function filesNamedBy({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
@@ -72,14 +72,6 @@ function serverListOf(agentFile: string): string | undefined {
   const text = isFile(agentFile) ? attempt(() => readFileSync(agentFile, "utf8").replaceAll("\0", "")) : undefined;
   const keys = text?.matchAll(/(?:mcp_servers|mcpServers)["']?\s*:\s*["']?([^"'#,{}\r\n]+)/g) ?? [];
   return [...keys].map(([, path = ""]) => resolve(dirname(agentFile), path.trim())).find(isFile);
-}
-
-function attempt<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
 
 /** Resolves links, also where the path or a link's target does not exist yet. */

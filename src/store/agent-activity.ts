@@ -1,6 +1,6 @@
 // When agents may have changed a directory, going by the journal of every session that worked there.
-import { dirname } from "node:path";
 import { sql } from "kysely";
+import { withAncestors } from "../domain/containment.js";
 import { digestOf } from "../domain/ids.js";
 import type { SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
@@ -8,11 +8,9 @@ import type { Queries } from "./database.js";
 /** Any other tool, one that is added later too, is taken to change files. */
 const READING_TOOLS = ["read_file", "ls", "glob", "grep", "read_output", "web_fetch", "task", "write_todos"];
 
-const ancestors = (dir: string): string[] => (dirname(dir) === dir ? [dir] : [dir, ...ancestors(dirname(dir))]);
-
 /** Whether the directory in `column` is `dir`, holds it or lies in it. */
 const overlaps = (column: string, dir: string) =>
-  sql<boolean>`(${sql.ref(column)} in (${sql.join(ancestors(dir))})
+  sql<boolean>`(${sql.ref(column)} in (${sql.join(withAncestors(dir))})
     or substr(${sql.ref(column)}, 1, ${sql.lit([...dir].length + 1)}) = ${`${dir}/`})`;
 
 /** Hides the names in a path, and keeps what lies in what. */

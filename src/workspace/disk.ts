@@ -1,4 +1,4 @@
-import type { PathLike } from "node:fs";
+import { type PathLike, statSync } from "node:fs";
 import { type FileHandle, mkdir, open, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
@@ -19,6 +19,18 @@ export function unlessMissing(error: unknown): undefined {
   if (systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ENOTDIR") return undefined;
   throw error;
 }
+
+/** Undefined where the file is gone or cannot be read. */
+export function attempt<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+export const isFile = (path: string): boolean =>
+  attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 
 /** Makes a rename or a new entry in the directory survive a power cut. */
 export async function syncDirectory(path: PathLike): Promise<void> {

@@ -17,10 +17,11 @@ import {
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
+import { attempt } from "../../workspace/disk.js";
 import { claimPathOf, type RunAddress, readClaim } from "../claim.js";
 import { processTable } from "../processes.js";
 import { placeOf } from "./layout.js";
-import { attempt, surveyWorkspace } from "./survey.js";
+import { surveyWorkspace } from "./survey.js";
 
 const MAX_CONFIG_BYTES = 64 * 1024;
 /** The lines of a git configuration that `git init` and `git clone` write. None names a program. */

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { holdsOnlySettings, holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
+import { attempt } from "../../workspace/disk.js";
 
 const MAX_KEY_BYTES = 16 * 1024;
 const MAX_REMEMBERED_WORKSPACES = 8;
@@ -87,13 +88,4 @@ function isSecret(workspaceDir: string, path: string): boolean {
   });
   if (isCredentialFile(path)) return !content || !holdsOnlySettings(path, content);
   return content !== undefined && holdsPrivateKey(content);
-}
-
-/** Undefined where the file is gone or cannot be read. */
-export function attempt<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,8 @@
 // Which part of the workspace a stdio server can load code from. Whatever is not understood counts as all of it.
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
-import { isWithin } from "../../domain/containment.js";
+import { isWithin, withAncestors } from "../../domain/containment.js";
+import { attempt, isFile } from "../../workspace/disk.js";
 import type { ServerLaunch } from "./variables.js";
 
 const MAX_SCRIPT_BYTES = 1024 * 1024;
@@ -53,7 +54,7 @@ export function findCodePaths(launch: ServerLaunch, workspaceDir: string): strin
     if (mayBeCode ? existsSync(path) : isFile(path) && !path.endsWith(".json")) return everything;
   }
 
-  const versionFiles = ancestors(realPath(cwd)).flatMap((dir) => VERSION_FILES.map((name) => join(dir, name)));
+  const versionFiles = withAncestors(realPath(cwd)).flatMap((dir) => VERSION_FILES.map((name) => join(dir, name)));
   const paths = [...searchPath, ...(command.includes("/") ? [] : versionFiles), ...(launcher?.reads ?? [])];
   // A link outside may lead in, and one inside may be pointed elsewhere.
   return [...new Set(paths.flatMap((path) => [path, realPath(path)]))].filter((path) => isWithin(workspaceDir, path));
@@ -96,7 +97,7 @@ function readNpx(args: string[], cwd: string): Launcher | undefined {
   const name = /^((?:@[\w.-]+\/)?\w[\w.-]*)(?:@[\w.^~-]+)?$/.exec(spec)?.[1];
   // `npx tsx` and `npx nx` run the project's code, and so does a package that the project itself is.
   if (!name || !SERVER_NAME.test(name)) return undefined;
-  const directories = ancestors(cwd);
+  const directories = withAncestors(cwd);
   if (directories.some((dir) => providesProgram(join(dir, "package.json"), name))) return undefined;
   const copies = directories.flatMap((dir) => [name, `.bin/${name}`].map((each) => join(dir, "node_modules", each)));
   const installed = copies.filter((path) => existsSync(path));
@@ -148,20 +149,7 @@ function importsWorkspace(scripts: string[], cwd: string, isInside: (path: strin
   return false;
 }
 
-const ancestors = (dir: string): string[] => (dirname(dir) === dir ? [dir] : [dir, ...ancestors(dirname(dir))]);
-
 const readScript = (path: string): string =>
   attempt(() => (isFile(path) && statSync(path).size <= MAX_SCRIPT_BYTES ? readFileSync(path, "utf8") : "")) ?? "";
 
-const isFile = (path: string): boolean => attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
-
 const realPath = (path: string): string => (existsSync(path) && attempt(() => realpathSync.native(path))) || path;
-
-/** What the worker cannot reach, its server cannot load. */
-export function attempt<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
-}

@@ -13,8 +13,9 @@ import { isWithin } from "../../domain/containment.js";
 import { digestOf } from "../../domain/ids.js";
 import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
+import { attempt } from "../../workspace/disk.js";
 import type { ToolScope } from "../tool.js";
-import { attempt, findCodePaths } from "./code-paths.js";
+import { findCodePaths } from "./code-paths.js";
 import type { ServerLaunch } from "./variables.js";
 
 const MAX_SCANNED_FILES = 500_000;

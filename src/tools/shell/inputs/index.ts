@@ -3,6 +3,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
+import { withAncestors } from "../../../domain/containment.js";
 import { messageOf } from "../../../domain/errors.js";
 import { type Command, readScript } from "../../../policy/bash/script.js";
 import { isOption, programOf } from "../../../policy/bash/word.js";
@@ -32,7 +33,6 @@ const SCRIPT_ALIASES = new Map([
 const manifestSchema = z.object({ scripts: z.record(z.string(), z.string()) });
 
 const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
-const withAncestors = (dir: string): string[] => (dirname(dir) === dir ? [dir] : [dir, ...withAncestors(dirname(dir))]);
 
 /** Never throws: what could not be followed is named in `gap`. */
 export async function findInputs(
