@@ -3,7 +3,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { homeOf } from "./addresses.js";
 import { type RunnerConfig, type RunnerConfigInput, resolveConfig } from "./runner-config.js";
 
-const TEXT_VARIABLES = {
+export const TEXT_VARIABLES = {
   mode: "HOLDFAST_MODE",
   taskQueue: "HOLDFAST_TASK_QUEUE",
   temporalAddress: "TEMPORAL_ADDRESS",
@@ -16,7 +16,7 @@ const TEXT_VARIABLES = {
   mcpBridgeEndpoint: "HOLDFAST_MCP_BRIDGE_ENDPOINT",
 } satisfies Partial<Record<keyof RunnerConfig, string>>;
 
-const NUMBER_VARIABLES = {
+export const NUMBER_VARIABLES = {
   maxConcurrentActivities: "HOLDFAST_MAX_CONCURRENT_ACTIVITIES",
   idleTimeoutSeconds: "HOLDFAST_IDLE_TIMEOUT_SECONDS",
   cursorStreamStallTimeoutMs: "HOLDFAST_CURSOR_STREAM_STALL_TIMEOUT_MS",

@@ -18,7 +18,7 @@ const controlPlaneShape = {
     .max(100)
     .optional()
     .describe("Further names that the control plane answers to."),
-  webhooks: z.array(webhookDefinitionSchema).max(20).optional(),
+  webhooks: z.array(webhookDefinitionSchema).max(20).optional().describe("Told when an execution waits or ends."),
   retention_days: z
     .number()
     .positive()
@@ -51,7 +51,7 @@ const harnessShape = {
     .describe("A worker does not start unless these boot."),
 };
 
-const operatorFileSchema = z.strictObject({
+export const operatorFileSchema = z.strictObject({
   $schema: z.string().max(2000).optional(),
   ...controlPlaneShape,
   ...harnessShape,

@@ -10,32 +10,36 @@ const milliseconds = z
   .positive()
   .max(2 ** 31 - 1);
 
-const runnerConfigSchema = z.strictObject({
-  mode: z.enum(["local", "cloud"]).default("local"),
-  taskQueue: text.default("holdfast"),
-  temporalAddress: text.default("localhost:7233"),
-  temporalNamespace: text.default("default"),
-  home: text.optional(),
-  databaseUrl: text.optional(),
+export const runnerConfigSchema = z.strictObject({
+  mode: z
+    .enum(["local", "cloud"])
+    .default("local")
+    .describe("With `cloud`, a control plane that has `HOLDFAST_TOKEN` accepts no token file in its home."),
+  taskQueue: text.default("holdfast").describe("Temporal's task queue."),
+  temporalAddress: text.default("localhost:7233").describe("When it is set, local mode starts no server."),
+  temporalNamespace: text.default("default").describe("Temporal's namespace."),
+  home: text.optional().describe("The directory of all local state."),
+  databaseUrl: text.optional().describe("A `postgres://` address, in place of SQLite."),
   blobUrl: z
     .string()
     .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]*(\/[\w-][\w.-]*)*\/?$/, "Expected s3://<bucket> or s3://<bucket>/<prefix>")
-    .optional(),
-  workspaceRootDir: text.optional(),
-  checkpointerType: z.enum(["sqlite", "memory", "postgres"]).optional(),
-  primaryModel: text.optional(),
-  cursorApiKey: text.optional(),
-  proxyEndpoint: z.url().optional(),
-  mcpBridgeEndpoint: z.url().optional(),
-  maxConcurrentActivities: z.int().positive().default(64),
-  idleTimeoutSeconds: z.number().positive().optional(),
-  cursorStreamStallTimeoutMs: milliseconds.default(180_000),
-  agentResolveTimeoutMs: milliseconds.default(120_000),
-  workspaceLockTimeoutMs: milliseconds.default(900_000),
+    .optional()
+    .describe("`s3://<bucket>/<prefix>`, for large objects that are otherwise rows in Postgres."),
+  workspaceRootDir: text.optional().describe("Where managed workspaces are."),
+  checkpointerType: z.enum(["sqlite", "memory", "postgres"]).optional().describe("Where conversations are kept."),
+  primaryModel: text.optional().describe("The model of an agent that names none."),
+  cursorApiKey: text.optional().describe("The key of the Cursor engine."),
+  proxyEndpoint: z.url().optional().describe("A gateway for every model request."),
+  mcpBridgeEndpoint: z.url().optional().describe("Where the bridge listens. Default: a free loopback port."),
+  maxConcurrentActivities: z.int().positive().default(64).describe("How many turns a worker runs at once."),
+  idleTimeoutSeconds: z.number().positive().optional().describe("A worker exits after this long without a turn."),
+  cursorStreamStallTimeoutMs: milliseconds.default(180_000).describe("How long an outside engine may be silent."),
+  agentResolveTimeoutMs: milliseconds.default(120_000).describe("How long an outside engine may take to start."),
+  workspaceLockTimeoutMs: milliseconds.default(900_000).describe("How long a turn waits for a busy directory."),
   // Long enough for a busy event loop, short enough that a killed worker's run moves again within 15 s.
-  heartbeatTimeoutMs: milliseconds.default(8_000),
+  heartbeatTimeoutMs: milliseconds.default(8_000).describe("How long a silent worker keeps its turn."),
   // Long enough for a restart, since a session that moves loses its ignored files and its commands.
-  hostTimeoutMs: milliseconds.default(60_000),
+  hostTimeoutMs: milliseconds.default(60_000).describe("How long a host may be away before its sessions move."),
 });
 
 /** Configuration as a caller writes it: every key is optional. */

@@ -18,8 +18,8 @@ const word = z
 const listedAgentSchema = z
   .strictObject({
     command: word.min(1).describe("An absolute path, or a program on the PATH."),
-    args: z.array(word).max(100).optional(),
-    env: z.record(variableNameSchema, word).optional(),
+    args: z.array(word).max(100).optional().describe("Its arguments."),
+    env: z.record(variableNameSchema, word).optional().describe("Variables for its process."),
     profile: z.enum(ACP_PROFILES).optional().describe("The shipped profile that fits this command."),
     accept: z
       .literal("only-permission-requests-are-gated")

@@ -132,13 +132,14 @@ export const webhookDefinitionSchema = z
   .strictObject({
     url: z
       .url({ protocol: /^https?$/, error: "Use an http or https address" })
-      .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "Leave the user and password out of the address"),
+      .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "Leave the user and password out of the address")
+      .describe("Receives a POST. Redirects are not followed."),
     secret: z
       .string()
       .regex(/^whsec_[A-Za-z0-9+/]{32,86}={0,2}$/, "Use whsec_ and 24 to 64 random bytes in base64")
       .optional()
       .describe("Signs each request by the Standard Webhooks scheme. Only the `slack` format can do without."),
-    format: z.enum(["json", "slack"]).optional(),
+    format: z.enum(["json", "slack"]).optional().describe("Default `json`."),
     events: z
       .array(z.enum(["waiting", "ended"]))
       .min(1)

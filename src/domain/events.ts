@@ -16,17 +16,19 @@ export const eventBodySchema = z.discriminatedUnion("type", [
     usage: usageSchema,
   }).describe("Always the last event."),
   event("turn.recovered", {}).describe("A worker took over a turn that was cut off. Unfinished text starts again."),
-  event("text.delta", { message_id: z.string(), text: z.string(), parent_call_id: parentCallId }),
+  event("text.delta", { message_id: z.string(), text: z.string(), parent_call_id: parentCallId }).describe(
+    "More of the model's text.",
+  ),
   event("todos.updated", {
     todos: z.array(z.object({ content: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })),
     parent_call_id: parentCallId,
-  }),
-  event("model.retrying", { reason: z.string(), wait_ms: z.int() }),
+  }).describe("The agent's to-do list changed."),
+  event("model.retrying", { reason: z.string(), wait_ms: z.int() }).describe("A model request will be tried again."),
   event("notice", { text: z.string() }).describe("Something that Holdfast itself has to tell the person."),
-  event("usage.updated", { usage: usageSchema }),
+  event("usage.updated", { usage: usageSchema }).describe("The tokens and the cost so far."),
   event("call.updated", { call: toolCallSchema }).describe("A call appeared or changed status."),
   event("call.output", { call_id: z.string(), text: z.string() }).describe("More of a running command's output."),
-  event("approval.offered", { approval: approvalSchema }),
+  event("approval.offered", { approval: approvalSchema }).describe("A held call waits for a decision."),
   event("approval.decided", {
     approval_id: z.string(),
     call_id: z.string(),
@@ -34,7 +36,7 @@ export const eventBodySchema = z.discriminatedUnion("type", [
     state: approvalSchema.shape.state.describe("Still `open` where another approver is needed."),
     by: z.string(),
     comment: z.string().optional(),
-  }),
+  }).describe("Someone decided an approval, or it expired."),
   event("drift.accepted", { changed_paths: z.array(z.string()), by: z.string() }).describe(
     "Approved calls ran although the workspace had changed.",
   ),

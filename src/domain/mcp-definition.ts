@@ -10,16 +10,19 @@ const seconds = z
   .max(24 * 60 * 60);
 
 const common = {
-  disabled: z.boolean().optional(),
+  disabled: z.boolean().optional().describe("Leaves the server out."),
   connect_timeout_seconds: seconds.optional().describe("To start, connect and list the tools. Default 30."),
   timeout_seconds: seconds.optional().describe("The deadline of each call. Default 60."),
 };
 
 const stdioServerSchema = z.strictObject({
-  type: z.literal("stdio").optional(),
+  type: z.literal("stdio").optional().describe("May be left out."),
   command: text.min(1).describe("The program alone; its arguments go in `args`."),
-  args: z.array(text).max(1000).optional(),
-  env: z.record(z.string().regex(/^[^=\0]+$/, "Use an environment variable's name"), text).optional(),
+  args: z.array(text).max(1000).optional().describe("Its arguments."),
+  env: z
+    .record(z.string().regex(/^[^=\0]+$/, "Use an environment variable's name"), text)
+    .optional()
+    .describe("Its variables."),
   cwd: text.min(1).optional().describe("Default: the workspace."),
   ...common,
 });
@@ -27,9 +30,15 @@ const stdioServerSchema = z.strictObject({
 const httpServerSchema = z.strictObject({
   type: z
     .enum(["http", "streamable-http"], "Only stdio and streamable HTTP servers are supported; set it to http")
-    .optional(),
-  url: text.regex(/^(?:https?:\/\/\S|\$\{)/, "Give a URL that starts with http:// or https://"),
-  headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "Use an HTTP header's name"), text).optional(),
+    .optional()
+    .describe("May be left out."),
+  url: text
+    .regex(/^(?:https?:\/\/\S|\$\{)/, "Give a URL that starts with http:// or https://")
+    .describe("Its address."),
+  headers: z
+    .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "Use an HTTP header's name"), text)
+    .optional()
+    .describe("Sent with each request."),
   ...common,
 });
 

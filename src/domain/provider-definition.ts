@@ -8,11 +8,12 @@ const providerName = z
   .regex(/^(?!cursor$)[a-z][\w.-]{0,63}$/i, "Use a name like my-gateway, without a colon, and not cursor");
 
 const providerSchema = z.strictObject({
-  protocol: z.enum(["messages", "responses", "chat"]),
+  protocol: z.enum(["messages", "responses", "chat"]).describe("The API that the server speaks."),
   base_url: z
     .string()
     .max(2000)
-    .refine(isUsableAddress, "Use an address like https://llm.example.com/v1, without a user name or password"),
+    .refine(isUsableAddress, "Use an address like https://llm.example.com/v1, without a user name or password")
+    .describe("The server's address."),
   key_env: z
     .string()
     .regex(/^[A-Za-z_]\w{0,127}$/, "Give the name of the variable that holds the key, not the key")
@@ -24,7 +25,8 @@ const providerSchema = z.strictObject({
       z.string().regex(HEADER_NAME, "Use a header's name, like X-Team"),
       z.union([z.string().max(8192).regex(HEADER_VALUE, "Use one line of ASCII"), z.number().transform(String)]),
     )
-    .optional(),
+    .optional()
+    .describe("Sent with each request."),
 });
 
 export const effortSchema = z.enum(EFFORTS).describe("How hard the model thinks. Default: the provider's.");

@@ -2,6 +2,7 @@ import { OpenAPIHono } from "@hono/zod-openapi";
 import { z } from "zod";
 import * as admin from "../domain/admin.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
+import { ERRORS } from "../domain/errors.js";
 import { eventBodySchema } from "../domain/events.js";
 import { scheduleSchema, workerSchema } from "../domain/operations.js";
 import * as review from "../domain/review.js";
@@ -42,6 +43,7 @@ const PROBLEM = {
 
 /** Made from the schemas that the routes validate with. */
 export function openApiDocument() {
+  z.globalRegistry.add(wire.errorCodeSchema, { "x-status-and-meaning": ERRORS });
   // `.openapi(name)` would name a copy, and not the schema that others are built from.
   for (const [refId, schema] of Object.entries(COMPONENTS)) {
     z.globalRegistry.add(schema, { ...schema.meta(), _internal: { refId } });
