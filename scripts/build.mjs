@@ -1,7 +1,6 @@
 // Builds dist/. `--no-types` leaves out the declarations, which running and testing do not need.
 import { fileURLToPath } from "node:url";
 import { declarations } from "./build/declarations.mjs";
-import { launcher } from "./build/launcher.mjs";
 import { writeManifest } from "./build/manifest.mjs";
 import { extensionHost, program, supervisor } from "./build/program.mjs";
 import { runStep } from "./build/step.mjs";
@@ -24,7 +23,7 @@ function build(step) {
 try {
   const typed = process.argv.includes("--no-types") ? undefined : build(declarations);
   const [results] = await Promise.all([Promise.all(steps.map(build)), typed]);
-  writeManifest(root, [...results, await build(launcher)]);
+  writeManifest(root, results);
   if (made.length > 0) console.error(`Built ${made.join(", ")} in ${process.uptime().toFixed(1)} s.`);
 } catch (error) {
   console.error(`The build failed: ${error.message}`);

@@ -1,14 +1,7 @@
 import { bundle } from "./bundle.mjs";
-import { leaveDependenciesOut } from "./externals.mjs";
 
-const FOR_NODE = {
-  platform: "node",
-  target: "node20.3",
-  // Bundled CommonJS still calls require() for Node's own modules and for external packages.
-  banner: {
-    js: 'import { createRequire as __requireFrom } from "node:module"; const require = __requireFrom(import.meta.url);',
-  },
-};
+// Packages are loaded from node_modules, where a user's audit sees them and an override replaces them.
+const FOR_NODE = { platform: "node", target: "node20.3", packages: "external" };
 
 /** The command and the library. They share chunks, so each class exists once whichever entry loaded it. */
 export const program = {
@@ -18,7 +11,7 @@ export const program = {
     bundle(root, {
       ...FOR_NODE,
       entryPoints: {
-        command: "src/cli/main.ts",
+        cli: "src/cli/main.ts",
         keeper: "src/local/keeper/main.ts",
         index: "src/index.ts",
         testing: "src/testing/index.ts",
@@ -28,7 +21,6 @@ export const program = {
       splitting: true,
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
-      plugins: [leaveDependenciesOut(root)],
     }),
 };
 

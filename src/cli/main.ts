@@ -1,4 +1,4 @@
-// Every module that is loaded here shows in the time of `--help`, even `node:fs`.
+#!/usr/bin/env node
 import { createRequire } from "node:module";
 import { CommanderError } from "commander";
 import { createProgram } from "./program.js";

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { distPath } from "./dist.js";
@@ -10,7 +10,7 @@ export interface Manifest {
   build: string;
   /** The packages whose code is inside the bundles. */
   packages: { name: string; version: string }[];
-  /** The packages loaded from node_modules, as found now; `version` is null for one that is not installed. */
+  /** The packages in node_modules that it depends on, directly or not. `version` is null for one that is missing. */
   externals: { name: string; version: string | null }[];
 }
 
@@ -18,14 +18,41 @@ type BuildRecord = Omit<Manifest, "externals"> & { externals: string[] };
 
 export const readBuildRecord = (): BuildRecord => JSON.parse(readFileSync(distPath("manifest.json"), "utf8"));
 
-// Looked up by path because a package's `exports` may hide its package.json.
-function installedVersionOf(name: string): string | null {
-  const folders = createRequire(distPath("cli.js")).resolve.paths(`${name}/package.json`) ?? [];
+interface PackageJson {
+  version?: string;
+  dependencies?: object;
+  optionalDependencies?: object;
+  peerDependencies?: object;
+}
+
+/** The package.json that `importer` gets for a name. Looked up by path because a package's `exports` may hide it. */
+function findPackage(name: string, importer: string): string | undefined {
+  const folders = createRequire(importer).resolve.paths(`${name}/package.json`) ?? [];
   const path = folders.map((folder) => join(folder, name, "package.json")).find((it) => existsSync(it));
-  return path ? (JSON.parse(readFileSync(path, "utf8")).version ?? null) : null;
+  return path && realpathSync(path);
+}
+
+/** The packages that `importer` gets for `names`, and all that those depend on, once for each version. */
+export function listInstalled(names: string[], importer: string): Manifest["externals"] {
+  const found = new Map<string, Manifest["externals"][number]>();
+  const visited = new Set<string>();
+  const visit = (name: string, path: string | undefined): void => {
+    if (!path || visited.has(path)) return;
+    visited.add(path);
+    const { version = null, ...declared }: PackageJson = JSON.parse(readFileSync(path, "utf8"));
+    found.set(`${name} ${version}`, { name, version });
+    const needed = { ...declared.dependencies, ...declared.optionalDependencies, ...declared.peerDependencies };
+    for (const next of Object.keys(needed)) visit(next, findPackage(next, path));
+  };
+  for (const name of names) {
+    const path = findPackage(name, importer);
+    if (!path) found.set(name, { name, version: null });
+    visit(name, path);
+  }
+  return [...found].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
 }
 
 export function readManifest(): Manifest {
   const record = readBuildRecord();
-  return { ...record, externals: record.externals.map((name) => ({ name, version: installedVersionOf(name) })) };
+  return { ...record, externals: listInstalled(record.externals, distPath("cli.js")) };
 }

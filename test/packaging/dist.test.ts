@@ -3,23 +3,32 @@ import { basename } from "node:path";
 import { expect, test } from "vitest";
 import { filesUnder } from "../../scripts/build/step.mjs";
 import { distPath, packagePath } from "../../src/config/dist.js";
+import { readBuildRecord } from "../../src/config/manifest.js";
 import { runCli, startProcess } from "../support/index.js";
 
 const read = (path) => readFileSync(path, "utf8");
 const declared = JSON.parse(read(packagePath("package.json")));
 const code = () => filesUnder(distPath("")).filter((path) => path.endsWith(".js"));
 
-test("the manifest of the real build names every package that the bundles say they hold", async () => {
-  const { packages, externals } = JSON.parse((await runCli(["manifest", "--json"])).stdout);
-  // esbuild heads each module's code with its path: a second witness, apart from the metafile.
-  const heading = /^\/\/ .*node_modules\/((?:@[^/]+\/)?[^/]+)\/.*\n(?!\n)/gm;
-  const headed = new Set(code().flatMap((path) => [...read(path).matchAll(heading)].map(([, name]) => name)));
-  expect(headed).toContain("deepagents");
-  expect(packages.map(({ name }) => name)).toEqual(expect.arrayContaining([...headed]));
+test("whatever runs in Node is loaded from a declared dependency, where audits and overrides reach it", () => {
+  // esbuild heads each module's code with its path.
+  const headed = code().flatMap((path) => read(path).match(/^\/\/ (src|node_modules)\/.*/gm) ?? []);
+  expect(headed).toContain("// src/index.ts");
+  expect(headed.filter((heading) => heading.includes("node_modules"))).toEqual([]);
 
+  const { externals } = readBuildRecord();
+  expect(externals).toContain("deepagents");
+  expect(externals.filter((name) => !(name in { ...declared.dependencies, ...declared.peerDependencies }))).toEqual([]);
+});
+
+test("the manifest of the real build names what the bundles hold and what is installed", async () => {
+  const { packages, externals } = JSON.parse((await runCli(["manifest", "--json"])).stdout);
   const pinned = (name) => ({ name, version: { ...declared.dependencies, ...declared.devDependencies }[name] });
-  expect(packages).toEqual(expect.arrayContaining(["deepagents", "zod", "@temporalio/workflow"].map(pinned)));
-  expect(externals).toEqual(expect.arrayContaining(["better-sqlite3", "@temporalio/worker"].map(pinned)));
+  expect(packages).toEqual(expect.arrayContaining(["preact", "@temporalio/workflow"].map(pinned)));
+  expect(externals).toEqual(
+    expect.arrayContaining(["deepagents", "zod", "better-sqlite3", "@temporalio/worker"].map(pinned)),
+  );
+  expect(externals).toContainEqual({ name: "pg-protocol", version: expect.any(String) });
   expect(packages.filter(({ name }) => /^(better-sqlite3|vitest|esbuild|@cursor\/sdk)$/.test(name))).toEqual([]);
 
   const notices = read(distPath("THIRD-PARTY-NOTICES.txt"));
@@ -41,7 +50,7 @@ test("the supervisor is one file that needs only Node", () => {
 });
 
 test("the command starts from a small part of the code", () => {
-  const loaded = new Set([distPath("command.js")]);
+  const loaded = new Set([distPath("cli.js")]);
   for (const path of loaded) {
     for (const [, name] of read(path).matchAll(/^(?:import|\} from) .*?"(\.\/[^"]+)";$/gm)) loaded.add(distPath(name));
   }
@@ -51,12 +60,6 @@ test("the command starts from a small part of the code", () => {
     sizes.reduce((sum, [, size]) => sum + size, 0),
     JSON.stringify(sizes),
   ).toBeLessThan(250_000);
-});
-
-test.each(["--help", "--version"])("the bin answers %s as the command itself does", async (flag) => {
-  const direct = await startProcess(process.execPath, [distPath("command.js"), flag]).finished;
-  expect(direct.stdout).toContain(flag === "--help" ? "Usage: holdfast" : declared.version);
-  expect(await runCli([flag])).toEqual(direct);
 });
 
 test("the library's entries share one HoldfastError", async () => {

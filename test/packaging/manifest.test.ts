@@ -2,9 +2,9 @@ import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { bundle } from "../../scripts/build/bundle.mjs";
-import { leaveDependenciesOut } from "../../scripts/build/externals.mjs";
 import { writeManifest } from "../../scripts/build/manifest.mjs";
 import { runStep } from "../../scripts/build/step.mjs";
+import { listInstalled } from "../../src/config/manifest.js";
 import { tempDir } from "../support/temp-dir.js";
 
 const packageAt = (directory, name, version, code, more = {}) => ({
@@ -25,7 +25,7 @@ async function build(files, links = {}) {
     mkdirSync(dirname(join(root, link)), { recursive: true });
     symlinkSync(join(root, target), join(root, link));
   }
-  const options = { entryPoints: ["src/main.js"], platform: "node", plugins: [leaveDependenciesOut(root)] };
+  const options = { entryPoints: ["src/main.js"], platform: "node", external: ["native"] };
   writeManifest(root, [await runStep(root, { name: "app", inputs: ["src"], run: () => bundle(root, options) })]);
   const read = (name) => readFileSync(join(root, "dist", name), "utf8");
   return { manifest: JSON.parse(read("manifest.json")), notices: read("THIRD-PARTY-NOTICES.txt") };
@@ -99,16 +99,19 @@ test("a package.json inside a package does not rename it, and a copy that it shi
   ]);
 });
 
-test("a bundled package that needs another version of an external one gets its own, bundled", async () => {
-  const { manifest } = await build({
-    ...project('import "native"; import "old"; import "new";'),
-    ...packageAt("node_modules/native", "native", "2.0.0", "console.log(2);"),
-    ...packageAt("node_modules/new", "new", "1.0.0", 'import "native"; console.log("new");'),
-    ...packageAt("node_modules/old", "old", "1.0.0", 'import "native"; console.log("old");'),
-    ...packageAt("node_modules/old/node_modules/native", "native", "1.0.0", "console.log(1);"),
+test("the externals include what they depend on, in every installed version", () => {
+  const root = tempDir({
+    ...packageAt("node_modules/native", "native", "2.0.0", "", { peerDependencies: { old: "1", absent: "1" } }),
+    ...packageAt("node_modules/old", "old", "1.0.0", "", { dependencies: { native: "1" } }),
+    ...packageAt("node_modules/old/node_modules/native", "native", "1.0.0", "", { dependencies: { old: "1" } }),
+    ...unused("node_modules/unused"),
   });
-  expect(manifest.packages.filter(({ name }) => name === "native")).toEqual([{ name: "native", version: "1.0.0" }]);
-  expect(manifest.externals).toEqual(["native"]);
+  expect(listInstalled(["optional", "native"], join(root, "main.js"))).toEqual([
+    { name: "native", version: "1.0.0" },
+    { name: "native", version: "2.0.0" },
+    { name: "old", version: "1.0.0" },
+    { name: "optional", version: null },
+  ]);
 });
 
 test("a linked workspace package is credited under its own name", async () => {
