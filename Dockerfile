@@ -1,4 +1,5 @@
 # One image serves as control plane and as worker. Build on it to add the tools that your agents' commands need.
+# It holds no git credentials. Mount those under /home/node, where git looks for them: see docs/deploy.md.
 ARG NODE_IMAGE=node:22.23.2-trixie-slim
 
 FROM ${NODE_IMAGE} AS build
@@ -26,8 +27,8 @@ RUN chmod 755 dist/cli.js && ln -s /opt/holdfast/dist/cli.js /usr/local/bin/hold
 ENV HOLDFAST_HOME=/var/lib/holdfast
 VOLUME /var/lib/holdfast
 WORKDIR /home/node
-# Holdfast starts as root and at once becomes this user. That change closes its environment and memory to the commands
-# that it runs, and the container's other processes, which hold the same variables, stay root's.
+# Holdfast starts as root and at once becomes this user, so Linux hides its environment and memory from the commands
+# that it runs. The container's other processes have the same variables, so they stay root's.
 ENV HOLDFAST_USER=node:node
 EXPOSE 7234 7235
 ENTRYPOINT ["holdfast"]

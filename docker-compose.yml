@@ -40,6 +40,7 @@ services:
       HOLDFAST_URL: http://0.0.0.0:7234
       HOLDFAST_TOKEN: ${HOLDFAST_TOKEN:?set it in .env}
     ports: ["127.0.0.1:7234:7234"]
+    # Holds policy.yaml and config.yaml.
     volumes: ["control-plane:/var/lib/holdfast"]
     healthcheck:
       <<: *often
@@ -69,10 +70,10 @@ services:
       HOLDFAST_PROXY_ENDPOINT:
       OTEL_EXPORTER_OTLP_ENDPOINT:
       OTEL_EXPORTER_OTLP_HEADERS:
-    # Without a name, so that each replica gets its own: a home is a host.
+    # Holds workspaces and claims. It has no name, so that each replica gets its own: hosts must not share a home.
     volumes: ["/var/lib/holdfast"]
-    # A container that stops takes its commands with it. `stop` and `down` run this, and `up` does not.
-    # Compose gives up on a hook that fails, and a worker must be stoppable while the database is down.
+    # Stopping a container kills its commands, so wait for them first. `stop` and `down` run this hook; `up` does not.
+    # `|| true` lets a worker stop while the database is down, since Compose gives up on a hook that fails.
     pre_stop:
       - command: [sh, -c, "holdfast drain || true"]
     stop_grace_period: 30s
@@ -80,11 +81,12 @@ services:
       <<: *often
       test: [CMD, curl, -fsS, "http://127.0.0.1:7235/readyz"]
 
+  # Holds the store, the conversations and Temporal's two databases.
   postgres:
     image: postgres:17.11-trixie
     user: postgres
     restart: unless-stopped
-    # Ten for each Holdfast process, and the rest for Temporal.
+    # Ten connections for each Holdfast process, and the rest for Temporal.
     command: [postgres, -c, max_connections=300]
     environment:
       POSTGRES_USER: holdfast
@@ -95,6 +97,7 @@ services:
       # Over TCP, which the server that sets up a new volume does not answer.
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, holdfast]
 
+  # Holds snapshots and large output.
   objects:
     image: chrislusf/seaweedfs:4.18
     user: seaweed
@@ -118,6 +121,7 @@ services:
       <<: *often
       test: [CMD, curl, -fsS, "http://127.0.0.1:8333/healthz"]
 
+  # This service, temporal-schema and temporal-namespace prepare the others and exit.
   bucket:
     image: chrislusf/seaweedfs:4.18
     user: seaweed
