@@ -19,7 +19,7 @@ type BuildRecord = Omit<Manifest, "externals"> & { externals: string[] };
 export const readBuildRecord = (): BuildRecord => JSON.parse(readFileSync(distPath("manifest.json"), "utf8"));
 
 interface PackageJson {
-  version?: string;
+  version?: string | null;
   dependencies?: object;
   optionalDependencies?: object;
   peerDependencies?: object;

@@ -13,7 +13,7 @@ const code = () => filesUnder(distPath("")).filter((path) => path.endsWith(".js"
 test("whatever runs in Node is loaded from a declared dependency, where audits and overrides reach it", () => {
   // esbuild heads each module's code with its path.
   const headed = code().flatMap((path) => read(path).match(/^\/\/ (src|node_modules)\/.*/gm) ?? []);
-  expect(headed).toContain("// src/index.ts");
+  expect(headed).toContain("// src/cli/main.ts");
   expect(headed.filter((heading) => heading.includes("node_modules"))).toEqual([]);
 
   const { externals } = readBuildRecord();
@@ -55,7 +55,7 @@ test("the command starts from a small part of the code", () => {
     for (const [, name] of read(path).matchAll(/^(?:import|\} from) .*?"(\.\/[^"]+)";$/gm)) loaded.add(distPath(name));
   }
   const sizes = [...loaded].map((path) => [basename(path), read(path).length]);
-  expect(sizes.length).toBeGreaterThan(1);
+  expect(read(distPath("cli.js"))).toContain("Start with: holdfast run");
   expect(
     sizes.reduce((sum, [, size]) => sum + size, 0),
     JSON.stringify(sizes),
