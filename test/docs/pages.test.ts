@@ -38,7 +38,7 @@ const LOADERS: Record<string, (text: string) => unknown> = {
 
 const CODE = /^((sh|console|ts) run|(sh|ts) needs=(docker|install|servers|account|minutes)|ts file=[\w-]+\.ts)$/;
 
-test("every fence says how its block is checked, as docs/development.md describes", () => {
+test("every fence says how its block is checked, as CONTRIBUTING.md describes", () => {
   const unmarked = BLOCKS.filter(({ fence }) => !(fence === "text" || fence in LOADERS || CODE.test(fence)));
   expect(unmarked.map(({ place, fence }) => `${place} ${fence}`)).toEqual([]);
 });

@@ -27,7 +27,9 @@ export function pageAt(path: string): Page {
 
 export const PAGES: Page[] = [
   "README.md",
-  ...readdirSync(packagePath("docs")).map((name) => `docs/${name}`),
+  "CONTRIBUTING.md",
+  "SECURITY.md",
+  ...readdirSync(packagePath("docs"), { recursive: true }).map((name) => `docs/${name}`),
   ...readdirSync(packagePath("examples")).map((name) => `examples/${name}/README.md`),
 ]
   .filter((path) => path.endsWith(".md") && existsSync(packagePath(path)))

@@ -5,7 +5,12 @@ import { configFromEnvironment } from "../../src/config/from-environment.js";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { readSources } from "../architecture/import-graph.js";
 import { startProcess } from "../support/process.js";
+import { REFERENCE_PAGES } from "./generate.js";
 import { codeSpansIn, rowsOf } from "./pages.js";
+
+test.each(Object.keys(REFERENCE_PAGES))("docs/reference/%s is current (`-u` writes it anew)", async (file) => {
+  await expect(REFERENCE_PAGES[file]()).toMatchFileSnapshot(`../../docs/reference/${file}`);
+});
 
 const read = (path: string): string => readFileSync(packagePath(path), "utf8");
 const { name, exports } = JSON.parse(read("package.json"));
@@ -37,7 +42,7 @@ test.each(ENTRIES)("the entry %s exports what the manual lists, and nothing else
   expect(names.sort()).toEqual([...values, ...types].sort());
 });
 
-const SETTINGS = rowsOf("docs/configuration.md", "area").map(([, variables, key, fallback]) => ({
+const SETTINGS = rowsOf("docs/reference/configuration.md", "variable").map(([variables, key, fallback]) => ({
   variables: codeSpansIn(variables),
   key: codeSpansIn(key)[0],
   fallback: fallback.replaceAll("`", ""),
