@@ -14,7 +14,7 @@ test("--version prints the package's version", async () => {
 });
 
 test("every command is described, and the manual names it", () => {
-  const manual = readFileSync(packagePath("docs/cli.md"), "utf8");
+  const manual = readFileSync(packagePath("docs/reference/cli.md"), "utf8");
   const { commands } = createProgram("0");
   const all = commands.flatMap((command) => [command, ...command.commands]);
   expect(all.filter((command) => !command.description()).map((command) => command.name())).toEqual([]);

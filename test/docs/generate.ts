@@ -31,14 +31,14 @@ function page(title: string, source: string, parts: string[]): string {
 
 function commandSection(command: Command): string[] {
   const help = command.createHelp();
-  const usage = help.commandUsage(command).replace(" [options]", "");
+  const usage = help.commandUsage(command).replace(/ \[(options|command)\]/g, "");
   const rows = [
     ...help.visibleArguments(command).map((it) => [code(it.name()), help.argumentDescription(it)]),
     ...command.options.map((it) => [code(it.flags), help.optionDescription(it)]),
   ];
   const isTop = !command.parent.parent;
   return [
-    isTop ? `### ${command.name()}` : `#### ${command.parent.name()} ${command.name()}`,
+    isTop ? `### ${code(command.name())}` : `#### ${code(`${command.parent.name()} ${command.name()}`)}`,
     `${code(usage)}\n\n${escaped(sentence(command.description()))}`,
     table(["argument or option", "meaning"], rows),
     ...command.commands.flatMap(commandSection),

@@ -36,7 +36,8 @@ const LOADERS: Record<string, (text: string) => unknown> = {
   "json audit": (text) => auditEntrySchema.strict().parse(JSON.parse(text)),
 };
 
-const CODE = /^((sh|console|ts) run|(sh|ts) needs=(docker|install|servers|account|minutes)|ts file=[\w-]+\.ts)$/;
+const CODE =
+  /^((sh|console|ts) run|sh tutorial|(sh|ts) needs=(docker|install|servers|account|minutes)|ts file=[\w-]+\.ts)$/;
 
 test("every fence says how its block is checked, as CONTRIBUTING.md describes", () => {
   const unmarked = BLOCKS.filter(({ fence }) => !(fence === "text" || fence in LOADERS || CODE.test(fence)));
@@ -125,8 +126,8 @@ test.each(PAGES)("the links of $path lead somewhere", (page) => {
   expect(broken.map(({ href }) => href)).toEqual([]);
 });
 
-test("the README links to every page of the manual", () => {
-  const linked = linksOf(pageAt("README.md")).map(({ target }) => target);
+test.each(["README.md", "docs/README.md"])("%s links to every page of the manual", (index) => {
+  const linked = [index, ...linksOf(pageAt(index)).map(({ target }) => target)];
   expect(PAGES.map(({ path }) => path).filter((path) => path.startsWith("docs/") && !linked.includes(path))).toEqual(
     [],
   );
