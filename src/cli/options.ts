@@ -14,7 +14,7 @@ export const jsonOption = (what: string): Option => new Option("--json", `print 
 export function withTaskOptions(command: Command): Command {
   return command
     .argument("<task...>", "what to do, or - to read it from standard input")
-    .option("-m, --model <model>", "anthropic:<name> or openai:<name>")
+    .option("-m, --model <model>", "<provider>:<name>, such as anthropic:claude-sonnet-5-5")
     .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
     .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
     .option("--repo <url>", "work in a fresh clone")

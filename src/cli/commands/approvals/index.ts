@@ -16,7 +16,7 @@ export function register(program: Command): void {
       .command(verb)
       .description(description)
       .argument("[approval]", "default: the only one that waits")
-      .option("--binding <binding>", "for scripts: the offer's binding, in place of being asked")
+      .option("--binding <binding>", "for scripts: the approval's binding, in place of being asked")
       .option("-c, --comment <text>", "words for the agent")
       .addOption(jsonOption("the approval"))
       .action(async (id, options) => (await import("./decide.js")).decide(verb, id, options));
@@ -33,7 +33,7 @@ export function register(program: Command): void {
       ]),
     )
     .addOption(
-      new Option("--always", "also store the rule that the offer suggests").conflicts([
+      new Option("--always", "also store the rule that the approval suggests").conflicts([
         "all",
         "edit",
         "command",
