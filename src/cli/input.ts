@@ -1,5 +1,6 @@
 import { open } from "node:fs/promises";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { note } from "./terminal/print.js";
 
 const MIB = 1024 * 1024;
@@ -53,7 +54,9 @@ export async function readStandardInput(what: string, maxBytes: number): Promise
 /** A message given as words on the command line, or on standard input for `-`. */
 export async function messageFrom(words: string[], what: string): Promise<string> {
   const piped = words.length === 1 && words[0] === "-";
-  const text = piped ? (await readStandardInput(what, 8 * MIB)).replaceAll("\r\n", "\n").trimEnd() : words.join(" ");
+  const text = piped
+    ? (await readStandardInput(what, LIMITS.cli.standardInputBytes)).replaceAll("\r\n", "\n").trimEnd()
+    : words.join(" ");
   if (!text.trim()) throw new HoldfastError("invalid_request", `${what} is empty; say what the agent should do.`);
   return text;
 }

@@ -1,6 +1,7 @@
 import { createParser } from "eventsource-parser";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
 import type { ExecutionEvent } from "../domain/events.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Transport } from "./transport.js";
 
 export type Connection =
@@ -25,7 +26,7 @@ export async function* followEvents(
   path: string,
   options: EventOptions,
 ): AsyncGenerator<ExecutionEvent, void> {
-  const { signal, onConnection, silenceMs = 45_000 } = options;
+  const { signal, onConnection, silenceMs = LIMITS.api.clientSilenceMs } = options;
   let lastId = options.after ?? 0;
 
   for (let attempt = 1; !signal?.aborted; attempt++) {

@@ -1,5 +1,6 @@
 import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 
 export interface ClientOptions {
   /** The control plane, such as `http://127.0.0.1:7234`. */
@@ -27,7 +28,7 @@ export interface Transport {
 }
 
 export function createTransport(options: ClientOptions): Transport {
-  const { token, timeoutMs = 120_000 } = options;
+  const { token, timeoutMs = LIMITS.api.clientAnswerMs } = options;
   const base = baseOf(options.url);
   if (!/^[\x21-\x7e]+$/.test(token)) {
     throw new HoldfastError(

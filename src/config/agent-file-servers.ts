@@ -2,6 +2,7 @@ import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type Json } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { type McpServerDefinition, usableServerSchema } from "../domain/mcp-definition.js";
 import { shorten } from "../domain/text.js";
 import { openUserFile, type UserFile } from "./user-file.js";
@@ -9,7 +10,6 @@ import type { KeyPath } from "./user-file-syntax.js";
 
 type Servers = Record<string, McpServerDefinition>;
 
-const MAX_SERVERS = 64;
 const MAX_REASON_CHARS = 1000;
 
 /** Where Claude and Cursor, VS Code, and VS Code's settings keep their servers. */
@@ -50,8 +50,8 @@ function serversIn(file: UserFile, at: KeyPath, { isShared }: { isShared: boolea
   const entries = Object.entries(file.parse(z.record(z.string(), z.unknown()), valueAt(file.value, at), at)).filter(
     ([, entry]) => valueAt(entry, ["disabled"]) !== true && valueAt(entry, ["enabled"]) !== false,
   );
-  if (entries.length > MAX_SERVERS && !isShared)
-    throw file.errorAt({ path: at, message: `List at most ${MAX_SERVERS} servers` });
+  if (entries.length > LIMITS.mcp.servers && !isShared)
+    throw file.errorAt({ path: at, message: `List at most ${LIMITS.mcp.servers} servers` });
   const servers = new Map<string, McpServerDefinition>();
   for (const [index, [given, entry]] of entries.entries()) {
     const path = [...at, given];

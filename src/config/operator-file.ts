@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { acpOperatorShape } from "../domain/acp-definition.js";
 import { webhookDefinitionSchema } from "../domain/admin.js";
+import { LIMITS } from "../domain/limits.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";
 import { checkProvidersFile } from "./shield.js";
 import { readUserFile } from "./user-file.js";
@@ -15,14 +16,18 @@ const controlPlaneShape = {
     .describe("Where people reach the page. Notices link to it, and its host is allowed."),
   allowed_hosts: z
     .array(z.string().regex(/^[\w.-]{1,253}(:\d{1,5})?$/, "Use a host's name alone, like holdfast.example.com"))
-    .max(100)
+    .max(LIMITS.api.allowedHosts)
     .optional()
     .describe("Further names that the control plane answers to."),
-  webhooks: z.array(webhookDefinitionSchema).max(20).optional().describe("Told when an execution waits or ends."),
+  webhooks: z
+    .array(webhookDefinitionSchema)
+    .max(LIMITS.webhooks.receivers)
+    .optional()
+    .describe("Told when an execution waits or ends."),
   retention_days: z
     .number()
     .positive()
-    .max(36_500)
+    .max(LIMITS.operations.retentionDays)
     .optional()
     .describe("Sessions that have been idle this long are deleted. Default: none is."),
 };
@@ -35,18 +40,18 @@ const harnessShape = {
     .array(
       z
         .string()
-        .max(1000)
+        .max(LIMITS.plugins.nameChars)
         .regex(
           new RegExp(`^(${PACKAGE_NAME.source}|${PATH.source})$`),
           "Use a package's name without a version, or a directory that starts with ./ or /",
         ),
     )
-    .max(100)
+    .max(LIMITS.plugins.listed)
     .optional()
     .describe("Packages that bring harnesses. Where two claim one model, the first wins."),
   required_harnesses: z
-    .array(z.string().min(1).max(64))
-    .max(100)
+    .array(z.string().min(1).max(LIMITS.plugins.harnessIdChars))
+    .max(LIMITS.plugins.listed)
     .optional()
     .describe("A worker does not start unless these boot."),
 };

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { parseOrRefuse } from "../domain/parse.js";
 
 const text = z.string().min(1);
@@ -31,15 +32,29 @@ export const runnerConfigSchema = z.strictObject({
   cursorApiKey: text.optional().describe("The key of the Cursor engine."),
   proxyEndpoint: z.url().optional().describe("A gateway for every model request."),
   mcpBridgeEndpoint: z.url().optional().describe("Where the bridge listens. Default: a free loopback port."),
-  maxConcurrentActivities: z.int().positive().default(64).describe("How many turns a worker runs at once."),
+  maxConcurrentActivities: z
+    .int()
+    .positive()
+    .default(LIMITS.executions.concurrentTurns)
+    .describe("How many turns a worker runs at once."),
   idleTimeoutSeconds: z.number().positive().optional().describe("A worker exits after this long without a turn."),
-  cursorStreamStallTimeoutMs: milliseconds.default(180_000).describe("How long an outside engine may be silent."),
-  agentResolveTimeoutMs: milliseconds.default(120_000).describe("How long an outside engine may take to start."),
-  workspaceLockTimeoutMs: milliseconds.default(900_000).describe("How long a turn waits for a busy directory."),
+  cursorStreamStallTimeoutMs: milliseconds
+    .default(LIMITS.outsideEngines.silenceMs)
+    .describe("How long an outside engine may be silent."),
+  agentResolveTimeoutMs: milliseconds
+    .default(LIMITS.outsideEngines.startMs)
+    .describe("How long an outside engine may take to start."),
+  workspaceLockTimeoutMs: milliseconds
+    .default(LIMITS.executions.workspaceLockMs)
+    .describe("How long a turn waits for a busy directory."),
   // Long enough for a busy event loop, short enough that a killed worker's run moves again within 15 s.
-  heartbeatTimeoutMs: milliseconds.default(8_000).describe("How long a silent worker keeps its turn."),
+  heartbeatTimeoutMs: milliseconds
+    .default(LIMITS.fleet.heartbeatMs)
+    .describe("How long a silent worker keeps its turn."),
   // Long enough for a restart, since a session that moves loses its ignored files and its commands.
-  hostTimeoutMs: milliseconds.default(60_000).describe("How long a host may be away before its sessions move."),
+  hostTimeoutMs: milliseconds
+    .default(LIMITS.fleet.hostAbsenceMs)
+    .describe("How long a host may be away before its sessions move."),
 });
 
 /** Configuration as a caller writes it: every key is optional. */

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
-
-const MAX_USER_FILE_BYTES = 1024 * 1024;
+import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/wording.js";
 
 const READ_FAULTS: Record<string, string> = {
   ENOENT: "does not exist; check the path",
@@ -17,13 +17,14 @@ export async function readUserText(path: string, code: ErrorCode): Promise<strin
   const chunks: Buffer[] = [];
   try {
     // A stream, so that a pipe works and an endless file ends.
-    for await (const chunk of createReadStream(path, { end: MAX_USER_FILE_BYTES })) chunks.push(chunk);
+    for await (const chunk of createReadStream(path, { end: LIMITS.agents.fileBytes })) chunks.push(chunk);
   } catch (error) {
     const fault = READ_FAULTS[systemCodeOf(error) ?? ""] ?? `cannot be read (${messageOf(error)})`;
     throw new HoldfastError(code, `${path} ${fault}.`, { cause: error });
   }
   const bytes = Buffer.concat(chunks);
-  if (bytes.length > MAX_USER_FILE_BYTES) throw new HoldfastError(code, `${path} is over 1 MiB; make it smaller.`);
+  if (bytes.length > LIMITS.agents.fileBytes)
+    throw new HoldfastError(code, `${path} is over ${formatBytes(LIMITS.agents.fileBytes)}; make it smaller.`);
 
   const text = new TextDecoder(encodingOf(bytes))
     .decode(bytes)

@@ -1,11 +1,10 @@
 import type { z } from "zod";
 import { type ErrorCode, HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { checkValue, type Fault, sentenceOf } from "./user-file-faults.js";
 import { type KeyPath, parseUserText } from "./user-file-syntax.js";
 import { positionOf, readUserText } from "./user-file-text.js";
-
-const MAX_DEPTH = 64;
 
 /** A YAML or JSON file that a person wrote. */
 export interface UserFile {
@@ -37,7 +36,7 @@ export async function openUserFile(path: string, code: ErrorCode): Promise<UserF
 
   const withoutEmptyKeys = (value: unknown, depth: number): unknown => {
     // A YAML alias can contain itself.
-    if (depth > MAX_DEPTH) throw errorAt({ path: [], message: "The file is nested too deeply" });
+    if (depth > LIMITS.agents.fileDepth) throw errorAt({ path: [], message: "The file is nested too deeply" });
     if (Array.isArray(value)) return value.map((item) => withoutEmptyKeys(item, depth + 1));
     if (!isJsonObject(value)) return value;
     const filled = Object.entries(value).filter(([, inner]) => inner !== null);

@@ -1,6 +1,8 @@
 import type { Instance, InstanceChange, InstanceRequest } from "../domain/admin.js";
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Page } from "../domain/wire.js";
+import { formatBytes } from "../domain/wording.js";
 import { findAgent, findInstance, storedInstances } from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";
 import { toRow } from "../store/rows.js";
@@ -10,9 +12,6 @@ import type { Vault } from "../store/vault.js";
 import { type Caller, checkVariableNames } from "./access.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
-
-// Every value travels in a command's environment, which the system limits together with its arguments.
-const MAX_VALUES_BYTES = 128 * 1024;
 
 export function createInstance({ store }: Control, caller: Caller, request: InstanceRequest): Promise<Instance> {
   return store.write(async (tx) => {
@@ -93,10 +92,10 @@ function applied(change: InstanceChange, before: InstanceRecord, { caller, vault
   const secrets = merged(vault.open(before.sealedSecrets, before.id), change.secrets);
   const both = Object.keys(secrets).find((name) => Object.hasOwn(variables, name));
   if (both) throw new HoldfastError("invalid_request", `${both} is both a variable and a secret; remove one.`);
-  if (Buffer.byteLength(JSON.stringify([variables, secrets])) > MAX_VALUES_BYTES) {
+  if (Buffer.byteLength(JSON.stringify([variables, secrets])) > LIMITS.api.instanceValuesBytes) {
     throw new HoldfastError(
       "too_large",
-      `An instance holds up to ${MAX_VALUES_BYTES / 1024} KiB of values; remove some.`,
+      `An instance holds up to ${formatBytes(LIMITS.api.instanceValuesBytes)} of values; remove some.`,
     );
   }
   const sealedSecrets = Object.keys(secrets).length > 0 ? vault.seal(secrets, before.id) : null;

@@ -1,8 +1,7 @@
 import { type SelectQueryBuilder, sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Page } from "../domain/wire.js";
-
-export const DEFAULT_PAGE_SIZE = 50;
 
 export interface PageRequest {
   cursor?: string;
@@ -33,7 +32,7 @@ export function cursorKey(cursor: string, pattern: RegExp): string[] {
 /** One page of a single table's rows, in the order of their making. */
 export async function oldestFirst<Db, Table extends keyof Db, Row extends { id: string; createdAt: string }, Item>(
   query: SelectQueryBuilder<Db, Table, Row>,
-  { cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest,
+  { cursor, limit = LIMITS.api.defaultPageItems }: PageRequest,
   itemOf: (row: Row) => Item,
 ): Promise<Page<Item>> {
   const [createdAt, id] = cursor ? cursorKey(cursor, /^[\dTZ:.-]+ \w+$/) : ["", ""];

@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionEvent } from "../domain/events.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Phase } from "../domain/phase.js";
 import type { Actor, ExecutionRecord, OfferRecord } from "../domain/records.js";
 import { approvalOf, summaryOf, toolCallOf } from "../domain/views.js";
@@ -9,9 +10,7 @@ import { loadExecution, loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
 import { openOffers } from "../store/offers.js";
 import type { Control } from "./control.js";
-import { cursorKey, DEFAULT_PAGE_SIZE, type PageRequest, pageOf } from "./paging.js";
-
-const SHOWN_CALLS = 100;
+import { cursorKey, type PageRequest, pageOf } from "./paging.js";
 
 /** The actor's org's execution with this id or prefix. */
 export async function findExecution({ store }: Control, actor: Actor, id: string): Promise<ExecutionRecord> {
@@ -29,7 +28,7 @@ export async function readExecution(control: Control, actor: Actor, id: string):
     const session = await loadSession(db, execution.sessionId);
     const offers = await openOffers(db, execution.id);
     const calls = db.selectFrom("calls").selectAll().where("executionId", "=", execution.id);
-    const latest = await calls.orderBy("position", "desc").limit(SHOWN_CALLS).execute();
+    const latest = await calls.orderBy("position", "desc").limit(LIMITS.executions.shownCalls).execute();
     const input = db.selectFrom("executionInputs").select("definition").where("executionId", "=", execution.id);
     const { model = null, mode = "work" } = (await input.executeTakeFirst())?.definition ?? {};
     // The phase and the offers must be of one moment. They only change together with the phase or the turn.
@@ -54,7 +53,12 @@ export async function readExecution(control: Control, actor: Actor, id: string):
 export async function listExecutions(
   { store: { db } }: Control,
   actor: Actor,
-  { sessionId, phase, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { sessionId?: string; phase?: Phase } = {},
+  {
+    sessionId,
+    phase,
+    cursor,
+    limit = LIMITS.api.defaultPageItems,
+  }: PageRequest & { sessionId?: string; phase?: Phase } = {},
 ): Promise<Page<ExecutionSummary>> {
   // One scope or the other: given both, SQLite would read by the wider.
   const scope = sessionId
@@ -82,7 +86,7 @@ export async function listExecutions(
 export async function listApprovals(
   control: Control,
   actor: Actor,
-  { executionId, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { executionId?: string } = {},
+  { executionId, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { executionId?: string } = {},
 ): Promise<Page<Approval>> {
   const { db } = control.store;
   const scope = executionId
@@ -110,7 +114,7 @@ export async function listApprovals(
 export async function listToolCalls(
   control: Control,
   actor: Actor,
-  { executionId, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { executionId: string },
+  { executionId, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { executionId: string },
 ): Promise<Page<ToolCall>> {
   const execution = await findExecution(control, actor, executionId);
   const calls = await control.store.db

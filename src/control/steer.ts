@@ -1,4 +1,5 @@
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { hasEnded } from "../domain/phase.js";
 import type { Actor } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
@@ -10,7 +11,6 @@ import { enqueueSignal } from "../store/outbox.js";
 import { recordEnding, settlePhase } from "../store/phases.js";
 import type { Control } from "./control.js";
 import { findExecution } from "./reads.js";
-import { MAX_ECHOED_CHARS } from "./submit.js";
 
 export type Command = "pause" | "resume" | "cancel";
 
@@ -37,7 +37,7 @@ export async function steer(control: Control, actor: Actor, executionId: string,
   await writeExecution(store, refOf(execution), async (locked) => {
     checkOpen(locked);
     await addNote(locked, { ...refOf(execution), text, steering: true });
-    locked.emit({ type: "user.message", text: shorten(text, MAX_ECHOED_CHARS), by: actor.name });
+    locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: actor.name });
   });
 }
 

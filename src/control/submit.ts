@@ -1,5 +1,6 @@
 import { HoldfastError } from "../domain/errors.js";
 import { digestOf } from "../domain/ids.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Actor, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import { headOf, shorten } from "../domain/text.js";
 import type { Execution, ExecutionRequest } from "../domain/wire.js";
@@ -14,7 +15,6 @@ import { readExecution } from "./reads.js";
 import { checkSubmission, type Submission } from "./submission.js";
 
 const MAX_TITLE_CHARS = 120;
-export const MAX_ECHOED_CHARS = 20_000;
 
 interface SubmitOptions {
   idempotencyKey?: string;
@@ -120,7 +120,11 @@ async function record(tx: Transaction, store: Store, entry: Entry): Promise<stri
     .execute();
   await lockExecution(tx, refOf(execution), async (locked) => {
     locked.updateSession({ instanceId });
-    locked.emit({ type: "user.message", text: shorten(input.message, MAX_ECHOED_CHARS), by: actor.name });
+    locked.emit({
+      type: "user.message",
+      text: shorten(input.message, LIMITS.executions.echoedMessageChars),
+      by: actor.name,
+    });
     await enqueueSignal(locked, "invoke");
   });
   return execution.id;

@@ -1,10 +1,8 @@
 import { createHmac } from "node:crypto";
 import type { Notice } from "../domain/admin.js";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { visible, visibleLine } from "../domain/visible.js";
-
-// Slack refuses a message with over 3000 characters in one block.
-const MAX_BLOCK_CHARS = 2900;
 
 /** The headers of the Standard Webhooks scheme. The id stays the same across retries; the time does not. */
 export function signatureHeaders(message: { id: string; body: string; now: string }, secret: string | undefined) {
@@ -37,6 +35,6 @@ export function slackMessageOf({ type, data: { execution, approvals, url } }: No
 
 function fitted(text: string): string {
   const escaped = text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-  if (escaped.length <= MAX_BLOCK_CHARS) return escaped;
-  return `${headOf(escaped, MAX_BLOCK_CHARS).replace(/&\w*$/, "")}\n[cut short; the page shows all of it]`;
+  if (escaped.length <= LIMITS.webhooks.slackMessageChars) return escaped;
+  return `${headOf(escaped, LIMITS.webhooks.slackMessageChars).replace(/&\w*$/, "")}\n[cut short; the page shows all of it]`;
 }

@@ -1,5 +1,6 @@
 import type { Notice, WebhookDefinition } from "../domain/admin.js";
 import { digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
+import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { summaryOf } from "../domain/views.js";
 import type { Queries } from "../store/database.js";
@@ -9,9 +10,6 @@ import { enqueue } from "../store/outbox.js";
 import type { Store } from "../store/store.js";
 import type { NotifyMessage, OutboxRecord } from "../store/tables.js";
 import { slackMessageOf } from "./webhooks-format.js";
-
-const MAX_APPROVALS = 20;
-const MAX_MESSAGE_CHARS = 4000;
 
 /** A receiver's queue in the outbox. Its address may be a secret, so only a digest is stored. */
 export function queueOf({
@@ -62,12 +60,12 @@ async function describe(db: Queries, message: NotifyMessage): Promise<Omit<Notic
   if (message.event === "waiting" && offers.length === 0) return undefined;
   return {
     execution: summaryOf(execution, await loadSession(db, execution.sessionId)),
-    approvals: offers.slice(0, MAX_APPROVALS).map(({ id, shown: { reason, tool, cwd, message } }) => ({
+    approvals: offers.slice(0, LIMITS.webhooks.approvals).map(({ id, shown: { reason, tool, cwd, message } }) => ({
       id,
       reason,
       tool,
       cwd,
-      message: shorten(message, MAX_MESSAGE_CHARS),
+      message: shorten(message, LIMITS.webhooks.messageChars),
     })),
   };
 }

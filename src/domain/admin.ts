@@ -2,13 +2,12 @@
 
 import { z } from "zod";
 import { agentDefinitionSchema } from "./agent-definition.js";
+import { LIMITS } from "./limits.js";
 import { variableNameSchema } from "./names.js";
 import { approvalSchema, errorCodeSchema, executionSummarySchema, jsonObjectSchema } from "./wire.js";
 
 /** Each role can do all that the ones before it can. */
 export const ROLES = ["viewer", "submitter", "approver", "admin"] as const;
-
-const MAX_VALUE_CHARS = 65_536;
 
 const time = z.iso.datetime();
 const roleSchema = z.enum(ROLES);
@@ -30,7 +29,12 @@ export const identitySchema = z.object({
 });
 
 export const tokenRequestSchema = z.strictObject({
-  name: z.string().regex(/^[A-Za-z0-9][\w.@+-]{0,99}$/, "Use up to 100 letters, digits and . _ @ + -"),
+  name: z
+    .string()
+    .regex(
+      new RegExp(String.raw`^[A-Za-z0-9][\w.@+-]{0,${LIMITS.api.tokenNameChars - 1}}$`),
+      `Use up to ${LIMITS.api.tokenNameChars} letters, digits and . _ @ + -`,
+    ),
   role: roleSchema,
   org_id: z
     .string()
@@ -63,7 +67,7 @@ export const agentSchema = z.object({
 
 const value = z
   .string()
-  .max(MAX_VALUE_CHARS)
+  .max(LIMITS.executions.variableChars)
   .regex(/^[^\0]*$/, "An environment variable cannot hold a NUL character");
 
 export const instanceRequestSchema = z.strictObject({

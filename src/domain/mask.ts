@@ -1,10 +1,6 @@
 import { PROVIDER_VARIABLES } from "./environment.js";
 import { isJsonObject } from "./json.js";
-
-/** Hiding a shorter value would mangle ordinary text, and give the value away by doing so. */
-const MIN_SECRET_CHARS = 4;
-/** Local model servers take any key, and people give them words such as `test`. */
-const MIN_PROVIDER_KEY_CHARS = 8;
+import { LIMITS } from "./limits.js";
 
 /** Replaces each hidden value with `[masked:NAME]`. */
 export interface Mask {
@@ -27,7 +23,10 @@ export function createMask(values: Readonly<Record<string, string>>): Mask {
   const labels = new Map<string, string>();
   for (const [name, value] of Object.entries(values)) {
     const isProviderKey = PROVIDER_VARIABLES.some((variable) => variable === name);
-    if (value.trim().length < (isProviderKey ? MIN_PROVIDER_KEY_CHARS : MIN_SECRET_CHARS)) continue;
+    if (
+      value.trim().length < (isProviderKey ? LIMITS.shell.shortestProviderKeyChars : LIMITS.shell.shortestSecretChars)
+    )
+      continue;
     for (const spelling of spellingsOf(value.trim())) labels.set(spelling, `[masked:${name}]`);
   }
   // Latin-1 gives one character for each byte, so output that is not UTF-8 passes through unharmed.

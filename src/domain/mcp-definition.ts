@@ -1,18 +1,15 @@
 import { z } from "zod";
-
-export const DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS = 30;
-export const DEFAULT_MCP_CALL_TIMEOUT_SECONDS = 60;
+import { LIMITS } from "./limits.js";
 
 const text = z.string().max(65_536);
-const seconds = z
-  .number()
-  .positive()
-  .max(24 * 60 * 60);
+const seconds = z.number().positive().max(LIMITS.mcp.timeoutSeconds);
 
 const common = {
   disabled: z.boolean().optional().describe("Leaves the server out."),
-  connect_timeout_seconds: seconds.optional().describe("To start, connect and list the tools. Default 30."),
-  timeout_seconds: seconds.optional().describe("The deadline of each call. Default 60."),
+  connect_timeout_seconds: seconds
+    .optional()
+    .describe(`To start, connect and list the tools. Default ${LIMITS.mcp.defaultConnectSeconds}.`),
+  timeout_seconds: seconds.optional().describe(`The deadline of each call. Default ${LIMITS.mcp.defaultCallSeconds}.`),
 };
 
 const stdioServerSchema = z.strictObject({

@@ -1,8 +1,7 @@
 import type { Failure } from "./errors.js";
+import { LIMITS } from "./limits.js";
 import type { Ending, ExecutionRecord } from "./records.js";
 
-/** Turns in a row that may die without progress before the execution fails. */
-const MAX_STALLED_TURNS = 8;
 const MAX_BACKOFF_MS = 60_000;
 
 const TIME_LIMIT: Failure = {
@@ -22,7 +21,7 @@ export function forcedEnding(
 
 /** Asked only between turns, since a turn that is alive also counts as stalled until it makes progress. */
 export function exhaustedEnding({ stalledTurns, error }: ExecutionRecord): Ending | undefined {
-  if (stalledTurns < MAX_STALLED_TURNS) return undefined;
+  if (stalledTurns < LIMITS.executions.stalledTurns) return undefined;
   const message = `${stalledTurns} turns in a row were cut off without progress; look at the worker's log, then continue the session.`;
   return { phase: "FAILED", error: error ?? { code: "recovery_exhausted", message } };
 }

@@ -1,5 +1,6 @@
 // Wire shapes for schedules and workers.
 import { z } from "zod";
+import { LIMITS } from "./limits.js";
 import { executionRequestSchema, failureSchema, phaseSchema } from "./wire.js";
 
 const time = z.iso.datetime();
@@ -17,10 +18,18 @@ const overlapSchema = z
   .describe("What happens when a run is due while an earlier one is open.");
 
 export const scheduleRequestSchema = z.strictObject({
-  name: z.string().regex(/^(?!sch_)[a-z0-9][a-z0-9._-]{0,62}$/, "Use up to 63 lower-case letters, digits and . _ -"),
+  name: z
+    .string()
+    .regex(
+      new RegExp(`^(?!sch_)[a-z0-9][a-z0-9._-]{0,${LIMITS.schedules.nameChars - 1}}$`),
+      `Use up to ${LIMITS.schedules.nameChars} lower-case letters, digits and . _ -`,
+    ),
   cron: z
     .string()
-    .regex(/^[\w*/,@? -]{1,200}$/, 'Use a cron expression such as "0 9 * * MON-FRI", "@daily" or "@every 90m"'),
+    .regex(
+      new RegExp(String.raw`^[\w*/,@? -]{1,${LIMITS.schedules.cronChars}}$`),
+      'Use a cron expression such as "0 9 * * MON-FRI", "@daily" or "@every 90m"',
+    ),
   time_zone: z
     .string()
     .max(100)
@@ -52,7 +61,9 @@ export const scheduleSchema = z.object({
     })
     .nullable()
     .describe("What came of the latest time at which a run was due."),
-  runs: z.array(z.object({ execution_id: z.string(), due_at: time, phase: phaseSchema })).describe("The latest 10."),
+  runs: z
+    .array(z.object({ execution_id: z.string(), due_at: time, phase: phaseSchema }))
+    .describe(`The latest ${LIMITS.schedules.shownRuns}.`),
 });
 
 export const workerSchema = z.object({

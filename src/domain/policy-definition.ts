@@ -1,22 +1,26 @@
 import { z } from "zod";
-
-const YEAR_SECONDS = 366 * 24 * 60 * 60;
+import { LIMITS } from "./limits.js";
 
 const ruleText = z
   .string()
   .min(1)
-  .max(1000)
+  .max(LIMITS.policy.ruleChars)
   .describe("A command prefix, or `exact:`, `mcp:`, `extension:`, `fetch:`, `read:` or `write:` and a pattern.");
-const examples = z.array(z.string().min(1).max(4000)).max(50);
+const examples = z.array(z.string().min(1).max(4000)).max(LIMITS.policy.examples);
 
 const terms = {
-  approvers: z.int().min(1).max(10).optional().describe("How many different people must approve. Default 1."),
+  approvers: z
+    .int()
+    .min(1)
+    .max(LIMITS.policy.approvers)
+    .optional()
+    .describe("How many different people must approve. Default 1."),
   not_submitter: z.boolean().optional().describe("Bars whoever submitted the execution from approving."),
 };
 
 const details = {
   rule: ruleText,
-  reason: z.string().min(1).max(500).optional().describe("Shown with the verdict."),
+  reason: z.string().min(1).max(LIMITS.policy.reasonChars).optional().describe("Shown with the verdict."),
   match: examples.optional().describe("Examples that the rule must match, checked when it loads."),
   not_match: examples.optional().describe("Examples that the rule must not match."),
 };
@@ -31,7 +35,8 @@ const spacedKind: z.core.$ZodErrorMap = (issue) => {
 const detailedRule = z.strictObject(details, { error: spacedKind });
 const askRule = z.strictObject({ ...details, ...terms }, { error: spacedKind });
 
-const rulesOf = <Detailed extends z.ZodType>(detailed: Detailed) => z.array(z.union([ruleText, detailed])).max(1000);
+const rulesOf = <Detailed extends z.ZodType>(detailed: Detailed) =>
+  z.array(z.union([ruleText, detailed])).max(LIMITS.policy.rules);
 
 /** The policy of an agent. */
 export const policyDefinitionSchema = z.strictObject({
@@ -48,7 +53,7 @@ export const policyDefinitionSchema = z.strictObject({
   approval_ttl_seconds: z
     .number()
     .positive()
-    .max(YEAR_SECONDS)
+    .max(LIMITS.policy.approvalTtlSeconds)
     .optional()
     .describe("An approval that nobody decides in this time expires, which counts as a rejection."),
 });

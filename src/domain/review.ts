@@ -1,5 +1,6 @@
 // The shapes of file review that cross HTTP.
 import { z } from "zod";
+import { LIMITS } from "./limits.js";
 import { executionRequestSchema, type Page } from "./wire.js";
 
 const path = z.string().describe("Relative to the workspace. A name that is not UTF-8 is quoted, with octal escapes.");
@@ -22,7 +23,7 @@ export const describeIncomplete = (cause = "The workspace could not be recorded.
 export const reviewPathsSchema = z
   .array(z.string().min(1).max(20_000))
   .min(1)
-  .max(10_000)
+  .max(LIMITS.review.paths)
   .describe("Files or directories, relative to the workspace.");
 
 export const fileChangeSchema = z.object({

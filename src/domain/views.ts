@@ -2,18 +2,20 @@
 
 import { CALL_STATUS } from "./call.js";
 import type { JsonObject } from "./json.js";
+import { LIMITS } from "./limits.js";
 import { hasEnded } from "./phase.js";
 import { argsToRun, type CallRecord, type ExecutionRecord, type OfferRecord, type SessionRecord } from "./records.js";
 import { withoutCredentials } from "./repository.js";
 import { shorten } from "./text.js";
 import type { Approval, ExecutionSummary, ToolCall } from "./wire.js";
 
-const MAX_SHOWN_CHARS = 4000;
-
 function shortenArgs(args: JsonObject): JsonObject {
   const entries = Object.entries(args).map(([name, value]) => {
     const text = typeof value === "string" ? value : JSON.stringify(value);
-    return [name, text.length > MAX_SHOWN_CHARS ? shorten(text, MAX_SHOWN_CHARS) : value];
+    return [
+      name,
+      text.length > LIMITS.executions.shownCallChars ? shorten(text, LIMITS.executions.shownCallChars) : value,
+    ];
   });
   return Object.fromEntries(entries);
 }
@@ -24,11 +26,11 @@ export function toolCallOf(call: CallRecord): ToolCall {
     parent_call_id: call.parentCallId ?? undefined,
     tool: call.tool,
     args: shortenArgs(argsToRun(call)),
-    message: shorten(call.message, MAX_SHOWN_CHARS),
+    message: shorten(call.message, LIMITS.executions.shownCallChars),
     status: CALL_STATUS[call.state],
     edited: call.editedArgs ? true : undefined,
     exit_code: call.outcome?.exitCode,
-    output: call.outcome ? shorten(call.outcome.text, MAX_SHOWN_CHARS) : undefined,
+    output: call.outcome ? shorten(call.outcome.text, LIMITS.executions.shownCallChars) : undefined,
     output_bytes: call.outcome?.outputBytes,
   };
 }

@@ -4,10 +4,8 @@ import { agentDefinitionSchema } from "./agent-definition.js";
 import { CALL_STATUS } from "./call.js";
 import { ERROR_STATUS, type ErrorCode } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
+import { LIMITS } from "./limits.js";
 import { ENDED_PHASES, OPEN_PHASES } from "./phase.js";
-
-export const MAX_BODY_BYTES = 16 * 1024 * 1024;
-export const MAX_MESSAGE_CHARS = 8_000_000;
 
 // Bodies have been through JSON.parse, so their values need no second check.
 const jsonSchema = z.unknown() as z.ZodType<Json>;
@@ -15,8 +13,8 @@ export const jsonObjectSchema = z.record(z.string(), z.unknown()) as z.ZodType<J
 
 const modeSchema = z.enum(["work", "plan"]);
 const time = z.iso.datetime();
-const shortText = z.string().min(1).max(4096);
-const message = z.string().max(MAX_MESSAGE_CHARS).regex(/\S/, "The message is empty");
+const shortText = z.string().min(1).max(LIMITS.executions.locationChars);
+const message = z.string().max(LIMITS.executions.messageChars).regex(/\S/, "The message is empty");
 
 export const phaseSchema = z.enum([...OPEN_PHASES, ...ENDED_PHASES]);
 export const errorCodeSchema = z.enum(Object.keys(ERROR_STATUS) as [ErrorCode, ...ErrorCode[]]);
@@ -104,7 +102,7 @@ export const executionSchema = executionSummarySchema.extend({
   model: z.string().nullable().describe("The model that its request, session or agent names, if any does."),
   mode: modeSchema,
   pending_approvals: z.array(approvalSchema),
-  tool_calls: z.array(toolCallSchema).describe("The latest 100."),
+  tool_calls: z.array(toolCallSchema).describe(`The latest ${LIMITS.executions.shownCalls}.`),
   result: z.string().nullable(),
   output: jsonSchema.optional().describe("The structured result, when `output_schema` was given."),
   last_event_id: z.int(),
@@ -124,13 +122,18 @@ export const executionRequestSchema = z.strictObject({
     .union([shortText, agentDefinitionSchema])
     .optional()
     .describe("An agent's or instance's id, or a definition."),
-  model: z.string().min(1).max(200).optional().describe("Outranks the agent's model, for the rest of the session."),
+  model: z
+    .string()
+    .min(1)
+    .max(LIMITS.agents.modelChars)
+    .optional()
+    .describe("Outranks the agent's model, for the rest of the session."),
   mode: modeSchema.optional().describe("Outranks the agent's mode, for the rest of the session."),
   agent_file: shortText.optional().describe("Where the definition was read from. The agent cannot change it unasked."),
-  attachments: z.array(attachmentSchema).max(20).optional(),
+  attachments: z.array(attachmentSchema).max(LIMITS.executions.attachments).optional(),
   output_schema: jsonObjectSchema.optional().describe("A JSON Schema that the result must satisfy."),
   environment: z
-    .record(z.string().max(128), z.string().max(65_536))
+    .record(z.string().max(128), z.string().max(LIMITS.executions.variableChars))
     .optional()
     .describe("The caller's PATH and provider variables. Kept encrypted until the execution ends."),
 });
@@ -140,7 +143,7 @@ export const steerRequestSchema = z.strictObject({ message });
 export const decisionSchema = z.strictObject({
   action: actionSchema,
   binding: z.string().min(1).max(200),
-  comment: z.string().max(10_000).optional(),
+  comment: z.string().max(LIMITS.executions.commentChars).optional(),
   args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
   accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
   always_allow: z.boolean().optional().describe("With `approve`: also store the offer's `suggested_rule`."),

@@ -56,3 +56,11 @@ export function stateOf({ phase, requested, ended_at }: ExecutionSummary): strin
   if (!ended_at && requested === "cancel") return "cancelling";
   return !ended_at && requested === "pause" && phase !== "PAUSED" ? "pausing" : PHASE_WORDS[phase];
 }
+
+/** A size in the largest unit that states it exactly: `3.75 MiB`, `36,000 bytes`. */
+export function formatBytes(bytes: number): string {
+  for (const [unit, size] of Object.entries({ GiB: 2 ** 30, MiB: 2 ** 20, KiB: 2 ** 10 })) {
+    if (bytes >= size && bytes % (size / 4) === 0) return `${bytes / size} ${unit}`;
+  }
+  return `${bytes.toLocaleString("en")} bytes`;
+}

@@ -1,13 +1,11 @@
 // What an approver reads before extension code runs.
 import { structuredPatch } from "diff";
 import { canonicalJson } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Exhibit } from "../domain/wire.js";
 import type { Configured, Leased } from "./holdings.js";
 import { type Limits, type Rights, rightsOf, toolNamesOf } from "./manifest.js";
 import type { Package } from "./package.js";
-
-/** Past this, a diff costs too much to find and is no easier to read than the file. */
-const MAX_EDITED_LINES = 500;
 
 const WORKSPACE: Record<Rights["workspace"], string> = {
   none: "no access",
@@ -65,7 +63,10 @@ function changeOf(name: string, before: string | undefined, after: string | unde
   if (before === after) return [];
   if (after === undefined) return [{ title: `${name} (removed)`, format: "text", text: "" }];
   if (before === undefined) return [{ title: `${name} (new)`, format: "text", text: after }];
-  const patch = structuredPatch(name, name, before, after, "", "", { context: 5, maxEditLength: MAX_EDITED_LINES });
+  const patch = structuredPatch(name, name, before, after, "", "", {
+    context: 5,
+    maxEditLength: LIMITS.extensions.diffLines,
+  });
   if (!patch) return [{ title: `${name} (rewritten)`, format: "text", text: after }];
   const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines }) => [
     `@@ -${rangeOf(oldStart, oldLines)} +${rangeOf(newStart, newLines)} @@`,

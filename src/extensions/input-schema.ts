@@ -2,11 +2,10 @@
 import { Ajv, type ValidateFunction } from "ajv";
 import { messageOf } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { fault } from "./fault.js";
 
-const MAX_SCHEMA_CHARS = 8000;
-const MAX_DEPTH = 8;
 const PLAIN_KEYWORDS = [
   ...["type", "title", "description", "default", "examples", "enum", "const", "required"],
   ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems"],
@@ -19,7 +18,8 @@ const compile = (schema: JsonObject): ValidateFunction =>
 function checkKeywords(schema: Json, at: string, depth: number): void {
   if (typeof schema === "boolean") return;
   if (!isJsonObject(schema)) throw fault(`${at} must be a JSON Schema, such as {"type": "string"}.`);
-  if (depth > MAX_DEPTH) throw fault(`${at} is nested more than ${MAX_DEPTH} deep; flatten it.`);
+  if (depth > LIMITS.extensions.schemaDepth)
+    throw fault(`${at} is nested more than ${LIMITS.extensions.schemaDepth} deep; flatten it.`);
   for (const [keyword, value] of Object.entries(schema)) {
     if (PLAIN_KEYWORDS.includes(keyword)) continue;
     if (!NESTING_KEYWORDS.includes(keyword)) {
@@ -33,8 +33,8 @@ function checkKeywords(schema: Json, at: string, depth: number): void {
 }
 
 export function checkSchema(schema: JsonObject, at: string): void {
-  if (JSON.stringify(schema).length > MAX_SCHEMA_CHARS) {
-    throw fault(`${at} is longer than ${MAX_SCHEMA_CHARS} characters; shorten it.`);
+  if (JSON.stringify(schema).length > LIMITS.extensions.schemaChars) {
+    throw fault(`${at} is longer than ${LIMITS.extensions.schemaChars} characters; shorten it.`);
   }
   // Providers refuse any other tool schema, and would then refuse every request of the session.
   if (schema.type !== "object" || "anyOf" in schema || "enum" in schema || "const" in schema) {

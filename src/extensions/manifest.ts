@@ -1,9 +1,14 @@
 import { z } from "zod";
+import { LIMITS } from "../domain/limits.js";
 import { jsonObjectSchema } from "../domain/wire.js";
 
 export const SLOTS = ["sidebar", "footer", "overlay"] as const;
 
-export const DEFAULT_LIMITS = { heap_mb: 256, cpu_seconds: 30, wall_seconds: 60 };
+export const DEFAULT_LIMITS = {
+  heap_mb: LIMITS.extensions.defaultHeapMb,
+  cpu_seconds: LIMITS.extensions.defaultCpuSeconds,
+  wall_seconds: LIMITS.extensions.defaultWallSeconds,
+};
 
 export const extensionIdSchema = z
   .string()
@@ -24,26 +29,28 @@ const toolSchema = z.strictObject({
 const panelSchema = z.strictObject({
   title: z.string().min(1).max(60),
   slot: z.enum(SLOTS),
-  file: z.string().max(200).describe("The panel's script in the package."),
+  file: z.string().max(LIMITS.extensions.pathChars).describe("The panel's script in the package."),
 });
 
 export const manifestSchema = z.strictObject({
   id: extensionIdSchema,
   description: z.string().max(500).optional(),
-  tools: z.array(toolSchema).max(16).optional(),
-  panels: z.array(panelSchema).max(4).optional(),
+  tools: z.array(toolSchema).max(LIMITS.extensions.tools).optional(),
+  panels: z.array(panelSchema).max(LIMITS.extensions.panels).optional(),
   rights: z
     .strictObject({ workspace: z.enum(["none", "read", "write"]).optional(), network: z.boolean().optional() })
     .optional()
     .describe("None by default. Ask for as little as will do: the approver sees them."),
   limits: z
     .strictObject({
-      heap_mb: z.int().min(32).max(1024).optional(),
-      cpu_seconds: z.int().min(1).max(300).optional(),
-      wall_seconds: z.int().min(1).max(600).optional(),
+      heap_mb: z.int().min(32).max(LIMITS.extensions.heapMb).optional(),
+      cpu_seconds: z.int().min(1).max(LIMITS.extensions.cpuSeconds).optional(),
+      wall_seconds: z.int().min(1).max(LIMITS.extensions.wallSeconds).optional(),
     })
     .optional()
-    .describe("For each run. By default 256 MB, 30 s of CPU and 60 s in all."),
+    .describe(
+      `For each run. By default ${DEFAULT_LIMITS.heap_mb} MB, ${DEFAULT_LIMITS.cpu_seconds} s of CPU and ${DEFAULT_LIMITS.wall_seconds} s in all.`,
+    ),
   config_schema: jsonObjectSchema.optional().describe("What the configuration must satisfy; like input_schema."),
 });
 

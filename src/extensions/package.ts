@@ -1,4 +1,5 @@
 import { digestOf } from "../domain/ids.js";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";
@@ -6,9 +7,7 @@ import { type Manifest, toolNamesOf } from "./manifest.js";
 
 export const ENTRY_FILE = "index.js";
 
-const MAX_PACKAGE_BYTES = 256 * 1024;
-const MAX_FILES = 64;
-const PATH = /^(?=.{1,200}$)(?:[\w-][\w.-]*\/)*[\w-][\w.-]*\.\w+$/;
+const PATH = new RegExp(String.raw`^(?=.{1,${LIMITS.extensions.pathChars}}$)(?:[\w-][\w.-]*\/)*[\w-][\w.-]*\.\w+$`);
 
 /** Holdfast's tools, whether or not a turn has them, and those that live in an engine. */
 const RESERVED_NAMES = new Set([
@@ -34,8 +33,8 @@ export const testFilesOf = ({ files }: Package): string[] =>
 export function checkPackage(content: Package): void {
   const { manifest, files } = content;
   const bytes = Buffer.byteLength(JSON.stringify(content));
-  if (bytes > MAX_PACKAGE_BYTES) {
-    throw fault(`The package has ${bytes} bytes and the limit is ${MAX_PACKAGE_BYTES}; make it smaller.`);
+  if (bytes > LIMITS.extensions.packageBytes) {
+    throw fault(`The package has ${bytes} bytes and the limit is ${LIMITS.extensions.packageBytes}; make it smaller.`);
   }
   checkFiles(files);
   checkTools(manifest);
@@ -50,7 +49,8 @@ export function checkPackage(content: Package): void {
 
 function checkFiles(files: Package["files"]): void {
   const paths = Object.keys(files);
-  if (paths.length > MAX_FILES) throw fault(`A package can have ${MAX_FILES} files; merge some.`);
+  if (paths.length > LIMITS.extensions.packageFiles)
+    throw fault(`A package can have ${LIMITS.extensions.packageFiles} files; merge some.`);
   const folded = paths.map((path) => path.toLowerCase());
   for (const [index, [path, text]] of Object.entries(files).entries()) {
     const quoted = JSON.stringify(headOf(path, 220));

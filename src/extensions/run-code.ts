@@ -1,6 +1,7 @@
 // The one way in which extension code runs.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { addMs } from "../domain/time.js";
 import { addressOf } from "../store/extension-tables.js";
@@ -16,7 +17,6 @@ import { workspaceAccess } from "./process/workspace-access.js";
 import { whenStopped } from "./records/runs.js";
 import { conditionsOf, termsFor, type Workshop } from "./workshop.js";
 
-const MAX_SHOWN_PRINTED_CHARS = 8000;
 /** Covers unpacking, which comes before the process's own clock starts. */
 const STARTING_SECONDS = 10;
 
@@ -57,7 +57,7 @@ export async function runCode(workshop: Workshop, run: Run): Promise<Finished> {
       serve: workspaceAccess({ scope, policy, right: rights.workspace, checkLease }),
     });
     if (failed) signal.throwIfAborted();
-    const log = printed.trim() && `[It printed:]\n${shorten(printed.trimEnd(), MAX_SHOWN_PRINTED_CHARS)}`;
+    const log = printed.trim() && `[It printed:]\n${shorten(printed.trimEnd(), LIMITS.extensions.shownPrintedChars)}`;
     return { kind: "finished", failed, text: [text, log].filter(Boolean).join("\n") };
   } finally {
     signal.removeEventListener("abort", letGo);

@@ -3,12 +3,11 @@ import { z } from "zod";
 import { checkValue, sentenceOf } from "../config/user-file-faults.js";
 import { within } from "../domain/deadline.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { failureSchema } from "../domain/wire.js";
 import type { HarnessDeclaration } from "./plugins/declaration.js";
 import type { HarnessAdapter, Turn, TurnOutcome } from "./port.js";
-
-const MAX_REASON_CHARS = 2000;
 
 const method = z.custom((value) => typeof value === "function", "Must be a function");
 
@@ -31,7 +30,8 @@ const outcomeSchema: z.ZodType<TurnOutcome> = z.discriminatedUnion("kind", [
   }),
 ]);
 
-export const reasonOf = (error: unknown): string => headOf(messageOf(error), MAX_REASON_CHARS).replace(/\.$/, "");
+export const reasonOf = (error: unknown): string =>
+  headOf(messageOf(error), LIMITS.plugins.errorChars).replace(/\.$/, "");
 
 /** Without a `threadId`, only the adapter's shape is checked. */
 export function checkAdapter(

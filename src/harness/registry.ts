@@ -1,6 +1,7 @@
 import type { RunnerConfig } from "../config/runner-config.js";
 import { atMost, within } from "../domain/deadline.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { type HarnessCatalog, harnessGone } from "./plugins/catalog.js";
 import { clashOf, type HarnessDeclaration } from "./plugins/declaration.js";
 import type { HarnessAdapter } from "./port.js";
@@ -30,7 +31,7 @@ const closed = (): HoldfastError =>
 export function createRegistry(
   catalog: HarnessCatalog,
   config: RunnerConfig,
-  { loadMs = 120_000, stopMs = 20_000, onBreach, given = new Map() }: RegistryOptions = {},
+  { loadMs = LIMITS.plugins.loadMs, stopMs = LIMITS.plugins.stopMs, onBreach, given = new Map() }: RegistryOptions = {},
 ): HarnessRegistry {
   const { declarations } = catalog;
   for (const [index, declaration] of declarations.entries()) {

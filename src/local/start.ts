@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { distPath } from "../config/dist.js";
 import type { Environment } from "../domain/environment.js";
 import { type Failure, HoldfastError, messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { isOutdated } from "./install.js";
 import type { Report } from "./messages.js";
 import { isPieceUp, localDirOf, logFileOf, runningStackOf, type StackRecord } from "./records.js";
@@ -12,7 +13,6 @@ import { namesTemporal, settingsOf } from "./settings.js";
 import { endStack } from "./stop.js";
 import { ensureTemporal } from "./temporal-program.js";
 
-const START_TIMEOUT_MS = 120_000;
 // Any faster, and looking takes time from the processes that are starting.
 const POLL_MS = 50;
 
@@ -122,7 +122,7 @@ async function spawnKeeper(home: string, environment: Environment, options: Star
 /** Resolves once the home's stack is up, having started or replaced it if need be. Any number may call at once. */
 export async function ensureStack(home: string, environment: Environment, options: StartOptions): Promise<StackRecord> {
   let attempt: Attempt | undefined;
-  let deadline = Date.now() + START_TIMEOUT_MS;
+  let deadline = Date.now() + LIMITS.local.stackStartMs;
   try {
     for (; Date.now() < deadline; await sleep(POLL_MS)) {
       if (attempt?.ended && attempt.failure) throw new HoldfastError(attempt.failure.code, attempt.failure.message);
@@ -150,6 +150,6 @@ export async function ensureStack(home: string, environment: Environment, option
   await endStack(runningStackOf(home));
   throw new HoldfastError(
     "stack_failed",
-    `The stack was not ready after ${START_TIMEOUT_MS / 1000} s; its logs are in ${dirname(logFileOf(home, "keeper"))}.`,
+    `The stack was not ready after ${LIMITS.local.stackStartMs / 1000} s; its logs are in ${dirname(logFileOf(home, "keeper"))}.`,
   );
 }

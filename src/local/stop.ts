@@ -1,8 +1,13 @@
+import { LIMITS } from "../domain/limits.js";
 import { endProcess, isRunning } from "./process-identity.js";
 import type { PieceName, StackRecord } from "./records.js";
 
 /** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */
-export const STOP_GRACE_MS: Record<PieceName, number> = { server: 8_000, worker: 8_000, temporal: 100 };
+export const STOP_GRACE_MS: Record<PieceName, number> = {
+  server: LIMITS.local.stopMs,
+  worker: LIMITS.local.stopMs,
+  temporal: 100,
+};
 const KEEPER_GRACE_MS = 10_000;
 
 /** Ends what a keeper that was killed has left behind. */

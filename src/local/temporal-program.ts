@@ -5,9 +5,9 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { findOnPath, isProgram } from "./programs.js";
 
-const FETCH_TIMEOUT_MS = 600_000;
 const CONDA_CLIENTS = ["micromamba", "mamba", "conda"];
 
 /** Outside the home, so that every home on the machine shares one download. */
@@ -31,7 +31,10 @@ export function findTemporal(environment: Environment): string | undefined {
 async function fetchFromCondaForge(client: string, directory: string, environment: Environment): Promise<string> {
   const prefix = join(directory, "env");
   const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"];
-  await promisify(execFile)(client, [...args, "temporalio-cli"], { env: environment, timeout: FETCH_TIMEOUT_MS });
+  await promisify(execFile)(client, [...args, "temporalio-cli"], {
+    env: environment,
+    timeout: LIMITS.local.temporalFetchMs,
+  });
   // The program is statically linked, so it needs nothing else of the environment around it.
   return join(prefix, "bin", "temporal");
 }

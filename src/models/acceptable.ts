@@ -1,9 +1,6 @@
 // What every provider takes.
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 
-/** 5 MiB once it is base64, which is the most that Anthropic accepts. */
-export const MAX_IMAGE_BYTES = 3.75 * 2 ** 20;
-
 export const isImageType = (mediaType: string): boolean => /^image\/(png|jpeg|gif|webp)$/.test(mediaType);
 
 /** A tool's schema without the keywords that are refused at its top. The pipeline still validates against the whole. */

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { AISDKError, TypeValidationError } from "@ai-sdk/provider";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { type Endpoint, hideSecrets } from "./endpoint.js";
 import { modelIdOf } from "./spec.js";
@@ -17,7 +18,6 @@ export interface RetryableFault {
   untrusted?: boolean;
 }
 
-const MAX_DETAIL_CHARS = 500;
 const UNREACHABLE =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|(UND_ERR_)?CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
 const UNTRUSTED = /SELF_SIGNED_CERT|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER)/;
@@ -179,7 +179,7 @@ export function listAdjustments(error: unknown, endpoint: Endpoint, tools: reado
 }
 
 const quote = (endpoint: Endpoint, text: string): string =>
-  headOf(hideSecrets(endpoint, text).replace(/\s+/g, " ").trim(), MAX_DETAIL_CHARS).replace(/\.$/, "");
+  headOf(hideSecrets(endpoint, text).replace(/\s+/g, " ").trim(), LIMITS.models.errorChars).replace(/\.$/, "");
 
 /** Sorts a request's error into one that may pass and one that will not. */
 export function judgeFault(error: unknown, endpoint: Endpoint): RetryableFault | HoldfastError {

@@ -1,10 +1,12 @@
 // The one way out to a model's address: no redirect is followed, and only the run's own proxy is used.
 // It is undici's `request` because `fetch` costs more for each step, and refuses ports such as 6000.
+
 import type { IncomingHttpHeaders } from "node:http";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Endpoint } from "./endpoint.js";
 import { listCauses, ServerError } from "./fault.js";
 
@@ -32,7 +34,9 @@ export async function post(
   { headers, body, signal }: HttpRequest,
 ): Promise<HttpResponse> {
   const { tunnel, google } = endpoint;
-  const dispatcher = dispatchers.get(tunnel?.url) ?? (tunnel ? new ProxyAgent(tunnel.url) : new Agent());
+  const dispatcher =
+    dispatchers.get(tunnel?.url) ??
+    (tunnel ? new ProxyAgent(tunnel.url) : new Agent({ connectTimeout: LIMITS.models.connectMs }));
   dispatchers.set(tunnel?.url, dispatcher);
   const target = new URL(url);
   for (const [name, value] of new URLSearchParams(endpoint.search)) target.searchParams.set(name, value);

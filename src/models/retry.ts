@@ -1,3 +1,4 @@
+import { LIMITS } from "../domain/limits.js";
 import type { RetryableFault } from "./fault.js";
 
 /** Limits on retrying one model request. */
@@ -13,12 +14,12 @@ export interface RetryPolicy {
 }
 
 export const DEFAULT_RETRY_POLICY: RetryPolicy = {
-  maxAttempts: 10,
-  maxUnreachableAttempts: 5,
+  maxAttempts: LIMITS.models.attempts,
+  maxUnreachableAttempts: LIMITS.models.unreachableAttempts,
   firstWaitMs: 500,
   longestWaitMs: 30_000,
-  totalWaitMs: 15 * 60_000,
-  stallMs: 5 * 60_000,
+  totalWaitMs: LIMITS.models.totalWaitMs,
+  stallMs: LIMITS.models.silenceMs,
 };
 
 /** The wait before the next attempt, or undefined when it is time to give up. `chance` lies in [0, 1). */

@@ -3,12 +3,12 @@
 import { createParser } from "eventsource-parser";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/wording.js";
 import type { Endpoint } from "./endpoint.js";
 import { jsonIn, ServerError } from "./fault.js";
 import { type HttpResponse, post } from "./http.js";
 
-// More than any model's longest reply, with the framing of each token.
-const MAX_STREAM_MIB = 64;
 const LINGER_MS = 1000;
 
 /** Rewrites the events of one reply into the form that the protocol's maker sends. */
@@ -74,8 +74,11 @@ async function* readChunks({ body }: HttpResponse, { endpoint, onData }: Attempt
     for await (const chunk of body.iterator({ destroyOnReturn: false })) {
       onData();
       bytes += chunk.length;
-      if (bytes > MAX_STREAM_MIB * 2 ** 20) {
-        throw refusal(endpoint, `sent a reply of over ${MAX_STREAM_MIB} MiB; set an output limit on that server`);
+      if (bytes > LIMITS.models.streamBytes) {
+        throw refusal(
+          endpoint,
+          `sent a reply of over ${formatBytes(LIMITS.models.streamBytes)}; set an output limit on that server`,
+        );
       }
       yield chunk;
     }

@@ -1,6 +1,7 @@
 // Fits tools' schemas to what a provider accepts. Fitting only loosens: the pipeline validates against the original.
 import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { plainObjectSchemaOf } from "./acceptable.js";
 import type { Endpoint } from "./endpoint.js";
 
@@ -10,9 +11,6 @@ export interface PromptTool {
   parameters: JsonObject;
 }
 
-const MAX_CHAT_TOOLS = 128;
-const MAX_DEPTH = 32;
-const MAX_NODES = 4000;
 const TYPES: Json[] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 const MAPS = ["properties", "$defs", "definitions"];
 const LISTS = ["anyOf", "oneOf", "allOf"];
@@ -50,7 +48,8 @@ function resolveReference(root: JsonObject, reference: string): Json | undefined
 }
 
 function fitSchema(given: Json | undefined, walk: Walk, path: readonly string[]): JsonObject {
-  if (++walk.nodes > MAX_NODES || path.length > MAX_DEPTH) throw new UnfitSchema("its schema is too large");
+  if (++walk.nodes > LIMITS.models.schemaNodes || path.length > LIMITS.models.schemaDepth)
+    throw new UnfitSchema("its schema is too large");
   const { $ref, ...schema } = isJsonObject(given) ? given : {};
   const fit = (inner: Json | undefined) => fitSchema(inner, walk, [...path, ""]);
   const implied = schema.properties ? "object" : schema.items ? "array" : null;
@@ -146,10 +145,10 @@ export function createToolFitter(onLeftOut: (name: string, reason: string) => vo
 
   function fit(tools: readonly PromptTool[], endpoint: Endpoint): LanguageModelV3FunctionTool[] {
     const offered = tools.flatMap((tool) => (leftOut.has(tool.name) ? [] : fitOne(tool, endpoint)));
-    const excess = endpoint.protocol === "chat" ? offered.length - MAX_CHAT_TOOLS : 0;
+    const excess = endpoint.protocol === "chat" ? offered.length - LIMITS.models.chatTools : 0;
     if (excess <= 0) return offered;
     for (const { name } of offered.filter(isOptional).slice(-excess)) {
-      leaveOut(name, `the provider takes at most ${MAX_CHAT_TOOLS} tools`);
+      leaveOut(name, `the provider takes at most ${LIMITS.models.chatTools} tools`);
     }
     return offered.filter(({ name }) => !leftOut.has(name));
   }

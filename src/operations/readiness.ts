@@ -1,7 +1,6 @@
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Store } from "../store/store.js";
-
-const PATIENCE_MS = 3000;
 
 /** A read waits out a restart of the database, and a probe must not. Probes share the one read that is waiting. */
 export function storeProbe({ db }: Store): () => Promise<void> {
@@ -10,7 +9,7 @@ export function storeProbe({ db }: Store): () => Promise<void> {
     new Promise((resolve, reject) => {
       const refuse = (cause?: unknown): void =>
         reject(new HoldfastError("store_busy", "The store does not answer; check the database.", { cause }));
-      const timer = setTimeout(refuse, PATIENCE_MS);
+      const timer = setTimeout(refuse, LIMITS.operations.readinessMs);
       reading ??= db
         .selectFrom("orgs")
         .select("id")

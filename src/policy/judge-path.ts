@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { LIMITS } from "../domain/limits.js";
 import { pathsIn, targetsIn } from "./arguments.js";
 import type { Script } from "./bash/script.js";
 import { isOption, programOf, type Word } from "./bash/word.js";
@@ -8,9 +9,6 @@ import type { Rulebook } from "./layer.js";
 import { relativeTo } from "./path-match.js";
 import { protectedPathAt, steersGit } from "./protected-paths.js";
 import { onlyReads } from "./read-only.js";
-
-const MAX_PATH_CHARS = 1024;
-export const MAX_DIRECTORIES = 16;
 
 export interface Touch {
   kind: "read" | "write";
@@ -51,7 +49,7 @@ export function scriptPathFindings(script: Script, book: Rulebook): Finding[] {
   const findingsAt = (word: Word, touch: Omit<Touch, "path">): Finding[] => {
     const unknown = book.guards.filter((rule) => word.dynamic && rule.kind === touch.kind);
     const value = word.value.replace(/^[\w-]+=/, "");
-    const paths = value && value.length <= MAX_PATH_CHARS ? directories.map((dir) => from(dir, value)) : [];
+    const paths = value && value.length <= LIMITS.policy.pathChars ? directories.map((dir) => from(dir, value)) : [];
     return [
       ...paths.flatMap((path) =>
         pathFindings({ ...touch, path: relativeTo(book.workspaceDir, posix.normalize(path)) }, book),
@@ -86,8 +84,8 @@ export function directoriesOf({ commands }: Pick<Script, "commands">): string[] 
   for (const { words } of commands) {
     const target = words.at(-1);
     if (!target || words.length < 2 || !/^(?:cd|pushd)$/.test(words[0]?.value ?? "")) continue;
-    const entered = directories.map((dir) => from(dir, target.value.slice(0, MAX_PATH_CHARS)));
-    directories = [...new Set([".", ...entered, ...directories])].slice(0, MAX_DIRECTORIES);
+    const entered = directories.map((dir) => from(dir, target.value.slice(0, LIMITS.policy.pathChars)));
+    directories = [...new Set([".", ...entered, ...directories])].slice(0, LIMITS.policy.directories);
   }
   return directories;
 }

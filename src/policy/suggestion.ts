@@ -1,9 +1,8 @@
+import { LIMITS } from "../domain/limits.js";
 import type { Command } from "./bash/script.js";
 import { quoteWords } from "./bash/word.js";
 import { names } from "./command-match.js";
 import { compileRule } from "./rule.js";
-
-const MAX_RULE_CHARS = 1000;
 
 /** Everyday commands whose further words only choose what to build, test or show. */
 const ROUTINE = new RegExp(
@@ -23,7 +22,9 @@ export function suggestionFor(command: Command): string | undefined {
   if (words.some((word) => word.dynamic)) return undefined;
   const source = quoteWords((within?.words ?? words).map((word) => word.value));
   const rule = ROUTINE.exec(source)?.[0] ?? `exact:${source}`;
-  return rule.length <= MAX_RULE_CHARS && !/[\p{Cc}\p{Cf}]/u.test(rule) && allows(rule, command) ? rule : undefined;
+  return rule.length <= LIMITS.policy.ruleChars && !/[\p{Cc}\p{Cf}]/u.test(rule) && allows(rule, command)
+    ? rule
+    : undefined;
 }
 
 /** A stored rule that did not load would stop every later execution. */

@@ -3,6 +3,7 @@ import type { Control } from "../control/control.js";
 import { sweep } from "../control/sweep.js";
 import { authenticate } from "../control/tokens.js";
 import { messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { storeProbe } from "../operations/readiness.js";
 import { repeat } from "../operations/repeat.js";
@@ -33,7 +34,6 @@ interface ControlPlane {
 }
 
 const SWEEP_MS = 1000;
-const TEMPORAL_PATIENCE_MS = 10_000;
 
 /** Resolves once it can take work. A start that fails has accepted nothing. */
 export async function startControlPlane(parts: ControlPlaneParts): Promise<ControlPlane> {
@@ -45,7 +45,7 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
   let answer: Answer = () =>
     problemResponse({ code: "temporal_unreachable", message: "The control plane is waiting for Temporal; try again." });
   const listener = await listen(address, (request, bindings) => answer(request, bindings));
-  await awaitTemporal(temporal, TEMPORAL_PATIENCE_MS).catch(async (error: unknown) => {
+  await awaitTemporal(temporal, LIMITS.operations.temporalWaitMs).catch(async (error: unknown) => {
     await listener.close();
     throw error;
   });

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LIMITS } from "../domain/limits.js";
 import type { RunClaim } from "./claim.js";
 import { type LiveProcess, processTable } from "./processes.js";
 
-const TERM_GRACE_MS = 1500;
 const KILL_GRACE_MS = 1500;
 
 /** A process with what ties it to a command, apart from its ancestry. */
@@ -51,7 +51,7 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
   // A stopped process acts on SIGTERM only once it runs again.
   signalGroups(members, "SIGTERM");
   signalGroups(members, "SIGCONT");
-  const killAt = performance.now() + TERM_GRACE_MS;
+  const killAt = performance.now() + LIMITS.shell.termGraceMs;
   let giveUpAt = Number.POSITIVE_INFINITY;
   for (let pauseMs = 5; members.length > 0 && performance.now() < giveUpAt; pauseMs = Math.min(pauseMs * 2, 50)) {
     if (performance.now() >= killAt) {

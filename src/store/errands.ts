@@ -2,14 +2,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import type { Errand, ErrandOutcome } from "../domain/fleet.js";
+import { LIMITS } from "../domain/limits.js";
 import type { ChangeOutcome } from "../domain/review.js";
 import { addMs } from "../domain/time.js";
 import { toRow } from "./rows.js";
 import type { Store } from "./store.js";
 
 const POLL_MS = 100;
-const TAKE_WITHIN_MS = 10_000;
-const FINISH_WITHIN_MS = 60_000;
 
 /** Undefined if no worker took it, and then none ever will. */
 export async function sendErrand(store: Store, hostId: string, payload: Errand): Promise<ChangeOutcome | undefined> {
@@ -17,7 +16,7 @@ export async function sendErrand(store: Store, hostId: string, payload: Errand):
     // Those of a control plane that died while it waited.
     await db
       .deleteFrom("errands")
-      .where("createdAt", "<", addMs(now, -2 * FINISH_WITHIN_MS))
+      .where("createdAt", "<", addMs(now, -2 * LIMITS.fleet.discardFinishMs))
       .execute();
     const errand = { id: newId("msg"), hostId, createdAt: now, takenAt: null, payload, outcome: null };
     await db.insertInto("errands").values(toRow(errand)).execute();
@@ -29,14 +28,18 @@ export async function sendErrand(store: Store, hostId: string, payload: Errand):
       return (onlyUntaken ? own.where("takenAt", "is", null) : own).returning("id").executeTakeFirst();
     });
 
-  for (const startedAt = performance.now(); performance.now() - startedAt < FINISH_WITHIN_MS; await sleep(POLL_MS)) {
+  for (
+    const startedAt = performance.now();
+    performance.now() - startedAt < LIMITS.fleet.discardFinishMs;
+    await sleep(POLL_MS)
+  ) {
     const errand = await store.db.selectFrom("errands").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
     if (errand.outcome) {
       await remove({ onlyUntaken: false });
       if ("result" in errand.outcome) return errand.outcome.result;
       throw new HoldfastError(errand.outcome.error.code, errand.outcome.error.message);
     }
-    const isOverdue = errand.takenAt === null && performance.now() - startedAt > TAKE_WITHIN_MS;
+    const isOverdue = errand.takenAt === null && performance.now() - startedAt > LIMITS.fleet.discardStartMs;
     if (isOverdue && (await remove({ onlyUntaken: true }))) return undefined;
   }
   throw new HoldfastError(
@@ -56,7 +59,7 @@ export async function runErrands(
     .select(["id", "payload"])
     .where("hostId", "=", hostId)
     .where("takenAt", "is", null)
-    .where("createdAt", ">", addMs(store.now(), -FINISH_WITHIN_MS));
+    .where("createdAt", ">", addMs(store.now(), -LIMITS.fleet.discardFinishMs));
   for (const { id, payload } of await waiting.execute()) {
     const taken = await store.write(({ db, now }) =>
       db

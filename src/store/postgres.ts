@@ -2,18 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Kysely, PostgresDialect, type PostgresPoolClient, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
 import { HoldfastError, messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { createQueue } from "../domain/queue.js";
 import type { Database, Queries } from "./database.js";
 import { records } from "./rows.js";
 
-const READ_CONNECTIONS = 3;
-const WRITE_CONNECTIONS = 7;
-/** How long a read, or a transaction that has not begun, waits for a database that is away. */
-const PATIENCE_MS = 10_000;
 const RETRY_MS = 100;
-/** Postgres then ends the connection, so a frozen process holds its locks no longer than this. */
-const IDLE_IN_TRANSACTION_MS = 10_000;
-const QUERY_TIMEOUT_MS = 120_000;
 
 /** Lost connections, rollbacks, a lack of resources, locks, shutdowns, a frozen client and a former primary. */
 const PASSING_STATES = /^(08|40|53|55P03|57|25P03|25006)/;
@@ -45,8 +39,8 @@ function poolOf(url: string, max: number): pg.Pool {
   const pool = new pg.Pool({
     connectionString: url,
     fallback_application_name: "holdfast",
-    connectionTimeoutMillis: PATIENCE_MS,
-    query_timeout: QUERY_TIMEOUT_MS,
+    connectionTimeoutMillis: LIMITS.store.postgresWaitMs,
+    query_timeout: LIMITS.store.postgresQueryMs,
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
     max,
@@ -73,15 +67,15 @@ function queriesBy(query: (text: string, values: unknown[]) => Promise<pg.QueryR
 }
 
 export async function openPostgres(url: string): Promise<Database> {
-  const readers = poolOf(url, READ_CONNECTIONS);
-  const writers = poolOf(url, WRITE_CONNECTIONS);
+  const readers = poolOf(url, LIMITS.store.postgresReadConnections);
+  const writers = poolOf(url, LIMITS.store.postgresWriteConnections);
   const queue = createQueue();
   let opened = false;
   let closing = false;
 
   /** Runs a statement that is safe to repeat. The caller releases the connection that answered. */
   async function patiently(pool: pg.Pool, text: string, values?: unknown[]) {
-    for (const deadline = performance.now() + PATIENCE_MS; ; await sleep(RETRY_MS)) {
+    for (const deadline = performance.now() + LIMITS.store.postgresWaitMs; ; await sleep(RETRY_MS)) {
       let client: pg.PoolClient | undefined;
       try {
         client = await pool.connect();
@@ -111,7 +105,7 @@ export async function openPostgres(url: string): Promise<Database> {
     const { client } = await patiently(
       writers,
       `begin isolation level read committed;
-       set local idle_in_transaction_session_timeout = ${IDLE_IN_TRANSACTION_MS};
+       set local idle_in_transaction_session_timeout = ${LIMITS.store.postgresIdleMs};
        select pg_advisory_xact_lock(hashtext(current_schema()), hashtext(${pg.escapeLiteral(scope)}))`,
     );
     const query = (text: string, values?: unknown[]) => client.query(text, values).catch(explain);

@@ -2,11 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { AwsClient } from "aws4fetch";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { partsOf } from "./blob-parts.js";
 import type { Blobs } from "./blobs.js";
 
 const PART_BYTES = 8 * 1024 * 1024;
-const REQUEST_TIMEOUT_MS = 120_000;
 const RETRY_DELAYS_MS = [100, 400, 1500, 3000];
 const PARALLEL_DELETES = 16;
 
@@ -120,7 +120,10 @@ function senderOf(bucket: string, prefix: string, environment: Environment) {
       let mayPass = true;
       try {
         const signed = await client.sign(address, init as RequestInit);
-        const response = await fetch(signed, { redirect: "manual", signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) });
+        const response = await fetch(signed, {
+          redirect: "manual",
+          signal: AbortSignal.timeout(LIMITS.store.bucketRequestMs),
+        });
         const { ok, status, headers } = response;
         const body = Buffer.from(await response.arrayBuffer());
         // S3 can refuse to join the parts of an upload after it has said 200.

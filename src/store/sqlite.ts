@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { createQueue } from "../domain/queue.js";
 import { logSyncerOf } from "../workspace/disk.js";
 import type { Database, Queries } from "./database.js";
@@ -12,12 +13,11 @@ import { records } from "./rows.js";
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
   .map((setting) => `pragma ${setting};`)
   .join("");
-const MAX_BUSY_WAIT_MS = 5 * 60_000;
 const MAX_CACHED_STATEMENTS = 500;
 
 /** SQLite's own busy wait would block the event loop, and with it the heartbeats, so waiting happens here. */
 async function whenFree(action: () => void): Promise<void> {
-  const deadline = performance.now() + MAX_BUSY_WAIT_MS;
+  const deadline = performance.now() + LIMITS.store.sqliteLockMs;
   for (let waitMs = 1; ; waitMs = Math.min(waitMs + 1, 25)) {
     try {
       return action();

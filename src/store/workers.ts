@@ -1,11 +1,10 @@
 import type { WorkerRecord } from "../domain/fleet.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Fleet } from "../domain/placement.js";
 import { addMs } from "../domain/time.js";
 import type { Queries } from "./database.js";
 import { toRow } from "./rows.js";
 import type { Store } from "./store.js";
-
-const KEPT_MS = 7 * 24 * 60 * 60 * 1000;
 
 /** Every worker of the last seven days, oldest first. */
 export function listWorkers(db: Queries): Promise<WorkerRecord[]> {
@@ -54,7 +53,7 @@ export function reportWorker(
         await db.updateTable("workers").set(changes).where("id", "=", worker.id).execute();
         return known.drainingSince !== null;
       }
-      await db.deleteFrom("workers").where("lastSeenAt", "<", addMs(now, -KEPT_MS)).execute();
+      await db.deleteFrom("workers").where("lastSeenAt", "<", addMs(now, -LIMITS.fleet.workerRecordMs)).execute();
       await db
         .insertInto("workers")
         .values(toRow({ ...worker, ...times, drainingSince: null, stoppedAt: null }))

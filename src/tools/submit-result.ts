@@ -4,10 +4,10 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { runAgain, SUBMIT_RESULT, type Tool } from "./tool.js";
 
-const MAX_SCHEMA_CHARS = 100_000;
 const MAX_FAULTS_SHOWN = 10;
 const DEFAULT_DIALECT = "json-schema.org/draft/2020-12/schema";
 
@@ -21,8 +21,8 @@ const DIALECTS = new Map<string, new (options: Options) => Ajv>([
 function compile(schema: JsonObject): ValidateFunction {
   const refuse = (cause: string): HoldfastError =>
     new HoldfastError("invalid_request", `The output schema cannot be used: ${cause}.`);
-  if (JSON.stringify(schema).length > MAX_SCHEMA_CHARS) {
-    throw refuse(`it is longer than ${MAX_SCHEMA_CHARS} characters; send a smaller one`);
+  if (JSON.stringify(schema).length > LIMITS.executions.outputSchemaChars) {
+    throw refuse(`it is longer than ${LIMITS.executions.outputSchemaChars} characters; send a smaller one`);
   }
   // Ajv's `$async` would make validation return a promise, which reads as "valid".
   const { $schema: dialect = DEFAULT_DIALECT, $async: _async, ...rules } = schema;

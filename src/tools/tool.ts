@@ -9,9 +9,6 @@ import type { Exhibit } from "../domain/wire.js";
 import type { Blobs } from "../store/blobs.js";
 import type { FileHistory } from "./files/history.js";
 
-/** The most of a result that the model reads at once. The pipeline keeps the rest for `read_output`. */
-export const MAX_RESULT_CHARS = 40_000;
-
 /** Named here because the tool itself is loaded only for an execution with an output schema. */
 export const SUBMIT_RESULT = "submit_result";
 

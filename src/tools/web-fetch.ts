@@ -6,11 +6,10 @@ import { pipeline, type Readable } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { z } from "zod";
 import { messageOf, systemCodeOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/wording.js";
 import { argumentsOf, type Finished, neverRepeat, type Tool } from "./tool.js";
 
-const MAX_BODY_BYTES = 2 * 1024 * 1024;
-const MAX_REDIRECTS = 5;
-const MAX_HTML_DEPTH = 200;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const TEXT_TYPE = /^$|^text\/|[/+](?:json|xml|yaml|toml|javascript|x-ndjson|x-sh|x-yaml)$/;
 
@@ -20,7 +19,10 @@ const isPlainHttpUrl = (text: string): boolean => {
 };
 
 const argumentsSchema = z.strictObject({
-  url: z.string().max(8192).refine(isPlainHttpUrl, "Give a full http:// or https:// URL without a user or password"),
+  url: z
+    .string()
+    .max(LIMITS.webFetch.urlChars)
+    .refine(isPlainHttpUrl, "Give a full http:// or https:// URL without a user or password"),
 });
 
 interface FetchSettings {
@@ -28,7 +30,10 @@ interface FetchSettings {
   resolve?: LookupFunction;
 }
 
-export function webFetchTool({ timeoutMs = 30_000, resolve = lookup }: FetchSettings = {}): Tool<{ url: string }> {
+export function webFetchTool({
+  timeoutMs = LIMITS.webFetch.timeoutMs,
+  resolve = lookup,
+}: FetchSettings = {}): Tool<{ url: string }> {
   return {
     name: "web_fetch",
     description:
@@ -57,7 +62,7 @@ const failure = (text: string): Finished => ({ kind: "finished", failed: true, t
 
 async function fetchPage(first: URL, { signal, resolve }: { signal: AbortSignal; resolve: LookupFunction }) {
   const headers = { "user-agent": "holdfast", accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
-  for (let url = first, hops = 0; hops <= MAX_REDIRECTS; hops++) {
+  for (let url = first, hops = 0; hops <= LIMITS.webFetch.redirects; hops++) {
     const response = await new Promise<IncomingMessage>((done, fail) => {
       const get = url.protocol === "https:" ? getHttps : getHttp;
       get(url, { headers, signal, agent: false, lookup: notThisMachine(resolve) }, done).on("error", fail);
@@ -74,7 +79,7 @@ async function fetchPage(first: URL, { signal, resolve }: { signal: AbortSignal;
       response.destroy();
     }
   }
-  return failure(`${first.href} redirects more than ${MAX_REDIRECTS} times.`);
+  return failure(`${first.href} redirects more than ${LIMITS.webFetch.redirects} times.`);
 }
 
 const LOCAL = new BlockList();
@@ -102,10 +107,11 @@ async function pageOf(response: IncomingMessage, url: URL): Promise<Finished> {
   if (!TEXT_TYPE.test(type)) return failure(`${heading}\nThe content is ${type}, which is not text.`);
 
   const bytes = await headOfBody(response);
-  const text = decode(bytes.subarray(0, MAX_BODY_BYTES), contentType);
+  const text = decode(bytes.subarray(0, LIMITS.webFetch.bodyBytes), contentType);
   if (text.includes("\0")) return failure(`${heading}\nThe content is binary.`);
   const body = type.includes("html") ? await readableTextOf(text, url) : text;
-  const cut = bytes.length > MAX_BODY_BYTES ? " (only the first 2 MiB)" : "";
+  const cut =
+    bytes.length > LIMITS.webFetch.bodyBytes ? ` (only the first ${formatBytes(LIMITS.webFetch.bodyBytes)})` : "";
   return { kind: "finished", failed: (response.statusCode ?? 0) >= 400, text: `${heading}${cut}\n\n${body}` };
 }
 
@@ -119,7 +125,7 @@ async function headOfBody(response: IncomingMessage): Promise<Buffer> {
   for await (const chunk of body) {
     chunks.push(chunk);
     size += chunk.length;
-    if (size > MAX_BODY_BYTES) break;
+    if (size > LIMITS.webFetch.bodyBytes) break;
   }
   return Buffer.concat(chunks);
 }
@@ -138,7 +144,7 @@ async function readableTextOf(html: string, url: URL): Promise<string> {
   const pathRewrite = (href: string) => (URL.canParse(href, url.href) ? new URL(href, url).href : href);
   return convert(html, {
     wordwrap: false,
-    limits: { maxDepth: MAX_HTML_DEPTH },
+    limits: { maxDepth: LIMITS.webFetch.htmlDepth },
     selectors: [
       { selector: "a", options: { pathRewrite, hideLinkHrefIfSameAsText: true } },
       { selector: "tr", format: "block", options: { leadingLineBreaks: 1, trailingLineBreaks: 1 } },

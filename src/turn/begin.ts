@@ -1,3 +1,4 @@
+import { LIMITS } from "../domain/limits.js";
 import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
 import { noteFact } from "../domain/observation.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
@@ -8,8 +9,6 @@ import { type LockedExecution, refOf, writeExecution } from "../store/locked-exe
 import { enterPhase } from "../store/phases.js";
 import type { Services } from "./attempt.js";
 import { takeSession } from "./take-session.js";
-
-const UNATTENDED_AFTER_MS = 60_000;
 
 export interface Begun {
   lease: Lease;
@@ -51,7 +50,7 @@ async function markUnderWay(locked: LockedExecution): Promise<void> {
   }
   locked.update({ stalledTurns: stalledTurns + 1 });
   // Anyone may have changed the workspace meanwhile, so the rest of a batch is checked against its seal again.
-  if (turnOpen && msBetween(movedAt, locked.now) > UNATTENDED_AFTER_MS) locked.update({ sealSpentBy: null });
+  if (turnOpen && msBetween(movedAt, locked.now) > LIMITS.approvals.unattendedMs) locked.update({ sealSpentBy: null });
   enterPhase(locked, "IN_PROGRESS");
   if (!turnOpen || error) return;
   locked.emit({ type: "turn.recovered" });

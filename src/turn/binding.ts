@@ -3,6 +3,7 @@ import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { sessionDirOf } from "../config/home.js";
 import { isCredentialFile, secretInContent } from "../domain/credential-files.js";
+import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
 import { argsToRun, type Bound, type CallRecord } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
@@ -15,10 +16,6 @@ import { findInputs, type Inputs } from "../tools/shell/inputs/index.js";
 import { packageAround } from "../tools/shell/inputs/inputs.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
-
-const MAX_LISTED = 20;
-const MAX_QUOTED_FILES = 5;
-const MAX_QUOTED_CHARS = 4000;
 
 const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirOf(home, sessionId), "began");
 
@@ -81,8 +78,12 @@ function describeCall(call: CallRecord): string {
 const indent = (text: string): string => text.replace(/\n$/, "").replace(/^/gm, "  ");
 
 function listed(title: string, items: string[]): Exhibit[] {
-  const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more`] : [];
-  const text = [...items.slice(0, MAX_LISTED).map((item) => shorten(item, MAX_QUOTED_CHARS)), ...more].join("\n");
+  const more =
+    items.length > LIMITS.approvals.listEntries ? [`and ${items.length - LIMITS.approvals.listEntries} more`] : [];
+  const text = [
+    ...items.slice(0, LIMITS.approvals.listEntries).map((item) => shorten(item, LIMITS.approvals.listEntryChars)),
+    ...more,
+  ].join("\n");
   return items.length > 0 ? [{ title, format: "text", text }] : [];
 }
 
@@ -110,7 +111,7 @@ async function changedInSession(inputs: Inputs, scope: ToolScope): Promise<strin
     const installed = packageAround(path);
     if (installed && changed.has(join(installed, "package.json"))) items.add(`${inputs.shown(installed)}/`);
     else {
-      const detail = items.size < MAX_QUOTED_FILES && (summary ?? quotableText(path));
+      const detail = items.size < LIMITS.approvals.quotedFiles && (summary ?? quotableText(path));
       items.add(detail ? `${name}\n${detail.trimEnd().replace(/^/gm, "    ")}` : name);
     }
   }
@@ -118,7 +119,7 @@ async function changedInSession(inputs: Inputs, scope: ToolScope): Promise<strin
 }
 
 function quotableText(path: string): string | undefined {
-  const content = isCredentialFile(path) ? undefined : readStart(path, 16 * MAX_QUOTED_CHARS);
+  const content = isCredentialFile(path) ? undefined : readStart(path, 16 * LIMITS.approvals.listEntryChars);
   return content && !content.includes(0) && !secretInContent(path, content) ? content.toString() : undefined;
 }
 

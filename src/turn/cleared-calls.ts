@@ -1,5 +1,6 @@
 // What a turn does before it wakes the engine: recover, check the seal, and perform what was approved.
 import { isSettled } from "../domain/call.js";
+import { LIMITS } from "../domain/limits.js";
 import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/offer.js";
 import type { CallRecord } from "../domain/records.js";
 import type { Policy } from "../policy/index.js";
@@ -15,8 +16,6 @@ import type { ToolScope } from "../tools/tool.js";
 import type { Ledger } from "../workspace/ledger.js";
 import type { Attempt } from "./attempt.js";
 import { changedSince, markSessionStart } from "./binding.js";
-
-const MAX_CHANGED_PATHS = 1000;
 
 interface Parts {
   pipeline: Pipeline;
@@ -119,7 +118,7 @@ async function acceptDrift(
   { by, snapshot, paths }: { by: string; snapshot: string; paths: string[] },
 ): Promise<void> {
   const { id: executionId, orgId } = locked.execution;
-  const changedPaths = paths.slice(0, MAX_CHANGED_PATHS);
+  const changedPaths = paths.slice(0, LIMITS.approvals.changedPaths);
   locked.update({ seal: snapshot });
   locked.emit({ type: "drift.accepted", changed_paths: changedPaths, by });
   const detail = { changed_paths: changedPaths, call_ids: approved.map(({ id }) => id) };
@@ -137,7 +136,7 @@ async function voidApprovals(
       ? "A file"
       : `${paths.length} files`;
   const cause = `${what} changed after this call was shown, so its approval is void.`;
-  const changedPaths = paths.slice(0, MAX_CHANGED_PATHS);
+  const changedPaths = paths.slice(0, LIMITS.approvals.changedPaths);
   for (const call of approved) {
     const { terms = askedAfresh(ONE_PERSON), irreversible } = call.hold ?? {};
     const hold = { explanation: irreversible ? `${cause} ${irreversible}` : cause, terms, changedPaths, irreversible };

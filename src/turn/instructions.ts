@@ -1,8 +1,7 @@
 import type { AgentDefinition } from "../domain/agent-definition.js";
+import { LIMITS } from "../domain/limits.js";
 import { findSkills, type Skill } from "./skills.js";
 import { readWorkspaceText } from "./workspace-text.js";
-
-const MAX_AGENTS_FILE_BYTES = 64 * 1024;
 
 const WAY_OF_WORKING = `You are a coding agent. You work in the user's workspace, through tools, until the task is done.
 
@@ -58,7 +57,7 @@ export async function buildInstructions({ agent, workspaceDir, wantsOutput }: In
 }
 
 async function agentsFileSection(workspaceDir: string): Promise<string | undefined> {
-  const wanted = { directory: ".", name: "AGENTS.md", maxBytes: MAX_AGENTS_FILE_BYTES };
+  const wanted = { directory: ".", name: "AGENTS.md", maxBytes: LIMITS.prompt.agentsFileBytes };
   const file = await readWorkspaceText(workspaceDir, wanted);
   if (!file?.text.trim()) return undefined;
   const rest = file.cut ? `\n\n[The file goes on. Read the rest of ${file.path} with \`read_file\`.]` : "";

@@ -1,5 +1,6 @@
-import { type AgentDefinition, DEFAULT_MAX_STEPS } from "../domain/agent-definition.js";
+import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { Failure } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { noteFact } from "../domain/observation.js";
 import type { ModelUsage } from "../domain/usage.js";
 import type { Usage } from "../domain/wire.js";
@@ -9,10 +10,10 @@ import { standingOf } from "./watch.js";
 
 type Limits = NonNullable<AgentDefinition["limits"]>;
 
-/** For engines that price their own requests. Cursor's bill lags, so one step without a cost proves nothing. */
-const MAX_UNPRICED_STEPS = 5;
-
-function limitReached(usage: Usage, { max_steps = DEFAULT_MAX_STEPS, max_cost_usd }: Limits): Failure | undefined {
+function limitReached(
+  usage: Usage,
+  { max_steps = LIMITS.executions.defaultSteps, max_cost_usd }: Limits,
+): Failure | undefined {
   const advice = "raise that limit and continue the session to go on.";
   if (usage.steps >= max_steps) {
     return { code: "step_limit", message: `The execution took its ${max_steps} steps (limits.max_steps); ${advice}` };
@@ -21,7 +22,7 @@ function limitReached(usage: Usage, { max_steps = DEFAULT_MAX_STEPS, max_cost_us
     const message = `The execution cost $${usage.cost_usd.toFixed(4)} of its $${max_cost_usd} (limits.max_cost_usd); ${advice}`;
     return { code: "cost_limit", message };
   }
-  if (max_cost_usd !== undefined && usage.cost_usd === 0 && usage.unpriced_steps >= MAX_UNPRICED_STEPS) {
+  if (max_cost_usd !== undefined && usage.cost_usd === 0 && usage.unpriced_steps >= LIMITS.models.unpricedSteps) {
     const message = `The engine reported no cost for ${usage.unpriced_steps} steps, so limits.max_cost_usd cannot be kept; remove that limit and continue the session to go on.`;
     return { code: "cost_limit", message };
   }

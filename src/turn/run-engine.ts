@@ -1,5 +1,6 @@
 import { HoldfastError } from "../domain/errors.js";
 import type { Json } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
 import { argsToRun, type Ending } from "../domain/records.js";
 import type { HarnessAdapter, Turn } from "../harness/port.js";
 import { openCalls } from "../store/calls.js";
@@ -11,7 +12,6 @@ import { end } from "./end.js";
 import type { EngineParts } from "./engine-turn.js";
 import { findPushFailure } from "./push-outcome.js";
 
-const MAX_OUTPUT_REMINDERS = 2;
 const OUTPUT_REMINDER = `You have not handed over a valid result. Call ${SUBMIT_RESULT} now.`;
 
 /** A failure of the engine that another turn may get past. */
@@ -53,7 +53,7 @@ export async function runEngine(
     if (setting.input.outputSchema) {
       const output = await submittedOutput(store.db, execution.id);
       if (output === undefined) {
-        if (reminders++ === MAX_OUTPUT_REMINDERS) {
+        if (reminders++ === LIMITS.executions.outputReminders) {
           throw new HoldfastError(
             "invalid_output",
             "The model gave no result that fits the output schema; simplify the schema or try another model.",

@@ -1,14 +1,10 @@
 import { isAbsolute, join, relative } from "node:path";
 import { parseDocument } from "yaml";
+import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { namesIn, readWorkspaceText } from "./workspace-text.js";
 
 const USUAL_DIRECTORIES = [".agents/skills", ".claude/skills", ".github/skills"];
-const MAX_SKILLS = 100;
-const MAX_FOLDERS_PER_DIRECTORY = 1000;
-const MAX_HEAD_BYTES = 16 * 1024;
-const MAX_NAME_CHARS = 64;
-const MAX_DESCRIPTION_CHARS = 1024;
 
 export interface Skill {
   name: string;
@@ -22,26 +18,35 @@ export async function findSkills(workspaceDir: string, directories = USUAL_DIREC
   const skills = new Map<string, Skill>();
   for (const given of directories) {
     const directory = isAbsolute(given) ? relative(workspaceDir, given) : given;
-    const names = (await namesIn(workspaceDir, directory)).slice(0, MAX_FOLDERS_PER_DIRECTORY);
+    const names = (await namesIn(workspaceDir, directory)).slice(0, LIMITS.prompt.skillFolders);
     if (names.length === 0) continue;
     for (const folder of [directory, ...names.map((name) => join(directory, name))]) {
       const skill = await readSkill(workspaceDir, folder);
       if (skill && !skills.has(skill.name)) skills.set(skill.name, skill);
-      if (skills.size === MAX_SKILLS) return [...skills.values()];
+      if (skills.size === LIMITS.prompt.skills) return [...skills.values()];
     }
   }
   return [...skills.values()];
 }
 
 async function readSkill(workspaceDir: string, folder: string): Promise<Skill | undefined> {
-  const file = await readWorkspaceText(workspaceDir, { directory: folder, name: "SKILL.md", maxBytes: MAX_HEAD_BYTES });
+  const file = await readWorkspaceText(workspaceDir, {
+    directory: folder,
+    name: "SKILL.md",
+    maxBytes: LIMITS.prompt.skillHeadBytes,
+  });
   if (!file) return undefined;
   const [, frontMatter = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(file.text) ?? [];
   const { name, description } = fieldsOf(frontMatter);
   const firstLine = body.trim().split("\n", 1)[0]?.replace(/^#+/, "");
   return {
-    name: oneLine(name, MAX_NAME_CHARS) || oneLine(file.path.split("/").at(-2), MAX_NAME_CHARS) || "skill",
-    description: oneLine(description, MAX_DESCRIPTION_CHARS) || oneLine(firstLine, MAX_DESCRIPTION_CHARS),
+    name:
+      oneLine(name, LIMITS.prompt.skillNameChars) ||
+      oneLine(file.path.split("/").at(-2), LIMITS.prompt.skillNameChars) ||
+      "skill",
+    description:
+      oneLine(description, LIMITS.prompt.skillDescriptionChars) ||
+      oneLine(firstLine, LIMITS.prompt.skillDescriptionChars),
     path: file.path,
   };
 }

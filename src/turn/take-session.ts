@@ -1,9 +1,11 @@
 // The fence between hosts, and what changes in the store when a session passes from one to another.
 import { HoldfastError } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
+import { LIMITS } from "../domain/limits.js";
 import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
 import { canMove, hostStateOf, keeperOf } from "../domain/placement.js";
 import { headOf } from "../domain/text.js";
+import { formatBytes } from "../domain/wording.js";
 import { openCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
@@ -12,9 +14,6 @@ import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { loadFleet } from "../store/workers.js";
 import { releaseWorkspace } from "../store/workspace-locks.js";
 import type { Services } from "./attempt.js";
-
-const MAX_NAMED_CALLS = 20;
-const MAX_CALL_CHARS = 200;
 
 /** Refuses work that is another host's, and moves the session here if that host has given it up or is gone. */
 export async function takeSession(
@@ -63,15 +62,17 @@ async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void
     .where("updatedAt", ">", saved?.savedAt ?? "")
     .orderBy("position")
     .execute();
-  const unsaved = since.filter(({ inEngine }) => !inEngine).map(({ message }) => headOf(message, MAX_CALL_CHARS));
+  const unsaved = since
+    .filter(({ inEngine }) => !inEngine)
+    .map(({ message }) => headOf(message, LIMITS.fleet.unsavedCallChars));
   const text = [
     `This session has moved to another host, and its workspace was restored from ${saved ? `the snapshot of ${saved.savedAt}` : "its source"}.`,
     "Ignored files, such as installed dependencies and build output, are gone.",
-    "So are background processes, files over 64 MiB, git's staging area and anything outside the workspace.",
+    `So are background processes, files over ${formatBytes(LIMITS.workspace.storedFileBytes)}, git's staging area and anything outside the workspace.`,
     ...(unsaved.length === 0
       ? []
       : [
-          `These calls ended after that snapshot, so what they changed in the workspace is gone too: ${JSON.stringify(unsaved.slice(-MAX_NAMED_CALLS))}.`,
+          `These calls ended after that snapshot, so what they changed in the workspace is gone too: ${JSON.stringify(unsaved.slice(-LIMITS.fleet.unsavedCalls))}.`,
         ]),
   ].join(" ");
   locked.emit({ type: "notice", text });

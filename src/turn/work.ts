@@ -1,8 +1,9 @@
 // One turn, from top to bottom: hold the workspace, finish the cleared calls, run the engine, seal.
+
+import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { openJournal } from "../tools/pipeline/journal.js";
-import { STOP_AT_REPEATS } from "../tools/pipeline/loop-watch.js";
 import { createPipeline } from "../tools/pipeline/pipeline.js";
 import { openToolbox } from "../tools/toolbox.js";
 import { type Attempt, MustEnd } from "./attempt.js";
@@ -19,7 +20,7 @@ const LOOP = new MustEnd({
   phase: "TERMINATED",
   error: {
     code: "loop_detected",
-    message: `The model made the same calls with the same results ${STOP_AT_REPEATS} times despite a warning; continue the session with a hint.`,
+    message: `The model made the same calls with the same results ${LIMITS.executions.repeatsBeforeStop} times despite a warning; continue the session with a hint.`,
   },
 });
 

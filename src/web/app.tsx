@@ -1,6 +1,7 @@
 import { useEffect } from "preact/hooks";
+import { LIMITS } from "../domain/limits.js";
 import { useAccount } from "./access/account.js";
-import { InboxPage, MAX_LISTED_APPROVALS } from "./approvals/inbox-page.js";
+import { InboxPage } from "./approvals/inbox-page.js";
 import { ExtensionsPage } from "./extensions/extensions-page.js";
 import { Bar } from "./frame/bar.js";
 import { useNotifications } from "./frame/notifications.js";
@@ -21,7 +22,7 @@ const TITLES: Record<Route["page"], string> = {
 export function App() {
   const { client } = useAccount();
   const route = useRoute();
-  const waiting = useLoad(() => client.approvals.list({ limit: MAX_LISTED_APPROVALS }), [], {
+  const waiting = useLoad(() => client.approvals.list({ limit: LIMITS.inbox.approvals }), [], {
     everyMs: 1000,
     whileHidden: true,
   });

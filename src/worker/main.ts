@@ -9,6 +9,7 @@ import { hideStoreCredentials, withoutStoreCredentials } from "../config/shield.
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { openHarnesses } from "./harnesses.js";
 import { watchForIdleness } from "./idle.js";
 import { releaseMemory } from "./memory.js";
@@ -17,8 +18,6 @@ import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
-/** With Temporal out of reach, a worker could wait for ever to report its turns. Their heartbeats will time out. */
-const SHUTDOWN_DEADLINE_MS = 4000;
 const RELEASE_MEMORY_AFTER_SECONDS = 30;
 
 /** Runs a worker until SIGTERM or SIGINT, then hands its turns over and leaves its commands running. */
@@ -80,7 +79,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
       log.info(cause, "runner.stopping");
       void presence.stop({ forGood: "idle_seconds" in cause });
       for (const worker of workers) if (worker.getState() === "RUNNING") worker.shutdown();
-      setTimeout(() => process.exit(0), SHUTDOWN_DEADLINE_MS).unref();
+      setTimeout(() => process.exit(0), LIMITS.operations.workerStopMs).unref();
     };
     const running = Promise.all(workers.map((worker) => worker.run()));
     isPolling = true;

@@ -3,6 +3,7 @@ import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { addObserver } from "../domain/observation.js";
 import { homeClearer } from "../operations/deletion/clear-home.js";
@@ -24,7 +25,6 @@ interface WorkerState {
   connection: NativeConnection;
 }
 
-const FLUSH_MS = 2000;
 const CLEARING_MS = 5000;
 const TEMPORAL_PATIENCE_MS = 3000;
 
@@ -37,7 +37,7 @@ export async function startOperations(services: Services, worker: WorkerState): 
   const counters = createCounters(store);
   const removals = [counters, ...(traces ? [traces] : [])].map(addObserver);
   const loops = [
-    repeat(counters.flush, FLUSH_MS, report("counters")),
+    repeat(counters.flush, LIMITS.operations.metricsDelayMs, report("counters")),
     repeat(homeClearer({ ...config, store, log }), CLEARING_MS, report("deletion")),
   ];
 

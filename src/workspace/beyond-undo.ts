@@ -1,15 +1,12 @@
 // What putting files back does not take back: commits, and whatever commands did to ignored files.
 import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
+import { LIMITS } from "../domain/limits.js";
 import { counted, quoted } from "../domain/wording.js";
 import type { ObjectStore } from "./object-store.js";
 import { shownPathOf, splitRecords } from "./raw-path.js";
 import { ask, type Repository, repositoriesAt, repositoryAround } from "./repositories.js";
 import { lastScan } from "./scan-cache.js";
-
-const MAX_REPOSITORIES = 50;
-const MAX_PATHS_PER_REPOSITORY = 500;
-const MAX_COMMITS = 1000;
 
 /** The commit at HEAD, by the workspace-relative path of each repository's top. Null before the first commit. */
 export type Heads = Record<string, string | null>;
@@ -19,7 +16,10 @@ const askLines = async (repository: Repository, args: string[]): Promise<string[
 
 /** The repository around the workspace, and those that the last snapshot found in it. */
 async function findRepositories(store: ObjectStore, root: string): Promise<Repository[]> {
-  const nested = await repositoriesAt(root, lastScan(store)?.nestedRepositories.slice(0, MAX_REPOSITORIES) ?? []);
+  const nested = await repositoriesAt(
+    root,
+    lastScan(store)?.nestedRepositories.slice(0, LIMITS.review.searchedRepositories) ?? [],
+  );
   const outer = await repositoryAround(root);
   return outer ? [outer, ...nested] : nested;
 }
@@ -60,7 +60,8 @@ export async function describeCommits(root: string, heads: Heads, { paths, allUn
   for (const top of allUntilMs ? Object.keys(heads) : []) await filesInRepositoryAround(join(root, top));
   for (const path of paths.map((each) => join(root, each))) {
     const group = await filesInRepositoryAround(dirname(path));
-    if (group && group.inner.length < MAX_PATHS_PER_REPOSITORY) group.inner.push(relative(group.repository.top, path));
+    if (group && group.inner.length < LIMITS.review.searchedPaths)
+      group.inner.push(relative(group.repository.top, path));
   }
 
   const sentences: string[] = [];
@@ -77,7 +78,7 @@ async function describeRepository(
   base: string | null,
   { paths, allUntilMs = 0 }: Discard,
 ): Promise<string | undefined> {
-  const list = ["--literal-pathspecs", "rev-list", "--first-parent", `--max-count=${MAX_COMMITS}`];
+  const list = ["--literal-pathspecs", "rev-list", "--first-parent", `--max-count=${LIMITS.review.searchedCommits}`];
   const range = base ? `${base}..HEAD` : "HEAD";
   const all = await askLines(repository, [...list, range, "--"]);
   if (all.length === 0) return undefined;
@@ -109,7 +110,13 @@ async function describeRepository(
 
 /** The commits made here since HEAD was last at `base`, with their times. One that was only checked out is not. */
 async function readNewCommits(repository: Repository, base: string | null): Promise<Map<string, number>> {
-  const args = ["log", "--walk-reflogs", "--no-show-signature", `--max-count=${MAX_COMMITS}`, "--format=%H %ct %gs"];
+  const args = [
+    "log",
+    "--walk-reflogs",
+    "--no-show-signature",
+    `--max-count=${LIMITS.review.searchedCommits}`,
+    "--format=%H %ct %gs",
+  ];
   const madeAt = new Map<string, number>();
   for (const line of await askLines(repository, [...args, "HEAD", "--"])) {
     const [id = "", seconds, ...words] = line.split(" ");

@@ -1,8 +1,7 @@
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { withoutCredentials } from "../domain/repository.js";
 import { GitError, runGit, settingsOf } from "./git.js";
-
-const CLONE_TIMEOUT_MS = 30 * 60 * 1000;
 
 interface CloneRequest {
   repo: string;
@@ -24,7 +23,7 @@ export async function cloneInto(dir: string, { repo, ref, environment, signal }:
   if (/^-|^[\w+.-]+::|\p{Cc}/u.test(repo)) throw refuse("that is not the address of a repository");
   if (ref !== undefined && /^[-+]|[\p{Cc} :*?[\\~^]/u.test(ref)) throw refuse("that is not the name of a ref");
 
-  const deadline = AbortSignal.timeout(CLONE_TIMEOUT_MS);
+  const deadline = AbortSignal.timeout(LIMITS.workspace.cloneMs);
   const git = (...args: string[]) =>
     runGit([...settingsOf({ "core.hooksPath": "/dev/null", "core.fsmonitor": "" }), ...args], {
       cwd: dir,
@@ -56,7 +55,7 @@ export async function cloneInto(dir: string, { repo, ref, environment, signal }:
     }
   } catch (error) {
     signal?.throwIfAborted();
-    if (deadline.aborted) throw refuse("it took more than 30 minutes");
+    if (deadline.aborted) throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
     if (!(error instanceof GitError)) throw error;
     throw refuse(
       withoutSecretsInUrls(error.message)

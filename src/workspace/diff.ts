@@ -1,4 +1,5 @@
 import { isCredentialFile } from "../domain/credential-files.js";
+import { LIMITS } from "../domain/limits.js";
 import type { FileDiff } from "../domain/review.js";
 import { type Change, snapshotsGone } from "./changes.js";
 import { settingsOf } from "./git.js";
@@ -6,11 +7,8 @@ import { blobIdOf, EMPTY_SNAPSHOT, MODE, type ObjectStore } from "./object-store
 import { quotedPathOf, splitRecords } from "./raw-path.js";
 import { fromTreePath, makeTree, updateTree } from "./trees.js";
 
-const MAX_FILE_PATCH_CHARS = 512 * 1024;
-const MAX_IGNORED_PATCH_CHARS = 64 * 1024;
-const MAX_PAGE_BYTES = 32 * 1024 * 1024;
 const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv"];
-const NO_BIG_FILES = settingsOf({ "core.bigFileThreshold": "8m" });
+const NO_BIG_FILES = settingsOf({ "core.bigFileThreshold": String(LIMITS.review.textFileBytes) });
 const EMPTY_BLOB = blobIdOf(Buffer.alloc(0));
 
 type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
@@ -74,7 +72,7 @@ export async function showChanges(store: ObjectStore, changes: readonly ShownCha
   const before = compared.map(({ change, name }) => [name, oldSide(change).before] as const);
   const after = compared.map(({ change, name }) => [name, change.after] as const);
   const output = await Promise.all([before, after].map((side) => updateTree(store, EMPTY_SNAPSHOT, side)))
-    .then((trees) => store.git([...NO_BIG_FILES, ...PATCH, ...trees], { cutAtBytes: MAX_PAGE_BYTES }))
+    .then((trees) => store.git([...NO_BIG_FILES, ...PATCH, ...trees], { cutAtBytes: LIMITS.review.diffPageBytes }))
     .catch(snapshotsGone(store));
 
   // A change of type has two sections. No line of a file can start one, since each has a sign before it.
@@ -83,7 +81,7 @@ export async function showChanges(store: ObjectStore, changes: readonly ShownCha
     const name = /^diff --git a\/(\d{8})/.exec(section)?.[1];
     if (name) sections.set(name, [...(sections.get(name) ?? []), section]);
   }
-  const cutName = output.length === MAX_PAGE_BYTES ? [...sections.keys()].at(-1) : undefined;
+  const cutName = output.length === LIMITS.review.diffPageBytes ? [...sections.keys()].at(-1) : undefined;
   const whole = cutName === undefined ? numbered : numbered.slice(0, Math.max(1, Number(cutName)));
   return whole.map(({ change, name }) => showChange(change, name, sections.get(name) ?? []));
 }
@@ -95,7 +93,7 @@ function showChange(change: ShownChange, name: string, sections: readonly string
   for (const section of sections) {
     const hunksAt = section.includes("\n@@") ? section.indexOf("\n@@") : section.length;
     const [header, hunks] = [section.slice(0, hunksAt), section.slice(hunksAt)];
-    const isTooLarge = hidesOld && change.after && hunks.length > MAX_IGNORED_PATCH_CHARS;
+    const isTooLarge = hidesOld && change.after && hunks.length > LIMITS.review.ignoredFileDiffChars;
     if (header.includes("\nBinary files ")) shown.omitted = "binary";
     else if (hidesOld) shown.omitted = isTooLarge ? "too_large" : "ignored";
     shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) =>
@@ -106,8 +104,8 @@ function showChange(change: ShownChange, name: string, sections: readonly string
     shown.additions += hunks.split("\n+").length - 1;
     shown.deletions += hunks.split("\n-").length - 1;
   }
-  if (shown.patch.length <= MAX_FILE_PATCH_CHARS) return shown;
-  const patch = shown.patch.slice(0, shown.patch.lastIndexOf("\n", MAX_FILE_PATCH_CHARS) + 1);
+  if (shown.patch.length <= LIMITS.review.fileDiffChars) return shown;
+  const patch = shown.patch.slice(0, shown.patch.lastIndexOf("\n", LIMITS.review.fileDiffChars) + 1);
   return { ...shown, patch, omitted: "too_large" };
 }
 

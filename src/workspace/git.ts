@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/wording.js";
 
-const MAX_OUTPUT_BYTES = 256 * 1024 * 1024;
 const MAX_STDERR_CHARS = 4000;
 
 export interface GitOptions {
@@ -75,7 +76,7 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
   child.stdout.on("data", (chunk: Buffer) => {
     chunks.push(chunk);
     outputBytes += chunk.length;
-    if (outputBytes > (cutAtBytes ?? MAX_OUTPUT_BYTES)) stop();
+    if (outputBytes > (cutAtBytes ?? LIMITS.review.patchBytes)) stop();
   });
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
     stderr = (stderr + text).slice(-MAX_STDERR_CHARS);
@@ -97,8 +98,11 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
   signal?.throwIfAborted();
   if (inputFailure) throw inputFailure;
   if (cutAtBytes !== undefined && outputBytes > cutAtBytes) return Buffer.concat(chunks, cutAtBytes);
-  if (outputBytes > MAX_OUTPUT_BYTES) {
-    throw new HoldfastError("too_large", "Git produced more than 256 MiB of output; ask for fewer files at once.");
+  if (outputBytes > LIMITS.review.patchBytes) {
+    throw new HoldfastError(
+      "too_large",
+      `Git produced more than ${formatBytes(LIMITS.review.patchBytes)} of output; ask for fewer files at once.`,
+    );
   }
   if (exitCode === 0) return Buffer.concat(chunks);
   if (/No space left on device|Disk quota exceeded|Out of diskspace/.test(stderr)) {

@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import { HoldfastError } from "../domain/errors.js";
-import { liveFilesOf, MAX_STORED_FILE_BYTES } from "./live-files.js";
+import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/wording.js";
+import { liveFilesOf } from "./live-files.js";
 import type { Entry, ObjectStore } from "./object-store.js";
 import { DIRECTORY, type FilePermissions, notePermissions } from "./permissions.js";
 import { parentsOf, type RawPath } from "./raw-path.js";
 import type { TreeFile } from "./trees.js";
 
-const MAX_NEW_FILES = 500_000;
-const MAX_NEW_BYTES = 4 * 1024 ** 3;
 const FILES_PER_TICK = 256;
 const BYTES_PER_TICK = 1024 * 1024;
 /** Opening a file costs about as much as hashing this much. */
@@ -30,12 +30,13 @@ interface Imported {
 export async function importFiles(store: ObjectStore, { root, paths, signal }: Selection): Promise<Imported> {
   const live = liveFilesOf(root);
   const imported: Imported = { entries: new Map(), cost: 0 };
-  if (paths.length > MAX_NEW_FILES) throw tooLarge(root, `${MAX_NEW_FILES.toLocaleString("en")} files`);
+  if (paths.length > LIMITS.workspace.snapshotFiles)
+    throw tooLarge(root, `${LIMITS.workspace.snapshotFiles.toLocaleString("en")} files`);
   let totalBytes = 0;
   for (const [position, path] of paths.entries()) {
     const size = live.stat(path)?.size ?? 0;
-    if (size <= MAX_STORED_FILE_BYTES) totalBytes += size;
-    if (totalBytes > MAX_NEW_BYTES) throw tooLarge(root, "4 GiB");
+    if (size <= LIMITS.workspace.storedFileBytes) totalBytes += size;
+    if (totalBytes > LIMITS.workspace.snapshotBytes) throw tooLarge(root, formatBytes(LIMITS.workspace.snapshotBytes));
     if (position % FILES_PER_TICK === FILES_PER_TICK - 1) await setImmediate();
   }
 

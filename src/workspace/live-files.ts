@@ -10,10 +10,9 @@ import {
   type Stats,
 } from "node:fs";
 import { systemCodeOf } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import { blobIdOf, type Entry, MODE } from "./object-store.js";
 import { hostPathOf, type RawPath } from "./raw-path.js";
-
-export const MAX_STORED_FILE_BYTES = 64 * 1024 * 1024;
 
 const GONE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "EINVAL", "ENXIO", "ENAMETOOLONG"]);
 const FORBIDDEN = new Set(["EACCES", "EPERM"]);
@@ -84,7 +83,7 @@ function readRegular(hostPath: Buffer): LiveFile | undefined {
   try {
     const stats = fstatSync(descriptor);
     if (!stats.isFile()) return undefined;
-    if (stats.size > MAX_STORED_FILE_BYTES) return unstored(stats);
+    if (stats.size > LIMITS.workspace.storedFileBytes) return unstored(stats);
     const content = Buffer.allocUnsafe(stats.size);
     let length = 0;
     while (length < content.length) {

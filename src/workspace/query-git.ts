@@ -1,8 +1,8 @@
 // Asks git about a directory as a command there would see it, with the user's own configuration.
-import { GitError, runGit } from "./git.js";
 
-const TIMEOUT_MS = 5000;
-const MAX_OUTPUT_BYTES = 32 * 1024 * 1024;
+import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/wording.js";
+import { GitError, runGit } from "./git.js";
 
 /** An agent may have written the configuration, so nothing that it names may start. */
 const NO_PROGRAMS = {
@@ -38,10 +38,11 @@ export async function queryGit(args: string[], { cwd, environment, settings }: G
         GIT_ALLOW_PROTOCOL: "none",
         GIT_OPTIONAL_LOCKS: "0",
       },
-      signal: AbortSignal.timeout(TIMEOUT_MS),
-      cutAtBytes: MAX_OUTPUT_BYTES,
+      signal: AbortSignal.timeout(LIMITS.approvals.gitQueryMs),
+      cutAtBytes: LIMITS.approvals.gitAnswerBytes,
     });
-    if (output.length === MAX_OUTPUT_BYTES) throw new Error("git's answer is over 32 MiB");
+    if (output.length === LIMITS.approvals.gitAnswerBytes)
+      throw new Error(`git's answer is over ${formatBytes(LIMITS.approvals.gitAnswerBytes)}`);
     return output.toString();
   } catch (error) {
     if (error instanceof GitError) return undefined;

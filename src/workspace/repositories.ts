@@ -3,10 +3,10 @@ import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import picomatch from "picomatch";
+import { LIMITS } from "../domain/limits.js";
 import { GitError, ISOLATED, runGit, settingsOf } from "./git.js";
 import { hostPathOf, type RawPath, rawPathOf, splitRecords } from "./raw-path.js";
 
-const MAX_RULE_FILE_BYTES = 1024 * 1024;
 const GITIGNORE_DIALECT = { dot: true, nobrace: true, noextglob: true, nonegate: true };
 
 export interface Repository {
@@ -17,7 +17,9 @@ export interface Repository {
 /** The text of a small regular file, or "" where there is none to read. */
 export async function textOf(path: string, encoding: BufferEncoding): Promise<string> {
   const stats = await stat(path).catch(() => undefined);
-  return stats?.isFile() && stats.size <= MAX_RULE_FILE_BYTES ? readFile(path, encoding).catch(() => "") : "";
+  return stats?.isFile() && stats.size <= LIMITS.workspace.ignoreFileBytes
+    ? readFile(path, encoding).catch(() => "")
+    : "";
 }
 
 export async function repositoryAt(top: string): Promise<Repository | undefined> {

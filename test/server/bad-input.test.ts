@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { problemSchema } from "../../src/domain/admin.js";
-import { executionRequestSchema, MAX_BODY_BYTES } from "../../src/domain/wire.js";
+import { LIMITS } from "../../src/domain/limits.js";
+import { executionRequestSchema } from "../../src/domain/wire.js";
 import { withoutNulls } from "../../src/server/http/without-nulls.js";
 import { withTemporal } from "./plane.js";
 
@@ -12,7 +13,7 @@ const post = (body: unknown, more = {}) => ({
   ...more,
 });
 const task = (more: object) => post({ message: "Fix it", ...more });
-const oversized = () => Buffer.alloc(MAX_BODY_BYTES + 1, " ");
+const oversized = () => Buffer.alloc(LIMITS.api.bodyBytes + 1, " ");
 const E = "/v1/executions";
 
 test("bad input gets a problem document that names its cause, and creates nothing", async () => {

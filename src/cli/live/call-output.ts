@@ -1,8 +1,6 @@
+import { LIMITS } from "../../domain/limits.js";
 import { counted } from "../../domain/wording.js";
 import { RowStream } from "./row-stream.js";
-
-const HEAD_ROWS = 40;
-const TAIL_ROWS = 10;
 
 /** One run's output. When folding, its start stays on the screen and the rest rolls through a short window. */
 export class CallOutput {
@@ -29,14 +27,14 @@ export class CallOutput {
 
   #keep(rows: string[]): string[] {
     if (!this.folds) return rows;
-    const room = Math.max(0, HEAD_ROWS - this.#rowCount);
+    const room = Math.max(0, LIMITS.cli.outputHeadRows - this.#rowCount);
     this.#rowCount += rows.length;
-    this.#tail = [...this.#tail, ...rows.slice(room)].slice(-TAIL_ROWS);
+    this.#tail = [...this.#tail, ...rows.slice(room)].slice(-LIMITS.cli.outputTailRows);
     return rows.slice(0, room);
   }
 
   #foldMark(hint: string): string[] {
-    const folded = this.#rowCount - HEAD_ROWS - TAIL_ROWS;
+    const folded = this.#rowCount - LIMITS.cli.outputHeadRows - LIMITS.cli.outputTailRows;
     return folded > 0 ? [`… ${counted(folded, "more line")}${hint}`] : [];
   }
 }

@@ -1,8 +1,6 @@
+import { LIMITS } from "../../domain/limits.js";
 import { visibleProse } from "../../domain/visible.js";
 import { expandTabs, rowsOf } from "../terminal/layout.js";
-
-/** Even a pipe gets a line cut somewhere, or output without line breaks would pile up unseen. */
-const MAX_ROW_COLUMNS = 16_384;
 
 /** The first half of a CRLF or of a surrogate pair, whose meaning depends on the next piece. */
 const UNDECIDED_END = /[\r\ud800-\udbff]$/;
@@ -18,7 +16,7 @@ export class RowStream {
     this.#undecided = UNDECIDED_END.exec(text)?.[0] ?? "";
     const rows = expandTabs(visibleProse(this.unfinished + text.slice(0, text.length - this.#undecided.length)))
       .split("\n")
-      .flatMap((line) => rowsOf(line, Math.min(columns, MAX_ROW_COLUMNS)));
+      .flatMap((line) => rowsOf(line, Math.min(columns, LIMITS.cli.rowColumns)));
     this.unfinished = rows.pop() ?? "";
     return rows;
   }

@@ -3,13 +3,13 @@
 import { posix } from "node:path";
 import type { Approval, ExecutionSummary } from "../../client/index.js";
 import type { Json } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { commandOf } from "../../domain/narration.js";
 import { piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { counted, durationOf, quoted, shortId } from "../../domain/wording.js";
 import { clip, expandTabs, rowsOf, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 
-const MAX_CHANGED_PATHS = 20;
 const MAX_RATIONALE_COLUMNS = 400;
 
 /** The offer with its directory spelled out: the API gives it relative to the workspace. */
@@ -74,9 +74,9 @@ function titleOf(offer: Approval): string {
 }
 
 function changedRows({ changed_paths: paths = [] }: Approval, columns: number): string[] {
-  const left = paths.length - MAX_CHANGED_PATHS;
+  const left = paths.length - LIMITS.cli.changedPaths;
   return [
-    ...paths.slice(0, MAX_CHANGED_PATHS).flatMap((path) => proseRows(`Changed: ${visibleLine(path)}`, columns)),
+    ...paths.slice(0, LIMITS.cli.changedPaths).flatMap((path) => proseRows(`Changed: ${visibleLine(path)}`, columns)),
     ...(left > 0 ? proseRows(`and ${counted(left, "more path")}`, columns) : []),
   ];
 }

@@ -1,4 +1,5 @@
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { hasEnded } from "../../domain/phase.js";
 import type { Actor, SessionRecord } from "../../domain/records.js";
 import type { Fork } from "../../domain/review.js";
@@ -11,8 +12,6 @@ import { toRow } from "../../store/rows.js";
 import type { Control } from "../control.js";
 import { type Branch, branchInHome, branchInStore } from "./branch.js";
 import { findSubject } from "./history.js";
-
-const MAX_RETOLD_CHARS = 40_000;
 
 type Exchange = { id: string; message: string; result: string | null };
 
@@ -86,5 +85,5 @@ function noteOf(workspaceDir: string | null, retold: readonly Exchange[]): strin
   const moved = `This session is a fork of an earlier one. Its workspace is a copy${where} without ignored files such as installed dependencies.`;
   if (retold.length === 0) return moved;
   const story = retold.map(({ message, result }) => `User: ${message}\nYou: ${result ?? "(no answer)"}`).join("\n\n");
-  return `${moved} The conversation so far:\n\n${shorten(story, MAX_RETOLD_CHARS)}`;
+  return `${moved} The conversation so far:\n\n${shorten(story, LIMITS.review.retoldChars)}`;
 }

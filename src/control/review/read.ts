@@ -1,8 +1,10 @@
 import { holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Actor, SpanRecord } from "../../domain/records.js";
 import type { FileChange, FileDiff, ReviewPage } from "../../domain/review.js";
 import type { Page } from "../../domain/wire.js";
+import { formatBytes } from "../../domain/wording.js";
 import { maskOf } from "../../store/agents.js";
 import { spansOf, spansUpTo } from "../../store/review.js";
 import type { Change } from "../../workspace/changes.js";
@@ -12,7 +14,7 @@ import { quotedPathOf } from "../../workspace/raw-path.js";
 import { readBlobs } from "../../workspace/stored-files.js";
 import { isRefusedByGit } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
-import { cursorKey, DEFAULT_PAGE_SIZE, type PageRequest, pageOf } from "../paging.js";
+import { cursorKey, type PageRequest, pageOf } from "../paging.js";
 import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
 import { describeGaps, editsIn, findSubject } from "./history.js";
 import { unattributedAmong } from "./unattributed.js";
@@ -53,7 +55,7 @@ export async function readDiff(
   control: Control,
   actor: Actor,
   executionId: string,
-  { paths, cursor, limit = DEFAULT_PAGE_SIZE }: PageRequest & { paths?: readonly string[] } = {},
+  { paths, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { paths?: readonly string[] } = {},
 ): Promise<ReviewPage<FileDiff>> {
   const subject = await findSubject(control, actor, executionId);
   const { db, execution, workspaceDir, objects } = subject;
@@ -131,7 +133,7 @@ export async function sessionPatch(control: Control, actor: Actor, executionId: 
   const changes = all.filter((change) => !isLeftOut(change));
   const unstored = changes.find(({ before, after }) => [before?.mode, after?.mode].includes(MODE.unstored));
   if (unstored) {
-    const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over 64 MiB or unreadable; take the files from ${subject.workspaceDir}.`;
+    const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over ${formatBytes(LIMITS.workspace.storedFileBytes)} or unreadable; take the files from ${subject.workspaceDir}.`;
     throw new HoldfastError("too_large", message);
   }
   // Git passes over whatever comes before the first file.

@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../../domain/errors.js";
 import { isJsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { argsToRun, type ExecutionRecord } from "../../domain/records.js";
 import { toolCallOf } from "../../domain/views.js";
 import type { Queries } from "../../store/database.js";
@@ -11,8 +12,6 @@ import { bindingsOf, configOf, findBinding, loadPackage } from "../records/bindi
 import { activeMembersOf, setsOf } from "../records/pins.js";
 import { safeModeOf } from "../records/runs.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, SafeMode } from "../wire.js";
-
-const MAX_PANEL_CALLS = 50;
 
 export async function requireBinding(db: Queries, address: Address): Promise<BindingRow> {
   const binding = await findBinding(db, address);
@@ -108,7 +107,7 @@ async function callsTo(db: Queries, sessionId: string, names: string[]): Promise
     .where("tool", "in", [...names, "invoke_tool"])
     .orderBy("createdAt", "desc")
     .orderBy("position", "desc")
-    .limit(MAX_PANEL_CALLS)
+    .limit(LIMITS.extensions.panelCalls)
     .execute();
   return calls.reverse().flatMap((call) => {
     const args = argsToRun(call);

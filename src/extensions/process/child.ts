@@ -7,6 +7,7 @@ import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { markScript } from "../../shell/mark.js";
 import { processTable } from "../../shell/processes.js";
@@ -15,14 +16,6 @@ import type { Invocation } from "../../shell/sandbox/index.js";
 import type { Limits } from "../manifest.js";
 import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
 
-const MAX_PRINTED_BYTES = 1024 * 1024;
-const MAX_RESULT_BYTES = 1024 * 1024;
-/** Results and files written, together. */
-const MAX_SENT_BYTES = 32 * 1024 * 1024;
-const MAX_REQUESTS = 20_000;
-const MAX_SCRATCH_FILE_KB = 64 * 1024;
-/** Buffers, stacks and compiled code lie outside the heap. */
-const OFF_HEAP_MB = 768;
 const DRAIN_MS = 1000;
 
 /** How long after its time is up a process is killed without the worker's help. */
@@ -30,7 +23,7 @@ export const WATCHER_GRACE_SECONDS = 2;
 
 // Descriptor 3 is a pipe from the worker, and closes however the worker dies. The timeout covers one that is frozen.
 const WATCHED = `${markScript()}(read -r -t "$1" -u 3 _; kill -KILL 0) </dev/null >/dev/null 2>&1 ${CHANNEL_FD}>&- &
-ulimit -c 0; ulimit -t $(($2 + 1)); ulimit -S -t "$2"; ulimit -d "$3" 2>/dev/null; ulimit -f ${MAX_SCRATCH_FILE_KB}
+ulimit -c 0; ulimit -t $(($2 + 1)); ulimit -S -t "$2"; ulimit -d "$3" 2>/dev/null; ulimit -f ${LIMITS.extensions.scratchFileBytes / 1024}
 shift 3; exec "$@" 3<&-`;
 
 const path = z.string().max(4096);
@@ -67,7 +60,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   const bounds = [
     limits.wall_seconds + WATCHER_GRACE_SECONDS,
     limits.cpu_seconds,
-    (limits.heap_mb + OFF_HEAP_MB) * 1024,
+    (limits.heap_mb + LIMITS.extensions.offHeapMb) * 1024,
   ];
   const child = spawn(
     findProgram("bash", SYSTEM_PATH, []) ?? "/bin/bash",
@@ -94,9 +87,10 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
     const message = messageSchema.safeParse(jsonOf(line)).data;
     if (!message) fail("The extension wrote to Holdfast's own channel, and was stopped.");
     else if (message.kind === "result") {
-      if (Buffer.byteLength(message.text) <= MAX_RESULT_BYTES) end(message);
-      else fail(`The result is over ${MAX_RESULT_BYTES} bytes; return less.`);
-    } else if (++requests > MAX_REQUESTS) fail(`The extension used the workspace over ${MAX_REQUESTS} times.`);
+      if (Buffer.byteLength(message.text) <= LIMITS.extensions.resultBytes) end(message);
+      else fail(`The result is over ${LIMITS.extensions.resultBytes} bytes; return less.`);
+    } else if (++requests > LIMITS.extensions.workspaceRequests)
+      fail(`The extension used the workspace over ${LIMITS.extensions.workspaceRequests} times.`);
     else {
       // One at a time, and only as fast as the replies are read.
       void serving.add(async () => {
@@ -113,14 +107,14 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   for (const stream of [child.stdout, child.stderr]) {
     stream?.on("data", (chunk: Buffer) => {
       printedBytes += chunk.length;
-      if (printedBytes <= MAX_PRINTED_BYTES) printed.push(chunk);
-      else fail(`The extension printed over ${MAX_PRINTED_BYTES} bytes, and was stopped.`);
+      if (printedBytes <= LIMITS.extensions.printedBytes) printed.push(chunk);
+      else fail(`The extension printed over ${LIMITS.extensions.printedBytes} bytes, and was stopped.`);
     });
   }
   channel.on("data", (chunk: Buffer) => {
     sentBytes += chunk.length;
-    if (sentBytes <= MAX_SENT_BYTES) return;
-    fail(`The extension returned or wrote over ${MAX_SENT_BYTES} bytes, and was stopped.`);
+    if (sentBytes <= LIMITS.extensions.sentBytes) return;
+    fail(`The extension returned or wrote over ${LIMITS.extensions.sentBytes} bytes, and was stopped.`);
     channel.destroy();
   });
   // A broken pipe is reported through the exit that caused it.

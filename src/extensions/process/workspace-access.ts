@@ -3,8 +3,10 @@ import { constants } from "node:fs";
 import { lstat, mkdir, open, readdir } from "node:fs/promises";
 import { dirname, posix } from "node:path";
 import type { Effect } from "../../domain/effect.js";
+import { LIMITS } from "../../domain/limits.js";
+import { formatBytes } from "../../domain/wording.js";
 import type { Policy } from "../../policy/index.js";
-import { decodeText, MAX_FILE_BYTES, readWhole } from "../../tools/files/content.js";
+import { decodeText, readWhole } from "../../tools/files/content.js";
 import { explainFor } from "../../tools/files/faults.js";
 import { locateWritable } from "../../tools/files/fenced-change.js";
 import { locate, readEffectOf } from "../../tools/files/locate.js";
@@ -34,7 +36,8 @@ export function workspaceAccess({ scope, policy, right, checkLease }: AccessPart
     checkAllowed({ kind: "write", path });
     await checkLease();
     const existing = await lstat(hostPath).catch(() => undefined);
-    if ((existing?.size ?? 0) > MAX_FILE_BYTES) throw fault(`${given} is over the 32 MiB limit.`);
+    if ((existing?.size ?? 0) > LIMITS.files.fileBytes)
+      throw fault(`${given} is over the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
     await scope.history.beforeWrite(path, Buffer.from(text));
     await mkdir(dirname(hostPath), { recursive: true });
     const file = await open(hostPath, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK);

@@ -1,5 +1,6 @@
 // Which revisions an owner has, and which of them is active.
 import { canonicalJson, type JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Queries } from "../../store/database.js";
 import type { Address, BindingRow } from "../../store/extension-tables.js";
 import { addressOf } from "../../store/extension-tables.js";
@@ -7,8 +8,6 @@ import { fault } from "../fault.js";
 import { type Package, revisionOf } from "../package.js";
 import { dropUnusedRevisions } from "./collect.js";
 import type { LockedExtensions } from "./lock.js";
-
-const MAX_EXTENSIONS_PER_OWNER = 16;
 
 export const configOf = (json: string | null): JsonObject => JSON.parse(json ?? "{}");
 
@@ -47,8 +46,8 @@ export async function storeRevision(
   const revision = revisionOf(content);
   const extensionId = content.manifest.id;
   const others = (await bindingsOf(db, [owner.ownerId])).filter((binding) => binding.extensionId !== extensionId);
-  if (others.length >= MAX_EXTENSIONS_PER_OWNER) {
-    throw fault(`There are already ${MAX_EXTENSIONS_PER_OWNER} extensions, which is the limit; delete one first.`);
+  if (others.length >= LIMITS.extensions.perOwner) {
+    throw fault(`There are already ${LIMITS.extensions.perOwner} extensions, which is the limit; delete one first.`);
   }
   await db
     .insertInto("extensionRevisions")

@@ -1,6 +1,7 @@
 // A process lives on some worker, and is stopped from any other through its row.
 import { setTimeout as sleep } from "node:timers/promises";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Queries } from "../../store/database.js";
 import type { Address } from "../../store/extension-tables.js";
 import type { Store } from "../../store/store.js";
@@ -8,7 +9,6 @@ import { fault } from "../fault.js";
 import type { LockedExtensions } from "./lock.js";
 
 const POLL_MS = 100;
-const STOP_PATIENCE_MS = 15_000;
 
 export const SAFE_MODE_IS_ON = "Safe mode is on, so no extension runs; an admin can turn it off.";
 
@@ -29,7 +29,7 @@ export async function whenStopped(store: Store, runId: string, over: AbortSignal
 
 /** Waits until the workers have seen the stopped processes go. */
 export async function untilGone(store: Store, of: Address | { orgId: string }): Promise<void> {
-  const giveUpAt = performance.now() + STOP_PATIENCE_MS;
+  const giveUpAt = performance.now() + LIMITS.extensions.stopMs;
   for (;;) {
     const run = await store.db
       .selectFrom("extensionRuns")

@@ -1,11 +1,10 @@
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { jsonObjectSchema } from "../../domain/wire.js";
 import { fault } from "../fault.js";
 import { type Configured, type Holdings, ownBinding, ownRevision } from "../holdings.js";
 import { checkValue } from "../input-schema.js";
 import { configOf } from "../records/bindings.js";
-
-const MAX_CONFIG_CHARS = 8000;
 
 export const configArgument = jsonObjectSchema
   .optional()
@@ -15,8 +14,10 @@ export const configArgument = jsonObjectSchema
 export function configured(holdings: Holdings, id: string, revision: string, given?: JsonObject): Configured {
   const leased = ownRevision(holdings, id, revision);
   const config = given ?? configOf(ownBinding(holdings, id).configJson);
-  if (JSON.stringify(config).length > MAX_CONFIG_CHARS) {
-    throw fault(`The config is longer than ${MAX_CONFIG_CHARS} characters; put data in the package instead.`);
+  if (JSON.stringify(config).length > LIMITS.extensions.configChars) {
+    throw fault(
+      `The config is longer than ${LIMITS.extensions.configChars} characters; put data in the package instead.`,
+    );
   }
   checkValue(leased.content.manifest.config_schema, config, "config");
   return { ...leased, config };

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import { argumentsOf, runAgain, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { manifestSchema, revisionSchema } from "../manifest.js";
@@ -6,8 +7,6 @@ import { checkPackage, type Package, revisionOf } from "../package.js";
 import { storeRevision } from "../records/bindings.js";
 import { lease } from "../records/pins.js";
 import { checkRights, type Workshop } from "../workshop.js";
-
-const MAX_REVISIONS_PER_EXECUTION = 128;
 
 const DESCRIPTION = `Stores a revision of an extension: tools of your own, and panels for the person's session page. Nothing runs yet. Then use test_extension, and manage_extension to activate it. A person reads the source each time, so keep it short and plain.
 
@@ -28,7 +27,11 @@ const definitionArguments = argumentsOf(
     base: revisionSchema.optional().describe("A revision to start from. Then give only what changes."),
     manifest: manifestSchema.optional().describe("Required without a base. It replaces the base's as a whole."),
     files: z.record(z.string(), z.string()).optional().describe("The text of each file, by its path in the package."),
-    remove: z.array(z.string()).max(64).optional().describe("Files of the base to leave out."),
+    remove: z
+      .array(z.string())
+      .max(LIMITS.extensions.packageFiles)
+      .optional()
+      .describe("Files of the base to leave out."),
   }),
 );
 
@@ -56,8 +59,8 @@ export function defineTool(workshop: Workshop): Tool<Package> {
     async run({ args: content }) {
       const { leased } = workshop.holdings;
       const revision = revisionOf(content);
-      if (leased.length >= MAX_REVISIONS_PER_EXECUTION && !leased.some((one) => one.revision === revision)) {
-        throw fault(`One task can hold ${MAX_REVISIONS_PER_EXECUTION} revisions; use one that you have.`);
+      if (leased.length >= LIMITS.extensions.revisions && !leased.some((one) => one.revision === revision)) {
+        throw fault(`One task can hold ${LIMITS.extensions.revisions} revisions; use one that you have.`);
       }
       await workshop.change(async (locked, turn) =>
         lease(turn, await storeRevision(locked, { ownerId: sessionId, sessionId }, content)),

@@ -13,6 +13,7 @@ import type { RunnerConfig } from "../../config/runner-config.js";
 import type { ListedAcpAgent } from "../../domain/acp-definition.js";
 import { atMost } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { startTied } from "../../shell/tied-process.js";
 import { createBridge, type Door } from "../bridge/listener.js";
@@ -26,7 +27,6 @@ import { type AcpParts, type Launch, launchOf } from "./launch.js";
 const AUTH_REQUIRED = -32000;
 const NOT_FOUND = -32002;
 const EXIT_GRACE_MS = 2000;
-const SAVE_GRACE_MS = 5000;
 const TERM_GRACE_MS = 500;
 
 export function bootAcp(config: RunnerConfig, given: Record<string, ListedAcpAgent>): Booted {
@@ -58,7 +58,11 @@ async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
   let stage: "opening" | "prompting" | "done" = "opening";
   const child = startTied(argv, { cwd: launch.cwd, env: launch.env, mayLinger: false });
   // After a whole prompt, the agent gets time to store its conversation and leave by itself.
-  defer(() => (stage === "done" ? child.end(SAVE_GRACE_MS, SAVE_GRACE_MS) : child.end(0, TERM_GRACE_MS)));
+  defer(() =>
+    stage === "done"
+      ? child.end(LIMITS.outsideEngines.exitMs, LIMITS.outsideEngines.exitMs)
+      : child.end(0, TERM_GRACE_MS),
+  );
   const stream = ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>);
   const { agent } = clientOf(opening, parts.choice, () => stage === "prompting").connect(stream);
   void child.ended.then((cause) => {

@@ -3,6 +3,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { z } from "zod";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
 import { jsonIn, judgeFault, ServerError } from "../../models/fault.js";
 import { type HttpResponse, post } from "../../models/http.js";
@@ -17,7 +18,6 @@ import { createUsageReader } from "./model-usage.js";
 const PATHS = { messages: "/v1/messages", chat: "/chat/completions", responses: "/responses" };
 export type RelayProtocol = keyof typeof PATHS;
 
-const MAX_SETBACKS = 4;
 const REQUEST_HEADERS = /^(accept|content-type|user-agent|anthropic-(version|beta))$/;
 const REPLY_HEADERS = /^(content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id)$/;
 
@@ -64,7 +64,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
       return;
     }
     fault = new RetryableError("model_unavailable", `The model did not answer: ${judged.reason}.`, judged.retryAfterMs);
-    if (++setbacks >= MAX_SETBACKS) exchange.fail(fault);
+    if (++setbacks >= LIMITS.outsideEngines.failedRequests) exchange.fail(fault);
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }
 

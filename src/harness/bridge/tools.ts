@@ -1,6 +1,7 @@
 // A turn's tools as an MCP server.
 import { type CallToolResult, createMcpHandler, Server, type Tool } from "@modelcontextprotocol/server";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { ToolSpec } from "../../tools/tool.js";
 import type { Exchange, ToolReply } from "../outside/exchange.js";
 import type { Bridge, Door } from "./listener.js";
@@ -9,7 +10,6 @@ export const SERVER_NAME = "holdfast";
 
 // Engines give up on a silent call after 60 s.
 const PROGRESS_EVERY_MS = 10_000;
-const MAX_REQUEST_BYTES = 32 * 2 ** 20;
 
 interface ServedTools {
   tools: readonly ToolSpec[];
@@ -18,7 +18,10 @@ interface ServedTools {
 }
 
 export async function serveTools(bridge: Bridge, served: ServedTools): Promise<Door> {
-  const mcp = createMcpHandler(() => serverOf(served), { responseMode: "sse", maxRequestBodySize: MAX_REQUEST_BYTES });
+  const mcp = createMcpHandler(() => serverOf(served), {
+    responseMode: "sse",
+    maxRequestBodySize: LIMITS.outsideEngines.bridgeRequestBytes,
+  });
   const door = await bridge.open((request) => mcp.fetch(request));
   return {
     ...door,

@@ -5,6 +5,7 @@ import Database from "better-sqlite3";
 import { z } from "zod";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 
 const FORMAT = 1;
 const WAY_OUT = "restore it from a backup, or start a new session";
@@ -53,7 +54,7 @@ export function openCheckpointFile(
   if (recorded && !existsSync(path)) throw checkpointMissing(path);
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   // The wait for a lock blocks the event loop, so it must end well inside a heartbeat timeout.
-  const db = new Database(path, { timeout: 1000 });
+  const db = new Database(path, { timeout: LIMITS.builtInEngine.checkpointLockMs });
   try {
     if (recorded && !holds(db, recorded.threadId, recorded.checkpointId)) throw checkpointMissing(path);
     db.pragma("journal_mode = WAL");

@@ -5,6 +5,7 @@ import { countTokensApproximately } from "langchain";
 import { FILES_MOUNT } from "../../config/home.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { TruncatedPrompt } from "../../models/fault.js";
 import type { Turn } from "../port.js";
@@ -13,9 +14,7 @@ import { isReply } from "./conversation.js";
 import type { MeteredModel } from "./metered-model.js";
 import { summarise } from "./summarise.js";
 
-const FULL_SHARE = 0.8;
 const MAX_USELESS_WINDOW_TOKENS = 8192;
-const MAX_REMEDIES = 6;
 const MIN_SHORTENED_CHARS = 2000;
 
 interface Asker {
@@ -35,7 +34,7 @@ export async function replyWithinWindow(
     try {
       return { marks, reply: await ask(viewOf(marked)) };
     } catch (error) {
-      const remedy = remedies < MAX_REMEDIES ? await remedyFor(error, marked, asker) : [];
+      const remedy = remedies < LIMITS.builtInEngine.overflowRemedies ? await remedyFor(error, marked, asker) : [];
       if (remedy.length === 0) throw error;
       marks.push(...remedy);
     }
@@ -45,7 +44,9 @@ export async function replyWithinWindow(
 /** Goes by the provider's own count: an estimate is far off for code, and blind to images. */
 function isNearlyFull(stored: readonly BaseMessage[], { windowTokens }: MeteredModel): boolean {
   const counted = stored.findLast(isReply)?.usage_metadata?.total_tokens;
-  return (counted || countTokensApproximately(viewOf(stored))) >= windowTokens * FULL_SHARE;
+  return (
+    (counted || countTokensApproximately(viewOf(stored))) >= windowTokens * (LIMITS.builtInEngine.windowPercent / 100)
+  );
 }
 
 async function summaryOf(stored: readonly BaseMessage[], asker: Asker): Promise<BaseMessage[]> {

@@ -5,13 +5,12 @@ import { interrupt } from "@langchain/langgraph";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { openModel } from "../../models/model.js";
 import { checkPriced } from "../../models/prices.js";
 import { type ModelSpec, resolveModel } from "../../models/spec.js";
 import type { Speaker } from "./conversation.js";
 import type { Run } from "./run.js";
-
-const DEFAULT_WINDOW_TOKENS = 128_000;
 
 /** LangChain builds no graph without a chat model. `takeStep` answers in its place. */
 class UnaskedModel extends BaseChatModel {
@@ -87,7 +86,7 @@ export async function meteredModel(
 
   return {
     chatModel: new UnaskedModel({}),
-    windowTokens: model.windowTokens ?? DEFAULT_WINDOW_TOKENS,
+    windowTokens: model.windowTokens ?? LIMITS.builtInEngine.defaultWindowTokens,
     async reply(messages, tools, replyId) {
       await beginStep();
       streaming = { replyId, attempt: 0 };

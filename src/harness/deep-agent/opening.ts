@@ -1,14 +1,17 @@
 import { readFile, stat } from "node:fs/promises";
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage } from "@langchain/core/messages";
-import { isImageType, MAX_IMAGE_BYTES } from "../../models/acceptable.js";
+import { LIMITS } from "../../domain/limits.js";
+import { isImageType } from "../../models/acceptable.js";
 import type { Turn, TurnAttachment } from "../port.js";
 import { answerOf, danglingCalls, mediaBlock, resultMessage } from "./conversation.js";
 
-const MAX_PDF_BYTES = 16 * 2 ** 20;
-
 /** What both providers take in a message. */
 const maxInlineBytesOf = (mediaType: string): number =>
-  isImageType(mediaType) ? MAX_IMAGE_BYTES : mediaType === "application/pdf" ? MAX_PDF_BYTES : 0;
+  isImageType(mediaType)
+    ? LIMITS.models.imageBytes
+    : mediaType === "application/pdf"
+      ? LIMITS.builtInEngine.pdfBytes
+      : 0;
 
 const STOPPED = "[The request above was stopped before it was finished. Take it up again only if you are asked to.]";
 const NO_RESULT = "The work was stopped, and no result of this call is on record. Check before you rely on it.";

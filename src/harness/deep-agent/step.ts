@@ -3,6 +3,7 @@ import { type AIMessage, type BaseMessage, SystemMessage } from "@langchain/core
 import { Command } from "@langchain/langgraph";
 import { HoldfastError } from "../../domain/errors.js";
 import { isJsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
 import { jsonIn } from "../../models/fault.js";
 import { marksOf, stopOf } from "../../models/marks.js";
@@ -23,7 +24,6 @@ import type { MeteredModel } from "./metered-model.js";
 import { unreadNotes } from "./notes.js";
 import type { Run } from "./run.js";
 
-const MAX_CONTINUATIONS = 5;
 const MODEL_NODE = "model_request";
 
 export interface Agent extends Speaker {
@@ -61,10 +61,10 @@ export async function takeStep(
   }
   if (!needsContinuing(reply)) return new Command({ update: { messages } });
 
-  if (cutOffReplies(stored).length >= MAX_CONTINUATIONS) {
+  if (cutOffReplies(stored).length >= LIMITS.builtInEngine.continuations) {
     throw new HoldfastError(
       "model_rejected",
-      `The model reached its output limit ${MAX_CONTINUATIONS + 1} times in a row; ask for a shorter answer, or for one written to files.`,
+      `The model reached its output limit ${LIMITS.builtInEngine.continuations + 1} times in a row; ask for a shorter answer, or for one written to files.`,
     );
   }
   return new Command({ update: { messages: [...messages, continueMessage(id)] }, goto: MODEL_NODE });
@@ -73,11 +73,10 @@ export async function takeStep(
 /** Replies that would end the work as if it were done. */
 const MISSES = {
   empty: {
-    retries: 2,
+    retries: LIMITS.builtInEngine.missedReplies,
     reason: "the reply was empty",
     prompt: "Your reply was empty. Go on with the task, or say what you did and what is left.",
-    failure:
-      "The model gave an empty reply, with no text and no call, 3 times in a row; try again, or try another model.",
+    failure: `The model gave an empty reply, with no text and no call, ${LIMITS.builtInEngine.missedReplies + 1} times in a row; try again, or try another model.`,
   },
   onlyThinking: {
     retries: 1,
@@ -87,7 +86,7 @@ const MISSES = {
       "The model twice reached its output limit before it said anything; lower effort, or raise its max_output_tokens in config.yaml or its server's context window.",
   },
   callAsText: {
-    retries: 2,
+    retries: LIMITS.builtInEngine.missedReplies,
     reason: "the model wrote a tool call as text",
     prompt: "You wrote a tool call as text, so nothing ran. Make the call with the tool itself, or answer in words.",
     failure:

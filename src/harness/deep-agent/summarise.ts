@@ -7,6 +7,7 @@ import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { stopOf } from "../../models/marks.js";
 import type { Turn } from "../port.js";
@@ -70,7 +71,10 @@ export async function summarise(
     0,
     stored.findLastIndex(({ id }) => id === turn.executionId),
   );
-  const task = shorten(stored[taskAt]?.text ?? "", Math.max(MIN_TRANSCRIPT_CHARS, Math.floor(share * 2)));
+  const task = shorten(
+    stored[taskAt]?.text ?? "",
+    Math.max(LIMITS.builtInEngine.summaryTaskChars, Math.floor(share * 2)),
+  );
   const reminder = taskAt < count ? `\n\nThe request that you are working on:\n<request>\n${task}\n</request>` : "";
   return summaryMark(count, `${summaryMessage.content}${reminder}`);
 }

@@ -2,14 +2,13 @@
 import type { CallAnswer, CallRequest, CallResult } from "../../domain/call.js";
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Turn } from "../port.js";
 import type { SettledCall } from "./prompt.js";
 import type { OutsideState } from "./state.js";
 
 /** A second look changes nothing, and the recorded one may be out of date. */
 const LOOKS = new Set(["ls", "read_file", "glob", "grep", "read_output"]);
-
-const MAX_INTERRUPTED = 200;
 
 const REPEATED =
   "You made this very call before, so it was not run again. This is its recorded result. If you do want a new run, call it once more.";
@@ -124,7 +123,7 @@ export function openCalls(turn: Turn, promptNumber: number, past: Past): Calls {
     },
     received: () => received,
     unheard: () => [...unheard],
-    interrupted: () => Object.fromEntries([...interrupted].slice(-MAX_INTERRUPTED)),
+    interrupted: () => Object.fromEntries([...interrupted].slice(-LIMITS.outsideEngines.interruptedCalls)),
     isBusy: () => underWay.size > 0,
     async idle() {
       while (underWay.size > 0) await Promise.allSettled(underWay);

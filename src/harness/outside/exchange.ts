@@ -1,12 +1,10 @@
 // One prompt of an outside engine, as the turn sees it: steps, words, calls, and the point at which it must stop.
 import type { CallResult } from "../../domain/call.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Note, Turn } from "../port.js";
 import type { Calls, EngineCall } from "./calls.js";
 
 export type ToolReply = Omit<CallResult, "callId">;
-
-/** One in which the model may learn that it is to end its turn, and one in which to do so. */
-const GRACE_STEPS = 2;
 
 const HELD: ToolReply = {
   isError: false,
@@ -104,11 +102,11 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
 
   async function call(engineCall: EngineCall): Promise<ToolReply> {
     progress.responded = true;
-    if (!parts.reportsSteps && repliedSinceStep) void step(GRACE_STEPS);
+    if (!parts.reportsSteps && repliedSinceStep) void step(LIMITS.outsideEngines.stepsAfterHold);
     await stepping;
     life.signal.throwIfAborted();
     try {
-      if (stepsPastHalt >= GRACE_STEPS) stop();
+      if (stepsPastHalt >= LIMITS.outsideEngines.stepsAfterHold) stop();
       if (stepsPastHalt > 0) return TOO_LATE;
       const answer = await calls.make(engineCall, rationale.trim() || undefined);
       if (answer.kind === "result") return answer.result;
@@ -129,7 +127,7 @@ export function openExchange(parts: ExchangeParts): { exchange: Exchange; progre
     signal: life.signal,
     call,
     mayStep: () => step(0),
-    stepped: async () => void (await step(GRACE_STEPS)),
+    stepped: async () => void (await step(LIMITS.outsideEngines.stepsAfterHold)),
     say(text) {
       touch();
       if (!text || life.signal.aborted) return;

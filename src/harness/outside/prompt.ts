@@ -4,18 +4,12 @@ import { join } from "node:path";
 import { FILES_MOUNT } from "../../config/home.js";
 import type { CallRequest, CallResult, Media } from "../../domain/call.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { isImageType, MAX_IMAGE_BYTES } from "../../models/acceptable.js";
+import { isImageType } from "../../models/acceptable.js";
 import type { Note, Turn, TurnAttachment } from "../port.js";
 import type { Prompt } from "./engine.js";
 import type { OutsideState } from "./state.js";
-
-const MAX_FULL_RESULTS_CHARS = 160_000;
-const MAX_RESULTS = 200;
-const SHORT_CHARS = 300;
-const MAX_IMAGES = 20;
-/** In base64. ACP's SDK takes a message of 32 MiB, and Anthropic a request of 32 MB. */
-const MAX_IMAGE_CHARS = 16 * 2 ** 20;
 
 const STOPPED = "[The previous request was stopped before it was finished. Take it up again only if you are asked to.]";
 const MAY_REPEAT = "[You were interrupted, and may have seen the request below already. Do not start it over.]";
@@ -67,7 +61,7 @@ export async function promptOf(turn: Turn, { state, instructions, earlier, curre
   return {
     // Engines take a leading slash for a command of their own, and some of those run programs.
     text: /^\s*[/!]/.test(text) ? `[The user writes:]\n\n${text}` : text,
-    images: latestThatFit([...attached.flatMap(({ images }) => images), ...shown.slice(-MAX_IMAGES)]),
+    images: latestThatFit([...attached.flatMap(({ images }) => images), ...shown.slice(-LIMITS.outsideEngines.images)]),
   };
 }
 
@@ -75,13 +69,14 @@ function latestThatFit(images: Media[]): Media[] {
   let chars = 0;
   const tooMany = images.findLastIndex(({ base64 }) => {
     chars += base64.length;
-    return chars > MAX_IMAGE_CHARS;
+    return chars > LIMITS.outsideEngines.encodedImagesBytes;
   });
   return images.slice(tooMany + 1);
 }
 
 const outgrowsPrompt = (calls: readonly SettledCall[]): boolean =>
-  calls.length > MAX_RESULTS || calls.reduce((sum, { result }) => sum + result.text.length, 0) > MAX_FULL_RESULTS_CHARS;
+  calls.length > LIMITS.outsideEngines.results ||
+  calls.reduce((sum, { result }) => sum + result.text.length, 0) > LIMITS.outsideEngines.fullResultsChars;
 
 /** What does not fit goes into a file: the model's only other way to it would be to make the calls again. */
 async function tellResults({ filesDir }: Turn, calls: readonly SettledCall[]): Promise<string[]> {
@@ -95,18 +90,19 @@ async function tellResults({ filesDir }: Turn, calls: readonly SettledCall[]): P
   ];
 }
 
-const headingOf = ({ tool, args }: CallRequest): string => `${tool} ${shorten(JSON.stringify(args), SHORT_CHARS)}`;
+const headingOf = ({ tool, args }: CallRequest): string =>
+  `${tool} ${shorten(JSON.stringify(args), LIMITS.outsideEngines.cutResultChars)}`;
 
 /** After a crash the list may be long. The newest results, which the engine is least likely to have, stay whole. */
 export function resultsText(calls: readonly SettledCall[]): string[] {
   if (calls.length === 0) return [];
-  let room = MAX_FULL_RESULTS_CHARS;
+  let room = LIMITS.outsideEngines.fullResultsChars;
   const blocks = calls
-    .slice(-MAX_RESULTS)
+    .slice(-LIMITS.outsideEngines.results)
     .reverse()
     .map(({ request, result }) => {
       room -= result.text.length;
-      const text = room >= 0 ? result.text : shorten(result.text, SHORT_CHARS);
+      const text = room >= 0 ? result.text : shorten(result.text, LIMITS.outsideEngines.cutResultChars);
       const status = result.isError ? "error" : "ok";
       return `<call_result status="${status}">\n${quoted(`${headingOf(request)}\n${text}`)}\n</call_result>`;
     });
@@ -120,7 +116,7 @@ const quoted = (text: string): string => text.replace(/<(?=\s*\/?\s*call_result)
 async function attachmentOf({ name, mediaType, hostPath, toolPath }: TurnAttachment): Promise<Prompt> {
   const { size } = await stat(hostPath);
   const type = mediaType.toLowerCase();
-  const inline = isImageType(type) && size > 0 && size <= MAX_IMAGE_BYTES;
+  const inline = isImageType(type) && size > 0 && size <= LIMITS.models.imageBytes;
   const images: Media[] = inline ? [{ mediaType: type, base64: await readFile(hostPath, "base64") }] : [];
   return {
     text: `[The user attached ${JSON.stringify(name)} (${mediaType}, ${size} bytes). read_file finds it at ${toolPath}]`,

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
-import { DEFAULT_RETRY_POLICY } from "../../models/retry.js";
+import { LIMITS } from "../../domain/limits.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import type { Turn, TurnOutcome } from "../port.js";
 import { asRepeated, isOfThisExecution, openCalls } from "./calls.js";
@@ -43,7 +43,7 @@ export async function runOutsideTurn({ turn, config, shutdown, engine: choose }:
 async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown): Promise<TurnOutcome> {
   const error = failureOf(cause);
   const waitMs = Math.ceil((cause instanceof RetryableError && cause.retryAfterMs) || 0);
-  if (waitMs > DEFAULT_RETRY_POLICY.totalWaitMs) {
+  if (waitMs > LIMITS.models.totalWaitMs) {
     const message = `${error.message} Try again in ${Math.ceil(waitMs / 1000)} s.`;
     return { kind: "failed", error: { ...error, message }, retryable: false };
   }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import type { HarnessCapabilities } from "../port.js";
 
 /** What is known of a harness without loading its engine. */
@@ -18,11 +19,17 @@ export interface HarnessDeclaration {
 
 export const harnessIdSchema = z
   .string()
-  .regex(/^[A-Za-z0-9][\w-]{0,63}$/, "Use up to 64 letters, digits, dashes and underscores");
+  .regex(
+    new RegExp(String.raw`^[A-Za-z0-9][\w-]{0,${LIMITS.plugins.harnessIdChars - 1}}$`),
+    `Use up to ${LIMITS.plugins.harnessIdChars} letters, digits, dashes and underscores`,
+  );
 
 export const activityNameSchema = z
   .string()
-  .regex(/^[A-Za-z][\w./-]{0,99}$/, "Use a name like ExecuteAcme, of up to 100 characters");
+  .regex(
+    new RegExp(String.raw`^[A-Za-z][\w./-]{0,${LIMITS.plugins.activityNameChars - 1}}$`),
+    `Use a name like ExecuteAcme, of up to ${LIMITS.plugins.activityNameChars} characters`,
+  );
 
 /** The worker's other activities, and the method that `createHarnessActivities` puts beside them. */
 const RESERVED_ACTIVITIES = ["EnsureThread", "NextStep", "EndExecution", "close"];

@@ -8,6 +8,7 @@ import { distPath } from "../../config/dist.js";
 import { checkSafeToLoad } from "../../config/shield.js";
 import { openUserFile } from "../../config/user-file.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { quoted } from "../../domain/wording.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "./declaration.js";
 
@@ -21,7 +22,7 @@ const harnessSchema = z.strictObject({
   module: z.string().regex(/^\.\/(?!(.*\/)?\.\.(\/|$))[^\0]{1,1000}$/, "Use a path in the package, like ./adapter.js"),
   models: z
     .array(z.string().regex(/^[\w-]{1,64}:([^\s*]{1,130}\*?|\*)$/, "Use provider:name, or provider:start* for many"))
-    .max(100)
+    .max(LIMITS.plugins.models)
     .optional(),
 });
 
@@ -32,7 +33,7 @@ const packageSchema = z.object({
 });
 
 const declarationsSchema = z.object({
-  holdfast: z.strictObject({ api: z.int(), harnesses: z.array(harnessSchema).min(1).max(20) }),
+  holdfast: z.strictObject({ api: z.int(), harnesses: z.array(harnessSchema).min(1).max(LIMITS.plugins.harnesses) }),
 });
 
 const holdsPackage = (directory: string): boolean => existsSync(join(directory, "package.json"));

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, failureOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { thisInstall } from "../install.js";
 import { callableUrlOf, DEFAULT_PORTS, freePort, LOOPBACK } from "../ports.js";
 import { ownIdentity } from "../process-identity.js";
@@ -11,10 +12,9 @@ import type { HomeLock } from "./lock.js";
 import { createLog } from "./log-file.js";
 import { type Launch, launchPiece, type Piece } from "./piece.js";
 
-const FIRST_START_ATTEMPTS = 3;
 /** A piece that lived this long is started again at once; each shorter life doubles the pause. */
 const SETTLED_MS = 10_000;
-const pauseAfter = (shortLives: number): number => Math.min(10_000, 50 * 2 ** shortLives);
+const pauseAfter = (shortLives: number): number => Math.min(LIMITS.local.restartPauseMs, 50 * 2 ** shortLives);
 
 interface Recipe {
   /** `failed` says that the attempt before this one did not get as far as being ready. */
@@ -74,7 +74,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
       } catch (error) {
         failure = failureOf(error);
         await piece.stop();
-        if (!record.started && (shortLives + 1 >= FIRST_START_ATTEMPTS || !recipe.mayRetry(failure))) throw error;
+        if (!record.started && (shortLives + 1 >= LIMITS.local.startAttempts || !recipe.mayRetry(failure))) throw error;
       }
       const how = await piece.ended;
       if (stopping) return;

@@ -1,9 +1,8 @@
 import { appendFileSync, renameSync, statSync } from "node:fs";
-
-const MAX_LOG_BYTES = 10 * 1024 * 1024;
+import { LIMITS } from "../../domain/limits.js";
 
 /** Appends to `path`. A full file becomes `<path>.1`, which replaces the one before it. */
-export function createLog(path: string, maxBytes = MAX_LOG_BYTES): (text: string | Buffer) => void {
+export function createLog(path: string, maxBytes = LIMITS.local.logBytes): (text: string | Buffer) => void {
   return (text) => {
     try {
       const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;

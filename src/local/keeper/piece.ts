@@ -3,12 +3,12 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { endProcess, identify, type ProcessIdentity } from "../process-identity.js";
 import { logFileOf, type PieceName } from "../records.js";
 import { STOP_GRACE_MS } from "../stop.js";
 import { createLog } from "./log-file.js";
 
-const READY_TIMEOUT_MS = 90_000;
 const TITLES = { temporal: "The local Temporal server", server: "The control plane", worker: "The worker" };
 
 export interface Launch {
@@ -64,8 +64,8 @@ export function launchPiece(home: string, name: PieceName, launch: Launch): Piec
       reject(new HoldfastError("stack_failed", `${TITLES[name]} ${what}; its log is ${logFile}.`));
     launch.watch(child, { ready: resolve, failed: ({ code, message }) => reject(new HoldfastError(code, message)) });
     void ended.then((how) => giveUp(`ended as it started (${complaint || how})`));
-    void sleep(READY_TIMEOUT_MS, undefined, { ref: false }).then(() =>
-      giveUp(`was not ready after ${READY_TIMEOUT_MS / 1000} s`),
+    void sleep(LIMITS.local.processStartMs, undefined, { ref: false }).then(() =>
+      giveUp(`was not ready after ${LIMITS.local.processStartMs / 1000} s`),
     );
   });
 

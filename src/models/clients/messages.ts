@@ -1,13 +1,10 @@
 // Anthropic's Messages, also on Vertex and on the servers that imitate it.
 import { AnthropicMessagesLanguageModel, getModelCapabilities } from "@ai-sdk/anthropic/internal";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { RawReply } from "../reply.js";
 import { attemptFetch, type EventRepair } from "../stream.js";
 import { asArguments, asCount, asObject, asObjects, asText, type Client, type ClientSetup } from "./client.js";
-
-// The protocol needs a limit, and no catalogue has that of another vendor's model, or of an alias.
-const OTHER_MAX_OUTPUT_TOKENS = 32_000;
-const SMALL_MAX_OUTPUT_TOKENS = 8_192;
 
 /** These put their notes between calls in thinking blocks, which are empty unless the request asks for the text. */
 const WRITES_NOTES = /claude-((fable|mythos)-[5-9]|(opus|sonnet)-(5[-.][5-9]\b|[6-9]))/;
@@ -23,7 +20,9 @@ export function claudeSettings({ endpoint, maxOutputTokens, quirks }: ClientSetu
 
 export function createClient(setup: ClientSetup): Client {
   const { spec, baseUrl, vertex } = setup.endpoint;
-  const guessedLimit = setup.quirks.has("small_output_limit") ? SMALL_MAX_OUTPUT_TOKENS : OTHER_MAX_OUTPUT_TOKENS;
+  const guessedLimit = setup.quirks.has("small_output_limit")
+    ? LIMITS.models.fallbackOutputTokens
+    : LIMITS.models.outputTokens;
   const { limit = guessedLimit, thinking } = claudeSettings(setup);
   return {
     model: new AnthropicMessagesLanguageModel(spec.name, {

@@ -1,9 +1,8 @@
 import Sqlite from "better-sqlite3";
-
-const BUSY_WAIT_MS = 60_000;
+import { LIMITS } from "../../domain/limits.js";
 
 export const openDatabase = (path: string): Sqlite.Database =>
-  new Sqlite(path, { fileMustExist: true, timeout: BUSY_WAIT_MS });
+  new Sqlite(path, { fileMustExist: true, timeout: LIMITS.operations.backupLockMs });
 
 /** A connection that goes on seeing the database as it is now, while others write to it. */
 export function freezeDatabase(path: string): Sqlite.Database {

@@ -2,6 +2,7 @@ import { type Caller, checkOwnWork, checkRequest } from "../../control/access.js
 import { checkSubmission } from "../../control/submission.js";
 import { titleOf } from "../../control/submit.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Schedule, ScheduleRequest } from "../../domain/operations.js";
 import { recordAudit } from "../../store/audit.js";
 import { toRow } from "../../store/rows.js";
@@ -10,8 +11,6 @@ import type { ScheduleRecord } from "../../store/tables.js";
 import { markDue } from "./mark-due.js";
 import { findSchedule, readSchedule, type Scheduling, schedulesOf } from "./read.js";
 import { syncTimer } from "./timer.js";
-
-const MAX_SCHEDULES = 200;
 
 type Named = Pick<ScheduleRecord, "id" | "name">;
 
@@ -67,8 +66,8 @@ async function checkRoom({ db }: Transaction, orgId: string, name: string): Prom
   if (names.includes(name)) {
     throw new HoldfastError("conflict", `A schedule is already named ${name}; delete it, or choose another name.`);
   }
-  if (names.length >= MAX_SCHEDULES) {
-    throw new HoldfastError("conflict", `An org can have ${MAX_SCHEDULES} schedules; delete one first.`);
+  if (names.length >= LIMITS.schedules.perOrg) {
+    throw new HoldfastError("conflict", `An org can have ${LIMITS.schedules.perOrg} schedules; delete one first.`);
   }
 }
 

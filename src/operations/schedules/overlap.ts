@@ -1,8 +1,7 @@
+import { LIMITS } from "../../domain/limits.js";
 import { awaitsPerson } from "../../domain/next-step.js";
 import type { Schedule } from "../../domain/operations.js";
 import type { ExecutionRecord } from "../../domain/records.js";
-
-const MAX_OPEN_RUNS = 10;
 
 /** What to do about a run that is due, given the schedule's runs that have not ended. */
 export function overlapVerdict(
@@ -13,5 +12,5 @@ export function overlapVerdict(
   if (overlap === "queue") return "wait";
   if (overlap === "replace") return "cancel_earlier";
   // Whatever holds one run would hold the next as well, and the inbox would fill with copies.
-  return overlap === "allow" && open.length < MAX_OPEN_RUNS && !open.some(awaitsPerson) ? "start" : "skip";
+  return overlap === "allow" && open.length < LIMITS.schedules.openRuns && !open.some(awaitsPerson) ? "start" : "skip";
 }

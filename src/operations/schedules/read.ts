@@ -1,6 +1,7 @@
 import type { Control } from "../../control/control.js";
 import { oldestFirst, type PageRequest } from "../../control/paging.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Schedule } from "../../domain/operations.js";
 import type { Actor } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
@@ -12,8 +13,6 @@ import type { Timers } from "./timer.js";
 export interface Scheduling extends Control {
   timers: Timers;
 }
-
-const SHOWN_RUNS = 10;
 
 export const schedulesOf = (db: Queries, orgId: string) =>
   db.selectFrom("schedules").where("orgId", "=", orgId).where("deletedAt", "is", null);
@@ -49,7 +48,7 @@ async function scheduleOf({ store, timers }: Scheduling, schedule: ScheduleRecor
     .select(["executionId", "dueAt", "phase"])
     .where("scheduleId", "=", id)
     .orderBy("dueAt", "desc")
-    .limit(SHOWN_RUNS)
+    .limit(LIMITS.schedules.shownRuns)
     .execute();
   return {
     ...{ id, name, cron, time_zone: schedule.timeZone, overlap, paused, title },

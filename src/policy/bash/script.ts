@@ -1,16 +1,11 @@
 import { forEachChild, type HereDoc, parse, type Redirect, type SyntaxNode } from "unbash";
 import { messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { evaluatesName, evaluatesText, namesVariable } from "./evaluation.js";
 import { isLiteral, UNKNOWN_WORD, type Word } from "./word.js";
 import { wrappedBy } from "./wrappers.js";
 
-// Reading is synchronous and each level of nesting is read again, so these keep a worker's event loop moving.
-const MAX_COMMAND_CHARS = 1_000_000;
-const MAX_NESTED_CHARS = 2 * MAX_COMMAND_CHARS;
-const MAX_NODES = 20_000;
-const MAX_DEPTH = 16;
-// The parser may scan to the end of the source from each opening bracket.
-const MAX_SCANNED_CHARS = 200_000_000;
+const MAX_NESTED_CHARS = 2 * LIMITS.policy.commandChars;
 
 export interface Command {
   words: Word[];
@@ -48,7 +43,8 @@ interface Place extends Omit<Command, "words"> {
 
 export function readScript(source: string): Script {
   const script: Script = { commands: [], reads: [], writes: [], overwrites: [], loops: [], obstacles: [] };
-  if (source.length > MAX_COMMAND_CHARS) return { ...script, fault: `longer than ${MAX_COMMAND_CHARS} characters` };
+  if (source.length > LIMITS.policy.commandChars)
+    return { ...script, fault: `longer than ${LIMITS.policy.commandChars} characters` };
   if (source.includes("\0")) return { ...script, fault: "a NUL character" };
   try {
     visit(parseBounded(source), { script, depth: 0, spent: { nodes: 0, nestedChars: 0 } });
@@ -60,7 +56,7 @@ export function readScript(source: string): Script {
 
 function parseBounded(source: string): SyntaxNode {
   const openings = source.match(/[$<>(!@*+?]\(|\$[{[]/g)?.length ?? 0;
-  if (openings * source.length > MAX_SCANNED_CHARS) throw new Error("too large to read");
+  if (openings * source.length > LIMITS.policy.scannedChars) throw new Error("too large to read");
   return parse(source);
 }
 
@@ -123,8 +119,9 @@ function visit(node: SyntaxNode, place: Place): void {
 function spend({ spent, depth }: Place, { nodes = 0, nestedChars = 0 }): void {
   spent.nodes += nodes;
   spent.nestedChars += nestedChars;
-  if (depth > MAX_DEPTH) throw new Error(`nested more than ${MAX_DEPTH} deep`);
-  if (spent.nodes > MAX_NODES || spent.nestedChars > MAX_NESTED_CHARS) throw new Error("too large to read");
+  if (depth > LIMITS.policy.commandDepth) throw new Error(`nested more than ${LIMITS.policy.commandDepth} deep`);
+  if (spent.nodes > LIMITS.policy.commandNodes || spent.nestedChars > MAX_NESTED_CHARS)
+    throw new Error("too large to read");
 }
 
 function addCommand(words: Word[], place: Place): void {

@@ -17,17 +17,15 @@ import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { pathWithin } from "../../domain/containment.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
+import { LIMITS } from "../../domain/limits.js";
 import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
 import { outerRulesOf, repositoryAround } from "../../workspace/repositories.js";
 import type { Script } from "../bash/script.js";
 import type { Word } from "../bash/word.js";
 import { directoriesOf } from "../judge-path.js";
 
-const MAX_ENTRIES = 50_000;
 const ENTRIES_PER_SLICE = 200;
 const MAX_RULE_BYTES = 1024 * 1024;
-/** Matching backtracks, and its cost grows by a power with each wildcard. */
-const MAX_WILDCARDS = 4;
 
 /** The start of a regular file, or undefined. Synchronous, because a search reads thousands. */
 export function readStart(path: string, maxBytes: number): Buffer | undefined {
@@ -80,7 +78,8 @@ export function workingDirectories(source: string, { commands }: Pick<Script, "c
 }
 
 export function globMatcher(pattern: string, { dot }: { dot: boolean }): (name: string) => boolean {
-  if ((pattern.match(/\*+/g)?.length ?? 0) > MAX_WILDCARDS) throw new Error("a pattern has too many wildcards");
+  if ((pattern.match(/\*+/g)?.length ?? 0) > LIMITS.presets.wildcards)
+    throw new Error("a pattern has too many wildcards");
   return pattern ? picomatch(pattern, { dot, posix: true, nonegate: true, noextglob: true }) : () => false;
 }
 
@@ -103,7 +102,7 @@ export class WorkspaceFiles {
 
   async *entries(dir: string): AsyncGenerator<{ path: string; entry: Dirent }> {
     for (const entry of await readdir(dir, { withFileTypes: true }).catch(() => [])) {
-      if (++this.entriesSeen > MAX_ENTRIES) throw new Error(`it reaches over ${MAX_ENTRIES} files`);
+      if (++this.entriesSeen > LIMITS.presets.files) throw new Error(`it reaches over ${LIMITS.presets.files} files`);
       if (this.entriesSeen % ENTRIES_PER_SLICE === 0) await setImmediate();
       yield { path: join(dir, entry.name), entry };
     }
@@ -170,7 +169,8 @@ function expandBraces(text: string): string[] {
       const [, before, list, after] = /^(.*?)\{([^{}]*)\}(.*)$/s.exec(word) ?? [];
       return list?.includes(",") ? list.split(",").map((item) => `${before}${item}${after}`) : [word];
     });
-    if (next.length > 1000) throw new Error("its braces expand to over 1000 words");
+    if (next.length > LIMITS.presets.braceWords)
+      throw new Error(`its braces expand to over ${LIMITS.presets.braceWords} words`);
     if (next.length === words.length) return words;
     words = next;
   }

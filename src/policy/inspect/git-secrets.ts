@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credential-files.js";
+import { LIMITS } from "../../domain/limits.js";
 import { type GitPlace, queryGit, readGitConfig } from "../../workspace/query-git.js";
 import type { Command } from "../bash/script.js";
 import { isOption, literal } from "../bash/word.js";
@@ -11,10 +12,6 @@ import { onlyReads } from "../read-only.js";
 import { readStart } from "./files.js";
 import { parseSearch } from "./search.js";
 import type { SecretFinder, ShellPlace } from "./secrets.js";
-
-const MAX_OBJECTS = 20;
-const MAX_FILES_READ = 2000;
-const MAX_FILE_BYTES = 64 * 1024;
 
 const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
 const TAKES_NEXT =
@@ -72,7 +69,8 @@ async function inObjects(command: Command, git: GitPlace, finder: SecretFinder):
   let args = given;
   if (["show", "cat-file", "diff", "grep"].includes(verb)) {
     const objects = given.filter((arg) => !isOption(arg) && /:|^[\da-f]{4,64}(?:\^\{.*)?$/i.test(arg));
-    if (objects.length > MAX_OBJECTS) throw new Error(`it names over ${MAX_OBJECTS} git objects`);
+    if (objects.length > LIMITS.presets.gitObjects)
+      throw new Error(`it names over ${LIMITS.presets.gitObjects} git objects`);
     for (const object of objects) {
       const content = await queryGit(["cat-file", "blob", object], git);
       if (content === undefined) continue;
@@ -107,7 +105,8 @@ async function inObjects(command: Command, git: GitPlace, finder: SecretFinder):
     const onDisk = join(top, path);
     const found =
       finder.byName(finder.files.inside(onDisk) ?? path) ??
-      (index < MAX_FILES_READ && finder.byContent(finder.files.shown(onDisk), readStart(onDisk, MAX_FILE_BYTES)));
+      (index < LIMITS.presets.diffFiles &&
+        finder.byContent(finder.files.shown(onDisk), readStart(onDisk, LIMITS.presets.searchedFileBytes)));
     if (found) return found;
   }
   return undefined;

@@ -5,11 +5,12 @@ import { delimiter, join, resolve } from "node:path";
 import { isWithin } from "../../domain/containment.js";
 import type { Effect, Judgement } from "../../domain/effect.js";
 import { messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { type Command, readScript } from "../bash/script.js";
 import { programOf } from "../bash/word.js";
 import { askPerson, conclude, type Finding, quoted } from "../finding.js";
 import { findingsOf } from "../judge.js";
-import { allowsSecret, MAX_DIRECTORIES, pathFindings, readsSecret } from "../judge-path.js";
+import { allowsSecret, pathFindings, readsSecret } from "../judge-path.js";
 import type { Rulebook } from "../layer.js";
 import { WorkspaceFiles, workingDirectories } from "./files.js";
 import { secretInGit } from "./git-secrets.js";
@@ -71,7 +72,7 @@ async function presetObjections(
   const commands = [...allowed, ...script.commands.filter(({ launched }) => launched)];
 
   if (!sandboxed) {
-    if (directories.length >= MAX_DIRECTORIES) throw new Error("it changes directory too often");
+    if (directories.length >= LIMITS.policy.directories) throw new Error("it changes directory too often");
     const places = (environment.PATH ?? "")
       .split(delimiter)
       .flatMap((dir) => directories.map((cwd) => resolve(files.root, cwd, dir)));

@@ -1,7 +1,7 @@
 // Finds what a command would destroy that no snapshot holds, as far as its words tell.
 import { lstat, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { MAX_STORED_FILE_BYTES } from "../../workspace/live-files.js";
+import { LIMITS } from "../../domain/limits.js";
 import { queryGit } from "../../workspace/query-git.js";
 import type { Command, Script } from "../bash/script.js";
 import { isOption, programOf, UNKNOWN_WORD, type Word } from "../bash/word.js";
@@ -105,7 +105,7 @@ class UnsavedFinder {
       }
     }
     if (!chosen || !stats.isFile() || stats.size === 0) return undefined;
-    if (stats.size > MAX_STORED_FILE_BYTES) return `the large file ${quoted(inner)}`;
+    if (stats.size > LIMITS.workspace.storedFileBytes) return `the large file ${quoted(inner)}`;
     if (!(await this.files.isIgnored(path, false))) return undefined;
     this.tracked ??= queryGit(["ls-files", "-z"], { cwd: this.files.root, environment: {} }).then(
       (listing) => new Set(listing?.split("\0")),

@@ -3,11 +3,9 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { parseArgs } from "node:util";
+import { LIMITS } from "../../domain/limits.js";
 import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Command } from "../bash/script.js";
-
-const TIMEOUT_MS = 10_000;
-const MAX_OUTPUT_BYTES = 4 * 1024 * 1024;
 
 /** The keys in installed packages are public test data, and their files are most of a workspace. */
 export const PACKAGE_FOLDERS = ["node_modules", "site-packages"];
@@ -62,7 +60,12 @@ export async function listMatches(
 ): Promise<string[]> {
   const path = findProgram(program, environment.PATH ?? SYSTEM_PATH, [root]);
   if (!path) return [];
-  const options = { cwd, env: environment, timeout: TIMEOUT_MS, maxBuffer: MAX_OUTPUT_BYTES };
+  const options = {
+    cwd,
+    env: environment,
+    timeout: LIMITS.presets.searchMs,
+    maxBuffer: LIMITS.presets.searchOutputBytes,
+  };
   const output = await new Promise<string>((done, fail) => {
     execFile(path, args, options, (error, stdout, stderr) => {
       // 1 is no match, and 2 a bad pattern or an unreadable file, which the command itself will meet too.

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { relative, resolve } from "node:path";
 import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credential-files.js";
+import { LIMITS } from "../../domain/limits.js";
 import { pathsIn } from "../arguments.js";
 import type { Command } from "../bash/script.js";
 import { literal, programOf, type Word } from "../bash/word.js";
@@ -10,10 +11,6 @@ import { quoted } from "../finding.js";
 import { onlyReads } from "../read-only.js";
 import { findCredentialLinks, readStart, type WorkspaceFiles } from "./files.js";
 import { describeSearch, listMatches, PACKAGE_FOLDERS, type Search } from "./search.js";
-
-/** As much as a file tool would show. */
-const MAX_NAMED_BYTES = 32 * 1024 * 1024;
-const MAX_SEARCHED_BYTES = 64 * 1024;
 
 const SHOW_NO_CONTENT = new Set("[ cd command du file find ls readlink realpath stat test tree wc which".split(" "));
 
@@ -39,7 +36,7 @@ export class SecretFinder {
   }
 
   /** In a file of the workspace, by the name given, the name that it links to, and its content. */
-  async inFile(path: string, maxBytes = MAX_NAMED_BYTES): Promise<string | undefined> {
+  async inFile(path: string, maxBytes = LIMITS.presets.namedFileBytes): Promise<string | undefined> {
     const real = await realpath(path).catch(() => undefined);
     const stats = real && (await stat(real));
     const inner = real && this.files.inside(real);
@@ -128,7 +125,7 @@ export class SecretFinder {
   }
 
   private async inReachedFile(path: string): Promise<string | undefined> {
-    return (await this.leadsOutside(path)) ?? this.inFile(path, MAX_SEARCHED_BYTES);
+    return (await this.leadsOutside(path)) ?? this.inFile(path, LIMITS.presets.searchedFileBytes);
   }
 }
 

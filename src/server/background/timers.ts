@@ -6,6 +6,7 @@ import {
   ScheduleNotFoundError,
 } from "@temporalio/client";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Timers } from "../../operations/schedules/timer.js";
 
 interface TimerParts {
@@ -37,7 +38,7 @@ export function temporalTimers({ connection, namespace, taskQueue, explain }: Ti
             spec: { cronExpressions: [cron], timezone: timeZone },
             action: { type: "startWorkflow", workflowType: WORKFLOW_TYPE, taskQueue, args: [id] },
             // This is about firings that wait for a worker. The store applies the schedule's own rule to its runs.
-            policies: { overlap: "SKIP", catchupWindow: "1 hour" },
+            policies: { overlap: "SKIP", catchupWindow: LIMITS.schedules.catchUpMs },
           }),
         );
       } catch (error) {

@@ -1,6 +1,7 @@
 // The control plane's chores that no request waits for.
 import { resolveConfig } from "../../config/runner-config.js";
 import { messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { homeClearer } from "../../operations/deletion/clear-home.js";
 import { removeDeletedBlobs } from "../../operations/deletion/delete-session.js";
@@ -16,7 +17,7 @@ interface Upkeep {
   stop(): Promise<void>;
 }
 
-const PAUSES_MS = { schedules: 1000, timers: 30_000, deletion: 30_000, retention: 600_000 };
+const PAUSES_MS = { schedules: 1000, timers: 30_000, deletion: 30_000, retention: LIMITS.operations.retentionDelayMs };
 
 export function startUpkeep(parts: Scheduling, retentionDays: number | undefined, log: Logger): Upkeep {
   const { store, home, timers, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = parts;

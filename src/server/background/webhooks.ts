@@ -2,6 +2,7 @@ import { dropWebhooksBefore, fanOut, queueOf } from "../../control/webhooks.js";
 import { signatureHeaders } from "../../control/webhooks-format.js";
 import type { WebhookDefinition } from "../../domain/admin.js";
 import { messageOf, systemCodeOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { addMs, msBetween } from "../../domain/time.js";
 import { type Repeater, repeat } from "../../operations/repeat.js";
@@ -9,8 +10,6 @@ import type { Store } from "../../store/store.js";
 import { type Courier, deliver } from "./outbox.js";
 
 const HOUR_MS = 3_600_000;
-const GIVE_UP_AFTER_MS = 24 * HOUR_MS;
-const TIMEOUT_MS = 15_000;
 const GONE = 410;
 
 class Refusal extends Error {
@@ -42,7 +41,7 @@ export function deliverWebhooks(
     },
   };
   const cleaning = repeat(
-    () => dropWebhooksBefore(store, addMs(store.now(), -2 * GIVE_UP_AFTER_MS)),
+    () => dropWebhooksBefore(store, addMs(store.now(), -2 * LIMITS.webhooks.retryForMs)),
     HOUR_MS,
     (error) => log.error({ error: messageOf(error) }, "outbox.failed"),
   );
@@ -52,8 +51,8 @@ export function deliverWebhooks(
 function courierTo(receiver: WebhookDefinition, store: Store): Courier {
   return {
     kind: queueOf(receiver),
-    maxInFlight: 4,
-    timeoutMs: TIMEOUT_MS,
+    maxInFlight: LIMITS.webhooks.concurrentDeliveries,
+    timeoutMs: LIMITS.webhooks.attemptMs,
 
     async send({ id, payload }, signal) {
       if (!("body" in payload)) return;
@@ -74,7 +73,7 @@ function courierTo(receiver: WebhookDefinition, store: Store): Courier {
 
     retryMs({ attempts, createdAt }, error) {
       const refusal = error instanceof Refusal ? error : undefined;
-      if (refusal?.status === GONE || msBetween(createdAt, store.now()) > GIVE_UP_AFTER_MS) return undefined;
+      if (refusal?.status === GONE || msBetween(createdAt, store.now()) > LIMITS.webhooks.retryForMs) return undefined;
       return Math.min(HOUR_MS, Math.max(1000 * 2 ** (attempts - 1), refusal?.retryAfterMs ?? 0));
     },
   };

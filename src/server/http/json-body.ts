@@ -1,18 +1,17 @@
 import type { MiddlewareHandler } from "hono";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
-import { MAX_BODY_BYTES } from "../../domain/wire.js";
-
-const MAX_BODY_DEPTH = 64;
+import { LIMITS } from "../../domain/limits.js";
+import { formatBytes } from "../../domain/wording.js";
 
 const tooLarge = (): HoldfastError =>
   new HoldfastError(
     "too_large",
-    `The request is over the limit of ${MAX_BODY_BYTES / 2 ** 20} MiB; put large content in the workspace instead.`,
+    `The request is over the limit of ${formatBytes(LIMITS.api.bodyBytes)}; put large content in the workspace instead.`,
   );
 
 /** Reads a body within the limits and leaves its text for the route's schema. */
 export const jsonBody: MiddlewareHandler = async (c, next) => {
-  if (Number(c.req.header("content-length")) > MAX_BODY_BYTES) throw tooLarge();
+  if (Number(c.req.header("content-length")) > LIMITS.api.bodyBytes) throw tooLarge();
   const text = decode(await readAll(c.req.raw.body));
   if (text !== "" && /json/i.test(c.req.header("content-type") ?? "")) checkJson(text);
   // Hono keeps promises in this cache, although its type says otherwise.
@@ -27,13 +26,13 @@ async function readAll(body: AsyncIterable<Uint8Array> | null): Promise<Buffer> 
     for await (const chunk of body ?? []) {
       size += chunk.length;
       // Leaving the loop would close the socket before the caller has read why.
-      if (size <= MAX_BODY_BYTES) chunks.push(chunk);
-      else if (size > 4 * MAX_BODY_BYTES) break;
+      if (size <= LIMITS.api.bodyBytes) chunks.push(chunk);
+      else if (size > 4 * LIMITS.api.bodyBytes) break;
     }
   } catch (cause) {
     throw new HoldfastError("invalid_request", "The body was cut off; send the request again.", { cause });
   }
-  if (size > MAX_BODY_BYTES) throw tooLarge();
+  if (size > LIMITS.api.bodyBytes) throw tooLarge();
   return Buffer.concat(chunks);
 }
 
@@ -56,8 +55,11 @@ function checkJson(text: string): void {
     throw new HoldfastError("invalid_request", `The body is not valid JSON${where}; correct it and send it again.`);
   }
   for (let depth = 0; level.length > 0; depth++) {
-    if (depth > MAX_BODY_DEPTH) {
-      throw new HoldfastError("invalid_request", `The body is nested over ${MAX_BODY_DEPTH} levels deep; flatten it.`);
+    if (depth > LIMITS.api.bodyDepth) {
+      throw new HoldfastError(
+        "invalid_request",
+        `The body is nested over ${LIMITS.api.bodyDepth} levels deep; flatten it.`,
+      );
     }
     level = level.flatMap((value) => (typeof value === "object" && value !== null ? Object.values(value) : []));
   }

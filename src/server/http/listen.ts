@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { problemResponse } from "./problem.js";
 
 export type Answer = Parameters<typeof getRequestListener>[0];
@@ -13,7 +14,6 @@ interface Listener {
   close(): Promise<void>;
 }
 
-const CLOSE_GRACE_MS = 2000;
 // Longer than clients and proxies keep an idle connection, so that none sends on one that is closing.
 const KEEP_ALIVE_MS = 75_000;
 
@@ -44,7 +44,7 @@ export async function listen(address: URL, answer: Answer): Promise<Listener> {
     url: url.origin,
     async close() {
       const closeIdle = setInterval(() => server.closeIdleConnections(), 20);
-      const closeAll = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
+      const closeAll = setTimeout(() => server.closeAllConnections(), LIMITS.operations.serverStopMs);
       await new Promise((resolve) => server.close(resolve));
       clearInterval(closeIdle);
       clearTimeout(closeAll);

@@ -7,6 +7,7 @@ import { findExecution, listExecutions, readExecution } from "../../control/read
 import { checkOwnSession } from "../../control/session-access.js";
 import { command, steer } from "../../control/steer.js";
 import { submit } from "../../control/submit.js";
+import { LIMITS } from "../../domain/limits.js";
 import {
   executionRequestSchema,
   executionSchema,
@@ -31,7 +32,7 @@ export function executionRoutes(api: Api): void {
       operationId: "createExecution",
       summary: "Give an agent a task",
       request: {
-        headers: z.object({ "idempotency-key": z.string().min(1).max(255).optional() }),
+        headers: z.object({ "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional() }),
         body: body(executionRequestSchema),
       },
       responses: { 201: reply("The execution, or the earlier one with this key.", executionSchema) },

@@ -2,10 +2,11 @@ import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { checkRole } from "../../control/access.js";
 import { chooseAgent } from "../../control/agent-choice.js";
-import { cursorKey, DEFAULT_PAGE_SIZE, pageOf } from "../../control/paging.js";
+import { cursorKey, pageOf } from "../../control/paging.js";
 import { checkOwnSession } from "../../control/session-access.js";
 import type { Role } from "../../domain/admin.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { extensionIdSchema, revisionSchema } from "../../extensions/manifest.js";
 import {
   type Act,
@@ -142,7 +143,7 @@ function readingRoutes(api: Api): void {
       responses: { 200: reply("A page of extensions, by owner.", pageSchema(extensionSchema)) },
     }),
     async (c) => {
-      const { owner_id, cursor, limit = DEFAULT_PAGE_SIZE } = c.req.valid("query");
+      const { owner_id, cursor, limit = LIMITS.api.defaultPageItems } = c.req.valid("query");
       const found = await listExtensions(c.var.control.store.db, {
         orgId: c.var.caller.orgId,
         ownerId: owner_id && (await resolveOwner(c.var, owner_id)),

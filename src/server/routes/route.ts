@@ -7,6 +7,7 @@ import { z } from "zod";
 import { type Caller, checkRole } from "../../control/access.js";
 import type { Control } from "../../control/control.js";
 import type { Role } from "../../domain/admin.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import type { Scheduling } from "../../operations/schedules/read.js";
 import type { EventWatch } from "../background/event-watch.js";
@@ -33,8 +34,6 @@ export interface ApiEnv {
 
 export type Api = OpenAPIHono<ApiEnv>;
 
-const MAX_PAGE_SIZE = 1000;
-
 /** Enforces a route's role and states it in the OpenAPI document, so the two cannot differ. */
 export function needs(role: Role) {
   const middleware: MiddlewareHandler<ApiEnv> = (c, next) => {
@@ -54,7 +53,13 @@ export const idParams = z.object({ id: idText });
 
 export const pageQuery = z.object({
   cursor: z.string().max(500).optional().describe("The `next_cursor` of the page before."),
-  limit: z.coerce.number().int().min(1).max(MAX_PAGE_SIZE).optional().describe("Default 50."),
+  limit: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(LIMITS.api.pageItems)
+    .optional()
+    .describe(`Default ${LIMITS.api.defaultPageItems}.`),
 });
 
 export const pageSchema = <Item extends z.ZodType>(item: Item) =>

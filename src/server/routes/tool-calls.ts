@@ -3,10 +3,9 @@ import { z } from "zod";
 import { LONGEST_CHARACTER_BYTES, readOutput } from "../../control/call-output.js";
 import { listToolCalls } from "../../control/reads.js";
 import { outputPageSchema } from "../../domain/admin.js";
+import { LIMITS } from "../../domain/limits.js";
 import { toolCallSchema } from "../../domain/wire.js";
 import { type Api, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
-
-const MAX_OUTPUT_PAGE_BYTES = 1024 * 1024;
 
 export function toolCallRoutes(api: Api): void {
   api.openapi(
@@ -40,8 +39,8 @@ export function toolCallRoutes(api: Api): void {
             .number()
             .int()
             .min(LONGEST_CHARACTER_BYTES)
-            .max(MAX_OUTPUT_PAGE_BYTES)
-            .default(65_536)
+            .max(LIMITS.api.outputPageBytes)
+            .default(LIMITS.api.defaultOutputPageBytes)
             .describe("In bytes."),
         }),
       },

@@ -1,11 +1,10 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { isWithin } from "../../domain/containment.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { accountHome, privatePathsOf } from "./private-paths.js";
 
-/** Each one costs several mounts. */
-const MAX_REPOSITORIES = 100;
 export const GIT_CONFIGURATION = ["hooks", "config", "config.worktree", "commondir", "modules"];
 
 export interface SandboxScope {
@@ -102,7 +101,7 @@ export function layoutOf(
   const gitPaths = locate(".git").kind === "file" ? [".git"] : [".git/modules", ".git/worktrees"];
   const inOtherRepositories = gitDirs
     .filter((dir) => dir !== ".git")
-    .slice(0, MAX_REPOSITORIES)
+    .slice(0, LIMITS.sandbox.repositories)
     .map((dir) => join(workspaceDir, dir))
     .flatMap((dir) => (locate(dir).kind === "file" ? dir : GIT_CONFIGURATION.map((name) => join(dir, name))));
   const readOnly = outermost(

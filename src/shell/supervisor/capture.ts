@@ -1,9 +1,8 @@
 import { readSync } from "node:fs";
 import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { LIMITS } from "../../domain/limits.js";
 
-/** How long output may trail the shell's exit, as that of `> >(tee log)` does. */
-const TRAILING_MS = 100;
 /** The most that a pipe can hold. Reading past it would chase a background child for ever. */
 const PIPE_BYTES = 1024 * 1024;
 
@@ -30,7 +29,7 @@ export function capture(readFd: number, take: (bytes: Buffer) => void): Capture 
   return {
     closed,
     async finish() {
-      await Promise.race([closed, sleep(TRAILING_MS, undefined, { ref: false })]);
+      await Promise.race([closed, sleep(LIMITS.shell.trailingOutputMs, undefined, { ref: false })]);
       // On a busy machine the timer can fire before the pipe has been read.
       for (let total = 0; total < PIPE_BYTES && !socket.destroyed; ) {
         const size = readWaiting(readFd);

@@ -1,9 +1,7 @@
 import { close, openSync, writeFileSync } from "node:fs";
+import { LIMITS } from "../../domain/limits.js";
 import type { MaskStream } from "../../domain/mask.js";
 import type { Exit } from "../claim.js";
-
-const HEAD_BYTES = 15 * 1024 * 1024;
-const TAIL_BYTES = 1024 * 1024;
 
 export interface Spool {
   /** Only the holder of the claim may make the file. */
@@ -36,11 +34,11 @@ export function createSpool(path: string, mask: MaskStream): Spool {
   };
 
   const keep = (bytes: Buffer): void => {
-    const room = Math.min(bytes.length, HEAD_BYTES - spoolBytes);
+    const room = Math.min(bytes.length, LIMITS.shell.keptHeadBytes - spoolBytes);
     append(bytes.subarray(0, room));
     for (let from = room; from < bytes.length; ) {
-      ring ??= Buffer.allocUnsafe(TAIL_BYTES);
-      const copied = bytes.copy(ring, bytesAfterHead % TAIL_BYTES, from);
+      ring ??= Buffer.allocUnsafe(LIMITS.shell.keptTailBytes);
+      const copied = bytes.copy(ring, bytesAfterHead % LIMITS.shell.keptTailBytes, from);
       from += copied;
       bytesAfterHead += copied;
     }
@@ -60,9 +58,9 @@ export function createSpool(path: string, mask: MaskStream): Spool {
     },
     close() {
       keep(mask.end());
-      if (ring && bytesAfterHead > TAIL_BYTES) {
-        const oldest = bytesAfterHead % TAIL_BYTES;
-        append(Buffer.from(`\n[… ${bytesAfterHead - TAIL_BYTES} bytes were not kept …]\n`));
+      if (ring && bytesAfterHead > LIMITS.shell.keptTailBytes) {
+        const oldest = bytesAfterHead % LIMITS.shell.keptTailBytes;
+        append(Buffer.from(`\n[… ${bytesAfterHead - LIMITS.shell.keptTailBytes} bytes were not kept …]\n`));
         append(ring.subarray(oldest));
         append(ring.subarray(0, oldest));
       } else if (ring) {

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { parseInline } from "../../config/user-file-faults.js";
 import { within } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
 import { reasonOf } from "../../harness/registry-guard.js";
 import { cancel, isolation, neverRejects, shutdown, stall, stallTimeout } from "./conduct-checks.js";
@@ -72,7 +73,7 @@ const optionsSchema = z.object({
     .array(z.enum(CHECK_NAMES))
     .min(1)
     .default([...CHECK_NAMES]),
-  deadlineMs: z.int().positive().max(3_600_000).default(60_000),
+  deadlineMs: z.int().positive().max(LIMITS.plugins.checkMs).default(LIMITS.plugins.defaultCheckMs),
 });
 
 /** Runs an adapter through real turns, commands and crashes. Rejects only if it cannot be loaded and booted at all. */

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
+import { LIMITS } from "../../domain/limits.js";
 import { replyTo } from "./answer.js";
 import { anthropic } from "./anthropic.js";
 import { checkConversation, progressOf } from "./conversation.js";
@@ -36,7 +37,6 @@ export interface ScriptedModel {
 }
 
 const DEFAULT_KEY = "scripted-model-key";
-const MAX_BODY_BYTES = 32 * 1024 * 1024;
 const ROUTES: [ending: string, dialect: Dialect][] = [
   ["/v1/messages", anthropic],
   ["/chat/completions", openAiChat],
@@ -56,7 +56,8 @@ export async function startScriptedModel(script: Script, options: ScriptedModelO
     if (apiKey !== null && headers["x-api-key"] !== apiKey && headers.authorization !== `Bearer ${apiKey}`) {
       throw new Refusal("The API key is not valid.", 401);
     }
-    if (Buffer.byteLength(text) > MAX_BODY_BYTES) throw new Refusal("The request is too large.", 413);
+    if (Buffer.byteLength(text) > LIMITS.models.scriptedRequestBytes)
+      throw new Refusal("The request is too large.", 413);
     const body = objectSchema.parse(JSON.parse(text));
     const conversation = dialect.read(body);
     checkConversation(conversation);

@@ -1,8 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import { LIMITS } from "../../domain/limits.js";
+import { formatBytes } from "../../domain/wording.js";
 import { fault } from "./faults.js";
-
-/** The largest file that the tools hold in memory. */
-export const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
 const BOM = "\uFEFF";
 const SNIFFED_BYTES = 8000;
@@ -17,8 +16,10 @@ export async function readWhole(hostPath: string, shown: string): Promise<Buffer
     const stats = fstatSync(descriptor);
     if (stats.isDirectory()) throw fault(`${shown} is a directory; use ls to see what it holds.`);
     if (!stats.isFile()) throw fault(`${shown} is not a regular file.`);
-    if (stats.size > MAX_FILE_BYTES) {
-      throw fault(`${shown} has ${stats.size} bytes, over the 32 MiB limit; use a command instead.`);
+    if (stats.size > LIMITS.files.fileBytes) {
+      throw fault(
+        `${shown} has ${stats.size} bytes, over the ${formatBytes(LIMITS.files.fileBytes)} limit; use a command instead.`,
+      );
     }
     return readFileSync(descriptor);
   } finally {

@@ -21,9 +21,10 @@ import { sessionDirOf } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import { createSynced, makeStagingDir, STAGING_PREFIX, syncDirectory, unlessMissing } from "../../workspace/disk.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
-import { MAX_FILE_BYTES, readWhole } from "./content.js";
+import { readWhole } from "./content.js";
 import { fault } from "./faults.js";
 import { type FileScope, locate, type Place } from "./locate.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
@@ -53,7 +54,7 @@ export async function versionAt(hostPath: string): Promise<string> {
   const stats = await lstat(hostPath).catch(unlessMissing);
   if (!stats) return ABSENT;
   if (stats.isSymbolicLink()) return `link ${await readlink(hostPath)}`;
-  const isSmall = stats.isFile() && stats.size <= MAX_FILE_BYTES;
+  const isSmall = stats.isFile() && stats.size <= LIMITS.files.fileBytes;
   const content =
     isSmall &&
     (await readWhole(hostPath, hostPath).catch((error: unknown) => {

@@ -1,15 +1,18 @@
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
+import { LIMITS } from "../../domain/limits.js";
 import { argumentsOf, runAgain, type Tool } from "../tool.js";
 import { fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
 import { matcherOf, Walk } from "./walk.js";
 
-const MAX_PATHS = 1000;
-
 const schema = z.object({
-  pattern: z.string().min(1).max(1000).describe("For example `**/*.ts`, `src/*.{js,jsx}` or `*.md`."),
+  pattern: z
+    .string()
+    .min(1)
+    .max(LIMITS.files.patternChars)
+    .describe("For example `**/*.ts`, `src/*.{js,jsx}` or `*.md`."),
   path: pathSchema.nullish().describe("The directory that the pattern starts in. Default: the workspace."),
 });
 
@@ -38,7 +41,7 @@ export function globTool(scope: FileScope): Tool<Args> {
     async run({ args }, { signal }) {
       const { path, pattern } = startOf(args);
       const walk = new Walk(scope, await locate(scope, path), { wants: matcherOf(pattern), namesOnly: true, signal });
-      const listing = new Listing(MAX_PATHS);
+      const listing = new Listing(LIMITS.files.globPaths);
       for await (const { shown } of walk.files()) if (!listing.add(oneLine(shown))) break;
       const ifEmpty = `No file matches ${args.pattern}. Ignored files were not searched.`;
       const more = listing.overflowed && "More files match; use a narrower pattern or path.";

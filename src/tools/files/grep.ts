@@ -1,25 +1,33 @@
 import { basename } from "node:path";
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
+import { formatBytes } from "../../domain/wording.js";
 import { argumentsOf, runAgain, type Tool } from "../tool.js";
 import { decodeText, linesOf, readWhole } from "./content.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
 import { type FoundFile, matcherOf, Walk } from "./walk.js";
 
-const DEFAULT_RESULTS = 500;
-const MAX_EXCERPT_CHARS = 400;
-
 const schema = z.object({
   pattern: z
     .string()
     .min(1)
-    .max(10_000)
+    .max(LIMITS.files.searchTextChars)
     .refine((pattern) => !pattern.includes("\n"), "Search for text within one line")
     .describe("The exact text to find. It is not a regular expression."),
   path: pathSchema.nullish().describe("A directory or a file. Default: the workspace."),
-  glob: z.string().max(1000).nullish().describe("Search only files that match, such as `*.py` or `src/**/*.ts`."),
-  max_count: z.coerce.number().int().positive().nullish().describe("The most results to show. Default 500."),
+  glob: z
+    .string()
+    .max(LIMITS.files.patternChars)
+    .nullish()
+    .describe("Search only files that match, such as `*.py` or `src/**/*.ts`."),
+  max_count: z.coerce
+    .number()
+    .int()
+    .positive()
+    .nullish()
+    .describe(`The most results to show. Default ${LIMITS.files.defaultGrepResults}.`),
   output_mode: z
     .enum(["content", "files_with_matches", "count"])
     .default("content")
@@ -43,7 +51,7 @@ export function grepTool(scope: FileScope): Tool<Args> {
         namesOnly: false,
         signal,
       });
-      const listing = new Listing(args.max_count ?? DEFAULT_RESULTS);
+      const listing = new Listing(args.max_count ?? LIMITS.files.defaultGrepResults);
       let unread = 0;
       for await (const file of walk.files()) {
         // A link's target is either searched under its own name or outside the search.
@@ -55,7 +63,8 @@ export function grepTool(scope: FileScope): Tool<Args> {
       }
       const notes = [
         listing.overflowed && "There are more matches; narrow the search with path or glob.",
-        unread > 0 && `${unread} of the files could not be searched: unreadable, or over 32 MiB.`,
+        unread > 0 &&
+          `${unread} of the files could not be searched: unreadable, or over ${formatBytes(LIMITS.files.fileBytes)}.`,
         ...walk.notes,
       ];
       const hint = /[|*\\^$]/.test(args.pattern) ? " The pattern is literal text, not a regular expression." : "";
@@ -81,8 +90,8 @@ function resultsOf({ shown }: FoundFile, text: string, { pattern, output_mode }:
 }
 
 function excerptOf(line: string, matchAt: number): string {
-  if (line.length <= MAX_EXCERPT_CHARS) return line;
-  const start = headOf(line, Math.max(0, matchAt - MAX_EXCERPT_CHARS / 4)).length;
-  const excerpt = headOf(line.slice(start), MAX_EXCERPT_CHARS);
+  if (line.length <= LIMITS.files.grepLineChars) return line;
+  const start = headOf(line, Math.max(0, matchAt - LIMITS.files.grepLineChars / 4)).length;
+  const excerpt = headOf(line.slice(start), LIMITS.files.grepLineChars);
   return `${start > 0 ? "…" : ""}${excerpt}${start + excerpt.length < line.length ? "…" : ""}`;
 }

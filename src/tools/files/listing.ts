@@ -1,4 +1,4 @@
-import { MAX_RESULT_CHARS } from "../tool.js";
+import { LIMITS } from "../../domain/limits.js";
 
 const ROOM_FOR_NOTES = 1000;
 
@@ -18,7 +18,8 @@ export class Listing {
   /** Returns false, and keeps nothing more, once the result is full. */
   add(line: string): boolean {
     this.chars += line.length + 1;
-    this.overflowed ||= this.lines.length >= this.maxLines || this.chars > MAX_RESULT_CHARS - ROOM_FOR_NOTES;
+    this.overflowed ||=
+      this.lines.length >= this.maxLines || this.chars > LIMITS.executions.resultChars - ROOM_FOR_NOTES;
     if (!this.overflowed) this.lines.push(line);
     return !this.overflowed;
   }

@@ -5,12 +5,11 @@ import { z } from "zod";
 import { FILES_MOUNT, filesDirOf } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
+import { LIMITS } from "../../domain/limits.js";
 import { unlessMissing } from "../../workspace/disk.js";
 import type { ToolScope } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
-
-const MAX_LINKS = 40;
 
 export type FileScope = Pick<
   ToolScope,
@@ -19,7 +18,7 @@ export type FileScope = Pick<
 
 export const pathSchema = z
   .string()
-  .max(4096)
+  .max(LIMITS.files.pathChars)
   .refine((path) => !path.includes("\0"), "A path cannot hold a NUL character");
 
 export interface Place {
@@ -91,6 +90,6 @@ async function followLinks(path: string, linksFollowed = 0): Promise<string> {
   const candidate = join(await followLinks(dirname(path), linksFollowed), basename(path));
   const target = await readlink(candidate).catch(() => undefined);
   if (target === undefined) return candidate;
-  if (linksFollowed >= MAX_LINKS) throw Object.assign(new Error("Too many links"), { code: "ELOOP" });
+  if (linksFollowed >= LIMITS.files.links) throw Object.assign(new Error("Too many links"), { code: "ELOOP" });
   return followLinks(resolve(dirname(candidate), target), linksFollowed + 1);
 }

@@ -2,13 +2,12 @@ import type { Dirent } from "node:fs";
 import { lstat, readdir, readlink } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import { STAGING_PREFIX } from "../../workspace/disk.js";
 import { argumentsOf, runAgain, type Tool } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf, shownIn } from "./locate.js";
-
-const MAX_ENTRIES = 1000;
 
 const schema = z.object({ path: pathSchema.default(".").describe("The directory. Default: the workspace.") });
 
@@ -28,7 +27,7 @@ export function lsTool(scope: FileScope): Tool<z.infer<typeof schema>> {
       const entries = (await readdir(place.hostPath, { withFileTypes: true }).catch(explainFor(args.path)))
         .filter(({ name }) => join(place.hostPath, name) !== place.offLimits && !name.startsWith(STAGING_PREFIX))
         .sort((a, b) => (a.name < b.name ? -1 : 1));
-      const listing = new Listing(MAX_ENTRIES);
+      const listing = new Listing(LIMITS.files.lsEntries);
       for (const entry of entries) {
         const detail = await detailOf(entry, join(place.hostPath, entry.name)).catch(() => "");
         if (!listing.add(oneLine(shownIn(place, join(place.path, entry.name))) + detail)) break;

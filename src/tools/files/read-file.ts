@@ -1,7 +1,8 @@
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
-import { MAX_IMAGE_BYTES } from "../../models/acceptable.js";
+import { formatBytes } from "../../domain/wording.js";
 import { argumentsOf, type Finished, runAgain, type Tool } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
@@ -9,14 +10,13 @@ import { versionOfContent } from "./fenced-change.js";
 import { Listing } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
 
-const DEFAULT_LINES = 2000;
 /** A longer line is shown as several rows, so that all of it can be reached by paging. */
 const MAX_ROW_CHARS = 5000;
 
 const schema = z.object({
   file_path: pathSchema.describe("The file to read."),
   offset: z.coerce.number().int().min(0).default(0).describe("How many lines to skip."),
-  limit: z.coerce.number().int().min(1).default(DEFAULT_LINES).describe("The most lines to show."),
+  limit: z.coerce.number().int().min(1).default(LIMITS.files.defaultReadLines).describe("The most lines to show."),
   column: z.coerce.number().int().min(0).default(0).describe("How many characters of the first line to skip."),
 });
 
@@ -47,8 +47,10 @@ export function readFileTool(scope: FileScope): Tool<Args> {
 }
 
 function imageOf(bytes: Buffer, mediaType: string, path: string): Finished {
-  if (bytes.length > MAX_IMAGE_BYTES) {
-    throw fault(`${path} is an image of ${bytes.length} bytes, over the 3.75 MiB limit; read a smaller copy.`);
+  if (bytes.length > LIMITS.models.imageBytes) {
+    throw fault(
+      `${path} is an image of ${bytes.length} bytes, over the ${formatBytes(LIMITS.models.imageBytes)} limit; read a smaller copy.`,
+    );
   }
   const media = [{ mediaType, base64: bytes.toString("base64") }];
   return { kind: "finished", text: `${path}: ${mediaType}, ${bytes.length} bytes.`, media };

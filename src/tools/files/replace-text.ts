@@ -1,3 +1,5 @@
+import { LIMITS } from "../../domain/limits.js";
+import { formatBytes } from "../../domain/wording.js";
 import { withCrlf } from "./content.js";
 import { fault } from "./faults.js";
 
@@ -22,7 +24,7 @@ export function replaceText(text: string, replacement: Replacement, maxChars: nu
     throw fault(`old_string occurs ${count} times; include more of the text around it, or set replace_all.`);
   }
   if (text.length + count * (inserted.lf.length - wanted.length) > maxChars) {
-    throw fault("The edit would make the file larger than the 32 MiB limit.");
+    throw fault(`The edit would make the file larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
   }
 
   let position = 0;

@@ -1,7 +1,9 @@
 // Works out a file's new bytes from what the model asks for. The model has seen the file decoded and with its secrets
 // masked, and neither of those may reach the disk.
+
+import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
-import { decodeText, encodeText, MAX_FILE_BYTES, withCrlf } from "./content.js";
+import { decodeText, encodeText, withCrlf } from "./content.js";
 import { fault } from "./faults.js";
 import { type Replacement, replaceText } from "./replace-text.js";
 
@@ -77,7 +79,7 @@ export function editContent(current: Current, edit: Replacement): { content: Buf
 
   const { text, shield, reveal } = shieldSecrets(original, current, [edit.old_string, edit.new_string]);
   const shielded = { ...edit, old_string: shield(edit.old_string), new_string: shield(edit.new_string) };
-  const edited = replaceText(text, shielded, MAX_FILE_BYTES);
+  const edited = replaceText(text, shielded, LIMITS.files.fileBytes);
   const result = reveal(edited.text);
   return {
     content: decoded.isExact ? encodeText(result, decoded.form) : Buffer.from(result, "latin1"),

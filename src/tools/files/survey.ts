@@ -1,13 +1,10 @@
 // Finds out what else a change to one path would touch.
 import type { Stats } from "node:fs";
 import { access, constants, lstat, readdir } from "node:fs/promises";
+import { LIMITS } from "../../domain/limits.js";
+import { formatBytes } from "../../domain/wording.js";
 import { unlessMissing } from "../../workspace/disk.js";
-import { MAX_STORED_FILE_BYTES } from "../../workspace/live-files.js";
 import { hostPathOf, type RawPath, rawPathOf, shownPathOf } from "../../workspace/raw-path.js";
-
-const MAX_SAVED_FILES = 10_000;
-const MAX_SAVED_BYTES = 256 * 1024 * 1024;
-const MAX_SEARCHED_FILES = 100_000;
 
 interface Found {
   path: RawPath;
@@ -44,12 +41,12 @@ export async function surveyDeletion(root: string, top: string): Promise<Deletio
   for await (const { path, stats, isClosed } of walk(root, rawPathOf(top), GIT_DIR)) {
     if (stats.isDirectory() && GIT_DIR.test(path)) lose(path, "holds a repository's history, of which no copy is kept");
     else if (isClosed || (stats.isFile() && !(await isReadable(root, path)))) lose(path, "cannot be read");
-    else if (stats.isFile() && stats.size > MAX_STORED_FILE_BYTES)
-      lose(path, "is over 64 MiB, too large to keep a copy of");
+    else if (stats.isFile() && stats.size > LIMITS.workspace.storedFileBytes)
+      lose(path, `is over ${formatBytes(LIMITS.workspace.storedFileBytes)}, too large to keep a copy of`);
     else if (stats.isFile() || stats.isSymbolicLink()) {
       bytes += stats.size;
-      if (deletion.files.push(path) <= MAX_SAVED_FILES && bytes <= MAX_SAVED_BYTES) continue;
-      const irreversible = `${top} holds more than 10,000 files or 256 MiB, too much to save first, so deleting its ignored and newest files cannot be undone.`;
+      if (deletion.files.push(path) <= LIMITS.files.savedFiles && bytes <= LIMITS.files.savedBytes) continue;
+      const irreversible = `${top} holds more than ${LIMITS.files.savedFiles.toLocaleString("en")} files or ${formatBytes(LIMITS.files.savedBytes)}, too much to save first, so deleting its ignored and newest files cannot be undone.`;
       return { files: [], irreversible };
     }
   }
@@ -70,7 +67,7 @@ export async function findOtherNames(root: string, name: string, file: Stats): P
   for await (const { path, stats } of walk(root, "", /(^|\/)(\.git|node_modules)$/)) {
     if (stats.ino === file.ino && stats.dev === file.dev && path !== rawPathOf(name)) others.push(shownPathOf(path));
     if (others.length === file.nlink - 1) return others;
-    if (++searched === MAX_SEARCHED_FILES) break;
+    if (++searched === LIMITS.files.hardLinkSearchFiles) break;
   }
   return undefined;
 }

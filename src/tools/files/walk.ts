@@ -3,6 +3,7 @@ import { join, relative } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { secretInContent } from "../../domain/credential-files.js";
+import { LIMITS } from "../../domain/limits.js";
 import { findCredentialLinks } from "../../policy/inspect/files.js";
 import { STAGING_PREFIX } from "../../workspace/disk.js";
 import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
@@ -12,11 +13,8 @@ import { explainFor, fault } from "./faults.js";
 import { type FileScope, type Place, shownIn } from "./locate.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
 
-const DEADLINE_MS = 60_000;
 /** How long a walk may keep the event loop, which also carries the heartbeats. */
 const SLICE_MS = 10;
-/** Matching backtracks, and its cost grows by a power with each wildcard in a name. */
-const MAX_STARS_PER_NAME = 4;
 
 export interface FoundFile {
   hostPath: string;
@@ -27,7 +25,10 @@ export interface FoundFile {
 export function matcherOf(pattern: string): (path: string) => boolean {
   const names = pattern.split(/[/,]/);
   const stars = (name: string) => name.match(/\*+/g)?.length ?? 0;
-  if (names.some((name) => stars(name) > MAX_STARS_PER_NAME) || pattern.split("**").length > MAX_STARS_PER_NAME + 1) {
+  if (
+    names.some((name) => stars(name) > LIMITS.files.wildcards) ||
+    pattern.split("**").length > LIMITS.files.wildcards + 1
+  ) {
     throw fault(`The pattern ${pattern} has too many wildcards; use a simpler one.`);
   }
   // Route directories such as `(shop)` are common, and picomatch would read them as groups.
@@ -36,7 +37,7 @@ export function matcherOf(pattern: string): (path: string) => boolean {
 
 /** One pass, in order of path, over the files below a place that git would not ignore and that policy lets be read. */
 export class Walk {
-  private readonly deadline = Date.now() + DEADLINE_MS;
+  private readonly deadline = Date.now() + LIMITS.files.searchMs;
   private sliceEnd = Date.now() + SLICE_MS;
   private withheld = 0;
   private timedOut = false;
@@ -52,7 +53,7 @@ export class Walk {
   get notes(): (string | false)[] {
     return [
       this.withheld > 0 && `Policy keeps ${this.withheld} of the files out of this search.`,
-      this.timedOut && "The search stopped after 60 seconds; give a narrower path.",
+      this.timedOut && `The search stopped after ${LIMITS.files.searchMs / 1000} seconds; give a narrower path.`,
     ];
   }
 

@@ -1,9 +1,11 @@
 import { access, constants, lstat } from "node:fs/promises";
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
+import { formatBytes } from "../../domain/wording.js";
 import { unlessMissing } from "../../workspace/disk.js";
 import { argumentsOf, type Tool } from "../tool.js";
-import { MAX_FILE_BYTES, readWhole } from "./content.js";
+import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import {
   ABSENT,
@@ -74,7 +76,8 @@ function rewriting<Args extends { file_path: string }>(
     const stale = await isStale(scope, place.path, before);
     if (stale && rewrite.isWhole) throw staleFault(args.file_path);
     const { content, report } = rewrite.apply(current, args);
-    if (content.length > MAX_FILE_BYTES) throw fault(`${args.file_path} would be larger than the 32 MiB limit.`);
+    if (content.length > LIMITS.files.fileBytes)
+      throw fault(`${args.file_path} would be larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
     return { place, content, stale, intent: { path: place.path, before, after: versionOfContent(content), report } };
   }
 

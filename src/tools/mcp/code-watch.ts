@@ -11,6 +11,7 @@ import type { Tool as ListedTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
 import { attempt } from "../../workspace/disk.js";
@@ -18,7 +19,6 @@ import type { ToolScope } from "../tool.js";
 import { findCodePaths } from "./code-paths.js";
 import type { ServerLaunch } from "./variables.js";
 
-const MAX_SCANNED_FILES = 500_000;
 const FILES_PER_SLICE = 2000;
 /** The kernel stamps files from a clock that lags by a tick, and some file systems keep only even seconds. */
 const CLOCK_TICK_MS = 10;
@@ -132,7 +132,7 @@ async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: To
     const stats = attempt(() => lstatSync(path));
     if (!stats) return false;
     const changed = isNew(stats);
-    if (entered.has(path) || count > MAX_SCANNED_FILES || NOT_LOADED.test(path)) return changed;
+    if (entered.has(path) || count > LIMITS.mcp.watchedFiles || NOT_LOADED.test(path)) return changed;
     if (stats.isSymbolicLink()) {
       if (changed) report(path);
       const target = attempt(() => realpathSync.native(path));
@@ -155,6 +155,6 @@ async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: To
     const parent = root === workspaceDir ? undefined : attempt(() => lstatSync(dirname(root)));
     await visit(root, parent !== undefined && isNew(parent));
   }
-  if (count > MAX_SCANNED_FILES) return [`more than ${MAX_SCANNED_FILES} files, too many to check`];
+  if (count > LIMITS.mcp.watchedFiles) return [`more than ${LIMITS.mcp.watchedFiles} files, too many to check`];
   return [...new Set(changes)].sort();
 }

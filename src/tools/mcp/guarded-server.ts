@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { Effect } from "../../domain/effect.js";
 import { messageOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { quoted } from "../../policy/finding.js";
@@ -18,7 +19,6 @@ import { McpServer } from "./server.js";
 import { mcpToolOf, toolNameOf } from "./tool.js";
 import { resolveLaunch } from "./variables.js";
 
-const MAX_TOOLS = 256;
 const MAX_NAMED_PATHS = 10;
 
 export interface ServerParts {
@@ -74,10 +74,10 @@ export async function openServer(
 
   async function start({ isApproved }: { isApproved: boolean }): Promise<void> {
     const all = [...new Map((await server.listTools(signal)).map((tool) => [tool.name, tool])).values()];
-    if (all.length > MAX_TOOLS)
-      warnings.push(`Only the first ${MAX_TOOLS} tools of the MCP server "${name}" are used.`);
-    offer(all.slice(0, MAX_TOOLS));
-    const listed = mask.json(all.slice(0, MAX_TOOLS));
+    if (all.length > LIMITS.mcp.tools)
+      warnings.push(`Only the first ${LIMITS.mcp.tools} tools of the MCP server "${name}" are used.`);
+    offer(all.slice(0, LIMITS.mcp.tools));
+    const listed = mask.json(all.slice(0, LIMITS.mcp.tools));
     await (isApproved ? watch?.trust(listed) : watch?.trustStarted(listed));
   }
 

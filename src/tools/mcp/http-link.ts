@@ -1,8 +1,9 @@
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { atMost } from "../../domain/deadline.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { HttpServerDefinition } from "../../domain/mcp-definition.js";
-import { type Link, MAX_MESSAGE_BYTES, OVERSIZE } from "./link.js";
+import { type Link, OVERSIZE } from "./link.js";
 import type { ServerVariables } from "./variables.js";
 
 const FAREWELL_MS = 1000;
@@ -20,7 +21,7 @@ export function httpLinkOf(server: HttpServerDefinition, variables: ServerVariab
     const counter = new TransformStream<Uint8Array, Uint8Array>({
       transform(chunk, controller) {
         bytes += chunk.length;
-        if (bytes <= MAX_MESSAGE_BYTES) return controller.enqueue(chunk);
+        if (bytes <= LIMITS.mcp.messageBytes) return controller.enqueue(chunk);
         fault = OVERSIZE;
         controller.error(new Error(OVERSIZE));
       },

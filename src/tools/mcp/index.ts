@@ -1,10 +1,9 @@
 import { messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Tool, ToolScope } from "../tool.js";
 import type { GuardedServer, ServerParts } from "./guarded-server.js";
-
-const MAX_SERVERS = 64;
 
 interface McpTools {
   /** They change when a person lets a server start. */
@@ -34,7 +33,7 @@ export async function connectMcpTools(scope: ToolScope, parts: ServerParts): Pro
   };
   const servers = await Promise.all(
     entries
-      .slice(0, MAX_SERVERS)
+      .slice(0, LIMITS.mcp.servers)
       .map(([name, definition]) =>
         "unusable" in definition
           ? unusable(name, definition.unusable)
@@ -44,7 +43,8 @@ export async function connectMcpTools(scope: ToolScope, parts: ServerParts): Pro
   const close = async () => void (await Promise.all(servers.map((server) => server.close())));
   if (parts.signal.aborted) await close();
   parts.signal.throwIfAborted();
-  const tooMany = entries.length > MAX_SERVERS ? [`Only the first ${MAX_SERVERS} MCP servers are used.`] : [];
+  const tooMany =
+    entries.length > LIMITS.mcp.servers ? [`Only the first ${LIMITS.mcp.servers} MCP servers are used.`] : [];
   return {
     tools: () => servers.flatMap((server) => server.tools()),
     warnings: [...tooMany, ...servers.flatMap(({ warnings }) => warnings)],

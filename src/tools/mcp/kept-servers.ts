@@ -1,9 +1,8 @@
 // A server holds state between calls, such as an open browser page, and by default every call waits for a person.
 // So one that has been called outlives its turn. Nothing depends on that: any other worker starts it afresh.
-import type { McpServer } from "./server.js";
 
-const MAX_KEPT_SERVERS = 16;
-const KEPT_FOR_MS = 30 * 60 * 1000;
+import { LIMITS } from "../../domain/limits.js";
+import type { McpServer } from "./server.js";
 
 interface Entry {
   executionId: string;
@@ -18,11 +17,11 @@ export class KeptServers {
   private readonly entries = new Set<Entry>();
 
   async keep(executionId: string, key: string, server: McpServer): Promise<void> {
-    const timer = setTimeout(() => void this.remove(entry).close(), KEPT_FOR_MS).unref();
+    const timer = setTimeout(() => void this.remove(entry).close(), LIMITS.mcp.keptMs).unref();
     const entry = { executionId, key, server, timer };
     this.entries.add(entry);
     const [oldest] = this.entries;
-    if (oldest && this.entries.size > MAX_KEPT_SERVERS) await this.remove(oldest).close();
+    if (oldest && this.entries.size > LIMITS.mcp.keptServers) await this.remove(oldest).close();
   }
 
   /** The caller then owns the server. */

@@ -1,7 +1,8 @@
 import type { Transport } from "@modelcontextprotocol/client";
+import { LIMITS } from "../../domain/limits.js";
+import { formatBytes } from "../../domain/wording.js";
 
-export const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
-export const OVERSIZE = "it sent a message of over 16 MiB";
+export const OVERSIZE = `it sent a message of over ${formatBytes(LIMITS.mcp.messageBytes)}`;
 
 /** A transport that can say why it stopped working. */
 export interface Link {

@@ -3,10 +3,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/client";
 import type { Media } from "../../domain/call.js";
 import { isJsonObject } from "../../domain/json.js";
-import { isImageType, MAX_IMAGE_BYTES } from "../../models/acceptable.js";
+import { LIMITS } from "../../domain/limits.js";
+import { isImageType } from "../../models/acceptable.js";
 import type { Finished } from "../tool.js";
 
-const MAX_IMAGES = 8;
 const TEXT_TYPE = /^text\/|[/+](?:json|xml|yaml)$/;
 
 export function readResult({ content = [], structuredContent, isError }: CallToolResult): Finished {
@@ -22,8 +22,9 @@ export function readResult({ content = [], structuredContent, isError }: CallToo
     const bytes = Buffer.byteLength(base64, "base64");
     const leftOut = (reason: string): string => `[${mediaType} content of ${bytes} bytes left out: ${reason}]`;
     if (!isImageType(mediaType)) return leftOut("only text and images can be shown");
-    if (bytes === 0 || bytes > MAX_IMAGE_BYTES) return leftOut(`an image must have 1 to ${MAX_IMAGE_BYTES} bytes`);
-    if (media.length === MAX_IMAGES) return leftOut(`a result can show ${MAX_IMAGES} images`);
+    if (bytes === 0 || bytes > LIMITS.models.imageBytes)
+      return leftOut(`an image must have 1 to ${LIMITS.models.imageBytes} bytes`);
+    if (media.length === LIMITS.mcp.images) return leftOut(`a result can show ${LIMITS.mcp.images} images`);
     media.push({ mediaType, base64 });
     return `[image ${media.length}]`;
   }

@@ -9,12 +9,9 @@ import {
 } from "@modelcontextprotocol/client";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import {
-  DEFAULT_MCP_CALL_TIMEOUT_SECONDS,
-  DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS,
-  type UsableServerDefinition,
-} from "../../domain/mcp-definition.js";
+import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { shorten } from "../../domain/text.js";
 import type { ToolScope } from "../tool.js";
 import { httpLinkOf } from "./http-link.js";
@@ -69,7 +66,7 @@ export class McpServer {
       signal.throwIfAborted();
       return { kind: "not_run", cause: messageOf(error) };
     }
-    const seconds = this.definition.timeout_seconds ?? DEFAULT_MCP_CALL_TIMEOUT_SECONDS;
+    const seconds = this.definition.timeout_seconds ?? LIMITS.mcp.defaultCallSeconds;
     const used = this.connection;
     this.wasCalled = true;
     try {
@@ -124,7 +121,7 @@ export class McpServer {
         : httpLinkOf(definition, variablesOf(this.name, scope));
     this.links.push(link);
 
-    const seconds = definition.connect_timeout_seconds ?? DEFAULT_MCP_CONNECT_TIMEOUT_SECONDS;
+    const seconds = definition.connect_timeout_seconds ?? LIMITS.mcp.defaultConnectSeconds;
     const deadline = new AbortController();
     // Closing also ends the steps of the handshake that take no signal.
     deadline.signal.addEventListener("abort", () => void link.close());

@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { startTied } from "../../shell/tied-process.js";
-import { type Link, MAX_MESSAGE_BYTES, OVERSIZE } from "./link.js";
+import { type Link, OVERSIZE } from "./link.js";
 import type { ServerLaunch } from "./variables.js";
 
 const GRACE_MS = 500;
@@ -18,7 +19,7 @@ export function stdioLinkOf({ argv, cwd, env }: ServerLaunch): Link {
     transport.onclose?.();
   });
 
-  const incoming = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+  const incoming = new ReadBuffer({ maxBufferSize: LIMITS.mcp.messageBytes });
   const receive = (chunk: Buffer) => {
     try {
       incoming.append(chunk);

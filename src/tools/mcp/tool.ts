@@ -3,6 +3,7 @@ import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
 import { plainObjectSchemaOf } from "../../models/acceptable.js";
@@ -11,7 +12,6 @@ import { readResult } from "./result.js";
 import type { McpServer } from "./server.js";
 
 const MAX_NAME_CHARS = 64;
-const MAX_DESCRIPTION_CHARS = 4000;
 const MAX_MESSAGE_ARGUMENT_CHARS = 200;
 
 /** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
@@ -27,7 +27,7 @@ export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): To
 
   return {
     name: toolNameOf(server.name, listed.name),
-    description: headOf(mask.text(listed.description || listed.title || title), MAX_DESCRIPTION_CHARS),
+    description: headOf(mask.text(listed.description || listed.title || title), LIMITS.mcp.descriptionChars),
     inputSchema: mask.json(plainObjectSchemaOf(listed.inputSchema as JsonObject)),
     parse: parserOf(listed),
     describe(args) {

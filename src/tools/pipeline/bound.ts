@@ -1,10 +1,10 @@
+import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
 import { headOf, shorten } from "../../domain/text.js";
 import { type Blobs, outputKeyOf } from "../../store/blobs.js";
-import { type Finished, MAX_RESULT_CHARS } from "../tool.js";
+import type { Finished } from "../tool.js";
 
-const MAX_KEPT_CHARS = 32_000_000;
 /** Room for the lines that say what was left out. */
 const NOTICE_CHARS = 300;
 
@@ -16,11 +16,17 @@ export async function boundOutcome(
 ): Promise<CallOutcome> {
   const { exitCode, outputBytes, media } = finished;
   const text = mask.text(finished.text);
-  if (text.length <= MAX_RESULT_CHARS) return { text, exitCode, outputBytes, media };
+  if (text.length <= LIMITS.executions.resultChars) return { text, exitCode, outputBytes, media };
 
   // A tool that reports its output's size has kept that output itself.
-  if (outputBytes === undefined) await blobs.put(outputKeyOf(call.sessionId, call.id), [headOf(text, MAX_KEPT_CHARS)]);
+  if (outputBytes === undefined)
+    await blobs.put(outputKeyOf(call.sessionId, call.id), [headOf(text, LIMITS.executions.keptResultChars)]);
   const size = outputBytes ?? Buffer.byteLength(text);
   const pointer = `[The whole result is ${size} bytes. Page through it with read_output, call_id ${call.id}.]`;
-  return { text: `${shorten(text, MAX_RESULT_CHARS - NOTICE_CHARS)}\n${pointer}`, exitCode, outputBytes: size, media };
+  return {
+    text: `${shorten(text, LIMITS.executions.resultChars - NOTICE_CHARS)}\n${pointer}`,
+    exitCode,
+    outputBytes: size,
+    media,
+  };
 }

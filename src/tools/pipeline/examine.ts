@@ -1,12 +1,11 @@
 import type { Effect } from "../../domain/effect.js";
 import { failureOf } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
 import type { Policy } from "../../policy/index.js";
 import type { Tool } from "../tool.js";
 import type { Examined } from "./verdict.js";
-
-const MAX_ARGUMENT_CHARS = 8_000_000;
 
 export type Examination =
   | ({ kind: "valid"; implementation: Tool; parsed: JsonObject; message: string } & Examined)
@@ -27,10 +26,10 @@ export async function examine(
       reason: `There is no tool named ${JSON.stringify(headOf(tool, 100))}. Use one of: ${names}.`,
     };
   }
-  if (JSON.stringify(args).length > MAX_ARGUMENT_CHARS) {
+  if (JSON.stringify(args).length > LIMITS.executions.argumentChars) {
     return {
       kind: "refuse",
-      reason: `Its arguments are over ${MAX_ARGUMENT_CHARS} characters long; do the work in smaller calls.`,
+      reason: `Its arguments are over ${LIMITS.executions.argumentChars} characters long; do the work in smaller calls.`,
     };
   }
   try {

@@ -1,6 +1,7 @@
 import { admitCall, type CallMove, type CallRequest } from "../../domain/call.js";
 import { digestOf } from "../../domain/ids.js";
 import type { Json } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import { type CallChanges, callsThatOrder, findCall, insertCall, recordMove } from "../../store/calls.js";
@@ -10,8 +11,6 @@ import type { Store } from "../../store/store.js";
 import type { ClearedCall } from "../tool.js";
 import { CallOrder } from "./order.js";
 import type { Verdict } from "./verdict.js";
-
-const MAX_RATIONALE_CHARS = 2000;
 
 export interface Admitted {
   verdict: Verdict;
@@ -84,7 +83,7 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         args: request.args,
         editedArgs: null,
         message,
-        rationale: request.rationale ? shorten(request.rationale, MAX_RATIONALE_CHARS) : null,
+        rationale: request.rationale ? shorten(request.rationale, LIMITS.approvals.rationaleChars) : null,
         inEngine,
         hold: verdict.kind === "hold" ? verdict.hold : null,
         approvers: [],

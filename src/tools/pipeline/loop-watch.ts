@@ -1,8 +1,7 @@
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
 
-export const WARN_AT_REPEATS = 5;
-export const STOP_AT_REPEATS = 10;
 const LONGEST_CYCLE = 3;
 
 /** How many times over the latest one, two or three entries stand at the end of the list. */
@@ -21,7 +20,9 @@ export function createLoopWatch(): (call: CallRecord) => number {
   const recentByAgent = new Map<string | null, string[]>();
   return ({ parentCallId, tool, args, state, outcome, id }) => {
     const entry = digestOf([tool, args, state, outcome?.text.replaceAll(id, "")]);
-    const recent = [...(recentByAgent.get(parentCallId) ?? []), entry].slice(-LONGEST_CYCLE * STOP_AT_REPEATS);
+    const recent = [...(recentByAgent.get(parentCallId) ?? []), entry].slice(
+      -LONGEST_CYCLE * LIMITS.executions.repeatsBeforeStop,
+    );
     recentByAgent.set(parentCallId, recent);
     return repeatsAtEnd(recent);
   };

@@ -4,6 +4,7 @@ import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from ".
 import { resultOf } from "../../domain/call-result.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
+import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
@@ -11,7 +12,7 @@ import type { CallSummary } from "../../store/calls.js";
 import { runAgain, type Tool } from "../tool.js";
 import { type Examination, examine } from "./examine.js";
 import { callIdOf } from "./journal.js";
-import { createLoopWatch, STOP_AT_REPEATS, WARN_AT_REPEATS } from "./loop-watch.js";
+import { createLoopWatch } from "./loop-watch.js";
 import { describeStop } from "./order.js";
 import { createRunner, type RunnerParts } from "./runner.js";
 import { type Consent, type Verdict, verdictOnCleared, verdictOnRequest } from "./verdict.js";
@@ -35,7 +36,7 @@ export interface Pipeline {
 }
 
 const SUSPENDED: CallAnswer = { kind: "suspended" };
-const LOOP_WARNING = `Warning: you have made the same calls with the same results ${WARN_AT_REPEATS} times or more. Do something else; at ${STOP_AT_REPEATS} the run is stopped.`;
+const LOOP_WARNING = `Warning: you have made the same calls with the same results ${LIMITS.executions.repeatsBeforeWarning} times or more. Do something else; at ${LIMITS.executions.repeatsBeforeStop} the run is stopped.`;
 
 const changesAnything = ({ kind }: Effect): boolean => kind !== "none" && kind !== "read" && kind !== "fetch";
 
@@ -167,8 +168,8 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     if (admitted.known || reply.kind === "suspended") return reply;
 
     const repeats = countRepeats(call);
-    if (repeats >= STOP_AT_REPEATS) parts.onLoop();
-    if (repeats < WARN_AT_REPEATS) return reply;
+    if (repeats >= LIMITS.executions.repeatsBeforeStop) parts.onLoop();
+    if (repeats < LIMITS.executions.repeatsBeforeWarning) return reply;
     return { kind: "result", result: { ...reply.result, text: `${reply.result.text}\n\n${LOOP_WARNING}` } };
   }
 

@@ -1,9 +1,7 @@
 import { z } from "zod";
 import type { Effect } from "../../domain/effect.js";
+import { LIMITS } from "../../domain/limits.js";
 import { argumentsOf } from "../tool.js";
-
-/** Linux refuses an argument of 128 KiB. */
-const MAX_COMMAND_BYTES = 120 * 1024;
 
 const command = z
   .string()
@@ -11,8 +9,8 @@ const command = z
   .refine((text) => !text.includes("\0"), "A command cannot hold a NUL character; use an escape, as in printf '\\0'")
   .refine((text) => !/\p{Surrogate}/u.test(text), "A command cannot hold half of a surrogate pair")
   .refine(
-    (text) => Buffer.byteLength(text) <= MAX_COMMAND_BYTES,
-    `A command can be at most ${MAX_COMMAND_BYTES} bytes; write long content to a file first`,
+    (text) => Buffer.byteLength(text) <= LIMITS.shell.commandBytes,
+    `A command can be at most ${LIMITS.shell.commandBytes} bytes; write long content to a file first`,
   )
   .describe("The bash command to run.");
 

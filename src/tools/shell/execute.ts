@@ -2,8 +2,8 @@ import { unlink } from "node:fs/promises";
 import { z } from "zod";
 import { commandsDirOf } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
-import { DEFAULT_COMMAND_TIMEOUT_SECONDS } from "../../domain/agent-definition.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
+import { LIMITS } from "../../domain/limits.js";
 import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
 import { hasMark, markClaims } from "../../shell/claims-mark.js";
 import type { CommandOutcome, Follower } from "../../shell/follow.js";
@@ -31,7 +31,7 @@ const preparedSchema = z.object({ mark: z.string() });
 
 export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): Tool<ExecuteArguments> {
   const commandsDir = commandsDirOf(scope.home, scope.sessionId);
-  const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? DEFAULT_COMMAND_TIMEOUT_SECONDS;
+  const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
   const bash = findProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
   const addressOf = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
 

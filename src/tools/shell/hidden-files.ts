@@ -5,14 +5,13 @@ import { sessionDirOf } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Sandbox } from "../../shell/sandbox/index.js";
 import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
 import { blobIdOf } from "../../workspace/object-store.js";
 import { ask, type Repository, repositoryAround, textOf } from "../../workspace/repositories.js";
 import type { ToolScope } from "../tool.js";
 
-/** Each one is a mount. */
-const MAX_HIDDEN_FILES = 500;
 const MAX_PADDED_BYTES = 16 * 1024 * 1024;
 /** A comment, in the formats that most of these files have. */
 const NOTE = "# Hidden by the sandbox. A command that names this file can read it, once a person approves.\n";
@@ -51,8 +50,8 @@ export async function coverFiles(
   const hiddenDirs = named.map(locate).filter(({ kind, path }) => kind === "directory" && isWithin(workspaceDir, path));
   const found = filesAt(credentialFiles.map((path) => join(workspaceDir, path)));
   const files = new Set([...listed, ...found.filter((file) => !hiddenDirs.some(({ path }) => isWithin(path, file)))]);
-  if (files.size > MAX_HIDDEN_FILES) {
-    const message = `The workspace has over ${MAX_HIDDEN_FILES} credential files, more than the sandbox can hide. Ask the user to list their directory under sandbox.hidden or to allow reading it, or use leave_sandbox.`;
+  if (files.size > LIMITS.sandbox.hiddenFiles) {
+    const message = `The workspace has over ${LIMITS.sandbox.hiddenFiles} credential files, more than the sandbox can hide. Ask the user to list their directory under sandbox.hidden or to allow reading it, or use leave_sandbox.`;
     throw new HoldfastError("invalid_arguments", message);
   }
 

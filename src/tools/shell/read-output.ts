@@ -1,9 +1,8 @@
 import { z } from "zod";
+import { LIMITS } from "../../domain/limits.js";
 import { outputKeyOf } from "../../store/blobs.js";
-import { argumentsOf, MAX_RESULT_CHARS, runAgain, type Tool, type ToolScope } from "../tool.js";
+import { argumentsOf, runAgain, type Tool, type ToolScope } from "../tool.js";
 import { textOf, withWholeEnd, withWholeStart } from "./output-text.js";
-
-const PAGE_BYTES = MAX_RESULT_CHARS - 4000;
 
 const schema = z.strictObject({
   // The id becomes part of a blob's key, so it must not be able to name another session's.
@@ -24,7 +23,7 @@ export function readOutputTool(scope: ToolScope): Tool<z.infer<typeof schema>> {
     recover: runAgain,
     async run({ args: { call_id: callId, offset = 0 } }) {
       const failure = (text: string) => ({ kind: "finished", text, failed: true }) as const;
-      const slice = await scope.blobs.read(outputKeyOf(scope.sessionId, callId), offset, PAGE_BYTES);
+      const slice = await scope.blobs.read(outputKeyOf(scope.sessionId, callId), offset, LIMITS.shell.shownOutputBytes);
       if (!slice) return failure(`No output is kept for ${callId}. Only a result that was shortened has any.`);
       const { size } = slice;
       if (offset >= size) return failure(`The offset ${offset} is past the end: ${size} bytes are kept.`);

@@ -1,17 +1,16 @@
 import { commandsDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
 import { claimPathOf, type Exit, readClaim, spoolPathOf } from "../../shell/claim.js";
 import { fileContentOf, outputKeyOf } from "../../store/blobs.js";
-import { type Finished, MAX_RESULT_CHARS, type ToolScope } from "../tool.js";
+import type { Finished, ToolScope } from "../tool.js";
 import { textOf, withWholeEnd, withWholeStart } from "./output-text.js";
 import { readSpool } from "./spool-reader.js";
 
-/** Leaves room for our own remarks and for the pipeline's. */
-const SHOWN_BYTES = MAX_RESULT_CHARS - 4000;
 /** Errors and summaries come last, so the tail gets more. */
-const HEAD_BYTES = Math.floor(SHOWN_BYTES / 3);
-const TAIL_BYTES = SHOWN_BYTES - HEAD_BYTES;
+const HEAD_BYTES = Math.floor(LIMITS.shell.shownOutputBytes / 3);
+const TAIL_BYTES = LIMITS.shell.shownOutputBytes - HEAD_BYTES;
 
 /** What the model reads of a command that has ended. Output too long for that is kept as a blob. */
 export async function resultOf(
@@ -20,14 +19,14 @@ export async function resultOf(
   spoolPath: string,
   exit: Exit,
 ): Promise<Finished> {
-  const { bytes, size } = readSpool(spoolPath, 0, SHOWN_BYTES);
+  const { bytes, size } = readSpool(spoolPath, 0, LIMITS.shell.shownOutputBytes);
   const finish = (output: string): Finished => ({
     kind: "finished",
     text: `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}${remarksOn(exit, size).join("\n")}`,
     exitCode: exit.code,
     ...(exit.timed_out && { failed: true }),
   });
-  if (size <= SHOWN_BYTES) return finish(textOf(bytes));
+  if (size <= LIMITS.shell.shownOutputBytes) return finish(textOf(bytes));
 
   const head = withWholeEnd(bytes.subarray(0, HEAD_BYTES));
   const tail = withWholeStart(readSpool(spoolPath, size - TAIL_BYTES, TAIL_BYTES).bytes);

@@ -1,10 +1,10 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { systemCodeOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { BlobSlice } from "../../store/blobs.js";
 import type { RunContext } from "../tool.js";
 import { textOf, withWholeEnd } from "./output-text.js";
 
-const MAX_STREAMED_BYTES = 256 * 1024;
 const PIECE_BYTES = 32 * 1024;
 const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
 
@@ -28,15 +28,15 @@ export function readSpool(path: string, offset: number, maxBytes: number): BlobS
 export function spoolStreamer(path: string, context: RunContext): () => void {
   let offset = context.streamedOffset;
   return () => {
-    while (offset <= MAX_STREAMED_BYTES) {
-      const { bytes, size } = readSpool(path, offset, Math.min(PIECE_BYTES, MAX_STREAMED_BYTES - offset));
+    while (offset <= LIMITS.shell.streamedBytes) {
+      const { bytes, size } = readSpool(path, offset, Math.min(PIECE_BYTES, LIMITS.shell.streamedBytes - offset));
       const piece = withWholeEnd(bytes);
-      if (piece.length === 0 && size <= MAX_STREAMED_BYTES) return;
+      if (piece.length === 0 && size <= LIMITS.shell.streamedBytes) return;
       // An offset past the cap tells a later turn that the notice has been given.
-      offset = piece.length > 0 ? offset + piece.length : MAX_STREAMED_BYTES + 1;
+      offset = piece.length > 0 ? offset + piece.length : LIMITS.shell.streamedBytes + 1;
       context.stream(piece.length > 0 ? textOf(piece) : STREAM_ENDED, offset);
       // A steady trickle waits for the next poll instead of becoming an event for each line.
-      if (bytes.length < PIECE_BYTES && size <= MAX_STREAMED_BYTES) return;
+      if (bytes.length < PIECE_BYTES && size <= LIMITS.shell.streamedBytes) return;
     }
   };
 }

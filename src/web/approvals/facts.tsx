@@ -1,12 +1,10 @@
 import type { ComponentChildren } from "preact";
 import type { Approval } from "../../client/index.js";
+import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { counted, durationOf } from "../../domain/wording.js";
 import { Name, Prose, Sentence } from "../text/shown.js";
-
-const MAX_CHANGED_PATHS = 20;
-const MAX_RATIONALE_CHARS = 600;
 
 const EXPLAINED_AS = { policy: "Held because", workspace_changed: "Asked again", outcome_unknown: "What is known" };
 
@@ -29,7 +27,7 @@ export function Facts({ approval, withRationale }: { approval: Approval; withRat
       {withRationale && rationale && (
         <Fact name="Agent says">
           <q>
-            <Prose text={shorten(rationale.trim(), MAX_RATIONALE_CHARS)} />
+            <Prose text={shorten(rationale.trim(), LIMITS.inbox.rationaleChars)} />
           </q>
         </Fact>
       )}
@@ -39,12 +37,14 @@ export function Facts({ approval, withRationale }: { approval: Approval; withRat
       {paths.length > 0 && (
         <Fact name="Changed since">
           <ul class="paths">
-            {paths.slice(0, MAX_CHANGED_PATHS).map((path) => (
+            {paths.slice(0, LIMITS.inbox.changedPaths).map((path) => (
               <li key={path}>
                 <Name text={path} />
               </li>
             ))}
-            {paths.length > MAX_CHANGED_PATHS && <li>and {counted(paths.length - MAX_CHANGED_PATHS, "more path")}</li>}
+            {paths.length > LIMITS.inbox.changedPaths && (
+              <li>and {counted(paths.length - LIMITS.inbox.changedPaths, "more path")}</li>
+            )}
           </ul>
         </Fact>
       )}

@@ -16,7 +16,6 @@ import { type Deck, type Receipt, useDeck, useDeckKeys } from "./deck.js";
 import { VerdictLine } from "./verdict.js";
 import { REASONS } from "./wording.js";
 
-export const MAX_LISTED_APPROVALS = 100;
 const MAX_PREVIEW_CHARS = 160;
 
 const previewOf = (approval: Approval): string => visibleLine(headOf(subjectOf(approval), MAX_PREVIEW_CHARS));

@@ -1,8 +1,8 @@
 // A key or a tap that comes just after a card appeared or moved was meant for what was there before.
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { LIMITS } from "../../domain/limits.js";
 
-const STEADY_MS = 600;
 const LOOK_EVERY_MS = 100;
 
 /** Where an element lies in the page, whatever the person has scrolled. */
@@ -34,7 +34,7 @@ export function useSteadiness(controls: RefObject<HTMLElement | null>, layout: s
     const now = performance.now();
     const place = controls.current ? `${seen.layout} ${placeOf(controls.current)}` : "";
     if (place !== seen.place) Object.assign(seen, { place, movedAt: now });
-    setSteady(now - Math.max(seen.shownAt, seen.movedAt) >= STEADY_MS);
+    setSteady(now - Math.max(seen.shownAt, seen.movedAt) >= LIMITS.inbox.steadyMs);
   }
   function disturb(): void {
     seen.shownAt = document.hidden ? Number.POSITIVE_INFINITY : performance.now();
@@ -64,7 +64,7 @@ export function useSteadiness(controls: RefObject<HTMLElement | null>, layout: s
     const waitedMs = isTap
       ? (seen.pressedAt || input.timeStamp) - Math.max(seen.shownAt, seen.movedAt)
       : input.timeStamp - seen.shownAt;
-    const isMeant = waitedMs >= STEADY_MS && !(input instanceof KeyboardEvent && input.repeat);
+    const isMeant = waitedMs >= LIMITS.inbox.steadyMs && !(input instanceof KeyboardEvent && input.repeat);
     if (!isMeant) disturb();
     return isMeant;
   }

@@ -1,13 +1,12 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { commandOf } from "../../domain/narration.js";
 import { visible } from "../../domain/visible.js";
 import { Problem } from "../controls/problem.js";
 import { Exact } from "../text/shown.js";
 import type { Choice } from "./choices.js";
-
-const MAX_COMMENT_CHARS = 10_000;
 
 interface Props {
   approval: Approval;
@@ -91,7 +90,7 @@ export function Step({ approval, choice, isReady, isClosed, onConfirm, onBack }:
           {isEdit ? "Note for the agent (optional)" : "Reason, which the agent reads (optional)"}
           <input
             value={comment}
-            maxLength={MAX_COMMENT_CHARS}
+            maxLength={LIMITS.executions.commentChars}
             onInput={(event) => setComment(event.currentTarget.value)}
           />
         </label>

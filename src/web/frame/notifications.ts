@@ -1,14 +1,12 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
+import { LIMITS } from "../../domain/limits.js";
 import { subjectOf } from "../../domain/narration.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { titleOf } from "../approvals/wording.js";
 import { readStored, store } from "../stored.js";
 import { go } from "./route.js";
-
-const MAX_BODY_CHARS = 200;
-const MAX_AT_ONCE = 3;
 
 export interface Notifications {
   state: "on" | "off" | "unavailable";
@@ -28,7 +26,7 @@ export function useNotifications(waiting: Approval[] | undefined): Notifications
   useEffect(() => {
     if (!waiting) return;
     const before = known.current;
-    let room = before && stateNow() === "on" && !document.hasFocus() ? MAX_AT_ONCE : 0;
+    let room = before && stateNow() === "on" && !document.hasFocus() ? LIMITS.inbox.notifications : 0;
     const now = new Map<string, Notification | undefined>();
     for (const approval of waiting) {
       const isToTell = !before?.has(approval.id) && room-- > 0;
@@ -48,7 +46,9 @@ export function useNotifications(waiting: Approval[] | undefined): Notifications
 
 function notify(approval: Approval): Notification | undefined {
   const subject = subjectOf(approval);
-  const body = visibleLine(subject.length > MAX_BODY_CHARS ? `${headOf(subject, MAX_BODY_CHARS)}…` : subject);
+  const body = visibleLine(
+    subject.length > LIMITS.inbox.notificationChars ? `${headOf(subject, LIMITS.inbox.notificationChars)}…` : subject,
+  );
   try {
     // The tag makes several open tabs share one notification.
     const notification = new Notification(titleOf(approval), { body, tag: approval.id, icon: "icon.svg" });

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Client, ExecutionSummary } from "../../client/index.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { ChangeDecision, FileDiff } from "../../domain/review.js";
 import { visibleLine } from "../../domain/visible.js";
 import { counted } from "../../domain/wording.js";
@@ -10,7 +11,6 @@ import { useAct, useLoad } from "../load.js";
 import { Name } from "../text/shown.js";
 import { Counts, File, UNATTRIBUTED } from "./file.js";
 
-const FILES_PER_PAGE = 50;
 const FILES_OPEN_AT_FIRST = 8;
 
 interface Props {
@@ -24,7 +24,7 @@ async function readFiles(client: Client, executionId: string, pages: number) {
   let cursor: string | null = null;
   let incomplete: string | undefined;
   for (let page = 0; page === 0 || (cursor !== null && page < pages); page++) {
-    const reply = await client.executions.diff(executionId, { cursor, limit: FILES_PER_PAGE });
+    const reply = await client.executions.diff(executionId, { cursor, limit: LIMITS.inbox.diffFiles });
     files.push(...reply.items);
     cursor = reply.next_cursor;
     incomplete = reply.incomplete;

@@ -1,12 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { LIMITS } from "../../domain/limits.js";
 import type { FileDiff } from "../../domain/review.js";
 import { counted } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
 import { CodeLine, Name } from "../text/shown.js";
 import { rowsOf } from "./patch.js";
 
-const FIRST_ROWS = 200;
 const MORE_ROWS = 1000;
 
 const SIGNS = { added: "+", removed: "−", same: "", hunk: "", remark: "" };
@@ -71,7 +71,7 @@ export function File({
 }
 
 function Patch({ patch }: { patch: string }) {
-  const [limit, setLimit] = useState(FIRST_ROWS);
+  const [limit, setLimit] = useState(LIMITS.inbox.diffLines);
   return useMemo(() => {
     const rows = rowsOf(patch);
     return (

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ExecutionRequest } from "../../client/index.js";
+import { LIMITS } from "../../domain/limits.js";
 import { visibleLine } from "../../domain/visible.js";
 import { hasRole, useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
@@ -39,8 +40,8 @@ export function NewTaskPage() {
 
   const { value: known } = useLoad(async () => {
     const [agents, instances, runs] = await Promise.all([
-      client.agents.list({ limit: 200 }),
-      client.instances.list({ limit: 200 }),
+      client.agents.list({ limit: LIMITS.inbox.agentChoices }),
+      client.instances.list({ limit: LIMITS.inbox.agentChoices }),
       client.executions.list(),
     ]);
     const used = (key: "path" | "repo") => [...new Set(runs.items.flatMap(({ workspace }) => workspace[key] ?? []))];

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import type { ExecutionSummary } from "../../client/index.js";
+import { LIMITS } from "../../domain/limits.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { Usage } from "../../domain/wire.js";
 import { costOf } from "../../domain/wording.js";
@@ -8,8 +9,6 @@ import { Slot } from "../extensions/slot.js";
 import { Changes } from "../review/changes.js";
 import { Todos } from "./todos.js";
 import type { Transcript } from "./transcript.js";
-
-const RUNS_AT_A_TIME = 3;
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
@@ -38,7 +37,7 @@ interface Props {
 
 export function Details({ executions, current, transcript }: Props) {
   const { me } = useAccount();
-  const [runsShown, setRunsShown] = useState(RUNS_AT_A_TIME);
+  const [runsShown, setRunsShown] = useState(LIMITS.inbox.diffExecutions);
   const usage = totalOf(executions, transcript);
   const { todos } = transcript;
   const figures = {
@@ -82,7 +81,7 @@ export function Details({ executions, current, transcript }: Props) {
           />
         ))}
       {executions.length > runsShown && (
-        <button type="button" class="button" onClick={() => setRunsShown(runsShown + RUNS_AT_A_TIME)}>
+        <button type="button" class="button" onClick={() => setRunsShown(runsShown + LIMITS.inbox.diffExecutions)}>
           Show the changes of earlier runs
         </button>
       )}

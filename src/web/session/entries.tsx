@@ -1,5 +1,6 @@
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { LIMITS } from "../../domain/limits.js";
 import { visibleLine } from "../../domain/visible.js";
 import { counted, PHASE_WORDS, usageOf } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
@@ -10,9 +11,6 @@ import { CallView } from "./call-entry.js";
 import { ForkButton } from "./fork.js";
 import type { Entry } from "./transcript.js";
 
-/** Only so many entries are in the document at first, so a long session draws as fast as a short one. */
-const WINDOW = 150;
-
 export const MayFork = createContext(false);
 
 /** While `isFollowing` the window slides with the end. Otherwise it stands still under the reader. */
@@ -21,13 +19,13 @@ export function Entries({ entries, isFollowing = true }: { entries: Entry[]; isF
   const [extra, setExtra] = useState({ earlier: 0, later: 0 });
   const held = useRef<{ end: number; anchor?: { element: Element; top: number } }>({ end: 0 }).current;
   if (isFollowing) held.end = entries.length;
-  const start = Math.max(0, held.end - WINDOW - extra.earlier);
-  const end = Math.min(entries.length, held.end + WINDOW + extra.later);
+  const start = Math.max(0, held.end - LIMITS.inbox.transcriptItems - extra.earlier);
+  const end = Math.min(entries.length, held.end + LIMITS.inbox.transcriptItems + extra.later);
 
   function showEarlier(): void {
     const element = list.current?.querySelector(".entry");
     if (element) held.anchor = { element, top: element.getBoundingClientRect().top };
-    setExtra({ ...extra, earlier: extra.earlier + WINDOW });
+    setExtra({ ...extra, earlier: extra.earlier + LIMITS.inbox.transcriptItems });
   }
   useLayoutEffect(() => {
     const { element, top = 0 } = held.anchor ?? {};
@@ -48,7 +46,7 @@ export function Entries({ entries, isFollowing = true }: { entries: Entry[]; isF
         <button
           type="button"
           class="button small gap"
-          onClick={() => setExtra({ ...extra, later: extra.later + WINDOW })}
+          onClick={() => setExtra({ ...extra, later: extra.later + LIMITS.inbox.transcriptItems })}
         >
           Show later ({counted(entries.length - end, "item")})
         </button>

@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { type ExecutionEvent, type ExecutionSummary, everyItem } from "../../client/index.js";
 import { type Failure, failureOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { useAccount } from "../access/account.js";
 import { useLoad } from "../load.js";
 import { Transcript } from "./transcript.js";
@@ -23,7 +24,9 @@ export function useSessionFeed(sessionId: string) {
       const list = everyItem((page) => client.executions.list({ ...page, session_id: sessionId, limit: 200 }));
       for await (const execution of list) executions.unshift(execution);
       const active = executions.find(({ ended_at }) => ended_at === null);
-      const waiting = active ? (await client.approvals.list({ execution_id: active.id, limit: 1000 })).items : [];
+      const waiting = active
+        ? (await client.approvals.list({ execution_id: active.id, limit: LIMITS.api.pageItems })).items
+        : [];
       return { executions, active, waiting };
     },
     [sessionId],

@@ -1,4 +1,5 @@
 import { useMemo, useState } from "preact/hooks";
+import { LIMITS } from "../../domain/limits.js";
 import { withoutExitRemark } from "../../domain/narration.js";
 import { useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
@@ -6,13 +7,9 @@ import { useLoad } from "../load.js";
 import { Prose } from "../text/shown.js";
 import type { CallEntry } from "./transcript.js";
 
-const TAIL_LINES = 12;
-const TAIL_CHARS = 2000;
-const PAGE_BYTES = 64 * 1024;
-
 function tailOf(text: string): string {
-  const start = Math.max(0, text.length - TAIL_CHARS);
-  return text.slice(start).split("\n").slice(-TAIL_LINES).join("\n");
+  const start = Math.max(0, text.length - LIMITS.inbox.outputChars);
+  return text.slice(start).split("\n").slice(-LIMITS.inbox.outputLines).join("\n");
 }
 
 /** The end of what a call printed, and all of it on request. */
@@ -57,7 +54,7 @@ function Pages({ executionId, callId }: { executionId: string; callId: string })
   const [offsets, setOffsets] = useState([0]);
   const offset = offsets.at(-1) ?? 0;
   const { value: page, error } = useLoad(
-    () => client.executions.output(executionId, callId, { offset, limit: PAGE_BYTES }),
+    () => client.executions.output(executionId, callId, { offset, limit: LIMITS.inbox.outputPageBytes }),
     [offset],
   );
   if (!page) return <Problem error={error} />;
@@ -67,7 +64,7 @@ function Pages({ executionId, callId }: { executionId: string; callId: string })
     <>
       <Text key={page.offset} text={page.text} isTall />
       <Problem error={error} />
-      {page.size > PAGE_BYTES && (
+      {page.size > LIMITS.inbox.outputPageBytes && (
         <div class="buttons paging">
           <span class="muted">
             Bytes {figure(page.offset)} to {figure(page.next_offset ?? page.size)} of {figure(page.size)}

@@ -2,10 +2,9 @@
 import type { MarkedToken, Token, Tokens } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
+import { LIMITS } from "../../domain/limits.js";
 import { tokensOf } from "./markdown-tokens.js";
 import { Prose } from "./shown.js";
-
-const MAX_DEPTH = 12;
 
 export function Markdown({ text }: { text: string }) {
   return useMemo(() => {
@@ -15,7 +14,9 @@ export function Markdown({ text }: { text: string }) {
 }
 
 const nodesOf = (tokens: Token[], depth: number): ComponentChildren =>
-  tokens.map((token) => (depth > MAX_DEPTH ? <Prose text={token.raw} /> : nodeOf(token as MarkedToken, depth)));
+  tokens.map((token) =>
+    depth > LIMITS.inbox.markdownDepth ? <Prose text={token.raw} /> : nodeOf(token as MarkedToken, depth),
+  );
 
 function nodeOf(token: MarkedToken, depth: number): ComponentChildren {
   const inner = ({ tokens }: { tokens: Token[] }) => nodesOf(tokens, depth + 1);

@@ -3,13 +3,13 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import type { SavedState } from "../../domain/fleet.js";
+import { LIMITS } from "../../domain/limits.js";
 import { contentOf, filesUnder } from "../../store/blobs.js";
 import { unlessMissing } from "../disk.js";
 import type { SharingPlace } from "./packs.js";
 
 type Files = SavedState["files"];
 
-const MAX_FILE_BYTES = 64 * 1024 * 1024;
 /** The `HOME` of an engine's process holds only caches. */
 const DISPOSABLE = /^engine\/home\//;
 
@@ -25,7 +25,7 @@ export async function shareFiles(
   for (const path of await filesUnder(join(sessionDir, folder))) {
     const name = relative(sessionDir, path);
     const stats = DISPOSABLE.test(name) ? undefined : await stat(path, { bigint: true }).catch(unlessMissing);
-    if (!stats || stats.size > MAX_FILE_BYTES) continue;
+    if (!stats || stats.size > LIMITS.fleet.sharedFileBytes) continue;
     const version = `${stats.size} ${stats.ctimeNs}`;
     let digest = last[name]?.version === version ? last[name].digest : undefined;
     if (digest === undefined) {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { MAX_RESULT_CHARS } from "../../../src/tools/tool.js";
+import { LIMITS } from "../../../src/domain/limits.js";
 import { toolRig } from "./rig.js";
 
 test("a BOM, CRLF and UTF-16 read like a clean file", async () => {
@@ -12,7 +12,7 @@ test("a BOM, CRLF and UTF-16 read like a clean file", async () => {
 test("a 3 MB file comes in bounded pages that say how to go on", async () => {
   const rig = toolRig({ big: Array.from({ length: 30_000 }, (_, n) => `${n + 1}`.padEnd(99, ".")).join("\n") });
   const page = await rig.use("read_file", { file_path: "big" });
-  expect(page.length).toBeLessThanOrEqual(MAX_RESULT_CHARS);
+  expect(page.length).toBeLessThanOrEqual(LIMITS.executions.resultChars);
   const offset = /use offset (\d+)\.\]$/.exec(page)[1];
   expect(page).toContain(`\t${offset}.`);
   expect(await rig.use("read_file", { file_path: "big", offset, limit: 1 })).toContain(`\t${Number(offset) + 1}.`);

@@ -1,9 +1,9 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { LIMITS } from "../../../src/domain/limits.js";
 import { outputKeyOf } from "../../../src/store/blobs.js";
 import { executeArguments } from "../../../src/tools/shell/arguments.js";
-import { MAX_RESULT_CHARS } from "../../../src/tools/tool.js";
 import { contextOf, createRig, isAlive, until, waitFor } from "../../shell/rig.js";
 
 const MIB = 1024 * 1024;
@@ -85,7 +85,7 @@ test("2 GiB of output leaves memory, disk and the stream bounded, and gives head
 
   expect(result.outputBytes).toBe(2048 * MIB + 11);
   expect(result.text).toMatch(/^first\n␀+\n\[… The output is 2147483659 bytes long.*\]\n␀+last\n\[exit code 0\]$/);
-  expect(result.text.length).toBeLessThan(MAX_RESULT_CHARS);
+  expect(result.text.length).toBeLessThan(LIMITS.executions.resultChars);
   expect(context.streamed.length).toBeLessThan(0.26 * MIB);
   expect(context.streamed.match(/Live output stops here/g)).toHaveLength(1);
   expect(Number(rig.read("rss")) * 1024).toBeLessThan(300 * MIB);
@@ -111,7 +111,7 @@ test("long output can be paged back whole after its spool is released, and the c
   let whole = text.slice(0, text.indexOf("\n[…"));
   for (let args = JSON.parse(/read_output with (\{.*\})/.exec(text)[1]); !Number.isNaN(args.offset); ) {
     const page = (await readOutput.run({ args: readOutput.parse(args) }, contextOf())).text;
-    expect(page.length).toBeLessThan(MAX_RESULT_CHARS);
+    expect(page.length).toBeLessThan(LIMITS.executions.resultChars);
     whole += page.slice(0, page.lastIndexOf("\n[Bytes"));
     args = { ...args, offset: Number(/next offset is (\d+)/.exec(page)?.[1]) };
   }

@@ -1,4 +1,5 @@
 import { HoldfastError } from "../../../domain/errors.js";
+import { LIMITS } from "../../../domain/limits.js";
 import { visibleLine } from "../../../domain/visible.js";
 import { ageOf, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
@@ -7,8 +8,6 @@ import { readStandardInput } from "../../input.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";
 import { printFields, printTable } from "../../terminal/table.js";
-
-const MAX_SECRET_BYTES = 65_536;
 
 interface ValueOptions extends Reporting {
   name?: string;
@@ -44,7 +43,7 @@ async function secretsOf({ secret: names = [], secretStdin }: ValueOptions): Pro
   }
   if (secretStdin === undefined) return secrets;
   if (process.stdin.isTTY) throw refusal("A terminal would show the secret; pipe it to --secret-stdin instead.");
-  const value = (await readStandardInput("The secret", MAX_SECRET_BYTES)).replace(/\r?\n$/, "");
+  const value = (await readStandardInput("The secret", LIMITS.cli.secretBytes)).replace(/\r?\n$/, "");
   if (!value) throw refusal(`Standard input is empty; pipe the value of ${secretStdin} to it.`);
   return { ...secrets, [secretStdin]: value };
 }

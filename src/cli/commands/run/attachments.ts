@@ -1,11 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { basename } from "node:path";
 import { HoldfastError } from "../../../domain/errors.js";
+import { LIMITS } from "../../../domain/limits.js";
 import type { Attachment } from "../../../domain/wire.js";
 import { readFileBytes } from "../../input.js";
-
-/** What fits in a request once it is in base64. */
-const MAX_ATTACHMENT_BYTES = 11 * 1024 * 1024;
 
 // By content: providers refuse an image whose stated type is not its real one.
 const SIGNATURES: [RegExp, string][] = [
@@ -29,7 +27,7 @@ export async function readAttachments(paths: string[]): Promise<Attachment[]> {
     if (attachments.some((earlier) => earlier.name === name)) {
       throw new HoldfastError("invalid_request", `Two attachments are called ${name}; rename one.`);
     }
-    const bytes = await readFileBytes(path, MAX_ATTACHMENT_BYTES);
+    const bytes = await readFileBytes(path, LIMITS.cli.attachmentBytes);
     attachments.push({ name, media_type: mediaTypeOf(bytes), base64: bytes.toString("base64") });
   }
   return attachments;

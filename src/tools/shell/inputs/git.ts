@@ -5,6 +5,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { holdsGitToken } from "../../../domain/credential-files.js";
 import { digestOf } from "../../../domain/ids.js";
+import { LIMITS } from "../../../domain/limits.js";
 import { withoutCredentials } from "../../../domain/repository.js";
 import { headOf } from "../../../domain/text.js";
 import type { Command } from "../../../policy/bash/script.js";
@@ -13,8 +14,6 @@ import { parseGitCall } from "../../../policy/git-call.js";
 import { onlyReads } from "../../../policy/read-only.js";
 import { type GitPlace, type GitSetting, queryGit, readGitConfig } from "../../../workspace/query-git.js";
 import type { Context, Inputs } from "./inputs.js";
-
-const MAX_NAMED_REFS = 20;
 
 const NAMES_PROGRAM =
   /^(?:core\.(?:fsmonitor|sshcommand|askpass|gitproxy)|diff\.external|(?:gpg|gpg\..+)\.program|credential\.(?:.+\.)?helper|(?:filter|diff|merge|remote)\..+\.(?:clean|smudge|process|textconv|command|driver|receivepack|uploadpack))$/s;
@@ -148,7 +147,7 @@ export class GitInputs {
     const specs = options.delete || options.d ? [] : [...refspecs, ...configured.map(({ value }) => value)];
     const isBare = refspecs.length === 0 && configured.length === 0 && !options.tags;
     const isWide =
-      specs.length > MAX_NAMED_REFS ||
+      specs.length > LIMITS.approvals.refs ||
       specs.some((spec) => /^\+?:$|\*/.test(spec)) ||
       args.some(({ dynamic }) => dynamic) ||
       (isBare && setting(repository, "push.default") === "matching");
@@ -170,7 +169,7 @@ export class GitInputs {
       Promise.all(
         names
           .filter((name) => name && !isOption(name))
-          .slice(0, MAX_NAMED_REFS)
+          .slice(0, LIMITS.approvals.refs)
           .map(describe),
       );
     const pushed = [...new Set([...(await describeAll(sources)), ...lines])].filter(Boolean);
@@ -181,7 +180,7 @@ export class GitInputs {
     }
     const where =
       this.inputs.isInWorkspace(top) && this.inputs.shown(top) !== top ? ` from ${this.inputs.shown(top)}` : "";
-    const shown = pushed.slice(0, MAX_NAMED_REFS).map((line) => {
+    const shown = pushed.slice(0, LIMITS.approvals.refs).map((line) => {
       const [id, name = "", ...subject] = line.split(" ");
       return `${name.replace(/^refs\/heads\//, "")} at ${id} ${headOf(subject.join(" "), 100)}`;
     });

@@ -5,6 +5,7 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { withAncestors } from "../../../domain/containment.js";
 import { messageOf } from "../../../domain/errors.js";
+import { LIMITS } from "../../../domain/limits.js";
 import { type Command, readScript } from "../../../policy/bash/script.js";
 import { isOption, programOf } from "../../../policy/bash/word.js";
 import { readStart, workingDirectories } from "../../../policy/inspect/files.js";
@@ -14,9 +15,6 @@ import { GitInputs } from "./git.js";
 import { type Context, Inputs } from "./inputs.js";
 
 export type { Inputs };
-
-const MAX_SCRIPT_BYTES = 256 * 1024;
-const MAX_DEPTH = 8;
 
 const SHELL = /^(?:(?:ba|da|z|k)?sh|source|\.)$/;
 const INTERPRETER = /^(?:node|deno|bun|tsx|ts-node|python[\d.]*|ruby|perl|php|java)$/;
@@ -63,7 +61,8 @@ class Follower {
   }
 
   async source(text: string, outer: Context): Promise<void> {
-    if (outer.depth > MAX_DEPTH) throw new Error(`its scripts nest more than ${MAX_DEPTH} deep`);
+    if (outer.depth > LIMITS.approvals.followedDepth)
+      throw new Error(`its scripts nest more than ${LIMITS.approvals.followedDepth} deep`);
     if (!(await this.inputs.visit(["source", outer.cwd, outer.searchPath, outer.speculative, text]))) return;
     const { commands } = readScript(text);
     const added = [
@@ -109,7 +108,7 @@ class Follower {
     if (program === "npx") this.inputs.addFile(join(context.cwd, ".npmrc"));
     if (program === "git") await this.git.command(command, context);
     if (program === "make") {
-      const makefile = readStart(join(context.cwd, "Makefile"), MAX_SCRIPT_BYTES)?.toString() ?? "";
+      const makefile = readStart(join(context.cwd, "Makefile"), LIMITS.approvals.scriptBytes)?.toString() ?? "";
       for (const [, recipe = ""] of makefile.matchAll(/^\t[@+-]*(.+)/gm)) {
         await this.source(recipe, { ...context, speculative: true });
       }
@@ -133,7 +132,7 @@ class Follower {
     const isLocal = path.includes("/node_modules/.bin/") || this.inputs.isInWorkspace(path);
     if (isLocal) await this.inputs.addPackageAround(real);
 
-    const text = readStart(real, isLocal || runBy ? MAX_SCRIPT_BYTES : 256)?.toString() ?? "";
+    const text = readStart(real, isLocal || runBy ? LIMITS.approvals.scriptBytes : 256)?.toString() ?? "";
     const [, interpreter] = /^#! *(?:\S*\/env +(?:-\S+ +)*)?(\S+)/.exec(text) ?? [];
     if (interpreter) await this.program(interpreter, context);
     const isShell = interpreter
@@ -179,7 +178,7 @@ function withLocalPrograms(context: Context): Context {
 
 function readScripts(manifest: string): Map<string, string> {
   try {
-    const text = new TextDecoder().decode(readStart(manifest, 4 * MAX_SCRIPT_BYTES));
+    const text = new TextDecoder().decode(readStart(manifest, 4 * LIMITS.approvals.scriptBytes));
     return new Map(Object.entries(manifestSchema.parse(JSON.parse(text)).scripts));
   } catch {
     return new Map();

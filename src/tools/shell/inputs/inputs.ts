@@ -4,12 +4,11 @@ import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { pathWithin } from "../../../domain/containment.js";
 import { digestOf } from "../../../domain/ids.js";
+import { LIMITS } from "../../../domain/limits.js";
 import { readStart } from "../../../policy/inspect/files.js";
 
-const MAX_VISITS = 2000;
 /** A larger file is known by its size and times, of which the change time cannot be set back. */
 const MAX_HASHED_BYTES = 1024 * 1024;
-const MAX_PACKAGE_FILES = 2000;
 
 /** The directory of the installed package that holds a path. */
 export const packageAround = (path: string): string | undefined =>
@@ -54,7 +53,8 @@ export class Inputs {
   async visit(step: unknown[]): Promise<boolean> {
     const key = JSON.stringify(step);
     if (this.visited.has(key)) return false;
-    if (this.visited.add(key).size > MAX_VISITS) throw new Error(`it leads to over ${MAX_VISITS} programs and scripts`);
+    if (this.visited.add(key).size > LIMITS.approvals.followedPrograms)
+      throw new Error(`it leads to over ${LIMITS.approvals.followedPrograms} programs and scripts`);
     await setImmediate();
     return true;
   }
@@ -81,7 +81,7 @@ export class Inputs {
     for (const dir of dirs) {
       for (const name of readdirSync(dir)
         .sort()
-        .slice(0, MAX_PACKAGE_FILES - stamps.length)) {
+        .slice(0, LIMITS.approvals.packageFiles - stamps.length)) {
         const path = join(dir, name);
         const stats = lstatSync(path);
         stamps.push(stats.isDirectory() || path === program ? name : `${name} ${stamp(stats)}`);

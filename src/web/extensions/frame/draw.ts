@@ -1,8 +1,7 @@
 // A panel says what to show and never how. With no controls, attributes or styles, it cannot look like a decision.
-import { visibleProse } from "../../../domain/visible.js";
 
-const MAX_NODES = 5000;
-const MAX_DEPTH = 16;
+import { LIMITS } from "../../../domain/limits.js";
+import { visibleProse } from "../../../domain/visible.js";
 
 const ELEMENTS = new Set("div p ul ol li table tr th td strong em code pre details summary".split(" "));
 const TONES = new Set(["good", "warn", "bad"]);
@@ -18,7 +17,8 @@ function elementOf(tag: unknown): HTMLElement {
 export function draw(tree: unknown): Node {
   let nodes = 0;
   function nodeOf(value: unknown, depth: number): Node {
-    if (++nodes > MAX_NODES || depth > MAX_DEPTH) throw new Error("it draws too much");
+    if (++nodes > LIMITS.extensions.panelNodes || depth > LIMITS.extensions.panelDepth)
+      throw new Error("it draws too much");
     if (value === null || value === undefined || value === false) return document.createTextNode("");
     if (typeof value !== "object") return document.createTextNode(visibleProse(String(value)));
     if (!Array.isArray(value)) throw new Error("a node must be text, or a list that starts with a tag");

@@ -1,10 +1,9 @@
 // Runs in the sandboxed frame. A panel's own code runs one step further in, in a worker: it has no document, so it
 // cannot navigate, style or listen for keys, and a loop in it holds nothing up.
+
+import { LIMITS } from "../../../domain/limits.js";
 import type { FromFrame, ToFrame } from "../bridge.js";
 import { draw } from "./draw.js";
-
-const PATIENCE_MS = 10_000;
-const MAX_REPLY_CHARS = 200_000;
 
 const PRELUDE = `const holdfast = { render(view) { onmessage = async ({ data }) => {
   try { postMessage(JSON.stringify({ tree: await view(data) })); }
@@ -24,10 +23,13 @@ async function treeOf({ script, state }: ToFrame): Promise<unknown> {
         event.preventDefault();
         reject(new Error(event.message));
       };
-      setTimeout(() => reject(new Error(`it drew nothing in ${PATIENCE_MS / 1000} s`)), PATIENCE_MS);
+      setTimeout(
+        () => reject(new Error(`it drew nothing in ${LIMITS.extensions.panelDrawMs / 1000} s`)),
+        LIMITS.extensions.panelDrawMs,
+      );
       worker.postMessage(state);
     });
-    if (typeof reply !== "string" || reply.length > MAX_REPLY_CHARS) throw new Error("it draws too much");
+    if (typeof reply !== "string" || reply.length > LIMITS.extensions.panelChars) throw new Error("it draws too much");
     const { tree, error } = JSON.parse(reply);
     if (error !== undefined) throw new Error(String(error));
     return tree;
