@@ -4,7 +4,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** Short files that take long. A new clone has no timings, and would leave them to the end, with idle cores beside them. */
 const SLOW =
-  /\/test\/(.*\/(write-boundaries|drill|guarantees)|e2e\/crashes|fleet\/hosts|packaging\/install|operations\/compose|examples\/.*)\.test\.ts$/;
+  /\/test\/(.*\/(write-boundaries|drill|guarantees)|e2e\/crashes|fleet\/hosts|packaging\/install|fleet\/compose|examples\/.*)\.test\.ts$/;
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { sh } from "../test/e2e/scene.js";
 import { query } from "../test/fleet/postgres.js";
-import { startTopology } from "../test/operations/topology.js";
+import { startTopology } from "../test/fleet/topology.js";
 import { waitFor } from "../test/support/index.js";
 
 const STEPS = 100;

@@ -1,12 +1,12 @@
 export { createEnsureThreadActivities } from "./activities/ensure-thread.js";
 export type { ExecuteActivity } from "./activities/execute.js";
+export type { ExecutionEvent } from "./api/events.js";
+export type { Approval, Decision, Execution, ExecutionRequest } from "./api/executions.js";
 export type { RunnerConfigInput as RunnerConfig } from "./config/runner-config.js";
 export type { Executions } from "./control/executions.js";
 export type { AgentDefinition } from "./domain/agent-definition.js";
 export type { CallAnswer, CallRequest, CallResult } from "./domain/call.js";
 export { type ErrorCode, HoldfastError } from "./domain/errors.js";
-export type { ExecutionEvent } from "./domain/events.js";
-export type { Approval, Decision, Execution, ExecutionRequest } from "./domain/wire.js";
 export { createAcpAdapter } from "./harness/acp/index.js";
 export { createCursorAdapter } from "./harness/cursor/index.js";
 export { createDeepAgentAdapter } from "./harness/deep-agent/index.js";

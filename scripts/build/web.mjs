@@ -3,7 +3,7 @@ import { bundle } from "./bundle.mjs";
 /** The page, with its styles and fonts, as dist/web. */
 export const web = {
   name: "web",
-  inputs: ["src/web", "src/client", "src/domain", "src/extensions/wording.ts"],
+  inputs: ["src/web", "src/client", "src/api", "src/domain"],
   run: (root) =>
     bundle(root, {
       entryPoints: [

@@ -1,10 +1,10 @@
 import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
 import type { AskStore, NextStep, TurnStep } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
-import { checkLease } from "../operations/rollback-watch.js";
 import { currentExecution, loadSession } from "../store/executions.js";
 import { loadFleet } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
+import { checkLease } from "../turn/rollback-watch.js";
 import { routeOf } from "./route.js";
 
 /** Decides nothing for good, so the workflow may ask as often as it is woken. */

@@ -5,7 +5,7 @@ export const isStoredAgent = (word: string): boolean => /^(agt|ain)_\w*$/.test(w
 
 /** Loaded on demand: the schema, YAML and the shell parser are not needed to call the API. */
 export async function readAgentFile(path: string): Promise<AgentDefinition> {
-  return (await import("../config/agent-file.js")).loadAgentFile(path);
+  return (await import("../control/agent-file.js")).loadAgentFile(path);
 }
 
 /** The definition behind an agent's or an instance's id. */

@@ -1,9 +1,10 @@
 // What a command acts on when its id is left out.
+
+import type { Page } from "../api/executions.js";
 import { type Approval, type Client, type ExecutionSummary, everyItem, type PageQuery } from "../client/index.js";
 import { HoldfastError } from "../domain/errors.js";
 import { OPEN_PHASES } from "../domain/phase.js";
-import type { Page } from "../domain/wire.js";
-import { shortId } from "../domain/wording.js";
+import { shortId } from "../domain/text.js";
 
 const MAX_NAMED = 5;
 

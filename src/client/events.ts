@@ -1,6 +1,6 @@
 import { createParser } from "eventsource-parser";
+import type { ExecutionEvent } from "../api/events.js";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
-import type { ExecutionEvent } from "../domain/events.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Transport } from "./transport.js";
 

@@ -1,5 +1,5 @@
-import type { Page } from "../domain/wire.js";
-import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../extensions/wire.js";
+import type { Page } from "../api/executions.js";
+import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../api/extensions.js";
 import type { Transport } from "./transport.js";
 
 type ExtensionAddress = Pick<Extension, "owner_id" | "id">;

@@ -10,11 +10,17 @@ import type {
   RememberedRule,
   Token,
   TokenRequest,
-} from "../domain/admin.js";
-import type { AgentDefinition } from "../domain/agent-definition.js";
-import { HoldfastError } from "../domain/errors.js";
-import type { Schedule, ScheduleRequest, Worker } from "../domain/operations.js";
-import type { Phase } from "../domain/phase.js";
+} from "../api/admin.js";
+import type {
+  Approval,
+  Decision,
+  Execution,
+  ExecutionRequest,
+  ExecutionSummary,
+  Page,
+  ToolCall,
+} from "../api/executions.js";
+import type { Schedule, ScheduleRequest, Worker } from "../api/operations.js";
 import type {
   ChangeDecision,
   ChangeOutcome,
@@ -23,24 +29,15 @@ import type {
   Fork,
   PushRequest,
   ReviewPage,
-} from "../domain/review.js";
-import type {
-  Approval,
-  Decision,
-  Execution,
-  ExecutionRequest,
-  ExecutionSummary,
-  Page,
-  ToolCall,
-} from "../domain/wire.js";
+} from "../api/review.js";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import { HoldfastError } from "../domain/errors.js";
+import type { Phase } from "../domain/phase.js";
 import { type EventOptions, followEvents } from "./events.js";
 import { extensionsOn } from "./extensions.js";
 import { type ClientOptions, createTransport, type Transport } from "./transport.js";
 
-export type { AgentDefinition } from "../domain/agent-definition.js";
-export { type ErrorCode, HoldfastError } from "../domain/errors.js";
-export type { ExecutionEvent } from "../domain/events.js";
-export type { Phase } from "../domain/phase.js";
+export type { ExecutionEvent } from "../api/events.js";
 export type {
   Approval,
   Decision,
@@ -49,7 +46,10 @@ export type {
   ExecutionSummary,
   Page,
   ToolCall,
-} from "../domain/wire.js";
+} from "../api/executions.js";
+export type { AgentDefinition } from "../domain/agent-definition.js";
+export { type ErrorCode, HoldfastError } from "../domain/errors.js";
+export type { Phase } from "../domain/phase.js";
 
 export interface PageQuery {
   cursor?: string | null;

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { randomId } from "../domain/ids.js";
-import { keptValue } from "./kept-value.js";
+import { keptValue } from "../os/kept-value.js";
 
 const pathOf = (home: string): string => join(home, "host-id");
 

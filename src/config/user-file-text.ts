@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 
 const READ_FAULTS: Record<string, string> = {
   ENOENT: "does not exist; check the path",

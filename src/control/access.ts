@@ -1,12 +1,12 @@
 // What each role may send. Whatever lets a command run unasked is as good as an approval, so it takes an admin.
 // Whatever names a path, program or address on a worker reaches past the org, so it takes an operator.
 // Keys are listed by what is permitted: one that is added later starts out as the operator's.
-import { ROLES, type Role } from "../domain/admin.js";
+import { ROLES, type Role } from "../api/admin.js";
+import type { ExecutionRequest } from "../api/executions.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Actor, Person } from "../domain/records.js";
-import type { ExecutionRequest } from "../domain/wire.js";
 
 export interface Caller extends Actor {
   role: Role;

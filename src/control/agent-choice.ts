@@ -1,6 +1,6 @@
+import type { ExecutionRequest } from "../api/executions.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { ExecutionRequest } from "../domain/wire.js";
 import { findAgent, findInstance, storedAgents } from "../store/agents.js";
 import type { Queries } from "../store/database.js";
 import { loadSession } from "../store/executions.js";

@@ -1,10 +1,9 @@
-import { parseAgentDefinition } from "../config/agent-file.js";
+import type { Agent } from "../api/admin.js";
+import type { Page } from "../api/executions.js";
 import { loadOperatorFile } from "../config/operator-file.js";
-import type { Agent } from "../domain/admin.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { digestOf } from "../domain/ids.js";
-import type { Page } from "../domain/wire.js";
 import { chooseHarness } from "../harness/plugins/catalog.js";
 import { parseModel } from "../models/spec.js";
 import { findAgent, storedAgents } from "../store/agents.js";
@@ -14,6 +13,7 @@ import { sealServerTokens } from "../store/server-tokens.js";
 import type { Transaction } from "../store/store.js";
 import type { AgentRecord } from "../store/tables.js";
 import { type Caller, checkDefinition } from "./access.js";
+import { parseAgentDefinition } from "./agent-file.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 

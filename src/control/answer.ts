@@ -1,10 +1,11 @@
 // Writes one answer to one offer. Whether the answer is allowed has been settled by the caller.
+
+import { termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
-import { termsAreMet } from "../domain/offer.js";
 import type { DecisionRecord, OfferRecord, Person } from "../domain/records.js";
+import { openOffers } from "../store/approvals.js";
 import { findCall, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { openOffers } from "../store/offers.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { toRow } from "../store/rows.js";

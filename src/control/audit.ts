@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { AuditEntry } from "../domain/admin.js";
+import type { AuditEntry } from "../api/admin.js";
 import { CALL_STATUS } from "../domain/call.js";
 import type { Queries } from "../store/database.js";
 import type { Control } from "./control.js";

@@ -1,5 +1,5 @@
-import type { OutputPage } from "../domain/admin.js";
-import { withoutExitRemark } from "../domain/narration.js";
+import type { OutputPage } from "../api/admin.js";
+import { withoutExitRemark } from "../domain/call-result.js";
 import type { Actor } from "../domain/records.js";
 import { type BlobSlice, outputKeyOf } from "../store/blobs.js";
 import { findCall } from "../store/calls.js";

@@ -1,13 +1,13 @@
+import type { Approval, Decision } from "../api/executions.js";
+import { approvalOf } from "../api/views.js";
+import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
-import { eligibleApprovers, termsAreMet } from "../domain/offer.js";
 import type { Actor, OfferRecord, Person } from "../domain/records.js";
-import { approvalOf } from "../domain/views.js";
-import type { Approval, Decision } from "../domain/wire.js";
 import { compilePolicy } from "../policy/index.js";
+import { driftAccepters, openOffers } from "../store/approvals.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
-import { driftAccepters, openOffers } from "../store/offers.js";
 import { rememberRule } from "../store/rules.js";
 import { executeArguments, gateOf } from "../tools/shell/arguments.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";

@@ -1,8 +1,5 @@
 import type { z } from "zod";
-import type { ExecutionEvent } from "../domain/events.js";
-import { LOCAL_ORG_ID } from "../domain/ids.js";
-import { parseOrRefuse } from "../domain/parse.js";
-import type { Actor } from "../domain/records.js";
+import type { ExecutionEvent } from "../api/events.js";
 import {
   type Approval,
   type Decision,
@@ -11,7 +8,10 @@ import {
   type ExecutionRequest,
   executionRequestSchema,
   steerRequestSchema,
-} from "../domain/wire.js";
+} from "../api/executions.js";
+import { LOCAL_ORG_ID } from "../domain/ids.js";
+import { parseOrRefuse } from "../domain/parse.js";
+import type { Actor } from "../domain/records.js";
 import { personOf } from "./access.js";
 import type { Control } from "./control.js";
 import { decide } from "./decide.js";

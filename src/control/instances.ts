@@ -1,8 +1,8 @@
-import type { Instance, InstanceChange, InstanceRequest } from "../domain/admin.js";
+import type { Instance, InstanceChange, InstanceRequest } from "../api/admin.js";
+import type { Page } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Page } from "../domain/wire.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 import { findAgent, findInstance, storedInstances } from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";
 import { toRow } from "../store/rows.js";

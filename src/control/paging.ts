@@ -1,7 +1,7 @@
 import { type SelectQueryBuilder, sql } from "kysely";
+import type { Page } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Page } from "../domain/wire.js";
 
 export interface PageRequest {
   cursor?: string;

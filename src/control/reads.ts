@@ -1,14 +1,14 @@
 import { sql } from "kysely";
+import type { ExecutionEvent } from "../api/events.js";
+import type { Approval, Execution, ExecutionSummary, Page, ToolCall } from "../api/executions.js";
+import { approvalOf, summaryOf, toolCallOf } from "../api/views.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { ExecutionEvent } from "../domain/events.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Phase } from "../domain/phase.js";
 import type { Actor, ExecutionRecord, OfferRecord } from "../domain/records.js";
-import { approvalOf, summaryOf, toolCallOf } from "../domain/views.js";
-import type { Approval, Execution, ExecutionSummary, Page, ToolCall } from "../domain/wire.js";
+import { openOffers } from "../store/approvals.js";
 import { loadExecution, loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
-import { openOffers } from "../store/offers.js";
 import type { Control } from "./control.js";
 import { cursorKey, type PageRequest, pageOf } from "./paging.js";
 

@@ -1,6 +1,6 @@
-import type { RememberedRule } from "../domain/admin.js";
+import type { RememberedRule } from "../api/admin.js";
+import type { Page } from "../api/executions.js";
 import type { Actor } from "../domain/records.js";
-import type { Page } from "../domain/wire.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
 import type { Control } from "./control.js";

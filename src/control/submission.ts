@@ -1,17 +1,17 @@
 // Checks a request to run an agent and works out what it pins. Nothing is written here.
 
+import type { ExecutionRequest, WorkspaceRequest } from "../api/executions.js";
 import { loadOperatorFile } from "../config/operator-file.js";
-import { loadOperatorPolicy, operatorPolicyPathOf } from "../config/policy-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { launchEnvironmentOf } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
-import type { ExecutionRequest, WorkspaceRequest } from "../domain/wire.js";
 import { chooseHarness } from "../harness/plugins/catalog.js";
 import { checkModelName } from "../models/spec.js";
 import { compilePolicy } from "../policy/index.js";
+import { loadOperatorPolicy, operatorPolicyPathOf } from "../policy/operator-policy.js";
 import { loadChoices } from "../store/choices.js";
 import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";

@@ -1,9 +1,9 @@
+import type { Execution, ExecutionRequest } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import { headOf, shorten } from "../domain/text.js";
-import type { Execution, ExecutionRequest } from "../domain/wire.js";
 import type { Queries } from "../store/database.js";
 import { lockExecution, lockSession, refOf } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";

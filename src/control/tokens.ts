@@ -1,9 +1,9 @@
 import { createHash, randomBytes } from "node:crypto";
-import { type NewToken, ROLES, type Token, type TokenRequest } from "../domain/admin.js";
+import { type NewToken, ROLES, type Token, type TokenRequest } from "../api/admin.js";
+import type { Page } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
-import type { Page } from "../domain/wire.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
 import type { TokenRecord } from "../store/tables.js";

@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import type { Notice } from "../domain/admin.js";
+import type { Notice } from "../api/admin.js";
 import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { visible, visibleLine } from "../domain/visible.js";

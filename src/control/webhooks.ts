@@ -1,11 +1,11 @@
-import type { Notice, WebhookDefinition } from "../domain/admin.js";
+import type { Notice, WebhookDefinition } from "../api/admin.js";
+import { summaryOf } from "../api/views.js";
 import { digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
-import { summaryOf } from "../domain/views.js";
+import { openOffers } from "../store/approvals.js";
 import type { Queries } from "../store/database.js";
 import { loadSession } from "../store/executions.js";
-import { openOffers } from "../store/offers.js";
 import { enqueue } from "../store/outbox.js";
 import type { Store } from "../store/store.js";
 import type { NotifyMessage, OutboxRecord } from "../store/tables.js";

@@ -41,3 +41,6 @@ function outcomeText({ state, outcome, runNumber }: CallRecord): string {
       return outcome?.text || "(no output)";
   }
 }
+
+/** The exit code is shown beside the command. */
+export const withoutExitRemark = (result: string): string => result.replace(/\[exit code \d+\]\s*$/, "");

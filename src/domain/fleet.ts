@@ -1,8 +1,5 @@
 // What the store holds about workers and hosts. A host is a home: its workers share workspaces and commands.
-import type { Failure } from "./errors.js";
 import type { JsonObject } from "./json.js";
-import type { Actor } from "./records.js";
-import type { ChangeDecision, ChangeOutcome } from "./review.js";
 
 export interface WorkerHarness {
   id: string;
@@ -54,22 +51,4 @@ export interface LeftoverRecord {
     /** A managed workspace that is out of date. Never a user's own directory. */
     workspaceDir: string | null;
   };
-}
-
-/** A decision on files, which only the host that has them can carry out. */
-export interface Errand {
-  actor: Actor;
-  executionId: string;
-  request: ChangeDecision;
-}
-
-export type ErrandOutcome = { result: ChangeOutcome } | { error: Failure };
-
-export interface ErrandRecord {
-  id: string;
-  hostId: string;
-  createdAt: string;
-  takenAt: string | null;
-  payload: Errand;
-  outcome: ErrandOutcome | null;
 }

@@ -1,12 +1,15 @@
 // What the store holds, as the rest of the code reads it. Times are ISO 8601 in UTC.
+
 import type { AgentDefinition } from "./agent-definition.js";
+import type { Attachment } from "./attachment.js";
 import type { CallLife, Media } from "./call.js";
 import type { ApprovalTerms } from "./effect.js";
 import type { Failure } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
 import type { EndedPhase, Phase } from "./phase.js";
 import type { PolicyDefinition } from "./policy-definition.js";
-import type { Action, Approval, Attachment, Usage } from "./wire.js";
+import type { Action, Exhibit } from "./shown.js";
+import type { Usage } from "./usage.js";
 
 /** Whoever asks for something: a token's holder, or a program that uses the library. */
 export interface Actor {
@@ -177,10 +180,17 @@ export interface CallRecord extends CallLife {
 }
 
 /** What the approver is shown. It never changes once offered. */
-export type Shown = Pick<
-  Approval,
-  "reason" | "tool" | "args" | "cwd" | "message" | "changed_paths" | "explanation" | "rationale" | "exhibits"
->;
+export interface Shown {
+  reason: "policy" | "workspace_changed" | "outcome_unknown";
+  tool: string;
+  args: JsonObject;
+  cwd: string;
+  message: string;
+  changed_paths?: string[];
+  explanation: string;
+  rationale?: string;
+  exhibits?: Exhibit[];
+}
 
 export interface OfferRecord {
   id: string;
@@ -190,7 +200,7 @@ export interface OfferRecord {
   callId: string;
   /** The call's position. */
   position: number;
-  state: Approval["state"];
+  state: "open" | "approved" | "skipped" | "rejected" | "expired" | "replaced" | "cancelled";
   shown: Shown;
   terms: ApprovalTerms;
   approvers: Person[];

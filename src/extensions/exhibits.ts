@@ -1,10 +1,10 @@
 // What an approver reads before extension code runs.
 import { structuredPatch } from "diff";
+import { type Limits, type Rights, rightsOf, toolNamesOf } from "../api/extension-manifest.js";
 import { canonicalJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Exhibit } from "../domain/wire.js";
+import type { Exhibit } from "../domain/shown.js";
 import type { Configured, Leased } from "./holdings.js";
-import { type Limits, type Rights, rightsOf, toolNamesOf } from "./manifest.js";
 import type { Package } from "./package.js";
 
 const WORKSPACE: Record<Rights["workspace"], string> = {

@@ -1,9 +1,9 @@
 // What an execution has of extensions, as one turn keeps it in memory.
 
+import type { ToolDeclaration } from "../api/extension-manifest.js";
 import type { Queries } from "../store/database.js";
 import type { Address, BindingRow } from "../store/extension-tables.js";
 import { fault } from "./fault.js";
-import type { ToolDeclaration } from "./manifest.js";
 import type { Package } from "./package.js";
 import { bindingsOf, loadPackage } from "./records/bindings.js";
 import { type Member, setsOf } from "./records/pins.js";

@@ -1,9 +1,9 @@
+import { type Manifest, toolNamesOf } from "../api/extension-manifest.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";
-import { type Manifest, toolNamesOf } from "./manifest.js";
 
 export const ENTRY_FILE = "index.js";
 

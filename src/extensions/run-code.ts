@@ -1,6 +1,7 @@
 // The one way in which extension code runs.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { NO_RIGHTS, rightsOf } from "../api/extension-manifest.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { addMs } from "../domain/time.js";
@@ -8,7 +9,6 @@ import { addressOf } from "../store/extension-tables.js";
 import type { ClearedCall, Finished } from "../tools/tool.js";
 import { fault } from "./fault.js";
 import type { Configured } from "./holdings.js";
-import { NO_RIGHTS, rightsOf } from "./manifest.js";
 import { ENTRY_FILE } from "./package.js";
 import { runChild, WATCHER_GRACE_SECONDS } from "./process/child.js";
 import { invocationOf, unpack } from "./process/launch.js";

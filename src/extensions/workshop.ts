@@ -1,8 +1,9 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import { DEFAULT_LIMITS, type Manifest } from "../api/extension-manifest.js";
 import { sessionDirOf } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
-import type { Exhibit } from "../domain/wire.js";
+import type { Exhibit } from "../domain/shown.js";
 import type { Policy } from "../policy/index.js";
 import { checkSandbox } from "../shell/sandbox/index.js";
 import type { FencedWrite } from "../store/lease.js";
@@ -12,9 +13,7 @@ import type { ToolScope } from "../tools/tool.js";
 import { type Conditions, sourceOf, termsOf } from "./exhibits.js";
 import { fault } from "./fault.js";
 import { type Configured, type Holdings, type Leased, loadHoldings } from "./holdings.js";
-import { DEFAULT_LIMITS, type Manifest } from "./manifest.js";
-import type { LockedExtensions } from "./records/lock.js";
-import { lockExtensions } from "./records/lock.js";
+import { type LockedExtensions, lockExtensions } from "./records/lock.js";
 import { pin } from "./records/pins.js";
 import { checkNotInSafeMode } from "./records/runs.js";
 

@@ -1,9 +1,9 @@
+import type { EngineEvent } from "../api/events.js";
 import type { RunnerConfigInput } from "../config/runner-config.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { CallAnswer, CallRequest, CallResult, EngineTool } from "../domain/call.js";
 import type { ProviderEnvironment } from "../domain/environment.js";
 import type { Failure } from "../domain/errors.js";
-import type { EngineEvent } from "../domain/events.js";
 import type { JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
 import type { ModelUsage } from "../domain/usage.js";

@@ -1,4 +1,4 @@
-import { LOOPBACK } from "./ports.js";
+import { LOOPBACK } from "../os/ports.js";
 
 export interface DevServerOptions {
   port: number;

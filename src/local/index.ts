@@ -1,8 +1,8 @@
 import { homeOf, ownerTokenOf, urlOf } from "../config/addresses.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
+import { callableUrlOf, isListening, isThisMachine, portOf } from "../os/ports.js";
 import { loopbackFetch } from "./loopback-fetch.js";
-import { callableUrlOf, isListening, isThisMachine, portOf } from "./ports.js";
 import { isPieceUp, readRecord, runningServersOf, runningStackOf } from "./records.js";
 import { ensureStack, type StartOptions } from "./start.js";
 import { endStack } from "./stop.js";

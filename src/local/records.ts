@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import type { Failure } from "../domain/errors.js";
-import { isRunning, type ProcessIdentity } from "./process-identity.js";
+import { isRunning, type ProcessIdentity } from "../os/process-identity.js";
 
 export const PIECE_NAMES = ["temporal", "server", "worker"] as const;
 export type PieceName = (typeof PIECE_NAMES)[number];

@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { keptValue } from "../config/kept-value.js";
 import { type Environment, pickVariables } from "../domain/environment.js";
+import { keptValue } from "../os/kept-value.js";
 import { localDirOf } from "./records.js";
 
 const TEMPORAL_CHOOSERS = ["TEMPORAL_ADDRESS", "TEMPORAL_PROFILE", "TEMPORAL_CONFIG_FILE"];

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { findOnPath, isProgram } from "./programs.js";
+import { findOnPath, isProgram } from "../os/programs.js";
 
 const CONDA_CLIENTS = ["micromamba", "mamba", "conda"];
 

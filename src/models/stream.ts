@@ -4,7 +4,7 @@ import { createParser } from "eventsource-parser";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 import type { Endpoint } from "./endpoint.js";
 import { jsonIn, ServerError } from "./fault.js";
 import { type HttpResponse, post } from "./http.js";

@@ -2,13 +2,13 @@ import { ownerTokenOf, urlOf } from "../config/addresses.js";
 import { distPath } from "../config/dist.js";
 import { configFromEnvironment } from "../config/from-environment.js";
 import { existingHostIdOf } from "../config/host-id.js";
-import { createLogger } from "../config/log.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/plugins/catalog.js";
-import { checkForRollback } from "../operations/rollback-watch.js";
 import { openStore } from "../store/store.js";
+import { createLogger } from "../telemetry/log.js";
+import { checkForRollback } from "../turn/rollback-watch.js";
 import { linkTemporal } from "./background/temporal.js";
 import { startControlPlane } from "./control-plane.js";
 

@@ -1,12 +1,13 @@
 import { OpenAPIHono } from "@hono/zod-openapi";
 import { z } from "zod";
-import * as admin from "../domain/admin.js";
+import * as admin from "../api/admin.js";
+import { eventBodySchema } from "../api/events.js";
+import * as wire from "../api/executions.js";
+import { scheduleSchema, workerSchema } from "../api/operations.js";
+import * as review from "../api/review.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { ERRORS } from "../domain/errors.js";
-import { eventBodySchema } from "../domain/events.js";
-import { scheduleSchema, workerSchema } from "../domain/operations.js";
-import * as review from "../domain/review.js";
-import * as wire from "../domain/wire.js";
+import { usageSchema } from "../domain/usage.js";
 import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
 import type { ApiEnv } from "./routes/route.js";
@@ -32,7 +33,7 @@ const COMPONENTS: Record<string, z.ZodType> = {
   Schedule: scheduleSchema,
   Token: admin.tokenSchema,
   ToolCall: wire.toolCallSchema,
-  Usage: wire.usageSchema,
+  Usage: usageSchema,
   Worker: workerSchema,
 };
 

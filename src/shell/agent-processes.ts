@@ -1,9 +1,9 @@
 // Tells the processes that act for an agent (commands, MCP servers, extensions, outside engines) from people's.
 import { join } from "node:path";
-import { keptValue } from "../config/kept-value.js";
 import { HoldfastError } from "../domain/errors.js";
+import { keptValue } from "../os/kept-value.js";
+import { processTable } from "../os/processes.js";
 import { isMark, LEAST_TAG, readLockLimit } from "./mark.js";
-import { processTable } from "./processes.js";
 
 export const startedByAgent = (): HoldfastError =>
   new HoldfastError(

@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
-import type { ProcessId } from "./processes.js";
+import type { ProcessId } from "../os/processes.js";
 
 export const CLAIM_VERSION = 1;
 export const EXIT_LINE_BYTES = 256;

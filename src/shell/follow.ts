@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isRunning } from "../os/processes.js";
 import { claimPathOf, type Exit, type RunAddress, type RunClaim, readClaim } from "./claim.js";
 import { killTrees } from "./process-tree.js";
-import { isRunning } from "./processes.js";
 
 const POLL_MS = 100;
 const POLLS_PER_LIFE_CHECK = 5;

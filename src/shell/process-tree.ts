@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../domain/limits.js";
+import { type LiveProcess, processTable } from "../os/processes.js";
 import type { RunClaim } from "./claim.js";
-import { type LiveProcess, processTable } from "./processes.js";
 
 const KILL_GRACE_MS = 1500;
 

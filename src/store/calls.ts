@@ -1,7 +1,7 @@
+import { toolCallOf } from "../api/views.js";
 import { type CallLife, type CallMove, moveCall, NOT_RUN_STATES, OPEN_CALL_STATES } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";
-import { toolCallOf } from "../domain/views.js";
 import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { toRow } from "./rows.js";

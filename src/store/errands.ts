@@ -1,12 +1,12 @@
 // Something that a control plane needs done on one host, and waits for.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { ChangeOutcome } from "../api/review.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
-import type { Errand, ErrandOutcome } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
-import type { ChangeOutcome } from "../domain/review.js";
 import { addMs } from "../domain/time.js";
 import { toRow } from "./rows.js";
 import type { Store } from "./store.js";
+import type { Errand, ErrandOutcome } from "./tables.js";
 
 const POLL_MS = 100;
 

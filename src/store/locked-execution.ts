@@ -1,5 +1,5 @@
+import type { EventBody } from "../api/events.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { EventBody } from "../domain/events.js";
 import type { ExecutionRecord, SessionRecord } from "../domain/records.js";
 import type { WriteOptions } from "./database.js";
 import { toRow } from "./rows.js";

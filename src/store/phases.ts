@@ -1,9 +1,9 @@
 import type { Phase } from "../domain/phase.js";
 import type { Ending } from "../domain/records.js";
+import { cancelOffers, openOffers } from "./approvals.js";
 import { openCalls, recordMove } from "./calls.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { dropNotes } from "./notes.js";
-import { cancelOffers, openOffers } from "./offers.js";
 import { enqueueNotice } from "./outbox.js";
 import { releaseWorkspace } from "./workspace-locks.js";
 

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { keptValue } from "../config/kept-value.js";
 import { isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type NewId, randomId } from "../domain/ids.js";
+import { keptValue } from "../os/kept-value.js";
 import { type Blobs, directoryBlobs } from "./blobs.js";
 import type { Database, Queries, WriteOptions } from "./database.js";
 import { checkFingerprints } from "./fingerprints.js";

@@ -1,12 +1,14 @@
 import type { ColumnType } from "kysely";
+import type { EventBody } from "../api/events.js";
+import type { Schedule, ScheduleRequest } from "../api/operations.js";
+import type { ChangeDecision, ChangeOutcome } from "../api/review.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { CheckpointRow, CheckpointWriteRow } from "../domain/checkpoint-rows.js";
 import type { Failure } from "../domain/errors.js";
-import type { EventBody } from "../domain/events.js";
-import type { ErrandRecord, LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fleet.js";
+import type { LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fleet.js";
 import type { JsonObject } from "../domain/json.js";
-import type { Schedule, ScheduleRequest } from "../domain/operations.js";
 import type {
+  Actor,
   CallRecord,
   DecisionRecord,
   ExecutionInput,
@@ -252,4 +254,22 @@ export interface Tables extends ExtensionTables {
   schedules: Table<ScheduleRecord>;
   scheduledRuns: { executionId: string; scheduleId: string; dueAt: string };
   counters: { series: string; total: number };
+}
+
+/** A decision on files, which only the host that has them can carry out. */
+export interface Errand {
+  actor: Actor;
+  executionId: string;
+  request: ChangeDecision;
+}
+
+export type ErrandOutcome = { result: ChangeOutcome } | { error: Failure };
+
+export interface ErrandRecord {
+  id: string;
+  hostId: string;
+  createdAt: string;
+  takenAt: string | null;
+  payload: Errand;
+  outcome: ErrandOutcome | null;
 }

@@ -1,6 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { pathWithin } from "../domain/containment.js";
-import { unlessMissing } from "../workspace/disk.js";
+import { unlessMissing } from "../os/files.js";
 import type { Queries } from "./database.js";
 
 /** Outside the home, a user can name a managed workspace as their own directory. It is then never deleted. */

@@ -1,5 +1,5 @@
+import type { EventBody } from "../api/events.js";
 import type { Executions } from "../control/executions.js";
-import type { EventBody } from "../domain/events.js";
 
 /** What chance decides: when an event was written, and the id that an engine gave its message. */
 const UNSTABLE_FIELDS = new Set(["at", "created_at", "expires_at", "message_id", "execution_id"]);

@@ -5,7 +5,7 @@ import type { Effect } from "../domain/effect.js";
 import type { Json, JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
 import { parseOrRefuse } from "../domain/parse.js";
-import type { Exhibit } from "../domain/wire.js";
+import type { Exhibit } from "../domain/shown.js";
 import type { Blobs } from "../store/blobs.js";
 import type { FileHistory } from "./files/history.js";
 

@@ -7,7 +7,7 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { z } from "zod";
 import { messageOf, systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 import { argumentsOf, type Finished, neverRepeat, type Tool } from "./tool.js";
 
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);

@@ -1,12 +1,12 @@
 import { LIMITS } from "../domain/limits.js";
 import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
-import { noteFact } from "../domain/observation.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import { addMs, msBetween } from "../domain/time.js";
 import { currentExecution } from "../store/executions.js";
 import { type Lease, takeLease } from "../store/lease.js";
 import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
 import { enterPhase } from "../store/phases.js";
+import { noteFact } from "../telemetry/observer.js";
 import type { Services } from "./attempt.js";
 import { takeSession } from "./take-session.js";
 

@@ -6,11 +6,11 @@ import { isCredentialFile, secretInContent } from "../domain/credential-files.js
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
 import { argsToRun, type Bound, type CallRecord } from "../domain/records.js";
+import type { Exhibit } from "../domain/shown.js";
 import { shorten } from "../domain/text.js";
-import type { Exhibit } from "../domain/wire.js";
 import { readStart, WorkspaceFiles } from "../policy/inspect/files.js";
+import type { Binding } from "../store/approvals.js";
 import { openCalls } from "../store/calls.js";
-import type { Binding } from "../store/offers.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
 import { findInputs, type Inputs } from "../tools/shell/inputs/index.js";
 import { packageAround } from "../tools/shell/inputs/inputs.js";

@@ -1,14 +1,15 @@
 // What a turn does before it wakes the engine: recover, check the seal, and perform what was approved.
+
+import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/approval.js";
 import { isSettled } from "../domain/call.js";
 import { LIMITS } from "../domain/limits.js";
-import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/offer.js";
 import type { CallRecord } from "../domain/records.js";
 import type { Policy } from "../policy/index.js";
+import { driftAccepters } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { openCalls, recordMove } from "../store/calls.js";
 import { loadExecution } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { driftAccepters } from "../store/offers.js";
 import { hasOpenSpan, openSpan } from "../store/spans.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";

@@ -1,8 +1,7 @@
+import { describeIncomplete } from "../api/review.js";
 import { commandsDirOf } from "../config/home.js";
 import { type Failure, failureOf } from "../domain/errors.js";
-import { noteFact } from "../domain/observation.js";
 import type { CallRecord, Ending } from "../domain/records.js";
-import { describeIncomplete } from "../domain/review.js";
 import { endConfigurationWatch } from "../shell/sandbox/new-configuration.js";
 import { findCall, openCalls, recordMove } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
@@ -10,6 +9,7 @@ import type { LockedExecution } from "../store/locked-execution.js";
 import { recordEnding } from "../store/phases.js";
 import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { closeSpan, findOpenSpan } from "../store/spans.js";
+import { noteFact } from "../telemetry/observer.js";
 import { resultIfExited } from "../tools/shell/result.js";
 import type { Attempt } from "./attempt.js";
 import { openTurnLedger } from "./saving.js";

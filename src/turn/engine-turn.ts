@@ -14,13 +14,13 @@ import { earlierExchanges } from "../store/executions.js";
 import { undeliveredNotes } from "../store/notes.js";
 import { callIdOf } from "../tools/pipeline/journal.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
-import type { Toolbox } from "../tools/toolbox.js";
 import { placeAttachments } from "./attachments.js";
 import type { Attempt } from "./attempt.js";
 import { buildInstructions } from "./instructions.js";
 import { createMeter } from "./meter.js";
 import type { TurnLedger } from "./saving.js";
 import type { Setting } from "./setting.js";
+import type { Toolbox } from "./toolbox.js";
 
 export interface EngineParts {
   setting: Setting;

@@ -1,10 +1,9 @@
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { Failure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { noteFact } from "../domain/observation.js";
-import type { ModelUsage } from "../domain/usage.js";
-import type { Usage } from "../domain/wire.js";
+import type { ModelUsage, Usage } from "../domain/usage.js";
 import type { Turn } from "../harness/port.js";
+import { noteFact } from "../telemetry/observer.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 import { standingOf } from "./watch.js";
 

@@ -1,8 +1,8 @@
 import type { CallState } from "../domain/call.js";
 import { awaitsPerson } from "../domain/next-step.js";
+import { bindCall, insertOffer, type Sealing } from "../store/approvals.js";
 import { openCalls } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { bindCall, insertOffer, type Sealing } from "../store/offers.js";
 import { enqueueNotice } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { closeSpan } from "../store/spans.js";

@@ -1,17 +1,17 @@
 // Wraps a turn's work in its lease, and decides what becomes of the execution when the work is stopped.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, failureOf, HoldfastError } from "../domain/errors.js";
-import { observed } from "../domain/observation.js";
 import type { Ending } from "../domain/records.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessAdapter } from "../harness/port.js";
-import { advanceWitness, checkClaims, checkForRollback } from "../operations/rollback-watch.js";
+import { openOffers } from "../store/approvals.js";
 import { loadExecution, loadSession } from "../store/executions.js";
 import { fencedWrites } from "../store/lease.js";
-import { openOffers } from "../store/offers.js";
+import { observed } from "../telemetry/observer.js";
 import { type Attempt, MustEnd, type Services } from "./attempt.js";
 import { type Begun, begin } from "./begin.js";
 import { end } from "./end.js";
+import { advanceWitness, checkClaims, checkForRollback } from "./rollback-watch.js";
 import { PassingFailure } from "./run-engine.js";
 import { watch } from "./watch.js";
 import { work } from "./work.js";

@@ -7,9 +7,9 @@ import {
   providerSecrets,
 } from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";
-import { rewindWarningOf } from "../operations/rewind.js";
 import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js";
 import { loadInput } from "../store/executions.js";
+import { rewindWarningOf } from "../store/rewind.js";
 import { rememberedRules } from "../store/rules.js";
 import { openServerTokens } from "../store/server-tokens.js";
 import { sandboxLimitsOf } from "../tools/files/sandbox-limits.js";

@@ -1,11 +1,11 @@
 // The fence between hosts, and what changes in the store when a session passes from one to another.
+
+import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
-import { askedAfresh, ONE_PERSON } from "../domain/offer.js";
 import { canMove, hostStateOf, keeperOf } from "../domain/placement.js";
-import { headOf } from "../domain/text.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes, headOf } from "../domain/text.js";
 import { openCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";

@@ -5,7 +5,6 @@ import { createMask } from "../domain/mask.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { openJournal } from "../tools/pipeline/journal.js";
 import { createPipeline } from "../tools/pipeline/pipeline.js";
-import { openToolbox } from "../tools/toolbox.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 import { bindOpenCalls } from "./binding.js";
 import { finishClearedCalls } from "./cleared-calls.js";
@@ -15,6 +14,7 @@ import { rest } from "./rest.js";
 import { runEngine } from "./run-engine.js";
 import { openTurnLedger } from "./saving.js";
 import { loadGiven, loadSetting } from "./setting.js";
+import { openToolbox } from "./toolbox.js";
 
 const LOOP = new MustEnd({
   phase: "TERMINATED",

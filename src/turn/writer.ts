@@ -1,4 +1,4 @@
-import type { EngineEvent } from "../domain/events.js";
+import type { EngineEvent } from "../api/events.js";
 import type { DeferredWrite, FencedWrite } from "../store/lease.js";
 
 /** How long a deferred write may wait: one that a person watches arrive, and any other. */

@@ -1,17 +1,17 @@
 // What a worker does for its operator: probes, counters, traces, schedules, and clearing deleted sessions.
 import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
+import { homeClearer } from "../control/deletion/clear-home.js";
+import { markDue } from "../control/schedules/mark-due.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
-import { addObserver } from "../domain/observation.js";
-import { homeClearer } from "../operations/deletion/clear-home.js";
-import { createCounters } from "../operations/metrics/counters.js";
-import { storeProbe } from "../operations/readiness.js";
-import { repeat } from "../operations/repeat.js";
-import { markDue } from "../operations/schedules/mark-due.js";
-import type { Traces } from "../operations/traces.js";
+import { repeat } from "../os/repeat.js";
+import { storeProbe } from "../store/readiness.js";
+import { createCounters } from "../telemetry/counters.js";
+import { addObserver } from "../telemetry/observer.js";
+import type { Traces } from "../telemetry/traces.js";
 import type { Services } from "../turn/attempt.js";
 import { serveProbes } from "./probes.js";
 
@@ -80,7 +80,7 @@ async function tracesIfAsked(environment: Environment, log: Logger): Promise<Tra
     if (protocol !== "http/protobuf" && protocol !== "http/json") {
       throw new Error(`Traces cannot be sent by ${protocol}; set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf.`);
     }
-    const { startTraces } = await import("../operations/traces.js");
+    const { startTraces } = await import("../telemetry/traces.js");
     return startTraces({ json: protocol === "http/json", version: readBuildRecord().version });
   } catch (error) {
     log.warn({ error: messageOf(error) }, "traces.off");

@@ -3,13 +3,13 @@ import { hostIdOf } from "../config/host-id.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
-import { advanceWitness, checkForRollback } from "../operations/rollback-watch.js";
 import { createAgentProcessCheck } from "../shell/agent-processes.js";
 import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/store.js";
 import { findWitness } from "../store/witnesses.js";
 import { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { Services } from "../turn/attempt.js";
+import { advanceWitness, checkForRollback } from "../turn/rollback-watch.js";
 
 export interface OpenServices extends Services {
   /** Lets go of the store and the supervisor. Commands keep running. */

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { LIMITS } from "../domain/limits.js";
-import { counted, quoted } from "../domain/wording.js";
+import { counted, quoted } from "../domain/text.js";
 import type { ObjectStore } from "./object-store.js";
 import { shownPathOf, splitRecords } from "./raw-path.js";
 import { ask, type Repository, repositoriesAt, repositoryAround } from "./repositories.js";

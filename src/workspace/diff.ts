@@ -1,6 +1,6 @@
+import type { FileDiff } from "../api/review.js";
 import { isCredentialFile } from "../domain/credential-files.js";
 import { LIMITS } from "../domain/limits.js";
-import type { FileDiff } from "../domain/review.js";
 import { type Change, snapshotsGone } from "./changes.js";
 import { settingsOf } from "./git.js";
 import { blobIdOf, EMPTY_SNAPSHOT, MODE, type ObjectStore } from "./object-store.js";

@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 
 const MAX_STDERR_CHARS = 4000;
 

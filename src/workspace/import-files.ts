@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 import { liveFilesOf } from "./live-files.js";
 import type { Entry, ObjectStore } from "./object-store.js";
 import { DIRECTORY, type FilePermissions, notePermissions } from "./permissions.js";

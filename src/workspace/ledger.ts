@@ -1,8 +1,8 @@
 import { realpath, stat } from "node:fs/promises";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
+import { unlessMissing } from "../os/files.js";
 import { noteChangeTimes } from "./change-times.js";
 import { type Change, changesBetween } from "./changes.js";
-import { unlessMissing } from "./disk.js";
 import { GitError } from "./git.js";
 import { importTreeFiles } from "./import-files.js";
 import { type ObjectStore, objectStoreOf, pinDurably, pinSnapshot, removePackMarks } from "./object-store.js";

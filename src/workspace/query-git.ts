@@ -1,7 +1,7 @@
 // Asks git about a directory as a command there would see it, with the user's own configuration.
 
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/wording.js";
+import { formatBytes } from "../domain/text.js";
 import { GitError, runGit } from "./git.js";
 
 /** An agent may have written the configuration, so nothing that it names may start. */

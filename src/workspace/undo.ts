@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { link, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { isCredentialFile } from "../domain/credential-files.js";
-import { createSynced, makeStagingDir, STAGING_PREFIX } from "./disk.js";
+import { createSynced, makeStagingDir, STAGING_PREFIX } from "../os/files.js";
 import { liveFilesOf } from "./live-files.js";
 import { type Entry, MODE, type ObjectStore } from "./object-store.js";
 import { DIRECTORY, loadPermissions } from "./permissions.js";

@@ -45,3 +45,17 @@ export function loadedBy(graph: ImportGraph, file: string): Map<string, string> 
   }
   return chains;
 }
+
+/** One path for each edge that closes a cycle. */
+export function findCycles(edges: [string, string][]): string[] {
+  const targets = new Map<string, Set<string>>();
+  for (const [from, to] of edges) targets.set(from, (targets.get(from) ?? new Set()).add(to));
+  const done = new Set<string>();
+  const visit = (node: string, path: string[]): string[] => {
+    if (path.includes(node)) return [[...path.slice(path.indexOf(node)), node].join(" → ")];
+    if (done.has(node)) return [];
+    done.add(node);
+    return [...(targets.get(node) ?? [])].flatMap((next) => visit(next, [...path, node]));
+  };
+  return [...targets.keys()].flatMap((node) => visit(node, []));
+}

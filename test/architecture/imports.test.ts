@@ -11,8 +11,15 @@ describe.each(RULES)("$law", ({ check, breach }) => {
 });
 
 test("only the composition roots read the process's environment", () => {
-  const roots = /^\.\/(cli|server|worker|demo|drill|testing|index\.ts)|\/main\.ts$/;
+  const roots = /^\.\/(cli|server|worker|testing|index\.ts)|\/main\.ts$/;
   const readers = Object.keys(sources).filter((file) => /^(?!\s*(\/\/|\/?\*)).*\bprocess\.env\b/m.test(sources[file]));
   expect(readers).toContain("./cli/commands/operate/up.ts");
   expect(readers.filter((file) => !roots.test(file))).toEqual([]);
+});
+
+test("only the store writes queries", () => {
+  const query = /\.db\b|\b(selectFrom|insertInto|updateTable|deleteFrom)\(/;
+  const writers = Object.keys(sources).filter((file) => query.test(sources[file].replace(/"[^"\n]*"|`[^`]*`/g, "")));
+  expect(writers).toContain("./store/calls.ts");
+  expect(writers.filter((file) => !file.startsWith("./store/"))).toEqual([]);
 });

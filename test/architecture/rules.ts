@@ -1,24 +1,18 @@
 import { isBuiltin } from "node:module";
-import { type ImportGraph, loadedBy } from "./import-graph.js";
+import { findCycles, type ImportGraph, loadedBy } from "./import-graph.js";
 
-/** A folder of src/ imports only from its own row and the rows below. `index.ts` is the library's entry. */
-const LAYERS = [
-  ["cli", "web", "demo", "drill", "testing", "index.ts"],
-  ["local"],
-  ["server", "worker", "client"],
-  ["workflows", "activities"],
-  ["turn", "control", "operations"],
-  ["harness"],
-  ["tools", "extensions"],
-  ["policy", "shell", "workspace", "models", "store", "config"],
-  ["domain"],
+/** A folder of src/ imports only from those after it. `index.ts` is the library's entry. */
+const ORDER = [
+  ...["cli", "web", "testing", "index.ts", "local", "server", "worker", "client", "workflows", "activities"],
+  ...["control", "turn", "harness", "extensions", "tools", "policy", "shell", "workspace", "models", "telemetry"],
+  ...["store", "config", "api", "os", "domain"],
 ];
 
 const HEAVY = /^(@temporalio\/|@langchain\/|@cursor\/|@hono\/|(langchain|deepagents|better-sqlite3|kysely|hono)(\/|$))/;
 
 const isSource = (target: string): boolean => target.startsWith("./");
-const folderOf = (file: string): string => file.split("/")[1];
-const rowOf = (file: string): number => LAYERS.findIndex((row) => row.includes(folderOf(file)));
+const topFolder = (file: string): string => file.split("/")[1];
+const rank = (file: string): number => ORDER.indexOf(topFolder(file));
 
 type Rule = (graph: ImportGraph) => string[];
 
@@ -36,34 +30,56 @@ const noLoad =
       .filter((file) => files.test(file))
       .flatMap((file) => [...loadedBy(graph, file)].filter(([target]) => isBanned(target)).map(([, chain]) => chain));
 
-const cycles: Rule = (graph) =>
-  [...graph].flatMap(([file, imports]) =>
-    imports.flatMap(({ target, kind }) => {
-      const back = kind === "static" && target > file ? loadedBy(graph, target).get(file) : undefined;
-      return back ? [`${file} → ${back}`] : [];
-    }),
-  );
+const fileEdges = (graph: ImportGraph): [string, string][] =>
+  [...graph].flatMap(([file, imports]) => imports.map(({ target }): [string, string] => [file, target]));
+
+/** Each import between two folders, as one between the sibling folders where their paths part. */
+const folderEdges = (graph: ImportGraph): [string, string][] =>
+  fileEdges(graph).flatMap((edge) => {
+    const [from, to] = edge.map((path) => path.split("/").slice(0, -1));
+    const depth = from.findIndex((name, index) => name !== to[index]);
+    return depth > 0 && to[depth] ? [[from, to].map((it) => it.slice(0, depth + 1).join("/")) as [string, string]] : [];
+  });
 
 /** Each rule lists what breaks it, and comes with sources that do. */
 export const RULES: { law: string; check: Rule; breach: Record<string, string> }[] = [
   {
     law: "every folder has a place in the order",
-    check: (graph) => [...graph.keys()].filter((file) => rowOf(file) < 0),
+    check: (graph) => [...graph.keys()].filter((file) => rank(file) < 0),
     breach: { "./utils/a.ts": "" },
   },
   {
     law: "imports point down the order, those of types too",
-    check: noImport((file, target) => isSource(target) && rowOf(target) < rowOf(file)),
-    breach: { "./store/a.ts": 'import type {\n  B,\n} from "../turn/b.js";', "./turn/b.ts": "" },
+    check: noImport((file, target) => isSource(target) && rank(target) < rank(file)),
+    breach: { "./store/a.ts": 'import type {\n  B,\n} from "../workspace/b.js";', "./workspace/b.ts": "" },
   },
   {
-    law: "no file loads itself by way of others",
-    check: cycles,
-    breach: { "./store/a.ts": 'export * from "./b.js";', "./store/b.ts": 'import "./a.js";' },
+    law: "no file imports itself by way of others, not even for a type or on demand",
+    check: (graph) => findCycles(fileEdges(graph)),
+    breach: { "./store/a.ts": 'export type * from "./b.js";', "./store/b.ts": 'await import("./a.js");' },
+  },
+  {
+    law: "no two folders beside each other import each other, at any depth",
+    check: (graph) => findCycles(folderEdges(graph)),
+    breach: { "./tools/a/one.ts": 'import "../b/two.js";', "./tools/b/three.ts": 'import "../a/four.js";' },
+  },
+  {
+    law: "only the store knows its database",
+    check: noImport((file, it) => topFolder(file) !== "store" && /^(kysely$|pg$|\.\/store\/database\/)/.test(it)),
+    breach: { "./control/a.ts": 'import type { Kysely } from "kysely";' },
+  },
+  {
+    law: "only its adapter knows deepagents and LangGraph",
+    check: noImport(
+      (file, target) =>
+        !file.startsWith("./harness/deep-agent/") &&
+        /^(deepagents$|langchain$|@langchain\/langgraph|\.\/harness\/deep-agent\/(?!index\.ts))/.test(target),
+    ),
+    breach: { "./control/a.ts": 'import "../harness/deep-agent/b.js";', "./harness/deep-agent/b.ts": "" },
   },
   {
     law: "a harness imports neither Temporal nor the store",
-    check: noImport((file, target) => folderOf(file) === "harness" && /^(@temporalio|\.\/store)\//.test(target)),
+    check: noImport((file, target) => topFolder(file) === "harness" && /^(@temporalio|\.\/store)\//.test(target)),
     breach: { "./harness/a.ts": 'const { Context } = await import("@temporalio/activity");' },
   },
   {
@@ -73,7 +89,7 @@ export const RULES: { law: string; check: Rule; breach: Record<string, string> }
   },
   {
     law: "the domain does no input or output",
-    check: noImport((file, it) => folderOf(file) === "domain" && /^(node:)?(fs|net|https?|child_process)\b/.test(it)),
+    check: noImport((file, it) => topFolder(file) === "domain" && /^(node:)?(fs|net|https?|child_process)\b/.test(it)),
     breach: { "./domain/a.ts": 'import { readFile } from "node:fs/promises";' },
   },
   {
@@ -83,7 +99,9 @@ export const RULES: { law: string; check: Rule; breach: Record<string, string> }
   },
   {
     law: "calling the API loads no engine, database, web framework or Temporal",
-    check: noLoad(/^\.\/(client\/|local\/index\.ts|cli\/(?!commands\/operate\/))/, (it) => HEAVY.test(it)),
+    check: noLoad(/^\.\/(client\/|local\/index\.ts|cli\/(?!commands\/operate\/|demo\/|drill\/))/, (it) =>
+      HEAVY.test(it),
+    ),
     breach: { "./cli/list.ts": 'import { a } from "../store/a.js";', "./store/a.ts": 'import { sql } from "kysely";' },
   },
 ];

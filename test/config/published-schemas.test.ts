@@ -22,7 +22,7 @@ function publishedSchemas(): Record<string, object> {
   };
 }
 
-// After changing a definition, `npx vitest run -u test/config/published-schemas.test.ts` writes them again.
+// After changing a definition, `npm test -- test/config/published-schemas -u` writes them again.
 test.each(Object.entries(publishedSchemas()))("schema/%s is current", async (name, schema) => {
   await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot(`../../schema/${name}`);
 });

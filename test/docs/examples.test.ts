@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync, mkdtempSync, symlinkSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
-import { findOnPath } from "../../src/local/programs.js";
+import { findOnPath } from "../../src/os/programs.js";
 import { holdfast, startInTerminal } from "../cli/pseudo-terminal.js";
 import { machineHas, startProcess, startTestStack, type TestStack, waitFor, writeFiles } from "../support/index.js";
 import { BLOCKS, type Block, blocksWith, scriptOf } from "./pages.js";

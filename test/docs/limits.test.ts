@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
 import { LIMITS } from "../../src/domain/limits.js";
-import { formatBytes } from "../../src/domain/wording.js";
+import { formatBytes } from "../../src/domain/text.js";
 
 const INTRODUCTION = `<!-- Generated from src/domain/limits.ts by \`npx vitest run test/docs/limits.test.ts -u\`. -->
 

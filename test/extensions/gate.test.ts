@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { cardOf } from "../../src/cli/offers/card.js";
-import { bindingOf } from "../../src/domain/offer.js";
+import { cardOf } from "../../src/cli/approvals/card.js";
+import { bindingOf } from "../../src/domain/approval.js";
 import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
 
 const [one, two] = ["one", "two"].map((word) => saying(word));

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { findOnPath } from "../../src/local/programs.js";
+import { findOnPath } from "../../src/os/programs.js";
 import { removeDir } from "../support/temp-dir.js";
 
 // Not under the user's home, which the unprivileged user that runs Postgres for root cannot enter.

@@ -1,7 +1,7 @@
 // The main job against llama.cpp's own server. The model has random weights, so its answers are lines of letters.
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { findOnPath } from "../../src/local/programs.js";
+import { findOnPath } from "../../src/os/programs.js";
 import { fetched } from "../fleet/programs.js";
 import { startProcess, startTestStack, tempDir, testPort, waitFor } from "../support/index.js";
 import { tinyModel } from "./tiny-model.js";

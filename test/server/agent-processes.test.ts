@@ -9,7 +9,7 @@ import { markScript } from "../../src/shell/mark.js";
 import { ALLOW_ALL, sh } from "../e2e/scene.js";
 import { call, extension, FREELY, outputsOf, startSession } from "../extensions/scene.js";
 import { unprivileged } from "../fleet/postgres.js";
-import { asImageUser, canDropRoot } from "../operations/topology.js";
+import { asImageUser, canDropRoot } from "../fleet/topology.js";
 import {
   afterThisTest,
   runCli,

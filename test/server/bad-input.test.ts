@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { problemSchema } from "../../src/domain/admin.js";
+import { problemSchema } from "../../src/api/admin.js";
+import { executionRequestSchema } from "../../src/api/executions.js";
 import { LIMITS } from "../../src/domain/limits.js";
-import { executionRequestSchema } from "../../src/domain/wire.js";
 import { withoutNulls } from "../../src/server/http/without-nulls.js";
 import { withTemporal } from "./plane.js";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { executionSchema } from "../../src/api/executions.js";
 import { everyItem } from "../../src/client/index.js";
-import { executionSchema } from "../../src/domain/wire.js";
 import { outputKeyOf } from "../../src/store/blobs.js";
 import { collect, outcomeOf, withTemporal } from "./plane.js";
 

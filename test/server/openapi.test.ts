@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { eventBodySchema } from "../../src/api/events.js";
 import { ERROR_STATUS } from "../../src/domain/errors.js";
-import { eventBodySchema } from "../../src/domain/events.js";
 import { openApiDocument } from "../../src/server/openapi.js";
 
 const text = `${JSON.stringify(openApiDocument(), null, 2)}\n`;

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { buildSync } from "esbuild";
 import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
-import { processTable } from "../../src/shell/processes.js";
+import { processTable } from "../../src/os/processes.js";
 import { contextOf, createRig, hasSandbox, isAlive, until, waitFor } from "./rig.js";
 
 const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
+import { processTable, psTable } from "../../src/os/processes.js";
 import { killTrees, membersOf } from "../../src/shell/process-tree.js";
-import { processTable, psTable } from "../../src/shell/processes.js";
 import { isAlive } from "./rig.js";
 
 const claim = { leader: { pid: 100, start: 50 }, tag: "7" };

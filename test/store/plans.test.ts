@@ -1,11 +1,11 @@
 import Sqlite from "better-sqlite3";
 import { expect, test, vi } from "vitest";
+import { removeDeletedBlobs } from "../../src/control/deletion/delete-session.js";
 import { listApprovals, listExecutions, readExecution } from "../../src/control/reads.js";
+import { startDueRuns } from "../../src/control/schedules/start-due.js";
 import { submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
 import { silentLogger } from "../../src/domain/logger.js";
-import { removeDeletedBlobs } from "../../src/operations/deletion/delete-session.js";
-import { startDueRuns } from "../../src/operations/schedules/start-due.js";
 import { currentExecution } from "../../src/store/executions.js";
 import { claimDue } from "../../src/store/outbox.js";
 import { openTurnsByHost } from "../../src/store/workers.js";

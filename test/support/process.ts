@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { type Environment, pickVariables } from "../../src/domain/environment.js";
-import { identify } from "../../src/local/process-identity.js";
+import { identify } from "../../src/os/process-identity.js";
 import { afterThisTest } from "./cleanup.js";
 import { Hopeless, waitFor } from "./wait-for.js";
 

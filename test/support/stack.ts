@@ -11,7 +11,7 @@ import {
 import { ownerTokenOf } from "../../src/config/addresses.js";
 import type { Environment } from "../../src/domain/environment.js";
 import { ENDED_PHASES } from "../../src/domain/phase.js";
-import type { Action } from "../../src/domain/wire.js";
+import type { Action } from "../../src/domain/shown.js";
 import { stopStack } from "../../src/local/index.js";
 import { runningServersOf } from "../../src/local/records.js";
 import { type Script, startScriptedModel } from "../../src/testing/scripted-model/index.js";

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../domain/limits.js";
-import { counted } from "../../domain/wording.js";
+import { counted } from "../../domain/text.js";
 import { RowStream } from "./row-stream.js";
 
 /** One run's output. When folding, its start stays on the screen and the rest rolls through a short window. */

@@ -1,5 +1,5 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { commandOf, type Decided, subjectOf, verdictOf } from "../../domain/narration.js";
+import { commandOf, type Decided, subjectOf, verdictOf } from "../../client/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";

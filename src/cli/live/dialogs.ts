@@ -1,8 +1,8 @@
 import type { Approval, Client } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { askAbout } from "../approvals/ask.js";
+import { showOffer } from "../approvals/show.js";
 import { persistently } from "../control-plane.js";
-import { askAbout } from "../offers/ask.js";
-import { showOffer } from "../offers/show.js";
 import type { Keyboard } from "../terminal/keyboard.js";
 import { type Asking, choose } from "../terminal/prompts.js";
 import type { Screen } from "../terminal/screen.js";

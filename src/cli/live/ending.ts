@@ -1,8 +1,10 @@
 // The last lines of the live view: how things stand, and what to type next.
+
+import { usageOf } from "../../client/format.js";
 import type { Execution } from "../../client/index.js";
 import type { EndedPhase } from "../../domain/phase.js";
-import { counted, durationOf, shortId, usageOf } from "../../domain/wording.js";
-import { cardOf, decisionCommandsOf, located } from "../offers/card.js";
+import { counted, durationOf, shortId } from "../../domain/text.js";
+import { cardOf, decisionCommandsOf, located } from "../approvals/card.js";
 import { jsonOf } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 import { entry } from "./lines.js";

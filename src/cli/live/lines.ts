@@ -1,8 +1,8 @@
 // The wording of each thing that can happen in an execution.
 import type { ToolCall } from "../../client/index.js";
-import { commandOf, type EventOf } from "../../domain/narration.js";
+import { commandOf, type EventOf } from "../../client/narration.js";
+import { counted } from "../../domain/text.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
-import { counted } from "../../domain/wording.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 

@@ -1,7 +1,8 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { commandOf, type EventOf, noticeOf, subjectOf, withoutExitRemark } from "../../domain/narration.js";
+import { commandOf, type EventOf, noticeOf, subjectOf } from "../../client/narration.js";
+import { withoutExitRemark } from "../../domain/call-result.js";
+import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { shortId } from "../../domain/wording.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 import { CallOutput } from "./call-output.js";

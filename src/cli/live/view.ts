@@ -1,8 +1,9 @@
+import { costOf } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
-import { commandOf } from "../../domain/narration.js";
+import { commandOf } from "../../client/narration.js";
+import { counted, durationOf, shortId } from "../../domain/text.js";
+import type { Usage } from "../../domain/usage.js";
 import { visibleLine } from "../../domain/visible.js";
-import type { Usage } from "../../domain/wire.js";
-import { costOf, counted, durationOf, shortId } from "../../domain/wording.js";
 import { clip } from "../terminal/layout.js";
 import { jsonOf } from "../terminal/print.js";
 import type { Screen } from "../terminal/screen.js";

@@ -1,18 +1,18 @@
 // The two places in which a fork's files and conversation can be made.
 import { cp, mkdir, realpath, rm } from "node:fs/promises";
+import type { Fork } from "../../api/review.js";
 import { engineDirOf, filesDirOf, managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
 import { resolveConfig } from "../../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { SessionRecord } from "../../domain/records.js";
-import type { Fork } from "../../domain/review.js";
 import { threadIdOf } from "../../domain/temporal-names.js";
 import { engineStateOf } from "../../harness/deep-agent/checkpoint-file.js";
 import { forkConversation } from "../../harness/deep-agent/fork.js";
+import { unlessMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";
 import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
 import type { Transaction } from "../../store/store.js";
-import { unlessMissing } from "../../workspace/disk.js";
 import { shownPathOf } from "../../workspace/raw-path.js";
 import { copyHistory, restoreWorkspace, unstoredIn } from "../../workspace/restore.js";
 import { copyState } from "../../workspace/sharing/index.js";

@@ -1,7 +1,7 @@
+import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import type { Actor, SessionRecord, SpanRecord } from "../../domain/records.js";
-import type { ChangeDecision, ChangeOutcome } from "../../domain/review.js";
-import { shortId } from "../../domain/wording.js";
+import { shortId } from "../../domain/text.js";
 import type { Queries } from "../../store/database.js";
 import { type LockedExecution, refOf, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";

@@ -1,9 +1,10 @@
 // Changes the workspace for a discard, or for the undoing of one.
+
+import type { ChangeDecision } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { ChangeDecision } from "../../domain/review.js";
-import { listed } from "../../domain/wording.js";
+import { listed } from "../../domain/text.js";
+import { syncDirectory, unlessMissing } from "../../os/files.js";
 import { type Change, changeOf } from "../../workspace/changes.js";
-import { syncDirectory, unlessMissing } from "../../workspace/disk.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
 import { existingWorkspace } from "../../workspace/ledger.js";
 import { liveFilesOf } from "../../workspace/live-files.js";

@@ -1,9 +1,9 @@
 // The pure part of review: from the changes of single spans to what is shown and what is undone.
 import { posix } from "node:path";
+import type { FileChange } from "../../api/review.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
-import type { FileChange } from "../../domain/review.js";
 import { headOf } from "../../domain/text.js";
 import type { DecidedFile } from "../../store/review.js";
 import { byPath, type Change, changeOf } from "../../workspace/changes.js";

@@ -1,8 +1,8 @@
+import type { Fork } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { hasEnded } from "../../domain/phase.js";
 import type { Actor, SessionRecord } from "../../domain/records.js";
-import type { Fork } from "../../domain/review.js";
 import { shorten } from "../../domain/text.js";
 import { recordAudit } from "../../store/audit.js";
 import { loadInput } from "../../store/executions.js";

@@ -1,6 +1,6 @@
+import { describeIncomplete } from "../../api/review.js";
 import { existingHostIdOf } from "../../config/host-id.js";
 import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
-import { describeIncomplete } from "../../domain/review.js";
 import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";
 import { fileDecisionsOf } from "../../store/review.js";

@@ -1,9 +1,9 @@
 // Tells a person what a discard did not take back.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import type { ChangeDecision } from "../../api/review.js";
 import type { SpanRecord } from "../../domain/records.js";
-import type { ChangeDecision } from "../../domain/review.js";
-import { listed } from "../../domain/wording.js";
+import { listed } from "../../domain/text.js";
 import { loadFirstCommits } from "../../store/review.js";
 import { describeCommits, findRemovedRepositories, listIgnored } from "../../workspace/beyond-undo.js";
 import type { DiscardPlan } from "./discard.js";

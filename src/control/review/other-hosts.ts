@@ -1,10 +1,11 @@
 // A discard changes files, so on a shared store it is made on the session's host and then saved for the others.
+
+import type { ChangeOutcome } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { Errand } from "../../domain/fleet.js";
-import type { ChangeOutcome } from "../../domain/review.js";
 import { sendErrand } from "../../store/errands.js";
 import { refOf, writeExecution } from "../../store/locked-execution.js";
 import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
+import type { Errand } from "../../store/tables.js";
 import { shareState } from "../../workspace/sharing/index.js";
 import type { Control } from "../control.js";
 import type { Subject } from "./history.js";

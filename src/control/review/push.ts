@@ -1,8 +1,8 @@
+import type { Execution } from "../../api/executions.js";
+import type { PushRequest } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { Actor } from "../../domain/records.js";
-import type { PushRequest } from "../../domain/review.js";
-import type { Execution } from "../../domain/wire.js";
-import { quoted } from "../../domain/wording.js";
+import { quoted } from "../../domain/text.js";
 import type { Control } from "../control.js";
 import { submit } from "../submit.js";
 import { findSubject } from "./history.js";

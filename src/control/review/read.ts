@@ -1,10 +1,10 @@
+import type { Page } from "../../api/executions.js";
+import type { FileChange, FileDiff, ReviewPage } from "../../api/review.js";
 import { holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Actor, SpanRecord } from "../../domain/records.js";
-import type { FileChange, FileDiff, ReviewPage } from "../../domain/review.js";
-import type { Page } from "../../domain/wire.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes } from "../../domain/text.js";
 import { maskOf } from "../../store/agents.js";
 import { spansOf, spansUpTo } from "../../store/review.js";
 import type { Change } from "../../workspace/changes.js";

@@ -1,17 +1,17 @@
 import { sql } from "kysely";
+import { toolNamesOf } from "../../api/extension-manifest.js";
+import type { Extension, ExtensionSet, ExtensionSource, Panel, SafeMode } from "../../api/extensions.js";
+import { toolCallOf } from "../../api/views.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { isJsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { argsToRun, type ExecutionRecord } from "../../domain/records.js";
-import { toolCallOf } from "../../domain/views.js";
 import type { Queries } from "../../store/database.js";
 import type { Address, BindingRow } from "../../store/extension-tables.js";
-import { toolNamesOf } from "../manifest.js";
 import type { Package } from "../package.js";
 import { bindingsOf, configOf, findBinding, loadPackage } from "../records/bindings.js";
 import { activeMembersOf, setsOf } from "../records/pins.js";
 import { safeModeOf } from "../records/runs.js";
-import type { Extension, ExtensionSet, ExtensionSource, Panel, SafeMode } from "../wire.js";
 
 export async function requireBinding(db: Queries, address: Address): Promise<BindingRow> {
   const binding = await findBinding(db, address);

@@ -6,14 +6,14 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
+import type { Limits } from "../../api/extension-manifest.js";
 import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
+import { processTable } from "../../os/processes.js";
+import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { markScript } from "../../shell/mark.js";
-import { processTable } from "../../shell/processes.js";
-import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Invocation } from "../../shell/sandbox/index.js";
-import type { Limits } from "../manifest.js";
 import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
 
 const DRAIN_MS = 1000;

@@ -4,7 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import { distPath } from "../../config/dist.js";
 import { isWithin } from "../../domain/containment.js";
 import { pickVariables } from "../../domain/environment.js";
-import { SYSTEM_PATH } from "../../shell/programs.js";
+import { SYSTEM_PATH } from "../../os/programs.js";
 import { type Invocation, openSandbox } from "../../shell/sandbox/index.js";
 import type { ToolScope } from "../../tools/tool.js";
 import type { Conditions } from "../exhibits.js";

@@ -2,9 +2,10 @@
 import { constants } from "node:fs";
 import { lstat, mkdir, open, readdir } from "node:fs/promises";
 import { dirname, posix } from "node:path";
+import type { Rights } from "../../api/extension-manifest.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes } from "../../domain/text.js";
 import type { Policy } from "../../policy/index.js";
 import { decodeText, readWhole } from "../../tools/files/content.js";
 import { explainFor } from "../../tools/files/faults.js";
@@ -12,7 +13,6 @@ import { locateWritable } from "../../tools/files/fenced-change.js";
 import { locate, readEffectOf } from "../../tools/files/locate.js";
 import type { ToolScope } from "../../tools/tool.js";
 import { fault } from "../fault.js";
-import type { Rights } from "../manifest.js";
 import type { WorkspaceRequest } from "./protocol.js";
 
 const { O_WRONLY, O_CREAT, O_NOFOLLOW, O_NONBLOCK } = constants;

@@ -1,8 +1,8 @@
+import { toolNamesOf } from "../../api/extension-manifest.js";
 import { addressOf } from "../../store/extension-tables.js";
 import type { ClearedCall, Finished } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { activeToolsOf, type Configured, type Holdings } from "../holdings.js";
-import { toolNamesOf } from "../manifest.js";
 import { bind, findBinding } from "../records/bindings.js";
 import { repin, setsOf } from "../records/pins.js";
 import { runCode } from "../run-code.js";

@@ -1,6 +1,6 @@
+import { jsonObjectSchema } from "../../api/executions.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { jsonObjectSchema } from "../../domain/wire.js";
 import { fault } from "../fault.js";
 import { type Configured, type Holdings, ownBinding, ownRevision } from "../holdings.js";
 import { checkValue } from "../input-schema.js";

@@ -1,7 +1,7 @@
+import { toolNamesOf } from "../../api/extension-manifest.js";
 import { textsOf } from "../exhibits.js";
 import { fault } from "../fault.js";
 import type { Holdings } from "../holdings.js";
-import { toolNamesOf } from "../manifest.js";
 
 /** Every extension in brief, or one with the source of a revision. */
 export function inspect(holdings: Holdings, { id, revision }: { id?: string; revision?: string }): string {

@@ -1,8 +1,8 @@
 // A tool of an extension is called by its own name or through `invoke_tool`. Both are the same call.
 import { z } from "zod";
+import { jsonObjectSchema } from "../../api/executions.js";
 import type { JsonObject } from "../../domain/json.js";
 import { headOf } from "../../domain/text.js";
-import { jsonObjectSchema } from "../../domain/wire.js";
 import { argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type ActiveTool, activeToolsOf } from "../holdings.js";

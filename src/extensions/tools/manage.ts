@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
 import { argumentsOf, type Finished, runAgain, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type Configured, type Holdings, ownBinding } from "../holdings.js";
-import { extensionIdSchema, revisionSchema } from "../manifest.js";
 import { configOf, markStopped, removeBinding } from "../records/bindings.js";
 import { effectOf, reviewOf, type Workshop } from "../workshop.js";
 import { activate, checkNamesAreFree, recoverActivation } from "./activation.js";

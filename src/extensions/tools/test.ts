@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
 import { argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { Configured } from "../holdings.js";
-import { extensionIdSchema, revisionSchema } from "../manifest.js";
 import { type Package, testFilesOf } from "../package.js";
 import { runCode } from "../run-code.js";
 import { effectOf, reviewOf, type Workshop } from "../workshop.js";

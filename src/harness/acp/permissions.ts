@@ -1,7 +1,7 @@
 // An agent is never given leave to act by itself. What it asks for becomes a call of ours, which Holdfast performs.
 import type { RequestPermissionRequest, RequestPermissionResponse, ToolCallUpdate } from "@agentclientprotocol/sdk";
 import { z } from "zod";
-import { quoted } from "../../domain/wording.js";
+import { quoted } from "../../domain/text.js";
 import { SERVER_NAME } from "../bridge/tools.js";
 import type { EngineCall } from "../outside/calls.js";
 

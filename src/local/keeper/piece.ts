@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { endProcess, identify, type ProcessIdentity } from "../process-identity.js";
+import { endProcess, identify, type ProcessIdentity } from "../../os/process-identity.js";
 import { logFileOf, type PieceName } from "../records.js";
 import { STOP_GRACE_MS } from "../stop.js";
 import { createLog } from "./log-file.js";

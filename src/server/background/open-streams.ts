@@ -1,7 +1,7 @@
 import type { Caller } from "../../control/access.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
-import { type Repeater, repeat } from "../../operations/repeat.js";
+import { type Repeater, repeat } from "../../os/repeat.js";
 import type { Store } from "../../store/store.js";
 import { revokedAmong } from "../../store/tokens.js";
 

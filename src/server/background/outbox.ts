@@ -1,6 +1,6 @@
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
-import { type Repeater, repeat } from "../../operations/repeat.js";
+import { type Repeater, repeat } from "../../os/repeat.js";
 import { claimDue, putOff, removeMessage } from "../../store/outbox.js";
 import type { Store } from "../../store/store.js";
 import type { OutboxRecord } from "../../store/tables.js";

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Connection, isGrpcServiceError, WorkflowClient, WorkflowNotFoundError } from "@temporalio/client";
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
+import type { Timers } from "../../control/schedules/timer.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SESSION_WORKFLOW_TYPE, type SignalArguments, workflowIdOf } from "../../domain/temporal-names.js";
-import type { Timers } from "../../operations/schedules/timer.js";
 import type { SignalMessage } from "../../store/tables.js";
 import type { Courier } from "./outbox.js";
 import { temporalTimers } from "./timers.js";

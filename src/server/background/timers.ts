@@ -5,9 +5,9 @@ import {
   ScheduleClient,
   ScheduleNotFoundError,
 } from "@temporalio/client";
+import type { Timers } from "../../control/schedules/timer.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { Timers } from "../../operations/schedules/timer.js";
 
 interface TimerParts {
   connection: Connection;

@@ -1,15 +1,15 @@
 // The control plane's chores that no request waits for.
 import { resolveConfig } from "../../config/runner-config.js";
+import { homeClearer } from "../../control/deletion/clear-home.js";
+import { removeDeletedBlobs } from "../../control/deletion/delete-session.js";
+import { applyRetention } from "../../control/deletion/retention.js";
+import type { Scheduling } from "../../control/schedules/read.js";
+import { startDueRuns } from "../../control/schedules/start-due.js";
+import { syncTimers } from "../../control/schedules/timer.js";
 import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
-import { homeClearer } from "../../operations/deletion/clear-home.js";
-import { removeDeletedBlobs } from "../../operations/deletion/delete-session.js";
-import { applyRetention } from "../../operations/deletion/retention.js";
-import { repeat } from "../../operations/repeat.js";
-import type { Scheduling } from "../../operations/schedules/read.js";
-import { startDueRuns } from "../../operations/schedules/start-due.js";
-import { syncTimers } from "../../operations/schedules/timer.js";
+import { repeat } from "../../os/repeat.js";
 
 interface Upkeep {
   /** Removes the blobs of deleted sessions, and their files in this home. What fails now is tried again later. */

@@ -1,7 +1,7 @@
 import type { MiddlewareHandler } from "hono";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes } from "../../domain/text.js";
 
 const tooLarge = (): HoldfastError =>
   new HoldfastError(

@@ -1,6 +1,6 @@
 import { createRoute } from "@hono/zod-openapi";
+import { agentRequestSchema, agentSchema } from "../../api/admin.js";
 import { createAgent, deleteAgent, listAgents, readAgent, replaceAgent } from "../../control/agents.js";
-import { agentRequestSchema, agentSchema } from "../../domain/admin.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function agentRoutes(api: Api): void {

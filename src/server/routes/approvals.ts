@@ -1,8 +1,8 @@
 import { createRoute } from "@hono/zod-openapi";
+import { approvalSchema, decisionSchema } from "../../api/executions.js";
+import { approvalOf } from "../../api/views.js";
 import { decide } from "../../control/decide.js";
 import { findOffer, listApprovals } from "../../control/reads.js";
-import { approvalOf } from "../../domain/views.js";
-import { approvalSchema, decisionSchema } from "../../domain/wire.js";
 import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function approvalRoutes(api: Api): void {

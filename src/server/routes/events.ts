@@ -1,8 +1,8 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { type ExecutionEvent, eventBodySchema } from "../../api/events.js";
 import { findExecution, readEvents } from "../../control/reads.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { type ExecutionEvent, eventBodySchema } from "../../domain/events.js";
 import { type Api, idParams, needs, type Services } from "./route.js";
 import { streamed } from "./streamed.js";
 

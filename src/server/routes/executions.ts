@@ -1,20 +1,20 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { parseAgentDefinition } from "../../config/agent-file.js";
-import { checkOwnWork, checkRequest } from "../../control/access.js";
-import { checkMayLeavePlanMode } from "../../control/agent-choice.js";
-import { findExecution, listExecutions, readExecution } from "../../control/reads.js";
-import { checkOwnSession } from "../../control/session-access.js";
-import { command, steer } from "../../control/steer.js";
-import { submit } from "../../control/submit.js";
-import { LIMITS } from "../../domain/limits.js";
 import {
   executionRequestSchema,
   executionSchema,
   executionSummarySchema,
   phaseSchema,
   steerRequestSchema,
-} from "../../domain/wire.js";
+} from "../../api/executions.js";
+import { checkOwnWork, checkRequest } from "../../control/access.js";
+import { checkMayLeavePlanMode } from "../../control/agent-choice.js";
+import { parseAgentDefinition } from "../../control/agent-file.js";
+import { findExecution, listExecutions, readExecution } from "../../control/reads.js";
+import { checkOwnSession } from "../../control/session-access.js";
+import { command, steer } from "../../control/steer.js";
+import { submit } from "../../control/submit.js";
+import { LIMITS } from "../../domain/limits.js";
 import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 const COMMANDS = [

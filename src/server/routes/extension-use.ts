@@ -1,11 +1,11 @@
 // What executions use of extensions, and the switch that turns them all off.
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { extensionSetSchema, panelSchema, safeModeSchema } from "../../api/extensions.js";
 import { checkRole } from "../../control/access.js";
 import { findExecution } from "../../control/reads.js";
 import { setSafeMode } from "../../extensions/people/acts.js";
 import { readPanels, readSafeMode, readSets } from "../../extensions/people/reads.js";
-import { extensionSetSchema, panelSchema, safeModeSchema } from "../../extensions/wire.js";
 import { type Api, body, idParams, needs, pageSchema, reply } from "./route.js";
 
 export function extensionUseRoutes(api: Api): void {

@@ -1,13 +1,14 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import type { Role } from "../../api/admin.js";
+import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
+import { extensionSchema, extensionSourceSchema, promotionSchema } from "../../api/extensions.js";
 import { checkRole } from "../../control/access.js";
 import { chooseAgent } from "../../control/agent-choice.js";
 import { cursorKey, pageOf } from "../../control/paging.js";
 import { checkOwnSession } from "../../control/session-access.js";
-import type { Role } from "../../domain/admin.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { extensionIdSchema, revisionSchema } from "../../extensions/manifest.js";
 import {
   type Act,
   deleteExtension,
@@ -17,7 +18,6 @@ import {
   stopExtension,
 } from "../../extensions/people/acts.js";
 import { listExtensions, readExtension, readSource } from "../../extensions/people/reads.js";
-import { extensionSchema, extensionSourceSchema, promotionSchema } from "../../extensions/wire.js";
 import { resolveId } from "../../store/lookup.js";
 import { type Api, type ApiEnv, body, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 

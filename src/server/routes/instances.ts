@@ -1,4 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
+import { instanceChangeSchema, instanceRequestSchema, instanceSchema } from "../../api/admin.js";
 import {
   changeInstance,
   createInstance,
@@ -6,7 +7,6 @@ import {
   listInstances,
   readInstance,
 } from "../../control/instances.js";
-import { instanceChangeSchema, instanceRequestSchema, instanceSchema } from "../../domain/admin.js";
 import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function instanceRoutes(api: Api): void {

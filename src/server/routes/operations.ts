@@ -1,10 +1,10 @@
 // Probes, and what the operator's tools read about the whole fleet.
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { workerSchema } from "../../api/operations.js";
 import { checkLocalOrg } from "../../control/access.js";
-import { workerSchema } from "../../domain/operations.js";
-import { METRICS_MEDIA_TYPE, metricsText } from "../../operations/metrics/exposition.js";
-import { readWorkers } from "../../operations/workers.js";
+import { readWorkers } from "../../control/workers.js";
+import { METRICS_MEDIA_TYPE, metricsText } from "../../telemetry/metrics.js";
 import { type Api, needs, pageSchema, reply } from "./route.js";
 
 const PROBES = [

@@ -1,8 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { checkOwnWork } from "../../control/access.js";
-import { findExecution } from "../../control/reads.js";
-import { decideChanges, listChanges, readDiff, sessionPatch } from "../../control/review/index.js";
 import {
   changeDecisionSchema,
   changeOutcomeSchema,
@@ -10,7 +7,10 @@ import {
   fileDiffSchema,
   incompleteSchema,
   reviewPathsSchema,
-} from "../../domain/review.js";
+} from "../../api/review.js";
+import { checkOwnWork } from "../../control/access.js";
+import { findExecution } from "../../control/reads.js";
+import { decideChanges, listChanges, readDiff, sessionPatch } from "../../control/review/index.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 const PATCH_MEDIA_TYPE = "text/x-diff";

@@ -1,6 +1,6 @@
 import { createRoute } from "@hono/zod-openapi";
+import { ruleSchema } from "../../api/admin.js";
 import { listRules, revokeRule } from "../../control/rules.js";
-import { ruleSchema } from "../../domain/admin.js";
 import { type Api, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function ruleRoutes(api: Api): void {

@@ -1,8 +1,8 @@
 import { createRoute } from "@hono/zod-openapi";
-import { parseAgentDefinition } from "../../config/agent-file.js";
-import { scheduleRequestSchema, scheduleSchema } from "../../domain/operations.js";
-import { createSchedule, deleteSchedule, steerSchedule } from "../../operations/schedules/change.js";
-import { listSchedules, readSchedule } from "../../operations/schedules/read.js";
+import { scheduleRequestSchema, scheduleSchema } from "../../api/operations.js";
+import { parseAgentDefinition } from "../../control/agent-file.js";
+import { createSchedule, deleteSchedule, steerSchedule } from "../../control/schedules/change.js";
+import { listSchedules, readSchedule } from "../../control/schedules/read.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 const VERBS = [

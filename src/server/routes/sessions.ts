@@ -1,5 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
-import { deleteSession } from "../../operations/deletion/delete-session.js";
+import { deleteSession } from "../../control/deletion/delete-session.js";
 import { type Api, idParams, needs } from "./route.js";
 
 export function sessionRoutes(api: Api): void {

@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
+import { identitySchema, newTokenSchema, tokenRequestSchema, tokenSchema } from "../../api/admin.js";
 import { isOperator } from "../../control/access.js";
 import { createToken, listTokens, revokeToken } from "../../control/tokens.js";
-import { identitySchema, newTokenSchema, tokenRequestSchema, tokenSchema } from "../../domain/admin.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function tokenRoutes(api: Api): void {

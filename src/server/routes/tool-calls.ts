@@ -1,10 +1,10 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { outputPageSchema } from "../../api/admin.js";
+import { toolCallSchema } from "../../api/executions.js";
 import { LONGEST_CHARACTER_BYTES, readOutput } from "../../control/call-output.js";
 import { listToolCalls } from "../../control/reads.js";
-import { outputPageSchema } from "../../domain/admin.js";
 import { LIMITS } from "../../domain/limits.js";
-import { toolCallSchema } from "../../domain/wire.js";
 import { type Api, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function toolCallRoutes(api: Api): void {

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { findProgram, SYSTEM_PATH } from "../programs.js";
+import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { bubblewrapArgv } from "./bubblewrap.js";
 import type { Layout } from "./layout.js";
 import { SEATBELT, seatbeltArgv } from "./seatbelt.js";

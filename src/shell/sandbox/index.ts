@@ -3,7 +3,7 @@ import { delimiter, isAbsolute, join } from "node:path";
 import { sessionDirOf } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { SYSTEM_PATH } from "../programs.js";
+import { SYSTEM_PATH } from "../../os/programs.js";
 import { type Backend, findBackend } from "./backend.js";
 import {
   type Findings,

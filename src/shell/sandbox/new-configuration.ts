@@ -17,9 +17,9 @@ import {
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
-import { attempt } from "../../workspace/disk.js";
+import { attempt } from "../../os/files.js";
+import { processTable } from "../../os/processes.js";
 import { claimPathOf, type RunAddress, readClaim } from "../claim.js";
-import { processTable } from "../processes.js";
 import { placeOf } from "./layout.js";
 import { surveyWorkspace } from "./survey.js";
 

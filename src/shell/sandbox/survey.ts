@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { holdsOnlySettings, holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
-import { attempt } from "../../workspace/disk.js";
+import { attempt } from "../../os/files.js";
 
 const MAX_KEY_BYTES = 16 * 1024;
 const MAX_REMEMBERED_WORKSPACES = 8;

@@ -15,6 +15,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../../domain/errors.js";
 import { createMask } from "../../domain/mask.js";
+import { type ProcessId, processTable } from "../../os/processes.js";
 import {
   CLAIM_VERSION,
   claimPathOf,
@@ -27,7 +28,6 @@ import {
   syncClaims,
 } from "../claim.js";
 import { killTrees } from "../process-tree.js";
-import { type ProcessId, processTable } from "../processes.js";
 import type { StartRequest } from "../protocol.js";
 import { type Capture, capture } from "./capture.js";
 import { type GatedProcess, spawnGated } from "./gated-process.js";

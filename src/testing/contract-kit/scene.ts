@@ -2,8 +2,8 @@
 import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Approval, Decision, Execution } from "../../api/executions.js";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
-import type { Approval, Decision, Execution } from "../../domain/wire.js";
 import type { ModelRequest, ScriptedReply } from "../scripted-model/index.js";
 import { type Errand, heardIn, newCommand, newMark, pursue, shellIn } from "./errand.js";
 import type { Trip } from "./messages.js";

@@ -1,6 +1,6 @@
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import { LIMITS } from "../../domain/limits.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes } from "../../domain/text.js";
 import { fault } from "./faults.js";
 
 const BOM = "\uFEFF";

@@ -22,7 +22,7 @@ import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import { createSynced, makeStagingDir, STAGING_PREFIX, syncDirectory, unlessMissing } from "../../workspace/disk.js";
+import { createSynced, makeStagingDir, STAGING_PREFIX, syncDirectory, unlessMissing } from "../../os/files.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
 import { readWhole } from "./content.js";
 import { fault } from "./faults.js";

@@ -1,8 +1,7 @@
 import { basename } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
-import { headOf } from "../../domain/text.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes, headOf } from "../../domain/text.js";
 import { argumentsOf, runAgain, type Tool } from "../tool.js";
 import { decodeText, linesOf, readWhole } from "./content.js";
 import { Listing, oneLine } from "./listing.js";

@@ -3,7 +3,7 @@ import { lstat, readdir, readlink } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
-import { STAGING_PREFIX } from "../../workspace/disk.js";
+import { STAGING_PREFIX } from "../../os/files.js";
 import { argumentsOf, runAgain, type Tool } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";

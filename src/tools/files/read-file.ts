@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { headOf } from "../../domain/text.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes, headOf } from "../../domain/text.js";
 import { argumentsOf, type Finished, runAgain, type Tool } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";

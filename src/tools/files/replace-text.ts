@@ -1,5 +1,5 @@
 import { LIMITS } from "../../domain/limits.js";
-import { formatBytes } from "../../domain/wording.js";
+import { formatBytes } from "../../domain/text.js";
 import { withCrlf } from "./content.js";
 import { fault } from "./faults.js";
 

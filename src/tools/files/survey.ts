@@ -2,8 +2,8 @@
 import type { Stats } from "node:fs";
 import { access, constants, lstat, readdir } from "node:fs/promises";
 import { LIMITS } from "../../domain/limits.js";
-import { formatBytes } from "../../domain/wording.js";
-import { unlessMissing } from "../../workspace/disk.js";
+import { formatBytes } from "../../domain/text.js";
+import { unlessMissing } from "../../os/files.js";
 import { hostPathOf, type RawPath, rawPathOf, shownPathOf } from "../../workspace/raw-path.js";
 
 interface Found {

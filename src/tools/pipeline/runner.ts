@@ -1,12 +1,12 @@
 // Runs cleared calls, and finds out what became of those that an earlier turn left running.
 
+import { askedAfresh, ONE_PERSON } from "../../domain/approval.js";
 import { failureOf } from "../../domain/errors.js";
 import type { Mask } from "../../domain/mask.js";
-import { noteFact, observed } from "../../domain/observation.js";
-import { askedAfresh, ONE_PERSON } from "../../domain/offer.js";
 import type { CallRecord } from "../../domain/records.js";
 import type { Policy } from "../../policy/index.js";
 import type { Blobs } from "../../store/blobs.js";
+import { noteFact, observed } from "../../telemetry/observer.js";
 import type { RunContext, RunOutcome } from "../tool.js";
 import { boundOutcome } from "./bound.js";
 import type { Examination } from "./examine.js";

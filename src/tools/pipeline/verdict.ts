@@ -1,8 +1,9 @@
 // Decides whether a call runs. Nothing here acts or writes.
+
+import { askedAfresh, ONE_PERSON, stricterTerms, termsAreMet } from "../../domain/approval.js";
 import type { ApprovalTerms, Effect, Judgement } from "../../domain/effect.js";
 import { digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
-import { askedAfresh, ONE_PERSON, stricterTerms, termsAreMet } from "../../domain/offer.js";
 import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
 
 export type Verdict = { kind: "allow" } | { kind: "hold"; hold: Hold } | { kind: "deny" | "refuse"; reason: string };

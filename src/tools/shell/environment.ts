@@ -1,5 +1,5 @@
+import { SYSTEM_PATH } from "../../os/programs.js";
 import { coveredBy } from "../../policy/index.js";
-import { SYSTEM_PATH } from "../../shell/programs.js";
 import type { ToolScope } from "../tool.js";
 
 /** Nobody is at a terminal. An editor that fails is better than one that accepts whatever it is given. */

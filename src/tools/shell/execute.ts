@@ -4,10 +4,11 @@ import { commandsDirOf } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
+import { unlessMissing } from "../../os/files.js";
+import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
 import { hasMark, markClaims } from "../../shell/claims-mark.js";
 import type { CommandOutcome, Follower } from "../../shell/follow.js";
-import { findProgram, SYSTEM_PATH } from "../../shell/programs.js";
 import type { Launch } from "../../shell/protocol.js";
 import type { Invocation, Sandbox } from "../../shell/sandbox/index.js";
 import {
@@ -17,7 +18,6 @@ import {
 } from "../../shell/sandbox/new-configuration.js";
 import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 import type { Shell } from "../../shell/shell.js";
-import { unlessMissing } from "../../workspace/disk.js";
 import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
 import { commandOnlySchema, type ExecuteArguments, executeArguments, gateOf } from "./arguments.js";
 import { environmentFor } from "./environment.js";

@@ -1,6 +1,6 @@
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
+import { SYSTEM_PATH } from "../../os/programs.js";
 import { protectedPathsOf } from "../../policy/index.js";
-import { SYSTEM_PATH } from "../../shell/programs.js";
 import { openSandbox, type Sandbox } from "../../shell/sandbox/index.js";
 import type { Shell } from "../../shell/shell.js";
 import type { Tool, ToolScope } from "../tool.js";

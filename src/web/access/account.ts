@@ -1,7 +1,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
+import type { Identity, Role } from "../../api/admin.js";
 import type { Client } from "../../client/index.js";
-import type { Identity, Role } from "../../domain/admin.js";
 
 export interface Account {
   client: Client;

@@ -1,5 +1,5 @@
+import { commandOf } from "../../client/narration.js";
 import type { JsonObject } from "../../domain/json.js";
-import { commandOf } from "../../domain/narration.js";
 import { Exact, Name } from "../text/shown.js";
 
 /** A whole call: every argument, and nothing shortened. A string stands bare, any other value as JSON. */

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { ageOf } from "../../client/format.js";
 import type { Approval } from "../../client/index.js";
-import { ageOf } from "../../domain/wording.js";
 import { hasRole, useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";

@@ -1,5 +1,5 @@
+import type { Identity } from "../../api/admin.js";
 import type { Approval, Decision } from "../../client/index.js";
-import type { Identity } from "../../domain/admin.js";
 import { isMe } from "../access/account.js";
 
 export interface Choice {

@@ -1,5 +1,5 @@
 import type { Approval, Client } from "../../client/index.js";
-import { type Decided, type Verdict, verdictOf } from "../../domain/narration.js";
+import { type Decided, type Verdict, verdictOf } from "../../client/narration.js";
 
 const RECENT_EVENTS = 200;
 

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
+import { verdictOf } from "../../client/narration.js";
 import { failureOf } from "../../domain/errors.js";
-import { verdictOf } from "../../domain/narration.js";
 import { useAccount } from "../access/account.js";
 import { useAct, useLoad } from "../load.js";
 import { readClosing } from "./closing.js";

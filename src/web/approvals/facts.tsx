@@ -1,9 +1,8 @@
 import type { ComponentChildren } from "preact";
 import type { Approval } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
-import { shorten } from "../../domain/text.js";
+import { counted, durationOf, shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { counted, durationOf } from "../../domain/wording.js";
 import { Name, Prose, Sentence } from "../text/shown.js";
 
 const EXPLAINED_AS = { policy: "Held because", workspace_changed: "Asked again", outcome_unknown: "What is known" };

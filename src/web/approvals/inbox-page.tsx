@@ -1,9 +1,9 @@
 import { useEffect, useRef } from "preact/hooks";
+import { ageOf } from "../../client/format.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
-import { subjectOf } from "../../domain/narration.js";
-import { headOf } from "../../domain/text.js";
+import { subjectOf } from "../../client/narration.js";
+import { counted, headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { ageOf, counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";

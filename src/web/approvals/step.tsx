@@ -1,8 +1,8 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
+import { commandOf } from "../../client/narration.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { commandOf } from "../../domain/narration.js";
 import { visible } from "../../domain/visible.js";
 import { Problem } from "../controls/problem.js";
 import { Exact } from "../text/shown.js";

@@ -1,4 +1,4 @@
-import type { Verdict } from "../../domain/narration.js";
+import type { Verdict } from "../../client/narration.js";
 import { Icon } from "../controls/icon.js";
 import { Prose } from "../text/shown.js";
 

@@ -1,5 +1,5 @@
 import type { Approval } from "../../client/index.js";
-import { commandOf } from "../../domain/narration.js";
+import { commandOf } from "../../client/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { IconName } from "../controls/icon.js";
 

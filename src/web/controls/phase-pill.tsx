@@ -1,5 +1,5 @@
+import { stateOf } from "../../client/format.js";
 import type { ExecutionSummary, Phase } from "../../client/index.js";
-import { stateOf } from "../../domain/wording.js";
 
 const TONES: Record<Phase, string> = {
   PENDING: "",

@@ -1,6 +1,7 @@
 // All that the page and a panel's frame say to each other.
+
+import type { Panel } from "../../api/extensions.js";
 import type { Phase } from "../../client/index.js";
-import type { Panel } from "../../extensions/wire.js";
 
 export type PanelState = Pick<Panel, "config" | "calls"> & { phase: Phase };
 

@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
+import type { Extension } from "../../api/extensions.js";
+import { offeringsOf, rightsOf, shortRevision } from "../../client/format.js";
 import { everyItem } from "../../client/index.js";
+import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { shortId } from "../../domain/wording.js";
-import type { Extension } from "../../extensions/wire.js";
-import { offeringsOf, rightsOf, shortRevision } from "../../extensions/wording.js";
 import { hasRole, useAccount } from "../access/account.js";
 import { Confirm } from "../controls/confirm.js";
 import { Problem } from "../controls/problem.js";

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { Panel } from "../../api/extensions.js";
 import type { Phase } from "../../client/index.js";
-import type { Panel } from "../../extensions/wire.js";
 import { useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
 import { useLoad } from "../load.js";

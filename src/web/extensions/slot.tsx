@@ -1,7 +1,7 @@
 import { useErrorBoundary, useState } from "preact/hooks";
+import type { Panel } from "../../api/extensions.js";
 import type { Client, ExecutionSummary, Page } from "../../client/index.js";
 import { messageOf } from "../../domain/errors.js";
-import type { Panel } from "../../extensions/wire.js";
 import { useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
 import { useLoad } from "../load.js";

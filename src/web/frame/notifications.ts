@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
+import { subjectOf } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
-import { subjectOf } from "../../domain/narration.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { titleOf } from "../approvals/wording.js";

@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
+import type { ChangeDecision, FileDiff } from "../../api/review.js";
 import type { Client, ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { ChangeDecision, FileDiff } from "../../domain/review.js";
+import { counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { counted } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Confirm } from "../controls/confirm.js";
 import { Problem } from "../controls/problem.js";

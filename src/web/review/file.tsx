@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import type { FileDiff } from "../../api/review.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { FileDiff } from "../../domain/review.js";
-import { counted } from "../../domain/wording.js";
+import { counted } from "../../domain/text.js";
 import { Icon } from "../controls/icon.js";
 import { CodeLine, Name } from "../text/shown.js";
 import { rowsOf } from "./patch.js";

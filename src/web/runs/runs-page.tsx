@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
+import { ageOf, costOf } from "../../client/format.js";
 import type { ExecutionSummary, Phase } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
-import { ageOf, costOf } from "../../domain/wording.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { PhasePill } from "../controls/phase-pill.js";

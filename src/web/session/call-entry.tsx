@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { ToolCall } from "../../client/index.js";
-import { commandOf } from "../../domain/narration.js";
+import { commandOf } from "../../client/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { WholeCall } from "../approvals/call.js";
 import { VerdictLine } from "../approvals/verdict.js";

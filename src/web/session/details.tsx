@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
+import { costOf } from "../../client/format.js";
 import type { ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
+import type { Usage } from "../../domain/usage.js";
 import { visibleLine } from "../../domain/visible.js";
-import type { Usage } from "../../domain/wire.js";
-import { costOf } from "../../domain/wording.js";
 import { mayActOn, useAccount } from "../access/account.js";
 import { Slot } from "../extensions/slot.js";
 import { Changes } from "../review/changes.js";

@@ -1,8 +1,9 @@
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { PHASE_WORDS, usageOf } from "../../client/format.js";
 import { LIMITS } from "../../domain/limits.js";
+import { counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { counted, PHASE_WORDS, usageOf } from "../../domain/wording.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";
 import { Markdown } from "../text/markdown.js";

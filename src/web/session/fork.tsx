@@ -1,5 +1,5 @@
-import type { Fork } from "../../domain/review.js";
-import { counted } from "../../domain/wording.js";
+import type { Fork } from "../../api/review.js";
+import { counted } from "../../domain/text.js";
 import { useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
 import { Problem } from "../controls/problem.js";

@@ -1,6 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
+import { withoutExitRemark } from "../../domain/call-result.js";
 import { LIMITS } from "../../domain/limits.js";
-import { withoutExitRemark } from "../../domain/narration.js";
 import { useAccount } from "../access/account.js";
 import { Problem } from "../controls/problem.js";
 import { useLoad } from "../load.js";

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
+import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { shortId } from "../../domain/wording.js";
 import { mayActOn, useAccount } from "../access/account.js";
 import { Card } from "../approvals/card.js";
 import { useDeck, useDeckKeys } from "../approvals/deck.js";

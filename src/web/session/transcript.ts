@@ -1,7 +1,7 @@
 // Turns the events of a session's executions into entries. Each event costs the same however long the session is.
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { type EventOf, noticeOf, type Verdict, verdictOf } from "../../domain/narration.js";
-import type { Usage } from "../../domain/wire.js";
+import { type EventOf, noticeOf, type Verdict, verdictOf } from "../../client/narration.js";
+import type { Usage } from "../../domain/usage.js";
 
 export type Todo = EventOf<"todos.updated">["todos"][number];
 

@@ -1,8 +1,8 @@
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { unlessMissing } from "../../os/files.js";
 import { contentOf } from "../../store/blobs.js";
 import { snapshotsGone } from "../changes.js";
-import { unlessMissing } from "../disk.js";
 import { pinSnapshot } from "../object-store.js";
 import { type SharingPlace, sharePack } from "./packs.js";
 

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Transcript } from "../../../src/cli/live/transcript.js";
-import { costOf } from "../../../src/domain/wording.js";
+import { costOf } from "../../../src/client/format.js";
 
 const text = (piece, more) => ({ type: "text.delta", message_id: "m", text: piece, ...more });
 const output = (id, piece) => ({ type: "call.output", call_id: id, text: piece });

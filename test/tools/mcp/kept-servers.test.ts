@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
-import { processTable } from "../../../src/shell/processes.js";
+import { processTable } from "../../../src/os/processes.js";
 import { startHermeticDriver } from "../../../src/testing/index.js";
 
 const SERVER = fileURLToPath(new URL("fixtures/faulty-server.mjs", import.meta.url));

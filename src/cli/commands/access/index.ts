@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Role } from "../../../domain/admin.js";
+import type { Role } from "../../../api/admin.js";
 import { jsonOption } from "../../options.js";
 
 // Spelled out here because the module that defines them loads the schema library.

@@ -1,7 +1,8 @@
+import { ageOf } from "../../../client/format.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { ageOf, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { readStandardInput } from "../../input.js";

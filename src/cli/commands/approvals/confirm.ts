@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Client } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
-import { shortId } from "../../../domain/wording.js";
+import { shortId } from "../../../domain/text.js";
 import { persistently } from "../../control-plane.js";
 import { Keyboard } from "../../terminal/keyboard.js";
 import type { Asking } from "../../terminal/prompts.js";

@@ -1,9 +1,9 @@
 import type { Execution } from "../../../client/index.js";
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { shortId } from "../../../domain/wording.js";
+import { cardOf, decisionCommandsOf, located } from "../../approvals/card.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
-import { cardOf, decisionCommandsOf, located } from "../../offers/card.js";
 import type { Reporting } from "../../options.js";
 import { hasTerminal } from "../../terminal/keyboard.js";
 import { clip, outputColumns } from "../../terminal/layout.js";

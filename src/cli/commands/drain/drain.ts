@@ -1,5 +1,5 @@
+import { counted } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { counted } from "../../../domain/wording.js";
 import { note, print, printJson } from "../../terminal/print.js";
 
 export async function drain(host: string | undefined, { json }: { json?: boolean }): Promise<void> {

@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
-import { FAULT_KINDS } from "../../../drill/faults.js";
-import { type DrillReport, runDrill } from "../../../drill/index.js";
-import { VIOLATION_KINDS, type Violation } from "../../../drill/verdict.js";
+import { FAULT_KINDS } from "../../drill/faults.js";
+import { type DrillReport, runDrill } from "../../drill/index.js";
+import { VIOLATION_KINDS, type Violation } from "../../drill/verdict.js";
 import { EXIT } from "../../exit-status.js";
 import type { Reporting } from "../../options.js";
 import { stopSignal } from "../../stop-signal.js";

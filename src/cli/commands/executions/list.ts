@@ -1,6 +1,7 @@
+import { ageOf, costOf, PHASE_WORDS, stateOf } from "../../../client/format.js";
 import type { ExecutionSummary, Phase } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
-import { ageOf, costOf, PHASE_WORDS, shortId, stateOf } from "../../../domain/wording.js";
+import { shortId } from "../../../domain/text.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { note, printJson } from "../../terminal/print.js";

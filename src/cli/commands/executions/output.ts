@@ -1,6 +1,6 @@
 import type { Client } from "../../../client/index.js";
+import { commandOf } from "../../../client/narration.js";
 import { HoldfastError } from "../../../domain/errors.js";
-import { commandOf } from "../../../domain/narration.js";
 import { visibleProse } from "../../../domain/visible.js";
 import { executionToRead } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";

@@ -1,10 +1,11 @@
+import { ageOf, stateOf, usageOf } from "../../../client/format.js";
 import type { ToolCall } from "../../../client/index.js";
-import { commandOf } from "../../../domain/narration.js";
-import { ageOf, shortId, stateOf, usageOf } from "../../../domain/wording.js";
+import { commandOf } from "../../../client/narration.js";
+import { shortId } from "../../../domain/text.js";
+import { cardOf, decisionCommandsOf, located } from "../../approvals/card.js";
 import { executionToRead } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { resultLines } from "../../live/ending.js";
-import { cardOf, decisionCommandsOf, located } from "../../offers/card.js";
 import type { Reporting } from "../../options.js";
 import { outputColumns } from "../../terminal/layout.js";
 import { print, printJson } from "../../terminal/print.js";

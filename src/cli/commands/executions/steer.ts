@@ -1,5 +1,6 @@
+import { stateOf } from "../../../client/format.js";
 import { hasEnded } from "../../../domain/phase.js";
-import { shortId, stateOf } from "../../../domain/wording.js";
+import { shortId } from "../../../domain/text.js";
 import { executionToSteer, splitOffId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import { messageFrom } from "../../input.js";

@@ -1,6 +1,6 @@
+import { shortRevision } from "../../../client/format.js";
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { shortId } from "../../../domain/wording.js";
-import { shortRevision } from "../../../extensions/wording.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { print, printJson } from "../../terminal/print.js";

@@ -1,8 +1,8 @@
+import type { Extension } from "../../../api/extensions.js";
+import { offeringsOf, rightsOf, shortRevision } from "../../../client/format.js";
 import { type Client, HoldfastError } from "../../../client/index.js";
+import { shortId } from "../../../domain/text.js";
 import { visible, visibleLine } from "../../../domain/visible.js";
-import { shortId } from "../../../domain/wording.js";
-import type { Extension } from "../../../extensions/wire.js";
-import { offeringsOf, rightsOf, shortRevision } from "../../../extensions/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";

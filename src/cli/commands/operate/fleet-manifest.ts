@@ -1,7 +1,8 @@
+import type { Worker } from "../../../api/operations.js";
+import { ageOf } from "../../../client/format.js";
 import { HoldfastError } from "../../../domain/errors.js";
-import type { Worker } from "../../../domain/operations.js";
+import { counted, shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { ageOf, counted, shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
 import { printJson } from "../../terminal/print.js";
 import { printTable } from "../../terminal/table.js";

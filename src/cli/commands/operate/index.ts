@@ -6,7 +6,7 @@ export function register(program: Command): void {
     .command("demo")
     .description("watch an agent fix a bug, with no key needed")
     .action(async () => {
-      process.exitCode = await (await import("../../../demo/index.js")).runDemo(process.env);
+      process.exitCode = await (await import("../../demo/index.js")).runDemo(process.env);
     });
   program
     .command("up")

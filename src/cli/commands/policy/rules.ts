@@ -1,5 +1,6 @@
+import { ageOf } from "../../../client/format.js";
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { ageOf, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";

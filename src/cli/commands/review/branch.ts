@@ -1,5 +1,5 @@
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { shortId } from "../../../domain/wording.js";
 import { findOtherServer } from "../../../local/index.js";
 import { namedExecutionId } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";

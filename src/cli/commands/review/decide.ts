@@ -1,6 +1,6 @@
 import { HoldfastError } from "../../../domain/errors.js";
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { shortId } from "../../../domain/wording.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";
 import { note, print, printJson } from "../../terminal/print.js";

@@ -1,6 +1,6 @@
+import type { FileDiff } from "../../../api/review.js";
 import { everyItem } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
-import type { FileDiff } from "../../../domain/review.js";
 import { visibleCode, visibleLine } from "../../../domain/visible.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";

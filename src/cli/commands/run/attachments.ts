@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { basename } from "node:path";
+import type { Attachment } from "../../../domain/attachment.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
-import type { Attachment } from "../../../domain/wire.js";
 import { readFileBytes } from "../../input.js";
 
 // By content: providers refuse an image whose stated type is not its real one.

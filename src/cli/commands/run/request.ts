@@ -1,10 +1,10 @@
 // Everything here happens before anything is started or created.
 import { realpathSync, statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
+import type { WorkspaceRequest } from "../../../api/executions.js";
 import type { ExecutionRequest } from "../../../client/index.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../../../domain/json.js";
-import type { WorkspaceRequest } from "../../../domain/wire.js";
 import { isStoredAgent, readAgentFile } from "../../agent-option.js";
 import { messageFrom } from "../../input.js";
 import { readAttachments } from "./attachments.js";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { openSync } from "node:fs";
 import { ReadStream } from "node:tty";
-import { shortId } from "../../../domain/wording.js";
+import { shortId } from "../../../domain/text.js";
 import { persistently } from "../../control-plane.js";
 import type { FollowOptions } from "../../live/follow.js";
 import { note, print, printJson } from "../../terminal/print.js";

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Schedule } from "../../../domain/operations.js";
+import type { Schedule } from "../../../api/operations.js";
 import { jsonOption, withTaskOptions } from "../../options.js";
 
 // Spelled out here because the module that defines them loads the schema library.

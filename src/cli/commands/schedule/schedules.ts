@@ -1,6 +1,7 @@
-import type { Schedule } from "../../../domain/operations.js";
+import type { Schedule } from "../../../api/operations.js";
+import { ageOf, PHASE_WORDS } from "../../../client/format.js";
+import { shortId } from "../../../domain/text.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { ageOf, PHASE_WORDS, shortId } from "../../../domain/wording.js";
 import { collect } from "../../candidates.js";
 import { openClient } from "../../control-plane.js";
 import type { Reporting } from "../../options.js";

@@ -6,7 +6,7 @@ import { withoutStoreCredentials } from "../../../../config/shield.js";
 import type { Environment } from "../../../../domain/environment.js";
 import { messageOf } from "../../../../domain/errors.js";
 import { openSqlite } from "../../../../local/keeper/lock.js";
-import { findOnPath } from "../../../../local/programs.js";
+import { findOnPath } from "../../../../os/programs.js";
 import { type Finding, fail, ok, warn } from "./check.js";
 
 const OLDEST_NODE = "20.3.0";

@@ -1,20 +1,20 @@
 import { createClient } from "../../../../client/index.js";
 import { configFromEnvironment } from "../../../../config/from-environment.js";
 import { loadOperatorFile } from "../../../../config/operator-file.js";
-import { loadOperatorPolicy, operatorPolicyPathOf } from "../../../../config/policy-file.js";
 import { temporalTargetOf, temporalUnreachable } from "../../../../config/temporal.js";
 import { type Environment, providerEnvironmentOf } from "../../../../domain/environment.js";
 import { failureOf } from "../../../../domain/errors.js";
 import { listVariables } from "../../../../domain/providers.js";
 import { connectionTo, findOtherServer } from "../../../../local/index.js";
 import { isOutdated } from "../../../../local/install.js";
-import { isListening } from "../../../../local/ports.js";
 import { isPieceUp, runningStackOf } from "../../../../local/records.js";
 import { namesTemporal } from "../../../../local/settings.js";
 import { checkSettings } from "../../../../local/start.js";
 import { findTemporal } from "../../../../local/temporal-program.js";
 import { loadPrices } from "../../../../models/prices.js";
 import { findProvider, modelIdOf, resolveModel } from "../../../../models/spec.js";
+import { isListening } from "../../../../os/ports.js";
+import { loadOperatorPolicy, operatorPolicyPathOf } from "../../../../policy/operator-policy.js";
 import { type Finding, fail, ok, warn } from "./check.js";
 import { checkProgramAt } from "./machine.js";
 

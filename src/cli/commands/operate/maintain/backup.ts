@@ -1,7 +1,7 @@
 import { configFromEnvironment } from "../../../../config/from-environment.js";
+import { backUp } from "../../../../control/backup/back-up.js";
+import { counted } from "../../../../domain/text.js";
 import { visibleLine } from "../../../../domain/visible.js";
-import { counted } from "../../../../domain/wording.js";
-import { backUp } from "../../../../operations/backup/back-up.js";
 import type { Reporting } from "../../../options.js";
 import { note, print, printJson } from "../../../terminal/print.js";
 

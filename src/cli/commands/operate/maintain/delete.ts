@@ -1,5 +1,5 @@
+import { shortId } from "../../../../domain/text.js";
 import { visibleLine } from "../../../../domain/visible.js";
-import { shortId } from "../../../../domain/wording.js";
 import { openClient } from "../../../control-plane.js";
 import { print } from "../../../terminal/print.js";
 

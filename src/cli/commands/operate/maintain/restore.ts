@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { configFromEnvironment } from "../../../../config/from-environment.js";
+import { restore } from "../../../../control/backup/restore.js";
 import { HoldfastError } from "../../../../domain/errors.js";
-import { counted } from "../../../../domain/wording.js";
+import { counted } from "../../../../domain/text.js";
 import { runningServersOf, runningStackOf } from "../../../../local/records.js";
-import { restore } from "../../../../operations/backup/restore.js";
-import { markRewound, type Rewind } from "../../../../operations/rewind.js";
+import { markRewound, type Rewind } from "../../../../store/rewind.js";
 import { openStore } from "../../../../store/store.js";
 import type { Reporting } from "../../../options.js";
 import { note, print, printJson } from "../../../terminal/print.js";

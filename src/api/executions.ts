@@ -1,0 +1,142 @@
+// The shapes that cross HTTP. The server validates with them; clients import only their types.
+import { z } from "zod";
+import { agentDefinitionSchema } from "../domain/agent-definition.js";
+import { attachmentSchema } from "../domain/attachment.js";
+import { CALL_STATUS } from "../domain/call.js";
+import { ERROR_STATUS, type ErrorCode } from "../domain/errors.js";
+import type { Json, JsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
+import { ENDED_PHASES, OPEN_PHASES } from "../domain/phase.js";
+import { actionSchema, exhibitSchema } from "../domain/shown.js";
+import { usageSchema } from "../domain/usage.js";
+
+// Bodies have been through JSON.parse, so their values need no second check.
+const jsonSchema = z.unknown() as z.ZodType<Json>;
+export const jsonObjectSchema = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
+
+const modeSchema = z.enum(["work", "plan"]);
+const time = z.iso.datetime();
+const shortText = z.string().min(1).max(LIMITS.executions.locationChars);
+const message = z.string().max(LIMITS.executions.messageChars).regex(/\S/, "The message is empty");
+
+export const phaseSchema = z.enum([...OPEN_PHASES, ...ENDED_PHASES]);
+export const errorCodeSchema = z.enum(Object.keys(ERROR_STATUS) as [ErrorCode, ...ErrorCode[]]);
+export const failureSchema = z.object({ code: errorCodeSchema, message: z.string() });
+
+export const toolCallSchema = z.object({
+  id: z.string(),
+  parent_call_id: z.string().optional().describe("The delegating call, when a sub-agent made this one."),
+  tool: z.string(),
+  args: jsonObjectSchema.describe("As edited, if they were. Long strings are shortened here, never in an approval."),
+  message: z.string().describe("One line that says what the call does."),
+  status: z.enum([...new Set(Object.values(CALL_STATUS))]),
+  edited: z.boolean().optional(),
+  exit_code: z.int().optional(),
+  output: z.string().optional().describe("The head and tail of the result."),
+  output_bytes: z.int().optional().describe("The true size of a command's output."),
+});
+
+export const approvalSchema = z.object({
+  id: z.string(),
+  execution_id: z.string(),
+  session_id: z.string(),
+  call_id: z.string(),
+  reason: z.enum(["policy", "workspace_changed", "outcome_unknown"]),
+  tool: z.string(),
+  args: jsonObjectSchema,
+  cwd: z.string(),
+  message: z.string(),
+  binding: z.string(),
+  changed_paths: z.array(z.string()).optional(),
+  exhibits: z
+    .array(exhibitSchema)
+    .optional()
+    .describe("What the arguments only name, such as an extension's source. Show all of it: the binding covers it."),
+  explanation: z.string().describe("Why the call is held."),
+  rationale: z.string().optional().describe("What the agent said when it made the call."),
+  suggested_rule: z.string().optional().describe("The rule that `always_allow` would store."),
+  can_approve_all: z.boolean(),
+  approvals_needed: z.int(),
+  approved_by: z.array(z.string()),
+  state: z.enum(["open", "approved", "skipped", "rejected", "expired", "replaced", "cancelled"]),
+  created_at: time,
+  expires_at: time.optional(),
+});
+
+const workspaceRequestSchema = z.union([
+  z.strictObject({ path: shortText }),
+  z.strictObject({ repo: shortText, ref: shortText.optional() }),
+]);
+
+export const executionSummarySchema = z.object({
+  id: z.string(),
+  session_id: z.string(),
+  phase: phaseSchema,
+  turn_seq: z.int(),
+  title: z.string().describe("The start of the user's message."),
+  harness: z.string(),
+  workspace: z.object({ path: z.string().optional(), repo: z.string().optional(), ref: z.string().optional() }),
+  requested: z.enum(["pause", "cancel"]).nullable().describe("A pause or cancel that a person has asked for."),
+  submitted_by: z.string(),
+  error: failureSchema.nullable(),
+  usage: usageSchema,
+  created_at: time,
+  ended_at: time.nullable(),
+});
+
+export const executionSchema = executionSummarySchema.extend({
+  model: z.string().nullable().describe("The model that its request, session or agent names, if any does."),
+  mode: modeSchema,
+  pending_approvals: z.array(approvalSchema),
+  tool_calls: z.array(toolCallSchema).describe(`The latest ${LIMITS.executions.shownCalls}.`),
+  result: z.string().nullable(),
+  output: jsonSchema.optional().describe("The structured result, when `output_schema` was given."),
+  last_event_id: z.int(),
+});
+
+export const executionRequestSchema = z.strictObject({
+  message,
+  session_id: shortText.optional(),
+  workspace: workspaceRequestSchema.optional(),
+  agent: z
+    .union([shortText, agentDefinitionSchema])
+    .optional()
+    .describe("An agent's or instance's id, or a definition."),
+  model: z
+    .string()
+    .min(1)
+    .max(LIMITS.agents.modelChars)
+    .optional()
+    .describe("Outranks the agent's model, for the rest of the session."),
+  mode: modeSchema.optional().describe("Outranks the agent's mode, for the rest of the session."),
+  agent_file: shortText.optional().describe("Where the definition was read from. The agent cannot change it unasked."),
+  attachments: z.array(attachmentSchema).max(LIMITS.executions.attachments).optional(),
+  output_schema: jsonObjectSchema.optional().describe("A JSON Schema that the result must satisfy."),
+  environment: z
+    .record(z.string().max(128), z.string().max(LIMITS.executions.variableChars))
+    .optional()
+    .describe("The caller's PATH and provider variables. Kept encrypted until the execution ends."),
+});
+
+export const steerRequestSchema = z.strictObject({ message });
+
+export const decisionSchema = z.strictObject({
+  action: actionSchema,
+  binding: z.string().min(1).max(200),
+  comment: z.string().max(LIMITS.executions.commentChars).optional(),
+  args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
+  accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
+  always_allow: z.boolean().optional().describe("With `approve`: also store the offer's `suggested_rule`."),
+});
+export type ToolCall = z.infer<typeof toolCallSchema>;
+export type Approval = z.infer<typeof approvalSchema>;
+export type Decision = z.infer<typeof decisionSchema>;
+export type WorkspaceRequest = z.infer<typeof workspaceRequestSchema>;
+export type ExecutionRequest = z.infer<typeof executionRequestSchema>;
+export type ExecutionSummary = z.infer<typeof executionSummarySchema>;
+export type Execution = z.infer<typeof executionSchema>;
+
+export interface Page<Item> {
+  items: Item[];
+  next_cursor: string | null;
+}

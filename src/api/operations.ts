@@ -1,0 +1,89 @@
+// Wire shapes for schedules and workers.
+import { z } from "zod";
+import { LIMITS } from "../domain/limits.js";
+import { executionRequestSchema, failureSchema, phaseSchema } from "./executions.js";
+
+const time = z.iso.datetime();
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
+const overlapSchema = z
+  .enum(["skip", "queue", "replace", "allow"])
+  .describe("What happens when a run is due while an earlier one is open.");
+
+export const scheduleRequestSchema = z.strictObject({
+  name: z
+    .string()
+    .regex(
+      new RegExp(`^(?!sch_)[a-z0-9][a-z0-9._-]{0,${LIMITS.schedules.nameChars - 1}}$`),
+      `Use up to ${LIMITS.schedules.nameChars} lower-case letters, digits and . _ -`,
+    ),
+  cron: z
+    .string()
+    .regex(
+      new RegExp(String.raw`^[\w*/,@? -]{1,${LIMITS.schedules.cronChars}}$`),
+      'Use a cron expression such as "0 9 * * MON-FRI", "@daily" or "@every 90m"',
+    ),
+  time_zone: z
+    .string()
+    .max(100)
+    .refine(isTimeZone, "Use a name such as Europe/Paris")
+    .optional()
+    .describe("Default: UTC."),
+  overlap: overlapSchema.optional().describe("Default: `skip`."),
+  request: executionRequestSchema
+    .omit({ session_id: true })
+    .describe("What each run submits, in a new session. Its `environment` is kept, encrypted, with the schedule."),
+});
+
+export const scheduleSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  cron: z.string(),
+  time_zone: z.string(),
+  overlap: overlapSchema,
+  paused: z.boolean(),
+  title: z.string().describe("The start of the message."),
+  created_by: z.string().describe("Each run is submitted in this name, and with the role that it then has."),
+  created_at: time,
+  next_runs: z.array(time).describe("Empty while the schedule is paused, or Temporal does not answer."),
+  last_due: z
+    .object({
+      at: time,
+      outcome: z.enum(["pending", "started", "skipped", "failed"]),
+      error: failureSchema.nullable(),
+    })
+    .nullable()
+    .describe("What came of the latest time at which a run was due."),
+  runs: z
+    .array(z.object({ execution_id: z.string(), due_at: time, phase: phaseSchema }))
+    .describe(`The latest ${LIMITS.schedules.shownRuns}.`),
+});
+
+export const workerSchema = z.object({
+  id: z.string(),
+  host_id: z.string(),
+  hostname: z.string(),
+  state: z.enum(["live", "draining", "silent"]).describe("`silent`: it has died, frozen or lost the store."),
+  harnesses: z.array(z.string()),
+  started_at: time,
+  last_seen_at: time,
+  manifest: z
+    .looseObject({
+      version: z.string(),
+      build: z.string(),
+      packages: z.array(z.object({ name: z.string(), version: z.string() })),
+      externals: z.array(z.object({ name: z.string(), version: z.string().nullable() })),
+    })
+    .describe("What `holdfast manifest` prints there."),
+});
+
+export type ScheduleRequest = z.infer<typeof scheduleRequestSchema>;
+export type Schedule = z.infer<typeof scheduleSchema>;
+export type Worker = z.infer<typeof workerSchema>;

@@ -1,0 +1,110 @@
+// The shapes of file review that cross HTTP.
+import { z } from "zod";
+import { LIMITS } from "../domain/limits.js";
+import { executionRequestSchema, type Page } from "./executions.js";
+
+const path = z.string().describe("Relative to the workspace. A name that is not UTF-8 is quoted, with octal escapes.");
+const kind = z.enum(["added", "modified", "deleted"]);
+const action = z.enum(["keep", "discard", "undo"]).describe("`undo` takes back the latest discard that still stands.");
+const decision = z.enum(["keep", "discard"]).nullable().describe("What a person has decided about it, if anything.");
+const renamedFrom = path
+  .optional()
+  .describe("The deleted file that this one came from. A decision on either covers both.");
+const ignored = z.boolean().optional().describe("Git ignores the file. It is listed because a file tool changed it.");
+
+export const incompleteSchema = z
+  .string()
+  .optional()
+  .describe("Set where a snapshot failed, so that changes may be missing.");
+
+export const describeIncomplete = (cause = "The workspace could not be recorded."): string =>
+  `Review and undo are incomplete, because the last snapshot failed: ${cause}`;
+
+export const reviewPathsSchema = z
+  .array(z.string().min(1).max(20_000))
+  .min(1)
+  .max(LIMITS.review.paths)
+  .describe("Files or directories, relative to the workspace.");
+
+export const fileChangeSchema = z.object({
+  change_set_id: z.string().describe("`<execution id>:<turn_seq>`."),
+  path,
+  kind,
+  digest: z.string().describe("Git's id of the new content, or of the removed content for a deletion."),
+  decision,
+  renamed_from: renamedFrom,
+  ignored,
+});
+
+export const fileDiffSchema = z.object({
+  path: path.describe("A file is listed again where someone else edited it between turns, or a decision lies between."),
+  kind: z.enum([...kind.options, "renamed"]),
+  renamed_from: renamedFrom,
+  ignored,
+  decision,
+  patch: z.string().describe("A unified diff with git's headers. It holds the file's own text: show it escaped."),
+  additions: z.int(),
+  deletions: z.int(),
+  omitted: z
+    .enum(["binary", "too_large", "not_stored", "secret", "ignored"])
+    .optional()
+    .describe("Why `patch` does not show all of the change. Of an ignored file it shows only the new lines."),
+  unattributed: z
+    .boolean()
+    .optional()
+    .describe("Some of the change came during a turn, but from none of the agent's calls."),
+});
+
+export const changeDecisionSchema = z.strictObject({
+  action,
+  paths: reviewPathsSchema.optional().describe("Default: every change that has no decision yet."),
+  include_unattributed: z
+    .boolean()
+    .optional()
+    .describe("Also discard changes at `paths` that a person or a background process made during a turn."),
+  step_back: z
+    .boolean()
+    .optional()
+    .describe("Discard only the last change to each file at `paths`, even if someone has changed the file since."),
+});
+
+export const changeOutcomeSchema = z.object({
+  action,
+  paths: z.array(path).describe("The files that this request kept, discarded or brought back."),
+  left_in_place: z.array(path).describe("Not removed, because they may be the user's own or the only copy."),
+  notices: z.array(z.string()).optional().describe("What the discard did not undo, and why. Show all of them."),
+  undo_command: z.string().optional().describe("Takes this discard back, as the action `undo` does."),
+});
+
+export const forkSchema = z.object({
+  session_id: z.string().describe("The new session. Give it a message with `POST /v1/executions`."),
+  forked_from: z.string().describe("The execution at whose end it starts."),
+  workspace_dir: z.string(),
+  model: z.string().nullable().describe("The model that was asked for by name. The fork keeps it."),
+  left_out: z.array(path).describe("Files of which the snapshot has no copy."),
+});
+
+export const pushRequestSchema = z.strictObject({
+  branch: z
+    .string()
+    .max(200)
+    .regex(
+      /^(?!.*(\.\.|\.lock(\/|$)|\.$))\w[\w.-]*(\/\w[\w.-]*)*$/,
+      "Use a branch name of letters, digits, dots, dashes and slashes",
+    ),
+  commit_message: z
+    .string()
+    .max(200)
+    .regex(/^[^\p{Cc}]*[^\p{Cc}\s][^\p{Cc}]*$/u, "Use one line of text")
+    .optional()
+    .describe("For work that is not committed yet. Default: the execution's title."),
+  environment: executionRequestSchema.shape.environment,
+});
+
+export type FileChange = z.infer<typeof fileChangeSchema>;
+export type FileDiff = z.infer<typeof fileDiffSchema>;
+export type ReviewPage<Item> = Page<Item> & { incomplete?: string };
+export type ChangeDecision = z.infer<typeof changeDecisionSchema>;
+export type ChangeOutcome = z.infer<typeof changeOutcomeSchema>;
+export type Fork = z.infer<typeof forkSchema>;
+export type PushRequest = z.infer<typeof pushRequestSchema>;

@@ -1,0 +1,119 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type Client, createClient } from "../../client/index.js";
+import { type Environment, launchEnvironmentOf } from "../../domain/environment.js";
+import { hasEnded } from "../../domain/phase.js";
+import { startStack, stopStack } from "../../local/index.js";
+import { startScriptedModel } from "../../testing/scripted-model/index.js";
+import { EXIT } from "../exit-status.js";
+import { follow } from "../live/follow.js";
+import { stopSignal } from "../stop-signal.js";
+import { hasTerminal } from "../terminal/keyboard.js";
+import { print } from "../terminal/print.js";
+import { style } from "../terminal/style.js";
+import { demoEnvironmentOf } from "./environment.js";
+import { copyProject, testsPass } from "./project.js";
+import { demoReply, TASK } from "./script.js";
+
+const READING_PACE_MS = 30;
+const CANCEL_TIMEOUT_MS = 15_000;
+
+interface Stage {
+  environment: Environment;
+  projectDir: string;
+  attended: boolean;
+  signal: AbortSignal;
+}
+
+/** Has an agent fix a bug on a stack of its own, removes all of it, and resolves to the exit status. */
+export async function runDemo(shell: Environment): Promise<number> {
+  const signal = stopSignal();
+  const root = mkdtempSync(join(tmpdir(), "holdfast-demo-"));
+  const removeRoot = (): void => rmSync(root, { recursive: true, force: true, maxRetries: 5 });
+  // A closed pipe or terminal ends this process at once. A stack whose home is gone stops by itself.
+  process.on("exit", removeRoot);
+
+  const environment = demoEnvironmentOf(shell, join(root, "home"));
+  const attended = hasTerminal();
+  try {
+    introduce(attended);
+    return await perform({ environment, projectDir: join(root, "split-bill"), attended, signal });
+  } catch (error) {
+    if (signal.aborted) return EXIT.cancelled;
+    throw error;
+  } finally {
+    await stopStack(environment);
+    removeRoot();
+    process.off("exit", removeRoot);
+  }
+}
+
+function introduce(attended: boolean): void {
+  print(style.bold("Holdfast demo"));
+  print("An agent fixes a failing test in a temporary copy of a small project.");
+  print("Only the model is scripted. Temporal, the worker and the commands are real.");
+  print(
+    attended
+      ? "Each shell command waits for your answer."
+      : "There is no terminal to ask in, so the demo approves its own commands.",
+  );
+  print();
+}
+
+async function perform({ environment, projectDir, attended, signal }: Stage): Promise<number> {
+  await copyProject(projectDir, environment);
+  signal.throwIfAborted();
+  print(style.dim("Starting Temporal, the control plane and a worker…"));
+  const client = createClient(await startStack(environment, { onProgress: (line) => print(style.dim(line)) }));
+  signal.throwIfAborted();
+
+  const free = { inputTokens: 0, outputTokens: 0 };
+  const model = await startScriptedModel((request) => ({
+    ...demoReply(request),
+    usage: free,
+    paceMs: attended ? READING_PACE_MS : 0,
+  }));
+  try {
+    const { id } = await client.executions.create({
+      message: TASK,
+      workspace: { path: projectDir },
+      environment: launchEnvironmentOf({ ...environment, ...model.environment() }),
+    });
+    const status = await follow(client, id, {
+      approveAutomatically: !attended,
+      epilogue: false,
+      detachable: false,
+      signal,
+    });
+    if (await cancelIfOpen(client, id)) return status || EXIT.cancelled;
+    return status === EXIT.completed ? await conclude(projectDir, attended) : status;
+  } finally {
+    await model.close();
+  }
+}
+
+/** Commands outlive a stack, so one that is running has to be cancelled first. */
+async function cancelIfOpen(client: Client, id: string): Promise<boolean> {
+  const { phase } = await client.executions.get(id);
+  if (hasEnded(phase)) return false;
+  print(style.dim("Stopping the demo…"));
+  await client.executions.cancel(id);
+  for await (const { type } of client.executions.events(id, { signal: AbortSignal.timeout(CANCEL_TIMEOUT_MS) })) {
+    if (type === "execution.ended") break;
+  }
+  return true;
+}
+
+async function conclude(projectDir: string, attended: boolean): Promise<number> {
+  print();
+  // A person has seen the tests run, or has said that they must not.
+  if (!attended) {
+    const passed = await testsPass(projectDir);
+    print(`The demo ran the project's tests itself: they ${passed ? "pass" : "fail"}.`);
+    if (!passed) return EXIT.failed;
+  }
+  print("For your own code, set ANTHROPIC_API_KEY or OPENAI_API_KEY, then:");
+  print(`  ${style.bold('holdfast run "your task"')}   ${style.dim('(from a clone: npm start -- run "your task")')}`);
+  return EXIT.completed;
+}

@@ -1,0 +1,145 @@
+// Fills an empty home from a backup. The store takes its name last, so no process can meet it before it is rewound.
+import { randomBytes } from "node:crypto";
+import { chmod, copyFile, mkdir, readFile, realpath, rename, rm } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { managedWorkspaceOf } from "../../config/home.js";
+import type { RunnerConfig } from "../../config/runner-config.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { copyTree, exists, measureTree, namesIn, removeTree } from "../../os/file-tree.js";
+import { syncDirectory, unlessMissing } from "../../os/files.js";
+import { keptValue } from "../../os/kept-value.js";
+import { addNote } from "../../store/notes.js";
+import { markRewound, type Rewind } from "../../store/rewind.js";
+import { openStore, type Store } from "../../store/store.js";
+import { objectStoreOf } from "../../workspace/object-store.js";
+import {
+  BACKUP_FORMAT,
+  type BackupRecord,
+  backupPartsOf,
+  backupRecordSchema,
+  HOME_FILES,
+  KEY_FILE,
+  readKey,
+  sqlitePathOf,
+  syncFileSystemOf,
+} from "./layout.js";
+import { type DroppedSecrets, dropUnreadableSecrets } from "./secrets.js";
+
+interface RestoreOptions {
+  /** Go on although stored secrets cannot be decrypted, and drop them. */
+  withoutSecrets?: boolean;
+  secretKey?: string;
+}
+
+export interface Restored extends Rewind {
+  taken_at: string;
+  sessions: number;
+  dropped_secrets: DroppedSecrets;
+}
+
+const DATA_DIRS = ["sessions", "ledgers", "blobs"];
+
+export async function restore(config: RunnerConfig, source: string, options: RestoreOptions = {}): Promise<Restored> {
+  const { home } = config;
+  const storePath = sqlitePathOf(config);
+  const parts = backupPartsOf(resolve(source));
+  const { taken_at, sessions } = await readRecord(resolve(source));
+  const staged = `${storePath}.restoring`;
+  const isRetry = await exists(staged);
+  await checkEmpty(home, [storePath, `${storePath}-wal`, ...(isRetry ? [] : DATA_DIRS.map((it) => join(home, it)))]);
+
+  for (const dir of [home, dirname(storePath)]) await mkdir(dir, { recursive: true, mode: 0o700 });
+  for (const name of DATA_DIRS) await removeTree(join(home, name));
+  for (const ending of ["-wal", "-shm"]) await rm(staged + ending, { force: true });
+  await copyFile(parts.store, staged);
+  await chmod(staged, 0o600);
+  const secretKey =
+    options.secretKey ||
+    (await readKey(join(home, KEY_FILE))) ||
+    (await readKey(parts.key)) ||
+    randomBytes(32).toString("base64url");
+
+  const store = await openStore({ home, databaseUrl: `sqlite:${staged}`, secretKey });
+  let restored: Restored;
+  try {
+    const dropped_secrets = await dropUnreadableSecrets(store, options.withoutSecrets ?? false);
+    await copyHome(parts.home, home);
+    await placeWorkspaces(store, config, parts.workspaces);
+    restored = { taken_at, sessions, dropped_secrets, ...(await store.write((tx) => markRewound(tx, taken_at))) };
+  } finally {
+    await store.close();
+  }
+  if (!options.secretKey) keptValue(join(home, KEY_FILE), () => secretKey);
+  await Promise.all([home, config.workspaceRootDir].map(async (dir) => (await exists(dir)) && syncFileSystemOf(dir)));
+  await rename(staged, storePath);
+  await syncDirectory(dirname(storePath));
+  return restored;
+}
+
+async function readRecord(dir: string): Promise<BackupRecord> {
+  const refuse = (fault: string) => new HoldfastError("invalid_request", `${dir} ${fault}.`);
+  const text = await readFile(backupPartsOf(dir).record, "utf8").catch(unlessMissing);
+  let record: BackupRecord;
+  try {
+    record = backupRecordSchema.parse(JSON.parse(text ?? ""));
+  } catch {
+    throw refuse("is not a finished backup; name a directory that `holdfast backup` made");
+  }
+  if (record.format > BACKUP_FORMAT) {
+    throw new HoldfastError("store_too_new", `${dir} was made by a newer Holdfast; upgrade, then restore it.`);
+  }
+  const { files, bytes } = await measureTree(dir);
+  if (files - 1 < record.files || bytes - Buffer.byteLength(text ?? "") < record.bytes) {
+    throw refuse(`lacks part of its ${record.files} files and ${record.bytes} bytes; copy the backup again, whole`);
+  }
+  return record;
+}
+
+async function checkEmpty(home: string, paths: string[]): Promise<void> {
+  for (const path of paths) {
+    if (!(await exists(path))) continue;
+    const message = `${path} exists, and a restore overwrites nothing; run \`holdfast down\` and move ${home} away, or set HOLDFAST_HOME to a new directory.`;
+    throw new HoldfastError("conflict", message);
+  }
+}
+
+/** Settings that the operator has already put into the new home stay. */
+async function copyHome(from: string, home: string): Promise<void> {
+  for (const name of DATA_DIRS) await copyTree(join(from, name), join(home, name));
+  const hasConfig = (await namesIn(home)).some((name) => name.startsWith("config."));
+  for (const name of [...HOME_FILES, "plugins"]) {
+    const [original, path] = [join(from, name), join(home, name)];
+    // Without its id, the home would count as another host than the one that holds its sessions.
+    const stays = name.startsWith("config.") ? hasConfig : name !== "host-id" && (await exists(path));
+    if (stays || !(await exists(original))) continue;
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    await removeTree(`${path}.restoring`);
+    await copyTree(original, `${path}.restoring`);
+    await rename(`${path}.restoring`, path);
+  }
+}
+
+/** A managed workspace's path changes with the home, and the path names its ledger. */
+async function placeWorkspaces(store: Store, { home, workspaceRootDir }: RunnerConfig, from: string): Promise<void> {
+  for (const session of await store.db.selectFrom("sessions").selectAll().execute()) {
+    const { id, workspace, workspaceDir: oldDir } = session;
+    if (workspace.kind !== "managed" || oldDir === null) continue;
+    const place = managedWorkspaceOf(workspaceRootDir, id);
+    // One that outlived the home, on a disk of its own, is newer than the backup's.
+    if (!(await exists(place)) && (await exists(join(from, id)))) {
+      await removeTree(`${place}.restoring`);
+      await copyTree(join(from, id), `${place}.restoring`);
+      await rename(`${place}.restoring`, place);
+    }
+    const workspaceDir = (await realpath(place).catch(unlessMissing)) ?? place;
+    if (workspaceDir === oldDir) continue;
+    await rename(objectStoreOf(home, oldDir).dir, objectStoreOf(home, workspaceDir).dir).catch(unlessMissing);
+    await store.write(
+      async (tx) => {
+        await tx.db.updateTable("sessions").set({ workspaceDir }).where("id", "=", id).execute();
+        await addNote(tx, { sessionId: id, executionId: null, text: `The workspace has moved to ${workspaceDir}.` });
+      },
+      { synced: false },
+    );
+  }
+}

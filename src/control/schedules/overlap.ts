@@ -1,0 +1,16 @@
+import type { Schedule } from "../../api/operations.js";
+import { LIMITS } from "../../domain/limits.js";
+import { awaitsPerson } from "../../domain/next-step.js";
+import type { ExecutionRecord } from "../../domain/records.js";
+
+/** What to do about a run that is due, given the schedule's runs that have not ended. */
+export function overlapVerdict(
+  overlap: Schedule["overlap"],
+  open: readonly ExecutionRecord[],
+): "start" | "skip" | "wait" | "cancel_earlier" {
+  if (open.length === 0) return "start";
+  if (overlap === "queue") return "wait";
+  if (overlap === "replace") return "cancel_earlier";
+  // Whatever holds one run would hold the next as well, and the inbox would fill with copies.
+  return overlap === "allow" && open.length < LIMITS.schedules.openRuns && !open.some(awaitsPerson) ? "start" : "skip";
+}

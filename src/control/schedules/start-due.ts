@@ -1,0 +1,80 @@
+// Turns a schedule that is due into an execution. Any number of control planes may do this at once.
+
+import { type ErrorCode, type Failure, failureOf, HoldfastError } from "../../domain/errors.js";
+import type { Logger } from "../../domain/logger.js";
+import { toRow } from "../../store/rows.js";
+import type { Transaction } from "../../store/store.js";
+import type { ScheduleRecord } from "../../store/tables.js";
+import { checkRequest, checkRole } from "../access.js";
+import type { Control } from "../control.js";
+import { command } from "../steer.js";
+import { submit } from "../submit.js";
+import { presentStandingOf } from "../tokens.js";
+import { overlapVerdict } from "./overlap.js";
+
+/** These say nothing about the schedule, so its run stays due. */
+const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "disk_full", "execution_ended"];
+
+export async function startDueRuns(control: Control, log: Logger): Promise<void> {
+  const { store } = control;
+  const due = store.db.selectFrom("schedules").selectAll().where("dueAt", "is not", null);
+  for (const schedule of await due.execute()) {
+    await startRun(control, schedule, log).catch(async (cause: unknown) => {
+      const error = failureOf(cause);
+      const stands =
+        PASSING_CODES.includes(error.code) || (await store.write((tx) => settle(tx, schedule, "failed", error)));
+      if (stands) log.warn({ schedule_id: schedule.id, error }, "schedule.failed");
+    });
+  }
+}
+
+async function startRun(control: Control, schedule: ScheduleRecord, log: Logger): Promise<void> {
+  const { store } = control;
+  const { id, orgId, dueAt, payload, submitter } = schedule;
+  if (dueAt === null || payload === null) return;
+  // Revoking someone's tokens must also stop what they left behind.
+  const caller = await presentStandingOf(control, orgId, submitter);
+  const request = { ...payload, environment: store.vault.open(schedule.sealedEnvironment, id) };
+  checkRole(caller, "submitter");
+  checkRequest(caller, request);
+
+  const open = await store.db
+    .selectFrom("executions")
+    .innerJoin("scheduledRuns", "scheduledRuns.executionId", "executions.id")
+    .selectAll("executions")
+    .where("scheduleId", "=", id)
+    .where("endedAt", "is", null)
+    .where("dueAt", "<", dueAt)
+    .execute();
+  const verdict = overlapVerdict(schedule.overlap, open);
+  if (verdict === "skip") await store.write((tx) => settle(tx, schedule, "skipped"));
+  if (verdict === "cancel_earlier") {
+    for (const run of open.filter(({ requested }) => requested !== "cancel"))
+      await command(control, caller, run.id, "cancel");
+  }
+  if (verdict !== "start") return;
+
+  const execution = await submit(control, caller, request, {
+    async alongside(tx, executionId) {
+      if (!(await settle(tx, schedule, "started"))) throw new HoldfastError("conflict", "The run is no longer due.");
+      await tx.db.insertInto("scheduledRuns").values({ executionId, scheduleId: id, dueAt }).execute();
+    },
+  });
+  log.info({ schedule_id: id, execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");
+}
+
+/** False if someone else has dealt with this time, or a later one has taken its place. */
+async function settle(
+  { db }: Transaction,
+  { id, dueAt }: ScheduleRecord,
+  lastOutcome: ScheduleRecord["lastOutcome"],
+  error: Failure | null = null,
+): Promise<boolean> {
+  const { numUpdatedRows } = await db
+    .updateTable("schedules")
+    .set(toRow({ dueAt: null, lastOutcome, error }))
+    .where("id", "=", id)
+    .where("dueAt", "=", dueAt)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows === 1n;
+}

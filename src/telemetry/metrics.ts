@@ -1,0 +1,101 @@
+// Prometheus' text format. Everything comes from the store, so any control plane speaks for the whole fleet.
+
+import { OPEN_PHASES } from "../domain/phase.js";
+import { msBetween } from "../domain/time.js";
+import type { Queries } from "../store/database.js";
+import { currentExecutions } from "../store/executions.js";
+import type { Store } from "../store/store.js";
+import { type Series, TURN_BUCKETS_SECONDS } from "./counters.js";
+
+export const METRICS_MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8";
+
+/** Each sample is what follows the family's name, and a value. No label holds text from outside. */
+type Samples = number | [suffix: string, value: number][];
+
+function family(type: "gauge" | "counter" | "histogram", name: string, help: string, samples: Samples): string {
+  const lines = (typeof samples === "number" ? [["", samples]] : samples).map(
+    ([suffix, value]) => `holdfast_${name}${suffix} ${value}\n`,
+  );
+  return `# HELP holdfast_${name} ${help}\n# TYPE holdfast_${name} ${type}\n${lines.join("")}`;
+}
+
+const byLabel = <Value extends string>(
+  label: string,
+  values: readonly Value[],
+  read: (value: Value) => number,
+): Samples => values.map((value) => [`{${label}="${value}"}`, read(value)]);
+
+export async function metricsText(store: Store, workerStates: readonly string[]): Promise<string> {
+  const workers = byLabel("state", ["live", "draining"], (state) => workerStates.filter((it) => it === state).length);
+  return [
+    ...(await gauges(store)),
+    family("gauge", "workers", "Workers that are in touch with the store.", workers),
+    ...(await totals(store.db)),
+  ].join("");
+}
+
+async function gauges({ db, now }: Store): Promise<string[]> {
+  const count = db.fn.countAll<number>().as("count");
+  const waiting = db.selectFrom("offers").select(count).where("closedAt", "is", null);
+  const offers = await waiting.select(({ fn }) => fn.min("createdAt").as("since")).executeTakeFirstOrThrow();
+  const unknown = await waiting
+    .where("callId", "in", db.selectFrom("calls").select("id").where("mayHaveRun", "=", true))
+    .executeTakeFirstOrThrow();
+  const open = await db
+    .selectFrom("executions")
+    .select(["phase", count])
+    .where("endedAt", "is", null)
+    .groupBy("phase")
+    .execute();
+  const runnable = await currentExecutions(db)
+    .select(({ fn }) => [count, fn.min("movedAt").as("since")])
+    .where("phase", "in", ["PENDING", "IN_PROGRESS"])
+    .executeTakeFirstOrThrow();
+  const signals = await db
+    .selectFrom("outbox")
+    .select(({ fn }) => fn.min("createdAt").as("since"))
+    .where("kind", "=", "signal")
+    .executeTakeFirstOrThrow();
+
+  const ageOf = ({ since }: { since: string | null }): number =>
+    since ? Math.max(0, msBetween(since, now()) / 1000) : 0;
+  const phases = byLabel("phase", OPEN_PHASES, (phase) => open.find((it) => it.phase === phase)?.count ?? 0);
+  const gauge = family.bind(null, "gauge");
+  return [
+    gauge("approvals_waiting", "Approvals that wait for a person.", offers.count),
+    gauge("unknown_outcomes_waiting", "Waiting approvals of calls that may have run.", unknown.count),
+    gauge("oldest_waiting_approval_seconds", "The age of the oldest waiting approval.", ageOf(offers)),
+    gauge("open_executions", "Executions that have not ended.", phases),
+    gauge("runnable_executions", "Executions that have or need a worker.", runnable.count),
+    gauge(
+      "longest_standstill_seconds",
+      "The longest that a runnable execution has gone without a sign of life.",
+      ageOf(runnable),
+    ),
+    gauge("oldest_unsent_signal_seconds", "The age of the oldest signal that Temporal has not taken.", ageOf(signals)),
+  ];
+}
+
+async function totals(db: Queries): Promise<string[]> {
+  const rows = await db.selectFrom("counters").selectAll().execute();
+  const total = (series: Series): number => rows.find((row) => row.series === series)?.total ?? 0;
+  const tokens = byLabel("type", ["input", "output", "cache_read", "cache_write"], (type) => total(`tokens:${type}`));
+  const counter = family.bind(null, "counter");
+  return [
+    family("histogram", "turn_duration_seconds", "How long turns took. No turn waits for a person.", [
+      ...TURN_BUCKETS_SECONDS.map((bound): [string, number] => [
+        `_bucket{le="${bound}"}`,
+        total(`turns_within:${bound}`),
+      ]),
+      ['_bucket{le="+Inf"}', total("turns")],
+      ["_sum", total("turn_seconds")],
+      ["_count", total("turns")],
+    ]),
+    counter("recoveries_total", "Turns that took over from one that was cut off.", total("recoveries")),
+    counter("unknown_outcomes_total", "Calls that began and that nobody saw end.", total("unknown_outcomes")),
+    counter("model_requests_total", "Model requests that reported their usage.", total("model_requests")),
+    counter("unpriced_model_requests_total", "Model requests that the cost leaves out.", total("unpriced_requests")),
+    counter("model_tokens_total", "Tokens. Input includes both kinds of cached ones.", tokens),
+    counter("model_cost_usd_total", "The cost of model requests, in US dollars.", total("cost_usd")),
+  ];
+}

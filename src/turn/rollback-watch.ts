@@ -1,0 +1,139 @@
+/**
+ * Notices a store that has gone back in time, by evidence that a restore does not take back with it.
+ *
+ * The witness is an empty file in the home. The store records its number and its identity, and around each turn it is
+ * replaced by the next. An older store therefore names a file that was deleted, and a copy that brings the file back
+ * cannot give it its old inode and time of birth. A restart, a reboot or a rename changes neither.
+ */
+import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { commandsDirOf } from "../config/home.js";
+import { messageOf } from "../domain/errors.js";
+import type { Logger } from "../domain/logger.js";
+import type { ExecutionRecord } from "../domain/records.js";
+import { syncDirectory } from "../os/files.js";
+import { claimPathOf, readClaim } from "../shell/claim.js";
+import { openCalls } from "../store/calls.js";
+import type { Queries } from "../store/database.js";
+import { rewindSessions, rewindStore } from "../store/rewind.js";
+import type { Store } from "../store/store.js";
+import {
+  findLease,
+  findRecordedTimeline,
+  findWitness,
+  readTimeline,
+  recordTimeline,
+  recordWitness,
+} from "../store/witnesses.js";
+
+interface Host {
+  store: Store;
+  config: { home: string };
+  hostId: string;
+  log: Logger;
+}
+
+const witnessDir = ({ config }: Host): string => join(config.home, "witness");
+
+function identify(path: string): string | undefined {
+  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats && `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}`;
+}
+
+function listWitnesses(host: Host): number[] {
+  return identify(witnessDir(host)) ? readdirSync(witnessDir(host)).map(Number).filter(Number.isInteger) : [];
+}
+
+/** Which of the two is older than it should be, if either. */
+async function findStale(db: Queries, host: Host): Promise<"store" | "home" | undefined> {
+  const witness = await findWitness(db, host.hostId);
+  if (!witness || identify(join(witnessDir(host), String(witness.number))) === witness.identity) return undefined;
+  return !host.store.shared || listWitnesses(host).some((number) => number > witness.number) ? "store" : "home";
+}
+
+/** Puts the open calls to a person if the store or this home has gone back. Comes before anything is run. */
+export async function checkForRollback(host: Host): Promise<void> {
+  const { store, hostId, log } = host;
+  const timeline = await readTimeline(store);
+  if (timeline && timeline !== (await findRecordedTimeline(store.db))) {
+    await store.write(async (tx) => {
+      if (((await findRecordedTimeline(tx.db)) ?? timeline) !== timeline) {
+        log.warn({ evidence: "timeline", ...(await rewindStore(tx, null)) }, "store.rewound");
+      }
+      await recordTimeline(tx.db, timeline);
+    });
+  }
+
+  if (!(await findStale(store.db, host))) return;
+  // Look again under the lock: another turn may have been replacing the witness.
+  await store.write(
+    async (tx) => {
+      const stale = await findStale(tx.db, host);
+      if (!stale) return;
+      // A home that went back has lost claims, but only those of its own sessions.
+      const rewind = await (stale === "store" ? rewindStore(tx, null) : rewindSessions(tx, { hostId }));
+      log.warn({ evidence: "witness", ...rewind }, "store.rewound");
+    },
+    { scope: hostId },
+  );
+}
+
+/** Makes every earlier copy of the store or the home recognisable. A failure only warns: the disk may be full. */
+export async function advanceWitness(host: Host): Promise<void> {
+  const { store, hostId, log } = host;
+  const dir = witnessDir(host);
+  try {
+    const replaced = await store.write(
+      async ({ db }) => {
+        // The evidence stays for the next check.
+        if (await findStale(db, host)) return [];
+        if (!identify(dir)) mkdirSync(dir, { mode: 0o700 });
+        const earlier = listWitnesses(host);
+        const number = (Math.max(0, ...earlier) % 2 ** 30) + 1;
+        const path = join(dir, String(number));
+        writeFileSync(path, "");
+        await syncDirectory(dir);
+        await recordWitness(db, { hostId, number, identity: identify(path) ?? "" });
+        return earlier.filter((other) => other !== number);
+      },
+      { scope: hostId },
+    );
+    for (const number of replaced) rmSync(join(dir, String(number)), { force: true });
+  } catch (error) {
+    log.warn({ error: messageOf(error) }, "witness.failed");
+  }
+}
+
+/** A run is journalled before it is claimed, so a claim that the journal has not come to is from its lost future. */
+export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord): Promise<void> {
+  const commandsDir = commandsDirOf(host.config.home, sessionId);
+  const isBehind = async (db: Queries): Promise<boolean> =>
+    (await openCalls(db, id)).some(
+      ({ id: callId, runNumber, mayHaveRun }) =>
+        !mayHaveRun && readClaim(claimPathOf({ commandsDir, callId, runNumber: runNumber + 1 }))?.kind === "run",
+    );
+  await rewindSessionIf(host, sessionId, "claim", isBehind);
+}
+
+/** A session's lease only rises, so one that is below what its workflow has seen has been restored. Returns it. */
+export async function checkLease(host: Host, sessionId: string, seenLease: number): Promise<number | undefined> {
+  const lease = await findLease(host.store.db, sessionId);
+  if (lease === undefined || lease >= seenLease) return lease;
+  await rewindSessionIf(host, sessionId, "history", async (db) => (await findLease(db, sessionId)) === lease);
+  return findLease(host.store.db, sessionId);
+}
+
+async function rewindSessionIf(
+  { store, log }: Host,
+  sessionId: string,
+  evidence: string,
+  isBehind: (db: Queries) => Promise<boolean>,
+): Promise<void> {
+  if (!(await isBehind(store.db))) return;
+  await store.write(
+    async (tx) => {
+      if (await isBehind(tx.db)) log.warn({ evidence, ...(await rewindSessions(tx, { sessionId })) }, "store.rewound");
+    },
+    { scope: sessionId },
+  );
+}
