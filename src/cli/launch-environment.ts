@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { homeOf } from "../config/addresses.js";
-import { launchEnvironmentOf } from "../domain/environment.js";
+import { resolveHome as homeOf } from "../config/addresses.js";
+import { pickLaunchEnvironment as launchEnvironmentOf } from "../domain/environment.js";
 import type { ModelConfig } from "../domain/provider-definition.js";
 
 /** Most homes have no `config.yaml`, and loading its reader would slow every run's start. */

@@ -8,11 +8,11 @@ import { keptValue } from "../os/kept-value.js";
 
 const DEFAULT_URL = "http://127.0.0.1:7234";
 
-export function homeOf(environment: Environment): string {
+export function resolveHome(environment: Environment): string {
   return resolve(environment.HOLDFAST_HOME || join(homedir(), ".holdfast"));
 }
 
-export function urlOf(environment: Environment): URL {
+export function controlPlaneUrl(environment: Environment): URL {
   const text = environment.HOLDFAST_URL || DEFAULT_URL;
   if (!/^https?:\/\//i.test(text) || !URL.canParse(text)) {
     throw new HoldfastError("invalid_config", `HOLDFAST_URL is "${text}"; set it to an address like ${DEFAULT_URL}.`);
@@ -21,7 +21,7 @@ export function urlOf(environment: Environment): URL {
 }
 
 /** `HOLDFAST_TOKEN`, or else the home's own token, which is made on first use. */
-export function ownerTokenOf(environment: Environment): string {
-  const path = join(homeOf(environment), "token");
+export function loadOwnerToken(environment: Environment): string {
+  const path = join(resolveHome(environment), "token");
   return environment.HOLDFAST_TOKEN || keptValue(path, () => `hf_${randomBytes(32).toString("base64url")}`);
 }

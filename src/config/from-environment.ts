@@ -1,6 +1,6 @@
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import { homeOf } from "./addresses.js";
+import { resolveHome } from "./addresses.js";
 import { type RunnerConfig, type RunnerConfigInput, resolveConfig } from "./runner-config.js";
 
 export const TEXT_VARIABLES = {
@@ -27,7 +27,7 @@ export const NUMBER_VARIABLES = {
 } satisfies Partial<Record<keyof RunnerConfig, string>>;
 
 export function configFromEnvironment(environment: Environment): RunnerConfig {
-  const input: Record<string, string | number> = { home: homeOf(environment) };
+  const input: Record<string, string | number> = { home: resolveHome(environment) };
   for (const [key, name] of Object.entries(TEXT_VARIABLES)) {
     const text = environment[name];
     if (text) input[key] = text;

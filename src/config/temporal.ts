@@ -11,7 +11,7 @@ export interface TemporalTarget {
 }
 
 /** Reads Temporal's standard variables. Its profile file counts only when a variable names it or one of its profiles. */
-export function temporalTargetOf(config: RunnerConfig, environment: Environment): TemporalTarget {
+export function resolveTemporalTarget(config: RunnerConfig, environment: Environment): TemporalTarget {
   const variables = Object.entries(environment).flatMap(([name, value]) => (value ? [[name, value]] : []));
   try {
     const { connectionOptions, namespace } = loadClientConnectConfig({

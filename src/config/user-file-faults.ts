@@ -5,12 +5,12 @@ import { headOf } from "../domain/text.js";
 import type { KeyPath } from "./user-file-syntax.js";
 
 /** The first thing that is wrong with a value. The message has no full stop. */
-export interface Fault {
+export interface ValueIssue {
   path: KeyPath;
   message: string;
 }
 
-export function checkValue<Value>(schema: z.ZodType<Value>, input: unknown): { value: Value } | Fault {
+export function checkValue<Value>(schema: z.ZodType<Value>, input: unknown): { value: Value } | ValueIssue {
   const parsed = schema.safeParse(input, { error: plainMessageOf });
   return parsed.success ? { value: parsed.data } : faultOf(parsed.error.issues);
 }
@@ -23,10 +23,10 @@ export function parseInline<Value>(
 ): Value {
   const checked = checkValue(schema, input);
   if ("value" in checked) return checked.value;
-  throw new HoldfastError(code, `${subject} is not valid: ${sentenceOf(checked)}`);
+  throw new HoldfastError(code, `${subject} is not valid: ${formatIssue(checked)}`);
 }
 
-export function sentenceOf({ path, message }: Fault): string {
+export function formatIssue({ path, message }: ValueIssue): string {
   const keys = path.map((key) => {
     if (typeof key === "number") return `[${key}]`;
     return /^[\w$-]{1,64}$/.test(String(key)) ? `.${String(key)}` : `[${shown(String(key))}]`;
@@ -34,7 +34,7 @@ export function sentenceOf({ path, message }: Fault): string {
   return `${keys.length > 0 ? `${keys.join("").replace(/^\./, "")}: ` : ""}${message.replace(/\.$/, "")}.`;
 }
 
-function faultOf(issues: readonly z.core.$ZodIssue[]): Fault {
+function faultOf(issues: readonly z.core.$ZodIssue[]): ValueIssue {
   // A misspelt key also shows as a missing one, and the spelling is the cause.
   const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];
   if (!issue) return { path: [], message: "The value is not valid" };

@@ -39,7 +39,7 @@ export async function readUserText(path: string, code: ErrorCode): Promise<strin
   if (damaged < 0) return text;
   throw new HoldfastError(
     code,
-    `${path}:${positionOf(text, damaged)}: This is not UTF-8 or UTF-16 text; save it as UTF-8.`,
+    `${path}:${formatLineColumn(text, damaged)}: This is not UTF-8 or UTF-16 text; save it as UTF-8.`,
   );
 }
 
@@ -50,7 +50,7 @@ export function encodingOf([first, second]: Buffer): string {
 }
 
 /** `line:column`, both from 1. */
-export function positionOf(text: string, offset: number): string {
+export function formatLineColumn(text: string, offset: number): string {
   const lines = text.slice(0, offset).split("\n");
   return `${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`;
 }

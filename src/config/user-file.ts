@@ -2,9 +2,9 @@ import type { z } from "zod";
 import { type ErrorCode, HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { checkValue, type Fault, sentenceOf } from "./user-file-faults.js";
+import { checkValue, formatIssue, type ValueIssue } from "./user-file-faults.js";
 import { type KeyPath, parseUserText } from "./user-file-syntax.js";
-import { positionOf, readUserText } from "./user-file-text.js";
+import { formatLineColumn, readUserText } from "./user-file-text.js";
 
 /** A YAML or JSON file that a person wrote. */
 export interface UserFile {
@@ -13,7 +13,7 @@ export interface UserFile {
   /** Checks a value that stands at `at` in the file. */
   parse<Value>(schema: z.ZodType<Value>, value: unknown, at?: KeyPath): Value;
   /** An error that names the file, line and column. */
-  errorAt(fault: Fault, code?: ErrorCode): HoldfastError;
+  errorAt(fault: ValueIssue, code?: ErrorCode): HoldfastError;
 }
 
 export async function readUserFile<Value>(
@@ -29,10 +29,16 @@ export async function openUserFile(path: string, code: ErrorCode): Promise<UserF
   const text = await readUserText(path, code);
   const parsed = parseUserText(text, path);
   if ("message" in parsed) {
-    throw new HoldfastError(code, `${path}:${positionOf(text, parsed.offset)}: ${sentenceOf({ ...parsed, path: [] })}`);
+    throw new HoldfastError(
+      code,
+      `${path}:${formatLineColumn(text, parsed.offset)}: ${formatIssue({ ...parsed, path: [] })}`,
+    );
   }
   const errorAt: UserFile["errorAt"] = (fault, faultCode = code) =>
-    new HoldfastError(faultCode, `${path}:${positionOf(text, parsed.offsetOf(fault.path))}: ${sentenceOf(fault)}`);
+    new HoldfastError(
+      faultCode,
+      `${path}:${formatLineColumn(text, parsed.offsetOf(fault.path))}: ${formatIssue(fault)}`,
+    );
 
   const withoutEmptyKeys = (value: unknown, depth: number): unknown => {
     // A YAML alias can contain itself.

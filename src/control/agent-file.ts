@@ -1,5 +1,5 @@
 import { openUserFile } from "../config/user-file.js";
-import { type Fault, parseInline, sentenceOf } from "../config/user-file-faults.js";
+import { type ValueIssue as Fault, parseInline, formatIssue as sentenceOf } from "../config/user-file-faults.js";
 import { type AgentDefinition, agentDefinitionSchema } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";

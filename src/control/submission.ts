@@ -3,7 +3,7 @@
 import type { ExecutionRequest, WorkspaceRequest } from "../api/executions.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
-import { launchEnvironmentOf } from "../domain/environment.js";
+import { pickLaunchEnvironment as launchEnvironmentOf } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";

@@ -38,7 +38,7 @@ export function pickVariables(environment: Environment, names: readonly string[]
 }
 
 /** What a run takes along from the shell that it was started in. */
-export function launchEnvironmentOf(environment: Environment, config?: ModelConfig): Record<string, string> {
+export function pickLaunchEnvironment(environment: Environment, config?: ModelConfig): Record<string, string> {
   return pickVariables(environment, [...providerVariables(config), ...PROXY_VARIABLES, ...COMMAND_VARIABLES]);
 }
 
@@ -46,7 +46,7 @@ export function launchEnvironmentOf(environment: Environment, config?: ModelConf
  * Keys and addresses come from one side only, so that a caller cannot aim the worker's key at a server of theirs.
  * `models` are those that the run names.
  */
-export function providerEnvironmentOf(
+export function pickProviderEnvironment(
   launch: Environment,
   worker: Environment,
   { config, models = [] }: { config?: ModelConfig; models?: (string | undefined)[] } = {},
@@ -99,6 +99,6 @@ export function providerSecrets(variables: ProviderEnvironment, config: ModelCon
 }
 
 /** The launching shell's variables where it sent its PATH, and otherwise the worker's. */
-export function commandEnvironmentOf(launch: Environment, worker: Environment): Record<string, string> {
+export function pickCommandEnvironment(launch: Environment, worker: Environment): Record<string, string> {
   return pickVariables(launch.PATH ? { HOME: worker.HOME, ...launch } : worker, COMMAND_VARIABLES);
 }

@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { DEFAULT_LIMITS, type Manifest } from "../api/extension-manifest.js";
-import { sessionDirOf } from "../config/home.js";
+import { sessionDirectory as sessionDirOf } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
 import type { Exhibit } from "../domain/shown.js";
 import type { Policy } from "../policy/index.js";

@@ -1,7 +1,7 @@
 // Holds an adapter to the port's rules, so that a faulty one fails its own execution and nothing else.
 import { z } from "zod";
 import { failureSchema } from "../api/executions.js";
-import { checkValue, sentenceOf } from "../config/user-file-faults.js";
+import { checkValue, formatIssue as sentenceOf } from "../config/user-file-faults.js";
 import { within } from "../domain/deadline.js";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";

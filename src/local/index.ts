@@ -1,4 +1,8 @@
-import { homeOf, ownerTokenOf, urlOf } from "../config/addresses.js";
+import {
+  resolveHome as homeOf,
+  loadOwnerToken as ownerTokenOf,
+  controlPlaneUrl as urlOf,
+} from "../config/addresses.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { callableUrlOf, isListening, isThisMachine, portOf } from "../os/ports.js";

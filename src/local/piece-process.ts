@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { homeOf } from "../config/addresses.js";
+import { resolveHome as homeOf } from "../config/addresses.js";
 import type { Environment } from "../domain/environment.js";
 import { failureOf } from "../domain/errors.js";
 import { callableUrlOf, portOf } from "../os/ports.js";

@@ -5,7 +5,7 @@ import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import { type Endpoint, hideSecrets } from "./endpoint.js";
-import { modelIdOf } from "./spec.js";
+import { formatModelId } from "./spec.js";
 
 /** A failure that may pass. */
 export interface RetryableFault {
@@ -81,7 +81,7 @@ export class TruncatedPrompt extends HoldfastError {
   ) {
     super(
       "context_overflow",
-      `${new URL(baseUrl).host} cut the prompt to ${readTokens} tokens, so ${modelIdOf(spec)} saw only part of it; give the server a larger context window (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=65536).`,
+      `${new URL(baseUrl).host} cut the prompt to ${readTokens} tokens, so ${formatModelId(spec)} saw only part of it; give the server a larger context window (for Ollama, start it with OLLAMA_CONTEXT_LENGTH=65536).`,
     );
   }
 }
@@ -187,7 +187,7 @@ export function judgeFault(error: unknown, endpoint: Endpoint): RetryableFault |
   const known = causes.find((cause) => cause instanceof HoldfastError);
   if (known) return known;
   const { host, pathname } = new URL(endpoint.baseUrl);
-  const model = modelIdOf(endpoint.spec);
+  const model = formatModelId(endpoint.spec);
   const refusal = findServerError(error);
 
   if (!refusal) {

@@ -29,19 +29,19 @@ const marksSchema = z.object({
   afresh: z.boolean().optional(),
 });
 
-export type Marks = z.infer<typeof marksSchema>;
+export type ReplyMetadata = z.infer<typeof marksSchema>;
 export type ReplyPart = z.infer<typeof partSchema>;
 
 /** The key in a message's `response_metadata`. */
-export const MARKS_KEY = "holdfast";
+export const METADATA_KEY = "holdfast";
 
-export function marksOf(message: BaseMessage): Marks {
+export function readReplyMetadata(message: BaseMessage): ReplyMetadata {
   const { response_metadata: metadata } = message;
-  const marks = marksSchema.parse(MARKS_KEY in metadata ? metadata[MARKS_KEY] : {});
+  const marks = marksSchema.parse(METADATA_KEY in metadata ? metadata[METADATA_KEY] : {});
   return marks.native ? { ...marks, replay: convertNative(marks.native, message.text) } : marks;
 }
 
-function convertNative({ from, items }: z.infer<typeof nativeSchema>, text: string): Marks["replay"] {
+function convertNative({ from, items }: z.infer<typeof nativeSchema>, text: string): ReplyMetadata["replay"] {
   const part = (type: ReplyPart["type"], text: unknown, options?: object) =>
     partSchema.parse({ type, text: text ?? "", options });
   const source = from.replace(/^openai-/, "").replace(/^anthropic:/, "messages:");
@@ -67,4 +67,4 @@ function convertNative({ from, items }: z.infer<typeof nativeSchema>, text: stri
 }
 
 /** Only after `end` has the model said all that it meant to. */
-export const stopOf = (message: BaseMessage): Marks["stop"] => marksOf(message).stop;
+export const readStopReason = (message: BaseMessage): ReplyMetadata["stop"] => readReplyMetadata(message).stop;

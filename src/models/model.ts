@@ -7,7 +7,7 @@ import { type Endpoint, type ModelProxy, resolveEndpoint } from "./endpoint.js";
 import { findContextWindow, type Prices } from "./prices.js";
 import { connect, type ModelHooks, type ModelLink, requestReply } from "./request.js";
 import { DEFAULT_RETRY_POLICY, type RetryPolicy } from "./retry.js";
-import { type ModelSpec, modelIdOf } from "./spec.js";
+import { formatModelId, type ModelSpec } from "./spec.js";
 import { createToolFitter, type PromptTool } from "./tool-schemas.js";
 
 interface ModelOptions {
@@ -35,7 +35,7 @@ export interface Model {
 /** The one way to a model. Every request streams, is retried here, and is reported to the hooks with its cost. */
 export async function openModel(options: ModelOptions): Promise<Model> {
   const { spec, config, prices, hooks, signal } = options;
-  const id = modelIdOf(spec).toLowerCase();
+  const id = formatModelId(spec).toLowerCase();
   const settings = Object.entries(config?.models ?? {}).find(([other]) => other.toLowerCase() === id)?.[1];
   // Sub-agents ask side by side, and each request listens.
   setMaxListeners(0, signal);

@@ -7,7 +7,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { modelIdSchema } from "../domain/provider-definition.js";
 import { BUILT_IN_PROVIDERS } from "../domain/providers.js";
 import type { ModelUsage } from "../domain/usage.js";
-import { type ModelSpec, modelIdOf } from "./spec.js";
+import { formatModelId, type ModelSpec } from "./spec.js";
 
 export type TokenCounts = Omit<ModelUsage, "costUsd">;
 
@@ -33,11 +33,11 @@ export async function loadPrices(home: string): Promise<Prices> {
 }
 
 /** In US dollars. Undefined when the model has no known price. */
-export function costOf(prices: Prices, spec: ModelSpec, tokens: TokenCounts): number | undefined {
+export function computeCost(prices: Prices, spec: ModelSpec, tokens: TokenCounts): number | undefined {
   const { outputTokens, cacheReadTokens, cacheWriteTokens } = tokens;
   // Some servers leave the cached tokens out of the input.
   const inputTokens = Math.max(tokens.inputTokens, cacheReadTokens + cacheWriteTokens);
-  const price = prices.get(modelIdOf(spec).toLowerCase());
+  const price = prices.get(formatModelId(spec).toLowerCase());
   if (price) {
     const { input, output, cache_read = input, cache_write = input } = price;
     const uncachedTokens = inputTokens - cacheReadTokens - cacheWriteTokens;
@@ -65,10 +65,10 @@ export const findContextWindow = (spec: ModelSpec): number | undefined => lookUp
 
 /** A cost limit cannot hold where cost cannot be counted. */
 export function checkPriced(prices: Prices, spec: ModelSpec): void {
-  if (prices.has(modelIdOf(spec).toLowerCase()) || lookUp(spec, {})) return;
-  const entry = `models: { ${JSON.stringify(modelIdOf(spec))}: { input: 1, output: 5 } }`;
+  if (prices.has(formatModelId(spec).toLowerCase()) || lookUp(spec, {})) return;
+  const entry = `models: { ${JSON.stringify(formatModelId(spec))}: { input: 1, output: 5 } }`;
   throw new HoldfastError(
     "invalid_agent",
-    `limits.max_cost_usd is set, but ${modelIdOf(spec)} has no known price; give its dollars per million tokens in prices.yaml in the home, as in \`${entry}\`, or remove the limit.`,
+    `limits.max_cost_usd is set, but ${formatModelId(spec)} has no known price; give its dollars per million tokens in prices.yaml in the home, as in \`${entry}\`, or remove the limit.`,
   );
 }

@@ -11,7 +11,7 @@ import { AIMessage, type BaseMessage, ToolMessage } from "@langchain/core/messag
 import type { Protocol } from "../domain/providers.js";
 import { isImageType } from "./acceptable.js";
 import type { Quirk } from "./fault.js";
-import { type Marks, marksOf } from "./marks.js";
+import { type ReplyMetadata, readReplyMetadata } from "./marks.js";
 
 export type Prompt = LanguageModelV3Message[];
 
@@ -131,7 +131,7 @@ function convert(message: BaseMessage, lastReply: BaseMessage | undefined, style
 }
 
 function convertReply(message: AIMessage, text: string, style: PromptStyle): Converted {
-  const { replay, afresh } = marksOf(message);
+  const { replay, afresh } = readReplyMetadata(message);
   const calls = (message.tool_calls ?? []).map(
     ({ id = "", name, args }): LanguageModelV3ToolCallPart => ({
       type: "tool-call",
@@ -149,7 +149,7 @@ function convertReply(message: AIMessage, text: string, style: PromptStyle): Con
 }
 
 function replayReply(
-  { parts, options }: NonNullable<Marks["replay"]>,
+  { parts, options }: NonNullable<ReplyMetadata["replay"]>,
   calls: LanguageModelV3ToolCallPart[],
 ): LanguageModelV3Message {
   const rest = [...calls];

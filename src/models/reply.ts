@@ -10,7 +10,7 @@ import { messageOf } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import type { Client } from "./clients/client.js";
 import { jsonIn, ServerError } from "./fault.js";
-import { MARKS_KEY, type Marks, type ReplyPart } from "./marks.js";
+import { METADATA_KEY, type ReplyMetadata, type ReplyPart } from "./marks.js";
 import type { TokenCounts } from "./prices.js";
 
 interface RawCall {
@@ -198,7 +198,7 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
   while (parts.at(-1)?.type === "reasoning") parts.pop();
   const replay = { from: context.writer, parts, options: reply.options };
   const isEmpty = calls.length === 0 && !/\S/.test(text);
-  const marks: Marks = {
+  const marks: ReplyMetadata = {
     stop: reply.stop === "end" ? (isEmpty ? "empty" : "end") : reply.stop === "refused" ? "refused" : "cut_off",
     ...(reply.stop === "refused" && reply.stopCause && { cause: reply.stopCause }),
     ...(malformed.length > 0 && { malformed }),
@@ -216,7 +216,7 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
       args: "args" in call ? call.args : {},
     })),
     // As plain JSON: a checkpoint would store each undefined field as an object.
-    response_metadata: { [MARKS_KEY]: JSON.parse(JSON.stringify(marks)) },
+    response_metadata: { [METADATA_KEY]: JSON.parse(JSON.stringify(marks)) },
     usage_metadata: {
       input_tokens: tokens.inputTokens,
       output_tokens: tokens.outputTokens,

@@ -10,13 +10,13 @@ import { type ClientSetup, loadClient } from "./clients/client.js";
 import { abbreviate, type BodySpace } from "./encode-once.js";
 import type { Endpoint } from "./endpoint.js";
 import { type Adjustment, judgeFault, listAdjustments, type RetryableFault, TruncatedPrompt } from "./fault.js";
-import { marksOf } from "./marks.js";
-import { costOf, type Prices, type TokenCounts } from "./prices.js";
+import { readReplyMetadata } from "./marks.js";
+import { computeCost, type Prices, type TokenCounts } from "./prices.js";
 import { createPromptBuilder, type Prompt } from "./prompt.js";
 import { CHARS_PER_TOKEN, type EarlierRequest, measurePrompt, wasTruncated } from "./prompt-size.js";
 import { buildMessage, type RawReply, readStream, replyText } from "./reply.js";
 import { type RetryPolicy, waitAfter } from "./retry.js";
-import { modelIdOf } from "./spec.js";
+import { formatModelId } from "./spec.js";
 import { attempts } from "./stream.js";
 import { type createToolFitter, isOptional, type PromptTool } from "./tool-schemas.js";
 
@@ -95,7 +95,7 @@ async function requestWithRetries(
     const reply: RawReply = { parts: [], calls: [] };
     const failure = await attempt(link, { prompt, tools }, reply);
     const tokens = reply.tokens ?? (failure ? undefined : guessTokens(prompt, tools, reply));
-    if (tokens) await hooks.onUsage({ ...tokens, costUsd: costOf(link.prices, endpoint.spec, tokens) });
+    if (tokens) await hooks.onUsage({ ...tokens, costUsd: computeCost(link.prices, endpoint.spec, tokens) });
     if (!failure && tokens) {
       // The makers of these models refuse a prompt that is too long.
       const size =
@@ -133,7 +133,7 @@ async function requestWithRetries(
 
 function findEarlierRequest(messages: readonly BaseMessage[]): EarlierRequest | undefined {
   const reply = messages.findLast((message) => AIMessage.isInstance(message));
-  const words = reply && marksOf(reply).promptWords;
+  const words = reply && readReplyMetadata(reply).promptWords;
   return words && reply.usage_metadata ? { words, tokens: reply.usage_metadata.input_tokens } : undefined;
 }
 
@@ -214,6 +214,6 @@ function unavailable(
   const tries = attempts === 1 ? "" : ` after ${attempts} attempts`;
   return new HoldfastError(
     "model_unavailable",
-    `The model ${modelIdOf(spec)} gave no reply${tries}: ${reason}; ${advice}.`,
+    `The model ${formatModelId(spec)} gave no reply${tries}: ${reason}; ${advice}.`,
   );
 }

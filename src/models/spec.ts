@@ -27,7 +27,7 @@ export interface ModelChoice {
   proxied?: boolean | undefined;
 }
 
-export const modelIdOf = ({ provider, name }: ModelSpec): string => `${provider}:${name}`;
+export const formatModelId = ({ provider, name }: ModelSpec): string => `${provider}:${name}`;
 
 /** Chooses the model, and checks that it can be called, before anything is created. */
 export function resolveModel({ requested, providers, config, fallback, proxied = false }: ModelChoice): ModelSpec {
@@ -87,7 +87,7 @@ export function readAccess(spec: ModelSpec, { keys, urls, keyless }: Provider, v
   const [key, url] = [variable(keyVariable), variable(urlVariable)];
   if (!key && !url && !keyless) {
     const otherwise = urls[0] ? `, or ${urls[0]} for a server that needs none` : "";
-    throw new HoldfastError("missing_key", `The model ${modelIdOf(spec)} needs a key; set ${keys[0]}${otherwise}.`);
+    throw new HoldfastError("missing_key", `The model ${formatModelId(spec)} needs a key; set ${keys[0]}${otherwise}.`);
   }
   if (key && !HEADER_VALUE.test(key)) {
     throw new HoldfastError("invalid_config", `${keyVariable} holds a character that no key has; copy the key again.`);

@@ -2,7 +2,7 @@
 import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { plainObjectSchemaOf } from "./acceptable.js";
+import { toPlainObjectSchema } from "./acceptable.js";
 import type { Endpoint } from "./endpoint.js";
 
 export interface PromptTool {
@@ -109,7 +109,7 @@ function fitTool(
   const walk = { root: parameters, gemini: protocol === "gemini" || /gemini/i.test(spec.name), nodes: 0 };
   const top = typeof parameters.$ref === "string" ? resolveReference(parameters, parameters.$ref) : undefined;
   const { $ref: _, ...whole } = { ...(isJsonObject(top) && top), ...parameters };
-  const inputSchema = fitSchema(plainObjectSchemaOf(whole), walk, []);
+  const inputSchema = fitSchema(toPlainObjectSchema(whole), walk, []);
   const refused = Object.keys(Object(inputSchema.properties)).find((key) => !/^[\w.-]{1,64}$/.test(key));
   if (refused !== undefined && /claude/.test(spec.name)) {
     throw new UnfitSchema(`Claude takes no argument named ${JSON.stringify(refused.slice(0, 80))}`);

@@ -1,9 +1,9 @@
-import { ownerTokenOf, urlOf } from "../config/addresses.js";
+import { loadOwnerToken as ownerTokenOf, controlPlaneUrl as urlOf } from "../config/addresses.js";
 import { distPath } from "../config/dist.js";
 import { configFromEnvironment } from "../config/from-environment.js";
-import { existingHostIdOf } from "../config/host-id.js";
+import { findHostId as existingHostIdOf } from "../config/host-id.js";
 import { loadOperatorFile } from "../config/operator-file.js";
-import { temporalTargetOf } from "../config/temporal.js";
+import { resolveTemporalTarget as temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/plugins/catalog.js";
 import { openStore } from "../store/store.js";

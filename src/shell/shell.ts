@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
-import { commandsDirOf } from "../config/home.js";
+import { commandsDirectory as commandsDirOf } from "../config/home.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { executionDirOf, type RunAddress, readClaim, revokeRun, spoolPathOf } from "./claim.js";
 import { type Connection, connectSupervisor, type SupervisorOptions } from "./connection.js";

@@ -1,7 +1,7 @@
 // What an approval is bound to besides the snapshot, what its approver is shown of that, and whether it still holds.
 import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { sessionDirOf } from "../config/home.js";
+import { sessionDirectory as sessionDirOf } from "../config/home.js";
 import { isCredentialFile, secretInContent } from "../domain/credential-files.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";

@@ -1,5 +1,5 @@
 import { describeIncomplete } from "../api/review.js";
-import { commandsDirOf } from "../config/home.js";
+import { commandsDirectory as commandsDirOf } from "../config/home.js";
 import { type Failure, failureOf } from "../domain/errors.js";
 import type { CallRecord, Ending } from "../domain/records.js";
 import { endConfigurationWatch } from "../shell/sandbox/new-configuration.js";

@@ -1,6 +1,6 @@
 // The `Turn` that an adapter is handed.
 import { mkdir } from "node:fs/promises";
-import { engineDirOf, filesDirOf } from "../config/home.js";
+import { engineDirectory as engineDirOf, filesDirectory as filesDirOf } from "../config/home.js";
 import { isSettled } from "../domain/call.js";
 import { resultOf } from "../domain/call-result.js";
 import type { Mask } from "../domain/mask.js";

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { managedWorkspaceOf } from "../config/home.js";
+import { managedWorkspacePath as managedWorkspaceOf } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import { lockWorkspace } from "../store/workspace-locks.js";
 import { existingWorkspace } from "../workspace/ledger.js";

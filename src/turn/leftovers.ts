@@ -2,7 +2,11 @@
 import { randomUUID } from "node:crypto";
 import { renameSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { engineDirOf, filesDirOf, sessionDirOf } from "../config/home.js";
+import {
+  engineDirectory as engineDirOf,
+  filesDirectory as filesDirOf,
+  sessionDirectory as sessionDirOf,
+} from "../config/home.js";
 import { systemCodeOf } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
 import { isWorkedInPlace } from "../store/worked-in-place.js";

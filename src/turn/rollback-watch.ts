@@ -7,7 +7,7 @@
  */
 import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { commandsDirOf } from "../config/home.js";
+import { commandsDirectory as commandsDirOf } from "../config/home.js";
 import { messageOf } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import type { ExecutionRecord } from "../domain/records.js";

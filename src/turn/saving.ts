@@ -2,7 +2,7 @@
 
 import { mkdir, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { engineDirOf, filesDirOf } from "../config/home.js";
+import { engineDirectory as engineDirOf, filesDirectory as filesDirOf } from "../config/home.js";
 import { createQueue } from "../domain/queue.js";
 import { recordFirstCommits } from "../store/review.js";
 import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";

@@ -1,9 +1,9 @@
 // Gathers what an execution was given into what its tools and engine work with.
 import { loadOperatorFile } from "../config/operator-file.js";
 import {
-  commandEnvironmentOf,
+  pickCommandEnvironment as commandEnvironmentOf,
   type ProviderEnvironment,
-  providerEnvironmentOf,
+  pickProviderEnvironment as providerEnvironmentOf,
   providerSecrets,
 } from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";

@@ -1,4 +1,4 @@
-import { commandsDirOf } from "../config/home.js";
+import { commandsDirectory as commandsDirOf } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import { argsToRun, type CallRecord } from "../domain/records.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { configFromEnvironment } from "../config/from-environment.js";
-import { existingHostIdOf } from "../config/host-id.js";
+import { findHostId as existingHostIdOf } from "../config/host-id.js";
 import { isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";

@@ -5,7 +5,7 @@ import { configFromEnvironment } from "../config/from-environment.js";
 import { readManifest } from "../config/manifest.js";
 import { isPostgres } from "../config/runner-config.js";
 import { hideStoreCredentials, withoutStoreCredentials } from "../config/shield.js";
-import { temporalTargetOf } from "../config/temporal.js";
+import { resolveTemporalTarget as temporalTargetOf } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";

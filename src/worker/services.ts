@@ -1,5 +1,5 @@
 import { distPath } from "../config/dist.js";
-import { hostIdOf } from "../config/host-id.js";
+import { loadHostId as hostIdOf } from "../config/host-id.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { commandEnvironmentOf, providerEnvironmentOf } from "../../src/domain/environment.js";
+import { pickCommandEnvironment, pickProviderEnvironment } from "../../src/domain/environment.js";
 
 const worker = {
   PATH: "/stack",
@@ -11,28 +11,28 @@ const worker = {
 };
 
 test("a caller's address never gets the worker's key", () => {
-  expect(providerEnvironmentOf({ ANTHROPIC_BASE_URL: "http://caller" }, worker)).toEqual({
+  expect(pickProviderEnvironment({ ANTHROPIC_BASE_URL: "http://caller" }, worker)).toEqual({
     ANTHROPIC_BASE_URL: "http://caller",
   });
 });
 
 test("a caller that sends no key uses the worker's, with its own choice of model", () => {
-  expect(providerEnvironmentOf({ HOLDFAST_MODEL: "anthropic:c" }, worker)).toEqual({
+  expect(pickProviderEnvironment({ HOLDFAST_MODEL: "anthropic:c" }, worker)).toEqual({
     ANTHROPIC_API_KEY: "workers-key",
     HOLDFAST_MODEL: "anthropic:c",
   });
 });
 
 test("commands get the launching shell's variables, and no key or token", () => {
-  expect(commandEnvironmentOf({ PATH: "/mine", OPENAI_API_KEY: "k" }, worker)).toEqual({
+  expect(pickCommandEnvironment({ PATH: "/mine", OPENAI_API_KEY: "k" }, worker)).toEqual({
     PATH: "/mine",
     HOME: "/home/w",
   });
-  expect(commandEnvironmentOf({}, worker)).toEqual({ PATH: "/stack", HOME: "/home/w", VIRTUAL_ENV: "/v" });
+  expect(pickCommandEnvironment({}, worker)).toEqual({ PATH: "/stack", HOME: "/home/w", VIRTUAL_ENV: "/v" });
 });
 
 test("a proxy goes with the key, so a caller's never carries the worker's", () => {
   const proxy = { HTTPS_PROXY: "http://caller" };
-  expect(providerEnvironmentOf(proxy, worker)).not.toHaveProperty("HTTPS_PROXY");
-  expect(providerEnvironmentOf({ ...proxy, OPENAI_API_KEY: "k" }, worker)).toEqual({ ...proxy, OPENAI_API_KEY: "k" });
+  expect(pickProviderEnvironment(proxy, worker)).not.toHaveProperty("HTTPS_PROXY");
+  expect(pickProviderEnvironment({ ...proxy, OPENAI_API_KEY: "k" }, worker)).toEqual({ ...proxy, OPENAI_API_KEY: "k" });
 });

@@ -2,7 +2,7 @@ import { AIMessage, HumanMessage, SystemMessage, ToolMessage } from "@langchain/
 import { MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { stopOf } from "../../src/models/marks.js";
+import { readStopReason } from "../../src/models/marks.js";
 import { buildMessage } from "../../src/models/reply.js";
 import { malformedReason, PROTOCOLS, rig } from "./rig.js";
 
@@ -19,7 +19,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
     expect(server.requests).toMatchObject([{ protocol, stream: true, system: "rules", tools: ["execute"] }]);
     expect(texts).toEqual(["Let me", " look."]);
     expect(reply).toMatchObject({ content: "Let me look.", tool_calls: [ls] });
-    expect(stopOf(reply)).toBe("end");
+    expect(readStopReason(reply)).toBe("end");
     // Per million tokens in, cached and out: Sonnet 5.5 and GPT-6.1 Sol cost $2, $0.10 and $10; GPT-5.5 $5, $0.50 and $30.
     const costUsd = expect.closeTo(protocol === "openai-chat" ? 0.038 : 0.0136, 9);
     expect(usages).toEqual([{ ...usage, cacheWriteTokens: 0, costUsd }]);
@@ -55,7 +55,7 @@ describe.each(PROTOCOLS)("over %s", (protocol) => {
       messages.length === 1 && !messages[0].text.includes("more") ? first : "rest",
     );
     const reply = await model.ask([task]);
-    expect(stopOf(reply)).toBe(stop);
+    expect(readStopReason(reply)).toBe(stop);
     expect((await model.ask([task, reply, new HumanMessage("more")])).text).toBe("rest");
   });
 

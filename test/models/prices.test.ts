@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { BUILT_IN_PROVIDERS } from "../../src/domain/providers.js";
-import { costOf, loadPrices } from "../../src/models/prices.js";
+import { computeCost, loadPrices } from "../../src/models/prices.js";
 import { parseModel } from "../../src/models/spec.js";
 import { tempDir } from "../support/temp-dir.js";
 
@@ -16,21 +16,20 @@ async function pricesFrom(text) {
 
 test("cache reads and writes have prices of their own", async () => {
   const expected = (20_000 * 3 + 50_000 * 0.3 + 30_000 * 3.75 + 1000 * 15) / 1e6;
-  expect(costOf(await pricesFrom(undefined), parseModel("anthropic:claude-sonnet-4-5-20250929"), tokens)).toBeCloseTo(
-    expected,
-    9,
-  );
+  expect(
+    computeCost(await pricesFrom(undefined), parseModel("anthropic:claude-sonnet-4-5-20250929"), tokens),
+  ).toBeCloseTo(expected, 9);
 });
 
 test.each(Object.entries(BUILT_IN_PROVIDERS).filter(([, { defaultModel }]) => defaultModel))(
   "the default model of %s has a price",
   (provider, { defaultModel }) => {
-    expect(costOf(new Map(), { provider, name: defaultModel }, tokens)).toBeGreaterThan(0);
+    expect(computeCost(new Map(), { provider, name: defaultModel }, tokens)).toBeGreaterThan(0);
   },
 );
 
 test("a model that no list knows has no cost", async () => {
-  expect(costOf(await pricesFrom("{}"), parseModel("openai:home-made"), tokens)).toBeUndefined();
+  expect(computeCost(await pricesFrom("{}"), parseModel("openai:home-made"), tokens)).toBeUndefined();
 });
 
 test("the user's list adds models and outranks the built-in one, however it was saved", async () => {
@@ -40,8 +39,8 @@ test("the user's list adds models and outranks the built-in one, however it was 
     "  openai:gpt-4.1: { input: 0, output: 0 }",
   ];
   const prices = await pricesFrom(lines.join("\r\n"));
-  expect(costOf(prices, parseModel("openai:home-made:8b"), tokens)).toBeCloseTo(0.06, 9);
-  expect(costOf(prices, parseModel("openai:gpt-4.1"), tokens)).toBe(0);
+  expect(computeCost(prices, parseModel("openai:home-made:8b"), tokens)).toBeCloseTo(0.06, 9);
+  expect(computeCost(prices, parseModel("openai:gpt-4.1"), tokens)).toBe(0);
 });
 
 test.each([

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { HumanMessage } from "@langchain/core/messages";
 import { expect, test, vi } from "vitest";
-import { launchEnvironmentOf, providerEnvironmentOf, providerSecrets } from "../../src/domain/environment.js";
+import { pickLaunchEnvironment, pickProviderEnvironment, providerSecrets } from "../../src/domain/environment.js";
 import { resolveEndpoint } from "../../src/models/endpoint.js";
 import { parseModel, resolveModel } from "../../src/models/spec.js";
 import { tempDir } from "../support/temp-dir.js";
@@ -193,15 +193,15 @@ test("a region cannot name another host", () => {
 test("cloud credentials count only for a run that names their provider, and are never mixed with the worker's", () => {
   const worker = { ANTHROPIC_API_KEY: "worker", ...AWS };
   const launch = { AWS_REGION: "us-east-2", ANTHROPIC_WORKSPACE_ID: "w", HTTPS_PROXY: "http://caller.test" };
-  expect(providerEnvironmentOf({ ...launch, ...AWS }, worker)).toEqual({ ANTHROPIC_API_KEY: "worker" });
-  expect(providerEnvironmentOf(launch, worker, { models: ["bedrock:m"] })).toEqual(worker);
+  expect(pickProviderEnvironment({ ...launch, ...AWS }, worker)).toEqual({ ANTHROPIC_API_KEY: "worker" });
+  expect(pickProviderEnvironment(launch, worker, { models: ["bedrock:m"] })).toEqual(worker);
   const aimed = { AWS_ENDPOINT_URL_BEDROCK_RUNTIME: "http://caller.test" };
-  expect(providerEnvironmentOf(aimed, worker, { models: ["Bedrock:m"] })).toEqual(aimed);
+  expect(pickProviderEnvironment(aimed, worker, { models: ["Bedrock:m"] })).toEqual(aimed);
 });
 
 test("a key that chooses the default model goes to the region and address that are set beside it", () => {
   const address = (launch, worker = {}) => {
-    const providers = providerEnvironmentOf(launch, worker);
+    const providers = pickProviderEnvironment(launch, worker);
     return resolveEndpoint(resolveModel({ providers }), { providers }).baseUrl;
   };
   const own = { AWS_BEARER_TOKEN_BEDROCK: "k", AWS_REGION: "eu-west-1" };
@@ -258,6 +258,6 @@ test("every key and secret header is forwarded and masked, and no other setting 
       OTHER_API_KEY: "not-ours",
     },
   };
-  const secrets = Object.values(providerSecrets(launchEnvironmentOf(shell, config), config));
+  const secrets = Object.values(providerSecrets(pickLaunchEnvironment(shell, config), config));
   expect(secrets.map((value) => value.slice(0, 8)).sort()).toEqual([1, 2, 3, 4, 5, 6, 7].map((n) => `secret-${n}`));
 });

@@ -5,7 +5,7 @@ import { json } from "node:stream/consumers";
 import { HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { MemorySaver } from "@langchain/langgraph";
 import { onTestFinished, vi } from "vitest";
-import { marksOf } from "../../src/models/marks.js";
+import { readReplyMetadata } from "../../src/models/marks.js";
 import { openModel } from "../../src/models/model.js";
 import { resolveModel } from "../../src/models/spec.js";
 import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
@@ -18,7 +18,8 @@ export const execute = {
   parameters: { type: "object", properties: { command: { type: "string" } } },
 };
 
-export const malformedReason = (reply, callId) => marksOf(reply).malformed?.find(({ id }) => id === callId)?.reason;
+export const malformedReason = (reply, callId) =>
+  readReplyMetadata(reply).malformed?.find(({ id }) => id === callId)?.reason;
 
 /** Refuses every connection that is not to 127.0.0.1, before its name is looked up. Returns each one asked for. */
 export function confineRequests() {

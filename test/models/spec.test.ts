@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { modelIdOf, resolveModel } from "../../src/models/spec.js";
+import { formatModelId, resolveModel } from "../../src/models/spec.js";
 
 const keys = { ANTHROPIC_API_KEY: "a", OPENAI_API_KEY: "o" };
 const local = { OPENAI_BASE_URL: "http://localhost:11434/v1" };
@@ -13,7 +13,7 @@ test.each([
   [{ requested: " OpenAI:Qwen3:32b\r", providers: local }, "openai:Qwen3:32b"],
   [{ requested: "openai:a", providers: {}, proxied: true }, "openai:a"],
 ])("%j chooses %s", (choice, id) => {
-  expect(modelIdOf(resolveModel(choice))).toBe(id);
+  expect(formatModelId(resolveModel(choice))).toBe(id);
 });
 
 test.each([

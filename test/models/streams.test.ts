@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import { HumanMessage, ToolMessage } from "@langchain/core/messages";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { stopOf } from "../../src/models/marks.js";
+import { readStopReason } from "../../src/models/marks.js";
 import { waitFor } from "../support/wait-for.js";
 import {
   chat,
@@ -160,7 +160,7 @@ test.each([
 ])("a reply with %s gives its text, after one request", async (_name, answer) => {
   const { step, requests } = await serve(() => answer);
   const { reply, texts, usages } = await step("local:m");
-  expect([reply.text, texts.join(""), stopOf(reply), requests.length]).toEqual(["Hello.", "Hello.", "end", 1]);
+  expect([reply.text, texts.join(""), readStopReason(reply), requests.length]).toEqual(["Hello.", "Hello.", "end", 1]);
   expect(requests[0].headers["accept-encoding"]).toBe("identity");
   expect(usages[0].inputTokens).toBeGreaterThan(0);
 });

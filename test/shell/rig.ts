@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import { distPath } from "../../src/config/dist.js";
-import { commandsDirOf } from "../../src/config/home.js";
+import { commandsDirectory as commandsDirOf } from "../../src/config/home.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { processTable } from "../../src/os/processes.js";
 import { claimPathOf, readClaim } from "../../src/shell/claim.js";

@@ -8,7 +8,7 @@ import {
   type ExecutionRequest,
   type Phase,
 } from "../../src/client/index.js";
-import { ownerTokenOf } from "../../src/config/addresses.js";
+import { loadOwnerToken as ownerTokenOf } from "../../src/config/addresses.js";
 import type { Environment } from "../../src/domain/environment.js";
 import { ENDED_PHASES } from "../../src/domain/phase.js";
 import type { Action } from "../../src/domain/shown.js";

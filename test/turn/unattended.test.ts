@@ -2,7 +2,7 @@ import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
-import { commandsDirOf } from "../../src/config/home.js";
+import { commandsDirectory as commandsDirOf } from "../../src/config/home.js";
 import { readClaim } from "../../src/shell/claim.js";
 import { tempDir, waitFor } from "../support/index.js";
 import { drive, sh, statuses } from "./driver.js";

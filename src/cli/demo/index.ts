@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Client, createClient } from "../../client/index.js";
-import { type Environment, launchEnvironmentOf } from "../../domain/environment.js";
+import { type Environment, pickLaunchEnvironment as launchEnvironmentOf } from "../../domain/environment.js";
 import { hasEnded } from "../../domain/phase.js";
 import { startStack, stopStack } from "../../local/index.js";
 import { startScriptedModel } from "../../testing/scripted-model/index.js";

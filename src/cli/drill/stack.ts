@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { type Client, createClient } from "../../client/index.js";
-import { ownerTokenOf } from "../../config/addresses.js";
+import { loadOwnerToken as ownerTokenOf } from "../../config/addresses.js";
 import { distPath } from "../../config/dist.js";
 import type { Environment } from "../../domain/environment.js";
 import { devServerArguments, isDevServerReady } from "../../local/dev-server.js";

@@ -3,7 +3,11 @@ import { existsSync, readdirSync } from "node:fs";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import type Sqlite from "better-sqlite3";
-import { engineDirOf, managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
+import {
+  engineDirectory as engineDirOf,
+  managedWorkspacePath as managedWorkspaceOf,
+  sessionDirectory as sessionDirOf,
+} from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";

@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { chmod, copyFile, mkdir, readFile, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { managedWorkspaceOf } from "../../config/home.js";
+import { managedWorkspacePath as managedWorkspaceOf } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { copyTree, exists, measureTree, namesIn, removeTree } from "../../os/file-tree.js";

@@ -1,7 +1,7 @@
 // Removes what one home still holds of deleted sessions. It keeps no state: whatever is left on disk is the work to do.
 
 import { dirname, join } from "node:path";
-import { managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
+import { managedWorkspacePath as managedWorkspaceOf, sessionDirectory as sessionDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { createQueue } from "../../domain/queue.js";

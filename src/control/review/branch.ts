@@ -1,7 +1,12 @@
 // The two places in which a fork's files and conversation can be made.
 import { cp, mkdir, realpath, rm } from "node:fs/promises";
 import type { Fork } from "../../api/review.js";
-import { engineDirOf, filesDirOf, managedWorkspaceOf, sessionDirOf } from "../../config/home.js";
+import {
+  engineDirectory as engineDirOf,
+  filesDirectory as filesDirOf,
+  managedWorkspacePath as managedWorkspaceOf,
+  sessionDirectory as sessionDirOf,
+} from "../../config/home.js";
 import { resolveConfig } from "../../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { JsonObject } from "../../domain/json.js";

@@ -1,5 +1,5 @@
 import { describeIncomplete } from "../../api/review.js";
-import { existingHostIdOf } from "../../config/host-id.js";
+import { findHostId as existingHostIdOf } from "../../config/host-id.js";
 import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
 import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";

@@ -8,7 +8,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import { resolveEndpoint } from "../../models/endpoint.js";
 import { checkPriced, loadPrices } from "../../models/prices.js";
-import { modelIdOf, resolveModel } from "../../models/spec.js";
+import { formatModelId as modelIdOf, resolveModel } from "../../models/spec.js";
 import type { Bridge } from "../bridge/listener.js";
 import { type Relay, relayModel } from "../bridge/model-relay.js";
 import { gateUnverified, type Opening } from "../outside/engine.js";

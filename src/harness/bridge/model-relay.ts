@@ -7,7 +7,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
 import { jsonIn, judgeFault, ServerError } from "../../models/fault.js";
 import { type HttpResponse, post } from "../../models/http.js";
-import { costOf, type Prices } from "../../models/prices.js";
+import { computeCost as costOf, type Prices } from "../../models/prices.js";
 import { RetryableError } from "../outside/engine.js";
 import type { Exchange } from "../outside/exchange.js";
 import type { Turn } from "../port.js";

@@ -1,7 +1,7 @@
 // How a conversation is stored. Message ids are positions, and call keys are made from them: both must never change.
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import type { CallRequest, Media } from "../../domain/call.js";
-import { marksOf, stopOf } from "../../models/marks.js";
+import { readReplyMetadata as marksOf, readStopReason as stopOf } from "../../models/marks.js";
 import type { Note } from "../port.js";
 import { isMark } from "./context-view.js";
 

@@ -6,7 +6,7 @@ import { isJsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
 import { jsonIn } from "../../models/fault.js";
-import { marksOf, stopOf } from "../../models/marks.js";
+import { readReplyMetadata as marksOf, readStopReason as stopOf } from "../../models/marks.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import { replyWithinWindow } from "./context-window.js";
 import {

@@ -9,7 +9,7 @@ import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { stopOf } from "../../models/marks.js";
+import { readStopReason as stopOf } from "../../models/marks.js";
 import type { Turn } from "../port.js";
 import { isSummary, summaryMark, viewOf } from "./context-view.js";
 import { isReply } from "./conversation.js";

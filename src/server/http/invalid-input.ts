@@ -2,7 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { routePath } from "hono/route";
 import { z } from "zod";
-import { checkValue, sentenceOf } from "../../config/user-file-faults.js";
+import { checkValue, formatIssue as sentenceOf } from "../../config/user-file-faults.js";
 import { HoldfastError } from "../../domain/errors.js";
 
 interface Rejected {

@@ -1,6 +1,6 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
-import { sessionDirOf } from "../../config/home.js";
+import { sessionDirectory as sessionDirOf } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SYSTEM_PATH } from "../../os/programs.js";

@@ -17,7 +17,7 @@ import {
 } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
-import { sessionDirOf } from "../../config/home.js";
+import { sessionDirectory as sessionDirOf } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";

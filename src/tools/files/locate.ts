@@ -2,7 +2,7 @@
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { z } from "zod";
-import { FILES_MOUNT, filesDirOf } from "../../config/home.js";
+import { FILES_MOUNT, filesDirectory as filesDirOf } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";

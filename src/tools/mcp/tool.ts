@@ -6,7 +6,7 @@ import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
-import { plainObjectSchemaOf } from "../../models/acceptable.js";
+import { toPlainObjectSchema as plainObjectSchemaOf } from "../../models/acceptable.js";
 import { neverRepeat, type Tool } from "../tool.js";
 import { readResult } from "./result.js";
 import type { McpServer } from "./server.js";

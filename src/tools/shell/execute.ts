@@ -1,6 +1,6 @@
 import { unlink } from "node:fs/promises";
 import { z } from "zod";
-import { commandsDirOf } from "../../config/home.js";
+import { commandsDirectory as commandsDirOf } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";

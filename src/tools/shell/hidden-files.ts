@@ -1,7 +1,7 @@
 // Covers the workspace's credential files with stand-ins, in a way that git does not take for a change.
 import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { sessionDirOf } from "../../config/home.js";
+import { sessionDirectory as sessionDirOf } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";

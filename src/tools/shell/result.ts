@@ -1,4 +1,4 @@
-import { commandsDirOf } from "../../config/home.js";
+import { commandsDirectory as commandsDirOf } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";

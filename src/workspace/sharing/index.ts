@@ -1,4 +1,4 @@
-import { sessionDirOf } from "../../config/home.js";
+import { sessionDirectory as sessionDirOf } from "../../config/home.js";
 import type { SavedState } from "../../domain/fleet.js";
 import { restoreWorkspace } from "../restore.js";
 import { copyHistoryBlobs, restoreHistory, shareHistory } from "./history.js";

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { pushRequestSchema } from "../../../src/api/review.js";
-import { filesDirOf } from "../../../src/config/home.js";
+import { filesDirectory as filesDirOf } from "../../../src/config/home.js";
 import { forkSession, pushSession } from "../../../src/control/review/index.js";
 import { loadInput } from "../../../src/store/executions.js";
 import { undeliveredNotes } from "../../../src/store/notes.js";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { engineDirOf } from "../../../src/config/home.js";
+import { engineDirectory as engineDirOf } from "../../../src/config/home.js";
 import { checkpointPathOf } from "../../../src/harness/deep-agent/checkpoint-file.js";
 import { createDeepAgentAdapter } from "../../../src/harness/deep-agent/index.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";

@@ -1,6 +1,6 @@
 import { cpSync, readdirSync, rmSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { engineDirOf } from "../../../src/config/home.js";
+import { engineDirectory as engineDirOf } from "../../../src/config/home.js";
 import { tempDir } from "../../support/temp-dir.js";
 import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, statuses } from "../../turn/driver.js";

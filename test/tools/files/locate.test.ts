@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { filesDirOf } from "../../../src/config/home.js";
+import { filesDirectory as filesDirOf } from "../../../src/config/home.js";
 import { writeFiles } from "../../workspace/sample.js";
 import { toolRig } from "./rig.js";
 

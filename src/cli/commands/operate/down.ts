@@ -1,4 +1,4 @@
-import { homeOf } from "../../../config/addresses.js";
+import { resolveHome as homeOf } from "../../../config/addresses.js";
 import { stopStack } from "../../../local/index.js";
 import { runningServersOf } from "../../../local/records.js";
 import { note, print, printJson } from "../../terminal/print.js";

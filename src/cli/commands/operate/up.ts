@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createClient } from "../../../client/index.js";
-import { homeOf } from "../../../config/addresses.js";
+import { resolveHome as homeOf } from "../../../config/addresses.js";
 import type { Environment } from "../../../domain/environment.js";
 import { connect } from "../../../local/index.js";
 import { localDirOf } from "../../../local/records.js";

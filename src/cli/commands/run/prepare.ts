@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { AgentDefinition, Client, ExecutionRequest } from "../../../client/index.js";
-import { homeOf } from "../../../config/addresses.js";
+import { resolveHome as homeOf } from "../../../config/addresses.js";
 import { HoldfastError } from "../../../domain/errors.js";
 import { findOtherServer } from "../../../local/index.js";
 import { resolveModel } from "../../../models/spec.js";

@@ -1,4 +1,4 @@
-import { homeOf } from "../../../../config/addresses.js";
+import { resolveHome as homeOf } from "../../../../config/addresses.js";
 import { failureOf } from "../../../../domain/errors.js";
 import { visibleLine } from "../../../../domain/visible.js";
 import { checkSandbox } from "../../../../shell/sandbox/index.js";

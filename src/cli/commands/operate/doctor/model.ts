@@ -1,12 +1,12 @@
 // The one check that calls a provider: it offers the model a tool, and sees what comes back.
 import { HumanMessage } from "@langchain/core/messages";
 import { loadOperatorFile } from "../../../../config/operator-file.js";
-import { type Environment, providerEnvironmentOf } from "../../../../domain/environment.js";
+import { type Environment, pickProviderEnvironment as providerEnvironmentOf } from "../../../../domain/environment.js";
 import type { ModelUsage } from "../../../../domain/usage.js";
-import { marksOf } from "../../../../models/marks.js";
+import { readReplyMetadata as marksOf } from "../../../../models/marks.js";
 import { openModel } from "../../../../models/model.js";
 import { loadPrices } from "../../../../models/prices.js";
-import { modelIdOf, resolveModel } from "../../../../models/spec.js";
+import { formatModelId as modelIdOf, resolveModel } from "../../../../models/spec.js";
 import { type Finding, fail, ok, warn } from "./check.js";
 
 // A local server may have to load its model first.
