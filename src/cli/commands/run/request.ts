@@ -52,12 +52,12 @@ function workspaceOf({ workspace, repo, ref }: RequestOptions, remote: boolean):
 
 // Not read like an agent file, which drops keys without a value: `"const": null` means something in a schema.
 async function readOutputSchema(path: string): Promise<JsonObject> {
-  const { positionOf, readUserText } = await import("../../../config/user-file-text.js");
+  const { formatLineColumn, readUserText } = await import("../../../config/user-file-text.js");
   const { parseUserText } = await import("../../../config/user-file-syntax.js");
   const text = await readUserText(path, "invalid_request");
   const parsed = parseUserText(text, path);
   if ("message" in parsed) {
-    throw new HoldfastError("invalid_request", `${path}:${positionOf(text, parsed.offset)}: ${parsed.message}.`);
+    throw new HoldfastError("invalid_request", `${path}:${formatLineColumn(text, parsed.offset)}: ${parsed.message}.`);
   }
   if (isJsonObject(parsed.value)) return parsed.value;
   throw new HoldfastError("invalid_request", `${path} is not a JSON Schema; write one like {"type": "object"}.`);
