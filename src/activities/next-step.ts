@@ -19,15 +19,15 @@ export function createNextStep(services: Services, registry: HarnessRegistry): A
 function createStepChooser(services: Services, registry: HarnessRegistry): (sessionId: string) => Promise<NextStep> {
   const { store, config } = services;
   return async (sessionId) => {
-    const execution = await currentExecution(store.db, sessionId);
+    const execution = await currentExecution(store, sessionId);
     if (!execution) return { kind: "done" };
     const forced = forcedEnding(execution, store.now()) !== undefined;
     const waits = !forced && awaitsPerson(execution);
     // In a fleet, the host for the next turn can only be chosen when that turn is due.
     if (waits && store.shared) return { kind: "wait" };
 
-    const session = await loadSession(store.db, sessionId);
-    const fleet = store.shared ? await loadFleet(store.db, config, store.now()) : undefined;
+    const session = await loadSession(store, sessionId);
+    const fleet = store.shared ? await loadFleet(store, config, store.now()) : undefined;
     const known = [...registry.declarations, ...(fleet?.workers.flatMap(({ harnesses }) => harnesses) ?? [])];
     const harness = known.find(({ id }) => id === session.harness);
     const onlyToEnd = forced || !harness || exhaustedEnding(execution) !== undefined;

@@ -47,7 +47,7 @@ export async function routeOf(
     );
     return to(NO_HOST);
   }
-  const openTurns = await openTurnsByHost(store.db);
+  const openTurns = await openTurnsByHost(store);
   const loads = takers.map((hostId) => openTurns.get(hostId) ?? 0);
   const idlest = takers.filter((_, index) => loads[index] === Math.min(...loads));
   return to(idlest[randomInt(idlest.length)] ?? NO_HOST);

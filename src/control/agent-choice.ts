@@ -38,8 +38,8 @@ export async function chooseInstance(db: Queries, instanceId: string): Promise<A
 
 export async function chooseAgent(db: Queries, orgId: string, agent: ExecutionRequest["agent"]): Promise<AgentChoice> {
   if (typeof agent !== "string") return { definition: agent ?? {} };
-  if (/^ain_/i.test(agent)) return chooseInstance(db, (await findInstance(db, orgId, agent)).id);
-  return chooseAgentById(db, (await findAgent(db, orgId, agent)).id);
+  if (/^ain_/i.test(agent)) return chooseInstance(db, (await findInstance({ db }, orgId, agent)).id);
+  return chooseAgentById(db, (await findAgent({ db }, orgId, agent)).id);
 }
 
 export async function recordChoice(
@@ -66,7 +66,7 @@ export async function recordChoice(
 /** A submitter may leave a plan mode that they asked for, but not one that an admin stored with the agent. */
 export async function checkMayLeavePlanMode(db: Queries, caller: Caller, request: ExecutionRequest): Promise<void> {
   if (caller.role === "admin" || request.mode !== "work" || request.session_id === undefined) return;
-  const session = await loadSession(db, await resolveId(db, "sessions", caller.orgId, request.session_id));
+  const session = await loadSession({ db }, await resolveId({ db }, "sessions", caller.orgId, request.session_id));
   const { agentId, definition } = await (request.agent === undefined
     ? chooseInstance(db, session.instanceId)
     : chooseAgent(db, caller.orgId, request.agent));

@@ -1,5 +1,5 @@
 import { openUserFile } from "../config/user-file.js";
-import { type ValueIssue as Fault, parseInline, formatIssue as sentenceOf } from "../config/user-file-faults.js";
+import { formatIssue, parseInline, type ValueIssue } from "../config/user-file-faults.js";
 import { type AgentDefinition, agentDefinitionSchema } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
@@ -27,11 +27,11 @@ export async function loadAgentFile(path: string): Promise<AgentDefinition> {
 export async function parseAgentDefinition(input: unknown): Promise<AgentDefinition> {
   const agent = parseInline(agentDefinitionSchema, input, { code: "invalid_agent", subject: "The agent" });
   const fault = await ruleFaultOf(agent);
-  if (fault) throw new HoldfastError("invalid_policy", `The agent is not valid: ${sentenceOf(fault)}`);
+  if (fault) throw new HoldfastError("invalid_policy", `The agent is not valid: ${formatIssue(fault)}`);
   return agent;
 }
 
-async function ruleFaultOf(agent: AgentDefinition): Promise<Fault | undefined> {
+async function ruleFaultOf(agent: AgentDefinition): Promise<ValueIssue | undefined> {
   const parts = [
     { at: ["policy"], sources: { agent: agent.policy } },
     // The commands that receive a secret are written like allow rules.

@@ -40,7 +40,7 @@ export function listAgents({ store }: Control, caller: Caller, page: PageRequest
 }
 
 export async function readAgent({ store }: Control, caller: Caller, id: string): Promise<Agent> {
-  return agentOf(await findAgent(store.db, caller.orgId, id), caller);
+  return agentOf(await findAgent(store, caller.orgId, id), caller);
 }
 
 /** Executions that were already submitted keep the definition that they pinned. */
@@ -53,7 +53,7 @@ export async function replaceAgent(
   await checkStorable(control, caller, given);
   const definition = sealServerTokens(given, store.vault);
   return store.write(async (tx) => {
-    const before = await findAgent(tx.db, caller.orgId, id);
+    const before = await findAgent(tx, caller.orgId, id);
     const changes = { name: definition.name ?? before.name, definition, updatedAt: tx.now };
     const agent = { ...before, ...changes };
     await checkNameIsFree(tx, agent);
@@ -65,7 +65,7 @@ export async function replaceAgent(
 
 export function deleteAgent({ store }: Control, caller: Caller, id: string): Promise<void> {
   return store.write(async (tx) => {
-    const agent = await findAgent(tx.db, caller.orgId, id);
+    const agent = await findAgent(tx, caller.orgId, id);
     const instances = tx.db.selectFrom("instances").select("id").where("agentId", "=", agent.id);
     const instance = await instances.where("name", "is not", null).where("deletedAt", "is", null).executeTakeFirst();
     if (instance)

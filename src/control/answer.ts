@@ -59,7 +59,7 @@ export async function recordAnswer(
     comment: comment ?? undefined,
   });
 
-  const call = await findCall(locked.db, offer.callId);
+  const call = await findCall(locked, offer.callId);
   if (call && !staysOpen) {
     const edit = editedArgs ? { editedArgs, message: editedMessage ?? call.message } : {};
     await recordMove(locked, call, move, {
@@ -84,7 +84,7 @@ async function commentsOn(locked: LockedExecution, offerId: string, earlier: str
 
 /** Call after answers. The approval cycle ends with its last open offer. */
 export async function continueIfDecided(locked: LockedExecution): Promise<void> {
-  if ((await openOffers(locked.db, locked.execution.id)).length > 0) return;
+  if ((await openOffers(locked, locked.execution.id)).length > 0) return;
   locked.update({ turnSeq: locked.execution.turnSeq + 1 });
   await settlePhase(locked);
   await enqueueSignal(locked, "reinvoke", locked.execution.turnSeq);

@@ -23,7 +23,7 @@ export async function readOutput(control: Control, actor: Actor, request: Output
   // One byte more shows whether the page would end inside a character.
   const stored = await control.store.blobs.read(outputKeyOf(execution.sessionId, callId), offset, limit + 1);
   if (stored) return pageOf(stored, request);
-  const { text = "", exitCode } = (await findCall(control.store.db, callId))?.outcome ?? {};
+  const { text = "", exitCode } = (await findCall(control.store, callId))?.outcome ?? {};
   const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));
   return pageOf({ bytes: result.subarray(offset, offset + limit + 1), size: result.length }, request);
 }

@@ -70,7 +70,7 @@ async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObjec
   const { tool } = offer.shown;
   // Other tools are known only to the worker.
   if (tool !== "execute") return `Call ${tool} with edited arguments`;
-  const { definition, operatorPolicy } = await loadInput(store.db, offer.executionId);
+  const { definition, operatorPolicy } = await loadInput(store, offer.executionId);
   const policy = await compilePolicy({
     operator: operatorPolicy ?? undefined,
     agent: definition.policy,
@@ -120,7 +120,7 @@ function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person,
 /** Accepting drift loosens the rule that held the call, so it takes as many people as that rule does. */
 async function acceptDrift(locked: LockedExecution, { terms, approvers }: OfferRecord): Promise<void> {
   const { id, submitter } = locked.execution;
-  const accepters = await driftAccepters(locked.db, id);
+  const accepters = await driftAccepters(locked, id);
   const agreed = approvers.filter((person) => accepters.has(person.id));
   if (termsAreMet(terms, agreed, submitter))
     locked.update({ driftAcceptedBy: agreed.map(({ name }) => name).join(", ") });
@@ -128,7 +128,7 @@ async function acceptDrift(locked: LockedExecution, { terms, approvers }: OfferR
 
 async function grantTool(locked: LockedExecution, tool: string, by: Person, answer: Answer): Promise<void> {
   locked.update({ grantedTools: [...new Set([...locked.execution.grantedTools, tool])] });
-  for (const other of await openOffers(locked.db, locked.execution.id)) {
+  for (const other of await openOffers(locked, locked.execution.id)) {
     if (other.shown.tool === tool && other.terms.grantable) await recordAnswer(locked, other, { by, answer });
   }
 }

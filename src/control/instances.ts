@@ -15,7 +15,7 @@ import { oldestFirst, type PageRequest } from "./paging.js";
 
 export function createInstance({ store }: Control, caller: Caller, request: InstanceRequest): Promise<Instance> {
   return store.write(async (tx) => {
-    const agent = await findAgent(tx.db, caller.orgId, request.agent_id);
+    const agent = await findAgent(tx, caller.orgId, request.agent_id);
     const id = tx.newId("ain");
     const times = { createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
     const empty = {
@@ -41,13 +41,13 @@ export async function listInstances(
 ): Promise<Page<Instance>> {
   let instances = storedInstances(store.db, caller.orgId);
   if (request.agentId) {
-    instances = instances.where("agentId", "=", (await findAgent(store.db, caller.orgId, request.agentId)).id);
+    instances = instances.where("agentId", "=", (await findAgent(store, caller.orgId, request.agentId)).id);
   }
   return oldestFirst(instances, request, (instance) => instanceOf(instance, store.vault));
 }
 
 export async function readInstance({ store }: Control, caller: Caller, id: string): Promise<Instance> {
-  return instanceOf(await findInstance(store.db, caller.orgId, id), store.vault);
+  return instanceOf(await findInstance(store, caller.orgId, id), store.vault);
 }
 
 export function changeInstance(
@@ -81,7 +81,7 @@ export function deleteInstance({ store }: Control, caller: Caller, typed: string
 
 /** Writing the row first keeps two changes at once from losing each other's values. */
 async function lockInstance(tx: Transaction, caller: Caller, typed: string): Promise<InstanceRecord> {
-  const { id } = await findInstance(tx.db, caller.orgId, typed);
+  const { id } = await findInstance(tx, caller.orgId, typed);
   const touch = tx.db.updateTable("instances").set({ updatedAt: tx.now }).where("id", "=", id);
   return touch.returningAll().executeTakeFirstOrThrow();
 }

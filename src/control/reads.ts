@@ -14,25 +14,25 @@ import { cursorKey, type PageRequest, pageOf } from "./paging.js";
 
 /** The actor's org's execution with this id or prefix. */
 export async function findExecution({ store }: Control, actor: Actor, id: string): Promise<ExecutionRecord> {
-  return loadExecution(store.db, await resolveId(store.db, "executions", actor.orgId, id));
+  return loadExecution(store, await resolveId(store, "executions", actor.orgId, id));
 }
 
 export async function findOffer({ store }: Control, actor: Actor, id: string): Promise<OfferRecord> {
-  const wholeId = await resolveId(store.db, "offers", actor.orgId, id);
+  const wholeId = await resolveId(store, "offers", actor.orgId, id);
   return store.db.selectFrom("offers").selectAll().where("id", "=", wholeId).executeTakeFirstOrThrow();
 }
 
 export async function readExecution(control: Control, actor: Actor, id: string): Promise<Execution> {
   const { db } = control.store;
   for (let execution = await findExecution(control, actor, id); ; ) {
-    const session = await loadSession(db, execution.sessionId);
-    const offers = await openOffers(db, execution.id);
+    const session = await loadSession({ db }, execution.sessionId);
+    const offers = await openOffers({ db }, execution.id);
     const calls = db.selectFrom("calls").selectAll().where("executionId", "=", execution.id);
     const latest = await calls.orderBy("position", "desc").limit(LIMITS.executions.shownCalls).execute();
     const input = db.selectFrom("executionInputs").select("definition").where("executionId", "=", execution.id);
     const { model = null, mode = "work" } = (await input.executeTakeFirst())?.definition ?? {};
     // The phase and the offers must be of one moment. They only change together with the phase or the turn.
-    const again = await loadExecution(db, execution.id);
+    const again = await loadExecution({ db }, execution.id);
     if (again.phase === execution.phase && again.turnSeq === execution.turnSeq) {
       return {
         ...summaryOf(execution, session),
@@ -62,7 +62,7 @@ export async function listExecutions(
 ): Promise<Page<ExecutionSummary>> {
   // One scope or the other: given both, SQLite would read by the wider.
   const scope = sessionId
-    ? { sessionId: await resolveId(db, "sessions", actor.orgId, sessionId) }
+    ? { sessionId: await resolveId({ db }, "sessions", actor.orgId, sessionId) }
     : { orgId: actor.orgId };
   let query = db
     .selectFrom("executions")
@@ -77,7 +77,7 @@ export async function listExecutions(
     .limit(limit + 1)
     .execute();
   const rows = await Promise.all(
-    executions.map(async (execution) => summaryOf(execution, await loadSession(db, execution.sessionId))),
+    executions.map(async (execution) => summaryOf(execution, await loadSession({ db }, execution.sessionId))),
   );
   return pageOf(rows, limit, { keyOf: (row) => [row.created_at, row.id], itemOf: (row) => row });
 }
@@ -90,7 +90,7 @@ export async function listApprovals(
 ): Promise<Page<Approval>> {
   const { db } = control.store;
   const scope = executionId
-    ? { executionId: await resolveId(db, "executions", actor.orgId, executionId) }
+    ? { executionId: await resolveId({ db }, "executions", actor.orgId, executionId) }
     : { orgId: actor.orgId };
   let query = db
     .selectFrom("offers")

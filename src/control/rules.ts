@@ -20,7 +20,7 @@ export function listRules({ store }: Control, actor: Actor, page: PageRequest = 
 
 export function revokeRule({ store }: Control, { orgId, name }: Actor, typed: string): Promise<void> {
   return store.write(async (tx) => {
-    const id = await resolveId(tx.db, "rules", orgId, typed);
+    const id = await resolveId(tx, "rules", orgId, typed);
     const rule = await tx.db
       .deleteFrom("rules")
       .where("id", "=", id)

@@ -6,7 +6,7 @@ import type { Control } from "./control.js";
 /** To go on with a session is to use its workspace and its agent's policy, which the caller might not be able to name. */
 export async function checkOwnSession({ store: { db } }: Control, caller: Caller, typed: string): Promise<void> {
   if (caller.role === "admin") return;
-  const id = await resolveId(db, "sessions", caller.orgId, typed);
+  const id = await resolveId({ db }, "sessions", caller.orgId, typed);
   const executions = await db
     .selectFrom("executions")
     .select("submitter")
@@ -14,5 +14,5 @@ export async function checkOwnSession({ store: { db } }: Control, caller: Caller
     .where("sessionId", "=", id)
     .execute();
   const people = executions.map(({ submitter }) => submitter);
-  checkOwnWork(caller, [(await loadSession(db, id)).opener, ...people], "admin");
+  checkOwnWork(caller, [(await loadSession({ db }, id)).opener, ...people], "admin");
 }

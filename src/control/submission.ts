@@ -3,7 +3,7 @@
 import type { ExecutionRequest, WorkspaceRequest } from "../api/executions.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
-import { pickLaunchEnvironment as launchEnvironmentOf } from "../domain/environment.js";
+import { pickLaunchEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
@@ -36,19 +36,19 @@ export async function checkSubmission(
   const session =
     request.session_id === undefined
       ? undefined
-      : await loadSession(db, await resolveId(db, "sessions", actor.orgId, request.session_id));
+      : await loadSession({ db }, await resolveId({ db }, "sessions", actor.orgId, request.session_id));
   const chosen = await (session && request.agent === undefined
     ? chooseInstance(db, session.instanceId)
     : chooseAgent(db, actor.orgId, request.agent));
   const choice = { ...chosen, definition: sealServerTokens(chosen.definition, store.vault) };
-  const choices = resolveChoices(request, choice.definition, session && (await loadChoices(db, session)));
+  const choices = resolveChoices(request, choice.definition, session && (await loadChoices({ db }, session)));
   const definition = {
     ...choice.definition,
     model: choices.model ?? choice.definition.model,
     mode: choices.mode ?? choice.definition.mode,
   };
   const modelConfig = await loadOperatorFile(home);
-  const environment = launchEnvironmentOf(request.environment ?? {}, modelConfig);
+  const environment = pickLaunchEnvironment(request.environment ?? {}, modelConfig);
   const harness = chooseHarness(harnesses, {
     ...definition,
     model: definition.model ?? environment.HOLDFAST_MODEL,

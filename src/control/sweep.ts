@@ -31,7 +31,7 @@ async function expireOffers(store: Store): Promise<void> {
     .execute();
   for (const ref of overdue) {
     await writeExecution(store, ref, async (locked) => {
-      const open = await openOffers(locked.db, ref.executionId);
+      const open = await openOffers(locked, ref.executionId);
       const expired = open.filter(({ expiresAt }) => expiresAt !== null && expiresAt <= locked.now);
       for (const offer of expired)
         await recordAnswer(locked, offer, { by: { id: "expiry", name: "policy" }, answer: EXPIRY });

@@ -25,7 +25,7 @@ function callerOf({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "r
 
 export async function authenticate({ store }: Control, token: string, ownerTokens: string[]): Promise<Caller> {
   const hash = hashOf(token);
-  const stored = await tokenByHash(store.db, hash);
+  const stored = await tokenByHash(store, hash);
   if (stored?.revokedAt) throw new HoldfastError("unauthorized", "This token was revoked; ask an admin for a new one.");
   if (stored) return callerOf(stored, stored.id);
   // Hashes are compared, so the time taken says nothing about the token.
@@ -91,7 +91,7 @@ export async function revokeToken({ store }: Control, caller: Caller, typed: str
   // An operator hands out other orgs' tokens, so can take one back, by its whole id.
   const anyOrgs = store.db.selectFrom("tokens").select("id").where("id", "=", typed);
   const exact = isOperator(caller) ? await anyOrgs.executeTakeFirst() : undefined;
-  const id = exact?.id ?? (await resolveId(store.db, "tokens", caller.orgId, typed));
+  const id = exact?.id ?? (await resolveId(store, "tokens", caller.orgId, typed));
   await store.write(async (tx) => {
     const revoked = await markRevoked(tx, id);
     if (!revoked) return;

@@ -56,10 +56,10 @@ async function describe(db: Queries, message: NotifyMessage): Promise<Omit<Notic
     .where("id", "=", message.executionId)
     .executeTakeFirst();
   if (!execution) return undefined;
-  const offers = (await openOffers(db, execution.id)).filter(({ id }) => message.offerIds.includes(id));
+  const offers = (await openOffers({ db }, execution.id)).filter(({ id }) => message.offerIds.includes(id));
   if (message.event === "waiting" && offers.length === 0) return undefined;
   return {
-    execution: summaryOf(execution, await loadSession(db, execution.sessionId)),
+    execution: summaryOf(execution, await loadSession({ db }, execution.sessionId)),
     approvals: offers.slice(0, LIMITS.webhooks.approvals).map(({ id, shown: { reason, tool, cwd, message } }) => ({
       id,
       reason,

@@ -9,7 +9,7 @@ export async function readWorkers({
   store,
   hostTimeoutMs = resolveConfig().hostTimeoutMs,
 }: Control): Promise<Worker[]> {
-  const workers = (await listWorkers(store.db)).filter(({ stoppedAt }) => stoppedAt === null);
+  const workers = (await listWorkers(store)).filter(({ stoppedAt }) => stoppedAt === null);
   return workers.map((worker) => {
     const isSilent = msBetween(worker.lastSeenAt, store.now()) > hostTimeoutMs;
     return {

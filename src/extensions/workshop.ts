@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { DEFAULT_LIMITS, type Manifest } from "../api/extension-manifest.js";
-import { sessionDirectory as sessionDirOf } from "../config/home.js";
+import { sessionDirectory } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
 import type { Exhibit } from "../domain/shown.js";
 import type { Policy } from "../policy/index.js";
@@ -40,7 +40,7 @@ export async function openWorkshop(scope: ToolScope, parts: WorkshopParts): Prom
     await pin(turn);
     return turn.execution.orgId;
   });
-  const runsDir = join(sessionDirOf(scope.home, scope.sessionId), "extensions");
+  const runsDir = join(sessionDirectory(scope.home, scope.sessionId), "extensions");
   // Left by a worker that was killed in the middle of a run.
   await rm(runsDir, { recursive: true, force: true }).catch(() => {});
   const load = (known: Leased[]) => loadHoldings(store.db, { ...scope, orgId }, known);

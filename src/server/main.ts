@@ -1,9 +1,9 @@
-import { loadOwnerToken as ownerTokenOf, controlPlaneUrl as urlOf } from "../config/addresses.js";
+import { controlPlaneUrl, loadOwnerToken } from "../config/addresses.js";
 import { distPath } from "../config/dist.js";
 import { configFromEnvironment } from "../config/from-environment.js";
-import { findHostId as existingHostIdOf } from "../config/host-id.js";
+import { findHostId } from "../config/host-id.js";
 import { loadOperatorFile } from "../config/operator-file.js";
-import { resolveTemporalTarget as temporalTargetOf } from "../config/temporal.js";
+import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/plugins/catalog.js";
 import { openStore } from "../store/store.js";
@@ -21,20 +21,20 @@ export interface ServerHooks {
 export async function runServer(environment: Environment, hooks: ServerHooks = {}): Promise<void> {
   const log = createLogger("server", environment);
   const config = configFromEnvironment(environment);
-  const address = urlOf(environment);
-  const target = temporalTargetOf(config, environment);
+  const address = controlPlaneUrl(environment);
+  const target = resolveTemporalTarget(config, environment);
   const operator = await loadOperatorFile(config.home);
   const harnesses = await loadCatalog(config.home, operator.plugins);
-  const ownerTokens = [ownerTokenOf(environment)];
+  const ownerTokens = [loadOwnerToken(environment)];
   // The local stack outlives the shell that started it, and the next shell may not have its variable.
-  if (config.mode === "local") ownerTokens.push(ownerTokenOf({ HOLDFAST_HOME: config.home }));
+  if (config.mode === "local") ownerTokens.push(loadOwnerToken({ HOLDFAST_HOME: config.home }));
 
   const store = await openStore({ ...config, environment });
   const temporal = linkTemporal(target, config.taskQueue);
   try {
     const { home, workspaceRootDir, hostTimeoutMs } = config;
     // Before anyone is shown an offer that may have been decided already.
-    await checkForRollback({ store, config, hostId: existingHostIdOf(home) ?? "", log });
+    await checkForRollback({ store, config, hostId: findHostId(home) ?? "", log });
     const control = { store, home, workspaceRootDir, hostTimeoutMs, harnesses };
     const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
     const { url, stop } = await startControlPlane(parts);

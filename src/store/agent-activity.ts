@@ -4,6 +4,7 @@ import { withAncestors } from "../domain/containment.js";
 import { digestOf } from "../domain/ids.js";
 import type { SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
+import type { Reader } from "./store.js";
 
 /** Any other tool, one that is added later too, is taken to change files. */
 const READING_TOOLS = ["read_file", "ls", "glob", "grep", "read_output", "web_fetch", "task", "write_todos"];
@@ -29,7 +30,7 @@ const changingCalls = (db: Queries) =>
  * When the first call was made that may have changed `dir` at or after the time `after`; undefined if none can have.
  * A command's background processes live until its execution ends.
  */
-export async function firstChangingCall(db: Queries, dir: string, after: string): Promise<string | undefined> {
+export async function firstChangingCall({ db }: Reader, dir: string, after: string): Promise<string | undefined> {
   const journalled = await changingCalls(db)
     .where(overlaps("sessions.workspaceDir", dir))
     .where(({ or, eb }) => or([eb("executions.endedAt", "is", null), eb("executions.endedAt", ">=", after)]))
@@ -62,7 +63,7 @@ export async function keepChangeTimes(db: Queries, session: SessionRecord): Prom
 }
 
 /** A fork begins with files that another session's agent may have written. */
-export async function isFork(db: Queries, sessionId: string): Promise<boolean> {
+export async function isFork({ db }: Reader, sessionId: string): Promise<boolean> {
   const forks = db.selectFrom("audit").select("id").where("action", "=", "fork");
   const own = forks.where((row) => row(row.cast<string>("detail", "text"), "like", `%${sessionId}%`));
   return (await own.limit(1).executeTakeFirst()) !== undefined;

@@ -3,7 +3,7 @@ import { createMask, type Mask } from "../domain/mask.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
 import { resolveId } from "./lookup.js";
-import type { Store } from "./store.js";
+import type { Reader, Store } from "./store.js";
 import type { AgentRecord, InstanceRecord } from "./tables.js";
 
 // Inline definitions have records too, without a name. Deleted records stay, for the executions that ran them.
@@ -24,17 +24,17 @@ export const storedInstances = (db: Queries, orgId: string) =>
     .where("deletedAt", "is", null);
 
 /** By name, id or a unique prefix of the id. */
-export async function findAgent(db: Queries, orgId: string, typed: string): Promise<AgentRecord> {
+export async function findAgent({ db }: Reader, orgId: string, typed: string): Promise<AgentRecord> {
   const named = await storedAgents(db, orgId).where("name", "=", typed).executeTakeFirst();
   if (named) return named;
-  const id = await resolveId(db, "agents", orgId, typed);
+  const id = await resolveId({ db }, "agents", orgId, typed);
   return storedAgents(db, orgId)
     .where("id", "=", id)
     .executeTakeFirstOrThrow(() => gone(id, "agents"));
 }
 
-export async function findInstance(db: Queries, orgId: string, typed: string): Promise<InstanceRecord> {
-  const id = await resolveId(db, "instances", orgId, typed);
+export async function findInstance({ db }: Reader, orgId: string, typed: string): Promise<InstanceRecord> {
+  const id = await resolveId({ db }, "instances", orgId, typed);
   return storedInstances(db, orgId)
     .where("id", "=", id)
     .executeTakeFirstOrThrow(() => gone(id, "instances"));

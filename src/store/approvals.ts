@@ -3,11 +3,11 @@ import { bindingOf, shownOf } from "../domain/approval.js";
 import type { Bound, CallRecord, Hold, OfferRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/shown.js";
 import { addMs } from "../domain/time.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { toRow } from "./rows.js";
+import type { Reader } from "./store.js";
 
-export function openOffers(db: Queries, executionId: string): Promise<OfferRecord[]> {
+export function openOffers({ db }: Reader, executionId: string): Promise<OfferRecord[]> {
   return db
     .selectFrom("offers")
     .selectAll()
@@ -68,7 +68,7 @@ export async function bindCall({ db }: LockedExecution, callId: string, hold: Ho
 }
 
 /** The ids of the people who accepted drift with an approval in this execution. */
-export async function driftAccepters(db: Queries, executionId: string): Promise<Set<string>> {
+export async function driftAccepters({ db }: Reader, executionId: string): Promise<Set<string>> {
   const decisions = await db
     .selectFrom("decisions")
     .select("actorId")

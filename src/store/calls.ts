@@ -2,17 +2,17 @@ import { toolCallOf } from "../api/views.js";
 import { type CallLife, type CallMove, moveCall, NOT_RUN_STATES, OPEN_CALL_STATES } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { toRow } from "./rows.js";
+import type { Reader } from "./store.js";
 
 export type CallChanges = Partial<Omit<CallRecord, keyof CallLife | "id" | "tool" | "args">>;
 
-export function findCall(db: Queries, id: string): Promise<CallRecord | undefined> {
+export function findCall({ db }: Reader, id: string): Promise<CallRecord | undefined> {
   return db.selectFrom("calls").selectAll().where("id", "=", id).executeTakeFirst();
 }
 
-export function openCalls(db: Queries, executionId: string): Promise<CallRecord[]> {
+export function openCalls({ db }: Reader, executionId: string): Promise<CallRecord[]> {
   return db
     .selectFrom("calls")
     .selectAll()
@@ -38,7 +38,7 @@ const SUMMARY = [
 export type CallSummary = Pick<CallRecord, (typeof SUMMARY)[number]>;
 
 /** The calls that later ones may have to wait for or stop at: open ones, those that did not run, and delegations. */
-export function callsThatOrder(db: Queries, executionId: string): Promise<CallSummary[]> {
+export function callsThatOrder({ db }: Reader, executionId: string): Promise<CallSummary[]> {
   return db
     .selectFrom("calls")
     .select(SUMMARY)
@@ -81,7 +81,7 @@ export async function recordMove(
   return moved;
 }
 
-export function undeliveredCalls(db: Queries, sessionId: string): Promise<CallRecord[]> {
+export function undeliveredCalls({ db }: Reader, sessionId: string): Promise<CallRecord[]> {
   return db
     .selectFrom("executions")
     .innerJoin("calls", "calls.executionId", "executions.id")
@@ -91,4 +91,8 @@ export function undeliveredCalls(db: Queries, sessionId: string): Promise<CallRe
     .orderBy("executions.position")
     .orderBy("calls.position")
     .execute();
+}
+
+export async function recordStreamedOffset({ db }: LockedExecution, id: string, streamedOffset: number): Promise<void> {
+  await db.updateTable("calls").set({ streamedOffset }).where("id", "=", id).execute();
 }

@@ -3,14 +3,14 @@ import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.
 import { threadIdOf } from "../domain/temporal-names.js";
 import type { Queries } from "./database.js";
 import type { FencedWrite } from "./lease.js";
-import type { Transaction } from "./store.js";
+import type { Reader, Transaction } from "./store.js";
 
 const CHECKPOINT_KEY = ["sessionId", "threadId", "namespace", "checkpointId"] as const;
 
 const checkpointsAt = (db: Queries, sessionId: string, { threadId, namespace }: Partial<CheckpointPlace>) =>
   db.selectFrom("checkpoints").where((row) => row.and({ sessionId, threadId, namespace }));
 
-export function checkpointRowsOf(reads: Queries, write: FencedWrite, sessionId: string): CheckpointRows {
+export function checkpointRowsOf({ db: reads }: Reader, write: FencedWrite, sessionId: string): CheckpointRows {
   return {
     checkpoints({ from, limit, ...place }) {
       const all = checkpointsAt(reads, sessionId, place);

@@ -1,8 +1,8 @@
 import type { SessionChoices, SessionRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
+import type { Reader } from "./store.js";
 
 /** What the session's latest execution was asked for. A fork that has none yet has those of its source. */
-export async function loadChoices(db: Queries, session: SessionRecord): Promise<SessionChoices | undefined> {
+export async function loadChoices({ db }: Reader, session: SessionRecord): Promise<SessionChoices | undefined> {
   const latest = await db
     .selectFrom("executions")
     .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")

@@ -1,23 +1,24 @@
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionInput, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database.js";
+import type { Reader } from "./store.js";
 
-export async function loadExecution(db: Queries, id: string): Promise<ExecutionRecord> {
+export async function loadExecution({ db }: Reader, id: string): Promise<ExecutionRecord> {
   const execution = await db.selectFrom("executions").selectAll().where("id", "=", id).executeTakeFirst();
   if (!execution) throw new HoldfastError("not_found", `There is no execution ${id} in this store.`);
   return execution;
 }
 
-export function loadSession(db: Queries, id: string): Promise<SessionRecord> {
+export function loadSession({ db }: Reader, id: string): Promise<SessionRecord> {
   return db.selectFrom("sessions").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
 }
 
-export function loadInput(db: Queries, executionId: string): Promise<ExecutionInput> {
+export function loadInput({ db }: Reader, executionId: string): Promise<ExecutionInput> {
   return db.selectFrom("executionInputs").selectAll().where("executionId", "=", executionId).executeTakeFirstOrThrow();
 }
 
 /** The execution whose turn it is: the oldest one of the session that has not ended. */
-export function currentExecution(db: Queries, sessionId: string): Promise<ExecutionRecord | undefined> {
+export function currentExecution({ db }: Reader, sessionId: string): Promise<ExecutionRecord | undefined> {
   return db
     .selectFrom("executions")
     .selectAll()
@@ -47,7 +48,7 @@ export const currentExecutions = (db: Queries) =>
 
 /** What was asked and answered in the session before this execution, oldest first. */
 export function earlierExchanges(
-  db: Queries,
+  { db }: Reader,
   execution: ExecutionRecord,
 ): Promise<{ message: string; result: string | null }[]> {
   return db

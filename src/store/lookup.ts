@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import { headOf } from "../domain/text.js";
-import type { Queries } from "./database.js";
+import type { Reader } from "./store.js";
 
 const KINDS = {
   executions: { prefix: "aex", noun: "execution", listing: "holdfast list" },
@@ -14,7 +14,12 @@ const KINDS = {
 } as const;
 
 /** The whole id of the org's one record whose id starts so. The type's prefix may be left out. */
-export async function resolveId(db: Queries, table: keyof typeof KINDS, orgId: string, typed: string): Promise<string> {
+export async function resolveId(
+  { db }: Reader,
+  table: keyof typeof KINDS,
+  orgId: string,
+  typed: string,
+): Promise<string> {
   const { prefix, noun, listing } = KINDS[table];
   const digits = new RegExp(`^(?:${prefix}_)?([0-9a-f]{1,40})$`).exec(typed.trim().toLowerCase())?.[1];
   const start = `${prefix}_${digits}`;

@@ -1,6 +1,6 @@
 import type { Queries } from "./database.js";
 import { toRow } from "./rows.js";
-import type { Transaction } from "./store.js";
+import type { Reader, Transaction } from "./store.js";
 import type { NoteRecord } from "./tables.js";
 
 const SENT_EARLIER = "[The user sent this during an earlier request, which ended before you had answered it.]";
@@ -21,7 +21,7 @@ export async function addNote(
 }
 
 /** The session's notes, this execution's, and the steering messages that earlier executions left unread. */
-export async function undeliveredNotes(db: Queries, sessionId: string, executionId: string): Promise<NoteRecord[]> {
+export async function undeliveredNotes({ db }: Reader, sessionId: string, executionId: string): Promise<NoteRecord[]> {
   const notes = await db
     .selectFrom("notes")
     .selectAll()

@@ -18,14 +18,14 @@ export async function settlePhase(locked: LockedExecution): Promise<void> {
   const { id, requested, startedAt, turnOpen } = locked.execution;
   if (turnOpen) return;
   if (requested === "pause") return enterPhase(locked, "PAUSED");
-  if ((await openOffers(locked.db, id)).length > 0) return enterPhase(locked, "WAITING_FOR_APPROVAL");
+  if ((await openOffers(locked, id)).length > 0) return enterPhase(locked, "WAITING_FOR_APPROVAL");
   enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
 }
 
 /** Writes the end of an execution. Whatever it left running must have been stopped first. */
 export async function recordEnding(locked: LockedExecution, ending: Ending): Promise<void> {
   const { id, usage } = locked.execution;
-  for (const call of await openCalls(locked.db, id)) await recordMove(locked, call, "cancel");
+  for (const call of await openCalls(locked, id)) await recordMove(locked, call, "cancel");
   await cancelOffers(locked);
   await releaseWorkspace(locked);
   await dropNotes(locked.db, locked.session.id, id);

@@ -1,9 +1,9 @@
 import type { CallRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
+import type { Reader } from "./store.js";
 
 /** The last call in which the model asked for this command, whatever an approver then made of it. */
 export async function latestCallOfCommand(
-  db: Queries,
+  { db }: Reader,
   executionId: string,
   command: string,
 ): Promise<CallRecord | undefined> {

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { ExecutionRecord, SessionRecord, SpanRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { toRow } from "./rows.js";
+import type { Reader } from "./store.js";
 import type { ChangeDecisionRecord } from "./tables.js";
 import { workspaceHolders } from "./workspace-locks.js";
 
@@ -25,7 +25,7 @@ export type DecidedFile = z.infer<typeof decidedFileSchema>;
 export type FileDecision = z.infer<typeof detailSchema> & Pick<ChangeDecisionRecord, "action">;
 
 /** The spans of the session's executions up to and including this one, oldest first. */
-export function spansUpTo(db: Queries, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
+export function spansUpTo({ db }: Reader, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
   return db
     .selectFrom("spans")
     .innerJoin("executions", "executions.id", "spans.executionId")
@@ -36,12 +36,12 @@ export function spansUpTo(db: Queries, { sessionId, position }: ExecutionRecord)
     .execute();
 }
 
-export function spansOf(db: Queries, executionId: string): Promise<SpanRecord[]> {
+export function spansOf({ db }: Reader, executionId: string): Promise<SpanRecord[]> {
   return db.selectFrom("spans").selectAll().where("executionId", "=", executionId).orderBy("lease").execute();
 }
 
 /** Oldest first. */
-export async function fileDecisionsOf(db: Queries, executionId: string): Promise<FileDecision[]> {
+export async function fileDecisionsOf({ db }: Reader, executionId: string): Promise<FileDecision[]> {
   const rows = await db.selectFrom("changeDecisions").selectAll().where("executionId", "=", executionId).execute();
   return rows
     .map(({ action, detail }) => ({ action, ...detailSchema.parse(detail) }))
@@ -79,7 +79,7 @@ export async function recordFirstCommits(
 }
 
 export async function loadFirstCommits(
-  db: Queries,
+  { db }: Reader,
   executionId: string,
 ): Promise<Record<string, string | null> | undefined> {
   return (
@@ -88,7 +88,7 @@ export async function loadFirstCommits(
 }
 
 /** An execution, of any session, whose turn may be changing the session's workspace now. */
-export async function executionAtWork(db: Queries, session: SessionRecord): Promise<string | undefined> {
+export async function executionAtWork({ db }: Reader, session: SessionRecord): Promise<string | undefined> {
   const { id, workspaceDir } = session;
   const own = await db
     .selectFrom("executions")
@@ -96,11 +96,11 @@ export async function executionAtWork(db: Queries, session: SessionRecord): Prom
     .where("sessionId", "=", id)
     .where("turnOpen", "=", true)
     .executeTakeFirst();
-  return own?.id ?? (workspaceDir ? (await workspaceHolders(db, workspaceDir))[0] : undefined);
+  return own?.id ?? (workspaceDir ? (await workspaceHolders({ db }, workspaceDir))[0] : undefined);
 }
 
 /** What was asked and answered in the session up to and including this execution, oldest first. */
-export function exchangesUpTo(db: Queries, { sessionId, position }: ExecutionRecord) {
+export function exchangesUpTo({ db }: Reader, { sessionId, position }: ExecutionRecord) {
   return db
     .selectFrom("executions")
     .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")

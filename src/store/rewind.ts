@@ -3,14 +3,13 @@
 import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
 import { recordAudit } from "./audit.js";
 import { openCalls, recordMove } from "./calls.js";
-import type { Queries } from "./database.js";
 import { renewLineage } from "./lineage.js";
 import { type LockedExecution, lockExecution, refOf } from "./locked-execution.js";
 import { addNote } from "./notes.js";
 import { enqueueSignal } from "./outbox.js";
 import { settlePhase } from "./phases.js";
 import { toRow } from "./rows.js";
-import type { Transaction } from "./store.js";
+import type { Reader, Transaction } from "./store.js";
 import { forgetWitnesses } from "./witnesses.js";
 
 export interface Rewind {
@@ -27,7 +26,7 @@ const restoredFrom = (rewoundTo: string | null): string =>
 const warningOf = (rewoundTo: string | null): string =>
   `${restoredFrom(rewoundTo)}, so this call may already have been made since then.`;
 
-export async function rewindWarningOf(db: Queries, executionId: string): Promise<string | undefined> {
+export async function rewindWarningOf({ db }: Reader, executionId: string): Promise<string | undefined> {
   const marks = db.selectFrom("rewoundExecutions").select("rewoundTo");
   const mark = await marks.where("executionId", "=", executionId).executeTakeFirst();
   return mark && warningOf(mark.rewoundTo);
@@ -101,7 +100,7 @@ async function rewind(locked: LockedExecution, rewoundTo: string | null): Promis
     .onConflict((conflict) => conflict.column("executionId").doUpdateSet({ rewoundTo }))
     .execute();
 
-  for (const call of await openCalls(db, execution.id)) {
+  for (const call of await openCalls({ db }, execution.id)) {
     if (call.inEngine) continue;
     const hold = { explanation: warningOf(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
     await recordMove(locked, call, "rewind", { hold, approvers: [] });

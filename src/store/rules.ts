@@ -1,7 +1,7 @@
 import type { SessionRecord } from "../domain/records.js";
 import { withoutCredentials } from "../domain/repository.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
+import type { Reader } from "./store.js";
 
 /** What is safe to run in one project need not be in another, so a remembered rule stays with its own. */
 function scopeOf({ id, workspace }: SessionRecord): string {
@@ -18,7 +18,7 @@ export async function rememberRule(locked: LockedExecution, rule: string, create
     .execute();
 }
 
-export async function rememberedRules(db: Queries, session: SessionRecord): Promise<string[]> {
+export async function rememberedRules({ db }: Reader, session: SessionRecord): Promise<string[]> {
   const rules = db
     .selectFrom("rules")
     .select("rule")

@@ -1,9 +1,8 @@
 import type { SavedWorkspace } from "../domain/fleet.js";
-import type { Queries } from "./database.js";
 import { toRow } from "./rows.js";
-import type { Transaction } from "./store.js";
+import type { Reader, Transaction } from "./store.js";
 
-export function savedWorkspaceOf(db: Queries, sessionId: string): Promise<SavedWorkspace | undefined> {
+export function savedWorkspaceOf({ db }: Reader, sessionId: string): Promise<SavedWorkspace | undefined> {
   return db.selectFrom("savedWorkspaces").selectAll().where("sessionId", "=", sessionId).executeTakeFirst();
 }
 

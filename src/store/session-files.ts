@@ -1,11 +1,11 @@
 // What the file tools know of a session's files, and what they saved before changing them.
 import { digestOf } from "../domain/ids.js";
 import type { SaveRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
+import type { Reader } from "./store.js";
 
 /** The version of the file that the model last read or wrote. */
-export async function loadSeenVersion(db: Queries, sessionId: string, path: string): Promise<string | undefined> {
+export async function loadSeenVersion({ db }: Reader, sessionId: string, path: string): Promise<string | undefined> {
   const files = db.selectFrom("sessionFiles").select("seenVersion").where("sessionId", "=", sessionId);
   return (await files.where("pathDigest", "=", digestOf(path)).executeTakeFirst())?.seenVersion ?? undefined;
 }
@@ -23,7 +23,7 @@ export async function recordFile(
 }
 
 /** The workspace-relative paths that a file tool has written in this session. */
-export async function loadWrittenPaths(db: Queries, sessionId: string): Promise<string[]> {
+export async function loadWrittenPaths({ db }: Reader, sessionId: string): Promise<string[]> {
   const files = db.selectFrom("sessionFiles").select("path").where("sessionId", "=", sessionId);
   return (await files.where("written", "=", true).execute()).map(({ path }) => path);
 }
@@ -45,6 +45,6 @@ export async function addSave(
 }
 
 /** Oldest first. */
-export function loadSaves(db: Queries, executionId: string): Promise<SaveRecord[]> {
+export function loadSaves({ db }: Reader, executionId: string): Promise<SaveRecord[]> {
   return db.selectFrom("savedFiles").selectAll().where("executionId", "=", executionId).orderBy("position").execute();
 }

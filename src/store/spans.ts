@@ -1,9 +1,9 @@
 import type { SpanRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { toRow } from "./rows.js";
+import type { Reader } from "./store.js";
 
-export function findOpenSpan(db: Queries, executionId: string): Promise<SpanRecord | undefined> {
+export function findOpenSpan({ db }: Reader, executionId: string): Promise<SpanRecord | undefined> {
   return db
     .selectFrom("spans")
     .selectAll()
@@ -13,8 +13,8 @@ export function findOpenSpan(db: Queries, executionId: string): Promise<SpanReco
 }
 
 /** True after a turn was cut off: the next one carries its span on, so that no change falls between the two. */
-export const hasOpenSpan = async (db: Queries, executionId: string): Promise<boolean> =>
-  (await findOpenSpan(db, executionId)) !== undefined;
+export const hasOpenSpan = async ({ db }: Reader, executionId: string): Promise<boolean> =>
+  (await findOpenSpan({ db }, executionId)) !== undefined;
 
 export async function openSpan(
   { db, session, execution, now }: LockedExecution,

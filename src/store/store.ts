@@ -14,17 +14,20 @@ import { openSqlite } from "./sqlite.js";
 import { tableBlobs } from "./table-blobs.js";
 import { createVault, type Vault } from "./vault.js";
 
-export interface Transaction {
+/** What a query can be asked of: the store, or a transaction, which also sees its own writes. */
+export interface Reader {
+  /** For src/store alone. */
   db: Queries;
+}
+
+export interface Transaction extends Reader {
   dialect: Database["dialect"];
   /** One time for everything that the transaction writes. */
   now: string;
   newId: NewId;
 }
 
-export interface Store {
-  /** For reads. Inside `write`, use the transaction's. */
-  db: Queries;
+export interface Store extends Reader {
   /** Whether other hosts may use it too, so that what they would need must not stay in the home. */
   shared: boolean;
   write<Result>(work: (tx: Transaction) => Promise<Result>, options?: WriteOptions): Promise<Result>;

@@ -1,12 +1,11 @@
-import type { Queries } from "./database.js";
-import type { Transaction } from "./store.js";
+import type { Reader, Transaction } from "./store.js";
 import type { TokenRecord } from "./tables.js";
 
-export function tokenByHash(db: Queries, hash: string): Promise<TokenRecord | undefined> {
+export function tokenByHash({ db }: Reader, hash: string): Promise<TokenRecord | undefined> {
   return db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
 }
 
-export async function revokedAmong(db: Queries, ids: string[]): Promise<Set<string>> {
+export async function revokedAmong({ db }: Reader, ids: string[]): Promise<Set<string>> {
   const query = db.selectFrom("tokens").select("id").where("id", "in", ids).where("revokedAt", "is not", null);
   return new Set((await query.execute()).map(({ id }) => id));
 }

@@ -1,13 +1,13 @@
 import { sql } from "kysely";
 import type { Queries } from "./database.js";
-import type { Store } from "./store.js";
+import type { Reader, Store } from "./store.js";
 import type { Tables } from "./tables.js";
 
 export type WitnessRecord = Tables["witnesses"];
 
 const TIMELINE = "timeline";
 
-export function findWitness(db: Queries, hostId: string): Promise<WitnessRecord | undefined> {
+export function findWitness({ db }: Reader, hostId: string): Promise<WitnessRecord | undefined> {
   return db.selectFrom("witnesses").selectAll().where("hostId", "=", hostId).executeTakeFirst();
 }
 
@@ -27,7 +27,7 @@ export async function readTimeline({ db, shared }: Store): Promise<string | unde
   return (await query.execute(db).catch(() => undefined))?.rows[0]?.timeline;
 }
 
-export async function findRecordedTimeline(db: Queries): Promise<string | undefined> {
+export async function findRecordedTimeline({ db }: Reader): Promise<string | undefined> {
   const row = await db.selectFrom("fingerprints").select("fingerprint").where("name", "=", TIMELINE).executeTakeFirst();
   return row?.fingerprint;
 }
@@ -46,6 +46,6 @@ export async function forgetWitnesses(db: Queries): Promise<void> {
   await db.deleteFrom("fingerprints").where("name", "=", TIMELINE).execute();
 }
 
-export async function findLease(db: Queries, sessionId: string): Promise<number | undefined> {
+export async function findLease({ db }: Reader, sessionId: string): Promise<number | undefined> {
   return (await db.selectFrom("sessions").select("lease").where("id", "=", sessionId).executeTakeFirst())?.lease;
 }

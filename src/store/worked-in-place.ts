@@ -1,10 +1,10 @@
 import { realpath } from "node:fs/promises";
 import { pathWithin } from "../domain/containment.js";
 import { unlessMissing } from "../os/files.js";
-import type { Queries } from "./database.js";
+import type { Reader } from "./store.js";
 
 /** Outside the home, a user can name a managed workspace as their own directory. It is then never deleted. */
-export async function isWorkedInPlace(db: Queries, path: string): Promise<boolean> {
+export async function isWorkedInPlace({ db }: Reader, path: string): Promise<boolean> {
   const dir = (await realpath(path).catch(unlessMissing)) ?? path;
   const sessions = await db
     .selectFrom("sessions")

@@ -2,18 +2,17 @@ import type { WorkerRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Fleet } from "../domain/placement.js";
 import { addMs } from "../domain/time.js";
-import type { Queries } from "./database.js";
 import { toRow } from "./rows.js";
-import type { Store } from "./store.js";
+import type { Reader, Store } from "./store.js";
 
 /** Every worker of the last seven days, oldest first. */
-export function listWorkers(db: Queries): Promise<WorkerRecord[]> {
+export function listWorkers({ db }: Reader): Promise<WorkerRecord[]> {
   return db.selectFrom("workers").selectAll().orderBy("startedAt").orderBy("id").execute();
 }
 
 /** The workers of one task queue, without their manifests, which are large. */
 export async function loadFleet(
-  db: Queries,
+  { db }: Reader,
   { taskQueue, hostTimeoutMs }: { taskQueue: string; hostTimeoutMs: number },
   now: string,
 ): Promise<Fleet> {
@@ -26,7 +25,7 @@ export async function loadFleet(
 }
 
 /** How many turns each host has begun and not brought to rest. */
-export async function openTurnsByHost(db: Queries): Promise<Map<string | null, number>> {
+export async function openTurnsByHost({ db }: Reader): Promise<Map<string | null, number>> {
   const counts = await db
     .selectFrom("executions")
     .innerJoin("sessions", "sessions.id", "executions.sessionId")

@@ -1,10 +1,10 @@
 import { sql } from "kysely";
 import { isWithin } from "../domain/containment.js";
-import type { Queries } from "./database.js";
 import type { LockedExecution } from "./locked-execution.js";
+import type { Reader } from "./store.js";
 
 /** The executions whose turns hold this directory, one inside it or one around it. Hosts may share a mount. */
-export async function workspaceHolders(db: Queries, path: string): Promise<string[]> {
+export async function workspaceHolders({ db }: Reader, path: string): Promise<string[]> {
   const locks = await db.selectFrom("workspaceLocks").select(["executionId", "path"]).execute();
   return locks.filter((lock) => isWithin(lock.path, path) || isWithin(path, lock.path)).map((lock) => lock.executionId);
 }
@@ -21,7 +21,7 @@ export async function lockWorkspace(
     const lock = locked.session.workspace.kind === "managed" ? "pg_advisory_xact_lock_shared" : "pg_advisory_xact_lock";
     await sql`select ${sql.raw(lock)}(hashtext(current_schema()), hashtext('workspace locks'))`.execute(locked.db);
   }
-  const holders = await workspaceHolders(locked.db, path);
+  const holders = await workspaceHolders(locked, path);
   if (holders.includes(executionId)) return undefined;
   if (holders.length > 0) return holders[0];
   await locked.db.insertInto("workspaceLocks").values({ executionId, hostId, path }).execute();

@@ -30,7 +30,7 @@ export function begin(
   const { store } = services;
   return writeExecution(store, refOf(target), async (locked) => {
     const { session, execution } = locked;
-    if ((await currentExecution(locked.db, session.id))?.id !== execution.id) return undefined;
+    if ((await currentExecution(locked, session.id))?.id !== execution.id) return undefined;
     const ending = forcedEnding(execution, locked.now) ?? exhaustedEnding(execution);
     if (!ending && (onlyToEnd || awaitsPerson(execution))) return undefined;
 

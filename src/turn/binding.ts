@@ -1,7 +1,7 @@
 // What an approval is bound to besides the snapshot, what its approver is shown of that, and whether it still holds.
 import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { sessionDirectory as sessionDirOf } from "../config/home.js";
+import { sessionDirectory } from "../config/home.js";
 import { isCredentialFile, secretInContent } from "../domain/credential-files.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
@@ -17,7 +17,7 @@ import { packageAround } from "../tools/shell/inputs/inputs.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
 
-const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirOf(home, sessionId), "began");
+const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirectory(home, sessionId), "began");
 
 /** Leaves a file whose time says when the session first had the workspace, by the same clock as other files' times. */
 export async function markSessionStart(scope: ToolScope): Promise<void> {
@@ -37,7 +37,7 @@ export async function bindOpenCalls(
 ): Promise<Map<string, Binding>> {
   // Calls that wait behind a held one may not be stored yet.
   await write(() => {}, { synced: false });
-  const calls = order.sort((await openCalls(store.db, execution.id)).filter(({ inEngine }) => !inEngine));
+  const calls = order.sort((await openCalls(store, execution.id)).filter(({ inEngine }) => !inEngine));
   const mask = createMask(scope.masked);
   const bindings = new Map<string, Binding>();
   let refsMayMove = false;

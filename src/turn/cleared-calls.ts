@@ -32,13 +32,13 @@ export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promis
   const { store } = attempt;
   let { execution } = attempt;
   await markSessionStart(scope);
-  let calls = await openCalls(store.db, execution.id);
+  let calls = await openCalls(store, execution.id);
   const inState = (state: CallRecord["state"]): CallRecord[] =>
     calls.filter((call) => call.state === state && !call.inEngine);
 
   if (inState("running").length > 0) {
     await all(attempt, inState("running").map(pipeline.recover));
-    [execution, calls] = await Promise.all([loadExecution(store.db, execution.id), openCalls(store.db, execution.id)]);
+    [execution, calls] = await Promise.all([loadExecution(store, execution.id), openCalls(store, execution.id)]);
   }
   if (inState("unknown").length > 0) return false;
 
@@ -72,7 +72,7 @@ async function checkWorkspace(
   { ledger, policy, scope }: Parts,
   { approved, seal }: { approved: CallRecord[]; seal: string | null },
 ): Promise<boolean> {
-  const spanIsOpen = await hasOpenSpan(store.db, execution.id);
+  const spanIsOpen = await hasOpenSpan(store, execution.id);
   if (spanIsOpen && seal === null) return true;
   const [snapshot, ...changed] = await Promise.all([
     ledger.snapshot(signal),
@@ -104,7 +104,7 @@ async function all({ stop, signal }: Attempt, work: Promise<CallRecord>[]): Prom
 /** Where policy restricts who approves a call, its own approvers must have accepted drift, and enough of them. */
 async function whoAcceptedDrift({ db, execution }: LockedExecution, approved: CallRecord[]): Promise<string | null> {
   if (execution.driftAcceptedBy === null) return null;
-  const accepters = await driftAccepters(db, execution.id);
+  const accepters = await driftAccepters({ db }, execution.id);
   const isCovered = ({ hold, approvers }: CallRecord): boolean => {
     const terms = hold?.terms ?? ONE_PERSON;
     const agreed = approvers.filter(({ id }) => accepters.has(id));

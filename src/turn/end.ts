@@ -1,5 +1,5 @@
 import { describeIncomplete } from "../api/review.js";
-import { commandsDirectory as commandsDirOf } from "../config/home.js";
+import { commandsDirectory } from "../config/home.js";
 import { type Failure, failureOf } from "../domain/errors.js";
 import type { CallRecord, Ending } from "../domain/records.js";
 import { endConfigurationWatch } from "../shell/sandbox/new-configuration.js";
@@ -26,14 +26,14 @@ export async function end(
   const { store, shell, session, execution, write, log } = attempt;
   // An attempt that has been overtaken must not kill its successor's commands.
   await write(() => {}, { synced: false });
-  for (const call of await openCalls(store.db, execution.id)) {
+  for (const call of await openCalls(store, execution.id)) {
     if (call.state !== "running" || call.inEngine) continue;
     // A frozen worker may be about to start it.
     await shell.revoke(session.id, call.id, call.runNumber);
     await settleRunning(attempt, call);
   }
   await Promise.all([shell.stopExecution(session.id, execution.id), attempt.keptServers.release(execution.id)]);
-  const remarks = await endConfigurationWatch(commandsDirOf(attempt.config.home, session.id));
+  const remarks = await endConfigurationWatch(commandsDirectory(attempt.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   const { snapshot, gap } = await lastSnapshot(attempt);
   const incomplete = gap && describeIncomplete(gap.failure.message);
@@ -66,7 +66,7 @@ async function settleRunning({ store, config, write, log }: Attempt, call: CallR
   );
   await write(async (locked) => {
     // The pipeline, as it stops, may have recorded it too.
-    if ((await findCall(locked.db, call.id))?.state !== "running") return;
+    if ((await findCall(locked, call.id))?.state !== "running") return;
     if (!finished) return void (await recordMove(locked, call, "cancel"));
     const { text, exitCode, outputBytes, failed } = finished;
     await recordMove(locked, call, failed ? "fail" : "complete", { outcome: { text, exitCode, outputBytes } });
@@ -80,11 +80,11 @@ interface LastSnapshot {
 
 async function lastSnapshot(attempt: Attempt): Promise<LastSnapshot> {
   const { store, session, execution, log } = attempt;
-  const span = await findOpenSpan(store.db, execution.id);
+  const span = await findOpenSpan(store, execution.id);
   if (!span) return { snapshot: null };
-  const { workspaceDir, hostId } = await loadSession(store.db, session.id);
+  const { workspaceDir, hostId } = await loadSession(store, session.id);
   if (workspaceDir === null || (store.shared && hostId !== attempt.hostId))
-    return { snapshot: (await savedWorkspaceOf(store.db, session.id))?.detail.snapshot ?? null };
+    return { snapshot: (await savedWorkspaceOf(store, session.id))?.detail.snapshot ?? null };
   const ledger = openTurnLedger(attempt, workspaceDir);
   try {
     return { snapshot: await ledger.snapshot() };

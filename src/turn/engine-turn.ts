@@ -1,6 +1,6 @@
 // The `Turn` that an adapter is handed.
 import { mkdir } from "node:fs/promises";
-import { engineDirectory as engineDirOf, filesDirectory as filesDirOf } from "../config/home.js";
+import { engineDirectory, filesDirectory } from "../config/home.js";
 import { isSettled } from "../domain/call.js";
 import { resultOf } from "../domain/call-result.js";
 import type { Mask } from "../domain/mask.js";
@@ -37,8 +37,8 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
   const { store, config, session, execution, signal, write } = attempt;
   const { setting, pipeline, mask } = parts;
   const { agent, workspaceDir } = setting.scope;
-  const engineDir = engineDirOf(config.home, session.id);
-  const filesDir = filesDirOf(config.home, session.id);
+  const engineDir = engineDirectory(config.home, session.id);
+  const filesDir = filesDirectory(config.home, session.id);
   await Promise.all([engineDir, filesDir].map((dir) => mkdir(dir, { recursive: true, mode: 0o700 })));
   const instructions = await buildInstructions({
     agent,
@@ -73,7 +73,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     environment: setting.environment,
     signal,
     log: attempt.log,
-    checkpointRows: checkpointRowsOf(store.db, write, session.id),
+    checkpointRows: checkpointRowsOf(store, write, session.id),
     get threadId() {
       return parts.capabilities.threadId === "session" ? threadIdOf(session.id) : engineThreadId;
     },
@@ -92,11 +92,11 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     shareEngineDir: guarded(async () => {
       if (store.shared) await parts.ledger.snapshot(signal);
     }),
-    history: guarded(() => earlierExchanges(store.db, execution)),
+    history: guarded(() => earlierExchanges(store, execution)),
     call: guarded(pipeline.call),
-    recall: guarded(async (request) => settledResultOf(await findCall(store.db, callIdOf(session.id, request)))),
+    recall: guarded(async (request) => settledResultOf(await findCall(store, callIdOf(session.id, request)))),
     undelivered: guarded(async () =>
-      (await undeliveredCalls(store.db, session.id)).map((call) => ({
+      (await undeliveredCalls(store, session.id)).map((call) => ({
         request: { key: call.requestKey, tool: call.tool, args: call.args },
         result: settledResultOf(call),
       })),
@@ -115,7 +115,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
       });
     }),
     notes: guarded(async () =>
-      (await undeliveredNotes(store.db, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
+      (await undeliveredNotes(store, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
     ),
     beginStep: guarded(async () => {
       if (attempt.isDraining?.() && session.workspace.kind === "managed") return "suspended";

@@ -25,7 +25,7 @@ export function openFileHistory(attempt: Attempt, root: string): FileHistory {
     const imported = await importTreeFiles(objects, { root, paths, signal }, () => false);
     const foreign = imported.filter(({ path, entry }) => ownContent.get(path) !== entry.oid);
     if (foreign.length === 0) return;
-    const span = await findOpenSpan(store.db, execution.id);
+    const span = await findOpenSpan(store, execution.id);
     if (!span) throw new Error(`Execution ${execution.id} is changing files outside a span.`);
     const recorded = new Map((await filesIn(objects, span.snapshotBefore, [top])).map((file) => [file.path, file]));
     const unsaved = foreign.filter(({ path, entry }) => recorded.get(path)?.entry.oid !== entry.oid);
@@ -34,7 +34,7 @@ export function openFileHistory(attempt: Attempt, root: string): FileHistory {
     const live = liveFilesOf(root);
     const isIgnored = await ignoreCheck(root, (path) => live.read(path)?.content);
     const wasIgnored = await ignoredAt(objects, root, span.snapshotBefore);
-    const written = new Set((await loadWrittenPaths(store.db, sessionId)).map(rawPathOf));
+    const written = new Set((await loadWrittenPaths(store, sessionId)).map(rawPathOf));
     const files = { baseline: [] as TreeFile[], version: [] as TreeFile[] };
     for (const { path, entry } of unsaved) {
       const ignored = recorded.get(path)?.ignored ?? (isIgnored(path) || wasIgnored(path));
@@ -56,7 +56,7 @@ export function openFileHistory(attempt: Attempt, root: string): FileHistory {
   }
 
   return {
-    seenVersion: async (path) => seen.get(path) ?? loadSeenVersion(store.db, sessionId, path),
+    seenVersion: async (path) => seen.get(path) ?? loadSeenVersion(store, sessionId, path),
     noteSeen(path, seenVersion) {
       if (seen.get(path) !== seenVersion) defer((locked) => recordFile(locked, path, { seenVersion }));
       seen.set(path, seenVersion);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { managedWorkspacePath as managedWorkspaceOf } from "../config/home.js";
+import { managedWorkspacePath } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import { lockWorkspace } from "../store/workspace-locks.js";
 import { existingWorkspace } from "../workspace/ledger.js";
@@ -42,7 +42,7 @@ export async function holdWorkspace(
 async function makeWorkspace(attempt: Attempt, environment: Record<string, string>): Promise<string> {
   const { config, session, signal } = attempt;
   if (session.workspace.kind === "directory") return session.workspace.path;
-  const dir = managedWorkspaceOf(config.workspaceRootDir, session.id);
+  const dir = managedWorkspacePath(config.workspaceRootDir, session.id);
   if (await restoreSaved(attempt, dir)) return dir;
   await createManagedWorkspace({ dir, repo: session.workspace.repo, ref: session.workspace.ref, environment, signal });
   return dir;

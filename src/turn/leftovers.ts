@@ -2,11 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { renameSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import {
-  engineDirectory as engineDirOf,
-  filesDirectory as filesDirOf,
-  sessionDirectory as sessionDirOf,
-} from "../config/home.js";
+import { engineDirectory, filesDirectory, sessionDirectory } from "../config/home.js";
 import { systemCodeOf } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
 import { isWorkedInPlace } from "../store/worked-in-place.js";
@@ -28,7 +24,7 @@ async function clear({ store, shell, config, hostId, log }: Services, { id, sess
   if (executionId) await shell.stopExecution(sessionId, executionId);
 
   const workspaceDir =
-    detail.workspaceDir && !(await isWorkedInPlace(store.db, detail.workspaceDir)) && detail.workspaceDir;
+    detail.workspaceDir && !(await isWorkedInPlace(store, detail.workspaceDir)) && detail.workspaceDir;
   const stale = await store.write(
     async ({ db }) => {
       await db.deleteFrom("leftovers").where("id", "=", id).execute();
@@ -37,7 +33,9 @@ async function clear({ store, shell, config, hostId, log }: Services, { id, sess
       if (session?.hostId === hostId) return [];
       return setAside([
         ...(workspaceDir ? [workspaceDir, objectStoreOf(home, workspaceDir).dir] : []),
-        ...(session ? [filesDirOf(home, sessionId), engineDirOf(home, sessionId)] : [sessionDirOf(home, sessionId)]),
+        ...(session
+          ? [filesDirectory(home, sessionId), engineDirectory(home, sessionId)]
+          : [sessionDirectory(home, sessionId)]),
       ]);
     },
     { scope: sessionId },

@@ -8,7 +8,7 @@ const MAX_REASON_CHARS = 2000;
 
 /** Whether a push happened is the journal's to say, whatever the model answers. */
 export async function findPushFailure(db: Queries, executionId: string, command: string): Promise<Failure | undefined> {
-  const call = await latestCallOfCommand(db, executionId, command);
+  const call = await latestCallOfCommand({ db }, executionId, command);
   const failure = (message: string): Failure => ({ code: "push_failed", message });
   if (!call) return failure("The agent did not run the push command as it was given; push again.");
   if (call.state === "completed" && call.outcome?.exitCode === 0) return undefined;

@@ -23,7 +23,7 @@ export function rest({ write }: Attempt, sealing: Sealing | undefined): Promise<
 
 async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
   await closeSpan(locked, sealing.snapshot);
-  const calls = await openCalls(locked.db, locked.execution.id);
+  const calls = await openCalls(locked, locked.execution.id);
   // Approvals stay bound to what their approvers saw if their batch has not begun, or broke off in an unknown call.
   const has = (wanted: CallState): boolean => calls.some(({ state }) => state === wanted);
   const unspent = has("approved") && (locked.execution.sealSpentBy === null || has("unknown"));

@@ -7,7 +7,7 @@
  */
 import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { commandsDirectory as commandsDirOf } from "../config/home.js";
+import { commandsDirectory } from "../config/home.js";
 import { messageOf } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import type { ExecutionRecord } from "../domain/records.js";
@@ -46,7 +46,7 @@ function listWitnesses(host: Host): number[] {
 
 /** Which of the two is older than it should be, if either. */
 async function findStale(db: Queries, host: Host): Promise<"store" | "home" | undefined> {
-  const witness = await findWitness(db, host.hostId);
+  const witness = await findWitness({ db }, host.hostId);
   if (!witness || identify(join(witnessDir(host), String(witness.number))) === witness.identity) return undefined;
   return !host.store.shared || listWitnesses(host).some((number) => number > witness.number) ? "store" : "home";
 }
@@ -55,9 +55,9 @@ async function findStale(db: Queries, host: Host): Promise<"store" | "home" | un
 export async function checkForRollback(host: Host): Promise<void> {
   const { store, hostId, log } = host;
   const timeline = await readTimeline(store);
-  if (timeline && timeline !== (await findRecordedTimeline(store.db))) {
+  if (timeline && timeline !== (await findRecordedTimeline(store))) {
     await store.write(async (tx) => {
-      if (((await findRecordedTimeline(tx.db)) ?? timeline) !== timeline) {
+      if (((await findRecordedTimeline(tx)) ?? timeline) !== timeline) {
         log.warn({ evidence: "timeline", ...(await rewindStore(tx, null)) }, "store.rewound");
       }
       await recordTimeline(tx.db, timeline);
@@ -106,9 +106,9 @@ export async function advanceWitness(host: Host): Promise<void> {
 
 /** A run is journalled before it is claimed, so a claim that the journal has not come to is from its lost future. */
 export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord): Promise<void> {
-  const commandsDir = commandsDirOf(host.config.home, sessionId);
+  const commandsDir = commandsDirectory(host.config.home, sessionId);
   const isBehind = async (db: Queries): Promise<boolean> =>
-    (await openCalls(db, id)).some(
+    (await openCalls({ db }, id)).some(
       ({ id: callId, runNumber, mayHaveRun }) =>
         !mayHaveRun && readClaim(claimPathOf({ commandsDir, callId, runNumber: runNumber + 1 }))?.kind === "run",
     );
@@ -117,10 +117,10 @@ export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord
 
 /** A session's lease only rises, so one that is below what its workflow has seen has been restored. Returns it. */
 export async function checkLease(host: Host, sessionId: string, seenLease: number): Promise<number | undefined> {
-  const lease = await findLease(host.store.db, sessionId);
+  const lease = await findLease(host.store, sessionId);
   if (lease === undefined || lease >= seenLease) return lease;
-  await rewindSessionIf(host, sessionId, "history", async (db) => (await findLease(db, sessionId)) === lease);
-  return findLease(host.store.db, sessionId);
+  await rewindSessionIf(host, sessionId, "history", async (db) => (await findLease({ db }, sessionId)) === lease);
+  return findLease(host.store, sessionId);
 }
 
 async function rewindSessionIf(

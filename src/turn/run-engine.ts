@@ -30,7 +30,7 @@ export async function runEngine(
   // A message that arrives with the model's last words still gets an answer. Each is offered to the engine once.
   const hasNewNotes = async (db: Queries): Promise<boolean> => {
     const before = offeredNotes.size;
-    for (const { id } of await undeliveredNotes(db, session.id, execution.id)) offeredNotes.add(id);
+    for (const { id } of await undeliveredNotes({ db }, session.id, execution.id)) offeredNotes.add(id);
     return offeredNotes.size > before;
   };
 
@@ -45,7 +45,7 @@ export async function runEngine(
     await pipeline.idle();
     signal.throwIfAborted();
     // An engine may talk on past a held call. The call still has to be decided.
-    const stillOpen = (await openCalls(store.db, execution.id)).some((call) => !call.inEngine);
+    const stillOpen = (await openCalls(store, execution.id)).some((call) => !call.inEngine);
     if (outcome.kind !== "completed" || stillOpen) return "suspended";
     if (await hasNewNotes(store.db)) continue;
 

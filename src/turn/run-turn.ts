@@ -33,8 +33,8 @@ export interface TurnRequest {
 /** Takes an execution as far as it can go. Rejects only where another attempt should follow. */
 export async function runTurn(services: Services, request: TurnRequest): Promise<TurnSummary> {
   const { db } = services.store;
-  const target = await loadExecution(db, request.executionId);
-  const { harness } = await loadSession(db, target.sessionId);
+  const target = await loadExecution({ db }, request.executionId);
+  const { harness } = await loadSession({ db }, target.sessionId);
   if (request.engine && request.engine.harness !== harness) {
     throw new HoldfastError(
       "unknown_harness",
@@ -52,8 +52,8 @@ export async function runTurn(services: Services, request: TurnRequest): Promise
     await advanceWitness(services);
   }
 
-  const { id, phase, turnSeq } = await loadExecution(db, target.id);
-  return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: (await openOffers(db, id)).length };
+  const { id, phase, turnSeq } = await loadExecution({ db }, target.id);
+  return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: (await openOffers({ db }, id)).length };
 }
 
 async function attemptTurn(

@@ -2,7 +2,7 @@
 
 import { mkdir, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { engineDirectory as engineDirOf, filesDirectory as filesDirOf } from "../config/home.js";
+import { engineDirectory, filesDirectory } from "../config/home.js";
 import { createQueue } from "../domain/queue.js";
 import { recordFirstCommits } from "../store/review.js";
 import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";
@@ -24,7 +24,7 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
   const { store, config, session, write } = attempt;
   const { home } = config;
   const sessionId = session.id;
-  const ledger = openLedger({ home, workspaceDir, sessionId, written: () => loadWrittenPaths(store.db, sessionId) });
+  const ledger = openLedger({ home, workspaceDir, sessionId, written: () => loadWrittenPaths(store, sessionId) });
   // Until its first call, an execution has made no commit.
   let needsHeads = attempt.execution.lastCallPosition === 0;
   async function take(signal: AbortSignal | undefined): Promise<string> {
@@ -40,7 +40,7 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
 
   async function save(signal: AbortSignal | undefined, withEngine: boolean): Promise<string> {
     const savedAt = store.now();
-    const [snapshot, last] = await Promise.all([take(signal), savedWorkspaceOf(store.db, sessionId)]);
+    const [snapshot, last] = await Promise.all([take(signal), savedWorkspaceOf(store, sessionId)]);
     const place = { blobs: store.blobs, objects: objectStoreOf(home, workspaceDir), sessionId, signal };
     const withHistory = session.workspace.kind === "managed";
     const detail = await shareState(place, {
@@ -74,16 +74,18 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
 export async function restoreSaved(attempt: Attempt, dir: string): Promise<boolean> {
   const { store, config, session, signal, write } = attempt;
   const { home } = config;
-  const saved = store.shared ? await savedWorkspaceOf(store.db, session.id) : undefined;
+  const saved = store.shared ? await savedWorkspaceOf(store, session.id) : undefined;
   if (!saved) return false;
   await clearLeftovers(attempt, session.id);
-  await removeAll(await write(() => setAside([dir, filesDirOf(home, session.id), engineDirOf(home, session.id)])));
+  await removeAll(
+    await write(() => setAside([dir, filesDirectory(home, session.id), engineDirectory(home, session.id)])),
+  );
   // The object store is named for the real path.
   await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
   const objects = objectStoreOf(home, join(await realpath(dirname(dir)), basename(dir)));
   await restoreState(
     { blobs: store.blobs, objects, sessionId: session.id, signal },
-    { home, dir, state: saved.detail, written: await loadWrittenPaths(store.db, session.id) },
+    { home, dir, state: saved.detail, written: await loadWrittenPaths(store, session.id) },
   );
   return true;
 }

@@ -1,9 +1,9 @@
 // Gathers what an execution was given into what its tools and engine work with.
 import { loadOperatorFile } from "../config/operator-file.js";
 import {
-  pickCommandEnvironment as commandEnvironmentOf,
   type ProviderEnvironment,
-  pickProviderEnvironment as providerEnvironmentOf,
+  pickCommandEnvironment,
+  pickProviderEnvironment,
   providerSecrets,
 } from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";
@@ -35,7 +35,7 @@ export interface Setting extends Given {
 }
 
 export async function loadGiven({ store, execution, environment: worker, config }: Attempt): Promise<Given> {
-  const input = await loadInput(store.db, execution.id);
+  const input = await loadInput(store, execution.id);
   const instance = await store.db
     .selectFrom("instances")
     .selectAll()
@@ -46,13 +46,13 @@ export async function loadGiven({ store, execution, environment: worker, config 
   const modelConfig = await loadOperatorFile(config.home);
   const { model, subagents = {} } = input.definition;
   const models = [model ?? config.primaryModel, ...Object.values(subagents).map((subagent) => subagent.model)];
-  const providers = providerEnvironmentOf(launch, worker, { config: modelConfig, models });
+  const providers = pickProviderEnvironment(launch, worker, { config: modelConfig, models });
   return {
     input: { ...input, definition },
     serverTokens: tokens,
     providers,
     providerSecrets: providerSecrets(providers, modelConfig),
-    environment: { ...commandEnvironmentOf(launch, worker), ...instance.variables },
+    environment: { ...pickCommandEnvironment(launch, worker), ...instance.variables },
     secrets: store.vault.open(instance.sealedSecrets, instance.id),
   };
 }
@@ -65,7 +65,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
   const policy = await compilePolicy({
     operator: operatorPolicy ?? undefined,
     agent: definition.policy,
-    remembered: await rememberedRules(store.db, session),
+    remembered: await rememberedRules(store, session),
     protectedPaths,
     workspaceDir,
     mode: definition.mode,
@@ -86,7 +86,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       grantedTools: execution.grantedTools,
       rejected: rejectedFingerprints(rejected),
       submitter: execution.submitter,
-      rewindWarning: await rewindWarningOf(store.db, execution.id),
+      rewindWarning: await rewindWarningOf(store, execution.id),
     },
     scope: {
       home,

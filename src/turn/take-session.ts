@@ -22,7 +22,7 @@ export async function takeSession(
   { onlyToEnd }: { onlyToEnd: boolean },
 ): Promise<void> {
   const { session, execution } = locked;
-  const fleet = await loadFleet(locked.db, config, locked.now);
+  const fleet = await loadFleet(locked, config, locked.now);
   const keeper = keeperOf({ session, execution, onlyToEnd }, fleet);
   const isUnwilling = !keeper && !onlyToEnd && hostStateOf(hostId, fleet) === "draining";
   if ((keeper && keeper !== hostId) || isUnwilling)
@@ -30,7 +30,7 @@ export async function takeSession(
   const from = session.hostId;
   if (from === null || from === hostId) return;
 
-  const calls = await openCalls(locked.db, execution.id);
+  const calls = await openCalls(locked, execution.id);
   const leftover: LeftoverRecord = {
     id: locked.newId("msg"),
     hostId: from,
@@ -53,7 +53,7 @@ export async function takeSession(
 
 async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void> {
   const { session, execution } = locked;
-  const saved = await savedWorkspaceOf(locked.db, session.id);
+  const saved = await savedWorkspaceOf(locked, session.id);
   const since = await locked.db
     .selectFrom("calls")
     .select(["message", "inEngine"])
@@ -83,7 +83,7 @@ async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void
   if (execution.sealSpentBy === null) return;
   const explanation =
     "The session moved to another host after the calls before this one began, so its approval is void.";
-  for (const call of await openCalls(locked.db, execution.id)) {
+  for (const call of await openCalls(locked, execution.id)) {
     if (call.state !== "approved") continue;
     const terms = call.hold?.terms ?? askedAfresh(ONE_PERSON);
     await recordMove(locked, call, "void", { hold: { explanation, terms, changedPaths: [] }, approvers: [] });

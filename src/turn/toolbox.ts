@@ -1,4 +1,4 @@
-import { commandsDirectory as commandsDirOf } from "../config/home.js";
+import { commandsDirectory } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import { argsToRun, type CallRecord } from "../domain/records.js";
@@ -43,7 +43,7 @@ export async function openToolbox(
     const refusal = policy.refusalOfServer(server);
     if (refusal) throw new HoldfastError("denied_by_policy", `The MCP server ${name} may not be started. ${refusal}`);
   }
-  const commandsDir = commandsDirOf(scope.home, scope.sessionId);
+  const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   /** A sandboxed command's background process can make protected configuration at any time. */
   async function checkConfiguration(): Promise<void> {
     if (!scope.agent.sandbox || signal.aborted) return;

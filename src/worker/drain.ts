@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { configFromEnvironment } from "../config/from-environment.js";
-import { findHostId as existingHostIdOf } from "../config/host-id.js";
+import { findHostId } from "../config/host-id.js";
 import { isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -25,9 +25,9 @@ export async function drainHost(environment: Environment, { host, onWaiting }: D
     throw new HoldfastError("invalid_config", message);
   }
   const store = await openStore({ ...config, environment });
-  const fleet = () => loadFleet(store.db, config, store.now());
+  const fleet = () => loadFleet(store, config, store.now());
   try {
-    const wanted = host ?? existingHostIdOf(config.home);
+    const wanted = host ?? findHostId(config.home);
     const matches = (await fleet()).workers.filter(({ hostId, hostname }) => hostId === wanted || hostname === wanted);
     const [hostId, another] = new Set(matches.map((worker) => worker.hostId));
     if (!hostId) {
@@ -40,7 +40,7 @@ export async function drainHost(environment: Environment, { host, onWaiting }: D
     // The first look comes after a pause, for a turn that was beginning just then.
     for (let told = 0; ; ) {
       await sleep(POLL_MS);
-      const openTurns = (await openTurnsByHost(store.db)).get(hostId) ?? 0;
+      const openTurns = (await openTurnsByHost(store)).get(hostId) ?? 0;
       const state = hostStateOf(hostId, await fleet());
       if (state === "serving")
         throw new HoldfastError("conflict", `A worker has started on ${hostId} meanwhile; drain it again.`);

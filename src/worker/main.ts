@@ -5,7 +5,7 @@ import { configFromEnvironment } from "../config/from-environment.js";
 import { readManifest } from "../config/manifest.js";
 import { isPostgres } from "../config/runner-config.js";
 import { hideStoreCredentials, withoutStoreCredentials } from "../config/shield.js";
-import { resolveTemporalTarget as temporalTargetOf } from "../config/temporal.js";
+import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
@@ -29,7 +29,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
   const environment = hides ? withoutStoreCredentials(given) : given;
   if (hides) hideStoreCredentials(process.env);
   const log = createLogger("worker", environment);
-  const target = temporalTargetOf(config, environment);
+  const target = resolveTemporalTarget(config, environment);
   const harnesses = await openHarnesses(config, { environment, log });
   const { registry } = harnesses;
   installRuntime(log);

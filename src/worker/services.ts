@@ -1,5 +1,5 @@
 import { distPath } from "../config/dist.js";
-import { loadHostId as hostIdOf } from "../config/host-id.js";
+import { loadHostId } from "../config/host-id.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
@@ -30,13 +30,13 @@ export async function openServices(
   const { home, primaryModel } = config;
   const shell = createShell({ home, supervisorPath: distPath("supervisor.js"), log });
   const store = await openStore({ ...config, ...storeOptions, environment: storeEnvironment });
-  const host = { config, store, hostId: hostIdOf(home), log };
+  const host = { config, store, hostId: loadHostId(home), log };
   try {
     // Records, before any command can, whether the home was made under a mark.
     createAgentProcessCheck(home);
     await checkForRollback(host);
     // Only the first: a frozen process may hold the write lock, and a worker must still be able to start.
-    if (!(await findWitness(store.db, host.hostId))) await advanceWitness(host);
+    if (!(await findWitness(store, host.hostId))) await advanceWitness(host);
   } catch (error) {
     await store.close();
     throw error;

@@ -30,7 +30,7 @@ test("a fork, and a fork of that, keeps plan mode, the model and the agent file'
     const { session_id } = await forkSession(control, OWNER, execution.id);
     execution = await d.run({ session_id, message: "Go on" });
     expect(execution).toMatchObject({ ...asked, tool_calls: [{ status: "DENIED" }] });
-    expect((await loadInput(control.store.db, execution.id)).agentFile).toBe("/agents/a.yaml");
+    expect((await loadInput(control.store, execution.id)).agentFile).toBe("/agents/a.yaml");
   }
   const working = await d.run({ session_id: execution.session_id, message: "Do it", mode: "work" });
   expect(working.tool_calls).toMatchObject([{ status: "COMPLETED" }]);

@@ -41,7 +41,7 @@ test("a session keeps its agent, model and mode, and cannot change its harness o
     mode: "plan",
   });
   const next = await submit(control, OWNER, { message: "Do it", session_id });
-  expect((await loadInput(control.store.db, next.id)).definition).toEqual({
+  expect((await loadInput(control.store, next.id)).definition).toEqual({
     instructions: "Be brief.",
     model: "openai:m",
     mode: "plan",
@@ -70,7 +70,7 @@ test("an execution pins the operator's policy as it was", async () => {
   writeFileSync(join(control.home, "policy.yaml"), "deny: [rm]\n");
   const { id } = await submit(control, OWNER, { message: "Work" });
   writeFileSync(join(control.home, "policy.yaml"), "deny: [\n");
-  expect((await loadInput(control.store.db, id)).operatorPolicy).toEqual({ deny: ["rm"] });
+  expect((await loadInput(control.store, id)).operatorPolicy).toEqual({ deny: ["rm"] });
   await expect(submit(control, OWNER, { message: "Work" })).rejects.toThrow(/policy\.yaml/);
 });
 
@@ -80,11 +80,11 @@ test("the caller's key is stored encrypted, and erased when the execution ends",
     message: "Work",
     environment: { OPENAI_API_KEY: "sk-callers", LD_PRELOAD: "x" },
   });
-  const input = await loadInput(control.store.db, id);
+  const input = await loadInput(control.store, id);
   expect(JSON.stringify(input)).not.toContain("sk-callers");
   expect(control.store.vault.open(input.sealedEnvironment, id)).toEqual({ OPENAI_API_KEY: "sk-callers" });
   await command(control, OWNER, id, "cancel");
-  expect((await loadInput(control.store.db, id)).sealedEnvironment).toBeNull();
+  expect((await loadInput(control.store, id)).sealedEnvironment).toBeNull();
 });
 
 test("the sweep wakes an execution that stands still, ever more rarely, and leaves a paused one alone", async () => {

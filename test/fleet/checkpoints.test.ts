@@ -32,7 +32,7 @@ async function newSession() {
   return () =>
     writeExecution(store, { executionId: id, sessionId: session_id }, (locked) => {
       locked.update({ turnOpen: true });
-      return new StoredSaver(checkpointRowsOf(store.db, fencedWrites(store, takeLease(locked)), session_id));
+      return new StoredSaver(checkpointRowsOf(store, fencedWrites(store, takeLease(locked)), session_id));
     });
 }
 

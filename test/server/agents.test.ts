@@ -22,7 +22,7 @@ test("agents are created, listed, changed and deleted, and an execution keeps th
 
   await owner.agents.update(agent.id.slice(0, 12), { instructions: "Second." });
   expect(await owner.agents.get("fixer")).toMatchObject({ id: agent.id, definition: { instructions: "Second." } });
-  expect((await loadInput(store.db, execution.id)).definition.instructions).toBe("First.");
+  expect((await loadInput(store, execution.id)).definition.instructions).toBe("First.");
 
   await owner.agents.delete(agent.id);
   expect(await outcomeOf(owner.agents.get(agent.id))).toBe("not_found");

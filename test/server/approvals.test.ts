@@ -96,7 +96,7 @@ test("the audit trail says who decided what, on which binding, when and with wha
   const offer = await hold(execution, "rm -rf build");
   await answer(approver, offer, "approve", { args: { command: "rm -rf build/tmp" }, comment: "Only tmp.\nThanks" });
   await asWorker(execution, async (locked) => {
-    const running = await recordMove(locked, await findCall(locked.db, offer.callId), "start");
+    const running = await recordMove(locked, await findCall(locked, offer.callId), "start");
     await recordMove(locked, running, "complete", { outcome: { text: "", exitCode: 7 } });
   });
   clock.aheadMs += 10;

@@ -51,7 +51,7 @@ test("what concerns one session reads no other", async () => {
     await readExecution(scene, OWNER, executionId);
     await listApprovals(scene, OWNER, { executionId });
     await listExecutions(scene, OWNER, { sessionId });
-    await currentExecution(scene.store.db, sessionId);
+    await currentExecution(scene.store, sessionId);
   });
   expect(steps).toContain("SEARCH offers USING INDEX offers_by_execution (execution_id=?)");
   expect(widest(steps)).toEqual([]);
@@ -63,7 +63,7 @@ test("what runs on a timer reads no session that waits for a person", async () =
     await claimDue(scene.store, { kind: "signal", limit: 1, holdMs: 1 });
     await startDueRuns(scene, silentLogger);
     await removeDeletedBlobs(scene.store);
-    await openTurnsByHost(scene.store.db);
+    await openTurnsByHost(scene.store);
   });
   expect(widest(steps)).toEqual(["SCAN executions USING COVERING INDEX executions_at_work"]);
 });

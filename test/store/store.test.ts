@@ -36,13 +36,13 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
   test("text comes back as it went in, with NUL, lone surrogates and quotes", async () => {
     const message = "a\0b \ud800 '); drop table executions; --";
     const { store, ref } = await withExecution(message);
-    expect((await loadInput(store.db, ref.executionId)).message).toBe(message);
+    expect((await loadInput(store, ref.executionId)).message).toBe(message);
   });
 
   test("a call to a tool with any name is journalled, and its flags come back as booleans", async () => {
     const { store, ref } = await withExecution();
     const write = (work, options) => writeExecution(store, ref, work, options);
-    const execution = await loadExecution(store.db, ref.executionId);
+    const execution = await loadExecution(store, ref.executionId);
     const journal = await openJournal({ store, write, execution, hostId: "hst_1" });
     const request = { key: "1", tool: "a\0b\ud800", args: {} };
     await journal.admit(request, { verdict: { kind: "refuse", reason: "No such tool." }, message: "", inEngine: true });
@@ -127,7 +127,7 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
   test("an id may be shortened to a unique prefix, within its org", async () => {
     const control = await withExecution();
     const { executionId } = control.ref;
-    const resolve = (typed: string, orgId = OWNER.orgId) => resolveId(control.store.db, "executions", orgId, typed);
+    const resolve = (typed: string, orgId = OWNER.orgId) => resolveId(control.store, "executions", orgId, typed);
     expect([await resolve(executionId.slice(0, 6)), await resolve(executionId.slice(4, 8).toUpperCase())]).toEqual([
       executionId,
       executionId,

@@ -2,7 +2,7 @@ import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
-import { commandsDirectory as commandsDirOf } from "../../src/config/home.js";
+import { commandsDirectory } from "../../src/config/home.js";
 import { readClaim } from "../../src/shell/claim.js";
 import { tempDir, waitFor } from "../support/index.js";
 import { drive, sh, statuses } from "./driver.js";
@@ -23,7 +23,7 @@ async function leftInMidBatch() {
   worker.abort();
   await turn;
 
-  const commandsDir = commandsDirOf(d.home, held.session_id);
+  const commandsDir = commandsDirectory(d.home, held.session_id);
   const [claim] = readdirSync(commandsDir).filter((name) => name.endsWith(".claim"));
   writeFileSync(join(outside, "go"), "");
   await waitFor("its exit to be on disk", () => readClaim(join(commandsDir, claim))?.exit);

@@ -3,11 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import type Sqlite from "better-sqlite3";
-import {
-  engineDirectory as engineDirOf,
-  managedWorkspacePath as managedWorkspaceOf,
-  sessionDirectory as sessionDirOf,
-} from "../../config/home.js";
+import { engineDirectory, managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
@@ -105,7 +101,7 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
     return db;
   };
   const freezeEngine = (id: string): Sqlite.Database[] => {
-    const engineDir = engineDirOf(config.home, id);
+    const engineDir = engineDirectory(config.home, id);
     const names = existsSync(engineDir) ? readdirSync(engineDir) : [];
     return names.filter((name) => name.endsWith(".db")).map((name) => freeze(join(engineDir, name)));
   };
@@ -139,15 +135,15 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
 /** Returns the paths in its workspace that could not be read. */
 async function copySession(config: RunnerConfig, dir: string, id: string, databases: Sqlite.Database[]) {
   const parts = backupPartsOf(dir);
-  const [sessionCopy, workspaceCopy] = [sessionDirOf(parts.home, id), join(parts.workspaces, id)];
+  const [sessionCopy, workspaceCopy] = [sessionDirectory(parts.home, id), join(parts.workspaces, id)];
   for (const earlier of [sessionCopy, workspaceCopy]) await removeTree(earlier);
-  await copyTree(sessionDirOf(config.home, id), sessionCopy, { skip: (path) => UNWANTED_OF_SESSION.test(path) });
+  await copyTree(sessionDirectory(config.home, id), sessionCopy, { skip: (path) => UNWANTED_OF_SESSION.test(path) });
   for (const db of databases) {
     await db.backup(join(parts.home, relative(config.home, db.name)));
     db.close();
   }
   // A command can take the right to read from a file, and one session must not stop the backups of all.
-  const workspace = managedWorkspaceOf(config.workspaceRootDir, id);
+  const workspace = managedWorkspacePath(config.workspaceRootDir, id);
   const unreadable: string[] = [];
   await copyTree(workspace, workspaceCopy, { onUnreadable: (path) => unreadable.push(join(workspace, path)) });
   return unreadable;

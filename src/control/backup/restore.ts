@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { chmod, copyFile, mkdir, readFile, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { managedWorkspacePath as managedWorkspaceOf } from "../../config/home.js";
+import { managedWorkspacePath } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { copyTree, exists, measureTree, namesIn, removeTree } from "../../os/file-tree.js";
@@ -124,7 +124,7 @@ async function placeWorkspaces(store: Store, { home, workspaceRootDir }: RunnerC
   for (const session of await store.db.selectFrom("sessions").selectAll().execute()) {
     const { id, workspace, workspaceDir: oldDir } = session;
     if (workspace.kind !== "managed" || oldDir === null) continue;
-    const place = managedWorkspaceOf(workspaceRootDir, id);
+    const place = managedWorkspacePath(workspaceRootDir, id);
     // One that outlived the home, on a disk of its own, is newer than the backup's.
     if (!(await exists(place)) && (await exists(join(from, id)))) {
       await removeTree(`${place}.restoring`);

@@ -1,7 +1,7 @@
 // Removes what one home still holds of deleted sessions. It keeps no state: whatever is left on disk is the work to do.
 
 import { dirname, join } from "node:path";
-import { managedWorkspacePath as managedWorkspaceOf, sessionDirectory as sessionDirOf } from "../../config/home.js";
+import { managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { createQueue } from "../../domain/queue.js";
@@ -43,14 +43,14 @@ async function clearHome({ store, home, workspaceRootDir, log }: Home): Promise<
     if (outcome === false) isClear = false;
   };
 
-  for (const dir of [dirname(sessionDirOf(home, "id")), join(home, "blobs")]) {
+  for (const dir of [dirname(sessionDirectory(home, "id")), join(home, "blobs")]) {
     for (const name of await deletedIn(store.db, dir)) await attempt(dir, () => removeTree(join(dir, name)));
   }
   // Only what lies under the root is Holdfast's own: no path from a session's record is ever removed.
-  const workspaces = dirname(managedWorkspaceOf(workspaceRootDir, "id"));
+  const workspaces = dirname(managedWorkspacePath(workspaceRootDir, "id"));
   for (const name of await deletedIn(store.db, workspaces)) {
     const path = join(workspaces, name);
-    await attempt(path, async () => (await isWorkedInPlace(store.db, path)) || removeTree(path));
+    await attempt(path, async () => (await isWorkedInPlace(store, path)) || removeTree(path));
   }
   const workspaceDirs = await workspacesByLedger(store.db, home);
   for (const name of (await namesIn(join(home, "ledgers"))).filter((entry) => !entry.includes("."))) {

@@ -12,7 +12,7 @@ const BLOBS_BATCH = 100;
 
 /** Returns the session's whole id. */
 export async function deleteSession(store: Store, actor: Actor, typed: string): Promise<string> {
-  const id = await resolveId(store.db, "sessions", actor.orgId, typed);
+  const id = await resolveId(store, "sessions", actor.orgId, typed);
   await store.write((tx) => deleteRows(tx, id, actor.name));
   return id;
 }
@@ -21,7 +21,7 @@ export async function deleteRows(tx: Transaction, id: string, actorName: string)
   const session = await lockSession(tx, id);
   const { orgId, instanceId } = session;
   const { db } = tx;
-  const open = await currentExecution(tx.db, id);
+  const open = await currentExecution(tx, id);
   if (open) {
     const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
     throw new HoldfastError("conflict", message);

@@ -1,12 +1,7 @@
 // The two places in which a fork's files and conversation can be made.
 import { cp, mkdir, realpath, rm } from "node:fs/promises";
 import type { Fork } from "../../api/review.js";
-import {
-  engineDirectory as engineDirOf,
-  filesDirectory as filesDirOf,
-  managedWorkspacePath as managedWorkspaceOf,
-  sessionDirectory as sessionDirOf,
-} from "../../config/home.js";
+import { engineDirectory, filesDirectory, managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import { resolveConfig } from "../../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { JsonObject } from "../../domain/json.js";
@@ -44,16 +39,16 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
   const { home, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = control;
   const { subject, id, snapshot, executionIds, commit } = branch;
   const { session: source } = subject;
-  const dir = managedWorkspaceOf(workspaceRootDir, id);
+  const dir = managedWorkspacePath(workspaceRootDir, id);
   const threadOf = (sessionId: string) => ({
-    engineDir: engineDirOf(home, sessionId),
+    engineDir: engineDirectory(home, sessionId),
     threadId: threadIdOf(sessionId),
   });
   try {
     const addHistory = (partial: string) => copyHistory(subject.workspaceDir, partial);
     const leftOut = await restoreWorkspace(subject.objects, { dir, snapshot, addHistory });
-    await mkdir(engineDirOf(home, id), { recursive: true, mode: 0o700 });
-    await cp(filesDirOf(home, source.id), filesDirOf(home, id), { recursive: true }).catch(unlessMissing);
+    await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
+    await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(unlessMissing);
     const engineState =
       source.harness === DEFAULT_HARNESS
         ? forkConversation({ state: source.engineState, from: threadOf(source.id), to: threadOf(id), executionIds })
@@ -62,7 +57,7 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
     await commit({ hostId: source.hostId, workspaceDir }, async () => engineState);
     return { workspace_dir: workspaceDir, left_out: leftOut };
   } catch (error) {
-    for (const made of [dir, sessionDirOf(home, id)]) await rm(made, { recursive: true, force: true });
+    for (const made of [dir, sessionDirectory(home, id)]) await rm(made, { recursive: true, force: true });
     throw error;
   }
 }
@@ -72,7 +67,7 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
   const { subject, id, snapshot, executionIds, commit } = branch;
   const { session: source, objects } = subject;
   await subject.fetch();
-  const last = (await savedWorkspaceOf(store.db, source.id))?.detail ?? { history: null, files: {} };
+  const last = (await savedWorkspaceOf(store, source.id))?.detail ?? { history: null, files: {} };
   const leftOut = await unstoredIn(objects, snapshot);
   const detail = await copyState({ blobs: store.blobs, objects, sessionId: source.id }, { ...last, snapshot }, id);
   await commit({ hostId: null, workspaceDir: null }, async (tx) => {
@@ -80,5 +75,5 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
     const checkpointId = await copyCheckpoints(tx, { from: source.id, to: id, executionIds });
     return checkpointId ? engineStateOf(checkpointId) : null;
   });
-  return { workspace_dir: managedWorkspaceOf("", id), left_out: leftOut.map((path) => shownPathOf(path)) };
+  return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => shownPathOf(path)) };
 }

@@ -44,7 +44,7 @@ export async function decideChanges(
   for (let attempt = 1; ; attempt++) {
     const revision = await revisionOf(subject.db, subject.execution.id);
     try {
-      const spans = await spansOf(subject.db, subject.execution.id);
+      const spans = await spansOf(subject, subject.execution.id);
       if (spans.at(-1)?.endedAt === null) throw atWork(subject.execution.id);
       const review = { control, subject, actor, request, revision, spans, edits: await editsIn(subject, spans) };
       return await { keep, discard, undo }[request.action](review).catch(explainRefusal(subject.workspaceDir));
@@ -71,7 +71,7 @@ function checkRequest({ action, paths, include_unattributed, step_back }: Change
 
 /** Changes whenever what there is to decide does. */
 async function revisionOf(db: Queries, executionId: string): Promise<string> {
-  return JSON.stringify([await spansOf(db, executionId), (await fileDecisionsOf(db, executionId)).length]);
+  return JSON.stringify([await spansOf({ db }, executionId), (await fileDecisionsOf({ db }, executionId)).length]);
 }
 
 /** One try at a decision, on the changes as they stood at `revision`. */
@@ -119,7 +119,7 @@ async function discard(review: Review): Promise<ChangeOutcome> {
 async function undo(review: Review): Promise<ChangeOutcome> {
   const { subject, edits } = review;
   const standing: FileDecision[] = [];
-  for (const decision of await fileDecisionsOf(subject.db, subject.execution.id)) {
+  for (const decision of await fileDecisionsOf(subject, subject.execution.id)) {
     if (decision.action === "discard") standing.push(decision);
     else if (decision.action === "undo") standing.pop();
   }
@@ -179,7 +179,7 @@ function record(
     if (revision !== (await revisionOf(locked.db, execution.id))) {
       throw new HoldfastError("conflict", "The execution's changes were being decided by someone else; try again.");
     }
-    const position = (await fileDecisionsOf(locked.db, execution.id)).length + 1;
+    const position = (await fileDecisionsOf(locked, execution.id)).length + 1;
     await addFileDecision(locked, actor.name, { action: request.action, position, files });
     await more?.(locked);
   });
@@ -211,7 +211,7 @@ const atWork = (executionId: string): HoldfastError =>
   );
 
 async function requireRest(db: Queries, session: SessionRecord): Promise<void> {
-  const working = await executionAtWork(db, session);
+  const working = await executionAtWork({ db }, session);
   if (working) throw atWork(working);
 }
 

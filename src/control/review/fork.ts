@@ -26,7 +26,7 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
       `Execution ${execution.id} has not ended; wait for it or cancel it, then fork.`,
     );
   }
-  const lastSpan = (await spansUpTo(db, execution)).at(-1);
+  const lastSpan = (await spansUpTo({ db }, execution)).at(-1);
   if (!lastSpan) {
     const message = `Execution ${execution.id} ended before its session did any work, so there is nothing to fork; start a new session.`;
     throw new HoldfastError("conflict", message);
@@ -36,9 +36,9 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
     const message = `The workspace could not be recorded when execution ${execution.id} ended; fork an earlier one.`;
     throw new HoldfastError("conflict", message);
   }
-  const exchanges = await exchangesUpTo(db, execution);
+  const exchanges = await exchangesUpTo({ db }, execution);
   const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
-  const { model, mode, agentFile } = await loadInput(db, execution.id);
+  const { model, mode, agentFile } = await loadInput({ db }, execution.id);
   const executionIds = exchanges.map((exchange) => exchange.id);
 
   // The row comes last, so nobody ever meets a fork that is half made.

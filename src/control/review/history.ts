@@ -1,5 +1,5 @@
 import { describeIncomplete } from "../../api/review.js";
-import { findHostId as existingHostIdOf } from "../../config/host-id.js";
+import { findHostId } from "../../config/host-id.js";
 import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
 import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";
@@ -41,13 +41,13 @@ export interface Subject {
 export async function findSubject(control: Control, actor: Actor, executionId: string): Promise<Subject> {
   const { home, store } = control;
   const execution = await findExecution(control, actor, executionId);
-  const session = await loadSession(store.db, execution.sessionId);
+  const session = await loadSession(store, execution.sessionId);
   const { id: sessionId } = session;
   const workspaceDir = session.workspaceDir ?? "";
-  const isHere = !store.shared || (workspaceDir !== "" && session.hostId === existingHostIdOf(home));
+  const isHere = !store.shared || (workspaceDir !== "" && session.hostId === findHostId(home));
   const objects = objectStoreOf(home, isHere ? workspaceDir : sessionId);
   const sharing = { blobs: store.blobs, objects, sessionId };
-  const written = () => loadWrittenPaths(store.db, sessionId);
+  const written = () => loadWrittenPaths(store, sessionId);
   return {
     ...{ db: store.db, execution, session, workspaceDir, isHere, objects },
     changeTimes: () => changeTimesOf({ home, sessionId }),
@@ -55,7 +55,7 @@ export async function findSubject(control: Control, actor: Actor, executionId: s
     latestSnapshot: async () =>
       isHere
         ? openLedger({ home, workspaceDir, sessionId, written }).snapshot()
-        : (await savedWorkspaceOf(store.db, sessionId))?.detail.snapshot,
+        : (await savedWorkspaceOf(store, sessionId))?.detail.snapshot,
     async keep(tree) {
       await pinDurably(objects, sessionId, tree);
       if (store.shared) await shareSnapshot(sharing, tree, undefined);
@@ -72,8 +72,8 @@ export async function editsIn(subject: Subject, spans: readonly SpanRecord[]): P
   const saves: SaveRecord[] = [];
   const decided = new Map<string, Edit["decision"]>();
   for (const executionId of new Set(spans.map((span) => span.executionId))) {
-    saves.push(...(await loadSaves(db, executionId)));
-    for (const { action, files } of await fileDecisionsOf(db, executionId)) {
+    saves.push(...(await loadSaves({ db }, executionId)));
+    for (const { action, files } of await fileDecisionsOf({ db }, executionId)) {
       for (const key of files.flatMap(decidedEdits))
         decided.set(`${executionId} ${key}`, action === "undo" ? null : action);
     }

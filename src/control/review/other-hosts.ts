@@ -21,7 +21,7 @@ export async function discardOnHost({ store }: Control, { session }: Subject, er
 export async function saveAfterDiscard({ store, home }: Control, subject: Subject): Promise<void> {
   const { session, execution, workspaceDir, objects } = subject;
   const sessionId = session.id;
-  const last = await savedWorkspaceOf(store.db, sessionId);
+  const last = await savedWorkspaceOf(store, sessionId);
   const savedAt = store.now();
   const snapshot = await subject.latestSnapshot();
   if (snapshot === undefined) return;
@@ -30,7 +30,7 @@ export async function saveAfterDiscard({ store, home }: Control, subject: Subjec
   const detail = await shareState({ blobs: store.blobs, objects, sessionId }, { ...saving, withHistory });
   await writeExecution(store, refOf(execution), async (locked) => {
     // A turn that has begun meanwhile saves for itself.
-    const current = await savedWorkspaceOf(locked.db, sessionId);
+    const current = await savedWorkspaceOf(locked, sessionId);
     if (locked.session.hostId === session.hostId && current?.savedAt === last?.savedAt)
       await recordSaved(locked, { sessionId, savedAt, detail });
   });

@@ -31,7 +31,7 @@ export async function listChanges(
   executionId: string,
 ): Promise<ReviewPage<FileChange>> {
   const subject = await findSubject(control, actor, executionId);
-  const spans = await spansOf(subject.db, subject.execution.id);
+  const spans = await spansOf(subject, subject.execution.id);
   const changes = chainsOf(
     await editsIn(subject, spans),
     (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq,
@@ -59,7 +59,7 @@ export async function readDiff(
 ): Promise<ReviewPage<FileDiff>> {
   const subject = await findSubject(control, actor, executionId);
   const { db, execution, workspaceDir, objects } = subject;
-  const spans = await spansOf(db, execution.id);
+  const spans = await spansOf({ db }, execution.id);
   const edits = await editsIn(subject, spans);
   const all = chainsOf(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
     .filter(changesAnything)
@@ -112,7 +112,7 @@ export async function readDiff(
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
 export async function sessionPatch(control: Control, actor: Actor, executionId: string): Promise<Buffer> {
   const subject = await findSubject(control, actor, executionId);
-  const spans = await spansUpTo(subject.db, subject.execution);
+  const spans = await spansUpTo(subject, subject.execution);
   const [gap] = describeGaps(spans);
   if (gap)
     throw new HoldfastError("conflict", `No patch can be made; take the files from ${subject.workspaceDir}. ${gap}`);

@@ -26,7 +26,7 @@ export function trackStreams(store: Store, log: Logger): OpenStreams {
   async function endRevoked(): Promise<void> {
     const ids = [...new Set(tokenIds.values())].filter((id) => id !== undefined);
     if (ids.length === 0) return;
-    const revoked = await revokedAmong(store.db, ids);
+    const revoked = await revokedAmong(store, ids);
     for (const [stream, id] of tokenIds) if (id && revoked.has(id)) stream.abort();
   }
 

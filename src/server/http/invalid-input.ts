@@ -2,7 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { routePath } from "hono/route";
 import { z } from "zod";
-import { checkValue, formatIssue as sentenceOf } from "../../config/user-file-faults.js";
+import { checkValue, formatIssue } from "../../config/user-file-faults.js";
 import { HoldfastError } from "../../domain/errors.js";
 
 interface Rejected {
@@ -19,7 +19,7 @@ export function invalidInput(registry: OpenAPIHono["openAPIRegistry"], c: Contex
   const inAgent = fault.path[0] === "agent" || fault.path[0] === "definition";
   return new HoldfastError(
     inAgent ? "invalid_agent" : "invalid_request",
-    `The request is not valid: ${sentenceOf(fault)}`,
+    `The request is not valid: ${formatIssue(fault)}`,
   );
 }
 

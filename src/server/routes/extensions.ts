@@ -30,7 +30,7 @@ const PATH = "/v1/extensions/{owner}/{id}";
 const isAgent = (owner: string): boolean => /^agt_/i.test(owner);
 
 const resolveOwner = ({ control, caller }: Asker, owner: string): Promise<string> =>
-  resolveId(control.store.db, isAgent(owner) ? "agents" : "sessions", caller.orgId, owner);
+  resolveId(control.store, isAgent(owner) ? "agents" : "sessions", caller.orgId, owner);
 
 async function actOf(asker: Asker, { owner, id }: z.infer<typeof params>): Promise<Act> {
   const address = { ownerId: await resolveOwner(asker, owner), extensionId: id };

@@ -72,7 +72,7 @@ export async function openStage(subject: ContractSubject, deadlineMs: number) {
       const { process, started } = current;
       return { ...process, capabilities: await started };
     },
-    threadOf: async (sessionId: string) => (await loadSession(services.store.db, sessionId)).engineThreadId,
+    threadOf: async (sessionId: string) => (await loadSession(services.store, sessionId)).engineThreadId,
     /** Ends an execution that is still open, and its commands, without the adapter's help. */
     async end(executionId: string): Promise<void> {
       if ((await executions.get(executionId)).ended_at !== null) return;

@@ -69,8 +69,8 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
 
   /** The time from which a change may be an agent's. */
   async function suspectSince(record: TrustRecord | undefined): Promise<number | undefined> {
-    if (!record && (await isFork(store.db, sessionId))) return 0;
-    const first = await firstChangingCall(store.db, workspaceDir, record?.trustedAt ?? "");
+    if (!record && (await isFork(store, sessionId))) return 0;
+    const first = await firstChangingCall(store, workspaceDir, record?.trustedAt ?? "");
     if (first === undefined) return undefined;
     // A time in the future is from another clock, and says nothing.
     const firstMs = Date.parse(first) > Date.now() ? 0 : Date.parse(first) - CLOCK_TICK_MS;
@@ -109,7 +109,7 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
     trust,
     async trustStarted(tools) {
       // What it built or cached as it started is its own work, unless a command may have been running beside it.
-      const wasAlone = (await firstChangingCall(store.db, workspaceDir, look.began.trustedAt)) === undefined;
+      const wasAlone = (await firstChangingCall(store, workspaceDir, look.began.trustedAt)) === undefined;
       await (wasAlone ? trust(tools) : trustAsOfLook(tools));
     },
     async trustIfUnchanged() {

@@ -84,7 +84,7 @@ export async function openServer(
   /** Starts changed code if this call's approver was told of these very changes. Otherwise returns why not. */
   async function startIfApproved(call: ClearedCall, changes: string | undefined): Promise<Finished | undefined> {
     if (changes !== undefined) {
-      const shown = call.clearedBy === "person" ? (await findCall(store.db, call.id))?.hold?.explanation : undefined;
+      const shown = call.clearedBy === "person" ? (await findCall(store, call.id))?.hold?.explanation : undefined;
       if (!shown?.includes(changes)) {
         isHeld = true;
         return failure(`The call did not run. ${changes} Call ${startName} to ask a person, then make it again.`);
@@ -138,7 +138,7 @@ export async function openServer(
     else {
       offer((await watch?.lastTools()) ?? []);
       const way = tools.length > 0 ? "its next call" : "the agent's request to start it";
-      const isApproved = (await openCalls(store.db, executionId)).some(
+      const isApproved = (await openCalls(store, executionId)).some(
         ({ state, hold }) => state === "approved" && hold?.explanation.includes(changes),
       );
       if (!isApproved) warnings.push(`${changes} It is not started until you approve ${way}.`);
@@ -162,7 +162,7 @@ export async function openServer(
 }
 
 const isOpen = (store: Store, executionId: string): Promise<boolean> =>
-  loadExecution(store.db, executionId).then(
+  loadExecution(store, executionId).then(
     ({ endedAt }) => endedAt === null,
     () => false,
   );

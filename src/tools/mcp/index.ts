@@ -28,7 +28,7 @@ export async function connectMcpTools(scope: ToolScope, parts: ServerParts): Pro
   });
   // Such an entry stays as it is for the whole execution, so the person hears of it once.
   const unusable = async (name: string, cause: string): Promise<GuardedServer> => {
-    const { turnSeq } = await loadExecution(parts.store.db, scope.executionId);
+    const { turnSeq } = await loadExecution(parts.store, scope.executionId);
     return { ...leftOut(name, cause), ...(turnSeq > 0 && { warnings: [] }) };
   };
   const servers = await Promise.all(

@@ -4,7 +4,14 @@ import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
-import { type CallChanges, callsThatOrder, findCall, insertCall, recordMove } from "../../store/calls.js";
+import {
+  type CallChanges,
+  callsThatOrder,
+  findCall,
+  insertCall,
+  recordMove,
+  recordStreamedOffset,
+} from "../../store/calls.js";
 import type { DeferredWrite, FencedWrite } from "../../store/lease.js";
 import type { LockedExecution } from "../../store/locked-execution.js";
 import type { Store } from "../../store/store.js";
@@ -55,7 +62,7 @@ const MADE_PROGRESS = { stalledTurns: 0, error: null };
 export async function openJournal({ store, write, defer, execution, hostId }: JournalParts): Promise<Journal> {
   const { sessionId } = execution;
   let position = execution.lastCallPosition;
-  const order = new CallOrder(await callsThatOrder(store.db, execution.id));
+  const order = new CallOrder(await callsThatOrder(store, execution.id));
   function noted<Call extends CallRecord | undefined>(call: Call): Call {
     if (call) order.update(call);
     return call;
@@ -63,7 +70,7 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
 
   return {
     order,
-    find: (request) => findCall(store.db, callIdOf(sessionId, request)),
+    find: (request) => findCall(store, callIdOf(sessionId, request)),
 
     async admit(request, { verdict, message, inEngine }) {
       const now = store.now();
@@ -124,7 +131,7 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
     stream: (call, text, offset) =>
       defer(
         async (locked) => {
-          await locked.db.updateTable("calls").set({ streamedOffset: offset }).where("id", "=", call.id).execute();
+          await recordStreamedOffset(locked, call.id, offset);
           if (!text) return;
           // A healthy command must outlive any number of workers.
           locked.update(MADE_PROGRESS);

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { pushRequestSchema } from "../../../src/api/review.js";
-import { filesDirectory as filesDirOf } from "../../../src/config/home.js";
+import { filesDirectory } from "../../../src/config/home.js";
 import { forkSession, pushSession } from "../../../src/control/review/index.js";
 import { loadInput } from "../../../src/store/executions.js";
 import { undeliveredNotes } from "../../../src/store/notes.js";
@@ -16,12 +16,12 @@ test("a fork has the files as they were at the end of its execution, byte for by
   await first.turn(VARIED.change);
   await first.end();
   const atEnd = rig.treeOf();
-  writeFiles(filesDirOf(rig.home, first.sessionId), { "attachments/spec.md": "The spec" });
+  writeFiles(filesDirectory(rig.home, first.sessionId), { "attachments/spec.md": "The spec" });
   await (await rig.start({ session_id: first.sessionId })).turn("touch later");
 
   const fork = await forkSession(rig.control, actor, first.id);
   expect(rig.treeOf(fork.workspace_dir)).toBe(atEnd);
-  expect(readFileSync(join(filesDirOf(rig.home, fork.session_id), "attachments/spec.md"), "utf8")).toBe("The spec");
+  expect(readFileSync(join(filesDirectory(rig.home, fork.session_id), "attachments/spec.md"), "utf8")).toBe("The spec");
   expect((await rig.start({ session_id: fork.session_id })).sessionId).toBe(fork.session_id);
 });
 
@@ -46,7 +46,7 @@ test("an engine whose conversation cannot be copied is told it", async () => {
   await run.turn("true");
   await run.end();
   const fork = await forkSession(rig.control, actor, run.id);
-  const [note] = await undeliveredNotes(rig.control.store.db, fork.session_id, "");
+  const [note] = await undeliveredNotes(rig.control.store, fork.session_id, "");
   expect(note.text).toContain("User: Do the task\nYou: Done.");
 });
 
@@ -66,7 +66,7 @@ test("the push command commits the work and makes the branch, with the message a
   await run.turn("echo 2 > a");
   const commit_message = "Don't $(touch ../ran)";
   const push = await pushSession(rig.control, actor, run.id, { branch: "fix/a", commit_message });
-  rig.sh((await loadInput(rig.control.store.db, push.id)).message.split("\n").at(-1));
+  rig.sh((await loadInput(rig.control.store, push.id)).message.split("\n").at(-1));
   expect(git(join(rig.base, "origin.git"), "log", "-1", "--format=%s", "fix/a")).toBe(commit_message);
   expect(git(join(rig.base, "origin.git"), "show", "fix/a:a")).toBe("2");
 });

@@ -80,7 +80,7 @@ export async function reviewRig(files = {}) {
 
     const endCommand = () =>
       write(async (locked) => {
-        for (const call of await openCalls(locked.db, id)) await recordMove(locked, call, "complete");
+        for (const call of await openCalls(locked, id)) await recordMove(locked, call, "complete");
       });
 
     async function closeSpan({ paused = false } = {}) {
@@ -112,7 +112,7 @@ export async function reviewRig(files = {}) {
       discard: (paths) => decideChanges(control, actor, id, { action: "discard", paths }),
       stepBack: (paths) => decideChanges(control, actor, id, { action: "discard", paths, step_back: true }),
       undo: () => decideChanges(control, actor, id, { action: "undo" }),
-      notes: async () => (await undeliveredNotes(store.db, sessionId, id)).map(({ text }) => text),
+      notes: async () => (await undeliveredNotes(store, sessionId, id)).map(({ text }) => text),
     };
   }
 

@@ -25,7 +25,7 @@ test("a command's output counts as progress, so lost workers do not add up again
   await waitFor("the command", () => driver.read("began") !== undefined);
   await store.write(({ db }) => db.updateTable("executions").set({ stalledTurns: 7 }).execute());
   writeFileSync(join(driver.workspace, "speak"), "");
-  await waitFor("the count to start again", async () => (await loadExecution(store.db, id)).stalledTurns === 0);
+  await waitFor("the count to start again", async () => (await loadExecution(store, id)).stalledTurns === 0);
   writeFileSync(join(driver.workspace, "end"), "");
   expect((await turn).phase).toBe("COMPLETED");
 });

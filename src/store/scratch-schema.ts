@@ -1,0 +1,54 @@
+// A Postgres schema of the drill's own, beside a deployment's.
+import { sql } from "kysely";
+import { HoldfastError, messageOf } from "../domain/errors.js";
+import type { CallRecord } from "../domain/records.js";
+import { openPostgres } from "./postgres.js";
+
+export interface ScratchSchema {
+  /** Opens a store in the schema. */
+  url: string;
+  /** The calls that were last started on one of these hosts. */
+  listCallsStartedOn(hostIds: string[]): Promise<Pick<CallRecord, "args" | "editedArgs">[]>;
+  close(options: { keep: boolean }): Promise<void>;
+}
+
+export async function createScratchSchema(databaseUrl: string, name: string): Promise<ScratchSchema> {
+  const url = inSchema(databaseUrl, name);
+  const database = await openPostgres(url);
+  const { reads } = database;
+
+  async function close({ keep }: { keep: boolean }): Promise<void> {
+    try {
+      if (!keep) await sql`drop schema if exists ${sql.id(name)} cascade`.execute(reads);
+    } finally {
+      await database.close();
+    }
+  }
+
+  try {
+    await sql`create schema if not exists ${sql.id(name)}`.execute(reads);
+    // A pooler may drop the option, and the drill would then work among the deployment's rows.
+    const { rows } = await sql<{ schema: string }>`select current_schema() as schema`.execute(reads);
+    if (rows[0]?.schema !== name) throw new Error("the connection ignores its search_path");
+  } catch (cause) {
+    await close({ keep: false }).catch(() => {});
+    const message = `The drill cannot work in a schema of its own (${messageOf(cause)}); give it a direct connection as a role that may create schemas.`;
+    throw new HoldfastError("invalid_config", message, { cause });
+  }
+
+  return {
+    url,
+    async listCallsStartedOn(hostIds) {
+      const calls = await reads.selectFrom("calls").select(["hostId", "args", "editedArgs"]).execute();
+      return calls.filter(({ hostId }) => hostId !== null && hostIds.includes(hostId));
+    },
+    close,
+  };
+}
+
+function inSchema(databaseUrl: string, schema: string): string {
+  const [address, query] = databaseUrl.split(/\?(.*)/s);
+  const parameters = new URLSearchParams(query);
+  parameters.set("options", `${parameters.get("options") ?? ""} -c search_path=${schema}`.trim());
+  return `${address}?${parameters}`;
+}
