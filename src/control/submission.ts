@@ -64,7 +64,7 @@ export async function checkSubmission(
   }
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPathOf(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });
-  if (request.output_schema) (await import("../tools/submit-result.js")).checkOutputSchema(request.output_schema);
+  if (request.output_schema) (await import("../tools/output-schema.js")).checkOutputSchema(request.output_schema);
   checkAttachmentNames(request);
   const secrets = choice.instance ? store.vault.open(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);

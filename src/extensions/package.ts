@@ -2,6 +2,7 @@ import { type Manifest, toolNamesOf } from "../api/extension-manifest.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
+import { BUILT_IN_TOOLS } from "../tools/built-in.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";
 
@@ -11,8 +12,8 @@ const PATH = new RegExp(String.raw`^(?=.{1,${LIMITS.extensions.pathChars}}$)(?:[
 
 /** Holdfast's tools, whether or not a turn has them, and those that live in an engine. */
 const RESERVED_NAMES = new Set([
-  ...["execute", "read_output", "web_fetch", "submit_result", "task", "write_todos"],
-  ...["ls", "read_file", "write_file", "edit_file", "delete", "glob", "grep"],
+  ...BUILT_IN_TOOLS.map(({ name }) => name),
+  ...["task", "write_todos"],
   ...["define_extension", "test_extension", "manage_extension", "invoke_tool"],
 ]);
 

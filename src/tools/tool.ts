@@ -6,10 +6,11 @@ import type { Json, JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
 import { parseOrRefuse } from "../domain/parse.js";
 import type { Exhibit } from "../domain/shown.js";
+import type { Shell } from "../shell/shell.js";
 import type { Blobs } from "../store/blobs.js";
 import type { FileHistory } from "./files/history.js";
 
-/** Named here because the tool itself is loaded only for an execution with an output schema. */
+/** Engines and the turn treat this tool apart: its last valid call is the execution's result. */
 export const SUBMIT_RESULT = "submit_result";
 
 /** What the tools of one turn are built from. */
@@ -42,6 +43,35 @@ export interface ToolSpec {
   description: string;
   inputSchema: JsonObject;
 }
+
+/** What the rest of Holdfast may assume of a tool. A tool without traits, such as an MCP server's, may do anything. */
+export interface ToolTraits {
+  /** It only looks at what is there, so a new call tells more than a recorded result. */
+  readOnly: boolean;
+  /** `named`: only the paths that its `prepare` records in the journal. */
+  changesFiles: "never" | "named" | "anywhere";
+  /** A call that failed may have made a part of its change. Only said of a tool that changes `named` files. */
+  canFailHalfway?: boolean;
+  /** Whether its change applies tells what the file holds, so policy judges it as a read too. */
+  revealsContent?: boolean;
+}
+
+export const READ_ONLY: ToolTraits = { readOnly: true, changesFiles: "never" };
+
+/** One of Holdfast's own tools. Its name and traits can be read without a turn. `built-in.ts` lists them all. */
+export interface BuiltInTool {
+  name: string;
+  traits: ToolTraits;
+  /** Makes the tool for one turn, or returns undefined if this turn does not have it. */
+  create(scope: BuiltInScope): ToolBehavior<unknown> | undefined | Promise<ToolBehavior<unknown> | undefined>;
+}
+
+export interface BuiltInScope extends ToolScope {
+  shell: Shell;
+  outputSchema: JsonObject | null;
+}
+
+export type ToolBehavior<Args = JsonObject> = Omit<Tool<Args>, "name" | "traits">;
 
 declare const cleared: unique symbol;
 
@@ -86,6 +116,7 @@ export type RunOutcome =
 
 /** A `HoldfastError` with code `invalid_arguments`, from any method, is a result for the model. */
 export interface Tool<Args = JsonObject> extends ToolSpec {
+  traits?: ToolTraits;
   /** Calls of serial tools take turns, from `prepare` to the end of `run`. */
   serial?: boolean;
   parse(args: JsonObject): Args;

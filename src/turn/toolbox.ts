@@ -8,12 +8,10 @@ import { acceptConfiguration, refuseNewConfiguration } from "../shell/sandbox/ne
 import type { Shell } from "../shell/shell.js";
 import type { FencedWrite } from "../store/lease.js";
 import type { Store } from "../store/store.js";
-import { fileTools } from "../tools/files/index.js";
+import { createBuiltInTools } from "../tools/built-in.js";
 import { connectMcpTools } from "../tools/mcp/index.js";
 import type { KeptServers } from "../tools/mcp/kept-servers.js";
-import { shellTools } from "../tools/shell/index.js";
 import type { Tool, ToolScope } from "../tools/tool.js";
-import { webFetchTool } from "../tools/web-fetch.js";
 
 /** The tools of one turn. */
 export interface Toolbox {
@@ -58,12 +56,9 @@ export async function openToolbox(
       return tool.run(call, context).finally(() => acceptConfiguration(commandsDir));
     },
   });
-  const builtIn = [
-    ...(await shellTools(scope, shell)),
-    ...fileTools(scope).map(keepingApproved),
-    webFetchTool(),
-    ...(outputSchema ? [(await import("../tools/submit-result.js")).submitResultTool(outputSchema)] : []),
-  ];
+  const builtIn = (await createBuiltInTools({ ...scope, shell, outputSchema })).map((tool) =>
+    tool.traits?.changesFiles === "named" ? keepingApproved(tool) : tool,
+  );
   const extensions =
     scope.agent.extensions && scope.agent.mode !== "plan"
       ? await (await import("../extensions/index.js")).openExtensionTools(scope, { store, write, policy })

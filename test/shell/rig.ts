@@ -10,7 +10,7 @@ import { claimPathOf, readClaim } from "../../src/shell/claim.js";
 import { checkSandbox } from "../../src/shell/sandbox/index.js";
 import { createShell } from "../../src/shell/shell.js";
 import { directoryBlobs } from "../../src/store/blobs.js";
-import { shellTools } from "../../src/tools/shell/index.js";
+import { createBuiltInTools } from "../../src/tools/built-in.js";
 import { machineHas } from "../support/machine.js";
 
 export const hasSandbox = machineHas((await checkSandbox()).available);
@@ -58,7 +58,7 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
   let calls = 0;
   async function worker({ supervisorPath = undefined, ...changes } = {}) {
     const shell = newShell(supervisorPath);
-    const [execute, readOutput] = await shellTools({ ...scope, ...changes }, shell);
+    const [execute, readOutput] = await createBuiltInTools({ ...scope, ...changes, shell });
     const newCall = async (command, rest = {}) => {
       const args = execute.parse({ command, ...rest });
       return { id: `call_${++calls}`, runNumber: 1, args, prepared: await execute.prepare(args) };

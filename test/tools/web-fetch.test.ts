@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { webFetchTool } from "../../src/tools/web-fetch.js";
+import { createWebFetch } from "../../src/tools/web-fetch.js";
 
 async function serve(handle) {
   const requests = [];
@@ -17,7 +17,7 @@ async function serve(handle) {
 
 const serveBody = (headers, body, status = 200) => serve((response) => response.writeHead(status, headers).end(body));
 const fetched = (url, settings?, signal = new AbortController().signal) =>
-  webFetchTool(settings).run({ args: { url } }, { signal });
+  createWebFetch(settings).run({ args: { url } }, { signal });
 
 test("a page becomes the text that a reader sees", async () => {
   const html = `<meta charset="iso-8859-1"><style>p{}</style><script>track()</script><nav>Menu</nav>
@@ -79,7 +79,7 @@ test("a name that resolves to this machine is not fetched, unless it is localhos
 });
 
 test("only plain HTTP URLs are taken, and the approver sees the host as it is sent", () => {
-  const tool = webFetchTool();
+  const tool = createWebFetch();
   for (const url of ["file:///a", "example.com", "https://example.com@other.test/"]) {
     expect(() => tool.parse({ url })).toThrow("Give a full http:// or https:// URL");
   }

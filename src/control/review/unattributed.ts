@@ -1,6 +1,7 @@
 // Gathers what the journal and the snapshots know of who changed a file during a turn.
 import { z } from "zod";
 import type { CallRecord } from "../../domain/records.js";
+import { findToolTraits, TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
 import { ABSENT, isContentVersion, versionOfContent } from "../../tools/files/fenced-change.js";
 import type { LiveFiles } from "../../workspace/live-files.js";
 import { type Entry, MODE } from "../../workspace/object-store.js";
@@ -9,10 +10,6 @@ import { ignoredAt, readBlobs } from "../../workspace/stored-files.js";
 import { hasOtherAuthor, type Write } from "./authorship.js";
 import { type Chain, lastOf } from "./edits.js";
 import type { Subject } from "./history.js";
-
-/** Any tool that is in neither list may write anywhere. */
-const READERS = ["ls", "read_file", "glob", "grep", "read_output", "web_fetch", "submit_result"];
-const FILE_WRITERS = ["write_file", "edit_file", "delete"];
 
 const intentSchema = z.object({
   path: z.string(),
@@ -92,7 +89,7 @@ export async function loadWrites({ db, execution }: Subject): Promise<Write[]> {
     .select(COLUMNS)
     .where("executionId", "=", execution.id)
     .where("runNumber", ">", 0)
-    .where("tool", "not in", READERS)
+    .where("tool", "not in", TOOLS_CHANGING_NO_FILE)
     .orderBy("position")
     .execute();
   const offers = db.selectFrom("offers").select(["callId", "closedAt"]).where("executionId", "=", execution.id);
@@ -105,11 +102,11 @@ function toWrites(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?:
   if (call.inEngine) return [];
   const from = Date.parse((!mayHaveRun && answeredAt) || call.createdAt);
   const period = { from, to: state === "running" ? Number.MAX_SAFE_INTEGER : Date.parse(call.updatedAt) };
-  const intent = FILE_WRITERS.includes(tool) ? intentSchema.safeParse(call.prepared).data : undefined;
+  const traits = findToolTraits(tool);
+  const intent = traits?.changesFiles === "named" ? intentSchema.safeParse(call.prepared).data : undefined;
   if (!intent) return [period];
   const { before, after } = intent;
-  // A write that failed has changed nothing. A deletion can fail halfway.
-  if (state === "failed" && !mayHaveRun && tool !== "delete") return [];
+  if (state === "failed" && !mayHaveRun && !traits?.canFailHalfway) return [];
   const isExact = state === "completed" && !mayHaveRun && isContentVersion(before);
   return [intent.path, ...intent.links].map((path) => ({
     ...period,

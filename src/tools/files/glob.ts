@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
 import { LIMITS } from "../../domain/limits.js";
-import { argumentsOf, runAgain, type Tool } from "../tool.js";
+import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
+import { defineReadTool } from "./read-tool.js";
 import { matcherOf, Walk } from "./walk.js";
 
 const schema = z.object({
@@ -18,7 +19,9 @@ const schema = z.object({
 
 type Args = z.infer<typeof schema>;
 
-export function globTool(scope: FileScope): Tool<Args> {
+export const globTool = defineReadTool("glob", createGlob);
+
+function createGlob(scope: FileScope): ToolBehavior<Args> {
   function startOf({ pattern, path }: Args): { path: string; pattern: string } {
     for (const prefix of [scope.workspaceDir, FILES_MOUNT]) {
       if (pattern.startsWith(`${prefix}/`)) return { path: prefix, pattern: pattern.slice(prefix.length + 1) };
@@ -31,7 +34,6 @@ export function globTool(scope: FileScope): Tool<Args> {
   }
 
   return {
-    name: "glob",
     description:
       "Finds files by name. `*` stays within one directory and `**` crosses any number. " +
       "What .gitignore lists is passed over, unless `path` is itself an ignored directory.",

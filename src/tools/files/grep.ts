@@ -2,10 +2,11 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes, headOf } from "../../domain/text.js";
-import { argumentsOf, runAgain, type Tool } from "../tool.js";
+import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeText, linesOf, readWhole } from "./content.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
+import { defineReadTool } from "./read-tool.js";
 import { type FoundFile, matcherOf, Walk } from "./walk.js";
 
 const schema = z.object({
@@ -35,9 +36,10 @@ const schema = z.object({
 
 type Args = z.infer<typeof schema>;
 
-export function grepTool(scope: FileScope): Tool<Args> {
+export const grepTool = defineReadTool("grep", createGrep);
+
+function createGrep(scope: FileScope): ToolBehavior<Args> {
   return {
-    name: "grep",
     description:
       "Finds literal, case-sensitive text in files, and shows each match as path:line:text. Binary files and what " +
       ".gitignore lists are passed over, unless `path` is itself ignored.",

@@ -4,16 +4,18 @@ import { join } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { STAGING_PREFIX } from "../../os/files.js";
-import { argumentsOf, runAgain, type Tool } from "../tool.js";
+import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf, shownIn } from "./locate.js";
+import { defineReadTool } from "./read-tool.js";
 
 const schema = z.object({ path: pathSchema.default(".").describe("The directory. Default: the workspace.") });
 
-export function lsTool(scope: FileScope): Tool<z.infer<typeof schema>> {
+export const lsTool = defineReadTool("ls", createLs);
+
+function createLs(scope: FileScope): ToolBehavior<z.infer<typeof schema>> {
   return {
-    name: "ls",
     description:
       "Lists one directory, hidden and ignored entries included, with the size of each file. " +
       "In every file tool, a path is relative to the workspace, or absolute inside it.",

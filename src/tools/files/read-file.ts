@@ -2,12 +2,13 @@ import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes, headOf } from "../../domain/text.js";
-import { argumentsOf, type Finished, runAgain, type Tool } from "../tool.js";
+import { argumentsOf, type Finished, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import { versionOfContent } from "./fenced-change.js";
 import { Listing } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
+import { defineReadTool } from "./read-tool.js";
 
 /** A longer line is shown as several rows, so that all of it can be reached by paging. */
 const MAX_ROW_CHARS = 5000;
@@ -21,9 +22,10 @@ const schema = z.object({
 
 type Args = z.infer<typeof schema>;
 
-export function readFileTool(scope: FileScope): Tool<Args> {
+export const readFileTool = defineReadTool("read_file", createReadFile);
+
+function createReadFile(scope: FileScope): ToolBehavior<Args> {
   return {
-    name: "read_file",
     description:
       "Shows a text file with line numbers, or an image (PNG, JPEG, GIF, WebP). The number and the tab after it are " +
       "not part of the file. A long file comes in pages, and the end of each says how to get the next.",

@@ -4,7 +4,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes } from "../../domain/text.js";
 import { unlessMissing } from "../../os/files.js";
-import { argumentsOf, type Tool } from "../tool.js";
+import { argumentsOf, type BuiltInTool, type Tool, type ToolBehavior } from "../tool.js";
 import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import {
@@ -111,9 +111,14 @@ function rewriting<Args extends { file_path: string }>(
   };
 }
 
-export function writeFileTool(scope: FileScope): Tool<z.infer<typeof writeSchema>> {
+export const writeFileTool: BuiltInTool = {
+  name: "write_file",
+  traits: { readOnly: false, changesFiles: "named" },
+  create: createWriteFile,
+};
+
+function createWriteFile(scope: FileScope): ToolBehavior<z.infer<typeof writeSchema>> {
   return {
-    name: "write_file",
     description:
       "Creates a file, with any directories that it needs, or replaces all of an existing one, which keeps its " +
       "permissions, encoding and line endings. To change part of a file, use edit_file.",
@@ -129,9 +134,14 @@ export function writeFileTool(scope: FileScope): Tool<z.infer<typeof writeSchema
   };
 }
 
-export function editFileTool(scope: FileScope): Tool<z.infer<typeof editSchema>> {
+export const editFileTool: BuiltInTool = {
+  name: "edit_file",
+  traits: { readOnly: false, changesFiles: "named", revealsContent: true },
+  create: createEditFile,
+};
+
+function createEditFile(scope: FileScope): ToolBehavior<z.infer<typeof editSchema>> {
   return {
-    name: "edit_file",
     description:
       "Replaces exact text in a file. Read the file first. `old_string` must occur once, so include enough of the " +
       "text around it, unless `replace_all` is set. The file's line endings are kept.",
@@ -147,10 +157,15 @@ export function editFileTool(scope: FileScope): Tool<z.infer<typeof editSchema>>
   };
 }
 
-export function deleteTool(scope: FileScope): Tool<z.infer<typeof deleteSchema>> {
+export const deleteTool: BuiltInTool = {
+  name: "delete",
+  traits: { readOnly: false, changesFiles: "named", canFailHalfway: true },
+  create: createDelete,
+};
+
+function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchema>> {
   const placeOf = (path: string) => locateWritable(scope, path, { keepLink: true });
   return {
-    name: "delete",
     description:
       "Removes a file, or a directory with all that it holds. For a symbolic link, it removes only the link.",
     ...argumentsOf(deleteSchema),

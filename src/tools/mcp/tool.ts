@@ -6,7 +6,7 @@ import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
-import { toPlainObjectSchema as plainObjectSchemaOf } from "../../models/acceptable.js";
+import { toPlainObjectSchema } from "../../models/acceptable.js";
 import { neverRepeat, type Tool } from "../tool.js";
 import { readResult } from "./result.js";
 import type { McpServer } from "./server.js";
@@ -28,7 +28,7 @@ export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): To
   return {
     name: toolNameOf(server.name, listed.name),
     description: headOf(mask.text(listed.description || listed.title || title), LIMITS.mcp.descriptionChars),
-    inputSchema: mask.json(plainObjectSchemaOf(listed.inputSchema as JsonObject)),
+    inputSchema: mask.json(toPlainObjectSchema(listed.inputSchema as JsonObject)),
     parse: parserOf(listed),
     describe(args) {
       const text = JSON.stringify(args);

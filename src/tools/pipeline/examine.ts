@@ -34,7 +34,7 @@ export async function examine(
   }
   try {
     const parsed = implementation.parse(args);
-    const effect = withFileArgument(await implementation.effect(parsed), tool, parsed);
+    const effect = withFileArgument(await implementation.effect(parsed), implementation, parsed);
     const message = implementation.describe(parsed);
     return {
       kind: "valid",
@@ -53,9 +53,9 @@ export async function examine(
 }
 
 /** A link may be the only name that marks a file as secret, and whether an edit applies tells what a file holds. */
-function withFileArgument(effect: Effect, tool: string, { file_path, path }: JsonObject): Effect {
+function withFileArgument(effect: Effect, { traits }: Tool, { file_path, path }: JsonObject): Effect {
   const named = file_path ?? path;
   if (typeof named !== "string") return effect;
-  if (effect.kind === "write") return { ...effect, named, reads: tool === "edit_file" };
+  if (effect.kind === "write") return { ...effect, named, reads: traits?.revealsContent ?? false };
   return effect.kind === "read" ? { ...effect, named } : effect;
 }

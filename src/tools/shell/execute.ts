@@ -1,6 +1,6 @@
 import { unlink } from "node:fs/promises";
 import { z } from "zod";
-import { commandsDirectory as commandsDirOf } from "../../config/home.js";
+import { commandsDirectory } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -18,19 +18,32 @@ import {
 } from "../../shell/sandbox/new-configuration.js";
 import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 import type { Shell } from "../../shell/shell.js";
-import type { ClearedCall, RunContext, RunOutcome, Tool, ToolScope } from "../tool.js";
+import type { BuiltInTool, ClearedCall, RunContext, RunOutcome, ToolBehavior, ToolScope } from "../tool.js";
 import { commandOnlySchema, type ExecuteArguments, executeArguments, gateOf } from "./arguments.js";
 import { environmentFor } from "./environment.js";
 import { coverFiles, withGitSettings } from "./hidden-files.js";
 import { resultOf } from "./result.js";
+import { sandboxFor } from "./sandbox.js";
 import { spoolStreamer } from "./spool-reader.js";
 
 type Call = ClearedCall<ExecuteArguments>;
 
 const preparedSchema = z.object({ mark: z.string() });
 
-export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): Tool<ExecuteArguments> {
-  const commandsDir = commandsDirOf(scope.home, scope.sessionId);
+export const executeTool: BuiltInTool = {
+  name: "execute",
+  traits: { readOnly: false, changesFiles: "anywhere" },
+  /** Throws `sandbox_unavailable` if the agent asks for a sandbox that this host lacks. */
+  async create(scope) {
+    scope.shell.warm();
+    const { sandbox: wanted } = scope.agent;
+    const sandbox = wanted ? await sandboxFor(scope, wanted === true ? {} : wanted) : undefined;
+    return createExecute(scope, scope.shell, sandbox);
+  },
+};
+
+function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): ToolBehavior<ExecuteArguments> {
+  const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
   const bash = findProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
   const addressOf = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
@@ -91,7 +104,6 @@ export function executeTool(scope: ToolScope, shell: Shell, sandbox: Sandbox | u
   }
 
   return {
-    name: "execute",
     description: [descriptionOf(timeoutSeconds, sandbox), ...grantsOf(scope)].join(" "),
     inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
     parse: executeArguments.parse,

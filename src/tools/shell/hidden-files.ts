@@ -1,7 +1,7 @@
 // Covers the workspace's credential files with stand-ins, in a way that git does not take for a change.
 import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { sessionDirectory as sessionDirOf } from "../../config/home.js";
+import { sessionDirectory } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
@@ -56,7 +56,7 @@ export async function coverFiles(
   }
 
   const cover: Cover = { standIns: [], gitSettings: {} };
-  const dir = join(sessionDirOf(scope.home, scope.sessionId), "stand-ins");
+  const dir = join(sessionDirectory(scope.home, scope.sessionId), "stand-ins");
   for (const [repository, paths] of await groupByRepository([...files], workspaceDir)) {
     const names = paths.map((path) => relative(repository?.top ?? workspaceDir, path));
     const tracked = repository ? await trackedBlobs(repository, names) : new Map<string, string>();

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { outputKeyOf } from "../../store/blobs.js";
-import { argumentsOf, runAgain, type Tool, type ToolScope } from "../tool.js";
+import { argumentsOf, type BuiltInTool, READ_ONLY, runAgain, type ToolBehavior, type ToolScope } from "../tool.js";
 import { textOf, withWholeEnd, withWholeStart } from "./output-text.js";
 
 const schema = z.strictObject({
@@ -13,9 +13,10 @@ const schema = z.strictObject({
   offset: z.int().nonnegative().optional().describe("The byte to start at. Default 0."),
 });
 
-export function readOutputTool(scope: ToolScope): Tool<z.infer<typeof schema>> {
+export const readOutputTool: BuiltInTool = { name: "read_output", traits: READ_ONLY, create: createReadOutput };
+
+function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof schema>> {
   return {
-    name: "read_output",
     description: "Reads, a page at a time, the output of an earlier call whose result was too long to show whole.",
     ...argumentsOf(schema),
     describe: (args) => `Read the output of ${args.call_id}`,

@@ -1,4 +1,4 @@
-import { commandsDirectory as commandsDirOf } from "../../config/home.js";
+import { commandsDirectory } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
@@ -48,7 +48,7 @@ export async function resultIfExited(
   scope: Pick<ToolScope, "home" | "blobs" | "sessionId" | "log">,
   { id: callId, runNumber }: Pick<CallRecord, "id" | "runNumber">,
 ): Promise<Finished | undefined> {
-  const run = { commandsDir: commandsDirOf(scope.home, scope.sessionId), callId, runNumber };
+  const run = { commandsDir: commandsDirectory(scope.home, scope.sessionId), callId, runNumber };
   const claim = readClaim(claimPathOf(run));
   return claim?.kind === "run" && claim.exit ? resultOf(scope, callId, spoolPathOf(run), claim.exit) : undefined;
 }

@@ -1,5 +1,5 @@
 import { randomId } from "../../../src/domain/ids.js";
-import { fileTools } from "../../../src/tools/files/index.js";
+import { BUILT_IN_TOOLS } from "../../../src/tools/built-in.js";
 import { sampleWorkspace } from "../../workspace/sample.js";
 
 /** The file tools on a real directory, called in the pipeline's order. */
@@ -14,11 +14,10 @@ export function toolRig(files = {}, scopeOf = (_place) => ({})) {
   };
   const rights = { mayRead: () => true, mayWrite: () => true };
   const scope = { ...place, ...rights, history, agent: {}, environment: {}, masked: {}, ...scopeOf(place) };
-  const tools = Object.fromEntries(fileTools(scope).map((tool) => [tool.name, tool]));
   const context = { signal: new AbortController().signal };
 
   async function prepare(name, rawArgs) {
-    const tool = tools[name];
+    const tool = BUILT_IN_TOOLS.find((each) => each.name === name).create(scope);
     const args = tool.parse(rawArgs);
     const effect = await tool.effect(args);
     const call = { id: randomId("msg"), runNumber: 1, args, prepared: (await tool.prepare?.(args)) ?? null };

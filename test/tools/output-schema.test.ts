@@ -1,6 +1,6 @@
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { expect, test } from "vitest";
-import { checkOutputSchema, submitResultTool } from "../../src/tools/submit-result.js";
+import { checkOutputSchema, resultArguments } from "../../src/tools/output-schema.js";
 
 const verdict = {
   type: "object",
@@ -10,8 +10,8 @@ const verdict = {
 };
 
 test("a result that fits the schema is accepted unchanged, even a falsy one", () => {
-  expect(submitResultTool(verdict).parse({ result: { level: "low" } })).toEqual({ result: { level: "low" } });
-  expect(submitResultTool({ type: "null" }).parse({ result: null })).toEqual({ result: null });
+  expect(resultArguments(verdict).parse({ result: { level: "low" } })).toEqual({ result: { level: "low" } });
+  expect(resultArguments({ type: "null" }).parse({ result: null })).toEqual({ result: null });
 });
 
 test.each([
@@ -21,23 +21,23 @@ test.each([
   [{ result: { level: "low", extra: 1 } }, '("extra")'],
   [{ result: { level: "low", on: "soon" } }, 'result/on must match format "date"'],
 ])("the model is told what is wrong with %j", (args, fault) => {
-  expect(() => submitResultTool(verdict).parse(args)).toThrow(
+  expect(() => resultArguments(verdict).parse(args)).toThrow(
     expect.objectContaining({ code: "invalid_arguments", message: expect.stringContaining(fault) }),
   );
 });
 
 test("a schema cannot switch validation off by calling itself asynchronous", () => {
-  expect(() => submitResultTool({ $async: true, type: "string" }).parse({ result: 1 })).toThrow("must be string");
+  expect(() => resultArguments({ $async: true, type: "string" }).parse({ result: 1 })).toThrow("must be string");
 });
 
 test("draft 7 keeps its own meaning of items", () => {
-  const tool = submitResultTool({ $schema: "http://json-schema.org/draft-07/schema#", items: [{ type: "string" }] });
+  const tool = resultArguments({ $schema: "http://json-schema.org/draft-07/schema#", items: [{ type: "string" }] });
   expect(tool.parse({ result: ["a", 1] })).toEqual({ result: ["a", 1] });
   expect(() => tool.parse({ result: [1] })).toThrow("result/0 must be string");
 });
 
 test("references still resolve in the schema that the model is shown", () => {
-  const { inputSchema } = submitResultTool({
+  const { inputSchema } = resultArguments({
     type: "object",
     properties: { name: { $ref: "#/$defs/name" }, children: { type: "array", items: { $ref: "#" } } },
     $defs: { name: { type: "string" } },

@@ -1,0 +1,45 @@
+import { globTool } from "./files/glob.js";
+import { grepTool } from "./files/grep.js";
+import { lsTool } from "./files/ls.js";
+import { readFileTool } from "./files/read-file.js";
+import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
+import { executeTool } from "./shell/execute.js";
+import { readOutputTool } from "./shell/read-output.js";
+import { submitResultTool } from "./submit-result.js";
+import type { BuiltInScope, BuiltInTool, Tool, ToolTraits } from "./tool.js";
+import { webFetchTool } from "./web-fetch.js";
+
+/** In the order in which a model sees them. The control plane loads these too, so each imports heavy packages lazily. */
+export const BUILT_IN_TOOLS: readonly BuiltInTool[] = [
+  executeTool,
+  readOutputTool,
+  lsTool,
+  readFileTool,
+  writeFileTool,
+  editFileTool,
+  deleteTool,
+  globTool,
+  grepTool,
+  webFetchTool,
+  submitResultTool,
+];
+
+/** The names of the tools that are known to change no file. */
+export const TOOLS_CHANGING_NO_FILE = BUILT_IN_TOOLS.filter(({ traits }) => traits.changesFiles === "never").map(
+  ({ name }) => name,
+);
+
+/** For code that has only a call's tool name. Undefined for a tool of an MCP server, an extension or an engine. */
+export function findToolTraits(name: string): ToolTraits | undefined {
+  return BUILT_IN_TOOLS.find((tool) => tool.name === name)?.traits;
+}
+
+export async function createBuiltInTools(scope: BuiltInScope): Promise<Tool[]> {
+  const tools: Tool<unknown>[] = [];
+  for (const { name, traits, create } of BUILT_IN_TOOLS) {
+    const behavior = await create(scope);
+    if (behavior) tools.push({ name, traits, ...behavior });
+  }
+  // Each tool is only ever handed the arguments that its own `parse` returned.
+  return tools as Tool[];
+}
