@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import { keptValue } from "../os/kept-value.js";
+import { readOrCreateValue as keptValue } from "../os/files.js";
 
 const DEFAULT_URL = "http://127.0.0.1:7234";
 

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { randomId } from "../domain/ids.js";
-import { keptValue } from "../os/kept-value.js";
+import { readOrCreateValue as keptValue } from "../os/files.js";
 
 const hostIdPath = (home: string): string => join(home, "host-id");
 

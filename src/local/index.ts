@@ -1,11 +1,7 @@
-import {
-  resolveHome as homeOf,
-  loadOwnerToken as ownerTokenOf,
-  controlPlaneUrl as urlOf,
-} from "../config/addresses.js";
+import { controlPlaneUrl, loadOwnerToken, resolveHome } from "../config/addresses.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import { callableUrlOf, isListening, isThisMachine, portOf } from "../os/ports.js";
+import { isListening, isThisMachine, toCallableUrl, urlPort } from "../os/ports.js";
 import { loopbackFetch } from "./loopback-fetch.js";
 import { isPieceUp, readRecord, runningServersOf, runningStackOf } from "./records.js";
 import { ensureStack, type StartOptions } from "./start.js";
@@ -29,24 +25,24 @@ function heldUrlsOf(home: string): string[] {
 
 export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
   const guarded: typeof fetch = async (input, init) => {
-    if (!heldUrlsOf(homeOf(environment)).includes(url)) throw new Error("its control plane has stopped");
+    if (!heldUrlsOf(resolveHome(environment)).includes(url)) throw new Error("its control plane has stopped");
     return loopbackFetch(input, init);
   };
-  return { url, token: ownerTokenOf(environment), kind, fetch: guarded };
+  return { url, token: loadOwnerToken(environment), kind, fetch: guarded };
 }
 
 /** Whether `wanted`, which the user wrote, means the server that holds `held`. */
 function means(wanted: URL, held: string): boolean {
   const url = new URL(held);
-  if (portOf(url) !== portOf(wanted)) return false;
+  if (urlPort(url) !== urlPort(wanted)) return false;
   if (url.hostname === wanted.hostname) return true;
   return isThisMachine(url) && ["localhost", "0.0.0.0", "[::]"].includes(wanted.hostname);
 }
 
 /** Starts the home's background stack unless it is up, and resolves once it can take work. */
 export async function startStack(environment: Environment, options: StartOptions = {}): Promise<Connection> {
-  const { url = "" } = await ensureStack(homeOf(environment), environment, options);
-  if (environment.HOLDFAST_URL && !means(urlOf(environment), url)) {
+  const { url = "" } = await ensureStack(resolveHome(environment), environment, options);
+  if (environment.HOLDFAST_URL && !means(controlPlaneUrl(environment), url)) {
     throw new HoldfastError(
       "invalid_config",
       `The stack of this home is running at ${url}, not at HOLDFAST_URL; unset that, or run \`holdfast down\` to move it.`,
@@ -57,35 +53,35 @@ export async function startStack(environment: Environment, options: StartOptions
 
 /** Stops the background stack, and resolves to whether it was running. Commands that are running carry on. */
 export function stopStack(environment: Environment): Promise<boolean> {
-  return endStack(readRecord(homeOf(environment), "stack"));
+  return endStack(readRecord(resolveHome(environment), "stack"));
 }
 
 /** The control plane that the environment means, unless that is the background stack. Starts nothing. */
 export async function findOtherServer(environment: Environment): Promise<Connection | undefined> {
-  const home = homeOf(environment);
+  const home = resolveHome(environment);
   const stack = runningStackOf(home);
   const byHand = runningServersOf(home).map((server) => server.url);
   if (!environment.HOLDFAST_URL) return !stack && byHand[0] ? connectionTo(byHand[0], "local", environment) : undefined;
 
-  const wanted = urlOf(environment);
+  const wanted = controlPlaneUrl(environment);
   const held = byHand.find((url) => means(wanted, url));
   if (held) return connectionTo(held, "local", environment);
 
   // The home's token goes only to the home's own servers. Any other takes the token that the user gave for it.
   const token = environment.HOLDFAST_TOKEN;
-  const url = (callableUrlOf(wanted.href) + wanted.pathname).replace(/\/+$/, "");
+  const url = (toCallableUrl(wanted.href) + wanted.pathname).replace(/\/+$/, "");
   if (!isThisMachine(wanted)) {
     if (token) return { url, token, kind: "remote", fetch };
     throw new HoldfastError("unauthorized", `HOLDFAST_URL is ${url}; set HOLDFAST_TOKEN to a token of that server.`);
   }
-  if (!(await isListening(new URL(url).hostname, portOf(wanted)))) return undefined;
+  if (!(await isListening(new URL(url).hostname, urlPort(wanted)))) return undefined;
   // Read again after the probe: what answered may be a stack that another command has only just started.
   const latest = runningStackOf(home);
   if (latest && (!latest.started || means(wanted, latest.url ?? ""))) return undefined;
   if (token) return { url, token, kind: "local", fetch };
   throw new HoldfastError(
     "port_in_use",
-    `Port ${portOf(wanted)} is in use, and not by this home's Holdfast; choose another HOLDFAST_URL, or set HOLDFAST_TOKEN if that server is the one you mean.`,
+    `Port ${urlPort(wanted)} is in use, and not by this home's Holdfast; choose another HOLDFAST_URL, or set HOLDFAST_TOKEN if that server is the one you mean.`,
   );
 }
 

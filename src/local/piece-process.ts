@@ -1,11 +1,10 @@
 import { once } from "node:events";
-import { resolveHome as homeOf } from "../config/addresses.js";
+import { resolveHome } from "../config/addresses.js";
 import type { Environment } from "../domain/environment.js";
 import { failureOf } from "../domain/errors.js";
-import { callableUrlOf, portOf } from "../os/ports.js";
-import { ownIdentity } from "../os/process-identity.js";
+import { toCallableUrl, urlPort } from "../os/ports.js";
 import { type GoAhead, KEPT_VARIABLE, report } from "./messages.js";
-import { runningStackOf, writeRecord } from "./records.js";
+import { ownIdentity, runningStackOf, writeRecord } from "./records.js";
 import { aimedAtDevServer, namesTemporal, taskQueueOf } from "./settings.js";
 import { prepareHome } from "./start.js";
 
@@ -36,12 +35,12 @@ function joinedToHome(home: string, environment: Environment): Environment {
 }
 
 async function runByHand(run: RunPiece, environment: Environment): Promise<void> {
-  const home = homeOf(environment);
+  const home = resolveHome(environment);
   prepareHome(home);
   await run(joinedToHome(home, environment), (url) => {
     if (!url) return;
-    const name = `server-${portOf(new URL(url))}` as const;
-    writeRecord(home, name, { url: callableUrlOf(url), process: ownIdentity() });
+    const name = `server-${urlPort(new URL(url))}` as const;
+    writeRecord(home, name, { url: toCallableUrl(url), process: ownIdentity() });
   });
 }
 

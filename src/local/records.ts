@@ -9,8 +9,8 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import type { Failure } from "../domain/errors.js";
-import { isRunning, type ProcessIdentity } from "../os/process-identity.js";
+import { type Failure, HoldfastError } from "../domain/errors.js";
+import { identifyProcess, isRunning, type ProcessIdentity } from "../os/processes.js";
 
 export const PIECE_NAMES = ["temporal", "server", "worker"] as const;
 export type PieceName = (typeof PIECE_NAMES)[number];
@@ -89,4 +89,13 @@ export function runningServersOf(home: string): ServerRecord[] {
     const server = port ? readRecord(home, `server-${port}`) : undefined;
     return server && isRunning(server.process) ? [server] : [];
   });
+}
+
+export function ownIdentity(): ProcessIdentity {
+  const identity = identifyProcess(process.pid);
+  if (identity) return identity;
+  throw new HoldfastError(
+    "unsupported_platform",
+    "Holdfast needs /proc or ps to tell its processes apart; run it on Linux, on macOS or in WSL.",
+  );
 }

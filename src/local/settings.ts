@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { type Environment, pickVariables } from "../domain/environment.js";
-import { keptValue } from "../os/kept-value.js";
+import { readOrCreateValue } from "../os/files.js";
 import { localDirOf } from "./records.js";
 
 const TEMPORAL_CHOOSERS = ["TEMPORAL_ADDRESS", "TEMPORAL_PROFILE", "TEMPORAL_CONFIG_FILE"];
@@ -32,5 +32,5 @@ export const privateTaskQueue = (): string => `holdfast-${randomBytes(4).toStrin
 export function taskQueueOf(home: string, environment: Environment, proposed: string): Record<string, string> {
   // Hosts that share a database also share their work.
   if (environment.HOLDFAST_TASK_QUEUE || environment.HOLDFAST_DATABASE_URL?.startsWith("postgres")) return {};
-  return { HOLDFAST_TASK_QUEUE: keptValue(join(localDirOf(home), "task-queue"), () => proposed) };
+  return { HOLDFAST_TASK_QUEUE: readOrCreateValue(join(localDirOf(home), "task-queue"), () => proposed) };
 }

@@ -1,5 +1,5 @@
 import { LIMITS } from "../domain/limits.js";
-import { endProcess, isRunning } from "../os/process-identity.js";
+import { endProcess, isRunning } from "../os/processes.js";
 import type { PieceName, StackRecord } from "./records.js";
 
 /** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */

@@ -3,17 +3,17 @@ import { constants, type Stats } from "node:fs";
 import { chmod, copyFile, lstat, mkdir, readdir, readlink, rm, symlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
-import { unlessMissing } from "./files.js";
+import { ignoreMissing } from "./files.js";
 
 type Path = string | Buffer;
 
 const OWNER_ALL = 0o700;
 
-const inside = (dir: Path, name: Buffer): Buffer => Buffer.concat([Buffer.from(dir), Buffer.from("/"), name]);
-const rawNamesIn = (dir: Path): Promise<Buffer[]> => readdir(dir, { encoding: "buffer" });
+const joinRaw = (dir: Path, name: Buffer): Buffer => Buffer.concat([Buffer.from(dir), Buffer.from("/"), name]);
+const listRawNames = (dir: Path): Promise<Buffer[]> => readdir(dir, { encoding: "buffer" });
 
-export const namesIn = async (dir: string): Promise<string[]> => (await readdir(dir).catch(unlessMissing)) ?? [];
-export const exists = async (path: string): Promise<boolean> => Boolean(await lstat(path).catch(unlessMissing));
+export const listDirectory = async (dir: string): Promise<string[]> => (await readdir(dir).catch(ignoreMissing)) ?? [];
+export const pathExists = async (path: string): Promise<boolean> => Boolean(await lstat(path).catch(ignoreMissing));
 
 interface CopyOptions {
   /** Each is given a relative path. */
@@ -37,25 +37,25 @@ export async function copyTree(from: Path, to: Path, options: CopyOptions = {}, 
     if (!stats.isDirectory()) return true;
     await mkdir(to, { recursive: true, mode: OWNER_ALL });
     let isWhole = true;
-    for (const name of await rawNamesIn(from)) {
+    for (const name of await listRawNames(from)) {
       const inner = join(path, name.toString());
       if (options.skip?.(inner)) continue;
-      if (!(await copyTree(inside(from, name), inside(to, name), options, inner))) isWhole = false;
+      if (!(await copyTree(joinRaw(from, name), joinRaw(to, name), options, inner))) isWhole = false;
     }
     await chmod(to, stats.mode);
     return isWhole;
   } catch (error) {
-    if (!options.onUnreadable || systemCodeOf(error) !== "EACCES") return unlessMissing(error) ?? false;
+    if (!options.onUnreadable || systemCodeOf(error) !== "EACCES") return ignoreMissing(error) ?? false;
     options.onUnreadable(path);
     return true;
   }
 }
 
 async function walk(path: Path, visit: (path: Path, stats: Stats) => unknown): Promise<void> {
-  const stats = await lstat(path).catch(unlessMissing);
+  const stats = await lstat(path).catch(ignoreMissing);
   if (!stats) return;
   await visit(path, stats);
-  if (stats.isDirectory()) for (const name of await rawNamesIn(path)) await walk(inside(path, name), visit);
+  if (stats.isDirectory()) for (const name of await listRawNames(path)) await walk(joinRaw(path, name), visit);
 }
 
 export async function measureTree(dir: string): Promise<{ files: number; bytes: number }> {

@@ -1,27 +1,30 @@
-import { type PathLike, statSync } from "node:fs";
-import { type FileHandle, mkdir, open, realpath, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { randomUUID } from "node:crypto";
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  linkSync,
+  mkdirSync,
+  openSync,
+  type PathLike,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { open } from "node:fs/promises";
+import { dirname } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
-import { createQueue } from "../domain/queue.js";
-
-/** Starts the name of a directory that holds a write until it is renamed into place. */
-export const STAGING_PREFIX = ".holdfast-staged-";
-
-/** The directory ignores itself, so that neither a snapshot nor the user's git takes what passes through it. */
-export async function makeStagingDir(dir: string): Promise<void> {
-  await mkdir(dirname(dir), { recursive: true });
-  await mkdir(dir, { recursive: true, mode: 0o700 });
-  await writeFile(join(dir, ".gitignore"), "*\n");
-}
 
 /** For `catch`: turns "there is no such file" into undefined. */
-export function unlessMissing(error: unknown): undefined {
+export function ignoreMissing(error: unknown): undefined {
   if (systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ENOTDIR") return undefined;
   throw error;
 }
 
-/** Undefined where the file is gone or cannot be read. */
-export function attempt<Value>(read: () => Value): Value | undefined {
+/** For a synchronous read of what may be gone, closed or malformed. */
+export function tryOrUndefined<Value>(read: () => Value): Value | undefined {
   try {
     return read();
   } catch {
@@ -30,7 +33,7 @@ export function attempt<Value>(read: () => Value): Value | undefined {
 }
 
 export const isFile = (path: string): boolean =>
-  attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
+  tryOrUndefined(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 
 /** Makes a rename or a new entry in the directory survive a power cut. */
 export async function syncDirectory(path: PathLike): Promise<void> {
@@ -46,7 +49,7 @@ export async function syncDirectory(path: PathLike): Promise<void> {
 }
 
 /** Creates a file that must not exist yet, and syncs it. `exactMode` is not narrowed by the umask. */
-export async function createSynced(
+export async function createFileSynced(
   path: PathLike,
   content: Uint8Array | string,
   { mode = 0o666, exactMode, owner }: { mode?: number; exactMode?: number; owner?: { uid: number; gid: number } } = {},
@@ -63,28 +66,29 @@ export async function createSynced(
   }
 }
 
-export interface LogSyncer {
-  /** Resolves when all that was committed before the call would survive a power cut. */
-  sync(): Promise<void>;
-  close(): Promise<void>;
+/** Reads a one-line private file, making it first if need be. Processes that race agree on one whole value. */
+export function readOrCreateValue(path: string, make: () => string): string {
+  if (!existsSync(path)) {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    const draft = `${path}.${randomUUID()}`;
+    const file = openSync(draft, "wx", 0o600);
+    try {
+      writeFileSync(file, `${make()}\n`);
+      fsyncSync(file);
+      linkSync(draft, path);
+    } catch (error) {
+      if (systemCodeOf(error) !== "EEXIST") throw error;
+    } finally {
+      closeSync(file);
+      rmSync(draft, { force: true });
+    }
+  }
+  return readFileSync(path, "utf8").trim();
 }
 
-/**
- * Syncs the write-ahead log of a SQLite database that runs with `synchronous = NORMAL`. `FULL` would do it for each
- * commit, on the event loop; here callers that wait together share one sync. SQLite holds no lock on the log, so
- * closing this handle releases none.
- */
-export function logSyncerOf(databasePath: string): LogSyncer {
-  const queue = createQueue();
-  let log: FileHandle | undefined;
-  let next: Promise<void> | undefined;
-  return {
-    sync: () =>
-      (next ??= queue.add(async () => {
-        next = undefined;
-        log ??= await open(`${await realpath(databasePath)}-wal`, "r+");
-        await log.datasync();
-      })),
-    close: () => queue.add(async () => log?.close()),
-  };
+/** Replaces a private file in one step, so that no reader sees a part of it. It does not sync. */
+export function replaceFile(path: string, content: string): void {
+  const draft = `${path}.${process.pid}.tmp`;
+  writeFileSync(draft, content, { mode: 0o600 });
+  renameSync(draft, path);
 }

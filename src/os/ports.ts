@@ -1,7 +1,6 @@
 import { type AddressInfo, connect, createServer } from "node:net";
 
 export const LOOPBACK = "127.0.0.1";
-export const DEFAULT_PORTS = { temporal: 7233, server: 7234 };
 
 const WILDCARDS: Record<string, string> = { "0.0.0.0": LOOPBACK, "[::]": "[::1]" };
 
@@ -9,13 +8,13 @@ export const isThisMachine = ({ hostname }: URL): boolean =>
   /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname) || Object.hasOwn(WILDCARDS, hostname);
 
 /** The address at which to call a server that listens on `url`. */
-export function callableUrlOf(url: string): string {
+export function toCallableUrl(url: string): string {
   const parsed = new URL(url);
   if (Object.hasOwn(WILDCARDS, parsed.hostname)) parsed.hostname = WILDCARDS[parsed.hostname] ?? LOOPBACK;
   return parsed.origin;
 }
 
-export const portOf = (url: URL): number => Number(url.port) || (url.protocol === "https:" ? 443 : 80);
+export const urlPort = (url: URL): number => Number(url.port) || (url.protocol === "https:" ? 443 : 80);
 
 /** Whether anything accepts a connection there. It sends no byte. */
 export function isListening(host: string, port: number, timeoutMs = 3_000): Promise<boolean> {
@@ -41,7 +40,7 @@ function tryPort(port: number): Promise<number | undefined> {
 }
 
 /** The first of `preferred` that is free on loopback, or else any free port. */
-export async function freePort(...preferred: number[]): Promise<number> {
+export async function findFreePort(...preferred: number[]): Promise<number> {
   for (const candidate of [...preferred, 0]) {
     const port = await tryPort(candidate);
     if (port !== undefined) return port;

@@ -1,15 +1,22 @@
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
+import { tryOrUndefined } from "./files.js";
 
 /** Names one process within one boot. A pid alone does not: pids are reused. */
 export interface ProcessId {
   pid: number;
   /** When it started, in the table's ticks. */
   start: number;
+}
+
+/** Names one process across boots too, and so can be stored by itself. */
+export interface ProcessIdentity {
+  pid: number;
+  start: string;
 }
 
 export interface LiveProcess extends ProcessId {
@@ -25,17 +32,82 @@ interface ProcessTable {
   boot(): Promise<string>;
   find(pid: number): Promise<LiveProcess | undefined>;
   list(): Promise<LiveProcess[]>;
-  /** The command tags that each of these processes inherited. */
-  tagsOf(pids: readonly number[]): Promise<Map<number, string[]>>;
+  /** The `start` of a process's identity. */
+  readStart(pid: number): string | undefined;
 }
 
-export const TAG_VARIABLE = "HOLDFAST_COMMAND";
-
-const TAG_IN_ENVIRONMENT = new RegExp(`(?:^|[\\0 ])${TAG_VARIABLE}=(\\d+)`);
-const TAG_IN_LIMITS = /^Max file locks +(\d+)/m;
 const NOT_VISIBLE = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
+const PS_OPTIONS = { encoding: "utf8", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 64 * 1024 * 1024 } as const;
 
-const tagIn = (text: string, pattern: RegExp): string[] => pattern.exec(text)?.slice(1) ?? [];
+const procTable: ProcessTable = {
+  msPerTick: 10,
+  boot: async () => `${readBootId()} ${readlinkSync("/proc/self/ns/pid")}`,
+  find: async (pid) => readStat(pid),
+  list: async () => readdirSync("/proc").flatMap((name) => (/^\d+$/.test(name) && readStat(Number(name))) || []),
+  readStart(pid) {
+    const live = readStat(pid);
+    return live && `${readBootId()}/${live.start}`;
+  },
+};
+
+let bootSession: string | undefined;
+
+/** For macOS, which has no /proc. */
+export const psTable: ProcessTable = {
+  msPerTick: 1000,
+  async boot() {
+    bootSession ??= (await readOutput("/usr/sbin/sysctl", ["-n", "kern.bootsessionuuid"])).trim();
+    return bootSession;
+  },
+  find: async (pid) => (await listWithPs(["-p", String(pid)]))[0],
+  list: () => listWithPs(["-A"]),
+  readStart(pid) {
+    const { stdout } = spawnSync("/bin/ps", ["-o", "stat=", "-o", "lstart=", "-p", String(pid)], PS_OPTIONS);
+    const [, state, start] = /^\s*(\S+)\s+(.*\S)/.exec(stdout ?? "") ?? [];
+    return state?.startsWith("Z") ? undefined : start;
+  },
+};
+
+export const processTable: ProcessTable = process.platform === "linux" ? procTable : psTable;
+
+export function identifyProcess(pid: number | undefined): ProcessIdentity | undefined {
+  if (pid === undefined || !Number.isInteger(pid) || pid <= 0) return undefined;
+  const start = processTable.readStart(pid);
+  return start === undefined ? undefined : { pid, start };
+}
+
+export function isRunning(identity: ProcessIdentity | undefined): boolean {
+  return identity?.start !== undefined && identifyProcess(identity.pid)?.start === identity.start;
+}
+
+/** Asks a process to end, and kills it after `graceMs`. Does nothing to another process that has its pid. */
+export async function endProcess(identity: ProcessIdentity | undefined, graceMs: number): Promise<void> {
+  const killAt = performance.now() + graceMs;
+  const send = (signal: NodeJS.Signals): void => {
+    try {
+      if (identity && isRunning(identity)) process.kill(identity.pid, signal);
+    } catch (error) {
+      if (isRunning(identity)) throw error;
+    }
+  };
+  send("SIGTERM");
+  // A stopped process handles no signal until it is continued.
+  send("SIGCONT");
+  while (isRunning(identity)) {
+    if (performance.now() >= killAt) send("SIGKILL");
+    await sleep(20);
+  }
+}
+
+/** Does nothing if the group has gone, or is not ours to signal. */
+export function signalGroup(group: number | undefined, signal: NodeJS.Signals): void {
+  // To `kill`, 0 is our own group and -1 is everyone.
+  if (group !== undefined && group > 1) tryOrUndefined(() => process.kill(-group, signal));
+}
+
+export const runPs = (args: string[]): Promise<string> => readOutput("/bin/ps", args);
+
+const readBootId = (): string => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
 
 function readStat(pid: number): LiveProcess | undefined {
   let stat: string;
@@ -48,70 +120,30 @@ function readStat(pid: number): LiveProcess | undefined {
   }
   // The program's name comes first and may hold spaces and brackets.
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  if (fields.length < 20 || fields[0] === "Z" || fields[0] === "X") return undefined;
   const at = (index: number): number => Number(fields[index]);
+  // A process shows as a zombie once its first thread has ended, and holds its ports until the last has.
+  const hasEnded = fields[0] === "X" || (fields[0] === "Z" && at(17) <= 1);
+  if (fields.length < 20 || hasEnded) return undefined;
   return { pid, parent: at(1), group: at(2), session: at(3), start: at(19) };
 }
 
-const procTable: ProcessTable = {
-  msPerTick: 10,
-  boot: async () =>
-    `${readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim()} ${readlinkSync("/proc/self/ns/pid")}`,
-  find: async (pid) => readStat(pid),
-  list: async () => readdirSync("/proc").flatMap((name) => (/^\d+$/.test(name) && readStat(Number(name))) || []),
-  async tagsOf(pids) {
-    const tags = new Map<number, string[]>();
-    for (const pid of pids) {
-      const read = (name: string): Promise<string> => readFile(`/proc/${pid}/${name}`, "latin1").catch(() => "");
-      const [limits, environment] = await Promise.all([read("limits"), read("environ")]);
-      tags.set(pid, [...tagIn(limits, TAG_IN_LIMITS), ...tagIn(environment, TAG_IN_ENVIRONMENT)]);
-    }
-    return tags;
-  },
-};
+async function listWithPs(selection: string[]): Promise<LiveProcess[]> {
+  const columns = ["pid=", "ppid=", "pgid=", "stat=", "lstart="].flatMap((column) => ["-o", column]);
+  return (await runPs([...selection, ...columns])).split("\n").flatMap((line) => {
+    const [pid, parent, group, state, ...date] = line.trim().split(/\s+/);
+    if (!state || state.startsWith("Z")) return [];
+    const start = Date.parse(`${date.join(" ")} UTC`) / 1000;
+    // macOS does not show sessions. A detached child leads both its session and its group.
+    return [{ pid: Number(pid), parent: Number(parent), group: Number(group), session: Number(group), start }];
+  });
+}
 
-async function outputOf(program: string, args: string[]): Promise<string> {
-  const options = { env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 64 * 1024 * 1024 };
+async function readOutput(program: string, args: string[]): Promise<string> {
   try {
-    return (await promisify(execFile)(program, args, options)).stdout;
+    return (await promisify(execFile)(program, args, PS_OPTIONS)).stdout;
   } catch (error) {
     // `ps` exits with 1 when a process that it was asked for is gone.
     if (isJsonObject(error) && error.code === 1) return String(error.stdout);
     throw error;
   }
-}
-
-async function readPs(selection: string[]): Promise<LiveProcess[]> {
-  const columns = ["pid=", "ppid=", "pgid=", "stat=", "lstart="].flatMap((column) => ["-o", column]);
-  return (await outputOf("/bin/ps", [...selection, ...columns])).split("\n").flatMap((line) => {
-    const [pid, parent, group, state, ...date] = line.trim().split(/\s+/);
-    if (!state || state.startsWith("Z")) return [];
-    const start = Date.parse(`${date.join(" ")} UTC`) / 1000;
-    // macOS does not show sessions. A command's shell leads both its session and its group.
-    return [{ pid: Number(pid), parent: Number(parent), group: Number(group), session: Number(group), start }];
-  });
-}
-
-let bootSession: string | undefined;
-
-/** For macOS, which has no /proc. */
-export const psTable: ProcessTable = {
-  msPerTick: 1000,
-  async boot() {
-    bootSession ??= (await outputOf("/usr/sbin/sysctl", ["-n", "kern.bootsessionuuid"])).trim();
-    return bootSession;
-  },
-  find: async (pid) => (await readPs(["-p", String(pid)]))[0],
-  list: () => readPs(["-A"]),
-  async tagsOf(pids) {
-    if (pids.length === 0) return new Map();
-    const listing = await outputOf("/bin/ps", ["-Eww", "-o", "pid=", "-o", "command=", "-p", pids.join(",")]);
-    return new Map(listing.split("\n").map((line) => [Number.parseInt(line, 10), tagIn(line, TAG_IN_ENVIRONMENT)]));
-  },
-};
-
-export const processTable: ProcessTable = process.platform === "linux" ? procTable : psTable;
-
-export async function isRunning(boot: string, { pid, start }: ProcessId): Promise<boolean> {
-  return boot === (await processTable.boot()) && (await processTable.find(pid))?.start === start;
 }

@@ -1,38 +1,36 @@
-import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
+import { accessSync, constants, realpathSync } from "node:fs";
+import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { isWithin } from "../domain/containment.js";
 import type { Environment } from "../domain/environment.js";
+import { isFile, tryOrUndefined } from "./files.js";
 
 export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";
 
-/** The real path of a program on `searchPath`. One in an `untrusted` directory may be the agent's work, and is passed over. */
-export function findProgram(name: string, searchPath: string, untrusted: readonly string[]): string | undefined {
-  for (const directory of searchPath.split(delimiter).filter(isAbsolute)) {
-    if (!existsSync(join(directory, name))) continue;
-    try {
-      const path = realpathSync(join(directory, name));
-      accessSync(path, constants.X_OK);
-      const places = [directory, realpathSync(directory), path];
-      const isTrusted = !untrusted.some((root) => places.some((place) => isWithin(root, place)));
-      if (isTrusted && statSync(path).isFile()) return path;
-    } catch {
-      // Not a program.
-    }
+/** The first program of that name on the environment's PATH. */
+export const findOnPath = (name: string, environment: Environment): string | undefined =>
+  programPaths(name, environment.PATH ?? "").find(isProgram);
+
+/** The real path of the first program of that name that neither lies in an `untrusted` directory nor leads into one. */
+export function findTrustedProgram(name: string, searchPath: string, untrusted: readonly string[]): string | undefined {
+  for (const path of programPaths(name, searchPath)) {
+    const real = isProgram(path) && tryOrUndefined(() => [realpathSync(path), realpathSync(dirname(path))]);
+    if (real && ![...real, dirname(path)].some((place) => untrusted.some((root) => isWithin(root, place))))
+      return real[0];
   }
   return undefined;
 }
 
 export function isProgram(path: string): boolean {
   try {
+    if (!isFile(path)) return false;
     accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
+    return true;
   } catch {
     return false;
   }
 }
 
-/** Relative entries of PATH are passed over: they would run a file from whatever directory the user is in. */
-export function findOnPath(name: string, environment: Environment): string | undefined {
-  const directories = (environment.PATH ?? "").split(delimiter).filter(isAbsolute);
-  return directories.map((directory) => join(directory, name)).find(isProgram);
+/** Relative entries are passed over: they would run a file from whatever directory the user is in. */
+function programPaths(name: string, searchPath: string): string[] {
+  return searchPath.split(delimiter).flatMap((directory) => (isAbsolute(directory) ? join(directory, name) : []));
 }

@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { StdioServerDefinition } from "../domain/mcp-definition.js";
-import { attempt, isFile } from "../os/files.js";
+import { tryOrUndefined as attempt, isFile } from "../os/files.js";
 import { foldPath, isOutside, isWithin, tailsOf } from "./path-match.js";
 
 /** Configuration that makes git, Holdfast or an engine run programs. */

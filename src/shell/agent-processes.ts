@@ -1,9 +1,9 @@
 // Tells the processes that act for an agent (commands, MCP servers, extensions, outside engines) from people's.
 import { join } from "node:path";
 import { HoldfastError } from "../domain/errors.js";
-import { keptValue } from "../os/kept-value.js";
+import { readOrCreateValue } from "../os/files.js";
 import { processTable } from "../os/processes.js";
-import { isMark, LEAST_TAG, readLockLimit } from "./mark.js";
+import { isMark, LEAST_TAG, readLockLimit, readTags } from "./mark.js";
 
 export const startedByAgent = (): HoldfastError =>
   new HoldfastError(
@@ -15,7 +15,7 @@ export function createAgentProcessCheck(home: string): (pid: number) => Promise<
   const own = readLockLimit("self");
   // A home that was made under a mark is a command's own, as when an agent runs Holdfast's tests. One that was made
   // without stays its owner's, even if a command starts a control plane on it.
-  const atCreation = Number(keptValue(join(home, "lock-limit"), () => String(own)));
+  const atCreation = Number(readOrCreateValue(join(home, "lock-limit"), () => String(own)));
   const unmarked = isMark(own) && atCreation > own ? atCreation : own;
 
   return async (pid) => {
@@ -32,7 +32,7 @@ async function hasTaggedAncestor(pid: number): Promise<boolean> {
     live = await processTable.find(live.parent);
   }
   // All at once, since a decision waits for this.
-  const found = await Promise.all(line.map((each) => processTable.tagsOf([each])));
+  const found = await Promise.all(line.map((each) => readTags([each])));
   const tags = found.flatMap((one) => [...one.values()].flat());
   return tags.some((tag) => Number(tag) >= LEAST_TAG);
 }

@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { TAG_VARIABLE } from "../os/processes.js";
 import type { RunAddress } from "./claim.js";
-import { newTag } from "./mark.js";
+import { newTag, TAG_VARIABLE } from "./mark.js";
 import { type Launch, PROTOCOL_VERSION, type SupervisorMessage } from "./protocol.js";
 
 export interface SupervisorOptions {

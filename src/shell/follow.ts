@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isRunning } from "../os/processes.js";
+import { type ProcessId, processTable } from "../os/processes.js";
 import { claimPathOf, type Exit, type RunAddress, type RunClaim, readClaim } from "./claim.js";
 import { killTrees } from "./process-tree.js";
 
@@ -39,6 +39,10 @@ export async function follow(
       return { kind: "unknown", explanation: `The command's ${cause} before its exit was recorded.${remark}` };
     }
     await sleep(POLL_MS, undefined, wasHinted ? {} : { signal: hint }).catch(() => {});
-    if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isRunning(claim.boot, claim.supervisor);
+    if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isSupervisorAlive(claim.boot, claim.supervisor);
   }
+}
+
+export async function isSupervisorAlive(boot: string, { pid, start }: ProcessId): Promise<boolean> {
+  return boot === (await processTable.boot()) && (await processTable.find(pid))?.start === start;
 }

@@ -5,6 +5,8 @@
  */
 import { randomInt } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { runPs } from "../os/processes.js";
 
 export const LEAST_TAG = 2 ** 40;
 const TAG_BOUND = 2 ** 46;
@@ -35,4 +37,25 @@ export function markScript(tag?: string): string {
   // Lower than our own, since this Holdfast may itself be run by another's command.
   const mark = set("", Math.min(FIRST_MARK, ownLimit - 1));
   return `{ ${mark} ${tag ? set("-S ", tag) : ""} } 2>/dev/null; `;
+}
+
+export const TAG_VARIABLE = "HOLDFAST_COMMAND";
+
+const TAG_IN_ENVIRONMENT = new RegExp(`(?:^|[\\0 ])${TAG_VARIABLE}=(\\d+)`);
+const TAG_IN_LIMITS = /^Max file locks +(\d+)/m;
+
+/** The command tags that each of these processes inherited. */
+export async function readTags(pids: readonly number[]): Promise<Map<number, string[]>> {
+  const match = (text: string, pattern: RegExp): string[] => pattern.exec(text)?.slice(1) ?? [];
+  if (process.platform !== "linux" && pids.length > 0) {
+    const listing = await runPs(["-Eww", "-o", "pid=", "-o", "command=", "-p", pids.join(",")]);
+    return new Map(listing.split("\n").map((line) => [Number.parseInt(line, 10), match(line, TAG_IN_ENVIRONMENT)]));
+  }
+  const tags = new Map<number, string[]>();
+  for (const pid of pids) {
+    const read = (name: string): Promise<string> => readFile(`/proc/${pid}/${name}`, "latin1").catch(() => "");
+    const [limits, environment] = await Promise.all([read("limits"), read("environ")]);
+    tags.set(pid, [...match(limits, TAG_IN_LIMITS), ...match(environment, TAG_IN_ENVIRONMENT)]);
+  }
+  return tags;
 }

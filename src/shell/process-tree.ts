@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../domain/limits.js";
 import { type LiveProcess, processTable } from "../os/processes.js";
 import type { RunClaim } from "./claim.js";
+import { readTags } from "./mark.js";
 
 const KILL_GRACE_MS = 1500;
 
@@ -79,7 +80,7 @@ function memberFinderOf(claims: readonly RunClaim[]): () => Promise<LiveProcess[
     );
     const suspects = table.filter(({ session }) => !foreign.has(session));
     const unread = suspects.filter((live) => !tagsByName.has(nameOf(live)));
-    const tags = await processTable.tagsOf(unread.map(({ pid }) => pid));
+    const tags = await readTags(unread.map(({ pid }) => pid));
     for (const live of unread) tagsByName.set(nameOf(live), tags.get(live.pid) ?? []);
     const candidates = suspects.map((live) => ({
       ...live,

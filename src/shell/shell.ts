@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
-import { commandsDirectory as commandsDirOf } from "../config/home.js";
+import { commandsDirectory } from "../config/home.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { executionDirOf, type RunAddress, readClaim, revokeRun, spoolPathOf } from "./claim.js";
 import { type Connection, connectSupervisor, type SupervisorOptions } from "./connection.js";
@@ -56,11 +56,13 @@ export function createShell(options: SupervisorOptions): Shell {
     },
 
     async revoke(sessionId, callId, runNumber) {
-      return (await revokeRun({ commandsDir: commandsDirOf(home, sessionId), callId, runNumber })).kind === "revoked";
+      return (
+        (await revokeRun({ commandsDir: commandsDirectory(home, sessionId), callId, runNumber })).kind === "revoked"
+      );
     },
 
     async stopExecution(sessionId, executionId) {
-      const commandsDir = commandsDirOf(home, sessionId);
+      const commandsDir = commandsDirectory(home, sessionId);
       const directory = executionDirOf(commandsDir, executionId);
       const names = await readdir(directory).catch((error: unknown) => {
         if (systemCodeOf(error) !== "ENOENT") throw error;

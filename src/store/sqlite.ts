@@ -6,7 +6,7 @@ import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { createQueue } from "../domain/queue.js";
-import { logSyncerOf } from "../os/files.js";
+import { createWalSyncer as logSyncerOf } from "../os/wal-syncer.js";
 import type { Database, Queries } from "./database.js";
 import { records } from "./rows.js";
 

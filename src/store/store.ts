@@ -4,7 +4,7 @@ import { isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type NewId, randomId } from "../domain/ids.js";
-import { keptValue } from "../os/kept-value.js";
+import { readOrCreateValue as keptValue } from "../os/files.js";
 import { type Blobs, directoryBlobs } from "./blobs.js";
 import type { Database, Queries, WriteOptions } from "./database.js";
 import { checkFingerprints } from "./fingerprints.js";

@@ -1,6 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { pathWithin } from "../domain/containment.js";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing as unlessMissing } from "../os/files.js";
 import type { Reader } from "./store.js";
 
 /** Outside the home, a user can name a managed workspace as their own directory. It is then never deleted. */

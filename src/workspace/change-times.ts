@@ -3,7 +3,7 @@ import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory as sessionDirOf } from "../config/home.js";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing as unlessMissing } from "../os/files.js";
 import { liveFilesOf } from "./live-files.js";
 import type { RawPath } from "./raw-path.js";
 

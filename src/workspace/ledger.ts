@@ -1,6 +1,6 @@
 import { realpath, stat } from "node:fs/promises";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing as unlessMissing } from "../os/files.js";
 import { noteChangeTimes } from "./change-times.js";
 import { type Change, changesBetween } from "./changes.js";
 import { GitError } from "./git.js";

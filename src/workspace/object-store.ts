@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
-import { createSynced, syncDirectory, unlessMissing } from "../os/files.js";
+import { createFileSynced as createSynced, syncDirectory, ignoreMissing as unlessMissing } from "../os/files.js";
 import { type GitOptions, ISOLATED, runGit, settingsOf } from "./git.js";
 import { joinRecords, type RawPath } from "./raw-path.js";
 

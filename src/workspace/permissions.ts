@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { appendFile, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing as unlessMissing } from "../os/files.js";
 import type { ObjectStore } from "./object-store.js";
 import type { RawPath } from "./raw-path.js";
 

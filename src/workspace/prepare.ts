@@ -3,7 +3,7 @@ import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/pr
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { pathWithin } from "../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { syncDirectory, unlessMissing } from "../os/files.js";
+import { syncDirectory, ignoreMissing as unlessMissing } from "../os/files.js";
 import { cloneInto } from "./clone.js";
 
 interface ManagedWorkspaceRequest {

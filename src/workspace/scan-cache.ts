@@ -4,7 +4,7 @@ import { linkSync, readdirSync, readFileSync } from "node:fs";
 import { readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing as unlessMissing } from "../os/files.js";
 import { EMPTY_SNAPSHOT, type ObjectStore } from "./object-store.js";
 
 const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;

@@ -4,11 +4,12 @@ import * as fs from "node:fs";
 import { link, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { isCredentialFile } from "../domain/credential-files.js";
-import { createSynced, makeStagingDir, STAGING_PREFIX } from "../os/files.js";
+import { createFileSynced as createSynced } from "../os/files.js";
 import { liveFilesOf } from "./live-files.js";
 import { type Entry, MODE, type ObjectStore } from "./object-store.js";
 import { DIRECTORY, loadPermissions } from "./permissions.js";
 import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
+import { makeStagingDir, STAGING_PREFIX } from "./staging.js";
 import { readBlobs } from "./stored-files.js";
 import type { UndoStep } from "./undo-plan.js";
 

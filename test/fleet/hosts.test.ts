@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
-import { identify } from "../../src/os/process-identity.js";
+import { identifyProcess as identify } from "../../src/os/processes.js";
 import { tempDir, testPort, waitFor } from "../support/index.js";
 import { ALLOW_ALL, execute, useFleets } from "./fleet.js";
 import { query } from "./postgres.js";

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
 import { connect } from "../../src/local/index.js";
 import { isPieceUp, PIECE_NAMES, writeRecord } from "../../src/local/records.js";
-import { isRunning } from "../../src/os/process-identity.js";
+import { isRunning } from "../../src/os/processes.js";
 import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
 import { afterThisTest, startProcess, startTemporal, testPort, waitFor } from "../support/index.js";
 import { expectOneSentence, localHome, startStranger } from "./local-home.js";

@@ -3,10 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import { distPath } from "../../src/config/dist.js";
-import { commandsDirectory as commandsDirOf } from "../../src/config/home.js";
+import { commandsDirectory } from "../../src/config/home.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { processTable } from "../../src/os/processes.js";
 import { claimPathOf, readClaim } from "../../src/shell/claim.js";
+import { readTags } from "../../src/shell/mark.js";
 import { checkSandbox } from "../../src/shell/sandbox/index.js";
 import { createShell } from "../../src/shell/shell.js";
 import { directoryBlobs } from "../../src/store/blobs.js";
@@ -28,7 +29,7 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
   const workspaceDir = workspaceName ? join(root, workspaceName) : join(home, "workspaces", "ses_1");
   const userHome = join(root, "user");
   for (const directory of [home, workspaceDir, userHome]) mkdirSync(directory, { recursive: true });
-  const commandsDir = commandsDirOf(home, "ses_1");
+  const commandsDir = commandsDirectory(home, "ses_1");
   const scope = {
     home,
     sessionId: "ses_1",
@@ -82,7 +83,7 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
     pidIn: (name) => until(() => Number(read(name))),
     claimOf,
     async processesOf(call) {
-      const tags = await processTable.tagsOf((await processTable.list()).map(({ pid }) => pid));
+      const tags = await readTags((await processTable.list()).map(({ pid }) => pid));
       return [...tags].filter(([, own]) => own.includes(claimOf(call).tag)).map(([pid]) => pid);
     },
   };

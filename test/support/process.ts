@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { type Environment, pickVariables } from "../../src/domain/environment.js";
-import { identify } from "../../src/os/process-identity.js";
+import { identifyProcess } from "../../src/os/processes.js";
 import { afterThisTest } from "./cleanup.js";
 import { Hopeless, waitFor } from "./wait-for.js";
 
@@ -102,7 +102,7 @@ export function processesIn(directory: string): { pid: number; command: string }
       const inherited = variables.some((it) => isInside(/^(?:HOLDFAST_HOME|TMPDIR)=(.*)/.exec(it)?.[1] ?? ""));
       const command = args.join(" ").trim();
       const supervises = isInside(/^(?:holdfast-supervisor|\S*node \S+\/supervisor\.js) (.*)/.exec(command)?.[1] ?? "");
-      return (inherited || supervises) && identify(pid) ? [{ pid, command }] : [];
+      return (inherited || supervises) && identifyProcess(pid) ? [{ pid, command }] : [];
     } catch {
       return [];
     }

@@ -8,7 +8,7 @@ import {
   type ExecutionRequest,
   type Phase,
 } from "../../src/client/index.js";
-import { loadOwnerToken as ownerTokenOf } from "../../src/config/addresses.js";
+import { loadOwnerToken } from "../../src/config/addresses.js";
 import type { Environment } from "../../src/domain/environment.js";
 import { ENDED_PHASES } from "../../src/domain/phase.js";
 import type { Action } from "../../src/domain/shown.js";
@@ -85,7 +85,7 @@ export async function startTestStack(options: TestStackOptions = {}) {
     ...model.environment(options.provider),
     ...options.env,
   };
-  const token = ownerTokenOf(env);
+  const token = loadOwnerToken(env);
   const client = createClient({ url, token });
 
   function addPiece(command: "server" | "worker", ownEnv: Environment = {}): TestPiece {

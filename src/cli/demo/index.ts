@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Client, createClient } from "../../client/index.js";
-import { type Environment, pickLaunchEnvironment as launchEnvironmentOf } from "../../domain/environment.js";
+import { type Environment, pickLaunchEnvironment } from "../../domain/environment.js";
 import { hasEnded } from "../../domain/phase.js";
 import { startStack, stopStack } from "../../local/index.js";
 import { startScriptedModel } from "../../testing/scripted-model/index.js";
@@ -78,7 +78,7 @@ async function perform({ environment, projectDir, attended, signal }: Stage): Pr
     const { id } = await client.executions.create({
       message: TASK,
       workspace: { path: projectDir },
-      environment: launchEnvironmentOf({ ...environment, ...model.environment() }),
+      environment: pickLaunchEnvironment({ ...environment, ...model.environment() }),
     });
     const status = await follow(client, id, {
       approveAutomatically: !attended,

@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { managedWorkspacePath as managedWorkspaceOf } from "../../config/home.js";
-import { loadHostId as hostIdOf } from "../../config/host-id.js";
+import { managedWorkspacePath } from "../../config/home.js";
+import { loadHostId } from "../../config/host-id.js";
 import type { Environment } from "../../domain/environment.js";
 import { type ModelRequest, startScriptedModel } from "../../testing/scripted-model/index.js";
 import { type Fault, faultOf, inflict, lossOf, startPieces } from "./faults.js";
@@ -73,7 +73,7 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
       closed: signal,
     });
     pieces = [...stack.pieces];
-    for (const dir of stack.hostDirs.values()) witness.extendTo(managedWorkspaceOf(workspaceRootIn(dir), ""));
+    for (const dir of stack.hostDirs.values()) witness.extendTo(managedWorkspacePath(workspaceRootIn(dir), ""));
     await startPieces(pieces);
     const runs: Run[] = [];
     let striking = true;
@@ -97,7 +97,9 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
     while (working && (await progress(witness, signal, () => !working)));
 
     const lines = witness.lines();
-    const lostHosts = [...stack.hostDirs].filter(([piece]) => away.has(piece)).map(([, dir]) => hostIdOf(homeIn(dir)));
+    const lostHosts = [...stack.hostDirs]
+      .filter(([piece]) => away.has(piece))
+      .map(([, dir]) => loadHostId(homeIn(dir)));
     const violations = violationsIn({
       witness: lines,
       runs,

@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { type Client, createClient } from "../../client/index.js";
-import { loadOwnerToken as ownerTokenOf } from "../../config/addresses.js";
+import { loadOwnerToken } from "../../config/addresses.js";
 import { distPath } from "../../config/dist.js";
 import type { Environment } from "../../domain/environment.js";
 import { devServerArguments, isDevServerReady } from "../../local/dev-server.js";
 import { namesTemporal } from "../../local/settings.js";
 import { ensureTemporal } from "../../local/temporal-program.js";
-import { freePort, LOOPBACK } from "../../os/ports.js";
+import { findFreePort, LOOPBACK } from "../../os/ports.js";
 import { createPiece, type Piece, type PieceSpec } from "./piece.js";
 
 /** Shorter than a worker's default, so that more faults fit into a minute. */
@@ -36,8 +36,8 @@ export async function createDrillStack(
   shell: Environment,
   { model, shared, closed }: { model: Environment; shared: Environment | undefined; closed: AbortSignal },
 ): Promise<DrillStack> {
-  const url = `http://${LOOPBACK}:${await freePort()}`;
-  const temporalPort = namesTemporal(shell) ? undefined : await freePort();
+  const url = `http://${LOOPBACK}:${await findFreePort()}`;
+  const temporalPort = namesTemporal(shell) ? undefined : await findFreePort();
   const inherited = Object.entries(shell).filter(
     ([name]) => !USERS_SETTING.test(name) && !(temporalPort && name.startsWith("TEMPORAL_")),
   );
@@ -98,7 +98,7 @@ export async function createDrillStack(
   }
   return {
     pieces,
-    client: createClient({ url, token: ownerTokenOf(environment) }),
+    client: createClient({ url, token: loadOwnerToken(environment) }),
     heartbeatTimeoutMs,
     hostTimeoutMs,
     hostDirs,

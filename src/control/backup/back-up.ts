@@ -7,8 +7,14 @@ import { engineDirectory, managedWorkspacePath, sessionDirectory } from "../../c
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
-import { copyTree, exists, measureTree, namesIn, removeTree } from "../../os/file-tree.js";
-import { createSynced } from "../../os/files.js";
+import {
+  copyTree,
+  pathExists as exists,
+  measureTree,
+  listDirectory as namesIn,
+  removeTree,
+} from "../../os/file-tree.js";
+import { createFileSynced as createSynced } from "../../os/files.js";
 import { freezeDatabase, openDatabase } from "./frozen-database.js";
 import {
   BACKUP_FORMAT,

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { z } from "zod";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 
 export const BACKUP_FORMAT = 1;
 export const KEY_FILE = "secret.key";

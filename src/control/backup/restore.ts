@@ -5,9 +5,14 @@ import { dirname, join, resolve } from "node:path";
 import { managedWorkspacePath } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { copyTree, exists, measureTree, namesIn, removeTree } from "../../os/file-tree.js";
-import { syncDirectory, unlessMissing } from "../../os/files.js";
-import { keptValue } from "../../os/kept-value.js";
+import {
+  copyTree,
+  pathExists as exists,
+  measureTree,
+  listDirectory as namesIn,
+  removeTree,
+} from "../../os/file-tree.js";
+import { readOrCreateValue as keptValue, syncDirectory, ignoreMissing as unlessMissing } from "../../os/files.js";
 import { addNote } from "../../store/notes.js";
 import { markRewound, type Rewind } from "../../store/rewind.js";
 import { openStore, type Store } from "../../store/store.js";

@@ -5,7 +5,7 @@ import { managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { createQueue } from "../../domain/queue.js";
-import { namesIn, removeTree } from "../../os/file-tree.js";
+import { listDirectory as namesIn, removeTree } from "../../os/file-tree.js";
 import type { Queries } from "../../store/database.js";
 import type { Store } from "../../store/store.js";
 import { isWorkedInPlace } from "../../store/worked-in-place.js";

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync } from "node:fs";
 import { basename, join } from "node:path";
 import { sql } from "kysely";
-import { namesIn, removeTree } from "../../os/file-tree.js";
+import { listDirectory as namesIn, removeTree } from "../../os/file-tree.js";
 import type { Queries } from "../../store/database.js";
 import type { Store, Transaction } from "../../store/store.js";
 import { ISOLATED, runGit } from "../../workspace/git.js";

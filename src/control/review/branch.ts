@@ -9,7 +9,7 @@ import type { SessionRecord } from "../../domain/records.js";
 import { threadIdOf } from "../../domain/temporal-names.js";
 import { engineStateOf } from "../../harness/deep-agent/checkpoint-file.js";
 import { forkConversation } from "../../harness/deep-agent/fork.js";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";
 import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
 import type { Transaction } from "../../store/store.js";

@@ -3,7 +3,7 @@
 import type { ChangeDecision } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { listed } from "../../domain/text.js";
-import { syncDirectory, unlessMissing } from "../../os/files.js";
+import { syncDirectory, ignoreMissing as unlessMissing } from "../../os/files.js";
 import { type Change, changeOf } from "../../workspace/changes.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
 import { existingWorkspace } from "../../workspace/ledger.js";

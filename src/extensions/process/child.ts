@@ -11,7 +11,7 @@ import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { processTable } from "../../os/processes.js";
-import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { markScript } from "../../shell/mark.js";
 import type { Invocation } from "../../shell/sandbox/index.js";
 import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";

@@ -4,7 +4,7 @@ import { basename, delimiter, dirname, isAbsolute } from "node:path";
 import { ACP_PROFILES, type AcpProfileName, type ListedAcpAgent } from "../../domain/acp-definition.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
 import type { Turn } from "../port.js";
 import { claudeCode } from "./profiles/claude-code.js";
 import { opencode } from "./profiles/opencode.js";

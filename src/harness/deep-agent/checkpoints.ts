@@ -1,7 +1,7 @@
 import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import type { CheckpointRows } from "../../domain/checkpoint-rows.js";
-import { logSyncerOf } from "../../os/files.js";
+import { createWalSyncer as logSyncerOf } from "../../os/wal-syncer.js";
 import type { Turn } from "../port.js";
 import {
   checkpointMissing,

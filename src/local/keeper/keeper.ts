@@ -2,10 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { callableUrlOf, DEFAULT_PORTS, freePort, LOOPBACK } from "../../os/ports.js";
-import { ownIdentity } from "../../os/process-identity.js";
+import { findFreePort, LOOPBACK, toCallableUrl } from "../../os/ports.js";
 import { thisInstall } from "../install.js";
-import { logFileOf, type PieceName, type PieceRecord, type StackRecord, writeRecord } from "../records.js";
+import { logFileOf, ownIdentity, type PieceName, type PieceRecord, type StackRecord, writeRecord } from "../records.js";
 import { aimedAtDevServer, namesTemporal, privateTaskQueue, settingsOf, taskQueueOf } from "../settings.js";
 import { commandLaunch, devServerLaunch } from "./launches.js";
 import type { HomeLock } from "./lock.js";
@@ -67,7 +66,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
       note(name, { process: piece.process, ready: false, failure });
       try {
         const url = await piece.ready;
-        if (url) record.url = callableUrlOf(url);
+        if (url) record.url = toCallableUrl(url);
         failure = undefined;
         note(name, { process: piece.process, ready: true });
         onReady();
@@ -91,11 +90,11 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
   /** Resolves to the environment in which the control plane and the worker reach Temporal. */
   async function bringUpTemporal(): Promise<Environment> {
     if (namesTemporal(environment)) return { ...environment, ...taskQueueOf(home, environment, privateTaskQueue()) };
-    let port = await freePort(DEFAULT_PORTS.temporal);
+    let port = await findFreePort(DEFAULT_PORTS.temporal);
     let announced = false;
     await bringUp("temporal", {
       async launch(failed) {
-        if (failed && !announced) port = await freePort();
+        if (failed && !announced) port = await findFreePort();
         return devServerLaunch(home, environment.HOLDFAST_TEMPORAL_CLI ?? "temporal", port, environment);
       },
       mayRetry: () => true,
@@ -114,7 +113,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
       const base = await reachingTemporal();
       if (base.HOLDFAST_URL) return base;
       const preferred = failed ? [] : [record.url ? Number(new URL(record.url).port) : DEFAULT_PORTS.server];
-      return { ...base, HOLDFAST_URL: `http://${LOOPBACK}:${await freePort(...preferred)}` };
+      return { ...base, HOLDFAST_URL: `http://${LOOPBACK}:${await findFreePort(...preferred)}` };
     };
     await Promise.all([
       temporal,
@@ -146,3 +145,5 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
 
   return { start, stop };
 }
+
+export const DEFAULT_PORTS = { temporal: 7233, server: 7234 };

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { endProcess, identify, type ProcessIdentity } from "../../os/process-identity.js";
+import { endProcess, identifyProcess, type ProcessIdentity } from "../../os/processes.js";
 import { logFileOf, type PieceName } from "../records.js";
 import { STOP_GRACE_MS } from "../stop.js";
 import { createLog } from "./log-file.js";
@@ -39,7 +39,7 @@ export function launchPiece(home: string, name: PieceName, launch: Launch): Piec
     env: launch.environment,
     stdio: ["ignore", "pipe", "pipe", launch.channel ? "ipc" : "ignore"],
   });
-  const identity = identify(child.pid);
+  const identity = identifyProcess(child.pid);
   let complaint = "";
   child.stdout?.on("data", log);
   child.stderr?.on("data", log);

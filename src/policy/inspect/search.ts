@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { parseArgs } from "node:util";
 import { LIMITS } from "../../domain/limits.js";
-import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
 import type { Command } from "../bash/script.js";
 
 /** The keys in installed packages are public test data, and their files are most of a workspace. */

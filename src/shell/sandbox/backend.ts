@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { bubblewrapArgv } from "./bubblewrap.js";
 import type { Layout } from "./layout.js";
 import { SEATBELT, seatbeltArgv } from "./seatbelt.js";
@@ -26,7 +26,7 @@ export async function findBackend(searchPath: string, untrusted: readonly string
     );
   }
   if (process.platform !== "linux") return "only Linux and macOS have a sandbox; on Windows, use WSL 2.";
-  const program = findProgram("bwrap", searchPath, untrusted);
+  const program = findTrustedProgram("bwrap", searchPath, untrusted);
   if (!program) return "bubblewrap is not installed; install it, for example with `apt-get install bubblewrap`.";
   // Some systems let bubblewrap make a user namespace, but not a second one within it.
   const ways = [true, false].map(

@@ -1,6 +1,6 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
-import { sessionDirectory as sessionDirOf } from "../../config/home.js";
+import { sessionDirectory } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
@@ -61,7 +61,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
       return [...new Set([...scopeNow().protectedPaths, ...inRepositories])];
     },
     wrap({ argv, environment }, findings) {
-      const tempDir = join(sessionDirOf(home, sessionId), "tmp");
+      const tempDir = join(sessionDirectory(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
       if (backend.name === "bubblewrap") ensureHooksDir(workspaceDir);
       const layout = layoutOf(scopeNow(), realpathSync(tempDir), environment, findings);

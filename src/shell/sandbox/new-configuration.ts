@@ -17,9 +17,10 @@ import {
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
-import { attempt } from "../../os/files.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { processTable } from "../../os/processes.js";
 import { claimPathOf, type RunAddress, readClaim } from "../claim.js";
+import { readTags } from "../mark.js";
 import { placeOf } from "./layout.js";
 import { surveyWorkspace } from "./survey.js";
 
@@ -44,15 +45,16 @@ type Watch = z.infer<typeof watchSchema>;
 const watchFile = (commandsDir: string): string => join(dirname(commandsDir), "sandbox-watch.json");
 
 const readWatch = (commandsDir: string): Watch | undefined =>
-  attempt(() => watchSchema.parse(JSON.parse(readFileSync(watchFile(commandsDir), "utf8"))));
+  tryOrUndefined(() => watchSchema.parse(JSON.parse(readFileSync(watchFile(commandsDir), "utf8"))));
 
 function saveWatch(commandsDir: string, watch: Watch): void {
   writeFileSync(`${watchFile(commandsDir)}.new`, JSON.stringify(watch), { mode: 0o600 });
   renameSync(`${watchFile(commandsDir)}.new`, watchFile(commandsDir));
 }
 
-const isThere = (path: string): boolean => attempt(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
-const linkTarget = (path: string): string | undefined => attempt(() => readlinkSync(path));
+const isThere = (path: string): boolean =>
+  tryOrUndefined(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
+const linkTarget = (path: string): string | undefined => tryOrUndefined(() => readlinkSync(path));
 
 /** Call it before a sandboxed command starts. */
 export function watchConfiguration(
@@ -137,9 +139,7 @@ async function endedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<
       continue;
     }
     // The sandbox's first process bears the tag, and lives as long as any other in it.
-    const tags = await processTable.tagsOf(
-      processes.flatMap(({ pid, start }) => (start >= claim.leader.start ? pid : [])),
-    );
+    const tags = await readTags(processes.flatMap(({ pid, start }) => (start >= claim.leader.start ? pid : [])));
     if (![...tags.values()].flat().includes(claim.tag)) ended.add(`${run.callId} ${run.runNumber}`);
   }
   return ended;
@@ -148,8 +148,8 @@ async function endedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<
 /** The files of a new repository that would make git run a program, or read some other configuration. */
 function programsInRepository(workspaceDir: string, gitDir: string): string[] {
   const at = (name: string): string => join(workspaceDir, gitDir, name);
-  if (!attempt(() => lstatSync(at("")).isDirectory())) return [gitDir];
-  const hooks = attempt(() => readdirSync(at("hooks"))) ?? [];
+  if (!tryOrUndefined(() => lstatSync(at("")).isDirectory())) return [gitDir];
+  const hooks = tryOrUndefined(() => readdirSync(at("hooks"))) ?? [];
   const found = [
     ...["config", "config.worktree"].filter((name) => isThere(at(name)) && !isPlainConfig(at(name))),
     ...["commondir"].filter((name) => isThere(at(name))),
@@ -159,8 +159,8 @@ function programsInRepository(workspaceDir: string, gitDir: string): string[] {
 }
 
 function isPlainConfig(path: string): boolean {
-  const isSmallFile = attempt(() => lstatSync(path).isFile() && statSync(path).size <= MAX_CONFIG_BYTES);
-  const lines = isSmallFile ? attempt(() => readFileSync(path, "utf8").split("\n")) : undefined;
+  const isSmallFile = tryOrUndefined(() => lstatSync(path).isFile() && statSync(path).size <= MAX_CONFIG_BYTES);
+  const lines = isSmallFile ? tryOrUndefined(() => readFileSync(path, "utf8").split("\n")) : undefined;
   const isPlain = (line: string): boolean => line === "" || PLAIN_SECTION.test(line) || PLAIN_SETTING.test(line);
   return lines?.every((line) => isPlain(line.trim())) ?? false;
 }

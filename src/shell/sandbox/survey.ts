@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { holdsOnlySettings, holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
-import { attempt } from "../../os/files.js";
+import { tryOrUndefined } from "../../os/files.js";
 
 const MAX_KEY_BYTES = 16 * 1024;
 const MAX_REMEMBERED_WORKSPACES = 8;
@@ -45,7 +45,7 @@ export async function surveyWorkspace(workspaceDir: string, home: string, { gitO
   for (const dir of dirs) {
     if (Date.now() > sliceEnd) sliceEnd = await setImmediate().then(() => Date.now() + SLICE_MS);
     const absolute = join(workspaceDir, dir);
-    const stats = absolute === home ? undefined : attempt(() => statSync(absolute));
+    const stats = absolute === home ? undefined : tryOrUndefined(() => statSync(absolute));
     if (!stats) continue;
     if (stats.uid === process.getuid?.() && (stats.mode & 0o500) !== 0o500) {
       survey.closedDirs.push(dir || ".");
@@ -67,7 +67,7 @@ export async function surveyWorkspace(workspaceDir: string, home: string, { gitO
 }
 
 function list(workspaceDir: string, dir: string, version: string | undefined): Listing {
-  const entries = attempt(() => readdirSync(join(workspaceDir, dir), { withFileTypes: true }));
+  const entries = tryOrUndefined(() => readdirSync(join(workspaceDir, dir), { withFileTypes: true }));
   const listing: Listing = { version: entries && version, dirs: [], gitDirs: [], maySecret: [] };
   const has = (wanted: string) => entries?.some(({ name }) => name === wanted);
   if (has("HEAD") && (has("commondir") || (has("objects") && has("refs")))) listing.gitDirs.push(dir || ".");
@@ -82,7 +82,7 @@ function list(workspaceDir: string, dir: string, version: string | undefined): L
 
 function isSecret(workspaceDir: string, path: string): boolean {
   const file = join(workspaceDir, path);
-  const content = attempt(() => {
+  const content = tryOrUndefined(() => {
     const stats = statSync(file);
     return stats.isFile() && stats.size <= MAX_KEY_BYTES ? readFileSync(file) : undefined;
   });

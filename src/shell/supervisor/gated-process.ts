@@ -2,9 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync } from "node:fs";
 import { constants } from "node:os";
-import { TAG_VARIABLE } from "../../os/processes.js";
 import type { Exit } from "../claim.js";
-import { markScript, newTag } from "../mark.js";
+import { markScript, newTag, TAG_VARIABLE } from "../mark.js";
 import type { Launch } from "../protocol.js";
 
 const GATE = `${markScript(`"$${TAG_VARIABLE}"`)}read -r HOLDFAST_GATE && exec "$@" </dev/null`;

@@ -6,7 +6,7 @@ import { FILES_MOUNT, filesDirectory as filesDirOf } from "../../config/home.js"
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import type { ToolScope } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";

@@ -3,7 +3,7 @@ import { lstat, readdir, readlink } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
-import { STAGING_PREFIX } from "../../os/files.js";
+import { STAGING_PREFIX } from "../../workspace/staging.js";
 import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";

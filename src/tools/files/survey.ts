@@ -3,7 +3,7 @@ import type { Stats } from "node:fs";
 import { access, constants, lstat, readdir } from "node:fs/promises";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import { hostPathOf, type RawPath, rawPathOf, shownPathOf } from "../../workspace/raw-path.js";
 
 interface Found {

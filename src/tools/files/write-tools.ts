@@ -3,7 +3,7 @@ import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes } from "../../domain/text.js";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import { argumentsOf, type BuiltInTool, type Tool, type ToolBehavior } from "../tool.js";
 import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";

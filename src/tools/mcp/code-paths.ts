@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { isWithin, withAncestors } from "../../domain/containment.js";
-import { attempt, isFile } from "../../os/files.js";
+import { tryOrUndefined as attempt, isFile } from "../../os/files.js";
 import type { ServerLaunch } from "./variables.js";
 
 const MAX_SCRIPT_BYTES = 1024 * 1024;

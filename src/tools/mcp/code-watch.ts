@@ -12,7 +12,7 @@ import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import { attempt } from "../../os/files.js";
+import { tryOrUndefined as attempt } from "../../os/files.js";
 import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
 import type { ToolScope } from "../tool.js";

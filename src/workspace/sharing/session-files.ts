@@ -4,7 +4,7 @@ import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import type { SavedState } from "../../domain/fleet.js";
 import { LIMITS } from "../../domain/limits.js";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import { contentOf, filesUnder } from "../../store/blobs.js";
 import type { SharingPlace } from "./packs.js";
 

@@ -1,6 +1,6 @@
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { unlessMissing } from "../../os/files.js";
+import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import { contentOf } from "../../store/blobs.js";
 import { snapshotsGone } from "../changes.js";
 import { pinSnapshot } from "../object-store.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { chooseAgent } from "../../../src/harness/acp/choice.js";
 import { callsFor, isBridgeCall } from "../../../src/harness/acp/permissions.js";
-import { identify } from "../../../src/os/process-identity.js";
+import { identifyProcess as identify } from "../../../src/os/processes.js";
 import { startTestStack } from "../../support/stack.js";
 import { tempDir } from "../../support/temp-dir.js";
 import { waitFor } from "../../support/wait-for.js";
