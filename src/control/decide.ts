@@ -9,7 +9,7 @@ import { driftAccepters, openOffers } from "../store/approvals.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
 import { rememberRule } from "../store/rules.js";
-import { executeArguments, gateOf } from "../tools/shell/arguments.js";
+import { executeArguments, describeCommand as gateOf } from "../tools/shell/execute.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
 import type { Control } from "./control.js";
 import { findOffer } from "./reads.js";

@@ -4,7 +4,7 @@ import { lsTool } from "./files/ls.js";
 import { readFileTool } from "./files/read-file.js";
 import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
 import { executeTool } from "./shell/execute.js";
-import { readOutputTool } from "./shell/read-output.js";
+import { readOutputTool } from "./shell/output.js";
 import { submitResultTool } from "./submit-result.js";
 import type { BuiltInScope, BuiltInTool, Tool, ToolTraits } from "./tool.js";
 import { webFetchTool } from "./web-fetch.js";

@@ -8,7 +8,7 @@ import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
 import type { Tool } from "./tool.js";
 
-const MAX_FAULTS_SHOWN = 10;
+const MAX_ERRORS_SHOWN = 10;
 const DEFAULT_DIALECT = "json-schema.org/draft/2020-12/schema";
 
 const DIALECTS = new Map<string, new (options: Options) => Ajv>([
@@ -43,19 +43,19 @@ export function checkOutputSchema(schema: JsonObject): void {
 }
 
 /** The schema's own references, corrected for its new place under `result`. Definitions move to the top. */
-function rebased(value: Json): Json {
-  if (Array.isArray(value)) return value.map(rebased);
+function rebaseReferences(value: Json): Json {
+  if (Array.isArray(value)) return value.map(rebaseReferences);
   if (!isJsonObject(value)) return value;
   const entries = Object.entries(value).map(([key, inner]): [string, Json] =>
     key === "$ref" && typeof inner === "string"
       ? [key, inner.replace(/^#(?=\/|$)(?!\/(?:\$defs|definitions)\/)/, "#/properties/result")]
-      : [key, rebased(inner)],
+      : [key, rebaseReferences(inner)],
   );
   return Object.fromEntries(entries);
 }
 
-function inputSchemaOf(schema: JsonObject): JsonObject {
-  const { $schema: _dialect, $id: _id, $defs, definitions, ...result } = rebased(schema) as JsonObject;
+function toInputSchema(schema: JsonObject): JsonObject {
+  const { $schema: _dialect, $id: _id, $defs, definitions, ...result } = rebaseReferences(schema) as JsonObject;
   return {
     type: "object",
     properties: { result },
@@ -65,7 +65,7 @@ function inputSchemaOf(schema: JsonObject): JsonObject {
   };
 }
 
-function faultOf({ instancePath, message, params }: ErrorObject): string {
+function formatSchemaError({ instancePath, message, params }: ErrorObject): string {
   const detail: unknown = params.additionalProperty ?? params.unevaluatedProperty ?? params.allowedValues;
   return `result${instancePath} ${message}${detail === undefined ? "" : ` (${JSON.stringify(detail)})`}`;
 }
@@ -74,12 +74,12 @@ function faultOf({ instancePath, message, params }: ErrorObject): string {
 export function resultArguments(schema: JsonObject): Pick<Tool, "inputSchema" | "parse"> {
   let validate: ValidateFunction | undefined;
   return {
-    inputSchema: inputSchemaOf(schema),
+    inputSchema: toInputSchema(schema),
     parse({ result }) {
       if (result === undefined) throw new HoldfastError("invalid_arguments", "Put the result under the key `result`.");
       validate ??= compile(schema);
       if (validate(result)) return { result };
-      const faults = (validate.errors ?? []).slice(0, MAX_FAULTS_SHOWN).map(faultOf);
+      const faults = (validate.errors ?? []).slice(0, MAX_ERRORS_SHOWN).map(formatSchemaError);
       throw new HoldfastError("invalid_arguments", `The result does not fit the schema: ${faults.join("; ")}.`);
     },
   };

@@ -147,7 +147,7 @@ export const neverRepeat = async (): Promise<RunOutcome> => ({
 const jsonSchemas = new WeakMap<z.ZodType, z.core.JSONSchema.BaseSchema>();
 
 /** The `inputSchema` and `parse` of a tool whose arguments a zod schema describes. */
-export function argumentsOf<Args>(schema: z.ZodType<Args>): Pick<Tool<Args>, "inputSchema" | "parse"> {
+export function defineArguments<Args>(schema: z.ZodType<Args>): Pick<Tool<Args>, "inputSchema" | "parse"> {
   const { $schema: _dialect, ...inputSchema } = jsonSchemas.get(schema) ?? z.toJSONSchema(schema, { io: "input" });
   jsonSchemas.set(schema, inputSchema);
   return {

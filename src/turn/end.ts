@@ -10,7 +10,7 @@ import { recordEnding } from "../store/phases.js";
 import { savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { closeSpan, findOpenSpan } from "../store/spans.js";
 import { noteFact } from "../telemetry/observer.js";
-import { resultIfExited } from "../tools/shell/result.js";
+import { resultIfExited } from "../tools/shell/output.js";
 import type { Attempt } from "./attempt.js";
 import { openTurnLedger } from "./saving.js";
 

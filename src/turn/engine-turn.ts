@@ -12,7 +12,7 @@ import { findCall, undeliveredCalls } from "../store/calls.js";
 import { checkpointRowsOf } from "../store/checkpoints.js";
 import { earlierExchanges } from "../store/executions.js";
 import { undeliveredNotes } from "../store/notes.js";
-import { callIdOf } from "../tools/pipeline/journal.js";
+import { computeCallId as callIdOf } from "../tools/pipeline/journal.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
 import { placeAttachments } from "./attachments.js";
 import type { Attempt } from "./attempt.js";

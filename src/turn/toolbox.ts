@@ -9,7 +9,7 @@ import type { Shell } from "../shell/shell.js";
 import type { FencedWrite } from "../store/lease.js";
 import type { Store } from "../store/store.js";
 import { createBuiltInTools } from "../tools/built-in.js";
-import { connectMcpTools } from "../tools/mcp/index.js";
+import { connectMcpTools } from "../tools/mcp/connect.js";
 import type { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { Tool, ToolScope } from "../tools/tool.js";
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, test } from "vitest";
-import { findInputs } from "../../src/tools/shell/inputs/index.js";
+import { findInputs } from "../../src/tools/shell/inputs/find.js";
 import { changedSince } from "../../src/turn/binding.js";
 import { bash, INIT } from "../policy/repository.js";
 import { tempDir } from "../support/temp-dir.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { manifestSchema, revisionSchema } from "../../api/extension-manifest.js";
 import { LIMITS } from "../../domain/limits.js";
-import { argumentsOf, runAgain, type Tool } from "../../tools/tool.js";
+import { defineArguments as argumentsOf, runAgain, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { checkPackage, type Package, revisionOf } from "../package.js";
 import { storeRevision } from "../records/bindings.js";

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { jsonObjectSchema } from "../../api/executions.js";
 import type { JsonObject } from "../../domain/json.js";
 import { headOf } from "../../domain/text.js";
-import { argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
+import { defineArguments as argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type ActiveTool, activeToolsOf } from "../holdings.js";
 import { checkValue } from "../input-schema.js";

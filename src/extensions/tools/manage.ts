@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
-import { argumentsOf, type Finished, runAgain, type Tool } from "../../tools/tool.js";
+import { defineArguments as argumentsOf, type Finished, runAgain, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type Configured, type Holdings, ownBinding } from "../holdings.js";
 import { configOf, markStopped, removeBinding } from "../records/bindings.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
-import { argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
+import { defineArguments as argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { Configured } from "../holdings.js";
 import { type Package, testFilesOf } from "../package.js";

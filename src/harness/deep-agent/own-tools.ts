@@ -7,7 +7,7 @@ import { z } from "zod";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import type { CallRequest } from "../../domain/call.js";
 import { failureOf } from "../../domain/errors.js";
-import { argumentsOf } from "../../tools/tool.js";
+import { defineArguments as argumentsOf } from "../../tools/tool.js";
 import type { Turn } from "../port.js";
 import type { Speaker } from "./conversation.js";
 import type { OwnTool } from "./gate.js";

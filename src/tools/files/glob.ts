@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
 import { LIMITS } from "../../domain/limits.js";
-import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments as argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes, headOf } from "../../domain/text.js";
-import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments as argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeText, linesOf, readWhole } from "./content.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";

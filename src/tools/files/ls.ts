@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { STAGING_PREFIX } from "../../workspace/staging.js";
-import { argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments as argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf, shownIn } from "./locate.js";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes, headOf } from "../../domain/text.js";
-import { argumentsOf, type Finished, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments as argumentsOf, type Finished, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import { versionOfContent } from "./fenced-change.js";

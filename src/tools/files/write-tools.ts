@@ -4,7 +4,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes } from "../../domain/text.js";
 import { ignoreMissing as unlessMissing } from "../../os/files.js";
-import { argumentsOf, type BuiltInTool, type Tool, type ToolBehavior } from "../tool.js";
+import { defineArguments as argumentsOf, type BuiltInTool, type Tool, type ToolBehavior } from "../tool.js";
 import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import {

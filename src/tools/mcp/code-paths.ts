@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { isWithin, withAncestors } from "../../domain/containment.js";
-import { tryOrUndefined as attempt, isFile } from "../../os/files.js";
+import { isFile, tryOrUndefined } from "../../os/files.js";
 import type { ServerLaunch } from "./variables.js";
 
 const MAX_SCRIPT_BYTES = 1024 * 1024;
@@ -150,6 +150,8 @@ function importsWorkspace(scripts: string[], cwd: string, isInside: (path: strin
 }
 
 const readScript = (path: string): string =>
-  attempt(() => (isFile(path) && statSync(path).size <= MAX_SCRIPT_BYTES ? readFileSync(path, "utf8") : "")) ?? "";
+  tryOrUndefined(() => (isFile(path) && statSync(path).size <= MAX_SCRIPT_BYTES ? readFileSync(path, "utf8") : "")) ??
+  "";
 
-const realPath = (path: string): string => (existsSync(path) && attempt(() => realpathSync.native(path))) || path;
+const realPath = (path: string): string =>
+  (existsSync(path) && tryOrUndefined(() => realpathSync.native(path))) || path;

@@ -12,7 +12,7 @@ import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import { tryOrUndefined as attempt } from "../../os/files.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
 import type { ToolScope } from "../tool.js";
@@ -129,19 +129,19 @@ async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: To
   /** Returns whether the entry itself changed. */
   async function visit(path: string, parentChanged: boolean): Promise<boolean> {
     if (++count % FILES_PER_SLICE === 0) await yieldToOthers();
-    const stats = attempt(() => lstatSync(path));
+    const stats = tryOrUndefined(() => lstatSync(path));
     if (!stats) return false;
     const changed = isNew(stats);
     if (entered.has(path) || count > LIMITS.mcp.watchedFiles || NOT_LOADED.test(path)) return changed;
     if (stats.isSymbolicLink()) {
       if (changed) report(path);
-      const target = attempt(() => realpathSync.native(path));
+      const target = tryOrUndefined(() => realpathSync.native(path));
       if (target && isWithin(workspaceDir, target)) await visit(target, true);
     } else if (stats.isDirectory()) {
       entered.add(path);
       const before = changes.length;
       let childChanged = false;
-      const children = attempt(() => readdirSync(path));
+      const children = tryOrUndefined(() => readdirSync(path));
       // Its owner can make a directory impossible to list, and still load from it.
       if (!children && stats.uid === process.getuid?.()) report(path, "/");
       for (const child of children ?? []) childChanged = (await visit(`${path}/${child}`, changed)) || childChanged;
@@ -152,7 +152,7 @@ async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: To
   }
 
   for (const root of roots) {
-    const parent = root === workspaceDir ? undefined : attempt(() => lstatSync(dirname(root)));
+    const parent = root === workspaceDir ? undefined : tryOrUndefined(() => lstatSync(dirname(root)));
     await visit(root, parent !== undefined && isNew(parent));
   }
   if (count > LIMITS.mcp.watchedFiles) return [`more than ${LIMITS.mcp.watchedFiles} files, too many to check`];

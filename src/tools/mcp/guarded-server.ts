@@ -12,16 +12,16 @@ import type { Policy } from "../../policy/index.js";
 import { findCall, openCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
-import { argumentsOf, type ClearedCall, type Finished, neverRepeat, type Tool, type ToolScope } from "../tool.js";
+import { type ClearedCall, defineArguments, type Finished, neverRepeat, type Tool, type ToolScope } from "../tool.js";
 import { watchCode } from "./code-watch.js";
 import type { KeptServers } from "./kept-servers.js";
 import { McpServer } from "./server.js";
-import { mcpToolOf, toolNameOf } from "./tool.js";
+import { formatToolName, toTool } from "./tool.js";
 import { resolveLaunch } from "./variables.js";
 
 const MAX_NAMED_PATHS = 10;
 
-export interface ServerParts {
+export interface McpContext {
   store: Store;
   policy: Policy;
   keptServers: KeptServers;
@@ -41,7 +41,7 @@ export async function openServer(
   name: string,
   definition: UsableServerDefinition,
   scope: ToolScope,
-  { store, policy, keptServers, signal }: ServerParts,
+  { store, policy, keptServers, signal }: McpContext,
 ): Promise<GuardedServer> {
   const mask = createMask({ ...scope.masked, ...scope.secrets });
   const watch =
@@ -50,7 +50,7 @@ export async function openServer(
   // A server that was started with other secrets or variables is not the same server.
   const key = digestOf([name, scope.environment, scope.secrets]);
   const server = keptServers.take(executionId, key) ?? new McpServer(name, definition, scope);
-  const startName = toolNameOf(name, "holdfast_start");
+  const startName = formatToolName(name, "holdfast_start");
   const warnings: string[] = [];
   let tools: Tool[] = [];
 
@@ -69,7 +69,7 @@ export async function openServer(
   });
 
   const offer = (listed: ListedTool[]): void => {
-    tools = listed.map((tool) => guard(mcpToolOf(tool, server, mask)));
+    tools = listed.map((tool) => guard(toTool(tool, server, mask)));
   };
 
   async function start({ isApproved }: { isApproved: boolean }): Promise<void> {
@@ -119,7 +119,7 @@ export async function openServer(
   const startTool: Tool = {
     name: startName,
     description: `Asks a person to start the MCP server "${name}", whose code may have changed. Call it if you need a tool of that server that you do not have.`,
-    ...argumentsOf(z.strictObject({})),
+    ...defineArguments(z.strictObject({})),
     describe: () => `Start the MCP server ${name}`,
     effect: async () =>
       askToStart((await describeChanges()) ?? `The code of the MCP server "${name}" may have changed.`),

@@ -1,6 +1,17 @@
-import type { Transport } from "@modelcontextprotocol/client";
+import { existsSync } from "node:fs";
+import {
+  ReadBuffer,
+  StreamableHTTPClientTransport,
+  serializeMessage,
+  type Transport,
+} from "@modelcontextprotocol/client";
+import { atMost } from "../../domain/deadline.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
+import type { HttpServerDefinition } from "../../domain/mcp-definition.js";
 import { formatBytes } from "../../domain/text.js";
+import { startTied } from "../../shell/tied-process.js";
+import type { ServerLaunch, ServerVariables } from "./variables.js";
 
 export const OVERSIZE = `it sent a message of over ${formatBytes(LIMITS.mcp.messageBytes)}`;
 
@@ -11,4 +22,95 @@ export interface Link {
   fault(): string | undefined;
   /** Resolves when nothing of the connection is left. Never rejects. */
   close(): Promise<void>;
+}
+
+const GRACE_MS = 500;
+
+/** The SDK's own transport would leave a busy server, and any child of `npx`, behind. */
+export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
+  if (!existsSync(cwd)) throw new HoldfastError("invalid_agent", `its directory ${cwd} does not exist`);
+  const child = startTied(argv, { cwd, env, mayLinger: true });
+  const close = () => child.end(GRACE_MS, GRACE_MS);
+  let fault: string | undefined;
+  void child.ended.then((cause) => {
+    fault ??= `it ${cause}`;
+    transport.onclose?.();
+  });
+
+  const incoming = new ReadBuffer({ maxBufferSize: LIMITS.mcp.messageBytes });
+  const receive = (chunk: Buffer) => {
+    try {
+      incoming.append(chunk);
+    } catch {
+      fault ??= OVERSIZE;
+      child.kill();
+    }
+    for (;;) {
+      try {
+        const message = incoming.readMessage();
+        if (!message) return;
+        transport.onmessage?.(message);
+      } catch {
+        // Servers log to stdout too, and such a line is no message.
+      }
+    }
+  };
+
+  const transport: Transport = {
+    start: async () => void child.stdout.on("data", receive),
+    send: async (message) => void child.stdin.write(serializeMessage(message)),
+    close,
+  };
+  return { transport, fault: () => fault, close };
+}
+
+const TERMINATE_SESSION_MS = 1000;
+const CONNECTION_CLOSED = -32000;
+
+export function openHttpLink(server: HttpServerDefinition, variables: ServerVariables): Link {
+  const url = variables.expand(server.url);
+  if (!/^https?:/.test(url) || !URL.canParse(url))
+    throw new HoldfastError("invalid_agent", "its url is not an HTTP URL");
+  let fault: string | undefined;
+
+  const boundedFetch = async (input: string | URL, init?: RequestInit): Promise<Response> => {
+    const response = await fetch(input, init);
+    let bytes = 0;
+    const counter = new TransformStream<Uint8Array, Uint8Array>({
+      transform(chunk, controller) {
+        bytes += chunk.length;
+        if (bytes <= LIMITS.mcp.messageBytes) return controller.enqueue(chunk);
+        fault = OVERSIZE;
+        controller.error(new Error(OVERSIZE));
+      },
+    });
+    return response.body ? new Response(response.body.pipeThrough(counter), response) : response;
+  };
+
+  const transport = new StreamableHTTPClientTransport(new URL(url), {
+    requestInit: { headers: variables.expandAll(server.headers) },
+    fetch: boundedFetch,
+  });
+
+  // Left alone, the SDK waits out the deadline for a request whose stream has ended. It drops this answer to one that
+  // already had its own.
+  const send = transport.send.bind(transport);
+  transport.send = (message, options) =>
+    send(message, {
+      ...options,
+      onRequestStreamEnd() {
+        if (Array.isArray(message) || !("method" in message && "id" in message)) return;
+        const error = { code: CONNECTION_CLOSED, message: "the connection ended before the answer" };
+        transport.onmessage?.({ jsonrpc: "2.0", id: message.id, error });
+      },
+    });
+
+  return {
+    transport,
+    fault: () => fault,
+    async close() {
+      await atMost(TERMINATE_SESSION_MS, transport.terminateSession());
+      await transport.close();
+    },
+  };
 }

@@ -14,10 +14,8 @@ import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { shorten } from "../../domain/text.js";
 import type { ToolScope } from "../tool.js";
-import { httpLinkOf } from "./http-link.js";
-import type { Link } from "./link.js";
-import { stdioLinkOf } from "./stdio-link.js";
-import { resolveLaunch, variablesOf } from "./variables.js";
+import { type Link, openHttpLink, openStdioLink } from "./link.js";
+import { resolveLaunch, resolveVariables } from "./variables.js";
 
 const MAX_CAUSE_CHARS = 1000;
 /** JSON-RPC's codes for a request that the server turned down without acting on it. */
@@ -27,7 +25,7 @@ const HTTP_REFUSALS = new Set([400, 401, 403, 404, 405, 413, 429]);
 /** How an HTTP server turns down a handshake that it does not know. */
 const HTTP_HANDSHAKE_REFUSALS = new Set([400, 404, 405]);
 
-type Answer =
+type CallReply =
   | { kind: "answered"; result: CallToolResult }
   /** The tool did not run. */
   | { kind: "not_run"; cause: string }
@@ -58,7 +56,7 @@ export class McpServer {
     return (await this.connected(signal)).tools;
   }
 
-  async call(tool: ListedTool, args: JsonObject, signal: AbortSignal): Promise<Answer> {
+  async call(tool: ListedTool, args: JsonObject, signal: AbortSignal): Promise<CallReply> {
     let connection: Connection;
     try {
       connection = await this.connected(signal);
@@ -117,8 +115,8 @@ export class McpServer {
     const { definition, scope } = this;
     const link =
       "command" in definition
-        ? stdioLinkOf(resolveLaunch(this.name, definition, scope))
-        : httpLinkOf(definition, variablesOf(this.name, scope));
+        ? openStdioLink(resolveLaunch(this.name, definition, scope))
+        : openHttpLink(definition, resolveVariables(this.name, scope));
     this.links.push(link);
 
     const seconds = definition.connect_timeout_seconds ?? LIMITS.mcp.defaultConnectSeconds;

@@ -1,35 +1,36 @@
-import type { JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
+import { isDeepStrictEqual } from "node:util";
+import type { CallToolResult, ContentBlock, JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
+import type { Media } from "../../domain/call.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
-import type { JsonObject } from "../../domain/json.js";
+import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { headOf } from "../../domain/text.js";
-import { toPlainObjectSchema } from "../../models/acceptable.js";
-import { neverRepeat, type Tool } from "../tool.js";
-import { readResult } from "./result.js";
+import { isImageType, toPlainObjectSchema } from "../../models/acceptable.js";
+import { type Finished, neverRepeat, type Tool } from "../tool.js";
 import type { McpServer } from "./server.js";
 
 const MAX_NAME_CHARS = 64;
 const MAX_MESSAGE_ARGUMENT_CHARS = 200;
 
 /** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
-export function toolNameOf(server: string, tool: string): string {
+export function formatToolName(server: string, tool: string): string {
   const name = `mcp__${server}__${tool}`;
   if (name.length <= MAX_NAME_CHARS && /^[\w-]+$/.test(name) && !/__|_$/.test(server)) return name;
   const suffix = `_${digestOf([server, tool]).slice(0, 12)}`;
   return name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - suffix.length) + suffix;
 }
 
-export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): Tool {
+export function toTool(listed: ListedTool, server: McpServer, mask: Mask): Tool {
   const title = `${server.name}/${listed.name}`;
 
   return {
-    name: toolNameOf(server.name, listed.name),
+    name: formatToolName(server.name, listed.name),
     description: headOf(mask.text(listed.description || listed.title || title), LIMITS.mcp.descriptionChars),
     inputSchema: mask.json(toPlainObjectSchema(listed.inputSchema as JsonObject)),
-    parse: parserOf(listed),
+    parse: createArgumentParser(listed),
     describe(args) {
       const text = JSON.stringify(args);
       const head = headOf(text, MAX_MESSAGE_ARGUMENT_CHARS);
@@ -50,7 +51,7 @@ export function mcpToolOf(listed: ListedTool, server: McpServer, mask: Mask): To
   };
 }
 
-function parserOf({ inputSchema }: ListedTool): Tool["parse"] {
+function createArgumentParser({ inputSchema }: ListedTool): Tool["parse"] {
   // Compiled at the first call: a turn uses few of a server's tools.
   let validate: ReturnType<AjvJsonSchemaValidator["getValidator"]> | undefined;
   return (args) => {
@@ -66,4 +67,75 @@ function parserOf({ inputSchema }: ListedTool): Tool["parse"] {
     if (valid) return args;
     throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${errorMessage}.`);
   };
+}
+
+// Turns the result of an MCP call into what the model reads.
+
+const TEXT_TYPE = /^text\/|[/+](?:json|xml|yaml)$/;
+
+export function readResult({ content = [], structuredContent, isError }: CallToolResult): Finished {
+  const media: Media[] = [];
+
+  function readBytes(givenType: string | undefined, base64: string): string {
+    const mediaType =
+      givenType
+        ?.toLowerCase()
+        .replace(/\s*;.*/s, "")
+        .replace("image/jpg", "image/jpeg") || "binary";
+    if (TEXT_TYPE.test(mediaType)) return Buffer.from(base64, "base64").toString();
+    const bytes = Buffer.byteLength(base64, "base64");
+    const leftOut = (reason: string): string => `[${mediaType} content of ${bytes} bytes left out: ${reason}]`;
+    if (!isImageType(mediaType)) return leftOut("only text and images can be shown");
+    if (bytes === 0 || bytes > LIMITS.models.imageBytes)
+      return leftOut(`an image must have 1 to ${LIMITS.models.imageBytes} bytes`);
+    if (media.length === LIMITS.mcp.images) return leftOut(`a result can show ${LIMITS.mcp.images} images`);
+    media.push({ mediaType, base64 });
+    return `[image ${media.length}]`;
+  }
+
+  function readBlock(block: ContentBlock): string {
+    switch (block.type) {
+      case "text":
+        return block.text;
+      case "resource_link":
+        return `[resource ${block.name}: ${block.uri}]${block.description ? ` ${block.description}` : ""}`;
+      case "resource": {
+        const { resource } = block;
+        const body = "text" in resource ? resource.text : readBytes(resource.mimeType, resource.blob);
+        return `[resource ${resource.uri}]\n${body}`;
+      }
+      default:
+        return readBytes(block.mimeType, block.data);
+    }
+  }
+
+  const texts = content.map(readBlock);
+  if (structuredContent !== undefined && !repeatsContent(structuredContent, content)) {
+    texts.push(JSON.stringify(structuredContent));
+  }
+  return {
+    kind: "finished",
+    text: texts.filter(Boolean).join("\n") || `(The tool ${isError ? "failed, and " : ""}returned nothing.)`,
+    ...(isError && { failed: true }),
+    ...(media.length > 0 && { media }),
+  };
+}
+
+/** The protocol asks servers to send their data as text too. Some wrap it under `result` or `content`. */
+function repeatsContent(structured: unknown, content: ContentBlock[]): boolean {
+  if (content.length === 0) return false;
+  const texts = content.flatMap((block) => (block.type === "text" ? block.text : []));
+  const parsed = texts.map(parseOrKeep);
+  const isWrapper = isJsonObject(structured) && /^(?:result|content)$/.test(Object.keys(structured).join());
+  return [structured, ...(isWrapper ? Object.values(structured) : [])].some((value) =>
+    [...texts, ...parsed, parsed, content].some((shown) => isDeepStrictEqual(value, shown)),
+  );
+}
+
+function parseOrKeep(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
 }

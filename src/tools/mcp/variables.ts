@@ -13,7 +13,7 @@ export interface ServerVariables {
 const REFERENCE = /\$\{(?:(env|input):)?([\w.-]+)(?::-([^}]*))?\}/g;
 
 /** Reads references as Claude, Cursor and VS Code write them. None reaches the worker's own environment. */
-export function variablesOf(server: string, scope: ToolScope): ServerVariables {
+export function resolveVariables(server: string, scope: ToolScope): ServerVariables {
   const granted = Object.entries(scope.secrets).filter(([name]) =>
     scope.agent.secrets?.[name]?.servers?.includes(server),
   );
@@ -49,7 +49,7 @@ export interface ServerLaunch {
 }
 
 export function resolveLaunch(name: string, server: StdioServerDefinition, scope: ToolScope): ServerLaunch {
-  const { environment, expand, expandAll } = variablesOf(name, scope);
+  const { environment, expand, expandAll } = resolveVariables(name, scope);
   const ownEnv = expandAll(server.env);
   return {
     argv: [server.command, ...(server.args ?? [])].map(expand),

@@ -19,7 +19,7 @@ import type { ClearedCall } from "../tool.js";
 import { CallOrder } from "./order.js";
 import type { Verdict } from "./verdict.js";
 
-export interface Admitted {
+export interface Admission {
   verdict: Verdict;
   message: string;
   inEngine: boolean;
@@ -30,7 +30,7 @@ export interface Journal {
   /** Kept up to date with every write below. */
   order: CallOrder;
   find(request: CallRequest): Promise<CallRecord | undefined>;
-  admit(request: CallRequest, admitted: Admitted): Promise<CallRecord>;
+  admit(request: CallRequest, admitted: Admission): Promise<CallRecord>;
   /** Records, durably, that the call is about to run on this host. Undefined if a pause or cancel came first. */
   start(call: CallRecord, prepared: Json): Promise<CallRecord | undefined>;
   move(call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord>;
@@ -39,17 +39,17 @@ export interface Journal {
 }
 
 /** The arguments are part of the id: a model that says something else in the same place has made a new call. */
-export function callIdOf(sessionId: string, { key, tool, args }: CallRequest): string {
+export function computeCallId(sessionId: string, { key, tool, args }: CallRequest): string {
   return `call_${digestOf([sessionId, key, tool, args]).slice(0, 24)}`;
 }
 
-export function clearedCallOf<Args>(call: CallRecord, args: Args): ClearedCall<Args> {
+export function toClearedCall<Args>(call: CallRecord, args: Args): ClearedCall<Args> {
   if (call.state !== "running") throw new Error(`Call ${call.id} is ${call.state}, so it cannot be handed to a tool.`);
   const { id, runNumber, clearedBy, prepared } = call;
   return { id, runNumber, clearedBy: clearedBy ?? "policy", args, prepared } as ClearedCall<Args>;
 }
 
-interface JournalParts {
+interface JournalContext {
   store: Store;
   write: FencedWrite;
   defer: DeferredWrite;
@@ -59,7 +59,7 @@ interface JournalParts {
 
 const MADE_PROGRESS = { stalledTurns: 0, error: null };
 
-export async function openJournal({ store, write, defer, execution, hostId }: JournalParts): Promise<Journal> {
+export async function openJournal({ store, write, defer, execution, hostId }: JournalContext): Promise<Journal> {
   const { sessionId } = execution;
   let position = execution.lastCallPosition;
   const order = new CallOrder(await callsThatOrder(store, execution.id));
@@ -70,11 +70,11 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
 
   return {
     order,
-    find: (request) => findCall(store, callIdOf(sessionId, request)),
+    find: (request) => findCall(store, computeCallId(sessionId, request)),
 
     async admit(request, { verdict, message, inEngine }) {
       const now = store.now();
-      const id = callIdOf(sessionId, request);
+      const id = computeCallId(sessionId, request);
       const parentCallId = request.parentCallId ?? null;
       const call: CallRecord = {
         ...admitCall(verdict.kind),

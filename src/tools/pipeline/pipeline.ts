@@ -4,18 +4,24 @@ import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from ".
 import { resultOf } from "../../domain/call-result.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
+import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
 import type { CallSummary } from "../../store/calls.js";
 import { runAgain, type Tool } from "../tool.js";
-import { type Examination, examine } from "./examine.js";
-import { callIdOf } from "./journal.js";
-import { createLoopWatch } from "./loop-watch.js";
+import { computeCallId } from "./journal.js";
 import { describeStop } from "./order.js";
-import { createRunner, type RunnerParts } from "./runner.js";
-import { type Consent, type Verdict, verdictOnCleared, verdictOnRequest } from "./verdict.js";
+import { createRunner, type RunnerParts } from "./run.js";
+import {
+  type Consent,
+  type Examination,
+  examine,
+  type Verdict,
+  verdictOnCleared,
+  verdictOnRequest,
+} from "./verdict.js";
 
 interface PipelineParts extends RunnerParts {
   sessionId: string;
@@ -176,7 +182,7 @@ export function createPipeline(parts: PipelineParts): Pipeline {
   return {
     async call(request, engineTool) {
       parts.signal.throwIfAborted();
-      const id = callIdOf(parts.sessionId, request);
+      const id = computeCallId(parts.sessionId, request);
       const answering = inFlight.get(id) ?? answer(request, engineTool).finally(() => inFlight.delete(id));
       inFlight.set(id, answering);
       return answering;
@@ -189,5 +195,31 @@ export function createPipeline(parts: PipelineParts): Pipeline {
     async idle() {
       while (inFlight.size > 0) await Promise.allSettled(inFlight.values());
     },
+  };
+}
+
+const LONGEST_CYCLE = 3;
+
+/** How many times over the latest one, two or three entries stand at the end of the list. */
+export function repeatsAtEnd(entries: readonly string[]): number {
+  let most = 0;
+  for (let period = 1; period <= Math.min(LONGEST_CYCLE, entries.length); period++) {
+    let length = period;
+    while (length < entries.length && entries.at(-length - 1) === entries.at(period - length - 1)) length++;
+    most = Math.max(most, Math.floor(length / period));
+  }
+  return most;
+}
+
+/** Counts repeats of the same calls with the same results. Polling something that changes is no loop. */
+export function createLoopWatch(): (call: CallRecord) => number {
+  const recentByAgent = new Map<string | null, string[]>();
+  return ({ parentCallId, tool, args, state, outcome, id }) => {
+    const entry = digestOf([tool, args, state, outcome?.text.replaceAll(id, "")]);
+    const recent = [...(recentByAgent.get(parentCallId) ?? []), entry].slice(
+      -LONGEST_CYCLE * LIMITS.executions.repeatsBeforeStop,
+    );
+    recentByAgent.set(parentCallId, recent);
+    return repeatsAtEnd(recent);
   };
 }

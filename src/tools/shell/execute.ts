@@ -3,9 +3,11 @@ import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
+import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
-import { ignoreMissing as unlessMissing } from "../../os/files.js";
-import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { ignoreMissing } from "../../os/files.js";
+import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { coveredBy } from "../../policy/index.js";
 import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
 import { hasMark, markClaims } from "../../shell/claims-mark.js";
 import type { CommandOutcome, Follower } from "../../shell/follow.js";
@@ -18,13 +20,55 @@ import {
 } from "../../shell/sandbox/new-configuration.js";
 import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 import type { Shell } from "../../shell/shell.js";
-import type { BuiltInTool, ClearedCall, RunContext, RunOutcome, ToolBehavior, ToolScope } from "../tool.js";
-import { commandOnlySchema, type ExecuteArguments, executeArguments, gateOf } from "./arguments.js";
-import { environmentFor } from "./environment.js";
-import { coverFiles, withGitSettings } from "./hidden-files.js";
-import { resultOf } from "./result.js";
-import { sandboxFor } from "./sandbox.js";
-import { spoolStreamer } from "./spool-reader.js";
+import {
+  type BuiltInTool,
+  type ClearedCall,
+  defineArguments,
+  type RunContext,
+  type RunOutcome,
+  type ToolBehavior,
+  type ToolScope,
+} from "../tool.js";
+import { createSpoolStreamer, readCommandResult } from "./output.js";
+import { coverFiles, openWorkspaceSandbox, withGitSettings } from "./sandbox.js";
+
+const command = z
+  .string()
+  .refine((text) => text.trim() !== "", "Give a command to run")
+  .refine((text) => !text.includes("\0"), "A command cannot hold a NUL character; use an escape, as in printf '\\0'")
+  .refine((text) => !/\p{Surrogate}/u.test(text), "A command cannot hold half of a surrogate pair")
+  .refine(
+    (text) => Buffer.byteLength(text) <= LIMITS.shell.commandBytes,
+    `A command can be at most ${LIMITS.shell.commandBytes} bytes; write long content to a file first`,
+  )
+  .describe("The bash command to run.");
+
+const leaveSandbox = z
+  .boolean()
+  .optional()
+  .describe("Run outside the sandbox, which a person may have to approve. Only for what cannot work inside.");
+
+export type ExecuteArguments = { command: string; leave_sandbox?: boolean };
+
+/** The arguments of `execute` with a sandbox, and so all that an edited call may hold. */
+export const executeArguments = defineArguments<ExecuteArguments>(
+  z.strictObject({ command, leave_sandbox: leaveSandbox }),
+);
+
+/** What a model is shown where there is no sandbox to leave. */
+export const commandOnlySchema = defineArguments(z.strictObject({ command })).inputSchema;
+
+/** What policy judges of a command, and what an approver reads. */
+export function describeCommand(
+  { command, leave_sandbox }: ExecuteArguments,
+  hasSandbox: boolean,
+): { effect: Effect; message: string } {
+  const confinement = !hasSandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed";
+  return {
+    effect: { kind: "shell", command, confinement },
+    message: `Execute command${confinement === "leaves_sandbox" ? " outside the sandbox" : ""}: ${command}`,
+  };
+}
 
 type Call = ClearedCall<ExecuteArguments>;
 
@@ -37,7 +81,7 @@ export const executeTool: BuiltInTool = {
   async create(scope) {
     scope.shell.warm();
     const { sandbox: wanted } = scope.agent;
-    const sandbox = wanted ? await sandboxFor(scope, wanted === true ? {} : wanted) : undefined;
+    const sandbox = wanted ? await openWorkspaceSandbox(scope, wanted === true ? {} : wanted) : undefined;
     return createExecute(scope, scope.shell, sandbox);
   },
 };
@@ -45,8 +89,8 @@ export const executeTool: BuiltInTool = {
 function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): ToolBehavior<ExecuteArguments> {
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
-  const bash = findProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
-  const addressOf = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
+  const bash = findTrustedProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
+  const toRunAddress = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
 
   /** A command that no person approved sees none of the workspace's credential files that policy would ask about. */
   async function confine(call: Call, { argv, environment }: Invocation, box: Sandbox): Promise<Invocation> {
@@ -60,18 +104,23 @@ function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefi
       { argv, environment: withGitSettings(environment, gitSettings) },
       { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
     );
-    watchConfiguration(addressOf(call), { home, workspaceDir, gitDirs, protectedPaths: box.unguardedPaths(gitDirs) });
+    watchConfiguration(toRunAddress(call), {
+      home,
+      workspaceDir,
+      gitDirs,
+      protectedPaths: box.unguardedPaths(gitDirs),
+    });
     return confined;
   }
 
   const refuseConfiguration = async (): Promise<string[]> =>
     sandbox ? (await refuseNewConfiguration(commandsDir)).map((remark) => `[${remark}]`) : [];
 
-  async function launchOf(call: Call): Promise<Launch> {
+  async function buildLaunch(call: Call): Promise<Launch> {
     const { command, leave_sandbox } = call.args;
     const plain = {
       argv: [bash ?? "/bin/bash", "--noprofile", "--norc", "-c", "--", command, "bash"],
-      environment: await environmentFor(command, scope),
+      environment: await commandEnvironment(command, scope),
     };
     return {
       ...(sandbox && !leave_sandbox ? await confine(call, plain, sandbox) : plain),
@@ -93,35 +142,38 @@ function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefi
     if (prepared && !hasMark(commandsDir, prepared.mark)) {
       return { kind: "unknown", explanation: "The command's records are on another host, or were deleted." };
     }
-    const run = addressOf(call);
-    const outcome = await wait(run, { signal: context.signal, onProgress: spoolStreamer(spoolPathOf(run), context) });
+    const run = toRunAddress(call);
+    const outcome = await wait(run, {
+      signal: context.signal,
+      onProgress: createSpoolStreamer(spoolPathOf(run), context),
+    });
     if (outcome.kind === "not_started") return outcome;
     if (sandbox && call.args.leave_sandbox) await acceptConfiguration(commandsDir);
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
-    const result = await resultOf(scope, call.id, spoolPathOf(run), outcome.exit);
+    const result = await readCommandResult(scope, call.id, spoolPathOf(run), outcome.exit);
     return { ...result, text: [result.text, ...remarks].join("\n") };
   }
 
   return {
-    description: [descriptionOf(timeoutSeconds, sandbox), ...grantsOf(scope)].join(" "),
+    description: [formatDescription(timeoutSeconds, sandbox), ...describeSecretGrants(scope)].join(" "),
     inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
     parse: executeArguments.parse,
-    describe: (args) => gateOf(args, sandbox !== undefined).message,
-    effect: (args) => gateOf(args, sandbox !== undefined).effect,
+    describe: (args) => describeCommand(args, sandbox !== undefined).message,
+    effect: (args) => describeCommand(args, sandbox !== undefined).effect,
     prepare: async () => ({ mark: markClaims(commandsDir) }),
     async run(call, context) {
       // What a background process has made since must not be loaded by this command.
       const remarks = await refuseConfiguration();
-      const launch = await launchOf(call);
+      const launch = await buildLaunch(call);
       return settle(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
     },
     recover: (call, context) => settle(call, context, shell.attach),
-    release: (call) => unlink(spoolPathOf(addressOf(call))).catch(unlessMissing),
+    release: (call) => unlink(spoolPathOf(toRunAddress(call))).catch(ignoreMissing),
   };
 }
 
-function descriptionOf(timeoutSeconds: number, sandbox: Sandbox | undefined): string {
+function formatDescription(timeoutSeconds: number, sandbox: Sandbox | undefined): string {
   const general =
     "Runs a bash command in the workspace and returns its output (stdout and stderr together) and exit code. " +
     "Each call starts a new shell, so `cd` and variables do not carry over. There is no terminal, stdin is empty " +
@@ -136,10 +188,37 @@ function descriptionOf(timeoutSeconds: number, sandbox: Sandbox | undefined): st
 }
 
 /** A model that is not told adds `| tail` or `cd`, loses the secret, and cannot see why. */
-function grantsOf({ agent, secrets }: ToolScope): string[] {
+function describeSecretGrants({ agent, secrets }: ToolScope): string[] {
   return Object.keys(secrets).flatMap((name) => {
     const prefixes = agent.secrets?.[name]?.commands?.map((prefix) => `\`${prefix}\``) ?? [];
     if (prefixes.length === 0) return [];
     return `The secret ${name} is in the environment only when the call is ${prefixes.join(" or ")} alone, with fixed arguments: no other command, variable or redirect to a file.`;
   });
+}
+
+/** Nobody is at a terminal. An editor that fails is better than one that accepts whatever it is given. */
+const UNATTENDED = {
+  TERM: "dumb",
+  NO_COLOR: "1",
+  PAGER: "cat",
+  GIT_PAGER: "cat",
+  EDITOR: "false",
+  VISUAL: "false",
+  GIT_EDITOR: "false",
+  GIT_SEQUENCE_EDITOR: "false",
+  GIT_MERGE_AUTOEDIT: "no",
+  GIT_TERMINAL_PROMPT: "0",
+  GCM_INTERACTIVE: "never",
+  SSH_ASKPASS_REQUIRE: "never",
+  DEBIAN_FRONTEND: "noninteractive",
+};
+
+/** A secret is added only when its grant covers every command in the text. */
+export async function commandEnvironment(command: string, scope: ToolScope): Promise<Record<string, string>> {
+  const environment: Record<string, string> = { PATH: SYSTEM_PATH, ...UNATTENDED, ...scope.environment };
+  for (const [name, value] of Object.entries(scope.secrets)) {
+    const prefixes = scope.agent.secrets?.[name]?.commands;
+    if (prefixes?.length && (await coveredBy(command, prefixes))) environment[name] = value;
+  }
+  return environment;
 }

@@ -1,15 +1,160 @@
+import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { sessionDirectory } from "../../config/home.js";
+import { isWithin } from "../../domain/containment.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { digestOf } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { protectedPathsOf } from "../../policy/index.js";
 import { openSandbox, type Sandbox } from "../../shell/sandbox/index.js";
+import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
+import { blobIdOf } from "../../workspace/object-store.js";
+import { ask, type Repository, repositoryAround, textOf } from "../../workspace/repositories.js";
 import type { ToolScope } from "../tool.js";
 
 /** A sandbox around the turn's workspace, for any program. */
-export function sandboxFor(scope: ToolScope, definition: SandboxDefinition): Promise<Sandbox> {
+export function openWorkspaceSandbox(scope: ToolScope, definition: SandboxDefinition): Promise<Sandbox> {
   const { home, sessionId, workspaceDir, agent } = scope;
   const protectedPaths = (): string[] => [...protectedPathsOf({ workspaceDir, home, agent }), ...scope.protectedPaths];
   return openSandbox(
     () => ({ home, sessionId, workspaceDir, definition, protectedPaths: protectedPaths() }),
     `${SYSTEM_PATH}:${scope.environment.PATH ?? ""}`,
   );
+}
+
+// Covers the workspace's credential files with stand-ins, in a way that git does not take for a change.
+
+const MAX_PADDED_BYTES = 16 * 1024 * 1024;
+/** A comment, in the formats that most of these files have. */
+const NOTE = "# Hidden by the sandbox. A command that names this file can read it, once a person approves.\n";
+/** What is committed under such a name is something that tests and builds need, and no secret. */
+const TEST_DATA =
+  /(?:^|\/)(?:(?:_*tests?_*|specs?|_*fixtures?_*|test[-_]?data)\/|\.env\.(?:test|testing|ci|development)$)/i;
+
+/**
+ * To git, a tracked file's content is what the index has for it. Git asks the filter only if size or time differ from
+ * the index, or are too recent to trust; the stand-in has the real file's, so its inode must not count.
+ */
+const GIT_SETTINGS = {
+  "filter.holdfast-hidden.clean": "git cat-file blob :0:%f",
+  "filter.holdfast-hidden.smudge": "cat",
+  "filter.holdfast-hidden.required": "true",
+};
+const GIT_SETTINGS_IF_TRACKED = { "core.checkStat": "minimal", "core.trustCtime": "false" };
+
+export interface Cover {
+  standIns: StandIn[];
+  gitSettings: Record<string, string>;
+}
+
+/** `credentialFiles` are relative to the workspace. The files that the sandbox's `hidden` names are covered too. */
+export async function coverFiles(
+  scope: ToolScope,
+  credentialFiles: readonly string[],
+  { showsStandIns }: Sandbox,
+): Promise<Cover> {
+  const { workspaceDir, agent, environment } = scope;
+  const locate = locatorOf(workspaceDir, environment);
+  const filesAt = (paths: readonly string[]): string[] =>
+    paths.map(locate).flatMap(({ path, kind }) => (kind === "file" && statSync(path).isFile() ? path : []));
+  const named = (typeof agent.sandbox === "object" && agent.sandbox.hidden) || [];
+  const listed = filesAt(named).filter((path) => isWithin(workspaceDir, path));
+  const hiddenDirs = named.map(locate).filter(({ kind, path }) => kind === "directory" && isWithin(workspaceDir, path));
+  const found = filesAt(credentialFiles.map((path) => join(workspaceDir, path)));
+  const files = new Set([...listed, ...found.filter((file) => !hiddenDirs.some(({ path }) => isWithin(path, file)))]);
+  if (files.size > LIMITS.sandbox.hiddenFiles) {
+    const message = `The workspace has over ${LIMITS.sandbox.hiddenFiles} credential files, more than the sandbox can hide. Ask the user to list their directory under sandbox.hidden or to allow reading it, or use leave_sandbox.`;
+    throw new HoldfastError("invalid_arguments", message);
+  }
+
+  const cover: Cover = { standIns: [], gitSettings: {} };
+  const dir = join(sessionDirectory(scope.home, scope.sessionId), "stand-ins");
+  for (const [repository, paths] of await groupByRepository([...files], workspaceDir)) {
+    const names = paths.map((path) => relative(repository?.top ?? workspaceDir, path));
+    const tracked = repository ? await trackedBlobs(repository, names) : new Map<string, string>();
+    const hidden: string[] = [];
+    for (const [index, path] of paths.entries()) {
+      const name = names[index] ?? "";
+      const { size, mode, mtime } = statSync(path);
+      const blob = size <= MAX_PADDED_BYTES ? tracked.get(name) : undefined;
+      if (blob && TEST_DATA.test(name) && !listed.includes(path) && blob === blobIdOf(readFileSync(path))) continue;
+      const note = path.endsWith(".json") ? "{}\n" : NOTE;
+      const content = blob ? note.padEnd(size, "\n").slice(0, size) : note;
+      cover.standIns.push({ path, source: saveStandIn(dir, content, blob ? { mode, mtime } : {}) });
+      hidden.push(name);
+      if (blob) Object.assign(cover.gitSettings, GIT_SETTINGS_IF_TRACKED);
+    }
+    if (!repository || hidden.length === 0 || !showsStandIns) continue;
+    Object.assign(cover.gitSettings, GIT_SETTINGS);
+    cover.standIns.push(...(await coverGitRules(repository, hidden, { dir, workspaceDir })));
+  }
+  return cover;
+}
+
+async function groupByRepository(files: string[], workspaceDir: string) {
+  const groups = new Map<string | undefined, [Repository | undefined, string[]]>();
+  for (const path of files) {
+    const repository = isWithin(workspaceDir, path) ? await repositoryAround(dirname(path)) : undefined;
+    groups.set(repository?.top, [repository, [...(groups.get(repository?.top)?.[1] ?? []), path]]);
+  }
+  return groups.values();
+}
+
+async function trackedBlobs(repository: Repository, names: string[]): Promise<Map<string, string>> {
+  const listing = await ask(repository, ["--literal-pathspecs", "ls-files", "-z", "--stage", "--", ...names]);
+  const entries = (listing?.toString() ?? "").matchAll(/\d+ (\w+) \d\t([^\0]+)\0/g);
+  return new Map([...entries].map(([, blob = "", name = ""]) => [name, blob]));
+}
+
+/** The repository's own rules, as the sandbox shows them, ignore the hidden files and give them the filter. */
+async function coverGitRules(
+  { gitDir }: Repository,
+  names: string[],
+  { dir, workspaceDir }: { dir: string; workspaceDir: string },
+): Promise<StandIn[]> {
+  const info = join(resolve(gitDir, (await textOf(join(gitDir, "commondir"), "utf8")).trim()), "info");
+  const patterns = names.map((name) => `/${name.replace(/[\\*?[]/g, "\\$&").replace(/\s/g, "[[:space:]]")}`);
+  const rules = { exclude: patterns, attributes: patterns.map((pattern) => `${pattern} filter=holdfast-hidden -text`) };
+  const standIns: StandIn[] = [];
+  for (const [name, lines] of Object.entries(rules)) {
+    const path = join(info, name);
+    // Only what exists can be covered. A repository outside the workspace is read-only, so nothing is staged in it.
+    if (isWithin(workspaceDir, info)) createEmpty(path);
+    if (!existsSync(path) || !hasNoLink(path)) continue;
+    standIns.push({ path, source: saveStandIn(dir, [await textOf(path, "utf8"), ...lines, ""].join("\n"), {}) });
+  }
+  return standIns;
+}
+
+function createEmpty(path: string): void {
+  try {
+    if (!hasNoLink(dirname(dirname(path)))) return;
+    mkdirSync(dirname(path), { recursive: true });
+    if (hasNoLink(dirname(path))) writeFileSync(path, "", { flag: "wx" });
+  } catch {
+    // It exists, or the repository cannot be written.
+  }
+}
+
+/** Named by what it is, so that a command which still has it mounted never sees it change. */
+function saveStandIn(dir: string, content: string, { mode = 0o644, mtime }: { mode?: number; mtime?: Date }): string {
+  const path = join(dir, digestOf([content, mode, mtime?.getTime() ?? 0]));
+  if (existsSync(path)) return path;
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  writeFileSync(path, content, { mode: mode & 0o777 });
+  if (mtime) utimesSync(path, mtime, mtime);
+  return path;
+}
+
+/** Git reads settings from numbered variables, after those that are there already. */
+export function withGitSettings(environment: Record<string, string>, settings: Record<string, string>) {
+  const first = Number(environment.GIT_CONFIG_COUNT) || 0;
+  const variables = Object.entries(settings).flatMap(([key, value], index): [string, string][] => [
+    [`GIT_CONFIG_KEY_${first + index}`, key],
+    [`GIT_CONFIG_VALUE_${first + index}`, value],
+    ["GIT_CONFIG_COUNT", `${first + index + 1}`],
+  ]);
+  return { ...environment, ...Object.fromEntries(variables) };
 }

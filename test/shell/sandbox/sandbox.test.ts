@@ -10,7 +10,7 @@ import { bubblewrapArgv } from "../../../src/shell/sandbox/bubblewrap.js";
 import { checkSandbox, openSandbox } from "../../../src/shell/sandbox/index.js";
 import { layoutOf } from "../../../src/shell/sandbox/layout.js";
 import { seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
-import { sandboxFor } from "../../../src/tools/shell/sandbox.js";
+import { openWorkspaceSandbox as sandboxFor } from "../../../src/tools/shell/sandbox.js";
 import { createRig, hasSandbox, until, waitFor } from "../rig.js";
 
 const onLinux = process.platform === "linux";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { repeatsAtEnd } from "../../../src/tools/pipeline/loop-watch.js";
+import { repeatsAtEnd } from "../../../src/tools/pipeline/pipeline.js";
 
 test.each([
   ["", 0],

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { LIMITS } from "../../../src/domain/limits.js";
 import { outputKeyOf } from "../../../src/store/blobs.js";
-import { executeArguments } from "../../../src/tools/shell/arguments.js";
+import { executeArguments } from "../../../src/tools/shell/execute.js";
 import { contextOf, createRig, isAlive, until, waitFor } from "../../shell/rig.js";
 
 const MIB = 1024 * 1024;

@@ -13,7 +13,7 @@ import { isOption, type Word } from "../../../policy/bash/word.js";
 import { parseGitCall } from "../../../policy/git-call.js";
 import { onlyReads } from "../../../policy/read-only.js";
 import { type GitPlace, type GitSetting, queryGit, readGitConfig } from "../../../workspace/query-git.js";
-import type { Context, Inputs } from "./inputs.js";
+import type { Inputs, ScriptContext } from "./inputs.js";
 
 const NAMES_PROGRAM =
   /^(?:core\.(?:fsmonitor|sshcommand|askpass|gitproxy)|diff\.external|(?:gpg|gpg\..+)\.program|credential\.(?:.+\.)?helper|(?:filter|diff|merge|remote)\..+\.(?:clean|smudge|process|textconv|command|driver|receivepack|uploadpack))$/s;
@@ -38,9 +38,9 @@ interface Repository {
   isRedirected?: boolean;
 }
 
-interface Follow {
-  source(text: string, context: Context): Promise<void>;
-  hook(path: string, context: Context): Promise<void>;
+interface ScriptVisitor {
+  source(text: string, context: ScriptContext): Promise<void>;
+  hook(path: string, context: ScriptContext): Promise<void>;
 }
 
 const setting = ({ config }: Repository, name: string): string | undefined =>
@@ -52,10 +52,10 @@ export class GitInputs {
   constructor(
     private readonly inputs: Inputs,
     private readonly environment: Record<string, string>,
-    private readonly follow: Follow,
+    private readonly follow: ScriptVisitor,
   ) {}
 
-  async command(command: Command, context: Context): Promise<void> {
+  async command(command: Command, context: ScriptContext): Promise<void> {
     const { verb, args, dir } = parseGitCall(command.words);
     const repository = await this.open(resolve(context.cwd, dir), context);
     if (!repository || onlyReads(command)) return;
@@ -83,7 +83,7 @@ export class GitInputs {
     }
   }
 
-  private async open(cwd: string, context: Context): Promise<Repository | undefined> {
+  private async open(cwd: string, context: ScriptContext): Promise<Repository | undefined> {
     if (this.repositories.has(cwd) || !existsSync(cwd) || !statSync(cwd).isDirectory())
       return this.repositories.get(cwd);
     const place = { cwd, environment: this.environment };
@@ -114,7 +114,7 @@ export class GitInputs {
     return repository;
   }
 
-  private async addHooks(hooksDir: string, context: Context): Promise<void> {
+  private async addHooks(hooksDir: string, context: ScriptContext): Promise<void> {
     // Husky points git at `.husky/_`, whose stubs run the scripts one directory up.
     for (const dir of basename(hooksDir) === "_" ? [hooksDir, dirname(hooksDir)] : [hooksDir]) {
       // Git runs only hooks with names of this form.

@@ -15,7 +15,7 @@ export const packageAround = (path: string): string | undefined =>
   /^(.*\/node_modules\/(?:@[^/]+\/)?[^/.][^/]*)\//s.exec(path)?.[1];
 
 /** Where a piece of shell source runs. */
-export interface Context {
+export interface ScriptContext {
   cwd: string;
   searchPath: string[];
   depth: number;

@@ -2,15 +2,16 @@
 
 import { askedAfresh, ONE_PERSON } from "../../domain/approval.js";
 import { failureOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
-import type { CallRecord } from "../../domain/records.js";
+import type { CallOutcome, CallRecord } from "../../domain/records.js";
+import { headOf, shorten } from "../../domain/text.js";
 import type { Policy } from "../../policy/index.js";
-import type { Blobs } from "../../store/blobs.js";
+import { type Blobs, outputKeyOf } from "../../store/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";
-import type { RunContext, RunOutcome } from "../tool.js";
-import { boundOutcome } from "./bound.js";
-import type { Examination } from "./examine.js";
-import { clearedCallOf, type Journal } from "./journal.js";
+import type { Finished, RunContext, RunOutcome } from "../tool.js";
+import { type Journal, toClearedCall } from "./journal.js";
+import type { Examination } from "./verdict.js";
 
 type Valid = Extract<Examination, { kind: "valid" }>;
 
@@ -63,7 +64,7 @@ export function createRunner(parts: RunnerParts): Runner {
     { implementation, parsed, effect }: Valid,
     method: "run" | "recover",
   ): Promise<CallRecord> {
-    const cleared = clearedCallOf(call, parsed);
+    const cleared = toClearedCall(call, parsed);
     const outcome = await implementation[method](cleared, contextOf(call)).catch((error: unknown): RunOutcome => {
       const { code, message } = failureOf(error);
       if (code !== "invalid_arguments") throw error;
@@ -103,5 +104,31 @@ export function createRunner(parts: RunnerParts): Runner {
       }
       return observe(call, () => attempt(call, examination, "recover"));
     },
+  };
+}
+
+/** Room for the lines that say what was left out. */
+const NOTICE_CHARS = 300;
+
+/** The last stage: mask the result, and keep what is too long for the model where it can be paged. */
+export async function boundOutcome(
+  call: CallRecord,
+  finished: Finished,
+  { mask, blobs }: { mask: Mask; blobs: Blobs },
+): Promise<CallOutcome> {
+  const { exitCode, outputBytes, media } = finished;
+  const text = mask.text(finished.text);
+  if (text.length <= LIMITS.executions.resultChars) return { text, exitCode, outputBytes, media };
+
+  // A tool that reports its output's size has kept that output itself.
+  if (outputBytes === undefined)
+    await blobs.put(outputKeyOf(call.sessionId, call.id), [headOf(text, LIMITS.executions.keptResultChars)]);
+  const size = outputBytes ?? Buffer.byteLength(text);
+  const pointer = `[The whole result is ${size} bytes. Page through it with read_output, call_id ${call.id}.]`;
+  return {
+    text: `${shorten(text, LIMITS.executions.resultChars - NOTICE_CHARS)}\n${pointer}`,
+    exitCode,
+    outputBytes: size,
+    media,
   };
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readResult } from "../../../src/tools/mcp/result.js";
+import { readResult } from "../../../src/tools/mcp/tool.js";
 
 const text = (value) => ({ type: "text", text: value });
 const base64 = (value) => Buffer.from(value).toString("base64");

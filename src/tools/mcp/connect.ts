@@ -3,7 +3,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Tool, ToolScope } from "../tool.js";
-import type { GuardedServer, ServerParts } from "./guarded-server.js";
+import type { GuardedServer, McpContext } from "./guarded-server.js";
 
 interface McpTools {
   /** They change when a person lets a server start. */
@@ -14,7 +14,7 @@ interface McpTools {
 }
 
 /** Connects to the agent's servers for one turn. One that cannot be used costs only its own tools. */
-export async function connectMcpTools(scope: ToolScope, parts: ServerParts): Promise<McpTools> {
+export async function connectMcpTools(scope: ToolScope, parts: McpContext): Promise<McpTools> {
   const entries = Object.entries(scope.agent.mcp_servers ?? {}).filter(([, definition]) => !definition.disabled);
   if (entries.length === 0) return { tools: () => [], warnings: [], close: async () => {} };
 

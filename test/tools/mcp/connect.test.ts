@@ -12,11 +12,11 @@ import { createMcpHandler } from "@modelcontextprotocol/server";
 import { build } from "esbuild";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../../src/config/dist.js";
-import { connectMcpTools } from "../../../src/tools/mcp/index.js";
-import { toolNameOf } from "../../../src/tools/mcp/tool.js";
+import { connectMcpTools } from "../../../src/tools/mcp/connect.js";
+import { formatToolName } from "../../../src/tools/mcp/tool.js";
 import { startProcess, tempDir, testPort, waitFor } from "../../support/index.js";
+import { createContext } from "./fixtures/context.js";
 import { modernServer } from "./fixtures/modern-server.mjs";
-import { partsFor } from "./fixtures/parts.js";
 
 const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
 const reference = (name) =>
@@ -32,7 +32,7 @@ function scopeOf(mcp_servers, { secrets = {}, grants = {} } = {}) {
 
 async function connect(...args) {
   const scope = scopeOf(...args);
-  const parts = await partsFor(scope);
+  const parts = await createContext(scope);
   const connected = await connectMcpTools(scope, parts);
   onTestFinished(async () => {
     await connected.close();
@@ -149,7 +149,7 @@ describe("a server that", () => {
   ])("fails in mid-call (%s) gives an error, and is started again only for the next call", async (name, text) => {
     const { call, scope } = await connect({ f: faulty() });
     expect(await call(`mcp__f__${name}`)).toMatchObject({ failed: true, text: expect.stringContaining(text) });
-    const answers = await Promise.all([call("mcp__f__ping"), call(toolNameOf("f", "odd name/1"))]);
+    const answers = await Promise.all([call("mcp__f__ping"), call(formatToolName("f", "odd name/1"))]);
     expect(answers.map(({ text }) => text)).toEqual(["ping", "odd name/1"]);
     expect(logged(scope, "call").sort()).toEqual([name, "odd name/1", "ping"]);
     expect(logged(scope, "start")).toHaveLength(2);
@@ -266,7 +266,7 @@ test("tool names suit every provider and never collide", () => {
     ["a", long],
     ["a", `${long}y`],
   ];
-  const names = pairs.map(([server, tool]) => toolNameOf(server, tool));
+  const names = pairs.map(([server, tool]) => formatToolName(server, tool));
   expect(new Set(names).size).toBe(pairs.length);
   for (const name of names) expect(name).toMatch(/^[\w-]{1,64}$/);
 });

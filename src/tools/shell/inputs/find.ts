@@ -12,7 +12,7 @@ import { isOption, programOf } from "../../../policy/bash/word.js";
 import { readStart, workingDirectories } from "../../../policy/inspect/files.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
-import { type Context, Inputs } from "./inputs.js";
+import { Inputs, type ScriptContext } from "./inputs.js";
 
 export type { Inputs };
 
@@ -39,7 +39,7 @@ export async function findInputs(
 ): Promise<Inputs> {
   const inputs = new Inputs(workspaceDir);
   const searchPath = (environment.PATH ?? SYSTEM_PATH).split(delimiter);
-  await new Follower(inputs, environment)
+  await new ScriptWalker(inputs, environment)
     .source(command, { cwd: workspaceDir, searchPath, depth: 0 })
     .catch((error: unknown) => {
       inputs.gap = messageOf(error);
@@ -47,7 +47,7 @@ export async function findInputs(
   return inputs;
 }
 
-class Follower {
+class ScriptWalker {
   private readonly git: GitInputs;
 
   constructor(
@@ -60,7 +60,7 @@ class Follower {
     });
   }
 
-  async source(text: string, outer: Context): Promise<void> {
+  async source(text: string, outer: ScriptContext): Promise<void> {
     if (outer.depth > LIMITS.approvals.followedDepth)
       throw new Error(`its scripts nest more than ${LIMITS.approvals.followedDepth} deep`);
     if (!(await this.inputs.visit(["source", outer.cwd, outer.searchPath, outer.speculative, text]))) return;
@@ -90,7 +90,7 @@ class Follower {
       .replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".");
   }
 
-  private async command(command: Command, given: Context): Promise<void> {
+  private async command(command: Command, given: ScriptContext): Promise<void> {
     const [name = "", ...args] = command.words.map(({ value, dynamic }) => (dynamic ? this.expand(value) : value));
     const context = command.launched ? withLocalPrograms(given) : given;
     const program = programOf(command.words[0]);
@@ -116,12 +116,12 @@ class Follower {
   }
 
   /** Every program of this name on the path, so that one which comes to shadow another is noticed too. */
-  private async program(name: string, context: Context): Promise<void> {
+  private async program(name: string, context: ScriptContext): Promise<void> {
     const places = name.includes("/") ? [""] : context.searchPath;
     for (const dir of places) await this.file(resolve(context.cwd, dir, name), context);
   }
 
-  private async file(path: string, context: Context, runBy?: "shell"): Promise<void> {
+  private async file(path: string, context: ScriptContext, runBy?: "shell"): Promise<void> {
     if (!isFile(path) || !(await this.inputs.visit(["file", path, context.cwd, context.searchPath, runBy]))) return;
     const real = realpathSync.native(path);
     for (let link = path; lstatSync(link).isSymbolicLink(); ) {
@@ -147,7 +147,7 @@ class Follower {
       );
   }
 
-  private async packageScripts(runner: string, args: string[], context: Context): Promise<void> {
+  private async packageScripts(runner: string, args: string[], context: ScriptContext): Promise<void> {
     const operands = args.filter((arg) => !isOption(arg));
     // Any argument that is a directory may be the value of --prefix, --cwd or --workspace.
     const named = args.map((arg) => resolve(context.cwd, arg.replace(/^--[\w-]+=/, "")));
@@ -168,7 +168,7 @@ class Follower {
 }
 
 /** The context with the directories that package managers put on the path. */
-function withLocalPrograms(context: Context): Context {
+function withLocalPrograms(context: ScriptContext): ScriptContext {
   const dirs = [
     ...withAncestors(context.cwd).map((dir) => join(dir, "node_modules/.bin")),
     join(context.cwd, ".venv/bin"),

@@ -1,0 +1,174 @@
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { z } from "zod";
+import { commandsDirectory } from "../../config/home.js";
+import { messageOf, systemCodeOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import type { CallRecord } from "../../domain/records.js";
+import { claimPathOf, type Exit, readClaim, spoolPathOf } from "../../shell/claim.js";
+import { type BlobSlice, fileContentOf, outputKeyOf } from "../../store/blobs.js";
+import {
+  type BuiltInTool,
+  defineArguments,
+  type Finished,
+  READ_ONLY,
+  type RunContext,
+  runAgain,
+  type ToolBehavior,
+  type ToolScope,
+} from "../tool.js";
+
+const schema = z.strictObject({
+  // The id becomes part of a blob's key, so it must not be able to name another session's.
+  call_id: z
+    .string()
+    .regex(/^\w[\w.:-]{0,127}$/, "Give the call id that the shortened result names")
+    .describe("The id that the shortened result names."),
+  offset: z.int().nonnegative().optional().describe("The byte to start at. Default 0."),
+});
+
+export const readOutputTool: BuiltInTool = { name: "read_output", traits: READ_ONLY, create: createReadOutput };
+
+function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof schema>> {
+  return {
+    description: "Reads, a page at a time, the output of an earlier call whose result was too long to show whole.",
+    ...defineArguments(schema),
+    describe: (args) => `Read the output of ${args.call_id}`,
+    effect: () => ({ kind: "none" }),
+    recover: runAgain,
+    async run({ args: { call_id: callId, offset = 0 } }) {
+      const failure = (text: string) => ({ kind: "finished", text, failed: true }) as const;
+      const slice = await scope.blobs.read(outputKeyOf(scope.sessionId, callId), offset, LIMITS.shell.shownOutputBytes);
+      if (!slice) return failure(`No output is kept for ${callId}. Only a result that was shortened has any.`);
+      const { size } = slice;
+      if (offset >= size) return failure(`The offset ${offset} is past the end: ${size} bytes are kept.`);
+
+      const isLast = offset + slice.bytes.length >= size;
+      const bytes = isLast ? slice.bytes : withWholeEnd(slice.bytes);
+      const end = offset + bytes.length;
+      const next = isLast ? "This is the end." : `The next offset is ${end}.`;
+      return {
+        kind: "finished",
+        text: `${decodeOutput(withWholeStart(bytes))}\n[Bytes ${offset} to ${end} of ${size}. ${next}]`,
+      };
+    },
+  };
+}
+
+/** Errors and summaries come last, so the tail gets more. */
+const HEAD_BYTES = Math.floor(LIMITS.shell.shownOutputBytes / 3);
+const TAIL_BYTES = LIMITS.shell.shownOutputBytes - HEAD_BYTES;
+
+/** What the model reads of a command that has ended. Output too long for that is kept as a blob. */
+export async function readCommandResult(
+  scope: Pick<ToolScope, "blobs" | "sessionId" | "log">,
+  callId: string,
+  spoolPath: string,
+  exit: Exit,
+): Promise<Finished> {
+  const { bytes, size } = readSpool(spoolPath, 0, LIMITS.shell.shownOutputBytes);
+  const finish = (output: string): Finished => ({
+    kind: "finished",
+    text: `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}${describeExit(exit, size).join("\n")}`,
+    exitCode: exit.code,
+    ...(exit.timed_out && { failed: true }),
+  });
+  if (size <= LIMITS.shell.shownOutputBytes) return finish(decodeOutput(bytes));
+
+  const head = withWholeEnd(bytes.subarray(0, HEAD_BYTES));
+  const tail = withWholeStart(readSpool(spoolPath, size - TAIL_BYTES, TAIL_BYTES).bytes);
+  const around = (advice: string): Finished =>
+    finish(
+      `${decodeOutput(head)}\n[… The output is ${exit.output_bytes} bytes long. ${advice} …]\n${decodeOutput(tail)}`,
+    );
+  try {
+    await scope.blobs.put(outputKeyOf(scope.sessionId, callId), fileContentOf(spoolPath));
+  } catch (error) {
+    // The command has had its effect. Its exit code matters more than the middle of its output.
+    scope.log.warn({ callId, error: messageOf(error) }, "output.not_kept");
+    return around("Its middle could not be stored.");
+  }
+  const advice = `For the middle, call read_output with ${JSON.stringify({ call_id: callId, offset: head.length })}.`;
+  return { ...around(advice), outputBytes: exit.output_bytes };
+}
+
+/** Undefined for a command that is running or never ran, and for a call of any other tool. */
+export async function resultIfExited(
+  scope: Pick<ToolScope, "home" | "blobs" | "sessionId" | "log">,
+  { id: callId, runNumber }: Pick<CallRecord, "id" | "runNumber">,
+): Promise<Finished | undefined> {
+  const run = { commandsDir: commandsDirectory(scope.home, scope.sessionId), callId, runNumber };
+  const claim = readClaim(claimPathOf(run));
+  return claim?.kind === "run" && claim.exit
+    ? readCommandResult(scope, callId, spoolPathOf(run), claim.exit)
+    : undefined;
+}
+
+function describeExit(exit: Exit, spoolBytes: number): string[] {
+  const seconds = Math.round(exit.duration_ms / 1000);
+  return [
+    spoolBytes < exit.spool_bytes &&
+      `[The command wrote ${exit.output_bytes} bytes, but only the first ${spoolBytes} were saved. The disk may be full.]`,
+    exit.timed_out && `[The command timed out after ${seconds} s, and all of its processes were stopped.]`,
+    `[exit code ${exit.code}${exit.signal ? `, ended by ${exit.signal}` : ""}]`,
+  ].filter((remark) => remark !== false);
+}
+
+const CHUNK_BYTES = 32 * 1024;
+const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
+
+/** A spool that has not been made yet, or could not be, reads as empty. */
+export function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, "r");
+    const { size } = fstatSync(fd);
+    const bytes = Buffer.alloc(Math.max(0, Math.min(maxBytes, size - offset)));
+    return { bytes: bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)), size };
+  } catch (error) {
+    if (systemCodeOf(error) !== "ENOENT") throw error;
+    return { bytes: Buffer.alloc(0), size: 0 };
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
+/** Each call of the result streams what the spool has gained. Offsets are bytes of the spool, between characters. */
+export function createSpoolStreamer(path: string, context: RunContext): () => void {
+  let offset = context.streamedOffset;
+  return () => {
+    while (offset <= LIMITS.shell.streamedBytes) {
+      const { bytes, size } = readSpool(path, offset, Math.min(CHUNK_BYTES, LIMITS.shell.streamedBytes - offset));
+      const piece = withWholeEnd(bytes);
+      if (piece.length === 0 && size <= LIMITS.shell.streamedBytes) return;
+      // An offset past the cap tells a later turn that the notice has been given.
+      offset = piece.length > 0 ? offset + piece.length : LIMITS.shell.streamedBytes + 1;
+      context.stream(piece.length > 0 ? decodeOutput(piece) : STREAM_ENDED, offset);
+      // A steady trickle waits for the next poll instead of becoming an event for each line.
+      if (bytes.length < CHUNK_BYTES && size <= LIMITS.shell.streamedBytes) return;
+    }
+  };
+}
+
+const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+
+/** Never more characters than bytes. What is not UTF-8 becomes U+FFFD, and NUL, which stores refuse, becomes ␀. */
+export const decodeOutput = (bytes: Buffer): string => bytes.toString("utf8").replaceAll("\0", "␀");
+
+/** Drops a last character whose bytes are not all there. */
+export function withWholeEnd(bytes: Buffer): Buffer {
+  for (let back = 1; back <= 3; back++) {
+    const byte = bytes.at(-back);
+    if (byte === undefined || byte < 0x80) break;
+    if (isContinuation(byte)) continue;
+    const needs = byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : 2;
+    return back < needs ? bytes.subarray(0, -back) : bytes;
+  }
+  return bytes;
+}
+
+/** Drops the remains of a character that began earlier. */
+export function withWholeStart(bytes: Buffer): Buffer {
+  let start = 0;
+  while (start < 3 && isContinuation(bytes[start])) start++;
+  return bytes.subarray(start);
+}
