@@ -2,15 +2,14 @@
 import { addSave, loadSeenVersion, loadWrittenPaths, recordFile } from "../store/session-files.js";
 import { findOpenSpan } from "../store/spans.js";
 import type { FileHistory } from "../tools/files/history.js";
-import { noteChangeTimes } from "../workspace/change-times.js";
-import { ignoreCheck } from "../workspace/ignore-rules.js";
+import { loadIgnoreMatcher as ignoreCheck, loadSnapshotIgnoreMatcher as ignoredAt } from "../workspace/ignore-rules.js";
 import { importTreeFiles } from "../workspace/import-files.js";
-import { liveFilesOf } from "../workspace/live-files.js";
-import { blobIdOf, objectStoreOf, pinDurably } from "../workspace/object-store.js";
-import { type RawPath, rawPathOf } from "../workspace/raw-path.js";
-import { shareSnapshot } from "../workspace/sharing/index.js";
-import { filesIn, ignoredAt } from "../workspace/stored-files.js";
-import { makeTree, type TreeFile } from "../workspace/trees.js";
+import { recordChangeTimes as noteChangeTimes } from "../workspace/ledger.js";
+import { openLiveFiles as liveFilesOf } from "../workspace/live-files.js";
+import { computeBlobId as blobIdOf, openObjectStore as objectStoreOf, pinDurably } from "../workspace/object-store.js";
+import { type RawPath, toRawPath as rawPathOf } from "../workspace/raw-path.js";
+import { shareSnapshot } from "../workspace/sharing.js";
+import { listTreeFiles as filesIn, makeTree, type TreeFile } from "../workspace/trees.js";
 import type { Attempt } from "./attempt.js";
 
 export function openFileHistory(attempt: Attempt, root: string): FileHistory {

@@ -2,8 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { managedWorkspacePath } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import { lockWorkspace } from "../store/workspace-locks.js";
-import { existingWorkspace } from "../workspace/ledger.js";
-import { createManagedWorkspace } from "../workspace/prepare.js";
+import { createManagedWorkspace, requireWorkspace as existingWorkspace } from "../workspace/prepare.js";
 import type { Attempt } from "./attempt.js";
 import { restoreSaved } from "./saving.js";
 

@@ -6,7 +6,7 @@ import { engineDirectory, filesDirectory, sessionDirectory } from "../config/hom
 import { systemCodeOf } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
 import { isWorkedInPlace } from "../store/worked-in-place.js";
-import { objectStoreOf } from "../workspace/object-store.js";
+import { openObjectStore as objectStoreOf } from "../workspace/object-store.js";
 import type { Services } from "./attempt.js";
 
 /** Stops the commands, and deletes the stale copies, of one session or of all. Claims stay, and go on barring their runs. */

@@ -9,8 +9,8 @@ import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";
 import { loadWrittenPaths } from "../store/session-files.js";
 import { readHeads } from "../workspace/beyond-undo.js";
 import { type Ledger, openLedger } from "../workspace/ledger.js";
-import { objectStoreOf } from "../workspace/object-store.js";
-import { restoreState, shareSnapshot, shareState } from "../workspace/sharing/index.js";
+import { openObjectStore as objectStoreOf } from "../workspace/object-store.js";
+import { restoreState, shareSnapshot, shareState } from "../workspace/sharing.js";
 import type { Attempt } from "./attempt.js";
 import { clearLeftovers, removeAll, setAside } from "./leftovers.js";
 

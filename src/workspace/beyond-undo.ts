@@ -4,31 +4,18 @@ import { dirname, join, relative } from "node:path";
 import { LIMITS } from "../domain/limits.js";
 import { counted, quoted } from "../domain/text.js";
 import type { ObjectStore } from "./object-store.js";
-import { shownPathOf, splitRecords } from "./raw-path.js";
-import { ask, type Repository, repositoriesAt, repositoryAround } from "./repositories.js";
-import { lastScan } from "./scan-cache.js";
+import { formatRawPath, splitRecords } from "./raw-path.js";
+import { findEnclosingRepository, findRepositoriesAt, queryRepository, type Repository } from "./repositories.js";
+import { loadLastScan } from "./scan-cache.js";
 
 /** The commit at HEAD, by the workspace-relative path of each repository's top. Null before the first commit. */
 export type Heads = Record<string, string | null>;
-
-const askLines = async (repository: Repository, args: string[]): Promise<string[]> =>
-  ((await ask(repository, args))?.toString() ?? "").split("\n").filter(Boolean);
-
-/** The repository around the workspace, and those that the last snapshot found in it. */
-async function findRepositories(store: ObjectStore, root: string): Promise<Repository[]> {
-  const nested = await repositoriesAt(
-    root,
-    lastScan(store)?.nestedRepositories.slice(0, LIMITS.review.searchedRepositories) ?? [],
-  );
-  const outer = await repositoryAround(root);
-  return outer ? [outer, ...nested] : nested;
-}
 
 export async function readHeads(store: ObjectStore, root: string): Promise<Heads> {
   // A repository that the agent makes here has no commit of anyone else's.
   const heads: Heads = { "": null };
   for (const repository of await findRepositories(store, root)) {
-    const [head = null] = await askLines(repository, ["rev-parse", "--quiet", "--verify", "HEAD"]);
+    const [head = null] = await queryLines(repository, ["rev-parse", "--quiet", "--verify", "HEAD"]);
     heads[relative(root, repository.top)] = head;
   }
   return heads;
@@ -47,19 +34,17 @@ interface Discard {
 
 /** A sentence for each repository in which commits since `heads` outlast a discard, with the way to remove them. */
 export async function describeCommits(root: string, heads: Heads, { paths, allUntilMs }: Discard): Promise<string[]> {
-  const around = new Map<string, Repository | undefined>();
+  const repositoriesByDir = new Map<string, Repository | undefined>();
   const byTop = new Map<string, { repository: Repository; inner: string[] }>();
-  async function filesInRepositoryAround(
-    dir: string,
-  ): Promise<{ repository: Repository; inner: string[] } | undefined> {
-    if (!around.has(dir)) around.set(dir, await repositoryAround(dir));
-    const repository = around.get(dir);
+  async function findGroup(dir: string) {
+    if (!repositoriesByDir.has(dir)) repositoriesByDir.set(dir, await findEnclosingRepository(dir));
+    const repository = repositoriesByDir.get(dir);
     if (repository && !byTop.has(repository.top)) byTop.set(repository.top, { repository, inner: [] });
     return repository && byTop.get(repository.top);
   }
-  for (const top of allUntilMs ? Object.keys(heads) : []) await filesInRepositoryAround(join(root, top));
+  for (const top of allUntilMs ? Object.keys(heads) : []) await findGroup(join(root, top));
   for (const path of paths.map((each) => join(root, each))) {
-    const group = await filesInRepositoryAround(dirname(path));
+    const group = await findGroup(dirname(path));
     if (group && group.inner.length < LIMITS.review.searchedPaths)
       group.inner.push(relative(group.repository.top, path));
   }
@@ -80,13 +65,13 @@ async function describeRepository(
 ): Promise<string | undefined> {
   const list = ["--literal-pathspecs", "rev-list", "--first-parent", `--max-count=${LIMITS.review.searchedCommits}`];
   const range = base ? `${base}..HEAD` : "HEAD";
-  const all = await askLines(repository, [...list, range, "--"]);
+  const all = await queryLines(repository, [...list, range, "--"]);
   if (all.length === 0) return undefined;
-  const touching = new Set(paths.length > 0 ? await askLines(repository, [...list, range, "--", ...paths]) : []);
+  const touching = new Set(paths.length > 0 ? await queryLines(repository, [...list, range, "--", ...paths]) : []);
   const madeAt = await readNewCommits(repository, base);
   const commits = all.filter((id) => madeAt.has(id) && (touching.has(id) || (madeAt.get(id) ?? 0) <= allUntilMs));
   const shorten = async (id: string) =>
-    (await askLines(repository, ["rev-parse", "--quiet", "--verify", "--short", id]))[0];
+    (await queryLines(repository, ["rev-parse", "--quiet", "--verify", "--short", id]))[0];
   const [newest, oldest] = [commits[0], commits.at(-1)];
   if (!newest || !oldest) {
     if (!base || touching.size === 0) return undefined;
@@ -95,17 +80,18 @@ async function describeRepository(
 
   // After an amend, the parent lies before the commit that the user had.
   const isRewritten =
-    base && (await askLines(repository, ["for-each-ref", "--count=1", "--contains", base, "refs/heads"])).length === 0;
+    base &&
+    (await queryLines(repository, ["for-each-ref", "--count=1", "--contains", base, "refs/heads"])).length === 0;
   const parent = await shorten(`${oldest}^`);
   const git = `git -C ${quoted(repository.top)}`;
-  let way = `${git} rebase --autostash --interactive ${parent ?? "--root"}`;
+  let remedy = `${git} rebase --autostash --interactive ${parent ?? "--root"}`;
   if (all.indexOf(oldest) === commits.length - 1) {
     const target = isRewritten ? await shorten(base) : parent;
-    way = target ? `${git} reset ${target}` : `${git} update-ref -d HEAD && ${git} reset`;
+    remedy = target ? `${git} reset ${target}` : `${git} update-ref -d HEAD && ${git} reset`;
   }
   const [first, last] = [await shorten(oldest), await shorten(newest)];
   const [them, named] = commits.length === 1 ? ["it", last] : ["them", `${first} to ${last}`];
-  return `Git still has ${counted(commits.length, "commit")} of this work (${named}). To remove ${them}: ${way}`;
+  return `Git still has ${counted(commits.length, "commit")} of this work (${named}). To remove ${them}: ${remedy}`;
 }
 
 /** The commits made here since HEAD was last at `base`, with their times. One that was only checked out is not. */
@@ -118,7 +104,7 @@ async function readNewCommits(repository: Repository, base: string | null): Prom
     "--format=%H %ct %gs",
   ];
   const madeAt = new Map<string, number>();
-  for (const line of await askLines(repository, [...args, "HEAD", "--"])) {
+  for (const line of await queryLines(repository, [...args, "HEAD", "--"])) {
     const [id = "", seconds, ...words] = line.split(" ");
     if (id === base) break;
     const isMove = /^(checkout|reset|clone):|^(pull|merge)[^:]*: fast-forward|\((start|finish)\):/i.test(
@@ -137,8 +123,8 @@ export async function listIgnored(store: ObjectStore, root: string): Promise<str
   if (repositories.every(({ top }) => top.startsWith(`${root}/`))) repositories.push({ top: root, gitDir: store.dir });
   for (const repository of repositories) {
     const args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-    for (const record of splitRecords((await ask(repository, args)) ?? Buffer.alloc(0))) {
-      const path = relative(root, join(repository.top, shownPathOf(record)));
+    for (const record of splitRecords((await queryRepository(repository, args)) ?? Buffer.alloc(0))) {
+      const path = relative(root, join(repository.top, formatRawPath(record)));
       if (path !== "" && !path.startsWith("../") && path !== "..")
         ignored.push(record.endsWith("/") ? `${path}/` : path);
     }
@@ -146,3 +132,16 @@ export async function listIgnored(store: ObjectStore, root: string): Promise<str
   const isRepository = (path: string): boolean => path.endsWith("/") && existsSync(join(root, path, ".git"));
   return [...new Set([...ignored.filter(isRepository), ...ignored])];
 }
+
+/** The repository around the workspace, and those that the last snapshot found in it. */
+async function findRepositories(store: ObjectStore, root: string): Promise<Repository[]> {
+  const nested = await findRepositoriesAt(
+    root,
+    loadLastScan(store)?.nestedRepositories.slice(0, LIMITS.review.searchedRepositories) ?? [],
+  );
+  const outer = await findEnclosingRepository(root);
+  return outer ? [outer, ...nested] : nested;
+}
+
+const queryLines = async (repository: Repository, args: string[]): Promise<string[]> =>
+  ((await queryRepository(repository, args))?.toString() ?? "").split("\n").filter(Boolean);

@@ -1,35 +1,64 @@
 import type { FileDiff } from "../api/review.js";
 import { isCredentialFile } from "../domain/credential-files.js";
 import { LIMITS } from "../domain/limits.js";
-import { type Change, snapshotsGone } from "./changes.js";
-import { settingsOf } from "./git.js";
-import { blobIdOf, EMPTY_SNAPSHOT, MODE, type ObjectStore } from "./object-store.js";
-import { quotedPathOf, splitRecords } from "./raw-path.js";
+import { toConfigArguments } from "./git.js";
+import {
+  computeBlobId,
+  EMPTY_SNAPSHOT,
+  GIT_MODE,
+  type ObjectStore,
+  rethrowUnreadable,
+  type TreeEntry,
+} from "./object-store.js";
+import { formatDiffPath, formatRawPath, type RawPath, splitRecords } from "./raw-path.js";
 import { fromTreePath, makeTree, updateTree } from "./trees.js";
 
 const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv"];
-const NO_BIG_FILES = settingsOf({ "core.bigFileThreshold": String(LIMITS.review.textFileBytes) });
-const EMPTY_BLOB = blobIdOf(Buffer.alloc(0));
+const NO_BIG_FILES = toConfigArguments({ "core.bigFileThreshold": String(LIMITS.review.textFileBytes) });
+const EMPTY_BLOB = computeBlobId(Buffer.alloc(0));
 
-type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
-
-export interface ShownChange extends Change {
-  /** For a rename, the deletion of the old name. */
-  from?: Change;
-  unattributed?: boolean;
+export interface Change {
+  /** Workspace-relative, as people see it. */
+  path: string;
+  rawPath: RawPath;
+  kind: "added" | "modified" | "deleted";
+  before: TreeEntry | undefined;
+  after: TreeEntry | undefined;
+  /** Whether either side is of an ignored file. */
+  ignored: boolean;
 }
 
-const oldSide = (change: ShownChange): Change => change.from ?? change;
-
-/** Why nothing of the content is shown, if so. */
-function findOmission(change: ShownChange): FileDiff["omitted"] {
-  if ([change, oldSide(change)].some(({ path }) => isCredentialFile(path))) return "secret";
-  // Here even the new lines are a person's own.
-  if (change.ignored && change.unattributed) return "secret";
-  return [oldSide(change).before, change.after].some((entry) => entry?.mode === MODE.unstored)
-    ? "not_stored"
-    : undefined;
+export function toChange(
+  rawPath: RawPath,
+  { before, after, ignored }: Pick<Change, "before" | "after" | "ignored">,
+): Change {
+  const kind = before ? (after ? "modified" : "deleted") : "added";
+  return { path: formatRawPath(rawPath), rawPath, kind, before, after, ignored };
 }
+
+/** The files that differ between two snapshots, in order of path. */
+export async function listChanges(store: ObjectStore, before: string, after: string): Promise<Change[]> {
+  if (before === after) return [];
+  const args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", "--end-of-options", before, after];
+  const records = splitRecords(await store.git(args).catch(rethrowUnreadable(store)));
+  const changes = new Map<RawPath, Change>();
+  for (let at = 0; at < records.length; at += 2) {
+    const [beforeMode, afterMode, beforeOid, afterOid] = (records[at] ?? "").slice(1).split(" ");
+    const { path, ignored } = fromTreePath(records[at + 1] ?? "");
+    // A file that moves into or out of the annex is listed twice.
+    const other = changes.get(path);
+    const sides = {
+      before: parseEntry(beforeMode, beforeOid) ?? other?.before,
+      after: parseEntry(afterMode, afterOid) ?? other?.after,
+    };
+    changes.set(path, toChange(path, { ...sides, ignored: ignored || !!other?.ignored }));
+  }
+  return [...changes.values()].sort(byPath);
+}
+
+export const byPath = (a: Change, b: Change): number => Number(a.rawPath > b.rawPath) - Number(a.rawPath < b.rawPath);
+
+const parseEntry = (mode = "", oid = ""): TreeEntry | undefined => (mode === "000000" ? undefined : { mode, oid });
 
 /** Pairs each added file with the deleted one that it came from, as git would. */
 export async function findRenames<Item extends Change>(
@@ -54,7 +83,7 @@ export async function findRenames<Item extends Change>(
     .then((trees) =>
       store.git([...NO_BIG_FILES, "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", ...trees]),
     )
-    .catch(snapshotsGone(store));
+    .catch(rethrowUnreadable(store));
   const paths = splitRecords(output).map((record) => fromTreePath(record).path);
   for (let at = 0; at < paths.length; at += 3) {
     const [from, to] = [deleted.get(paths[at + 1] ?? ""), added.get(paths[at + 2] ?? "")];
@@ -63,8 +92,29 @@ export async function findRenames<Item extends Change>(
   return renames;
 }
 
+/** What `git apply` needs to make these changes to the files of a snapshot. */
+export async function createPatch(store: ObjectStore, base: string, changes: readonly Change[]): Promise<Buffer> {
+  return updateTree(
+    store,
+    base,
+    changes.map(({ rawPath, after }) => [rawPath, after] as const),
+  )
+    .then((result) => store.git([...PATCH, "--binary", base, result]))
+    .catch(rethrowUnreadable(store));
+}
+
+type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
+
+export interface ShownChange extends Change {
+  /** For a rename, the deletion of the old name. */
+  from?: Change;
+  unattributed?: boolean;
+}
+
+const oldSide = (change: ShownChange): Change => change.from ?? change;
+
 /** A diff to read for each change, in order. Where they are too large together, only the first few. */
-export async function showChanges(store: ObjectStore, changes: readonly ShownChange[]): Promise<ShownDiff[]> {
+export async function formatDiffs(store: ObjectStore, changes: readonly ShownChange[]): Promise<ShownDiff[]> {
   if (changes.length === 0) return [];
   // The files go by number, because one path can occur twice, or as both a file and a directory.
   const numbered = changes.map((change, index) => ({ change, name: String(index).padStart(8, "0") }));
@@ -73,7 +123,7 @@ export async function showChanges(store: ObjectStore, changes: readonly ShownCha
   const after = compared.map(({ change, name }) => [name, change.after] as const);
   const output = await Promise.all([before, after].map((side) => updateTree(store, EMPTY_SNAPSHOT, side)))
     .then((trees) => store.git([...NO_BIG_FILES, ...PATCH, ...trees], { cutAtBytes: LIMITS.review.diffPageBytes }))
-    .catch(snapshotsGone(store));
+    .catch(rethrowUnreadable(store));
 
   // A change of type has two sections. No line of a file can start one, since each has a sign before it.
   const sections = new Map<string, string[]>();
@@ -83,10 +133,10 @@ export async function showChanges(store: ObjectStore, changes: readonly ShownCha
   }
   const cutName = output.length === LIMITS.review.diffPageBytes ? [...sections.keys()].at(-1) : undefined;
   const whole = cutName === undefined ? numbered : numbered.slice(0, Math.max(1, Number(cutName)));
-  return whole.map(({ change, name }) => showChange(change, name, sections.get(name) ?? []));
+  return whole.map(({ change, name }) => formatDiff(change, name, sections.get(name) ?? []));
 }
 
-function showChange(change: ShownChange, name: string, sections: readonly string[]): ShownDiff {
+function formatDiff(change: ShownChange, name: string, sections: readonly string[]): ShownDiff {
   const shown: ShownDiff = { patch: "", additions: 0, deletions: 0, omitted: findOmission(change) };
   const old = oldSide(change);
   const hidesOld = (change.ignored || old.ignored) && old.before !== undefined;
@@ -97,7 +147,7 @@ function showChange(change: ShownChange, name: string, sections: readonly string
     if (header.includes("\nBinary files ")) shown.omitted = "binary";
     else if (hidesOld) shown.omitted = isTooLarge ? "too_large" : "ignored";
     shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) =>
-      quotedPathOf(`${side}/${(side === "a" ? old : change).rawPath}`),
+      formatDiffPath(`${side}/${(side === "a" ? old : change).rawPath}`),
     );
     if (!hidesOld) shown.patch += withoutKeys(hunks);
     else shown.patch += change.after && !isTooLarge ? withoutKeys(onlyAdditions(hunks)) : "\n";
@@ -107,6 +157,16 @@ function showChange(change: ShownChange, name: string, sections: readonly string
   if (shown.patch.length <= LIMITS.review.fileDiffChars) return shown;
   const patch = shown.patch.slice(0, shown.patch.lastIndexOf("\n", LIMITS.review.fileDiffChars) + 1);
   return { ...shown, patch, omitted: "too_large" };
+}
+
+/** Why nothing of the content is shown, if so. */
+function findOmission(change: ShownChange): FileDiff["omitted"] {
+  if ([change, oldSide(change)].some(({ path }) => isCredentialFile(path))) return "secret";
+  // Here even the new lines are a person's own.
+  if (change.ignored && change.unattributed) return "secret";
+  return [oldSide(change).before, change.after].some((entry) => entry?.mode === GIT_MODE.unstored)
+    ? "not_stored"
+    : undefined;
 }
 
 const HIDDEN = "[hidden]";
@@ -151,14 +211,3 @@ const withoutKeys = (hunks: string): string =>
   hunks.includes("PRIVATE KEY")
     ? hunks.replace(/(?<=^[ +-]\s{0,40}|\\n)[A-Za-z0-9+/]{16,}={0,2}(?=\r?$|\\n)/gm, HIDDEN)
     : hunks;
-
-/** What `git apply` needs to make these changes to the files of a snapshot. */
-export async function patchOf(store: ObjectStore, base: string, changes: readonly Change[]): Promise<Buffer> {
-  return updateTree(
-    store,
-    base,
-    changes.map(({ rawPath, after }) => [rawPath, after] as const),
-  )
-    .then((result) => store.git([...PATCH, "--binary", base, result]))
-    .catch(snapshotsGone(store));
-}

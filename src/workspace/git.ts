@@ -27,8 +27,14 @@ export class GitError extends Error {
   }
 }
 
+/** For `catch`: turns a failure that git itself reports into undefined. */
+export function unlessGitFails(error: unknown): undefined {
+  if (error instanceof GitError) return undefined;
+  throw error;
+}
+
 /** Keeps the user's and the system's configuration, and the network, away from git. */
-export const ISOLATED = {
+export const ISOLATED_GIT_ENV = {
   GIT_CONFIG_NOSYSTEM: "1",
   GIT_CONFIG_GLOBAL: "/dev/null",
   GIT_ATTR_NOSYSTEM: "1",
@@ -37,23 +43,8 @@ export const ISOLATED = {
   LC_ALL: "C",
 };
 
-export const settingsOf = (settings: Record<string, string>): string[] =>
+export const toConfigArguments = (settings: Record<string, string>): string[] =>
   Object.entries(settings).flatMap(([key, value]) => ["-c", `${key}=${value}`]);
-
-let gitProgram: Promise<string> | undefined;
-
-// Looked up once on this process's own PATH, so that no PATH that came with a request chooses the program.
-function findGit(): Promise<string> {
-  gitProgram ??= promisify(execFile)("git", ["--exec-path"]).then(
-    ({ stdout }) => join(stdout.trim(), "git"),
-    (cause: unknown) => {
-      gitProgram = undefined;
-      if (systemCodeOf(cause) !== "ENOENT") throw cause;
-      throw new HoldfastError("git_missing", "The git program was not found; install it and put it on the PATH.");
-    },
-  );
-  return gitProgram;
-}
 
 export async function runGit(args: readonly string[], options: GitOptions): Promise<Buffer> {
   const { cwd, environment, input = [], signal, cutAtBytes } = options;
@@ -109,4 +100,19 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
     throw new HoldfastError("disk_full", "The disk is full; free some space and try again.");
   }
   throw new GitError(exitCode, stderr);
+}
+
+let gitProgram: Promise<string> | undefined;
+
+// Looked up once on this process's own PATH, so that no PATH that came with a request chooses the program.
+function findGit(): Promise<string> {
+  gitProgram ??= promisify(execFile)("git", ["--exec-path"]).then(
+    ({ stdout }) => join(stdout.trim(), "git"),
+    (cause: unknown) => {
+      gitProgram = undefined;
+      if (systemCodeOf(cause) !== "ENOENT") throw cause;
+      throw new HoldfastError("git_missing", "The git program was not found; install it and put it on the PATH.");
+    },
+  );
+  return gitProgram;
 }

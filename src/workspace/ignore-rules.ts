@@ -1,44 +1,124 @@
+import { join, relative, resolve } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { parentsOf, type RawPath } from "./raw-path.js";
-import { ignoresDirectory, outerRulesOf, repositoryAround } from "./repositories.js";
+import picomatch from "picomatch";
+import type { ObjectStore } from "./object-store.js";
+import { type RawPath, toRawPath } from "./raw-path.js";
+import { findEnclosingRepository, queryRepository, type Repository, readSmallFile } from "./repositories.js";
+import { listTreeFiles, readBlobs } from "./trees.js";
 
-/** The rules of one `.gitignore`, and the workspace-relative directory that holds it. */
-export interface IgnoreRules {
+/** Git matches rules against the bytes of a name, so they are read as raw paths are. It skips a UTF-8 byte order mark. */
+const RAW_BOM = /^\xef\xbb\xbf/;
+const GITIGNORE_DIALECT = { dot: true, nobrace: true, noextglob: true, nonegate: true };
+
+/** Takes a workspace-relative path. That of a directory ends in a slash. */
+export type IgnoreMatcher = (path: string) => boolean;
+
+/** The rules of one `.gitignore`. `dir` holds it, and is empty or ends in a slash. */
+interface IgnoreFile {
   dir: string;
   patterns: Ignore;
 }
 
-export const ignoreRulesOf = (dir: string, text: string): IgnoreRules => ({
-  dir,
-  patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(text),
-});
+/**
+ * Applies `.gitignore` files as git does: the deepest one with a matching rule decides, and nothing below an ignored
+ * directory is included again. `read` is called once for each directory. `outerRules` rank below all of the files.
+ */
+export function createIgnoreMatcher(read: (path: string) => string | undefined, outerRules = ""): IgnoreMatcher {
+  const filesByDir = new Map<string, IgnoreFile[] | "ignored">();
+  const compile = (dir: string, text: string | undefined): IgnoreFile[] =>
+    text ? [{ dir, patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(text) }] : [];
 
-/** `rules` go from the outermost inwards, and the deepest with an opinion decides. A directory ends in a slash. */
-export function isIgnored(rules: readonly IgnoreRules[], path: string): boolean {
-  for (const { dir, patterns } of rules.toReversed()) {
-    const { ignored, unignored } = patterns.test(dir === "" ? path : path.slice(dir.length + 1));
-    if (ignored || unignored) return ignored;
+  /** Those that apply to a path, deepest first. */
+  function filesAbove(path: string): IgnoreFile[] | "ignored" {
+    const dir = path.slice(0, path.lastIndexOf("/", path.length - 2) + 1);
+    let files = filesByDir.get(dir);
+    if (files) return files;
+    const above = dir === "" ? compile("", outerRules) : isIgnored(dir) ? "ignored" : filesAbove(dir);
+    files = above === "ignored" ? above : [...compile(dir, read(`${dir}.gitignore`)), ...above];
+    filesByDir.set(dir, files);
+    return files;
   }
-  return false;
+
+  function isIgnored(path: string): boolean {
+    const files = filesAbove(path);
+    if (files === "ignored") return true;
+    for (const { dir, patterns } of files) {
+      const { ignored, unignored } = patterns.test(path.slice(dir.length));
+      if (ignored || unignored) return ignored;
+    }
+    return false;
+  }
+  return isIgnored;
 }
 
-/** Tells which paths of a workspace are ignored, by the `.gitignore` files that `read` gives and the rules above it. */
-export async function ignoreCheck(
+/** Tells which raw paths a snapshot leaves out, given the `.gitignore` files that `read` returns. */
+export async function loadIgnoreMatcher(
   root: string,
   read: (path: RawPath) => Buffer | undefined,
-): Promise<(path: RawPath) => boolean> {
-  const outer = await repositoryAround(root);
-  const outerRules = outer && !(await ignoresDirectory(outer, root)) ? await outerRulesOf(outer, root) : [];
-  const outermost = ignoreRulesOf("", outerRules.join("\n"));
-  const rulesByDir = new Map<RawPath, IgnoreRules>();
-  function rulesIn(dir: RawPath): IgnoreRules {
-    const text = () => read(dir ? `${dir}/.gitignore` : ".gitignore")?.toString("latin1") ?? "";
-    const rules = rulesByDir.get(dir) ?? ignoreRulesOf(dir, text().replace(/^\xef\xbb\xbf/, ""));
-    rulesByDir.set(dir, rules);
-    return rules;
-  }
-  const ignores = (path: RawPath, suffix: string): boolean =>
-    isIgnored([outermost, ...["", ...parentsOf(path)].map(rulesIn)], path + suffix);
-  return (path) =>
-    /(^|\/)\.git(\/|$)/.test(path) || parentsOf(path).some((dir) => ignores(dir, "/")) || ignores(path, "");
+): Promise<IgnoreMatcher> {
+  const outer = await findEnclosingRepository(root);
+  // A repository that ignores the whole workspace has no say in what a snapshot holds.
+  const outerRules = outer && !(await ignoresDirectory(outer, root)) ? await loadOuterIgnoreRules(outer, root) : [];
+  const isIgnored = createIgnoreMatcher(
+    (path) => read(path)?.toString("latin1").replace(RAW_BOM, ""),
+    outerRules.join("\n"),
+  );
+  return (path) => /(^|\/)\.git(\/|$)/.test(path) || isIgnored(path);
 }
+
+/** Tells which raw paths a snapshot left out by its own `.gitignore` files, whether or not a file was there. */
+export async function loadSnapshotIgnoreMatcher(
+  store: ObjectStore,
+  root: string,
+  snapshot: string,
+): Promise<IgnoreMatcher> {
+  const ruleFiles = (await listTreeFiles(store, snapshot)).filter(
+    ({ path, entry }) => /(^|\/)\.gitignore$/.test(path) && entry.mode.startsWith("100"),
+  );
+  const texts = new Map<RawPath, Buffer>();
+  const oids = ruleFiles.map(({ entry }) => entry.oid);
+  for await (const content of readBlobs(store, oids)) texts.set(ruleFiles[texts.size]?.path ?? "", content);
+  return loadIgnoreMatcher(root, (path) => texts.get(path));
+}
+
+export async function ignoresDirectory(repository: Repository, dir: string, signal?: AbortSignal): Promise<boolean> {
+  if (repository.top === dir) return false;
+  const args = ["check-ignore", "-q", "--no-index", `./${relative(repository.top, dir)}`];
+  return (await queryRepository(repository, args, signal)) !== undefined;
+}
+
+/** The ignore rules that reach the workspace from outside its own files, rewritten to stand at its root. */
+export async function loadOuterIgnoreRules({ top, gitDir }: Repository, root: string): Promise<string[]> {
+  const commonDir = resolve(gitDir, (await readSmallFile(join(gitDir, "commondir"), "utf8")).trim());
+  const descent = relative(top, root).split("/").filter(Boolean);
+  const sources = [
+    { file: join(commonDir, "info", "exclude"), depth: 0 },
+    ...descent.map((_, depth) => ({ file: join(top, ...descent.slice(0, depth), ".gitignore"), depth })),
+  ];
+  const rules = await Promise.all(
+    sources.map(async ({ file, depth }) =>
+      (await readSmallFile(file, "latin1"))
+        .replace(RAW_BOM, "")
+        .split(/\r?\n/)
+        .filter((line) => line !== "" && !line.startsWith("#"))
+        .flatMap((rule) => rebaseRule(rule, descent.slice(depth).map(toRawPath))),
+    ),
+  );
+  return rules.flat();
+}
+
+/** What a gitignore rule says about the inside of a directory further down. */
+function rebaseRule(rule: string, descent: readonly string[]): string[] {
+  const [directory, ...deeper] = descent;
+  const [, negation = "", pattern = ""] = /^(!?)(.*)$/s.exec(rule) ?? [];
+  if (directory === undefined || !/\/./.test(pattern.trimEnd())) return [rule];
+  const [, first = "", rest = ""] = /^\/?([^/]*)\/?(.*)$/s.exec(pattern) ?? [];
+  if (first === "**") {
+    const below = rest === "" ? [] : rebaseRule(`${negation}/${rest}`, descent);
+    return [...rebaseRule(rule, deeper), ...below];
+  }
+  return rest !== "" && segmentMatches(first, directory) ? rebaseRule(`${negation}/${rest}`, deeper) : [];
+}
+
+const segmentMatches = (pattern: string, name: string): boolean =>
+  pattern === name || (pattern !== "" && picomatch.isMatch(name, pattern, GITIGNORE_DIALECT));

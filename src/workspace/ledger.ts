@@ -1,23 +1,37 @@
-import { realpath, stat } from "node:fs/promises";
+// The entry to this folder. A ledger records a workspace as snapshots: git trees in a private object store.
+//   prepare.ts      creates, clones, restores or checks the directory
+//   snapshot.ts     scans it and records what changed (with scan-cache, live-files, import-files, ignore-rules)
+//   diff.ts         compares two snapshots
+//   undo.ts         puts files back; beyond-undo.ts finds what that cannot take back
+//   sharing.ts      carries snapshots and git history to other hosts
+// Below these are object-store and trees (the ledger's git), repositories (the user's git), git and raw-path.
+import { realpath, stat, appendFile, mkdir, readFile } from "node:fs/promises";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
 import { ignoreMissing as unlessMissing } from "../os/files.js";
 import { noteChangeTimes } from "./change-times.js";
-import { type Change, changesBetween } from "./changes.js";
+import { type Change, listChanges } from "./diff.js";
+import { changesBetween } from "./changes.js";
 import { GitError } from "./git.js";
 import { importTreeFiles } from "./import-files.js";
-import { type ObjectStore, objectStoreOf, pinDurably, pinSnapshot, removePackMarks } from "./object-store.js";
-import { rawPathOf } from "./raw-path.js";
+import { type ObjectStore, objectStoreOf, pinDurably, pinSnapshot, removePackMarks, openObjectStore, removeKeepFiles } from "./object-store.js";
+import { rawPathOf, type RawPath, toRawPath } from "./raw-path.js";
 import { takeSnapshot } from "./snapshot.js";
 import { filesIn } from "./stored-files.js";
-import { makeTree, toUpdate, updateTree } from "./trees.js";
+import { makeTree, toUpdate, updateTree, listTreeFiles } from "./trees.js";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { sessionDirectory } from "../config/home.js";
+import { openLiveFiles } from "./live-files.js";
+import { requireWorkspace } from "./prepare.js";
 
-export type { Change };
-
-interface LedgerPlace {
+interface SessionLocation {
   home: string;
+  sessionId: string;
+}
+
+interface LedgerOptions extends SessionLocation {
   /** The same text each time: it names the store. */
   workspaceDir: string;
-  sessionId: string;
   /** The files that the agent wrote. A snapshot holds them even where they are ignored. */
   written?(): Promise<string[]>;
 }
@@ -31,14 +45,14 @@ export interface Ledger {
   changes(before: string, after: string): Promise<Change[]>;
 }
 
-export function openLedger({ home, workspaceDir, sessionId, written }: LedgerPlace): Ledger {
-  const store = objectStoreOf(home, workspaceDir);
+export function openLedger({ home, workspaceDir, sessionId, written }: LedgerOptions): Ledger {
+  const store = openObjectStore(home, workspaceDir);
   let lastPinned: string | undefined;
 
   return {
     async snapshot(signal) {
-      const root = await existingWorkspace(workspaceDir);
-      const onChanged = (paths: string[]) => noteChangeTimes({ home, sessionId }, root, paths);
+      const root = await requireWorkspace(workspaceDir);
+      const onChanged = (paths: string[]) => recordChangeTimes({ home, sessionId }, root, paths);
       const take = (useCache: boolean) =>
         store.withScratch((scratchDir) =>
           takeSnapshot({ store, home, root, scratchDir, signal }, { useCache, onChanged }),
@@ -46,11 +60,11 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerPla
       try {
         const scanned = await take(true).catch(async (error: unknown) => {
           if (!(error instanceof GitError)) throw error;
-          // A damaged cache, a stale mark or a file cut short while git compared it: this attempt meets none of them.
-          await removePackMarks(store);
+          // A damaged cache, a stale `.keep` file or a file cut short while git compared it: this attempt meets none of them.
+          await removeKeepFiles(store);
           return take(false);
         });
-        const snapshot = await withFiles(store, scanned, { root, paths: (await written?.()) ?? [], signal });
+        const snapshot = await addUnscannedFiles(store, scanned, { root, paths: (await written?.()) ?? [], signal });
         if (snapshot !== lastPinned) pinSnapshot(store, sessionId, snapshot);
         lastPinned = snapshot;
         return snapshot;
@@ -64,9 +78,9 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerPla
       }
     },
     async partialSnapshot(earlier) {
-      const root = await existingWorkspace(workspaceDir);
-      const known = new Map((await filesIn(store, earlier)).map(({ path, ignored }) => [path, ignored]));
-      const paths = [...new Set([...known.keys(), ...((await written?.()) ?? []).map(rawPathOf)])];
+      const root = await requireWorkspace(workspaceDir);
+      const known = new Map((await listTreeFiles(store, earlier)).map(({ path, ignored }) => [path, ignored]));
+      const paths = [...new Set([...known.keys(), ...((await written?.()) ?? []).map(toRawPath)])];
       const tree = await makeTree(
         store,
         await importTreeFiles(store, { root, paths }, (path) => known.get(path) ?? true),
@@ -74,27 +88,58 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerPla
       await pinDurably(store, sessionId, tree);
       return tree;
     },
-    changes: (before, after) => changesBetween(store, before, after),
+    changes: (before, after) => listChanges(store, before, after),
   };
 }
 
-/** Adds those of the files that the scan passed over. */
-async function withFiles(
+/** Adds the files at these UTF-8 paths that the scan passed over as ignored. */
+async function addUnscannedFiles(
   store: ObjectStore,
   scanned: string,
-  { paths, ...place }: { root: string; paths: string[]; signal?: AbortSignal },
+  { paths, ...selection }: { root: string; paths: string[]; signal?: AbortSignal },
 ): Promise<string> {
   if (paths.length === 0) return scanned;
-  const present = new Set((await filesIn(store, scanned, paths)).map(({ path }) => path));
-  const missing = paths.map(rawPathOf).filter((path) => !present.has(path));
-  const files = await importTreeFiles(store, { ...place, paths: missing }, () => true);
+  const present = new Set((await listTreeFiles(store, scanned, paths)).map(({ path }) => path));
+  const missing = paths.map(toRawPath).filter((path) => !present.has(path));
+  const files = await importTreeFiles(store, { ...selection, paths: missing }, () => true);
   return updateTree(store, scanned, files.map(toUpdate));
 }
 
-/** The workspace with symlinks resolved. */
-export async function existingWorkspace(workspaceDir: string): Promise<string> {
-  const root = await realpath(workspaceDir).catch(unlessMissing);
-  if (root && (await stat(root)).isDirectory()) return root;
-  const message = `The workspace ${workspaceDir} is gone; put it back, or start a new session.`;
-  throw new HoldfastError("workspace_missing", message);
+const changeTimesSchema = z.array(z.tuple([z.string(), z.number()]));
+
+const changeTimesPath = ({ home, sessionId }: SessionLocation): string =>
+  join(sessionDirectory(home, sessionId), "change-times.jsonl");
+
+/** A snapshot holds no times, so they are logged beside it. It logs ctime, which `touch` and `cp -p` cannot set back. */
+export async function recordChangeTimes(
+  session: SessionLocation,
+  root: string,
+  paths: readonly RawPath[],
+): Promise<void> {
+  const live = openLiveFiles(root);
+  const times = paths.flatMap((path) => {
+    const stats = live.stat(path);
+    return stats ? [[path, stats.ctimeMs]] : [];
+  });
+  if (times.length === 0) return;
+  await mkdir(dirname(changeTimesPath(session)), { recursive: true, mode: 0o700 });
+  // The line feed comes first, so that a line that a crash cut short spoils no other.
+  await appendFile(changeTimesPath(session), `\n${JSON.stringify(times)}`, { mode: 0o600 });
+}
+
+/** In milliseconds, by path. */
+export async function loadChangeTimes(session: SessionLocation): Promise<Map<RawPath, number[]>> {
+  const text = (await readFile(changeTimesPath(session), "utf8").catch(unlessMissing)) ?? "";
+  const times = new Map<RawPath, number[]>();
+  for (const [path, time] of text.split("\n").flatMap(parseChangeTimes))
+    times.set(path, [...(times.get(path) ?? []), time]);
+  return times;
+}
+
+function parseChangeTimes(line: string): z.infer<typeof changeTimesSchema> {
+  try {
+    return changeTimesSchema.parse(JSON.parse(line));
+  } catch {
+    return [];
+  }
 }

@@ -11,15 +11,15 @@ import {
 } from "node:fs";
 import { systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { blobIdOf, type Entry, MODE } from "./object-store.js";
-import { hostPathOf, type RawPath } from "./raw-path.js";
+import { computeBlobId, GIT_MODE, type TreeEntry } from "./object-store.js";
+import { type RawPath, toHostPath } from "./raw-path.js";
 
 const GONE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "EINVAL", "ENXIO", "ENAMETOOLONG"]);
 const FORBIDDEN = new Set(["EACCES", "EPERM"]);
 
 export interface LiveFile {
-  entry: Entry;
-  /** Undefined where the entry is `unstored`. */
+  entry: TreeEntry;
+  /** Undefined where the entry is `toUnstoredFile`. */
   content?: Buffer;
   /** The permissions of a regular file whose content was read. */
   bits?: number;
@@ -32,19 +32,19 @@ export interface LiveFiles {
   read(path: RawPath): LiveFile | undefined;
 }
 
-export function liveFilesOf(root: string): LiveFiles {
+export function openLiveFiles(root: string): LiveFiles {
   const listings = new Map<RawPath, Set<string>>();
   // Names come from the directory's own listing, since some file systems would answer to another spelling as well.
   function namesIn(dir: RawPath): Set<string> {
     const names =
-      listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? listingOf(hostPathOf(root, dir)) : []);
+      listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? listNames(toHostPath(root, dir)) : []);
     listings.set(dir, names);
     return names;
   }
   function stat(path: RawPath): Stats | undefined {
     const slash = path.lastIndexOf("/");
     if (!namesIn(path.slice(0, Math.max(slash, 0))).has(path.slice(slash + 1))) return undefined;
-    return unlessOutOfReach(() => lstatSync(hostPathOf(root, path)));
+    return unlessInaccessible(() => lstatSync(toHostPath(root, path)));
   }
 
   return {
@@ -52,12 +52,12 @@ export function liveFilesOf(root: string): LiveFiles {
     read(path) {
       const stats = stat(path);
       if (!stats) return undefined;
-      const hostPath = hostPathOf(root, path);
+      const hostPath = toHostPath(root, path);
       try {
-        if (stats.isSymbolicLink()) return stored(MODE.symlink, readlinkSync(hostPath, "buffer"));
+        if (stats.isSymbolicLink()) return toStoredFile(GIT_MODE.symlink, readlinkSync(hostPath, "buffer"));
         return stats.isFile() ? readRegular(hostPath) : undefined;
       } catch (error) {
-        if (FORBIDDEN.has(systemCodeOf(error) ?? "")) return unstored(stats);
+        if (FORBIDDEN.has(systemCodeOf(error) ?? "")) return toUnstoredFile(stats);
         if (GONE.has(systemCodeOf(error) ?? "")) return undefined;
         throw error;
       }
@@ -65,9 +65,9 @@ export function liveFilesOf(root: string): LiveFiles {
   };
 }
 
-const listingOf = (hostPath: Buffer) => unlessOutOfReach(() => readdirSync(hostPath, "latin1"));
+const listNames = (hostPath: Buffer) => unlessInaccessible(() => readdirSync(hostPath, "latin1"));
 
-function unlessOutOfReach<Result>(look: () => Result): Result | undefined {
+function unlessInaccessible<Result>(look: () => Result): Result | undefined {
   try {
     return look();
   } catch (error) {
@@ -83,7 +83,7 @@ function readRegular(hostPath: Buffer): LiveFile | undefined {
   try {
     const stats = fstatSync(descriptor);
     if (!stats.isFile()) return undefined;
-    if (stats.size > LIMITS.workspace.storedFileBytes) return unstored(stats);
+    if (stats.size > LIMITS.workspace.storedFileBytes) return toUnstoredFile(stats);
     const content = Buffer.allocUnsafe(stats.size);
     let length = 0;
     while (length < content.length) {
@@ -91,15 +91,18 @@ function readRegular(hostPath: Buffer): LiveFile | undefined {
       if (count === 0) break;
       length += count;
     }
-    const mode = stats.mode & 0o100 ? MODE.executable : MODE.file;
-    return { ...stored(mode, content.subarray(0, length)), bits: stats.mode & 0o777 };
+    const mode = stats.mode & 0o100 ? GIT_MODE.executable : GIT_MODE.file;
+    return { ...toStoredFile(mode, content.subarray(0, length)), bits: stats.mode & 0o777 };
   } finally {
     closeSync(descriptor);
   }
 }
 
-const stored = (mode: string, content: Buffer): LiveFile => ({ entry: { mode, oid: blobIdOf(content) }, content });
+const toStoredFile = (mode: string, content: Buffer): LiveFile => ({
+  entry: { mode, oid: computeBlobId(content) },
+  content,
+});
 
-const unstored = ({ size, mtimeMs }: Stats): LiveFile => ({
-  entry: { mode: MODE.unstored, oid: blobIdOf(Buffer.from(`${size} ${mtimeMs}`)) },
+const toUnstoredFile = ({ size, mtimeMs }: Stats): LiveFile => ({
+  entry: { mode: GIT_MODE.unstored, oid: computeBlobId(Buffer.from(`${size} ${mtimeMs}`)) },
 });

@@ -2,18 +2,18 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemCodeOf, HoldfastError } from "../domain/errors.js";
 import { createFileSynced as createSynced, syncDirectory, ignoreMissing as unlessMissing } from "../os/files.js";
-import { type GitOptions, ISOLATED, runGit, settingsOf } from "./git.js";
+import { type GitOptions, ISOLATED, runGit, settingsOf, GitError, ISOLATED_GIT_ENV, toConfigArguments } from "./git.js";
 import { joinRecords, type RawPath } from "./raw-path.js";
 
 /** A file as a snapshot holds it: git's mode and object id. */
-export interface Entry {
+export interface TreeEntry {
   mode: string;
   oid: string;
 }
 
-export const MODE = {
+export const GIT_MODE = {
   file: "100644",
   executable: "100755",
   symlink: "120000",
@@ -22,9 +22,8 @@ export const MODE = {
 } as const;
 
 export const EMPTY_SNAPSHOT = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
-const NO_OID = "0".repeat(40);
 
-const SETTINGS = settingsOf({
+const SETTINGS = toConfigArguments({
   "core.fsync": "objects",
   "core.fsyncMethod": "batch",
   "core.compression": "1",
@@ -46,7 +45,7 @@ export interface ObjectStore {
 }
 
 /** Sessions that work in one directory share a store, so only the first of them copies its files. */
-export function objectStoreOf(home: string, workspaceDir: string): ObjectStore {
+export function openObjectStore(home: string, workspaceDir: string): ObjectStore {
   const dir = join(home, "ledgers", createHash("sha256").update(workspaceDir).digest("hex").slice(0, 32));
   return {
     dir,
@@ -55,7 +54,7 @@ export function objectStoreOf(home: string, workspaceDir: string): ObjectStore {
         ...options,
         cwd: workTree ?? dir,
         environment: {
-          ...ISOLATED,
+          ...ISOLATED_GIT_ENV,
           GIT_DIR: dir,
           ...(index && { GIT_INDEX_FILE: index }),
           ...(workTree && { GIT_WORK_TREE: workTree }),
@@ -107,36 +106,24 @@ export async function pinDurably(store: ObjectStore, sessionId: string, tree: st
   await syncDirectory(join(store.dir, "pins", sessionId));
 }
 
-/** Git marks a pack while it moves it into place, and a mark that a killed git left would block the same pack again. */
-export async function removePackMarks({ dir }: ObjectStore): Promise<void> {
+/** Git writes a `.keep` file while it moves a pack into place. One that a killed git left would block that pack. */
+export async function removeKeepFiles({ dir }: ObjectStore): Promise<void> {
   const packDir = join(dir, "objects", "pack");
-  const marks = ((await readdir(packDir).catch(unlessMissing)) ?? []).filter((name) => name.endsWith(".keep"));
-  await Promise.all(marks.map((name) => rm(join(packDir, name), { force: true })));
+  const keepFiles = ((await readdir(packDir).catch(unlessMissing)) ?? []).filter((name) => name.endsWith(".keep"));
+  await Promise.all(keepFiles.map((name) => rm(join(packDir, name), { force: true })));
 }
 
-export const blobIdOf = (content: Buffer): string =>
+export const computeBlobId = (content: Buffer): string =>
   createHash("sha1").update(`blob ${content.length}\0`).update(content).digest("hex");
 
-export const sameEntry = (a: Entry | undefined, b: Entry | undefined): boolean =>
+export const isSameEntry = (a: TreeEntry | undefined, b: TreeEntry | undefined): boolean =>
   a?.mode === b?.mode && a?.oid === b?.oid;
 
-export type EntryUpdate = readonly [path: RawPath, entry: Entry | undefined];
-
-/** Sets entries of an index, and removes those that are undefined. */
-export async function updateIndex(
-  store: ObjectStore,
-  updates: readonly EntryUpdate[],
-  options: { index: string; signal?: AbortSignal },
-): Promise<void> {
-  if (updates.length === 0) return;
-  // Git keeps the index as a sorted array: removing from the end and adding in order moves the least.
-  const sorted = updates.toSorted(([a], [b]) => (a < b ? -1 : 1));
-  const removals = sorted.flatMap(([path, entry]) => (entry ? [] : `0 ${NO_OID}\t${path}`)).reverse();
-  const additions = sorted.flatMap(([path, entry]) => (entry ? `${entry.mode} ${entry.oid}\t${path}` : []));
-  const input = joinRecords([...removals, ...additions]);
-  await store.git(["update-index", "--add", "--replace", "-z", "--index-info"], { ...options, input });
-}
-
-export async function writeTree(store: ObjectStore, options: { index: string; signal?: AbortSignal }): Promise<string> {
-  return (await store.git(["write-tree"], options)).toString().trim();
-}
+/** For `catch`, around a read of the store. */
+export const rethrowUnreadable =
+  (store: ObjectStore) =>
+  (cause: unknown): never => {
+    if (!(cause instanceof GitError) && systemCodeOf(cause) !== "ENOENT") throw cause;
+    const message = `A snapshot cannot be read from ${store.dir}; restore that directory, or start a new session.`;
+    throw new HoldfastError("snapshot_failed", message, { cause });
+  };

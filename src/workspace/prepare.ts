@@ -1,3 +1,4 @@
+// Provides the directory that a session works in: empty, cloned, restored from a snapshot, or the user's own.
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
@@ -5,8 +6,17 @@ import { pathWithin } from "../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { syncDirectory, ignoreMissing as unlessMissing } from "../os/files.js";
 import { cloneInto } from "./clone.js";
+import { LIMITS } from "../domain/limits.js";
+import { withoutCredentials } from "../domain/repository.js";
+import { toChange } from "./diff.js";
+import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
+import { GIT_MODE, type ObjectStore, rethrowUnreadable } from "./object-store.js";
+import { formatRawPath, type RawPath, toRawPath } from "./raw-path.js";
+import { findRepositoryAt } from "./repositories.js";
+import { listTreeFiles, type TreeFile, toTreePath, updateIndex } from "./trees.js";
+import { planUndo, withStagedUndo } from "./undo.js";
 
-interface ManagedWorkspaceRequest {
+interface ManagedWorkspaceOptions {
   dir: string;
   repo?: string;
   /** A branch, a tag or a commit. */
@@ -17,13 +27,11 @@ interface ManagedWorkspaceRequest {
 }
 
 /** Makes the directory, empty or cloned, unless it is there already. It appears whole or not at all. */
-export function createManagedWorkspace({ dir, repo, ...options }: ManagedWorkspaceRequest): Promise<void> {
-  return createWhole(dir, async (partial) => {
-    if (repo !== undefined) await cloneInto(partial, { repo, ...options });
-  });
+export function createManagedWorkspace(options: ManagedWorkspaceOptions): Promise<void> {
+  return createAtomically(options.dir, (partial) => cloneInto(partial, options));
 }
 
-export async function createWhole(dir: string, fill: (partial: string) => Promise<void>): Promise<void> {
+async function createAtomically(dir: string, fill: (partial: string) => Promise<void>): Promise<void> {
   const exists = () => stat(dir).then(() => true, unlessMissing);
   if (await exists()) return;
   const parent = dirname(dir);
@@ -43,9 +51,134 @@ export async function createWhole(dir: string, fill: (partial: string) => Promis
   await rm(partials, { recursive: true, force: true }).catch(() => {});
 }
 
+async function cloneInto(dir: string, { repo, ref, environment, signal }: ManagedWorkspaceOptions): Promise<void> {
+  if (repo === undefined) return;
+  const refuse = (reason: string): HoldfastError => {
+    const source = `${withoutSecretsInUrls(repo)}${ref === undefined ? "" : ` at ${ref}`}`;
+    const advice = "check the address, the ref and that git can reach it without a prompt";
+    return new HoldfastError("clone_failed", `Could not clone ${source} (${reason}); ${advice}.`);
+  };
+  if (/^-|^[\w+.-]+::|\p{Cc}/u.test(repo)) throw refuse("that is not the address of a repository");
+  if (ref !== undefined && /^[-+]|[\p{Cc} :*?[\\~^]/u.test(ref)) throw refuse("that is not the name of a ref");
+
+  const deadline = AbortSignal.timeout(LIMITS.workspace.cloneMs);
+  const git = (...args: string[]) =>
+    runGit([...toConfigArguments({ "core.hooksPath": "/dev/null", "core.fsmonitor": "" }), ...args], {
+      cwd: dir,
+      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
+      environment: {
+        ...environment,
+        GIT_ALLOW_PROTOCOL: "file:git:http:https:ssh",
+        GIT_TERMINAL_PROMPT: "0",
+        GCM_INTERACTIVE: "never",
+        SSH_ASKPASS_REQUIRE: "never",
+        LC_ALL: "C",
+      },
+    });
+
+  try {
+    // Hard links would let a command in the clone damage the objects of a local source.
+    await git("clone", "--quiet", "--no-hardlinks", "--origin=origin", "--", repo, ".");
+    if (ref !== undefined) {
+      await git("checkout", "--quiet", ref, "--").catch(async (error: unknown) => {
+        if (!(error instanceof GitError)) throw error;
+        // A clone brings only branches and tags, not a pull request's ref or a commit on no branch.
+        await git("fetch", "--quiet", "--", "origin", ref);
+        await git("checkout", "--quiet", "--detach", "FETCH_HEAD");
+      });
+    }
+    // The agent can read .git/config, so a token in the address must not stay there.
+    if (/^https?:/i.test(repo) && withoutCredentials(repo) !== repo) {
+      await git("remote", "set-url", "--", "origin", withoutCredentials(repo));
+    }
+  } catch (error) {
+    signal?.throwIfAborted();
+    if (deadline.aborted) throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
+    if (!(error instanceof GitError)) throw error;
+    throw refuse(
+      withoutSecretsInUrls(error.message)
+        .replace(/^(fatal|error): /gm, "")
+        .replace(/\s+/g, " "),
+    );
+  }
+}
+
+/** Hides the user and password, and the query, of every URL in a text. */
+const withoutSecretsInUrls = (text: string): string =>
+  text.replace(/([a-z][a-z0-9+.-]{0,30}:\/\/)\S*@/gi, "$1").replace(/(:\/\/[^\s?]*)\?[^\s']*/g, "$1");
+
+interface RestoreOptions {
+  dir: string;
+  snapshot: string;
+  /** The ignored files to bring along. A fork gets none. */
+  written?: readonly string[];
+  /** Makes the directory a repository, while it is still empty. */
+  addHistory(dir: string): Promise<void>;
+}
+
+/** Makes a new workspace that holds a snapshot's files. Returns the paths of which the snapshot has no copy. */
+export async function restoreWorkspace(
+  store: ObjectStore,
+  { dir, snapshot, written = [], addHistory }: RestoreOptions,
+): Promise<string[]> {
+  const files = await listTreeFiles(store, snapshot);
+  const wanted = new Set(written.map(toRawPath));
+  const special = files.filter((file) => isUnstored(file) || toTreePath(file) !== file.path);
+  const annexed = special.filter((file) => !isUnstored(file) && (!file.ignored || wanted.has(file.path)));
+  await createAtomically(dir, async (partial) => {
+    await addHistory(partial);
+    await store
+      .withScratch(async (scratchDir) => {
+        const options = { index: join(scratchDir, "index"), workTree: partial };
+        await store.git(["read-tree", snapshot], options);
+        const removals = special.map((file) => [toTreePath(file), undefined] as const);
+        await updateIndex(store, removals, options);
+        await store.git(["checkout-index", "--all"], options);
+      })
+      .catch(rethrowUnreadable(store));
+    // Git cannot check these out, so they are put back as deleted files would be.
+    const changes = annexed.map(({ path, entry, ignored }) =>
+      toChange(path, { before: entry, after: undefined, ignored }),
+    );
+    const { steps } = await planUndo(partial, changes);
+    if (steps.length > 0)
+      await withStagedUndo({ store, root: partial, name: "restore", steps }, async (undo) => undo.apply());
+  });
+  return files.filter(isUnstored).map(({ path }) => formatRawPath(path));
+}
+
+const isUnstored = ({ entry }: TreeFile): boolean => entry.mode === GIT_MODE.unstored;
+
+export const listUnstoredPaths = async (store: ObjectStore, snapshot: string): Promise<RawPath[]> =>
+  (await listTreeFiles(store, snapshot)).filter(isUnstored).map(({ path }) => path);
+
+/** Does nothing unless `sourceDir` is a repository. */
+export async function copyHistory(sourceDir: string, dir: string): Promise<void> {
+  const source = await findRepositoryAt(sourceDir);
+  if (!source) return;
+  const git = (...args: string[]) =>
+    runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_ALLOW_PROTOCOL: "file" } });
+  try {
+    await git("clone", "--quiet", "--no-checkout", "--no-hardlinks", "--", sourceDir, ".");
+    await git("reset", "--quiet");
+    // A push from the copy must go where the source's would, never into the user's own directory.
+    const origin = await git(`--git-dir=${source.gitDir}`, "config", "remote.origin.url").catch(() => undefined);
+    if (origin) await git("remote", "set-url", "--", "origin", origin.toString().trim());
+    else await git("remote", "remove", "origin");
+  } catch (error) {
+    await dropFailedRepository(dir, error);
+  }
+}
+
+/** The files are what a snapshot promises, so a repository that git cannot make does not stop them. */
+export async function dropFailedRepository(dir: string, error: unknown): Promise<void> {
+  if (!(error instanceof GitError)) throw error;
+  await rm(join(dir, ".git"), { recursive: true, force: true });
+}
+
 /** The real path of a directory that a user asks to have worked in place. */
 export async function checkUserDirectory(path: string, home: string): Promise<string> {
-  const refuse = (fault: string) => new HoldfastError("invalid_workspace", `The workspace ${path} ${fault}.`);
+  const refuse = (reason: string) => new HoldfastError("invalid_workspace", `The workspace ${path} ${reason}.`);
   if (!isAbsolute(path) || path.includes("\0")) throw refuse("is not an absolute path; give the whole path");
   const real = await realpath(path).catch((error: unknown) => {
     const missing = systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ENOTDIR";
@@ -60,4 +193,12 @@ export async function checkUserDirectory(path: string, home: string): Promise<st
     throw refuse("cannot be read; check its permissions");
   });
   return real;
+}
+
+/** The workspace with symlinks resolved. */
+export async function requireWorkspace(workspaceDir: string): Promise<string> {
+  const root = await realpath(workspaceDir).catch(unlessMissing);
+  if (root && (await stat(root)).isDirectory()) return root;
+  const message = `The workspace ${workspaceDir} is gone; put it back, or start a new session.`;
+  throw new HoldfastError("workspace_missing", message);
 }

@@ -3,33 +3,33 @@ import { isUtf8 } from "node:buffer";
 /** A workspace-relative path with one character for each byte, because a file's name need not be UTF-8. */
 export type RawPath = string;
 
-export const rawPathOf = (text: string): RawPath => Buffer.from(text).toString("latin1");
+export const toRawPath = (text: string): RawPath => Buffer.from(text).toString("latin1");
 
-export const hostPathOf = (root: string, path: RawPath): Buffer => Buffer.from(`${rawPathOf(root)}/${path}`, "latin1");
+export const toHostPath = (root: string, path: RawPath): Buffer => Buffer.from(`${toRawPath(root)}/${path}`, "latin1");
 
-const quoted = (path: RawPath): string =>
+const quoteLikeGit = (path: RawPath): string =>
   `"${path.replace(/[^ -~]|["\\]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
 
 /** The path as people and the API see it. One that is not UTF-8 is quoted as git would, so no two look alike. */
-export function shownPathOf(path: RawPath): string {
+export function formatRawPath(path: RawPath): string {
   const bytes = Buffer.from(path, "latin1");
-  return isUtf8(bytes) && !path.startsWith('"') ? bytes.toString() : quoted(path);
+  return isUtf8(bytes) && !path.startsWith('"') ? bytes.toString() : quoteLikeGit(path);
 }
 
 /** The path as it stands in the header of a diff. */
-export function quotedPathOf(path: RawPath): string {
-  const shown = shownPathOf(path);
-  return /[\p{Cc}"\\]/u.test(shown) ? quoted(path) : shown;
+export function formatDiffPath(path: RawPath): string {
+  const shown = formatRawPath(path);
+  return /[\p{Cc}"\\]/u.test(shown) ? quoteLikeGit(path) : shown;
 }
 
 /** The directories above a path, outermost first. */
-export function parentsOf(path: RawPath): RawPath[] {
+export function parentDirectories(path: RawPath): RawPath[] {
   return [...path.matchAll(/\//g)].map(({ index }) => path.slice(0, index));
 }
 
 /** Where case is folded, git still finds `a` after it was renamed to `A`, and lists only the new name. */
 export function withOtherSpellings(paths: readonly RawPath[], candidates: readonly RawPath[]): RawPath[] {
-  const fold = (path: RawPath): string => shownPathOf(path).normalize().toLowerCase();
+  const fold = (path: RawPath): string => formatRawPath(path).normalize().toLowerCase();
   const folded = new Set(paths.map(fold));
   return [...new Set([...paths, ...candidates.filter((path) => folded.has(fold(path)))])];
 }

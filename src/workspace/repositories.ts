@@ -1,109 +1,131 @@
-// What the ledger learns from the user's own repositories. It only ever reads them.
+// Finds and queries the user's own repositories. Nothing here writes to one.
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
-import { dirname, join, relative, resolve } from "node:path";
-import picomatch from "picomatch";
+import { dirname, join, resolve } from "node:path";
 import { LIMITS } from "../domain/limits.js";
-import { GitError, ISOLATED, runGit, settingsOf } from "./git.js";
-import { hostPathOf, type RawPath, rawPathOf, splitRecords } from "./raw-path.js";
-
-const GITIGNORE_DIALECT = { dot: true, nobrace: true, noextglob: true, nonegate: true };
+import { formatBytes } from "../domain/text.js";
+import { ISOLATED_GIT_ENV, runGit, toConfigArguments, unlessGitFails } from "./git.js";
+import { type RawPath, splitRecords, toHostPath, toRawPath } from "./raw-path.js";
 
 export interface Repository {
   top: string;
   gitDir: string;
 }
 
+export async function findRepositoryAt(top: string): Promise<Repository | undefined> {
+  const dotGit = join(top, ".git");
+  const stats = existsSync(dotGit) && (await stat(dotGit).catch(() => undefined));
+  if (!stats) return undefined;
+  if (stats.isDirectory()) return { top, gitDir: dotGit };
+  const target = /^gitdir: (.+)/.exec(await readSmallFile(dotGit, "utf8"))?.[1];
+  return target ? { top, gitDir: resolve(top, target) } : undefined;
+}
+
+export async function findRepositoriesAt(root: string, paths: readonly RawPath[]): Promise<Repository[]> {
+  const found = await Promise.all(paths.map((path) => findRepositoryAt(toHostPath(root, path).toString())));
+  return found.filter((repository) => repository !== undefined);
+}
+
+export async function findEnclosingRepository(dir: string): Promise<Repository | undefined> {
+  return (await findRepositoryAt(dir)) ?? (dirname(dir) === dir ? undefined : findEnclosingRepository(dirname(dir)));
+}
+
+/** Changes whenever the set of tracked files may have. */
+export async function readIndexVersion({ gitDir }: Repository): Promise<string> {
+  const stats = await stat(join(gitDir, "index"), { bigint: true }).catch(() => undefined);
+  return `${gitDir} ${stats?.ino} ${stats?.size} ${stats?.ctimeNs}`;
+}
+
 /** The text of a small regular file, or "" where there is none to read. */
-export async function textOf(path: string, encoding: BufferEncoding): Promise<string> {
+export async function readSmallFile(path: string, encoding: BufferEncoding): Promise<string> {
   const stats = await stat(path).catch(() => undefined);
   return stats?.isFile() && stats.size <= LIMITS.workspace.ignoreFileBytes
     ? readFile(path, encoding).catch(() => "")
     : "";
 }
 
-export async function repositoryAt(top: string): Promise<Repository | undefined> {
-  const dotGit = join(top, ".git");
-  const stats = existsSync(dotGit) && (await stat(dotGit).catch(() => undefined));
-  if (!stats) return undefined;
-  if (stats.isDirectory()) return { top, gitDir: dotGit };
-  const target = /^gitdir: (.+)/.exec(await textOf(dotGit, "utf8"))?.[1];
-  return target ? { top, gitDir: resolve(top, target) } : undefined;
-}
-
-export async function repositoriesAt(root: string, paths: readonly RawPath[]): Promise<Repository[]> {
-  const found = await Promise.all(paths.map((path) => repositoryAt(hostPathOf(root, path).toString())));
-  return found.filter((repository) => repository !== undefined);
-}
-
-export async function repositoryAround(dir: string): Promise<Repository | undefined> {
-  return (await repositoryAt(dir)) ?? (dirname(dir) === dir ? undefined : repositoryAround(dirname(dir)));
-}
-
-/** Changes whenever the set of tracked files may have. */
-export async function indexVersionOf({ gitDir }: Repository): Promise<string> {
-  const stats = await stat(join(gitDir, "index"), { bigint: true }).catch(() => undefined);
-  return `${gitDir} ${stats?.ino} ${stats?.size} ${stats?.ctimeNs}`;
-}
-
-/** Undefined where git says no, or cannot read the repository. No command that is asked runs a hook or filter. */
-export function ask({ top, gitDir }: Repository, args: string[], signal?: AbortSignal): Promise<Buffer | undefined> {
-  const environment = { ...ISOLATED, GIT_DIR: gitDir, GIT_WORK_TREE: top };
-  const settings = settingsOf({ "core.fsmonitor": "", "core.excludesFile": "/dev/null" });
-  return runGit([...settings, ...args], { cwd: top, environment, signal }).catch((error: unknown) => {
-    if (error instanceof GitError) return undefined;
-    throw error;
-  });
+/**
+ * Runs git on a repository without the user's and the system's configuration, so that every host gets the same answer.
+ * Undefined where git fails. Pass only subcommands that run no hook or filter.
+ */
+export function queryRepository(
+  { top, gitDir }: Repository,
+  args: string[],
+  signal?: AbortSignal,
+): Promise<Buffer | undefined> {
+  const environment = { ...ISOLATED_GIT_ENV, GIT_DIR: gitDir, GIT_WORK_TREE: top };
+  const settings = toConfigArguments({ "core.fsmonitor": "", "core.excludesFile": "/dev/null" });
+  return runGit([...settings, ...args], { cwd: top, environment, signal }).catch(unlessGitFails);
 }
 
 /** The tracked files that lie in the workspace, apart from those that a sparse checkout leaves out. */
-export async function trackedFiles(repository: Repository, root: string, signal?: AbortSignal): Promise<RawPath[]> {
-  const listing = await ask(repository, ["ls-files", "-z", "-t"], signal);
-  const [top, prefix] = [rawPathOf(join(repository.top, "/")), rawPathOf(join(root, "/"))];
+export async function listTrackedFiles(repository: Repository, root: string, signal?: AbortSignal): Promise<RawPath[]> {
+  const listing = await queryRepository(repository, ["ls-files", "-z", "-t"], signal);
+  const [top, prefix] = [toRawPath(join(repository.top, "/")), toRawPath(join(root, "/"))];
   return splitRecords(listing ?? Buffer.alloc(0)).flatMap((record) => {
     const path = top + record.slice(2);
     return record[0] !== "S" && path.startsWith(prefix) ? path.slice(prefix.length) : [];
   });
 }
 
-export async function ignoresDirectory(repository: Repository, dir: string, signal?: AbortSignal): Promise<boolean> {
-  if (repository.top === dir) return false;
-  const args = ["check-ignore", "-q", "--no-index", `./${relative(repository.top, dir)}`];
-  return (await ask(repository, args, signal)) !== undefined;
+/** An agent may have written the configuration, so nothing that it names may start. */
+const NO_PROGRAMS = {
+  "core.fsmonitor": "",
+  "log.showSignature": "false",
+  "log.diffMerges": "separate",
+  "diff.autoRefreshIndex": "false",
+};
+
+export interface GitContext {
+  cwd: string;
+  /** That of the command in question. */
+  environment: Record<string, string>;
+  settings?: Record<string, string>;
 }
 
-/** The ignore rules that reach the workspace from outside its own files, rewritten to stand at its root. */
-export async function outerRulesOf({ top, gitDir }: Repository, root: string): Promise<string[]> {
-  const commonDir = resolve(gitDir, (await textOf(join(gitDir, "commondir"), "utf8")).trim());
-  const descent = relative(top, root).split("/").filter(Boolean);
-  const sources = [
-    { file: join(commonDir, "info", "exclude"), depth: 0 },
-    ...descent.map((_, depth) => ({ file: join(top, ...descent.slice(0, depth), ".gitignore"), depth })),
-  ];
-  const rules = await Promise.all(
-    sources.map(async ({ file, depth }) =>
-      (await textOf(file, "latin1"))
-        .replace(/^\xef\xbb\xbf/, "")
-        .split(/\r?\n/)
-        .filter((line) => line !== "" && !line.startsWith("#"))
-        .flatMap((rule) => lowerRule(rule, descent.slice(depth).map(rawPathOf))),
-    ),
+/**
+ * Runs git as a command in `cwd` would, with the user's configuration, to predict what that command does.
+ * Undefined where git fails. Throws if the answer is too slow or too long.
+ */
+export async function queryGit(
+  args: string[],
+  { cwd, environment, settings }: GitContext,
+): Promise<string | undefined> {
+  const overrides = Object.entries({ ...NO_PROGRAMS, ...settings });
+  const kept = Object.entries(environment).filter(([name]) =>
+    /^(?:HOME|LANG|LC_ALL|LC_CTYPE|XDG_CONFIG_HOME|GIT_CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM))$/.test(name),
   );
-  return rules.flat();
+  const variables = overrides.flatMap(([key, value], index) => [
+    [`GIT_CONFIG_KEY_${index}`, key],
+    [`GIT_CONFIG_VALUE_${index}`, value],
+  ]);
+  const output = await runGit(args, {
+    cwd,
+    environment: {
+      ...Object.fromEntries([...kept, ...variables]),
+      GIT_CONFIG_COUNT: `${overrides.length}`,
+      GIT_ALLOW_PROTOCOL: "none",
+      GIT_OPTIONAL_LOCKS: "0",
+    },
+    signal: AbortSignal.timeout(LIMITS.approvals.gitQueryMs),
+    cutAtBytes: LIMITS.approvals.gitAnswerBytes,
+  }).catch(unlessGitFails);
+  if (output?.length === LIMITS.approvals.gitAnswerBytes)
+    throw new Error(`git's answer is over ${formatBytes(LIMITS.approvals.gitAnswerBytes)}`);
+  return output?.toString();
 }
 
-/** What a gitignore rule says about the inside of a directory further down. */
-function lowerRule(rule: string, descent: readonly string[]): string[] {
-  const [directory, ...deeper] = descent;
-  const [, negation = "", pattern = ""] = /^(!?)(.*)$/s.exec(rule) ?? [];
-  if (directory === undefined || !/\/./.test(pattern.trimEnd())) return [rule];
-  const [, first = "", rest = ""] = /^\/?([^/]*)\/?(.*)$/s.exec(pattern) ?? [];
-  if (first === "**") {
-    const below = rest === "" ? [] : lowerRule(`${negation}/${rest}`, descent);
-    return [...lowerRule(rule, deeper), ...below];
-  }
-  return rest !== "" && segmentMatches(first, directory) ? lowerRule(`${negation}/${rest}`, deeper) : [];
+export interface GitSetting {
+  /** As git names it: absolute, or relative to the top of the repository. */
+  file: string;
+  key: string;
+  value: string;
 }
 
-const segmentMatches = (pattern: string, name: string): boolean =>
-  pattern === name || (pattern !== "" && picomatch.isMatch(name, pattern, GITIGNORE_DIALECT));
+/** Every setting that a configuration file gives, included files too. */
+export async function readGitConfig(context: GitContext): Promise<GitSetting[]> {
+  const listing = (await queryGit(["config", "--list", "--show-origin", "-z"], context)) ?? "";
+  return [...listing.matchAll(/([^\0]*)\0([^\n\0]*)\n?([^\0]*)\0/g)].flatMap(([, origin = "", key = "", value = ""]) =>
+    origin.startsWith("file:") ? { file: origin.slice("file:".length), key, value } : [],
+  );
+}

@@ -44,10 +44,13 @@ export const FIRST_SCAN: ScanState = {
   settled: false,
 };
 
-export const indexIn = (dir: string): string => join(dir, "index");
+export const indexPath = (dir: string): string => join(dir, "index");
 
 /** Hands the newest cache to `use`. An approved command waits for this, so small reads block. */
-function withNewest<Result>(store: ObjectStore, use: (dir: string, state: ScanState) => Result): Result | undefined {
+function withNewestCache<Result>(
+  store: ObjectStore,
+  use: (dir: string, state: ScanState) => Result,
+): Result | undefined {
   for (let attempt = 0; attempt < 3; attempt++) {
     try {
       const newest = readdirSync(join(store.dir, "cache")).sort().at(-1);
@@ -61,21 +64,21 @@ function withNewest<Result>(store: ObjectStore, use: (dir: string, state: ScanSt
   return undefined;
 }
 
-export const lastScan = (store: ObjectStore): ScanState | undefined => withNewest(store, (_, state) => state);
+export const loadLastScan = (store: ObjectStore): ScanState | undefined => withNewestCache(store, (_, state) => state);
 
 /** Puts the newest cache into the scratch directory. */
 export function borrowCache(store: ObjectStore, scratchDir: string): { dir: string; state: ScanState } | undefined {
-  return withNewest(store, (dir, state) => {
+  return withNewestCache(store, (dir, state) => {
     // Git never writes into an index. It puts a new one in its place, so a link is as private as a copy.
-    linkSync(indexIn(dir), indexIn(scratchDir));
+    linkSync(indexPath(dir), indexPath(scratchDir));
     return { dir, state };
   });
 }
 
 /** Git trusts a file's times only if they are older than the index, so date the index before the scan began. */
-export async function vouchForIndex(dir: string, scanStartedMs: number): Promise<void> {
+export async function backdateIndex(dir: string, scanStartedMs: number): Promise<void> {
   const time = new Date(scanStartedMs - TIME_GRAIN_MS);
-  await utimes(indexIn(dir), time, time).catch(unlessMissing);
+  await utimes(indexPath(dir), time, time).catch(unlessMissing);
 }
 
 export async function publishCache(store: ObjectStore, scratchDir: string, state: ScanState): Promise<void> {

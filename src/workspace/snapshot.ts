@@ -1,10 +1,21 @@
+import { realpath, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { pathWithin } from "../domain/containment.js";
+import { digestOf } from "../domain/ids.js";
+import { ignoresDirectory, loadOuterIgnoreRules } from "./ignore-rules.js";
 import { importFiles } from "./import-files.js";
-import { liveFilesOf } from "./live-files.js";
-import { type EntryUpdate, MODE, updateIndex, writeTree } from "./object-store.js";
-import type { RawPath } from "./raw-path.js";
-import { type ScanPlace, scanWorkspace } from "./scan.js";
-import { borrowCache, FIRST_SCAN, indexIn, publishCache, type ScanState, vouchForIndex } from "./scan-cache.js";
-import { isRefusedByGit, toUpdate, updateTree } from "./trees.js";
+import { openLiveFiles } from "./live-files.js";
+import { computeBlobId, GIT_MODE, type ObjectStore } from "./object-store.js";
+import { type RawPath, splitRecords, toRawPath, withOtherSpellings } from "./raw-path.js";
+import {
+  findEnclosingRepository,
+  findRepositoriesAt,
+  listTrackedFiles,
+  type Repository,
+  readIndexVersion,
+} from "./repositories.js";
+import { backdateIndex, borrowCache, FIRST_SCAN, indexPath, publishCache, type ScanState } from "./scan-cache.js";
+import { type EntryUpdate, isRefusedByGit, toUpdate, updateIndex, updateTree, writeTree } from "./trees.js";
 
 /**
  * A new entry has no times in the index, so each scan compares its content and no quick edit can hide.
@@ -12,19 +23,30 @@ import { isRefusedByGit, toUpdate, updateTree } from "./trees.js";
  */
 const MAX_UNSETTLED_COST = 1024 * 1024;
 
-interface Options {
+const MAY_FOLD_CASE = process.platform === "darwin";
+const PLACEHOLDER = { mode: GIT_MODE.file, oid: computeBlobId(Buffer.alloc(0)) };
+
+interface ScanContext {
+  store: ObjectStore;
+  home: string;
+  root: string;
+  scratchDir: string;
+  signal?: AbortSignal;
+}
+
+interface SnapshotOptions {
   useCache: boolean;
-  /** Hears of the files that are new or different since the last snapshot, before this one can be seen. */
+  /** Called with the files that are new or different since the last snapshot, before this one can be seen. */
   onChanged?(paths: RawPath[]): Promise<void>;
 }
 
 /** Records the workspace and returns its tree id. An unchanged workspace costs one run of git. */
-export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Options): Promise<string> {
-  const { store, root, scratchDir, signal } = place;
+export async function takeSnapshot(context: ScanContext, { useCache, onChanged }: SnapshotOptions): Promise<string> {
+  const { store, root, scratchDir, signal } = context;
   const startedMs = Date.now();
   const cache = useCache ? borrowCache(store, scratchDir) : undefined;
   const last = cache?.state ?? FIRST_SCAN;
-  const { stale, dropped, membership } = await scanWorkspace(place, last);
+  const { stale, dropped, membership } = await scanWorkspace(context, last);
   const { entries, cost } = await importFiles(store, { root, paths: stale, signal });
 
   const outsideIndex = new Set([...last.watched, ...last.unindexed.map(({ path }) => path)]);
@@ -32,7 +54,7 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
   const unindexed: ScanState["unindexed"] = [];
   const absent = new Set<string>();
   for (const [path, entry] of entries) {
-    if (entry && entry.mode !== MODE.unstored && !isRefusedByGit(path, entry)) {
+    if (entry && entry.mode !== GIT_MODE.unstored && !isRefusedByGit(path, entry)) {
       updates.push([path, entry]);
       continue;
     }
@@ -43,12 +65,12 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
 
   const rulesChanged = membership.rulesVersion !== last.rulesVersion;
   if (cache && !rulesChanged && updates.length === 0 && JSON.stringify(unindexed) === JSON.stringify(last.unindexed)) {
-    await vouchForIndex(cache.dir, startedMs);
+    await backdateIndex(cache.dir, startedMs);
     return last.snapshot;
   }
 
   if (cache) await onChanged?.([...entries].flatMap(([path, entry]) => (entry ? path : [])));
-  const options = { index: indexIn(scratchDir), signal };
+  const options = { index: indexPath(scratchDir), signal };
   await updateIndex(store, updates, options);
   // A checkout gives new times to files whose content ends up the same, so settle after the user's git has been busy.
   const settle = last.unsettledCost + cost > MAX_UNSETTLED_COST || (rulesChanged && last.settled);
@@ -56,7 +78,7 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
   const rest = unindexed.map((file) => toUpdate({ ...file, ignored: false }));
   const snapshot = await updateTree(store, await writeTree(store, options), rest);
 
-  await vouchForIndex(scratchDir, startedMs);
+  await backdateIndex(scratchDir, startedMs);
   await publishCache(store, scratchDir, {
     ...membership,
     snapshot,
@@ -66,8 +88,103 @@ export async function takeSnapshot(place: ScanPlace, { useCache, onChanged }: Op
     settled: settle || last.settled,
   });
   // Git does not list a repository while a file of the same name is in the index. That file is out now.
-  const live = liveFilesOf(root);
+  const live = openLiveFiles(root);
   const hidRepository = cache && updates.some(([path, entry]) => !entry && live.stat(`${path}/.git`));
   if (!hidRepository) return snapshot;
-  return store.withScratch((next) => takeSnapshot({ ...place, scratchDir: next }, { useCache, onChanged }));
+  return store.withScratch((next) => takeSnapshot({ ...context, scratchDir: next }, { useCache, onChanged }));
+}
+
+interface Scan {
+  /** New, changed or gone since the index was written. */
+  stale: RawPath[];
+  /** In the index, and now ignored. */
+  dropped: RawPath[];
+  membership: Pick<ScanState, "rulesVersion" | "nestedRepositories" | "disowned" | "forced">;
+}
+
+/** Finds the paths that a snapshot must read again. */
+async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Scan> {
+  const { root, signal } = context;
+  const [outer, innerHome] = await Promise.all([findEnclosingRepository(root), findInnerHome(context)]);
+  const outerRules = outer ? await loadOuterIgnoreRules(outer, root) : [];
+  const computeRulesVersion = async (nested: Repository[]): Promise<string> =>
+    digestOf([innerHome, outerRules, await Promise.all([...(outer ? [outer] : []), ...nested].map(readIndexVersion))]);
+
+  const rulesChanged =
+    (await computeRulesVersion(await findRepositoriesAt(root, last.nestedRepositories))) !== last.rulesVersion;
+  const disowned = rulesChanged && outer ? await ignoresDirectory(outer, root, signal) : outer && last.disowned;
+  const list = await createLister(context, disowned ? [] : outerRules, innerHome);
+  const { stale: listed, entered } = await listStale(context, list);
+  const stale = MAY_FOLD_CASE && listed.length > 0 ? withOtherSpellings(listed, await list("--cached")) : listed;
+
+  if (!rulesChanged && entered.length === 0 && !stale.some((path) => /(^|\/)\.gitignore$/.test(path))) {
+    const { rulesVersion, nestedRepositories, forced } = last;
+    const membership = { rulesVersion, nestedRepositories, forced, disowned: last.disowned };
+    return { stale: [...new Set([...stale, ...last.watched])], dropped: [], membership };
+  }
+
+  const nestedRepositories = [...new Set([...last.nestedRepositories, ...entered])];
+  const nested = await findRepositoriesAt(root, nestedRepositories);
+  // Taken before the listings, so that a change in between is seen by the next scan.
+  const rulesVersion = await computeRulesVersion(nested);
+  const tracked = new Set<RawPath>();
+  for (const repository of outer ? [outer, ...nested] : nested) {
+    for (const path of await listTrackedFiles(repository, root, signal)) {
+      if (innerHome === undefined || !path.startsWith(`${innerHome}/`)) tracked.add(path);
+    }
+  }
+  const isFirst = last.rulesVersion === "";
+  const [indexed, ignored] = isFirst ? [[], []] : await Promise.all([list("--cached"), list("--cached", "--ignored")]);
+  const seen = new Set([...indexed, ...stale]);
+  const unseen = [...tracked].filter((path) => !seen.has(path));
+  const dropped = new Set(ignored.filter((path) => !tracked.has(path)));
+  const forced = [...unseen, ...ignored.filter((path) => tracked.has(path))];
+  return {
+    stale: [...stale.filter((path) => !dropped.has(path)), ...unseen],
+    dropped: [...dropped],
+    membership: { rulesVersion, nestedRepositories, disowned: disowned ?? false, forced },
+  };
+}
+
+async function findInnerHome({ root, home }: ScanContext): Promise<RawPath | undefined> {
+  const inner = pathWithin(root, await realpath(home));
+  return inner ? toRawPath(inner) : undefined;
+}
+
+type ListFiles = (...selection: string[]) => Promise<RawPath[]>;
+
+async function createLister(
+  context: ScanContext,
+  outerRules: string[],
+  innerHome: RawPath | undefined,
+): Promise<ListFiles> {
+  const { store, root, scratchDir, signal } = context;
+  // Rules on the command line outrank the workspace's own; rules from a file yield to them.
+  const rules = ["--exclude-per-directory=.gitignore"];
+  if (innerHome !== undefined) {
+    const literal = Buffer.from(innerHome, "latin1")
+      .toString()
+      .replace(/[\\*?[]/g, "\\$&");
+    rules.push(`--exclude=/${literal}/`);
+  }
+  if (outerRules.length > 0) {
+    await writeFile(join(scratchDir, "exclude"), `${outerRules.join("\n")}\n`, "latin1");
+    rules.push(`--exclude-from=${join(scratchDir, "exclude")}`);
+  }
+  const options = { index: indexPath(scratchDir), workTree: root, signal };
+  return async (...selection) => splitRecords(await store.git(["ls-files", "-z", ...selection, ...rules], options));
+}
+
+/** Git stops at a nested repository unless the index has a file in it, so give it one, which then shows as gone. */
+async function listStale(context: ScanContext, list: ListFiles): Promise<{ stale: RawPath[]; entered: RawPath[] }> {
+  const entered = new Set<RawPath>();
+  for (;;) {
+    const listed = await list("--modified", "--others");
+    const closed = listed.filter((path) => path.endsWith("/") && !entered.has(path.slice(0, -1)));
+    const files = listed.filter((path) => !path.endsWith("/"));
+    if (closed.length === 0) return { stale: files, entered: [...entered] };
+    for (const path of closed) entered.add(path.slice(0, -1));
+    const placeholders = closed.map((path) => [`${path}.holdfast-placeholder`, PLACEHOLDER] as const);
+    await updateIndex(context.store, placeholders, { index: indexPath(context.scratchDir), signal: context.signal });
+  }
 }

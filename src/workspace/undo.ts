@@ -1,17 +1,97 @@
-// Carries out an undo: everything slow happens first, out of sight, and what is left is renames.
+// Takes changes back in two steps: `planUndo` only reads, and `withStagedUndo` carries the plan out.
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { link, rm, symlink } from "node:fs/promises";
-import { join } from "node:path";
+import { join, basename } from "node:path";
 import { isCredentialFile } from "../domain/credential-files.js";
 import { createFileSynced as createSynced } from "../os/files.js";
-import { liveFilesOf } from "./live-files.js";
-import { type Entry, MODE, type ObjectStore } from "./object-store.js";
-import { DIRECTORY, loadPermissions } from "./permissions.js";
-import { hostPathOf, parentsOf, type RawPath } from "./raw-path.js";
+import { liveFilesOf, type LiveFiles, openLiveFiles } from "./live-files.js";
+import { type Entry, MODE, type ObjectStore, GIT_MODE, isSameEntry, type TreeEntry } from "./object-store.js";
+import { DIRECTORY } from "./permissions.js";
+import { loadPermissions, DIRECTORY_OID } from "./import-files.js";
+import { hostPathOf, parentsOf, type RawPath, parentDirectories, toHostPath } from "./raw-path.js";
 import { makeStagingDir, STAGING_PREFIX } from "./staging.js";
-import { readBlobs } from "./stored-files.js";
+import { readBlobs } from "./trees.js";
 import type { UndoStep } from "./undo-plan.js";
+import { setImmediate } from "node:timers/promises";
+import type { Change } from "./diff.js";
+
+export interface UndoStep {
+  change: Change;
+  /** What to put back; undefined to remove the file. */
+  entry: TreeEntry | undefined;
+  /** The file as it was when its content was checked. */
+  checked: fs.Stats | undefined;
+  /** Where the file is now, if it has no copy in the ledger and must be moved back. */
+  movedTo?: RawPath;
+}
+
+export interface Obstacle {
+  path: string;
+  reason: string;
+}
+
+export const CHANGED_SINCE = "has been changed since";
+
+/** No step removes or replaces a file of which the ledger has no copy. */
+export async function planUndo(
+  root: string,
+  changes: readonly Change[],
+): Promise<{ steps: UndoStep[]; obstacles: Obstacle[] }> {
+  const live = openLiveFiles(root);
+  const steps: UndoStep[] = [];
+  const obstacles: Obstacle[] = [];
+  for (const change of changes) {
+    const { path, rawPath, before, after } = change;
+    const checked = live.stat(rawPath);
+    const now = live.read(rawPath)?.entry;
+    await setImmediate();
+    // Undone already: by hand, or by a discard that a crash cut short.
+    if (isSameEntry(now, before)) continue;
+    if (!isSameEntry(now, after)) obstacles.push({ path, reason: CHANGED_SINCE });
+    else steps.push({ change, entry: before, checked: now && checked });
+  }
+  const moves = findMoves(steps.map(({ change }) => change));
+  const moved = new Set([...moves].flat());
+  for (const step of steps) {
+    const { path, before, after } = step.change;
+    step.movedTo = moves.get(step.change)?.rawPath;
+    if (moved.has(step.change)) continue;
+    if (before?.mode === GIT_MODE.unstored)
+      obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
+    else if (after?.mode === GIT_MODE.unstored)
+      obstacles.push({ path, reason: "is too large or unreadable to keep a copy of" });
+  }
+  const removed = new Set(steps.flatMap(({ change, entry }) => (entry ? [] : change.rawPath)));
+  for (const { change, checked } of steps) {
+    if (!checked && !hasRoomFor(change.rawPath, { root, live, removed })) {
+      obstacles.push({ path: change.path, reason: "has another file in its way" });
+    }
+  }
+  return { steps, obstacles };
+}
+
+/** Pairs each deleted file that has no copy with an added one of the same size and time, which is what `mv` leaves. */
+export function findMoves(changes: readonly Change[]): Map<Change, Change> {
+  const added = new Set(changes.filter(({ before, after }) => !before && after?.mode === GIT_MODE.unstored));
+  const moves = new Map<Change, Change>();
+  for (const change of changes.filter(({ before, after }) => !after && before?.mode === GIT_MODE.unstored)) {
+    const twins = [...added].filter(({ after }) => isSameEntry(after, change.before));
+    const twin = twins.find(({ rawPath }) => basename(rawPath) === basename(change.rawPath)) ?? twins[0];
+    if (twin && added.delete(twin)) moves.set(change, twin);
+  }
+  return moves;
+}
+
+function hasRoomFor(path: RawPath, disk: { root: string; live: LiveFiles; removed: ReadonlySet<RawPath> }): boolean {
+  const { root, live, removed } = disk;
+  const willBeEmpty = (at: RawPath): boolean =>
+    live.stat(at)?.isDirectory()
+      ? fs.readdirSync(toHostPath(root, at), "latin1").every((name) => willBeEmpty(`${at}/${name}`))
+      : removed.has(at);
+  const canBeDirectory = (at: RawPath): boolean => (live.stat(at)?.isDirectory() ?? true) || removed.has(at);
+  return parentDirectories(path).every(canBeDirectory) && (!live.stat(path) || willBeEmpty(path));
+}
 
 interface StagedUndo {
   /** The paths that have been touched since their content was checked. */
@@ -22,7 +102,10 @@ interface StagedUndo {
   revert(): void;
 }
 
-/** `name` is the same for each attempt at one undo, so that the one that succeeds clears up after any that crashed. */
+/**
+ * Writes the old content into a staging directory first, so that `apply` is only renames.
+ * `name` is the same for each attempt at one undo, so that the one that succeeds clears up after any that crashed.
+ */
 export async function withStagedUndo<Result>(
   { store, root, name, steps }: { store: ObjectStore; root: string; name: string; steps: readonly UndoStep[] },
   use: (undo: StagedUndo) => Promise<Result>,
@@ -35,13 +118,13 @@ export async function withStagedUndo<Result>(
   const restorations = steps.flatMap(({ entry, ...step }) => (entry && !step.movedTo ? { ...step, entry } : []));
   const permissions = await loadPermissions(store);
   const reversals: (() => void)[] = [];
-  const at = (path: RawPath) => hostPathOf(root, path);
-  const done = (reversal: () => void) => void reversals.push(reversal);
+  const at = (path: RawPath) => toHostPath(root, path);
+  const onRevert = (reversal: () => void) => void reversals.push(reversal);
 
   function removeDirectory(path: RawPath): void {
     const { mode } = fs.lstatSync(at(path));
     fs.rmdirSync(at(path));
-    done(() => fs.mkdirSync(at(path), mode));
+    onRevert(() => fs.mkdirSync(at(path), mode));
   }
 
   function removeEmptyTree(path: RawPath): void {
@@ -51,13 +134,13 @@ export async function withStagedUndo<Result>(
 
   function remove(path: RawPath, backup: string): void {
     fs.renameSync(at(path), backup);
-    done(() => fs.renameSync(backup, at(path)));
+    onRevert(() => fs.renameSync(backup, at(path)));
   }
 
   function makeParents(path: RawPath): void {
-    for (const parent of parentsOf(path).filter((dir) => !fs.existsSync(at(dir)))) {
-      fs.mkdirSync(at(parent), (permissions({ path: parent, oid: DIRECTORY }) ?? 0o777) | 0o700);
-      done(() => fs.rmdirSync(at(parent)));
+    for (const parent of parentDirectories(path).filter((dir) => !fs.existsSync(at(dir)))) {
+      fs.mkdirSync(at(parent), (permissions({ path: parent, oid: DIRECTORY_OID }) ?? 0o777) | 0o700);
+      onRevert(() => fs.rmdirSync(at(parent)));
     }
   }
 
@@ -66,7 +149,7 @@ export async function withStagedUndo<Result>(
     makeParents(path);
     if (fs.existsSync(at(path))) removeEmptyTree(path);
     fs.renameSync(at(from), at(path));
-    done(() => fs.renameSync(at(path), at(from)));
+    onRevert(() => fs.renameSync(at(path), at(from)));
   }
 
   function restore(path: RawPath, staged: string): void {
@@ -77,7 +160,7 @@ export async function withStagedUndo<Result>(
     if (backup) backUp(at(path), backup, existing);
     else if (existing) removeEmptyTree(path);
     fs.renameSync(staged, at(path));
-    done(() => (backup ? fs.renameSync(backup, at(path)) : fs.unlinkSync(at(path))));
+    onRevert(() => (backup ? fs.renameSync(backup, at(path)) : fs.unlinkSync(at(path))));
   }
 
   function revert(): void {
@@ -90,8 +173,8 @@ export async function withStagedUndo<Result>(
         if (!moved.has(change.rawPath)) remove(change.rawPath, join(stagingDir, `removed-${index}`));
       for (const { path, movedTo } of moves) moveBack(path, movedTo);
       for (const [index, { change }] of restorations.entries()) restore(change.rawPath, join(stagingDir, `${index}`));
-      const parents = new Set(removals.flatMap(({ change }) => parentsOf(change.rawPath)));
-      const live = liveFilesOf(root);
+      const parents = new Set(removals.flatMap(({ change }) => parentDirectories(change.rawPath)));
+      const live = openLiveFiles(root);
       for (const dir of [...parents].sort().reverse()) {
         if (live.stat(dir)?.isDirectory() && fs.readdirSync(at(dir)).length === 0) removeDirectory(dir);
       }
@@ -106,11 +189,11 @@ export async function withStagedUndo<Result>(
   }
 
   function touched(): string[] {
-    const live = liveFilesOf(root);
-    const versionOf = (stats?: fs.Stats) =>
+    const live = openLiveFiles(root);
+    const fingerprint = (stats?: fs.Stats) =>
       stats && !stats.isDirectory() && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
     return steps.flatMap(({ change, checked }) =>
-      (versionOf(live.stat(change.rawPath)) || "") === (versionOf(checked) || "") ? [] : change.path,
+      (fingerprint(live.stat(change.rawPath)) || "") === (fingerprint(checked) || "") ? [] : change.path,
     );
   }
 
@@ -136,14 +219,14 @@ export async function withStagedUndo<Result>(
   }
 }
 
-/** Permissions come from the file that is replaced. A deleted file gets those that the ledger noted. */
+/** Permissions come from the file that is replaced. A deleted file gets those that the ledger recorded. */
 function stage(
   path: string,
   content: Buffer,
-  { change, entry, checked: replaced, bits }: UndoStep & { entry: Entry; bits?: number },
+  { change, entry, checked: replaced, bits }: UndoStep & { entry: TreeEntry; bits?: number },
 ): Promise<void> {
-  if (entry.mode === MODE.symlink) return symlink(content, path);
-  const executable = entry.mode === MODE.executable;
+  if (entry.mode === GIT_MODE.symlink) return symlink(content, path);
+  const executable = entry.mode === GIT_MODE.executable;
   if (!replaced?.isFile()) {
     const mode = (executable ? 0o777 : 0o666) & (isCredentialFile(change.path) ? 0o700 : 0o777);
     return createSynced(path, content, { mode, exactMode: bits });

@@ -10,7 +10,7 @@ import { applyRetention } from "../../src/control/deletion/retention.js";
 import { readDiff } from "../../src/control/review/index.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { openStore } from "../../src/store/store.js";
-import { blobIdOf, objectStoreOf } from "../../src/workspace/object-store.js";
+import { computeBlobId as blobIdOf, openObjectStore as objectStoreOf } from "../../src/workspace/object-store.js";
 import { OWNER } from "../store/open.js";
 import { afterThisTest, tempDir } from "../support/index.js";
 import { ALLOW_ALL, drive, sh } from "../turn/driver.js";

@@ -11,7 +11,7 @@ import { resolveConfig } from "../../src/config/runner-config.js";
 import { restore } from "../../src/control/backup/restore.js";
 import { submit } from "../../src/control/submit.js";
 import { initial } from "../../src/store/migrations/001-initial.js";
-import { objectStoreOf } from "../../src/workspace/object-store.js";
+import { openObjectStore as objectStoreOf } from "../../src/workspace/object-store.js";
 import { startPostgres } from "../fleet/postgres.js";
 import { tempDir } from "../support/index.js";
 import { drive } from "../turn/driver.js";

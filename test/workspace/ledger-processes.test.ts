@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { expect, onTestFinished, test } from "vitest";
 import { openLedger } from "../../src/workspace/ledger.js";
-import { objectStoreOf } from "../../src/workspace/object-store.js";
+import { openObjectStore } from "../../src/workspace/object-store.js";
 import { sampleWorkspace } from "./sample.js";
 
 /** Writes a program that has `ledger` and `fs`, and returns its path. */
@@ -49,7 +49,7 @@ test("callers that are frozen or killed in mid-snapshot hold nobody up and damag
     child.kill(signal);
     await expect.poll(async () => (await ledger.snapshot()) === (await fresh(round)), { timeout: 60_000 }).toBe(true);
   }
-  expect((await objectStoreOf(place.home, place.workspaceDir).git(["fsck", "--no-dangling"])).toString()).toBe("");
+  expect((await openObjectStore(place.home, place.workspaceDir).git(["fsck", "--no-dangling"])).toString()).toBe("");
 });
 
 test("files that come and go during a snapshot do not fail it", async () => {

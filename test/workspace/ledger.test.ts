@@ -4,9 +4,9 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openLedger } from "../../src/workspace/ledger.js";
-import { EMPTY_SNAPSHOT, objectStoreOf } from "../../src/workspace/object-store.js";
+import { EMPTY_SNAPSHOT, openObjectStore } from "../../src/workspace/object-store.js";
+import { restoreWorkspace } from "../../src/workspace/prepare.js";
 import { withOtherSpellings } from "../../src/workspace/raw-path.js";
-import { restoreWorkspace } from "../../src/workspace/restore.js";
 import { commitAll, git, sampleWorkspace, writeFiles } from "./sample.js";
 
 async function pathsIn(place) {
@@ -74,7 +74,7 @@ test.each([".GIT/run.sh", "tools/.Git/run.sh", "tools/.gIt", ".holdfast-staged-x
     expect(await changesFrom(place, () => place.write({ [path]: "2" }))).toEqual([`modified ${path}`]);
     const dir = join(place.base, "copy");
     const snapshot = await openLedger(place).snapshot();
-    await restoreWorkspace(objectStoreOf(place.home, place.workspaceDir), {
+    await restoreWorkspace(openObjectStore(place.home, place.workspaceDir), {
       dir,
       snapshot,
       addHistory: async () => {},
@@ -166,7 +166,7 @@ test("the user's repository is untouched, none of its programs runs, and bytes s
   const listGitDir = () => execFileSync("ls", ["-lRi", place.at(".git")], { encoding: "utf8" });
   const gitDirBefore = listGitDir();
   const snapshot = await openLedger(place).snapshot();
-  const stored = await objectStoreOf(place.home, place.workspaceDir).git(["cat-file", "blob", `${snapshot}:dos.txt`]);
+  const stored = await openObjectStore(place.home, place.workspaceDir).git(["cat-file", "blob", `${snapshot}:dos.txt`]);
   expect(stored.toString()).toBe("a\r\nb\r\n");
   expect(await changesFrom(place, () => place.write({ "dos.txt": "a\nb\n" }))).toEqual(["modified dos.txt"]);
   expect(listGitDir()).toBe(gitDirBefore);
@@ -204,7 +204,7 @@ test("a workspace that is gone fails with that cause", async () => {
 test("a damaged cache costs nothing but time", async () => {
   const place = sampleWorkspace({ a: "1" });
   const snapshot = await openLedger(place).snapshot();
-  const cacheDir = join(objectStoreOf(place.home, place.workspaceDir).dir, "cache");
+  const cacheDir = join(openObjectStore(place.home, place.workspaceDir).dir, "cache");
   for (const file of ["index", "state.json"]) {
     fs.writeFileSync(join(cacheDir, fs.readdirSync(cacheDir)[0], file), "torn");
     expect(await openLedger(place).snapshot()).toBe(snapshot);
@@ -214,7 +214,7 @@ test("a damaged cache costs nothing but time", async () => {
 test("the mark of a git that was killed while it stored a pack does not block the next", async () => {
   const place = sampleWorkspace(Object.fromEntries(Array.from({ length: 150 }, (_, n) => [n, `${n}`])));
   const snapshot = await openLedger(place).snapshot();
-  const { dir } = objectStoreOf(place.home, place.workspaceDir);
+  const { dir } = openObjectStore(place.home, place.workspaceDir);
   const pack = fs.readdirSync(join(dir, "objects/pack")).find((name) => name.endsWith(".pack"));
   for (const emptied of ["objects", "cache"]) {
     fs.rmSync(join(dir, emptied), { recursive: true });

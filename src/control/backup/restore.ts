@@ -16,7 +16,7 @@ import { readOrCreateValue as keptValue, syncDirectory, ignoreMissing as unlessM
 import { addNote } from "../../store/notes.js";
 import { markRewound, type Rewind } from "../../store/rewind.js";
 import { openStore, type Store } from "../../store/store.js";
-import { objectStoreOf } from "../../workspace/object-store.js";
+import { openObjectStore as objectStoreOf } from "../../workspace/object-store.js";
 import {
   BACKUP_FORMAT,
   type BackupRecord,

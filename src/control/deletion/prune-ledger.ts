@@ -7,8 +7,8 @@ import { sql } from "kysely";
 import { listDirectory as namesIn, removeTree } from "../../os/file-tree.js";
 import type { Queries } from "../../store/database.js";
 import type { Store, Transaction } from "../../store/store.js";
-import { ISOLATED, runGit } from "../../workspace/git.js";
-import { objectStoreOf } from "../../workspace/object-store.js";
+import { ISOLATED_GIT_ENV as ISOLATED, runGit } from "../../workspace/git.js";
+import { openObjectStore as objectStoreOf } from "../../workspace/object-store.js";
 
 interface Pruning {
   home: string;

@@ -13,9 +13,9 @@ import { ignoreMissing as unlessMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";
 import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
 import type { Transaction } from "../../store/store.js";
-import { shownPathOf } from "../../workspace/raw-path.js";
-import { copyHistory, restoreWorkspace, unstoredIn } from "../../workspace/restore.js";
-import { copyState } from "../../workspace/sharing/index.js";
+import { copyHistory, restoreWorkspace, listUnstoredPaths as unstoredIn } from "../../workspace/prepare.js";
+import { formatRawPath as shownPathOf } from "../../workspace/raw-path.js";
+import { copyState } from "../../workspace/sharing.js";
 import type { Control } from "../control.js";
 import type { Subject } from "./history.js";
 

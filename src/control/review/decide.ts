@@ -6,9 +6,8 @@ import type { Queries } from "../../store/database.js";
 import { type LockedExecution, refOf, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
 import { addFileDecision, executionAtWork, type FileDecision, fileDecisionsOf, spansOf } from "../../store/review.js";
-import { changeOf } from "../../workspace/changes.js";
-import { findRenames } from "../../workspace/diff.js";
-import { sameEntry } from "../../workspace/object-store.js";
+import { toChange as changeOf, findRenames } from "../../workspace/diff.js";
+import { isSameEntry as sameEntry } from "../../workspace/object-store.js";
 import type { Control } from "../control.js";
 import { type Commit, planDiscard, undoDiscard } from "./discard.js";
 import {

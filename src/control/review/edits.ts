@@ -6,8 +6,8 @@ import { HoldfastError } from "../../domain/errors.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
 import type { DecidedFile } from "../../store/review.js";
-import { byPath, type Change, changeOf } from "../../workspace/changes.js";
-import { sameEntry } from "../../workspace/object-store.js";
+import { byPath, type Change, toChange as changeOf } from "../../workspace/diff.js";
+import { isSameEntry as sameEntry } from "../../workspace/object-store.js";
 import type { TreeFile } from "../../workspace/trees.js";
 
 /** What one span did to one file, or the part of that between two saves. */

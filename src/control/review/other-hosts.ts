@@ -6,7 +6,7 @@ import { sendErrand } from "../../store/errands.js";
 import { refOf, writeExecution } from "../../store/locked-execution.js";
 import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
 import type { Errand } from "../../store/tables.js";
-import { shareState } from "../../workspace/sharing/index.js";
+import { shareState } from "../../workspace/sharing.js";
 import type { Control } from "../control.js";
 import type { Subject } from "./history.js";
 

@@ -12,14 +12,14 @@ import {
   statSync,
 } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
-import { dirname, join, relative, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { pathWithin } from "../../domain/containment.js";
 import { isCredentialFile } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
-import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
-import { outerRulesOf, repositoryAround } from "../../workspace/repositories.js";
+import { createIgnoreMatcher, type IgnoreMatcher, loadOuterIgnoreRules } from "../../workspace/ignore-rules.js";
+import { findEnclosingRepository } from "../../workspace/repositories.js";
 import type { Script } from "../bash/script.js";
 import type { Word } from "../bash/word.js";
 import { directoriesOf } from "../judge-path.js";
@@ -86,7 +86,7 @@ export function globMatcher(pattern: string, { dot }: { dot: boolean }): (name: 
 /** Paths are absolute. Throws once it has been asked to look at more entries than one call may cost. */
 export class WorkspaceFiles {
   private entriesSeen = 0;
-  private readonly rules = new Map<string, Promise<IgnoreRules[] | "ignored">>();
+  private ignoreMatcher: Promise<IgnoreMatcher> | undefined;
 
   constructor(readonly root: string) {}
 
@@ -138,27 +138,16 @@ export class WorkspaceFiles {
   async isIgnored(path: string, isDirectory: boolean): Promise<boolean> {
     const inner = this.inside(path);
     if (!inner) return false;
-    const rules = await this.rulesIn(dirname(path));
-    return rules === "ignored" || isIgnored(rules, isDirectory ? `${inner}/` : inner);
+    this.ignoreMatcher ??= this.loadIgnoreMatcher();
+    return (await this.ignoreMatcher)(isDirectory ? `${inner}/` : inner);
   }
 
-  private rulesIn(dir: string): Promise<IgnoreRules[] | "ignored"> {
-    const rules = this.rules.get(dir) ?? this.loadRules(dir);
-    this.rules.set(dir, rules);
-    return rules;
-  }
-
-  private async loadRules(dir: string): Promise<IgnoreRules[] | "ignored"> {
-    const above = dir === this.root ? await this.outerRules() : await this.rulesIn(dirname(dir));
-    if (above === "ignored" || (await this.isIgnored(dir, true))) return "ignored";
-    const text = readStart(join(dir, ".gitignore"), MAX_RULE_BYTES)?.toString();
-    return text ? [...above, ignoreRulesOf(this.inside(dir) ?? "", text)] : above;
-  }
-
-  private async outerRules(): Promise<IgnoreRules[]> {
-    const repository = await repositoryAround(this.root);
-    const lines = repository ? await outerRulesOf(repository, this.root) : [];
-    return [ignoreRulesOf("", Buffer.from(lines.join("\n"), "latin1").toString())];
+  /** Unlike a snapshot, this applies the rules of an enclosing repository even if it ignores the whole workspace. */
+  private async loadIgnoreMatcher(): Promise<IgnoreMatcher> {
+    const repository = await findEnclosingRepository(this.root);
+    const outerRules = repository ? await loadOuterIgnoreRules(repository, this.root) : [];
+    const read = (path: string) => readStart(join(this.root, path), MAX_RULE_BYTES)?.toString();
+    return createIgnoreMatcher(read, Buffer.from(outerRules.join("\n"), "latin1").toString());
   }
 }
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
-import { type GitPlace, queryGit, readGitConfig } from "../../workspace/query-git.js";
+import { type GitContext, queryGit, readGitConfig } from "../../workspace/repositories.js";
 import type { Command } from "../bash/script.js";
 import { isOption, literal } from "../bash/word.js";
 import { quoted } from "../finding.js";
@@ -52,7 +52,7 @@ async function comparesFiles(args: string[], directories: string[], { environmen
   return tops.includes(undefined);
 }
 
-async function inConfig(verb: string, args: string[], git: GitPlace): Promise<string | undefined> {
+async function inConfig(verb: string, args: string[], git: GitContext): Promise<string | undefined> {
   if (args.length === 0) return undefined;
   const listsAll = args.some((arg) => /^(?:-l|--list|list|--get-regexp|--get-urlmatch)$/.test(arg));
   const isShown = (key: string): boolean =>
@@ -63,7 +63,7 @@ async function inConfig(verb: string, args: string[], git: GitPlace): Promise<st
   return setting && `a password or token in ${quoted(setting.file)}`;
 }
 
-async function inObjects(command: Command, git: GitPlace, finder: SecretFinder): Promise<string | undefined> {
+async function inObjects(command: Command, git: GitContext, finder: SecretFinder): Promise<string | undefined> {
   const { verb, args: words } = parseGitCall(command.words);
   const given = words.map(({ value }) => value);
   let args = given;

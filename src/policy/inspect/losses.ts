@@ -2,7 +2,7 @@
 import { lstat, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { LIMITS } from "../../domain/limits.js";
-import { queryGit } from "../../workspace/query-git.js";
+import { queryGit } from "../../workspace/repositories.js";
 import type { Command, Script } from "../bash/script.js";
 import { isOption, programOf, UNKNOWN_WORD, type Word } from "../bash/word.js";
 import { quoted } from "../finding.js";

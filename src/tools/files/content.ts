@@ -10,7 +10,7 @@ const SNIFFED_BYTES = 8000;
  * Reads a regular file without ever waiting on a FIFO or following a link that was swapped in.
  * The calls are synchronous because a search makes them for every file, and the thread pool costs several times more.
  */
-export async function readWhole(hostPath: string, shown: string): Promise<Buffer> {
+export function readWholeSync(hostPath: string, shown: string): Buffer {
   const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   try {
     const stats = fstatSync(descriptor);
@@ -26,6 +26,8 @@ export async function readWhole(hostPath: string, shown: string): Promise<Buffer
     closeSync(descriptor);
   }
 }
+
+export const readWhole = async (hostPath: string, shown: string): Promise<Buffer> => readWholeSync(hostPath, shown);
 
 /** How a text file is saved. */
 interface TextForm {

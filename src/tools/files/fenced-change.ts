@@ -17,7 +17,7 @@ import {
 } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
-import { sessionDirectory as sessionDirOf } from "../../config/home.js";
+import { sessionDirectory } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
@@ -84,7 +84,7 @@ function runOf(scope: FileScope, call: ClearedCall<unknown>) {
   const intent = intentSchema.parse(call.prepared);
   const name = digestOf([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
   const target = join(scope.workspaceDir, intent.path);
-  const fence = join(sessionDirOf(scope.home, scope.sessionId), "fences", name);
+  const fence = join(sessionDirectory(scope.home, scope.sessionId), "fences", name);
   return {
     intent,
     target,

@@ -2,7 +2,7 @@
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { z } from "zod";
-import { FILES_MOUNT, filesDirectory as filesDirOf } from "../../config/home.js";
+import { FILES_MOUNT, filesDirectory } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -48,7 +48,7 @@ export function locate(scope: FileScope, given: string, { keepLink = false } = {
 async function findPlace(scope: FileScope, given: string, keepLink: boolean): Promise<Place> {
   const mounted = isAbsolute(given) ? pathWithin(FILES_MOUNT, given) : undefined;
   const area = mounted === undefined ? "workspace" : "mount";
-  const root = await followLinks(area === "mount" ? filesDirOf(scope.home, scope.sessionId) : scope.workspaceDir);
+  const root = await followLinks(area === "mount" ? filesDirectory(scope.home, scope.sessionId) : scope.workspaceDir);
   const named = mounted === undefined ? await nameOnHost(root, given) : join(root, mounted);
   const isKeptLink = keepLink && (await lstat(named).catch(unlessMissing))?.isSymbolicLink();
   const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);

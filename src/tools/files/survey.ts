@@ -4,7 +4,7 @@ import { access, constants, lstat, readdir } from "node:fs/promises";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 import { ignoreMissing as unlessMissing } from "../../os/files.js";
-import { hostPathOf, type RawPath, rawPathOf, shownPathOf } from "../../workspace/raw-path.js";
+import { hostPathOf, type RawPath, rawPathOf, shownPathOf, formatRawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
 
 interface Found {
   path: RawPath;
@@ -15,10 +15,10 @@ interface Found {
 
 /** The path and all below it, through no link. It names a `skipped` directory, and does not enter it. */
 async function* walk(root: string, path: RawPath, skipped: RegExp): AsyncGenerator<Found> {
-  const stats = await lstat(hostPathOf(root, path)).catch(unlessMissing);
+  const stats = await lstat(toHostPath(root, path)).catch(unlessMissing);
   if (!stats) return;
   const isEntered = stats.isDirectory() && !skipped.test(path);
-  const names = isEntered ? await readdir(hostPathOf(root, path), "latin1").catch(() => undefined) : [];
+  const names = isEntered ? await readdir(toHostPath(root, path), "latin1").catch(() => undefined) : [];
   yield { path, stats, isClosed: !names };
   for (const name of names ?? []) yield* walk(root, path ? `${path}/${name}` : name, skipped);
 }
@@ -35,10 +35,10 @@ interface Deletion {
 export async function surveyDeletion(root: string, top: string): Promise<Deletion> {
   const deletion: Deletion = { files: [] };
   const lose = (path: RawPath, why: string): void => {
-    deletion.irreversible ??= `${shownPathOf(path)} ${why}, so deleting it cannot be undone.`;
+    deletion.irreversible ??= `${formatRawPath(path)} ${why}, so deleting it cannot be undone.`;
   };
   let bytes = 0;
-  for await (const { path, stats, isClosed } of walk(root, rawPathOf(top), GIT_DIR)) {
+  for await (const { path, stats, isClosed } of walk(root, toRawPath(top), GIT_DIR)) {
     if (stats.isDirectory() && GIT_DIR.test(path)) lose(path, "holds a repository's history, of which no copy is kept");
     else if (isClosed || (stats.isFile() && !(await isReadable(root, path)))) lose(path, "cannot be read");
     else if (stats.isFile() && stats.size > LIMITS.workspace.storedFileBytes)
@@ -54,7 +54,7 @@ export async function surveyDeletion(root: string, top: string): Promise<Deletio
 }
 
 const isReadable = (root: string, path: RawPath): Promise<boolean> =>
-  access(hostPathOf(root, path), constants.R_OK).then(
+  access(toHostPath(root, path), constants.R_OK).then(
     () => true,
     () => false,
   );
@@ -65,7 +65,7 @@ export async function findOtherNames(root: string, name: string, file: Stats): P
   let searched = 0;
   // Package managers link these to a store that other projects share.
   for await (const { path, stats } of walk(root, "", /(^|\/)(\.git|node_modules)$/)) {
-    if (stats.ino === file.ino && stats.dev === file.dev && path !== rawPathOf(name)) others.push(shownPathOf(path));
+    if (stats.ino === file.ino && stats.dev === file.dev && path !== toRawPath(name)) others.push(formatRawPath(path));
     if (others.length === file.nlink - 1) return others;
     if (++searched === LIMITS.files.hardLinkSearchFiles) break;
   }

@@ -5,13 +5,15 @@ import picomatch from "picomatch";
 import { secretInContent } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findCredentialLinks } from "../../policy/inspect/files.js";
-import { type IgnoreRules, ignoreRulesOf, isIgnored } from "../../workspace/ignore-rules.js";
+import { type IgnoreRules, ignoreRulesOf, isIgnored, createIgnoreMatcher, type IgnoreMatcher } from "../../workspace/ignore-rules.js";
 import { parentsOf } from "../../workspace/raw-path.js";
 import { STAGING_PREFIX } from "../../workspace/staging.js";
-import { readWhole } from "./content.js";
+import { readWhole, readWholeSync } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import { type FileScope, type Place, shownIn } from "./locate.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
+import { existsSync } from "node:fs";
+import { attempt } from "../../os/files.js";
 
 /** How long a walk may keep the event loop, which also carries the heartbeats. */
 const SLICE_MS = 10;
@@ -76,17 +78,14 @@ export class Walk {
       yield { hostPath, shown, isSymlink: false };
       return;
     }
-    const above =
-      path === "" ? [] : (await Promise.all(["", ...parentsOf(path)].map((dir) => this.rulesIn(dir)))).flat();
-    // Whoever names an ignored directory means to search it.
-    yield* this.below(path, isIgnored(above, `${path}/`) ? [] : above);
+    const isIgnored = this.ignoreMatcher("");
+    // Whoever names an ignored directory means to search it, so only the rules inside it apply.
+    yield* this.below(path, path !== "" && isIgnored(`${path}/`) ? this.ignoreMatcher(`${path}/`) : isIgnored);
   }
 
-  private async *below(dir: string, inherited: readonly IgnoreRules[]): AsyncGenerator<FoundFile> {
+  private async *below(dir: string, isIgnored: IgnoreMatcher): AsyncGenerator<FoundFile> {
     const { root, offLimits, area } = this.place;
     const entries = await readdir(join(root, dir), { withFileTypes: true }).catch(() => []);
-    const hasRules = entries.some(({ name }) => name === ".gitignore");
-    const rules = hasRules ? [...inherited, ...(await this.rulesIn(dir))] : inherited;
     for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
       if (Date.now() > this.sliceEnd) {
         await setImmediate();
@@ -100,16 +99,20 @@ export class Walk {
       if (entry.name === ".git" || entry.name.startsWith(STAGING_PREFIX) || hostPath === offLimits) continue;
       if (sandboxLimitsOf(this.scope).hidden.includes(hostPath)) continue;
       if (entry.isDirectory()) {
-        if (!isIgnored(rules, `${path}/`)) yield* this.below(path, rules);
-      } else if (this.options.wants(relative(this.place.hostPath, hostPath)) && !isIgnored(rules, path)) {
+        if (!isIgnored(`${path}/`)) yield* this.below(path, isIgnored);
+      } else if (this.options.wants(relative(this.place.hostPath, hostPath)) && !isIgnored(path)) {
         if (area === "workspace" && !this.scope.mayRead(path, { namesOnly: this.options.namesOnly })) this.withheld++;
         else yield { hostPath, shown: shownIn(this.place, path), isSymlink: entry.isSymbolicLink() };
       }
     }
   }
 
-  private async rulesIn(dir: string): Promise<IgnoreRules[]> {
-    const bytes = await readWhole(join(this.place.root, dir, ".gitignore"), ".gitignore").catch(() => undefined);
-    return bytes ? [ignoreRulesOf(dir, bytes.toString())] : [];
+  /** Uses the `.gitignore` files whose paths start with `prefix`. */
+  private ignoreMatcher(prefix: string): IgnoreMatcher {
+    return createIgnoreMatcher((path) => {
+      const hostPath = join(this.place.root, path);
+      if (!path.startsWith(prefix) || !existsSync(hostPath)) return undefined;
+      return attempt(() => readWholeSync(hostPath, path).toString());
+    });
   }
 }

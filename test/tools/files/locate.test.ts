@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { filesDirectory as filesDirOf } from "../../../src/config/home.js";
+import { filesDirectory } from "../../../src/config/home.js";
 import { writeFiles } from "../../workspace/sample.js";
 import { toolRig } from "./rig.js";
 
@@ -78,7 +78,7 @@ test("a workspace inside the home works as any other", async () => {
 
 test("the session's files are shown read-only under /.holdfast", async () => {
   const rig = toolRig();
-  writeFiles(filesDirOf(rig.home, rig.sessionId), { "attachments/spec.md": "The spec" });
+  writeFiles(filesDirectory(rig.home, rig.sessionId), { "attachments/spec.md": "The spec" });
   expect(await rig.use("grep", { path: "/.holdfast", pattern: "spec" })).toBe(
     "/.holdfast/attachments/spec.md:1:The spec",
   );
