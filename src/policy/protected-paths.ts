@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { StdioServerDefinition } from "../domain/mcp-definition.js";
-import { tryOrUndefined as attempt, isFile } from "../os/files.js";
+import { isFile, tryOrUndefined } from "../os/files.js";
 import { foldPath, isOutside, isWithin, tailsOf } from "./path-match.js";
 
 /** Configuration that makes git, Holdfast or an engine run programs. */
@@ -69,7 +69,9 @@ function filesNamedBy({ command, args = [], cwd = "." }: StdioServerDefinition, 
 /** The file that `mcp_servers: <path>` names. A loaded definition keeps only the servers, so the text is searched. */
 function serverListOf(agentFile: string): string | undefined {
   // Without its NULs, UTF-16 reads as far as it is ASCII.
-  const text = isFile(agentFile) ? attempt(() => readFileSync(agentFile, "utf8").replaceAll("\0", "")) : undefined;
+  const text = isFile(agentFile)
+    ? tryOrUndefined(() => readFileSync(agentFile, "utf8").replaceAll("\0", ""))
+    : undefined;
   const keys = text?.matchAll(/(?:mcp_servers|mcpServers)["']?\s*:\s*["']?([^"'#,{}\r\n]+)/g) ?? [];
   return [...keys].map(([, path = ""]) => resolve(dirname(agentFile), path.trim())).find(isFile);
 }
@@ -77,16 +79,16 @@ function serverListOf(agentFile: string): string | undefined {
 /** Resolves links, also where the path or a link's target does not exist yet. */
 function realPathOf(path: string, hops = 0): string {
   // Most of these paths do not exist, and an exception for each would show in every turn.
-  const real = existsSync(path) ? attempt(() => realpathSync.native(path)) : undefined;
+  const real = existsSync(path) ? tryOrUndefined(() => realpathSync.native(path)) : undefined;
   if (real || dirname(path) === path) return real ?? path;
   const parent = realPathOf(dirname(path), hops);
-  const target = hops < 8 ? attempt(() => isLink(path) && readlinkSync(path)) : undefined;
+  const target = hops < 8 ? tryOrUndefined(() => isLink(path) && readlinkSync(path)) : undefined;
   return target ? realPathOf(resolve(parent, target), hops + 1) : join(parent, basename(path));
 }
 
 function hooksPathOf(root: string): string | undefined {
   const file = join(root, ".git/config");
-  const config = (isFile(file) && attempt(() => readFileSync(file, "utf8"))) || "";
+  const config = (isFile(file) && tryOrUndefined(() => readFileSync(file, "utf8"))) || "";
   // Husky points git at `.husky/_`, whose stubs run the scripts one directory up.
   return /^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])/im.exec(config)?.[1]?.replace(/\/_$/, "");
 }

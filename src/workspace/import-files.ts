@@ -6,7 +6,7 @@ import { setImmediate } from "node:timers/promises";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing } from "../os/files.js";
 import { openLiveFiles } from "./live-files.js";
 import type { ObjectStore, TreeEntry } from "./object-store.js";
 import { parentDirectories, type RawPath } from "./raw-path.js";
@@ -134,7 +134,7 @@ async function recordPermissions(store: ObjectStore, files: readonly FilePermiss
 
 /** Gives a file's permission bits as last recorded, or undefined if they were the usual ones. */
 export async function loadPermissions(store: ObjectStore): Promise<(file: FileVersion) => number | undefined> {
-  const text = (await readFile(join(store.dir, "permissions"), "latin1").catch(unlessMissing)) ?? "";
+  const text = (await readFile(join(store.dir, "permissions"), "latin1").catch(ignoreMissing)) ?? "";
   const noted = new Map(
     [...text.matchAll(/^(\w{40}) (\d+);$/gm)].map(([, key, bits = ""]) => [key, Number.parseInt(bits, 8)]),
   );

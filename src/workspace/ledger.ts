@@ -5,24 +5,21 @@
 //   undo.ts         puts files back; beyond-undo.ts finds what that cannot take back
 //   sharing.ts      carries snapshots and git history to other hosts
 // Below these are object-store and trees (the ledger's git), repositories (the user's git), git and raw-path.
-import { realpath, stat, appendFile, mkdir, readFile } from "node:fs/promises";
-import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
-import { ignoreMissing as unlessMissing } from "../os/files.js";
-import { noteChangeTimes } from "./change-times.js";
-import { type Change, listChanges } from "./diff.js";
-import { changesBetween } from "./changes.js";
-import { GitError } from "./git.js";
-import { importTreeFiles } from "./import-files.js";
-import { type ObjectStore, objectStoreOf, pinDurably, pinSnapshot, removePackMarks, openObjectStore, removeKeepFiles } from "./object-store.js";
-import { rawPathOf, type RawPath, toRawPath } from "./raw-path.js";
-import { takeSnapshot } from "./snapshot.js";
-import { filesIn } from "./stored-files.js";
-import { makeTree, toUpdate, updateTree, listTreeFiles } from "./trees.js";
+import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
+import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
+import { ignoreMissing } from "../os/files.js";
+import { type Change, listChanges } from "./diff.js";
+import { GitError } from "./git.js";
+import { importTreeFiles } from "./import-files.js";
 import { openLiveFiles } from "./live-files.js";
+import { type ObjectStore, openObjectStore, pinDurably, pinSnapshot, removeKeepFiles } from "./object-store.js";
 import { requireWorkspace } from "./prepare.js";
+import { type RawPath, toRawPath } from "./raw-path.js";
+import { takeSnapshot } from "./snapshot.js";
+import { listTreeFiles, makeTree, toUpdate, updateTree } from "./trees.js";
 
 interface SessionLocation {
   home: string;
@@ -129,7 +126,7 @@ export async function recordChangeTimes(
 
 /** In milliseconds, by path. */
 export async function loadChangeTimes(session: SessionLocation): Promise<Map<RawPath, number[]>> {
-  const text = (await readFile(changeTimesPath(session), "utf8").catch(unlessMissing)) ?? "";
+  const text = (await readFile(changeTimesPath(session), "utf8").catch(ignoreMissing)) ?? "";
   const times = new Map<RawPath, number[]>();
   for (const [path, time] of text.split("\n").flatMap(parseChangeTimes))
     times.set(path, [...(times.get(path) ?? []), time]);

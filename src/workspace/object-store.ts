@@ -2,10 +2,9 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { systemCodeOf, HoldfastError } from "../domain/errors.js";
-import { createFileSynced as createSynced, syncDirectory, ignoreMissing as unlessMissing } from "../os/files.js";
-import { type GitOptions, ISOLATED, runGit, settingsOf, GitError, ISOLATED_GIT_ENV, toConfigArguments } from "./git.js";
-import { joinRecords, type RawPath } from "./raw-path.js";
+import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { createFileSynced, ignoreMissing, syncDirectory } from "../os/files.js";
+import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
 
 /** A file as a snapshot holds it: git's mode and object id. */
 export interface TreeEntry {
@@ -80,9 +79,9 @@ async function createStore(dir: string): Promise<void> {
       await mkdir(join(partial, name), { recursive: true, mode: 0o700 });
     }
     await Promise.all([
-      createSynced(join(partial, "HEAD"), "ref: refs/heads/unused\n"),
-      createSynced(join(partial, "config"), "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"),
-      createSynced(join(partial, "info", "attributes"), ATTRIBUTES),
+      createFileSynced(join(partial, "HEAD"), "ref: refs/heads/unused\n"),
+      createFileSynced(join(partial, "config"), "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"),
+      createFileSynced(join(partial, "info", "attributes"), ATTRIBUTES),
     ]);
     await rename(partial, dir);
     await syncDirectory(dirname(dir));
@@ -109,7 +108,7 @@ export async function pinDurably(store: ObjectStore, sessionId: string, tree: st
 /** Git writes a `.keep` file while it moves a pack into place. One that a killed git left would block that pack. */
 export async function removeKeepFiles({ dir }: ObjectStore): Promise<void> {
   const packDir = join(dir, "objects", "pack");
-  const keepFiles = ((await readdir(packDir).catch(unlessMissing)) ?? []).filter((name) => name.endsWith(".keep"));
+  const keepFiles = ((await readdir(packDir).catch(ignoreMissing)) ?? []).filter((name) => name.endsWith(".keep"));
   await Promise.all(keepFiles.map((name) => rm(join(packDir, name), { force: true })));
 }
 

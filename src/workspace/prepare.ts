@@ -4,10 +4,9 @@ import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/pr
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { pathWithin } from "../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { syncDirectory, ignoreMissing as unlessMissing } from "../os/files.js";
-import { cloneInto } from "./clone.js";
 import { LIMITS } from "../domain/limits.js";
 import { withoutCredentials } from "../domain/repository.js";
+import { ignoreMissing, syncDirectory } from "../os/files.js";
 import { toChange } from "./diff.js";
 import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
 import { GIT_MODE, type ObjectStore, rethrowUnreadable } from "./object-store.js";
@@ -32,7 +31,7 @@ export function createManagedWorkspace(options: ManagedWorkspaceOptions): Promis
 }
 
 async function createAtomically(dir: string, fill: (partial: string) => Promise<void>): Promise<void> {
-  const exists = () => stat(dir).then(() => true, unlessMissing);
+  const exists = () => stat(dir).then(() => true, ignoreMissing);
   if (await exists()) return;
   const parent = dirname(dir);
   const partials = join(parent, `.${basename(dir)}.partial`);
@@ -197,7 +196,7 @@ export async function checkUserDirectory(path: string, home: string): Promise<st
 
 /** The workspace with symlinks resolved. */
 export async function requireWorkspace(workspaceDir: string): Promise<string> {
-  const root = await realpath(workspaceDir).catch(unlessMissing);
+  const root = await realpath(workspaceDir).catch(ignoreMissing);
   if (root && (await stat(root)).isDirectory()) return root;
   const message = `The workspace ${workspaceDir} is gone; put it back, or start a new session.`;
   throw new HoldfastError("workspace_missing", message);

@@ -4,7 +4,7 @@ import { linkSync, readdirSync, readFileSync } from "node:fs";
 import { readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { ignoreMissing as unlessMissing } from "../os/files.js";
+import { ignoreMissing } from "../os/files.js";
 import { EMPTY_SNAPSHOT, type ObjectStore } from "./object-store.js";
 
 const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
@@ -78,7 +78,7 @@ export function borrowCache(store: ObjectStore, scratchDir: string): { dir: stri
 /** Git trusts a file's times only if they are older than the index, so date the index before the scan began. */
 export async function backdateIndex(dir: string, scanStartedMs: number): Promise<void> {
   const time = new Date(scanStartedMs - TIME_GRAIN_MS);
-  await utimes(indexPath(dir), time, time).catch(unlessMissing);
+  await utimes(indexPath(dir), time, time).catch(ignoreMissing);
 }
 
 export async function publishCache(store: ObjectStore, scratchDir: string, state: ScanState): Promise<void> {

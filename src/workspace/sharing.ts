@@ -8,7 +8,7 @@ import { sessionDirectory } from "../config/home.js";
 import type { SavedState } from "../domain/fleet.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
-import { unlessMissing } from "../os/files.js";
+import { ignoreMissing } from "../os/files.js";
 import { type Blobs, contentOf, fileContentOf, filesUnder } from "../store/blobs.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, unlessGitFails } from "./git.js";
 import { type ObjectStore, pinSnapshot, rethrowUnreadable } from "./object-store.js";
@@ -96,7 +96,7 @@ export async function shareSnapshot(
 /** Brings every shared snapshot of the session into this host's object store. */
 export async function fetchSnapshots(context: SharingContext): Promise<void> {
   const { blobs, objects, sessionId, signal } = context;
-  const present = new Set(await readdir(fetchedPacksDirectory(context)).catch(unlessMissing));
+  const present = new Set(await readdir(fetchedPacksDirectory(context)).catch(ignoreMissing));
   const missing = (await blobs.list(snapshotsPrefix(context.sessionId))).filter((key) => !present.has(basename(key)));
   await objects.withScratch(async () => {
     for (const key of missing) {
@@ -216,7 +216,7 @@ async function shareFiles(
   const shared = new Set(Object.values(last).map(({ digest }) => digest));
   for (const path of await filesUnder(join(sessionDir, folder))) {
     const name = relative(sessionDir, path);
-    const stats = DISPOSABLE.test(name) ? undefined : await stat(path, { bigint: true }).catch(unlessMissing);
+    const stats = DISPOSABLE.test(name) ? undefined : await stat(path, { bigint: true }).catch(ignoreMissing);
     if (!stats || stats.size > LIMITS.fleet.sharedFileBytes) continue;
     const version = `${stats.size} ${stats.ctimeNs}`;
     let digest = last[name]?.version === version ? last[name].digest : undefined;

@@ -2,19 +2,17 @@
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { link, rm, symlink } from "node:fs/promises";
-import { join, basename } from "node:path";
+import { basename, join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { isCredentialFile } from "../domain/credential-files.js";
-import { createFileSynced as createSynced } from "../os/files.js";
-import { liveFilesOf, type LiveFiles, openLiveFiles } from "./live-files.js";
-import { type Entry, MODE, type ObjectStore, GIT_MODE, isSameEntry, type TreeEntry } from "./object-store.js";
-import { DIRECTORY } from "./permissions.js";
-import { loadPermissions, DIRECTORY_OID } from "./import-files.js";
-import { hostPathOf, parentsOf, type RawPath, parentDirectories, toHostPath } from "./raw-path.js";
+import { createFileSynced } from "../os/files.js";
+import type { Change } from "./diff.js";
+import { DIRECTORY_OID, loadPermissions } from "./import-files.js";
+import { type LiveFiles, openLiveFiles } from "./live-files.js";
+import { GIT_MODE, isSameEntry, type ObjectStore, type TreeEntry } from "./object-store.js";
+import { parentDirectories, type RawPath, toHostPath } from "./raw-path.js";
 import { makeStagingDir, STAGING_PREFIX } from "./staging.js";
 import { readBlobs } from "./trees.js";
-import type { UndoStep } from "./undo-plan.js";
-import { setImmediate } from "node:timers/promises";
-import type { Change } from "./diff.js";
 
 export interface UndoStep {
   change: Change;
@@ -229,11 +227,11 @@ function stage(
   const executable = entry.mode === GIT_MODE.executable;
   if (!replaced?.isFile()) {
     const mode = (executable ? 0o777 : 0o666) & (isCredentialFile(change.path) ? 0o700 : 0o777);
-    return createSynced(path, content, { mode, exactMode: bits });
+    return createFileSynced(path, content, { mode, exactMode: bits });
   }
   const kept = replaced.mode & 0o777;
   const toggled = executable ? kept | 0o100 | ((kept & 0o444) >> 2) : kept & 0o666;
-  return createSynced(path, content, {
+  return createFileSynced(path, content, {
     exactMode: executable === ((kept & 0o100) !== 0) ? kept : toggled,
     owner: replaced,
   });

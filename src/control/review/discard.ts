@@ -6,12 +6,19 @@ import { listed } from "../../domain/text.js";
 import { syncDirectory, ignoreMissing as unlessMissing } from "../../os/files.js";
 import { type Change, toChange as changeOf } from "../../workspace/diff.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
-import { requireWorkspace as existingWorkspace } from "../../workspace/prepare.js";
 import { openLiveFiles as liveFilesOf } from "../../workspace/live-files.js";
 import { GIT_MODE as MODE } from "../../workspace/object-store.js";
+import { requireWorkspace as existingWorkspace } from "../../workspace/prepare.js";
 import { toHostPath as hostPathOf, parentDirectories as parentsOf } from "../../workspace/raw-path.js";
 import { makeTree } from "../../workspace/trees.js";
-import { withStagedUndo, CHANGED_SINCE, findMoves, type Obstacle, planUndo, type UndoStep } from "../../workspace/undo.js";
+import {
+  CHANGED_SINCE,
+  findMoves,
+  type Obstacle,
+  planUndo,
+  type UndoStep,
+  withStagedUndo,
+} from "../../workspace/undo.js";
 import { adjoins, type Chain, chainsOf, netChangeOf } from "./edits.js";
 import type { Subject } from "./history.js";
 import { findRemade, findUnignored, unattributedAmong } from "./unattributed.js";

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { parseArgs } from "node:util";
 import { LIMITS } from "../../domain/limits.js";
-import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import type { Command } from "../bash/script.js";
 
 /** The keys in installed packages are public test data, and their files are most of a workspace. */
@@ -58,7 +58,7 @@ export async function listMatches(
   { program, args }: NonNullable<Search["listing"]>,
   { root, cwd, environment }: { root: string; cwd: string; environment: Record<string, string> },
 ): Promise<string[]> {
-  const path = findProgram(program, environment.PATH ?? SYSTEM_PATH, [root]);
+  const path = findTrustedProgram(program, environment.PATH ?? SYSTEM_PATH, [root]);
   if (!path) return [];
   const options = {
     cwd,

@@ -22,7 +22,7 @@ import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import { createFileSynced as createSynced, syncDirectory, ignoreMissing as unlessMissing } from "../../os/files.js";
+import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.js";
 import { makeStagingDir, STAGING_PREFIX } from "../../workspace/staging.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
 import { readWhole } from "./content.js";
@@ -52,7 +52,7 @@ export const versionOfContent = (content: Buffer): string => createHash("sha256"
 export const isContentVersion = (version: string): boolean => !/^(link|inode) /.test(version);
 
 export async function versionAt(hostPath: string): Promise<string> {
-  const stats = await lstat(hostPath).catch(unlessMissing);
+  const stats = await lstat(hostPath).catch(ignoreMissing);
   if (!stats) return ABSENT;
   if (stats.isSymbolicLink()) return `link ${await readlink(hostPath)}`;
   const isSmall = stats.isFile() && stats.size <= LIMITS.files.fileBytes;
@@ -97,7 +97,7 @@ function runOf(scope: FileScope, call: ClearedCall<unknown>) {
 type Run = ReturnType<typeof runOf>;
 
 async function requireUnfenced({ fence }: Run): Promise<void> {
-  if (await access(fence).then(() => true, unlessMissing)) {
+  if (await access(fence).then(() => true, ignoreMissing)) {
     throw new HoldfastError("lease_lost", "Another worker has taken over this call.");
   }
 }
@@ -134,8 +134,8 @@ async function replaceByRename(
   await makeStagingDir(stagingDir);
   try {
     if (content) {
-      const existing = await lstat(target).catch(unlessMissing);
-      await createSynced(staged, content, { exactMode: existing && existing.mode & 0o7777, owner: existing });
+      const existing = await lstat(target).catch(ignoreMissing);
+      await createFileSynced(staged, content, { exactMode: existing && existing.mode & 0o7777, owner: existing });
     }
     await lastCheck?.();
     await (content ? rename(staged, target) : rename(target, staged));
@@ -155,7 +155,7 @@ async function writeInPlace(run: Run, content: Buffer, lastCheck: () => Promise<
   try {
     const old = await file.readFile();
     await mkdir(dirname(versions), { recursive: true, mode: 0o700 });
-    await createSynced(versions, Buffer.concat([Buffer.from(`${old.length}\n`), old, content]), { mode: 0o600 });
+    await createFileSynced(versions, Buffer.concat([Buffer.from(`${old.length}\n`), old, content]), { mode: 0o600 });
     await lastCheck();
     const [opened, named] = [await file.stat(), await lstat(target)];
     if (opened.ino !== named.ino || opened.nlink !== 1 + (intent.links?.length ?? 0))
@@ -181,7 +181,7 @@ async function overwrite(file: FileHandle, content: Buffer): Promise<void> {
 /** Mends a write in place that was cut short, and puts the file out of reach of a frozen worker that has it open. */
 async function abandonWriteInPlace(run: Run): Promise<void> {
   const { intent, target, versions } = run;
-  const both = await readFile(versions).catch(unlessMissing);
+  const both = await readFile(versions).catch(ignoreMissing);
   let current = both && (await readWhole(target, intent.path).catch(() => undefined));
   if (both && current) {
     const start = both.indexOf("\n") + 1;
@@ -210,7 +210,7 @@ export async function recoverChange(scope: FileScope, call: ClearedCall<unknown>
   const { intent, target, stagingDir, fence } = run;
   await mkdir(dirname(fence), { recursive: true, mode: 0o700 });
   await writeFile(fence, "");
-  await rm(stagingDir, { recursive: true, force: true, maxRetries: 3 }).catch(unlessMissing);
+  await rm(stagingDir, { recursive: true, force: true, maxRetries: 3 }).catch(ignoreMissing);
   await abandonWriteInPlace(run);
   const version = await versionAt(target);
   if (version === intent.after) {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
 import { LIMITS } from "../../domain/limits.js";
-import { defineArguments as argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments, runAgain, type ToolBehavior } from "../tool.js";
 import { fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
@@ -37,7 +37,7 @@ function createGlob(scope: FileScope): ToolBehavior<Args> {
     description:
       "Finds files by name. `*` stays within one directory and `**` crosses any number. " +
       "What .gitignore lists is passed over, unless `path` is itself an ignored directory.",
-    ...argumentsOf(schema),
+    ...defineArguments(schema),
     describe: ({ pattern, path }) => `Find files: ${pattern}${path ? ` in ${path}` : ""}`,
     effect: async (args) => readEffectOf(await locate(scope, startOf(args).path)),
     async run({ args }, { signal }) {

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes, headOf } from "../../domain/text.js";
-import { defineArguments as argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeText, linesOf, readWhole } from "./content.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf } from "./locate.js";
@@ -43,7 +43,7 @@ function createGrep(scope: FileScope): ToolBehavior<Args> {
     description:
       "Finds literal, case-sensitive text in files, and shows each match as path:line:text. Binary files and what " +
       ".gitignore lists are passed over, unless `path` is itself ignored.",
-    ...argumentsOf(schema),
+    ...defineArguments(schema),
     describe: ({ pattern, path }) => `Search files for: ${pattern}${path ? ` in ${path}` : ""}`,
     effect: async ({ path }) => readEffectOf(await locate(scope, path ?? ".")),
     async run({ args }, { signal }) {

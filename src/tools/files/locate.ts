@@ -6,7 +6,7 @@ import { FILES_MOUNT, filesDirectory } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
-import { ignoreMissing as unlessMissing } from "../../os/files.js";
+import { ignoreMissing } from "../../os/files.js";
 import type { ToolScope } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
@@ -50,7 +50,7 @@ async function findPlace(scope: FileScope, given: string, keepLink: boolean): Pr
   const area = mounted === undefined ? "workspace" : "mount";
   const root = await followLinks(area === "mount" ? filesDirectory(scope.home, scope.sessionId) : scope.workspaceDir);
   const named = mounted === undefined ? await nameOnHost(root, given) : join(root, mounted);
-  const isKeptLink = keepLink && (await lstat(named).catch(unlessMissing))?.isSymbolicLink();
+  const isKeptLink = keepLink && (await lstat(named).catch(ignoreMissing))?.isSymbolicLink();
   const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
   const path = pathWithin(root, hostPath);
   if (path === undefined) {
@@ -78,14 +78,14 @@ async function nameOnHost(root: string, given: string): Promise<string> {
   if (!first) return root;
   if (pathWithin(root, await followLinks(path).catch(() => path)) !== undefined) return resolve(path);
   if (pathWithin(root, path) !== undefined) return resolve(path);
-  const exists = (at: string) => lstat(at).then(() => true, unlessMissing);
+  const exists = (at: string) => lstat(at).then(() => true, ignoreMissing);
   const isRealPath = (await exists(`/${first}`)) && !(await exists(join(root, first)));
   return isRealPath ? resolve(path) : resolve(root, `.${path}`);
 }
 
 /** Like `realpath`, but the end of the path, or of a dangling link, need not exist. */
 async function followLinks(path: string, linksFollowed = 0): Promise<string> {
-  const real = await realpath(path).catch(unlessMissing);
+  const real = await realpath(path).catch(ignoreMissing);
   if (real) return real;
   const candidate = join(await followLinks(dirname(path), linksFollowed), basename(path));
   const target = await readlink(candidate).catch(() => undefined);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { STAGING_PREFIX } from "../../workspace/staging.js";
-import { defineArguments as argumentsOf, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments, runAgain, type ToolBehavior } from "../tool.js";
 import { explainFor, fault } from "./faults.js";
 import { Listing, oneLine } from "./listing.js";
 import { type FileScope, locate, pathSchema, readEffectOf, shownIn } from "./locate.js";
@@ -19,7 +19,7 @@ function createLs(scope: FileScope): ToolBehavior<z.infer<typeof schema>> {
     description:
       "Lists one directory, hidden and ignored entries included, with the size of each file. " +
       "In every file tool, a path is relative to the workspace, or absolute inside it.",
-    ...argumentsOf(schema),
+    ...defineArguments(schema),
     describe: ({ path }) => `List directory: ${path}`,
     effect: async ({ path }) => readEffectOf(await locate(scope, path)),
     async run({ args }) {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes, headOf } from "../../domain/text.js";
-import { defineArguments as argumentsOf, type Finished, runAgain, type ToolBehavior } from "../tool.js";
+import { defineArguments, type Finished, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeText, imageTypeOf, linesOf, readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import { versionOfContent } from "./fenced-change.js";
@@ -29,7 +29,7 @@ function createReadFile(scope: FileScope): ToolBehavior<Args> {
     description:
       "Shows a text file with line numbers, or an image (PNG, JPEG, GIF, WebP). The number and the tab after it are " +
       "not part of the file. A long file comes in pages, and the end of each says how to get the next.",
-    ...argumentsOf(schema),
+    ...defineArguments(schema),
     describe: ({ file_path }) => `Read file: ${file_path}`,
     effect: async ({ file_path }) => readEffectOf(await locate(scope, file_path)),
     async run({ args }) {

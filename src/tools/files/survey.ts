@@ -3,8 +3,8 @@ import type { Stats } from "node:fs";
 import { access, constants, lstat, readdir } from "node:fs/promises";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import { ignoreMissing as unlessMissing } from "../../os/files.js";
-import { hostPathOf, type RawPath, rawPathOf, shownPathOf, formatRawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
+import { ignoreMissing } from "../../os/files.js";
+import { formatRawPath, type RawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
 
 interface Found {
   path: RawPath;
@@ -15,7 +15,7 @@ interface Found {
 
 /** The path and all below it, through no link. It names a `skipped` directory, and does not enter it. */
 async function* walk(root: string, path: RawPath, skipped: RegExp): AsyncGenerator<Found> {
-  const stats = await lstat(toHostPath(root, path)).catch(unlessMissing);
+  const stats = await lstat(toHostPath(root, path)).catch(ignoreMissing);
   if (!stats) return;
   const isEntered = stats.isDirectory() && !skipped.test(path);
   const names = isEntered ? await readdir(toHostPath(root, path), "latin1").catch(() => undefined) : [];

@@ -1,19 +1,18 @@
+import { existsSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import picomatch from "picomatch";
 import { secretInContent } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { findCredentialLinks } from "../../policy/inspect/files.js";
-import { type IgnoreRules, ignoreRulesOf, isIgnored, createIgnoreMatcher, type IgnoreMatcher } from "../../workspace/ignore-rules.js";
-import { parentsOf } from "../../workspace/raw-path.js";
+import { createIgnoreMatcher, type IgnoreMatcher } from "../../workspace/ignore-rules.js";
 import { STAGING_PREFIX } from "../../workspace/staging.js";
-import { readWhole, readWholeSync } from "./content.js";
+import { readWholeSync } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import { type FileScope, type Place, shownIn } from "./locate.js";
 import { sandboxLimitsOf } from "./sandbox-limits.js";
-import { existsSync } from "node:fs";
-import { attempt } from "../../os/files.js";
 
 /** How long a walk may keep the event loop, which also carries the heartbeats. */
 const SLICE_MS = 10;
@@ -112,7 +111,7 @@ export class Walk {
     return createIgnoreMatcher((path) => {
       const hostPath = join(this.place.root, path);
       if (!path.startsWith(prefix) || !existsSync(hostPath)) return undefined;
-      return attempt(() => readWholeSync(hostPath, path).toString());
+      return tryOrUndefined(() => readWholeSync(hostPath, path).toString());
     });
   }
 }

@@ -3,8 +3,8 @@ import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { formatBytes } from "../../domain/text.js";
-import { ignoreMissing as unlessMissing } from "../../os/files.js";
-import { defineArguments as argumentsOf, type BuiltInTool, type Tool, type ToolBehavior } from "../tool.js";
+import { ignoreMissing } from "../../os/files.js";
+import { type BuiltInTool, defineArguments, type Tool, type ToolBehavior } from "../tool.js";
 import { readWhole } from "./content.js";
 import { explainFor, fault } from "./faults.js";
 import {
@@ -69,7 +69,7 @@ function rewriting<Args extends { file_path: string }>(
   async function plan(args: Args) {
     if (args.file_path.endsWith("/")) throw fault(`${args.file_path} names a directory; give a file's name.`);
     const place = await locateWritable(scope, args.file_path);
-    const current = await readWhole(place.hostPath, args.file_path).catch(unlessMissing);
+    const current = await readWhole(place.hostPath, args.file_path).catch(ignoreMissing);
     // A rename would replace a read-only file, which a plain write could not.
     if (current) await access(place.hostPath, constants.W_OK);
     const before = current ? versionOfContent(current) : ABSENT;
@@ -122,7 +122,7 @@ function createWriteFile(scope: FileScope): ToolBehavior<z.infer<typeof writeSch
     description:
       "Creates a file, with any directories that it needs, or replaces all of an existing one, which keeps its " +
       "permissions, encoding and line endings. To change part of a file, use edit_file.",
-    ...argumentsOf(writeSchema),
+    ...defineArguments(writeSchema),
     describe: ({ file_path }) => `Write file: ${file_path}`,
     ...rewriting<z.infer<typeof writeSchema>>(scope, {
       isWhole: true,
@@ -145,7 +145,7 @@ function createEditFile(scope: FileScope): ToolBehavior<z.infer<typeof editSchem
     description:
       "Replaces exact text in a file. Read the file first. `old_string` must occur once, so include enough of the " +
       "text around it, unless `replace_all` is set. The file's line endings are kept.",
-    ...argumentsOf(editSchema),
+    ...defineArguments(editSchema),
     describe: ({ file_path }) => `Edit file: ${file_path}`,
     ...rewriting<z.infer<typeof editSchema>>(scope, {
       isWhole: false,
@@ -168,7 +168,7 @@ function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchem
   return {
     description:
       "Removes a file, or a directory with all that it holds. For a symbolic link, it removes only the link.",
-    ...argumentsOf(deleteSchema),
+    ...defineArguments(deleteSchema),
     serial: true,
     describe: ({ file_path }) => `Delete: ${file_path}`,
     async effect({ file_path }) {

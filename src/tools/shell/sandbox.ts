@@ -10,8 +10,13 @@ import { SYSTEM_PATH } from "../../os/programs.js";
 import { protectedPathsOf } from "../../policy/index.js";
 import { openSandbox, type Sandbox } from "../../shell/sandbox/index.js";
 import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
-import { blobIdOf } from "../../workspace/object-store.js";
-import { ask, type Repository, repositoryAround, textOf } from "../../workspace/repositories.js";
+import { computeBlobId as blobIdOf } from "../../workspace/object-store.js";
+import {
+  queryRepository as ask,
+  type Repository,
+  findEnclosingRepository as repositoryAround,
+  readSmallFile as textOf,
+} from "../../workspace/repositories.js";
 import type { ToolScope } from "../tool.js";
 
 /** A sandbox around the turn's workspace, for any program. */

@@ -60,8 +60,8 @@ async function surroundingsOf(client: Client, request: ExecutionRequest, options
 async function announceEmptyWorkspace(kind: string): Promise<void> {
   const cause = kind === "remote" ? "The control plane is on another machine" : "Your token is not an operator's";
   const fact = `${cause}, so the agent gets an empty workspace and not this directory`;
-  const { repositoryAround } = await import("../../../workspace/repositories.js");
-  if (!(await repositoryAround(process.cwd()))) return note(`${fact}.`);
+  const { findEnclosingRepository } = await import("../../../workspace/repositories.js");
+  if (!(await findEnclosingRepository(process.cwd()))) return note(`${fact}.`);
   const message = `${fact}; push your work and give --repo <https address>, or give --empty if the task needs no files.`;
   throw new HoldfastError("invalid_workspace", message);
 }

@@ -12,8 +12,13 @@ import type { Command } from "../../../policy/bash/script.js";
 import { isOption, type Word } from "../../../policy/bash/word.js";
 import { parseGitCall } from "../../../policy/git-call.js";
 import { onlyReads } from "../../../policy/read-only.js";
-import { type GitContext as GitPlace, type GitSetting, queryGit, readGitConfig } from "../../../workspace/repositories.js";
-import type { Inputs, ScriptContext, Context } from "./inputs.js";
+import {
+  type GitContext as GitPlace,
+  type GitSetting,
+  queryGit,
+  readGitConfig,
+} from "../../../workspace/repositories.js";
+import type { Inputs, ScriptContext } from "./inputs.js";
 
 const NAMES_PROGRAM =
   /^(?:core\.(?:fsmonitor|sshcommand|askpass|gitproxy)|diff\.external|(?:gpg|gpg\..+)\.program|credential\.(?:.+\.)?helper|(?:filter|diff|merge|remote)\..+\.(?:clean|smudge|process|textconv|command|driver|receivepack|uploadpack))$/s;
