@@ -4,7 +4,7 @@ import { loadOperatorFile } from "../config/operator-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { digestOf } from "../domain/ids.js";
-import { chooseHarness } from "../harness/plugins/catalog.js";
+import { chooseHarness } from "../harness/catalog.js";
 import { parseModel } from "../models/spec.js";
 import { findAgent, storedAgents } from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";

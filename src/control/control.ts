@@ -1,4 +1,4 @@
-import type { HarnessCatalog } from "../harness/plugins/catalog.js";
+import type { HarnessCatalog } from "../harness/catalog.js";
 import type { Store } from "../store/store.js";
 
 /** What it takes to submit, decide and steer. The control plane and the library each make one. */

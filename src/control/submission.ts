@@ -8,7 +8,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
-import { chooseHarness } from "../harness/plugins/catalog.js";
+import { chooseHarness } from "../harness/catalog.js";
 import { checkModelName } from "../models/spec.js";
 import { compilePolicy } from "../policy/index.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../policy/operator-policy.js";

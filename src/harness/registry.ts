@@ -1,11 +1,16 @@
+// Loads each harness's adapter on first use, and holds it to the port's rules, so that a faulty one fails only its own
+// execution.
+import { z } from "zod";
+import { failureSchema } from "../api/executions.js";
 import type { RunnerConfig } from "../config/runner-config.js";
+import { checkValue, formatIssue } from "../config/user-file-faults.js";
 import { atMost, within } from "../domain/deadline.js";
-import { failureOf, HoldfastError } from "../domain/errors.js";
+import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { type HarnessCatalog, harnessGone } from "./plugins/catalog.js";
-import { clashOf, type HarnessDeclaration } from "./plugins/declaration.js";
-import type { HarnessAdapter } from "./port.js";
-import { checkAdapter, guardAdapter, reasonOf } from "./registry-guard.js";
+import { headOf } from "../domain/text.js";
+import { type HarnessCatalog, harnessGone } from "./catalog.js";
+import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
+import type { HarnessAdapter, Turn, TurnOutcome } from "./port.js";
 
 export interface HarnessRegistry {
   declarations: readonly HarnessDeclaration[];
@@ -20,12 +25,13 @@ interface RegistryOptions {
   loadMs?: number;
   /** How long it has to return from an aborted turn, to release a session, or to shut down. */
   stopMs?: number;
+  /** Called for each rule of the port that an adapter breaks. */
   onBreach?(breach: string): void;
   /** Adapters that exist already, by harness. They are shut down even if no turn has used them. */
   given?: ReadonlyMap<string, HarnessAdapter>;
 }
 
-const closed = (): HoldfastError =>
+const registryClosed = (): HoldfastError =>
   new HoldfastError("registry_closed", "The harnesses have been shut down; run the turn on another worker.");
 
 export function createRegistry(
@@ -35,8 +41,8 @@ export function createRegistry(
 ): HarnessRegistry {
   const { declarations } = catalog;
   for (const [index, declaration] of declarations.entries()) {
-    const clash = clashOf(declaration, declarations.slice(0, index));
-    if (clash) throw new HoldfastError("invalid_config", `The harnesses cannot be bound, because ${clash}.`);
+    const conflict = findNameConflict(declaration, declarations.slice(0, index));
+    if (conflict) throw new HoldfastError("invalid_config", `The harnesses cannot be bound, because ${conflict}.`);
   }
   const adapters = new Map<string, Promise<HarnessAdapter>>();
   let closing: Promise<void> | undefined;
@@ -47,7 +53,7 @@ export function createRegistry(
       await adapter.boot(config);
       return adapter;
     } catch (error) {
-      // It may have started something before it failed. The first fault is the one to report.
+      // It may have started something before it failed. The first error is the one to report.
       await atMost(stopMs, (async () => adapter.shutdown())());
       throw error;
     }
@@ -57,14 +63,14 @@ export function createRegistry(
     const { id, plugin } = declaration;
     const booting = boot(declaration);
     try {
-      return guardAdapter(await within(loadMs, booting), { id, stopMs, onBreach });
+      return guardAdapter(await within(loadMs, booting), id, stopMs, onBreach);
     } catch (error) {
       adapters.delete(id);
       // One that comes after its deadline has nobody else to shut it down.
       booting.then((late) => late.shutdown()).catch(() => {});
       if (failureOf(error).code !== "internal") throw error;
       const remedy = plugin ? `${plugin.name} ${plugin.version}` : "it";
-      const message = `The harness ${id} failed to load (${reasonOf(error)}); repair or reinstall ${remedy}, and restart Holdfast.`;
+      const message = `The harness ${id} failed to load (${formatReason(error)}); repair or reinstall ${remedy}, and restart Holdfast.`;
       throw new HoldfastError("plugin_load_failed", message, { cause: error });
     }
   }
@@ -76,7 +82,7 @@ export function createRegistry(
     );
     return within(stopMs, stopped).then(
       () => [],
-      (cause: unknown) => [new Error(`${id} (${reasonOf(cause)})`, { cause })],
+      (cause: unknown) => [new Error(`${id} (${formatReason(cause)})`, { cause })],
     );
   }
 
@@ -84,25 +90,140 @@ export function createRegistry(
     const all = new Map<string, HarnessAdapter | Promise<HarnessAdapter>>([...given, ...adapters]);
     const failures = (await Promise.all([...all].map(([id, loading]) => dispose(id, loading)))).flat();
     if (failures.length === 0) return;
-    const message = `These harnesses did not shut down, and may have left processes behind: ${failures.map(reasonOf).join(", ")}.`;
+    const message = `These harnesses did not shut down, and may have left processes behind: ${failures.map(formatReason).join(", ")}.`;
     throw new HoldfastError("engine_failed", message, { cause: new AggregateError(failures) });
   }
 
   return {
     declarations,
     async adapter(id) {
-      if (closing) throw closed();
+      if (closing) throw registryClosed();
       const declaration = declarations.find((declared) => declared.id === id);
       if (!declaration) throw harnessGone(catalog, id);
       const loading = adapters.get(id) ?? load(declaration);
       adapters.set(id, loading);
       const adapter = await loading;
-      if (closing) throw closed();
+      if (closing) throw registryClosed();
       return adapter;
     },
     shutdown() {
       closing ??= disposeAll();
       return closing;
+    },
+  };
+}
+
+const method = z.custom((value) => typeof value === "function", "Must be a function");
+
+const adapterSchema = z.object({
+  capabilities: z.object({ threadId: z.enum(["session", "engine"]), subagents: z.enum(["gated", "none"]) }),
+  boot: method,
+  runTurn: method,
+  releaseSession: method,
+  shutdown: method,
+});
+
+const outcomeSchema: z.ZodType<TurnOutcome> = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("completed"), text: z.string() }),
+  z.object({ kind: z.literal("suspended") }),
+  z.object({
+    kind: z.literal("failed"),
+    // Clients know a fixed set of codes. One of the engine's own must not cost the user its message.
+    error: failureSchema.extend({ code: failureSchema.shape.code.catch("engine_failed") }),
+    retryable: z.boolean(),
+  }),
+]);
+
+export const formatReason = (error: unknown): string =>
+  headOf(messageOf(error), LIMITS.plugins.errorChars).replace(/\.$/, "");
+
+/** Without a `threadId`, only the adapter's shape is checked. */
+export function checkAdapter(
+  created: unknown,
+  { id, threadId }: Pick<HarnessDeclaration, "id"> & Partial<Pick<HarnessDeclaration, "threadId">>,
+): HarnessAdapter {
+  const checked = checkValue(adapterSchema, created);
+  if (!("value" in checked)) {
+    throw new HoldfastError("invalid_plugin", `The adapter of the harness ${id} is not valid: ${formatIssue(checked)}`);
+  }
+  const actual = checked.value.capabilities.threadId;
+  if (threadId && actual !== threadId) {
+    const message = `The harness ${id} is declared with thread_id "${threadId}", and its adapter says "${actual}"; make the two agree.`;
+    throw new HoldfastError("invalid_plugin", message);
+  }
+  // The object itself, since the parsed copy has lost its `this`.
+  return created as HarnessAdapter;
+}
+
+/** The same adapter, with a `runTurn` that always returns an outcome and then releases the session. */
+function guardAdapter(
+  adapter: HarnessAdapter,
+  id: string,
+  stopMs: number,
+  onBreach: RegistryOptions["onBreach"],
+): HarnessAdapter {
+  // An attempt that has been overtaken may still be returning while the next one runs.
+  const turnsUnderWay = new Map<string, number>();
+  const releases = new Map<string, Promise<void>>();
+
+  // The log gets no more than `what`: an engine's error may quote a secret, and only the turn can mask it.
+  function breach(turn: Turn, what: string, detail: string): TurnOutcome {
+    turn.log.warn({ harness: id, breach: what }, "harness.breach");
+    onBreach?.(`${what} (${detail})`);
+    if (turn.signal.aborted) return { kind: "suspended" };
+    const message = `The harness ${id} ${what} (${detail}); report this to its author.`;
+    return { kind: "failed", error: { code: "engine_failed", message }, retryable: false };
+  }
+
+  async function runAndCheck(turn: Turn): Promise<TurnOutcome> {
+    const returned = (async () => {
+      const checked = checkValue(outcomeSchema, await adapter.runTurn(turn));
+      return "value" in checked
+        ? checked.value
+        : breach(turn, "returned no outcome", formatReason(formatIssue(checked)));
+    })().catch((error: unknown) => breach(turn, "threw from runTurn", formatReason(error)));
+
+    let onAbort = (): void => {};
+    const aborted = new Promise<void>((resolve) => {
+      onAbort = resolve;
+      if (turn.signal.aborted) resolve();
+      turn.signal.addEventListener("abort", onAbort);
+    });
+    await Promise.race([returned, aborted]);
+    turn.signal.removeEventListener("abort", onAbort);
+    return within(stopMs, returned).catch((error) =>
+      breach(turn, "went on after its turn's abort", formatReason(error)),
+    );
+  }
+
+  async function release(turn: Turn): Promise<void> {
+    try {
+      await within(stopMs, Promise.resolve(adapter.releaseSession(turn.sessionId)));
+    } catch (error) {
+      breach(turn, "failed to release a session", formatReason(error));
+    }
+  }
+
+  return {
+    capabilities: adapter.capabilities,
+    boot: (config) => adapter.boot(config),
+    releaseSession: (sessionId) => adapter.releaseSession(sessionId),
+    shutdown: () => adapter.shutdown(),
+    async runTurn(turn) {
+      const { sessionId } = turn;
+      turnsUnderWay.set(sessionId, (turnsUnderWay.get(sessionId) ?? 0) + 1);
+      await releases.get(sessionId);
+      const outcome = await runAndCheck(turn);
+      const left = (turnsUnderWay.get(sessionId) ?? 1) - 1;
+      if (left > 0) {
+        turnsUnderWay.set(sessionId, left);
+        return outcome;
+      }
+      turnsUnderWay.delete(sessionId);
+      releases.set(sessionId, release(turn));
+      await releases.get(sessionId);
+      releases.delete(sessionId);
+      return outcome;
     },
   };
 }

@@ -5,7 +5,7 @@ import { findHostId } from "../config/host-id.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
-import { loadCatalog } from "../harness/plugins/catalog.js";
+import { loadCatalog } from "../harness/catalog.js";
 import { openStore } from "../store/store.js";
 import { createLogger } from "../telemetry/log.js";
 import { checkForRollback } from "../turn/rollback-watch.js";

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { ActivityCancellationDetails } from "@temporalio/common";
 import { MockActivityEnvironment } from "@temporalio/testing";
 import { DefaultLogger } from "@temporalio/worker";
+import type { EventBody } from "../api/events.js";
 import type { Approval, Decision, Execution, ExecutionRequest } from "../api/executions.js";
 import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
 import { type Executions, executionsOn } from "../control/executions.js";
@@ -16,7 +17,6 @@ import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
 import { bindHarnesses, type HarnessBinding } from "../worker/embedded.js";
 import { openServices } from "../worker/services.js";
 import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model/index.js";
-import { transcriptOf } from "./transcript.js";
 
 export interface HermeticOptions {
   script: Script;
@@ -72,7 +72,7 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
   }
   const model = await startScriptedModel(options.script);
   let ticks = 0;
-  const parts = {
+  const dependencies = {
     environment: {
       ...pickVariables(process.env, COMMAND_VARIABLES),
       ...model.environment(options.provider ?? "anthropic"),
@@ -83,10 +83,10 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
   };
 
   async function boot() {
-    const services = await openServices(resolveConfig({ ...options.config, home }), parts);
-    const binding = options.harness?.() ?? { harness: DEFAULT_HARNESS, adapter: createDeepAgentAdapter() };
-    const activities = bindHarnesses([binding], services, services.close);
-    return { harness: binding.harness, activities, executions: executionsOn({ store: services.store, home }) };
+    const services = await openServices(resolveConfig({ ...options.config, home }), dependencies);
+    const registration = options.harness?.() ?? { harness: DEFAULT_HARNESS, adapter: createDeepAgentAdapter() };
+    const activities = bindHarnesses([registration], services, services.close);
+    return { harness: registration.harness, activities, executions: executionsOn({ store: services.store, home }) };
   }
   let worker = await boot();
   const submitted: string[] = [];
@@ -135,7 +135,7 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
       worker = await boot();
     },
 
-    transcript: (executionId) => transcriptOf(worker.executions, executionId, root),
+    transcript: (executionId) => formatTranscript(worker.executions, executionId, root),
 
     async close() {
       for (const id of submitted) {
@@ -149,4 +149,33 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
     },
   };
   return driver;
+}
+
+/** What chance decides: when an event was written, and the id that an engine gave its message. */
+const UNSTABLE_FIELDS = new Set(["at", "created_at", "expires_at", "message_id", "execution_id"]);
+
+/** Whether two events are of one stream. Where a stream is cut depends on timing. */
+function continues(last: EventBody, next: EventBody): boolean {
+  if (last.type === "text.delta" && next.type === "text.delta") return last.message_id === next.message_id;
+  return last.type === "call.output" && next.type === "call.output" && last.call_id === next.call_id;
+}
+
+/** One JSON line for each event, with streams joined and the temporary directory's name taken out. */
+async function formatTranscript(executions: Executions, executionId: string, root: string): Promise<string> {
+  const joined: EventBody[] = [];
+  for (
+    let afterId = 0, page = await executions.events(executionId);
+    page.length > 0;
+    page = await executions.events(executionId, afterId)
+  ) {
+    for (const { id, ...event } of page) {
+      const last = joined.at(-1);
+      if (last && "text" in last && "text" in event && continues(last, event)) last.text += event.text;
+      else joined.push(event);
+      afterId = id;
+    }
+  }
+  const formatLine = (event: EventBody): string =>
+    JSON.stringify(event, (key, value: unknown) => (UNSTABLE_FIELDS.has(key) ? undefined : value));
+  return joined.map((event) => `${formatLine(event).replaceAll(root, "<root>")}\n`).join("");
 }

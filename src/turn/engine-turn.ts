@@ -6,7 +6,7 @@ import { resultOf } from "../domain/call-result.js";
 import type { Mask } from "../domain/mask.js";
 import type { CallRecord } from "../domain/records.js";
 import { threadIdOf } from "../domain/temporal-names.js";
-import type { TurnWithRows } from "../harness/deep-agent/checkpoints.js";
+import type { TurnWithRows } from "../harness/deep-agent/checkpoints/open.js";
 import type { HarnessCapabilities } from "../harness/port.js";
 import { findCall, undeliveredCalls } from "../store/calls.js";
 import { checkpointRowsOf } from "../store/checkpoints.js";

@@ -4,8 +4,12 @@ import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { loadCatalog, requiredOf, unmetRequirement } from "../harness/plugins/catalog.js";
-import { lackOf } from "../harness/plugins/package.js";
+import {
+  loadCatalog,
+  listRequiredHarnesses as requiredOf,
+  findUnmetRequirement as unmetRequirement,
+} from "../harness/catalog.js";
+import { findMissingDependency as lackOf } from "../harness/plugin-package.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
 import { loadClient } from "../models/clients/client.js";
 import { resolveEndpoint } from "../models/endpoint.js";

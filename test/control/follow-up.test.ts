@@ -6,7 +6,7 @@ import { resolveConfig } from "../../src/config/runner-config.js";
 import { forkSession, pushSession } from "../../src/control/review/index.js";
 import { loadInput } from "../../src/store/executions.js";
 import { openStore } from "../../src/store/store.js";
-import { driveAcp, driveCursor, run } from "../harness/outside/rig.js";
+import { driveAcp, driveCursor, run } from "../harness/external/rig.js";
 import { OWNER } from "../store/open.js";
 import { afterThisTest } from "../support/cleanup.js";
 import { drive, sh } from "../turn/driver.js";

@@ -11,7 +11,7 @@ import { packagePath } from "../../src/config/dist.js";
 import { loadOperatorFile } from "../../src/config/operator-file.js";
 import { loadAgentFile } from "../../src/control/agent-file.js";
 import { checkPackage } from "../../src/extensions/package.js";
-import { readPlugin } from "../../src/harness/plugins/package.js";
+import { readPlugin } from "../../src/harness/plugin-package.js";
 import { loadPrices } from "../../src/models/prices.js";
 import { loadOperatorPolicy } from "../../src/policy/operator-policy.js";
 import { tempDir } from "../support/temp-dir.js";

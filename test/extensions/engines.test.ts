@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { driveAcp, driveCursor } from "../harness/outside/rig.js";
-import { toolOf } from "../harness/outside/script.js";
+import { driveAcp, driveCursor } from "../harness/external/rig.js";
+import { toolOf } from "../harness/external/script.js";
 import { call, extension, FREELY, outputsOf, statusesOf } from "./scene.js";
 
 const engines = { acp: (options) => driveAcp("profiled", options), cursor: driveCursor };

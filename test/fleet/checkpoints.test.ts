@@ -2,7 +2,7 @@ import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, test } from "vitest";
 import { submit } from "../../src/control/submit.js";
-import { StoredSaver } from "../../src/harness/deep-agent/stored-saver.js";
+import { StoredSaver } from "../../src/harness/deep-agent/checkpoints/stored-saver.js";
 import { checkpointRowsOf } from "../../src/store/checkpoints.js";
 import { fencedWrites, takeLease } from "../../src/store/lease.js";
 import { writeExecution } from "../../src/store/locked-execution.js";

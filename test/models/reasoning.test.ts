@@ -1,6 +1,6 @@
 // Reasoning comes in a different form from each provider, and must go back in that form.
 import { expect, test } from "vitest";
-import { callsOf } from "../../src/harness/deep-agent/conversation.js";
+import { listToolCalls as callsOf } from "../../src/harness/deep-agent/conversation.js";
 import { chat, chatCall, messagesStream, refusal, responsesStream, serve, thinkingBlock, toolBlock } from "./rig.js";
 
 /** Has the first model reply with `events`, then sends the stored reply and its results to the second. */

@@ -11,7 +11,7 @@ import { ONE_PERSON } from "../../src/domain/approval.js";
 import { admitCall } from "../../src/domain/call.js";
 import type { ApprovalTerms } from "../../src/domain/effect.js";
 import { digestOf } from "../../src/domain/ids.js";
-import { loadCatalog } from "../../src/harness/plugins/catalog.js";
+import { loadCatalog } from "../../src/harness/catalog.js";
 import { linkTemporal } from "../../src/server/background/temporal.js";
 import { startControlPlane } from "../../src/server/control-plane.js";
 import { insertOffer } from "../../src/store/approvals.js";

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { installExample, pluginFiles } from "../harness/plugins/packages.js";
+import { installExample, pluginFiles } from "../harness/plugin-packages.js";
 import { runCli, startTemporal, startTestStack, type TestTemporal, tempDir, writeFiles } from "../support/index.js";
 import { sh } from "../turn/driver.js";
 

@@ -1,4 +1,4 @@
-// An ACP agent as an outside engine: one process and one prompt at a time, in a session that is loaded again.
+// An ACP agent as an external engine: one process and one prompt at a time, in a session that is loaded again.
 import { Readable, Writable } from "node:stream";
 import {
   type ClientContext,
@@ -16,43 +16,47 @@ import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { startTied } from "../../shell/tied-process.js";
-import { createBridge, type Door } from "../bridge/listener.js";
-import { SERVER_NAME, serveTools } from "../bridge/tools.js";
-import type { Booted } from "../outside/adapter.js";
-import { conversationMissing, type Opening, RetryableError, type Thread } from "../outside/engine.js";
-import { chooseAgent } from "./choice.js";
-import { clientOf } from "./client.js";
-import { type AcpParts, type Launch, launchOf } from "./launch.js";
+import { SERVER_NAME, serveTools } from "../bridge/mcp-tools.js";
+import { type BridgeRoute, createBridge } from "../bridge/server.js";
+import type { EngineFactory } from "../external/adapter.js";
+import {
+  conversationMissing,
+  type EngineContext,
+  type EngineThread,
+  RetryableEngineError,
+} from "../external/engine.js";
+import { createAcpClient } from "./client.js";
+import { type AcpContext, type AgentLaunch, prepareLaunch, resolveAgentCommand } from "./launch.js";
 
 const AUTH_REQUIRED = -32000;
 const NOT_FOUND = -32002;
 const EXIT_GRACE_MS = 2000;
 const TERM_GRACE_MS = 500;
 
-export function bootAcp(config: RunnerConfig, given: Record<string, ListedAcpAgent>): Booted {
+export function bootAcp(config: RunnerConfig, listed: Record<string, ListedAcpAgent>): EngineFactory {
   const bridge = createBridge(config.mcpBridgeEndpoint);
   return {
     close: bridge.close,
-    async engineFor(turn) {
+    async createEngine(turn) {
       const operator = await loadOperatorFile(config.home);
-      const choice = chooseAgent(turn, { ...operator.acp_agents, ...given });
-      const hasProfile = choice.profile !== undefined;
+      const command = resolveAgentCommand(turn, { ...operator.acp_agents, ...listed });
+      const hasProfile = command.profile !== undefined;
       return {
-        name: choice.name,
+        name: command.name,
         takesInstructions: hasProfile,
         reportsSteps: hasProfile,
-        open: (opening) => openThread(opening, { config, bridge, choice }),
+        open: (context) => openThread(context, { config, bridge, command }),
       };
     },
   };
 }
 
-async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
-  const { turn, exchange, defer } = opening;
-  const { name, argv } = parts.choice;
-  const launch = await launchOf(opening, parts);
-  const door = await serveTools(parts.bridge, { tools: turn.tools, call: exchange.call });
-  defer(door.close);
+async function openThread(context: EngineContext, acp: AcpContext): Promise<EngineThread> {
+  const { turn, exchange, defer } = context;
+  const { name, argv } = acp.command;
+  const launch = await prepareLaunch(context, acp);
+  const toolRoute = await serveTools(acp.bridge, { tools: turn.tools, call: exchange.call });
+  defer(toolRoute.close);
   exchange.signal.throwIfAborted();
 
   let stage: "opening" | "prompting" | "done" = "opening";
@@ -64,12 +68,12 @@ async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
       : child.end(0, TERM_GRACE_MS),
   );
   const stream = ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>);
-  const { agent } = clientOf(opening, parts.choice, () => stage === "prompting").connect(stream);
+  const { agent } = createAcpClient(context, acp.command, () => stage === "prompting").connect(stream);
   void child.ended.then((cause) => {
-    if (stage !== "done") exchange.fail(new RetryableError("engine_failed", `${name} ${shorten(cause, 1000)}.`));
+    if (stage !== "done") exchange.fail(new RetryableEngineError("engine_failed", `${name} ${shorten(cause, 1000)}.`));
   });
 
-  async function explain(error: unknown): Promise<never> {
+  async function throwTranslated(error: unknown): Promise<never> {
     if (error instanceof HoldfastError) throw error;
     // The connection closes a moment before the exit that explains it.
     if (!(error instanceof RequestError)) await atMost(EXIT_GRACE_MS, child.ended);
@@ -79,10 +83,14 @@ async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
         `${name} is not signed in; sign in as the worker's user, or give it a key.`,
       );
     }
-    throw launch.relay?.fault() ?? new RetryableError("engine_failed", `${name} failed: ${detailOf(error)}`);
+    throw (
+      launch.relay?.lastError() ?? new RetryableEngineError("engine_failed", `${name} failed: ${formatDetail(error)}`)
+    );
   }
 
-  const { sessionId, takesImages } = await openSession(agent, { opening, name, launch, door }).catch(explain);
+  const { sessionId, takesImages } = await openSession(agent, { context, name, launch, toolRoute }).catch(
+    throwTranslated,
+  );
   return {
     id: sessionId,
     async prompt({ text, images }) {
@@ -93,11 +101,11 @@ async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
       stage = "prompting";
       const { stopReason } = await agent
         .request("session/prompt", { sessionId, prompt: [{ type: "text", text }, ...(takesImages ? shown : [])] })
-        .catch(explain);
+        .catch(throwTranslated);
       stage = "done";
       if (stopReason === "cancelled" || exchange.stopping.aborted) return "stopped";
-      const fault = launch.relay?.fault();
-      if (fault) throw fault;
+      const modelError = launch.relay?.lastError();
+      if (modelError) throw modelError;
       if (stopReason === "end_turn") return "finished";
       throw new HoldfastError(
         "model_rejected",
@@ -107,7 +115,7 @@ async function openThread(opening: Opening, parts: AcpParts): Promise<Thread> {
   };
 }
 
-const detailOf = (error: unknown): string =>
+const formatDetail = (error: unknown): string =>
   shorten(
     `${messageOf(error)}${error instanceof RequestError && error.data ? ` ${JSON.stringify(error.data)}` : ""}`,
     500,
@@ -115,7 +123,12 @@ const detailOf = (error: unknown): string =>
 
 async function openSession(
   agent: ClientContext,
-  { opening, name, launch, door }: { opening: Opening; name: string; launch: Launch; door: Door },
+  {
+    context,
+    name,
+    launch,
+    toolRoute,
+  }: { context: EngineContext; name: string; launch: AgentLaunch; toolRoute: BridgeRoute },
 ): Promise<{ sessionId: string; takesImages: boolean }> {
   const { protocolVersion, agentCapabilities: can = {} } = await agent.request("initialize", {
     protocolVersion: PROTOCOL_VERSION,
@@ -125,14 +138,14 @@ async function openSession(
     const message = `${name} cannot load a session again over ACP ${PROTOCOL_VERSION}, so it could not go on after an approval; upgrade it.`;
     throw new HoldfastError("engine_failed", message);
   }
-  const headers = [{ name: "Authorization", value: `Bearer ${door.token}` }];
+  const headers = [{ name: "Authorization", value: `Bearer ${toolRoute.token}` }];
   const mcpServers = can.mcpCapabilities?.http
-    ? [{ type: "http" as const, name: SERVER_NAME, url: door.url, headers }]
+    ? [{ type: "http" as const, name: SERVER_NAME, url: toolRoute.url, headers }]
     : [];
   const setup: NewSessionRequest = { cwd: launch.cwd, mcpServers, _meta: launch.sessionMeta };
   const takesImages = can.promptCapabilities?.image === true;
 
-  const sessionId = opening.turn.threadId;
+  const sessionId = context.turn.threadId;
   if (sessionId) {
     try {
       // Resuming spares the replay of the whole conversation.
@@ -140,9 +153,9 @@ async function openSession(
       return { sessionId, takesImages };
     } catch (error) {
       if (!(error instanceof RequestError) || error.code === AUTH_REQUIRED) throw error;
-      if (opening.mustResume) {
-        throw error.code === NOT_FOUND || /not found/i.test(detailOf(error))
-          ? conversationMissing(name, detailOf(error))
+      if (context.mustResume) {
+        throw error.code === NOT_FOUND || /not found/i.test(formatDetail(error))
+          ? conversationMissing(name, formatDetail(error))
           : error;
       }
     }

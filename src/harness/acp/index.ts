@@ -1,5 +1,5 @@
 import type { ListedAcpAgent } from "../../domain/acp-definition.js";
-import { createOutsideAdapter } from "../outside/adapter.js";
+import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
 
 export interface AcpAdapterOptions {
@@ -9,7 +9,7 @@ export interface AcpAdapterOptions {
 
 /** The adapter for agents that speak the Agent Client Protocol. Creating it is free: `boot` loads the SDK. */
 export function createAcpAdapter({ agents = {} }: AcpAdapterOptions = {}): HarnessAdapter {
-  return createOutsideAdapter({
+  return createExternalAdapter({
     name: "acp",
     subagents: "gated",
     boot: async (config) => (await import("./engine.js")).bootAcp(config, agents),

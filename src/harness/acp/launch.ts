@@ -1,47 +1,112 @@
-// Works out the directory and environment of an agent's process, and opens the model relay for a profile.
+// Works out an ACP agent's command, directory and environment, and opens the model relay for one with a profile.
+import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
+import { ACP_PROFILES, type AcpProfileName, type ListedAcpAgent } from "../../domain/acp-definition.js";
+import { isWithin } from "../../domain/containment.js";
 import { pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import { resolveEndpoint } from "../../models/endpoint.js";
 import { checkPriced, loadPrices } from "../../models/prices.js";
-import { formatModelId as modelIdOf, resolveModel } from "../../models/spec.js";
-import type { Bridge } from "../bridge/listener.js";
-import { type Relay, relayModel } from "../bridge/model-relay.js";
-import { gateUnverified, type Opening } from "../outside/engine.js";
-import { instructionsOf } from "../outside/prompt.js";
-import type { Choice } from "./choice.js";
-import type { Profile } from "./profiles/profile.js";
+import { formatModelId, resolveModel } from "../../models/spec.js";
+import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { type ModelRelay, relayModel } from "../bridge/model-relay.js";
+import type { Bridge } from "../bridge/server.js";
+import { type EngineContext, gateUnverified } from "../external/engine.js";
+import { formatEngineInstructions } from "../external/prompt.js";
+import type { Turn } from "../port.js";
+import { type AgentProfile, claudeCode, opencode } from "./profiles.js";
+
+const PROFILES: Record<AcpProfileName, AgentProfile> = { opencode, "claude-code": claudeCode };
+
+export interface AgentCommand {
+  name: string;
+  /** Undefined for an agent of which only the permission requests are gated. */
+  profile: AgentProfile | undefined;
+  argv: string[];
+  env: Record<string, string>;
+}
+
+export function resolveAgentCommand(turn: Turn, listed: Record<string, ListedAcpAgent>): AgentCommand {
+  const name = turn.agent.acp?.agent;
+  const entry = name !== undefined && Object.hasOwn(listed, name) ? listed[name] : undefined;
+  const profileName = entry ? entry.profile : ACP_PROFILES.find((known) => known === name);
+  const profile = profileName && PROFILES[profileName];
+  const command = entry?.command ?? profile?.command;
+  if (name === undefined || command === undefined || !(profile || entry?.accept)) {
+    const known = [...new Set([...ACP_PROFILES, ...Object.keys(listed)])].join(", ");
+    const problem =
+      name === undefined ? "The agent names no ACP agent" : `The operator has not accepted an ACP agent named ${name}`;
+    throw new HoldfastError(
+      "invalid_agent",
+      `${problem}; set acp.agent to one of ${known}, or list it under acp_agents in config.yaml.`,
+    );
+  }
+
+  // What the agent has written into the workspace must not become the agent, or its interpreter.
+  const PATH = entry?.env?.PATH ?? excludeWorkspace(turn.workspaceDir, turn.environment.PATH ?? SYSTEM_PATH);
+  const program = isAbsolute(command)
+    ? findProgram(basename(command), dirname(command), [])
+    : findProgram(command, PATH, [turn.workspaceDir]);
+  if (!program) {
+    const advice =
+      profile && !entry
+        ? `run: npm install -g ${profile.package}`
+        : "correct its command under acp_agents in config.yaml.";
+    throw new HoldfastError(
+      "harness_not_installed",
+      `The ACP agent ${name} needs the program ${command}, which was not found; ${advice}`,
+    );
+  }
+  const argv = [isAbsolute(command) ? command : program, ...(entry?.args ?? profile?.args ?? [])];
+  return { name, profile, argv, env: { PATH, ...entry?.env } };
+}
+
+function excludeWorkspace(workspaceDir: string, searchPath: string): string {
+  const isOutside = (directory: string): boolean => {
+    try {
+      return (
+        isAbsolute(directory) && ![directory, realpathSync(directory)].some((path) => isWithin(workspaceDir, path))
+      );
+    } catch {
+      return false;
+    }
+  };
+  return searchPath.split(delimiter).filter(isOutside).join(delimiter) || SYSTEM_PATH;
+}
 
 /** An instance's variables are left out: they are for commands, and could configure the agent's shell back on. */
 const HARMLESS_VARIABLES = ["USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ"];
 
-export interface Launch {
+export interface AgentLaunch {
   cwd: string;
   env: Record<string, string>;
   sessionMeta?: JsonObject | undefined;
-  relay?: Relay;
+  relay?: ModelRelay;
 }
 
-export interface AcpParts {
+export interface AcpContext {
   config: RunnerConfig;
   bridge: Bridge;
-  choice: Choice;
+  command: AgentCommand;
 }
 
-export async function launchOf(opening: Opening, { config, bridge, choice }: AcpParts): Promise<Launch> {
-  const { turn, exchange, stateDir, emptyDir, defer } = opening;
-  const { name, profile } = choice;
+export async function prepareLaunch(
+  context: EngineContext,
+  { config, bridge, command }: AcpContext,
+): Promise<AgentLaunch> {
+  const { turn, exchange, stateDir, emptyDir, defer } = context;
+  const { name, profile } = command;
   if (!profile) {
     // Such an agent runs commands by itself, so it gets no key of a cloud or of a provider in config.yaml.
     const names = Object.keys(turn.providers).filter((name) => /^(ANTHROPIC|OPENAI|HOLDFAST)_|_PROXY$/i.test(name));
     const providers = pickVariables(turn.providers, names);
     return {
       cwd: turn.workspaceDir,
-      env: { ...turn.environment, ...providers, HOLDFAST_STATE_DIR: stateDir, ...choice.env },
+      env: { ...turn.environment, ...providers, HOLDFAST_STATE_DIR: stateDir, ...command.env },
     };
   }
 
@@ -55,13 +120,16 @@ export async function launchOf(opening: Opening, { config, bridge, choice }: Acp
   const endpoint = resolveEndpoint(model, { providers, config: modelConfig, proxy });
   const protocol = profile.protocols.find((spoken) => spoken === endpoint.protocol && !endpoint.vertex);
   if (!protocol) {
-    const message = `${name} cannot use ${modelIdOf(model)}; name a model as anthropic:<name>, or one of a provider whose protocol is ${profile.protocols.join(" or ")}.`;
+    const message = `${name} cannot use ${formatModelId(model)}; name a model as anthropic:<name>, or one of a provider whose protocol is ${profile.protocols.join(" or ")}.`;
     throw new HoldfastError("invalid_agent", message);
   }
   const relay = await relayModel(bridge, {
-    ...{ turn, exchange, endpoint, prices },
+    turn,
+    exchange,
+    endpoint,
+    prices,
     inspect(request) {
-      const finding = ungatedIn(request, profile);
+      const finding = findUngatedUse(request, profile);
       return finding ? gateUnverified(name, finding) : undefined;
     },
   });
@@ -72,20 +140,13 @@ export async function launchOf(opening: Opening, { config, bridge, choice }: Acp
 
   const homeDir = join(turn.engineDir, "home");
   await mkdir(homeDir, { recursive: true });
-  const instructions = instructionsOf(turn);
-  const { env, sessionMeta } = await profile.prepare({
-    model,
-    protocol,
-    relay,
-    instructions,
-    stateDir,
-    homeDir,
-  });
+  const instructions = formatEngineInstructions(turn);
+  const { env, sessionMeta } = await profile.prepare({ model, protocol, relay, instructions, stateDir, homeDir });
   const inherited = pickVariables(turn.environment, HARMLESS_VARIABLES);
-  return { cwd: emptyDir, env: { ...inherited, ...choice.env, ...env, HOME: homeDir }, sessionMeta, relay };
+  return { cwd: emptyDir, env: { ...inherited, ...command.env, ...env, HOME: homeDir }, sessionMeta, relay };
 }
 
-function ungatedIn({ tools, body }: { tools: string[]; body: string }, profile: Profile): string | undefined {
+function findUngatedUse({ tools, body }: { tools: string[]; body: string }, profile: AgentProfile): string | undefined {
   // Agents shorten and respell long names, so the prefix decides. No other server is ever configured.
   const own = tools.filter((tool) => !tool.startsWith(profile.toolPrefix) && !profile.harmlessTools.includes(tool));
   if (own.length > 0) return `offered its model tools of its own (${own.slice(0, 10).join(", ")})`;

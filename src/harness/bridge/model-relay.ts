@@ -1,18 +1,17 @@
 // Stands between an engine and its provider. Here each step is counted before it is taken, the tools on offer are
 // checked before a model sees them, and the key is added, so that the engine never holds it.
 import type { IncomingHttpHeaders } from "node:http";
+import { createParser } from "eventsource-parser";
 import { z } from "zod";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
 import { jsonIn, judgeFault, ServerError } from "../../models/fault.js";
 import { type HttpResponse, post } from "../../models/http.js";
-import { computeCost as costOf, type Prices } from "../../models/prices.js";
-import { RetryableError } from "../outside/engine.js";
-import type { Exchange } from "../outside/exchange.js";
+import { computeCost, type Prices, type TokenCounts } from "../../models/prices.js";
+import { type Exchange, RetryableEngineError } from "../external/engine.js";
 import type { Turn } from "../port.js";
-import { type Bridge, type Door, refusal } from "./listener.js";
-import { createUsageReader } from "./model-usage.js";
+import { type Bridge, type BridgeRoute, errorResponse } from "./server.js";
 
 /** The path at which an engine posts, by protocol. */
 const PATHS = { messages: "/v1/messages", chat: "/chat/completions", responses: "/responses" };
@@ -21,13 +20,15 @@ export type RelayProtocol = keyof typeof PATHS;
 const REQUEST_HEADERS = /^(accept|content-type|user-agent|anthropic-(version|beta))$/;
 const REPLY_HEADERS = /^(content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id)$/;
 
+const MAX_PLAIN_REPLY_CHARS = 4 * 2 ** 20;
+
 const name = z.string().optional();
 const requestSchema = z.object({
   model: z.string(),
   tools: z.array(z.object({ name, type: name, function: z.object({ name }).optional() })).nullish(),
 });
 
-interface RelayParts {
+interface RelayOptions {
   turn: Turn;
   exchange: Exchange;
   endpoint: Endpoint;
@@ -36,39 +37,43 @@ interface RelayParts {
   inspect(request: { tools: string[]; body: string }): HoldfastError | undefined;
 }
 
-export interface Relay extends Door {
+export interface ModelRelay extends BridgeRoute {
   /** Why the latest step failed. Engines report such a failure poorly, or not at all. */
-  fault(): HoldfastError | undefined;
+  lastError(): HoldfastError | undefined;
   /** Resolves when all usage so far is recorded. */
   recorded(): Promise<void>;
 }
 
-function passedOn({ status, headers }: { status: number; headers: IncomingHttpHeaders }): ResponseInit {
+function toResponseInit({ status, headers }: { status: number; headers: IncomingHttpHeaders }): ResponseInit {
   const passed = Object.entries(headers).filter(([header]) => REPLY_HEADERS.test(header));
   return { status, headers: passed.map(([header, value]): [string, string] => [header, `${value}`]) };
 }
 
-export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Relay> {
-  const { turn, exchange, endpoint, prices } = parts;
-  let fault: HoldfastError | undefined;
-  let setbacks = 0;
+export async function relayModel(bridge: Bridge, options: RelayOptions): Promise<ModelRelay> {
+  const { turn, exchange, endpoint, prices } = options;
+  let lastError: HoldfastError | undefined;
+  let failedRequests = 0;
   const open = new Set<AbortController>();
   let recording: Promise<void> = Promise.resolve();
 
-  function noteFault(error: unknown): void {
+  function recordFailure(error: unknown): void {
     const judged = judgeFault(error, endpoint);
     if (judged instanceof HoldfastError) {
-      fault = judged;
+      lastError = judged;
       // The engine may get past other refusals, by shortening the conversation or dropping an option.
       if (judged.code === "model_auth") exchange.fail(judged);
       return;
     }
-    fault = new RetryableError("model_unavailable", `The model did not answer: ${judged.reason}.`, judged.retryAfterMs);
-    if (++setbacks >= LIMITS.outsideEngines.failedRequests) exchange.fail(fault);
+    lastError = new RetryableEngineError(
+      "model_unavailable",
+      `The model did not answer: ${judged.reason}.`,
+      judged.retryAfterMs,
+    );
+    if (++failedRequests >= LIMITS.outsideEngines.failedRequests) exchange.fail(lastError);
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }
 
-  function metered(
+  function meterStream(
     reply: HttpResponse,
     model: string,
     isStep: boolean,
@@ -83,7 +88,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
       const tokens = isRecorded ? undefined : usage.total();
       isRecorded = true;
       if (!tokens) return recording;
-      const costUsd = costOf(prices, { ...endpoint.spec, name: model }, tokens);
+      const costUsd = computeCost(prices, { ...endpoint.spec, name: model }, tokens);
       recording = recording.then(() => turn.recordUsage({ ...tokens, costUsd })).catch(exchange.fail);
       return recording;
     };
@@ -101,7 +106,7 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
           controller.close();
           open.delete(hangUp);
         } catch (error) {
-          if (isStep && !signal.aborted) noteFault(error);
+          if (isStep && !signal.aborted) recordFailure(error);
           await record();
           controller.error(error);
         }
@@ -111,12 +116,12 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
 
   async function forward(request: Request, path: string, hangUp: AbortController): Promise<Response> {
     if (request.method !== "POST" || path !== PATHS[endpoint.protocol as RelayProtocol])
-      return refusal(404, "No such path.");
+      return errorResponse(404, "No such path.");
     const body = await request.text();
     const { data } = requestSchema.safeParse(jsonIn(body));
-    if (!data) return refusal(400, "The body is not a model request.");
+    if (!data) return errorResponse(400, "The body is not a model request.");
     const tools = (data.tools ?? []).map((tool) => tool.name ?? tool.function?.name ?? tool.type ?? "");
-    const objection = parts.inspect({ tools, body });
+    const objection = options.inspect({ tools, body });
     if (objection) exchange.fail(objection);
     // A request without tools is the engine's housekeeping, such as a title or a summary.
     const isStep = tools.length > 0;
@@ -125,38 +130,96 @@ export async function relayModel(bridge: Bridge, parts: RelayParts): Promise<Rel
     if (exchange.signal.aborted || (isStep && !(await exchange.mayStep()))) {
       // An error would go into the conversation. The engine is about to be cancelled, and drops the request itself.
       if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
-      return refusal(400, "The turn is over.");
+      return errorResponse(400, "The turn is over.");
     }
 
     const headers = Object.fromEntries([...request.headers].filter(([header]) => REQUEST_HEADERS.test(header)));
     try {
       const url = `${endpoint.baseUrl}${path.replace("/v1", "")}${new URL(request.url).search}`;
       const reply = await post(endpoint, url, { headers, body, signal });
-      if (isStep) [fault, setbacks] = [undefined, 0];
-      return new Response(metered(reply, data.model, isStep, hangUp), passedOn(reply));
+      if (isStep) [lastError, failedRequests] = [undefined, 0];
+      return new Response(meterStream(reply, data.model, isStep, hangUp), toResponseInit(reply));
     } catch (error) {
-      if (isStep && !signal.aborted) noteFault(error);
+      if (isStep && !signal.aborted) recordFailure(error);
       // A server may quote the key that it refuses.
       if (error instanceof ServerError && error.response) {
-        return new Response(hideSecrets(endpoint, error.message), passedOn(error.response));
+        return new Response(hideSecrets(endpoint, error.message), toResponseInit(error.response));
       }
-      return refusal(502, "The provider cannot be reached.");
+      return errorResponse(502, "The provider cannot be reached.");
     }
   }
 
-  const door = await bridge.open((request, path) => {
+  const route = await bridge.open((request, path) => {
     const hangUp = new AbortController();
     open.add(hangUp);
     request.signal.addEventListener("abort", () => hangUp.abort());
     return forward(request, path, hangUp);
   });
   return {
-    ...door,
-    fault: () => fault,
+    ...route,
+    lastError: () => lastError,
     recorded: () => recording,
     close() {
-      door.close();
+      route.close();
       for (const hangUp of open) hangUp.abort();
+    },
+  };
+}
+
+const count = z.number().nonnegative().nullish();
+const details = z.object({ cached_tokens: count, cache_write_tokens: count }).nullish();
+const usageSchema = z.object({
+  input_tokens: count,
+  prompt_tokens: count,
+  output_tokens: count,
+  completion_tokens: count,
+  cache_read_input_tokens: count,
+  cache_creation_input_tokens: count,
+  input_tokens_details: details,
+  prompt_tokens_details: details,
+});
+const holder = z.object({ usage: usageSchema.nullish() });
+const eventSchema = holder.extend({ message: holder.nullish(), response: holder.nullish() });
+
+interface UsageReader {
+  read(chunk: Uint8Array): void;
+  /** Undefined if the reply reported none. */
+  total(): TokenCounts | undefined;
+}
+
+/** Reads token counts from a provider's reply as it passes, in any of the three protocols. */
+export function createUsageReader(isStream: boolean): UsageReader {
+  const decoder = new TextDecoder();
+  let seen: TokenCounts | undefined;
+  let reportedInput = 0;
+  let plain = "";
+
+  // Later reports are running totals, and may leave out what has not changed.
+  function readEvent(json: string): void {
+    const event = json.includes('"usage"') ? eventSchema.safeParse(jsonIn(json)).data : undefined;
+    const usage = event?.usage ?? event?.message?.usage ?? event?.response?.usage;
+    if (!usage) return;
+    const within = usage.input_tokens_details ?? usage.prompt_tokens_details;
+    const cacheReadTokens = usage.cache_read_input_tokens || within?.cached_tokens || seen?.cacheReadTokens || 0;
+    const cacheWriteTokens =
+      usage.cache_creation_input_tokens || within?.cache_write_tokens || seen?.cacheWriteTokens || 0;
+    const outputTokens = usage.output_tokens || usage.completion_tokens || seen?.outputTokens || 0;
+    reportedInput = usage.input_tokens || usage.prompt_tokens || reportedInput;
+    // Anthropic counts cached tokens beside the input, and OpenAI within it.
+    const inputTokens = reportedInput + (within ? 0 : cacheReadTokens + cacheWriteTokens);
+    seen = { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens };
+  }
+  const events = createParser({ onEvent: ({ data }) => readEvent(data) });
+
+  return {
+    read(chunk) {
+      const text = decoder.decode(chunk, { stream: true });
+      if (isStream) events.feed(text);
+      else if (plain.length < MAX_PLAIN_REPLY_CHARS) plain += text;
+    },
+    total() {
+      readEvent(plain);
+      return seen;
     },
   };
 }

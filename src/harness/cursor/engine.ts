@@ -1,19 +1,37 @@
-// Cursor as an outside engine. Its loop runs in Cursor's service, and calls our tools in this process.
-import type { InteractionUpdate, Run, SDKAgent } from "@cursor/sdk";
+// Cursor as an external engine. Its loop runs in Cursor's service, and calls our tools in this process.
+
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type {
+  AgentOptions,
+  CursorSdkError,
+  InteractionUpdate,
+  Run,
+  RunError,
+  SDKAgent,
+  SDKCustomTool,
+  SDKMessage,
+} from "@cursor/sdk";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { atMost } from "../../domain/deadline.js";
-import { HoldfastError } from "../../domain/errors.js";
-import { gateUnverified, type Opening, type OutsideEngine, type Prompt, type PromptEnd } from "../outside/engine.js";
+import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { headOf } from "../../domain/text.js";
+import type { TokenCounts } from "../../models/prices.js";
+import {
+  conversationMissing,
+  type EngineContext,
+  type ExternalEngine,
+  gateUnverified,
+  type Prompt,
+  type PromptEnd,
+  RetryableEngineError,
+} from "../external/engine.js";
 import type { Turn } from "../port.js";
-import { createBilling } from "./billing.js";
-import { faultOf, faultOfRun } from "./faults.js";
-import { optionsOf, ungatedIn } from "./options.js";
-
-export type CursorSdk = typeof import("@cursor/sdk");
+import type { CursorSdk } from "./sdk.js";
 
 const RELEASE_MS = 3000;
 
-export function cursorEngineOf(sdk: CursorSdk, config: RunnerConfig, turn: Turn): OutsideEngine {
+export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: Turn): ExternalEngine {
   if (config.proxyEndpoint) {
     const message =
       "Cursor cannot be routed through proxyEndpoint, and would go around it; run it on a worker without one.";
@@ -23,16 +41,16 @@ export function cursorEngineOf(sdk: CursorSdk, config: RunnerConfig, turn: Turn)
   if (!apiKey) throw new HoldfastError("missing_key", "The cursor harness needs a key; set CURSOR_API_KEY.");
   const model =
     turn.agent.model ?? [turn.providers.HOLDFAST_MODEL, config.primaryModel].find((id) => /^cursor:/i.test(id ?? ""));
-  const explain = (error: unknown): never => {
-    throw faultOf(sdk, error);
+  const throwTranslated = (error: unknown): never => {
+    throw translateSdkError(sdk, error);
   };
 
-  async function agentOf(opening: Opening, key: string): Promise<SDKAgent> {
-    const options = optionsOf(sdk, opening, key, model);
+  async function openAgent(context: EngineContext, key: string): Promise<SDKAgent> {
+    const options = buildAgentOptions(sdk, context, key, model);
     try {
       if (turn.threadId) return await sdk.Agent.resume(turn.threadId, options);
     } catch (error) {
-      if (opening.mustResume || !(error instanceof sdk.AgentNotFoundError)) throw error;
+      if (context.mustResume || !(error instanceof sdk.AgentNotFoundError)) throw error;
     }
     return sdk.Agent.create(options);
   }
@@ -42,20 +60,20 @@ export function cursorEngineOf(sdk: CursorSdk, config: RunnerConfig, turn: Turn)
     // Its `systemPrompt` is enabled only for some accounts.
     takesInstructions: false,
     reportsSteps: true,
-    async open(opening) {
-      const agent = await agentOf(opening, apiKey).catch(explain);
-      opening.defer(() => atMost(RELEASE_MS, agent[Symbol.asyncDispose]()));
-      return { id: agent.agentId, prompt: (prompt) => runPrompt(agent, opening, prompt).catch(explain) };
+    async open(context) {
+      const agent = await openAgent(context, apiKey).catch(throwTranslated);
+      context.defer(() => atMost(RELEASE_MS, agent[Symbol.asyncDispose]()));
+      return { id: agent.agentId, prompt: (prompt) => runPrompt(agent, context, prompt).catch(throwTranslated) };
     },
   };
 }
 
-async function runPrompt(agent: SDKAgent, opening: Opening, { text, images }: Prompt): Promise<PromptEnd> {
-  const { turn, exchange } = opening;
-  const bill = createBilling(agent, opening);
+async function runPrompt(agent: SDKAgent, context: EngineContext, { text, images }: Prompt): Promise<PromptEnd> {
+  const { turn, exchange } = context;
+  const bill = createUsageRecorder(agent, context);
   let billing: Promise<unknown> = Promise.resolve();
   // A request that was paid for counts, however the prompt ends.
-  opening.defer(async () => void (await billing));
+  context.defer(async () => void (await billing));
 
   async function onUpdate(update: InteractionUpdate): Promise<void> {
     exchange.touch();
@@ -82,19 +100,147 @@ async function runPrompt(agent: SDKAgent, opening: Opening, { text, images }: Pr
   const cancel = async (): Promise<void> => {
     if (run.status === "running") await atMost(RELEASE_MS, run.cancel());
   };
-  opening.defer(cancel);
+  context.defer(cancel);
   if (exchange.stopping.aborted) void cancel();
   exchange.stopping.addEventListener("abort", cancel);
 
   const ours = turn.tools.map(({ name }) => name);
   for await (const message of run.stream()) {
     exchange.touch();
-    const finding = ungatedIn(message, ours);
+    const finding = findUngatedTool(message, ours);
     if (finding) exchange.fail(gateUnverified("Cursor", finding));
   }
   const { status, error } = await run.wait();
   await billing;
-  if (status === "error") throw faultOfRun(error);
+  if (status === "error") throw translateRunError(error);
   // Nothing says what Cursor keeps of a cancelled run.
   return status === "finished" ? "finished" : "dropped";
+}
+
+const DEFAULT_MODEL = "composer-2.5";
+
+/** Our tools ride on `mcp`. `read` sees only an empty tree, and the long results that Cursor sets aside in memory. */
+const OWN_TOOLS = ["mcp", "read", "updateTodos", "readTodos"];
+
+const UNGATED =
+  /shell|terminal|^task|subagent|^(edit|write|delete|applyAgentDiff|web_?(fetch|search))(_?tool_?call)?$/i;
+
+/** Cursor stores none of this with the agent, so a resume passes all of it again. */
+function buildAgentOptions(
+  sdk: CursorSdk,
+  context: EngineContext,
+  apiKey: string,
+  model: string | undefined,
+): AgentOptions {
+  return {
+    apiKey,
+    model: { id: model?.replace(/^cursor:/i, "").trim() || DEFAULT_MODEL },
+    // Cursor's service enforces these two.
+    tools: OWN_TOOLS,
+    disallowedTools: ["shell", "task"],
+    local: {
+      // This holds on our side: with it, the SDK has no shell to run, no hooks, and no way to the disk.
+      fs: sdk.emptyFs(),
+      cwd: context.emptyDir,
+      settingSources: [],
+      store: new sdk.JsonlLocalAgentStore(context.stateDir),
+      customTools: toCustomTools(context),
+      onConnectionStateChange: context.exchange.touch,
+    },
+  };
+}
+
+function toCustomTools({ turn, exchange }: EngineContext): Record<string, SDKCustomTool> {
+  return Object.fromEntries(
+    turn.tools.map(({ name, description, inputSchema }): [string, SDKCustomTool] => [
+      name,
+      {
+        description,
+        inputSchema,
+        async execute(args, { toolCallId }) {
+          const { text, isError, media = [] } = await exchange.call({ tool: name, args, id: toolCallId });
+          const images = media
+            .filter(({ mediaType }) => mediaType.startsWith("image/"))
+            .map(({ mediaType, base64 }) => ({ type: "image" as const, mimeType: mediaType, data: base64 }));
+          return { isError, content: [{ type: "text", text }, ...images] };
+        },
+      },
+    ]),
+  );
+}
+
+/** What shows, in one message of a run, that Cursor has a tool that it was told to give up. */
+function findUngatedTool(message: SDKMessage, ours: readonly string[]): string | undefined {
+  const isUngated = (tool: string): boolean => UNGATED.test(tool) && !ours.includes(tool);
+  if (message.type === "tool_call" && isUngated(message.name)) return `used a tool of its own (${message.name})`;
+  const listed = message.type === "system" ? (message.tools ?? []).filter(isUngated) : [];
+  return listed.length > 0 ? `reported tools of its own (${listed.join(", ")})` : undefined;
+}
+
+const USAGE_TIMEOUT_MS = 3000;
+
+/**
+ * Records each model request's tokens. Cursor reports cost as a total for the agent, and late, so each request is
+ * charged whatever has been billed since the last look, in this turn or an earlier one.
+ */
+function createUsageRecorder(
+  agent: SDKAgent,
+  { turn, stateDir }: EngineContext,
+): (tokens: TokenCounts) => Promise<void> {
+  const file = join(stateDir, "billed-cents");
+  let recording: Promise<void> = Promise.resolve();
+
+  async function record({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens }: TokenCounts): Promise<void> {
+    const billed: { cents?: number } = {};
+    await atMost(
+      USAGE_TIMEOUT_MS,
+      agent.getUsage().then(({ cost }) => Object.assign(billed, { cents: cost?.chargedCents })),
+    );
+    const { cents } = billed;
+    const counted = Number(await readFile(file, "utf8").catch(() => "0")) || 0;
+    const costUsd = cents === undefined ? undefined : Math.max(0, cents - counted) / 100;
+    await turn.recordUsage({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, costUsd });
+    if (cents !== undefined && cents > counted) await writeFile(file, `${cents}`);
+  }
+
+  return (tokens) => {
+    recording = recording.then(() => record(tokens));
+    return recording;
+  };
+}
+
+const formatDetail = (text: string): string => headOf(text.replace(/\s+/g, " ").trim(), 500).replace(/\.$/, "");
+
+const BAD_KEY = /(invalid|bad) (user )?api key/i;
+
+const refusedKey = (detail: string) =>
+  new HoldfastError("model_auth", `Cursor refused the key (${detail}); check CURSOR_API_KEY.`);
+const refusedRequest = (detail: string) =>
+  new HoldfastError(
+    "model_rejected",
+    `Cursor refused the request (${detail}); check the model's name and the account's limits.`,
+  );
+const unavailable = (detail: string, retryAfterMs?: number) =>
+  new RetryableEngineError("model_unavailable", `Cursor did not answer: ${detail}.`, retryAfterMs);
+
+function translateSdkError(sdk: CursorSdk, error: unknown): HoldfastError {
+  if (error instanceof HoldfastError) return error;
+  const detail = formatDetail(messageOf(error));
+  if (!(error instanceof sdk.CursorSdkError))
+    return new RetryableEngineError("engine_failed", `Cursor's SDK failed: ${detail}.`);
+  const { isRetryable, retryAfterMs }: CursorSdkError = error;
+  if (error instanceof sdk.AuthenticationError || BAD_KEY.test(detail)) return refusedKey(detail);
+  if (error instanceof sdk.AgentNotFoundError) return conversationMissing("Cursor", detail);
+  return isRetryable || error instanceof sdk.NetworkError ? unavailable(detail, retryAfterMs) : refusedRequest(detail);
+}
+
+/** A failed run does not say whether a retry could help, so all but plain refusals are retried. */
+function translateRunError(error: RunError | undefined): HoldfastError {
+  const detail = formatDetail(error?.message ?? "the run failed");
+  const code = error?.code ?? "";
+  if (/unauthenticated|unauthorized|api_key|not_logged_in/i.test(code) || BAD_KEY.test(detail))
+    return refusedKey(detail);
+  return /invalid_argument|permission_denied|bad_model|usage_limit/i.test(code)
+    ? refusedRequest(detail)
+    : unavailable(detail);
 }

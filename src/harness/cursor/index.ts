@@ -1,8 +1,7 @@
 import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
-import { CURSOR_SDK } from "../cursor-sdk.js";
-import { createOutsideAdapter } from "../outside/adapter.js";
+import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
-import type { CursorSdk } from "./engine.js";
+import { CURSOR_SDK, type CursorSdk } from "./sdk.js";
 
 export interface CursorAdapterOptions {
   /** Loads `@cursor/sdk`, or something that stands in for it. */
@@ -14,11 +13,11 @@ const INSTALL = `npm install ${CURSOR_SDK.name}@${CURSOR_SDK.version}`;
 
 /** The adapter for Cursor's local agents. Creating it is free: `boot` loads the SDK, which is an optional peer. */
 export function createCursorAdapter({ loadSdk }: CursorAdapterOptions = {}): HarnessAdapter {
-  return createOutsideAdapter({
+  return createExternalAdapter({
     name: "cursor",
     subagents: "none",
     async boot(config) {
-      const sdk = (await (loadSdk?.() ?? import("@cursor/sdk")).catch(explain)) as CursorSdk;
+      const sdk = (await (loadSdk?.() ?? import("@cursor/sdk")).catch(throwTranslated)) as CursorSdk;
       // An SDK from before `local.fs` would ignore that option, and keep its shell.
       if (typeof sdk.emptyFs !== "function") {
         throw new HoldfastError(
@@ -26,10 +25,10 @@ export function createCursorAdapter({ loadSdk }: CursorAdapterOptions = {}): Har
           `This version of @cursor/sdk cannot give up its shell; run: ${INSTALL}`,
         );
       }
-      const { cursorEngineOf } = await import("./engine.js");
+      const { createCursorEngine } = await import("./engine.js");
       return {
-        async engineFor(turn) {
-          const engine = cursorEngineOf(sdk, config, turn);
+        async createEngine(turn) {
+          const engine = createCursorEngine(sdk, config, turn);
           if (!loadSdk) checkNode(process.versions.node);
           return engine;
         },
@@ -45,7 +44,7 @@ export function checkNode(version: string): void {
   throw new HoldfastError("unsupported_platform", message);
 }
 
-function explain(cause: unknown): never {
+function throwTranslated(cause: unknown): never {
   if (systemCodeOf(cause) === "ERR_MODULE_NOT_FOUND") {
     const message = `The cursor harness needs @cursor/sdk beside Holdfast; run: ${INSTALL}`;
     throw new HoldfastError("harness_not_installed", message, { cause });

@@ -1,40 +1,110 @@
+// Every call of every agent goes to the turn from here, those of the engine's own `task` and `write_todos` too.
 import { AsyncResource } from "node:async_hooks";
-import type { BaseMessage, ToolMessage } from "@langchain/core/messages";
-import { interrupt, isGraphInterrupt } from "@langchain/langgraph";
-import type { EngineTool } from "../port.js";
-import { type Call, callsOf, isReply, resultMessage, type Speaker } from "./conversation.js";
-import type { Run } from "./run.js";
+import { type BaseMessage, ToolMessage } from "@langchain/core/messages";
+import { type Command, interrupt, isGraphInterrupt } from "@langchain/langgraph";
+import { GENERAL_PURPOSE_SUBAGENT } from "deepagents";
+import { type AgentMiddleware, todoListMiddleware } from "langchain";
+import { z } from "zod";
+import type { AgentDefinition } from "../../domain/agent-definition.js";
+import type { CallRequest } from "../../domain/call.js";
+import { failureOf } from "../../domain/errors.js";
+import { argumentsOf } from "../../tools/tool.js";
+import type { EngineTool, Turn } from "../port.js";
+import { type AgentScope, isReply, listToolCalls, type ReplyCall, resultMessage } from "./conversation.js";
+import type { GraphContext } from "./graph-context.js";
 
 /** One of the engine's own tools, bound to a call. It throws an interrupt where a sub-agent is held. */
-export type OwnTool = (callId: string) => Promise<{ text: string; isError: boolean }>;
+type OwnTool = (callId: string) => Promise<{ text: string; isError: boolean }>;
 
 /** The call with this provider's id in the reply that is being answered. */
-export function findCall(stored: readonly BaseMessage[], providerId: string | undefined): Call {
+export function findCall(stored: readonly BaseMessage[], providerId: string | undefined): ReplyCall {
   const reply = stored.findLast(isReply);
-  const call = reply && callsOf(reply).find((each) => each.providerId === providerId);
+  const call = reply && listToolCalls(reply).find((each) => each.providerId === providerId);
   if (!call) throw new Error(`The last reply has no call ${providerId}.`);
   return call;
 }
 
 /** Puts a call to the turn. This is the only way in which any agent's call gets a result. */
-export async function passGate(run: Run, speaker: Speaker, call: Call, ownTool?: OwnTool): Promise<ToolMessage> {
-  const { parentCallId } = speaker;
+export async function passGate(
+  context: GraphContext,
+  agentScope: AgentScope,
+  call: ReplyCall,
+  ownTool?: OwnTool,
+): Promise<ToolMessage> {
+  const { parentCallId } = agentScope;
   // The reply must outlive any crash before its call starts, or the call could come back under another key.
-  await run.checkpoints.flush();
+  await context.checkpoints.flush();
 
-  let fault: { error: unknown } | undefined;
+  let failure: { error: unknown } | undefined;
   // Bound, because LangGraph finds the graph that a sub-agent belongs to in the async context.
   const engineTool: EngineTool | undefined =
     ownTool &&
     AsyncResource.bind((callId: string) =>
       ownTool(callId).catch((error: unknown) => {
         // A sub-agent that failed is not done: its call stays open, so that a later turn can go on with it.
-        if (!isGraphInterrupt(error)) fault = { error };
+        if (!isGraphInterrupt(error)) failure = { error };
         return "suspended" as const;
       }),
     );
-  const answer = await run.turn.call({ ...call.request, ...(parentCallId && { parentCallId }) }, engineTool);
-  if (fault) throw fault.error;
+  const answer = await context.turn.call({ ...call.request, ...(parentCallId && { parentCallId }) }, engineTool);
+  if (failure) throw failure.error;
   // The journal holds the decision, so this interrupt is never given a value: the node just runs again.
   return answer.kind === "result" ? resultMessage(call, answer.result) : interrupt<string, never>(call.request.key);
+}
+
+export type SubagentDefinition = NonNullable<AgentDefinition["subagents"]>[string];
+
+export function listSubagents(agent: AgentDefinition): Map<string, SubagentDefinition> {
+  const { name, description } = GENERAL_PURPOSE_SUBAGENT;
+  return new Map([[name, { description }], ...Object.entries(agent.subagents ?? {})]);
+}
+
+const todoList = todoListMiddleware({
+  toolDescription:
+    "Replace your to-do list, which the user sees. Use it for work of several steps: list them, keep one in_progress, and mark each completed as soon as it is.",
+});
+
+/** Only the tool: the rest adds a graph node, whose router takes a reused call id for a call already answered. */
+export const todoMiddleware: AgentMiddleware = { name: todoList.name, tools: todoList.tools };
+
+const todosArguments = argumentsOf(
+  z.object({
+    todos: z.array(z.object({ content: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })),
+  }),
+);
+
+interface OwnToolScope {
+  turn: Turn;
+  agentScope: AgentScope;
+  /** Runs the tool as deepagents has it. */
+  invoke(callId: string): Promise<ToolMessage | Command>;
+}
+
+export function bindOwnTool({ tool, args }: CallRequest, { turn, agentScope, invoke }: OwnToolScope): OwnTool {
+  const accept = (): void => {
+    if (tool === "task") {
+      const subagent_type = z.enum([...listSubagents(turn.agent).keys()]);
+      argumentsOf(z.object({ description: z.string().trim().min(1), subagent_type })).parse(args);
+    } else {
+      const { parentCallId } = agentScope;
+      const { todos } = todosArguments.parse(args);
+      turn.emit({ type: "todos.updated", todos, ...(parentCallId && { parent_call_id: parentCallId }) });
+    }
+  };
+  return async (callId) => {
+    try {
+      accept();
+      return { text: outputText(await invoke(callId)), isError: false };
+    } catch (error) {
+      const { code, message } = failureOf(error);
+      if (code === "invalid_arguments") return { text: message, isError: true };
+      if (code !== "context_overflow") throw error;
+      return { text: "The task did not fit the sub-agent's model. It may have done part of it.", isError: true };
+    }
+  };
+}
+
+function outputText(output: ToolMessage | Command): string {
+  if (ToolMessage.isInstance(output)) return output.text;
+  return (output.update as { messages: BaseMessage[] }).messages.map(({ text }) => text).join("\n");
 }

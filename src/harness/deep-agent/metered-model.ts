@@ -9,11 +9,11 @@ import { LIMITS } from "../../domain/limits.js";
 import { openModel } from "../../models/model.js";
 import { checkPriced } from "../../models/prices.js";
 import { type ModelSpec, resolveModel } from "../../models/spec.js";
-import type { Speaker } from "./conversation.js";
-import type { Run } from "./run.js";
+import type { AgentScope } from "./conversation.js";
+import type { GraphContext } from "./graph-context.js";
 
 /** LangChain builds no graph without a chat model. `takeStep` answers in its place. */
-class UnaskedModel extends BaseChatModel {
+class PlaceholderModel extends BaseChatModel {
   _llmType(): string {
     return "holdfast";
   }
@@ -30,11 +30,11 @@ export interface MeteredModel {
   /** Asks for the reply with this id, and streams its text to the person. */
   reply(messages: BaseMessage[], tools: ToolDefinition[], replyId: string): Promise<AIMessage>;
   /** Asks for text that only the engine reads. */
-  aside(messages: BaseMessage[]): Promise<AIMessage>;
+  replyUnstreamed(messages: BaseMessage[]): Promise<AIMessage>;
 }
 
 /** Chooses a model of the agent's, and refuses one that could not be called or whose cost could not be limited. */
-function chooseModel({ turn, config, modelConfig, prices }: Run, requested: string | undefined): ModelSpec {
+function chooseModel({ turn, config, modelConfig, prices }: GraphContext, requested: string | undefined): ModelSpec {
   const proxied = Boolean(config.proxyEndpoint);
   const spec = resolveModel({
     requested,
@@ -47,28 +47,28 @@ function chooseModel({ turn, config, modelConfig, prices }: Run, requested: stri
   return spec;
 }
 
-export async function meteredModel(
-  run: Run,
-  speaker: Speaker,
+export async function openMeteredModel(
+  context: GraphContext,
+  agentScope: AgentScope,
   wanted: Pick<AgentDefinition, "model" | "effort">,
 ): Promise<MeteredModel> {
-  const { turn, config, work } = run;
+  const { turn, config, work } = context;
   const proxy = config.proxyEndpoint ? { endpoint: config.proxyEndpoint, executionId: turn.executionId } : undefined;
   let streaming: { replyId: string; attempt: number } | undefined;
   const model = await openModel({
-    spec: chooseModel(run, wanted.model),
+    spec: chooseModel(context, wanted.model),
     providers: turn.providers,
-    config: run.modelConfig,
+    config: context.modelConfig,
     effort: wanted.effort,
     proxy,
-    prices: run.prices,
+    prices: context.prices,
     signal: work.signal,
     hooks: {
       onText(text) {
         if (!streaming) return;
         // Text that starts again, after a retry or a crash, is a new message to whoever watches.
         const message_id = `msg_${digestOf({ ...streaming, lease: turn.lease }).slice(0, 20)}`;
-        const { parentCallId } = speaker;
+        const { parentCallId } = agentScope;
         turn.emit({ type: "text.delta", message_id, text, ...(parentCallId && { parent_call_id: parentCallId }) });
       },
       onRetry({ reason, waitMs }) {
@@ -85,7 +85,7 @@ export async function meteredModel(
   }
 
   return {
-    chatModel: new UnaskedModel({}),
+    chatModel: new PlaceholderModel({}),
     windowTokens: model.windowTokens ?? LIMITS.builtInEngine.defaultWindowTokens,
     async reply(messages, tools, replyId) {
       await beginStep();
@@ -95,7 +95,7 @@ export async function meteredModel(
         tools.map(({ function: tool }) => ({ ...tool, parameters: tool.parameters as JsonObject })),
       );
     },
-    async aside(messages) {
+    async replyUnstreamed(messages) {
       await beginStep();
       streaming = undefined;
       return model.reply(messages);

@@ -6,27 +6,28 @@ import { isJsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
 import { jsonIn } from "../../models/fault.js";
-import { readReplyMetadata as marksOf, readStopReason as stopOf } from "../../models/marks.js";
+import { readReplyMetadata, readStopReason } from "../../models/marks.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import { replyWithinWindow } from "./context-window.js";
 import {
+  type AgentScope,
   continueMessage,
   countRetries,
   cutOffReplies,
+  hasNote,
   isReply,
   needsContinuing,
   nextReplyId,
+  noteMessage,
   retryMessage,
-  type Speaker,
   storedReply,
 } from "./conversation.js";
+import type { GraphContext } from "./graph-context.js";
 import type { MeteredModel } from "./metered-model.js";
-import { unreadNotes } from "./notes.js";
-import type { Run } from "./run.js";
 
 const MODEL_NODE = "model_request";
 
-export interface Agent extends Speaker {
+export interface GraphAgent extends AgentScope {
   model: MeteredModel;
   instructions: string;
 }
@@ -36,28 +37,28 @@ export interface Agent extends Speaker {
  * each be a graph node, and cost a checkpoint a step.
  */
 export async function takeStep(
-  run: Run,
-  agent: Agent,
+  context: GraphContext,
+  agent: GraphAgent,
   { stored, tools }: { stored: BaseMessage[]; tools: ToolDefinition[] },
 ): Promise<Command> {
-  const { turn, checkpoints } = run;
+  const { turn, checkpoints } = context;
   const isMain = agent.parentCallId === undefined;
   const id = nextReplyId(stored, agent);
   // From here on, a lost file cannot pass for an execution that has not begun.
   if (isMain && id.endsWith("/0")) await checkpoints.record();
-  const notes = isMain ? await unreadNotes(run, stored) : [];
+  const notes = isMain ? await unreadNotes(context, stored) : [];
 
   const system = new SystemMessage(agent.instructions);
   const { marks, reply } = await replyWithinWindow([...stored, ...notes], { turn, model: agent.model }, (view) =>
     agent.model.reply([system, ...view], tools, id),
   );
-  if (stopOf(reply) === "refused") throw refusal(reply);
+  if (readStopReason(reply) === "refused") throw refusal(reply);
   const messages = [...notes, ...marks, storedReply(reply, id)];
-  const miss = findMiss(reply, stored, tools);
-  if (miss) {
-    if (countRetries(stored) >= miss.retries) throw new HoldfastError("model_rejected", miss.failure);
-    turn.emit({ type: "model.retrying", reason: miss.reason, wait_ms: 0 });
-    return new Command({ update: { messages: [...messages, retryMessage(id, miss.prompt)] }, goto: MODEL_NODE });
+  const unusable = findUnusableReply(reply, stored, tools);
+  if (unusable) {
+    if (countRetries(stored) >= unusable.retries) throw new HoldfastError("model_rejected", unusable.failure);
+    turn.emit({ type: "model.retrying", reason: unusable.reason, wait_ms: 0 });
+    return new Command({ update: { messages: [...messages, retryMessage(id, unusable.prompt)] }, goto: MODEL_NODE });
   }
   if (!needsContinuing(reply)) return new Command({ update: { messages } });
 
@@ -71,7 +72,7 @@ export async function takeStep(
 }
 
 /** Replies that would end the work as if it were done. */
-const MISSES = {
+const UNUSABLE_REPLIES = {
   empty: {
     retries: LIMITS.builtInEngine.missedReplies,
     reason: "the reply was empty",
@@ -94,14 +95,15 @@ const MISSES = {
   },
 };
 
-function findMiss(reply: AIMessage, stored: BaseMessage[], tools: ToolDefinition[]) {
+function findUnusableReply(reply: AIMessage, stored: BaseMessage[], tools: ToolDefinition[]) {
   if (reply.tool_calls?.length) return undefined;
   // A server that does not set a model's reasoning apart leaves it in the text.
   const text = reply.text.replace(/^\s*<think>.*?<\/think>/s, "").trim();
-  if (text) return stopOf(reply) === "end" && isCallAsText(text, tools) ? MISSES.callAsText : undefined;
-  if (stopOf(reply) === "cut_off") return MISSES.onlyThinking;
+  if (text)
+    return readStopReason(reply) === "end" && isCallAsText(text, tools) ? UNUSABLE_REPLIES.callAsText : undefined;
+  if (readStopReason(reply) === "cut_off") return UNUSABLE_REPLIES.onlyThinking;
   const hasSubmitted = stored.findLast(isReply)?.tool_calls?.some(({ name }) => name === SUBMIT_RESULT);
-  return hasSubmitted || cutOffReplies(stored).length > 0 ? undefined : MISSES.empty;
+  return hasSubmitted || cutOffReplies(stored).length > 0 ? undefined : UNUSABLE_REPLIES.empty;
 }
 
 /** A server that does not know its model's way of calling tools passes the call on as text. */
@@ -114,10 +116,28 @@ function isCallAsText(text: string, tools: ToolDefinition[]): boolean {
 
 function refusal(reply: AIMessage): HoldfastError {
   const said = reply.text.trim() && ` (${JSON.stringify(headOf(reply.text.trim(), 300))})`;
-  const { cause } = marksOf(reply);
+  const { cause } = readReplyMetadata(reply);
   const given = cause ? `, and the provider gave the cause ${JSON.stringify(headOf(cause, 500))}` : "";
   return new HoldfastError(
     "model_rejected",
     `The model declined to go on${said}${given}; reword the task or try another model.`,
   );
+}
+
+/**
+ * The notes that a checkpointed conversation lacks. Those that it has are marked as delivered, unless the next turn
+ * will replay the execution: then they stay open until it has `ended`, and each replay reads them at its first step.
+ */
+export async function unreadNotes(
+  context: GraphContext,
+  stored: readonly BaseMessage[],
+  ended = false,
+): Promise<BaseMessage[]> {
+  const notes = await context.turn.notes();
+  const read = notes.filter((note) => hasNote(stored, note));
+  if (read.length > 0 && (context.checkpoints.lasting || (ended && read.length === notes.length))) {
+    await context.checkpoints.flush();
+    await context.turn.markDelivered(read.map(({ id }) => id));
+  }
+  return notes.filter((note) => !read.includes(note)).map(noteMessage);
 }

@@ -1,23 +1,22 @@
-/** The process in which the kit runs an adapter: real turns, on the kit's orders in place of Temporal's. */
+/** The process in which the kit runs an adapter: real turns, at the kit's request in place of Temporal's. */
 import { resolveConfig } from "../../config/runner-config.js";
 import { failureOf } from "../../domain/errors.js";
 import { silentLogger } from "../../domain/logger.js";
-import { createFromModule } from "../../harness/plugins/package.js";
+import { createFromModule } from "../../harness/plugin-package.js";
 import type { HarnessAdapter, Turn } from "../../harness/port.js";
-import { createRegistry } from "../../harness/registry.js";
-import { checkAdapter } from "../../harness/registry-guard.js";
+import { checkAdapter, createRegistry } from "../../harness/registry.js";
 import { runTurn } from "../../turn/run-turn.js";
 import { openServices } from "../../worker/services.js";
-import type { Order, Reply, Trip, WorkerMessage, WorkerStart } from "./messages.js";
+import type { AbortPoint, WorkerMessage, WorkerReply, WorkerRequest, WorkerStart } from "./worker-process.js";
 
-const tell = (message: WorkerMessage): void => void process.send?.(message, () => {});
+const sendToKit = (message: WorkerMessage): void => void process.send?.(message, () => {});
 
-function tripping(adapter: HarnessAdapter, trip: Trip | undefined, abort: () => void): HarnessAdapter {
+function withAbortPoint(adapter: HarnessAdapter, abortAt: AbortPoint | undefined, abort: () => void): HarnessAdapter {
   return {
     ...adapter,
     runTurn(turn) {
-      if (trip === "start") abort();
-      if (trip !== "call") return adapter.runTurn(turn);
+      if (abortAt === "start") abort();
+      if (abortAt !== "call") return adapter.runTurn(turn);
       const call: Turn["call"] = (...args) => {
         abort();
         return turn.call(...args);
@@ -34,7 +33,7 @@ async function start({ moduleUrl, harness: id, config, stopMs }: WorkerStart) {
   const declaration = { id, activity: "Execute", threadId: created.capabilities.threadId, create: async () => created };
   const registry = createRegistry({ declarations: [declaration], refused: [] }, services.config, {
     stopMs,
-    onBreach: (breach) => tell({ kind: "breach", breach }),
+    onBreach: (breach) => sendToKit({ kind: "breach", breach }),
   });
   const adapter = await registry.adapter(id);
   const turns = new Map<string, AbortController>();
@@ -42,10 +41,10 @@ async function start({ moduleUrl, harness: id, config, stopMs }: WorkerStart) {
   return {
     capabilities: adapter.capabilities,
     abort: (executionId: string) => turns.get(executionId)?.abort(),
-    turn(executionId: string, trip: Trip | undefined) {
+    turn(executionId: string, abortAt: AbortPoint | undefined) {
       const controller = new AbortController();
       turns.set(executionId, controller);
-      const engine = { harness: id, adapter: async () => tripping(adapter, trip, () => controller.abort()) };
+      const engine = { harness: id, adapter: async () => withAbortPoint(adapter, abortAt, () => controller.abort()) };
       return runTurn(services, { executionId, engine, signal: controller.signal });
     },
     async shutdown() {
@@ -63,16 +62,16 @@ async function start({ moduleUrl, harness: id, config, stopMs }: WorkerStart) {
 
 let worker: Awaited<ReturnType<typeof start>> | undefined;
 
-async function obey(order: Order): Promise<Reply> {
-  if (order.kind === "start") worker = await start(order);
-  else if (order.kind === "turn") await worker?.turn(order.executionId, order.trip);
-  else if (order.kind === "abort") worker?.abort(order.executionId);
+async function handleRequest(request: WorkerRequest): Promise<WorkerReply> {
+  if (request.kind === "start") worker = await start(request);
+  else if (request.kind === "turn") await worker?.turn(request.executionId, request.abortAt);
+  else if (request.kind === "abort") worker?.abort(request.executionId);
   else await worker?.shutdown();
   return { capabilities: worker?.capabilities };
 }
 
-process.on("message", async ({ id, order }: { id: number; order: Order }) => {
-  const reply = await obey(order).catch((error: unknown) => ({ failure: failureOf(error) }));
-  tell({ kind: "reply", id, ...reply });
+process.on("message", async ({ id, request }: { id: number; request: WorkerRequest }) => {
+  const reply = await handleRequest(request).catch((error: unknown) => ({ failure: failureOf(error) }));
+  sendToKit({ kind: "reply", id, ...reply });
 });
 process.on("disconnect", () => process.exit(1));

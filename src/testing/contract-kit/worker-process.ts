@@ -1,13 +1,40 @@
+// The kit's side of the process in which the adapter runs, and the messages between the two.
+
 import { fork } from "node:child_process";
 import { distPath } from "../../config/dist.js";
+import type { RunnerConfigInput } from "../../config/runner-config.js";
 import type { Environment } from "../../domain/environment.js";
-import type { Order, Reply, WorkerMessage } from "./messages.js";
+import type { Failure } from "../../domain/errors.js";
+import type { HarnessCapabilities } from "../../harness/port.js";
+
+export interface WorkerStart {
+  moduleUrl: string;
+  harness: string;
+  config: RunnerConfigInput;
+  stopMs: number;
+}
+
+/** An awkward moment at which the turn is aborted: as the adapter is handed it, or as the adapter makes a call. */
+export type AbortPoint = "start" | "call";
+
+export type WorkerRequest =
+  | ({ kind: "start" } & WorkerStart)
+  | { kind: "turn"; executionId: string; abortAt?: AbortPoint }
+  | { kind: "abort"; executionId: string }
+  | { kind: "shutdown" };
+
+export interface WorkerReply {
+  capabilities?: HarnessCapabilities;
+  failure?: Failure;
+}
+
+export type WorkerMessage = ({ kind: "reply"; id: number } & WorkerReply) | { kind: "breach"; breach: string };
 
 const KEPT_STDERR_CHARS = 2000;
 
 export interface WorkerProcess {
   /** Rejects only if the process dies first. */
-  send(order: Order): Promise<Reply>;
+  send(request: WorkerRequest): Promise<WorkerReply>;
   isAlive(): boolean;
   /** Resolves to its exit code or signal. */
   exited: Promise<number | string>;
@@ -39,7 +66,7 @@ export function forkWorker(options: {
     child.on("error", (error) => end(error.message)).on("exit", (code, signal) => end(code ?? String(signal)));
   });
 
-  const waiting = new Map<number, (reply: Reply) => void>();
+  const waiting = new Map<number, (reply: WorkerReply) => void>();
   child.on("message", (message: WorkerMessage) => {
     if (message.kind === "breach") options.onBreach(message.breach);
     else waiting.get(message.id)?.(message);
@@ -50,11 +77,11 @@ export function forkWorker(options: {
   return {
     exited,
     isAlive: () => alive,
-    send: (order) =>
+    send: (request) =>
       new Promise((resolve, reject) => {
         const id = waiting.size;
         waiting.set(id, resolve);
-        child.send({ id, order }, () => {});
+        child.send({ id, request }, () => {});
         void Promise.all([exited, disconnected]).then(([how]) =>
           reject(new Error(`The adapter's process ended (${how}). ${stderr}`.trim())),
         );

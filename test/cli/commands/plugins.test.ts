@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { pluginFiles } from "../../harness/plugins/packages.js";
+import { pluginFiles } from "../../harness/plugin-packages.js";
 import { runCli, tempDir } from "../../support/index.js";
 
 const FILES = {

@@ -2,14 +2,16 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { chooseAgent } from "../../../src/harness/acp/choice.js";
-import { callsFor, isBridgeCall } from "../../../src/harness/acp/permissions.js";
+import { callsFor } from "../../../src/harness/acp/permissions.js";
+import { isBridgeCall, toEngineCalls } from "../../../src/harness/acp/client.js";
 import { identifyProcess as identify } from "../../../src/os/processes.js";
 import { startTestStack } from "../../support/stack.js";
 import { tempDir } from "../../support/temp-dir.js";
 import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, statuses } from "../../turn/driver.js";
-import { ACCEPTED, COMMAND, driveAcp, release, SLOW_COMMAND, SMALL_AGENT, setbackOf, wants } from "../outside/rig.js";
-import { heard, lastHeard } from "../outside/script.js";
+import { ACCEPTED, COMMAND, driveAcp, release, SLOW_COMMAND, SMALL_AGENT, setbackOf, wants } from "../external/rig.js";
+import { heard, lastHeard } from "../external/script.js";
+import { resolveAgentCommand } from "../../../src/harness/acp/launch.js";
 
 const own = (name, command) => ({ calls: [{ name, args: { command } }] });
 
@@ -102,7 +104,7 @@ test("only a profile or a command that the operator has accepted is started, and
   const choose =
     (name, listed = {}) =>
     () =>
-      chooseAgent(
+      resolveAgentCommand(
         {
           agent: { acp: name && { agent: name } },
           workspaceDir,
@@ -141,11 +143,11 @@ test.each([
   [{ kind: "execute", rawInput: { command: ["A=b", "ls"] } }, "execute", { command: "command A=b ls" }],
   [{ kind: "fetch", rawInput: { url: "https://example.com" } }, "web_fetch", { url: "https://example.com" }],
 ])("a permission request becomes the call that does the same: %j", (request, tool, args) => {
-  expect(callsFor(request, "/w")).toEqual([{ tool, args }]);
+  expect(toEngineCalls(request, "/w")).toEqual([{ tool, args }]);
 });
 
 test("a request that says too little becomes no call, and a command cannot pose as the bridge", () => {
-  expect(callsFor({ kind: "execute", title: "rm -rf x" }, "/w")).toEqual([]);
+  expect(toEngineCalls({ kind: "execute", title: "rm -rf x" }, "/w")).toEqual([]);
   expect(isBridgeCall({ kind: "other", title: "holdfast_execute" }, ["execute"])).toBe(true);
   expect(isBridgeCall({ kind: "execute", title: "holdfast_execute" }, ["execute"])).toBe(false);
 });

@@ -6,8 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { AcpProfileName, ListedAcpAgent } from "../../../src/domain/acp-definition.js";
 import { digestOf } from "../../../src/domain/ids.js";
-import { claudeCode } from "../../../src/harness/acp/profiles/claude-code.js";
-import { opencode } from "../../../src/harness/acp/profiles/opencode.js";
+import { claudeCode, opencode } from "../../../src/harness/acp/profiles.js";
 import { removeDir } from "../../support/temp-dir.js";
 
 const PACKAGES = [opencode.package, claudeCode.package];

@@ -1,8 +1,8 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { expect, test } from "vitest";
-import { createBridge } from "../../../src/harness/bridge/listener.js";
-import { createUsageReader } from "../../../src/harness/bridge/model-usage.js";
-import { serveTools } from "../../../src/harness/bridge/tools.js";
+import { serveTools } from "../../../src/harness/bridge/mcp-tools.js";
+import { createUsageReader } from "../../../src/harness/bridge/model-relay.js";
+import { createBridge } from "../../../src/harness/bridge/server.js";
 import { afterThisTest } from "../../support/cleanup.js";
 import { testPort } from "../../support/ports.js";
 import { waitFor } from "../../support/wait-for.js";
@@ -56,10 +56,10 @@ test("a call knows when its engine has hung up", async () => {
     await serveTools(openBridge(), { tools, call: (call) => new Promise(() => calls.push(call)) }),
   );
   client.callTool({ name: "execute" }).catch(() => {});
-  const { isHeard } = await waitFor("the call", () => calls[0]);
-  expect(isHeard()).toBe(true);
+  const { isListening } = await waitFor("the call", () => calls[0]);
+  expect(isListening()).toBe(true);
   await client.close();
-  await waitFor("the hang-up to be noticed", () => !isHeard());
+  await waitFor("the hang-up to be noticed", () => !isListening());
 });
 
 test("the bridge listens only on loopback, and says so when its port is taken", async () => {

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { checkNode, createCursorAdapter } from "../../../src/harness/cursor/index.js";
 import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, drive, statuses } from "../../turn/driver.js";
-import { COMMAND, driveCursor, run, setbackOf, wants } from "../outside/rig.js";
+import { COMMAND, driveCursor, run, setbackOf, wants } from "../external/rig.js";
 import { standInSdk } from "./fixtures/sdk.mjs";
 
 test("the id that Cursor mints is resumed, and its shell is switched off each time", async () => {

@@ -11,7 +11,7 @@ import {
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, test, vi } from "vitest";
-import { forkConversation } from "../../../src/harness/deep-agent/fork.js";
+import { forkConversation } from "../../../src/harness/deep-agent/checkpoints/fork.js";
 import { createDeepAgentAdapter } from "../../../src/harness/deep-agent/index.js";
 import {
   ALLOW_ALL,

@@ -1,13 +1,19 @@
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { standInMark, summaryMark, viewOf } from "../../../src/harness/deep-agent/context-view.js";
-import { appendMessages, callsOf, resultMessage } from "../../../src/harness/deep-agent/conversation.js";
+import {
+  appendMessages,
+  listToolCalls,
+  resultMessage,
+  standInMark,
+  summaryMark,
+  toModelView,
+} from "../../../src/harness/deep-agent/conversation.js";
 
 function step(id, calls) {
   const tool_calls = Array.from({ length: calls }, (_, position) => ({ id: `c${position}`, name: "ls", args: {} }));
   const reply = new AIMessage({ id, content: "", tool_calls });
-  return [reply, ...callsOf(reply).map((call) => resultMessage(call, { text: "ok", isError: false }))];
+  return [reply, ...listToolCalls(reply).map((call) => resultMessage(call, { text: "ok", isError: false }))];
 }
 
 const idsOf = (messages) => messages.map(({ id }) => id);
@@ -27,7 +33,7 @@ test("results end up in the order of their calls, however they arrive and are ba
 
 test("the model is shown the latest summary, what it did not cover, and each stand-in in its original's place", () => {
   const [first, second, third] = [step("aex/0", 1), step("aex/1", 1), step("aex/2", 1)];
-  const view = viewOf([
+  const view = toModelView([
     new HumanMessage({ id: "aex", content: "task" }),
     ...first,
     summaryMark(1, "old"),

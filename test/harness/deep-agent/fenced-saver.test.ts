@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished, test } from "vitest";
-import { openCheckpointFile } from "../../../src/harness/deep-agent/checkpoint-file.js";
-import { FencedSaver } from "../../../src/harness/deep-agent/fenced-saver.js";
+import { FencedSaver } from "../../../src/harness/deep-agent/checkpoints/fenced-saver.js";
+import { openCheckpointFile } from "../../../src/harness/deep-agent/checkpoints/file.js";
 
 const claim = (lease) => ({ lease, threadId: "thread", executionId: "aex_1" });
 const at = (checkpoint_id = undefined) => ({ configurable: { thread_id: "thread", checkpoint_ns: "", checkpoint_id } });

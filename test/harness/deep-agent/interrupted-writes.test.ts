@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { FencedSaver } from "../../../src/harness/deep-agent/fenced-saver.js";
+import { FencedSaver } from "../../../src/harness/deep-agent/checkpoints/fenced-saver.js";
 import { createDeepAgentAdapter } from "../../../src/harness/deep-agent/index.js";
 import { ALLOW_ALL, execute, lastRequestOf, logOf, start, task, textsOf } from "./rig.js";
 

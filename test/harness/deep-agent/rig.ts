@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { engineDirectory as engineDirOf } from "../../../src/config/home.js";
-import { checkpointPathOf } from "../../../src/harness/deep-agent/checkpoint-file.js";
+import { engineDirectory } from "../../../src/config/home.js";
+import { checkpointFilePath } from "../../../src/harness/deep-agent/checkpoints/file.js";
 import { createDeepAgentAdapter } from "../../../src/harness/deep-agent/index.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";
 
@@ -40,7 +40,7 @@ export function logOf({ workspace }) {
 
 export const lastRequestOf = ({ model }) => model.requests.at(-1);
 export const textsOf = ({ messages }) => messages.map(({ text }) => text);
-export const checkpointFileOf = ({ home }, { session_id }) => checkpointPathOf(engineDirOf(home, session_id));
+export const checkpointFileOf = ({ home }, { session_id }) => checkpointFilePath(engineDirectory(home, session_id));
 
 export async function eventsOf({ executions }, { id }, type) {
   return (await executions.events(id)).filter((event) => event.type === type);

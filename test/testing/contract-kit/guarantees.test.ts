@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { packagePath } from "../../../src/config/dist.js";
 import { installRealAgents, LOOPBACK_ONLY } from "../../harness/acp/real-agents.js";
-import { installExample } from "../../harness/plugins/packages.js";
+import { installExample } from "../../harness/plugin-packages.js";
 import { startProcess, tempDir } from "../../support/index.js";
 
 const PATIENCE = { timeout: 900_000 };

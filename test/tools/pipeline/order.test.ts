@@ -2,8 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { driveAcp, driveCursor } from "../../harness/outside/rig.js";
-import { heard, toolOf } from "../../harness/outside/script.js";
+import { driveAcp, driveCursor } from "../../harness/external/rig.js";
+import { heard, toolOf } from "../../harness/external/script.js";
 import { waitFor } from "../../support/index.js";
 import { ALLOW_ALL, drive, sh, statuses } from "../../turn/driver.js";
 

@@ -3,9 +3,14 @@ import { loadOperatorFile } from "../../../config/operator-file.js";
 import type { RunnerConfig } from "../../../config/runner-config.js";
 import { type Failure, failureOf } from "../../../domain/errors.js";
 import { visibleLine } from "../../../domain/visible.js";
-import { type HarnessCatalog, loadCatalog, requiredOf, unmetRequirement } from "../../../harness/plugins/catalog.js";
-import type { HarnessDeclaration } from "../../../harness/plugins/declaration.js";
-import { lackOf } from "../../../harness/plugins/package.js";
+import {
+  type HarnessCatalog,
+  loadCatalog,
+  listRequiredHarnesses as requiredOf,
+  findUnmetRequirement as unmetRequirement,
+} from "../../../harness/catalog.js";
+import type { HarnessDeclaration } from "../../../harness/declaration.js";
+import { findMissingDependency as lackOf } from "../../../harness/plugin-package.js";
 import { createRegistry } from "../../../harness/registry.js";
 import { EXIT } from "../../exit-status.js";
 import type { Reporting } from "../../options.js";

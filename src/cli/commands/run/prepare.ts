@@ -30,7 +30,7 @@ async function checkModel(agent: AgentDefinition | undefined, requested: string 
 async function harnessOf(agent: AgentDefinition | undefined, model: string | undefined): Promise<string> {
   const [{ loadOperatorFile }, { chooseHarness, loadCatalog }] = await Promise.all([
     import("../../../config/operator-file.js"),
-    import("../../../harness/plugins/catalog.js"),
+    import("../../../harness/catalog.js"),
   ]);
   const home = homeOf(process.env);
   return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { ...agent, model });

@@ -1,4 +1,0 @@
-// Outside `cursor/`, because every worker reads it and only some load that engine.
-
-/** The optional package, at the version that is tested, and the oldest Node on which it works. */
-export const CURSOR_SDK = { name: "@cursor/sdk", version: "1.5.3", node: "22.13" };

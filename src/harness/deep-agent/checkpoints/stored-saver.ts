@@ -1,0 +1,156 @@
+import { isDeepStrictEqual } from "node:util";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import {
+  BaseCheckpointSaver,
+  type Checkpoint,
+  type CheckpointListOptions,
+  type CheckpointMetadata,
+  type CheckpointPendingWrite,
+  type CheckpointTuple,
+  copyCheckpoint,
+  type DeltaChannelHistory,
+  type PendingWrite,
+  WRITES_IDX_MAP,
+} from "@langchain/langgraph-checkpoint";
+import type { CheckpointPlace, CheckpointRow, CheckpointRows } from "../../../domain/checkpoint-rows.js";
+import { type HoldfastError, systemCodeOf } from "../../../domain/errors.js";
+import { type Ancestor, readDeltaHistory } from "./delta-history.js";
+import { checkpointCorrupt } from "./file.js";
+
+export const STORE_LOCATION = "the database";
+const ANCESTORS_PER_READ = 250;
+
+function toPlace(config: RunnableConfig): CheckpointPlace & { checkpointId: string | undefined } {
+  const { thread_id, checkpoint_ns = "", checkpoint_id } = config.configurable ?? {};
+  if (!thread_id) throw new Error("A checkpoint needs a thread_id.");
+  return { threadId: thread_id, namespace: checkpoint_ns, checkpointId: checkpoint_id || undefined };
+}
+
+const toConfig = ({ threadId, namespace }: CheckpointPlace, checkpointId: string): RunnableConfig => ({
+  configurable: { thread_id: threadId, checkpoint_ns: namespace, checkpoint_id: checkpointId },
+});
+
+/** A LangGraph saver whose checkpoints are rows of the store, where every host finds them. */
+export class StoredSaver extends BaseCheckpointSaver {
+  /** All changes so far. None follows one that failed, since a checkpoint without the writes before it is damage. */
+  written: Promise<void> = Promise.resolve();
+  /** A turn reads the conversation to see where it stands, and then the graph reads the same one to run. */
+  #lastHistory: { key: string; history: DeltaChannelHistory } | undefined;
+
+  constructor(readonly rows: CheckpointRows) {
+    super();
+  }
+
+  async put(config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata): Promise<RunnableConfig> {
+    const { checkpointId: parentId = null, ...place } = toPlace(config);
+    const encoded = Promise.all([this.serde.dumpsTyped(copyCheckpoint(checkpoint)), this.serde.dumpsTyped(metadata)]);
+    await this.#write(encoded, ([[encoding, checkpointBytes], [, metadataBytes]]) =>
+      this.rows.put({ ...place, checkpointId: checkpoint.id, parentId, encoding, checkpointBytes, metadataBytes }),
+    );
+    return toConfig(place, checkpoint.id);
+  }
+
+  async putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string): Promise<void> {
+    const { checkpointId, ...place } = toPlace(config);
+    if (!checkpointId) throw new Error("A write needs a checkpoint_id.");
+    const encoded = writes.map(async ([channel, value], index) => {
+      const [encoding, valueBytes] = await this.serde.dumpsTyped(value);
+      return { ...place, checkpointId, taskId, slot: WRITES_IDX_MAP[channel] ?? index, channel, encoding, valueBytes };
+    });
+    await this.#write(Promise.all(encoded), this.rows.putWrites);
+  }
+
+  deleteThread(threadId: string): Promise<void> {
+    return this.#write(Promise.resolve(threadId), this.rows.removeThread);
+  }
+
+  async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    if (!config.configurable?.thread_id) return undefined;
+    const row = await this.find(toPlace(config));
+    return row && this.#toTuple(row);
+  }
+
+  /** The checkpoint named, or else the one written last. */
+  async find({
+    checkpointId,
+    ...place
+  }: CheckpointPlace & { checkpointId?: string }): Promise<CheckpointRow | undefined> {
+    return (await this.rows.checkpoints({ ...place, from: checkpointId, limit: 1 }))[0];
+  }
+
+  async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
+    const { thread_id: threadId, checkpoint_ns: namespace } = config.configurable ?? {};
+    const before: string | undefined = options.before?.configurable?.checkpoint_id;
+    const wanted = Object.entries(options.filter ?? {}).filter(([, value]) => value !== undefined);
+    const rows = await this.rows.checkpoints({ threadId, namespace });
+    let left = options.limit ?? Infinity;
+    for (const row of rows.sort((a, b) => (a.checkpointId < b.checkpointId ? 1 : -1))) {
+      if (before !== undefined && row.checkpointId >= before) continue;
+      const tuple = await this.#toTuple(row);
+      const metadata: Record<string, unknown> = { ...tuple.metadata };
+      if (!wanted.every(([key, value]) => isDeepStrictEqual(metadata[key], value))) continue;
+      if (left-- <= 0) return;
+      yield tuple;
+    }
+  }
+
+  override async getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
+    const { checkpointId, ...place } = toPlace(config);
+    const id = checkpointId ?? (await this.find(place))?.checkpointId ?? "";
+    const histories: Record<string, DeltaChannelHistory> = {};
+    for (const channel of channels) {
+      const key = JSON.stringify([place, id, channel]);
+      if (this.#lastHistory?.key !== key) {
+        const walk = { channel, serde: this.serde, ancestor: this.#ancestors(place, channel), damage };
+        this.#lastHistory = { key, history: await readDeltaHistory(id, walk).catch(explainDecoding) };
+      }
+      histories[channel] = this.#lastHistory.history;
+    }
+    return histories;
+  }
+
+  /** Reads a stretch of the conversation at a time, since a round trip for each step would add up. */
+  #ancestors(place: CheckpointPlace, channel: string): (id: string) => Promise<Ancestor | undefined> {
+    let stretch = new Map<string, Ancestor>();
+    return async (id) => {
+      if (stretch.has(id)) return stretch.get(id);
+      const rows = await this.rows.checkpoints({ ...place, from: id, limit: ANCESTORS_PER_READ });
+      stretch = new Map(rows.map((row) => [row.checkpointId, { ...row, writes: [] }]));
+      const writes = rows.length === 0 ? [] : await this.rows.writes(place, [...stretch.keys()], channel);
+      for (const write of writes) stretch.get(write.checkpointId)?.writes.push(write);
+      return stretch.get(id);
+    };
+  }
+
+  async #toTuple(row: CheckpointRow): Promise<CheckpointTuple> {
+    const decode = (encoding: string, bytes: Uint8Array) =>
+      this.serde.loadsTyped(encoding, bytes).catch(explainDecoding);
+    const pendingWrites: CheckpointPendingWrite[] = [];
+    for (const { taskId, channel, encoding, valueBytes } of await this.rows.writes(row, [row.checkpointId])) {
+      pendingWrites.push([taskId, channel, await decode(encoding, valueBytes)]);
+    }
+    return {
+      config: toConfig(row, row.checkpointId),
+      parentConfig: row.parentId ? toConfig(row, row.parentId) : undefined,
+      checkpoint: await decode(row.encoding, row.checkpointBytes),
+      metadata: await decode(row.encoding, row.metadataBytes),
+      pendingWrites,
+    };
+  }
+
+  /** Encoding starts at once, while the graph's values are as it gave them. */
+  #write<Encoded>(encoded: Promise<Encoded>, change: (encoded: Encoded) => Promise<void>): Promise<void> {
+    this.written = Promise.all([encoded, this.written]).then(async ([value]) => {
+      await change(value);
+      this.#lastHistory = undefined;
+    });
+    return this.written;
+  }
+}
+
+const damage = (cause?: unknown): HoldfastError => checkpointCorrupt(STORE_LOCATION, cause);
+
+/** An error from the database has a code, and is not damage. */
+function explainDecoding(error: unknown): never {
+  throw systemCodeOf(error) ? error : damage(error);
+}

@@ -1,0 +1,48 @@
+import type { RunnerConfig } from "../../config/runner-config.js";
+import type { ModelConfig } from "../../domain/provider-definition.js";
+import type { Prices } from "../../models/prices.js";
+import type { Turn } from "../port.js";
+import type { Checkpoints } from "./checkpoints/open.js";
+
+/** What the agents of one `runTurn` share. */
+export interface GraphContext {
+  turn: Turn;
+  config: RunnerConfig;
+  modelConfig: ModelConfig;
+  prices: Prices;
+  checkpoints: Checkpoints;
+  work: WorkInFlight;
+}
+
+/** LangGraph returns at the first error, while other nodes still run. This is how they are stopped and waited for. */
+export class WorkInFlight {
+  readonly #open = new Set<Promise<unknown>>();
+  readonly #stopper = new AbortController();
+  readonly #turnSignal: AbortSignal;
+  readonly #onTurnAbort = (): void => this.#stopper.abort(this.#turnSignal.reason);
+  readonly signal: AbortSignal = this.#stopper.signal;
+
+  constructor(turnSignal: AbortSignal) {
+    this.#turnSignal = turnSignal;
+    if (turnSignal.aborted) this.#onTurnAbort();
+    turnSignal.addEventListener("abort", this.#onTurnAbort);
+  }
+
+  async track<T>(work: () => Promise<T>): Promise<T> {
+    this.signal.throwIfAborted();
+    const running = work();
+    this.#open.add(running);
+    try {
+      return await running;
+    } finally {
+      this.#open.delete(running);
+    }
+  }
+
+  /** Lets nothing more begin, ends model requests, and waits for the calls that are under way. */
+  async stop(): Promise<void> {
+    this.#turnSignal.removeEventListener("abort", this.#onTurnAbort);
+    this.#stopper.abort(new Error("The turn has ended."));
+    await Promise.allSettled(this.#open);
+  }
+}
