@@ -12,7 +12,7 @@ import type { JsonObject } from "../../domain/json.js";
 import { resolveEndpoint } from "../../models/endpoint.js";
 import { checkPriced, loadPrices } from "../../models/prices.js";
 import { formatModelId, resolveModel } from "../../models/spec.js";
-import { findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { type ModelRelay, relayModel } from "../bridge/model-relay.js";
 import type { Bridge } from "../bridge/server.js";
 import { type EngineContext, gateUnverified } from "../external/engine.js";
@@ -49,8 +49,8 @@ export function resolveAgentCommand(turn: Turn, listed: Record<string, ListedAcp
   // What the agent has written into the workspace must not become the agent, or its interpreter.
   const PATH = entry?.env?.PATH ?? excludeWorkspace(turn.workspaceDir, turn.environment.PATH ?? SYSTEM_PATH);
   const program = isAbsolute(command)
-    ? findProgram(basename(command), dirname(command), [])
-    : findProgram(command, PATH, [turn.workspaceDir]);
+    ? findTrustedProgram(basename(command), dirname(command), [])
+    : findTrustedProgram(command, PATH, [turn.workspaceDir]);
   if (!program) {
     const advice =
       profile && !entry

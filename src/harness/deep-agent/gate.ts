@@ -8,7 +8,7 @@ import { z } from "zod";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import type { CallRequest } from "../../domain/call.js";
 import { failureOf } from "../../domain/errors.js";
-import { argumentsOf } from "../../tools/tool.js";
+import { defineArguments } from "../../tools/tool.js";
 import type { EngineTool, Turn } from "../port.js";
 import { type AgentScope, isReply, listToolCalls, type ReplyCall, resultMessage } from "./conversation.js";
 import type { GraphContext } from "./graph-context.js";
@@ -67,7 +67,7 @@ const todoList = todoListMiddleware({
 /** Only the tool: the rest adds a graph node, whose router takes a reused call id for a call already answered. */
 export const todoMiddleware: AgentMiddleware = { name: todoList.name, tools: todoList.tools };
 
-const todosArguments = argumentsOf(
+const todosArguments = defineArguments(
   z.object({
     todos: z.array(z.object({ content: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })),
   }),
@@ -84,7 +84,7 @@ export function bindOwnTool({ tool, args }: CallRequest, { turn, agentScope, inv
   const accept = (): void => {
     if (tool === "task") {
       const subagent_type = z.enum([...listSubagents(turn.agent).keys()]);
-      argumentsOf(z.object({ description: z.string().trim().min(1), subagent_type })).parse(args);
+      defineArguments(z.object({ description: z.string().trim().min(1), subagent_type })).parse(args);
     } else {
       const { parentCallId } = agentScope;
       const { todos } = todosArguments.parse(args);

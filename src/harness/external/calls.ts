@@ -1,6 +1,4 @@
 // The calls of one prompt: which of them join an earlier call, and which results the engine has received.
-
-import { join } from "node:path";
 import type { CallAnswer, CallRequest, CallResult } from "../../domain/call.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -67,7 +65,7 @@ export function createCallTracker(turn: Turn, promptNumber: number, past: Earlie
   const begin = (request: Omit<CallRequest, "key">): Promise<CallAnswer> =>
     turn.call({ key: `${prefix}/${++count}`, reply: `${prefix}/step-${steps}`, ...request });
 
-  function join(fingerprint: string, { tool, args }: EngineCall): Promise<CallAnswer> | undefined {
+  function joinEarlier(fingerprint: string, { tool, args }: EngineCall): Promise<CallAnswer> | undefined {
     const key = justTold.get(fingerprint) ?? interrupted.get(fingerprint);
     if (key === undefined) return unanswered.get(fingerprint);
     justTold.delete(fingerprint);
@@ -80,7 +78,7 @@ export function createCallTracker(turn: Turn, promptNumber: number, past: Earlie
   async function make({ tool, args, id, isListening }: EngineCall, rationale: string | undefined): Promise<CallAnswer> {
     const fingerprint = fingerprintCall({ tool, args });
     const delivery = id && `${id} ${fingerprint}`;
-    const joined = (delivery ? byEngineId.get(delivery) : undefined) ?? join(fingerprint, { tool, args });
+    const joined = (delivery ? byEngineId.get(delivery) : undefined) ?? joinEarlier(fingerprint, { tool, args });
     const answering = joined ?? begin({ tool, args, rationale });
     unanswered.set(fingerprint, answering);
     if (delivery) byEngineId.set(delivery, answering);

@@ -1,17 +1,15 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { chooseAgent } from "../../../src/harness/acp/choice.js";
-import { callsFor } from "../../../src/harness/acp/permissions.js";
 import { isBridgeCall, toEngineCalls } from "../../../src/harness/acp/client.js";
-import { identifyProcess as identify } from "../../../src/os/processes.js";
+import { resolveAgentCommand } from "../../../src/harness/acp/launch.js";
+import { identifyProcess } from "../../../src/os/processes.js";
 import { startTestStack } from "../../support/stack.js";
 import { tempDir } from "../../support/temp-dir.js";
 import { waitFor } from "../../support/wait-for.js";
 import { ALLOW_ALL, statuses } from "../../turn/driver.js";
 import { ACCEPTED, COMMAND, driveAcp, release, SLOW_COMMAND, SMALL_AGENT, setbackOf, wants } from "../external/rig.js";
 import { heard, lastHeard } from "../external/script.js";
-import { resolveAgentCommand } from "../../../src/harness/acp/launch.js";
 
 const own = (name, command) => ({ calls: [{ name, args: { command } }] });
 
@@ -27,9 +25,9 @@ test("an agent dies with its killed worker, however stubborn, and the next worke
   const { id } = await stack.submit("The task", { agent: { harness: "acp", acp: { agent: "small" }, ...ALLOW_ALL } });
   await waitFor("the command to start", () => existsSync(join(stack.workspace, "log")));
   const pid = Number(readFileSync(PID_FILE, "utf8"));
-  expect(await identify(pid)).toBeDefined();
+  expect(await identifyProcess(pid)).toBeDefined();
   await stack.worker.kill();
-  await waitFor("the agent to end", async () => !(await identify(pid)));
+  await waitFor("the agent to end", async () => !(await identifyProcess(pid)));
 
   writeFileSync(join(stack.home, "config.json"), configure({ ...small, env: {} }));
   release(stack);

@@ -1,12 +1,19 @@
 import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
 import type { RunnerConfig } from "../../../config/runner-config.js";
 import type { CheckpointRows } from "../../../domain/checkpoint-rows.js";
-import { logSyncerOf } from "../../../os/files.js";
+import { createWalSyncer } from "../../../os/wal-syncer.js";
 import type { Turn } from "../../port.js";
-import { checkpointMissing, openCheckpointFile, checkpointFilePath, findLatestCheckpointId, parseRecordedCheckpoint, toEngineState, translateSqliteError } from "./file.js";
-import { checkpointPathOf, engineStateOf, explainFault, latestCheckpointId, recordedCheckpointOf } from "./checkpoint-file.js";
 import { FencedSaver } from "./fenced-saver.js";
-import { StoredSaver, THE_STORE, STORE_LOCATION } from "./stored-saver.js";
+import {
+  checkpointFilePath,
+  checkpointMissing,
+  findLatestCheckpointId,
+  openCheckpointFile,
+  parseRecordedCheckpoint,
+  toEngineState,
+  translateSqliteError,
+} from "./file.js";
+import { STORE_LOCATION, StoredSaver } from "./stored-saver.js";
 
 /** Where one turn keeps the conversation. A new kind of checkpointer is one more implementation of this. */
 export interface Checkpoints {
@@ -69,7 +76,7 @@ function sqliteCheckpoints(turn: Turn): Checkpoints {
     throw translateSqliteError(error, path);
   }
 
-  const log = logSyncerOf(path);
+  const log = createWalSyncer(path);
   let synced = { commits: -1, done: Promise.resolve() };
   function flush(): Promise<void> {
     if (synced.commits !== saver.commits) synced = { commits: saver.commits, done: log.sync() };
