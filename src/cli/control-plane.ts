@@ -1,21 +1,28 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Client, createClient } from "../client/index.js";
+import type { Page } from "../api/executions.js";
+import { type Client, createClient, everyItem, type PageQuery } from "../client/index.js";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { connect } from "../local/index.js";
 import { note } from "./terminal/print.js";
 
 const LONGEST_WAIT_MS = 2000;
 
 /** Starts the local stack first, where that is the one in use and it is not running. */
 export async function openClient(): Promise<Client> {
+  const { connect } = await import("../local/index.js");
   return createClient(await connect(process.env, process.stderr.isTTY ? { onProgress: note } : {}));
 }
 
-const isPassing = (error: unknown): boolean => error instanceof HoldfastError && ERROR_STATUS[error.code] === 503;
+/** Which control plane the environment means. Starts nothing. */
+export async function findControlPlaneKind(): Promise<"managed" | "local" | "remote"> {
+  const { findOtherServer } = await import("../local/index.js");
+  return (await findOtherServer(process.env))?.kind ?? "managed";
+}
+
+const isUnavailable = (error: unknown): boolean => error instanceof HoldfastError && ERROR_STATUS[error.code] === 503;
 
 /** Repeats a request that is safe to repeat while the control plane is away, as it is during a restart. */
-export async function persistently<Reply>(
+export async function retryWhileUnavailable<Reply>(
   request: () => Promise<Reply>,
   { signal, forMs = LIMITS.cli.retryForMs }: { signal?: AbortSignal; forMs?: number } = {},
 ): Promise<Reply> {
@@ -24,8 +31,17 @@ export async function persistently<Reply>(
     try {
       return await request();
     } catch (error) {
-      if (!isPassing(error) || Date.now() >= deadline) throw error;
+      if (!isUnavailable(error) || Date.now() >= deadline) throw error;
       await sleep(waitMs, undefined, { signal });
     }
   }
+}
+
+/** Every page of a list, joined into one. */
+export async function listAll<Item>(
+  list: (query: PageQuery) => Promise<Page<Item>>,
+): Promise<Page<Item> & { next_cursor: null }> {
+  const items: Item[] = [];
+  for await (const item of everyItem(list)) items.push(item);
+  return { items, next_cursor: null };
 }

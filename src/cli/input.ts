@@ -1,15 +1,79 @@
+// What a command reads from its arguments, standard input and attached files.
+import { isUtf8 } from "node:buffer";
 import { open } from "node:fs/promises";
+import { basename } from "node:path";
+import type { Attachment } from "../domain/attachment.js";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
+import { formatBytes } from "../domain/text.js";
 import { note } from "./terminal/print.js";
 
-const MIB = 1024 * 1024;
-
-const CAUSES: Record<string, string> = {
+const READ_ERRORS: Record<string, string> = {
   ENOENT: "it does not exist",
   EISDIR: "it is a directory",
   EACCES: "you may not read it",
 };
+
+// By content: providers refuse an image whose stated type is not its real one.
+const MEDIA_SIGNATURES: [RegExp, string][] = [
+  [/^\x89PNG/, "image/png"],
+  [/^\xff\xd8\xff/, "image/jpeg"],
+  [/^GIF8[79]a/, "image/gif"],
+  [/^RIFF.{4}WEBP/s, "image/webp"],
+  [/^%PDF-/, "application/pdf"],
+];
+
+/** A message given as words on the command line, or on standard input for `-`. */
+export async function readMessage(words: string[], what: string): Promise<string> {
+  const piped = words.length === 1 && words[0] === "-";
+  const text = piped
+    ? (await readStandardInput(what, LIMITS.cli.standardInputBytes)).replaceAll("\r\n", "\n").trimEnd()
+    : words.join(" ");
+  if (!text.trim()) throw new HoldfastError("invalid_request", `${what} is empty; say what the agent should do.`);
+  return text;
+}
+
+export async function readStandardInput(what: string, maxBytes: number): Promise<string> {
+  if (process.stdin.isTTY) note(`Type ${what.toLowerCase()}, then Ctrl-D on a line of its own.`);
+  const bytes = await readAtMost(process.stdin, maxBytes, what);
+  const { decodeText } = await import("../os/text.js");
+  const text = decodeText(bytes);
+  // Invalid bytes decode to U+FFFD, and UTF-16 without a byte order mark to NULs.
+  if (text.includes("\0") || (text.includes("\ufffd") && !isUtf8(bytes))) {
+    throw new HoldfastError("invalid_request", `${what} is not text; save it as UTF-8.`);
+  }
+  return text;
+}
+
+export async function readAttachments(paths: string[]): Promise<Attachment[]> {
+  const attachments: Attachment[] = [];
+  for (const path of paths) {
+    const name = basename(path);
+    if (attachments.some((earlier) => earlier.name === name)) {
+      throw new HoldfastError("invalid_request", `Two attachments are called ${name}; rename one.`);
+    }
+    const bytes = await readFileBytes(path, LIMITS.cli.attachmentBytes);
+    attachments.push({ name, media_type: detectMediaType(bytes), base64: bytes.toString("base64") });
+  }
+  return attachments;
+}
+
+function detectMediaType(bytes: Buffer): string {
+  const start = bytes.toString("latin1", 0, 12);
+  const known = MEDIA_SIGNATURES.find(([signature]) => signature.test(start));
+  return known?.[1] ?? (isUtf8(bytes) && !bytes.includes(0) ? "text/plain" : "application/octet-stream");
+}
+
+async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
+  try {
+    return await readAtMost((await open(path)).createReadStream(), maxBytes, `The file ${path}`);
+  } catch (error) {
+    if (error instanceof HoldfastError) throw error;
+    const cause = READ_ERRORS[systemCodeOf(error) ?? ""] ?? messageOf(error);
+    throw new HoldfastError("invalid_request", `Cannot read ${path}: ${cause}; check the path.`);
+  }
+}
 
 async function readAtMost(source: AsyncIterable<Buffer>, maxBytes: number, what: string): Promise<Buffer> {
   const chunks: Buffer[] = [];
@@ -17,46 +81,23 @@ async function readAtMost(source: AsyncIterable<Buffer>, maxBytes: number, what:
   for await (const chunk of source) {
     size += chunk.length;
     if (size > maxBytes) {
-      const limit = maxBytes >= MIB ? `${Math.floor(maxBytes / MIB)} MiB` : `${maxBytes} bytes`;
-      throw new HoldfastError("too_large", `${what} is over the limit of ${limit}; give a smaller one.`);
+      throw new HoldfastError(
+        "too_large",
+        `${what} is over the limit of ${formatBytes(maxBytes)}; give a smaller one.`,
+      );
     }
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
 }
 
-export async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
+export function parseCallArguments(text: string): JsonObject {
+  let args: unknown;
   try {
-    return await readAtMost((await open(path)).createReadStream(), maxBytes, `The file ${path}`);
+    args = JSON.parse(text);
   } catch (error) {
-    if (error instanceof HoldfastError) throw error;
-    const cause = CAUSES[systemCodeOf(error) ?? ""] ?? messageOf(error);
-    throw new HoldfastError("invalid_request", `Cannot read ${path}: ${cause}; check the path.`);
+    throw new HoldfastError("invalid_arguments", `The arguments are not JSON (${messageOf(error)}); correct them.`);
   }
-}
-
-/** UTF-8, or UTF-16 with its mark, as PowerShell writes it. */
-function decode(bytes: Buffer, what: string): string {
-  const mark = bytes.subarray(0, 2).toString("hex");
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    throw new HoldfastError("invalid_request", `${what} is not text; save it as UTF-8.`);
-  }
-}
-
-export async function readStandardInput(what: string, maxBytes: number): Promise<string> {
-  if (process.stdin.isTTY) note(`Type ${what.toLowerCase()}, then Ctrl-D on a line of its own.`);
-  return decode(await readAtMost(process.stdin, maxBytes, what), what);
-}
-
-/** A message given as words on the command line, or on standard input for `-`. */
-export async function messageFrom(words: string[], what: string): Promise<string> {
-  const piped = words.length === 1 && words[0] === "-";
-  const text = piped
-    ? (await readStandardInput(what, LIMITS.cli.standardInputBytes)).replaceAll("\r\n", "\n").trimEnd()
-    : words.join(" ");
-  if (!text.trim()) throw new HoldfastError("invalid_request", `${what} is empty; say what the agent should do.`);
-  return text;
+  if (isJsonObject(args)) return args;
+  throw new HoldfastError("invalid_arguments", 'The arguments must be a JSON object, such as {"command": "ls"}.');
 }

@@ -1,9 +1,16 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { CommanderError } from "commander";
+import { ERROR_STATUS, failureOf } from "../domain/errors.js";
+import { visibleProse } from "../domain/visible.js";
+import { EXIT } from "./exit.js";
 import { createProgram } from "./program.js";
+import { note } from "./terminal/print.js";
 
-// A reader that has gone away, as in `holdfast list | head -1`, is not a fault.
+/** The statuses of errors that lie in what the user typed or pointed at. */
+const USAGE_STATUSES = new Set([400, 404, 413]);
+
+// A reader that has gone away, as in `holdfast list | head -1`, is not an error.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? process.exitCode : 1));
 }
@@ -15,6 +22,13 @@ try {
   if (user) (await import("../config/shield.js")).dropRoot(user, process.env);
   await createProgram(version).parseAsync();
 } catch (error) {
-  if (!(error instanceof CommanderError)) (await import("./report-failure.js")).reportFailure(error);
-  else if (error.exitCode !== 0) process.exitCode = (await import("./exit-status.js")).EXIT.usage;
+  if (!(error instanceof CommanderError)) reportFailure(error);
+  else if (error.exitCode !== 0) process.exitCode = EXIT.usage;
+}
+
+function reportFailure(error: unknown): void {
+  const { code, message } = failureOf(error);
+  note(`holdfast: ${visibleProse(message)}`);
+  if (process.env.HOLDFAST_DEBUG) console.error(error);
+  process.exitCode = USAGE_STATUSES.has(ERROR_STATUS[code]) ? EXIT.usage : EXIT.failed;
 }

@@ -1,7 +1,6 @@
-// Loaded before every command, `--help` included: it must import nothing heavy.
 import { type Command, InvalidArgumentError, Option } from "commander";
 
-export interface Reporting {
+export interface JsonOptions {
   json?: boolean;
 }
 
@@ -40,4 +39,4 @@ export function wholeNumber(least: number): (text: string) => number {
 }
 
 /** For an option that may be given more than once. */
-export const each = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+export const repeatable = (value: string, earlier: string[] = []): string[] => [...earlier, value];

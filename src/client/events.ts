@@ -1,10 +1,9 @@
-import { createParser } from "eventsource-parser";
 import type { ExecutionEvent } from "../api/events.js";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Transport } from "./transport.js";
 
-export type Connection =
+export type ConnectionStatus =
   { state: "open" } | { state: "reconnecting"; attempt: number; waitMs: number; error: HoldfastError };
 
 export interface EventOptions {
@@ -12,7 +11,7 @@ export interface EventOptions {
   after?: number;
   /** Ends the iteration, without an error. */
   signal?: AbortSignal;
-  onConnection?: (connection: Connection) => void;
+  onConnection?: (connection: ConnectionStatus) => void;
   /** How long a silent connection is trusted. The server sends a keep-alive every 15 s. Default 45000. */
   silenceMs?: number;
 }
@@ -26,12 +25,14 @@ export async function* followEvents(
   path: string,
   options: EventOptions,
 ): AsyncGenerator<ExecutionEvent, void> {
+  // On demand, so that a command which only makes requests loads no package.
+  const { createParser } = await import("eventsource-parser");
   const { signal, onConnection, silenceMs = LIMITS.api.clientSilenceMs } = options;
   let lastId = options.after ?? 0;
 
   for (let attempt = 1; !signal?.aborted; attempt++) {
     const connection = new AbortController();
-    const hangUp = (): void => connection.abort(lost("went silent"));
+    const hangUp = (): void => connection.abort(streamError("went silent"));
     signal?.addEventListener("abort", hangUp);
     let silence = setTimeout(hangUp, silenceMs);
     try {
@@ -39,7 +40,7 @@ export async function* followEvents(
       const response = await transport.open("GET", path, { headers, signal: connection.signal });
       // The execution has ended and nothing is left to read.
       if (response.status === 204) return;
-      if (!response.headers.get("content-type")?.startsWith("text/event-stream")) throw lost("is not one");
+      if (!response.headers.get("content-type")?.startsWith("text/event-stream")) throw streamError("is not one");
       onConnection?.({ state: "open" });
       const arrived: ExecutionEvent[] = [];
       const parser = createParser({ onEvent: ({ data }) => arrived.push(JSON.parse(data)) });
@@ -57,13 +58,13 @@ export async function* followEvents(
         }
         silence = setTimeout(hangUp, silenceMs);
       }
-      throw lost("closed before the execution ended");
+      throw streamError("closed before the execution ended");
     } catch (error) {
       if (signal?.aborted) return;
       if (!(error instanceof HoldfastError) || !(ERROR_STATUS[error.code] >= 500)) throw error;
       const waitMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (attempt - 1));
       onConnection?.({ state: "reconnecting", attempt, waitMs, error });
-      await pause(waitMs, signal);
+      await sleep(waitMs, signal);
     } finally {
       clearTimeout(silence);
       signal?.removeEventListener("abort", hangUp);
@@ -72,9 +73,9 @@ export async function* followEvents(
   }
 }
 
-const lost = (how: string): HoldfastError => new HoldfastError("unreachable", `The event stream ${how}.`);
+const streamError = (how: string): HoldfastError => new HoldfastError("unreachable", `The event stream ${how}.`);
 
-function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
   if (signal?.aborted) return Promise.resolve();
   return new Promise((resolve) => {
     const finish = (): void => {

@@ -6,25 +6,25 @@ import type { Phase } from "../domain/phase.js";
 import { counted, durationOf } from "../domain/text.js";
 import type { Usage } from "../domain/usage.js";
 
-export const ageOf = (time: string): string => `${durationOf(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
+export const formatAge = (time: string): string => `${durationOf(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
 
 /** A cost that leaves out requests without a price never reads as the whole. */
-export function costOf({ cost_usd, unpriced_steps, steps }: Usage): string {
+export function formatCost({ cost_usd, unpriced_steps, steps }: Usage): string {
   if (steps > 0 && unpriced_steps >= steps) return "no price";
   return `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.1 ? 4 : 2)}${unpriced_steps > 0 ? "+" : ""}`;
 }
 
-function tokensOf(count: number): string {
+function formatTokens(count: number): string {
   if (count < 1000) return String(count);
   return count < 1e6 ? `${(count / 1000).toFixed(1)}k` : `${(count / 1e6).toFixed(1)}M`;
 }
 
-export function usageOf(usage: Usage): string {
-  const tokens = tokensOf(usage.input_tokens + usage.output_tokens);
-  return `${counted(usage.steps, "step")} · ${tokens} tokens · ${costOf(usage)}`;
+export function formatUsage(usage: Usage): string {
+  const tokens = formatTokens(usage.input_tokens + usage.output_tokens);
+  return `${counted(usage.steps, "step")} · ${tokens} tokens · ${formatCost(usage)}`;
 }
 
-export const PHASE_WORDS: Record<Phase, string> = {
+export const PHASE_LABELS: Record<Phase, string> = {
   PENDING: "pending",
   IN_PROGRESS: "running",
   WAITING_FOR_APPROVAL: "waiting",
@@ -35,9 +35,9 @@ export const PHASE_WORDS: Record<Phase, string> = {
   TERMINATED: "hit a limit",
 };
 
-export function stateOf({ phase, requested, ended_at }: ExecutionSummary): string {
+export function formatState({ phase, requested, ended_at }: ExecutionSummary): string {
   if (!ended_at && requested === "cancel") return "cancelling";
-  return !ended_at && requested === "pause" && phase !== "PAUSED" ? "pausing" : PHASE_WORDS[phase];
+  return !ended_at && requested === "pause" && phase !== "PAUSED" ? "pausing" : PHASE_LABELS[phase];
 }
 
 // What the terminal and the page both say of an extension.
@@ -46,10 +46,10 @@ type Manifest = Extension["manifest"];
 
 export const shortRevision = (revision: string): string => revision.slice(0, 12);
 
-export function rightsOf({ rights: { workspace = "none", network } = {} }: Manifest): string {
+export function formatRights({ rights: { workspace = "none", network } = {} }: Manifest): string {
   return [workspace !== "none" && `${workspace} workspace`, network && "network"].filter(Boolean).join(", ") || "none";
 }
 
-export function offeringsOf({ tools = [], panels = [] }: Manifest): string {
+export function formatToolsAndPanels({ tools = [], panels = [] }: Manifest): string {
   return [...tools.map(({ name }) => name), ...panels.map(({ slot }) => `${slot} panel`)].join(", ");
 }

@@ -20,6 +20,7 @@ import type {
   Page,
   ToolCall,
 } from "../api/executions.js";
+import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../api/extensions.js";
 import type { Schedule, ScheduleRequest, Worker } from "../api/operations.js";
 import type {
   ChangeDecision,
@@ -34,7 +35,6 @@ import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Phase } from "../domain/phase.js";
 import { type EventOptions, followEvents } from "./events.js";
-import { extensionsOn } from "./extensions.js";
 import { type ClientOptions, createTransport, type Transport } from "./transport.js";
 
 export type { ExecutionEvent } from "../api/events.js";
@@ -55,6 +55,8 @@ export interface PageQuery {
   cursor?: string | null;
   limit?: number;
 }
+
+type ExtensionAddress = Pick<Extension, "owner_id" | "id">;
 
 export type Client = ReturnType<typeof createClient>;
 
@@ -152,7 +154,23 @@ export function createClient(options: ClientOptions) {
       delete: async (id: string) => remove(v1`instances/${id}`),
     },
 
-    extensions: extensionsOn(transport, v1),
+    extensions: {
+      list: (query?: PageQuery & { owner_id?: string }) => get<Page<Extension>>("/v1/extensions", query),
+      source: async ({ owner_id, id }: ExtensionAddress, revision: string) =>
+        get<ExtensionSource>(v1`extensions/${owner_id}/${id}/revisions/${revision}`),
+      /** Resolves once its processes are gone. */
+      stop: async (extension: ExtensionAddress) => post<Extension>(`${extensionPath(extension)}/stop`),
+      start: async (extension: ExtensionAddress) => post<Extension>(`${extensionPath(extension)}/start`),
+      rollback: async (extension: ExtensionAddress) => post<Extension>(`${extensionPath(extension)}/rollback`),
+      delete: async (extension: ExtensionAddress) => remove(extensionPath(extension)),
+      promote: async (extension: ExtensionAddress, body: Promotion) =>
+        post<Extension>(`${extensionPath(extension)}/promote`, body),
+      /** The sets of revisions that an execution has used, oldest first. */
+      sets: async (executionId: string) => get<Page<ExtensionSet>>(v1`executions/${executionId}/extension_sets`),
+      panels: async (executionId: string) => get<Page<Panel>>(v1`executions/${executionId}/panels`),
+      safeMode: () => get<SafeMode>("/v1/safe_mode"),
+      setSafeMode: (on: boolean) => transport.json<SafeMode>("PUT", "/v1/safe_mode", { body: { on } }),
+    },
 
     tokens: {
       create: (body: TokenRequest) => post<NewToken>("/v1/tokens", body),
@@ -181,6 +199,8 @@ function v1(parts: TemplateStringsArray, ...ids: string[]): string {
   if (dropped !== undefined) throw new HoldfastError("not_found", `"${dropped}" is not an id; copy one from a list.`);
   return `/v1/${String.raw(parts, ...ids.map(encodeURIComponent))}`;
 }
+
+const extensionPath = ({ owner_id, id }: ExtensionAddress): string => v1`extensions/${owner_id}/${id}`;
 
 async function* jsonLines<Line>(transport: Transport, path: string, query?: object): AsyncGenerator<Line, void> {
   let unfinished = "";

@@ -4,10 +4,10 @@ import type { ToolCall } from "../api/executions.js";
 import { durationOf } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
-export type EventOf<Type> = Extract<ExecutionEvent, { type: Type }>;
-export type Decided = EventOf<"approval.decided">;
+export type TypedEvent<Type> = Extract<ExecutionEvent, { type: Type }>;
+export type DecidedEvent = TypedEvent<"approval.decided">;
 
-export interface Verdict {
+export interface DecisionSummary {
   words: string;
   tone: "good" | "bad" | "plain";
   comment?: string;
@@ -16,12 +16,16 @@ export interface Verdict {
 const MAX_NAMED_PATHS = 5;
 
 /** The shell command of a call, if it is one. */
-export const commandOf = ({ tool, args }: Pick<ToolCall, "tool" | "args">): string | undefined =>
+export const findShellCommand = ({ tool, args }: Pick<ToolCall, "tool" | "args">): string | undefined =>
   tool === "execute" && typeof args.command === "string" ? args.command : undefined;
 
-export const subjectOf = (call: Pick<ToolCall, "tool" | "args" | "message">): string => commandOf(call) ?? call.message;
+export const describeCall = (call: Pick<ToolCall, "tool" | "args" | "message">): string =>
+  findShellCommand(call) ?? call.message;
 
-export function verdictOf(decided: Pick<Decided, "action" | "state" | "by" | "comment">, isEdit = false): Verdict {
+export function describeDecision(
+  decided: Pick<DecidedEvent, "action" | "state" | "by" | "comment">,
+  isEdit = false,
+): DecisionSummary {
   const { action, state, comment } = decided;
   const by = visibleLine(decided.by);
   if (action === "expire") return { words: "Expired, which counts as a rejection", tone: "bad" };
@@ -32,11 +36,11 @@ export function verdictOf(decided: Pick<Decided, "action" | "state" | "by" | "co
   return { words: `${isEdit ? "Edited and approved" : "Approved"} by ${by}${more}`, tone: "good", comment };
 }
 
-const listOf = (paths: readonly string[]): string =>
+const formatPaths = (paths: readonly string[]): string =>
   [...paths.slice(0, MAX_NAMED_PATHS).map(visibleLine), ...(paths.length > MAX_NAMED_PATHS ? ["…"] : [])].join(", ");
 
 /** What Holdfast itself has to say about an event, if anything. */
-export function noticeOf(event: ExecutionEvent): string | undefined {
+export function describeEvent(event: ExecutionEvent): string | undefined {
   switch (event.type) {
     case "notice":
       return event.text;
@@ -45,14 +49,18 @@ export function noticeOf(event: ExecutionEvent): string | undefined {
     case "turn.recovered":
       return "The turn was cut off, and a worker has picked it up. No command runs twice.";
     case "drift.accepted":
-      return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${listOf(event.changed_paths)}`;
+      return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${formatPaths(event.changed_paths)}`;
     case "approval.offered": {
       const paths = event.approval.changed_paths ?? [];
       return paths.length > 0
-        ? `The call did not run, and is asked again after a change to ${listOf(paths)}`
+        ? `The call did not run, and is asked again after a change to ${formatPaths(paths)}`
         : undefined;
     }
     default:
       return undefined;
   }
 }
+
+/** A tool's message still describes the call as the model made it, so an edit is described by its arguments. */
+export const describeEditedCall = (call: Pick<ToolCall, "tool" | "args">): string =>
+  visibleLine(findShellCommand(call) ?? `${call.tool} ${JSON.stringify(call.args)}`);

@@ -11,7 +11,7 @@ export interface ClientOptions {
   fetch?: typeof fetch;
 }
 
-export interface RequestParts {
+export interface RequestOptions {
   query?: object;
   body?: unknown;
   headers?: Record<string, string>;
@@ -20,8 +20,8 @@ export interface RequestParts {
 
 export interface Transport {
   /** Resolves once a successful answer begins. */
-  open(method: string, path: string, parts?: RequestParts): Promise<Response>;
-  json<Reply>(method: string, path: string, parts?: RequestParts): Promise<Reply>;
+  open(method: string, path: string, request?: RequestOptions): Promise<Response>;
+  json<Reply>(method: string, path: string, request?: RequestOptions): Promise<Reply>;
   bytes(path: string): Promise<Uint8Array>;
   /** Yields a body's text as it arrives. */
   read(response: Response): AsyncGenerator<string>;
@@ -29,7 +29,7 @@ export interface Transport {
 
 export function createTransport(options: ClientOptions): Transport {
   const { token, timeoutMs = LIMITS.api.clientAnswerMs } = options;
-  const base = baseOf(options.url);
+  const base = parseBaseUrl(options.url);
   if (!/^[\x21-\x7e]+$/.test(token)) {
     throw new HoldfastError(
       "unauthorized",
@@ -43,12 +43,12 @@ export function createTransport(options: ClientOptions): Transport {
     return new HoldfastError("unreachable", message, { cause });
   };
 
-  async function open(method: string, path: string, parts: RequestParts = {}): Promise<Response> {
-    const { query = {}, body, headers, signal } = parts;
+  async function open(method: string, path: string, request: RequestOptions = {}): Promise<Response> {
+    const { query = {}, body, headers, signal } = request;
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
     try {
-      const response = await (options.fetch ?? fetch)(base + path + searchOf(query), {
+      const response = await (options.fetch ?? fetch)(base + path + toQueryString(query), {
         method,
         headers: {
           authorization: `Bearer ${token}`,
@@ -60,7 +60,7 @@ export function createTransport(options: ClientOptions): Transport {
       }).catch((cause: unknown) => {
         throw signal?.aborted ? signal.reason : unreachable(cause);
       });
-      if (!response.ok) throw await errorOf(response, base);
+      if (!response.ok) throw await readError(response, base);
       return response;
     } finally {
       clearTimeout(timer);
@@ -82,8 +82,8 @@ export function createTransport(options: ClientOptions): Transport {
     }
   }
 
-  async function json<Reply>(method: string, path: string, parts?: RequestParts): Promise<Reply> {
-    const response = await open(method, path, parts);
+  async function json<Reply>(method: string, path: string, request?: RequestOptions): Promise<Reply> {
+    const response = await open(method, path, request);
     let text = "";
     for await (const chunk of read(response)) text += chunk;
     try {
@@ -104,19 +104,19 @@ export function createTransport(options: ClientOptions): Transport {
   return { open, json, bytes, read };
 }
 
-function searchOf(query: object): string {
+function toQueryString(query: object): string {
   const search = new URLSearchParams();
   for (const [key, value] of Object.entries(query))
     for (const each of [value ?? []].flat()) search.append(key, String(each));
   return String(search) && `?${search}`;
 }
 
-function baseOf(url: string): string {
+function parseBaseUrl(url: string): string {
   if (/^https?:\/\//i.test(url) && URL.canParse(url)) return url.replace(/\/+$/, "");
   throw new HoldfastError("invalid_config", `"${url}" is not an address; write one like http://127.0.0.1:7234.`);
 }
 
-async function errorOf(response: Response, base: string): Promise<HoldfastError> {
+async function readError(response: Response, base: string): Promise<HoldfastError> {
   const problem: unknown = await response.json().catch(() => undefined);
   if (isJsonObject(problem) && typeof problem.code === "string" && typeof problem.detail === "string") {
     return new HoldfastError(problem.code as ErrorCode, problem.detail);

@@ -13,7 +13,7 @@ describe.each(RULES)("$law", ({ check, breach }) => {
 test("only the composition roots read the process's environment", () => {
   const roots = /^\.\/(cli|server|worker|testing|index\.ts)|\/main\.ts$/;
   const readers = Object.keys(sources).filter((file) => /^(?!\s*(\/\/|\/?\*)).*\bprocess\.env\b/m.test(sources[file]));
-  expect(readers).toContain("./cli/commands/operate/up.ts");
+  expect(readers).toContain("./cli/commands/operate.ts");
   expect(readers.filter((file) => !roots.test(file))).toEqual([]);
 });
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { cardOf } from "../../src/cli/approvals/card.js";
+import { formatCard as cardOf } from "../../src/cli/approvals/card.js";
 import { bindingOf } from "../../src/domain/approval.js";
 import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
 

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { boundaryOf } from "../../src/cli/commands/operate/doctor/boundary.js";
+import { describeBoundary as boundaryOf } from "../../src/cli/diagnostics/doctor.js";
 import { testPort, writeFiles } from "../support/index.js";
 import { localHome } from "./local-home.js";
 

@@ -6,11 +6,9 @@ import { type Environment, pickLaunchEnvironment } from "../../domain/environmen
 import { hasEnded } from "../../domain/phase.js";
 import { startStack, stopStack } from "../../local/index.js";
 import { startScriptedModel } from "../../testing/scripted-model/index.js";
-import { EXIT } from "../exit-status.js";
+import { EXIT, stopSignal } from "../exit.js";
 import { follow } from "../live/follow.js";
-import { stopSignal } from "../stop-signal.js";
-import { hasTerminal } from "../terminal/keyboard.js";
-import { print } from "../terminal/print.js";
+import { hasTerminal, print } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 import { demoEnvironmentOf } from "./environment.js";
 import { copyProject, testsPass } from "./project.js";

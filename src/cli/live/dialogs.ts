@@ -1,17 +1,16 @@
 import type { Approval, Client } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { askAbout } from "../approvals/ask.js";
-import { showOffer } from "../approvals/show.js";
-import { persistently } from "../control-plane.js";
+import { askForDecision, showCard } from "../approvals/prompt.js";
+import { retryWhileUnavailable } from "../control-plane.js";
 import type { Keyboard } from "../terminal/keyboard.js";
-import { type Asking, choose } from "../terminal/prompts.js";
+import { choose, type PromptContext } from "../terminal/prompts.js";
 import type { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
-import { entry } from "./lines.js";
+import { markedLines } from "./lines.js";
 
 const CANCEL_FOR_MS = 5000;
 
-interface Surroundings {
+interface DialogHost {
   client: Client;
   executionId: string;
   screen: Screen;
@@ -22,30 +21,31 @@ interface Surroundings {
   fail(error: unknown): void;
 }
 
-/** The one question that is on the screen: about an offer, or about leaving. */
+/** The one question that is on the screen: about an approval, or about leaving. */
 export class Dialogs {
-  #open: { offerId: string | undefined; controller: AbortController } | undefined;
-  /** Offers that need nothing more from this person, though they may still wait for another. */
+  #open: { approvalId: string | undefined; controller: AbortController } | undefined;
+  /** Approvals that need nothing more from this person, though they may still wait for another. */
   readonly #answered = new Set<string>();
   #cancelling = false;
 
-  constructor(private readonly around: Surroundings) {}
+  constructor(private readonly host: DialogHost) {}
 
-  /** Takes down the prompt of an offer that someone else has closed. */
-  withdrawUnless(offers: Approval[]): void {
-    const offerId = this.#open?.offerId;
-    if (offerId && !offers.some(({ id }) => id === offerId)) this.close();
+  /** Takes down the prompt of an approval that someone else has closed. */
+  withdrawUnless(approvals: Approval[]): void {
+    const approvalId = this.#open?.approvalId;
+    if (approvalId && !approvals.some(({ id }) => id === approvalId)) this.close();
   }
 
-  askAboutNext(offers: Approval[]): void {
-    const offer = offers.find(({ id }) => !this.#answered.has(id));
-    if (offer && !this.#open && !this.#cancelling) this.#start(offer.id, (asking) => this.#decide(asking, offer));
+  askAboutNext(approvals: Approval[]): void {
+    const approval = approvals.find(({ id }) => !this.#answered.has(id));
+    if (approval && !this.#open && !this.#cancelling)
+      this.#start(approval.id, (context) => this.#decide(context, approval));
   }
 
   /** The first Ctrl-C asks. A second one detaches, which loses nothing. */
   interrupt(): void {
-    if (this.#open && !this.#open.offerId) this.around.detach();
-    else this.#start(undefined, (asking) => this.#leave(asking));
+    if (this.#open && !this.#open.approvalId) this.host.detach();
+    else this.#start(undefined, (context) => this.#leave(context));
   }
 
   close(): void {
@@ -53,10 +53,10 @@ export class Dialogs {
     this.#open = undefined;
   }
 
-  #start(offerId: string | undefined, dialog: (asking: Asking) => Promise<void>): void {
+  #start(approvalId: string | undefined, dialog: (context: PromptContext) => Promise<void>): void {
     this.close();
-    const { screen, keyboard, wake, fail } = this.around;
-    const open = { offerId, controller: new AbortController() };
+    const { screen, keyboard, wake, fail } = this.host;
+    const open = { approvalId, controller: new AbortController() };
     const { signal } = open.controller;
     this.#open = open;
     dialog({ screen, keyboard, signal })
@@ -67,46 +67,51 @@ export class Dialogs {
       });
   }
 
-  async #decide(asking: Asking, offer: Approval): Promise<void> {
-    const warning = await showOffer(asking, offer);
+  async #decide(context: PromptContext, approval: Approval): Promise<void> {
+    const warning = await showCard(context, approval);
     for (;;) {
       try {
-        const decision = { ...(await askAbout(asking, offer, warning)), binding: offer.binding };
-        await persistently(() => this.around.client.approvals.decide(offer.id, decision), { signal: asking.signal });
+        const decision = { ...(await askForDecision(context, approval, warning)), binding: approval.binding };
+        await retryWhileUnavailable(() => this.host.client.approvals.decide(approval.id, decision), {
+          signal: context.signal,
+        });
         break;
       } catch (error) {
         if (!(error instanceof HoldfastError)) throw error;
-        this.#complain(error);
+        this.#showError(error);
         if (error.code === "offer_closed") break;
         // The edit that was refused is the last card on the screen, and the keys are about the original.
-        await showOffer(asking, offer);
+        await showCard(context, approval);
       }
     }
-    this.#answered.add(offer.id);
+    this.#answered.add(approval.id);
   }
 
-  async #leave(asking: Asking): Promise<void> {
-    const { client, executionId, detach } = this.around;
-    const answer = await choose(asking, "\nLeave the agent working, or cancel it?", [
+  async #leave(context: PromptContext): Promise<void> {
+    const { client, executionId, detach } = this.host;
+    const answer = await choose(context, "\nLeave the agent working, or cancel it?", [
       { key: "d", label: "detach and leave it working", value: "detach" },
       { key: "c", label: "cancel it", value: "cancel" },
       { key: "esc", label: "stay", value: "stay", also: ["escape"] },
     ]);
     if (answer === "detach") detach();
     if (answer !== "cancel") return;
-    asking.screen.ask(["", style.yellow("Cancelling…")]);
+    context.screen.ask(["", style.yellow("Cancelling…")]);
     try {
-      await persistently(() => client.executions.cancel(executionId), { signal: asking.signal, forMs: CANCEL_FOR_MS });
+      await retryWhileUnavailable(() => client.executions.cancel(executionId), {
+        signal: context.signal,
+        forMs: CANCEL_FOR_MS,
+      });
       this.#cancelling = true;
     } catch (error) {
       if (!(error instanceof HoldfastError)) throw error;
-      asking.screen.ask(undefined);
-      this.#complain(error);
+      context.screen.ask(undefined);
+      this.#showError(error);
     }
   }
 
-  #complain({ message }: HoldfastError): void {
-    const { screen } = this.around;
-    screen.write(entry(style.red("✗"), message, screen.columns, style.red));
+  #showError({ message }: HoldfastError): void {
+    const { screen } = this.host;
+    screen.write(markedLines(style.red("✗"), message, screen.columns, style.red));
   }
 }

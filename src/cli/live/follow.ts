@@ -1,17 +1,35 @@
 import type { ReadStream } from "node:tty";
-import type { Approval, Client, Execution } from "../../client/index.js";
+import type { Approval, Client, Execution, ExecutionEvent } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { type EndedPhase, hasEnded } from "../../domain/phase.js";
-import { cardOf, located } from "../approvals/card.js";
-import { persistently } from "../control-plane.js";
-import { EXIT } from "../exit-status.js";
-import { hasTerminal, Keyboard } from "../terminal/keyboard.js";
-import { note, printJson } from "../terminal/print.js";
+import { formatCard, withFullDirectory } from "../approvals/card.js";
+import { retryWhileUnavailable } from "../control-plane.js";
+import { EXIT } from "../exit.js";
+import { Keyboard } from "../terminal/keyboard.js";
+import { hasTerminal, note, printJson } from "../terminal/print.js";
 import { Screen } from "../terminal/screen.js";
 import { Dialogs } from "./dialogs.js";
-import { detachedLines, nextStepLines, resultLines, verdictLines, waitingLines } from "./ending.js";
-import { Feed } from "./feed.js";
+import { detachedLines, endedLines, nextStepLines, resultLines, waitingLines } from "./summary.js";
 import { createJsonView, LiveView, type View } from "./view.js";
+
+const EXIT_STATUS: Record<StopReason, number> = {
+  COMPLETED: EXIT.completed,
+  FAILED: EXIT.failed,
+  TERMINATED: EXIT.failed,
+  CANCELLED: EXIT.cancelled,
+  waiting: EXIT.waiting,
+  detached: EXIT.completed,
+  // What shells expect of a program that SIGINT stopped.
+  interrupted: EXIT.cancelled,
+};
+
+/** Events that cannot open or close an approval, or end the execution. */
+const STREAMING_EVENTS = new Set<ExecutionEvent["type"]>([
+  "text.delta",
+  "call.output",
+  "usage.updated",
+  "todos.updated",
+]);
 
 export interface FollowOptions {
   /** Print the execution once, where the live view would end. */
@@ -33,36 +51,31 @@ export interface FollowOptions {
 }
 
 /** Why following stops. */
-type Parting = EndedPhase | "waiting" | "detached" | "interrupted";
+type StopReason = EndedPhase | "waiting" | "detached" | "interrupted";
 
-const STATUS: Record<Parting, number> = {
-  COMPLETED: EXIT.completed,
-  FAILED: EXIT.failed,
-  TERMINATED: EXIT.failed,
-  CANCELLED: EXIT.cancelled,
-  waiting: EXIT.waiting,
-  detached: EXIT.completed,
-  // What shells expect of a program that SIGINT stopped.
-  interrupted: EXIT.cancelled,
-};
-
-/** Shows an execution from its start, asks about its offers, and resolves to the exit status. */
+/** Shows an execution from its start, asks about its approvals, and resolves to the exit status. */
 export async function follow(client: Client, executionId: string, options: FollowOptions = {}): Promise<number> {
-  const execution = await persistently(() => client.executions.get(executionId), { signal: options.signal });
+  const execution = await retryWhileUnavailable(() => client.executions.get(executionId), { signal: options.signal });
   return new Follower(client, execution, options).run();
+}
+
+/** Exits outright, since a request to a control plane that hangs would keep someone who has detached waiting. */
+export async function followAndExit(client: Client, executionId: string, options: FollowOptions): Promise<void> {
+  process.exitCode = await follow(client, executionId, options);
+  process.stdout.write("", () => process.exit());
 }
 
 class Follower {
   readonly #screen = new Screen();
-  readonly #stop = new AbortController();
+  readonly #controller = new AbortController();
   readonly #view: View;
-  readonly #feed: Feed;
+  readonly #feed: EventFeed;
   readonly #keyboard: Keyboard | undefined;
   readonly #dialogs: Dialogs | undefined;
   readonly #shown = new Set<string>();
-  readonly #forPeople: boolean;
+  readonly #isLiveView: boolean;
   #wake = (): void => {};
-  #part = (_parting: Parting): void => {};
+  #finish = (_reason: StopReason): void => {};
   #fail = (_error: unknown): void => {};
 
   constructor(
@@ -72,100 +85,101 @@ class Follower {
   ) {
     const screen = this.#screen;
     const wake = (): void => this.#wake();
-    this.#forPeople = !options.json && !options.events;
-    this.#view = this.#forPeople ? new LiveView(screen, execution) : createJsonView(screen, Boolean(options.events));
-    this.#feed = new Feed(this.#view, wake);
-    if (!this.#forPeople || !(options.terminal || hasTerminal())) return;
+    this.#isLiveView = !options.json && !options.events;
+    this.#view = this.#isLiveView ? new LiveView(screen, execution) : createJsonView(screen, Boolean(options.events));
+    this.#feed = new EventFeed(this.#view, wake);
+    if (!this.#isLiveView || !(options.terminal || hasTerminal())) return;
     const keyboard = new Keyboard(screen, options.terminal).on("interrupt", this.#interrupt);
-    const [detach, fail] = [() => this.#part("detached"), (error: unknown) => this.#fail(error)];
+    const [detach, fail] = [() => this.#finish("detached"), (error: unknown) => this.#fail(error)];
     this.#keyboard = keyboard;
     this.#dialogs = new Dialogs({ client, executionId: execution.id, screen, keyboard, wake, detach, fail });
   }
 
   async run(): Promise<number> {
-    const { signal } = this.#stop;
+    const { signal } = this.#controller;
     process.on("SIGINT", this.#interrupt);
-    const parting = await new Promise<Parting>((resolve, reject) => {
-      this.#part = resolve;
+    const reason = await new Promise<StopReason>((resolve, reject) => {
+      this.#finish = resolve;
       this.#fail = reject;
       this.options.signal?.addEventListener("abort", () => resolve("interrupted"), { signal });
       this.#feed.run(this.client, this.execution.id, signal).catch(reject);
-      this.#track().then(resolve, reject);
+      this.#watchRecord().then(resolve, reject);
     }).finally(() => {
-      this.#stop.abort();
+      this.#controller.abort();
       process.off("SIGINT", this.#interrupt);
       this.#dialogs?.close();
       this.#screen.ask(undefined);
       this.#view.close();
       this.#keyboard?.close();
     });
-    await this.#report(parting);
-    return STATUS[parting];
+    await this.#printSummary(reason);
+    return EXIT_STATUS[reason];
   }
 
   readonly #interrupt = (): void => {
     if (this.#dialogs && this.options.detachable !== false) this.#dialogs.interrupt();
-    else this.#part("interrupted");
+    else this.#finish("interrupted");
   };
 
-  /** Events only say when to look. Offers come from the record, so a replay never asks about a closed one. */
-  async #track(): Promise<Parting> {
-    const { signal } = this.#stop;
+  /** Events only say when to look. Approvals come from the record, so a replay never asks about a closed one. */
+  async #watchRecord(): Promise<StopReason> {
+    const { signal } = this.#controller;
     const read = () => this.client.executions.get(this.execution.id);
     for (;;) {
       const woken = new Promise<void>((resolve) => {
         this.#wake = resolve;
       });
-      this.execution = await persistently(read, { signal, forMs: Number.POSITIVE_INFINITY });
+      this.execution = await retryWhileUnavailable(read, { signal, forMs: Number.POSITIVE_INFINITY });
       signal.throwIfAborted();
       const { phase, workspace } = this.execution;
-      const offers = this.execution.pending_approvals.map((offer) => located(offer, workspace));
-      this.#dialogs?.withdrawUnless(offers);
+      const approvals = this.execution.pending_approvals.map((approval) => withFullDirectory(approval, workspace));
+      this.#dialogs?.withdrawUnless(approvals);
       if (this.#feed.hasShown(this.execution)) {
         if (hasEnded(phase)) return phase;
         this.#view.flush();
-        const left = this.options.approveAutomatically ? await this.#approveAutomatically(offers) : offers;
+        const left = this.options.approveAutomatically ? await this.#approveAutomatically(approvals) : approvals;
         if (this.#dialogs) this.#dialogs.askAboutNext(left);
-        else if (this.options.wait) for (const offer of left) this.#showOnce(offer);
+        else if (this.options.wait) for (const approval of left) this.#showOnce(approval);
         else if (left.length > 0) return "waiting";
       }
       await woken;
     }
   }
 
-  #showOnce(offer: Approval): void {
-    if (this.#shown.has(offer.id) || !this.#forPeople) return;
-    this.#shown.add(offer.id);
-    this.#screen.write(["", ...cardOf(offer, { columns: this.#screen.columns })]);
+  #showOnce(approval: Approval): void {
+    if (this.#shown.has(approval.id) || !this.#isLiveView) return;
+    this.#shown.add(approval.id);
+    this.#screen.write(["", ...formatCard(approval, { columns: this.#screen.columns })]);
   }
 
-  /** Returns the offers that are left for a person. */
-  async #approveAutomatically(offers: Approval[]): Promise<Approval[]> {
-    const needsPerson = (offer: Approval): boolean => offer.reason === "outcome_unknown" || this.#shown.has(offer.id);
-    const left = offers.filter(needsPerson);
-    for (const offer of offers.filter((each) => !needsPerson(each))) {
-      this.#showOnce(offer);
-      const decision = { action: "approve", binding: offer.binding } as const;
-      await persistently(() => this.client.approvals.decide(offer.id, decision)).catch((error: unknown) => {
+  /** Returns the approvals that are left for a person. */
+  async #approveAutomatically(approvals: Approval[]): Promise<Approval[]> {
+    const needsPerson = (approval: Approval): boolean =>
+      approval.reason === "outcome_unknown" || this.#shown.has(approval.id);
+    const left = approvals.filter(needsPerson);
+    for (const approval of approvals.filter((each) => !needsPerson(each))) {
+      this.#showOnce(approval);
+      const decision = { action: "approve", binding: approval.binding } as const;
+      await retryWhileUnavailable(() => this.client.approvals.decide(approval.id, decision)).catch((error: unknown) => {
         if (!(error instanceof HoldfastError && error.code === "offer_closed")) throw error;
       });
     }
     return left;
   }
 
-  async #report(parting: Parting): Promise<void> {
+  async #printSummary(reason: StopReason): Promise<void> {
     const { execution, options } = this;
     const screen = this.#screen;
-    const left = parting === "detached" || parting === "interrupted";
+    const left = reason === "detached" || reason === "interrupted";
     if (options.json && !options.events) printJson(execution);
     if (left && options.epilogue === false) return;
     if (left && !this.#dialogs) note(detachedLines(execution).join("\n"));
-    else if (!this.#forPeople) return;
+    else if (!this.#isLiveView) return;
     else if (left) screen.write(detachedLines(execution));
-    else if (parting === "waiting") screen.write(waitingLines(execution, screen.columns));
+    else if (reason === "waiting") screen.write(waitingLines(execution, screen.columns));
     else {
       screen.write(resultLines(execution, this.#feed.lastMessage.text, screen.columns));
-      screen.write(verdictLines(execution, parting, screen.columns));
+      screen.write(endedLines(execution, reason, screen.columns));
       if (options.epilogue !== false) screen.write(nextStepLines(execution, await this.#changedFileCount()));
     }
   }
@@ -174,5 +188,45 @@ class Follower {
   async #changedFileCount(): Promise<number> {
     const changes = await this.client.executions.changes(this.execution.id).catch(() => undefined);
     return new Set(changes?.items.map(({ path }) => path)).size;
+  }
+}
+
+/** Shows an execution's events, and says when its record is worth reading again. */
+class EventFeed {
+  /** The id of the last event shown. */
+  lastId = 0;
+  /** The main agent's latest message, as it was shown. */
+  lastMessage = { id: "", text: "" };
+  #awaitedId = 0;
+  #hasApprovals = false;
+
+  constructor(
+    private readonly view: View,
+    private readonly wake: () => void,
+  ) {}
+
+  /** Whether all that led to this record has been shown. If not, `wake` is called once it has. */
+  hasShown(execution: Execution): boolean {
+    this.#awaitedId = execution.last_event_id;
+    this.#hasApprovals = execution.pending_approvals.length > 0;
+    return this.lastId >= this.#awaitedId;
+  }
+
+  async run(client: Client, executionId: string, signal: AbortSignal): Promise<void> {
+    const onConnection = ({ state }: { state: string }): void => this.view.setConnected(state === "open");
+    for await (const event of client.executions.events(executionId, { signal, onConnection })) {
+      this.view.show(event);
+      this.lastId = event.id;
+      if (event.type === "text.delta" && !event.parent_call_id) {
+        const before = this.lastMessage.id === event.message_id ? this.lastMessage.text : "";
+        this.lastMessage = { id: event.message_id, text: before + event.text };
+      }
+      if (event.type === "approval.offered") this.#hasApprovals = true;
+      const matters = event.type === "call.updated" ? this.#hasApprovals : !STREAMING_EVENTS.has(event.type);
+      if (event.id === this.#awaitedId || (event.id > this.#awaitedId && matters)) this.wake();
+    }
+    // Nothing more can come, even where old events are no longer kept.
+    this.lastId = Number.POSITIVE_INFINITY;
+    this.wake();
   }
 }

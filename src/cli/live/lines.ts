@@ -1,6 +1,6 @@
 // The wording of each thing that can happen in an execution.
 import type { ToolCall } from "../../client/index.js";
-import { commandOf, type EventOf } from "../../client/narration.js";
+import { findShellCommand, type TypedEvent } from "../../client/narration.js";
 import { counted } from "../../domain/text.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
@@ -11,35 +11,35 @@ const MAX_ENTRY_ROWS = 8;
 const plain = (text: string): string => text;
 
 /** A mark, then text that hangs beside it. */
-export function entry(mark: string, text: string, columns: number, paint = plain): string[] {
+export function markedLines(mark: string, text: string, columns: number, paint = plain): string[] {
   return wrap(expandTabs(visibleProse(text)), columns - 2).map(
     (row, index) => `${index === 0 ? mark : " "} ${paint(row)}`,
   );
 }
 
-export function brief(rows: string[]): string[] {
+export function truncateRows(rows: string[]): string[] {
   if (rows.length <= MAX_ENTRY_ROWS + 1) return rows;
   return [...rows.slice(0, MAX_ENTRY_ROWS), style.dim(`  … ${counted(rows.length - MAX_ENTRY_ROWS, "more line")}`)];
 }
 
 export const userLines = (text: string, columns: number): string[] =>
-  brief(entry(style.cyan("›"), text.trim(), columns, style.bold));
+  truncateRows(markedLines(style.cyan("›"), text.trim(), columns, style.bold));
 
 /** Colours the Markdown that models write most. Every character stays, so a copy of the screen is the text. */
-export function emphasised(row: string): string {
+export function highlightMarkdown(row: string): string {
   if (/^#{1,6} /.test(row)) return style.bold(row);
   return row.replace(/`[^`]+`|\*\*[^*]+\*\*/g, (span) => (span.startsWith("`") ? style.cyan(span) : style.bold(span)));
 }
 
 export function callLines(call: ToolCall, columns: number): string[] {
-  const command = commandOf(call);
-  if (command === undefined) return brief(entry(style.cyan("●"), visibleLine(call.message), columns));
-  return brief(entry(style.cyan("$"), visible(command), columns, style.bold));
+  const command = findShellCommand(call);
+  if (command === undefined) return truncateRows(markedLines(style.cyan("●"), visibleLine(call.message), columns));
+  return truncateRows(markedLines(style.cyan("$"), visible(command), columns, style.bold));
 }
 
 export function delegationLines({ args, message }: ToolCall, label: string, columns: number): string[] {
   const task = typeof args.description === "string" ? args.description.trim() : message;
-  return brief(entry(style.cyan("●"), `Sub-agent ${label}: ${task}`, columns));
+  return truncateRows(markedLines(style.cyan("●"), `Sub-agent ${label}: ${task}`, columns));
 }
 
 /** The replacement that a finished edit made. */
@@ -48,14 +48,14 @@ export function editLines({ args, status }: ToolCall, columns: number): string[]
   if (status !== "COMPLETED" || typeof before !== "string" || typeof after !== "string") return [];
   const side = (sign: string, text: string, paint: (row: string) => string): string[] => {
     const lines = text ? expandTabs(visibleProse(text)).replace(/\n$/, "").split("\n") : [];
-    return brief(lines.map((line) => `  ${paint(clip(`${sign} ${line}`, columns - 2))}`));
+    return truncateRows(lines.map((line) => `  ${paint(clip(`${sign} ${line}`, columns - 2))}`));
   };
   return [...side("-", before, style.red), ...side("+", after, style.green)];
 }
 
 export function outcomeLines(call: ToolCall, columns: number): string[] {
   const closing = (text: string, paint: (row: string) => string): string[] =>
-    brief(entry(style.dim("└"), text, columns - 2, paint)).map((row) => `  ${row}`);
+    truncateRows(markedLines(style.dim("└"), text, columns - 2, paint)).map((row) => `  ${row}`);
   if (call.status === "CANCELLED") return closing("cancelled", style.yellow);
   if (call.status === "UNKNOWN") return closing("outcome unknown: it may or may not have done its work", style.yellow);
   if (call.status === "DENIED") return closing(call.output?.trim() || "denied by policy", style.red);
@@ -64,12 +64,12 @@ export function outcomeLines(call: ToolCall, columns: number): string[] {
   return closing(`exit ${call.exit_code}`, call.exit_code === 0 ? style.dim : style.red);
 }
 
-export function todoLines({ todos }: EventOf<"todos.updated">, columns: number): string[] {
+export function todoLines({ todos }: TypedEvent<"todos.updated">, columns: number): string[] {
   const done = todos.filter(({ status }) => status === "completed").length;
   const rows = todos.flatMap(({ content, status }) => {
-    if (status === "completed") return entry(style.green("✓"), content, columns - 2, style.dim);
-    if (status === "in_progress") return entry(style.cyan("▸"), content, columns - 2, style.bold);
-    return entry(style.dim("○"), content, columns - 2);
+    if (status === "completed") return markedLines(style.green("✓"), content, columns - 2, style.dim);
+    if (status === "in_progress") return markedLines(style.cyan("▸"), content, columns - 2, style.bold);
+    return markedLines(style.dim("○"), content, columns - 2);
   });
   return [`${style.cyan("●")} Todos, ${done} of ${todos.length} done`, ...rows.map((row) => `  ${row}`)];
 }

@@ -1,32 +1,40 @@
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { commandOf, type EventOf, noticeOf, subjectOf } from "../../client/narration.js";
+import {
+  type DecidedEvent,
+  describeCall,
+  describeDecision,
+  describeEditedCall,
+  describeEvent,
+  findShellCommand,
+  type TypedEvent,
+} from "../../client/narration.js";
 import { withoutExitRemark } from "../../domain/call-result.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
-import { CallOutput } from "./call-output.js";
-import { Decisions } from "./decisions.js";
 import * as lines from "./lines.js";
-import { RowStream } from "./row-stream.js";
+import { markedLines, truncateRows } from "./lines.js";
+import { CallOutput, RowStream } from "./streamed-text.js";
 
 const MIN_COLUMNS = 10;
 const TODO_TOOL = "write_todos";
 const DELEGATING_TOOL = "task";
+const DECISION_MARKS = { good: style.green("✓"), bad: style.red("✗"), plain: style.yellow("–") };
 
 /** The call that a sub-agent works for; undefined for the main agent. */
 type Parent = string | undefined;
 
-/** Turns events into the lines that tell them. It does no I/O. */
+/** Turns events into lines of text. It does no I/O. */
 export class Transcript {
   readonly #calls = new Map<string, ToolCall>();
   readonly #running = new Map<string, CallOutput | undefined>();
-  readonly #speech = new Map<Parent, { messageId: string; stream: RowStream }>();
-  readonly #decisions = new Decisions();
+  readonly #messages = new Map<Parent, { messageId: string; stream: RowStream }>();
+  readonly #decisions = new DecisionLog();
   readonly #subagents: string[] = [];
   /** The call or message that the last line belongs to. */
-  #speaker: string | undefined;
-  #kept: string[] = [];
+  #lastSource: string | undefined;
+  #finalLines: string[] = [];
 
   constructor(
     private readonly executionId: string,
@@ -36,148 +44,176 @@ export class Transcript {
   /** Returns the lines that are final now. */
   apply(event: ExecutionEvent): string[] {
     const decided = this.#decisions.apply(event, this.#columns(undefined));
-    if (decided.length > 0) this.#speaker = "decision";
-    this.#kept.push(...decided);
-    this.#tell(event);
-    return this.#kept.splice(0);
+    if (decided.length > 0) this.#lastSource = "decision";
+    this.#finalLines.push(...decided);
+    this.#render(event);
+    return this.#finalLines.splice(0);
   }
 
   /** Ends whatever is in mid-line, because the view is closing. */
   end(): string[] {
-    this.#endAllSpeech();
+    this.#endAllMessages();
     for (const id of this.#running.keys()) this.#endOutput(id);
-    return this.#kept.splice(0);
+    return this.#finalLines.splice(0);
   }
 
   /** The lines that may still change. */
   get unfinished(): string[] {
-    const speech = [...this.#speech].flatMap(([parent, { messageId, stream }]) => {
-      const gap = this.#speaker === messageId || parent ? [] : [""];
-      return stream.unfinished ? [...gap, ...this.#indented(parent, speechLines([stream.unfinished]))] : [];
+    const messages = [...this.#messages].flatMap(([parent, { messageId, stream }]) => {
+      const gap = this.#lastSource === messageId || parent ? [] : [""];
+      return stream.unfinished ? [...gap, ...this.#indented(parent, messageLines([stream.unfinished]))] : [];
     });
     const outputs = [...this.#running].flatMap(([id, output]) =>
       this.#indented(this.#calls.get(id)?.parent_call_id, outputLines(output?.window ?? [])),
     );
-    return [...outputs, ...speech];
+    return [...outputs, ...messages];
   }
 
   get runningCalls(): ToolCall[] {
     return [...this.#running.keys()].flatMap((id) => this.#calls.get(id) ?? []);
   }
 
-  #tell(event: ExecutionEvent): void {
+  #render(event: ExecutionEvent): void {
     const columns = this.#columns("parent_call_id" in event ? event.parent_call_id : undefined);
-    if (event.type === "text.delta") this.#speak(event);
-    else if (event.type === "call.updated") this.#update(event.call);
-    else if (event.type === "call.output") this.#stream(event.call_id, event.text);
-    else if (event.type === "user.message") this.#keep("user", undefined, lines.userLines(event.text, columns));
+    if (event.type === "text.delta") this.#appendText(event);
+    else if (event.type === "call.updated") this.#updateCall(event.call);
+    else if (event.type === "call.output") this.#appendOutput(event.call_id, event.text);
+    else if (event.type === "user.message") this.#write("user", undefined, lines.userLines(event.text, columns));
     else if (event.type === "todos.updated") {
-      this.#endSpeech(event.parent_call_id);
-      this.#keep(`todos ${event.id}`, event.parent_call_id, lines.todoLines(event, columns));
+      this.#endMessage(event.parent_call_id);
+      this.#write(`todos ${event.id}`, event.parent_call_id, lines.todoLines(event, columns));
     } else {
-      if (event.type === "approval.offered" || event.type === "execution.phase") this.#endAllSpeech();
-      const notice = noticeOf(event);
+      if (event.type === "approval.offered" || event.type === "execution.phase") this.#endAllMessages();
+      const notice = describeEvent(event);
       if (notice === undefined) return;
-      this.#endAllSpeech();
-      this.#keep("notice", undefined, lines.entry(style.yellow("!"), notice, columns, style.yellow));
+      this.#endAllMessages();
+      this.#write("notice", undefined, lines.markedLines(style.yellow("!"), notice, columns, style.yellow));
     }
   }
 
-  #speak({ parent_call_id: parent, message_id: messageId, text }: EventOf<"text.delta">): void {
-    if (this.#speech.get(parent)?.messageId !== messageId) this.#endSpeech(parent);
-    const speech = this.#speech.get(parent) ?? { messageId, stream: new RowStream() };
-    this.#speech.set(parent, speech);
-    this.#keep(messageId, parent, speechLines(speech.stream.push(text, this.#columns(parent) - 2)));
+  #appendText({ parent_call_id: parent, message_id: messageId, text }: TypedEvent<"text.delta">): void {
+    if (this.#messages.get(parent)?.messageId !== messageId) this.#endMessage(parent);
+    const message = this.#messages.get(parent) ?? { messageId, stream: new RowStream() };
+    this.#messages.set(parent, message);
+    this.#write(messageId, parent, messageLines(message.stream.push(text, this.#columns(parent) - 2)));
   }
 
-  #endSpeech(parent: Parent): void {
-    const speech = this.#speech.get(parent);
-    if (speech) this.#keep(speech.messageId, parent, speechLines(speech.stream.end()));
-    this.#speech.delete(parent);
+  #endMessage(parent: Parent): void {
+    const message = this.#messages.get(parent);
+    if (message) this.#write(message.messageId, parent, messageLines(message.stream.end()));
+    this.#messages.delete(parent);
   }
 
-  #endAllSpeech(): void {
-    for (const parent of this.#speech.keys()) this.#endSpeech(parent);
+  #endAllMessages(): void {
+    for (const parent of this.#messages.keys()) this.#endMessage(parent);
   }
 
-  #update(call: ToolCall): void {
+  #updateCall(call: ToolCall): void {
     const { id, status, parent_call_id: parent } = call;
     const repeated = this.#calls.get(id)?.status === status;
     this.#calls.set(id, call);
-    this.#endSpeech(parent);
-    // A held call is told by its offer, and a skipped or rejected one by the decision.
+    this.#endMessage(parent);
+    // A held call is shown by its approval, and a skipped or rejected one by the decision.
     if (repeated || ["PENDING", "WAITING_APPROVAL", "SKIPPED", "REJECTED"].includes(status)) {
       if (status !== "RUNNING" && !this.#running.get(id)) this.#running.delete(id);
       return;
     }
     if (call.tool === TODO_TOOL && status !== "FAILED") return;
-    if (!this.#running.has(id)) this.#introduce(call);
+    if (!this.#running.has(id)) this.#writeHeading(call);
     if (status === "RUNNING") return;
-    this.#endSpeech(id);
-    const unstreamed = status === "COMPLETED" && commandOf(call) !== undefined && !this.#running.get(id);
-    if (unstreamed && call.output) this.#stream(id, withoutExitRemark(call.output));
+    this.#endMessage(id);
+    const unstreamed = status === "COMPLETED" && findShellCommand(call) !== undefined && !this.#running.get(id);
+    if (unstreamed && call.output) this.#appendOutput(id, withoutExitRemark(call.output));
     this.#endOutput(id);
     const columns = this.#columns(parent);
-    this.#continue(id, [...lines.editLines(call, columns), ...lines.outcomeLines(call, columns)]);
+    this.#writeForCall(id, [...lines.editLines(call, columns), ...lines.outcomeLines(call, columns)]);
     this.#running.delete(id);
   }
 
-  #introduce(call: ToolCall): void {
+  #writeHeading(call: ToolCall): void {
     const columns = this.#columns(call.parent_call_id);
     const heading =
       call.tool === DELEGATING_TOOL
-        ? lines.delegationLines(call, this.#labelOf(call.id), columns)
+        ? lines.delegationLines(call, this.#subagentLabel(call.id), columns)
         : lines.callLines(call, columns);
-    this.#keep(call.id, call.parent_call_id, heading);
+    this.#write(call.id, call.parent_call_id, heading);
     this.#running.set(call.id, undefined);
   }
 
-  #stream(id: string, text: string): void {
+  #appendOutput(id: string, text: string): void {
     const output = this.#running.get(id) ?? new CallOutput(this.output.redraws);
     this.#running.set(id, output);
-    this.#continue(id, outputLines(output.push(text, this.#columns(this.#calls.get(id)?.parent_call_id) - 4)));
+    this.#writeForCall(id, outputLines(output.push(text, this.#columns(this.#calls.get(id)?.parent_call_id) - 4)));
   }
 
   #endOutput(id: string): void {
     const howToSeeAll = `holdfast output ${shortId(this.executionId)} ${shortId(id)}`;
-    this.#continue(id, outputLines(this.#running.get(id)?.end(howToSeeAll) ?? []));
+    this.#writeForCall(id, outputLines(this.#running.get(id)?.end(howToSeeAll) ?? []));
   }
 
   /** More lines of a call, under a reminder of which one if something else came between. */
-  #continue(id: string, rows: string[]): void {
+  #writeForCall(id: string, rows: string[]): void {
     const call = this.#calls.get(id);
     const parent = call?.parent_call_id;
-    const interrupted = call && rows.length > 0 && this.#speaker !== id;
-    const reminder = interrupted ? [style.dim(clip(`↳ ${visibleLine(subjectOf(call))}`, this.#columns(parent)))] : [];
-    this.#keep(id, parent, [...reminder, ...rows]);
+    const interrupted = call && rows.length > 0 && this.#lastSource !== id;
+    const reminder = interrupted
+      ? [style.dim(clip(`↳ ${visibleLine(describeCall(call))}`, this.#columns(parent)))]
+      : [];
+    this.#write(id, parent, [...reminder, ...rows]);
   }
 
-  #keep(speaker: string, parent: Parent, rows: string[]): void {
+  #write(source: string, parent: Parent, rows: string[]): void {
     if (rows.length === 0) return;
-    // One-line calls in a row read as a list; anything else gets air.
-    const listed = [speaker, this.#speaker].every((id) => {
+    // One-line calls in a row read as a list; anything else follows a blank line.
+    const listed = [source, this.#lastSource].every((id) => {
       const call = this.#calls.get(id ?? "");
-      return call && commandOf(call) === undefined;
+      return call && findShellCommand(call) === undefined;
     });
-    if (this.#speaker !== undefined && this.#speaker !== speaker && !parent && !listed) this.#kept.push("");
-    this.#speaker = speaker;
-    for (const row of this.#indented(parent, rows)) this.#kept.push(row);
+    if (this.#lastSource !== undefined && this.#lastSource !== source && !parent && !listed) this.#finalLines.push("");
+    this.#lastSource = source;
+    for (const row of this.#indented(parent, rows)) this.#finalLines.push(row);
   }
 
-  #labelOf(delegatingId: string): string {
+  #subagentLabel(delegatingId: string): string {
     if (!this.#subagents.includes(delegatingId)) this.#subagents.push(delegatingId);
     return `[${this.#subagents.indexOf(delegatingId) + 1}]`;
   }
 
   #indented(parent: Parent, rows: string[]): string[] {
-    return parent ? rows.map((row) => `  ${style.dim(this.#labelOf(parent))} ${row}`) : rows;
+    return parent ? rows.map((row) => `  ${style.dim(this.#subagentLabel(parent))} ${row}`) : rows;
   }
 
   #columns(parent: Parent): number {
-    return Math.max(MIN_COLUMNS, this.output.columns - (parent ? this.#labelOf(parent).length + 3 : 0));
+    return Math.max(MIN_COLUMNS, this.output.columns - (parent ? this.#subagentLabel(parent).length + 3 : 0));
   }
 }
 
-const speechLines = (rows: string[]): string[] => rows.map((row) => `  ${lines.emphasised(row)}`.trimEnd());
+const messageLines = (rows: string[]): string[] => rows.map((row) => `  ${lines.highlightMarkdown(row)}`.trimEnd());
 
 const outputLines = (rows: string[]): string[] => rows.map((row) => `  ${style.dim("│")} ${row}`.trimEnd());
+
+/** Formats each decision, with the call that it was about. */
+class DecisionLog {
+  readonly #subjects = new Map<string, string>();
+  /** A decision to approve is shown one event late: only the update of its call, which follows at once, shows an edit. */
+  #delayed: DecidedEvent | undefined;
+
+  apply(event: ExecutionEvent, columns: number): string[] {
+    const edit = event.type === "call.updated" && event.call.edited ? describeEditedCall(event.call) : undefined;
+    const rows = this.#delayed ? this.#format(this.#delayed, columns, edit) : [];
+    this.#delayed = undefined;
+    if (event.type === "approval.offered")
+      this.#subjects.set(event.approval.id, visibleLine(describeCall(event.approval)));
+    if (event.type !== "approval.decided") return rows;
+    if (event.action !== "approve" || event.state === "open") return [...rows, ...this.#format(event, columns)];
+    this.#delayed = event;
+    return rows;
+  }
+
+  #format(event: DecidedEvent, columns: number, edit?: string): string[] {
+    const original = this.#subjects.get(event.approval_id) ?? "";
+    const { tone, words } = describeDecision(event, edit !== undefined && edit !== original);
+    const comment = event.comment ? truncateRows(markedLines(" ", `“${event.comment}”`, columns, style.dim)) : [];
+    return [`${DECISION_MARKS[tone]} ${clip(`${words}: ${edit ?? original}`, columns - 2)}`, ...comment];
+  }
+}

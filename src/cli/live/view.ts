@@ -1,14 +1,14 @@
-import { costOf } from "../../client/format.js";
+import { formatCost } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
-import { commandOf } from "../../client/narration.js";
+import { findShellCommand } from "../../client/narration.js";
 import { counted, durationOf, shortId } from "../../domain/text.js";
 import type { Usage } from "../../domain/usage.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
-import { jsonOf } from "../terminal/print.js";
+import { formatJson } from "../terminal/print.js";
 import type { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
-import { entry } from "./lines.js";
+import { markedLines } from "./lines.js";
 import { Transcript } from "./transcript.js";
 
 const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
@@ -26,7 +26,7 @@ export interface View {
 
 export function createJsonView(screen: Screen, withEvents: boolean): View {
   const nothing = (): void => {};
-  const show = (event: ExecutionEvent): void => screen.write([jsonOf(event)]);
+  const show = (event: ExecutionEvent): void => screen.write([formatJson(event)]);
   return { show: withEvents ? show : nothing, setConnected: nothing, flush: nothing, close: nothing };
 }
 
@@ -87,7 +87,7 @@ export class LiveView implements View {
   }
 
   #warn(text: string): void {
-    this.#lines.push(...entry(style.yellow("!"), text, this.screen.columns, style.yellow));
+    this.#lines.push(...markedLines(style.yellow("!"), text, this.screen.columns, style.yellow));
   }
 
   #activity(elapsedMs: number): string {
@@ -97,14 +97,14 @@ export class LiveView implements View {
     if (this.#phase === "PENDING") {
       return elapsedMs < SLOW_START_MS ? "Starting" : "Waiting for a worker, or for the session's earlier run";
     }
-    const commands = this.#transcript.runningCalls.filter((call) => commandOf(call) !== undefined).length;
+    const commands = this.#transcript.runningCalls.filter((call) => findShellCommand(call) !== undefined).length;
     if (commands > 0) return commands === 1 ? "Running the command" : `Running ${commands} commands`;
     return this.#todo ? visibleLine(this.#todo) : "Working";
   }
 
   #statusLine(): string {
     const elapsedMs = Date.now() - Date.parse(this.execution.created_at);
-    const spent = this.#usage.steps > 0 ? [counted(this.#usage.steps, "step"), costOf(this.#usage)] : [];
+    const spent = this.#usage.steps > 0 ? [counted(this.#usage.steps, "step"), formatCost(this.#usage)] : [];
     const parts = [this.#activity(elapsedMs), durationOf(elapsedMs), ...spent, "Ctrl-C to leave"];
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length] ?? "";
     return `${style.cyan(frame)} ${style.dim(clip(parts.join(" · "), this.screen.columns - 2))}`;

@@ -1,14 +1,37 @@
 import { EventEmitter } from "node:events";
 import type { ReadStream } from "node:tty";
-import { createInputParser, type Input } from "./keys.js";
 import type { Screen } from "./screen.js";
 
 const ENDING_SIGNALS = ["SIGTERM", "SIGHUP", "SIGQUIT"] as const;
+const PASTE_START = "\x1b[200~";
+const PASTE_END = "\x1b[201~";
 
-/** Whether there is a person to ask: keys come from a terminal, and output goes to one. */
-export function hasTerminal(): boolean {
-  return Boolean(process.stdin.isTTY && process.stdout.isTTY);
-}
+const KEY_NAMES: Record<string, string> = {
+  "\r": "enter",
+  "\n": "enter",
+  "\x7f": "backspace",
+  "\b": "backspace",
+  "\x1b": "escape",
+  "\x1b[C": "right",
+  "\x1bOC": "right",
+  "\x1b[D": "left",
+  "\x1bOD": "left",
+  "\x1b[H": "home",
+  "\x1bOH": "home",
+  "\x1b[1~": "home",
+  "\x1b[F": "end",
+  "\x1bOF": "end",
+  "\x1b[4~": "end",
+  "\x1b[3~": "delete",
+};
+
+// An escape sequence, a control key, or a run of text. A line break counts as text unless it comes last.
+const TOKEN =
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: control characters are what a terminal sends
+  /(\x1b(?:\[[0-?]*[ -/]*[@-~]|O?[ -~])?|[\r\n]$|[\0-\x08\x0b\x0c\x0e-\x1f\x7f])|(?:[^\0-\x1f\x7f]|\t|[\r\n](?!$))+/gu;
+
+/** One key, such as `y`, `enter` or `ctrl-c`, or text that arrived in one piece. Only a key answers a prompt. */
+export type Input = { kind: "key"; name: string } | { kind: "text"; text: string };
 
 /** Owns the terminal's input from construction to `close`. Whatever arrives while nobody listens is dropped. */
 export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
@@ -22,15 +45,15 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
   ) {
     super();
     source.setEncoding("utf8").on("data", this.#receive).on("error", this.#hangUp).on("end", this.#hangUp);
-    for (const signal of ENDING_SIGNALS) process.on(signal, this.#die);
+    for (const signal of ENDING_SIGNALS) process.on(signal, this.#exitOnSignal);
     process.on("exit", this.#release);
-    this.#take();
+    this.#acquire();
   }
 
   close(): void {
     this.#release();
     this.source.off("data", this.#receive).off("error", this.#hangUp).off("end", this.#hangUp);
-    for (const signal of ENDING_SIGNALS) process.off(signal, this.#die);
+    for (const signal of ENDING_SIGNALS) process.off(signal, this.#exitOnSignal);
     process.off("exit", this.#release);
   }
 
@@ -40,12 +63,12 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
     try {
       return use();
     } finally {
-      this.#take();
+      this.#acquire();
       this.screen.write([]);
     }
   }
 
-  #take(): void {
+  #acquire(): void {
     this.source.setRawMode(true).resume();
     // Asks the terminal to mark pastes, so that even one pasted letter is not taken for a key.
     if (this.screen.redraws) process.stdout.write("\x1b[?2004h");
@@ -68,9 +91,9 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
     }
   };
 
-  readonly #die = (signal: NodeJS.Signals): void => {
+  readonly #exitOnSignal = (signal: NodeJS.Signals): void => {
     if (signal !== "SIGHUP") this.#release();
-    process.off(signal, this.#die);
+    process.off(signal, this.#exitOnSignal);
     process.kill(process.pid, signal);
   };
 
@@ -78,3 +101,32 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
     process.kill(process.pid, "SIGHUP");
   };
 }
+
+/** Turns what a terminal sends into inputs. A paste may span any number of chunks. */
+export function createInputParser(): (chunk: string) => Input[] {
+  let pasted: string | undefined;
+  return function parse(chunk): Input[] {
+    if (pasted === undefined) {
+      const start = chunk.indexOf(PASTE_START);
+      if (start < 0) return parseTyped(chunk);
+      pasted = "";
+      return [...parseTyped(chunk.slice(0, start)), ...parse(chunk.slice(start + PASTE_START.length))];
+    }
+    // A paste whose end was lost must not swallow Ctrl-C.
+    const text = chunk === "\x03" ? pasted + PASTE_END + chunk : pasted + chunk;
+    const end = text.indexOf(PASTE_END);
+    pasted = end < 0 ? text : undefined;
+    return end < 0 ? [] : [toTextInput(text.slice(0, end)), ...parse(text.slice(end + PASTE_END.length))];
+  };
+}
+
+function parseTyped(typed: string): Input[] {
+  const alone = [...typed].length === 1;
+  return [...typed.matchAll(TOKEN)].map(([token, control]) => {
+    if (!control) return alone ? { kind: "key", name: token } : toTextInput(token);
+    const letter = String.fromCharCode(control.charCodeAt(0) + 96);
+    return { kind: "key", name: KEY_NAMES[control] ?? (control.length === 1 ? `ctrl-${letter}` : "unknown") };
+  });
+}
+
+const toTextInput = (text: string): Input => ({ kind: "text", text: text.replace(/\r\n?/g, "\n") });

@@ -1,8 +1,12 @@
+import { spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Keyboard } from "./keyboard.js";
-import type { Input } from "./keys.js";
-import { clip, widthOf, wrap } from "./layout.js";
-import { editLine, type Line, rowsOfLine } from "./line.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { visibleLine } from "../../domain/visible.js";
+import type { Input, Keyboard } from "./keyboard.js";
+import { clip, splitRows, textWidth, wrap } from "./layout.js";
 import type { Screen } from "./screen.js";
 import { createStyle, style } from "./style.js";
 
@@ -11,7 +15,7 @@ const QUIET_MS = 700;
 const DRAIN_MS = 30;
 
 /** A prompt rejects with the signal's reason, and leaves the screen, when its signal aborts. */
-export interface Asking {
+export interface PromptContext {
   screen: Screen;
   keyboard: Keyboard;
   signal: AbortSignal;
@@ -25,21 +29,119 @@ export interface Choice<Value> {
   also?: string[];
 }
 
-/** Drops whatever has been typed so far, though it has not been read yet. */
-export async function dropTypedKeys({ signal }: Asking): Promise<void> {
-  await sleep(DRAIN_MS, undefined, { signal });
-  // Timers run before input is read, so one more turn of the loop is needed.
-  await new Promise(setImmediate);
-  signal.throwIfAborted();
+/** A line being edited: the text on each side of the cursor. */
+export interface Line {
+  before: string;
+  after: string;
 }
 
-/** Waits until the person has stopped typing, so that no key meant for something else answers the next prompt. */
-export async function untilKeysRest(asking: Asking): Promise<void> {
-  while (performance.now() - asking.keyboard.lastInputAt < QUIET_MS) await dropTypedKeys(asking);
+/** Answered by one key. Enter picks nothing, and neither does a paste. */
+export function choose<Value>(context: PromptContext, heading: string, choices: Choice<Value>[]): Promise<Value> {
+  const { screen } = context;
+  return prompt(
+    context,
+    () => [
+      ...(heading ? wrap(heading, screen.columns).map(style.yellow) : []),
+      ...formatChoices(choices, screen.columns),
+    ],
+    (input) =>
+      input.kind === "key"
+        ? choices.find(({ key, also }) => key === input.name.toLowerCase() || also?.includes(input.name))
+        : undefined,
+  );
 }
+
+function formatChoices(choices: Choice<unknown>[], columns: number): string[] {
+  const rows: string[][] = [];
+  let width = Number.POSITIVE_INFINITY;
+  for (const { key, label } of choices) {
+    const shown = clip(label, columns - key.length - 3);
+    const needed = key.length + 3 + textWidth(shown);
+    if (width + needed > columns) {
+      rows.push([]);
+      width = 0;
+    }
+    rows.at(-1)?.push(`${style.bold(style.cyan(`[${key}]`))} ${shown}`);
+    width += needed + 2;
+  }
+  return rows.map((row) => row.join("  "));
+}
+
+/** Resolves to undefined on Escape. */
+export function readLine(context: PromptContext, heading: string, initial = ""): Promise<string | undefined> {
+  const { screen } = context;
+  // The cursor is not a colour, so NO_COLOR leaves it on.
+  const cursor = createStyle(screen.redraws).inverse;
+  let line: Line = { before: initial, after: "" };
+  return prompt<string | undefined>(
+    context,
+    () => [
+      ...wrap(heading, screen.columns).map(style.dim),
+      ...formatLine(line, screen.columns - 2, cursor).map((row, index) => (index ? "  " : style.cyan("› ")) + row),
+    ],
+    (input) => {
+      if (input.kind === "key" && input.name === "enter") return { value: line.before + line.after };
+      if (input.kind === "key" && input.name === "escape") return { value: undefined };
+      line = editLine(line, input);
+      return undefined;
+    },
+  );
+}
+
+export function editLine(line: Line, input: Input): Line {
+  const { before, after } = line;
+  if (input.kind === "text") return { before: before + input.text, after };
+  const shortBefore = before.slice(0, before.length - lastCharacter(before).length);
+  const shortAfter = after.slice(firstCharacter(after).length);
+  switch (input.name) {
+    case "left":
+    case "ctrl-b":
+      return { before: shortBefore, after: lastCharacter(before) + after };
+    case "right":
+    case "ctrl-f":
+      return { before: before + firstCharacter(after), after: shortAfter };
+    case "home":
+    case "ctrl-a":
+      return { before: "", after: before + after };
+    case "end":
+    case "ctrl-e":
+      return { before: before + after, after: "" };
+    case "backspace":
+      return { before: shortBefore, after };
+    case "delete":
+    case "ctrl-d":
+      return { before, after: shortAfter };
+    case "ctrl-u":
+      return { before: "", after };
+    case "ctrl-k":
+      return { before, after: "" };
+    case "ctrl-w":
+      return { before: before.slice(0, before.trimEnd().lastIndexOf(" ") + 1), after };
+    default:
+      return firstCharacter(input.name) === input.name ? { before: before + input.name, after } : line;
+  }
+}
+
+/** The line as rows, escaped like any command, with the cursor drawn by `mark`. */
+export function formatLine({ before, after }: Line, columns: number, mark: (text: string) => string): string[] {
+  // The dot stands in for what follows, so that a space at the cursor is not escaped as a trailing one.
+  const shown = (text: string): string => visibleLine(`${text}.`).slice(0, -1);
+  let cursor = shown(before).length;
+  return splitRows(`${shown(before + after)} `, columns).map((row) => {
+    const at = cursor;
+    cursor -= row.length;
+    if (at < 0 || at >= row.length) return row;
+    const under = firstCharacter(row.slice(at));
+    return row.slice(0, at) + mark(under) + row.slice(at + under.length);
+  });
+}
+
+const firstCharacter = (text: string): string => [...text.slice(0, 2)][0] ?? "";
+
+const lastCharacter = (text: string): string => [...text.slice(-2)].at(-1) ?? "";
 
 function prompt<Value>(
-  { screen, keyboard, signal }: Asking,
+  { screen, keyboard, signal }: PromptContext,
   draw: () => string[],
   take: (input: Input) => { value: Value } | undefined,
 ): Promise<Value> {
@@ -70,55 +172,37 @@ function prompt<Value>(
   });
 }
 
-function rowsOfChoices(choices: Choice<unknown>[], columns: number): string[] {
-  const rows: string[][] = [];
-  let width = Number.POSITIVE_INFINITY;
-  for (const { key, label } of choices) {
-    const shown = clip(label, columns - key.length - 3);
-    const needed = key.length + 3 + widthOf(shown);
-    if (width + needed > columns) {
-      rows.push([]);
-      width = 0;
+/** Drops whatever has been typed so far, though it has not been read yet. */
+export async function dropTypedKeys({ signal }: PromptContext): Promise<void> {
+  await sleep(DRAIN_MS, undefined, { signal });
+  // Timers run before input is read, so one more turn of the loop is needed.
+  await new Promise(setImmediate);
+  signal.throwIfAborted();
+}
+
+/** Waits until the person has stopped typing, so that no key meant for something else answers the next prompt. */
+export async function waitForTypingPause(context: PromptContext): Promise<void> {
+  while (performance.now() - context.keyboard.lastInputAt < QUIET_MS) await dropTypedKeys(context);
+}
+
+/** Opens a text in the user's editor and returns it as saved, without the marks and line ends that editors add. */
+export async function editInEditor(keyboard: Keyboard, text: string, fileName: string): Promise<string> {
+  const { decodeText } = await import("../../os/text.js");
+  const editor = process.env.VISUAL || process.env.EDITOR || "vi";
+  const dir = mkdtempSync(join(tmpdir(), "holdfast-edit-"));
+  try {
+    const file = join(dir, fileName);
+    writeFileSync(file, `${text}\n`, { mode: 0o600 });
+    // Through a shell, as git does it, because the variable may hold arguments: `code --wait`.
+    const { status } = keyboard.lend(() =>
+      spawnSync("/bin/sh", ["-c", `${editor} "$1"`, "sh", file], { stdio: [keyboard.source.fd, "inherit", "inherit"] }),
+    );
+    if (status !== 0) {
+      throw new HoldfastError("invalid_config", `The editor (${editor}) failed, so nothing changed; check $EDITOR.`);
     }
-    rows.at(-1)?.push(`${style.bold(style.cyan(`[${key}]`))} ${shown}`);
-    width += needed + 2;
+    const saved = decodeText(readFileSync(file));
+    return (text.includes("\r\n") ? saved : saved.replaceAll("\r\n", "\n")).replace(/\n$/, "");
+  } finally {
+    rmSync(dir, { recursive: true, force: true });
   }
-  return rows.map((row) => row.join("  "));
-}
-
-/** Answered by one key. Enter picks nothing, and neither does a paste. */
-export function choose<Value>(asking: Asking, heading: string, choices: Choice<Value>[]): Promise<Value> {
-  const { screen } = asking;
-  return prompt(
-    asking,
-    () => [
-      ...(heading ? wrap(heading, screen.columns).map(style.yellow) : []),
-      ...rowsOfChoices(choices, screen.columns),
-    ],
-    (input) =>
-      input.kind === "key"
-        ? choices.find(({ key, also }) => key === input.name.toLowerCase() || also?.includes(input.name))
-        : undefined,
-  );
-}
-
-/** Resolves to undefined on Escape. */
-export function readLine(asking: Asking, heading: string, initial = ""): Promise<string | undefined> {
-  const { screen } = asking;
-  // The cursor is not a colour, so NO_COLOR leaves it on.
-  const cursor = createStyle(screen.redraws).inverse;
-  let line: Line = { before: initial, after: "" };
-  return prompt<string | undefined>(
-    asking,
-    () => [
-      ...wrap(heading, screen.columns).map(style.dim),
-      ...rowsOfLine(line, screen.columns - 2, cursor).map((row, index) => (index ? "  " : style.cyan("› ")) + row),
-    ],
-    (input) => {
-      if (input.kind === "key" && input.name === "enter") return { value: line.before + line.after };
-      if (input.kind === "key" && input.name === "escape") return { value: undefined };
-      line = editLine(line, input);
-      return undefined;
-    },
-  );
 }

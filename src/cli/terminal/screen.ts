@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
-import { outputColumns, widthOf } from "./layout.js";
+import { textWidth } from "./layout.js";
+import { outputColumns } from "./print.js";
 
 const SHOW_CURSOR = "\x1b[?25h";
 const HIDE_CURSOR = "\x1b[?25l";
@@ -42,8 +43,8 @@ export class Screen {
   #erase(): string {
     if (this.#drawn.length === 0) return "";
     // A window that was made narrower has folded the rows since they were drawn.
-    const heightOf = (row: string) => Math.max(1, Math.ceil(widthOf(stripVTControlCharacters(row)) / this.columns));
-    const above = this.#drawn.reduce((sum, row) => sum + heightOf(row), -1);
+    const rowHeight = (row: string) => Math.max(1, Math.ceil(textWidth(stripVTControlCharacters(row)) / this.columns));
+    const above = this.#drawn.reduce((sum, row) => sum + rowHeight(row), -1);
     this.#drawn = [];
     return `\r${above > 0 ? `\x1b[${above}A` : ""}\x1b[J${SHOW_CURSOR}`;
   }

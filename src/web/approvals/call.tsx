@@ -1,10 +1,10 @@
-import { commandOf } from "../../client/narration.js";
+import { findShellCommand } from "../../client/narration.js";
 import type { JsonObject } from "../../domain/json.js";
 import { Exact, Name } from "../text/shown.js";
 
 /** A whole call: every argument, and nothing shortened. A string stands bare, any other value as JSON. */
 export function WholeCall({ tool, args }: { tool: string; args: JsonObject }) {
-  const command = commandOf({ tool, args });
+  const command = findShellCommand({ tool, args });
   const others = Object.entries(args).filter(([name]) => command === undefined || name !== "command");
   return (
     <div class="whole-call">

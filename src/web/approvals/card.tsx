@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { ageOf } from "../../client/format.js";
+import { formatAge } from "../../client/format.js";
 import type { Approval } from "../../client/index.js";
 import { hasRole, useAccount } from "../access/account.js";
 import { Icon } from "../controls/icon.js";
@@ -107,7 +107,7 @@ export function Card({ approval, deck, context, onSent }: Props) {
       <div class="card-head">
         <Icon name={reason.icon} />
         <strong>{isClosed ? "No longer waiting" : reason.label}</strong>
-        <time dateTime={approval.created_at}>{ageOf(approval.created_at)}</time>
+        <time dateTime={approval.created_at}>{formatAge(approval.created_at)}</time>
         <Pager approval={approval} deck={deck} />
       </div>
       <div class="card-body">

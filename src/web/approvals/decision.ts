@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
-import { verdictOf } from "../../client/narration.js";
+import { describeDecision } from "../../client/narration.js";
 import { failureOf } from "../../domain/errors.js";
 import { useAccount } from "../access/account.js";
 import { useAct, useLoad } from "../load.js";
@@ -27,7 +27,7 @@ export function useDecision(approval: Approval, deck: Deck, onSent: () => void) 
     act(async () => {
       try {
         const decided = await client.approvals.decide(approval.id, { ...decision, binding: approval.binding });
-        const verdict = verdictOf({ action: decision.action, state: decided.state, by: "you" });
+        const verdict = describeDecision({ action: decision.action, state: decided.state, by: "you" });
         deck.leave({ ...verdict, approval: { ...decided, args: decision.args ?? decided.args } });
       } catch (cause) {
         const { code, message } = failureOf(cause);

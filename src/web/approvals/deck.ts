@@ -1,9 +1,9 @@
 // Which approval is on show. Only the person changes that: no arrival and no other approver replaces a card.
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
-import type { Verdict } from "../../client/narration.js";
+import type { DecisionSummary } from "../../client/narration.js";
 
-export interface Receipt extends Verdict {
+export interface Receipt extends DecisionSummary {
   approval: Approval;
 }
 

@@ -1,7 +1,7 @@
 import { useEffect, useRef } from "preact/hooks";
-import { ageOf } from "../../client/format.js";
+import { formatAge } from "../../client/format.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
-import { subjectOf } from "../../client/narration.js";
+import { describeCall } from "../../client/narration.js";
 import { counted, headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../access/account.js";
@@ -18,7 +18,7 @@ import { REASONS } from "./wording.js";
 
 const MAX_PREVIEW_CHARS = 160;
 
-const previewOf = (approval: Approval): string => visibleLine(headOf(subjectOf(approval), MAX_PREVIEW_CHARS));
+const previewOf = (approval: Approval): string => visibleLine(headOf(describeCall(approval), MAX_PREVIEW_CHARS));
 
 interface Props {
   waiting: Loaded<Page<Approval>>;
@@ -105,7 +105,7 @@ function Queue({ deck, hasMore }: { deck: Deck; hasMore: boolean }) {
               <span class="exact clip">{previewOf(approval)}</span>
               <span class="muted clip">
                 {approval.reason !== "policy" && <strong>{REASONS[approval.reason].label} · </strong>}
-                {visibleLine(approval.cwd.split("/").at(-1) || approval.cwd)} · {ageOf(approval.created_at)}
+                {visibleLine(approval.cwd.split("/").at(-1) || approval.cwd)} · {formatAge(approval.created_at)}
               </span>
             </button>
           </li>

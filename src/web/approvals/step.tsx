@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Decision } from "../../client/index.js";
-import { commandOf } from "../../client/narration.js";
+import { findShellCommand } from "../../client/narration.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { visible } from "../../domain/visible.js";
@@ -19,7 +19,7 @@ interface Props {
 }
 
 function argsOf(approval: Approval, draft: string): JsonObject | undefined {
-  if (commandOf(approval) !== undefined) return draft.trim() ? { ...approval.args, command: draft } : undefined;
+  if (findShellCommand(approval) !== undefined) return draft.trim() ? { ...approval.args, command: draft } : undefined;
   try {
     const args: unknown = JSON.parse(draft);
     return isJsonObject(args) ? args : undefined;
@@ -30,7 +30,7 @@ function argsOf(approval: Approval, draft: string): JsonObject | undefined {
 
 /** The second step of a choice: the edit, the reason, or what a lasting choice will allow. */
 export function Step({ approval, choice, isReady, isClosed, onConfirm, onBack }: Props) {
-  const command = commandOf(approval);
+  const command = findShellCommand(approval);
   const [draft, setDraft] = useState(() => command ?? JSON.stringify(approval.args, null, 2));
   const [comment, setComment] = useState("");
   const step = useRef<HTMLFieldSetElement>(null);

@@ -1,10 +1,10 @@
-import type { Verdict } from "../../client/narration.js";
+import type { DecisionSummary } from "../../client/narration.js";
 import { Icon } from "../controls/icon.js";
 import { Prose } from "../text/shown.js";
 
 const ICONS = { good: "check", bad: "cross", plain: "dash" } as const;
 
-export function VerdictLine({ verdict: { words, tone, comment } }: { verdict: Verdict }) {
+export function VerdictLine({ verdict: { words, tone, comment } }: { verdict: DecisionSummary }) {
   return (
     <p class={`verdict ${tone}`}>
       <Icon name={ICONS[tone]} />

@@ -1,5 +1,5 @@
 import type { Approval } from "../../client/index.js";
-import { commandOf } from "../../client/narration.js";
+import { findShellCommand } from "../../client/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { IconName } from "../controls/icon.js";
 
@@ -10,7 +10,7 @@ export const REASONS: Record<Approval["reason"], { label: string; icon: IconName
 };
 
 export function titleOf(approval: Approval): string {
-  const isShell = commandOf(approval) !== undefined;
+  const isShell = findShellCommand(approval) !== undefined;
   const what = isShell ? "this command" : `this call to ${visibleLine(approval.tool)}`;
   if (approval.reason === "outcome_unknown") return `Nobody saw ${what} end`;
   if (approval.reason === "workspace_changed") return `Files changed. Still run ${what}?`;

@@ -1,4 +1,4 @@
-import { stateOf } from "../../client/format.js";
+import { formatState } from "../../client/format.js";
 import type { ExecutionSummary, Phase } from "../../client/index.js";
 
 const TONES: Record<Phase, string> = {
@@ -13,6 +13,6 @@ const TONES: Record<Phase, string> = {
 };
 
 export function PhasePill({ execution }: { execution: ExecutionSummary }) {
-  const state = stateOf(execution);
+  const state = formatState(execution);
   return <span class={`pill phase ${TONES[execution.phase]}`}>{state.replace(/^./, (it) => it.toUpperCase())}</span>;
 }

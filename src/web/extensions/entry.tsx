@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Extension } from "../../api/extensions.js";
-import { offeringsOf, rightsOf, shortRevision } from "../../client/format.js";
+import { formatRights, formatToolsAndPanels, shortRevision } from "../../client/format.js";
 import { everyItem } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
@@ -54,7 +54,7 @@ export function ExtensionEntry({ extension, onChange }: { extension: Extension; 
       <p class="prose">
         {manifest.description && <Prose text={`${manifest.description}\n`} />}
         <span class="muted">
-          Adds {offeringsOf(manifest)}. Rights: {rightsOf(manifest)}.
+          Adds {formatToolsAndPanels(manifest)}. Rights: {formatRights(manifest)}.
         </span>
       </p>
       <Problem error={error} />

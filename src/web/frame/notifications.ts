@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
-import { subjectOf } from "../../client/narration.js";
+import { describeCall } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
@@ -45,7 +45,7 @@ export function useNotifications(waiting: Approval[] | undefined): Notifications
 }
 
 function notify(approval: Approval): Notification | undefined {
-  const subject = subjectOf(approval);
+  const subject = describeCall(approval);
   const body = visibleLine(
     subject.length > LIMITS.inbox.notificationChars ? `${headOf(subject, LIMITS.inbox.notificationChars)}…` : subject,
   );

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { ageOf, costOf } from "../../client/format.js";
+import { formatAge, formatCost } from "../../client/format.js";
 import type { ExecutionSummary, Phase } from "../../client/index.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../access/account.js";
@@ -71,9 +71,9 @@ export function RunsPage() {
                   {workspaceOf(run)} · {visibleLine(run.submitted_by)}
                 </span>
                 <PhasePill execution={run} />
-                <span class="cost muted">{costOf(run.usage)}</span>
+                <span class="cost muted">{formatCost(run.usage)}</span>
                 <time class="muted" dateTime={run.created_at}>
-                  {ageOf(run.created_at)}
+                  {formatAge(run.created_at)}
                 </time>
               </a>
             </li>

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { ToolCall } from "../../client/index.js";
-import { commandOf } from "../../client/narration.js";
+import { findShellCommand } from "../../client/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { WholeCall } from "../approvals/call.js";
 import { VerdictLine } from "../approvals/verdict.js";
@@ -51,7 +51,7 @@ export function CallView({ entry, children }: { entry: CallEntry; children: Comp
   const { call } = entry;
   // Its card stands right below the transcript. A sub-agent's call stays, to show who is asking.
   if (call.status === "WAITING_APPROVAL" && entry.verdicts.length === 0 && !entry.parent) return null;
-  const command = commandOf(call);
+  const command = findShellCommand(call);
   // The verdict says all there is to say of a call that a person turned down.
   const output = call.status !== "SKIPPED" && call.status !== "REJECTED" && <Output entry={entry} />;
 

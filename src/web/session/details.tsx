@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { costOf } from "../../client/format.js";
+import { formatCost } from "../../client/format.js";
 import type { ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Usage } from "../../domain/usage.js";
@@ -41,7 +41,7 @@ export function Details({ executions, current, transcript }: Props) {
   const usage = totalOf(executions, transcript);
   const { todos } = transcript;
   const figures = {
-    Cost: costOf(usage),
+    Cost: formatCost(usage),
     Steps: usage.steps,
     "Tokens in": compact.format(usage.input_tokens),
     "Tokens out": compact.format(usage.output_tokens),

@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { PHASE_WORDS, usageOf } from "../../client/format.js";
+import { formatUsage, PHASE_LABELS } from "../../client/format.js";
 import { LIMITS } from "../../domain/limits.js";
 import { counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
@@ -108,7 +108,7 @@ function EntryView({ entry }: { entry: Entry }) {
           <Problem error={phase === "CANCELLED" ? undefined : (error ?? undefined)} />
           <div class="ending">
             <span class="sentence">
-              {PHASE_WORDS[phase]} · {usageOf(usage)}
+              {PHASE_LABELS[phase]} · {formatUsage(usage)}
             </span>
             {mayFork && <ForkButton executionId={entry.executionId} />}
           </div>

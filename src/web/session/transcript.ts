@@ -1,9 +1,9 @@
 // Turns the events of a session's executions into entries. Each event costs the same however long the session is.
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { type EventOf, noticeOf, type Verdict, verdictOf } from "../../client/narration.js";
+import { type DecisionSummary, describeDecision, describeEvent, type TypedEvent } from "../../client/narration.js";
 import type { Usage } from "../../domain/usage.js";
 
-export type Todo = EventOf<"todos.updated">["todos"][number];
+export type Todo = TypedEvent<"todos.updated">["todos"][number];
 
 interface Placed {
   /** Rises whenever the entry, or one inside it, changes. */
@@ -17,7 +17,7 @@ export interface CallEntry extends Placed {
   call: ToolCall;
   /** What the command has printed in its latest run. */
   output: string;
-  verdicts: Verdict[];
+  verdicts: DecisionSummary[];
   /** What a sub-agent did for this call. */
   entries: Entry[];
   todos: Todo[];
@@ -30,7 +30,7 @@ export type Entry =
   | TextEntry
   | (Placed & { kind: "user"; text: string; by: string; at: string })
   | (Placed & { kind: "notice"; text: string })
-  | (Placed & { kind: "ending"; executionId: string; ending: EventOf<"execution.ended"> });
+  | (Placed & { kind: "ending"; executionId: string; ending: TypedEvent<"execution.ended"> });
 
 export class Transcript {
   readonly entries: Entry[] = [];
@@ -49,7 +49,7 @@ export class Transcript {
   apply(event: ExecutionEvent): void {
     if (event.id <= this.lastIdOf(event.execution_id)) return;
     this.#lastIds.set(event.execution_id, event.id);
-    const notice = noticeOf(event);
+    const notice = describeEvent(event);
     if (notice !== undefined) this.#add({ kind: "notice", text: notice, revision: 0 });
     else if (event.type === "user.message") this.#add({ ...event, kind: "user", revision: 0 });
     else if (event.type === "text.delta") this.#speak(event);
@@ -57,7 +57,7 @@ export class Transcript {
     else if (event.type === "call.output")
       this.#change(event.call_id, (entry) => ({ output: entry.output + event.text }));
     else if (event.type === "approval.decided")
-      this.#change(event.call_id, (entry) => ({ verdicts: [...entry.verdicts, verdictOf(event)] }));
+      this.#change(event.call_id, (entry) => ({ verdicts: [...entry.verdicts, describeDecision(event)] }));
     else if (event.type === "todos.updated") {
       if (event.parent_call_id) this.#change(event.parent_call_id, () => ({ todos: event.todos }));
       else this.todos = event.todos;
@@ -76,7 +76,7 @@ export class Transcript {
     if (entry) touch(Object.assign(entry, changesOf(entry)));
   }
 
-  #speak({ execution_id, message_id, parent_call_id, text }: EventOf<"text.delta">): void {
+  #speak({ execution_id, message_id, parent_call_id, text }: TypedEvent<"text.delta">): void {
     const key = `${execution_id} ${message_id}`;
     const entry = this.#texts.get(key) ?? { kind: "text", text: "", revision: 0 };
     if (!this.#texts.has(key)) this.#add(entry, parent_call_id);
@@ -86,7 +86,7 @@ export class Transcript {
     touch(entry);
   }
 
-  #update({ call, execution_id: executionId }: EventOf<"call.updated">): void {
+  #update({ call, execution_id: executionId }: TypedEvent<"call.updated">): void {
     if (!this.#calls.has(call.id)) {
       // The list itself is shown, so the call that writes it is only worth a line when it fails.
       if (call.tool === "write_todos" && call.status !== "FAILED") return;
@@ -107,7 +107,7 @@ export class Transcript {
     this.#change(call.id, (entry) => ({ call, output: startsAgain(entry) ? "" : entry.output }));
   }
 
-  #end(ending: EventOf<"execution.ended">): void {
+  #end(ending: TypedEvent<"execution.ended">): void {
     const { execution_id: executionId, result, usage } = ending;
     this.usage.set(executionId, usage);
     // A reply that was not streamed, or was cut off by a crash, is only whole here.

@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { choicesOf } from "../../../src/cli/approvals/ask.js";
-import { cardOf, located } from "../../../src/cli/approvals/card.js";
-import { widthOf } from "../../../src/cli/terminal/layout.js";
+import { formatCard, withFullDirectory } from "../../../src/cli/approvals/card.js";
+import { listChoices } from "../../../src/cli/approvals/prompt.js";
+import { textWidth } from "../../../src/cli/terminal/layout.js";
 import { visible } from "../../../src/domain/visible.js";
 
 const offerOf = (more = {}) => ({
@@ -19,7 +19,8 @@ const offerOf = (more = {}) => ({
   approved_by: [],
   ...more,
 });
-const shown = (offer, columns = 80) => cardOf(offer, { columns, withRationale: true }).map(stripVTControlCharacters);
+const shown = (offer, columns = 80) =>
+  formatCard(offer, { columns, withRationale: true }).map(stripVTControlCharacters);
 
 test("a command can be read back whole from its card, at any width", () => {
   const commands = fc.string({ unit: fc.constantFrom(..."ab /  \n\r\t\x1b日\u202e"), minLength: 1, maxLength: 120 });
@@ -29,7 +30,7 @@ test("a command can be read back whole from its card, at any width", () => {
       const rows = card.slice(card.indexOf("│") + 1, card.lastIndexOf("│"));
       const text = rows.map((row) => (row.endsWith("↲") ? row.slice(4, -1) : `${row.slice(4)}\n`)).join("");
       expect(text).toBe(`${visible(command)}\n`);
-      expect(card.filter((row) => widthOf(row) > columns)).toEqual([]);
+      expect(card.filter((row) => textWidth(row) > columns)).toEqual([]);
     }),
     { seed: 5 },
   );
@@ -38,7 +39,7 @@ test("a command can be read back whole from its card, at any width", () => {
 test("no field of an offer reaches the terminal raw or begins a line of its own", () => {
   const evil = "x\x1b[2J\n╰ fake\u202e";
   const fields = ["tool", "cwd", "explanation", "rationale", "suggested_rule"].map((name) => [name, evil]);
-  const card = cardOf(offerOf({ ...Object.fromEntries(fields), args: { [evil]: evil }, changed_paths: [evil] }), {
+  const card = formatCard(offerOf({ ...Object.fromEntries(fields), args: { [evil]: evil }, changed_paths: [evil] }), {
     columns: 80,
     withRationale: true,
   });
@@ -51,13 +52,15 @@ test("arguments beside the command are shown too", () => {
 });
 
 test("the directory is spelled out", () => {
-  expect(located(offerOf({ cwd: "." }), { path: "/project" }).cwd).toBe("/project");
-  expect(located(offerOf({ cwd: "." }), { repo: "git@host:a/b" }).cwd).toBe("the session's clone of git@host:a/b");
+  expect(withFullDirectory(offerOf({ cwd: "." }), { path: "/project" }).cwd).toBe("/project");
+  expect(withFullDirectory(offerOf({ cwd: "." }), { repo: "git@host:a/b" }).cwd).toBe(
+    "the session's clone of git@host:a/b",
+  );
 });
 
 test("each offer gets only the keys that apply to it", () => {
   const keys = (more) =>
-    choicesOf(offerOf(more))
+    listChoices(offerOf(more))
       .map(({ key }) => key)
       .join("");
   expect(keys({})).toBe("yesra");

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Transcript } from "../../../src/cli/live/transcript.js";
-import { costOf } from "../../../src/client/format.js";
+import { formatCost } from "../../../src/client/format.js";
 
 const text = (piece, more) => ({ type: "text.delta", message_id: "m", text: piece, ...more });
 const output = (id, piece) => ({ type: "call.output", call_id: id, text: piece });
@@ -123,7 +123,7 @@ test("todos and retries are told", () => {
 });
 
 test("a cost that leaves out unpriced requests never reads as the whole", () => {
-  expect(costOf({ steps: 2, unpriced_steps: 0, cost_usd: 1.234 })).toBe("$1.23");
-  expect(costOf({ steps: 2, unpriced_steps: 1, cost_usd: 0.0123 })).toBe("$0.0123+");
-  expect(costOf({ steps: 2, unpriced_steps: 2, cost_usd: 0 })).toBe("no price");
+  expect(formatCost({ steps: 2, unpriced_steps: 0, cost_usd: 1.234 })).toBe("$1.23");
+  expect(formatCost({ steps: 2, unpriced_steps: 1, cost_usd: 0.0123 })).toBe("$0.0123+");
+  expect(formatCost({ steps: 2, unpriced_steps: 2, cost_usd: 0 })).toBe("no price");
 });

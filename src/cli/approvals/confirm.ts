@@ -1,0 +1,102 @@
+// `approve`, `skip` and `reject` without `--binding` show the call and wait for a key.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Approval, Client } from "../../client/index.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { quoted, shortId } from "../../domain/text.js";
+import { retryWhileUnavailable } from "../control-plane.js";
+import { Keyboard } from "../terminal/keyboard.js";
+import { hasTerminal, outputColumns, print } from "../terminal/print.js";
+import { choose, type PromptContext, waitForTypingPause } from "../terminal/prompts.js";
+import { Screen } from "../terminal/screen.js";
+import { formatCard, withFullDirectory } from "./card.js";
+import { type Answer, approveEdited, editArguments, showCard } from "./prompt.js";
+
+const POLL_MS = 1000;
+
+/** The answer that the person confirmed, or undefined if they left the call waiting. */
+export async function confirmDecision(
+  client: Client,
+  listed: Approval,
+  answer: Answer,
+  options: { edit?: boolean; json?: boolean },
+) {
+  if (listed.state !== "open") throw closedError(listed);
+  const approval = withFullDirectory(listed, (await client.executions.get(listed.execution_id)).workspace);
+  if (hasTerminal())
+    return promptWhilePending(client, approval, (context) => confirm(context, approval, answer, Boolean(options.edit)));
+  if (!options.json) print(formatCard(approval, { columns: outputColumns(), withRationale: true }).join("\n"));
+  throw new HoldfastError(
+    "invalid_request",
+    `There is no terminal to ask in, so nothing was decided; read the call, then add --binding ${quoted(approval.binding)}.`,
+  );
+}
+
+async function confirm(
+  context: PromptContext,
+  approval: Approval,
+  answer: Answer,
+  edit: boolean,
+): Promise<Answer | undefined> {
+  let warning = await showCard(context, approval, { withRationale: true });
+  if (answer.args)
+    warning = await showCard(context, { ...approval, args: answer.args }, { title: "Run this instead?" });
+  await waitForTypingPause(context);
+  if (edit) {
+    const args = await editArguments(context, approval);
+    return args && { ...answer, ...approveEdited(approval, args) };
+  }
+  return choose(context, warning, [
+    { key: "y", label: describeAnswer(approval, answer), value: answer },
+    { key: "n", label: "leave it waiting", value: undefined, also: ["escape"] },
+  ]);
+}
+
+/** What the key will do, in full. */
+function describeAnswer(approval: Approval, answer: Answer): string {
+  const unknown = approval.reason === "outcome_unknown";
+  const action = {
+    approve: unknown ? "run it again" : "approve",
+    approve_all: "approve this and all others of its tool",
+    skip: unknown ? "carry on without it" : "skip it",
+    reject: "reject it",
+  }[answer.action];
+  return [action, answer.always_allow && "always allow", answer.accept_drift && "accept changes"]
+    .filter(Boolean)
+    .join(", and ");
+}
+
+/** Runs a dialog about one approval. Ctrl-C gives undefined, and someone else's decision ends it with an error. */
+async function promptWhilePending<Answer>(
+  client: Client,
+  approval: Approval,
+  dialog: (context: PromptContext) => Promise<Answer>,
+): Promise<Answer | undefined> {
+  const screen = new Screen();
+  const over = new AbortController();
+  const keyboard = new Keyboard(screen);
+  try {
+    return await new Promise<Answer | undefined>((resolve, reject) => {
+      keyboard.on("interrupt", () => resolve(undefined));
+      waitUntilClosed(client, approval.id, over.signal).then(reject, reject);
+      dialog({ screen, keyboard, signal: over.signal }).then(resolve, reject);
+    });
+  } finally {
+    over.abort();
+    keyboard.close();
+  }
+}
+
+async function waitUntilClosed(client: Client, id: string, signal: AbortSignal): Promise<HoldfastError> {
+  for (;;) {
+    await sleep(POLL_MS, undefined, { signal });
+    const approval = await retryWhileUnavailable(() => client.approvals.get(id), {
+      signal,
+      forMs: Number.POSITIVE_INFINITY,
+    });
+    if (approval.state !== "open") return closedError(approval);
+  }
+}
+
+function closedError({ id, state }: Approval): HoldfastError {
+  return new HoldfastError("offer_closed", `The offer ${shortId(id)} is already ${state}; see holdfast approvals.`);
+}

@@ -1,0 +1,216 @@
+import type { Command } from "commander";
+import { formatAge } from "../../client/format.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import { shortId } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { listAll, openClient } from "../control-plane.js";
+import { readAgentFile } from "../execution-request.js";
+import { readStandardInput } from "../input.js";
+import { type JsonOptions, jsonOption, repeatable } from "../options.js";
+import { print, printFields, printJson, printTable } from "../terminal/print.js";
+
+interface InstanceOptions extends JsonOptions {
+  name?: string;
+  var?: string[];
+  secret?: string[];
+  secretStdin?: string;
+  unsetVar?: string[];
+  unsetSecret?: string[];
+}
+
+export function addAgentCommands(program: Command): void {
+  program.commandsGroup("Configure:");
+  addAgentSubcommands(program.command("agents").description("store agent definitions"));
+  addInstanceSubcommands(program.command("instances").description("bind a stored agent to variables and secrets"));
+}
+
+function addAgentSubcommands(agents: Command): void {
+  agents
+    .command("list", { isDefault: true })
+    .description("list the stored agents")
+    .addOption(jsonOption("the list"))
+    .action(listAgents);
+  agents
+    .command("show")
+    .description("print an agent's definition, which is a valid agent file")
+    .argument("<agent>")
+    .addOption(jsonOption("the agent"))
+    .action(showAgent);
+  agents
+    .command("create")
+    .description("store an agent file, and print the agent's id")
+    .argument("<file>")
+    .addOption(jsonOption("the agent"))
+    .action(createAgent);
+  agents
+    .command("update")
+    .description("replace an agent's definition with a file's")
+    .argument("<agent>")
+    .argument("<file>")
+    .addOption(jsonOption("the agent"))
+    .action(updateAgent);
+  agents.command("delete").description("delete an agent").argument("<agent>").action(deleteAgent);
+}
+
+async function listAgents(options: JsonOptions): Promise<void> {
+  const agents = await listAll((await openClient()).agents.list);
+  if (options.json) return printJson(agents);
+  await printTable(
+    ["AGENT", "HARNESS", "MODEL", "CHANGED", "NAME"],
+    agents.items.map(({ id, name, definition, updated_at }) => [
+      shortId(id),
+      definition.harness ?? "default",
+      definition.model ?? "default",
+      formatAge(updated_at),
+      name,
+    ]),
+    "No agent is stored. Store one with: holdfast agents create <file>",
+  );
+}
+
+async function showAgent(id: string, options: JsonOptions): Promise<void> {
+  const agent = await (await openClient()).agents.get(id);
+  printJson(options.json ? agent : agent.definition);
+}
+
+async function createAgent(file: string, options: JsonOptions): Promise<void> {
+  const definition = await readAgentFile(file);
+  const agent = await (await openClient()).agents.create(definition);
+  if (options.json) printJson(agent);
+  else print(agent.id);
+}
+
+async function updateAgent(id: string, file: string, options: JsonOptions): Promise<void> {
+  const definition = await readAgentFile(file);
+  const agent = await (await openClient()).agents.update(id, definition);
+  if (options.json) printJson(agent);
+  else print(`Updated ${shortId(agent.id)}.`);
+}
+
+async function deleteAgent(id: string): Promise<void> {
+  await (await openClient()).agents.delete(id);
+  print(`Deleted ${visibleLine(id)}.`);
+}
+
+function addInstanceSubcommands(instances: Command): void {
+  instances
+    .command("list", { isDefault: true })
+    .description("list the instances")
+    .option("-a, --agent <id>", "only this agent's")
+    .addOption(jsonOption("the list"))
+    .action(listInstances);
+  instances
+    .command("show")
+    .description("show an instance's variables and the names of its secrets")
+    .argument("<instance>")
+    .addOption(jsonOption("the instance"))
+    .action(showInstance);
+  withInstanceOptions(instances.command("create"))
+    .description("make an instance of an agent, and print its id")
+    .argument("<agent>")
+    .action(createInstance);
+  withInstanceOptions(instances.command("update"))
+    .description("change an instance's name, variables or secrets")
+    .argument("<instance>")
+    .option("--unset-var <NAME>", "remove a variable; may be repeated", repeatable)
+    .option("--unset-secret <NAME>", "remove a secret; may be repeated", repeatable)
+    .action(updateInstance);
+  instances
+    .command("delete")
+    .description("delete an instance and its secrets")
+    .argument("<instance>")
+    .action(deleteInstance);
+}
+
+const withInstanceOptions = (command: Command): Command =>
+  command
+    .option("--name <name>", "what to call it")
+    .option("--var <NAME=value>", "a variable for its commands; may be repeated", repeatable)
+    .option("--secret <NAME>", "a secret, read from the environment variable of that name; may be repeated", repeatable)
+    .option("--secret-stdin <NAME>", "a secret, read from standard input")
+    .addOption(jsonOption("the instance"));
+
+async function listInstances(options: JsonOptions & { agent?: string }): Promise<void> {
+  const client = await openClient();
+  const instances = await listAll((query) => client.instances.list({ ...query, agent_id: options.agent }));
+  if (options.json) return printJson(instances);
+  await printTable(
+    ["INSTANCE", "AGENT", "CHANGED", "NAME", "SECRETS"],
+    instances.items.map(({ id, agent_id, updated_at, name, secret_names }) => [
+      shortId(id),
+      shortId(agent_id),
+      formatAge(updated_at),
+      name,
+      secret_names.join(", "),
+    ]),
+    "There is no instance. Make one with: holdfast instances create <agent>",
+  );
+}
+
+async function showInstance(id: string, options: JsonOptions): Promise<void> {
+  const instance = await (await openClient()).instances.get(id);
+  if (options.json) return printJson(instance);
+  const variables = Object.entries(instance.variables).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+  printFields({
+    Instance: instance.id,
+    Name: instance.name,
+    Agent: instance.agent_id,
+    Variables: variables.join(" "),
+    Secrets: instance.secret_names.join(", "),
+  });
+}
+
+async function createInstance(agent: string, options: InstanceOptions): Promise<void> {
+  const values = { name: options.name, variables: parseVariables(options.var), secrets: await readSecrets(options) };
+  const instance = await (await openClient()).instances.create({ agent_id: agent, ...values });
+  if (options.json) printJson(instance);
+  else print(instance.id);
+}
+
+async function updateInstance(id: string, options: InstanceOptions): Promise<void> {
+  const removed = (names: string[] = []) => Object.fromEntries(names.map((name) => [name, null]));
+  const change = {
+    name: options.name,
+    variables: { ...removed(options.unsetVar), ...parseVariables(options.var) },
+    secrets: { ...removed(options.unsetSecret), ...(await readSecrets(options)) },
+  };
+  const instance = await (await openClient()).instances.update(id, change);
+  if (options.json) printJson(instance);
+  else print(`Updated ${shortId(instance.id)}.`);
+}
+
+async function deleteInstance(id: string): Promise<void> {
+  await (await openClient()).instances.delete(id);
+  print(`Deleted ${visibleLine(id)}.`);
+}
+
+function parseVariables(pairs: string[] = []): Record<string, string> {
+  const entries = pairs.map((pair) => {
+    const at = pair.indexOf("=");
+    if (at < 1) throw invalidRequest(`--var ${pair} has no value; write NAME=value.`);
+    return [pair.slice(0, at), pair.slice(at + 1)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Never from the arguments, which other users can list and shells keep in their history. */
+async function readSecrets({ secret: names = [], secretStdin }: InstanceOptions): Promise<Record<string, string>> {
+  // What was typed is not repeated: it may be the secret.
+  if (![...names, secretStdin ?? "_"].every((name) => /^[A-Za-z_]\w*$/.test(name))) {
+    throw invalidRequest("Give only a secret's name, never its value; export it, or pipe it to --secret-stdin NAME.");
+  }
+  const secrets: Record<string, string> = {};
+  for (const name of names) {
+    const value = process.env[name];
+    if (!value) throw invalidRequest(`${name} is not set in this shell; export it, or pipe it to --secret-stdin.`);
+    secrets[name] = value;
+  }
+  if (secretStdin === undefined) return secrets;
+  if (process.stdin.isTTY) throw invalidRequest("A terminal would show the secret; pipe it to --secret-stdin instead.");
+  const value = (await readStandardInput("The secret", LIMITS.cli.secretBytes)).replace(/\r?\n$/, "");
+  if (!value) throw invalidRequest(`Standard input is empty; pipe the value of ${secretStdin} to it.`);
+  return { ...secrets, [secretStdin]: value };
+}
+
+const invalidRequest = (message: string): HoldfastError => new HoldfastError("invalid_request", message);

@@ -1,0 +1,203 @@
+import type { Command } from "commander";
+import { formatAge, formatCost, formatState, formatUsage, PHASE_LABELS } from "../../client/format.js";
+import type { Client, ExecutionSummary, Phase } from "../../client/index.js";
+import { findShellCommand } from "../../client/narration.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { hasEnded } from "../../domain/phase.js";
+import { shortId } from "../../domain/text.js";
+import { visibleProse } from "../../domain/visible.js";
+import { openClient } from "../control-plane.js";
+import { readMessage } from "../input.js";
+import { type JsonOptions, jsonOption, wholeNumber } from "../options.js";
+import { findExecutionToRead, findExecutionToSteer, splitOffId } from "../resolve-id.js";
+import { note, outputColumns, print, printFields, printJson, printPaged, printTable } from "../terminal/print.js";
+
+const TO_READ = "default: the only open one, else the latest";
+const TO_STEER = "default: the only one that it could be";
+
+const CONTROL_ACTIONS = {
+  pause: "let the running command finish, and start nothing new",
+  resume: "let a paused execution go on",
+  cancel: "stop an execution and its commands for good",
+} as const;
+
+const PAGE_ITEMS = 100;
+
+const CONTROL_REPLIES: Record<ControlAction, (id: string) => string> = {
+  pause: (id) => `Pausing ${id}: a running command finishes, and nothing new starts. To go on: holdfast resume ${id}`,
+  resume: (id) => `Resumed ${id}. Follow it: holdfast watch ${id}`,
+  cancel: (id) => `Cancelling ${id}.`,
+};
+
+type ControlAction = keyof typeof CONTROL_ACTIONS;
+
+interface ListOptions extends JsonOptions {
+  session?: string;
+  phase?: string;
+  limit: number;
+  cursor?: string;
+}
+
+interface OutputOptions extends JsonOptions {
+  offset?: number;
+  limit?: number;
+  raw?: boolean;
+}
+
+export function addExecutionCommands(program: Command): void {
+  program.commandsGroup("Look and steer:");
+  program
+    .command("list")
+    .description("list executions, newest first")
+    .option("-s, --session <id>", "only this session's")
+    .option("--phase <phase>", "only those in this phase, such as waiting or failed")
+    .option("-n, --limit <n>", "how many", wholeNumber(1), 20)
+    .option("--cursor <cursor>", "go on from the next_cursor of an earlier list")
+    .addOption(jsonOption("the list"))
+    .action(listExecutions);
+  program
+    .command("status")
+    .description("show how an execution stands")
+    .argument("[execution]", TO_READ)
+    .addOption(jsonOption("the execution"))
+    .action(showStatus);
+  program
+    .command("output")
+    .description("page through all that a call printed")
+    .argument("[execution]", TO_READ)
+    .argument("[call]", "an id from holdfast status; default: the latest command")
+    .option("--offset <bytes>", "start here", wholeNumber(0))
+    .option("--limit <bytes>", "print one page of this size", wholeNumber(1))
+    .option("--raw", "do not escape control characters")
+    .addOption(jsonOption("one page"))
+    .action(showOutput);
+  program
+    .command("steer")
+    .description("send a message that a running agent reads at its next step")
+    .usage("[options] [execution] <message...>")
+    .argument("<message...>", "the message, or - to read it from standard input")
+    .addOption(jsonOption("the execution"))
+    .action(steer);
+  for (const [name, description] of Object.entries(CONTROL_ACTIONS) as [ControlAction, string][]) {
+    program
+      .command(name)
+      .description(description)
+      .argument("[execution]", TO_STEER)
+      .addOption(jsonOption("the execution"))
+      .action((id, options) => controlExecution(name, id, options));
+  }
+}
+
+async function listExecutions(options: ListOptions): Promise<void> {
+  const filter = { session_id: options.session, phase: options.phase ? parsePhase(options.phase) : undefined };
+  const client = await openClient();
+  const items: ExecutionSummary[] = [];
+  let cursor = options.cursor ?? null;
+  do {
+    const page = await client.executions.list({
+      ...filter,
+      cursor,
+      limit: Math.min(PAGE_ITEMS, options.limit - items.length),
+    });
+    items.push(...page.items);
+    cursor = page.next_cursor;
+  } while (cursor !== null && items.length < options.limit);
+
+  if (options.json) return printJson({ items, next_cursor: cursor });
+  await printTable(
+    ["EXECUTION", "SESSION", "STATE", "STARTED", "COST", "TASK"],
+    items.map((item) => [
+      shortId(item.id),
+      shortId(item.session_id),
+      formatState(item),
+      formatAge(item.created_at),
+      formatCost(item.usage),
+      item.title,
+    ]),
+    filter.phase || filter.session_id
+      ? "No execution matches."
+      : 'Nothing has run yet. Start with: holdfast run "task"',
+  );
+  if (cursor !== null) note("There are more; raise --limit to see them.");
+}
+
+/** Takes the API's name for a phase or the word that lists show. */
+function parsePhase(text: string): Phase {
+  const phases = Object.keys(PHASE_LABELS) as Phase[];
+  const phase = phases.find((name) => [name.toLowerCase(), PHASE_LABELS[name]].includes(text.toLowerCase()));
+  if (phase) return phase;
+  throw new HoldfastError("invalid_request", `"${text}" is not a phase; use one of ${phases.join(", ")}.`);
+}
+
+async function showStatus(id: string | undefined, options: JsonOptions): Promise<void> {
+  const client = await openClient();
+  const execution = await client.executions.get(await findExecutionToRead(client, id));
+  if (options.json) return printJson(execution);
+
+  const { workspace, error } = execution;
+  printFields({
+    Execution: execution.id,
+    Session: execution.session_id,
+    Task: execution.title,
+    Model: execution.model,
+    State: formatState(execution),
+    Error: error && `${error.message} (${error.code})`,
+    Workspace: workspace.path ?? [workspace.repo, workspace.ref].filter(Boolean).join(" at "),
+    Started: `${formatAge(execution.created_at)}, by ${execution.submitted_by}`,
+    Usage: formatUsage(execution.usage),
+  });
+  const { statusLines } = await import("../live/summary.js");
+  const lines = statusLines(execution, outputColumns());
+  if (lines.length > 0) print(lines.join("\n"));
+}
+
+async function showOutput(id: string | undefined, call: string | undefined, options: OutputOptions): Promise<void> {
+  const client = await openClient();
+  const executionId = await findExecutionToRead(client, id);
+  const callId = call ?? (await findLatestCommandId(client, executionId));
+  const read = (offset?: number) => client.executions.output(executionId, callId, { offset, limit: options.limit });
+  const first = await read(options.offset);
+  if (options.json) return printJson(first);
+
+  async function* pieces(): AsyncGenerator<string> {
+    let carried = "";
+    for (let piece = first; ; piece = await read(piece.next_offset ?? 0)) {
+      const last = piece.next_offset === null || options.limit !== undefined;
+      const text = carried + piece.text;
+      // A page may end in the middle of a CRLF.
+      carried = !last && text.endsWith("\r") ? "\r" : "";
+      const whole = text.slice(0, text.length - carried.length);
+      yield options.raw ? whole : visibleProse(whole);
+      if (last) return;
+    }
+  }
+  await printPaged(pieces());
+  if (options.limit !== undefined && first.next_offset !== null) {
+    note(`\nThere is more, ${first.size} bytes in all; go on with --offset ${first.next_offset}.`);
+  }
+}
+
+async function findLatestCommandId(client: Client, executionId: string): Promise<string> {
+  const { tool_calls: calls } = await client.executions.get(executionId);
+  const call = calls.findLast((each) => findShellCommand(each) !== undefined && each.output !== undefined);
+  if (call) return call.id;
+  throw new HoldfastError("not_found", "No command of this execution has finished; name a call from holdfast status.");
+}
+
+async function steer(words: string[], options: JsonOptions): Promise<void> {
+  const { id, rest } = splitOffId(words);
+  const message = await readMessage(rest, "The message");
+  const client = await openClient();
+  const execution = await client.executions.steer(await findExecutionToSteer(client, id), message);
+  if (options.json) return printJson(execution);
+  const waits = execution.pending_approvals.length > 0 ? " A message approves nothing: it still waits for you." : "";
+  print(`Sent to ${shortId(execution.id)}, which reads it at its next step.${waits}`);
+}
+
+async function controlExecution(name: ControlAction, id: string | undefined, options: JsonOptions): Promise<void> {
+  const client = await openClient();
+  const execution = await client.executions[name](await findExecutionToSteer(client, id, name === "resume"));
+  if (options.json) return printJson(execution);
+  const shown = shortId(execution.id);
+  print(hasEnded(execution.phase) ? `${shown} has ended: ${formatState(execution)}.` : CONTROL_REPLIES[name](shown));
+}

@@ -1,0 +1,163 @@
+import { spawn } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Command } from "commander";
+import type { Worker } from "../../api/operations.js";
+import { formatAge } from "../../client/format.js";
+import { createClient } from "../../client/index.js";
+import { resolveHome } from "../../config/addresses.js";
+import { readManifest } from "../../config/manifest.js";
+import type { Environment } from "../../domain/environment.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { counted, shortId } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { localDirOf, runningServersOf } from "../../local/records.js";
+import { openClient } from "../control-plane.js";
+import { JSON_OPTION, type JsonOptions } from "../options.js";
+import { note, print, printJson, printTable } from "../terminal/print.js";
+
+const HEADLINES = {
+  managed: "Holdfast is running in the background; `holdfast down` stops it.",
+  local: "A control plane is already running on this machine, so nothing was started.",
+  remote: "HOLDFAST_URL names another machine, so nothing was started.",
+};
+
+const OWN_PACKAGE = "@holdfast/runner";
+
+export function addOperatorCommands(program: Command): void {
+  program
+    .command("demo")
+    .description("watch an agent fix a bug, with no key needed")
+    .action(async () => {
+      process.exitCode = await (await import("../demo/index.js")).runDemo(process.env);
+    });
+  program
+    .command("up")
+    .description("start the local stack in the background and show the inbox")
+    .option("--no-open", "do not open the inbox in a browser")
+    .option(...JSON_OPTION)
+    .action(up);
+  program
+    .command("down")
+    .description("stop the local stack; held runs go on when it is next started")
+    .option(...JSON_OPTION)
+    .action(down);
+  program.command("server").description("run a control plane in the foreground").action(runServerCommand);
+  program.command("worker").description("run a worker in the foreground").action(runWorkerCommand);
+  program
+    .command("doctor")
+    .description("check this machine, and say what Holdfast can and cannot protect on it")
+    .option("--model [provider:name]", "also send one tiny request to this model, or to the one that a run would use")
+    .option(...JSON_OPTION)
+    .action(async (options) => (await import("../diagnostics/doctor.js")).doctor(options));
+  program
+    .command("manifest")
+    .description("list the packages that this install is made of")
+    .option("--fleet [package]", "list the workers instead, or those that have this package or package@version")
+    .option(...JSON_OPTION)
+    .action(async ({ fleet, ...options }) =>
+      fleet === undefined ? showManifest(options) : showFleetManifest(fleet === true ? "" : fleet, options),
+    );
+}
+
+async function up(options: JsonOptions & { open: boolean }): Promise<void> {
+  const { connect } = await import("../../local/index.js");
+  const connection = await connect(process.env, { onProgress: note });
+  const { url, token, kind } = connection;
+  await createClient(connection).me();
+  const inbox = `${url}/#token=${encodeURIComponent(token)}`;
+  if (options.json) return printJson({ kind, url, inbox });
+  print(HEADLINES[kind]);
+  print(`Inbox: ${inbox}`);
+  const opener = findBrowserOpener(process.env);
+  if (opener && options.open && kind === "managed" && process.stdout.isTTY) openInbox(opener, inbox, process.env);
+}
+
+function findBrowserOpener(environment: Environment): string | undefined {
+  if (environment.SSH_CONNECTION || environment.CI) return undefined;
+  if (process.platform === "darwin") return "open";
+  return environment.DISPLAY || environment.WAYLAND_DISPLAY ? "xdg-open" : undefined;
+}
+
+/** The browser is handed a private file that leads to the inbox: other users can read a command's arguments. */
+function openInbox(opener: string, inbox: string, environment: Environment): void {
+  const page = join(localDirOf(resolveHome(environment)), "inbox.html");
+  const target = inbox.replace(/[&"<>]/g, (character) => `&#${character.charCodeAt(0)};`);
+  writeFileSync(page, `<!doctype html><meta http-equiv="refresh" content="0; url=${target}">\n`, { mode: 0o600 });
+  // The link is printed too, so a desktop that cannot open it loses nothing.
+  spawn(opener, [page], { detached: true, stdio: "ignore" })
+    .on("error", () => {})
+    .unref();
+}
+
+async function down(options: JsonOptions): Promise<void> {
+  const { stopStack } = await import("../../local/index.js");
+  const stopped = await stopStack(process.env);
+  if (options.json) return printJson({ stopped });
+  print(stopped ? "Holdfast has stopped. Open runs go on at the next command." : "No background stack is running.");
+  for (const { url, process: server } of runningServersOf(resolveHome(process.env))) {
+    note(`The control plane at ${url} (pid ${server.pid}) was started by hand and is still running.`);
+  }
+}
+
+async function runServerCommand(): Promise<void> {
+  const { runAsPiece } = await import("../../local/piece-process.js");
+  const { runServer } = await import("../../server/main.js");
+  await runAsPiece((environment, onListening) => runServer(environment, { onListening }), process.env);
+}
+
+async function runWorkerCommand(): Promise<void> {
+  const { runAsPiece } = await import("../../local/piece-process.js");
+  const { runWorker } = await import("../../worker/main.js");
+  await runAsPiece((environment, onReady) => runWorker(environment, { onPolling: () => onReady() }), process.env);
+}
+
+function showManifest(options: JsonOptions): void {
+  const report = readManifest();
+  if (options.json) {
+    printJson(report);
+    return;
+  }
+  const width = Math.max(...[...report.packages, ...report.externals].map(({ name }) => name.length));
+  const formatRow = ({ name, version }: { name: string; version: string | null }): string =>
+    `  ${name.padEnd(width)}  ${version ?? "not installed"}`;
+  print(`holdfast ${report.version}, build ${report.build}`);
+  print(["", "Bundled:", ...report.packages.map(formatRow)].join("\n"));
+  print(["", "Loaded from node_modules:", ...report.externals.map(formatRow)].join("\n"));
+}
+
+async function showFleetManifest(wanted: string, options: JsonOptions): Promise<void> {
+  checkVersion(wanted);
+  const { items: workers } = await (await openClient()).workers.list();
+  const items = workers.filter((worker) => findVersions(worker, wanted || OWN_PACKAGE).length > 0);
+  if (options.json) return printJson({ items, next_cursor: null });
+  await printTable(
+    ["WORKER", "HOSTNAME", "STATE", "SEEN", "BUILD", "VERSION"],
+    items.map((worker) => [
+      shortId(worker.id),
+      worker.hostname,
+      worker.state,
+      formatAge(worker.last_seen_at),
+      worker.manifest.build.slice(0, 12),
+      findVersions(worker, wanted || OWN_PACKAGE).join(", "),
+    ]),
+    wanted ? `None of ${counted(workers.length, "worker")} has ${visibleLine(wanted)}.` : "No worker is running.",
+  );
+}
+
+/** The versions of `name` or `name@version` that a worker has, bundled or installed. */
+function findVersions({ manifest }: Worker, wanted: string): string[] {
+  const all = [{ name: OWN_PACKAGE, version: manifest.version }, ...manifest.packages, ...manifest.externals];
+  const matches = all.filter(({ name, version }) =>
+    [name, `${name}@${version}`].some((it) => it.toLowerCase() === wanted.toLowerCase()),
+  );
+  return [...new Set(matches.flatMap(({ version }) => version ?? []))];
+}
+
+/** A range matches nothing, which would read as "no worker is affected". */
+function checkVersion(wanted: string): void {
+  const version = /^.+@(.*)$/.exec(wanted)?.[1];
+  if (version === undefined || /^\d+\.\d+\.\d+([-+][\w.+-]+)?$/.test(version)) return;
+  const message = "Give a whole version, such as undici@6.21.0, or only the name to see every version.";
+  throw new HoldfastError("invalid_request", message);
+}

@@ -1,0 +1,202 @@
+import { realpathSync } from "node:fs";
+import { type Command, Option } from "commander";
+import type { FileDiff } from "../../api/review.js";
+import { type Client, everyItem } from "../../client/index.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import { shortId } from "../../domain/text.js";
+import { visibleCode, visibleLine } from "../../domain/visible.js";
+import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
+import { readLaunchEnvironment } from "../execution-request.js";
+import type { FollowOptions } from "../live/follow.js";
+import { type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
+import { resolveExecutionId, splitOffId } from "../resolve-id.js";
+import { formatHint, note, print, printJson, printPaged, printTable } from "../terminal/print.js";
+import { style } from "../terminal/style.js";
+
+const USAGE = "[options] [execution] [paths...]";
+const PATHS = "an execution (default: the latest in this directory), then paths relative to its workspace";
+const DECISION_LABELS = { keep: "kept", discard: "discarded" };
+
+const OMISSIONS = {
+  binary: "binary",
+  too_large: "too large to show",
+  not_stored: "no copy is stored",
+  secret: "may hold secrets",
+  ignored: "ignored, so its old content is hidden",
+};
+
+const OUTCOME_LABELS = { keep: "Kept", discard: "Discarded", undo: "Brought back" };
+
+interface Target {
+  executionId: string;
+  named: boolean;
+  paths: string[] | undefined;
+}
+
+export function addReviewCommands(program: Command): void {
+  program.commandsGroup("Review files:");
+  program
+    .command("diff")
+    .description("show what an execution changed")
+    .usage(USAGE)
+    .argument("[paths...]", PATHS)
+    .option("--stat", "only count the changed lines of each file")
+    .addOption(new Option("--patch", "print the whole session's work, for git apply").conflicts(["stat", "json"]))
+    .addOption(jsonOption("the list of changed files"))
+    .action(showDiff);
+  for (const [action, description] of [
+    ["keep", "mark an execution's changes as reviewed"],
+    ["discard", "take back an execution's changes; this can be undone"],
+  ] as const) {
+    const command = program
+      .command(action)
+      .description(description)
+      .usage(USAGE)
+      .argument("[paths...]", PATHS)
+      .addOption(jsonOption("the outcome"))
+      .action((words, options) => decideChanges(action, words, options));
+    if (action === "discard")
+      command
+        .option(
+          "--include-unattributed",
+          "in the named paths, also undo what changed during a turn outside the agent's calls",
+        )
+        .option("--step-back", "in the named paths, take back only the last change, even under a later edit")
+        .addOption(new Option("--undo", "take back the latest discard").conflicts(["includeUnattributed", "stepBack"]));
+  }
+  program
+    .command("fork")
+    .description("start a new session from the end of an execution")
+    .argument("<execution>")
+    .addOption(jsonOption("the fork"))
+    .action(fork);
+  withFollowOptions(program.command("push"))
+    .description("push a cloned workspace's work as a branch, through the gate")
+    .argument("<execution>")
+    .requiredOption("-b, --branch <name>", "the branch to push")
+    .option("-m, --message <text>", "the commit message for work that is not committed yet")
+    .action(push);
+}
+
+async function showDiff(words: string[], options: JsonOptions & { stat?: boolean; patch?: boolean }): Promise<void> {
+  const client = await openClient();
+  const { executionId, paths } = await resolveTarget(client, words);
+  if (options.patch) {
+    if (paths) throw new HoldfastError("invalid_request", "--patch covers the whole session; leave out the paths.");
+    // Only a file or a pipe can take the exact bytes safely.
+    if (process.stdout.isTTY) throw new HoldfastError("invalid_request", "Send the patch to a file, or to git apply.");
+    const patch = await client.executions.patch(executionId);
+    const { decodeText } = await import("../../os/text.js");
+    // `git apply` passes over the first lines, which name what is left out.
+    const preface = /^(?:#.*\n)*/.exec(decodeText(patch))?.[0] ?? "";
+    for (const line of preface.split("\n").filter(Boolean)) note(visibleLine(line.slice(2)));
+    return printPaged([patch]);
+  }
+  let incomplete: string | undefined;
+  async function list(query: object) {
+    const reply = await client.executions.diff(executionId, { ...query, paths });
+    if (reply.incomplete && !incomplete) note(visibleLine(reply.incomplete));
+    incomplete = reply.incomplete;
+    return reply;
+  }
+  const none = () =>
+    incomplete ? "No change was recorded." : paths ? "None of these paths changed." : "No file changed.";
+  if (options.json) return printJson({ ...(await listAll(list)), incomplete });
+  if (options.stat)
+    return printTable(["CHANGE", "LINES", "REVIEW", "PATH"], (await listAll(list)).items.map(toStatRow), none());
+
+  const files = everyItem(list);
+  const first = await files.next();
+  if (first.done) return note(none());
+  await printPaged(
+    (async function* () {
+      yield `${formatFileDiff(first.value).join("\n")}\n`;
+      for await (const file of files) yield `${formatFileDiff(file).join("\n")}\n`;
+    })(),
+  );
+}
+
+function formatFileDiff({ patch, path, kind, renamed_from, decision, omitted, unattributed }: FileDiff): string[] {
+  let inHunk = false;
+  const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
+    inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
+    const paint = inHunk ? { "@": style.cyan, "+": style.green, "-": style.red }[line.charAt(0)] : style.bold;
+    return paint?.(visibleCode(line)) ?? visibleCode(line);
+  });
+  const remarks = [
+    renamed_from ? `renamed from ${visibleLine(renamed_from)}` : !patch && kind,
+    decision && DECISION_LABELS[decision],
+    omitted && OMISSIONS[omitted],
+    unattributed && "unattributed",
+  ].filter(Boolean);
+  return remarks.length > 0 ? [style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`), ...lines] : lines;
+}
+
+function toStatRow(file: FileDiff): string[] {
+  const { kind, omitted, additions, deletions, decision, path, renamed_from, unattributed } = file;
+  return [
+    kind,
+    omitted && omitted !== "ignored" ? OMISSIONS[omitted] : `+${additions} -${deletions}`,
+    decision ? DECISION_LABELS[decision] : unattributed ? "unattributed" : "undecided",
+    renamed_from ? `${renamed_from} → ${path}` : path,
+  ];
+}
+
+async function decideChanges(
+  command: "keep" | "discard",
+  words: string[],
+  options: JsonOptions & { includeUnattributed?: boolean; stepBack?: boolean; undo?: boolean },
+): Promise<void> {
+  const action = options.undo ? "undo" : command;
+  const client = await openClient();
+  const { executionId, named, paths } = await resolveTarget(client, words);
+  if (action === "discard" && !named && !paths) {
+    const all = `holdfast discard ${shortId(executionId)}`;
+    throw new HoldfastError("invalid_request", `Name the paths to discard, or for all of the latest run's: ${all}`);
+  }
+  const outcome = await client.executions.decideChanges(executionId, {
+    action,
+    paths,
+    include_unattributed: options.includeUnattributed,
+    step_back: options.stepBack,
+  });
+  if (options.json) return printJson(outcome);
+  for (const path of outcome.paths) print(`${OUTCOME_LABELS[action]} ${visibleLine(path)}`);
+  if (outcome.paths.length + outcome.left_in_place.length === 0) note(`There was nothing left to ${action}.`);
+  for (const notice of outcome.notices ?? []) print(visibleLine(notice));
+  if (outcome.undo_command) print(`To undo this discard: ${visibleLine(outcome.undo_command)}`);
+}
+
+async function fork(id: string, options: JsonOptions): Promise<void> {
+  const client = await openClient();
+  const made = await client.executions.fork(await resolveExecutionId(client, id));
+  if (options.json) return printJson(made);
+  print(`Forked ${shortId(made.forked_from)} into ${visibleLine(made.workspace_dir)}`);
+  for (const path of made.left_out) print(`Left out ${visibleLine(path)}: no copy is stored`);
+  print(formatHint("Continue", `holdfast run --session ${shortId(made.session_id)} "…"`));
+}
+
+async function push(id: string, options: FollowOptions & { branch: string; message?: string }): Promise<void> {
+  const client = await openClient();
+  const fromHere = (await findControlPlaneKind()) !== "remote" && (await client.me()).operator;
+  const execution = await client.executions.push(await resolveExecutionId(client, id), {
+    branch: options.branch,
+    commit_message: options.message,
+    environment: fromHere ? await readLaunchEnvironment() : undefined,
+  });
+  const { followAndExit } = await import("../live/follow.js");
+  await followAndExit(client, execution.id, options);
+}
+
+/** Without an id, only work done in this very directory can be meant. */
+async function resolveTarget(client: Client, words: string[]): Promise<Target> {
+  const { id, rest } = splitOffId(words);
+  const paths = rest.length > 0 ? rest : undefined;
+  if (id) return { executionId: await resolveExecutionId(client, id), named: true, paths };
+  const here = realpathSync(".");
+  const { items } = await client.executions.list({ limit: LIMITS.cli.searchedExecutions });
+  const latest = items.find(({ workspace }) => workspace.path === here);
+  if (latest) return { executionId: latest.id, named: false, paths };
+  throw new HoldfastError("not_found", "No recent execution worked in this directory; name one from holdfast list.");
+}

@@ -1,0 +1,117 @@
+import { type Command, Option } from "commander";
+import type { Schedule } from "../../api/operations.js";
+import { formatAge, PHASE_LABELS } from "../../client/format.js";
+import { shortId } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { listAll, openClient } from "../control-plane.js";
+import { prepareRequest, type TaskOptions } from "../execution-request.js";
+import { type JsonOptions, jsonOption, withTaskOptions } from "../options.js";
+import { note, print, printFields, printJson, printTable } from "../terminal/print.js";
+
+// Spelled out here because the module that defines them loads the schema library.
+const OVERLAPS = Object.keys({ skip: 0, queue: 0, replace: 0, allow: 0 } satisfies Record<Schedule["overlap"], 0>);
+
+const VERBS = [
+  ["pause", "start no more runs for now"],
+  ["resume", "start runs again, from the next time on"],
+  ["trigger", "make a run due now, under the overlap rule"],
+] as const;
+
+type CreateOptions = TaskOptions & JsonOptions & { cron: string; timeZone?: string; overlap?: Schedule["overlap"] };
+
+export function addScheduleCommands(program: Command): void {
+  program.commandsGroup("Configure:");
+  const schedule = program.command("schedule").description("give an agent a task at set times");
+  schedule
+    .command("list", { isDefault: true })
+    .description("list the schedules")
+    .addOption(jsonOption("the list"))
+    .action(listSchedules);
+  withTaskOptions(schedule.command("create").argument("<name>", "what to call it"))
+    .description("make a schedule; each run is a new session")
+    .requiredOption("--cron <expression>", 'when to run: "0 9 * * MON-FRI", "@daily" or "@every 90m"')
+    .option("--time-zone <name>", "such as Europe/Paris (default: this machine's)")
+    .addOption(new Option("--overlap <rule>", "if an earlier run is still open (default: skip)").choices(OVERLAPS))
+    .addOption(jsonOption("the schedule"))
+    .action(createSchedule);
+  schedule
+    .command("show")
+    .description("show a schedule with its next times and latest runs")
+    .argument("<schedule>", "a name or an id")
+    .addOption(jsonOption("the schedule"))
+    .action((name, options) => callSchedule("get", name, options));
+  for (const [verb, description] of VERBS) {
+    schedule
+      .command(verb)
+      .description(description)
+      .argument("<schedule>", "a name or an id")
+      .addOption(jsonOption("the schedule"))
+      .action((name, options) => callSchedule(verb, name, options));
+  }
+  schedule
+    .command("delete")
+    .description("delete a schedule; its runs stay")
+    .argument("<schedule>", "a name or an id")
+    .action(deleteSchedule);
+}
+
+async function listSchedules(options: JsonOptions): Promise<void> {
+  const schedules = await listAll((await openClient()).schedules.list);
+  if (options.json) return printJson(schedules);
+  const formatNextRun = (it: Schedule): string =>
+    it.paused ? "paused" : it.next_runs[0] ? formatInZone(it, it.next_runs[0]) : "unknown";
+  await printTable(
+    ["NAME", "CRON", "ZONE", "NEXT", "LAST", "TASK"],
+    schedules.items.map((it) => [it.name, it.cron, it.time_zone, formatNextRun(it), formatLastRun(it), it.title]),
+    'There is no schedule. Make one with: holdfast schedule create <name> "task" --cron @daily',
+  );
+}
+
+async function createSchedule(name: string, task: string[], options: CreateOptions): Promise<void> {
+  const { cron, overlap, timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone } = options;
+  const { client, request, kind } = await prepareRequest(task, options);
+  printSchedule(await client.schedules.create({ name, cron, time_zone: timeZone, overlap, request }), options);
+  if (kind === "managed" && !options.json)
+    note("It runs only while the local stack is up; after a reboot, run holdfast up.");
+}
+
+async function callSchedule(
+  verb: "get" | "pause" | "resume" | "trigger",
+  name: string,
+  options: JsonOptions,
+): Promise<void> {
+  printSchedule(await (await openClient()).schedules[verb](name), options);
+}
+
+async function deleteSchedule(name: string): Promise<void> {
+  await (await openClient()).schedules.delete(name);
+  print(`Deleted the schedule ${visibleLine(name)}.`);
+}
+
+function printSchedule(schedule: Schedule, options: JsonOptions): void {
+  if (options.json) {
+    printJson(schedule);
+    return;
+  }
+  printFields({
+    Schedule: `${schedule.name} (${shortId(schedule.id)}), by ${schedule.created_by}`,
+    Task: schedule.title,
+    When: `${schedule.cron} in ${schedule.time_zone}`,
+    Overlap: schedule.overlap,
+    Next: schedule.paused ? "paused" : schedule.next_runs.map((time) => formatInZone(schedule, time)).join(", "),
+    Last: formatLastRun(schedule),
+    Error: schedule.last_due?.error?.message,
+  });
+  for (const { execution_id, due_at, phase } of schedule.runs) {
+    print(`  ${shortId(execution_id)}  ${formatInZone(schedule, due_at)}  ${PHASE_LABELS[phase]}`);
+  }
+}
+
+/** As the clock reads in the schedule's own zone. */
+const formatInZone = ({ time_zone: timeZone }: Schedule, time: string): string =>
+  new Date(time).toLocaleString("sv", { timeZone }).replace(/:00$/, "");
+
+function formatLastRun({ last_due: due, runs: [run] }: Schedule): string {
+  if (!due) return "never";
+  return `${due.outcome === "started" && run ? PHASE_LABELS[run.phase] : due.outcome}, ${formatAge(due.at)}`;
+}

@@ -1,0 +1,68 @@
+import { existsSync, realpathSync } from "node:fs";
+import { resolve } from "node:path";
+import type { AgentDefinition } from "../../client/index.js";
+import { configFromEnvironment } from "../../config/from-environment.js";
+import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
+import { visibleLine, visibleProse } from "../../domain/visible.js";
+import { compilePolicy, protectedPathsOf } from "../../policy/index.js";
+import { loadOperatorPolicy, operatorPolicyPathOf } from "../../policy/operator-policy.js";
+import { sandboxLimitsOf } from "../../tools/files/sandbox-limits.js";
+import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
+import { fetchAgentDefinition, isAgentId, readAgentFile } from "../execution-request.js";
+import type { JsonOptions } from "../options.js";
+import { note, print, printJson } from "../terminal/print.js";
+import { style } from "../terminal/style.js";
+
+const VERDICTS = { allow: style.green("allow"), ask: style.yellow("ask"), deny: style.red("deny") };
+
+export async function checkPolicy(
+  command: string,
+  options: JsonOptions & { agent?: string; plan?: boolean },
+): Promise<void> {
+  const { home, databaseUrl } = configFromEnvironment(process.env);
+  const agent = await loadAgent(options.agent);
+  const operator = await loadOperatorPolicy(operatorPolicyPathOf(home));
+  const kind = await findControlPlaneKind();
+  // With no store yet there are no stored rules, and no reason to start a stack.
+  const hasStore =
+    kind !== "managed" || !databaseUrl.startsWith("sqlite:") || existsSync(databaseUrl.slice("sqlite:".length));
+  const workspaceDir = realpathSync(".");
+  const agentFile = options.agent === undefined || isAgentId(options.agent) ? undefined : resolve(options.agent);
+  const environment = pickVariables(process.env, COMMAND_VARIABLES);
+  const policy = await compilePolicy({
+    operator,
+    agent: agent.policy,
+    remembered: hasStore ? await listStoredRules(workspaceDir) : [],
+    protectedPaths: protectedPathsOf({ workspaceDir, home, agentFile, agent }),
+    workspaceDir,
+    mode: options.plan ? "plan" : agent.mode,
+    environment,
+    hidden: sandboxLimitsOf({ agent, environment, workspaceDir }).hidden,
+  });
+  const confinement = policy.wantsSandbox || agent.sandbox ? "sandboxed" : "none";
+  const judgement = await policy.inspect({ kind: "shell", command, confinement });
+  const terms = judgement.kind === "ask" ? judgement.terms : undefined;
+
+  if (kind === "remote") note("This uses the operator policy of this machine; the server's may differ.");
+  if (options.json) {
+    return printJson({
+      verdict: judgement.kind,
+      explanation: judgement.explanation,
+      approvals_needed: terms?.approvers,
+      suggested_rule: terms?.suggestedRule,
+    });
+  }
+  print(`${VERDICTS[judgement.kind]}: ${visibleProse(judgement.explanation)}`);
+  if (terms && terms.approvers > 1) print(`It needs ${terms.approvers} approvers.`);
+  if (terms?.suggestedRule) print(`This rule would allow it: ${visibleLine(terms.suggestedRule)}`);
+}
+
+async function loadAgent(word: string | undefined): Promise<AgentDefinition> {
+  if (word === undefined) return {};
+  return isAgentId(word) ? fetchAgentDefinition(await openClient(), word) : readAgentFile(word);
+}
+
+async function listStoredRules(workspaceDir: string): Promise<string[]> {
+  const { items } = await listAll((await openClient()).rules.list);
+  return items.filter(({ scope }) => scope === workspaceDir).map(({ rule }) => rule);
+}

@@ -1,0 +1,182 @@
+// Builds the request of `run` and `schedule create` from their options, files and shell.
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { isAbsolute, join, resolve } from "node:path";
+import type { WorkspaceRequest } from "../api/executions.js";
+import type { AgentDefinition, Client, ExecutionRequest } from "../client/index.js";
+import { resolveHome } from "../config/addresses.js";
+import { pickLaunchEnvironment } from "../domain/environment.js";
+import { HoldfastError } from "../domain/errors.js";
+import { isJsonObject, type JsonObject } from "../domain/json.js";
+import type { ModelConfig } from "../domain/provider-definition.js";
+import { resolveModel } from "../models/spec.js";
+import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
+import { readAttachments, readMessage } from "./input.js";
+import { note } from "./terminal/print.js";
+
+export interface TaskOptions {
+  model?: string;
+  agent?: string;
+  session?: string;
+  workspace?: string;
+  repo?: string;
+  ref?: string;
+  empty?: boolean;
+  attach?: string[];
+  plan?: boolean;
+  outputSchema?: string;
+}
+
+/** The whole request, for a run now or on a schedule, and the control plane to send it to. */
+export async function prepareRequest(task: string[], options: TaskOptions) {
+  const kind = await findControlPlaneKind();
+  const asked = await readRequest(task, options, kind === "remote");
+  const { agent } = asked;
+  const agentIsKnown = typeof agent === "object" || (agent === undefined && options.session === undefined);
+  if (kind === "managed" && agentIsKnown) await checkModel(agent, options.model);
+
+  const client = await openClient();
+  if (kind === "managed" && !agentIsKnown) {
+    const stored = await (agent ? fetchAgentDefinition(client, agent) : fetchLastAgent(client, options.session ?? ""));
+    if (stored) await checkModel(stored, options.model);
+  }
+  const request = kind === "remote" ? asked : { ...asked, ...(await readLocalFields(client, asked, options)) };
+  if (!request.workspace && options.session === undefined && !options.empty) await announceEmptyWorkspace(kind);
+  return { client, request, kind };
+}
+
+/** What the options themselves ask for. It is read before anything is started or created. */
+async function readRequest(task: string[], options: TaskOptions, remote: boolean): Promise<ExecutionRequest> {
+  const { agent, attach, outputSchema } = options;
+  return {
+    workspace: toWorkspaceRequest(options, remote),
+    agent: agent === undefined || isAgentId(agent) ? agent : await readAgentFile(agent),
+    attachments: attach && (await readAttachments(attach)),
+    output_schema: outputSchema === undefined ? undefined : await readOutputSchema(outputSchema),
+    message: await readMessage(task, "The task"),
+    session_id: options.session,
+    model: options.model,
+    mode: options.plan === undefined ? undefined : options.plan ? "plan" : "work",
+  };
+}
+
+function toWorkspaceRequest({ workspace, repo, ref }: TaskOptions, remote: boolean): WorkspaceRequest | undefined {
+  if (ref !== undefined && repo === undefined) {
+    throw new HoldfastError("invalid_request", "--ref names a revision of a clone; give --repo too.");
+  }
+  // The worker has another working directory, so a repository on this machine goes by its full path.
+  if (repo !== undefined) return { repo: !remote && isDirectory(repo) ? resolve(repo) : repo, ref };
+  if (workspace === undefined) return undefined;
+  if (!remote) return { path: resolveDirectory(workspace) };
+  if (isAbsolute(workspace)) return { path: workspace };
+  throw new HoldfastError(
+    "invalid_workspace",
+    "The control plane is on another machine; give --repo, or the full path of a directory on its workers.",
+  );
+}
+
+function resolveDirectory(path: string): string {
+  if (isDirectory(path)) return realpathSync(path);
+  throw new HoldfastError("invalid_workspace", `The workspace ${path} is not a directory; create it, or name another.`);
+}
+
+const isDirectory = (path: string): boolean => {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+};
+
+// Not read like an agent file, which drops keys without a value: `"const": null` means something in a schema.
+async function readOutputSchema(path: string): Promise<JsonObject> {
+  const { formatLineColumn, readUserText } = await import("../config/user-file-text.js");
+  const { parseUserText } = await import("../config/user-file-syntax.js");
+  const text = await readUserText(path, "invalid_request");
+  const parsed = parseUserText(text, path);
+  if ("message" in parsed) {
+    throw new HoldfastError("invalid_request", `${path}:${formatLineColumn(text, parsed.offset)}: ${parsed.message}.`);
+  }
+  if (isJsonObject(parsed.value)) return parsed.value;
+  throw new HoldfastError("invalid_request", `${path} is not a JSON Schema; write one like {"type": "object"}.`);
+}
+
+/** What a run takes from this machine. Only an operator may name its paths and programs. */
+async function readLocalFields(client: Client, request: ExecutionRequest, options: TaskOptions) {
+  if (!(await retryWhileUnavailable(client.me)).operator) return {};
+  const fromFile = typeof request.agent === "object" && options.agent !== undefined;
+  return {
+    environment: await readLaunchEnvironment(),
+    workspace:
+      request.workspace ??
+      (options.session === undefined && !options.empty ? { path: resolveDirectory(".") } : undefined),
+    agent_file: fromFile ? resolve(options.agent ?? "") : undefined,
+  } satisfies Partial<ExecutionRequest>;
+}
+
+/** Whoever types a task in a repository means its files, and this run could not have them. */
+async function announceEmptyWorkspace(kind: string): Promise<void> {
+  const cause = kind === "remote" ? "The control plane is on another machine" : "Your token is not an operator's";
+  const fact = `${cause}, so the agent gets an empty workspace and not this directory`;
+  const { findEnclosingRepository } = await import("../workspace/repositories.js");
+  if (!(await findEnclosingRepository(process.cwd()))) return note(`${fact}.`);
+  const message = `${fact}; push your work and give --repo <https address>, or give --empty if the task needs no files.`;
+  throw new HoldfastError("invalid_workspace", message);
+}
+
+/** The background stack calls models with this shell's keys, so a missing one is known before anything exists. */
+async function checkModel(agent: AgentDefinition | undefined, requested: string | undefined): Promise<void> {
+  const model = requested ?? agent?.model;
+  const config = await readModelConfig();
+  try {
+    const proxied = Boolean(process.env.HOLDFAST_PROXY_ENDPOINT);
+    const spec = resolveModel({ requested: model, providers: process.env, config, proxied });
+    if (agent?.limits?.max_cost_usd !== undefined) {
+      const { checkPriced, loadPrices } = await import("../models/prices.js");
+      checkPriced(await loadPrices(resolveHome(process.env)), spec);
+    }
+  } catch (error) {
+    // Other engines bring their own models. Asked last, because reading the plugins takes longer than all the rest.
+    if ((await resolveHarness(agent, model ?? process.env.HOLDFAST_MODEL)) === "deep-agent") throw error;
+  }
+}
+
+async function resolveHarness(agent: AgentDefinition | undefined, model: string | undefined): Promise<string> {
+  const [{ loadOperatorFile }, { chooseHarness, loadCatalog }] = await Promise.all([
+    import("../config/operator-file.js"),
+    import("../harness/catalog.js"),
+  ]);
+  const home = resolveHome(process.env);
+  return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { ...agent, model });
+}
+
+/** A session goes on with its harness, and with the model that it last ran with. */
+async function fetchLastAgent(client: Client, sessionId: string): Promise<AgentDefinition | undefined> {
+  const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
+  if (!latest) return undefined;
+  const { harness, model } = await client.executions.get(latest.id);
+  return { harness, model: model ?? undefined };
+}
+
+export const isAgentId = (word: string): boolean => /^(agt|ain)_\w*$/.test(word) && !existsSync(word);
+
+/** Loaded on demand: the schema, YAML and the shell parser are not needed to call the API. */
+export async function readAgentFile(path: string): Promise<AgentDefinition> {
+  return (await import("../control/agent-file.js")).loadAgentFile(path);
+}
+
+/** The definition behind an agent's or an instance's id. */
+export async function fetchAgentDefinition(client: Client, id: string): Promise<AgentDefinition> {
+  const agentId = id.startsWith("ain_") ? (await client.instances.get(id)).agent_id : id;
+  return (await client.agents.get(agentId)).definition;
+}
+
+/** Most homes have no `config.yaml`, and loading its reader would slow every run's start. */
+async function readModelConfig(): Promise<ModelConfig> {
+  const home = resolveHome(process.env);
+  if (!["yaml", "yml", "json"].some((ending) => existsSync(join(home, `config.${ending}`)))) return {};
+  return (await import("../config/operator-file.js")).loadOperatorFile(home);
+}
+
+/** What a run takes along from this shell, the keys of the providers in `config.yaml` included. */
+export const readLaunchEnvironment = async (): Promise<Record<string, string>> =>
+  pickLaunchEnvironment(process.env, await readModelConfig());

@@ -1,0 +1,68 @@
+import { LIMITS } from "../../domain/limits.js";
+import { counted } from "../../domain/text.js";
+import { visibleProse } from "../../domain/visible.js";
+import { expandTabs, splitRows } from "../terminal/layout.js";
+
+/** The first half of a CRLF or of a surrogate pair, whose meaning depends on the next piece. */
+const UNDECIDED_END = /[\r\ud800-\udbff]$/;
+
+/** Turns text that arrives in arbitrary pieces into escaped rows. */
+export class RowStream {
+  /** The row that is still growing. */
+  unfinished = "";
+  #undecided = "";
+
+  push(piece: string, columns: number): string[] {
+    const text = this.#undecided + piece;
+    this.#undecided = UNDECIDED_END.exec(text)?.[0] ?? "";
+    const rows = expandTabs(visibleProse(this.unfinished + text.slice(0, text.length - this.#undecided.length)))
+      .split("\n")
+      .flatMap((line) => splitRows(line, Math.min(columns, LIMITS.cli.rowColumns)));
+    this.unfinished = rows.pop() ?? "";
+    return rows;
+  }
+
+  end(): string[] {
+    const last = this.unfinished + visibleProse(this.#undecided);
+    this.unfinished = "";
+    this.#undecided = "";
+    return last ? [last] : [];
+  }
+}
+
+/** One run's output. When folding, its start stays on the screen and the rest rolls through a short window. */
+export class CallOutput {
+  readonly #stream = new RowStream();
+  #rowCount = 0;
+  #tail: string[] = [];
+
+  constructor(private readonly folds: boolean) {}
+
+  /** Returns the rows to keep now. */
+  push(text: string, columns: number): string[] {
+    return this.#keep(this.#stream.push(text, columns));
+  }
+
+  /** The rows that may yet change or roll away. */
+  get window(): string[] {
+    return [...this.#foldMark(""), ...this.#tail, ...(this.#stream.unfinished ? [this.#stream.unfinished] : [])];
+  }
+
+  end(howToSeeAll: string): string[] {
+    const last = this.#keep(this.#stream.end());
+    return [...last, ...this.#foldMark(`; see all: ${howToSeeAll}`), ...this.#tail];
+  }
+
+  #keep(rows: string[]): string[] {
+    if (!this.folds) return rows;
+    const room = Math.max(0, LIMITS.cli.outputHeadRows - this.#rowCount);
+    this.#rowCount += rows.length;
+    this.#tail = [...this.#tail, ...rows.slice(room)].slice(-LIMITS.cli.outputTailRows);
+    return rows.slice(0, room);
+  }
+
+  #foldMark(hint: string): string[] {
+    const folded = this.#rowCount - LIMITS.cli.outputHeadRows - LIMITS.cli.outputTailRows;
+    return folded > 0 ? [`… ${counted(folded, "more line")}${hint}`] : [];
+  }
+}
