@@ -1,8 +1,4 @@
-import { globTool } from "./files/glob.js";
-import { grepTool } from "./files/grep.js";
-import { lsTool } from "./files/ls.js";
-import { readFileTool } from "./files/read-file.js";
-import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
+import { deleteTool, editFileTool, globTool, grepTool, lsTool, readFileTool, writeFileTool } from "./files/index.js";
 import { executeTool } from "./shell/execute.js";
 import { readOutputTool } from "./shell/output.js";
 import { submitResultTool } from "./submit-result.js";

@@ -8,7 +8,7 @@ import { parseOrRefuse } from "../domain/parse.js";
 import type { Exhibit } from "../domain/shown.js";
 import type { Shell } from "../shell/shell.js";
 import type { Blobs } from "../store/blobs.js";
-import type { FileHistory } from "./files/history.js";
+import type { RawPath } from "../workspace/raw-path.js";
 
 /** Engines and the turn treat this tool apart: its last valid call is the execution's result. */
 export const SUBMIT_RESULT = "submit_result";
@@ -35,6 +35,17 @@ export interface ToolScope {
   history: FileHistory;
   blobs: Blobs;
   log: Logger;
+}
+
+/** What the file tools need in order to lose nothing. Paths are workspace-relative, with symlinks resolved. */
+export interface FileHistory {
+  /** The version that the model last read or wrote, in any turn of the session. */
+  seenVersion(path: string): Promise<string | undefined>;
+  noteSeen(path: string, version: string): void;
+  /** Saves what is at the path, and puts the path into the session's snapshots even if it is ignored. */
+  beforeWrite(path: string, content: Buffer): Promise<void>;
+  /** Saves these files, which are at or below the path. */
+  beforeDelete(path: string, files: readonly RawPath[]): Promise<void>;
 }
 
 /** A tool as a model sees it. */

@@ -1,7 +1,7 @@
 // Puts into the ledger whatever a file tool is about to destroy and no snapshot holds.
 import { addSave, loadSeenVersion, loadWrittenPaths, recordFile } from "../store/session-files.js";
 import { findOpenSpan } from "../store/spans.js";
-import type { FileHistory } from "../tools/files/history.js";
+import type { FileHistory } from "../tools/tool.js";
 import { loadIgnoreMatcher as ignoreCheck, loadSnapshotIgnoreMatcher as ignoredAt } from "../workspace/ignore-rules.js";
 import { importTreeFiles } from "../workspace/import-files.js";
 import { recordChangeTimes as noteChangeTimes } from "../workspace/ledger.js";

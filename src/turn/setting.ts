@@ -12,7 +12,7 @@ import { loadInput } from "../store/executions.js";
 import { rewindWarningOf } from "../store/rewind.js";
 import { rememberedRules } from "../store/rules.js";
 import { openServerTokens } from "../store/server-tokens.js";
-import { sandboxLimitsOf } from "../tools/files/sandbox-limits.js";
+import { loadSandboxLimits as sandboxLimitsOf } from "../tools/files/locate.js";
 import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";

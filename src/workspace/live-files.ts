@@ -9,6 +9,8 @@ import {
   readSync,
   type Stats,
 } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { computeBlobId, GIT_MODE, type TreeEntry } from "./object-store.js";
@@ -106,3 +108,13 @@ const toStoredFile = (mode: string, content: Buffer): LiveFile => ({
 const toUnstoredFile = ({ size, mtimeMs }: Stats): LiveFile => ({
   entry: { mode: GIT_MODE.unstored, oid: computeBlobId(Buffer.from(`${size} ${mtimeMs}`)) },
 });
+
+/** Starts the name of a directory that holds a write until it is renamed into place. */
+export const STAGING_PREFIX = ".holdfast-staged-";
+
+/** The directory ignores itself, so that neither a snapshot nor the user's git takes what passes through it. */
+export async function makeStagingDir(dir: string): Promise<void> {
+  await mkdir(dirname(dir), { recursive: true });
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  await writeFile(join(dir, ".gitignore"), "*\n");
+}

@@ -8,10 +8,9 @@ import { isCredentialFile } from "../domain/credential-files.js";
 import { createFileSynced } from "../os/files.js";
 import type { Change } from "./diff.js";
 import { DIRECTORY_OID, loadPermissions } from "./import-files.js";
-import { type LiveFiles, openLiveFiles } from "./live-files.js";
+import { type LiveFiles, makeStagingDir, openLiveFiles, STAGING_PREFIX } from "./live-files.js";
 import { GIT_MODE, isSameEntry, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { parentDirectories, type RawPath, toHostPath } from "./raw-path.js";
-import { makeStagingDir, STAGING_PREFIX } from "./staging.js";
 import { readBlobs } from "./trees.js";
 
 export interface UndoStep {

@@ -6,7 +6,7 @@ import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
 import { compilePolicy, protectedPathsOf } from "../../policy/index.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../../policy/operator-policy.js";
-import { sandboxLimitsOf } from "../../tools/files/sandbox-limits.js";
+import { loadSandboxLimits as sandboxLimitsOf } from "../../tools/files/locate.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import { fetchAgentDefinition, isAgentId, readAgentFile } from "../execution-request.js";
 import type { JsonOptions } from "../options.js";

@@ -1,8 +1,12 @@
 // Gathers what the journal and the snapshots know of who changed a file during a turn.
-import { z } from "zod";
 import type { CallRecord } from "../../domain/records.js";
 import { findToolTraits, TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
-import { ABSENT, isContentVersion, versionOfContent } from "../../tools/files/fenced-change.js";
+import {
+  ABSENT_VERSION as ABSENT,
+  changeIntentSchema,
+  isContentVersion,
+  computeContentVersion as versionOfContent,
+} from "../../tools/files/fenced-change.js";
 import { loadSnapshotIgnoreMatcher as ignoredAt } from "../../workspace/ignore-rules.js";
 import type { LiveFiles } from "../../workspace/live-files.js";
 import { type TreeEntry as Entry, GIT_MODE as MODE } from "../../workspace/object-store.js";
@@ -11,13 +15,6 @@ import { readBlobs } from "../../workspace/trees.js";
 import { hasOtherAuthor, type Write } from "./authorship.js";
 import { type Chain, lastOf } from "./edits.js";
 import type { Subject } from "./history.js";
-
-const intentSchema = z.object({
-  path: z.string(),
-  before: z.string(),
-  after: z.string(),
-  links: z.array(z.string()).default([]),
-});
 
 const COLUMNS = ["id", "tool", "state", "inEngine", "mayHaveRun", "prepared", "createdAt", "updatedAt"] as const;
 
@@ -104,12 +101,12 @@ function toWrites(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?:
   const from = Date.parse((!mayHaveRun && answeredAt) || call.createdAt);
   const period = { from, to: state === "running" ? Number.MAX_SAFE_INTEGER : Date.parse(call.updatedAt) };
   const traits = findToolTraits(tool);
-  const intent = traits?.changesFiles === "named" ? intentSchema.safeParse(call.prepared).data : undefined;
+  const intent = traits?.changesFiles === "named" ? changeIntentSchema.safeParse(call.prepared).data : undefined;
   if (!intent) return [period];
-  const { before, after } = intent;
+  const { before, after, links = [] } = intent;
   if (state === "failed" && !mayHaveRun && !traits?.canFailHalfway) return [];
   const isExact = state === "completed" && !mayHaveRun && isContentVersion(before);
-  return [intent.path, ...intent.links].map((path) => ({
+  return [intent.path, ...links].map((path) => ({
     ...period,
     path,
     ...(isExact && { versions: { before, after } }),

@@ -1,23 +1,27 @@
+// Reads a file's bytes, and turns them into text and back.
 import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import { fault } from "./faults.js";
+import { decodeText } from "../../os/text.js";
+import { invalidArguments } from "./errors.js";
 
 const BOM = "\uFEFF";
 const SNIFFED_BYTES = 8000;
+const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /**
  * Reads a regular file without ever waiting on a FIFO or following a link that was swapped in.
  * The calls are synchronous because a search makes them for every file, and the thread pool costs several times more.
  */
-export function readWholeSync(hostPath: string, shown: string): Buffer {
+export function readRegularFileSync(hostPath: string, shown: string): Buffer {
   const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   try {
     const stats = fstatSync(descriptor);
-    if (stats.isDirectory()) throw fault(`${shown} is a directory; use ls to see what it holds.`);
-    if (!stats.isFile()) throw fault(`${shown} is not a regular file.`);
+    if (stats.isDirectory()) throw invalidArguments(`${shown} is a directory; use ls to see what it holds.`);
+    if (!stats.isFile()) throw invalidArguments(`${shown} is not a regular file.`);
     if (stats.size > LIMITS.files.fileBytes) {
-      throw fault(
+      throw invalidArguments(
         `${shown} has ${stats.size} bytes, over the ${formatBytes(LIMITS.files.fileBytes)} limit; use a command instead.`,
       );
     }
@@ -27,47 +31,48 @@ export function readWholeSync(hostPath: string, shown: string): Buffer {
   }
 }
 
-export const readWhole = async (hostPath: string, shown: string): Promise<Buffer> => readWholeSync(hostPath, shown);
+export const readRegularFile = async (hostPath: string, shown: string): Promise<Buffer> =>
+  readRegularFileSync(hostPath, shown);
 
-/** How a text file is saved. */
-interface TextForm {
-  encoding: "utf8" | "utf16le" | "utf16be";
-  bom: boolean;
-  /** Whether most lines end in CRLF. */
-  crlf: boolean;
+/** A text file, and how to save it again. */
+export interface TextFile {
+  /** Without its byte order mark. Bytes that are not valid are U+FFFD. */
+  text: string;
+  /** The encoding that its byte order mark names. A file without one is UTF-8. */
+  bom: ReturnType<typeof getBOMEncoding>;
 }
 
-/** The text without its BOM, or undefined for a binary file. Bytes that are not valid come out as U+FFFD. */
-export function decodeText(bytes: Buffer): { text: string; form: TextForm } | undefined {
-  const mark = bytes.length % 2 === 0 ? bytes.toString("hex", 0, 2) : "";
-  const encoding = mark === "fffe" ? "utf16le" : mark === "feff" ? "utf16be" : "utf8";
-  if (encoding === "utf8" && bytes.subarray(0, SNIFFED_BYTES).includes(0)) return undefined;
-  const whole = encoding === "utf16be" ? Buffer.from(bytes).swap16().toString("utf16le") : bytes.toString(encoding);
-  const bom = whole.startsWith(BOM);
-  const endings = (whole.includes("\r\n") && whole.slice(0, SNIFFED_BYTES * 8).match(/\r?\n/g)) || [];
-  const crlf = endings.filter((ending) => ending === "\r\n").length * 2 > endings.length;
-  return { text: bom ? whole.slice(1) : whole, form: { encoding, bom, crlf } };
+/** Undefined for a binary file. UTF-16 without a byte order mark counts as binary. */
+export function decodeTextFile(bytes: Buffer): TextFile | undefined {
+  const bom = getBOMEncoding(bytes);
+  const isBinary = isUtf16(bom) ? bytes.length % 2 === 1 : bytes.subarray(0, SNIFFED_BYTES).includes(0);
+  return isBinary ? undefined : { text: decodeText(bytes), bom };
 }
 
-export function encodeText(text: string, { encoding, bom }: TextForm): Buffer {
-  const whole = bom && !text.startsWith(BOM) ? BOM + text : text;
-  return encoding === "utf16be" ? Buffer.from(whole, "utf16le").swap16() : Buffer.from(whole, encoding);
+export function encodeTextFile({ text, bom }: TextFile): Buffer {
+  const bytes = Buffer.from(bom && !text.startsWith(BOM) ? BOM + text : text, isUtf16(bom) ? "utf16le" : "utf8");
+  return bom === "utf-16be" ? bytes.swap16() : bytes;
 }
 
-export const withCrlf = (text: string): string => text.replace(/\r?\n/g, "\r\n");
+export const isUtf16 = (bom: TextFile["bom"]): boolean => bom === "utf-16le" || bom === "utf-16be";
 
-export function linesOf(text: string): string[] {
+/** Whether most lines end in CRLF. */
+export function usesCrlf(text: string): boolean {
+  const endings = text.slice(0, SNIFFED_BYTES * 8).match(/\r?\n/g) ?? [];
+  return endings.filter((ending) => ending === "\r\n").length * 2 > endings.length;
+}
+
+export function splitLines(text: string): string[] {
   const lines = text.split(/\r?\n/);
   if (lines.at(-1) === "") lines.pop();
   return lines;
 }
 
-/** The type of an image that every provider accepts, by its first bytes. */
-export function imageTypeOf(bytes: Buffer): string | undefined {
-  const start = bytes.toString("latin1", 0, 12);
-  if (start.startsWith("\x89PNG\r\n\x1a\n")) return "image/png";
-  if (start.startsWith("\xff\xd8\xff")) return "image/jpeg";
-  if (/^GIF8[79]a/.test(start) && bytes.includes(0)) return "image/gif";
-  if (start.startsWith("RIFF") && start.endsWith("WEBP")) return "image/webp";
-  return undefined;
+/** The media type of an image that every provider accepts. */
+export async function detectImageType(bytes: Buffer): Promise<string | undefined> {
+  const { fileTypeFromBuffer } = await import("file-type");
+  const type = await fileTypeFromBuffer(bytes).catch(() => undefined);
+  // An animated PNG is a valid PNG.
+  const mediaType = type?.mime.replace("/apng", "/png");
+  return IMAGE_TYPES.find((accepted) => accepted === mediaType);
 }

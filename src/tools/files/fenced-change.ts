@@ -3,7 +3,6 @@
 // written in place, since a rename would cost it its hard links, attributes and bind mounts.
 import { createHash } from "node:crypto";
 import {
-  access,
   constants,
   type FileHandle,
   lstat,
@@ -18,24 +17,23 @@ import {
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../../config/home.js";
-import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
+import { pathExists } from "../../os/file-tree.js";
 import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.js";
-import { makeStagingDir, STAGING_PREFIX } from "../../workspace/staging.js";
+import { makeStagingDir, STAGING_PREFIX } from "../../workspace/live-files.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
-import { readWhole } from "./content.js";
-import { fault } from "./faults.js";
-import { type FileScope, locate, type Place } from "./locate.js";
-import { sandboxLimitsOf } from "./sandbox-limits.js";
+import { readRegularFile } from "./content.js";
+import { invalidArguments } from "./errors.js";
+import type { FileLocation, FileScope } from "./locate.js";
 
 const IN_PLACE = constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
-export const ABSENT = "absent";
+export const ABSENT_VERSION = "absent";
 
 /** What the journal keeps of a change before it starts. `before` and `after` are versions of the path. */
-const intentSchema = z.object({
+export const changeIntentSchema = z.object({
   path: z.string(),
   before: z.string(),
   after: z.string(),
@@ -44,44 +42,79 @@ const intentSchema = z.object({
   links: z.array(z.string()).optional(),
 });
 
-export type Intent = z.infer<typeof intentSchema>;
+export type ChangeIntent = z.infer<typeof changeIntentSchema>;
 
-export const versionOfContent = (content: Buffer): string => createHash("sha256").update(content).digest("hex");
+export const computeContentVersion = (content: Buffer): string => createHash("sha256").update(content).digest("hex");
 
 /** The version of a link, a directory, or a file that is very large or unreadable is not a digest of content. */
 export const isContentVersion = (version: string): boolean => !/^(link|inode) /.test(version);
 
-export async function versionAt(hostPath: string): Promise<string> {
+export async function readVersion(hostPath: string): Promise<string> {
   const stats = await lstat(hostPath).catch(ignoreMissing);
-  if (!stats) return ABSENT;
+  if (!stats) return ABSENT_VERSION;
   if (stats.isSymbolicLink()) return `link ${await readlink(hostPath)}`;
   const isSmall = stats.isFile() && stats.size <= LIMITS.files.fileBytes;
   const content =
     isSmall &&
-    (await readWhole(hostPath, hostPath).catch((error: unknown) => {
+    (await readRegularFile(hostPath, hostPath).catch((error: unknown) => {
       if (systemCodeOf(error) !== "EACCES") throw error;
     }));
-  return content ? versionOfContent(content) : `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
+  return content ? computeContentVersion(content) : `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
 }
 
-export async function locateWritable(scope: FileScope, given: string, options?: { keepLink: boolean }): Promise<Place> {
-  const place = await locate(scope, given, options);
-  if (place.area === "mount") throw fault(`${given} is read-only; write inside the workspace instead.`);
-  if (place.path === "") throw fault(`${given} is the workspace itself; name something inside it.`);
-  if (place.offLimits && pathWithin(place.hostPath, place.offLimits) !== undefined) {
-    throw fault(`${given} holds Holdfast's own home, which file tools do not touch.`);
-  }
-  const overlaps = (kept: string) =>
-    (pathWithin(kept, place.hostPath) ?? pathWithin(place.hostPath, kept)) !== undefined;
-  const { readOnly, hidden } = sandboxLimitsOf(scope);
-  if ([...readOnly, ...hidden].some(overlaps)) {
-    throw fault(`The sandbox does not let ${given} be changed; tell the user if it must be.`);
-  }
-  return place;
+/** The prepared change, provided that the path still leads where it did. */
+export function requireIntent(location: FileLocation, call: ClearedCall<unknown>): ChangeIntent {
+  const intent = changeIntentSchema.parse(call.prepared);
+  if (intent.path !== location.path) throw changedMeanwhileError(intent.path);
+  return intent;
 }
 
-function runOf(scope: FileScope, call: ClearedCall<unknown>) {
-  const intent = intentSchema.parse(call.prepared);
+/** Puts `content` at the prepared path, or removes the path if there is none. */
+export async function applyChange(
+  scope: FileScope,
+  call: ClearedCall<unknown>,
+  content: Buffer | undefined,
+): Promise<RunOutcome> {
+  const run = toChangeRun(scope, call);
+  await requireUnfenced(run);
+  // Runs once the change is staged. Recovery sets the fence and then removes what is staged, so either stops this run.
+  const lastCheck = async (): Promise<void> => {
+    await requireUnfenced(run);
+    if ((await readVersion(run.target)) !== run.intent.before) throw changedMeanwhileError(run.intent.path);
+  };
+  try {
+    if (content && run.intent.links) await writeInPlace(run, content, lastCheck);
+    else await replaceByRename(run, content, lastCheck);
+  } catch (error) {
+    await requireUnfenced(run);
+    throw error;
+  }
+  return { kind: "finished", text: run.intent.report };
+}
+
+export async function recoverChange(scope: FileScope, call: ClearedCall<unknown>): Promise<RunOutcome> {
+  const run = toChangeRun(scope, call);
+  const { intent, target, stagingDir, fence } = run;
+  await mkdir(dirname(fence), { recursive: true, mode: 0o700 });
+  await writeFile(fence, "");
+  await rm(stagingDir, { recursive: true, force: true, maxRetries: 3 }).catch(ignoreMissing);
+  await abandonWriteInPlace(run);
+  const version = await readVersion(target);
+  if (version === intent.after) {
+    if (version !== ABSENT_VERSION && (await scope.history.seenVersion(intent.path)) === intent.before)
+      scope.history.noteSeen(intent.path, version);
+    return { kind: "finished", text: intent.report };
+  }
+  if (version === intent.before) return { kind: "not_started" };
+  const explanation = `The worker stopped while changing ${intent.path}, and someone else has changed it since.`;
+  return { kind: "unknown", explanation };
+}
+
+export const changedMeanwhileError = (path: string): HoldfastError =>
+  invalidArguments(`${path} was changed by someone else just now, so nothing was done; read it again.`);
+
+function toChangeRun(scope: FileScope, call: ClearedCall<unknown>) {
+  const intent = changeIntentSchema.parse(call.prepared);
   const name = digestOf([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
   const target = join(scope.workspaceDir, intent.path);
   const fence = join(sessionDirectory(scope.home, scope.sessionId), "fences", name);
@@ -94,39 +127,16 @@ function runOf(scope: FileScope, call: ClearedCall<unknown>) {
   };
 }
 
-type Run = ReturnType<typeof runOf>;
+type ChangeRun = ReturnType<typeof toChangeRun>;
 
-async function requireUnfenced({ fence }: Run): Promise<void> {
-  if (await access(fence).then(() => true, ignoreMissing)) {
+async function requireUnfenced({ fence }: ChangeRun): Promise<void> {
+  if (await pathExists(fence)) {
     throw new HoldfastError("lease_lost", "Another worker has taken over this call.");
   }
 }
 
-/** Puts `content` at the prepared path, or removes the path if there is none. */
-export async function applyChange(
-  scope: FileScope,
-  call: ClearedCall<unknown>,
-  content: Buffer | undefined,
-): Promise<RunOutcome> {
-  const run = runOf(scope, call);
-  await requireUnfenced(run);
-  // Asked when all is ready: recovery sets the fence and then takes away what is ready, so one of the two stops this run.
-  const lastCheck = async (): Promise<void> => {
-    await requireUnfenced(run);
-    if ((await versionAt(run.target)) !== run.intent.before) throw changedMeanwhile(run.intent.path);
-  };
-  try {
-    if (content && run.intent.links) await writeInPlace(run, content, lastCheck);
-    else await replaceByRename(run, content, lastCheck);
-  } catch (error) {
-    await requireUnfenced(run);
-    throw error;
-  }
-  return { kind: "finished", text: run.intent.report };
-}
-
 async function replaceByRename(
-  { target, stagingDir }: Run,
+  { target, stagingDir }: ChangeRun,
   content: Buffer | undefined,
   lastCheck?: () => Promise<void>,
 ): Promise<void> {
@@ -149,7 +159,7 @@ async function replaceByRename(
 }
 
 /** Both versions are on disk first, so that recovery can tell a write that was cut short from someone's edit. */
-async function writeInPlace(run: Run, content: Buffer, lastCheck: () => Promise<void>): Promise<void> {
+async function writeInPlace(run: ChangeRun, content: Buffer, lastCheck: () => Promise<void>): Promise<void> {
   const { intent, target, versions } = run;
   const file = await open(target, IN_PLACE);
   try {
@@ -159,7 +169,7 @@ async function writeInPlace(run: Run, content: Buffer, lastCheck: () => Promise<
     await lastCheck();
     const [opened, named] = [await file.stat(), await lstat(target)];
     if (opened.ino !== named.ino || opened.nlink !== 1 + (intent.links?.length ?? 0))
-      throw changedMeanwhile(intent.path);
+      throw changedMeanwhileError(intent.path);
     await overwrite(file, content).catch(async (error: unknown) => {
       await overwrite(file, old);
       throw error;
@@ -179,16 +189,16 @@ async function overwrite(file: FileHandle, content: Buffer): Promise<void> {
 }
 
 /** Mends a write in place that was cut short, and puts the file out of reach of a frozen worker that has it open. */
-async function abandonWriteInPlace(run: Run): Promise<void> {
+async function abandonWriteInPlace(run: ChangeRun): Promise<void> {
   const { intent, target, versions } = run;
   const both = await readFile(versions).catch(ignoreMissing);
-  let current = both && (await readWhole(target, intent.path).catch(() => undefined));
+  let current = both && (await readRegularFile(target, intent.path).catch(() => undefined));
   if (both && current) {
     const start = both.indexOf("\n") + 1;
     const end = start + Number(both.toString("latin1", 0, start));
     const [old, wanted] = [both.subarray(start, end), both.subarray(end)];
     const isTorn =
-      versionOfContent(wanted) === intent.after &&
+      computeContentVersion(wanted) === intent.after &&
       ![old, wanted].some((whole) => current?.equals(whole)) &&
       current.length >= Math.min(old.length, wanted.length) &&
       current.every((byte, at) => byte === old[at] || byte === wanted[at]);
@@ -200,32 +210,4 @@ async function abandonWriteInPlace(run: Run): Promise<void> {
     await replaceByRename(run, current);
   }
   await rm(versions, { force: true });
-}
-
-export const changedMeanwhile = (path: string): HoldfastError =>
-  fault(`${path} was changed by someone else just now, so nothing was done; read it again.`);
-
-export async function recoverChange(scope: FileScope, call: ClearedCall<unknown>): Promise<RunOutcome> {
-  const run = runOf(scope, call);
-  const { intent, target, stagingDir, fence } = run;
-  await mkdir(dirname(fence), { recursive: true, mode: 0o700 });
-  await writeFile(fence, "");
-  await rm(stagingDir, { recursive: true, force: true, maxRetries: 3 }).catch(ignoreMissing);
-  await abandonWriteInPlace(run);
-  const version = await versionAt(target);
-  if (version === intent.after) {
-    if (version !== ABSENT && (await scope.history.seenVersion(intent.path)) === intent.before)
-      scope.history.noteSeen(intent.path, version);
-    return { kind: "finished", text: intent.report };
-  }
-  if (version === intent.before) return { kind: "not_started" };
-  const explanation = `The worker stopped while changing ${intent.path}, and someone else has changed it since.`;
-  return { kind: "unknown", explanation };
-}
-
-/** The prepared change, provided that the path still leads where it did. */
-export function intentAt(place: Place, call: ClearedCall<unknown>): Intent {
-  const intent = intentSchema.parse(call.prepared);
-  if (intent.path !== place.path) throw changedMeanwhile(intent.path);
-  return intent;
 }

@@ -1,4 +1,4 @@
-// Turns a path from the model into a place that the file tools may touch.
+// Turns a path from the model into a location that the file tools may touch.
 import { lstat, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
 import { z } from "zod";
@@ -7,9 +7,10 @@ import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
+import { locatorOf } from "../../shell/sandbox/layout.js";
+import { privatePathsOf } from "../../shell/sandbox/private-paths.js";
 import type { ToolScope } from "../tool.js";
-import { explainFor, fault } from "./faults.js";
-import { sandboxLimitsOf } from "./sandbox-limits.js";
+import { explainSystemError, invalidArguments } from "./errors.js";
 
 export type FileScope = Pick<
   ToolScope,
@@ -21,7 +22,7 @@ export const pathSchema = z
   .max(LIMITS.files.pathChars)
   .refine((path) => !path.includes("\0"), "A path cannot hold a NUL character");
 
-export interface Place {
+export interface FileLocation {
   area: "workspace" | "mount";
   /** The real directory of the area. */
   root: string;
@@ -30,47 +31,72 @@ export interface Place {
   /** Relative to `root`; "" for the root itself. */
   path: string;
   /** Holdfast's home, where it lies inside the area. */
-  offLimits: string | undefined;
+  innerHome: string | undefined;
+}
+
+/** With `keepLink`, a symlink at the end of the path is itself the location. */
+export function locate(scope: FileScope, given: string, { keepLink = false } = {}): Promise<FileLocation> {
+  return resolveLocation(scope, given, keepLink).catch(explainSystemError(given));
+}
+
+export async function locateWritable(
+  scope: FileScope,
+  given: string,
+  options?: { keepLink: boolean },
+): Promise<FileLocation> {
+  const location = await locate(scope, given, options);
+  if (location.area === "mount") throw invalidArguments(`${given} is read-only; write inside the workspace instead.`);
+  if (location.path === "") throw invalidArguments(`${given} is the workspace itself; name something inside it.`);
+  if (location.innerHome && pathWithin(location.hostPath, location.innerHome) !== undefined) {
+    throw invalidArguments(`${given} holds Holdfast's own home, which file tools do not touch.`);
+  }
+  const overlaps = (kept: string) =>
+    (pathWithin(kept, location.hostPath) ?? pathWithin(location.hostPath, kept)) !== undefined;
+  const { readOnly, hidden } = loadSandboxLimits(scope);
+  if ([...readOnly, ...hidden].some(overlaps)) {
+    throw invalidArguments(`The sandbox does not let ${given} be changed; tell the user if it must be.`);
+  }
+  return location;
 }
 
 /** How the tools name a path in their results. The same text is valid as an argument. */
-export const shownIn = ({ area }: Place, path: string): string =>
+export const formatPath = ({ area }: FileLocation, path: string): string =>
   area === "mount" ? join(FILES_MOUNT, path) : path || ".";
 
-export const readEffectOf = (place: Place): Effect =>
-  place.area === "mount" ? { kind: "none" } : { kind: "read", path: place.path || "." };
+export const toReadEffect = (location: FileLocation): Effect =>
+  location.area === "mount" ? { kind: "none" } : { kind: "read", path: location.path || "." };
 
-/** With `keepLink`, a symlink at the end of the path is itself the place. */
-export function locate(scope: FileScope, given: string, { keepLink = false } = {}): Promise<Place> {
-  return findPlace(scope, given, keepLink).catch(explainFor(given));
-}
-
-async function findPlace(scope: FileScope, given: string, keepLink: boolean): Promise<Place> {
+async function resolveLocation(scope: FileScope, given: string, keepLink: boolean): Promise<FileLocation> {
   const mounted = isAbsolute(given) ? pathWithin(FILES_MOUNT, given) : undefined;
   const area = mounted === undefined ? "workspace" : "mount";
   const root = await followLinks(area === "mount" ? filesDirectory(scope.home, scope.sessionId) : scope.workspaceDir);
-  const named = mounted === undefined ? await nameOnHost(root, given) : join(root, mounted);
+  const named = mounted === undefined ? await toAbsolutePath(root, given) : join(root, mounted);
   const isKeptLink = keepLink && (await lstat(named).catch(ignoreMissing))?.isSymbolicLink();
   const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
   const path = pathWithin(root, hostPath);
   if (path === undefined) {
-    throw fault(`${given} leads outside the workspace, and file tools work only inside it (${scope.workspaceDir}).`);
+    throw invalidArguments(
+      `${given} leads outside the workspace, and file tools work only inside it (${scope.workspaceDir}).`,
+    );
   }
   const home = await followLinks(scope.home);
-  const offLimits = pathWithin(root, home) === undefined ? undefined : home;
-  if (offLimits && pathWithin(offLimits, hostPath) !== undefined) {
-    throw fault(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
+  const innerHome = pathWithin(root, home) === undefined ? undefined : home;
+  if (innerHome && pathWithin(innerHome, hostPath) !== undefined) {
+    throw invalidArguments(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
   }
-  if (area === "workspace" && sandboxLimitsOf(scope).hidden.some((each) => pathWithin(each, hostPath) !== undefined)) {
-    throw fault(`The sandbox hides ${given}; work without it.`);
+  if (
+    area === "workspace" &&
+    loadSandboxLimits(scope).hidden.some((each) => pathWithin(each, hostPath) !== undefined)
+  ) {
+    throw invalidArguments(`The sandbox hides ${given}; work without it.`);
   }
-  return { area, root, hostPath, path, offLimits };
+  return { area, root, hostPath, path, innerHome };
 }
 
 /** `/src/a.js` means the workspace's `src`, but `/etc/x` is a real path unless the workspace has an `etc`. */
-async function nameOnHost(root: string, given: string): Promise<string> {
+async function toAbsolutePath(root: string, given: string): Promise<string> {
   if (given === "~" || given.startsWith("~/")) {
-    throw fault(`${given} starts with ~, which file tools do not expand; give a path inside the workspace.`);
+    throw invalidArguments(`${given} starts with ~, which file tools do not expand; give a path inside the workspace.`);
   }
   if (!isAbsolute(given)) return resolve(root, given);
   const path = normalize(given);
@@ -92,4 +118,30 @@ async function followLinks(path: string, linksFollowed = 0): Promise<string> {
   if (target === undefined) return candidate;
   if (linksFollowed >= LIMITS.files.links) throw Object.assign(new Error("Too many links"), { code: "ELOOP" });
   return followLinks(resolve(dirname(candidate), target), linksFollowed + 1);
+}
+
+/** Absolute paths in the workspace, with symlinks resolved. */
+interface SandboxLimits {
+  hidden: string[];
+  readOnly: string[];
+}
+
+type SandboxScope = Pick<ToolScope, "agent" | "environment" | "workspaceDir">;
+
+const limitsByTurn = new WeakMap<SandboxScope, SandboxLimits>();
+
+/** File tools run in the worker, so they must keep by themselves to what the sandbox lets a command see and change. */
+export function loadSandboxLimits(scope: SandboxScope): SandboxLimits {
+  const limits = limitsByTurn.get(scope) ?? findSandboxLimits(scope);
+  limitsByTurn.set(scope, limits);
+  return limits;
+}
+
+function findSandboxLimits({ agent: { sandbox }, environment, workspaceDir }: SandboxScope): SandboxLimits {
+  if (!sandbox) return { hidden: [], readOnly: [] };
+  const { hidden = [], read_only: readOnly = [] } = sandbox === true ? {} : sandbox;
+  const locateOnHost = locatorOf(workspaceDir, environment);
+  const inWorkspace = (paths: string[]): string[] =>
+    paths.map((path) => locateOnHost(path).path).filter((path) => pathWithin(workspaceDir, path) !== undefined);
+  return { hidden: inWorkspace([...privatePathsOf(environment), ...hidden]), readOnly: inWorkspace(readOnly) };
 }

@@ -3,22 +3,71 @@
 
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
-import { decodeText, encodeText, withCrlf } from "./content.js";
-import { fault } from "./faults.js";
-import { type Replacement, replaceText } from "./replace-text.js";
+import { formatBytes } from "../../domain/text.js";
+import { decodeTextFile, encodeTextFile, isUtf16, type TextFile, usesCrlf } from "./content.js";
+import { invalidArguments } from "./errors.js";
 
 const NOT_ASCII = /\P{ASCII}/u;
 const PRIVATE_USE = 0xe000;
 
-interface Current {
+interface CurrentFile {
   /** As the model named it. */
   name: string;
   bytes: Buffer | undefined;
   mask: Mask;
 }
 
+interface Replacement {
+  old_string: string;
+  new_string: string;
+  replace_all: boolean;
+}
+
+/** For write_file. An existing text file keeps its encoding and line endings. */
+export function replaceContent(current: CurrentFile, content: string): Buffer {
+  const decoded = decodeForRewrite(current.bytes);
+  if (decoded && !decoded.isExact && content.includes("\uFFFD")) {
+    throw invalidArguments(
+      `${current.name} is not UTF-8, and writing back what showed as \uFFFD would damage it; use edit_file on the text around that.`,
+    );
+  }
+  const { shield, reveal } = shieldSecrets(decoded?.text ?? "", current, [content]);
+  const text = shield(content);
+  if (!decoded) return Buffer.from(text);
+  return encodeTextFile({ ...decoded, text: reveal(usesCrlf(decoded.text) ? withCrlf(text) : text) });
+}
+
+/** For edit_file. No byte outside a match changes. */
+export function editContent(current: CurrentFile, edit: Replacement): { content: Buffer; count: number } {
+  const { name, bytes } = current;
+  if (!bytes) throw invalidArguments(`${name} does not exist; use write_file to create it.`);
+  const decoded = decodeForRewrite(bytes);
+  if (!decoded) throw invalidArguments(`${name} is a binary file, and an edit would damage it; use a command.`);
+  if (!decoded.isExact && isUtf16(decoded.bom)) {
+    throw invalidArguments(`${name} is not valid UTF-16, and an edit would damage it; use a command.`);
+  }
+  // In an encoding that is not known, each byte is a character, and only ASCII is sure to mean the same.
+  const original = decoded.isExact ? decoded.text : bytes.toString("latin1");
+  if (!decoded.isExact) checkAsciiEdit(name, original, edit);
+
+  const { text, shield, reveal } = shieldSecrets(original, current, [edit.old_string, edit.new_string]);
+  const shielded = { ...edit, old_string: shield(edit.old_string), new_string: shield(edit.new_string) };
+  const edited = replaceText(text, shielded, LIMITS.files.fileBytes);
+  const result = reveal(edited.text);
+  return {
+    content: decoded.isExact ? encodeTextFile({ ...decoded, text: result }) : Buffer.from(result, "latin1"),
+    count: edited.count,
+  };
+}
+
+/** Also tells whether the same bytes can be had back from the text. */
+function decodeForRewrite(bytes: Buffer | undefined): (TextFile & { isExact: boolean }) | undefined {
+  const file = bytes && decodeTextFile(bytes);
+  return file && { ...file, isExact: encodeTextFile(file).equals(bytes) };
+}
+
 /** Stands one character in for each secret in a text, so that no edit can match, split or lose a part of one. */
-function shieldSecrets(original: string, { name, mask }: Current, asked: string[]) {
+function shieldSecrets(original: string, { name, mask }: CurrentFile, asked: string[]) {
   const standIns = new Map<string, string>();
   let text = original;
   let code = PRIVATE_USE;
@@ -36,11 +85,13 @@ function shieldSecrets(original: string, { name, mask }: Current, asked: string[
       const isLiteral = original.includes(label);
       if (!shielded.includes(label) || (isLiteral && !standIn)) continue;
       if (!standIn)
-        throw fault(
+        throw invalidArguments(
           `${label} stands for a secret that ${name} does not hold; copy the secret with a command, or leave it out.`,
         );
       if (another || isLiteral)
-        throw fault(`${label} stands for more than one text in ${name}; use edit_file on the text around it.`);
+        throw invalidArguments(
+          `${label} stands for more than one text in ${name}; use edit_file on the text around it.`,
+        );
       shielded = shielded.replaceAll(label, standIn);
     }
     return shielded;
@@ -50,46 +101,9 @@ function shieldSecrets(original: string, { name, mask }: Current, asked: string[
   return { text, shield, reveal };
 }
 
-/** A text file, and whether its bytes can be had back from the text. */
-function decode(bytes: Buffer | undefined) {
-  const decoded = bytes && decodeText(bytes);
-  return decoded && { ...decoded, isExact: encodeText(decoded.text, decoded.form).equals(bytes) };
-}
-
-export function replaceContent(current: Current, content: string): Buffer {
-  const decoded = decode(current.bytes);
-  if (decoded && !decoded.isExact && content.includes("\uFFFD")) {
-    throw fault(
-      `${current.name} is not UTF-8, and writing back what showed as \uFFFD would damage it; use edit_file on the text around that.`,
-    );
-  }
-  const { shield, reveal } = shieldSecrets(decoded?.text ?? "", current, [content]);
-  const text = shield(content);
-  return decoded ? encodeText(reveal(decoded.form.crlf ? withCrlf(text) : text), decoded.form) : Buffer.from(text);
-}
-
-export function editContent(current: Current, edit: Replacement): { content: Buffer; count: number } {
-  const { name, bytes } = current;
-  if (!bytes) throw fault(`${name} does not exist; use write_file to create it.`);
-  const decoded = decode(bytes);
-  if (!decoded) throw fault(`${name} is a binary file, and an edit would damage it; use a command.`);
-  // In an encoding that is not known, each byte is a character, and only ASCII is sure to mean the same.
-  const original = decoded.isExact ? decoded.text : bytes.toString("latin1");
-  if (!decoded.isExact) checkAsciiEdit(name, original, edit);
-
-  const { text, shield, reveal } = shieldSecrets(original, current, [edit.old_string, edit.new_string]);
-  const shielded = { ...edit, old_string: shield(edit.old_string), new_string: shield(edit.new_string) };
-  const edited = replaceText(text, shielded, LIMITS.files.fileBytes);
-  const result = reveal(edited.text);
-  return {
-    content: decoded.isExact ? encodeText(result, decoded.form) : Buffer.from(result, "latin1"),
-    count: edited.count,
-  };
-}
-
 function checkAsciiEdit(name: string, original: string, { old_string, new_string }: Replacement): void {
   if (NOT_ASCII.test(old_string + new_string)) {
-    throw fault(
+    throw invalidArguments(
       `${name} is neither UTF-8 nor UTF-16, so an edit must keep to ASCII; edit the text around the other characters, or use a command.`,
     );
   }
@@ -102,8 +116,57 @@ function checkAsciiEdit(name: string, original: string, { old_string, new_string
       .slice(0, -1)
       .some((before) => NOT_ASCII.test(before.slice(-1)))
   ) {
-    throw fault(
+    throw invalidArguments(
       `In ${name}, old_string follows a byte that is not ASCII and may be part of that character; start it elsewhere.`,
     );
   }
+}
+
+/**
+ * Replaces text as `read_file` shows it, where CRLF reads as LF. Each byte outside the matches stays as it was,
+ * and new lines end as the line that they replace does.
+ */
+export function replaceText(text: string, replacement: Replacement, maxChars: number): { text: string; count: number } {
+  const [seen, wanted] = [withLf(text), withLf(replacement.old_string)];
+  const inserted = { lf: withLf(replacement.new_string), crlf: withCrlf(replacement.new_string) };
+  if (wanted === inserted.lf)
+    throw invalidArguments("old_string and new_string are the same, so there is nothing to change.");
+  const pieces = seen.split(wanted);
+  const count = pieces.length - 1;
+  if (count === 0) throw invalidArguments(`old_string is not in the file. ${formatMismatchHint(seen, wanted)}`);
+  if (count > 1 && !replacement.replace_all) {
+    throw invalidArguments(`old_string occurs ${count} times; include more of the text around it, or set replace_all.`);
+  }
+  if (text.length + count * (inserted.lf.length - wanted.length) > maxChars) {
+    throw invalidArguments(
+      `The edit would make the file larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`,
+    );
+  }
+
+  let position = 0;
+  const take = (seenChars: number): string => {
+    const start = position;
+    for (let left = seenChars; left > 0; left--) position += text.startsWith("\r\n", position) ? 2 : 1;
+    return text.slice(start, position);
+  };
+  const lastLineEnd = text.lastIndexOf("\n");
+  let lineEnd = -1;
+  const edited = pieces.map((piece, index) => {
+    const kept = take(piece.length);
+    if (index === count) return kept;
+    if (lineEnd < position) lineEnd = position > lastLineEnd ? lastLineEnd : text.indexOf("\n", position);
+    take(wanted.length);
+    return kept + (text[lineEnd - 1] === "\r" ? inserted.crlf : inserted.lf);
+  });
+  return { text: edited.join(""), count };
+}
+
+const withLf = (text: string): string => text.replaceAll("\r\n", "\n");
+const withCrlf = (text: string): string => text.replace(/\r?\n/g, "\r\n");
+
+function formatMismatchHint(text: string, wanted: string): string {
+  const squeeze = (spaced: string) => spaced.replace(/\s+/g, "");
+  return squeeze(wanted) !== "" && squeeze(text).includes(squeeze(wanted))
+    ? "The same text is there with different whitespace; copy it exactly as read_file shows it."
+    : "Read the file again and copy the text exactly, without line numbers.";
 }

@@ -3,7 +3,7 @@ import { BUILT_IN_TOOLS } from "../../../src/tools/built-in.js";
 import { sampleWorkspace } from "../../workspace/sample.js";
 
 /** The file tools on a real directory, called in the pipeline's order. */
-export function toolRig(files = {}, scopeOf = (_place) => ({})) {
+export function toolRig(files = {}, overrideScope = (_place) => ({})) {
   const place = sampleWorkspace(files);
   const seen = new Map();
   const history = {
@@ -13,7 +13,7 @@ export function toolRig(files = {}, scopeOf = (_place) => ({})) {
     beforeDelete() {},
   };
   const rights = { mayRead: () => true, mayWrite: () => true };
-  const scope = { ...place, ...rights, history, agent: {}, environment: {}, masked: {}, ...scopeOf(place) };
+  const scope = { ...place, ...rights, history, agent: {}, environment: {}, masked: {}, ...overrideScope(place) };
   const context = { signal: new AbortController().signal };
 
   async function prepare(name, rawArgs) {
@@ -24,7 +24,7 @@ export function toolRig(files = {}, scopeOf = (_place) => ({})) {
     return { effect, run: () => tool.run(call, context), recover: () => tool.recover(call, context) };
   }
 
-  /** What the model reads. A fault that is meant for it starts with "Error: ". */
+  /** What the model reads. An error that is meant for it starts with "Error: ". */
   const use = (name, args) =>
     prepare(name, args)
       .then(({ run }) => run())

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { open, rename } from "node:fs/promises";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { replaceText } from "../../../src/tools/files/replace-text.js";
+import { replaceText } from "../../../src/tools/files/rewrite.js";
 import { toolRig } from "./rig.js";
 
 // The real rename, which a test can hold back to stand for a worker that froze just before it.
@@ -36,6 +36,16 @@ test("an edit changes no line ending outside it, and keeps UTF-16", async () => 
   expect(textAt(rig, "mixed")).toBe("a\r\ny\nz\nb\r\ny\r\nz\r\n");
   await rig.use("edit_file", { file_path: "wide", old_string: "one", new_string: "two" });
   expect(fs.readFileSync(rig.at("wide"), "utf16le")).toBe("\uFEFFtwo");
+});
+
+test("an edit keeps big-endian UTF-16, and leaves UTF-16 that it could not write back alone", async () => {
+  const bigEndian = (text) => Buffer.from(`\uFEFF${text}`, "utf16le").swap16();
+  const rig = toolRig({ whole: bigEndian("é x"), damaged: bigEndian("\uD800 x") });
+  const edit = (file_path) => rig.use("edit_file", { file_path, old_string: "x", new_string: "yz" });
+  await edit("whole");
+  expect(fs.readFileSync(rig.at("whole"))).toEqual(bigEndian("é yz"));
+  expect(await edit("damaged")).toContain("is not valid UTF-16");
+  expect(fs.readFileSync(rig.at("damaged"))).toEqual(bigEndian("\uD800 x"));
 });
 
 test("an edit of a CRLF file is the same edit as of its LF twin", () => {

@@ -1,9 +1,9 @@
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 
 /** Something that the model reads as the call's result, and can put right. */
-export const fault = (message: string): HoldfastError => new HoldfastError("invalid_arguments", message);
+export const invalidArguments = (message: string): HoldfastError => new HoldfastError("invalid_arguments", message);
 
-const SYSTEM_FAULTS: Record<string, string> = {
+const SYSTEM_ERRORS: Record<string, string> = {
   ENOENT: "does not exist",
   ENOTDIR: "leads through something that is not a directory",
   EEXIST: "leads through something that is not a directory",
@@ -21,9 +21,9 @@ const SYSTEM_FAULTS: Record<string, string> = {
 };
 
 /** For `catch`: puts what the system refused into words, naming the path as the model gave it. */
-export const explainFor =
+export const explainSystemError =
   (path: string) =>
   (error: unknown): never => {
-    const reason = SYSTEM_FAULTS[systemCodeOf(error) ?? ""];
-    throw reason ? fault(`${path} ${reason}.`) : error;
+    const reason = SYSTEM_ERRORS[systemCodeOf(error) ?? ""];
+    throw reason ? invalidArguments(`${path} ${reason}.`) : error;
   };

@@ -1,0 +1,174 @@
+// ls and read_file, and what every tool that only reads is built from.
+import type { Dirent } from "node:fs";
+import { lstat, readdir, readlink } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import { createMask } from "../../domain/mask.js";
+import { formatBytes, headOf } from "../../domain/text.js";
+import { STAGING_PREFIX } from "../../workspace/live-files.js";
+import { type BuiltInTool, defineArguments, type Finished, READ_ONLY, runAgain, type ToolBehavior } from "../tool.js";
+import { decodeTextFile, detectImageType, readRegularFile, splitLines } from "./content.js";
+import { explainSystemError, invalidArguments } from "./errors.js";
+import { computeContentVersion } from "./fenced-change.js";
+import { type FileScope, formatPath, locate, pathSchema, toReadEffect } from "./locate.js";
+
+/** A longer line is shown as several rows, so that all of it can be reached by paging. */
+const MAX_ROW_CHARS = 5000;
+
+const ROOM_FOR_NOTES = 1000;
+
+const lsSchema = z.object({ path: pathSchema.default(".").describe("The directory. Default: the workspace.") });
+
+export const lsTool = defineReadTool("ls", createLs);
+
+function createLs(scope: FileScope): ToolBehavior<z.infer<typeof lsSchema>> {
+  return {
+    description:
+      "Lists one directory, hidden and ignored entries included, with the size of each file. " +
+      "In every file tool, a path is relative to the workspace, or absolute inside it.",
+    ...defineArguments(lsSchema),
+    describe: ({ path }) => `List directory: ${path}`,
+    effect: async ({ path }) => toReadEffect(await locate(scope, path)),
+    async run({ args }) {
+      const location = await locate(scope, args.path);
+      const stats = await lstat(location.hostPath).catch(explainSystemError(args.path));
+      if (!stats.isDirectory()) throw invalidArguments(`${args.path} is not a directory; use read_file to see it.`);
+      const entries = (await readdir(location.hostPath, { withFileTypes: true }).catch(explainSystemError(args.path)))
+        .filter(({ name }) => join(location.hostPath, name) !== location.innerHome && !name.startsWith(STAGING_PREFIX))
+        .sort((a, b) => (a.name < b.name ? -1 : 1));
+      const listing = new Listing(LIMITS.files.lsEntries);
+      for (const entry of entries) {
+        const detail = await formatEntryDetail(entry, join(location.hostPath, entry.name)).catch(() => "");
+        if (!listing.add(toOneLine(formatPath(location, join(location.path, entry.name))) + detail)) break;
+      }
+      const more = listing.overflowed && `${entries.length - listing.length} more entries; use glob to pick some.`;
+      return { kind: "finished", text: listing.text({ ifEmpty: "The directory is empty.", notes: [more] }) };
+    },
+    recover: runAgain,
+  };
+}
+
+async function formatEntryDetail(entry: Dirent, hostPath: string): Promise<string> {
+  if (entry.isDirectory()) return "/";
+  if (entry.isSymbolicLink()) return ` -> ${toOneLine(await readlink(hostPath))}`;
+  return entry.isFile() ? ` (${(await lstat(hostPath)).size} bytes)` : " (special file)";
+}
+
+const readFileSchema = z.object({
+  file_path: pathSchema.describe("The file to read."),
+  offset: z.coerce.number().int().min(0).default(0).describe("How many lines to skip."),
+  limit: z.coerce.number().int().min(1).default(LIMITS.files.defaultReadLines).describe("The most lines to show."),
+  column: z.coerce.number().int().min(0).default(0).describe("How many characters of the first line to skip."),
+});
+
+type ReadFileArgs = z.infer<typeof readFileSchema>;
+
+export const readFileTool = defineReadTool("read_file", createReadFile);
+
+function createReadFile(scope: FileScope): ToolBehavior<ReadFileArgs> {
+  return {
+    description:
+      "Shows a text file with line numbers, or an image (PNG, JPEG, GIF, WebP). The number and the tab after it are " +
+      "not part of the file. A long file comes in pages, and the end of each says how to get the next.",
+    ...defineArguments(readFileSchema),
+    describe: ({ file_path }) => `Read file: ${file_path}`,
+    effect: async ({ file_path }) => toReadEffect(await locate(scope, file_path)),
+    async run({ args }) {
+      const { area, path, hostPath } = await locate(scope, args.file_path);
+      const bytes = await readRegularFile(hostPath, args.file_path).catch(explainSystemError(args.file_path));
+      if (area === "workspace") scope.history.noteSeen(path, computeContentVersion(bytes));
+      const decoded = decodeTextFile(bytes);
+      if (!decoded) return toImageResult(bytes, args.file_path);
+      // Masked whole, since a page or a line number could split a secret.
+      return { kind: "finished", text: formatPage(splitLines(createMask(scope.masked).text(decoded.text)), args) };
+    },
+    recover: runAgain,
+  };
+}
+
+async function toImageResult(bytes: Buffer, path: string): Promise<Finished> {
+  const mediaType = await detectImageType(bytes);
+  if (!mediaType) throw invalidArguments(`${path} is a binary file of ${bytes.length} bytes, and cannot be shown.`);
+  if (bytes.length > LIMITS.models.imageBytes) {
+    throw invalidArguments(
+      `${path} is an image of ${bytes.length} bytes, over the ${formatBytes(LIMITS.models.imageBytes)} limit; read a smaller copy.`,
+    );
+  }
+  const media = [{ mediaType, base64: bytes.toString("base64") }];
+  return { kind: "finished", text: `${path}: ${mediaType}, ${bytes.length} bytes.`, media };
+}
+
+function formatPage(lines: readonly string[], { file_path, offset, limit, column }: ReadFileArgs): string {
+  if (lines.length === 0) return `${file_path} is empty.`;
+  if (offset >= lines.length)
+    throw invalidArguments(`${file_path} has ${lines.length} lines, so offset ${offset} is past its end.`);
+  const page = new Listing(Number.POSITIVE_INFINITY);
+  const continueAt = (next: string) =>
+    page.text({ ifEmpty: "", notes: [`The file has ${lines.length} lines. To go on, use ${next}.`] });
+  const end = Math.min(lines.length, offset + limit);
+  for (let index = offset; index < end; index++) {
+    const line = lines[index] ?? "";
+    let at = index === offset ? column : 0;
+    do {
+      const row = headOf(line.slice(at, at + MAX_ROW_CHARS + 1), MAX_ROW_CHARS);
+      if (!page.add(`${`${index + 1}${at > 0 ? "+" : ""}`.padStart(6)}\t${row}`)) {
+        return continueAt(`offset ${index}${at > 0 ? ` and column ${at}` : ""}`);
+      }
+      at += row.length;
+    } while (at < line.length);
+  }
+  return end < lines.length ? continueAt(`offset ${end}`) : page.text({ ifEmpty: "" });
+}
+
+/** A read that fails has changed nothing, and a new turn would only meet the same failure, so the model is told. */
+export function defineReadTool(name: string, create: (scope: FileScope) => ToolBehavior<unknown>): BuiltInTool {
+  return {
+    name,
+    traits: READ_ONLY,
+    create(scope) {
+      const tool = create(scope);
+      return {
+        ...tool,
+        run: (call, context) =>
+          tool.run(call, context).catch((error: unknown) => {
+            context.signal.throwIfAborted();
+            const isForModel = error instanceof HoldfastError && error.code === "invalid_arguments";
+            throw isForModel ? error : invalidArguments(`${name} failed: ${messageOf(error)}.`);
+          }),
+      };
+    },
+  };
+}
+
+/** The lines of a result, kept within what the model reads at once. */
+export class Listing {
+  private readonly lines: string[] = [];
+  private chars = 0;
+  /** Whether a line has been turned away. */
+  overflowed = false;
+
+  constructor(private readonly maxLines: number) {}
+
+  get length(): number {
+    return this.lines.length;
+  }
+
+  /** Returns false, and keeps nothing more, once the result is full. */
+  add(line: string): boolean {
+    this.chars += line.length + 1;
+    this.overflowed ||=
+      this.lines.length >= this.maxLines || this.chars > LIMITS.executions.resultChars - ROOM_FOR_NOTES;
+    if (!this.overflowed) this.lines.push(line);
+    return !this.overflowed;
+  }
+
+  text({ ifEmpty, notes = [] }: { ifEmpty: string; notes?: readonly (string | false)[] }): string {
+    const body = this.lines.length > 0 ? this.lines : [ifEmpty];
+    return [...body, ...notes.flatMap((note) => (note ? `[${note}]` : []))].join("\n");
+  }
+}
+
+/** A name on one line, so that a file cannot pose as several results. */
+export const toOneLine = (path: string): string => (/\p{Cc}/u.test(path) ? JSON.stringify(path) : path);
