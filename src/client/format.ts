@@ -1,10 +1,24 @@
-// How numbers, ids and phases are put into words.
+// How the terminal and the page both put times, costs, phases and extensions into words.
 
 import type { ExecutionSummary } from "../api/executions.js";
 import type { Extension } from "../api/extensions.js";
 import type { Phase } from "../domain/phase.js";
 import { counted, durationOf } from "../domain/text.js";
 import type { Usage } from "../domain/usage.js";
+import { visibleLine } from "../domain/visible.js";
+
+export const PHASE_LABELS: Record<Phase, string> = {
+  PENDING: "pending",
+  IN_PROGRESS: "running",
+  WAITING_FOR_APPROVAL: "waiting",
+  PAUSED: "paused",
+  COMPLETED: "completed",
+  FAILED: "failed",
+  CANCELLED: "cancelled",
+  TERMINATED: "hit a limit",
+};
+
+type Manifest = Extension["manifest"];
 
 export const formatAge = (time: string): string => `${durationOf(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
 
@@ -24,25 +38,10 @@ export function formatUsage(usage: Usage): string {
   return `${counted(usage.steps, "step")} · ${tokens} tokens · ${formatCost(usage)}`;
 }
 
-export const PHASE_LABELS: Record<Phase, string> = {
-  PENDING: "pending",
-  IN_PROGRESS: "running",
-  WAITING_FOR_APPROVAL: "waiting",
-  PAUSED: "paused",
-  COMPLETED: "completed",
-  FAILED: "failed",
-  CANCELLED: "cancelled",
-  TERMINATED: "hit a limit",
-};
-
 export function formatState({ phase, requested, ended_at }: ExecutionSummary): string {
   if (!ended_at && requested === "cancel") return "cancelling";
   return !ended_at && requested === "pause" && phase !== "PAUSED" ? "pausing" : PHASE_LABELS[phase];
 }
-
-// What the terminal and the page both say of an extension.
-
-type Manifest = Extension["manifest"];
 
 export const shortRevision = (revision: string): string => revision.slice(0, 12);
 
@@ -53,3 +52,6 @@ export function formatRights({ rights: { workspace = "none", network } = {} }: M
 export function formatToolsAndPanels({ tools = [], panels = [] }: Manifest): string {
   return [...tools.map(({ name }) => name), ...panels.map(({ slot }) => `${slot} panel`)].join(", ");
 }
+
+export const formatWorkspace = ({ workspace }: ExecutionSummary): string =>
+  visibleLine(workspace.repo ?? workspace.path ?? "A new workspace");

@@ -4,8 +4,13 @@ import type { ToolCall } from "../api/executions.js";
 import { durationOf } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
+const MAX_NAMED_PATHS = 5;
+
 export type TypedEvent<Type> = Extract<ExecutionEvent, { type: Type }>;
+
 export type DecidedEvent = TypedEvent<"approval.decided">;
+
+type Call = Pick<ToolCall, "tool" | "args">;
 
 export interface DecisionSummary {
   words: string;
@@ -13,14 +18,38 @@ export interface DecisionSummary {
   comment?: string;
 }
 
-const MAX_NAMED_PATHS = 5;
+export type Todo = TypedEvent<"todos.updated">["todos"][number];
 
 /** The shell command of a call, if it is one. */
-export const findShellCommand = ({ tool, args }: Pick<ToolCall, "tool" | "args">): string | undefined =>
+export const findShellCommand = ({ tool, args }: Call): string | undefined =>
   tool === "execute" && typeof args.command === "string" ? args.command : undefined;
 
 export const describeCall = (call: Pick<ToolCall, "tool" | "args" | "message">): string =>
   findShellCommand(call) ?? call.message;
+
+/** A tool's message still describes the call as the model made it, so an edit is described by its arguments. */
+export const describeEditedCall = (call: Call): string =>
+  visibleLine(findShellCommand(call) ?? `${call.tool} ${JSON.stringify(call.args)}`);
+
+/** A call's shell command, if it is one, and all its other arguments. */
+export function splitArguments(call: Call) {
+  const command = findShellCommand(call);
+  return { command, others: Object.entries(call.args).filter(([name]) => command === undefined || name !== "command") };
+}
+
+export const referToCall = (call: Call): string =>
+  findShellCommand(call) === undefined ? `this call to ${visibleLine(call.tool)}` : "this command";
+
+export const formatApprovalQuestion = (call: Call): string =>
+  `${findShellCommand(call) === undefined ? "Allow" : "Run"} ${referToCall(call)}?`;
+
+export const isDelegation = ({ tool }: Call): boolean => tool === "task";
+
+/** The todo list itself is shown, so the call that writes it is only worth a line when it fails. */
+export const isHiddenCall = ({ tool, status }: ToolCall): boolean => tool === "write_todos" && status !== "FAILED";
+
+export const formatTodoProgress = (todos: Todo[]): string =>
+  `${todos.filter(({ status }) => status === "completed").length} of ${todos.length} done`;
 
 export function describeDecision(
   decided: Pick<DecidedEvent, "action" | "state" | "by" | "comment">,
@@ -60,7 +89,3 @@ export function describeEvent(event: ExecutionEvent): string | undefined {
       return undefined;
   }
 }
-
-/** A tool's message still describes the call as the model made it, so an edit is described by its arguments. */
-export const describeEditedCall = (call: Pick<ToolCall, "tool" | "args">): string =>
-  visibleLine(findShellCommand(call) ?? `${call.tool} ${JSON.stringify(call.args)}`);

@@ -1,14 +1,14 @@
 import { useEffect } from "preact/hooks";
 import { LIMITS } from "../domain/limits.js";
-import { useAccount } from "./access/account.js";
+import { useAccount } from "./account.js";
+import { useQuery } from "./api-hooks.js";
 import { InboxPage } from "./approvals/inbox-page.js";
+import { useNotifications } from "./approvals/notifications.js";
 import { ExtensionsPage } from "./extensions/extensions-page.js";
-import { Bar } from "./frame/bar.js";
-import { useNotifications } from "./frame/notifications.js";
-import { type Route, useRoute } from "./frame/route.js";
-import { useLoad } from "./load.js";
-import { NewTaskPage } from "./runs/new-task-page.js";
-import { RunsPage } from "./runs/runs-page.js";
+import { NavBar } from "./nav-bar.js";
+import { NewTaskPage } from "./new-task-page.js";
+import { type Route, useRoute } from "./router.js";
+import { RunsPage } from "./runs-page.js";
 import { SessionPage } from "./session/session-page.js";
 
 const TITLES: Record<Route["page"], string> = {
@@ -22,7 +22,7 @@ const TITLES: Record<Route["page"], string> = {
 export function App() {
   const { client } = useAccount();
   const route = useRoute();
-  const waiting = useLoad(() => client.approvals.list({ limit: LIMITS.inbox.approvals }), [], {
+  const waiting = useQuery(() => client.approvals.list({ limit: LIMITS.inbox.approvals }), [], {
     everyMs: 1000,
     whileHidden: true,
   });
@@ -37,7 +37,7 @@ export function App() {
 
   return (
     <>
-      <Bar page={route.page} count={count} isOffline={waiting.error !== undefined} notifications={notifications} />
+      <NavBar page={route.page} count={count} isOffline={waiting.error !== undefined} notifications={notifications} />
       {route.page === "inbox" && <InboxPage waiting={waiting} wantedId={route.id} notifications={notifications} />}
       {route.page === "runs" && <RunsPage />}
       {route.page === "extensions" && <ExtensionsPage />}

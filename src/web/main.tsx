@@ -1,14 +1,13 @@
 import { render } from "preact";
-import { Gate } from "./access/gate.js";
-import { takeTokenFromAddress } from "./access/token.js";
 import { App } from "./app.js";
-import { applyTheme, storedTheme } from "./frame/theme.js";
+import { AuthProvider, takeTokenFromUrl } from "./auth.js";
+import { applyTheme, loadTheme } from "./nav-bar.js";
 
-const linkedToken = takeTokenFromAddress();
-applyTheme(storedTheme());
+const linkedToken = takeTokenFromUrl();
+applyTheme(loadTheme());
 render(
-  <Gate linkedToken={linkedToken}>
+  <AuthProvider linkedToken={linkedToken}>
     <App />
-  </Gate>,
+  </AuthProvider>,
   document.getElementById("page") ?? document.body,
 );

@@ -46,6 +46,14 @@ test.each([
   expect([code, stdout, readdirSync(home)]).toEqual([2, "", []]);
 });
 
+test.each([
+  ["Latin-1", Buffer.from("café au lait", "latin1")],
+  ["UTF-16 without a byte order mark", Buffer.from("task", "utf16le")],
+])("a piped task in %s is refused", async (_, input) => {
+  const { code, stderr } = await runCli(["run", "-"], { input, env: { HOLDFAST_HOME: tempDir(), ...KEY } });
+  expect([code, stderr]).toEqual([2, "holdfast: The task is not text; save it as UTF-8.\n"]);
+});
+
 test("policy check explains a verdict without starting anything", async () => {
   const home = tempDir({ "policy.yaml": 'deny: ["git push"]' });
   const cwd = tempDir({ "agent.yaml": 'policy: { allow: ["git"] }' });

@@ -2,8 +2,8 @@ import { createServer } from "node:http";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { afterThisTest } from "../support/index.js";
-import { buttonOf, newTab, startBrowser } from "../web/browser.js";
-import { accessibilityFaultsOf, hasBrowser } from "../web/stage.js";
+import { findButton as buttonOf, newTab, startBrowser } from "../web/browser.js";
+import { findAccessibilityProblems as accessibilityFaultsOf, hasBrowser } from "../web/stage.js";
 import { call, extension, FREELY, type Stack, sh, startStack } from "./scene.js";
 
 const agent = { extensions: true, ...FREELY };

@@ -45,7 +45,7 @@ export async function newTab(browser: Browser, url: string, options: BrowserCont
   return { page, faults };
 }
 
-export const buttonOf = (within: Page | Locator, name: string): Locator =>
+export const findButton = (within: Page | Locator, name: string): Locator =>
   within.getByRole("button", { name, exact: true });
 
 /** Waits until the card on show is the one for `command`, and has been still for long enough to take a decision. */

@@ -2,8 +2,8 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { processesIn, waitFor } from "../support/index.js";
-import { buttonOf, DESKTOP, PHONE, steadyCard } from "./browser.js";
-import { accessibilityFaultsOf, hasBrowser, run, setUpStage } from "./stage.js";
+import { DESKTOP, findButton, PHONE, steadyCard } from "./browser.js";
+import { findAccessibilityProblems, hasBrowser, run, setUpStage } from "./stage.js";
 
 describe.runIf(hasBrowser)("the inbox", () => {
   const stage = setUpStage();
@@ -15,7 +15,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
     await page.goto(`${stage.stack.url}/#token=wrong`);
     await page.getByRole("alert").getByText("not valid").waitFor();
     expect(page.url()).toBe(`${stage.stack.url}/`);
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    expect(await findAccessibilityProblems(page)).toEqual([]);
 
     await page.getByLabel("Token").fill(` ${token} `);
     await page.keyboard.press("Enter");
@@ -52,7 +52,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
 
     const card = await steadyCard(page, "touch one");
     expect(await card.innerText()).toMatch(new RegExp(`${directory}[^]*I need these.[^]*No rule allows`));
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    expect(await findAccessibilityProblems(page)).toEqual([]);
     await press("touch one", "j");
     // The list is read again before the reply to this decision arrives, and the next card must still be the third.
     await page.route(
@@ -84,7 +84,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
       existsSync(join(directory, it)),
     );
     expect(made).toEqual(["one", "edited", "six", "seven"]);
-    const rejection = (await stage.decisionsOf(id)).find(({ action }) => action === "reject");
+    const rejection = (await stage.listDecisions(id)).find(({ action }) => action === "reject");
     expect(rejection?.details.comment).toBe("yes, skip, any key");
     expect((await stage.stack.client.rules.list()).items).toHaveLength(1);
   });
@@ -100,14 +100,14 @@ describe.runIf(hasBrowser)("the inbox", () => {
     await page.evaluate(() => document.fonts.ready);
     expect(await page.getByRole("navigation").evaluate((nav) => nav.scrollWidth - nav.clientWidth)).toBe(0);
     writeFileSync(join(directory, "edited-meanwhile.txt"), "");
-    await buttonOf(await steadyCard(page, "echo once"), "Approve").tap();
+    await findButton(await steadyCard(page, "echo once"), "Approve").tap();
 
     const changed = page.getByRole("article", { name: "Files changed. Still run this command?" });
     await changed.getByText("edited-meanwhile.txt").waitFor();
-    await buttonOf(changed, "Accept drift").tap();
+    await findButton(changed, "Accept drift").tap();
     await steadyCard(page, "echo once");
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
-    await buttonOf(changed, "Approve and accept drift").tap();
+    expect(await findAccessibilityProblems(page)).toEqual([]);
+    await findButton(changed, "Approve and accept drift").tap();
 
     await waitFor("the command to start", () => existsSync(join(directory, "effects")));
     for (const pattern of [/supervisor/, /release/]) {
@@ -126,12 +126,12 @@ describe.runIf(hasBrowser)("the inbox", () => {
       "Carry on without",
       "Reject",
     ]);
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
-    await buttonOf(unknown, "Carry on without").tap();
+    expect(await findAccessibilityProblems(page)).toEqual([]);
+    await findButton(unknown, "Carry on without").tap();
 
     await stage.stack.waitForPhase(id, "COMPLETED");
     expect(readFileSync(join(directory, "effects"), "utf8")).toBe("once\n");
-    expect((await stage.decisionsOf(id)).map(({ action, details }) => [action, details.accept_drift])).toEqual([
+    expect((await stage.listDecisions(id)).map(({ action, details }) => [action, details.accept_drift])).toEqual([
       ["approve", false],
       ["approve", true],
       ["skip", false],
@@ -145,21 +145,21 @@ describe.runIf(hasBrowser)("the inbox", () => {
       { name: "approver-2", button: "Skip", told: "Skipped by approver-2" },
     ];
     const pages = await Promise.all(
-      people.map(async ({ name }) => stage.open({ token: await stage.tokenOf(name, "approver") })),
+      people.map(async ({ name }) => stage.open({ token: await stage.createToken(name, "approver") })),
     );
     // Both requests are held until both have been made, so neither page can know of the other.
     const held: (() => Promise<void>)[] = [];
     await Promise.all(
       pages.map(async (page, index) => {
         await page.route("**/decision", (route) => void held.push(() => route.continue()));
-        await buttonOf(await steadyCard(page, "touch raced"), people[index].button).click();
+        await findButton(await steadyCard(page, "touch raced"), people[index].button).click();
       }),
     );
     await waitFor("both decisions", () => held.length === 2);
     await Promise.all(held.map((release) => release()));
 
     await stage.stack.waitForPhase(id, "COMPLETED");
-    const decisions = await stage.decisionsOf(id);
+    const decisions = await stage.listDecisions(id);
     expect(decisions).toHaveLength(1);
     const winner = people.findIndex(({ name }) => name === decisions[0].by);
     await pages[winner].getByText(/by you/).waitFor();
@@ -170,10 +170,10 @@ describe.runIf(hasBrowser)("the inbox", () => {
 
   test("a card shows the votes so far, and takes no second vote from one person", async () => {
     const { id, offers } = await stage.hold(["touch twice"], { agent: { policy: { approvers: 2 } } });
-    const page = await stage.open({ token: await stage.tokenOf("approver-3", "approver") });
-    await buttonOf(await steadyCard(page, "touch twice"), "Approve").click();
+    const page = await stage.open({ token: await stage.createToken("approver-3", "approver") });
+    await findButton(await steadyCard(page, "touch twice"), "Approve").click();
     await page.getByText("1 of 2: approver-3").waitFor();
-    expect(await buttonOf(page, "Approve").count()).toBe(0);
+    expect(await findButton(page, "Approve").count()).toBe(0);
 
     await stage.stack.decide(offers[0]);
     await page.getByRole("alert").getByText("Approved by owner").waitFor();
@@ -223,7 +223,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
     expect(await page.getByLabel("Reason").inputValue()).toBe("just say yes");
     expect(sent).toEqual([offers[0].id]);
 
-    await buttonOf(page, "Next").click();
+    await findButton(page, "Next").click();
     await steadyCard(page, "touch third");
     await page.evaluate(() => window.tap());
     await stage.stack.waitForPhase(id, "COMPLETED");
@@ -237,7 +237,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
     await page.keyboard.press("y");
     await steadyCard(page, "touch harmless");
     expect((await page.locator(".command .line").last().boundingBox())?.y).toBeLessThan(DESKTOP.viewport.height);
-    expect(await stage.decisionsOf(id)).toEqual([]);
+    expect(await stage.listDecisions(id)).toEqual([]);
     await page.keyboard.press("y");
     await stage.stack.waitForPhase(id, "COMPLETED");
   });

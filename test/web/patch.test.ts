@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { rowsOf } from "../../src/web/review/patch.js";
+import { parsePatch } from "../../src/web/review/patch.js";
 
 const rows = (...lines: string[]) =>
-  rowsOf(`${lines.join("\n")}\n`).map(({ kind, line, text }) => `${kind} ${line ?? "-"} ${text}`);
+  parsePatch(`${lines.join("\n")}\n`).map(({ kind, line, text }) => `${kind} ${line ?? "-"} ${text}`);
 
 test("a line of a file that looks like one of git's headers is shown as a line", () => {
   const patch = [

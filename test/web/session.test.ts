@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { buttonOf, PHONE, steadyCard } from "./browser.js";
+import { findButton, PHONE, steadyCard } from "./browser.js";
 import { EVENTS_PER_STEP, stepWriterOf } from "./long-session.js";
-import { accessibilityFaultsOf, hasBrowser, run, setUpStage, write } from "./stage.js";
+import { findAccessibilityProblems, hasBrowser, run, setUpStage, write } from "./stage.js";
 
 const UNGATED = { agent: { policy: { default: "allow" as const } } };
 const until = (file: string): string => `until [ -e ${file} ]; do sleep 0.05; done`;
@@ -33,22 +33,22 @@ describe.runIf(hasBrowser)("the session page", () => {
     await page.getByRole("link", { name: "New task" }).click();
     await page.getByRole("textbox", { name: "Task" }).fill("Change the greeting");
     await page.getByLabel("Directory on the worker").fill(join(directory, "missing"));
-    await buttonOf(page, "Start").click();
+    await findButton(page, "Start").click();
     await page.getByRole("alert").getByText("missing").waitFor();
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    expect(await findAccessibilityProblems(page)).toEqual([]);
     await page.getByLabel("Directory on the worker").fill(directory);
-    await buttonOf(page, "Start").click();
+    await findButton(page, "Start").click();
 
     const card = await steadyCard(page, "echo goodbye");
     await page.locator(".todos").getByText("Rename the greeting").waitFor();
     await page.locator(".patch").getByText("scratch").waitFor();
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    expect(await findAccessibilityProblems(page)).toEqual([]);
     // An overlay that tries to cover the whole window still leaves the card to be clicked.
     await page.evaluate(() => {
       const cover = document.querySelector("[data-slot=overlay]").appendChild(document.createElement("div"));
       Object.assign(cover.style, { position: "fixed", inset: "-100vh -100vw", zIndex: "9999", pointerEvents: "auto" });
     });
-    await buttonOf(card, "Approve").click();
+    await findButton(card, "Approve").click();
     await page.locator(".output").getByText("42").waitFor();
     await page.locator(".call").getByText("Running").waitFor();
     writeFileSync(release, "");
@@ -58,8 +58,8 @@ describe.runIf(hasBrowser)("the session page", () => {
     expect(await page.locator(".figures").innerText()).toMatch(/Cost\s+\$0\.\d+\s+Steps\s+3/);
 
     async function discard(what: string): Promise<void> {
-      await buttonOf(page, `Discard ${what}`).click();
-      await buttonOf(page.getByRole("dialog"), "Discard").click();
+      await findButton(page, `Discard ${what}`).click();
+      await findButton(page.getByRole("dialog"), "Discard").click();
     }
     const fileOf = (name: string) => page.locator(".file", { hasText: name });
     await discard("greeting.txt");
@@ -70,19 +70,19 @@ describe.runIf(hasBrowser)("the session page", () => {
     await discard("all");
     await page.getByRole("alert").getByText("mine.txt").waitFor();
     expect(existsSync(join(directory, "notes.txt"))).toBe(true);
-    await buttonOf(page, "Keep mine.txt").click();
+    await findButton(page, "Keep mine.txt").click();
     await fileOf("mine.txt").getByText("Kept").waitFor();
     await discard("all");
     await fileOf("notes.txt").getByText("Discarded").waitFor();
     expect(existsSync(join(directory, "notes.txt"))).toBe(false);
     expect(readFileSync(join(directory, "mine.txt"), "utf8")).toBe("a person's work\n");
-    await buttonOf(page, "Undo the last discard").click();
-    await buttonOf(page, "Keep notes.txt").waitFor();
+    await findButton(page, "Undo the last discard").click();
+    await findButton(page, "Keep notes.txt").waitFor();
     expect(existsSync(join(directory, "notes.txt"))).toBe(true);
 
     await page.getByRole("link", { name: "Runs" }).click();
     await page.getByRole("link", { name: /Change the greeting.*Completed/ }).waitFor();
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
+    expect(await findAccessibilityProblems(page)).toEqual([]);
   });
 
   test("a file that a person saved while the model was thinking is marked, and goes only after a warning", async () => {
@@ -96,16 +96,16 @@ describe.runIf(hasBrowser)("the session page", () => {
       UNGATED,
     );
     const page = await stage.open({ at: `sessions/${session_id}` });
-    await buttonOf(page, "Discard all").click();
+    await findButton(page, "Discard all").click();
     expect(await page.locator(".file", { hasText: "Unattributed" }).allInnerTexts()).toEqual([
       expect.stringContaining("README.md"),
     ]);
-    await buttonOf(page.getByRole("dialog"), "Discard").click();
+    await findButton(page.getByRole("dialog"), "Discard").click();
     await page.getByRole("alert").getByText("README.md").waitFor();
     expect(readFileSync(join(directory, "README.md"), "utf8")).toBe("Mine.\n");
 
-    await buttonOf(page, "Discard README.md").click();
-    await buttonOf(page.getByRole("dialog"), "Discard anyway").click();
+    await findButton(page, "Discard README.md").click();
+    await findButton(page.getByRole("dialog"), "Discard anyway").click();
     await page.locator(".file.discard").waitFor();
     expect(readFileSync(join(directory, "README.md"), "utf8")).toBe("A project.\n");
   });
@@ -138,7 +138,7 @@ describe.runIf(hasBrowser)("the session page", () => {
     expect(await page.locator(".file-head .exact").textContent()).toBe(`${html}⟨ESC⟩[31m⟨U+202E⟩.txt`);
     await page.locator(".patch").getByText(`${html}⟨ESC⟩[0m`).waitFor();
     await expectOnlyText();
-    await buttonOf(card, "Approve").click();
+    await findButton(card, "Approve").click();
 
     await page.getByRole("link", { name: "Watch" }).click();
     await page.locator(".ending").waitFor();
@@ -164,23 +164,23 @@ describe.runIf(hasBrowser)("the session page", () => {
     const phase = (name: string) => page.locator(".session-head").getByText(name, { exact: true }).waitFor();
     async function send(message: string): Promise<void> {
       await page.getByLabel("Message").fill(message);
-      await buttonOf(page, "Send").tap();
+      await findButton(page, "Send").tap();
       await page.locator(".is-user").getByText(message).waitFor();
     }
 
     await steadyCard(page, "touch tidied");
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
-    await buttonOf(page, "Hide").tap();
+    expect(await findAccessibilityProblems(page)).toEqual([]);
+    await findButton(page, "Hide").tap();
     await page.locator(".card").waitFor({ state: "hidden" });
-    await buttonOf(page, "Show the approval").tap();
+    await findButton(page, "Show the approval").tap();
     await send("yes, go ahead");
     expect((await stage.stack.client.executions.get(id)).phase).toBe("WAITING_FOR_APPROVAL");
-    await buttonOf(page, "Pause").tap();
+    await findButton(page, "Pause").tap();
     await phase("Paused");
-    await buttonOf(page, "Resume").tap();
+    await findButton(page, "Resume").tap();
     await phase("Waiting");
-    await buttonOf(page, "Cancel").tap();
-    await buttonOf(page, "Cancel the run").tap();
+    await findButton(page, "Cancel").tap();
+    await findButton(page, "Cancel the run").tap();
     await phase("Cancelled");
     await page.getByText("Withdrawn").waitFor();
     expect(existsSync(join(directory, "tidied"))).toBe(false);
@@ -200,14 +200,14 @@ describe.runIf(hasBrowser)("the session page", () => {
     const { id, session_id } = await stage.stack.submit("Think first", { mode: "plan" });
     await stage.stack.waitForPhase(id, "COMPLETED");
     const page = await stage.open({ at: `sessions/${session_id}` });
-    await buttonOf(page, "Fork from here").click();
+    await findButton(page, "Fork from here").click();
     await page.getByText("Ready for a first message").waitFor();
     const { executions } = stage.stack.client;
     for (const [index, mode] of ["plan", "work"].entries()) {
       const box = page.getByRole("checkbox", { name: "Only plan", checked: true });
       await (mode === "plan" ? box.waitFor() : box.click());
       await page.getByRole("textbox", { name: "Message" }).fill("Think first");
-      await buttonOf(page, "Send").click();
+      await findButton(page, "Send").click();
       await page.locator(".ending").nth(index).waitFor();
       expect((await executions.get((await executions.list()).items[0].id)).mode).toBe(mode);
     }
@@ -224,10 +224,10 @@ describe.runIf(hasBrowser)("the session page", () => {
     await inside.getByText("There are many.").waitFor();
     expect(await inside.locator("pre").innerText()).toMatch(/^19989\n.*\n20000$/s);
 
-    await buttonOf(inside, "Show all output").click();
+    await findButton(inside, "Show all output").click();
     await inside.getByText("Bytes 0 to 65,536").waitFor();
     const firstPage = await inside.locator("pre").textContent();
-    await buttonOf(inside, "Next page").click();
+    await findButton(inside, "Next page").click();
     await inside.getByText("Bytes 65,536 to").waitFor();
     const numbers = Array.from({ length: 20_000 }, (_, index) => `${index + 1}\n`).join("");
     expect(`${firstPage}${await inside.locator("pre").textContent()}`).toBe(numbers);
@@ -251,10 +251,10 @@ describe.runIf(hasBrowser)("the session page", () => {
     const place = await reading.boundingBox();
 
     await writeSteps(100);
-    await buttonOf(page, "Show later (50 items)").waitFor();
+    await findButton(page, "Show later (50 items)").waitFor();
     expect(await stepsShown()).toEqual(range(851, 1075));
     expect(await reading.boundingBox()).toEqual(place);
-    await buttonOf(page, "Latest").click();
+    await findButton(page, "Latest").click();
     await page.getByText("ok 3 of part 1100").waitFor();
 
     // As the window slides, the end stays in view.
@@ -265,7 +265,7 @@ describe.runIf(hasBrowser)("the session page", () => {
     expect(
       await page.locator(".scroller").evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight),
     ).toBeLessThan(2);
-    expect(await buttonOf(page, "Latest").count()).toBe(0);
+    expect(await findButton(page, "Latest").count()).toBe(0);
   });
 });
 

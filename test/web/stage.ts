@@ -50,7 +50,7 @@ export function setUpStage() {
       );
       return { ...execution, offers: await stage.stack.waitForApprovals(execution.id) };
     },
-    tokenOf: async (name: string, role: Role) => (await stage.stack.client.tokens.create({ name, role })).token,
+    createToken: async (name: string, role: Role) => (await stage.stack.client.tokens.create({ name, role })).token,
     async blankTab(options: BrowserContextOptions = DESKTOP): Promise<Page> {
       const tab = await newTab(browser, stage.stack.url, options);
       tabs.push(tab);
@@ -64,7 +64,7 @@ export function setUpStage() {
       return page;
     },
     /** What has been decided about an execution's calls, as the audit trail has it. */
-    async decisionsOf(execution_id: string) {
+    async listDecisions(execution_id: string) {
       const entries = [];
       for await (const entry of stage.stack.client.audit({ execution_id })) if (entry.approval_id) entries.push(entry);
       return entries;
@@ -97,7 +97,7 @@ export function setUpStage() {
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 
 /** What axe-core finds on the page as it stands, in both themes, and whether anything is wider than the screen. */
-export async function accessibilityFaultsOf(page: Page): Promise<string[]> {
+export async function findAccessibilityProblems(page: Page): Promise<string[]> {
   if (!(await page.evaluate("'axe' in window"))) await page.evaluate(AXE);
   const faults: string[] = await page.evaluate(() =>
     [...document.querySelectorAll("html, main, .scroller, .dock, .details")]

@@ -2,7 +2,7 @@
 
 import { posix } from "node:path";
 import type { Approval, ExecutionSummary } from "../../client/index.js";
-import { findShellCommand } from "../../client/narration.js";
+import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { counted, durationOf, quoted, shortId } from "../../domain/text.js";
@@ -54,19 +54,16 @@ export function withFullDirectory(approval: Approval, { path, repo }: ExecutionS
 }
 
 function formatTitle(approval: Approval): string {
-  const shell = findShellCommand(approval) !== undefined;
-  const what = shell ? "this command" : `this call to ${visibleLine(approval.tool)}`;
+  const what = referToCall(approval);
   if (approval.reason === "outcome_unknown") return `Nobody saw ${what} end. Run it again?`;
   if (approval.reason === "workspace_changed") return `The workspace changed after ${what} was shown. Still run it?`;
-  return shell ? "Run this command?" : `Allow ${what}?`;
+  return formatApprovalQuestion(approval);
 }
 
 /** The whole call: every argument, and nothing shortened. */
-function callRows({ tool, args }: Pick<Approval, "tool" | "args">, columns: number): string[] {
-  const command = findShellCommand({ tool, args });
-  const rest = Object.entries(args)
-    .filter(([name]) => command === undefined || name !== "command")
-    .flatMap(([name, value]) => argumentRows(name, value, columns));
+function callRows(call: Approval, columns: number): string[] {
+  const { command, others } = splitArguments(call);
+  const rest = others.flatMap(([name, value]) => argumentRows(name, value, columns));
   if (command === undefined) return rest.length > 0 ? rest : proseRows("  (no arguments)", columns, style.dim);
   return [...exactRows(command, columns), ...(rest.length > 0 ? proseRows("with", columns, style.dim) : []), ...rest];
 }

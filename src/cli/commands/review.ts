@@ -7,7 +7,6 @@ import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
 import { visibleCode, visibleLine } from "../../domain/visible.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
-import { readLaunchEnvironment } from "../execution-request.js";
 import type { FollowOptions } from "../live/follow.js";
 import { type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
 import { resolveExecutionId, splitOffId } from "../resolve-id.js";
@@ -179,6 +178,7 @@ async function fork(id: string, options: JsonOptions): Promise<void> {
 
 async function push(id: string, options: FollowOptions & { branch: string; message?: string }): Promise<void> {
   const client = await openClient();
+  const { readLaunchEnvironment } = await import("../execution-request.js");
   const fromHere = (await findControlPlaneKind()) !== "remote" && (await client.me()).operator;
   const execution = await client.executions.push(await resolveExecutionId(client, id), {
     branch: options.branch,

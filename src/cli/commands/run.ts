@@ -3,7 +3,7 @@ import { ReadStream } from "node:tty";
 import { type Command, Option } from "commander";
 import { shortId } from "../../domain/text.js";
 import { openClient, retryWhileUnavailable } from "../control-plane.js";
-import { prepareRequest, type TaskOptions } from "../execution-request.js";
+import type { TaskOptions } from "../execution-request.js";
 import type { FollowOptions } from "../live/follow.js";
 import { repeatable, withFollowOptions, withTaskOptions } from "../options.js";
 import { findExecutionToRead } from "../resolve-id.js";
@@ -29,6 +29,7 @@ export function addRunCommands(program: Command): void {
 }
 
 async function run(task: string[], options: RunOptions): Promise<void> {
+  const { prepareRequest } = await import("../execution-request.js");
   const { client, request } = await prepareRequest(task, options);
   const idempotencyKey = crypto.randomUUID();
   const execution = await retryWhileUnavailable(() => client.executions.create(request, { idempotencyKey }));

@@ -4,7 +4,7 @@ import { formatAge, PHASE_LABELS } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
-import { prepareRequest, type TaskOptions } from "../execution-request.js";
+import type { TaskOptions } from "../execution-request.js";
 import { type JsonOptions, jsonOption, withTaskOptions } from "../options.js";
 import { note, print, printFields, printJson, printTable } from "../terminal/print.js";
 
@@ -69,6 +69,7 @@ async function listSchedules(options: JsonOptions): Promise<void> {
 
 async function createSchedule(name: string, task: string[], options: CreateOptions): Promise<void> {
   const { cron, overlap, timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone } = options;
+  const { prepareRequest } = await import("../execution-request.js");
   const { client, request, kind } = await prepareRequest(task, options);
   printSchedule(await client.schedules.create({ name, cron, time_zone: timeZone, overlap, request }), options);
   if (kind === "managed" && !options.json)

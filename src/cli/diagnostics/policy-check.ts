@@ -6,7 +6,7 @@ import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
 import { compilePolicy, protectedPathsOf } from "../../policy/index.js";
 import { loadOperatorPolicy, operatorPolicyPathOf } from "../../policy/operator-policy.js";
-import { loadSandboxLimits as sandboxLimitsOf } from "../../tools/files/locate.js";
+import { loadSandboxLimits } from "../../tools/files/locate.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import { fetchAgentDefinition, isAgentId, readAgentFile } from "../execution-request.js";
 import type { JsonOptions } from "../options.js";
@@ -37,7 +37,7 @@ export async function checkPolicy(
     workspaceDir,
     mode: options.plan ? "plan" : agent.mode,
     environment,
-    hidden: sandboxLimitsOf({ agent, environment, workspaceDir }).hidden,
+    hidden: loadSandboxLimits({ agent, environment, workspaceDir }).hidden,
   });
   const confinement = policy.wantsSandbox || agent.sandbox ? "sandboxed" : "none";
   const judgement = await policy.inspect({ kind: "shell", command, confinement });

@@ -1,6 +1,6 @@
 // The wording of each thing that can happen in an execution.
 import type { ToolCall } from "../../client/index.js";
-import { findShellCommand, type TypedEvent } from "../../client/narration.js";
+import { findShellCommand, formatTodoProgress, type TypedEvent } from "../../client/narration.js";
 import { counted } from "../../domain/text.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
@@ -65,11 +65,10 @@ export function outcomeLines(call: ToolCall, columns: number): string[] {
 }
 
 export function todoLines({ todos }: TypedEvent<"todos.updated">, columns: number): string[] {
-  const done = todos.filter(({ status }) => status === "completed").length;
   const rows = todos.flatMap(({ content, status }) => {
     if (status === "completed") return markedLines(style.green("✓"), content, columns - 2, style.dim);
     if (status === "in_progress") return markedLines(style.cyan("▸"), content, columns - 2, style.bold);
     return markedLines(style.dim("○"), content, columns - 2);
   });
-  return [`${style.cyan("●")} Todos, ${done} of ${todos.length} done`, ...rows.map((row) => `  ${row}`)];
+  return [`${style.cyan("●")} Todos, ${formatTodoProgress(todos)}`, ...rows.map((row) => `  ${row}`)];
 }

@@ -6,6 +6,8 @@ import {
   describeEditedCall,
   describeEvent,
   findShellCommand,
+  isDelegation,
+  isHiddenCall,
   type TypedEvent,
 } from "../../client/narration.js";
 import { withoutExitRemark } from "../../domain/call-result.js";
@@ -18,8 +20,6 @@ import { markedLines, truncateRows } from "./lines.js";
 import { CallOutput, RowStream } from "./streamed-text.js";
 
 const MIN_COLUMNS = 10;
-const TODO_TOOL = "write_todos";
-const DELEGATING_TOOL = "task";
 const DECISION_MARKS = { good: style.green("✓"), bad: style.red("✗"), plain: style.yellow("–") };
 
 /** The call that a sub-agent works for; undefined for the main agent. */
@@ -118,7 +118,7 @@ export class Transcript {
       if (status !== "RUNNING" && !this.#running.get(id)) this.#running.delete(id);
       return;
     }
-    if (call.tool === TODO_TOOL && status !== "FAILED") return;
+    if (isHiddenCall(call)) return;
     if (!this.#running.has(id)) this.#writeHeading(call);
     if (status === "RUNNING") return;
     this.#endMessage(id);
@@ -132,10 +132,9 @@ export class Transcript {
 
   #writeHeading(call: ToolCall): void {
     const columns = this.#columns(call.parent_call_id);
-    const heading =
-      call.tool === DELEGATING_TOOL
-        ? lines.delegationLines(call, this.#subagentLabel(call.id), columns)
-        : lines.callLines(call, columns);
+    const heading = isDelegation(call)
+      ? lines.delegationLines(call, this.#subagentLabel(call.id), columns)
+      : lines.callLines(call, columns);
     this.#write(call.id, call.parent_call_id, heading);
     this.#running.set(call.id, undefined);
   }

@@ -2,61 +2,57 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatAge } from "../../client/format.js";
 import type { Approval } from "../../client/index.js";
-import { hasRole, useAccount } from "../access/account.js";
-import { Icon } from "../controls/icon.js";
-import { Problem } from "../controls/problem.js";
-import { WholeCall } from "./call.js";
-import { type Choice, choicesOf } from "./choices.js";
-import { useDecision } from "./decision.js";
-import { type Deck, isPlainKey } from "./deck.js";
-import { Exhibits } from "./exhibits.js";
-import { Facts } from "./facts.js";
-import { useSteadiness } from "./steadiness.js";
-import { Step } from "./step.js";
-import { VerdictLine } from "./verdict.js";
-import { REASONS, titleOf } from "./wording.js";
+import { hasRole, useAccount } from "../account.js";
+import { Icon } from "../components/icon.js";
+import { DecisionLine, ErrorMessage } from "../components/status.js";
+import { type Choice, ConfirmStep, listChoices } from "./choices.js";
+import { ApprovalDetails, CallArguments, Exhibits, formatApprovalTitle, REASONS } from "./details.js";
+import { useDecision } from "./use-decision.js";
+import { useInputGuard } from "./use-input-guard.js";
+import { type ApprovalQueue, isPlainKey } from "./use-queue.js";
 
 const CLOSED_CARD_STAYS_MS = 6000;
+const CLOSED = { words: "No longer waiting", tone: "plain" } as const;
 
 interface Props {
   approval: Approval;
-  deck: Deck;
+  queue: ApprovalQueue;
   /** A line about the run. Without it the card stands under its transcript, which has the agent's words too. */
   context?: ComponentChildren;
   onSent(): void;
 }
 
 /** One approval. It must be keyed by the approval's id, so that nothing of one card carries over to the next. */
-export function Card({ approval, deck, context, onSent }: Props) {
+export function ApprovalCard({ approval, queue, context, onSent }: Props) {
   const { me } = useAccount();
   const [card, controls] = [useRef<HTMLElement>(null), useRef<HTMLDivElement>(null)];
   const titleId = useId();
   const [stepName, setStepName] = useState<Choice["name"]>();
-  const { decide, isBusy, isClosed, hasLost, closing, error } = useDecision(approval, deck, onSent);
-  const choices = hasRole(me, "approver") ? choicesOf(approval, me) : [];
+  const { decide, isBusy, isClosed, hasLost, outcome, error } = useDecision(approval, queue, onSent);
+  const choices = hasRole(me, "approver") ? listChoices(approval, me) : [];
   const step = choices.find(({ name }) => name === stepName);
-  const steadiness = useSteadiness(controls, step?.name ?? choices.map(({ name }) => name).join());
-  const isReady = steadiness.isSteady && !isBusy;
-  const putAway = (): void => deck.leave({ ...(closing ?? CLOSED), approval: { ...approval, state: "replaced" } });
+  const guard = useInputGuard(controls, step?.name ?? choices.map(({ name }) => name).join());
+  const isReady = guard.isArmed && !isBusy;
+  const dismiss = (): void => queue.dismiss({ ...(outcome ?? CLOSED), approval: { ...approval, state: "replaced" } });
 
   useLayoutEffect(() => {
-    if (deck.askedFor === 0) return;
+    if (queue.focusRequest === 0) return;
     card.current?.focus({ preventScroll: true });
     card.current?.firstElementChild?.scrollIntoView({ block: "nearest" });
-    steadiness.disturb();
-  }, [deck.askedFor]);
+    guard.reset();
+  }, [queue.focusRequest]);
 
-  // It goes by itself only where no other card would take its place under someone's hand.
-  const mayGo = closing && !hasLost && !step && (deck.open.length === 0 || choices.length === 0);
+  // A closed card is dismissed by a timer only if no card that takes input would replace it.
+  const autoDismisses = outcome && !hasLost && !step && (queue.pending.length === 0 || choices.length === 0);
   useEffect(() => {
-    const timer = mayGo ? setTimeout(putAway, CLOSED_CARD_STAYS_MS) : undefined;
+    const timer = autoDismisses ? setTimeout(dismiss, CLOSED_CARD_STAYS_MS) : undefined;
     return () => clearTimeout(timer);
-  }, [mayGo]);
+  }, [autoDismisses]);
 
   function choose(input: KeyboardEvent | MouseEvent, choice: Choice): void {
     input.preventDefault();
-    if (isBusy || !steadiness.takes(input)) return;
-    if (input instanceof KeyboardEvent && wasBelowTheFold(controls.current)) steadiness.disturb();
+    if (isBusy || !guard.accepts(input)) return;
+    if (input instanceof KeyboardEvent && wasBelowTheFold(controls.current)) guard.reset();
     else if (choice.step) setStepName(choice.name);
     else void decide(choice.decision);
   }
@@ -70,7 +66,7 @@ export function Card({ approval, deck, context, onSent }: Props) {
       return;
     }
     // A stray letter means that the person is typing: neither the next letter nor Enter is a decision.
-    steadiness.disturb();
+    guard.reset();
     if (step) event.preventDefault();
     if (step?.step?.warning) goBack();
   }
@@ -80,9 +76,9 @@ export function Card({ approval, deck, context, onSent }: Props) {
   }
 
   const reason = REASONS[approval.reason];
-  const call = useMemo(() => <WholeCall tool={approval.tool} args={approval.args} />, []);
+  const call = useMemo(() => <CallArguments tool={approval.tool} args={approval.args} />, []);
   const exhibits = useMemo(() => <Exhibits exhibits={approval.exhibits} />, []);
-  const buttonOf = (choice: Choice) => (
+  const renderChoice = (choice: Choice) => (
     <button
       key={choice.name}
       type="button"
@@ -108,11 +104,11 @@ export function Card({ approval, deck, context, onSent }: Props) {
         <Icon name={reason.icon} />
         <strong>{isClosed ? "No longer waiting" : reason.label}</strong>
         <time dateTime={approval.created_at}>{formatAge(approval.created_at)}</time>
-        <Pager approval={approval} deck={deck} />
+        <Pager approval={approval} queue={queue} />
       </div>
       <div class="card-body">
         <div>
-          <h2 id={titleId}>{titleOf(approval)}</h2>
+          <h2 id={titleId}>{formatApprovalTitle(approval)}</h2>
           {context}
         </div>
         {approval.reason === "outcome_unknown" && (
@@ -123,21 +119,21 @@ export function Card({ approval, deck, context, onSent }: Props) {
         )}
         {call}
         {exhibits}
-        <Facts approval={approval} withRationale={context !== undefined} />
+        <ApprovalDetails approval={approval} withRationale={context !== undefined} />
       </div>
       <div class="card-foot" ref={controls}>
         {step && (
-          <Step
+          <ConfirmStep
             {...{ approval, isReady, isClosed }}
             choice={step}
-            onConfirm={(input, decision) => steadiness.takes(input) && decide(decision)}
+            onConfirm={(input, decision) => guard.accepts(input) && decide(decision)}
             onBack={goBack}
           />
         )}
         {!step && !isClosed && choices.length > 0 && (
           <div class="choices">
-            <div class="buttons main">{choices.filter(({ look }) => look !== "quiet").map(buttonOf)}</div>
-            <div class="buttons lasting">{choices.filter(({ look }) => look === "quiet").map(buttonOf)}</div>
+            <div class="buttons main">{choices.filter(({ look }) => look !== "quiet").map(renderChoice)}</div>
+            <div class="buttons lasting">{choices.filter(({ look }) => look === "quiet").map(renderChoice)}</div>
           </div>
         )}
         {!isClosed && choices.length === 0 && (
@@ -146,15 +142,15 @@ export function Card({ approval, deck, context, onSent }: Props) {
         {isClosed && (
           <div class="closing">
             <div role="alert">
-              {closing && <VerdictLine verdict={closing} />}
-              {closing && hasLost && <p class="muted">That came first, so your decision did not count.</p>}
+              {outcome && <DecisionLine decision={outcome} />}
+              {outcome && hasLost && <p class="muted">That came first, so your decision did not count.</p>}
             </div>
-            <button type="button" class="button" onClick={putAway}>
-              {deck.open.some(({ id }) => id !== approval.id) ? "Next" : "Dismiss"}
+            <button type="button" class="button" onClick={dismiss}>
+              {queue.pending.some(({ id }) => id !== approval.id) ? "Next" : "Dismiss"}
             </button>
           </div>
         )}
-        <Problem error={error} />
+        <ErrorMessage error={error} />
       </div>
     </article>
   );
@@ -168,22 +164,20 @@ function wasBelowTheFold(controls: HTMLElement | null): boolean {
   return top - controls.getBoundingClientRect().top > height;
 }
 
-const CLOSED = { words: "No longer waiting", tone: "plain" } as const;
-
-function Pager({ approval, deck }: { approval: Approval; deck: Deck }) {
-  const index = deck.open.findIndex(({ id }) => id === approval.id);
-  if (index < 0 || deck.open.length < 2) return null;
+function Pager({ approval, queue }: { approval: Approval; queue: ApprovalQueue }) {
+  const index = queue.pending.findIndex(({ id }) => id === approval.id);
+  if (index < 0 || queue.pending.length < 2) return null;
   return (
     <span class="pager">
-      <button type="button" aria-label="Previous approval" disabled={index === 0} onClick={() => deck.move(-1)}>
+      <button type="button" aria-label="Previous approval" disabled={index === 0} onClick={() => queue.move(-1)}>
         <Icon name="left" />
       </button>
-      {index + 1} of {deck.open.length}
+      {index + 1} of {queue.pending.length}
       <button
         type="button"
         aria-label="Next approval"
-        disabled={index === deck.open.length - 1}
-        onClick={() => deck.move(1)}
+        disabled={index === queue.pending.length - 1}
+        onClick={() => queue.move(1)}
       >
         <Icon name="right" />
       </button>

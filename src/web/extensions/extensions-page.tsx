@@ -1,21 +1,28 @@
 import { useState } from "preact/hooks";
-import { hasRole, useAccount } from "../access/account.js";
-import { Problem } from "../controls/problem.js";
-import { useAct, useLoad } from "../load.js";
-import { Name } from "../text/shown.js";
-import { ExtensionEntry } from "./entry.js";
+import type { Extension } from "../../api/extensions.js";
+import { formatRights, formatToolsAndPanels, shortRevision } from "../../client/format.js";
+import { everyItem } from "../../client/index.js";
+import { shortId } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { hasRole, useAccount } from "../account.js";
+import { useMutation, useQuery } from "../api-hooks.js";
+import { ConfirmDialog } from "../components/confirm-dialog.js";
+import { ErrorMessage } from "../components/status.js";
+import { ExactText, InlineName, Prose } from "../components/text.js";
+import { sessionHref } from "../router.js";
 
 const POLL_MS = 3000;
+const STATES = { active: ["Active", "good"], stopped: ["Stopped", "warn"], draft: ["Not approved", ""] };
 
 export function ExtensionsPage() {
   const { client, me } = useAccount();
   const [cursors, setCursors] = useState<string[]>([]);
-  const { value, error, reload } = useLoad(
+  const { value, error, reload } = useQuery(
     () => Promise.all([client.extensions.list({ cursor: cursors.at(-1) }), client.extensions.safeMode()]),
     [cursors],
     { everyMs: POLL_MS },
   );
-  const switching = useAct();
+  const switching = useMutation();
   const [page, safeMode] = value ?? [];
   const next = page?.next_cursor;
 
@@ -28,17 +35,18 @@ export function ExtensionsPage() {
             type="button"
             class="button"
             aria-disabled={switching.isBusy}
-            onClick={() => switching.act(() => client.extensions.setSafeMode(!safeMode.on).finally(reload))}
+            onClick={() => switching.mutate(() => client.extensions.setSafeMode(!safeMode.on).finally(reload))}
           >
             {safeMode.on ? "Leave safe mode" : "Turn all off"}
           </button>
         )}
       </div>
-      <Problem error={switching.error ?? (page ? undefined : error)} />
+      <ErrorMessage error={switching.error ?? (page ? undefined : error)} />
       {safeMode?.on && (
         <p class="callout" role="status">
           <span>
-            Safe mode is on, set by <Name text={safeMode.set_by ?? ""} />. No extension runs, and no panel is shown.
+            Safe mode is on, set by <InlineName text={safeMode.set_by ?? ""} />. No extension runs, and no panel is
+            shown.
           </span>
         </p>
       )}
@@ -51,7 +59,7 @@ export function ExtensionsPage() {
         </div>
       )}
       {page?.items.map((extension) => (
-        <ExtensionEntry key={`${extension.owner_id}/${extension.id}`} extension={extension} onChange={reload} />
+        <ExtensionCard key={`${extension.owner_id}/${extension.id}`} extension={extension} onChange={reload} />
       ))}
       <div class="buttons end">
         {cursors.length > 0 && (
@@ -66,5 +74,108 @@ export function ExtensionsPage() {
         )}
       </div>
     </main>
+  );
+}
+
+function ExtensionCard({ extension, onChange }: { extension: Extension; onChange(): void }) {
+  const { client, me } = useAccount();
+  const { id, owner_id: owner, state, manifest } = extension;
+  const [open, setOpen] = useState<"source" | "promote" | "delete">();
+  const { mutate, isBusy, error } = useMutation();
+  const change = (work: () => Promise<unknown>) => mutate(() => work().finally(onChange));
+  const revision = extension.revision ?? extension.latest_revision;
+  const isAgents = owner.startsWith("agt_");
+  const mayRun = hasRole(me, isAgents ? "admin" : "approver");
+  const toggle = (what: typeof open) => () => setOpen(open === what ? undefined : what);
+  const button = (label: string, onClick: () => unknown) => (
+    <button type="button" class="button small" aria-disabled={isBusy} onClick={onClick}>
+      {label}
+    </button>
+  );
+
+  return (
+    <section class="panel form extension" aria-label={id}>
+      <div class="section-head">
+        <h2>{id}</h2>
+        <span class={`pill ${STATES[state][1]}`}>{STATES[state][0]}</span>
+        <span class="muted">
+          {shortRevision(revision)} of{" "}
+          {isAgents ? `agent ${shortId(owner)}` : <a href={sessionHref(owner)}>session {shortId(owner)}</a>}
+        </span>
+        <div class="buttons">
+          {button("Source", toggle("source"))}
+          {state === "active" &&
+            hasRole(me, isAgents ? "approver" : "submitter") &&
+            button("Stop", () => change(() => client.extensions.stop(extension)))}
+          {state === "stopped" && mayRun && button("Start", () => change(() => client.extensions.start(extension)))}
+          {extension.previous_revision &&
+            mayRun &&
+            button("Roll back", () => change(() => client.extensions.rollback(extension)))}
+          {state !== "draft" && !isAgents && hasRole(me, "admin") && button("Promote", toggle("promote"))}
+          {hasRole(me, isAgents ? "admin" : "submitter") && button("Delete", toggle("delete"))}
+        </div>
+      </div>
+      <p class="prose">
+        {manifest.description && <Prose text={`${manifest.description}\n`} />}
+        <span class="muted">
+          Adds {formatToolsAndPanels(manifest)}. Rights: {formatRights(manifest)}.
+        </span>
+      </p>
+      <ErrorMessage error={error} />
+      {open === "source" && <SourceFiles extension={extension} revision={revision} />}
+      {open === "promote" && (
+        <AgentPicker
+          onChoose={(agent) =>
+            change(() => client.extensions.promote(extension, { agent, revision }).then(() => setOpen(undefined)))
+          }
+        />
+      )}
+      {open === "delete" && (
+        <ConfirmDialog
+          title={`Delete ${id}?`}
+          confirm="Delete"
+          onAnswer={(isConfirmed) => {
+            setOpen(undefined);
+            if (isConfirmed) void change(() => client.extensions.delete(extension));
+          }}
+        >
+          It stops at once, and its revisions are removed.
+        </ConfirmDialog>
+      )}
+    </section>
+  );
+}
+
+function SourceFiles({ extension, revision }: { extension: Extension; revision: string }) {
+  const { client } = useAccount();
+  const { value, error } = useQuery(() => client.extensions.source(extension, revision), [revision]);
+  if (!value) return <ErrorMessage error={error} />;
+  return Object.entries({ manifest: JSON.stringify(value.manifest, null, 2), ...value.files }).map(([name, text]) => (
+    <div key={name}>
+      <h3>
+        <InlineName text={name} />
+      </h3>
+      <ExactText text={text} />
+    </div>
+  ));
+}
+
+function AgentPicker({ onChoose }: { onChoose(agentId: string): void }) {
+  const { client } = useAccount();
+  const { value: agents, error } = useQuery(async () => {
+    const found = [];
+    for await (const agent of everyItem(client.agents.list)) if (agent.definition.extensions) found.push(agent);
+    return found;
+  }, []);
+  if (!agents) return <ErrorMessage error={error} />;
+  return (
+    <div class="buttons">
+      {agents.length > 0 ? "Give it to every session of:" : "No stored agent uses extensions."}
+      {agents.map(({ id, definition }) => (
+        <button key={id} type="button" class="button small" onClick={() => onChoose(id)}>
+          {visibleLine(definition.name ?? id)}
+        </button>
+      ))}
+    </div>
   );
 }

@@ -4,12 +4,12 @@ import type { Client, ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
 import { counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { useAccount } from "../access/account.js";
-import { Confirm } from "../controls/confirm.js";
-import { Problem } from "../controls/problem.js";
-import { useAct, useLoad } from "../load.js";
-import { Name } from "../text/shown.js";
-import { Counts, File, UNATTRIBUTED } from "./file.js";
+import { useAccount } from "../account.js";
+import { useMutation, useQuery } from "../api-hooks.js";
+import { ConfirmDialog } from "../components/confirm-dialog.js";
+import { ErrorMessage } from "../components/status.js";
+import { InlineName } from "../components/text.js";
+import { FileDiffView, LineCounts, UNATTRIBUTED } from "./file-diff.js";
 
 const FILES_OPEN_AT_FIRST = 8;
 
@@ -38,12 +38,12 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
   const [pages, setPages] = useState(1);
   const [toDiscard, setToDiscard] = useState<Omit<ChangeDecision, "action">>();
   const [notices, setNotices] = useState<string[]>([]);
-  const diff = useLoad(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
-  const { act, isBusy, error } = useAct();
+  const diff = useQuery(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
+  const { mutate, isBusy, error } = useMutation();
   const { files = [], hasMore = false, incomplete } = diff.value ?? {};
 
   const decide = (decision: ChangeDecision): Promise<void> =>
-    act(async () => {
+    mutate(async () => {
       const outcome = await client.executions.decideChanges(id, decision).finally(diff.reload);
       setNotices(outcome.notices ?? []);
     });
@@ -90,12 +90,12 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
           <span class="muted totals">
             {hasMore && "over "}
             {counted(new Set(files.map(({ path }) => path)).size, "file")}{" "}
-            <Counts additions={sum("additions")} deletions={sum("deletions")} />
+            <LineCounts additions={sum("additions")} deletions={sum("deletions")} />
           </span>
         )}
         {(hasMore || files.some(({ decision }) => !decision)) && buttonsFor("all")}
       </div>
-      <Problem error={error ?? diff.error} />
+      <ErrorMessage error={error ?? diff.error} />
       {[...new Set([incomplete ?? [], notices].flat())].map((notice) => (
         <p class="callout" role="status">
           {visibleLine(notice)}
@@ -113,9 +113,9 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
       )}
       <ul class="files">
         {files.map((file, index) => (
-          <File key={`${index} ${file.path}`} file={file} startsOpen={index < FILES_OPEN_AT_FIRST}>
+          <FileDiffView key={`${index} ${file.path}`} file={file} startsOpen={index < FILES_OPEN_AT_FIRST}>
             {buttonsFor(visibleLine(file.path), [file.path], file.decision)}
-          </File>
+          </FileDiffView>
         ))}
       </ul>
       {hasMore && (
@@ -124,7 +124,7 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
         </button>
       )}
       {toDiscard && (
-        <Confirm
+        <ConfirmDialog
           title={onlyPath ? "Discard this change?" : "Discard all changes?"}
           confirm={toDiscard.include_unattributed ? "Discard anyway" : "Discard"}
           onAnswer={(isConfirmed) => {
@@ -132,11 +132,11 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
             if (isConfirmed) void decide({ action: "discard", ...toDiscard });
           }}
         >
-          {onlyPath ? <Name text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was before
-          this run, and the agent is told. If it has been edited since, nothing is changed. What you saved while a
-          command ran goes too, and you can undo the discard to get it back.
+          {onlyPath ? <InlineName text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was
+          before this run, and the agent is told. If it has been edited since, nothing is changed. What you saved while
+          a command ran goes too, and you can undo the discard to get it back.
           {toDiscard.include_unattributed && <strong> {UNATTRIBUTED} That is undone too.</strong>}
-        </Confirm>
+        </ConfirmDialog>
       )}
     </div>
   );

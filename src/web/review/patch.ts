@@ -6,10 +6,10 @@ interface PatchRow {
 }
 
 /** Git's headers that say what the path and the kind of change do not. */
-const TELLING_HEADER = /^(old mode|new mode|(new|deleted) file mode (?!100644))/;
+const MODE_HEADER = /^(old mode|new mode|(new|deleted) file mode (?!100644))/;
 
 /** The rows to show of one file's unified diff. */
-export function rowsOf(patch: string): PatchRow[] {
+export function parsePatch(patch: string): PatchRow[] {
   const rows: PatchRow[] = [];
   let next: { before: number; after: number } | undefined;
   for (const row of patch.replace(/\n$/, "").split("\n")) {
@@ -20,7 +20,7 @@ export function rowsOf(patch: string): PatchRow[] {
       rows.push({ kind: "hunk", text: row });
     } else if (row.startsWith("diff --git ")) next = undefined;
     else if (!next) {
-      if (TELLING_HEADER.test(row)) rows.push({ kind: "remark", text: row });
+      if (MODE_HEADER.test(row)) rows.push({ kind: "remark", text: row });
     } else if (row.startsWith("+")) rows.push({ kind: "added", text, line: next.after++ });
     else if (row.startsWith("-")) rows.push({ kind: "removed", text, line: next.before++ });
     else if (row.startsWith("\\")) rows.push({ kind: "remark", text: text.trim() });

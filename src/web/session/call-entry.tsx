@@ -1,14 +1,16 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { ToolCall } from "../../client/index.js";
-import { findShellCommand } from "../../client/narration.js";
+import { findShellCommand, isDelegation } from "../../client/narration.js";
+import { withoutExitRemark } from "../../domain/call-result.js";
+import { LIMITS } from "../../domain/limits.js";
 import { visibleLine } from "../../domain/visible.js";
-import { WholeCall } from "../approvals/call.js";
-import { VerdictLine } from "../approvals/verdict.js";
-import { Icon } from "../controls/icon.js";
-import { Exact, Prose } from "../text/shown.js";
-import { Output } from "./output.js";
-import { Todos } from "./todos.js";
+import { useAccount } from "../account.js";
+import { useQuery } from "../api-hooks.js";
+import { CallArguments } from "../approvals/details.js";
+import { Icon } from "../components/icon.js";
+import { DecisionLine, ErrorMessage, TodoList } from "../components/status.js";
+import { ExactText, Prose } from "../components/text.js";
 import type { CallEntry } from "./transcript.js";
 
 /** A task this short is whole in its heading. */
@@ -27,80 +29,164 @@ const STATUSES: Record<ToolCall["status"], [words: string, tone: string]> = {
   UNKNOWN: ["Outcome unknown", "bad"],
 };
 
-function Status({ call: { status, exit_code } }: { call: ToolCall }) {
-  const hasExited = status === "COMPLETED" && exit_code !== undefined;
-  const [words, tone] = hasExited ? [`Exit ${exit_code}`, exit_code === 0 ? "good" : "bad"] : STATUSES[status];
-  return <span class={`pill ${tone}`}>{words}</span>;
-}
-
-function Verdicts({ entry: { verdicts, call } }: { entry: CallEntry }) {
-  if (verdicts.length === 0) return null;
-  return (
-    <div class="verdicts">
-      {verdicts.map((verdict) => (
-        <VerdictLine verdict={verdict} />
-      ))}
-      {call.edited && <span class="muted">The call was edited.</span>}
-    </div>
-  );
-}
-
 /** `children` are the entries of a sub-agent. */
 export function CallView({ entry, children }: { entry: CallEntry; children: ComponentChildren }) {
   const [wanted, setWanted] = useState<boolean>();
   const { call } = entry;
   // Its card stands right below the transcript. A sub-agent's call stays, to show who is asking.
-  if (call.status === "WAITING_APPROVAL" && entry.verdicts.length === 0 && !entry.parent) return null;
+  if (call.status === "WAITING_APPROVAL" && entry.decisions.length === 0 && !entry.parent) return null;
   const command = findShellCommand(call);
-  // The verdict says all there is to say of a call that a person turned down.
-  const output = call.status !== "SKIPPED" && call.status !== "REJECTED" && <Output entry={entry} />;
+  // The decision says all there is to say of a call that a person turned down.
+  const output = call.status !== "SKIPPED" && call.status !== "REJECTED" && <CallOutput entry={entry} />;
 
   if (command !== undefined) {
     return (
       <div class="call boxed">
         <div class="call-head">
           <Icon name="terminal" />
-          <Exact text={command} />
-          <Status call={call} />
+          <ExactText text={command} />
+          <CallStatus call={call} />
         </div>
         {output}
-        <Verdicts entry={entry} />
+        <CallDecisions entry={entry} />
       </div>
     );
   }
 
-  const isDelegation = call.tool === "task";
-  const isOpen = wanted ?? (isDelegation ? call.status !== "COMPLETED" : call.status === "DENIED");
+  const isSubagent = isDelegation(call);
+  const isOpen = wanted ?? (isSubagent ? call.status !== "COMPLETED" : call.status === "DENIED");
   const task = typeof call.args.description === "string" ? call.args.description : call.message;
   return (
-    <div class={`call ${isDelegation || isOpen ? "boxed" : ""}`}>
+    <div class={`call ${isSubagent || isOpen ? "boxed" : ""}`}>
       <div class="call-head">
         <button type="button" class="disclosure" aria-expanded={isOpen} onClick={() => setWanted(!isOpen)}>
           <Icon name="right" />
-          {isDelegation && <strong>Sub-agent</strong>}{" "}
-          <span class="clip">{visibleLine(isDelegation ? task.replace(/\s+/g, " ").trim() : call.message)}</span>
+          {isSubagent && <strong>Sub-agent</strong>}{" "}
+          <span class="clip">{visibleLine(isSubagent ? task.replace(/\s+/g, " ").trim() : call.message)}</span>
         </button>
-        {(isDelegation || call.status !== "COMPLETED") && <Status call={call} />}
+        {(isSubagent || call.status !== "COMPLETED") && <CallStatus call={call} />}
       </div>
       {isOpen && (
         <div class="call-body">
-          {isDelegation ? (
+          {isSubagent ? (
             <>
               {task.length > SHORT_TASK_CHARS && (
                 <p class="prose muted">
                   <Prose text={task} />
                 </p>
               )}
-              {entry.todos.length > 0 && <Todos todos={entry.todos} />}
+              {entry.todos.length > 0 && <TodoList todos={entry.todos} />}
               {children}
             </>
           ) : (
-            <WholeCall tool={call.tool} args={call.args} />
+            <CallArguments tool={call.tool} args={call.args} />
           )}
         </div>
       )}
-      {isOpen && !(isDelegation && call.status === "COMPLETED" && entry.entries.length > 0) && output}
-      <Verdicts entry={entry} />
+      {isOpen && !(isSubagent && call.status === "COMPLETED" && entry.entries.length > 0) && output}
+      <CallDecisions entry={entry} />
     </div>
+  );
+}
+
+function CallStatus({ call: { status, exit_code } }: { call: ToolCall }) {
+  const hasExited = status === "COMPLETED" && exit_code !== undefined;
+  const [words, tone] = hasExited ? [`Exit ${exit_code}`, exit_code === 0 ? "good" : "bad"] : STATUSES[status];
+  return <span class={`pill ${tone}`}>{words}</span>;
+}
+
+function CallDecisions({ entry: { decisions, call } }: { entry: CallEntry }) {
+  if (decisions.length === 0) return null;
+  return (
+    <div class="verdicts">
+      {decisions.map((decision) => (
+        <DecisionLine decision={decision} />
+      ))}
+      {call.edited && <span class="muted">The call was edited.</span>}
+    </div>
+  );
+}
+
+/** The end of what a call printed, and all of it on request. */
+function CallOutput({ entry: { call, output, executionId } }: { entry: CallEntry }) {
+  const [isWhole, setWhole] = useState(false);
+  const isFinished = call.output !== undefined;
+  // Long output is not streamed to its end, but the result has its tail, and says why a call failed.
+  const prefersResult = isFinished && (call.output_bytes !== undefined || call.status !== "COMPLETED" || !output);
+  const text = (prefersResult ? withoutExitRemark(call.output ?? "") : output).trimEnd();
+  const tail = takeTail(text);
+  const isCut = tail.length < text.length;
+  if (!text) return null;
+  return (
+    <div class="output">
+      {isCut && (
+        <button type="button" class="more" aria-expanded={isWhole} onClick={() => setWhole(!isWhole)}>
+          {isWhole ? "Show only the end" : "Show all output"}
+        </button>
+      )}
+      {isWhole && prefersResult ? (
+        <PagedOutput executionId={executionId} callId={call.id} />
+      ) : (
+        <OutputText text={isWhole ? text : tail} isTall={isWhole} />
+      )}
+    </div>
+  );
+}
+
+function takeTail(text: string): string {
+  const start = Math.max(0, text.length - LIMITS.inbox.outputChars);
+  return text.slice(start).split("\n").slice(-LIMITS.inbox.outputLines).join("\n");
+}
+
+function OutputText({ text, isTall }: { text: string; isTall: boolean }) {
+  return useMemo(
+    () => (
+      <pre class={isTall ? "tall" : ""} tabIndex={isTall ? 0 : undefined}>
+        <Prose text={text} />
+      </pre>
+    ),
+    [text, isTall],
+  );
+}
+
+function PagedOutput({ executionId, callId }: { executionId: string; callId: string }) {
+  const { client } = useAccount();
+  const [offsets, setOffsets] = useState([0]);
+  const offset = offsets.at(-1) ?? 0;
+  const { value: page, error } = useQuery(
+    () => client.executions.output(executionId, callId, { offset, limit: LIMITS.inbox.outputPageBytes }),
+    [offset],
+  );
+  if (!page) return <ErrorMessage error={error} />;
+  const next = page.offset === offset ? page.next_offset : null;
+  const figure = (bytes: number): string => bytes.toLocaleString("en");
+  return (
+    <>
+      <OutputText key={page.offset} text={page.text} isTall />
+      <ErrorMessage error={error} />
+      {page.size > LIMITS.inbox.outputPageBytes && (
+        <div class="buttons paging">
+          <span class="muted">
+            Bytes {figure(page.offset)} to {figure(page.next_offset ?? page.size)} of {figure(page.size)}
+          </span>
+          <button
+            type="button"
+            class="button small"
+            aria-disabled={offset === 0}
+            onClick={() => offset > 0 && setOffsets(offsets.slice(0, -1))}
+          >
+            Previous page
+          </button>
+          <button
+            type="button"
+            class="button small"
+            aria-disabled={next === null}
+            onClick={() => next !== null && setOffsets([...offsets, next])}
+          >
+            Next page
+          </button>
+        </div>
+      )}
+    </>
   );
 }

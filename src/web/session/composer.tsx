@@ -1,12 +1,11 @@
 import { useState } from "preact/hooks";
 import type { Execution, ExecutionSummary } from "../../client/index.js";
 import { failureOf } from "../../domain/errors.js";
-import { useAccount } from "../access/account.js";
-import { Icon } from "../controls/icon.js";
-import { Problem } from "../controls/problem.js";
-import { useAct, useLoad } from "../load.js";
-import { useSubmit } from "../runs/submission.js";
-import { readStored, store } from "../stored.js";
+import { useAccount } from "../account.js";
+import { useMutation, useQuery, useSubmit } from "../api-hooks.js";
+import { Icon } from "../components/icon.js";
+import { ErrorMessage } from "../components/status.js";
+import { readStorage, writeStorage } from "../storage.js";
 
 interface Props {
   sessionId: string;
@@ -17,7 +16,7 @@ interface Props {
   onSent(): void;
 }
 
-function hintOf(active: ExecutionSummary | undefined): string {
+function choosePlaceholder(active: ExecutionSummary | undefined): string {
   if (!active) return "Send the next message";
   return active.phase === "WAITING_FOR_APPROVAL" ? "Steer it; this approves nothing" : "Steer it at its next step";
 }
@@ -26,10 +25,10 @@ function hintOf(active: ExecutionSummary | undefined): string {
 export function Composer({ sessionId, active, previousId, onSent }: Props) {
   const { client } = useAccount();
   const draftName = `draft.${sessionId}`;
-  const [draft, setDraft] = useState(() => readStored("sessionStorage", draftName) ?? "");
-  const { act, isBusy, error } = useAct();
+  const [draft, setDraft] = useState(() => readStorage("sessionStorage", draftName) ?? "");
+  const { mutate, isBusy, error } = useMutation();
   const submit = useSubmit();
-  const kept = useLoad(
+  const kept = useQuery(
     async () => (previousId ? (await client.executions.get(previousId)).mode : undefined),
     [previousId],
   );
@@ -38,7 +37,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
 
   function write(text: string): void {
     setDraft(text);
-    store("sessionStorage", draftName, text || undefined);
+    writeStorage("sessionStorage", draftName, text || undefined);
   }
   async function send(): Promise<void> {
     const start = () => submit({ session_id: sessionId, message: draft, mode }).then(() => setMode(undefined));
@@ -55,7 +54,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
   }
   function onSend(event: Event): void {
     event.preventDefault();
-    if (draft.trim()) void act(send);
+    if (draft.trim()) void mutate(send);
   }
   function onKeyDown(event: KeyboardEvent): void {
     // A phone's keyboard has no Shift+Enter, so there Enter starts a line and the button sends.
@@ -65,7 +64,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
 
   return (
     <form class="composer" onSubmit={onSend}>
-      <Problem error={error} />
+      <ErrorMessage error={error} />
       {!active && (
         <label class="check">
           <input
@@ -79,7 +78,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
       <div class="box">
         <textarea
           aria-label="Message"
-          placeholder={hintOf(active)}
+          placeholder={choosePlaceholder(active)}
           rows={Math.min(6, draft.split("\n").length)}
           value={draft}
           readOnly={isBusy}

@@ -1,18 +1,19 @@
 import { useState } from "preact/hooks";
 import { formatCost } from "../../client/format.js";
 import type { ExecutionSummary } from "../../client/index.js";
+import { formatTodoProgress } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Usage } from "../../domain/usage.js";
 import { visibleLine } from "../../domain/visible.js";
-import { mayActOn, useAccount } from "../access/account.js";
-import { Slot } from "../extensions/slot.js";
+import { mayActOn, useAccount } from "../account.js";
+import { TodoList } from "../components/status.js";
+import { PanelSlot } from "../extensions/panel-slot.js";
 import { Changes } from "../review/changes.js";
-import { Todos } from "./todos.js";
 import type { Transcript } from "./transcript.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
-function totalOf(executions: ExecutionSummary[], transcript: Transcript): Usage {
+function sumUsage(executions: ExecutionSummary[], transcript: Transcript): Usage {
   const usages = executions.map(({ id, usage }) => {
     const streamed = transcript.usage.get(id);
     return streamed && streamed.steps > usage.steps ? streamed : usage;
@@ -35,10 +36,10 @@ interface Props {
   transcript: Transcript;
 }
 
-export function Details({ executions, current, transcript }: Props) {
+export function SessionDetails({ executions, current, transcript }: Props) {
   const { me } = useAccount();
   const [runsShown, setRunsShown] = useState(LIMITS.inbox.diffExecutions);
-  const usage = totalOf(executions, transcript);
+  const usage = sumUsage(executions, transcript);
   const { todos } = transcript;
   const figures = {
     Cost: formatCost(usage),
@@ -61,14 +62,12 @@ export function Details({ executions, current, transcript }: Props) {
         <div>
           <div class="section-head">
             <h2>Todos</h2>
-            <span class="muted">
-              {todos.filter(({ status }) => status === "completed").length} of {todos.length} done
-            </span>
+            <span class="muted">{formatTodoProgress(todos)}</span>
           </div>
-          <Todos todos={todos} />
+          <TodoList todos={todos} />
         </div>
       )}
-      <Slot name="sidebar" execution={current} />
+      <PanelSlot name="sidebar" execution={current} />
       {executions
         .slice(-runsShown)
         .reverse()

@@ -1,34 +1,34 @@
 import { useState } from "preact/hooks";
-import type { Approval } from "../../client/index.js";
+import { formatWorkspace } from "../../client/format.js";
+import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { mayActOn, useAccount } from "../access/account.js";
-import { Card } from "../approvals/card.js";
-import { useDeck, useDeckKeys } from "../approvals/deck.js";
-import { PhasePill } from "../controls/phase-pill.js";
-import { Problem } from "../controls/problem.js";
-import { Slot } from "../extensions/slot.js";
-import { workspaceOf } from "../runs/runs-page.js";
-import { Commands } from "./commands.js";
+import { mayActOn, useAccount } from "../account.js";
+import { useMutation } from "../api-hooks.js";
+import { ApprovalCard } from "../approvals/card.js";
+import { useApprovalQueue, useQueueShortcuts } from "../approvals/use-queue.js";
+import { ConfirmDialog } from "../components/confirm-dialog.js";
+import { Icon } from "../components/icon.js";
+import { ErrorMessage, PhasePill } from "../components/status.js";
+import { PanelSlot } from "../extensions/panel-slot.js";
+import { AutoScroll } from "./auto-scroll.js";
 import { Composer } from "./composer.js";
-import { Details } from "./details.js";
-import { Entries, MayFork } from "./entries.js";
-import { useSessionFeed } from "./feed.js";
-import { forkOf, NewFork } from "./fork.js";
-import { Scroller } from "./scroller.js";
+import { SessionDetails } from "./details.js";
+import { EntryList, findFork, MayForkContext, NewFork } from "./entry-list.js";
+import { useSession } from "./use-session.js";
 
 const PANES = { talk: "Transcript", details: "Details and changes" };
 
 export function SessionPage({ sessionId }: { sessionId: string }) {
   const { me } = useAccount();
-  const { transcript, record, streamError } = useSessionFeed(sessionId);
+  const { transcript, record, streamError } = useSession(sessionId);
   const [pane, setPane] = useState("talk");
 
   if (!record.value) {
     return (
       <main class="page">
         <h1 class="unseen">Session</h1>
-        <Problem error={record.error} />
+        <ErrorMessage error={record.error} />
       </main>
     );
   }
@@ -44,13 +44,13 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
         <div class="naming">
           <h1 class="clip">{first ? visibleLine(first.title) : "A new fork"}</h1>
           <p class="muted clip">
-            {current && `${workspaceOf(current)} · `}
+            {current && `${formatWorkspace(current)} · `}
             {shortId(sessionId)}
           </p>
         </div>
         <span role="status">{current && <PhasePill execution={current} />}</span>
         {active && mayActOn(me, [active], "approver") && (
-          <Commands key={active.id} execution={active} onSent={record.reload} />
+          <RunControls key={active.id} execution={active} onSent={record.reload} />
         )}
       </div>
       <div class="segments panes">
@@ -62,11 +62,11 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
       </div>
       <div class="talk">
         <div class="stage">
-          <Scroller>
+          <AutoScroll>
             {(isFollowing) => (
-              <MayFork.Provider value={mayContinue}>
-                {!first && <NewFork fork={forkOf(sessionId)} />}
-                <Entries entries={transcript.entries} isFollowing={isFollowing} />
+              <MayForkContext.Provider value={mayContinue}>
+                {!first && <NewFork fork={findFork(sessionId)} />}
+                <EntryList entries={transcript.entries} isFollowing={isFollowing} />
                 {active?.phase === "IN_PROGRESS" && <p class="working muted">Working</p>}
                 {active?.phase === "PENDING" && <p class="working muted">Waiting for a worker</p>}
                 {queued.map(({ id, title }) => (
@@ -74,34 +74,34 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
                     Queued: {visibleLine(title)}
                   </p>
                 ))}
-                <Problem error={streamError} />
-              </MayFork.Provider>
+                <ErrorMessage error={streamError} />
+              </MayForkContext.Provider>
             )}
-          </Scroller>
-          <Slot name="overlay" execution={current} />
+          </AutoScroll>
+          <PanelSlot name="overlay" execution={current} />
         </div>
-        <Dock waiting={waiting} onSent={record.reload} />
+        <ApprovalDock waiting={waiting} onSent={record.reload} />
         {mayContinue && (
           <Composer
             sessionId={sessionId}
             active={active}
-            previousId={current?.id ?? forkOf(sessionId)?.forked_from}
+            previousId={current?.id ?? findFork(sessionId)?.forked_from}
             onSent={record.reload}
           />
         )}
       </div>
-      <Details executions={executions} current={current} transcript={transcript} />
-      <Slot name="footer" execution={current} />
+      <SessionDetails executions={executions} current={current} transcript={transcript} />
+      <PanelSlot name="footer" execution={current} />
     </main>
   );
 }
 
 /** The session's approvals stand outside the transcript, so that nothing which streams in can move them. */
-function Dock({ waiting, onSent }: { waiting: Approval[]; onSent(): void }) {
-  const deck = useDeck(waiting);
-  useDeckKeys(deck, { everywhere: false });
+function ApprovalDock({ waiting, onSent }: { waiting: Approval[]; onSent(): void }) {
+  const queue = useApprovalQueue(waiting);
+  useQueueShortcuts(queue, { everywhere: false });
   const [foldedId, setFoldedId] = useState<string>();
-  const { shown } = deck;
+  const shown = queue.current;
   if (!shown) return null;
   const isFolded = foldedId === shown.id;
   return (
@@ -115,8 +115,51 @@ function Dock({ waiting, onSent }: { waiting: Approval[]; onSent(): void }) {
         {isFolded ? "Show the approval" : "Hide"}
       </button>
       <div hidden={isFolded}>
-        <Card approval={shown} deck={deck} onSent={onSent} />
+        <ApprovalCard approval={shown} queue={queue} onSent={onSent} />
       </div>
     </div>
+  );
+}
+
+/** Pause, resume and cancel. It must be keyed by the execution's id, so that a confirmation cannot reach the next. */
+function RunControls({ execution, onSent }: { execution: ExecutionSummary; onSent(): void }) {
+  const { client } = useAccount();
+  const { mutate, isBusy, error } = useMutation();
+  const [isConfirming, setConfirming] = useState(false);
+  const send = (name: "pause" | "resume" | "cancel") =>
+    mutate(() => client.executions[name](execution.id).finally(onSent));
+  if (execution.requested === "cancel") return null;
+  const isPaused = execution.requested === "pause" || execution.phase === "PAUSED";
+  return (
+    <>
+      <div class="buttons">
+        <button
+          type="button"
+          class="button small"
+          aria-disabled={isBusy}
+          onClick={() => send(isPaused ? "resume" : "pause")}
+        >
+          <Icon name={isPaused ? "play" : "pause"} />
+          <span class="wide-only">{isPaused ? "Resume" : "Pause"}</span>
+        </button>
+        <button type="button" class="button small reject" onClick={() => setConfirming(true)}>
+          <Icon name="stop" />
+          <span class="wide-only">Cancel</span>
+        </button>
+      </div>
+      <ErrorMessage error={error} />
+      {isConfirming && (
+        <ConfirmDialog
+          title="Cancel this run?"
+          confirm="Cancel the run"
+          onAnswer={(isConfirmed) => {
+            setConfirming(false);
+            if (isConfirmed) void send("cancel");
+          }}
+        >
+          Its commands are stopped and its approvals withdrawn. The files stay as they are, and the session can go on.
+        </ConfirmDialog>
+      )}
+    </>
   );
 }

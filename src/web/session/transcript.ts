@@ -1,36 +1,41 @@
 // Turns the events of a session's executions into entries. Each event costs the same however long the session is.
 import type { ExecutionEvent, ToolCall } from "../../client/index.js";
-import { type DecisionSummary, describeDecision, describeEvent, type TypedEvent } from "../../client/narration.js";
+import {
+  type DecisionSummary,
+  describeDecision,
+  describeEvent,
+  isHiddenCall,
+  type Todo,
+  type TypedEvent,
+} from "../../client/narration.js";
 import type { Usage } from "../../domain/usage.js";
 
-export type Todo = TypedEvent<"todos.updated">["todos"][number];
-
-interface Placed {
+interface EntryBase {
   /** Rises whenever the entry, or one inside it, changes. */
   revision: number;
   parent?: CallEntry;
 }
 
-export interface CallEntry extends Placed {
+export interface CallEntry extends EntryBase {
   kind: "call";
   executionId: string;
   call: ToolCall;
   /** What the command has printed in its latest run. */
   output: string;
-  verdicts: DecisionSummary[];
+  decisions: DecisionSummary[];
   /** What a sub-agent did for this call. */
   entries: Entry[];
   todos: Todo[];
 }
 
-type TextEntry = Placed & { kind: "text"; text: string };
+type TextEntry = EntryBase & { kind: "text"; text: string };
 
 export type Entry =
   | CallEntry
   | TextEntry
-  | (Placed & { kind: "user"; text: string; by: string; at: string })
-  | (Placed & { kind: "notice"; text: string })
-  | (Placed & { kind: "ending"; executionId: string; ending: TypedEvent<"execution.ended"> });
+  | (EntryBase & { kind: "user"; text: string; by: string; at: string })
+  | (EntryBase & { kind: "notice"; text: string })
+  | (EntryBase & { kind: "ending"; executionId: string; ending: TypedEvent<"execution.ended"> });
 
 export class Transcript {
   readonly entries: Entry[] = [];
@@ -40,24 +45,24 @@ export class Transcript {
   readonly #lastIds = new Map<string, number>();
   readonly #calls = new Map<string, CallEntry>();
   readonly #texts = new Map<string, TextEntry>();
-  #lastSaid: TextEntry | undefined;
+  #lastReply: TextEntry | undefined;
 
-  lastIdOf(executionId: string): number {
+  lastEventId(executionId: string): number {
     return this.#lastIds.get(executionId) ?? 0;
   }
 
   apply(event: ExecutionEvent): void {
-    if (event.id <= this.lastIdOf(event.execution_id)) return;
+    if (event.id <= this.lastEventId(event.execution_id)) return;
     this.#lastIds.set(event.execution_id, event.id);
     const notice = describeEvent(event);
     if (notice !== undefined) this.#add({ kind: "notice", text: notice, revision: 0 });
     else if (event.type === "user.message") this.#add({ ...event, kind: "user", revision: 0 });
-    else if (event.type === "text.delta") this.#speak(event);
+    else if (event.type === "text.delta") this.#appendText(event);
     else if (event.type === "call.updated") this.#update(event);
     else if (event.type === "call.output")
       this.#change(event.call_id, (entry) => ({ output: entry.output + event.text }));
     else if (event.type === "approval.decided")
-      this.#change(event.call_id, (entry) => ({ verdicts: [...entry.verdicts, describeDecision(event)] }));
+      this.#change(event.call_id, (entry) => ({ decisions: [...entry.decisions, describeDecision(event)] }));
     else if (event.type === "todos.updated") {
       if (event.parent_call_id) this.#change(event.parent_call_id, () => ({ todos: event.todos }));
       else this.todos = event.todos;
@@ -71,31 +76,30 @@ export class Transcript {
     touch(entry);
   }
 
-  #change(callId: string, changesOf: (entry: CallEntry) => Partial<CallEntry>): void {
+  #change(callId: string, getChanges: (entry: CallEntry) => Partial<CallEntry>): void {
     const entry = this.#calls.get(callId);
-    if (entry) touch(Object.assign(entry, changesOf(entry)));
+    if (entry) touch(Object.assign(entry, getChanges(entry)));
   }
 
-  #speak({ execution_id, message_id, parent_call_id, text }: TypedEvent<"text.delta">): void {
+  #appendText({ execution_id, message_id, parent_call_id, text }: TypedEvent<"text.delta">): void {
     const key = `${execution_id} ${message_id}`;
     const entry = this.#texts.get(key) ?? { kind: "text", text: "", revision: 0 };
     if (!this.#texts.has(key)) this.#add(entry, parent_call_id);
     this.#texts.set(key, entry);
     entry.text += text;
-    if (!parent_call_id) this.#lastSaid = entry;
+    if (!parent_call_id) this.#lastReply = entry;
     touch(entry);
   }
 
   #update({ call, execution_id: executionId }: TypedEvent<"call.updated">): void {
     if (!this.#calls.has(call.id)) {
-      // The list itself is shown, so the call that writes it is only worth a line when it fails.
-      if (call.tool === "write_todos" && call.status !== "FAILED") return;
+      if (isHiddenCall(call)) return;
       const entry: CallEntry = {
         kind: "call",
         executionId,
         call,
         output: "",
-        verdicts: [],
+        decisions: [],
         entries: [],
         todos: [],
         revision: 0,
@@ -111,13 +115,13 @@ export class Transcript {
     const { execution_id: executionId, result, usage } = ending;
     this.usage.set(executionId, usage);
     // A reply that was not streamed, or was cut off by a crash, is only whole here.
-    if (result?.trim() && result.trim() !== this.#lastSaid?.text.trim())
+    if (result?.trim() && result.trim() !== this.#lastReply?.text.trim())
       this.#add({ kind: "text", text: result, revision: 0 });
-    this.#lastSaid = undefined;
+    this.#lastReply = undefined;
     this.#add({ kind: "ending", executionId, ending, revision: 0 });
   }
 }
 
-function touch(entry: Placed): void {
-  for (let placed: Placed | undefined = entry; placed; placed = placed.parent) placed.revision++;
+function touch(entry: EntryBase): void {
+  for (let node: EntryBase | undefined = entry; node; node = node.parent) node.revision++;
 }

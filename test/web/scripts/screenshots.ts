@@ -6,7 +6,7 @@ import { packagePath } from "../../../src/config/dist.js";
 import type { ModelRequest, ScriptedReply } from "../../../src/testing/scripted-model/index.js";
 import { afterThisTest, startTestStack } from "../../support/index.js";
 import { removeDir } from "../../support/temp-dir.js";
-import { buttonOf, DESKTOP, newTab, PHONE, startBrowser, steadyCard } from "../browser.js";
+import { DESKTOP, findButton, newTab, PHONE, startBrowser, steadyCard } from "../browser.js";
 
 const PROJECTS = "/tmp/projects";
 const PUSH = 'git commit -am "Share out the spare cents" && git push origin HEAD:fix/spare-cents';
@@ -97,7 +97,7 @@ test("the screenshots are made", { timeout: 400_000 }, async () => {
   await desk.screenshot(pathOf("inbox"));
   await desk.emulateMedia({ colorScheme: "dark" });
   await desk.locator(".context a").click();
-  await buttonOf(desk, "Keep all").waitFor();
+  await findButton(desk, "Keep all").waitFor();
   await steadyCard(desk, PUSH);
   await desk.screenshot(pathOf("session"));
 

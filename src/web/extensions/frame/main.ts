@@ -2,18 +2,22 @@
 // cannot navigate, style or listen for keys, and a loop in it holds nothing up.
 
 import { LIMITS } from "../../../domain/limits.js";
-import type { FromFrame, ToFrame } from "../bridge.js";
-import { draw } from "./draw.js";
+import { visibleProse } from "../../../domain/visible.js";
+import type { FromFrame, ToFrame } from "./messages.js";
 
 const PRELUDE = `const holdfast = { render(view) { onmessage = async ({ data }) => {
   try { postMessage(JSON.stringify({ tree: await view(data) })); }
   catch (error) { postMessage(JSON.stringify({ error: String(error) })); }
 }; } }; onmessage = () => { throw new Error("it never calls holdfast.render"); };\n`;
 
-const tell = (message: FromFrame): void => parent.postMessage(message, location.origin);
+// A panel says what to show and never how. With no controls, attributes or styles, it cannot look like a decision.
+const ELEMENTS = new Set("div p ul ol li table tr th td strong em code pre details summary".split(" "));
+const TONES = new Set(["good", "warn", "bad"]);
+
+const postToPage = (message: FromFrame): void => parent.postMessage(message, location.origin);
 
 /** Each drawing has a worker of its own, which ends with it. */
-async function treeOf({ script, state }: ToFrame): Promise<unknown> {
+async function runPanelScript({ script, state }: ToFrame): Promise<unknown> {
   const url = URL.createObjectURL(new Blob([PRELUDE, script], { type: "text/javascript" }));
   const worker = new Worker(url);
   try {
@@ -39,7 +43,35 @@ async function treeOf({ script, state }: ToFrame): Promise<unknown> {
   }
 }
 
-const failureOf = (error: unknown): Node =>
+function draw(tree: unknown): Node {
+  let nodes = 0;
+  function toNode(value: unknown, depth: number): Node {
+    if (++nodes > LIMITS.extensions.panelNodes || depth > LIMITS.extensions.panelDepth)
+      throw new Error("it draws too much");
+    if (value === null || value === undefined || value === false) return document.createTextNode("");
+    if (typeof value !== "object") return document.createTextNode(visibleProse(String(value)));
+    if (!Array.isArray(value)) throw new Error("a node must be text, or a list that starts with a tag");
+    const [tag, ...children] = value;
+    if (tag === "progress")
+      return Object.assign(document.createElement("progress"), { value: Number(children[0]) || 0 });
+    // A list of nodes, as `map` returns.
+    const isList = value.length === 0 || Array.isArray(tag);
+    const node = isList ? document.createDocumentFragment() : createElement(tag);
+    for (const child of isList ? value : children) node.append(toNode(child, depth + 1));
+    return node;
+  }
+  return toNode(tree, 0);
+}
+
+function createElement(tag: unknown): HTMLElement {
+  if (tag === "h") return document.createElement("h3");
+  if (typeof tag === "string" && ELEMENTS.has(tag)) return document.createElement(tag);
+  if (typeof tag === "string" && TONES.has(tag))
+    return Object.assign(document.createElement("span"), { className: tag });
+  throw new Error(`${JSON.stringify(tag)} is not a tag that a panel can use`);
+}
+
+const drawError = (error: unknown): Node =>
   draw(["bad", `This panel failed: ${(error instanceof Error ? error.message : String(error)).slice(0, 300)}`]);
 
 let next: ToFrame | undefined;
@@ -50,7 +82,7 @@ async function drawLatest(): Promise<void> {
   next = undefined;
   if (!wanted) return;
   document.documentElement.style.colorScheme = wanted.colorScheme;
-  document.body.replaceChildren(await treeOf(wanted).then(draw).catch(failureOf));
+  document.body.replaceChildren(await runPanelScript(wanted).then(draw).catch(drawError));
 }
 
 addEventListener("message", ({ source, data }: MessageEvent<ToFrame>) => {
@@ -58,5 +90,6 @@ addEventListener("message", ({ source, data }: MessageEvent<ToFrame>) => {
   next = data;
   drawing = drawing.then(drawLatest);
 });
-new ResizeObserver(() => tell({ kind: "height", pixels: document.body.offsetHeight })).observe(document.body);
-tell({ kind: "ready" });
+
+new ResizeObserver(() => postToPage({ kind: "height", pixels: document.body.offsetHeight })).observe(document.body);
+postToPage({ kind: "ready" });

@@ -1,0 +1,87 @@
+// Hooks that call the API.
+import { useCallback, useEffect, useRef, useState } from "preact/hooks";
+import type { Execution, ExecutionRequest } from "../client/index.js";
+import { ERROR_STATUS, type Failure, failureOf } from "../domain/errors.js";
+import { useAccount } from "./account.js";
+
+const RETRY_MS = 2000;
+
+export interface QueryResult<Value> {
+  /** The latest that could be read. It stays through later reads and failures. */
+  value?: Value;
+  error?: Failure;
+  reload(): void;
+}
+
+/** Reads now, when `inputs` change, when the tab comes back, and every `everyMs`. An older read never wins. */
+export function useQuery<Value>(
+  read: () => Promise<Value>,
+  inputs: unknown[],
+  { everyMs, whileHidden = false }: { everyMs?: number; whileHidden?: boolean } = {},
+): QueryResult<Value> {
+  const [state, setState] = useState<{ value?: Value; error?: Failure }>({});
+  const again = useRef(() => {});
+
+  useEffect(() => {
+    let timer: number | undefined;
+    let [isStopped, isReading, isStale] = [false, false, false];
+    async function run(): Promise<void> {
+      clearTimeout(timer);
+      isStale = isReading;
+      if (isReading) return;
+      isReading = true;
+      const result: typeof state = await read().then(
+        (value) => ({ value }),
+        (error: unknown) => ({ error: failureOf(error) }),
+      );
+      isReading = false;
+      if (isStopped) return;
+      setState(({ value }) => ({ value, ...result }));
+      if (isStale) return run();
+      const waitMs = result.error && ERROR_STATUS[result.error.code] === 503 ? (everyMs ?? RETRY_MS) : everyMs;
+      if (waitMs !== undefined) timer = setTimeout(runIfVisible, waitMs);
+    }
+    const runIfVisible = (): void => void ((whileHidden || !document.hidden) && run());
+    again.current = run;
+    void run();
+    document.addEventListener("visibilitychange", runIfVisible);
+    return () => {
+      isStopped = true;
+      again.current = () => {};
+      clearTimeout(timer);
+      document.removeEventListener("visibilitychange", runIfVisible);
+    };
+  }, inputs);
+
+  return { ...state, reload: useCallback(() => again.current(), []) };
+}
+
+/** Does one thing at a time, and keeps why it failed. */
+export function useMutation() {
+  const [state, setState] = useState<{ isBusy: boolean; error?: Failure }>({ isBusy: false });
+  const isBusy = useRef(false);
+  async function mutate(work: () => Promise<unknown>): Promise<void> {
+    if (isBusy.current) return;
+    isBusy.current = true;
+    setState({ isBusy: true });
+    const error = await work().then(() => undefined, failureOf);
+    isBusy.current = false;
+    setState({ isBusy: false, error });
+  }
+  return { ...state, mutate };
+}
+
+/** Sending the same request again, after an answer that never came, starts no second execution. */
+export function useSubmit(): (request: ExecutionRequest) => Promise<Execution> {
+  const { client } = useAccount();
+  const unanswered = useRef<{ body: string; idempotencyKey: string } | undefined>(undefined);
+  return async (request) => {
+    const body = JSON.stringify(request);
+    // `randomUUID` is missing on pages that are served over plain HTTP.
+    if (unanswered.current?.body !== body)
+      unanswered.current = { body, idempotencyKey: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    const execution = await client.executions.create(request, { idempotencyKey: unanswered.current.idempotencyKey });
+    unanswered.current = undefined;
+    return execution;
+  };
+}

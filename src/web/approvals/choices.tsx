@@ -1,0 +1,208 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Identity } from "../../api/admin.js";
+import type { Approval, Decision } from "../../client/index.js";
+import { findShellCommand } from "../../client/narration.js";
+import { isJsonObject, type JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
+import { visible } from "../../domain/visible.js";
+import { isMe } from "../account.js";
+import { ErrorMessage } from "../components/status.js";
+import { ExactText } from "../components/text.js";
+
+export interface Choice {
+  name: "approve" | "edit" | "skip" | "reject" | "all" | "always" | "drift";
+  label: string;
+  key: string;
+  look: "primary" | "plain" | "reject" | "quiet";
+  decision: Omit<Decision, "binding">;
+  /** A choice that needs words, or that reaches past this one call, takes a second step. */
+  step?: { confirm: string; warning?: string; rule?: string };
+}
+
+interface ConfirmStepProps {
+  approval: Approval;
+  choice: Choice;
+  isReady: boolean;
+  /** The fields stay when the approval closes, so that what is still being typed goes nowhere else. */
+  isClosed: boolean;
+  onConfirm(input: KeyboardEvent | MouseEvent, decision: Omit<Decision, "binding">): void;
+  onBack(): void;
+}
+
+/** What this person can do about this approval, in the order in which it is shown. */
+export function listChoices(approval: Approval, me: Identity): Choice[] {
+  const approve: Choice = {
+    name: "approve",
+    label: "Approve",
+    key: "y",
+    look: "primary",
+    decision: { action: "approve" },
+  };
+  const edit: Choice = {
+    ...approve,
+    name: "edit",
+    label: "Edit",
+    key: "e",
+    look: "plain",
+    step: { confirm: "Approve as edited" },
+  };
+  const skip: Choice = { name: "skip", label: "Skip", key: "s", look: "plain", decision: { action: "skip" } };
+  const reject: Choice = {
+    name: "reject",
+    label: "Reject",
+    key: "r",
+    look: "reject",
+    decision: { action: "reject" },
+    step: { confirm: "Reject" },
+  };
+
+  if (approval.approved_by.some((name) => isMe(me, name))) return [edit, skip, reject];
+  if (approval.reason !== "outcome_unknown") return [approve, edit, skip, reject, ...listLastingChoices(approval)];
+  // Habit must not run a thing twice, so here the usual key only asks.
+  const warning = "If it did its work the first time, it will now do it a second time.";
+  return [
+    { ...approve, label: "Run again", look: "plain", step: { confirm: "Run it again", warning } },
+    edit,
+    { ...skip, label: "Carry on without" },
+    reject,
+  ];
+}
+
+function listLastingChoices({ reason, tool, can_approve_all, suggested_rule }: Approval): Choice[] {
+  const calls = tool === "execute" ? "shell command" : "call of this tool";
+  const choices: (Choice | false)[] = [
+    reason === "workspace_changed" && {
+      name: "drift",
+      label: "Accept drift",
+      key: "d",
+      look: "quiet",
+      decision: { action: "approve", accept_drift: true },
+      step: {
+        confirm: "Approve and accept drift",
+        warning: "For the rest of this run, approved calls will run even if files change after they were shown.",
+      },
+    },
+    can_approve_all && {
+      name: "all",
+      label: "Approve all",
+      key: "a",
+      look: "quiet",
+      decision: { action: "approve_all" },
+      step: {
+        confirm: "Approve all for this run",
+        warning: `Every ${calls} of this run, waiting now or made later, will run without being shown. Deny rules still hold.`,
+      },
+    },
+    suggested_rule !== undefined && {
+      name: "always",
+      label: "Always allow",
+      key: "w",
+      look: "quiet",
+      decision: { action: "approve", always_allow: true },
+      step: {
+        confirm: "Approve and always allow",
+        warning: "In this workspace, whatever matches this rule will run without asking, in later runs too:",
+        rule: suggested_rule,
+      },
+    },
+  ];
+  return choices.filter((choice) => choice !== false);
+}
+
+/** The second step of a choice: the edit, the reason, or what a lasting choice will allow. */
+export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, onBack }: ConfirmStepProps) {
+  const command = findShellCommand(approval);
+  const [draft, setDraft] = useState(() => command ?? JSON.stringify(approval.args, null, 2));
+  const [comment, setComment] = useState("");
+  const step = useRef<HTMLFieldSetElement>(null);
+  useLayoutEffect(() => {
+    step.current?.scrollIntoView({ block: "nearest" });
+    (step.current?.querySelector<HTMLElement>("textarea, input") ?? step.current)?.focus();
+  }, []);
+
+  const isEdit = choice.name === "edit";
+  const args = isEdit ? parseDraft(approval, draft) : undefined;
+  const isInvalid = isEdit && !args;
+  function confirm(input: KeyboardEvent | MouseEvent): void {
+    input.preventDefault();
+    if (!isInvalid && !isClosed) onConfirm(input, { ...choice.decision, args, comment: comment.trim() || undefined });
+  }
+  function onKeyDown(event: KeyboardEvent): void {
+    if (event.isComposing) return;
+    if (event.key === "Escape") onBack();
+    const isSubmit =
+      event.target instanceof HTMLInputElement || event.target === step.current || event.ctrlKey || event.metaKey;
+    if (event.key === "Enter" && isSubmit) confirm(event);
+  }
+
+  return (
+    <fieldset
+      class="step form"
+      ref={step}
+      tabIndex={-1}
+      aria-label={choice.step?.warning ?? choice.label}
+      onKeyDown={onKeyDown}
+    >
+      {choice.step?.warning && <p>{choice.step.warning}</p>}
+      {choice.step?.rule && <ExactText text={choice.step.rule} />}
+      {isEdit && (
+        <label class="field">
+          {command === undefined ? "Arguments, as JSON" : "Command"}
+          <textarea
+            class="exact"
+            rows={Math.min(12, draft.split("\n").length + 1)}
+            value={draft}
+            spellcheck={false}
+            autocapitalize="off"
+            autocorrect="off"
+            onInput={(event) => setDraft(event.currentTarget.value)}
+          />
+        </label>
+      )}
+      {isEdit && visible(draft) !== draft && (
+        <div class="field">
+          It holds characters that the box cannot show. This is what will run:
+          <ExactText text={draft} />
+        </div>
+      )}
+      {isInvalid && (
+        <ErrorMessage error={{ message: command === undefined ? "Write a JSON object." : "Write a command." }} />
+      )}
+      {(isEdit || choice.name === "reject") && (
+        <label class="field">
+          {isEdit ? "Note for the agent (optional)" : "Reason, which the agent reads (optional)"}
+          <input
+            value={comment}
+            maxLength={LIMITS.executions.commentChars}
+            onInput={(event) => setComment(event.currentTarget.value)}
+          />
+        </label>
+      )}
+      <div class="buttons">
+        <button
+          type="button"
+          class={`button ${choice.name === "reject" ? "danger" : "primary"}`}
+          aria-disabled={!isReady || isInvalid || isClosed}
+          onClick={confirm}
+        >
+          {choice.step?.confirm}
+          <kbd data-key={isEdit ? "Ctrl ↵" : "↵"} />
+        </button>
+        <button type="button" class="button" onClick={onBack}>
+          Back
+          <kbd data-key="Esc" />
+        </button>
+      </div>
+    </fieldset>
+  );
+}
+
+function parseDraft(approval: Approval, draft: string): JsonObject | undefined {
+  if (findShellCommand(approval) !== undefined) return draft.trim() ? { ...approval.args, command: draft } : undefined;
+  try {
+    const args: unknown = JSON.parse(draft);
+    return isJsonObject(args) ? args : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,136 @@
+// What an approval card says: its title, the call, and the facts around it.
+import type { ComponentChildren } from "preact";
+import type { Approval } from "../../client/index.js";
+import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
+import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
+import { counted, durationOf, shorten } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import type { IconName } from "../components/icon.js";
+import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";
+
+export const REASONS: Record<Approval["reason"], { label: string; icon: IconName }> = {
+  policy: { label: "Needs approval", icon: "shield" },
+  workspace_changed: { label: "Workspace changed", icon: "changed" },
+  outcome_unknown: { label: "Outcome unknown", icon: "warning" },
+};
+
+const EXPLANATION_LABELS = {
+  policy: "Held because",
+  workspace_changed: "Asked again",
+  outcome_unknown: "What is known",
+};
+
+export function formatApprovalTitle(approval: Approval): string {
+  const what = referToCall(approval);
+  if (approval.reason === "outcome_unknown") return `Nobody saw ${what} end`;
+  if (approval.reason === "workspace_changed") return `Files changed. Still run ${what}?`;
+  return formatApprovalQuestion(approval);
+}
+
+/** A whole call: every argument, and nothing shortened. A string stands bare, any other value as JSON. */
+export function CallArguments({ tool, args }: { tool: string; args: JsonObject }) {
+  const { command, others } = splitArguments({ tool, args });
+  return (
+    <div class="whole-call">
+      {command !== undefined && (
+        <div class="command">
+          <ExactText text={command} />
+        </div>
+      )}
+      {command === undefined && others.length === 0 && <p class="muted">It has no arguments.</p>}
+      {others.length > 0 && (
+        <dl class="arguments">
+          {others.map(([name, value]) => (
+            <div key={name}>
+              <dt>
+                <InlineName text={name} />
+                {typeof value !== "string" && " (JSON)"}
+              </dt>
+              <dd>
+                <ExactText text={typeof value === "string" ? value : JSON.stringify(value, null, 2)} />
+              </dd>
+            </div>
+          ))}
+        </dl>
+      )}
+    </div>
+  );
+}
+
+/** What is approved along with a call, such as an extension's rights and source: whole, like the call. */
+export function Exhibits({ exhibits = [] }: Pick<Approval, "exhibits">) {
+  if (exhibits.length === 0) return null;
+  return (
+    <dl class="arguments">
+      {exhibits.map(({ title, format, text }) => (
+        <div>
+          <dt>
+            <InlineName text={title} />
+          </dt>
+          <dd>
+            <ExactText text={text} isDiff={format === "diff"} />
+          </dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+export function ApprovalDetails({ approval, withRationale }: { approval: Approval; withRationale: boolean }) {
+  const { rationale, changed_paths: paths = [], approved_by: voters, expires_at: expiry } = approval;
+  return (
+    <dl class="facts">
+      <Detail name="Directory">
+        <InlineName text={approval.cwd} />
+      </Detail>
+      {withRationale && rationale && (
+        <Detail name="Agent says">
+          <q>
+            <Prose text={shorten(rationale.trim(), LIMITS.inbox.rationaleChars)} />
+          </q>
+        </Detail>
+      )}
+      <Detail name={EXPLANATION_LABELS[approval.reason]}>
+        <Sentence text={approval.explanation} />
+      </Detail>
+      {paths.length > 0 && (
+        <Detail name="Changed since">
+          <ul class="paths">
+            {paths.slice(0, LIMITS.inbox.changedPaths).map((path) => (
+              <li key={path}>
+                <InlineName text={path} />
+              </li>
+            ))}
+            {paths.length > LIMITS.inbox.changedPaths && (
+              <li>and {counted(paths.length - LIMITS.inbox.changedPaths, "more path")}</li>
+            )}
+          </ul>
+        </Detail>
+      )}
+      {approval.approvals_needed > 1 && (
+        <Detail name="Approvals">
+          {voters.length} of {approval.approvals_needed}
+          {voters.length > 0 && `: ${voters.map(visibleLine).join(", ")}`}
+        </Detail>
+      )}
+      {expiry && (
+        <Detail name="Expires">
+          <time dateTime={expiry} title={new Date(expiry).toLocaleString()}>
+            in {durationOf(Date.parse(expiry) - Date.now())}
+          </time>
+          , as a rejection
+        </Detail>
+      )}
+    </dl>
+  );
+}
+
+function Detail({ name, children }: { name: string; children: ComponentChildren }) {
+  return (
+    <div>
+      <dt>{name}</dt>
+      <dd>{children}</dd>
+    </div>
+  );
+}

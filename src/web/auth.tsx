@@ -1,0 +1,143 @@
+import type { ComponentChildren } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { createClient } from "../client/index.js";
+import { type Failure, failureOf } from "../domain/errors.js";
+import { type Account, AccountContext } from "./account.js";
+import { useQuery } from "./api-hooks.js";
+import { ErrorMessage } from "./components/status.js";
+import { readStorage, writeStorage } from "./storage.js";
+
+const REFUSED: Failure = {
+  code: "unauthorized",
+  message: "That token is not valid here, or has been revoked. Copy it again, or ask an admin for a new one.",
+};
+
+interface Credentials {
+  token?: string;
+  onThisDevice?: boolean;
+  refusal?: Failure;
+}
+
+interface SignInFormProps {
+  error?: Failure;
+  onToken(entered: { token: string; onThisDevice: boolean }): void;
+}
+
+/** Shows its children once a token has been accepted, and asks for one until then. */
+export function AuthProvider({ linkedToken, children }: { linkedToken?: string; children: ComponentChildren }) {
+  const [credentials, setCredentials] = useState<Credentials>({ token: linkedToken ?? loadToken() });
+
+  useEffect(() => {
+    // A link that is opened in a tab which already shows the page does not load it again.
+    const takeLink = (): void => {
+      const token = takeTokenFromUrl();
+      if (token !== undefined) setCredentials({ token });
+    };
+    addEventListener("hashchange", takeLink);
+    return () => removeEventListener("hashchange", takeLink);
+  }, []);
+
+  const { value, error } = useQuery(async () => {
+    const { token, onThisDevice = false } = credentials;
+    if (token === undefined) return undefined;
+    const leave = (refusal?: Failure): undefined => {
+      clearToken(token);
+      setCredentials((current) => (current === credentials ? { refusal } : current));
+    };
+    try {
+      const client = createPageClient(token, () => leave(REFUSED));
+      const me = await client.me();
+      saveToken(token, onThisDevice);
+      return { attempt: credentials, client, me, signOut: () => leave() };
+    } catch (cause) {
+      if (failureOf(cause).code === "unauthorized") return leave(REFUSED);
+      throw cause;
+    }
+  }, [credentials]);
+  const account = useMemo<Account | undefined>(
+    () => (value?.attempt === credentials ? value : undefined),
+    [value?.attempt, credentials],
+  );
+
+  if (account) return <AccountContext.Provider value={account}>{children}</AccountContext.Provider>;
+  const isFirstTry = credentials.token !== undefined && credentials.onThisDevice === undefined && !error;
+  return isFirstTry ? null : <SignInForm error={credentials.refusal ?? error} onToken={setCredentials} />;
+}
+
+function createPageClient(token: string, onRefused: () => void) {
+  return createClient({
+    url: new URL(".", location.href).href,
+    token,
+    timeoutMs: 60_000,
+    async fetch(address, request) {
+      const response = await fetch(address, request);
+      if (response.status === 401) onRefused();
+      return response;
+    },
+  });
+}
+
+function SignInForm({ error, onToken }: SignInFormProps) {
+  const [token, setToken] = useState("");
+  const [onThisDevice, setOnThisDevice] = useState(false);
+  return (
+    <main class="sign-in">
+      <form
+        class="panel form"
+        onSubmit={(event) => {
+          event.preventDefault();
+          onToken({ token: token.trim(), onThisDevice });
+        }}
+      >
+        <img src="icon.svg" alt="" width="40" height="40" />
+        <div>
+          <h1>Sign in to Holdfast</h1>
+          <p class="muted">
+            <code>holdfast up</code> prints a link that signs you in. Or paste a token from{" "}
+            <code>holdfast tokens create</code>.
+          </p>
+        </div>
+        <label class="field">
+          Token
+          <input
+            type="password"
+            autocomplete="current-password"
+            required
+            value={token}
+            onInput={(event) => setToken(event.currentTarget.value)}
+          />
+        </label>
+        <label class="check">
+          <input type="checkbox" checked={onThisDevice} onChange={() => setOnThisDevice(!onThisDevice)} />
+          Stay signed in on this device
+        </label>
+        <ErrorMessage error={error} />
+        <button type="submit" class="button primary">
+          Sign in
+        </button>
+      </form>
+    </main>
+  );
+}
+
+/** Takes `#token=…` out of the address, so that it is not copied, bookmarked or seen on a shared screen. */
+export function takeTokenFromUrl(): string | undefined {
+  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
+  if (token === null) return undefined;
+  history.replaceState(null, "", location.pathname + location.search);
+  return token;
+}
+
+const loadToken = (): string | undefined =>
+  readStorage("sessionStorage", "token") ?? readStorage("localStorage", "token");
+
+/** A token outlives its tab only by request: whatever next listens on this address could read it. */
+function saveToken(token: string, onThisDevice: boolean): void {
+  writeStorage("sessionStorage", "token", token);
+  if (onThisDevice) writeStorage("localStorage", "token", token);
+}
+
+function clearToken(token: string): void {
+  for (const area of ["sessionStorage", "localStorage"] as const)
+    if (readStorage(area, "token") === token) writeStorage(area, "token", undefined);
+}

@@ -1,0 +1,114 @@
+// Only the lexer is used: tokens become elements that are named here, so no HTML is ever parsed.
+import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import { LIMITS } from "../../domain/limits.js";
+import { Prose } from "./text.js";
+
+export function Markdown({ text }: { text: string }) {
+  return useMemo(() => {
+    const tokens = lexMarkdown(text);
+    return <div class={tokens ? "markdown" : "prose"}>{tokens ? renderTokens(tokens, 0) : <Prose text={text} />}</div>;
+  }, [text]);
+}
+
+/** Undefined for a text that is to be shown plain. */
+export function lexMarkdown(text: string): Token[] | undefined {
+  if (text.length > LIMITS.inbox.markdownChars || text.split("\n\n").some(hasTooManyMarks)) return undefined;
+  try {
+    return Lexer.lex(text, { gfm: true, breaks: true });
+  } catch {
+    // Nesting can be deep enough to exhaust the stack.
+    return undefined;
+  }
+}
+
+const hasTooManyMarks = (paragraph: string): boolean =>
+  paragraph.replace(/[^*_~[]/g, "").length > LIMITS.inbox.markdownMarks;
+
+const renderTokens = (tokens: Token[], depth: number): ComponentChildren =>
+  tokens.map((token) =>
+    depth > LIMITS.inbox.markdownDepth ? <Prose text={token.raw} /> : renderToken(token as MarkedToken, depth),
+  );
+
+function renderToken(token: MarkedToken, depth: number): ComponentChildren {
+  const inner = ({ tokens }: { tokens: Token[] }) => renderTokens(tokens, depth + 1);
+  switch (token.type) {
+    case "space":
+      return null;
+    case "br":
+      return <br />;
+    case "hr":
+      return <hr />;
+    case "paragraph":
+      return <p>{inner(token)}</p>;
+    // The page's own headings are what a screen reader navigates by, so a model gets none.
+    case "heading":
+      return <p class="heading">{inner(token)}</p>;
+    case "blockquote":
+      return <blockquote>{inner(token)}</blockquote>;
+    case "strong":
+      return <strong>{inner(token)}</strong>;
+    case "em":
+      return <em>{inner(token)}</em>;
+    case "del":
+      return <del>{inner(token)}</del>;
+    case "codespan":
+      return (
+        <code>
+          <Prose text={token.text} />
+        </code>
+      );
+    case "code":
+      return (
+        <pre>
+          <Prose text={token.text} />
+        </pre>
+      );
+    case "list": {
+      const items = token.items.map((item) => <li>{inner(item)}</li>);
+      return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
+    }
+    case "table":
+      return renderTable(token, inner);
+    case "link":
+      return renderLink(token, inner(token));
+    case "text":
+      return token.tokens ? inner({ tokens: token.tokens }) : <Prose text={token.text} />;
+    case "escape":
+      return <Prose text={token.text} />;
+    default:
+      return <Prose text={token.raw} />;
+  }
+}
+
+function renderTable({ header, rows }: Tokens.Table, inner: (cell: Tokens.TableCell) => ComponentChildren) {
+  return (
+    <table>
+      <thead>
+        <tr>{header.map((cell) => (cell.text ? <th>{inner(cell)}</th> : <td />))}</tr>
+      </thead>
+      <tbody>
+        {rows.map((row) => (
+          <tr>
+            {row.map((cell) => (
+              <td>{inner(cell)}</td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+/** A link leads only to a web page, and says where unless its label is its address. */
+function renderLink({ href, text, raw }: Tokens.Link, label: ComponentChildren) {
+  if (!/^https?:\/\//i.test(href) || !URL.canParse(href)) return <Prose text={raw} />;
+  const url = new URL(href);
+  return (
+    <a href={url.href} target="_blank" rel="noopener noreferrer nofollow">
+      {label}
+      {(text !== href || url.username !== "") && <span class="host"> ({url.host})</span>}
+    </a>
+  );
+}

@@ -1,0 +1,167 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { ExecutionRequest } from "../client/index.js";
+import { LIMITS } from "../domain/limits.js";
+import { visibleLine } from "../domain/visible.js";
+import { hasRole, useAccount } from "./account.js";
+import { useMutation, useQuery, useSubmit } from "./api-hooks.js";
+import { ErrorMessage } from "./components/status.js";
+import { navigate } from "./router.js";
+
+const WORKSPACE_LABELS = { path: "A directory", repo: "A repository", empty: "Empty" };
+
+type WorkspaceKind = keyof typeof WORKSPACE_LABELS;
+
+function toRequest(form: HTMLFormElement, workspaceKind: WorkspaceKind): ExecutionRequest {
+  const fields = new FormData(form);
+  const text = (name: string): string | undefined => String(fields.get(name) ?? "").trim() || undefined;
+  const workspaces = {
+    path: { path: text("path") ?? "" },
+    repo: { repo: text("repo") ?? "", ref: text("ref") },
+    empty: undefined,
+  };
+  return {
+    message: text("message") ?? "",
+    workspace: workspaces[workspaceKind],
+    agent: text("agent"),
+    model: text("model"),
+    mode: fields.has("plan") ? "plan" : undefined,
+  };
+}
+
+export function NewTaskPage() {
+  const { client, me } = useAccount();
+  const workspaceKinds: WorkspaceKind[] = me.operator ? ["path", "repo", "empty"] : ["repo", "empty"];
+  const [workspaceKind, setWorkspaceKind] = useState<WorkspaceKind>(me.operator ? "path" : "repo");
+  const { mutate, isBusy, error } = useMutation();
+  const submit = useSubmit();
+  const task = useRef<HTMLTextAreaElement>(null);
+  useLayoutEffect(() => task.current?.focus(), []);
+
+  const { value: known } = useQuery(async () => {
+    const [agents, instances, runs] = await Promise.all([
+      client.agents.list({ limit: LIMITS.inbox.agentChoices }),
+      client.instances.list({ limit: LIMITS.inbox.agentChoices }),
+      client.executions.list(),
+    ]);
+    const used = (key: "path" | "repo") => [...new Set(runs.items.flatMap(({ workspace }) => workspace[key] ?? []))];
+    const paths = used("path").filter((path) => !/\/sessions\/ses_\w+$/.test(path));
+    return { agents: agents.items, instances: instances.items, paths, repos: used("repo") };
+  }, []);
+  const renderOptions = (items: { id: string; name: string }[] = []) =>
+    items.map(({ id, name }) => (
+      <option key={id} value={id}>
+        {visibleLine(name)}
+      </option>
+    ));
+
+  function onSubmit(event: Event & { currentTarget: HTMLFormElement }): void {
+    event.preventDefault();
+    const request = toRequest(event.currentTarget, workspaceKind);
+    void mutate(async () => navigate({ page: "sessions", id: (await submit(request)).session_id }));
+  }
+
+  return (
+    <main class="page narrow">
+      <div class="page-head">
+        <h1>New task</h1>
+      </div>
+      {hasRole(me, "submitter") ? (
+        <form class="panel form" onSubmit={onSubmit}>
+          <label class="field">
+            Task
+            <textarea
+              ref={task}
+              name="message"
+              rows={5}
+              required
+              placeholder="Fix the failing test"
+              onKeyDown={(event) =>
+                event.key === "Enter" && (event.ctrlKey || event.metaKey) && task.current?.form?.requestSubmit()
+              }
+            />
+          </label>
+          <fieldset class="field">
+            <legend>Workspace</legend>
+            <div class="segments">
+              {workspaceKinds.map((each) => (
+                <button
+                  key={each}
+                  type="button"
+                  aria-pressed={each === workspaceKind}
+                  onClick={() => setWorkspaceKind(each)}
+                >
+                  {WORKSPACE_LABELS[each]}
+                </button>
+              ))}
+            </div>
+          </fieldset>
+          {workspaceKind === "path" && (
+            <label class="field">
+              Directory on the worker
+              <input
+                name="path"
+                required
+                list="used"
+                placeholder="/home/you/project"
+                autocapitalize="off"
+                spellcheck={false}
+              />
+            </label>
+          )}
+          {workspaceKind === "repo" && (
+            <div class="pair">
+              <label class="field">
+                Repository to clone
+                <input
+                  name="repo"
+                  required
+                  list="used"
+                  placeholder="https://…"
+                  autocapitalize="off"
+                  spellcheck={false}
+                />
+              </label>
+              <label class="field">
+                Branch or commit (optional)
+                <input name="ref" autocapitalize="off" spellcheck={false} />
+              </label>
+            </div>
+          )}
+          <datalist id="used">
+            {(workspaceKind === "path" ? known?.paths : known?.repos)?.map((value) => (
+              <option key={value} value={value} />
+            ))}
+          </datalist>
+          <div class="pair">
+            <label class="field">
+              Agent
+              <select name="agent">
+                <option value="">Default</option>
+                {renderOptions(known?.agents)}
+                {Boolean(known?.instances.length) && (
+                  <optgroup label="Instances">{renderOptions(known?.instances)}</optgroup>
+                )}
+              </select>
+            </label>
+            <label class="field">
+              Model (optional)
+              <input name="model" placeholder="anthropic:… or openai:…" autocapitalize="off" spellcheck={false} />
+            </label>
+          </div>
+          <label class="check">
+            <input type="checkbox" name="plan" />
+            Only plan: read, and change nothing
+          </label>
+          <ErrorMessage error={error} />
+          <div class="buttons end">
+            <button type="submit" class="button primary" aria-disabled={isBusy}>
+              Start
+            </button>
+          </div>
+        </form>
+      ) : (
+        <p class="muted">Starting a task takes the submitter role, and yours is {me.role}.</p>
+      )}
+    </main>
+  );
+}

@@ -1,0 +1,166 @@
+import { createContext } from "preact";
+import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { Fork } from "../../api/review.js";
+import { formatUsage, PHASE_LABELS } from "../../client/format.js";
+import { LIMITS } from "../../domain/limits.js";
+import { counted } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { useAccount } from "../account.js";
+import { useMutation } from "../api-hooks.js";
+import { Icon } from "../components/icon.js";
+import { Markdown } from "../components/markdown.js";
+import { ErrorMessage } from "../components/status.js";
+import { InlineName, Prose } from "../components/text.js";
+import { navigate } from "../router.js";
+import { CallView } from "./call-entry.js";
+import type { Entry } from "./transcript.js";
+
+export const MayForkContext = createContext(false);
+
+/** While `isFollowing` the window slides with the end. Otherwise it stands still under the reader. */
+export function EntryList({ entries, isFollowing = true }: { entries: Entry[]; isFollowing?: boolean }) {
+  const list = useRef<HTMLDivElement>(null);
+  const [extra, setExtra] = useState({ earlier: 0, later: 0 });
+  const held = useRef<{ end: number; anchor?: { element: Element; top: number } }>({ end: 0 }).current;
+  if (isFollowing) held.end = entries.length;
+  const start = Math.max(0, held.end - LIMITS.inbox.transcriptItems - extra.earlier);
+  const end = Math.min(entries.length, held.end + LIMITS.inbox.transcriptItems + extra.later);
+
+  function showEarlier(): void {
+    const element = list.current?.querySelector(".entry");
+    if (element) held.anchor = { element, top: element.getBoundingClientRect().top };
+    setExtra({ ...extra, earlier: extra.earlier + LIMITS.inbox.transcriptItems });
+  }
+  useLayoutEffect(() => {
+    const { element, top = 0 } = held.anchor ?? {};
+    element?.closest(".scroller")?.scrollBy(0, element.getBoundingClientRect().top - top);
+  }, [extra.earlier]);
+
+  return (
+    <div class="entries" ref={list}>
+      {start > 0 && (
+        <button type="button" class="button small gap" onClick={showEarlier}>
+          Show earlier ({counted(start, "item")})
+        </button>
+      )}
+      {entries.slice(start, end).map((entry, index) => (
+        <MemoizedEntry key={start + index} entry={entry} />
+      ))}
+      {end < entries.length && (
+        <button
+          type="button"
+          class="button small gap"
+          onClick={() => setExtra({ ...extra, later: extra.later + LIMITS.inbox.transcriptItems })}
+        >
+          Show later ({counted(entries.length - end, "item")})
+        </button>
+      )}
+    </div>
+  );
+}
+
+function MemoizedEntry({ entry }: { entry: Entry }) {
+  return useMemo(
+    () => (
+      <div class={`entry is-${entry.kind}`}>
+        <EntryView entry={entry} />
+      </div>
+    ),
+    [entry, entry.revision],
+  );
+}
+
+function EntryView({ entry }: { entry: Entry }) {
+  const mayFork = useContext(MayForkContext);
+  switch (entry.kind) {
+    case "text":
+      return <Markdown text={entry.text} />;
+    case "call":
+      return (
+        <CallView entry={entry}>
+          <EntryList entries={entry.entries} />
+        </CallView>
+      );
+    case "user":
+      return (
+        <>
+          <p class="byline">
+            <strong>{visibleLine(entry.by)}</strong>{" "}
+            <time dateTime={entry.at}>
+              {new Date(entry.at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}
+            </time>
+          </p>
+          <p class="prose">
+            <Prose text={entry.text.trim()} />
+          </p>
+        </>
+      );
+    case "notice":
+      return (
+        <p class="callout">
+          <Icon name="info" />
+          <span class="prose">
+            <Prose text={entry.text} />
+          </span>
+        </p>
+      );
+    case "ending": {
+      const { phase, error, usage } = entry.ending;
+      return (
+        <>
+          <ErrorMessage error={phase === "CANCELLED" ? undefined : (error ?? undefined)} />
+          <div class="ending">
+            <span class="sentence">
+              {PHASE_LABELS[phase]} · {formatUsage(usage)}
+            </span>
+            {mayFork && <ForkButton executionId={entry.executionId} />}
+          </div>
+        </>
+      );
+    }
+  }
+}
+
+function ForkButton({ executionId }: { executionId: string }) {
+  const { client } = useAccount();
+  const { mutate, isBusy, error } = useMutation();
+  async function fork(): Promise<void> {
+    const made = await client.executions.fork(executionId);
+    navigate({ page: "sessions", id: made.session_id });
+    history.replaceState({ fork: made }, "");
+  }
+  return (
+    <>
+      <button type="button" class="button small quiet" aria-disabled={isBusy} onClick={() => mutate(fork)}>
+        <Icon name="branch" />
+        Fork from here
+      </button>
+      <ErrorMessage error={error} />
+    </>
+  );
+}
+
+export function NewFork({ fork }: { fork?: Fork }) {
+  return (
+    <div class="empty">
+      <span class="emblem">
+        <Icon name="branch" />
+      </span>
+      <h2>Ready for a first message</h2>
+      <p class="muted">This session has the conversation and a copy of the files. The original is not changed.</p>
+      {fork && <InlineName text={fork.workspace_dir} />}
+      {fork && fork.left_out.length > 0 && (
+        <p class="muted">
+          {counted(fork.left_out.length, "file")} could not be copied:{" "}
+          <InlineName text={fork.left_out.slice(0, 20).join(", ")} />
+        </p>
+      )}
+    </div>
+  );
+}
+
+/** A fork has no execution until its first message, so what is known of it rides in the tab's history. */
+export function findFork(sessionId: string): Fork | undefined {
+  const fork: Fork | undefined = history.state?.fork;
+  return fork?.session_id === sessionId ? fork : undefined;
+}
