@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
 import { expect } from "vitest";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import {
   afterThisTest,
   startProcess,

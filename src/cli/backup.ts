@@ -1,6 +1,6 @@
 // The bodies of `backup`, `restore` and `mark-restored`. They open the store, so they load on demand.
 import { existsSync } from "node:fs";
-import { configFromEnvironment } from "../config/from-environment.js";
+import { configFromEnvironment } from "../config/runner-config.js";
 import { backUp } from "../control/backup/back-up.js";
 import { restore } from "../control/backup/restore.js";
 import { HoldfastError } from "../domain/errors.js";

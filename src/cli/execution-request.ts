@@ -3,11 +3,11 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import type { WorkspaceRequest } from "../api/executions.js";
 import type { AgentDefinition, Client, ExecutionRequest } from "../client/index.js";
-import { resolveHome } from "../config/addresses.js";
+import { resolveHome } from "../config/home.js";
 import { pickLaunchEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
-import type { ModelConfig } from "../domain/provider-definition.js";
+import type { ModelConfig } from "../domain/providers.js";
 import { resolveModel } from "../models/spec.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
 import { readAttachments, readMessage } from "./input.js";
@@ -89,14 +89,9 @@ const isDirectory = (path: string): boolean => {
 
 // Not read like an agent file, which drops keys without a value: `"const": null` means something in a schema.
 async function readOutputSchema(path: string): Promise<JsonObject> {
-  const { formatLineColumn, readUserText } = await import("../config/user-file-text.js");
-  const { parseUserText } = await import("../config/user-file-syntax.js");
-  const text = await readUserText(path, "invalid_request");
-  const parsed = parseUserText(text, path);
-  if ("message" in parsed) {
-    throw new HoldfastError("invalid_request", `${path}:${formatLineColumn(text, parsed.offset)}: ${parsed.message}.`);
-  }
-  if (isJsonObject(parsed.value)) return parsed.value;
+  const { parseUserFile } = await import("../config/user-file.js");
+  const { value } = await parseUserFile(path, "invalid_request");
+  if (isJsonObject(value)) return value;
   throw new HoldfastError("invalid_request", `${path} is not a JSON Schema; write one like {"type": "object"}.`);
 }
 

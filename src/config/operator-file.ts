@@ -6,10 +6,13 @@ import { acpOperatorShape } from "../domain/acp-definition.js";
 import { LIMITS } from "../domain/limits.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";
 import { checkProvidersFile } from "./shield.js";
-import { readUserFile } from "./user-file.js";
-import { EmptyFileError } from "./user-file-text.js";
+import { EmptyFileError, readUserFile } from "./user-file.js";
 
-const controlPlaneShape = {
+const PACKAGE_NAME = /(@\w[\w.-]*\/)?\w[\w.-]*/;
+const PATH = /\.{0,2}\/[^\0]+/;
+
+export const operatorFileSchema = z.strictObject({
+  $schema: z.string().max(2000).optional(),
   public_url: z
     .url({ protocol: /^https?$/, error: "Use an address like https://holdfast.example.com" })
     .optional()
@@ -30,12 +33,6 @@ const controlPlaneShape = {
     .max(LIMITS.operations.retentionDays)
     .optional()
     .describe("Sessions that have been idle this long are deleted. Default: none is."),
-};
-
-const PACKAGE_NAME = /(@\w[\w.-]*\/)?\w[\w.-]*/;
-const PATH = /\.{0,2}\/[^\0]+/;
-
-const harnessShape = {
   plugins: z
     .array(
       z
@@ -54,12 +51,6 @@ const harnessShape = {
     .max(LIMITS.plugins.listed)
     .optional()
     .describe("A worker does not start unless these boot."),
-};
-
-export const operatorFileSchema = z.strictObject({
-  $schema: z.string().max(2000).optional(),
-  ...controlPlaneShape,
-  ...harnessShape,
   ...acpOperatorShape,
   ...modelOperatorShape,
 });

@@ -1,9 +1,10 @@
-import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
+import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { parseOrRefuse } from "../domain/parse.js";
+import { resolveHome } from "./home.js";
 
 const text = z.string().min(1);
 const milliseconds = z
@@ -72,7 +73,7 @@ export const isPostgres = (databaseUrl: string): boolean => /^postgres(ql)?:\/\/
 /** Fills in the defaults. Resolving a resolved configuration changes nothing. */
 export function resolveConfig(input: RunnerConfigInput = {}): RunnerConfig {
   const given = parseOrRefuse(runnerConfigSchema, input, "invalid_config", "The configuration is not valid");
-  const home = resolve(given.home ?? join(homedir(), ".holdfast"));
+  const home = resolveHome({ HOLDFAST_HOME: given.home });
   const { databaseUrl = `sqlite:${join(home, "holdfast.db")}` } = given;
   const { checkpointerType = isPostgres(databaseUrl) ? "postgres" : "sqlite" } = given;
   if (checkpointerType === "postgres" && !isPostgres(databaseUrl)) {
@@ -87,4 +88,43 @@ export function resolveConfig(input: RunnerConfigInput = {}): RunnerConfig {
     checkpointerType,
     workspaceRootDir: resolve(given.workspaceRootDir ?? join(home, "workspaces")),
   };
+}
+
+export const TEXT_VARIABLES = {
+  mode: "HOLDFAST_MODE",
+  taskQueue: "HOLDFAST_TASK_QUEUE",
+  temporalAddress: "TEMPORAL_ADDRESS",
+  temporalNamespace: "TEMPORAL_NAMESPACE",
+  databaseUrl: "HOLDFAST_DATABASE_URL",
+  blobUrl: "HOLDFAST_BLOB_URL",
+  workspaceRootDir: "HOLDFAST_WORKSPACE_ROOT_DIR",
+  checkpointerType: "HOLDFAST_CHECKPOINTER_TYPE",
+  proxyEndpoint: "HOLDFAST_PROXY_ENDPOINT",
+  mcpBridgeEndpoint: "HOLDFAST_MCP_BRIDGE_ENDPOINT",
+} satisfies Partial<Record<keyof RunnerConfig, string>>;
+
+export const NUMBER_VARIABLES = {
+  maxConcurrentActivities: "HOLDFAST_MAX_CONCURRENT_ACTIVITIES",
+  idleTimeoutSeconds: "HOLDFAST_IDLE_TIMEOUT_SECONDS",
+  cursorStreamStallTimeoutMs: "HOLDFAST_CURSOR_STREAM_STALL_TIMEOUT_MS",
+  agentResolveTimeoutMs: "HOLDFAST_AGENT_RESOLVE_TIMEOUT_MS",
+  workspaceLockTimeoutMs: "HOLDFAST_WORKSPACE_LOCK_TIMEOUT_MS",
+  heartbeatTimeoutMs: "HOLDFAST_HEARTBEAT_TIMEOUT_MS",
+  hostTimeoutMs: "HOLDFAST_HOST_TIMEOUT_MS",
+} satisfies Partial<Record<keyof RunnerConfig, string>>;
+
+export function configFromEnvironment(environment: Environment): RunnerConfig {
+  const input: Record<string, string | number> = { home: resolveHome(environment) };
+  for (const [key, name] of Object.entries(TEXT_VARIABLES)) {
+    const text = environment[name];
+    if (text) input[key] = text;
+  }
+  for (const [key, name] of Object.entries(NUMBER_VARIABLES)) {
+    const text = environment[name];
+    if (!text) continue;
+    if (!(Number(text) > 0))
+      throw new HoldfastError("invalid_config", `${name} is "${text}"; set it to a number above 0.`);
+    input[key] = Number(text);
+  }
+  return resolveConfig(input as RunnerConfigInput);
 }

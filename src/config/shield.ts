@@ -50,12 +50,12 @@ export function hideStoreCredentials(environment: NodeJS.ProcessEnv): void {
   for (const name of Object.keys(environment)) if (STORE_CREDENTIAL.test(name)) delete environment[name];
 }
 
-const isRootsAlone = (stats: Stats): boolean =>
+const onlyRootCanWrite = (stats: Stats): boolean =>
   stats.uid === 0 && (stats.isSymbolicLink() || (stats.mode & 0o022) === 0);
 
 /** A provider's definition says where a key is sent, so a command must not have written it. */
 export function checkProvidersFile(path: string): void {
-  if (!isShielded() || [lstatSync(path), statSync(path)].every(isRootsAlone)) return;
+  if (!isShielded() || [lstatSync(path), statSync(path)].every(onlyRootCanWrite)) return;
   const message = `Commands can change ${path}, so its providers are not used; check them, and make it a file that only root can write.`;
   throw new HoldfastError("invalid_config", message);
 }
@@ -65,7 +65,7 @@ export function checkSafeToLoad(path: string): void {
   if (!isShielded()) return;
   for (const start of [path, realpathSync(path)]) {
     for (let part = start; part !== dirname(part); part = dirname(part)) {
-      if (isRootsAlone(lstatSync(part))) continue;
+      if (onlyRootCanWrite(lstatSync(part))) continue;
       const message = `Commands can change ${part}, so the plugin there is not loaded; install it where only root can write, such as beside Holdfast.`;
       throw new HoldfastError("invalid_plugin", message);
     }

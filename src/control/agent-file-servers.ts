@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { openUserFile, type UserFile } from "../config/user-file.js";
-import type { KeyPath } from "../config/user-file-syntax.js";
+import type { KeyPath } from "../config/validation.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";

@@ -1,5 +1,5 @@
 import { openUserFile } from "../config/user-file.js";
-import { formatIssue, parseInline, type ValueIssue } from "../config/user-file-faults.js";
+import { formatIssue, parseInline, type ValueIssue } from "../config/validation.js";
 import { type AgentDefinition, agentDefinitionSchema } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";

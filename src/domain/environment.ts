@@ -1,5 +1,4 @@
-import type { ModelConfig } from "./provider-definition.js";
-import { GENERAL_VARIABLE, listProviders, listVariables, parseHeaders } from "./providers.js";
+import { listProviders, listVariables, type ModelConfig, parseHeaders, SHARED_VARIABLE } from "./providers.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -54,17 +53,17 @@ export function pickProviderEnvironment(
   const named = [...models, launch.HOLDFAST_MODEL ?? worker.HOLDFAST_MODEL].map((id) => id?.split(":")[0]?.trim());
   const providers = [...listProviders(config)].map(([name, provider]) => {
     const isNamed = named.some((other) => other?.toLowerCase() === name);
-    const counts = (variable: string): boolean => isNamed || !GENERAL_VARIABLE.test(variable);
+    const counts = (variable: string): boolean => isNamed || !SHARED_VARIABLE.test(variable);
     const { keys, urls, keyless } = provider;
     const all = listVariables(provider);
     return {
       // A stray region or project id must not take the worker's keys away.
-      deciding: (keyless ? all : [...keys, ...urls]).filter(counts),
+      sideChoosing: (keyless ? all : [...keys, ...urls]).filter(counts),
       // A key can choose its provider's default model, and must then go to the region and address set beside it.
       taken: (side: Environment) => (keys.some((key) => counts(key) && side[key]) ? all : all.filter(counts)),
     };
   });
-  const access = ["CURSOR_API_KEY", ...providers.flatMap(({ deciding }) => deciding)];
+  const access = ["CURSOR_API_KEY", ...providers.flatMap(({ sideChoosing }) => sideChoosing)];
   const side = access.some((name) => launch[name]) ? launch : worker;
   const names = [
     "HOLDFAST_MODEL",

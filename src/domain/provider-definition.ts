@@ -43,6 +43,3 @@ export const modelOperatorShape = {
   providers: z.record(providerName, providerSchema).optional().describe("Their models are named <name>:<model>."),
   models: z.record(modelIdSchema, settingsSchema).optional().describe("Settings that outrank the built-in catalogue."),
 };
-
-export type ProviderDefinition = z.infer<typeof providerSchema>;
-export type ModelConfig = z.infer<z.ZodObject<typeof modelOperatorShape>>;

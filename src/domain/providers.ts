@@ -1,14 +1,24 @@
-// The table of model providers. A new one is a row here: its variables are then forwarded, masked and checked.
+// The table of model providers. A new one is an entry here: its variables are then forwarded, masked and checked.
 import { HoldfastError } from "./errors.js";
-import type { ModelConfig, ProviderDefinition } from "./provider-definition.js";
 
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 export type Effort = (typeof EFFORTS)[number];
 
-export type Protocol = "messages" | "responses" | "chat" | "gemini" | "converse";
+/** What `config.yaml` says about models. Its schema is in provider-definition.ts, so that this file loads no zod. */
+export interface ModelConfig {
+  providers?: Record<string, ProviderDefinition>;
+  models?: Record<string, { context_window?: number; max_output_tokens?: number; effort?: Effort }>;
+}
+
+interface ProviderDefinition {
+  protocol: "messages" | "responses" | "chat";
+  base_url: string;
+  key_env?: string;
+  headers?: Record<string, string>;
+}
 
 /** What the user has set for one provider. */
-export interface Access {
+export interface ProviderSettings {
   model: string;
   key: string | undefined;
   keyVariable: string | undefined;
@@ -27,7 +37,7 @@ export interface Connection {
   vertex?: boolean;
 }
 
-export interface Provider {
+interface ProviderEntry<ProtocolName> {
   /** Variables for the key, and for the address. Of each list, the first that is set counts. */
   keys: readonly string[];
   urls: readonly string[];
@@ -43,15 +53,15 @@ export interface Provider {
   /** Its id in the catalogue of prices and context windows. Without one, a model is looked up by its name. */
   catalog?: string;
   /** The protocol to speak, and one to change to if the server says that the model needs it. */
-  protocols(model: string, hasUrl: boolean): [Protocol, Protocol?];
-  connect(access: Access): Connection;
+  protocols(model: string, hasUrl: boolean): [ProtocolName, ProtocolName?];
+  connect(settings: ProviderSettings): Connection;
 }
 
 export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]{1,128}$/;
 export const HEADER_VALUE = /^[ -~]*$/;
 
 /** Shells hold these for other programs too, so by themselves they never choose a provider. */
-export const GENERAL_VARIABLE = /^(AWS_(?!BEARER)|GOOGLE_(API_KEY|APPLICATION_|CLOUD_)|CLOUDSDK_|OLLAMA_HOST)/;
+export const SHARED_VARIABLE = /^(AWS_(?!BEARER)|GOOGLE_(API_KEY|APPLICATION_|CLOUD_)|CLOUDSDK_|OLLAMA_HOST)/;
 
 export function isUsableAddress(address: string): boolean {
   const url = URL.canParse(address) ? new URL(address) : undefined;
@@ -77,7 +87,7 @@ const messagesUrl = (address: string): string => withPath(address, /\/v1(\/messa
 const openAiUrl = (address: string): string => withPath(address, /\/(chat\/completions|responses)$/, "");
 
 /** A value that becomes part of an address, and so must not be able to change its host. */
-function addressPart({ variable }: Access, names: string[], fallback?: string): string {
+function readAddressPart({ variable }: ProviderSettings, names: string[], fallback?: string): string {
   const value = names.map(variable).find(Boolean) ?? fallback;
   if (value && /^[\w-]+$/.test(value)) return value;
   if (value) throw new HoldfastError("invalid_config", `${names[0]} may hold only letters, digits and dashes.`);
@@ -87,10 +97,13 @@ function addressPart({ variable }: Access, names: string[], fallback?: string): 
 /** GPT-5.6 and later refuse tools on Chat Completions, and the Codex and Pro models are not served there. */
 const NEEDS_RESPONSES = /^(openai\/)?(gpt-(5\.([6-9]|\d\d)|[6-9])|(gpt-5|o\d).*-(codex|pro)\b|codex-)/i;
 
-const openAiProtocols = (model: string): [Protocol, Protocol] =>
+const openAiProtocols = (model: string): ["responses", "chat"] | ["chat", "responses"] =>
   NEEDS_RESPONSES.test(model) ? ["responses", "chat"] : ["chat", "responses"];
 
-export const BUILT_IN_PROVIDERS: Readonly<Record<string, Provider>> = {
+const providerTable = <ProtocolName extends string>(entries: Readonly<Record<string, ProviderEntry<ProtocolName>>>) =>
+  entries;
+
+export const BUILT_IN_PROVIDERS = providerTable({
   anthropic: {
     keys: ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     urls: ["ANTHROPIC_BASE_URL"],
@@ -165,12 +178,15 @@ export const BUILT_IN_PROVIDERS: Readonly<Record<string, Provider>> = {
     defaultModel: "global.anthropic.claude-sonnet-5-5",
     catalog: "aws",
     protocols: () => ["converse"],
-    connect(access) {
-      const { key, keyVariable, url, variable } = access;
-      const region = addressPart(access, ["AWS_REGION", "AWS_DEFAULT_REGION"], "us-east-1");
+    connect(settings) {
+      const { key, keyVariable, url, variable } = settings;
+      const region = readAddressPart(settings, ["AWS_REGION", "AWS_DEFAULT_REGION"], "us-east-1");
       const baseUrl = url ?? `https://bedrock-runtime.${region}.amazonaws.com`;
       if (!key || keyVariable !== "AWS_SECRET_ACCESS_KEY") return { baseUrl, headers: bearer(key) };
-      const [accessKeyId, sessionToken] = [addressPart(access, ["AWS_ACCESS_KEY_ID"]), variable("AWS_SESSION_TOKEN")];
+      const [accessKeyId, sessionToken] = [
+        readAddressPart(settings, ["AWS_ACCESS_KEY_ID"]),
+        variable("AWS_SESSION_TOKEN"),
+      ];
       return { baseUrl, headers: {}, aws: { region, accessKeyId, secretAccessKey: key, sessionToken } };
     },
   },
@@ -182,14 +198,16 @@ export const BUILT_IN_PROVIDERS: Readonly<Record<string, Provider>> = {
     credentials: "GOOGLE_APPLICATION_CREDENTIALS or your gcloud login",
     catalog: "google",
     protocols: (model) => [model.startsWith("claude") ? "messages" : "gemini"],
-    connect(access) {
-      const { model, key, keyVariable, url, variable } = access;
-      const location = addressPart(access, ["GOOGLE_CLOUD_LOCATION"], "global");
+    connect(settings) {
+      const { model, key, keyVariable, url, variable } = settings;
+      const location = readAddressPart(settings, ["GOOGLE_CLOUD_LOCATION"], "global");
       const regional = /^(us|eu)$/.test(location) ? `aiplatform.${location}.rep` : `${location}-aiplatform`;
       const root = url ?? `https://${location === "global" ? "aiplatform" : regional}.googleapis.com`;
       const isApiKey = keyVariable === "GOOGLE_VERTEX_API_KEY";
       // An API key belongs to a project already.
-      const scope = isApiKey ? "" : `/projects/${addressPart(access, ["GOOGLE_CLOUD_PROJECT"])}/locations/${location}`;
+      const scope = isApiKey
+        ? ""
+        : `/projects/${readAddressPart(settings, ["GOOGLE_CLOUD_PROJECT"])}/locations/${location}`;
       return {
         baseUrl: withPath(
           root,
@@ -219,7 +237,12 @@ export const BUILT_IN_PROVIDERS: Readonly<Record<string, Provider>> = {
       return { baseUrl: withPath(url, /\/(v1|api)$/, "/v1"), headers: bearer(key) };
     },
   },
-};
+});
+
+export type Provider = (typeof BUILT_IN_PROVIDERS)[string];
+
+/** Every protocol that the table names. The compiler demands a line for each in models/protocols/registry.ts. */
+export type Protocol = ReturnType<Provider["protocols"]>[0];
 
 function defineProvider({ protocol, base_url, key_env, headers }: ProviderDefinition): Provider {
   return {
@@ -242,3 +265,6 @@ export function listProviders({ providers = {} }: ModelConfig = {}): Map<string,
 }
 
 export const listVariables = ({ keys, urls, settings = [] }: Provider): string[] => [...keys, ...urls, ...settings];
+
+/** The types of image that every provider takes. */
+export const isImageType = (mediaType: string): boolean => /^image\/(png|jpeg|gif|webp)$/.test(mediaType);

@@ -1,7 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import type { Media } from "../domain/call.js";
 import { LIMITS } from "../domain/limits.js";
-import { isImageType } from "../models/acceptable.js";
+import { isImageType } from "../domain/providers.js";
 import type { TurnAttachment } from "./port.js";
 
 /** What a model is told of an attachment, with the content of an image or PDF that is small enough to send. */

@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { failureSchema } from "../api/executions.js";
 import type { RunnerConfig } from "../config/runner-config.js";
-import { checkValue, formatIssue } from "../config/user-file-faults.js";
+import { checkValue, formatIssue } from "../config/validation.js";
 import { atMost, within } from "../domain/deadline.js";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";

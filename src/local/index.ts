@@ -1,4 +1,4 @@
-import { controlPlaneUrl, loadOwnerToken, resolveHome } from "../config/addresses.js";
+import { controlPlaneUrl, loadOwnerToken, resolveHome } from "../config/home.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isListening, isThisMachine, toCallableUrl, urlPort } from "../os/ports.js";

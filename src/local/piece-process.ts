@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { resolveHome } from "../config/addresses.js";
+import { resolveHome } from "../config/home.js";
 import type { Environment } from "../domain/environment.js";
 import { failureOf } from "../domain/errors.js";
 import { toCallableUrl, urlPort } from "../os/ports.js";

@@ -1,14 +1,18 @@
-import { type ProviderEnvironment, providerSecrets } from "../domain/environment.js";
+import { type Environment, type ProviderEnvironment, providerSecrets } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { ModelConfig } from "../domain/provider-definition.js";
-import { type Connection, HEADER_NAME, HEADER_VALUE, type Protocol } from "../domain/providers.js";
-import { checkAddress, findProvider, type ModelSpec, readAccess } from "./spec.js";
-import { type Tunnel, tunnelTo } from "./tunnel.js";
+import { type Connection, HEADER_NAME, HEADER_VALUE, type ModelConfig, type Protocol } from "../domain/providers.js";
+import { checkAddress, findProvider, type ModelSpec, readProviderSettings } from "./spec.js";
 
 /** A gateway that holds the keys and serves `/v1/messages`, `/v1/responses` and `/v1/chat/completions`. */
-export interface ModelProxy {
+interface ModelGateway {
   endpoint: string;
   executionId: string;
+}
+
+/** The HTTP proxy through which a model's address is reached. */
+interface HttpProxy {
+  url: string;
+  variable: string;
 }
 
 /** Where a model's requests go, and what they carry. */
@@ -16,11 +20,11 @@ export interface Endpoint extends Connection {
   spec: ModelSpec;
   protocol: Protocol;
   /** Spoken instead if the server says that the model needs it. */
-  otherProtocol?: Protocol | undefined;
+  fallbackProtocol?: Protocol | undefined;
   /** The query that the user wrote in the address. `baseUrl` is without it. */
   search: string;
   headers: Record<string, string>;
-  tunnel?: Tunnel | undefined;
+  httpProxy?: HttpProxy | undefined;
   /** What must not be repeated when a server quotes it. */
   secrets: string[];
   /** The settings that an error tells the user to check. */
@@ -28,21 +32,21 @@ export interface Endpoint extends Connection {
   urlSetting: string | undefined;
 }
 
-interface EndpointSource {
+export interface EndpointOptions {
   providers: ProviderEnvironment;
   config?: ModelConfig | undefined;
-  proxy?: ModelProxy | undefined;
+  proxy?: ModelGateway | undefined;
 }
 
-export function resolveEndpoint(spec: ModelSpec, { providers, config, proxy }: EndpointSource): Endpoint {
+export function resolveEndpoint(spec: ModelSpec, { providers, config, proxy }: EndpointOptions): Endpoint {
   const provider = findProvider(spec.provider, config);
   if (proxy) {
     checkAddress(proxy.endpoint, "proxyEndpoint");
-    const [protocol, otherProtocol] = provider.protocols(spec.name, true);
+    const [protocol, fallbackProtocol] = provider.protocols(spec.name, true);
     return {
       spec,
-      protocol: protocol === "gemini" || protocol === "converse" ? "chat" : protocol,
-      otherProtocol,
+      protocol: protocol === "messages" || protocol === "responses" ? protocol : "chat",
+      fallbackProtocol,
       baseUrl: proxy.endpoint.replace(/(\/v1)?\/*$/, "/v1"),
       search: "",
       headers: { "x-holdfast-execution-id": proxy.executionId },
@@ -51,9 +55,9 @@ export function resolveEndpoint(spec: ModelSpec, { providers, config, proxy }: E
       urlSetting: "proxyEndpoint",
     };
   }
-  const access = readAccess(spec, provider, providers);
-  const connection = provider.connect(access);
-  const [protocol, otherProtocol] = provider.protocols(spec.name, access.url !== undefined);
+  const settings = readProviderSettings(spec, provider, providers);
+  const connection = provider.connect(settings);
+  const [protocol, fallbackProtocol] = provider.protocols(spec.name, settings.url !== undefined);
   const { origin, pathname, search } = new URL(connection.baseUrl);
   const isDefined = Object.keys(config?.providers ?? {}).some((name) => name.toLowerCase() === spec.provider);
   const definition = isDefined ? `providers.${spec.provider} in config.yaml` : undefined;
@@ -61,14 +65,14 @@ export function resolveEndpoint(spec: ModelSpec, { providers, config, proxy }: E
     ...connection,
     spec,
     protocol,
-    otherProtocol,
+    fallbackProtocol,
     baseUrl: `${origin}${pathname.replace(/\/+$/, "")}`,
     search,
     headers: checkHeaders(connection.headers),
-    tunnel: tunnelTo(origin, providers),
-    secrets: [...(access.key ? [access.key] : []), ...Object.values(providerSecrets(providers, config))],
-    keySetting: access.keyVariable ?? provider.credentials ?? provider.keys[0] ?? `${definition}`,
-    urlSetting: definition ?? provider.urls.find(access.variable) ?? provider.hostSetting,
+    httpProxy: findHttpProxy(origin, providers),
+    secrets: [...(settings.key ? [settings.key] : []), ...Object.values(providerSecrets(providers, config))],
+    keySetting: settings.keyVariable ?? provider.credentials ?? provider.keys[0] ?? `${definition}`,
+    urlSetting: definition ?? provider.urls.find(settings.variable) ?? provider.hostSetting,
   };
 }
 
@@ -87,3 +91,38 @@ function checkHeaders(given: Connection["headers"]): Record<string, string> {
 
 export const hideSecrets = ({ secrets }: Endpoint, text: string): string =>
   secrets.reduce((hidden, secret) => hidden.replaceAll(secret, "[key]"), text);
+
+const LOOPBACK = /^((.*\.)?localhost|127(\.\d+){3}|\[::1\])$/;
+
+/** Not undici's `EnvHttpProxyAgent`: that is experimental, proxies loopback, and matches no subdomain in `NO_PROXY`. */
+export function findHttpProxy(address: string, environment: Environment): HttpProxy | undefined {
+  const target = new URL(address);
+  const setting = readProxyVariable(environment, target.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY");
+  if (!setting || LOOPBACK.test(target.hostname)) return undefined;
+  if (isExempt(target, readProxyVariable(environment, "NO_PROXY")?.value ?? "")) return undefined;
+
+  const { variable, value } = setting;
+  const url = value.includes("://") ? value : `http://${value}`;
+  if (URL.canParse(url) && /^https?:/i.test(url)) return { url, variable };
+  // The value is not quoted: it may hold a password.
+  throw new HoldfastError(
+    "invalid_config",
+    `${variable} is not the address of an HTTP proxy; write http://<host>:<port>, or list ${target.hostname} in NO_PROXY.`,
+  );
+}
+
+/** As in curl, the lower-case spelling wins. */
+function readProxyVariable(environment: Environment, name: string): { variable: string; value: string } | undefined {
+  return [name.toLowerCase(), name]
+    .map((variable) => ({ variable, value: environment[variable]?.trim() ?? "" }))
+    .find(({ value }) => value);
+}
+
+function isExempt({ hostname, port, protocol }: URL, list: string): boolean {
+  const names = [hostname, `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`];
+  return list
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .map((entry) => entry.replace(/^\*?\./, ""))
+    .some((entry) => entry === "*" || (entry && names.some((name) => `.${name}`.endsWith(`.${entry}`))));
+}

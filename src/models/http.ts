@@ -1,18 +1,25 @@
 // The one way out to a model's address: no redirect is followed, and only the run's own proxy is used.
 // It is undici's `request` because `fetch` costs more for each step, and refuses ports such as 6000.
 
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import type { IncomingHttpHeaders } from "node:http";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
-import { HoldfastError } from "../domain/errors.js";
+import type { GoogleAuth } from "google-auth-library";
+import type { Dispatcher } from "undici";
+import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { isJsonObject, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
+import { decodeText } from "../os/text.js";
 import type { Endpoint } from "./endpoint.js";
-import { listCauses, ServerError } from "./fault.js";
+import { listCauses, rejected, ServerError } from "./errors.js";
 
 const MAX_ERROR_CHARS = 65_536;
 
-export interface HttpRequest {
+interface HttpRequest {
   headers: Record<string, string>;
   body: string | Buffer;
   signal: AbortSignal;
@@ -33,11 +40,12 @@ export async function post(
   url: string,
   { headers, body, signal }: HttpRequest,
 ): Promise<HttpResponse> {
-  const { tunnel, google } = endpoint;
+  const { Agent, ProxyAgent, request } = await import("undici");
+  const { httpProxy, google } = endpoint;
   const dispatcher =
-    dispatchers.get(tunnel?.url) ??
-    (tunnel ? new ProxyAgent(tunnel.url) : new Agent({ connectTimeout: LIMITS.models.connectMs }));
-  dispatchers.set(tunnel?.url, dispatcher);
+    dispatchers.get(httpProxy?.url) ??
+    (httpProxy ? new ProxyAgent(httpProxy.url) : new Agent({ connectTimeout: LIMITS.models.connectMs }));
+  dispatchers.set(httpProxy?.url, dispatcher);
   const target = new URL(url);
   for (const [name, value] of new URLSearchParams(endpoint.search)) target.searchParams.set(name, value);
   const betas = [headers["anthropic-beta"], endpoint.headers["anthropic-beta"]].filter(Boolean).join(",");
@@ -47,7 +55,7 @@ export async function post(
     "accept-encoding": "identity",
     ...endpoint.headers,
     ...(betas && { "anthropic-beta": betas }),
-    ...(google && (await (await import("./google-auth.js")).googleHeaders(endpoint, signal))),
+    ...(google && (await getGoogleHeaders(endpoint, signal))),
   };
   // The caller decides how long a silence may be.
   const options = {
@@ -59,16 +67,16 @@ export async function post(
     headersTimeout: 0,
     bodyTimeout: 0,
   } as const;
-  const answer = await request(target, options).catch((error: unknown) => {
-    throw proxyRefusal(error, endpoint) ?? error;
+  const result = await request(target, options).catch((error: unknown) => {
+    throw toProxyError(error, endpoint) ?? error;
   });
   // An error is met by whoever reads the body, however late.
-  answer.body.on("error", () => {});
-  const isZipped = /gzip/i.test(`${answer.headers["content-encoding"]}`);
+  result.body.on("error", () => {});
+  const isZipped = /gzip/i.test(`${result.headers["content-encoding"]}`);
   const response = {
-    status: answer.statusCode,
-    headers: answer.headers,
-    body: isZipped ? pipeline(answer.body, createGunzip(), () => {}) : answer.body,
+    status: result.statusCode,
+    headers: result.headers,
+    body: isZipped ? pipeline(result.body, createGunzip(), () => {}) : result.body,
   };
   if (response.status < 300) return response;
   const decoder = new TextDecoder();
@@ -80,15 +88,41 @@ export async function post(
   throw new ServerError(text, response);
 }
 
-function proxyRefusal(error: unknown, { tunnel, baseUrl }: Endpoint): HoldfastError | undefined {
-  const status = /^Proxy response \((4\d\d)\)/m.exec(
-    listCauses(error)
-      .map(({ message }) => message)
-      .join("\n"),
-  )?.[1];
-  if (!tunnel || !status) return undefined;
-  return new HoldfastError(
-    "model_rejected",
-    `The proxy ${new URL(tunnel.url).host} answered ${status} when asked for ${new URL(baseUrl).host}; check ${tunnel.variable}, with its user name and password.`,
+function toProxyError(error: unknown, { httpProxy, baseUrl }: Endpoint): HoldfastError | undefined {
+  const messages = listCauses(error).map(({ message }) => message);
+  const status = /^Proxy response \((4\d\d)\)/m.exec(messages.join("\n"))?.[1];
+  if (!httpProxy || !status) return undefined;
+  return rejected(
+    `The proxy ${new URL(httpProxy.url).host} answered ${status} when asked for ${new URL(baseUrl).host}; check ${httpProxy.variable}, with its user name and password.`,
   );
+}
+
+const GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform";
+const GOOGLE_ADVICE =
+  "set GOOGLE_APPLICATION_CREDENTIALS to a key file's full path, or run `gcloud auth application-default login`";
+
+/** Each keeps its token until that expires. */
+const googleLogins = new WeakMap<object, GoogleAuth>();
+
+/** Signs in from a credentials file. The library's own search is not used: it ends at a metadata server. */
+async function getGoogleHeaders({ google = { credentialsFile: undefined }, httpProxy }: Endpoint, signal: AbortSignal) {
+  let login = googleLogins.get(google);
+  if (!login) {
+    const path = google.credentialsFile ?? join(homedir(), ".config/gcloud/application_default_credentials.json");
+    const credentials = tryParseJson(await readFile(path).then(decodeText, () => ""));
+    if (!isJsonObject(credentials))
+      throw new HoldfastError("missing_key", `${path} holds no credentials; ${GOOGLE_ADVICE}.`);
+    const { GoogleAuth } = await import("google-auth-library");
+    const clientOptions = { transporterOptions: { proxy: httpProxy?.url } };
+    login = new GoogleAuth({ credentials, scopes: GOOGLE_SCOPE, clientOptions });
+    // A service account then signs its own token, and calls no other host.
+    login.useJWTAccessWithScope = true;
+    googleLogins.set(google, login);
+  }
+  const headers = await Promise.race([login.getRequestHeaders(), once(signal, "abort")]).catch((error: unknown) => {
+    if (/^E[A-Z_]+$/.test(systemCodeOf(error) ?? "")) throw error;
+    throw new HoldfastError("model_auth", `Google's credentials were refused (${messageOf(error)}); ${GOOGLE_ADVICE}.`);
+  });
+  signal.throwIfAborted();
+  return Object.fromEntries(headers);
 }

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { calcPrice, type Usage } from "@pydantic/genai-prices";
+import type { calcPrice, Usage } from "@pydantic/genai-prices";
 import { z } from "zod";
 import { readUserFile } from "../config/user-file.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -22,14 +22,19 @@ const priceSchema = z.strictObject({
 
 const priceFileSchema = z.strictObject({ models: z.record(modelIdSchema, priceSchema).default({}) });
 
-/** The user's own prices, by model id in lower case. They outrank the built-in list. */
-export type Prices = ReadonlyMap<string, z.infer<typeof priceSchema>>;
+export interface Prices {
+  /** The user's own prices, by model id in lower case. They outrank the catalogue. */
+  overrides: ReadonlyMap<string, z.infer<typeof priceSchema>>;
+  searchCatalog: typeof calcPrice;
+}
 
+/** Loads the built-in catalogue, and `prices.yaml` in the home if there is one. */
 export async function loadPrices(home: string): Promise<Prices> {
+  const { calcPrice } = await import("@pydantic/genai-prices");
   const path = join(home, "prices.yaml");
-  if (!existsSync(path)) return new Map();
-  const { models } = await readUserFile(path, priceFileSchema);
-  return new Map(Object.entries(models).map(([id, price]) => [id.toLowerCase(), price]));
+  const models = existsSync(path) ? (await readUserFile(path, priceFileSchema)).models : {};
+  const overrides = new Map(Object.entries(models).map(([id, price]) => [id.toLowerCase(), price]));
+  return { overrides, searchCatalog: calcPrice };
 }
 
 /** In US dollars. Undefined when the model has no known price. */
@@ -37,7 +42,7 @@ export function computeCost(prices: Prices, spec: ModelSpec, tokens: TokenCounts
   const { outputTokens, cacheReadTokens, cacheWriteTokens } = tokens;
   // Some servers leave the cached tokens out of the input.
   const inputTokens = Math.max(tokens.inputTokens, cacheReadTokens + cacheWriteTokens);
-  const price = prices.get(formatModelId(spec).toLowerCase());
+  const price = prices.overrides.get(formatModelId(spec).toLowerCase());
   if (price) {
     const { input, output, cache_read = input, cache_write = input } = price;
     const uncachedTokens = inputTokens - cacheReadTokens - cacheWriteTokens;
@@ -52,20 +57,21 @@ export function computeCost(prices: Prices, spec: ModelSpec, tokens: TokenCounts
     cache_read_tokens: cacheReadTokens,
     cache_write_tokens: cacheWriteTokens,
   };
-  return lookUp(spec, usage)?.total_price;
+  return lookUp(prices, spec, usage)?.total_price;
 }
 
 /** A provider without a list of its own, such as a gateway, is taken to serve the well-known model of that name. */
-function lookUp({ provider, name }: ModelSpec, usage: Usage) {
-  return calcPrice(usage, name, { providerId: BUILT_IN_PROVIDERS[provider]?.catalog });
+function lookUp(prices: Prices, { provider, name }: ModelSpec, usage: Usage) {
+  return prices.searchCatalog(usage, name, { providerId: BUILT_IN_PROVIDERS[provider]?.catalog });
 }
 
 /** The size of a model's context in tokens, where the catalogue has it. */
-export const findContextWindow = (spec: ModelSpec): number | undefined => lookUp(spec, {})?.model.context_window;
+export const findContextWindow = (prices: Prices, spec: ModelSpec): number | undefined =>
+  lookUp(prices, spec, {})?.model.context_window;
 
 /** A cost limit cannot hold where cost cannot be counted. */
 export function checkPriced(prices: Prices, spec: ModelSpec): void {
-  if (prices.has(formatModelId(spec).toLowerCase()) || lookUp(spec, {})) return;
+  if (prices.overrides.has(formatModelId(spec).toLowerCase()) || lookUp(prices, spec, {})) return;
   const entry = `models: { ${JSON.stringify(formatModelId(spec))}: { input: 1, output: 5 } }`;
   throw new HoldfastError(
     "invalid_agent",

@@ -1,4 +1,4 @@
-// Turns the stored conversation into the library's prompt, with nothing in it that a provider would refuse.
+// Turns the stored conversation into the SDK's prompt, with nothing in it that a provider would refuse.
 import { createHash } from "node:crypto";
 import type {
   LanguageModelV3FilePart,
@@ -8,24 +8,23 @@ import type {
   SharedV3ProviderOptions,
 } from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage, ToolMessage } from "@langchain/core/messages";
-import type { Protocol } from "../domain/providers.js";
-import { isImageType } from "./acceptable.js";
-import type { Quirk } from "./fault.js";
-import { type ReplyMetadata, readReplyMetadata } from "./marks.js";
+import { isImageType } from "../domain/providers.js";
+import type { Quirk } from "./errors.js";
+import type { ProtocolClient } from "./protocols/client.js";
+import { type ReplyMetadata, readReplyMetadata } from "./reply-metadata.js";
 
 export type Prompt = LanguageModelV3Message[];
 
-export interface PromptStyle {
-  protocol: Protocol;
+interface PromptTarget {
+  client: ProtocolClient;
   /** The protocol and model. Reasoning is signed, and any other would refuse it. */
-  reader: string;
+  modelKey: string;
   quirks: ReadonlySet<Quirk>;
-  cacheMark?: SharedV3ProviderOptions | undefined;
 }
 
-interface Converted {
+interface ConvertedMessage {
   plain: LanguageModelV3Message | undefined;
-  /** The same with its reasoning, if the reader wrote it. */
+  /** The same with its reasoning, if this model wrote it. */
   reasoned?: LanguageModelV3Message | undefined;
   afresh?: boolean | undefined;
   /** A result's images, where the protocol takes only text in a result. */
@@ -35,17 +34,17 @@ interface Converted {
 const textPart = (text: string) => ({ type: "text", text }) as const;
 
 /** Each step sends the whole conversation again, and a stored message never changes, so each is converted once. */
-export function createPromptBuilder(style: PromptStyle) {
-  const known = new WeakMap<BaseMessage, Converted>();
+export function createPromptBuilder(target: PromptTarget) {
+  const known = new WeakMap<BaseMessage, ConvertedMessage>();
   return (messages: readonly BaseMessage[], { withReasoning = true, cached = true } = {}): Prompt => {
     let lastReply: BaseMessage | undefined;
     const converted = messages.map((message) => {
       if (message.type === "ai") lastReply = message;
-      const result = known.get(message) ?? convert(message, lastReply, style);
+      const result = known.get(message) ?? convert(message, lastReply, target);
       known.set(message, result);
       return result;
     });
-    const keepsReasoning = withReasoning && !style.quirks.has("no_reasoning");
+    const keepsReasoning = withReasoning && !target.quirks.has("no_reasoning");
     const reasoningFrom = keepsReasoning ? converted.findLastIndex(({ afresh }) => afresh) : converted.length;
     const prompt: Prompt = [];
     const files: LanguageModelV3FilePart[] = [];
@@ -60,13 +59,13 @@ export function createPromptBuilder(style: PromptStyle) {
         });
       }
     }
-    if (style.cacheMark && cached) markForCache(prompt, style.cacheMark);
-    return style.quirks.has("alternating_roles") ? alternate(prompt) : prompt;
+    if (target.client.cacheControl && cached) addCacheBreakpoints(prompt, target.client.cacheControl);
+    return target.quirks.has("alternating_roles") ? alternateRoles(prompt) : prompt;
   };
 }
 
-/** The last mark writes the cache. The one before reads what the previous step wrote, however many blocks lie between. */
-function markForCache(prompt: Prompt, providerOptions: SharedV3ProviderOptions): void {
+/** The last one writes the cache. The one before reads what the previous step wrote, however many blocks lie between. */
+function addCacheBreakpoints(prompt: Prompt, providerOptions: SharedV3ProviderOptions): void {
   const previousStep = prompt.findLastIndex(({ role }) => role === "assistant") - 1;
   for (const at of [prompt.findLastIndex(({ role }) => role === "system"), previousStep, prompt.length - 1]) {
     const message = prompt[at];
@@ -75,7 +74,7 @@ function markForCache(prompt: Prompt, providerOptions: SharedV3ProviderOptions):
 }
 
 /** For servers that want the model to speak after each result and between any two messages of the user. */
-function alternate(prompt: Prompt): Prompt {
+function alternateRoles(prompt: Prompt): Prompt {
   const turns: Prompt = [];
   for (const message of prompt) {
     const last = turns.at(-1);
@@ -90,27 +89,25 @@ function alternate(prompt: Prompt): Prompt {
 }
 
 /** The session may have begun with a provider whose ids this one refuses. */
-function fitCallId(id: string, { protocol, quirks }: PromptStyle): string {
-  const isAccepted = quirks.has("short_call_ids")
-    ? /^[a-z0-9]{9}$/i.test(id)
-    : protocol === "chat" || (id.length <= 64 && (protocol === "responses" || /^[\w-]+$/.test(id)));
-  return isAccepted ? id : createHash("sha256").update(id).digest("base64").replace(/\W/g, "").slice(0, 9);
+function fitCallId(id: string, { client, quirks }: PromptTarget): string {
+  const pattern = quirks.has("short_call_ids") ? /^[a-z0-9]{9}$/i : (client.callIdPattern ?? /^[\w-]{1,64}$/);
+  return pattern.test(id) ? id : createHash("sha256").update(id).digest("base64").replace(/\W/g, "").slice(0, 9);
 }
 
 /** A model can invent a name that its own provider refuses to read back. */
 const fitToolName = (name: string): string => name.replace(/[^\w-]/g, "_").slice(0, 64);
 
-function convert(message: BaseMessage, lastReply: BaseMessage | undefined, style: PromptStyle): Converted {
+function convert(message: BaseMessage, lastReply: BaseMessage | undefined, target: PromptTarget): ConvertedMessage {
   const { text, files } = readContent(message);
   if (message.type === "system") return { plain: text ? { role: "system", content: text } : undefined };
-  if (AIMessage.isInstance(message)) return convertReply(message, text, style);
+  if (AIMessage.isInstance(message)) return convertReply(message, text, target);
   if (!ToolMessage.isInstance(message)) {
     const content = [...(text ? [textPart(text)] : []), ...files];
     return { plain: content.length > 0 ? { role: "user", content } : undefined };
   }
   const call = AIMessage.isInstance(lastReply) && lastReply.tool_calls?.find(({ id }) => id === message.tool_call_id);
   const value = text || "(no text)";
-  const inline = style.protocol === "chat" ? [] : files;
+  const inline = target.client.hasTextOnlyResults ? [] : files;
   const media = inline.map(({ mediaType, data, filename }) =>
     isImageType(mediaType)
       ? ({ type: "image-data", mediaType, data: `${data}` } as const)
@@ -120,7 +117,7 @@ function convert(message: BaseMessage, lastReply: BaseMessage | undefined, style
     media.length > 0
       ? { type: "content", value: [textPart(value), ...media] }
       : { type: message.status === "error" ? "error-text" : "text", value };
-  const toolCallId = fitCallId(message.tool_call_id, style);
+  const toolCallId = fitCallId(message.tool_call_id, target);
   const result = {
     type: "tool-result",
     toolCallId,
@@ -130,12 +127,12 @@ function convert(message: BaseMessage, lastReply: BaseMessage | undefined, style
   return { plain: { role: "tool", content: [result] }, files: inline === files ? [] : files };
 }
 
-function convertReply(message: AIMessage, text: string, style: PromptStyle): Converted {
+function convertReply(message: AIMessage, text: string, target: PromptTarget): ConvertedMessage {
   const { replay, afresh } = readReplyMetadata(message);
   const calls = (message.tool_calls ?? []).map(
     ({ id = "", name, args }): LanguageModelV3ToolCallPart => ({
       type: "tool-call",
-      toolCallId: fitCallId(id, style),
+      toolCallId: fitCallId(id, target),
       toolName: fitToolName(name),
       input: args,
     }),
@@ -143,7 +140,7 @@ function convertReply(message: AIMessage, text: string, style: PromptStyle): Con
   if (!text && calls.length === 0) return { plain: undefined, afresh };
   return {
     plain: { role: "assistant", content: [...(text ? [textPart(text)] : []), ...calls] },
-    reasoned: replay?.from === style.reader ? replayReply(replay, calls) : undefined,
+    reasoned: replay?.from === target.modelKey ? replayReply(replay, calls) : undefined,
     afresh,
   };
 }

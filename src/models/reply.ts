@@ -1,38 +1,19 @@
-// Reads the library's stream into a reply, and decides which of its calls can be trusted.
+// Reads the SDK's stream into a reply, and decides which of its calls can be trusted.
 import type {
   LanguageModelV3FinishReason,
   LanguageModelV3StreamPart,
   SharedV3ProviderMetadata,
-  SharedV3ProviderOptions,
 } from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage, type ToolMessage } from "@langchain/core/messages";
 import { messageOf } from "../domain/errors.js";
-import { isJsonObject, type JsonObject } from "../domain/json.js";
-import type { Client } from "./clients/client.js";
-import { jsonIn, ServerError } from "./fault.js";
-import { METADATA_KEY, type ReplyMetadata, type ReplyPart } from "./marks.js";
+import { isJsonObject, type JsonObject, tryParseJson } from "../domain/json.js";
+import { ServerError } from "./errors.js";
 import type { TokenCounts } from "./prices.js";
+import type { ProtocolClient, RawCall, RawReply } from "./protocols/client.js";
+import { METADATA_KEY, type ReplyMetadata, type ReplyPart } from "./reply-metadata.js";
 
-interface RawCall {
-  id: string;
-  name: string;
-  rawArgs: string;
-}
-
-/** A reply as it came, before anything in it is parsed. It is filled in as it streams. */
-export interface RawReply {
-  parts: ReplyPart[];
-  calls: RawCall[];
-  /** Undefined until the provider has said why it stopped. A `broken` reply is void, and is asked for again. */
-  stop?: "end" | "cut_off" | "refused" | "broken" | undefined;
-  stopCause?: string | undefined;
-  tokens?: TokenCounts | undefined;
-  /** Fields that the reply is to be sent back with. */
-  options?: SharedV3ProviderOptions;
-}
-
-/** Reasons that the library takes for an ordinary end, or does not know. */
-const STOPS = new Map<string | undefined, RawReply["stop"]>([
+/** Reasons that the SDK takes for an ordinary end, or does not know. */
+const RAW_STOP_REASONS = new Map<string | undefined, RawReply["stop"]>([
   ["pause_turn", "cut_off"],
   ["model_length", "cut_off"],
   ["max_tokens", "cut_off"],
@@ -46,10 +27,10 @@ const STOPS = new Map<string | undefined, RawReply["stop"]>([
 function readStop({ unified, raw }: LanguageModelV3FinishReason): RawReply["stop"] {
   if (unified === "other" && !raw) return undefined;
   const stops = { length: "cut_off", "content-filter": "refused", error: "broken" } as const;
-  return STOPS.get(raw) ?? (unified in stops ? stops[unified as keyof typeof stops] : "end");
+  return RAW_STOP_REASONS.get(raw) ?? (unified in stops ? stops[unified as keyof typeof stops] : "end");
 }
 
-/** `onText` hears the reply's text, and where `withNotes` is set its notes too. */
+/** `onText` gets the reply's text, and where `withNotes` is set its notes too. */
 export async function readStream(
   stream: AsyncIterable<LanguageModelV3StreamPart>,
   reply: RawReply,
@@ -110,20 +91,20 @@ export async function readStream(
   }
 }
 
-export const replyText = ({ parts }: RawReply): string =>
+export const joinReplyText = ({ parts }: RawReply): string =>
   parts.map(({ type, text }) => (type === "text" ? text : "")).join("");
 
 const CUT_OFF =
   "The reply reached the output token limit before this call was complete. Send it again, in smaller parts if it is long.";
 const STOPPED = "The provider stopped the reply, so this call may not be complete.";
 
-const UNSTORABLE = 'The arguments cannot hold a key "__proto__", or a key "lc" that is 1 or 2. Find another way.';
+const RESERVED_KEYS = 'The arguments cannot hold a key "__proto__", or a key "lc" that is 1 or 2. Find another way.';
 
 /** LangGraph reads such values back from a checkpoint as objects of its own, or fails to read the checkpoint. */
-const isUnstorable = (value: unknown): boolean =>
+const breaksCheckpoint = (value: unknown): boolean =>
   typeof value === "object" &&
   Object.entries(value ?? {}).some(
-    ([key, inner]) => key === "__proto__" || (key === "lc" && (inner === 1 || inner === 2)) || isUnstorable(inner),
+    ([key, inner]) => key === "__proto__" || (key === "lc" && (inner === 1 || inner === 2)) || breaksCheckpoint(inner),
   );
 
 /** Only `JSON.parse` reads arguments. A lenient parser would turn `{"command":"rm -rf build` into a command. */
@@ -131,15 +112,15 @@ function readArguments(rawArgs: string): { args: JsonObject } | { reason: string
   try {
     const parsed: unknown = JSON.parse(rawArgs.trim() || "{}") ?? {};
     // Some servers encode the arguments twice.
-    const args = typeof parsed === "string" ? jsonIn(parsed) : parsed;
+    const args = typeof parsed === "string" ? tryParseJson(parsed) : parsed;
     if (!isJsonObject(args)) return { reason: "The arguments are not a JSON object. Send the call again." };
-    return isUnstorable(args) ? { reason: UNSTORABLE } : { args };
+    return breaksCheckpoint(args) ? { reason: RESERVED_KEYS } : { args };
   } catch (error) {
     return { reason: `The arguments are cut off or are not valid JSON (${messageOf(error)}). Send the call again.` };
   }
 }
 
-function judge(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } | { reason: string } {
+function checkCall(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } | { reason: string } {
   if (stop === "refused") return { reason: STOPPED };
   // Even if it parses: a server may have closed the brackets itself.
   if (stop === "cut_off" && call === calls.at(-1)) return { reason: CUT_OFF };
@@ -147,12 +128,12 @@ function judge(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } |
 }
 
 /** Local servers leave pieces of their chat template on a tool's name. */
-function readName(name: string, offered: readonly string[]): string {
+function readName(name: string, toolNames: readonly string[]): string {
   const bare = name
     .replace(/<\|.*/s, "")
     .replace(/^functions\./, "")
     .trim();
-  return offered.includes(bare) ? bare : name || "unnamed";
+  return toolNames.includes(bare) ? bare : name || "unnamed";
 }
 
 /** The text of the last reasoning before each call. */
@@ -167,20 +148,21 @@ function listNotes(parts: ReplyPart[]): string[] {
 }
 
 interface ReplyContext {
-  /** The conversation that it answers, and the names of the tools on offer. */
+  /** The conversation that it answers, and the names of the tools that the model was given. */
   messages: readonly BaseMessage[];
-  offered: readonly string[];
-  client: Pick<Client, "keep" | "writesNotes">;
+  toolNames: readonly string[];
+  client: Pick<ProtocolClient, "toReplayPart" | "writesNotes">;
   /** The protocol and model that wrote the reply. */
-  writer: string;
+  modelKey: string;
   tokens: TokenCounts;
-  afresh: boolean;
+  /** Whether the request went without the reasoning of earlier replies. */
+  dropsReasoning: boolean;
   promptWords?: number | undefined;
 }
 
 /** Every call comes out with a name and an id of its own, so that it can be answered whatever was wrong with it. */
 export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage {
-  const { messages, client, tokens, afresh } = context;
+  const { messages, client, tokens, dropsReasoning } = context;
   const usedIds = new Set<string>();
   const isUsed = (id: string): boolean =>
     usedIds.has(id) || messages.some((message) => (message as Partial<ToolMessage>).tool_call_id === id);
@@ -188,23 +170,23 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
     let id = call.id;
     for (let serial = messages.length; !id || isUsed(id); serial++) id = `call_${serial}`;
     usedIds.add(id);
-    return { id, name: readName(call.name, context.offered), ...judge(call, reply) };
+    return { id, name: readName(call.name, context.toolNames), ...checkCall(call, reply) };
   });
-  const text = replyText(reply);
+  const text = joinReplyText(reply);
   const malformed = calls.flatMap((call) => ("reason" in call ? [{ id: call.id, reason: call.reason }] : []));
   const notes = client.writesNotes ? listNotes(reply.parts) : [];
-  const parts = reply.parts.flatMap((part) => client.keep(part) ?? []);
+  const parts = reply.parts.flatMap((part) => client.toReplayPart(part) ?? []);
   // Reasoning that nothing follows is refused.
   while (parts.at(-1)?.type === "reasoning") parts.pop();
-  const replay = { from: context.writer, parts, options: reply.options };
+  const replay = { from: context.modelKey, parts, options: reply.options };
   const isEmpty = calls.length === 0 && !/\S/.test(text);
-  const marks: ReplyMetadata = {
+  const metadata: ReplyMetadata = {
     stop: reply.stop === "end" ? (isEmpty ? "empty" : "end") : reply.stop === "refused" ? "refused" : "cut_off",
     ...(reply.stop === "refused" && reply.stopCause && { cause: reply.stopCause }),
     ...(malformed.length > 0 && { malformed }),
     ...(notes.some(Boolean) && { notes }),
-    ...([replay, ...parts].some(({ options }) => options) && !isUnstorable(replay) && { replay }),
-    ...(afresh && { afresh }),
+    ...([replay, ...parts].some(({ options }) => options) && !breaksCheckpoint(replay) && { replay }),
+    ...(dropsReasoning && { afresh: true }),
     promptWords: context.promptWords,
   };
   return new AIMessage({
@@ -216,7 +198,7 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
       args: "args" in call ? call.args : {},
     })),
     // As plain JSON: a checkpoint would store each undefined field as an object.
-    response_metadata: { [METADATA_KEY]: JSON.parse(JSON.stringify(marks)) },
+    response_metadata: { [METADATA_KEY]: JSON.parse(JSON.stringify(metadata)) },
     usage_metadata: {
       input_tokens: tokens.inputTokens,
       output_tokens: tokens.outputTokens,

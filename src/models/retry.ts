@@ -1,5 +1,11 @@
+// The SDK's own retries are not used: they report no wait, and end once a stream has begun.
+import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
+import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import type { RetryableFault } from "./fault.js";
+import type { Endpoint } from "./endpoint.js";
+import { RetryableModelError } from "./errors.js";
+import { formatModelId } from "./spec.js";
 
 /** Limits on retrying one model request. */
 export interface RetryPolicy {
@@ -22,16 +28,60 @@ export const DEFAULT_RETRY_POLICY: RetryPolicy = {
   stallMs: LIMITS.models.silenceMs,
 };
 
-/** The wait before the next attempt, or undefined when it is time to give up. `chance` lies in [0, 1). */
-export function waitAfter(
-  fault: RetryableFault,
+export interface RetryOptions {
+  policy: RetryPolicy;
+  endpoint: Endpoint;
+  signal: AbortSignal;
+  onRetry?: ((retry: { reason: string; waitMs: number }) => void) | undefined;
+}
+
+/** Repeats `request` while it throws a `RetryableModelError` and the policy allows. */
+export function withRetries<Result>(
+  request: () => Promise<Result>,
+  { policy, endpoint, signal, onRetry }: RetryOptions,
+): Promise<Result> {
+  let waitedMs = 0;
+  // p-retry is not given the signal: it would drop a reply that was paid for if the abort came just after it.
+  return pRetry(request, {
+    retries: policy.maxAttempts - 1,
+    // The wait is made below, because p-retry neither reports its own nor takes one from `Retry-After`.
+    minTimeout: 0,
+    async onFailedAttempt({ error, attemptNumber: attempts }) {
+      signal.throwIfAborted();
+      if (!(error instanceof RetryableModelError)) throw error;
+      const waitMs = computeRetryDelay(error, { attempts, waitedMs }, policy, Math.random());
+      if (waitMs === undefined) throw modelUnavailable(endpoint, error, attempts);
+      onRetry?.({ reason: error.reason, waitMs });
+      await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
+      waitedMs += waitMs;
+    },
+  });
+}
+
+/** The wait before the next attempt, or undefined when it is time to give up. `jitter` lies in [0, 1). */
+export function computeRetryDelay(
+  error: RetryableModelError,
   spent: { attempts: number; waitedMs: number },
   policy: RetryPolicy,
-  chance: number,
+  jitter: number,
 ): number | undefined {
-  if (spent.attempts >= (fault.unreachable ? policy.maxUnreachableAttempts : policy.maxAttempts)) return undefined;
+  if (spent.attempts >= (error.unreachable ? policy.maxUnreachableAttempts : policy.maxAttempts)) return undefined;
   const backoffMs = Math.min(policy.firstWaitMs * 2 ** (spent.attempts - 1), policy.longestWaitMs);
   // Sessions that failed together should not all come back together.
-  const waitMs = fault.retryAfterMs ?? Math.round(backoffMs * (1 - chance / 4));
+  const waitMs = error.retryAfterMs ?? Math.round(backoffMs * (1 - jitter / 4));
   return spent.waitedMs + waitMs <= policy.totalWaitMs ? waitMs : undefined;
+}
+
+function modelUnavailable(
+  { spec, urlSetting }: Endpoint,
+  { reason, retryAfterMs, unreachable, untrusted }: RetryableModelError,
+  attempts: number,
+): HoldfastError {
+  const later = retryAfterMs ? `try again in ${Math.ceil(retryAfterMs / 1000)} s` : "try again later";
+  const remedy = untrusted
+    ? "to trust its certificate, restart Holdfast with the signer's in NODE_EXTRA_CA_CERTS (locally, `holdfast down` first)"
+    : `check ${urlSetting ? `${urlSetting} and that the server is running` : "the network"}`;
+  const tries = attempts === 1 ? "" : ` after ${attempts} attempts`;
+  const message = `The model ${formatModelId(spec)} gave no reply${tries}: ${reason}; ${unreachable ? remedy : later}.`;
+  return new HoldfastError("model_unavailable", message);
 }

@@ -1,13 +1,13 @@
 import type { ProviderEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { ModelConfig } from "../domain/provider-definition.js";
 import {
-  type Access,
-  GENERAL_VARIABLE,
   HEADER_VALUE,
   isUsableAddress,
   listProviders,
+  type ModelConfig,
   type Provider,
+  type ProviderSettings,
+  SHARED_VARIABLE,
 } from "../domain/providers.js";
 import { headOf } from "../domain/text.js";
 
@@ -17,7 +17,7 @@ export interface ModelSpec {
   name: string;
 }
 
-export interface ModelChoice {
+interface ModelChoice {
   requested?: string | undefined;
   providers: ProviderEnvironment;
   config?: ModelConfig | undefined;
@@ -34,7 +34,7 @@ export function resolveModel({ requested, providers, config, fallback, proxied =
   const named = [requested, providers.HOLDFAST_MODEL, fallback].find((id) => id?.trim());
   const spec = named ? parseModel(named, config) : defaultModel(providers, config, proxied);
   const provider = findProvider(spec.provider, config);
-  if (!proxied) provider.connect(readAccess(spec, provider, providers));
+  if (!proxied) provider.connect(readProviderSettings(spec, provider, providers));
   return spec;
 }
 
@@ -62,12 +62,12 @@ export function findProvider(name: string, config?: ModelConfig, modelId = name)
 }
 
 function defaultModel(variables: ProviderEnvironment, config: ModelConfig | undefined, proxied: boolean): ModelSpec {
-  const isSet = (name: string): boolean => !GENERAL_VARIABLE.test(name) && Boolean(variables[name]?.trim());
+  const isSet = (name: string): boolean => !SHARED_VARIABLE.test(name) && Boolean(variables[name]?.trim());
   const all = [...listProviders(config)];
-  const offering = all.filter(([, { defaultModel }]) => defaultModel);
-  const [provider, row] =
-    offering.find(([, { keys }]) => keys.some(isSet)) ?? (proxied ? offering[0] : undefined) ?? [];
-  if (provider && row?.defaultModel) return { provider, name: row.defaultModel };
+  const withDefault = all.filter(([, { defaultModel }]) => defaultModel);
+  const [provider, entry] =
+    withDefault.find(([, { keys }]) => keys.some(isSet)) ?? (proxied ? withDefault[0] : undefined) ?? [];
+  if (provider && entry?.defaultModel) return { provider, name: entry.defaultModel };
   for (const [name, { keys, urls }] of all) {
     const set = [...urls, ...keys].find(isSet);
     if (set)
@@ -80,7 +80,11 @@ function defaultModel(variables: ProviderEnvironment, config: ModelConfig | unde
 }
 
 /** The key and address that the user gave for a model's provider. A server of their own may need no key. */
-export function readAccess(spec: ModelSpec, { keys, urls, keyless }: Provider, variables: ProviderEnvironment): Access {
+export function readProviderSettings(
+  spec: ModelSpec,
+  { keys, urls, keyless }: Provider,
+  variables: ProviderEnvironment,
+): ProviderSettings {
   // A file saved with CRLF leaves a carriage return on each value.
   const variable = (name: string | undefined): string | undefined => (name && variables[name]?.trim()) || undefined;
   const [keyVariable, urlVariable] = [keys.find(variable), urls.find(variable)];

@@ -1,8 +1,7 @@
-import { controlPlaneUrl, loadOwnerToken } from "../config/addresses.js";
 import { distPath } from "../config/dist.js";
-import { configFromEnvironment } from "../config/from-environment.js";
-import { findHostId } from "../config/host-id.js";
+import { controlPlaneUrl, findHostId, loadOwnerToken } from "../config/home.js";
 import { loadOperatorFile } from "../config/operator-file.js";
+import { configFromEnvironment } from "../config/runner-config.js";
 import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/catalog.js";

@@ -16,7 +16,7 @@ import { silentLogger } from "../domain/logger.js";
 import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
 import { bindHarnesses, type HarnessBinding } from "../worker/embedded.js";
 import { openServices } from "../worker/services.js";
-import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model/index.js";
+import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model/server.js";
 
 export interface HermeticOptions {
   script: Script;

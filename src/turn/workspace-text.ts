@@ -1,8 +1,8 @@
 import { constants } from "node:fs";
 import { lstat, open, readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { encodingOf } from "../config/user-file-text.js";
 import { isWithin } from "../domain/containment.js";
+import { decodeText } from "../os/text.js";
 import { WorkspaceFiles } from "../policy/inspect/files.js";
 import { SecretFinder } from "../policy/inspect/secrets.js";
 
@@ -29,6 +29,8 @@ export async function namesIn(workspaceDir: string, directory: string): Promise<
     return [];
   }
 }
+
+const NOT_TEXT = "[This file cannot be read as text. Tell the user to save it as UTF-8.]";
 
 interface WorkspaceText {
   /** Relative to the workspace, spelled as it is on disk. */
@@ -58,10 +60,11 @@ export async function readWorkspaceText(
       const stats = await file.stat();
       if (!stats.isFile()) return undefined;
       const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(stats.size, wanted.maxBytes)));
-      const bytes = buffer.subarray(0, bytesRead);
-      // `stream` holds back a character that the limit has split.
-      const text = new TextDecoder(encodingOf(bytes)).decode(bytes, { stream: true });
-      return { path, text: text.replace(/\r\n?/g, "\n"), cut: stats.size > wanted.maxBytes };
+      const cut = stats.size > wanted.maxBytes;
+      const text = decodeText(buffer.subarray(0, bytesRead)).replace(/\r\n?/g, "\n");
+      if (text.includes("\0")) return { path, text: NOT_TEXT, cut: false };
+      // A character that the limit has split is decoded as U+FFFD.
+      return { path, text: cut ? text.replace(/\ufffd$/, "") : text, cut };
     } finally {
       await file.close();
     }

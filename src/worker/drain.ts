@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { configFromEnvironment } from "../config/from-environment.js";
-import { findHostId } from "../config/host-id.js";
-import { isPostgres } from "../config/runner-config.js";
+import { findHostId } from "../config/home.js";
+import { configFromEnvironment, isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { hostStateOf } from "../domain/placement.js";

@@ -1,7 +1,7 @@
 // The composition root for users who run the activities in a Temporal worker and workflow of their own.
 import { createExecuteActivities, type ExecuteActivity } from "../activities/execute.js";
 import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
-import { parseInline } from "../config/user-file-faults.js";
+import { parseInline } from "../config/validation.js";
 import { type Executions, executionsOn } from "../control/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type Logger, silentLogger } from "../domain/logger.js";

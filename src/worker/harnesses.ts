@@ -11,8 +11,8 @@ import {
 } from "../harness/catalog.js";
 import { findMissingDependency as lackOf } from "../harness/plugin-package.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
-import { loadClient } from "../models/clients/client.js";
 import { resolveEndpoint } from "../models/endpoint.js";
+import { preloadPackages } from "../models/protocols/registry.js";
 import { resolveModel } from "../models/spec.js";
 
 /** How long a timer or socket that a plugin has left behind may keep a stopped worker alive. */
@@ -57,7 +57,7 @@ export async function openHarnesses(
     async loadUsualProvider() {
       try {
         const source = { providers: environment, config: operator };
-        await loadClient(resolveEndpoint(resolveModel(source), source).protocol);
+        await preloadPackages(resolveEndpoint(resolveModel(source), source).protocol);
       } catch {
         // Runs bring their own keys, and a turn that needs the client reports why it does not load.
       }

@@ -1,9 +1,8 @@
 import { createEnsureThreadActivities } from "../activities/ensure-thread.js";
 import { createEndExecution, createExecuteActivities } from "../activities/execute.js";
 import { createNextStep } from "../activities/next-step.js";
-import { configFromEnvironment } from "../config/from-environment.js";
 import { readManifest } from "../config/manifest.js";
-import { isPostgres } from "../config/runner-config.js";
+import { configFromEnvironment, isPostgres } from "../config/runner-config.js";
 import { hideStoreCredentials, withoutStoreCredentials } from "../config/shield.js";
 import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";

@@ -1,5 +1,5 @@
 import { distPath } from "../config/dist.js";
-import { loadHostId } from "../config/host-id.js";
+import { loadHostId } from "../config/home.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";

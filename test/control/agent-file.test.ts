@@ -18,7 +18,6 @@ const SAVED_AS = {
   "UTF-8 with a BOM and CRLF": (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`,
   "UTF-16LE": (text) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`, "utf16le"),
   "UTF-16BE": (text) => Buffer.from(`\ufeff${text}`, "utf16le").swap16(),
-  "UTF-16LE without a BOM": (text) => Buffer.from(text, "utf16le"),
 };
 
 describe.each(Object.entries(SAVED_AS))("a file saved as %s", (_name, save) => {
@@ -115,6 +114,11 @@ test.each([
     "a.yaml",
     Buffer.from("name: caf\xe9\n", "latin1"),
     "a.yaml:1:10: This is not UTF-8 or UTF-16 text; save it as UTF-8.",
+  ],
+  [
+    "a.yaml",
+    Buffer.from("name: mine\n", "utf16le"),
+    "a.yaml:1:2: This is not UTF-8 or UTF-16 text; save it as UTF-8. UTF-16 is read only with its byte order mark.",
   ],
   ["a.json", '{"policy": {"deny": ["a"],\n "deny": []}}', "a.json:2:2: This key appears twice; merge the two."],
   ["a.json", '{"name": "a"\n "model": "b"}', "a.json:2:2: This is not valid JSON; a comma is missing before this."],

@@ -4,9 +4,8 @@ import type { Command } from "commander";
 import { z } from "zod";
 import { createProgram } from "../../src/cli/program.js";
 import { packagePath } from "../../src/config/dist.js";
-import { NUMBER_VARIABLES, TEXT_VARIABLES } from "../../src/config/from-environment.js";
 import { operatorFileSchema } from "../../src/config/operator-file.js";
-import { runnerConfigSchema } from "../../src/config/runner-config.js";
+import { NUMBER_VARIABLES, runnerConfigSchema, TEXT_VARIABLES } from "../../src/config/runner-config.js";
 import { agentDefinitionSchema } from "../../src/domain/agent-definition.js";
 import { operatorPolicySchema } from "../../src/domain/policy-definition.js";
 

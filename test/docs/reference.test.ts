@@ -1,8 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
-import { configFromEnvironment } from "../../src/config/from-environment.js";
-import { resolveConfig } from "../../src/config/runner-config.js";
+import { configFromEnvironment, resolveConfig } from "../../src/config/runner-config.js";
 import { readSources } from "../architecture/import-graph.js";
 import { startProcess } from "../support/process.js";
 import { REFERENCE_PAGES } from "./generate.js";

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { connect, createSecureServer } from "node:http2";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { afterThisTest, startTemporal, startTestStack, tempDir } from "../support/index.js";
 
 const NO_KEYS = { ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "" };

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { createClient } from "../../src/client/index.js";
 import { packagePath } from "../../src/config/dist.js";
 import { findOnPath } from "../../src/os/programs.js";
-import { type Script, startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { type Script, startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { ifThisTestFails } from "../support/cleanup.js";
 import {
   afterThisTest,

@@ -5,7 +5,7 @@ import { createClient } from "../../src/client/index.js";
 import { connect } from "../../src/local/index.js";
 import { isPieceUp, PIECE_NAMES, writeRecord } from "../../src/local/records.js";
 import { isRunning } from "../../src/os/processes.js";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { afterThisTest, startProcess, startTemporal, testPort, waitFor } from "../support/index.js";
 import { expectOneSentence, localHome, startStranger } from "./local-home.js";
 

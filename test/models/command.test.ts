@@ -1,6 +1,6 @@
 // The built command, with a provider from config.yaml whose key only the calling shell has.
 import { expect, onTestFinished, test } from "vitest";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { localHome } from "../local/local-home.js";
 import { writeFiles } from "../support/index.js";
 

@@ -3,10 +3,10 @@ import { HumanMessage } from "@langchain/core/messages";
 import { createAgent, FakeToolCallingModel, tool } from "langchain";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { withoutTracing } from "../../src/harness/deep-agent/tracing.js";
 import { openModel } from "../../src/models/model.js";
-import { withoutTracing } from "../../src/models/tracing.js";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
-import { confineRequests, PROTOCOLS, rig } from "./rig.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
+import { BUILT_IN_PRICES, confineRequests, PROTOCOLS, rig } from "./rig.js";
 
 test.each(PROTOCOLS)(
   "over %s, nothing in the process's environment moves a request or rides on it",
@@ -78,7 +78,7 @@ test.each(["anthropic", "openai"])(
     const model = await openModel({
       spec: { provider, name: "m" },
       providers: { ANTHROPIC_API_KEY: "secret", OPENAI_API_KEY: "secret", OPENAI_BASE_URL: "https://stray.invalid" },
-      prices: new Map(),
+      prices: BUILT_IN_PRICES,
       signal: new AbortController().signal,
       proxy: { endpoint: `${gateway.url}/`, executionId: "aex_1" },
       hooks: { onUsage() {} },

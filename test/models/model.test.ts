@@ -2,8 +2,8 @@ import { AIMessage, HumanMessage, SystemMessage, ToolMessage } from "@langchain/
 import { MemorySaver } from "@langchain/langgraph";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { readStopReason } from "../../src/models/marks.js";
 import { buildMessage } from "../../src/models/reply.js";
+import { readStopReason } from "../../src/models/reply-metadata.js";
 import { malformedReason, PROTOCOLS, rig } from "./rig.js";
 
 const task = new HumanMessage("go");
@@ -130,7 +130,13 @@ test("the context window is known, for summarisation", async () => {
 });
 
 test("no proper beginning of a call's arguments is ever taken for arguments", () => {
-  const context = { messages: [], offered: [], client: {}, writer: "w", tokens: { inputTokens: 0, outputTokens: 0 } };
+  const context = {
+    messages: [],
+    toolNames: [],
+    client: {},
+    modelKey: "w",
+    tokens: { inputTokens: 0, outputTokens: 0 },
+  };
   const property = fc.property(fc.dictionary(fc.string(), fc.jsonValue()), fc.nat(), (args, cut) => {
     const whole = JSON.stringify(args);
     fc.pre(!whole.includes('"__proto__":'));

@@ -23,8 +23,8 @@ test("cache reads and writes have prices of their own", async () => {
 
 test.each(Object.entries(BUILT_IN_PROVIDERS).filter(([, { defaultModel }]) => defaultModel))(
   "the default model of %s has a price",
-  (provider, { defaultModel }) => {
-    expect(computeCost(new Map(), { provider, name: defaultModel }, tokens)).toBeGreaterThan(0);
+  async (provider, { defaultModel }) => {
+    expect(computeCost(await pricesFrom(undefined), { provider, name: defaultModel }, tokens)).toBeGreaterThan(0);
   },
 );
 

@@ -1,6 +1,6 @@
 // Reasoning comes in a different form from each provider, and must go back in that form.
 import { expect, test } from "vitest";
-import { listToolCalls as callsOf } from "../../src/harness/deep-agent/conversation.js";
+import { listToolCalls } from "../../src/harness/deep-agent/conversation.js";
 import { chat, chatCall, messagesStream, refusal, responsesStream, serve, thinkingBlock, toolBlock } from "./rig.js";
 
 /** Has the first model reply with `events`, then sends the stored reply and its results to the second. */
@@ -47,7 +47,10 @@ test("Claude is asked for its notes between calls, and each becomes its call's r
   const { first, reply, texts, sent } = await converse(noted, "anthropic:claude-sonnet-5-5");
   expect(first.body.thinking).toEqual({ type: "adaptive", display: "updates" });
   expect(first.headers["anthropic-beta"]).toBe("thinking-display-updates-2026-08-18");
-  expect(callsOf(reply).map(({ request }) => request.rationale)).toEqual(["The build is stale.", "Then the tests."]);
+  expect(listToolCalls(reply).map(({ request }) => request.rationale)).toEqual([
+    "The build is stale.",
+    "Then the tests.",
+  ]);
   expect(texts.join("")).toBe("The build is stale.\n\nThen the tests.");
   expect(sent.messages[1].content[0]).toEqual({ type: "thinking", thinking: "", signature: "sig" });
 });
@@ -57,7 +60,7 @@ test("behind a gateway that drops the beta, the notes come from the summarised t
   const { step, requests } = await serve(({ body }) => (body.thinking.display === "updates" ? unknown : noted));
   const { reply, texts } = await step("anthropic:claude-opus-5-5");
   expect([requests[1].body.thinking.display, requests[1].headers["anthropic-beta"]]).toEqual(["summarized", undefined]);
-  expect([callsOf(reply)[0].request.rationale, texts]).toEqual(["The build is stale.", []]);
+  expect([listToolCalls(reply)[0].request.rationale, texts]).toEqual(["The build is stale.", []]);
 });
 
 test.each(["claude-haiku-4-5", "claude-sonnet-4-6", "glm-5"])("%s is not asked for notes", async (name) => {

@@ -5,10 +5,14 @@ import { json } from "node:stream/consumers";
 import { HumanMessage, ToolMessage } from "@langchain/core/messages";
 import { MemorySaver } from "@langchain/langgraph";
 import { onTestFinished, vi } from "vitest";
-import { readReplyMetadata } from "../../src/models/marks.js";
 import { openModel } from "../../src/models/model.js";
+import { loadPrices } from "../../src/models/prices.js";
+import { readReplyMetadata } from "../../src/models/reply-metadata.js";
 import { resolveModel } from "../../src/models/spec.js";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
+
+// This folder has no prices.yaml.
+export const BUILT_IN_PRICES = await loadPrices(import.meta.dirname);
 
 export const PROTOCOLS = ["anthropic", "openai-chat", "openai-responses"];
 
@@ -43,7 +47,7 @@ async function open(options) {
   const heard = { texts: [], retries: [], usages: [], notices: [] };
   const model = await openModel({
     spec: resolveModel(options),
-    prices: new Map(),
+    prices: BUILT_IN_PRICES,
     signal: new AbortController().signal,
     hooks: {
       onText: (text) => heard.texts.push(text),

@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import { HumanMessage, ToolMessage } from "@langchain/core/messages";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readStopReason } from "../../src/models/marks.js";
+import { readStopReason } from "../../src/models/reply-metadata.js";
 import { waitFor } from "../support/wait-for.js";
 import {
   chat,

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { afterThisTest, startProcess, testPort, writeFiles } from "../support/index.js";
 
 const PROTOCOLS = { messages: "anthropic", responses: "openai-responses", chat: "openai-chat" };

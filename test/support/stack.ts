@@ -8,13 +8,13 @@ import {
   type ExecutionRequest,
   type Phase,
 } from "../../src/client/index.js";
-import { loadOwnerToken } from "../../src/config/addresses.js";
+import { loadOwnerToken } from "../../src/config/home.js";
 import type { Environment } from "../../src/domain/environment.js";
 import { ENDED_PHASES } from "../../src/domain/phase.js";
 import type { Action } from "../../src/domain/shown.js";
 import { stopStack } from "../../src/local/index.js";
 import { runningServersOf } from "../../src/local/records.js";
-import { type Script, startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { type Script, startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { afterThisTest, ifThisTestFails } from "./cleanup.js";
 import { startCli } from "./cli.js";
 import { createPiece, type TestPiece } from "./piece.js";

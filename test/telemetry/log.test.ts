@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { configFromEnvironment } from "../../src/config/from-environment.js";
+import { configFromEnvironment } from "../../src/config/runner-config.js";
 import { createLogger } from "../../src/telemetry/log.js";
 
 test("a log line holds no key, token or database password, wherever it turns up", () => {

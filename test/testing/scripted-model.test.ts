@@ -1,7 +1,7 @@
 import Anthropic from "@anthropic-ai/sdk";
 import OpenAI from "openai";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { startScriptedModel } from "../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 
 async function start(script, apiKey = "scripted-model-key") {
   const model = await startScriptedModel(script);

@@ -41,6 +41,12 @@ test.each([
   expect(await build(workspace({ [name]: content }))).toBe(clean);
 });
 
+test("an AGENTS.md in UTF-16 without a byte order mark is left out, and the model is told why", async () => {
+  const text = await build(workspace({ "AGENTS.md": Buffer.from("Use tabs.", "utf16le") }));
+  expect(text).toContain("save it as UTF-8");
+  expect(text).not.toContain("\0");
+});
+
 test("a long AGENTS.md is cut between characters, and the model is told where the rest is", async () => {
   const text = await build(workspace({ "AGENTS.md": `${"€".repeat(30_000)}END` }));
   expect(text).toContain("€\n\n[The file goes on. Read the rest of AGENTS.md");

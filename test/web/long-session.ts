@@ -1,5 +1,5 @@
 import type { EventBody } from "../../src/api/events.js";
-import { configFromEnvironment } from "../../src/config/from-environment.js";
+import { configFromEnvironment } from "../../src/config/runner-config.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { openStore } from "../../src/store/store.js";
 import { afterThisTest, type TestStack } from "../support/index.js";

@@ -6,7 +6,7 @@ import type { Browser, BrowserContextOptions, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
 import type { Role } from "../../src/api/admin.js";
 import type { ExecutionRequest } from "../../src/client/index.js";
-import type { ModelRequest, Responder, ScriptedReply } from "../../src/testing/scripted-model/index.js";
+import type { ModelRequest, Responder, ScriptedReply } from "../../src/testing/scripted-model/server.js";
 import { machineHas, startTestStack, type TestStack, waitFor, writeFiles } from "../support/index.js";
 import { browserPath, DESKTOP, newTab, startBrowser } from "./browser.js";
 

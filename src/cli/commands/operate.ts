@@ -5,7 +5,7 @@ import type { Command } from "commander";
 import type { Worker } from "../../api/operations.js";
 import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
-import { resolveHome } from "../../config/addresses.js";
+import { resolveHome } from "../../config/home.js";
 import { readManifest } from "../../config/manifest.js";
 import type { Environment } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";

@@ -5,7 +5,7 @@ import { type Client, createClient } from "../../client/index.js";
 import { type Environment, pickLaunchEnvironment } from "../../domain/environment.js";
 import { hasEnded } from "../../domain/phase.js";
 import { startStack, stopStack } from "../../local/index.js";
-import { startScriptedModel } from "../../testing/scripted-model/index.js";
+import { startScriptedModel } from "../../testing/scripted-model/server.js";
 import { EXIT, stopSignal } from "../exit.js";
 import { follow } from "../live/follow.js";
 import { hasTerminal, print } from "../terminal/print.js";

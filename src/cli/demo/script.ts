@@ -1,4 +1,4 @@
-import type { ModelRequest, ScriptedReply, SeenResult } from "../../testing/scripted-model/index.js";
+import type { ModelRequest, ScriptedReply, SeenResult } from "../../testing/scripted-model/server.js";
 
 export const TASK = "A test is failing. Find the bug and fix it.";
 

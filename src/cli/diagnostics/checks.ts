@@ -4,8 +4,8 @@ import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { createClient } from "../../client/index.js";
-import { configFromEnvironment } from "../../config/from-environment.js";
 import { loadOperatorFile } from "../../config/operator-file.js";
+import { configFromEnvironment } from "../../config/runner-config.js";
 import { withoutStoreCredentials } from "../../config/shield.js";
 import { resolveTemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";

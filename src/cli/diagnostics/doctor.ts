@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { resolveHome } from "../../config/addresses.js";
+import { resolveHome } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
 import { failureOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";

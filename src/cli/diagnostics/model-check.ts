@@ -3,9 +3,9 @@ import { HumanMessage } from "@langchain/core/messages";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";
 import type { ModelUsage } from "../../domain/usage.js";
-import { readReplyMetadata } from "../../models/marks.js";
 import { openModel } from "../../models/model.js";
 import { loadPrices } from "../../models/prices.js";
+import { readReplyMetadata } from "../../models/reply-metadata.js";
 import { formatModelId, resolveModel } from "../../models/spec.js";
 import { type Finding, fail, ok, warn } from "./checks.js";
 

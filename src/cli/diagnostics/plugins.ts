@@ -1,6 +1,6 @@
-import { configFromEnvironment } from "../../config/from-environment.js";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
+import { configFromEnvironment } from "../../config/runner-config.js";
 import { type Failure, failureOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import {

@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import type { AgentDefinition } from "../../client/index.js";
-import { configFromEnvironment } from "../../config/from-environment.js";
+import { configFromEnvironment } from "../../config/runner-config.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
 import { compilePolicy, protectedPathsOf } from "../../policy/index.js";

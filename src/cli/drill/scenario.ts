@@ -1,5 +1,5 @@
 // What the scripted model asks for in each execution, and how the drill's approver answers.
-import type { ModelRequest, ScriptedReply } from "../../testing/scripted-model/index.js";
+import type { ModelRequest, ScriptedReply } from "../../testing/scripted-model/server.js";
 import { randomOf } from "./random.js";
 import { SCRIPTS } from "./witness.js";
 

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { type Client, createClient } from "../../client/index.js";
-import { loadOwnerToken } from "../../config/addresses.js";
 import { distPath } from "../../config/dist.js";
+import { loadOwnerToken } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
 import { devServerArguments, isDevServerReady } from "../../local/dev-server.js";
 import { namesTemporal } from "../../local/settings.js";

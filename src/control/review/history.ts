@@ -1,5 +1,5 @@
 import { describeIncomplete } from "../../api/review.js";
-import { findHostId } from "../../config/host-id.js";
+import { findHostId } from "../../config/home.js";
 import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
 import type { Queries } from "../../store/database.js";
 import { loadSession } from "../../store/executions.js";

@@ -1,7 +1,7 @@
 // How a conversation is stored. Message ids are positions, and call keys are made from them: both must never change.
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import type { CallRequest, Media } from "../../domain/call.js";
-import { readReplyMetadata, readStopReason } from "../../models/marks.js";
+import { readReplyMetadata, readStopReason } from "../../models/reply-metadata.js";
 import type { Note } from "../port.js";
 
 /** LangChain ends the run at a call whose name starts with `extract-`, so such a name is stored behind this. */

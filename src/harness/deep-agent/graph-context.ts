@@ -1,5 +1,5 @@
 import type { RunnerConfig } from "../../config/runner-config.js";
-import type { ModelConfig } from "../../domain/provider-definition.js";
+import type { ModelConfig } from "../../domain/providers.js";
 import type { Prices } from "../../models/prices.js";
 import type { Turn } from "../port.js";
 import type { Checkpoints } from "./checkpoints/open.js";

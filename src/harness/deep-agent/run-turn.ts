@@ -5,7 +5,6 @@ import type { RunnerConfig } from "../../config/runner-config.js";
 import { type ErrorCode, failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { loadPrices } from "../../models/prices.js";
-import { withoutTracing } from "../../models/tracing.js";
 import { readAttachment } from "../attachments.js";
 import type { Turn, TurnAttachment, TurnOutcome } from "../port.js";
 import { openCheckpoints } from "./checkpoints/open.js";
@@ -13,6 +12,7 @@ import { danglingCalls, findFinalAnswer, mediaBlock, resultMessage } from "./con
 import { createMainGraph, GRAPH_OPTIONS } from "./graph.js";
 import { type GraphContext, WorkInFlight } from "./graph-context.js";
 import { unreadNotes } from "./step.js";
+import { withoutTracing } from "./tracing.js";
 
 /** Failures that another turn may get past. The model client has already spent its own retries. */
 const RETRYABLE_CODES = new Set<ErrorCode>(["store_busy", "lease_lost", "internal"]);

@@ -2,11 +2,10 @@ import type { ToolDefinition } from "@langchain/core/language_models/base";
 import { type AIMessage, type BaseMessage, SystemMessage } from "@langchain/core/messages";
 import { Command } from "@langchain/langgraph";
 import { HoldfastError } from "../../domain/errors.js";
-import { isJsonObject } from "../../domain/json.js";
+import { isJsonObject, tryParseJson as jsonIn } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
-import { jsonIn } from "../../models/fault.js";
-import { readReplyMetadata, readStopReason } from "../../models/marks.js";
+import { readReplyMetadata, readStopReason } from "../../models/reply-metadata.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import { replyWithinWindow } from "./context-window.js";
 import {

@@ -2,7 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { Context } from "hono";
 import { routePath } from "hono/route";
 import { z } from "zod";
-import { checkValue, formatIssue } from "../../config/user-file-faults.js";
+import { checkValue, formatIssue } from "../../config/validation.js";
 import { HoldfastError } from "../../domain/errors.js";
 
 interface Rejected {

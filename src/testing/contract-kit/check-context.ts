@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Decision, Execution } from "../../api/executions.js";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
-import type { ModelRequest, ScriptedReply } from "../scripted-model/index.js";
+import type { ModelRequest, ScriptedReply } from "../scripted-model/server.js";
 import { findShellTool, newCommand, newMarker, replyToTask, requestText, type ScriptedTask } from "./scripted-task.js";
 import type { TestBed } from "./test-bed.js";
 import type { AbortPoint } from "./worker-process.js";

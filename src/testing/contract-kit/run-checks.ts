@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { parseInline } from "../../config/user-file-faults.js";
+import { parseInline } from "../../config/validation.js";
 import { within } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";

@@ -13,7 +13,7 @@ import type { HarnessCapabilities } from "../../harness/port.js";
 import { loadSession } from "../../store/executions.js";
 import { runTurn } from "../../turn/run-turn.js";
 import { openServices } from "../../worker/services.js";
-import { type Responder, type ScriptedCall, type ScriptedModel, startScriptedModel } from "../scripted-model/index.js";
+import { type Responder, type ScriptedCall, type ScriptedModel, startScriptedModel } from "../scripted-model/server.js";
 import { forkWorker, type WorkerProcess } from "./worker-process.js";
 
 type Config = Omit<RunnerConfigInput, "home" | "databaseUrl">;

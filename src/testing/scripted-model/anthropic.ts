@@ -1,12 +1,13 @@
 import { z } from "zod";
-import { callIdsOf, refuseRepeats } from "./conversation.js";
 import {
-  type Answer,
-  argsOf,
   type Dialect,
+  type FullReply,
+  listCallIds,
   objectSchema,
+  parseArguments,
   parseBody,
-  Refusal,
+  RequestError,
+  refuseRepeats,
   toolNameSchema,
   typedEvent,
 } from "./dialect.js";
@@ -24,7 +25,7 @@ const mediaBlock = z.object({
   ...cacheable,
 });
 const otherBlock = z.object({ type: z.enum(["thinking", "redacted_thinking", "tool_reference"]), ...cacheable });
-const blocksOf = <Block>(block: z.ZodType<Block>) =>
+const blockList = <Block>(block: z.ZodType<Block>) =>
   z.preprocess((content) => {
     if (typeof content !== "string") return content;
     return content === "" ? [] : [{ type: "text", text: content }];
@@ -51,8 +52,10 @@ const bodySchema = z.object({
   model: z.string().min(1),
   max_tokens: z.int().positive(),
   stream: z.boolean().default(false),
-  system: blocksOf(textBlock).default([]),
-  messages: z.array(z.object({ role: z.enum(["user", "assistant", "system"]), content: blocksOf(blockSchema) })).min(1),
+  system: blockList(textBlock).default([]),
+  messages: z
+    .array(z.object({ role: z.enum(["user", "assistant", "system"]), content: blockList(blockSchema) }))
+    .min(1),
   tools: z
     .array(
       z.object({
@@ -65,15 +68,15 @@ const bodySchema = z.object({
   ...cacheable,
 });
 
-const textOf = (blocks: Block[]): string =>
+const joinText = (blocks: Block[]): string =>
   blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
-const mediaOf = (blocks: Block[]): string[] =>
+const listMedia = (blocks: Block[]): string[] =>
   blocks.flatMap((block) => ("source" in block ? [block.source.media_type] : []));
 
 function readUser(blocks: Block[]): SeenMessage[] {
   const results = blocks.filter((block) => block.type === "tool_result");
   if (blocks.slice(0, results.length).some(({ type }) => type !== "tool_result")) {
-    throw new Refusal("tool_result blocks must come first in their message.");
+    throw new RequestError("tool_result blocks must come first in their message.");
   }
   const seen: SeenMessage[] = results.map(({ tool_use_id, content, is_error }) => ({
     role: "tool",
@@ -81,25 +84,25 @@ function readUser(blocks: Block[]): SeenMessage[] {
     isError: is_error,
     ...(typeof content === "string"
       ? { text: content, media: [] }
-      : { text: textOf(content), media: mediaOf(content) }),
+      : { text: joinText(content), media: listMedia(content) }),
   }));
   if (blocks.length === results.length) return seen;
-  return [...seen, { role: "user", text: textOf(blocks), media: mediaOf(blocks) }];
+  return [...seen, { role: "user", text: joinText(blocks), media: listMedia(blocks) }];
 }
 
 function readAssistant(blocks: Block[]): SeenMessage[] {
   const calls = blocks
     .filter((block) => block.type === "tool_use")
     .map(({ id, name, input }) => ({ id, name, args: input }));
-  return [{ role: "assistant", text: textOf(blocks), calls }];
+  return [{ role: "assistant", text: joinText(blocks), calls }];
 }
 
-function stopReasonOf({ stop, calls }: Answer): string {
+function toStopReason({ stop, calls }: FullReply): string {
   if (stop !== "end") return stop;
   return calls.length > 0 ? "tool_use" : "end_turn";
 }
 
-const messageOf = ({ id, usage }: Answer, model: string) => ({
+const toMessage = ({ id, usage }: FullReply, model: string) => ({
   id: `msg_${id}`,
   type: "message",
   role: "assistant",
@@ -130,42 +133,42 @@ export const anthropic: Dialect = {
   read(raw) {
     const body = parseBody(bodySchema, raw);
     const empty = body.messages.findIndex(({ content }) => content.length === 0);
-    if (empty >= 0) throw new Refusal(`messages.${empty}: content must not be empty.`);
+    if (empty >= 0) throw new RequestError(`messages.${empty}: content must not be empty.`);
     const parts = [body, ...body.system, ...body.tools, ...body.messages.flatMap(({ content }) => content)];
     if (parts.filter((part) => part.cache_control).length > MAX_CACHE_BREAKPOINTS) {
-      throw new Refusal(`At most ${MAX_CACHE_BREAKPOINTS} blocks may have cache_control.`);
+      throw new RequestError(`At most ${MAX_CACHE_BREAKPOINTS} blocks may have cache_control.`);
     }
     const laterSystem = body.messages.flatMap(({ role, content }) => (role === "system" ? content : []));
     const messages = body.messages
       .filter(({ role }) => role !== "system")
       .flatMap(({ role, content }) => (role === "user" ? readUser(content) : readAssistant(content)));
-    refuseRepeats(callIdsOf(messages), "tool_use ids");
+    refuseRepeats(listCallIds(messages), "tool_use ids");
     const tools = body.tools.map(({ name }) => name);
     return {
       model: body.model,
       stream: body.stream,
-      system: textOf([...body.system, ...laterSystem]),
+      system: joinText([...body.system, ...laterSystem]),
       messages,
       tools,
     };
   },
 
-  whole: (answer, { model }) => ({
-    ...messageOf(answer, model),
+  toBody: (reply, { model }) => ({
+    ...toMessage(reply, model),
     content: [
-      ...(answer.text ? [{ type: "text", text: answer.text }] : []),
-      ...answer.calls.map(({ id, name, rawArgs }) => ({ type: "tool_use", id, name, input: argsOf(rawArgs) })),
+      ...(reply.text ? [{ type: "text", text: reply.text }] : []),
+      ...reply.calls.map(({ id, name, rawArgs }) => ({ type: "tool_use", id, name, input: parseArguments(rawArgs) })),
     ],
-    stop_reason: stopReasonOf(answer),
+    stop_reason: toStopReason(reply),
   }),
 
-  events(answer, { model }) {
-    const message = messageOf(answer, model);
+  toEvents(reply, { model }) {
+    const message = toMessage(reply, model);
     const text = {
       start: { type: "text", text: "" },
-      deltas: answer.textPieces.map((text) => ({ type: "text_delta", text })),
+      deltas: reply.textPieces.map((text) => ({ type: "text_delta", text })),
     };
-    const calls = answer.calls.map(({ id, name, pieces }) => ({
+    const calls = reply.calls.map(({ id, name, pieces }) => ({
       start: { type: "tool_use", id, name, input: {} },
       deltas: pieces.map((partial_json) => ({ type: "input_json_delta", partial_json })),
     }));
@@ -173,7 +176,7 @@ export const anthropic: Dialect = {
       content: [
         typedEvent("message_start", { message: { ...message, usage: { ...message.usage, output_tokens: 1 } } }),
         typedEvent("ping"),
-        ...[...(answer.text ? [text] : []), ...calls].flatMap(({ start, deltas }, index) => [
+        ...[...(reply.text ? [text] : []), ...calls].flatMap(({ start, deltas }, index) => [
           typedEvent("content_block_start", { index, content_block: start }),
           ...deltas.map((delta) => typedEvent("content_block_delta", { index, delta })),
           typedEvent("content_block_stop", { index }),
@@ -181,7 +184,7 @@ export const anthropic: Dialect = {
       ],
       ending: [
         typedEvent("message_delta", {
-          delta: { stop_reason: stopReasonOf(answer), stop_sequence: null },
+          delta: { stop_reason: toStopReason(reply), stop_sequence: null },
           usage: message.usage,
         }),
         typedEvent("message_stop"),

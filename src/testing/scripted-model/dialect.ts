@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { faultsOf } from "../../domain/parse.js";
-import type { ModelRequest, Protocol, ScriptedError, ScriptedReply, ScriptedUsage } from "./script.js";
+import type { ModelRequest, Protocol, ScriptedError, ScriptedReply, ScriptedUsage, SeenMessage } from "./script.js";
 
 export type Conversation = Pick<ModelRequest, "model" | "system" | "messages" | "tools" | "stream">;
 
 /** A reply with every default filled in. */
-export interface Answer {
+export interface FullReply {
   id: string;
   text: string;
   textPieces: string[];
@@ -22,16 +22,16 @@ export interface ServerEvent {
 /** One protocol: how it is read, what it refuses and how it is written. */
 export interface Dialect {
   protocol: Protocol;
-  /** Throws a `Refusal` where the provider would answer 400. */
+  /** Throws a `RequestError` where the provider would answer 400. */
   read(body: unknown): Conversation;
-  whole(answer: Answer, request: ModelRequest): object;
+  toBody(reply: FullReply, request: ModelRequest): object;
   /** `ending` starts at the event that gives the stop reason. */
-  events(answer: Answer, request: ModelRequest): { content: ServerEvent[]; ending: ServerEvent[] };
+  toEvents(reply: FullReply, request: ModelRequest): { content: ServerEvent[]; ending: ServerEvent[] };
   error(error: ScriptedError & { message: string }): object;
   overloaded: ServerEvent;
 }
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   constructor(
     message: string,
     readonly status = 400,
@@ -43,7 +43,7 @@ export class Refusal extends Error {
 export function parseBody<Body>(schema: z.ZodType<Body>, body: unknown): Body {
   const parsed = schema.safeParse(body);
   if (parsed.success) return parsed.data;
-  throw new Refusal(faultsOf(parsed.error));
+  throw new RequestError(faultsOf(parsed.error));
 }
 
 export const toolNameSchema = (maxLength: number) => z.string().regex(new RegExp(`^[\\w-]{1,${maxLength}}$`));
@@ -51,7 +51,7 @@ export const toolNameSchema = (maxLength: number) => z.string().regex(new RegExp
 export const objectSchema = z.record(z.string(), z.unknown());
 
 /** The arguments in a text, or none where it is not a JSON object. */
-export function argsOf(rawArgs: string): Record<string, unknown> {
+export function parseArguments(rawArgs: string): Record<string, unknown> {
   try {
     return objectSchema.parse(JSON.parse(rawArgs));
   } catch {
@@ -65,10 +65,58 @@ export const typedEvent = (type: string, fields: object = {}): ServerEvent => ({
   data: { type, ...fields },
 });
 
-export const mediaTypeOfUrl = (url: string | undefined): string => /^data:([^;,]+)/.exec(url ?? "")?.[1] ?? "unknown";
+export const parseMediaType = (url: string | undefined): string => /^data:([^;,]+)/.exec(url ?? "")?.[1] ?? "unknown";
 
 export function openAiError({ status, message, code }: ScriptedError): object {
   const usualCode = { 401: "invalid_api_key", 429: "rate_limit_exceeded" }[status] ?? null;
   const type = status >= 500 ? "server_error" : "invalid_request_error";
   return { error: { message, type, param: null, code: code ?? usualCode } };
+}
+
+/** Every provider wants each call answered exactly once, before anyone speaks again. */
+export function checkConversation({ messages, tools }: Conversation): void {
+  refuseRepeats(tools, "Tool names");
+  const unanswered = new Set<string>();
+  const refuseUnanswered = (): void => {
+    if (unanswered.size > 0) throw new RequestError(`These tool calls have no result: ${[...unanswered].join(", ")}.`);
+  };
+  for (const message of messages) {
+    if (message.role === "tool") {
+      if (unanswered.delete(message.callId)) continue;
+      throw new RequestError(`The result for ${message.callId} answers no open call of the message before it.`);
+    }
+    refuseUnanswered();
+    if (message.role !== "assistant") continue;
+    const ids = message.calls.map(({ id }) => id);
+    refuseRepeats(ids, "Tool call ids");
+    for (const id of ids) unanswered.add(id);
+  }
+  refuseUnanswered();
+}
+
+export function refuseRepeats(values: readonly string[], what: string): void {
+  const seen = new Set<string>();
+  for (const value of values) {
+    if (seen.has(value)) throw new RequestError(`${what} must be unique, and ${value} is repeated.`);
+    seen.add(value);
+  }
+}
+
+export const listCallIds = (messages: readonly SeenMessage[]): string[] =>
+  messages.flatMap((message) => (message.role === "assistant" ? message.calls.map(({ id }) => id) : []));
+
+/** How far a conversation has got. */
+export function readProgress(messages: readonly SeenMessage[]): Pick<ModelRequest, "step" | "task" | "results"> {
+  const replies = messages.filter((message) => message.role === "assistant");
+  const latest = replies.at(-1);
+  const answers = latest ? messages.slice(messages.indexOf(latest)).filter((message) => message.role === "tool") : [];
+  return {
+    step: replies.length,
+    task: messages.find(({ role }) => role === "user")?.text ?? "",
+    results: (latest?.calls ?? []).flatMap(({ id, name, args }) =>
+      answers
+        .filter(({ callId }) => callId === id)
+        .map(({ callId, text, isError }) => ({ callId, name, args, text, isError })),
+    ),
+  };
 }

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import {
-  type Answer,
-  argsOf,
   type Dialect,
-  mediaTypeOfUrl,
+  type FullReply,
   openAiError,
+  parseArguments,
   parseBody,
+  parseMediaType,
   toolNameSchema,
 } from "./dialect.js";
 import type { SeenMessage } from "./script.js";
@@ -55,29 +55,29 @@ const bodySchema = z.object({
 
 const wantsUsage = z.object({ stream_options: z.object({ include_usage: z.literal(true) }) });
 
-function textOf(content: Content): string {
+function joinText(content: Content): string {
   if (typeof content === "string") return content;
   return (content ?? []).flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
 }
 
-function mediaOf(content: Content): string[] {
+function listMedia(content: Content): string[] {
   return (Array.isArray(content) ? content : [])
     .filter((part) => part.type !== "text")
-    .map((part) => mediaTypeOfUrl(part.type === "file" ? part.file.file_data : part.image_url.url));
+    .map((part) => parseMediaType(part.type === "file" ? part.file.file_data : part.image_url.url));
 }
 
 function readMessage(message: z.infer<typeof messageSchema>): SeenMessage[] {
-  const text = textOf(message.content);
+  const text = joinText(message.content);
   switch (message.role) {
     case "user":
-      return [{ role: "user", text, media: mediaOf(message.content) }];
+      return [{ role: "user", text, media: listMedia(message.content) }];
     case "tool":
       return [{ role: "tool", callId: message.tool_call_id, text, isError: false, media: [] }];
     case "assistant": {
       const calls = (message.tool_calls ?? []).map(({ id, function: call }) => ({
         id,
         name: call.name,
-        args: argsOf(call.arguments),
+        args: parseArguments(call.arguments),
       }));
       return [{ role: "assistant", text, calls }];
     }
@@ -86,10 +86,10 @@ function readMessage(message: z.infer<typeof messageSchema>): SeenMessage[] {
   }
 }
 
-const finishReasonOf = ({ stop, calls }: Answer): string =>
+const toFinishReason = ({ stop, calls }: FullReply): string =>
   ({ end: calls.length > 0 ? "tool_calls" : "stop", max_tokens: "length", refusal: "content_filter" })[stop];
 
-const usageOf = ({ usage }: Answer) => ({
+const toUsage = ({ usage }: FullReply) => ({
   prompt_tokens: usage.inputTokens,
   completion_tokens: usage.outputTokens,
   total_tokens: usage.inputTokens + usage.outputTokens,
@@ -105,47 +105,47 @@ export const openAiChat: Dialect = {
     return {
       model,
       stream,
-      system: system.map(({ content }) => textOf(content)).join("\n"),
+      system: system.map(({ content }) => joinText(content)).join("\n"),
       messages: messages.flatMap(readMessage),
       tools: tools.map((tool) => tool.function.name),
     };
   },
 
-  whole(answer, { model }) {
-    const calls = answer.calls.map(({ id, name, rawArgs }) => ({
+  toBody(reply, { model }) {
+    const calls = reply.calls.map(({ id, name, rawArgs }) => ({
       id,
       type: "function",
       function: { name, arguments: rawArgs },
     }));
-    const message = { role: "assistant", content: answer.text || null, ...(calls.length > 0 && { tool_calls: calls }) };
+    const message = { role: "assistant", content: reply.text || null, ...(calls.length > 0 && { tool_calls: calls }) };
     return {
-      id: `chatcmpl-${answer.id}`,
+      id: `chatcmpl-${reply.id}`,
       object: "chat.completion",
       created: 0,
       model,
-      choices: [{ index: 0, message, finish_reason: finishReasonOf(answer) }],
-      usage: usageOf(answer),
+      choices: [{ index: 0, message, finish_reason: toFinishReason(reply) }],
+      usage: toUsage(reply),
     };
   },
 
-  events(answer, { model, body }) {
+  toEvents(reply, { model, body }) {
     const chunk = (fields: object) => ({
-      data: { id: `chatcmpl-${answer.id}`, object: "chat.completion.chunk", created: 0, model, ...fields },
+      data: { id: `chatcmpl-${reply.id}`, object: "chat.completion.chunk", created: 0, model, ...fields },
     });
     const delta = (delta: object, finish_reason: string | null = null) =>
       chunk({ choices: [{ index: 0, delta, finish_reason }] });
     return {
       content: [
         delta({ role: "assistant", content: "" }),
-        ...answer.textPieces.map((content) => delta({ content })),
-        ...answer.calls.flatMap(({ id, name, pieces }, index) => [
+        ...reply.textPieces.map((content) => delta({ content })),
+        ...reply.calls.flatMap(({ id, name, pieces }, index) => [
           delta({ tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] }),
           ...pieces.map((piece) => delta({ tool_calls: [{ index, function: { arguments: piece } }] })),
         ]),
       ],
       ending: [
-        delta({}, finishReasonOf(answer)),
-        ...(wantsUsage.safeParse(body).success ? [chunk({ choices: [], usage: usageOf(answer) })] : []),
+        delta({}, toFinishReason(reply)),
+        ...(wantsUsage.safeParse(body).success ? [chunk({ choices: [], usage: toUsage(reply) })] : []),
         { data: "[DONE]" },
       ],
     };

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import {
-  type Answer,
-  argsOf,
   type Dialect,
-  mediaTypeOfUrl,
+  type FullReply,
   openAiError,
+  parseArguments,
   parseBody,
+  parseMediaType,
   type ServerEvent,
   toolNameSchema,
   typedEvent,
@@ -47,16 +47,16 @@ const bodySchema = z.object({
   previous_response_id: z.null("the scripted model stores no responses").optional(),
 });
 
-function textOf(content: Content): string {
+function joinText(content: Content): string {
   return typeof content === "string"
     ? content
     : content.flatMap((part) => ("text" in part ? [part.text] : [])).join("\n");
 }
 
-function mediaOf(content: Content): string[] {
+function listMedia(content: Content): string[] {
   return (typeof content === "string" ? [] : content).flatMap((part) => {
-    if (part.type === "input_image") return [mediaTypeOfUrl(part.image_url)];
-    return part.type === "input_file" ? [mediaTypeOfUrl(part.file_data)] : [];
+    if (part.type === "input_image") return [parseMediaType(part.image_url)];
+    return part.type === "input_file" ? [parseMediaType(part.file_data)] : [];
   });
 }
 
@@ -65,7 +65,7 @@ function readItems(items: Item[]): SeenMessage[] {
   const messages: SeenMessage[] = [];
   for (const item of items) {
     if (item.type === "function_call") {
-      const call = { id: item.call_id, name: item.name, args: argsOf(item.arguments) };
+      const call = { id: item.call_id, name: item.name, args: parseArguments(item.arguments) };
       const last = messages.at(-1);
       if (last?.role === "assistant") last.calls.push(call);
       else messages.push({ role: "assistant", text: "", calls: [call] });
@@ -73,23 +73,23 @@ function readItems(items: Item[]): SeenMessage[] {
       messages.push({
         role: "tool",
         callId: item.call_id,
-        text: textOf(item.output),
+        text: joinText(item.output),
         isError: false,
-        media: mediaOf(item.output),
+        media: listMedia(item.output),
       });
     } else if (item.type === "message" && item.role === "assistant") {
-      messages.push({ role: "assistant", text: textOf(item.content), calls: [] });
+      messages.push({ role: "assistant", text: joinText(item.content), calls: [] });
     } else if (item.type === "message" && item.role === "user") {
-      messages.push({ role: "user", text: textOf(item.content), media: mediaOf(item.content) });
+      messages.push({ role: "user", text: joinText(item.content), media: listMedia(item.content) });
     }
   }
   return messages;
 }
 
-const textPartOf = (text: string) => ({ type: "output_text", text, annotations: [] });
+const toTextPart = (text: string) => ({ type: "output_text", text, annotations: [] });
 
 /** Each output item, with the events that build it. */
-function outputOf(answer: Answer): { item: object; events: ServerEvent[] }[] {
+function toOutput(reply: FullReply): { item: object; events: ServerEvent[] }[] {
   const built = (output_index: number, item: { id: string }, blank: object, steps: [string, object][]) => ({
     item,
     events: [
@@ -98,24 +98,24 @@ function outputOf(answer: Answer): { item: object; events: ServerEvent[] }[] {
       typedEvent("response.output_item.done", { output_index, item }),
     ],
   });
-  const { text } = answer;
+  const { text } = reply;
   const message = {
     type: "message",
-    id: `msg_${answer.id}`,
+    id: `msg_${reply.id}`,
     role: "assistant",
     status: "completed",
-    content: [textPartOf(text)],
+    content: [toTextPart(text)],
   };
   const spoken = built(0, message, { content: [] }, [
-    ["content_part.added", { content_index: 0, part: textPartOf("") }],
-    ...answer.textPieces.map((delta): [string, object] => ["output_text.delta", { content_index: 0, delta }]),
+    ["content_part.added", { content_index: 0, part: toTextPart("") }],
+    ...reply.textPieces.map((delta): [string, object] => ["output_text.delta", { content_index: 0, delta }]),
     ["output_text.done", { content_index: 0, text }],
-    ["content_part.done", { content_index: 0, part: textPartOf(text) }],
+    ["content_part.done", { content_index: 0, part: toTextPart(text) }],
   ]);
-  const calls = answer.calls.map(({ id, name, rawArgs, pieces }, position) => {
+  const calls = reply.calls.map(({ id, name, rawArgs, pieces }, position) => {
     const item = {
       type: "function_call",
-      id: `fc_${answer.id}${position}`,
+      id: `fc_${reply.id}${position}`,
       call_id: id,
       name,
       arguments: rawArgs,
@@ -129,17 +129,17 @@ function outputOf(answer: Answer): { item: object; events: ServerEvent[] }[] {
   return text ? [spoken, ...calls] : calls;
 }
 
-function responseOf(answer: Answer, model: string) {
-  const { stop, usage } = answer;
+function toResponse(reply: FullReply, model: string) {
+  const { stop, usage } = reply;
   return {
-    id: `resp_${answer.id}`,
+    id: `resp_${reply.id}`,
     object: "response",
     created_at: 0,
     model,
     status: stop === "end" ? "completed" : "incomplete",
     error: null,
     incomplete_details: stop === "end" ? null : { reason: stop === "refusal" ? "content_filter" : "max_output_tokens" },
-    output: outputOf(answer).map(({ item }) => item),
+    output: toOutput(reply).map(({ item }) => item),
     usage: {
       input_tokens: usage.inputTokens,
       input_tokens_details: { cached_tokens: usage.cacheReadTokens, cache_write_tokens: usage.cacheWriteTokens },
@@ -156,7 +156,7 @@ export const openAiResponses: Dialect = {
   read(raw) {
     const { model, stream, instructions, input, tools } = parseBody(bodySchema, raw);
     const system = input.flatMap((item) =>
-      item.type === "message" && (item.role === "system" || item.role === "developer") ? [textOf(item.content)] : [],
+      item.type === "message" && (item.role === "system" || item.role === "developer") ? [joinText(item.content)] : [],
     );
     return {
       model,
@@ -167,15 +167,15 @@ export const openAiResponses: Dialect = {
     };
   },
 
-  whole: (answer, { model }) => responseOf(answer, model),
+  toBody: (reply, { model }) => toResponse(reply, model),
 
-  events(answer, { model }) {
-    const response = responseOf(answer, model);
+  toEvents(reply, { model }) {
+    const response = toResponse(reply, model);
     const started = { ...response, status: "in_progress", incomplete_details: null, output: [], usage: null };
     return {
       content: [
         typedEvent("response.created", { response: started }),
-        ...outputOf(answer).flatMap(({ events }) => events),
+        ...toOutput(reply).flatMap(({ events }) => events),
       ],
       ending: [typedEvent(`response.${response.status}`, { response })],
     };

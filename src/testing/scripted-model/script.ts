@@ -72,7 +72,7 @@ export interface ModelRequest {
   model: string;
   system: string;
   messages: SeenMessage[];
-  /** The names of the tools on offer. */
+  /** The names of the tools that the model is given. */
   tools: string[];
   /** How many replies of the model the conversation already holds. */
   step: number;

@@ -7,8 +7,9 @@ import { digestOf } from "../../domain/ids.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
+import { isImageType } from "../../domain/providers.js";
 import { headOf } from "../../domain/text.js";
-import { isImageType, toPlainObjectSchema } from "../../models/acceptable.js";
+import { toPlainObjectSchema } from "../../models/tool-schemas.js";
 import { type Finished, neverRepeat, type Tool } from "../tool.js";
 import type { McpServer } from "./server.js";
 

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { startScriptedModel } from "../../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../../src/testing/scripted-model/server.js";
 import { afterThisTest } from "../../support/cleanup.js";
 import { startCli } from "../../support/cli.js";
 import { killProcessesIn, processesIn } from "../../support/process.js";

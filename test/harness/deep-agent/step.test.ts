@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { awaitAllCallbacks } from "@langchain/core/callbacks/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { startScriptedModel } from "../../../src/testing/scripted-model/index.js";
+import { startScriptedModel } from "../../../src/testing/scripted-model/server.js";
 import { ALLOW_ALL, eventsOf, execute, lastRequestOf, read, start, task, textsOf, withTurn } from "./rig.js";
 
 const LIST = { calls: [{ name: "ls", args: {} }] };

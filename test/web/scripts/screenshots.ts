@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "vitest";
 import { packagePath } from "../../../src/config/dist.js";
-import type { ModelRequest, ScriptedReply } from "../../../src/testing/scripted-model/index.js";
+import type { ModelRequest, ScriptedReply } from "../../../src/testing/scripted-model/server.js";
 import { afterThisTest, startTestStack } from "../../support/index.js";
 import { removeDir } from "../../support/temp-dir.js";
 import { DESKTOP, findButton, newTab, PHONE, startBrowser, steadyCard } from "../browser.js";

@@ -1,32 +1,47 @@
 // OpenAI's Responses.
 import { OpenAIResponsesLanguageModel } from "@ai-sdk/openai/internal";
 import type { JsonObject } from "../../domain/json.js";
-import { ServerError } from "../fault.js";
-import { attemptFetch, type EventRepair } from "../stream.js";
-import { asArguments, asCount, asObject, asObjects, asText, type Client, type ClientSetup } from "./client.js";
+import { ServerError } from "../errors.js";
+import {
+  asArguments,
+  asCount,
+  asObject,
+  asObjects,
+  asText,
+  type ClientOptions,
+  type EventNormalizer,
+  type ProtocolClient,
+} from "./client.js";
 
 const WITHOUT_REASONING = /^(openai\/)?(ft:)?(gpt-[34]|chatgpt)|-chat\b/;
 
-export function createClient({ endpoint: { spec, baseUrl }, effort, maxOutputTokens, quirks }: ClientSetup): Client {
+export function createClient({
+  endpoint: { spec, baseUrl },
+  effort,
+  maxOutputTokens,
+  quirks,
+}: ClientOptions): ProtocolClient {
   const reasons = !WITHOUT_REASONING.test(spec.name) && !quirks.has("no_reasoning");
   return {
-    model: new OpenAIResponsesLanguageModel(spec.name, {
-      provider: "openai",
-      url: ({ path }) => `${baseUrl}${path}`,
-      headers: () => ({}),
-      fetch: attemptFetch,
-      explicitMessageItemType: true,
-    }),
-    options: {
+    createModel: (fetch) =>
+      new OpenAIResponsesLanguageModel(spec.name, {
+        provider: "openai",
+        url: ({ path }) => `${baseUrl}${path}`,
+        headers: () => ({}),
+        fetch,
+        explicitMessageItemType: true,
+      }),
+    callOptions: {
       maxOutputTokens,
       providerOptions: {
-        // The checkpoint is the one copy of the conversation, so reasoning comes back to us, encrypted. The library
+        // The checkpoint is the one copy of the conversation, so reasoning comes back to us, encrypted. The SDK
         // would ask for it only under the names that it knows, and a deployment or a gateway's alias has any name.
         openai: { store: false, forceReasoning: reasons, reasoningEffort: effort, systemMessageMode: "system" },
       },
     },
-    repair: repairEvents,
-    keep(part) {
+    callIdPattern: /^.{0,64}$/s,
+    createNormalizer,
+    toReplayPart(part) {
       const { phase, reasoningEncryptedContent } = part.options?.openai ?? {};
       if (part.type === "reasoning") return reasoningEncryptedContent ? part : undefined;
       // An item's id would name something that the provider has not stored.
@@ -36,18 +51,18 @@ export function createClient({ endpoint: { spec, baseUrl }, effort, maxOutputTok
 }
 
 /**
- * The library follows an item by its id, which GitHub Copilot changes at each event, and misses what a server sends
+ * The SDK follows an item by its id, which GitHub Copilot changes at each event, and misses what a server sends
  * only at the end. So each item is passed on once, when it is whole, and only text is passed on as it comes.
  */
-function repairEvents(): EventRepair {
+function createNormalizer(): EventNormalizer {
   const done = new Set<number | string>();
   const streamed = new Map<number, string>();
   const begunCalls = new Set<number>();
   let isFinished = false;
   const textDelta = (type: string, index: number, delta: string) => ({ type, item_id: `${index}`, delta });
 
-  /** `heard` is the text that has been passed on for the item, if that is known. */
-  function whole(item: JsonObject, index: number, heard: string | undefined): object[] {
+  /** `streamedText` is the text that has been passed on for the item, if that is known. */
+  function emitItem(item: JsonObject, index: number, streamedText: string | undefined): object[] {
     const identity = (item.type === "function_call" && asText(item.call_id)) || index;
     if (done.has(index) && done.has(identity)) return [];
     done.add(index).add(identity);
@@ -68,7 +83,9 @@ function repairEvents(): EventRepair {
     const text = content.map((part) => asText(part.refusal ?? part.text)).join("");
     const type = content.some(({ refusal }) => refusal) ? "response.refusal.delta" : "response.output_text.delta";
     const missed =
-      heard !== undefined && text.startsWith(heard) ? [textDelta(type, index, text.slice(heard.length))] : [];
+      streamedText !== undefined && text.startsWith(streamedText)
+        ? [textDelta(type, index, text.slice(streamedText.length))]
+        : [];
     const phase = item.phase === "commentary" || item.phase === "final_answer" ? item.phase : undefined;
     return framed({ id: `${index}`, phase }, ...missed);
   }
@@ -84,7 +101,7 @@ function repairEvents(): EventRepair {
     const reason = asObject(incomplete_details).reason ?? (status === "incomplete" ? "max_output_tokens" : undefined);
     const counts = usage ? { input_tokens: 0, output_tokens: 0, ...asObject(usage) } : undefined;
     return [
-      ...items.flatMap(([item, index]) => whole(item, index, streamed.size > 0 ? streamed.get(index) : "")),
+      ...items.flatMap(([item, index]) => emitItem(item, index, streamed.size > 0 ? streamed.get(index) : "")),
       { type: "response.completed", response: { incomplete_details: reason ? { reason } : undefined, usage: counts } },
     ];
   }
@@ -102,7 +119,7 @@ function repairEvents(): EventRepair {
           if (asObject(event.item).type === "function_call") begunCalls.add(index);
           return [];
         case "response.output_item.done":
-          return whole(
+          return emitItem(
             asObject(event.item),
             event.output_index === undefined ? done.size : index,
             streamed.get(index) ?? "",

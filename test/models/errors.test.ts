@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
-import { retryAfterMsOf } from "../../src/models/fault.js";
-import { DEFAULT_RETRY_POLICY, waitAfter } from "../../src/models/retry.js";
+import { parseRetryAfter } from "../../src/models/errors.js";
+import { computeRetryDelay, DEFAULT_RETRY_POLICY } from "../../src/models/retry.js";
 import { PROTOCOLS, rig } from "./rig.js";
 
 const atFirst = (reply) => [({ attempt }) => (attempt === 0 ? reply : "recovered")];
@@ -130,12 +130,12 @@ test.each([
   [{ "retry-after": "soon" }, undefined],
   [{}, undefined],
 ])("%j asks for a wait of %s ms", (headers, waitMs) => {
-  expect(retryAfterMsOf(headers, Date.UTC(2026, 0, 1))).toBe(waitMs);
+  expect(parseRetryAfter(headers, Date.UTC(2026, 0, 1))).toBe(waitMs);
 });
 
 test("waits double up to a ceiling, and then stop", () => {
   const waits = Array.from({ length: 10 }, (_, index) =>
-    waitAfter({ reason: "" }, { attempts: index + 1, waitedMs: 0 }, DEFAULT_RETRY_POLICY, 0),
+    computeRetryDelay({ reason: "" }, { attempts: index + 1, waitedMs: 0 }, DEFAULT_RETRY_POLICY, 0),
   );
   expect(waits).toEqual([500, 1000, 2000, 4000, 8000, 16_000, 30_000, 30_000, 30_000, undefined]);
 });

@@ -2,14 +2,22 @@
 import { AnthropicMessagesLanguageModel, getModelCapabilities } from "@ai-sdk/anthropic/internal";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { RawReply } from "../reply.js";
-import { attemptFetch, type EventRepair } from "../stream.js";
-import { asArguments, asCount, asObject, asObjects, asText, type Client, type ClientSetup } from "./client.js";
+import {
+  asArguments,
+  asCount,
+  asObject,
+  asObjects,
+  asText,
+  type ClientOptions,
+  type EventNormalizer,
+  type ProtocolClient,
+  type RawReply,
+} from "./client.js";
 
 /** These put their notes between calls in thinking blocks, which are empty unless the request asks for the text. */
 const WRITES_NOTES = /claude-((fable|mythos)-[5-9]|(opus|sonnet)-(5[-.][5-9]\b|[6-9]))/;
 
-export function claudeSettings({ endpoint, maxOutputTokens, quirks }: ClientSetup) {
+export function claudeSettings({ endpoint, maxOutputTokens, quirks }: ClientOptions) {
   const { name } = endpoint.spec;
   const ownLimit = name.includes("claude-") ? getModelCapabilities(name).maxOutputTokens : undefined;
   // `updates` is a beta, which a gateway may not pass on. `summarized` has the notes too, among the reasoning.
@@ -18,35 +26,36 @@ export function claudeSettings({ endpoint, maxOutputTokens, quirks }: ClientSetu
   return { limit: maxOutputTokens ?? ownLimit, thinking: writesNotes ? { type: "adaptive", display } : undefined };
 }
 
-export function createClient(setup: ClientSetup): Client {
-  const { spec, baseUrl, vertex } = setup.endpoint;
-  const guessedLimit = setup.quirks.has("small_output_limit")
+export function createClient(options: ClientOptions): ProtocolClient {
+  const { spec, baseUrl, vertex } = options.endpoint;
+  const guessedLimit = options.quirks.has("small_output_limit")
     ? LIMITS.models.fallbackOutputTokens
     : LIMITS.models.outputTokens;
-  const { limit = guessedLimit, thinking } = claudeSettings(setup);
+  const { limit = guessedLimit, thinking } = claudeSettings(options);
   return {
-    model: new AnthropicMessagesLanguageModel(spec.name, {
-      provider: "anthropic",
-      baseURL: baseUrl,
-      headers: vertex ? {} : { "anthropic-version": "2023-06-01" },
-      fetch: attemptFetch,
-      // These would add beta headers, which gateways refuse.
-      supportsNativeStructuredOutput: false,
-      supportsStrictTools: false,
-      ...(vertex && {
-        buildRequestUrl: () =>
-          `${baseUrl}/models/${encodeURIComponent(spec.name).replace("%40", "@")}:streamRawPredict`,
-        transformRequestBody: ({ model: _inUrl, ...body }) => ({ ...body, anthropic_version: "vertex-2023-10-16" }),
+    createModel: (fetch) =>
+      new AnthropicMessagesLanguageModel(spec.name, {
+        provider: "anthropic",
+        baseURL: baseUrl,
+        headers: vertex ? {} : { "anthropic-version": "2023-06-01" },
+        fetch,
+        // These would add beta headers, which gateways refuse.
+        supportsNativeStructuredOutput: false,
+        supportsStrictTools: false,
+        ...(vertex && {
+          buildRequestUrl: () =>
+            `${baseUrl}/models/${encodeURIComponent(spec.name).replace("%40", "@")}:streamRawPredict`,
+          transformRequestBody: ({ model: _inUrl, ...body }) => ({ ...body, anthropic_version: "vertex-2023-10-16" }),
+        }),
       }),
-    }),
-    options: {
+    callOptions: {
       maxOutputTokens: limit,
-      providerOptions: { anthropic: { thinking, effort: setup.effort, toolStreaming: false } },
+      providerOptions: { anthropic: { thinking, effort: options.effort, toolStreaming: false } },
     },
-    cacheMark: { anthropic: { cacheControl: { type: "ephemeral" } } },
+    cacheControl: { anthropic: { cacheControl: { type: "ephemeral" } } },
     writesNotes: thinking !== undefined,
-    repair: repairEvents,
-    keep(part) {
+    createNormalizer,
+    toReplayPart(part) {
       if (part.type !== "reasoning") return { ...part, options: undefined };
       // Thinking that was cut off has no signature, and would be refused.
       return part.options?.anthropic?.signature || part.options?.anthropic?.redactedData ? part : undefined;
@@ -57,8 +66,8 @@ export function createClient(setup: ClientSetup): Client {
 const KNOWN_BLOCK = /^(text|thinking|redacted_thinking|tool_use)$/;
 const KNOWN_DELTA = /^(text|thinking|signature|input_json)_delta$/;
 
-/** The library drops a block's opening text and a call with no stop event, and fails on a new type or a missing count. */
-function repairEvents(reply: RawReply): EventRepair {
+/** The SDK drops a block's opening text and a call with no stop event, and fails on a new type or a missing count. */
+function createNormalizer(reply: RawReply): EventNormalizer {
   /** The open blocks, each with the input that a call had at its start. That counts only if no pieces follow. */
   const open = new Map<number, string>();
   const usage = { input_tokens: 0, output_tokens: 0, cache_read_input_tokens: 0, cache_creation_input_tokens: 0 };
@@ -70,7 +79,7 @@ function repairEvents(reply: RawReply): EventRepair {
     for (const name of Object.keys(usage) as (keyof typeof usage)[]) usage[name] = asCount(report[name]) || usage[name];
     const { cache_read_input_tokens: cacheReadTokens, cache_creation_input_tokens: cacheWriteTokens } = usage;
     const inputTokens = usage.input_tokens + cacheReadTokens + cacheWriteTokens;
-    // The library tells only at the end, but a reply that breaks is billed too.
+    // The SDK tells only at the end, but a reply that breaks is billed too.
     if (inputTokens > 0)
       reply.tokens = { inputTokens, outputTokens: usage.output_tokens, cacheReadTokens, cacheWriteTokens };
     return { ...usage };
@@ -109,7 +118,7 @@ function repairEvents(reply: RawReply): EventRepair {
       const fields = asObject(event.delta);
       switch (event.type) {
         case "message_start": {
-          // By the id, the library notices a gateway that starts a reply over, whose calls would otherwise run twice.
+          // By the id, the SDK notices a gateway that starts a reply over, whose calls would otherwise run twice.
           const { id, usage: report } = asObject(event.message);
           return [{ type: "message_start", message: { id: asText(id), usage: count(asObject(report)) } }];
         }

@@ -1,18 +1,20 @@
+// Checks a value against a schema, and says in plain words the first thing that is wrong with it.
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { type ErrorCode, HoldfastError } from "../domain/errors.js";
 import { headOf } from "../domain/text.js";
-import type { KeyPath } from "./user-file-syntax.js";
 
-/** The first thing that is wrong with a value. The message has no full stop. */
+export type KeyPath = readonly PropertyKey[];
+
+/** The message has no full stop. */
 export interface ValueIssue {
   path: KeyPath;
   message: string;
 }
 
 export function checkValue<Value>(schema: z.ZodType<Value>, input: unknown): { value: Value } | ValueIssue {
-  const parsed = schema.safeParse(input, { error: plainMessageOf });
-  return parsed.success ? { value: parsed.data } : faultOf(parsed.error.issues);
+  const parsed = schema.safeParse(input, { error: toPlainMessage });
+  return parsed.success ? { value: parsed.data } : pickIssue(parsed.error.issues);
 }
 
 /** For a value that has no file: the same messages, placed by their keys alone. `subject` is as in "The agent". */
@@ -29,32 +31,32 @@ export function parseInline<Value>(
 export function formatIssue({ path, message }: ValueIssue): string {
   const keys = path.map((key) => {
     if (typeof key === "number") return `[${key}]`;
-    return /^[\w$-]{1,64}$/.test(String(key)) ? `.${String(key)}` : `[${shown(String(key))}]`;
+    return /^[\w$-]{1,64}$/.test(String(key)) ? `.${String(key)}` : `[${describeValue(String(key))}]`;
   });
   return `${keys.length > 0 ? `${keys.join("").replace(/^\./, "")}: ` : ""}${message.replace(/\.$/, "")}.`;
 }
 
-function faultOf(issues: readonly z.core.$ZodIssue[]): ValueIssue {
+function pickIssue(issues: readonly z.core.$ZodIssue[]): ValueIssue {
   // A misspelt key also shows as a missing one, and the spelling is the cause.
   const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];
   if (!issue) return { path: [], message: "The value is not valid" };
   if (issue.code === "unrecognized_keys") return { ...issue, path: [...issue.path, ...issue.keys.slice(0, 1)] };
-  if (issue.code === "invalid_key") return { path: issue.path, message: faultOf(issue.issues).message };
+  if (issue.code === "invalid_key") return { path: issue.path, message: pickIssue(issue.issues).message };
   if (issue.code !== "invalid_union" || issue.errors.length === 0) return issue;
 
-  const inner = faultOf(issue.errors.toSorted((a, b) => misfitOf(a) - misfitOf(b))[0] ?? []);
+  const inner = pickIssue(issue.errors.toSorted((a, b) => measureMismatch(a) - measureMismatch(b))[0] ?? []);
   return { path: [...issue.path, ...inner.path], message: inner.message };
 }
 
 /** How far a value is from one of a union's choices. */
-function misfitOf(issues: readonly z.core.$ZodIssue[]): number {
-  const weightOf = (issue: z.core.$ZodIssue) =>
+function measureMismatch(issues: readonly z.core.$ZodIssue[]): number {
+  const weigh = (issue: z.core.$ZodIssue) =>
     issue.code === "unrecognized_keys"
       ? issue.keys.length
       : issue.code === "invalid_type" && !issue.path.length
         ? 1e6
         : 1;
-  return issues.reduce((sum, issue) => sum + weightOf(issue), 0);
+  return issues.reduce((sum, issue) => sum + weigh(issue), 0);
 }
 
 const KINDS: Record<string, string> = {
@@ -67,13 +69,13 @@ const KINDS: Record<string, string> = {
   record: "keys with values",
 };
 
-function shown(value: unknown): string {
+function describeValue(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.length > 60 ? `${headOf(value, 60)}…` : value);
   if (value === null || value === undefined) return "nothing";
   return Array.isArray(value) ? "a list" : typeof value === "object" ? "keys with values" : String(value);
 }
 
-function quotingAdviceOf(expected: string, input: unknown): string {
+function adviseOnQuotes(expected: string, input: unknown): string {
   if (expected === "string") return typeof input === "object" ? "" : "; put it in quotes";
   const looksRight = expected === "boolean" ? /^(?:true|false)$/ : /^-?[\d.]+$/;
   const isScalar = ["boolean", "number", "int"].includes(expected);
@@ -82,21 +84,21 @@ function quotingAdviceOf(expected: string, input: unknown): string {
 
 const UNITS: Record<string, string> = { string: " characters", array: " items" };
 
-const plainMessageOf: z.core.$ZodErrorMap = (issue) => {
+const toPlainMessage: z.core.$ZodErrorMap = (issue) => {
   switch (issue.code) {
     case "unrecognized_keys": {
       const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
-      const nearest = nearestOf(issue.keys[0] ?? "", known);
+      const nearest = findNearestKey(issue.keys[0] ?? "", known);
       const others = known.length > 0 ? `remove it or use one of ${known.join(", ")}` : "remove it";
       return `Unknown key; ${nearest ? `the nearest is "${nearest}"` : others}`;
     }
     case "invalid_type": {
       const wanted = KINDS[issue.expected] ?? issue.expected;
       if (issue.input === undefined) return `This key is missing; give it ${wanted}`;
-      return `Expected ${wanted} but found ${shown(issue.input)}${quotingAdviceOf(issue.expected, issue.input)}`;
+      return `Expected ${wanted} but found ${describeValue(issue.input)}${adviseOnQuotes(issue.expected, issue.input)}`;
     }
     case "invalid_value":
-      return `Expected ${issue.values.map(shown).join(" or ")} but found ${shown(issue.input)}`;
+      return `Expected ${issue.values.map(describeValue).join(" or ")} but found ${describeValue(issue.input)}`;
     case "too_big":
       return `Must be ${issue.inclusive ? "at most" : "under"} ${issue.maximum}${UNITS[issue.origin] ?? ""}`;
     case "too_small":
@@ -107,17 +109,17 @@ const plainMessageOf: z.core.$ZodErrorMap = (issue) => {
   }
 };
 
-function nearestOf(key: string, known: string[]): string | undefined {
+function findNearestKey(key: string, known: string[]): string | undefined {
   const fold = (text: string) =>
     text
       .slice(0, 64)
       .toLowerCase()
       .replace(/[-_\s]/g, "");
   const typed = fold(key);
-  const lettersOf = (text: string) => [...text].sort().join("");
+  const sortLetters = (text: string) => [...text].sort().join("");
   const gapTo = (name: string) => {
     // Swapped letters are the commonest slip, and edit distance counts them twice.
-    if (lettersOf(fold(name)) === lettersOf(typed)) return 0;
+    if (sortLetters(fold(name)) === sortLetters(typed)) return 0;
     const overlaps = typed.length > 3 && (fold(name).includes(typed) || typed.startsWith(fold(name)));
     return Math.min(distance(typed, fold(name)), overlaps ? 2 : Number.POSITIVE_INFINITY);
   };

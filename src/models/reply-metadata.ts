@@ -1,4 +1,4 @@
-// What Holdfast notes on a stored reply. Checkpoints hold these marks: add to the shape, and change nothing in it.
+// What Holdfast notes on a stored reply. Checkpoints hold it: add to the shape, and change nothing in it.
 import type { SharedV3ProviderOptions } from "@ai-sdk/provider";
 import type { BaseMessage } from "@langchain/core/messages";
 import { z } from "zod";
@@ -11,7 +11,7 @@ const partSchema = z.object({ type: z.enum(["text", "reasoning", "call"]), text:
 
 const nativeSchema = z.object({ from: z.string(), items: z.array(z.looseObject({ type: z.string() })) });
 
-const marksSchema = z.object({
+const metadataSchema = z.object({
   stop: z.enum(["end", "cut_off", "refused", "empty"]).default("end"),
   /** Why the provider stopped the reply, where it says. */
   cause: z.string().optional(),
@@ -29,7 +29,7 @@ const marksSchema = z.object({
   afresh: z.boolean().optional(),
 });
 
-export type ReplyMetadata = z.infer<typeof marksSchema>;
+export type ReplyMetadata = z.infer<typeof metadataSchema>;
 export type ReplyPart = z.infer<typeof partSchema>;
 
 /** The key in a message's `response_metadata`. */
@@ -37,8 +37,8 @@ export const METADATA_KEY = "holdfast";
 
 export function readReplyMetadata(message: BaseMessage): ReplyMetadata {
   const { response_metadata: metadata } = message;
-  const marks = marksSchema.parse(METADATA_KEY in metadata ? metadata[METADATA_KEY] : {});
-  return marks.native ? { ...marks, replay: convertNative(marks.native, message.text) } : marks;
+  const stored = metadataSchema.parse(METADATA_KEY in metadata ? metadata[METADATA_KEY] : {});
+  return stored.native ? { ...stored, replay: convertNative(stored.native, message.text) } : stored;
 }
 
 function convertNative({ from, items }: z.infer<typeof nativeSchema>, text: string): ReplyMetadata["replay"] {

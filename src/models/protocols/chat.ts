@@ -1,12 +1,25 @@
 // Chat Completions, which most gateways and local servers speak, each in its own way.
 import { OpenAICompatibleChatLanguageModel } from "@ai-sdk/openai-compatible";
-import { isJsonObject, type Json, type JsonObject } from "../../domain/json.js";
-import { jsonIn, ServerError } from "../fault.js";
-import type { RawReply } from "../reply.js";
-import { attemptFetch, type EventRepair } from "../stream.js";
-import { asArguments, asCount, asObject, asObjects, asText, type Client, type ClientSetup } from "./client.js";
+import { isJsonObject, type Json, type JsonObject, tryParseJson } from "../../domain/json.js";
+import { ServerError } from "../errors.js";
+import {
+  asArguments,
+  asCount,
+  asObject,
+  asObjects,
+  asText,
+  type ClientOptions,
+  type EventNormalizer,
+  type ProtocolClient,
+  type RawReply,
+} from "./client.js";
 
-export function createClient({ endpoint: { spec, baseUrl }, effort, maxOutputTokens, quirks }: ClientSetup): Client {
+export function createClient({
+  endpoint: { spec, baseUrl },
+  effort,
+  maxOutputTokens,
+  quirks,
+}: ClientOptions): ProtocolClient {
   const fields = {
     reasoningEffort: effort,
     // No limit is named unless the user set one: local servers refuse a limit that does not fit.
@@ -16,17 +29,20 @@ export function createClient({ endpoint: { spec, baseUrl }, effort, maxOutputTok
       spec.name.startsWith("anthropic/") && { cache_control: { type: "ephemeral" } }),
   };
   return {
-    model: new OpenAICompatibleChatLanguageModel(spec.name, {
-      provider: "chat",
-      url: ({ path }) => `${baseUrl}${path}`,
-      headers: () => ({}),
-      fetch: attemptFetch,
-      includeUsage: !quirks.has("no_stream_options"),
-    }),
-    options: { providerOptions: { chat: fields } },
-    repair: repairEvents,
-    keep(part) {
-      // Reasoning goes back in the field that it came in, which `repairEvents` sees to.
+    createModel: (fetch) =>
+      new OpenAICompatibleChatLanguageModel(spec.name, {
+        provider: "chat",
+        url: ({ path }) => `${baseUrl}${path}`,
+        headers: () => ({}),
+        fetch,
+        includeUsage: !quirks.has("no_stream_options"),
+      }),
+    callOptions: { providerOptions: { chat: fields } },
+    callIdPattern: /^.*$/s,
+    hasTextOnlyResults: true,
+    createNormalizer,
+    toReplayPart(part) {
+      // Reasoning goes back in the field that it came in, which `createNormalizer` sees to.
       if (part.type === "reasoning") return undefined;
       return { ...part, options: part.options?.chat && { google: part.options.chat } };
     },
@@ -40,7 +56,7 @@ interface Call {
 }
 
 /**
- * Joins the pieces of calls. Where two calls share an index or have none, the library drops their later pieces without
+ * Joins the pieces of calls. Where two calls share an index or have none, the SDK drops their later pieces without
  * a word, and it takes a call that is sent again at the end for a second one.
  */
 function createCallList() {
@@ -55,7 +71,7 @@ function createCallList() {
     if (call && name && call.function.name) {
       const opensArguments = /^\s*(\{|$)/.test(text);
       const isOtherId = id !== "" && call.id !== "" && id !== call.id && opensArguments;
-      const startsAgain = text !== "" && opensArguments && isJsonObject(jsonIn(call.function.arguments));
+      const startsAgain = text !== "" && opensArguments && isJsonObject(tryParseJson(call.function.arguments));
       // Some servers end a call by sending all of it again.
       if (startsAgain && id && id === call.id && text === call.function.arguments) return;
       if (isOtherId || name !== call.function.name || (startsAgain && call.function.arguments !== "{}"))
@@ -94,7 +110,7 @@ function addDetail(details: JsonObject[], piece: JsonObject): void {
   last[field] = joined;
 }
 
-/** The library knows only OpenAI's place and names for these, and reports nothing for a reply that breaks. */
+/** The SDK knows only OpenAI's place and names for these, and reports nothing for a reply that breaks. */
 function readUsage(usage: JsonObject): RawReply["tokens"] {
   const details = asObject(usage.prompt_tokens_details);
   const inputTokens = asCount(usage.prompt_tokens);
@@ -108,8 +124,8 @@ function readUsage(usage: JsonObject): RawReply["tokens"] {
   };
 }
 
-/** The library drops `reasoning_details`, and sends other reasoning back as `reasoning_content` whatever it came in. */
-function repairEvents(reply: RawReply): EventRepair {
+/** The SDK drops `reasoning_details`, and sends other reasoning back as `reasoning_content` whatever it came in. */
+function createNormalizer(reply: RawReply): EventNormalizer {
   const calls = createCallList();
   const reasoning = { reasoning_content: "", reasoning: "" };
   const details: JsonObject[] = [];

@@ -4,9 +4,8 @@ import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { relayModel } from "../../src/harness/bridge/model-relay.js";
 import { createBridge } from "../../src/harness/bridge/server.js";
-import { resolveEndpoint } from "../../src/models/endpoint.js";
-import { tunnelTo } from "../../src/models/tunnel.js";
-import { rig } from "./rig.js";
+import { findHttpProxy, resolveEndpoint } from "../../src/models/endpoint.js";
+import { BUILT_IN_PRICES, rig } from "./rig.js";
 
 const realFetch = fetch;
 
@@ -51,7 +50,7 @@ test("the relay of an ACP agent goes through the proxy too", async () => {
     turn: { recordUsage: async () => {} },
     exchange: { signal: new AbortController().signal, touch() {} },
     endpoint: resolveEndpoint({ provider: "openai", name: "m" }, { providers }),
-    prices: new Map(),
+    prices: BUILT_IN_PRICES,
     inspect() {},
   });
   const reply = await realFetch(`${relay.url}/chat/completions`, {
@@ -81,9 +80,11 @@ test.each([
   ["https://localhost:8443", {}, undefined],
   ["https://[::1]:8443", {}, undefined],
 ])("%s with %j is reached through %s", (address, more, expected) => {
-  expect(tunnelTo(address, { HTTPS_PROXY: "proxy.test:3128\r", ...more })?.url).toBe(expected);
+  expect(findHttpProxy(address, { HTTPS_PROXY: "proxy.test:3128\r", ...more })?.url).toBe(expected);
 });
 
 test("a proxy of another kind is refused, not passed by", () => {
-  expect(() => tunnelTo("https://model.test", { HTTPS_PROXY: "socks5://proxy.test" })).toThrow(/^HTTPS_PROXY is not/);
+  expect(() => findHttpProxy("https://model.test", { HTTPS_PROXY: "socks5://proxy.test" })).toThrow(
+    /^HTTPS_PROXY is not/,
+  );
 });
