@@ -13,6 +13,62 @@ import type { RawPath } from "../workspace/raw-path.js";
 /** Engines and the turn treat this tool apart: its last valid call is the execution's result. */
 export const SUBMIT_RESULT = "submit_result";
 
+/** A tool as a model sees it. */
+export interface ToolSpec {
+  name: string;
+  description: string;
+  inputSchema: JsonObject;
+}
+
+/** A `HoldfastError` with code `invalid_arguments`, from any method, is a result for the model. */
+export interface Tool<Args = JsonObject> extends ToolSpec {
+  traits?: ToolTraits;
+  /** Calls of serial tools run one at a time, from `prepare` to the end of `run`. */
+  serial?: boolean;
+  parse(args: JsonObject): Args;
+  /** The gate message: one line that says what the call does. */
+  describe(args: Args): string;
+  effect(args: Args): Effect | Promise<Effect>;
+  /** What an approver must read beside the arguments. Asked when its approval is opened. */
+  exhibits?(args: Args): Exhibit[];
+  /** Runs before the journal marks the call as running, and must change nothing. */
+  prepare?(args: Args): Promise<Json>;
+  run(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;
+  /** Finds out what became of a run whose turn was cut off. It must not start the run. */
+  recover(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;
+  /** Frees what the run left on disk, once the journal holds its outcome. */
+  release?(call: ClearedCall<Args>): Promise<void>;
+}
+
+/** What the rest of Holdfast may assume of a tool. A tool without traits, such as an MCP server's, may do anything. */
+export interface ToolTraits {
+  /** It only looks at what is there, so a new call tells more than a recorded result. */
+  readOnly: boolean;
+  /** `named`: only the paths that its `prepare` records in the journal. */
+  changesFiles: "never" | "named" | "anywhere";
+  /** A call that failed may have made a part of its change. Only said of a tool that changes `named` files. */
+  canFailHalfway?: boolean;
+  /** Whether its change applies tells what the file holds, so policy judges it as a read too. */
+  revealsContent?: boolean;
+}
+
+export const READ_ONLY: ToolTraits = { readOnly: true, changesFiles: "never" };
+
+/** One of Holdfast's own tools. Its name and traits can be read without a turn. `built-in.ts` lists them all. */
+export interface BuiltInTool {
+  name: string;
+  traits: ToolTraits;
+  /** Makes the tool for one turn, or returns undefined if this turn does not have it. */
+  create(scope: BuiltInScope): ToolBehavior<unknown> | undefined | Promise<ToolBehavior<unknown> | undefined>;
+}
+
+export interface BuiltInScope extends ToolScope {
+  shell: Shell;
+  outputSchema: JsonObject | null;
+}
+
+export type ToolBehavior<Args = JsonObject> = Omit<Tool<Args>, "name" | "traits">;
+
 /** What the tools of one turn are built from. */
 export interface ToolScope {
   home: string;
@@ -48,42 +104,6 @@ export interface FileHistory {
   beforeDelete(path: string, files: readonly RawPath[]): Promise<void>;
 }
 
-/** A tool as a model sees it. */
-export interface ToolSpec {
-  name: string;
-  description: string;
-  inputSchema: JsonObject;
-}
-
-/** What the rest of Holdfast may assume of a tool. A tool without traits, such as an MCP server's, may do anything. */
-export interface ToolTraits {
-  /** It only looks at what is there, so a new call tells more than a recorded result. */
-  readOnly: boolean;
-  /** `named`: only the paths that its `prepare` records in the journal. */
-  changesFiles: "never" | "named" | "anywhere";
-  /** A call that failed may have made a part of its change. Only said of a tool that changes `named` files. */
-  canFailHalfway?: boolean;
-  /** Whether its change applies tells what the file holds, so policy judges it as a read too. */
-  revealsContent?: boolean;
-}
-
-export const READ_ONLY: ToolTraits = { readOnly: true, changesFiles: "never" };
-
-/** One of Holdfast's own tools. Its name and traits can be read without a turn. `built-in.ts` lists them all. */
-export interface BuiltInTool {
-  name: string;
-  traits: ToolTraits;
-  /** Makes the tool for one turn, or returns undefined if this turn does not have it. */
-  create(scope: BuiltInScope): ToolBehavior<unknown> | undefined | Promise<ToolBehavior<unknown> | undefined>;
-}
-
-export interface BuiltInScope extends ToolScope {
-  shell: Shell;
-  outputSchema: JsonObject | null;
-}
-
-export type ToolBehavior<Args = JsonObject> = Omit<Tool<Args>, "name" | "traits">;
-
 declare const cleared: unique symbol;
 
 /** A call that policy or a person has cleared and that the journal records as running. Only the journal makes one. */
@@ -101,9 +121,9 @@ export interface ClearedCall<Args = JsonObject> {
 export interface RunContext {
   /** Aborts when this turn must let go. Throw its reason, and leave running whatever a later turn can re-attach to. */
   signal: AbortSignal;
-  /** The `offset` of the last piece that an earlier turn recorded for this run; 0 at first. */
+  /** The `offset` of the last chunk that an earlier turn recorded for this run; 0 at first. */
   streamedOffset: number;
-  /** Shows live output. `offset` is the tool's own position after `text`. Resolves when more may follow. */
+  /** Shows live output. `offset` is the tool's own position after `text`. */
   stream(text: string, offset: number): void;
 }
 
@@ -113,10 +133,12 @@ export interface Finished {
   /** The tool could not do what was asked. A command that exits with any code has not failed. */
   failed?: boolean;
   exitCode?: number;
-  /** The true size of the output, where `text` holds only part. The tool has put what it kept at `outputKeyOf`. */
+  /** The true size of the output, where `text` holds only part. The tool has stored what it kept as a blob. */
   outputBytes?: number;
   media?: Media[];
 }
+
+export const failedResult = (text: string): Finished => ({ kind: "finished", failed: true, text });
 
 export type RunOutcome =
   | Finished
@@ -124,26 +146,6 @@ export type RunOutcome =
   | { kind: "not_started" }
   /** This run may have had its effect, and nothing of it is still going. */
   | { kind: "unknown"; explanation: string };
-
-/** A `HoldfastError` with code `invalid_arguments`, from any method, is a result for the model. */
-export interface Tool<Args = JsonObject> extends ToolSpec {
-  traits?: ToolTraits;
-  /** Calls of serial tools take turns, from `prepare` to the end of `run`. */
-  serial?: boolean;
-  parse(args: JsonObject): Args;
-  /** The gate message: one line that says what the call does. */
-  describe(args: Args): string;
-  effect(args: Args): Effect | Promise<Effect>;
-  /** What an approver must read beside the arguments. Asked when the call is offered. */
-  exhibits?(args: Args): Exhibit[];
-  /** Runs before the journal marks the call as running, and must change nothing. */
-  prepare?(args: Args): Promise<Json>;
-  run(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;
-  /** Finds out what became of a run whose turn was cut off. It must not start the run. */
-  recover(call: ClearedCall<Args>, context: RunContext): Promise<RunOutcome>;
-  /** Frees what the run left on disk, once the journal holds its outcome. */
-  release?(call: ClearedCall<Args>): Promise<void>;
-}
 
 /** Recovery for a tool that is safe to repeat. */
 export const runAgain = async (): Promise<RunOutcome> => ({ kind: "not_started" });
@@ -154,7 +156,7 @@ export const neverRepeat = async (): Promise<RunOutcome> => ({
   explanation: "The worker stopped while the call was under way.",
 });
 
-/** Every turn makes its tools anew, on the way to an approved command. */
+/** Cached, since every turn creates its tools again, and an approved command waits for that. */
 const jsonSchemas = new WeakMap<z.ZodType, z.core.JSONSchema.BaseSchema>();
 
 /** The `inputSchema` and `parse` of a tool whose arguments a zod schema describes. */

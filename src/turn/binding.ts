@@ -12,8 +12,8 @@ import { readStart, WorkspaceFiles } from "../policy/inspect/files.js";
 import type { Binding } from "../store/approvals.js";
 import { openCalls } from "../store/calls.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
-import { findInputs, type Inputs } from "../tools/shell/inputs/find.js";
-import { packageAround } from "../tools/shell/inputs/inputs.js";
+import { findInputs } from "../tools/shell/inputs/find.js";
+import { type Inputs, packageAround } from "../tools/shell/inputs/inputs.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
 

@@ -32,7 +32,7 @@ const recordSchema = z.object({
   /** When the code was last trusted, by the clock of the files and by the store's. */
   trustedMs: z.number(),
   trustedAt: z.string(),
-  /** What the server last listed, so that a call can be offered without starting it. */
+  /** What the server last listed, so that a call can be held for approval without starting it. */
   tools: z.array(z.custom<ListedTool>()),
 });
 
@@ -55,12 +55,12 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
   const now = () => ({ trustedMs: Date.now(), trustedAt: store.now() });
 
   // Without a record, every agent that ever worked here counts.
-  const read = (): Promise<TrustRecord | undefined> =>
+  const readRecord = (): Promise<TrustRecord | undefined> =>
     readFile(file, "utf8")
       .then((text) => recordSchema.parse(JSON.parse(text)))
       .catch(() => undefined);
 
-  async function write(record: TrustRecord): Promise<void> {
+  async function writeRecord(record: TrustRecord): Promise<void> {
     await mkdir(dirname(file), { recursive: true, mode: 0o700 });
     const staged = `${file}.${randomUUID()}`;
     await writeFile(staged, JSON.stringify(record), { mode: 0o600 });
@@ -79,28 +79,32 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
 
   async function changesSince(record: TrustRecord | undefined): Promise<string[]> {
     const since = await suspectSince(record);
-    return since === undefined ? [] : scan(findCodePaths(launch, workspaceDir), since, scope);
+    return since === undefined ? [] : findChangedPaths(findCodePaths(launch, workspaceDir), since, scope);
   }
 
-  const lastTools = async (): Promise<ListedTool[]> => (await read())?.tools ?? [];
+  const lastTools = async (): Promise<ListedTool[]> => (await readRecord())?.tools ?? [];
 
   async function trust(tools?: ListedTool[]): Promise<void> {
     const record = { ...now(), tools: tools ?? (await lastTools()) };
     // Whatever is written next must bear a later time.
-    await Promise.all([write(record), sleep(CLOCK_TICK_MS + 2)]);
+    await Promise.all([writeRecord(record), sleep(CLOCK_TICK_MS + 2)]);
   }
 
-  /** When the latest look began, and the record that it went by. */
-  let look: { began: ReturnType<typeof now>; record?: TrustRecord } = { began: now() };
+  /** When the latest check began, and the record that it went by. */
+  let lastCheck: { began: ReturnType<typeof now>; record?: TrustRecord } = { began: now() };
 
   async function findChanges(): Promise<string[]> {
-    look = { began: now(), record: await read() };
-    return changesSince(look.record);
+    lastCheck = { began: now(), record: await readRecord() };
+    return changesSince(lastCheck.record);
   }
 
-  function trustAsOfLook(tools: ListedTool[]): Promise<void> {
-    const { began, record } = look;
-    return write({ ...began, tools, trustedMs: Math.max(record?.trustedMs ?? 0, began.trustedMs - CLOCK_TICK_MS) });
+  function trustAsOfLastCheck(tools: ListedTool[]): Promise<void> {
+    const { began, record } = lastCheck;
+    return writeRecord({
+      ...began,
+      tools,
+      trustedMs: Math.max(record?.trustedMs ?? 0, began.trustedMs - CLOCK_TICK_MS),
+    });
   }
 
   return {
@@ -109,17 +113,21 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
     trust,
     async trustStarted(tools) {
       // What it built or cached as it started is its own work, unless a command may have been running beside it.
-      const wasAlone = (await firstChangingCall(store, workspaceDir, look.began.trustedAt)) === undefined;
-      await (wasAlone ? trust(tools) : trustAsOfLook(tools));
+      const wasAlone = (await firstChangingCall(store, workspaceDir, lastCheck.began.trustedAt)) === undefined;
+      await (wasAlone ? trust(tools) : trustAsOfLastCheck(tools));
     },
     async trustIfUnchanged() {
-      if ((await findChanges()).length === 0 && look.record) await trustAsOfLook(look.record.tools);
+      if ((await findChanges()).length === 0 && lastCheck.record) await trustAsOfLastCheck(lastCheck.record.tools);
     },
   };
 }
 
 /** The paths under `roots` that changed after `sinceMs`. It runs for each call, so it reads synchronously, in slices. */
-async function scan(roots: string[], sinceMs: number, { workspaceDir, home }: ToolScope): Promise<string[]> {
+async function findChangedPaths(
+  roots: string[],
+  sinceMs: number,
+  { workspaceDir, home }: ToolScope,
+): Promise<string[]> {
   const changes: string[] = [];
   const entered = new Set([await realpath(home)]);
   let count = 0;

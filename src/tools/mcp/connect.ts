@@ -14,7 +14,7 @@ interface McpTools {
 }
 
 /** Connects to the agent's servers for one turn. One that cannot be used costs only its own tools. */
-export async function connectMcpTools(scope: ToolScope, parts: McpContext): Promise<McpTools> {
+export async function connectMcpTools(scope: ToolScope, context: McpContext): Promise<McpTools> {
   const entries = Object.entries(scope.agent.mcp_servers ?? {}).filter(([, definition]) => !definition.disabled);
   if (entries.length === 0) return { tools: () => [], warnings: [], close: async () => {} };
 
@@ -28,7 +28,7 @@ export async function connectMcpTools(scope: ToolScope, parts: McpContext): Prom
   });
   // Such an entry stays as it is for the whole execution, so the person hears of it once.
   const unusable = async (name: string, cause: string): Promise<GuardedServer> => {
-    const { turnSeq } = await loadExecution(parts.store, scope.executionId);
+    const { turnSeq } = await loadExecution(context.store, scope.executionId);
     return { ...leftOut(name, cause), ...(turnSeq > 0 && { warnings: [] }) };
   };
   const servers = await Promise.all(
@@ -37,12 +37,12 @@ export async function connectMcpTools(scope: ToolScope, parts: McpContext): Prom
       .map(([name, definition]) =>
         "unusable" in definition
           ? unusable(name, definition.unusable)
-          : openServer(name, definition, scope, parts).catch((error: unknown) => leftOut(name, messageOf(error))),
+          : openServer(name, definition, scope, context).catch((error: unknown) => leftOut(name, messageOf(error))),
       ),
   );
   const close = async () => void (await Promise.all(servers.map((server) => server.close())));
-  if (parts.signal.aborted) await close();
-  parts.signal.throwIfAborted();
+  if (context.signal.aborted) await close();
+  context.signal.throwIfAborted();
   const tooMany =
     entries.length > LIMITS.mcp.servers ? [`Only the first ${LIMITS.mcp.servers} MCP servers are used.`] : [];
   return {

@@ -12,7 +12,15 @@ import type { Policy } from "../../policy/index.js";
 import { findCall, openCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
-import { type ClearedCall, defineArguments, type Finished, neverRepeat, type Tool, type ToolScope } from "../tool.js";
+import {
+  type ClearedCall,
+  defineArguments,
+  type Finished,
+  failedResult,
+  neverRepeat,
+  type Tool,
+  type ToolScope,
+} from "../tool.js";
 import { watchCode } from "./code-watch.js";
 import type { KeptServers } from "./kept-servers.js";
 import { McpServer } from "./server.js";
@@ -34,8 +42,6 @@ export interface GuardedServer {
   close(): Promise<void>;
 }
 
-const failure = (text: string): Finished => ({ kind: "finished", failed: true, text });
-
 /** Throws if the server cannot be reached. */
 export async function openServer(
   name: string,
@@ -53,6 +59,8 @@ export async function openServer(
   const startName = formatToolName(name, "holdfast_start");
   const warnings: string[] = [];
   let tools: Tool[] = [];
+  /** Whether the start tool is needed, because the code may have changed. */
+  let isHeld = false;
 
   /** What an approver must be told, if anything. */
   async function describeChanges(): Promise<string | undefined> {
@@ -63,12 +71,12 @@ export async function openServer(
     return `An agent may have changed files that the MCP server "${name}" can load as code: ${named}${more}.`;
   }
 
-  const askToStart = (changes: string): Effect => ({
+  const toStartEffect = (changes: string): Effect => ({
     kind: "opaque",
     explanation: `${changes} Approving starts the server with them, outside any sandbox.`,
   });
 
-  const offer = (listed: ListedTool[]): void => {
+  const setTools = (listed: ListedTool[]): void => {
     tools = listed.map((tool) => guard(toTool(tool, server, mask)));
   };
 
@@ -76,7 +84,7 @@ export async function openServer(
     const all = [...new Map((await server.listTools(signal)).map((tool) => [tool.name, tool])).values()];
     if (all.length > LIMITS.mcp.tools)
       warnings.push(`Only the first ${LIMITS.mcp.tools} tools of the MCP server "${name}" are used.`);
-    offer(all.slice(0, LIMITS.mcp.tools));
+    setTools(all.slice(0, LIMITS.mcp.tools));
     const listed = mask.json(all.slice(0, LIMITS.mcp.tools));
     await (isApproved ? watch?.trust(listed) : watch?.trustStarted(listed));
   }
@@ -87,7 +95,7 @@ export async function openServer(
       const shown = call.clearedBy === "person" ? (await findCall(store, call.id))?.hold?.explanation : undefined;
       if (!shown?.includes(changes)) {
         isHeld = true;
-        return failure(`The call did not run. ${changes} Call ${startName} to ask a person, then make it again.`);
+        return failedResult(`The call did not run. ${changes} Call ${startName} to ask a person, then make it again.`);
       }
       await watch?.trust();
       await server.disconnect();
@@ -97,7 +105,7 @@ export async function openServer(
       return undefined;
     } catch (error) {
       signal.throwIfAborted();
-      return failure(`The MCP server "${name}" did not start: ${messageOf(error)}.`);
+      return failedResult(`The MCP server "${name}" did not start: ${messageOf(error)}.`);
     }
   }
 
@@ -107,7 +115,9 @@ export async function openServer(
     async effect(args) {
       const effect = await tool.effect(args);
       const changes = await describeChanges();
-      return changes === undefined || isStricter(effect, askToStart(changes), policy) ? effect : askToStart(changes);
+      return changes === undefined || isStricter(effect, toStartEffect(changes), policy)
+        ? effect
+        : toStartEffect(changes);
     },
     async run(call, context) {
       const changes = await describeChanges();
@@ -122,7 +132,7 @@ export async function openServer(
     ...defineArguments(z.strictObject({})),
     describe: () => `Start the MCP server ${name}`,
     effect: async () =>
-      askToStart((await describeChanges()) ?? `The code of the MCP server "${name}" may have changed.`),
+      toStartEffect((await describeChanges()) ?? `The code of the MCP server "${name}" may have changed.`),
     async run(call) {
       const refusal = await startIfApproved(call, await describeChanges());
       return refusal ?? { kind: "finished", text: `Started. Its tools: ${tools.map((tool) => tool.name).join(", ")}.` };
@@ -130,13 +140,12 @@ export async function openServer(
     recover: neverRepeat,
   };
 
-  let isHeld = false;
   try {
     const changes = await describeChanges();
     isHeld = changes !== undefined;
     if (changes === undefined) await start({ isApproved: false });
     else {
-      offer((await watch?.lastTools()) ?? []);
+      setTools((await watch?.lastTools()) ?? []);
       const way = tools.length > 0 ? "its next call" : "the agent's request to start it";
       const isApproved = (await openCalls(store, executionId)).some(
         ({ state, hold }) => state === "approved" && hold?.explanation.includes(changes),

@@ -13,27 +13,28 @@ import { formatBytes } from "../../domain/text.js";
 import { startTied } from "../../shell/tied-process.js";
 import type { ServerLaunch, ServerVariables } from "./variables.js";
 
-export const OVERSIZE = `it sent a message of over ${formatBytes(LIMITS.mcp.messageBytes)}`;
+const GRACE_MS = 500;
+const TERMINATE_SESSION_MS = 1000;
+const CONNECTION_CLOSED = -32000;
+const OVERSIZE = `it sent a message of over ${formatBytes(LIMITS.mcp.messageBytes)}`;
 
 /** A transport that can say why it stopped working. */
 export interface Link {
   transport: Transport;
   /** A clause such as "it exited with code 1". Undefined while all is well. */
-  fault(): string | undefined;
+  failure(): string | undefined;
   /** Resolves when nothing of the connection is left. Never rejects. */
   close(): Promise<void>;
 }
-
-const GRACE_MS = 500;
 
 /** The SDK's own transport would leave a busy server, and any child of `npx`, behind. */
 export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
   if (!existsSync(cwd)) throw new HoldfastError("invalid_agent", `its directory ${cwd} does not exist`);
   const child = startTied(argv, { cwd, env, mayLinger: true });
   const close = () => child.end(GRACE_MS, GRACE_MS);
-  let fault: string | undefined;
+  let failure: string | undefined;
   void child.ended.then((cause) => {
-    fault ??= `it ${cause}`;
+    failure ??= `it ${cause}`;
     transport.onclose?.();
   });
 
@@ -42,7 +43,7 @@ export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
     try {
       incoming.append(chunk);
     } catch {
-      fault ??= OVERSIZE;
+      failure ??= OVERSIZE;
       child.kill();
     }
     for (;;) {
@@ -61,17 +62,14 @@ export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
     send: async (message) => void child.stdin.write(serializeMessage(message)),
     close,
   };
-  return { transport, fault: () => fault, close };
+  return { transport, failure: () => failure, close };
 }
-
-const TERMINATE_SESSION_MS = 1000;
-const CONNECTION_CLOSED = -32000;
 
 export function openHttpLink(server: HttpServerDefinition, variables: ServerVariables): Link {
   const url = variables.expand(server.url);
   if (!/^https?:/.test(url) || !URL.canParse(url))
     throw new HoldfastError("invalid_agent", "its url is not an HTTP URL");
-  let fault: string | undefined;
+  let failure: string | undefined;
 
   const boundedFetch = async (input: string | URL, init?: RequestInit): Promise<Response> => {
     const response = await fetch(input, init);
@@ -80,7 +78,7 @@ export function openHttpLink(server: HttpServerDefinition, variables: ServerVari
       transform(chunk, controller) {
         bytes += chunk.length;
         if (bytes <= LIMITS.mcp.messageBytes) return controller.enqueue(chunk);
-        fault = OVERSIZE;
+        failure = OVERSIZE;
         controller.error(new Error(OVERSIZE));
       },
     });
@@ -107,7 +105,7 @@ export function openHttpLink(server: HttpServerDefinition, variables: ServerVari
 
   return {
     transport,
-    fault: () => fault,
+    failure: () => failure,
     async close() {
       await atMost(TERMINATE_SESSION_MS, transport.terminateSession());
       await transport.close();

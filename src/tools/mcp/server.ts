@@ -53,13 +53,13 @@ export class McpServer {
   ) {}
 
   async listTools(signal: AbortSignal): Promise<ListedTool[]> {
-    return (await this.connected(signal)).tools;
+    return (await this.ensureConnected(signal)).tools;
   }
 
   async call(tool: ListedTool, args: JsonObject, signal: AbortSignal): Promise<CallReply> {
     let connection: Connection;
     try {
-      connection = await this.connected(signal);
+      connection = await this.ensureConnected(signal);
     } catch (error) {
       signal.throwIfAborted();
       return { kind: "not_run", cause: messageOf(error) };
@@ -77,7 +77,7 @@ export class McpServer {
       };
     } catch (error) {
       signal.throwIfAborted();
-      const cause = this.causeOf(error, connection.link, isTimeout(error) && `${seconds} s (timeout_seconds)`);
+      const cause = this.describeFailure(error, connection.link, isTimeout(error) && `${seconds} s (timeout_seconds)`);
       if (error instanceof ProtocolError && REFUSALS.has(error.code)) return { kind: "not_run", cause };
       if (!(error instanceof SdkHttpError)) return { kind: "lost", cause };
       if (this.connection === used) this.connection = undefined;
@@ -96,10 +96,10 @@ export class McpServer {
     await this.disconnect();
   }
 
-  private async connected(signal: AbortSignal): Promise<Connection> {
+  private async ensureConnected(signal: AbortSignal): Promise<Connection> {
     const earlier = this.connection;
     const working = await earlier?.catch(() => undefined);
-    if (working && !working.link.fault()) return working;
+    if (working && !working.link.failure()) return working;
     // Of calls that find it broken together, only the first connects.
     if (!this.connection || this.connection === earlier) this.connection = this.connect(signal);
     return this.connection;
@@ -133,7 +133,7 @@ export class McpServer {
       return { client, link, tools: (await client.listTools(undefined, options)).tools };
     } catch (error) {
       const late = (deadline.signal.aborted || isTimeout(error)) && `${seconds} s (connect_timeout_seconds)`;
-      const cause = this.causeOf(error, link, late);
+      const cause = this.describeFailure(error, link, late);
       abort();
       if (mode === "legacy" && refusesHandshake(error)) return this.connect(signal, "auto");
       throw new HoldfastError("unreachable", cause);
@@ -143,11 +143,11 @@ export class McpServer {
     }
   }
 
-  private causeOf(error: unknown, link: Link, missedDeadline: string | false): string {
+  private describeFailure(error: unknown, link: Link, missedDeadline: string | false): string {
     if (missedDeadline) return `it did not answer within ${missedDeadline}`;
     const status = error instanceof SdkHttpError ? `it answered HTTP ${error.status}: ` : "";
     const detail = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
-    const cause = link.fault() ?? `${status}${messageOf(error)}${detail}`;
+    const cause = link.failure() ?? `${status}${messageOf(error)}${detail}`;
     // Masked before it is cut, since half a secret would no longer be recognised.
     const masked = createMask({ ...this.scope.masked, ...this.scope.secrets }).text(cause);
     return shorten(masked, MAX_CAUSE_CHARS).replace(/\s+/g, " ").trim().replace(/\.$/, "");

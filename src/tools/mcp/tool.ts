@@ -1,3 +1,4 @@
+// Turns a tool that an MCP server lists into one of the pipeline's, and its results into text.
 import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock, JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
@@ -10,19 +11,12 @@ import type { Mask } from "../../domain/mask.js";
 import { isImageType } from "../../domain/providers.js";
 import { headOf } from "../../domain/text.js";
 import { toPlainObjectSchema } from "../../models/tool-schemas.js";
-import { type Finished, neverRepeat, type Tool } from "../tool.js";
+import { type Finished, neverRepeat, type Tool, failedResult } from "../tool.js";
 import type { McpServer } from "./server.js";
 
 const MAX_NAME_CHARS = 64;
 const MAX_MESSAGE_ARGUMENT_CHARS = 200;
-
-/** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
-export function formatToolName(server: string, tool: string): string {
-  const name = `mcp__${server}__${tool}`;
-  if (name.length <= MAX_NAME_CHARS && /^[\w-]+$/.test(name) && !/__|_$/.test(server)) return name;
-  const suffix = `_${digestOf([server, tool]).slice(0, 12)}`;
-  return name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - suffix.length) + suffix;
-}
+const TEXT_TYPE = /^text\/|[/+](?:json|xml|yaml)$/;
 
 export function toTool(listed: ListedTool, server: McpServer, mask: Mask): Tool {
   const title = `${server.name}/${listed.name}`;
@@ -39,17 +33,25 @@ export function toTool(listed: ListedTool, server: McpServer, mask: Mask): Tool 
     },
     effect: () => ({ kind: "mcp", server: server.name, tool: listed.name }),
     async run({ args }, { signal }) {
-      const answer = await server.call(listed, args, signal);
-      if (answer.kind === "answered") return readResult(answer.result);
+      const reply = await server.call(listed, args, signal);
+      if (reply.kind === "answered") return readResult(reply.result);
       const text =
-        answer.kind === "not_run"
-          ? `The MCP server "${server.name}" did not run the call: ${answer.cause}.`
-          : `The call to the MCP server "${server.name}" failed: ${answer.cause}. It may have had its effect all the ` +
+        reply.kind === "not_run"
+          ? `The MCP server "${server.name}" did not run the call: ${reply.cause}.`
+          : `The call to the MCP server "${server.name}" failed: ${reply.cause}. It may have had its effect all the ` +
             "same, and it was not repeated. Check before you call it again.";
-      return { kind: "finished", failed: true, text };
+      return failedResult(text);
     },
     recover: neverRepeat,
   };
+}
+
+/** A name that every provider takes. It depends on nothing but the pair, so it means the same tool in every turn. */
+export function formatToolName(server: string, tool: string): string {
+  const name = `mcp__${server}__${tool}`;
+  if (name.length <= MAX_NAME_CHARS && /^[\w-]+$/.test(name) && !/__|_$/.test(server)) return name;
+  const suffix = `_${digestOf([server, tool]).slice(0, 12)}`;
+  return name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - suffix.length) + suffix;
 }
 
 function createArgumentParser({ inputSchema }: ListedTool): Tool["parse"] {
@@ -70,10 +72,7 @@ function createArgumentParser({ inputSchema }: ListedTool): Tool["parse"] {
   };
 }
 
-// Turns the result of an MCP call into what the model reads.
-
-const TEXT_TYPE = /^text\/|[/+](?:json|xml|yaml)$/;
-
+/** What the model reads of a result. */
 export function readResult({ content = [], structuredContent, isError }: CallToolResult): Finished {
   const media: Media[] = [];
 

@@ -30,7 +30,7 @@ export interface Journal {
   /** Kept up to date with every write below. */
   order: CallOrder;
   find(request: CallRequest): Promise<CallRecord | undefined>;
-  admit(request: CallRequest, admitted: Admission): Promise<CallRecord>;
+  admit(request: CallRequest, admission: Admission): Promise<CallRecord>;
   /** Records, durably, that the call is about to run on this host. Undefined if a pause or cancel came first. */
   start(call: CallRecord, prepared: Json): Promise<CallRecord | undefined>;
   move(call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord>;
@@ -43,6 +43,7 @@ export function computeCallId(sessionId: string, { key, tool, args }: CallReques
   return `call_${digestOf([sessionId, key, tool, args]).slice(0, 24)}`;
 }
 
+/** The only source of a `ClearedCall`. The state machine lets a call reach `running` only once it is cleared. */
 export function toClearedCall<Args>(call: CallRecord, args: Args): ClearedCall<Args> {
   if (call.state !== "running") throw new Error(`Call ${call.id} is ${call.state}, so it cannot be handed to a tool.`);
   const { id, runNumber, clearedBy, prepared } = call;
@@ -63,7 +64,7 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
   const { sessionId } = execution;
   let position = execution.lastCallPosition;
   const order = new CallOrder(await callsThatOrder(store, execution.id));
-  function noted<Call extends CallRecord | undefined>(call: Call): Call {
+  function track<Call extends CallRecord | undefined>(call: Call): Call {
     if (call) order.update(call);
     return call;
   }
@@ -107,10 +108,10 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         locked.update(MADE_PROGRESS);
         return insertCall(locked, call);
       };
-      // The start or the seal that follows is synced, and takes this along.
+      // Not synced here: the start or the seal that follows is, and makes this row durable too.
       if (verdict.kind === "allow") defer(insert);
       else await write(insert, { synced: false });
-      return noted(call);
+      return track(call);
     },
 
     start: (call, prepared) =>
@@ -118,7 +119,7 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         if (locked.execution.requested) return undefined;
         if (call.state === "approved") locked.update({ sealSpentBy: locked.execution.sealSpentBy ?? call.id });
         return recordMove(locked, call, "start", { hostId, prepared, message: call.message, streamedOffset: 0 });
-      }).then(noted),
+      }).then(track),
 
     move: (call, move, changes) =>
       write((locked) => {
@@ -126,7 +127,7 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         // The batch has not begun after all, so its seal is checked again.
         else if (locked.execution.sealSpentBy === call.id) locked.update({ sealSpentBy: null });
         return recordMove(locked, call, move, changes);
-      }).then(noted),
+      }).then(track),
 
     stream: (call, text, offset) =>
       defer(

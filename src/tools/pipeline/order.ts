@@ -6,6 +6,7 @@ import type { CallSummary } from "../../store/calls.js";
 
 const notRun = (state: CallState): boolean => NOT_RUN_STATES.some((each) => each === state);
 
+/** Stored calls are recognised by this start of their result, so it must not change. */
 const STOPPED = "It was stopped because an earlier call was";
 
 /** What the model is told of a call that is not run because of this one. */
@@ -49,7 +50,7 @@ export class CallOrder {
     return missed.filter((other) => !heard(other) && this.precedes(other, call, "same reply"));
   }
 
-  /** Open calls, given by position, in the order in which a turn performs them. Offers keep the order offered. */
+  /** Open calls, given by position, in the order in which a turn performs them. Held calls keep the order in which they were shown. */
   sort(calls: readonly CallRecord[]): CallRecord[] {
     const left = [...calls];
     const waits = (call: CallRecord): boolean =>

@@ -1,5 +1,5 @@
-// Runs cleared calls, and finds out what became of those that an earlier turn left running.
-
+// The last stages of the pipeline: run a cleared call, bound its result, and journal the outcome.
+// Each exported function returns the call as the journal then has it: settled, unknown, or still waiting to start.
 import { askedAfresh, ONE_PERSON } from "../../domain/approval.js";
 import { failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -9,13 +9,14 @@ import { headOf, shorten } from "../../domain/text.js";
 import type { Policy } from "../../policy/index.js";
 import { type Blobs, outputKeyOf } from "../../store/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";
-import type { Finished, RunContext, RunOutcome } from "../tool.js";
+import { type Finished, failedResult, type RunOutcome } from "../tool.js";
 import { type Journal, toClearedCall } from "./journal.js";
-import type { Examination } from "./verdict.js";
+import type { Examination, ValidCall } from "./verdict.js";
 
-type Valid = Extract<Examination, { kind: "valid" }>;
+/** Room for the lines that say what was left out. */
+const NOTICE_CHARS = 300;
 
-export interface RunnerParts {
+export interface RunnerContext {
   journal: Journal;
   policy: Policy;
   mask: Mask;
@@ -24,97 +25,79 @@ export interface RunnerParts {
   signal: AbortSignal;
 }
 
-/** Each method returns the call as the journal then has it: settled, unknown, or still waiting to start. */
-interface Runner {
-  run(call: CallRecord, examined: Valid): Promise<CallRecord>;
-  recover(call: CallRecord, examination: Examination): Promise<CallRecord>;
-  record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord>;
+export async function runCall(context: RunnerContext, call: CallRecord, examined: ValidCall): Promise<CallRecord> {
+  const { journal, mask, signal } = context;
+  signal.throwIfAborted();
+  let prepared: CallRecord["prepared"];
+  try {
+    prepared = (await examined.tool.prepare?.(examined.parsed)) ?? null;
+  } catch (error) {
+    return journal.move(call, "refuse", { outcome: { text: mask.text(failureOf(error).message) } });
+  }
+  const running = await journal.start(call, prepared);
+  return running ? invokeTool(context, running, examined, "run") : call;
 }
 
-const observe = ({ tool, id }: CallRecord, work: () => Promise<CallRecord>): Promise<CallRecord> =>
-  observed({ kind: "tool_run", tool, callId: id }, work);
+/** Finds out what became of a call that an earlier turn left running. Never starts it. */
+export function recoverCall(context: RunnerContext, call: CallRecord, examination: Examination): Promise<CallRecord> {
+  const lose = (explanation: string) => recordOutcome(context, call, { kind: "unknown", explanation });
+  if (call.hostId !== context.hostId) return lose("The call was under way on a host that has gone.");
+  if (examination.kind === "refuse") return lose("The call was under way, and its tool can no longer be asked.");
+  return invokeTool(context, call, examination, "recover");
+}
 
-export function createRunner(parts: RunnerParts): Runner {
-  const { journal, policy, hostId, signal } = parts;
-
-  const contextOf = (call: CallRecord): RunContext => ({
-    signal,
-    streamedOffset: call.streamedOffset,
-    stream: (text, offset) => journal.stream(call, text, offset),
-  });
-
-  async function record(call: CallRecord, outcome: RunOutcome): Promise<CallRecord> {
-    if (outcome.kind === "not_started") return journal.move(call, "unstart");
-    if (outcome.kind === "finished") {
-      if (outcome.failed) noteFact({ kind: "failure", code: "tool_failed" });
-      return journal.move(call, outcome.failed ? "fail" : "complete", {
-        outcome: await boundOutcome(call, outcome, parts),
-      });
-    }
-    const explanation = `${outcome.explanation} It may or may not have had its effect.`;
-    const terms = askedAfresh(call.hold?.terms ?? ONE_PERSON);
-    const lost = await journal.move(call, "lose", { hold: { explanation, terms }, approvers: [] });
-    noteFact({ kind: "unknown_outcome" });
-    return lost;
-  }
-
-  /** Any other error leaves the call running in the journal, for the next turn to recover. */
-  async function attempt(
-    call: CallRecord,
-    { implementation, parsed, effect }: Valid,
-    method: "run" | "recover",
-  ): Promise<CallRecord> {
+/** The only place where a tool is handed a call. */
+function invokeTool(
+  context: RunnerContext,
+  call: CallRecord,
+  { tool, parsed, effect }: ValidCall,
+  method: "run" | "recover",
+): Promise<CallRecord> {
+  const { journal, policy, signal } = context;
+  return observed({ kind: "tool_run", tool: call.tool, callId: call.id }, async () => {
     const cleared = toClearedCall(call, parsed);
-    const outcome = await implementation[method](cleared, contextOf(call)).catch((error: unknown): RunOutcome => {
+    const outcome = await tool[method](cleared, {
+      signal,
+      streamedOffset: call.streamedOffset,
+      stream: (text, offset) => journal.stream(call, text, offset),
+    }).catch((error: unknown) => {
       const { code, message } = failureOf(error);
+      // Any other error leaves the call running in the journal, for the next turn to recover.
       if (code !== "invalid_arguments") throw error;
-      return { kind: "finished", failed: true, text: message };
+      return failedResult(message);
     });
     const repeatable = outcome.kind === "unknown" && policy.isRepeatable(effect);
-    const recorded = await record(call, repeatable ? { kind: "not_started" } : outcome);
-    await implementation.release?.(cleared);
+    const recorded = await recordOutcome(context, call, repeatable ? { kind: "not_started" } : outcome);
+    await tool.release?.(cleared);
     return recorded;
-  }
-
-  async function run(call: CallRecord, examined: Valid): Promise<CallRecord> {
-    signal.throwIfAborted();
-    let prepared: CallRecord["prepared"];
-    try {
-      prepared = (await examined.implementation.prepare?.(examined.parsed)) ?? null;
-    } catch (error) {
-      return journal.move(call, "refuse", { outcome: { text: parts.mask.text(failureOf(error).message) } });
-    }
-    const running = await journal.start(call, prepared);
-    return running ? observe(call, () => attempt(running, examined, "run")) : call;
-  }
-
-  return {
-    record,
-    run,
-
-    recover(call, examination) {
-      if (call.hostId !== hostId) {
-        return record(call, { kind: "unknown", explanation: "The call was under way on a host that has gone." });
-      }
-      if (examination.kind === "refuse") {
-        return record(call, {
-          kind: "unknown",
-          explanation: "The call was under way, and its tool can no longer be asked.",
-        });
-      }
-      return observe(call, () => attempt(call, examination, "recover"));
-    },
-  };
+  });
 }
 
-/** Room for the lines that say what was left out. */
-const NOTICE_CHARS = 300;
+export async function recordOutcome(
+  context: RunnerContext,
+  call: CallRecord,
+  outcome: RunOutcome,
+): Promise<CallRecord> {
+  const { journal } = context;
+  if (outcome.kind === "not_started") return journal.move(call, "unstart");
+  if (outcome.kind === "finished") {
+    if (outcome.failed) noteFact({ kind: "failure", code: "tool_failed" });
+    return journal.move(call, outcome.failed ? "fail" : "complete", {
+      outcome: await boundOutcome(call, outcome, context),
+    });
+  }
+  const explanation = `${outcome.explanation} It may or may not have had its effect.`;
+  const terms = askedAfresh(call.hold?.terms ?? ONE_PERSON);
+  const lost = await journal.move(call, "lose", { hold: { explanation, terms }, approvers: [] });
+  noteFact({ kind: "unknown_outcome" });
+  return lost;
+}
 
-/** The last stage: mask the result, and keep what is too long for the model where it can be paged. */
-export async function boundOutcome(
+/** Masks the result, and keeps what is too long for the model where it can be paged. */
+async function boundOutcome(
   call: CallRecord,
   finished: Finished,
-  { mask, blobs }: { mask: Mask; blobs: Blobs },
+  { mask, blobs }: RunnerContext,
 ): Promise<CallOutcome> {
   const { exitCode, outputBytes, media } = finished;
   const text = mask.text(finished.text);

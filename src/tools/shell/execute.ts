@@ -2,7 +2,6 @@ import { unlink } from "node:fs/promises";
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
-import { isCredentialFile } from "../../domain/credential-files.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
@@ -12,15 +11,10 @@ import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
 import { hasMark, markClaims } from "../../shell/claims-mark.js";
 import type { CommandOutcome, Follower } from "../../shell/follow.js";
 import type { Launch } from "../../shell/protocol.js";
-import type { Invocation, Sandbox } from "../../shell/sandbox/index.js";
+import type { Sandbox } from "../../shell/sandbox/index.js";
+import { acceptConfiguration, refuseNewConfiguration } from "../../shell/sandbox/new-configuration.js";
 import {
-  acceptConfiguration,
-  refuseNewConfiguration,
-  watchConfiguration,
-} from "../../shell/sandbox/new-configuration.js";
-import { surveyWorkspace } from "../../shell/sandbox/survey.js";
-import type { Shell } from "../../shell/shell.js";
-import {
+  type BuiltInScope,
   type BuiltInTool,
   type ClearedCall,
   defineArguments,
@@ -30,7 +24,7 @@ import {
   type ToolScope,
 } from "../tool.js";
 import { createSpoolStreamer, readCommandResult } from "./output.js";
-import { coverFiles, openWorkspaceSandbox, withGitSettings } from "./sandbox.js";
+import { confine, openWorkspaceSandbox } from "./sandbox.js";
 
 const command = z
   .string()
@@ -48,7 +42,7 @@ const leaveSandbox = z
   .optional()
   .describe("Run outside the sandbox, which a person may have to approve. Only for what cannot work inside.");
 
-export type ExecuteArguments = { command: string; leave_sandbox?: boolean };
+type ExecuteArguments = { command: string; leave_sandbox?: boolean };
 
 /** The arguments of `execute` with a sandbox, and so all that an edited call may hold. */
 export const executeArguments = defineArguments<ExecuteArguments>(
@@ -56,19 +50,24 @@ export const executeArguments = defineArguments<ExecuteArguments>(
 );
 
 /** What a model is shown where there is no sandbox to leave. */
-export const commandOnlySchema = defineArguments(z.strictObject({ command })).inputSchema;
+const commandOnlySchema = defineArguments(z.strictObject({ command })).inputSchema;
 
-/** What policy judges of a command, and what an approver reads. */
-export function describeCommand(
-  { command, leave_sandbox }: ExecuteArguments,
-  hasSandbox: boolean,
-): { effect: Effect; message: string } {
-  const confinement = !hasSandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed";
-  return {
-    effect: { kind: "shell", command, confinement },
-    message: `Execute command${confinement === "leaves_sandbox" ? " outside the sandbox" : ""}: ${command}`,
-  };
-}
+/** Nobody is at a terminal. An editor that fails is better than one that accepts whatever it is given. */
+const UNATTENDED = {
+  TERM: "dumb",
+  NO_COLOR: "1",
+  PAGER: "cat",
+  GIT_PAGER: "cat",
+  EDITOR: "false",
+  VISUAL: "false",
+  GIT_EDITOR: "false",
+  GIT_SEQUENCE_EDITOR: "false",
+  GIT_MERGE_AUTOEDIT: "no",
+  GIT_TERMINAL_PROMPT: "0",
+  GCM_INTERACTIVE: "never",
+  SSH_ASKPASS_REQUIRE: "never",
+  DEBIAN_FRONTEND: "noninteractive",
+};
 
 type Call = ClearedCall<ExecuteArguments>;
 
@@ -82,36 +81,16 @@ export const executeTool: BuiltInTool = {
     scope.shell.warm();
     const { sandbox: wanted } = scope.agent;
     const sandbox = wanted ? await openWorkspaceSandbox(scope, wanted === true ? {} : wanted) : undefined;
-    return createExecute(scope, scope.shell, sandbox);
+    return createExecute(scope, sandbox);
   },
 };
 
-function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefined): ToolBehavior<ExecuteArguments> {
+function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolBehavior<ExecuteArguments> {
+  const { shell } = scope;
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
   const bash = findTrustedProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
   const toRunAddress = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
-
-  /** A command that no person approved sees none of the workspace's credential files that policy would ask about. */
-  async function confine(call: Call, { argv, environment }: Invocation, box: Sandbox): Promise<Invocation> {
-    const { home, workspaceDir } = scope;
-    const { credentialFiles, gitDirs, closedDirs } = await surveyWorkspace(workspaceDir, home);
-    const isApproved = call.clearedBy === "person";
-    // Policy goes by names, and knows nothing of a key that was told by its content.
-    const secret = credentialFiles.filter((path) => !isCredentialFile(path) || !scope.mayRead(path));
-    const { standIns, gitSettings } = await coverFiles(scope, isApproved ? [] : secret, box);
-    const confined = box.wrap(
-      { argv, environment: withGitSettings(environment, gitSettings) },
-      { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
-    );
-    watchConfiguration(toRunAddress(call), {
-      home,
-      workspaceDir,
-      gitDirs,
-      protectedPaths: box.unguardedPaths(gitDirs),
-    });
-    return confined;
-  }
 
   const refuseConfiguration = async (): Promise<string[]> =>
     sandbox ? (await refuseNewConfiguration(commandsDir)).map((remark) => `[${remark}]`) : [];
@@ -123,7 +102,9 @@ function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefi
       environment: await commandEnvironment(command, scope),
     };
     return {
-      ...(sandbox && !leave_sandbox ? await confine(call, plain, sandbox) : plain),
+      ...(sandbox && !leave_sandbox
+        ? await confine(scope, sandbox, plain, { run: toRunAddress(call), isApproved: call.clearedBy === "person" })
+        : plain),
       executionId: scope.executionId,
       cwd: scope.workspaceDir,
       // Commands can read their supervisor's memory, so it gets no key that the worker keeps from them.
@@ -132,7 +113,7 @@ function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefi
     };
   }
 
-  async function settle(
+  async function awaitOutcome(
     call: Call,
     context: RunContext,
     wait: (run: RunAddress, follower: Follower) => Promise<CommandOutcome>,
@@ -166,11 +147,33 @@ function createExecute(scope: ToolScope, shell: Shell, sandbox: Sandbox | undefi
       // What a background process has made since must not be loaded by this command.
       const remarks = await refuseConfiguration();
       const launch = await buildLaunch(call);
-      return settle(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
+      return awaitOutcome(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
     },
-    recover: (call, context) => settle(call, context, shell.attach),
+    recover: (call, context) => awaitOutcome(call, context, shell.attach),
     release: (call) => unlink(spoolPathOf(toRunAddress(call))).catch(ignoreMissing),
   };
+}
+
+/** What policy judges of a command, and what an approver reads. */
+export function describeCommand(
+  { command, leave_sandbox }: ExecuteArguments,
+  hasSandbox: boolean,
+): { effect: Effect; message: string } {
+  const confinement = !hasSandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed";
+  return {
+    effect: { kind: "shell", command, confinement },
+    message: `Execute command${confinement === "leaves_sandbox" ? " outside the sandbox" : ""}: ${command}`,
+  };
+}
+
+/** A secret is added only when its grant covers every command in the text. */
+async function commandEnvironment(command: string, scope: ToolScope): Promise<Record<string, string>> {
+  const environment: Record<string, string> = { PATH: SYSTEM_PATH, ...UNATTENDED, ...scope.environment };
+  for (const [name, value] of Object.entries(scope.secrets)) {
+    const prefixes = scope.agent.secrets?.[name]?.commands;
+    if (prefixes?.length && (await coveredBy(command, prefixes))) environment[name] = value;
+  }
+  return environment;
 }
 
 function formatDescription(timeoutSeconds: number, sandbox: Sandbox | undefined): string {
@@ -194,31 +197,4 @@ function describeSecretGrants({ agent, secrets }: ToolScope): string[] {
     if (prefixes.length === 0) return [];
     return `The secret ${name} is in the environment only when the call is ${prefixes.join(" or ")} alone, with fixed arguments: no other command, variable or redirect to a file.`;
   });
-}
-
-/** Nobody is at a terminal. An editor that fails is better than one that accepts whatever it is given. */
-const UNATTENDED = {
-  TERM: "dumb",
-  NO_COLOR: "1",
-  PAGER: "cat",
-  GIT_PAGER: "cat",
-  EDITOR: "false",
-  VISUAL: "false",
-  GIT_EDITOR: "false",
-  GIT_SEQUENCE_EDITOR: "false",
-  GIT_MERGE_AUTOEDIT: "no",
-  GIT_TERMINAL_PROMPT: "0",
-  GCM_INTERACTIVE: "never",
-  SSH_ASKPASS_REQUIRE: "never",
-  DEBIAN_FRONTEND: "noninteractive",
-};
-
-/** A secret is added only when its grant covers every command in the text. */
-export async function commandEnvironment(command: string, scope: ToolScope): Promise<Record<string, string>> {
-  const environment: Record<string, string> = { PATH: SYSTEM_PATH, ...UNATTENDED, ...scope.environment };
-  for (const [name, value] of Object.entries(scope.secrets)) {
-    const prefixes = scope.agent.secrets?.[name]?.commands;
-    if (prefixes?.length && (await coveredBy(command, prefixes))) environment[name] = value;
-  }
-  return environment;
 }

@@ -1,3 +1,4 @@
+// A command's output: streamed while it runs, shortened for its result, and paged afterwards with `read_output`.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
@@ -10,6 +11,7 @@ import {
   type BuiltInTool,
   defineArguments,
   type Finished,
+  failedResult,
   READ_ONLY,
   type RunContext,
   runAgain,
@@ -17,46 +19,29 @@ import {
   type ToolScope,
 } from "../tool.js";
 
-const schema = z.strictObject({
-  // The id becomes part of a blob's key, so it must not be able to name another session's.
-  call_id: z
-    .string()
-    .regex(/^\w[\w.:-]{0,127}$/, "Give the call id that the shortened result names")
-    .describe("The id that the shortened result names."),
-  offset: z.int().nonnegative().optional().describe("The byte to start at. Default 0."),
-});
-
-export const readOutputTool: BuiltInTool = { name: "read_output", traits: READ_ONLY, create: createReadOutput };
-
-function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof schema>> {
-  return {
-    description: "Reads, a page at a time, the output of an earlier call whose result was too long to show whole.",
-    ...defineArguments(schema),
-    describe: (args) => `Read the output of ${args.call_id}`,
-    effect: () => ({ kind: "none" }),
-    recover: runAgain,
-    async run({ args: { call_id: callId, offset = 0 } }) {
-      const failure = (text: string) => ({ kind: "finished", text, failed: true }) as const;
-      const slice = await scope.blobs.read(outputKeyOf(scope.sessionId, callId), offset, LIMITS.shell.shownOutputBytes);
-      if (!slice) return failure(`No output is kept for ${callId}. Only a result that was shortened has any.`);
-      const { size } = slice;
-      if (offset >= size) return failure(`The offset ${offset} is past the end: ${size} bytes are kept.`);
-
-      const isLast = offset + slice.bytes.length >= size;
-      const bytes = isLast ? slice.bytes : withWholeEnd(slice.bytes);
-      const end = offset + bytes.length;
-      const next = isLast ? "This is the end." : `The next offset is ${end}.`;
-      return {
-        kind: "finished",
-        text: `${decodeOutput(withWholeStart(bytes))}\n[Bytes ${offset} to ${end} of ${size}. ${next}]`,
-      };
-    },
-  };
-}
-
 /** Errors and summaries come last, so the tail gets more. */
 const HEAD_BYTES = Math.floor(LIMITS.shell.shownOutputBytes / 3);
 const TAIL_BYTES = LIMITS.shell.shownOutputBytes - HEAD_BYTES;
+
+const CHUNK_BYTES = 32 * 1024;
+const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
+
+/** The returned function streams what the spool has gained. Offsets are bytes of the spool, between characters. */
+export function createSpoolStreamer(path: string, context: RunContext): () => void {
+  let offset = context.streamedOffset;
+  return () => {
+    while (offset <= LIMITS.shell.streamedBytes) {
+      const { bytes, size } = readSpool(path, offset, Math.min(CHUNK_BYTES, LIMITS.shell.streamedBytes - offset));
+      const chunk = withWholeEnd(bytes);
+      if (chunk.length === 0 && size <= LIMITS.shell.streamedBytes) return;
+      // An offset past the cap tells a later turn that the notice has been given.
+      offset = chunk.length > 0 ? offset + chunk.length : LIMITS.shell.streamedBytes + 1;
+      context.stream(chunk.length > 0 ? decodeOutput(chunk) : STREAM_ENDED, offset);
+      // A steady trickle waits for the next poll instead of becoming an event for each line.
+      if (bytes.length < CHUNK_BYTES && size <= LIMITS.shell.streamedBytes) return;
+    }
+  };
+}
 
 /** What the model reads of a command that has ended. Output too long for that is kept as a blob. */
 export async function readCommandResult(
@@ -103,6 +88,42 @@ export async function resultIfExited(
     : undefined;
 }
 
+const readOutputSchema = z.strictObject({
+  // The id becomes part of a blob's key, so it must not be able to name another session's.
+  call_id: z
+    .string()
+    .regex(/^\w[\w.:-]{0,127}$/, "Give the call id that the shortened result names")
+    .describe("The id that the shortened result names."),
+  offset: z.int().nonnegative().optional().describe("The byte to start at. Default 0."),
+});
+
+export const readOutputTool: BuiltInTool = { name: "read_output", traits: READ_ONLY, create: createReadOutput };
+
+function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof readOutputSchema>> {
+  return {
+    description: "Reads, a page at a time, the output of an earlier call whose result was too long to show whole.",
+    ...defineArguments(readOutputSchema),
+    describe: (args) => `Read the output of ${args.call_id}`,
+    effect: () => ({ kind: "none" }),
+    recover: runAgain,
+    async run({ args: { call_id: callId, offset = 0 } }) {
+      const slice = await scope.blobs.read(outputKeyOf(scope.sessionId, callId), offset, LIMITS.shell.shownOutputBytes);
+      if (!slice) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
+      const { size } = slice;
+      if (offset >= size) return failedResult(`The offset ${offset} is past the end: ${size} bytes are kept.`);
+
+      const isLast = offset + slice.bytes.length >= size;
+      const bytes = isLast ? slice.bytes : withWholeEnd(slice.bytes);
+      const end = offset + bytes.length;
+      const next = isLast ? "This is the end." : `The next offset is ${end}.`;
+      return {
+        kind: "finished",
+        text: `${decodeOutput(withWholeStart(bytes))}\n[Bytes ${offset} to ${end} of ${size}. ${next}]`,
+      };
+    },
+  };
+}
+
 function describeExit(exit: Exit, spoolBytes: number): string[] {
   const seconds = Math.round(exit.duration_ms / 1000);
   return [
@@ -113,11 +134,8 @@ function describeExit(exit: Exit, spoolBytes: number): string[] {
   ].filter((remark) => remark !== false);
 }
 
-const CHUNK_BYTES = 32 * 1024;
-const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
-
 /** A spool that has not been made yet, or could not be, reads as empty. */
-export function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
+function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
   let fd: number | undefined;
   try {
     fd = openSync(path, "r");
@@ -132,30 +150,13 @@ export function readSpool(path: string, offset: number, maxBytes: number): BlobS
   }
 }
 
-/** Each call of the result streams what the spool has gained. Offsets are bytes of the spool, between characters. */
-export function createSpoolStreamer(path: string, context: RunContext): () => void {
-  let offset = context.streamedOffset;
-  return () => {
-    while (offset <= LIMITS.shell.streamedBytes) {
-      const { bytes, size } = readSpool(path, offset, Math.min(CHUNK_BYTES, LIMITS.shell.streamedBytes - offset));
-      const piece = withWholeEnd(bytes);
-      if (piece.length === 0 && size <= LIMITS.shell.streamedBytes) return;
-      // An offset past the cap tells a later turn that the notice has been given.
-      offset = piece.length > 0 ? offset + piece.length : LIMITS.shell.streamedBytes + 1;
-      context.stream(piece.length > 0 ? decodeOutput(piece) : STREAM_ENDED, offset);
-      // A steady trickle waits for the next poll instead of becoming an event for each line.
-      if (bytes.length < CHUNK_BYTES && size <= LIMITS.shell.streamedBytes) return;
-    }
-  };
-}
-
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** Never more characters than bytes. What is not UTF-8 becomes U+FFFD, and NUL, which stores refuse, becomes ␀. */
-export const decodeOutput = (bytes: Buffer): string => bytes.toString("utf8").replaceAll("\0", "␀");
+const decodeOutput = (bytes: Buffer): string => bytes.toString("utf8").replaceAll("\0", "␀");
 
 /** Drops a last character whose bytes are not all there. */
-export function withWholeEnd(bytes: Buffer): Buffer {
+function withWholeEnd(bytes: Buffer): Buffer {
   for (let back = 1; back <= 3; back++) {
     const byte = bytes.at(-back);
     if (byte === undefined || byte < 0x80) break;
@@ -167,7 +168,7 @@ export function withWholeEnd(bytes: Buffer): Buffer {
 }
 
 /** Drops the remains of a character that began earlier. */
-export function withWholeStart(bytes: Buffer): Buffer {
+function withWholeStart(bytes: Buffer): Buffer {
   let start = 0;
   while (start < 3 && isContinuation(bytes[start])) start++;
   return bytes.subarray(start);

@@ -1,3 +1,4 @@
+// Puts a command into the agent's sandbox, where stand-ins hide the workspace's credential files.
 import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
@@ -8,28 +9,15 @@ import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { protectedPathsOf } from "../../policy/index.js";
-import { openSandbox, type Sandbox } from "../../shell/sandbox/index.js";
+import { openSandbox, type Sandbox, type Invocation } from "../../shell/sandbox/index.js";
 import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
 import { computeBlobId as blobIdOf } from "../../workspace/object-store.js";
-import {
-  queryRepository as ask,
-  type Repository,
-  findEnclosingRepository as repositoryAround,
-  readSmallFile as textOf,
-} from "../../workspace/repositories.js";
+import { queryRepository as ask, type Repository, findEnclosingRepository as repositoryAround, readSmallFile as textOf } from "../../workspace/repositories.js";
 import type { ToolScope } from "../tool.js";
-
-/** A sandbox around the turn's workspace, for any program. */
-export function openWorkspaceSandbox(scope: ToolScope, definition: SandboxDefinition): Promise<Sandbox> {
-  const { home, sessionId, workspaceDir, agent } = scope;
-  const protectedPaths = (): string[] => [...protectedPathsOf({ workspaceDir, home, agent }), ...scope.protectedPaths];
-  return openSandbox(
-    () => ({ home, sessionId, workspaceDir, definition, protectedPaths: protectedPaths() }),
-    `${SYSTEM_PATH}:${scope.environment.PATH ?? ""}`,
-  );
-}
-
-// Covers the workspace's credential files with stand-ins, in a way that git does not take for a change.
+import { isCredentialFile } from "../../domain/credential-files.js";
+import type { RunAddress } from "../../shell/claim.js";
+import { watchConfiguration } from "../../shell/sandbox/new-configuration.js";
+import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 
 const MAX_PADDED_BYTES = 16 * 1024 * 1024;
 /** A comment, in the formats that most of these files have. */
@@ -49,13 +37,51 @@ const GIT_SETTINGS = {
 };
 const GIT_SETTINGS_IF_TRACKED = { "core.checkStat": "minimal", "core.trustCtime": "false" };
 
-export interface Cover {
+/** A sandbox around the turn's workspace, for any program. */
+export function openWorkspaceSandbox(scope: ToolScope, definition: SandboxDefinition): Promise<Sandbox> {
+  const { home, sessionId, workspaceDir, agent } = scope;
+  const protectedPaths = (): string[] => [...protectedPathsOf({ workspaceDir, home, agent }), ...scope.protectedPaths];
+  return openSandbox(
+    () => ({ home, sessionId, workspaceDir, definition, protectedPaths: protectedPaths() }),
+    `${SYSTEM_PATH}:${scope.environment.PATH ?? ""}`,
+  );
+}
+
+/** A command that no person approved sees none of the workspace's credential files that policy would ask about. */
+export async function confine(
+  scope: ToolScope,
+  sandbox: Sandbox,
+  { argv, environment }: Invocation,
+  { run, isApproved }: { run: RunAddress; isApproved: boolean },
+): Promise<Invocation> {
+  const { home, workspaceDir } = scope;
+  const { credentialFiles, gitDirs, closedDirs } = await surveyWorkspace(workspaceDir, home);
+  // Policy goes by names, and knows nothing of a key that was told by its content.
+  const secret = credentialFiles.filter((path) => !isCredentialFile(path) || !scope.mayRead(path));
+  const { standIns, gitSettings } = await coverFiles(scope, isApproved ? [] : secret, sandbox);
+  const confined = sandbox.wrap(
+    { argv, environment: withGitSettings(environment, gitSettings) },
+    { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
+  );
+  watchConfiguration(run, {
+    home,
+    workspaceDir,
+    gitDirs,
+    protectedPaths: sandbox.unguardedPaths(gitDirs),
+  });
+  return confined;
+}
+
+interface Cover {
   standIns: StandIn[];
   gitSettings: Record<string, string>;
 }
 
-/** `credentialFiles` are relative to the workspace. The files that the sandbox's `hidden` names are covered too. */
-export async function coverFiles(
+/**
+ * Covers files with stand-ins, in a way that git does not take for a change. `credentialFiles` are relative to the
+ * workspace. The files that the sandbox's `hidden` names are covered too.
+ */
+async function coverFiles(
   scope: ToolScope,
   credentialFiles: readonly string[],
   { showsStandIns }: Sandbox,
@@ -143,7 +169,7 @@ function createEmpty(path: string): void {
   }
 }
 
-/** Named by what it is, so that a command which still has it mounted never sees it change. */
+/** Named by its digest, so that a command which still has it mounted never sees it change. */
 function saveStandIn(dir: string, content: string, { mode = 0o644, mtime }: { mode?: number; mtime?: Date }): string {
   const path = join(dir, digestOf([content, mode, mtime?.getTime() ?? 0]));
   if (existsSync(path)) return path;
@@ -154,7 +180,7 @@ function saveStandIn(dir: string, content: string, { mode = 0o644, mtime }: { mo
 }
 
 /** Git reads settings from numbered variables, after those that are there already. */
-export function withGitSettings(environment: Record<string, string>, settings: Record<string, string>) {
+function withGitSettings(environment: Record<string, string>, settings: Record<string, string>) {
   const first = Number(environment.GIT_CONFIG_COUNT) || 0;
   const variables = Object.entries(settings).flatMap(([key, value], index): [string, string][] => [
     [`GIT_CONFIG_KEY_${first + index}`, key],

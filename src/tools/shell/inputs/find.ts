@@ -7,14 +7,13 @@ import { withAncestors } from "../../../domain/containment.js";
 import { messageOf } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
+import { decodeText } from "../../../os/text.js";
 import { type Command, readScript } from "../../../policy/bash/script.js";
 import { isOption, programOf } from "../../../policy/bash/word.js";
 import { readStart, workingDirectories } from "../../../policy/inspect/files.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
 import { Inputs, type ScriptContext } from "./inputs.js";
-
-export type { Inputs };
 
 const SHELL = /^(?:(?:ba|da|z|k)?sh|source|\.)$/;
 const INTERPRETER = /^(?:node|deno|bun|tsx|ts-node|python[\d.]*|ruby|perl|php|java)$/;
@@ -40,7 +39,7 @@ export async function findInputs(
   const inputs = new Inputs(workspaceDir);
   const searchPath = (environment.PATH ?? SYSTEM_PATH).split(delimiter);
   await new ScriptWalker(inputs, environment)
-    .source(command, { cwd: workspaceDir, searchPath, depth: 0 })
+    .visitSource(command, { cwd: workspaceDir, searchPath, depth: 0 })
     .catch((error: unknown) => {
       inputs.gap = messageOf(error);
     });
@@ -55,15 +54,15 @@ class ScriptWalker {
     private readonly environment: Record<string, string>,
   ) {
     this.git = new GitInputs(inputs, environment, {
-      source: (text, context) => this.source(text, context),
-      hook: (path, context) => this.file(path, withLocalPrograms(context), "shell"),
+      visitSource: (text, context) => this.visitSource(text, context),
+      visitHook: (path, context) => this.visitFile(path, withLocalPrograms(context), "shell"),
     });
   }
 
-  async source(text: string, outer: ScriptContext): Promise<void> {
+  async visitSource(text: string, outer: ScriptContext): Promise<void> {
     if (outer.depth > LIMITS.approvals.followedDepth)
       throw new Error(`its scripts nest more than ${LIMITS.approvals.followedDepth} deep`);
-    if (!(await this.inputs.visit(["source", outer.cwd, outer.searchPath, outer.speculative, text]))) return;
+    if (!(await this.inputs.markVisited(["source", outer.cwd, outer.searchPath, outer.speculative, text]))) return;
     const { commands } = readScript(text);
     const added = [
       ...[...text.matchAll(/\bPATH=(\S+)/g)].flatMap(([, list = ""]) => list.replace(/["';]/g, "").split(delimiter)),
@@ -76,7 +75,7 @@ class ScriptWalker {
     for (const [index, command] of commands.entries()) {
       for (const dir of directories) {
         const cwd = resolve(outer.cwd, this.expand(dir));
-        if (existsSync(cwd)) await this.command(command, { ...outer, cwd, searchPath, depth: outer.depth + 1 });
+        if (existsSync(cwd)) await this.visitCommand(command, { ...outer, cwd, searchPath, depth: outer.depth + 1 });
       }
       const moves = /^(?:cd|pushd)$/.test(command.words[0]?.value ?? "");
       if (moves) directories = workingDirectories(text, { commands: commands.slice(0, index + 1) }, outer.cwd);
@@ -90,39 +89,40 @@ class ScriptWalker {
       .replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".");
   }
 
-  private async command(command: Command, given: ScriptContext): Promise<void> {
+  private async visitCommand(command: Command, given: ScriptContext): Promise<void> {
     const [name = "", ...args] = command.words.map(({ value, dynamic }) => (dynamic ? this.expand(value) : value));
     const context = command.launched ? withLocalPrograms(given) : given;
     const program = programOf(command.words[0]);
-    await this.program(name, context);
+    await this.visitProgram(name, context);
 
     if (SHELL.test(program) || INTERPRETER.test(program)) {
       // The first operand is the script. Of the rest only code counts: a data file or a log may never rest.
       const script = args.find((arg) => !isOption(arg));
       for (const operand of args.filter((arg) => arg === script || CODE_FILE.test(arg))) {
         const path = resolve(context.cwd, operand.replace(/^--[\w-]+=/, ""));
-        await this.file(path, context, SHELL.test(program) && operand === script ? "shell" : undefined);
+        await this.visitFile(path, context, SHELL.test(program) && operand === script ? "shell" : undefined);
       }
     }
-    if (SCRIPT_RUNNER.test(program)) await this.packageScripts(program, args, context);
+    if (SCRIPT_RUNNER.test(program)) await this.visitPackageScripts(program, args, context);
     if (program === "npx") this.inputs.addFile(join(context.cwd, ".npmrc"));
-    if (program === "git") await this.git.command(command, context);
+    if (program === "git") await this.git.visitCommand(command, context);
     if (program === "make") {
       const makefile = readStart(join(context.cwd, "Makefile"), LIMITS.approvals.scriptBytes)?.toString() ?? "";
       for (const [, recipe = ""] of makefile.matchAll(/^\t[@+-]*(.+)/gm)) {
-        await this.source(recipe, { ...context, speculative: true });
+        await this.visitSource(recipe, { ...context, speculative: true });
       }
     }
   }
 
   /** Every program of this name on the path, so that one which comes to shadow another is noticed too. */
-  private async program(name: string, context: ScriptContext): Promise<void> {
+  private async visitProgram(name: string, context: ScriptContext): Promise<void> {
     const places = name.includes("/") ? [""] : context.searchPath;
-    for (const dir of places) await this.file(resolve(context.cwd, dir, name), context);
+    for (const dir of places) await this.visitFile(resolve(context.cwd, dir, name), context);
   }
 
-  private async file(path: string, context: ScriptContext, runBy?: "shell"): Promise<void> {
-    if (!isFile(path) || !(await this.inputs.visit(["file", path, context.cwd, context.searchPath, runBy]))) return;
+  private async visitFile(path: string, context: ScriptContext, runBy?: "shell"): Promise<void> {
+    if (!isFile(path) || !(await this.inputs.markVisited(["file", path, context.cwd, context.searchPath, runBy])))
+      return;
     const real = realpathSync.native(path);
     for (let link = path; lstatSync(link).isSymbolicLink(); ) {
       this.inputs.addFile(link);
@@ -132,22 +132,23 @@ class ScriptWalker {
     const isLocal = path.includes("/node_modules/.bin/") || this.inputs.isInWorkspace(path);
     if (isLocal) await this.inputs.addPackageAround(real);
 
+    // Not `decodeText`: a shell ignores byte order marks, and reads the bytes after one as they are.
     const text = readStart(real, isLocal || runBy ? LIMITS.approvals.scriptBytes : 256)?.toString() ?? "";
     const [, interpreter] = /^#! *(?:\S*\/env +(?:-\S+ +)*)?(\S+)/.exec(text) ?? [];
-    if (interpreter) await this.program(interpreter, context);
+    if (interpreter) await this.visitProgram(interpreter, context);
     const isShell = interpreter
       ? SHELL.test(basename(interpreter))
       : !text.includes("\0") && (runBy || /\/[^/.]+(?:\.sh)?$/.test(real));
     // A script finds its neighbours by its own path, as pnpm's launchers and husky's hooks do.
     const ownDir = /\$basedir\b|\$\(dirname (?:-- )?"?\$(?:0|\{BASH_SOURCE\[0\]\})"?\)/g;
     if (isShell && (isLocal || runBy))
-      await this.source(
+      await this.visitSource(
         text.replace(ownDir, () => dirname(path)),
         context,
       );
   }
 
-  private async packageScripts(runner: string, args: string[], context: ScriptContext): Promise<void> {
+  private async visitPackageScripts(runner: string, args: string[], context: ScriptContext): Promise<void> {
     const operands = args.filter((arg) => !isOption(arg));
     // Any argument that is a directory may be the value of --prefix, --cwd or --workspace.
     const named = args.map((arg) => resolve(context.cwd, arg.replace(/^--[\w-]+=/, "")));
@@ -158,10 +159,10 @@ class ScriptWalker {
       const scripts = readScripts(join(cwd, "package.json"));
       for (const name of operands.flatMap((operand) => SCRIPT_ALIASES.get(operand) ?? operand)) {
         for (const text of ["pre", "", "post"].flatMap((when) => scripts.get(when + name) ?? [])) {
-          await this.source(text, local);
+          await this.visitSource(text, local);
         }
         // The others run a package's program by its name too.
-        if (runner !== "npm" && !scripts.has(name)) await this.file(join(cwd, "node_modules/.bin", name), local);
+        if (runner !== "npm" && !scripts.has(name)) await this.visitFile(join(cwd, "node_modules/.bin", name), local);
       }
     }
   }
@@ -178,7 +179,7 @@ function withLocalPrograms(context: ScriptContext): ScriptContext {
 
 function readScripts(manifest: string): Map<string, string> {
   try {
-    const text = new TextDecoder().decode(readStart(manifest, 4 * LIMITS.approvals.scriptBytes));
+    const text = decodeText(readStart(manifest, 4 * LIMITS.approvals.scriptBytes) ?? Buffer.alloc(0));
     return new Map(Object.entries(manifestSchema.parse(JSON.parse(text)).scripts));
   } catch {
     return new Map();

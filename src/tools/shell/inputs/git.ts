@@ -44,11 +44,11 @@ interface Repository {
 }
 
 interface ScriptVisitor {
-  source(text: string, context: ScriptContext): Promise<void>;
-  hook(path: string, context: ScriptContext): Promise<void>;
+  visitSource(text: string, context: ScriptContext): Promise<void>;
+  visitHook(path: string, context: ScriptContext): Promise<void>;
 }
 
-const setting = ({ config }: Repository, name: string): string | undefined =>
+const findSetting = ({ config }: Repository, name: string): string | undefined =>
   config.findLast(({ key }) => key === name)?.value;
 
 export class GitInputs {
@@ -57,18 +57,18 @@ export class GitInputs {
   constructor(
     private readonly inputs: Inputs,
     private readonly environment: Record<string, string>,
-    private readonly follow: ScriptVisitor,
+    private readonly visitor: ScriptVisitor,
   ) {}
 
-  async command(command: Command, context: ScriptContext): Promise<void> {
+  async visitCommand(command: Command, context: ScriptContext): Promise<void> {
     const { verb, args, dir } = parseGitCall(command.words);
-    const repository = await this.open(resolve(context.cwd, dir), context);
+    const repository = await this.openRepository(resolve(context.cwd, dir), context);
     if (!repository || onlyReads(command)) return;
     const atTop = { ...context, cwd: repository.top };
 
-    const alias = setting(repository, `alias.${verb.toLowerCase()}`);
+    const alias = findSetting(repository, `alias.${verb.toLowerCase()}`);
     if (alias)
-      await this.follow.source(
+      await this.visitor.visitSource(
         [alias.replace(/^(?!!)/, "git ").replace(/^!/, ""), ...args.map(({ value }) => value)].join(" "),
         atTop,
       );
@@ -88,7 +88,7 @@ export class GitInputs {
     }
   }
 
-  private async open(cwd: string, context: ScriptContext): Promise<Repository | undefined> {
+  private async openRepository(cwd: string, context: ScriptContext): Promise<Repository | undefined> {
     if (this.repositories.has(cwd) || !existsSync(cwd) || !statSync(cwd).isDirectory())
       return this.repositories.get(cwd);
     const place = { cwd, environment: this.environment };
@@ -113,7 +113,7 @@ export class GitInputs {
       this.inputs.changes.set(path, { atMs: statSync(path).ctimeMs, summary: lines.join("\n") });
     }
     for (const { value } of config.filter(({ key }) => NAMES_PROGRAM.test(key))) {
-      await this.follow.source(value.replace(/^!/, ""), { ...context, cwd: top, speculative: true });
+      await this.visitor.visitSource(value.replace(/^!/, ""), { ...context, cwd: top, speculative: true });
     }
     if (repository) this.inputs.addFile(join(commonDir, "info/attributes"));
     return repository;
@@ -124,25 +124,25 @@ export class GitInputs {
     for (const dir of basename(hooksDir) === "_" ? [hooksDir, dirname(hooksDir)] : [hooksDir]) {
       // Git runs only hooks with names of this form.
       const names = (await readdir(dir).catch(() => [])).filter((name) => /^[a-z\d-]+$/.test(name));
-      for (const name of names.sort()) await this.follow.hook(join(dir, name), context);
+      for (const name of names.sort()) await this.visitor.visitHook(join(dir, name), context);
     }
   }
 
   private async addPush(repository: Repository, args: Word[]): Promise<void> {
     const { place, commonDir, top } = repository;
-    const ask = async (...query: string[]) => (await queryGit(query, place))?.trimEnd();
+    const git = async (...query: string[]) => (await queryGit(query, place))?.trimEnd();
     const { values: options, positionals } = parseArgs({
       args: args.map(({ value }) => value),
       options: VALUED_PUSH_OPTIONS,
       strict: false,
     });
     const [named = typeof options.repo === "string" ? options.repo : undefined, ...refspecs] = positionals;
-    const branch = await ask("symbolic-ref", "--short", "-q", "HEAD");
+    const branch = await git("symbolic-ref", "--short", "-q", "HEAD");
     const defaults = [`branch.${branch}.pushremote`, "remote.pushdefault", `branch.${branch}.remote`];
-    const remote = named ?? defaults.map((key) => setting(repository, key)).find(Boolean) ?? "origin";
+    const remote = named ?? defaults.map((key) => findSetting(repository, key)).find(Boolean) ?? "origin";
     const urls =
-      (await ask("remote", "get-url", "--push", "--all", "--", remote)) ??
-      (await ask("ls-remote", "--get-url", "--", remote));
+      (await git("remote", "get-url", "--push", "--all", "--", remote)) ??
+      (await git("ls-remote", "--get-url", "--", remote));
     const address = (urls ?? remote).split("\n").map(withoutCredentials).join(" and ");
     const config = this.inputs.shown(join(commonDir, "config"));
     this.inputs.refs[config] = digestOf([this.inputs.refs[config] ?? "", address]);
@@ -155,19 +155,19 @@ export class GitInputs {
       specs.length > LIMITS.approvals.refs ||
       specs.some((spec) => /^\+?:$|\*/.test(spec)) ||
       args.some(({ dynamic }) => dynamic) ||
-      (isBare && setting(repository, "push.default") === "matching");
-    const withTags = options.tags || options["follow-tags"] || setting(repository, "push.followtags") === "true";
+      (isBare && findSetting(repository, "push.default") === "matching");
+    const withTags = options.tags || options["follow-tags"] || findSetting(repository, "push.followtags") === "true";
     const patterns = [
       ...(isWide || options.all || options.branches || options.mirror ? ["refs/heads"] : []),
       ...(isWide || withTags || options.mirror ? ["refs/tags"] : []),
     ];
     const format = "--format=%(objectname) %(refname) %(subject)";
-    const lines = patterns.length > 0 ? ((await ask("for-each-ref", format, ...patterns)) ?? "").split("\n") : [];
+    const lines = patterns.length > 0 ? ((await git("for-each-ref", format, ...patterns)) ?? "").split("\n") : [];
 
     const describe = async (source: string): Promise<string> => {
-      const [id, name] = (await ask("rev-parse", source, "--symbolic-full-name", source, "--"))?.split("\n") ?? [];
+      const [id, name] = (await git("rev-parse", source, "--symbolic-full-name", source, "--"))?.split("\n") ?? [];
       if (!id) return "";
-      return `${id} ${name && name !== "--" ? name : source} ${(await ask("log", "-1", "--format=%s", id, "--")) ?? ""}`;
+      return `${id} ${name && name !== "--" ? name : source} ${(await git("log", "-1", "--format=%s", id, "--")) ?? ""}`;
     };
     const sources = [...(isBare || isWide ? ["HEAD"] : []), ...specs.map((spec) => spec.replace(/^\+|:.*/gs, ""))];
     const describeAll = (names: string[]) =>

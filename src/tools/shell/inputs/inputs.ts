@@ -50,7 +50,7 @@ export class Inputs {
   }
 
   /** False for a step that was taken before. Lets the event loop move between steps. */
-  async visit(step: unknown[]): Promise<boolean> {
+  async markVisited(step: unknown[]): Promise<boolean> {
     const key = JSON.stringify(step);
     if (this.visited.has(key)) return false;
     if (this.visited.add(key).size > LIMITS.approvals.followedPrograms)
@@ -75,7 +75,7 @@ export class Inputs {
   /** A program's file is often only a launcher for the rest of its package. The package's dependencies are left out. */
   async addPackageAround(program: string): Promise<void> {
     const root = packageAround(program);
-    if (!root || !(await this.visit(["package", root]))) return;
+    if (!root || !(await this.markVisited(["package", root]))) return;
     const stamps: string[] = [];
     const dirs = [root];
     for (const dir of dirs) {
