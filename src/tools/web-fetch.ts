@@ -1,15 +1,25 @@
 import { lookup } from "node:dns";
-import { get as getHttp, type IncomingMessage } from "node:http";
-import { get as getHttps } from "node:https";
 import { BlockList, type LookupFunction } from "node:net";
-import { pipeline, type Readable } from "node:stream";
+import { pipeline } from "node:stream";
+import { MIMEType } from "node:util";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
+import type { Dispatcher } from "undici";
 import { z } from "zod";
 import { messageOf, systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
-import { type BuiltInTool, defineArguments, type Finished, neverRepeat, type ToolBehavior } from "./tool.js";
+import { tryOrUndefined } from "../os/files.js";
+import {
+  type BuiltInTool,
+  defineArguments,
+  type Finished,
+  failedResult,
+  neverRepeat,
+  type ToolBehavior,
+} from "./tool.js";
 
+const HEADERS = { "user-agent": "holdfast", accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
+const META_CHARSET = /charset=["']?([\w-]+)/i;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const TEXT_TYPE = /^$|^text\/|[/+](?:json|xml|yaml|toml|javascript|x-ndjson|x-sh|x-yaml)$/;
 
@@ -25,7 +35,9 @@ const argumentsSchema = z.strictObject({
     .refine(isPlainHttpUrl, "Give a full http:// or https:// URL without a user or password"),
 });
 
-interface FetchSettings {
+type Response = Dispatcher.ResponseData;
+
+interface FetchOptions {
   timeoutMs?: number;
   resolve?: LookupFunction;
 }
@@ -39,7 +51,7 @@ export const webFetchTool: BuiltInTool = {
 export function createWebFetch({
   timeoutMs = LIMITS.webFetch.timeoutMs,
   resolve = lookup,
-}: FetchSettings = {}): ToolBehavior<{ url: string }> {
+}: FetchOptions = {}): ToolBehavior<{ url: string }> {
   return {
     description:
       "Fetches a URL with GET and returns its text; HTML is reduced to what a reader sees. " +
@@ -49,13 +61,20 @@ export function createWebFetch({
     describe: ({ url }) => `Fetch ${new URL(url).href}`,
     effect: ({ url }) => ({ kind: "fetch", url: new URL(url).href }),
     async run({ args }, { signal }) {
+      // Not its `fetch`, which sends a request again after a 421 and refuses some ports.
+      const { Agent, request } = await import("undici");
+      // A dispatcher of its own: no proxy, and no connection that another request opened without the address check.
+      const dispatcher = new Agent({ connect: { lookup: notThisMachine(resolve), timeout: timeoutMs } });
       const deadline = AbortSignal.timeout(timeoutMs);
+      const options = { dispatcher, headers: HEADERS, signal: AbortSignal.any([signal, deadline]) };
       try {
-        return await fetchPage(new URL(args.url), { signal: AbortSignal.any([signal, deadline]), resolve });
+        return await fetchPage(new URL(args.url), (url) => request(url, options));
       } catch (error) {
         signal.throwIfAborted();
-        const cause = deadline.aborted ? `no whole answer within ${timeoutMs / 1000} s` : messageOf(error);
-        return failure(`The fetch failed: ${cause || systemCodeOf(error)}.`);
+        const reason = deadline.aborted ? `no whole answer within ${timeoutMs / 1000} s` : messageOf(error);
+        return failedResult(`The fetch failed: ${reason || systemCodeOf(error)}.`);
+      } finally {
+        await dispatcher.destroy();
       }
     },
     // A GET can have effects, and what was approved happens at most once.
@@ -63,29 +82,25 @@ export function createWebFetch({
   };
 }
 
-const failure = (text: string): Finished => ({ kind: "finished", failed: true, text });
-
-async function fetchPage(first: URL, { signal, resolve }: { signal: AbortSignal; resolve: LookupFunction }) {
-  const headers = { "user-agent": "holdfast", accept: "text/markdown, text/html;q=0.9, */*;q=0.8" };
+/** Redirects are followed here, since undici cannot be told to stay within the origin that was approved. */
+async function fetchPage(first: URL, get: (url: URL) => Promise<Response>): Promise<Finished> {
   for (let url = first, hops = 0; hops <= LIMITS.webFetch.redirects; hops++) {
-    const response = await new Promise<IncomingMessage>((done, fail) => {
-      const get = url.protocol === "https:" ? getHttps : getHttp;
-      get(url, { headers, signal, agent: false, lookup: notThisMachine(resolve) }, done).on("error", fail);
-    });
-    try {
-      const { location } = response.headers;
-      if (!location || !REDIRECTS.has(response.statusCode ?? 0)) return await pageOf(response, url);
-      const next = new URL(location, url);
-      if (next.origin !== first.origin || !isPlainHttpUrl(next.href)) {
-        return failure(`${url.href} redirects to another origin, ${next.href}. Fetch that URL if you need it.`);
-      }
-      url = next;
-    } finally {
-      response.destroy();
+    const response = await get(url);
+    // Closing the dispatcher fails every body that was not read to its end.
+    response.body.on("error", () => {});
+    const location = findHeader(response, "location");
+    if (!location || !REDIRECTS.has(response.statusCode)) return readPage(response, url);
+    const next = new URL(location, url);
+    if (next.origin !== first.origin || !isPlainHttpUrl(next.href)) {
+      return failedResult(`${url.href} redirects to another origin, ${next.href}. Fetch that URL if you need it.`);
     }
+    url = next;
   }
-  return failure(`${first.href} redirects more than ${LIMITS.webFetch.redirects} times.`);
+  return failedResult(`${first.href} redirects more than ${LIMITS.webFetch.redirects} times.`);
 }
+
+/** The first value, if the header was sent twice. Empty if it was not sent. */
+const findHeader = ({ headers }: Response, name: string): string => [headers[name]].flat()[0] ?? "";
 
 const LOCAL = new BlockList();
 LOCAL.addSubnet("0.0.0.0", 8);
@@ -105,27 +120,32 @@ function notThisMachine(resolve: LookupFunction): LookupFunction {
     });
 }
 
-async function pageOf(response: IncomingMessage, url: URL): Promise<Finished> {
-  const contentType = response.headers["content-type"]?.toLowerCase() ?? "";
-  const type = contentType.split(";")[0]?.trim() ?? "";
+async function readPage(response: Response, url: URL): Promise<Finished> {
+  const { bodyBytes } = LIMITS.webFetch;
+  const contentType = findHeader(response, "content-type");
+  const mime = tryOrUndefined(() => new MIMEType(contentType));
+  const type = mime?.essence ?? contentType;
   const heading = `HTTP ${response.statusCode} ${url.href}`;
-  if (!TEXT_TYPE.test(type)) return failure(`${heading}\nThe content is ${type}, which is not text.`);
+  if (!TEXT_TYPE.test(type)) return failedResult(`${heading}\nThe content is ${type}, which is not text.`);
 
-  const bytes = await headOfBody(response);
-  const text = decode(bytes.subarray(0, LIMITS.webFetch.bodyBytes), contentType);
-  if (text.includes("\0")) return failure(`${heading}\nThe content is binary.`);
-  const body = type.includes("html") ? await readableTextOf(text, url) : text;
-  const cut =
-    bytes.length > LIMITS.webFetch.bodyBytes ? ` (only the first ${formatBytes(LIMITS.webFetch.bodyBytes)})` : "";
-  return { kind: "finished", failed: (response.statusCode ?? 0) >= 400, text: `${heading}${cut}\n\n${body}` };
+  const bytes = await readBodyStart(response);
+  const isHtml = type.includes("html");
+  const charset =
+    mime?.params.get("charset") ?? (isHtml ? META_CHARSET.exec(bytes.toString("latin1", 0, 1024))?.[1] : "");
+  const { legacyHookDecode, normalizeEncoding } = await import("@exodus/bytes/encoding.js");
+  const text = legacyHookDecode(bytes.subarray(0, bodyBytes), normalizeEncoding(charset ?? "") ?? "utf-8");
+  if (text.includes("\0")) return failedResult(`${heading}\nThe content is binary.`);
+  const body = isHtml ? await htmlToText(text, url) : text;
+  const cut = bytes.length > bodyBytes ? ` (only the first ${formatBytes(bodyBytes)})` : "";
+  return { kind: "finished", failed: response.statusCode >= 400, text: `${heading}${cut}\n\n${body}` };
 }
 
-/** Counted after decompression, where a small answer can grow without bound. */
-async function headOfBody(response: IncomingMessage): Promise<Buffer> {
-  const encoding = response.headers["content-encoding"] ?? "";
+/** Stops just past the limit. That is counted after decompression, where a small answer can grow without bound. */
+async function readBodyStart(response: Response): Promise<Buffer> {
+  const encoding = findHeader(response, "content-encoding");
   const inflater = encoding === "br" ? createBrotliDecompress() : /gzip|deflate/.test(encoding) && createUnzip();
-  const body: Readable = inflater ? pipeline(response, inflater, () => {}) : response;
-  const chunks: Buffer[] = [];
+  const body = inflater ? pipeline(response.body, inflater, () => {}) : response.body;
+  const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of body) {
     chunks.push(chunk);
@@ -135,16 +155,7 @@ async function headOfBody(response: IncomingMessage): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-function decode(bytes: Buffer, contentType: string): string {
-  const declared = contentType.includes("html") ? `${contentType} ${bytes.toString("latin1", 0, 1024)}` : contentType;
-  try {
-    return new TextDecoder(/charset=["']?([\w-]+)/i.exec(declared)?.[1] ?? "utf-8").decode(bytes);
-  } catch {
-    return new TextDecoder().decode(bytes);
-  }
-}
-
-async function readableTextOf(html: string, url: URL): Promise<string> {
+async function htmlToText(html: string, url: URL): Promise<string> {
   const { convert } = await import("html-to-text");
   const pathRewrite = (href: string) => (URL.canParse(href, url.href) ? new URL(href, url).href : href);
   return convert(html, {

@@ -28,6 +28,16 @@ test("a page becomes the text that a reader sees", async () => {
   );
 });
 
+test.each([
+  ['text/plain; charset="Shift_JIS"', Buffer.from([0x93, 0xfa, 0x96, 0x7b])],
+  ["text/plain; charset=no-such-label", Buffer.from("日本")],
+  ["text/plain; charset=latin1", Buffer.from("\ufeff日本", "utf16le")],
+  [["text/plain", "text/plain"], Buffer.from("日本")],
+])("text sent as %j is decoded", async (contentType, bytes) => {
+  const { url } = await serveBody({ "content-type": contentType }, bytes);
+  expect((await fetched(url)).text).toBe(`HTTP 200 ${url}/\n\n日本`);
+});
+
 test("a redirect is followed within its origin and reported beyond it", async () => {
   const other = await serveBody({}, "elsewhere");
   const targets = { "/a": "/b", "/away": `${other.url}/x`, "/loop": "/loop" };
@@ -44,6 +54,12 @@ test("a body is cut at its limit, counted after decompression", async () => {
   const { url } = await serveBody({ "content-encoding": "gzip" }, gzipSync("a".repeat(20 * 2 ** 20)));
   const [heading, body] = (await fetched(url)).text.split("\n\n");
   expect([heading, body.length]).toEqual([`HTTP 200 ${url}/ (only the first 2 MiB)`, 2 * 2 ** 20]);
+});
+
+test("a request is sent once, even to a server that calls it misdirected", async () => {
+  const { url, requests } = await serveBody({}, "not here", 421);
+  expect(await fetched(url)).toMatchObject({ failed: true });
+  expect(requests).toEqual(["/"]);
 });
 
 test("an answer that never ends meets the deadline, and an ended turn lets go", async () => {
