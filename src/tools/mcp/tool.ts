@@ -11,7 +11,7 @@ import type { Mask } from "../../domain/mask.js";
 import { isImageType } from "../../domain/providers.js";
 import { headOf } from "../../domain/text.js";
 import { toPlainObjectSchema } from "../../models/tool-schemas.js";
-import { type Finished, neverRepeat, type Tool, failedResult } from "../tool.js";
+import { type Finished, failedResult, neverRepeat, type Tool } from "../tool.js";
 import type { McpServer } from "./server.js";
 
 const MAX_NAME_CHARS = 64;

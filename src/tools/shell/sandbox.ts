@@ -3,21 +3,26 @@ import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSyn
 import { dirname, join, relative, resolve } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
+import { isCredentialFile } from "../../domain/credential-files.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { protectedPathsOf } from "../../policy/index.js";
-import { openSandbox, type Sandbox, type Invocation } from "../../shell/sandbox/index.js";
-import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
-import { computeBlobId as blobIdOf } from "../../workspace/object-store.js";
-import { queryRepository as ask, type Repository, findEnclosingRepository as repositoryAround, readSmallFile as textOf } from "../../workspace/repositories.js";
-import type { ToolScope } from "../tool.js";
-import { isCredentialFile } from "../../domain/credential-files.js";
 import type { RunAddress } from "../../shell/claim.js";
+import { type Invocation, openSandbox, type Sandbox } from "../../shell/sandbox/index.js";
+import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
 import { watchConfiguration } from "../../shell/sandbox/new-configuration.js";
 import { surveyWorkspace } from "../../shell/sandbox/survey.js";
+import { computeBlobId } from "../../workspace/object-store.js";
+import {
+  findEnclosingRepository,
+  queryRepository,
+  type Repository,
+  readSmallFile,
+} from "../../workspace/repositories.js";
+import type { ToolScope } from "../tool.js";
 
 const MAX_PADDED_BYTES = 16 * 1024 * 1024;
 /** A comment, in the formats that most of these files have. */
@@ -110,7 +115,8 @@ async function coverFiles(
       const name = names[index] ?? "";
       const { size, mode, mtime } = statSync(path);
       const blob = size <= MAX_PADDED_BYTES ? tracked.get(name) : undefined;
-      if (blob && TEST_DATA.test(name) && !listed.includes(path) && blob === blobIdOf(readFileSync(path))) continue;
+      if (blob && TEST_DATA.test(name) && !listed.includes(path) && blob === computeBlobId(readFileSync(path)))
+        continue;
       const note = path.endsWith(".json") ? "{}\n" : NOTE;
       const content = blob ? note.padEnd(size, "\n").slice(0, size) : note;
       cover.standIns.push({ path, source: saveStandIn(dir, content, blob ? { mode, mtime } : {}) });
@@ -127,14 +133,21 @@ async function coverFiles(
 async function groupByRepository(files: string[], workspaceDir: string) {
   const groups = new Map<string | undefined, [Repository | undefined, string[]]>();
   for (const path of files) {
-    const repository = isWithin(workspaceDir, path) ? await repositoryAround(dirname(path)) : undefined;
+    const repository = isWithin(workspaceDir, path) ? await findEnclosingRepository(dirname(path)) : undefined;
     groups.set(repository?.top, [repository, [...(groups.get(repository?.top)?.[1] ?? []), path]]);
   }
   return groups.values();
 }
 
 async function trackedBlobs(repository: Repository, names: string[]): Promise<Map<string, string>> {
-  const listing = await ask(repository, ["--literal-pathspecs", "ls-files", "-z", "--stage", "--", ...names]);
+  const listing = await queryRepository(repository, [
+    "--literal-pathspecs",
+    "ls-files",
+    "-z",
+    "--stage",
+    "--",
+    ...names,
+  ]);
   const entries = (listing?.toString() ?? "").matchAll(/\d+ (\w+) \d\t([^\0]+)\0/g);
   return new Map([...entries].map(([, blob = "", name = ""]) => [name, blob]));
 }
@@ -145,7 +158,7 @@ async function coverGitRules(
   names: string[],
   { dir, workspaceDir }: { dir: string; workspaceDir: string },
 ): Promise<StandIn[]> {
-  const info = join(resolve(gitDir, (await textOf(join(gitDir, "commondir"), "utf8")).trim()), "info");
+  const info = join(resolve(gitDir, (await readSmallFile(join(gitDir, "commondir"), "utf8")).trim()), "info");
   const patterns = names.map((name) => `/${name.replace(/[\\*?[]/g, "\\$&").replace(/\s/g, "[[:space:]]")}`);
   const rules = { exclude: patterns, attributes: patterns.map((pattern) => `${pattern} filter=holdfast-hidden -text`) };
   const standIns: StandIn[] = [];
@@ -154,7 +167,7 @@ async function coverGitRules(
     // Only what exists can be covered. A repository outside the workspace is read-only, so nothing is staged in it.
     if (isWithin(workspaceDir, info)) createEmpty(path);
     if (!existsSync(path) || !hasNoLink(path)) continue;
-    standIns.push({ path, source: saveStandIn(dir, [await textOf(path, "utf8"), ...lines, ""].join("\n"), {}) });
+    standIns.push({ path, source: saveStandIn(dir, [await readSmallFile(path, "utf8"), ...lines, ""].join("\n"), {}) });
   }
   return standIns;
 }

@@ -12,12 +12,7 @@ import type { Command } from "../../../policy/bash/script.js";
 import { isOption, type Word } from "../../../policy/bash/word.js";
 import { parseGitCall } from "../../../policy/git-call.js";
 import { onlyReads } from "../../../policy/read-only.js";
-import {
-  type GitContext as GitPlace,
-  type GitSetting,
-  queryGit,
-  readGitConfig,
-} from "../../../workspace/repositories.js";
+import { type GitContext, type GitSetting, queryGit, readGitConfig } from "../../../workspace/repositories.js";
 import type { Inputs, ScriptContext } from "./inputs.js";
 
 const NAMES_PROGRAM =
@@ -31,7 +26,7 @@ const VALUED_PUSH_OPTIONS = Object.fromEntries(
 );
 
 interface Repository {
-  place: GitPlace;
+  place: GitContext;
   top: string;
   commonDir: string;
   gitDir: string;
