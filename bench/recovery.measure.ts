@@ -1,7 +1,7 @@
 // Times recovery, hand-over and cancel under default settings.
 import { expect, test } from "vitest";
 import { ALLOW_ALL, read, sh } from "../test/e2e/scene.js";
-import { processesIn, startTestStack, type TestPiece, waitFor } from "../test/support/index.js";
+import { processesIn, startTestStack, type TestService, waitFor } from "../test/support/index.js";
 import { printSamples, roundsOr, timed } from "./support/figures.js";
 
 const FINE = { intervalMs: 10 };
@@ -10,7 +10,7 @@ test("recovery under default settings", async () => {
   const script = ({ task }) => ({ calls: [sh(`touch ${task}; (setsid sleep 600 &); sleep 600`)] });
   const stack = await startTestStack({ script, env: { HOLDFAST_HEARTBEAT_TIMEOUT_MS: "" } });
   const workers = [stack.worker, await stack.addWorker()];
-  const turnsOf = (worker: TestPiece, id: string) =>
+  const turnsOf = (worker: TestService, id: string) =>
     worker.records().filter(({ msg, execution_id }) => msg === "turn.started" && execution_id === id).length;
   const seconds: Record<string, number[]> = { SIGKILL: [], SIGTERM: [], SIGSTOP: [], cancel: [] };
   async function time(name: string, act: () => unknown, isDone: () => unknown) {

@@ -6,7 +6,7 @@ import { restore } from "../control/backup/restore.js";
 import { HoldfastError } from "../domain/errors.js";
 import { counted } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
-import { runningServersOf, runningStackOf } from "../local/records.js";
+import { findRunningServers as runningServersOf, findRunningStack as runningStackOf } from "../local/records.js";
 import { markRewound, type Rewind } from "../store/rewind.js";
 import { openStore } from "../store/store.js";
 import type { JsonOptions } from "./options.js";

@@ -9,13 +9,13 @@ const LONGEST_WAIT_MS = 2000;
 
 /** Starts the local stack first, where that is the one in use and it is not running. */
 export async function openClient(): Promise<Client> {
-  const { connect } = await import("../local/index.js");
+  const { connect } = await import("../local/connect.js");
   return createClient(await connect(process.env, process.stderr.isTTY ? { onProgress: note } : {}));
 }
 
 /** Which control plane the environment means. Starts nothing. */
 export async function findControlPlaneKind(): Promise<"managed" | "local" | "remote"> {
-  const { findOtherServer } = await import("../local/index.js");
+  const { findOtherServer } = await import("../local/connect.js");
   return (await findOtherServer(process.env))?.kind ?? "managed";
 }
 

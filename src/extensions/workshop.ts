@@ -5,7 +5,7 @@ import { sessionDirectory } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
 import type { Exhibit } from "../domain/shown.js";
 import type { Policy } from "../policy/index.js";
-import { checkSandbox } from "../shell/sandbox/index.js";
+import { checkSandbox } from "../shell/sandbox/sandbox.js";
 import type { FencedWrite } from "../store/lease.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";

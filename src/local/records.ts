@@ -8,14 +8,14 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
-import { type Failure, HoldfastError } from "../domain/errors.js";
+import { dirname, join } from "node:path";
+import { type Failure, HoldfastError, messageOf } from "../domain/errors.js";
 import { identifyProcess, isRunning, type ProcessIdentity } from "../os/processes.js";
 
-export const PIECE_NAMES = ["temporal", "server", "worker"] as const;
-export type PieceName = (typeof PIECE_NAMES)[number];
+export const SERVICE_NAMES = ["temporal", "server", "worker"] as const;
+export type ServiceName = (typeof SERVICE_NAMES)[number];
 
-export interface PieceRecord {
+export interface ServiceRecord {
   process?: ProcessIdentity;
   ready: boolean;
   /** Why its latest start failed. */
@@ -34,7 +34,7 @@ export interface StackRecord {
   temporalAddress?: string;
   /** Where its control plane listens while that piece is ready. */
   url?: string;
-  pieces: Partial<Record<PieceName, PieceRecord>>;
+  pieces: Partial<Record<ServiceName, ServiceRecord>>;
 }
 
 /** A control plane that was started by hand. Written only once the port is bound. */
@@ -48,15 +48,15 @@ interface Records {
   [name: `server-${string}`]: ServerRecord;
 }
 
-export const localDirOf = (home: string): string => join(home, "local");
-export const logFileOf = (home: string, name: PieceName | "keeper"): string => join(home, "logs", `${name}.log`);
+export const localDirectory = (home: string): string => join(home, "local");
+export const logPath = (home: string, name: ServiceName | "keeper"): string => join(home, "logs", `${name}.log`);
 
-const pathOf = (home: string, name: keyof Records): string => join(localDirOf(home), `${name}.json`);
+const recordPath = (home: string, name: keyof Records): string => join(localDirectory(home), `${name}.json`);
 
 /** A record that is missing, cut short, or came along in a copy of another home names no process of ours. */
 export function readRecord<Name extends keyof Records>(home: string, name: Name): Records[Name] | undefined {
   try {
-    const record = JSON.parse(readFileSync(pathOf(home, name), "utf8"));
+    const record = JSON.parse(readFileSync(recordPath(home, name), "utf8"));
     return record.home === realpathSync(home) ? record : undefined;
   } catch {
     return undefined;
@@ -64,26 +64,27 @@ export function readRecord<Name extends keyof Records>(home: string, name: Name)
 }
 
 export function writeRecord<Name extends keyof Records>(home: string, name: Name, record: Records[Name]): void {
-  const path = pathOf(home, name);
+  const path = recordPath(home, name);
   const draft = `${path}.${process.pid}.tmp`;
-  mkdirSync(localDirOf(home), { recursive: true, mode: 0o700 });
+  mkdirSync(localDirectory(home), { recursive: true, mode: 0o700 });
   writeFileSync(draft, `${JSON.stringify({ ...record, home: realpathSync(home) }, null, 2)}\n`, { mode: 0o600 });
   renameSync(draft, path);
 }
 
 export function removeRecord(home: string, name: keyof Records): void {
-  rmSync(pathOf(home, name), { force: true });
+  rmSync(recordPath(home, name), { force: true });
 }
 
-export function runningStackOf(home: string): StackRecord | undefined {
+export function findRunningStack(home: string): StackRecord | undefined {
   const stack = readRecord(home, "stack");
   return isRunning(stack?.keeper) ? stack : undefined;
 }
 
-export const isPieceUp = (piece: PieceRecord | undefined): boolean => piece?.ready === true && isRunning(piece.process);
+export const isServiceUp = (piece: ServiceRecord | undefined): boolean =>
+  piece?.ready === true && isRunning(piece.process);
 
-export function runningServersOf(home: string): ServerRecord[] {
-  const files = existsSync(localDirOf(home)) ? readdirSync(localDirOf(home)).sort() : [];
+export function findRunningServers(home: string): ServerRecord[] {
+  const files = existsSync(localDirectory(home)) ? readdirSync(localDirectory(home)).sort() : [];
   return files.flatMap((file) => {
     const port = /^server-(\d+)\.json$/.exec(file)?.[1];
     const server = port ? readRecord(home, `server-${port}`) : undefined;
@@ -98,4 +99,15 @@ export function ownIdentity(): ProcessIdentity {
     "unsupported_platform",
     "Holdfast needs /proc or ps to tell its processes apart; run it on Linux, on macOS or in WSL.",
   );
+}
+
+export function prepareHome(home: string): void {
+  try {
+    for (const path of [localDirectory(home), dirname(logPath(home, "keeper"))]) {
+      mkdirSync(path, { recursive: true, mode: 0o700 });
+    }
+  } catch (cause) {
+    const message = `The home ${home} cannot be written (${messageOf(cause)}); set HOLDFAST_HOME to a directory of yours.`;
+    throw new HoldfastError("invalid_config", message, { cause });
+  }
 }

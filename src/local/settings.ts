@@ -2,35 +2,36 @@ import { createHash, randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { type Environment, pickVariables } from "../domain/environment.js";
 import { readOrCreateValue } from "../os/files.js";
-import { localDirOf } from "./records.js";
+import { localDirectory } from "./records.js";
 
 const TEMPORAL_CHOOSERS = ["TEMPORAL_ADDRESS", "TEMPORAL_PROFILE", "TEMPORAL_CONFIG_FILE"];
 const DATA_CHOOSERS = [...TEMPORAL_CHOOSERS, "TEMPORAL_NAMESPACE", "HOLDFAST_TASK_QUEUE", "HOLDFAST_DATABASE_URL"];
 
-export const namesTemporal = (environment: Environment): boolean => TEMPORAL_CHOOSERS.some((name) => environment[name]);
+export const usesExternalTemporal = (environment: Environment): boolean =>
+  TEMPORAL_CHOOSERS.some((name) => environment[name]);
 
 /** The variables that decide which data a stack works on, as digests, since one may hold a password. */
-export function settingsOf(environment: Environment): Record<string, string> {
-  const digestOf = (value: string): string => createHash("sha256").update(value).digest("hex");
+export function digestSettings(environment: Environment): Record<string, string> {
+  const sha256 = (value: string): string => createHash("sha256").update(value).digest("hex");
   const entries = Object.entries(pickVariables(environment, DATA_CHOOSERS));
-  return Object.fromEntries(entries.map(([name, value]) => [name, digestOf(value)]));
+  return Object.fromEntries(entries.map(([name, value]) => [name, sha256(value)]));
 }
 
 /** `environment`, aimed at the stack's own Temporal server without the keys and certificates of another. */
-export function aimedAtDevServer(environment: Environment, address: string): Environment {
+export function withDevServer(environment: Environment, address: string): Environment {
   const kept = Object.entries(environment).filter(([name]) => !/^TEMPORAL_(TLS|API_KEY|GRPC_META|CODEC)/.test(name));
   return { ...Object.fromEntries(kept), TEMPORAL_ADDRESS: address };
 }
 
 /** A queue that no other home uses, for a stack that may share its Temporal server with theirs. */
-export const privateTaskQueue = (): string => `holdfast-${randomBytes(4).toString("hex")}`;
+export const newPrivateTaskQueue = (): string => `holdfast-${randomBytes(4).toString("hex")}`;
 
 /**
  * The home's queue on a Temporal server that is not its own. A workflow stays on the queue where it began,
  * so the first process to ask fixes the name as `proposed`, for the background stack and for those run by hand.
  */
-export function taskQueueOf(home: string, environment: Environment, proposed: string): Record<string, string> {
+export function taskQueueVariables(home: string, environment: Environment, proposed: string): Record<string, string> {
   // Hosts that share a database also share their work.
   if (environment.HOLDFAST_TASK_QUEUE || environment.HOLDFAST_DATABASE_URL?.startsWith("postgres")) return {};
-  return { HOLDFAST_TASK_QUEUE: readOrCreateValue(join(localDirOf(home), "task-queue"), () => proposed) };
+  return { HOLDFAST_TASK_QUEUE: readOrCreateValue(join(localDirectory(home), "task-queue"), () => proposed) };
 }

@@ -4,7 +4,18 @@
  * space on a full disk. Workers of any later release read these files: add fields, and change none.
  */
 import { randomUUID } from "node:crypto";
-import { closeSync, fsync, linkSync, mkdirSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fsync,
+  linkSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../domain/errors.js";
@@ -50,19 +61,20 @@ export interface RunClaim {
 /** An `unreadable` claim lost its content in a power cut. It still bars the run. */
 type Claim = RunClaim | { kind: "revoked" } | { kind: "unreadable" };
 
-const stemOf = (run: RunAddress): string => join(run.commandsDir, `${encodeURIComponent(run.callId)}.${run.runNumber}`);
+const runPathStem = (run: RunAddress): string =>
+  join(run.commandsDir, `${encodeURIComponent(run.callId)}.${run.runNumber}`);
 
-export const claimPathOf = (run: RunAddress): string => `${stemOf(run)}.claim`;
-export const spoolPathOf = (run: RunAddress): string => `${stemOf(run)}.spool`;
+export const claimPath = (run: RunAddress): string => `${runPathStem(run)}.claim`;
+export const spoolPath = (run: RunAddress): string => `${runPathStem(run)}.spool`;
 
 /** Holds a second link to each claim of an execution, until its processes have been stopped. */
-export const executionDirOf = (commandsDir: string, executionId: string): string =>
+export const executionDirectory = (commandsDir: string, executionId: string): string =>
   join(commandsDir, `${encodeURIComponent(executionId)}.running`);
 
 /** Makes the file at `draftPath` the run's claim. False if the run has one already. */
 export function linkClaim(draftPath: string, run: RunAddress): boolean {
   try {
-    linkSync(draftPath, claimPathOf(run));
+    linkSync(draftPath, claimPath(run));
     return true;
   } catch (error) {
     if (systemCodeOf(error) === "EEXIST") return false;
@@ -78,7 +90,7 @@ export async function syncClaims(commandsDir: string): Promise<void> {
 
 /** Takes the run's claim unless someone has, and returns whichever claim stands. */
 export async function revokeRun(run: RunAddress): Promise<Claim> {
-  const standing = readClaim(claimPathOf(run));
+  const standing = readClaim(claimPath(run));
   if (standing) return standing;
   mkdirSync(run.commandsDir, { recursive: true, mode: 0o700 });
   const draftPath = join(run.commandsDir, `${randomUUID()}.draft`);
@@ -89,7 +101,7 @@ export async function revokeRun(run: RunAddress): Promise<Claim> {
     rmSync(draftPath, { force: true });
   }
   await syncClaims(run.commandsDir);
-  return readClaim(claimPathOf(run)) ?? { kind: "unreadable" };
+  return readClaim(claimPath(run)) ?? { kind: "unreadable" };
 }
 
 export function readClaim(path: string): Claim | undefined {
@@ -129,3 +141,22 @@ const isRunClaim = (value: unknown): value is RunClaim =>
   typeof value.tag === "string" &&
   hasNumbers(value.supervisor, "pid", "start") &&
   hasNumbers(value.leader, "pid", "start");
+
+/**
+ * "No claim" proves that a run never began only in the directory where its claim would have been made. A random mark,
+ * journalled before the run, tells that directory from one on another host or one made again after a deletion.
+ */
+
+const marksDirectory = (commandsDir: string): string => join(commandsDir, "marks");
+
+/** Two workers may each make a mark. Both are good. */
+export function markClaimsDirectory(commandsDir: string): string {
+  const marksDir = marksDirectory(commandsDir);
+  mkdirSync(marksDir, { recursive: true, mode: 0o700 });
+  const mark = readdirSync(marksDir)[0] ?? randomUUID();
+  mkdirSync(join(marksDir, mark), { recursive: true });
+  return mark;
+}
+
+export const hasClaimsMark = (commandsDir: string, mark: string): boolean =>
+  existsSync(join(marksDirectory(commandsDir), mark));

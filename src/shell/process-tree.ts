@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../domain/limits.js";
 import { type LiveProcess, processTable } from "../os/processes.js";
 import type { RunClaim } from "./claim.js";
-import { readTags } from "./mark.js";
+import { readTags } from "./process-marks.js";
 
 const KILL_GRACE_MS = 1500;
 
@@ -14,7 +14,7 @@ interface Candidate extends LiveProcess {
 }
 
 /** Picks the processes that these commands started. A matching number is never enough: it may have been reused. */
-export function membersOf(claims: readonly RunClaim[], candidates: readonly Candidate[], msPerTick: number) {
+export function selectMembers(claims: readonly RunClaim[], candidates: readonly Candidate[], msPerTick: number) {
   const tags = new Set(claims.map(({ tag }) => tag));
   const byLeader = new Map(claims.map((claim) => [claim.leader.pid, claim]));
 
@@ -44,7 +44,7 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
   const boot = await processTable.boot();
   const claims = allClaims.filter((claim) => claim.boot === boot);
   if (claims.length === 0) return [];
-  const findMembers = memberFinderOf(claims);
+  const findMembers = createMemberFinder(claims);
   // A process that forks and leaves during one look hides its child until the next.
   const lookTwice = async () => findMembers().then((found) => (found.length > 0 ? found : findMembers()));
 
@@ -66,9 +66,9 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
 }
 
 /** Remembers members between looks, because a child loses its ancestry when its parent dies. */
-function memberFinderOf(claims: readonly RunClaim[]): () => Promise<LiveProcess[]> {
+function createMemberFinder(claims: readonly RunClaim[]): () => Promise<LiveProcess[]> {
   const earliestStart = claims.reduce((least, { leader }) => Math.min(least, leader.start), Number.POSITIVE_INFINITY);
-  const nameOf = ({ pid, start }: LiveProcess): string => `${pid}@${start}`;
+  const toKey = ({ pid, start }: LiveProcess): string => `${pid}@${start}`;
   const tagsByName = new Map<string, string[]>();
   const known = new Set<string>();
 
@@ -79,16 +79,16 @@ function memberFinderOf(claims: readonly RunClaim[]): () => Promise<LiveProcess[
       table.filter(({ pid, start }) => start < earliestStart || pid === process.pid).map(({ session }) => session),
     );
     const suspects = table.filter(({ session }) => !foreign.has(session));
-    const unread = suspects.filter((live) => !tagsByName.has(nameOf(live)));
+    const unread = suspects.filter((live) => !tagsByName.has(toKey(live)));
     const tags = await readTags(unread.map(({ pid }) => pid));
-    for (const live of unread) tagsByName.set(nameOf(live), tags.get(live.pid) ?? []);
+    for (const live of unread) tagsByName.set(toKey(live), tags.get(live.pid) ?? []);
     const candidates = suspects.map((live) => ({
       ...live,
-      tags: tagsByName.get(nameOf(live)) ?? [],
-      known: known.has(nameOf(live)),
+      tags: tagsByName.get(toKey(live)) ?? [],
+      known: known.has(toKey(live)),
     }));
-    const members = membersOf(claims, candidates, processTable.msPerTick);
-    for (const member of members) known.add(nameOf(member));
+    const members = selectMembers(claims, candidates, processTable.msPerTick);
+    for (const member of members) known.add(toKey(member));
     return members;
   };
 }

@@ -1,22 +1,32 @@
 import { existsSync, rmSync } from "node:fs";
 import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { commandsDirectory } from "../config/home.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { executionDirOf, type RunAddress, readClaim, revokeRun, spoolPathOf } from "./claim.js";
-import { type Connection, connectSupervisor, type SupervisorOptions } from "./connection.js";
-import { type CommandOutcome, type Follower, follow } from "./follow.js";
+import { type ProcessId, processTable } from "../os/processes.js";
+import {
+  claimPath,
+  type Exit,
+  executionDirectory,
+  type RunAddress,
+  type RunClaim,
+  readClaim,
+  revokeRun,
+  spoolPath,
+} from "./claim.js";
 import { killTrees } from "./process-tree.js";
 import type { Launch } from "./protocol.js";
+import { connectSupervisor, type SupervisorConnection, type SupervisorOptions } from "./supervisor-connection.js";
 
 /** Runs commands that outlive the worker. One serves all of a worker's turns. */
 export interface Shell {
   /** Starts the supervisor ahead of the first command. */
   warm(): void;
   /** Starts the run unless it is claimed already, and waits for its outcome. */
-  run(run: RunAddress, launch: Launch, follower: Follower): Promise<CommandOutcome>;
+  run(run: RunAddress, launch: Launch, follower: FollowOptions): Promise<CommandOutcome>;
   /** Waits for the outcome of a run that has begun. One that has not never will. */
-  attach(run: RunAddress, follower: Follower): Promise<CommandOutcome>;
+  attach(run: RunAddress, follower: FollowOptions): Promise<CommandOutcome>;
   /** Takes the run's claim, so that it can never start. True if it never ran. */
   revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean>;
   /** Ends every process that the execution's commands left, and drops their spools. Revoke its open runs first. */
@@ -27,9 +37,9 @@ export interface Shell {
 
 export function createShell(options: SupervisorOptions): Shell {
   const { home, log } = options;
-  let connection: Connection | undefined;
+  let connection: SupervisorConnection | undefined;
 
-  const connect = (): Connection => {
+  const connect = (): SupervisorConnection => {
     if (process.platform === "win32") {
       const message = "Holdfast runs commands on Linux and macOS only; on Windows, install and run it inside WSL 2.";
       throw new HoldfastError("unsupported_platform", message);
@@ -63,7 +73,7 @@ export function createShell(options: SupervisorOptions): Shell {
 
     async stopExecution(sessionId, executionId) {
       const commandsDir = commandsDirectory(home, sessionId);
-      const directory = executionDirOf(commandsDir, executionId);
+      const directory = executionDirectory(commandsDir, executionId);
       const names = await readdir(directory).catch((error: unknown) => {
         if (systemCodeOf(error) !== "ENOENT") throw error;
       });
@@ -75,7 +85,7 @@ export function createShell(options: SupervisorOptions): Shell {
       const survivors = await killTrees(records.map(({ claim }) => claim));
       if (survivors.length > 0) return log.warn({ executionId, pids: survivors }, "commands.not_stopped");
       for (const { path, claim } of records) {
-        rmSync(spoolPathOf({ commandsDir, callId: claim.call_id, runNumber: claim.run_number }), { force: true });
+        rmSync(spoolPath({ commandsDir, callId: claim.call_id, runNumber: claim.run_number }), { force: true });
         rmSync(path, { force: true });
       }
       // Not empty if a supervisor is writing a record just now, which a later stop will need.
@@ -88,7 +98,7 @@ export function createShell(options: SupervisorOptions): Shell {
   };
 }
 
-async function attach(run: RunAddress, follower: Follower, hint?: AbortSignal): Promise<CommandOutcome> {
+async function attach(run: RunAddress, follower: FollowOptions, hint?: AbortSignal): Promise<CommandOutcome> {
   const claim = await revokeRun(run);
   if (claim.kind === "revoked") return { kind: "not_started" };
   if (claim.kind === "run") return follow(run, claim, follower, hint);
@@ -101,4 +111,48 @@ function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Pro
     signal.addEventListener("abort", abort, { once: true });
     promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
   });
+}
+
+const POLL_MS = 100;
+const POLLS_PER_LIFE_CHECK = 5;
+
+export type CommandOutcome =
+  { kind: "exited"; exit: Exit } | { kind: "not_started" } | { kind: "unknown"; explanation: string };
+
+export interface FollowOptions {
+  /** Lets go of the command, and leaves it running. */
+  signal: AbortSignal;
+  /** Called whenever the spool may have grown, and once more after the exit. */
+  onProgress(): void;
+}
+
+/** Waits for a claimed run through its files alone, so any worker on the host can. `hint` cuts one pause short. */
+export async function follow(
+  run: RunAddress,
+  claim: RunClaim,
+  { signal, onProgress }: FollowOptions,
+  hint?: AbortSignal,
+): Promise<CommandOutcome> {
+  let isSupervised = true;
+  for (let poll = 1; ; poll++) {
+    signal.throwIfAborted();
+    const wasHinted = hint?.aborted;
+    // Read after the life check, never before: a supervisor may record the exit and leave in between.
+    const current = readClaim(claimPath(run));
+    onProgress();
+    if (current?.kind === "run" && current.exit) return { kind: "exited", exit: current.exit };
+
+    if (!isSupervised || current?.kind !== "run") {
+      const survivors = await killTrees([claim]);
+      const cause = current ? "supervisor or host stopped" : "records were deleted";
+      const remark = survivors.length > 0 ? ` These processes could not be ended: ${survivors.join(", ")}.` : "";
+      return { kind: "unknown", explanation: `The command's ${cause} before its exit was recorded.${remark}` };
+    }
+    await sleep(POLL_MS, undefined, wasHinted ? {} : { signal: hint }).catch(() => {});
+    if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isSupervisorAlive(claim.boot, claim.supervisor);
+  }
+}
+
+export async function isSupervisorAlive(boot: string, { pid, start }: ProcessId): Promise<boolean> {
+  return boot === (await processTable.boot()) && (await processTable.find(pid))?.start === start;
 }

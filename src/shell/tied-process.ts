@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { atMost } from "../domain/deadline.js";
 import { messageOf } from "../domain/errors.js";
-import { markScript } from "./mark.js";
+import { markScript } from "./process-marks.js";
 
 const DRAIN_MS = 500;
 const KILL_MS = 5000;
@@ -12,10 +12,12 @@ const SHOWN_STDERR_LINES = 8;
 
 // Descriptor 3 is a pipe from the worker, and closes however the worker dies. A watcher in the program's process group
 // then ends the whole group.
-const watched = (farewell: string): string => `(trap '' TERM; read -r _ <&3; ${farewell}kill -KILL 0) >/dev/null 2>&1 &
+const watcherScript = (
+  farewell: string,
+): string => `(trap '' TERM; read -r _ <&3; ${farewell}kill -KILL 0) >/dev/null 2>&1 &
 exec "$@" 3<&-`;
 
-interface Launch {
+interface TiedOptions {
   cwd: string;
   env: Record<string, string>;
   /** Whether a dead worker's program first gets SIGTERM, and two seconds. */
@@ -32,8 +34,8 @@ export interface TiedProcess {
   end(leaveMs: number, termMs: number): Promise<void>;
 }
 
-export function startTied(argv: readonly string[], { cwd, env, mayLinger }: Launch): TiedProcess {
-  const script = markScript() + watched(mayLinger ? "kill -TERM 0; command -p sleep 2; " : "");
+export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: TiedOptions): TiedProcess {
+  const script = markScript() + watcherScript(mayLinger ? "kill -TERM 0; command -p sleep 2; " : "");
   const child = spawn("/bin/sh", ["-c", script, "sh", ...argv], {
     cwd,
     env,

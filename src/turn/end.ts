@@ -2,7 +2,7 @@ import { describeIncomplete } from "../api/review.js";
 import { commandsDirectory } from "../config/home.js";
 import { type Failure, failureOf } from "../domain/errors.js";
 import type { CallRecord, Ending } from "../domain/records.js";
-import { endConfigurationWatch } from "../shell/sandbox/new-configuration.js";
+import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
 import { findCall, openCalls, recordMove } from "../store/calls.js";
 import { loadSession } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";

@@ -12,7 +12,7 @@ import { messageOf } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { syncDirectory } from "../os/files.js";
-import { claimPathOf, readClaim } from "../shell/claim.js";
+import { claimPath as claimPathOf, readClaim } from "../shell/claim.js";
 import { openCalls } from "../store/calls.js";
 import type { Queries } from "../store/database.js";
 import { rewindSessions, rewindStore } from "../store/rewind.js";

@@ -9,7 +9,7 @@ import { BUILT_IN_HARNESSES } from "../harness/catalog.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "../harness/declaration.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { checkAdapter, createRegistry } from "../harness/registry.js";
-import { createAgentProcessCheck, startedByAgent } from "../shell/agent-processes.js";
+import { createAgentProcessCheck, startedByAgentError as startedByAgent } from "../shell/process-marks.js";
 import { openStore } from "../store/store.js";
 import type { Services } from "../turn/attempt.js";
 import { openServices } from "./services.js";

@@ -3,7 +3,7 @@ import { loadHostId } from "../config/home.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
-import { createAgentProcessCheck } from "../shell/agent-processes.js";
+import { createAgentProcessCheck } from "../shell/process-marks.js";
 import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/store.js";
 import { findWitness } from "../store/witnesses.js";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkSandbox } from "../../src/shell/sandbox/index.js";
+import { checkSandbox } from "../../src/shell/sandbox/sandbox.js";
 import { machineHas } from "../support/machine.js";
 import { drive, sh, statuses } from "../turn/driver.js";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
-import { checkSandbox } from "../../src/shell/sandbox/index.js";
+import { checkSandbox } from "../../src/shell/sandbox/sandbox.js";
 import { machineHas, startProcess } from "../support/index.js";
 
 test("with the sandbox preset, a fix of 30 commands asks twice", { timeout: 300_000 }, async ({ skip }) => {

@@ -2,11 +2,11 @@ import { existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { checkSandbox } from "../../src/shell/sandbox/index.js";
+import { checkSandbox } from "../../src/shell/sandbox/sandbox.js";
 import { afterThisTest, machineHas } from "../support/index.js";
 import { call, extension, FREELY, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
 
-vi.mock("../../src/shell/sandbox/index.js", { spy: true });
+vi.mock("../../src/shell/sandbox/sandbox.js", { spy: true });
 const hasSandbox = machineHas((await checkSandbox()).available);
 const loseSandbox = () => vi.mocked(checkSandbox).mockResolvedValue({ available: false, reason: "There is none." });
 afterEach(() => void vi.mocked(checkSandbox).mockReset());

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { describeBoundary as boundaryOf } from "../../src/cli/diagnostics/doctor.js";
+import { describeBoundary } from "../../src/cli/diagnostics/doctor.js";
 import { testPort, writeFiles } from "../support/index.js";
 import { localHome } from "./local-home.js";
 
@@ -35,8 +35,8 @@ test("doctor names every fault at once, exits 1, and prints no key", async () =>
 });
 
 test("the boundary says what holds in the circumstances at hand", () => {
-  const exposed = boundaryOf({ sandbox: undefined, enclosure: "a container", sqlite: true }).join("\n");
-  const guarded = boundaryOf({ sandbox: "bubblewrap", enclosure: undefined, sqlite: false }).join("\n");
+  const exposed = describeBoundary({ sandbox: undefined, enclosure: "a container", sqlite: true }).join("\n");
+  const guarded = describeBoundary({ sandbox: "bubblewrap", enclosure: undefined, sqlite: false }).join("\n");
   expect(exposed).toMatch(/no sandbox works here.*This is a container.*SQLite/s);
   expect(guarded).toMatch(/bubblewrap works here.*commands outlive the worker/s);
   expect(guarded).not.toContain("SQLite");

@@ -2,8 +2,8 @@ import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
-import { connect } from "../../src/local/index.js";
-import { isPieceUp, PIECE_NAMES, writeRecord } from "../../src/local/records.js";
+import { connect } from "../../src/local/connect.js";
+import { isServiceUp, SERVICE_NAMES, writeRecord } from "../../src/local/records.js";
 import { isRunning } from "../../src/os/processes.js";
 import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { afterThisTest, startProcess, startTemporal, testPort, waitFor } from "../support/index.js";
@@ -52,7 +52,7 @@ test("a stack comes back after a reboot, a dead piece and a dead keeper, reaches
   const stranger = await startStranger(port);
   const stale = { pid: bystander.pid, start: "another-boot/1" };
   const url = `http://127.0.0.1:${port}`;
-  const pieces = Object.fromEntries(PIECE_NAMES.map((name) => [name, { process: stale, ready: true }]));
+  const pieces = Object.fromEntries(SERVICE_NAMES.map((name) => [name, { process: stale, ready: true }]));
   writeRecord(local.home, "stack", { keeper: stale, started: true, url, pieces });
   writeRecord(local.home, `server-${port}`, { url, process: stale });
   // A first start of Temporal that the reboot cut short.
@@ -65,11 +65,11 @@ test("a stack comes back after a reboot, a dead piece and a dead keeper, reaches
   expect(stranger.received).toEqual([]);
 
   const before = local.record();
-  for (const name of PIECE_NAMES) process.kill(before.pieces[name].process.pid, "SIGKILL");
+  for (const name of SERVICE_NAMES) process.kill(before.pieces[name].process.pid, "SIGKILL");
   await waitFor("every piece to run again", () =>
-    PIECE_NAMES.every((name) => {
+    SERVICE_NAMES.every((name) => {
       const piece = local.record().pieces[name];
-      return isPieceUp(piece) && piece.process.pid !== before.pieces[name].process.pid;
+      return isServiceUp(piece) && piece.process.pid !== before.pieces[name].process.pid;
     }),
   );
   expect(local.record().keeper).toEqual(before.keeper);
@@ -77,7 +77,7 @@ test("a stack comes back after a reboot, a dead piece and a dead keeper, reaches
   const orphaned = local.record();
   process.kill(orphaned.keeper.pid, "SIGKILL");
   await local.json(["up"]);
-  expect(PIECE_NAMES.filter((name) => isRunning(orphaned.pieces[name].process))).toEqual([]);
+  expect(SERVICE_NAMES.filter((name) => isRunning(orphaned.pieces[name].process))).toEqual([]);
   expect(local.processes()).toHaveLength(4);
 
   rmSync(local.home, { recursive: true, maxRetries: 5 });

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
 import { openApiDocument } from "../../src/server/openapi.js";
-import { markScript } from "../../src/shell/mark.js";
+import { markScript } from "../../src/shell/process-marks.js";
 import { ALLOW_ALL, sh } from "../e2e/scene.js";
 import { call, extension, FREELY, outputsOf, startSession } from "../extensions/scene.js";
 import { unprivileged } from "../fleet/postgres.js";

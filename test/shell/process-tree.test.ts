@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { processTable, psTable } from "../../src/os/processes.js";
-import { killTrees, membersOf } from "../../src/shell/process-tree.js";
+import { killTrees, selectMembers } from "../../src/shell/process-tree.js";
 import { isAlive } from "./rig.js";
 
 const claim = { leader: { pid: 100, start: 50 }, tag: "7" };
@@ -16,7 +16,7 @@ const live = (pid, session, start, rest = {}) => ({
   tags: [],
   ...rest,
 });
-const pidsOf = (one, table) => membersOf([one], table, 10).map(({ pid }) => pid);
+const pidsOf = (one, table) => selectMembers([one], table, 10).map(({ pid }) => pid);
 
 test("a living leader brings its session and its descendants in other sessions", () => {
   const table = [live(100, 100, 50), live(101, 100, 900), live(102, 102, 901, { parent: 101 }), live(200, 200, 60)];

@@ -6,9 +6,9 @@ import { distPath } from "../../src/config/dist.js";
 import { commandsDirectory } from "../../src/config/home.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { processTable } from "../../src/os/processes.js";
-import { claimPathOf, readClaim } from "../../src/shell/claim.js";
-import { readTags } from "../../src/shell/mark.js";
-import { checkSandbox } from "../../src/shell/sandbox/index.js";
+import { claimPath, readClaim } from "../../src/shell/claim.js";
+import { readTags } from "../../src/shell/process-marks.js";
+import { checkSandbox } from "../../src/shell/sandbox/sandbox.js";
 import { createShell } from "../../src/shell/shell.js";
 import { directoryBlobs } from "../../src/store/blobs.js";
 import { createBuiltInTools } from "../../src/tools/built-in.js";
@@ -68,7 +68,7 @@ export function createRig({ parent = tmpdir(), homeName = "home", workspaceName 
     return { shell, execute, readOutput, newCall, run };
   }
 
-  const claimOf = ({ id, runNumber }) => readClaim(claimPathOf({ commandsDir, callId: id, runNumber }));
+  const claimOf = ({ id, runNumber }) => readClaim(claimPath({ commandsDir, callId: id, runNumber }));
   const read = (name) => (existsSync(join(workspaceDir, name)) ? readFileSync(join(workspaceDir, name), "utf8") : "");
   return {
     root,

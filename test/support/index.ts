@@ -1,9 +1,9 @@
 export { afterThisTest } from "./cleanup.js";
 export { runCli, startCli } from "./cli.js";
 export { machineHas } from "./machine.js";
-export type { TestPiece } from "./piece.js";
 export { testPort } from "./ports.js";
 export { killProcessesIn, processesIn, startProcess } from "./process.js";
+export type { TestService } from "./service.js";
 export { startTestStack, type TestStack, type TestStackOptions } from "./stack.js";
 export { tempDir, writeFiles } from "./temp-dir.js";
 export { startTemporal, type TestTemporal } from "./temporal.js";

@@ -12,14 +12,14 @@ import { loadOwnerToken } from "../../src/config/home.js";
 import type { Environment } from "../../src/domain/environment.js";
 import { ENDED_PHASES } from "../../src/domain/phase.js";
 import type { Action } from "../../src/domain/shown.js";
-import { stopStack } from "../../src/local/index.js";
-import { runningServersOf } from "../../src/local/records.js";
+import { findRunningServers } from "../../src/local/records.js";
+import { stopStack } from "../../src/local/stack.js";
 import { type Script, startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { afterThisTest, ifThisTestFails } from "./cleanup.js";
 import { startCli } from "./cli.js";
-import { createPiece, type TestPiece } from "./piece.js";
 import { testPort } from "./ports.js";
 import { killProcessesIn, type SpawnOptions } from "./process.js";
+import { createService, type TestService } from "./service.js";
 import { removeDir, tempDir, writeFiles } from "./temp-dir.js";
 import { startTemporal, type TestTemporal } from "./temporal.js";
 import { Hopeless, waitFor } from "./wait-for.js";
@@ -57,11 +57,11 @@ export async function startTestStack(options: TestStackOptions = {}) {
   writeFiles(workspace, options.files ?? {});
 
   const model = await startScriptedModel(options.script ?? ["Done."]);
-  const pieces: TestPiece[] = [];
-  const logs = (): string => pieces.map((it) => `--- ${it.name}\n${it.log().slice(-LOG_TAIL_CHARS)}`).join("\n");
+  const services: TestService[] = [];
+  const logs = (): string => services.map((it) => `--- ${it.name}\n${it.log().slice(-LOG_TAIL_CHARS)}`).join("\n");
   let ownTemporal: TestTemporal | undefined;
   async function close(): Promise<void> {
-    await Promise.all(pieces.filter((piece) => piece !== options.temporal).map((piece) => piece.kill()));
+    await Promise.all(services.filter((service) => service !== options.temporal).map((service) => service.kill()));
     await killProcessesIn(root);
     await stopStack({ HOLDFAST_HOME: home });
     await Promise.all([ownTemporal?.close(), model.close()]);
@@ -72,7 +72,7 @@ export async function startTestStack(options: TestStackOptions = {}) {
 
   if (!options.temporal) ownTemporal = await startTemporal();
   const temporal = (options.temporal ?? ownTemporal) as TestTemporal;
-  pieces.push(temporal);
+  services.push(temporal);
   const url = `http://127.0.0.1:${await testPort()}`;
   const env: Environment = {
     HOLDFAST_HOME: home,
@@ -88,21 +88,21 @@ export async function startTestStack(options: TestStackOptions = {}) {
   const token = loadOwnerToken(env);
   const client = createClient({ url, token });
 
-  function addPiece(command: "server" | "worker", ownEnv: Environment = {}): TestPiece {
-    const piece: TestPiece = createPiece(command, async (lifeEnv, started) => {
+  function addService(command: "server" | "worker", ownEnv: Environment = {}): TestService {
+    const service: TestService = createService(command, async (lifeEnv, started) => {
       const life = startCli([command], { cwd: root, env: { ...env, ...ownEnv, ...lifeEnv } });
       started(life);
       if (command === "worker") return void (await life.waitForOutput("runner.started"));
       await waitFor("the control plane to listen", () => {
-        if (!life.isRunning()) throw new Hopeless(`The control plane ended as it started:\n${piece.log()}`);
-        return runningServersOf(home).some((it) => it.process.pid === life.pid);
+        if (!life.isRunning()) throw new Hopeless(`The control plane ended as it started:\n${service.log()}`);
+        return findRunningServers(home).some((it) => it.process.pid === life.pid);
       });
     });
-    pieces.push(piece);
-    return piece;
+    services.push(service);
+    return service;
   }
-  const server = addPiece("server", options.serverEnv);
-  const worker = addPiece("worker", options.workerEnv);
+  const server = addService("server", options.serverEnv);
+  const worker = addService("worker", options.workerEnv);
   await Promise.all([server.start(), options.worker !== false && worker.start()]).catch(async (error) => {
     await close();
     throw error;
@@ -127,8 +127,8 @@ export async function startTestStack(options: TestStackOptions = {}) {
     /** Starts the built CLI in `workspace`. */
     startCli: launchCli,
     cli: (args: string[], cli?: SpawnOptions) => launchCli(args, cli).finished,
-    async addWorker(workerEnv?: Environment): Promise<TestPiece> {
-      const extra = addPiece("worker", { ...options.workerEnv, ...workerEnv });
+    async addWorker(workerEnv?: Environment): Promise<TestService> {
+      const extra = addService("worker", { ...options.workerEnv, ...workerEnv });
       await extra.start();
       return extra;
     },
@@ -140,13 +140,13 @@ export async function startTestStack(options: TestStackOptions = {}) {
     waitForApprovals: async (id: string) =>
       (await waitForExecution(id, "held", (execution) => execution.pending_approvals.length > 0)).pending_approvals,
     /** Approves, or takes another action on, an offer from `waitForApprovals`. */
-    decide: (offer: { id: string; binding: string }, action: Action = "approve", more: Partial<Decision> = {}) =>
-      client.approvals.decide(offer.id, { action, binding: offer.binding, ...more }),
+    decide: (approval: { id: string; binding: string }, action: Action = "approve", more: Partial<Decision> = {}) =>
+      client.approvals.decide(approval.id, { action, binding: approval.binding, ...more }),
     /** SIGKILL to Temporal, the control plane and every worker. */
-    killAll: async () => void (await Promise.all(pieces.map((piece) => piece.kill()))),
+    killAll: async () => void (await Promise.all(services.map((service) => service.kill()))),
     /** Kills everything, then starts Temporal, the control plane and the first worker again. */
     async restartAll(): Promise<void> {
-      await Promise.all(pieces.map((piece) => piece.kill()));
+      await Promise.all(services.map((service) => service.kill()));
       await temporal.start();
       await Promise.all([server.start(), worker.start()]);
     },

@@ -1,24 +1,23 @@
 import { join } from "node:path";
-import { devServerArguments } from "../../src/local/dev-server.js";
-import { ensureTemporal } from "../../src/local/temporal-program.js";
-import { createPiece } from "./piece.js";
+import { devServerArguments, ensureTemporal } from "../../src/local/dev-server.js";
 import { testPort } from "./ports.js";
 import { startProcess } from "./process.js";
+import { createService } from "./service.js";
 import { removeDir, tempDir } from "./temp-dir.js";
 
 export type TestTemporal = Awaited<ReturnType<typeof startTemporal>>;
 
 /** A real dev server whose state and address survive `kill` and `restart`. Outside a test, call `close`. */
-export async function startTemporal(argumentsOf = devServerArguments) {
+export async function startTemporal(serverArguments = devServerArguments) {
   const program = await ensureTemporal(process.env);
   const directory = tempDir();
   let port = await testPort();
   let hasRun = false;
-  const piece = createPiece("temporal", async (env, started) => {
+  const service = createService("temporal", async (env, started) => {
     // It picks its internal ports itself, and may lose one to a test that runs beside this one.
     for (let attempt = 1; ; attempt++) {
       const databaseFile = join(directory, `${port}.db`);
-      const life = startProcess(program, argumentsOf({ port, databaseFile }), { env });
+      const life = startProcess(program, serverArguments({ port, databaseFile }), { env });
       started(life);
       try {
         await life.waitForOutput(/^(Temporal )?Server: /m);
@@ -30,10 +29,10 @@ export async function startTemporal(argumentsOf = devServerArguments) {
       }
     }
   });
-  await piece.start();
+  await service.start();
   const close = async (): Promise<void> => {
-    await piece.kill();
+    await service.kill();
     removeDir(directory);
   };
-  return Object.assign(piece, { address: `127.0.0.1:${port}`, close });
+  return Object.assign(service, { address: `127.0.0.1:${port}`, close });
 }

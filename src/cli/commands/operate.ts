@@ -11,7 +11,7 @@ import type { Environment } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { localDirOf, runningServersOf } from "../../local/records.js";
+import { localDirectory as localDirOf, findRunningServers as runningServersOf } from "../../local/records.js";
 import { openClient } from "../control-plane.js";
 import { JSON_OPTION, type JsonOptions } from "../options.js";
 import { note, print, printJson, printTable } from "../terminal/print.js";
@@ -29,7 +29,7 @@ export function addOperatorCommands(program: Command): void {
     .command("demo")
     .description("watch an agent fix a bug, with no key needed")
     .action(async () => {
-      process.exitCode = await (await import("../demo/index.js")).runDemo(process.env);
+      process.exitCode = await (await import("../demo/demo.js")).runDemo(process.env);
     });
   program
     .command("up")
@@ -61,7 +61,7 @@ export function addOperatorCommands(program: Command): void {
 }
 
 async function up(options: JsonOptions & { open: boolean }): Promise<void> {
-  const { connect } = await import("../../local/index.js");
+  const { connect } = await import("../../local/connect.js");
   const connection = await connect(process.env, { onProgress: note });
   const { url, token, kind } = connection;
   await createClient(connection).me();
@@ -91,7 +91,7 @@ function openInbox(opener: string, inbox: string, environment: Environment): voi
 }
 
 async function down(options: JsonOptions): Promise<void> {
-  const { stopStack } = await import("../../local/index.js");
+  const { stopStack } = await import("../../local/stack.js");
   const stopped = await stopStack(process.env);
   if (options.json) return printJson({ stopped });
   print(stopped ? "Holdfast has stopped. Open runs go on at the next command." : "No background stack is running.");
@@ -101,15 +101,15 @@ async function down(options: JsonOptions): Promise<void> {
 }
 
 async function runServerCommand(): Promise<void> {
-  const { runAsPiece } = await import("../../local/piece-process.js");
+  const { runAsService } = await import("../../local/service.js");
   const { runServer } = await import("../../server/main.js");
-  await runAsPiece((environment, onListening) => runServer(environment, { onListening }), process.env);
+  await runAsService((environment, onListening) => runServer(environment, { onListening }), process.env);
 }
 
 async function runWorkerCommand(): Promise<void> {
-  const { runAsPiece } = await import("../../local/piece-process.js");
+  const { runAsService } = await import("../../local/service.js");
   const { runWorker } = await import("../../worker/main.js");
-  await runAsPiece((environment, onReady) => runWorker(environment, { onPolling: () => onReady() }), process.env);
+  await runAsService((environment, onReady) => runWorker(environment, { onPolling: () => onReady() }), process.env);
 }
 
 function showManifest(options: JsonOptions): void {

@@ -17,7 +17,7 @@ const fixCode = { name: "edit_file", args: { file_path: SOURCE, old_string: FAUL
 type TestRun = "passed" | "failed" | "skipped" | "rejected" | "replaced" | "not_run";
 
 /** Reads a result as a model would: only its text says what the approver did. */
-function testRunOf({ text }: SeenResult): TestRun {
+function parseTestRun({ text }: SeenResult): TestRun {
   if (/^The user rejected/m.test(text)) return "rejected";
   if (/^The user skipped/m.test(text)) return "skipped";
   const exitCode = /\[exit code (\d+)[^\]]*\]\s*$/.exec(text)?.[1];
@@ -69,5 +69,5 @@ export function demoReply({ results: [result], messages }: ModelRequest): Script
   const hasFixed = messages.some(
     (message) => message.role === "assistant" && message.calls.some(({ name }) => name === fixCode.name),
   );
-  return hasFixed ? { text: AFTER_FIX[testRunOf(result)] } : BEFORE_FIX[testRunOf(result)];
+  return hasFixed ? { text: AFTER_FIX[parseTestRun(result)] } : BEFORE_FIX[parseTestRun(result)];
 }

@@ -11,13 +11,12 @@ import { resolveTemporalTarget, temporalUnreachable } from "../../config/tempora
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";
 import { failureOf, messageOf } from "../../domain/errors.js";
 import { listVariables } from "../../domain/providers.js";
-import { connectionTo, findOtherServer } from "../../local/index.js";
-import { isOutdated } from "../../local/install.js";
+import { connectionTo, findOtherServer } from "../../local/connect.js";
+import { findTemporal } from "../../local/dev-server.js";
 import { openSqlite } from "../../local/keeper/lock.js";
-import { isPieceUp, runningStackOf } from "../../local/records.js";
-import { namesTemporal } from "../../local/settings.js";
-import { checkSettings } from "../../local/start.js";
-import { findTemporal } from "../../local/temporal-program.js";
+import { isServiceUp as isPieceUp, findRunningStack as runningStackOf } from "../../local/records.js";
+import { usesExternalTemporal as namesTemporal } from "../../local/settings.js";
+import { checkSettings, isOutdated } from "../../local/stack.js";
 import { loadPrices } from "../../models/prices.js";
 import { findProvider, formatModelId, resolveModel } from "../../models/spec.js";
 import { isListening } from "../../os/ports.js";

@@ -3,7 +3,7 @@ import { resolveHome } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
 import { failureOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
-import { checkSandbox } from "../../shell/sandbox/index.js";
+import { checkSandbox } from "../../shell/sandbox/sandbox.js";
 import { EXIT } from "../exit.js";
 import { print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";

@@ -2,8 +2,8 @@ import { randomInt } from "node:crypto";
 import { EXIT, stopSignal } from "../exit.js";
 import type { JsonOptions } from "../options.js";
 import { note, print, printJson, printTable } from "../terminal/print.js";
+import { type DrillReport, runDrill } from "./drill.js";
 import { FAULT_KINDS } from "./faults.js";
-import { type DrillReport, runDrill } from "./index.js";
 import { VIOLATION_KINDS, type Violation } from "./verdict.js";
 
 const CHECKS: Record<Violation["kind"], string> = {

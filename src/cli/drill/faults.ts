@@ -1,22 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Piece } from "./piece.js";
-import { randomOf } from "./random.js";
-import type { DrillStack } from "./stack.js";
+import { createRandom } from "./scenario.js";
+import type { DrillService, DrillStack } from "./stack.js";
 
 export const FAULT_KINDS = ["kill", "freeze", "restart", "lose"] as const;
 
 export interface Fault {
   /** `kill` is SIGKILL, `restart` is SIGTERM, `freeze` is SIGSTOP and later SIGCONT, and `lose` is for good. */
   kind: (typeof FAULT_KINDS)[number];
-  target: Piece["role"] | "everything";
-  pieces: Piece[];
+  target: DrillService["role"] | "everything";
+  pieces: DrillService[];
   /** How long after the last sign of progress it strikes. */
   afterMs: number;
   lastsMs: number;
 }
 
-export function faultOf(seed: number, index: number, { pieces, heartbeatTimeoutMs }: DrillStack): Fault {
-  const random = randomOf(seed, `fault ${index}`);
+export function generateFault(seed: number, index: number, { pieces, heartbeatTimeoutMs }: DrillStack): Fault {
+  const random = createRandom(seed, `fault ${index}`);
   const wanted = random.pick([
     "worker",
     "worker",
@@ -50,8 +49,8 @@ export function faultOf(seed: number, index: number, { pieces, heartbeatTimeoutM
 }
 
 /** The loss of one host, whose home no process opens again. */
-export function lossOf(seed: number, { hostDirs }: DrillStack): Fault {
-  const chosen = randomOf(seed, "loss").between(0, hostDirs.size - 1);
+export function generateHostLoss(seed: number, { hostDirs }: DrillStack): Fault {
+  const chosen = createRandom(seed, "loss").between(0, hostDirs.size - 1);
   return {
     kind: "lose",
     target: "worker",
@@ -62,7 +61,7 @@ export function lossOf(seed: number, { hostDirs }: DrillStack): Fault {
 }
 
 /** Temporal has to serve before the others can start. */
-export async function startPieces(pieces: Piece[]): Promise<void> {
+export async function startServices(pieces: DrillService[]): Promise<void> {
   await pieces.find(({ role }) => role === "Temporal")?.start();
   await Promise.all(pieces.filter(({ role }) => role !== "Temporal").map((piece) => piece.start()));
 }
@@ -78,5 +77,5 @@ export async function inflict({ kind, pieces, lastsMs }: Fault, signal: AbortSig
   await Promise.all(pieces.map((piece) => piece.end(kind === "restart" ? "SIGTERM" : "SIGKILL")));
   if (kind === "lose") return;
   await sleep(lastsMs, undefined, { signal });
-  await startPieces(pieces);
+  await startServices(pieces);
 }

@@ -1,7 +1,8 @@
 // What the scripted model asks for in each execution, and how the drill's approver answers.
+
+import { digestOf } from "../../domain/ids.js";
 import type { ModelRequest, ScriptedReply } from "../../testing/scripted-model/server.js";
-import { randomOf } from "./random.js";
-import { SCRIPTS } from "./witness.js";
+import { SCRIPTS } from "./event-log.js";
 
 export interface PlannedCall {
   tag: string;
@@ -21,8 +22,8 @@ export interface Scenario {
 
 const DELEGATED = "delegated:";
 
-export function scenarioOf(seed: number, name: string): Scenario {
-  const random = randomOf(seed, name);
+export function generateScenario(seed: number, name: string): Scenario {
+  const random = createRandom(seed, name);
   const call = (tag: string): PlannedCall => ({
     tag,
     fate: random.pick(["allow", "allow", "approve", "approve", "approve", "approve", "edit", "skip", "reject"]),
@@ -35,22 +36,22 @@ export function scenarioOf(seed: number, name: string): Scenario {
   return { name, messages, delegated: random.between(1, 4) === 1 };
 }
 
-export const editedTagOf = (call: PlannedCall): string => `${call.tag}.edited`;
+export const editedTag = (call: PlannedCall): string => `${call.tag}.edited`;
 
 /** The tag under which the call should run, or undefined if it should not. */
 export function tagToRun(call: PlannedCall): string | undefined {
   if (call.fate === "skip" || call.fate === "reject") return undefined;
-  return call.fate === "edit" ? editedTagOf(call) : call.tag;
+  return call.fate === "edit" ? editedTag(call) : call.tag;
 }
 
-export function commandOf(call: PlannedCall, tag = call.tag): string {
+export function formatCommand(call: PlannedCall, tag = call.tag): string {
   return `sh ${call.fate === "allow" ? SCRIPTS.allowed : SCRIPTS.gated} ${tag} ${call.seconds} ${call.exitCode}`;
 }
 
-export const tagIn = (command: unknown): string => String(command).split(" ")[2] ?? "";
+export const parseTag = (command: unknown): string => String(command).split(" ")[2] ?? "";
 
-export function replyTo(seed: number, { task, step }: ModelRequest): ScriptedReply {
-  const { name, messages, delegated } = scenarioOf(seed, task.replace(DELEGATED, ""));
+export function scriptedReply(seed: number, { task, step }: ModelRequest): ScriptedReply {
+  const { name, messages, delegated } = generateScenario(seed, task.replace(DELEGATED, ""));
   if (delegated && task === name) {
     const delegation = { name: "task", args: { description: DELEGATED + name, subagent_type: "general-purpose" } };
     return step === 0 ? { calls: [delegation] } : { text: "Done." };
@@ -59,7 +60,21 @@ export function replyTo(seed: number, { task, step }: ModelRequest): ScriptedRep
   const calls = messages[step]?.map((call, index) => ({
     id: `call_${index}`,
     name: "execute",
-    args: { command: commandOf(call) },
+    args: { command: formatCommand(call) },
   }));
   return { text: calls ? "Running the next commands." : "Done.", calls, paceMs: 20 };
+}
+
+interface Random {
+  /** From `least` up to and including `most`. */
+  between(least: number, most: number): number;
+  pick<Choice>(choices: readonly [Choice, ...Choice[]]): Choice;
+}
+
+/** A stream of its own for each name, so that what one part draws does not depend on the timing of another. */
+export function createRandom(seed: number, name: string): Random {
+  let draws = 0;
+  const between = (least: number, most: number): number =>
+    least + (Number.parseInt(digestOf([seed, name, draws++]).slice(0, 8), 16) % (most - least + 1));
+  return { between, pick: (choices) => choices[between(0, choices.length - 1)] ?? choices[0] };
 }

@@ -4,7 +4,7 @@ import type { Environment } from "../../domain/environment.js";
 import { argsToRun } from "../../domain/records.js";
 import { s3Blobs } from "../../store/s3-blobs.js";
 import { createScratchSchema } from "../../store/scratch-schema.js";
-import { tagIn } from "./scenario.js";
+import { parseTag } from "./scenario.js";
 
 export interface SharedStore {
   /** Of its schema, and of its folder in the bucket. */
@@ -31,7 +31,7 @@ export async function createSharedStore(databaseUrl: string, shell: Environment)
     },
     async tagsStartedOn(hostIds) {
       const calls = await schema.listCallsStartedOn(hostIds);
-      return new Set(calls.map((call) => tagIn(argsToRun(call).command)));
+      return new Set(calls.map((call) => parseTag(argsToRun(call).command)));
     },
     async close({ keep }) {
       await schema.close({ keep });

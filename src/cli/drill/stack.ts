@@ -1,14 +1,17 @@
+import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { appendFileSync } from "node:fs";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { type Client, createClient } from "../../client/index.js";
 import { distPath } from "../../config/dist.js";
 import { loadOwnerToken } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
-import { devServerArguments, isDevServerReady } from "../../local/dev-server.js";
-import { namesTemporal } from "../../local/settings.js";
-import { ensureTemporal } from "../../local/temporal-program.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { devServerArguments, ensureTemporal, isDevServerReady } from "../../local/dev-server.js";
+import { usesExternalTemporal } from "../../local/settings.js";
 import { findFreePort, LOOPBACK } from "../../os/ports.js";
-import { createPiece, type Piece, type PieceSpec } from "./piece.js";
 
 /** Shorter than a worker's default, so that more faults fit into a minute. */
 const HEARTBEAT_TIMEOUT_MS = 2000;
@@ -20,16 +23,16 @@ const USERS_SETTING = /^(HOLDFAST|ANTHROPIC|OPENAI|CURSOR)_/;
 /** The drill's own processes, home and task queue. Nothing of the user's stack is touched. */
 export interface DrillStack {
   /** Temporal comes first, unless the shell names a server. That one is used, and left alone. */
-  pieces: Piece[];
+  pieces: DrillService[];
   client: Client;
   heartbeatTimeoutMs: number;
   hostTimeoutMs: number;
   /** The directory of each worker that is a host of its own, with its home and its workspaces. Empty on SQLite. */
-  hostDirs: Map<Piece, string>;
+  hostDirs: Map<DrillService, string>;
 }
 
-export const homeIn = (dir: string): string => join(dir, "home");
-export const workspaceRootIn = (dir: string): string => join(dir, "workspaces");
+export const hostHome = (dir: string): string => join(dir, "home");
+export const hostWorkspaceRoot = (dir: string): string => join(dir, "workspaces");
 
 export async function createDrillStack(
   root: string,
@@ -37,7 +40,7 @@ export async function createDrillStack(
   { model, shared, closed }: { model: Environment; shared: Environment | undefined; closed: AbortSignal },
 ): Promise<DrillStack> {
   const url = `http://${LOOPBACK}:${await findFreePort()}`;
-  const temporalPort = namesTemporal(shell) ? undefined : await findFreePort();
+  const temporalPort = usesExternalTemporal(shell) ? undefined : await findFreePort();
   const inherited = Object.entries(shell).filter(
     ([name]) => !USERS_SETTING.test(name) && !(temporalPort && name.startsWith("TEMPORAL_")),
   );
@@ -48,36 +51,36 @@ export async function createDrillStack(
     ...model,
     ...shared,
     ...(temporalPort && { TEMPORAL_ADDRESS: `${LOOPBACK}:${temporalPort}` }),
-    HOLDFAST_HOME: homeIn(root),
+    HOLDFAST_HOME: hostHome(root),
     HOLDFAST_URL: url,
     HOLDFAST_TASK_QUEUE: `holdfast-drill-${randomUUID()}`,
     HOLDFAST_HEARTBEAT_TIMEOUT_MS: String(heartbeatTimeoutMs),
     ...(shared && { HOLDFAST_HOST_TIMEOUT_MS: String(hostTimeoutMs) }),
   };
-  const piece = (spec: Omit<PieceSpec, "environment" | "logFile">, own?: Environment): Piece =>
-    createPiece(
+  const service = (spec: Omit<ServiceSpec, "environment" | "logFile">, own?: Environment): DrillService =>
+    createService(
       { ...spec, environment: { ...environment, ...own }, logFile: join(root, `${spec.name.replace(" ", "-")}.log`) },
       closed,
     );
-  const holdfast = (command: string): PieceSpec["argv"] => [process.execPath, distPath("cli.js"), command];
+  const holdfast = (command: string): ServiceSpec["argv"] => [process.execPath, distPath("cli.js"), command];
 
-  const hostDirs = new Map<Piece, string>();
-  function worker(number: number): Piece {
+  const hostDirs = new Map<DrillService, string>();
+  function worker(number: number): DrillService {
     const spec = {
       name: `worker ${number}`,
       role: "worker",
       argv: holdfast("worker"),
       isReady: (line: string) => line.includes("runner.started"),
     } as const;
-    if (!shared) return piece(spec);
+    if (!shared) return service(spec);
     const dir = join(root, `host-${number}`);
-    const host = piece(spec, { HOLDFAST_HOME: homeIn(dir), HOLDFAST_WORKSPACE_ROOT_DIR: workspaceRootIn(dir) });
+    const host = service(spec, { HOLDFAST_HOME: hostHome(dir), HOLDFAST_WORKSPACE_ROOT_DIR: hostWorkspaceRoot(dir) });
     hostDirs.set(host, dir);
     return host;
   }
 
-  const pieces = [
-    piece({
+  const services = [
+    service({
       name: "control plane",
       role: "control plane",
       argv: holdfast("server"),
@@ -87,8 +90,8 @@ export async function createDrillStack(
   ];
   if (temporalPort) {
     const args = devServerArguments({ port: temporalPort, databaseFile: join(root, "temporal.db") });
-    pieces.unshift(
-      piece({
+    services.unshift(
+      service({
         name: "Temporal",
         role: "Temporal",
         argv: [await ensureTemporal(shell), ...args],
@@ -97,10 +100,76 @@ export async function createDrillStack(
     );
   }
   return {
-    pieces,
+    pieces: services,
     client: createClient({ url, token: loadOwnerToken(environment) }),
     heartbeatTimeoutMs,
     hostTimeoutMs,
     hostDirs,
+  };
+}
+
+export interface ServiceSpec {
+  name: string;
+  role: "worker" | "control plane" | "Temporal";
+  argv: [string, ...string[]];
+  environment: Environment;
+  logFile: string;
+  /** Whether this line of its output says that it serves. */
+  isReady(line: string): boolean;
+}
+
+/** A child process that the drill starts again and again. Only that very child is ever signalled. */
+export interface DrillService extends Pick<ServiceSpec, "name" | "role"> {
+  start(): Promise<void>;
+  signal(signal: NodeJS.Signals): void;
+  /** Resolves once it has exited. */
+  end(signal: NodeJS.Signals): Promise<void>;
+}
+
+const START_ATTEMPTS = 3;
+
+export function createService(spec: ServiceSpec, closed: AbortSignal): DrillService {
+  const [program, ...args] = spec.argv;
+  let child: ChildProcess | undefined;
+
+  /** Resolves to undefined once it serves, or to its last words if it exits first. */
+  function launch(): Promise<string | undefined> {
+    closed.throwIfAborted();
+    const launched = spawn(program, args, { env: spec.environment, stdio: ["ignore", "pipe", "pipe"] });
+    child = launched;
+    return new Promise((resolve, reject) => {
+      let lastWords = "";
+      const onLine = (line: string): void => {
+        if (closed.aborted) reject(closed.reason);
+        else appendFileSync(spec.logFile, `${line}\n`);
+        lastWords = line.trim() || lastWords;
+        if (spec.isReady(line)) resolve(undefined);
+      };
+      for (const input of [launched.stdout, launched.stderr]) createInterface({ input }).on("line", onLine);
+      launched.on("error", reject).on("close", () => resolve(lastWords.replace(/^holdfast: /, "")));
+    });
+  }
+
+  return {
+    name: spec.name,
+    role: spec.role,
+    signal: (signal) => void child?.kill(signal),
+
+    async start() {
+      // Another program may take one of its ports for a moment.
+      for (let attempt = 1; ; attempt++) {
+        const lastWords = await launch();
+        if (lastWords === undefined) return;
+        if (attempt === START_ATTEMPTS)
+          throw new HoldfastError("stack_failed", `The drill's ${spec.name} did not start: ${lastWords}`);
+      }
+    },
+
+    async end(signal) {
+      if (!child?.pid || child.exitCode !== null || child.signalCode !== null) return;
+      const exited = once(child, "exit");
+      child.kill(signal);
+      await exited;
+    },
   };
 }

@@ -1,7 +1,7 @@
 // Holds the witness against the journal and against what the model was told.
 import type { Execution } from "../../api/executions.js";
-import { type PlannedCall, type Scenario, tagIn, tagToRun } from "./scenario.js";
-import { outputOf, type WitnessLine } from "./witness.js";
+import { expectedOutput, type LoggedEvent } from "./event-log.js";
+import { type PlannedCall, parseTag, type Scenario, tagToRun } from "./scenario.js";
 
 export const VIOLATION_KINDS = ["unapproved", "repeated", "lost", "stuck"] as const;
 
@@ -12,21 +12,21 @@ export interface Violation {
   detail: string;
 }
 
-export interface Run {
+export interface DrillRun {
   scenario: Scenario;
   execution: Pick<Execution, "id" | "phase" | "error" | "tool_calls">;
 }
 
 interface Evidence {
-  witness: WitnessLine[];
-  runs: Run[];
+  witness: LoggedEvent[];
+  runs: DrillRun[];
   /** The result that the model read for each call, by the tag that it asked for. */
   told: ReadonlyMap<string, string>;
   /** The commands that were started on a host that the drill took away, whose outcome may rightly be unknown. */
   onLostHosts?: ReadonlySet<string>;
 }
 
-export function violationsIn(evidence: Evidence): Violation[] {
+export function findViolations(evidence: Evidence): Violation[] {
   return [...safetyViolations(evidence), ...evidence.runs.flatMap((run) => progressViolations(run, evidence))];
 }
 
@@ -48,7 +48,7 @@ function safetyViolations({ witness, runs }: Evidence): Violation[] {
   return violations;
 }
 
-function progressViolations({ scenario, execution }: Run, evidence: Evidence): Violation[] {
+function progressViolations({ scenario, execution }: DrillRun, evidence: Evidence): Violation[] {
   if (execution.phase !== "COMPLETED") {
     const detail = `It is ${execution.phase}. ${execution.error?.message ?? ""}`.trim();
     return [{ kind: "stuck", subject: execution.id, detail }];
@@ -57,34 +57,38 @@ function progressViolations({ scenario, execution }: Run, evidence: Evidence): V
     calls.flatMap((call, index) => {
       const missesEarlier = calls
         .slice(0, index)
-        .some((earlier) => recordedAs(earlier, execution)?.status !== "COMPLETED");
+        .some((earlier) => findJournalled(earlier, execution)?.status !== "COMPLETED");
       const detail =
         call.fate === "allow" && missesEarlier
-          ? blindRun(call, execution, evidence)
-          : lossOf(call, execution, evidence);
+          ? findBlindRun(call, execution, evidence)
+          : findLoss(call, execution, evidence);
       return detail ? [{ kind: "lost", subject: call.tag, detail }] : [];
     }),
   );
 }
 
-const recordedAs = (call: PlannedCall, execution: Run["execution"]) =>
-  execution.tool_calls.find(({ args }) => tagIn(args.command) === (tagToRun(call) ?? call.tag));
+const findJournalled = (call: PlannedCall, execution: DrillRun["execution"]) =>
+  execution.tool_calls.find(({ args }) => parseTag(args.command) === (tagToRun(call) ?? call.tag));
 
 /** An allowed command behind one that did not run must not run either, and the model must be told. */
-function blindRun(call: PlannedCall, execution: Run["execution"], { witness, told }: Evidence): string | undefined {
-  if (recordedAs(call, execution)?.status !== "FAILED" || witness.some(({ tag }) => tag === call.tag)) {
+function findBlindRun(
+  call: PlannedCall,
+  execution: DrillRun["execution"],
+  { witness, told }: Evidence,
+): string | undefined {
+  if (findJournalled(call, execution)?.status !== "FAILED" || witness.some(({ tag }) => tag === call.tag)) {
     return "It was not stopped, although the command before it did not run.";
   }
   return told.has(call.tag) ? undefined : "The model got no result for it.";
 }
 
-function lossOf(
+function findLoss(
   call: PlannedCall,
-  execution: Run["execution"],
+  execution: DrillRun["execution"],
   { witness, told, onLostHosts }: Evidence,
 ): string | undefined {
   const tag = tagToRun(call);
-  const recorded = recordedAs(call, execution);
+  const recorded = findJournalled(call, execution);
   const status = tag ? "COMPLETED" : call.fate === "skip" ? "SKIPPED" : "REJECTED";
   const isRightlyUnknown = tag && recorded?.status === "UNKNOWN" && onLostHosts?.has(tag);
   if (!isRightlyUnknown && recorded?.status !== status)
@@ -94,5 +98,5 @@ function lossOf(
     return "It is journalled, but never ran to its end.";
   if (recorded?.exit_code !== call.exitCode)
     return `It exited with ${call.exitCode}, and the journal says ${recorded?.exit_code}.`;
-  return told.get(call.tag)?.includes(outputOf(tag)) ? undefined : "The model did not get its output.";
+  return told.get(call.tag)?.includes(expectedOutput(tag)) ? undefined : "The model did not get its output.";
 }

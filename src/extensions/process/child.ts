@@ -12,8 +12,8 @@ import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { processTable } from "../../os/processes.js";
 import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
-import { markScript } from "../../shell/mark.js";
-import type { Invocation } from "../../shell/sandbox/index.js";
+import { markScript } from "../../shell/process-marks.js";
+import type { Invocation } from "../../shell/sandbox/sandbox.js";
 import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
 
 const DRAIN_MS = 1000;

@@ -5,7 +5,7 @@ import { distPath } from "../../config/dist.js";
 import { isWithin } from "../../domain/containment.js";
 import { pickVariables } from "../../domain/environment.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
-import { type Invocation, openSandbox } from "../../shell/sandbox/index.js";
+import { type Invocation, openSandbox } from "../../shell/sandbox/sandbox.js";
 import type { ToolScope } from "../../tools/tool.js";
 import type { Conditions } from "../exhibits.js";
 import type { Package } from "../package.js";

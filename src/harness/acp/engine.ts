@@ -15,7 +15,7 @@ import { atMost } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { startTied } from "../../shell/tied-process.js";
+import { spawnTied as startTied } from "../../shell/tied-process.js";
 import { SERVER_NAME, serveTools } from "../bridge/mcp-tools.js";
 import { type BridgeRoute, createBridge } from "../bridge/server.js";
 import type { EngineFactory } from "../external/adapter.js";

@@ -3,13 +3,24 @@ import type { Environment } from "../../domain/environment.js";
 import { type Failure, failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findFreePort, LOOPBACK, toCallableUrl } from "../../os/ports.js";
-import { thisInstall } from "../install.js";
-import { logFileOf, ownIdentity, type PieceName, type PieceRecord, type StackRecord, writeRecord } from "../records.js";
-import { aimedAtDevServer, namesTemporal, privateTaskQueue, settingsOf, taskQueueOf } from "../settings.js";
-import { commandLaunch, devServerLaunch } from "./launches.js";
+import {
+  logPath,
+  ownIdentity,
+  type ServiceName,
+  type ServiceRecord,
+  type StackRecord,
+  writeRecord,
+} from "../records.js";
+import {
+  digestSettings,
+  newPrivateTaskQueue,
+  taskQueueVariables,
+  usesExternalTemporal,
+  withDevServer,
+} from "../settings.js";
+import { thisInstall } from "../stack.js";
+import { commandLaunch, createLog, devServerLaunch, type KeptService, type Launch, launchService } from "./launch.js";
 import type { HomeLock } from "./lock.js";
-import { createLog } from "./log-file.js";
-import { type Launch, launchPiece, type Piece } from "./piece.js";
 
 /** A piece that lived this long is started again at once; each shorter life doubles the pause. */
 const SETTLED_MS = 10_000;
@@ -33,12 +44,12 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
   const record: StackRecord = {
     keeper: ownIdentity(),
     install: thisInstall(),
-    settings: settingsOf(environment),
+    settings: digestSettings(environment),
     started: false,
     pieces: {},
   };
-  const living = new Map<PieceName, Piece>();
-  const write = createLog(logFileOf(home, "keeper"));
+  const living = new Map<ServiceName, KeptService>();
+  const write = createLog(logPath(home, "keeper"));
   const log = (msg: string, fields: object): void => write(`${JSON.stringify({ time: Date.now(), ...fields, msg })}\n`);
   let stopping = false;
 
@@ -50,18 +61,18 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     }
   }
 
-  function note(name: PieceName, piece: PieceRecord): void {
+  function note(name: ServiceName, piece: ServiceRecord): void {
     record.pieces[name] = piece;
     save();
   }
 
-  async function keep(name: PieceName, recipe: Recipe, onReady: () => void): Promise<void> {
+  async function keep(name: ServiceName, recipe: Recipe, onReady: () => void): Promise<void> {
     let failure: Failure | undefined;
     for (let shortLives = 0; ; shortLives++) {
       const launch = await recipe.launch(failure !== undefined);
       if (stopping) return;
       const bornAt = performance.now();
-      const piece = launchPiece(home, name, launch);
+      const piece = launchService(home, name, launch);
       living.set(name, piece);
       note(name, { process: piece.process, ready: false, failure });
       try {
@@ -84,12 +95,13 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     }
   }
 
-  const bringUp = (name: PieceName, recipe: Recipe): Promise<void> =>
+  const bringUp = (name: ServiceName, recipe: Recipe): Promise<void> =>
     new Promise((resolve, reject) => keep(name, recipe, resolve).catch(reject));
 
   /** Resolves to the environment in which the control plane and the worker reach Temporal. */
   async function bringUpTemporal(): Promise<Environment> {
-    if (namesTemporal(environment)) return { ...environment, ...taskQueueOf(home, environment, privateTaskQueue()) };
+    if (usesExternalTemporal(environment))
+      return { ...environment, ...taskQueueVariables(home, environment, newPrivateTaskQueue()) };
     let port = await findFreePort(DEFAULT_PORTS.temporal);
     let announced = false;
     await bringUp("temporal", {
@@ -101,7 +113,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     });
     announced = true;
     record.temporalAddress = `${LOOPBACK}:${port}`;
-    return aimedAtDevServer(environment, record.temporalAddress);
+    return withDevServer(environment, record.temporalAddress);
   }
 
   async function start(): Promise<void> {

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
-import { localDirOf } from "../records.js";
+import { localDirectory } from "../records.js";
 
 export interface HomeLock {
   /** False once the home has been deleted or replaced. */
@@ -29,7 +29,7 @@ export function openSqlite(path: string): Database.Database {
  * SQLite's are the kernel's, so neither a kill nor a reboot leaves a stale one.
  */
 export function lockHome(home: string): HomeLock | undefined {
-  const path = join(localDirOf(home), "keeper.lock");
+  const path = join(localDirectory(home), "keeper.lock");
   const database = openSqlite(path);
   try {
     database.pragma("journal_mode = MEMORY");

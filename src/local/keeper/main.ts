@@ -1,8 +1,8 @@
 // The detached process that owns a home's background stack.
 import { failureOf } from "../../domain/errors.js";
-import { report } from "../messages.js";
 import { readRecord, removeRecord } from "../records.js";
-import { endPieces } from "../stop.js";
+import { sendStatus } from "../service.js";
+import { endServices } from "../stack.js";
 import { createKeeper } from "./keeper.js";
 import { lockHome } from "./lock.js";
 
@@ -19,7 +19,7 @@ async function run(home: string): Promise<void> {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => resolve());
     homeCheck = setInterval(() => lock.isInPlace() || resolve(), HOME_CHECK_MS);
   });
-  await endPieces(readRecord(home, "stack"));
+  await endServices(readRecord(home, "stack"));
   try {
     await Promise.race([told, keeper.start().then(() => told)]);
   } finally {
@@ -33,6 +33,6 @@ try {
   await run(process.argv[2] ?? "");
   process.exit(0);
 } catch (error) {
-  await report({ kind: "failed", failure: failureOf(error) });
+  await sendStatus({ kind: "failed", failure: failureOf(error) });
   process.exit(1);
 }

@@ -8,7 +8,7 @@ import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
 import { systemCodeOf } from "../../domain/errors.js";
 import { processTable } from "../../os/processes.js";
-import { createAgentProcessCheck, startedByAgent } from "../../shell/agent-processes.js";
+import { createAgentProcessCheck, startedByAgentError as startedByAgent } from "../../shell/process-marks.js";
 import type { ApiEnv } from "../routes/route.js";
 
 type ProcessCheck = (pid: number) => Promise<boolean>;

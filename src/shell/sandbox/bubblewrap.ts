@@ -1,5 +1,5 @@
 import { isWithin } from "../../domain/containment.js";
-import { hasNoLink, type Layout, type Place, placeOf } from "./layout.js";
+import { hasNoLink, type Layout, type ResolvedPath, resolvePath } from "./layout.js";
 
 /** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */
 const ALWAYS_SHOWN = ["/run/current-system"];
@@ -29,29 +29,30 @@ export function bubblewrapArgv(bwrap: string, nested: boolean, layout: Layout, a
   ];
 }
 
-const exists = ({ kind }: Place): boolean => kind !== "missing";
+const exists = ({ kind }: ResolvedPath): boolean => kind !== "missing";
 
-const hide = ({ path, kind }: Place): string[] =>
+const hide = ({ path, kind }: ResolvedPath): string[] =>
   kind === "directory" ? ["--tmpfs", path] : ["--dev-bind", "/dev/null", path];
 
 /** Without this, a write to a hidden directory would seem to work and then vanish. */
-const seal = ({ path, kind }: Place): string[] => (kind === "directory" ? ["--remount-ro", path] : []);
+const remountReadOnly = ({ path, kind }: ResolvedPath): string[] =>
+  kind === "directory" ? ["--remount-ro", path] : [];
 
 function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout): string[] {
-  const temp = placeOf("/tmp").path;
+  const temp = resolvePath("/tmp").path;
   const hidden = hiddenOutside.filter((place) => exists(place) && !isWithin(temp, place.path));
   // The way to a workspace under /tmp must not be the session's to replace with a symlink.
   if (isWithin(temp, workspaceDir)) {
     const first = `${temp}/${workspaceDir.slice(temp.length + 1).split("/")[0]}`;
     if (workspaceDir !== temp && workspaceDir !== first) hidden.push({ path: first, kind: "directory" });
   }
-  const shown = [...ALWAYS_SHOWN, ...(hasNetwork ? SHOWN_WITH_NETWORK.map((path) => placeOf(path).path) : [])];
+  const shown = [...ALWAYS_SHOWN, ...(hasNetwork ? SHOWN_WITH_NETWORK.map((path) => resolvePath(path).path) : [])];
   return [
     ...["--ro-bind", "/", "/", "--dev", "/dev", "--bind", tempDir, temp],
     ...hidden.flatMap(hide),
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
     ...["--bind", workspaceDir, workspaceDir],
-    ...hidden.flatMap(seal),
+    ...hidden.flatMap(remountReadOnly),
   ];
 }
 
@@ -62,6 +63,6 @@ function workspaceMounts({ workspaceDir, pinned, readOnly, hiddenInside }: Layou
     // A mount point cannot be renamed even when it is covered, and files can then be renamed across it.
     ...(pinned.length > 0 ? ["--bind", workspaceDir, workspaceDir] : []),
     ...readOnly.filter(exists).flatMap(({ path }) => ["--ro-bind", path, path]),
-    ...hiddenInside.filter(exists).flatMap((place) => [...hide(place), ...seal(place)]),
+    ...hiddenInside.filter(exists).flatMap((place) => [...hide(place), ...remountReadOnly(place)]),
   ];
 }

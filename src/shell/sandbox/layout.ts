@@ -1,9 +1,9 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
+import { userInfo } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { isWithin } from "../../domain/containment.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
-import { accountHome, privatePathsOf } from "./private-paths.js";
 
 export const GIT_CONFIGURATION = ["hooks", "config", "config.worktree", "commondir", "modules"];
 
@@ -19,7 +19,7 @@ export interface SandboxScope {
   diesWithParent?: boolean;
 }
 
-export interface Place {
+export interface ResolvedPath {
   /** With symlinks resolved. */
   path: string;
   kind: "directory" | "file" | "missing";
@@ -46,16 +46,16 @@ export interface Layout {
   hasNetwork: boolean;
   diesWithParent?: boolean;
   /** None lies within another, but the workspace may lie within one. */
-  hiddenOutside: Place[];
-  hiddenInside: Place[];
+  hiddenOutside: ResolvedPath[];
+  hiddenInside: ResolvedPath[];
   standIns: StandIn[];
   /** In the workspace. */
-  readOnly: Place[];
+  readOnly: ResolvedPath[];
   /** Workspace directories above a hidden or read-only place. Renaming one would carry the place out of its rule. */
   pinned: string[];
 }
 
-export function placeOf(path: string): Place {
+export function resolvePath(path: string): ResolvedPath {
   try {
     const real = realpathSync.native(path);
     return { path: real, kind: statSync(real).isDirectory() ? "directory" : "file" };
@@ -64,36 +64,36 @@ export function placeOf(path: string): Place {
   }
 }
 
-export const hasNoLink = (path: string): boolean => placeOf(path).path === path;
+export const hasNoLink = (path: string): boolean => resolvePath(path).path === path;
 
 /** Reads a path as a definition gives it: absolute, under `~/`, or relative to the workspace. */
-export function locatorOf(
+export function createPathResolver(
   workspaceDir: string,
   environment: Readonly<Record<string, string>>,
-): (path: string) => Place {
+): (path: string) => ResolvedPath {
   const userHome = environment.HOME ?? accountHome() ?? "/";
-  return (path) => placeOf(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
+  return (path) => resolvePath(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
 }
 
-export function layoutOf(
+export function computeLayout(
   scope: SandboxScope,
   tempDir: string,
   environment: Readonly<Record<string, string>>,
   { standIns = [], gitDirs = [], hiddenDirs = [] }: Findings = {},
 ): Layout {
   const { workspaceDir, definition } = scope;
-  const locate = locatorOf(workspaceDir, environment);
-  const isInside = ({ path }: Place): boolean => isWithin(workspaceDir, path);
+  const locate = createPathResolver(workspaceDir, environment);
+  const isInside = ({ path }: ResolvedPath): boolean => isWithin(workspaceDir, path);
 
   const named = (definition.hidden ?? [])
     .map(locate)
     .filter((place) => !standIns.some(({ path }) => path === place.path));
-  const unnamed = [scope.home, ...privatePathsOf(environment), ...hiddenDirs.map((dir) => join(workspaceDir, dir))];
+  const unnamed = [scope.home, ...listPrivatePaths(environment), ...hiddenDirs.map((dir) => join(workspaceDir, dir))];
   const hidden = [...unnamed.map(locate), ...named];
   const hiddenInside = outermost(hidden.filter(isInside));
   const hiddenOutside = outermost(hidden.filter((place) => !isInside(place)));
   const shownStandIns = standIns.filter(({ path }) =>
-    (isWithin(workspaceDir, path) ? hiddenInside : [...hiddenOutside, placeOf("/tmp")]).every(
+    (isWithin(workspaceDir, path) ? hiddenInside : [...hiddenOutside, resolvePath("/tmp")]).every(
       (place) => !isWithin(place.path, path),
     ),
   );
@@ -133,10 +133,62 @@ export function layoutOf(
   };
 }
 
-function outermost(places: readonly Place[]): Place[] {
-  const kept: Place[] = [];
+function outermost(places: readonly ResolvedPath[]): ResolvedPath[] {
+  const kept: ResolvedPath[] = [];
   for (const place of places.toSorted((a, b) => a.path.length - b.path.length)) {
     if (!kept.some(({ path }) => isWithin(path, place.path))) kept.push(place);
   }
   return kept;
+}
+
+const IN_USER_HOME = [
+  ".holdfast",
+  // Keys and password stores
+  ".ssh .gnupg .password-store .pki .1password .local/share/keyrings .config/op .config/sops Library/Keychains",
+  // Clouds and clusters
+  ".aws .azure .oci .kube .docker .colima .orbstack .config/gcloud .config/containers .config/doctl .config/rclone",
+  ".terraform.d .terraformrc .pulumi/credentials.json .vault-token .s3cfg .boto .fly .config/temporalio",
+  // Source hosts, registries and databases
+  ".netrc .git-credentials .config/git/credentials .config/gh .config/glab-cli .config/hub .npmrc .yarnrc.yml .pypirc",
+  ".cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties",
+  ".cache/huggingface/token .pgpass .my.cnf",
+  // Other agents
+  ".claude .claude.json .codex .cursor .gemini .config/github-copilot .local/share/opencode",
+  // People export keys in these
+  ".env .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .config/fish .bash_history .zsh_history",
+  // Browsers
+  ".mozilla .config/google-chrome .config/chromium Library/Cookies",
+]
+  .flatMap((line) => line.split(" "))
+  .concat("Library/Application Support/Google", "Library/Application Support/Firefox");
+
+/** Where services listen. A read-only mount does not stop a connection to a socket. */
+const ON_LINUX = [
+  "/run",
+  "/var/run",
+  "/var/tmp",
+  "/var/snap",
+  "/var/lib/lxd",
+  "/var/lib/incus",
+  "/mnt/wsl",
+  "/mnt/wslg",
+];
+
+/** The usual places of credentials, and of sockets that would act for a command. */
+export function listPrivatePaths(environment: Readonly<Record<string, string>>): string[] {
+  const userHomes = [environment.HOME, accountHome()].flatMap((directory) => directory || []);
+  return [
+    ...userHomes.flatMap((directory) => IN_USER_HOME.map((name) => join(directory, name))),
+    ...(process.platform === "linux" ? ON_LINUX : []),
+    ...[environment.SSH_AUTH_SOCK, environment.XDG_RUNTIME_DIR].flatMap((path) => path || []),
+  ];
+}
+
+/** A container's user may have no account. */
+export function accountHome(): string | undefined {
+  try {
+    return userInfo().homedir;
+  } catch {
+    return undefined;
+  }
 }

@@ -1,3 +1,5 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import {
   closeSync,
   existsSync,
@@ -10,6 +12,7 @@ import {
   writeSync,
 } from "node:fs";
 import { open } from "node:fs/promises";
+import { constants } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -18,21 +21,19 @@ import { createMask } from "../../domain/mask.js";
 import { type ProcessId, processTable } from "../../os/processes.js";
 import {
   CLAIM_VERSION,
-  claimPathOf,
+  claimPath,
   EXIT_LINE_BYTES,
   type Exit,
-  executionDirOf,
+  executionDirectory,
   linkClaim,
   type RunClaim,
-  spoolPathOf,
+  spoolPath,
   syncClaims,
 } from "../claim.js";
+import { markScript, newTag, TAG_VARIABLE } from "../process-marks.js";
 import { killTrees } from "../process-tree.js";
-import type { StartRequest } from "../protocol.js";
-import { type Capture, capture } from "./capture.js";
-import { type GatedProcess, spawnGated } from "./gated-process.js";
-import { takePipe } from "./pipes.js";
-import { createSpool, type Spool } from "./spool.js";
+import type { Launch, StartRequest } from "../protocol.js";
+import { type Capture, capture, createSpool, type Spool, takePipe } from "./output.js";
 
 const WATCH_MS = 1000;
 const RECORD_RETRY_MS = 1000;
@@ -56,7 +57,7 @@ interface Command extends HeldClaim {
  */
 export async function startCommand(request: StartRequest, onEnded: () => void): Promise<void> {
   const { run } = request;
-  const spool = createSpool(spoolPathOf(run), createMask(request.masked).stream());
+  const spool = createSpool(spoolPath(run), createMask(request.masked).stream());
   const { readFd, writeFd } = takePipe(run.commandsDir);
   const output = capture(readFd, spool.write);
   const gated = await spawnGated(request, writeFd);
@@ -100,7 +101,7 @@ async function takeClaim({ run, executionId }: StartRequest, { pid, tag }: Gated
   };
   const firstLine = `${JSON.stringify(claim)}\n`;
 
-  const executionDir = executionDirOf(run.commandsDir, executionId);
+  const executionDir = executionDirectory(run.commandsDir, executionId);
   try {
     // Never recursive: a session that was deleted, claims and all, must not come back to life.
     mkdirSync(executionDir, { mode: 0o700 });
@@ -138,7 +139,7 @@ async function supervise(command: Command, request: StartRequest, onEnded: () =>
   }, request.timeoutMs);
   const watch = setInterval(() => {
     // Once its session or the home is deleted, nobody could ever find the command to stop it.
-    const isDeleted = fstatSync(fd).nlink === 0 && !existsSync(claimPathOf(request.run));
+    const isDeleted = fstatSync(fd).nlink === 0 && !existsSync(claimPath(request.run));
     if (isDeleted || (timedOut && !claim.exit)) kill();
   }, WATCH_MS);
 
@@ -153,16 +154,16 @@ async function supervise(command: Command, request: StartRequest, onEnded: () =>
 
   // A power cut before the sync leaves an unknown outcome, which is safe.
   await sleep(JOURNALLED_WITHIN_MS);
-  await syncOutcome(fd, spoolPathOf(request.run)).catch(() => {});
+  await syncOutcome(fd, spoolPath(request.run)).catch(() => {});
   await output.closed;
   clearInterval(watch);
   closeSync(fd);
 }
 
 /** A worker removes the spool once the journal has the outcome, and then nothing here has to last. */
-async function syncOutcome(claimFd: number, spoolPath: string): Promise<void> {
-  if (!existsSync(spoolPath)) return;
-  const spool = await open(spoolPath);
+async function syncOutcome(claimFd: number, spoolFile: string): Promise<void> {
+  if (!existsSync(spoolFile)) return;
+  const spool = await open(spoolFile);
   await Promise.all([promisify(fsync)(claimFd), spool.sync().finally(() => spool.close())]);
 }
 
@@ -175,5 +176,40 @@ async function recordExit({ fd, exitOffset }: HeldClaim, exit: Exit): Promise<vo
     } catch {
       await sleep(RECORD_RETRY_MS);
     }
+  }
+}
+
+const GATE = `${markScript(`"$${TAG_VARIABLE}"`)}read -r HOLDFAST_GATE && exec "$@" </dev/null`;
+
+/** A process in a session of its own that becomes the command when told to, and exits if the supervisor dies first. */
+export interface GatedProcess {
+  pid: number;
+  tag: string;
+  exited: Promise<Pick<Exit, "code" | "signal">>;
+  open(): void;
+  dismiss(): void;
+}
+
+/** Takes `outputFd` over. */
+export async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number): Promise<GatedProcess> {
+  const tag = newTag();
+  try {
+    const child = spawn("/bin/sh", ["-c", GATE, "holdfast", ...argv], {
+      cwd,
+      env: { ...environment, [TAG_VARIABLE]: tag },
+      detached: true,
+      stdio: ["pipe", outputFd, outputFd],
+    });
+    const { pid, stdin } = child;
+    if (pid === undefined || !stdin) throw (await once(child, "error"))[0];
+    stdin.on("error", () => {});
+    const exited: GatedProcess["exited"] = new Promise((resolve) => {
+      child.once("exit", (code, signal) =>
+        resolve({ code: code ?? 128 + (signal ? constants.signals[signal] : 0), signal }),
+      );
+    });
+    return { pid, tag, exited, open: () => stdin.end("\n"), dismiss: () => stdin.end() };
+  } finally {
+    closeSync(outputFd);
   }
 }

@@ -1,8 +1,9 @@
 /** Runs commands for the worker that started it, and stays until that worker has gone and they have ended. */
+
+import { closeSync, readdirSync, readFileSync } from "node:fs";
 import { failureOf } from "../../domain/errors.js";
 import { PROTOCOL_VERSION, type StartRequest, type SupervisorMessage } from "../protocol.js";
 import { startCommand } from "./command.js";
-import { closeInheritedDescriptors } from "./inherited.js";
 
 // Not "node", so that a command's `pkill node` does not cost it its own outcome.
 process.title = `holdfast-supervisor ${process.argv[2] ?? ""}`;
@@ -29,3 +30,22 @@ for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
 process.on("SIGUSR1", () => {});
 
 tell({ kind: "ready", version: PROTOCOL_VERSION });
+
+const O_CLOEXEC = 0o2000000;
+const CHANNEL_FD = 3;
+
+/**
+ * On Linux, Node passes on any high descriptor that the worker was started with, such as a script's lock or pipe.
+ * A command must not get it, least of all in a sandbox. Node's own descriptors all close on exec.
+ */
+export function closeInheritedDescriptors(): void {
+  if (process.platform !== "linux") return;
+  for (const fd of readdirSync("/proc/self/fdinfo").map(Number)) {
+    try {
+      const flags = /^flags:\s*(\d+)/m.exec(readFileSync(`/proc/self/fdinfo/${fd}`, "latin1"))?.[1];
+      if (fd > CHANNEL_FD && flags && !(Number.parseInt(flags, 8) & O_CLOEXEC)) closeSync(fd);
+    } catch {
+      // The listing's own descriptor.
+    }
+  }
+}

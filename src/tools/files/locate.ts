@@ -7,8 +7,7 @@ import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
-import { locatorOf } from "../../shell/sandbox/layout.js";
-import { privatePathsOf } from "../../shell/sandbox/private-paths.js";
+import { createPathResolver as locatorOf, listPrivatePaths as privatePathsOf } from "../../shell/sandbox/layout.js";
 import type { ToolScope } from "../tool.js";
 import { explainSystemError, invalidArguments } from "./errors.js";
 

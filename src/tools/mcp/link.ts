@@ -10,7 +10,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { HttpServerDefinition } from "../../domain/mcp-definition.js";
 import { formatBytes } from "../../domain/text.js";
-import { startTied } from "../../shell/tied-process.js";
+import { spawnTied as startTied } from "../../shell/tied-process.js";
 import type { ServerLaunch, ServerVariables } from "./variables.js";
 
 const GRACE_MS = 500;

@@ -7,12 +7,16 @@ import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { coveredBy } from "../../policy/index.js";
-import { type RunAddress, spoolPathOf } from "../../shell/claim.js";
-import { hasMark, markClaims } from "../../shell/claims-mark.js";
-import type { CommandOutcome, Follower } from "../../shell/follow.js";
+import {
+  hasClaimsMark as hasMark,
+  markClaimsDirectory as markClaims,
+  type RunAddress,
+  spoolPath as spoolPathOf,
+} from "../../shell/claim.js";
 import type { Launch } from "../../shell/protocol.js";
-import type { Sandbox } from "../../shell/sandbox/index.js";
-import { acceptConfiguration, refuseNewConfiguration } from "../../shell/sandbox/new-configuration.js";
+import { acceptConfiguration, refuseNewConfiguration } from "../../shell/sandbox/configuration-watch.js";
+import type { Sandbox } from "../../shell/sandbox/sandbox.js";
+import type { CommandOutcome, FollowOptions as Follower } from "../../shell/shell.js";
 import {
   type BuiltInScope,
   type BuiltInTool,

@@ -5,7 +5,7 @@ import { commandsDirectory } from "../../config/home.js";
 import { messageOf, systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
-import { claimPathOf, type Exit, readClaim, spoolPathOf } from "../../shell/claim.js";
+import { claimPath as claimPathOf, type Exit, readClaim, spoolPath as spoolPathOf } from "../../shell/claim.js";
 import { type BlobSlice, fileContentOf, outputKeyOf } from "../../store/blobs.js";
 import {
   type BuiltInTool,

@@ -11,9 +11,9 @@ import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { protectedPathsOf } from "../../policy/index.js";
 import type { RunAddress } from "../../shell/claim.js";
-import { type Invocation, openSandbox, type Sandbox } from "../../shell/sandbox/index.js";
-import { hasNoLink, locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
-import { watchConfiguration } from "../../shell/sandbox/new-configuration.js";
+import { watchConfiguration } from "../../shell/sandbox/configuration-watch.js";
+import { hasNoLink, createPathResolver as locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
+import { type Invocation, openSandbox, type Sandbox } from "../../shell/sandbox/sandbox.js";
 import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 import { computeBlobId } from "../../workspace/object-store.js";
 import {

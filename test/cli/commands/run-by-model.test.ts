@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { stopStack } from "../../../src/local/index.js";
+import { stopStack } from "../../../src/local/stack.js";
 import { afterThisTest, runCli, tempDir } from "../../support/index.js";
 
 test("a model that another harness claims chooses that harness", async () => {

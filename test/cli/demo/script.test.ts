@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { copyProject, testsPass } from "../../../src/cli/demo/project.js";
+import { copyProject, testsPass } from "../../../src/cli/demo/demo.js";
 import { demoReply } from "../../../src/cli/demo/script.js";
 import { resultOf } from "../../../src/domain/call-result.js";
 import { tempDir } from "../../support/temp-dir.js";

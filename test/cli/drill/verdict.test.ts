@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { commandOf, scenarioOf } from "../../../src/cli/drill/scenario.js";
-import { violationsIn } from "../../../src/cli/drill/verdict.js";
+import { formatCommand, generateScenario } from "../../../src/cli/drill/scenario.js";
+import { findViolations } from "../../../src/cli/drill/verdict.js";
 
 const call = { tag: "t", fate: "approve", seconds: 0, exitCode: 7 } as const;
 
@@ -15,9 +15,9 @@ function kindsFound({
     id: "aex_1",
     phase,
     error: null,
-    tool_calls: [{ args: { command: commandOf(call) }, status, exit_code }],
+    tool_calls: [{ args: { command: formatCommand(call) }, status, exit_code }],
   };
-  return violationsIn({
+  return findViolations({
     witness: events.split(" ").map((event) => ({ tag: "t", event })),
     runs: [{ scenario: { name: "s", delegated: false, messages: [[call]] }, execution }],
     told: new Map([["t", told]]),
@@ -38,6 +38,6 @@ test.each([
 });
 
 test("a seed fixes the scenarios", () => {
-  expect(scenarioOf(1, "a")).toEqual(scenarioOf(1, "a"));
-  expect(scenarioOf(1, "a")).not.toEqual(scenarioOf(2, "a"));
+  expect(generateScenario(1, "a")).toEqual(generateScenario(1, "a"));
+  expect(generateScenario(1, "a")).not.toEqual(generateScenario(2, "a"));
 });

@@ -4,7 +4,7 @@ import { symlinkSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { bubblewrapArgv } from "../../../src/shell/sandbox/bubblewrap.js";
-import { layoutOf } from "../../../src/shell/sandbox/layout.js";
+import { computeLayout } from "../../../src/shell/sandbox/layout.js";
 import { startHermeticDriver } from "../../../src/testing/index.js";
 import { writeFiles } from "../../support/temp-dir.js";
 import { contextOf, createRig, hasSandbox } from "../rig.js";
@@ -110,7 +110,7 @@ test("a file under `hidden` stays hidden from an approved command, and git can a
 test("stand-ins are shown where bubblewrap cannot nest, too", async () => {
   const { rig } = await setUp({ "config/.env": "hush", "../stand-in": "shown" });
   const standIns = [{ path: join(rig.workspaceDir, "config/.env"), source: join(rig.workspaceDir, "../stand-in") }];
-  const layout = layoutOf({ ...rig.scope, definition: {} }, rig.userHome, {}, { standIns });
+  const layout = computeLayout({ ...rig.scope, definition: {} }, rig.userHome, {}, { standIns });
   const [program, ...args] = bubblewrapArgv("bwrap", false, layout, ["sh", "-c", "mv config moved; cat config/.env"]);
   expect(spawnSync(program, args, { encoding: "utf8" }).stdout).toBe("shown");
 });

@@ -7,10 +7,10 @@ import { dirname, join, relative } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../../src/config/dist.js";
 import { bubblewrapArgv } from "../../../src/shell/sandbox/bubblewrap.js";
-import { checkSandbox, openSandbox } from "../../../src/shell/sandbox/index.js";
-import { layoutOf } from "../../../src/shell/sandbox/layout.js";
+import { computeLayout } from "../../../src/shell/sandbox/layout.js";
+import { checkSandbox, openSandbox } from "../../../src/shell/sandbox/sandbox.js";
 import { seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
-import { openWorkspaceSandbox as sandboxFor } from "../../../src/tools/shell/sandbox.js";
+import { openWorkspaceSandbox } from "../../../src/tools/shell/sandbox.js";
 import { createRig, hasSandbox, until, waitFor } from "../rig.js";
 
 const onLinux = process.platform === "linux";
@@ -131,7 +131,7 @@ test("a protected path that links to the home does not bring the home into view"
 test.runIf(onLinux)("nor does one that becomes such a link while the sandbox starts", async () => {
   const rig = sandboxed({ parent: visibleParent(), workspaceName: "project" });
   put(rig.home, "token");
-  const layout = { ...layoutOf(scopeOf(rig), rig.userHome, {}), readOnly: [] };
+  const layout = { ...computeLayout(scopeOf(rig), rig.userHome, {}), readOnly: [] };
   symlinkSync("../home", join(rig.workspaceDir, ".claude"));
   layout.readOnly.push({ path: join(rig.workspaceDir, ".claude"), kind: "directory" });
   const [program, ...args] = bubblewrapArgv("bwrap", true, layout, ["ls", ".claude/"]);
@@ -158,7 +158,7 @@ test.runIf(onLinux)("nor does such a link make its target writable where bubblew
   const rig = sandboxed({ parent: visibleParent(), workspaceName: "project", protectedPaths: ["linked/absent"] });
   put(rig.root, "shared/note");
   symlinkSync("../shared", join(rig.workspaceDir, "linked"));
-  const layout = layoutOf(scopeOf(rig), rig.userHome, {});
+  const layout = computeLayout(scopeOf(rig), rig.userHome, {});
   const [program, ...args] = bubblewrapArgv("bwrap", false, layout, ["touch", "linked/new"]);
   expect(spawnSync(program, args, { encoding: "utf8" }).stderr).toMatch(/^touch: .*Read-only file system/);
 });
@@ -186,7 +186,7 @@ test("any program can be wrapped", async () => {
   const rig = sandboxed({ parent: visibleParent() });
   put(rig.home, "token");
   const script = `console.log(require("fs").existsSync(${JSON.stringify(join(rig.home, "token"))}))`;
-  const sandbox = await sandboxFor(rig.scope, {});
+  const sandbox = await openWorkspaceSandbox(rig.scope, {});
   const { argv, environment } = sandbox.wrap({ argv: [process.execPath, "-e", script], environment: {} });
   const options = { env: environment, cwd: rig.workspaceDir, encoding: "utf8" };
   expect(execFileSync(argv[0], argv.slice(1), options)).toBe("false\n");
@@ -210,7 +210,7 @@ test.runIf(onLinux)(
 
 test("a Seatbelt profile holds no path, and opens the workspace between hiding the home and protecting files", () => {
   const rig = sandboxed({ homeName: 'a") (allow default', protectedPaths: [".git/config"] });
-  const [, , profile, ...rest] = seatbeltArgv(layoutOf(scopeOf(rig), "/scratch", {}), ["true"]);
+  const [, , profile, ...rest] = seatbeltArgv(computeLayout(scopeOf(rig), "/scratch", {}), ["true"]);
   expect(profile).not.toMatch(/allow default|network/);
   const paths = Object.fromEntries(rest.flatMap((word) => (word.startsWith("-D") ? [word.slice(2).split("=")] : [])));
   const rules = profile.replace(/\(param "(\w+)"\)/g, (_all, name) => paths[name]).split("\n");

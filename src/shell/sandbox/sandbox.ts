@@ -1,19 +1,23 @@
+import { execFile } from "node:child_process";
 import { mkdirSync, realpathSync } from "node:fs";
+import { mkdtemp, realpath, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
 import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { SYSTEM_PATH } from "../../os/programs.js";
-import { type Backend, findBackend } from "./backend.js";
+import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { bubblewrapArgv } from "./bubblewrap.js";
 import {
+  computeLayout,
   type Findings,
   GIT_CONFIGURATION,
   hasNoLink,
   type Layout,
-  layoutOf,
-  placeOf,
+  resolvePath,
   type SandboxScope,
 } from "./layout.js";
+import { SEATBELT, seatbeltArgv } from "./seatbelt.js";
 
 const HOOKS_DIR = ".git/hooks";
 
@@ -64,7 +68,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
       const tempDir = join(sessionDirectory(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
       if (backend.name === "bubblewrap") ensureHooksDir(workspaceDir);
-      const layout = layoutOf(scopeNow(), realpathSync(tempDir), environment, findings);
+      const layout = computeLayout(scopeNow(), realpathSync(tempDir), environment, findings);
       const shownTempDir = backend.name === "bubblewrap" ? "/tmp" : layout.tempDir;
       return { argv: backend.argvOf(layout, argv), environment: environmentInside(environment, layout, shownTempDir) };
     },
@@ -85,7 +89,7 @@ function environmentInside(outside: Record<string, string>, layout: Layout, temp
   // Version managers put links to their programs in the runtime directory, which is hidden.
   const reachable = (directory: string): string =>
     isAbsolute(directory) && layout.hiddenOutside.some(({ path }) => isWithin(path, directory))
-      ? placeOf(directory).path
+      ? resolvePath(directory).path
       : directory;
   return {
     // The user's caches cannot be written, and many tools fail without one.
@@ -95,4 +99,71 @@ function environmentInside(outside: Record<string, string>, layout: Layout, temp
     PATH: (environment.PATH ?? SYSTEM_PATH).split(delimiter).map(reachable).join(delimiter),
     TMPDIR: tempDir,
   };
+}
+
+const PROBE_TIMEOUT_MS = 20_000;
+
+export interface Backend {
+  name: "bubblewrap" | "seatbelt";
+  program: string;
+  argvOf(layout: Layout, argv: readonly string[]): string[];
+}
+
+const proved = new Map<string, Backend>();
+
+/** The host's sandbox, once a command has run in it; or why there is none. */
+export async function findBackend(searchPath: string, untrusted: readonly string[]): Promise<Backend | string> {
+  if (process.platform === "darwin") {
+    return firstThatWorks(
+      [{ name: "seatbelt", program: SEATBELT, argvOf: seatbeltArgv }],
+      "it cannot run inside another sandbox",
+    );
+  }
+  if (process.platform !== "linux") return "only Linux and macOS have a sandbox; on Windows, use WSL 2.";
+  const program = findTrustedProgram("bwrap", searchPath, untrusted);
+  if (!program) return "bubblewrap is not installed; install it, for example with `apt-get install bubblewrap`.";
+  // Some systems let bubblewrap make a user namespace, but not a second one within it.
+  const candidates = [true, false].map(
+    (nested): Backend => ({
+      name: "bubblewrap",
+      program,
+      argvOf: (layout, argv) => bubblewrapArgv(program, nested, layout, argv),
+    }),
+  );
+  return firstThatWorks(
+    candidates,
+    "allow it unprivileged user namespaces, which AppArmor and containers often forbid",
+  );
+}
+
+async function firstThatWorks(candidates: readonly Backend[], advice: string): Promise<Backend | string> {
+  let reason = "";
+  for (const backend of candidates) {
+    const known = proved.get(backend.program);
+    if (known) return known;
+    const problem = await probe(backend);
+    if (problem === undefined) {
+      proved.set(backend.program, backend);
+      return backend;
+    }
+    reason = `${backend.name} does not work here (${problem}); ${advice}.`;
+  }
+  return reason;
+}
+
+async function probe(backend: Backend): Promise<string | undefined> {
+  const directory = await realpath(await mkdtemp(join(tmpdir(), "holdfast-sandbox-")));
+  const places = { hiddenOutside: [], hiddenInside: [], standIns: [], readOnly: [], pinned: [] };
+  const layout: Layout = { workspaceDir: directory, tempDir: directory, hasNetwork: false, ...places };
+  const [, ...args] = backend.argvOf(layout, ["/bin/sh", "-c", ":"]);
+  try {
+    return await new Promise((resolve) => {
+      const options = { env: { PATH: SYSTEM_PATH }, timeout: PROBE_TIMEOUT_MS };
+      execFile(backend.program, args, options, (error, _stdout, stderr) =>
+        resolve(error ? stderr.trim().split("\n")[0] || `it ended with ${error.signal ?? error.code}` : undefined),
+      );
+    });
+  } finally {
+    await rm(directory, { recursive: true, force: true });
+  }
 }

@@ -1,10 +1,10 @@
 import type { Environment } from "../../src/domain/environment.js";
 import type { TestProcess } from "./process.js";
 
-export type TestPiece = ReturnType<typeof createPiece>;
+export type TestService = ReturnType<typeof createService>;
 
 /** A server or worker that a test can kill, freeze and start again. `launch` resolves once it is ready. */
-export function createPiece(
+export function createService(
   name: string,
   launch: (env: Environment, started: (life: TestProcess) => void) => Promise<void>,
 ) {

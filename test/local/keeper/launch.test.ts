@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { createLog } from "../../src/local/keeper/log-file.js";
-import { tempDir } from "../support/temp-dir.js";
+import { createLog } from "../../../src/local/keeper/launch.js";
+import { tempDir } from "../../support/temp-dir.js";
 
 test("a log keeps its latest lines in two files of bounded size", () => {
   const directory = tempDir();

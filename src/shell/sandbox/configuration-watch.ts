@@ -19,9 +19,9 @@ import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { processTable } from "../../os/processes.js";
-import { claimPathOf, type RunAddress, readClaim } from "../claim.js";
-import { readTags } from "../mark.js";
-import { placeOf } from "./layout.js";
+import { claimPath, type RunAddress, readClaim } from "../claim.js";
+import { readTags } from "../process-marks.js";
+import { resolvePath } from "./layout.js";
 import { surveyWorkspace } from "./survey.js";
 
 const MAX_CONFIG_BYTES = 64 * 1024;
@@ -131,7 +131,7 @@ async function endedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<
   const processes = await processTable.list();
   const ended = new Set<string>();
   for (const run of runs) {
-    const claim = readClaim(claimPathOf({ commandsDir, ...run }));
+    const claim = readClaim(claimPath({ commandsDir, ...run }));
     // Without a claim, the command has yet to start.
     if (!claim) continue;
     if (claim.kind !== "run") {
@@ -172,7 +172,7 @@ function setAside(workspaceDir: string, name: string, target: string | null): st
   const suffix = `.refused-${Date.now()}`;
   try {
     // A parent that has become a link may lead to a file of the user's.
-    if (isWithin(workspaceDir, placeOf(dirname(path)).path) && existsSync(dirname(path))) {
+    if (isWithin(workspaceDir, resolvePath(dirname(path)).path) && existsSync(dirname(path))) {
       const exists = isThere(path);
       if (exists) renameSync(path, `${path}${suffix}`);
       if (target) symlinkSync(target, path);

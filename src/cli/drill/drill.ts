@@ -5,14 +5,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { loadHostId, managedWorkspacePath } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
 import { type ModelRequest, startScriptedModel } from "../../testing/scripted-model/server.js";
-import { type Fault, faultOf, inflict, lossOf, startPieces } from "./faults.js";
-import type { Piece } from "./piece.js";
-import { replyTo, tagIn } from "./scenario.js";
-import { keepWorking } from "./sessions.js";
+import { createEventLog, type EventLog } from "./event-log.js";
+import { type Fault, generateFault, generateHostLoss, inflict, startServices } from "./faults.js";
+import { parseTag, scriptedReply } from "./scenario.js";
 import type { SharedStore } from "./shared-store.js";
-import { createDrillStack, type DrillStack, homeIn, workspaceRootIn } from "./stack.js";
-import { type Run, type Violation, violationsIn } from "./verdict.js";
-import { createWitness, type Witness } from "./witness.js";
+import { createDrillStack, type DrillService, type DrillStack, hostHome, hostWorkspaceRoot } from "./stack.js";
+import { simulateUser } from "./users.js";
+import { type DrillRun, findViolations, type Violation } from "./verdict.js";
 
 const USERS = 3;
 const POLL_MS = 20;
@@ -47,17 +46,17 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "holdfast-drill-")));
   const workspacesDir = join(root, "workspaces");
   mkdirSync(workspacesDir);
-  const witness = createWitness(workspacesDir);
+  const eventLog = createEventLog(workspacesDir);
   const told = new Map<string, string>();
   const respond = (request: ModelRequest) => {
-    for (const { args, text } of request.results) told.set(tagIn(args.command), text);
-    return replyTo(seed, request);
+    for (const { args, text } of request.results) told.set(parseTag(args.command), text);
+    return scriptedReply(seed, request);
   };
   const model = await startScriptedModel(respond, { record: false });
   const over = new AbortController();
   const signal = AbortSignal.any([options.signal, over.signal]);
-  let pieces: Piece[] = [];
-  const killAll = (): Promise<unknown> => Promise.all(pieces.map((piece) => piece.end("SIGKILL")));
+  let services: DrillService[] = [];
+  const killAll = (): Promise<unknown> => Promise.all(services.map((service) => service.end("SIGKILL")));
   process.on("exit", killAll);
   let evidence: string | undefined;
   let shared: SharedStore | undefined;
@@ -71,35 +70,35 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
       shared: shared?.environment,
       closed: signal,
     });
-    pieces = [...stack.pieces];
-    for (const dir of stack.hostDirs.values()) witness.extendTo(managedWorkspacePath(workspaceRootIn(dir), ""));
-    await startPieces(pieces);
-    const runs: Run[] = [];
-    let striking = true;
-    let working = true;
+    services = [...stack.pieces];
+    for (const dir of stack.hostDirs.values()) eventLog.extendTo(managedWorkspacePath(hostWorkspaceRoot(dir), ""));
+    await startServices(services);
+    const runs: DrillRun[] = [];
+    let isInjecting = true;
+    let isWorking = true;
     const fail = (error: unknown): void => over.abort(error);
     const users = {
       seed,
       client: stack.client,
-      witness,
+      witness: eventLog,
       workspacesDir: shared ? undefined : workspacesDir,
       runs,
-      wantsMore: () => striking,
+      wantsMore: () => isInjecting,
       signal,
     };
-    Promise.all(Array.from({ length: USERS }, (_, index) => keepWorking(users, index + 1))).then(() => {
-      working = false;
+    Promise.all(Array.from({ length: USERS }, (_, index) => simulateUser(users, index + 1))).then(() => {
+      isWorking = false;
     }, fail);
 
-    const { inflicted, away } = await strike({ ...options, signal }, { stack, witness, fail });
-    striking = false;
-    while (working && (await progress(witness, signal, () => !working)));
+    const { inflicted, away } = await injectFaults({ ...options, signal }, { stack, witness: eventLog, fail });
+    isInjecting = false;
+    while (isWorking && (await waitForProgress(eventLog, signal, () => !isWorking)));
 
-    const lines = witness.lines();
+    const lines = eventLog.lines();
     const lostHosts = [...stack.hostDirs]
-      .filter(([piece]) => away.has(piece))
-      .map(([, dir]) => loadHostId(homeIn(dir)));
-    const violations = violationsIn({
+      .filter(([service]) => away.has(service))
+      .map(([, dir]) => loadHostId(hostHome(dir)));
+    const violations = findViolations({
       witness: lines,
       runs,
       told,
@@ -131,37 +130,37 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
 
 interface Field {
   stack: DrillStack;
-  witness: Witness;
+  witness: EventLog;
   fail(error: unknown): void;
 }
 
 /** Faults on different pieces overlap. Each waits for the work to move, so that it lands on something. */
-async function strike(
+async function injectFaults(
   { seed, faults, signal, onFault }: DrillOptions,
-  { stack, witness, fail }: Field,
-): Promise<{ inflicted: DrillReport["inflicted"]; away: Set<Piece> }> {
+  { stack, witness: eventLog, fail }: Field,
+): Promise<{ inflicted: DrillReport["inflicted"]; away: Set<DrillService> }> {
   // Lost, or so slow to come back that the others were right to give it up.
-  const away = new Set<Piece>();
-  const healed = new Map<Piece, Promise<void>>();
+  const away = new Set<DrillService>();
+  const healed = new Map<DrillService, Promise<void>>();
   const inflicted: DrillReport["inflicted"] = [];
   while (inflicted.length < faults) {
     const isLoss = stack.hostDirs.size > 0 && inflicted.length === Math.floor(faults / 2);
-    const fault = isLoss ? lossOf(seed, stack) : faultOf(seed, inflicted.length, stack);
+    const fault = isLoss ? generateHostLoss(seed, stack) : generateFault(seed, inflicted.length, stack);
     // Nothing can start while Temporal is away, so its faults do not overlap with others.
     const involvesTemporal = fault.pieces.some(({ role }) => role === "Temporal");
     const awaited = stack.pieces.filter(
-      (piece) => involvesTemporal || piece.role === "Temporal" || fault.pieces.includes(piece),
+      (service) => involvesTemporal || service.role === "Temporal" || fault.pieces.includes(service),
     );
-    await Promise.all(awaited.map((piece) => healed.get(piece)));
-    if (!(await progress(witness, signal))) break;
+    await Promise.all(awaited.map((service) => healed.get(service)));
+    if (!(await waitForProgress(eventLog, signal))) break;
     await sleep(fault.afterMs, undefined, { signal });
     const struckAt = performance.now();
-    if (isLoss) stack.pieces = stack.pieces.filter((piece) => !fault.pieces.includes(piece));
+    if (isLoss) stack.pieces = stack.pieces.filter((service) => !fault.pieces.includes(service));
     const healing = inflict(fault, signal).then(() => {
       if (isLoss || performance.now() - struckAt > stack.hostTimeoutMs * 0.75)
-        for (const piece of fault.pieces) away.add(piece);
+        for (const service of fault.pieces) away.add(service);
     }, fail);
-    for (const piece of fault.pieces) healed.set(piece, healing);
+    for (const service of fault.pieces) healed.set(service, healing);
     onFault(fault, inflicted.push({ kind: fault.kind, target: fault.target }));
   }
   await Promise.all(healed.values());
@@ -169,8 +168,12 @@ async function strike(
 }
 
 /** Waits for an approval or the start of a command. False if there is none for too long. */
-async function progress(witness: Witness, signal: AbortSignal, isDone = (): boolean => false): Promise<boolean> {
-  const count = (): number => witness.lines().filter(({ event }) => event !== "ended").length;
+async function waitForProgress(
+  eventLog: EventLog,
+  signal: AbortSignal,
+  isDone = (): boolean => false,
+): Promise<boolean> {
+  const count = (): number => eventLog.lines().filter(({ event }) => event !== "ended").length;
   const deadline = performance.now() + STUCK_AFTER_MS;
   for (const before = count(); count() === before && !isDone(); await sleep(POLL_MS, undefined, { signal })) {
     if (performance.now() > deadline) return false;

@@ -1,23 +1,27 @@
+import { execFile } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { cp } from "node:fs/promises";
+import { devNull, tmpdir } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { type Client, createClient } from "../../client/index.js";
+import { packagePath } from "../../config/dist.js";
 import { type Environment, pickLaunchEnvironment } from "../../domain/environment.js";
+import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/phase.js";
-import { startStack, stopStack } from "../../local/index.js";
+import { startStack } from "../../local/connect.js";
+import { stopStack } from "../../local/stack.js";
 import { startScriptedModel } from "../../testing/scripted-model/server.js";
 import { EXIT, stopSignal } from "../exit.js";
 import { follow } from "../live/follow.js";
 import { hasTerminal, print } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
-import { demoEnvironmentOf } from "./environment.js";
-import { copyProject, testsPass } from "./project.js";
 import { demoReply, TASK } from "./script.js";
 
 const READING_PACE_MS = 30;
 const CANCEL_TIMEOUT_MS = 15_000;
 
-interface Stage {
+interface DemoContext {
   environment: Environment;
   projectDir: string;
   attended: boolean;
@@ -32,11 +36,11 @@ export async function runDemo(shell: Environment): Promise<number> {
   // A closed pipe or terminal ends this process at once. A stack whose home is gone stops by itself.
   process.on("exit", removeRoot);
 
-  const environment = demoEnvironmentOf(shell, join(root, "home"));
+  const environment = demoEnvironment(shell, join(root, "home"));
   const attended = hasTerminal();
   try {
     introduce(attended);
-    return await perform({ environment, projectDir: join(root, "split-bill"), attended, signal });
+    return await runAgent({ environment, projectDir: join(root, "split-bill"), attended, signal });
   } catch (error) {
     if (signal.aborted) return EXIT.cancelled;
     throw error;
@@ -59,7 +63,7 @@ function introduce(attended: boolean): void {
   print();
 }
 
-async function perform({ environment, projectDir, attended, signal }: Stage): Promise<number> {
+async function runAgent({ environment, projectDir, attended, signal }: DemoContext): Promise<number> {
   await copyProject(projectDir, environment);
   signal.throwIfAborted();
   print(style.dim("Starting Temporal, the control plane and a worker…"));
@@ -114,4 +118,44 @@ async function conclude(projectDir: string, attended: boolean): Promise<number> 
   print("For your own code, set ANTHROPIC_API_KEY or OPENAI_API_KEY, then:");
   print(`  ${style.bold('holdfast run "your task"')}   ${style.dim('(from a clone: npm start -- run "your task")')}`);
   return EXIT.completed;
+}
+
+const OWN_SETTING = /^(HOLDFAST|TEMPORAL|ANTHROPIC|OPENAI|CURSOR)_/;
+
+/** The user's shell without anything that would lead to their own stack, database or model. */
+export function demoEnvironment(shell: Environment, home: string): Environment {
+  const kept = Object.entries(shell).filter(([name]) => name === "HOLDFAST_TEMPORAL_CLI" || !OWN_SETTING.test(name));
+  return {
+    ...Object.fromEntries(kept),
+    HOLDFAST_HOME: home,
+    // The agent runs `node --test`, and this is the one Node known to be new enough.
+    PATH: [dirname(process.execPath), shell.PATH].filter(Boolean).join(delimiter),
+  };
+}
+
+const TEST_TIMEOUT_MS = 60_000;
+
+const run = promisify(execFile);
+
+/** Copies the demo's project into `directory` and commits it there. */
+export async function copyProject(directory: string, { PATH }: Environment): Promise<void> {
+  await cp(packagePath("examples/demo-repo"), directory, { recursive: true });
+  // The user's own hooks and signing key have no part in this commit.
+  const options = { cwd: directory, env: { PATH, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" } };
+  const identity = ["-c", "user.name=Holdfast demo", "-c", "user.email=demo@holdfast.invalid"];
+  try {
+    await run("git", ["init", "--quiet"], options);
+  } catch (cause) {
+    if (systemCodeOf(cause) !== "ENOENT") throw cause;
+    throw new HoldfastError("git_missing", "Holdfast needs git, which is not on PATH; install it and try again.");
+  }
+  await run("git", ["add", "--all"], options);
+  await run("git", [...identity, "commit", "--quiet", "--message", "Split a bill"], options);
+}
+
+export function testsPass(directory: string): Promise<boolean> {
+  return run(process.execPath, ["--test"], { cwd: directory, env: {}, timeout: TEST_TIMEOUT_MS }).then(
+    () => true,
+    () => false,
+  );
 }

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import type { RunAddress } from "./claim.js";
-import { newTag, TAG_VARIABLE } from "./mark.js";
+import { newTag, TAG_VARIABLE } from "./process-marks.js";
 import { type Launch, PROTOCOL_VERSION, type SupervisorMessage } from "./protocol.js";
 
 export interface SupervisorOptions {
@@ -13,14 +13,14 @@ export interface SupervisorOptions {
 }
 
 /** A worker's channel to a supervisor of its own. */
-export interface Connection {
+export interface SupervisorConnection {
   isOpen(): boolean;
   /** Resolves when the supervisor has handled the request or has gone. `onEnded` is only a hint to look at the claim. */
   start(run: RunAddress, launch: Launch, onEnded: () => void): Promise<Failure | undefined>;
   close(): void;
 }
 
-export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptions): Connection {
+export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptions): SupervisorConnection {
   const child = spawn(process.execPath, [supervisorPath, home], {
     cwd: "/",
     // Whatever descends from it is then known to be a command's, whatever that does to its own marks.

@@ -2,22 +2,22 @@
 import { appendFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-export interface WitnessLine {
+export interface LoggedEvent {
   tag: string;
   event: "approved" | "began" | "ended";
 }
 
-export interface Witness {
+export interface EventLog {
   approve(tag: string): void;
   /** Lets commands find the scripts and the record from the workspaces in another directory too. */
   extendTo(otherDir: string): void;
-  lines(): WitnessLine[];
+  lines(): LoggedEvent[];
 }
 
 /** The scripts sit beside the workspaces, so that running them changes no workspace. */
 export const SCRIPTS = { gated: "../gated.sh", allowed: "../allowed.sh" };
 
-export const outputOf = (tag: string): string => `output of ${tag}\n`;
+export const expectedOutput = (tag: string): string => `output of ${tag}\n`;
 
 const SCRIPT = `echo "$1 began" >> ../witness
 sleep "$2"
@@ -26,7 +26,7 @@ echo "$1 ended" >> ../witness
 exit "$3"
 `;
 
-export function createWitness(workspacesDir: string): Witness {
+export function createEventLog(workspacesDir: string): EventLog {
   const path = join(workspacesDir, "witness");
   writeFileSync(path, "");
   for (const script of Object.values(SCRIPTS)) writeFileSync(join(workspacesDir, "any", script), SCRIPT);
@@ -39,7 +39,7 @@ export function createWitness(workspacesDir: string): Witness {
     },
     lines: () =>
       [...readFileSync(path, "utf8").matchAll(/^(\S+) (approved|began|ended)$/gm)].map(
-        ([, tag, event]) => ({ tag, event }) as WitnessLine,
+        ([, tag, event]) => ({ tag, event }) as LoggedEvent,
       ),
   };
 }

@@ -1,17 +1,26 @@
 import { spawn } from "node:child_process";
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, existsSync, openSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { distPath } from "../config/dist.js";
+import { resolveHome } from "../config/home.js";
+import { readBuildRecord } from "../config/manifest.js";
 import type { Environment } from "../domain/environment.js";
-import { type Failure, HoldfastError, messageOf } from "../domain/errors.js";
+import { type Failure, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { isOutdated } from "./install.js";
-import type { Report } from "./messages.js";
-import { isPieceUp, localDirOf, logFileOf, runningStackOf, type StackRecord } from "./records.js";
-import { namesTemporal, settingsOf } from "./settings.js";
-import { endStack } from "./stop.js";
-import { ensureTemporal } from "./temporal-program.js";
+import { endProcess, isRunning } from "../os/processes.js";
+import { ensureTemporal } from "./dev-server.js";
+import {
+  findRunningStack,
+  isServiceUp,
+  logPath,
+  prepareHome,
+  readRecord,
+  type ServiceName,
+  type StackRecord,
+} from "./records.js";
+import type { StatusMessage } from "./service.js";
+import { digestSettings, usesExternalTemporal } from "./settings.js";
 
 // Any faster, and looking takes time from the processes that are starting.
 const POLL_MS = 50;
@@ -21,19 +30,20 @@ export interface StartOptions {
   onProgress?: (line: string) => void;
 }
 
-type Verdict = "up" | "coming" | "outdated" | "stuck";
+type StackHealth = "up" | "coming" | "outdated" | "stuck";
 
-function verdictOn(stack: StackRecord): Verdict {
+function assessStack(stack: StackRecord): StackHealth {
   if (isOutdated(stack.install)) return "outdated";
   if (!stack.started) return "coming";
   const pieces = Object.values(stack.pieces);
   if (pieces.some((piece) => piece.failure)) return "stuck";
-  return pieces.every(isPieceUp) ? "up" : "coming";
+  return pieces.every(isServiceUp) ? "up" : "coming";
 }
 
 /** A shell that says nothing joins the running stack; one that asks for other data must not get this stack's. */
 export function checkSettings(stack: StackRecord, environment: Environment): void {
-  const [name] = Object.entries(settingsOf(environment)).find(([key, digest]) => stack.settings[key] !== digest) ?? [];
+  const [name] =
+    Object.entries(digestSettings(environment)).find(([key, digest]) => stack.settings[key] !== digest) ?? [];
   if (!name) return;
   if (name === "TEMPORAL_ADDRESS" && environment[name]?.replace("localhost", "127.0.0.1") === stack.temporalAddress) {
     checkSettings(stack, { ...environment, [name]: undefined });
@@ -47,24 +57,13 @@ export function checkSettings(stack: StackRecord, environment: Environment): voi
 
 /** A stack started again from a shell that lacks its settings would turn to other data without a word. */
 function checkReplaceable(stack: StackRecord, environment: Environment): void {
-  const ours = settingsOf(environment);
+  const ours = digestSettings(environment);
   const name = Object.keys(stack.settings).find((key) => stack.settings[key] !== ours[key]);
   if (!name) return;
   throw new HoldfastError(
     "invalid_config",
     `The stack has to be restarted, and was started with another ${name}; set that as it was, or run \`holdfast down\`.`,
   );
-}
-
-export function prepareHome(home: string): void {
-  try {
-    for (const path of [localDirOf(home), dirname(logFileOf(home, "keeper"))]) {
-      mkdirSync(path, { recursive: true, mode: 0o700 });
-    }
-  } catch (cause) {
-    const message = `The home ${home} cannot be written (${messageOf(cause)}); set HOLDFAST_HOME to a directory of yours.`;
-    throw new HoldfastError("invalid_config", message, { cause });
-  }
 }
 
 /** The stack runs in the home, where a path relative to the user's directory would name something else. */
@@ -75,22 +74,22 @@ function withAbsolutePaths(environment: Environment): Environment {
   );
 }
 
-interface Attempt {
+interface SpawnedKeeper {
   ended: boolean;
   failure?: Failure;
   /** Lets this process exit while the keeper lives on. */
   release(): void;
 }
 
-async function spawnKeeper(home: string, environment: Environment, options: StartOptions): Promise<Attempt> {
+async function spawnKeeper(home: string, environment: Environment, options: StartOptions): Promise<SpawnedKeeper> {
   // The stack would hold the database's address where the commands of this machine's worker can read it.
   if (environment.HOLDFAST_USER && environment.HOLDFAST_DATABASE_URL?.startsWith("postgres")) {
     const message = "No control plane runs here; run this where one does, or set HOLDFAST_URL to it.";
     throw new HoldfastError("unreachable", message);
   }
-  const program = namesTemporal(environment) ? undefined : await ensureTemporal(environment, options.onProgress);
+  const program = usesExternalTemporal(environment) ? undefined : await ensureTemporal(environment, options.onProgress);
   prepareHome(home);
-  const logFile = logFileOf(home, "keeper");
+  const logFile = logPath(home, "keeper");
   const log = openSync(logFile, "a", 0o600);
   const child = spawn(process.execPath, [distPath("keeper.js"), home], {
     cwd: home,
@@ -99,7 +98,7 @@ async function spawnKeeper(home: string, environment: Environment, options: Star
     stdio: ["ignore", log, log, "ipc"],
   });
   closeSync(log);
-  const attempt: Attempt = {
+  const keeper: SpawnedKeeper = {
     ended: false,
     release() {
       if (child.connected) child.disconnect();
@@ -108,48 +107,93 @@ async function spawnKeeper(home: string, environment: Environment, options: Star
   };
   const end = (how: string | undefined): void => {
     const message = `The stack ended as it started (${how}); its log is ${logFile}.`;
-    if (how) attempt.failure ??= { code: "stack_failed", message };
-    attempt.ended = true;
+    if (how) keeper.failure ??= { code: "stack_failed", message };
+    keeper.ended = true;
   };
-  child.on("message", (message: Report) => {
-    if (message.kind === "failed") attempt.failure = message.failure;
+  child.on("message", (message: StatusMessage) => {
+    if (message.kind === "failed") keeper.failure = message.failure;
   });
   child.once("error", (error) => end(error.message));
   child.once("close", (status, signal) => end(signal ?? (status ? `exit status ${status}` : undefined)));
-  return attempt;
+  return keeper;
 }
 
 /** Resolves once the home's stack is up, having started or replaced it if need be. Any number may call at once. */
 export async function ensureStack(home: string, environment: Environment, options: StartOptions): Promise<StackRecord> {
-  let attempt: Attempt | undefined;
+  let keeper: SpawnedKeeper | undefined;
   let deadline = Date.now() + LIMITS.local.stackStartMs;
   try {
     for (; Date.now() < deadline; await sleep(POLL_MS)) {
-      if (attempt?.ended && attempt.failure) throw new HoldfastError(attempt.failure.code, attempt.failure.message);
-      const stack = runningStackOf(home);
+      if (keeper?.ended && keeper.failure) throw new HoldfastError(keeper.failure.code, keeper.failure.message);
+      const stack = findRunningStack(home);
       if (stack) {
-        const verdict = verdictOn(stack);
-        if (verdict === "coming") continue;
-        if (verdict === "up") {
+        const health = assessStack(stack);
+        if (health === "coming") continue;
+        if (health === "up") {
           checkSettings(stack, environment);
           return stack;
         }
         checkReplaceable(stack, environment);
         // A fresh start takes new ports, and if it fails too, says why.
-        if (verdict === "outdated") options.onProgress?.("Replacing the stack of another Holdfast install.");
+        if (health === "outdated") options.onProgress?.("Replacing the stack of another Holdfast install.");
         await endStack(stack);
-      } else if (!attempt || attempt.ended) {
+      } else if (!keeper || keeper.ended) {
         const fetchStart = Date.now();
-        attempt = await spawnKeeper(home, environment, options);
+        keeper = await spawnKeeper(home, environment, options);
         deadline += Date.now() - fetchStart;
       }
     }
   } finally {
-    attempt?.release();
+    keeper?.release();
   }
-  await endStack(runningStackOf(home));
+  await endStack(findRunningStack(home));
   throw new HoldfastError(
     "stack_failed",
-    `The stack was not ready after ${LIMITS.local.stackStartMs / 1000} s; its logs are in ${dirname(logFileOf(home, "keeper"))}.`,
+    `The stack was not ready after ${LIMITS.local.stackStartMs / 1000} s; its logs are in ${dirname(logPath(home, "keeper"))}.`,
   );
+}
+
+/** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */
+export const STOP_GRACE_MS: Record<ServiceName, number> = {
+  server: LIMITS.local.stopMs,
+  worker: LIMITS.local.stopMs,
+  temporal: 100,
+};
+const KEEPER_GRACE_MS = 10_000;
+
+/** Ends what a keeper that was killed has left behind. */
+export async function endServices(stack: StackRecord | undefined): Promise<void> {
+  const end = (name: ServiceName): Promise<void> => endProcess(stack?.pieces?.[name]?.process, STOP_GRACE_MS[name]);
+  await Promise.all([end("server"), end("worker")]);
+  await end("temporal");
+}
+
+/** Resolves, once no process of the stack is left, to whether there was one. */
+export async function endStack(stack: StackRecord | undefined): Promise<boolean> {
+  if (!stack) return false;
+  const wasRunning = [stack.keeper, ...Object.values(stack.pieces ?? {}).map((piece) => piece.process)].some(isRunning);
+  await endProcess(stack.keeper, KEEPER_GRACE_MS);
+  await endServices(stack);
+  return wasRunning;
+}
+
+type Install = StackRecord["install"];
+
+export function thisInstall(): Install {
+  const { version, build } = readBuildRecord();
+  return { version, build, path: distPath("cli.js") };
+}
+
+const releaseOf = (version: string): string => version.replace(/[-+].*/, "");
+
+/** A newer release is left alone: it may have moved the store to a format that this one cannot open. */
+export function isOutdated(running: Install, ours: Install = thisInstall()): boolean {
+  if (!existsSync(running.path)) return true;
+  const newer = releaseOf(running.version).localeCompare(releaseOf(ours.version), "en", { numeric: true }) > 0;
+  return running.build !== ours.build && !newer;
+}
+
+/** Stops the background stack, and resolves to whether it was running. Commands that are running carry on. */
+export function stopStack(environment: Environment): Promise<boolean> {
+  return endStack(readRecord(resolveHome(environment), "stack"));
 }

@@ -2,8 +2,7 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { devServerArguments } from "../../src/local/dev-server.js";
-import { ensureTemporal, findTemporal } from "../../src/local/temporal-program.js";
+import { devServerArguments, ensureTemporal, findTemporal } from "../../src/local/dev-server.js";
 import { machineHas, startProcess, tempDir, testPort, waitFor } from "../support/index.js";
 
 function machineWith(programs) {

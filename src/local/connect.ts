@@ -1,11 +1,10 @@
+import { Agent, type IncomingMessage, request } from "node:http";
 import { controlPlaneUrl, loadOwnerToken, resolveHome } from "../config/home.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isListening, isThisMachine, toCallableUrl, urlPort } from "../os/ports.js";
-import { loopbackFetch } from "./loopback-fetch.js";
-import { isPieceUp, readRecord, runningServersOf, runningStackOf } from "./records.js";
-import { ensureStack, type StartOptions } from "./start.js";
-import { endStack } from "./stop.js";
+import { findRunningServers, findRunningStack, isServiceUp } from "./records.js";
+import { ensureStack, type StartOptions } from "./stack.js";
 
 interface Connection {
   url: string;
@@ -17,22 +16,22 @@ interface Connection {
 }
 
 /** The addresses that a control plane of this home holds at this moment. */
-function heldUrlsOf(home: string): string[] {
-  const stack = runningStackOf(home);
-  const managed = stack?.url && isPieceUp(stack.pieces.server) ? [stack.url] : [];
-  return [...managed, ...runningServersOf(home).map((server) => server.url)];
+function listHeldUrls(home: string): string[] {
+  const stack = findRunningStack(home);
+  const managed = stack?.url && isServiceUp(stack.pieces.server) ? [stack.url] : [];
+  return [...managed, ...findRunningServers(home).map((server) => server.url)];
 }
 
 export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
   const guarded: typeof fetch = async (input, init) => {
-    if (!heldUrlsOf(resolveHome(environment)).includes(url)) throw new Error("its control plane has stopped");
+    if (!listHeldUrls(resolveHome(environment)).includes(url)) throw new Error("its control plane has stopped");
     return loopbackFetch(input, init);
   };
   return { url, token: loadOwnerToken(environment), kind, fetch: guarded };
 }
 
 /** Whether `wanted`, which the user wrote, means the server that holds `held`. */
-function means(wanted: URL, held: string): boolean {
+function refersTo(wanted: URL, held: string): boolean {
   const url = new URL(held);
   if (urlPort(url) !== urlPort(wanted)) return false;
   if (url.hostname === wanted.hostname) return true;
@@ -42,7 +41,7 @@ function means(wanted: URL, held: string): boolean {
 /** Starts the home's background stack unless it is up, and resolves once it can take work. */
 export async function startStack(environment: Environment, options: StartOptions = {}): Promise<Connection> {
   const { url = "" } = await ensureStack(resolveHome(environment), environment, options);
-  if (environment.HOLDFAST_URL && !means(controlPlaneUrl(environment), url)) {
+  if (environment.HOLDFAST_URL && !refersTo(controlPlaneUrl(environment), url)) {
     throw new HoldfastError(
       "invalid_config",
       `The stack of this home is running at ${url}, not at HOLDFAST_URL; unset that, or run \`holdfast down\` to move it.`,
@@ -51,20 +50,15 @@ export async function startStack(environment: Environment, options: StartOptions
   return connectionTo(url, "managed", environment);
 }
 
-/** Stops the background stack, and resolves to whether it was running. Commands that are running carry on. */
-export function stopStack(environment: Environment): Promise<boolean> {
-  return endStack(readRecord(resolveHome(environment), "stack"));
-}
-
 /** The control plane that the environment means, unless that is the background stack. Starts nothing. */
 export async function findOtherServer(environment: Environment): Promise<Connection | undefined> {
   const home = resolveHome(environment);
-  const stack = runningStackOf(home);
-  const byHand = runningServersOf(home).map((server) => server.url);
+  const stack = findRunningStack(home);
+  const byHand = findRunningServers(home).map((server) => server.url);
   if (!environment.HOLDFAST_URL) return !stack && byHand[0] ? connectionTo(byHand[0], "local", environment) : undefined;
 
   const wanted = controlPlaneUrl(environment);
-  const held = byHand.find((url) => means(wanted, url));
+  const held = byHand.find((url) => refersTo(wanted, url));
   if (held) return connectionTo(held, "local", environment);
 
   // The home's token goes only to the home's own servers. Any other takes the token that the user gave for it.
@@ -76,8 +70,8 @@ export async function findOtherServer(environment: Environment): Promise<Connect
   }
   if (!(await isListening(new URL(url).hostname, urlPort(wanted)))) return undefined;
   // Read again after the probe: what answered may be a stack that another command has only just started.
-  const latest = runningStackOf(home);
-  if (latest && (!latest.started || means(wanted, latest.url ?? ""))) return undefined;
+  const latest = findRunningStack(home);
+  if (latest && (!latest.started || refersTo(wanted, latest.url ?? ""))) return undefined;
   if (token) return { url, token, kind: "local", fetch };
   throw new HoldfastError(
     "port_in_use",
@@ -89,3 +83,23 @@ export async function findOtherServer(environment: Environment): Promise<Connect
 export async function connect(environment: Environment, options: StartOptions = {}): Promise<Connection> {
   return (await findOtherServer(environment)) ?? startStack(environment, options);
 }
+
+// An idle connection is dropped long before the control plane would close it under a new request.
+const agent = new Agent({ keepAlive: true, timeout: 4000 });
+
+/**
+ * As much of `fetch` as the client uses, over plain HTTP and through no proxy. Node's own compiles its parser from
+ * WebAssembly in every process, which takes a third of a short command's time.
+ */
+export const loopbackFetch: typeof fetch = async (url, { method, headers, body, signal } = {}) => {
+  const options = { agent, method, headers: headers as Record<string, string>, signal: signal ?? undefined };
+  const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+    request(String(url), options, resolve).on("error", reject).end(body);
+  }).catch((cause: unknown) => {
+    throw new TypeError("fetch failed", { cause });
+  });
+  const init = { status: answer.statusCode, headers: answer.headers as Record<string, string> };
+  if (init.status !== 204) return new Response(answer, init);
+  answer.resume();
+  return new Response(null, init);
+};
