@@ -3,7 +3,8 @@ import { formatIssue, parseInline, type ValueIssue } from "../config/validation.
 import { type AgentDefinition, agentDefinitionSchema } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
-import { compilePolicy, RuleError } from "../policy/index.js";
+import { compilePolicy } from "../policy/policy.js";
+import { RuleError } from "../policy/rule.js";
 import { serversAt } from "./agent-file-servers.js";
 
 const SERVER_KEYS = ["mcp_servers", "mcpServers"];

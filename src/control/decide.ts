@@ -4,7 +4,7 @@ import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
 import type { Actor, OfferRecord, Person } from "../domain/records.js";
-import { compilePolicy } from "../policy/index.js";
+import { compilePolicy } from "../policy/policy.js";
 import { driftAccepters, openOffers } from "../store/approvals.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";

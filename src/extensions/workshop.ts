@@ -4,7 +4,7 @@ import { DEFAULT_LIMITS, type Manifest } from "../api/extension-manifest.js";
 import { sessionDirectory } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
 import type { Exhibit } from "../domain/shown.js";
-import type { Policy } from "../policy/index.js";
+import type { Policy } from "../policy/policy.js";
 import { checkSandbox } from "../shell/sandbox/sandbox.js";
 import type { FencedWrite } from "../store/lease.js";
 import type { LockedExecution } from "../store/locked-execution.js";

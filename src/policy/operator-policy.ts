@@ -3,13 +3,14 @@ import { basename, dirname, join } from "node:path";
 import { openUserFile } from "../config/user-file.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
 import { operatorPolicySchema, type PolicyDefinition } from "../domain/policy-definition.js";
-import { compilePolicy, RuleError } from "./index.js";
+import { compilePolicy } from "./policy.js";
+import { RuleError } from "./rule.js";
 
-export const operatorPolicyPathOf = (home: string): string => join(home, "policy.yaml");
+export const operatorPolicyPath = (home: string): string => join(home, "policy.yaml");
 
 /** Undefined only where there is no such file. One that is there and does not load is an error. */
 export async function loadOperatorPolicy(path: string): Promise<PolicyDefinition | undefined> {
-  const [found, second] = await spellingsOf(path);
+  const [found, second] = await findSpellings(path);
   if (!found) return undefined;
   if (second) throw new HoldfastError("invalid_policy", `Both ${found} and ${second} exist; merge them into one.`);
 
@@ -22,10 +23,10 @@ export async function loadOperatorPolicy(path: string): Promise<PolicyDefinition
 }
 
 /** A policy that was saved as `Policy.YML` or `policy.yaml.txt` must not go unenforced in silence. */
-async function spellingsOf(path: string): Promise<string[]> {
-  const stemOf = (name: string) => name.toLowerCase().replace(/(?:\.(?:ya?ml|jsonc?))+(?:\.txt)?$/, ".yaml");
+async function findSpellings(path: string): Promise<string[]> {
+  const normalizeName = (name: string) => name.toLowerCase().replace(/(?:\.(?:ya?ml|jsonc?))+(?:\.txt)?$/, ".yaml");
   const names = await readdir(dirname(path)).catch(() => []);
-  const found = names.filter((name) => stemOf(name) === stemOf(basename(path))).sort();
+  const found = names.filter((name) => normalizeName(name) === normalizeName(basename(path))).sort();
   if (found.length > 0) return found.map((name) => join(dirname(path), name));
   return (await isPresent(path)) ? [path] : [];
 }

@@ -4,7 +4,8 @@ import { basename, dirname, isAbsolute, join, relative, resolve } from "node:pat
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { StdioServerDefinition } from "../domain/mcp-definition.js";
 import { isFile, tryOrUndefined } from "../os/files.js";
-import { foldPath, isOutside, isWithin, tailsOf } from "./path-match.js";
+import { decodeText } from "../os/text.js";
+import { foldPath, isAtOrBelow, isOutside, listPathSuffixes } from "./match.js";
 
 /** Configuration that makes git, Holdfast or an engine run programs. */
 const CONFIGURATION = [
@@ -25,6 +26,8 @@ const CONFIGURATION = [
   "opencode.jsonc",
 ];
 
+const GIT_CONFIGURATION = /(?:^|\/)\.git\/(?:.*\/)?(?:hooks(?:\/|$)|(?:config|config\.worktree|commondir)$)/s;
+
 interface ProtectedPathSources {
   workspaceDir: string;
   home?: string;
@@ -38,23 +41,47 @@ interface ProtectedPathSources {
  * The files and directories that an agent cannot write unasked, relative to the workspace. They need not exist. One
  * that is a link is listed together with its target.
  */
-export function protectedPathsOf({ workspaceDir, home, agentFile, agent }: ProtectedPathSources): string[] {
-  const root = realPathOf(workspaceDir);
+export function listProtectedPaths({ workspaceDir, home, agentFile, agent }: ProtectedPathSources): string[] {
+  const root = resolveLinks(workspaceDir);
   const serverFiles = Object.values(agent?.mcp_servers ?? {}).flatMap((server) =>
-    "command" in server ? filesNamedBy(server, root) : [],
+    "command" in server ? listServerFiles(server, root) : [],
   );
-  const serverList = agentFile && serverListOf(agentFile);
-  const paths = [...CONFIGURATION, hooksPathOf(root), home, agentFile, serverList, ...serverFiles]
+  const serverList = agentFile && findServerListFile(agentFile);
+  const paths = [...CONFIGURATION, readHooksPath(root), home, agentFile, serverList, ...serverFiles]
     .flatMap((path) => (path ? [resolve(root, path)] : []))
-    .flatMap((path) => [path, join(realPathOf(dirname(path)), basename(path)), realPathOf(path)])
+    .flatMap((path) => [path, join(resolveLinks(dirname(path)), basename(path)), resolveLinks(path)])
     .map((path) => relative(root, path))
     .filter((path) => path !== "" && path !== ".." && !path.startsWith("../") && !isAbsolute(path));
   return [...new Set(paths)];
 }
 
-const isLink = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
+/** The standard paths and these, by their folded spelling. */
+export const indexProtectedPaths = (paths: string[]): Map<string, string> =>
+  new Map([...CONFIGURATION, ...paths].map((path) => [foldPath(path), path]));
 
-function filesNamedBy({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
+/** The protected path that a write would touch. */
+export function findProtectedPath(
+  unfolded: string,
+  index: ReadonlyMap<string, string>,
+  recursive = false,
+): string | undefined {
+  // Managed workspaces lie inside Holdfast's home without being part of its configuration.
+  const path = foldPath(unfolded).replace(/^\/.*\/\.holdfast\/workspaces(?=\/)/s, "");
+  if (GIT_CONFIGURATION.test(path)) return unfolded;
+  const candidates = isOutside(path) ? listPathSuffixes(path) : [path];
+  for (const [folded, listed] of index) {
+    if (candidates.some((each) => isAtOrBelow(each, folded) || (recursive && isAtOrBelow(folded, each)))) return listed;
+  }
+  return undefined;
+}
+
+/**
+ * Whether a file written here could change which configuration git reads. A `.git` file points to another directory,
+ * and git takes any directory with a `HEAD` file for a repository, whose `config` can name programs.
+ */
+export const canRedirectGit = (path: string): boolean => /(?:^|\/)(?:\.git(?:\/|$)|head$)/.test(foldPath(path));
+
+function listServerFiles({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
   const expand = (text: string): string =>
     text
       .replace(/\$\{workspaceFolder\}/g, () => root)
@@ -67,56 +94,28 @@ function filesNamedBy({ command, args = [], cwd = "." }: StdioServerDefinition, 
 }
 
 /** The file that `mcp_servers: <path>` names. A loaded definition keeps only the servers, so the text is searched. */
-function serverListOf(agentFile: string): string | undefined {
-  // Without its NULs, UTF-16 reads as far as it is ASCII.
-  const text = isFile(agentFile)
-    ? tryOrUndefined(() => readFileSync(agentFile, "utf8").replaceAll("\0", ""))
-    : undefined;
-  const keys = text?.matchAll(/(?:mcp_servers|mcpServers)["']?\s*:\s*["']?([^"'#,{}\r\n]+)/g) ?? [];
+function findServerListFile(agentFile: string): string | undefined {
+  const keys = readText(agentFile).matchAll(/(?:mcp_servers|mcpServers)["']?\s*:\s*["']?([^"'#,{}\r\n]+)/g);
   return [...keys].map(([, path = ""]) => resolve(dirname(agentFile), path.trim())).find(isFile);
 }
 
 /** Resolves links, also where the path or a link's target does not exist yet. */
-function realPathOf(path: string, hops = 0): string {
+function resolveLinks(path: string, hops = 0): string {
   // Most of these paths do not exist, and an exception for each would show in every turn.
   const real = existsSync(path) ? tryOrUndefined(() => realpathSync.native(path)) : undefined;
   if (real || dirname(path) === path) return real ?? path;
-  const parent = realPathOf(dirname(path), hops);
+  const parent = resolveLinks(dirname(path), hops);
   const target = hops < 8 ? tryOrUndefined(() => isLink(path) && readlinkSync(path)) : undefined;
-  return target ? realPathOf(resolve(parent, target), hops + 1) : join(parent, basename(path));
+  return target ? resolveLinks(resolve(parent, target), hops + 1) : join(parent, basename(path));
 }
 
-function hooksPathOf(root: string): string | undefined {
-  const file = join(root, ".git/config");
-  const config = (isFile(file) && tryOrUndefined(() => readFileSync(file, "utf8"))) || "";
+function readHooksPath(root: string): string | undefined {
+  const config = readText(join(root, ".git/config"));
   // Husky points git at `.husky/_`, whose stubs run the scripts one directory up.
   return /^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])/im.exec(config)?.[1]?.replace(/\/_$/, "");
 }
 
-const GIT_CONFIGURATION = /(?:^|\/)\.git\/(?:.*\/)?(?:hooks(?:\/|$)|(?:config|config\.worktree|commondir)$)/s;
+/** Empty where there is no regular file to read. */
+const readText = (path: string): string => (isFile(path) && tryOrUndefined(() => decodeText(readFileSync(path)))) || "";
 
-/** The standard paths and these, by their folded spelling. */
-export const protectedIndexOf = (paths: string[]): Map<string, string> =>
-  new Map([...CONFIGURATION, ...paths].map((path) => [foldPath(path), path]));
-
-/** The protected path that a write would touch. */
-export function protectedPathAt(
-  unfolded: string,
-  index: ReadonlyMap<string, string>,
-  recursive = false,
-): string | undefined {
-  // Managed workspaces lie inside Holdfast's home without being part of its configuration.
-  const path = foldPath(unfolded).replace(/^\/.*\/\.holdfast\/workspaces(?=\/)/s, "");
-  if (GIT_CONFIGURATION.test(path)) return unfolded;
-  const candidates = isOutside(path) ? tailsOf(path) : [path];
-  for (const [folded, listed] of index) {
-    if (candidates.some((each) => isWithin(each, folded) || (recursive && isWithin(folded, each)))) return listed;
-  }
-  return undefined;
-}
-
-/**
- * Whether a file written here could change which configuration git reads. A `.git` file points to another directory,
- * and git takes any directory with a `HEAD` file for a repository, whose `config` can name programs.
- */
-export const steersGit = (path: string): boolean => /(?:^|\/)(?:\.git(?:\/|$)|head$)/.test(foldPath(path));
+const isLink = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;

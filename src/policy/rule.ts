@@ -1,9 +1,16 @@
 import { HoldfastError } from "../domain/errors.js";
-import type { RuleDefinition } from "../domain/policy-definition.js";
-import { readScript } from "./bash/script.js";
-import { type CommandPattern, catches, names } from "./command-match.js";
-import { type PathPattern, pathPatternOf } from "./path-match.js";
-import { type UrlPattern, urlOf, urlPatternOf } from "./url-match.js";
+import type { PolicyDefinition, RuleDefinition } from "../domain/policy-definition.js";
+import { parseScript } from "./bash/script.js";
+import {
+  type CommandPattern,
+  compilePathPattern,
+  compileUrlPattern,
+  matchesStrictly,
+  matchLoosely,
+  type PathPattern,
+  parseUrl,
+  type UrlPattern,
+} from "./match.js";
 
 export type Verdict = "allow" | "ask" | "deny";
 type RuleSource = "operator" | "agent" | "remembered";
@@ -24,6 +31,25 @@ export type Rule = Pattern & {
   notSubmitter: boolean;
 };
 
+/** One author's policy, compiled. */
+export interface Layer extends Omit<PolicyDefinition, Verdict> {
+  source: "operator" | "agent";
+  rules: Rule[];
+}
+
+/** Everything that a verdict depends on besides the effect. */
+export interface RuleSet {
+  operator: Layer;
+  agent: Layer;
+  /** The ask and deny rules of both. */
+  restrictions: Rule[];
+  remembered: Rule[];
+  /** By their folded spelling. */
+  protectedPaths: ReadonlyMap<string, string>;
+  workspaceDir?: string;
+  plan: boolean;
+}
+
 /** A rule that does not load. `path` leads to it within its policy, so that a file can give its line. */
 export class RuleError extends HoldfastError {
   constructor(
@@ -34,6 +60,14 @@ export class RuleError extends HoldfastError {
   }
 }
 
+export function compileLayer(source: Layer["source"], definition: PolicyDefinition = {}): Layer {
+  const rules = (["deny", "ask", "allow"] as const).flatMap((verdict) =>
+    (definition[verdict] ?? []).map((rule, index) => compileRule(rule, { verdict, source, path: [verdict, index] })),
+  );
+  return { ...definition, source, rules };
+}
+
+/** Throws a `RuleError` where the rule does not parse or one of its examples fails. */
 export function compileRule(
   definition: RuleDefinition,
   { verdict, source, path }: { verdict: Verdict; source: RuleSource; path: (string | number)[] },
@@ -43,7 +77,7 @@ export function compileRule(
   const refuse = (cause: string, ...within: (string | number)[]) =>
     new RuleError([...path, ...within], `The rule ${JSON.stringify(text)} ${cause}.`);
 
-  const pattern = patternOf(text, verdict);
+  const pattern = parsePattern(text, verdict);
   if (typeof pattern === "string") throw refuse(pattern);
   const { reason, approvers = 1, not_submitter: notSubmitter = false } = detailed;
   const rule = { ...pattern, text, verdict, source, reason, approvers, notSubmitter };
@@ -59,7 +93,7 @@ export function compileRule(
 }
 
 /** The pattern, or what is wrong with it. */
-function patternOf(text: string, verdict: Verdict): Pattern | string {
+function parsePattern(text: string, verdict: Verdict): Pattern | string {
   // A rule pasted from a document would load and then match nothing.
   if (/[“”‘’\p{Cf}]|(?! )\p{Zs}|(?:^| )[–—]/u.test(text.replace(/\\.|'[^']*'/g, "_"))) {
     return "has a typographic quote, dash or space; type it again with plain ones";
@@ -70,20 +104,20 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
   if (kind && !rest) return "has nothing after its colon; add a pattern";
   switch (kind) {
     case undefined:
-      return commandPatternOf(text, false, verdict);
+      return parseCommandPattern(text, false, verdict);
     case "exact":
-      return commandPatternOf(rest, true, verdict);
+      return parseCommandPattern(rest, true, verdict);
     case "mcp": {
       const [, server, tool = "*"] = /^([\w*-]+)(?:\/(\S+))?$/.exec(rest) ?? [];
       if (!server) return "does not name a tool; write mcp:<server>/<tool>, with * for any text";
-      const [servers, tools] = [wildcardOf(server), wildcardOf(tool)];
+      const [servers, tools] = [compileWildcard(server), compileWildcard(tool)];
       return { kind, matches: (serverName, toolName) => servers.test(serverName) && tools.test(toolName) };
     }
     case "extension": {
       const [, id, name = "*", hash = ""] =
         /^([a-z\d_.*-]+)(?:\/([a-z\d_*]+))?(?:@([\da-f]{12,64}))?$/.exec(rest) ?? [];
       if (!id) return "does not name an extension; write extension:<id>/<tool> in lower case, with * for any text";
-      const [ids, tools] = [wildcardOf(id), wildcardOf(name)];
+      const [ids, tools] = [compileWildcard(id), compileWildcard(name)];
       // A test or an activation has no tool, so only a rule for the whole extension matches it.
       return {
         kind,
@@ -92,7 +126,7 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
       };
     }
     case "fetch": {
-      const matches = urlPatternOf(rest);
+      const matches = compileUrlPattern(rest);
       return matches ? { kind, matches } : "is not an address; write fetch:example.com, fetch:*.example.com or a URL";
     }
     case "read":
@@ -101,20 +135,20 @@ function patternOf(text: string, verdict: Verdict): Pattern | string {
         return "would change nothing, as file tools already run; put paths under ask or deny";
       }
       if (/^[!~]|(?:^|\/)\.\.(?:\/|$)/.test(rest)) return "must be a pattern for paths inside the workspace";
-      return { kind, matches: pathPatternOf(rest) };
+      return { kind, matches: compilePathPattern(rest) };
     default:
       return "is of no known kind; start it with exact:, mcp:, extension:, fetch:, read: or write:, or give a command prefix";
   }
 }
 
-const wildcardOf = (text: string): RegExp =>
+const compileWildcard = (text: string): RegExp =>
   new RegExp(`^${text.replace(/[^\w*]/g, "\\$&").replace(/\*+/g, ".*")}$`, "s");
 
-function commandPatternOf(text: string, exact: boolean, verdict: Verdict): Pattern | string {
+function parseCommandPattern(text: string, exact: boolean, verdict: Verdict): Pattern | string {
   if (/^\w+\(.*\)$/s.test(text)) return "is not a command; write only the command's first words, such as git status";
   if (/^mcp__\S+$/.test(text)) return "is a tool's name; write mcp:<server>/<tool>";
-  const script = readScript(text);
-  if (script.fault) return `is not valid bash (${script.fault}); check its quotes`;
+  const script = parseScript(text);
+  if (script.parseError) return `is not valid bash (${script.parseError}); check its quotes`;
   const [command, ...others] = script.commands.filter(({ within }) => !within);
   if (!command || others.length > 0) return "must be exactly one command; give each command a rule of its own";
   const dynamic = command.words.filter((word) => word.dynamic);
@@ -129,13 +163,13 @@ function commandPatternOf(text: string, exact: boolean, verdict: Verdict): Patte
 }
 
 function matchesExample(rule: Rule, example: string): boolean {
-  const wide = rule.verdict !== "allow";
+  const loose = rule.verdict !== "allow";
   switch (rule.kind) {
     case "command": {
-      const { commands, obstacles, fault } = readScript(example);
-      if (wide) return commands.some(({ words }) => catches(rule.command, words) === "yes");
-      const plain = !fault && obstacles.length === 0 && commands.length > 0;
-      return plain && commands.every((command) => command.launched || names(rule.command, command));
+      const { commands, obstacles, parseError } = parseScript(example);
+      if (loose) return commands.some(({ words }) => matchLoosely(rule.command, words) === "yes");
+      const plain = !parseError && obstacles.length === 0 && commands.length > 0;
+      return plain && commands.every((command) => command.launched || matchesStrictly(rule.command, command));
     }
     case "mcp": {
       const [server = "", ...tool] = example.split("/");
@@ -147,8 +181,8 @@ function matchesExample(rule: Rule, example: string): boolean {
       return rule.matches({ extension, tool, revision });
     }
     case "fetch": {
-      const url = urlOf(example);
-      return !!url && rule.matches(url, wide);
+      const url = parseUrl(example);
+      return !!url && rule.matches(url, loose);
     }
     default:
       return rule.matches(example) === "yes";

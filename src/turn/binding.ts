@@ -8,7 +8,7 @@ import { createMask } from "../domain/mask.js";
 import { argsToRun, type Bound, type CallRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/shown.js";
 import { shorten } from "../domain/text.js";
-import { readStart, WorkspaceFiles } from "../policy/inspect/files.js";
+import { readFileStart as readStart, WorkspaceFiles } from "../policy/inspect/files.js";
 import type { Binding } from "../store/approvals.js";
 import { openCalls } from "../store/calls.js";
 import type { CallOrder } from "../tools/pipeline/order.js";

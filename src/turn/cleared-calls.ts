@@ -4,7 +4,7 @@ import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/approval.js";
 import { isSettled } from "../domain/call.js";
 import { LIMITS } from "../domain/limits.js";
 import type { CallRecord } from "../domain/records.js";
-import type { Policy } from "../policy/index.js";
+import type { Policy } from "../policy/policy.js";
 import { driftAccepters } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { openCalls, recordMove } from "../store/calls.js";

@@ -7,7 +7,8 @@ import {
   providerSecrets,
 } from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";
-import { compilePolicy, type Policy, protectedPathsOf } from "../policy/index.js";
+import { compilePolicy, type Policy } from "../policy/policy.js";
+import { listProtectedPaths as protectedPathsOf } from "../policy/protected-paths.js";
 import { loadInput } from "../store/executions.js";
 import { rewindWarningOf } from "../store/rewind.js";
 import { rememberedRules } from "../store/rules.js";

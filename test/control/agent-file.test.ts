@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadOperatorFile } from "../../src/config/operator-file.js";
 import { loadAgentFile, parseAgentDefinition } from "../../src/control/agent-file.js";
-import { loadOperatorPolicy, operatorPolicyPathOf } from "../../src/policy/operator-policy.js";
+import { loadOperatorPolicy, operatorPolicyPath as operatorPolicyPathOf } from "../../src/policy/operator-policy.js";
 import { tempDir } from "../support/temp-dir.js";
 
 const load = (name, content, others = {}) => loadAgentFile(join(tempDir({ [name]: content, ...others }), name));

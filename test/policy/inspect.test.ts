@@ -3,7 +3,7 @@ import { existsSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { compilePolicy } from "../../src/policy/index.js";
+import { compilePolicy } from "../../src/policy/policy.js";
 import { removeDir, tempDir, writeFiles } from "../support/temp-dir.js";
 import { bash, INIT, PRIVATE_KEY } from "./repository.js";
 import { shell } from "./verdicts.js";

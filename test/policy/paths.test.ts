@@ -2,7 +2,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { protectedPathsOf } from "../../src/policy/index.js";
+import { listProtectedPaths } from "../../src/policy/protected-paths.js";
 import { tempDir } from "../support/temp-dir.js";
 import { judged, verdictOf } from "./verdicts.js";
 
@@ -65,7 +65,7 @@ describe("protected configuration", () => {
     });
     symlinkSync("../scripts/hooks", join(workspaceDir, ".git/hooks"));
     symlinkSync("real.yaml", join(workspaceDir, "agent.yaml"));
-    const paths = protectedPathsOf({
+    const paths = listProtectedPaths({
       workspaceDir,
       home: join(workspaceDir, "state"),
       agentFile: join(workspaceDir, "agent.yaml"),
@@ -83,7 +83,7 @@ describe("protected configuration", () => {
     { command: "node", args: ["${PROJECT_DIR:-.}/tools/server.js"] },
   ])("includes the file that starts the server %j", (own) => {
     const workspaceDir = tempDir({ "tools/server.js": "" });
-    expect(protectedPathsOf({ workspaceDir, agent: { mcp_servers: { own } } })).toContain("tools/server.js");
+    expect(listProtectedPaths({ workspaceDir, agent: { mcp_servers: { own } } })).toContain("tools/server.js");
   });
 
   test.each([
@@ -93,13 +93,13 @@ describe("protected configuration", () => {
   ])("includes the list of servers that the agent file names (%#)", (text) => {
     const workspaceDir = tempDir({ "agents/a.yaml": text, "my servers.json": "" });
     const agentFile = join(workspaceDir, "agents/a.yaml");
-    expect(protectedPathsOf({ workspaceDir, agentFile })).toContain("my servers.json");
+    expect(listProtectedPaths({ workspaceDir, agentFile })).toContain("my servers.json");
   });
 
   test("leaves out a home that holds the workspace", () => {
     const home = tempDir({ "workspaces/a/file": "" });
     const workspaceDir = join(home, "workspaces/a");
-    expect(protectedPathsOf({ workspaceDir, home })).toEqual(protectedPathsOf({ workspaceDir }));
+    expect(listProtectedPaths({ workspaceDir, home })).toEqual(listProtectedPaths({ workspaceDir }));
   });
 });
 

@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: references in MCP definitions are written this way.
 import { describe, expect, test } from "vitest";
-import { compilePolicy } from "../../src/policy/index.js";
+import { compilePolicy } from "../../src/policy/policy.js";
 import { judged, shell, verdictOf } from "./verdicts.js";
 
 const mcp = (server, tool) => ({ kind: "mcp", server, tool });

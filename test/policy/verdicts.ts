@@ -1,4 +1,4 @@
-import { compilePolicy } from "../../src/policy/index.js";
+import { compilePolicy } from "../../src/policy/policy.js";
 
 export const shell = (command, confinement = "none") => ({ kind: "shell", command, confinement });
 

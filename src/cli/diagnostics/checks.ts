@@ -21,7 +21,7 @@ import { loadPrices } from "../../models/prices.js";
 import { findProvider, formatModelId, resolveModel } from "../../models/spec.js";
 import { isListening } from "../../os/ports.js";
 import { findOnPath } from "../../os/programs.js";
-import { loadOperatorPolicy, operatorPolicyPathOf } from "../../policy/operator-policy.js";
+import { loadOperatorPolicy, operatorPolicyPath as operatorPolicyPathOf } from "../../policy/operator-policy.js";
 
 const OLDEST_NODE = "20.3.0";
 const MIB = 2 ** 20;

@@ -6,7 +6,7 @@ import type { Rights } from "../../api/extension-manifest.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import type { Policy } from "../../policy/index.js";
+import type { Policy } from "../../policy/policy.js";
 import { decodeTextFile as decodeText, readRegularFile as readWhole } from "../../tools/files/content.js";
 import { explainSystemError as explainFor } from "../../tools/files/errors.js";
 import { locate, locateWritable, toReadEffect as readEffectOf } from "../../tools/files/locate.js";

@@ -27,7 +27,7 @@ function enclosed(text: string, open: string, close: string): string | undefined
 }
 
 /** The name of a program without its directory, as a file system that ignores case would find it. */
-export const programOf = (word: Word | undefined): string =>
+export const programName = (word: Word | undefined): string =>
   word?.value.slice(word.value.lastIndexOf("/") + 1).toLowerCase() ?? "";
 
 export const isOption = (value: string): boolean => value.length > 1 && value.startsWith("-");

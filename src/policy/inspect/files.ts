@@ -1,4 +1,4 @@
-// The workspace as it is on disk, for one look at one call.
+// The workspace as it is on disk, for the inspection of one call.
 import {
   closeSync,
   constants,
@@ -20,15 +20,81 @@ import { isCredentialFile } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createIgnoreMatcher, type IgnoreMatcher, loadOuterIgnoreRules } from "../../workspace/ignore-rules.js";
 import { findEnclosingRepository } from "../../workspace/repositories.js";
-import type { Script } from "../bash/script.js";
+import { listPossibleDirectories, type Script } from "../bash/script.js";
 import type { Word } from "../bash/word.js";
-import { directoriesOf } from "../judge-path.js";
 
 const ENTRIES_PER_SLICE = 200;
-const MAX_RULE_BYTES = 1024 * 1024;
+
+/** Paths are absolute. Throws once it has been asked to look at more entries than one call may cost. */
+export class WorkspaceFiles {
+  private entriesSeen = 0;
+  private ignoreMatcher: Promise<IgnoreMatcher> | undefined;
+
+  constructor(readonly root: string) {}
+
+  /** Relative to the workspace, or undefined outside it. */
+  inside(path: string): string | undefined {
+    return pathWithin(this.root, path);
+  }
+
+  /** Relative where it can be. */
+  shown(path: string): string {
+    return this.inside(path) || path;
+  }
+
+  async *entries(dir: string): AsyncGenerator<{ path: string; entry: Dirent }> {
+    for (const entry of await readdir(dir, { withFileTypes: true }).catch(() => [])) {
+      if (++this.entriesSeen > LIMITS.presets.files) throw new Error(`it reaches over ${LIMITS.presets.files} files`);
+      if (this.entriesSeen % ENTRIES_PER_SLICE === 0) await setImmediate();
+      yield { path: join(dir, entry.name), entry };
+    }
+  }
+
+  /** The existing paths that a word may stand for in any of these directories. Variables cannot be followed. */
+  async expand({ value, dynamic }: Word, directories: readonly string[]): Promise<string[]> {
+    const text = dynamic ? value.replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".") : value;
+    if (text === "" || text.length > LIMITS.files.pathChars) return [];
+    const found = new Set<string>();
+    for (const pattern of dynamic ? expandBraces(text) : [text]) {
+      let paths = pattern.startsWith("/") ? [""] : directories.map((dir) => resolve(this.root, dir));
+      for (const part of pattern.replace(/^\//, "").split("/")) {
+        // Not joined, since `link/..` and `link/` depend on where the link leads.
+        if (!dynamic || !/[*?[]/.test(part)) paths = paths.map((dir) => `${dir}/${part}`);
+        else paths = await this.matching(paths, compileShellGlob(part, { dot: false }));
+      }
+      for (const path of paths) if (await lstat(path).catch(() => undefined)) found.add(path);
+    }
+    return [...found];
+  }
+
+  private async matching(dirs: string[], matches: (name: string) => boolean): Promise<string[]> {
+    const paths: string[] = [];
+    for (const dir of dirs) {
+      for await (const { entry } of this.entries(dir || "/"))
+        if (matches(entry.name)) paths.push(`${dir}/${entry.name}`);
+    }
+    return paths;
+  }
+
+  /** Whether ignore rules cover a path in the workspace. Git may track it all the same. */
+  async isIgnored(path: string, isDirectory: boolean): Promise<boolean> {
+    const inner = this.inside(path);
+    if (!inner) return false;
+    this.ignoreMatcher ??= this.loadIgnoreMatcher();
+    return (await this.ignoreMatcher)(isDirectory ? `${inner}/` : inner);
+  }
+
+  /** Unlike a snapshot, this applies the rules of an enclosing repository even if it ignores the whole workspace. */
+  private async loadIgnoreMatcher(): Promise<IgnoreMatcher> {
+    const repository = await findEnclosingRepository(this.root);
+    const outerRules = repository ? await loadOuterIgnoreRules(repository, this.root) : [];
+    const read = (path: string) => readFileStart(join(this.root, path), LIMITS.workspace.ignoreFileBytes)?.toString();
+    return createIgnoreMatcher(read, Buffer.from(outerRules.join("\n"), "latin1").toString());
+  }
+}
 
 /** The start of a regular file, or undefined. Synchronous, because a search reads thousands. */
-export function readStart(path: string, maxBytes: number): Buffer | undefined {
+export function readFileStart(path: string, maxBytes: number): Buffer | undefined {
   let descriptor: number | undefined;
   try {
     descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
@@ -71,84 +137,16 @@ export function workingDirectories(source: string, { commands }: Pick<Script, "c
     !target.value.startsWith("-") &&
     !target.value.includes("..") &&
     resolve(cwd, target.value);
-  if (!entered || !existsSync(`${entered}/.`)) return directoriesOf({ commands });
-  return directoriesOf({ commands: commands.slice(1) }).map((dir) =>
+  if (!entered || !existsSync(`${entered}/.`)) return listPossibleDirectories({ commands });
+  return listPossibleDirectories({ commands: commands.slice(1) }).map((dir) =>
     /^[/~]/.test(dir) ? dir : relative(cwd, join(entered, dir)) || ".",
   );
 }
 
-export function globMatcher(pattern: string, { dot }: { dot: boolean }): (name: string) => boolean {
+export function compileShellGlob(pattern: string, { dot }: { dot: boolean }): (name: string) => boolean {
   if ((pattern.match(/\*+/g)?.length ?? 0) > LIMITS.presets.wildcards)
     throw new Error("a pattern has too many wildcards");
   return pattern ? picomatch(pattern, { dot, posix: true, nonegate: true, noextglob: true }) : () => false;
-}
-
-/** Paths are absolute. Throws once it has been asked to look at more entries than one call may cost. */
-export class WorkspaceFiles {
-  private entriesSeen = 0;
-  private ignoreMatcher: Promise<IgnoreMatcher> | undefined;
-
-  constructor(readonly root: string) {}
-
-  /** Relative to the workspace, or undefined outside it. */
-  inside(path: string): string | undefined {
-    return pathWithin(this.root, path);
-  }
-
-  /** Relative where it can be. */
-  shown(path: string): string {
-    return this.inside(path) || path;
-  }
-
-  async *entries(dir: string): AsyncGenerator<{ path: string; entry: Dirent }> {
-    for (const entry of await readdir(dir, { withFileTypes: true }).catch(() => [])) {
-      if (++this.entriesSeen > LIMITS.presets.files) throw new Error(`it reaches over ${LIMITS.presets.files} files`);
-      if (this.entriesSeen % ENTRIES_PER_SLICE === 0) await setImmediate();
-      yield { path: join(dir, entry.name), entry };
-    }
-  }
-
-  /** The existing paths that a word may stand for in any of these directories. Variables cannot be followed. */
-  async expand({ value, dynamic }: Word, directories: readonly string[]): Promise<string[]> {
-    const text = dynamic ? value.replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".") : value;
-    if (text === "" || text.length > 4096) return [];
-    const found = new Set<string>();
-    for (const pattern of dynamic ? expandBraces(text) : [text]) {
-      let paths = pattern.startsWith("/") ? [""] : directories.map((dir) => resolve(this.root, dir));
-      for (const part of pattern.replace(/^\//, "").split("/")) {
-        // Not joined, since `link/..` and `link/` depend on where the link leads.
-        if (!dynamic || !/[*?[]/.test(part)) paths = paths.map((dir) => `${dir}/${part}`);
-        else paths = await this.matching(paths, globMatcher(part, { dot: false }));
-      }
-      for (const path of paths) if (await lstat(path).catch(() => undefined)) found.add(path);
-    }
-    return [...found];
-  }
-
-  private async matching(dirs: string[], matches: (name: string) => boolean): Promise<string[]> {
-    const paths: string[] = [];
-    for (const dir of dirs) {
-      for await (const { entry } of this.entries(dir || "/"))
-        if (matches(entry.name)) paths.push(`${dir}/${entry.name}`);
-    }
-    return paths;
-  }
-
-  /** Whether ignore rules cover a path in the workspace. Git may track it all the same. */
-  async isIgnored(path: string, isDirectory: boolean): Promise<boolean> {
-    const inner = this.inside(path);
-    if (!inner) return false;
-    this.ignoreMatcher ??= this.loadIgnoreMatcher();
-    return (await this.ignoreMatcher)(isDirectory ? `${inner}/` : inner);
-  }
-
-  /** Unlike a snapshot, this applies the rules of an enclosing repository even if it ignores the whole workspace. */
-  private async loadIgnoreMatcher(): Promise<IgnoreMatcher> {
-    const repository = await findEnclosingRepository(this.root);
-    const outerRules = repository ? await loadOuterIgnoreRules(repository, this.root) : [];
-    const read = (path: string) => readStart(join(this.root, path), MAX_RULE_BYTES)?.toString();
-    return createIgnoreMatcher(read, Buffer.from(outerRules.join("\n"), "latin1").toString());
-  }
 }
 
 function expandBraces(text: string): string[] {

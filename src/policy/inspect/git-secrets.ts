@@ -4,14 +4,13 @@ import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credential-files.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type GitContext, queryGit, readGitConfig } from "../../workspace/repositories.js";
+import { isReadOnly } from "../bash/read-only.js";
 import type { Command } from "../bash/script.js";
 import { isOption, literal } from "../bash/word.js";
-import { quoted } from "../finding.js";
-import { parseGitCall } from "../git-call.js";
-import { onlyReads } from "../read-only.js";
-import { readStart } from "./files.js";
-import { parseSearch } from "./search.js";
-import type { SecretFinder, ShellPlace } from "./secrets.js";
+import { parseGitCall } from "../bash/wrappers.js";
+import { inlineCode } from "../findings.js";
+import { readFileStart } from "./files.js";
+import { type CommandContext, parseSearch, type SecretFinder } from "./secrets.js";
 
 const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
 const TAKES_NEXT =
@@ -19,31 +18,32 @@ const TAKES_NEXT =
 const SUMMARY = /^(?:-s|--(?:no-patch|quiet|stat|numstat|shortstat|name-only|name-status|raw|summary))(?:=|$)/;
 const SPOILS_LISTING = /^--(?:format|pretty|oneline|graph|exit-code)(?:=|$)/;
 
-export async function secretInGit(
+export async function findSecretInGit(
   command: Command,
   finder: SecretFinder,
-  place: ShellPlace,
+  context: CommandContext,
 ): Promise<string | undefined> {
   const { verb, args, dir } = parseGitCall(command.words);
   const values = args.map(({ value }) => value);
-  const directories = place.directories.map((each) => resolve(finder.files.root, each, dir)).filter(existsSync);
+  const directories = context.directories.map((each) => resolve(finder.files.root, each, dir)).filter(existsSync);
   for (const cwd of directories) {
-    const git = { cwd, environment: place.environment };
+    const git = { cwd, environment: context.environment };
     const found =
       verb === "config" || verb === "remote"
-        ? await inConfig(verb, values, git)
-        : await inObjects(command, git, finder);
+        ? await findInConfig(verb, values, git)
+        : await findInObjects(command, git, finder);
     if (found) return found;
   }
-  if (verb === "diff" && (await comparesFiles(values, directories, place))) {
-    return finder.inTrees(args, { ...place, directories });
+  if (verb === "diff" && (await comparesFiles(values, directories, context))) {
+    return finder.inTrees(args, { ...context, directories });
   }
-  const opensFiles = verb === "blame" || (!onlyReads(command) && !["status", "log", "diff", "ls-files"].includes(verb));
-  return opensFiles || values.includes("--no-index") ? finder.inWords(args, { ...place, directories }) : undefined;
+  const opensFiles =
+    verb === "blame" || (!isReadOnly(command) && !["status", "log", "diff", "ls-files"].includes(verb));
+  return opensFiles || values.includes("--no-index") ? finder.inWords(args, { ...context, directories }) : undefined;
 }
 
 /** `git diff` works as `diff -r` outside a repository, and with a path outside it such as /dev/null. */
-async function comparesFiles(args: string[], directories: string[], { environment }: ShellPlace): Promise<boolean> {
+async function comparesFiles(args: string[], directories: string[], { environment }: CommandContext): Promise<boolean> {
   if (args.includes("/dev/null")) return true;
   if (args.filter((arg) => !isOption(arg)).length < 2) return false;
   const tops = await Promise.all(
@@ -52,7 +52,7 @@ async function comparesFiles(args: string[], directories: string[], { environmen
   return tops.includes(undefined);
 }
 
-async function inConfig(verb: string, args: string[], git: GitContext): Promise<string | undefined> {
+async function findInConfig(verb: string, args: string[], git: GitContext): Promise<string | undefined> {
   if (args.length === 0) return undefined;
   const listsAll = args.some((arg) => /^(?:-l|--list|list|--get-regexp|--get-urlmatch)$/.test(arg));
   const isShown = (key: string): boolean =>
@@ -60,10 +60,10 @@ async function inConfig(verb: string, args: string[], git: GitContext): Promise<
   const setting = (await readGitConfig(git)).find(
     ({ key, value }) => isShown(key.toLowerCase()) && holdsGitToken(`${key}=${value}`),
   );
-  return setting && `a password or token in ${quoted(setting.file)}`;
+  return setting && `a password or token in ${inlineCode(setting.file)}`;
 }
 
-async function inObjects(command: Command, git: GitContext, finder: SecretFinder): Promise<string | undefined> {
+async function findInObjects(command: Command, git: GitContext, finder: SecretFinder): Promise<string | undefined> {
   const { verb, args: words } = parseGitCall(command.words);
   const given = words.map(({ value }) => value);
   let args = given;
@@ -74,7 +74,7 @@ async function inObjects(command: Command, git: GitContext, finder: SecretFinder
     for (const object of objects) {
       const content = await queryGit(["cat-file", "blob", object], git);
       if (content === undefined) continue;
-      if (!object.includes(":")) return `the git object ${quoted(object)}, which may be any file`;
+      if (!object.includes(":")) return `the git object ${inlineCode(object)}, which may be any file`;
       const path = object.slice(object.lastIndexOf(":") + 1).replace(/^\.\//, "");
       const found = finder.byName(path) ?? finder.byContent(path, Buffer.from(content));
       if (found) return found;
@@ -88,7 +88,7 @@ async function inObjects(command: Command, git: GitContext, finder: SecretFinder
     if (found) return found;
   }
 
-  const listing = listingFor(verb, args);
+  const listing = toListingCommand(verb, args);
   if (!listing) return undefined;
   // A diff against the working tree would start the configured filters.
   const filters = (await readGitConfig(git)).filter(({ key }) => key.startsWith("filter."));
@@ -96,7 +96,7 @@ async function inObjects(command: Command, git: GitContext, finder: SecretFinder
   const listed = (await queryGit(listing, { ...git, settings })) ?? (await queryGit(["ls-files", "-z"], git)) ?? "";
   const top = (await queryGit(["rev-parse", "--show-toplevel"], git))?.trimEnd() ?? git.cwd;
   const printed = new Set(listed.split(/[\0\n]/));
-  if (verb === "grep" && onlyReads(command)) {
+  if (verb === "grep" && isReadOnly(command)) {
     const unmatched = await queryGit(["grep", "-Lz", "--full-name", "--no-color", "--no-textconv", ...given], git);
     for (const entry of unmatched?.split("\0") ?? []) printed.delete(entry);
   }
@@ -106,20 +106,20 @@ async function inObjects(command: Command, git: GitContext, finder: SecretFinder
     const found =
       finder.byName(finder.files.inside(onDisk) ?? path) ??
       (index < LIMITS.presets.diffFiles &&
-        finder.byContent(finder.files.shown(onDisk), readStart(onDisk, LIMITS.presets.searchedFileBytes)));
+        finder.byContent(finder.files.shown(onDisk), readFileStart(onDisk, LIMITS.presets.searchedFileBytes)));
     if (found) return found;
   }
   return undefined;
 }
 
 /** A git command that lists the files whose content this one would print. Undefined if it prints none. */
-function listingFor(verb: string, args: string[]): string[] | undefined {
+function toListingCommand(verb: string, args: string[]): string[] | undefined {
   const end = args.includes("--") ? args.indexOf("--") : args.length;
   const [before, paths] = [args.slice(0, end), args.slice(end)];
   const namesOnly = ["--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
   // This runs outside any sandbox, so only options on the read-only list are passed on.
   const known = before.filter(
-    (arg) => onlyReads({ words: ["git", "log", arg].map(literal) }) && !SUMMARY.test(arg) && !SPOILS_LISTING.test(arg),
+    (arg) => isReadOnly({ words: ["git", "log", arg].map(literal) }) && !SUMMARY.test(arg) && !SPOILS_LISTING.test(arg),
   );
   const asksForPatch = before.some((arg) => PATCH.test(arg));
   const printsPatch = asksForPatch || !before.some((arg) => SUMMARY.test(arg));

@@ -4,10 +4,10 @@ import { basename, dirname, join } from "node:path";
 import { LIMITS } from "../../domain/limits.js";
 import { queryGit } from "../../workspace/repositories.js";
 import type { Command, Script } from "../bash/script.js";
-import { isOption, programOf, UNKNOWN_WORD, type Word } from "../bash/word.js";
-import { quoted } from "../finding.js";
-import { parseGitCall } from "../git-call.js";
-import { globMatcher, type WorkspaceFiles } from "./files.js";
+import { isOption, literal, programName, UNKNOWN_WORD, type Word } from "../bash/word.js";
+import { parseGitCall } from "../bash/wrappers.js";
+import { inlineCode } from "../findings.js";
+import { compileShellGlob, type WorkspaceFiles } from "./files.js";
 
 /** What a build, an install or a test run makes again. */
 const REBUILT_FOLDERS = new Set(
@@ -21,7 +21,7 @@ const isRebuilt = (path: string): boolean =>
   path.split("/").some((name) => REBUILT_FOLDERS.has(name) || REBUILT_FILE.test(name));
 
 const REMOVES = new Set(["rm", "unlink", "shred", "rimraf"]);
-const HERE: Word = { value: ".", dynamic: false };
+const HERE = literal(".");
 
 /** What a command destroys at or below a word. */
 interface Target {
@@ -35,7 +35,7 @@ interface Target {
 }
 
 /** A phrase that names the first such loss, such as "the ignored file `.env`". */
-export async function lossIn(
+export async function findLoss(
   script: Script,
   files: WorkspaceFiles,
   directories: string[],
@@ -97,7 +97,7 @@ class UnsavedFinder {
     const stats = !isRebuilt(gitDir ?? inner) && (await lstat(path).catch(() => undefined));
     if (!stats) return undefined;
     const chosen = !only || only(basename(path));
-    if (gitDir) return chosen && !inner.endsWith(".lock") ? `the repository in ${quoted(gitDir)}` : undefined;
+    if (gitDir) return chosen && !inner.endsWith(".lock") ? `the repository in ${inlineCode(gitDir)}` : undefined;
     if (stats.isDirectory()) {
       for await (const entry of this.files.entries(path)) {
         const found = await this.at(entry.path, chosen && only !== outsideGit ? undefined : only);
@@ -105,19 +105,19 @@ class UnsavedFinder {
       }
     }
     if (!chosen || !stats.isFile() || stats.size === 0) return undefined;
-    if (stats.size > LIMITS.workspace.storedFileBytes) return `the large file ${quoted(inner)}`;
+    if (stats.size > LIMITS.workspace.storedFileBytes) return `the large file ${inlineCode(inner)}`;
     if (!(await this.files.isIgnored(path, false))) return undefined;
     this.tracked ??= queryGit(["ls-files", "-z"], { cwd: this.files.root, environment: {} }).then(
       (listing) => new Set(listing?.split("\0")),
     );
-    return (await this.tracked).has(inner) ? undefined : `the ignored file ${quoted(inner)}`;
+    return (await this.tracked).has(inner) ? undefined : `the ignored file ${inlineCode(inner)}`;
   }
 }
 
 const outsideGit = (name: string): boolean => name !== ".git";
 
 function findTargets({ words, within }: Command, script: Script): Target[] {
-  const program = programOf(words[0]);
+  const program = programName(words[0]);
   const args = words.slice(1);
   const operands = args.filter(({ value }) => !isOption(value));
   const has = (option: RegExp): boolean => args.some(({ value }) => option.test(value));
@@ -126,12 +126,12 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
   if (REMOVES.has(program)) {
     // Its operands come from `find -exec` or `find | xargs`.
     const isFed = within && operands.some((word) => word === UNKNOWN_WORD || word.value.includes("{}"));
-    const finds = isFed ? script.commands.filter((other) => programOf(other.words[0]) === "find") : [];
-    return [...operands.map((word) => ({ word })), ...finds.flatMap((find) => foundBy(find.words.slice(1)))];
+    const finds = isFed ? script.commands.filter((other) => programName(other.words[0]) === "find") : [];
+    return [...operands.map((word) => ({ word })), ...finds.flatMap((find) => findTargetsForFind(find.words.slice(1)))];
   }
   switch (program) {
     case "find":
-      return has(/^-delete$/) ? foundBy(args) : [];
+      return has(/^-delete$/) ? findTargetsForFind(args) : [];
     case "truncate":
       return overwritten(operands);
     case "tee":
@@ -141,9 +141,9 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
       return has(/^-[a-zA-Z]*i$|^--in-place$/) ? overwritten(operands) : [];
     case "sort":
     case "curl":
-      return overwritten(valuesFor(args, "o", "output"));
+      return overwritten(findOptionValues(args, "o", "output"));
     case "wget":
-      return overwritten(valuesFor(args, "O", "output-document"));
+      return overwritten(findOptionValues(args, "O", "output-document"));
     case "dd":
       return overwritten(
         args.flatMap((word) => (/^of=/.test(word.value) ? { ...word, value: word.value.slice(3) } : [])),
@@ -153,7 +153,7 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
     case "ln":
     case "install":
     case "rsync": {
-      const [directory] = program === "rsync" ? [] : valuesFor(args, "t", "target-directory");
+      const [directory] = program === "rsync" ? [] : findOptionValues(args, "t", "target-directory");
       const last = directory ?? operands.at(-1);
       const sources = operands.filter((word) => word !== last);
       if (!last || (program !== "rsync" && has(/^-[a-zA-Z]*n[a-zA-Z]*$|^--no-clobber/) && program !== "ln")) return [];
@@ -165,7 +165,7 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
       const losesSources =
         program === "mv" &&
         (/^(?:\/tmp|\$\{?TMPDIR)/.test(last.value) ||
-          script.commands.some((each) => REMOVES.has(programOf(each.words[0]))));
+          script.commands.some((each) => REMOVES.has(programName(each.words[0]))));
       const removed = [...(losesSources ? sources : []), ...(has(/^--delete/) ? [last] : [])];
       // Whether a folder lands in the destination or on it depends on the program and on a final slash.
       const merged = sources.flatMap((from, index) =>
@@ -178,14 +178,14 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
       return [...overwritten([last]), ...merged, ...removed.map((word) => ({ word }))];
     }
     case "git":
-      return cleanedBy(words);
+      return findTargetsForGitClean(words);
     default:
       return [];
   }
 }
 
 /** The values given to an option, as `-o x`, `-ox`, `-uo x`, `--output x` or `--output=x`. */
-function valuesFor(args: Word[], letter: string, name: string): Word[] {
+function findOptionValues(args: Word[], letter: string, name: string): Word[] {
   const option = new RegExp(`^(?:-[a-zA-Z]*?${letter}|--${name}(?:=|$))(.*)`, "s");
   return args.flatMap((word, index) => {
     const value = option.exec(word.value)?.[1];
@@ -195,7 +195,7 @@ function valuesFor(args: Word[], letter: string, name: string): Word[] {
 }
 
 /** Only `-name` and `-iname` narrow a search here, and only if each alternative has one that is not negated. */
-function foundBy(args: Word[]): Target[] {
+function findTargetsForFind(args: Word[]): Target[] {
   const firstTest = args.findIndex(({ value }) => /^[-(!]/.test(value));
   const starts = firstTest < 0 ? args : args.slice(0, firstTest);
   const values = args.map(({ value }) => value);
@@ -209,13 +209,13 @@ function foundBy(args: Word[]): Target[] {
     else if (/^-i?name$/.test(value) && !isNegated) alternatives.at(-1)?.push(values[index + 1] ?? "*");
   }
   const fold = (text: string): string => (values.includes("-iname") ? text.toLowerCase() : text);
-  const matchers = alternatives.flat().map((name) => globMatcher(fold(name), { dot: true }));
+  const matchers = alternatives.flat().map((name) => compileShellGlob(fold(name), { dot: true }));
   const isNarrow = !negatesGroup && alternatives.every((names) => names.length > 0);
   const only = isNarrow ? (name: string) => matchers.some((matches) => matches(fold(name))) : undefined;
   return (starts.length > 0 ? starts : [HERE]).map((word) => ({ word, only }));
 }
 
-function cleanedBy(words: Word[]): Target[] {
+function findTargetsForGitClean(words: Word[]): Target[] {
   const { verb, args, dir } = parseGitCall(words);
   const letters = args.flatMap(({ value }) => (/^-[a-zA-Z]+$/.test(value) ? value : [])).join("");
   const isDryRun = letters.includes("n") || args.some(({ value }) => value === "--dry-run");
@@ -229,7 +229,7 @@ function cleanedBy(words: Word[]): Target[] {
 }
 
 function forgetsHistory({ words }: Command): boolean {
-  if (programOf(words[0]) !== "git") return false;
+  if (programName(words[0]) !== "git") return false;
   const { verb, args } = parseGitCall(words);
   const line = [verb, ...args.map(({ value }) => value)].join(" ");
   return /^(?:stash (?:drop|clear)|reflog (?:expire|delete)|prune(?: |$)|gc .*--prune=)/.test(line);

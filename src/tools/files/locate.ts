@@ -7,7 +7,7 @@ import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
-import { createPathResolver as locatorOf, listPrivatePaths as privatePathsOf } from "../../shell/sandbox/layout.js";
+import { createPathResolver, listPrivatePaths } from "../../shell/sandbox/layout.js";
 import type { ToolScope } from "../tool.js";
 import { explainSystemError, invalidArguments } from "./errors.js";
 
@@ -139,8 +139,8 @@ export function loadSandboxLimits(scope: SandboxScope): SandboxLimits {
 function findSandboxLimits({ agent: { sandbox }, environment, workspaceDir }: SandboxScope): SandboxLimits {
   if (!sandbox) return { hidden: [], readOnly: [] };
   const { hidden = [], read_only: readOnly = [] } = sandbox === true ? {} : sandbox;
-  const locateOnHost = locatorOf(workspaceDir, environment);
+  const locateOnHost = createPathResolver(workspaceDir, environment);
   const inWorkspace = (paths: string[]): string[] =>
     paths.map((path) => locateOnHost(path).path).filter((path) => pathWithin(workspaceDir, path) !== undefined);
-  return { hidden: inWorkspace([...privatePathsOf(environment), ...hidden]), readOnly: inWorkspace(readOnly) };
+  return { hidden: inWorkspace([...listPrivatePaths(environment), ...hidden]), readOnly: inWorkspace(readOnly) };
 }

@@ -6,7 +6,7 @@ import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
 import { headOf, shorten } from "../../domain/text.js";
-import type { Policy } from "../../policy/index.js";
+import type { Policy } from "../../policy/policy.js";
 import { type Blobs, outputKeyOf } from "../../store/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";
 import { type Finished, failedResult, type RunOutcome } from "../tool.js";

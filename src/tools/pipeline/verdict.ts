@@ -7,7 +7,7 @@ import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
-import type { Policy } from "../../policy/index.js";
+import type { Policy } from "../../policy/policy.js";
 import type { Tool } from "../tool.js";
 
 /** A call whose arguments are valid, with what it would do and what policy says of that. */

@@ -6,7 +6,7 @@ import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
-import { coveredBy } from "../../policy/index.js";
+import { isCoveredByPrefixes as coveredBy } from "../../policy/policy.js";
 import {
   hasClaimsMark as hasMark,
   markClaimsDirectory as markClaims,

@@ -9,7 +9,7 @@ import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
-import { protectedPathsOf } from "../../policy/index.js";
+import { listProtectedPaths as protectedPathsOf } from "../../policy/protected-paths.js";
 import type { RunAddress } from "../../shell/claim.js";
 import { watchConfiguration } from "../../shell/sandbox/configuration-watch.js";
 import { hasNoLink, createPathResolver as locatorOf, type StandIn } from "../../shell/sandbox/layout.js";

@@ -8,10 +8,10 @@ import { digestOf } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { withoutCredentials } from "../../../domain/repository.js";
 import { headOf } from "../../../domain/text.js";
+import { isReadOnly as onlyReads } from "../../../policy/bash/read-only.js";
 import type { Command } from "../../../policy/bash/script.js";
 import { isOption, type Word } from "../../../policy/bash/word.js";
-import { parseGitCall } from "../../../policy/git-call.js";
-import { onlyReads } from "../../../policy/read-only.js";
+import { parseGitCall } from "../../../policy/bash/wrappers.js";
 import { type GitContext, type GitSetting, queryGit, readGitConfig } from "../../../workspace/repositories.js";
 import type { Inputs, ScriptContext } from "./inputs.js";
 

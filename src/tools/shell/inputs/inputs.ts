@@ -5,7 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { pathWithin } from "../../../domain/containment.js";
 import { digestOf } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
-import { readStart } from "../../../policy/inspect/files.js";
+import { readFileStart as readStart } from "../../../policy/inspect/files.js";
 
 /** A larger file is known by its size and times, of which the change time cannot be set back. */
 const MAX_HASHED_BYTES = 1024 * 1024;

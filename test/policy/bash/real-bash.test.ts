@@ -3,11 +3,11 @@ import { mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readScript } from "../../src/policy/bash/script.js";
-import { quoteWords } from "../../src/policy/bash/word.js";
-import { compilePolicy } from "../../src/policy/index.js";
-import { tempDir } from "../support/temp-dir.js";
-import { shell } from "./verdicts.js";
+import { parseScript } from "../../../src/policy/bash/script.js";
+import { quoteWords } from "../../../src/policy/bash/word.js";
+import { compilePolicy } from "../../../src/policy/policy.js";
+import { tempDir } from "../../support/temp-dir.js";
+import { shell } from "../verdicts.js";
 
 const seed = Number(process.env.POLICY_SEED ?? 7);
 const numRuns = Number(process.env.POLICY_RUNS ?? 250);
@@ -121,11 +121,11 @@ test("words that policy takes as fixed are the words that the program receives",
     .array(piece, { minLength: 1, maxLength: 8 })
     .map((pieces) => `ok ${pieces.join("")}`)
     .filter((source) => {
-      const { commands, obstacles, reads, fault } = readScript(source);
-      return !fault && obstacles.length + reads.length === 0 && commands.length === 1;
+      const { commands, obstacles, reads, parseError } = parseScript(source);
+      return !parseError && obstacles.length + reads.length === 0 && commands.length === 1;
     });
   const property = fc.property(plain, (source) => {
-    const words = readScript(source).commands[0].words.map(({ value }) => value);
+    const words = parseScript(source).commands[0].words.map(({ value }) => value);
     // Bash starts nothing where it finds a syntax error of its own.
     for (const argv of run(source).started) expect(argv).toEqual(words);
   });

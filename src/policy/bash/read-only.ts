@@ -1,14 +1,54 @@
-import type { Command, Script } from "./bash/script.js";
-import { isOption } from "./bash/word.js";
-import { relativeTo } from "./path-match.js";
+// What is known of common programs: which uses only read, and which of their arguments name files.
+import type { Command } from "./script.js";
+import { isOption, type Word } from "./word.js";
+import { findGitVerbIndex } from "./wrappers.js";
 
-type Check = (args: string[]) => boolean;
+/** Whether the command changes nothing and starts no other program. */
+export function isReadOnly({ words }: Command): boolean {
+  if (words.some((word) => word.dynamic)) return false;
+  const [program = "", ...args] = words.map((word) => word.value);
+  return PROGRAMS.get(program)?.(args) ?? false;
+}
+
+const OPEN_NO_FILE = new Set(["echo", "basename", "dirname", "seq", "sleep", "tr"]);
+/** No option makes these write. */
+const NEVER_WRITE = new Set(["[", "test", "cat", "cmp", "cut", "du", "grep", "head", "jq", "ls", "stat", "tail", "wc"]);
+const INTERPRETER = /^(?:bash|sh|node|python[\d.]*|ruby|perl|source|\.)$/;
+const SEARCH_FLAGS = /^-[cEFhHiIlLnoPqrRsSuvwx]+$/;
+
+/** The arguments that may name a file: all but those that certainly do not. */
+export function listPathArguments(command: Command): Word[] {
+  const [name, ...args] = command.words;
+  if (OPEN_NO_FILE.has(name?.value ?? "")) return [];
+  if (!isReadOnly(command)) return args;
+  if (name?.value === "sed") return args.slice(2);
+  if (name?.value === "cut") return args.filter(({ value }) => !/^-d./.test(value));
+  if (name?.value !== "grep" && name?.value !== "rg") return args;
+  // The first operand is the pattern, unless an option gives one or asks for none.
+  const at = args.findIndex(({ value }) => !SEARCH_FLAGS.test(value));
+  const isPattern = !isOption(args[at]?.value ?? "") && !args.some(({ value }) => /^(?:-\w*e|--files$)/.test(value));
+  return isPattern ? args.filter((_word, index) => index !== at) : args;
+}
+
+/** The arguments that may name a file that the command changes. */
+export function listWriteTargets(command: Command): Word[] {
+  const { words } = command;
+  const program = words[0]?.value ?? "";
+  if (NEVER_WRITE.has(program) || isReadOnly(command)) return [];
+  if (program === "git" && words[findGitVerbIndex(words)]?.value === "add") return [];
+  // An interpreter only reads its script, which for a skill lies among protected paths.
+  const [script] = words.slice(1);
+  const runsScript = INTERPRETER.test(program) && script && !script.dynamic && !isOption(script.value);
+  return listPathArguments(command).slice(runsScript ? 1 : 0);
+}
+
+type ArgumentCheck = (args: string[]) => boolean;
 
 /**
  * Accepts only the listed options, because a list of the dangerous ones is never complete. Short options are letters,
  * long ones are names; a `:` after a letter means that a value may be attached.
  */
-function only(short: string, long = "", maxOperands = Number.POSITIVE_INFINITY): Check {
+function only(short: string, long = "", maxOperands = Number.POSITIVE_INFINITY): ArgumentCheck {
   const names = new Set(long.split(/\s+/));
   return (args) => {
     for (const arg of args) {
@@ -29,7 +69,7 @@ function only(short: string, long = "", maxOperands = Number.POSITIVE_INFINITY):
   };
 }
 
-const any: Check = () => true;
+const any: ArgumentCheck = () => true;
 
 const GIT_HISTORY = only(
   "abcCefgikmMpPqrRstuvwzEFn:S:G:L:U:",
@@ -42,9 +82,9 @@ const GIT_HISTORY = only(
 );
 
 /** `%G` placeholders and `%(signature)` start gpg. */
-const history: Check = (args) => GIT_HISTORY(args) && !args.some((arg) => /%[-+ ]?G|\(\*?signature/.test(arg));
+const history: ArgumentCheck = (args) => GIT_HISTORY(args) && !args.some((arg) => /%[-+ ]?G|\(\*?signature/.test(arg));
 
-const GIT = new Map<string, Check>(
+const GIT = new Map<string, ArgumentCheck>(
   Object.entries({
     ...Object.fromEntries(
       ["diff", "log", "show", "rev-list", "rev-parse", "merge-base", "shortlog"].map((name) => [name, history]),
@@ -84,7 +124,7 @@ const PRINTS_LINES = new RegExp(`^${SED_PRINT}(?:; ?${SED_PRINT})*$`);
 
 const fileTest = only("defLnrswxz");
 
-const PROGRAMS = new Map<string, Check>(
+const PROGRAMS = new Map<string, ArgumentCheck>(
   Object.entries({
     ...Object.fromEntries(
       "basename cat cmp comm cut dirname echo false head id ls nl pwd readlink realpath seq sleep stat tr true uname which whoami"
@@ -130,23 +170,3 @@ const PROGRAMS = new Map<string, Check>(
     wc: only("clLmw", "bytes chars lines words"),
   }),
 );
-
-/** Whether the command changes nothing and starts no other program. */
-export function onlyReads({ words }: Command): boolean {
-  if (words.some((word) => word.dynamic)) return false;
-  const [program = "", ...args] = words.map((word) => word.value);
-  return PROGRAMS.get(program)?.(args) ?? false;
-}
-
-/** As `onlyReads`, in a script. Git reads the configuration of the directory that it runs in, so it may not follow a `cd` to another. */
-export function onlyReadsIn(script: Script, workspaceDir?: string): (command: Command) => boolean {
-  const moves = script.commands.some(
-    ({ words: [name, target] }) =>
-      name?.value === "cd" && !/^\.\/?$/.test(relativeTo(workspaceDir, target?.value ?? "")),
-  );
-  return (command) => onlyReads(command) && !(moves && command.words[0]?.value === "git");
-}
-
-/** Whether a word is, or ends in, a path that leads out of the workspace. */
-export const pointsOutside = (value: string): boolean =>
-  value !== "/dev/null" && /^(?:-[\w-]+=?)?\/|(?:^|[/=])\.\.(?:\/|$)/.test(value);

@@ -1,4 +1,4 @@
-// The part of a judgement that depends on what is on disk: secrets that a call would read, and bytes that it would destroy.
+// The part of an evaluation that depends on the disk: secrets that a call would read, and bytes that it would destroy.
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
@@ -6,29 +6,36 @@ import { isWithin } from "../../domain/containment.js";
 import type { Effect, Judgement } from "../../domain/effect.js";
 import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { type Command, readScript } from "../bash/script.js";
-import { programOf } from "../bash/word.js";
-import { askPerson, conclude, type Finding, quoted } from "../finding.js";
-import { findingsOf } from "../judge.js";
-import { allowsSecret, pathFindings, readsSecret } from "../judge-path.js";
-import type { Rulebook } from "../layer.js";
+import { type Command, parseScript } from "../bash/script.js";
+import { programName } from "../bash/word.js";
+import { collectFindings } from "../evaluate.js";
+import {
+  allowsSecret,
+  askForSecret,
+  askPerson,
+  combineFindings,
+  evaluatePath,
+  type Finding,
+  inlineCode,
+} from "../findings.js";
+import type { RuleSet } from "../rule.js";
 import { WorkspaceFiles, workingDirectories } from "./files.js";
-import { secretInGit } from "./git-secrets.js";
-import { lossIn } from "./losses.js";
+import { findSecretInGit } from "./git-secrets.js";
+import { findLoss } from "./losses.js";
 import { SecretFinder } from "./secrets.js";
 
-export interface Surroundings {
+export interface InspectOptions {
   /** That of the agent's commands. */
   environment?: Record<string, string>;
   /** Absolute paths that the sandbox hides, also from an approved command. */
   hidden?: string[];
 }
 
-export async function inspect(effect: Effect, book: Rulebook, surroundings: Surroundings): Promise<Judgement> {
-  const { workspaceDir } = book;
-  if (workspaceDir === undefined) return conclude(findingsOf(effect, book), book);
+export async function inspect(effect: Effect, ruleSet: RuleSet, options: InspectOptions): Promise<Judgement> {
+  const { workspaceDir } = ruleSet;
+  if (workspaceDir === undefined) return combineFindings(collectFindings(effect, ruleSet), ruleSet);
   const files = new WorkspaceFiles(workspaceDir);
-  const isAllowed = (path: string): boolean => allowsSecret(path, book);
+  const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
 
   if (effect.kind === "read" || (effect.kind === "write" && effect.reads)) {
     const path = join(workspaceDir, effect.path);
@@ -38,34 +45,34 @@ export async function inspect(effect: Effect, book: Rulebook, surroundings: Surr
     const otherName = named === effect.path ? undefined : named;
     const secret = isFile && !isAllowed(named) && (finder.byName(otherName) ?? (await finder.inFile(path)));
     const findings = [
-      ...(secret ? [readsSecret(secret)] : []),
-      ...(effect.kind === "write" ? findingsOf(effect, book) : []),
-      ...findingsOf({ kind: "read", path: effect.path, namesOnly: true }, book),
+      ...(secret ? [askForSecret(secret)] : []),
+      ...(effect.kind === "write" ? collectFindings(effect, ruleSet) : []),
+      ...collectFindings({ kind: "read", path: effect.path, namesOnly: true }, ruleSet),
     ];
-    return conclude(findings, book);
+    return combineFindings(findings, ruleSet);
   }
 
-  const findings = findingsOf(effect, book);
+  const findings = collectFindings(effect, ruleSet);
   const byPreset = findings.flatMap(({ byPreset }) => byPreset ?? []);
   if (effect.kind !== "shell" || byPreset.length === 0 || findings.some(({ verdict }) => verdict === "deny")) {
-    return conclude(findings, book);
+    return combineFindings(findings, ruleSet);
   }
 
-  const objections = await presetObjections(effect, byPreset, { book, files, ...surroundings }).catch(
+  const objections = await findPresetObjections(effect, byPreset, { ruleSet, files, ...options }).catch(
     (error: unknown) => [
       askPerson(`What the command would read or destroy could not be checked (${messageOf(error)})`),
     ],
   );
-  return conclude([...objections, ...findings], book);
+  return combineFindings([...objections, ...findings], ruleSet);
 }
 
 /** Why a preset does not cover these commands after all. */
-async function presetObjections(
+async function findPresetObjections(
   { command: source, confinement }: Extract<Effect, { kind: "shell" }>,
   allowed: Command[],
-  { book, files, environment = {}, hidden = [] }: Surroundings & { book: Rulebook; files: WorkspaceFiles },
+  { ruleSet, files, environment = {}, hidden = [] }: InspectOptions & { ruleSet: RuleSet; files: WorkspaceFiles },
 ): Promise<Finding[]> {
-  const script = readScript(source);
+  const script = parseScript(source);
   const directories = workingDirectories(source, script, files.root);
   const sandboxed = confinement === "sandboxed";
   // No rule names what a package runner starts, so it goes with the preset that allowed the runner.
@@ -82,28 +89,31 @@ async function presetObjections(
         (path) => environment.PATH && existsSync(path) && statSync(path).isFile() && files.inside(realpathSync(path)),
       );
     if (local)
-      return [askPerson(`${quoted(files.shown(local))} is a program in the workspace, so it may do more than read`)];
+      return [
+        askPerson(`${inlineCode(files.shown(local))} is a program in the workspace, so it may do more than read`),
+      ];
   }
 
-  const loss = await lossIn({ ...script, commands }, files, directories);
+  const loss = await findLoss({ ...script, commands }, files, directories);
   if (loss) return [askPerson(`The command would destroy ${loss}, which no snapshot can bring back`)];
 
   // Read rules bind the files that a search or a link reaches too.
   const byRule = new Map<Finding["rule"], Finding>();
   const onReached = (path: string): void => {
-    for (const finding of pathFindings({ kind: "read", path, guessed: true }, book)) byRule.set(finding.rule, finding);
+    for (const finding of evaluatePath({ kind: "read", path, guessed: true }, ruleSet))
+      byRule.set(finding.rule, finding);
   };
-  const isAllowed = (path: string): boolean => allowsSecret(path, book);
+  const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
   const isHidden = (path: string): boolean =>
     sandboxed && hidden.some((each) => isWithin(each, join(files.root, path)));
   const onDisk = new SecretFinder(files, (path) => isAllowed(path) || isHidden(path), onReached);
   const inHistory = new SecretFinder(files, isAllowed, onReached);
 
-  const place = { directories, sandboxed, environment };
-  let secret = await onDisk.inWords([...script.reads, ...script.writes], place);
+  const context = { directories, sandboxed, environment };
+  let secret = await onDisk.inWords([...script.reads, ...script.writes], context);
   for (const command of commands) {
-    const isGit = programOf(command.words[0]) === "git";
-    secret ??= await (isGit ? secretInGit(command, inHistory, place) : onDisk.inCommand(command, place));
+    const isGit = programName(command.words[0]) === "git";
+    secret ??= await (isGit ? findSecretInGit(command, inHistory, context) : onDisk.inCommand(command, context));
   }
-  return [...(secret ? [readsSecret(secret)] : []), ...byRule.values()];
+  return [...(secret ? [askForSecret(secret)] : []), ...byRule.values()];
 }

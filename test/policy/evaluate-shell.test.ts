@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { coveredBy } from "../../src/policy/index.js";
+import { isCoveredByPrefixes } from "../../src/policy/policy.js";
 import { judged, shell, verdictOf } from "./verdicts.js";
 
 describe("an allow rule", () => {
@@ -182,8 +182,8 @@ describe("the sandbox preset", () => {
 
 test("a secret's prefixes cover a command only when they name all that it runs", async () => {
   const prefixes = ["gh pr", "npx", "env"];
-  expect(await coveredBy("gh pr list && gh pr view 1", prefixes)).toBe(true);
+  expect(await isCoveredByPrefixes("gh pr list && gh pr view 1", prefixes)).toBe(true);
   for (const command of ["gh pr list; cat x", "gh pr view $TOKEN", "gh pr list > x", "env sh x", "npx other", ""]) {
-    expect(await coveredBy(command, prefixes), command).toBe(false);
+    expect(await isCoveredByPrefixes(command, prefixes), command).toBe(false);
   }
 });

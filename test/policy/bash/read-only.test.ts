@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { verdictOf } from "./verdicts.js";
+import { verdictOf } from "../verdicts.js";
 
 const agent = { preset: "read-only" };
 

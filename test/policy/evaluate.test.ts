@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compilePolicy } from "../../src/policy/index.js";
+import { compilePolicy } from "../../src/policy/policy.js";
 
 const activation = { kind: "extension", extension: "text.stats", revision: "ab".repeat(32), sandboxed: true };
 const toolCall = { ...activation, tool: "count" };

@@ -1,0 +1,129 @@
+import { isCredentialFile } from "../domain/credential-files.js";
+import type { Effect, Judgement } from "../domain/effect.js";
+import { evaluateShell } from "./evaluate-shell.js";
+import {
+  allowsSecret,
+  askForSecret,
+  askPerson,
+  combineFindings,
+  evaluatePath,
+  type Finding,
+  honoursRemembered,
+  inlineCode,
+  toFinding,
+} from "./findings.js";
+import { parseUrl } from "./match.js";
+import type { Layer, Rule, RuleSet } from "./rule.js";
+
+const FILE_TOOLS_RUN: Finding = { verdict: "allow", explanation: "File tools run unless a rule names the path" };
+
+const REMEMBERED_REVISION_CHARS = 16;
+
+/** By the rules and the names in the call alone. It reads no file. */
+export function evaluate(effect: Effect, ruleSet: RuleSet): Judgement {
+  return combineFindings(collectFindings(effect, ruleSet), ruleSet);
+}
+
+export function collectFindings(effect: Effect, ruleSet: RuleSet): Finding[] {
+  const denyInPlanMode = (cause: string): Finding[] =>
+    ruleSet.plan ? [{ verdict: "deny", explanation: `Plan mode only reads, and ${cause}` }] : [];
+
+  switch (effect.kind) {
+    case "none":
+      return [{ verdict: "allow", explanation: "The call has no effect outside the conversation" }];
+    case "read": {
+      const isSecret = !effect.namesOnly && isCredentialFile(effect.path) && !allowsSecret(effect.path, ruleSet);
+      const secret = isSecret ? [askForSecret(`the credential file ${inlineCode(effect.path)}`)] : [];
+      return [...secret, ...evaluatePath(effect, ruleSet), FILE_TOOLS_RUN];
+    }
+    case "write":
+      return [
+        ...denyInPlanMode(`this would change ${inlineCode(effect.path)}`),
+        ...(effect.irreversible ? [askPerson(effect.irreversible)] : []),
+        ...evaluatePath(effect, ruleSet),
+        FILE_TOOLS_RUN,
+      ];
+    case "shell":
+      return evaluateShell(effect, ruleSet);
+    case "mcp": {
+      const name = `${effect.server}/${effect.tool}`;
+      const matches = (rule: Rule) => rule.kind === "mcp" && rule.matches(effect.server, effect.tool);
+      const suggestedRule = /^[\w-]+\/[\w./-]{1,200}$/.test(name) ? `mcp:${name}` : undefined;
+      return [
+        ...denyInPlanMode("an MCP tool may change things"),
+        ...evaluateByRules(ruleSet, { subject: `the MCP tool ${inlineCode(name)}`, matches, suggestedRule }),
+      ];
+    }
+    case "fetch": {
+      const url = parseUrl(effect.url);
+      if (!url) return [{ verdict: "deny", explanation: `${inlineCode(effect.url)} is not a URL` }];
+      const matches = (rule: Rule) => rule.kind === "fetch" && rule.matches(url, rule.verdict !== "allow");
+      const suggestedRule = /^https?:\/\/[\w.:[\]-]{1,300}$/.test(url.origin) ? `fetch:${url.origin}` : undefined;
+      return evaluateByRules(ruleSet, { subject: `a fetch from ${inlineCode(url.host)}`, matches, suggestedRule });
+    }
+    case "extension":
+      return [...denyInPlanMode("an extension may change things"), ...evaluateExtension(effect, ruleSet)];
+    case "opaque":
+      return [...denyInPlanMode("nothing shows that this call does"), askPerson(effect.explanation)];
+  }
+}
+
+/** For calls that ask unless a rule says otherwise. */
+function evaluateByRules(
+  ruleSet: RuleSet,
+  {
+    subject,
+    matches,
+    suggestedRule,
+  }: { subject: string; matches(rule: Rule): boolean; suggestedRule: string | undefined },
+): Finding[] {
+  const rules = [
+    ...ruleSet.operator.rules,
+    ...ruleSet.agent.rules,
+    ...(honoursRemembered(ruleSet) ? ruleSet.remembered : []),
+  ];
+  const findings = rules.filter(matches).map((rule) => toFinding(rule, subject));
+  return findings.length > 0 ? findings : [{ verdict: "ask", explanation: `No rule allows ${subject}`, suggestedRule }];
+}
+
+function evaluateExtension(effect: Extract<Effect, { kind: "extension" }>, ruleSet: RuleSet): Finding[] {
+  const { extension, tool, revision, sandboxed } = effect;
+  const subject = tool
+    ? `the extension tool ${inlineCode(`${extension}/${tool}`)}`
+    : `the extension ${inlineCode(extension)}`;
+  const matching = (rules: Rule[]): Finding[] =>
+    rules.filter((rule) => rule.kind === "extension" && rule.matches(effect)).map((rule) => toFinding(rule, subject));
+  const byOperator = matching(ruleSet.operator.rules);
+  const ruled = [...byOperator, ...matching(ruleSet.agent.rules)];
+
+  // An extension can do what a command can, so it must not be a way around a default that denies commands.
+  const denialBy = ({ source, default: verdict }: Layer, isLifted: boolean): Finding[] =>
+    verdict === "deny" && !isLifted
+      ? [{ verdict, explanation: `The ${source}'s default is deny, and no \`extension:\` rule there names ${subject}` }]
+      : [];
+  const findings = [
+    ...denialBy(ruleSet.operator, byOperator.length > 0),
+    ...denialBy(ruleSet.agent, ruled.length > 0),
+    ...ruled,
+  ];
+  if (!sandboxed && ruleSet.operator.require_sandbox) {
+    findings.push({
+      verdict: "deny",
+      explanation: "The operator's `require_sandbox` lets no code run outside the sandbox",
+    });
+  }
+  const where = sandboxed ? "" : ", and this host has no sandbox to run it in";
+  if (!tool) {
+    const explanation = `This runs code that the agent wrote, which only a person can allow${where}`;
+    return [{ verdict: "ask", needsPerson: true, explanation }, ...findings];
+  }
+
+  const isSettled = ruleSet.operator.default === "ask" ? byOperator.length > 0 : ruled.length > 0;
+  if (isSettled) return findings;
+  const remembered = honoursRemembered(ruleSet) ? matching(ruleSet.remembered) : [];
+  if (remembered.length > 0) return [...findings, ...remembered];
+  // Another session's extension of this name would be other code.
+  const suggestedRule = `extension:${extension}/${tool}@${revision.slice(0, REMEMBERED_REVISION_CHARS)}`;
+  const explanation = `No ${ruled.length > 0 ? "operator " : ""}rule allows ${subject}${where}`;
+  return [...findings, { verdict: "ask", explanation, suggestedRule }];
+}
