@@ -2,9 +2,8 @@
 //
 // The journal says when agents were at work in the directory, and the inodes' change times say what was written since.
 // No command can set those times back, and they cover ignored files, which snapshots do not.
-import { randomUUID } from "node:crypto";
 import { lstatSync, readdirSync, realpathSync, type Stats } from "node:fs";
-import { mkdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
+import { mkdir, readFile, realpath } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { setTimeout as sleep, setImmediate as yieldToOthers } from "node:timers/promises";
 import type { Tool as ListedTool } from "@modelcontextprotocol/client";
@@ -12,7 +11,7 @@ import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import { tryOrUndefined } from "../../os/files.js";
+import { replaceFile, tryOrUndefined } from "../../os/files.js";
 import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
 import type { ToolScope } from "../tool.js";
@@ -62,9 +61,7 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
 
   async function writeRecord(record: TrustRecord): Promise<void> {
     await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-    const staged = `${file}.${randomUUID()}`;
-    await writeFile(staged, JSON.stringify(record), { mode: 0o600 });
-    await rename(staged, file);
+    replaceFile(file, JSON.stringify(record));
   }
 
   /** The time from which a change may be an agent's. */
