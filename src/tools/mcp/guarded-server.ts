@@ -7,7 +7,7 @@ import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
-import { inlineCode as quoted } from "../../policy/findings.js";
+import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
 import { findCall, openCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
@@ -67,7 +67,7 @@ export async function openServer(
     const paths = (await watch?.findChanges()) ?? [];
     if (paths.length === 0) return undefined;
     const more = paths.length > MAX_NAMED_PATHS ? ` and ${paths.length - MAX_NAMED_PATHS} more` : "";
-    const named = paths.slice(0, MAX_NAMED_PATHS).map(quoted).join(", ");
+    const named = paths.slice(0, MAX_NAMED_PATHS).map(inlineCode).join(", ");
     return `An agent may have changed files that the MCP server "${name}" can load as code: ${named}${more}.`;
   }
 

@@ -10,7 +10,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { HttpServerDefinition } from "../../domain/mcp-definition.js";
 import { formatBytes } from "../../domain/text.js";
-import { spawnTied as startTied } from "../../shell/tied-process.js";
+import { spawnTied } from "../../shell/tied-process.js";
 import type { ServerLaunch, ServerVariables } from "./variables.js";
 
 const GRACE_MS = 500;
@@ -30,7 +30,7 @@ export interface Link {
 /** The SDK's own transport would leave a busy server, and any child of `npx`, behind. */
 export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
   if (!existsSync(cwd)) throw new HoldfastError("invalid_agent", `its directory ${cwd} does not exist`);
-  const child = startTied(argv, { cwd, env, mayLinger: true });
+  const child = spawnTied(argv, { cwd, env, mayLinger: true });
   const close = () => child.end(GRACE_MS, GRACE_MS);
   let failure: string | undefined;
   void child.ended.then((cause) => {

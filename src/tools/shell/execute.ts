@@ -6,17 +6,12 @@ import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
-import { isCoveredByPrefixes as coveredBy } from "../../policy/policy.js";
-import {
-  hasClaimsMark as hasMark,
-  markClaimsDirectory as markClaims,
-  type RunAddress,
-  spoolPath as spoolPathOf,
-} from "../../shell/claim.js";
+import { isCoveredByPrefixes } from "../../policy/policy.js";
+import { hasClaimsMark, markClaimsDirectory, type RunAddress, spoolPath } from "../../shell/claim.js";
 import type { Launch } from "../../shell/protocol.js";
 import { acceptConfiguration, refuseNewConfiguration } from "../../shell/sandbox/configuration-watch.js";
 import type { Sandbox } from "../../shell/sandbox/sandbox.js";
-import type { CommandOutcome, FollowOptions as Follower } from "../../shell/shell.js";
+import type { CommandOutcome, FollowOptions } from "../../shell/shell.js";
 import {
   type BuiltInScope,
   type BuiltInTool,
@@ -120,23 +115,23 @@ function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolB
   async function awaitOutcome(
     call: Call,
     context: RunContext,
-    wait: (run: RunAddress, follower: Follower) => Promise<CommandOutcome>,
+    wait: (run: RunAddress, follower: FollowOptions) => Promise<CommandOutcome>,
     earlierRemarks: string[] = [],
   ): Promise<RunOutcome> {
     const { data: prepared } = preparedSchema.safeParse(call.prepared);
-    if (prepared && !hasMark(commandsDir, prepared.mark)) {
+    if (prepared && !hasClaimsMark(commandsDir, prepared.mark)) {
       return { kind: "unknown", explanation: "The command's records are on another host, or were deleted." };
     }
     const run = toRunAddress(call);
     const outcome = await wait(run, {
       signal: context.signal,
-      onProgress: createSpoolStreamer(spoolPathOf(run), context),
+      onProgress: createSpoolStreamer(spoolPath(run), context),
     });
     if (outcome.kind === "not_started") return outcome;
     if (sandbox && call.args.leave_sandbox) await acceptConfiguration(commandsDir);
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
-    const result = await readCommandResult(scope, call.id, spoolPathOf(run), outcome.exit);
+    const result = await readCommandResult(scope, call.id, spoolPath(run), outcome.exit);
     return { ...result, text: [result.text, ...remarks].join("\n") };
   }
 
@@ -146,7 +141,7 @@ function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolB
     parse: executeArguments.parse,
     describe: (args) => describeCommand(args, sandbox !== undefined).message,
     effect: (args) => describeCommand(args, sandbox !== undefined).effect,
-    prepare: async () => ({ mark: markClaims(commandsDir) }),
+    prepare: async () => ({ mark: markClaimsDirectory(commandsDir) }),
     async run(call, context) {
       // What a background process has made since must not be loaded by this command.
       const remarks = await refuseConfiguration();
@@ -154,7 +149,7 @@ function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolB
       return awaitOutcome(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
     },
     recover: (call, context) => awaitOutcome(call, context, shell.attach),
-    release: (call) => unlink(spoolPathOf(toRunAddress(call))).catch(ignoreMissing),
+    release: (call) => unlink(spoolPath(toRunAddress(call))).catch(ignoreMissing),
   };
 }
 
@@ -175,7 +170,7 @@ async function commandEnvironment(command: string, scope: ToolScope): Promise<Re
   const environment: Record<string, string> = { PATH: SYSTEM_PATH, ...UNATTENDED, ...scope.environment };
   for (const [name, value] of Object.entries(scope.secrets)) {
     const prefixes = scope.agent.secrets?.[name]?.commands;
-    if (prefixes?.length && (await coveredBy(command, prefixes))) environment[name] = value;
+    if (prefixes?.length && (await isCoveredByPrefixes(command, prefixes))) environment[name] = value;
   }
   return environment;
 }

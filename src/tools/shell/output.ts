@@ -5,7 +5,7 @@ import { commandsDirectory } from "../../config/home.js";
 import { messageOf, systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
-import { claimPath as claimPathOf, type Exit, readClaim, spoolPath as spoolPathOf } from "../../shell/claim.js";
+import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
 import { type BlobSlice, fileContentOf, outputKeyOf } from "../../store/blobs.js";
 import {
   type BuiltInTool,
@@ -47,10 +47,10 @@ export function createSpoolStreamer(path: string, context: RunContext): () => vo
 export async function readCommandResult(
   scope: Pick<ToolScope, "blobs" | "sessionId" | "log">,
   callId: string,
-  spoolPath: string,
+  path: string,
   exit: Exit,
 ): Promise<Finished> {
-  const { bytes, size } = readSpool(spoolPath, 0, LIMITS.shell.shownOutputBytes);
+  const { bytes, size } = readSpool(path, 0, LIMITS.shell.shownOutputBytes);
   const finish = (output: string): Finished => ({
     kind: "finished",
     text: `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}${describeExit(exit, size).join("\n")}`,
@@ -60,13 +60,13 @@ export async function readCommandResult(
   if (size <= LIMITS.shell.shownOutputBytes) return finish(decodeOutput(bytes));
 
   const head = withWholeEnd(bytes.subarray(0, HEAD_BYTES));
-  const tail = withWholeStart(readSpool(spoolPath, size - TAIL_BYTES, TAIL_BYTES).bytes);
+  const tail = withWholeStart(readSpool(path, size - TAIL_BYTES, TAIL_BYTES).bytes);
   const around = (advice: string): Finished =>
     finish(
       `${decodeOutput(head)}\n[… The output is ${exit.output_bytes} bytes long. ${advice} …]\n${decodeOutput(tail)}`,
     );
   try {
-    await scope.blobs.put(outputKeyOf(scope.sessionId, callId), fileContentOf(spoolPath));
+    await scope.blobs.put(outputKeyOf(scope.sessionId, callId), fileContentOf(path));
   } catch (error) {
     // The command has had its effect. Its exit code matters more than the middle of its output.
     scope.log.warn({ callId, error: messageOf(error) }, "output.not_kept");
@@ -82,10 +82,8 @@ export async function resultIfExited(
   { id: callId, runNumber }: Pick<CallRecord, "id" | "runNumber">,
 ): Promise<Finished | undefined> {
   const run = { commandsDir: commandsDirectory(scope.home, scope.sessionId), callId, runNumber };
-  const claim = readClaim(claimPathOf(run));
-  return claim?.kind === "run" && claim.exit
-    ? readCommandResult(scope, callId, spoolPathOf(run), claim.exit)
-    : undefined;
+  const claim = readClaim(claimPath(run));
+  return claim?.kind === "run" && claim.exit ? readCommandResult(scope, callId, spoolPath(run), claim.exit) : undefined;
 }
 
 const readOutputSchema = z.strictObject({

@@ -9,10 +9,10 @@ import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
-import { listProtectedPaths as protectedPathsOf } from "../../policy/protected-paths.js";
+import { listProtectedPaths } from "../../policy/protected-paths.js";
 import type { RunAddress } from "../../shell/claim.js";
 import { watchConfiguration } from "../../shell/sandbox/configuration-watch.js";
-import { hasNoLink, createPathResolver as locatorOf, type StandIn } from "../../shell/sandbox/layout.js";
+import { createPathResolver, hasNoLink, type StandIn } from "../../shell/sandbox/layout.js";
 import { type Invocation, openSandbox, type Sandbox } from "../../shell/sandbox/sandbox.js";
 import { surveyWorkspace } from "../../shell/sandbox/survey.js";
 import { computeBlobId } from "../../workspace/object-store.js";
@@ -45,7 +45,10 @@ const GIT_SETTINGS_IF_TRACKED = { "core.checkStat": "minimal", "core.trustCtime"
 /** A sandbox around the turn's workspace, for any program. */
 export function openWorkspaceSandbox(scope: ToolScope, definition: SandboxDefinition): Promise<Sandbox> {
   const { home, sessionId, workspaceDir, agent } = scope;
-  const protectedPaths = (): string[] => [...protectedPathsOf({ workspaceDir, home, agent }), ...scope.protectedPaths];
+  const protectedPaths = (): string[] => [
+    ...listProtectedPaths({ workspaceDir, home, agent }),
+    ...scope.protectedPaths,
+  ];
   return openSandbox(
     () => ({ home, sessionId, workspaceDir, definition, protectedPaths: protectedPaths() }),
     `${SYSTEM_PATH}:${scope.environment.PATH ?? ""}`,
@@ -92,7 +95,7 @@ async function coverFiles(
   { showsStandIns }: Sandbox,
 ): Promise<Cover> {
   const { workspaceDir, agent, environment } = scope;
-  const locate = locatorOf(workspaceDir, environment);
+  const locate = createPathResolver(workspaceDir, environment);
   const filesAt = (paths: readonly string[]): string[] =>
     paths.map(locate).flatMap(({ path, kind }) => (kind === "file" && statSync(path).isFile() ? path : []));
   const named = (typeof agent.sandbox === "object" && agent.sandbox.hidden) || [];

@@ -8,9 +8,9 @@ import { messageOf } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
 import { decodeText } from "../../../os/text.js";
-import { type Command, parseScript as readScript } from "../../../policy/bash/script.js";
-import { isOption, programName as programOf } from "../../../policy/bash/word.js";
-import { readFileStart as readStart, workingDirectories } from "../../../policy/inspect/files.js";
+import { type Command, parseScript } from "../../../policy/bash/script.js";
+import { isOption, programName } from "../../../policy/bash/word.js";
+import { readFileStart, workingDirectories } from "../../../policy/inspect/files.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
 import { Inputs, type ScriptContext } from "./inputs.js";
@@ -63,7 +63,7 @@ class ScriptWalker {
     if (outer.depth > LIMITS.approvals.followedDepth)
       throw new Error(`its scripts nest more than ${LIMITS.approvals.followedDepth} deep`);
     if (!(await this.inputs.markVisited(["source", outer.cwd, outer.searchPath, outer.speculative, text]))) return;
-    const { commands } = readScript(text);
+    const { commands } = parseScript(text);
     const added = [
       ...[...text.matchAll(/\bPATH=(\S+)/g)].flatMap(([, list = ""]) => list.replace(/["';]/g, "").split(delimiter)),
       ...commands.flatMap(({ words }) =>
@@ -92,7 +92,7 @@ class ScriptWalker {
   private async visitCommand(command: Command, given: ScriptContext): Promise<void> {
     const [name = "", ...args] = command.words.map(({ value, dynamic }) => (dynamic ? this.expand(value) : value));
     const context = command.launched ? withLocalPrograms(given) : given;
-    const program = programOf(command.words[0]);
+    const program = programName(command.words[0]);
     await this.visitProgram(name, context);
 
     if (SHELL.test(program) || INTERPRETER.test(program)) {
@@ -107,7 +107,7 @@ class ScriptWalker {
     if (program === "npx") this.inputs.addFile(join(context.cwd, ".npmrc"));
     if (program === "git") await this.git.visitCommand(command, context);
     if (program === "make") {
-      const makefile = readStart(join(context.cwd, "Makefile"), LIMITS.approvals.scriptBytes)?.toString() ?? "";
+      const makefile = readFileStart(join(context.cwd, "Makefile"), LIMITS.approvals.scriptBytes)?.toString() ?? "";
       for (const [, recipe = ""] of makefile.matchAll(/^\t[@+-]*(.+)/gm)) {
         await this.visitSource(recipe, { ...context, speculative: true });
       }
@@ -133,7 +133,7 @@ class ScriptWalker {
     if (isLocal) await this.inputs.addPackageAround(real);
 
     // Not `decodeText`: a shell ignores byte order marks, and reads the bytes after one as they are.
-    const text = readStart(real, isLocal || runBy ? LIMITS.approvals.scriptBytes : 256)?.toString() ?? "";
+    const text = readFileStart(real, isLocal || runBy ? LIMITS.approvals.scriptBytes : 256)?.toString() ?? "";
     const [, interpreter] = /^#! *(?:\S*\/env +(?:-\S+ +)*)?(\S+)/.exec(text) ?? [];
     if (interpreter) await this.visitProgram(interpreter, context);
     const isShell = interpreter
@@ -179,7 +179,7 @@ function withLocalPrograms(context: ScriptContext): ScriptContext {
 
 function readScripts(manifest: string): Map<string, string> {
   try {
-    const text = decodeText(readStart(manifest, 4 * LIMITS.approvals.scriptBytes) ?? Buffer.alloc(0));
+    const text = decodeText(readFileStart(manifest, 4 * LIMITS.approvals.scriptBytes) ?? Buffer.alloc(0));
     return new Map(Object.entries(manifestSchema.parse(JSON.parse(text)).scripts));
   } catch {
     return new Map();

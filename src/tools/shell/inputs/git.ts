@@ -8,7 +8,7 @@ import { digestOf } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { withoutCredentials } from "../../../domain/repository.js";
 import { headOf } from "../../../domain/text.js";
-import { isReadOnly as onlyReads } from "../../../policy/bash/read-only.js";
+import { isReadOnly } from "../../../policy/bash/read-only.js";
 import type { Command } from "../../../policy/bash/script.js";
 import { isOption, type Word } from "../../../policy/bash/word.js";
 import { parseGitCall } from "../../../policy/bash/wrappers.js";
@@ -58,7 +58,7 @@ export class GitInputs {
   async visitCommand(command: Command, context: ScriptContext): Promise<void> {
     const { verb, args, dir } = parseGitCall(command.words);
     const repository = await this.openRepository(resolve(context.cwd, dir), context);
-    if (!repository || onlyReads(command)) return;
+    if (!repository || isReadOnly(command)) return;
     const atTop = { ...context, cwd: repository.top };
 
     const alias = findSetting(repository, `alias.${verb.toLowerCase()}`);

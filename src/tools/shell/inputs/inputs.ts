@@ -5,7 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { pathWithin } from "../../../domain/containment.js";
 import { digestOf } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
-import { readFileStart as readStart } from "../../../policy/inspect/files.js";
+import { readFileStart } from "../../../policy/inspect/files.js";
 
 /** A larger file is known by its size and times, of which the change time cannot be set back. */
 const MAX_HASHED_BYTES = 1024 * 1024;
@@ -64,7 +64,7 @@ export class Inputs {
     if (!stats) return;
     const content = stats.isSymbolicLink()
       ? readlinkSync(path)
-      : (stats.size <= MAX_HASHED_BYTES && readStart(path, MAX_HASHED_BYTES)) || stamp(stats);
+      : (stats.size <= MAX_HASHED_BYTES && readFileStart(path, MAX_HASHED_BYTES)) || stamp(stats);
     this.files[this.shown(path)] = createHash("sha256").update(`${stats.mode} `).update(content).digest("hex");
     this.changes.set(path, {
       atMs: stats.ctimeMs,
