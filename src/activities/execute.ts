@@ -3,6 +3,7 @@ import { z } from "zod";
 import { type ErrorCode, failureOf } from "../domain/errors.js";
 import { HANDED_OVER, type TurnInput, type TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
+import { loadHarnessId } from "../store/executions.js";
 import type { Services } from "../turn/attempt.js";
 import { runTurn, type TurnRequest } from "../turn/run-turn.js";
 
@@ -65,12 +66,7 @@ export function createEndExecution(
   registry: HarnessRegistry,
 ): (executionId: string) => Promise<TurnSummary> {
   return async (executionId) => {
-    const { harness } = await services.store.db
-      .selectFrom("executions")
-      .innerJoin("sessions", "sessions.id", "executions.sessionId")
-      .select("harness")
-      .where("executions.id", "=", executionId)
-      .executeTakeFirstOrThrow();
+    const harness = await loadHarnessId(services.store, executionId);
     // The registry's refusal to give an adapter is the cause with which such an execution fails.
     const isGone = !registry.declarations.some(({ id }) => id === harness);
     return runAsActivity(

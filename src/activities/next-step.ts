@@ -1,7 +1,8 @@
 import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
 import type { AskStore, NextStep, TurnStep } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
-import { currentExecution, loadSession } from "../store/executions.js";
+import { findCurrentExecution } from "../store/executions.js";
+import { loadSession } from "../store/sessions.js";
 import { loadFleet } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
 import { checkLease } from "../turn/rollback-watch.js";
@@ -19,7 +20,7 @@ export function createNextStep(services: Services, registry: HarnessRegistry): A
 function createStepChooser(services: Services, registry: HarnessRegistry): (sessionId: string) => Promise<NextStep> {
   const { store, config } = services;
   return async (sessionId) => {
-    const execution = await currentExecution(store, sessionId);
+    const execution = await findCurrentExecution(store, sessionId);
     if (!execution) return { kind: "done" };
     const forced = forcedEnding(execution, store.now()) !== undefined;
     const waits = !forced && awaitsPerson(execution);

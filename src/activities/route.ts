@@ -3,9 +3,10 @@ import { randomInt } from "node:crypto";
 import { type Fleet, hostStateOf, keeperOf, takersOf, type Work } from "../domain/placement.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { hostQueueOf, type Route } from "../domain/temporal-names.js";
-import { refOf, writeExecution } from "../store/locked-execution.js";
+import { findLastEvent } from "../store/events.js";
+import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
-import { openTurnsByHost } from "../store/workers.js";
+import { countOpenTurnsByHost } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
 
 const ASKINGS_PER_HOST_TIMEOUT = 6;
@@ -47,21 +48,16 @@ export async function routeOf(
     );
     return to(NO_HOST);
   }
-  const openTurns = await openTurnsByHost(store);
+  const openTurns = await countOpenTurnsByHost(store);
   const loads = takers.map((hostId) => openTurns.get(hostId) ?? 0);
   const idlest = takers.filter((_, index) => loads[index] === Math.min(...loads));
   return to(idlest[randomInt(idlest.length)] ?? NO_HOST);
 }
 
 async function noteOnce(store: Store, execution: ExecutionRecord, text: string): Promise<void> {
-  const last = await store.db
-    .selectFrom("events")
-    .select("body")
-    .where("executionId", "=", execution.id)
-    .where("id", "=", execution.lastEventId)
-    .executeTakeFirst();
-  if (last?.body.type === "notice" && last.body.text === text) return;
-  await writeExecution(store, refOf(execution), (locked) => {
+  const last = await findLastEvent(store, execution);
+  if (last?.type === "notice" && last.text === text) return;
+  await writeExecution(store, toExecutionRef(execution), (locked) => {
     if (locked.execution.endedAt === null) locked.emit({ type: "notice", text });
   });
 }

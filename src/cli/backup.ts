@@ -7,8 +7,8 @@ import { HoldfastError } from "../domain/errors.js";
 import { counted } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { findRunningServers as runningServersOf, findRunningStack as runningStackOf } from "../local/records.js";
-import { markRewound, type Rewind } from "../store/rewind.js";
-import { openStore } from "../store/store.js";
+import { openStore } from "../store/open.js";
+import { markRestored as markRewound, type RestoreOutcome as Rewind } from "../store/restore.js";
 import type { JsonOptions } from "./options.js";
 import { note, print, printJson } from "./terminal/print.js";
 

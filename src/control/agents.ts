@@ -6,12 +6,18 @@ import { HoldfastError } from "../domain/errors.js";
 import { digestOf } from "../domain/ids.js";
 import { chooseHarness } from "../harness/catalog.js";
 import { parseModel } from "../models/spec.js";
-import { findAgent, storedAgents } from "../store/agents.js";
+import {
+  findAgent,
+  findStoredAgent,
+  findStoredInstanceId,
+  insertAgent,
+  listStoredAgents,
+  updateAgent,
+} from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";
-import { toRow } from "../store/rows.js";
-import { sealServerTokens } from "../store/server-tokens.js";
+import type { AgentRecord } from "../store/records.js";
 import type { Transaction } from "../store/store.js";
-import type { AgentRecord } from "../store/tables.js";
+import { encryptServerTokens } from "../store/vault.js";
 import { type Caller, checkDefinition } from "./access.js";
 import { parseAgentDefinition } from "./agent-file.js";
 import type { Control } from "./control.js";
@@ -23,20 +29,24 @@ export async function createAgent(
   given: AgentDefinition,
 ): Promise<Agent> {
   await checkStorable(control, caller, given);
-  const definition = sealServerTokens(given, store.vault);
+  const definition = encryptServerTokens(given, store.vault);
   return store.write(async (tx) => {
     const id = tx.newId("agt");
     const times = { createdAt: tx.now, updatedAt: tx.now, deletedAt: null };
     const agent = { id, orgId: caller.orgId, name: definition.name ?? id, definition, ...times };
     await checkNameIsFree(tx, agent);
-    await tx.db.insertInto("agents").values(toRow(agent)).execute();
+    await insertAgent(tx, agent);
     await audit(tx, caller, "create_agent", agent);
     return agentOf(agent, caller);
   });
 }
 
 export function listAgents({ store }: Control, caller: Caller, page: PageRequest): Promise<Page<Agent>> {
-  return oldestFirst(storedAgents(store.db, caller.orgId), page, (agent) => agentOf(agent, caller));
+  return oldestFirst(
+    (range) => listStoredAgents(store, caller.orgId, range),
+    page,
+    (agent) => agentOf(agent, caller),
+  );
 }
 
 export async function readAgent({ store }: Control, caller: Caller, id: string): Promise<Agent> {
@@ -51,13 +61,13 @@ export async function replaceAgent(
   given: AgentDefinition,
 ): Promise<Agent> {
   await checkStorable(control, caller, given);
-  const definition = sealServerTokens(given, store.vault);
+  const definition = encryptServerTokens(given, store.vault);
   return store.write(async (tx) => {
     const before = await findAgent(tx, caller.orgId, id);
     const changes = { name: definition.name ?? before.name, definition, updatedAt: tx.now };
     const agent = { ...before, ...changes };
     await checkNameIsFree(tx, agent);
-    await tx.db.updateTable("agents").set(toRow(changes)).where("id", "=", agent.id).execute();
+    await updateAgent(tx, agent.id, changes);
     await audit(tx, caller, "change_agent", agent);
     return agentOf(agent, caller);
   });
@@ -66,11 +76,10 @@ export async function replaceAgent(
 export function deleteAgent({ store }: Control, caller: Caller, id: string): Promise<void> {
   return store.write(async (tx) => {
     const agent = await findAgent(tx, caller.orgId, id);
-    const instances = tx.db.selectFrom("instances").select("id").where("agentId", "=", agent.id);
-    const instance = await instances.where("name", "is not", null).where("deletedAt", "is", null).executeTakeFirst();
+    const instance = await findStoredInstanceId(tx, agent.id);
     if (instance)
-      throw new HoldfastError("conflict", `Instance ${instance.id} uses this agent; delete its instances first.`);
-    await tx.db.updateTable("agents").set({ deletedAt: tx.now }).where("id", "=", agent.id).execute();
+      throw new HoldfastError("conflict", `Instance ${instance} uses this agent; delete its instances first.`);
+    await updateAgent(tx, agent.id, { deletedAt: tx.now });
     await audit(tx, caller, "delete_agent", agent);
   });
 }
@@ -89,15 +98,15 @@ async function checkStorable(
     if (model) parseModel(model, config);
 }
 
-async function checkNameIsFree({ db }: Transaction, { id, orgId, name }: AgentRecord): Promise<void> {
+async function checkNameIsFree(tx: Transaction, { id, orgId, name }: AgentRecord): Promise<void> {
   if (/^(agt|ain)_|\p{Cc}/iu.test(name ?? "") && name !== id) {
     throw new HoldfastError(
       "invalid_agent",
       "A name cannot look like an id or hold control characters; choose another.",
     );
   }
-  const other = await storedAgents(db, orgId).where("name", "=", name).where("id", "!=", id).executeTakeFirst();
-  if (other)
+  const other = name === null ? undefined : await findStoredAgent(tx, orgId, { name });
+  if (other && other.id !== id)
     throw new HoldfastError("conflict", `Agent ${other.id} already has that name; change it, or choose another.`);
 }
 

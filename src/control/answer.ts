@@ -3,12 +3,11 @@
 import { termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
 import type { DecisionRecord, OfferRecord, Person } from "../domain/records.js";
-import { openOffers } from "../store/approvals.js";
+import { listDecisions, listPendingApprovals, recordDecision } from "../store/approvals.js";
 import { findCall, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
-import { toRow } from "../store/rows.js";
 
 export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
 
@@ -47,8 +46,7 @@ export async function recordAnswer(
     actorName: by.name,
     createdAt: locked.now,
   };
-  await locked.db.insertInto("decisions").values(toRow(decision)).execute();
-  await locked.db.updateTable("offers").set(toRow(changes)).where("id", "=", offer.id).execute();
+  await recordDecision(locked, decision, changes);
   locked.emit({
     type: "approval.decided",
     approval_id: offer.id,
@@ -73,18 +71,13 @@ export async function recordAnswer(
 
 /** What every decider of this offer said, or else what was said when the call was offered before. */
 async function commentsOn(locked: LockedExecution, offerId: string, earlier: string | null): Promise<string | null> {
-  const decisions = await locked.db
-    .selectFrom("decisions")
-    .select("comment")
-    .where("offerId", "=", offerId)
-    .orderBy("createdAt")
-    .execute();
+  const decisions = await listDecisions(locked, offerId);
   return decisions.flatMap(({ comment }) => comment ?? []).join("\n") || earlier;
 }
 
 /** Call after answers. The approval cycle ends with its last open offer. */
 export async function continueIfDecided(locked: LockedExecution): Promise<void> {
-  if ((await openOffers(locked, locked.execution.id)).length > 0) return;
+  if ((await listPendingApprovals(locked, locked.execution.id)).length > 0) return;
   locked.update({ turnSeq: locked.execution.turnSeq + 1 });
   await settlePhase(locked);
   await enqueueSignal(locked, "reinvoke", locked.execution.turnSeq);

@@ -1,7 +1,7 @@
 import type { OutputPage } from "../api/admin.js";
 import { withoutExitRemark } from "../domain/call-result.js";
 import type { Actor } from "../domain/records.js";
-import { type BlobSlice, outputKeyOf } from "../store/blobs.js";
+import { type BlobSlice, outputBlobKey } from "../store/blobs/blobs.js";
 import { findCall } from "../store/calls.js";
 import type { Control } from "./control.js";
 import { findCallId, findExecution } from "./reads.js";
@@ -21,7 +21,7 @@ export async function readOutput(control: Control, actor: Actor, request: Output
   const execution = await findExecution(control, actor, request.executionId);
   const callId = await findCallId(control, execution.id, request.callId);
   // One byte more shows whether the page would end inside a character.
-  const stored = await control.store.blobs.read(outputKeyOf(execution.sessionId, callId), offset, limit + 1);
+  const stored = await control.store.blobs.read(outputBlobKey(execution.sessionId, callId), offset, limit + 1);
   if (stored) return pageOf(stored, request);
   const { text = "", exitCode } = (await findCall(control.store, callId))?.outcome ?? {};
   const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));

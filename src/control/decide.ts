@@ -5,11 +5,16 @@ import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
 import type { Actor, OfferRecord, Person } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
-import { driftAccepters, openOffers } from "../store/approvals.js";
+import {
+  listDecisions,
+  listDriftAccepters,
+  listPendingApprovals,
+  loadApproval,
+  rememberRule,
+} from "../store/approvals.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
-import { rememberRule } from "../store/rules.js";
-import { executeArguments, describeCommand as gateOf } from "../tools/shell/execute.js";
+import { describeCommand, executeArguments } from "../tools/shell/execute.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
 import type { Control } from "./control.js";
 import { findOffer } from "./reads.js";
@@ -34,7 +39,7 @@ export async function decide(
   const by: Person = { id: actor.id, name: actor.name };
 
   const decided = await writeExecution(control.store, found, async (locked) => {
-    const offer = await locked.db.selectFrom("offers").selectAll().where("id", "=", found.id).executeTakeFirstOrThrow();
+    const offer = await loadApproval(locked, found.id);
     if (await isRepeat(locked, offer, by, answer)) return offer;
     checkMayAnswer(locked, offer, by, answer);
 
@@ -76,7 +81,10 @@ async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObjec
     agent: definition.policy,
     mode: definition.mode,
   });
-  const { effect, message } = gateOf(executeArguments.parse(args), Boolean(definition.sandbox) || policy.wantsSandbox);
+  const { effect, message } = describeCommand(
+    executeArguments.parse(args),
+    Boolean(definition.sandbox) || policy.wantsSandbox,
+  );
   const judgement = policy.judge(effect);
   if (judgement.kind === "deny")
     throw new HoldfastError("denied_by_policy", `The edited command is denied. ${judgement.explanation}`);
@@ -84,13 +92,11 @@ async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObjec
 }
 
 async function isRepeat(locked: LockedExecution, offer: OfferRecord, by: Person, answer: Answer): Promise<boolean> {
-  const earlier = await locked.db
-    .selectFrom("decisions")
-    .select(["action", "editedArgs", "comment", "acceptDrift", "alwaysAllow"])
-    .where("offerId", "=", offer.id)
-    .where("actorId", "=", by.id)
-    .execute();
-  return earlier.some((decision) => canonicalJson(decision) === canonicalJson(answer));
+  return (await listDecisions(locked, offer.id)).some(
+    ({ actorId, action, editedArgs, comment, acceptDrift, alwaysAllow }) =>
+      actorId === by.id &&
+      canonicalJson({ action, editedArgs, comment, acceptDrift, alwaysAllow }) === canonicalJson(answer),
+  );
 }
 
 function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person, { action, editedArgs }: Answer): void {
@@ -120,7 +126,7 @@ function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person,
 /** Accepting drift loosens the rule that held the call, so it takes as many people as that rule does. */
 async function acceptDrift(locked: LockedExecution, { terms, approvers }: OfferRecord): Promise<void> {
   const { id, submitter } = locked.execution;
-  const accepters = await driftAccepters(locked, id);
+  const accepters = await listDriftAccepters(locked, id);
   const agreed = approvers.filter((person) => accepters.has(person.id));
   if (termsAreMet(terms, agreed, submitter))
     locked.update({ driftAcceptedBy: agreed.map(({ name }) => name).join(", ") });
@@ -128,7 +134,7 @@ async function acceptDrift(locked: LockedExecution, { terms, approvers }: OfferR
 
 async function grantTool(locked: LockedExecution, tool: string, by: Person, answer: Answer): Promise<void> {
   locked.update({ grantedTools: [...new Set([...locked.execution.grantedTools, tool])] });
-  for (const other of await openOffers(locked, locked.execution.id)) {
+  for (const other of await listPendingApprovals(locked, locked.execution.id)) {
     if (other.shown.tool === tool && other.terms.grantable) await recordAnswer(locked, other, { by, answer });
   }
 }

@@ -3,11 +3,18 @@ import type { Page } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
-import { findAgent, findInstance, storedInstances } from "../store/agents.js";
+import {
+  findAgent,
+  findInstance,
+  findOpenExecutionUsing,
+  insertInstance,
+  listStoredInstances,
+  lockInstance,
+  updateInstance,
+} from "../store/agents.js";
 import { recordAudit } from "../store/audit.js";
-import { toRow } from "../store/rows.js";
+import type { InstanceRecord } from "../store/records.js";
 import type { Transaction } from "../store/store.js";
-import type { InstanceRecord } from "../store/tables.js";
 import type { Vault } from "../store/vault.js";
 import { type Caller, checkVariableNames } from "./access.js";
 import type { Control } from "./control.js";
@@ -28,7 +35,7 @@ export function createInstance({ store }: Control, caller: Caller, request: Inst
       ...times,
     };
     const instance = { ...empty, ...applied(request, empty, { caller, vault: store.vault }) };
-    await tx.db.insertInto("instances").values(toRow(instance)).execute();
+    await insertInstance(tx, instance);
     await audit(tx, caller, "create_instance", { id, ...request });
     return instanceOf(instance, store.vault);
   });
@@ -39,11 +46,13 @@ export async function listInstances(
   caller: Caller,
   request: PageRequest & { agentId?: string },
 ): Promise<Page<Instance>> {
-  let instances = storedInstances(store.db, caller.orgId);
-  if (request.agentId) {
-    instances = instances.where("agentId", "=", (await findAgent(store, caller.orgId, request.agentId)).id);
-  }
-  return oldestFirst(instances, request, (instance) => instanceOf(instance, store.vault));
+  const { orgId } = caller;
+  const agentId = request.agentId ? (await findAgent(store, orgId, request.agentId)).id : undefined;
+  return oldestFirst(
+    (range) => listStoredInstances(store, { orgId, agentId }, range),
+    request,
+    (instance) => instanceOf(instance, store.vault),
+  );
 }
 
 export async function readInstance({ store }: Control, caller: Caller, id: string): Promise<Instance> {
@@ -57,9 +66,9 @@ export function changeInstance(
   change: InstanceChange,
 ): Promise<Instance> {
   return store.write(async (tx) => {
-    const before = await lockInstance(tx, caller, id);
+    const before = await lockInstance(tx, caller.orgId, id);
     const changes = applied(change, before, { caller, vault: store.vault });
-    await tx.db.updateTable("instances").set(toRow(changes)).where("id", "=", before.id).execute();
+    await updateInstance(tx, before.id, changes);
     await audit(tx, caller, "change_instance", { id: before.id, ...change });
     return instanceOf({ ...before, ...changes }, store.vault);
   });
@@ -68,28 +77,20 @@ export function changeInstance(
 /** Erases its secrets. An open execution still needs them to mask its output, so it has to end first. */
 export function deleteInstance({ store }: Control, caller: Caller, typed: string): Promise<void> {
   return store.write(async (tx) => {
-    const { id } = await lockInstance(tx, caller, typed);
-    const open = tx.db.selectFrom("executions").select("id").where("endedAt", "is", null);
-    const running = await open.where("instanceId", "=", id).executeTakeFirst();
+    const { id } = await lockInstance(tx, caller.orgId, typed);
+    const running = await findOpenExecutionUsing(tx, id);
     if (running) {
-      throw new HoldfastError("conflict", `Execution ${running.id} uses this instance; cancel it or wait for its end.`);
+      throw new HoldfastError("conflict", `Execution ${running} uses this instance; cancel it or wait for its end.`);
     }
-    await tx.db.updateTable("instances").set({ deletedAt: tx.now, sealedSecrets: null }).where("id", "=", id).execute();
+    await updateInstance(tx, id, { deletedAt: tx.now, sealedSecrets: null });
     await audit(tx, caller, "delete_instance", { id });
   });
-}
-
-/** Writing the row first keeps two changes at once from losing each other's values. */
-async function lockInstance(tx: Transaction, caller: Caller, typed: string): Promise<InstanceRecord> {
-  const { id } = await findInstance(tx, caller.orgId, typed);
-  const touch = tx.db.updateTable("instances").set({ updatedAt: tx.now }).where("id", "=", id);
-  return touch.returningAll().executeTakeFirstOrThrow();
 }
 
 function applied(change: InstanceChange, before: InstanceRecord, { caller, vault }: { caller: Caller; vault: Vault }) {
   checkVariableNames(caller, Object.keys({ ...change.variables, ...change.secrets }));
   const variables = merged(before.variables, change.variables);
-  const secrets = merged(vault.open(before.sealedSecrets, before.id), change.secrets);
+  const secrets = merged(vault.decrypt(before.sealedSecrets, before.id), change.secrets);
   const both = Object.keys(secrets).find((name) => Object.hasOwn(variables, name));
   if (both) throw new HoldfastError("invalid_request", `${both} is both a variable and a secret; remove one.`);
   if (Buffer.byteLength(JSON.stringify([variables, secrets])) > LIMITS.api.instanceValuesBytes) {
@@ -98,7 +99,7 @@ function applied(change: InstanceChange, before: InstanceRecord, { caller, vault
       `An instance holds up to ${formatBytes(LIMITS.api.instanceValuesBytes)} of values; remove some.`,
     );
   }
-  const sealedSecrets = Object.keys(secrets).length > 0 ? vault.seal(secrets, before.id) : null;
+  const sealedSecrets = Object.keys(secrets).length > 0 ? vault.encrypt(secrets, before.id) : null;
   return { name: change.name ?? before.name, variables, sealedSecrets };
 }
 
@@ -124,7 +125,7 @@ function instanceOf(instance: InstanceRecord, vault: Vault): Instance {
     agent_id: instance.agentId,
     name: instance.name ?? instance.id,
     variables: instance.variables,
-    secret_names: Object.keys(vault.open(instance.sealedSecrets, instance.id)).sort(),
+    secret_names: Object.keys(vault.decrypt(instance.sealedSecrets, instance.id)).sort(),
     created_at: instance.createdAt,
     updated_at: instance.updatedAt,
   };

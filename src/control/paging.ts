@@ -1,7 +1,7 @@
-import { type SelectQueryBuilder, sql } from "kysely";
 import type { Page } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
+import type { PageRange } from "../store/records.js";
 
 export interface PageRequest {
   cursor?: string;
@@ -29,17 +29,19 @@ export function cursorKey(cursor: string, pattern: RegExp): string[] {
   return key.split(" ");
 }
 
-/** One page of a single table's rows, in the order of their making. */
-export async function oldestFirst<Db, Table extends keyof Db, Row extends { id: string; createdAt: string }, Item>(
-  query: SelectQueryBuilder<Db, Table, Row>,
+/** The record that a cursor names, in a list that is ordered by the time of making. */
+export function parseTimeCursor(cursor: string | undefined): PageRange["after"] {
+  if (!cursor) return undefined;
+  const [createdAt = "", id = ""] = cursorKey(cursor, /^[\dTZ:.-]+ \w+$/);
+  return { createdAt, id };
+}
+
+/** One page of a list whose records come in the order of their making. */
+export async function oldestFirst<Stored extends { id: string; createdAt: string }, Item>(
+  list: (range: PageRange) => Promise<Stored[]>,
   { cursor, limit = LIMITS.api.defaultPageItems }: PageRequest,
-  itemOf: (row: Row) => Item,
+  itemOf: (record: Stored) => Item,
 ): Promise<Page<Item>> {
-  const [createdAt, id] = cursor ? cursorKey(cursor, /^[\dTZ:.-]+ \w+$/) : ["", ""];
-  const rows = await query
-    .where(sql<boolean>`(created_at, id) > (${createdAt}, ${id})`)
-    .orderBy(sql`created_at, id`)
-    .limit(limit + 1)
-    .execute();
-  return pageOf(rows as Row[], limit, { keyOf: (row) => [row.createdAt, row.id], itemOf });
+  const records = await list({ after: parseTimeCursor(cursor), limit: limit + 1 });
+  return pageOf(records, limit, { keyOf: ({ createdAt, id }) => [createdAt, id], itemOf });
 }

@@ -1,14 +1,16 @@
 import type { RememberedRule } from "../api/admin.js";
 import type { Page } from "../api/executions.js";
 import type { Actor } from "../domain/records.js";
+import { listRuleRecords, removeRule } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
+import type { PageRange } from "../store/records.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 
 /** The rules that "always allow" has stored. */
 export function listRules({ store }: Control, actor: Actor, page: PageRequest = {}): Promise<Page<RememberedRule>> {
-  const rules = store.db.selectFrom("rules").selectAll().where("orgId", "=", actor.orgId);
+  const rules = (range: PageRange) => listRuleRecords(store, actor.orgId, range);
   return oldestFirst(rules, page, ({ id, rule, scope, createdBy, createdAt }) => ({
     id,
     rule,
@@ -21,11 +23,7 @@ export function listRules({ store }: Control, actor: Actor, page: PageRequest = 
 export function revokeRule({ store }: Control, { orgId, name }: Actor, typed: string): Promise<void> {
   return store.write(async (tx) => {
     const id = await resolveId(tx, "rules", orgId, typed);
-    const rule = await tx.db
-      .deleteFrom("rules")
-      .where("id", "=", id)
-      .returning(["id", "rule", "scope"])
-      .executeTakeFirst();
+    const rule = await removeRule(tx, id);
     if (rule) await recordAudit(tx, { orgId, actorName: name, action: "revoke_rule", detail: rule });
   });
 }

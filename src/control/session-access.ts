@@ -1,18 +1,12 @@
-import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
+import { listSubmitters, loadSession } from "../store/sessions.js";
 import { type Caller, checkOwnWork } from "./access.js";
 import type { Control } from "./control.js";
 
 /** To go on with a session is to use its workspace and its agent's policy, which the caller might not be able to name. */
-export async function checkOwnSession({ store: { db } }: Control, caller: Caller, typed: string): Promise<void> {
+export async function checkOwnSession({ store }: Control, caller: Caller, typed: string): Promise<void> {
   if (caller.role === "admin") return;
-  const id = await resolveId({ db }, "sessions", caller.orgId, typed);
-  const executions = await db
-    .selectFrom("executions")
-    .select("submitter")
-    .distinct()
-    .where("sessionId", "=", id)
-    .execute();
-  const people = executions.map(({ submitter }) => submitter);
-  checkOwnWork(caller, [(await loadSession({ db }, id)).opener, ...people], "admin");
+  const id = await resolveId(store, "sessions", caller.orgId, typed);
+  const people = await listSubmitters(store, id);
+  checkOwnWork(caller, [(await loadSession(store, id)).opener, ...people], "admin");
 }

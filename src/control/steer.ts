@@ -3,9 +3,9 @@ import { LIMITS } from "../domain/limits.js";
 import { hasEnded } from "../domain/phase.js";
 import type { Actor } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
-import { maskOf } from "../store/agents.js";
-import { cancelOffers } from "../store/approvals.js";
-import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
+import { loadMask } from "../store/agents.js";
+import { cancelPendingApprovals } from "../store/approvals.js";
+import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { recordEnding, settlePhase } from "../store/phases.js";
@@ -17,14 +17,14 @@ export type Command = "pause" | "resume" | "cancel";
 /** Records the request. A turn that is under way acts on it; an execution at rest changes phase here. */
 export async function command(control: Control, actor: Actor, executionId: string, name: Command): Promise<void> {
   const execution = await findExecution(control, actor, executionId);
-  await writeExecution(control.store, refOf(execution), async (locked) => {
+  await writeExecution(control.store, toExecutionRef(execution), async (locked) => {
     const { phase, requested, startedAt } = locked.execution;
     if (name === "cancel" && (phase === "CANCELLED" || requested === "cancel")) return;
     checkOpen(locked);
     locked.update({ requested: name === "resume" ? null : name, movedAt: locked.now });
     if (name !== "cancel") await settlePhase(locked);
     else if (startedAt === null) await recordEnding(locked, { phase: "CANCELLED" });
-    else await cancelOffers(locked);
+    else await cancelPendingApprovals(locked);
     await enqueueSignal(locked, name);
   });
 }
@@ -33,10 +33,10 @@ export async function command(control: Control, actor: Actor, executionId: strin
 export async function steer(control: Control, actor: Actor, executionId: string, message: string): Promise<void> {
   const { store } = control;
   const execution = await findExecution(control, actor, executionId);
-  const text = (await maskOf(store, execution)).text(message);
-  await writeExecution(store, refOf(execution), async (locked) => {
+  const text = (await loadMask(store, execution)).text(message);
+  await writeExecution(store, toExecutionRef(execution), async (locked) => {
     checkOpen(locked);
-    await addNote(locked, { ...refOf(execution), text, steering: true });
+    await addNote(locked, { ...toExecutionRef(execution), text, steering: true });
     locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: actor.name });
   });
 }

@@ -10,12 +10,11 @@ import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
 import { chooseHarness } from "../harness/catalog.js";
 import { checkModelName } from "../models/spec.js";
-import { loadOperatorPolicy, operatorPolicyPath as operatorPolicyPathOf } from "../policy/operator-policy.js";
+import { loadOperatorPolicy, operatorPolicyPath } from "../policy/operator-policy.js";
 import { compilePolicy } from "../policy/policy.js";
-import { loadChoices } from "../store/choices.js";
-import { loadSession } from "../store/executions.js";
 import { resolveId } from "../store/lookup.js";
-import { sealServerTokens } from "../store/server-tokens.js";
+import { loadChoices, loadSession } from "../store/sessions.js";
+import { encryptServerTokens } from "../store/vault.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
 import { type AgentChoice, chooseAgent, chooseInstance } from "./agent-choice.js";
 import type { Control } from "./control.js";
@@ -32,16 +31,15 @@ export async function checkSubmission(
   actor: Actor,
   request: ExecutionRequest,
 ): Promise<Submission> {
-  const { db } = store;
   const session =
     request.session_id === undefined
       ? undefined
-      : await loadSession({ db }, await resolveId({ db }, "sessions", actor.orgId, request.session_id));
+      : await loadSession(store, await resolveId(store, "sessions", actor.orgId, request.session_id));
   const chosen = await (session && request.agent === undefined
-    ? chooseInstance(db, session.instanceId)
-    : chooseAgent(db, actor.orgId, request.agent));
-  const choice = { ...chosen, definition: sealServerTokens(chosen.definition, store.vault) };
-  const choices = resolveChoices(request, choice.definition, session && (await loadChoices({ db }, session)));
+    ? chooseInstance(store, session.instanceId)
+    : chooseAgent(store, actor.orgId, request.agent));
+  const choice = { ...chosen, definition: encryptServerTokens(chosen.definition, store.vault) };
+  const choices = resolveChoices(request, choice.definition, session && (await loadChoices(store, session)));
   const definition = {
     ...choice.definition,
     model: choices.model ?? choice.definition.model,
@@ -62,11 +60,11 @@ export async function checkSubmission(
     for (const name of [definition.model ?? environment.HOLDFAST_MODEL, ...subagentModels])
       if (name) checkModelName(name, modelConfig);
   }
-  const operatorPolicy = await loadOperatorPolicy(operatorPolicyPathOf(home));
+  const operatorPolicy = await loadOperatorPolicy(operatorPolicyPath(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });
   if (request.output_schema) (await import("../tools/output-schema.js")).checkOutputSchema(request.output_schema);
   checkAttachmentNames(request);
-  const secrets = choice.instance ? store.vault.open(choice.instance.sealedSecrets, choice.instance.id) : {};
+  const secrets = choice.instance ? store.vault.decrypt(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);
 
   const mask = createMask(secrets);

@@ -4,11 +4,11 @@ import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import { headOf, shorten } from "../domain/text.js";
-import type { Queries } from "../store/database.js";
-import { lockExecution, lockSession, refOf } from "../store/locked-execution.js";
+import { findExecutionByKey, insertExecution, nextExecutionPosition } from "../store/executions.js";
+import { lockExecution, lockSession, toExecutionRef } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";
-import { toRow } from "../store/rows.js";
-import type { Store, Transaction } from "../store/store.js";
+import { insertSession } from "../store/sessions.js";
+import type { Reader, Store, Transaction } from "../store/store.js";
 import { recordChoice } from "./agent-choice.js";
 import type { Control } from "./control.js";
 import { readExecution } from "./reads.js";
@@ -36,7 +36,7 @@ export async function submit(
   const { store } = control;
   const { environment: _callersOwn, ...content } = request;
   const stamp = { idempotencyKey: options.idempotencyKey ?? null, requestDigest: digestOf(content) };
-  let id = await earlierSubmission(store.db, actor, stamp);
+  let id = await earlierSubmission(store, actor, stamp);
   if (!id) {
     const submission = await checkSubmission(control, actor, request);
     id = await store
@@ -48,7 +48,7 @@ export async function submit(
       })
       .catch(async (error: unknown) => {
         // A twin of this request may have taken the key meanwhile.
-        const twin = await earlierSubmission(store.db, actor, stamp);
+        const twin = await earlierSubmission(store, actor, stamp);
         if (!twin) throw error;
         return twin;
       });
@@ -59,17 +59,12 @@ export async function submit(
 type Stamp = Pick<ExecutionRecord, "idempotencyKey" | "requestDigest">;
 
 async function earlierSubmission(
-  db: Queries,
+  reader: Reader,
   actor: Actor,
   { idempotencyKey, requestDigest }: Stamp,
 ): Promise<string | undefined> {
   if (idempotencyKey === null) return undefined;
-  const earlier = await db
-    .selectFrom("executions")
-    .select(["id", "requestDigest"])
-    .where("orgId", "=", actor.orgId)
-    .where("idempotencyKey", "=", idempotencyKey)
-    .executeTakeFirst();
+  const earlier = await findExecutionByKey(reader, actor.orgId, idempotencyKey);
   if (earlier && earlier.requestDigest !== requestDigest) {
     throw new HoldfastError(
       "idempotency_conflict",
@@ -92,11 +87,7 @@ async function record(tx: Transaction, store: Store, entry: Entry): Promise<stri
   const { input, environment } = submission;
   const { agentId, instanceId } = await recordChoice(tx, actor.orgId, submission.choice);
   const sessionId = await openSession(tx, entry, instanceId);
-  const last = await tx.db
-    .selectFrom("executions")
-    .select((row) => row.fn.max("position").as("position"))
-    .where("sessionId", "=", sessionId)
-    .executeTakeFirst();
+  const position = await nextExecutionPosition(tx, sessionId);
 
   const execution: ExecutionRecord = {
     ...UNSTARTED,
@@ -104,7 +95,7 @@ async function record(tx: Transaction, store: Store, entry: Entry): Promise<stri
     id: tx.newId("aex"),
     orgId: actor.orgId,
     sessionId,
-    position: (last?.position ?? 0) + 1,
+    position,
     agentId,
     instanceId,
     title: titleOf(input.message),
@@ -112,13 +103,9 @@ async function record(tx: Transaction, store: Store, entry: Entry): Promise<stri
     createdAt: tx.now,
     movedAt: tx.now,
   };
-  const sealedEnvironment = Object.keys(environment).length > 0 ? store.vault.seal(environment, execution.id) : null;
-  await tx.db.insertInto("executions").values(toRow(execution)).execute();
-  await tx.db
-    .insertInto("executionInputs")
-    .values(toRow({ ...input, executionId: execution.id, sealedEnvironment, pushCommand }))
-    .execute();
-  await lockExecution(tx, refOf(execution), async (locked) => {
+  const sealedEnvironment = Object.keys(environment).length > 0 ? store.vault.encrypt(environment, execution.id) : null;
+  await insertExecution(tx, execution, { ...input, sealedEnvironment, pushCommand });
+  await lockExecution(tx, toExecutionRef(execution), async (locked) => {
     locked.updateSession({ instanceId });
     locked.emit({
       type: "user.message",
@@ -146,7 +133,7 @@ async function openSession(tx: Transaction, { actor, submission, driver }: Entry
     lease: 0,
     createdAt: tx.now,
   };
-  await tx.db.insertInto("sessions").values(toRow(session)).execute();
+  await insertSession(tx, session);
   return session.id;
 }
 

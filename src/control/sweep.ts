@@ -1,10 +1,10 @@
 import { awaitsPerson, forcedEnding } from "../domain/next-step.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { addMs, msBetween } from "../domain/time.js";
-import { collectRevisions } from "../extensions/records/collect.js";
-import { openOffers } from "../store/approvals.js";
-import { currentExecutions } from "../store/executions.js";
-import { refOf, writeExecution } from "../store/locked-execution.js";
+import { listExecutionsWithExpiredApprovals, listPendingApprovals } from "../store/approvals.js";
+import { listStillExecutions } from "../store/executions.js";
+import { collectRevisions } from "../store/extensions.js";
+import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";
 import type { Store } from "../store/store.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
@@ -22,16 +22,9 @@ export async function sweep({ store }: Control): Promise<void> {
 }
 
 async function expireOffers(store: Store): Promise<void> {
-  const overdue = await store.db
-    .selectFrom("offers")
-    .select(["sessionId", "executionId"])
-    .distinct()
-    .where("closedAt", "is", null)
-    .where("expiresAt", "<=", store.now())
-    .execute();
-  for (const ref of overdue) {
+  for (const ref of await listExecutionsWithExpiredApprovals(store, store.now())) {
     await writeExecution(store, ref, async (locked) => {
-      const open = await openOffers(locked, ref.executionId);
+      const open = await listPendingApprovals(locked, ref.executionId);
       const expired = open.filter(({ expiresAt }) => expiresAt !== null && expiresAt <= locked.now);
       for (const offer of expired)
         await recordAnswer(locked, offer, { by: { id: "expiry", name: "policy" }, answer: EXPIRY });
@@ -42,16 +35,9 @@ async function expireOffers(store: Store): Promise<void> {
 
 async function wakeStillExecutions(store: Store): Promise<void> {
   const now = store.now();
-  const current = currentExecutions(store.db).selectAll();
-  const still = current.where("movedAt", "<", addMs(now, -STILL_AFTER_MS));
-  // Each part has an index of its own, so an execution that waits for a person is never read.
-  const candidates = await current
-    .where("deadlineAt", "<=", now)
-    .unionAll(still.where("phase", "in", ["PENDING", "IN_PROGRESS"]))
-    .unionAll(still.where("requested", "=", "cancel"))
-    .execute();
+  const candidates = await listStillExecutions(store, { now, movedBefore: addMs(now, -STILL_AFTER_MS) });
   for (const execution of candidates.filter((candidate) => isDueForWaking(candidate, now))) {
-    await writeExecution(store, refOf(execution), async (locked) => {
+    await writeExecution(store, toExecutionRef(execution), async (locked) => {
       if (!isDueForWaking(locked.execution, now)) return;
       locked.update({ sweptAt: now });
       await enqueueSignal(locked, "reinvoke");

@@ -6,8 +6,15 @@ import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
-import type { TokenRecord } from "../store/tables.js";
-import { insertToken, markRevoked, tokenByHash } from "../store/tokens.js";
+import type { TokenRecord } from "../store/records.js";
+import {
+  findTokenByHash,
+  insertToken,
+  listTokenRecords,
+  listValidTokens,
+  markRevoked,
+  tokenExists,
+} from "../store/tokens.js";
 import { type Caller, isOperator, personOf } from "./access.js";
 import type { Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
@@ -25,7 +32,7 @@ function callerOf({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "r
 
 export async function authenticate({ store }: Control, token: string, ownerTokens: string[]): Promise<Caller> {
   const hash = hashOf(token);
-  const stored = await tokenByHash(store, hash);
+  const stored = await findTokenByHash(store, hash);
   if (stored?.revokedAt) throw new HoldfastError("unauthorized", "This token was revoked; ask an admin for a new one.");
   if (stored) return callerOf(stored, stored.id);
   // Hashes are compared, so the time taken says nothing about the token.
@@ -39,12 +46,7 @@ export async function authenticate({ store }: Control, token: string, ownerToken
 /** The most that a person may do now, for what runs in their name while they are away. */
 export async function presentStandingOf({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
   if (id === personOf(LOCAL_ORG_ID, OWNER_NAME).id) return callerOf({ name, orgId, role: "admin" });
-  const live = store.db
-    .selectFrom("tokens")
-    .select(["name", "role"])
-    .where("orgId", "=", orgId)
-    .where("revokedAt", "is", null);
-  const theirs = (await live.execute()).filter((token) => personOf(orgId, token.name).id === id);
+  const theirs = (await listValidTokens(store, orgId)).filter((token) => personOf(orgId, token.name).id === id);
   const role = ROLES.findLast((each) => theirs.some((token) => token.role === each));
   if (role) return callerOf({ name, orgId, role });
   throw new HoldfastError(
@@ -83,15 +85,14 @@ export function listTokens(
   caller: Caller,
   request: PageRequest & { orgId?: string },
 ): Promise<Page<Token>> {
-  const tokens = store.db.selectFrom("tokens").selectAll().where("orgId", "=", orgFor(caller, request.orgId));
-  return oldestFirst(tokens, request, tokenOf);
+  const orgId = orgFor(caller, request.orgId);
+  return oldestFirst((range) => listTokenRecords(store, orgId, range), request, tokenOf);
 }
 
 export async function revokeToken({ store }: Control, caller: Caller, typed: string): Promise<void> {
   // An operator hands out other orgs' tokens, so can take one back, by its whole id.
-  const anyOrgs = store.db.selectFrom("tokens").select("id").where("id", "=", typed);
-  const exact = isOperator(caller) ? await anyOrgs.executeTakeFirst() : undefined;
-  const id = exact?.id ?? (await resolveId(store, "tokens", caller.orgId, typed));
+  const isExact = isOperator(caller) && (await tokenExists(store, typed));
+  const id = isExact ? typed : await resolveId(store, "tokens", caller.orgId, typed);
   await store.write(async (tx) => {
     const revoked = await markRevoked(tx, id);
     if (!revoked) return;

@@ -3,12 +3,12 @@ import { summaryOf } from "../api/views.js";
 import { digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
-import { openOffers } from "../store/approvals.js";
-import type { Queries } from "../store/database.js";
-import { loadSession } from "../store/executions.js";
-import { enqueue } from "../store/outbox.js";
-import type { Store } from "../store/store.js";
-import type { NotifyMessage, OutboxRecord } from "../store/tables.js";
+import { listPendingApprovals } from "../store/approvals.js";
+import { findExecutionRecord } from "../store/executions.js";
+import { enqueue, removeMessage } from "../store/outbox.js";
+import type { NotifyMessage, OutboxRecord } from "../store/records.js";
+import { loadSession } from "../store/sessions.js";
+import type { Reader, Store } from "../store/store.js";
 import { slackMessageOf } from "./webhooks-format.js";
 
 /** A receiver's queue in the outbox. Its address may be a secret, so only a digest is stored. */
@@ -31,16 +31,15 @@ export async function fanOut(
   const wanting = receivers.filter(
     ({ org_id = LOCAL_ORG_ID, events }) => org_id === payload.orgId && (events?.includes(payload.event) ?? true),
   );
-  const data = wanting.length > 0 && (await describe(store.db, payload));
+  const data = wanting.length > 0 && (await describe(store, payload));
   if (!data) return;
   const [offer] = data.approvals;
   const url = offer ? `${pageUrl}#/inbox/${offer.id}` : `${pageUrl}#/sessions/${data.execution.session_id}`;
   const notice: Notice = { type: `execution.${payload.event}`, timestamp: createdAt, data: { url, ...data } };
 
   await store.write(async (tx) => {
-    const removed = await tx.db.deleteFrom("outbox").where("id", "=", id).returning("id").executeTakeFirst();
-    // Another control plane took over a lapsed claim and has done this.
-    if (!removed) return;
+    // Another control plane took the message after this one's time had run out, and has done this.
+    if (!(await removeMessage(tx, id))) return;
     for (const receiver of wanting) {
       const body = JSON.stringify(receiver.format === "slack" ? slackMessageOf(notice) : notice);
       await enqueue(tx, { kind: queueOf(receiver), body });
@@ -49,17 +48,13 @@ export async function fanOut(
 }
 
 /** Undefined when there is nothing left to announce: nobody is called to an offer that has been answered. */
-async function describe(db: Queries, message: NotifyMessage): Promise<Omit<Notice["data"], "url"> | undefined> {
-  const execution = await db
-    .selectFrom("executions")
-    .selectAll()
-    .where("id", "=", message.executionId)
-    .executeTakeFirst();
+async function describe(reader: Reader, message: NotifyMessage): Promise<Omit<Notice["data"], "url"> | undefined> {
+  const execution = await findExecutionRecord(reader, message.executionId);
   if (!execution) return undefined;
-  const offers = (await openOffers({ db }, execution.id)).filter(({ id }) => message.offerIds.includes(id));
+  const offers = (await listPendingApprovals(reader, execution.id)).filter(({ id }) => message.offerIds.includes(id));
   if (message.event === "waiting" && offers.length === 0) return undefined;
   return {
-    execution: summaryOf(execution, await loadSession({ db }, execution.sessionId)),
+    execution: summaryOf(execution, await loadSession(reader, execution.sessionId)),
     approvals: offers.slice(0, LIMITS.webhooks.approvals).map(({ id, shown: { reason, tool, cwd, message } }) => ({
       id,
       reason,
@@ -68,12 +63,4 @@ async function describe(db: Queries, message: NotifyMessage): Promise<Omit<Notic
       message: shorten(message, LIMITS.webhooks.messageChars),
     })),
   };
-}
-
-/** Clears what was queued for receivers that the operator has since removed. */
-export async function dropWebhooksBefore(store: Store, time: string): Promise<void> {
-  await store.write(
-    (tx) => tx.db.deleteFrom("outbox").where("kind", "like", "webhook:%").where("createdAt", "<", time).execute(),
-    { synced: false },
-  );
 }

@@ -1,47 +1,47 @@
 // What an execution has of extensions, as one turn keeps it in memory.
 
 import type { ToolDeclaration } from "../api/extension-manifest.js";
-import type { Queries } from "../store/database.js";
-import type { Address, BindingRow } from "../store/extension-tables.js";
+import { type ExtensionSetMember, findSafeMode, listExtensionSets, listReservations } from "../store/extension-use.js";
+import { listActivations } from "../store/extensions.js";
+import type { ActivationRecord, ExtensionAddress } from "../store/records.js";
+import type { Reader } from "../store/store.js";
 import { fault } from "./fault.js";
 import type { Package } from "./package.js";
-import { bindingsOf, loadPackage } from "./records/bindings.js";
-import { type Member, setsOf } from "./records/pins.js";
-import { safeModeOf } from "./records/runs.js";
+import { loadPackage } from "./records/bindings.js";
 
-export interface Leased extends Address {
+export interface Leased extends ExtensionAddress {
   revision: string;
   content: Package;
 }
 
 /** A revision with a configuration: all that decides what would run. */
-export interface Configured extends Member, Leased {}
+export interface Configured extends ExtensionSetMember, Leased {}
 
 export interface Holdings {
   safeMode: boolean;
   /** The session's own. */
-  bindings: BindingRow[];
+  bindings: ActivationRecord[];
   leased: Leased[];
   /** The execution's set. Each member has been approved. */
   pinned: (Configured & { stopped: boolean })[];
 }
 
 export async function loadHoldings(
-  db: Queries,
+  reader: Reader,
   { orgId, sessionId, executionId }: { orgId: string; sessionId: string; executionId: string },
   known: readonly Leased[],
 ): Promise<Holdings> {
-  const leases = await db.selectFrom("extensionLeases").selectAll().where("executionId", "=", executionId).execute();
+  const leases = await listReservations(reader, executionId);
   const leased: (Leased & { stopped: boolean })[] = [];
   for (const { ownerId, extensionId, revision, stoppedAt } of leases) {
     const content =
-      known.find((one) => one.revision === revision)?.content ?? (await loadPackage(db, ownerId, revision));
+      known.find((one) => one.revision === revision)?.content ?? (await loadPackage(reader, ownerId, revision));
     if (content) leased.push({ ownerId, extensionId, revision, content, stopped: stoppedAt !== null });
   }
-  const members = (await setsOf(db, executionId)).at(-1)?.members ?? [];
+  const members = (await listExtensionSets(reader, executionId)).at(-1)?.members ?? [];
   return {
-    safeMode: (await safeModeOf(db, orgId)) !== undefined,
-    bindings: await bindingsOf(db, [sessionId]),
+    safeMode: (await findSafeMode(reader, orgId)) !== undefined,
+    bindings: await listActivations(reader, [sessionId]),
     leased,
     pinned: members.flatMap((member) =>
       leased
@@ -66,7 +66,7 @@ export function activeToolsOf({ pinned }: Holdings): ActiveTool[] {
   return all.filter((tool) => all.find(({ declaration }) => declaration.name === tool.declaration.name) === tool);
 }
 
-export function ownBinding({ bindings }: Holdings, id: string): BindingRow {
+export function ownBinding({ bindings }: Holdings, id: string): ActivationRecord {
   const binding = bindings.find(({ extensionId }) => extensionId === id);
   if (binding) return binding;
   const ids = bindings.map(({ extensionId }) => extensionId).join(", ");

@@ -1,6 +1,6 @@
 import { messageOf } from "../domain/errors.js";
+import { collectRevisions } from "../store/extensions.js";
 import type { Tool, ToolScope } from "../tools/tool.js";
-import { collectRevisions } from "./records/collect.js";
 import { SAFE_MODE_IS_ON } from "./records/runs.js";
 import { defineTool } from "./tools/define.js";
 import { activeTools, invokeTool } from "./tools/invoke.js";

@@ -5,7 +5,8 @@ import { NO_RIGHTS, rightsOf } from "../api/extension-manifest.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { addMs } from "../domain/time.js";
-import { addressOf } from "../store/extension-tables.js";
+import { findLastShown } from "../store/approvals.js";
+import { findReservation, insertExtensionRun, removeExtensionRun } from "../store/extension-use.js";
 import type { ClearedCall, Finished } from "../tools/tool.js";
 import { fault } from "./fault.js";
 import type { Configured } from "./holdings.js";
@@ -64,24 +65,16 @@ export async function runCode(workshop: Workshop, run: Run): Promise<Finished> {
     stop.abort();
     await watching;
     await rm(directory, { recursive: true, force: true }).catch(() => {});
-    await store.write((tx) => tx.db.deleteFrom("extensionRuns").where("id", "=", runId).execute(), {
-      synced: false,
-    });
+    await store.write((tx) => removeExtensionRun(tx, runId), { synced: false });
   }
 }
 
 /** Between an offer and its run, the arguments can be edited, another revision activated, or the host changed. */
 async function checkAsShown(workshop: Workshop, { call, extension, task }: Run): Promise<void> {
-  const offer = await workshop.store.db
-    .selectFrom("offers")
-    .select("shown")
-    .where("executionId", "=", workshop.scope.executionId)
-    .where("callId", "=", call.id)
-    .orderBy("createdAt", "desc")
-    .executeTakeFirst();
+  const shown = await findLastShown(workshop.store, workshop.scope.executionId, call.id);
   // Policy alone can clear a call to an active revision.
-  if (!offer && task.kind === "call") return;
-  if (offer?.shown.exhibits?.[0]?.text === termsFor(workshop, extension).text) return;
+  if (!shown && task.kind === "call") return;
+  if (shown?.exhibits?.[0]?.text === termsFor(workshop, extension).text) return;
   throw fault(
     "Nothing ran: the revision, configuration or sandbox is no longer the one that the approver was shown. Make the call again.",
   );
@@ -93,16 +86,11 @@ function register(workshop: Workshop, { extension, task }: Run, id: string): Pro
   const { ownerId, extensionId, revision, content } = extension;
   const seconds =
     conditionsOf(workshop, content.manifest).limits.wall_seconds + WATCHER_GRACE_SECONDS + STARTING_SECONDS;
-  return workshop.change(async ({ db, orgId, now }) => {
-    const lease = await db
-      .selectFrom("extensionLeases")
-      .select("stoppedAt")
-      .where((row) => row.and({ executionId, ownerId, revision }))
-      .executeTakeFirst();
-    if (task.kind === "call" && lease?.stoppedAt !== null) {
+  return workshop.change(async (locked) => {
+    const reservation = await findReservation(locked, { executionId, ownerId, revision });
+    if (task.kind === "call" && reservation?.stoppedAt !== null) {
       throw fault(`The extension ${extensionId} has been stopped, so nothing ran; carry on without it.`);
     }
-    const run = { ...addressOf(extension), id, executionId, orgId, deadlineAt: addMs(now, seconds * 1000) };
-    await db.insertInto("extensionRuns").values(run).execute();
+    await insertExtensionRun(locked, extension, { id, executionId, deadlineAt: addMs(locked.now, seconds * 1000) });
   });
 }

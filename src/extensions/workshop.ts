@@ -6,14 +6,13 @@ import type { Effect } from "../domain/effect.js";
 import type { Exhibit } from "../domain/shown.js";
 import type { Policy } from "../policy/policy.js";
 import { checkSandbox } from "../shell/sandbox/sandbox.js";
-import type { FencedWrite } from "../store/lease.js";
-import type { LockedExecution } from "../store/locked-execution.js";
+import { type LockedExtensions, lockExtensions } from "../store/extensions.js";
+import type { FencedWrite, LockedExecution } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
 import type { ToolScope } from "../tools/tool.js";
 import { type Conditions, sourceOf, termsOf } from "./exhibits.js";
 import { fault } from "./fault.js";
 import { type Configured, type Holdings, type Leased, loadHoldings } from "./holdings.js";
-import { type LockedExtensions, lockExtensions } from "./records/lock.js";
 import { pin } from "./records/pins.js";
 import { checkNotInSafeMode } from "./records/runs.js";
 
@@ -43,7 +42,7 @@ export async function openWorkshop(scope: ToolScope, parts: WorkshopParts): Prom
   const runsDir = join(sessionDirectory(scope.home, scope.sessionId), "extensions");
   // Left by a worker that was killed in the middle of a run.
   await rm(runsDir, { recursive: true, force: true }).catch(() => {});
-  const load = (known: Leased[]) => loadHoldings(store.db, { ...scope, orgId }, known);
+  const load = (known: Leased[]) => loadHoldings(store, { ...scope, orgId }, known);
 
   const workshop: Workshop = {
     ...{ ...parts, scope, runsDir },

@@ -6,7 +6,7 @@ import { messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
-import { storeProbe } from "../store/readiness.js";
+import { createStoreProbe } from "../store/open.js";
 import { createApp } from "./app.js";
 import { watchEvents } from "./background/event-watch.js";
 import { trackStreams } from "./background/open-streams.js";
@@ -61,7 +61,7 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
   const streams = trackStreams(store, log);
   const scheduling = { ...control, timers: temporal.timers };
   const upkeep = startUpkeep(scheduling, operator.retention_days, log);
-  const checkStore = storeProbe(store);
+  const checkStore = createStoreProbe(store);
 
   answer = createApp(
     {
@@ -69,7 +69,7 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
       scheduling,
       streams,
       clearDeleted: upkeep.clearDeleted,
-      events: watchEvents(store.db, log),
+      events: watchEvents(store, log),
       authenticate: (token) => authenticate(control, token, ownerTokens),
       onWrite: signals.wake,
       async checkHealth() {

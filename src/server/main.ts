@@ -5,7 +5,7 @@ import { configFromEnvironment } from "../config/runner-config.js";
 import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/catalog.js";
-import { openStore } from "../store/store.js";
+import { openStore } from "../store/open.js";
 import { createLogger } from "../telemetry/log.js";
 import { checkForRollback } from "../turn/rollback-watch.js";
 import { linkTemporal } from "./background/temporal.js";

@@ -3,8 +3,8 @@ import { sql } from "kysely";
 import { withAncestors } from "../domain/containment.js";
 import { digestOf } from "../domain/ids.js";
 import type { SessionRecord } from "../domain/records.js";
-import type { Queries } from "./database.js";
-import type { Reader } from "./store.js";
+import type { Queries } from "./database/tables.js";
+import type { Reader, Transaction } from "./store.js";
 
 /** Any other tool, one that is added later too, is taken to change files. */
 const READING_TOOLS = ["read_file", "ls", "glob", "grep", "read_output", "web_fetch", "task", "write_todos"];
@@ -49,7 +49,7 @@ export async function firstChangingCall({ db }: Reader, dir: string, after: stri
 }
 
 /** A deleted session takes its journal with it, but what it wrote in a user's own directory stays. */
-export async function keepChangeTimes(db: Queries, session: SessionRecord): Promise<void> {
+export async function keepChangeTimes({ db }: Transaction, session: SessionRecord): Promise<void> {
   if (session.workspace.kind === "managed" || !session.workspaceDir) return;
   const { beganAt, endedAt } = await changingCalls(db)
     .select((query) => query.fn.max<string | null>("executions.endedAt").as("endedAt"))

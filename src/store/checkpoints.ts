@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
 import { threadIdOf } from "../domain/temporal-names.js";
-import type { Queries } from "./database.js";
-import type { FencedWrite } from "./lease.js";
+import type { Queries } from "./database/tables.js";
+import type { FencedWrite } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
 
 const CHECKPOINT_KEY = ["sessionId", "threadId", "namespace", "checkpointId"] as const;
@@ -10,7 +10,7 @@ const CHECKPOINT_KEY = ["sessionId", "threadId", "namespace", "checkpointId"] as
 const checkpointsAt = (db: Queries, sessionId: string, { threadId, namespace }: Partial<CheckpointPlace>) =>
   db.selectFrom("checkpoints").where((row) => row.and({ sessionId, threadId, namespace }));
 
-export function checkpointRowsOf({ db: reads }: Reader, write: FencedWrite, sessionId: string): CheckpointRows {
+export function openCheckpointRows({ db: reads }: Reader, write: FencedWrite, sessionId: string): CheckpointRows {
   return {
     checkpoints({ from, limit, ...place }) {
       const all = checkpointsAt(reads, sessionId, place);

@@ -1,7 +1,6 @@
-import type { Queries } from "./database.js";
-import { toRow } from "./rows.js";
+import { toRow } from "./database/rows.js";
+import type { NoteRecord } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
-import type { NoteRecord } from "./tables.js";
 
 const SENT_EARLIER = "[The user sent this during an earlier request, which ended before you had answered it.]";
 
@@ -21,7 +20,11 @@ export async function addNote(
 }
 
 /** The session's notes, this execution's, and the steering messages that earlier executions left unread. */
-export async function undeliveredNotes({ db }: Reader, sessionId: string, executionId: string): Promise<NoteRecord[]> {
+export async function listUndeliveredNotes(
+  { db }: Reader,
+  sessionId: string,
+  executionId: string,
+): Promise<NoteRecord[]> {
   const notes = await db
     .selectFrom("notes")
     .selectAll()
@@ -42,7 +45,7 @@ export async function undeliveredNotes({ db }: Reader, sessionId: string, execut
 }
 
 /** For an execution that ends. A steering message that the model has not read stays for the next one. */
-export async function dropNotes(db: Queries, sessionId: string, executionId: string): Promise<void> {
+export async function dropNotes({ db }: Transaction, sessionId: string, executionId: string): Promise<void> {
   await db
     .deleteFrom("notes")
     .where("sessionId", "=", sessionId)

@@ -1,9 +1,9 @@
 import type { SignalName } from "../domain/temporal-names.js";
 import { addMs } from "../domain/time.js";
+import { toRow } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
-import { toRow } from "./rows.js";
+import type { NotifyMessage, OutboxMessage, OutboxRecord } from "./records.js";
 import type { Store, Transaction } from "./store.js";
-import type { NotifyMessage, OutboxMessage, OutboxRecord } from "./tables.js";
 
 export async function enqueue(tx: Transaction, payload: OutboxMessage): Promise<void> {
   const record: OutboxRecord = {
@@ -44,7 +44,7 @@ export async function enqueueNotice(
 }
 
 /** Takes due messages for `holdMs`. One that is neither removed nor put off by then is due again. */
-export async function claimDue(
+export async function takeDueMessages(
   store: Store,
   { kind, limit, holdMs }: { kind: OutboxMessage["kind"]; limit: number; holdMs: number },
 ): Promise<OutboxRecord[]> {
@@ -71,14 +71,23 @@ export async function claimDue(
   );
 }
 
-export async function removeMessage(tx: Transaction, id: string): Promise<void> {
-  await tx.db.deleteFrom("outbox").where("id", "=", id).execute();
+/** False if it was already gone. */
+export async function removeMessage({ db }: Transaction, id: string): Promise<boolean> {
+  return (await db.deleteFrom("outbox").where("id", "=", id).returning("id").executeTakeFirst()) !== undefined;
 }
 
-export async function putOff(tx: Transaction, id: string, delayMs: number): Promise<void> {
+export async function postponeMessage(tx: Transaction, id: string, delayMs: number): Promise<void> {
   await tx.db
     .updateTable("outbox")
     .set({ dueAt: addMs(tx.now, delayMs) })
     .where("id", "=", id)
     .execute();
+}
+
+/** Clears what was queued for receivers that the operator has since removed. */
+export async function dropWebhooksBefore(store: Store, time: string): Promise<void> {
+  await store.write(
+    (tx) => tx.db.deleteFrom("outbox").where("kind", "like", "webhook:%").where("createdAt", "<", time).execute(),
+    { synced: false },
+  );
 }

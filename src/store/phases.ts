@@ -1,11 +1,11 @@
 import type { Phase } from "../domain/phase.js";
 import type { Ending } from "../domain/records.js";
-import { cancelOffers, openOffers } from "./approvals.js";
-import { openCalls, recordMove } from "./calls.js";
+import { cancelPendingApprovals, listPendingApprovals } from "./approvals.js";
+import { listOpenCalls, recordMove } from "./calls.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { dropNotes } from "./notes.js";
 import { enqueueNotice } from "./outbox.js";
-import { releaseWorkspace } from "./workspace-locks.js";
+import { releaseWorkspace } from "./workspaces.js";
 
 export function enterPhase(locked: LockedExecution, phase: Phase): void {
   if (locked.execution.phase === phase) return;
@@ -13,22 +13,22 @@ export function enterPhase(locked: LockedExecution, phase: Phase): void {
   locked.emit({ type: "execution.phase", phase, turn_seq: locked.execution.turnSeq });
 }
 
-/** Gives an open execution the phase that its requests and offers call for. An open turn does this when it rests. */
+/** Gives an open execution the phase that its requests and approvals call for. An open turn does this when it is suspended. */
 export async function settlePhase(locked: LockedExecution): Promise<void> {
   const { id, requested, startedAt, turnOpen } = locked.execution;
   if (turnOpen) return;
   if (requested === "pause") return enterPhase(locked, "PAUSED");
-  if ((await openOffers(locked, id)).length > 0) return enterPhase(locked, "WAITING_FOR_APPROVAL");
+  if ((await listPendingApprovals(locked, id)).length > 0) return enterPhase(locked, "WAITING_FOR_APPROVAL");
   enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
 }
 
 /** Writes the end of an execution. Whatever it left running must have been stopped first. */
 export async function recordEnding(locked: LockedExecution, ending: Ending): Promise<void> {
   const { id, usage } = locked.execution;
-  for (const call of await openCalls(locked, id)) await recordMove(locked, call, "cancel");
-  await cancelOffers(locked);
+  for (const call of await listOpenCalls(locked, id)) await recordMove(locked, call, "cancel");
+  await cancelPendingApprovals(locked);
   await releaseWorkspace(locked);
-  await dropNotes(locked.db, locked.session.id, id);
+  await dropNotes(locked, locked.session.id, id);
   await locked.db
     .updateTable("executionInputs")
     .set({ sealedEnvironment: null })

@@ -1,10 +1,65 @@
 import { z } from "zod";
 import type { ExecutionRecord, SessionRecord, SpanRecord } from "../domain/records.js";
+import { toRow } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
-import { toRow } from "./rows.js";
+import type { ChangeDecisionRecord } from "./records.js";
 import type { Reader } from "./store.js";
-import type { ChangeDecisionRecord } from "./tables.js";
-import { workspaceHolders } from "./workspace-locks.js";
+import { listWorkspaceHolders } from "./workspaces.js";
+
+export function findOpenSpan({ db }: Reader, executionId: string): Promise<SpanRecord | undefined> {
+  return db
+    .selectFrom("spans")
+    .selectAll()
+    .where("executionId", "=", executionId)
+    .where("endedAt", "is", null)
+    .executeTakeFirst();
+}
+
+/** True after a turn was cut off: the next one carries its span on, so that no change falls between the two. */
+export const hasOpenSpan = async (reader: Reader, executionId: string): Promise<boolean> =>
+  (await findOpenSpan(reader, executionId)) !== undefined;
+
+export async function openSpan(
+  { db, session, execution, now }: LockedExecution,
+  snapshotBefore: string,
+): Promise<void> {
+  const span: SpanRecord = {
+    executionId: execution.id,
+    sessionId: session.id,
+    lease: session.lease,
+    turnSeq: execution.turnSeq,
+    snapshotBefore,
+    snapshotAfter: null,
+    startedAt: now,
+    endedAt: null,
+    detail: null,
+  };
+  await db.insertInto("spans").values(toRow(span)).execute();
+}
+
+export async function closeSpan(
+  { db, execution, now }: LockedExecution,
+  snapshotAfter: string | null,
+  detail: SpanRecord["detail"] = null,
+): Promise<void> {
+  await db
+    .updateTable("spans")
+    .set(toRow({ snapshotAfter, detail, endedAt: now }))
+    .where("executionId", "=", execution.id)
+    .where("endedAt", "is", null)
+    .execute();
+}
+
+/** The snapshots that any span of this directory names. */
+export async function listRecordedSnapshots({ db }: Reader, workspaceDir: string | undefined): Promise<string[]> {
+  const spans = await db
+    .selectFrom("spans")
+    .innerJoin("sessions", "sessions.id", "spans.sessionId")
+    .select(["snapshotBefore", "snapshotAfter"])
+    .where("workspaceDir", "=", workspaceDir ?? "")
+    .execute();
+  return spans.flatMap(({ snapshotBefore, snapshotAfter }) => [snapshotBefore, snapshotAfter ?? snapshotBefore]);
+}
 
 const decidedFileSchema = z.object({
   path: z.string(),
@@ -25,7 +80,7 @@ export type DecidedFile = z.infer<typeof decidedFileSchema>;
 export type FileDecision = z.infer<typeof detailSchema> & Pick<ChangeDecisionRecord, "action">;
 
 /** The spans of the session's executions up to and including this one, oldest first. */
-export function spansUpTo({ db }: Reader, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
+export function listSpansUpTo({ db }: Reader, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
   return db
     .selectFrom("spans")
     .innerJoin("executions", "executions.id", "spans.executionId")
@@ -36,12 +91,12 @@ export function spansUpTo({ db }: Reader, { sessionId, position }: ExecutionReco
     .execute();
 }
 
-export function spansOf({ db }: Reader, executionId: string): Promise<SpanRecord[]> {
+export function listSpans({ db }: Reader, executionId: string): Promise<SpanRecord[]> {
   return db.selectFrom("spans").selectAll().where("executionId", "=", executionId).orderBy("lease").execute();
 }
 
 /** Oldest first. */
-export async function fileDecisionsOf({ db }: Reader, executionId: string): Promise<FileDecision[]> {
+export async function listFileDecisions({ db }: Reader, executionId: string): Promise<FileDecision[]> {
   const rows = await db.selectFrom("changeDecisions").selectAll().where("executionId", "=", executionId).execute();
   return rows
     .map(({ action, detail }) => ({ action, ...detailSchema.parse(detail) }))
@@ -88,19 +143,22 @@ export async function loadFirstCommits(
 }
 
 /** An execution, of any session, whose turn may be changing the session's workspace now. */
-export async function executionAtWork({ db }: Reader, session: SessionRecord): Promise<string | undefined> {
+export async function findExecutionAtWork(reader: Reader, session: SessionRecord): Promise<string | undefined> {
   const { id, workspaceDir } = session;
-  const own = await db
+  const own = await reader.db
     .selectFrom("executions")
     .select("id")
     .where("sessionId", "=", id)
     .where("turnOpen", "=", true)
     .executeTakeFirst();
-  return own?.id ?? (workspaceDir ? (await workspaceHolders({ db }, workspaceDir))[0] : undefined);
+  return own?.id ?? (workspaceDir ? (await listWorkspaceHolders(reader, workspaceDir))[0] : undefined);
 }
 
 /** What was asked and answered in the session up to and including this execution, oldest first. */
-export function exchangesUpTo({ db }: Reader, { sessionId, position }: ExecutionRecord) {
+export function listExchangesUpTo(
+  { db }: Reader,
+  { sessionId, position }: ExecutionRecord,
+): Promise<{ id: string; message: string; result: string | null; model: string | null }[]> {
   return db
     .selectFrom("executions")
     .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")

@@ -2,7 +2,7 @@
 import { sql } from "kysely";
 import { HoldfastError, messageOf } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";
-import { openPostgres } from "./postgres.js";
+import { openPostgres } from "./database/postgres.js";
 
 export interface ScratchSchema {
   /** Opens a store in the schema. */

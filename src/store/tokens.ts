@@ -1,11 +1,12 @@
+import { selectOldestFirst } from "./database/shared-queries.js";
+import type { PageRange, TokenRecord } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
-import type { TokenRecord } from "./tables.js";
 
-export function tokenByHash({ db }: Reader, hash: string): Promise<TokenRecord | undefined> {
+export function findTokenByHash({ db }: Reader, hash: string): Promise<TokenRecord | undefined> {
   return db.selectFrom("tokens").selectAll().where("hash", "=", hash).executeTakeFirst();
 }
 
-export async function revokedAmong({ db }: Reader, ids: string[]): Promise<Set<string>> {
+export async function findRevokedTokens({ db }: Reader, ids: string[]): Promise<Set<string>> {
   const query = db.selectFrom("tokens").select("id").where("id", "in", ids).where("revokedAt", "is not", null);
   return new Set((await query.execute()).map(({ id }) => id));
 }
@@ -29,4 +30,19 @@ export function markRevoked(tx: Transaction, id: string): Promise<TokenRecord | 
     .where("revokedAt", "is", null)
     .returningAll()
     .executeTakeFirst();
+}
+
+export function listTokenRecords({ db }: Reader, orgId: string, range: PageRange): Promise<TokenRecord[]> {
+  return selectOldestFirst(db.selectFrom("tokens").selectAll().where("orgId", "=", orgId), range);
+}
+
+/** Those that have not been revoked. */
+export function listValidTokens({ db }: Reader, orgId: string): Promise<Pick<TokenRecord, "name" | "role">[]> {
+  const tokens = db.selectFrom("tokens").select(["name", "role"]).where("orgId", "=", orgId);
+  return tokens.where("revokedAt", "is", null).execute();
+}
+
+/** In any org. */
+export async function tokenExists({ db }: Reader, id: string): Promise<boolean> {
+  return (await db.selectFrom("tokens").select("id").where("id", "=", id).executeTakeFirst()) !== undefined;
 }

@@ -1,9 +1,9 @@
-import type { WorkerRecord } from "../domain/fleet.js";
+import type { LeftoverRecord, WorkerRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Fleet } from "../domain/placement.js";
 import { addMs } from "../domain/time.js";
-import { toRow } from "./rows.js";
-import type { Reader, Store } from "./store.js";
+import { toRow } from "./database/rows.js";
+import type { Reader, Store, Transaction } from "./store.js";
 
 /** Every worker of the last seven days, oldest first. */
 export function listWorkers({ db }: Reader): Promise<WorkerRecord[]> {
@@ -24,8 +24,8 @@ export async function loadFleet(
   return { workers, now, hostTimeoutMs };
 }
 
-/** How many turns each host has begun and not brought to rest. */
-export async function openTurnsByHost({ db }: Reader): Promise<Map<string | null, number>> {
+/** How many turns each host has begun and not suspended or ended. */
+export async function countOpenTurnsByHost({ db }: Reader): Promise<Map<string | null, number>> {
   const counts = await db
     .selectFrom("executions")
     .innerJoin("sessions", "sessions.id", "executions.sessionId")
@@ -82,4 +82,24 @@ export async function requestDrain(store: Store, hostId: string): Promise<boolea
     db.updateTable("workers").set({ drainingSince: now }).where("hostId", "=", hostId).executeTakeFirstOrThrow(),
   );
   return numUpdatedRows > 0n;
+}
+
+/** What a host has still to clear of one session, or of all, that went on without it. */
+export function listLeftovers(
+  { db }: Reader,
+  scope: { hostId: string; sessionId?: string },
+): Promise<LeftoverRecord[]> {
+  return db
+    .selectFrom("leftovers")
+    .selectAll()
+    .where((row) => row.and(scope))
+    .execute();
+}
+
+export async function insertLeftover({ db }: Transaction, leftover: LeftoverRecord): Promise<void> {
+  await db.insertInto("leftovers").values(toRow(leftover)).execute();
+}
+
+export async function removeLeftover({ db }: Transaction, id: string): Promise<void> {
+  await db.deleteFrom("leftovers").where("id", "=", id).execute();
 }

@@ -1,5 +1,6 @@
 // Workers add what they count to totals in the store, so the totals outlast workers that die or scale to zero.
 
+import { addToCounters } from "../store/metrics.js";
 import type { Store } from "../store/store.js";
 import type { Observer } from "./observer.js";
 
@@ -55,26 +56,10 @@ export function createCounters(store: Store): Counters {
       if (unsaved.size === 0) return;
       const saving = unsaved;
       unsaved = new Map();
-      // In one order, so that two workers cannot each hold a row that the other waits for.
-      const rows = [...saving].sort(([a], [b]) => (a < b ? -1 : 1)).map(([series, total]) => ({ series, total }));
-      await store
-        .write(
-          ({ db }) =>
-            db
-              .insertInto("counters")
-              .values(rows)
-              .onConflict((conflict) =>
-                conflict
-                  .column("series")
-                  .doUpdateSet((row) => ({ total: row("counters.total", "+", row.ref("excluded.total")) })),
-              )
-              .execute(),
-          { synced: false, scope: "counters" },
-        )
-        .catch((error: unknown) => {
-          for (const [series, amount] of saving) add(series, amount);
-          throw error;
-        });
+      await addToCounters(store, saving).catch((error: unknown) => {
+        for (const [series, amount] of saving) add(series, amount);
+        throw error;
+      });
     },
   };
 }

@@ -2,9 +2,8 @@
 
 import { OPEN_PHASES } from "../domain/phase.js";
 import { msBetween } from "../domain/time.js";
-import type { Queries } from "../store/database.js";
-import { currentExecutions } from "../store/executions.js";
-import type { Store } from "../store/store.js";
+import { loadCounters, measureBacklog } from "../store/metrics.js";
+import type { Reader, Store } from "../store/store.js";
 import { type Series, TURN_BUCKETS_SECONDS } from "./counters.js";
 
 export const METRICS_MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8";
@@ -30,41 +29,21 @@ export async function metricsText(store: Store, workerStates: readonly string[])
   return [
     ...(await gauges(store)),
     family("gauge", "workers", "Workers that are in touch with the store.", workers),
-    ...(await totals(store.db)),
+    ...(await totals(store)),
   ].join("");
 }
 
-async function gauges({ db, now }: Store): Promise<string[]> {
-  const count = db.fn.countAll<number>().as("count");
-  const waiting = db.selectFrom("offers").select(count).where("closedAt", "is", null);
-  const offers = await waiting.select(({ fn }) => fn.min("createdAt").as("since")).executeTakeFirstOrThrow();
-  const unknown = await waiting
-    .where("callId", "in", db.selectFrom("calls").select("id").where("mayHaveRun", "=", true))
-    .executeTakeFirstOrThrow();
-  const open = await db
-    .selectFrom("executions")
-    .select(["phase", count])
-    .where("endedAt", "is", null)
-    .groupBy("phase")
-    .execute();
-  const runnable = await currentExecutions(db)
-    .select(({ fn }) => [count, fn.min("movedAt").as("since")])
-    .where("phase", "in", ["PENDING", "IN_PROGRESS"])
-    .executeTakeFirstOrThrow();
-  const signals = await db
-    .selectFrom("outbox")
-    .select(({ fn }) => fn.min("createdAt").as("since"))
-    .where("kind", "=", "signal")
-    .executeTakeFirstOrThrow();
+async function gauges(store: Store): Promise<string[]> {
+  const { approvals, unknown, open, runnable, signals } = await measureBacklog(store);
 
   const ageOf = ({ since }: { since: string | null }): number =>
-    since ? Math.max(0, msBetween(since, now()) / 1000) : 0;
+    since ? Math.max(0, msBetween(since, store.now()) / 1000) : 0;
   const phases = byLabel("phase", OPEN_PHASES, (phase) => open.find((it) => it.phase === phase)?.count ?? 0);
   const gauge = family.bind(null, "gauge");
   return [
-    gauge("approvals_waiting", "Approvals that wait for a person.", offers.count),
+    gauge("approvals_waiting", "Approvals that wait for a person.", approvals.count),
     gauge("unknown_outcomes_waiting", "Waiting approvals of calls that may have run.", unknown.count),
-    gauge("oldest_waiting_approval_seconds", "The age of the oldest waiting approval.", ageOf(offers)),
+    gauge("oldest_waiting_approval_seconds", "The age of the oldest waiting approval.", ageOf(approvals)),
     gauge("open_executions", "Executions that have not ended.", phases),
     gauge("runnable_executions", "Executions that have or need a worker.", runnable.count),
     gauge(
@@ -76,9 +55,9 @@ async function gauges({ db, now }: Store): Promise<string[]> {
   ];
 }
 
-async function totals(db: Queries): Promise<string[]> {
-  const rows = await db.selectFrom("counters").selectAll().execute();
-  const total = (series: Series): number => rows.find((row) => row.series === series)?.total ?? 0;
+async function totals(reader: Reader): Promise<string[]> {
+  const counters = await loadCounters(reader);
+  const total = (series: Series): number => counters.get(series) ?? 0;
   const tokens = byLabel("type", ["input", "output", "cache_read", "cache_write"], (type) => total(`tokens:${type}`));
   const counter = family.bind(null, "counter");
   return [

@@ -7,7 +7,7 @@ import type { Logger } from "../domain/logger.js";
 import { parseOrRefuse } from "../domain/parse.js";
 import type { Exhibit } from "../domain/shown.js";
 import type { Shell } from "../shell/shell.js";
-import type { Blobs } from "../store/blobs.js";
+import type { Blobs } from "../store/blobs/blobs.js";
 import type { RawPath } from "../workspace/raw-path.js";
 
 /** Engines and the turn treat this tool apart: its last valid call is the execution's result. */

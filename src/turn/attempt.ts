@@ -3,7 +3,7 @@ import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import type { Shell } from "../shell/shell.js";
-import type { Lease } from "../store/lease.js";
+import type { Lease } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
 import type { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { Writer } from "./writer.js";

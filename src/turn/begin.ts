@@ -2,9 +2,14 @@ import { LIMITS } from "../domain/limits.js";
 import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
 import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
 import { addMs, msBetween } from "../domain/time.js";
-import { currentExecution } from "../store/executions.js";
-import { type Lease, takeLease } from "../store/lease.js";
-import { type LockedExecution, refOf, writeExecution } from "../store/locked-execution.js";
+import { findCurrentExecution, findDefinition } from "../store/executions.js";
+import {
+  type Lease,
+  type LockedExecution,
+  takeLease,
+  toExecutionRef,
+  writeExecution,
+} from "../store/locked-execution.js";
 import { enterPhase } from "../store/phases.js";
 import { noteFact } from "../telemetry/observer.js";
 import type { Services } from "./attempt.js";
@@ -28,9 +33,9 @@ export function begin(
   { onlyToEnd, harnessIsGone }: { onlyToEnd: boolean; harnessIsGone: boolean },
 ): Promise<Begun | undefined> {
   const { store } = services;
-  return writeExecution(store, refOf(target), async (locked) => {
+  return writeExecution(store, toExecutionRef(target), async (locked) => {
     const { session, execution } = locked;
-    if ((await currentExecution(locked, session.id))?.id !== execution.id) return undefined;
+    if ((await findCurrentExecution(locked, session.id))?.id !== execution.id) return undefined;
     const ending = forcedEnding(execution, locked.now) ?? exhaustedEnding(execution);
     if (!ending && (onlyToEnd || awaitsPerson(execution))) return undefined;
 
@@ -44,8 +49,7 @@ export function begin(
 async function markUnderWay(locked: LockedExecution): Promise<void> {
   const { id, startedAt, turnOpen, stalledTurns, error, movedAt } = locked.execution;
   if (startedAt === null) {
-    const input = locked.db.selectFrom("executionInputs").select("definition").where("executionId", "=", id);
-    const seconds = (await input.executeTakeFirstOrThrow()).definition.limits?.max_wall_seconds;
+    const seconds = (await findDefinition(locked, id))?.limits?.max_wall_seconds;
     locked.update({ startedAt: locked.now, deadlineAt: seconds ? addMs(locked.now, seconds * 1000) : null });
   }
   locked.update({ stalledTurns: stalledTurns + 1 });

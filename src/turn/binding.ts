@@ -8,9 +8,9 @@ import { createMask } from "../domain/mask.js";
 import { argsToRun, type Bound, type CallRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/shown.js";
 import { shorten } from "../domain/text.js";
-import { readFileStart as readStart, WorkspaceFiles } from "../policy/inspect/files.js";
-import type { Binding } from "../store/approvals.js";
-import { openCalls } from "../store/calls.js";
+import { readFileStart, WorkspaceFiles } from "../policy/inspect/files.js";
+import type { CallInputs } from "../store/approvals.js";
+import { listOpenCalls } from "../store/calls.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
 import { findInputs } from "../tools/shell/inputs/find.js";
 import { type Inputs, packageAround } from "../tools/shell/inputs/inputs.js";
@@ -34,12 +34,12 @@ function commandIn(call: CallRecord): string | undefined {
 export async function bindOpenCalls(
   { store, execution, write }: Attempt,
   { scope, order }: { scope: ToolScope; order: CallOrder },
-): Promise<Map<string, Binding>> {
+): Promise<Map<string, CallInputs>> {
   // Calls that wait behind a held one may not be stored yet.
   await write(() => {}, { synced: false });
-  const calls = order.sort((await openCalls(store, execution.id)).filter(({ inEngine }) => !inEngine));
+  const calls = order.sort((await listOpenCalls(store, execution.id)).filter(({ inEngine }) => !inEngine));
   const mask = createMask(scope.masked);
-  const bindings = new Map<string, Binding>();
+  const bindings = new Map<string, CallInputs>();
   let refsMayMove = false;
   for (const [index, call] of calls.entries()) {
     const command = commandIn(call);
@@ -119,7 +119,7 @@ async function changedInSession(inputs: Inputs, scope: ToolScope): Promise<strin
 }
 
 function quotableText(path: string): string | undefined {
-  const content = isCredentialFile(path) ? undefined : readStart(path, 16 * LIMITS.approvals.listEntryChars);
+  const content = isCredentialFile(path) ? undefined : readFileStart(path, 16 * LIMITS.approvals.listEntryChars);
   return content && !content.includes(0) && !secretInContent(path, content) ? content.toString() : undefined;
 }
 

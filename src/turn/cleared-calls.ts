@@ -5,12 +5,12 @@ import { isSettled } from "../domain/call.js";
 import { LIMITS } from "../domain/limits.js";
 import type { CallRecord } from "../domain/records.js";
 import type { Policy } from "../policy/policy.js";
-import { driftAccepters } from "../store/approvals.js";
+import { listDriftAccepters } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
-import { openCalls, recordMove } from "../store/calls.js";
+import { listOpenCalls, recordMove } from "../store/calls.js";
 import { loadExecution } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { hasOpenSpan, openSpan } from "../store/spans.js";
+import { hasOpenSpan, openSpan } from "../store/review.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
 import type { ToolScope } from "../tools/tool.js";
@@ -32,13 +32,13 @@ export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promis
   const { store } = attempt;
   let { execution } = attempt;
   await markSessionStart(scope);
-  let calls = await openCalls(store, execution.id);
+  let calls = await listOpenCalls(store, execution.id);
   const inState = (state: CallRecord["state"]): CallRecord[] =>
     calls.filter((call) => call.state === state && !call.inEngine);
 
   if (inState("running").length > 0) {
     await all(attempt, inState("running").map(pipeline.recover));
-    [execution, calls] = await Promise.all([loadExecution(store, execution.id), openCalls(store, execution.id)]);
+    [execution, calls] = await Promise.all([loadExecution(store, execution.id), listOpenCalls(store, execution.id)]);
   }
   if (inState("unknown").length > 0) return false;
 
@@ -102,9 +102,10 @@ async function all({ stop, signal }: Attempt, work: Promise<CallRecord>[]): Prom
 }
 
 /** Where policy restricts who approves a call, its own approvers must have accepted drift, and enough of them. */
-async function whoAcceptedDrift({ db, execution }: LockedExecution, approved: CallRecord[]): Promise<string | null> {
+async function whoAcceptedDrift(locked: LockedExecution, approved: CallRecord[]): Promise<string | null> {
+  const { execution } = locked;
   if (execution.driftAcceptedBy === null) return null;
-  const accepters = await driftAccepters({ db }, execution.id);
+  const accepters = await listDriftAccepters(locked, execution.id);
   const isCovered = ({ hold, approvers }: CallRecord): boolean => {
     const terms = hold?.terms ?? ONE_PERSON;
     const agreed = approvers.filter(({ id }) => accepters.has(id));

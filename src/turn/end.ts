@@ -3,12 +3,12 @@ import { commandsDirectory } from "../config/home.js";
 import { type Failure, failureOf } from "../domain/errors.js";
 import type { CallRecord, Ending } from "../domain/records.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
-import { findCall, openCalls, recordMove } from "../store/calls.js";
-import { loadSession } from "../store/executions.js";
+import { findCall, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { recordEnding } from "../store/phases.js";
-import { savedWorkspaceOf } from "../store/saved-workspaces.js";
-import { closeSpan, findOpenSpan } from "../store/spans.js";
+import { closeSpan, findOpenSpan } from "../store/review.js";
+import { loadSession } from "../store/sessions.js";
+import { findSavedWorkspace } from "../store/workspaces.js";
 import { noteFact } from "../telemetry/observer.js";
 import { resultIfExited } from "../tools/shell/output.js";
 import type { Attempt } from "./attempt.js";
@@ -26,7 +26,7 @@ export async function end(
   const { store, shell, session, execution, write, log } = attempt;
   // An attempt that has been overtaken must not kill its successor's commands.
   await write(() => {}, { synced: false });
-  for (const call of await openCalls(store, execution.id)) {
+  for (const call of await listOpenCalls(store, execution.id)) {
     if (call.state !== "running" || call.inEngine) continue;
     // A frozen worker may be about to start it.
     await shell.revoke(session.id, call.id, call.runNumber);
@@ -84,7 +84,7 @@ async function lastSnapshot(attempt: Attempt): Promise<LastSnapshot> {
   if (!span) return { snapshot: null };
   const { workspaceDir, hostId } = await loadSession(store, session.id);
   if (workspaceDir === null || (store.shared && hostId !== attempt.hostId))
-    return { snapshot: (await savedWorkspaceOf(store, session.id))?.detail.snapshot ?? null };
+    return { snapshot: (await findSavedWorkspace(store, session.id))?.detail.snapshot ?? null };
   const ledger = openTurnLedger(attempt, workspaceDir);
   try {
     return { snapshot: await ledger.snapshot() };

@@ -8,11 +8,11 @@ import type { CallRecord } from "../domain/records.js";
 import { threadIdOf } from "../domain/temporal-names.js";
 import type { TurnWithRows } from "../harness/deep-agent/checkpoints/open.js";
 import type { HarnessCapabilities } from "../harness/port.js";
-import { findCall, undeliveredCalls } from "../store/calls.js";
-import { checkpointRowsOf } from "../store/checkpoints.js";
-import { earlierExchanges } from "../store/executions.js";
-import { undeliveredNotes } from "../store/notes.js";
-import { computeCallId as callIdOf } from "../tools/pipeline/journal.js";
+import { findCall, listUndeliveredCalls, markDelivered } from "../store/calls.js";
+import { openCheckpointRows } from "../store/checkpoints.js";
+import { listEarlierExchanges } from "../store/executions.js";
+import { listUndeliveredNotes } from "../store/notes.js";
+import { computeCallId } from "../tools/pipeline/journal.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
 import { placeAttachments } from "./attachments.js";
 import type { Attempt } from "./attempt.js";
@@ -73,7 +73,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     environment: setting.environment,
     signal,
     log: attempt.log,
-    checkpointRows: checkpointRowsOf(store, write, session.id),
+    checkpointRows: openCheckpointRows(store, write, session.id),
     get threadId() {
       return parts.capabilities.threadId === "session" ? threadIdOf(session.id) : engineThreadId;
     },
@@ -92,30 +92,21 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     shareEngineDir: guarded(async () => {
       if (store.shared) await parts.ledger.snapshot(signal);
     }),
-    history: guarded(() => earlierExchanges(store, execution)),
+    history: guarded(() => listEarlierExchanges(store, execution)),
     call: guarded(pipeline.call),
-    recall: guarded(async (request) => settledResultOf(await findCall(store, callIdOf(session.id, request)))),
+    recall: guarded(async (request) => settledResultOf(await findCall(store, computeCallId(session.id, request)))),
     undelivered: guarded(async () =>
-      (await undeliveredCalls(store, session.id)).map((call) => ({
+      (await listUndeliveredCalls(store, session.id)).map((call) => ({
         request: { key: call.requestKey, tool: call.tool, args: call.args },
         result: settledResultOf(call),
       })),
     ),
     markDelivered: guarded(async (ids) => {
       if (ids.length === 0) return;
-      await write(async ({ db }) => {
-        for (const table of ["calls", "notes"] as const) {
-          await db
-            .updateTable(table)
-            .set({ delivered: true })
-            .where("id", "in", ids)
-            .where("sessionId", "=", session.id)
-            .execute();
-        }
-      });
+      await write((locked) => markDelivered(locked, ids));
     }),
     notes: guarded(async () =>
-      (await undeliveredNotes(store, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
+      (await listUndeliveredNotes(store, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
     ),
     beginStep: guarded(async () => {
       if (attempt.isDraining?.() && session.workspace.kind === "managed") return "suspended";

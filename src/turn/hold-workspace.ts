@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { managedWorkspacePath } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
-import { lockWorkspace } from "../store/workspace-locks.js";
-import { createManagedWorkspace, requireWorkspace as existingWorkspace } from "../workspace/prepare.js";
+import { lockWorkspace } from "../store/workspaces.js";
+import { createManagedWorkspace, requireWorkspace } from "../workspace/prepare.js";
 import type { Attempt } from "./attempt.js";
 import { restoreSaved } from "./saving.js";
 
@@ -14,7 +14,7 @@ export async function holdWorkspace(
   environment: Record<string, string>,
 ): Promise<string | undefined> {
   const { config, hostId, signal, write } = attempt;
-  const dir = await existingWorkspace(attempt.session.workspaceDir ?? (await makeWorkspace(attempt, environment)));
+  const dir = await requireWorkspace(attempt.session.workspaceDir ?? (await makeWorkspace(attempt, environment)));
   const deadline = performance.now() + config.workspaceLockTimeoutMs;
 
   for (let announced: string | undefined; ; await sleep(LOCK_POLL_MS, undefined, { signal })) {

@@ -5,16 +5,16 @@ import { rm } from "node:fs/promises";
 import { engineDirectory, filesDirectory, sessionDirectory } from "../config/home.js";
 import { systemCodeOf } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
-import { isWorkedInPlace } from "../store/worked-in-place.js";
-import { openObjectStore as objectStoreOf } from "../workspace/object-store.js";
+import { findSessionHost } from "../store/sessions.js";
+import { listLeftovers, removeLeftover } from "../store/workers.js";
+import { isWorkedInPlace } from "../store/workspaces.js";
+import { openObjectStore } from "../workspace/object-store.js";
 import type { Services } from "./attempt.js";
 
 /** Stops the commands, and deletes the stale copies, of one session or of all. Claims stay, and go on barring their runs. */
 export async function clearLeftovers(services: Services, sessionId?: string): Promise<void> {
   const { store, hostId } = services;
-  const query = store.db.selectFrom("leftovers").selectAll();
-  for (const leftover of await query.where((row) => row.and({ hostId, sessionId })).execute())
-    await clear(services, leftover);
+  for (const leftover of await listLeftovers(store, { hostId, sessionId })) await clear(services, leftover);
 }
 
 async function clear({ store, shell, config, hostId, log }: Services, { id, sessionId, detail }: LeftoverRecord) {
@@ -26,13 +26,13 @@ async function clear({ store, shell, config, hostId, log }: Services, { id, sess
   const workspaceDir =
     detail.workspaceDir && !(await isWorkedInPlace(store, detail.workspaceDir)) && detail.workspaceDir;
   const stale = await store.write(
-    async ({ db }) => {
-      await db.deleteFrom("leftovers").where("id", "=", id).execute();
-      const session = await db.selectFrom("sessions").select("hostId").where("id", "=", sessionId).executeTakeFirst();
+    async (tx) => {
+      await removeLeftover(tx, id);
+      const session = await findSessionHost(tx, sessionId);
       // A session that has come back makes its own copy afresh.
       if (session?.hostId === hostId) return [];
       return setAside([
-        ...(workspaceDir ? [workspaceDir, objectStoreOf(home, workspaceDir).dir] : []),
+        ...(workspaceDir ? [workspaceDir, openObjectStore(home, workspaceDir).dir] : []),
         ...(session
           ? [filesDirectory(home, sessionId), engineDirectory(home, sessionId)]
           : [sessionDirectory(home, sessionId)]),

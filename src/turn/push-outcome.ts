@@ -1,14 +1,18 @@
 import { CALL_STATUS } from "../domain/call.js";
 import type { Failure } from "../domain/errors.js";
 import { shorten } from "../domain/text.js";
-import type { Queries } from "../store/database.js";
-import { latestCallOfCommand } from "../store/pushes.js";
+import { findLastCallWithCommand } from "../store/calls.js";
+import type { Reader } from "../store/store.js";
 
 const MAX_REASON_CHARS = 2000;
 
 /** Whether a push happened is the journal's to say, whatever the model answers. */
-export async function findPushFailure(db: Queries, executionId: string, command: string): Promise<Failure | undefined> {
-  const call = await latestCallOfCommand({ db }, executionId, command);
+export async function findPushFailure(
+  reader: Reader,
+  executionId: string,
+  command: string,
+): Promise<Failure | undefined> {
+  const call = await findLastCallWithCommand(reader, executionId, command);
   const failure = (message: string): Failure => ({ code: "push_failed", message });
   if (!call) return failure("The agent did not run the push command as it was given; push again.");
   if (call.state === "completed" && call.outcome?.exitCode === 0) return undefined;

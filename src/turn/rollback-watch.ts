@@ -12,19 +12,18 @@ import { messageOf } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import type { ExecutionRecord } from "../domain/records.js";
 import { syncDirectory } from "../os/files.js";
-import { claimPath as claimPathOf, readClaim } from "../shell/claim.js";
-import { openCalls } from "../store/calls.js";
-import type { Queries } from "../store/database.js";
-import { rewindSessions, rewindStore } from "../store/rewind.js";
-import type { Store } from "../store/store.js";
+import { claimPath, readClaim } from "../shell/claim.js";
+import { listOpenCalls } from "../store/calls.js";
+import { resetSessionsAfterRestore, resetStoreAfterRestore } from "../store/restore.js";
 import {
-  findLease,
+  findHomeMarker,
   findRecordedTimeline,
-  findWitness,
   readTimeline,
+  recordHomeMarker,
   recordTimeline,
-  recordWitness,
-} from "../store/witnesses.js";
+} from "../store/restore-detection.js";
+import { findLease } from "../store/sessions.js";
+import type { Reader, Store } from "../store/store.js";
 
 interface Host {
   store: Store;
@@ -45,8 +44,8 @@ function listWitnesses(host: Host): number[] {
 }
 
 /** Which of the two is older than it should be, if either. */
-async function findStale(db: Queries, host: Host): Promise<"store" | "home" | undefined> {
-  const witness = await findWitness({ db }, host.hostId);
+async function findStale(reader: Reader, host: Host): Promise<"store" | "home" | undefined> {
+  const witness = await findHomeMarker(reader, host.hostId);
   if (!witness || identify(join(witnessDir(host), String(witness.number))) === witness.identity) return undefined;
   return !host.store.shared || listWitnesses(host).some((number) => number > witness.number) ? "store" : "home";
 }
@@ -58,20 +57,22 @@ export async function checkForRollback(host: Host): Promise<void> {
   if (timeline && timeline !== (await findRecordedTimeline(store))) {
     await store.write(async (tx) => {
       if (((await findRecordedTimeline(tx)) ?? timeline) !== timeline) {
-        log.warn({ evidence: "timeline", ...(await rewindStore(tx, null)) }, "store.rewound");
+        log.warn({ evidence: "timeline", ...(await resetStoreAfterRestore(tx, null)) }, "store.rewound");
       }
-      await recordTimeline(tx.db, timeline);
+      await recordTimeline(tx, timeline);
     });
   }
 
-  if (!(await findStale(store.db, host))) return;
+  if (!(await findStale(store, host))) return;
   // Look again under the lock: another turn may have been replacing the witness.
   await store.write(
     async (tx) => {
-      const stale = await findStale(tx.db, host);
+      const stale = await findStale(tx, host);
       if (!stale) return;
       // A home that went back has lost claims, but only those of its own sessions.
-      const rewind = await (stale === "store" ? rewindStore(tx, null) : rewindSessions(tx, { hostId }));
+      const rewind = await (stale === "store"
+        ? resetStoreAfterRestore(tx, null)
+        : resetSessionsAfterRestore(tx, { hostId }));
       log.warn({ evidence: "witness", ...rewind }, "store.rewound");
     },
     { scope: hostId },
@@ -84,16 +85,16 @@ export async function advanceWitness(host: Host): Promise<void> {
   const dir = witnessDir(host);
   try {
     const replaced = await store.write(
-      async ({ db }) => {
+      async (tx) => {
         // The evidence stays for the next check.
-        if (await findStale(db, host)) return [];
+        if (await findStale(tx, host)) return [];
         if (!identify(dir)) mkdirSync(dir, { mode: 0o700 });
         const earlier = listWitnesses(host);
         const number = (Math.max(0, ...earlier) % 2 ** 30) + 1;
         const path = join(dir, String(number));
         writeFileSync(path, "");
         await syncDirectory(dir);
-        await recordWitness(db, { hostId, number, identity: identify(path) ?? "" });
+        await recordHomeMarker(tx, { hostId, number, identity: identify(path) ?? "" });
         return earlier.filter((other) => other !== number);
       },
       { scope: hostId },
@@ -107,10 +108,10 @@ export async function advanceWitness(host: Host): Promise<void> {
 /** A run is journalled before it is claimed, so a claim that the journal has not come to is from its lost future. */
 export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord): Promise<void> {
   const commandsDir = commandsDirectory(host.config.home, sessionId);
-  const isBehind = async (db: Queries): Promise<boolean> =>
-    (await openCalls({ db }, id)).some(
+  const isBehind = async (reader: Reader): Promise<boolean> =>
+    (await listOpenCalls(reader, id)).some(
       ({ id: callId, runNumber, mayHaveRun }) =>
-        !mayHaveRun && readClaim(claimPathOf({ commandsDir, callId, runNumber: runNumber + 1 }))?.kind === "run",
+        !mayHaveRun && readClaim(claimPath({ commandsDir, callId, runNumber: runNumber + 1 }))?.kind === "run",
     );
   await rewindSessionIf(host, sessionId, "claim", isBehind);
 }
@@ -119,7 +120,7 @@ export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord
 export async function checkLease(host: Host, sessionId: string, seenLease: number): Promise<number | undefined> {
   const lease = await findLease(host.store, sessionId);
   if (lease === undefined || lease >= seenLease) return lease;
-  await rewindSessionIf(host, sessionId, "history", async (db) => (await findLease({ db }, sessionId)) === lease);
+  await rewindSessionIf(host, sessionId, "history", async (reader) => (await findLease(reader, sessionId)) === lease);
   return findLease(host.store, sessionId);
 }
 
@@ -127,12 +128,13 @@ async function rewindSessionIf(
   { store, log }: Host,
   sessionId: string,
   evidence: string,
-  isBehind: (db: Queries) => Promise<boolean>,
+  isBehind: (reader: Reader) => Promise<boolean>,
 ): Promise<void> {
-  if (!(await isBehind(store.db))) return;
+  if (!(await isBehind(store))) return;
   await store.write(
     async (tx) => {
-      if (await isBehind(tx.db)) log.warn({ evidence, ...(await rewindSessions(tx, { sessionId })) }, "store.rewound");
+      if (await isBehind(tx))
+        log.warn({ evidence, ...(await resetSessionsAfterRestore(tx, { sessionId })) }, "store.rewound");
     },
     { scope: sessionId },
   );

@@ -3,9 +3,9 @@ import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { argsToRun, type Ending } from "../domain/records.js";
 import type { HarnessAdapter, Turn } from "../harness/port.js";
-import { openCalls } from "../store/calls.js";
-import type { Queries } from "../store/database.js";
-import { addNote, undeliveredNotes } from "../store/notes.js";
+import { findLastCompletedCall, listOpenCalls } from "../store/calls.js";
+import { addNote, listUndeliveredNotes } from "../store/notes.js";
+import type { Reader } from "../store/store.js";
 import { SUBMIT_RESULT } from "../tools/tool.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 import { end } from "./end.js";
@@ -28,9 +28,9 @@ export async function runEngine(
   const { mask, pipeline, setting } = parts;
   const offeredNotes = new Set<string>();
   // A message that arrives with the model's last words still gets an answer. Each is offered to the engine once.
-  const hasNewNotes = async (db: Queries): Promise<boolean> => {
+  const hasNewNotes = async (reader: Reader): Promise<boolean> => {
     const before = offeredNotes.size;
-    for (const { id } of await undeliveredNotes({ db }, session.id, execution.id)) offeredNotes.add(id);
+    for (const { id } of await listUndeliveredNotes(reader, session.id, execution.id)) offeredNotes.add(id);
     return offeredNotes.size > before;
   };
 
@@ -45,13 +45,13 @@ export async function runEngine(
     await pipeline.idle();
     signal.throwIfAborted();
     // An engine may talk on past a held call. The call still has to be decided.
-    const stillOpen = (await openCalls(store, execution.id)).some((call) => !call.inEngine);
+    const stillOpen = (await listOpenCalls(store, execution.id)).some((call) => !call.inEngine);
     if (outcome.kind !== "completed" || stillOpen) return "suspended";
-    if (await hasNewNotes(store.db)) continue;
+    if (await hasNewNotes(store)) continue;
 
     let ending: Ending = { phase: "COMPLETED", result: mask.text(outcome.text) };
     if (setting.input.outputSchema) {
-      const output = await submittedOutput(store.db, execution.id);
+      const output = await submittedOutput(store, execution.id);
       if (output === undefined) {
         if (reminders++ === LIMITS.executions.outputReminders) {
           throw new HoldfastError(
@@ -67,20 +67,13 @@ export async function runEngine(
       ending = { phase: "COMPLETED", result: JSON.stringify(output), output };
     }
     const { pushCommand } = setting.input;
-    const error = pushCommand && (await findPushFailure(store.db, execution.id, pushCommand));
+    const error = pushCommand && (await findPushFailure(store, execution.id, pushCommand));
     if (error) ending = { phase: "FAILED", error: mask.json(error) };
-    if (await end(attempt, ending, ({ db }) => hasNewNotes(db))) return "ended";
+    if (await end(attempt, ending, hasNewNotes)) return "ended";
   }
 }
 
-async function submittedOutput(db: Queries, executionId: string): Promise<Json | undefined> {
-  const call = await db
-    .selectFrom("calls")
-    .select(["args", "editedArgs"])
-    .where("executionId", "=", executionId)
-    .where("state", "=", "completed")
-    .where("tool", "=", SUBMIT_RESULT)
-    .orderBy("position", "desc")
-    .executeTakeFirst();
+async function submittedOutput(reader: Reader, executionId: string): Promise<Json | undefined> {
+  const call = await findLastCompletedCall(reader, executionId, SUBMIT_RESULT);
   return call && argsToRun(call).result;
 }

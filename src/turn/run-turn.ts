@@ -4,9 +4,10 @@ import { type ErrorCode, failureOf, HoldfastError } from "../domain/errors.js";
 import type { Ending } from "../domain/records.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessAdapter } from "../harness/port.js";
-import { openOffers } from "../store/approvals.js";
-import { loadExecution, loadSession } from "../store/executions.js";
-import { fencedWrites } from "../store/lease.js";
+import { listPendingApprovals } from "../store/approvals.js";
+import { loadExecution } from "../store/executions.js";
+import { fencedWrites } from "../store/locked-execution.js";
+import { loadSession } from "../store/sessions.js";
 import { observed } from "../telemetry/observer.js";
 import { type Attempt, MustEnd, type Services } from "./attempt.js";
 import { type Begun, begin } from "./begin.js";
@@ -32,9 +33,9 @@ export interface TurnRequest {
 
 /** Takes an execution as far as it can go. Rejects only where another attempt should follow. */
 export async function runTurn(services: Services, request: TurnRequest): Promise<TurnSummary> {
-  const { db } = services.store;
-  const target = await loadExecution({ db }, request.executionId);
-  const { harness } = await loadSession({ db }, target.sessionId);
+  const { store } = services;
+  const target = await loadExecution(store, request.executionId);
+  const { harness } = await loadSession(store, target.sessionId);
   if (request.engine && request.engine.harness !== harness) {
     throw new HoldfastError(
       "unknown_harness",
@@ -52,8 +53,13 @@ export async function runTurn(services: Services, request: TurnRequest): Promise
     await advanceWitness(services);
   }
 
-  const { id, phase, turnSeq } = await loadExecution({ db }, target.id);
-  return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: (await openOffers({ db }, id)).length };
+  const { id, phase, turnSeq } = await loadExecution(store, target.id);
+  return {
+    execution_id: id,
+    phase,
+    turn_seq: turnSeq,
+    pending_approvals: (await listPendingApprovals(store, id)).length,
+  };
 }
 
 async function attemptTurn(

@@ -5,11 +5,10 @@ import { basename, dirname, join } from "node:path";
 import { engineDirectory, filesDirectory } from "../config/home.js";
 import { createQueue } from "../domain/queue.js";
 import { recordFirstCommits } from "../store/review.js";
-import { recordSaved, savedWorkspaceOf } from "../store/saved-workspaces.js";
-import { loadWrittenPaths } from "../store/session-files.js";
+import { findSavedWorkspace, loadWrittenPaths, recordSavedWorkspace } from "../store/workspaces.js";
 import { readHeads } from "../workspace/beyond-undo.js";
 import { type Ledger, openLedger } from "../workspace/ledger.js";
-import { openObjectStore as objectStoreOf } from "../workspace/object-store.js";
+import { openObjectStore } from "../workspace/object-store.js";
 import { restoreState, shareSnapshot, shareState } from "../workspace/sharing.js";
 import type { Attempt } from "./attempt.js";
 import { clearLeftovers, removeAll, setAside } from "./leftovers.js";
@@ -31,7 +30,7 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
     const snapshot = await ledger.snapshot(signal);
     if (needsHeads) {
       needsHeads = false;
-      const heads = await readHeads(objectStoreOf(home, workspaceDir), workspaceDir);
+      const heads = await readHeads(openObjectStore(home, workspaceDir), workspaceDir);
       attempt.defer((locked) => recordFirstCommits(locked, heads));
     }
     return snapshot;
@@ -40,8 +39,8 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
 
   async function save(signal: AbortSignal | undefined, withEngine: boolean): Promise<string> {
     const savedAt = store.now();
-    const [snapshot, last] = await Promise.all([take(signal), savedWorkspaceOf(store, sessionId)]);
-    const place = { blobs: store.blobs, objects: objectStoreOf(home, workspaceDir), sessionId, signal };
+    const [snapshot, last] = await Promise.all([take(signal), findSavedWorkspace(store, sessionId)]);
+    const place = { blobs: store.blobs, objects: openObjectStore(home, workspaceDir), sessionId, signal };
     const withHistory = session.workspace.kind === "managed";
     const detail = await shareState(place, {
       home,
@@ -51,7 +50,7 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
       withHistory,
       withEngine,
     });
-    await write((locked) => recordSaved(locked, { sessionId, savedAt, detail }));
+    await write((locked) => recordSavedWorkspace(locked, { sessionId, savedAt, detail }));
     return snapshot;
   }
 
@@ -62,7 +61,11 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
     changes: ledger.changes,
     async partialSnapshot(earlier) {
       const tree = await ledger.partialSnapshot(earlier);
-      await shareSnapshot({ blobs: store.blobs, objects: objectStoreOf(home, workspaceDir), sessionId }, tree, earlier);
+      await shareSnapshot(
+        { blobs: store.blobs, objects: openObjectStore(home, workspaceDir), sessionId },
+        tree,
+        earlier,
+      );
       return tree;
     },
     snapshot: (signal) => queue.add(() => save(signal, true)),
@@ -74,7 +77,7 @@ export function openTurnLedger(attempt: Attempt, workspaceDir: string): TurnLedg
 export async function restoreSaved(attempt: Attempt, dir: string): Promise<boolean> {
   const { store, config, session, signal, write } = attempt;
   const { home } = config;
-  const saved = store.shared ? await savedWorkspaceOf(store, session.id) : undefined;
+  const saved = store.shared ? await findSavedWorkspace(store, session.id) : undefined;
   if (!saved) return false;
   await clearLeftovers(attempt, session.id);
   await removeAll(
@@ -82,7 +85,7 @@ export async function restoreSaved(attempt: Attempt, dir: string): Promise<boole
   );
   // The object store is named for the real path.
   await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
-  const objects = objectStoreOf(home, join(await realpath(dirname(dir)), basename(dir)));
+  const objects = openObjectStore(home, join(await realpath(dirname(dir)), basename(dir)));
   await restoreState(
     { blobs: store.blobs, objects, sessionId: session.id, signal },
     { home, dir, state: saved.detail, written: await loadWrittenPaths(store, session.id) },

@@ -8,12 +8,14 @@ import {
 } from "../domain/environment.js";
 import type { ExecutionInput } from "../domain/records.js";
 import { compilePolicy, type Policy } from "../policy/policy.js";
-import { listProtectedPaths as protectedPathsOf } from "../policy/protected-paths.js";
+import { listProtectedPaths } from "../policy/protected-paths.js";
+import { loadInstance } from "../store/agents.js";
+import { listRememberedRules } from "../store/approvals.js";
+import { listDeclinedCalls } from "../store/calls.js";
 import { loadInput } from "../store/executions.js";
-import { rewindWarningOf } from "../store/rewind.js";
-import { rememberedRules } from "../store/rules.js";
-import { openServerTokens } from "../store/server-tokens.js";
-import { loadSandboxLimits as sandboxLimitsOf } from "../tools/files/locate.js";
+import { findRestoreWarning } from "../store/restore.js";
+import { decryptServerTokens } from "../store/vault.js";
+import { loadSandboxLimits } from "../tools/files/locate.js";
 import { type Consent, rejectedFingerprints } from "../tools/pipeline/verdict.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Attempt } from "./attempt.js";
@@ -37,13 +39,9 @@ export interface Setting extends Given {
 
 export async function loadGiven({ store, execution, environment: worker, config }: Attempt): Promise<Given> {
   const input = await loadInput(store, execution.id);
-  const instance = await store.db
-    .selectFrom("instances")
-    .selectAll()
-    .where("id", "=", execution.instanceId)
-    .executeTakeFirstOrThrow();
-  const launch = store.vault.open(input.sealedEnvironment, execution.id);
-  const { definition, tokens } = openServerTokens(input.definition, store.vault);
+  const instance = await loadInstance(store, execution.instanceId);
+  const launch = store.vault.decrypt(input.sealedEnvironment, execution.id);
+  const { definition, tokens } = decryptServerTokens(input.definition, store.vault);
   const modelConfig = await loadOperatorFile(config.home);
   const { model, subagents = {} } = input.definition;
   const models = [model ?? config.primaryModel, ...Object.values(subagents).map((subagent) => subagent.model)];
@@ -54,7 +52,7 @@ export async function loadGiven({ store, execution, environment: worker, config 
     providers,
     providerSecrets: providerSecrets(providers, modelConfig),
     environment: { ...pickCommandEnvironment(launch, worker), ...instance.variables },
-    secrets: store.vault.open(instance.sealedSecrets, instance.id),
+    secrets: store.vault.decrypt(instance.sealedSecrets, instance.id),
   };
 }
 
@@ -62,23 +60,23 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
   const { store, session, execution, log } = attempt;
   const { home } = attempt.config;
   const { definition, operatorPolicy, agentFile } = given.input;
-  const protectedPaths = protectedPathsOf({ workspaceDir, home, agentFile: agentFile ?? undefined, agent: definition });
+  const protectedPaths = listProtectedPaths({
+    workspaceDir,
+    home,
+    agentFile: agentFile ?? undefined,
+    agent: definition,
+  });
   const policy = await compilePolicy({
     operator: operatorPolicy ?? undefined,
     agent: definition.policy,
-    remembered: await rememberedRules(store, session),
+    remembered: await listRememberedRules(store, session),
     protectedPaths,
     workspaceDir,
     mode: definition.mode,
     environment: given.environment,
-    hidden: sandboxLimitsOf({ agent: definition, environment: given.environment, workspaceDir }).hidden,
+    hidden: loadSandboxLimits({ agent: definition, environment: given.environment, workspaceDir }).hidden,
   });
-  const rejected = await store.db
-    .selectFrom("calls")
-    .select(["tool", "args", "editedArgs"])
-    .where("executionId", "=", execution.id)
-    .where("state", "in", ["rejected", "expired", "abandoned"])
-    .execute();
+  const rejected = await listDeclinedCalls(store, execution.id);
 
   return {
     ...given,
@@ -87,7 +85,7 @@ export async function loadSetting(attempt: Attempt, given: Given, workspaceDir: 
       grantedTools: execution.grantedTools,
       rejected: rejectedFingerprints(rejected),
       submitter: execution.submitter,
-      rewindWarning: await rewindWarningOf(store, execution.id),
+      rewindWarning: await findRestoreWarning(store, execution.id),
     },
     scope: {
       home,

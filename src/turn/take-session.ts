@@ -6,13 +6,11 @@ import type { LeftoverRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import { canMove, hostStateOf, keeperOf } from "../domain/placement.js";
 import { formatBytes, headOf } from "../domain/text.js";
-import { openCalls, recordMove } from "../store/calls.js";
+import { listCallsEndedAfter, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
-import { toRow } from "../store/rows.js";
-import { savedWorkspaceOf } from "../store/saved-workspaces.js";
-import { loadFleet } from "../store/workers.js";
-import { releaseWorkspace } from "../store/workspace-locks.js";
+import { insertLeftover, loadFleet } from "../store/workers.js";
+import { findSavedWorkspace, releaseWorkspace } from "../store/workspaces.js";
 import type { Services } from "./attempt.js";
 
 /** Refuses work that is another host's, and moves the session here if that host has given it up or is gone. */
@@ -30,7 +28,7 @@ export async function takeSession(
   const from = session.hostId;
   if (from === null || from === hostId) return;
 
-  const calls = await openCalls(locked, execution.id);
+  const calls = await listOpenCalls(locked, execution.id);
   const leftover: LeftoverRecord = {
     id: locked.newId("msg"),
     hostId: from,
@@ -41,7 +39,7 @@ export async function takeSession(
       workspaceDir: canMove(session) ? session.workspaceDir : null,
     },
   };
-  await locked.db.insertInto("leftovers").values(toRow(leftover)).execute();
+  await insertLeftover(locked, leftover);
   if (!canMove(session)) return;
 
   if (session.workspaceDir !== null) await tellOfMove(locked, session.workspaceDir);
@@ -53,15 +51,8 @@ export async function takeSession(
 
 async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void> {
   const { session, execution } = locked;
-  const saved = await savedWorkspaceOf(locked, session.id);
-  const since = await locked.db
-    .selectFrom("calls")
-    .select(["message", "inEngine"])
-    .where("executionId", "=", execution.id)
-    .where("state", "in", ["completed", "failed"])
-    .where("updatedAt", ">", saved?.savedAt ?? "")
-    .orderBy("position")
-    .execute();
+  const saved = await findSavedWorkspace(locked, session.id);
+  const since = await listCallsEndedAfter(locked, execution.id, saved?.savedAt ?? "");
   const unsaved = since
     .filter(({ inEngine }) => !inEngine)
     .map(({ message }) => headOf(message, LIMITS.fleet.unsavedCallChars));
@@ -83,7 +74,7 @@ async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void
   if (execution.sealSpentBy === null) return;
   const explanation =
     "The session moved to another host after the calls before this one began, so its approval is void.";
-  for (const call of await openCalls(locked, execution.id)) {
+  for (const call of await listOpenCalls(locked, execution.id)) {
     if (call.state !== "approved") continue;
     const terms = call.hold?.terms ?? askedAfresh(ONE_PERSON);
     await recordMove(locked, call, "void", { hold: { explanation, terms, changedPaths: [] }, approvers: [] });

@@ -6,7 +6,7 @@ import type { Exhibit } from "../domain/shown.js";
 import type { Policy } from "../policy/policy.js";
 import { acceptConfiguration, refuseNewConfiguration } from "../shell/sandbox/configuration-watch.js";
 import type { Shell } from "../shell/shell.js";
-import type { FencedWrite } from "../store/lease.js";
+import type { FencedWrite } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
 import { createBuiltInTools } from "../tools/built-in.js";
 import { connectMcpTools } from "../tools/mcp/connect.js";
@@ -17,7 +17,7 @@ import type { Tool, ToolScope } from "../tools/tool.js";
 export interface Toolbox {
   tools(): readonly Tool[];
   /** What the approver of this call must read. It can still be asked after `close`. */
-  exhibitsOf(call: CallRecord): Exhibit[] | undefined;
+  findExhibits(call: CallRecord): Exhibit[] | undefined;
   /** What the person should know, such as a server that did not start. */
   warnings: string[];
   close(): Promise<void>;
@@ -67,13 +67,13 @@ export async function openToolbox(
   const tools = (): Tool[] => [...builtIn, ...mcp.tools(), ...(extensions?.tools() ?? [])];
   return {
     tools,
-    exhibitsOf: (call) => exhibitsOf(tools(), call),
+    findExhibits: (call) => findExhibits(tools(), call),
     warnings: [...mcp.warnings, ...(extensions?.warnings ?? [])],
     close: async () => void (await Promise.all([mcp.close(), extensions?.close(), checkConfiguration()])),
   };
 }
 
-function exhibitsOf(tools: readonly Tool[], call: CallRecord): Exhibit[] | undefined {
+function findExhibits(tools: readonly Tool[], call: CallRecord): Exhibit[] | undefined {
   const tool = tools.find(({ name }) => name === call.tool);
   try {
     return tool?.exhibits?.(tool.parse(argsToRun(call)));

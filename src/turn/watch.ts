@@ -1,35 +1,29 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { forcedEnding } from "../domain/next-step.js";
-import type { ExecutionRecord } from "../domain/records.js";
 import { msBetween } from "../domain/time.js";
-import { leaseLost } from "../store/lease.js";
+import { listTurnStatuses, type TurnStatus } from "../store/executions.js";
+import { leaseLost } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
 import { type Attempt, MustEnd } from "./attempt.js";
 
 const POLL_MS = 150;
 const SIGN_OF_LIFE_MS = 5000;
 
-/** What others may have changed under an attempt. */
-type Standing = Pick<ExecutionRecord, "id" | "requested" | "deadlineAt" | "movedAt"> & { lease: number };
-
-function readStandings({ db }: Store, attempts: readonly Attempt[]): Promise<Standing[]> {
-  const ids = attempts.map(({ execution }) => execution.id);
-  return db
-    .selectFrom("executions")
-    .innerJoin("sessions", "sessions.id", "executions.sessionId")
-    .select(["executions.id", "lease", "requested", "deadlineAt", "movedAt"])
-    .where("executions.id", "in", ids)
-    .execute();
+function readStandings(store: Store, attempts: readonly Attempt[]): Promise<TurnStatus[]> {
+  return listTurnStatuses(
+    store,
+    attempts.map(({ execution }) => execution.id),
+  );
 }
 
-function ownStanding({ lease }: Attempt, standings: readonly Standing[]): Standing {
+function ownStanding({ lease }: Attempt, standings: readonly TurnStatus[]): TurnStatus {
   const standing = standings.find(({ id }) => id === lease.executionId);
   if (standing?.lease !== lease.number) throw leaseLost(lease);
   return standing;
 }
 
 /** Rejects if the attempt has lost its lease. */
-export const standingOf = async (attempt: Attempt): Promise<Standing> =>
+export const standingOf = async (attempt: Attempt): Promise<TurnStatus> =>
   ownStanding(attempt, await readStandings(attempt.store, [attempt]));
 
 const watchedIn = new WeakMap<Store, Set<Attempt>>();
@@ -56,7 +50,7 @@ async function poll(store: Store, attempts: Set<Attempt>): Promise<void> {
   watchedIn.delete(store);
 }
 
-function check(attempt: Attempt, standings: readonly Standing[]): void {
+function check(attempt: Attempt, standings: readonly TurnStatus[]): void {
   const standing = ownStanding(attempt, standings);
   const now = attempt.store.now();
   const ending = forcedEnding(standing, now);

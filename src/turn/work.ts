@@ -71,7 +71,7 @@ export async function work(attempt: Attempt, adapter: HarnessAdapter): Promise<v
     snapshot,
     workspaceDir,
     ttlSeconds: policy.approvalTtlSeconds,
-    exhibitsOf: toolbox.exhibitsOf,
+    findExhibits: toolbox.findExhibits,
     bindings: await bindOpenCalls(attempt, { scope, order: journal.order }),
   });
 }

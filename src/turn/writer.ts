@@ -1,5 +1,5 @@
 import type { EngineEvent } from "../api/events.js";
-import type { DeferredWrite, FencedWrite } from "../store/lease.js";
+import type { DeferredWrite, FencedWrite } from "../store/locked-execution.js";
 
 /** How long a deferred write may wait: one that a person watches arrive, and any other. */
 const WATCHED_WAIT_MS = 25;

@@ -4,8 +4,8 @@ import { configFromEnvironment, isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { hostStateOf } from "../domain/placement.js";
-import { openStore } from "../store/store.js";
-import { loadFleet, openTurnsByHost, requestDrain } from "../store/workers.js";
+import { openStore } from "../store/open.js";
+import { countOpenTurnsByHost, loadFleet, requestDrain } from "../store/workers.js";
 
 const POLL_MS = 500;
 
@@ -39,7 +39,7 @@ export async function drainHost(environment: Environment, { host, onWaiting }: D
     // The first look comes after a pause, for a turn that was beginning just then.
     for (let told = 0; ; ) {
       await sleep(POLL_MS);
-      const openTurns = (await openTurnsByHost(store)).get(hostId) ?? 0;
+      const openTurns = (await countOpenTurnsByHost(store)).get(hostId) ?? 0;
       const state = hostStateOf(hostId, await fleet());
       if (state === "serving")
         throw new HoldfastError("conflict", `A worker has started on ${hostId} meanwhile; drain it again.`);

@@ -9,8 +9,8 @@ import { BUILT_IN_HARNESSES } from "../harness/catalog.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "../harness/declaration.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { checkAdapter, createRegistry } from "../harness/registry.js";
-import { createAgentProcessCheck, startedByAgentError as startedByAgent } from "../shell/process-marks.js";
-import { openStore } from "../store/store.js";
+import { createAgentProcessCheck, startedByAgentError } from "../shell/process-marks.js";
+import { openStore } from "../store/open.js";
 import type { Services } from "../turn/attempt.js";
 import { openServices } from "./services.js";
 
@@ -66,7 +66,7 @@ export async function createHarnessActivities(
 /** Opens the store that the activities use, to create executions and decide their offers. */
 export async function openExecutions(config: RunnerConfigInput = {}): Promise<Executions> {
   const resolved = resolveConfig(config);
-  if (await createAgentProcessCheck(resolved.home)(process.pid)) throw startedByAgent();
+  if (await createAgentProcessCheck(resolved.home)(process.pid)) throw startedByAgentError();
   const store = await openStore({ ...resolved, environment: process.env });
   return executionsOn({ store, home: resolved.home });
 }

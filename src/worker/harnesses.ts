@@ -4,12 +4,8 @@ import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import {
-  loadCatalog,
-  listRequiredHarnesses as requiredOf,
-  findUnmetRequirement as unmetRequirement,
-} from "../harness/catalog.js";
-import { findMissingDependency as lackOf } from "../harness/plugin-package.js";
+import { findUnmetRequirement, listRequiredHarnesses, loadCatalog } from "../harness/catalog.js";
+import { findMissingDependency } from "../harness/plugin-package.js";
 import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
 import { resolveEndpoint } from "../models/endpoint.js";
 import { preloadPackages } from "../models/protocols/registry.js";
@@ -38,10 +34,10 @@ export async function openHarnesses(
   const operator = await loadOperatorFile(config.home);
   const catalog = await loadCatalog(config.home, operator.plugins);
   for (const refusal of catalog.refused) log.error(refusal, "plugin.refused");
-  const required = requiredOf(operator, environment);
+  const required = listRequiredHarnesses(operator, environment);
   for (const id of required) {
     const declaration = catalog.declarations.find((declared) => declared.id === id);
-    const unmet = declaration ? lackOf(declaration) : unmetRequirement(catalog, id);
+    const unmet = declaration ? findMissingDependency(declaration) : findUnmetRequirement(catalog, id);
     if (unmet) throw new HoldfastError(unmet.code, unmet.message);
   }
 

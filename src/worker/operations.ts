@@ -2,13 +2,13 @@
 import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
 import { homeClearer } from "../control/deletion/clear-home.js";
-import { markDue } from "../control/schedules/mark-due.js";
 import type { Environment } from "../domain/environment.js";
 import { messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
-import { storeProbe } from "../store/readiness.js";
+import { createStoreProbe } from "../store/open.js";
+import { markScheduleDue } from "../store/schedules.js";
 import { createCounters } from "../telemetry/counters.js";
 import { addObserver } from "../telemetry/observer.js";
 import type { Traces } from "../telemetry/traces.js";
@@ -42,7 +42,7 @@ export async function startOperations(services: Services, worker: WorkerState): 
   ];
 
   return {
-    activities: { MarkScheduleDue: (scheduleId, firedAt) => markDue(store, scheduleId, firedAt) },
+    activities: { MarkScheduleDue: (scheduleId, firedAt) => markScheduleDue(store, scheduleId, firedAt) },
     async stop() {
       stopProbes?.();
       for (const remove of removals) remove();
@@ -56,7 +56,7 @@ export async function startOperations(services: Services, worker: WorkerState): 
 }
 
 function readinessOf({ store }: Services, { isTakingWork, connection }: WorkerState): () => Promise<void> {
-  const checkStore = storeProbe(store);
+  const checkStore = createStoreProbe(store);
   const checkTemporal = () =>
     connection
       .withDeadline(Date.now() + TEMPORAL_PATIENCE_MS, () => connection.workflowService.getSystemInfo({}))

@@ -5,8 +5,8 @@ import type { Manifest } from "../config/manifest.js";
 import { messageOf } from "../domain/errors.js";
 import type { WorkerHarness } from "../domain/fleet.js";
 import { type Repeater, repeat } from "../os/repeat.js";
-import { runErrands } from "../store/errands.js";
-import type { Errand } from "../store/tables.js";
+import { runHostRequests } from "../store/host-requests.js";
+import type { HostRequest } from "../store/records.js";
 import { reportStop, reportWorker } from "../store/workers.js";
 import type { Services } from "../turn/attempt.js";
 import { clearLeftovers } from "../turn/leftovers.js";
@@ -31,7 +31,7 @@ export function createPresence(services: Services): Presence {
 
   const warn = (job: string) => (error: unknown) => log.warn({ error: messageOf(error) }, `${job}.failed`);
 
-  async function discard({ actor, executionId, request }: Errand) {
+  async function discard({ actor, executionId, request }: HostRequest) {
     const { decideChanges } = await import("../control/review/decide.js");
     return decideChanges({ store, home: config.home }, actor, executionId, request);
   }
@@ -59,7 +59,7 @@ export function createPresence(services: Services): Presence {
       loops.push(repeat(report, reportEveryMs, warn("presence")));
       if (!store.shared) return;
       loops.push(repeat(() => clearLeftovers(services), reportEveryMs, warn("leftovers")));
-      loops.push(repeat(() => runErrands(store, hostId, discard), ERRAND_POLL_MS, warn("errands")));
+      loops.push(repeat(() => runHostRequests(store, hostId, discard), ERRAND_POLL_MS, warn("errands")));
     },
 
     async stop(options) {

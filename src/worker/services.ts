@@ -5,8 +5,8 @@ import type { Environment } from "../domain/environment.js";
 import type { Logger } from "../domain/logger.js";
 import { createAgentProcessCheck } from "../shell/process-marks.js";
 import { createShell } from "../shell/shell.js";
-import { openStore, type StoreOptions } from "../store/store.js";
-import { findWitness } from "../store/witnesses.js";
+import { openStore, type StoreOptions } from "../store/open.js";
+import { findHomeMarker } from "../store/restore-detection.js";
 import { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { Services } from "../turn/attempt.js";
 import { advanceWitness, checkForRollback } from "../turn/rollback-watch.js";
@@ -36,7 +36,7 @@ export async function openServices(
     createAgentProcessCheck(home);
     await checkForRollback(host);
     // Only the first: a frozen process may hold the write lock, and a worker must still be able to start.
-    if (!(await findWitness(store, host.hostId))) await advanceWitness(host);
+    if (!(await findHomeMarker(store, host.hostId))) await advanceWitness(host);
   } catch (error) {
     await store.close();
     throw error;

@@ -9,7 +9,12 @@ import type { SavedState } from "../domain/fleet.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { ignoreMissing } from "../os/files.js";
-import { type Blobs, contentOf, fileContentOf, filesUnder } from "../store/blobs.js";
+import {
+  type Blobs,
+  readBlob as contentOf,
+  readFileLazily as fileContentOf,
+  filesUnder,
+} from "../store/blobs/blobs.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, unlessGitFails } from "./git.js";
 import { type ObjectStore, pinSnapshot, rethrowUnreadable } from "./object-store.js";
 import { dropFailedRepository, restoreWorkspace } from "./prepare.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadOperatorFile } from "../../src/config/operator-file.js";
 import { loadAgentFile, parseAgentDefinition } from "../../src/control/agent-file.js";
-import { loadOperatorPolicy, operatorPolicyPath as operatorPolicyPathOf } from "../../src/policy/operator-policy.js";
+import { loadOperatorPolicy, operatorPolicyPath } from "../../src/policy/operator-policy.js";
 import { tempDir } from "../support/temp-dir.js";
 
 const load = (name, content, others = {}) => loadAgentFile(join(tempDir({ [name]: content, ...others }), name));
@@ -49,7 +49,7 @@ test.each([
   expect(await faultOf("a.yaml", content)).toMatch(/^a\.yaml is empty/);
   expect(await faultOf("a.yaml", "mcp_servers: m.json", { "m.json": content })).toMatch(/^m\.json is empty/);
   const home = tempDir({ "policy.yaml": content, "config.yaml": content });
-  await expect(loadOperatorPolicy(operatorPolicyPathOf(home))).rejects.toThrow(`${home}/policy.yaml is empty`);
+  await expect(loadOperatorPolicy(operatorPolicyPath(home))).rejects.toThrow(`${home}/policy.yaml is empty`);
   expect(await loadOperatorFile(home), "a file that holds no rules").toEqual({});
 });
 
@@ -191,7 +191,7 @@ test("a definition with no file gets the same messages", async () => {
 });
 
 describe("the operator's policy", () => {
-  const loadFrom = (home) => loadOperatorPolicy(operatorPolicyPathOf(home));
+  const loadFrom = (home) => loadOperatorPolicy(operatorPolicyPath(home));
 
   test("is undefined where there is no file", async () => expect(await loadFrom(tempDir())).toBeUndefined());
 

@@ -5,8 +5,8 @@ import { describe, expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { backUp } from "../../src/control/backup/back-up.js";
 import { restore } from "../../src/control/backup/restore.js";
-import { toRow } from "../../src/store/rows.js";
-import { openStore } from "../../src/store/store.js";
+import { toRow } from "../../src/store/database/rows.js";
+import { openStore } from "../../src/store/open.js";
 import { read, release, sh, UNTIL_RELEASED } from "../e2e/scene.js";
 import { startTestStack, tempDir, waitFor } from "../support/index.js";
 import { ALLOW_ALL, drive, statuses } from "../turn/driver.js";
@@ -176,7 +176,7 @@ describe("the secret key", () => {
         .insertInto("agents")
         .values(toRow({ ...common, id: "agt_1", definition: {} }))
         .execute();
-      const sealedSecrets = store.vault.seal({ TOKEN: "s3cret" }, "ain_1");
+      const sealedSecrets = store.vault.encrypt({ TOKEN: "s3cret" }, "ain_1");
       await db
         .insertInto("instances")
         .values(toRow({ ...common, id: "ain_1", agentId: "agt_1", variables: {}, sealedSecrets }))
@@ -189,7 +189,7 @@ describe("the secret key", () => {
     const store = await openStore(config);
     const { sealedSecrets } = await store.db.selectFrom("instances").selectAll().executeTakeFirstOrThrow();
     await store.close();
-    return store.vault.open(sealedSecrets, "ain_1");
+    return store.vault.decrypt(sealedSecrets, "ain_1");
   }
   const emptyHome = () => resolveConfig({ home: tempDir() });
 

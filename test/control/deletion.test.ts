@@ -9,8 +9,8 @@ import { deleteSession } from "../../src/control/deletion/delete-session.js";
 import { applyRetention } from "../../src/control/deletion/retention.js";
 import { readDiff } from "../../src/control/review/index.js";
 import { silentLogger } from "../../src/domain/logger.js";
-import { openStore } from "../../src/store/store.js";
-import { computeBlobId as blobIdOf, openObjectStore as objectStoreOf } from "../../src/workspace/object-store.js";
+import { openStore } from "../../src/store/open.js";
+import { computeBlobId, openObjectStore } from "../../src/workspace/object-store.js";
 import { OWNER } from "../store/open.js";
 import { afterThisTest, tempDir } from "../support/index.js";
 import { ALLOW_ALL, drive, sh } from "../turn/driver.js";
@@ -33,8 +33,8 @@ async function rig() {
   }
   const newClearer = () => homeClearer({ ...config, store, log: silentLogger });
   const isStored = (content: string) =>
-    objectStoreOf(driver.home, driver.workspace)
-      .git(["cat-file", "-e", blobIdOf(Buffer.from(content))])
+    openObjectStore(driver.home, driver.workspace)
+      .git(["cat-file", "-e", computeBlobId(Buffer.from(content))])
       .then(
         () => true,
         () => false,

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { forkSession, pushSession } from "../../src/control/review/index.js";
 import { loadInput } from "../../src/store/executions.js";
-import { openStore } from "../../src/store/store.js";
+import { openStore } from "../../src/store/open.js";
 import { driveAcp, driveCursor, run } from "../harness/external/rig.js";
 import { OWNER } from "../store/open.js";
 import { afterThisTest } from "../support/cleanup.js";

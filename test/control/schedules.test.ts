@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { markDue } from "../../src/control/schedules/mark-due.js";
 import { recordEnding } from "../../src/store/phases.js";
+import { markScheduleDue } from "../../src/store/schedules.js";
 import { read, sh, temporalClient } from "../e2e/scene.js";
 import { collect, outcomeOf, startPlaneOn, withTemporal } from "../server/plane.js";
 import { startTemporal, startTestStack, waitFor } from "../support/index.js";
@@ -13,7 +13,7 @@ const YEARLY = { name: "yearly", cron: "0 9 1 1 *", request: { message: "Tidy up
 /** Plays the worker's part in a firing, and waits for the control plane's. */
 async function fire(plane, id: string, { until = ["started", "skipped", "failed"] } = {}) {
   plane.clock.aheadMs += 1000;
-  await markDue(plane.store, id, plane.store.now());
+  await markScheduleDue(plane.store, id, plane.store.now());
   return waitFor("the firing to be dealt with", async () => {
     const schedule = await plane.owner.schedules.get(id);
     return until.includes(schedule.last_due.outcome) && schedule;
@@ -126,7 +126,7 @@ test("a firing starts one run, though it is repeated and two control planes see 
   const { id } = await plane.owner.schedules.create({ ...YEARLY, overlap: "allow" });
   writeFileSync(join(plane.home, "policy.yaml"), 'deny: ["rm"]');
   const { last_due } = await fire(plane, id);
-  await markDue(plane.store, id, last_due.at);
+  await markScheduleDue(plane.store, id, last_due.at);
   expect((await fire(plane, id)).runs).toHaveLength(2);
   const inputs = await plane.store.db.selectFrom("executionInputs").select("operatorPolicy").execute();
   expect(inputs).toEqual(Array(2).fill({ operatorPolicy: { deny: ["rm"] } }));
@@ -152,7 +152,7 @@ test("a schedule can do only what its maker may, when it is made and each time t
   expect(await outcomeOf(stranger.schedules.get(id))).toBe("not_found");
 
   await approver.schedules.pause("yearly");
-  await markDue(plane.store, id, plane.store.now());
+  await markScheduleDue(plane.store, id, plane.store.now());
   expect(await approver.schedules.resume("yearly")).toMatchObject({ paused: false, last_due: null });
   await admin.schedules.trigger("yearly");
   expect((await waitFor("a run", () => latestRun(plane))).submitted_by).toBe("admin-1");

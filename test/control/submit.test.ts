@@ -82,7 +82,7 @@ test("the caller's key is stored encrypted, and erased when the execution ends",
   });
   const input = await loadInput(control.store, id);
   expect(JSON.stringify(input)).not.toContain("sk-callers");
-  expect(control.store.vault.open(input.sealedEnvironment, id)).toEqual({ OPENAI_API_KEY: "sk-callers" });
+  expect(control.store.vault.decrypt(input.sealedEnvironment, id)).toEqual({ OPENAI_API_KEY: "sk-callers" });
   await command(control, OWNER, id, "cancel");
   expect((await loadInput(control.store, id)).sealedEnvironment).toBeNull();
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatCard as cardOf } from "../../src/cli/approvals/card.js";
+import { formatCard } from "../../src/cli/approvals/card.js";
 import { bindingOf } from "../../src/domain/approval.js";
 import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
 
@@ -22,7 +22,7 @@ test("the approver is shown the rights and the whole source, and the binding cov
   const session = await startSession();
   const bold = extension('export const say = () => "a\u202eb";', { rights: { workspace: "write", network: true } });
   const [offer] = (await session.begin(bold.define, bold.activate)).pending_approvals;
-  const card = cardOf(offer, { columns: 120 }).join("\n");
+  const card = formatCard(offer, { columns: 120 }).join("\n");
   for (const text of [bold.revision, "reads and WRITES", "Network: ANY ADDRESS", '=> "a⟨U+202E⟩b";']) {
     expect(card).toContain(text);
   }

@@ -2,8 +2,8 @@ import { createServer } from "node:http";
 import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { afterThisTest } from "../support/index.js";
-import { findButton as buttonOf, newTab, startBrowser } from "../web/browser.js";
-import { findAccessibilityProblems as accessibilityFaultsOf, hasBrowser } from "../web/stage.js";
+import { findButton, newTab, startBrowser } from "../web/browser.js";
+import { findAccessibilityProblems, hasBrowser } from "../web/stage.js";
 import { call, extension, FREELY, type Stack, sh, startStack } from "./scene.js";
 
 const agent = { extensions: true, ...FREELY };
@@ -61,15 +61,15 @@ describe.runIf(hasBrowser)("in a browser", () => {
     for (const slot of ["footer", "overlay"]) await frameIn(slot).getByText("2 so far").waitFor();
 
     await page.getByRole("link", { name: "Extensions" }).click();
-    await buttonOf(page, "Source").click();
+    await findButton(page, "Source").click();
     await page.getByText(list).waitFor();
-    expect(await accessibilityFaultsOf(page)).toEqual([]);
-    await buttonOf(page, "Turn all off").click();
+    expect(await findAccessibilityProblems(page)).toEqual([]);
+    await findButton(page, "Turn all off").click();
     await page.getByText("Safe mode is on").waitFor();
     expect((await stack.client.extensions.panels(id)).items).toEqual([]);
-    await buttonOf(page, "Leave safe mode").click();
-    await buttonOf(page, "Turn all off").waitFor();
-    await buttonOf(page, "Stop").click();
+    await findButton(page, "Leave safe mode").click();
+    await findButton(page, "Turn all off").waitFor();
+    await findButton(page, "Stop").click();
     await page.getByText("Stopped", { exact: true }).waitFor();
     expect([
       (await stack.client.extensions.panels(id)).items,

@@ -3,10 +3,10 @@ import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpo
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, test } from "vitest";
 import { submit } from "../../src/control/submit.js";
 import { StoredSaver } from "../../src/harness/deep-agent/checkpoints/stored-saver.js";
-import { checkpointRowsOf } from "../../src/store/checkpoints.js";
-import { fencedWrites, takeLease } from "../../src/store/lease.js";
-import { writeExecution } from "../../src/store/locked-execution.js";
-import { openStore, type Store } from "../../src/store/store.js";
+import { openCheckpointRows } from "../../src/store/checkpoints.js";
+import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";
+import { openStore } from "../../src/store/open.js";
+import type { Store } from "../../src/store/store.js";
 import { execute, logOf, start, task } from "../harness/deep-agent/rig.js";
 import { OWNER } from "../store/open.js";
 import { removeDir, tempDir } from "../support/temp-dir.js";
@@ -32,7 +32,7 @@ async function newSession() {
   return () =>
     writeExecution(store, { executionId: id, sessionId: session_id }, (locked) => {
       locked.update({ turnOpen: true });
-      return new StoredSaver(checkpointRowsOf(store, fencedWrites(store, takeLease(locked)), session_id));
+      return new StoredSaver(openCheckpointRows(store, fencedWrites(store, takeLease(locked)), session_id));
     });
 }
 

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
-import { s3Blobs } from "../../src/store/s3-blobs.js";
+import { s3Blobs } from "../../src/store/blobs/s3.js";
 import { sh } from "../e2e/scene.js";
 import { waitFor } from "../support/index.js";
 import { query } from "./postgres.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { openStore } from "../../src/store/store.js";
+import { openStore } from "../../src/store/open.js";
 import { afterThisTest } from "../support/cleanup.js";
 import { killProcessesIn, startCli, tempDir } from "../support/index.js";
 import { query, startPostgres } from "./postgres.js";

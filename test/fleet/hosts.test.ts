@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
-import { identifyProcess as identify } from "../../src/os/processes.js";
+import { identifyProcess } from "../../src/os/processes.js";
 import { tempDir, testPort, waitFor } from "../support/index.js";
 import { ALLOW_ALL, execute, useFleets } from "./fleet.js";
 import { query } from "./postgres.js";
@@ -57,7 +57,10 @@ test(
     const [offer] = await fleet.waitForApprovals(run.id);
     expect(offer).toMatchObject({ reason: "outcome_unknown", cwd: second.workspaceOf(run) });
     first.thaw();
-    await waitFor("the stale copy and its command to go", () => !existsSync(first.workspaceOf(run)) && !identify(pid));
+    await waitFor(
+      "the stale copy and its command to go",
+      () => !existsSync(first.workspaceOf(run)) && !identifyProcess(pid),
+    );
     await fleet.decide(offer, "skip");
     const ended = await fleet.waitForPhase(run.id, "COMPLETED");
 

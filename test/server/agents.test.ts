@@ -57,7 +57,7 @@ test("secrets are merged by name, and are in no answer, file or log", async () =
   expect(items).toMatchObject([{ name: "staging", secret_names: ["ADDED", "KEPT"] }]);
   expect(items[0].variables).toEqual({ STAGE: "plain-value" });
   const { sealedSecrets } = await store.db.selectFrom("instances").selectAll().executeTakeFirstOrThrow();
-  expect(store.vault.open(sealedSecrets, made.id)).toEqual({ KEPT: "secret-value-1", ADDED: "secret-value-3" });
+  expect(store.vault.decrypt(sealedSecrets, made.id)).toEqual({ KEPT: "secret-value-1", ADDED: "secret-value-3" });
 
   const files = readdirSync(home).map((name) => readFileSync(join(home, name), "latin1"));
   const seen = JSON.stringify([made, items, await collect(owner.audit()), logged]) + files.join();

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { executionSchema } from "../../src/api/executions.js";
 import { everyItem } from "../../src/client/index.js";
-import { outputKeyOf } from "../../src/store/blobs.js";
+import { outputBlobKey } from "../../src/store/blobs/blobs.js";
 import { collect, outcomeOf, withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();
@@ -78,7 +78,7 @@ test("the pages of a call's output join into the whole text, whatever their size
   });
   await fc.assert(
     fc.asyncProperty(fc.string({ unit: "binary" }), fc.integer({ min: 4, max: 12 }), async (text, limit) => {
-      await store.blobs.put(outputKeyOf(execution.session_id, callId), [text]);
+      await store.blobs.put(outputBlobKey(execution.session_id, callId), [text]);
       let joined = "";
       for (let offset: number | null = 0; offset !== null; ) {
         const page = await owner.executions.output(execution.id, callId.slice(0, 12), { offset, limit });

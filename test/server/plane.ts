@@ -14,12 +14,12 @@ import { digestOf } from "../../src/domain/ids.js";
 import { loadCatalog } from "../../src/harness/catalog.js";
 import { linkTemporal } from "../../src/server/background/temporal.js";
 import { startControlPlane } from "../../src/server/control-plane.js";
-import { insertOffer } from "../../src/store/approvals.js";
+import { insertApproval } from "../../src/store/approvals.js";
 import { insertCall } from "../../src/store/calls.js";
-import { type LockedExecution, refOf, writeExecution } from "../../src/store/locked-execution.js";
+import { type LockedExecution, toExecutionRef, writeExecution } from "../../src/store/locked-execution.js";
+import { openStore } from "../../src/store/open.js";
 import { enqueueNotice } from "../../src/store/outbox.js";
 import { recordEnding, settlePhase } from "../../src/store/phases.js";
-import { openStore } from "../../src/store/store.js";
 import { createLogger } from "../../src/telemetry/log.js";
 import { afterThisTest, startTemporal, type TestTemporal, tempDir } from "../support/index.js";
 
@@ -70,7 +70,7 @@ export async function startPlaneOn(temporalAddress: string, options: PlaneOption
   const owner = createClient({ url, token: OWNER_TOKEN });
   type Started = { id: string; session_id: string };
   const asWorker = <Result>({ id, session_id }: Started, work: (locked: LockedExecution) => Result | Promise<Result>) =>
-    writeExecution(workersStore, refOf({ id, sessionId: session_id }), work, { synced: false });
+    writeExecution(workersStore, toExecutionRef({ id, sessionId: session_id }), work, { synced: false });
 
   return {
     ...{ url, owner, home: config.home, store: workersStore, taskQueue, clock, logged, stop, asWorker },
@@ -119,7 +119,7 @@ async function offer(locked: LockedExecution, command: string, terms: ApprovalTe
     ...{ inEngine: false, streamedOffset: 0, outcome: null, delivered: false },
   };
   await insertCall(locked, call);
-  const id = await insertOffer(locked, call, hold, {
+  const id = await insertApproval(locked, call, hold, {
     snapshot: "0".repeat(40),
     workspaceDir: "/project",
     ttlSeconds,

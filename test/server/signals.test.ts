@@ -1,7 +1,7 @@
 import { Connection, WorkflowClient } from "@temporalio/client";
 import { expect, test } from "vitest";
 import { linkTemporal } from "../../src/server/background/temporal.js";
-import { claimDue, enqueueSignal } from "../../src/store/outbox.js";
+import { enqueueSignal, takeDueMessages } from "../../src/store/outbox.js";
 import { afterThisTest, waitFor } from "../support/index.js";
 import { outcomeOf, type Plane, withTemporal } from "./plane.js";
 
@@ -42,7 +42,7 @@ test("two control planes that share a store share the outbox, and a claim that a
   await drained(first);
   await first.stop();
   await first.asWorker(execution, (locked) => enqueueSignal(locked, "pause"));
-  expect(await claimDue(first.store, { kind: "signal", limit: 1, holdMs: 3_600_000 })).toHaveLength(1);
+  expect(await takeDueMessages(first.store, { kind: "signal", limit: 1, holdMs: 3_600_000 })).toHaveLength(1);
   await first.asWorker(execution, (locked) =>
     Promise.all(Array.from({ length: 50 }, () => enqueueSignal(locked, "resume"))),
   );

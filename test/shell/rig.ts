@@ -10,7 +10,7 @@ import { claimPath, readClaim } from "../../src/shell/claim.js";
 import { readTags } from "../../src/shell/process-marks.js";
 import { checkSandbox } from "../../src/shell/sandbox/sandbox.js";
 import { createShell } from "../../src/shell/shell.js";
-import { directoryBlobs } from "../../src/store/blobs.js";
+import { directoryBlobs } from "../../src/store/blobs/blobs.js";
 import { createBuiltInTools } from "../../src/tools/built-in.js";
 import { machineHas } from "../support/machine.js";
 

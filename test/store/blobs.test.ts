@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { contentOf } from "../../src/store/blobs.js";
-import { openStore } from "../../src/store/store.js";
+import { readBlob } from "../../src/store/blobs/blobs.js";
+import { openStore } from "../../src/store/open.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { startS3, type TestS3 } from "../fleet/s3.js";
 import { afterThisTest } from "../support/cleanup.js";
@@ -31,7 +31,7 @@ describe.each(["a directory", "Postgres", "S3"])("in %s", (place) => {
     const blobs = await openBlobs();
     const bytes = randomBytes(9 * 1024 * 1024 + 5);
     await blobs.put("ses_a/big", [bytes.subarray(0, 7), bytes.subarray(7)]);
-    expect((await buffer(contentOf(blobs, "ses_a/big"))).equals(bytes)).toBe(true);
+    expect((await buffer(readBlob(blobs, "ses_a/big"))).equals(bytes)).toBe(true);
     for (const offset of [0, 1024 * 1024 - 3, 8 * 1024 * 1024 - 1, bytes.length - 2, bytes.length, bytes.length + 9]) {
       const expected = { bytes: bytes.subarray(offset, offset + 10), size: bytes.length };
       expect(await blobs.read("ses_a/big", offset, 10)).toEqual(expected);

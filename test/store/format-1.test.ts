@@ -10,8 +10,8 @@ import { expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { restore } from "../../src/control/backup/restore.js";
 import { submit } from "../../src/control/submit.js";
-import { initial } from "../../src/store/migrations/001-initial.js";
-import { openObjectStore as objectStoreOf } from "../../src/workspace/object-store.js";
+import { initial } from "../../src/store/database/migrations/001-initial.js";
+import { openObjectStore } from "../../src/workspace/object-store.js";
 import { startPostgres } from "../fleet/postgres.js";
 import { tempDir } from "../support/index.js";
 import { drive } from "../turn/driver.js";
@@ -45,7 +45,7 @@ test("a home of format 1 opens, and its waiting call is approved under its old b
     for (const { id, workspace_dir: old } of db.prepare("select id, workspace_dir from sessions").all()) {
       const moved = old.replace("/srv/home", home);
       db.prepare("update sessions set workspace_dir = ? where id = ?").run(moved, id);
-      renameSync(objectStoreOf(join(dir, "home"), old).dir, objectStoreOf(join(dir, "home"), moved).dir);
+      renameSync(openObjectStore(join(dir, "home"), old).dir, openObjectStore(join(dir, "home"), moved).dir);
     }
     db.close();
     renameSync(join(dir, "home"), home);

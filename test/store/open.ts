@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { LOCAL_ORG_ID } from "../../src/domain/ids.js";
-import { openStore } from "../../src/store/store.js";
+import { openStore } from "../../src/store/open.js";
 import { afterThisTest } from "../support/cleanup.js";
 import { tempDir } from "../support/temp-dir.js";
 

@@ -6,9 +6,9 @@ import { startDueRuns } from "../../src/control/schedules/start-due.js";
 import { submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
 import { silentLogger } from "../../src/domain/logger.js";
-import { currentExecution } from "../../src/store/executions.js";
-import { claimDue } from "../../src/store/outbox.js";
-import { openTurnsByHost } from "../../src/store/workers.js";
+import { findCurrentExecution } from "../../src/store/executions.js";
+import { takeDueMessages } from "../../src/store/outbox.js";
+import { countOpenTurnsByHost } from "../../src/store/workers.js";
 import { afterThisTest } from "../support/cleanup.js";
 import { OWNER, openControl } from "./open.js";
 
@@ -51,7 +51,7 @@ test("what concerns one session reads no other", async () => {
     await readExecution(scene, OWNER, executionId);
     await listApprovals(scene, OWNER, { executionId });
     await listExecutions(scene, OWNER, { sessionId });
-    await currentExecution(scene.store, sessionId);
+    await findCurrentExecution(scene.store, sessionId);
   });
   expect(steps).toContain("SEARCH offers USING INDEX offers_by_execution (execution_id=?)");
   expect(widest(steps)).toEqual([]);
@@ -60,10 +60,10 @@ test("what concerns one session reads no other", async () => {
 test("what runs on a timer reads no session that waits for a person", async () => {
   const steps = await plansOf(async (scene) => {
     await sweep(scene);
-    await claimDue(scene.store, { kind: "signal", limit: 1, holdMs: 1 });
+    await takeDueMessages(scene.store, { kind: "signal", limit: 1, holdMs: 1 });
     await startDueRuns(scene, silentLogger);
     await removeDeletedBlobs(scene.store);
-    await openTurnsByHost(scene.store);
+    await countOpenTurnsByHost(scene.store);
   });
   expect(widest(steps)).toEqual(["SCAN executions USING COVERING INDEX executions_at_work"]);
 });

@@ -5,8 +5,8 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { readEvents } from "../../src/control/reads.js";
 import { submit } from "../../src/control/submit.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
-import { markRewound } from "../../src/store/rewind.js";
-import { openStore } from "../../src/store/store.js";
+import { openStore } from "../../src/store/open.js";
+import { markRestored } from "../../src/store/restore.js";
 import { query, startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { postgresProgram } from "../fleet/programs.js";
 import { afterThisTest, tempDir } from "../support/index.js";
@@ -114,6 +114,6 @@ test("a database that was loaded from a dump is refused until it is marked, each
     execFileSync(postgresProgram("pg_restore"), ["--single-transaction", `--dbname=${url}`], { input });
     await expect(open(url)).rejects.toMatchObject({ code: "store_restored" });
     const store = await open(url, { toMarkRestored: true });
-    await store.write((tx) => markRewound(tx, null)).finally(() => store.close());
+    await store.write((tx) => markRestored(tx, null)).finally(() => store.close());
   }
 });

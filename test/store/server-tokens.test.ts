@@ -1,8 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: references in MCP definitions are written this way.
 import { expect, test } from "vitest";
 import { agentDefinitionSchema } from "../../src/domain/agent-definition.js";
-import { openServerTokens, sealServerTokens } from "../../src/store/server-tokens.js";
-import { createVault } from "../../src/store/vault.js";
+import { createVault, decryptServerTokens, encryptServerTokens } from "../../src/store/vault.js";
 
 const vault = createVault("one key");
 const TOKEN = "t0ken-of-the-tracker";
@@ -21,23 +20,23 @@ test.each([
   { command: "a", args: ["--header", `Authorization: Bearer ${TOKEN}`] },
 ])("the token in %j is stored encrypted, and comes back to be used and masked", (server) => {
   const typed = { mcp_servers: { s: server } };
-  const sealed = agentDefinitionSchema.parse(sealServerTokens(typed, vault));
+  const sealed = agentDefinitionSchema.parse(encryptServerTokens(typed, vault));
   expect(JSON.stringify(sealed)).not.toContain(TOKEN);
-  expect(sealServerTokens(sealed, vault)).toEqual(sealed);
+  expect(encryptServerTokens(sealed, vault)).toEqual(sealed);
   // A definition that an earlier version stored is not sealed.
   for (const stored of [sealed, typed])
-    expect(openServerTokens(stored, vault)).toEqual({ definition: typed, tokens: { s_token_1: TOKEN } });
+    expect(decryptServerTokens(stored, vault)).toEqual({ definition: typed, tokens: { s_token_1: TOKEN } });
 });
 
 test("references, paths and plain words are left alone", () => {
   const env = { TOKEN: "${TOKEN}", KEY_FILE: "keys/service-1.json", MAX_TOKENS: "10000000", PASSWORD: "postgres" };
   const definition = { mcp_servers: { s: { command: "a", args: ["--key", "/etc/keys/server-1"], env } } };
-  expect(sealServerTokens(definition, vault)).toEqual(definition);
+  expect(encryptServerTokens(definition, vault)).toEqual(definition);
 });
 
 test("a token that was sealed with another key costs only its server", () => {
-  const sealed = sealServerTokens({ mcp_servers: { a: { url, headers: { "X-Key": TOKEN } }, b: { url } } }, vault);
-  expect(openServerTokens(sealed, createVault("another")).definition.mcp_servers).toEqual({
+  const sealed = encryptServerTokens({ mcp_servers: { a: { url, headers: { "X-Key": TOKEN } }, b: { url } } }, vault);
+  expect(decryptServerTokens(sealed, createVault("another")).definition.mcp_servers).toEqual({
     a: { unusable: expect.stringContaining("another secret key") },
     b: { url },
   });

@@ -4,13 +4,12 @@ import { createAgent } from "../../src/control/agents.js";
 import { readEvents } from "../../src/control/reads.js";
 import { submit } from "../../src/control/submit.js";
 import { loadExecution, loadInput } from "../../src/store/executions.js";
-import { fencedWrites, takeLease } from "../../src/store/lease.js";
-import { writeExecution } from "../../src/store/locked-execution.js";
+import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";
 import { resolveId } from "../../src/store/lookup.js";
-import { claimDue } from "../../src/store/outbox.js";
-import { openStore } from "../../src/store/store.js";
+import { openStore } from "../../src/store/open.js";
+import { takeDueMessages } from "../../src/store/outbox.js";
 import { createVault } from "../../src/store/vault.js";
-import { lockWorkspace } from "../../src/store/workspace-locks.js";
+import { lockWorkspace } from "../../src/store/workspaces.js";
 import { openJournal } from "../../src/tools/pipeline/journal.js";
 import { createWriter } from "../../src/turn/writer.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
@@ -116,7 +115,7 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
 
   test("an outbox message has one taker, and is due again if that one never reports", async () => {
     const { store, advance } = await withExecution();
-    const claim = () => claimDue(store, { kind: "signal", limit: 10, holdMs: 1000 });
+    const claim = () => takeDueMessages(store, { kind: "signal", limit: 10, holdMs: 1000 });
     expect((await Promise.all([claim(), claim()])).flat()).toMatchObject([
       { payload: { signal: "invoke" }, attempts: 1 },
     ]);
@@ -211,9 +210,9 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
 });
 
 test("sealed values open only with their key, for their own record", () => {
-  const sealed = createVault("key").seal({ TOKEN: "hunter2" }, "ain_1");
+  const sealed = createVault("key").encrypt({ TOKEN: "hunter2" }, "ain_1");
   expect(sealed).not.toContain("hunter2");
-  expect(createVault("key").open(sealed, "ain_1")).toEqual({ TOKEN: "hunter2" });
-  expect(() => createVault("other").open(sealed, "ain_1")).toThrow(/another key/);
-  expect(() => createVault("key").open(sealed, "ain_2")).toThrow(/another key/);
+  expect(createVault("key").decrypt(sealed, "ain_1")).toEqual({ TOKEN: "hunter2" });
+  expect(() => createVault("other").decrypt(sealed, "ain_1")).toThrow(/another key/);
+  expect(() => createVault("key").decrypt(sealed, "ain_2")).toThrow(/another key/);
 });

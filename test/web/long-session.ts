@@ -1,7 +1,7 @@
 import type { EventBody } from "../../src/api/events.js";
 import { configFromEnvironment } from "../../src/config/runner-config.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
-import { openStore } from "../../src/store/store.js";
+import { openStore } from "../../src/store/open.js";
 import { afterThisTest, type TestStack } from "../support/index.js";
 
 export const EVENTS_PER_STEP = 10;

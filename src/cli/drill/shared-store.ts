@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import type { Environment } from "../../domain/environment.js";
 import { argsToRun } from "../../domain/records.js";
-import { s3Blobs } from "../../store/s3-blobs.js";
+import { s3Blobs } from "../../store/blobs/s3.js";
 import { createScratchSchema } from "../../store/scratch-schema.js";
 import { parseTag } from "./scenario.js";
 

@@ -2,20 +2,13 @@
 import { existsSync, readdirSync } from "node:fs";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
-import type Sqlite from "better-sqlite3";
 import { engineDirectory, managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
-import {
-  copyTree,
-  pathExists as exists,
-  measureTree,
-  listDirectory as namesIn,
-  removeTree,
-} from "../../os/file-tree.js";
-import { createFileSynced as createSynced } from "../../os/files.js";
-import { freezeDatabase, openDatabase } from "./frozen-database.js";
+import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
+import { createFileSynced } from "../../os/files.js";
+import { type FrozenFile, freezeSqliteFile, openStoreFile } from "../../store/backup.js";
 import {
   BACKUP_FORMAT,
   type BackupRecord,
@@ -56,7 +49,7 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
       await copyFile(join(config.home, name), join(parts.home, name));
     }
     const key = options.withKey && (options.secretKey || (await readKey(join(config.home, KEY_FILE))));
-    if (key) await createSynced(parts.key, `${key}\n`, { mode: 0o600 });
+    if (key) await createFileSynced(parts.key, `${key}\n`, { mode: 0o600 });
 
     const size = await measureTree(dir);
     const record = {
@@ -68,7 +61,7 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
       unreadable,
     };
     await syncFileSystemOf(dir);
-    await createSynced(parts.record, `${JSON.stringify(record, null, 2)}\n`);
+    await createFileSynced(parts.record, `${JSON.stringify(record, null, 2)}\n`);
     return record;
   } catch (error) {
     for (const part of Object.values(parts)) await removeTree(part);
@@ -77,76 +70,68 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
 }
 
 async function checkPlaces({ home, workspaceRootDir }: RunnerConfig, storePath: string, dir: string): Promise<void> {
-  if (!(await exists(storePath))) {
+  if (!(await pathExists(storePath))) {
     throw new HoldfastError("not_found", `There is no store at ${storePath} to back up; check HOLDFAST_HOME.`);
   }
   if ([home, workspaceRootDir].some((source) => pathWithin(source, dir) !== undefined)) {
     throw new HoldfastError("invalid_request", `${dir} is part of what is backed up; name a directory elsewhere.`);
   }
-  if (await exists(dir)) {
-    if ((await exists(`${dir}/.`)) && (await namesIn(dir)).length === 0) return;
+  if (await pathExists(dir)) {
+    if ((await pathExists(`${dir}/.`)) && (await listDirectory(dir)).length === 0) return;
     throw new HoldfastError("invalid_request", `${dir} is in use; name a new or empty directory.`);
   }
 }
 
-// Plain SQL on a plain connection: opening the store would migrate it, and a backup comes before an upgrade.
-const STATES = `select id, case when exists (
-  select 1 from executions where session_id = sessions.id and turn_open = true) then null else lease end
-  from sessions`;
-
-/** Each session's lease, or null while a turn is at work in it. */
-const statesIn = (db: Sqlite.Database) => new Map(db.prepare<[], [string, number | null]>(STATES).raw().all());
-
 /** Resting sessions are copied at leisure. Writers wait only while the store and the other sessions are frozen. */
 async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir: string) {
-  const gate = openDatabase(storePath);
-  const opened = [gate];
-  const freeze = (path: string): Sqlite.Database => {
-    const db = freezeDatabase(path);
-    opened.push(db);
-    return db;
+  const live = openStoreFile(storePath);
+  const opened: { close(): void }[] = [live];
+  const closeLater = <Opened extends FrozenFile>(file: Opened): Opened => {
+    opened.push(file);
+    return file;
   };
-  const freezeEngine = (id: string): Sqlite.Database[] => {
+  const freezeEngine = (id: string): FrozenFile[] => {
     const engineDir = engineDirectory(config.home, id);
     const names = existsSync(engineDir) ? readdirSync(engineDir) : [];
-    return names.filter((name) => name.endsWith(".db")).map((name) => freeze(join(engineDir, name)));
+    return names
+      .filter((name) => name.endsWith(".db"))
+      .map((name) => closeLater(freezeSqliteFile(join(engineDir, name))));
   };
   try {
-    const before = statesIn(gate);
+    const before = live.readLeases();
     const unreadable = new Map<string, string[]>();
     for (const [id, lease] of before)
       if (lease !== null) unreadable.set(id, await copySession(config, dir, id, freezeEngine(id)));
 
-    gate.exec("begin immediate");
-    const takenAt = new Date().toISOString();
-    const store = freeze(storePath);
-    const states = statesIn(store);
-    const moved = [...states].filter(([id, lease]) => lease === null || lease !== before.get(id));
-    const engines = moved.map(([id]) => [id, freezeEngine(id)] as const);
-    gate.exec("rollback");
+    const { takenAt, store, engines } = live.withWritersHeld(() => {
+      const takenAt = new Date().toISOString();
+      const store = closeLater(live.freeze());
+      const moved = [...store.leases].filter(([id, lease]) => lease === null || lease !== before.get(id));
+      return { takenAt, store, engines: moved.map(([id]) => [id, freezeEngine(id)] as const) };
+    });
 
-    await store.backup(backupPartsOf(dir).store);
+    await store.copyTo(backupPartsOf(dir).store);
     store.close();
     for (const [id, databases] of engines) unreadable.set(id, await copySession(config, dir, id, databases));
-    return { takenAt, sessions: states.size, unreadable: [...unreadable.values()].flat() };
+    return { takenAt, sessions: store.leases.size, unreadable: [...unreadable.values()].flat() };
   } catch (error) {
     if (!systemCodeOf(error)?.startsWith("SQLITE_BUSY")) throw error;
     const message = "Another process has held a write lock for a minute; thaw it or end it, then back up again.";
     throw new HoldfastError("store_busy", message, { cause: error });
   } finally {
-    for (const db of opened) db.close();
+    for (const file of opened) file.close();
   }
 }
 
 /** Returns the paths in its workspace that could not be read. */
-async function copySession(config: RunnerConfig, dir: string, id: string, databases: Sqlite.Database[]) {
+async function copySession(config: RunnerConfig, dir: string, id: string, databases: FrozenFile[]) {
   const parts = backupPartsOf(dir);
   const [sessionCopy, workspaceCopy] = [sessionDirectory(parts.home, id), join(parts.workspaces, id)];
   for (const earlier of [sessionCopy, workspaceCopy]) await removeTree(earlier);
   await copyTree(sessionDirectory(config.home, id), sessionCopy, { skip: (path) => UNWANTED_OF_SESSION.test(path) });
-  for (const db of databases) {
-    await db.backup(join(parts.home, relative(config.home, db.name)));
-    db.close();
+  for (const file of databases) {
+    await file.copyTo(join(parts.home, relative(config.home, file.path)));
+    file.close();
   }
   // A command can take the right to read from a file, and one session must not stop the backups of all.
   const workspace = managedWorkspacePath(config.workspaceRootDir, id);
@@ -157,12 +142,12 @@ async function copySession(config: RunnerConfig, dir: string, id: string, databa
 
 async function copyLedgers(home: string, homeCopy: string): Promise<void> {
   const skip = (path: string): boolean => UNWANTED_OF_LEDGER.test(path);
-  for (const name of (await namesIn(join(home, "ledgers"))).filter((entry) => /^[0-9a-f]+$/.test(entry))) {
+  for (const name of (await listDirectory(join(home, "ledgers"))).filter((entry) => /^[0-9a-f]+$/.test(entry))) {
     const [ledger, copy] = [join(home, "ledgers", name), join(homeCopy, "ledgers", name)];
     // Deleting a session repacks its ledger, which moves objects to where the copy may already have been.
     for (let attempt = 1; !(await copyTree(ledger, copy, { skip })); attempt++) {
       await removeTree(copy);
-      if (!(await exists(ledger))) break;
+      if (!(await pathExists(ledger))) break;
       if (attempt === MAX_LEDGER_ATTEMPTS)
         throw new HoldfastError("store_busy", `${ledger} keeps being repacked; back up again once that has ended.`);
     }

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { z } from "zod";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { ignoreMissing as unlessMissing } from "../../os/files.js";
+import { ignoreMissing } from "../../os/files.js";
 
 export const BACKUP_FORMAT = 1;
 export const KEY_FILE = "secret.key";
@@ -26,7 +26,7 @@ export const backupPartsOf = (dir: string) => ({
   /** Written last, so its presence says that the rest is whole. */
   record: join(dir, "backup.json"),
   // Not the name that it has in a home: a backup must not start as one, since nothing would mark it as rewound.
-  store: join(dir, "store.db"),
+  store: join(dir, "store"),
   key: join(dir, KEY_FILE),
   home: join(dir, "home"),
   workspaces: join(dir, "workspaces"),
@@ -53,9 +53,9 @@ export function sqlitePathOf({ databaseUrl }: RunnerConfig): string {
 }
 
 export const readKey = async (path: string): Promise<string | undefined> =>
-  (await readFile(path, "utf8").catch(unlessMissing))?.trim();
+  (await readFile(path, "utf8").catch(ignoreMissing))?.trim();
 
 /** One sync of the file system costs far less than one for each file. */
 export async function syncFileSystemOf(path: string): Promise<void> {
-  await promisify(execFile)("/bin/sync", process.platform === "linux" ? ["-f", path] : []).catch(unlessMissing);
+  await promisify(execFile)("/bin/sync", process.platform === "linux" ? ["-f", path] : []).catch(ignoreMissing);
 }

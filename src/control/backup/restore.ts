@@ -5,18 +5,14 @@ import { dirname, join, resolve } from "node:path";
 import { managedWorkspacePath } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
-import {
-  copyTree,
-  pathExists as exists,
-  measureTree,
-  listDirectory as namesIn,
-  removeTree,
-} from "../../os/file-tree.js";
-import { readOrCreateValue as keptValue, syncDirectory, ignoreMissing as unlessMissing } from "../../os/files.js";
+import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
+import { ignoreMissing, readOrCreateValue, syncDirectory } from "../../os/files.js";
 import { addNote } from "../../store/notes.js";
-import { markRewound, type Rewind } from "../../store/rewind.js";
-import { openStore, type Store } from "../../store/store.js";
-import { openObjectStore as objectStoreOf } from "../../workspace/object-store.js";
+import { openStore } from "../../store/open.js";
+import { markRestored, type RestoreOutcome } from "../../store/restore.js";
+import { listSessions, updateSession } from "../../store/sessions.js";
+import type { Store } from "../../store/store.js";
+import { openObjectStore } from "../../workspace/object-store.js";
 import {
   BACKUP_FORMAT,
   type BackupRecord,
@@ -36,7 +32,7 @@ interface RestoreOptions {
   secretKey?: string;
 }
 
-export interface Restored extends Rewind {
+export interface Restored extends RestoreOutcome {
   taken_at: string;
   sessions: number;
   dropped_secrets: DroppedSecrets;
@@ -50,7 +46,7 @@ export async function restore(config: RunnerConfig, source: string, options: Res
   const parts = backupPartsOf(resolve(source));
   const { taken_at, sessions } = await readRecord(resolve(source));
   const staged = `${storePath}.restoring`;
-  const isRetry = await exists(staged);
+  const isRetry = await pathExists(staged);
   await checkEmpty(home, [storePath, `${storePath}-wal`, ...(isRetry ? [] : DATA_DIRS.map((it) => join(home, it)))]);
 
   for (const dir of [home, dirname(storePath)]) await mkdir(dir, { recursive: true, mode: 0o700 });
@@ -70,12 +66,14 @@ export async function restore(config: RunnerConfig, source: string, options: Res
     const dropped_secrets = await dropUnreadableSecrets(store, options.withoutSecrets ?? false);
     await copyHome(parts.home, home);
     await placeWorkspaces(store, config, parts.workspaces);
-    restored = { taken_at, sessions, dropped_secrets, ...(await store.write((tx) => markRewound(tx, taken_at))) };
+    restored = { taken_at, sessions, dropped_secrets, ...(await store.write((tx) => markRestored(tx, taken_at))) };
   } finally {
     await store.close();
   }
-  if (!options.secretKey) keptValue(join(home, KEY_FILE), () => secretKey);
-  await Promise.all([home, config.workspaceRootDir].map(async (dir) => (await exists(dir)) && syncFileSystemOf(dir)));
+  if (!options.secretKey) readOrCreateValue(join(home, KEY_FILE), () => secretKey);
+  await Promise.all(
+    [home, config.workspaceRootDir].map(async (dir) => (await pathExists(dir)) && syncFileSystemOf(dir)),
+  );
   await rename(staged, storePath);
   await syncDirectory(dirname(storePath));
   return restored;
@@ -83,7 +81,7 @@ export async function restore(config: RunnerConfig, source: string, options: Res
 
 async function readRecord(dir: string): Promise<BackupRecord> {
   const refuse = (fault: string) => new HoldfastError("invalid_request", `${dir} ${fault}.`);
-  const text = await readFile(backupPartsOf(dir).record, "utf8").catch(unlessMissing);
+  const text = await readFile(backupPartsOf(dir).record, "utf8").catch(ignoreMissing);
   let record: BackupRecord;
   try {
     record = backupRecordSchema.parse(JSON.parse(text ?? ""));
@@ -102,7 +100,7 @@ async function readRecord(dir: string): Promise<BackupRecord> {
 
 async function checkEmpty(home: string, paths: string[]): Promise<void> {
   for (const path of paths) {
-    if (!(await exists(path))) continue;
+    if (!(await pathExists(path))) continue;
     const message = `${path} exists, and a restore overwrites nothing; run \`holdfast down\` and move ${home} away, or set HOLDFAST_HOME to a new directory.`;
     throw new HoldfastError("conflict", message);
   }
@@ -111,12 +109,12 @@ async function checkEmpty(home: string, paths: string[]): Promise<void> {
 /** Settings that the operator has already put into the new home stay. */
 async function copyHome(from: string, home: string): Promise<void> {
   for (const name of DATA_DIRS) await copyTree(join(from, name), join(home, name));
-  const hasConfig = (await namesIn(home)).some((name) => name.startsWith("config."));
+  const hasConfig = (await listDirectory(home)).some((name) => name.startsWith("config."));
   for (const name of [...HOME_FILES, "plugins"]) {
     const [original, path] = [join(from, name), join(home, name)];
     // Without its id, the home would count as another host than the one that holds its sessions.
-    const stays = name.startsWith("config.") ? hasConfig : name !== "host-id" && (await exists(path));
-    if (stays || !(await exists(original))) continue;
+    const stays = name.startsWith("config.") ? hasConfig : name !== "host-id" && (await pathExists(path));
+    if (stays || !(await pathExists(original))) continue;
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await removeTree(`${path}.restoring`);
     await copyTree(original, `${path}.restoring`);
@@ -126,22 +124,22 @@ async function copyHome(from: string, home: string): Promise<void> {
 
 /** A managed workspace's path changes with the home, and the path names its ledger. */
 async function placeWorkspaces(store: Store, { home, workspaceRootDir }: RunnerConfig, from: string): Promise<void> {
-  for (const session of await store.db.selectFrom("sessions").selectAll().execute()) {
+  for (const session of await listSessions(store)) {
     const { id, workspace, workspaceDir: oldDir } = session;
     if (workspace.kind !== "managed" || oldDir === null) continue;
     const place = managedWorkspacePath(workspaceRootDir, id);
     // One that outlived the home, on a disk of its own, is newer than the backup's.
-    if (!(await exists(place)) && (await exists(join(from, id)))) {
+    if (!(await pathExists(place)) && (await pathExists(join(from, id)))) {
       await removeTree(`${place}.restoring`);
       await copyTree(join(from, id), `${place}.restoring`);
       await rename(`${place}.restoring`, place);
     }
-    const workspaceDir = (await realpath(place).catch(unlessMissing)) ?? place;
+    const workspaceDir = (await realpath(place).catch(ignoreMissing)) ?? place;
     if (workspaceDir === oldDir) continue;
-    await rename(objectStoreOf(home, oldDir).dir, objectStoreOf(home, workspaceDir).dir).catch(unlessMissing);
+    await rename(openObjectStore(home, oldDir).dir, openObjectStore(home, workspaceDir).dir).catch(ignoreMissing);
     await store.write(
       async (tx) => {
-        await tx.db.updateTable("sessions").set({ workspaceDir }).where("id", "=", id).execute();
+        await updateSession(tx, id, { workspaceDir });
         await addNote(tx, { sessionId: id, executionId: null, text: `The workspace has moved to ${workspaceDir}.` });
       },
       { synced: false },

@@ -3,12 +3,12 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync } from "node:fs";
 import { basename, join } from "node:path";
-import { sql } from "kysely";
-import { listDirectory as namesIn, removeTree } from "../../os/file-tree.js";
-import type { Queries } from "../../store/database.js";
-import type { Store, Transaction } from "../../store/store.js";
-import { ISOLATED_GIT_ENV as ISOLATED, runGit } from "../../workspace/git.js";
-import { openObjectStore as objectStoreOf } from "../../workspace/object-store.js";
+import { listDirectory, removeTree } from "../../os/file-tree.js";
+import { listRecordedSnapshots } from "../../store/review.js";
+import type { Reader, Store } from "../../store/store.js";
+import { holdTurnsBack, listBusyWorkspaceDirs, listWorkspaceDirs } from "../../store/workspaces.js";
+import { ISOLATED_GIT_ENV, runGit } from "../../workspace/git.js";
+import { openObjectStore } from "../../workspace/object-store.js";
 
 interface Pruning {
   home: string;
@@ -27,10 +27,11 @@ const list = (dir: string): string[] => (existsSync(dir) ? readdirSync(dir).sort
 /** False if the ledger is in use, so that it must be tried again. The pins go last, and so mark unfinished work. */
 export async function pruneLedger(store: Store, pruning: Pruning): Promise<boolean> {
   const { dir, workspaceDir, sessionIds } = pruning;
-  if (await isInUse(store.db, pruning)) return false;
+  if (await isInUse(store, pruning)) return false;
   const pins = livePins(pruning);
   const old = objectFiles(dir);
-  const needed = [...pins.map((pin) => basename(pin)), ...(await snapshotsOnRecord(store.db, workspaceDir))];
+  // Pins are not synced to disk, so a power cut can lose one that a record relies on.
+  const needed = [...pins.map((pin) => basename(pin)), ...(await listRecordedSnapshots(store, workspaceDir))];
   const pack = needed.length > 0 ? await packOf(dir, needed) : undefined;
 
   const trash = join(dir, "trash");
@@ -38,7 +39,7 @@ export async function pruneLedger(store: Store, pruning: Pruning): Promise<boole
     async (tx) => {
       await holdTurnsBack(tx, workspaceDir);
       const isAsPacked =
-        !(await isInUse(tx.db, pruning)) &&
+        !(await isInUse(tx, pruning)) &&
         livePins(pruning).join() === pins.join() &&
         (!pack || existsSync(join(dir, `${pack}.idx`)));
       if (!isAsPacked) return false;
@@ -60,31 +61,13 @@ export async function pruneLedger(store: Store, pruning: Pruning): Promise<boole
 }
 
 /** The workspaces that sessions have, by the directories of their ledgers. */
-export async function workspacesByLedger(db: Queries, home: string): Promise<Map<string, string>> {
-  const rows = await db.selectFrom("sessions").select("workspaceDir").distinct().execute();
-  return new Map(rows.flatMap(({ workspaceDir: it }) => (it === null ? [] : [[objectStoreOf(home, it).dir, it]])));
+export async function workspacesByLedger(reader: Reader, home: string): Promise<Map<string, string>> {
+  return new Map((await listWorkspaceDirs(reader)).map((dir) => [openObjectStore(home, dir).dir, dir]));
 }
 
-/** SQLite's write lock does this by itself. */
-async function holdTurnsBack({ db, dialect }: Transaction, workspaceDir: string | undefined): Promise<void> {
-  if (dialect !== "postgres") return;
-  const sessions = db
-    .selectFrom("sessions")
-    .select("id")
-    .where("workspaceDir", "=", workspaceDir ?? "");
-  await sessions.orderBy("id").forUpdate().execute();
-  await sql`lock table workspace_locks in exclusive mode`.execute(db);
-}
-
-async function isInUse(db: Queries, { home, dir }: Pruning): Promise<boolean> {
-  const open = await db
-    .selectFrom("executions")
-    .innerJoin("sessions", "sessions.id", "executions.sessionId")
-    .select("workspaceDir")
-    .where("turnOpen", "=", true)
-    .execute();
-  const isHere = ({ workspaceDir: it }: (typeof open)[number]): boolean =>
-    it !== null && objectStoreOf(home, it).dir === dir;
+async function isInUse(reader: Reader, { home, dir }: Pruning): Promise<boolean> {
+  const open = await listBusyWorkspaceDirs(reader);
+  const isHere = (it: string): boolean => openObjectStore(home, it).dir === dir;
   const isFresh = (name: string): boolean => Number.parseInt(name, 10) > Date.now() - LONGEST_SCRATCH_MS;
   return open.some(isHere) || list(join(dir, "scratch")).some(isFresh);
 }
@@ -92,17 +75,6 @@ async function isInUse(db: Queries, { home, dir }: Pruning): Promise<boolean> {
 function livePins({ dir, sessionIds }: Pruning): string[] {
   const live = list(join(dir, "pins")).filter((id) => !sessionIds.includes(id));
   return live.flatMap((id) => list(join(dir, "pins", id)).map((snapshot) => join(id, snapshot)));
-}
-
-/** Pins are not synced to disk, so a power cut can lose one that a record relies on. */
-async function snapshotsOnRecord(db: Queries, workspaceDir: string | undefined): Promise<string[]> {
-  const spans = await db
-    .selectFrom("spans")
-    .innerJoin("sessions", "sessions.id", "spans.sessionId")
-    .select(["snapshotBefore", "snapshotAfter"])
-    .where("workspaceDir", "=", workspaceDir ?? "")
-    .execute();
-  return spans.flatMap(({ snapshotBefore, snapshotAfter }) => [snapshotBefore, snapshotAfter ?? snapshotBefore]);
 }
 
 function objectFiles(dir: string): string[] {
@@ -115,7 +87,9 @@ function objectFiles(dir: string): string[] {
 async function packOf(dir: string, snapshots: string[]): Promise<string> {
   const git = async (args: string[], ids: string[]): Promise<string> => {
     const input = [Buffer.from(ids.map((id) => `${id}\n`).join(""))];
-    return (await runGit(args, { cwd: dir, environment: { ...ISOLATED, GIT_DIR: dir }, input })).toString().trim();
+    return (await runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_DIR: dir }, input }))
+      .toString()
+      .trim();
   };
   const present = (await git(["cat-file", "--batch-check"], [...new Set(snapshots)])).match(/^\w+(?= tree )/gm) ?? [];
   const stem = join("objects", "pack", "pack");
@@ -126,6 +100,6 @@ async function packOf(dir: string, snapshots: string[]): Promise<string> {
 
 /** Ledgers that were taken out of use whole. */
 export async function removeDeletedLedgers(home: string): Promise<void> {
-  const names = (await namesIn(join(home, "ledgers"))).filter((name) => name.includes(".deleted-"));
+  const names = (await listDirectory(join(home, "ledgers"))).filter((name) => name.includes(".deleted-"));
   for (const name of names) await removeTree(join(home, "ledgers", name));
 }

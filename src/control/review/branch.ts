@@ -7,14 +7,14 @@ import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { SessionRecord } from "../../domain/records.js";
 import { threadIdOf } from "../../domain/temporal-names.js";
-import { toEngineState as engineStateOf } from "../../harness/deep-agent/checkpoints/file.js";
+import { toEngineState } from "../../harness/deep-agent/checkpoints/file.js";
 import { forkConversation } from "../../harness/deep-agent/checkpoints/fork.js";
-import { ignoreMissing as unlessMissing } from "../../os/files.js";
+import { ignoreMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";
-import { recordSaved, savedWorkspaceOf } from "../../store/saved-workspaces.js";
 import type { Transaction } from "../../store/store.js";
-import { copyHistory, restoreWorkspace, listUnstoredPaths as unstoredIn } from "../../workspace/prepare.js";
-import { formatRawPath as shownPathOf } from "../../workspace/raw-path.js";
+import { findSavedWorkspace, recordSavedWorkspace } from "../../store/workspaces.js";
+import { copyHistory, listUnstoredPaths, restoreWorkspace } from "../../workspace/prepare.js";
+import { formatRawPath } from "../../workspace/raw-path.js";
 import { copyState } from "../../workspace/sharing.js";
 import type { Control } from "../control.js";
 import type { Subject } from "./history.js";
@@ -48,7 +48,7 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
     const addHistory = (partial: string) => copyHistory(subject.workspaceDir, partial);
     const leftOut = await restoreWorkspace(subject.objects, { dir, snapshot, addHistory });
     await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
-    await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(unlessMissing);
+    await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(ignoreMissing);
     const engineState =
       source.harness === DEFAULT_HARNESS
         ? forkConversation({ state: source.engineState, from: threadOf(source.id), to: threadOf(id), executionIds })
@@ -67,13 +67,13 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
   const { subject, id, snapshot, executionIds, commit } = branch;
   const { session: source, objects } = subject;
   await subject.fetch();
-  const last = (await savedWorkspaceOf(store, source.id))?.detail ?? { history: null, files: {} };
-  const leftOut = await unstoredIn(objects, snapshot);
+  const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
+  const leftOut = await listUnstoredPaths(objects, snapshot);
   const detail = await copyState({ blobs: store.blobs, objects, sessionId: source.id }, { ...last, snapshot }, id);
   await commit({ hostId: null, workspaceDir: null }, async (tx) => {
-    await recordSaved(tx, { sessionId: id, savedAt: tx.now, detail });
+    await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
     const checkpointId = await copyCheckpoints(tx, { from: source.id, to: id, executionIds });
-    return checkpointId ? engineStateOf(checkpointId) : null;
+    return checkpointId ? toEngineState(checkpointId) : null;
   });
-  return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => shownPathOf(path)) };
+  return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => formatRawPath(path)) };
 }

@@ -2,12 +2,18 @@ import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 import type { Actor, SessionRecord, SpanRecord } from "../../domain/records.js";
 import { shortId } from "../../domain/text.js";
-import type { Queries } from "../../store/database.js";
-import { type LockedExecution, refOf, writeExecution } from "../../store/locked-execution.js";
+import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
-import { addFileDecision, executionAtWork, type FileDecision, fileDecisionsOf, spansOf } from "../../store/review.js";
-import { toChange as changeOf, findRenames } from "../../workspace/diff.js";
-import { isSameEntry as sameEntry } from "../../workspace/object-store.js";
+import {
+  addFileDecision,
+  type FileDecision,
+  findExecutionAtWork,
+  listFileDecisions,
+  listSpans,
+} from "../../store/review.js";
+import type { Reader } from "../../store/store.js";
+import { findRenames, toChange } from "../../workspace/diff.js";
+import { isSameEntry } from "../../workspace/object-store.js";
 import type { Control } from "../control.js";
 import { type Commit, planDiscard, undoDiscard } from "./discard.js";
 import {
@@ -41,16 +47,16 @@ export async function decideChanges(
   if (request.action !== "keep" && !subject.isHere && subject.session.hostId !== null)
     return discardOnHost(control, subject, { actor, executionId: subject.execution.id, request });
   for (let attempt = 1; ; attempt++) {
-    const revision = await revisionOf(subject.db, subject.execution.id);
+    const revision = await revisionOf(subject.store, subject.execution.id);
     try {
-      const spans = await spansOf(subject, subject.execution.id);
+      const spans = await listSpans(subject.store, subject.execution.id);
       if (spans.at(-1)?.endedAt === null) throw atWork(subject.execution.id);
       const review = { control, subject, actor, request, revision, spans, edits: await editsIn(subject, spans) };
       return await { keep, discard, undo }[request.action](review).catch(explainRefusal(subject.workspaceDir));
     } catch (error) {
       // Whatever went wrong may only be that another decision or turn got in first. An undo would take the next discard.
       const mayRetry = attempt < MAX_ATTEMPTS && request.action !== "undo" && !request.step_back;
-      if (!mayRetry || revision === (await revisionOf(subject.db, subject.execution.id))) throw error;
+      if (!mayRetry || revision === (await revisionOf(subject.store, subject.execution.id))) throw error;
     }
   }
 }
@@ -69,8 +75,8 @@ function checkRequest({ action, paths, include_unattributed, step_back }: Change
 }
 
 /** Changes whenever what there is to decide does. */
-async function revisionOf(db: Queries, executionId: string): Promise<string> {
-  return JSON.stringify([await spansOf({ db }, executionId), (await fileDecisionsOf({ db }, executionId)).length]);
+async function revisionOf(reader: Reader, executionId: string): Promise<string> {
+  return JSON.stringify([await listSpans(reader, executionId), (await listFileDecisions(reader, executionId)).length]);
 }
 
 /** One try at a decision, on the changes as they stood at `revision`. */
@@ -93,13 +99,13 @@ async function keep(review: Review): Promise<ChangeOutcome> {
 async function discard(review: Review): Promise<ChangeOutcome> {
   const { subject, request } = review;
   const chains = await chooseChains(review);
-  if (chains.length > 0) await requireRest(subject.db, subject.session);
+  if (chains.length > 0) await requireRest(subject.store, subject.session);
   const plan = await planDiscard(subject, chains, request);
   const paths = [...plan.discarded.values()].map(({ path }) => path);
   if (paths.length > 0) {
     const files = [...plan.discarded].map(([chain, { after }]) => ({
       ...toDecidedFile(chain),
-      ...(!sameEntry(after, lastOf(chain).after) && { found: after ?? null }),
+      ...(!isSameEntry(after, lastOf(chain).after) && { found: after ?? null }),
     }));
     const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;
     await changeWorkspace(review, { files, note }, plan.apply);
@@ -118,7 +124,7 @@ async function discard(review: Review): Promise<ChangeOutcome> {
 async function undo(review: Review): Promise<ChangeOutcome> {
   const { subject, edits } = review;
   const standing: FileDecision[] = [];
-  for (const decision of await fileDecisionsOf(subject, subject.execution.id)) {
+  for (const decision of await listFileDecisions(subject.store, subject.execution.id)) {
     if (decision.action === "discard") standing.push(decision);
     else if (decision.action === "undo") standing.pop();
   }
@@ -130,11 +136,11 @@ async function undo(review: Review): Promise<ChangeOutcome> {
     .map((change) =>
       found.get(change.path) === undefined
         ? change
-        : changeOf(change.rawPath, { ...change, after: found.get(change.path) ?? undefined }),
+        : toChange(change.rawPath, { ...change, after: found.get(change.path) ?? undefined }),
     );
   const paths = changes.map(({ path }) => path);
   if (paths.length > 0) {
-    await requireRest(subject.db, subject.session);
+    await requireRest(subject.store, subject.session);
     const note = `The user undid a discard, so these files are again as they were before it: ${quotePaths(paths, MAX_NOTED_PATHS)}.`;
     await changeWorkspace(review, { files, note }, (commit) => undoDiscard(subject, changes, commit));
   }
@@ -174,11 +180,11 @@ function record(
   more?: (locked: LockedExecution) => Promise<void>,
 ): Promise<void> {
   const { execution } = subject;
-  return writeExecution(control.store, refOf(execution), async (locked) => {
-    if (revision !== (await revisionOf(locked.db, execution.id))) {
+  return writeExecution(control.store, toExecutionRef(execution), async (locked) => {
+    if (revision !== (await revisionOf(locked, execution.id))) {
       throw new HoldfastError("conflict", "The execution's changes were being decided by someone else; try again.");
     }
-    const position = (await fileDecisionsOf(locked, execution.id)).length + 1;
+    const position = (await listFileDecisions(locked, execution.id)).length + 1;
     await addFileDecision(locked, actor.name, { action: request.action, position, files });
     await more?.(locked);
   });
@@ -194,7 +200,7 @@ async function changeWorkspace(
   const { session, execution } = subject;
   await apply((changeFiles) =>
     record(review, { files }, async (locked) => {
-      await requireRest(locked.db, locked.session);
+      await requireRest(locked, locked.session);
       if (locked.session.hostId !== session.hostId) throw atWork(execution.id);
       await addNote(locked, { sessionId: session.id, executionId: null, text: note });
       changeFiles();
@@ -209,8 +215,8 @@ const atWork = (executionId: string): HoldfastError =>
     `Execution ${executionId} is working in this workspace; wait until it asks or ends, or pause it.`,
   );
 
-async function requireRest(db: Queries, session: SessionRecord): Promise<void> {
-  const working = await executionAtWork({ db }, session);
+async function requireRest(reader: Reader, session: SessionRecord): Promise<void> {
+  const working = await findExecutionAtWork(reader, session);
   if (working) throw atWork(working);
 }
 

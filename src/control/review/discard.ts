@@ -3,13 +3,13 @@
 import type { ChangeDecision } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { listed } from "../../domain/text.js";
-import { syncDirectory, ignoreMissing as unlessMissing } from "../../os/files.js";
-import { type Change, toChange as changeOf } from "../../workspace/diff.js";
+import { ignoreMissing, syncDirectory } from "../../os/files.js";
+import { type Change, toChange } from "../../workspace/diff.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
-import { openLiveFiles as liveFilesOf } from "../../workspace/live-files.js";
-import { GIT_MODE as MODE } from "../../workspace/object-store.js";
-import { requireWorkspace as existingWorkspace } from "../../workspace/prepare.js";
-import { toHostPath as hostPathOf, parentDirectories as parentsOf } from "../../workspace/raw-path.js";
+import { openLiveFiles } from "../../workspace/live-files.js";
+import { GIT_MODE } from "../../workspace/object-store.js";
+import { requireWorkspace } from "../../workspace/prepare.js";
+import { parentDirectories, toHostPath } from "../../workspace/raw-path.js";
 import { makeTree } from "../../workspace/trees.js";
 import {
   CHANGED_SINCE,
@@ -46,18 +46,18 @@ export async function planDiscard(
 ): Promise<DiscardPlan> {
   // With nothing to change, the workspace need not be here.
   if (chains.length === 0) return { discarded: new Map(), left: new Map(), apply: async () => {} };
-  const root = await existingWorkspace(subject.workspaceDir);
+  const root = await requireWorkspace(subject.workspaceDir);
   if (request.step_back) return planStepBack(subject, root, chains);
   const discarded = new Map(chains.map((chain) => [chain, netChangeOf(chain)]));
   const unignored = await findUnignored(chains, subject);
   const moved = new Set(findMoves([...discarded.values()]).values());
-  const live = liveFilesOf(root);
+  const live = openLiveFiles(root);
   for (const [chain, change] of await saveLiveVersions(subject, root, await findRemade(chains, subject, live)))
     discarded.set(chain, change);
   const left = new Map<string, string>();
   for (const [chain, change] of discarded) {
     const isOnlyCopy =
-      !change.before && change.after?.mode === MODE.unstored && !moved.has(change) && live.stat(change.rawPath);
+      !change.before && change.after?.mode === GIT_MODE.unstored && !moved.has(change) && live.stat(change.rawPath);
     if (unignored.has(chain)) left.set(change.path, "it was ignored before, and may be yours");
     else if (isOnlyCopy)
       left.set(change.path, "it is too large or unreadable to keep a copy of, so only you can delete it");
@@ -86,7 +86,7 @@ async function saveLiveVersions(subject: Subject, root: string, chains: readonly
   return new Map(
     chains.map((chain) => [
       chain,
-      changeOf(chain[0].rawPath, { ...netChangeOf(chain), after: entries.get(chain[0].rawPath) }),
+      toChange(chain[0].rawPath, { ...netChangeOf(chain), after: entries.get(chain[0].rawPath) }),
     ]),
   );
 }
@@ -105,11 +105,11 @@ async function planStepBack(subject: Subject, root: string, chains: readonly Cha
 
 /** Makes again the changes that a discard took back. */
 export async function undoDiscard(subject: Subject, discarded: readonly Change[], commit: Commit): Promise<void> {
-  const root = await existingWorkspace(subject.workspaceDir);
-  const live = liveFilesOf(root);
+  const root = await requireWorkspace(subject.workspaceDir);
+  const live = openLiveFiles(root);
   // A file that has been moved out of the way since is no obstacle.
   const reversed = discarded.map(({ rawPath, before, after, ignored }) =>
-    changeOf(rawPath, { before: after, after: live.stat(rawPath) && before, ignored }),
+    toChange(rawPath, { before: after, after: live.stat(rawPath) && before, ignored }),
   );
   const { steps, obstacles } = await planUndo(root, reversed);
   if (obstacles.length > 0) throw undoConflict(obstacles);
@@ -131,8 +131,8 @@ async function applySteps(
       throw error;
     }),
   );
-  const directories = new Set(["", ...steps.flatMap(({ change }) => parentsOf(change.rawPath))]);
-  for (const dir of directories) await syncDirectory(hostPathOf(root, dir)).catch(unlessMissing);
+  const directories = new Set(["", ...steps.flatMap(({ change }) => parentDirectories(change.rawPath))]);
+  for (const dir of directories) await syncDirectory(toHostPath(root, dir)).catch(ignoreMissing);
 }
 
 const describe = (obstacles: readonly Obstacle[]): string =>

@@ -6,8 +6,8 @@ import { HoldfastError } from "../../domain/errors.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
 import type { DecidedFile } from "../../store/review.js";
-import { byPath, type Change, toChange as changeOf } from "../../workspace/diff.js";
-import { isSameEntry as sameEntry } from "../../workspace/object-store.js";
+import { byPath, type Change, toChange } from "../../workspace/diff.js";
+import { isSameEntry } from "../../workspace/object-store.js";
 import type { TreeFile } from "../../workspace/trees.js";
 
 /** What one span did to one file, or the part of that between two saves. */
@@ -34,14 +34,14 @@ export function splitAtSaves(
   for (const { save, files } of saves) {
     for (const { path, entry, ...file } of files) {
       const unchanged = { before: atStart.get(path), after: atStart.get(path), ignored: false };
-      const edit = latest.get(path) ?? toEdit(changeOf(path, unchanged));
+      const edit = latest.get(path) ?? toEdit(toChange(path, unchanged));
       const ignored = edit.ignored || file.ignored;
       if (save.kind === "version" || edit.since)
-        earlier.push({ ...edit, ...changeOf(path, { before: edit.before, after: entry, ignored }), until: save });
-      latest.set(path, { ...edit, ...changeOf(path, { before: entry, after: edit.after, ignored }), since: save });
+        earlier.push({ ...edit, ...toChange(path, { before: edit.before, after: entry, ignored }), until: save });
+      latest.set(path, { ...edit, ...toChange(path, { before: entry, after: edit.after, ignored }), since: save });
     }
   }
-  return [...earlier, ...latest.values()].filter(({ before, after }) => !sameEntry(before, after));
+  return [...earlier, ...latest.values()].filter(({ before, after }) => !isSameEntry(before, after));
 }
 
 /** Names an edit within its execution. */
@@ -77,16 +77,16 @@ export function chainsOf(edits: readonly Edit[], continues: (last: Edit, next: E
 export const lastOf = (chain: Chain): Edit => chain.at(-1) ?? chain[0];
 
 /** Whether nobody else changed the file between the two edits. */
-export const adjoins = (last: Edit, next: Edit): boolean => !last.foreign && sameEntry(last.after, next.before);
+export const adjoins = (last: Edit, next: Edit): boolean => !last.foreign && isSameEntry(last.after, next.before);
 
 export const netChangeOf = (chain: Chain): Change =>
-  changeOf(chain[0].rawPath, {
+  toChange(chain[0].rawPath, {
     before: chain[0].before,
     after: lastOf(chain).after,
     ignored: chain.some(({ ignored }) => ignored),
   });
 
-export const changesAnything = (chain: Chain): boolean => !sameEntry(chain[0].before, lastOf(chain).after);
+export const changesAnything = (chain: Chain): boolean => !isSameEntry(chain[0].before, lastOf(chain).after);
 
 /** The edits at or below the paths that a person names. Each must match at least one. */
 export function editsAt(edits: readonly Edit[], paths: readonly string[], workspaceDir: string): Edit[] {

@@ -7,8 +7,8 @@ import { shorten } from "../../domain/text.js";
 import { recordAudit } from "../../store/audit.js";
 import { loadInput } from "../../store/executions.js";
 import { addNote } from "../../store/notes.js";
-import { exchangesUpTo, spansUpTo } from "../../store/review.js";
-import { toRow } from "../../store/rows.js";
+import { listExchangesUpTo, listSpansUpTo } from "../../store/review.js";
+import { insertSession, updateSession } from "../../store/sessions.js";
 import type { Control } from "../control.js";
 import { type Branch, branchInHome, branchInStore } from "./branch.js";
 import { findSubject } from "./history.js";
@@ -19,14 +19,14 @@ type Exchange = { id: string; message: string; result: string | null };
 export async function forkSession(control: Control, actor: Actor, executionId: string): Promise<Fork> {
   const { store } = control;
   const subject = await findSubject(control, actor, executionId);
-  const { db, execution, session: source } = subject;
+  const { execution, session: source } = subject;
   if (!hasEnded(execution.phase)) {
     throw new HoldfastError(
       "conflict",
       `Execution ${execution.id} has not ended; wait for it or cancel it, then fork.`,
     );
   }
-  const lastSpan = (await spansUpTo({ db }, execution)).at(-1);
+  const lastSpan = (await listSpansUpTo(store, execution)).at(-1);
   if (!lastSpan) {
     const message = `Execution ${execution.id} ended before its session did any work, so there is nothing to fork; start a new session.`;
     throw new HoldfastError("conflict", message);
@@ -36,9 +36,9 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
     const message = `The workspace could not be recorded when execution ${execution.id} ended; fork an earlier one.`;
     throw new HoldfastError("conflict", message);
   }
-  const exchanges = await exchangesUpTo({ db }, execution);
+  const exchanges = await listExchangesUpTo(store, execution);
   const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
-  const { model, mode, agentFile } = await loadInput({ db }, execution.id);
+  const { model, mode, agentFile } = await loadInput(store, execution.id);
   const executionIds = exchanges.map((exchange) => exchange.id);
 
   // The row comes last, so nobody ever meets a fork that is half made.
@@ -57,9 +57,9 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
         inherited: { model, mode, agentFile },
         createdAt: tx.now,
       };
-      await tx.db.insertInto("sessions").values(toRow(session)).execute();
+      await insertSession(tx, session);
       const engineState = await copyConversation(tx);
-      await tx.db.updateTable("sessions").set(toRow({ engineState })).where("id", "=", id).execute();
+      await updateSession(tx, id, { engineState });
       const text = noteOf(place.workspaceDir, engineState ? [] : exchanges);
       await addNote(tx, { sessionId: id, executionId: null, text });
       await recordAudit(tx, {

@@ -1,18 +1,17 @@
 import { describeIncomplete } from "../../api/review.js";
 import { findHostId } from "../../config/home.js";
 import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
-import type { Queries } from "../../store/database.js";
-import { loadSession } from "../../store/executions.js";
-import { fileDecisionsOf } from "../../store/review.js";
-import { savedWorkspaceOf } from "../../store/saved-workspaces.js";
-import { loadSaves, loadWrittenPaths } from "../../store/session-files.js";
-import { listChanges as changesBetween } from "../../workspace/diff.js";
-import { loadSnapshotIgnoreMatcher as ignoredAt } from "../../workspace/ignore-rules.js";
-import { loadChangeTimes as changeTimesOf, openLedger } from "../../workspace/ledger.js";
-import { openLiveFiles as liveFilesOf } from "../../workspace/live-files.js";
-import { type ObjectStore, openObjectStore as objectStoreOf, pinDurably } from "../../workspace/object-store.js";
+import { listFileDecisions } from "../../store/review.js";
+import { loadSession } from "../../store/sessions.js";
+import type { Store } from "../../store/store.js";
+import { findSavedWorkspace, loadSaves, loadWrittenPaths } from "../../store/workspaces.js";
+import { listChanges } from "../../workspace/diff.js";
+import { loadSnapshotIgnoreMatcher } from "../../workspace/ignore-rules.js";
+import { loadChangeTimes, openLedger } from "../../workspace/ledger.js";
+import { openLiveFiles } from "../../workspace/live-files.js";
+import { type ObjectStore, openObjectStore, pinDurably } from "../../workspace/object-store.js";
 import { fetchSnapshots, shareSnapshot } from "../../workspace/sharing.js";
-import { listTreeFiles as filesIn } from "../../workspace/trees.js";
+import { listTreeFiles } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
 import { findExecution } from "../reads.js";
 import { type Chain, chainsOf, decidedEdits, type Edit, editKey, splitAtSaves } from "./edits.js";
@@ -20,7 +19,7 @@ import { findUnignored, unattributedAmong } from "./unattributed.js";
 
 /** An execution, with the snapshots of its workspace. */
 export interface Subject {
-  db: Queries;
+  store: Store;
   execution: ExecutionRecord;
   session: SessionRecord;
   /** Empty while the session has no workspace. */
@@ -45,17 +44,17 @@ export async function findSubject(control: Control, actor: Actor, executionId: s
   const { id: sessionId } = session;
   const workspaceDir = session.workspaceDir ?? "";
   const isHere = !store.shared || (workspaceDir !== "" && session.hostId === findHostId(home));
-  const objects = objectStoreOf(home, isHere ? workspaceDir : sessionId);
+  const objects = openObjectStore(home, isHere ? workspaceDir : sessionId);
   const sharing = { blobs: store.blobs, objects, sessionId };
   const written = () => loadWrittenPaths(store, sessionId);
   return {
-    ...{ db: store.db, execution, session, workspaceDir, isHere, objects },
-    changeTimes: () => changeTimesOf({ home, sessionId }),
+    ...{ store, execution, session, workspaceDir, isHere, objects },
+    changeTimes: () => loadChangeTimes({ home, sessionId }),
     fetch: async () => (isHere ? undefined : fetchSnapshots(sharing)),
     latestSnapshot: async () =>
       isHere
         ? openLedger({ home, workspaceDir, sessionId, written }).snapshot()
-        : (await savedWorkspaceOf(store, sessionId))?.detail.snapshot,
+        : (await findSavedWorkspace(store, sessionId))?.detail.snapshot,
     async keep(tree) {
       await pinDurably(objects, sessionId, tree);
       if (store.shared) await shareSnapshot(sharing, tree, undefined);
@@ -66,14 +65,14 @@ export async function findSubject(control: Control, actor: Actor, executionId: s
 /** Every edit of the spans, oldest first. A span that is still open counts up to now. */
 export async function editsIn(subject: Subject, spans: readonly SpanRecord[]): Promise<Edit[]> {
   if (spans.length === 0) return [];
-  const { db, execution } = subject;
+  const { store, execution } = subject;
   // Before the saves are read: an ignored file without its save would look as if the agent had written all of it.
   const latest = spans.at(-1)?.endedAt === null ? await subject.latestSnapshot() : undefined;
   const saves: SaveRecord[] = [];
   const decided = new Map<string, Edit["decision"]>();
   for (const executionId of new Set(spans.map((span) => span.executionId))) {
-    saves.push(...(await loadSaves({ db }, executionId)));
-    for (const { action, files } of await fileDecisionsOf({ db }, executionId)) {
+    saves.push(...(await loadSaves(store, executionId)));
+    for (const { action, files } of await listFileDecisions(store, executionId)) {
       for (const key of files.flatMap(decidedEdits))
         decided.set(`${executionId} ${key}`, action === "undo" ? null : action);
     }
@@ -114,17 +113,20 @@ async function editsInSpan(
   { end, saves }: { end: string; saves: SaveRecord[] },
 ): Promise<Edit[]> {
   const { objects, workspaceDir, isHere } = subject;
-  let changes = await changesBetween(objects, span.snapshotBefore, end);
+  let changes = await listChanges(objects, span.snapshotBefore, end);
   // A file that has become ignored leaves the snapshots, but it has not been deleted.
   if (isHere && changes.some(({ rawPath }) => /(^|\/)\.gitignore$/.test(rawPath))) {
-    const [isIgnored, live] = [await ignoredAt(objects, workspaceDir, end), liveFilesOf(workspaceDir)];
+    const [isIgnored, live] = [
+      await loadSnapshotIgnoreMatcher(objects, workspaceDir, end),
+      openLiveFiles(workspaceDir),
+    ];
     changes = changes.filter(
       ({ after, ignored, rawPath }) => after || ignored || !isIgnored(rawPath) || !live.stat(rawPath),
     );
   }
   const withFiles = [];
-  for (const save of saves) withFiles.push({ save, files: await filesIn(objects, save.tree) });
-  const recorded = saves.length > 0 ? await filesIn(objects, span.snapshotBefore) : [];
+  for (const save of saves) withFiles.push({ save, files: await listTreeFiles(objects, save.tree) });
+  const recorded = saves.length > 0 ? await listTreeFiles(objects, span.snapshotBefore) : [];
   return splitAtSaves(span, changes, { saves: withFiles, recorded });
 }
 

@@ -35,10 +35,10 @@ export async function describeWhatStays(
     ...describeGaps(spans),
   ];
 
-  const { db, execution, objects, workspaceDir } = subject;
+  const { store, execution, objects, workspaceDir } = subject;
   if (!subject.isHere || !existsSync(workspaceDir)) return notices;
   const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
-  const heads = await loadFirstCommits({ db }, execution.id);
+  const heads = await loadFirstCommits(store, execution.id);
   // A commit of work that was there before changes no file.
   const endMs = execution.endedAt ? Date.parse(execution.endedAt) : Infinity;
   const allUntilMs = ranCommands && !request.paths ? endMs : undefined;

@@ -5,11 +5,11 @@ import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Actor, SpanRecord } from "../../domain/records.js";
 import { formatBytes } from "../../domain/text.js";
-import { maskOf } from "../../store/agents.js";
-import { spansOf, spansUpTo } from "../../store/review.js";
-import { type Change, findRenames, createPatch as patchOf, formatDiffs as showChanges } from "../../workspace/diff.js";
-import { GIT_MODE as MODE } from "../../workspace/object-store.js";
-import { formatDiffPath as quotedPathOf } from "../../workspace/raw-path.js";
+import { loadMask } from "../../store/agents.js";
+import { listSpans, listSpansUpTo } from "../../store/review.js";
+import { type Change, createPatch, findRenames, formatDiffs } from "../../workspace/diff.js";
+import { GIT_MODE } from "../../workspace/object-store.js";
+import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
 import { cursorKey, type PageRequest, pageOf } from "../paging.js";
@@ -29,7 +29,7 @@ export async function listChanges(
   executionId: string,
 ): Promise<ReviewPage<FileChange>> {
   const subject = await findSubject(control, actor, executionId);
-  const spans = await spansOf(subject, subject.execution.id);
+  const spans = await listSpans(subject.store, subject.execution.id);
   const changes = chainsOf(
     await editsIn(subject, spans),
     (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq,
@@ -56,8 +56,8 @@ export async function readDiff(
   { paths, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { paths?: readonly string[] } = {},
 ): Promise<ReviewPage<FileDiff>> {
   const subject = await findSubject(control, actor, executionId);
-  const { db, execution, workspaceDir, objects } = subject;
-  const spans = await spansOf({ db }, execution.id);
+  const { store, execution, workspaceDir, objects } = subject;
+  const spans = await listSpans(store, execution.id);
   const edits = await editsIn(subject, spans);
   const all = chainsOf(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
     .filter(changesAnything)
@@ -75,12 +75,12 @@ export async function readDiff(
     changes.map(({ chain }) => chain),
     subject,
   );
-  const shown = await showChanges(
+  const shown = await formatDiffs(
     objects,
     changes.slice(0, limit).map((change) => ({ ...change, unattributed: doubted.has(change.chain) })),
   );
 
-  const mask = await maskOf(control.store, execution);
+  const mask = await loadMask(control.store, execution);
   const rows = changes.map((change, index) => ({
     patch: "",
     additions: 0,
@@ -110,13 +110,13 @@ export async function readDiff(
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
 export async function sessionPatch(control: Control, actor: Actor, executionId: string): Promise<Buffer> {
   const subject = await findSubject(control, actor, executionId);
-  const spans = await spansUpTo(subject, subject.execution);
+  const spans = await listSpansUpTo(subject.store, subject.execution);
   const [gap] = describeGaps(spans);
   if (gap)
     throw new HoldfastError("conflict", `No patch can be made; take the files from ${subject.workspaceDir}. ${gap}`);
   const standing = (await editsIn(subject, spans)).filter(({ decision }) => decision !== "discard");
   const all = chainsOf(standing).filter(changesAnything).map(netChangeOf);
-  const stored = all.flatMap(({ before }) => (before && before.mode !== MODE.unstored ? before.oid : []));
+  const stored = all.flatMap(({ before }) => (before && before.mode !== GIT_MODE.unstored ? before.oid : []));
   const keys = new Set<string | undefined>();
   let index = 0;
   for await (const content of readBlobs(subject.objects, stored)) {
@@ -129,7 +129,7 @@ export async function sessionPatch(control: Control, actor: Actor, executionId: 
     keys.has(before?.oid) ||
     [before, after].some((entry) => entry && isRefusedByGit(rawPath, entry));
   const changes = all.filter((change) => !isLeftOut(change));
-  const unstored = changes.find(({ before, after }) => [before?.mode, after?.mode].includes(MODE.unstored));
+  const unstored = changes.find(({ before, after }) => [before?.mode, after?.mode].includes(GIT_MODE.unstored));
   if (unstored) {
     const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over ${formatBytes(LIMITS.workspace.storedFileBytes)} or unreadable; take the files from ${subject.workspaceDir}.`;
     throw new HoldfastError("too_large", message);
@@ -137,8 +137,8 @@ export async function sessionPatch(control: Control, actor: Actor, executionId: 
   // Git passes over whatever comes before the first file.
   const preface = all
     .filter(isLeftOut)
-    .map(({ rawPath }) => `# Changed, and left out of this patch: ${quotedPathOf(rawPath)}\n`);
+    .map(({ rawPath }) => `# Changed, and left out of this patch: ${formatDiffPath(rawPath)}\n`);
   const patch =
-    spans[0] && changes.length > 0 ? [await patchOf(subject.objects, spans[0].snapshotBefore, changes)] : [];
+    spans[0] && changes.length > 0 ? [await createPatch(subject.objects, spans[0].snapshotBefore, changes)] : [];
   return Buffer.concat([Buffer.from(preface.join("")), ...patch]);
 }

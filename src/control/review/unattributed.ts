@@ -1,22 +1,22 @@
 // Gathers what the journal and the snapshots know of who changed a file during a turn.
-import type { CallRecord } from "../../domain/records.js";
+
+import { loadClosingTimes } from "../../store/approvals.js";
+import { listStartedCalls, type StartedCall } from "../../store/calls.js";
 import { findToolTraits, TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
 import {
-  ABSENT_VERSION as ABSENT,
+  ABSENT_VERSION,
   changeIntentSchema,
+  computeContentVersion,
   isContentVersion,
-  computeContentVersion as versionOfContent,
 } from "../../tools/files/fenced-change.js";
-import { loadSnapshotIgnoreMatcher as ignoredAt } from "../../workspace/ignore-rules.js";
+import { loadSnapshotIgnoreMatcher } from "../../workspace/ignore-rules.js";
 import type { LiveFiles } from "../../workspace/live-files.js";
-import { type TreeEntry as Entry, GIT_MODE as MODE } from "../../workspace/object-store.js";
+import { GIT_MODE, type TreeEntry } from "../../workspace/object-store.js";
 import type { RawPath } from "../../workspace/raw-path.js";
 import { readBlobs } from "../../workspace/trees.js";
 import { hasOtherAuthor, type Write } from "./authorship.js";
 import { type Chain, lastOf } from "./edits.js";
 import type { Subject } from "./history.js";
-
-const COLUMNS = ["id", "tool", "state", "inEngine", "mayHaveRun", "prepared", "createdAt", "updatedAt"] as const;
 
 /** The path as a file tool names it, never quoted. */
 const nameOf = (rawPath: string): string => Buffer.from(rawPath, "latin1").toString();
@@ -50,7 +50,8 @@ export async function unattributedAmong(chains: readonly Chain[], subject: Subje
 export async function findUnignored(chains: readonly Chain[], subject: Subject): Promise<Set<Chain>> {
   // A snapshot has an ignored file only because the agent wrote it.
   const added = chains.filter(([{ kind, ignored }]) => kind === "added" && !ignored);
-  const creations = added.length > 0 ? (await loadWrites(subject)).filter((it) => it.versions?.before === ABSENT) : [];
+  const creations =
+    added.length > 0 ? (await loadWrites(subject)).filter((it) => it.versions?.before === ABSENT_VERSION) : [];
   const rulesBySnapshot = new Map<string, (path: RawPath) => boolean>();
   const unignored = new Set<Chain>();
   for (const chain of added) {
@@ -59,7 +60,7 @@ export async function findUnignored(chains: readonly Chain[], subject: Subject):
     if (creations.some(({ path, to }) => path === name && to <= end)) continue;
     const wasIgnored =
       rulesBySnapshot.get(span.snapshotBefore) ??
-      (await ignoredAt(subject.objects, subject.workspaceDir, span.snapshotBefore));
+      (await loadSnapshotIgnoreMatcher(subject.objects, subject.workspaceDir, span.snapshotBefore));
     rulesBySnapshot.set(span.snapshotBefore, wasIgnored);
     if (wasIgnored(rawPath)) unignored.add(chain);
   }
@@ -81,21 +82,13 @@ export async function findRemade(chains: readonly Chain[], subject: Subject, liv
 }
 
 /** When, and where if that is known, the execution's calls could write. */
-export async function loadWrites({ db, execution }: Subject): Promise<Write[]> {
-  const calls = await db
-    .selectFrom("calls")
-    .select(COLUMNS)
-    .where("executionId", "=", execution.id)
-    .where("runNumber", ">", 0)
-    .where("tool", "not in", TOOLS_CHANGING_NO_FILE)
-    .orderBy("position")
-    .execute();
-  const offers = db.selectFrom("offers").select(["callId", "closedAt"]).where("executionId", "=", execution.id);
-  const answeredAt = new Map((await offers.orderBy("createdAt").execute()).map((it) => [it.callId, it.closedAt]));
+export async function loadWrites({ store, execution }: Subject): Promise<Write[]> {
+  const calls = await listStartedCalls(store, execution.id, { exceptTools: TOOLS_CHANGING_NO_FILE });
+  const answeredAt = await loadClosingTimes(store, execution.id);
   return calls.flatMap((call) => toWrites(call, answeredAt.get(call.id))).sort((a, b) => a.to - b.to);
 }
 
-function toWrites(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?: string | null): Write[] {
+function toWrites(call: StartedCall, answeredAt?: string | null): Write[] {
   const { tool, state, mayHaveRun } = call;
   if (call.inEngine) return [];
   const from = Date.parse((!mayHaveRun && answeredAt) || call.createdAt);
@@ -114,10 +107,11 @@ function toWrites(call: Pick<CallRecord, (typeof COLUMNS)[number]>, answeredAt?:
 }
 
 /** Puts the entries of snapshots into the terms in which file tools record what they did. */
-async function versionsOf(entries: readonly (Entry | undefined)[], { objects }: Subject) {
-  const isFile = (entry: Entry): boolean => entry.mode === MODE.file || entry.mode === MODE.executable;
+async function versionsOf(entries: readonly (TreeEntry | undefined)[], { objects }: Subject) {
+  const isFile = (entry: TreeEntry): boolean => entry.mode === GIT_MODE.file || entry.mode === GIT_MODE.executable;
   const oids = [...new Set(entries.flatMap((entry) => (entry && isFile(entry) ? entry.oid : [])))];
   const versions = new Map<string | undefined, string>();
-  for await (const content of readBlobs(objects, oids)) versions.set(oids[versions.size], versionOfContent(content));
-  return (entry: Entry | undefined): string | undefined => (entry ? versions.get(entry.oid) : ABSENT);
+  for await (const content of readBlobs(objects, oids))
+    versions.set(oids[versions.size], computeContentVersion(content));
+  return (entry: TreeEntry | undefined): string | undefined => (entry ? versions.get(entry.oid) : ABSENT_VERSION);
 }

@@ -2,23 +2,19 @@ import type { Schedule, ScheduleRequest } from "../../api/operations.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { recordAudit } from "../../store/audit.js";
-import { toRow } from "../../store/rows.js";
+import type { ScheduleRecord } from "../../store/records.js";
+import { insertSchedule, listScheduleNames, markScheduleDue, updateSchedule } from "../../store/schedules.js";
 import type { Transaction } from "../../store/store.js";
-import type { ScheduleRecord } from "../../store/tables.js";
 import { type Caller, checkOwnWork, checkRequest } from "../access.js";
 import { checkSubmission } from "../submission.js";
 import { titleOf } from "../submit.js";
-import { markDue } from "./mark-due.js";
-import { findSchedule, readSchedule, type Scheduling, schedulesOf } from "./read.js";
+import { findSchedule, readSchedule, type Scheduling } from "./read.js";
 import { syncTimer } from "./timer.js";
 
 type Named = Pick<ScheduleRecord, "id" | "name">;
 
 const audit = (tx: Transaction, { orgId, name: actorName }: Caller, verb: string, { id, name }: Named) =>
   recordAudit(tx, { orgId, actorName, action: `${verb}_schedule`, detail: { id, name } });
-
-const change = (tx: Transaction, id: string, changes: Partial<ScheduleRecord>) =>
-  tx.db.updateTable("schedules").set(toRow(changes)).where("id", "=", id).execute();
 
 const erased = (now: string) => ({ deletedAt: now, dueAt: null, payload: null, sealedEnvironment: null });
 
@@ -39,11 +35,11 @@ export async function createSchedule(parts: Scheduling, caller: Caller, asked: S
       title: titleOf(input.message),
       submitter: { id: caller.id, name: caller.name },
       payload: { ...asked.request, agent, message: input.message, environment: undefined },
-      sealedEnvironment: Object.keys(environment).length > 0 ? store.vault.seal(environment, id) : null,
+      sealedEnvironment: Object.keys(environment).length > 0 ? store.vault.encrypt(environment, id) : null,
       ...{ pausedAt: null, dueAt: null, lastDueAt: "", lastOutcome: null, error: null, deletedAt: null },
       createdAt: tx.now,
     };
-    await tx.db.insertInto("schedules").values(toRow(record)).execute();
+    await insertSchedule(tx, record);
     await audit(tx, caller, "create", record);
     return id;
   });
@@ -61,8 +57,8 @@ export async function createSchedule(parts: Scheduling, caller: Caller, asked: S
   return readSchedule(parts, caller, id);
 }
 
-async function checkRoom({ db }: Transaction, orgId: string, name: string): Promise<void> {
-  const names = (await schedulesOf(db, orgId).select("name").execute()).map((schedule) => schedule.name);
+async function checkRoom(tx: Transaction, orgId: string, name: string): Promise<void> {
+  const names = (await listScheduleNames(tx, orgId)).map((schedule) => schedule.name);
   if (names.includes(name)) {
     throw new HoldfastError("conflict", `A schedule is already named ${name}; delete it, or choose another name.`);
   }
@@ -78,7 +74,7 @@ async function syncIfReachable({ store, timers }: Scheduling, id: string): Promi
 
 async function remove(parts: Scheduling, caller: Caller, schedule: Named): Promise<void> {
   await parts.store.write(async (tx) => {
-    await change(tx, schedule.id, erased(tx.now));
+    await updateSchedule(tx, schedule.id, erased(tx.now));
     await audit(tx, caller, "delete", schedule);
   });
   await syncIfReachable(parts, schedule.id);
@@ -106,11 +102,11 @@ export async function steerSchedule(
     throw new HoldfastError("conflict", `The schedule ${name} is paused; resume it first.`);
   }
   await store.write(async (tx) => {
-    if (verb === "resume") await change(tx, id, { pausedAt: null });
+    if (verb === "resume") await updateSchedule(tx, id, { pausedAt: null });
     if (verb === "pause")
-      await change(tx, id, { pausedAt: tx.now, dueAt: null, ...(dueAt && { lastOutcome: "skipped" }) });
+      await updateSchedule(tx, id, { pausedAt: tx.now, dueAt: null, ...(dueAt && { lastOutcome: "skipped" }) });
     await audit(tx, caller, verb, schedule);
   });
-  await (verb === "trigger" ? markDue(store, id, store.now()) : syncIfReachable(parts, id));
+  await (verb === "trigger" ? markScheduleDue(store, id, store.now()) : syncIfReachable(parts, id));
   return readSchedule(parts, caller, id);
 }

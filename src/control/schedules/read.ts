@@ -4,8 +4,8 @@ import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Actor } from "../../domain/records.js";
 import { headOf } from "../../domain/text.js";
-import type { Queries } from "../../store/database.js";
-import type { ScheduleRecord } from "../../store/tables.js";
+import type { PageRange, ScheduleRecord } from "../../store/records.js";
+import { findScheduleById, listLatestRuns, listScheduleNames, listScheduleRecords } from "../../store/schedules.js";
 import type { Control } from "../control.js";
 import { oldestFirst, type PageRequest } from "../paging.js";
 import type { Timers } from "./timer.js";
@@ -14,17 +14,14 @@ export interface Scheduling extends Control {
   timers: Timers;
 }
 
-export const schedulesOf = (db: Queries, orgId: string) =>
-  db.selectFrom("schedules").where("orgId", "=", orgId).where("deletedAt", "is", null);
-
 /** By name, by id, or by a unique prefix of the id. */
 export async function findSchedule({ store }: Control, { orgId }: Actor, typed: string): Promise<ScheduleRecord> {
   const word = typed.trim().toLowerCase();
-  const all = await schedulesOf(store.db, orgId).select(["id", "name"]).execute();
+  const all = await listScheduleNames(store, orgId);
   const [match, another] = all.filter(({ id, name }) => name === word || (/^sch_./.test(word) && id.startsWith(word)));
   const quoted = JSON.stringify(headOf(typed, 80));
   if (another) throw new HoldfastError("ambiguous_id", `More than one schedule starts with ${quoted}; give its name.`);
-  const found = match && (await schedulesOf(store.db, orgId).selectAll().where("id", "=", match.id).executeTakeFirst());
+  const found = match && (await findScheduleById(store, orgId, match.id));
   if (found) return found;
   throw new HoldfastError("not_found", `There is no schedule ${quoted}; \`holdfast schedule list\` shows them.`);
 }
@@ -34,7 +31,7 @@ export async function readSchedule(parts: Scheduling, actor: Actor, typed: strin
 }
 
 export async function listSchedules(parts: Scheduling, actor: Actor, request: PageRequest): Promise<Page<Schedule>> {
-  const schedules = schedulesOf(parts.store.db, actor.orgId).selectAll();
+  const schedules = (range: PageRange) => listScheduleRecords(parts.store, actor.orgId, range);
   const page = await oldestFirst(schedules, request, (schedule) => scheduleOf(parts, schedule));
   return { ...page, items: await Promise.all(page.items) };
 }
@@ -42,14 +39,7 @@ export async function listSchedules(parts: Scheduling, actor: Actor, request: Pa
 async function scheduleOf({ store, timers }: Scheduling, schedule: ScheduleRecord): Promise<Schedule> {
   const { id, name, cron, overlap, title, lastDueAt, lastOutcome, error } = schedule;
   const paused = schedule.pausedAt !== null;
-  const runs = await store.db
-    .selectFrom("scheduledRuns")
-    .innerJoin("executions", "executions.id", "scheduledRuns.executionId")
-    .select(["executionId", "dueAt", "phase"])
-    .where("scheduleId", "=", id)
-    .orderBy("dueAt", "desc")
-    .limit(LIMITS.schedules.shownRuns)
-    .execute();
+  const runs = await listLatestRuns(store, id, LIMITS.schedules.shownRuns);
   return {
     ...{ id, name, cron, time_zone: schedule.timeZone, overlap, paused, title },
     created_by: schedule.submitter.name,

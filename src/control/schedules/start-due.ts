@@ -1,10 +1,9 @@
 // Turns a schedule that is due into an execution. Any number of control planes may do this at once.
 
-import { type ErrorCode, type Failure, failureOf, HoldfastError } from "../../domain/errors.js";
+import { type ErrorCode, failureOf, HoldfastError } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
-import { toRow } from "../../store/rows.js";
-import type { Transaction } from "../../store/store.js";
-import type { ScheduleRecord } from "../../store/tables.js";
+import type { ScheduleRecord } from "../../store/records.js";
+import { insertScheduledRun, listDueSchedules, listOpenRunsBefore, settleDueRun } from "../../store/schedules.js";
 import { checkRequest, checkRole } from "../access.js";
 import type { Control } from "../control.js";
 import { command } from "../steer.js";
@@ -17,12 +16,11 @@ const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "disk_full", "exec
 
 export async function startDueRuns(control: Control, log: Logger): Promise<void> {
   const { store } = control;
-  const due = store.db.selectFrom("schedules").selectAll().where("dueAt", "is not", null);
-  for (const schedule of await due.execute()) {
+  for (const schedule of await listDueSchedules(store)) {
     await startRun(control, schedule, log).catch(async (cause: unknown) => {
       const error = failureOf(cause);
       const stands =
-        PASSING_CODES.includes(error.code) || (await store.write((tx) => settle(tx, schedule, "failed", error)));
+        PASSING_CODES.includes(error.code) || (await store.write((tx) => settleDueRun(tx, schedule, "failed", error)));
       if (stands) log.warn({ schedule_id: schedule.id, error }, "schedule.failed");
     });
   }
@@ -34,20 +32,13 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
   if (dueAt === null || payload === null) return;
   // Revoking someone's tokens must also stop what they left behind.
   const caller = await presentStandingOf(control, orgId, submitter);
-  const request = { ...payload, environment: store.vault.open(schedule.sealedEnvironment, id) };
+  const request = { ...payload, environment: store.vault.decrypt(schedule.sealedEnvironment, id) };
   checkRole(caller, "submitter");
   checkRequest(caller, request);
 
-  const open = await store.db
-    .selectFrom("executions")
-    .innerJoin("scheduledRuns", "scheduledRuns.executionId", "executions.id")
-    .selectAll("executions")
-    .where("scheduleId", "=", id)
-    .where("endedAt", "is", null)
-    .where("dueAt", "<", dueAt)
-    .execute();
+  const open = await listOpenRunsBefore(store, id, dueAt);
   const verdict = overlapVerdict(schedule.overlap, open);
-  if (verdict === "skip") await store.write((tx) => settle(tx, schedule, "skipped"));
+  if (verdict === "skip") await store.write((tx) => settleDueRun(tx, schedule, "skipped"));
   if (verdict === "cancel_earlier") {
     for (const run of open.filter(({ requested }) => requested !== "cancel"))
       await command(control, caller, run.id, "cancel");
@@ -56,25 +47,10 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
 
   const execution = await submit(control, caller, request, {
     async alongside(tx, executionId) {
-      if (!(await settle(tx, schedule, "started"))) throw new HoldfastError("conflict", "The run is no longer due.");
-      await tx.db.insertInto("scheduledRuns").values({ executionId, scheduleId: id, dueAt }).execute();
+      if (!(await settleDueRun(tx, schedule, "started")))
+        throw new HoldfastError("conflict", "The run is no longer due.");
+      await insertScheduledRun(tx, { executionId, scheduleId: id, dueAt });
     },
   });
   log.info({ schedule_id: id, execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");
-}
-
-/** False if someone else has dealt with this time, or a later one has taken its place. */
-async function settle(
-  { db }: Transaction,
-  { id, dueAt }: ScheduleRecord,
-  lastOutcome: ScheduleRecord["lastOutcome"],
-  error: Failure | null = null,
-): Promise<boolean> {
-  const { numUpdatedRows } = await db
-    .updateTable("schedules")
-    .set(toRow({ dueAt: null, lastOutcome, error }))
-    .where("id", "=", id)
-    .where("dueAt", "=", dueAt)
-    .executeTakeFirstOrThrow();
-  return numUpdatedRows === 1n;
 }

@@ -1,6 +1,8 @@
 // The store says which schedules exist. Temporal keeps their time, and is told no more than an id and when to fire.
+
+import type { ScheduleRecord } from "../../store/records.js";
+import { findScheduleTiming, listAllScheduleIds, removeSchedule } from "../../store/schedules.js";
 import type { Store } from "../../store/store.js";
-import type { ScheduleRecord } from "../../store/tables.js";
 
 /** Each method is safe to repeat. */
 export interface Timers {
@@ -11,10 +13,9 @@ export interface Timers {
 
 /** Makes Temporal agree with one schedule, as it stands after any change that raced with this. */
 export async function syncTimer(store: Store, timers: Timers, id: string): Promise<void> {
-  const row = store.db.selectFrom("schedules").where("id", "=", id);
   let isSet: boolean | undefined;
   for (;;) {
-    const schedule = await row.select(["id", "cron", "timeZone", "pausedAt", "deletedAt"]).executeTakeFirst();
+    const schedule = await findScheduleTiming(store, id);
     const isWanted = schedule?.pausedAt === null && schedule.deletedAt === null;
     if (isWanted !== isSet) {
       await (isWanted ? timers.set(schedule) : timers.clear(id));
@@ -22,7 +23,7 @@ export async function syncTimer(store: Store, timers: Timers, id: string): Promi
       continue;
     }
     if (schedule?.deletedAt) {
-      await store.write(({ db }) => db.deleteFrom("schedules").where("id", "=", id).execute());
+      await store.write((tx) => removeSchedule(tx, id));
     }
     return;
   }
@@ -31,7 +32,7 @@ export async function syncTimer(store: Store, timers: Timers, id: string): Promi
 /** Finishes what a crash cut short, and fills a Temporal server that is new. */
 export async function syncTimers(store: Store, timers: Timers): Promise<void> {
   const failures: unknown[] = [];
-  for (const { id } of await store.db.selectFrom("schedules").select("id").execute()) {
+  for (const id of await listAllScheduleIds(store)) {
     await syncTimer(store, timers, id).catch((error: unknown) => failures.push(error));
   }
   if (failures.length > 0) throw failures[0];

@@ -11,7 +11,7 @@ import { messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { processTable } from "../../os/processes.js";
-import { findTrustedProgram as findProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { markScript } from "../../shell/process-marks.js";
 import type { Invocation } from "../../shell/sandbox/sandbox.js";
 import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
@@ -63,7 +63,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
     (limits.heap_mb + LIMITS.extensions.offHeapMb) * 1024,
   ];
   const child = spawn(
-    findProgram("bash", SYSTEM_PATH, []) ?? "/bin/bash",
+    findTrustedProgram("bash", SYSTEM_PATH, []) ?? "/bin/bash",
     ["--noprofile", "--norc", "-c", WATCHED, "bash", ...bounds.map(String), ...invocation.argv],
     { cwd: job.scratchDir, env: invocation.environment, stdio: Array(CHANNEL_FD + 1).fill("pipe"), detached: true },
   );

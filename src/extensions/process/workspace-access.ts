@@ -7,9 +7,9 @@ import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
-import { decodeTextFile as decodeText, readRegularFile as readWhole } from "../../tools/files/content.js";
-import { explainSystemError as explainFor } from "../../tools/files/errors.js";
-import { locate, locateWritable, toReadEffect as readEffectOf } from "../../tools/files/locate.js";
+import { decodeTextFile, readRegularFile } from "../../tools/files/content.js";
+import { explainSystemError } from "../../tools/files/errors.js";
+import { locate, locateWritable, toReadEffect } from "../../tools/files/locate.js";
 import type { ToolScope } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { WorkspaceRequest } from "./protocol.js";
@@ -58,16 +58,16 @@ export function workspaceAccess({ scope, policy, right, checkLease }: AccessPart
     }
     if (request.method === "write") return write(request.path, request.text);
     const place = await locate(scope, request.path);
-    checkAllowed(readEffectOf(place));
+    checkAllowed(toReadEffect(place));
     if (request.method === "list") {
       const entries = await readdir(place.hostPath, { withFileTypes: true });
       const shown = entries.filter(({ name }) => scope.mayRead(posix.join(place.path, name)));
       return shown.map((entry) => (entry.isDirectory() ? `${entry.name}/` : entry.name)).sort();
     }
-    const decoded = decodeText(await readWhole(place.hostPath, request.path));
+    const decoded = decodeTextFile(await readRegularFile(place.hostPath, request.path));
     if (!decoded) throw fault(`${request.path} is not a text file.`);
     return decoded.text;
   }
 
-  return (request: WorkspaceRequest): Promise<unknown> => serve(request).catch(explainFor(request.path));
+  return (request: WorkspaceRequest): Promise<unknown> => serve(request).catch(explainSystemError(request.path));
 }

@@ -1,10 +1,11 @@
 import { toolNamesOf } from "../../api/extension-manifest.js";
-import { addressOf } from "../../store/extension-tables.js";
+import { listExtensionSets } from "../../store/extension-use.js";
+import { activateRevision, findActivation } from "../../store/extensions.js";
+import { toExtensionAddress } from "../../store/records.js";
 import type { ClearedCall, Finished } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { activeToolsOf, type Configured, type Holdings } from "../holdings.js";
-import { bind, findBinding } from "../records/bindings.js";
-import { repin, setsOf } from "../records/pins.js";
+import { repin } from "../records/pins.js";
 import { runCode } from "../run-code.js";
 import type { Workshop } from "../workshop.js";
 
@@ -20,7 +21,7 @@ export function checkNamesAreFree(holdings: Holdings, { extensionId, content }: 
 
 /** The report of this call's activation, if that was committed. */
 async function committed({ store, scope, holdings }: Workshop, callId: string): Promise<Finished | undefined> {
-  const sets = await setsOf(store.db, scope.executionId);
+  const sets = await listExtensionSets(store, scope.executionId);
   const [member] = sets.find((set) => set.callId === callId)?.members ?? [];
   const leased = holdings.leased.find(({ revision }) => revision === member?.revision);
   return leased && reportOf(leased);
@@ -51,10 +52,10 @@ export async function activate(
   if (health.failed) return { ...health, text: `The health check failed, so ${UNCHANGED}.\n${health.text}` };
 
   await workshop.change(async (locked, turn) => {
-    const binding = await findBinding(locked.db, extension);
+    const binding = await findActivation(locked, extension);
     if (!binding) throw fault(`${extension.extensionId} has been deleted, so it was not activated.`);
-    await bind(locked, binding, extension);
-    await repin(turn, { ...addressOf(extension), revision, config }, call.id);
+    await activateRevision(locked, binding, extension);
+    await repin(turn, { ...toExtensionAddress(extension), revision, config }, call.id);
   });
   return reportOf(extension);
 }

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { manifestSchema, revisionSchema } from "../../api/extension-manifest.js";
 import { LIMITS } from "../../domain/limits.js";
-import { defineArguments as argumentsOf, runAgain, type Tool } from "../../tools/tool.js";
+import { reserveRevision } from "../../store/extension-use.js";
+import { defineArguments, runAgain, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { checkPackage, type Package, revisionOf } from "../package.js";
 import { storeRevision } from "../records/bindings.js";
-import { lease } from "../records/pins.js";
 import { checkRights, type Workshop } from "../workshop.js";
 
 const DESCRIPTION = `Stores a revision of an extension: tools of your own, and panels for the person's session page. Nothing runs yet. Then use test_extension, and manage_extension to activate it. A person reads the source each time, so keep it short and plain.
@@ -22,7 +22,7 @@ Panels: a plain script with no imports, DOM or network. It is given the session'
   holdfast.render(({ phase, config, calls }) => ["ul", ...calls.map(({ tool, input, status, output }) => ["li", output])]);
 A node is text, or [tag, ...nodes] with the tags div p h ul ol li table tr th td strong em code pre details summary good warn bad, or ["progress", 0.5].`;
 
-const definitionArguments = argumentsOf(
+const definitionArguments = defineArguments(
   z.strictObject({
     base: revisionSchema.optional().describe("A revision to start from. Then give only what changes."),
     manifest: manifestSchema.optional().describe("Required without a base. It replaces the base's as a whole."),
@@ -63,7 +63,7 @@ export function defineTool(workshop: Workshop): Tool<Package> {
         throw fault(`One task can hold ${LIMITS.extensions.revisions} revisions; use one that you have.`);
       }
       await workshop.change(async (locked, turn) =>
-        lease(turn, await storeRevision(locked, { ownerId: sessionId, sessionId }, content)),
+        reserveRevision(turn, await storeRevision(locked, { ownerId: sessionId, sessionId }, content)),
       );
       return { kind: "finished", text: `Stored revision ${revision} of ${content.manifest.id}. Nothing has run yet.` };
     },

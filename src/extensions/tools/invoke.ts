@@ -3,7 +3,7 @@ import { z } from "zod";
 import { jsonObjectSchema } from "../../api/executions.js";
 import type { JsonObject } from "../../domain/json.js";
 import { headOf } from "../../domain/text.js";
-import { defineArguments as argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
+import { defineArguments, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type ActiveTool, activeToolsOf } from "../holdings.js";
 import { checkValue } from "../input-schema.js";
@@ -14,7 +14,7 @@ const MAX_MESSAGE_INPUT_CHARS = 200;
 
 type Invocation = ActiveTool & { input: JsonObject };
 
-const invokeArguments = argumentsOf(
+const invokeArguments = defineArguments(
   z.strictObject({ name: z.string().max(200).describe("The tool's name."), input: jsonObjectSchema.optional() }),
 );
 

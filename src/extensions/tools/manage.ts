@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
-import { defineArguments as argumentsOf, type Finished, runAgain, type Tool } from "../../tools/tool.js";
+import { markExtensionStopped, removeActivation } from "../../store/extensions.js";
+import { defineArguments, type Finished, runAgain, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type Configured, type Holdings, ownBinding } from "../holdings.js";
-import { configOf, markStopped, removeBinding } from "../records/bindings.js";
+import { configOf } from "../records/bindings.js";
 import { effectOf, reviewOf, type Workshop } from "../workshop.js";
 import { activate, checkNamesAreFree, recoverActivation } from "./activation.js";
 import { configArgument, configured } from "./configuration.js";
@@ -23,7 +24,7 @@ const argumentsSchema = z.strictObject({
   revision: revisionSchema.optional(),
   config: configArgument,
 });
-const manageArguments = argumentsOf(argumentsSchema);
+const manageArguments = defineArguments(argumentsSchema);
 
 type Arguments = z.infer<typeof argumentsSchema>;
 
@@ -74,7 +75,7 @@ function planOf(holdings: Holdings, args: Arguments): Plan {
 /** The extension has no process to wait for, since the calls of a turn take turns. */
 async function turnOff(workshop: Workshop, action: "stop" | "delete", id: string): Promise<Finished> {
   const binding = ownBinding(workshop.holdings, id);
-  await workshop.change((locked) => (action === "stop" ? markStopped : removeBinding)(locked, binding));
+  await workshop.change((locked) => (action === "stop" ? markExtensionStopped : removeActivation)(locked, binding));
   return { kind: "finished", text: `${id} is ${action === "stop" ? "stopped" : "deleted"}.` };
 }
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
-import { defineArguments as argumentsOf, neverRepeat, type Tool } from "../../tools/tool.js";
+import { defineArguments, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import type { Configured } from "../holdings.js";
 import { type Package, testFilesOf } from "../package.js";
@@ -8,7 +8,7 @@ import { runCode } from "../run-code.js";
 import { effectOf, reviewOf, type Workshop } from "../workshop.js";
 import { configArgument, configured } from "./configuration.js";
 
-const testArguments = argumentsOf(
+const testArguments = defineArguments(
   z.strictObject({ id: extensionIdSchema, revision: revisionSchema, config: configArgument }),
 );
 

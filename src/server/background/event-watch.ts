@@ -1,6 +1,7 @@
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
-import type { Queries } from "../../store/database.js";
+import { loadLastEventIds } from "../../store/events.js";
+import type { Reader } from "../../store/store.js";
 
 type Waking = "event" | "deleted" | "over";
 
@@ -19,10 +20,9 @@ const POLL_MS = 15;
 const LONGEST_REST_MS = 500;
 // However many streams wait, polling takes about a thirtieth of the time at most.
 const REST_PER_POLL = 29;
-const IDS_PER_QUERY = 1000;
 
 /** Workers write events from other processes. One poll serves every stream, and none runs while nobody waits. */
-export function watchEvents(db: Queries, log: Logger): EventWatch {
+export function watchEvents(reader: Reader, log: Logger): EventWatch {
   const waiters = new Set<Waiter>();
   let scheduled = false;
 
@@ -45,13 +45,10 @@ export function watchEvents(db: Queries, log: Logger): EventWatch {
 
   async function wakeThoseBehind(): Promise<void> {
     const asked = [...waiters];
-    const ids = [...new Set(asked.map(({ executionId }) => executionId))];
-    const lastIds = new Map<string, number>();
-    while (ids.length > 0) {
-      const query = db.selectFrom("executions").select(["id", "lastEventId"]);
-      const rows = await query.where("id", "in", ids.splice(0, IDS_PER_QUERY)).execute();
-      for (const { id, lastEventId } of rows) lastIds.set(id, lastEventId);
-    }
+    const lastIds = await loadLastEventIds(
+      reader,
+      asked.map(({ executionId }) => executionId),
+    );
     for (const { executionId, afterId, wake } of asked) {
       const lastId = lastIds.get(executionId);
       if (lastId === undefined) wake("deleted");

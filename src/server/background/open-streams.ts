@@ -3,7 +3,7 @@ import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
 import type { Store } from "../../store/store.js";
-import { revokedAmong } from "../../store/tokens.js";
+import { findRevokedTokens } from "../../store/tokens.js";
 
 export interface OpenStream {
   /** Fires when the reader has gone, the caller's token is revoked or the control plane stops. */
@@ -26,7 +26,7 @@ export function trackStreams(store: Store, log: Logger): OpenStreams {
   async function endRevoked(): Promise<void> {
     const ids = [...new Set(tokenIds.values())].filter((id) => id !== undefined);
     if (ids.length === 0) return;
-    const revoked = await revokedAmong(store, ids);
+    const revoked = await findRevokedTokens(store, ids);
     for (const [stream, id] of tokenIds) if (id && revoked.has(id)) stream.abort();
   }
 

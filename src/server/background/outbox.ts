@@ -1,9 +1,9 @@
 import { messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
-import { claimDue, putOff, removeMessage } from "../../store/outbox.js";
+import { postponeMessage, removeMessage, takeDueMessages } from "../../store/outbox.js";
+import type { OutboxRecord } from "../../store/records.js";
 import type { Store } from "../../store/store.js";
-import type { OutboxRecord } from "../../store/tables.js";
 
 /** How the messages of one kind leave the outbox. Each kind has its own loop, so none can delay another. */
 export interface Courier {
@@ -39,16 +39,19 @@ export function deliver(store: Store, courier: Courier, log: Logger): Repeater {
     } finally {
       clearTimeout(timer);
     }
-    await store.write((tx) => (retryMs === undefined ? removeMessage(tx, record.id) : putOff(tx, record.id, retryMs)), {
-      synced: false,
-      scope: record.id,
-    });
+    await store.write<unknown>(
+      (tx) => (retryMs === undefined ? removeMessage(tx, record.id) : postponeMessage(tx, record.id, retryMs)),
+      {
+        synced: false,
+        scope: record.id,
+      },
+    );
   }
 
   async function startDue(): Promise<void> {
     const limit = maxInFlight - inFlight.size;
     if (limit === 0) return;
-    for (const record of await claimDue(store, { kind, limit, holdMs: timeoutMs + CLAIM_MARGIN_MS })) {
+    for (const record of await takeDueMessages(store, { kind, limit, holdMs: timeoutMs + CLAIM_MARGIN_MS })) {
       const sending = new AbortController();
       const sent = attempt(record, sending)
         .catch(reportStoreFailure)

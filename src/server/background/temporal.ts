@@ -4,7 +4,7 @@ import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.
 import type { Timers } from "../../control/schedules/timer.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SESSION_WORKFLOW_TYPE, type SignalArguments, workflowIdOf } from "../../domain/temporal-names.js";
-import type { SignalMessage } from "../../store/tables.js";
+import type { SignalMessage } from "../../store/records.js";
 import type { Courier } from "./outbox.js";
 import { temporalTimers } from "./timers.js";
 

@@ -1,11 +1,12 @@
 import type { WebhookDefinition } from "../../api/admin.js";
-import { dropWebhooksBefore, fanOut, queueOf } from "../../control/webhooks.js";
+import { fanOut, queueOf } from "../../control/webhooks.js";
 import { signatureHeaders } from "../../control/webhooks-format.js";
 import { messageOf, systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { addMs, msBetween } from "../../domain/time.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
+import { dropWebhooksBefore } from "../../store/outbox.js";
 import type { Store } from "../../store/store.js";
 import { type Courier, deliver } from "./outbox.js";
 

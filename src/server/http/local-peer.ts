@@ -8,7 +8,7 @@ import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
 import { systemCodeOf } from "../../domain/errors.js";
 import { processTable } from "../../os/processes.js";
-import { createAgentProcessCheck, startedByAgentError as startedByAgent } from "../../shell/process-marks.js";
+import { createAgentProcessCheck, startedByAgentError } from "../../shell/process-marks.js";
 import type { ApiEnv } from "../routes/route.js";
 
 type ProcessCheck = (pid: number) => Promise<boolean>;
@@ -32,7 +32,7 @@ export function refuseAgentProcesses(home: string): MiddlewareHandler<ApiEnv> {
   return async (c, next) => {
     const { socket } = c.env.incoming;
     if (c.req.method !== "GET" && c.req.method !== "HEAD" && !cleared.has(socket)) {
-      if (await mayBeAgent(socket, isAgentProcess)) throw startedByAgent();
+      if (await mayBeAgent(socket, isAgentProcess)) throw startedByAgentError();
       cleared.add(socket);
     }
     await next();

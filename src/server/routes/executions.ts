@@ -43,7 +43,7 @@ export function executionRoutes(api: Api): void {
       checkRequest(caller, request);
       if (typeof request.agent === "object") await parseAgentDefinition(request.agent);
       if (request.session_id !== undefined) await checkOwnSession(control, caller, request.session_id);
-      await checkMayLeavePlanMode(control.store.db, caller, request);
+      await checkMayLeavePlanMode(control.store, caller, request);
       const idempotencyKey = c.req.valid("header")["idempotency-key"];
       const execution = await submit(control, caller, request, { idempotencyKey });
       log.info({ execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");

@@ -22,7 +22,7 @@ export function extensionUseRoutes(api: Api): void {
     async (c) => {
       const { control, caller } = c.var;
       const { id } = await findExecution(control, caller, c.req.valid("param").id);
-      return c.json({ items: await readSets(control.store.db, id), next_cursor: null }, 200);
+      return c.json({ items: await readSets(control.store, id), next_cursor: null }, 200);
     },
   );
 
@@ -39,7 +39,7 @@ export function extensionUseRoutes(api: Api): void {
     async (c) => {
       const { control, caller } = c.var;
       const execution = await findExecution(control, caller, c.req.valid("param").id);
-      return c.json({ items: await readPanels(control.store.db, execution), next_cursor: null }, 200);
+      return c.json({ items: await readPanels(control.store, execution), next_cursor: null }, 200);
     },
   );
 
@@ -52,7 +52,7 @@ export function extensionUseRoutes(api: Api): void {
       summary: "Say whether the org's extensions are all turned off",
       responses: { 200: reply("The switch.", safeModeSchema) },
     }),
-    async (c) => c.json(await readSafeMode(c.var.control.store.db, c.var.caller.orgId), 200),
+    async (c) => c.json(await readSafeMode(c.var.control.store, c.var.caller.orgId), 200),
   );
 
   api.openapi(
@@ -70,7 +70,7 @@ export function extensionUseRoutes(api: Api): void {
       const { on } = c.req.valid("json");
       if (!on) checkRole(caller, "admin");
       await setSafeMode(control.store, caller, on);
-      return c.json(await readSafeMode(control.store.db, caller.orgId), 200);
+      return c.json(await readSafeMode(control.store, caller.orgId), 200);
     },
   );
 }

@@ -85,7 +85,7 @@ export function extensionRoutes(api: Api): void {
         const act = await actOf(c.var, c.req.valid("param"));
         await checkMayChange(c.var, act, forAgent);
         await perform(act);
-        return c.json(await readExtension(act.store.db, act.address), 200);
+        return c.json(await readExtension(act.store, act.address), 200);
       },
     );
   }
@@ -121,12 +121,12 @@ export function extensionRoutes(api: Api): void {
     async (c) => {
       const { agent, revision } = c.req.valid("json");
       const act = await actOf(c.var, c.req.valid("param"));
-      const { agentId, definition } = await chooseAgent(act.store.db, act.actor.orgId, agent);
+      const { agentId, definition } = await chooseAgent(act.store, act.actor.orgId, agent);
       if (!agentId || !definition.extensions) {
         throw new HoldfastError("conflict", "That agent does not use extensions; set `extensions: true` in it first.");
       }
       await promoteExtension(act, { agentId, revision });
-      return c.json(await readExtension(act.store.db, { ...act.address, ownerId: agentId }), 200);
+      return c.json(await readExtension(act.store, { ...act.address, ownerId: agentId }), 200);
     },
   );
 }
@@ -144,7 +144,7 @@ function readingRoutes(api: Api): void {
     }),
     async (c) => {
       const { owner_id, cursor, limit = LIMITS.api.defaultPageItems } = c.req.valid("query");
-      const found = await listExtensions(c.var.control.store.db, {
+      const found = await listExtensions(c.var.control.store, {
         orgId: c.var.caller.orgId,
         ownerId: owner_id && (await resolveOwner(c.var, owner_id)),
         after: cursor ? cursorKey(cursor, /^\w+ [\w.-]+$/) : [],
@@ -167,7 +167,7 @@ function readingRoutes(api: Api): void {
     async (c) => {
       const { revision, ...named } = c.req.valid("param");
       const { store, address } = await actOf(c.var, named);
-      return c.json(await readSource(store.db, address, revision), 200);
+      return c.json(await readSource(store, address, revision), 200);
     },
   );
 }

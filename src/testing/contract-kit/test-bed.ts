@@ -10,7 +10,7 @@ import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { silentLogger } from "../../domain/logger.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
-import { loadSession } from "../../store/executions.js";
+import { loadSession } from "../../store/sessions.js";
 import { runTurn } from "../../turn/run-turn.js";
 import { openServices } from "../../worker/services.js";
 import { type Responder, type ScriptedCall, type ScriptedModel, startScriptedModel } from "../scripted-model/server.js";

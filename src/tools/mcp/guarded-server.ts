@@ -9,7 +9,7 @@ import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
-import { findCall, openCalls } from "../../store/calls.js";
+import { findCall, listOpenCalls as openCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
 import {

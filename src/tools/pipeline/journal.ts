@@ -6,14 +6,13 @@ import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import {
   type CallChanges,
-  callsThatOrder,
+  listOrderingCalls as callsThatOrder,
   findCall,
   insertCall,
   recordMove,
   recordStreamedOffset,
 } from "../../store/calls.js";
-import type { DeferredWrite, FencedWrite } from "../../store/lease.js";
-import type { LockedExecution } from "../../store/locked-execution.js";
+import type { DeferredWrite, FencedWrite, LockedExecution } from "../../store/locked-execution.js";
 import type { Store } from "../../store/store.js";
 import type { ClearedCall } from "../tool.js";
 import { CallOrder } from "./order.js";

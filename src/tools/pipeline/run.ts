@@ -7,7 +7,7 @@ import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
 import { headOf, shorten } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
-import { type Blobs, outputKeyOf } from "../../store/blobs.js";
+import { type Blobs, outputBlobKey as outputKeyOf } from "../../store/blobs/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";
 import { type Finished, failedResult, type RunOutcome } from "../tool.js";
 import { type Journal, toClearedCall } from "./journal.js";

@@ -6,7 +6,11 @@ import { messageOf, systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
-import { type BlobSlice, fileContentOf, outputKeyOf } from "../../store/blobs.js";
+import {
+  type BlobSlice,
+  readFileLazily as fileContentOf,
+  outputBlobKey as outputKeyOf,
+} from "../../store/blobs/blobs.js";
 import {
   type BuiltInTool,
   defineArguments,

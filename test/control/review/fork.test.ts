@@ -5,7 +5,7 @@ import { pushRequestSchema } from "../../../src/api/review.js";
 import { filesDirectory } from "../../../src/config/home.js";
 import { forkSession, pushSession } from "../../../src/control/review/index.js";
 import { loadInput } from "../../../src/store/executions.js";
-import { undeliveredNotes } from "../../../src/store/notes.js";
+import { listUndeliveredNotes } from "../../../src/store/notes.js";
 import { commitAll, git, writeFiles } from "../../workspace/sample.js";
 import { actor, reviewRig, VARIED } from "./rig.js";
 
@@ -46,7 +46,7 @@ test("an engine whose conversation cannot be copied is told it", async () => {
   await run.turn("true");
   await run.end();
   const fork = await forkSession(rig.control, actor, run.id);
-  const [note] = await undeliveredNotes(rig.control.store, fork.session_id, "");
+  const [note] = await listUndeliveredNotes(rig.control.store, fork.session_id, "");
   expect(note.text).toContain("User: Do the task\nYou: Done.");
 });
 

@@ -4,11 +4,11 @@ import { onTestFinished } from "vitest";
 import { decideChanges, listChanges, readDiff } from "../../../src/control/review/index.js";
 import { submit } from "../../../src/control/submit.js";
 import { LOCAL_ORG_ID } from "../../../src/domain/ids.js";
-import { insertCall, openCalls, recordMove } from "../../../src/store/calls.js";
-import { refOf, writeExecution } from "../../../src/store/locked-execution.js";
-import { undeliveredNotes } from "../../../src/store/notes.js";
-import { openStore } from "../../../src/store/store.js";
-import { lockWorkspace, releaseWorkspace } from "../../../src/store/workspace-locks.js";
+import { insertCall, listOpenCalls, recordMove } from "../../../src/store/calls.js";
+import { toExecutionRef, writeExecution } from "../../../src/store/locked-execution.js";
+import { listUndeliveredNotes } from "../../../src/store/notes.js";
+import { openStore } from "../../../src/store/open.js";
+import { lockWorkspace, releaseWorkspace } from "../../../src/store/workspaces.js";
 import { openLedger } from "../../../src/workspace/ledger.js";
 import { GIT_ENVIRONMENT, sampleWorkspace } from "../../workspace/sample.js";
 
@@ -60,7 +60,7 @@ export async function reviewRig(files = {}) {
       ...where,
       ...request,
     });
-    const write = (work) => writeExecution(store, refOf({ id, sessionId }), work);
+    const write = (work) => writeExecution(store, toExecutionRef({ id, sessionId }), work);
     const ledger = openLedger({ home, workspaceDir, sessionId });
 
     async function openSpan() {
@@ -80,7 +80,7 @@ export async function reviewRig(files = {}) {
 
     const endCommand = () =>
       write(async (locked) => {
-        for (const call of await openCalls(locked, id)) await recordMove(locked, call, "complete");
+        for (const call of await listOpenCalls(locked, id)) await recordMove(locked, call, "complete");
       });
 
     async function closeSpan({ paused = false } = {}) {
@@ -112,7 +112,7 @@ export async function reviewRig(files = {}) {
       discard: (paths) => decideChanges(control, actor, id, { action: "discard", paths }),
       stepBack: (paths) => decideChanges(control, actor, id, { action: "discard", paths, step_back: true }),
       undo: () => decideChanges(control, actor, id, { action: "undo" }),
-      notes: async () => (await undeliveredNotes(store, sessionId, id)).map(({ text }) => text),
+      notes: async () => (await listUndeliveredNotes(store, sessionId, id)).map(({ text }) => text),
     };
   }
 

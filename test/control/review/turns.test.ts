@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { decideChanges, forkSession, listChanges, pushSession, readDiff } from "../../../src/control/review/index.js";
-import { openStore } from "../../../src/store/store.js";
+import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";
 import { commitAll, git, writeFiles } from "../../workspace/sample.js";
 import { actor } from "./rig.js";

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { deleteSession } from "../../../src/control/deletion/delete-session.js";
 import { forkSession } from "../../../src/control/review/index.js";
-import { openStore } from "../../../src/store/store.js";
+import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/index.js";
 import { actor } from "../../control/review/rig.js";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { resolveConfig } from "../../../src/config/runner-config.js";
 import { loadExecution } from "../../../src/store/executions.js";
-import { openStore } from "../../../src/store/store.js";
+import { openStore } from "../../../src/store/open.js";
 import { afterThisTest, waitFor } from "../../support/index.js";
 import { ALLOW_ALL, drive, sh } from "../../turn/driver.js";
 

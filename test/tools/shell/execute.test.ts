@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writ
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { LIMITS } from "../../../src/domain/limits.js";
-import { outputKeyOf } from "../../../src/store/blobs.js";
+import { outputBlobKey as outputKeyOf } from "../../../src/store/blobs/blobs.js";
 import { executeArguments } from "../../../src/tools/shell/execute.js";
 import { contextOf, createRig, isAlive, until, waitFor } from "../../shell/rig.js";
 

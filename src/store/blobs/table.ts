@@ -1,7 +1,6 @@
 import { sql } from "kysely";
-import { partsOf } from "./blob-parts.js";
-import type { Blobs } from "./blobs.js";
-import type { Database } from "./database.js";
+import type { Database } from "../database/database.js";
+import { type Blobs, splitIntoParts } from "./blobs.js";
 
 const CHUNK_BYTES = 1024 * 1024;
 const SIZE = sql<number | null>`max(start + length(bytes))`;
@@ -18,7 +17,7 @@ export function tableBlobs({ reads, transact }: Database): Blobs {
         async (db) => {
           await db.deleteFrom("blobChunks").where("blobKey", "=", blobKey).execute();
           let start = 0;
-          for await (const bytes of partsOf(content, CHUNK_BYTES)) {
+          for await (const bytes of splitIntoParts(content, CHUNK_BYTES)) {
             await db.insertInto("blobChunks").values({ blobKey, start, bytes }).execute();
             start += CHUNK_BYTES;
           }

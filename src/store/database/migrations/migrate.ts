@@ -1,20 +1,21 @@
 import { sql } from "kysely";
-import { HoldfastError } from "../domain/errors.js";
-import type { Database, Queries } from "./database.js";
-import { initial } from "./migrations/001-initial.js";
-import { safeDefaults } from "./migrations/002-safe-defaults.js";
+import { HoldfastError } from "../../../domain/errors.js";
+import type { Database } from "../database.js";
+import type { Queries } from "../tables.js";
+import { initial } from "./001-initial.js";
+import { safeDefaults } from "./002-safe-defaults.js";
 
 /** A store's version is the number of these that it has had. */
 const MIGRATIONS = [initial, safeDefaults];
 
-async function versionOf(queries: Queries): Promise<number> {
+async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
     queries,
   );
   return rows[0]?.version ?? 0;
 }
 
-const statementsOf = (migration: string): string[] =>
+const splitStatements = (migration: string): string[] =>
   migration
     .replace(/^--.*/gm, "")
     .split(";")
@@ -32,18 +33,19 @@ function inDialect(statement: string, { dialect }: Database): string {
 /** Brings the store up to date in one transaction. A store from a newer release is refused untouched. */
 export async function migrate(database: Database): Promise<void> {
   // A current store opens without the write lock, which a frozen process may hold.
-  if ((await versionOf(database.reads).catch(() => 0)) === MIGRATIONS.length) return;
+  if ((await readVersion(database.reads).catch(() => 0)) === MIGRATIONS.length) return;
 
   await database.transact(async (queries) => {
     await sql`create table if not exists migrations (version integer primary key)`.execute(queries);
-    const version = await versionOf(queries);
+    const version = await readVersion(queries);
     if (version > MIGRATIONS.length) {
       const message = `The store has format ${version} and this Holdfast reads up to ${MIGRATIONS.length}; upgrade Holdfast.`;
       throw new HoldfastError("store_too_new", message);
     }
     for (const [index, migration] of MIGRATIONS.entries()) {
       if (index < version) continue;
-      for (const statement of statementsOf(migration)) await sql.raw(inDialect(statement, database)).execute(queries);
+      for (const statement of splitStatements(migration))
+        await sql.raw(inDialect(statement, database)).execute(queries);
       await sql`insert into migrations values (${index + 1})`.execute(queries);
     }
   });

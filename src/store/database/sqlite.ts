@@ -3,12 +3,13 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
-import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { LIMITS } from "../domain/limits.js";
-import { createQueue } from "../domain/queue.js";
-import { createWalSyncer as logSyncerOf } from "../os/wal-syncer.js";
-import type { Database, Queries } from "./database.js";
+import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import { createQueue } from "../../domain/queue.js";
+import { createWalSyncer } from "../../os/wal-syncer.js";
+import type { Database } from "./database.js";
 import { records } from "./rows.js";
+import type { Queries } from "./tables.js";
 
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
   .map((setting) => `pragma ${setting};`)
@@ -34,7 +35,7 @@ async function whenFree(action: () => void): Promise<void> {
 
 class Compiler extends SqliteQueryCompiler {
   protected override sanitizeIdentifier(identifier: string): string {
-    return super.sanitizeIdentifier(records.sqlNameOf(identifier));
+    return super.sanitizeIdentifier(records.toSqlName(identifier));
   }
 
   /** The driver cannot bind a boolean, and only a literal lets SQLite use an index that is partial on one. */
@@ -48,7 +49,7 @@ class Dialect extends SqliteDialect {
   override createQueryCompiler = () => new Compiler();
 }
 
-function queriesOn(connection: Sqlite.Database): Queries {
+function createQueries(connection: Sqlite.Database): Queries {
   const statements = new Map<string, Sqlite.Statement>();
   const prepare = (text: string): Sqlite.Statement => {
     if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
@@ -68,13 +69,13 @@ export async function openSqlite(path: string): Promise<Database> {
   // A connection of its own keeps reads going while a write waits, and hides uncommitted rows from them.
   const reader = new Sqlite(path, { timeout: 5000 });
   reader.exec("pragma query_only = on");
-  const writes = queriesOn(writer);
+  const writes = createQueries(writer);
   const queue = createQueue();
-  const log = logSyncerOf(path);
+  const log = createWalSyncer(path);
 
   return {
     dialect: "sqlite",
-    reads: queriesOn(reader),
+    reads: createQueries(reader),
 
     async transact(work, { synced = true } = {}) {
       const committed = await queue.add(async () => {

@@ -2,9 +2,8 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { randomId } from "../domain/ids.js";
-import type { BlobContent } from "./blob-parts.js";
+import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { randomId } from "../../domain/ids.js";
 
 export interface BlobSlice {
   bytes: Buffer;
@@ -24,7 +23,7 @@ export interface Blobs {
 const SLICE_BYTES = 8 * 1024 * 1024;
 
 /** A whole blob, a slice at a time. */
-export async function* contentOf(blobs: Blobs, key: string): AsyncGenerator<Buffer> {
+export async function* readBlob(blobs: Blobs, key: string): AsyncGenerator<Buffer> {
   for (let offset = 0, size = 1; offset < size; offset += SLICE_BYTES) {
     const slice = await blobs.read(key, offset, SLICE_BYTES);
     if (!slice)
@@ -35,11 +34,11 @@ export async function* contentOf(blobs: Blobs, key: string): AsyncGenerator<Buff
 }
 
 /** For `put`. Opens the file only when it is read, so a store that fails first leaves nothing open. */
-export async function* fileContentOf(path: string): AsyncIterable<Uint8Array> {
+export async function* readFileLazily(path: string): AsyncIterable<Uint8Array> {
   yield* createReadStream(path);
 }
 
-export const outputKeyOf = (sessionId: string, callId: string): string => `${sessionId}/output/${callId}`;
+export const outputBlobKey = (sessionId: string, callId: string): string => `${sessionId}/output/${callId}`;
 
 export function directoryBlobs(root: string): Blobs {
   return {
@@ -87,4 +86,23 @@ export async function filesUnder(dir: string): Promise<string[]> {
     else if (entry.isFile()) found.push(join(dir, entry.name));
   }
   return found;
+}
+
+export type BlobContent = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
+
+/** Cuts content into parts of one size. The last part is shorter, and may be empty. */
+export async function* splitIntoParts(content: BlobContent, partBytes: number): AsyncGenerator<Buffer> {
+  let gathered: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of content) {
+    let rest = typeof piece === "string" ? Buffer.from(piece) : piece;
+    while (size + rest.length >= partBytes) {
+      const taken = partBytes - size;
+      yield Buffer.concat([...gathered, rest.subarray(0, taken)]);
+      [gathered, size, rest] = [[], 0, rest.subarray(taken)];
+    }
+    gathered.push(rest);
+    size += rest.length;
+  }
+  yield Buffer.concat(gathered);
 }

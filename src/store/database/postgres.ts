@@ -1,37 +1,38 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Kysely, PostgresDialect, type PostgresPoolClient, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
-import { HoldfastError, messageOf } from "../domain/errors.js";
-import { LIMITS } from "../domain/limits.js";
-import { createQueue } from "../domain/queue.js";
-import type { Database, Queries } from "./database.js";
+import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import { createQueue } from "../../domain/queue.js";
+import type { Database } from "./database.js";
 import { records } from "./rows.js";
+import type { Queries } from "./tables.js";
 
 const RETRY_MS = 100;
 
 /** Lost connections, rollbacks, a lack of resources, locks, shutdowns, a frozen client and a former primary. */
-const PASSING_STATES = /^(08|40|53|55P03|57|25P03|25006)/;
+const RETRYABLE_STATES = /^(08|40|53|55P03|57|25P03|25006)/;
 /** Text with NUL, a number out of range, and a key too long for an index. */
 const UNSTORABLE_STATES = /^(22021|22003|54000)/;
 /** Wrong credentials, and no such database. */
 const REFUSED_STATES = /^(28|3D)/;
 
-const stateOf = (error: unknown): string | undefined => (error instanceof pg.DatabaseError ? error.code : undefined);
+const sqlState = (error: unknown): string | undefined => (error instanceof pg.DatabaseError ? error.code : undefined);
 
-function away(cause: unknown): HoldfastError {
+function unreachableError(cause: unknown): HoldfastError {
   const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
   const message = `The database did not answer (${reason}); check that it is up, and HOLDFAST_DATABASE_URL.`;
   return new HoldfastError("store_busy", message, { cause });
 }
 
-function explain(cause: unknown): never {
-  const state = stateOf(cause);
-  if (state === undefined || PASSING_STATES.test(state)) throw away(cause);
+function throwExplained(cause: unknown): never {
+  const state = sqlState(cause);
+  if (state === undefined || RETRYABLE_STATES.test(state)) throw unreachableError(cause);
   if (!UNSTORABLE_STATES.test(state)) throw cause;
   throw new HoldfastError("invalid_request", `A value cannot be stored (${messageOf(cause)}); change it.`, { cause });
 }
 
-function poolOf(url: string, max: number): pg.Pool {
+function createPool(url: string, max: number): pg.Pool {
   const { INT8, NUMERIC } = pg.types.builtins;
   // Counts and sums are numbers, as they are from SQLite.
   const types = new pg.TypeOverrides();
@@ -52,7 +53,7 @@ function poolOf(url: string, max: number): pg.Pool {
 
 class Compiler extends PostgresQueryCompiler {
   protected override sanitizeIdentifier(identifier: string): string {
-    return super.sanitizeIdentifier(records.sqlNameOf(identifier));
+    return super.sanitizeIdentifier(records.toSqlName(identifier));
   }
 }
 
@@ -60,21 +61,21 @@ class Dialect extends PostgresDialect {
   override createQueryCompiler = () => new Compiler();
 }
 
-function queriesBy(query: (text: string, values: unknown[]) => Promise<pg.QueryResult>): Queries {
+function createQueries(query: (text: string, values: unknown[]) => Promise<pg.QueryResult>): Queries {
   const client = { query, release() {} } as unknown as PostgresPoolClient;
   const dialect = new Dialect({ pool: { connect: async () => client, end: async () => {} } });
   return new Kysely({ dialect, plugins: [records] });
 }
 
 export async function openPostgres(url: string): Promise<Database> {
-  const readers = poolOf(url, LIMITS.store.postgresReadConnections);
-  const writers = poolOf(url, LIMITS.store.postgresWriteConnections);
+  const readers = createPool(url, LIMITS.store.postgresReadConnections);
+  const writers = createPool(url, LIMITS.store.postgresWriteConnections);
   const queue = createQueue();
   let opened = false;
   let closing = false;
 
   /** Runs a statement that is safe to repeat. The caller releases the connection that answered. */
-  async function patiently(pool: pg.Pool, text: string, values?: unknown[]) {
+  async function queryWithRetry(pool: pg.Pool, text: string, values?: unknown[]) {
     for (const deadline = performance.now() + LIMITS.store.postgresWaitMs; ; await sleep(RETRY_MS)) {
       let client: pg.PoolClient | undefined;
       try {
@@ -82,19 +83,19 @@ export async function openPostgres(url: string): Promise<Database> {
         return { client, result: await client.query(text, values) };
       } catch (error) {
         client?.release(true);
-        const state = stateOf(error);
-        if (client && state !== undefined && !PASSING_STATES.test(state)) explain(error);
+        const state = sqlState(error);
+        if (client && state !== undefined && !RETRYABLE_STATES.test(state)) throwExplained(error);
         if (!opened && (REFUSED_STATES.test(state ?? "") || error instanceof TypeError)) {
           const message = `The database refused the connection (${messageOf(error)}); correct HOLDFAST_DATABASE_URL.`;
           throw new HoldfastError("invalid_config", message);
         }
-        if (closing || performance.now() > deadline) throw away(error);
+        if (closing || performance.now() > deadline) throw unreachableError(error);
       }
     }
   }
 
   async function read(text: string, values?: unknown[]): Promise<pg.QueryResult> {
-    const { client, result } = await patiently(readers, text, values);
+    const { client, result } = await queryWithRetry(readers, text, values);
     client.release();
     return result;
   }
@@ -102,16 +103,16 @@ export async function openPostgres(url: string): Promise<Database> {
   // Every commit is synced: a worker outlives a crash of the database, and would build on what that had lost.
   // A commit whose answer is lost is a fault like any other, and whoever comes next reads which way it went.
   async function transact<Result>(work: (queries: Queries) => Promise<Result>, scope: string): Promise<Result> {
-    const { client } = await patiently(
+    const { client } = await queryWithRetry(
       writers,
       `begin isolation level read committed;
        set local idle_in_transaction_session_timeout = ${LIMITS.store.postgresIdleMs};
        select pg_advisory_xact_lock(hashtext(current_schema()), hashtext(${pg.escapeLiteral(scope)}))`,
     );
-    const query = (text: string, values?: unknown[]) => client.query(text, values).catch(explain);
+    const query = (text: string, values?: unknown[]) => client.query(text, values).catch(throwExplained);
     let broken = false;
     try {
-      const result = await work(queriesBy(query));
+      const result = await work(createQueries(query));
       // Postgres answers so, and with no error, where the work has swallowed the failure of a statement.
       if ((await query("commit")).command === "ROLLBACK") throw new Error("The transaction was rolled back.");
       return result;
@@ -140,7 +141,7 @@ export async function openPostgres(url: string): Promise<Database> {
 
   return {
     dialect: "postgres",
-    reads: queriesBy(read),
+    reads: createQueries(read),
     close,
 
     // Waiting here, and not for the lock, keeps a scope's writes in order and holds one connection for all of them.

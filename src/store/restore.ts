@@ -2,17 +2,16 @@
 
 import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
 import { recordAudit } from "./audit.js";
-import { openCalls, recordMove } from "./calls.js";
-import { renewLineage } from "./lineage.js";
-import { type LockedExecution, lockExecution, refOf } from "./locked-execution.js";
+import { listOpenCalls, recordMove } from "./calls.js";
+import { toRow } from "./database/rows.js";
+import { type LockedExecution, lockExecution, toExecutionRef } from "./locked-execution.js";
 import { addNote } from "./notes.js";
 import { enqueueSignal } from "./outbox.js";
 import { settlePhase } from "./phases.js";
-import { toRow } from "./rows.js";
+import { forgetRestoreMarkers, renewDumpMarker } from "./restore-detection.js";
 import type { Reader, Transaction } from "./store.js";
-import { forgetWitnesses } from "./witnesses.js";
 
-export interface Rewind {
+export interface RestoreOutcome {
   /** Executions whose calls now go to a person. */
   open_executions: string[];
 }
@@ -23,28 +22,28 @@ const LEASE_LEAP = 100_000;
 const restoredFrom = (rewoundTo: string | null): string =>
   `The store was restored from a backup${rewoundTo ? ` of ${rewoundTo}` : ""}`;
 
-const warningOf = (rewoundTo: string | null): string =>
+const formatWarning = (rewoundTo: string | null): string =>
   `${restoredFrom(rewoundTo)}, so this call may already have been made since then.`;
 
-export async function rewindWarningOf({ db }: Reader, executionId: string): Promise<string | undefined> {
+export async function findRestoreWarning({ db }: Reader, executionId: string): Promise<string | undefined> {
   const marks = db.selectFrom("rewoundExecutions").select("rewoundTo");
   const mark = await marks.where("executionId", "=", executionId).executeTakeFirst();
-  return mark && warningOf(mark.rewoundTo);
+  return mark && formatWarning(mark.rewoundTo);
 }
 
 /** Marks the whole store as restored, while nothing runs on it. Doing so again is harmless. */
-export async function markRewound(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
-  if (tx.dialect === "postgres") await renewLineage(tx.db);
+export async function markRestored(tx: Transaction, rewoundTo: string | null): Promise<RestoreOutcome> {
+  if (tx.dialect === "postgres") await renewDumpMarker(tx);
   await stopWorkers(tx);
-  return rewindStore(tx, rewoundTo);
+  return resetStoreAfterRestore(tx, rewoundTo);
 }
 
-/** The part of that which is safe while workers run: the higher leases stop their turns. */
-export async function rewindStore(tx: Transaction, rewoundTo: string | null): Promise<Rewind> {
-  const rewind = await rewindSessions(tx, {}, rewoundTo);
-  await forgetWitnesses(tx.db);
+/** The part of marking a restore that is safe while workers run: the higher leases stop their turns. */
+export async function resetStoreAfterRestore(tx: Transaction, rewoundTo: string | null): Promise<RestoreOutcome> {
+  const outcome = await resetSessionsAfterRestore(tx, {}, rewoundTo);
+  await forgetRestoreMarkers(tx);
   await tx.db.deleteFrom("workspaceLocks").execute();
-  // A host may have done these errands since.
+  // A host may have done these requests since.
   await tx.db.deleteFrom("errands").execute();
   // A run that was due may have been started since.
   await tx.db
@@ -54,15 +53,15 @@ export async function rewindStore(tx: Transaction, rewoundTo: string | null): Pr
   for (const { id: orgId } of await tx.db.selectFrom("orgs").select("id").execute()) {
     await recordAudit(tx, { orgId, actorName: "owner", action: "restore", detail: { backup_taken_at: rewoundTo } });
   }
-  return rewind;
+  return outcome;
 }
 
-/** Rewinds one session, those of one host, or all. */
-export async function rewindSessions(
+/** Resets one session, those of one host, or all. */
+export async function resetSessionsAfterRestore(
   tx: Transaction,
   { sessionId, hostId }: { sessionId?: string; hostId?: string },
   rewoundTo: string | null = null,
-): Promise<Rewind> {
+): Promise<RestoreOutcome> {
   let chosen = tx.db.selectFrom("sessions").select("id");
   if (sessionId) chosen = chosen.where("id", "=", sessionId);
   if (hostId) {
@@ -78,7 +77,8 @@ export async function rewindSessions(
 
   const executions = tx.db.selectFrom("executions").select(["id", "sessionId"]).where("sessionId", "in", chosen);
   const open = await executions.where("endedAt", "is", null).execute();
-  for (const execution of open) await lockExecution(tx, refOf(execution), (locked) => rewind(locked, rewoundTo));
+  for (const execution of open)
+    await lockExecution(tx, toExecutionRef(execution), (locked) => resetExecution(locked, rewoundTo));
   return { open_executions: open.map(({ id }) => id) };
 }
 
@@ -92,7 +92,7 @@ async function stopWorkers({ db, dialect, now }: Transaction): Promise<void> {
     await db.updateTable("workers").set({ stoppedAt: now, lastSeenAt: now }).where("stoppedAt", "is", null).execute();
 }
 
-async function rewind(locked: LockedExecution, rewoundTo: string | null): Promise<void> {
+async function resetExecution(locked: LockedExecution, rewoundTo: string | null): Promise<void> {
   const { db, execution } = locked;
   await db
     .insertInto("rewoundExecutions")
@@ -100,12 +100,12 @@ async function rewind(locked: LockedExecution, rewoundTo: string | null): Promis
     .onConflict((conflict) => conflict.column("executionId").doUpdateSet({ rewoundTo }))
     .execute();
 
-  for (const call of await openCalls({ db }, execution.id)) {
+  for (const call of await listOpenCalls(locked, execution.id)) {
     if (call.inEngine) continue;
-    const hold = { explanation: warningOf(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
+    const hold = { explanation: formatWarning(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
     await recordMove(locked, call, "rewind", { hold, approvers: [] });
   }
-  // The next turn offers the calls anew, so a decision that quotes an old binding starts nothing.
+  // The next turn asks about the calls anew, so a decision that quotes an old binding starts nothing.
   const replaced = await db
     .updateTable("offers")
     .set({ state: "replaced", closedAt: locked.now })
@@ -124,7 +124,33 @@ async function rewind(locked: LockedExecution, rewoundTo: string | null): Promis
   const restored = restoredFrom(rewoundTo);
   locked.emit({ type: "notice", text: `${restored}. From here on, whatever changes anything needs approval.` });
   const text = `${restored}. You may have done more of this task than this conversation shows; check before you repeat anything.`;
-  await addNote(locked, { ...refOf(execution), text });
+  await addNote(locked, { ...toExecutionRef(execution), text });
   await settlePhase(locked);
   await enqueueSignal(locked, "reinvoke");
+}
+
+export interface EncryptedValues {
+  id: string;
+  encrypted: string | null;
+}
+
+/** The kinds of record that hold secrets, which a restore may lack the key for. */
+type SecretHolder = "instances" | "schedules" | "executions";
+
+export async function listEncryptedValues({ db }: Reader): Promise<Record<SecretHolder, EncryptedValues[]>> {
+  const inputs = db.selectFrom("executionInputs");
+  return {
+    instances: await db.selectFrom("instances").select(["id", "sealedSecrets as encrypted"]).execute(),
+    schedules: await db.selectFrom("schedules").select(["id", "sealedEnvironment as encrypted"]).execute(),
+    executions: await inputs.select(["executionId as id", "sealedEnvironment as encrypted"]).execute(),
+  };
+}
+
+export async function eraseEncryptedValues({ db }: Transaction, ids: Record<SecretHolder, string[]>): Promise<void> {
+  for (const id of ids.instances)
+    await db.updateTable("instances").set({ sealedSecrets: null }).where("id", "=", id).execute();
+  for (const id of ids.schedules)
+    await db.updateTable("schedules").set({ sealedEnvironment: null }).where("id", "=", id).execute();
+  for (const id of ids.executions)
+    await db.updateTable("executionInputs").set({ sealedEnvironment: null }).where("executionId", "=", id).execute();
 }

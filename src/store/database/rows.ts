@@ -1,5 +1,59 @@
-import { CamelCasePlugin, type PluginTransformQueryArgs, type RootOperationNode, type UnknownRow } from "kysely";
-import { BOOLEAN_COLUMNS, JSON_COLUMNS, type Row } from "./tables.js";
+import {
+  CamelCasePlugin,
+  type ColumnType,
+  type PluginTransformQueryArgs,
+  type RootOperationNode,
+  type UnknownRow,
+} from "kysely";
+
+/** Columns that hold JSON text, in whichever table. Free text is among them: JSON keeps NUL and lone surrogates intact. */
+const JSON_COLUMNS = [
+  "approvers",
+  "args",
+  "attachments",
+  "body",
+  "comment",
+  "definition",
+  "detail",
+  "editedArgs",
+  "engineState",
+  "error",
+  "grantedTools",
+  "harnesses",
+  "hold",
+  "inherited",
+  "manifest",
+  "message",
+  "opener",
+  "operatorPolicy",
+  "outcome",
+  "output",
+  "outputSchema",
+  "payload",
+  "prepared",
+  "rationale",
+  "result",
+  "shown",
+  "submitter",
+  "terms",
+  "text",
+  "title",
+  "usage",
+  "variables",
+  "workspace",
+] as const;
+
+/** SQLite gives these back as numbers. */
+const BOOLEAN_COLUMNS = ["acceptDrift", "alwaysAllow", "delivered", "inEngine", "mayHaveRun", "steering", "turnOpen"];
+
+type JsonColumn = (typeof JSON_COLUMNS)[number];
+
+/** A record, or part of one, as it is written. */
+export type Row<Fields> = { [Name in keyof Fields]: Name extends JsonColumn ? string : Fields[Name] };
+
+export type Table<Fields> = {
+  [Name in keyof Fields]: Name extends JsonColumn ? ColumnType<Fields[Name], string, string> : Fields[Name];
+};
 
 const jsonColumns = new Set<string>(JSON_COLUMNS);
 const booleanColumns = new Set(BOOLEAN_COLUMNS);
@@ -16,7 +70,7 @@ export function toRow<const Fields extends object>(fields: Fields): Row<Fields> 
 /** Turns rows back into records: camelCase names, JSON parsed, and booleans as such. */
 class RecordsPlugin extends CamelCasePlugin {
   /** For a dialect's compiler. Renaming there spares the copy of each query that the base class would make. */
-  sqlNameOf(identifier: string): string {
+  toSqlName(identifier: string): string {
     return this.snakeCase(identifier);
   }
 

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { AwsClient } from "aws4fetch";
-import type { Environment } from "../domain/environment.js";
-import { HoldfastError, messageOf } from "../domain/errors.js";
-import { LIMITS } from "../domain/limits.js";
-import { partsOf } from "./blob-parts.js";
-import type { Blobs } from "./blobs.js";
+import type { Environment } from "../../domain/environment.js";
+import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
+import { type Blobs, splitIntoParts } from "./blobs.js";
 
 const PART_BYTES = 8 * 1024 * 1024;
 const RETRY_DELAYS_MS = [100, 400, 1500, 3000];
@@ -71,7 +70,7 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
     list,
 
     async put(key, content) {
-      const parts = partsOf(content, PART_BYTES);
+      const parts = splitIntoParts(content, PART_BYTES);
       const body: Buffer = (await parts.next()).value;
       try {
         await (body.length < PART_BYTES ? send({ method: "PUT", key, body }) : putInParts(key, body, parts));

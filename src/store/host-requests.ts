@@ -4,23 +4,27 @@ import type { ChangeOutcome } from "../api/review.js";
 import { failureOf, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs } from "../domain/time.js";
-import { toRow } from "./rows.js";
+import { toRow } from "./database/rows.js";
+import type { HostRequest, HostRequestOutcome } from "./records.js";
 import type { Store } from "./store.js";
-import type { Errand, ErrandOutcome } from "./tables.js";
 
 const POLL_MS = 100;
 
 /** Undefined if no worker took it, and then none ever will. */
-export async function sendErrand(store: Store, hostId: string, payload: Errand): Promise<ChangeOutcome | undefined> {
+export async function sendHostRequest(
+  store: Store,
+  hostId: string,
+  payload: HostRequest,
+): Promise<ChangeOutcome | undefined> {
   const id = await store.write(async ({ db, now, newId }) => {
     // Those of a control plane that died while it waited.
     await db
       .deleteFrom("errands")
       .where("createdAt", "<", addMs(now, -2 * LIMITS.fleet.discardFinishMs))
       .execute();
-    const errand = { id: newId("msg"), hostId, createdAt: now, takenAt: null, payload, outcome: null };
-    await db.insertInto("errands").values(toRow(errand)).execute();
-    return errand.id;
+    const request = { id: newId("msg"), hostId, createdAt: now, takenAt: null, payload, outcome: null };
+    await db.insertInto("errands").values(toRow(request)).execute();
+    return request.id;
   });
   const remove = ({ onlyUntaken }: { onlyUntaken: boolean }) =>
     store.write(({ db }) => {
@@ -33,13 +37,13 @@ export async function sendErrand(store: Store, hostId: string, payload: Errand):
     performance.now() - startedAt < LIMITS.fleet.discardFinishMs;
     await sleep(POLL_MS)
   ) {
-    const errand = await store.db.selectFrom("errands").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-    if (errand.outcome) {
+    const request = await store.db.selectFrom("errands").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
+    if (request.outcome) {
       await remove({ onlyUntaken: false });
-      if ("result" in errand.outcome) return errand.outcome.result;
-      throw new HoldfastError(errand.outcome.error.code, errand.outcome.error.message);
+      if ("result" in request.outcome) return request.outcome.result;
+      throw new HoldfastError(request.outcome.error.code, request.outcome.error.message);
     }
-    const isOverdue = errand.takenAt === null && performance.now() - startedAt > LIMITS.fleet.discardStartMs;
+    const isOverdue = request.takenAt === null && performance.now() - startedAt > LIMITS.fleet.discardStartMs;
     if (isOverdue && (await remove({ onlyUntaken: true }))) return undefined;
   }
   throw new HoldfastError(
@@ -48,11 +52,11 @@ export async function sendErrand(store: Store, hostId: string, payload: Errand):
   );
 }
 
-/** Does this host's errands, each at most once. */
-export async function runErrands(
+/** Does this host's requests, each at most once. */
+export async function runHostRequests(
   store: Store,
   hostId: string,
-  run: (errand: Errand) => Promise<ChangeOutcome>,
+  run: (request: HostRequest) => Promise<ChangeOutcome>,
 ): Promise<void> {
   const waiting = store.db
     .selectFrom("errands")
@@ -71,7 +75,7 @@ export async function runErrands(
         .executeTakeFirst(),
     );
     if (!taken) continue;
-    const outcome: ErrandOutcome = await run(payload).then(
+    const outcome: HostRequestOutcome = await run(payload).then(
       (result) => ({ result }),
       (error: unknown) => ({ error: failureOf(error) }),
     );

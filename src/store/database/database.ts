@@ -1,0 +1,11 @@
+import type { Dialect, WriteOptions } from "../store.js";
+import type { Queries } from "./tables.js";
+
+/** What differs between the databases that can hold the store. */
+export interface Database {
+  dialect: Dialect;
+  reads: Queries;
+  /** Runs one transaction. The work must await nothing but its queries, since other writers wait for it. */
+  transact<Result>(work: (queries: Queries) => Promise<Result>, options?: WriteOptions): Promise<Result>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,134 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { isPostgres } from "../config/runner-config.js";
+import type { Environment } from "../domain/environment.js";
+import { HoldfastError } from "../domain/errors.js";
+import { type NewId, randomId } from "../domain/ids.js";
+import { LIMITS } from "../domain/limits.js";
+import { readOrCreateValue } from "../os/files.js";
+import { type Blobs, directoryBlobs } from "./blobs/blobs.js";
+import { tableBlobs } from "./blobs/table.js";
+import type { Database } from "./database/database.js";
+import { migrate } from "./database/migrations/migrate.js";
+import { openSqlite } from "./database/sqlite.js";
+import { refuseIfLoadedFromDump } from "./restore-detection.js";
+import type { Store } from "./store.js";
+import { createVault } from "./vault.js";
+
+export interface StoreOptions {
+  home: string;
+  databaseUrl: string;
+  blobUrl?: string;
+  /** For `HOLDFAST_SECRET_KEY`, and the `AWS_*` variables that `blobUrl` needs. */
+  environment?: Environment;
+  /** Encrypts secrets at rest. By default the environment's, or else a key that is kept in the home. */
+  secretKey?: string;
+  /** Opens a database that was loaded from a dump, which is otherwise refused. */
+  toMarkRestored?: boolean;
+  clock?: () => Date;
+  newId?: NewId;
+}
+
+async function openDatabase(url: string): Promise<Database> {
+  if (url.startsWith("sqlite:")) return openSqlite(url.slice("sqlite:".length));
+  if (isPostgres(url)) return (await import("./database/postgres.js")).openPostgres(url);
+  throw new HoldfastError(
+    "invalid_config",
+    "The database address must start with postgres:// or sqlite:; correct or unset HOLDFAST_DATABASE_URL.",
+  );
+}
+
+async function openBlobs(database: Database, { home, blobUrl, environment = {} }: StoreOptions): Promise<Blobs> {
+  if (blobUrl) return (await import("./blobs/s3.js")).s3Blobs(blobUrl, environment);
+  return database.dialect === "postgres" ? tableBlobs(database) : directoryBlobs(join(home, "blobs"));
+}
+
+export async function openStore(options: StoreOptions): Promise<Store> {
+  const { home, clock = () => new Date(), newId = randomId } = options;
+  const database = await openDatabase(options.databaseUrl);
+  const now = (): string => clock().toISOString();
+  try {
+    await migrate(database);
+    const secretKey =
+      options.secretKey ||
+      options.environment?.HOLDFAST_SECRET_KEY ||
+      readOrCreateValue(join(home, "secret.key"), () => randomBytes(32).toString("base64url"));
+    const store: Store = {
+      db: database.reads,
+      shared: database.dialect === "postgres",
+      write: (work, writeOptions) =>
+        database.transact((db) => work({ db, dialect: database.dialect, now: now(), newId }), writeOptions),
+      now,
+      blobs: await openBlobs(database, options),
+      vault: createVault(secretKey),
+      close: () => database.close(),
+    };
+    if (store.shared) await checkSameKeyAndBlobs(store);
+    if (store.shared && !options.toMarkRestored) await refuseIfLoadedFromDump(store);
+    return store;
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}
+
+// A process with another key, or other blob storage, would work until the day that it met another's session.
+
+const MARKS = "marks";
+
+/** The first process to use the database decides. */
+async function loadOrRecordSetting(store: Store, name: string, propose: () => Promise<string>): Promise<string> {
+  const query = store.db.selectFrom("fingerprints").select("fingerprint").where("name", "=", name);
+  const known = await query.executeTakeFirst();
+  if (known) return known.fingerprint;
+  const row = { name, fingerprint: await propose() };
+  await store.write((tx) =>
+    tx.db
+      .insertInto("fingerprints")
+      .values(row)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute(),
+  );
+  return (await query.executeTakeFirstOrThrow()).fingerprint;
+}
+
+/** Refuses a process that does not share the secret key and the blobs of those that came before it. */
+async function checkSameKeyAndBlobs(store: Store): Promise<void> {
+  const encrypted = await loadOrRecordSetting(store, "secret_key", async () => store.vault.encrypt({}, "fingerprint"));
+  try {
+    store.vault.decrypt(encrypted, "fingerprint");
+  } catch {
+    const message =
+      "This database is used with another secret key; give every process the same HOLDFAST_SECRET_KEY (if the first had none, its key is secret.key in its home).";
+    throw new HoldfastError("invalid_config", message);
+  }
+
+  const mark = await loadOrRecordSetting(store, "blobs", async () => {
+    const key = `${MARKS}/${randomUUID()}`;
+    await store.blobs.put(key, ["holdfast"]);
+    return key;
+  });
+  if (await store.blobs.read(mark, 0, 1)) return;
+  const message = "This database's blobs are kept elsewhere; give every process the same HOLDFAST_BLOB_URL.";
+  throw new HoldfastError("invalid_config", message);
+}
+
+/** A read waits out a restart of the database, and a probe must not. Probes share the one read that is waiting. */
+export function createStoreProbe({ db }: Store): () => Promise<void> {
+  let reading: Promise<unknown> | undefined;
+  return () =>
+    new Promise((resolve, reject) => {
+      const refuse = (cause?: unknown): void =>
+        reject(new HoldfastError("store_busy", "The store does not answer; check the database.", { cause }));
+      const timer = setTimeout(refuse, LIMITS.operations.readinessMs);
+      reading ??= db
+        .selectFrom("orgs")
+        .select("id")
+        .limit(1)
+        .execute()
+        .finally(() => {
+          reading = undefined;
+        });
+      reading.then(() => resolve(), refuse).finally(() => clearTimeout(timer));
+    });
+}

@@ -1,0 +1,216 @@
+// The records that only the store and its callers know. Those of the state machines are in the domain.
+import type { Schedule, ScheduleRequest } from "../api/operations.js";
+import type { ChangeDecision, ChangeOutcome } from "../api/review.js";
+import type { AgentDefinition } from "../domain/agent-definition.js";
+import type { Failure } from "../domain/errors.js";
+import type { JsonObject } from "../domain/json.js";
+import type { Actor, Person } from "../domain/records.js";
+import type { SignalName } from "../domain/temporal-names.js";
+
+export interface AgentRecord {
+  id: string;
+  orgId: string;
+  /** Null for a definition that came inline with an execution. Such an agent is not listed. */
+  name: string | null;
+  definition: AgentDefinition;
+  createdAt: string;
+  updatedAt: string;
+  deletedAt: string | null;
+}
+
+export interface InstanceRecord {
+  id: string;
+  orgId: string;
+  agentId: string;
+  /** Null for the instance that an agent gets when it is run without one. */
+  name: string | null;
+  variables: Record<string, string>;
+  /** Values by name, encrypted as a whole by the vault. */
+  sealedSecrets: string | null;
+  createdAt: string;
+  updatedAt: string;
+  deletedAt: string | null;
+}
+
+export interface SignalMessage {
+  kind: "signal";
+  signal: SignalName;
+  turnSeq?: number;
+  sessionId: string;
+  executionId: string;
+}
+
+export interface NotifyMessage {
+  kind: "notify";
+  event: "waiting" | "ended";
+  orgId: string;
+  executionId: string;
+  /** The approvals that a `waiting` announces. */
+  offerIds: string[];
+}
+
+export type OutboxMessage = SignalMessage | NotifyMessage | { kind: `webhook:${string}`; body: string };
+
+export interface OutboxRecord {
+  id: string;
+  kind: OutboxMessage["kind"];
+  payload: OutboxMessage;
+  attempts: number;
+  dueAt: string;
+  createdAt: string;
+}
+
+export interface NoteRecord {
+  id: string;
+  sessionId: string;
+  /** Set when the note is for that execution. */
+  executionId: string | null;
+  /** A person's message, which passes to the next execution if its own ends without reading it. */
+  steering: boolean;
+  /** The order in the session. */
+  position: number;
+  text: string;
+  delivered: boolean;
+}
+
+export interface RuleRecord {
+  id: string;
+  orgId: string;
+  /** The directory, repository or session in which the rule holds. */
+  scope: string;
+  rule: string;
+  createdBy: string;
+  createdAt: string;
+}
+
+export interface TokenRecord {
+  id: string;
+  orgId: string;
+  name: string;
+  role: "viewer" | "submitter" | "approver" | "admin";
+  hash: string;
+  createdBy: string;
+  createdAt: string;
+  revokedAt: string | null;
+}
+
+export interface ChangeDecisionRecord {
+  id: string;
+  orgId: string;
+  executionId: string;
+  action: "keep" | "discard" | "undo";
+  detail: JsonObject;
+  actorName: string;
+  createdAt: string;
+}
+
+/** A change to who or what may act, or an approval that ran despite drift. */
+export interface AuditRecord {
+  id: string;
+  orgId: string;
+  executionId: string | null;
+  actorName: string;
+  action: string;
+  detail: JsonObject;
+  createdAt: string;
+}
+
+export interface ScheduleRecord {
+  id: string;
+  orgId: string;
+  name: string;
+  cron: string;
+  timeZone: string;
+  overlap: Schedule["overlap"];
+  pausedAt: string | null;
+  title: string;
+  submitter: Person;
+  /** The request, without its environment. Null once the schedule is deleted. */
+  payload: ScheduleRequest["request"] | null;
+  sealedEnvironment: string | null;
+  /** Set while a run is due. There is room for only one, so runs cannot pile up. */
+  dueAt: string | null;
+  /** A firing for this time or an earlier one is a repeat. */
+  lastDueAt: string;
+  lastOutcome: NonNullable<Schedule["last_due"]>["outcome"] | null;
+  error: Failure | null;
+  createdAt: string;
+  /** The row stays until Temporal has forgotten the schedule. */
+  deletedAt: string | null;
+}
+
+/** A decision on files, which only the host that has them can carry out. */
+export interface HostRequest {
+  actor: Actor;
+  executionId: string;
+  request: ChangeDecision;
+}
+
+export type HostRequestOutcome = { result: ChangeOutcome } | { error: Failure };
+
+export interface HostRequestRecord {
+  id: string;
+  hostId: string;
+  createdAt: string;
+  takenAt: string | null;
+  payload: HostRequest;
+  outcome: HostRequestOutcome | null;
+}
+
+/** Part of a list: at most `limit` records, from the one that follows `after` in the list's order. */
+export interface PageRange<Key = { createdAt: string; id: string }> {
+  after?: Key;
+  limit: number;
+}
+
+export interface ScheduledRunRecord {
+  executionId: string;
+  scheduleId: string;
+  dueAt: string;
+}
+
+/** The file in a host's home that shows whether the store and the home are of the same moment. */
+export interface HomeMarker {
+  hostId: string;
+  number: number;
+  identity: string;
+}
+
+/** One extension of one owner, which is a session or an agent. */
+export interface ExtensionAddress {
+  ownerId: string;
+  extensionId: string;
+}
+
+export interface ActivationRecord extends ExtensionAddress {
+  orgId: string;
+  /** Null for an agent's. */
+  sessionId: string | null;
+  /** The revision that was defined last. Nobody need have seen it. */
+  latest: string;
+  active: string | null;
+  configJson: string | null;
+  /** What was active before, with its configuration. */
+  previous: string | null;
+  previousConfigJson: string | null;
+  stoppedAt: string | null;
+  updatedAt: string;
+}
+
+/** Keeps a revision stored for as long as an execution may use it. */
+export interface RevisionReservation extends ExtensionAddress {
+  executionId: string;
+  revision: string;
+  stoppedAt: string | null;
+}
+
+export interface SafeModeRecord {
+  orgId: string;
+  setBy: string;
+  setAt: string;
+}
+
+export const toExtensionAddress = ({ ownerId, extensionId }: ExtensionAddress): ExtensionAddress => ({
+  ownerId,
+  extensionId,
+});
