@@ -1,11 +1,13 @@
 import { posix } from "node:path";
 import type { Effect } from "../domain/effect.js";
 import { LIMITS } from "../domain/limits.js";
+import { tryOrUndefined } from "../os/files.js";
 import { isReadOnly, listPathArguments, listWriteTargets } from "./bash/read-only.js";
 import { type Command, listPossibleDirectories, parseScript, resolveFrom, type Script } from "./bash/script.js";
-import { isOption, programName, quoteWords, UNKNOWN_WORD, type Word } from "./bash/word.js";
-import { findGitVerbIndex } from "./bash/wrappers.js";
+import { isOption, literal, programName, quoteWords, UNKNOWN_WORD, type Word } from "./bash/word.js";
+import { parseGitCall } from "./bash/wrappers.js";
 import {
+  askPerson,
   evaluatePath,
   evaluateRestriction,
   type Finding,
@@ -52,11 +54,8 @@ export function evaluateShell({ command: source, confinement }: ShellEffect, rul
   ];
 }
 
-const askForUnparsed = (parseError: string): Finding => ({
-  verdict: "ask",
-  needsPerson: true,
-  explanation: `The command does not parse as bash (${inlineCode(parseError)}), so no rule can vouch for it`,
-});
+const askForUnparsed = (parseError: string): Finding =>
+  askPerson(`The command does not parse as bash (${inlineCode(parseError)}), so no rule can vouch for it`);
 
 function evaluateCommandRestriction(rule: Rule, { commands, parseError }: Script): Finding[] {
   const found = commands.flatMap((command) => {
@@ -95,8 +94,8 @@ function evaluateScriptPaths(script: Script, ruleSet: RuleSet): Finding[] {
       const reads = listPathArguments(command).flatMap((word) => evaluateWord(word, { kind: "read" }));
       if (isReadOnly(command)) return reads;
       const program = programName(command.words[0]);
-      const configures = program === "git" && command.words[findGitVerbIndex(command.words)]?.value === "config";
-      const targets = configures ? [{ value: ".git/config", dynamic: false }] : listWriteTargets(command);
+      const configures = program === "git" && parseGitCall(command.words).verb === "config";
+      const targets = configures ? [literal(".git/config")] : listWriteTargets(command);
       const writes = targets.flatMap((word) => {
         const recursive = REPLACES_DIRECTORIES.has(program) && !isOption(word.value) && !/^\.\/?$/.test(word.value);
         return evaluateWord(word, { kind: "write", guessed: true, recursive });
@@ -118,13 +117,12 @@ function evaluateConfinement(confinement: ShellEffect["confinement"], { operator
       { verdict: "deny", explanation: "The operator's `require_sandbox` lets no command run outside the sandbox" },
     ];
   }
-  if (confinement !== "leaves_sandbox") return [];
-  return [{ verdict: "ask", needsPerson: true, explanation: "The command would run outside the sandbox" }];
+  return confinement === "leaves_sandbox" ? [askPerson("The command would run outside the sandbox")] : [];
 }
 
 const STRICTNESS: Record<Verdict, number> = { allow: 0, ask: 1, deny: 2 };
 
-/** The verdict on one command before ask and deny rules. The operator's `default` is the most that an agent can grant. */
+/** The verdict on one command before ask and deny rules. An agent can grant no more than the operator's `default`. */
 function evaluateCommand(command: Command, context: ShellContext, unmatched: string): Finding {
   const { operator, agent, remembered } = context.ruleSet;
   const byOperator = findRuleOrPreset(operator, command, context);
@@ -175,7 +173,7 @@ function findRuleOrPreset(
     : undefined;
 }
 
-/** As `isReadOnly`, in a script. Git reads the configuration of the directory that it runs in, so it may not follow a `cd` to another. */
+/** As `isReadOnly`, except for git after a `cd`: it would read the configuration of that other directory. */
 function createReadOnlyCheck(script: Script, workspaceDir?: string): (command: Command) => boolean {
   const moves = script.commands.some(
     ({ words: [name, target] }) =>
@@ -213,12 +211,8 @@ function suggestRule(command: Command): string | undefined {
 
 /** A stored rule that did not load would stop every later execution. */
 function ruleTextAllows(text: string, command: Command): boolean {
-  try {
-    const rule = compileRule(text, { verdict: "allow", source: "remembered", path: [] });
-    return rule.kind === "command" && matchesStrictly(rule.command, command);
-  } catch {
-    return false;
-  }
+  const rule = tryOrUndefined(() => compileRule(text, { verdict: "allow", source: "remembered", path: [] }));
+  return rule?.kind === "command" && matchesStrictly(rule.command, command);
 }
 
 function describeCommand({ words }: Command): string {

@@ -113,10 +113,8 @@ function evaluateExtension(effect: Extract<Effect, { kind: "extension" }>, ruleS
     });
   }
   const where = sandboxed ? "" : ", and this host has no sandbox to run it in";
-  if (!tool) {
-    const explanation = `This runs code that the agent wrote, which only a person can allow${where}`;
-    return [{ verdict: "ask", needsPerson: true, explanation }, ...findings];
-  }
+  if (!tool)
+    return [askPerson(`This runs code that the agent wrote, which only a person can allow${where}`), ...findings];
 
   const isSettled = ruleSet.operator.default === "ask" ? byOperator.length > 0 : ruled.length > 0;
   if (isSettled) return findings;

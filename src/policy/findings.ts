@@ -97,7 +97,7 @@ export function evaluatePath({ kind, path, recursive, guessed }: PathAccess, rul
     findProtectedPath(path, ruleSet.protectedPaths, recursive) ?? (!guessed && canRedirectGit(path) && path);
   if (!listed) return findings;
   const explanation = `${inlineCode(listed)} is protected configuration, which only a person can let an agent change`;
-  return [...findings, { verdict: "ask", needsPerson: true, explanation }];
+  return [...findings, askPerson(explanation)];
 }
 
 /** Whether an allow rule lets the agent read this file although it holds secrets. */

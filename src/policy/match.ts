@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { posix } from "node:path";
 import picomatch from "picomatch";
 import type { Command } from "./bash/script.js";
-import { isOption, programName, type Word } from "./bash/word.js";
+import { isOption, literal, programName, type Word } from "./bash/word.js";
 
 /** `maybe` where the answer depends on something that is known only at run time. */
 export type Match = "yes" | "maybe" | "no";
@@ -31,7 +31,7 @@ function startsWith(words: Word[], pattern: CommandPattern): boolean {
 export function matchLoosely(pattern: CommandPattern, words: Word[]): Match {
   const [program, ...args] = words;
   const [name = "", ...wanted] = pattern.words;
-  if (programName(program) !== programName({ value: name, dynamic: false })) return program?.dynamic ? "maybe" : "no";
+  if (programName(program) !== programName(literal(name))) return program?.dynamic ? "maybe" : "no";
   const open = args.some((word) => word.dynamic);
   if (pattern.exact && args.length > wanted.length && !open) return "no";
 

@@ -6,7 +6,7 @@ import { type RawPath, toRawPath } from "./raw-path.js";
 import { findEnclosingRepository, queryRepository, type Repository, readSmallFile } from "./repositories.js";
 import { listTreeFiles, readBlobs } from "./trees.js";
 
-/** Git matches rules against the bytes of a name, so they are read as raw paths are. It skips a UTF-8 byte order mark. */
+/** Git matches rules against the bytes of a name, so they are read as bytes too. This is UTF-8's byte order mark. */
 const RAW_BOM = /^\xef\xbb\xbf/;
 const GITIGNORE_DIALECT = { dot: true, nobrace: true, noextglob: true, nonegate: true };
 

@@ -10,7 +10,7 @@ import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
 import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
-import { ignoreMissing } from "../os/files.js";
+import { ignoreMissing, tryOrUndefined } from "../os/files.js";
 import { type Change, listChanges } from "./diff.js";
 import { GitError } from "./git.js";
 import { importTreeFiles } from "./import-files.js";
@@ -57,7 +57,7 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerOpt
       try {
         const scanned = await take(true).catch(async (error: unknown) => {
           if (!(error instanceof GitError)) throw error;
-          // A damaged cache, a stale `.keep` file or a file cut short while git compared it: this attempt meets none of them.
+          // The retry avoids a damaged cache, a stale `.keep` file, and a file that shrank while git compared it.
           await removeKeepFiles(store);
           return take(false);
         });
@@ -107,7 +107,7 @@ const changeTimesSchema = z.array(z.tuple([z.string(), z.number()]));
 const changeTimesPath = ({ home, sessionId }: SessionLocation): string =>
   join(sessionDirectory(home, sessionId), "change-times.jsonl");
 
-/** A snapshot holds no times, so they are logged beside it. It logs ctime, which `touch` and `cp -p` cannot set back. */
+/** A snapshot holds no times, so this logs each file's ctime, which `touch`, `cp -p` and `mv` cannot set back. */
 export async function recordChangeTimes(
   session: SessionLocation,
   root: string,
@@ -133,10 +133,4 @@ export async function loadChangeTimes(session: SessionLocation): Promise<Map<Raw
   return times;
 }
 
-function parseChangeTimes(line: string): z.infer<typeof changeTimesSchema> {
-  try {
-    return changeTimesSchema.parse(JSON.parse(line));
-  } catch {
-    return [];
-  }
-}
+const parseChangeTimes = (line: string) => tryOrUndefined(() => changeTimesSchema.parse(JSON.parse(line))) ?? [];

@@ -38,8 +38,8 @@ export function openLiveFiles(root: string): LiveFiles {
   const listings = new Map<RawPath, Set<string>>();
   // Names come from the directory's own listing, since some file systems would answer to another spelling as well.
   function namesIn(dir: RawPath): Set<string> {
-    const names =
-      listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? listNames(toHostPath(root, dir)) : []);
+    const list = () => unlessInaccessible(() => readdirSync(toHostPath(root, dir), "latin1"));
+    const names = listings.get(dir) ?? new Set(dir === "" || stat(dir)?.isDirectory() ? list() : []);
     listings.set(dir, names);
     return names;
   }
@@ -66,8 +66,6 @@ export function openLiveFiles(root: string): LiveFiles {
     },
   };
 }
-
-const listNames = (hostPath: Buffer) => unlessInaccessible(() => readdirSync(hostPath, "latin1"));
 
 function unlessInaccessible<Result>(look: () => Result): Result | undefined {
   try {

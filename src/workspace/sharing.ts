@@ -9,12 +9,7 @@ import type { SavedState } from "../domain/fleet.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { ignoreMissing } from "../os/files.js";
-import {
-  type Blobs,
-  readBlob as contentOf,
-  readFileLazily as fileContentOf,
-  filesUnder,
-} from "../store/blobs/blobs.js";
+import { type Blobs, filesUnder, readBlob, readFileLazily } from "../store/blobs/blobs.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, unlessGitFails } from "./git.js";
 import { type ObjectStore, pinSnapshot, rethrowUnreadable } from "./object-store.js";
 import { dropFailedRepository, restoreWorkspace } from "./prepare.js";
@@ -65,7 +60,7 @@ export async function restoreState(
   for (const [name, { digest }] of Object.entries(files)) {
     const path = join(sessionDirectory(home, context.sessionId), name);
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await writeFile(path, contentOf(context.blobs, fileKey(context.sessionId, digest)), { mode: 0o600 });
+    await writeFile(path, readBlob(context.blobs, fileKey(context.sessionId, digest)), { mode: 0o600 });
   }
   await restoreWorkspace(context.objects, {
     dir,
@@ -81,7 +76,7 @@ export async function copyState(context: SharingContext, state: SavedState, sess
   await shareSnapshot({ ...context, sessionId }, state.snapshot, undefined);
   const history = state.history ? [...(await readHistory(context, state.history)).packs, state.history] : [];
   const copy = (toKey: (sessionId: string, name: string) => string, name: string) =>
-    context.blobs.put(toKey(sessionId, name), contentOf(context.blobs, toKey(context.sessionId, name)));
+    context.blobs.put(toKey(sessionId, name), readBlob(context.blobs, toKey(context.sessionId, name)));
   for (const name of history) await copy(historyKey, name);
   for (const { digest } of Object.values(files)) await copy(fileKey, digest);
   return { ...state, files };
@@ -107,7 +102,7 @@ export async function fetchSnapshots(context: SharingContext): Promise<void> {
     for (const key of missing) {
       pinSnapshot(objects, sessionId, basename(key).replace(/\..*/, ""));
       await objects
-        .git(["index-pack", "--stdin"], { input: contentOf(blobs, key), signal })
+        .git(["index-pack", "--stdin"], { input: readBlob(blobs, key), signal })
         .catch(rethrowUnreadable(objects));
       await markFetched(context, key);
     }
@@ -139,7 +134,7 @@ const historySchema = z.object({
 type History = z.infer<typeof historySchema>;
 
 const readHistory = async (context: SharingContext, id: string): Promise<History> =>
-  historySchema.parse(await json(contentOf(context.blobs, historyKey(context.sessionId, id))));
+  historySchema.parse(await json(readBlob(context.blobs, historyKey(context.sessionId, id))));
 
 /**
  * Shares the workspace's repository itself, so that unpushed commits survive and no credentials are needed.
@@ -193,7 +188,7 @@ async function restoreHistory(context: SharingContext, id: string, dir: string):
     await git(["init", "--quiet"]);
     if (shallow) await writeFile(join(dir, ".git", "shallow"), shallow);
     for (const pack of packs)
-      await git(["index-pack", "--stdin"], contentOf(context.blobs, historyKey(context.sessionId, pack)));
+      await git(["index-pack", "--stdin"], readBlob(context.blobs, historyKey(context.sessionId, pack)));
     const named = refs.filter(({ name }) => name !== "HEAD");
     await git(
       ["update-ref", "--stdin"],
@@ -212,7 +207,7 @@ type Files = SavedState["files"];
 /** The `HOME` of an engine's process holds only caches. */
 const DISPOSABLE = /^engine\/home\//;
 
-/** Shares what has changed in one folder of the session's directory (attachments, engine state), and lists all files. */
+/** Shares what changed in a folder of the session's directory: attachments, or engine state. Returns all files. */
 async function shareFiles(
   { blobs, sessionId }: SharingContext,
   { sessionDir, folder, last }: { sessionDir: string; folder: string; last: Files },
@@ -264,7 +259,7 @@ function sharePack(context: SharingContext, { stem, tips, bases, environment }: 
       return pack(tips);
     });
     const key = `${stem}.${randomUUID()}`;
-    await blobs.put(key, fileContentOf(join(scratchDir, `pack-${name.toString().trim()}.pack`)));
+    await blobs.put(key, readFileLazily(join(scratchDir, `pack-${name.toString().trim()}.pack`)));
     return key;
   });
 }

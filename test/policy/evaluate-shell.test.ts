@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { isCoveredByPrefixes } from "../../src/policy/policy.js";
-import { judged, shell, verdictOf } from "./verdicts.js";
+import { evaluateKind, judged, shell } from "./verdicts.js";
 
 describe("an allow rule", () => {
   const agent = { allow: ["git status", "npm test", "wc", "env", "find", "printf", "test", "bash", "npx"] };
@@ -22,7 +22,7 @@ describe("an allow rule", () => {
     "env git status",
     "bash -c 'git status'",
     "npx tsc",
-  ])("runs %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("allow"));
+  ])("runs %j", async (command) => expect(await evaluateKind({ agent }, command)).toBe("allow"));
 
   test.each([
     "git status && touch x",
@@ -59,18 +59,18 @@ describe("an allow rule", () => {
     "git status | bash",
     "git status 'unclosed",
     "",
-  ])("holds %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("ask"));
+  ])("holds %j", async (command) => expect(await evaluateKind({ agent }, command)).toBe("ask"));
 
   test("covers a wrapped command that it spells out, and no other", async () => {
     const agent = { allow: ["timeout 60 npm test", "sudo -u app"] };
-    expect(await verdictOf({ agent }, "timeout 60 npm test -- a")).toBe("allow");
-    expect(await verdictOf({ agent }, "sudo -u app ls")).toBe("ask");
+    expect(await evaluateKind({ agent }, "timeout 60 npm test -- a")).toBe("allow");
+    expect(await evaluateKind({ agent }, "sudo -u app ls")).toBe("ask");
   });
 
   test("that is exact takes no further words", async () => {
     const agent = { allow: ["exact:rm -rf build"] };
-    expect(await verdictOf({ agent }, "rm  -rf 'build'")).toBe("allow");
-    expect(await verdictOf({ agent }, "rm -rf build src")).toBe("ask");
+    expect(await evaluateKind({ agent }, "rm  -rf 'build'")).toBe("allow");
+    expect(await evaluateKind({ agent }, "rm -rf build src")).toBe("ask");
   });
 });
 
@@ -109,7 +109,7 @@ describe("a deny rule, where all else is allowed,", () => {
     "f() { curl x; }",
     "cat <<EOF\n$(curl x)\nEOF",
     "curl x; 'unclosed",
-  ])("refuses %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("deny"));
+  ])("refuses %j", async (command) => expect(await evaluateKind({ agent }, command)).toBe("deny"));
 
   test.each([
     "$X",
@@ -146,7 +146,7 @@ describe("a deny rule, where all else is allowed,", () => {
     "echo $((1 + 2)) $?",
     "command -v curl",
     "sh deploy.sh",
-  ])("leaves %j alone", async (command) => expect(await verdictOf({ agent }, command)).toBe("allow"));
+  ])("leaves %j alone", async (command) => expect(await evaluateKind({ agent }, command)).toBe("allow"));
 });
 
 test("a command that does not parse, or is too large to read, is never allowed", async () => {
@@ -160,7 +160,7 @@ test("a command that does not parse, or is too large to read, is never allowed",
     "a;".repeat(10_000),
     `${"env ".repeat(99)}ls`,
   ]) {
-    expect(await verdictOf({ agent: { default: "allow" } }, command)).toBe("ask");
+    expect(await evaluateKind({ agent: { default: "allow" } }, command)).toBe("ask");
   }
 });
 
@@ -168,11 +168,11 @@ describe("the sandbox preset", () => {
   const agent = { preset: "sandbox", allow: ["npm test"], deny: ["git push"] };
 
   test("runs anything inside, bar what is denied", async () => {
-    expect(await verdictOf({ agent }, shell("A=$B make *.c > log", "sandboxed"))).toBe("allow");
-    expect(await verdictOf({ agent }, shell("git push", "sandboxed"))).toBe("deny");
+    expect(await evaluateKind({ agent }, shell("A=$B make *.c > log", "sandboxed"))).toBe("allow");
+    expect(await evaluateKind({ agent }, shell("git push", "sandboxed"))).toBe("deny");
   });
 
-  test("grants nothing without a sandbox", async () => expect(await verdictOf({ agent }, "make")).toBe("ask"));
+  test("grants nothing without a sandbox", async () => expect(await evaluateKind({ agent }, "make")).toBe("ask"));
 
   test("asks to leave, even for an allowed command", async () => {
     const judgement = await judged({ agent }, shell("npm test", "leaves_sandbox"));

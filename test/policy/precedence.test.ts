@@ -1,22 +1,22 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: references in MCP definitions are written this way.
 import { describe, expect, test } from "vitest";
 import { compilePolicy } from "../../src/policy/policy.js";
-import { judged, shell, verdictOf } from "./verdicts.js";
+import { evaluateKind, judged, shell } from "./verdicts.js";
 
 const mcp = (server, tool) => ({ kind: "mcp", server, tool });
-const fetchOf = (url) => ({ kind: "fetch", url });
+const fetchEffect = (url) => ({ kind: "fetch", url });
 
 test("with no policy, commands, MCP calls and fetches ask and file tools run", async () => {
-  for (const effect of ["ls", mcp("files", "read"), fetchOf("https://example.com")]) {
+  for (const effect of ["ls", mcp("files", "read"), fetchEffect("https://example.com")]) {
     expect(await judged({}, effect)).toMatchObject({ kind: "ask", terms: { approvers: 1, grantable: true } });
   }
-  for (const kind of ["read", "write", "none"]) expect(await verdictOf({}, { kind, path: "a.ts" })).toBe("allow");
+  for (const kind of ["read", "write", "none"]) expect(await evaluateKind({}, { kind, path: "a.ts" })).toBe("allow");
 });
 
 test("the default covers only shell commands", async () => {
-  expect(await verdictOf({ agent: { default: "allow" } }, mcp("files", "read"))).toBe("ask");
-  expect(await verdictOf({ agent: { default: "allow" } }, fetchOf("https://example.com"))).toBe("ask");
-  expect(await verdictOf({ agent: { default: "deny" } }, { kind: "write", path: "a.ts" })).toBe("allow");
+  expect(await evaluateKind({ agent: { default: "allow" } }, mcp("files", "read"))).toBe("ask");
+  expect(await evaluateKind({ agent: { default: "allow" } }, fetchEffect("https://example.com"))).toBe("ask");
+  expect(await evaluateKind({ agent: { default: "deny" } }, { kind: "write", path: "a.ts" })).toBe("allow");
 });
 
 test.each([
@@ -39,7 +39,7 @@ test.each([
   ["deny", { remembered: ["make"], agent: { default: "deny" } }],
   ["ask", { remembered: ["make"], operator: { approvers: 2 } }],
   ["deny", { operator: { require_sandbox: true, allow: ["make"] } }],
-])("make is %s under %j", async (verdict, sources) => expect(await verdictOf(sources, "make")).toBe(verdict));
+])("make is %s under %j", async (verdict, sources) => expect(await evaluateKind(sources, "make")).toBe(verdict));
 
 test("an explanation is one sentence that names the rule", async () => {
   const operator = { deny: [{ rule: "git push", reason: "CI pushes." }] };
@@ -90,23 +90,23 @@ describe("always allow", () => {
     ["curl x", undefined],
     [mcp("files", "read_file"), "mcp:files/read_file"],
     [mcp("files", "*"), undefined],
-    [fetchOf("https://example.com/a?b"), "fetch:https://example.com"],
+    [fetchEffect("https://example.com/a?b"), "fetch:https://example.com"],
   ])("for %j offers %j, which then lets it run", async (effect, rule) => {
     const agent = { allow: ["git status"], ask: ["curl"] };
     expect((await judged({ agent }, effect)).terms.suggestedRule).toBe(rule);
-    if (rule) expect(await verdictOf({ agent, remembered: [rule] }, effect)).toBe("allow");
+    if (rule) expect(await evaluateKind({ agent, remembered: [rule] }, effect)).toBe("allow");
   });
 });
 
 test("plan mode refuses whatever may write, and grants nothing", async () => {
   const sources = { mode: "plan", agent: { default: "allow", allow: ["mcp:*"] } };
   for (const effect of ["touch x", "ls > x", "git diff --output=x", mcp("a", "b"), { kind: "write", path: "a" }]) {
-    expect(await verdictOf(sources, effect)).toBe("deny");
+    expect(await evaluateKind(sources, effect)).toBe("deny");
   }
-  expect(await verdictOf(sources, "git log | head -5")).toBe("allow");
-  expect(await verdictOf(sources, { kind: "read", path: "a" })).toBe("allow");
-  expect(await verdictOf({ mode: "plan" }, "git log")).toBe("ask");
-  expect(await verdictOf({ mode: "plan", agent: { preset: "sandbox" } }, shell("make", "sandboxed"))).toBe("deny");
+  expect(await evaluateKind(sources, "git log | head -5")).toBe("allow");
+  expect(await evaluateKind(sources, { kind: "read", path: "a" })).toBe("allow");
+  expect(await evaluateKind({ mode: "plan" }, "git log")).toBe("ask");
+  expect(await evaluateKind({ mode: "plan", agent: { preset: "sandbox" } }, shell("make", "sandboxed"))).toBe("deny");
 });
 
 test("an MCP rule names a server and its tools", async () => {
@@ -118,7 +118,7 @@ test("an MCP rule names a server and its tools", async () => {
     mcp("docs", "delete"),
     mcp("docs2", "a"),
   ];
-  expect(await Promise.all(calls.map((call) => verdictOf({ agent }, call)))).toEqual([
+  expect(await Promise.all(calls.map((call) => evaluateKind({ agent }, call)))).toEqual([
     "allow",
     "ask",
     "allow",
@@ -142,14 +142,14 @@ test.each([
   ["http://example.com:81//%41dmin/x", "deny"],
 ])("a fetch of %s is %s", async (url, verdict) => {
   const allow = ["fetch:example.com", "fetch:*.example.org", "fetch:https://example.net/docs"];
-  expect(await verdictOf({ agent: { allow, deny: ["fetch:example.com/admin"] } }, fetchOf(url))).toBe(verdict);
+  expect(await evaluateKind({ agent: { allow, deny: ["fetch:example.com/admin"] } }, fetchEffect(url))).toBe(verdict);
 });
 
 test("allowing every fetch leaves out addresses and local names", async () => {
   const agent = { allow: ["fetch:*"] };
-  expect(await verdictOf({ agent }, fetchOf("https://example.com"))).toBe("allow");
+  expect(await evaluateKind({ agent }, fetchEffect("https://example.com"))).toBe("allow");
   for (const host of ["localhost:7234", "127.0.0.1", "2130706433", "[::1]", "db.internal"]) {
-    expect(await verdictOf({ agent }, fetchOf(`http://${host}/`))).toBe("ask");
+    expect(await evaluateKind({ agent }, fetchEffect(`http://${host}/`))).toBe("ask");
   }
 });
 
@@ -209,5 +209,5 @@ test("rules whose examples hold load", async () => {
     { rule: "read:*.pem", match: ["a/b.pem"], not_match: ["pem"] },
     { rule: "fetch:example.com", match: ["http://example.com/a"], not_match: ["http://example.org"] },
   ];
-  expect(await verdictOf({ agent: { deny } }, "rm -rf /*")).toBe("deny");
+  expect(await evaluateKind({ agent: { deny } }, "rm -rf /*")).toBe("deny");
 });

@@ -6,4 +6,4 @@ export async function judged(sources, effect) {
   return (await compilePolicy(sources)).judge(typeof effect === "string" ? shell(effect) : effect);
 }
 
-export const verdictOf = async (sources, effect) => (await judged(sources, effect)).kind;
+export const evaluateKind = async (sources, effect) => (await judged(sources, effect)).kind;

@@ -1,7 +1,7 @@
 // What is known of common programs: which uses only read, and which of their arguments name files.
 import type { Command } from "./script.js";
 import { isOption, type Word } from "./word.js";
-import { findGitVerbIndex } from "./wrappers.js";
+import { parseGitCall } from "./wrappers.js";
 
 /** Whether the command changes nothing and starts no other program. */
 export function isReadOnly({ words }: Command): boolean {
@@ -35,7 +35,7 @@ export function listWriteTargets(command: Command): Word[] {
   const { words } = command;
   const program = words[0]?.value ?? "";
   if (NEVER_WRITE.has(program) || isReadOnly(command)) return [];
-  if (program === "git" && words[findGitVerbIndex(words)]?.value === "add") return [];
+  if (program === "git" && parseGitCall(words).verb === "add") return [];
   // An interpreter only reads its script, which for a skill lies among protected paths.
   const [script] = words.slice(1);
   const runsScript = INTERPRETER.test(program) && script && !script.dynamic && !isOption(script.value);

@@ -9,7 +9,7 @@ const MAX_NESTED_CHARS = 2 * LIMITS.policy.commandChars;
 
 export interface Command {
   words: Word[];
-  /** For a command that a wrapper starts: the outermost command, and the index of the word there that names this one. */
+  /** If a wrapper starts it: the outermost command, and the index of the word there that names this one. */
   within?: { words: Word[]; at: number };
   /** A package runner starts it. */
   launched?: boolean;

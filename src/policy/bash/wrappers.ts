@@ -1,6 +1,6 @@
 // Finds the commands that another command starts, as `sudo`, `env`, `xargs` and `bash -c` do.
 import { posix } from "node:path";
-import { isOption, programName, UNKNOWN_WORD, type Word } from "./word.js";
+import { isOption, literal, programName, UNKNOWN_WORD, type Word } from "./word.js";
 
 /** What a command starts in its turn: another command, or shell source. `at` is the index of the word that names it. */
 type Wrapped = { at: number; launched?: boolean } & ({ words: Word[] } | { source: string });
@@ -137,7 +137,7 @@ function unwrapEnv(words: Word[], env: Wrapper): Wrapped[] {
   const rest = words.slice(index).map(({ value }) => value);
   const text = rest.join(" ").replace(option, "");
   if (!/^[\w\s@%+=:,./-]*$/.test(text) || words.some((word) => word.dynamic)) return unknownAt(words.length);
-  const split = text.split(/[ \t\n\r\v\f]+/).flatMap((value) => (value ? [{ value, dynamic: false }] : []));
+  const split = text.split(/[ \t\n\r\v\f]+/).flatMap((value) => (value ? literal(value) : []));
   return [{ at: words.length - 1, words: [...words.slice(0, index), ...split] }];
 }
 
@@ -221,7 +221,7 @@ function unwrapGit(words: Word[]): Wrapped[] {
 }
 
 /** The index of the subcommand in a `git` command. */
-export const findGitVerbIndex = (words: Word[]): number =>
+const findGitVerbIndex = (words: Word[]): number =>
   findCommandIndex(words, { valued: "-c -C --git-dir --work-tree --namespace --config-env" }, 1).at;
 
 /** A `git` command's subcommand, the words after it, and the directory that its `-C` options lead to. */

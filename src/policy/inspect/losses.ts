@@ -45,11 +45,11 @@ export async function findLoss(
     ...script.overwrites.map((word) => ({ word, overwrites: true })),
     ...script.commands.flatMap((command) => findTargets(command, script)),
   ].flatMap((target) => withLoopValues(target, script));
-  const finder = new UnsavedFinder(files);
+  const finder = new LossFinder(files);
   for (const { word, overwrites, only, from } of targets) {
     for (const path of await files.expand(word, directories)) {
       for (const source of from ? await files.expand(from, directories) : []) {
-        const found = await finder.under(source, path);
+        const found = await finder.findOverwritten(source, path);
         if (found) return found;
       }
       const followsLink = overwrites || /\/\.{0,2}$/.test(path);
@@ -57,7 +57,7 @@ export async function findLoss(
         ? await realpath(path).catch(() => path)
         : join(await realpath(dirname(path)), basename(path));
       if (overwrites && !(await stat(real).catch(() => undefined))?.isFile()) continue;
-      const found = await finder.at(real, only);
+      const found = await finder.findAtOrBelow(real, only);
       if (found) return found;
     }
   }
@@ -74,23 +74,23 @@ function withLoopValues(target: Target, { loops }: Script): Target[] {
   ];
 }
 
-class UnsavedFinder {
+class LossFinder {
   private tracked: Promise<Set<string>> | undefined;
 
   constructor(private readonly files: WorkspaceFiles) {}
 
   /** What copying the folder `source` over the folder `dir` would overwrite. */
-  async under(source: string, dir: string): Promise<string | undefined> {
+  async findOverwritten(source: string, dir: string): Promise<string | undefined> {
     for await (const { path, entry } of this.files.entries(source)) {
       const twin = await realpath(join(dir, entry.name)).catch(() => undefined);
       if (!twin || isRebuilt(this.files.inside(twin) ?? "")) continue;
-      const found = await (entry.isDirectory() ? this.under(path, twin) : this.at(twin));
+      const found = await (entry.isDirectory() ? this.findOverwritten(path, twin) : this.findAtOrBelow(twin));
       if (found) return found;
     }
     return undefined;
   }
 
-  async at(path: string, only?: Target["only"]): Promise<string | undefined> {
+  async findAtOrBelow(path: string, only?: Target["only"]): Promise<string | undefined> {
     const inner = this.files.inside(path);
     if (inner === undefined) return undefined;
     const [gitDir] = /^(?:.*?\/)?\.git(?=\/|$)/s.exec(inner) ?? [];
@@ -100,7 +100,7 @@ class UnsavedFinder {
     if (gitDir) return chosen && !inner.endsWith(".lock") ? `the repository in ${inlineCode(gitDir)}` : undefined;
     if (stats.isDirectory()) {
       for await (const entry of this.files.entries(path)) {
-        const found = await this.at(entry.path, chosen && only !== outsideGit ? undefined : only);
+        const found = await this.findAtOrBelow(entry.path, chosen && only !== outsideGit ? undefined : only);
         if (found) return found;
       }
     }

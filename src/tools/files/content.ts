@@ -4,7 +4,7 @@ import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 import { decodeText } from "../../os/text.js";
-import { invalidArguments } from "./errors.js";
+import { toolError } from "./errors.js";
 
 const BOM = "\uFEFF";
 const SNIFFED_BYTES = 8000;
@@ -18,10 +18,10 @@ export function readRegularFileSync(hostPath: string, shown: string): Buffer {
   const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
   try {
     const stats = fstatSync(descriptor);
-    if (stats.isDirectory()) throw invalidArguments(`${shown} is a directory; use ls to see what it holds.`);
-    if (!stats.isFile()) throw invalidArguments(`${shown} is not a regular file.`);
+    if (stats.isDirectory()) throw toolError(`${shown} is a directory; use ls to see what it holds.`);
+    if (!stats.isFile()) throw toolError(`${shown} is not a regular file.`);
     if (stats.size > LIMITS.files.fileBytes) {
-      throw invalidArguments(
+      throw toolError(
         `${shown} has ${stats.size} bytes, over the ${formatBytes(LIMITS.files.fileBytes)} limit; use a command instead.`,
       );
     }

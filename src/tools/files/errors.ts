@@ -1,7 +1,7 @@
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
 
 /** Something that the model reads as the call's result, and can put right. */
-export const invalidArguments = (message: string): HoldfastError => new HoldfastError("invalid_arguments", message);
+export const toolError = (message: string): HoldfastError => new HoldfastError("invalid_arguments", message);
 
 const SYSTEM_ERRORS: Record<string, string> = {
   ENOENT: "does not exist",
@@ -25,5 +25,5 @@ export const explainSystemError =
   (path: string) =>
   (error: unknown): never => {
     const reason = SYSTEM_ERRORS[systemCodeOf(error) ?? ""];
-    throw reason ? invalidArguments(`${path} ${reason}.`) : error;
+    throw reason ? toolError(`${path} ${reason}.`) : error;
   };

@@ -25,7 +25,7 @@ import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.j
 import { makeStagingDir, STAGING_PREFIX } from "../../workspace/live-files.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
 import { readRegularFile } from "./content.js";
-import { invalidArguments } from "./errors.js";
+import { toolError } from "./errors.js";
 import type { FileLocation, FileScope } from "./locate.js";
 
 const IN_PLACE = constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK;
@@ -111,7 +111,7 @@ export async function recoverChange(scope: FileScope, call: ClearedCall<unknown>
 }
 
 export const changedMeanwhileError = (path: string): HoldfastError =>
-  invalidArguments(`${path} was changed by someone else just now, so nothing was done; read it again.`);
+  toolError(`${path} was changed by someone else just now, so nothing was done; read it again.`);
 
 function toChangeRun(scope: FileScope, call: ClearedCall<unknown>) {
   const intent = changeIntentSchema.parse(call.prepared);

@@ -6,10 +6,11 @@ import { FILES_MOUNT, filesDirectory } from "../../config/home.js";
 import { pathWithin } from "../../domain/containment.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
+import { pathExists } from "../../os/file-tree.js";
 import { ignoreMissing } from "../../os/files.js";
 import { createPathResolver, listPrivatePaths } from "../../shell/sandbox/layout.js";
 import type { ToolScope } from "../tool.js";
-import { explainSystemError, invalidArguments } from "./errors.js";
+import { explainSystemError, toolError } from "./errors.js";
 
 export type FileScope = Pick<
   ToolScope,
@@ -44,16 +45,16 @@ export async function locateWritable(
   options?: { keepLink: boolean },
 ): Promise<FileLocation> {
   const location = await locate(scope, given, options);
-  if (location.area === "mount") throw invalidArguments(`${given} is read-only; write inside the workspace instead.`);
-  if (location.path === "") throw invalidArguments(`${given} is the workspace itself; name something inside it.`);
+  if (location.area === "mount") throw toolError(`${given} is read-only; write inside the workspace instead.`);
+  if (location.path === "") throw toolError(`${given} is the workspace itself; name something inside it.`);
   if (location.innerHome && pathWithin(location.hostPath, location.innerHome) !== undefined) {
-    throw invalidArguments(`${given} holds Holdfast's own home, which file tools do not touch.`);
+    throw toolError(`${given} holds Holdfast's own home, which file tools do not touch.`);
   }
   const overlaps = (kept: string) =>
     (pathWithin(kept, location.hostPath) ?? pathWithin(location.hostPath, kept)) !== undefined;
   const { readOnly, hidden } = loadSandboxLimits(scope);
   if ([...readOnly, ...hidden].some(overlaps)) {
-    throw invalidArguments(`The sandbox does not let ${given} be changed; tell the user if it must be.`);
+    throw toolError(`The sandbox does not let ${given} be changed; tell the user if it must be.`);
   }
   return location;
 }
@@ -74,20 +75,20 @@ async function resolveLocation(scope: FileScope, given: string, keepLink: boolea
   const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
   const path = pathWithin(root, hostPath);
   if (path === undefined) {
-    throw invalidArguments(
+    throw toolError(
       `${given} leads outside the workspace, and file tools work only inside it (${scope.workspaceDir}).`,
     );
   }
   const home = await followLinks(scope.home);
   const innerHome = pathWithin(root, home) === undefined ? undefined : home;
   if (innerHome && pathWithin(innerHome, hostPath) !== undefined) {
-    throw invalidArguments(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
+    throw toolError(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
   }
   if (
     area === "workspace" &&
     loadSandboxLimits(scope).hidden.some((each) => pathWithin(each, hostPath) !== undefined)
   ) {
-    throw invalidArguments(`The sandbox hides ${given}; work without it.`);
+    throw toolError(`The sandbox hides ${given}; work without it.`);
   }
   return { area, root, hostPath, path, innerHome };
 }
@@ -95,7 +96,7 @@ async function resolveLocation(scope: FileScope, given: string, keepLink: boolea
 /** `/src/a.js` means the workspace's `src`, but `/etc/x` is a real path unless the workspace has an `etc`. */
 async function toAbsolutePath(root: string, given: string): Promise<string> {
   if (given === "~" || given.startsWith("~/")) {
-    throw invalidArguments(`${given} starts with ~, which file tools do not expand; give a path inside the workspace.`);
+    throw toolError(`${given} starts with ~, which file tools do not expand; give a path inside the workspace.`);
   }
   if (!isAbsolute(given)) return resolve(root, given);
   const path = normalize(given);
@@ -103,8 +104,7 @@ async function toAbsolutePath(root: string, given: string): Promise<string> {
   if (!first) return root;
   if (pathWithin(root, await followLinks(path).catch(() => path)) !== undefined) return resolve(path);
   if (pathWithin(root, path) !== undefined) return resolve(path);
-  const exists = (at: string) => lstat(at).then(() => true, ignoreMissing);
-  const isRealPath = (await exists(`/${first}`)) && !(await exists(join(root, first)));
+  const isRealPath = (await pathExists(`/${first}`)) && !(await pathExists(join(root, first)));
   return isRealPath ? resolve(path) : resolve(root, `.${path}`);
 }
 

@@ -10,7 +10,7 @@ import { formatBytes, headOf } from "../../domain/text.js";
 import { STAGING_PREFIX } from "../../workspace/live-files.js";
 import { type BuiltInTool, defineArguments, type Finished, READ_ONLY, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeTextFile, detectImageType, readRegularFile, splitLines } from "./content.js";
-import { explainSystemError, invalidArguments } from "./errors.js";
+import { explainSystemError, toolError } from "./errors.js";
 import { computeContentVersion } from "./fenced-change.js";
 import { type FileScope, formatPath, locate, pathSchema, toReadEffect } from "./locate.js";
 
@@ -34,7 +34,7 @@ function createLs(scope: FileScope): ToolBehavior<z.infer<typeof lsSchema>> {
     async run({ args }) {
       const location = await locate(scope, args.path);
       const stats = await lstat(location.hostPath).catch(explainSystemError(args.path));
-      if (!stats.isDirectory()) throw invalidArguments(`${args.path} is not a directory; use read_file to see it.`);
+      if (!stats.isDirectory()) throw toolError(`${args.path} is not a directory; use read_file to see it.`);
       const entries = (await readdir(location.hostPath, { withFileTypes: true }).catch(explainSystemError(args.path)))
         .filter(({ name }) => join(location.hostPath, name) !== location.innerHome && !name.startsWith(STAGING_PREFIX))
         .sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -90,9 +90,9 @@ function createReadFile(scope: FileScope): ToolBehavior<ReadFileArgs> {
 
 async function toImageResult(bytes: Buffer, path: string): Promise<Finished> {
   const mediaType = await detectImageType(bytes);
-  if (!mediaType) throw invalidArguments(`${path} is a binary file of ${bytes.length} bytes, and cannot be shown.`);
+  if (!mediaType) throw toolError(`${path} is a binary file of ${bytes.length} bytes, and cannot be shown.`);
   if (bytes.length > LIMITS.models.imageBytes) {
-    throw invalidArguments(
+    throw toolError(
       `${path} is an image of ${bytes.length} bytes, over the ${formatBytes(LIMITS.models.imageBytes)} limit; read a smaller copy.`,
     );
   }
@@ -103,7 +103,7 @@ async function toImageResult(bytes: Buffer, path: string): Promise<Finished> {
 function formatPage(lines: readonly string[], { file_path, offset, limit, column }: ReadFileArgs): string {
   if (lines.length === 0) return `${file_path} is empty.`;
   if (offset >= lines.length)
-    throw invalidArguments(`${file_path} has ${lines.length} lines, so offset ${offset} is past its end.`);
+    throw toolError(`${file_path} has ${lines.length} lines, so offset ${offset} is past its end.`);
   const page = new Listing(Number.POSITIVE_INFINITY);
   const continueAt = (next: string) =>
     page.text({ ifEmpty: "", notes: [`The file has ${lines.length} lines. To go on, use ${next}.`] });
@@ -135,7 +135,7 @@ export function defineReadTool(name: string, create: (scope: FileScope) => ToolB
           tool.run(call, context).catch((error: unknown) => {
             context.signal.throwIfAborted();
             const isForModel = error instanceof HoldfastError && error.code === "invalid_arguments";
-            throw isForModel ? error : invalidArguments(`${name} failed: ${messageOf(error)}.`);
+            throw isForModel ? error : toolError(`${name} failed: ${messageOf(error)}.`);
           }),
       };
     },

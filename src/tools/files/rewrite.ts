@@ -5,7 +5,7 @@ import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { formatBytes } from "../../domain/text.js";
 import { decodeTextFile, encodeTextFile, isUtf16, type TextFile, usesCrlf } from "./content.js";
-import { invalidArguments } from "./errors.js";
+import { toolError } from "./errors.js";
 
 const NOT_ASCII = /\P{ASCII}/u;
 const PRIVATE_USE = 0xe000;
@@ -27,7 +27,7 @@ interface Replacement {
 export function replaceContent(current: CurrentFile, content: string): Buffer {
   const decoded = decodeForRewrite(current.bytes);
   if (decoded && !decoded.isExact && content.includes("\uFFFD")) {
-    throw invalidArguments(
+    throw toolError(
       `${current.name} is not UTF-8, and writing back what showed as \uFFFD would damage it; use edit_file on the text around that.`,
     );
   }
@@ -40,11 +40,11 @@ export function replaceContent(current: CurrentFile, content: string): Buffer {
 /** For edit_file. No byte outside a match changes. */
 export function editContent(current: CurrentFile, edit: Replacement): { content: Buffer; count: number } {
   const { name, bytes } = current;
-  if (!bytes) throw invalidArguments(`${name} does not exist; use write_file to create it.`);
+  if (!bytes) throw toolError(`${name} does not exist; use write_file to create it.`);
   const decoded = decodeForRewrite(bytes);
-  if (!decoded) throw invalidArguments(`${name} is a binary file, and an edit would damage it; use a command.`);
+  if (!decoded) throw toolError(`${name} is a binary file, and an edit would damage it; use a command.`);
   if (!decoded.isExact && isUtf16(decoded.bom)) {
-    throw invalidArguments(`${name} is not valid UTF-16, and an edit would damage it; use a command.`);
+    throw toolError(`${name} is not valid UTF-16, and an edit would damage it; use a command.`);
   }
   // In an encoding that is not known, each byte is a character, and only ASCII is sure to mean the same.
   const original = decoded.isExact ? decoded.text : bytes.toString("latin1");
@@ -85,13 +85,11 @@ function shieldSecrets(original: string, { name, mask }: CurrentFile, asked: str
       const isLiteral = original.includes(label);
       if (!shielded.includes(label) || (isLiteral && !standIn)) continue;
       if (!standIn)
-        throw invalidArguments(
+        throw toolError(
           `${label} stands for a secret that ${name} does not hold; copy the secret with a command, or leave it out.`,
         );
       if (another || isLiteral)
-        throw invalidArguments(
-          `${label} stands for more than one text in ${name}; use edit_file on the text around it.`,
-        );
+        throw toolError(`${label} stands for more than one text in ${name}; use edit_file on the text around it.`);
       shielded = shielded.replaceAll(label, standIn);
     }
     return shielded;
@@ -103,7 +101,7 @@ function shieldSecrets(original: string, { name, mask }: CurrentFile, asked: str
 
 function checkAsciiEdit(name: string, original: string, { old_string, new_string }: Replacement): void {
   if (NOT_ASCII.test(old_string + new_string)) {
-    throw invalidArguments(
+    throw toolError(
       `${name} is neither UTF-8 nor UTF-16, so an edit must keep to ASCII; edit the text around the other characters, or use a command.`,
     );
   }
@@ -116,7 +114,7 @@ function checkAsciiEdit(name: string, original: string, { old_string, new_string
       .slice(0, -1)
       .some((before) => NOT_ASCII.test(before.slice(-1)))
   ) {
-    throw invalidArguments(
+    throw toolError(
       `In ${name}, old_string follows a byte that is not ASCII and may be part of that character; start it elsewhere.`,
     );
   }
@@ -129,18 +127,15 @@ function checkAsciiEdit(name: string, original: string, { old_string, new_string
 export function replaceText(text: string, replacement: Replacement, maxChars: number): { text: string; count: number } {
   const [seen, wanted] = [withLf(text), withLf(replacement.old_string)];
   const inserted = { lf: withLf(replacement.new_string), crlf: withCrlf(replacement.new_string) };
-  if (wanted === inserted.lf)
-    throw invalidArguments("old_string and new_string are the same, so there is nothing to change.");
+  if (wanted === inserted.lf) throw toolError("old_string and new_string are the same, so there is nothing to change.");
   const pieces = seen.split(wanted);
   const count = pieces.length - 1;
-  if (count === 0) throw invalidArguments(`old_string is not in the file. ${formatMismatchHint(seen, wanted)}`);
+  if (count === 0) throw toolError(`old_string is not in the file. ${formatMismatchHint(seen, wanted)}`);
   if (count > 1 && !replacement.replace_all) {
-    throw invalidArguments(`old_string occurs ${count} times; include more of the text around it, or set replace_all.`);
+    throw toolError(`old_string occurs ${count} times; include more of the text around it, or set replace_all.`);
   }
   if (text.length + count * (inserted.lf.length - wanted.length) > maxChars) {
-    throw invalidArguments(
-      `The edit would make the file larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`,
-    );
+    throw toolError(`The edit would make the file larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
   }
 
   let position = 0;

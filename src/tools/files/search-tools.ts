@@ -15,7 +15,7 @@ import { createIgnoreMatcher, type IgnoreMatcher } from "../../workspace/ignore-
 import { STAGING_PREFIX } from "../../workspace/live-files.js";
 import { defineArguments, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeTextFile, readRegularFile, readRegularFileSync, splitLines } from "./content.js";
-import { explainSystemError, invalidArguments } from "./errors.js";
+import { explainSystemError, toolError } from "./errors.js";
 import {
   type FileLocation,
   type FileScope,
@@ -47,9 +47,7 @@ function createGlob(scope: FileScope): ToolBehavior<GlobArgs> {
     }
     const below = pattern.replace(/^(\.?\/)+/, "");
     if (below === "" || below.split("/").includes("..")) {
-      throw invalidArguments(
-        `The pattern ${pattern} names nothing below its directory; put the directory in \`path\`.`,
-      );
+      throw toolError(`The pattern ${pattern} names nothing below its directory; put the directory in \`path\`.`);
     }
     return { path: path ?? ".", pattern: below };
   }
@@ -175,7 +173,7 @@ function compileGlob(pattern: string): (path: string) => boolean {
     names.some((name) => stars(name) > LIMITS.files.wildcards) ||
     pattern.split("**").length > LIMITS.files.wildcards + 1
   ) {
-    throw invalidArguments(`The pattern ${pattern} has too many wildcards; use a simpler one.`);
+    throw toolError(`The pattern ${pattern} has too many wildcards; use a simpler one.`);
   }
   // Route directories such as `(shop)` are common, and picomatch would read them as groups.
   return picomatch(pattern.replace(/(?<!\\)[()|]/g, "\\$&"), { dot: true, noextglob: true });
@@ -212,7 +210,7 @@ class FileWalk {
     ];
   }
 
-  /** Whether a file that the walk came upon turns out to hold a secret. One that the call names has been evaluated by policy. */
+  /** Whether a file that the walk found holds a secret. Policy has already evaluated one that the call names. */
   withholds({ hostPath }: FoundFile, content: Buffer): boolean {
     if (hostPath === this.start.hostPath) return false;
     this.linkTo ??= findCredentialLinks(this.start.root);

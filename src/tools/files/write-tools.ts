@@ -9,7 +9,7 @@ import { ignoreMissing } from "../../os/files.js";
 import { formatRawPath, type RawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
 import { type BuiltInTool, defineArguments, type Tool, type ToolBehavior } from "../tool.js";
 import { readRegularFile } from "./content.js";
-import { explainSystemError, invalidArguments } from "./errors.js";
+import { explainSystemError, toolError } from "./errors.js";
 import {
   ABSENT_VERSION,
   applyChange,
@@ -108,7 +108,7 @@ function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchem
     async prepare({ file_path }) {
       const { path, hostPath } = await locateEntry(file_path);
       const before = await readVersion(hostPath).catch(explainSystemError(file_path));
-      if (before === ABSENT_VERSION) throw invalidArguments(`${file_path} does not exist.`);
+      if (before === ABSENT_VERSION) throw toolError(`${file_path} does not exist.`);
       if (isContentVersion(before) && (await isStale(scope, path, before))) throw staleFileError(file_path);
       return { path, before, after: ABSENT_VERSION, report: `Deleted ${file_path}.` } satisfies ChangeIntent;
     },
@@ -137,8 +137,7 @@ function createRewriteSteps<Args extends { file_path: string }>(
   rewrite: Rewrite<Args>,
 ): Pick<Tool<Args>, "serial" | "effect" | "prepare" | "run" | "recover"> {
   async function plan(args: Args) {
-    if (args.file_path.endsWith("/"))
-      throw invalidArguments(`${args.file_path} names a directory; give a file's name.`);
+    if (args.file_path.endsWith("/")) throw toolError(`${args.file_path} names a directory; give a file's name.`);
     const location = await locateWritable(scope, args.file_path);
     const current = await readRegularFile(location.hostPath, args.file_path).catch(ignoreMissing);
     // A rename would replace a read-only file, which a plain write could not.
@@ -148,9 +147,7 @@ function createRewriteSteps<Args extends { file_path: string }>(
     if (stale && rewrite.isWhole) throw staleFileError(args.file_path);
     const { content, report } = rewrite.apply(current, args);
     if (content.length > LIMITS.files.fileBytes)
-      throw invalidArguments(
-        `${args.file_path} would be larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`,
-      );
+      throw toolError(`${args.file_path} would be larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
     return {
       place: location,
       content,
@@ -195,7 +192,7 @@ async function isStale({ history }: FileScope, path: string, version: string): P
 }
 
 const staleFileError = (path: string) =>
-  invalidArguments(`${path} has changed since you last read or wrote it, so nothing was done; read it again first.`);
+  toolError(`${path} has changed since you last read or wrote it, so nothing was done; read it again first.`);
 
 /** Writing into a file changes it under all of its names, so each must be one that the agent may write. */
 async function findWritableLinks(scope: FileScope, location: FileLocation): Promise<string[] | undefined> {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { verdictOf } from "../verdicts.js";
+import { evaluateKind } from "../verdicts.js";
 
 const agent = { preset: "read-only" };
 
@@ -21,7 +21,7 @@ test.each([
   "[ -f a ] && test -d b && command -v node",
   "git reflog -5; git remote get-url origin; git config user.name",
   "cd . && git diff",
-])("the read-only preset runs %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("allow"));
+])("the read-only preset runs %j", async (command) => expect(await evaluateKind({ agent }, command)).toBe("allow"));
 
 test.each([
   "git -c core.pager=x log",
@@ -76,7 +76,7 @@ test.each([
   "cat ~/.holdfast/token",
   "cd; ls",
   "./ls",
-])("the read-only preset holds %j", async (command) => expect(await verdictOf({ agent }, command)).toBe("ask"));
+])("the read-only preset holds %j", async (command) => expect(await evaluateKind({ agent }, command)).toBe("ask"));
 
 test.each([
   ["cd /work/app && git status", "allow"],
@@ -91,5 +91,5 @@ test.each([
   ["rg /etc --files", "ask"],
   ["sed -n 1p /etc/passwd", "ask"],
 ])("only what leads out of the workspace counts as leaving it: %j is %s", async (command, verdict) => {
-  expect(await verdictOf({ agent, workspaceDir: "/work/app" }, command)).toBe(verdict);
+  expect(await evaluateKind({ agent, workspaceDir: "/work/app" }, command)).toBe(verdict);
 });

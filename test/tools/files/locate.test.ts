@@ -6,7 +6,7 @@ import { filesDirectory } from "../../../src/config/home.js";
 import { writeFiles } from "../../workspace/sample.js";
 import { toolRig } from "./rig.js";
 
-const everyUseOf = (rig, path) =>
+const useEveryTool = (rig, path) =>
   Promise.all([
     rig.use("ls", { path }),
     rig.use("glob", { path, pattern: "**" }),
@@ -46,7 +46,9 @@ test("no tool leaves the workspace, by dots or by links", async () => {
   fs.symlinkSync("../project-other/key", rig.at("file"));
   fs.symlinkSync("../project-other/new", rig.at("dangling"));
   for (const path of ["..", "../project-other/key", "dir", "dir/key", "dir/new/deep", "file", "dangling", "/dir/key"]) {
-    expect(await everyUseOf(rig, path)).toEqual(Array(6).fill(expect.stringContaining("leads outside the workspace")));
+    expect(await useEveryTool(rig, path)).toEqual(
+      Array(6).fill(expect.stringContaining("leads outside the workspace")),
+    );
   }
   expect(await rig.use("grep", { pattern: "secret" })).toBe("No matches.");
   expect(await rig.use("delete", { file_path: "dir/key" })).toContain("leads outside the workspace");
@@ -57,15 +59,22 @@ test("no tool leaves the workspace, by dots or by links", async () => {
 test("policy is told where a link really leads", async () => {
   const rig = toolRig({ ".env": "1", "dir/a": "1" });
   fs.symlinkSync(".env", rig.at("notes"));
-  const effectOf = async (name, args) => (await rig.prepare(name, args)).effect;
-  expect(await effectOf("write_file", { file_path: "notes", content: "" })).toEqual({ kind: "write", path: ".env" });
-  expect(await effectOf("delete", { file_path: "notes" })).toEqual({ kind: "write", path: "notes", recursive: false });
-  expect(await effectOf("delete", { file_path: "dir" })).toEqual({ kind: "write", path: "dir", recursive: true });
+  const prepareEffect = async (name, args) => (await rig.prepare(name, args)).effect;
+  expect(await prepareEffect("write_file", { file_path: "notes", content: "" })).toEqual({
+    kind: "write",
+    path: ".env",
+  });
+  expect(await prepareEffect("delete", { file_path: "notes" })).toEqual({
+    kind: "write",
+    path: "notes",
+    recursive: false,
+  });
+  expect(await prepareEffect("delete", { file_path: "dir" })).toEqual({ kind: "write", path: "dir", recursive: true });
 });
 
 test("a home inside the workspace cannot be seen, changed or deleted", async () => {
   const rig = toolRig({ "state/home/token": "secret" }, ({ at }) => ({ home: at("state/home") }));
-  expect(await everyUseOf(rig, "state/home/token")).toEqual(Array(6).fill(expect.stringContaining("own home")));
+  expect(await useEveryTool(rig, "state/home/token")).toEqual(Array(6).fill(expect.stringContaining("own home")));
   expect(await rig.use("delete", { file_path: "state" })).toContain("own home");
   expect(await rig.use("grep", { pattern: "secret" })).toBe("No matches.");
   expect(await rig.use("ls", { path: "state" })).toBe("The directory is empty.");
@@ -94,7 +103,7 @@ test("a FIFO, a loop of links and impossible names give results, not hangs or cr
   expect(await rig.use("write_file", { file_path: "pipe", content: "" })).toBe("Error: pipe is not a regular file.");
   expect(await rig.use("grep", { pattern: "x" })).toContain("1 of the files could not be searched");
   for (const path of ["loop", "a\0b", "x".repeat(300), "file/below", "~/x"]) {
-    expect(await everyUseOf(rig, path)).toEqual(Array(6).fill(expect.stringMatching(/^Error: /)));
+    expect(await useEveryTool(rig, path)).toEqual(Array(6).fill(expect.stringMatching(/^Error: /)));
   }
   expect(await rig.use("delete", { file_path: "/" })).toContain("the workspace itself");
 });

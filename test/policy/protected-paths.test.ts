@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { listProtectedPaths } from "../../src/policy/protected-paths.js";
 import { tempDir } from "../support/temp-dir.js";
-import { judged, verdictOf } from "./verdicts.js";
+import { evaluateKind, judged } from "./verdicts.js";
 
 const write = (path, recursive = false) => ({ kind: "write", path, recursive });
 
@@ -55,7 +55,7 @@ describe("protected configuration", () => {
     "git add . && git reset HEAD",
     "rm .git/index.lock",
     "touch /home/me/.holdfast/workspaces/sessions/ses_1/a",
-  ])("does not hold %j", async (effect) => expect(await verdictOf(sources, effect)).toBe("allow"));
+  ])("does not hold %j", async (effect) => expect(await evaluateKind(sources, effect)).toBe("allow"));
 
   test("includes link targets, git's hooks path, and the files that Holdfast reads or starts", () => {
     const workspaceDir = tempDir({
@@ -124,7 +124,7 @@ test.each([
   ["cat db/migrations/1.sql", "allow"],
 ])("under path rules %j is %s", async (effect, verdict) => {
   const agent = { default: "allow", deny: ["read:.env", "write:db/migrations"] };
-  expect(await verdictOf({ agent }, effect)).toBe(verdict);
+  expect(await evaluateKind({ agent }, effect)).toBe(verdict);
 });
 
 test.each([
@@ -136,5 +136,5 @@ test.each([
   ["cat /home/me/.claude/app2/a.ts", "ask"],
 ])("an absolute path counts as inside only where it is: %j is %s", async (command, verdict) => {
   const sources = { workspaceDir: "/home/me/.claude/app", agent: { preset: "read-only", allow: ["touch"] } };
-  expect(await verdictOf(sources, command)).toBe(verdict);
+  expect(await evaluateKind(sources, command)).toBe(verdict);
 });

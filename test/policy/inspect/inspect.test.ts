@@ -3,10 +3,10 @@ import { existsSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { compilePolicy } from "../../src/policy/policy.js";
-import { removeDir, tempDir, writeFiles } from "../support/temp-dir.js";
-import { bash, INIT, PRIVATE_KEY } from "./repository.js";
-import { shell } from "./verdicts.js";
+import { compilePolicy } from "../../../src/policy/policy.js";
+import { removeDir, tempDir, writeFiles } from "../../support/temp-dir.js";
+import { bash, INIT, PRIVATE_KEY } from "../repository.js";
+import { shell } from "../verdicts.js";
 
 const READ_ONLY = { preset: "read-only" };
 const SANDBOX = { preset: "sandbox" };
