@@ -9,7 +9,7 @@ import { createMask } from "../../domain/mask.js";
 import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
-import { findCall, listOpenCalls as openCalls } from "../../store/calls.js";
+import { findCall, listOpenCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
 import {
@@ -147,7 +147,7 @@ export async function openServer(
     else {
       setTools((await watch?.lastTools()) ?? []);
       const way = tools.length > 0 ? "its next call" : "the agent's request to start it";
-      const isApproved = (await openCalls(store, executionId)).some(
+      const isApproved = (await listOpenCalls(store, executionId)).some(
         ({ state, hold }) => state === "approved" && hold?.explanation.includes(changes),
       );
       if (!isApproved) warnings.push(`${changes} It is not started until you approve ${way}.`);

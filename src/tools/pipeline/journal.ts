@@ -6,9 +6,9 @@ import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import {
   type CallChanges,
-  listOrderingCalls as callsThatOrder,
   findCall,
   insertCall,
+  listOrderingCalls,
   recordMove,
   recordStreamedOffset,
 } from "../../store/calls.js";
@@ -62,7 +62,7 @@ const MADE_PROGRESS = { stalledTurns: 0, error: null };
 export async function openJournal({ store, write, defer, execution, hostId }: JournalContext): Promise<Journal> {
   const { sessionId } = execution;
   let position = execution.lastCallPosition;
-  const order = new CallOrder(await callsThatOrder(store, execution.id));
+  const order = new CallOrder(await listOrderingCalls(store, execution.id));
   function track<Call extends CallRecord | undefined>(call: Call): Call {
     if (call) order.update(call);
     return call;

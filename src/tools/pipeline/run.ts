@@ -7,7 +7,7 @@ import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
 import { headOf, shorten } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
-import { type Blobs, outputBlobKey as outputKeyOf } from "../../store/blobs/blobs.js";
+import { type Blobs, outputBlobKey } from "../../store/blobs/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";
 import { type Finished, failedResult, type RunOutcome } from "../tool.js";
 import { type Journal, toClearedCall } from "./journal.js";
@@ -105,7 +105,7 @@ async function boundOutcome(
 
   // A tool that reports its output's size has kept that output itself.
   if (outputBytes === undefined)
-    await blobs.put(outputKeyOf(call.sessionId, call.id), [headOf(text, LIMITS.executions.keptResultChars)]);
+    await blobs.put(outputBlobKey(call.sessionId, call.id), [headOf(text, LIMITS.executions.keptResultChars)]);
   const size = outputBytes ?? Buffer.byteLength(text);
   const pointer = `[The whole result is ${size} bytes. Page through it with read_output, call_id ${call.id}.]`;
   return {

@@ -6,11 +6,7 @@ import { messageOf, systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
-import {
-  type BlobSlice,
-  readFileLazily as fileContentOf,
-  outputBlobKey as outputKeyOf,
-} from "../../store/blobs/blobs.js";
+import { type BlobSlice, outputBlobKey, readFileLazily } from "../../store/blobs/blobs.js";
 import {
   type BuiltInTool,
   defineArguments,
@@ -70,7 +66,7 @@ export async function readCommandResult(
       `${decodeOutput(head)}\n[… The output is ${exit.output_bytes} bytes long. ${advice} …]\n${decodeOutput(tail)}`,
     );
   try {
-    await scope.blobs.put(outputKeyOf(scope.sessionId, callId), fileContentOf(path));
+    await scope.blobs.put(outputBlobKey(scope.sessionId, callId), readFileLazily(path));
   } catch (error) {
     // The command has had its effect. Its exit code matters more than the middle of its output.
     scope.log.warn({ callId, error: messageOf(error) }, "output.not_kept");
@@ -109,7 +105,11 @@ function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof readOut
     effect: () => ({ kind: "none" }),
     recover: runAgain,
     async run({ args: { call_id: callId, offset = 0 } }) {
-      const slice = await scope.blobs.read(outputKeyOf(scope.sessionId, callId), offset, LIMITS.shell.shownOutputBytes);
+      const slice = await scope.blobs.read(
+        outputBlobKey(scope.sessionId, callId),
+        offset,
+        LIMITS.shell.shownOutputBytes,
+      );
       if (!slice) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
       const { size } = slice;
       if (offset >= size) return failedResult(`The offset ${offset} is past the end: ${size} bytes are kept.`);

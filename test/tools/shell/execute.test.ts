@@ -2,7 +2,7 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writ
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { LIMITS } from "../../../src/domain/limits.js";
-import { outputBlobKey as outputKeyOf } from "../../../src/store/blobs/blobs.js";
+import { outputBlobKey } from "../../../src/store/blobs/blobs.js";
 import { executeArguments } from "../../../src/tools/shell/execute.js";
 import { contextOf, createRig, isAlive, until, waitFor } from "../../shell/rig.js";
 
@@ -90,7 +90,7 @@ test("2 GiB of output leaves memory, disk and the stream bounded, and gives head
   expect(context.streamed.match(/Live output stops here/g)).toHaveLength(1);
   expect(Number(rig.read("rss")) * 1024).toBeLessThan(300 * MIB);
   expect(statSync(join(rig.commandsDir, "call_1.1.spool")).size).toBeLessThan(16.1 * MIB);
-  const kept = await rig.scope.blobs.read(outputKeyOf("ses_1", call.id), 15 * MIB, 50);
+  const kept = await rig.scope.blobs.read(outputBlobKey("ses_1", call.id), 15 * MIB, 50);
   expect(kept.bytes.toString()).toContain(`${2032 * MIB + 11} bytes were not kept`);
 
   const later = contextOf(context.offset);
@@ -121,7 +121,7 @@ test("long output can be paged back whole after its spool is released, and the c
 test("read_output refuses another session's key and explains a wrong id or offset", async () => {
   const rig = createRig();
   const { readOutput } = await rig.worker();
-  await rig.scope.blobs.put(outputKeyOf("ses_1", "call_9"), ["short"]);
+  await rig.scope.blobs.put(outputBlobKey("ses_1", "call_9"), ["short"]);
   const read = (args) => readOutput.run({ args: readOutput.parse(args) }, contextOf());
   expect(() => read({ call_id: "../../ses_2/output/call_1" })).toThrow("Give the call id");
   expect(await read({ call_id: "call_8" })).toMatchObject({ failed: true, text: expect.stringContaining("No output") });
