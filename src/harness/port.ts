@@ -2,6 +2,7 @@ import type { EngineEvent } from "../api/events.js";
 import type { RunnerConfigInput } from "../config/runner-config.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { CallAnswer, CallRequest, CallResult, EngineTool } from "../domain/call.js";
+import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
 import type { ProviderEnvironment } from "../domain/environment.js";
 import type { Failure } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
@@ -73,7 +74,11 @@ export interface Turn {
   /** The agent's instructions, with the workspace's `AGENTS.md`, its skills and what the gate expects of the model. */
   readonly instructions: string;
   readonly workspaceDir: string;
-  /** A directory of the engine's own, outside the workspace, that lasts as long as the session. */
+  /**
+   * A directory of the engine's own, outside the workspace, that lasts as long as the session. A backup takes each
+   * `*.db` directly in it for a SQLite database, and copies that at one instant with the journal. Its `home` folder is
+   * for caches, and does not move to another host.
+   */
   readonly engineDir: string;
   /** What is written here, `read_file` shows under `/.holdfast`. */
   readonly filesDir: string;
@@ -88,6 +93,8 @@ export interface Turn {
   readonly state: JsonObject | null;
   /** Durably stores a small record of the engine's, and the thread id if the engine has minted one. */
   saveState(state: JsonObject, threadId?: string): Promise<void>;
+  /** The session's checkpoints in the store, which every host reaches and the lease fences. */
+  readonly checkpointRows?: CheckpointRows;
   /**
    * In a fleet, makes `engineDir` as it is now outlast this host. Call it while the engine is not writing, and before
    * `saveState` or `markDelivered` records anything that depends on those files.
@@ -112,4 +119,33 @@ export interface Turn {
   /** Report after each model request. */
   recordUsage(usage: ModelUsage): Promise<void>;
   emit(event: EngineEvent): void;
+}
+
+/**
+ * Copies a conversation into a new session without loading the engine. Each method returns the new session's `state`,
+ * or null if there was nothing to copy. The source may be running.
+ */
+export interface ConversationForker {
+  /** For a session whose state is in its `engineDir`. */
+  forkFiles(fork: FileFork): JsonObject | null;
+  /** For a session whose state is in `checkpointRows`. */
+  forkRows(fork: RowFork): Promise<JsonObject | null>;
+}
+
+export interface FileFork {
+  /** The `state` of the session that is forked. */
+  state: JsonObject | null;
+  from: Pick<Turn, "engineDir" | "threadId">;
+  to: Pick<Turn, "engineDir" | "threadId">;
+  /** That session's executions, up to and including the last one that the fork keeps. */
+  executionIds: readonly string[];
+}
+
+export interface RowFork {
+  fromThreadId: string;
+  /**
+   * Copies to the new session's thread the checkpoints at one place that the kept executions wrote, with the writes of
+   * all but the last, and returns the last one's id.
+   */
+  copy(place: CheckpointPlace): Promise<string | undefined>;
 }

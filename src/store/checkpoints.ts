@@ -66,14 +66,14 @@ export function openCheckpointRows({ db: reads }: Reader, write: FencedWrite, se
 }
 
 /**
- * Copies the main conversation, as far as these executions took it, and returns its last checkpoint's id.
- * Sub-agents' checkpoints stay behind, and so do the writes on that last one, which are the step after it.
+ * Copies the checkpoints at one place to another session's thread, as far as these executions wrote them, and returns
+ * the last one's id. The writes on that last one stay behind, since they are the step after it.
  */
 export async function copyCheckpoints(
   { db }: Transaction,
-  { from, to, executionIds }: { from: string; to: string; executionIds: string[] },
+  { from, to, place, executionIds }: { from: string; to: string; place: CheckpointPlace; executionIds: string[] },
 ): Promise<string | undefined> {
-  const last = await checkpointsAt(db, from, { threadId: threadIdOf(from), namespace: "" })
+  const last = await checkpointsAt(db, from, place)
     .select(["checkpointId", "position"])
     .where("executionId", "in", executionIds)
     .orderBy("position", "desc")
@@ -81,15 +81,15 @@ export async function copyCheckpoints(
     .executeTakeFirst();
   if (!last) return undefined;
   const target = sql`${to}, ${threadIdOf(to)}, namespace, checkpoint_id`;
-  const main = sql`session_id = ${from} and thread_id = ${threadIdOf(from)} and namespace = ''`;
+  const source = sql`session_id = ${from} and thread_id = ${place.threadId} and namespace = ${place.namespace}`;
   await sql`
     insert into checkpoints
     select ${target}, parent_id, position, execution_id, encoding, checkpoint_bytes, metadata_bytes
-    from checkpoints where ${main} and position <= ${last.position}`.execute(db);
+    from checkpoints where ${source} and position <= ${last.position}`.execute(db);
   await sql`
     insert into checkpoint_writes
     select ${target}, task_id, slot, channel, encoding, value_bytes from checkpoint_writes
-    where ${main} and checkpoint_id in (select checkpoint_id from checkpoints where ${main} and position < ${last.position})`.execute(
+    where ${source} and checkpoint_id in (select checkpoint_id from checkpoints where ${source} and position < ${last.position})`.execute(
     db,
   );
   return last.checkpointId;

@@ -6,8 +6,7 @@ import { resultOf } from "../domain/call-result.js";
 import type { Mask } from "../domain/mask.js";
 import type { CallRecord } from "../domain/records.js";
 import { threadIdOf } from "../domain/temporal-names.js";
-import type { TurnWithRows } from "../harness/deep-agent/checkpoints/open.js";
-import type { HarnessCapabilities } from "../harness/port.js";
+import type { HarnessCapabilities, Turn } from "../harness/port.js";
 import { findCall, listUndeliveredCalls, markDelivered } from "../store/calls.js";
 import { openCheckpointRows } from "../store/checkpoints.js";
 import { listEarlierExchanges } from "../store/executions.js";
@@ -33,7 +32,7 @@ export interface EngineParts {
 
 const settledResultOf = (call: CallRecord | undefined) => (call && isSettled(call.state) ? resultOf(call) : undefined);
 
-export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Promise<TurnWithRows> {
+export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Promise<Turn> {
   const { store, config, session, execution, signal, write } = attempt;
   const { setting, pipeline, mask } = parts;
   const { agent, workspaceDir } = setting.scope;

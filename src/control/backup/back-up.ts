@@ -1,11 +1,12 @@
 // Copies a home that may be in use. The journal and every conversation come out as they stood at one instant.
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { engineDirectory, managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { isEngineDatabaseFile, listEngineDatabases } from "../../harness/stored-state.js";
 import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
 import { createFileSynced } from "../../os/files.js";
 import { type FrozenFile, freezeSqliteFile, openStoreFile } from "../../store/backup.js";
@@ -27,7 +28,7 @@ interface BackupOptions {
 }
 
 /** Claims name processes of this machine, and a restore puts every open call to a person anyway. */
-const UNWANTED_OF_SESSION = /^(commands|fences|tmp|engine\/[^/]+\.db(-wal|-shm|-journal)?)$/;
+const UNWANTED_OF_SESSION = /^(commands|fences|tmp)$/;
 const UNWANTED_OF_LEDGER = /^(scratch|cache\/.*|objects\/(.*\/)?tmp_.*)$/;
 const MAX_LEDGER_ATTEMPTS = 5;
 
@@ -90,13 +91,8 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
     opened.push(file);
     return file;
   };
-  const freezeEngine = (id: string): FrozenFile[] => {
-    const engineDir = engineDirectory(config.home, id);
-    const names = existsSync(engineDir) ? readdirSync(engineDir) : [];
-    return names
-      .filter((name) => name.endsWith(".db"))
-      .map((name) => closeLater(freezeSqliteFile(join(engineDir, name))));
-  };
+  const freezeEngine = (id: string): FrozenFile[] =>
+    listEngineDatabases(engineDirectory(config.home, id)).map((path) => closeLater(freezeSqliteFile(path)));
   try {
     const before = live.readLeases();
     const unreadable = new Map<string, string[]>();
@@ -128,7 +124,11 @@ async function copySession(config: RunnerConfig, dir: string, id: string, databa
   const parts = backupPartsOf(dir);
   const [sessionCopy, workspaceCopy] = [sessionDirectory(parts.home, id), join(parts.workspaces, id)];
   for (const earlier of [sessionCopy, workspaceCopy]) await removeTree(earlier);
-  await copyTree(sessionDirectory(config.home, id), sessionCopy, { skip: (path) => UNWANTED_OF_SESSION.test(path) });
+  const sessionDir = sessionDirectory(config.home, id);
+  const engineDir = engineDirectory(config.home, id);
+  const skip = (path: string) =>
+    UNWANTED_OF_SESSION.test(path) || isEngineDatabaseFile(engineDir, join(sessionDir, path));
+  await copyTree(sessionDir, sessionCopy, { skip });
   for (const file of databases) {
     await file.copyTo(join(parts.home, relative(config.home, file.path)));
     file.close();

@@ -3,12 +3,10 @@ import { cp, mkdir, realpath, rm } from "node:fs/promises";
 import type { Fork } from "../../api/review.js";
 import { engineDirectory, filesDirectory, managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import { resolveConfig } from "../../config/runner-config.js";
-import { DEFAULT_HARNESS } from "../../domain/agent-definition.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { SessionRecord } from "../../domain/records.js";
 import { threadIdOf } from "../../domain/temporal-names.js";
-import { toEngineState } from "../../harness/deep-agent/checkpoints/file.js";
-import { forkConversation } from "../../harness/deep-agent/checkpoints/fork.js";
+import { findForker } from "../../harness/stored-state.js";
 import { ignoreMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";
 import type { Transaction } from "../../store/store.js";
@@ -40,7 +38,7 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
   const { subject, id, snapshot, executionIds, commit } = branch;
   const { session: source } = subject;
   const dir = managedWorkspacePath(workspaceRootDir, id);
-  const threadOf = (sessionId: string) => ({
+  const locate = (sessionId: string) => ({
     engineDir: engineDirectory(home, sessionId),
     threadId: threadIdOf(sessionId),
   });
@@ -49,10 +47,8 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
     const leftOut = await restoreWorkspace(subject.objects, { dir, snapshot, addHistory });
     await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
     await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(ignoreMissing);
-    const engineState =
-      source.harness === DEFAULT_HARNESS
-        ? forkConversation({ state: source.engineState, from: threadOf(source.id), to: threadOf(id), executionIds })
-        : null;
+    const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
+    const engineState = (await findForker(source.harness))?.forkFiles(fork) ?? null;
     const workspaceDir = await realpath(dir);
     await commit({ hostId: source.hostId, workspaceDir }, async () => engineState);
     return { workspace_dir: workspaceDir, left_out: leftOut };
@@ -70,10 +66,14 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
   const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
   const leftOut = await listUnstoredPaths(objects, snapshot);
   const detail = await copyState({ blobs: store.blobs, objects, sessionId: source.id }, { ...last, snapshot }, id);
+  const forker = await findForker(source.harness);
   await commit({ hostId: null, workspaceDir: null }, async (tx) => {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
-    const checkpointId = await copyCheckpoints(tx, { from: source.id, to: id, executionIds });
-    return checkpointId ? toEngineState(checkpointId) : null;
+    if (!forker) return null;
+    return forker.forkRows({
+      fromThreadId: threadIdOf(source.id),
+      copy: (place) => copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }),
+    });
   });
   return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => formatRawPath(path)) };
 }

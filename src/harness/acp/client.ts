@@ -52,7 +52,7 @@ export function createAcpClient(
 
   function handleUpdate(update: SessionUpdate): void {
     if (update.sessionUpdate === "agent_message_chunk") {
-      if (update.content.type === "text" && delegations.size === 0) exchange.say(update.content.text);
+      if (update.content.type === "text" && delegations.size === 0) exchange.addText(update.content.text);
     } else if (update.sessionUpdate === "tool_call" || update.sessionUpdate === "tool_call_update") {
       if (update.sessionUpdate === "tool_call") exchange.endMessage();
       handleToolCall(update);

@@ -15,7 +15,7 @@ import { atMost } from "../../domain/deadline.js";
 import { HoldfastError, messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { spawnTied as startTied } from "../../shell/tied-process.js";
+import { spawnTied } from "../../shell/tied-process.js";
 import { SERVER_NAME, serveTools } from "../bridge/mcp-tools.js";
 import { type BridgeRoute, createBridge } from "../bridge/server.js";
 import type { EngineFactory } from "../external/adapter.js";
@@ -60,7 +60,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
   exchange.signal.throwIfAborted();
 
   let stage: "opening" | "prompting" | "done" = "opening";
-  const child = startTied(argv, { cwd: launch.cwd, env: launch.env, mayLinger: false });
+  const child = spawnTied(argv, { cwd: launch.cwd, env: launch.env, mayLinger: false });
   // After a whole prompt, the agent gets time to store its conversation and leave by itself.
   defer(() =>
     stage === "done"
@@ -88,7 +88,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
     );
   }
 
-  const { sessionId, takesImages } = await openSession(agent, { context, name, launch, toolRoute }).catch(
+  const { sessionId, takesImages } = await openSession(agent, context, { name, launch, toolRoute }).catch(
     throwTranslated,
   );
   return {
@@ -123,37 +123,34 @@ const formatDetail = (error: unknown): string =>
 
 async function openSession(
   agent: ClientContext,
-  {
-    context,
-    name,
-    launch,
-    toolRoute,
-  }: { context: EngineContext; name: string; launch: AgentLaunch; toolRoute: BridgeRoute },
+  { turn, mustResume }: EngineContext,
+  { name, launch, toolRoute }: { name: string; launch: AgentLaunch; toolRoute: BridgeRoute },
 ): Promise<{ sessionId: string; takesImages: boolean }> {
-  const { protocolVersion, agentCapabilities: can = {} } = await agent.request("initialize", {
+  const { protocolVersion, agentCapabilities = {} } = await agent.request("initialize", {
     protocolVersion: PROTOCOL_VERSION,
     clientCapabilities: {},
   });
-  if (protocolVersion !== PROTOCOL_VERSION || !(can.loadSession || can.sessionCapabilities?.resume)) {
+  const { loadSession, sessionCapabilities, mcpCapabilities, promptCapabilities } = agentCapabilities;
+  if (protocolVersion !== PROTOCOL_VERSION || !(loadSession || sessionCapabilities?.resume)) {
     const message = `${name} cannot load a session again over ACP ${PROTOCOL_VERSION}, so it could not go on after an approval; upgrade it.`;
     throw new HoldfastError("engine_failed", message);
   }
   const headers = [{ name: "Authorization", value: `Bearer ${toolRoute.token}` }];
-  const mcpServers = can.mcpCapabilities?.http
+  const mcpServers = mcpCapabilities?.http
     ? [{ type: "http" as const, name: SERVER_NAME, url: toolRoute.url, headers }]
     : [];
   const setup: NewSessionRequest = { cwd: launch.cwd, mcpServers, _meta: launch.sessionMeta };
-  const takesImages = can.promptCapabilities?.image === true;
+  const takesImages = promptCapabilities?.image === true;
 
-  const sessionId = context.turn.threadId;
+  const sessionId = turn.threadId;
   if (sessionId) {
     try {
       // Resuming spares the replay of the whole conversation.
-      await agent.request(can.sessionCapabilities?.resume ? "session/resume" : "session/load", { ...setup, sessionId });
+      await agent.request(sessionCapabilities?.resume ? "session/resume" : "session/load", { ...setup, sessionId });
       return { sessionId, takesImages };
     } catch (error) {
       if (!(error instanceof RequestError) || error.code === AUTH_REQUIRED) throw error;
-      if (context.mustResume) {
+      if (mustResume) {
         throw error.code === NOT_FOUND || /not found/i.test(formatDetail(error))
           ? conversationMissing(name, formatDetail(error))
           : error;

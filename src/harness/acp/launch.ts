@@ -4,7 +4,7 @@ import { mkdir } from "node:fs/promises";
 import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import { ACP_PROFILES, type AcpProfileName, type ListedAcpAgent } from "../../domain/acp-definition.js";
+import { ACP_PROFILES, type ListedAcpAgent } from "../../domain/acp-definition.js";
 import { isWithin } from "../../domain/containment.js";
 import { pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -12,15 +12,14 @@ import type { JsonObject } from "../../domain/json.js";
 import { resolveEndpoint } from "../../models/endpoint.js";
 import { checkPriced, loadPrices } from "../../models/prices.js";
 import { formatModelId, resolveModel } from "../../models/spec.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { type ModelRelay, relayModel } from "../bridge/model-relay.js";
 import type { Bridge } from "../bridge/server.js";
 import { type EngineContext, gateUnverified } from "../external/engine.js";
 import { formatEngineInstructions } from "../external/prompt.js";
 import type { Turn } from "../port.js";
-import { type AgentProfile, claudeCode, opencode } from "./profiles.js";
-
-const PROFILES: Record<AcpProfileName, AgentProfile> = { opencode, "claude-code": claudeCode };
+import { type AgentProfile, PROFILES } from "./profiles.js";
 
 export interface AgentCommand {
   name: string;
@@ -67,13 +66,8 @@ export function resolveAgentCommand(turn: Turn, listed: Record<string, ListedAcp
 
 function excludeWorkspace(workspaceDir: string, searchPath: string): string {
   const isOutside = (directory: string): boolean => {
-    try {
-      return (
-        isAbsolute(directory) && ![directory, realpathSync(directory)].some((path) => isWithin(workspaceDir, path))
-      );
-    } catch {
-      return false;
-    }
+    const realPath = isAbsolute(directory) ? tryOrUndefined(() => realpathSync(directory)) : undefined;
+    return realPath !== undefined && !isWithin(workspaceDir, directory) && !isWithin(workspaceDir, realPath);
   };
   return searchPath.split(delimiter).filter(isOutside).join(delimiter) || SYSTEM_PATH;
 }

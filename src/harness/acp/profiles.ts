@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { AcpProfileName } from "../../domain/acp-definition.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { ModelSpec } from "../../models/spec.js";
 import { SERVER_NAME } from "../bridge/mcp-tools.js";
@@ -158,3 +159,5 @@ export const claudeCode: AgentProfile = {
     };
   },
 };
+
+export const PROFILES: Record<AcpProfileName, AgentProfile> = { opencode, "claude-code": claudeCode };

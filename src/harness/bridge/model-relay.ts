@@ -1,13 +1,14 @@
 // Stands between an engine and its provider. Here each step is counted before it is taken, the tools on offer are
 // checked before a model sees them, and the key is added, so that the engine never holds it.
+import { once } from "node:events";
 import type { IncomingHttpHeaders } from "node:http";
 import { createParser } from "eventsource-parser";
 import { z } from "zod";
 import { HoldfastError } from "../../domain/errors.js";
-import { tryParseJson as jsonIn } from "../../domain/json.js";
+import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
-import { classifyError as judgeFault, ServerError } from "../../models/errors.js";
+import { classifyError, ServerError } from "../../models/errors.js";
 import { type HttpResponse, post } from "../../models/http.js";
 import { computeCost, type Prices, type TokenCounts } from "../../models/prices.js";
 import { type Exchange, RetryableEngineError } from "../external/engine.js";
@@ -58,7 +59,7 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
   let recording: Promise<void> = Promise.resolve();
 
   function recordFailure(error: unknown): void {
-    const judged = judgeFault(error, endpoint);
+    const judged = classifyError(error, endpoint);
     if (judged instanceof HoldfastError) {
       lastError = judged;
       // The engine may get past other refusals, by shortening the conversation or dropping an option.
@@ -119,7 +120,7 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
     if (request.method !== "POST" || path !== PATHS[endpoint.protocol as RelayProtocol])
       return errorResponse(404, "No such path.");
     const body = await request.text();
-    const { data } = requestSchema.safeParse(jsonIn(body));
+    const { data } = requestSchema.safeParse(tryParseJson(body));
     if (!data) return errorResponse(400, "The body is not a model request.");
     const tools = (data.tools ?? []).map((tool) => tool.name ?? tool.function?.name ?? tool.type ?? "");
     const objection = options.inspect({ tools, body });
@@ -130,7 +131,7 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
     await recording;
     if (exchange.signal.aborted || (isStep && !(await exchange.mayStep()))) {
       // An error would go into the conversation. The engine is about to be cancelled, and drops the request itself.
-      if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
+      if (!signal.aborted) await once(signal, "abort");
       return errorResponse(400, "The turn is over.");
     }
 
@@ -197,7 +198,7 @@ export function createUsageReader(isStream: boolean): UsageReader {
 
   // Later reports are running totals, and may leave out what has not changed.
   function readEvent(json: string): void {
-    const event = json.includes('"usage"') ? eventSchema.safeParse(jsonIn(json)).data : undefined;
+    const event = json.includes('"usage"') ? eventSchema.safeParse(tryParseJson(json)).data : undefined;
     const usage = event?.usage ?? event?.message?.usage ?? event?.response?.usage;
     if (!usage) return;
     const within = usage.input_tokens_details ?? usage.prompt_tokens_details;

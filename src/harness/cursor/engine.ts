@@ -78,10 +78,10 @@ async function runPrompt(agent: SDKAgent, context: EngineContext, { text, images
   async function onUpdate(update: InteractionUpdate): Promise<void> {
     exchange.touch();
     if (exchange.signal.aborted) return;
-    if (update.type === "text-delta") exchange.say(update.text);
+    if (update.type === "text-delta") exchange.addText(update.text);
     else if (update.type === "model-call-completed") billing = bill(update.usage).catch(exchange.fail);
     else if (update.type === "shell-output-delta") exchange.fail(gateUnverified("Cursor", "used a shell of its own"));
-    else if (update.type === "step-started") await exchange.stepped();
+    else if (update.type === "step-started") await exchange.reportStep();
     else if (update.type === "tool-call-completed" && update.toolCall.type === "updateTodos") {
       const todos = update.toolCall.args.todos.flatMap(({ content, status }) =>
         status === "cancelled"

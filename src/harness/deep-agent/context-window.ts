@@ -12,7 +12,7 @@ import { failureOf } from "../../domain/errors.js";
 import { digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { TruncatedPromptError as TruncatedPrompt } from "../../models/prompt-size.js";
+import { TruncatedPromptError } from "../../models/prompt-size.js";
 import { readStopReason } from "../../models/reply-metadata.js";
 import type { Turn } from "../port.js";
 import { isReply, isSummary, standInMark, summaryMark, toModelView } from "./conversation.js";
@@ -67,7 +67,7 @@ async function shrinkAfterError(
   stored: readonly BaseMessage[],
   context: WindowContext,
 ): Promise<BaseMessage[]> {
-  if (error instanceof TruncatedPrompt) {
+  if (error instanceof TruncatedPromptError) {
     // The instructions and tools alone would fill so small a window.
     if (error.readTokens <= MAX_USELESS_WINDOW_TOKENS) return [];
     context.turn.emit({ type: "notice", text: error.message });

@@ -2,7 +2,7 @@ import type { ToolDefinition } from "@langchain/core/language_models/base";
 import { type AIMessage, type BaseMessage, SystemMessage } from "@langchain/core/messages";
 import { Command } from "@langchain/langgraph";
 import { HoldfastError } from "../../domain/errors.js";
-import { isJsonObject, tryParseJson as jsonIn } from "../../domain/json.js";
+import { isJsonObject, tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { headOf } from "../../domain/text.js";
 import { readReplyMetadata, readStopReason } from "../../models/reply-metadata.js";
@@ -108,7 +108,7 @@ function findUnusableReply(reply: AIMessage, stored: BaseMessage[], tools: ToolD
 /** A server that does not know its model's way of calling tools passes the call on as text. */
 function isCallAsText(text: string, tools: ToolDefinition[]): boolean {
   if (/^(\[TOOL_CALLS]|<\|python_tag\|>)/.test(text) || /<\/(tool_call|function)>$/.test(text)) return true;
-  const [call] = [jsonIn(text.replace(/^```(json)?|```$/g, ""))].flat();
+  const [call] = [tryParseJson(text.replace(/^```(json)?|```$/g, ""))].flat();
   const hasArguments = isJsonObject(call) && ("arguments" in call || "parameters" in call);
   return hasArguments && tools.some((tool) => tool.function.name === call.name);
 }

@@ -28,6 +28,12 @@ interface ExternalHarness {
   boot(config: RunnerConfig): Promise<EngineFactory>;
 }
 
+interface BootedHarness {
+  config: RunnerConfig;
+  engines: EngineFactory;
+  shutdown: AbortController;
+}
+
 export function createExternalAdapter({ name, subagents, boot }: ExternalHarness): HarnessAdapter {
   let running: BootedHarness | undefined;
   const turns = new Set<Promise<TurnOutcome>>();
@@ -64,12 +70,6 @@ export function createExternalAdapter({ name, subagents, boot }: ExternalHarness
       await last?.engines.close?.();
     },
   };
-}
-
-interface BootedHarness {
-  config: RunnerConfig;
-  engines: EngineFactory;
-  shutdown: AbortController;
 }
 
 async function runExternalTurn(turn: Turn, { config, engines, shutdown }: BootedHarness): Promise<TurnOutcome> {
@@ -148,14 +148,8 @@ async function runPrompt(
     interrupted: state.interrupted,
   });
   const { reportsSteps, name } = engine;
-  const { exchange, progress } = openExchange({
-    turn,
-    calls,
-    promptNumber,
-    notes: input.notes,
-    reportsSteps,
-    lifetime,
-  });
+  const { notes } = input;
+  const { exchange, progress } = openExchange({ turn, calls, promptNumber, notes, reportsSteps, lifetime });
   defer(calls.idle);
 
   const thread = await lifetime.waitFor(
@@ -196,7 +190,7 @@ async function runPrompt(
       request: { executionId, stage: answered ? "answered" : "stored" },
     });
     const results = [...told, ...calls.received()].filter((id) => !repeated.includes(id));
-    await turn.markDelivered([...results, ...input.notes.map(({ id }) => id)]);
+    await turn.markDelivered([...results, ...notes.map(({ id }) => id)]);
   }
   if (answered && !progress.text.trim() && !turn.tools.some((tool) => tool.name === SUBMIT_RESULT)) {
     const message = `${name} ended with an empty reply; continue the session to ask again, or try another model.`;

@@ -12,7 +12,7 @@ export interface ExternalEngine {
   /** Whether it reports its model requests to the exchange. If not, they are inferred from its calls. */
   reportsSteps: boolean;
   /** Starts the engine, and creates or loads its conversation. */
-  open(opening: EngineContext): Promise<EngineThread>;
+  open(context: EngineContext): Promise<EngineThread>;
 }
 
 export interface EngineContext {
@@ -89,13 +89,13 @@ export interface Exchange {
   /** For a model request that can still be held back. At `false`, it must not be sent. */
   mayStep(): Promise<boolean>;
   /** For a model request that is already under way. */
-  stepped(): Promise<void>;
-  say(text: string): void;
+  reportStep(): Promise<void>;
+  addText(text: string): void;
   /** What the model says from here on is a new message. */
   endMessage(): void;
   /** Reports whether any sub-agent is at work. What it learns is lost to the main conversation if it is cut off. */
   setDelegating(delegating: boolean): void;
-  /** Any sign of life. */
+  /** Reports a sign of life, which restarts the stall timeout. */
   touch(): void;
   fail(error: unknown): void;
 }

@@ -104,8 +104,8 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
     signal,
     call,
     mayStep: () => step(0),
-    stepped: async () => void (await step(LIMITS.outsideEngines.stepsAfterHold)),
-    say(text) {
+    reportStep: async () => void (await step(LIMITS.outsideEngines.stepsAfterHold)),
+    addText(text) {
       touch();
       if (!text || signal.aborted) return;
       if (!messageIsOpen) {

@@ -2,7 +2,8 @@
 import { cp, mkdir, open, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { ignoreMissing } from "../../os/files.js";
 import type { Turn } from "../port.js";
 import { conversationMissing } from "./engine.js";
 
@@ -119,10 +120,6 @@ async function syncTree(directory: string): Promise<void> {
 }
 
 async function sync(path: string): Promise<void> {
-  try {
-    const file = await open(path, "r");
-    await file.sync().finally(() => file.close());
-  } catch (error) {
-    if (systemCodeOf(error) !== "ENOENT") throw error;
-  }
+  const file = await open(path, "r").catch(ignoreMissing);
+  await file?.sync().finally(() => file.close());
 }

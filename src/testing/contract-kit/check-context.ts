@@ -58,19 +58,15 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
 
   async function submit({ allowed, slow, after, agent, respond }: TaskOptions = {}): Promise<SubmittedTask> {
     const workspace = after?.workspace ?? (await mkdtemp(join(bed.root, "workspace-")));
-    const [task, subtask, comment, answer] = [
-      newMarker("task"),
-      newMarker("part"),
-      newMarker("comment"),
-      newMarker("answer"),
-    ];
+    const task = newMarker("task");
     const { id, session_id: sessionId } = await executions.create({
       message: `Carry out ${task}.`,
       agent: { ...bed.agent(), ...agent, policy: { default: allowed ? "allow" : "ask" } },
       ...(after ? { session_id: after.sessionId } : { workspace: { path: workspace } }),
     });
     const command = newCommand(workspace, { slow });
-    const run = { id, sessionId, task, subtask, comment, answer, workspace, command, requests: [], respond };
+    const markers = { task, subtask: newMarker("part"), comment: newMarker("comment"), answer: newMarker("answer") };
+    const run = { id, sessionId, ...markers, workspace, command, requests: [], respond };
     runs.push(run);
     return run;
   }

@@ -8,6 +8,7 @@ import { executionsOn } from "../../control/executions.js";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { LIMITS } from "../../domain/limits.js";
 import { silentLogger } from "../../domain/logger.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
 import { loadSession } from "../../store/sessions.js";
@@ -41,9 +42,6 @@ export interface ContractSubject {
   impatient?: { config?: Config; agent?: AgentDefinition };
 }
 
-/** As in a real worker, unless a check has less time than that. */
-const STOP_MS = 20_000;
-
 export type TestBed = Awaited<ReturnType<typeof openTestBed>>;
 
 export async function openTestBed(subject: ContractSubject, deadlineMs: number) {
@@ -74,7 +72,8 @@ export async function openTestBed(subject: ContractSubject, deadlineMs: number) 
       ...evaluate(subject.environment),
     };
     const forked = forkWorker({ environment, execArgv, onBreach: (breach) => breaches.push(breach) });
-    const stopMs = Math.min(STOP_MS, deadlineMs / 2);
+    // As in a real worker, unless a check has less time than that.
+    const stopMs = Math.min(LIMITS.plugins.stopMs, deadlineMs / 2);
     const reply = forked.send({ kind: "start", moduleUrl, harness, config: { ...config, ...more }, stopMs });
     const started = reply.then(({ capabilities, failure }) => {
       if (capabilities) return capabilities;

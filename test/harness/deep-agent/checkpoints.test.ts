@@ -11,7 +11,7 @@ import {
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, test, vi } from "vitest";
-import { forkConversation } from "../../../src/harness/deep-agent/checkpoints/fork.js";
+import { forkFiles } from "../../../src/harness/deep-agent/checkpoints/fork.js";
 import { createDeepAgentAdapter } from "../../../src/harness/deep-agent/index.js";
 import {
   ALLOW_ALL,
@@ -168,7 +168,7 @@ test("a fork holds the conversation up to the end of the execution chosen, and t
   await driver.run({ message: "two", session_id: first.session_id });
   const fork = await driver.submit("fork");
   const to = { engineDir: dirname(checkpointFileOf(driver, fork)), threadId: `thread-${fork.session_id}` };
-  forked = forkConversation({ state: turns[1].state, from: turns[1], to, executionIds: [first.id] });
+  forked = forkFiles({ state: turns[1].state, from: turns[1], to, executionIds: [first.id] });
 
   await driver.turn(fork.id);
   expect(textsOf(lastRequestOf(driver))).toEqual(["one", "re: one", "fork"]);

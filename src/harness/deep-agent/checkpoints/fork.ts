@@ -1,6 +1,9 @@
+// The deep agent's `ConversationForker`. It copies only the main agent's checkpoints, whose namespace is empty:
+// sub-agents' answers are in that conversation.
 import { rmSync } from "node:fs";
 import type Database from "better-sqlite3";
 import type { JsonObject } from "../../../domain/json.js";
+import type { FileFork, RowFork } from "../../port.js";
 import {
   checkpointFilePath,
   findLatestCheckpointId,
@@ -10,22 +13,12 @@ import {
   translateSqliteError,
 } from "./file.js";
 
-interface Thread {
-  engineDir: string;
-  threadId: string;
+export async function forkRows({ fromThreadId, copy }: RowFork): Promise<JsonObject | null> {
+  const end = await copy({ threadId: fromThreadId, namespace: "" });
+  return end ? toEngineState(end) : null;
 }
 
-interface Fork {
-  /** The engine state of the session that is forked. */
-  state: JsonObject | null;
-  from: Thread;
-  to: Thread;
-  /** That session's executions, up to and including the last one that the fork keeps. */
-  executionIds: readonly string[];
-}
-
-/** Copies a conversation into a new session, and returns that session's engine state. The source may be running. */
-export function forkConversation({ state, from, to, executionIds }: Fork): JsonObject | null {
+export function forkFiles({ state, from, to, executionIds }: FileFork): JsonObject | null {
   const recorded = parseRecordedCheckpoint(state);
   if (recorded === undefined) return null;
   const sourcePath = checkpointFilePath(from.engineDir);
@@ -52,8 +45,8 @@ function lastKeptCheckpoint(db: Database.Database, threadId: string, kept: reado
   return firstLeftOut ? (firstLeftOut.began_after ?? undefined) : findLatestCheckpointId(db, threadId);
 }
 
-/** Sub-agents' checkpoints stay behind, since their answers are in the main conversation. So does the lease. */
-function copyThread(source: Database.Database, upTo: { threadId: string; end: string }, to: Thread): void {
+/** The lease is not copied. */
+function copyThread(source: Database.Database, upTo: { threadId: string; end: string }, to: FileFork["to"]): void {
   const mainThread = "thread_id = @threadId AND checkpoint_ns = ''";
   const endRow = `(SELECT rowid FROM checkpoints WHERE ${mainThread} AND checkpoint_id = @end)`;
   const selections = {

@@ -1,6 +1,5 @@
 import { type BaseCheckpointSaver, MemorySaver } from "@langchain/langgraph-checkpoint";
 import type { RunnerConfig } from "../../../config/runner-config.js";
-import type { CheckpointRows } from "../../../domain/checkpoint-rows.js";
 import { createWalSyncer } from "../../../os/wal-syncer.js";
 import type { Turn } from "../../port.js";
 import { FencedSaver } from "./fenced-saver.js";
@@ -27,11 +26,6 @@ export interface Checkpoints {
   close(): Promise<void>;
 }
 
-/** What Holdfast's own turns have beyond the port. */
-export interface TurnWithRows extends Turn {
-  checkpointRows: CheckpointRows;
-}
-
 const OPENERS = { sqlite: sqliteCheckpoints, memory: memoryCheckpoints, postgres: storedCheckpoints };
 
 export async function openCheckpoints(type: RunnerConfig["checkpointerType"], turn: Turn): Promise<Checkpoints> {
@@ -44,7 +38,8 @@ function memoryCheckpoints(): Checkpoints {
 }
 
 async function storedCheckpoints(turn: Turn): Promise<Checkpoints> {
-  const saver = new StoredSaver((turn as TurnWithRows).checkpointRows);
+  if (!turn.checkpointRows) throw new Error("The postgres checkpointer needs a turn with checkpointRows.");
+  const saver = new StoredSaver(turn.checkpointRows);
   const main = { threadId: turn.threadId, namespace: "" };
   let recorded = parseRecordedCheckpoint(turn.state);
   if (recorded && !(await saver.find({ ...main, checkpointId: recorded }))) throw checkpointMissing(STORE_LOCATION);
