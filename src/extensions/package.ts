@@ -2,7 +2,7 @@ import { type Manifest, toolNamesOf } from "../api/extension-manifest.js";
 import { digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { headOf } from "../domain/text.js";
-import { BUILT_IN_TOOLS } from "../tools/built-in.js";
+import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";
 
@@ -13,7 +13,7 @@ const PATH = new RegExp(String.raw`^(?=.{1,${LIMITS.extensions.pathChars}}$)(?:[
 /** Holdfast's tools, whether or not a turn has them, and those that live in an engine. */
 const RESERVED_NAMES = new Set([
   ...BUILT_IN_TOOLS.map(({ name }) => name),
-  ...["task", "write_todos"],
+  ...ENGINE_TOOL_NAMES,
   ...["define_extension", "test_extension", "manage_extension", "invoke_tool"],
 ]);
 

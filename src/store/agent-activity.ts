@@ -6,9 +6,6 @@ import type { SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database/tables.js";
 import type { Reader, Transaction } from "./store.js";
 
-/** Any other tool, one that is added later too, is taken to change files. */
-const READING_TOOLS = ["read_file", "ls", "glob", "grep", "read_output", "web_fetch", "task", "write_todos"];
-
 /** Whether the directory in `column` is `dir`, holds it or lies in it. */
 const overlaps = (column: string, dir: string) =>
   sql<boolean>`(${sql.ref(column)} in (${sql.join(withAncestors(dir))})
@@ -17,21 +14,27 @@ const overlaps = (column: string, dir: string) =>
 /** Hides the names in a path, and keeps what lies in what. */
 const hideNames = (dir: string): string => dir.replace(/[^/]+/g, (name) => digestOf(name).slice(0, 12));
 
-const changingCalls = (db: Queries) =>
+/** A tool that is not among `harmlessTools` is taken to change files. */
+const changingCalls = (db: Queries, harmlessTools: readonly string[]) =>
   db
     .selectFrom("sessions")
     .innerJoin("executions", "executions.sessionId", "sessions.id")
     .innerJoin("calls", "calls.executionId", "executions.id")
     .where("calls.runNumber", ">", 0)
-    .where("calls.tool", "not in", READING_TOOLS)
+    .where("calls.tool", "not in", harmlessTools)
     .select((query) => query.fn.min<string | null>("calls.createdAt").as("beganAt"));
 
 /**
  * When the first call was made that may have changed `dir` at or after the time `after`; undefined if none can have.
  * A command's background processes live until its execution ends.
  */
-export async function firstChangingCall({ db }: Reader, dir: string, after: string): Promise<string | undefined> {
-  const journalled = await changingCalls(db)
+export async function firstChangingCall(
+  { db }: Reader,
+  dir: string,
+  after: string,
+  harmlessTools: readonly string[],
+): Promise<string | undefined> {
+  const journalled = await changingCalls(db, harmlessTools)
     .where(overlaps("sessions.workspaceDir", dir))
     .where(({ or, eb }) => or([eb("executions.endedAt", "is", null), eb("executions.endedAt", ">=", after)]))
     .where(({ or, eb }) =>
@@ -49,9 +52,13 @@ export async function firstChangingCall({ db }: Reader, dir: string, after: stri
 }
 
 /** A deleted session takes its journal with it, but what it wrote in a user's own directory stays. */
-export async function keepChangeTimes({ db }: Transaction, session: SessionRecord): Promise<void> {
+export async function keepChangeTimes(
+  { db }: Transaction,
+  session: SessionRecord,
+  harmlessTools: readonly string[],
+): Promise<void> {
   if (session.workspace.kind === "managed" || !session.workspaceDir) return;
-  const { beganAt, endedAt } = await changingCalls(db)
+  const { beganAt, endedAt } = await changingCalls(db, harmlessTools)
     .select((query) => query.fn.max<string | null>("executions.endedAt").as("endedAt"))
     .where("sessions.id", "=", session.id)
     .executeTakeFirstOrThrow();

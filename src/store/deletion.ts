@@ -6,14 +6,18 @@ import type { Reader, Transaction } from "./store.js";
 // A session's rows go in one transaction, which leaves a mark. Its blobs and files follow from that mark.
 const IDS_PER_QUERY = 500;
 
-/** Returns the ids of its executions. The caller holds the session's lock. */
-export async function deleteSessionRecords(tx: Transaction, session: SessionRecord): Promise<string[]> {
+/** Returns the ids of its executions. The caller holds the session's lock. `harmlessTools` change no file. */
+export async function deleteSessionRecords(
+  tx: Transaction,
+  session: SessionRecord,
+  harmlessTools: readonly string[],
+): Promise<string[]> {
   const { db } = tx;
   const { id, orgId, instanceId } = session;
   const executions = db.selectFrom("executions").where("sessionId", "=", id);
   const used = await executions.select(["id", "instanceId"]).execute();
 
-  await keepChangeTimes(tx, session);
+  await keepChangeTimes(tx, session, harmlessTools);
   await db.deleteFrom("audit").where("executionId", "in", executions.select("id")).execute();
   await db.deleteFrom("rules").where("orgId", "=", orgId).where("scope", "=", id).execute();
   await db.deleteFrom("sessions").where("id", "=", id).execute();

@@ -20,10 +20,14 @@ export const BUILT_IN_TOOLS: readonly BuiltInTool[] = [
   submitResultTool,
 ];
 
+/** The tools that live in an engine, and touch nothing outside it. */
+export const ENGINE_TOOL_NAMES = ["task", "write_todos"];
+
 /** The names of the tools that are known to change no file. */
-export const TOOLS_CHANGING_NO_FILE = BUILT_IN_TOOLS.filter(({ traits }) => traits.changesFiles === "never").map(
-  ({ name }) => name,
-);
+export const TOOLS_CHANGING_NO_FILE = [
+  ...BUILT_IN_TOOLS.filter(({ traits }) => traits.changesFiles === "never").map(({ name }) => name),
+  ...ENGINE_TOOL_NAMES,
+];
 
 /** For code that has only a call's tool name. Undefined for a tool of an MCP server, an extension or an engine. */
 export function findToolTraits(name: string): ToolTraits | undefined {

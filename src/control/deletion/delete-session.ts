@@ -7,6 +7,7 @@ import { findCurrentExecution } from "../../store/executions.js";
 import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
 import type { Store, Transaction } from "../../store/store.js";
+import { TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
 
 const BLOBS_BATCH = 100;
 
@@ -25,7 +26,7 @@ export async function deleteRows(tx: Transaction, id: string, actorName: string)
     const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
     throw new HoldfastError("conflict", message);
   }
-  const detail = { session_id: id, execution_ids: await deleteSessionRecords(tx, session) };
+  const detail = { session_id: id, execution_ids: await deleteSessionRecords(tx, session, TOOLS_CHANGING_NO_FILE) };
   await recordAudit(tx, { orgId: session.orgId, actorName, action: "delete_session", detail });
 }
 

@@ -14,6 +14,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { replaceFile, tryOrUndefined } from "../../os/files.js";
 import { firstChangingCall, isFork } from "../../store/agent-activity.js";
 import type { Store } from "../../store/store.js";
+import { TOOLS_CHANGING_NO_FILE } from "../built-in.js";
 import type { ToolScope } from "../tool.js";
 import { findCodePaths } from "./code-paths.js";
 import type { ServerLaunch } from "./variables.js";
@@ -53,6 +54,8 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
   const file = join(home, "mcp-servers", `${digestOf([workspaceDir, scope.agent.mcp_servers?.[name]])}.json`);
   const now = () => ({ trustedMs: Date.now(), trustedAt: store.now() });
 
+  const findFirstChange = (after: string) => firstChangingCall(store, workspaceDir, after, TOOLS_CHANGING_NO_FILE);
+
   // Without a record, every agent that ever worked here counts.
   const readRecord = (): Promise<TrustRecord | undefined> =>
     readFile(file, "utf8")
@@ -67,7 +70,7 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
   /** The time from which a change may be an agent's. */
   async function suspectSince(record: TrustRecord | undefined): Promise<number | undefined> {
     if (!record && (await isFork(store, sessionId))) return 0;
-    const first = await firstChangingCall(store, workspaceDir, record?.trustedAt ?? "");
+    const first = await findFirstChange(record?.trustedAt ?? "");
     if (first === undefined) return undefined;
     // A time in the future is from another clock, and says nothing.
     const firstMs = Date.parse(first) > Date.now() ? 0 : Date.parse(first) - CLOCK_TICK_MS;
@@ -110,7 +113,7 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
     trust,
     async trustStarted(tools) {
       // What it built or cached as it started is its own work, unless a command may have been running beside it.
-      const wasAlone = (await firstChangingCall(store, workspaceDir, lastCheck.began.trustedAt)) === undefined;
+      const wasAlone = (await findFirstChange(lastCheck.began.trustedAt)) === undefined;
       await (wasAlone ? trust(tools) : trustAsOfLastCheck(tools));
     },
     async trustIfUnchanged() {
