@@ -9,7 +9,7 @@ import { canonicalJson } from "../domain/json.js";
 import { createMask } from "../domain/mask.js";
 import type { Actor, ExecutionInput, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
 import { chooseHarness } from "../harness/catalog.js";
-import { checkModelName } from "../models/spec.js";
+import { parseModel } from "../models/spec.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../policy/operator-policy.js";
 import { compilePolicy } from "../policy/policy.js";
 import { resolveId } from "../store/lookup.js";
@@ -58,7 +58,7 @@ export async function checkSubmission(
   if (harness === DEFAULT_HARNESS) {
     const subagentModels = Object.values(definition.subagents ?? {}).map((subagent) => subagent.model);
     for (const name of [definition.model ?? environment.HOLDFAST_MODEL, ...subagentModels])
-      if (name) checkModelName(name, modelConfig);
+      if (name) parseModel(name, modelConfig);
   }
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPath(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });

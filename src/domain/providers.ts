@@ -100,6 +100,7 @@ const NEEDS_RESPONSES = /^(openai\/)?(gpt-(5\.([6-9]|\d\d)|[6-9])|(gpt-5|o\d).*-
 const openAiProtocols = (model: string): ["responses", "chat"] | ["chat", "responses"] =>
   NEEDS_RESPONSES.test(model) ? ["responses", "chat"] : ["chat", "responses"];
 
+/** Only infers the names of the protocols. */
 const providerTable = <ProtocolName extends string>(entries: Readonly<Record<string, ProviderEntry<ProtocolName>>>) =>
   entries;
 

@@ -27,10 +27,9 @@ interface SdkFetchOptions {
 }
 
 /** A `fetch` for one request. */
-export const createSdkFetch =
-  (options: SdkFetchOptions): typeof fetch =>
-  async (url, { headers, body } = {}) => {
-    const { endpoint, signal, normalizer, expandBody, onData } = options;
+export function createSdkFetch(options: SdkFetchOptions): typeof fetch {
+  const { endpoint, signal, normalizer, expandBody, onData } = options;
+  return async (url, { headers, body } = {}) => {
     const response = await post(endpoint, `${url}`, {
       headers: { ...Object.fromEntries(new Headers(headers)), "user-agent": "holdfast" },
       body: expandBody?.(`${body}`) ?? `${body}`,
@@ -52,6 +51,7 @@ export const createSdkFetch =
       }),
     );
   };
+}
 
 function checkContentType({ headers }: HttpResponse, { baseUrl, urlSetting = "the network" }: Endpoint): void {
   const [type = "no content type"] = `${headers["content-type"] ?? ""}`.match(/^[^;]+/) ?? [];

@@ -38,17 +38,13 @@ export function resolveModel({ requested, providers, config, fallback, proxied =
   return spec;
 }
 
+/** Refuses a name that no provider could serve. Needs no key. */
 export function parseModel(id: string, config?: ModelConfig): ModelSpec {
   const [prefix = "", ...rest] = id.split(":");
   const spec = { provider: prefix.trim().toLowerCase(), name: rest.join(":").trim() };
   findProvider(spec.provider, config, id);
   if (spec.name) return spec;
   throw new HoldfastError("unknown_provider", `The model "${spec.provider}:" has no name; write one after the colon.`);
-}
-
-/** Refuses a name that no provider could serve. Needs no key. */
-export function checkModelName(id: string, config?: ModelConfig): void {
-  parseModel(id, config);
 }
 
 export function findProvider(name: string, config?: ModelConfig, modelId = name): Provider {

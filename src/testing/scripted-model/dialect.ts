@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { tryParseJson } from "../../domain/json.js";
 import { faultsOf } from "../../domain/parse.js";
 import type { ModelRequest, Protocol, ScriptedError, ScriptedReply, ScriptedUsage, SeenMessage } from "./script.js";
 
@@ -51,13 +52,8 @@ export const toolNameSchema = (maxLength: number) => z.string().regex(new RegExp
 export const objectSchema = z.record(z.string(), z.unknown());
 
 /** The arguments in a text, or none where it is not a JSON object. */
-export function parseArguments(rawArgs: string): Record<string, unknown> {
-  try {
-    return objectSchema.parse(JSON.parse(rawArgs));
-  } catch {
-    return {};
-  }
-}
+export const parseArguments = (rawArgs: string): Record<string, unknown> =>
+  objectSchema.safeParse(tryParseJson(rawArgs)).data ?? {};
 
 /** An event that is named after its type. */
 export const typedEvent = (type: string, fields: object = {}): ServerEvent => ({
