@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { AwsClient } from "aws4fetch";
+import { S3 } from "@aws-sdk/client-s3";
 import { testPort } from "../support/ports.js";
 import { startProcess } from "../support/process.js";
 import { removeDir, tempDir } from "../support/temp-dir.js";
@@ -43,13 +43,19 @@ export async function startS3() {
   const server = startProcess(seaweedProgram(), args, { cwd: directory, env: { HOME: directory, TMPDIR: directory } });
 
   const endpoint = `http://127.0.0.1:${ports["s3.port"]}`;
-  const client = new AwsClient({ accessKeyId: accessKey, secretAccessKey: secretKey, service: "s3", retries: 0 });
-  const put = (path: string, body?: string) =>
-    client.fetch(`${endpoint}/${path}`, { method: "PUT", body }).catch(() => undefined);
+  const credentials = { accessKeyId: accessKey, secretAccessKey: secretKey };
+  const client = new S3({
+    endpoint,
+    credentials,
+    region: "us-east-1",
+    forcePathStyle: true,
+    defaultsMode: "standard",
+    maxAttempts: 1,
+  });
   await waitFor("the bucket to take an object", async () => {
     if (!server.isRunning()) throw new Hopeless(`SeaweedFS ended as it started:\n${server.output.stderr}`);
-    await put(BUCKET);
-    return (await put(`${BUCKET}/ready`, "yes"))?.ok;
+    await client.createBucket({ Bucket: BUCKET }).catch(() => {});
+    return client.putObject({ Bucket: BUCKET, Key: "ready", Body: "yes" }).catch(() => undefined);
   });
 
   return {
@@ -59,6 +65,7 @@ export async function startS3() {
       AWS_ENDPOINT_URL: endpoint,
       AWS_ACCESS_KEY_ID: accessKey,
       AWS_SECRET_ACCESS_KEY: secretKey,
+      AWS_EC2_METADATA_DISABLED: "true",
     }),
     close: () => server.kill().then(() => removeDir(directory)),
   };

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { readBlob } from "../../src/store/blobs/blobs.js";
 import { openStore } from "../../src/store/open.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
@@ -11,6 +11,7 @@ import { tempDir } from "../support/temp-dir.js";
 let postgres: TestPostgres;
 let s3: TestS3;
 beforeAll(async () => {
+  process.env.AWS_EC2_METADATA_DISABLED = "true";
   [postgres, s3] = await Promise.all([startPostgres(), startS3()]);
 });
 afterAll(() => Promise.all([postgres?.close(), s3?.close()]));
@@ -71,4 +72,26 @@ test("a process that does not share the fleet's key or blobs is refused at its s
   await expect(open(url, { ...fleet, HOLDFAST_BLOB_URL: "" })).rejects.toThrow(/the same HOLDFAST_BLOB_URL/);
   await expect(open(url, { ...fleet, AWS_SECRET_ACCESS_KEY: "wrong" })).rejects.toThrow(/SignatureDoesNotMatch/);
   await expect(open(url, { ...fleet, AWS_ACCESS_KEY_ID: "" })).rejects.toThrow(/needs AWS_ACCESS_KEY_ID/);
+});
+
+test("without keys in the environment, a bucket is opened with the AWS profile", async () => {
+  const { AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, ...keyless } = s3.environment();
+  const credentials = `[holdfast]\naws_access_key_id = ${AWS_ACCESS_KEY_ID}\naws_secret_access_key = ${AWS_SECRET_ACCESS_KEY}\n`;
+  const directory = tempDir({ credentials, config: "" });
+  vi.stubEnv("AWS_SHARED_CREDENTIALS_FILE", `${directory}/credentials`);
+  vi.stubEnv("AWS_CONFIG_FILE", `${directory}/config`);
+  vi.stubEnv("AWS_PROFILE", "holdfast");
+  afterThisTest(() => void vi.unstubAllEnvs());
+
+  const { blobs } = await open(`sqlite:${tempDir()}/store.db`, keyless);
+  await blobs.put("ses_a/one", ["kept"]);
+  expect(String((await blobs.read("ses_a/one", 0, 100))?.bytes)).toBe("kept");
+});
+
+test("a bucket that does not exist is an error, and not a missing blob", async () => {
+  const { blobs } = await open(`sqlite:${tempDir()}/store.db`, {
+    ...s3.environment(),
+    HOLDFAST_BLOB_URL: "s3://other",
+  });
+  await expect(blobs.read("ses_a/one", 0, 1)).rejects.toThrow(/NoSuchBucket/);
 });
