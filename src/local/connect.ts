@@ -1,3 +1,4 @@
+// Finds the control plane that a command should talk to, and starts the background stack where that is the one.
 import { Agent, type IncomingMessage, request } from "node:http";
 import { controlPlaneUrl, loadOwnerToken, resolveHome } from "../config/home.js";
 import type { Environment } from "../domain/environment.js";
@@ -15,39 +16,9 @@ interface Connection {
   fetch: typeof fetch;
 }
 
-/** The addresses that a control plane of this home holds at this moment. */
-function listHeldUrls(home: string): string[] {
-  const stack = findRunningStack(home);
-  const managed = stack?.url && isServiceUp(stack.pieces.server) ? [stack.url] : [];
-  return [...managed, ...findRunningServers(home).map((server) => server.url)];
-}
-
-export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
-  const guarded: typeof fetch = async (input, init) => {
-    if (!listHeldUrls(resolveHome(environment)).includes(url)) throw new Error("its control plane has stopped");
-    return loopbackFetch(input, init);
-  };
-  return { url, token: loadOwnerToken(environment), kind, fetch: guarded };
-}
-
-/** Whether `wanted`, which the user wrote, means the server that holds `held`. */
-function refersTo(wanted: URL, held: string): boolean {
-  const url = new URL(held);
-  if (urlPort(url) !== urlPort(wanted)) return false;
-  if (url.hostname === wanted.hostname) return true;
-  return isThisMachine(url) && ["localhost", "0.0.0.0", "[::]"].includes(wanted.hostname);
-}
-
-/** Starts the home's background stack unless it is up, and resolves once it can take work. */
-export async function startStack(environment: Environment, options: StartOptions = {}): Promise<Connection> {
-  const { url = "" } = await ensureStack(resolveHome(environment), environment, options);
-  if (environment.HOLDFAST_URL && !refersTo(controlPlaneUrl(environment), url)) {
-    throw new HoldfastError(
-      "invalid_config",
-      `The stack of this home is running at ${url}, not at HOLDFAST_URL; unset that, or run \`holdfast down\` to move it.`,
-    );
-  }
-  return connectionTo(url, "managed", environment);
+/** The control plane that the environment means. If that is the background stack, it is started when needed. */
+export async function connect(environment: Environment, options: StartOptions = {}): Promise<Connection> {
+  return (await findOtherServer(environment)) ?? startStack(environment, options);
 }
 
 /** The control plane that the environment means, unless that is the background stack. Starts nothing. */
@@ -79,9 +50,39 @@ export async function findOtherServer(environment: Environment): Promise<Connect
   );
 }
 
-/** The control plane that the environment means. If that is the background stack, it is started when needed. */
-export async function connect(environment: Environment, options: StartOptions = {}): Promise<Connection> {
-  return (await findOtherServer(environment)) ?? startStack(environment, options);
+/** Starts the home's background stack unless it is up, and resolves once it can take work. */
+export async function startStack(environment: Environment, options: StartOptions = {}): Promise<Connection> {
+  const { url = "" } = await ensureStack(resolveHome(environment), environment, options);
+  if (environment.HOLDFAST_URL && !refersTo(controlPlaneUrl(environment), url)) {
+    throw new HoldfastError(
+      "invalid_config",
+      `The stack of this home is running at ${url}, not at HOLDFAST_URL; unset that, or run \`holdfast down\` to move it.`,
+    );
+  }
+  return connectionTo(url, "managed", environment);
+}
+
+export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
+  const guarded: typeof fetch = async (input, init) => {
+    if (!listHeldUrls(resolveHome(environment)).includes(url)) throw new Error("its control plane has stopped");
+    return loopbackFetch(input, init);
+  };
+  return { url, token: loadOwnerToken(environment), kind, fetch: guarded };
+}
+
+/** The addresses that a control plane of this home holds at this moment. */
+function listHeldUrls(home: string): string[] {
+  const stack = findRunningStack(home);
+  const managed = stack?.url && isServiceUp(stack.pieces.server) ? [stack.url] : [];
+  return [...managed, ...findRunningServers(home).map((server) => server.url)];
+}
+
+/** Whether `wanted`, which the user wrote, means the server that holds `held`. */
+function refersTo(wanted: URL, held: string): boolean {
+  const url = new URL(held);
+  if (urlPort(url) !== urlPort(wanted)) return false;
+  if (url.hostname === wanted.hostname) return true;
+  return isThisMachine(url) && ["localhost", "0.0.0.0", "[::]"].includes(wanted.hostname);
 }
 
 // An idle connection is dropped long before the control plane would close it under a new request.
@@ -89,9 +90,9 @@ const agent = new Agent({ keepAlive: true, timeout: 4000 });
 
 /**
  * As much of `fetch` as the client uses, over plain HTTP and through no proxy. Node's own compiles its parser from
- * WebAssembly in every process, which takes a third of a short command's time.
+ * WebAssembly in every process, which adds half to the time of a short command such as `holdfast list`.
  */
-export const loopbackFetch: typeof fetch = async (url, { method, headers, body, signal } = {}) => {
+const loopbackFetch: typeof fetch = async (url, { method, headers, body, signal } = {}) => {
   const options = { agent, method, headers: headers as Record<string, string>, signal: signal ?? undefined };
   const answer = await new Promise<IncomingMessage>((resolve, reject) => {
     request(String(url), options, resolve).on("error", reject).end(body);

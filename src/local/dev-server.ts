@@ -1,3 +1,4 @@
+// Temporal's dev server: how to run it, and where to get its program.
 import { execFile } from "node:child_process";
 import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { homedir } from "node:os";
@@ -14,6 +15,8 @@ export interface DevServerOptions {
   databaseFile: string;
   namespace?: string;
 }
+
+const CONDA_CLIENTS = ["micromamba", "mamba", "conda"];
 
 const SETTINGS = [
   // The server would ask temporal.io for the newest version, as would the web interface that `--headless` omits.
@@ -40,12 +43,32 @@ export function devServerArguments({ port, databaseFile, namespace }: DevServerO
 /** The server prints its address once it holds the port. An open port alone could be anyone's. */
 export const isDevServerReady = (line: string): boolean => /^(Temporal )?Server:\s+\S+:\d+/i.test(line);
 
-const CONDA_CLIENTS = ["micromamba", "mamba", "conda"];
+/** The path of the `temporal` program, which is fetched once if the machine has none. */
+export async function ensureTemporal(environment: Environment, onProgress?: (line: string) => void): Promise<string> {
+  const found = findTemporal(environment);
+  if (found) return found;
 
-/** Outside the home, so that every home on the machine shares one download. */
-function cachedProgramPath(environment: Environment): string {
-  const { XDG_CACHE_HOME: cache = "", HOME: userHome } = environment;
-  return join(isAbsolute(cache) ? cache : join(userHome || homedir(), ".cache"), "holdfast", "temporal");
+  const cached = cachedProgramPath(environment);
+  const client = CONDA_CLIENTS.map((name) => findOnPath(name, environment)).find(Boolean);
+  const source = client ? "conda-forge" : "temporal.download";
+  onProgress?.(`Fetching the temporal program from ${source} into ${dirname(cached)}; this happens once.`);
+  let scratch: string | undefined;
+  try {
+    await mkdir(dirname(cached), { recursive: true });
+    scratch = await mkdtemp(`${cached}-fetch-`);
+    const fetched = await (client ? fetchFromCondaForge(client, scratch, environment) : fetchWithSdk(scratch));
+    await rename(fetched, cached);
+    return cached;
+  } catch (cause) {
+    const reason = messageOf(cause).trim().split("\n").at(-1)?.trim().replace(/\.$/, "");
+    throw new HoldfastError(
+      "temporal_missing",
+      `The temporal program could not be fetched from ${source} (${reason}); install it (https://docs.temporal.io/cli), or set HOLDFAST_TEMPORAL_CLI or TEMPORAL_ADDRESS.`,
+      { cause },
+    );
+  } finally {
+    if (scratch) await rm(scratch, { recursive: true, force: true });
+  }
 }
 
 /** Looks in HOLDFAST_TEMPORAL_CLI, on PATH and in the cache, in that order. */
@@ -58,6 +81,12 @@ export function findTemporal(environment: Environment): string | undefined {
     "temporal_missing",
     `HOLDFAST_TEMPORAL_CLI is ${named}, which is not a program; point it at \`temporal\` or unset it.`,
   );
+}
+
+/** Outside the home, so that every home on the machine shares one download. */
+function cachedProgramPath(environment: Environment): string {
+  const { XDG_CACHE_HOME: cache = "", HOME: userHome } = environment;
+  return join(isAbsolute(cache) ? cache : join(userHome || homedir(), ".cache"), "holdfast", "temporal");
 }
 
 async function fetchFromCondaForge(client: string, directory: string, environment: Environment): Promise<string> {
@@ -86,32 +115,4 @@ async function fetchWithSdk(directory: string): Promise<string> {
   const name = (await readdir(directory)).find((it) => it.startsWith("temporal") && isProgram(join(directory, it)));
   if (!name) throw new Error("the download holds no program");
   return join(directory, name);
-}
-
-/** The path of the `temporal` program, which is fetched once if the machine has none. */
-export async function ensureTemporal(environment: Environment, onProgress?: (line: string) => void): Promise<string> {
-  const found = findTemporal(environment);
-  if (found) return found;
-
-  const cached = cachedProgramPath(environment);
-  const client = CONDA_CLIENTS.map((name) => findOnPath(name, environment)).find(Boolean);
-  const source = client ? "conda-forge" : "temporal.download";
-  onProgress?.(`Fetching the temporal program from ${source} into ${dirname(cached)}; this happens once.`);
-  let scratch: string | undefined;
-  try {
-    await mkdir(dirname(cached), { recursive: true });
-    scratch = await mkdtemp(`${cached}-fetch-`);
-    const fetched = await (client ? fetchFromCondaForge(client, scratch, environment) : fetchWithSdk(scratch));
-    await rename(fetched, cached);
-    return cached;
-  } catch (cause) {
-    const reason = messageOf(cause).trim().split("\n").at(-1)?.trim().replace(/\.$/, "");
-    throw new HoldfastError(
-      "temporal_missing",
-      `The temporal program could not be fetched from ${source} (${reason}); install it (https://docs.temporal.io/cli), or set HOLDFAST_TEMPORAL_CLI or TEMPORAL_ADDRESS.`,
-      { cause },
-    );
-  } finally {
-    if (scratch) await rm(scratch, { recursive: true, force: true });
-  }
 }

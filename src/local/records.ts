@@ -1,15 +1,9 @@
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+// The files in a home that say which processes serve it.
+
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Failure, HoldfastError, messageOf } from "../domain/errors.js";
+import { replaceFile } from "../os/files.js";
 import { identifyProcess, isRunning, type ProcessIdentity } from "../os/processes.js";
 
 export const SERVICE_NAMES = ["temporal", "server", "worker"] as const;
@@ -28,12 +22,13 @@ export interface StackRecord {
   install: { version: string; build: string; path: string };
   /** Digests of the variables that decide which data the stack works on. */
   settings: Record<string, string>;
-  /** Whether every piece has been ready once. */
+  /** Whether every service has been ready once. */
   started: boolean;
   /** Set while the stack runs a Temporal server of its own. */
   temporalAddress?: string;
-  /** Where its control plane listens while that piece is ready. */
+  /** Where its control plane listens while that service is ready. */
   url?: string;
+  /** The services. Other releases read this file, so the key keeps its name. */
   pieces: Partial<Record<ServiceName, ServiceRecord>>;
 }
 
@@ -53,6 +48,17 @@ export const logPath = (home: string, name: ServiceName | "keeper"): string => j
 
 const recordPath = (home: string, name: keyof Records): string => join(localDirectory(home), `${name}.json`);
 
+export function prepareHome(home: string): void {
+  try {
+    for (const path of [localDirectory(home), dirname(logPath(home, "keeper"))]) {
+      mkdirSync(path, { recursive: true, mode: 0o700 });
+    }
+  } catch (cause) {
+    const message = `The home ${home} cannot be written (${messageOf(cause)}); set HOLDFAST_HOME to a directory of yours.`;
+    throw new HoldfastError("invalid_config", message, { cause });
+  }
+}
+
 /** A record that is missing, cut short, or came along in a copy of another home names no process of ours. */
 export function readRecord<Name extends keyof Records>(home: string, name: Name): Records[Name] | undefined {
   try {
@@ -64,11 +70,8 @@ export function readRecord<Name extends keyof Records>(home: string, name: Name)
 }
 
 export function writeRecord<Name extends keyof Records>(home: string, name: Name, record: Records[Name]): void {
-  const path = recordPath(home, name);
-  const draft = `${path}.${process.pid}.tmp`;
   mkdirSync(localDirectory(home), { recursive: true, mode: 0o700 });
-  writeFileSync(draft, `${JSON.stringify({ ...record, home: realpathSync(home) }, null, 2)}\n`, { mode: 0o600 });
-  renameSync(draft, path);
+  replaceFile(recordPath(home, name), `${JSON.stringify({ ...record, home: realpathSync(home) }, null, 2)}\n`);
 }
 
 export function removeRecord(home: string, name: keyof Records): void {
@@ -80,8 +83,8 @@ export function findRunningStack(home: string): StackRecord | undefined {
   return isRunning(stack?.keeper) ? stack : undefined;
 }
 
-export const isServiceUp = (piece: ServiceRecord | undefined): boolean =>
-  piece?.ready === true && isRunning(piece.process);
+export const isServiceUp = (service: ServiceRecord | undefined): boolean =>
+  service?.ready === true && isRunning(service.process);
 
 export function findRunningServers(home: string): ServerRecord[] {
   const files = existsSync(localDirectory(home)) ? readdirSync(localDirectory(home)).sort() : [];
@@ -99,15 +102,4 @@ export function ownIdentity(): ProcessIdentity {
     "unsupported_platform",
     "Holdfast needs /proc or ps to tell its processes apart; run it on Linux, on macOS or in WSL.",
   );
-}
-
-export function prepareHome(home: string): void {
-  try {
-    for (const path of [localDirectory(home), dirname(logPath(home, "keeper"))]) {
-      mkdirSync(path, { recursive: true, mode: 0o700 });
-    }
-  } catch (cause) {
-    const message = `The home ${home} cannot be written (${messageOf(cause)}); set HOLDFAST_HOME to a directory of yours.`;
-    throw new HoldfastError("invalid_config", message, { cause });
-  }
 }

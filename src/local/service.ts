@@ -1,3 +1,4 @@
+// The control plane's and the worker's side of local mode, and the messages that they exchange with a keeper.
 import { once } from "node:events";
 import { resolveHome } from "../config/home.js";
 import type { Environment } from "../domain/environment.js";
@@ -9,31 +10,28 @@ import { taskQueueVariables, usesExternalTemporal, withDevServer } from "./setti
 /** Set for a control plane or worker that a keeper started, and so has a message channel to it. */
 export const KEEPER_VARIABLE = "HOLDFAST_KEPT";
 
-/** From the keeper to a piece that has loaded its code: Temporal is up, and this is the environment to run with. */
+/** From the keeper to a service that has loaded its code: Temporal is up, and this is the environment to run with. */
 export interface StartMessage {
   environment: Environment;
 }
 
-/** From a piece to its keeper, and from the keeper to the command that started it. */
+/** From a service to its keeper, and from the keeper to the command that started it. */
 export type StatusMessage = { kind: "loaded" } | { kind: "ready"; url?: string } | { kind: "failed"; failure: Failure };
-
-/** Resolves once the report is on its way, or at once if nobody listens any more. */
-export function sendStatus(message: StatusMessage): Promise<void> {
-  return new Promise((resolve) => {
-    if (process.connected && process.send) process.send(message, () => resolve());
-    else resolve();
-  });
-}
 
 /** Runs a control plane or a worker. It calls `onReady` once it takes work, a control plane with its URL. */
 type RunService = (environment: Environment, onReady: (url?: string) => void) => Promise<unknown>;
 
+/** Runs this process as a service of its home's stack, under a keeper or on its own. */
+export function runAsService(run: RunService, environment: Environment): Promise<void> {
+  return environment[KEEPER_VARIABLE] && process.connected ? runUnderKeeper(run) : runByHand(run, environment);
+}
+
 async function runUnderKeeper(run: RunService): Promise<void> {
   // Without its keeper, nothing would carry this process's log or stop it.
   process.once("disconnect", () => process.kill(process.pid, "SIGTERM"));
-  const goAhead = once(process, "message") as Promise<[StartMessage]>;
+  const startMessage = once(process, "message") as Promise<[StartMessage]>;
   await sendStatus({ kind: "loaded" });
-  const [{ environment }] = await goAhead;
+  const [{ environment }] = await startMessage;
   process.channel?.unref();
   try {
     await run(environment, (url) => void sendStatus({ kind: "ready", url }));
@@ -41,14 +39,6 @@ async function runUnderKeeper(run: RunService): Promise<void> {
     await sendStatus({ kind: "failed", failure: failureOf(error) });
     throw error;
   }
-}
-
-/** A process started by hand works with the rest of its home: the same Temporal server and the same queue. */
-function withHomeSettings(home: string, environment: Environment): Environment {
-  const own = findRunningStack(home)?.temporalAddress;
-  if (own && !usesExternalTemporal(environment)) return withDevServer(environment, own);
-  if (own && own === environment.TEMPORAL_ADDRESS?.replace("localhost", "127.0.0.1")) return environment;
-  return { ...environment, ...taskQueueVariables(home, environment, "holdfast") };
 }
 
 async function runByHand(run: RunService, environment: Environment): Promise<void> {
@@ -61,7 +51,18 @@ async function runByHand(run: RunService, environment: Environment): Promise<voi
   });
 }
 
-/** Runs this process as a piece of its home's stack, under a keeper or on its own. */
-export function runAsService(run: RunService, environment: Environment): Promise<void> {
-  return environment[KEEPER_VARIABLE] && process.connected ? runUnderKeeper(run) : runByHand(run, environment);
+/** A process started by hand works with the rest of its home: the same Temporal server and the same queue. */
+function withHomeSettings(home: string, environment: Environment): Environment {
+  const own = findRunningStack(home)?.temporalAddress;
+  if (own && !usesExternalTemporal(environment)) return withDevServer(environment, own);
+  if (own && own === environment.TEMPORAL_ADDRESS?.replace("localhost", "127.0.0.1")) return environment;
+  return { ...environment, ...taskQueueVariables(home, environment, "holdfast") };
+}
+
+/** Resolves once the message is on its way, or at once if nobody listens any more. */
+export function sendStatus(message: StatusMessage): Promise<void> {
+  return new Promise((resolve) => {
+    if (process.connected && process.send) process.send(message, () => resolve());
+    else resolve();
+  });
 }

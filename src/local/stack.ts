@@ -1,3 +1,4 @@
+// Starts, replaces and stops a home's background stack, from outside its keeper.
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, openSync } from "node:fs";
 import { dirname, resolve } from "node:path";
@@ -25,19 +26,62 @@ import { digestSettings, usesExternalTemporal } from "./settings.js";
 // Any faster, and looking takes time from the processes that are starting.
 const POLL_MS = 50;
 
+/** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */
+export const STOP_GRACE_MS: Record<ServiceName, number> = {
+  server: LIMITS.local.stopMs,
+  worker: LIMITS.local.stopMs,
+  temporal: 100,
+};
+const KEEPER_GRACE_MS = 10_000;
+
 export interface StartOptions {
   /** Told of the rare slow steps: fetching Temporal, replacing an older stack. */
   onProgress?: (line: string) => void;
 }
 
-type StackHealth = "up" | "coming" | "outdated" | "stuck";
+/** Resolves once the home's stack is up, having started or replaced it if need be. Any number may call at once. */
+export async function ensureStack(home: string, environment: Environment, options: StartOptions): Promise<StackRecord> {
+  let keeper: SpawnedKeeper | undefined;
+  let deadline = Date.now() + LIMITS.local.stackStartMs;
+  try {
+    for (; Date.now() < deadline; await sleep(POLL_MS)) {
+      if (keeper?.ended && keeper.failure) throw new HoldfastError(keeper.failure.code, keeper.failure.message);
+      const stack = findRunningStack(home);
+      if (stack) {
+        const health = assessStack(stack);
+        if (health === "starting") continue;
+        if (health === "up") {
+          checkSettings(stack, environment);
+          return stack;
+        }
+        checkReplaceable(stack, environment);
+        // A fresh start takes new ports, and if it fails too, says why.
+        if (health === "outdated") options.onProgress?.("Replacing the stack of another Holdfast install.");
+        await endStack(stack);
+      } else if (!keeper || keeper.ended) {
+        const fetchStart = Date.now();
+        keeper = await spawnKeeper(home, environment, options);
+        deadline += Date.now() - fetchStart;
+      }
+    }
+  } finally {
+    keeper?.release();
+  }
+  await endStack(findRunningStack(home));
+  throw new HoldfastError(
+    "stack_failed",
+    `The stack was not ready after ${LIMITS.local.stackStartMs / 1000} s; its logs are in ${dirname(logPath(home, "keeper"))}.`,
+  );
+}
+
+type StackHealth = "up" | "starting" | "outdated" | "stuck";
 
 function assessStack(stack: StackRecord): StackHealth {
   if (isOutdated(stack.install)) return "outdated";
-  if (!stack.started) return "coming";
-  const pieces = Object.values(stack.pieces);
-  if (pieces.some((piece) => piece.failure)) return "stuck";
-  return pieces.every(isServiceUp) ? "up" : "coming";
+  if (!stack.started) return "starting";
+  const services = Object.values(stack.pieces);
+  if (services.some((service) => service.failure)) return "stuck";
+  return services.every(isServiceUp) ? "up" : "starting";
 }
 
 /** A shell that says nothing joins the running stack; one that asks for other data must not get this stack's. */
@@ -63,14 +107,6 @@ function checkReplaceable(stack: StackRecord, environment: Environment): void {
   throw new HoldfastError(
     "invalid_config",
     `The stack has to be restarted, and was started with another ${name}; set that as it was, or run \`holdfast down\`.`,
-  );
-}
-
-/** The stack runs in the home, where a path relative to the user's directory would name something else. */
-function withAbsolutePaths(environment: Environment): Environment {
-  const isPath = (name: string): boolean => /^TEMPORAL_(CONFIG_FILE|TLS_\w+_PATH)$/.test(name);
-  return Object.fromEntries(
-    Object.entries(environment).map(([name, value]) => [name, value && isPath(name) ? resolve(value) : value]),
   );
 }
 
@@ -118,63 +154,33 @@ async function spawnKeeper(home: string, environment: Environment, options: Star
   return keeper;
 }
 
-/** Resolves once the home's stack is up, having started or replaced it if need be. Any number may call at once. */
-export async function ensureStack(home: string, environment: Environment, options: StartOptions): Promise<StackRecord> {
-  let keeper: SpawnedKeeper | undefined;
-  let deadline = Date.now() + LIMITS.local.stackStartMs;
-  try {
-    for (; Date.now() < deadline; await sleep(POLL_MS)) {
-      if (keeper?.ended && keeper.failure) throw new HoldfastError(keeper.failure.code, keeper.failure.message);
-      const stack = findRunningStack(home);
-      if (stack) {
-        const health = assessStack(stack);
-        if (health === "coming") continue;
-        if (health === "up") {
-          checkSettings(stack, environment);
-          return stack;
-        }
-        checkReplaceable(stack, environment);
-        // A fresh start takes new ports, and if it fails too, says why.
-        if (health === "outdated") options.onProgress?.("Replacing the stack of another Holdfast install.");
-        await endStack(stack);
-      } else if (!keeper || keeper.ended) {
-        const fetchStart = Date.now();
-        keeper = await spawnKeeper(home, environment, options);
-        deadline += Date.now() - fetchStart;
-      }
-    }
-  } finally {
-    keeper?.release();
-  }
-  await endStack(findRunningStack(home));
-  throw new HoldfastError(
-    "stack_failed",
-    `The stack was not ready after ${LIMITS.local.stackStartMs / 1000} s; its logs are in ${dirname(logPath(home, "keeper"))}.`,
+/** The stack runs in the home, where a path relative to the user's directory would name something else. */
+function withAbsolutePaths(environment: Environment): Environment {
+  const isPath = (name: string): boolean => /^TEMPORAL_(CONFIG_FILE|TLS_\w+_PATH)$/.test(name);
+  return Object.fromEntries(
+    Object.entries(environment).map(([name, value]) => [name, value && isPath(name) ? resolve(value) : value]),
   );
 }
 
-/** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */
-export const STOP_GRACE_MS: Record<ServiceName, number> = {
-  server: LIMITS.local.stopMs,
-  worker: LIMITS.local.stopMs,
-  temporal: 100,
-};
-const KEEPER_GRACE_MS = 10_000;
+/** Stops the background stack, and resolves to whether it was running. Commands that are running carry on. */
+export function stopStack(environment: Environment): Promise<boolean> {
+  return endStack(readRecord(resolveHome(environment), "stack"));
+}
+
+/** Resolves, once no process of the stack is left, to whether there was one. */
+async function endStack(stack: StackRecord | undefined): Promise<boolean> {
+  if (!stack) return false;
+  const wasRunning = [stack.keeper, ...Object.values(stack.pieces ?? {}).map((it) => it.process)].some(isRunning);
+  await endProcess(stack.keeper, KEEPER_GRACE_MS);
+  await endServices(stack);
+  return wasRunning;
+}
 
 /** Ends what a keeper that was killed has left behind. */
 export async function endServices(stack: StackRecord | undefined): Promise<void> {
   const end = (name: ServiceName): Promise<void> => endProcess(stack?.pieces?.[name]?.process, STOP_GRACE_MS[name]);
   await Promise.all([end("server"), end("worker")]);
   await end("temporal");
-}
-
-/** Resolves, once no process of the stack is left, to whether there was one. */
-export async function endStack(stack: StackRecord | undefined): Promise<boolean> {
-  if (!stack) return false;
-  const wasRunning = [stack.keeper, ...Object.values(stack.pieces ?? {}).map((piece) => piece.process)].some(isRunning);
-  await endProcess(stack.keeper, KEEPER_GRACE_MS);
-  await endServices(stack);
-  return wasRunning;
 }
 
 type Install = StackRecord["install"];
@@ -184,16 +190,11 @@ export function thisInstall(): Install {
   return { version, build, path: distPath("cli.js") };
 }
 
-const releaseOf = (version: string): string => version.replace(/[-+].*/, "");
+const toRelease = (version: string): string => version.replace(/[-+].*/, "");
 
 /** A newer release is left alone: it may have moved the store to a format that this one cannot open. */
 export function isOutdated(running: Install, ours: Install = thisInstall()): boolean {
   if (!existsSync(running.path)) return true;
-  const newer = releaseOf(running.version).localeCompare(releaseOf(ours.version), "en", { numeric: true }) > 0;
+  const newer = toRelease(running.version).localeCompare(toRelease(ours.version), "en", { numeric: true }) > 0;
   return running.build !== ours.build && !newer;
-}
-
-/** Stops the background stack, and resolves to whether it was running. Commands that are running carry on. */
-export function stopStack(environment: Environment): Promise<boolean> {
-  return endStack(readRecord(resolveHome(environment), "stack"));
 }

@@ -3,6 +3,7 @@
  * Line 1 says who took it. Line 2 is blank until the supervisor overwrites it with the exit, which so needs no new
  * space on a full disk. Workers of any later release read these files: add fields, and change none.
  */
+
 import { randomUUID } from "node:crypto";
 import {
   closeSync,
@@ -20,6 +21,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
+import { tryOrUndefined } from "../os/files.js";
 import type { ProcessId } from "../os/processes.js";
 
 export const CLAIM_VERSION = 1;
@@ -71,6 +73,8 @@ export const spoolPath = (run: RunAddress): string => `${runPathStem(run)}.spool
 export const executionDirectory = (commandsDir: string, executionId: string): string =>
   join(commandsDir, `${encodeURIComponent(executionId)}.running`);
 
+const marksDirectory = (commandsDir: string): string => join(commandsDir, "marks");
+
 /** Makes the file at `draftPath` the run's claim. False if the run has one already. */
 export function linkClaim(draftPath: string, run: RunAddress): boolean {
   try {
@@ -112,19 +116,27 @@ export function readClaim(path: string): Claim | undefined {
     if (systemCodeOf(error) === "ENOENT") return undefined;
     throw error;
   }
-  const [claim, exit] = content.split("\n", 2).map(parseLine);
+  const [claim, exit] = content.split("\n", 2).map((line): unknown => tryOrUndefined(() => JSON.parse(line)));
   if (isJsonObject(claim) && claim.kind === "revoked") return { kind: "revoked" };
   if (!isRunClaim(claim)) return { kind: "unreadable" };
   return { ...claim, exit: isExit(exit) ? exit : undefined };
 }
 
-function parseLine(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
+/**
+ * "No claim" proves that a run never began only in the directory where its claim would have been made. A random mark,
+ * journalled before the run, tells that directory from one on another host or one made again after a deletion.
+ * Two workers may each make a mark. Both are good.
+ */
+export function markClaimsDirectory(commandsDir: string): string {
+  const marksDir = marksDirectory(commandsDir);
+  mkdirSync(marksDir, { recursive: true, mode: 0o700 });
+  const mark = readdirSync(marksDir)[0] ?? randomUUID();
+  mkdirSync(join(marksDir, mark), { recursive: true });
+  return mark;
 }
+
+export const hasClaimsMark = (commandsDir: string, mark: string): boolean =>
+  existsSync(join(marksDirectory(commandsDir), mark));
 
 const hasNumbers = (value: unknown, ...keys: string[]): boolean =>
   isJsonObject(value) && keys.every((key) => typeof value[key] === "number");
@@ -141,22 +153,3 @@ const isRunClaim = (value: unknown): value is RunClaim =>
   typeof value.tag === "string" &&
   hasNumbers(value.supervisor, "pid", "start") &&
   hasNumbers(value.leader, "pid", "start");
-
-/**
- * "No claim" proves that a run never began only in the directory where its claim would have been made. A random mark,
- * journalled before the run, tells that directory from one on another host or one made again after a deletion.
- */
-
-const marksDirectory = (commandsDir: string): string => join(commandsDir, "marks");
-
-/** Two workers may each make a mark. Both are good. */
-export function markClaimsDirectory(commandsDir: string): string {
-  const marksDir = marksDirectory(commandsDir);
-  mkdirSync(marksDir, { recursive: true, mode: 0o700 });
-  const mark = readdirSync(marksDir)[0] ?? randomUUID();
-  mkdirSync(join(marksDir, mark), { recursive: true });
-  return mark;
-}
-
-export const hasClaimsMark = (commandsDir: string, mark: string): boolean =>
-  existsSync(join(marksDirectory(commandsDir), mark));

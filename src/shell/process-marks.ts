@@ -1,4 +1,6 @@
 /**
+ * Tells the processes that act for an agent (commands, MCP servers, extensions, outside engines) from people's.
+ *
  * Linux has ignored the limit on file locks since 2.4, yet every child inherits it and /proc shows it to everyone. So
  * it marks even a daemon that clears its environment and leaves its session. The soft limit says which command a
  * process belongs to. The hard limit, which only root can raise again, says that it acts for an agent at all.
@@ -8,26 +10,19 @@ import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { HoldfastError } from "../domain/errors.js";
-import { readOrCreateValue } from "../os/files.js";
+import { readOrCreateValue, tryOrUndefined } from "../os/files.js";
 import { processTable, runPs } from "../os/processes.js";
 
-export const LEAST_TAG = 2 ** 40;
+export const TAG_VARIABLE = "HOLDFAST_COMMAND";
+
+const LEAST_TAG = 2 ** 40;
 const TAG_BOUND = 2 ** 46;
 const FIRST_MARK = 2 ** 47;
 
+const TAG_IN_ENVIRONMENT = new RegExp(`(?:^|[\\0 ])${TAG_VARIABLE}=(\\d+)`);
+const TAG_IN_LIMITS = /^Max file locks +(\d+)/m;
+
 export const newTag = (): string => String(randomInt(LEAST_TAG, TAG_BOUND));
-
-export const isMark = (limit: number): boolean => limit >= TAG_BOUND && limit <= FIRST_MARK;
-
-/** Infinite where there is no limit, no such process, or no /proc. */
-export function readLockLimit(pid: number | "self"): number {
-  try {
-    const hard = /^Max file locks +\S+ +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, "latin1"))?.[1];
-    return hard === undefined ? Number.POSITIVE_INFINITY : Number(hard);
-  } catch {
-    return Number.POSITIVE_INFINITY;
-  }
-}
 
 let ownLimit: number | undefined;
 
@@ -41,11 +36,6 @@ export function markScript(tag?: string): string {
   const mark = set("", Math.min(FIRST_MARK, ownLimit - 1));
   return `{ ${mark} ${tag ? set("-S ", tag) : ""} } 2>/dev/null; `;
 }
-
-export const TAG_VARIABLE = "HOLDFAST_COMMAND";
-
-const TAG_IN_ENVIRONMENT = new RegExp(`(?:^|[\\0 ])${TAG_VARIABLE}=(\\d+)`);
-const TAG_IN_LIMITS = /^Max file locks +(\d+)/m;
 
 /** The command tags that each of these processes inherited. */
 export async function readTags(pids: readonly number[]): Promise<Map<number, string[]>> {
@@ -63,14 +53,6 @@ export async function readTags(pids: readonly number[]): Promise<Map<number, str
   return tags;
 }
 
-// Tells the processes that act for an agent (commands, MCP servers, extensions, outside engines) from people's.
-
-export const startedByAgentError = (): HoldfastError =>
-  new HoldfastError(
-    "forbidden",
-    "This request comes from a process that an agent started, and those may only read; a person must make it, from a terminal or browser of their own.",
-  );
-
 export function createAgentProcessCheck(home: string): (pid: number) => Promise<boolean> {
   const own = readLockLimit("self");
   // A home that was made under a mark is a command's own, as when an agent runs Holdfast's tests. One that was made
@@ -85,14 +67,28 @@ export function createAgentProcessCheck(home: string): (pid: number) => Promise<
   };
 }
 
+export const startedByAgentError = (): HoldfastError =>
+  new HoldfastError(
+    "forbidden",
+    "This request comes from a process that an agent started, and those may only read; a person must make it, from a terminal or browser of their own.",
+  );
+
 async function hasTaggedAncestor(pid: number): Promise<boolean> {
-  const line: number[] = [];
-  for (let live = await processTable.find(pid); live && !line.includes(live.pid); ) {
-    line.push(live.pid);
+  const ancestors: number[] = [];
+  for (let live = await processTable.find(pid); live && !ancestors.includes(live.pid); ) {
+    ancestors.push(live.pid);
     live = await processTable.find(live.parent);
   }
   // All at once, since a decision waits for this.
-  const found = await Promise.all(line.map((each) => readTags([each])));
+  const found = await Promise.all(ancestors.map((each) => readTags([each])));
   const tags = found.flatMap((one) => [...one.values()].flat());
   return tags.some((tag) => Number(tag) >= LEAST_TAG);
+}
+
+const isMark = (limit: number): boolean => limit >= TAG_BOUND && limit <= FIRST_MARK;
+
+/** Infinite where there is no limit, no such process, or no /proc. */
+function readLockLimit(pid: number | "self"): number {
+  const limits = tryOrUndefined(() => readFileSync(`/proc/${pid}/limits`, "latin1")) ?? "";
+  return Number(/^Max file locks +\S+ +(\d+)/m.exec(limits)?.[1] ?? Number.POSITIVE_INFINITY);
 }

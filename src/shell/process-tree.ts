@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../domain/limits.js";
-import { type LiveProcess, processTable } from "../os/processes.js";
+import { type LiveProcess, processTable, signalGroup } from "../os/processes.js";
 import type { RunClaim } from "./claim.js";
 import { readTags } from "./process-marks.js";
 
@@ -11,32 +11,6 @@ interface Candidate extends LiveProcess {
   tags: readonly string[];
   /** An earlier look found that it belongs to one of the commands. */
   known: boolean;
-}
-
-/** Picks the processes that these commands started. A matching number is never enough: it may have been reused. */
-export function selectMembers(claims: readonly RunClaim[], candidates: readonly Candidate[], msPerTick: number) {
-  const tags = new Set(claims.map(({ tag }) => tag));
-  const byLeader = new Map(claims.map((claim) => [claim.leader.pid, claim]));
-
-  // A session's number cannot be reused while its leader lives, so whatever joined it by then is the command's.
-  const joinedWhileLeaderLived = ({ pid, session, start }: Candidate): boolean => {
-    const claim = byLeader.get(session);
-    if (!claim) return false;
-    if (pid === session) return start === claim.leader.start;
-    if (!claim.exit) return false;
-    return start >= claim.leader.start && start <= claim.leader.start + Math.ceil(claim.exit.duration_ms / msPerTick);
-  };
-
-  const members = new Set(
-    candidates.filter((one) => one.known || one.tags.some((tag) => tags.has(tag)) || joinedWhileLeaderLived(one)),
-  );
-  // A set's iterator also visits what is added on the way. No outsider can join a member's session.
-  for (const member of members) {
-    for (const other of candidates) {
-      if (other.parent === member.pid || other.session === member.session) members.add(other);
-    }
-  }
-  return [...members];
 }
 
 /** Ends every process of these commands, first with SIGTERM. Returns the pids of those that would not die. */
@@ -69,7 +43,7 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
 function createMemberFinder(claims: readonly RunClaim[]): () => Promise<LiveProcess[]> {
   const earliestStart = claims.reduce((least, { leader }) => Math.min(least, leader.start), Number.POSITIVE_INFINITY);
   const toKey = ({ pid, start }: LiveProcess): string => `${pid}@${start}`;
-  const tagsByName = new Map<string, string[]>();
+  const tagsByKey = new Map<string, string[]>();
   const known = new Set<string>();
 
   return async () => {
@@ -79,12 +53,12 @@ function createMemberFinder(claims: readonly RunClaim[]): () => Promise<LiveProc
       table.filter(({ pid, start }) => start < earliestStart || pid === process.pid).map(({ session }) => session),
     );
     const suspects = table.filter(({ session }) => !foreign.has(session));
-    const unread = suspects.filter((live) => !tagsByName.has(toKey(live)));
+    const unread = suspects.filter((live) => !tagsByKey.has(toKey(live)));
     const tags = await readTags(unread.map(({ pid }) => pid));
-    for (const live of unread) tagsByName.set(toKey(live), tags.get(live.pid) ?? []);
+    for (const live of unread) tagsByKey.set(toKey(live), tags.get(live.pid) ?? []);
     const candidates = suspects.map((live) => ({
       ...live,
-      tags: tagsByName.get(toKey(live)) ?? [],
+      tags: tagsByKey.get(toKey(live)) ?? [],
       known: known.has(toKey(live)),
     }));
     const members = selectMembers(claims, candidates, processTable.msPerTick);
@@ -93,14 +67,33 @@ function createMemberFinder(claims: readonly RunClaim[]): () => Promise<LiveProc
   };
 }
 
-/** Whole groups, so that a child forked since the last look gets the signal too. */
-function signalGroups(members: readonly LiveProcess[], signal: NodeJS.Signals): void {
-  for (const group of new Set(members.map((member) => member.group))) {
-    try {
-      // To `kill`, 0 is our own group and -1 is everyone.
-      if (group > 1) process.kill(-group, signal);
-    } catch {
-      // Gone already, or not ours to signal. The next look tells which.
+/** Picks the processes that these commands started. A matching number is never enough: it may have been reused. */
+export function selectMembers(claims: readonly RunClaim[], candidates: readonly Candidate[], msPerTick: number) {
+  const tags = new Set(claims.map(({ tag }) => tag));
+  const byLeader = new Map(claims.map((claim) => [claim.leader.pid, claim]));
+
+  // A session's number cannot be reused while its leader lives, so whatever joined it by then is the command's.
+  const joinedWhileLeaderLived = ({ pid, session, start }: Candidate): boolean => {
+    const claim = byLeader.get(session);
+    if (!claim) return false;
+    if (pid === session) return start === claim.leader.start;
+    if (!claim.exit) return false;
+    return start >= claim.leader.start && start <= claim.leader.start + Math.ceil(claim.exit.duration_ms / msPerTick);
+  };
+
+  const members = new Set(
+    candidates.filter((one) => one.known || one.tags.some((tag) => tags.has(tag)) || joinedWhileLeaderLived(one)),
+  );
+  // A set's iterator also visits what is added on the way. No outsider can join a member's session.
+  for (const member of members) {
+    for (const other of candidates) {
+      if (other.parent === member.pid || other.session === member.session) members.add(other);
     }
   }
+  return [...members];
+}
+
+/** Whole groups, so that a child forked since the last look gets the signal too. */
+function signalGroups(members: readonly LiveProcess[], signal: NodeJS.Signals): void {
+  for (const group of new Set(members.map((member) => member.group))) signalGroup(group, signal);
 }

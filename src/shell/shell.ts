@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { commandsDirectory } from "../config/home.js";
 import { HoldfastError, systemCodeOf } from "../domain/errors.js";
-import { type ProcessId, processTable } from "../os/processes.js";
+import { processTable } from "../os/processes.js";
 import {
   claimPath,
   type Exit,
@@ -19,14 +19,27 @@ import { killTrees } from "./process-tree.js";
 import type { Launch } from "./protocol.js";
 import { connectSupervisor, type SupervisorConnection, type SupervisorOptions } from "./supervisor-connection.js";
 
+const POLL_MS = 100;
+const POLLS_PER_LIFE_CHECK = 5;
+
+export type CommandOutcome =
+  { kind: "exited"; exit: Exit } | { kind: "not_started" } | { kind: "unknown"; explanation: string };
+
+export interface FollowOptions {
+  /** Lets go of the command, and leaves it running. */
+  signal: AbortSignal;
+  /** Called whenever the spool may have grown, and once more after the exit. */
+  onProgress(): void;
+}
+
 /** Runs commands that outlive the worker. One serves all of a worker's turns. */
 export interface Shell {
   /** Starts the supervisor ahead of the first command. */
   warm(): void;
   /** Starts the run unless it is claimed already, and waits for its outcome. */
-  run(run: RunAddress, launch: Launch, follower: FollowOptions): Promise<CommandOutcome>;
+  run(run: RunAddress, launch: Launch, following: FollowOptions): Promise<CommandOutcome>;
   /** Waits for the outcome of a run that has begun. One that has not never will. */
-  attach(run: RunAddress, follower: FollowOptions): Promise<CommandOutcome>;
+  attach(run: RunAddress, following: FollowOptions): Promise<CommandOutcome>;
   /** Takes the run's claim, so that it can never start. True if it never ran. */
   revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean>;
   /** Ends every process that the execution's commands left, and drops their spools. Revoke its open runs first. */
@@ -52,12 +65,12 @@ export function createShell(options: SupervisorOptions): Shell {
     warm: () => void connect(),
     attach,
 
-    async run(run, launch, follower) {
-      follower.signal.throwIfAborted();
+    async run(run, launch, following) {
+      following.signal.throwIfAborted();
       const ended = new AbortController();
       const starting = connect().start(run, launch, () => ended.abort());
-      const failure = await unlessAborted(starting, follower.signal);
-      const outcome = await attach(run, follower, ended.signal);
+      const failure = await unlessAborted(starting, following.signal);
+      const outcome = await attach(run, following, ended.signal);
       if (outcome.kind !== "not_started" || !failure) return outcome;
       if (!existsSync(launch.cwd)) {
         throw new HoldfastError("workspace_missing", `The workspace ${launch.cwd} is gone; restore it and try again.`);
@@ -98,36 +111,15 @@ export function createShell(options: SupervisorOptions): Shell {
   };
 }
 
-async function attach(run: RunAddress, follower: FollowOptions, hint?: AbortSignal): Promise<CommandOutcome> {
+async function attach(run: RunAddress, following: FollowOptions, hint?: AbortSignal): Promise<CommandOutcome> {
   const claim = await revokeRun(run);
   if (claim.kind === "revoked") return { kind: "not_started" };
-  if (claim.kind === "run") return follow(run, claim, follower, hint);
+  if (claim.kind === "run") return follow(run, claim, following, hint);
   return { kind: "unknown", explanation: "The host stopped before the command's record had reached the disk." };
 }
 
-function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener("abort", abort, { once: true });
-    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
-}
-
-const POLL_MS = 100;
-const POLLS_PER_LIFE_CHECK = 5;
-
-export type CommandOutcome =
-  { kind: "exited"; exit: Exit } | { kind: "not_started" } | { kind: "unknown"; explanation: string };
-
-export interface FollowOptions {
-  /** Lets go of the command, and leaves it running. */
-  signal: AbortSignal;
-  /** Called whenever the spool may have grown, and once more after the exit. */
-  onProgress(): void;
-}
-
 /** Waits for a claimed run through its files alone, so any worker on the host can. `hint` cuts one pause short. */
-export async function follow(
+async function follow(
   run: RunAddress,
   claim: RunClaim,
   { signal, onProgress }: FollowOptions,
@@ -149,10 +141,18 @@ export async function follow(
       return { kind: "unknown", explanation: `The command's ${cause} before its exit was recorded.${remark}` };
     }
     await sleep(POLL_MS, undefined, wasHinted ? {} : { signal: hint }).catch(() => {});
-    if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isSupervisorAlive(claim.boot, claim.supervisor);
+    if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isSupervisorAlive(claim);
   }
 }
 
-export async function isSupervisorAlive(boot: string, { pid, start }: ProcessId): Promise<boolean> {
+async function isSupervisorAlive({ boot, supervisor: { pid, start } }: RunClaim): Promise<boolean> {
   return boot === (await processTable.boot()) && (await processTable.find(pid))?.start === start;
+}
+
+function unlessAborted<Value>(promise: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener("abort", abort, { once: true });
+    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
 }

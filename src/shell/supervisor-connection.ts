@@ -28,8 +28,8 @@ export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptio
     detached: true,
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
-  const handlers = new Map<number, (failure?: Failure) => void>();
-  const enders = new Map<number, () => void>();
+  const awaitingHandled = new Map<number, (failure?: Failure) => void>();
+  const awaitingEnded = new Map<number, () => void>();
   let lastId = 0;
   let waiting = 0;
   let isOpen = true;
@@ -37,9 +37,9 @@ export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptio
   const close = (): void => {
     isOpen = false;
     if (child.connected) child.disconnect();
-    for (const callback of [...handlers.values(), ...enders.values()]) callback();
-    handlers.clear();
-    enders.clear();
+    for (const callback of [...awaitingHandled.values(), ...awaitingEnded.values()]) callback();
+    awaitingHandled.clear();
+    awaitingEnded.clear();
   };
 
   const ready = new Promise<void>((resolve, reject) => {
@@ -59,12 +59,12 @@ export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptio
     child.on("disconnect", close);
     child.on("message", (message: SupervisorMessage) => {
       if (message.kind === "handled") {
-        handlers.get(message.id)?.(message.failure);
-        handlers.delete(message.id);
-        if (message.failure) enders.delete(message.id);
+        awaitingHandled.get(message.id)?.(message.failure);
+        awaitingHandled.delete(message.id);
+        if (message.failure) awaitingEnded.delete(message.id);
       } else if (message.kind === "ended") {
-        enders.get(message.id)?.();
-        enders.delete(message.id);
+        awaitingEnded.get(message.id)?.();
+        awaitingEnded.delete(message.id);
       } else if (message.version === PROTOCOL_VERSION) {
         log.debug({ pid: child.pid }, "supervisor.started");
         resolve();
@@ -91,9 +91,9 @@ export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptio
         await ready;
         if (!isOpen) return undefined;
         const id = ++lastId;
-        enders.set(id, onEnded);
+        awaitingEnded.set(id, onEnded);
         return await new Promise((resolve) => {
-          handlers.set(id, resolve);
+          awaitingHandled.set(id, resolve);
           child.send({ id, run, ...launch }, (error) => error && close());
         });
       } finally {

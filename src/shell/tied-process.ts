@@ -1,8 +1,10 @@
 // A helper program, such as an MCP server or an outside engine, that must not outlive the worker.
+
 import { spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import { atMost } from "../domain/deadline.js";
 import { messageOf } from "../domain/errors.js";
+import { signalGroup } from "../os/processes.js";
 import { markScript } from "./process-marks.js";
 
 const DRAIN_MS = 500;
@@ -13,8 +15,8 @@ const SHOWN_STDERR_LINES = 8;
 // Descriptor 3 is a pipe from the worker, and closes however the worker dies. A watcher in the program's process group
 // then ends the whole group.
 const watcherScript = (
-  farewell: string,
-): string => `(trap '' TERM; read -r _ <&3; ${farewell}kill -KILL 0) >/dev/null 2>&1 &
+  beforeKill: string,
+): string => `(trap '' TERM; read -r _ <&3; ${beforeKill}kill -KILL 0) >/dev/null 2>&1 &
 exec "$@" 3<&-`;
 
 interface TiedOptions {
@@ -45,26 +47,22 @@ export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: Tied
   let stderr = "";
   let reaped = false;
 
-  function signalGroup(signal: NodeJS.Signals): void {
-    try {
-      if (child.pid && !reaped) process.kill(-child.pid, signal);
-    } catch {
-      // The group has already gone.
-    }
-  }
+  const send = (signal: NodeJS.Signals): void => {
+    if (!reaped) signalGroup(child.pid, signal);
+  };
 
   const drained = new Promise((done) => child.once("close", done));
   const ended = new Promise<string>((done) => {
     child.on("error", (error) => done(`could not be started (${messageOf(error)})`));
     child.once("exit", (code, signal) => done(signal ? `was ended by ${signal}` : `exited with code ${code}`));
   }).then(async (cause) => {
-    signalGroup("SIGKILL");
+    send("SIGKILL");
     reaped = true;
     // Its last answer may still be in the pipe, which a process outside the group may also hold open.
     await atMost(DRAIN_MS, drained);
     for (const stream of child.stdio ?? []) stream?.destroy();
-    const lastWords = stderr.trim().split("\n").slice(-SHOWN_STDERR_LINES).join(" ").replace(/\s+/g, " ");
-    return lastWords ? `${cause}, after printing: ${lastWords}` : cause;
+    const lastLines = stderr.trim().split("\n").slice(-SHOWN_STDERR_LINES).join(" ").replace(/\s+/g, " ");
+    return lastLines ? `${cause}, after printing: ${lastLines}` : cause;
   });
 
   // Out of descriptors, Node makes no pipes and reports the cause later.
@@ -79,13 +77,13 @@ export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: Tied
     stdin: child.stdin,
     stdout: child.stdout,
     ended,
-    kill: () => signalGroup("SIGKILL"),
+    kill: () => send("SIGKILL"),
     async end(leaveMs, termMs) {
       child.stdin.end();
       await atMost(leaveMs, ended);
-      signalGroup("SIGTERM");
+      send("SIGTERM");
       await atMost(termMs, ended);
-      signalGroup("SIGKILL");
+      send("SIGKILL");
       await atMost(KILL_MS, ended);
     },
   };

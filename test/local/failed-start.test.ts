@@ -37,7 +37,7 @@ test("a temporal program that fails is quoted, and nothing is left running", asy
   expect(local.record()).toBeUndefined();
 });
 
-test("a setting that the worker refuses stops the pieces that had started", async () => {
+test("a setting that the worker refuses stops the services that had started", async () => {
   const local = localHome({ HOLDFAST_MAX_CONCURRENT_ACTIVITIES: "many" });
   expectOneSentence(await local.cli(["up"]), /HOLDFAST_MAX_CONCURRENT_ACTIVITIES is "many"/);
   expect(local.processes()).toEqual([]);

@@ -23,7 +23,7 @@ test("commands that come at once start one stack, around busy default ports, and
   const token = readFileSync(join(local.home, "token"), "utf8").trim();
   const { url } = local.record();
   expect(replies).toEqual(Array(3).fill({ kind: "managed", url, inbox: `${url}/#token=${token}` }));
-  await waitFor("one keeper and its three pieces", () => local.processes().length === 4);
+  await waitFor("one keeper and its three services", () => local.processes().length === 4);
   expect(statSync(local.home).mode & 0o777).toBe(0o700);
   expect(statSync(join(local.home, "token")).mode & 0o777).toBe(0o600);
   expect(strangers.flatMap((stranger) => stranger?.received ?? [])).toEqual([]);
@@ -44,7 +44,7 @@ test("commands that come at once start one stack, around busy default ports, and
   expect(await local.json(["down"])).toEqual({ stopped: false });
 });
 
-test("a stack comes back after a reboot, a dead piece and a dead keeper, reaches no stranger, and ends with its home", async () => {
+test("a stack comes back after a reboot, a dead service and a dead keeper, reaches no stranger, and ends with its home", async () => {
   // Records whose pids and port now belong to others.
   const local = localHome();
   const bystander = startProcess("sleep", ["600"]);
@@ -66,10 +66,10 @@ test("a stack comes back after a reboot, a dead piece and a dead keeper, reaches
 
   const before = local.record();
   for (const name of SERVICE_NAMES) process.kill(before.pieces[name].process.pid, "SIGKILL");
-  await waitFor("every piece to run again", () =>
+  await waitFor("every service to run again", () =>
     SERVICE_NAMES.every((name) => {
-      const piece = local.record().pieces[name];
-      return isServiceUp(piece) && piece.process.pid !== before.pieces[name].process.pid;
+      const service = local.record().pieces[name];
+      return isServiceUp(service) && service.process.pid !== before.pieces[name].process.pid;
     }),
   );
   expect(local.record().keeper).toEqual(before.keeper);
@@ -114,14 +114,17 @@ test("a held run survives `down`, sends nothing to whoever takes the port, and i
   expect(stranger.received).toEqual([]);
 
   const anyPort = { HOLDFAST_URL: "" };
-  const [offer] = (await local.json(["approvals"], anyPort)).items;
+  const [approval] = (await local.json(["approvals"], anyPort)).items;
   const client = createClient(await connect({ ...local.env, ...anyPort }));
-  await client.approvals.decide(offer.id, { action: "approve", binding: offer.binding });
-  await waitFor("the run to end", async () => (await client.executions.get(offer.execution_id)).phase === "COMPLETED");
+  await client.approvals.decide(approval.id, { action: "approve", binding: approval.binding });
+  await waitFor(
+    "the run to end",
+    async () => (await client.executions.get(approval.execution_id)).phase === "COMPLETED",
+  );
   expect(readFileSync(join(local.cwd, "log"), "utf8")).toBe("once\n");
   expect(model.requests).toHaveLength(2);
 
-  const more = ["run", "--session", offer.session_id, "more"];
+  const more = ["run", "--session", approval.session_id, "more"];
   const shellWith = (provider) => ({ ...anyPort, ...model.environment(provider) });
   expectOneSentence(await local.cli(more, anyPort), /set OPENAI_API_KEY/);
   expectOneSentence(await local.cli(more, shellWith("anthropic")), /set OPENAI_API_KEY/);

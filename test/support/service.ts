@@ -12,7 +12,7 @@ export function createService(
   const current = (): TestProcess => lives.at(-1) as TestProcess;
   const log = (): string => lives.map(({ output }) => output.stdout + output.stderr).join("");
   const kill = async (): Promise<void> => lives.at(-1)?.kill();
-  /** `env` is added to the piece's environment, for this life only. */
+  /** `env` is added to the service's environment, for this life only. */
   const start = (env: Environment = {}): Promise<void> => launch(env, (life) => lives.push(life));
 
   return {

@@ -136,10 +136,10 @@ export async function startTestStack(options: TestStackOptions = {}) {
     submit: (message: string, request: Partial<ExecutionRequest> = {}) =>
       client.executions.create({ message, ...(!request.session_id && { workspace: { path: workspace } }), ...request }),
     waitForPhase: (id: string, phase: Phase) => waitForExecution(id, phase, (execution) => execution.phase === phase),
-    /** The open offers, once there are any. An offer that has been decided is no longer among them. */
+    /** The pending approvals, once there are any. One that has been decided is no longer among them. */
     waitForApprovals: async (id: string) =>
       (await waitForExecution(id, "held", (execution) => execution.pending_approvals.length > 0)).pending_approvals,
-    /** Approves, or takes another action on, an offer from `waitForApprovals`. */
+    /** Approves, or takes another action on, an approval from `waitForApprovals`. */
     decide: (approval: { id: string; binding: string }, action: Action = "approve", more: Partial<Decision> = {}) =>
       client.approvals.decide(approval.id, { action, binding: approval.binding, ...more }),
     /** SIGKILL to Temporal, the control plane and every worker. */

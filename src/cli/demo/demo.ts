@@ -20,6 +20,8 @@ import { demoReply, TASK } from "./script.js";
 
 const READING_PACE_MS = 30;
 const CANCEL_TIMEOUT_MS = 15_000;
+const TEST_TIMEOUT_MS = 60_000;
+const OWN_SETTING = /^(HOLDFAST|TEMPORAL|ANTHROPIC|OPENAI|CURSOR)_/;
 
 interface DemoContext {
   environment: Environment;
@@ -49,6 +51,17 @@ export async function runDemo(shell: Environment): Promise<number> {
     removeRoot();
     process.off("exit", removeRoot);
   }
+}
+
+/** The user's shell without anything that would lead to their own stack, database or model. */
+function demoEnvironment(shell: Environment, home: string): Environment {
+  const kept = Object.entries(shell).filter(([name]) => name === "HOLDFAST_TEMPORAL_CLI" || !OWN_SETTING.test(name));
+  return {
+    ...Object.fromEntries(kept),
+    HOLDFAST_HOME: home,
+    // The agent runs `node --test`, and this is the one Node known to be new enough.
+    PATH: [dirname(process.execPath), shell.PATH].filter(Boolean).join(delimiter),
+  };
 }
 
 function introduce(attended: boolean): void {
@@ -120,22 +133,7 @@ async function conclude(projectDir: string, attended: boolean): Promise<number> 
   return EXIT.completed;
 }
 
-const OWN_SETTING = /^(HOLDFAST|TEMPORAL|ANTHROPIC|OPENAI|CURSOR)_/;
-
-/** The user's shell without anything that would lead to their own stack, database or model. */
-export function demoEnvironment(shell: Environment, home: string): Environment {
-  const kept = Object.entries(shell).filter(([name]) => name === "HOLDFAST_TEMPORAL_CLI" || !OWN_SETTING.test(name));
-  return {
-    ...Object.fromEntries(kept),
-    HOLDFAST_HOME: home,
-    // The agent runs `node --test`, and this is the one Node known to be new enough.
-    PATH: [dirname(process.execPath), shell.PATH].filter(Boolean).join(delimiter),
-  };
-}
-
-const TEST_TIMEOUT_MS = 60_000;
-
-const run = promisify(execFile);
+const runProgram = promisify(execFile);
 
 /** Copies the demo's project into `directory` and commits it there. */
 export async function copyProject(directory: string, { PATH }: Environment): Promise<void> {
@@ -144,17 +142,17 @@ export async function copyProject(directory: string, { PATH }: Environment): Pro
   const options = { cwd: directory, env: { PATH, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" } };
   const identity = ["-c", "user.name=Holdfast demo", "-c", "user.email=demo@holdfast.invalid"];
   try {
-    await run("git", ["init", "--quiet"], options);
+    await runProgram("git", ["init", "--quiet"], options);
   } catch (cause) {
     if (systemCodeOf(cause) !== "ENOENT") throw cause;
     throw new HoldfastError("git_missing", "Holdfast needs git, which is not on PATH; install it and try again.");
   }
-  await run("git", ["add", "--all"], options);
-  await run("git", [...identity, "commit", "--quiet", "--message", "Split a bill"], options);
+  await runProgram("git", ["add", "--all"], options);
+  await runProgram("git", [...identity, "commit", "--quiet", "--message", "Split a bill"], options);
 }
 
 export function testsPass(directory: string): Promise<boolean> {
-  return run(process.execPath, ["--test"], { cwd: directory, env: {}, timeout: TEST_TIMEOUT_MS }).then(
+  return runProgram(process.execPath, ["--test"], { cwd: directory, env: {}, timeout: TEST_TIMEOUT_MS }).then(
     () => true,
     () => false,
   );

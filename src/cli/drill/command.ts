@@ -23,8 +23,8 @@ export async function drill(options: JsonOptions & { faults: number; seed?: numb
       faults,
       environment: process.env,
       signal,
-      onFault: ({ kind, target, pieces }, count) =>
-        note(`${count}/${faults} ${kind} ${pieces.length > 1 ? target : pieces[0]?.name}`),
+      onFault: ({ kind, target, services }, count) =>
+        note(`${count}/${faults} ${kind} ${services.length > 1 ? target : services[0]?.name}`),
     });
     if (json) printJson(report);
     else await printReport(report);

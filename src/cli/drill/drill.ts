@@ -34,7 +34,7 @@ export interface DrillReport {
   executions: number;
   commands: number;
   inflicted: Pick<Fault, "kind" | "target">[];
-  /** Where the logs, the store and the witness were left, if there was a violation. */
+  /** Where the logs, the store and the event log were left, if there was a violation. */
   evidence?: string;
   /** On Postgres, the schema and the folder of blobs that were left with it. */
   schema?: string;
@@ -70,7 +70,7 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
       shared: shared?.environment,
       closed: signal,
     });
-    services = [...stack.pieces];
+    services = [...stack.services];
     for (const dir of stack.hostDirs.values()) eventLog.extendTo(managedWorkspacePath(hostWorkspaceRoot(dir), ""));
     await startServices(services);
     const runs: DrillRun[] = [];
@@ -80,7 +80,7 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
     const users = {
       seed,
       client: stack.client,
-      witness: eventLog,
+      eventLog,
       workspacesDir: shared ? undefined : workspacesDir,
       runs,
       wantsMore: () => isInjecting,
@@ -90,22 +90,22 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
       isWorking = false;
     }, fail);
 
-    const { inflicted, away } = await injectFaults({ ...options, signal }, { stack, witness: eventLog, fail });
+    const { inflicted, away } = await injectFaults({ ...options, signal }, { stack, eventLog, fail });
     isInjecting = false;
     while (isWorking && (await waitForProgress(eventLog, signal, () => !isWorking)));
 
-    const lines = eventLog.lines();
+    const events = eventLog.lines();
     const lostHosts = [...stack.hostDirs]
       .filter(([service]) => away.has(service))
       .map(([, dir]) => loadHostId(hostHome(dir)));
     const violations = findViolations({
-      witness: lines,
+      events,
       runs,
       told,
       onLostHosts: await shared?.tagsStartedOn(lostHosts),
     });
     evidence = violations.length > 0 ? root : undefined;
-    const commands = lines.filter(({ event }) => event === "began").length;
+    const commands = events.filter(({ event }) => event === "began").length;
     return {
       seed,
       faults: inflicted.length,
@@ -128,16 +128,16 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
   }
 }
 
-interface Field {
+interface InjectionContext {
   stack: DrillStack;
-  witness: EventLog;
+  eventLog: EventLog;
   fail(error: unknown): void;
 }
 
-/** Faults on different pieces overlap. Each waits for the work to move, so that it lands on something. */
+/** Faults on different services overlap. Each waits for the work to move, so that it lands on something. */
 async function injectFaults(
   { seed, faults, signal, onFault }: DrillOptions,
-  { stack, witness: eventLog, fail }: Field,
+  { stack, eventLog, fail }: InjectionContext,
 ): Promise<{ inflicted: DrillReport["inflicted"]; away: Set<DrillService> }> {
   // Lost, or so slow to come back that the others were right to give it up.
   const away = new Set<DrillService>();
@@ -147,20 +147,20 @@ async function injectFaults(
     const isLoss = stack.hostDirs.size > 0 && inflicted.length === Math.floor(faults / 2);
     const fault = isLoss ? generateHostLoss(seed, stack) : generateFault(seed, inflicted.length, stack);
     // Nothing can start while Temporal is away, so its faults do not overlap with others.
-    const involvesTemporal = fault.pieces.some(({ role }) => role === "Temporal");
-    const awaited = stack.pieces.filter(
-      (service) => involvesTemporal || service.role === "Temporal" || fault.pieces.includes(service),
+    const involvesTemporal = fault.services.some(({ role }) => role === "Temporal");
+    const awaited = stack.services.filter(
+      (service) => involvesTemporal || service.role === "Temporal" || fault.services.includes(service),
     );
     await Promise.all(awaited.map((service) => healed.get(service)));
     if (!(await waitForProgress(eventLog, signal))) break;
     await sleep(fault.afterMs, undefined, { signal });
-    const struckAt = performance.now();
-    if (isLoss) stack.pieces = stack.pieces.filter((service) => !fault.pieces.includes(service));
+    const inflictedAt = performance.now();
+    if (isLoss) stack.services = stack.services.filter((service) => !fault.services.includes(service));
     const healing = inflict(fault, signal).then(() => {
-      if (isLoss || performance.now() - struckAt > stack.hostTimeoutMs * 0.75)
-        for (const service of fault.pieces) away.add(service);
+      if (isLoss || performance.now() - inflictedAt > stack.hostTimeoutMs * 0.75)
+        for (const service of fault.services) away.add(service);
     }, fail);
-    for (const service of fault.pieces) healed.set(service, healing);
+    for (const service of fault.services) healed.set(service, healing);
     onFault(fault, inflicted.push({ kind: fault.kind, target: fault.target }));
   }
   await Promise.all(healed.values());

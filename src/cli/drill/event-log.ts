@@ -1,4 +1,5 @@
-// The drill's own record of what happened. Commands append to it, so it owes nothing to Holdfast's store.
+// The drill's own record of what happened, in the file `witness`. Commands append to it, so it owes nothing
+// to Holdfast's store.
 import { appendFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 

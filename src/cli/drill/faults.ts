@@ -8,13 +8,13 @@ export interface Fault {
   /** `kill` is SIGKILL, `restart` is SIGTERM, `freeze` is SIGSTOP and later SIGCONT, and `lose` is for good. */
   kind: (typeof FAULT_KINDS)[number];
   target: DrillService["role"] | "everything";
-  pieces: DrillService[];
+  services: DrillService[];
   /** How long after the last sign of progress it strikes. */
   afterMs: number;
   lastsMs: number;
 }
 
-export function generateFault(seed: number, index: number, { pieces, heartbeatTimeoutMs }: DrillStack): Fault {
+export function generateFault(seed: number, index: number, { services, heartbeatTimeoutMs }: DrillStack): Fault {
   const random = createRandom(seed, `fault ${index}`);
   const wanted = random.pick([
     "worker",
@@ -28,8 +28,8 @@ export function generateFault(seed: number, index: number, { pieces, heartbeatTi
     "Temporal",
     "everything",
   ] as const);
-  const target = wanted === "everything" || pieces.some(({ role }) => role === wanted) ? wanted : "worker";
-  const ofRole = pieces.filter(({ role }) => role === target);
+  const target = wanted === "everything" || services.some(({ role }) => role === wanted) ? wanted : "worker";
+  const ofRole = services.filter(({ role }) => role === target);
   const chosen = random.between(0, Math.max(0, ofRole.length - 1));
   // A graceful stop of Temporal takes seconds, and tests only Temporal.
   const kind: Fault["kind"] =
@@ -41,7 +41,7 @@ export function generateFault(seed: number, index: number, { pieces, heartbeatTi
   return {
     kind,
     target,
-    pieces: target === "everything" ? pieces : ofRole.slice(chosen, chosen + 1),
+    services: target === "everything" ? services : ofRole.slice(chosen, chosen + 1),
     afterMs: random.pick([0, random.between(0, 100), random.between(0, 1000)]),
     // Half of the freezes outlast the heartbeat, so that the frozen worker is overtaken.
     lastsMs: kind === "freeze" ? random.between(100, heartbeatTimeoutMs * 2) : random.between(0, 300),
@@ -54,28 +54,28 @@ export function generateHostLoss(seed: number, { hostDirs }: DrillStack): Fault 
   return {
     kind: "lose",
     target: "worker",
-    pieces: [...hostDirs.keys()].slice(chosen, chosen + 1),
+    services: [...hostDirs.keys()].slice(chosen, chosen + 1),
     afterMs: 0,
     lastsMs: 0,
   };
 }
 
 /** Temporal has to serve before the others can start. */
-export async function startServices(pieces: DrillService[]): Promise<void> {
-  await pieces.find(({ role }) => role === "Temporal")?.start();
-  await Promise.all(pieces.filter(({ role }) => role !== "Temporal").map((piece) => piece.start()));
+export async function startServices(services: DrillService[]): Promise<void> {
+  await services.find(({ role }) => role === "Temporal")?.start();
+  await Promise.all(services.filter(({ role }) => role !== "Temporal").map((service) => service.start()));
 }
 
-/** Strikes, and resolves once the pieces serve again, if they ever will. */
-export async function inflict({ kind, pieces, lastsMs }: Fault, signal: AbortSignal): Promise<void> {
+/** Inflicts the fault, and resolves once the services serve again, if they ever will. */
+export async function inflict({ kind, services, lastsMs }: Fault, signal: AbortSignal): Promise<void> {
   if (kind === "freeze") {
-    for (const piece of pieces) piece.signal("SIGSTOP");
+    for (const service of services) service.signal("SIGSTOP");
     await sleep(lastsMs, undefined, { signal });
-    for (const piece of pieces) piece.signal("SIGCONT");
+    for (const service of services) service.signal("SIGCONT");
     return;
   }
-  await Promise.all(pieces.map((piece) => piece.end(kind === "restart" ? "SIGTERM" : "SIGKILL")));
+  await Promise.all(services.map((service) => service.end(kind === "restart" ? "SIGTERM" : "SIGKILL")));
   if (kind === "lose") return;
   await sleep(lastsMs, undefined, { signal });
-  await startServices(pieces);
+  await startServices(services);
 }

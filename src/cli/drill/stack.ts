@@ -1,9 +1,7 @@
-import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
+import pRetry from "p-retry";
 import { type Client, createClient } from "../../client/index.js";
 import { distPath } from "../../config/dist.js";
 import { loadOwnerToken } from "../../config/home.js";
@@ -12,23 +10,32 @@ import { HoldfastError } from "../../domain/errors.js";
 import { devServerArguments, ensureTemporal, isDevServerReady } from "../../local/dev-server.js";
 import { usesExternalTemporal } from "../../local/settings.js";
 import { findFreePort, LOOPBACK } from "../../os/ports.js";
+import { type Service, spawnService } from "../../os/service.js";
 
 /** Shorter than a worker's default, so that more faults fit into a minute. */
 const HEARTBEAT_TIMEOUT_MS = 2000;
 const HOST_TIMEOUT_MS = 12_000;
 const WORKERS = 2;
 const HOSTS = 3;
-const USERS_SETTING = /^(HOLDFAST|ANTHROPIC|OPENAI|CURSOR)_/;
+const OWN_SETTING = /^(HOLDFAST|ANTHROPIC|OPENAI|CURSOR)_/;
 
 /** The drill's own processes, home and task queue. Nothing of the user's stack is touched. */
 export interface DrillStack {
   /** Temporal comes first, unless the shell names a server. That one is used, and left alone. */
-  pieces: DrillService[];
+  services: DrillService[];
   client: Client;
   heartbeatTimeoutMs: number;
   hostTimeoutMs: number;
   /** The directory of each worker that is a host of its own, with its home and its workspaces. Empty on SQLite. */
   hostDirs: Map<DrillService, string>;
+}
+
+/** A child process that the drill starts again and again. Only that very child is ever signalled. */
+export interface DrillService extends Pick<ServiceSpec, "name" | "role"> {
+  start(): Promise<void>;
+  signal(signal: NodeJS.Signals): void;
+  /** Resolves once it has exited. */
+  end(signal: NodeJS.Signals): Promise<void>;
 }
 
 export const hostHome = (dir: string): string => join(dir, "home");
@@ -42,7 +49,7 @@ export async function createDrillStack(
   const url = `http://${LOOPBACK}:${await findFreePort()}`;
   const temporalPort = usesExternalTemporal(shell) ? undefined : await findFreePort();
   const inherited = Object.entries(shell).filter(
-    ([name]) => !USERS_SETTING.test(name) && !(temporalPort && name.startsWith("TEMPORAL_")),
+    ([name]) => !OWN_SETTING.test(name) && !(temporalPort && name.startsWith("TEMPORAL_")),
   );
   const heartbeatTimeoutMs = Number(shell.HOLDFAST_HEARTBEAT_TIMEOUT_MS) || HEARTBEAT_TIMEOUT_MS;
   const hostTimeoutMs = Math.max(HOST_TIMEOUT_MS, heartbeatTimeoutMs * 6);
@@ -100,7 +107,7 @@ export async function createDrillStack(
     );
   }
   return {
-    pieces: services,
+    services,
     client: createClient({ url, token: loadOwnerToken(environment) }),
     heartbeatTimeoutMs,
     hostTimeoutMs,
@@ -108,7 +115,7 @@ export async function createDrillStack(
   };
 }
 
-export interface ServiceSpec {
+interface ServiceSpec {
   name: string;
   role: "worker" | "control plane" | "Temporal";
   argv: [string, ...string[]];
@@ -118,58 +125,37 @@ export interface ServiceSpec {
   isReady(line: string): boolean;
 }
 
-/** A child process that the drill starts again and again. Only that very child is ever signalled. */
-export interface DrillService extends Pick<ServiceSpec, "name" | "role"> {
-  start(): Promise<void>;
-  signal(signal: NodeJS.Signals): void;
-  /** Resolves once it has exited. */
-  end(signal: NodeJS.Signals): Promise<void>;
-}
-
-const START_ATTEMPTS = 3;
-
-export function createService(spec: ServiceSpec, closed: AbortSignal): DrillService {
+function createService(spec: ServiceSpec, closed: AbortSignal): DrillService {
   const [program, ...args] = spec.argv;
-  let child: ChildProcess | undefined;
+  let current: Service | undefined;
+  const send = (signal: NodeJS.Signals): void => void (current?.child.pid && current.child.kill(signal));
 
-  /** Resolves to undefined once it serves, or to its last words if it exits first. */
-  function launch(): Promise<string | undefined> {
-    closed.throwIfAborted();
-    const launched = spawn(program, args, { env: spec.environment, stdio: ["ignore", "pipe", "pipe"] });
-    child = launched;
-    return new Promise((resolve, reject) => {
-      let lastWords = "";
-      const onLine = (line: string): void => {
-        if (closed.aborted) reject(closed.reason);
-        else appendFileSync(spec.logFile, `${line}\n`);
-        lastWords = line.trim() || lastWords;
-        if (spec.isReady(line)) resolve(undefined);
-      };
-      for (const input of [launched.stdout, launched.stderr]) createInterface({ input }).on("line", onLine);
-      launched.on("error", reject).on("close", () => resolve(lastWords.replace(/^holdfast: /, "")));
+  const launch = (): Promise<void> =>
+    new Promise((resolve, reject) => {
+      let lastLine = "";
+      current = spawnService(program, args, {
+        env: spec.environment,
+        onLine(line) {
+          if (closed.aborted) reject(closed.reason);
+          else appendFileSync(spec.logFile, `${line}\n`);
+          lastLine = line.trim().replace(/^holdfast: /, "") || lastLine;
+          if (spec.isReady(line)) resolve();
+        },
+      });
+      void current.ended.then((how) =>
+        reject(new HoldfastError("stack_failed", `The drill's ${spec.name} did not start: ${lastLine || how}`)),
+      );
     });
-  }
 
   return {
     name: spec.name,
     role: spec.role,
-    signal: (signal) => void child?.kill(signal),
-
-    async start() {
-      // Another program may take one of its ports for a moment.
-      for (let attempt = 1; ; attempt++) {
-        const lastWords = await launch();
-        if (lastWords === undefined) return;
-        if (attempt === START_ATTEMPTS)
-          throw new HoldfastError("stack_failed", `The drill's ${spec.name} did not start: ${lastWords}`);
-      }
-    },
-
+    // Another program may take one of its ports for a moment.
+    start: () => pRetry(launch, { retries: 2, minTimeout: 0, signal: closed }),
+    signal: send,
     async end(signal) {
-      if (!child?.pid || child.exitCode !== null || child.signalCode !== null) return;
-      const exited = once(child, "exit");
-      child.kill(signal);
-      await exited;
+      send(signal);
+      await current?.ended;
     },
   };
 }

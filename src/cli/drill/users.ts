@@ -1,7 +1,9 @@
-// The drill's users: each submits one execution after another and decides its offers, through the HTTP API.
+// The drill's users: each submits one execution after another and decides its approvals, through the HTTP API.
+
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
 import type { Approval, Decision } from "../../api/executions.js";
 import type { Client } from "../../client/index.js";
 import { type ErrorCode, failureOf } from "../../domain/errors.js";
@@ -16,7 +18,7 @@ const AGENT = { policy: { allow: [`sh ${SCRIPTS.allowed}`] } };
 interface UserContext {
   seed: number;
   client: Client;
-  witness: EventLog;
+  eventLog: EventLog;
   /** Undefined where sessions must be able to move, and so have managed workspaces. */
   workspacesDir: string | undefined;
   /** Every execution so far, as it was last seen. */
@@ -47,14 +49,18 @@ export async function simulateUser(users: UserContext, user: number): Promise<vo
   }
 }
 
-async function decide({ client, witness, signal }: UserContext, scenario: Scenario, approval: Approval): Promise<void> {
+async function decide(
+  { client, eventLog, signal }: UserContext,
+  scenario: Scenario,
+  approval: Approval,
+): Promise<void> {
   const shown = parseTag(approval.args.command);
   const call = scenario.messages.flat().find((planned) => shown === planned.tag || shown === editedTag(planned));
   // Running a call again because its outcome is unknown would be a repeat by choice, and would hide a real one.
   const tag = call && approval.reason !== "outcome_unknown" ? tagToRun(call) : undefined;
   let answer: Omit<Decision, "binding"> = { action: call?.fate === "reject" ? "reject" : "skip" };
   if (call && tag) {
-    witness.approve(tag);
+    eventLog.approve(tag);
     answer = { action: "approve", args: { command: formatCommand(call, tag) } };
   }
   // Sent twice, as by a client that never saw the first reply.
@@ -66,12 +72,11 @@ async function decide({ client, witness, signal }: UserContext, scenario: Scenar
 }
 
 /** Tries until the control plane is back. */
-async function retryUntilServed<Reply>(request: () => Promise<Reply>, signal: AbortSignal): Promise<Reply> {
-  for (; ; await sleep(POLL_MS, undefined, { signal })) {
-    try {
-      return await request();
-    } catch (error) {
-      if (!RETRYABLE_CODES.includes(failureOf(error).code)) throw error;
-    }
-  }
-}
+const retryUntilServed = <Reply>(request: () => Promise<Reply>, signal: AbortSignal): Promise<Reply> =>
+  pRetry(request, {
+    retries: Number.POSITIVE_INFINITY,
+    minTimeout: POLL_MS,
+    factor: 1,
+    signal,
+    shouldRetry: ({ error }) => RETRYABLE_CODES.includes(failureOf(error).code),
+  });

@@ -1,4 +1,4 @@
-// Holds the witness against the journal and against what the model was told.
+// Compares the event log with the journal and with what the model was told.
 import type { Execution } from "../../api/executions.js";
 import { expectedOutput, type LoggedEvent } from "./event-log.js";
 import { type PlannedCall, parseTag, type Scenario, tagToRun } from "./scenario.js";
@@ -18,7 +18,7 @@ export interface DrillRun {
 }
 
 interface Evidence {
-  witness: LoggedEvent[];
+  events: LoggedEvent[];
   runs: DrillRun[];
   /** The result that the model read for each call, by the tag that it asked for. */
   told: ReadonlyMap<string, string>;
@@ -30,12 +30,12 @@ export function findViolations(evidence: Evidence): Violation[] {
   return [...safetyViolations(evidence), ...evidence.runs.flatMap((run) => progressViolations(run, evidence))];
 }
 
-function safetyViolations({ witness, runs }: Evidence): Violation[] {
+function safetyViolations({ events, runs }: Evidence): Violation[] {
   const planned = runs.flatMap(({ scenario }) => scenario.messages.flat());
   const cleared = new Set(planned.filter(({ fate }) => fate === "allow").map(({ tag }) => tag));
   const starts = new Map<string, number>();
   const violations: Violation[] = [];
-  for (const { tag, event } of witness) {
+  for (const { tag, event } of events) {
     if (event === "approved") cleared.add(tag);
     if (event !== "began") continue;
     if (!cleared.has(tag))
@@ -74,9 +74,9 @@ const findJournalled = (call: PlannedCall, execution: DrillRun["execution"]) =>
 function findBlindRun(
   call: PlannedCall,
   execution: DrillRun["execution"],
-  { witness, told }: Evidence,
+  { events, told }: Evidence,
 ): string | undefined {
-  if (findJournalled(call, execution)?.status !== "FAILED" || witness.some(({ tag }) => tag === call.tag)) {
+  if (findJournalled(call, execution)?.status !== "FAILED" || events.some(({ tag }) => tag === call.tag)) {
     return "It was not stopped, although the command before it did not run.";
   }
   return told.has(call.tag) ? undefined : "The model got no result for it.";
@@ -85,7 +85,7 @@ function findBlindRun(
 function findLoss(
   call: PlannedCall,
   execution: DrillRun["execution"],
-  { witness, told, onLostHosts }: Evidence,
+  { events, told, onLostHosts }: Evidence,
 ): string | undefined {
   const tag = tagToRun(call);
   const recorded = findJournalled(call, execution);
@@ -94,7 +94,7 @@ function findLoss(
   if (!isRightlyUnknown && recorded?.status !== status)
     return `The journal has it as ${recorded?.status ?? "missing"}, not ${status}.`;
   if (!tag || isRightlyUnknown) return told.has(call.tag) ? undefined : "The model got no result for it.";
-  if (!witness.some((line) => line.tag === tag && line.event === "ended"))
+  if (!events.some((line) => line.tag === tag && line.event === "ended"))
     return "It is journalled, but never ran to its end.";
   if (recorded?.exit_code !== call.exitCode)
     return `It exited with ${call.exitCode}, and the journal says ${recorded?.exit_code}.`;

@@ -22,11 +22,13 @@ import { thisInstall } from "../stack.js";
 import { commandLaunch, createLog, devServerLaunch, type KeptService, type Launch, launchService } from "./launch.js";
 import type { HomeLock } from "./lock.js";
 
-/** A piece that lived this long is started again at once; each shorter life doubles the pause. */
+const DEFAULT_PORTS = { temporal: 7233, server: 7234 };
+
+/** A service that lived this long is started again at once; each shorter life doubles the pause. */
 const SETTLED_MS = 10_000;
 const pauseAfter = (shortLives: number): number => Math.min(LIMITS.local.restartPauseMs, 50 * 2 ** shortLives);
 
-interface Recipe {
+interface ServicePlan {
   /** `failed` says that the attempt before this one did not get as far as being ready. */
   launch(failed: boolean): Promise<Launch>;
   /** Whether a failed first start may be no more than a port lost to another process. */
@@ -34,12 +36,12 @@ interface Recipe {
 }
 
 interface Keeper {
-  /** Resolves once every piece has been ready, and rejects with the reason if one cannot be. */
+  /** Resolves once every service has been ready, and rejects with the reason if one cannot be. */
   start(): Promise<void>;
   stop(): Promise<void>;
 }
 
-/** Starts the pieces of a home's stack side by side, and starts each again whenever it ends. */
+/** Starts the services of a home's stack side by side, and starts each again whenever it ends. */
 export function createKeeper(home: string, lock: HomeLock, environment: Environment): Keeper {
   const record: StackRecord = {
     keeper: ownIdentity(),
@@ -48,7 +50,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     started: false,
     pieces: {},
   };
-  const living = new Map<ServiceName, KeptService>();
+  const running = new Map<ServiceName, KeptService>();
   const write = createLog(logPath(home, "keeper"));
   const log = (msg: string, fields: object): void => write(`${JSON.stringify({ time: Date.now(), ...fields, msg })}\n`);
   let stopping = false;
@@ -61,42 +63,42 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     }
   }
 
-  function note(name: ServiceName, piece: ServiceRecord): void {
-    record.pieces[name] = piece;
+  function recordService(name: ServiceName, service: ServiceRecord): void {
+    record.pieces[name] = service;
     save();
   }
 
-  async function keep(name: ServiceName, recipe: Recipe, onReady: () => void): Promise<void> {
+  async function keepRunning(name: ServiceName, plan: ServicePlan, onReady: () => void): Promise<void> {
     let failure: Failure | undefined;
     for (let shortLives = 0; ; shortLives++) {
-      const launch = await recipe.launch(failure !== undefined);
+      const launch = await plan.launch(failure !== undefined);
       if (stopping) return;
-      const bornAt = performance.now();
-      const piece = launchService(home, name, launch);
-      living.set(name, piece);
-      note(name, { process: piece.process, ready: false, failure });
+      const startedAt = performance.now();
+      const service = launchService(home, name, launch);
+      running.set(name, service);
+      recordService(name, { process: service.process, ready: false, failure });
       try {
-        const url = await piece.ready;
+        const url = await service.ready;
         if (url) record.url = toCallableUrl(url);
         failure = undefined;
-        note(name, { process: piece.process, ready: true });
+        recordService(name, { process: service.process, ready: true });
         onReady();
       } catch (error) {
         failure = failureOf(error);
-        await piece.stop();
-        if (!record.started && (shortLives + 1 >= LIMITS.local.startAttempts || !recipe.mayRetry(failure))) throw error;
+        await service.stop();
+        if (!record.started && (shortLives + 1 >= LIMITS.local.startAttempts || !plan.mayRetry(failure))) throw error;
       }
-      const how = await piece.ended;
+      const how = await service.ended;
       if (stopping) return;
       log("piece.ended", { piece: name, how, failure });
-      note(name, { ready: false, failure });
-      if (performance.now() - bornAt >= SETTLED_MS) shortLives = 0;
+      recordService(name, { ready: false, failure });
+      if (performance.now() - startedAt >= SETTLED_MS) shortLives = 0;
       await sleep(pauseAfter(shortLives));
     }
   }
 
-  const bringUp = (name: ServiceName, recipe: Recipe): Promise<void> =>
-    new Promise((resolve, reject) => keep(name, recipe, resolve).catch(reject));
+  const bringUp = (name: ServiceName, plan: ServicePlan): Promise<void> =>
+    new Promise((resolve, reject) => keepRunning(name, plan, resolve).catch(reject));
 
   /** Resolves to the environment in which the control plane and the worker reach Temporal. */
   async function bringUpTemporal(): Promise<Environment> {
@@ -119,7 +121,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
   async function start(): Promise<void> {
     writeRecord(home, "stack", record);
     const temporal = bringUpTemporal();
-    // If Temporal fails, the others are never told to go ahead; they are stopped with the rest.
+    // If Temporal fails, the others are never told to start; they are stopped with the rest.
     const reachingTemporal = (): Promise<Environment> => temporal.catch(() => new Promise(() => {}));
     const serverEnvironment = async (failed: boolean): Promise<Environment> => {
       const base = await reachingTemporal();
@@ -150,12 +152,10 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     save();
     stopping = true;
     // Temporal goes last, so that the worker can hand back what it holds.
-    await Promise.all([living.get("server")?.stop(), living.get("worker")?.stop()]);
-    await living.get("temporal")?.stop();
+    await Promise.all([running.get("server")?.stop(), running.get("worker")?.stop()]);
+    await running.get("temporal")?.stop();
     log("stack.stopped", {});
   }
 
   return { start, stop };
 }
-
-export const DEFAULT_PORTS = { temporal: 7233, server: 7234 };

@@ -1,13 +1,13 @@
-import { type ChildProcess, spawn } from "node:child_process";
+// Starts one service of the stack once, logs its output, and tells when it is ready.
+
 import { appendFileSync, existsSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
 import { distPath } from "../../config/dist.js";
 import { type Environment, pickVariables } from "../../domain/environment.js";
-import { type Failure, HoldfastError } from "../../domain/errors.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { endProcess, identifyProcess, type ProcessIdentity } from "../../os/processes.js";
+import { spawnService } from "../../os/service.js";
 import { devServerArguments, isDevServerReady } from "../dev-server.js";
 import { localDirectory, logPath, type ServiceName } from "../records.js";
 import { KEEPER_VARIABLE, type StartMessage, type StatusMessage } from "../service.js";
@@ -16,16 +16,16 @@ import { STOP_GRACE_MS } from "../stack.js";
 const TITLES = { temporal: "The local Temporal server", server: "The control plane", worker: "The worker" };
 
 export interface Launch {
-  command: string;
+  program: string;
   args: string[];
   environment: Environment;
-  /** Opens a message channel to the process, which must be Node. */
-  channel?: boolean;
-  /** Watches the new process for the sign that it is ready, or for its own account of a failure. */
-  watch(child: ChildProcess, outcome: { ready(url?: string): void; failed(failure: Failure): void }): void;
+  /** For Temporal: whether this line of its output says that it is ready. */
+  isReady?(line: string): boolean;
+  /** For our own services, which have a message channel: the environment to run with once their code has loaded. */
+  finalEnvironment?(): Promise<Environment>;
 }
 
-/** One life of one process of the stack. */
+/** One process of the stack, from its start to its end. */
 export interface KeptService {
   process: ProcessIdentity | undefined;
   /** Gives the control plane's URL. Rejects, with one sentence, if the process ends or stalls first. */
@@ -38,39 +38,36 @@ export interface KeptService {
 export function launchService(home: string, name: ServiceName, launch: Launch): KeptService {
   const logFile = logPath(home, name);
   const log = createLog(logFile);
-  const child = spawn(launch.command, launch.args, {
+  let errorLine = "";
+  let onReadyLine = (): void => {};
+  const { child, ended } = spawnService(launch.program, launch.args, {
     cwd: home,
     env: launch.environment,
-    stdio: ["ignore", "pipe", "pipe", launch.channel ? "ipc" : "ignore"],
+    ipc: launch.finalEnvironment !== undefined,
+    onLine(line, stream) {
+      log(`${line}\n`);
+      if (stream === "stdout" && launch.isReady?.(line)) onReadyLine();
+      if (stream === "stderr" && (/error/i.test(line) || !errorLine))
+        errorLine = line.trim().replace(/\.$/, "").slice(0, 300);
+    },
   });
   const identity = identifyProcess(child.pid);
-  let complaint = "";
-  child.stdout?.on("data", log);
-  child.stderr?.on("data", log);
-  if (child.stderr) {
-    createInterface({ input: child.stderr }).on("line", (line) => {
-      if (/error/i.test(line) || !complaint) complaint = line.trim().replace(/\.$/, "").slice(0, 300);
-    });
-  }
-
-  const ended = new Promise<string>((resolve) => {
-    child.on("error", (error) => resolve(error.message));
-    child.once("exit", (status, signal) => {
-      const done = (): void => resolve(signal ?? `exit status ${status}`);
-      // Its last words may still be in the pipe, which a child of its own may hold open for ever.
-      child.once("close", done);
-      setTimeout(done, 500).unref();
-    });
-  });
 
   const ready = new Promise<string | undefined>((resolve, reject) => {
     const giveUp = (what: string): void =>
       reject(new HoldfastError("stack_failed", `${TITLES[name]} ${what}; its log is ${logFile}.`));
-    launch.watch(child, { ready: resolve, failed: ({ code, message }) => reject(new HoldfastError(code, message)) });
-    void ended.then((how) => giveUp(`ended as it started (${complaint || how})`));
-    void sleep(LIMITS.local.processStartMs, undefined, { ref: false }).then(() =>
-      giveUp(`was not ready after ${LIMITS.local.processStartMs / 1000} s`),
-    );
+    onReadyLine = () => resolve(undefined);
+    child.on("message", async (message: StatusMessage) => {
+      if (message.kind === "ready") resolve(message.url);
+      else if (message.kind === "failed") reject(new HoldfastError(message.failure.code, message.failure.message));
+      else if (launch.finalEnvironment) {
+        // If it has died meanwhile, its exit is what gets reported.
+        child.send({ environment: await launch.finalEnvironment() } satisfies StartMessage, () => {});
+      }
+    });
+    void ended.then((how) => giveUp(`ended as it started (${errorLine || how})`));
+    const { processStartMs } = LIMITS.local;
+    setTimeout(giveUp, processStartMs, `was not ready after ${processStartMs / 1000} s`).unref();
   });
 
   return { process: identity, ready, ended, stop: () => endProcess(identity, STOP_GRACE_MS[name]) };
@@ -84,16 +81,13 @@ export function devServerLaunch(home: string, program: string, port: number, env
     for (const ending of ["", "-journal", "-wal", "-shm"]) rmSync(databaseFile + ending, { force: true });
   if (!existsSync(databaseFile)) writeFileSync(unfinished, "");
   return {
-    command: program,
+    program,
     args: devServerArguments({ port, databaseFile, namespace: environment.TEMPORAL_NAMESPACE }),
     environment: pickVariables(environment, ["PATH", "HOME", "TMPDIR"]),
-    watch({ stdout }, outcome) {
-      if (!stdout) return;
-      createInterface({ input: stdout }).on("line", (line) => {
-        if (!isDevServerReady(line)) return;
-        rmSync(unfinished, { force: true });
-        outcome.ready();
-      });
+    isReady(line) {
+      if (!isDevServerReady(line)) return false;
+      rmSync(unfinished, { force: true });
+      return true;
     },
   };
 }
@@ -105,27 +99,15 @@ export function commandLaunch(
   finalEnvironment: () => Promise<Environment>,
 ): Launch {
   return {
-    command: process.execPath,
+    program: process.execPath,
     args: [distPath("cli.js"), name],
     environment: { ...environment, [KEEPER_VARIABLE]: "1" },
-    channel: true,
-    watch(child, outcome) {
-      const goAhead = async (): Promise<void> => {
-        const message: StartMessage = { environment: await finalEnvironment() };
-        // If it has died meanwhile, its exit tells the story.
-        child.send(message, () => {});
-      };
-      child.on("message", (message: StatusMessage) => {
-        if (message.kind === "loaded") void goAhead();
-        else if (message.kind === "ready") outcome.ready(message.url);
-        else outcome.failed(message.failure);
-      });
-    },
+    finalEnvironment,
   };
 }
 
 /** Appends to `path`. A full file becomes `<path>.1`, which replaces the one before it. */
-export function createLog(path: string, maxBytes = LIMITS.local.logBytes): (text: string | Buffer) => void {
+export function createLog(path: string, maxBytes = LIMITS.local.logBytes): (text: string) => void {
   return (text) => {
     try {
       const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;

@@ -15,13 +15,13 @@ async function run(home: string): Promise<void> {
 
   const keeper = createKeeper(home, lock, process.env);
   let homeCheck: NodeJS.Timeout | undefined;
-  const told = new Promise<void>((resolve) => {
+  const stopRequested = new Promise<void>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, () => resolve());
     homeCheck = setInterval(() => lock.isInPlace() || resolve(), HOME_CHECK_MS);
   });
   await endServices(readRecord(home, "stack"));
   try {
-    await Promise.race([told, keeper.start().then(() => told)]);
+    await Promise.race([stopRequested, keeper.start().then(() => stopRequested)]);
   } finally {
     clearInterval(homeCheck);
     await keeper.stop();

@@ -12,12 +12,11 @@ import {
   rmSync,
   statSync,
   symlinkSync,
-  writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
-import { tryOrUndefined } from "../../os/files.js";
+import { replaceFile, tryOrUndefined } from "../../os/files.js";
 import { processTable } from "../../os/processes.js";
 import { claimPath, type RunAddress, readClaim } from "../claim.js";
 import { readTags } from "../process-marks.js";
@@ -47,12 +46,10 @@ const watchFile = (commandsDir: string): string => join(dirname(commandsDir), "s
 const readWatch = (commandsDir: string): Watch | undefined =>
   tryOrUndefined(() => watchSchema.parse(JSON.parse(readFileSync(watchFile(commandsDir), "utf8"))));
 
-function saveWatch(commandsDir: string, watch: Watch): void {
-  writeFileSync(`${watchFile(commandsDir)}.new`, JSON.stringify(watch), { mode: 0o600 });
-  renameSync(`${watchFile(commandsDir)}.new`, watchFile(commandsDir));
-}
+const saveWatch = (commandsDir: string, watch: Watch): void =>
+  replaceFile(watchFile(commandsDir), JSON.stringify(watch));
 
-const isThere = (path: string): boolean =>
+const entryExists = (path: string): boolean =>
   tryOrUndefined(() => lstatSync(path, { throwIfNoEntry: false })) !== undefined;
 const linkTarget = (path: string): string | undefined => tryOrUndefined(() => readlinkSync(path));
 
@@ -65,7 +62,7 @@ export function watchConfiguration(
   const hasRepository = place.gitDirs.includes(".git");
   const paths = protectedPaths.flatMap((name): [string, string | null][] => {
     const path = join(place.workspaceDir, name);
-    if (!isThere(path)) return hasRepository || !name.startsWith(".git/") ? [[name, null]] : [];
+    if (!entryExists(path)) return hasRepository || !name.startsWith(".git/") ? [[name, null]] : [];
     const target = linkTarget(path);
     return target === undefined ? [] : [[name, target]];
   });
@@ -89,7 +86,7 @@ export async function acceptConfiguration(commandsDir: string): Promise<void> {
 }
 
 const isUnchanged = (path: string, was: string | null): boolean =>
-  was === null ? !isThere(path) : linkTarget(path) === was;
+  was === null ? !entryExists(path) : linkTarget(path) === was;
 
 /**
  * Renames the protected configuration that sandboxed commands have made, so that nothing loads it and nothing is lost.
@@ -99,7 +96,7 @@ export async function refuseNewConfiguration(commandsDir: string): Promise<strin
   const before = readWatch(commandsDir);
   if (!before) return [];
   // Asked first: a process that ends after the look could have written after it too.
-  const ended = await endedRuns(commandsDir, before.runs);
+  const ended = await findEndedRuns(commandsDir, before.runs);
   const { gitDirs } = await surveyWorkspace(before.workspaceDir, before.home, { gitOnly: true });
   // Another command may have started in the meantime.
   const watch = readWatch(commandsDir) ?? before;
@@ -108,7 +105,7 @@ export async function refuseNewConfiguration(commandsDir: string): Promise<strin
   const changed = Object.entries(watch.paths).filter(([name, was]) => !isUnchanged(join(workspaceDir, name), was));
   const inNewRepositories = gitDirs
     .filter((dir) => !watch.gitDirs.includes(dir))
-    .flatMap((dir) => programsInRepository(workspaceDir, dir));
+    .flatMap((dir) => findProgramsInRepository(workspaceDir, dir));
   const remarks = [
     ...changed.map(([name, was]) => setAside(workspaceDir, name, was)),
     ...inNewRepositories.map((name) => setAside(workspaceDir, name, null)),
@@ -127,7 +124,7 @@ export async function endConfigurationWatch(commandsDir: string): Promise<string
   return remarks;
 }
 
-async function endedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<string>> {
+async function findEndedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<string>> {
   const processes = await processTable.list();
   const ended = new Set<string>();
   for (const run of runs) {
@@ -146,13 +143,13 @@ async function endedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<
 }
 
 /** The files of a new repository that would make git run a program, or read some other configuration. */
-function programsInRepository(workspaceDir: string, gitDir: string): string[] {
+function findProgramsInRepository(workspaceDir: string, gitDir: string): string[] {
   const at = (name: string): string => join(workspaceDir, gitDir, name);
   if (!tryOrUndefined(() => lstatSync(at("")).isDirectory())) return [gitDir];
   const hooks = tryOrUndefined(() => readdirSync(at("hooks"))) ?? [];
   const found = [
-    ...["config", "config.worktree"].filter((name) => isThere(at(name)) && !isPlainConfig(at(name))),
-    ...["commondir"].filter((name) => isThere(at(name))),
+    ...["config", "config.worktree"].filter((name) => entryExists(at(name)) && !isPlainConfig(at(name))),
+    ...["commondir"].filter((name) => entryExists(at(name))),
     ...(linkTarget(at("hooks")) ? ["hooks"] : hooks.flatMap((name) => (name.includes(".") ? [] : `hooks/${name}`))),
   ];
   return found.map((name) => join(gitDir, name));
@@ -173,7 +170,7 @@ function setAside(workspaceDir: string, name: string, target: string | null): st
   try {
     // A parent that has become a link may lead to a file of the user's.
     if (isWithin(workspaceDir, resolvePath(dirname(path)).path) && existsSync(dirname(path))) {
-      const exists = isThere(path);
+      const exists = entryExists(path);
       if (exists) renameSync(path, `${path}${suffix}`);
       if (target) symlinkSync(target, path);
       return `${remark}. ${exists ? `It was renamed to ${name}${suffix}` : "The link was put back"}.`;

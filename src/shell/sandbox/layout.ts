@@ -4,6 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import { isWithin } from "../../domain/containment.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
+import { tryOrUndefined } from "../../os/files.js";
 
 export const GIT_CONFIGURATION = ["hooks", "config", "config.worktree", "commondir", "modules"];
 
@@ -53,26 +54,6 @@ export interface Layout {
   readOnly: ResolvedPath[];
   /** Workspace directories above a hidden or read-only place. Renaming one would carry the place out of its rule. */
   pinned: string[];
-}
-
-export function resolvePath(path: string): ResolvedPath {
-  try {
-    const real = realpathSync.native(path);
-    return { path: real, kind: statSync(real).isDirectory() ? "directory" : "file" };
-  } catch {
-    return { path, kind: "missing" };
-  }
-}
-
-export const hasNoLink = (path: string): boolean => resolvePath(path).path === path;
-
-/** Reads a path as a definition gives it: absolute, under `~/`, or relative to the workspace. */
-export function createPathResolver(
-  workspaceDir: string,
-  environment: Readonly<Record<string, string>>,
-): (path: string) => ResolvedPath {
-  const userHome = environment.HOME ?? accountHome() ?? "/";
-  return (path) => resolvePath(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
 }
 
 export function computeLayout(
@@ -133,6 +114,26 @@ export function computeLayout(
   };
 }
 
+export function resolvePath(path: string): ResolvedPath {
+  try {
+    const real = realpathSync.native(path);
+    return { path: real, kind: statSync(real).isDirectory() ? "directory" : "file" };
+  } catch {
+    return { path, kind: "missing" };
+  }
+}
+
+export const hasNoLink = (path: string): boolean => resolvePath(path).path === path;
+
+/** Reads a path as a definition gives it: absolute, under `~/`, or relative to the workspace. */
+export function createPathResolver(
+  workspaceDir: string,
+  environment: Readonly<Record<string, string>>,
+): (path: string) => ResolvedPath {
+  const userHome = environment.HOME ?? accountHome() ?? "/";
+  return (path) => resolvePath(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
+}
+
 function outermost(places: readonly ResolvedPath[]): ResolvedPath[] {
   const kept: ResolvedPath[] = [];
   for (const place of places.toSorted((a, b) => a.path.length - b.path.length)) {
@@ -141,7 +142,7 @@ function outermost(places: readonly ResolvedPath[]): ResolvedPath[] {
   return kept;
 }
 
-const IN_USER_HOME = [
+const PRIVATE_IN_USER_HOME = [
   ".holdfast",
   // Keys and password stores
   ".ssh .gnupg .password-store .pki .1password .local/share/keyrings .config/op .config/sops Library/Keychains",
@@ -163,7 +164,7 @@ const IN_USER_HOME = [
   .concat("Library/Application Support/Google", "Library/Application Support/Firefox");
 
 /** Where services listen. A read-only mount does not stop a connection to a socket. */
-const ON_LINUX = [
+const PRIVATE_ON_LINUX = [
   "/run",
   "/var/run",
   "/var/tmp",
@@ -178,17 +179,11 @@ const ON_LINUX = [
 export function listPrivatePaths(environment: Readonly<Record<string, string>>): string[] {
   const userHomes = [environment.HOME, accountHome()].flatMap((directory) => directory || []);
   return [
-    ...userHomes.flatMap((directory) => IN_USER_HOME.map((name) => join(directory, name))),
-    ...(process.platform === "linux" ? ON_LINUX : []),
+    ...userHomes.flatMap((directory) => PRIVATE_IN_USER_HOME.map((name) => join(directory, name))),
+    ...(process.platform === "linux" ? PRIVATE_ON_LINUX : []),
     ...[environment.SSH_AUTH_SOCK, environment.XDG_RUNTIME_DIR].flatMap((path) => path || []),
   ];
 }
 
 /** A container's user may have no account. */
-export function accountHome(): string | undefined {
-  try {
-    return userInfo().homedir;
-  } catch {
-    return undefined;
-  }
-}
+const accountHome = (): string | undefined => tryOrUndefined(() => userInfo().homedir);

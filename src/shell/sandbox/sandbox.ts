@@ -20,6 +20,7 @@ import {
 import { SEATBELT, seatbeltArgv } from "./seatbelt.js";
 
 const HOOKS_DIR = ".git/hooks";
+const PROBE_TIMEOUT_MS = 20_000;
 
 export interface Invocation {
   argv: string[];
@@ -36,6 +37,12 @@ export interface Sandbox {
   showsStandIns: boolean;
   /** The protected paths that a command could create or replace, if they are missing or are links. */
   unguardedPaths(gitDirs: readonly string[]): string[];
+}
+
+interface Backend {
+  name: "bubblewrap" | "seatbelt";
+  program: string;
+  buildArgv(layout: Layout, argv: readonly string[]): string[];
 }
 
 type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
@@ -55,22 +62,26 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
   if (typeof backend === "string") {
     throw new HoldfastError("sandbox_unavailable", `This run needs a sandbox, but ${backend}`);
   }
+  const isBubblewrap = backend.name === "bubblewrap";
   return {
     hasNetwork: definition.network ?? false,
-    tempDirName: backend.name === "bubblewrap" ? "/tmp" : "$TMPDIR",
-    showsStandIns: backend.name === "bubblewrap",
+    tempDirName: isBubblewrap ? "/tmp" : "$TMPDIR",
+    showsStandIns: isBubblewrap,
     unguardedPaths(gitDirs) {
-      if (backend.name !== "bubblewrap") return [];
+      if (!isBubblewrap) return [];
       const inRepositories = gitDirs.flatMap((dir) => [dir, ...GIT_CONFIGURATION.map((name) => join(dir, name))]);
       return [...new Set([...scopeNow().protectedPaths, ...inRepositories])];
     },
     wrap({ argv, environment }, findings) {
       const tempDir = join(sessionDirectory(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
-      if (backend.name === "bubblewrap") ensureHooksDir(workspaceDir);
+      if (isBubblewrap) ensureHooksDir(workspaceDir);
       const layout = computeLayout(scopeNow(), realpathSync(tempDir), environment, findings);
-      const shownTempDir = backend.name === "bubblewrap" ? "/tmp" : layout.tempDir;
-      return { argv: backend.argvOf(layout, argv), environment: environmentInside(environment, layout, shownTempDir) };
+      const shownTempDir = isBubblewrap ? "/tmp" : layout.tempDir;
+      return {
+        argv: backend.buildArgv(layout, argv),
+        environment: environmentInside(environment, layout, shownTempDir),
+      };
     },
   };
 }
@@ -101,21 +112,13 @@ function environmentInside(outside: Record<string, string>, layout: Layout, temp
   };
 }
 
-const PROBE_TIMEOUT_MS = 20_000;
-
-export interface Backend {
-  name: "bubblewrap" | "seatbelt";
-  program: string;
-  argvOf(layout: Layout, argv: readonly string[]): string[];
-}
-
-const proved = new Map<string, Backend>();
+const workingBackends = new Map<string, Backend>();
 
 /** The host's sandbox, once a command has run in it; or why there is none. */
-export async function findBackend(searchPath: string, untrusted: readonly string[]): Promise<Backend | string> {
+async function findBackend(searchPath: string, untrusted: readonly string[]): Promise<Backend | string> {
   if (process.platform === "darwin") {
     return firstThatWorks(
-      [{ name: "seatbelt", program: SEATBELT, argvOf: seatbeltArgv }],
+      [{ name: "seatbelt", program: SEATBELT, buildArgv: seatbeltArgv }],
       "it cannot run inside another sandbox",
     );
   }
@@ -127,7 +130,7 @@ export async function findBackend(searchPath: string, untrusted: readonly string
     (nested): Backend => ({
       name: "bubblewrap",
       program,
-      argvOf: (layout, argv) => bubblewrapArgv(program, nested, layout, argv),
+      buildArgv: (layout, argv) => bubblewrapArgv(program, nested, layout, argv),
     }),
   );
   return firstThatWorks(
@@ -139,11 +142,11 @@ export async function findBackend(searchPath: string, untrusted: readonly string
 async function firstThatWorks(candidates: readonly Backend[], advice: string): Promise<Backend | string> {
   let reason = "";
   for (const backend of candidates) {
-    const known = proved.get(backend.program);
+    const known = workingBackends.get(backend.program);
     if (known) return known;
     const problem = await probe(backend);
     if (problem === undefined) {
-      proved.set(backend.program, backend);
+      workingBackends.set(backend.program, backend);
       return backend;
     }
     reason = `${backend.name} does not work here (${problem}); ${advice}.`;
@@ -155,7 +158,7 @@ async function probe(backend: Backend): Promise<string | undefined> {
   const directory = await realpath(await mkdtemp(join(tmpdir(), "holdfast-sandbox-")));
   const places = { hiddenOutside: [], hiddenInside: [], standIns: [], readOnly: [], pinned: [] };
   const layout: Layout = { workspaceDir: directory, tempDir: directory, hasNetwork: false, ...places };
-  const [, ...args] = backend.argvOf(layout, ["/bin/sh", "-c", ":"]);
+  const [, ...args] = backend.buildArgv(layout, ["/bin/sh", "-c", ":"]);
   try {
     return await new Promise((resolve) => {
       const options = { env: { PATH: SYSTEM_PATH }, timeout: PROBE_TIMEOUT_MS };

@@ -1,3 +1,4 @@
+// One command under the supervisor: spawn it behind a gate, claim its run, open the gate, record its exit.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import {
@@ -39,6 +40,17 @@ const WATCH_MS = 1000;
 const RECORD_RETRY_MS = 1000;
 const JOURNALLED_WITHIN_MS = 100;
 
+const GATE = `${markScript(`"$${TAG_VARIABLE}"`)}read -r HOLDFAST_GATE && exec "$@" </dev/null`;
+
+/** A process in a session of its own that becomes the command when told to, and exits if the supervisor dies first. */
+interface GatedProcess {
+  pid: number;
+  tag: string;
+  exited: Promise<Pick<Exit, "code" | "signal">>;
+  open(): void;
+  dismiss(): void;
+}
+
 interface HeldClaim {
   claim: RunClaim;
   fd: number;
@@ -78,17 +90,41 @@ export async function startCommand(request: StartRequest, onEnded: () => void): 
   });
 }
 
+/** Takes `outputFd` over. */
+async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number): Promise<GatedProcess> {
+  const tag = newTag();
+  try {
+    const child = spawn("/bin/sh", ["-c", GATE, "holdfast", ...argv], {
+      cwd,
+      env: { ...environment, [TAG_VARIABLE]: tag },
+      detached: true,
+      stdio: ["pipe", outputFd, outputFd],
+    });
+    const { pid, stdin } = child;
+    if (pid === undefined || !stdin) throw (await once(child, "error"))[0];
+    stdin.on("error", () => {});
+    const exited: GatedProcess["exited"] = new Promise((resolve) => {
+      child.once("exit", (code, signal) =>
+        resolve({ code: code ?? 128 + (signal ? constants.signals[signal] : 0), signal }),
+      );
+    });
+    return { pid, tag, exited, open: () => stdin.end("\n"), dismiss: () => stdin.end() };
+  } finally {
+    closeSync(outputFd);
+  }
+}
+
 let self: ProcessId | undefined;
 
-async function identify(pid: number): Promise<ProcessId> {
+async function findProcessId(pid: number): Promise<ProcessId> {
   const found = await processTable.find(pid);
   if (!found) throw new Error(`Process ${pid} is not in the process table`);
   return { pid, start: found.start };
 }
 
 async function takeClaim({ run, executionId }: StartRequest, { pid, tag }: GatedProcess) {
-  self ??= await identify(process.pid);
-  const [boot, leader] = await Promise.all([processTable.boot(), identify(pid)]);
+  self ??= await findProcessId(process.pid);
+  const [boot, leader] = await Promise.all([processTable.boot(), findProcessId(pid)]);
   const claim: RunClaim = {
     version: CLAIM_VERSION,
     kind: "run",
@@ -176,40 +212,5 @@ async function recordExit({ fd, exitOffset }: HeldClaim, exit: Exit): Promise<vo
     } catch {
       await sleep(RECORD_RETRY_MS);
     }
-  }
-}
-
-const GATE = `${markScript(`"$${TAG_VARIABLE}"`)}read -r HOLDFAST_GATE && exec "$@" </dev/null`;
-
-/** A process in a session of its own that becomes the command when told to, and exits if the supervisor dies first. */
-export interface GatedProcess {
-  pid: number;
-  tag: string;
-  exited: Promise<Pick<Exit, "code" | "signal">>;
-  open(): void;
-  dismiss(): void;
-}
-
-/** Takes `outputFd` over. */
-export async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number): Promise<GatedProcess> {
-  const tag = newTag();
-  try {
-    const child = spawn("/bin/sh", ["-c", GATE, "holdfast", ...argv], {
-      cwd,
-      env: { ...environment, [TAG_VARIABLE]: tag },
-      detached: true,
-      stdio: ["pipe", outputFd, outputFd],
-    });
-    const { pid, stdin } = child;
-    if (pid === undefined || !stdin) throw (await once(child, "error"))[0];
-    stdin.on("error", () => {});
-    const exited: GatedProcess["exited"] = new Promise((resolve) => {
-      child.once("exit", (code, signal) =>
-        resolve({ code: code ?? 128 + (signal ? constants.signals[signal] : 0), signal }),
-      );
-    });
-    return { pid, tag, exited, open: () => stdin.end("\n"), dismiss: () => stdin.end() };
-  } finally {
-    closeSync(outputFd);
   }
 }

@@ -1,5 +1,8 @@
 /** Runs commands for the worker that started it, and stays until that worker has gone and they have ended. */
 
+const O_CLOEXEC = 0o2000000;
+const CHANNEL_FD = 3;
+
 import { closeSync, readdirSync, readFileSync } from "node:fs";
 import { failureOf } from "../../domain/errors.js";
 import { PROTOCOL_VERSION, type StartRequest, type SupervisorMessage } from "../protocol.js";
@@ -9,16 +12,16 @@ import { startCommand } from "./command.js";
 process.title = `holdfast-supervisor ${process.argv[2] ?? ""}`;
 closeInheritedDescriptors();
 
-function tell(message: SupervisorMessage): void {
+function send(message: SupervisorMessage): void {
   // The callback swallows the error of a worker that has just died.
   if (process.connected) process.send?.(message, () => {});
 }
 
 process.on("message", (request: StartRequest) => {
   const { id } = request;
-  startCommand(request, () => tell({ kind: "ended", id })).then(
-    () => tell({ kind: "handled", id }),
-    (error: unknown) => tell({ kind: "handled", id, failure: failureOf(error) }),
+  startCommand(request, () => send({ kind: "ended", id })).then(
+    () => send({ kind: "handled", id }),
+    (error: unknown) => send({ kind: "handled", id, failure: failureOf(error) }),
   );
 });
 
@@ -29,16 +32,13 @@ for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) {
 // Left alone, SIGUSR1 would open Node's debugger to every local user.
 process.on("SIGUSR1", () => {});
 
-tell({ kind: "ready", version: PROTOCOL_VERSION });
-
-const O_CLOEXEC = 0o2000000;
-const CHANNEL_FD = 3;
+send({ kind: "ready", version: PROTOCOL_VERSION });
 
 /**
  * On Linux, Node passes on any high descriptor that the worker was started with, such as a script's lock or pipe.
  * A command must not get it, least of all in a sandbox. Node's own descriptors all close on exec.
  */
-export function closeInheritedDescriptors(): void {
+function closeInheritedDescriptors(): void {
   if (process.platform !== "linux") return;
   for (const fd of readdirSync("/proc/self/fdinfo").map(Number)) {
     try {

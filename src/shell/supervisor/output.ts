@@ -1,3 +1,5 @@
+// The way of a command's output: a pipe, its reader, and the spool on disk.
+
 import { execFileSync } from "node:child_process";
 import { close, constants, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
@@ -5,31 +7,32 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../../domain/limits.js";
 import type { MaskStream } from "../../domain/mask.js";
+import { tryOrUndefined } from "../../os/files.js";
 import type { Exit } from "../claim.js";
 
-const BATCH = 32;
+const PIPE_BATCH = 32;
 
 interface Pipe {
   readFd: number;
   writeFd: number;
 }
 
-const spare: Pipe[] = [];
+const sparePipes: Pipe[] = [];
 
 /**
  * A real pipe. Node gives children sockets instead, on which `echo x > /dev/stderr` fails, and has no call to make
  * one. So FIFOs are made in batches, opened and unlinked.
  */
 export function takePipe(scratchDir: string): Pipe {
-  const pipe = spare.pop();
+  const pipe = sparePipes.pop();
   if (pipe) return pipe;
   const directory = mkdtempSync(join(scratchDir, "pipes-"));
   try {
-    const names = Array.from({ length: BATCH }, (_, index) => String(index));
+    const names = Array.from({ length: PIPE_BATCH }, (_, index) => String(index));
     execFileSync("/bin/sh", ["-c", 'mkfifo "$@"', "sh", ...names], { cwd: directory, stdio: "pipe" });
     for (const name of names) {
       const readFd = openSync(join(directory, name), constants.O_RDONLY | constants.O_NONBLOCK);
-      spare.push({ readFd, writeFd: openSync(join(directory, name), constants.O_WRONLY) });
+      sparePipes.push({ readFd, writeFd: openSync(join(directory, name), constants.O_WRONLY) });
     }
   } finally {
     rmSync(directory, { recursive: true, force: true });
@@ -66,22 +69,14 @@ export function capture(readFd: number, take: (bytes: Buffer) => void): Capture 
       await Promise.race([closed, sleep(LIMITS.shell.trailingOutputMs, undefined, { ref: false })]);
       // On a busy machine the timer can fire before the pipe has been read.
       for (let total = 0; total < PIPE_BYTES && !socket.destroyed; ) {
-        const size = readWaiting(readFd);
-        if (size === 0) break;
+        const size = tryOrUndefined(() => readSync(readFd, buffer));
+        if (!size) break;
         callback(size);
         total += size;
       }
       isFinished = true;
     },
   };
-}
-
-function readWaiting(fd: number): number {
-  try {
-    return readSync(fd, buffer);
-  } catch {
-    return 0;
-  }
 }
 
 export interface Spool {
@@ -127,11 +122,7 @@ export function createSpool(path: string, mask: MaskStream): Spool {
 
   return {
     open() {
-      try {
-        fd = openSync(path, "wx", 0o600);
-      } catch {
-        isBroken = true;
-      }
+      fd = tryOrUndefined(() => openSync(path, "wx", 0o600));
     },
     write(bytes) {
       outputBytes += bytes.length;

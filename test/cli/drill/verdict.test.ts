@@ -18,7 +18,7 @@ function kindsFound({
     tool_calls: [{ args: { command: formatCommand(call) }, status, exit_code }],
   };
   return findViolations({
-    witness: events.split(" ").map((event) => ({ tag: "t", event })),
+    events: events.split(" ").map((event) => ({ tag: "t", event })),
     runs: [{ scenario: { name: "s", delegated: false, messages: [[call]] }, execution }],
     told: new Map([["t", told]]),
   }).map(({ kind }) => kind);
