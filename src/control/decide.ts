@@ -85,7 +85,7 @@ async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObjec
     executeArguments.parse(args),
     Boolean(definition.sandbox) || policy.wantsSandbox,
   );
-  const judgement = policy.judge(effect);
+  const judgement = policy.evaluate(effect);
   if (judgement.kind === "deny")
     throw new HoldfastError("denied_by_policy", `The edited command is denied. ${judgement.explanation}`);
   return message;

@@ -31,13 +31,13 @@ interface PolicyOptions extends InspectOptions {
 
 export interface Policy {
   /** By the rules and the names in the call alone. */
-  judge(effect: Effect): Judgement;
+  evaluate(effect: Effect): Judgement;
   /** The full evaluation, which also looks at the files that the call would read or destroy. */
   inspect(effect: Effect): Promise<Judgement>;
   /** Whether the operator lets this call be made again when nobody saw it end. */
   isRepeatable(effect: Effect): boolean;
   /** Why the operator's policy does not let an agent start this MCP server, if it does not. */
-  refusalOfServer(server: McpServerDefinition): string | undefined;
+  findServerRefusal(server: McpServerDefinition): string | undefined;
   acceptsDrift: boolean;
   approvalTtlSeconds: number | undefined;
   /** Commands are to be sandboxed whatever the agent's `sandbox` key says: it is required, or a preset relies on it. */
@@ -61,12 +61,12 @@ export async function compilePolicy(options: PolicyOptions = {}): Promise<Policy
   const lifetimes = [operator, agent].flatMap((layer) => layer.approval_ttl_seconds ?? []);
 
   return {
-    judge: (effect) => evaluate(effect, ruleSet),
+    evaluate: (effect) => evaluate(effect, ruleSet),
     inspect: (effect) => inspect(effect, ruleSet, options),
     isRepeatable: (effect) =>
       effect.kind === "mcp" &&
       repeatable.some((rule) => rule.kind === "mcp" && rule.matches(effect.server, effect.tool)),
-    refusalOfServer: (server) => findServerRefusal(server, ruleSet),
+    findServerRefusal: (server) => findServerRefusal(server, ruleSet),
     acceptsDrift: operator.accept_drift !== false && (agent.accept_drift ?? operator.accept_drift ?? false),
     approvalTtlSeconds: lifetimes.length > 0 ? Math.min(...lifetimes) : undefined,
     wantsSandbox: operator.require_sandbox || operator.preset === "sandbox" || agent.preset === "sandbox",

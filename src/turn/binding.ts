@@ -107,7 +107,7 @@ async function changedInSession(inputs: Inputs, scope: ToolScope): Promise<strin
   const items = new Set<string>();
   for (const [path, { summary }] of changed) {
     const name = inputs.shown(path);
-    if (name !== path && !/(?:^|\/)\.git\//.test(name) && !(await workspace.isIgnored(path, false))) continue;
+    if (name !== path && !/(?:^|\/)\.git\//.test(name) && !(await workspace.isIgnored(path))) continue;
     const installed = packageAround(path);
     if (installed && changed.has(join(installed, "package.json"))) items.add(`${inputs.shown(installed)}/`);
     else {

@@ -38,7 +38,7 @@ export async function openToolbox(
   { shell, keptServers, policy, outputSchema, signal, store, write }: ToolboxParts,
 ): Promise<Toolbox> {
   for (const [name, server] of Object.entries(scope.agent.mcp_servers ?? {})) {
-    const refusal = policy.refusalOfServer(server);
+    const refusal = policy.findServerRefusal(server);
     if (refusal) throw new HoldfastError("denied_by_policy", `The MCP server ${name} may not be started. ${refusal}`);
   }
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);

@@ -22,17 +22,20 @@ test.each([
   ["plan mode", { mode: "plan", agent: { allow: all } }, "deny", "deny"],
 ])("under %s, an activation and a call get their verdicts", async (_, sources, ...verdicts) => {
   const policy = await compilePolicy(sources);
-  expect([activation, toolCall].map((effect) => policy.judge(effect).kind)).toEqual(verdicts);
+  expect([activation, toolCall].map((effect) => policy.evaluate(effect).kind)).toEqual(verdicts);
 });
 
 test("require_sandbox denies extension code that would have none", async () => {
   const policy = await compilePolicy({ operator: { require_sandbox: true, allow: all } });
-  expect([activation, toolCall].map((it) => policy.judge({ ...it, sandboxed: false }).kind)).toEqual(["deny", "deny"]);
+  expect([activation, toolCall].map((it) => policy.evaluate({ ...it, sandboxed: false }).kind)).toEqual([
+    "deny",
+    "deny",
+  ]);
 });
 
 test("a two-person rule for an extension binds its activation", async () => {
   const policy = await compilePolicy({ operator: { ask: [{ rule: "extension:*", approvers: 2 }] } });
-  expect(policy.judge(activation).terms).toEqual({ approvers: 2, notSubmitter: false, grantable: false });
+  expect(policy.evaluate(activation).terms).toEqual({ approvers: 2, notSubmitter: false, grantable: false });
 });
 
 test("a rule that could match no extension does not load", async () => {

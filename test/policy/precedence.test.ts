@@ -172,7 +172,7 @@ test("settings combine so that an agent cannot loosen the operator's", async () 
 
 test("an MCP server is no way around the operator's rules for commands", async () => {
   const refusal = async (operator, command, ...args) =>
-    (await compilePolicy({ operator })).refusalOfServer({ command, args });
+    (await compilePolicy({ operator })).findServerRefusal({ command, args });
   expect(await refusal(undefined, "curl")).toBeUndefined();
   expect(await refusal({ deny: ["curl"] }, "npx", "server", "${workspaceFolder}")).toBeUndefined();
   expect(await refusal({ deny: ["curl"] }, "sh", "-c", "curl x")).toContain("deny rule `curl`");

@@ -26,7 +26,7 @@ interface AccessParts {
 
 export function workspaceAccess({ scope, policy, right, checkLease }: AccessParts) {
   function checkAllowed(effect: Effect): void {
-    const { kind, explanation } = policy.judge(effect);
+    const { kind, explanation } = policy.evaluate(effect);
     if (kind !== "allow") throw fault(`An extension can touch only what the agent may unasked. ${explanation}`);
   }
 

@@ -76,12 +76,12 @@ export class WorkspaceFiles {
     return paths;
   }
 
-  /** Whether ignore rules cover a path in the workspace. Git may track it all the same. */
-  async isIgnored(path: string, isDirectory: boolean): Promise<boolean> {
+  /** Whether ignore rules cover a file in the workspace. Git may track it all the same. */
+  async isIgnored(path: string): Promise<boolean> {
     const inner = this.inside(path);
     if (!inner) return false;
     this.ignoreMatcher ??= this.loadIgnoreMatcher();
-    return (await this.ignoreMatcher)(isDirectory ? `${inner}/` : inner);
+    return (await this.ignoreMatcher)(inner);
   }
 
   /** Unlike a snapshot, this applies the rules of an enclosing repository even if it ignores the whole workspace. */

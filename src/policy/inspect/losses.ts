@@ -106,7 +106,7 @@ class LossFinder {
     }
     if (!chosen || !stats.isFile() || stats.size === 0) return undefined;
     if (stats.size > LIMITS.workspace.storedFileBytes) return `the large file ${inlineCode(inner)}`;
-    if (!(await this.files.isIgnored(path, false))) return undefined;
+    if (!(await this.files.isIgnored(path))) return undefined;
     this.tracked ??= queryGit(["ls-files", "-z"], { cwd: this.files.root, environment: {} }).then(
       (listing) => new Set(listing?.split("\0")),
     );

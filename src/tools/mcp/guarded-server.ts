@@ -178,7 +178,7 @@ const isOpen = (store: Store, executionId: string): Promise<boolean> =>
 
 /** A rule that denies a tool, or wants more approvers for it, holds whatever became of the server's code. */
 function isStricter(effect: Effect, other: Effect, policy: Policy): boolean {
-  const [own, theirs] = [policy.judge(effect), policy.judge(other)];
+  const [own, theirs] = [policy.evaluate(effect), policy.evaluate(other)];
   if (own.kind !== "ask" || theirs.kind !== "ask") return own.kind === "deny";
   return own.terms.approvers > theirs.terms.approvers || (own.terms.notSubmitter && !theirs.terms.notSubmitter);
 }

@@ -88,7 +88,7 @@ async function forAllowed(agent, arbitrary, check) {
   const policy = await compilePolicy({ agent });
   const run = realBash();
   let startedPrograms = 0;
-  const allowed = arbitrary.filter((source) => policy.judge(shell(source)).kind === "allow");
+  const allowed = arbitrary.filter((source) => policy.evaluate(shell(source)).kind === "allow");
   const property = fc.property(allowed, (source) => {
     const outcome = run(source);
     if (outcome.started.length > 0) startedPrograms++;
