@@ -6,9 +6,9 @@ import { restore } from "../control/backup/restore.js";
 import { HoldfastError } from "../domain/errors.js";
 import { counted } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
-import { findRunningServers as runningServersOf, findRunningStack as runningStackOf } from "../local/records.js";
+import { findRunningServers, findRunningStack } from "../local/records.js";
 import { openStore } from "../store/open.js";
-import { markRestored as markRewound, type RestoreOutcome as Rewind } from "../store/restore.js";
+import { markRestored as markRewound, type RestoreOutcome } from "../store/restore.js";
 import type { JsonOptions } from "./options.js";
 import { note, print, printJson } from "./terminal/print.js";
 
@@ -72,11 +72,11 @@ export async function markRestored(options: JsonOptions & { takenAt?: string }):
 }
 
 function checkStopped(home: string): void {
-  if (!runningStackOf(home) && runningServersOf(home).length === 0) return;
+  if (!findRunningStack(home) && findRunningServers(home).length === 0) return;
   throw new HoldfastError("conflict", `Holdfast is running on ${home}; stop it first, as with \`holdfast down\`.`);
 }
 
-function printRestoreAdvice({ open_executions: open }: Rewind): void {
+function printRestoreAdvice({ open_executions: open }: RestoreOutcome): void {
   if (open.length > 0) {
     const executions = counted(open.length, "open execution");
     note(`${executions} may have gone on after the backup, so whatever could have run is put to a person.`);

@@ -11,7 +11,7 @@ import type { Environment } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { localDirectory as localDirOf, findRunningServers as runningServersOf } from "../../local/records.js";
+import { findRunningServers, localDirectory } from "../../local/records.js";
 import { openClient } from "../control-plane.js";
 import { JSON_OPTION, type JsonOptions } from "../options.js";
 import { note, print, printJson, printTable } from "../terminal/print.js";
@@ -81,7 +81,7 @@ function findBrowserOpener(environment: Environment): string | undefined {
 
 /** The browser is handed a private file that leads to the inbox: other users can read a command's arguments. */
 function openInbox(opener: string, inbox: string, environment: Environment): void {
-  const page = join(localDirOf(resolveHome(environment)), "inbox.html");
+  const page = join(localDirectory(resolveHome(environment)), "inbox.html");
   const target = inbox.replace(/[&"<>]/g, (character) => `&#${character.charCodeAt(0)};`);
   writeFileSync(page, `<!doctype html><meta http-equiv="refresh" content="0; url=${target}">\n`, { mode: 0o600 });
   // The link is printed too, so a desktop that cannot open it loses nothing.
@@ -95,7 +95,7 @@ async function down(options: JsonOptions): Promise<void> {
   const stopped = await stopStack(process.env);
   if (options.json) return printJson({ stopped });
   print(stopped ? "Holdfast has stopped. Open runs go on at the next command." : "No background stack is running.");
-  for (const { url, process: server } of runningServersOf(resolveHome(process.env))) {
+  for (const { url, process: server } of findRunningServers(resolveHome(process.env))) {
     note(`The control plane at ${url} (pid ${server.pid}) was started by hand and is still running.`);
   }
 }

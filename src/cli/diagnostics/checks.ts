@@ -14,14 +14,14 @@ import { listVariables } from "../../domain/providers.js";
 import { connectionTo, findOtherServer } from "../../local/connect.js";
 import { findTemporal } from "../../local/dev-server.js";
 import { openSqlite } from "../../local/keeper/lock.js";
-import { isServiceUp as isPieceUp, findRunningStack as runningStackOf } from "../../local/records.js";
-import { usesExternalTemporal as namesTemporal } from "../../local/settings.js";
+import { findRunningStack, isServiceUp } from "../../local/records.js";
+import { usesExternalTemporal } from "../../local/settings.js";
 import { checkSettings, isOutdated } from "../../local/stack.js";
 import { loadPrices } from "../../models/prices.js";
 import { findProvider, formatModelId, resolveModel } from "../../models/spec.js";
 import { isListening } from "../../os/ports.js";
 import { findOnPath } from "../../os/programs.js";
-import { loadOperatorPolicy, operatorPolicyPath as operatorPolicyPathOf } from "../../policy/operator-policy.js";
+import { loadOperatorPolicy, operatorPolicyPath } from "../../policy/operator-policy.js";
 
 const OLDEST_NODE = "20.3.0";
 const MIB = 2 ** 20;
@@ -116,7 +116,7 @@ export function checkDisk(home: string): Finding {
 }
 
 export async function checkTemporal(environment: Environment): Promise<Finding> {
-  if (!namesTemporal(environment)) {
+  if (!usesExternalTemporal(environment)) {
     const program = findTemporal(environment);
     return program ? checkProgramAt(program) : warn("The temporal program is not here yet; the first run fetches it.");
   }
@@ -151,7 +151,7 @@ export async function checkSettingsFiles(home: string, environment: Environment)
 }
 
 export async function checkPolicy(home: string): Promise<Finding> {
-  const path = operatorPolicyPathOf(home);
+  const path = operatorPolicyPath(home);
   return ok((await loadOperatorPolicy(path)) ? `${path} applies to every run` : `none at ${path}`);
 }
 
@@ -159,9 +159,9 @@ export async function checkPolicy(home: string): Promise<Finding> {
 export async function checkStack(home: string, environment: Environment): Promise<Finding> {
   let connection = await findOtherServer(environment);
   if (!connection) {
-    const stack = runningStackOf(home);
+    const stack = findRunningStack(home);
     if (!stack) return ok("not running; any command starts it");
-    const [name, piece] = Object.entries(stack.pieces).find(([, it]) => !isPieceUp(it)) ?? [];
+    const [name, piece] = Object.entries(stack.pieces).find(([, it]) => !isServiceUp(it)) ?? [];
     if (piece?.failure) return fail(piece.failure.message);
     if (name || !stack.url) return warn(`The stack's ${name ?? "server"} is starting; look again in a moment.`);
     if (isOutdated(stack.install)) return warn("The stack is that of another install; the next command replaces it.");

@@ -4,9 +4,9 @@ import type { AgentDefinition } from "../../client/index.js";
 import { configFromEnvironment } from "../../config/runner-config.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
-import { loadOperatorPolicy, operatorPolicyPath as operatorPolicyPathOf } from "../../policy/operator-policy.js";
+import { loadOperatorPolicy, operatorPolicyPath } from "../../policy/operator-policy.js";
 import { compilePolicy } from "../../policy/policy.js";
-import { listProtectedPaths as protectedPathsOf } from "../../policy/protected-paths.js";
+import { listProtectedPaths } from "../../policy/protected-paths.js";
 import { loadSandboxLimits } from "../../tools/files/locate.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import { fetchAgentDefinition, isAgentId, readAgentFile } from "../execution-request.js";
@@ -22,7 +22,7 @@ export async function checkPolicy(
 ): Promise<void> {
   const { home, databaseUrl } = configFromEnvironment(process.env);
   const agent = await loadAgent(options.agent);
-  const operator = await loadOperatorPolicy(operatorPolicyPathOf(home));
+  const operator = await loadOperatorPolicy(operatorPolicyPath(home));
   const kind = await findControlPlaneKind();
   // With no store yet there are no stored rules, and no reason to start a stack.
   const hasStore =
@@ -34,7 +34,7 @@ export async function checkPolicy(
     operator,
     agent: agent.policy,
     remembered: hasStore ? await listStoredRules(workspaceDir) : [],
-    protectedPaths: protectedPathsOf({ workspaceDir, home, agentFile, agent }),
+    protectedPaths: listProtectedPaths({ workspaceDir, home, agentFile, agent }),
     workspaceDir,
     mode: options.plan ? "plan" : agent.mode,
     environment,
