@@ -8,7 +8,7 @@ import { counted } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { findRunningServers, findRunningStack } from "../local/records.js";
 import { openStore } from "../store/open.js";
-import { markRestored as markRewound, type RestoreOutcome } from "../store/restore.js";
+import { markRestored, type RestoreOutcome } from "../store/restore.js";
 import type { JsonOptions } from "./options.js";
 import { note, print, printJson } from "./terminal/print.js";
 
@@ -52,7 +52,7 @@ export async function restoreHome(
   printRestoreAdvice(restored);
 }
 
-export async function markRestored(options: JsonOptions & { takenAt?: string }): Promise<void> {
+export async function markStoreRestored(options: JsonOptions & { takenAt?: string }): Promise<void> {
   const takenAt = options.takenAt === undefined ? null : parsePastTime(options.takenAt);
   const config = configFromEnvironment(process.env);
   checkStopped(config.home);
@@ -64,11 +64,11 @@ export async function markRestored(options: JsonOptions & { takenAt?: string }):
     );
   }
   const store = await openStore({ ...config, environment: process.env, toMarkRestored: true });
-  const rewind = await store.write((tx) => markRewound(tx, takenAt)).finally(() => store.close());
-  if (options.json) return printJson(rewind);
+  const outcome = await store.write((tx) => markRestored(tx, takenAt)).finally(() => store.close());
+  if (options.json) return printJson(outcome);
   const which = config.databaseUrl.startsWith("sqlite:") ? `SQLite store in ${config.home}` : "Postgres store";
   print(`The ${which} is marked as restored. Control planes and workers may start now.`);
-  printRestoreAdvice(rewind);
+  printRestoreAdvice(outcome);
 }
 
 function checkStopped(home: string): void {

@@ -10,7 +10,7 @@ import { isJsonObject, type JsonObject } from "../domain/json.js";
 import type { ModelConfig } from "../domain/providers.js";
 import { resolveModel } from "../models/spec.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
-import { readAttachments, readMessage } from "./input.js";
+import { readAgentFile, readAttachments, readMessage } from "./input.js";
 import { note } from "./terminal/print.js";
 
 export interface TaskOptions {
@@ -153,11 +153,6 @@ async function fetchLastAgent(client: Client, sessionId: string): Promise<AgentD
 }
 
 export const isAgentId = (word: string): boolean => /^(agt|ain)_\w*$/.test(word) && !existsSync(word);
-
-/** Loaded on demand: the schema, YAML and the shell parser are not needed to call the API. */
-export async function readAgentFile(path: string): Promise<AgentDefinition> {
-  return (await import("../control/agent-file.js")).loadAgentFile(path);
-}
 
 /** The definition behind an agent's or an instance's id. */
 export async function fetchAgentDefinition(client: Client, id: string): Promise<AgentDefinition> {

@@ -2,6 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { open } from "node:fs/promises";
 import { basename } from "node:path";
+import type { AgentDefinition } from "../client/index.js";
 import type { Attachment } from "../domain/attachment.js";
 import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
@@ -100,4 +101,9 @@ export function parseCallArguments(text: string): JsonObject {
   }
   if (isJsonObject(args)) return args;
   throw new HoldfastError("invalid_arguments", 'The arguments must be a JSON object, such as {"command": "ls"}.');
+}
+
+/** Loaded on demand: the schema, YAML and the shell parser are not needed to call the API. */
+export async function readAgentFile(path: string): Promise<AgentDefinition> {
+  return (await import("../control/agent-file.js")).loadAgentFile(path);
 }

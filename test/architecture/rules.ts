@@ -99,7 +99,7 @@ export const RULES: { law: string; check: Rule; breach: Record<string, string> }
   },
   {
     law: "calling the API loads no engine, database, web framework or Temporal",
-    check: noLoad(/^\.\/(client\/|local\/index\.ts|cli\/(?!backup\.ts|diagnostics\/|demo\/|drill\/))/, (it) =>
+    check: noLoad(/^\.\/(client\/|local\/connect\.ts|cli\/(?!backup\.ts|diagnostics\/|demo\/|drill\/))/, (it) =>
       HEAVY.test(it),
     ),
     breach: { "./cli/list.ts": 'import { a } from "../store/a.js";', "./store/a.ts": 'import { sql } from "kysely";' },

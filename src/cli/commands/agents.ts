@@ -5,8 +5,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
-import { readAgentFile } from "../execution-request.js";
-import { readStandardInput } from "../input.js";
+import { readAgentFile, readStandardInput } from "../input.js";
 import { type JsonOptions, jsonOption, repeatable } from "../options.js";
 import { print, printFields, printJson, printTable } from "../terminal/print.js";
 

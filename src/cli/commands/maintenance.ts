@@ -30,7 +30,7 @@ export function addMaintenanceCommands(program: Command): void {
     .description("after restoring the store by other means, put what may have run since to a person")
     .option("--taken-at <time>", "when the backup was taken, such as 2026-01-31T09:00Z; approvers are shown it")
     .option(...JSON_OPTION)
-    .action(async (options) => (await import("../backup.js")).markRestored(options));
+    .action(async (options) => (await import("../backup.js")).markStoreRestored(options));
   program
     .command("plugins")
     .description("list the harnesses and their activities, and say why any cannot be used")

@@ -5,13 +5,11 @@ import type { Command } from "commander";
 import type { Worker } from "../../api/operations.js";
 import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
-import { resolveHome } from "../../config/home.js";
 import { readManifest } from "../../config/manifest.js";
 import type { Environment } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { findRunningServers, localDirectory } from "../../local/records.js";
 import { openClient } from "../control-plane.js";
 import { JSON_OPTION, type JsonOptions } from "../options.js";
 import { note, print, printJson, printTable } from "../terminal/print.js";
@@ -70,7 +68,7 @@ async function up(options: JsonOptions & { open: boolean }): Promise<void> {
   print(HEADLINES[kind]);
   print(`Inbox: ${inbox}`);
   const opener = findBrowserOpener(process.env);
-  if (opener && options.open && kind === "managed" && process.stdout.isTTY) openInbox(opener, inbox, process.env);
+  if (opener && options.open && kind === "managed" && process.stdout.isTTY) await openInbox(opener, inbox);
 }
 
 function findBrowserOpener(environment: Environment): string | undefined {
@@ -80,8 +78,10 @@ function findBrowserOpener(environment: Environment): string | undefined {
 }
 
 /** The browser is handed a private file that leads to the inbox: other users can read a command's arguments. */
-function openInbox(opener: string, inbox: string, environment: Environment): void {
-  const page = join(localDirectory(resolveHome(environment)), "inbox.html");
+async function openInbox(opener: string, inbox: string): Promise<void> {
+  const { resolveHome } = await import("../../config/home.js");
+  const { localDirectory } = await import("../../local/records.js");
+  const page = join(localDirectory(resolveHome(process.env)), "inbox.html");
   const target = inbox.replace(/[&"<>]/g, (character) => `&#${character.charCodeAt(0)};`);
   writeFileSync(page, `<!doctype html><meta http-equiv="refresh" content="0; url=${target}">\n`, { mode: 0o600 });
   // The link is printed too, so a desktop that cannot open it loses nothing.
@@ -92,6 +92,8 @@ function openInbox(opener: string, inbox: string, environment: Environment): voi
 
 async function down(options: JsonOptions): Promise<void> {
   const { stopStack } = await import("../../local/stack.js");
+  const { resolveHome } = await import("../../config/home.js");
+  const { findRunningServers } = await import("../../local/records.js");
   const stopped = await stopStack(process.env);
   if (options.json) return printJson({ stopped });
   print(stopped ? "Holdfast has stopped. Open runs go on at the next command." : "No background stack is running.");
