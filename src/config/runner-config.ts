@@ -40,11 +40,11 @@ export const runnerConfigSchema = z.strictObject({
     .describe("How many turns a worker runs at once."),
   idleTimeoutSeconds: z.number().positive().optional().describe("A worker exits after this long without a turn."),
   cursorStreamStallTimeoutMs: milliseconds
-    .default(LIMITS.outsideEngines.silenceMs)
-    .describe("How long an outside engine may be silent."),
+    .default(LIMITS.externalEngines.silenceMs)
+    .describe("How long an external engine may be silent."),
   agentResolveTimeoutMs: milliseconds
-    .default(LIMITS.outsideEngines.startMs)
-    .describe("How long an outside engine may take to start."),
+    .default(LIMITS.externalEngines.startMs)
+    .describe("How long an external engine may take to start."),
   workspaceLockTimeoutMs: milliseconds
     .default(LIMITS.executions.workspaceLockMs)
     .describe("How long a turn waits for a busy directory."),

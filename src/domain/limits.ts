@@ -175,7 +175,7 @@ export const LIMITS = {
     unreachableAttempts: 5,
     /** Connecting to the model's server. Then it counts as nothing answering. */
     connectMs: 10_000,
-    /** All waits between attempts, or one that an outside engine's service asks for. Then `model_unavailable`, with the wait asked for. */
+    /** All waits between attempts, or one that an external engine's service asks for. Then `model_unavailable`, with the wait asked for. */
     totalWaitMs: 15 * MINUTE_MS,
     /** Silence from the model. Then the attempt is dropped and made again. */
     silenceMs: 5 * MINUTE_MS,
@@ -237,8 +237,8 @@ export const LIMITS = {
     checkpointLockMs: 1000,
   },
 
-  /** Outside engines */
-  outsideEngines: {
+  /** External engines */
+  externalEngines: {
     /** The start of an ACP agent or Cursor (`agentResolveTimeoutMs`). Then `engine_stalled`, and the turn is tried again. */
     startMs: 2 * MINUTE_MS,
     /** Its silence while no call runs (`cursorStreamStallTimeoutMs`). Then `engine_stalled`, and the turn is tried again. */

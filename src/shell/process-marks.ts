@@ -1,5 +1,5 @@
 /**
- * Tells the processes that act for an agent (commands, MCP servers, extensions, outside engines) from people's.
+ * Tells the processes that act for an agent (commands, MCP servers, extensions, external engines) from people's.
  *
  * Linux has ignored the limit on file locks since 2.4, yet every child inherits it and /proc shows it to everyone. So
  * it marks even a daemon that clears its environment and leaves its session. The soft limit says which command a

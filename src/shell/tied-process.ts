@@ -1,4 +1,4 @@
-// A helper program, such as an MCP server or an outside engine, that must not outlive the worker.
+// A helper program, such as an MCP server or an external engine, that must not outlive the worker.
 
 import { spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";

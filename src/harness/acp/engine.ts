@@ -64,7 +64,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
   // After a whole prompt, the agent gets time to store its conversation and leave by itself.
   defer(() =>
     stage === "done"
-      ? child.end(LIMITS.outsideEngines.exitMs, LIMITS.outsideEngines.exitMs)
+      ? child.end(LIMITS.externalEngines.exitMs, LIMITS.externalEngines.exitMs)
       : child.end(0, TERM_GRACE_MS),
   );
   const stream = ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>);

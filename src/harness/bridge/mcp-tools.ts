@@ -20,7 +20,7 @@ interface ServedTools {
 export async function serveTools(bridge: Bridge, served: ServedTools): Promise<BridgeRoute> {
   const mcp = createMcpHandler(() => createMcpServer(served), {
     responseMode: "sse",
-    maxRequestBodySize: LIMITS.outsideEngines.bridgeRequestBytes,
+    maxRequestBodySize: LIMITS.externalEngines.bridgeRequestBytes,
   });
   const route = await bridge.open((request) => mcp.fetch(request));
   return {

@@ -71,7 +71,7 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
       `The model did not answer: ${judged.reason}.`,
       judged.retryAfterMs,
     );
-    if (++failedRequests >= LIMITS.outsideEngines.failedRequests) exchange.fail(lastError);
+    if (++failedRequests >= LIMITS.externalEngines.failedRequests) exchange.fail(lastError);
     else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
   }
 

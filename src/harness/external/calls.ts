@@ -113,7 +113,7 @@ export function createCallTracker(turn: Turn, promptNumber: number, past: Earlie
     },
     received: () => received,
     unreceived: () => [...unreceived],
-    interrupted: () => Object.fromEntries([...interrupted].slice(-LIMITS.outsideEngines.interruptedCalls)),
+    interrupted: () => Object.fromEntries([...interrupted].slice(-LIMITS.externalEngines.interruptedCalls)),
     isBusy: () => underWay.size > 0,
     async idle() {
       while (underWay.size > 0) await Promise.allSettled(underWay);

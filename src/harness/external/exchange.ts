@@ -79,11 +79,11 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
 
   async function call(engineCall: EngineCall): Promise<ToolReply> {
     progress.responded = true;
-    if (!options.reportsSteps && repliedSinceStep) void step(LIMITS.outsideEngines.stepsAfterHold);
+    if (!options.reportsSteps && repliedSinceStep) void step(LIMITS.externalEngines.stepsAfterHold);
     await stepping;
     signal.throwIfAborted();
     try {
-      if (stepsPastHalt >= LIMITS.outsideEngines.stepsAfterHold) stop();
+      if (stepsPastHalt >= LIMITS.externalEngines.stepsAfterHold) stop();
       if (stepsPastHalt > 0) return TOO_LATE;
       const answer = await calls.make(engineCall, rationale.trim() || undefined);
       if (answer.kind === "result") return answer.result;
@@ -104,7 +104,7 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
     signal,
     call,
     mayStep: () => step(0),
-    reportStep: async () => void (await step(LIMITS.outsideEngines.stepsAfterHold)),
+    reportStep: async () => void (await step(LIMITS.externalEngines.stepsAfterHold)),
     addText(text) {
       touch();
       if (!text || signal.aborted) return;

@@ -65,7 +65,7 @@ export async function buildEnginePrompt(
     text: /^\s*[/!]/.test(text) ? `[The user writes:]\n\n${text}` : text,
     images: latestThatFit([
       ...attached.flatMap(({ media }) => media ?? []),
-      ...shown.slice(-LIMITS.outsideEngines.images),
+      ...shown.slice(-LIMITS.externalEngines.images),
     ]),
   };
 }
@@ -74,14 +74,14 @@ function latestThatFit(images: Media[]): Media[] {
   let chars = 0;
   const tooMany = images.findLastIndex(({ base64 }) => {
     chars += base64.length;
-    return chars > LIMITS.outsideEngines.encodedImagesBytes;
+    return chars > LIMITS.externalEngines.encodedImagesBytes;
   });
   return images.slice(tooMany + 1);
 }
 
 const outgrowsPrompt = (calls: readonly SettledCall[]): boolean =>
-  calls.length > LIMITS.outsideEngines.results ||
-  calls.reduce((sum, { result }) => sum + result.text.length, 0) > LIMITS.outsideEngines.fullResultsChars;
+  calls.length > LIMITS.externalEngines.results ||
+  calls.reduce((sum, { result }) => sum + result.text.length, 0) > LIMITS.externalEngines.fullResultsChars;
 
 /** What does not fit goes into a file: the model's only other way to it would be to make the calls again. */
 async function reportResults({ filesDir }: Turn, calls: readonly SettledCall[]): Promise<string[]> {
@@ -96,18 +96,18 @@ async function reportResults({ filesDir }: Turn, calls: readonly SettledCall[]):
 }
 
 const formatHeading = ({ tool, args }: CallRequest): string =>
-  `${tool} ${shorten(JSON.stringify(args), LIMITS.outsideEngines.cutResultChars)}`;
+  `${tool} ${shorten(JSON.stringify(args), LIMITS.externalEngines.cutResultChars)}`;
 
 /** After a crash the list may be long. The newest results, which the engine is least likely to have, stay whole. */
 export function formatCallResults(calls: readonly SettledCall[]): string[] {
   if (calls.length === 0) return [];
-  let room = LIMITS.outsideEngines.fullResultsChars;
+  let room = LIMITS.externalEngines.fullResultsChars;
   const blocks = calls
-    .slice(-LIMITS.outsideEngines.results)
+    .slice(-LIMITS.externalEngines.results)
     .reverse()
     .map(({ request, result }) => {
       room -= result.text.length;
-      const text = room >= 0 ? result.text : shorten(result.text, LIMITS.outsideEngines.cutResultChars);
+      const text = room >= 0 ? result.text : shorten(result.text, LIMITS.externalEngines.cutResultChars);
       const status = result.isError ? "error" : "ok";
       return `<call_result status="${status}">\n${escapeResult(`${formatHeading(request)}\n${text}`)}\n</call_result>`;
     });
