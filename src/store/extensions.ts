@@ -116,7 +116,7 @@ export async function removeActivation(locked: LockedExtensions, address: Extens
   await dropUnusedRevisions(locked, address.ownerId);
 }
 
-export async function dropUnusedRevisions({ db }: LockedExtensions, ownerId: string): Promise<void> {
+async function dropUnusedRevisions({ db }: LockedExtensions, ownerId: string): Promise<void> {
   const activations = await db
     .selectFrom("extensionBindings")
     .select(["latest", "active", "previous"])
