@@ -28,6 +28,15 @@ export function isListening(host: string, port: number, timeoutMs = 3_000): Prom
   });
 }
 
+/** The first of `preferred` that is free on loopback, or else any free port. */
+export async function findFreePort(...preferred: number[]): Promise<number> {
+  for (const candidate of [...preferred, 0]) {
+    const port = await tryPort(candidate);
+    if (port !== undefined) return port;
+  }
+  throw new Error(`No port can be opened on ${LOOPBACK}; check that the loopback interface is up.`);
+}
+
 function tryPort(port: number): Promise<number | undefined> {
   return new Promise((resolve) => {
     const server = createServer((socket) => socket.destroy());
@@ -37,13 +46,4 @@ function tryPort(port: number): Promise<number | undefined> {
       server.close(() => resolve(bound));
     });
   });
-}
-
-/** The first of `preferred` that is free on loopback, or else any free port. */
-export async function findFreePort(...preferred: number[]): Promise<number> {
-  for (const candidate of [...preferred, 0]) {
-    const port = await tryPort(candidate);
-    if (port !== undefined) return port;
-  }
-  throw new Error(`No port can be opened on ${LOOPBACK}; check that the loopback interface is up.`);
 }

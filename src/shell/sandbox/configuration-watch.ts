@@ -18,7 +18,7 @@ import { z } from "zod";
 import { isWithin } from "../../domain/containment.js";
 import { replaceFile, tryOrUndefined } from "../../os/files.js";
 import { processTable } from "../../os/processes.js";
-import { claimPath, type RunAddress, readClaim } from "../claim.js";
+import { claimPath, type RunAddress, type RunClaim, readClaim } from "../claim.js";
 import { readTags } from "../process-marks.js";
 import { resolvePath } from "./layout.js";
 import { surveyWorkspace } from "./survey.js";
@@ -126,18 +126,16 @@ export async function endConfigurationWatch(commandsDir: string): Promise<string
 
 async function findEndedRuns(commandsDir: string, runs: Watch["runs"]): Promise<Set<string>> {
   const processes = await processTable.list();
+  // The sandbox's first process bears the tag, and lives as long as any other in it.
+  const isAlive = async ({ leader, tag }: RunClaim): Promise<boolean> => {
+    const tags = await readTags(processes.flatMap(({ pid, start }) => (start >= leader.start ? pid : [])));
+    return [...tags.values()].flat().includes(tag);
+  };
   const ended = new Set<string>();
   for (const run of runs) {
     const claim = readClaim(claimPath({ commandsDir, ...run }));
     // Without a claim, the command has yet to start.
-    if (!claim) continue;
-    if (claim.kind !== "run") {
-      ended.add(`${run.callId} ${run.runNumber}`);
-      continue;
-    }
-    // The sandbox's first process bears the tag, and lives as long as any other in it.
-    const tags = await readTags(processes.flatMap(({ pid, start }) => (start >= claim.leader.start ? pid : [])));
-    if (![...tags.values()].flat().includes(claim.tag)) ended.add(`${run.callId} ${run.runNumber}`);
+    if (claim && !(claim.kind === "run" && (await isAlive(claim)))) ended.add(`${run.callId} ${run.runNumber}`);
   }
   return ended;
 }

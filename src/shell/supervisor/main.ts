@@ -1,12 +1,11 @@
 /** Runs commands for the worker that started it, and stays until that worker has gone and they have ended. */
-
-const O_CLOEXEC = 0o2000000;
-const CHANNEL_FD = 3;
-
 import { closeSync, readdirSync, readFileSync } from "node:fs";
 import { failureOf } from "../../domain/errors.js";
 import { PROTOCOL_VERSION, type StartRequest, type SupervisorMessage } from "../protocol.js";
 import { startCommand } from "./command.js";
+
+const O_CLOEXEC = 0o2000000;
+const CHANNEL_FD = 3;
 
 // Not "node", so that a command's `pkill node` does not cost it its own outcome.
 process.title = `holdfast-supervisor ${process.argv[2] ?? ""}`;

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { describeBoundary } from "../../src/cli/diagnostics/doctor.js";
-import { testPort, writeFiles } from "../support/index.js";
-import { localHome } from "./local-home.js";
+import { describeBoundary } from "../../../src/cli/diagnostics/doctor.js";
+import { localHome } from "../../local/local-home.js";
+import { testPort, writeFiles } from "../../support/index.js";
 
 const byName = ({ checks }) => Object.fromEntries(checks.map(({ name, ...finding }) => [name, finding]));
 
