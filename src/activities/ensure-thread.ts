@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { threadIdOf } from "../domain/temporal-names.js";
+import { toThreadId } from "../domain/temporal-names.js";
 
 type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<string>;
 
@@ -7,6 +7,6 @@ type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<
 export function createEnsureThreadActivities(): { EnsureThread: EnsureThread } {
   return {
     EnsureThread: async (sessionId, agentId) =>
-      sessionId ? threadIdOf(sessionId) : `ephemeral-${agentId}-${randomBytes(4).toString("hex")}`,
+      sessionId ? toThreadId(sessionId) : `ephemeral-${agentId}-${randomBytes(4).toString("hex")}`,
   };
 }

@@ -1,6 +1,6 @@
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import { z } from "zod";
-import { type ErrorCode, failureOf } from "../domain/errors.js";
+import { type ErrorCode, toFailure } from "../domain/errors.js";
 import { HANDED_OVER, type TurnInput, type TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
 import { loadHarnessId } from "../store/executions.js";
@@ -38,9 +38,9 @@ async function runAsActivity(services: Services, input: unknown, engine?: TurnRe
   } catch (error) {
     if (signal.aborted && context.cancellationDetails?.cancelRequested) throw signal.reason;
     // The history gets the code alone: a message could quote a prompt or a command's output.
-    const type = signal.aborted ? HANDED_OVER : failureOf(error).code;
+    const type = signal.aborted ? HANDED_OVER : toFailure(error).code;
     if (type !== HANDED_OVER && CALLERS_MISTAKES.includes(type))
-      throw ApplicationFailure.nonRetryable(failureOf(error).message, type);
+      throw ApplicationFailure.nonRetryable(toFailure(error).message, type);
     if (type !== HANDED_OVER) services.log.error({ execution_id: executionId, err: error }, "turn.failed");
     throw ApplicationFailure.retryable(`The turn of ${executionId} stopped early (${type}); run it again.`, type);
   } finally {

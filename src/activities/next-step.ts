@@ -1,5 +1,5 @@
-import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
-import type { AskStore, NextStep, TurnStep } from "../domain/temporal-names.js";
+import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/execution.js";
+import type { NextStep, NextStepActivity, TurnStep } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
 import { findCurrentExecution } from "../store/executions.js";
 import { loadSession } from "../store/sessions.js";
@@ -9,7 +9,7 @@ import { checkLease } from "../turn/rollback-watch.js";
 import { routeOf } from "./route.js";
 
 /** Decides nothing for good, so the workflow may ask as often as it is woken. */
-export function createNextStep(services: Services, registry: HarnessRegistry): AskStore {
+export function createNextStep(services: Services, registry: HarnessRegistry): NextStepActivity {
   const chooseStep = createStepChooser(services, registry);
   return async (sessionId, seenLease) => {
     const lease = await checkLease(services, sessionId, seenLease ?? 0);

@@ -1,8 +1,8 @@
 // Chooses the task queue for a session's next activity, where hosts share a store.
 import { randomInt } from "node:crypto";
-import { type Fleet, hostStateOf, keeperOf, takersOf, type Work } from "../domain/placement.js";
-import type { ExecutionRecord } from "../domain/records.js";
-import { hostQueueOf, type Route } from "../domain/temporal-names.js";
+import type { ExecutionRecord } from "../domain/execution.js";
+import { type Fleet, findRequiredHost, getHostState, listAvailableHosts, type SessionWork } from "../domain/fleet.js";
+import { hostTaskQueue, type Route } from "../domain/temporal-names.js";
 import { findLastEvent } from "../store/events.js";
 import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
@@ -17,17 +17,17 @@ const NO_HOST = "none";
 
 export async function routeOf(
   { store, config }: Services,
-  work: Work & { execution: ExecutionRecord },
+  work: SessionWork & { execution: ExecutionRecord },
   fleet: Fleet,
 ): Promise<Route | undefined> {
   const { session, execution, onlyToEnd } = work;
   const to = (hostId: string, waitMs = Math.ceil(config.hostTimeoutMs / ASKINGS_PER_HOST_TIMEOUT)): Route => ({
-    task_queue: hostQueueOf(config.taskQueue, hostId),
+    task_queue: hostTaskQueue(config.taskQueue, hostId),
     wait_ms: waitMs,
   });
 
-  const keeper = keeperOf(work, fleet);
-  if (keeper && !onlyToEnd && session.workspace.kind === "directory" && hostStateOf(keeper, fleet) === "gone") {
+  const keeper = findRequiredHost(work, fleet);
+  if (keeper && !onlyToEnd && session.workspace.kind === "directory" && getHostState(keeper, fleet) === "gone") {
     const name = fleet.workers.findLast(({ hostId }) => hostId === keeper)?.hostname ?? keeper;
     await noteOnce(
       store,
@@ -39,7 +39,7 @@ export async function routeOf(
   if (keeper) return to(keeper);
   if (onlyToEnd) return undefined;
 
-  const takers = takersOf(session.harness, fleet);
+  const takers = listAvailableHosts(session.harness, fleet);
   if (takers.length === 0) {
     await noteOnce(
       store,

@@ -1,9 +1,8 @@
 // Wire shapes for tokens, stored agents, instances, rules and the audit trail.
 
 import { z } from "zod";
-import { agentDefinitionSchema } from "../domain/agent-definition.js";
+import { agentDefinitionSchema, variableNameSchema } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
-import { variableNameSchema } from "../domain/names.js";
 import { approvalSchema, errorCodeSchema, executionSummarySchema, jsonObjectSchema } from "./executions.js";
 
 /** Each role can do all that the ones before it can. */

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { actionSchema } from "../domain/shown.js";
-import { usageSchema } from "../domain/usage.js";
+import { actionSchema, usageSchema } from "../domain/schemas.js";
 import { approvalSchema, failureSchema, phaseSchema, toolCallSchema } from "./executions.js";
 
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>

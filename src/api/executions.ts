@@ -1,14 +1,12 @@
 // The shapes that cross HTTP. The server validates with them; clients import only their types.
 import { z } from "zod";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
-import { attachmentSchema } from "../domain/attachment.js";
 import { CALL_STATUS } from "../domain/call.js";
 import { ERROR_STATUS, type ErrorCode } from "../domain/errors.js";
+import { ENDED_PHASES, OPEN_PHASES } from "../domain/execution.js";
 import type { Json, JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { ENDED_PHASES, OPEN_PHASES } from "../domain/phase.js";
-import { actionSchema, exhibitSchema } from "../domain/shown.js";
-import { usageSchema } from "../domain/usage.js";
+import { actionSchema, attachmentSchema, exhibitSchema, usageSchema } from "../domain/schemas.js";
 
 // Bodies have been through JSON.parse, so their values need no second check.
 const jsonSchema = z.unknown() as z.ZodType<Json>;

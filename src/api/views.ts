@@ -1,17 +1,16 @@
 // Records as the API shows them.
 
 import { CALL_STATUS } from "../domain/call.js";
+import { withoutCredentials } from "../domain/credentials.js";
+import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { hasEnded } from "../domain/phase.js";
 import {
   argsToRun,
   type CallRecord,
-  type ExecutionRecord,
-  type OfferRecord,
+  type ApprovalRecord as OfferRecord,
   type SessionRecord,
 } from "../domain/records.js";
-import { withoutCredentials } from "../domain/repository.js";
 import { shorten } from "../domain/text.js";
 import type { Approval, ExecutionSummary, ToolCall } from "./executions.js";
 

@@ -3,10 +3,10 @@ import { isUtf8 } from "node:buffer";
 import { open } from "node:fs/promises";
 import { basename } from "node:path";
 import type { AgentDefinition } from "../client/index.js";
-import type { Attachment } from "../domain/attachment.js";
-import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
+import type { Attachment } from "../domain/schemas.js";
 import { formatBytes } from "../domain/text.js";
 import { note } from "./terminal/print.js";
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { CommanderError } from "commander";
-import { ERROR_STATUS, failureOf } from "../domain/errors.js";
+import { ERROR_STATUS, toFailure as failureOf } from "../domain/errors.js";
 import { visibleProse } from "../domain/visible.js";
 import { EXIT } from "./exit.js";
 import { createProgram } from "./program.js";

@@ -2,7 +2,7 @@
 
 import type { Approval, Client, ExecutionSummary } from "../client/index.js";
 import { HoldfastError } from "../domain/errors.js";
-import { OPEN_PHASES } from "../domain/phase.js";
+import { OPEN_PHASES } from "../domain/execution.js";
 import { shortId } from "../domain/text.js";
 
 const MAX_NAMED = 5;

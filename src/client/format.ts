@@ -2,9 +2,9 @@
 
 import type { ExecutionSummary } from "../api/executions.js";
 import type { Extension } from "../api/extensions.js";
-import type { Phase } from "../domain/phase.js";
-import { counted, durationOf } from "../domain/text.js";
-import type { Usage } from "../domain/usage.js";
+import type { Phase } from "../domain/execution.js";
+import type { Usage } from "../domain/schemas.js";
+import { counted, formatDuration as durationOf } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
 export const PHASE_LABELS: Record<Phase, string> = {

@@ -33,7 +33,7 @@ import type {
 } from "../api/review.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { Phase } from "../domain/phase.js";
+import type { Phase } from "../domain/execution.js";
 import { type EventOptions, followEvents } from "./events.js";
 import { type ClientOptions, createTransport, type Transport } from "./transport.js";
 
@@ -49,7 +49,7 @@ export type {
 } from "../api/executions.js";
 export type { AgentDefinition } from "../domain/agent-definition.js";
 export { type ErrorCode, HoldfastError } from "../domain/errors.js";
-export type { Phase } from "../domain/phase.js";
+export type { Phase } from "../domain/execution.js";
 
 export interface PageQuery {
   cursor?: string | null;

@@ -1,7 +1,7 @@
 // What the terminal and the page both say of calls, decisions and events.
 import type { ExecutionEvent } from "../api/events.js";
 import type { ToolCall } from "../api/executions.js";
-import { durationOf } from "../domain/text.js";
+import { formatDuration as durationOf } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
 const MAX_NAMED_PATHS = 5;

@@ -1,4 +1,9 @@
-import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import {
+  type ErrorCode,
+  HoldfastError,
+  errorMessage as messageOf,
+  systemErrorCode as systemCodeOf,
+} from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 

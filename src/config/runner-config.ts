@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { parseOrRefuse } from "../domain/parse.js";
+import { parseOrRefuse } from "../domain/schemas.js";
 import { resolveHome } from "./home.js";
 
 const text = z.string().min(1);

@@ -7,7 +7,7 @@ import { lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname } from "node:path";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError, messageOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
 
 /** With these, a command could write its own approval, or change what an approver is shown. */
 const STORE_CREDENTIAL = /^(HOLDFAST_(DATABASE_URL|SECRET_KEY|TOKEN)|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN))$/;

@@ -1,6 +1,6 @@
 import { loadClientConnectConfig } from "@temporalio/envconfig";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError, messageOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
 import type { RunnerConfig } from "./runner-config.js";
 
 type ConnectionOptions = ReturnType<typeof loadClientConnectConfig>["connectionOptions"];

@@ -3,7 +3,12 @@ import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import type { Node, ParseError } from "jsonc-parser";
 import type { z } from "zod";
-import { type ErrorCode, HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import {
+  type ErrorCode,
+  HoldfastError,
+  errorMessage as messageOf,
+  systemErrorCode as systemCodeOf,
+} from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";

@@ -2,7 +2,7 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { type ErrorCode, HoldfastError } from "../domain/errors.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 
 export type KeyPath = readonly PropertyKey[];
 

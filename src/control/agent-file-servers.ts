@@ -2,10 +2,10 @@ import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { openUserFile, type UserFile } from "../config/user-file.js";
 import type { KeyPath } from "../config/validation.js";
+import { type McpServerDefinition, usableServerSchema } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { type McpServerDefinition, usableServerSchema } from "../domain/mcp-definition.js";
 import { shorten } from "../domain/text.js";
 
 type Servers = Record<string, McpServerDefinition>;

@@ -3,7 +3,7 @@ import type { Page } from "../api/executions.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
 import { chooseHarness } from "../harness/catalog.js";
 import { parseModel } from "../models/spec.js";
 import {

@@ -2,7 +2,7 @@
 
 import { termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
-import type { DecisionRecord, OfferRecord, Person } from "../domain/records.js";
+import type { DecisionRecord, ApprovalRecord as OfferRecord, Person } from "../domain/records.js";
 import { listDecisions, listPendingApprovals, recordDecision } from "../store/approvals.js";
 import { findCall, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";

@@ -3,7 +3,7 @@ import { approvalOf } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
-import type { Actor, OfferRecord, Person } from "../domain/records.js";
+import type { Actor, ApprovalRecord as OfferRecord, Person } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
 import {
   listDecisions,

@@ -10,8 +10,8 @@ import {
   steerRequestSchema,
 } from "../api/executions.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
-import { parseOrRefuse } from "../domain/parse.js";
 import type { Actor } from "../domain/records.js";
+import { parseOrRefuse } from "../domain/schemas.js";
 import { personOf } from "./access.js";
 import type { Control } from "./control.js";
 import { decide } from "./decide.js";

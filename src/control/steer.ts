@@ -1,6 +1,6 @@
 import { HoldfastError } from "../domain/errors.js";
+import { hasEnded } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
-import { hasEnded } from "../domain/phase.js";
 import type { Actor } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
 import { loadMask } from "../store/agents.js";

@@ -1,9 +1,10 @@
 import type { Execution, ExecutionRequest } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
-import { digestOf } from "../domain/ids.js";
+import type { ExecutionRecord } from "../domain/execution.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Actor, ExecutionRecord, SessionRecord } from "../domain/records.js";
-import { headOf, shorten } from "../domain/text.js";
+import type { Actor, SessionRecord } from "../domain/records.js";
+import { firstChars as headOf, shorten } from "../domain/text.js";
 import { findExecutionByKey, insertExecution, nextExecutionPosition } from "../store/executions.js";
 import { lockExecution, lockSession, toExecutionRef } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";

@@ -1,5 +1,4 @@
-import { awaitsPerson, forcedEnding } from "../domain/next-step.js";
-import type { ExecutionRecord } from "../domain/records.js";
+import { awaitsPerson, type ExecutionRecord, forcedEnding } from "../domain/execution.js";
 import { addMs, msBetween } from "../domain/time.js";
 import { listExecutionsWithExpiredApprovals, listPendingApprovals } from "../store/approvals.js";
 import { listStillExecutions } from "../store/executions.js";

@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import type { Notice } from "../api/admin.js";
 import { LIMITS } from "../domain/limits.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import { visible, visibleLine } from "../domain/visible.js";
 
 /** The headers of the Standard Webhooks scheme. The id stays the same across retries; the time does not. */

@@ -1,6 +1,6 @@
 import type { Notice, WebhookDefinition } from "../api/admin.js";
 import { summaryOf } from "../api/views.js";
-import { digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
+import { computeDigest as digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { listPendingApprovals } from "../store/approvals.js";

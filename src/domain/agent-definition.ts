@@ -1,11 +1,130 @@
 import { z } from "zod";
-import { acpDefinitionSchema } from "./acp-definition.js";
 import { LIMITS } from "./limits.js";
-import { mcpServerDefinitionSchema } from "./mcp-definition.js";
-import { shortNameSchema, variableNameSchema } from "./names.js";
 import { policyDefinitionSchema } from "./policy-definition.js";
 import { effortSchema } from "./provider-definition.js";
-import { sandboxDefinitionSchema } from "./sandbox-definition.js";
+
+const shortNameSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w-]{0,63}$/, "Use up to 64 letters, digits, dashes and underscores");
+
+export const variableNameSchema = z.string().regex(/^[A-Za-z_]\w{0,127}$/, "Use an environment variable's name");
+
+/** The agents whose own shell and file tools Holdfast knows how to switch off. */
+export const ACP_PROFILES = ["opencode", "claude-code"] as const;
+
+export type AcpProfileName = (typeof ACP_PROFILES)[number];
+
+const acpDefinitionSchema = z.strictObject({
+  agent: z.string().min(1).max(64).describe("A shipped profile, or an agent that the operator has listed."),
+});
+
+const acpWord = z
+  .string()
+  .max(10_000)
+  .regex(/^[^\0]*$/, "Remove the NUL character");
+
+const listedAgentSchema = z
+  .strictObject({
+    command: acpWord.min(1).describe("An absolute path, or a program on the PATH."),
+    args: z.array(acpWord).max(100).optional().describe("Its arguments."),
+    env: z.record(variableNameSchema, acpWord).optional().describe("Variables for its process."),
+    profile: z.enum(ACP_PROFILES).optional().describe("The shipped profile that fits this command."),
+    accept: z
+      .literal("only-permission-requests-are-gated")
+      .optional()
+      .describe("Needed without a profile: whatever the agent does without asking is not gated."),
+  })
+  .refine(
+    ({ profile, accept }) => (profile === undefined) !== (accept === undefined),
+    "Give either a profile or accept: only-permission-requests-are-gated",
+  );
+
+export type ListedAcpAgent = z.infer<typeof listedAgentSchema>;
+
+/** The operator's part. An agent definition can name a command, and never supply one. */
+export const acpOperatorShape = {
+  acp_agents: z
+    .record(shortNameSchema, listedAgentSchema)
+    .optional()
+    .describe("ACP commands that agents may name in `acp.agent`."),
+};
+
+const serverText = z.string().max(65_536);
+const serverSeconds = z.number().positive().max(LIMITS.mcp.timeoutSeconds);
+
+const commonServerShape = {
+  disabled: z.boolean().optional().describe("Leaves the server out."),
+  connect_timeout_seconds: serverSeconds
+    .optional()
+    .describe(`To start, connect and list the tools. Default ${LIMITS.mcp.defaultConnectSeconds}.`),
+  timeout_seconds: serverSeconds
+    .optional()
+    .describe(`The deadline of each call. Default ${LIMITS.mcp.defaultCallSeconds}.`),
+};
+
+const stdioServerSchema = z.strictObject({
+  type: z.literal("stdio").optional().describe("May be left out."),
+  command: serverText.min(1).describe("The program alone; its arguments go in `args`."),
+  args: z.array(serverText).max(1000).optional().describe("Its arguments."),
+  env: z
+    .record(z.string().regex(/^[^=\0]+$/, "Use an environment variable's name"), serverText)
+    .optional()
+    .describe("Its variables."),
+  cwd: serverText.min(1).optional().describe("Default: the workspace."),
+  ...commonServerShape,
+});
+
+const httpServerSchema = z.strictObject({
+  type: z
+    .enum(["http", "streamable-http"], "Only stdio and streamable HTTP servers are supported; set it to http")
+    .optional()
+    .describe("May be left out."),
+  url: serverText
+    .regex(/^(?:https?:\/\/\S|\$\{)/, "Give a URL that starts with http:// or https://")
+    .describe("Its address."),
+  headers: z
+    .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "Use an HTTP header's name"), serverText)
+    .optional()
+    .describe("Sent with each request."),
+  ...commonServerShape,
+});
+
+const unusableServerSchema = z.strictObject({
+  unusable: serverText.describe(
+    "Why an entry of a shared file cannot be used. Holdfast sets it, and shows it as a notice.",
+  ),
+  disabled: commonServerShape.disabled,
+});
+
+export const usableServerSchema = z.union([stdioServerSchema, httpServerSchema]);
+const mcpServerDefinitionSchema = z.union([stdioServerSchema, httpServerSchema, unusableServerSchema]);
+
+export type McpServerDefinition = z.infer<typeof mcpServerDefinitionSchema>;
+export type UsableServerDefinition = z.infer<typeof usableServerSchema>;
+export type StdioServerDefinition = z.infer<typeof stdioServerSchema>;
+export type HttpServerDefinition = z.infer<typeof httpServerSchema>;
+
+const sandboxPath = z
+  .string()
+  .min(1)
+  .max(LIMITS.sandbox.pathChars)
+  .refine((text) => !text.includes("\0"), "A path cannot hold a NUL character");
+
+const sandboxDefinitionSchema = z.strictObject({
+  network: z.boolean().optional().describe("Whether sandboxed commands may use the network."),
+  hidden: z
+    .array(sandboxPath)
+    .max(LIMITS.sandbox.paths)
+    .optional()
+    .describe("More files and directories to hide: absolute, under `~/`, or relative to the workspace."),
+  read_only: z
+    .array(sandboxPath)
+    .max(LIMITS.sandbox.paths)
+    .optional()
+    .describe("More workspace paths that commands cannot change."),
+});
+
+export type SandboxDefinition = z.infer<typeof sandboxDefinitionSchema>;
 
 export const DEFAULT_HARNESS = "deep-agent";
 

@@ -1,17 +1,16 @@
 import type { ApprovalTerms } from "./effect.js";
-import { digestOf } from "./ids.js";
-import type { CallRecord, Hold, Person, Shown } from "./records.js";
-import { argsToRun } from "./records.js";
+import { computeDigest } from "./ids.js";
+import { argsToRun, type CallRecord, type Hold, type Person, type ShownCall } from "./records.js";
 
 /** Calls run at the root of the workspace. The binding names it relatively, so it holds on any host. */
 const RELATIVE_DIRECTORY = ".";
 
-export function bindingOf(offerId: string, shown: Shown, snapshot: string): string {
+export function computeBinding(approvalId: string, shown: ShownCall, snapshot: string): string {
   const { tool, args, exhibits } = shown;
-  return digestOf({ offer: offerId, tool, args, exhibits, directory: RELATIVE_DIRECTORY, snapshot });
+  return computeDigest({ offer: approvalId, tool, args, exhibits, directory: RELATIVE_DIRECTORY, snapshot });
 }
 
-export function shownOf(call: CallRecord, hold: Hold, workspaceDir: string): Shown {
+export function toShownCall(call: CallRecord, hold: Hold, workspaceDir: string): ShownCall {
   const held = hold.changedPaths ? "workspace_changed" : "policy";
   return {
     reason: call.mayHaveRun ? "outcome_unknown" : held,

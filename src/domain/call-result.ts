@@ -2,7 +2,7 @@ import type { CallResult } from "./call.js";
 import type { CallRecord } from "./records.js";
 
 /** What the model is told of a settled call. It depends on the record alone, so a repeated request reads the same. */
-export function resultOf(call: CallRecord): CallResult {
+export function toCallResult(call: CallRecord): CallResult {
   const remarks = [
     call.editedArgs &&
       `The user edited this call. Its arguments became ${JSON.stringify(call.editedArgs)}. Do not try the original.`,

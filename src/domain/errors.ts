@@ -91,12 +91,12 @@ export class HoldfastError extends Error implements Failure {
   }
 }
 
-export function messageOf(error: unknown): string {
+export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
 /** The `code` that Node and database drivers put on their errors. */
-export function systemCodeOf(error: unknown): string | undefined {
+export function systemErrorCode(error: unknown): string | undefined {
   if (typeof error !== "object" || error === null || !("code" in error)) return undefined;
   return typeof error.code === "string" ? error.code : undefined;
 }
@@ -104,12 +104,12 @@ export function systemCodeOf(error: unknown): string | undefined {
 const DISK_FULL_CODES = new Set(["ENOSPC", "EDQUOT", "SQLITE_FULL"]);
 
 /** Finds the known cause of an error, however many libraries have wrapped it. */
-export function failureOf(error: unknown): Failure {
+export function toFailure(error: unknown): Failure {
   for (let cause = error, depth = 0; cause instanceof Error && depth < 16; cause = cause.cause, depth++) {
     if (cause instanceof HoldfastError) return { code: cause.code, message: cause.message };
-    if (DISK_FULL_CODES.has(systemCodeOf(cause) ?? "")) {
+    if (DISK_FULL_CODES.has(systemErrorCode(cause) ?? "")) {
       return { code: "disk_full", message: `The disk is full (${cause.message}); free some space and try again.` };
     }
   }
-  return { code: "internal", message: messageOf(error) };
+  return { code: "internal", message: errorMessage(error) };
 }

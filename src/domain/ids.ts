@@ -10,6 +10,6 @@ export const LOCAL_ORG_ID = "org_local";
 // Random from the first character, so that a short prefix is already unique.
 export const randomId: NewId = (prefix) => `${prefix}_${randomBytes(10).toString("hex")}`;
 
-export function digestOf(value: unknown): string {
+export function computeDigest(value: unknown): string {
   return createHash("sha256").update(canonicalJson(value)).digest("hex");
 }

@@ -27,12 +27,12 @@ export function createMask(values: Readonly<Record<string, string>>): Mask {
       value.trim().length < (isProviderKey ? LIMITS.shell.shortestProviderKeyChars : LIMITS.shell.shortestSecretChars)
     )
       continue;
-    for (const spelling of spellingsOf(value.trim())) labels.set(spelling, `[masked:${name}]`);
+    for (const spelling of listSpellings(value.trim())) labels.set(spelling, `[masked:${name}]`);
   }
   // Latin-1 gives one character for each byte, so output that is not UTF-8 passes through unharmed.
   const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
-  const replaceInText = replacerOf(labels);
-  const replaceInBytes = replacerOf(new Map([...labels].map(([from, to]) => [asBytes(from), asBytes(to)])));
+  const replaceInText = createReplacer(labels);
+  const replaceInBytes = createReplacer(new Map([...labels].map(([from, to]) => [asBytes(from), asBytes(to)])));
 
   const text = (input: string): string => (labels.size === 0 ? input : replaceInText(input, true).done);
   const json = (value: unknown): unknown => {
@@ -60,7 +60,7 @@ export function createMask(values: Readonly<Record<string, string>>): Mask {
 }
 
 /** The forms in which programs print a value by accident. */
-function spellingsOf(value: string): string[] {
+function listSpellings(value: string): string[] {
   const bytes = Buffer.from(value);
   // The last base64 digit depends on what follows the value, such as the newline from `echo`.
   const base64 = bytes.toString("base64").slice(0, Math.floor((bytes.length * 4) / 3));
@@ -68,7 +68,7 @@ function spellingsOf(value: string): string[] {
 }
 
 /** Replaces the leftmost, then longest, match again and again. `rest` cannot be judged until more input comes. */
-function replacerOf(labels: ReadonlyMap<string, string>) {
+function createReplacer(labels: ReadonlyMap<string, string>) {
   const needles = [...labels].sort(([a], [b]) => b.length - a.length);
   const longest = needles[0]?.[0].length ?? 0;
 

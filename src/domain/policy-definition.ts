@@ -35,7 +35,7 @@ const spacedKind: z.core.$ZodErrorMap = (issue) => {
 const detailedRule = z.strictObject(details, { error: spacedKind });
 const askRule = z.strictObject({ ...details, ...terms }, { error: spacedKind });
 
-const rulesOf = <Detailed extends z.ZodType>(detailed: Detailed) =>
+const ruleList = <Detailed extends z.ZodType>(detailed: Detailed) =>
   z.array(z.union([ruleText, detailed])).max(LIMITS.policy.rules);
 
 /** The policy of an agent. */
@@ -44,9 +44,9 @@ export const policyDefinitionSchema = z.strictObject({
     .enum(["read-only", "sandbox"])
     .optional()
     .describe("`read-only` allows commands that only read. `sandbox` allows any command inside the sandbox."),
-  allow: rulesOf(detailedRule).optional().describe("Calls that run without asking."),
-  ask: rulesOf(askRule).optional().describe("Calls that wait for a person. Beats `allow`."),
-  deny: rulesOf(detailedRule).optional().describe("Calls that never run. Beats `ask` and `allow`."),
+  allow: ruleList(detailedRule).optional().describe("Calls that run without asking."),
+  ask: ruleList(askRule).optional().describe("Calls that wait for a person. Beats `allow`."),
+  deny: ruleList(detailedRule).optional().describe("Calls that never run. Beats `ask` and `allow`."),
   default: z.enum(["ask", "allow", "deny"]).optional().describe("For any other shell command. Default `ask`."),
   accept_drift: z.boolean().optional().describe("Run approved calls even if the workspace changed meanwhile."),
   ...terms,

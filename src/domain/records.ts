@@ -1,15 +1,11 @@
 // What the store holds, as the rest of the code reads it. Times are ISO 8601 in UTC.
 
 import type { AgentDefinition } from "./agent-definition.js";
-import type { Attachment } from "./attachment.js";
 import type { CallLife, Media } from "./call.js";
 import type { ApprovalTerms } from "./effect.js";
-import type { Failure } from "./errors.js";
 import type { Json, JsonObject } from "./json.js";
-import type { EndedPhase, Phase } from "./phase.js";
 import type { PolicyDefinition } from "./policy-definition.js";
-import type { Action, Exhibit } from "./shown.js";
-import type { Usage } from "./usage.js";
+import type { Action, Attachment, Exhibit } from "./schemas.js";
 
 /** Whoever asks for something: a token's holder, or a program that uses the library. */
 export interface Actor {
@@ -47,51 +43,6 @@ export interface SessionRecord {
 /** What a request asked for that holds for the rest of its session, until another request changes it. */
 export type SessionChoices = Pick<ExecutionInput, "model" | "mode" | "agentFile">;
 
-export interface ExecutionRecord {
-  id: string;
-  orgId: string;
-  sessionId: string;
-  /** The order in the session, from 1. */
-  position: number;
-  agentId: string;
-  instanceId: string;
-  title: string;
-  submitter: Person;
-  phase: Phase;
-  turnSeq: number;
-  requested: "pause" | "cancel" | null;
-  /** A turn has begun and has not come to rest. It may have died. */
-  turnOpen: boolean;
-  /** Turns begun since the last progress. */
-  stalledTurns: number;
-  /** The snapshot that approved calls were shown against. */
-  seal: string | null;
-  /** The call that started once the seal was checked. The rest of its batch is not checked again. */
-  sealSpentBy: string | null;
-  driftAcceptedBy: string | null;
-  /** Tools under `approve_all`. */
-  grantedTools: string[];
-  usage: Usage;
-  lastEventId: number;
-  lastCallPosition: number;
-  result: string | null;
-  output: Json;
-  /** Why it ended; until then, why the last turn failed. */
-  error: Failure | null;
-  /** The session's engine state when this execution ended. */
-  engineState: JsonObject | null;
-  idempotencyKey: string | null;
-  requestDigest: string;
-  createdAt: string;
-  startedAt: string | null;
-  deadlineAt: string | null;
-  /** The last write, or sign of life from a turn. */
-  movedAt: string;
-  /** When the sweep last woke its workflow. */
-  sweptAt: string | null;
-  endedAt: string | null;
-}
-
 /** What an execution was given. It is pinned at submission, and kept apart because it can be large. */
 export interface ExecutionInput {
   executionId: string;
@@ -110,11 +61,6 @@ export interface ExecutionInput {
   sealedEnvironment: string | null;
 }
 
-export type Ending =
-  | { phase: "COMPLETED"; result: string; output?: Json }
-  | { phase: Exclude<EndedPhase, "COMPLETED" | "CANCELLED">; error: Failure }
-  | { phase: "CANCELLED" };
-
 /** Why a call is put to a person. */
 export interface Hold {
   explanation: string;
@@ -123,12 +69,12 @@ export interface Hold {
   changedPaths?: string[];
   /** Set when the approver is told that the call destroys bytes for good. */
   irreversible?: string;
-  /** Set when the call is offered. */
-  bound?: Bound;
+  /** Set when its approval is opened. */
+  bound?: BoundInputs;
 }
 
 /** What an approval covers besides the call and the workspace's snapshot. */
-export interface Bound {
+export interface BoundInputs {
   /** The ids of the open calls that were asked for before this one. The approver expects them to run first. */
   after: string[];
   /** The command as it was shown. An edit does not change this. */
@@ -179,8 +125,8 @@ export interface CallRecord extends CallLife {
   updatedAt: string;
 }
 
-/** What the approver is shown. It never changes once offered. */
-export interface Shown {
+/** What the approver is shown. It never changes once the approval is open. */
+export interface ShownCall {
   reason: "policy" | "workspace_changed" | "outcome_unknown";
   tool: string;
   args: JsonObject;
@@ -192,7 +138,7 @@ export interface Shown {
   exhibits?: Exhibit[];
 }
 
-export interface OfferRecord {
+export interface ApprovalRecord {
   id: string;
   orgId: string;
   sessionId: string;
@@ -201,7 +147,7 @@ export interface OfferRecord {
   /** The call's position. */
   position: number;
   state: "open" | "approved" | "skipped" | "rejected" | "expired" | "replaced" | "cancelled";
-  shown: Shown;
+  shown: ShownCall;
   terms: ApprovalTerms;
   approvers: Person[];
   snapshot: string;
@@ -211,7 +157,7 @@ export interface OfferRecord {
   closedAt: string | null;
 }
 
-/** One answer to one offer. These rows are the audit trail, and are never changed. */
+/** One answer to one approval. These rows are the audit trail, and are never changed. */
 export interface DecisionRecord {
   id: string;
   orgId: string;

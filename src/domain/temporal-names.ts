@@ -1,4 +1,4 @@
-import type { Phase } from "./phase.js";
+import type { Phase } from "./execution.js";
 
 export const SESSION_WORKFLOW_TYPE = "holdfast/session";
 export const SIGNAL_NAMES = ["invoke", "reinvoke", "pause", "resume", "cancel"] as const;
@@ -11,12 +11,12 @@ export type SignalArguments = [payload: { execution_id: string }, dueTurnSeq?: n
 const WORKFLOW_ID_PREFIX = "session-";
 
 /** The workflow needs no arguments: its id names the session. */
-export const workflowIdOf = (sessionId: string): string => `${WORKFLOW_ID_PREFIX}${sessionId}`;
-export const sessionIdOf = (workflowId: string): string => workflowId.slice(WORKFLOW_ID_PREFIX.length);
-export const threadIdOf = (sessionId: string): string => `thread-${sessionId}`;
+export const toWorkflowId = (sessionId: string): string => `${WORKFLOW_ID_PREFIX}${sessionId}`;
+export const toSessionId = (workflowId: string): string => workflowId.slice(WORKFLOW_ID_PREFIX.length);
+export const toThreadId = (sessionId: string): string => `thread-${sessionId}`;
 
 /** The queue that only one host's workers poll. */
-export const hostQueueOf = (taskQueue: string, hostId: string): string => `${taskQueue}@${hostId}`;
+export const hostTaskQueue = (taskQueue: string, hostId: string): string => `${taskQueue}@${hostId}`;
 
 /** The type of the failure with which a worker that is shutting down gives a turn back. */
 export const HANDED_OVER = "handed_over";
@@ -31,7 +31,7 @@ export interface TurnSummary {
   execution_id: string;
   phase: Phase;
   turn_seq: number;
-  /** How many offers are open. */
+  /** How many approvals are pending. */
   pending_approvals: number;
 }
 
@@ -68,4 +68,4 @@ export type NextStep =
   | { kind: "done" };
 
 /** The answer has the session's lease. Older histories have none, and a session that does not exist has none. */
-export type AskStore = (sessionId: string, seenLease?: number) => Promise<NextStep & { lease?: number }>;
+export type NextStepActivity = (sessionId: string, seenLease?: number) => Promise<NextStep & { lease?: number }>;

@@ -1,7 +1,7 @@
 const isLowSurrogate = (text: string, index: number): boolean => (text.charCodeAt(index) & 0xfc00) === 0xdc00;
 
 /** The start of a text, without splitting a character. */
-export function headOf(text: string, maxChars: number): string {
+export function firstChars(text: string, maxChars: number): string {
   return text.slice(0, isLowSurrogate(text, maxChars) ? maxChars - 1 : maxChars);
 }
 
@@ -9,7 +9,7 @@ export function headOf(text: string, maxChars: number): string {
 export function shorten(text: string, maxChars: number): string {
   if (text.length <= maxChars) return text;
   const half = Math.floor(maxChars / 2);
-  const head = headOf(text, half);
+  const head = firstChars(text, half);
   const tailStart = text.length - half;
   const tail = text.slice(isLowSurrogate(text, tailStart) ? tailStart + 1 : tailStart);
   return `${head}\n[… ${text.length - head.length - tail.length} characters left out …]\n${tail}`;
@@ -27,7 +27,7 @@ export const listed = (items: readonly string[], most: number): string =>
 export const quoted = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 
-export function durationOf(ms: number): string {
+export function formatDuration(ms: number): string {
   const seconds = Math.max(0, Math.round(ms / 1000));
   const minutes = Math.floor(seconds / 60);
   const hours = Math.floor(minutes / 60);

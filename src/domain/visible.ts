@@ -18,10 +18,10 @@ const PROSE = new RegExp(`(?!${WRITTEN})${HIDDEN}`, "gu");
 
 const NAMES: Record<string, string> = { " ": "SPACE", "\0": "NUL", "\t": "TAB", "\n": "LF", "\r": "CR", "\x1b": "ESC" };
 
-const escapeOf = (character: string): string =>
+const toEscape = (character: string): string =>
   `⟨${NAMES[character] ?? `U+${(character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}`}⟩`;
 
-const escapeAllButLineFeed = (character: string): string => (character === "\n" ? character : escapeOf(character));
+const escapeAllButLineFeed = (character: string): string => (character === "\n" ? character : toEscape(character));
 
 /** For what a person approves. Line feeds stay; no two texts give the same result. */
 export function visible(text: string): string {
@@ -30,13 +30,13 @@ export function visible(text: string): string {
 
 /** As `visible`, on one line: for paths, names and table cells. */
 export function visibleLine(text: string): string {
-  return text.replace(EXACT, escapeOf);
+  return text.replace(EXACT, toEscape);
 }
 
 /** For a line of a diff: as strict as for a command, since code can hide as much, but tabs and end spaces stay. */
 export function visibleCode(line: string): string {
   return line.replace(EXACT, (character) =>
-    character === "\t" || character === " " ? character : escapeOf(character),
+    character === "\t" || character === " " ? character : toEscape(character),
   );
 }
 
@@ -46,7 +46,7 @@ export function visibleProse(text: string): string {
 }
 
 /** Cuts the result of `visible` into plain pieces and escapes, so that escapes can be highlighted. */
-export function piecesOf(shown: string): { text: string; escaped: boolean }[] {
+export function splitEscapes(shown: string): { text: string; escaped: boolean }[] {
   return shown
     .split(/(⟨[^⟩]*⟩)/u)
     .map((text, index) => ({ text, escaped: index % 2 === 1 }))

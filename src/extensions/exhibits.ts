@@ -3,7 +3,7 @@ import { structuredPatch } from "diff";
 import { type Limits, type Rights, rightsOf, toolNamesOf } from "../api/extension-manifest.js";
 import { canonicalJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Exhibit } from "../domain/shown.js";
+import type { Exhibit } from "../domain/schemas.js";
 import type { Configured, Leased } from "./holdings.js";
 import type { Package } from "./package.js";
 

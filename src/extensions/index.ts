@@ -1,4 +1,4 @@
-import { messageOf } from "../domain/errors.js";
+import { errorMessage as messageOf } from "../domain/errors.js";
 import { collectRevisions } from "../store/extensions.js";
 import type { Tool, ToolScope } from "../tools/tool.js";
 import { SAFE_MODE_IS_ON } from "./records/runs.js";

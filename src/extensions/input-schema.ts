@@ -1,9 +1,9 @@
 // Schemas that a model wrote are evaluated in the worker, so only keywords whose cost is bounded are taken.
 import { Ajv, type ValidateFunction } from "ajv";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage as messageOf } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import { fault } from "./fault.js";
 
 const PLAIN_KEYWORDS = [

@@ -1,7 +1,7 @@
 import { type Manifest, toolNamesOf } from "../api/extension-manifest.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { DEFAULT_LIMITS, type Manifest } from "../api/extension-manifest.js";
 import { sessionDirectory } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
-import type { Exhibit } from "../domain/shown.js";
+import type { Exhibit } from "../domain/schemas.js";
 import type { Policy } from "../policy/policy.js";
 import { checkSandbox } from "../shell/sandbox/sandbox.js";
 import { type LockedExtensions, lockExtensions } from "../store/extensions.js";

@@ -1,9 +1,8 @@
 // Which harnesses there are, and which one an agent gets. No engine is loaded here.
 import type { OperatorFile } from "../config/operator-file.js";
-import { ACP_PROFILES } from "../domain/acp-definition.js";
-import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
+import { ACP_PROFILES, type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
-import { type Failure, failureOf, HoldfastError } from "../domain/errors.js";
+import { type Failure, toFailure as failureOf, HoldfastError } from "../domain/errors.js";
 import { CURSOR_SDK } from "./cursor/sdk.js";
 import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
 import { readPlugin } from "./plugin-package.js";

@@ -7,7 +7,7 @@ import type { ProviderEnvironment } from "../domain/environment.js";
 import type { Failure } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import type { Logger } from "../domain/logger.js";
-import type { ModelUsage } from "../domain/usage.js";
+import type { ModelUsage } from "../domain/schemas.js";
 import type { ToolSpec } from "../tools/tool.js";
 
 export type { CallAnswer, EngineTool };

@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError, messageOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { LOOPBACK } from "../os/ports.js";
 import { findOnPath, isProgram } from "../os/programs.js";

@@ -2,7 +2,7 @@
 
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Failure, HoldfastError, messageOf } from "../domain/errors.js";
+import { type Failure, HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
 import { replaceFile } from "../os/files.js";
 import { identifyProcess, isRunning, type ProcessIdentity } from "../os/processes.js";
 

@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { AISDKError, TypeValidationError } from "@ai-sdk/provider";
-import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { isJsonObject, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import { type Endpoint, hideSecrets } from "./endpoint.js";
 import { formatModelId } from "./spec.js";
 

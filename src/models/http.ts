@@ -10,7 +10,7 @@ import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import type { GoogleAuth } from "google-auth-library";
 import type { Dispatcher } from "undici";
-import { HoldfastError, messageOf, systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { isJsonObject, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { decodeText } from "../os/text.js";

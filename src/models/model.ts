@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import type { Effort } from "../domain/providers.js";
-import type { ModelUsage } from "../domain/usage.js";
+import type { ModelUsage } from "../domain/schemas.js";
 import { observed } from "../telemetry/observer.js";
 import { type Endpoint, type EndpointOptions, resolveEndpoint } from "./endpoint.js";
 import { type Adjustment, classifyError, listAdjustments, RetryableModelError } from "./errors.js";

@@ -6,7 +6,7 @@ import { readUserFile } from "../config/user-file.js";
 import { HoldfastError } from "../domain/errors.js";
 import { modelIdSchema } from "../domain/provider-definition.js";
 import { BUILT_IN_PROVIDERS } from "../domain/providers.js";
-import type { ModelUsage } from "../domain/usage.js";
+import type { ModelUsage } from "../domain/schemas.js";
 import { formatModelId, type ModelSpec } from "./spec.js";
 
 export type TokenCounts = Omit<ModelUsage, "costUsd">;

@@ -5,7 +5,7 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage, type ToolMessage } from "@langchain/core/messages";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage as messageOf } from "../domain/errors.js";
 import { isJsonObject, type JsonObject, tryParseJson } from "../domain/json.js";
 import { ServerError } from "./errors.js";
 import type { TokenCounts } from "./prices.js";

@@ -9,7 +9,7 @@ import {
   type ProviderSettings,
   SHARED_VARIABLE,
 } from "../domain/providers.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 
 export interface ModelSpec {
   provider: string;

@@ -2,7 +2,7 @@
 import { constants, type Stats } from "node:fs";
 import { chmod, copyFile, lstat, mkdir, readdir, readlink, rm, symlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { ignoreMissing } from "./files.js";
 
 type Path = string | Buffer;

@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
 
 /** For `catch`: turns "there is no such file" into undefined. */
 export function ignoreMissing(error: unknown): undefined {

@@ -2,7 +2,7 @@ import { execFile, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { tryOrUndefined } from "./files.js";
 

@@ -1,7 +1,7 @@
 import { accessSync, constants, realpathSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
-import { isWithin } from "../domain/containment.js";
 import type { Environment } from "../domain/environment.js";
+import { isWithin } from "../domain/paths.js";
 import { isFile, tryOrUndefined } from "./files.js";
 
 export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin";

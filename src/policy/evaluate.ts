@@ -1,4 +1,4 @@
-import { isCredentialFile } from "../domain/credential-files.js";
+import { isCredentialFile } from "../domain/credentials.js";
 import type { Effect, Judgement } from "../domain/effect.js";
 import { evaluateShell } from "./evaluate-shell.js";
 import {

@@ -1,5 +1,5 @@
 import type { Judgement } from "../domain/effect.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import type { Command } from "./bash/script.js";
 import type { Match } from "./match.js";
 import { canRedirectGit, findProtectedPath } from "./protected-paths.js";

@@ -1,7 +1,7 @@
 import { lstat, readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { openUserFile } from "../config/user-file.js";
-import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { operatorPolicySchema, type PolicyDefinition } from "../domain/policy-definition.js";
 import { compilePolicy } from "./policy.js";
 import { RuleError } from "./rule.js";

@@ -6,8 +6,9 @@
 //   inspect/            looks on disk for the secrets that a call would read and the files that it would destroy
 //   protected-paths.ts  lists the configuration that an agent cannot change unasked
 //   operator-policy.ts  loads the operator's policy.yaml
+
+import type { McpServerDefinition } from "../domain/agent-definition.js";
 import type { Effect, Judgement } from "../domain/effect.js";
-import type { McpServerDefinition } from "../domain/mcp-definition.js";
 import type { PolicyDefinition } from "../domain/policy-definition.js";
 import { parseScript } from "./bash/script.js";
 import { quoteWords } from "./bash/word.js";

@@ -1,8 +1,7 @@
 import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
-import type { AgentDefinition } from "../domain/agent-definition.js";
-import type { StdioServerDefinition } from "../domain/mcp-definition.js";
+import type { AgentDefinition, StdioServerDefinition } from "../domain/agent-definition.js";
 import { isFile, tryOrUndefined } from "../os/files.js";
 import { decodeText } from "../os/text.js";
 import { foldPath, isAtOrBelow, isOutside, listPathSuffixes } from "./match.js";

@@ -4,7 +4,7 @@ import type { Context, Handler, MiddlewareHandler } from "hono";
 import { except } from "hono/combine";
 import { HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import { browserHeaders, knownHostsOnly, sameOriginOnly } from "./http/browser-guards.js";
 import { invalidInput } from "./http/invalid-input.js";
 import { jsonBody } from "./http/json-body.js";

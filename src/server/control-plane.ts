@@ -2,7 +2,7 @@ import type { OperatorFile } from "../config/operator-file.js";
 import type { Control } from "../control/control.js";
 import { sweep } from "../control/sweep.js";
 import { authenticate } from "../control/tokens.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage as messageOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";

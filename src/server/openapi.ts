@@ -7,7 +7,7 @@ import { scheduleSchema, workerSchema } from "../api/operations.js";
 import * as review from "../api/review.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { ERRORS } from "../domain/errors.js";
-import { usageSchema } from "../domain/usage.js";
+import { usageSchema } from "../domain/schemas.js";
 import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
 import type { ApiEnv } from "./routes/route.js";

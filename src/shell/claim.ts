@@ -19,7 +19,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { tryOrUndefined } from "../os/files.js";
 import type { ProcessId } from "../os/processes.js";

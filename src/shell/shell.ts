@@ -3,7 +3,7 @@ import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { commandsDirectory } from "../config/home.js";
-import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { processTable } from "../os/processes.js";
 import {
   claimPath,

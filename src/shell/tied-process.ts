@@ -2,8 +2,8 @@
 
 import { spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
-import { atMost } from "../domain/deadline.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage as messageOf } from "../domain/errors.js";
+import { atMost } from "../domain/time.js";
 import { signalGroup } from "../os/processes.js";
 import { markScript } from "./process-marks.js";
 

@@ -1,7 +1,7 @@
 // When agents may have changed a directory, going by the journal of every session that worked there.
 import { sql } from "kysely";
-import { withAncestors } from "../domain/containment.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
+import { withAncestors } from "../domain/paths.js";
 import type { SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database/tables.js";
 import type { Reader, Transaction } from "./store.js";

@@ -1,6 +1,6 @@
 import { HoldfastError } from "../domain/errors.js";
+import type { ExecutionRecord } from "../domain/execution.js";
 import { createMask, type Mask } from "../domain/mask.js";
-import type { ExecutionRecord } from "../domain/records.js";
 import { toRow } from "./database/rows.js";
 import { selectOldestFirst } from "./database/shared-queries.js";
 import type { Queries } from "./database/tables.js";

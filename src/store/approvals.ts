@@ -1,9 +1,16 @@
 import { sql } from "kysely";
 import { approvalOf } from "../api/views.js";
-import { bindingOf, shownOf } from "../domain/approval.js";
-import type { Bound, CallRecord, DecisionRecord, Hold, OfferRecord, SessionRecord } from "../domain/records.js";
-import { withoutCredentials } from "../domain/repository.js";
-import type { Exhibit } from "../domain/shown.js";
+import { computeBinding as bindingOf, toShownCall as shownOf } from "../domain/approval.js";
+import { withoutCredentials } from "../domain/credentials.js";
+import type {
+  BoundInputs as Bound,
+  CallRecord,
+  DecisionRecord,
+  Hold,
+  ApprovalRecord as OfferRecord,
+  SessionRecord,
+} from "../domain/records.js";
+import type { Exhibit } from "../domain/schemas.js";
 import { addMs } from "../domain/time.js";
 import { toRow } from "./database/rows.js";
 import { selectOldestFirst } from "./database/shared-queries.js";

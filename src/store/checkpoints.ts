@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
-import { threadIdOf } from "../domain/temporal-names.js";
+import { toThreadId as threadIdOf } from "../domain/temporal-names.js";
 import type { Queries } from "./database/tables.js";
 import type { FencedWrite } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";

@@ -1,5 +1,5 @@
 import type { EventBody, ExecutionEvent } from "../api/events.js";
-import type { ExecutionRecord } from "../domain/records.js";
+import type { ExecutionRecord } from "../domain/execution.js";
 import type { PageRange } from "./records.js";
 import type { Reader } from "./store.js";
 

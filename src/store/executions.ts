@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { Phase } from "../domain/phase.js";
-import type { ExecutionInput, ExecutionRecord } from "../domain/records.js";
+import type { ExecutionRecord, Phase } from "../domain/execution.js";
+import type { ExecutionInput } from "../domain/records.js";
 import { toRow } from "./database/rows.js";
 import { currentExecutions } from "./database/shared-queries.js";
 import type { PageRange } from "./records.js";

@@ -1,7 +1,7 @@
 // Something that a control plane needs done on one host, and waits for.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ChangeOutcome } from "../api/review.js";
-import { failureOf, HoldfastError } from "../domain/errors.js";
+import { toFailure as failureOf, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs } from "../domain/time.js";
 import { toRow } from "./database/rows.js";

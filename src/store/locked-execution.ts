@@ -1,6 +1,7 @@
 import type { EventBody } from "../api/events.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { ExecutionRecord, SessionRecord } from "../domain/records.js";
+import type { ExecutionRecord } from "../domain/execution.js";
+import type { SessionRecord } from "../domain/records.js";
 import { toRow } from "./database/rows.js";
 import type { Store, Transaction, WriteOptions } from "./store.js";
 

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
-import { headOf } from "../domain/text.js";
+import { firstChars as headOf } from "../domain/text.js";
 import type { Reader } from "./store.js";
 
 const KINDS = {

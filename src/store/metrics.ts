@@ -1,4 +1,4 @@
-import type { Phase } from "../domain/phase.js";
+import type { Phase } from "../domain/execution.js";
 import { currentExecutions } from "./database/shared-queries.js";
 import type { Reader, Store } from "./store.js";
 

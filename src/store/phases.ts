@@ -1,5 +1,4 @@
-import type { Phase } from "../domain/phase.js";
-import type { Ending } from "../domain/records.js";
+import type { Ending, Phase } from "../domain/execution.js";
 import { cancelPendingApprovals, listPendingApprovals } from "./approvals.js";
 import { listOpenCalls, recordMove } from "./calls.js";
 import type { LockedExecution } from "./locked-execution.js";

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import type { ExecutionRecord, SessionRecord, SpanRecord } from "../domain/records.js";
+import type { ExecutionRecord } from "../domain/execution.js";
+import type { SessionRecord, SpanRecord } from "../domain/records.js";
 import { toRow } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { ChangeDecisionRecord } from "./records.js";

@@ -1,6 +1,5 @@
 import type { Failure } from "../domain/errors.js";
-import type { Phase } from "../domain/phase.js";
-import type { ExecutionRecord } from "../domain/records.js";
+import type { ExecutionRecord, Phase } from "../domain/execution.js";
 import { toRow } from "./database/rows.js";
 import { selectOldestFirst } from "./database/shared-queries.js";
 import type { Queries } from "./database/tables.js";

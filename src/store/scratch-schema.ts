@@ -1,6 +1,6 @@
 // A Postgres schema of the drill's own, beside a deployment's.
 import { sql } from "kysely";
-import { HoldfastError, messageOf } from "../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";
 import { openPostgres } from "./database/postgres.js";
 

@@ -1,7 +1,6 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
-import type { AgentDefinition } from "../domain/agent-definition.js";
+import type { AgentDefinition, McpServerDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { McpServerDefinition } from "../domain/mcp-definition.js";
 
 /** Encrypts named values for a row. They can be decrypted only with the id of that record. */
 export interface Vault {

@@ -1,6 +1,5 @@
-import type { LeftoverRecord, WorkerRecord } from "../domain/fleet.js";
+import type { Fleet, LeftoverRecord, WorkerRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Fleet } from "../domain/placement.js";
 import { addMs } from "../domain/time.js";
 import { toRow } from "./database/rows.js";
 import type { Reader, Store, Transaction } from "./store.js";

@@ -1,8 +1,8 @@
 import { realpath } from "node:fs/promises";
 import { sql } from "kysely";
-import { isWithin, pathWithin } from "../domain/containment.js";
 import type { SavedWorkspace } from "../domain/fleet.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
+import { isWithin, pathWithin } from "../domain/paths.js";
 import type { SaveRecord } from "../domain/records.js";
 import { ignoreMissing } from "../os/files.js";
 import { toRow } from "./database/rows.js";

@@ -1,6 +1,6 @@
 // Prometheus' text format. Everything comes from the store, so any control plane speaks for the whole fleet.
 
-import { OPEN_PHASES } from "../domain/phase.js";
+import { OPEN_PHASES } from "../domain/execution.js";
 import { msBetween } from "../domain/time.js";
 import { loadCounters, measureBacklog } from "../store/metrics.js";
 import type { Reader, Store } from "../store/store.js";

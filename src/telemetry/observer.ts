@@ -1,5 +1,5 @@
 // What a process tells its metrics and traces. Nothing here may carry a prompt, an argument or an output.
-import type { ModelUsage } from "../domain/usage.js";
+import type { ModelUsage } from "../domain/schemas.js";
 
 export type Operation =
   | { kind: "turn"; harness: string; sessionId: string; executionId: string; agentId: string; turnSeq: number }

@@ -5,8 +5,8 @@ import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace
 import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
-import { failureOf } from "../domain/errors.js";
-import type { ModelUsage } from "../domain/usage.js";
+import { toFailure as failureOf } from "../domain/errors.js";
+import type { ModelUsage } from "../domain/schemas.js";
 import type { Observer, Operation } from "./observer.js";
 
 export interface Traces extends Observer {

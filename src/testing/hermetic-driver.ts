@@ -11,7 +11,7 @@ import { type Executions, executionsOn } from "../control/executions.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { COMMAND_VARIABLES, pickVariables } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import { digestOf, type NewId } from "../domain/ids.js";
+import { computeDigest as digestOf, type NewId } from "../domain/ids.js";
 import { silentLogger } from "../domain/logger.js";
 import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
 import { bindHarnesses, type HarnessBinding } from "../worker/embedded.js";

@@ -5,7 +5,7 @@ import { MIMEType } from "node:util";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Dispatcher } from "undici";
 import { z } from "zod";
-import { messageOf, systemCodeOf } from "../domain/errors.js";
+import { errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
 import { tryOrUndefined } from "../os/files.js";

@@ -1,7 +1,8 @@
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
+import type { Ending, ExecutionRecord } from "../domain/execution.js";
 import type { Logger } from "../domain/logger.js";
-import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
+import type { SessionRecord } from "../domain/records.js";
 import type { Shell } from "../shell/shell.js";
 import type { Lease } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";

@@ -1,6 +1,6 @@
+import { awaitsPerson, type Ending, type ExecutionRecord, exhaustedEnding, forcedEnding } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
-import { awaitsPerson, exhaustedEnding, forcedEnding } from "../domain/next-step.js";
-import type { Ending, ExecutionRecord, SessionRecord } from "../domain/records.js";
+import type { SessionRecord } from "../domain/records.js";
 import { addMs, msBetween } from "../domain/time.js";
 import { findCurrentExecution, findDefinition } from "../store/executions.js";
 import {

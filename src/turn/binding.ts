@@ -2,11 +2,11 @@
 import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { sessionDirectory } from "../config/home.js";
-import { isCredentialFile, secretInContent } from "../domain/credential-files.js";
+import { isCredentialFile, secretInContent } from "../domain/credentials.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
-import { argsToRun, type Bound, type CallRecord } from "../domain/records.js";
-import type { Exhibit } from "../domain/shown.js";
+import { argsToRun, type BoundInputs, type CallRecord } from "../domain/records.js";
+import type { Exhibit } from "../domain/schemas.js";
 import { shorten } from "../domain/text.js";
 import { readFileStart, WorkspaceFiles } from "../policy/inspect/files.js";
 import type { CallInputs } from "../store/approvals.js";
@@ -125,7 +125,7 @@ function quotableText(path: string): string | undefined {
 
 /** The paths that have changed since the call was bound. An offer from before there were such bindings has none. */
 export async function changedSince(
-  bound: Bound | undefined,
+  bound: BoundInputs | undefined,
   scope: ToolScope,
 ): Promise<{ files: string[]; refs: string[] }> {
   if (bound?.command === undefined) return { files: [], refs: [] };

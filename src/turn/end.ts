@@ -1,7 +1,8 @@
 import { describeIncomplete } from "../api/review.js";
 import { commandsDirectory } from "../config/home.js";
-import { type Failure, failureOf } from "../domain/errors.js";
-import type { CallRecord, Ending } from "../domain/records.js";
+import { type Failure, toFailure } from "../domain/errors.js";
+import type { Ending } from "../domain/execution.js";
+import type { CallRecord } from "../domain/records.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
 import { findCall, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
@@ -89,7 +90,7 @@ async function lastSnapshot(attempt: Attempt): Promise<LastSnapshot> {
   try {
     return { snapshot: await ledger.snapshot() };
   } catch (error) {
-    const failure = failureOf(error);
+    const failure = toFailure(error);
     // The execution can end later, but the last of its work could never be saved again.
     if (failure.code === "store_busy") throw error;
     // The workspace may be the very reason for ending.

@@ -2,10 +2,10 @@
 import { mkdir } from "node:fs/promises";
 import { engineDirectory, filesDirectory } from "../config/home.js";
 import { isSettled } from "../domain/call.js";
-import { resultOf } from "../domain/call-result.js";
+import { toCallResult } from "../domain/call-result.js";
 import type { Mask } from "../domain/mask.js";
 import type { CallRecord } from "../domain/records.js";
-import { threadIdOf } from "../domain/temporal-names.js";
+import { toThreadId } from "../domain/temporal-names.js";
 import type { HarnessCapabilities, Turn } from "../harness/port.js";
 import { findCall, listUndeliveredCalls, markDelivered } from "../store/calls.js";
 import { openCheckpointRows } from "../store/checkpoints.js";
@@ -30,7 +30,8 @@ export interface EngineParts {
   capabilities: HarnessCapabilities;
 }
 
-const settledResultOf = (call: CallRecord | undefined) => (call && isSettled(call.state) ? resultOf(call) : undefined);
+const settledResultOf = (call: CallRecord | undefined) =>
+  call && isSettled(call.state) ? toCallResult(call) : undefined;
 
 export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Promise<Turn> {
   const { store, config, session, execution, signal, write } = attempt;
@@ -74,7 +75,7 @@ export async function createEngineTurn(attempt: Attempt, parts: EngineParts): Pr
     log: attempt.log,
     checkpointRows: openCheckpointRows(store, write, session.id),
     get threadId() {
-      return parts.capabilities.threadId === "session" ? threadIdOf(session.id) : engineThreadId;
+      return parts.capabilities.threadId === "session" ? toThreadId(session.id) : engineThreadId;
     },
     get tools() {
       return parts.toolbox.tools().map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { renameSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { engineDirectory, filesDirectory, sessionDirectory } from "../config/home.js";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode } from "../domain/errors.js";
 import type { LeftoverRecord } from "../domain/fleet.js";
 import { findSessionHost } from "../store/sessions.js";
 import { listLeftovers, removeLeftover } from "../store/workers.js";
@@ -52,7 +52,7 @@ export function setAside(dirs: readonly string[]): string[] {
       renameSync(dir, aside);
       return aside;
     } catch (error) {
-      if (systemCodeOf(error) !== "ENOENT") throw error;
+      if (systemErrorCode(error) !== "ENOENT") throw error;
       return [];
     }
   });

@@ -1,7 +1,7 @@
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { Failure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import type { ModelUsage, Usage } from "../domain/usage.js";
+import type { ModelUsage, Usage } from "../domain/schemas.js";
 import type { Turn } from "../harness/port.js";
 import { noteFact } from "../telemetry/observer.js";
 import { type Attempt, MustEnd } from "./attempt.js";

@@ -1,5 +1,5 @@
 import type { CallState } from "../domain/call.js";
-import { awaitsPerson } from "../domain/next-step.js";
+import { awaitsPerson } from "../domain/execution.js";
 import { insertApproval, recordHold, type Sealing } from "../store/approvals.js";
 import { listOpenCalls } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";

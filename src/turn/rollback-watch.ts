@@ -8,9 +8,9 @@
 import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { commandsDirectory } from "../config/home.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
+import type { ExecutionRecord } from "../domain/execution.js";
 import type { Logger } from "../domain/logger.js";
-import type { ExecutionRecord } from "../domain/records.js";
 import { syncDirectory } from "../os/files.js";
 import { claimPath, readClaim } from "../shell/claim.js";
 import { listOpenCalls } from "../store/calls.js";
@@ -101,7 +101,7 @@ export async function advanceWitness(host: Host): Promise<void> {
     );
     for (const number of replaced) rmSync(join(dir, String(number)), { force: true });
   } catch (error) {
-    log.warn({ error: messageOf(error) }, "witness.failed");
+    log.warn({ error: errorMessage(error) }, "witness.failed");
   }
 }
 

@@ -1,7 +1,8 @@
 import { HoldfastError } from "../domain/errors.js";
+import type { Ending } from "../domain/execution.js";
 import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { argsToRun, type Ending } from "../domain/records.js";
+import { argsToRun } from "../domain/records.js";
 import type { HarnessAdapter, Turn } from "../harness/port.js";
 import { findLastCompletedCall, listOpenCalls } from "../store/calls.js";
 import { addNote, listUndeliveredNotes } from "../store/notes.js";

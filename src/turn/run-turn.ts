@@ -1,7 +1,7 @@
 // Wraps a turn's work in its lease, and decides what becomes of the execution when the work is stopped.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ErrorCode, failureOf, HoldfastError } from "../domain/errors.js";
-import type { Ending } from "../domain/records.js";
+import { type ErrorCode, HoldfastError, toFailure } from "../domain/errors.js";
+import type { Ending } from "../domain/execution.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { listPendingApprovals } from "../store/approvals.js";
@@ -106,7 +106,7 @@ async function afterStop(attempt: Attempt, letGo: AbortSignal): Promise<void> {
   const ending = handedOver ? undefined : endingFor(reason);
   try {
     if (ending) return void (await end(attempt, ending));
-    const error = failureOf(reason);
+    const error = toFailure(reason);
     // However often a shared store goes away, that says nothing about the execution.
     const isBlameless = handedOver || (store.shared && error.code === "store_busy");
     await onceStoreIsBack(letGo, () =>
@@ -118,7 +118,7 @@ async function afterStop(attempt: Attempt, letGo: AbortSignal): Promise<void> {
       }),
     );
   } catch (error) {
-    if (failureOf(error).code !== "lease_lost") throw error;
+    if (toFailure(error).code !== "lease_lost") throw error;
     return log.warn({}, "turn.fenced");
   }
   if (handedOver) log.info({}, "turn.handed_over");
@@ -132,14 +132,14 @@ async function onceStoreIsBack(letGo: AbortSignal, write: () => Promise<void>): 
     try {
       return await write();
     } catch (error) {
-      if (letGo.aborted || failureOf(error).code !== "store_busy") throw error;
+      if (letGo.aborted || toFailure(error).code !== "store_busy") throw error;
     }
   }
 }
 
 function endingFor(reason: unknown): Ending | undefined {
   if (reason instanceof MustEnd) return reason.ending;
-  const error = failureOf(reason);
+  const error = toFailure(reason);
   const passes = reason instanceof PassingFailure || error.code === "lease_lost" || PASSING_CODES.includes(error.code);
   return passes ? undefined : { phase: "FAILED", error };
 }

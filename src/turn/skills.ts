@@ -1,7 +1,7 @@
 import { isAbsolute, join, relative } from "node:path";
 import { parseDocument } from "yaml";
 import { LIMITS } from "../domain/limits.js";
-import { headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import { namesIn, readWorkspaceText } from "./workspace-text.js";
 
 const USUAL_DIRECTORIES = [".agents/skills", ".claude/skills", ".github/skills"];
@@ -59,5 +59,5 @@ function fieldsOf(frontMatter: string): Record<string, unknown> {
 }
 
 function oneLine(value: unknown, maxChars: number): string {
-  return typeof value === "string" ? headOf(value.replace(/\s+/g, " ").trim(), maxChars) : "";
+  return typeof value === "string" ? firstChars(value.replace(/\s+/g, " ").trim(), maxChars) : "";
 }

@@ -2,10 +2,9 @@
 
 import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { LeftoverRecord } from "../domain/fleet.js";
+import { canMove, findRequiredHost, getHostState, type LeftoverRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
-import { canMove, hostStateOf, keeperOf } from "../domain/placement.js";
-import { formatBytes, headOf } from "../domain/text.js";
+import { firstChars, formatBytes } from "../domain/text.js";
 import { listCallsEndedAfter, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
@@ -21,8 +20,8 @@ export async function takeSession(
 ): Promise<void> {
   const { session, execution } = locked;
   const fleet = await loadFleet(locked, config, locked.now);
-  const keeper = keeperOf({ session, execution, onlyToEnd }, fleet);
-  const isUnwilling = !keeper && !onlyToEnd && hostStateOf(hostId, fleet) === "draining";
+  const keeper = findRequiredHost({ session, execution, onlyToEnd }, fleet);
+  const isUnwilling = !keeper && !onlyToEnd && getHostState(hostId, fleet) === "draining";
   if ((keeper && keeper !== hostId) || isUnwilling)
     throw new HoldfastError("conflict", `Session ${session.id} is for ${keeper ?? "another host"} to work on.`);
   const from = session.hostId;
@@ -55,7 +54,7 @@ async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void
   const since = await listCallsEndedAfter(locked, execution.id, saved?.savedAt ?? "");
   const unsaved = since
     .filter(({ inEngine }) => !inEngine)
-    .map(({ message }) => headOf(message, LIMITS.fleet.unsavedCallChars));
+    .map(({ message }) => firstChars(message, LIMITS.fleet.unsavedCallChars));
   const text = [
     `This session has moved to another host, and its workspace was restored from ${saved ? `the snapshot of ${saved.savedAt}` : "its source"}.`,
     "Ignored files, such as installed dependencies and build output, are gone.",

@@ -2,7 +2,7 @@ import { commandsDirectory } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import { argsToRun, type CallRecord } from "../domain/records.js";
-import type { Exhibit } from "../domain/shown.js";
+import type { Exhibit } from "../domain/schemas.js";
 import type { Policy } from "../policy/policy.js";
 import { acceptConfiguration, refuseNewConfiguration } from "../shell/sandbox/configuration-watch.js";
 import type { Shell } from "../shell/shell.js";

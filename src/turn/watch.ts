@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { forcedEnding } from "../domain/next-step.js";
+import { forcedEnding } from "../domain/execution.js";
 import { msBetween } from "../domain/time.js";
 import { listTurnStatuses, type TurnStatus } from "../store/executions.js";
 import { leaseLost } from "../store/locked-execution.js";

@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
 import { lstat, open, readdir, realpath } from "node:fs/promises";
 import { join } from "node:path";
-import { isWithin } from "../domain/containment.js";
+import { isWithin } from "../domain/paths.js";
 import { decodeText } from "../os/text.js";
 import { WorkspaceFiles } from "../policy/inspect/files.js";
 import { SecretFinder } from "../policy/inspect/secrets.js";

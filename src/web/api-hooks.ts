@@ -1,7 +1,7 @@
 // Hooks that call the API.
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { Execution, ExecutionRequest } from "../client/index.js";
-import { ERROR_STATUS, type Failure, failureOf } from "../domain/errors.js";
+import { ERROR_STATUS, type Failure, toFailure as failureOf } from "../domain/errors.js";
 import { useAccount } from "./account.js";
 
 const RETRY_MS = 2000;

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { createClient } from "../client/index.js";
-import { type Failure, failureOf } from "../domain/errors.js";
+import { type Failure, toFailure as failureOf } from "../domain/errors.js";
 import { type Account, AccountContext } from "./account.js";
 import { useQuery } from "./api-hooks.js";
 import { ErrorMessage } from "./components/status.js";

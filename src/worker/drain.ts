@@ -3,7 +3,7 @@ import { findHostId } from "../config/home.js";
 import { configFromEnvironment, isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import { hostStateOf } from "../domain/placement.js";
+import { getHostState } from "../domain/fleet.js";
 import { openStore } from "../store/open.js";
 import { countOpenTurnsByHost, loadFleet, requestDrain } from "../store/workers.js";
 
@@ -40,7 +40,7 @@ export async function drainHost(environment: Environment, { host, onWaiting }: D
     for (let told = 0; ; ) {
       await sleep(POLL_MS);
       const openTurns = (await countOpenTurnsByHost(store)).get(hostId) ?? 0;
-      const state = hostStateOf(hostId, await fleet());
+      const state = getHostState(hostId, await fleet());
       if (state === "serving")
         throw new HoldfastError("conflict", `A worker has started on ${hostId} meanwhile; drain it again.`);
       if (openTurns === 0 || state === "gone") return hostId;

@@ -2,7 +2,7 @@ import { loadOperatorFile } from "../config/operator-file.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
-import { failureOf, HoldfastError } from "../domain/errors.js";
+import { HoldfastError, toFailure } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import { findUnmetRequirement, listRequiredHarnesses, loadCatalog } from "../harness/catalog.js";
 import { findMissingDependency } from "../harness/plugin-package.js";
@@ -59,7 +59,7 @@ export async function openHarnesses(
       }
     },
     async close() {
-      await registry.shutdown().catch((error) => log.error({ error: failureOf(error) }, "harness.shutdown_failed"));
+      await registry.shutdown().catch((error) => log.error({ error: toFailure(error) }, "harness.shutdown_failed"));
       if (hasPlugins) setTimeout(() => process.exit(), LINGER_MS).unref();
     },
   };

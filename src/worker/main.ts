@@ -6,7 +6,7 @@ import { configFromEnvironment, isPostgres } from "../config/runner-config.js";
 import { hideStoreCredentials, withoutStoreCredentials } from "../config/shield.js";
 import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { createLogger } from "../telemetry/log.js";
 import { openHarnesses } from "./harnesses.js";
@@ -86,7 +86,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
     const { idleTimeoutSeconds } = config;
     if (idleTimeoutSeconds) idleness.whenIdle(idleTimeoutSeconds, () => shutDown({ idle_seconds: idleTimeoutSeconds }));
     idleness.whenIdle(RELEASE_MEMORY_AFTER_SECONDS, () => {
-      releaseMemory().catch((error: unknown) => log.debug({ error: messageOf(error) }, "memory.not_released"));
+      releaseMemory().catch((error: unknown) => log.debug({ error: errorMessage(error) }, "memory.not_released"));
     });
     const ids = registry.declarations.map(({ id }) => id);
     log.info({ task_queue: config.taskQueue, host_id: hostId, harnesses: ids, manifest }, "runner.started");

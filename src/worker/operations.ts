@@ -3,7 +3,7 @@ import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
 import { homeClearer } from "../control/deletion/clear-home.js";
 import type { Environment } from "../domain/environment.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
@@ -30,7 +30,7 @@ const TEMPORAL_PATIENCE_MS = 3000;
 
 export async function startOperations(services: Services, worker: WorkerState): Promise<WorkerOperations> {
   const { store, config, environment, log } = services;
-  const report = (chore: string) => (error: unknown) => log.warn({ error: messageOf(error) }, `${chore}.failed`);
+  const report = (chore: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${chore}.failed`);
   const traces = await tracesIfAsked(environment, log);
   const probeUrl = environment.HOLDFAST_PROBE_URL;
   const stopProbes = probeUrl ? await serveProbes(probeUrl, readinessOf(services, worker)) : undefined;
@@ -83,7 +83,7 @@ async function tracesIfAsked(environment: Environment, log: Logger): Promise<Tra
     const { startTraces } = await import("../telemetry/traces.js");
     return startTraces({ json: protocol === "http/json", version: readBuildRecord().version });
   } catch (error) {
-    log.warn({ error: messageOf(error) }, "traces.off");
+    log.warn({ error: errorMessage(error) }, "traces.off");
     return undefined;
   }
 }

@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { Manifest } from "../config/manifest.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import type { WorkerHarness } from "../domain/fleet.js";
 import { type Repeater, repeat } from "../os/repeat.js";
 import { runHostRequests } from "../store/host-requests.js";
@@ -29,7 +29,7 @@ export function createPresence(services: Services): Presence {
   const loops: Repeater[] = [];
   let draining = false;
 
-  const warn = (job: string) => (error: unknown) => log.warn({ error: messageOf(error) }, `${job}.failed`);
+  const warn = (job: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${job}.failed`);
 
   async function discard({ actor, executionId, request }: HostRequest) {
     const { decideChanges } = await import("../control/review/decide.js");

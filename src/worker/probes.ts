@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { HoldfastError, messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 
 /** Answers `/livez` for as long as the event loop turns, and `/readyz` by `checkReady`. Returns what stops it. */
 export async function serveProbes(address: string, checkReady: () => Promise<void>): Promise<() => void> {
@@ -17,12 +17,12 @@ export async function serveProbes(address: string, checkReady: () => Promise<voi
     if (path !== "/readyz") return answer(404, "Ask for /livez or /readyz.");
     checkReady().then(
       () => answer(200, "ok"),
-      (error: unknown) => answer(503, messageOf(error)),
+      (error: unknown) => answer(503, errorMessage(error)),
     );
   });
   server.listen({ host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 80) });
   await once(server, "listening").catch((cause: unknown) => {
-    const message = `The worker cannot listen on ${url.host} (${messageOf(cause)}); give each worker its own HOLDFAST_PROBE_URL.`;
+    const message = `The worker cannot listen on ${url.host} (${errorMessage(cause)}); give each worker its own HOLDFAST_PROBE_URL.`;
     throw new HoldfastError("port_in_use", message, { cause });
   });
   return () => server.close().closeAllConnections();

@@ -2,9 +2,9 @@ import { type LogLevel, type LogMetadata, NativeConnection, Runtime, Worker } fr
 import { distPath } from "../config/dist.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { type TemporalTarget, temporalUnreachable } from "../config/temporal.js";
-import { HoldfastError, messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { hostQueueOf } from "../domain/temporal-names.js";
+import { hostTaskQueue } from "../domain/temporal-names.js";
 
 /** Waiting workflows are dropped from memory beyond this, and replayed when they wake. */
 const MAX_CACHED_WORKFLOWS = 50;
@@ -53,7 +53,7 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
     return await Worker.create({
       ...parts,
       ...(hostId
-        ? { taskQueue: hostQueueOf(config.taskQueue, hostId) }
+        ? { taskQueue: hostTaskQueue(config.taskQueue, hostId) }
         : { taskQueue: config.taskQueue, workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
       maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
@@ -67,7 +67,7 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
       shutdownGraceTime: 0,
     });
   } catch (error) {
-    const message = `Temporal refused a worker in namespace "${parts.namespace}" (${messageOf(error)}); check TEMPORAL_NAMESPACE and the credentials.`;
+    const message = `Temporal refused a worker in namespace "${parts.namespace}" (${errorMessage(error)}); check TEMPORAL_NAMESPACE and the credentials.`;
     throw new HoldfastError("temporal_unreachable", message, { cause: error });
   }
 }

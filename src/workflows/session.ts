@@ -17,14 +17,14 @@ import {
 } from "@temporalio/workflow";
 import {
   type ActivityStep,
-  type AskStore,
   HANDED_OVER,
   type NextStep,
+  type NextStepActivity,
   SIGNAL_NAMES,
   type SignalArguments,
-  sessionIdOf,
   type TurnInput,
   type TurnStep,
+  toSessionId,
 } from "../domain/temporal-names.js";
 
 /** Short histories replay quickly when a worker takes over. */
@@ -32,7 +32,7 @@ const MAX_HISTORY_EVENTS = 500;
 const MAX_FAULT_DELAY_MS = 30_000;
 
 // Local, because a round trip through the server would show on every approval.
-const { NextStep: askStore } = proxyLocalActivities<{ NextStep: AskStore }>({
+const { NextStep: askStore } = proxyLocalActivities<{ NextStep: NextStepActivity }>({
   startToCloseTimeout: "30s",
   retry: { initialInterval: "250ms", maximumInterval: "5s" },
 });
@@ -62,7 +62,7 @@ interface Thread {
  * `lease` is the session's lease as last seen. It passes from run to run, and shows a store that has gone back in time.
  */
 export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<number | undefined> {
-  const sessionId = sessionIdOf(workflowInfo().workflowId);
+  const sessionId = toSessionId(workflowInfo().workflowId);
   let woken = false;
   let lastSignal: SignalArguments | undefined;
   let faults = 0;

@@ -1,5 +1,5 @@
 import type { FileDiff } from "../api/review.js";
-import { isCredentialFile } from "../domain/credential-files.js";
+import { isCredentialFile } from "../domain/credentials.js";
 import { LIMITS } from "../domain/limits.js";
 import { toConfigArguments } from "./git.js";
 import {

@@ -9,7 +9,7 @@ import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
-import { failureOf, HoldfastError, messageOf } from "../domain/errors.js";
+import { toFailure as failureOf, HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
 import { ignoreMissing, tryOrUndefined } from "../os/files.js";
 import { type Change, listChanges } from "./diff.js";
 import { GitError } from "./git.js";

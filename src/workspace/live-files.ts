@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { computeBlobId, GIT_MODE, type TreeEntry } from "./object-store.js";
 import { type RawPath, toHostPath } from "./raw-path.js";

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { createFileSynced, ignoreMissing, syncDirectory } from "../os/files.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
 

@@ -2,10 +2,10 @@
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { pathWithin } from "../domain/containment.js";
-import { HoldfastError, systemCodeOf } from "../domain/errors.js";
+import { withoutCredentials } from "../domain/credentials.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { withoutCredentials } from "../domain/repository.js";
+import { pathWithin } from "../domain/paths.js";
 import { ignoreMissing, syncDirectory } from "../os/files.js";
 import { toChange } from "./diff.js";
 import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";

@@ -6,7 +6,7 @@ import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
 import type { SavedState } from "../domain/fleet.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { ignoreMissing } from "../os/files.js";
 import { type Blobs, filesUnder, readBlob, readFileLazily } from "../store/blobs/blobs.js";

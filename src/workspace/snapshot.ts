@@ -1,7 +1,7 @@
 import { realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { pathWithin } from "../domain/containment.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf } from "../domain/ids.js";
+import { pathWithin } from "../domain/paths.js";
 import { ignoresDirectory, loadOuterIgnoreRules } from "./ignore-rules.js";
 import { importFiles } from "./import-files.js";
 import { openLiveFiles } from "./live-files.js";

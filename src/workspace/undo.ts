@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { link, rm, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { isCredentialFile } from "../domain/credential-files.js";
+import { isCredentialFile } from "../domain/credentials.js";
 import { createFileSynced } from "../os/files.js";
 import type { Change } from "./diff.js";
 import { DIRECTORY_OID, loadPermissions } from "./import-files.js";

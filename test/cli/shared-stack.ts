@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
-import { hasEnded } from "../../src/domain/phase.js";
+import { hasEnded } from "../../src/domain/execution.js";
 import { afterThisTest, startTestStack, type TestStack, tempDir, waitFor } from "../support/index.js";
 import { holdfast, startInTerminal } from "./pseudo-terminal.js";
 

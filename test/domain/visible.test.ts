@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { piecesOf, visible, visibleCode, visibleLine, visibleProse } from "../../src/domain/visible.js";
+import { splitEscapes, visible, visibleCode, visibleLine, visibleProse } from "../../src/domain/visible.js";
 
 const tricky = fc.constantFrom(..."\0\t\n\r\x1b\x7f\x9b \u00a0\u200b\u202e\u2066\ufeff\ufe0f⟨⟩aU+", "⟨ESC⟩", "\ud800");
 const texts = fc.string({ unit: fc.oneof(tricky, fc.string({ unit: "binary", minLength: 1, maxLength: 1 })) });
@@ -51,7 +51,7 @@ test("prose keeps emoji, joined scripts, tabs and CRLF readable, but not a joine
 });
 
 test("only real escapes are picked out for highlighting", () => {
-  expect(piecesOf(visible("a⟩\x1bb"))).toEqual([
+  expect(splitEscapes(visible("a⟩\x1bb"))).toEqual([
     { text: "a⟩", escaped: false },
     { text: "⟨ESC⟩", escaped: true },
     { text: "b", escaped: false },

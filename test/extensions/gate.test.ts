@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { formatCard } from "../../src/cli/approvals/card.js";
-import { bindingOf } from "../../src/domain/approval.js";
+import { computeBinding as bindingOf } from "../../src/domain/approval.js";
 import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
 
 const [one, two] = ["one", "two"].map((word) => saying(word));

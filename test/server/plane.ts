@@ -10,7 +10,7 @@ import { resolveConfig } from "../../src/config/runner-config.js";
 import { ONE_PERSON } from "../../src/domain/approval.js";
 import { admitCall } from "../../src/domain/call.js";
 import type { ApprovalTerms } from "../../src/domain/effect.js";
-import { digestOf } from "../../src/domain/ids.js";
+import { computeDigest as digestOf } from "../../src/domain/ids.js";
 import { loadCatalog } from "../../src/harness/catalog.js";
 import { linkTemporal } from "../../src/server/background/temporal.js";
 import { startControlPlane } from "../../src/server/control-plane.js";

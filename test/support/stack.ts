@@ -10,8 +10,8 @@ import {
 } from "../../src/client/index.js";
 import { loadOwnerToken } from "../../src/config/home.js";
 import type { Environment } from "../../src/domain/environment.js";
-import { ENDED_PHASES } from "../../src/domain/phase.js";
-import type { Action } from "../../src/domain/shown.js";
+import { ENDED_PHASES } from "../../src/domain/execution.js";
+import type { Action } from "../../src/domain/schemas.js";
 import { findRunningServers } from "../../src/local/records.js";
 import { stopStack } from "../../src/local/stack.js";
 import { type Script, startScriptedModel } from "../../src/testing/scripted-model/server.js";

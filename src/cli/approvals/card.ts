@@ -5,8 +5,8 @@ import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted, durationOf, quoted, shortId } from "../../domain/text.js";
-import { piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { counted, formatDuration as durationOf, quoted, shortId } from "../../domain/text.js";
+import { splitEscapes as piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 

@@ -3,7 +3,7 @@ import { formatAge, formatCost, formatState, formatUsage, PHASE_LABELS } from ".
 import type { Client, ExecutionSummary, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { hasEnded } from "../../domain/phase.js";
+import { hasEnded } from "../../domain/execution.js";
 import { shortId } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";

@@ -9,7 +9,7 @@ import { configFromEnvironment } from "../../config/runner-config.js";
 import { withoutStoreCredentials } from "../../config/shield.js";
 import { resolveTemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";
-import { failureOf, messageOf } from "../../domain/errors.js";
+import { toFailure as failureOf, errorMessage as messageOf } from "../../domain/errors.js";
 import { listVariables } from "../../domain/providers.js";
 import { connectionTo, findOtherServer } from "../../local/connect.js";
 import { findTemporal } from "../../local/dev-server.js";

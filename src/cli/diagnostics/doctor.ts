@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { resolveHome } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
 import { EXIT } from "../exit.js";

@@ -2,7 +2,7 @@
 import { HumanMessage } from "@langchain/core/messages";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";
-import type { ModelUsage } from "../../domain/usage.js";
+import type { ModelUsage } from "../../domain/schemas.js";
 import { openModel } from "../../models/model.js";
 import { loadPrices } from "../../models/prices.js";
 import { readReplyMetadata } from "../../models/reply-metadata.js";

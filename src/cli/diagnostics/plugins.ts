@@ -1,7 +1,6 @@
 import { loadOperatorFile } from "../../config/operator-file.js";
-import type { RunnerConfig } from "../../config/runner-config.js";
-import { configFromEnvironment } from "../../config/runner-config.js";
-import { type Failure, failureOf } from "../../domain/errors.js";
+import { configFromEnvironment, type RunnerConfig } from "../../config/runner-config.js";
+import { type Failure, toFailure as failureOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import {
   findUnmetRequirement,

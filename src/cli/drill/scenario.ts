@@ -1,6 +1,6 @@
 // What the scripted model asks for in each execution, and how the drill's approver answers.
 
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import type { ModelRequest, ScriptedReply } from "../../testing/scripted-model/server.js";
 import { SCRIPTS } from "./event-log.js";
 

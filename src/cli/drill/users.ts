@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
 import type { Approval, Decision } from "../../api/executions.js";
 import type { Client } from "../../client/index.js";
-import { type ErrorCode, failureOf } from "../../domain/errors.js";
+import { type ErrorCode, toFailure as failureOf } from "../../domain/errors.js";
 import { type EventLog, SCRIPTS } from "./event-log.js";
 import { editedTag, formatCommand, generateScenario, parseTag, type Scenario, tagToRun } from "./scenario.js";
 import type { DrillRun } from "./verdict.js";

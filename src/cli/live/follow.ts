@@ -1,7 +1,7 @@
 import type { ReadStream } from "node:tty";
 import type { Approval, Client, Execution, ExecutionEvent } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { type EndedPhase, hasEnded } from "../../domain/phase.js";
+import { type EndedPhase, hasEnded } from "../../domain/execution.js";
 import { formatCard, withFullDirectory } from "../approvals/card.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";

@@ -1,8 +1,8 @@
 import { formatCost } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
-import { counted, durationOf, shortId } from "../../domain/text.js";
-import type { Usage } from "../../domain/usage.js";
+import type { Usage } from "../../domain/schemas.js";
+import { counted, formatDuration as durationOf, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
 import { formatJson } from "../terminal/print.js";

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { pipeline } from "node:stream/promises";
-import { systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import { style } from "./style.js";
 

@@ -2,7 +2,7 @@
 
 import { dirname, join } from "node:path";
 import { managedWorkspacePath, sessionDirectory } from "../../config/home.js";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { createQueue } from "../../domain/queue.js";
 import { listDirectory, removeTree } from "../../os/file-tree.js";

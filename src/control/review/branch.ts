@@ -5,7 +5,7 @@ import { engineDirectory, filesDirectory, managedWorkspacePath, sessionDirectory
 import { resolveConfig } from "../../config/runner-config.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { SessionRecord } from "../../domain/records.js";
-import { threadIdOf } from "../../domain/temporal-names.js";
+import { toThreadId as threadIdOf } from "../../domain/temporal-names.js";
 import { findForker } from "../../harness/stored-state.js";
 import { ignoreMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";

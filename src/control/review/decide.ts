@@ -1,5 +1,5 @@
 import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import type { Actor, SessionRecord, SpanRecord } from "../../domain/records.js";
 import { shortId } from "../../domain/text.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";

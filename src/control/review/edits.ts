@@ -1,10 +1,10 @@
 // The pure part of review: from the changes of single spans to what is shown and what is undone.
 import { posix } from "node:path";
 import type { FileChange } from "../../api/review.js";
-import { pathWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { pathWithin } from "../../domain/paths.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import type { DecidedFile } from "../../store/review.js";
 import { byPath, type Change, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";

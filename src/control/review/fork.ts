@@ -1,7 +1,7 @@
 import type { Fork } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { hasEnded } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
-import { hasEnded } from "../../domain/phase.js";
 import type { Actor, SessionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import { recordAudit } from "../../store/audit.js";

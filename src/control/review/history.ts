@@ -1,6 +1,7 @@
 import { describeIncomplete } from "../../api/review.js";
 import { findHostId } from "../../config/home.js";
-import type { Actor, ExecutionRecord, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
+import type { ExecutionRecord } from "../../domain/execution.js";
+import type { Actor, SaveRecord, SessionRecord, SpanRecord } from "../../domain/records.js";
 import { listFileDecisions } from "../../store/review.js";
 import { loadSession } from "../../store/sessions.js";
 import type { Store } from "../../store/store.js";

@@ -1,6 +1,6 @@
 import type { Page } from "../../api/executions.js";
 import type { FileChange, FileDiff, ReviewPage } from "../../api/review.js";
-import { holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
+import { holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Actor, SpanRecord } from "../../domain/records.js";

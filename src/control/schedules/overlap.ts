@@ -1,7 +1,6 @@
 import type { Schedule } from "../../api/operations.js";
+import { awaitsPerson, type ExecutionRecord } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
-import { awaitsPerson } from "../../domain/next-step.js";
-import type { ExecutionRecord } from "../../domain/records.js";
 
 /** What to do about a run that is due, given the schedule's runs that have not ended. */
 export function overlapVerdict(

@@ -3,7 +3,7 @@ import type { Schedule } from "../../api/operations.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Actor } from "../../domain/records.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import type { PageRange, ScheduleRecord } from "../../store/records.js";
 import { findScheduleById, listLatestRuns, listScheduleNames, listScheduleRecords } from "../../store/schedules.js";
 import type { Control } from "../control.js";

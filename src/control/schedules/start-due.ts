@@ -1,6 +1,6 @@
 // Turns a schedule that is due into an execution. Any number of control planes may do this at once.
 
-import { type ErrorCode, failureOf, HoldfastError } from "../../domain/errors.js";
+import { type ErrorCode, toFailure as failureOf, HoldfastError } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import type { ScheduleRecord } from "../../store/records.js";
 import { insertScheduledRun, listDueSchedules, listOpenRunsBefore, settleDueRun } from "../../store/schedules.js";

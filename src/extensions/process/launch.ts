@@ -2,8 +2,8 @@
 import { copyFile, mkdir, realpath, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { distPath } from "../../config/dist.js";
-import { isWithin } from "../../domain/containment.js";
 import { pickVariables } from "../../domain/environment.js";
+import { isWithin } from "../../domain/paths.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { type Invocation, openSandbox } from "../../shell/sandbox/sandbox.js";
 import type { ToolScope } from "../../tools/tool.js";

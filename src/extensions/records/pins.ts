@@ -1,5 +1,5 @@
 // The set of revisions that an execution uses, and its leases.
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import {
   type ExtensionSetMember,
   insertExtensionSet,

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { jsonObjectSchema } from "../../api/executions.js";
 import type { JsonObject } from "../../domain/json.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import { defineArguments, neverRepeat, type Tool } from "../../tools/tool.js";
 import { fault } from "../fault.js";
 import { type ActiveTool, activeToolsOf } from "../holdings.js";

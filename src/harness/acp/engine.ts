@@ -10,11 +10,11 @@ import {
 } from "@agentclientprotocol/sdk";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import type { ListedAcpAgent } from "../../domain/acp-definition.js";
-import { atMost } from "../../domain/deadline.js";
-import { HoldfastError, messageOf } from "../../domain/errors.js";
+import type { ListedAcpAgent } from "../../domain/agent-definition.js";
+import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
+import { atMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import { SERVER_NAME, serveTools } from "../bridge/mcp-tools.js";
 import { type BridgeRoute, createBridge } from "../bridge/server.js";

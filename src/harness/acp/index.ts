@@ -1,4 +1,4 @@
-import type { ListedAcpAgent } from "../../domain/acp-definition.js";
+import type { ListedAcpAgent } from "../../domain/agent-definition.js";
 import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
 

@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { AcpProfileName } from "../../domain/acp-definition.js";
+import type { AcpProfileName } from "../../domain/agent-definition.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { ModelSpec } from "../../models/spec.js";
 import { SERVER_NAME } from "../bridge/mcp-tools.js";

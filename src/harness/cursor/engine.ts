@@ -13,9 +13,9 @@ import type {
   SDKMessage,
 } from "@cursor/sdk";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import { atMost } from "../../domain/deadline.js";
-import { HoldfastError, messageOf } from "../../domain/errors.js";
-import { headOf } from "../../domain/text.js";
+import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { firstChars as headOf } from "../../domain/text.js";
+import { atMost } from "../../domain/time.js";
 import type { TokenCounts } from "../../models/prices.js";
 import {
   conversationMissing,

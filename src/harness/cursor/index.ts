@@ -1,4 +1,4 @@
-import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
 import { CURSOR_SDK, type CursorSdk } from "./sdk.js";

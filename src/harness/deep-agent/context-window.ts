@@ -8,8 +8,8 @@ import { CompositeBackend, createSummarizationMiddleware, FilesystemBackend } fr
 import { countTokensApproximately, type ModelRequest } from "langchain";
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
-import { failureOf } from "../../domain/errors.js";
-import { digestOf } from "../../domain/ids.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { TruncatedPromptError } from "../../models/prompt-size.js";

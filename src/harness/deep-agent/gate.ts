@@ -7,7 +7,7 @@ import { type AgentMiddleware, todoListMiddleware } from "langchain";
 import { z } from "zod";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import type { CallRequest } from "../../domain/call.js";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { defineArguments } from "../../tools/tool.js";
 import type { EngineTool, Turn } from "../port.js";
 import { type AgentScope, isReply, listToolCalls, type ReplyCall, resultMessage } from "./conversation.js";

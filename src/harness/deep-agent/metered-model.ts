@@ -3,7 +3,7 @@ import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { interrupt } from "@langchain/langgraph";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { openModel } from "../../models/model.js";

@@ -2,7 +2,7 @@ import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage } from "@l
 import { isInterrupted } from "@langchain/langgraph";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import { type ErrorCode, failureOf } from "../../domain/errors.js";
+import { type ErrorCode, toFailure as failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { loadPrices } from "../../models/prices.js";
 import { readAttachment } from "../attachments.js";

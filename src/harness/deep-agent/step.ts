@@ -4,7 +4,7 @@ import { Command } from "@langchain/langgraph";
 import { HoldfastError } from "../../domain/errors.js";
 import { isJsonObject, tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import { readReplyMetadata, readStopReason } from "../../models/reply-metadata.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import { replyWithinWindow } from "./context-window.js";

@@ -1,6 +1,6 @@
 // The calls of one prompt: which of them join an earlier call, and which results the engine has received.
 import type { CallAnswer, CallRequest, CallResult } from "../../domain/call.js";
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findToolTraits } from "../../tools/built-in.js";
 import type { Turn } from "../port.js";

@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { FILES_MOUNT } from "../../config/home.js";
 import type { CallRequest, Media } from "../../domain/call.js";
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isImageType } from "../../domain/providers.js";
 import { shorten } from "../../domain/text.js";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
-import { type Failure, failureOf } from "../../domain/errors.js";
+import { type Failure, toFailure as failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findFreePort, LOOPBACK, toCallableUrl } from "../../os/ports.js";
 import {

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { localDirectory } from "../records.js";
 
 export interface HomeLock {

@@ -1,5 +1,5 @@
 // The detached process that owns a home's background stack.
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { readRecord, removeRecord } from "../records.js";
 import { sendStatus } from "../service.js";
 import { endServices } from "../stack.js";

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { forEachChild, type HereDoc, parse, type Redirect, type SyntaxNode } from "unbash";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isLiteral, programName, UNKNOWN_WORD, type Word } from "./word.js";
 import { unwrapCommand } from "./wrappers.js";

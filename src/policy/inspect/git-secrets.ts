@@ -1,7 +1,7 @@
 // Finds a secret in what a git command would print: a file from the history, a diff, or the configuration.
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { holdsGitToken } from "../../domain/credential-files.js";
+import { holdsGitToken } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type GitContext, queryGit, readGitConfig } from "../../workspace/repositories.js";
 import { isReadOnly } from "../bash/read-only.js";

@@ -2,10 +2,10 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
-import { isWithin } from "../../domain/containment.js";
 import type { Effect, Judgement } from "../../domain/effect.js";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
+import { isWithin } from "../../domain/paths.js";
 import { type Command, parseScript } from "../bash/script.js";
 import { programName } from "../bash/word.js";
 import { collectFindings } from "../evaluate.js";

@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { isAbsolute, relative, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credential-files.js";
+import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { isReadOnly, listPathArguments } from "../bash/read-only.js";

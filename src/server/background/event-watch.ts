@@ -1,4 +1,4 @@
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { loadLastEventIds } from "../../store/events.js";
 import type { Reader } from "../../store/store.js";

@@ -1,5 +1,5 @@
 import type { Caller } from "../../control/access.js";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
 import type { Store } from "../../store/store.js";

@@ -1,4 +1,4 @@
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
 import { postponeMessage, removeMessage, takeDueMessages } from "../../store/outbox.js";

@@ -3,7 +3,11 @@ import { Connection, isGrpcServiceError, WorkflowClient, WorkflowNotFoundError }
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import type { Timers } from "../../control/schedules/timer.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { SESSION_WORKFLOW_TYPE, type SignalArguments, workflowIdOf } from "../../domain/temporal-names.js";
+import {
+  SESSION_WORKFLOW_TYPE,
+  type SignalArguments,
+  toWorkflowId as workflowIdOf,
+} from "../../domain/temporal-names.js";
 import type { SignalMessage } from "../../store/records.js";
 import type { Courier } from "./outbox.js";
 import { temporalTimers } from "./timers.js";

@@ -6,7 +6,7 @@ import { applyRetention } from "../../control/deletion/retention.js";
 import type { Scheduling } from "../../control/schedules/read.js";
 import { startDueRuns } from "../../control/schedules/start-due.js";
 import { syncTimers } from "../../control/schedules/timer.js";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { repeat } from "../../os/repeat.js";

@@ -1,7 +1,7 @@
 import type { WebhookDefinition } from "../../api/admin.js";
 import { fanOut, queueOf } from "../../control/webhooks.js";
 import { signatureHeaders } from "../../control/webhooks-format.js";
-import { messageOf, systemCodeOf } from "../../domain/errors.js";
+import { errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { addMs, msBetween } from "../../domain/time.js";

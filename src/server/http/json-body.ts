@@ -1,5 +1,5 @@
 import type { MiddlewareHandler } from "hono";
-import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
-import { HoldfastError, messageOf, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { problemResponse } from "./problem.js";
 

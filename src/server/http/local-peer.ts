@@ -6,7 +6,7 @@ import type { Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
-import { systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { processTable } from "../../os/processes.js";
 import { createAgentProcessCheck, startedByAgentError } from "../../shell/process-marks.js";
 import type { ApiEnv } from "../routes/route.js";

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from "node:http";
 import { HTTPException } from "hono/http-exception";
 import type { Problem } from "../../api/admin.js";
-import { ERROR_STATUS, type Failure, failureOf } from "../../domain/errors.js";
+import { ERROR_STATUS, type Failure, toFailure as failureOf } from "../../domain/errors.js";
 
 export const PROBLEM_MEDIA_TYPE = "application/problem+json";
 

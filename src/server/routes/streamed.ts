@@ -1,5 +1,5 @@
 import type { Context } from "hono";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import type { ApiEnv } from "./route.js";
 
 /**

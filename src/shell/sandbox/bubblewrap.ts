@@ -1,4 +1,4 @@
-import { isWithin } from "../../domain/containment.js";
+import { isWithin } from "../../domain/paths.js";
 import { hasNoLink, type Layout, type ResolvedPath, resolvePath } from "./layout.js";
 
 /** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */

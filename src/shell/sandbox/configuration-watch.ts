@@ -15,7 +15,7 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
-import { isWithin } from "../../domain/containment.js";
+import { isWithin } from "../../domain/paths.js";
 import { replaceFile, tryOrUndefined } from "../../os/files.js";
 import { processTable } from "../../os/processes.js";
 import { claimPath, type RunAddress, type RunClaim, readClaim } from "../claim.js";

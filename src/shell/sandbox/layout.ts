@@ -1,9 +1,9 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { isWithin } from "../../domain/containment.js";
+import type { SandboxDefinition } from "../../domain/agent-definition.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
+import { isWithin } from "../../domain/paths.js";
 import { tryOrUndefined } from "../../os/files.js";
 
 export const GIT_CONFIGURATION = ["hooks", "config", "config.worktree", "commondir", "modules"];

@@ -4,8 +4,8 @@ import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
-import { isWithin } from "../../domain/containment.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { isWithin } from "../../domain/paths.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { bubblewrapArgv } from "./bubblewrap.js";
 import {

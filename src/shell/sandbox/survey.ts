@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { holdsOnlySettings, holdsPrivateKey, isCredentialFile } from "../../domain/credential-files.js";
+import { holdsOnlySettings, holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { tryOrUndefined } from "../../os/files.js";
 
 const MAX_KEY_BYTES = 16 * 1024;

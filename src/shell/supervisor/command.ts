@@ -17,7 +17,7 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { createMask } from "../../domain/mask.js";
 import { type ProcessId, processTable } from "../../os/processes.js";
 import {

@@ -1,6 +1,6 @@
 /** Runs commands for the worker that started it, and stays until that worker has gone and they have ended. */
 import { closeSync, readdirSync, readFileSync } from "node:fs";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { PROTOCOL_VERSION, type StartRequest, type SupervisorMessage } from "../protocol.js";
 import { startCommand } from "./command.js";
 

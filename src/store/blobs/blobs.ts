@@ -2,7 +2,7 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { randomId } from "../../domain/ids.js";
 
 export interface BlobSlice {

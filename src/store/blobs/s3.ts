@@ -1,6 +1,6 @@
 import { type CompletedPart, S3, S3ServiceException } from "@aws-sdk/client-s3";
 import type { Environment } from "../../domain/environment.js";
-import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type BlobSlice, type Blobs, splitIntoParts } from "./blobs.js";
 

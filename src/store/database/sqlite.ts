@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { createWalSyncer } from "../../os/wal-syncer.js";

@@ -1,13 +1,13 @@
 import type { Kysely } from "kysely";
 import type { EventBody } from "../../api/events.js";
 import type { CheckpointRow, CheckpointWriteRow } from "../../domain/checkpoint-rows.js";
+import type { ExecutionRecord } from "../../domain/execution.js";
 import type { LeftoverRecord, SavedWorkspace, WorkerRecord } from "../../domain/fleet.js";
 import type {
   CallRecord,
   DecisionRecord,
   ExecutionInput,
-  ExecutionRecord,
-  OfferRecord,
+  ApprovalRecord as OfferRecord,
   SaveRecord,
   SessionRecord,
   SpanRecord,

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { parseInline } from "../../config/validation.js";
-import { within } from "../../domain/deadline.js";
-import { HoldfastError, messageOf } from "../../domain/errors.js";
+import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
+import { within } from "../../domain/time.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
 import { formatReason } from "../../harness/registry.js";
 import { type Check, createCheckContext } from "./check-context.js";

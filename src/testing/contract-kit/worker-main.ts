@@ -1,6 +1,6 @@
 /** The process in which the kit runs an adapter: real turns, at the kit's request in place of Temporal's. */
 import { resolveConfig } from "../../config/runner-config.js";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { silentLogger } from "../../domain/logger.js";
 import { createFromModule } from "../../harness/plugin-package.js";
 import type { HarnessAdapter, Turn } from "../../harness/port.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { tryParseJson } from "../../domain/json.js";
-import { faultsOf } from "../../domain/parse.js";
+import { formatIssues as faultsOf } from "../../domain/schemas.js";
 import type { ModelRequest, Protocol, ScriptedError, ScriptedReply, ScriptedUsage, SeenMessage } from "./script.js";
 
 export type Conversation = Pick<ModelRequest, "model" | "system" | "messages" | "tools" | "stream">;

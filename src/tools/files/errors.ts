@@ -1,4 +1,4 @@
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 
 /** Something that the model reads as the call's result, and can put right. */
 export const toolError = (message: string): HoldfastError => new HoldfastError("invalid_arguments", message);

@@ -17,8 +17,8 @@ import {
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../../config/home.js";
-import { HoldfastError, systemCodeOf } from "../../domain/errors.js";
-import { digestOf } from "../../domain/ids.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathExists } from "../../os/file-tree.js";
 import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.js";

@@ -1,7 +1,7 @@
 // Which part of the workspace a stdio server can load code from. Whatever is not understood counts as all of it.
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
-import { isWithin, withAncestors } from "../../domain/containment.js";
+import { isWithin, withAncestors } from "../../domain/paths.js";
 import { isFile, tryOrUndefined } from "../../os/files.js";
 import type { ServerLaunch } from "./variables.js";
 

@@ -1,4 +1,4 @@
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { loadExecution } from "../../store/executions.js";

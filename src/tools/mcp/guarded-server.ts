@@ -1,12 +1,12 @@
 // A server's tools for one turn. Code that an agent may have changed runs only once a person has approved that.
 import type { Tool as ListedTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
+import type { UsableServerDefinition } from "../../domain/agent-definition.js";
 import type { Effect } from "../../domain/effect.js";
-import { messageOf } from "../../domain/errors.js";
-import { digestOf } from "../../domain/ids.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
 import { findCall, listOpenCalls } from "../../store/calls.js";

@@ -5,11 +5,11 @@ import {
   serializeMessage,
   type Transport,
 } from "@modelcontextprotocol/client";
-import { atMost } from "../../domain/deadline.js";
+import type { HttpServerDefinition } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { HttpServerDefinition } from "../../domain/mcp-definition.js";
 import { formatBytes } from "../../domain/text.js";
+import { atMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import type { ServerLaunch, ServerVariables } from "./variables.js";
 

@@ -7,11 +7,11 @@ import {
   SdkErrorCode,
   SdkHttpError,
 } from "@modelcontextprotocol/client";
-import { HoldfastError, messageOf } from "../../domain/errors.js";
+import type { UsableServerDefinition } from "../../domain/agent-definition.js";
+import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import type { UsableServerDefinition } from "../../domain/mcp-definition.js";
 import { shorten } from "../../domain/text.js";
 import type { ToolScope } from "../tool.js";
 import { type Link, openHttpLink, openStdioLink } from "./link.js";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
+import type { StdioServerDefinition } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { StdioServerDefinition } from "../../domain/mcp-definition.js";
 import type { ToolScope } from "../tool.js";
 
 export interface ServerVariables {

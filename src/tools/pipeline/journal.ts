@@ -1,8 +1,9 @@
 import { admitCall, type CallMove, type CallRequest } from "../../domain/call.js";
-import { digestOf } from "../../domain/ids.js";
+import type { ExecutionRecord } from "../../domain/execution.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { CallRecord, ExecutionRecord } from "../../domain/records.js";
+import type { CallRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import {
   type CallChanges,

@@ -1,7 +1,7 @@
 // The order in which an execution's calls take effect. Nothing here acts or writes.
 import { type CallState, isSettled, NOT_RUN_STATES } from "../../domain/call.js";
 import type { CallRecord } from "../../domain/records.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import type { CallSummary } from "../../store/calls.js";
 
 const notRun = (state: CallState): boolean => NOT_RUN_STATES.some((each) => each === state);

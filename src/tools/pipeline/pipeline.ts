@@ -1,14 +1,14 @@
 // The one path of every tool call: validate and ask policy (verdict.ts), journal it (journal.ts), wait for the calls
 // before it (order.ts), then run it and bound its result (run.ts). Read `createPipeline` from top to bottom.
 import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from "../../domain/call.js";
-import { resultOf } from "../../domain/call-result.js";
-import { pathWithin } from "../../domain/containment.js";
+import { toCallResult as resultOf } from "../../domain/call-result.js";
 import type { Effect } from "../../domain/effect.js";
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
+import { pathWithin } from "../../domain/paths.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import type { CallSummary } from "../../store/calls.js";
 import { runAgain, type Tool } from "../tool.js";
 import { computeCallId } from "./journal.js";

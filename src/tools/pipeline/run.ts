@@ -1,11 +1,11 @@
 // The last stages of the pipeline: run a cleared call, bound its result, and journal the outcome.
 // Each exported function returns the call as the journal then has it: settled, unknown, or still waiting to start.
 import { askedAfresh, ONE_PERSON } from "../../domain/approval.js";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
-import { headOf, shorten } from "../../domain/text.js";
+import { firstChars as headOf, shorten } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
 import { type Blobs, outputBlobKey } from "../../store/blobs/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";

@@ -1,12 +1,12 @@
 // The first stages of the pipeline: validate a call, ask policy, and decide whether it runs. Nothing here writes.
 import { askedAfresh, ONE_PERSON, stricterTerms, termsAreMet } from "../../domain/approval.js";
 import type { ApprovalTerms, Effect, Judgement } from "../../domain/effect.js";
-import { failureOf } from "../../domain/errors.js";
-import { digestOf } from "../../domain/ids.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
 import type { Tool } from "../tool.js";
 

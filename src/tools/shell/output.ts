@@ -2,7 +2,7 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
-import { messageOf, systemCodeOf } from "../../domain/errors.js";
+import { errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";

@@ -2,12 +2,12 @@
 import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
-import { isWithin } from "../../domain/containment.js";
-import { isCredentialFile } from "../../domain/credential-files.js";
+import type { SandboxDefinition } from "../../domain/agent-definition.js";
+import { isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { digestOf } from "../../domain/ids.js";
+import { computeDigest as digestOf } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { SandboxDefinition } from "../../domain/sandbox-definition.js";
+import { isWithin } from "../../domain/paths.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { listProtectedPaths } from "../../policy/protected-paths.js";
 import type { RunAddress } from "../../shell/claim.js";

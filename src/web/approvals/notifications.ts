@@ -2,7 +2,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
-import { headOf } from "../../domain/text.js";
+import { firstChars as headOf } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { navigate } from "../router.js";
 import { readStorage, writeStorage } from "../storage.js";

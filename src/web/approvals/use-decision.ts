@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Client, Decision } from "../../client/index.js";
 import { type DecidedEvent, type DecisionSummary, describeDecision } from "../../client/narration.js";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
 import type { ApprovalQueue } from "./use-queue.js";

@@ -1,5 +1,5 @@
 // Every text from a person, a model or a tool reaches the page through src/domain/visible.ts, as text nodes.
-import { piecesOf, visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
+import { splitEscapes as piecesOf, visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
 
 /** Past this many, escapes are still written out but no longer highlighted. */
 const MAX_HIGHLIGHTED_PIECES = 2000;

@@ -1,7 +1,7 @@
 import { useEffect, useErrorBoundary, useRef, useState } from "preact/hooks";
 import type { Panel } from "../../api/extensions.js";
 import type { Client, ExecutionSummary, Page, Phase } from "../../client/index.js";
-import { messageOf } from "../../domain/errors.js";
+import { errorMessage as messageOf } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
 import { ErrorMessage } from "../components/status.js";

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Execution, ExecutionSummary } from "../../client/index.js";
-import { failureOf } from "../../domain/errors.js";
+import { toFailure as failureOf } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery, useSubmit } from "../api-hooks.js";
 import { Icon } from "../components/icon.js";

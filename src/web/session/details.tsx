@@ -3,7 +3,7 @@ import { formatCost } from "../../client/format.js";
 import type { ExecutionSummary } from "../../client/index.js";
 import { formatTodoProgress } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { Usage } from "../../domain/usage.js";
+import type { Usage } from "../../domain/schemas.js";
 import { visibleLine } from "../../domain/visible.js";
 import { mayActOn, useAccount } from "../account.js";
 import { TodoList } from "../components/status.js";

@@ -8,7 +8,7 @@ import {
   type Todo,
   type TypedEvent,
 } from "../../client/narration.js";
-import type { Usage } from "../../domain/usage.js";
+import type { Usage } from "../../domain/schemas.js";
 
 interface EntryBase {
   /** Rises whenever the entry, or one inside it, changes. */

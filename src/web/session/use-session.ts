@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { type ExecutionEvent, type ExecutionSummary, everyItem } from "../../client/index.js";
-import { type Failure, failureOf } from "../../domain/errors.js";
+import { type Failure, toFailure as failureOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";

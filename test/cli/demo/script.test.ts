@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { copyProject, testsPass } from "../../../src/cli/demo/demo.js";
 import { demoReply } from "../../../src/cli/demo/script.js";
-import { resultOf } from "../../../src/domain/call-result.js";
+import { toCallResult as resultOf } from "../../../src/domain/call-result.js";
 import { tempDir } from "../../support/temp-dir.js";
 
 /** Plays the script on a real copy of the project. Each decision is an action, or a command to run instead. */

@@ -4,8 +4,8 @@ import { existsSync, mkdirSync, mkdtempSync, renameSync, writeFileSync } from "n
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import type { AcpProfileName, ListedAcpAgent } from "../../../src/domain/acp-definition.js";
-import { digestOf } from "../../../src/domain/ids.js";
+import type { AcpProfileName, ListedAcpAgent } from "../../../src/domain/agent-definition.js";
+import { computeDigest as digestOf } from "../../../src/domain/ids.js";
 import { claudeCode, opencode } from "../../../src/harness/acp/profiles.js";
 import { removeDir } from "../../support/temp-dir.js";
 

@@ -2,7 +2,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import type { DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
-import { systemCodeOf } from "../../../domain/errors.js";
+import { systemErrorCode as systemCodeOf } from "../../../domain/errors.js";
 import { type Ancestor, readDeltaHistory } from "./delta-history.js";
 import {
   type CheckpointLease,

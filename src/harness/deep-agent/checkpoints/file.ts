@@ -3,7 +3,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { z } from "zod";
-import { HoldfastError, systemCodeOf } from "../../../domain/errors.js";
+import { HoldfastError, systemErrorCode as systemCodeOf } from "../../../domain/errors.js";
 import type { JsonObject } from "../../../domain/json.js";
 import { LIMITS } from "../../../domain/limits.js";
 

@@ -13,7 +13,7 @@ import {
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointPlace, CheckpointRow, CheckpointRows } from "../../../domain/checkpoint-rows.js";
-import { type HoldfastError, systemCodeOf } from "../../../domain/errors.js";
+import { type HoldfastError, systemErrorCode as systemCodeOf } from "../../../domain/errors.js";
 import { type Ancestor, readDeltaHistory } from "./delta-history.js";
 import { checkpointCorrupt } from "./file.js";
 

@@ -3,9 +3,9 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
-import { withAncestors } from "../../../domain/containment.js";
-import { messageOf } from "../../../domain/errors.js";
+import { errorMessage as messageOf } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
+import { withAncestors } from "../../../domain/paths.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
 import { decodeText } from "../../../os/text.js";
 import { type Command, parseScript } from "../../../policy/bash/script.js";

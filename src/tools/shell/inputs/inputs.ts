@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { existsSync, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { pathWithin } from "../../../domain/containment.js";
-import { digestOf } from "../../../domain/ids.js";
+import { computeDigest as digestOf } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
+import { pathWithin } from "../../../domain/paths.js";
 import { readFileStart } from "../../../policy/inspect/files.js";
 
 /** A larger file is known by its size and times, of which the change time cannot be set back. */

@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from "node:crypto";
 import { describe, expect, test } from "vitest";
-import { holdsPrivateKey, isCredentialFile } from "../../src/domain/credential-files.js";
+import { holdsPrivateKey, isCredentialFile, withoutCredentials } from "../../src/domain/credentials.js";
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
@@ -37,4 +37,16 @@ describe("by content", () => {
     ["code that names the header", 'if (text.startsWith("-----BEGIN PRIVATE KEY-----")) parse(text);'],
     ["a placeholder", "-----BEGIN RSA PRIVATE KEY-----\n...\n-----END RSA PRIVATE KEY-----"],
   ])("%s is no private key", (_form, text) => expect(holdsPrivateKey(Buffer.from(text))).toBe(false));
+});
+
+test.each([
+  ["https://token@example.com/a.git", "https://example.com/a.git"],
+  ["HTTP://me:p@ss@example.com/a@b", "HTTP://example.com/a@b"],
+  ["https://example.com/@team/a?token=secret", "https://example.com/@team/a"],
+  ["ssh://me:secret@example.com:22/~/a", "ssh://me@example.com:22/~/a"],
+  ["ssh://me@example.com:22/~/a", "ssh://me@example.com:22/~/a"],
+  ["git@example.com:a.git", "git@example.com:a.git"],
+  ["/srv//a@b", "/srv//a@b"],
+])("%s is shown, and keys its rules, as %s", (repo, shown) => {
+  expect(withoutCredentials(repo)).toBe(shown);
 });

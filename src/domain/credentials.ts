@@ -1,4 +1,4 @@
-// Which files hold secrets, as far as a name or a key's own format can tell.
+// Where secrets stand: in files, as far as a name or a key's own format can tell, and in a repository's address.
 
 /** `.env.example`, `secrets.sample.yaml`, `env.d.ts`: files that show the form and hold no values. */
 const TEMPLATE = /(?:^|[._-])(?:examples?|samples?|template|tmpl|tpl|dist|defaults?|schema)(?:[._-]|$)/;
@@ -7,10 +7,10 @@ const SOURCE_OR_PROSE = /\.(?:[cm]?[jt]sx?|py|rb|go|rs|java|md|rst|html)$/;
 /** What editors and people add to the name of a copy. */
 const COPY_SUFFIX = /(?:~|[._-](?:bak|backup|old|orig|save|copy|tmp|sw[op]|\d+))+$/;
 
-const anyOf = (patterns: string[]): string => `(?:${patterns.join("|")})`;
+const alternatives = (patterns: string[]): string => `(?:${patterns.join("|")})`;
 
 const NAMES = new RegExp(
-  `^${anyOf([
+  `^${alternatives([
     String.raw`\.env(?:[._-].*)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars(?:\..+)?`,
     String.raw`id_(?:rsa|dsa|ecdsa|ed25519)(?:[_-][\w-]+)?|ssh_host_\w+_key`,
     // Most `.pem` files are certificates. One that holds a key under another name is told by its content.
@@ -25,7 +25,7 @@ const NAMES = new RegExp(
 );
 
 const PATHS = new RegExp(
-  `(?:^|/)${anyOf([
+  `(?:^|/)${alternatives([
     String.raw`\.ssh/(?!(?:config|known_hosts|authorized_keys)$).+|\.gnupg/.+|\.secrets/.+`,
     String.raw`\.aws/(?:credentials|(?:sso|cli)/cache/.+)|\.azure/.*(?:token|secret|principal).*|\.config/gcloud/.+`,
     String.raw`\.kube/config|\.docker/config\.json|\.config/gh/hosts\.yml|\.config/git/credentials`,
@@ -60,7 +60,7 @@ export const holdsOnlySettings = (path: string, content: Buffer): boolean =>
 
 /** A header alone is not a key: code that parses keys has one too. Line breaks may be escaped, as in JSON. */
 const PRIVATE_KEY = new RegExp(
-  anyOf([
+  alternatives([
     "BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}(?:[^-]|-(?!---)){0,300}?[A-Za-z0-9+/]{40}",
     String.raw`PuTTY-User-Key-File-\d: [\w@.-]+\r?\nEncryption: `,
     "AGE-SECRET-KEY-1[A-Z0-9]{58}",
@@ -86,3 +86,12 @@ export function secretInContent(path: string, content: Buffer): string | undefin
   if (holdsPrivateKey(content)) return "a private key";
   return GIT_CONFIG.test(path) && holdsGitToken(content.toString()) ? "a password or token" : undefined;
 }
+
+/**
+ * Over HTTP a token may stand in the user's place, or in the query. Elsewhere the user is part of the address, and
+ * only a password is not.
+ */
+export const withoutCredentials = (repo: string): string =>
+  /^https?:/i.test(repo)
+    ? repo.replace(/^([^/]*\/\/)[^/]*@/, "$1").replace(/\?.*/s, "")
+    : repo.replace(/^([^/]*:\/\/[^/:@]*):[^/]*@/, "$1@");

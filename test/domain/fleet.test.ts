@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { keeperOf, takersOf } from "../../src/domain/placement.js";
+import { findRequiredHost, listAvailableHosts } from "../../src/domain/fleet.js";
 
 const NOW = Date.UTC(2030, 0, 1);
 const ago = (seconds: number) => new Date(NOW - seconds * 1000).toISOString();
@@ -26,7 +26,7 @@ test.each([
 ])("who keeps the session of a host that is %s", (_, state, expected) => {
   const keeper = ({ turnOpen = false, onlyToEnd = false, kind = "managed" }) => {
     const session = { hostId: "a", harness: "deep-agent", workspace: { kind }, workspaceDir: "/w" };
-    return keeperOf(
+    return findRequiredHost(
       { session, execution: { turnOpen, movedAt: ago(0) }, onlyToEnd },
       fleetOf(worker("a", state), worker("b")),
     );
@@ -41,7 +41,7 @@ test("a host is not given up for a silence that the whole fleet shared", () => {
   const session = { hostId: "a", harness: "deep-agent", workspace: { kind: "managed" }, workspaceDir: "/w" };
   const work = { session, execution: { turnOpen: true, movedAt: ago(600) }, onlyToEnd: false };
   const keeperOnceBackFor = (seconds: number) =>
-    keeperOf(work, fleetOf(worker("a", { lastSeenAt: ago(600) }), worker("b", { inTouchSince: ago(seconds) })));
+    findRequiredHost(work, fleetOf(worker("a", { lastSeenAt: ago(600) }), worker("b", { inTouchSince: ago(seconds) })));
   expect([keeperOnceBackFor(5), keeperOnceBackFor(61)]).toEqual(["a", undefined]);
 });
 
@@ -54,7 +54,7 @@ test("a new session goes only to a host that is up, is not draining and has its 
     worker("upgraded", DRAINED),
     worker("upgraded"),
   );
-  expect([takersOf("deep-agent", fleet), takersOf("own", fleet)]).toEqual([
+  expect([listAvailableHosts("deep-agent", fleet), listAvailableHosts("own", fleet)]).toEqual([
     ["plain", "plugin", "upgraded"],
     ["plugin"],
   ]);

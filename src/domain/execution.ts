@@ -1,0 +1,98 @@
+import type { Failure } from "./errors.js";
+import type { Json, JsonObject } from "./json.js";
+import { LIMITS } from "./limits.js";
+import type { Person } from "./records.js";
+import type { Usage } from "./schemas.js";
+
+export const OPEN_PHASES = ["PENDING", "IN_PROGRESS", "WAITING_FOR_APPROVAL", "PAUSED"] as const;
+export const ENDED_PHASES = ["COMPLETED", "FAILED", "CANCELLED", "TERMINATED"] as const;
+
+export type EndedPhase = (typeof ENDED_PHASES)[number];
+export type Phase = (typeof OPEN_PHASES)[number] | EndedPhase;
+
+export function hasEnded(phase: Phase): phase is EndedPhase {
+  return ENDED_PHASES.some((ended) => ended === phase);
+}
+
+export interface ExecutionRecord {
+  id: string;
+  orgId: string;
+  sessionId: string;
+  /** The order in the session, from 1. */
+  position: number;
+  agentId: string;
+  instanceId: string;
+  title: string;
+  submitter: Person;
+  phase: Phase;
+  turnSeq: number;
+  requested: "pause" | "cancel" | null;
+  /** A turn has begun and has not been suspended or ended. It may have died. */
+  turnOpen: boolean;
+  /** Turns begun since the last progress. */
+  stalledTurns: number;
+  /** The snapshot that approved calls were shown against. */
+  seal: string | null;
+  /** The call that started once the seal was checked. The rest of its batch is not checked again. */
+  sealSpentBy: string | null;
+  driftAcceptedBy: string | null;
+  /** Tools under `approve_all`. */
+  grantedTools: string[];
+  usage: Usage;
+  lastEventId: number;
+  lastCallPosition: number;
+  result: string | null;
+  output: Json;
+  /** Why it ended; until then, why the last turn failed. */
+  error: Failure | null;
+  /** The session's engine state when this execution ended. */
+  engineState: JsonObject | null;
+  idempotencyKey: string | null;
+  requestDigest: string;
+  createdAt: string;
+  startedAt: string | null;
+  deadlineAt: string | null;
+  /** The last write, or sign of life from a turn. */
+  movedAt: string;
+  /** When the sweep last woke its workflow. */
+  sweptAt: string | null;
+  endedAt: string | null;
+}
+
+export type Ending =
+  | { phase: "COMPLETED"; result: string; output?: Json }
+  | { phase: Exclude<EndedPhase, "COMPLETED" | "CANCELLED">; error: Failure }
+  | { phase: "CANCELLED" };
+
+const MAX_BACKOFF_MS = 60_000;
+
+const TIME_LIMIT: Failure = {
+  code: "time_limit",
+  message: "The execution reached limits.max_wall_seconds; raise that limit and continue the session to go on.",
+};
+
+/** The end that an open execution has to come to without another turn, if any. */
+export function forcedEnding(
+  execution: Pick<ExecutionRecord, "requested" | "deadlineAt">,
+  now: string,
+): Ending | undefined {
+  if (execution.requested === "cancel") return { phase: "CANCELLED" };
+  if (execution.deadlineAt !== null && execution.deadlineAt <= now) return { phase: "TERMINATED", error: TIME_LIMIT };
+  return undefined;
+}
+
+/** Asked only between turns, since a turn that is alive also counts as stalled until it makes progress. */
+export function exhaustedEnding({ stalledTurns, error }: ExecutionRecord): Ending | undefined {
+  if (stalledTurns < LIMITS.executions.stalledTurns) return undefined;
+  const message = `${stalledTurns} turns in a row were cut off without progress; look at the worker's log, then continue the session.`;
+  return { phase: "FAILED", error: error ?? { code: "recovery_exhausted", message } };
+}
+
+export function awaitsPerson({ phase }: ExecutionRecord): boolean {
+  return phase === "WAITING_FOR_APPROVAL" || phase === "PAUSED";
+}
+
+/** The first recoveries follow at once, and later ones after 1 s, 2 s, 4 s and so on. */
+export function backoffMs(stalledTurns: number): number {
+  return stalledTurns < 3 ? 0 : Math.min(1000 * 2 ** (stalledTurns - 3), MAX_BACKOFF_MS);
+}
