@@ -5,12 +5,7 @@ import { withoutCredentials } from "../domain/credentials.js";
 import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import {
-  argsToRun,
-  type CallRecord,
-  type ApprovalRecord as OfferRecord,
-  type SessionRecord,
-} from "../domain/records.js";
+import { type ApprovalRecord, argsToRun, type CallRecord, type SessionRecord } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
 import type { Approval, ExecutionSummary, ToolCall } from "./executions.js";
 
@@ -40,7 +35,7 @@ export function toolCallOf(call: CallRecord): ToolCall {
   };
 }
 
-export function approvalOf(offer: OfferRecord): Approval {
+export function approvalOf(offer: ApprovalRecord): Approval {
   return {
     id: offer.id,
     execution_id: offer.executionId,

@@ -1,18 +1,13 @@
 // What each role may send. Whatever lets a command run unasked is as good as an approval, so it takes an admin.
 // Whatever names a path, program or address on a worker reaches past the org, so it takes an operator.
 // Keys are listed by what is permitted: one that is added later starts out as the operator's.
-import { ROLES, type Role } from "../api/admin.js";
+import type { Role } from "../api/admin.js";
 import type { ExecutionRequest } from "../api/executions.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
-import type { Actor, Person } from "../domain/records.js";
-
-export interface Caller extends Actor {
-  role: Role;
-  /** Absent for the owner's token, which is not in the store. */
-  tokenId?: string;
-}
+import type { Person } from "../domain/records.js";
+import { type Caller, hasRole } from "./control.js";
 
 const ANYONES_KEYS = [
   "$schema",
@@ -52,15 +47,8 @@ const LOADER_VARIABLE =
   /^(PATH|HOME|ENV|SHELLOPTS|PS4|NODE_OPTIONS|BASHOPTS|(BASH|LD|DYLD|GIT|XDG|HOLDFAST)_.*|.*_BASE_URL)$/;
 
 /** Someone who holds two tokens, as while replacing one, must still count as one approver. */
-export const personOf = (orgId: string, name: string): Person => ({ id: `${orgId}/${name.toLowerCase()}`, name });
-
-const hasRole = (caller: Caller, role: Role): boolean => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
+export const toPerson = (orgId: string, name: string): Person => ({ id: `${orgId}/${name.toLowerCase()}`, name });
 export const isOperator = (caller: Caller): boolean => caller.role === "admin" && caller.orgId === LOCAL_ORG_ID;
-
-export function checkRole(caller: Caller, role: Role): void {
-  if (hasRole(caller, role)) return;
-  throw new HoldfastError("forbidden", `This takes the ${role} role and your token has ${caller.role}; ask an admin.`);
-}
 
 /** For what concerns every org at once. */
 export function checkLocalOrg(caller: Caller): void {

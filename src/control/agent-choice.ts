@@ -15,7 +15,7 @@ import { resolveId } from "../store/lookup.js";
 import type { InstanceRecord } from "../store/records.js";
 import { loadSession } from "../store/sessions.js";
 import type { Reader, Transaction } from "../store/store.js";
-import type { Caller } from "./access.js";
+import type { Caller } from "./control.js";
 
 /** The agent that an execution will run. What has no record yet gets one when the execution is stored. */
 export interface AgentChoice {

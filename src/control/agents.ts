@@ -3,7 +3,7 @@ import type { Page } from "../api/executions.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import { chooseHarness } from "../harness/catalog.js";
 import { parseModel } from "../models/spec.js";
 import {
@@ -18,9 +18,9 @@ import { recordAudit } from "../store/audit.js";
 import type { AgentRecord } from "../store/records.js";
 import type { Transaction } from "../store/store.js";
 import { encryptServerTokens } from "../store/vault.js";
-import { type Caller, checkDefinition } from "./access.js";
+import { checkDefinition } from "./access.js";
 import { parseAgentDefinition } from "./agent-file.js";
-import type { Control } from "./control.js";
+import type { Caller, Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 
 export async function createAgent(
@@ -111,7 +111,7 @@ async function checkNameIsFree(tx: Transaction, { id, orgId, name }: AgentRecord
 }
 
 function audit(tx: Transaction, caller: Caller, action: string, { id, name, definition }: AgentRecord): Promise<void> {
-  const detail = { id, name, definition_digest: digestOf(definition) };
+  const detail = { id, name, definition_digest: computeDigest(definition) };
   return recordAudit(tx, { orgId: caller.orgId, actorName: caller.name, action, detail });
 }
 

@@ -2,7 +2,7 @@
 
 import { termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
-import type { DecisionRecord, ApprovalRecord as OfferRecord, Person } from "../domain/records.js";
+import type { ApprovalRecord, DecisionRecord, Person } from "../domain/records.js";
 import { listDecisions, listPendingApprovals, recordDecision } from "../store/approvals.js";
 import { findCall, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
@@ -17,13 +17,13 @@ const EFFECTS = {
   skip: { move: "skip", state: "skipped" },
   reject: { move: "reject", state: "rejected" },
   expire: { move: "expire", state: "expired" },
-} as const satisfies Record<Answer["action"], { move: CallMove; state: OfferRecord["state"] }>;
+} as const satisfies Record<Answer["action"], { move: CallMove; state: ApprovalRecord["state"] }>;
 
 export async function recordAnswer(
   locked: LockedExecution,
-  offer: OfferRecord,
+  offer: ApprovalRecord,
   { by, answer, editedMessage }: { by: Person; answer: Answer; editedMessage?: string },
-): Promise<OfferRecord> {
+): Promise<ApprovalRecord> {
   const { move, state: closedState } = EFFECTS[answer.action];
   const { editedArgs, comment } = answer;
   // Earlier votes were for other arguments, so an edit starts the count again. The next turn offers it anew if need be.

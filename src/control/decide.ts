@@ -3,7 +3,7 @@ import { approvalOf } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
-import type { Actor, ApprovalRecord as OfferRecord, Person } from "../domain/records.js";
+import type { Actor, ApprovalRecord, Person } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
 import {
   listDecisions,
@@ -55,7 +55,7 @@ export async function decide(
 
 function answerOf(
   { action, args, comment, accept_drift = false, always_allow = false }: Decision,
-  offer: OfferRecord,
+  offer: ApprovalRecord,
 ): Answer {
   const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
   if (args && action !== "approve") throw invalid(`Edited arguments go with "approve", not with "${action}".`);
@@ -71,7 +71,7 @@ function answerOf(
  * Gives the edited call's message, which is shown if the call is offered again before it starts. The editor hears at
  * once of a bad command, and the offer stays open. The turn checks every edit again.
  */
-async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObject): Promise<string> {
+async function checkEdit({ store }: Control, offer: ApprovalRecord, args: JsonObject): Promise<string> {
   const { tool } = offer.shown;
   // Other tools are known only to the worker.
   if (tool !== "execute") return `Call ${tool} with edited arguments`;
@@ -91,7 +91,7 @@ async function checkEdit({ store }: Control, offer: OfferRecord, args: JsonObjec
   return message;
 }
 
-async function isRepeat(locked: LockedExecution, offer: OfferRecord, by: Person, answer: Answer): Promise<boolean> {
+async function isRepeat(locked: LockedExecution, offer: ApprovalRecord, by: Person, answer: Answer): Promise<boolean> {
   return (await listDecisions(locked, offer.id)).some(
     ({ actorId, action, editedArgs, comment, acceptDrift, alwaysAllow }) =>
       actorId === by.id &&
@@ -99,7 +99,12 @@ async function isRepeat(locked: LockedExecution, offer: OfferRecord, by: Person,
   );
 }
 
-function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person, { action, editedArgs }: Answer): void {
+function checkMayAnswer(
+  locked: LockedExecution,
+  offer: ApprovalRecord,
+  by: Person,
+  { action, editedArgs }: Answer,
+): void {
   const state =
     offer.state === "open" && offer.expiresAt !== null && offer.expiresAt <= locked.now ? "expired" : offer.state;
   if (state !== "open") {
@@ -124,7 +129,7 @@ function checkMayAnswer(locked: LockedExecution, offer: OfferRecord, by: Person,
 }
 
 /** Accepting drift loosens the rule that held the call, so it takes as many people as that rule does. */
-async function acceptDrift(locked: LockedExecution, { terms, approvers }: OfferRecord): Promise<void> {
+async function acceptDrift(locked: LockedExecution, { terms, approvers }: ApprovalRecord): Promise<void> {
   const { id, submitter } = locked.execution;
   const accepters = await listDriftAccepters(locked, id);
   const agreed = approvers.filter((person) => accepters.has(person.id));

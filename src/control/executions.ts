@@ -12,7 +12,7 @@ import {
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Actor } from "../domain/records.js";
 import { parseOrRefuse } from "../domain/schemas.js";
-import { personOf } from "./access.js";
+import { toPerson } from "./access.js";
 import type { Control } from "./control.js";
 import { decide } from "./decide.js";
 import { findExecution, readEvents, readExecution } from "./reads.js";
@@ -35,7 +35,7 @@ export interface Executions {
   close(): Promise<void>;
 }
 
-const actorOf = (name = "library"): Actor => ({ ...personOf(LOCAL_ORG_ID, name), orgId: LOCAL_ORG_ID });
+const actorOf = (name = "library"): Actor => ({ ...toPerson(LOCAL_ORG_ID, name), orgId: LOCAL_ORG_ID });
 
 const checked = <Value>(schema: z.ZodType<Value>, value: unknown): Value =>
   parseOrRefuse(schema, value, "invalid_request", "The request is not valid");

@@ -16,8 +16,8 @@ import { recordAudit } from "../store/audit.js";
 import type { InstanceRecord } from "../store/records.js";
 import type { Transaction } from "../store/store.js";
 import type { Vault } from "../store/vault.js";
-import { type Caller, checkVariableNames } from "./access.js";
-import type { Control } from "./control.js";
+import { checkVariableNames } from "./access.js";
+import type { Caller, Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 
 export function createInstance({ store }: Control, caller: Caller, request: InstanceRequest): Promise<Instance> {

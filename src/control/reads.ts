@@ -4,7 +4,7 @@ import { approvalOf, summaryOf, toolCallOf } from "../api/views.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord, Phase } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Actor, ApprovalRecord as OfferRecord } from "../domain/records.js";
+import type { Actor, ApprovalRecord } from "../domain/records.js";
 import { listPendingApprovals, loadApproval, pagePendingApprovals } from "../store/approvals.js";
 import { findCallIdsByPrefix, listCalls, listLatestCalls } from "../store/calls.js";
 import { listEvents } from "../store/events.js";
@@ -19,7 +19,7 @@ export async function findExecution({ store }: Control, actor: Actor, id: string
   return loadExecution(store, await resolveId(store, "executions", actor.orgId, id));
 }
 
-export async function findOffer({ store }: Control, actor: Actor, id: string): Promise<OfferRecord> {
+export async function findOffer({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
   return loadApproval(store, await resolveId(store, "offers", actor.orgId, id));
 }
 

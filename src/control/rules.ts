@@ -1,15 +1,14 @@
 import type { RememberedRule } from "../api/admin.js";
 import type { Page } from "../api/executions.js";
-import type { Actor } from "../domain/records.js";
 import { listRuleRecords, removeRule } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
 import type { PageRange } from "../store/records.js";
-import type { Control } from "./control.js";
+import { operation } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 
 /** The rules that "always allow" has stored. */
-export function listRules({ store }: Control, actor: Actor, page: PageRequest = {}): Promise<Page<RememberedRule>> {
+export const listRules = operation("viewer", ({ store }, actor, page: PageRequest): Promise<Page<RememberedRule>> => {
   const rules = (range: PageRange) => listRuleRecords(store, actor.orgId, range);
   return oldestFirst(rules, page, ({ id, rule, scope, createdBy, createdAt }) => ({
     id,
@@ -18,12 +17,12 @@ export function listRules({ store }: Control, actor: Actor, page: PageRequest = 
     created_by: createdBy,
     created_at: createdAt,
   }));
-}
+});
 
-export function revokeRule({ store }: Control, { orgId, name }: Actor, typed: string): Promise<void> {
+export const revokeRule = operation("approver", ({ store }, { orgId, name }, typed: string) => {
   return store.write(async (tx) => {
     const id = await resolveId(tx, "rules", orgId, typed);
     const rule = await removeRule(tx, id);
     if (rule) await recordAudit(tx, { orgId, actorName: name, action: "revoke_rule", detail: rule });
   });
-}
+});

@@ -1,10 +1,10 @@
 import type { Execution, ExecutionRequest } from "../api/executions.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor, SessionRecord } from "../domain/records.js";
-import { firstChars as headOf, shorten } from "../domain/text.js";
+import { firstChars, shorten } from "../domain/text.js";
 import { findExecutionByKey, insertExecution, nextExecutionPosition } from "../store/executions.js";
 import { lockExecution, lockSession, toExecutionRef } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";
@@ -25,7 +25,7 @@ interface SubmitOptions {
   alongside?(tx: Transaction, executionId: string): Promise<void>;
 }
 
-export const titleOf = (message: string): string => headOf(message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " ");
+export const titleOf = (message: string): string => firstChars(message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " ");
 
 /** Stores an execution with all that it needs and the signal that starts it, in one transaction or not at all. */
 export async function submit(
@@ -36,7 +36,7 @@ export async function submit(
 ): Promise<Execution> {
   const { store } = control;
   const { environment: _callersOwn, ...content } = request;
-  const stamp = { idempotencyKey: options.idempotencyKey ?? null, requestDigest: digestOf(content) };
+  const stamp = { idempotencyKey: options.idempotencyKey ?? null, requestDigest: computeDigest(content) };
   let id = await earlierSubmission(store, actor, stamp);
   if (!id) {
     const submission = await checkSubmission(control, actor, request);

@@ -15,8 +15,8 @@ import {
   markRevoked,
   tokenExists,
 } from "../store/tokens.js";
-import { type Caller, isOperator, personOf } from "./access.js";
-import type { Control } from "./control.js";
+import { isOperator, toPerson } from "./access.js";
+import type { Caller, Control } from "./control.js";
 import { oldestFirst, type PageRequest } from "./paging.js";
 
 const OWNER_NAME = "owner";
@@ -27,7 +27,7 @@ const RESERVED_NAMES = [OWNER_NAME, "policy"];
 const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
 
 function callerOf({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">, tokenId?: string): Caller {
-  return { ...personOf(orgId, name), orgId, role, tokenId };
+  return { ...toPerson(orgId, name), orgId, role, tokenId };
 }
 
 export async function authenticate({ store }: Control, token: string, ownerTokens: string[]): Promise<Caller> {
@@ -45,8 +45,8 @@ export async function authenticate({ store }: Control, token: string, ownerToken
 
 /** The most that a person may do now, for what runs in their name while they are away. */
 export async function presentStandingOf({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
-  if (id === personOf(LOCAL_ORG_ID, OWNER_NAME).id) return callerOf({ name, orgId, role: "admin" });
-  const theirs = (await listValidTokens(store, orgId)).filter((token) => personOf(orgId, token.name).id === id);
+  if (id === toPerson(LOCAL_ORG_ID, OWNER_NAME).id) return callerOf({ name, orgId, role: "admin" });
+  const theirs = (await listValidTokens(store, orgId)).filter((token) => toPerson(orgId, token.name).id === id);
   const role = ROLES.findLast((each) => theirs.some((token) => token.role === each));
   if (role) return callerOf({ name, orgId, role });
   throw new HoldfastError(

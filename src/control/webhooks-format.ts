@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import type { Notice } from "../api/admin.js";
 import { LIMITS } from "../domain/limits.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import { visible, visibleLine } from "../domain/visible.js";
 
 /** The headers of the Standard Webhooks scheme. The id stays the same across retries; the time does not. */
@@ -36,5 +36,5 @@ export function slackMessageOf({ type, data: { execution, approvals, url } }: No
 function fitted(text: string): string {
   const escaped = text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
   if (escaped.length <= LIMITS.webhooks.slackMessageChars) return escaped;
-  return `${headOf(escaped, LIMITS.webhooks.slackMessageChars).replace(/&\w*$/, "")}\n[cut short; the page shows all of it]`;
+  return `${firstChars(escaped, LIMITS.webhooks.slackMessageChars).replace(/&\w*$/, "")}\n[cut short; the page shows all of it]`;
 }

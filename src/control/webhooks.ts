@@ -1,6 +1,6 @@
 import type { Notice, WebhookDefinition } from "../api/admin.js";
 import { summaryOf } from "../api/views.js";
-import { computeDigest as digestOf, LOCAL_ORG_ID } from "../domain/ids.js";
+import { computeDigest, LOCAL_ORG_ID } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { listPendingApprovals } from "../store/approvals.js";
@@ -18,7 +18,7 @@ export function queueOf({
   org_id = LOCAL_ORG_ID,
   events,
 }: WebhookDefinition): `webhook:${string}` {
-  return `webhook:${digestOf([url, format, org_id, events]).slice(0, 16)}`;
+  return `webhook:${computeDigest([url, format, org_id, events]).slice(0, 16)}`;
 }
 
 /** Replaces a `notify` message by one message for each receiver that wants it, in one transaction. */

@@ -4,17 +4,19 @@ import type { Context, Handler, MiddlewareHandler } from "hono";
 import { except } from "hono/combine";
 import { HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import { browserHeaders, knownHostsOnly, sameOriginOnly } from "./http/browser-guards.js";
+import type { ApiEnv, Services } from "./http/context.js";
 import { invalidInput } from "./http/invalid-input.js";
 import { jsonBody } from "./http/json-body.js";
 import { refuseAgentProcesses } from "./http/local-peer.js";
 import { PANEL_FRAME_PATH, servePanelFrame } from "./http/panel-frame.js";
 import { problemResponse, publicFailureOf } from "./http/problem.js";
 import { openApiDocument } from "./openapi.js";
+import { addRoute } from "./route.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
 import { METRICS_PATH, PROBE_PATHS } from "./routes/operations.js";
-import type { Api, ApiEnv, Services } from "./routes/route.js";
+import type { Api } from "./routes/route.js";
 
 interface AppOptions {
   allowedHosts: string[];
@@ -39,7 +41,10 @@ export function createApp(services: Services, { allowedHosts, page, log }: AppOp
   api.use((c, next) => ([...PROBE_PATHS, METRICS_PATH].includes(c.req.path) ? next() : hostCheck(c, next)));
   api.use(METRICS_PATH, bearerToken);
   api.use("/v1/*", sameOriginOnly, bearerToken, refuseAgentProcesses(services.control.home), jsonBody);
-  for (const addRoutes of ROUTE_GROUPS) addRoutes(api);
+  for (const group of ROUTE_GROUPS) {
+    if (typeof group === "function") group(api);
+    else for (const route of Object.values(group)) addRoute(api, route, services.scheduling);
+  }
   api.get("/openapi.json", (c) => {
     document ??= openApiDocument();
     return c.json(document);
@@ -71,7 +76,7 @@ function requestScope(services: Services, log: Logger): MiddlewareHandler<ApiEnv
     if (!headers.has("cache-control")) headers.set("cache-control", "no-store");
     const wrote = method !== "GET" && method !== "HEAD" && status < 400;
     if (wrote) services.onWrite();
-    const fields = { method, path: headOf(path, 200), status, ms: Math.round(performance.now() - startedAt) };
+    const fields = { method, path: firstChars(path, 200), status, ms: Math.round(performance.now() - startedAt) };
     c.var.log[wrote || status === 401 || status === 403 ? "info" : "debug"](fields, "request.answered");
   };
 }
@@ -91,7 +96,7 @@ function unrouted(api: Api, c: Context): Response {
   const allow = METHODS.filter((other) =>
     api.router.match(other, path)[0].some(([[, route]]) => route.method === other),
   );
-  const shown = JSON.stringify(headOf(path, 200));
+  const shown = JSON.stringify(firstChars(path, 200));
   if (allow.length === 0) {
     return problemResponse({ code: "not_found", message: `There is no route ${shown}; /openapi.json lists them.` });
   }

@@ -2,7 +2,7 @@ import type { OperatorFile } from "../config/operator-file.js";
 import type { Control } from "../control/control.js";
 import { sweep } from "../control/sweep.js";
 import { authenticate } from "../control/tokens.js";
-import { errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
@@ -56,7 +56,7 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
   const sweeping = repeat(
     () => sweep(control),
     SWEEP_MS,
-    (error) => log.error({ error: messageOf(error) }, "sweep.failed"),
+    (error) => log.error({ error: errorMessage(error) }, "sweep.failed"),
   );
   const streams = trackStreams(store, log);
   const scheduling = { ...control, timers: temporal.timers };

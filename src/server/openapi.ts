@@ -1,4 +1,4 @@
-import { OpenAPIHono } from "@hono/zod-openapi";
+import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import { z } from "zod";
 import * as admin from "../api/admin.js";
 import { eventBodySchema } from "../api/events.js";
@@ -8,9 +8,10 @@ import * as review from "../api/review.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { ERRORS } from "../domain/errors.js";
 import { usageSchema } from "../domain/schemas.js";
+import type { ApiEnv } from "./http/context.js";
 import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
+import type { Route } from "./route.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
-import type { ApiEnv } from "./routes/route.js";
 
 /** Generated clients name their types after these. */
 const COMPONENTS: Record<string, z.ZodType> = {
@@ -50,7 +51,10 @@ export function openApiDocument() {
     z.globalRegistry.add(schema, { ...schema.meta(), _internal: { refId } });
   }
   const api = new OpenAPIHono<ApiEnv>();
-  for (const addRoutes of ROUTE_GROUPS) addRoutes(api);
+  for (const group of ROUTE_GROUPS) {
+    if (typeof group === "function") group(api);
+    else for (const [id, route] of Object.entries(group)) api.openAPIRegistry.registerPath(describeRoute(id, route));
+  }
   const registry = api.openAPIRegistry;
   for (const definition of registry.definitions)
     if (definition.type === "route") definition.route.responses.default = PROBLEM;
@@ -72,4 +76,29 @@ export function openApiDocument() {
       description: "Each operation's `x-role` is the least role that may call it.",
     },
   });
+}
+
+function describeRoute(operationId: string, route: Route): RouteConfig {
+  const { role, summary, params, query, headers, body, noContent } = route;
+  const [method = "", path = ""] = route.address.split(" ");
+  const [status, description, schema, mediaType = "application/json"] = route.reply;
+  return {
+    method: method.toLowerCase() as RouteConfig["method"],
+    path,
+    ...(role && { security: [{ bearer: [] }], "x-role": role }),
+    operationId,
+    summary,
+    ...(!role && { security: [] }),
+    request: {
+      params,
+      query,
+      headers,
+      body: body && { required: true, content: { "application/json": { schema: body } } },
+    },
+    responses: {
+      [status]: { description, ...(schema && { content: { [mediaType]: { schema } } }) },
+      ...(noContent && { 204: { description: noContent } }),
+      default: PROBLEM,
+    },
+  };
 }

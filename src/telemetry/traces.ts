@@ -5,7 +5,7 @@ import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace
 import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
-import { toFailure as failureOf } from "../domain/errors.js";
+import { toFailure } from "../domain/errors.js";
 import type { ModelUsage } from "../domain/schemas.js";
 import type { Observer, Operation } from "./observer.js";
 
@@ -104,7 +104,7 @@ export function startTraces({ json, version }: { json: boolean; version: string 
       try {
         return await current.run(open, work);
       } catch (error) {
-        fail(span, failureOf(error).code);
+        fail(span, toFailure(error).code);
         throw error;
       } finally {
         span.setAttributes(open.usage).end();

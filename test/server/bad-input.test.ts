@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { problemSchema } from "../../src/api/admin.js";
 import { executionRequestSchema } from "../../src/api/executions.js";
 import { LIMITS } from "../../src/domain/limits.js";
-import { withoutNulls } from "../../src/server/http/without-nulls.js";
+import { withoutNulls } from "../../src/server/http/json-body.js";
 import { withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();

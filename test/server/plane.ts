@@ -10,7 +10,7 @@ import { resolveConfig } from "../../src/config/runner-config.js";
 import { ONE_PERSON } from "../../src/domain/approval.js";
 import { admitCall } from "../../src/domain/call.js";
 import type { ApprovalTerms } from "../../src/domain/effect.js";
-import { computeDigest as digestOf } from "../../src/domain/ids.js";
+import { computeDigest } from "../../src/domain/ids.js";
 import { loadCatalog } from "../../src/harness/catalog.js";
 import { linkTemporal } from "../../src/server/background/temporal.js";
 import { startControlPlane } from "../../src/server/control-plane.js";
@@ -112,7 +112,10 @@ async function offer(locked: LockedExecution, command: string, terms: ApprovalTe
   const hold = { explanation: "No rule allows it.", terms };
   const call = {
     ...admitCall("hold"),
-    ...{ id: `call_${digestOf([execution.id, position]).slice(0, 20)}`, requestKey: `${execution.id}/${position}` },
+    ...{
+      id: `call_${computeDigest([execution.id, position]).slice(0, 20)}`,
+      requestKey: `${execution.id}/${position}`,
+    },
     ...{ sessionId: execution.sessionId, executionId: execution.id, position, createdAt: now, updatedAt: now },
     ...{ tool: "execute", args: { command }, message: `Execute command: ${command}`, hold, approvers: [] },
     ...{ parentCallId: null, editedArgs: null, rationale: null, comment: null, hostId: null, prepared: null },

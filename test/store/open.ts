@@ -4,7 +4,7 @@ import { openStore } from "../../src/store/open.js";
 import { afterThisTest } from "../support/cleanup.js";
 import { tempDir } from "../support/temp-dir.js";
 
-export const OWNER = { id: `${LOCAL_ORG_ID}/owner`, name: "owner", orgId: LOCAL_ORG_ID };
+export const OWNER = { id: `${LOCAL_ORG_ID}/owner`, name: "owner", orgId: LOCAL_ORG_ID, role: "admin" as const };
 
 /** A store in a new home, with a clock that the test moves. */
 export async function openControl(databaseUrl?: string) {

@@ -3,7 +3,7 @@ import type { Schedule } from "../../api/operations.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Actor } from "../../domain/records.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import type { PageRange, ScheduleRecord } from "../../store/records.js";
 import { findScheduleById, listLatestRuns, listScheduleNames, listScheduleRecords } from "../../store/schedules.js";
 import type { Control } from "../control.js";
@@ -19,7 +19,7 @@ export async function findSchedule({ store }: Control, { orgId }: Actor, typed: 
   const word = typed.trim().toLowerCase();
   const all = await listScheduleNames(store, orgId);
   const [match, another] = all.filter(({ id, name }) => name === word || (/^sch_./.test(word) && id.startsWith(word)));
-  const quoted = JSON.stringify(headOf(typed, 80));
+  const quoted = JSON.stringify(firstChars(typed, 80));
   if (another) throw new HoldfastError("ambiguous_id", `More than one schedule starts with ${quoted}; give its name.`);
   const found = match && (await findScheduleById(store, orgId, match.id));
   if (found) return found;

@@ -1,11 +1,11 @@
 // Turns a schedule that is due into an execution. Any number of control planes may do this at once.
 
-import { type ErrorCode, toFailure as failureOf, HoldfastError } from "../../domain/errors.js";
+import { type ErrorCode, HoldfastError, toFailure } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import type { ScheduleRecord } from "../../store/records.js";
 import { insertScheduledRun, listDueSchedules, listOpenRunsBefore, settleDueRun } from "../../store/schedules.js";
-import { checkRequest, checkRole } from "../access.js";
-import type { Control } from "../control.js";
+import { checkRequest } from "../access.js";
+import { type Control, checkRole } from "../control.js";
 import { command } from "../steer.js";
 import { submit } from "../submit.js";
 import { presentStandingOf } from "../tokens.js";
@@ -18,7 +18,7 @@ export async function startDueRuns(control: Control, log: Logger): Promise<void>
   const { store } = control;
   for (const schedule of await listDueSchedules(store)) {
     await startRun(control, schedule, log).catch(async (cause: unknown) => {
-      const error = failureOf(cause);
+      const error = toFailure(cause);
       const stands =
         PASSING_CODES.includes(error.code) || (await store.write((tx) => settleDueRun(tx, schedule, "failed", error)));
       if (stands) log.warn({ schedule_id: schedule.id, error }, "schedule.failed");

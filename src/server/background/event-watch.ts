@@ -1,4 +1,4 @@
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { loadLastEventIds } from "../../store/events.js";
 import type { Reader } from "../../store/store.js";
@@ -34,7 +34,7 @@ export function watchEvents(reader: Reader, log: Logger): EventWatch {
       const nextRestMs = await wakeThoseBehind().then(
         () => Math.max(POLL_MS, REST_PER_POLL * (performance.now() - startedAt)),
         (error: unknown) => {
-          log.warn({ error: messageOf(error) }, "events.poll_failed");
+          log.warn({ error: errorMessage(error) }, "events.poll_failed");
           return LONGEST_REST_MS;
         },
       );

@@ -1,5 +1,5 @@
-import type { Caller } from "../../control/access.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import type { Caller } from "../../control/control.js";
+import { errorMessage } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
 import type { Store } from "../../store/store.js";
@@ -30,7 +30,7 @@ export function trackStreams(store: Store, log: Logger): OpenStreams {
     for (const [stream, id] of tokenIds) if (id && revoked.has(id)) stream.abort();
   }
 
-  const loop = repeat(endRevoked, POLL_MS, (error) => log.warn({ error: messageOf(error) }, "tokens.poll_failed"));
+  const loop = repeat(endRevoked, POLL_MS, (error) => log.warn({ error: errorMessage(error) }, "tokens.poll_failed"));
   return {
     open({ tokenId }, readerGone) {
       const stream = new AbortController();

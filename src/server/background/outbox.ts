@@ -1,4 +1,4 @@
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
 import { postponeMessage, removeMessage, takeDueMessages } from "../../store/outbox.js";
@@ -23,7 +23,7 @@ const CLAIM_MARGIN_MS = 1000;
 export function deliver(store: Store, courier: Courier, log: Logger): Repeater {
   const { kind, maxInFlight, timeoutMs } = courier;
   const inFlight = new Map<AbortController, Promise<void>>();
-  const reportStoreFailure = (error: unknown): void => log.error({ kind, error: messageOf(error) }, "outbox.failed");
+  const reportStoreFailure = (error: unknown): void => log.error({ kind, error: errorMessage(error) }, "outbox.failed");
 
   async function attempt(record: OutboxRecord, sending: AbortController): Promise<void> {
     const timer = setTimeout(() => sending.abort(new Error(`No answer in ${timeoutMs} ms`)), timeoutMs);
@@ -32,7 +32,7 @@ export function deliver(store: Store, courier: Courier, log: Logger): Repeater {
       await courier.send(record, sending.signal);
     } catch (error) {
       retryMs = courier.retryMs(record, error);
-      const fields = { ...idsOf(record), attempts: record.attempts, error: messageOf(error), retry_ms: retryMs };
+      const fields = { ...idsOf(record), attempts: record.attempts, error: errorMessage(error), retry_ms: retryMs };
       if (retryMs === undefined) log.error(fields, "outbox.given_up");
       // Attempts 1, 2, 4, 8 and so on: a long outage must not fill the log.
       else if (Number.isInteger(Math.log2(record.attempts))) log.warn(fields, "outbox.retrying");

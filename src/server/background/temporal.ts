@@ -3,11 +3,7 @@ import { Connection, isGrpcServiceError, WorkflowClient, WorkflowNotFoundError }
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import type { Timers } from "../../control/schedules/timer.js";
 import { HoldfastError } from "../../domain/errors.js";
-import {
-  SESSION_WORKFLOW_TYPE,
-  type SignalArguments,
-  toWorkflowId as workflowIdOf,
-} from "../../domain/temporal-names.js";
+import { SESSION_WORKFLOW_TYPE, type SignalArguments, toWorkflowId } from "../../domain/temporal-names.js";
 import type { SignalMessage } from "../../store/records.js";
 import type { Courier } from "./outbox.js";
 import { temporalTimers } from "./timers.js";
@@ -64,7 +60,7 @@ export function linkTemporal(target: TemporalTarget, taskQueue: string): Tempora
   }
 
   async function wake(message: SignalMessage): Promise<void> {
-    const workflowId = workflowIdOf(message.sessionId);
+    const workflowId = toWorkflowId(message.sessionId);
     const signalArgs = signalArgumentsOf(message);
     // A decision nearly always finds its workflow running, and someone is waiting for it: one call is enough.
     if (message.signal !== "invoke") {

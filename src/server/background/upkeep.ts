@@ -6,7 +6,7 @@ import { applyRetention } from "../../control/deletion/retention.js";
 import type { Scheduling } from "../../control/schedules/read.js";
 import { startDueRuns } from "../../control/schedules/start-due.js";
 import { syncTimers } from "../../control/schedules/timer.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { repeat } from "../../os/repeat.js";
@@ -21,7 +21,7 @@ const PAUSES_MS = { schedules: 1000, timers: 30_000, deletion: 30_000, retention
 
 export function startUpkeep(parts: Scheduling, retentionDays: number | undefined, log: Logger): Upkeep {
   const { store, home, timers, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = parts;
-  const report = (chore: string) => (error: unknown) => log.warn({ error: messageOf(error) }, `${chore}.failed`);
+  const report = (chore: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${chore}.failed`);
   const every = (chore: keyof typeof PAUSES_MS, job: () => Promise<void>) =>
     repeat(job, PAUSES_MS[chore], report(chore));
   const clearHome = homeClearer({ store, home, workspaceRootDir, log });

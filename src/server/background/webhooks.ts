@@ -1,7 +1,7 @@
 import type { WebhookDefinition } from "../../api/admin.js";
 import { fanOut, queueOf } from "../../control/webhooks.js";
 import { signatureHeaders } from "../../control/webhooks-format.js";
-import { errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { errorMessage, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { addMs, msBetween } from "../../domain/time.js";
@@ -44,7 +44,7 @@ export function deliverWebhooks(
   const cleaning = repeat(
     () => dropWebhooksBefore(store, addMs(store.now(), -2 * LIMITS.webhooks.retryForMs)),
     HOUR_MS,
-    (error) => log.error({ error: messageOf(error) }, "outbox.failed"),
+    (error) => log.error({ error: errorMessage(error) }, "outbox.failed"),
   );
   return [...senders, deliver(store, notices, log), cleaning];
 }
@@ -65,7 +65,7 @@ function courierTo(receiver: WebhookDefinition, store: Store): Courier {
       // A redirect would carry the message to a host that the operator did not name.
       const response = await fetch(receiver.url, { method: "POST", headers, body, signal, redirect: "manual" }).catch(
         (error: unknown) => {
-          throw new Error((error instanceof Error && systemCodeOf(error.cause)) || messageOf(error));
+          throw new Error((error instanceof Error && systemErrorCode(error.cause)) || errorMessage(error));
         },
       );
       await response.body?.cancel();

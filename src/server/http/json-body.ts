@@ -1,7 +1,12 @@
-import type { MiddlewareHandler } from "hono";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import type { Context, MiddlewareHandler } from "hono";
+import { z } from "zod";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
+import { isJsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
+import type { ApiEnv } from "./context.js";
+
+const JSON_MEDIA_TYPE = /^application\/([a-z.-]+\+)?json(;\s*[a-z0-9-]+=[^;]+)*$/i;
 
 const tooLarge = (): HoldfastError =>
   new HoldfastError(
@@ -10,14 +15,26 @@ const tooLarge = (): HoldfastError =>
   );
 
 /** Reads a body within the limits and leaves its text for the route's schema. */
-export const jsonBody: MiddlewareHandler = async (c, next) => {
+export const jsonBody: MiddlewareHandler<ApiEnv> = async (c, next) => {
   if (Number(c.req.header("content-length")) > LIMITS.api.bodyBytes) throw tooLarge();
   const text = decode(await readAll(c.req.raw.body));
-  if (text !== "" && /json/i.test(c.req.header("content-type") ?? "")) checkJson(text);
+  if (text !== "") c.set("body", /json/i.test(c.req.header("content-type") ?? "") ? parseJson(text) : text);
   // Hono keeps promises in this cache, although its type says otherwise.
   Object.assign(c.req.bodyCache, { text: Promise.resolve(text) });
   await next();
 };
+
+/** The body that `jsonBody` has read, for a route that takes one. */
+export function takeJsonBody(c: Context<ApiEnv>, schema: z.ZodType): unknown {
+  const { body } = c.var;
+  const type = c.req.header("content-type");
+  if (type ? !JSON_MEDIA_TYPE.test(type) : body !== undefined) {
+    throw new HoldfastError("unsupported_media_type", "Send the body as JSON, with Content-Type: application/json.");
+  }
+  if (body !== undefined) return withoutNulls(schema, body);
+  if (type) throw new HoldfastError("invalid_request", "This route needs a JSON body; see /openapi.json.");
+  return {};
+}
 
 async function readAll(body: AsyncIterable<Uint8Array> | null): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
@@ -44,17 +61,17 @@ function decode(bytes: Buffer): string {
   }
 }
 
-function checkJson(text: string): void {
-  let level: unknown[];
+function parseJson(text: string): unknown {
+  let json: unknown;
   try {
-    level = [JSON.parse(text)];
+    json = JSON.parse(text);
   } catch (error) {
     // The parser quotes the text around the fault, which may be a secret.
-    const position = /at position \d+/.exec(messageOf(error))?.[0];
+    const position = /at position \d+/.exec(errorMessage(error))?.[0];
     const where = position ? ` ${position}` : "";
     throw new HoldfastError("invalid_request", `The body is not valid JSON${where}; correct it and send it again.`);
   }
-  for (let depth = 0; level.length > 0; depth++) {
+  for (let depth = 0, level = [json]; level.length > 0; depth++) {
     if (depth > LIMITS.api.bodyDepth) {
       throw new HoldfastError(
         "invalid_request",
@@ -63,4 +80,22 @@ function checkJson(text: string): void {
     }
     level = level.flatMap((value) => (typeof value === "object" && value !== null ? Object.values(value) : []));
   }
+  return json;
+}
+
+/**
+ * Many languages write an unset field as null, so a field that `schema` names is read as absent then.
+ * A null that is data stays: in a call's arguments, in a JSON Schema, or as the value of a variable to remove.
+ */
+export function withoutNulls(schema: z.core.$ZodType | undefined, value: unknown): unknown {
+  if (schema instanceof z.ZodOptional) return withoutNulls(schema.unwrap(), value);
+  if (schema instanceof z.ZodUnion) return schema.options.reduce((rest, option) => withoutNulls(option, rest), value);
+  if (schema instanceof z.ZodArray && Array.isArray(value)) return value.map((it) => withoutNulls(schema.element, it));
+  if (!isJsonObject(value) || !(schema instanceof z.ZodObject || schema instanceof z.ZodRecord)) return value;
+  const entries = Object.entries(value).flatMap(([key, inner]) => {
+    if (schema instanceof z.ZodRecord) return [[key, withoutNulls(schema.valueType, inner)]];
+    if (!Object.hasOwn(schema.shape, key)) return [[key, inner]];
+    return inner === null ? [] : [[key, withoutNulls(schema.shape[key], inner)]];
+  });
+  return Object.fromEntries(entries);
 }

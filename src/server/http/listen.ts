@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
-import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { problemResponse } from "./problem.js";
 
@@ -53,11 +53,11 @@ export async function listen(address: URL, answer: Answer): Promise<Listener> {
 }
 
 function listenFailure(url: URL, cause: unknown): HoldfastError {
-  if (systemCodeOf(cause) === "EADDRINUSE") {
+  if (systemErrorCode(cause) === "EADDRINUSE") {
     const message = `Another program listens on ${url.host}; stop it, or set HOLDFAST_URL to a free port.`;
     return new HoldfastError("port_in_use", message, { cause });
   }
-  const reason = systemCodeOf(cause) ?? messageOf(cause);
+  const reason = systemErrorCode(cause) ?? errorMessage(cause);
   const message = `The control plane cannot listen on ${url.host} (${reason}); set HOLDFAST_URL to an address of this machine.`;
   return new HoldfastError("invalid_config", message, { cause });
 }

@@ -6,10 +6,10 @@ import type { Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
-import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode } from "../../domain/errors.js";
 import { processTable } from "../../os/processes.js";
 import { createAgentProcessCheck, startedByAgentError } from "../../shell/process-marks.js";
-import type { ApiEnv } from "../routes/route.js";
+import type { ApiEnv } from "./context.js";
 
 type ProcessCheck = (pid: number) => Promise<boolean>;
 
@@ -95,7 +95,7 @@ async function findPeerSocket(socket: Socket): Promise<PeerSocket | "closed" | "
 
 /** Any other error, such as running out of descriptors, must fail the request. */
 function unlessGone(error: unknown): undefined {
-  if (!["ENOENT", "ESRCH"].includes(systemCodeOf(error) ?? "")) throw error;
+  if (!["ENOENT", "ESRCH"].includes(systemErrorCode(error) ?? "")) throw error;
 }
 
 /** Undefined for a process that we may not look into. */
@@ -111,7 +111,7 @@ function listOpenFiles(pid: number): string[] | undefined {
     const fds = read(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
     return fds.flatMap((fd) => read(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? []);
   } catch (error) {
-    if (["EACCES", "EPERM"].includes(systemCodeOf(error) ?? "")) return undefined;
+    if (["EACCES", "EPERM"].includes(systemErrorCode(error) ?? "")) return undefined;
     throw error;
   }
 }

@@ -3,12 +3,12 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { join, sep } from "node:path";
 import type { Handler } from "hono";
 import { getMimeType } from "hono/utils/mime";
-import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode } from "../../domain/errors.js";
 
 /** Reads the page's files once, keyed by their address. A request's path never reaches the file system. */
 export async function loadPage(directory: string): Promise<Map<string, Handler>> {
   const names = await readdir(directory, { recursive: true }).catch((error: unknown) => {
-    if (systemCodeOf(error) !== "ENOENT") throw error;
+    if (systemErrorCode(error) !== "ENOENT") throw error;
     return [];
   });
   const files = new Map<string, Handler>();

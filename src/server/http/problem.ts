@@ -1,7 +1,7 @@
 import { STATUS_CODES } from "node:http";
 import { HTTPException } from "hono/http-exception";
 import type { Problem } from "../../api/admin.js";
-import { ERROR_STATUS, type Failure, toFailure as failureOf } from "../../domain/errors.js";
+import { ERROR_STATUS, type Failure, toFailure } from "../../domain/errors.js";
 
 export const PROBLEM_MEDIA_TYPE = "application/problem+json";
 
@@ -33,7 +33,7 @@ export function publicFailureOf(error: unknown, requestId: string): Failure {
   if (error instanceof HTTPException && error.status === 400) {
     return { code: "invalid_request", message: "This route needs a JSON body; see /openapi.json." };
   }
-  const failure = failureOf(error);
+  const failure = toFailure(error);
   if (failure.code !== "internal") return failure;
   return { code: "internal", message: `The control plane failed; its log has the cause under request ${requestId}.` };
 }

@@ -3,7 +3,8 @@ import { z } from "zod";
 import { type ExecutionEvent, eventBodySchema } from "../../api/events.js";
 import { findExecution, readEvents } from "../../control/reads.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { type Api, idParams, needs, type Services } from "./route.js";
+import type { Services } from "../http/context.js";
+import { type Api, idParams, needs } from "./route.js";
 import { streamed } from "./streamed.js";
 
 const KEEP_ALIVE_MS = 15_000;

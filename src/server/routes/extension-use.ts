@@ -2,7 +2,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { extensionSetSchema, panelSchema, safeModeSchema } from "../../api/extensions.js";
-import { checkRole } from "../../control/access.js";
+import { checkRole } from "../../control/control.js";
 import { findExecution } from "../../control/reads.js";
 import { setSafeMode } from "../../extensions/people/acts.js";
 import { readPanels, readSafeMode, readSets } from "../../extensions/people/reads.js";

@@ -3,8 +3,8 @@ import { z } from "zod";
 import type { Role } from "../../api/admin.js";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
 import { extensionSchema, extensionSourceSchema, promotionSchema } from "../../api/extensions.js";
-import { checkRole } from "../../control/access.js";
 import { chooseAgent } from "../../control/agent-choice.js";
+import { checkRole } from "../../control/control.js";
 import { cursorKey, pageOf } from "../../control/paging.js";
 import { checkOwnSession } from "../../control/session-access.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -19,7 +19,8 @@ import {
 } from "../../extensions/people/acts.js";
 import { listExtensions, readExtension, readSource } from "../../extensions/people/reads.js";
 import { resolveId } from "../../store/lookup.js";
-import { type Api, type ApiEnv, body, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
+import type { ApiEnv } from "../http/context.js";
+import { type Api, body, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 type Asker = Pick<ApiEnv["Variables"], "control" | "caller">;
 

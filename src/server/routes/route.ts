@@ -1,36 +1,13 @@
 // What the groups of routes share.
 
-import type { HttpBindings } from "@hono/node-server";
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { MiddlewareHandler } from "hono";
 import { z } from "zod";
 import type { Role } from "../../api/admin.js";
-import { type Caller, checkRole } from "../../control/access.js";
-import type { Control } from "../../control/control.js";
-import type { Scheduling } from "../../control/schedules/read.js";
+import { checkRole } from "../../control/control.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { Logger } from "../../domain/logger.js";
-import type { EventWatch } from "../background/event-watch.js";
-import type { OpenStreams } from "../background/open-streams.js";
-import { withoutNulls } from "../http/without-nulls.js";
-
-export interface Services {
-  control: Control;
-  scheduling: Scheduling;
-  events: EventWatch;
-  streams: OpenStreams;
-  authenticate(token: string): Promise<Caller>;
-  /** Rejects, with the reason, when work would not get done. */
-  checkHealth(): Promise<void>;
-  clearDeleted(): Promise<void>;
-  /** Called after each request that may have written to the store. */
-  onWrite(): void;
-}
-
-export interface ApiEnv {
-  Bindings: HttpBindings;
-  Variables: { services: Services; control: Control; caller: Caller; requestId: string; log: Logger };
-}
+import type { ApiEnv } from "../http/context.js";
+import { withoutNulls } from "../http/json-body.js";
 
 export type Api = OpenAPIHono<ApiEnv>;
 

@@ -1,35 +1,18 @@
-import { createRoute } from "@hono/zod-openapi";
 import { ruleSchema } from "../../api/admin.js";
 import { listRules, revokeRule } from "../../control/rules.js";
-import { type Api, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
+import { pageQuery, pageSchema, route } from "../route.js";
 
-export function ruleRoutes(api: Api): void {
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/rules",
-      operationId: "listRules",
-      summary: "List the rules that `always_allow` has stored",
-      request: { query: pageQuery },
-      responses: { 200: reply("A page of rules, oldest first.", pageSchema(ruleSchema)) },
-    }),
-    async (c) => c.json(await listRules(c.var.control, c.var.caller, c.req.valid("query")), 200),
-  );
+export const ruleRoutes = {
+  listRules: route("GET /v1/rules", listRules, {
+    summary: "List the rules that `always_allow` has stored",
+    query: pageQuery,
+    reply: [200, "A page of rules, oldest first.", pageSchema(ruleSchema)],
+    handle: (list, { query }) => list(query),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("approver"),
-      method: "delete",
-      path: "/v1/rules/{id}",
-      operationId: "deleteRule",
-      summary: "Revoke a remembered rule",
-      request: { params: idParams },
-      responses: { 204: { description: "It is revoked." } },
-    }),
-    async (c) => {
-      await revokeRule(c.var.control, c.var.caller, c.req.valid("param").id);
-      return c.body(null, 204);
-    },
-  );
-}
+  deleteRule: route("DELETE /v1/rules/{id}", revokeRule, {
+    summary: "Revoke a remembered rule",
+    reply: [204, "It is revoked."],
+    handle: (revoke, { params }) => revoke(params.id),
+  }),
+};

@@ -1,6 +1,6 @@
 import type { Context } from "hono";
-import { errorMessage as messageOf } from "../../domain/errors.js";
-import type { ApiEnv } from "./route.js";
+import { errorMessage } from "../../domain/errors.js";
+import type { ApiEnv } from "../http/context.js";
 
 /**
  * A response that asks for more text only as fast as the reader takes it.
@@ -29,7 +29,7 @@ export function streamed(
         // The store answers without a pause, so a fast reader of a long stream would starve every other request.
         await new Promise(setImmediate);
         const next = await source.next().catch((error: unknown) => {
-          if (!readerGone.signal.aborted) c.var.log.warn({ error: messageOf(error) }, "stream.broken");
+          if (!readerGone.signal.aborted) c.var.log.warn({ error: errorMessage(error) }, "stream.broken");
           c.env.outgoing.destroy();
           return { done: true } as const;
         });

@@ -1,0 +1,107 @@
+// How a route is declared and served. One declaration gives the validation, the reply and the OpenAPI entry.
+import type { Context, Hono } from "hono";
+import { z } from "zod";
+import type { Role } from "../api/admin.js";
+import { checkValue, formatIssue } from "../config/validation.js";
+import { checkRole, type Operation } from "../control/control.js";
+import type { Scheduling } from "../control/schedules/read.js";
+import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
+import type { Logger } from "../domain/logger.js";
+import type { ApiEnv } from "./http/context.js";
+import { takeJsonBody } from "./http/json-body.js";
+
+export const idText = z
+  .string()
+  .min(1)
+  .max(200)
+  .regex(/^[^\0]*$/)
+  .describe("An id, or a unique prefix of one.");
+export const idParams = z.object({ id: idText });
+
+export const pageQuery = z.object({
+  cursor: z.string().max(500).optional().describe("The `next_cursor` of the page before."),
+  limit: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(LIMITS.api.pageItems)
+    .optional()
+    .describe(`Default ${LIMITS.api.defaultPageItems}.`),
+});
+
+export const pageSchema = <Item extends z.ZodType>(item: Item) =>
+  z.object({ items: z.array(item), next_cursor: z.string().nullable() });
+
+interface Description<Params = unknown, Query = unknown, Headers = unknown, Body = unknown, Reply = unknown> {
+  summary: string;
+  /** Default: `idParams`, where the path has `{id}`. */
+  params?: z.ZodObject & z.ZodType<Params>;
+  query?: z.ZodObject & z.ZodType<Query>;
+  headers?: z.ZodObject & z.ZodType<Headers>;
+  body?: z.ZodType<Body>;
+  reply: [status: 200 | 201 | 202 | 204, description: string, schema?: z.ZodType<Reply>, mediaType?: string];
+  /** When a route that has content answers 204 instead. */
+  noContent?: string;
+}
+
+type Address = `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /${string}`;
+
+export interface Route extends Description {
+  address: Address;
+  /** Absent for a probe, which needs no token. */
+  role?: Role;
+  serve(c: Context<ApiEnv>, control: Scheduling): Promise<Response>;
+}
+
+/**
+ * Declares a route to one operation, whose role it takes. `handle` gets that operation with the caller filled in, and
+ * the valid parts of the request. It returns what `reply` describes, or a `Response` of its own.
+ */
+export function route<Args extends unknown[], Result, Query, Headers, Body, Params = { id: string }, Reply = void>(
+  address: Address,
+  operation: Operation<Scheduling, Args, Result>,
+  declaration: Description<Params, Query, Headers, Body, Reply> & {
+    handle(
+      call: (...args: Args) => Promise<Result>,
+      request: { params: Params; query: Query; headers: Headers; body: Body; log: Logger; c: Context<ApiEnv> },
+    ): Promise<NoInfer<Reply> | Response>;
+  },
+): Route {
+  const { params = address.includes("{id}") ? idParams : undefined, query, headers, body, reply } = declaration;
+  return {
+    ...declaration,
+    address,
+    params,
+    role: operation.role,
+    async serve(c, control) {
+      const { caller, log } = c.var;
+      // The operation checks this too. Here it makes a wrong role the first error, before any in the request.
+      checkRole(caller, operation.role);
+      const queries = Object.entries(c.req.queries()).map(([name, all]) => [name, all.length === 1 ? all[0] : all]);
+      const result = await declaration.handle((...args) => operation(control, caller, ...args), {
+        query: parsePart(query, Object.fromEntries(queries)),
+        params: parsePart(params, c.req.param()),
+        headers: parsePart(headers, c.req.header()),
+        body: parsePart(body, body && takeJsonBody(c, body)),
+        log,
+        c,
+      });
+      if (result instanceof Response) return result;
+      return reply[0] === 204 ? c.body(null, 204) : c.json<unknown>(result, reply[0]);
+    },
+  };
+}
+
+/** A part that the route does not declare is never looked at. */
+function parsePart<Value>(schema: z.ZodType | undefined, value: unknown): Value {
+  const checked = schema ? checkValue(schema, value) : { value: undefined };
+  if ("value" in checked) return checked.value as Value;
+  const code = checked.path[0] === "agent" || checked.path[0] === "definition" ? "invalid_agent" : "invalid_request";
+  throw new HoldfastError(code, `The request is not valid: ${formatIssue(checked)}`);
+}
+
+export function addRoute(app: Hono<ApiEnv>, { address, serve }: Route, control: Scheduling): void {
+  const [method = "", path = ""] = address.split(" ");
+  app.on(method, path.replace(/{(\w+)}/g, ":$1"), (c) => serve(c, control));
+}
