@@ -1,5 +1,5 @@
-export { createEnsureThreadActivities } from "./activities/ensure-thread.js";
 export type { ExecuteActivity } from "./activities/execute.js";
+export { createEnsureThreadActivities } from "./activities/execute.js";
 export type { ExecutionEvent } from "./api/events.js";
 export type { Approval, Decision, Execution, ExecutionRequest } from "./api/executions.js";
 export type { RunnerConfigInput as RunnerConfig } from "./config/runner-config.js";

@@ -1,10 +1,11 @@
+import { randomBytes } from "node:crypto";
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import { z } from "zod";
 import { type ErrorCode, toFailure } from "../domain/errors.js";
-import { HANDED_OVER, type TurnInput, type TurnSummary } from "../domain/temporal-names.js";
+import { HANDED_OVER, type TurnInput, type TurnSummary, toThreadId } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
 import { loadHarnessId } from "../store/executions.js";
-import type { Services } from "../turn/attempt.js";
+import type { WorkerServices } from "../turn/context.js";
 import { runTurn, type TurnRequest } from "../turn/run-turn.js";
 
 export interface ExecuteActivity {
@@ -21,7 +22,11 @@ const executionIdSchema = z.union([
   z.object({ execution_id: z.string().min(1) }).transform((input) => input.execution_id),
 ]);
 
-async function runAsActivity(services: Services, input: unknown, engine?: TurnRequest["engine"]): Promise<TurnSummary> {
+async function runAsActivity(
+  services: WorkerServices,
+  input: unknown,
+  engine?: TurnRequest["engine"],
+): Promise<TurnSummary> {
   const executionId = executionIdSchema.safeParse(input).data;
   if (executionId === undefined) {
     throw ApplicationFailure.nonRetryable(
@@ -50,7 +55,7 @@ async function runAsActivity(services: Services, input: unknown, engine?: TurnRe
 
 /** One `Execute*` activity for each harness of the registry. */
 export function createExecuteActivities(
-  services: Services,
+  services: WorkerServices,
   registry: HarnessRegistry,
 ): Record<string, ExecuteActivity> {
   const activityOf = (harness: string): ExecuteActivity => {
@@ -62,7 +67,7 @@ export function createExecuteActivities(
 
 /** Ends an execution that no turn is there to end. It does nothing unless the store holds a cause. */
 export function createEndExecution(
-  services: Services,
+  services: WorkerServices,
   registry: HarnessRegistry,
 ): (executionId: string) => Promise<TurnSummary> {
   return async (executionId) => {
@@ -74,5 +79,15 @@ export function createEndExecution(
       executionId,
       isGone ? { harness, isGone, adapter: () => registry.adapter(harness) } : undefined,
     );
+  };
+}
+
+type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<string>;
+
+/** A session's thread id is derived, not stored, so every worker arrives at the same one. */
+export function createEnsureThreadActivities(): { EnsureThread: EnsureThread } {
+  return {
+    EnsureThread: async (sessionId, agentId) =>
+      sessionId ? toThreadId(sessionId) : `ephemeral-${agentId}-${randomBytes(4).toString("hex")}`,
   };
 }

@@ -1,15 +1,25 @@
-import { awaitsPerson, backoffMs, exhaustedEnding, forcedEnding } from "../domain/execution.js";
-import type { NextStep, NextStepActivity, TurnStep } from "../domain/temporal-names.js";
+import { randomInt } from "node:crypto";
+import { awaitsPerson, backoffMs, type ExecutionRecord, exhaustedEnding, forcedEnding } from "../domain/execution.js";
+import { type Fleet, findRequiredHost, getHostState, listAvailableHosts, type SessionWork } from "../domain/fleet.js";
+import {
+  hostTaskQueue,
+  type NextStep,
+  type NextStepActivity,
+  type Route,
+  type TurnStep,
+} from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
+import { findLastEvent } from "../store/events.js";
 import { findCurrentExecution } from "../store/executions.js";
+import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { loadSession } from "../store/sessions.js";
-import { loadFleet } from "../store/workers.js";
-import type { Services } from "../turn/attempt.js";
-import { checkLease } from "../turn/rollback-watch.js";
-import { routeOf } from "./route.js";
+import type { Store } from "../store/store.js";
+import { countOpenTurnsByHost, loadFleet } from "../store/workers.js";
+import type { WorkerServices } from "../turn/context.js";
+import { checkLease } from "../turn/restore-checks.js";
 
 /** Decides nothing for good, so the workflow may ask as often as it is woken. */
-export function createNextStep(services: Services, registry: HarnessRegistry): NextStepActivity {
+export function createNextStep(services: WorkerServices, registry: HarnessRegistry): NextStepActivity {
   const chooseStep = createStepChooser(services, registry);
   return async (sessionId, seenLease) => {
     const lease = await checkLease(services, sessionId, seenLease ?? 0);
@@ -17,7 +27,10 @@ export function createNextStep(services: Services, registry: HarnessRegistry): N
   };
 }
 
-function createStepChooser(services: Services, registry: HarnessRegistry): (sessionId: string) => Promise<NextStep> {
+function createStepChooser(
+  services: WorkerServices,
+  registry: HarnessRegistry,
+): (sessionId: string) => Promise<NextStep> {
   const { store, config } = services;
   return async (sessionId) => {
     const execution = await findCurrentExecution(store, sessionId);
@@ -49,4 +62,59 @@ function createStepChooser(services: Services, registry: HarnessRegistry): (sess
     };
     return waits ? { kind: "wait", onceDecided: { ...turn, turn_seq: turn.turn_seq + 1 } } : turn;
   };
+}
+
+// Chooses the task queue for a session's next activity, where hosts share a store.
+
+const ASKINGS_PER_HOST_TIMEOUT = 6;
+/** Nothing but that host's return can help, and it finds the task waiting. */
+const LONG_WAIT_MS = 10 * 60_000;
+/** No worker polls this one. Its tasks time out, and the workflow asks again. */
+const NO_HOST = "none";
+
+export async function routeOf(
+  { store, config }: WorkerServices,
+  work: SessionWork & { execution: ExecutionRecord },
+  fleet: Fleet,
+): Promise<Route | undefined> {
+  const { session, execution, onlyToEnd } = work;
+  const to = (hostId: string, waitMs = Math.ceil(config.hostTimeoutMs / ASKINGS_PER_HOST_TIMEOUT)): Route => ({
+    task_queue: hostTaskQueue(config.taskQueue, hostId),
+    wait_ms: waitMs,
+  });
+
+  const keeper = findRequiredHost(work, fleet);
+  if (keeper && !onlyToEnd && session.workspace.kind === "directory" && getHostState(keeper, fleet) === "gone") {
+    const name = fleet.workers.findLast(({ hostId }) => hostId === keeper)?.hostname ?? keeper;
+    await noteOnce(
+      store,
+      execution,
+      `Waiting for the host ${name}: this session works in ${session.workspace.path}, which cannot move. Start a worker there, or cancel.`,
+    );
+    return to(keeper, LONG_WAIT_MS);
+  }
+  if (keeper) return to(keeper);
+  if (onlyToEnd) return undefined;
+
+  const takers = listAvailableHosts(session.harness, fleet);
+  if (takers.length === 0) {
+    await noteOnce(
+      store,
+      execution,
+      `Waiting for a worker that has the harness ${session.harness} and is not draining.`,
+    );
+    return to(NO_HOST);
+  }
+  const openTurns = await countOpenTurnsByHost(store);
+  const loads = takers.map((hostId) => openTurns.get(hostId) ?? 0);
+  const idlest = takers.filter((_, index) => loads[index] === Math.min(...loads));
+  return to(idlest[randomInt(idlest.length)] ?? NO_HOST);
+}
+
+async function noteOnce(store: Store, execution: ExecutionRecord, text: string): Promise<void> {
+  const last = await findLastEvent(store, execution);
+  if (last?.type === "notice" && last.text === text) return;
+  await writeExecution(store, toExecutionRef(execution), (locked) => {
+    if (locked.execution.endedAt === null) locked.emit({ type: "notice", text });
+  });
 }

@@ -7,7 +7,7 @@ import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/catalog.js";
 import { openStore } from "../store/open.js";
 import { createLogger } from "../telemetry/log.js";
-import { checkForRollback } from "../turn/rollback-watch.js";
+import { checkForRestore as checkForRollback } from "../turn/restore-checks.js";
 import { linkTemporal } from "./background/temporal.js";
 import { startControlPlane } from "./control-plane.js";
 

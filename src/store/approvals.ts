@@ -39,7 +39,7 @@ export interface Sealing {
   workspaceDir: string;
   ttlSeconds: number | undefined;
   /** By the call's id. */
-  bindings?: ReadonlyMap<string, CallInputs>;
+  inputs?: ReadonlyMap<string, CallInputs>;
   findExhibits?(call: CallRecord): Exhibit[] | undefined;
 }
 
@@ -50,7 +50,7 @@ export async function insertApproval(
   sealing: Sealing,
 ): Promise<string> {
   const id = locked.newId("apr");
-  const exhibits = [...(sealing.findExhibits?.(call) ?? []), ...(sealing.bindings?.get(call.id)?.exhibits ?? [])];
+  const exhibits = [...(sealing.findExhibits?.(call) ?? []), ...(sealing.inputs?.get(call.id)?.exhibits ?? [])];
   const shown = { ...shownOf(call, hold, sealing.workspaceDir), exhibits: exhibits.length > 0 ? exhibits : undefined };
   const approval: OfferRecord = {
     id,

@@ -14,7 +14,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { computeDigest as digestOf, type NewId } from "../domain/ids.js";
 import { silentLogger } from "../domain/logger.js";
 import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
-import { bindHarnesses, type HarnessBinding } from "../worker/embedded.js";
+import { registerHarnesses as bindHarnesses, type HarnessRegistration as HarnessBinding } from "../worker/embedded.js";
 import { openServices } from "../worker/services.js";
 import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model/server.js";
 

@@ -12,15 +12,15 @@ import { loadSession } from "../store/sessions.js";
 import { findSavedWorkspace } from "../store/workspaces.js";
 import { noteFact } from "../telemetry/observer.js";
 import { resultIfExited } from "../tools/shell/output.js";
-import type { Attempt } from "./attempt.js";
-import { openTurnLedger } from "./saving.js";
+import type { LeasedTurn } from "./context.js";
+import { openTurnLedger } from "./workspace.js";
 
 /**
  * The one way in which an execution that has started ends. Its processes go first, so whoever sees the final phase
  * can rely on that. `unless` is asked in the last transaction, and may keep the execution open.
  */
-export async function end(
-  attempt: Attempt,
+export async function endExecution(
+  attempt: LeasedTurn,
   wanted: Ending,
   unless?: (locked: LockedExecution) => Promise<boolean>,
 ): Promise<boolean> {
@@ -60,7 +60,7 @@ export async function end(
  * A command that ran to its end while no worker was watching keeps its result. Any other is recorded as cancelled
  * before it is killed, or an attempt that overtakes this one would take the kill for the command's own exit.
  */
-async function settleRunning({ store, config, write, log }: Attempt, call: CallRecord): Promise<void> {
+async function settleRunning({ store, config, write, log }: LeasedTurn, call: CallRecord): Promise<void> {
   const finished = await resultIfExited(
     { home: config.home, blobs: store.blobs, sessionId: call.sessionId, log },
     call,
@@ -79,7 +79,7 @@ interface LastSnapshot {
   gap?: { failure: Failure; partialSnapshot: string | null };
 }
 
-async function lastSnapshot(attempt: Attempt): Promise<LastSnapshot> {
+async function lastSnapshot(attempt: LeasedTurn): Promise<LastSnapshot> {
   const { store, session, execution, log } = attempt;
   const span = await findOpenSpan(store, execution.id);
   if (!span) return { snapshot: null };

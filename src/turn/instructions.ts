@@ -1,7 +1,14 @@
+import { constants } from "node:fs";
+import { lstat, open, readdir, realpath } from "node:fs/promises";
+import { isAbsolute, join, relative } from "node:path";
+import { parseDocument } from "yaml";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
-import { findSkills, type Skill } from "./skills.js";
-import { readWorkspaceText } from "./workspace-text.js";
+import { isWithin } from "../domain/paths.js";
+import { firstChars } from "../domain/text.js";
+import { decodeText } from "../os/text.js";
+import { WorkspaceFiles } from "../policy/inspect/files.js";
+import { SecretFinder } from "../policy/inspect/secrets.js";
 
 const WAY_OF_WORKING = `You are a coding agent. You work in the user's workspace, through tools, until the task is done.
 
@@ -75,4 +82,129 @@ function skillsSection(skills: Skill[]): string {
 When a skill fits the task, first read its file with \`read_file\`, then follow it. Paths in a skill are relative to its folder.
 
 ${index.join("\n")}`;
+}
+
+const USUAL_DIRECTORIES = [".agents/skills", ".claude/skills", ".github/skills"];
+
+export interface Skill {
+  name: string;
+  description: string;
+  /** Its `SKILL.md`, relative to the workspace. */
+  path: string;
+}
+
+/** The skills in the given directories, each a folder of skills or one skill. The first of a name wins. */
+export async function findSkills(workspaceDir: string, directories = USUAL_DIRECTORIES): Promise<Skill[]> {
+  const skills = new Map<string, Skill>();
+  for (const given of directories) {
+    const directory = isAbsolute(given) ? relative(workspaceDir, given) : given;
+    const names = (await namesIn(workspaceDir, directory)).slice(0, LIMITS.prompt.skillFolders);
+    if (names.length === 0) continue;
+    for (const folder of [directory, ...names.map((name) => join(directory, name))]) {
+      const skill = await readSkill(workspaceDir, folder);
+      if (skill && !skills.has(skill.name)) skills.set(skill.name, skill);
+      if (skills.size === LIMITS.prompt.skills) return [...skills.values()];
+    }
+  }
+  return [...skills.values()];
+}
+
+async function readSkill(workspaceDir: string, folder: string): Promise<Skill | undefined> {
+  const file = await readWorkspaceText(workspaceDir, {
+    directory: folder,
+    name: "SKILL.md",
+    maxBytes: LIMITS.prompt.skillHeadBytes,
+  });
+  if (!file) return undefined;
+  const [, frontMatter = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(file.text) ?? [];
+  const { name, description } = fieldsOf(frontMatter);
+  const firstLine = body.trim().split("\n", 1)[0]?.replace(/^#+/, "");
+  return {
+    name:
+      oneLine(name, LIMITS.prompt.skillNameChars) ||
+      oneLine(file.path.split("/").at(-2), LIMITS.prompt.skillNameChars) ||
+      "skill",
+    description:
+      oneLine(description, LIMITS.prompt.skillDescriptionChars) ||
+      oneLine(firstLine, LIMITS.prompt.skillDescriptionChars),
+    path: file.path,
+  };
+}
+
+function fieldsOf(frontMatter: string): Record<string, unknown> {
+  const document = parseDocument(frontMatter, { schema: "failsafe" });
+  if (document.errors.length === 0) return { name: document.get("name"), description: document.get("description") };
+  // An unquoted description with a colon in it is not YAML, and is common.
+  return Object.fromEntries([...frontMatter.matchAll(/^(\w+):(.*)$/gm)].map(([, key, value]) => [key, value]));
+}
+
+function oneLine(value: unknown, maxChars: number): string {
+  return typeof value === "string" ? firstChars(value.replace(/\s+/g, " ").trim(), maxChars) : "";
+}
+
+/** The real path of something in the workspace. Undefined where it is absent, or a symlink leads outside. */
+async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
+  const [root, real] = await Promise.all([realpath(workspaceDir), realpath(join(workspaceDir, path))]);
+  return isWithin(root, real) ? real : undefined;
+}
+
+/** What is read here goes to the model unasked, so a link must not give a secret one of these names. */
+async function isLinkToSecret(workspaceDir: string, path: string, real: string): Promise<boolean> {
+  const stats = await lstat(path);
+  if (!stats.isSymbolicLink() && stats.nlink === 1) return false;
+  const finder = new SecretFinder(new WorkspaceFiles(await realpath(workspaceDir)), () => false);
+  return (await finder.inFile(real)) !== undefined;
+}
+
+/** The sorted names in a workspace directory; none where it cannot be read. */
+export async function namesIn(workspaceDir: string, directory: string): Promise<string[]> {
+  try {
+    const real = await resolveInside(workspaceDir, directory);
+    return real === undefined ? [] : (await readdir(real)).sort();
+  } catch {
+    return [];
+  }
+}
+
+const NOT_TEXT = "[This file cannot be read as text. Tell the user to save it as UTF-8.]";
+
+interface WorkspaceText {
+  /** Relative to the workspace, spelled as it is on disk. */
+  path: string;
+  text: string;
+  /** Whether the file goes on past `text`. */
+  cut: boolean;
+}
+
+/** Reads the start of a file whatever the case of its name, its BOM or its line ends. Undefined where it cannot. */
+export async function readWorkspaceText(
+  workspaceDir: string,
+  wanted: { directory: string; name: string; maxBytes: number },
+): Promise<WorkspaceText | undefined> {
+  const names = await namesIn(workspaceDir, wanted.directory);
+  const name = names.includes(wanted.name)
+    ? wanted.name
+    : names.find((each) => each.toLowerCase() === wanted.name.toLowerCase());
+  if (name === undefined) return undefined;
+  const path = join(wanted.directory, name);
+  try {
+    const real = await resolveInside(workspaceDir, path);
+    if (real === undefined || (await isLinkToSecret(workspaceDir, join(workspaceDir, path), real))) return undefined;
+    // Without O_NONBLOCK, opening a named pipe would wait for ever.
+    const file = await open(real, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+    try {
+      const stats = await file.stat();
+      if (!stats.isFile()) return undefined;
+      const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(stats.size, wanted.maxBytes)));
+      const cut = stats.size > wanted.maxBytes;
+      const text = decodeText(buffer.subarray(0, bytesRead)).replace(/\r\n?/g, "\n");
+      if (text.includes("\0")) return { path, text: NOT_TEXT, cut: false };
+      // A character that the limit has split is decoded as U+FFFD.
+      return { path, text: cut ? text.replace(/\ufffd$/, "") : text, cut };
+    } finally {
+      await file.close();
+    }
+  } catch {
+    return undefined;
+  }
 }

@@ -11,10 +11,10 @@ import type { HarnessAdapter } from "../harness/port.js";
 import { checkAdapter, createRegistry } from "../harness/registry.js";
 import { createAgentProcessCheck, startedByAgentError } from "../shell/process-marks.js";
 import { openStore } from "../store/open.js";
-import type { Services } from "../turn/attempt.js";
+import type { WorkerServices } from "../turn/context.js";
 import { openServices } from "./services.js";
 
-export interface HarnessBinding {
+export interface HarnessRegistration {
   harness: string;
   adapter: HarnessAdapter;
   /** Needed only for a harness that is not built in. */
@@ -24,7 +24,7 @@ export interface HarnessBinding {
 /** Activities by name, for `Worker.create`. `close` is not enumerable, so it is not taken for one. */
 export type HarnessActivities = Record<string, ExecuteActivity> & { close(): Promise<void> };
 
-function declarationOf({ harness, adapter, activity }: HarnessBinding): HarnessDeclaration {
+function toDeclaration({ harness, adapter, activity }: HarnessRegistration): HarnessDeclaration {
   const name = activity ?? BUILT_IN_HARNESSES.find(({ id }) => id === harness)?.activity;
   if (!name)
     throw new HoldfastError("invalid_config", `The harness ${harness} is not built in; give its activity a name.`);
@@ -34,12 +34,12 @@ function declarationOf({ harness, adapter, activity }: HarnessBinding): HarnessD
   return { id, activity: name, threadId, create: async () => adapter };
 }
 
-export function bindHarnesses(
-  bindings: readonly HarnessBinding[],
-  services: Services,
+export function registerHarnesses(
+  bindings: readonly HarnessRegistration[],
+  services: WorkerServices,
   closeServices: () => Promise<void>,
 ): HarnessActivities {
-  const catalog = { declarations: bindings.map(declarationOf), refused: [] };
+  const catalog = { declarations: bindings.map(toDeclaration), refused: [] };
   const given = new Map(bindings.map(({ harness, adapter }) => [harness, adapter]));
   const registry = createRegistry(catalog, services.config, { given });
   const close = (): Promise<void> => registry.shutdown().finally(closeServices);
@@ -50,13 +50,13 @@ export function bindHarnesses(
 
 /** Binds each harness to its activity. Each adapter is booted with `config` before its first turn. */
 export async function createHarnessActivities(
-  bindings: readonly HarnessBinding[],
+  bindings: readonly HarnessRegistration[],
   config: RunnerConfigInput = {},
   { log = silentLogger }: { log?: Logger } = {},
 ): Promise<HarnessActivities> {
   const services = await openServices(resolveConfig(config), { environment: process.env, log });
   try {
-    return bindHarnesses(bindings, services, services.close);
+    return registerHarnesses(bindings, services, services.close);
   } catch (error) {
     await services.close();
     throw error;

@@ -1,5 +1,4 @@
-import { createEnsureThreadActivities } from "../activities/ensure-thread.js";
-import { createEndExecution, createExecuteActivities } from "../activities/execute.js";
+import { createEndExecution, createEnsureThreadActivities, createExecuteActivities } from "../activities/execute.js";
 import { createNextStep } from "../activities/next-step.js";
 import { readManifest } from "../config/manifest.js";
 import { configFromEnvironment, isPostgres } from "../config/runner-config.js";
@@ -10,8 +9,7 @@ import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { createLogger } from "../telemetry/log.js";
 import { openHarnesses } from "./harnesses.js";
-import { watchForIdleness } from "./idle.js";
-import { releaseMemory } from "./memory.js";
+import { releaseMemory, watchForIdleness } from "./idle.js";
 import { startOperations, type WorkerOperations } from "./operations.js";
 import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";

@@ -1,9 +1,12 @@
 // What a worker does for its operator: probes, counters, traces, schedules, and clearing deleted sessions.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
 import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
 import { homeClearer } from "../control/deletion/clear-home.js";
 import type { Environment } from "../domain/environment.js";
-import { errorMessage } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
@@ -12,8 +15,7 @@ import { markScheduleDue } from "../store/schedules.js";
 import { createCounters } from "../telemetry/counters.js";
 import { addObserver } from "../telemetry/observer.js";
 import type { Traces } from "../telemetry/traces.js";
-import type { Services } from "../turn/attempt.js";
-import { serveProbes } from "./probes.js";
+import type { WorkerServices } from "../turn/context.js";
 
 export interface WorkerOperations {
   activities: { MarkScheduleDue(scheduleId: string, firedAt: string): Promise<void> };
@@ -28,12 +30,12 @@ interface WorkerState {
 const CLEARING_MS = 5000;
 const TEMPORAL_PATIENCE_MS = 3000;
 
-export async function startOperations(services: Services, worker: WorkerState): Promise<WorkerOperations> {
+export async function startOperations(services: WorkerServices, worker: WorkerState): Promise<WorkerOperations> {
   const { store, config, environment, log } = services;
   const report = (chore: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${chore}.failed`);
   const traces = await tracesIfAsked(environment, log);
   const probeUrl = environment.HOLDFAST_PROBE_URL;
-  const stopProbes = probeUrl ? await serveProbes(probeUrl, readinessOf(services, worker)) : undefined;
+  const stopProbes = probeUrl ? await serveProbes(probeUrl, createReadinessCheck(services, worker)) : undefined;
   const counters = createCounters(store);
   const removals = [counters, ...(traces ? [traces] : [])].map(addObserver);
   const loops = [
@@ -55,7 +57,10 @@ export async function startOperations(services: Services, worker: WorkerState): 
   };
 }
 
-function readinessOf({ store }: Services, { isTakingWork, connection }: WorkerState): () => Promise<void> {
+function createReadinessCheck(
+  { store }: WorkerServices,
+  { isTakingWork, connection }: WorkerState,
+): () => Promise<void> {
   const checkStore = createStoreProbe(store);
   const checkTemporal = () =>
     connection
@@ -86,4 +91,30 @@ async function tracesIfAsked(environment: Environment, log: Logger): Promise<Tra
     log.warn({ error: errorMessage(error) }, "traces.off");
     return undefined;
   }
+}
+
+/** Answers `/livez` for as long as the event loop turns, and `/readyz` by `checkReady`. Returns what stops it. */
+export async function serveProbes(address: string, checkReady: () => Promise<void>): Promise<() => void> {
+  if (!/^http:\/\//.test(address) || !URL.canParse(address)) {
+    const message = `HOLDFAST_PROBE_URL is "${address}"; set it to an address like http://0.0.0.0:7235.`;
+    throw new HoldfastError("invalid_config", message);
+  }
+  const url = new URL(address);
+  const server = createServer((request, response) => {
+    const answer = (status: number, text: string): void =>
+      void response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${text}\n`);
+    const path = request.url?.split("?")[0];
+    if (path === "/livez") return answer(200, "ok");
+    if (path !== "/readyz") return answer(404, "Ask for /livez or /readyz.");
+    checkReady().then(
+      () => answer(200, "ok"),
+      (error: unknown) => answer(503, errorMessage(error)),
+    );
+  });
+  server.listen({ host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 80) });
+  await once(server, "listening").catch((cause: unknown) => {
+    const message = `The worker cannot listen on ${url.host} (${errorMessage(cause)}); give each worker its own HOLDFAST_PROBE_URL.`;
+    throw new HoldfastError("port_in_use", message, { cause });
+  });
+  return () => server.close().closeAllConnections();
 }

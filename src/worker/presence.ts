@@ -8,8 +8,8 @@ import { type Repeater, repeat } from "../os/repeat.js";
 import { runHostRequests } from "../store/host-requests.js";
 import type { HostRequest } from "../store/records.js";
 import { reportStop, reportWorker } from "../store/workers.js";
-import type { Services } from "../turn/attempt.js";
-import { clearLeftovers } from "../turn/leftovers.js";
+import type { WorkerServices } from "../turn/context.js";
+import { clearLeftovers } from "../turn/session-move.js";
 
 const REPORTS_PER_HOST_TIMEOUT = 12;
 const ERRAND_POLL_MS = 500;
@@ -22,7 +22,7 @@ export interface Presence {
   stop(options: { forGood: boolean }): Promise<void>;
 }
 
-export function createPresence(services: Services): Presence {
+export function createPresence(services: WorkerServices): Presence {
   const { store, config, hostId, log } = services;
   const id = `wrk_${randomBytes(10).toString("hex")}`;
   const reportEveryMs = config.hostTimeoutMs / REPORTS_PER_HOST_TIMEOUT;

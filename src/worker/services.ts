@@ -8,10 +8,10 @@ import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/open.js";
 import { findHomeMarker } from "../store/restore-detection.js";
 import { KeptServers } from "../tools/mcp/kept-servers.js";
-import type { Services } from "../turn/attempt.js";
-import { advanceWitness, checkForRollback } from "../turn/rollback-watch.js";
+import type { WorkerServices } from "../turn/context.js";
+import { advanceHomeMarker, checkForRestore } from "../turn/restore-checks.js";
 
-export interface OpenServices extends Services {
+export interface OpenServices extends WorkerServices {
   /** Lets go of the store and the supervisor. Commands keep running. */
   close(): Promise<void>;
 }
@@ -34,9 +34,9 @@ export async function openServices(
   try {
     // Records, before any command can, whether the home was made under a mark.
     createAgentProcessCheck(home);
-    await checkForRollback(host);
+    await checkForRestore(host);
     // Only the first: a frozen process may hold the write lock, and a worker must still be able to start.
-    if (!(await findHomeMarker(store, host.hostId))) await advanceWitness(host);
+    if (!(await findHomeMarker(store, host.hostId))) await advanceHomeMarker(host);
   } catch (error) {
     await store.close();
     throw error;

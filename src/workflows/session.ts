@@ -29,7 +29,7 @@ import {
 
 /** Short histories replay quickly when a worker takes over. */
 const MAX_HISTORY_EVENTS = 500;
-const MAX_FAULT_DELAY_MS = 30_000;
+const MAX_FAILURE_DELAY_MS = 30_000;
 
 // Local, because a round trip through the server would show on every approval.
 const { NextStep: askStore } = proxyLocalActivities<{ NextStep: NextStepActivity }>({
@@ -65,7 +65,7 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
   const sessionId = toSessionId(workflowInfo().workflowId);
   let woken = false;
   let lastSignal: SignalArguments | undefined;
-  let faults = 0;
+  let failures = 0;
   // Every signal means the same: the store may have changed.
   for (const name of SIGNAL_NAMES) {
     setHandler(defineSignal<SignalArguments>(name), (...signal) => {
@@ -120,11 +120,11 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
   async function perform(activity: string, input: unknown, step: ActivityStep): Promise<void> {
     try {
       await scheduleActivity(activity, [input], turnOptions(step));
-      faults = 0;
+      failures = 0;
     } catch (error) {
       if (isCancellation(error) || !(error instanceof ActivityFailure)) throw error;
       // A worker that cannot write cannot count its failures in the store either.
-      faults = error.cause instanceof ApplicationFailure && error.cause.type !== HANDED_OVER ? faults + 1 : 0;
+      failures = error.cause instanceof ApplicationFailure && error.cause.type !== HANDED_OVER ? failures + 1 : 0;
     }
   }
 
@@ -138,11 +138,11 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
     if (step.kind === "wait") await waitForPerson(step.onceDecided);
     if (step.kind !== "turn" && step.kind !== "end") continue;
 
-    const faultDelayMs = faults === 0 ? 0 : Math.min(250 * 2 ** faults, MAX_FAULT_DELAY_MS);
-    const delayMs = Math.max(faultDelayMs, step.kind === "turn" ? step.delay_ms : 0);
+    const failureDelayMs = failures === 0 ? 0 : Math.min(250 * 2 ** failures, MAX_FAILURE_DELAY_MS);
+    const delayMs = Math.max(failureDelayMs, step.kind === "turn" ? step.delay_ms : 0);
     if (delayMs > 0 && (await condition(() => woken, delayMs))) {
       // A cancel goes ahead at once. Any other wake-up only cuts the wait short.
-      faults = 0;
+      failures = 0;
       if (step.kind === "turn" && (await nextStep()).kind !== "turn") continue;
     }
     await (step.kind === "turn" ? runTurn(step) : perform("EndExecution", step.execution_id, step));

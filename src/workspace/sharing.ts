@@ -11,7 +11,7 @@ import { LIMITS } from "../domain/limits.js";
 import { ignoreMissing } from "../os/files.js";
 import { type Blobs, filesUnder, readBlob, readFileLazily } from "../store/blobs/blobs.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, unlessGitFails } from "./git.js";
-import { type ObjectStore, pinSnapshot, rethrowUnreadable } from "./object-store.js";
+import { type ObjectStore, pinDurably, pinSnapshot, rethrowUnreadable } from "./object-store.js";
 import { dropFailedRepository, restoreWorkspace } from "./prepare.js";
 import { findRepositoryAt, queryRepository, readSmallFile } from "./repositories.js";
 
@@ -91,6 +91,12 @@ export async function shareSnapshot(
   if (snapshot === base) return;
   const stem = `${snapshotsPrefix(context.sessionId)}/${snapshot}`;
   await markFetched(context, await sharePack(context, { stem, tips: [snapshot], bases: base ? [base] : [] }));
+}
+
+/** Keeps a tree that no span names: pins it on this host, then shares it if there are others. */
+export async function keepTree(context: SharingContext, tree: string, { shared }: { shared: boolean }): Promise<void> {
+  await pinDurably(context.objects, context.sessionId, tree);
+  if (shared) await shareSnapshot(context, tree, undefined);
 }
 
 /** Brings every shared snapshot of the session into this host's object store. */

@@ -11,7 +11,7 @@ import { takeDueMessages } from "../../src/store/outbox.js";
 import { createVault } from "../../src/store/vault.js";
 import { lockWorkspace } from "../../src/store/workspaces.js";
 import { openJournal } from "../../src/tools/pipeline/journal.js";
-import { createWriter } from "../../src/turn/writer.js";
+import { createWriter } from "../../src/turn/lease.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { tempDir } from "../support/temp-dir.js";
 import { waitFor } from "../support/wait-for.js";

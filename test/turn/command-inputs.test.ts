@@ -2,7 +2,7 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { findInputs } from "../../src/tools/shell/inputs/find.js";
-import { changedSince } from "../../src/turn/binding.js";
+import { findChangedInputs } from "../../src/turn/call-inputs.js";
 import { bash, INIT } from "../policy/repository.js";
 import { tempDir } from "../support/temp-dir.js";
 import { drive, sh, statuses } from "./driver.js";
@@ -62,7 +62,7 @@ describe("what a command would run", () => {
     bash(workspaceDir, SETUP);
     const { files, refs, gap } = await findInputs(command, scope);
     bash(workspaceDir, change);
-    const changed = await changedSince({ after: [], command, files, refs }, scope);
+    const changed = await findChangedInputs({ after: [], command, files, refs }, scope);
     const inWorkspace = [...changed.refs, ...changed.files].filter((path) => !path.startsWith("/"));
     expect({ gap, paths: [...new Set(inWorkspace)].sort() }).toEqual({ paths });
   });

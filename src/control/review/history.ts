@@ -10,8 +10,8 @@ import { listChanges } from "../../workspace/diff.js";
 import { loadSnapshotIgnoreMatcher } from "../../workspace/ignore-rules.js";
 import { loadChangeTimes, openLedger } from "../../workspace/ledger.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
-import { type ObjectStore, openObjectStore, pinDurably } from "../../workspace/object-store.js";
-import { fetchSnapshots, shareSnapshot } from "../../workspace/sharing.js";
+import { type ObjectStore, openObjectStore } from "../../workspace/object-store.js";
+import { fetchSnapshots, keepTree } from "../../workspace/sharing.js";
 import { listTreeFiles } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
 import { findExecution } from "../reads.js";
@@ -56,10 +56,7 @@ export async function findSubject(control: Control, actor: Actor, executionId: s
       isHere
         ? openLedger({ home, workspaceDir, sessionId, written }).snapshot()
         : (await findSavedWorkspace(store, sessionId))?.detail.snapshot,
-    async keep(tree) {
-      await pinDurably(objects, sessionId, tree);
-      if (store.shared) await shareSnapshot(sharing, tree, undefined);
-    },
+    keep: (tree) => keepTree(sharing, tree, store),
   };
 }
 

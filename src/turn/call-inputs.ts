@@ -15,7 +15,7 @@ import type { CallOrder } from "../tools/pipeline/order.js";
 import { findInputs } from "../tools/shell/inputs/find.js";
 import { type Inputs, packageAround } from "../tools/shell/inputs/inputs.js";
 import type { ToolScope } from "../tools/tool.js";
-import type { Attempt } from "./attempt.js";
+import type { LeasedTurn } from "./context.js";
 
 const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirectory(home, sessionId), "began");
 
@@ -25,14 +25,14 @@ export async function markSessionStart(scope: ToolScope): Promise<void> {
   await writeFile(startMarkPath(scope), "", { flag: "a" });
 }
 
-function commandIn(call: CallRecord): string | undefined {
+function findCommand(call: CallRecord): string | undefined {
   const { command } = argsToRun(call);
   return call.tool === "execute" && typeof command === "string" ? command : undefined;
 }
 
 /** The binding of each open call that a person decides, by the call's id, as things stand now. */
-export async function bindOpenCalls(
-  { store, execution, write }: Attempt,
+export async function collectCallInputs(
+  { store, execution, write }: LeasedTurn,
   { scope, order }: { scope: ToolScope; order: CallOrder },
 ): Promise<Map<string, CallInputs>> {
   // Calls that wait behind a held one may not be stored yet.
@@ -42,15 +42,18 @@ export async function bindOpenCalls(
   const bindings = new Map<string, CallInputs>();
   let refsMayMove = false;
   for (const [index, call] of calls.entries()) {
-    const command = commandIn(call);
+    const command = findCommand(call);
     const inputs = command === undefined ? undefined : await findInputs(command, scope);
     const earlier = calls.slice(0, index);
     const { files = {}, refs = {} } = inputs ?? {};
     if (call.state !== "allowed") {
       const exhibits = [
         ...(inputs ? await inputExhibits(inputs, scope, refsMayMove) : []),
-        ...listed("Runs first, without asking", earlier.filter(({ state }) => state === "allowed").map(describeCall)),
-        ...listed(
+        ...listExhibit(
+          "Runs first, without asking",
+          earlier.filter(({ state }) => state === "allowed").map(describeCall),
+        ),
+        ...listExhibit(
           "Asked for first, and not run",
           order.notRunBefore(call).map(({ message }) => message),
         ),
@@ -66,7 +69,7 @@ export async function bindOpenCalls(
 }
 
 function describeCall(call: CallRecord): string {
-  if (commandIn(call) !== undefined) return call.message;
+  if (findCommand(call) !== undefined) return call.message;
   const shown = Object.entries(call.args).flatMap(([name, value]) => {
     if (name === "file_path") return [];
     const hasLines = typeof value === "string" && value.includes("\n");
@@ -77,7 +80,7 @@ function describeCall(call: CallRecord): string {
 
 const indent = (text: string): string => text.replace(/\n$/, "").replace(/^/gm, "  ");
 
-function listed(title: string, items: string[]): Exhibit[] {
+function listExhibit(title: string, items: string[]): Exhibit[] {
   const more =
     items.length > LIMITS.approvals.listEntries ? [`and ${items.length - LIMITS.approvals.listEntries} more`] : [];
   const text = [
@@ -90,12 +93,12 @@ function listed(title: string, items: string[]): Exhibit[] {
 async function inputExhibits(inputs: Inputs, scope: ToolScope, refsMayMove: boolean): Promise<Exhibit[]> {
   const moved = refsMayMove && inputs.pushes.length > 0 ? ["and what the calls before this one commit first"] : [];
   return [
-    ...listed("Pushes", [...inputs.pushes, ...moved]),
-    ...listed(
+    ...listExhibit("Pushes", [...inputs.pushes, ...moved]),
+    ...listExhibit(
       "It may run these, which changed during this session and which git does not track",
       await changedInSession(inputs, scope),
     ),
-    ...listed("Not all that it runs is covered by this approval", inputs.gap ? [inputs.gap] : []),
+    ...listExhibit("Not all that it runs is covered by this approval", inputs.gap ? [inputs.gap] : []),
   ];
 }
 
@@ -124,7 +127,7 @@ function quotableText(path: string): string | undefined {
 }
 
 /** The paths that have changed since the call was bound. An offer from before there were such bindings has none. */
-export async function changedSince(
+export async function findChangedInputs(
   bound: BoundInputs | undefined,
   scope: ToolScope,
 ): Promise<{ files: string[]; refs: string[] }> {

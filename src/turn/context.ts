@@ -7,10 +7,10 @@ import type { Shell } from "../shell/shell.js";
 import type { Lease } from "../store/locked-execution.js";
 import type { Store } from "../store/store.js";
 import type { KeptServers } from "../tools/mcp/kept-servers.js";
-import type { Writer } from "./writer.js";
+import type { Writer } from "./lease.js";
 
 /** What a worker gives to all of its turns. */
-export interface Services {
+export interface WorkerServices {
   config: RunnerConfig;
   store: Store;
   shell: Shell;
@@ -24,7 +24,7 @@ export interface Services {
 }
 
 /** One try at a turn, under one lease. */
-export interface Attempt extends Services, Writer {
+export interface LeasedTurn extends WorkerServices, Writer {
   lease: Lease;
   /** As they were when the lease was taken. */
   session: SessionRecord;

@@ -1,22 +1,26 @@
 // What a turn does before it wakes the engine: recover, check the seal, and perform what was approved.
 
 import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/approval.js";
-import { isSettled } from "../domain/call.js";
+import { type CallState, isSettled } from "../domain/call.js";
+import { awaitsPerson } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import type { CallRecord } from "../domain/records.js";
 import type { Policy } from "../policy/policy.js";
-import { listDriftAccepters } from "../store/approvals.js";
+import { insertApproval, listDriftAccepters, recordHold, type Sealing } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { listOpenCalls, recordMove } from "../store/calls.js";
 import { loadExecution } from "../store/executions.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { hasOpenSpan, openSpan } from "../store/review.js";
+import { enqueueNotice } from "../store/outbox.js";
+import { settlePhase } from "../store/phases.js";
+import { closeSpan, hasOpenSpan, openSpan } from "../store/review.js";
+import { releaseWorkspace } from "../store/workspaces.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
 import type { ToolScope } from "../tools/tool.js";
 import type { Ledger } from "../workspace/ledger.js";
-import type { Attempt } from "./attempt.js";
-import { changedSince, markSessionStart } from "./binding.js";
+import { findChangedInputs, markSessionStart } from "./call-inputs.js";
+import { type LeasedTurn, MustEnd } from "./context.js";
 
 interface Parts {
   pipeline: Pipeline;
@@ -27,7 +31,7 @@ interface Parts {
 }
 
 /** True when every call that was under way or cleared has settled, so that the engine may go on. */
-export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promise<boolean> {
+export async function finishClearedCalls(attempt: LeasedTurn, parts: Parts): Promise<boolean> {
   const { pipeline, scope, order } = parts;
   const { store } = attempt;
   let { execution } = attempt;
@@ -58,17 +62,17 @@ export async function finishClearedCalls(attempt: Attempt, parts: Parts): Promis
 }
 
 /** A branch may move while the calls before a push run. Returns whether the approval stands. */
-async function checkRefs({ write }: Attempt, scope: ToolScope, call: CallRecord): Promise<boolean> {
+async function checkRefs({ write }: LeasedTurn, scope: ToolScope, call: CallRecord): Promise<boolean> {
   const bound = call.state === "approved" ? call.hold?.bound : undefined;
   if (!bound || bound.refsMayMove || Object.keys(bound.refs).length === 0) return true;
-  const { refs } = await changedSince(bound, scope);
+  const { refs } = await findChangedInputs(bound, scope);
   if (refs.length > 0) await write((locked) => voidApprovals(locked, [call], { paths: refs, refsMoved: true }));
   return refs.length === 0;
 }
 
 /** One snapshot opens the turn's span and is compared with the seal, if any. Returns whether the approvals stand. */
 async function checkWorkspace(
-  { store, execution, signal, write, defer }: Attempt,
+  { store, execution, signal, write, defer }: LeasedTurn,
   { ledger, policy, scope }: Parts,
   { approved, seal }: { approved: CallRecord[]; seal: string | null },
 ): Promise<boolean> {
@@ -76,7 +80,7 @@ async function checkWorkspace(
   if (spanIsOpen && seal === null) return true;
   const [snapshot, ...changed] = await Promise.all([
     ledger.snapshot(signal),
-    ...(seal === null ? [] : approved.map(({ hold }) => changedSince(hold?.bound, scope))),
+    ...(seal === null ? [] : approved.map(({ hold }) => findChangedInputs(hold?.bound, scope))),
   ]);
   if (!spanIsOpen) defer((locked) => openSpan(locked, snapshot));
   // An approved call's start is written next. An engine might change files before it writes anything.
@@ -95,7 +99,7 @@ async function checkWorkspace(
 }
 
 /** At the first failure the others are stopped and waited for, so that nothing outlives the attempt. */
-async function all({ stop, signal }: Attempt, work: Promise<CallRecord>[]): Promise<CallRecord[]> {
+async function all({ stop, signal }: LeasedTurn, work: Promise<CallRecord>[]): Promise<CallRecord[]> {
   await Promise.all(work.map((one) => one.catch(stop)));
   signal.throwIfAborted();
   return Promise.all(work);
@@ -144,4 +148,42 @@ async function voidApprovals(
     const hold = { explanation: irreversible ? `${cause} ${irreversible}` : cause, terms, changedPaths, irreversible };
     await recordMove(locked, call, "void", { hold, approvers: [] });
   }
+}
+
+/** Ends a turn whose execution goes on later. Without a sealing, the turn never reached the workspace. */
+export function rest({ write }: LeasedTurn, sealing: Sealing | undefined): Promise<void> {
+  return write(async (locked) => {
+    if (locked.execution.requested === "cancel") throw new MustEnd({ phase: "CANCELLED" });
+    if (sealing) await seal(locked, sealing);
+    await releaseWorkspace(locked);
+    locked.update({ turnOpen: false });
+    await settlePhase(locked);
+    if (awaitsPerson(locked.execution)) locked.update({ stalledTurns: 0, error: null });
+  });
+}
+
+async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
+  await closeSpan(locked, sealing.snapshot);
+  const calls = await listOpenCalls(locked, locked.execution.id);
+  // Approvals stay bound to what their approvers saw if their batch has not begun, or broke off in an unknown call.
+  const has = (wanted: CallState): boolean => calls.some(({ state }) => state === wanted);
+  const unspent = has("approved") && (locked.execution.sealSpentBy === null || has("unknown"));
+  const snapshot = (unspent && locked.execution.seal) || sealing.snapshot;
+  locked.update({ seal: snapshot, sealSpentBy: null });
+
+  const offerIds: string[] = [];
+  for (const call of calls) {
+    const { hold, state } = call;
+    const bound = sealing.inputs?.get(call.id)?.bound;
+    if (hold && (state === "held" || state === "unknown")) {
+      await recordHold(locked, call.id, { ...hold, bound });
+      offerIds.push(await insertApproval(locked, call, hold, { ...sealing, snapshot }));
+    } else if (hold?.bound && bound && state === "approved" && !unspent) {
+      // Like the seal, this moves past what the calls approved with it have done.
+      const { command, files } = bound;
+      const refs = hold.bound.refsMayMove || command !== hold.bound.command ? bound.refs : hold.bound.refs;
+      await recordHold(locked, call.id, { ...hold, bound: { ...hold.bound, command, files, refs } });
+    }
+  }
+  if (offerIds.length > 0) await enqueueNotice(locked, "waiting", offerIds);
 }

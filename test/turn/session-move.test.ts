@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { submit } from "../../src/control/submit.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { toRow } from "../../src/store/database/rows.js";
-import { clearLeftovers } from "../../src/turn/leftovers.js";
+import { clearLeftovers } from "../../src/turn/session-move.js";
 import { OWNER, openControl } from "../store/open.js";
 import { tempDir } from "../support/temp-dir.js";
 

@@ -32,26 +32,26 @@ interface Host {
   log: Logger;
 }
 
-const witnessDir = ({ config }: Host): string => join(config.home, "witness");
+const markerDirectory = ({ config }: Host): string => join(config.home, "witness");
 
 function identify(path: string): string | undefined {
   const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
   return stats && `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}`;
 }
 
-function listWitnesses(host: Host): number[] {
-  return identify(witnessDir(host)) ? readdirSync(witnessDir(host)).map(Number).filter(Number.isInteger) : [];
+function listMarkers(host: Host): number[] {
+  return identify(markerDirectory(host)) ? readdirSync(markerDirectory(host)).map(Number).filter(Number.isInteger) : [];
 }
 
 /** Which of the two is older than it should be, if either. */
 async function findStale(reader: Reader, host: Host): Promise<"store" | "home" | undefined> {
   const witness = await findHomeMarker(reader, host.hostId);
-  if (!witness || identify(join(witnessDir(host), String(witness.number))) === witness.identity) return undefined;
-  return !host.store.shared || listWitnesses(host).some((number) => number > witness.number) ? "store" : "home";
+  if (!witness || identify(join(markerDirectory(host), String(witness.number))) === witness.identity) return undefined;
+  return !host.store.shared || listMarkers(host).some((number) => number > witness.number) ? "store" : "home";
 }
 
 /** Puts the open calls to a person if the store or this home has gone back. Comes before anything is run. */
-export async function checkForRollback(host: Host): Promise<void> {
+export async function checkForRestore(host: Host): Promise<void> {
   const { store, hostId, log } = host;
   const timeline = await readTimeline(store);
   if (timeline && timeline !== (await findRecordedTimeline(store))) {
@@ -80,16 +80,16 @@ export async function checkForRollback(host: Host): Promise<void> {
 }
 
 /** Makes every earlier copy of the store or the home recognisable. A failure only warns: the disk may be full. */
-export async function advanceWitness(host: Host): Promise<void> {
+export async function advanceHomeMarker(host: Host): Promise<void> {
   const { store, hostId, log } = host;
-  const dir = witnessDir(host);
+  const dir = markerDirectory(host);
   try {
     const replaced = await store.write(
       async (tx) => {
         // The evidence stays for the next check.
         if (await findStale(tx, host)) return [];
         if (!identify(dir)) mkdirSync(dir, { mode: 0o700 });
-        const earlier = listWitnesses(host);
+        const earlier = listMarkers(host);
         const number = (Math.max(0, ...earlier) % 2 ** 30) + 1;
         const path = join(dir, String(number));
         writeFileSync(path, "");
