@@ -2,7 +2,7 @@
 import type { OperatorFile } from "../config/operator-file.js";
 import { ACP_PROFILES, type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
-import { type Failure, toFailure as failureOf, HoldfastError } from "../domain/errors.js";
+import { type Failure, HoldfastError, toFailure } from "../domain/errors.js";
 import { CURSOR_SDK } from "./cursor/sdk.js";
 import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
 import { readPlugin } from "./plugin-package.js";
@@ -48,7 +48,7 @@ export async function loadCatalog(home: string, plugins: readonly string[] = [])
     try {
       declarations = (await readPlugin(plugin, home)).reduce(addDeclaration, declarations);
     } catch (error) {
-      refused.push({ plugin, error: failureOf(error) });
+      refused.push({ plugin, error: toFailure(error) });
     }
   }
   return { declarations, refused };

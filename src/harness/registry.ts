@@ -4,9 +4,9 @@ import { z } from "zod";
 import { failureSchema } from "../api/executions.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { checkValue, formatIssue } from "../config/validation.js";
-import { toFailure as failureOf, HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import { atMost, within } from "../domain/time.js";
 import { type HarnessCatalog, harnessGone } from "./catalog.js";
 import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
@@ -68,7 +68,7 @@ export function createRegistry(
       adapters.delete(id);
       // One that comes after its deadline has nobody else to shut it down.
       booting.then((late) => late.shutdown()).catch(() => {});
-      if (failureOf(error).code !== "internal") throw error;
+      if (toFailure(error).code !== "internal") throw error;
       const remedy = plugin ? `${plugin.name} ${plugin.version}` : "it";
       const message = `The harness ${id} failed to load (${formatReason(error)}); repair or reinstall ${remedy}, and restart Holdfast.`;
       throw new HoldfastError("plugin_load_failed", message, { cause: error });
@@ -135,7 +135,7 @@ const outcomeSchema: z.ZodType<TurnOutcome> = z.discriminatedUnion("kind", [
 ]);
 
 export const formatReason = (error: unknown): string =>
-  headOf(messageOf(error), LIMITS.plugins.errorChars).replace(/\.$/, "");
+  firstChars(errorMessage(error), LIMITS.plugins.errorChars).replace(/\.$/, "");
 
 /** Without a `threadId`, only the adapter's shape is checked. */
 export function checkAdapter(

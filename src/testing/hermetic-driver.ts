@@ -11,7 +11,7 @@ import { type Executions, executionsOn } from "../control/executions.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { COMMAND_VARIABLES, pickVariables } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import { computeDigest as digestOf, type NewId } from "../domain/ids.js";
+import { computeDigest, type NewId } from "../domain/ids.js";
 import { silentLogger } from "../domain/logger.js";
 import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
 import { registerHarnesses as bindHarnesses, type HarnessRegistration as HarnessBinding } from "../worker/embedded.js";
@@ -57,7 +57,7 @@ function countingIds(): NewId {
   const counts = new Map<string, number>();
   return (prefix) => {
     counts.set(prefix, (counts.get(prefix) ?? 0) + 1);
-    return `${prefix}_${digestOf([prefix, counts.get(prefix)]).slice(0, 20)}`;
+    return `${prefix}_${computeDigest([prefix, counts.get(prefix)]).slice(0, 20)}`;
   };
 }
 

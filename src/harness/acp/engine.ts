@@ -11,7 +11,7 @@ import {
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import type { ListedAcpAgent } from "../../domain/agent-definition.js";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { atMost } from "../../domain/time.js";
@@ -117,7 +117,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
 
 const formatDetail = (error: unknown): string =>
   shorten(
-    `${messageOf(error)}${error instanceof RequestError && error.data ? ` ${JSON.stringify(error.data)}` : ""}`,
+    `${errorMessage(error)}${error instanceof RequestError && error.data ? ` ${JSON.stringify(error.data)}` : ""}`,
     500,
   );
 

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
@@ -64,7 +64,7 @@ export function createBridge(endpoint = "http://127.0.0.1:0/mcp"): Bridge {
       return server.unref();
     } catch (error) {
       listening = undefined;
-      const message = `The bridge cannot listen at ${address.host} (${messageOf(error)}); give each worker its own mcpBridgeEndpoint, or none.`;
+      const message = `The bridge cannot listen at ${address.host} (${errorMessage(error)}); give each worker its own mcpBridgeEndpoint, or none.`;
       throw new HoldfastError("port_in_use", message);
     }
   }

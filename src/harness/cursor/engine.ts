@@ -13,8 +13,8 @@ import type {
   SDKMessage,
 } from "@cursor/sdk";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
+import { firstChars } from "../../domain/text.js";
 import { atMost } from "../../domain/time.js";
 import type { TokenCounts } from "../../models/prices.js";
 import {
@@ -209,7 +209,7 @@ function createUsageRecorder(
   };
 }
 
-const formatDetail = (text: string): string => headOf(text.replace(/\s+/g, " ").trim(), 500).replace(/\.$/, "");
+const formatDetail = (text: string): string => firstChars(text.replace(/\s+/g, " ").trim(), 500).replace(/\.$/, "");
 
 const BAD_KEY = /(invalid|bad) (user )?api key/i;
 
@@ -225,7 +225,7 @@ const unavailable = (detail: string, retryAfterMs?: number) =>
 
 function translateSdkError(sdk: CursorSdk, error: unknown): HoldfastError {
   if (error instanceof HoldfastError) return error;
-  const detail = formatDetail(messageOf(error));
+  const detail = formatDetail(errorMessage(error));
   if (!(error instanceof sdk.CursorSdkError))
     return new RetryableEngineError("engine_failed", `Cursor's SDK failed: ${detail}.`);
   const { isRetryable, retryAfterMs }: CursorSdkError = error;

@@ -1,4 +1,4 @@
-import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
 import { CURSOR_SDK, type CursorSdk } from "./sdk.js";
@@ -45,10 +45,10 @@ export function checkNode(version: string): void {
 }
 
 function throwTranslated(cause: unknown): never {
-  if (systemCodeOf(cause) === "ERR_MODULE_NOT_FOUND") {
+  if (systemErrorCode(cause) === "ERR_MODULE_NOT_FOUND") {
     const message = `The cursor harness needs @cursor/sdk beside Holdfast; run: ${INSTALL}`;
     throw new HoldfastError("harness_not_installed", message, { cause });
   }
-  const message = `@cursor/sdk did not load (${messageOf(cause)}); it needs Node ${OLDEST_NODE} or later.`;
+  const message = `@cursor/sdk did not load (${errorMessage(cause)}); it needs Node ${OLDEST_NODE} or later.`;
   throw new HoldfastError("plugin_load_failed", message, { cause });
 }

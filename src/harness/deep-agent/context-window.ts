@@ -8,8 +8,8 @@ import { CompositeBackend, createSummarizationMiddleware, FilesystemBackend } fr
 import { countTokensApproximately, type ModelRequest } from "langchain";
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { toFailure } from "../../domain/errors.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
 import { TruncatedPromptError } from "../../models/prompt-size.js";
@@ -73,7 +73,7 @@ async function shrinkAfterError(
     context.turn.emit({ type: "notice", text: error.message });
     context.model.windowTokens = Math.min(context.model.windowTokens, error.readTokens);
   }
-  const { code } = failureOf(error);
+  const { code } = toFailure(error);
   const inputs = toModelView(stored).filter((message) => !isReply(message) && !isSummary(message));
   if (code === "model_rejected") return withoutMedia(inputs, context.turn);
   if (code !== "context_overflow") return [];
@@ -92,7 +92,7 @@ async function shrinkAfterError(
 }
 
 async function movedToFile(message: BaseMessage, maxChars: number, { filesDir }: Turn): Promise<BaseMessage> {
-  const path = `messages/${digestOf(message.id).slice(0, 12)}.txt`;
+  const path = `messages/${computeDigest(message.id).slice(0, 12)}.txt`;
   await mkdir(join(filesDir, "messages"), { recursive: true });
   await writeFile(join(filesDir, path), message.text);
   const pointer = `[This is too long to show whole. Use read_file or grep on ${FILES_MOUNT}/${path} for the rest.]`;
@@ -152,7 +152,7 @@ async function summarise(
   // The middleware is asked only for its summary. In the graph it would store that again with every checkpoint.
   const request = {
     messages: view,
-    state: { _summarizationSessionId: digestOf(view.at(-1)?.id).slice(0, 12) },
+    state: { _summarizationSessionId: computeDigest(view.at(-1)?.id).slice(0, 12) },
     model: RunnableLambda.from(([transcript]: BaseMessage[]) => askForSummary(model, transcript?.text ?? "")),
   };
   const outcome = await summariser.wrapModelCall?.(
@@ -186,7 +186,7 @@ async function askForSummary(model: MeteredModel, transcript: string): Promise<A
       const excerpt = shorten(transcript, Math.floor(chars / 8));
       return new AIMessage(`No summary could be made. The conversation began and ended like this:\n${excerpt}`);
     } catch (error) {
-      if (failureOf(error).code !== "context_overflow" || chars < MIN_TRANSCRIPT_CHARS) throw error;
+      if (toFailure(error).code !== "context_overflow" || chars < MIN_TRANSCRIPT_CHARS) throw error;
     }
   }
 }

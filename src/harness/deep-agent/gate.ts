@@ -7,7 +7,7 @@ import { type AgentMiddleware, todoListMiddleware } from "langchain";
 import { z } from "zod";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import type { CallRequest } from "../../domain/call.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { defineArguments } from "../../tools/tool.js";
 import type { EngineTool, Turn } from "../port.js";
 import { type AgentScope, isReply, listToolCalls, type ReplyCall, resultMessage } from "./conversation.js";
@@ -96,7 +96,7 @@ export function bindOwnTool({ tool, args }: CallRequest, { turn, agentScope, inv
       accept();
       return { text: outputText(await invoke(callId)), isError: false };
     } catch (error) {
-      const { code, message } = failureOf(error);
+      const { code, message } = toFailure(error);
       if (code === "invalid_arguments") return { text: message, isError: true };
       if (code !== "context_overflow") throw error;
       return { text: "The task did not fit the sub-agent's model. It may have done part of it.", isError: true };

@@ -3,7 +3,7 @@ import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import type { AIMessage, BaseMessage } from "@langchain/core/messages";
 import { interrupt } from "@langchain/langgraph";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { openModel } from "../../models/model.js";
@@ -67,7 +67,7 @@ export async function openMeteredModel(
       onText(text) {
         if (!streaming) return;
         // Text that starts again, after a retry or a crash, is a new message to whoever watches.
-        const message_id = `msg_${digestOf({ ...streaming, lease: turn.lease }).slice(0, 20)}`;
+        const message_id = `msg_${computeDigest({ ...streaming, lease: turn.lease }).slice(0, 20)}`;
         const { parentCallId } = agentScope;
         turn.emit({ type: "text.delta", message_id, text, ...(parentCallId && { parent_call_id: parentCallId }) });
       },

@@ -2,7 +2,7 @@ import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage } from "@l
 import { isInterrupted } from "@langchain/langgraph";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import { type ErrorCode, toFailure as failureOf } from "../../domain/errors.js";
+import { type ErrorCode, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { loadPrices } from "../../models/prices.js";
 import { readAttachment } from "../attachments.js";
@@ -69,7 +69,7 @@ async function runGraph(context: GraphContext): Promise<TurnOutcome> {
 }
 
 function toFailedOutcome(turn: Turn, error: unknown): TurnOutcome {
-  const failure = failureOf(error instanceof AggregateError ? error.errors[0] : error);
+  const failure = toFailure(error instanceof AggregateError ? error.errors[0] : error);
   const retryable = RETRYABLE_CODES.has(failure.code);
   if (failure.code !== "internal") return { kind: "failed", error: failure, retryable };
   turn.log.error({ err: error }, "engine.failed");

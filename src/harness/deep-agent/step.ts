@@ -4,7 +4,7 @@ import { Command } from "@langchain/langgraph";
 import { HoldfastError } from "../../domain/errors.js";
 import { isJsonObject, tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import { readReplyMetadata, readStopReason } from "../../models/reply-metadata.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import { replyWithinWindow } from "./context-window.js";
@@ -114,9 +114,9 @@ function isCallAsText(text: string, tools: ToolDefinition[]): boolean {
 }
 
 function refusal(reply: AIMessage): HoldfastError {
-  const said = reply.text.trim() && ` (${JSON.stringify(headOf(reply.text.trim(), 300))})`;
+  const said = reply.text.trim() && ` (${JSON.stringify(firstChars(reply.text.trim(), 300))})`;
   const { cause } = readReplyMetadata(reply);
-  const given = cause ? `, and the provider gave the cause ${JSON.stringify(headOf(cause, 500))}` : "";
+  const given = cause ? `, and the provider gave the cause ${JSON.stringify(firstChars(cause, 500))}` : "";
   return new HoldfastError(
     "model_rejected",
     `The model declined to go on${said}${given}; reword the task or try another model.`,

@@ -5,8 +5,8 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type RunnerConfig, resolveConfig } from "../../config/runner-config.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { toFailure } from "../../domain/errors.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import type { HarnessAdapter, HarnessCapabilities, Turn, TurnOutcome } from "../port.js";
@@ -90,7 +90,7 @@ async function runExternalTurn(turn: Turn, { config, engines, shutdown }: Booted
 
 /** The next turn follows at once, so a wait that the service asks for is spent in this one. */
 async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown): Promise<TurnOutcome> {
-  const error = failureOf(cause);
+  const error = toFailure(cause);
   const waitMs = Math.ceil((cause instanceof RetryableEngineError && cause.retryAfterMs) || 0);
   if (waitMs > LIMITS.models.totalWaitMs) {
     const message = `${error.message} Try again in ${Math.ceil(waitMs / 1000)} s.`;
@@ -114,7 +114,8 @@ async function loadPromptInput(turn: Turn, engine: ExternalEngine): Promise<Prom
   const instructions = formatEngineInstructions(turn);
   return {
     state,
-    instructions: engine.takesInstructions || state.instructions === digestOf(instructions) ? undefined : instructions,
+    instructions:
+      engine.takesInstructions || state.instructions === computeDigest(instructions) ? undefined : instructions,
     earlier: settled.filter(({ request }) => !isOfThisExecution(turn, request)),
     current: settled.filter(({ request }) => isOfThisExecution(turn, request)),
     notes: await turn.notes(),
@@ -186,7 +187,7 @@ async function runPrompt(
       stored: promptNumber,
       repeated,
       interrupted: calls.interrupted(),
-      instructions: digestOf(formatEngineInstructions(turn)),
+      instructions: computeDigest(formatEngineInstructions(turn)),
       request: { executionId, stage: answered ? "answered" : "stored" },
     });
     const results = [...told, ...calls.received()].filter((id) => !repeated.includes(id));

@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { FILES_MOUNT } from "../../config/home.js";
 import type { CallRequest, Media } from "../../domain/call.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isImageType } from "../../domain/providers.js";
 import { shorten } from "../../domain/text.js";
@@ -86,7 +86,7 @@ const outgrowsPrompt = (calls: readonly SettledCall[]): boolean =>
 /** What does not fit goes into a file: the model's only other way to it would be to make the calls again. */
 async function reportResults({ filesDir }: Turn, calls: readonly SettledCall[]): Promise<string[]> {
   if (!outgrowsPrompt(calls)) return formatCallResults(calls);
-  const name = `results-${digestOf(calls.map(({ result }) => result.callId)).slice(0, 12)}.txt`;
+  const name = `results-${computeDigest(calls.map(({ result }) => result.callId)).slice(0, 12)}.txt`;
   const whole = calls.map(({ request, result }) => `## ${formatHeading(request)}\n${result.text}\n\n`);
   await writeFile(join(filesDir, name), whole, { mode: 0o600 });
   return [

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { parseInline } from "../../config/validation.js";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { within } from "../../domain/time.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
@@ -65,7 +65,7 @@ async function runCheck(bed: TestBed, check: Check, deadlineMs: number): Promise
     throw new Error(`After ${deadlineMs / 1000} s the kit was still waiting for ${context.awaited()}.`);
   });
   const outcome = await Promise.race([check(context), overdue]).catch((error: unknown) => ({
-    failed: messageOf(error),
+    failed: errorMessage(error),
   }));
   over.abort();
 

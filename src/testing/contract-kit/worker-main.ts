@@ -1,6 +1,6 @@
 /** The process in which the kit runs an adapter: real turns, at the kit's request in place of Temporal's. */
 import { resolveConfig } from "../../config/runner-config.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { silentLogger } from "../../domain/logger.js";
 import { createFromModule } from "../../harness/plugin-package.js";
 import type { HarnessAdapter, Turn } from "../../harness/port.js";
@@ -71,7 +71,7 @@ async function handleRequest(request: WorkerRequest): Promise<WorkerReply> {
 }
 
 process.on("message", async ({ id, request }: { id: number; request: WorkerRequest }) => {
-  const reply = await handleRequest(request).catch((error: unknown) => ({ failure: failureOf(error) }));
+  const reply = await handleRequest(request).catch((error: unknown) => ({ failure: toFailure(error) }));
   sendToKit({ kind: "reply", id, ...reply });
 });
 process.on("disconnect", () => process.exit(1));

@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import type { AcpProfileName, ListedAcpAgent } from "../../../src/domain/agent-definition.js";
-import { computeDigest as digestOf } from "../../../src/domain/ids.js";
+import { computeDigest } from "../../../src/domain/ids.js";
 import { claudeCode, opencode } from "../../../src/harness/acp/profiles.js";
 import { removeDir } from "../../support/temp-dir.js";
 
@@ -19,7 +19,7 @@ export const canIsolate = (): boolean => spawnSync(LOOPBACK_ONLY[0], [...LOOPBAC
 /** The `agents` option of `createAcpAdapter` for them. */
 export async function installRealAgents(): Promise<Record<AcpProfileName, ListedAcpAgent>> {
   const cache = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "holdfast-test");
-  const directory = join(cache, `agents-${digestOf(PACKAGES).slice(0, 12)}`);
+  const directory = join(cache, `agents-${computeDigest(PACKAGES).slice(0, 12)}`);
   if (!existsSync(directory)) {
     mkdirSync(cache, { recursive: true });
     const staging = mkdtempSync(join(cache, "installing-"));

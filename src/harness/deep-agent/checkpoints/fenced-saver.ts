@@ -2,7 +2,7 @@ import type { RunnableConfig } from "@langchain/core/runnables";
 import type { DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
-import { systemErrorCode as systemCodeOf } from "../../../domain/errors.js";
+import { systemErrorCode } from "../../../domain/errors.js";
 import { type Ancestor, readDeltaHistory } from "./delta-history.js";
 import {
   type CheckpointLease,
@@ -100,7 +100,7 @@ export class FencedSaver extends SqliteSaver {
       return await read();
     } catch (error) {
       // An error without a code comes from decoding a row.
-      throw systemCodeOf(error) ? translateSqliteError(error, this.db.name) : checkpointCorrupt(this.db.name, error);
+      throw systemErrorCode(error) ? translateSqliteError(error, this.db.name) : checkpointCorrupt(this.db.name, error);
     }
   }
 }

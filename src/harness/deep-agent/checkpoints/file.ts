@@ -3,7 +3,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import { z } from "zod";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../../domain/errors.js";
 import type { JsonObject } from "../../../domain/json.js";
 import { LIMITS } from "../../../domain/limits.js";
 
@@ -39,7 +39,7 @@ const leaseLost = (): HoldfastError =>
 
 /** Says what an error from SQLite means for the session. Any other comes back as it is. */
 export function translateSqliteError(error: unknown, path: string): unknown {
-  const code = systemCodeOf(error) ?? "";
+  const code = systemErrorCode(error) ?? "";
   if (code === "SQLITE_CONSTRAINT_TRIGGER") return leaseLost();
   if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) return checkpointCorrupt(path, error);
   if (!code.startsWith("SQLITE_BUSY")) return error;

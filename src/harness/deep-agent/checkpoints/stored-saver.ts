@@ -13,7 +13,7 @@ import {
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointPlace, CheckpointRow, CheckpointRows } from "../../../domain/checkpoint-rows.js";
-import { type HoldfastError, systemErrorCode as systemCodeOf } from "../../../domain/errors.js";
+import { type HoldfastError, systemErrorCode } from "../../../domain/errors.js";
 import { type Ancestor, readDeltaHistory } from "./delta-history.js";
 import { checkpointCorrupt } from "./file.js";
 
@@ -152,5 +152,5 @@ const damage = (cause?: unknown): HoldfastError => checkpointCorrupt(STORE_LOCAT
 
 /** An error from the database has a code, and is not damage. */
 function explainDecoding(error: unknown): never {
-  throw systemCodeOf(error) ? error : damage(error);
+  throw systemErrorCode(error) ? error : damage(error);
 }
