@@ -14,7 +14,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { computeDigest, type NewId } from "../domain/ids.js";
 import { silentLogger } from "../domain/logger.js";
 import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
-import { registerHarnesses as bindHarnesses, type HarnessRegistration as HarnessBinding } from "../worker/embedded.js";
+import { type HarnessRegistration, registerHarnesses } from "../worker/embedded.js";
 import { openServices } from "../worker/services.js";
 import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model/server.js";
 
@@ -26,7 +26,7 @@ export interface HermeticOptions {
   /** The workspace's files, by relative path. */
   files?: Record<string, string>;
   /** Makes the harness under test, again at each `restart`. Default: the deep agent. */
-  harness?: () => HarnessBinding;
+  harness?: () => HarnessRegistration;
   config?: Omit<RunnerConfigInput, "home">;
 }
 
@@ -85,7 +85,7 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
   async function boot() {
     const services = await openServices(resolveConfig({ ...options.config, home }), dependencies);
     const registration = options.harness?.() ?? { harness: DEFAULT_HARNESS, adapter: createDeepAgentAdapter() };
-    const activities = bindHarnesses([registration], services, services.close);
+    const activities = registerHarnesses([registration], services, services.close);
     return { harness: registration.harness, activities, executions: executionsOn({ store: services.store, home }) };
   }
   let worker = await boot();

@@ -18,8 +18,9 @@ test("only the composition roots read the process's environment", () => {
 });
 
 test("only the store writes queries", () => {
-  const query = /\.db\b|\b(selectFrom|insertInto|updateTable|deleteFrom)\(/;
+  const query = /(?<!\\)\.db\b|\b(selectFrom|insertInto|updateTable|deleteFrom)\(/;
   const writers = Object.keys(sources).filter((file) => query.test(sources[file].replace(/"[^"\n]*"|`[^`]*`/g, "")));
   expect(writers).toContain("./store/calls.ts");
-  expect(writers.filter((file) => !file.startsWith("./store/"))).toEqual([]);
+  // LangGraph's checkpoint file is not the store, and only its adapter may know its tables.
+  expect(writers.filter((file) => !/^\.\/(store|harness\/deep-agent\/checkpoints)\//.test(file))).toEqual([]);
 });
