@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { actionSchema, usageSchema } from "../domain/schemas.js";
-import { approvalSchema, failureSchema, phaseSchema, toolCallSchema } from "./executions.js";
+import { approvalSchema } from "./approvals.js";
+import { failureSchema } from "./common.js";
+import { phaseSchema, toolCallSchema } from "./executions.js";
 
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.object({ type: z.literal(type), ...shape });

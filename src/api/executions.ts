@@ -1,25 +1,21 @@
-// The shapes that cross HTTP. The server validates with them; clients import only their types.
 import { z } from "zod";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { CALL_STATUS } from "../domain/call.js";
-import { ERROR_STATUS, type ErrorCode } from "../domain/errors.js";
 import { ENDED_PHASES, OPEN_PHASES } from "../domain/execution.js";
-import type { Json, JsonObject } from "../domain/json.js";
+import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { actionSchema, attachmentSchema, exhibitSchema, usageSchema } from "../domain/schemas.js";
+import { attachmentSchema, usageSchema } from "../domain/schemas.js";
+import { approvalSchema } from "./approvals.js";
+import { failureSchema, jsonObjectSchema, time } from "./common.js";
 
 // Bodies have been through JSON.parse, so their values need no second check.
 const jsonSchema = z.unknown() as z.ZodType<Json>;
-export const jsonObjectSchema = z.record(z.string(), z.unknown()) as z.ZodType<JsonObject>;
 
 const modeSchema = z.enum(["work", "plan"]);
-const time = z.iso.datetime();
 const shortText = z.string().min(1).max(LIMITS.executions.locationChars);
 const message = z.string().max(LIMITS.executions.messageChars).regex(/\S/, "The message is empty");
 
 export const phaseSchema = z.enum([...OPEN_PHASES, ...ENDED_PHASES]);
-export const errorCodeSchema = z.enum(Object.keys(ERROR_STATUS) as [ErrorCode, ...ErrorCode[]]);
-export const failureSchema = z.object({ code: errorCodeSchema, message: z.string() });
 
 export const toolCallSchema = z.object({
   id: z.string(),
@@ -32,33 +28,6 @@ export const toolCallSchema = z.object({
   exit_code: z.int().optional(),
   output: z.string().optional().describe("The head and tail of the result."),
   output_bytes: z.int().optional().describe("The true size of a command's output."),
-});
-
-export const approvalSchema = z.object({
-  id: z.string(),
-  execution_id: z.string(),
-  session_id: z.string(),
-  call_id: z.string(),
-  reason: z.enum(["policy", "workspace_changed", "outcome_unknown"]),
-  tool: z.string(),
-  args: jsonObjectSchema,
-  cwd: z.string(),
-  message: z.string(),
-  binding: z.string(),
-  changed_paths: z.array(z.string()).optional(),
-  exhibits: z
-    .array(exhibitSchema)
-    .optional()
-    .describe("What the arguments only name, such as an extension's source. Show all of it: the binding covers it."),
-  explanation: z.string().describe("Why the call is held."),
-  rationale: z.string().optional().describe("What the agent said when it made the call."),
-  suggested_rule: z.string().optional().describe("The rule that `always_allow` would store."),
-  can_approve_all: z.boolean(),
-  approvals_needed: z.int(),
-  approved_by: z.array(z.string()),
-  state: z.enum(["open", "approved", "skipped", "rejected", "expired", "replaced", "cancelled"]),
-  created_at: time,
-  expires_at: time.optional(),
 });
 
 const workspaceRequestSchema = z.union([
@@ -117,24 +86,16 @@ export const executionRequestSchema = z.strictObject({
 });
 
 export const steerRequestSchema = z.strictObject({ message });
-
-export const decisionSchema = z.strictObject({
-  action: actionSchema,
-  binding: z.string().min(1).max(200),
-  comment: z.string().max(LIMITS.executions.commentChars).optional(),
-  args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
-  accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
-  always_allow: z.boolean().optional().describe("With `approve`: also store the offer's `suggested_rule`."),
-});
 export type ToolCall = z.infer<typeof toolCallSchema>;
-export type Approval = z.infer<typeof approvalSchema>;
-export type Decision = z.infer<typeof decisionSchema>;
 export type WorkspaceRequest = z.infer<typeof workspaceRequestSchema>;
 export type ExecutionRequest = z.infer<typeof executionRequestSchema>;
 export type ExecutionSummary = z.infer<typeof executionSummarySchema>;
 export type Execution = z.infer<typeof executionSchema>;
 
-export interface Page<Item> {
-  items: Item[];
-  next_cursor: string | null;
-}
+export const outputPageSchema = z.object({
+  text: z.string(),
+  offset: z.int(),
+  next_offset: z.int().nullable().describe("Where the next page starts, in bytes; null after the last."),
+  size: z.int().describe("The size of the stored output, in bytes."),
+});
+export type OutputPage = z.infer<typeof outputPageSchema>;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { LIMITS } from "../domain/limits.js";
-import { jsonObjectSchema } from "./executions.js";
+import { jsonObjectSchema } from "./common.js";
 
 export const SLOTS = ["sidebar", "footer", "overlay"] as const;
 
@@ -61,5 +61,5 @@ export type Limits = typeof DEFAULT_LIMITS;
 
 export const NO_RIGHTS: Rights = { workspace: "none", network: false };
 
-export const rightsOf = ({ rights }: Manifest): Rights => ({ ...NO_RIGHTS, ...rights });
-export const toolNamesOf = ({ tools = [] }: Manifest): string[] => tools.map(({ name }) => name);
+export const resolveRights = ({ rights }: Manifest): Rights => ({ ...NO_RIGHTS, ...rights });
+export const listToolNames = ({ tools = [] }: Manifest): string[] => tools.map(({ name }) => name);

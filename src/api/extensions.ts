@@ -1,9 +1,8 @@
-// Extensions as they cross HTTP.
 import { z } from "zod";
-import { jsonObjectSchema, toolCallSchema } from "./executions.js";
+import { jsonObjectSchema, time } from "./common.js";
+import { toolCallSchema } from "./executions.js";
 import { manifestSchema, revisionSchema, SLOTS } from "./extension-manifest.js";
 
-const time = z.iso.datetime();
 const address = { owner_id: z.string().describe("A session's id or an agent's."), id: z.string() };
 
 export const extensionSchema = z.object({

@@ -1,7 +1,7 @@
-// The shapes of file review that cross HTTP.
 import { z } from "zod";
 import { LIMITS } from "../domain/limits.js";
-import { executionRequestSchema, type Page } from "./executions.js";
+import type { Page } from "./common.js";
+import { executionRequestSchema } from "./executions.js";
 
 const path = z.string().describe("Relative to the workspace. A name that is not UTF-8 is quoted, with octal escapes.");
 const kind = z.enum(["added", "modified", "deleted"]);

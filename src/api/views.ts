@@ -7,7 +7,8 @@ import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { type ApprovalRecord, argsToRun, type CallRecord, type SessionRecord } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
-import type { Approval, ExecutionSummary, ToolCall } from "./executions.js";
+import type { Approval } from "./approvals.js";
+import type { ExecutionSummary, ToolCall } from "./executions.js";
 
 function shortenArgs(args: JsonObject): JsonObject {
   const entries = Object.entries(args).map(([name, value]) => {
@@ -20,7 +21,7 @@ function shortenArgs(args: JsonObject): JsonObject {
   return Object.fromEntries(entries);
 }
 
-export function toolCallOf(call: CallRecord): ToolCall {
+export function toToolCall(call: CallRecord): ToolCall {
   return {
     id: call.id,
     parent_call_id: call.parentCallId ?? undefined,
@@ -35,7 +36,7 @@ export function toolCallOf(call: CallRecord): ToolCall {
   };
 }
 
-export function approvalOf(offer: ApprovalRecord): Approval {
+export function toApproval(offer: ApprovalRecord): Approval {
   return {
     id: offer.id,
     execution_id: offer.executionId,
@@ -53,7 +54,7 @@ export function approvalOf(offer: ApprovalRecord): Approval {
   };
 }
 
-export function summaryOf(execution: ExecutionRecord, session: SessionRecord): ExecutionSummary {
+export function toExecutionSummary(execution: ExecutionRecord, session: SessionRecord): ExecutionSummary {
   const { workspace } = session;
   return {
     id: execution.id,

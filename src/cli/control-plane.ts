@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Page } from "../api/executions.js";
+import type { Page } from "../api/common.js";
 import { type Client, createClient, everyItem, type PageQuery } from "../client/index.js";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";

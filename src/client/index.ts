@@ -1,27 +1,9 @@
-import type {
-  Agent,
-  AuditEntry,
-  Identity,
-  Instance,
-  InstanceChange,
-  InstanceRequest,
-  NewToken,
-  OutputPage,
-  RememberedRule,
-  Token,
-  TokenRequest,
-} from "../api/admin.js";
-import type {
-  Approval,
-  Decision,
-  Execution,
-  ExecutionRequest,
-  ExecutionSummary,
-  Page,
-  ToolCall,
-} from "../api/executions.js";
+import type { AuditEntry, Identity, NewToken, Token, TokenRequest } from "../api/access.js";
+import type { Agent, Instance, InstanceChange, InstanceRequest } from "../api/agents.js";
+import type { Approval, Decision, RememberedRule } from "../api/approvals.js";
+import type { Page } from "../api/common.js";
+import type { Execution, ExecutionRequest, ExecutionSummary, OutputPage, ToolCall } from "../api/executions.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../api/extensions.js";
-import type { Schedule, ScheduleRequest, Worker } from "../api/operations.js";
 import type {
   ChangeDecision,
   ChangeOutcome,
@@ -31,22 +13,18 @@ import type {
   PushRequest,
   ReviewPage,
 } from "../api/review.js";
+import type { Schedule, ScheduleRequest } from "../api/schedules.js";
+import type { Worker } from "../api/workers.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Phase } from "../domain/execution.js";
 import { type EventOptions, followEvents } from "./events.js";
 import { type ClientOptions, createTransport, type Transport } from "./transport.js";
 
+export type { Approval, Decision } from "../api/approvals.js";
+export type { Page } from "../api/common.js";
 export type { ExecutionEvent } from "../api/events.js";
-export type {
-  Approval,
-  Decision,
-  Execution,
-  ExecutionRequest,
-  ExecutionSummary,
-  Page,
-  ToolCall,
-} from "../api/executions.js";
+export type { Execution, ExecutionRequest, ExecutionSummary, ToolCall } from "../api/executions.js";
 export type { AgentDefinition } from "../domain/agent-definition.js";
 export { type ErrorCode, HoldfastError } from "../domain/errors.js";
 export type { Phase } from "../domain/execution.js";

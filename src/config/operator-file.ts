@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { webhookDefinitionSchema } from "../api/admin.js";
+import { webhookDefinitionSchema } from "../api/webhooks.js";
 import { acpOperatorShape } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";

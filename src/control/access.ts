@@ -1,13 +1,15 @@
 // What each role may send. Whatever lets a command run unasked is as good as an approval, so it takes an admin.
 // Whatever names a path, program or address on a worker reaches past the org, so it takes an operator.
 // Keys are listed by what is permitted: one that is added later starts out as the operator's.
-import type { Role } from "../api/admin.js";
+import type { Role } from "../api/access.js";
 import type { ExecutionRequest } from "../api/executions.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
-import { type Caller, hasRole } from "./control.js";
+import { resolveId } from "../store/lookup.js";
+import { listSubmitters, loadSession } from "../store/sessions.js";
+import { type Caller, type Control, hasRole } from "./control.js";
 
 const ANYONES_KEYS = [
   "$schema",
@@ -119,4 +121,12 @@ function refuseAny(parts: string[], who: string): void {
   if (parts.length === 0) return;
   const named = parts.slice(0, 5).join(", ");
   throw new HoldfastError("forbidden", `Only ${who} may send ${named}; leave that out, or run a stored agent.`);
+}
+
+/** To go on with a session is to use its workspace and its agent's policy, which the caller might not be able to name. */
+export async function checkOwnSession({ store }: Control, caller: Caller, typed: string): Promise<void> {
+  if (caller.role === "admin") return;
+  const id = await resolveId(store, "sessions", caller.orgId, typed);
+  const people = await listSubmitters(store, id);
+  checkOwnWork(caller, [(await loadSession(store, id)).opener, ...people], "admin");
 }

@@ -1,4 +1,4 @@
-import { ROLES, type Role } from "../api/admin.js";
+import { ROLES, type Role } from "../api/access.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Actor } from "../domain/records.js";
 import type { HarnessCatalog } from "../harness/catalog.js";

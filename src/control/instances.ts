@@ -1,5 +1,5 @@
-import type { Instance, InstanceChange, InstanceRequest } from "../api/admin.js";
-import type { Page } from "../api/executions.js";
+import type { Instance, InstanceChange, InstanceRequest } from "../api/agents.js";
+import type { Page } from "../api/common.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";

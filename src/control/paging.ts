@@ -1,4 +1,4 @@
-import type { Page } from "../api/executions.js";
+import type { Page } from "../api/common.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { PageRange } from "../store/records.js";
@@ -22,7 +22,7 @@ export function pageOf<Row, Item>(
 }
 
 /** The key inside a cursor, which must have the form that `pattern` gives. */
-export function cursorKey(cursor: string, pattern: RegExp): string[] {
+export function parseCursor(cursor: string, pattern: RegExp): string[] {
   const key = Buffer.from(cursor, "base64url").toString();
   if (!pattern.test(key))
     throw new HoldfastError("invalid_request", "The cursor is not one from this list; start again without it.");
@@ -32,7 +32,7 @@ export function cursorKey(cursor: string, pattern: RegExp): string[] {
 /** The record that a cursor names, in a list that is ordered by the time of making. */
 export function parseTimeCursor(cursor: string | undefined): PageRange["after"] {
   if (!cursor) return undefined;
-  const [createdAt = "", id = ""] = cursorKey(cursor, /^[\dTZ:.-]+ \w+$/);
+  const [createdAt = "", id = ""] = parseCursor(cursor, /^[\dTZ:.-]+ \w+$/);
   return { createdAt, id };
 }
 
@@ -44,4 +44,18 @@ export async function oldestFirst<Stored extends { id: string; createdAt: string
 ): Promise<Page<Item>> {
   const records = await list({ after: parseTimeCursor(cursor), limit: limit + 1 });
   return pageOf(records, limit, { keyOf: ({ createdAt, id }) => [createdAt, id], itemOf });
+}
+
+/** `rows` holds one more than `limit` when there is a next page. `key` gives a row's place in the order. */
+export function toPage<Row, Item>(
+  rows: Row[],
+  limit: number,
+  key: (row: Row) => (string | number)[],
+  toItem: (row: Row) => Item,
+): Page<Item> {
+  const last = rows.length > limit ? rows[limit - 1] : undefined;
+  return {
+    items: rows.slice(0, limit).map(toItem),
+    next_cursor: last === undefined ? null : Buffer.from(key(last).join(" ")).toString("base64url"),
+  };
 }

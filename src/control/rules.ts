@@ -1,5 +1,5 @@
-import type { RememberedRule } from "../api/admin.js";
-import type { Page } from "../api/executions.js";
+import type { RememberedRule } from "../api/approvals.js";
+import type { Page } from "../api/common.js";
 import { listRuleRecords, removeRule } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";

@@ -6,7 +6,7 @@ import { collectRevisions } from "../store/extensions.js";
 import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";
 import type { Store } from "../store/store.js";
-import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
+import { type Answer, continueIfDecided, recordAnswer } from "./approvals.js";
 import type { Control } from "./control.js";
 
 /** A live turn shows a sign of life well within this. */

@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from "node:crypto";
-import { type NewToken, ROLES, type Token, type TokenRequest } from "../api/admin.js";
-import type { Page } from "../api/executions.js";
+import { type NewToken, ROLES, type Token, type TokenRequest } from "../api/access.js";
+import type { Page } from "../api/common.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
@@ -24,19 +24,20 @@ const OWNER_NAME = "owner";
 const RESERVED_NAMES = [OWNER_NAME, "policy"];
 
 // A token is 256 random bits, so a fast hash is enough.
-const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
+const hashToken = (token: string): string => createHash("sha256").update(token).digest("hex");
 
-function callerOf({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">, tokenId?: string): Caller {
+function toCaller({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">, tokenId?: string): Caller {
   return { ...toPerson(orgId, name), orgId, role, tokenId };
 }
 
 export async function authenticate({ store }: Control, token: string, ownerTokens: string[]): Promise<Caller> {
-  const hash = hashOf(token);
+  const hash = hashToken(token);
   const stored = await findTokenByHash(store, hash);
   if (stored?.revokedAt) throw new HoldfastError("unauthorized", "This token was revoked; ask an admin for a new one.");
-  if (stored) return callerOf(stored, stored.id);
+  if (stored) return toCaller(stored, stored.id);
   // Hashes are compared, so the time taken says nothing about the token.
-  if (ownerTokens.map(hashOf).includes(hash)) return callerOf({ name: OWNER_NAME, orgId: LOCAL_ORG_ID, role: "admin" });
+  if (ownerTokens.map(hashToken).includes(hash))
+    return toCaller({ name: OWNER_NAME, orgId: LOCAL_ORG_ID, role: "admin" });
   throw new HoldfastError(
     "unauthorized",
     "This control plane does not know the token; check HOLDFAST_TOKEN and HOLDFAST_URL.",
@@ -44,11 +45,11 @@ export async function authenticate({ store }: Control, token: string, ownerToken
 }
 
 /** The most that a person may do now, for what runs in their name while they are away. */
-export async function presentStandingOf({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
-  if (id === toPerson(LOCAL_ORG_ID, OWNER_NAME).id) return callerOf({ name, orgId, role: "admin" });
+export async function loadCurrentCaller({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
+  if (id === toPerson(LOCAL_ORG_ID, OWNER_NAME).id) return toCaller({ name, orgId, role: "admin" });
   const theirs = (await listValidTokens(store, orgId)).filter((token) => toPerson(orgId, token.name).id === id);
   const role = ROLES.findLast((each) => theirs.some((token) => token.role === each));
-  if (role) return callerOf({ name, orgId, role });
+  if (role) return toCaller({ name, orgId, role });
   throw new HoldfastError(
     "forbidden",
     `${name} has no token any more; give them one, or make this again in another name.`,
@@ -57,7 +58,7 @@ export async function presentStandingOf({ store }: Control, orgId: string, { id,
 
 export async function createToken({ store }: Control, caller: Caller, request: TokenRequest): Promise<NewToken> {
   const { name, role } = request;
-  const orgId = orgFor(caller, request.org_id);
+  const orgId = chooseOrg(caller, request.org_id);
   if (RESERVED_NAMES.includes(name.toLowerCase())) {
     throw new HoldfastError("invalid_request", `The name "${name}" is reserved; choose another.`);
   }
@@ -69,14 +70,14 @@ export async function createToken({ store }: Control, caller: Caller, request: T
       orgId,
       name,
       role,
-      hash: hashOf(token),
+      hash: hashToken(token),
       createdBy: caller.name,
       createdAt: tx.now,
       revokedAt: null,
     };
     await insertToken(tx, record);
     await recordAudit(tx, { orgId, actorName: caller.name, action: "create_token", detail: { id, name, role } });
-    return { ...tokenOf(record), token };
+    return { ...toToken(record), token };
   });
 }
 
@@ -85,8 +86,8 @@ export function listTokens(
   caller: Caller,
   request: PageRequest & { orgId?: string },
 ): Promise<Page<Token>> {
-  const orgId = orgFor(caller, request.orgId);
-  return oldestFirst((range) => listTokenRecords(store, orgId, range), request, tokenOf);
+  const orgId = chooseOrg(caller, request.orgId);
+  return oldestFirst((range) => listTokenRecords(store, orgId, range), request, toToken);
 }
 
 export async function revokeToken({ store }: Control, caller: Caller, typed: string): Promise<void> {
@@ -101,7 +102,7 @@ export async function revokeToken({ store }: Control, caller: Caller, typed: str
   });
 }
 
-function orgFor(caller: Caller, asked = caller.orgId): string {
+function chooseOrg(caller: Caller, asked = caller.orgId): string {
   if (asked === caller.orgId || isOperator(caller)) return asked;
   throw new HoldfastError(
     "forbidden",
@@ -109,6 +110,6 @@ function orgFor(caller: Caller, asked = caller.orgId): string {
   );
 }
 
-function tokenOf({ id, name, role, orgId, createdBy, createdAt, revokedAt }: TokenRecord): Token {
+function toToken({ id, name, role, orgId, createdBy, createdAt, revokedAt }: TokenRecord): Token {
   return { id, name, role, org_id: orgId, created_by: createdBy, created_at: createdAt, revoked_at: revokedAt };
 }

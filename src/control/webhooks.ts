@@ -1,18 +1,19 @@
-import type { Notice, WebhookDefinition } from "../api/admin.js";
-import { summaryOf } from "../api/views.js";
+import { createHmac } from "node:crypto";
+import { toExecutionSummary } from "../api/views.js";
+import type { Notice, WebhookDefinition } from "../api/webhooks.js";
 import { computeDigest, LOCAL_ORG_ID } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
-import { shorten } from "../domain/text.js";
+import { firstChars, shorten } from "../domain/text.js";
+import { visible, visibleLine } from "../domain/visible.js";
 import { listPendingApprovals } from "../store/approvals.js";
 import { findExecutionRecord } from "../store/executions.js";
 import { enqueue, removeMessage } from "../store/outbox.js";
 import type { NotifyMessage, OutboxRecord } from "../store/records.js";
 import { loadSession } from "../store/sessions.js";
 import type { Reader, Store } from "../store/store.js";
-import { slackMessageOf } from "./webhooks-format.js";
 
 /** A receiver's queue in the outbox. Its address may be a secret, so only a digest is stored. */
-export function queueOf({
+export function webhookQueue({
   url,
   format = "json",
   org_id = LOCAL_ORG_ID,
@@ -41,8 +42,8 @@ export async function fanOut(
     // Another control plane took the message after this one's time had run out, and has done this.
     if (!(await removeMessage(tx, id))) return;
     for (const receiver of wanting) {
-      const body = JSON.stringify(receiver.format === "slack" ? slackMessageOf(notice) : notice);
-      await enqueue(tx, { kind: queueOf(receiver), body });
+      const body = JSON.stringify(receiver.format === "slack" ? toSlackMessage(notice) : notice);
+      await enqueue(tx, { kind: webhookQueue(receiver), body });
     }
   });
 }
@@ -54,7 +55,7 @@ async function describe(reader: Reader, message: NotifyMessage): Promise<Omit<No
   const offers = (await listPendingApprovals(reader, execution.id)).filter(({ id }) => message.offerIds.includes(id));
   if (message.event === "waiting" && offers.length === 0) return undefined;
   return {
-    execution: summaryOf(execution, await loadSession(reader, execution.sessionId)),
+    execution: toExecutionSummary(execution, await loadSession(reader, execution.sessionId)),
     approvals: offers.slice(0, LIMITS.webhooks.approvals).map(({ id, shown: { reason, tool, cwd, message } }) => ({
       id,
       reason,
@@ -63,4 +64,42 @@ async function describe(reader: Reader, message: NotifyMessage): Promise<Omit<No
       message: shorten(message, LIMITS.webhooks.messageChars),
     })),
   };
+}
+
+/** The headers of the Standard Webhooks scheme. The id stays the same across retries; the time does not. */
+export function signatureHeaders(message: { id: string; body: string; now: string }, secret: string | undefined) {
+  const timestamp = String(Math.floor(Date.parse(message.now) / 1000));
+  const headers: Record<string, string> = { "webhook-id": message.id, "webhook-timestamp": timestamp };
+  if (secret === undefined) return headers;
+  const key = Buffer.from(secret.slice("whsec_".length), "base64");
+  const signature = createHmac("sha256", key).update(`${message.id}.${timestamp}.${message.body}`).digest("base64");
+  return { ...headers, "webhook-signature": `v1,${signature}` };
+}
+
+/** Whatever a user or a model wrote goes into plain-text blocks only, where it can neither mention, link nor format. */
+export function toSlackMessage({ type, data: { execution, approvals, url } }: Notice): object {
+  const state = type === "execution.waiting" ? "is waiting for approval" : `ended: ${execution.phase}`;
+  const headline = `Holdfast ${execution.id} ${state}`;
+  const details = [
+    `Task: ${visibleLine(execution.title)}`,
+    ...approvals.map(({ message, cwd }) => `${visible(message)}\nin ${visibleLine(cwd)}`),
+    ...(execution.error ? [visibleLine(execution.error.message)] : []),
+  ];
+  return {
+    text: `${headline} ${url}`,
+    unfurl_links: false,
+    blocks: [
+      { type: "section", text: { type: "mrkdwn", text: `*${headline}* <${url}|Open>` } },
+      ...details.map((text) => ({
+        type: "section",
+        text: { type: "plain_text", emoji: false, text: escapeForSlack(text) },
+      })),
+    ],
+  };
+}
+
+function escapeForSlack(text: string): string {
+  const escaped = text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  if (escaped.length <= LIMITS.webhooks.slackMessageChars) return escaped;
+  return `${firstChars(escaped, LIMITS.webhooks.slackMessageChars).replace(/&\w*$/, "")}\n[cut short; the page shows all of it]`;
 }

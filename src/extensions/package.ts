@@ -1,4 +1,4 @@
-import { type Manifest, toolNamesOf } from "../api/extension-manifest.js";
+import { type Manifest, listToolNames as toolNamesOf } from "../api/extension-manifest.js";
 import { computeDigest as digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars as headOf } from "../domain/text.js";

@@ -1,7 +1,7 @@
 // The one way in which extension code runs.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { NO_RIGHTS, rightsOf } from "../api/extension-manifest.js";
+import { NO_RIGHTS, resolveRights as rightsOf } from "../api/extension-manifest.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
 import { addMs } from "../domain/time.js";

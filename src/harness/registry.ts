@@ -1,7 +1,7 @@
 // Loads each harness's adapter on first use, and holds it to the port's rules, so that a faulty one fails only its own
 // execution.
 import { z } from "zod";
-import { failureSchema } from "../api/executions.js";
+import { failureSchema } from "../api/common.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { checkValue, formatIssue } from "../config/validation.js";
 import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";

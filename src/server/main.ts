@@ -7,7 +7,7 @@ import type { Environment } from "../domain/environment.js";
 import { loadCatalog } from "../harness/catalog.js";
 import { openStore } from "../store/open.js";
 import { createLogger } from "../telemetry/log.js";
-import { checkForRestore as checkForRollback } from "../turn/restore-checks.js";
+import { checkForRestore } from "../turn/restore-checks.js";
 import { linkTemporal } from "./background/temporal.js";
 import { startControlPlane } from "./control-plane.js";
 
@@ -33,7 +33,7 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
   try {
     const { home, workspaceRootDir, hostTimeoutMs } = config;
     // Before anyone is shown an offer that may have been decided already.
-    await checkForRollback({ store, config, hostId: findHostId(home) ?? "", log });
+    await checkForRestore({ store, config, hostId: findHostId(home) ?? "", log });
     const control = { store, home, workspaceRootDir, hostTimeoutMs, harnesses };
     const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
     const { url, stop } = await startControlPlane(parts);

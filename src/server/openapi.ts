@@ -1,10 +1,21 @@
 import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import { z } from "zod";
-import * as admin from "../api/admin.js";
+import { auditEntrySchema, tokenSchema } from "../api/access.js";
+import { agentSchema, instanceSchema } from "../api/agents.js";
+import { approvalSchema, decisionSchema } from "../api/approvals.js";
+import { errorCodeSchema, problemSchema } from "../api/common.js";
 import { eventBodySchema } from "../api/events.js";
-import * as wire from "../api/executions.js";
-import { scheduleSchema, workerSchema } from "../api/operations.js";
-import * as review from "../api/review.js";
+import {
+  executionRequestSchema,
+  executionSchema,
+  executionSummarySchema,
+  phaseSchema,
+  toolCallSchema,
+} from "../api/executions.js";
+import { fileChangeSchema, fileDiffSchema } from "../api/review.js";
+import { scheduleSchema } from "../api/schedules.js";
+import { noticeSchema } from "../api/webhooks.js";
+import { workerSchema } from "../api/workers.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { ERRORS } from "../domain/errors.js";
 import { usageSchema } from "../domain/schemas.js";
@@ -15,37 +26,37 @@ import { ROUTE_GROUPS } from "./routes/index.js";
 
 /** Generated clients name their types after these. */
 const COMPONENTS: Record<string, z.ZodType> = {
-  Agent: admin.agentSchema,
+  Agent: agentSchema,
   AgentDefinition: agentDefinitionSchema,
-  Approval: wire.approvalSchema,
-  AuditEntry: admin.auditEntrySchema,
-  Decision: wire.decisionSchema,
-  ErrorCode: wire.errorCodeSchema,
+  Approval: approvalSchema,
+  AuditEntry: auditEntrySchema,
+  Decision: decisionSchema,
+  ErrorCode: errorCodeSchema,
   EventBody: eventBodySchema,
-  Execution: wire.executionSchema,
-  ExecutionRequest: wire.executionRequestSchema,
-  ExecutionSummary: wire.executionSummarySchema,
-  FileChange: review.fileChangeSchema,
-  FileDiff: review.fileDiffSchema,
-  Instance: admin.instanceSchema,
-  Notice: admin.noticeSchema,
-  Phase: wire.phaseSchema,
-  Problem: admin.problemSchema,
+  Execution: executionSchema,
+  ExecutionRequest: executionRequestSchema,
+  ExecutionSummary: executionSummarySchema,
+  FileChange: fileChangeSchema,
+  FileDiff: fileDiffSchema,
+  Instance: instanceSchema,
+  Notice: noticeSchema,
+  Phase: phaseSchema,
+  Problem: problemSchema,
   Schedule: scheduleSchema,
-  Token: admin.tokenSchema,
-  ToolCall: wire.toolCallSchema,
+  Token: tokenSchema,
+  ToolCall: toolCallSchema,
   Usage: usageSchema,
   Worker: workerSchema,
 };
 
 const PROBLEM = {
   description: "An RFC 9457 problem document.",
-  content: { [PROBLEM_MEDIA_TYPE]: { schema: admin.problemSchema } },
+  content: { [PROBLEM_MEDIA_TYPE]: { schema: problemSchema } },
 };
 
 /** Made from the schemas that the routes validate with. */
 export function openApiDocument() {
-  z.globalRegistry.add(wire.errorCodeSchema, { "x-status-and-meaning": ERRORS });
+  z.globalRegistry.add(errorCodeSchema, { "x-status-and-meaning": ERRORS });
   // `.openapi(name)` would name a copy, and not the schema that others are built from.
   for (const [refId, schema] of Object.entries(COMPONENTS)) {
     z.globalRegistry.add(schema, { ...schema.meta(), _internal: { refId } });
@@ -65,7 +76,7 @@ export function openApiDocument() {
     operationId: "receiveNotice",
     summary: "An execution waits for approval, or has ended. Signed by the Standard Webhooks scheme",
     security: [],
-    request: { body: { content: { "application/json": { schema: admin.noticeSchema } } } },
+    request: { body: { content: { "application/json": { schema: noticeSchema } } } },
     responses: { "2XX": { description: "Received. Any other answer but 410 is retried." } },
   });
   return api.getOpenAPI31Document({

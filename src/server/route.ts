@@ -1,10 +1,10 @@
 // How a route is declared and served. One declaration gives the validation, the reply and the OpenAPI entry.
 import type { Context, Hono } from "hono";
 import { z } from "zod";
-import type { Role } from "../api/admin.js";
+import type { Role } from "../api/access.js";
 import { checkValue, formatIssue } from "../config/validation.js";
 import { checkRole, type Operation } from "../control/control.js";
-import type { Scheduling } from "../control/schedules/read.js";
+import type { Scheduling } from "../control/schedules.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import { approvalOf } from "../api/views.js";
+import { toApproval as approvalOf } from "../api/views.js";
 import { computeBinding as bindingOf, toShownCall as shownOf } from "../domain/approval.js";
 import { withoutCredentials } from "../domain/credentials.js";
 import type {

@@ -1,5 +1,5 @@
 import { sql } from "kysely";
-import type { AuditEntry } from "../api/admin.js";
+import type { AuditEntry } from "../api/access.js";
 import { CALL_STATUS } from "../domain/call.js";
 import type { JsonObject } from "../domain/json.js";
 import { toRow } from "./database/rows.js";

@@ -1,4 +1,4 @@
-import { toolCallOf } from "../api/views.js";
+import { toToolCall as toolCallOf } from "../api/views.js";
 import { type CallLife, type CallMove, moveCall, NOT_RUN_STATES, OPEN_CALL_STATES } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";

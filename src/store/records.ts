@@ -1,6 +1,7 @@
 // The records that only the store and its callers know. Those of the state machines are in the domain.
-import type { Schedule, ScheduleRequest } from "../api/operations.js";
+
 import type { ChangeDecision, ChangeOutcome } from "../api/review.js";
+import type { Schedule, ScheduleRequest } from "../api/schedules.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { Failure } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";

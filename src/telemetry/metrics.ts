@@ -24,7 +24,7 @@ const byLabel = <Value extends string>(
   read: (value: Value) => number,
 ): Samples => values.map((value) => [`{${label}="${value}"}`, read(value)]);
 
-export async function metricsText(store: Store, workerStates: readonly string[]): Promise<string> {
+export async function formatMetrics(store: Store, workerStates: readonly string[]): Promise<string> {
   const workers = byLabel("state", ["live", "draining"], (state) => workerStates.filter((it) => it === state).length);
   return [
     ...(await gauges(store)),

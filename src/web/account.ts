@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import type { Identity, Role } from "../api/admin.js";
+import type { Identity, Role } from "../api/access.js";
 import type { Client } from "../client/index.js";
 
 export interface Account {

@@ -2,7 +2,7 @@
 import { createExecuteActivities, type ExecuteActivity } from "../activities/execute.js";
 import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
 import { parseInline } from "../config/validation.js";
-import { type Executions, executionsOn } from "../control/executions.js";
+import { type Executions, createExecutions as executionsOn } from "../control/library.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type Logger, silentLogger } from "../domain/logger.js";
 import { BUILT_IN_HARNESSES } from "../harness/catalog.js";

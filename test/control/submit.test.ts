@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { command } from "../../src/control/steer.js";
+import { commandExecution } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
 import { loadInput } from "../../src/store/executions.js";
@@ -83,14 +83,14 @@ test("the caller's key is stored encrypted, and erased when the execution ends",
   const input = await loadInput(control.store, id);
   expect(JSON.stringify(input)).not.toContain("sk-callers");
   expect(control.store.vault.decrypt(input.sealedEnvironment, id)).toEqual({ OPENAI_API_KEY: "sk-callers" });
-  await command(control, OWNER, id, "cancel");
+  await commandExecution(control, OWNER, id, "cancel");
   expect((await loadInput(control.store, id)).sealedEnvironment).toBeNull();
 });
 
 test("the sweep wakes an execution that stands still, ever more rarely, and leaves a paused one alone", async () => {
   const control = await openControl();
   await submit(control, OWNER, { message: "Stuck" });
-  await command(control, OWNER, (await submit(control, OWNER, { message: "Paused" })).id, "pause");
+  await commandExecution(control, OWNER, (await submit(control, OWNER, { message: "Paused" })).id, "pause");
   const before = await countRows(control, "outbox");
   const wakings = [];
   for (let seconds = 10; seconds <= 700; seconds += 10) {

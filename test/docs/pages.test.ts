@@ -4,7 +4,7 @@ import { type Command, CommanderError } from "commander";
 import { parse as parseBash } from "unbash";
 import { expect, test } from "vitest";
 import { parse as parseYaml } from "yaml";
-import { auditEntrySchema } from "../../src/api/admin.js";
+import { auditEntrySchema } from "../../src/api/access.js";
 import { manifestSchema } from "../../src/api/extension-manifest.js";
 import { createProgram } from "../../src/cli/program.js";
 import { packagePath } from "../../src/config/dist.js";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { createNextStep } from "../../src/activities/next-step.js";
 import { resolveConfig } from "../../src/config/runner-config.js";
-import { readEvents } from "../../src/control/reads.js";
+import { readEvents } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
 import { reportWorker } from "../../src/store/workers.js";
 import { OWNER, openControl } from "../store/open.js";

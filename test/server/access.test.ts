@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ROLES } from "../../src/api/admin.js";
+import { ROLES } from "../../src/api/access.js";
 import { openApiDocument } from "../../src/server/openapi.js";
 import { tempDir } from "../support/index.js";
 import { collect, OWNER_TOKEN, outcomeOf, withTemporal } from "./plane.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { auditEntrySchema } from "../../src/api/admin.js";
-import { approvalSchema } from "../../src/api/executions.js";
+import { auditEntrySchema } from "../../src/api/access.js";
+import { approvalSchema } from "../../src/api/approvals.js";
 import { findCall, recordMove } from "../../src/store/calls.js";
 import { waitFor } from "../support/index.js";
 import { collect, outcomeOf, withTemporal } from "./plane.js";

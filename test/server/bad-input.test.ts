@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { problemSchema } from "../../src/api/admin.js";
+import { problemSchema } from "../../src/api/common.js";
 import { executionRequestSchema } from "../../src/api/executions.js";
 import { LIMITS } from "../../src/domain/limits.js";
 import { withoutNulls } from "../../src/server/http/json-body.js";

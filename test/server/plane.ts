@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
-import type { Role } from "../../src/api/admin.js";
+import type { Role } from "../../src/api/access.js";
 import type { EventBody } from "../../src/api/events.js";
 import { createClient, type ExecutionRequest } from "../../src/client/index.js";
 import type { OperatorFile } from "../../src/config/operator-file.js";

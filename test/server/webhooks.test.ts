@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { expect, test } from "vitest";
-import { noticeSchema } from "../../src/api/admin.js";
+import { noticeSchema } from "../../src/api/webhooks.js";
 import { afterThisTest, waitFor } from "../support/index.js";
 import { type Plane, withTemporal } from "./plane.js";
 

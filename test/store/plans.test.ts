@@ -1,8 +1,9 @@
 import Sqlite from "better-sqlite3";
 import { expect, test, vi } from "vitest";
+import { listApprovals } from "../../src/control/approvals.js";
 import { removeDeletedBlobs } from "../../src/control/deletion/delete-session.js";
-import { listApprovals, listExecutions, readExecution } from "../../src/control/reads.js";
-import { startDueRuns } from "../../src/control/schedules/start-due.js";
+import { listExecutions, readExecution } from "../../src/control/executions.js";
+import { startDueRuns } from "../../src/control/scheduled-runs.js";
 import { submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
 import { silentLogger } from "../../src/domain/logger.js";

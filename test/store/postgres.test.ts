@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { readEvents } from "../../src/control/reads.js";
+import { readEvents } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { openStore } from "../../src/store/open.js";

@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { createAgent } from "../../src/control/agents.js";
-import { readEvents } from "../../src/control/reads.js";
+import { readEvents } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
 import { loadExecution, loadInput } from "../../src/store/executions.js";
 import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";

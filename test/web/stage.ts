@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import type { Browser, BrowserContextOptions, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
-import type { Role } from "../../src/api/admin.js";
+import type { Role } from "../../src/api/access.js";
 import type { ExecutionRequest } from "../../src/client/index.js";
 import type { ModelRequest, Responder, ScriptedReply } from "../../src/testing/scripted-model/server.js";
 import { machineHas, startTestStack, type TestStack, waitFor, writeFiles } from "../support/index.js";

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Role } from "../../api/admin.js";
+import type { Role } from "../../api/access.js";
 import { formatAge } from "../../client/format.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { shortId } from "../../domain/text.js";

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
-import type { Worker } from "../../api/operations.js";
+import type { Worker } from "../../api/workers.js";
 import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
 import { readManifest } from "../../config/manifest.js";

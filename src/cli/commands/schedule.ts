@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Schedule } from "../../api/operations.js";
+import type { Schedule } from "../../api/schedules.js";
 import { formatAge, PHASE_LABELS } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";

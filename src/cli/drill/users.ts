@@ -4,7 +4,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import type { Approval, Decision } from "../../api/executions.js";
+import type { Approval, Decision } from "../../api/approvals.js";
 import type { Client } from "../../client/index.js";
 import { type ErrorCode, toFailure as failureOf } from "../../domain/errors.js";
 import { type EventLog, SCRIPTS } from "./event-log.js";

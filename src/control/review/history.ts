@@ -14,7 +14,7 @@ import { type ObjectStore, openObjectStore } from "../../workspace/object-store.
 import { fetchSnapshots, keepTree } from "../../workspace/sharing.js";
 import { listTreeFiles } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
-import { findExecution } from "../reads.js";
+import { findExecution } from "../executions.js";
 import { type Chain, chainsOf, decidedEdits, type Edit, editKey, splitAtSaves } from "./edits.js";
 import { findUnignored, unattributedAmong } from "./unattributed.js";
 

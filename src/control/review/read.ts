@@ -1,4 +1,4 @@
-import type { Page } from "../../api/executions.js";
+import type { Page } from "../../api/common.js";
 import type { FileChange, FileDiff, ReviewPage } from "../../api/review.js";
 import { holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -12,7 +12,7 @@ import { GIT_MODE } from "../../workspace/object-store.js";
 import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
 import type { Control } from "../control.js";
-import { cursorKey, type PageRequest, pageOf } from "../paging.js";
+import { parseCursor as cursorKey, type PageRequest, pageOf } from "../paging.js";
 import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
 import { describeGaps, editsIn, findSubject } from "./history.js";
 import { unattributedAmong } from "./unattributed.js";

@@ -1,6 +1,6 @@
-import { toolNamesOf } from "../../api/extension-manifest.js";
+import { listToolNames as toolNamesOf } from "../../api/extension-manifest.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, SafeMode } from "../../api/extensions.js";
-import { toolCallOf } from "../../api/views.js";
+import { toToolCall as toolCallOf } from "../../api/views.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { ExecutionRecord } from "../../domain/execution.js";
 import { isJsonObject } from "../../domain/json.js";

@@ -1,4 +1,4 @@
-import { toolNamesOf } from "../../api/extension-manifest.js";
+import { listToolNames as toolNamesOf } from "../../api/extension-manifest.js";
 import { listExtensionSets } from "../../store/extension-use.js";
 import { activateRevision, findActivation } from "../../store/extensions.js";
 import { toExtensionAddress } from "../../store/records.js";

@@ -1,4 +1,4 @@
-import { jsonObjectSchema } from "../../api/executions.js";
+import { jsonObjectSchema } from "../../api/common.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { fault } from "../fault.js";

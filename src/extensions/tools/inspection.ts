@@ -1,4 +1,4 @@
-import { toolNamesOf } from "../../api/extension-manifest.js";
+import { listToolNames as toolNamesOf } from "../../api/extension-manifest.js";
 import { textsOf } from "../exhibits.js";
 import { fault } from "../fault.js";
 import type { Holdings } from "../holdings.js";

@@ -1,6 +1,6 @@
 // A tool of an extension is called by its own name or through `invoke_tool`. Both are the same call.
 import { z } from "zod";
-import { jsonObjectSchema } from "../../api/executions.js";
+import { jsonObjectSchema } from "../../api/common.js";
 import type { JsonObject } from "../../domain/json.js";
 import { firstChars as headOf } from "../../domain/text.js";
 import { defineArguments, neverRepeat, type Tool } from "../../tools/tool.js";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Connection, isGrpcServiceError, WorkflowClient, WorkflowNotFoundError } from "@temporalio/client";
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
-import type { Timers } from "../../control/schedules/timer.js";
+import type { Timers } from "../../control/schedules.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { SESSION_WORKFLOW_TYPE, type SignalArguments, toWorkflowId } from "../../domain/temporal-names.js";
 import type { SignalMessage } from "../../store/records.js";

@@ -5,7 +5,7 @@ import {
   ScheduleClient,
   ScheduleNotFoundError,
 } from "@temporalio/client";
-import type { Timers } from "../../control/schedules/timer.js";
+import type { Timers } from "../../control/schedules.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 

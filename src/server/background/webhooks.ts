@@ -1,6 +1,5 @@
-import type { WebhookDefinition } from "../../api/admin.js";
-import { fanOut, queueOf } from "../../control/webhooks.js";
-import { signatureHeaders } from "../../control/webhooks-format.js";
+import type { WebhookDefinition } from "../../api/webhooks.js";
+import { fanOut, signatureHeaders, webhookQueue } from "../../control/webhooks.js";
 import { errorMessage, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
@@ -51,7 +50,7 @@ export function deliverWebhooks(
 
 function courierTo(receiver: WebhookDefinition, store: Store): Courier {
   return {
-    kind: queueOf(receiver),
+    kind: webhookQueue(receiver),
     maxInFlight: LIMITS.webhooks.concurrentDeliveries,
     timeoutMs: LIMITS.webhooks.attemptMs,
 

@@ -1,6 +1,6 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Caller, Control } from "../../control/control.js";
-import type { Scheduling } from "../../control/schedules/read.js";
+import type { Scheduling } from "../../control/schedules.js";
 import type { Logger } from "../../domain/logger.js";
 import type { EventWatch } from "../background/event-watch.js";
 import type { OpenStreams } from "../background/open-streams.js";

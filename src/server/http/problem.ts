@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import { HTTPException } from "hono/http-exception";
-import type { Problem } from "../../api/admin.js";
+import type { Problem } from "../../api/common.js";
 import { ERROR_STATUS, type Failure, toFailure } from "../../domain/errors.js";
 
 export const PROBLEM_MEDIA_TYPE = "application/problem+json";

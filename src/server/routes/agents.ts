@@ -1,5 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
-import { agentRequestSchema, agentSchema } from "../../api/admin.js";
+import { agentRequestSchema, agentSchema } from "../../api/agents.js";
 import { createAgent, deleteAgent, listAgents, readAgent, replaceAgent } from "../../control/agents.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 

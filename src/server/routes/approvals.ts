@@ -1,8 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
-import { approvalSchema, decisionSchema } from "../../api/executions.js";
-import { approvalOf } from "../../api/views.js";
-import { decide } from "../../control/decide.js";
-import { findOffer, listApprovals } from "../../control/reads.js";
+import { approvalSchema, decisionSchema } from "../../api/approvals.js";
+import { toApproval } from "../../api/views.js";
+import { decide, findApproval, listApprovals } from "../../control/approvals.js";
 import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 export function approvalRoutes(api: Api): void {
@@ -32,7 +31,7 @@ export function approvalRoutes(api: Api): void {
       request: { params: idParams },
       responses: { 200: reply("The approval.", approvalSchema) },
     }),
-    async (c) => c.json(approvalOf(await findOffer(c.var.control, c.var.caller, c.req.valid("param").id)), 200),
+    async (c) => c.json(toApproval(await findApproval(c.var.control, c.var.caller, c.req.valid("param").id)), 200),
   );
 
   api.openapi(

@@ -1,8 +1,8 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { auditEntrySchema } from "../../api/admin.js";
-import { auditTrail } from "../../control/audit.js";
-import { findExecution } from "../../control/reads.js";
+import { auditEntrySchema } from "../../api/access.js";
+import { findExecution } from "../../control/executions.js";
+import { auditTrail } from "../../control/monitoring.js";
 import { type Api, idText, needs } from "./route.js";
 import { streamed } from "./streamed.js";
 

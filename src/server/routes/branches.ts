@@ -1,10 +1,9 @@
 import { createRoute } from "@hono/zod-openapi";
 import { executionSchema } from "../../api/executions.js";
 import { forkSchema, pushRequestSchema } from "../../api/review.js";
-import { checkEnvironment } from "../../control/access.js";
-import { findExecution } from "../../control/reads.js";
+import { checkEnvironment, checkOwnSession } from "../../control/access.js";
+import { findExecution } from "../../control/executions.js";
 import { forkSession, pushSession } from "../../control/review/index.js";
-import { checkOwnSession } from "../../control/session-access.js";
 import { type Api, body, idParams, needs, reply } from "./route.js";
 
 export function branchRoutes(api: Api): void {

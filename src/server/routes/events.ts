@@ -1,7 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { type ExecutionEvent, eventBodySchema } from "../../api/events.js";
-import { findExecution, readEvents } from "../../control/reads.js";
+import { findExecution, readEvents } from "../../control/executions.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { Services } from "../http/context.js";
 import { type Api, idParams, needs } from "./route.js";

@@ -7,12 +7,16 @@ import {
   phaseSchema,
   steerRequestSchema,
 } from "../../api/executions.js";
-import { checkOwnWork, checkRequest } from "../../control/access.js";
-import { checkMayLeavePlanMode } from "../../control/agent-choice.js";
+import { checkOwnSession, checkOwnWork, checkRequest } from "../../control/access.js";
 import { parseAgentDefinition } from "../../control/agent-file.js";
-import { findExecution, listExecutions, readExecution } from "../../control/reads.js";
-import { checkOwnSession } from "../../control/session-access.js";
-import { command, steer } from "../../control/steer.js";
+import { checkMayLeavePlanMode } from "../../control/agents.js";
+import {
+  commandExecution,
+  findExecution,
+  listExecutions,
+  readExecution,
+  steerExecution,
+} from "../../control/executions.js";
 import { submit } from "../../control/submit.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
@@ -94,7 +98,7 @@ export function executionRoutes(api: Api): void {
       const { control, caller, log } = c.var;
       const { id, sessionId, submitter } = await findExecution(control, caller, c.req.valid("param").id);
       checkOwnWork(caller, [submitter], "admin");
-      await steer(control, caller, id, c.req.valid("json").message);
+      await steerExecution(control, caller, id, c.req.valid("json").message);
       log.info({ execution_id: id, session_id: sessionId }, "execution.steered");
       return c.json(await readExecution(control, caller, id), 202);
     },
@@ -115,7 +119,7 @@ export function executionRoutes(api: Api): void {
         const { control, caller, log } = c.var;
         const { id, sessionId, submitter } = await findExecution(control, caller, c.req.valid("param").id);
         checkOwnWork(caller, [submitter], "approver");
-        await command(control, caller, id, name);
+        await commandExecution(control, caller, id, name);
         log.info({ execution_id: id, session_id: sessionId }, `execution.${name}_requested`);
         return c.json(await readExecution(control, caller, id), 202);
       },

@@ -3,7 +3,7 @@ import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
 import { extensionSetSchema, panelSchema, safeModeSchema } from "../../api/extensions.js";
 import { checkRole } from "../../control/control.js";
-import { findExecution } from "../../control/reads.js";
+import { findExecution } from "../../control/executions.js";
 import { setSafeMode } from "../../extensions/people/acts.js";
 import { readPanels, readSafeMode, readSets } from "../../extensions/people/reads.js";
 import { type Api, body, idParams, needs, pageSchema, reply } from "./route.js";

@@ -1,12 +1,12 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import type { Role } from "../../api/admin.js";
+import type { Role } from "../../api/access.js";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
 import { extensionSchema, extensionSourceSchema, promotionSchema } from "../../api/extensions.js";
-import { chooseAgent } from "../../control/agent-choice.js";
+import { checkOwnSession } from "../../control/access.js";
+import { chooseAgent } from "../../control/agents.js";
 import { checkRole } from "../../control/control.js";
-import { cursorKey, pageOf } from "../../control/paging.js";
-import { checkOwnSession } from "../../control/session-access.js";
+import { pageOf, parseCursor } from "../../control/paging.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import {
@@ -148,7 +148,7 @@ function readingRoutes(api: Api): void {
       const found = await listExtensions(c.var.control.store, {
         orgId: c.var.caller.orgId,
         ownerId: owner_id && (await resolveOwner(c.var, owner_id)),
-        after: cursor ? cursorKey(cursor, /^\w+ [\w.-]+$/) : [],
+        after: cursor ? parseCursor(cursor, /^\w+ [\w.-]+$/) : [],
         limit: limit + 1,
       });
       return c.json(pageOf(found, limit, { keyOf: (one) => [one.owner_id, one.id], itemOf: (one) => one }), 200);

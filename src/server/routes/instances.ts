@@ -1,5 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
-import { instanceChangeSchema, instanceRequestSchema, instanceSchema } from "../../api/admin.js";
+import { instanceChangeSchema, instanceRequestSchema, instanceSchema } from "../../api/agents.js";
 import {
   changeInstance,
   createInstance,

@@ -1,10 +1,10 @@
 // Probes, and what the operator's tools read about the whole fleet.
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { workerSchema } from "../../api/operations.js";
+import { workerSchema } from "../../api/workers.js";
 import { checkLocalOrg } from "../../control/access.js";
-import { readWorkers } from "../../control/workers.js";
-import { METRICS_MEDIA_TYPE, metricsText } from "../../telemetry/metrics.js";
+import { readWorkers } from "../../control/monitoring.js";
+import { formatMetrics, METRICS_MEDIA_TYPE } from "../../telemetry/metrics.js";
 import { type Api, needs, pageSchema, reply } from "./route.js";
 
 const PROBES = [
@@ -44,7 +44,7 @@ export function operationRoutes(api: Api): void {
     async (c) => {
       checkLocalOrg(c.var.caller);
       const states = (await readWorkers(c.var.control)).map(({ state }) => state);
-      return c.text(await metricsText(c.var.control.store, states), 200, { "content-type": METRICS_MEDIA_TYPE });
+      return c.text(await formatMetrics(c.var.control.store, states), 200, { "content-type": METRICS_MEDIA_TYPE });
     },
   );
 

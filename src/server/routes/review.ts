@@ -9,7 +9,7 @@ import {
   reviewPathsSchema,
 } from "../../api/review.js";
 import { checkOwnWork } from "../../control/access.js";
-import { findExecution } from "../../control/reads.js";
+import { findExecution } from "../../control/executions.js";
 import { decideChanges, listChanges, readDiff, sessionPatch } from "../../control/review/index.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 

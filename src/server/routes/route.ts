@@ -3,7 +3,7 @@
 import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { MiddlewareHandler } from "hono";
 import { z } from "zod";
-import type { Role } from "../../api/admin.js";
+import type { Role } from "../../api/access.js";
 import { checkRole } from "../../control/control.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { ApiEnv } from "../http/context.js";

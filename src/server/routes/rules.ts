@@ -1,4 +1,4 @@
-import { ruleSchema } from "../../api/admin.js";
+import { ruleSchema } from "../../api/approvals.js";
 import { listRules, revokeRule } from "../../control/rules.js";
 import { pageQuery, pageSchema, route } from "../route.js";
 

@@ -1,8 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
-import { scheduleRequestSchema, scheduleSchema } from "../../api/operations.js";
+import { scheduleRequestSchema, scheduleSchema } from "../../api/schedules.js";
 import { parseAgentDefinition } from "../../control/agent-file.js";
-import { createSchedule, deleteSchedule, steerSchedule } from "../../control/schedules/change.js";
-import { listSchedules, readSchedule } from "../../control/schedules/read.js";
+import { createSchedule, deleteSchedule, listSchedules, readSchedule, steerSchedule } from "../../control/schedules.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
 
 const VERBS = [

@@ -1,5 +1,5 @@
 import { createRoute } from "@hono/zod-openapi";
-import { identitySchema, newTokenSchema, tokenRequestSchema, tokenSchema } from "../../api/admin.js";
+import { identitySchema, newTokenSchema, tokenRequestSchema, tokenSchema } from "../../api/access.js";
 import { isOperator } from "../../control/access.js";
 import { createToken, listTokens, revokeToken } from "../../control/tokens.js";
 import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";

@@ -1,9 +1,7 @@
 import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { outputPageSchema } from "../../api/admin.js";
-import { toolCallSchema } from "../../api/executions.js";
-import { LONGEST_CHARACTER_BYTES, readOutput } from "../../control/call-output.js";
-import { listToolCalls } from "../../control/reads.js";
+import { outputPageSchema, toolCallSchema } from "../../api/executions.js";
+import { LONGEST_CHARACTER_BYTES, listToolCalls, readOutput } from "../../control/executions.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type Api, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
 

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type RunnerConfigInput, resolveConfig } from "../../config/runner-config.js";
-import { executionsOn } from "../../control/executions.js";
+import { createExecutions as executionsOn } from "../../control/library.js";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";

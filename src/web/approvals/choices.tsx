@@ -1,5 +1,5 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Identity } from "../../api/admin.js";
+import type { Identity } from "../../api/access.js";
 import type { Approval, Decision } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";

@@ -1,23 +1,31 @@
-import type { Approval, Decision } from "../api/executions.js";
-import { approvalOf } from "../api/views.js";
+import type { Approval, Decision } from "../api/approvals.js";
+import type { Page } from "../api/common.js";
+import { toApproval } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
+import type { CallMove } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
 import { canonicalJson, type JsonObject } from "../domain/json.js";
-import type { Actor, ApprovalRecord, Person } from "../domain/records.js";
+import { LIMITS } from "../domain/limits.js";
+import type { Actor, ApprovalRecord, DecisionRecord, Person } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
 import {
   listDecisions,
   listDriftAccepters,
   listPendingApprovals,
   loadApproval,
+  pagePendingApprovals,
+  recordDecision,
   rememberRule,
 } from "../store/approvals.js";
+import { findCall, recordMove } from "../store/calls.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
+import { resolveId } from "../store/lookup.js";
+import { enqueueSignal } from "../store/outbox.js";
+import { settlePhase } from "../store/phases.js";
 import { describeCommand, executeArguments } from "../tools/shell/execute.js";
-import { type Answer, continueIfDecided, recordAnswer } from "./answer.js";
 import type { Control } from "./control.js";
-import { findOffer } from "./reads.js";
+import { type PageRequest, pageOf, parseCursor } from "./paging.js";
 
 /** Stores a person's decision with the signal that wakes the execution. The same decision again changes nothing. */
 export async function decide(
@@ -26,7 +34,7 @@ export async function decide(
   approvalId: string,
   decision: Decision,
 ): Promise<Approval> {
-  const found = await findOffer(control, actor, approvalId);
+  const found = await findApproval(control, actor, approvalId);
   if (decision.binding !== found.binding) {
     throw new HoldfastError(
       "binding_mismatch",
@@ -50,7 +58,7 @@ export async function decide(
     await continueIfDecided(locked);
     return answered;
   });
-  return approvalOf(decided);
+  return toApproval(decided);
 }
 
 function answerOf(
@@ -142,4 +150,100 @@ async function grantTool(locked: LockedExecution, tool: string, by: Person, answ
   for (const other of await listPendingApprovals(locked, locked.execution.id)) {
     if (other.shown.tool === tool && other.terms.grantable) await recordAnswer(locked, other, { by, answer });
   }
+}
+
+export async function findApproval({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
+  return loadApproval(store, await resolveId(store, "offers", actor.orgId, id));
+}
+
+/** The open offers, longest waiting first, and those of one execution in the order in which they would run. */
+export async function listApprovals(
+  control: Control,
+  actor: Actor,
+  { executionId, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { executionId?: string } = {},
+): Promise<Page<Approval>> {
+  const { store } = control;
+  const scope = executionId
+    ? { executionId: await resolveId(store, "executions", actor.orgId, executionId) }
+    : { orgId: actor.orgId };
+  const [createdAt, position, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/) : [];
+  const after = createdAt ? { createdAt, position: Number(position), id } : undefined;
+  const offers = await pagePendingApprovals(store, scope, { after, limit: limit + 1 });
+  return pageOf(offers, limit, { keyOf: (offer) => [offer.createdAt, offer.position, offer.id], itemOf: toApproval });
+}
+
+// Writes one answer to one offer. Whether the answer is allowed has been settled by the caller.
+
+export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
+
+const EFFECTS = {
+  approve: { move: "approve", state: "approved" },
+  approve_all: { move: "approve", state: "approved" },
+  skip: { move: "skip", state: "skipped" },
+  reject: { move: "reject", state: "rejected" },
+  expire: { move: "expire", state: "expired" },
+} as const satisfies Record<Answer["action"], { move: CallMove; state: ApprovalRecord["state"] }>;
+
+export async function recordAnswer(
+  locked: LockedExecution,
+  offer: ApprovalRecord,
+  { by, answer, editedMessage }: { by: Person; answer: Answer; editedMessage?: string },
+): Promise<ApprovalRecord> {
+  const { move, state: closedState } = EFFECTS[answer.action];
+  const { editedArgs, comment } = answer;
+  // Earlier votes were for other arguments, so an edit starts the count again. The next turn offers it anew if need be.
+  const approvers = move !== "approve" ? offer.approvers : [...(editedArgs ? [] : offer.approvers), by];
+  const staysOpen =
+    move === "approve" && !editedArgs && !termsAreMet(offer.terms, approvers, locked.execution.submitter);
+  const changes = {
+    approvers,
+    state: staysOpen ? "open" : closedState,
+    closedAt: staysOpen ? null : locked.now,
+  } as const;
+
+  const decision: DecisionRecord = {
+    ...answer,
+    id: locked.newId("dec"),
+    orgId: offer.orgId,
+    executionId: offer.executionId,
+    offerId: offer.id,
+    actorId: by.id,
+    actorName: by.name,
+    createdAt: locked.now,
+  };
+  await recordDecision(locked, decision, changes);
+  locked.emit({
+    type: "approval.decided",
+    approval_id: offer.id,
+    call_id: offer.callId,
+    action: answer.action,
+    state: changes.state,
+    by: by.name,
+    comment: comment ?? undefined,
+  });
+
+  const call = await findCall(locked, offer.callId);
+  if (call && !staysOpen) {
+    const edit = editedArgs ? { editedArgs, message: editedMessage ?? call.message } : {};
+    await recordMove(locked, call, move, {
+      approvers,
+      comment: await commentsOn(locked, offer.id, call.comment),
+      ...edit,
+    });
+  }
+  return { ...offer, ...changes };
+}
+
+/** What every decider of this offer said, or else what was said when the call was offered before. */
+async function commentsOn(locked: LockedExecution, offerId: string, earlier: string | null): Promise<string | null> {
+  const decisions = await listDecisions(locked, offerId);
+  return decisions.flatMap(({ comment }) => comment ?? []).join("\n") || earlier;
+}
+
+/** Call after answers. The approval cycle ends with its last open offer. */
+export async function continueIfDecided(locked: LockedExecution): Promise<void> {
+  if ((await listPendingApprovals(locked, locked.execution.id)).length > 0) return;
+  locked.update({ turnSeq: locked.execution.turnSeq + 1 });
+  await settlePhase(locked);
+  await enqueueSignal(locked, "reinvoke", locked.execution.turnSeq);
 }

@@ -1,6 +1,8 @@
-import { type Worker, workerSchema } from "../api/operations.js";
+import type { AuditEntry } from "../api/access.js";
+import { type Worker, workerSchema } from "../api/workers.js";
 import { resolveConfig } from "../config/runner-config.js";
 import { msBetween } from "../domain/time.js";
+import { type AuditScope, readAuditTrail } from "../store/audit.js";
 import { listWorkers } from "../store/workers.js";
 import type { Control } from "./control.js";
 
@@ -23,4 +25,9 @@ export async function readWorkers({
       manifest: workerSchema.shape.manifest.parse(worker.manifest),
     };
   });
+}
+
+/** Who did what, oldest first. */
+export function auditTrail({ store }: Control, scope: AuditScope): AsyncGenerator<AuditEntry, void> {
+  return readAuditTrail(store, scope);
 }

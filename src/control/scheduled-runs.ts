@@ -1,15 +1,17 @@
 // Turns a schedule that is due into an execution. Any number of control planes may do this at once.
 
-import { type ErrorCode, HoldfastError, toFailure } from "../../domain/errors.js";
-import type { Logger } from "../../domain/logger.js";
-import type { ScheduleRecord } from "../../store/records.js";
-import { insertScheduledRun, listDueSchedules, listOpenRunsBefore, settleDueRun } from "../../store/schedules.js";
-import { checkRequest } from "../access.js";
-import { type Control, checkRole } from "../control.js";
-import { command } from "../steer.js";
-import { submit } from "../submit.js";
-import { presentStandingOf } from "../tokens.js";
-import { overlapVerdict } from "./overlap.js";
+import type { Schedule } from "../api/schedules.js";
+import { type ErrorCode, HoldfastError, toFailure } from "../domain/errors.js";
+import { awaitsPerson, type ExecutionRecord } from "../domain/execution.js";
+import { LIMITS } from "../domain/limits.js";
+import type { Logger } from "../domain/logger.js";
+import type { ScheduleRecord } from "../store/records.js";
+import { insertScheduledRun, listDueSchedules, listOpenRunsBefore, settleDueRun } from "../store/schedules.js";
+import { checkRequest } from "./access.js";
+import { type Control, checkRole } from "./control.js";
+import { commandExecution } from "./executions.js";
+import { submit } from "./submit.js";
+import { loadCurrentCaller } from "./tokens.js";
 
 /** These say nothing about the schedule, so its run stays due. */
 const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "disk_full", "execution_ended"];
@@ -31,7 +33,7 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
   const { id, orgId, dueAt, payload, submitter } = schedule;
   if (dueAt === null || payload === null) return;
   // Revoking someone's tokens must also stop what they left behind.
-  const caller = await presentStandingOf(control, orgId, submitter);
+  const caller = await loadCurrentCaller(control, orgId, submitter);
   const request = { ...payload, environment: store.vault.decrypt(schedule.sealedEnvironment, id) };
   checkRole(caller, "submitter");
   checkRequest(caller, request);
@@ -41,7 +43,7 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
   if (verdict === "skip") await store.write((tx) => settleDueRun(tx, schedule, "skipped"));
   if (verdict === "cancel_earlier") {
     for (const run of open.filter(({ requested }) => requested !== "cancel"))
-      await command(control, caller, run.id, "cancel");
+      await commandExecution(control, caller, run.id, "cancel");
   }
   if (verdict !== "start") return;
 
@@ -53,4 +55,16 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
     },
   });
   log.info({ schedule_id: id, execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");
+}
+
+/** What to do about a run that is due, given the schedule's runs that have not ended. */
+export function overlapVerdict(
+  overlap: Schedule["overlap"],
+  open: readonly ExecutionRecord[],
+): "start" | "skip" | "wait" | "cancel_earlier" {
+  if (open.length === 0) return "start";
+  if (overlap === "queue") return "wait";
+  if (overlap === "replace") return "cancel_earlier";
+  // Whatever holds one run would hold the next as well, and the inbox would fill with copies.
+  return overlap === "allow" && open.length < LIMITS.schedules.openRuns && !open.some(awaitsPerson) ? "start" : "skip";
 }

@@ -1,9 +1,7 @@
-// Wire shapes for schedules and workers.
 import { z } from "zod";
 import { LIMITS } from "../domain/limits.js";
-import { executionRequestSchema, failureSchema, phaseSchema } from "./executions.js";
-
-const time = z.iso.datetime();
+import { failureSchema, time } from "./common.js";
+import { executionRequestSchema, phaseSchema } from "./executions.js";
 
 function isTimeZone(timeZone: string): boolean {
   try {
@@ -66,24 +64,5 @@ export const scheduleSchema = z.object({
     .describe(`The latest ${LIMITS.schedules.shownRuns}.`),
 });
 
-export const workerSchema = z.object({
-  id: z.string(),
-  host_id: z.string(),
-  hostname: z.string(),
-  state: z.enum(["live", "draining", "silent"]).describe("`silent`: it has died, frozen or lost the store."),
-  harnesses: z.array(z.string()),
-  started_at: time,
-  last_seen_at: time,
-  manifest: z
-    .looseObject({
-      version: z.string(),
-      build: z.string(),
-      packages: z.array(z.object({ name: z.string(), version: z.string() })),
-      externals: z.array(z.object({ name: z.string(), version: z.string().nullable() })),
-    })
-    .describe("What `holdfast manifest` prints there."),
-});
-
 export type ScheduleRequest = z.infer<typeof scheduleRequestSchema>;
 export type Schedule = z.infer<typeof scheduleSchema>;
-export type Worker = z.infer<typeof workerSchema>;

@@ -1,0 +1,51 @@
+import { z } from "zod";
+import { LIMITS } from "../domain/limits.js";
+import { actionSchema, exhibitSchema } from "../domain/schemas.js";
+import { jsonObjectSchema, time } from "./common.js";
+
+export const approvalSchema = z.object({
+  id: z.string(),
+  execution_id: z.string(),
+  session_id: z.string(),
+  call_id: z.string(),
+  reason: z.enum(["policy", "workspace_changed", "outcome_unknown"]),
+  tool: z.string(),
+  args: jsonObjectSchema,
+  cwd: z.string(),
+  message: z.string(),
+  binding: z.string(),
+  changed_paths: z.array(z.string()).optional(),
+  exhibits: z
+    .array(exhibitSchema)
+    .optional()
+    .describe("What the arguments only name, such as an extension's source. Show all of it: the binding covers it."),
+  explanation: z.string().describe("Why the call is held."),
+  rationale: z.string().optional().describe("What the agent said when it made the call."),
+  suggested_rule: z.string().optional().describe("The rule that `always_allow` would store."),
+  can_approve_all: z.boolean(),
+  approvals_needed: z.int(),
+  approved_by: z.array(z.string()),
+  state: z.enum(["open", "approved", "skipped", "rejected", "expired", "replaced", "cancelled"]),
+  created_at: time,
+  expires_at: time.optional(),
+});
+
+export const decisionSchema = z.strictObject({
+  action: actionSchema,
+  binding: z.string().min(1).max(200),
+  comment: z.string().max(LIMITS.executions.commentChars).optional(),
+  args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
+  accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
+  always_allow: z.boolean().optional().describe("With `approve`: also store the offer's `suggested_rule`."),
+});
+export type Approval = z.infer<typeof approvalSchema>;
+export type Decision = z.infer<typeof decisionSchema>;
+
+export const ruleSchema = z.object({
+  id: z.string(),
+  rule: z.string(),
+  scope: z.string().describe("The workspace or repository in which the rule holds."),
+  created_by: z.string(),
+  created_at: time,
+});
+export type RememberedRule = z.infer<typeof ruleSchema>;
