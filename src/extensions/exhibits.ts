@@ -11,6 +11,8 @@ import { LIMITS } from "../domain/limits.js";
 import type { Exhibit } from "../domain/schemas.js";
 import type { Configured, Leased } from "./holdings.js";
 import type { Package } from "./package.js";
+import type { ConfiguredRevision, Revision } from "./revisions.js";
+import { TurnExtensions } from "./turn-extensions.js";
 
 const WORKSPACE: Record<Rights["workspace"], string> = {
   none: "no access",
@@ -19,16 +21,19 @@ const WORKSPACE: Record<Rights["workspace"], string> = {
 };
 
 const NO_SANDBOX =
-  "This host has NO SANDBOX: the code can reach the network whatever it asks for, and hostile code can gain all the rights of the worker's user";
+  "This host has NO SANDBOX: the code can reach the network whatever it asks for, and hostile code can gain all the rights of the worker's user.";
 
-export interface Conditions {
-  sandboxed: boolean;
-  limits: Limits;
+/** The rights, then the source. */
+export function describeRevision(extensions: TurnExtensions, extension: ConfiguredRevision): Exhibit[] {
+  const approved = extensions.members.find(({ extensionId }) => extensionId === extension.extensionId);
+  return [describeRights(extensions, extension), ...describeSource(extension.content, approved)];
 }
 
 /** Everything besides its arguments that decides what a call does. A call runs only while this reads as it was shown. */
-export function termsOf({ extensionId, revision, config, content }: Configured, conditions: Conditions): Exhibit {
-  const { sandboxed, limits } = conditions;
+export function describeRights(extensions: TurnExtensions, extension: ConfiguredRevision): Exhibit {
+  const { extensionId, revision, config, content } = extension;
+  const { sandboxed } = extensions;
+  const limits = extensions.resolveLimits(content.manifest);
   const { workspace, network } = rightsOf(content.manifest);
   const lines = [
     `Revision: ${revision}`,
@@ -38,23 +43,23 @@ export function termsOf({ extensionId, revision, config, content }: Configured, 
     `Workspace: ${WORKSPACE[workspace]}`,
     `Network: ${network ? "ANY ADDRESS" : sandboxed ? "no access" : "not asked for, and NOT BLOCKED"}`,
     `Limits: ${limits.heap_mb} MB of heap, ${limits.cpu_seconds} s of CPU, ${limits.wall_seconds} s in all`,
-    sandboxed ? "It runs in the sandbox, with no secrets and no subprocesses." : `${NO_SANDBOX}.`,
+    sandboxed ? "It runs in the sandbox, with no secrets and no subprocesses." : NO_SANDBOX,
   ];
   return { title: `Rights of ${extensionId}`, format: "text", text: lines.join("\n") };
 }
 
 /** The manifest stands under a name that no file can have. */
-export const textsOf = ({ manifest, files }: Package): Map<string, string> =>
+export const listTexts = ({ manifest, files }: Package): Map<string, string> =>
   new Map([["manifest", JSON.stringify(manifest, null, 2)], ...Object.entries(files)]);
 
 /** The whole source, or how it differs from a revision that a person has approved. */
-export function sourceOf(content: Package, approved: Leased | undefined): Exhibit[] {
-  const after = textsOf(content);
+export function describeSource(content: Package, approved: Revision | undefined): Exhibit[] {
+  const after = listTexts(content);
   if (!approved) return [...after].map(([title, text]) => ({ title, format: "text", text }));
 
-  const before = textsOf(approved.content);
+  const before = listTexts(approved.content);
   const changes = [...new Set([...after.keys(), ...before.keys()])].flatMap((name) =>
-    changeOf(name, before.get(name), after.get(name)),
+    describeChange(name, before.get(name), after.get(name)),
   );
   const base = `the approved revision ${approved.revision.slice(0, 12)}`;
   const text = changes.length > 0 ? `What differs from ${base} follows.` : `It is that of ${base}.`;
@@ -62,9 +67,9 @@ export function sourceOf(content: Package, approved: Leased | undefined): Exhibi
 }
 
 /** An empty range is named by the line before it. */
-const rangeOf = (start: number, lines: number): string => `${lines === 0 ? start - 1 : start},${lines}`;
+const formatRange = (start: number, lines: number): string => `${lines === 0 ? start - 1 : start},${lines}`;
 
-function changeOf(name: string, before: string | undefined, after: string | undefined): Exhibit[] {
+function describeChange(name: string, before: string | undefined, after: string | undefined): Exhibit[] {
   if (before === after) return [];
   if (after === undefined) return [{ title: `${name} (removed)`, format: "text", text: "" }];
   if (before === undefined) return [{ title: `${name} (new)`, format: "text", text: after }];
@@ -74,7 +79,7 @@ function changeOf(name: string, before: string | undefined, after: string | unde
   });
   if (!patch) return [{ title: `${name} (rewritten)`, format: "text", text: after }];
   const lines = patch.hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines }) => [
-    `@@ -${rangeOf(oldStart, oldLines)} +${rangeOf(newStart, newLines)} @@`,
+    `@@ -${formatRange(oldStart, oldLines)} +${formatRange(newStart, newLines)} @@`,
     ...lines,
   ]);
   return [{ title: `${name} (changed)`, format: "diff", text: lines.join("\n") }];

@@ -1,3 +1,4 @@
+// The content of an extension's revision, and the checks on it.
 import { type Manifest, listToolNames as toolNamesOf } from "../api/extension-manifest.js";
 import { computeDigest as digestOf } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
@@ -5,6 +6,10 @@ import { firstChars as headOf } from "../domain/text.js";
 import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";
+import { Ajv, type ValidateFunction } from "ajv";
+import { messageOf } from "../domain/errors.js";
+import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
+import { toolError } from "../tools/files/errors.js";
 
 export const ENTRY_FILE = "index.js";
 
@@ -23,9 +28,9 @@ export interface Package {
   files: Record<string, string>;
 }
 
-export const revisionOf = ({ manifest, files }: Package): string => digestOf({ manifest, files });
+export const computeRevision = ({ manifest, files }: Package): string => digestOf({ manifest, files });
 
-export const testFilesOf = ({ files }: Package): string[] =>
+export const listTestFiles = ({ files }: Package): string[] =>
   Object.keys(files)
     .filter((path) => /(^|[./])test\.js$/.test(path))
     .sort();
@@ -35,45 +40,99 @@ export function checkPackage(content: Package): void {
   const { manifest, files } = content;
   const bytes = Buffer.byteLength(JSON.stringify(content));
   if (bytes > LIMITS.extensions.packageBytes) {
-    throw fault(`The package has ${bytes} bytes and the limit is ${LIMITS.extensions.packageBytes}; make it smaller.`);
+    throw toolError(
+      `The package has ${bytes} bytes and the limit is ${LIMITS.extensions.packageBytes}; make it smaller.`,
+    );
   }
   checkFiles(files);
-  checkTools(manifest);
   const { tools = [], panels = [], config_schema } = manifest;
-  if (tools.length + panels.length === 0) throw fault("The manifest has no tools and no panels; declare one.");
+  for (const [index, { name, input_schema }] of tools.entries()) {
+    if (RESERVED_NAMES.has(name) || name.startsWith("mcp__"))
+      throw toolError(`The name ${name} belongs to a built-in tool; choose another.`);
+    if (tools.findIndex((tool) => tool.name === name) !== index)
+      throw toolError(`The tool ${name} is declared twice; remove one.`);
+    if (input_schema) checkSchema(input_schema, `The input_schema of ${name}`);
+  }
+  if (tools.length + panels.length === 0) throw toolError("The manifest has no tools and no panels; declare one.");
   if (config_schema) checkSchema(config_schema, "config_schema");
   for (const path of [...(tools.length > 0 ? [ENTRY_FILE] : []), ...panels.map(({ file }) => file)]) {
     if (!Object.hasOwn(files, path))
-      throw fault(`The manifest needs the file ${JSON.stringify(path)}; add it to files.`);
+      throw toolError(`The manifest needs the file ${JSON.stringify(path)}; add it to files.`);
   }
 }
 
 function checkFiles(files: Package["files"]): void {
   const paths = Object.keys(files);
   if (paths.length > LIMITS.extensions.packageFiles)
-    throw fault(`A package can have ${LIMITS.extensions.packageFiles} files; merge some.`);
+    throw toolError(`A package can have ${LIMITS.extensions.packageFiles} files; merge some.`);
   const folded = paths.map((path) => path.toLowerCase());
   for (const [index, [path, text]] of Object.entries(files).entries()) {
     const quoted = JSON.stringify(headOf(path, 220));
     if (!PATH.test(path)) {
-      throw fault(`${quoted} is not a path inside the package; use a relative one with an ending, like lib/parse.js.`);
+      throw toolError(
+        `${quoted} is not a path inside the package; use a relative one with an ending, like lib/parse.js.`,
+      );
     }
     const own = path.toLowerCase();
     if (folded.some((other, at) => at !== index && (other === own || other.startsWith(`${own}/`)))) {
-      throw fault(`${quoted} clashes with another path of the package, letter case aside; rename it.`);
+      throw toolError(`${quoted} clashes with another path of the package, letter case aside; rename it.`);
     }
     // It would reach the disk as something other than what was shown.
-    if (/\p{Surrogate}/u.test(text)) throw fault(`${quoted} holds half of a surrogate pair; write it as an escape.`);
+    if (/\p{Surrogate}/u.test(text))
+      throw toolError(`${quoted} holds half of a surrogate pair; write it as an escape.`);
   }
 }
 
-function checkTools(manifest: Manifest): void {
-  const names = toolNamesOf(manifest);
-  for (const [index, { name, input_schema }] of (manifest.tools ?? []).entries()) {
-    if (RESERVED_NAMES.has(name) || name.startsWith("mcp__")) {
-      throw fault(`The name ${name} belongs to a built-in tool; choose another.`);
-    }
-    if (names.indexOf(name) !== index) throw fault(`The tool ${name} is declared twice; remove one.`);
-    if (input_schema) checkSchema(input_schema, `The input_schema of ${name}`);
+// Schemas that a model wrote are evaluated in the worker, so only keywords whose cost is bounded are taken.
+const PLAIN_KEYWORDS = [
+  ...["type", "title", "description", "default", "examples", "enum", "const", "required"],
+  ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems"],
+];
+const NESTING_KEYWORDS = ["properties", "additionalProperties", "items", "anyOf"];
+
+const compile = (schema: JsonObject): ValidateFunction =>
+  new Ajv({ strict: false, logger: false, ownProperties: true }).compile(schema);
+
+export function checkSchema(schema: JsonObject, at: string): void {
+  if (JSON.stringify(schema).length > LIMITS.extensions.schemaChars) {
+    throw toolError(`${at} is longer than ${LIMITS.extensions.schemaChars} characters; shorten it.`);
   }
+  // Providers refuse any other tool schema, and would then refuse every request of the session.
+  if (schema.type !== "object" || "anyOf" in schema || "enum" in schema || "const" in schema) {
+    throw toolError(`${at} must have "type": "object" at its top, and no anyOf, enum or const there.`);
+  }
+  checkKeywords(schema, at, 0);
+  try {
+    compile(schema);
+  } catch (error) {
+    throw toolError(`${at} is not a valid JSON Schema (${headOf(messageOf(error), 300)}); correct it.`);
+  }
+}
+
+function checkKeywords(schema: Json, at: string, depth: number): void {
+  if (typeof schema === "boolean") return;
+  if (!isJsonObject(schema)) throw toolError(`${at} must be a JSON Schema, such as {"type": "string"}.`);
+  if (depth > LIMITS.extensions.schemaDepth)
+    throw toolError(`${at} is nested more than ${LIMITS.extensions.schemaDepth} deep; flatten it.`);
+  for (const [keyword, value] of Object.entries(schema)) {
+    if (PLAIN_KEYWORDS.includes(keyword)) continue;
+    if (!NESTING_KEYWORDS.includes(keyword)) {
+      const known = [...PLAIN_KEYWORDS, ...NESTING_KEYWORDS].join(", ");
+      throw toolError(`${at} uses ${headOf(keyword, 40)}; check that in the code instead, and use only ${known}.`);
+    }
+    if (keyword === "properties" || keyword === "anyOf") {
+      for (const [name, inner] of Object.entries(value ?? {})) checkKeywords(inner, `${at}.${name}`, depth + 1);
+    } else checkKeywords(value, `${at}.${keyword}`, depth + 1);
+  }
+}
+
+/** `schema` has passed `checkSchema`. `what` names the value in the error. */
+export function checkValue(schema: JsonObject | undefined, value: JsonObject, what: string): void {
+  const validate = schema && compile(schema);
+  if (!validate || validate(value)) return;
+  const errors = (validate.errors ?? []).slice(0, 5).map(({ instancePath, message, params }) => {
+    const detail: unknown = params.additionalProperty ?? params.allowedValues;
+    return `${what}${instancePath} ${message}${detail === undefined ? "" : ` (${JSON.stringify(detail)})`}`;
+  });
+  throw toolError(`The ${what} does not fit its schema: ${headOf(errors.join("; "), 1000)}.`);
 }

@@ -2,17 +2,16 @@ import { resolve } from "node:path";
 import { applyPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sourceOf } from "../../src/extensions/exhibits.js";
-import { checkSchema } from "../../src/extensions/input-schema.js";
-import { checkPackage, revisionOf } from "../../src/extensions/package.js";
+import { describeSource } from "../../src/extensions/exhibits.js";
+import { checkPackage, checkSchema, computeRevision } from "../../src/extensions/package.js";
 
 const manifest = { id: "text.stats", tools: [{ name: "count", description: "Counts." }] };
 const packageOf = (files) => ({ manifest, files: { "index.js": "", ...files } });
 const textOf = (...pieces) => fc.array(fc.constantFrom(...pieces), { maxLength: 8 }).map((all) => all.join(""));
 
 test("a revision's name is the same in every release, and whatever the order of its files", () => {
-  const revision = revisionOf(packageOf({ "a.js": "1", "b.js": "2" }));
-  expect(revisionOf(packageOf({ "b.js": "2", "a.js": "1" }))).toBe(revision);
+  const revision = computeRevision(packageOf({ "a.js": "1", "b.js": "2" }));
+  expect(computeRevision(packageOf({ "b.js": "2", "a.js": "1" }))).toBe(revision);
   expect(revision).toBe("ee23ce2a08cd61dabfea9c31bc607b9914f01501f3daf8bc49384978d8e18a03");
 });
 
@@ -58,7 +57,7 @@ test("the diff that is shown turns the approved source into the new one", () => 
   fc.assert(
     fc.property(text, text, (before, after) => {
       const approved = { revision: "", content: packageOf({ "index.js": before }) };
-      const [, change] = sourceOf(packageOf({ "index.js": after }), approved);
+      const [, change] = describeSource(packageOf({ "index.js": after }), approved);
       expect(change ? applyPatch(before, `${change.text}\n`, { autoConvertLineEndings: false }) : before).toBe(after);
     }),
     { seed: 8, numRuns: 300 },

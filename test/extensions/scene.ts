@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { resolveConfig } from "../../src/config/runner-config.js";
-import { revisionOf } from "../../src/extensions/package.js";
+import { computeRevision } from "../../src/extensions/package.js";
 import { startHermeticDriver } from "../../src/testing/hermetic-driver.js";
 import { afterThisTest, Hopeless, startTestStack, waitFor, writeFiles } from "../support/index.js";
 
@@ -12,7 +12,7 @@ export function extension(source: string, manifest = {}, files = {}) {
     manifest: { id: "text.tools", tools: names.map((name) => ({ name, description: `Does ${name}.` })), ...manifest },
     files: { "index.js": source, ...files },
   };
-  const [id, revision] = [content.manifest.id, revisionOf(content)];
+  const [id, revision] = [content.manifest.id, computeRevision(content)];
   return {
     ...{ id, revision, content },
     define: { name: "define_extension", args: content },

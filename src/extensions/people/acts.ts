@@ -1,9 +1,11 @@
 // What people do to extensions. None of it can make active a revision or a configuration that was never approved.
+import { setTimeout as sleep } from "node:timers/promises";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import type { Actor } from "../../domain/records.js";
 import { recordAudit } from "../../store/audit.js";
-import { recordSafeMode } from "../../store/extension-use.js";
+import { findStoppingExtensionRun, recordSafeMode } from "../../store/extension-use.js";
 import {
   activateRevision,
   type LockedExtensions,
@@ -13,8 +15,7 @@ import {
 } from "../../store/extensions.js";
 import type { ActivationRecord, ExtensionAddress } from "../../store/records.js";
 import type { Store } from "../../store/store.js";
-import { configOf, storeRevision } from "../records/bindings.js";
-import { untilGone } from "../records/runs.js";
+import { parseConfig, storeRevision } from "../revisions.js";
 import { requireBinding, requirePackage } from "./reads.js";
 
 export interface Act {
@@ -52,7 +53,7 @@ export function startExtension(act: Act): Promise<void> {
   return audited(act, "start", async (locked, binding) => {
     const { extensionId, active: revision } = binding;
     if (!revision) throw new HoldfastError("conflict", `${extensionId} was never activated; ask the agent to do that.`);
-    await activateRevision(locked, binding, { revision, config: configOf(binding.configJson) });
+    await activateRevision(locked, binding, { revision, config: parseConfig(binding.configJson) });
     return { revision };
   });
 }
@@ -61,7 +62,7 @@ export function rollBackExtension(act: Act): Promise<void> {
   return audited(act, "rollback", async (locked, binding) => {
     const { extensionId, previous: revision } = binding;
     if (!revision) throw new HoldfastError("conflict", `${extensionId} has nothing to go back to; stop it instead.`);
-    await activateRevision(locked, binding, { revision, config: configOf(binding.previousConfigJson) });
+    await activateRevision(locked, binding, { revision, config: parseConfig(binding.previousConfigJson) });
     return { revision };
   });
 }
@@ -80,7 +81,7 @@ export function promoteExtension(
     const copy = await storeRevision(locked, { ownerId: agentId, sessionId: null }, content);
     await activateRevision(locked, await requireBinding(locked, copy), {
       revision,
-      config: configOf(binding.configJson),
+      config: parseConfig(binding.configJson),
     });
     return { revision, agent_id: agentId };
   });
@@ -92,4 +93,19 @@ export async function setSafeMode(store: Store, { orgId, name }: Actor, on: bool
     await recordAudit(tx, { orgId, actorName: name, action: "set_safe_mode", detail: { on } });
   });
   if (on) await untilGone(store, { orgId });
+}
+/** Waits until the workers have seen the stopped processes go. */
+async function untilGone(store: Store, of: ExtensionAddress | { orgId: string }): Promise<void> {
+  const giveUpAt = performance.now() + LIMITS.extensions.stopMs;
+  for (;;) {
+    const run = await findStoppingExtensionRun(store, of, store.now());
+    if (!run) return;
+    if (performance.now() > giveUpAt) {
+      throw new HoldfastError(
+        "conflict",
+        `No more calls to ${run.extensionId} will start, but the worker that was running one does not answer; that process ends by ${run.deadlineAt} at the latest.`,
+      );
+    }
+    await sleep(50);
+  }
 }

@@ -13,8 +13,7 @@ import { findActivation, listActivations, pageActivations } from "../../store/ex
 import type { ActivationRecord, ExtensionAddress } from "../../store/records.js";
 import type { Reader } from "../../store/store.js";
 import type { Package } from "../package.js";
-import { configOf, loadPackage } from "../records/bindings.js";
-import { activeMembersOf } from "../records/pins.js";
+import { loadPackage, parseConfig, selectActiveMembers } from "../revisions.js";
 
 export async function requireBinding(reader: Reader, address: ExtensionAddress): Promise<ActivationRecord> {
   const binding = await findActivation(reader, address);
@@ -37,7 +36,7 @@ async function extensionOf(reader: Reader, binding: ActivationRecord): Promise<E
     id: binding.extensionId,
     state: active === null ? "draft" : stoppedAt === null ? "active" : "stopped",
     revision: active,
-    config: configOf(binding.configJson),
+    config: parseConfig(binding.configJson),
     previous_revision: binding.previous,
     latest_revision: latest,
     manifest: (await requirePackage(reader, binding, active ?? latest)).manifest,
@@ -84,7 +83,7 @@ export async function readSafeMode(reader: Reader, orgId: string): Promise<SafeM
 /** The panels of what is now active for the execution's session and agent. */
 export async function readPanels(reader: Reader, execution: ExecutionRecord): Promise<Panel[]> {
   const { id, orgId, sessionId, agentId } = execution;
-  const members = activeMembersOf(await listActivations(reader, [sessionId, agentId]));
+  const members = selectActiveMembers(await listActivations(reader, [sessionId, agentId]));
   if (members.length === 0 || (await findSafeMode(reader, orgId))) return [];
   if (!(await findDefinition(reader, id))?.extensions) return [];
 

@@ -10,11 +10,14 @@ import type { Limits } from "../../api/extension-manifest.js";
 import { errorMessage as messageOf } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
-import { processTable } from "../../os/processes.js";
+import { processTable, signalGroup } from "../../os/processes.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { markScript } from "../../shell/process-marks.js";
 import type { Invocation } from "../../shell/sandbox/sandbox.js";
-import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
+import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest, type Result } from "./protocol.js";
+import { atMost } from "../../domain/deadline.js";
+import { tryParseJson } from "../../domain/json.js";
+import { tryOrUndefined } from "../../os/files.js";
 
 const DRAIN_MS = 1000;
 
@@ -22,7 +25,7 @@ const DRAIN_MS = 1000;
 export const WATCHER_GRACE_SECONDS = 2;
 
 // Descriptor 3 is a pipe from the worker, and closes however the worker dies. The timeout covers one that is frozen.
-const WATCHED = `${markScript()}(read -r -t "$1" -u 3 _; kill -KILL 0) </dev/null >/dev/null 2>&1 ${CHANNEL_FD}>&- &
+const WATCHER_SCRIPT = `${markScript()}(read -r -t "$1" -u 3 _; kill -KILL 0) </dev/null >/dev/null 2>&1 ${CHANNEL_FD}>&- &
 ulimit -c 0; ulimit -t $(($2 + 1)); ulimit -S -t "$2"; ulimit -d "$3" 2>/dev/null; ulimit -f ${LIMITS.extensions.scratchFileBytes / 1024}
 shift 3; exec "$@" 3<&-`;
 
@@ -39,11 +42,6 @@ const messageSchema: z.ZodType<Message> = z.discriminatedUnion("kind", [
   }),
 ]);
 
-export interface Ending {
-  failed: boolean;
-  text: string;
-}
-
 interface ChildOptions {
   invocation: Invocation;
   job: Job;
@@ -54,7 +52,7 @@ interface ChildOptions {
 }
 
 /** Resolves once every process of the run is gone, and nothing that it asked for is still being done. */
-export async function runChild(options: ChildOptions): Promise<Ending & { printed: string }> {
+export async function runChild(options: ChildOptions): Promise<Result & { printed: string }> {
   const { invocation, job, limits, stop, serve } = options;
   if (stop.aborted) return { failed: true, text: messageOf(stop.reason), printed: "" };
   const bounds = [
@@ -64,7 +62,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   ];
   const child = spawn(
     findTrustedProgram("bash", SYSTEM_PATH, []) ?? "/bin/bash",
-    ["--noprofile", "--norc", "-c", WATCHED, "bash", ...bounds.map(String), ...invocation.argv],
+    ["--noprofile", "--norc", "-c", WATCHER_SCRIPT, "bash", ...bounds.map(String), ...invocation.argv],
     { cwd: job.scratchDir, env: invocation.environment, stdio: Array(CHANNEL_FD + 1).fill("pipe"), detached: true },
   );
   const channel = child.stdio[CHANNEL_FD] as Readable;
@@ -73,18 +71,18 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   let sentBytes = 0;
   let requests = 0;
   const serving = createQueue();
-  let ending: Ending | undefined;
+  let result: Result | undefined;
   const over = new AbortController();
-  const end = (outcome?: Ending): void => {
-    ending ??= outcome;
+  const end = (outcome?: Result): void => {
+    result ??= outcome;
     over.abort();
   };
   const fail = (text: string): void => end({ failed: true, text });
-  const tell = (line: Job | Reply) => new Promise((sent) => child.stdin?.write(`${JSON.stringify(line)}\n`, sent));
+  const send = (line: Job | Reply) => new Promise((sent) => child.stdin?.write(`${JSON.stringify(line)}\n`, sent));
   const whenOver = new Promise((resolve) => over.signal.addEventListener("abort", resolve));
 
   function receive(line: string): void {
-    const message = messageSchema.safeParse(jsonOf(line)).data;
+    const message = messageSchema.safeParse(tryParseJson(line)).data;
     if (!message) fail("The extension wrote to Holdfast's own channel, and was stopped.");
     else if (message.kind === "result") {
       if (Buffer.byteLength(message.text) <= LIMITS.extensions.resultBytes) end(message);
@@ -99,7 +97,7 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
           (value) => ({ value }),
           (error: unknown) => ({ error: messageOf(error) }),
         );
-        await Promise.race([tell({ id: message.id, ...reply }), whenOver]);
+        await Promise.race([send({ id: message.id, ...reply }), whenOver]);
       });
     }
   }
@@ -128,26 +126,17 @@ export async function runChild(options: ChildOptions): Promise<Ending & { printe
   stop.addEventListener("abort", () => fail(messageOf(stop.reason)), { signal: over.signal });
   const late = `The extension took longer than ${limits.wall_seconds} s, and was stopped.`;
   const timer = setTimeout(fail, limits.wall_seconds * 1000, late);
-  void tell(job);
+  void send(job);
 
   await whenOver;
   clearTimeout(timer);
   await killAll(child);
   // A process that exits by itself may have left its result in the pipe.
-  await Promise.race([closed, sleep(DRAIN_MS, undefined, { ref: false })]);
+  await atMost(DRAIN_MS, closed);
   for (const stream of child.stdio) stream?.destroy();
   await serving.idle();
-  const text = Buffer.concat(printed).toString();
-  const { failed, text: said } = ending ?? { failed: true, text: causeOfExit(child, text, limits) };
-  return { failed, text: said, printed: text };
-}
-
-function jsonOf(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
+  const output = Buffer.concat(printed).toString();
+  return { ...(result ?? { failed: true, text: explainExit(child, output, limits) }), printed: output };
 }
 
 /** The sandbox's processes are in a session of their own, and die a moment after the group that started them. */
@@ -156,23 +145,16 @@ async function killAll({ pid: leader }: ChildProcess): Promise<void> {
   const table = await processTable.list();
   const members = new Set(table.filter(({ group }) => group === leader));
   for (const member of members) for (const other of table) if (other.parent === member.pid) members.add(other);
-  const kill = (target: number): void => {
-    try {
-      process.kill(target, "SIGKILL");
-    } catch {
-      // It has already gone.
-    }
-  };
-  if (members.size > 0) kill(-leader);
+  if (members.size > 0) signalGroup(leader, "SIGKILL");
   for (const { pid, start } of members) {
     while ((await processTable.find(pid))?.start === start) {
-      kill(pid);
+      tryOrUndefined(() => process.kill(pid, "SIGKILL"));
       await sleep(2);
     }
   }
 }
 
-function causeOfExit({ exitCode, signalCode }: ChildProcess, printed: string, limits: Limits): string {
+function explainExit({ exitCode, signalCode }: ChildProcess, printed: string, limits: Limits): string {
   // The sandbox reports a signal as a shell does.
   const signal = signalCode ?? Object.entries(constants.signals).find(([, n]) => n + 128 === exitCode)?.[0];
   if (signal === "SIGXCPU") return `The extension used more than ${limits.cpu_seconds} s of CPU, and was stopped.`;

@@ -8,42 +8,55 @@ import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
 import { decodeTextFile, readRegularFile } from "../../tools/files/content.js";
-import { explainSystemError } from "../../tools/files/errors.js";
+import { explainSystemError, toolError } from "../../tools/files/errors.js";
 import { locate, locateWritable, toReadEffect } from "../../tools/files/locate.js";
 import type { ToolScope } from "../../tools/tool.js";
-import { fault } from "../fault.js";
 import type { WorkspaceRequest } from "./protocol.js";
 
 const { O_WRONLY, O_CREAT, O_NOFOLLOW, O_NONBLOCK } = constants;
 
-interface AccessParts {
-  scope: ToolScope;
+interface AccessScope extends ToolScope {
   policy: Policy;
   right: Rights["workspace"];
   /** Rejects if another worker has taken the turn over. */
   checkLease(): Promise<void>;
 }
 
-export function workspaceAccess({ scope, policy, right, checkLease }: AccessParts) {
-  function checkAllowed(effect: Effect): void {
-    const { kind, explanation } = policy.evaluate(effect);
-    if (kind !== "allow") throw fault(`An extension can touch only what the agent may unasked. ${explanation}`);
-  }
+export async function serveWorkspace(scope: AccessScope, request: WorkspaceRequest): Promise<unknown> {
+  const needed = request.method === "write" ? "write" : "read";
+  if (scope.right !== "write" && scope.right !== needed)
+    throw toolError(`This needs "rights": {"workspace": "${needed}"} in the manifest; a health check has no rights.`);
+  const served = request.method === "write" ? write(scope, request.path, request.text) : read(scope, request);
+  return served.catch(explainSystemError(request.path));
+}
 
-  async function write(given: string, text: string): Promise<void> {
+async function read(scope: AccessScope, { method, path }: WorkspaceRequest): Promise<string | string[]> {
+  const place = await locate(scope, path);
+  checkAllowed(scope, toReadEffect(place));
+  if (method === "list") {
+    const entries = await readdir(place.hostPath, { withFileTypes: true });
+    const shown = entries.filter(({ name }) => scope.mayRead(posix.join(place.path, name)));
+    return shown.map((entry) => (entry.isDirectory() ? `${entry.name}/` : entry.name)).sort();
+  }
+  const decoded = decodeTextFile(await readRegularFile(place.hostPath, path));
+  if (!decoded) throw toolError(`${path} is not a text file.`);
+  return decoded.text;
+}
+
+  async function write(scope: AccessScope, given: string, text: string): Promise<void> {
     const { path, hostPath } = await locateWritable(scope, given);
-    checkAllowed({ kind: "write", path });
-    await checkLease();
+    checkAllowed(scope, { kind: "write", path });
+    await scope.checkLease();
     const existing = await lstat(hostPath).catch(() => undefined);
     if ((existing?.size ?? 0) > LIMITS.files.fileBytes)
-      throw fault(`${given} is over the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
+      throw toolError(`${given} is over the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
     await scope.history.beforeWrite(path, Buffer.from(text));
     await mkdir(dirname(hostPath), { recursive: true });
     const file = await open(hostPath, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK);
     try {
       const stats = await file.stat();
       // Writing in place would change the file under its other names too, which policy has not judged.
-      if (!stats.isFile() || stats.nlink > 1) throw fault(`${given} is not a regular file with one name.`);
+      if (!stats.isFile() || stats.nlink > 1) throw toolError(`${given} is not a regular file with one name.`);
       await file.truncate();
       await file.writeFile(text);
     } finally {
@@ -51,23 +64,8 @@ export function workspaceAccess({ scope, policy, right, checkLease }: AccessPart
     }
   }
 
-  async function serve(request: WorkspaceRequest): Promise<unknown> {
-    const needed = request.method === "write" ? "write" : "read";
-    if (right !== "write" && right !== needed) {
-      throw fault(`This needs "rights": {"workspace": "${needed}"} in the manifest; a health check has no rights.`);
-    }
-    if (request.method === "write") return write(request.path, request.text);
-    const place = await locate(scope, request.path);
-    checkAllowed(toReadEffect(place));
-    if (request.method === "list") {
-      const entries = await readdir(place.hostPath, { withFileTypes: true });
-      const shown = entries.filter(({ name }) => scope.mayRead(posix.join(place.path, name)));
-      return shown.map((entry) => (entry.isDirectory() ? `${entry.name}/` : entry.name)).sort();
-    }
-    const decoded = decodeTextFile(await readRegularFile(place.hostPath, request.path));
-    if (!decoded) throw fault(`${request.path} is not a text file.`);
-    return decoded.text;
+  function checkAllowed({ policy }: AccessScope, effect: Effect): void {
+    const { kind, explanation } = policy.evaluate(effect);
+    if (kind !== "allow") throw toolError(`An extension can touch only what the agent may unasked. ${explanation}`);
   }
 
-  return (request: WorkspaceRequest): Promise<unknown> => serve(request).catch(explainSystemError(request.path));
-}

@@ -4,10 +4,9 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
-import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest } from "../process/protocol.js";
+import { CHANNEL_FD, type Result, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
 
 type Exports = Record<string, unknown>;
-type Result = { failed: boolean; text: string };
 
 const waiting = new Map<number, (reply: Reply) => void>();
 let lastId = 0;
@@ -20,7 +19,7 @@ function send(message: Message): void {
 /** Listening only while a reply is due lets Node notice a promise that can never settle. */
 const listenIfNeeded = (): void => void (waiting.size > 0 ? process.stdin.ref() : process.stdin.unref());
 
-async function ask(request: WorkspaceRequest): Promise<unknown> {
+async function requestWorkspace(request: WorkspaceRequest): Promise<unknown> {
   if (Object.values(request).some((value) => typeof value !== "string")) {
     throw new TypeError(`workspace.${request.method} takes strings.`);
   }
@@ -35,13 +34,13 @@ async function ask(request: WorkspaceRequest): Promise<unknown> {
 }
 
 const workspace = {
-  read: (path: string) => ask({ method: "read", path }),
-  list: (path = ".") => ask({ method: "list", path }),
-  write: (path: string, text: string) => ask({ method: "write", path, text }),
+  read: (path: string) => requestWorkspace({ method: "read", path }),
+  list: (path = ".") => requestWorkspace({ method: "list", path }),
+  write: (path: string, text: string) => requestWorkspace({ method: "write", path, text }),
 };
 
 /** Keeps the frames that lie in the package, under the names that their author knows. */
-function explain(error: unknown, { packageDir }: Job): string {
+function formatError(error: unknown, { packageDir }: Job): string {
   if (!(error instanceof Error)) return String(error);
   const root = `${pathToFileURL(packageDir).href}/`;
   const lines = (error.stack ?? error.message)
@@ -60,24 +59,24 @@ function throwWithPlace(error: unknown): never {
   throw error;
 }
 
-async function perform(job: Job): Promise<Result> {
+async function runJob(job: Job): Promise<Result> {
   const load = (path: string): Promise<Exports> =>
     import(pathToFileURL(join(job.packageDir, path)).href).catch(throwWithPlace);
   const context = { config: job.config, workspace };
   const entry = job.entry === null ? {} : await load(job.entry);
-  const toolOf = (name: string) => {
+  const requireTool = (name: string) => {
     const tool = entry[name];
     if (typeof tool !== "function") throw new Error(`${job.entry} must export a function named ${name}.`);
     return tool;
   };
-  const call = async (name: string, input: unknown = {}): Promise<unknown> => toolOf(name)(input, context);
+  const call = async (name: string, input: unknown = {}): Promise<unknown> => requireTool(name)(input, context);
 
   if (job.kind === "call") {
     const value = await call(job.tool, job.input);
     return { failed: false, text: typeof value === "string" ? value : (JSON.stringify(value) ?? "") };
   }
   if (job.kind === "health") {
-    for (const name of job.tools) toolOf(name);
+    for (const name of job.tools) requireTool(name);
     // Compiled to find syntax errors, and not run.
     for (const filename of job.panels) new Script(readFileSync(join(job.packageDir, filename), "utf8"), { filename });
     if (typeof entry.healthCheck === "function") await entry.healthCheck(context);
@@ -96,7 +95,7 @@ async function perform(job: Job): Promise<Result> {
         lines.push(`PASS ${file}: ${name}`);
       } catch (error) {
         failures++;
-        lines.push(`FAIL ${file}: ${name}\n${explain(error, job)}`);
+        lines.push(`FAIL ${file}: ${name}\n${formatError(error, job)}`);
       }
     }
   }
@@ -106,10 +105,10 @@ async function perform(job: Job): Promise<Result> {
   };
 }
 
-async function begin(job: Job): Promise<void> {
+async function main(job: Job): Promise<void> {
   process.chdir(job.scratchDir);
   Object.assign(process.env, { HOME: job.scratchDir, TMPDIR: job.scratchDir });
-  const result = await perform(job).catch((error: unknown) => ({ failed: true, text: explain(error, job) }));
+  const result = await runJob(job).catch((error: unknown) => ({ failed: true, text: formatError(error, job) }));
   // The worker kills this process as soon as it has the result.
   for (const stream of [process.stdout, process.stderr]) await new Promise((flushed) => stream.write("", flushed));
   send({ kind: "result", ...result });
@@ -124,5 +123,5 @@ lines.once("line", (first) => {
     listenIfNeeded();
   });
   listenIfNeeded();
-  void begin(JSON.parse(first));
+  void main(JSON.parse(first));
 });
