@@ -1,11 +1,6 @@
 // What an approver reads before extension code runs.
 import { structuredPatch } from "diff";
-import {
-  type Limits,
-  type Rights,
-  resolveRights as rightsOf,
-  listToolNames as toolNamesOf,
-} from "../api/extension-manifest.js";
+import { type Limits, type Rights, resolveRights as rightsOf, listToolNames as toolNamesOf } from "../api/extension-manifest.js";
 import { canonicalJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Exhibit } from "../domain/schemas.js";

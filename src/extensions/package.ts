@@ -1,13 +1,14 @@
 // The content of an extension's revision, and the checks on it.
+
 import { type Manifest, listToolNames as toolNamesOf } from "../api/extension-manifest.js";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest as digestOf, computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars as headOf, firstChars } from "../domain/text.js";
 import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
 import { fault } from "./fault.js";
 import { checkSchema } from "./input-schema.js";
 import { Ajv, type ValidateFunction } from "ajv";
-import { messageOf } from "../domain/errors.js";
+import { messageOf, errorMessage } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { toolError } from "../tools/files/errors.js";
 
@@ -28,7 +29,7 @@ export interface Package {
   files: Record<string, string>;
 }
 
-export const computeRevision = ({ manifest, files }: Package): string => digestOf({ manifest, files });
+export const computeRevision = ({ manifest, files }: Package): string => computeDigest({ manifest, files });
 
 export const listTestFiles = ({ files }: Package): string[] =>
   Object.keys(files)
@@ -67,7 +68,7 @@ function checkFiles(files: Package["files"]): void {
     throw toolError(`A package can have ${LIMITS.extensions.packageFiles} files; merge some.`);
   const folded = paths.map((path) => path.toLowerCase());
   for (const [index, [path, text]] of Object.entries(files).entries()) {
-    const quoted = JSON.stringify(headOf(path, 220));
+    const quoted = JSON.stringify(firstChars(path, 220));
     if (!PATH.test(path)) {
       throw toolError(
         `${quoted} is not a path inside the package; use a relative one with an ending, like lib/parse.js.`,
@@ -105,7 +106,7 @@ export function checkSchema(schema: JsonObject, at: string): void {
   try {
     compile(schema);
   } catch (error) {
-    throw toolError(`${at} is not a valid JSON Schema (${headOf(messageOf(error), 300)}); correct it.`);
+    throw toolError(`${at} is not a valid JSON Schema (${firstChars(errorMessage(error), 300)}); correct it.`);
   }
 }
 
@@ -118,7 +119,7 @@ function checkKeywords(schema: Json, at: string, depth: number): void {
     if (PLAIN_KEYWORDS.includes(keyword)) continue;
     if (!NESTING_KEYWORDS.includes(keyword)) {
       const known = [...PLAIN_KEYWORDS, ...NESTING_KEYWORDS].join(", ");
-      throw toolError(`${at} uses ${headOf(keyword, 40)}; check that in the code instead, and use only ${known}.`);
+      throw toolError(`${at} uses ${firstChars(keyword, 40)}; check that in the code instead, and use only ${known}.`);
     }
     if (keyword === "properties" || keyword === "anyOf") {
       for (const [name, inner] of Object.entries(value ?? {})) checkKeywords(inner, `${at}.${name}`, depth + 1);
@@ -134,5 +135,5 @@ export function checkValue(schema: JsonObject | undefined, value: JsonObject, wh
     const detail: unknown = params.additionalProperty ?? params.allowedValues;
     return `${what}${instancePath} ${message}${detail === undefined ? "" : ` (${JSON.stringify(detail)})`}`;
   });
-  throw toolError(`The ${what} does not fit its schema: ${headOf(errors.join("; "), 1000)}.`);
+  throw toolError(`The ${what} does not fit its schema: ${firstChars(errors.join("; "), 1000)}.`);
 }

@@ -2,10 +2,10 @@
 import { z } from "zod";
 import { jsonObjectSchema } from "../api/executions.js";
 import { extensionIdSchema, manifestSchema, revisionSchema } from "../api/extension-manifest.js";
-import { messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import { reserveRevision } from "../store/extension-use.js";
 import { collectRevisions } from "../store/extensions.js";
 import { toolError } from "../tools/files/errors.js";
@@ -29,7 +29,7 @@ export async function openExtensionTools(scope: ToolScope, services: Omit<TurnCo
     warnings: extensions.safeMode ? [SAFE_MODE_IS_ON] : [],
     close: () =>
       collectRevisions(services.store).catch((error: unknown) =>
-        scope.log.warn({ error: messageOf(error) }, "extensions.not_collected"),
+        scope.log.warn({ error: errorMessage(error) }, "extensions.not_collected"),
       ),
   };
 }
@@ -154,7 +154,7 @@ function invokeTool(extensions: TurnExtensions): Tool<ToolCall> {
     },
     describe({ extension, declaration, input }) {
       const text = JSON.stringify(input);
-      const head = headOf(text, MAX_MESSAGE_INPUT_CHARS);
+      const head = firstChars(text, MAX_MESSAGE_INPUT_CHARS);
       return `Call extension tool ${extension.extensionId}/${declaration.name}: ${head}${head === text ? "" : "…"}`;
     },
     effect: ({ extension, declaration }) => extensions.toEffect(extension, declaration.name),

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { DEFAULT_LIMITS, type Limits, type Manifest, type ToolDeclaration } from "../api/extension-manifest.js";
 import { sessionDirectory } from "../config/home.js";
 import type { Effect } from "../domain/effect.js";
-import { digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Policy } from "../policy/policy.js";
@@ -170,7 +170,7 @@ async function recordFirstSet(turn: LockedExecution): Promise<void> {
 
 export async function recordSet(turn: LockedExecution, set: Omit<PinnedSet, "digest" | "createdAt">): Promise<void> {
   const { members } = set;
-  const digest = digestOf(
+  const digest = computeDigest(
     Object.fromEntries(members.map(({ extensionId, revision, config }) => [extensionId, { revision, config }])),
   );
   await insertExtensionSet(turn, { ...set, digest });

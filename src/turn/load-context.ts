@@ -166,7 +166,7 @@ export async function openToolbox(
   );
   const extensions =
     scope.agent.extensions && scope.agent.mode !== "plan"
-      ? await (await import("../extensions/index.js")).openExtensionTools(scope, { store, write, policy })
+      ? await (await import("../extensions/tools.js")).openExtensionTools(scope, { store, write, policy })
       : undefined;
   const mcp = await connectMcpTools(scope, { store, policy, keptServers, signal });
   const tools = (): Tool[] => [...builtIn, ...mcp.tools(), ...(extensions?.tools() ?? [])];

@@ -31,9 +31,9 @@ export function createPresence(services: WorkerServices): Presence {
 
   const warn = (job: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${job}.failed`);
 
-  async function discard({ actor, executionId, request }: HostRequest) {
-    const { decideChanges } = await import("../control/review/decide.js");
-    return decideChanges({ store, home: config.home }, actor, executionId, request);
+  async function discard(request: HostRequest) {
+    const { applyChangeDecision } = await import("../control/review/decide.js");
+    return applyChangeDecision({ store, home: config.home }, request);
   }
 
   return {

@@ -7,7 +7,7 @@ import { resolveConfig } from "../../src/config/runner-config.js";
 import { homeClearer } from "../../src/control/deletion/clear-home.js";
 import { deleteSession } from "../../src/control/deletion/delete-session.js";
 import { applyRetention } from "../../src/control/deletion/retention.js";
-import { readDiff } from "../../src/control/review/index.js";
+import { readDiff } from "../../src/control/review/read.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { openStore } from "../../src/store/open.js";
 import { computeBlobId, openObjectStore } from "../../src/workspace/object-store.js";
@@ -62,7 +62,7 @@ test("a deleted session leaves its id in two records, and no file; a link out of
     execFileSync("find", [driver.home, "-name", id], { encoding: "utf8" }).trim().split("\n").filter(Boolean);
   expect(pathsOfSession()).toHaveLength(4);
 
-  await deleteSession(store, OWNER, id.slice(0, 10));
+  await deleteSession({ store }, OWNER, id.slice(0, 10));
   // The process that deleted the rows may have died here.
   await newClearer()();
   expect([pathsOfSession(), readdirSync(join(driver.home, "ledgers"))]).toEqual([[], []]);
@@ -79,7 +79,7 @@ test("sessions that share a user's directory free their own snapshots, and the l
   const clear = newClearer();
   expect(await isStored("first\n")).toBe(true);
 
-  await deleteSession(store, OWNER, first.session_id);
+  await deleteSession({ store }, OWNER, first.session_id);
   await clear();
   expect(await Promise.all(["first\n", "between\n", "second\n"].map(isStored))).toEqual([false, true, true]);
   const again = await run("echo first > file", { session_id: second.session_id });
@@ -88,7 +88,7 @@ test("sessions that share a user's directory free their own snapshots, and the l
   );
   expect(JSON.stringify(diffs)).toMatch(/-between.*\+second.*-second.*\+first/);
 
-  await deleteSession(store, OWNER, second.session_id);
+  await deleteSession({ store }, OWNER, second.session_id);
   await clear();
   expect(readdirSync(join(driver.home, "ledgers"))).toEqual([]);
   expect([driver.read("mine"), driver.read("file")]).toEqual(["the user's own\n", "first\n"]);
@@ -103,7 +103,7 @@ test("a ledger in which another session is at work is left alone until that turn
     store.write(({ db }) => db.updateTable("executions").set({ turnOpen }).where("id", "=", busy.id).execute());
   const clear = newClearer();
 
-  await deleteSession(store, OWNER, gone.session_id);
+  await deleteSession({ store }, OWNER, gone.session_id);
   await setTurnOpen(true);
   await clear();
   expect(await isStored("first\n")).toBe(true);
@@ -116,8 +116,8 @@ test("a ledger in which another session is at work is left alone until that turn
 test("retention takes sessions that have been idle for long enough, and nothing takes an open one", async () => {
   const { driver, store, clock, run } = await rig();
   const [idle, held] = [await run("true"), await run("true", { agent: {} })];
-  await expect(deleteSession(store, OWNER, held.session_id)).rejects.toMatchObject({ code: "conflict" });
-  await expect(deleteSession(store, { ...OWNER, orgId: "org_other" }, idle.session_id)).rejects.toMatchObject({
+  await expect(deleteSession({ store }, OWNER, held.session_id)).rejects.toMatchObject({ code: "conflict" });
+  await expect(deleteSession({ store }, { ...OWNER, orgId: "org_other" }, idle.session_id)).rejects.toMatchObject({
     code: "not_found",
   });
 
@@ -139,7 +139,7 @@ test("a managed workspace that a user has named as their own directory stays", a
   const store = await openStore(config);
   afterThisTest(() => store.close());
 
-  await deleteSession(store, OWNER, managed.session_id);
+  await deleteSession({ store }, OWNER, managed.session_id);
   await homeClearer({ ...config, store, log: silentLogger })();
   expect(existsSync(join(driver.home, "sessions", managed.session_id))).toBe(false);
   expect(readFileSync(join(managed.workspace.path, "file"), "utf8")).toBe("x\nx\n");

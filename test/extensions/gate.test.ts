@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { formatCard } from "../../src/cli/approvals/card.js";
-import { computeBinding as bindingOf } from "../../src/domain/approval.js";
+import { computeBinding } from "../../src/domain/approval.js";
 import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
 
 const [one, two] = ["one", "two"].map((word) => saying(word));
@@ -27,8 +27,10 @@ test("the approver is shown the rights and the whole source, and the binding cov
     expect(card).toContain(text);
   }
   const [snapshot] = session.query("select snapshot from offers");
-  expect(bindingOf(offer.id, offer, snapshot)).toBe(offer.binding);
-  expect(bindingOf(offer.id, { ...offer, exhibits: offer.exhibits.slice(0, -1) }, snapshot)).not.toBe(offer.binding);
+  expect(computeBinding(offer.id, offer, snapshot)).toBe(offer.binding);
+  expect(computeBinding(offer.id, { ...offer, exhibits: offer.exhibits.slice(0, -1) }, snapshot)).not.toBe(
+    offer.binding,
+  );
 });
 
 test("a diff is shown against an approved revision, and never against one that was only offered", async () => {

@@ -4,7 +4,7 @@ import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { engineDirectory, managedWorkspacePath, sessionDirectory } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { pathWithin } from "../../domain/paths.js";
 import { isEngineDatabaseFile, listEngineDatabases } from "../../harness/stored-state.js";
 import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
@@ -111,7 +111,7 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
     for (const [id, databases] of engines) unreadable.set(id, await copySession(config, dir, id, databases));
     return { takenAt, sessions: store.leases.size, unreadable: [...unreadable.values()].flat() };
   } catch (error) {
-    if (!systemCodeOf(error)?.startsWith("SQLITE_BUSY")) throw error;
+    if (!systemErrorCode(error)?.startsWith("SQLITE_BUSY")) throw error;
     const message = "Another process has held a write lock for a minute; thaw it or end it, then back up again.";
     throw new HoldfastError("store_busy", message, { cause: error });
   } finally {

@@ -2,7 +2,7 @@
 
 import { dirname, join } from "node:path";
 import { managedWorkspacePath, sessionDirectory } from "../../config/home.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { createQueue } from "../../domain/queue.js";
 import { listDirectory, removeTree } from "../../os/file-tree.js";
@@ -34,7 +34,7 @@ async function clearHome({ store, home, workspaceRootDir, log }: Home): Promise<
   let isClear = true;
   const attempt = async (path: string, work: () => Promise<unknown>): Promise<void> => {
     const outcome = await work().catch((error: unknown) => {
-      log.warn({ path, error: messageOf(error) }, "deletion.failed");
+      log.warn({ path, error: errorMessage(error) }, "deletion.failed");
       return false;
     });
     if (outcome === false) isClear = false;

@@ -1,6 +1,5 @@
 // A session's rows go in one transaction, which leaves a mark. Its files follow from that mark, on every host.
 import { HoldfastError } from "../../domain/errors.js";
-import type { Actor } from "../../domain/records.js";
 import { recordAudit } from "../../store/audit.js";
 import { deleteSessionRecords, listDeletedSessionsWithBlobs, markBlobsRemoved } from "../../store/deletion.js";
 import { findCurrentExecution } from "../../store/executions.js";
@@ -8,15 +7,16 @@ import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
 import type { Store, Transaction } from "../../store/store.js";
 import { TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
+import { operation } from "../control.js";
 
 const BLOBS_BATCH = 100;
 
-/** Returns the session's whole id. */
-export async function deleteSession(store: Store, actor: Actor, typed: string): Promise<string> {
-  const id = await resolveId(store, "sessions", actor.orgId, typed);
-  await store.write((tx) => deleteRows(tx, id, actor.name));
+/** Returns the session's whole id. It takes an admin, since the session's decisions leave the audit trail. */
+export const deleteSession = operation("admin", async ({ store }, caller, typed: string) => {
+  const id = await resolveId(store, "sessions", caller.orgId, typed);
+  await store.write((tx) => deleteRows(tx, id, caller.name));
   return id;
-}
+});
 
 export async function deleteRows(tx: Transaction, id: string, actorName: string): Promise<void> {
   const session = await lockSession(tx, id);

@@ -5,7 +5,7 @@ import { engineDirectory, filesDirectory, managedWorkspacePath, sessionDirectory
 import { resolveConfig } from "../../config/runner-config.js";
 import type { JsonObject } from "../../domain/json.js";
 import type { SessionRecord } from "../../domain/records.js";
-import { toThreadId as threadIdOf } from "../../domain/temporal-names.js";
+import { toThreadId } from "../../domain/temporal-names.js";
 import { findForker } from "../../harness/stored-state.js";
 import { ignoreMissing } from "../../os/files.js";
 import { copyCheckpoints } from "../../store/checkpoints.js";
@@ -40,7 +40,7 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
   const dir = managedWorkspacePath(workspaceRootDir, id);
   const locate = (sessionId: string) => ({
     engineDir: engineDirectory(home, sessionId),
-    threadId: threadIdOf(sessionId),
+    threadId: toThreadId(sessionId),
   });
   try {
     const addHistory = (partial: string) => copyHistory(subject.workspaceDir, partial);
@@ -71,7 +71,7 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
     if (!forker) return null;
     return forker.forkRows({
-      fromThreadId: threadIdOf(source.id),
+      fromThreadId: toThreadId(source.id),
       copy: (place) => copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }),
     });
   });

@@ -1,9 +1,11 @@
 import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
+import type { Logger } from "../../domain/logger.js";
 import type { Actor, SessionRecord, SpanRecord } from "../../domain/records.js";
 import { shortId } from "../../domain/text.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
+import type { HostRequest } from "../../store/records.js";
 import {
   addFileDecision,
   type FileDecision,
@@ -14,7 +16,9 @@ import {
 import type { Reader } from "../../store/store.js";
 import { findRenames, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";
-import type { Control } from "../control.js";
+import { checkOwnWork } from "../access.js";
+import { type Control, operation } from "../control.js";
+import { findExecution } from "../reads.js";
 import { type Commit, planDiscard, undoDiscard } from "./discard.js";
 import {
   type Chain,
@@ -36,11 +40,21 @@ const MAX_ATTEMPTS = 3;
 const MAX_NOTED_PATHS = 100;
 
 /** Keeps or discards changes, all that are asked for or none, or undoes the latest discard. */
-export async function decideChanges(
+export const decideChanges = operation(
+  "submitter",
+  async (control, caller, executionId: string, request: ChangeDecision, log?: Logger) => {
+    const { id, sessionId, submitter } = await findExecution(control, caller, executionId);
+    checkOwnWork(caller, [submitter], "approver");
+    const outcome = await applyChangeDecision(control, { actor: caller, executionId: id, request });
+    log?.info({ execution_id: id, session_id: sessionId, action: outcome.action }, "changes.decided");
+    return outcome;
+  },
+);
+
+/** Checks nobody's rights: a worker calls it for a request that `decideChanges` has sent to its host. */
+export async function applyChangeDecision(
   control: Control,
-  actor: Actor,
-  executionId: string,
-  request: ChangeDecision,
+  { actor, executionId, request }: HostRequest,
 ): Promise<ChangeOutcome> {
   const subject = await findSubject(control, actor, executionId);
   checkRequest(request);
@@ -223,7 +237,7 @@ async function requireRest(reader: Reader, session: SessionRecord): Promise<void
 const explainRefusal =
   (workspaceDir: string) =>
   (cause: unknown): never => {
-    const code = systemCodeOf(cause) ?? "";
+    const code = systemErrorCode(cause) ?? "";
     if (!["EACCES", "EPERM", "EROFS", "EXDEV", "EBUSY"].includes(code)) throw cause;
     const message = `No file was changed, because the system refused a change in ${workspaceDir} (${code}); check its permissions and mounts.`;
     throw new HoldfastError("conflict", message, { cause });

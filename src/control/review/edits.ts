@@ -4,7 +4,7 @@ import type { FileChange } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { pathWithin } from "../../domain/paths.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import type { DecidedFile } from "../../store/review.js";
 import { byPath, type Change, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";
@@ -100,7 +100,7 @@ export function editsAt(edits: readonly Edit[], paths: readonly string[], worksp
   });
   for (const [name, given] of named) {
     if (matched.has(name) || name === ".") continue;
-    const message = `The execution did not change ${JSON.stringify(headOf(given, 200))}; \`holdfast diff\` shows what it changed.`;
+    const message = `The execution did not change ${JSON.stringify(firstChars(given, 200))}; \`holdfast diff\` shows what it changed.`;
     throw new HoldfastError("not_found", message);
   }
   return chosen;

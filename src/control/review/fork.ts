@@ -2,24 +2,26 @@ import type { Fork } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { Actor, SessionRecord } from "../../domain/records.js";
+import type { SessionRecord } from "../../domain/records.js";
 import { shorten } from "../../domain/text.js";
 import { recordAudit } from "../../store/audit.js";
 import { loadInput } from "../../store/executions.js";
 import { addNote } from "../../store/notes.js";
 import { listExchangesUpTo, listSpansUpTo } from "../../store/review.js";
 import { insertSession, updateSession } from "../../store/sessions.js";
-import type { Control } from "../control.js";
+import { operation } from "../control.js";
+import { checkOwnSession } from "../session-access.js";
 import { type Branch, branchInHome, branchInStore } from "./branch.js";
 import { findSubject } from "./history.js";
 
 type Exchange = { id: string; message: string; result: string | null };
 
 /** Starts a session with the files and the conversation as they stood at the end of an execution. */
-export async function forkSession(control: Control, actor: Actor, executionId: string): Promise<Fork> {
+export const forkSession = operation("submitter", async (control, caller, executionId: string): Promise<Fork> => {
   const { store } = control;
-  const subject = await findSubject(control, actor, executionId);
+  const subject = await findSubject(control, caller, executionId);
   const { execution, session: source } = subject;
+  await checkOwnSession(control, caller, source.id);
   if (!hasEnded(execution.phase)) {
     throw new HoldfastError(
       "conflict",
@@ -49,7 +51,7 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
         ...place,
         id,
         instanceId: execution.instanceId,
-        opener: { id: actor.id, name: actor.name },
+        opener: { id: caller.id, name: caller.name },
         engineThreadId: "",
         engineState: null,
         workspace: source.workspace.kind === "managed" ? source.workspace : { kind: "managed" },
@@ -63,8 +65,8 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
       const text = noteOf(place.workspaceDir, engineState ? [] : exchanges);
       await addNote(tx, { sessionId: id, executionId: null, text });
       await recordAudit(tx, {
-        orgId: actor.orgId,
-        actorName: actor.name,
+        orgId: caller.orgId,
+        actorName: caller.name,
         action: "fork",
         executionId: execution.id,
         detail: { session_id: id },
@@ -78,7 +80,7 @@ export async function forkSession(control: Control, actor: Actor, executionId: s
     commit,
   });
   return { session_id: id, forked_from: execution.id, model, ...made };
-}
+});
 
 function noteOf(workspaceDir: string | null, retold: readonly Exchange[]): string {
   const where = workspaceDir === null ? " in another directory," : `, at ${workspaceDir},`;

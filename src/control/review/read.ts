@@ -11,11 +11,13 @@ import { type Change, createPatch, findRenames, formatDiffs } from "../../worksp
 import { GIT_MODE } from "../../workspace/object-store.js";
 import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
-import type { Control } from "../control.js";
+import { type Control, operation } from "../control.js";
 import { parseCursor as cursorKey, type PageRequest, pageOf } from "../paging.js";
 import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
 import { describeGaps, editsIn, findSubject } from "./history.js";
 import { unattributedAmong } from "./unattributed.js";
+
+type DiffQuery = PageRequest & { paths?: readonly string[] };
 
 function withGaps<Item>(page: Page<Item>, spans: readonly SpanRecord[]): ReviewPage<Item> {
   const [incomplete] = describeGaps(spans);
@@ -23,12 +25,8 @@ function withGaps<Item>(page: Page<Item>, spans: readonly SpanRecord[]): ReviewP
 }
 
 /** Each file of each change set, oldest change set first. */
-export async function listChanges(
-  control: Control,
-  actor: Actor,
-  executionId: string,
-): Promise<ReviewPage<FileChange>> {
-  const subject = await findSubject(control, actor, executionId);
+export const listChanges = operation("viewer", async (control, caller, executionId: string) => {
+  const subject = await findSubject(control, caller, executionId);
   const spans = await listSpans(subject.store, subject.execution.id);
   const changes = chainsOf(
     await editsIn(subject, spans),
@@ -46,16 +44,12 @@ export async function listChanges(
     return { change_set_id: `${span.executionId}:${span.turnSeq}`, path, kind, digest, decision, ...marks };
   });
   return withGaps({ items, next_cursor: null }, spans);
-}
+});
 
 /** What the execution has done to each file, over all of its turns, without anyone else's edits in between. */
-export async function readDiff(
-  control: Control,
-  actor: Actor,
-  executionId: string,
-  { paths, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { paths?: readonly string[] } = {},
-): Promise<ReviewPage<FileDiff>> {
-  const subject = await findSubject(control, actor, executionId);
+export const readDiff = operation("viewer", async (control, caller, executionId: string, query?: DiffQuery) => {
+  const { paths, cursor, limit = LIMITS.api.defaultPageItems } = query ?? {};
+  const subject = await findSubject(control, caller, executionId);
   const { store, execution, workspaceDir, objects } = subject;
   const spans = await listSpans(store, execution.id);
   const edits = await editsIn(subject, spans);
@@ -105,11 +99,11 @@ export async function readDiff(
     }),
   });
   return withGaps(page, spans);
-}
+});
 
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
-export async function sessionPatch(control: Control, actor: Actor, executionId: string): Promise<Buffer> {
-  const subject = await findSubject(control, actor, executionId);
+export const sessionPatch = operation("viewer", async (control, caller, executionId: string) => {
+  const subject = await findSubject(control, caller, executionId);
   const spans = await listSpansUpTo(subject.store, subject.execution);
   const [gap] = describeGaps(spans);
   if (gap)
@@ -141,4 +135,4 @@ export async function sessionPatch(control: Control, actor: Actor, executionId: 
   const patch =
     spans[0] && changes.length > 0 ? [await createPatch(subject.objects, spans[0].snapshotBefore, changes)] : [];
   return Buffer.concat([Buffer.from(preface.join("")), ...patch]);
-}
+});

@@ -7,17 +7,17 @@ import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import type { Limits } from "../../api/extension-manifest.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
+import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
+import { atMost } from "../../domain/time.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { processTable, signalGroup } from "../../os/processes.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { markScript } from "../../shell/process-marks.js";
 import type { Invocation } from "../../shell/sandbox/sandbox.js";
-import { CHANNEL_FD, type Job, type Message, type Reply, type WorkspaceRequest, type Result } from "./protocol.js";
-import { atMost } from "../../domain/deadline.js";
-import { tryParseJson } from "../../domain/json.js";
-import { tryOrUndefined } from "../../os/files.js";
+import { CHANNEL_FD, type Job, type Message, type Reply, type Result, type WorkspaceRequest } from "./protocol.js";
 
 const DRAIN_MS = 1000;
 
@@ -54,7 +54,7 @@ interface ChildOptions {
 /** Resolves once every process of the run is gone, and nothing that it asked for is still being done. */
 export async function runChild(options: ChildOptions): Promise<Result & { printed: string }> {
   const { invocation, job, limits, stop, serve } = options;
-  if (stop.aborted) return { failed: true, text: messageOf(stop.reason), printed: "" };
+  if (stop.aborted) return { failed: true, text: errorMessage(stop.reason), printed: "" };
   const bounds = [
     limits.wall_seconds + WATCHER_GRACE_SECONDS,
     limits.cpu_seconds,
@@ -95,7 +95,7 @@ export async function runChild(options: ChildOptions): Promise<Result & { printe
         if (over.signal.aborted) return;
         const reply = await serve(message.request).then(
           (value) => ({ value }),
-          (error: unknown) => ({ error: messageOf(error) }),
+          (error: unknown) => ({ error: errorMessage(error) }),
         );
         await Promise.race([send({ id: message.id, ...reply }), whenOver]);
       });
@@ -121,9 +121,9 @@ export async function runChild(options: ChildOptions): Promise<Result & { printe
     .on("line", receive)
     .on("error", () => {});
   const closed = new Promise((resolve) => child.once("close", resolve));
-  child.once("error", (error) => fail(`The extension could not be started (${messageOf(error)}).`));
+  child.once("error", (error) => fail(`The extension could not be started (${errorMessage(error)}).`));
   child.once("exit", () => end());
-  stop.addEventListener("abort", () => fail(messageOf(stop.reason)), { signal: over.signal });
+  stop.addEventListener("abort", () => fail(errorMessage(stop.reason)), { signal: over.signal });
   const late = `The extension took longer than ${limits.wall_seconds} s, and was stopped.`;
   const timer = setTimeout(fail, limits.wall_seconds * 1000, late);
   void send(job);

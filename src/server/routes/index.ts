@@ -2,10 +2,8 @@ import type { Route } from "../route.js";
 import { agentRoutes } from "./agents.js";
 import { approvalRoutes } from "./approvals.js";
 import { auditRoutes } from "./audit.js";
-import { branchRoutes } from "./branches.js";
 import { eventRoutes } from "./events.js";
 import { executionRoutes } from "./executions.js";
-import { extensionUseRoutes } from "./extension-use.js";
 import { extensionRoutes } from "./extensions.js";
 import { instanceRoutes } from "./instances.js";
 import { operationRoutes } from "./operations.js";
@@ -24,14 +22,12 @@ export const ROUTE_GROUPS: (Record<string, Route> | ((api: Api) => void))[] = [
   toolCallRoutes,
   approvalRoutes,
   reviewRoutes,
-  branchRoutes,
   sessionRoutes,
   scheduleRoutes,
   ruleRoutes,
   agentRoutes,
   instanceRoutes,
   extensionRoutes,
-  extensionUseRoutes,
   tokenRoutes,
   auditRoutes,
 ];

@@ -1,24 +1,37 @@
-import { createRoute } from "@hono/zod-openapi";
+import { executionSchema } from "../../api/executions.js";
+import { forkSchema, pushRequestSchema } from "../../api/review.js";
 import { deleteSession } from "../../control/deletion/delete-session.js";
-import { type Api, idParams, needs } from "./route.js";
+import { forkSession } from "../../control/review/fork.js";
+import { pushSession } from "../../control/review/push.js";
+import { route } from "../route.js";
 
-export function sessionRoutes(api: Api): void {
-  api.openapi(
-    createRoute({
-      // It takes the session's decisions out of the audit trail.
-      ...needs("admin"),
-      method: "delete",
-      path: "/v1/sessions/{id}",
-      operationId: "deleteSession",
-      summary: "Delete a session that has no open execution, with all that Holdfast keeps of it",
-      request: { params: idParams },
-      responses: { 204: { description: "Its records are gone. Each host removes its own files." } },
-    }),
-    async (c) => {
-      const { control, caller, services, log } = c.var;
-      log.info({ session_id: await deleteSession(control.store, caller, c.req.valid("param").id) }, "session.deleted");
-      await services.clearDeleted();
-      return c.body(null, 204);
+export const sessionRoutes = {
+  forkSession: route("POST /v1/executions/{id}/fork", forkSession, {
+    summary: "Start a new session from the end of an execution",
+    reply: [201, "The new session.", forkSchema],
+    async handle(call, { params, log }) {
+      const fork = await call(params.id);
+      log.info({ execution_id: fork.forked_from, session_id: fork.session_id }, "session.forked");
+      return fork;
     },
-  );
-}
+  }),
+  pushSession: route("POST /v1/executions/{id}/push", pushSession, {
+    summary: "Have the agent push a cloned workspace as a branch, through the gate",
+    body: pushRequestSchema,
+    reply: [201, "The execution that pushes.", executionSchema],
+    async handle(push, { params, body, log, c }) {
+      const execution = await push(params.id, body);
+      log.info({ execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");
+      c.header("location", `/v1/executions/${execution.id}`);
+      return execution;
+    },
+  }),
+  deleteSession: route("DELETE /v1/sessions/{id}", deleteSession, {
+    summary: "Delete a session that has no open execution, with all that Holdfast keeps of it",
+    reply: [204, "Its records are gone. Each host removes its own files."],
+    async handle(remove, { params, log, c }) {
+      log.info({ session_id: await remove(params.id) }, "session.deleted");
+      await c.var.services.clearDeleted();
+    },
+  }),
+};

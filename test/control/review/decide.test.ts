@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { expect, test, vi } from "vitest";
-import { decideChanges } from "../../../src/control/review/index.js";
+import { decideChanges } from "../../../src/control/review/decide.js";
 import { commitAll } from "../../workspace/sample.js";
 import { actor, reviewRig, VARIED } from "./rig.js";
 

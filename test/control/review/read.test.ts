@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { listChanges, readDiff, sessionPatch } from "../../../src/control/review/index.js";
+import { listChanges, readDiff, sessionPatch } from "../../../src/control/review/read.js";
 import { actor, reviewRig, VARIED } from "./rig.js";
 
 test("each turn's changes form a change set, across a pause too", async () => {

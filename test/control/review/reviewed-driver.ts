@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { decideChanges, listChanges, readDiff, sessionPatch } from "../../../src/control/review/index.js";
+import { decideChanges } from "../../../src/control/review/decide.js";
+import { listChanges, readDiff, sessionPatch } from "../../../src/control/review/read.js";
 import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";
 import { actor } from "./rig.js";

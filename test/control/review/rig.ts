@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { decideChanges, listChanges, readDiff } from "../../../src/control/review/index.js";
+import { decideChanges } from "../../../src/control/review/decide.js";
+import { listChanges, readDiff } from "../../../src/control/review/read.js";
 import { submit } from "../../../src/control/submit.js";
 import { LOCAL_ORG_ID } from "../../../src/domain/ids.js";
 import { insertCall, listOpenCalls, recordMove } from "../../../src/store/calls.js";
@@ -12,7 +13,7 @@ import { lockWorkspace, releaseWorkspace } from "../../../src/store/workspaces.j
 import { openLedger } from "../../../src/workspace/ledger.js";
 import { GIT_ENVIRONMENT, sampleWorkspace } from "../../workspace/sample.js";
 
-export const actor = { id: "approver-1", name: "approver-1", orgId: LOCAL_ORG_ID };
+export const actor = { id: "approver-1", name: "approver-1", orgId: LOCAL_ORG_ID, role: "admin" };
 
 const runningCommand = ({ execution, session, now }) => ({
   id: `call_${execution.id}_${session.lease}`,

@@ -1,7 +1,10 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { decideChanges, forkSession, listChanges, pushSession, readDiff } from "../../../src/control/review/index.js";
+import { decideChanges } from "../../../src/control/review/decide.js";
+import { forkSession } from "../../../src/control/review/fork.js";
+import { pushSession } from "../../../src/control/review/push.js";
+import { listChanges, readDiff } from "../../../src/control/review/read.js";
 import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";
 import { commitAll, git, writeFiles } from "../../workspace/sample.js";

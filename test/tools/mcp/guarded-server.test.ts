@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { deleteSession } from "../../../src/control/deletion/delete-session.js";
-import { forkSession } from "../../../src/control/review/index.js";
+import { forkSession } from "../../../src/control/review/fork.js";
 import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/index.js";
 import { actor } from "../../control/review/rig.js";
@@ -50,7 +50,7 @@ async function setUp(options = {}) {
       const agent = { mcp_servers, policy: { allow: ["mcp:f/*"] } };
       const made = await driver.executions.create({ message: "Go", workspace: { path: driver.workspace }, agent });
       await driver.turn(made.id);
-      await withStore((store) => deleteSession(store, actor, made.session_id));
+      await withStore((store) => deleteSession({ store }, actor, made.session_id));
     },
     async decide({ id, pending_approvals }, action) {
       await driver.decide(pending_approvals[0], action);
