@@ -1,9 +1,9 @@
 // What people read of extensions and do to them. Nothing here can activate a revision or configuration that was never approved.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Role } from "../api/admin.js";
-import { toolNamesOf } from "../api/extension-manifest.js";
+import type { Role } from "../api/access.js";
+import { listToolNames } from "../api/extension-manifest.js";
 import type { Extension, ExtensionSet, Panel, Promotion, SafeMode } from "../api/extensions.js";
-import { toolCallOf } from "../api/views.js";
+import { toToolCall } from "../api/views.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
@@ -27,11 +27,11 @@ import {
 import { resolveId } from "../store/lookup.js";
 import type { ActivationRecord, ExtensionAddress } from "../store/records.js";
 import type { Reader, Store } from "../store/store.js";
-import { chooseAgent } from "./agent-choice.js";
+import { checkOwnSession } from "./access.js";
+import { chooseAgent } from "./agents.js";
 import { type Caller, type Control, checkRole, operation } from "./control.js";
-import { cursorKey, type PageRequest, pageOf } from "./paging.js";
-import { findExecution } from "./reads.js";
-import { checkOwnSession } from "./session-access.js";
+import { findExecution } from "./executions.js";
+import { type PageRequest, parseCursor, toPage } from "./paging.js";
 
 const STOPPED_POLL_MS = 50;
 
@@ -46,11 +46,16 @@ export const listExtensions = operation(
   async ({ store }, caller, query: PageRequest & { owner_id?: string }) => {
     const { owner_id, cursor, limit = LIMITS.api.defaultPageItems } = query;
     const ownerId = owner_id && (await resolveOwner(store, caller, owner_id));
-    const [afterOwner = "", afterId = ""] = cursor ? cursorKey(cursor, /^\w+ [\w.-]+$/) : [];
+    const [afterOwner = "", afterId = ""] = cursor ? parseCursor(cursor, /^\w+ [\w.-]+$/) : [];
     const range = { after: { ownerId: afterOwner, extensionId: afterId }, limit: limit + 1 };
     const activations = await pageActivations(store, { orgId: caller.orgId, ownerId }, range);
     const found = await Promise.all(activations.map((activation) => toExtension(store, activation)));
-    return pageOf(found, limit, { keyOf: (it) => [it.owner_id, it.id], itemOf: (it) => it });
+    return toPage(
+      found,
+      limit,
+      (it) => [it.owner_id, it.id],
+      (it) => it,
+    );
   },
 );
 
@@ -85,7 +90,7 @@ export const listPanels = operation("viewer", async (control, caller, executionI
   for (const { ownerId, extensionId, revision, config } of members) {
     const manifest = (await loadPackage(store, ownerId, revision))?.manifest;
     if (!manifest?.panels?.length) continue;
-    const calls = await listPanelCalls(store, sessionId, toolNamesOf(manifest));
+    const calls = await listPanelCalls(store, sessionId, listToolNames(manifest));
     const shared = { owner_id: ownerId, id: extensionId, revision, config, calls };
     panels.push(...manifest.panels.map((panel) => ({ ...shared, ...panel })));
   }
@@ -257,7 +262,7 @@ async function listPanelCalls(reader: Reader, sessionId: string, names: string[]
     const args = argsToRun(call);
     const [tool, input] = call.tool === "invoke_tool" ? [String(args.name), args.input] : [call.tool, args];
     if (!names.includes(tool)) return [];
-    const shown = toolCallOf({ ...call, editedArgs: isJsonObject(input) ? input : {} });
+    const shown = toToolCall({ ...call, editedArgs: isJsonObject(input) ? input : {} });
     return [{ tool, input: shown.args, status: shown.status, output: shown.output }];
   });
 }

@@ -1,13 +1,12 @@
 // What an approver reads before extension code runs.
 import { structuredPatch } from "diff";
-import { type Limits, type Rights, resolveRights as rightsOf, listToolNames as toolNamesOf } from "../api/extension-manifest.js";
+import { listToolNames, type Rights, resolveRights } from "../api/extension-manifest.js";
 import { canonicalJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Exhibit } from "../domain/schemas.js";
-import type { Configured, Leased } from "./holdings.js";
 import type { Package } from "./package.js";
 import type { ConfiguredRevision, Revision } from "./revisions.js";
-import { TurnExtensions } from "./turn-extensions.js";
+import type { TurnExtensions } from "./turn-extensions.js";
 
 const WORKSPACE: Record<Rights["workspace"], string> = {
   none: "no access",
@@ -29,10 +28,10 @@ export function describeRights(extensions: TurnExtensions, extension: Configured
   const { extensionId, revision, config, content } = extension;
   const { sandboxed } = extensions;
   const limits = extensions.resolveLimits(content.manifest);
-  const { workspace, network } = rightsOf(content.manifest);
+  const { workspace, network } = resolveRights(content.manifest);
   const lines = [
     `Revision: ${revision}`,
-    `Tools: ${toolNamesOf(content.manifest).join(", ") || "none"}`,
+    `Tools: ${listToolNames(content.manifest).join(", ") || "none"}`,
     `Panels: ${content.manifest.panels?.map(({ slot }) => slot).join(", ") || "none"}`,
     `Configuration: ${canonicalJson(config)}`,
     `Workspace: ${WORKSPACE[workspace]}`,

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { jsonObjectSchema } from "../api/executions.js";
-import { extensionIdSchema, revisionSchema, toolNamesOf } from "../api/extension-manifest.js";
+import { jsonObjectSchema } from "../api/common.js";
+import { extensionIdSchema, listToolNames, revisionSchema } from "../api/extension-manifest.js";
 import type { JsonObject } from "../domain/json.js";
 import { listExtensionSets } from "../store/extension-use.js";
 import { activateRevision, findActivation, markExtensionStopped, removeActivation } from "../store/extensions.js";
@@ -9,7 +9,7 @@ import { defineArguments, type Finished, failedResult, runAgain, type Tool } fro
 import { describeRevision, listTexts } from "./exhibits.js";
 import { type ConfiguredRevision, parseConfig, type Revision } from "./revisions.js";
 import { type ExtensionRun, runExtension } from "./run.js";
-import { recordSet, TurnExtensions } from "./turn-extensions.js";
+import { recordSet, type TurnExtensions } from "./turn-extensions.js";
 
 const DESCRIPTION = `Manages this session's extensions. They last for the session.
 - activate (id, revision, config?): checks the revision's health and turns it on, in place of any other.
@@ -96,7 +96,7 @@ function parsePlan(extensions: TurnExtensions, json: JsonObject): Plan {
   }[action];
   if (!wanted) throw toolError(ifAbsent);
   const target = extensions.configure(id, wanted, action === "rollback" ? parseConfig(previousConfigJson) : config);
-  const names = toolNamesOf(target.content.manifest);
+  const names = listToolNames(target.content.manifest);
   for (const { declaration, extension } of extensions.listActiveTools()) {
     if (extension.extensionId !== id && names.includes(declaration.name))
       throw toolError(`The active extension ${extension.extensionId} has a tool ${declaration.name}; rename yours.`);
@@ -112,7 +112,7 @@ async function activate(extensions: TurnExtensions, run: Omit<ExtensionRun, "tas
   if (earlier) return earlier;
   const { ownerId, extensionId, revision, config, content } = extension;
   const panels = content.manifest.panels?.map(({ file }) => file) ?? [];
-  const task = { kind: "health", tools: toolNamesOf(content.manifest), panels } as const;
+  const task = { kind: "health", tools: listToolNames(content.manifest), panels } as const;
   const health = await runExtension(extensions, { ...run, task });
   if (health.failed) return failedResult(`The health check failed, so ${UNCHANGED}.\n${health.text}`);
 
@@ -139,7 +139,7 @@ async function findCommittedResult(
 }
 
 function toActivatedResult({ extensionId, revision, content }: Revision): Finished {
-  const names = toolNamesOf(content.manifest).join(", ");
+  const names = listToolNames(content.manifest).join(", ");
   const tools = names && ` Call its tools by name, or with invoke_tool: ${names}.`;
   return { kind: "finished", text: `Revision ${revision} of ${extensionId} is active.${tools}` };
 }
@@ -152,7 +152,7 @@ function inspect(extensions: TurnExtensions, { id, revision }: { id?: string; re
     const own = activations.find((it) => it.extensionId === extensionId);
     const used = members.find((it) => it.extensionId === extensionId && !it.stopped);
     if ((id && id !== extensionId) || (!own && !used)) return [];
-    const inUse = used && { revision: used.revision, config: used.config, tools: toolNamesOf(used.content.manifest) };
+    const inUse = used && { revision: used.revision, config: used.config, tools: listToolNames(used.content.manifest) };
     const owner = own ? "this session" : "the agent";
     return [{ id: extensionId, owner, in_use: inUse ?? null, latest: own?.latest, previous: own?.previous }];
   });

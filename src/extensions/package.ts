@@ -1,15 +1,13 @@
 // The content of an extension's revision, and the checks on it.
 
-import { type Manifest, listToolNames as toolNamesOf } from "../api/extension-manifest.js";
-import { computeDigest as digestOf, computeDigest } from "../domain/ids.js";
-import { LIMITS } from "../domain/limits.js";
-import { firstChars as headOf, firstChars } from "../domain/text.js";
-import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
-import { fault } from "./fault.js";
-import { checkSchema } from "./input-schema.js";
 import { Ajv, type ValidateFunction } from "ajv";
-import { messageOf, errorMessage } from "../domain/errors.js";
+import type { Manifest } from "../api/extension-manifest.js";
+import { errorMessage } from "../domain/errors.js";
+import { computeDigest } from "../domain/ids.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
+import { firstChars } from "../domain/text.js";
+import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
 import { toolError } from "../tools/files/errors.js";
 
 export const ENTRY_FILE = "index.js";

@@ -2,7 +2,7 @@
 import { copyFile, mkdir, realpath, rm, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { NO_RIGHTS, rightsOf } from "../api/extension-manifest.js";
+import { NO_RIGHTS, resolveRights } from "../api/extension-manifest.js";
 import { distPath } from "../config/dist.js";
 import { pickVariables } from "../domain/environment.js";
 import { LIMITS } from "../domain/limits.js";
@@ -27,7 +27,7 @@ import { runChild, WATCHER_GRACE_SECONDS } from "./process/child.js";
 import type { Task } from "./process/protocol.js";
 import { serveWorkspace } from "./process/workspace-access.js";
 import type { ConfiguredRevision } from "./revisions.js";
-import { TurnExtensions } from "./turn-extensions.js";
+import type { TurnExtensions } from "./turn-extensions.js";
 
 const HOST_FILE = "host.mjs";
 const STOP_POLL_MS = 100;
@@ -48,7 +48,7 @@ export async function runExtension(extensions: TurnExtensions, run: ExtensionRun
   const id = `${call.id}-${call.runNumber}`;
   const directory = join(extensions.runsDir, id);
   const limits = extensions.resolveLimits(content.manifest);
-  const rights = task.kind === "health" ? NO_RIGHTS : rightsOf(content.manifest);
+  const rights = task.kind === "health" ? NO_RIGHTS : resolveRights(content.manifest);
   await checkAsShown(extensions, run);
   // One transaction, so that a stop either bars this run or sees it.
   await extensions.change(async (locked) => {

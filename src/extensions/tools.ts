@@ -1,6 +1,6 @@
 // The tools with which an agent defines, tests and calls extensions.
 import { z } from "zod";
-import { jsonObjectSchema } from "../api/executions.js";
+import { jsonObjectSchema } from "../api/common.js";
 import { extensionIdSchema, manifestSchema, revisionSchema } from "../api/extension-manifest.js";
 import { errorMessage } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";

@@ -18,7 +18,7 @@ import { findRenames, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";
 import { checkOwnWork } from "../access.js";
 import { type Control, operation } from "../control.js";
-import { findExecution } from "../reads.js";
+import { findExecution } from "../executions.js";
 import { type Commit, planDiscard, undoDiscard } from "./discard.js";
 import {
   type Chain,

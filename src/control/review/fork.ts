@@ -9,8 +9,8 @@ import { loadInput } from "../../store/executions.js";
 import { addNote } from "../../store/notes.js";
 import { listExchangesUpTo, listSpansUpTo } from "../../store/review.js";
 import { insertSession, updateSession } from "../../store/sessions.js";
+import { checkOwnSession } from "../access.js";
 import { operation } from "../control.js";
-import { checkOwnSession } from "../session-access.js";
 import { type Branch, branchInHome, branchInStore } from "./branch.js";
 import { findSubject } from "./history.js";
 

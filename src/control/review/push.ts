@@ -2,10 +2,9 @@ import type { PushRequest } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { quoted } from "../../domain/text.js";
 import { loadSession } from "../../store/sessions.js";
-import { checkEnvironment } from "../access.js";
+import { checkEnvironment, checkOwnSession } from "../access.js";
 import { operation } from "../control.js";
-import { findExecution } from "../reads.js";
-import { checkOwnSession } from "../session-access.js";
+import { findExecution } from "../executions.js";
 import { submit } from "../submit.js";
 
 /** Commits what is not committed, as Holdfast where git knows no author, and pushes without force. */

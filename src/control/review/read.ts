@@ -3,7 +3,7 @@ import type { FileChange, FileDiff, ReviewPage } from "../../api/review.js";
 import { holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import type { Actor, SpanRecord } from "../../domain/records.js";
+import type { SpanRecord } from "../../domain/records.js";
 import { formatBytes } from "../../domain/text.js";
 import { loadMask } from "../../store/agents.js";
 import { listSpans, listSpansUpTo } from "../../store/review.js";
@@ -11,8 +11,8 @@ import { type Change, createPatch, findRenames, formatDiffs } from "../../worksp
 import { GIT_MODE } from "../../workspace/object-store.js";
 import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
-import { type Control, operation } from "../control.js";
-import { parseCursor as cursorKey, type PageRequest, pageOf } from "../paging.js";
+import { operation } from "../control.js";
+import { type PageRequest, parseCursor, toPage } from "../paging.js";
 import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
 import { describeGaps, editsIn, findSubject } from "./history.js";
 import { unattributedAmong } from "./unattributed.js";
@@ -59,7 +59,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
   const renames = new Map([...(await findRenames(objects, all))].filter(([to, from]) => to.decision === from.decision));
   const oldNames = new Set(renames.values());
   const wanted = new Set(paths?.length ? editsAt(edits, paths, workspaceDir) : edits);
-  const start = cursor === undefined ? 0 : Number(cursorKey(cursor, /^\d{1,9}$/)[0]);
+  const start = cursor === undefined ? 0 : Number(parseCursor(cursor, /^\d{1,9}$/)[0]);
   const changes = all
     .filter((change) => !oldNames.has(change))
     .map((change) => ({ ...change, from: renames.get(change) }))
@@ -83,9 +83,11 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
     ...change,
     ...shown[index],
   }));
-  const page = pageOf(rows, shown.length, {
-    keyOf: ({ index }) => [start + index + 1],
-    itemOf: ({ path, kind, from, ignored, decision, patch, additions, deletions, omitted, chain }): FileDiff => ({
+  const page = toPage(
+    rows,
+    shown.length,
+    ({ index }) => [start + index + 1],
+    ({ path, kind, from, ignored, decision, patch, additions, deletions, omitted, chain }): FileDiff => ({
       path,
       kind: from ? "renamed" : kind,
       decision,
@@ -97,7 +99,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
       ...(omitted && { omitted }),
       ...(doubted.has(chain) && { unattributed: true }),
     }),
-  });
+  );
   return withGaps(page, spans);
 });
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 import { Script } from "node:vm";
-import { CHANNEL_FD, type Result, type Job, type Message, type Reply, type WorkspaceRequest } from "./protocol.js";
+import { CHANNEL_FD, type Job, type Message, type Reply, type Result, type WorkspaceRequest } from "./protocol.js";
 
 type Exports = Record<string, unknown>;
 

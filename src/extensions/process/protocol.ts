@@ -20,5 +20,4 @@ export type Reply = { id: number; value?: unknown; error?: string };
 export type Result = { failed: boolean; text: string };
 
 /** The extension can forge these, so the worker trusts none. */
-export type Message =
-  { kind: "request"; id: number; request: WorkspaceRequest } | ({ kind: "result" } & Result);
+export type Message = { kind: "request"; id: number; request: WorkspaceRequest } | ({ kind: "result" } & Result);

@@ -43,29 +43,28 @@ async function read(scope: AccessScope, { method, path }: WorkspaceRequest): Pro
   return decoded.text;
 }
 
-  async function write(scope: AccessScope, given: string, text: string): Promise<void> {
-    const { path, hostPath } = await locateWritable(scope, given);
-    checkAllowed(scope, { kind: "write", path });
-    await scope.checkLease();
-    const existing = await lstat(hostPath).catch(() => undefined);
-    if ((existing?.size ?? 0) > LIMITS.files.fileBytes)
-      throw toolError(`${given} is over the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
-    await scope.history.beforeWrite(path, Buffer.from(text));
-    await mkdir(dirname(hostPath), { recursive: true });
-    const file = await open(hostPath, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK);
-    try {
-      const stats = await file.stat();
-      // Writing in place would change the file under its other names too, which policy has not judged.
-      if (!stats.isFile() || stats.nlink > 1) throw toolError(`${given} is not a regular file with one name.`);
-      await file.truncate();
-      await file.writeFile(text);
-    } finally {
-      await file.close();
-    }
+async function write(scope: AccessScope, given: string, text: string): Promise<void> {
+  const { path, hostPath } = await locateWritable(scope, given);
+  checkAllowed(scope, { kind: "write", path });
+  await scope.checkLease();
+  const existing = await lstat(hostPath).catch(() => undefined);
+  if ((existing?.size ?? 0) > LIMITS.files.fileBytes)
+    throw toolError(`${given} is over the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
+  await scope.history.beforeWrite(path, Buffer.from(text));
+  await mkdir(dirname(hostPath), { recursive: true });
+  const file = await open(hostPath, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK);
+  try {
+    const stats = await file.stat();
+    // Writing in place would change the file under its other names too, which policy has not judged.
+    if (!stats.isFile() || stats.nlink > 1) throw toolError(`${given} is not a regular file with one name.`);
+    await file.truncate();
+    await file.writeFile(text);
+  } finally {
+    await file.close();
   }
+}
 
-  function checkAllowed({ policy }: AccessScope, effect: Effect): void {
-    const { kind, explanation } = policy.evaluate(effect);
-    if (kind !== "allow") throw toolError(`An extension can touch only what the agent may unasked. ${explanation}`);
-  }
-
+function checkAllowed({ policy }: AccessScope, effect: Effect): void {
+  const { kind, explanation } = policy.evaluate(effect);
+  if (kind !== "allow") throw toolError(`An extension can touch only what the agent may unasked. ${explanation}`);
+}

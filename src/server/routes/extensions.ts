@@ -1,7 +1,26 @@
 import { z } from "zod";
 import { extensionIdSchema, revisionSchema } from "../../api/extension-manifest.js";
-import { extensionSchema, extensionSetSchema, extensionSourceSchema, panelSchema, promotionSchema, safeModeSchema } from "../../api/extensions.js";
-import { deleteExtension, listExtensions, listPanels, promoteExtension, readExtensionSets, readExtensionSource, readSafeMode, rollBackExtension, setSafeMode, startExtension, stopExtension } from "../../control/extensions.js";
+import {
+  extensionSchema,
+  extensionSetSchema,
+  extensionSourceSchema,
+  panelSchema,
+  promotionSchema,
+  safeModeSchema,
+} from "../../api/extensions.js";
+import {
+  deleteExtension,
+  listExtensions,
+  listPanels,
+  promoteExtension,
+  readExtensionSets,
+  readExtensionSource,
+  readSafeMode,
+  rollBackExtension,
+  setSafeMode,
+  startExtension,
+  stopExtension,
+} from "../../control/extensions.js";
 import { idText, pageQuery, pageSchema, route } from "../route.js";
 
 const ownerText = idText.describe("A session's id, or an agent's with its `agt_`.");
@@ -28,9 +47,17 @@ export const extensionRoutes = {
     reply: [200, "The revision.", extensionSourceSchema],
     handle: (read, { params }) => read(params, params.revision),
   }),
-  stopExtension: switchRoute("stop", stopExtension, "Turn an extension off, in open executions too, and wait until its processes are gone"),
+  stopExtension: switchRoute(
+    "stop",
+    stopExtension,
+    "Turn an extension off, in open executions too, and wait until its processes are gone",
+  ),
   startExtension: switchRoute("start", startExtension, "Turn a stopped extension on again"),
-  rollbackExtension: switchRoute("rollback", rollBackExtension, "Go back to the previous revision and configuration, from the next execution on"),
+  rollbackExtension: switchRoute(
+    "rollback",
+    rollBackExtension,
+    "Go back to the previous revision and configuration, from the next execution on",
+  ),
   deleteExtension: route("DELETE /v1/extensions/{owner}/{id}", deleteExtension, {
     summary: "Stop an extension and remove it",
     params,

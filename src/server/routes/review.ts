@@ -1,12 +1,16 @@
-import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
-import { changeDecisionSchema, changeOutcomeSchema, fileChangeSchema, fileDiffSchema, incompleteSchema, reviewPathsSchema } from "../../api/review.js";
-import { checkOwnWork } from "../../control/access.js";
-import { findExecution } from "../../control/executions.js";
+import {
+  changeDecisionSchema,
+  changeOutcomeSchema,
+  fileChangeSchema,
+  fileDiffSchema,
+  incompleteSchema,
+  reviewPathsSchema,
+} from "../../api/review.js";
 import { decideChanges } from "../../control/review/decide.js";
 import { listChanges, readDiff, sessionPatch } from "../../control/review/read.js";
-import { type Api, body, idParams, needs, reply } from "./route.js";
 import { pageQuery, pageSchema, route } from "../route.js";
+import { body } from "./route.js";
 
 const PATCH_MEDIA_TYPE = "text/x-diff";
 
@@ -27,10 +31,12 @@ export const reviewRoutes = {
   readPatch: route("GET /v1/executions/{id}/patch", sessionPatch, {
     summary: "Read the session's work up to this execution as one patch",
     reply: [200, "Bytes for `git apply`, not always UTF-8.", z.string().meta({ format: "binary" }), PATCH_MEDIA_TYPE],
-    handle: async (read, { params, c }) => c.body(new Uint8Array(await read(params.id)), 200, { "content-type": PATCH_MEDIA_TYPE }),
+    handle: async (read, { params, c }) =>
+      c.body(new Uint8Array(await read(params.id)), 200, { "content-type": PATCH_MEDIA_TYPE }),
   }),
   decideChanges: route("POST /v1/executions/{id}/changes/decision", decideChanges, {
-    summary: "Keep or discard changes, or undo a discard. One that would destroy a later edit is 409 and changes nothing",
+    summary:
+      "Keep or discard changes, or undo a discard. One that would destroy a later edit is 409 and changes nothing",
     body: changeDecisionSchema,
     reply: [200, "What was kept or discarded.", changeOutcomeSchema],
     handle: (decide, { params, body, log }) => decide(params.id, body, log),
