@@ -10,7 +10,6 @@ import {
 import { decideChanges } from "../../control/review/decide.js";
 import { listChanges, readDiff, sessionPatch } from "../../control/review/read.js";
 import { pageQuery, pageSchema, route } from "../route.js";
-import { body } from "./route.js";
 
 const PATCH_MEDIA_TYPE = "text/x-diff";
 
