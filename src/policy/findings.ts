@@ -1,5 +1,5 @@
 import type { Judgement } from "../domain/effect.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import type { Command } from "./bash/script.js";
 import type { Match } from "./match.js";
 import { canRedirectGit, findProtectedPath } from "./protected-paths.js";
@@ -114,5 +114,5 @@ const MAX_QUOTED_CHARS = 120;
 /** For an explanation: in backticks, on one line, and cut short. */
 export function inlineCode(text: string): string {
   const line = text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
-  return `\`${line.length > MAX_QUOTED_CHARS ? `${headOf(line, MAX_QUOTED_CHARS)}…` : line}\``;
+  return `\`${line.length > MAX_QUOTED_CHARS ? `${firstChars(line, MAX_QUOTED_CHARS)}…` : line}\``;
 }

@@ -1,7 +1,7 @@
 import { lstat, readdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { openUserFile } from "../config/user-file.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { operatorPolicySchema, type PolicyDefinition } from "../domain/policy-definition.js";
 import { compilePolicy } from "./policy.js";
 import { RuleError } from "./rule.js";
@@ -35,5 +35,5 @@ async function findSpellings(path: string): Promise<string[]> {
 const isPresent = (path: string): Promise<boolean> =>
   lstat(path).then(
     () => true,
-    (error: unknown) => systemCodeOf(error) !== "ENOENT",
+    (error: unknown) => systemErrorCode(error) !== "ENOENT",
   );

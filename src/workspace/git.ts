@@ -2,7 +2,7 @@ import { execFile, spawn } from "node:child_process";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { promisify } from "node:util";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
 
@@ -110,7 +110,7 @@ function findGit(): Promise<string> {
     ({ stdout }) => join(stdout.trim(), "git"),
     (cause: unknown) => {
       gitProgram = undefined;
-      if (systemCodeOf(cause) !== "ENOENT") throw cause;
+      if (systemErrorCode(cause) !== "ENOENT") throw cause;
       throw new HoldfastError("git_missing", "The git program was not found; install it and put it on the PATH.");
     },
   );

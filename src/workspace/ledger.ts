@@ -9,7 +9,7 @@ import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
-import { toFailure as failureOf, HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";
 import { ignoreMissing, tryOrUndefined } from "../os/files.js";
 import { type Change, listChanges } from "./diff.js";
 import { GitError } from "./git.js";
@@ -67,10 +67,10 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerOpt
         return snapshot;
       } catch (cause) {
         signal?.throwIfAborted();
-        const { code, message } = failureOf(cause);
+        const { code, message } = toFailure(cause);
         if (code !== "internal") throw new HoldfastError(code, message, { cause });
         const advice = `check that it can be read and that ${store.dir} can be written`;
-        const text = `The workspace ${workspaceDir} could not be recorded (${messageOf(cause)}); ${advice}.`;
+        const text = `The workspace ${workspaceDir} could not be recorded (${errorMessage(cause)}); ${advice}.`;
         throw new HoldfastError("snapshot_failed", text, { cause });
       }
     },

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { computeBlobId, GIT_MODE, type TreeEntry } from "./object-store.js";
 import { type RawPath, toHostPath } from "./raw-path.js";
@@ -59,8 +59,8 @@ export function openLiveFiles(root: string): LiveFiles {
         if (stats.isSymbolicLink()) return toStoredFile(GIT_MODE.symlink, readlinkSync(hostPath, "buffer"));
         return stats.isFile() ? readRegular(hostPath) : undefined;
       } catch (error) {
-        if (FORBIDDEN.has(systemCodeOf(error) ?? "")) return toUnstoredFile(stats);
-        if (GONE.has(systemCodeOf(error) ?? "")) return undefined;
+        if (FORBIDDEN.has(systemErrorCode(error) ?? "")) return toUnstoredFile(stats);
+        if (GONE.has(systemErrorCode(error) ?? "")) return undefined;
         throw error;
       }
     },
@@ -71,7 +71,7 @@ function unlessInaccessible<Result>(look: () => Result): Result | undefined {
   try {
     return look();
   } catch (error) {
-    const code = systemCodeOf(error) ?? "";
+    const code = systemErrorCode(error) ?? "";
     if (GONE.has(code) || FORBIDDEN.has(code)) return undefined;
     throw error;
   }

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { createFileSynced, ignoreMissing, syncDirectory } from "../os/files.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
 
@@ -87,7 +87,7 @@ async function createStore(dir: string): Promise<void> {
     await syncDirectory(dirname(dir));
   } catch (error) {
     // Another caller was first.
-    if (systemCodeOf(error) !== "ENOTEMPTY" && systemCodeOf(error) !== "EEXIST") throw error;
+    if (systemErrorCode(error) !== "ENOTEMPTY" && systemErrorCode(error) !== "EEXIST") throw error;
   } finally {
     await rm(partial, { recursive: true, force: true });
   }
@@ -122,7 +122,7 @@ export const isSameEntry = (a: TreeEntry | undefined, b: TreeEntry | undefined):
 export const rethrowUnreadable =
   (store: ObjectStore) =>
   (cause: unknown): never => {
-    if (!(cause instanceof GitError) && systemCodeOf(cause) !== "ENOENT") throw cause;
+    if (!(cause instanceof GitError) && systemErrorCode(cause) !== "ENOENT") throw cause;
     const message = `A snapshot cannot be read from ${store.dir}; restore that directory, or start a new session.`;
     throw new HoldfastError("snapshot_failed", message, { cause });
   };

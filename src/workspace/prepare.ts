@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { withoutCredentials } from "../domain/credentials.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { pathWithin } from "../domain/paths.js";
 import { ignoreMissing, syncDirectory } from "../os/files.js";
@@ -180,7 +180,7 @@ export async function checkUserDirectory(path: string, home: string): Promise<st
   const refuse = (reason: string) => new HoldfastError("invalid_workspace", `The workspace ${path} ${reason}.`);
   if (!isAbsolute(path) || path.includes("\0")) throw refuse("is not an absolute path; give the whole path");
   const real = await realpath(path).catch((error: unknown) => {
-    const missing = systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ENOTDIR";
+    const missing = systemErrorCode(error) === "ENOENT" || systemErrorCode(error) === "ENOTDIR";
     throw refuse(missing ? "does not exist; create it or check the path" : "cannot be opened; check the path");
   });
   if (!(await stat(real)).isDirectory()) throw refuse("is not a directory; name the directory that holds it");

@@ -6,7 +6,7 @@ import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
 import type { SavedState } from "../domain/fleet.js";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { ignoreMissing } from "../os/files.js";
 import { type Blobs, filesUnder, readBlob, readFileLazily } from "../store/blobs/blobs.js";
@@ -154,7 +154,7 @@ async function shareHistory(context: SharingContext, dir: string, lastId: string
     query("show-ref", "--head"),
     ...["HEAD", "shallow", "config"].map((name) => readSmallFile(join(repository.gitDir, name), "utf8")),
   ]);
-  const id = digestOf([listing, head, shallow, config]);
+  const id = computeDigest([listing, head, shallow, config]);
   if (id === lastId) return id;
 
   const refs = [...listing.matchAll(/^(\w+) (.+)$/gm)].map(([, oid = "", name = ""]) => ({ name, oid }));

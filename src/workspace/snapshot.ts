@@ -1,6 +1,6 @@
 import { realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import { pathWithin } from "../domain/paths.js";
 import { ignoresDirectory, loadOuterIgnoreRules } from "./ignore-rules.js";
 import { importFiles } from "./import-files.js";
@@ -108,7 +108,11 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
   const [outer, innerHome] = await Promise.all([findEnclosingRepository(root), findInnerHome(context)]);
   const outerRules = outer ? await loadOuterIgnoreRules(outer, root) : [];
   const computeRulesVersion = async (nested: Repository[]): Promise<string> =>
-    digestOf([innerHome, outerRules, await Promise.all([...(outer ? [outer] : []), ...nested].map(readIndexVersion))]);
+    computeDigest([
+      innerHome,
+      outerRules,
+      await Promise.all([...(outer ? [outer] : []), ...nested].map(readIndexVersion)),
+    ]);
 
   const rulesChanged =
     (await computeRulesVersion(await findRepositoriesAt(root, last.nestedRepositories))) !== last.rulesVersion;

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { forEachChild, type HereDoc, parse, type Redirect, type SyntaxNode } from "unbash";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isLiteral, programName, UNKNOWN_WORD, type Word } from "./word.js";
 import { unwrapCommand } from "./wrappers.js";
@@ -49,7 +49,7 @@ export function parseScript(source: string): Script {
   try {
     visit(parseBounded(source), { script, depth: 0, spent: { nodes: 0, nestedChars: 0 } });
   } catch (error) {
-    script.parseError ??= messageOf(error);
+    script.parseError ??= errorMessage(error);
   }
   return script;
 }

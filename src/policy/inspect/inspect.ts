@@ -3,7 +3,7 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
 import type { Effect, Judgement } from "../../domain/effect.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { type Command, parseScript } from "../bash/script.js";
@@ -60,7 +60,7 @@ export async function inspect(effect: Effect, ruleSet: RuleSet, options: Inspect
 
   const objections = await findPresetObjections(effect, byPreset, { ruleSet, files, ...options }).catch(
     (error: unknown) => [
-      askPerson(`What the command would read or destroy could not be checked (${messageOf(error)})`),
+      askPerson(`What the command would read or destroy could not be checked (${errorMessage(error)})`),
     ],
   );
   return combineFindings([...objections, ...findings], ruleSet);

@@ -1,4 +1,4 @@
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 
 /** Something that the model reads as the call's result, and can put right. */
 export const toolError = (message: string): HoldfastError => new HoldfastError("invalid_arguments", message);
@@ -24,6 +24,6 @@ const SYSTEM_ERRORS: Record<string, string> = {
 export const explainSystemError =
   (path: string) =>
   (error: unknown): never => {
-    const reason = SYSTEM_ERRORS[systemCodeOf(error) ?? ""];
+    const reason = SYSTEM_ERRORS[systemErrorCode(error) ?? ""];
     throw reason ? toolError(`${path} ${reason}.`) : error;
   };

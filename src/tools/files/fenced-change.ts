@@ -17,8 +17,8 @@ import {
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../../config/home.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathExists } from "../../os/file-tree.js";
 import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.js";
@@ -57,7 +57,7 @@ export async function readVersion(hostPath: string): Promise<string> {
   const content =
     isSmall &&
     (await readRegularFile(hostPath, hostPath).catch((error: unknown) => {
-      if (systemCodeOf(error) !== "EACCES") throw error;
+      if (systemErrorCode(error) !== "EACCES") throw error;
     }));
   return content ? computeContentVersion(content) : `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
 }
@@ -115,7 +115,7 @@ export const changedMeanwhileError = (path: string): HoldfastError =>
 
 function toChangeRun(scope: FileScope, call: ClearedCall<unknown>) {
   const intent = changeIntentSchema.parse(call.prepared);
-  const name = digestOf([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
+  const name = computeDigest([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
   const target = join(scope.workspaceDir, intent.path);
   const fence = join(sessionDirectory(scope.home, scope.sessionId), "fences", name);
   return {

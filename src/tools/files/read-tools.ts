@@ -3,10 +3,10 @@ import type { Dirent } from "node:fs";
 import { lstat, readdir, readlink } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { formatBytes, firstChars as headOf } from "../../domain/text.js";
+import { firstChars, formatBytes } from "../../domain/text.js";
 import { STAGING_PREFIX } from "../../workspace/live-files.js";
 import { type BuiltInTool, defineArguments, type Finished, READ_ONLY, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeTextFile, detectImageType, readRegularFile, splitLines } from "./content.js";
@@ -112,7 +112,7 @@ function formatPage(lines: readonly string[], { file_path, offset, limit, column
     const line = lines[index] ?? "";
     let at = index === offset ? column : 0;
     do {
-      const row = headOf(line.slice(at, at + MAX_ROW_CHARS + 1), MAX_ROW_CHARS);
+      const row = firstChars(line.slice(at, at + MAX_ROW_CHARS + 1), MAX_ROW_CHARS);
       if (!page.add(`${`${index + 1}${at > 0 ? "+" : ""}`.padStart(6)}\t${row}`)) {
         return continueAt(`offset ${index}${at > 0 ? ` and column ${at}` : ""}`);
       }
@@ -135,7 +135,7 @@ export function defineReadTool(name: string, create: (scope: FileScope) => ToolB
           tool.run(call, context).catch((error: unknown) => {
             context.signal.throwIfAborted();
             const isForModel = error instanceof HoldfastError && error.code === "invalid_arguments";
-            throw isForModel ? error : toolError(`${name} failed: ${messageOf(error)}.`);
+            throw isForModel ? error : toolError(`${name} failed: ${errorMessage(error)}.`);
           }),
       };
     },

@@ -8,7 +8,7 @@ import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
 import { secretInContent } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatBytes, firstChars as headOf } from "../../domain/text.js";
+import { firstChars, formatBytes } from "../../domain/text.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { findCredentialLinks } from "../../policy/inspect/files.js";
 import { createIgnoreMatcher, type IgnoreMatcher } from "../../workspace/ignore-rules.js";
@@ -161,8 +161,8 @@ function formatMatches({ shown }: FoundFile, text: string, { pattern, output_mod
 
 function formatExcerpt(line: string, matchAt: number): string {
   if (line.length <= LIMITS.files.grepLineChars) return line;
-  const start = headOf(line, Math.max(0, matchAt - LIMITS.files.grepLineChars / 4)).length;
-  const excerpt = headOf(line.slice(start), LIMITS.files.grepLineChars);
+  const start = firstChars(line, Math.max(0, matchAt - LIMITS.files.grepLineChars / 4)).length;
+  const excerpt = firstChars(line.slice(start), LIMITS.files.grepLineChars);
   return `${start > 0 ? "…" : ""}${excerpt}${start + excerpt.length < line.length ? "…" : ""}`;
 }
 
