@@ -9,6 +9,12 @@ test("a BOM, CRLF and UTF-16 read like a clean file", async () => {
   expect(await rig.use("grep", { pattern: "one" })).toBe("dos:1:one\nwide:1:one");
 });
 
+test("UTF-16 that ends in half a character is binary, even with no NUL byte in it", async () => {
+  const rig = toolRig({ cut: Buffer.from("\uFEFF日本語", "utf16le").subarray(0, -1) });
+  expect(await rig.use("read_file", { file_path: "cut" })).toContain("binary file of 7 bytes");
+  expect(await rig.use("edit_file", { file_path: "cut", old_string: ",", new_string: "" })).toContain("binary file");
+});
+
 test("a 3 MB file comes in bounded pages that say how to go on", async () => {
   const rig = toolRig({ big: Array.from({ length: 30_000 }, (_, n) => `${n + 1}`.padEnd(99, ".")).join("\n") });
   const page = await rig.use("read_file", { file_path: "big" });
@@ -81,6 +87,20 @@ test.each([
   [{ pattern: "hay|needle" }, expect.stringContaining("not a regular expression")],
 ])("grep %j finds literal text", async (args, expected) => {
   expect(await toolRig(PROJECT).use("grep", args)).toEqual(expected);
+});
+
+test("a named directory below an ignored one is searched by its own rules, whatever a ! rule says of it", async () => {
+  const rig = toolRig({
+    ".gitignore": "build/\n",
+    "build/.gitignore": "!docs/\n",
+    "build/docs/.gitignore": "*.log\n",
+    "build/docs/a.log": "needle",
+    "build/docs/a.md": "needle",
+  });
+  expect(await rig.use("glob", { pattern: "a.*", path: "build/docs" })).toBe("build/docs/a.md");
+  expect(await rig.use("grep", { pattern: "needle", path: "build/docs" })).toBe("build/docs/a.md:1:needle");
+  // As in git, the ! rule cannot include it again.
+  expect(await rig.use("grep", { pattern: "needle" })).toBe("No matches.");
 });
 
 test("grep shows the part of a long line that matches", async () => {
