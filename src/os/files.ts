@@ -1,15 +1,19 @@
 import { randomUUID } from "node:crypto";
 import {
   closeSync,
+  constants,
   existsSync,
+  fstatSync,
   fsyncSync,
   linkSync,
   mkdirSync,
   openSync,
   type PathLike,
   readFileSync,
+  readSync,
   renameSync,
   rmSync,
+  type Stats,
   statSync,
   writeFileSync,
 } from "node:fs";
@@ -34,6 +38,28 @@ export function tryOrUndefined<Value>(read: () => Value): Value | undefined {
 
 export const isFile = (path: string): boolean =>
   tryOrUndefined(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
+
+/** Opens a path for reading, with any further `flags`, and never waits on a FIFO. */
+export function withOpenFile<Result>(path: PathLike, flags: number, use: (fd: number, stats: Stats) => Result): Result {
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | flags);
+  try {
+    return use(descriptor, fstatSync(descriptor));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** The first bytes of an open file: fewer where it ends sooner. */
+export function readUpTo(descriptor: number, maxBytes: number): Buffer {
+  const content = Buffer.allocUnsafe(maxBytes);
+  let length = 0;
+  while (length < maxBytes) {
+    const count = readSync(descriptor, content, length, maxBytes - length, length);
+    if (count === 0) break;
+    length += count;
+  }
+  return content.subarray(0, length);
+}
 
 /** Makes a rename or a new entry in the directory survive a power cut. */
 export async function syncDirectory(path: PathLike): Promise<void> {

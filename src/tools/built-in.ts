@@ -1,4 +1,6 @@
-import { deleteTool, editFileTool, globTool, grepTool, lsTool, readFileTool, writeFileTool } from "./files/index.js";
+import { lsTool, readFileTool } from "./files/read-tools.js";
+import { globTool, grepTool } from "./files/search-tools.js";
+import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
 import { executeTool } from "./shell/execute.js";
 import { readOutputTool } from "./shell/output.js";
 import { submitResultTool } from "./submit-result.js";

@@ -1,40 +1,27 @@
-import {
-  closeSync,
-  constants,
-  fstatSync,
-  lstatSync,
-  openSync,
-  readdirSync,
-  readlinkSync,
-  readSync,
-  type Stats,
-} from "node:fs";
+import { constants, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
+import { readUpTo, withOpenFile } from "../os/files.js";
 import { computeBlobId, GIT_MODE, type TreeEntry } from "./object-store.js";
 import { type RawPath, toHostPath } from "./raw-path.js";
 
 const GONE = new Set(["ENOENT", "ENOTDIR", "ELOOP", "EINVAL", "ENXIO", "ENAMETOOLONG"]);
 const FORBIDDEN = new Set(["EACCES", "EPERM"]);
 
-export interface LiveFile {
+interface LiveFile {
   entry: TreeEntry;
-  /** Undefined where the entry is `toUnstoredFile`. */
+  /** Undefined where the entry is `GIT_MODE.unstored`. */
   content?: Buffer;
   /** The permissions of a regular file whose content was read. */
   bits?: number;
 }
 
-/** The workspace as it is on disk, seen without following any symlink. Synchronous, which is far cheaper per file. */
-export interface LiveFiles {
-  stat(path: RawPath): Stats | undefined;
-  /** Undefined unless a regular file or a symlink is there. */
-  read(path: RawPath): LiveFile | undefined;
-}
+export type LiveFiles = ReturnType<typeof openLiveFiles>;
 
-export function openLiveFiles(root: string): LiveFiles {
+/** The workspace as it is on disk, seen without following any symlink. Synchronous, which is far cheaper per file. */
+export function openLiveFiles(root: string) {
   const listings = new Map<RawPath, Set<string>>();
   // Names come from the directory's own listing, since some file systems would answer to another spelling as well.
   function namesIn(dir: RawPath): Set<string> {
@@ -49,22 +36,21 @@ export function openLiveFiles(root: string): LiveFiles {
     return unlessInaccessible(() => lstatSync(toHostPath(root, path)));
   }
 
-  return {
-    stat,
-    read(path) {
-      const stats = stat(path);
-      if (!stats) return undefined;
-      const hostPath = toHostPath(root, path);
-      try {
-        if (stats.isSymbolicLink()) return toStoredFile(GIT_MODE.symlink, readlinkSync(hostPath, "buffer"));
-        return stats.isFile() ? readRegular(hostPath) : undefined;
-      } catch (error) {
-        if (FORBIDDEN.has(systemErrorCode(error) ?? "")) return toUnstoredFile(stats);
-        if (GONE.has(systemErrorCode(error) ?? "")) return undefined;
-        throw error;
-      }
-    },
-  };
+  /** Undefined unless a regular file or a symlink is there. */
+  function read(path: RawPath): LiveFile | undefined {
+    const stats = stat(path);
+    if (!stats) return undefined;
+    const hostPath = toHostPath(root, path);
+    try {
+      if (stats.isSymbolicLink()) return toStoredFile(GIT_MODE.symlink, readlinkSync(hostPath, "buffer"));
+      return stats.isFile() ? withOpenFile(hostPath, constants.O_NOFOLLOW, readOpenFile) : undefined;
+    } catch (error) {
+      if (FORBIDDEN.has(systemErrorCode(error) ?? "")) return toUnstoredFile(stats);
+      if (GONE.has(systemErrorCode(error) ?? "")) return undefined;
+      throw error;
+    }
+  }
+  return { stat, read };
 }
 
 function unlessInaccessible<Result>(look: () => Result): Result | undefined {
@@ -77,25 +63,12 @@ function unlessInaccessible<Result>(look: () => Result): Result | undefined {
   }
 }
 
-function readRegular(hostPath: Buffer): LiveFile | undefined {
-  // It may have become a FIFO or a symlink since it was looked at.
-  const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-  try {
-    const stats = fstatSync(descriptor);
-    if (!stats.isFile()) return undefined;
-    if (stats.size > LIMITS.workspace.storedFileBytes) return toUnstoredFile(stats);
-    const content = Buffer.allocUnsafe(stats.size);
-    let length = 0;
-    while (length < content.length) {
-      const count = readSync(descriptor, content, length, content.length - length, length);
-      if (count === 0) break;
-      length += count;
-    }
-    const mode = stats.mode & 0o100 ? GIT_MODE.executable : GIT_MODE.file;
-    return { ...toStoredFile(mode, content.subarray(0, length)), bits: stats.mode & 0o777 };
-  } finally {
-    closeSync(descriptor);
-  }
+function readOpenFile(descriptor: number, stats: Stats): LiveFile | undefined {
+  // It may have been replaced since it was looked at.
+  if (!stats.isFile()) return undefined;
+  if (stats.size > LIMITS.workspace.storedFileBytes) return toUnstoredFile(stats);
+  const mode = stats.mode & 0o100 ? GIT_MODE.executable : GIT_MODE.file;
+  return { ...toStoredFile(mode, readUpTo(descriptor, stats.size)), bits: stats.mode & 0o777 };
 }
 
 const toStoredFile = (mode: string, content: Buffer): LiveFile => ({

@@ -1,16 +1,5 @@
 // The workspace as it is on disk, for the inspection of one call.
-import {
-  closeSync,
-  constants,
-  type Dirent,
-  existsSync,
-  fstatSync,
-  lstatSync,
-  openSync,
-  readdirSync,
-  readSync,
-  statSync,
-} from "node:fs";
+import { constants, type Dirent, existsSync, lstatSync, readdirSync, type Stats, statSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
@@ -18,6 +7,7 @@ import picomatch from "picomatch";
 import { isCredentialFile } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathWithin } from "../../domain/paths.js";
+import { readUpTo, tryOrUndefined, withOpenFile } from "../../os/files.js";
 import { createIgnoreMatcher, type IgnoreMatcher, loadOuterIgnoreRules } from "../../workspace/ignore-rules.js";
 import { findEnclosingRepository } from "../../workspace/repositories.js";
 import { listPossibleDirectories, type Script } from "../bash/script.js";
@@ -95,18 +85,9 @@ export class WorkspaceFiles {
 
 /** The start of a regular file, or undefined. Synchronous, because a search reads thousands. */
 export function readFileStart(path: string, maxBytes: number): Buffer | undefined {
-  let descriptor: number | undefined;
-  try {
-    descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    const stats = fstatSync(descriptor);
-    if (!stats.isFile()) return undefined;
-    const buffer = Buffer.allocUnsafe(Math.min(stats.size, maxBytes));
-    return buffer.subarray(0, readSync(descriptor, buffer));
-  } catch {
-    return undefined;
-  } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
-  }
+  const read = (descriptor: number, stats: Stats) =>
+    stats.isFile() ? readUpTo(descriptor, Math.min(stats.size, maxBytes)) : undefined;
+  return tryOrUndefined(() => withOpenFile(path, constants.O_RDONLY, read));
 }
 
 /**
@@ -130,13 +111,8 @@ export function findCredentialLinks(root: string): (path: string) => string | un
 export function workingDirectories(source: string, { commands }: Pick<Script, "commands">, cwd: string): string[] {
   const target = commands[0]?.words[1];
   const opensWithCd = /^\s*cd +[^\s;&|<>]+ *(?:&&|;|\n)/.test(source) && !/(?<![&<>])&(?![&>])/.test(source);
-  const entered =
-    opensWithCd &&
-    target &&
-    !target.dynamic &&
-    !target.value.startsWith("-") &&
-    !target.value.includes("..") &&
-    resolve(cwd, target.value);
+  const isPlain = target && !target.dynamic && !target.value.startsWith("-") && !target.value.includes("..");
+  const entered = opensWithCd && isPlain && resolve(cwd, target.value);
   if (!entered || !existsSync(`${entered}/.`)) return listPossibleDirectories({ commands });
   return listPossibleDirectories({ commands: commands.slice(1) }).map((dir) =>
     /^[/~]/.test(dir) ? dir : relative(cwd, join(entered, dir)) || ".",

@@ -1,8 +1,9 @@
 // Reads a file's bytes, and turns them into text and back.
-import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import { constants, readFileSync } from "node:fs";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
+import { withOpenFile } from "../../os/files.js";
 import { decodeText } from "../../os/text.js";
 import { toolError } from "./errors.js";
 
@@ -15,9 +16,7 @@ const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
  * The calls are synchronous because a search makes them for every file, and the thread pool costs several times more.
  */
 export function readRegularFileSync(hostPath: string, shown: string): Buffer {
-  const descriptor = openSync(hostPath, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
-  try {
-    const stats = fstatSync(descriptor);
+  return withOpenFile(hostPath, constants.O_NOFOLLOW, (descriptor, stats) => {
     if (stats.isDirectory()) throw toolError(`${shown} is a directory; use ls to see what it holds.`);
     if (!stats.isFile()) throw toolError(`${shown} is not a regular file.`);
     if (stats.size > LIMITS.files.fileBytes) {
@@ -26,9 +25,7 @@ export function readRegularFileSync(hostPath: string, shown: string): Buffer {
       );
     }
     return readFileSync(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
+  });
 }
 
 export const readRegularFile = async (hostPath: string, shown: string): Promise<Buffer> =>
@@ -42,7 +39,7 @@ export interface TextFile {
   bom: ReturnType<typeof getBOMEncoding>;
 }
 
-/** Undefined for a binary file. UTF-16 without a byte order mark counts as binary. */
+/** Undefined for a binary file. UTF-16 counts as binary without its byte order mark, or with an odd length. */
 export function decodeTextFile(bytes: Buffer): TextFile | undefined {
   const bom = getBOMEncoding(bytes);
   const isBinary = isUtf16(bom) ? bytes.length % 2 === 1 : bytes.subarray(0, SNIFFED_BYTES).includes(0);

@@ -118,21 +118,14 @@ function toChangeRun(scope: FileScope, call: ClearedCall<unknown>) {
   const name = computeDigest([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
   const target = join(scope.workspaceDir, intent.path);
   const fence = join(sessionDirectory(scope.home, scope.sessionId), "fences", name);
-  return {
-    intent,
-    target,
-    stagingDir: join(dirname(target), STAGING_PREFIX + name),
-    fence,
-    versions: `${fence}.versions`,
-  };
+  const stagingDir = join(dirname(target), STAGING_PREFIX + name);
+  return { intent, target, stagingDir, fence, versions: `${fence}.versions` };
 }
 
 type ChangeRun = ReturnType<typeof toChangeRun>;
 
 async function requireUnfenced({ fence }: ChangeRun): Promise<void> {
-  if (await pathExists(fence)) {
-    throw new HoldfastError("lease_lost", "Another worker has taken over this call.");
-  }
+  if (await pathExists(fence)) throw new HoldfastError("lease_lost", "Another worker has taken over this call.");
 }
 
 async function replaceByRename(

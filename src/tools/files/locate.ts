@@ -42,9 +42,9 @@ export function locate(scope: FileScope, given: string, { keepLink = false } = {
 export async function locateWritable(
   scope: FileScope,
   given: string,
-  options?: { keepLink: boolean },
+  { keepLink = false } = {},
 ): Promise<FileLocation> {
-  const location = await locate(scope, given, options);
+  const location = await locate(scope, given, { keepLink });
   if (location.area === "mount") throw toolError(`${given} is read-only; write inside the workspace instead.`);
   if (location.path === "") throw toolError(`${given} is the workspace itself; name something inside it.`);
   if (location.innerHome && pathWithin(location.hostPath, location.innerHome) !== undefined) {
@@ -84,10 +84,8 @@ async function resolveLocation(scope: FileScope, given: string, keepLink: boolea
   if (innerHome && pathWithin(innerHome, hostPath) !== undefined) {
     throw toolError(`${given} belongs to Holdfast's own home, which file tools do not touch.`);
   }
-  if (
-    area === "workspace" &&
-    loadSandboxLimits(scope).hidden.some((each) => pathWithin(each, hostPath) !== undefined)
-  ) {
+  const hidden = area === "workspace" ? loadSandboxLimits(scope).hidden : [];
+  if (hidden.some((each) => pathWithin(each, hostPath) !== undefined)) {
     throw toolError(`The sandbox hides ${given}; work without it.`);
   }
   return { area, root, hostPath, path, innerHome };

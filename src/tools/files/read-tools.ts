@@ -12,43 +12,36 @@ import { type BuiltInTool, defineArguments, type Finished, READ_ONLY, runAgain, 
 import { decodeTextFile, detectImageType, readRegularFile, splitLines } from "./content.js";
 import { explainSystemError, toolError } from "./errors.js";
 import { computeContentVersion } from "./fenced-change.js";
-import { type FileScope, formatPath, locate, pathSchema, toReadEffect } from "./locate.js";
+import { type FileLocation, type FileScope, formatPath, locate, pathSchema, toReadEffect } from "./locate.js";
 
 /** A longer line is shown as several rows, so that all of it can be reached by paging. */
 const MAX_ROW_CHARS = 5000;
 
 const ROOM_FOR_NOTES = 1000;
 
-const lsSchema = z.object({ path: pathSchema.default(".").describe("The directory. Default: the workspace.") });
-
-export const lsTool = defineReadTool("ls", createLs);
-
-function createLs(scope: FileScope): ToolBehavior<z.infer<typeof lsSchema>> {
-  return {
-    description:
-      "Lists one directory, hidden and ignored entries included, with the size of each file. " +
-      "In every file tool, a path is relative to the workspace, or absolute inside it.",
-    ...defineArguments(lsSchema),
-    describe: ({ path }) => `List directory: ${path}`,
-    effect: async ({ path }) => toReadEffect(await locate(scope, path)),
-    async run({ args }) {
-      const location = await locate(scope, args.path);
-      const stats = await lstat(location.hostPath).catch(explainSystemError(args.path));
-      if (!stats.isDirectory()) throw toolError(`${args.path} is not a directory; use read_file to see it.`);
-      const entries = (await readdir(location.hostPath, { withFileTypes: true }).catch(explainSystemError(args.path)))
-        .filter(({ name }) => join(location.hostPath, name) !== location.innerHome && !name.startsWith(STAGING_PREFIX))
-        .sort((a, b) => (a.name < b.name ? -1 : 1));
-      const listing = new Listing(LIMITS.files.lsEntries);
-      for (const entry of entries) {
-        const detail = await formatEntryDetail(entry, join(location.hostPath, entry.name)).catch(() => "");
-        if (!listing.add(toOneLine(formatPath(location, join(location.path, entry.name))) + detail)) break;
-      }
-      const more = listing.overflowed && `${entries.length - listing.length} more entries; use glob to pick some.`;
-      return { kind: "finished", text: listing.text({ ifEmpty: "The directory is empty.", notes: [more] }) };
-    },
-    recover: runAgain,
-  };
-}
+export const lsTool = defineReadTool({
+  name: "ls",
+  description:
+    "Lists one directory, hidden and ignored entries included, with the size of each file. " +
+    "In every file tool, a path is relative to the workspace, or absolute inside it.",
+  schema: z.object({ path: pathSchema.default(".").describe("The directory. Default: the workspace.") }),
+  describe: ({ path }) => `List directory: ${path}`,
+  path: ({ path }) => path,
+  async read({ path }, { location }) {
+    const stats = await lstat(location.hostPath).catch(explainSystemError(path));
+    if (!stats.isDirectory()) throw toolError(`${path} is not a directory; use read_file to see it.`);
+    const entries = (await readdir(location.hostPath, { withFileTypes: true }).catch(explainSystemError(path)))
+      .filter(({ name }) => join(location.hostPath, name) !== location.innerHome && !name.startsWith(STAGING_PREFIX))
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
+    const listing = new Listing(LIMITS.files.lsEntries);
+    for (const entry of entries) {
+      const detail = await formatEntryDetail(entry, join(location.hostPath, entry.name)).catch(() => "");
+      if (!listing.add(toOneLine(formatPath(location, join(location.path, entry.name))) + detail)) break;
+    }
+    const more = listing.overflowed && `${entries.length - listing.lines.length} more entries; use glob to pick some.`;
+    return { text: listing.text({ ifEmpty: "The directory is empty.", notes: [more] }) };
+  },
+});
 
 async function formatEntryDetail(entry: Dirent, hostPath: string): Promise<string> {
   if (entry.isDirectory()) return "/";
@@ -63,32 +56,25 @@ const readFileSchema = z.object({
   column: z.coerce.number().int().min(0).default(0).describe("How many characters of the first line to skip."),
 });
 
-type ReadFileArgs = z.infer<typeof readFileSchema>;
+export const readFileTool = defineReadTool({
+  name: "read_file",
+  description:
+    "Shows a text file with line numbers, or an image (PNG, JPEG, GIF, WebP). The number and the tab after it are " +
+    "not part of the file. A long file comes in pages, and the end of each says how to get the next.",
+  schema: readFileSchema,
+  describe: ({ file_path }) => `Read file: ${file_path}`,
+  path: ({ file_path }) => file_path,
+  async read(args, { scope, location }) {
+    const bytes = await readRegularFile(location.hostPath, args.file_path).catch(explainSystemError(args.file_path));
+    if (location.area === "workspace") scope.history.noteSeen(location.path, computeContentVersion(bytes));
+    const decoded = decodeTextFile(bytes);
+    if (!decoded) return toImageResult(bytes, args.file_path);
+    // Masked whole, since a page or a line number could split a secret.
+    return { text: formatPage(splitLines(createMask(scope.masked).text(decoded.text)), args) };
+  },
+});
 
-export const readFileTool = defineReadTool("read_file", createReadFile);
-
-function createReadFile(scope: FileScope): ToolBehavior<ReadFileArgs> {
-  return {
-    description:
-      "Shows a text file with line numbers, or an image (PNG, JPEG, GIF, WebP). The number and the tab after it are " +
-      "not part of the file. A long file comes in pages, and the end of each says how to get the next.",
-    ...defineArguments(readFileSchema),
-    describe: ({ file_path }) => `Read file: ${file_path}`,
-    effect: async ({ file_path }) => toReadEffect(await locate(scope, file_path)),
-    async run({ args }) {
-      const { area, path, hostPath } = await locate(scope, args.file_path);
-      const bytes = await readRegularFile(hostPath, args.file_path).catch(explainSystemError(args.file_path));
-      if (area === "workspace") scope.history.noteSeen(path, computeContentVersion(bytes));
-      const decoded = decodeTextFile(bytes);
-      if (!decoded) return toImageResult(bytes, args.file_path);
-      // Masked whole, since a page or a line number could split a secret.
-      return { kind: "finished", text: formatPage(splitLines(createMask(scope.masked).text(decoded.text)), args) };
-    },
-    recover: runAgain,
-  };
-}
-
-async function toImageResult(bytes: Buffer, path: string): Promise<Finished> {
+async function toImageResult(bytes: Buffer, path: string) {
   const mediaType = await detectImageType(bytes);
   if (!mediaType) throw toolError(`${path} is a binary file of ${bytes.length} bytes, and cannot be shown.`);
   if (bytes.length > LIMITS.models.imageBytes) {
@@ -97,10 +83,13 @@ async function toImageResult(bytes: Buffer, path: string): Promise<Finished> {
     );
   }
   const media = [{ mediaType, base64: bytes.toString("base64") }];
-  return { kind: "finished", text: `${path}: ${mediaType}, ${bytes.length} bytes.`, media };
+  return { text: `${path}: ${mediaType}, ${bytes.length} bytes.`, media };
 }
 
-function formatPage(lines: readonly string[], { file_path, offset, limit, column }: ReadFileArgs): string {
+function formatPage(
+  lines: readonly string[],
+  { file_path, offset, limit, column }: z.infer<typeof readFileSchema>,
+): string {
   if (lines.length === 0) return `${file_path} is empty.`;
   if (offset >= lines.length)
     throw toolError(`${file_path} has ${lines.length} lines, so offset ${offset} is past its end.`);
@@ -122,38 +111,49 @@ function formatPage(lines: readonly string[], { file_path, offset, limit, column
   return end < lines.length ? continueAt(`offset ${end}`) : page.text({ ifEmpty: "" });
 }
 
-/** A read that fails has changed nothing, and a new turn would only meet the same failure, so the model is told. */
-export function defineReadTool(name: string, create: (scope: FileScope) => ToolBehavior<unknown>): BuiltInTool {
-  return {
-    name,
-    traits: READ_ONLY,
-    create(scope) {
-      const tool = create(scope);
-      return {
-        ...tool,
-        run: (call, context) =>
-          tool.run(call, context).catch((error: unknown) => {
-            context.signal.throwIfAborted();
-            const isForModel = error instanceof HoldfastError && error.code === "invalid_arguments";
-            throw isForModel ? error : toolError(`${name} failed: ${errorMessage(error)}.`);
-          }),
-      };
+export interface ReadContext {
+  scope: FileScope;
+  location: FileLocation;
+  signal: AbortSignal;
+}
+
+interface ReadTool<Args> extends Pick<ToolBehavior<Args>, "description" | "describe"> {
+  name: string;
+  schema: z.ZodType<Args>;
+  /** What the call reads. Policy evaluates this path, and `read` is given its location. */
+  path(args: Args, scope: FileScope): string;
+  read(args: Args, context: ReadContext): Promise<Pick<Finished, "text" | "media">>;
+}
+
+export function defineReadTool<Args>({ name, schema, path, read, ...wording }: ReadTool<Args>): BuiltInTool {
+  const create = (scope: FileScope): ToolBehavior<Args> => ({
+    ...wording,
+    ...defineArguments(schema),
+    effect: async (args) => toReadEffect(await locate(scope, path(args, scope))),
+    async run({ args }, { signal }) {
+      try {
+        const location = await locate(scope, path(args, scope));
+        return { kind: "finished", ...(await read(args, { scope, location, signal })) };
+      } catch (error) {
+        signal.throwIfAborted();
+        // Nothing has changed, and a new turn would only meet the same failure, so the model is told.
+        const isForModel = error instanceof HoldfastError && error.code === "invalid_arguments";
+        throw isForModel ? error : toolError(`${name} failed: ${errorMessage(error)}.`);
+      }
     },
-  };
+    recover: runAgain,
+  });
+  return { name, traits: READ_ONLY, create };
 }
 
 /** The lines of a result, kept within what the model reads at once. */
 export class Listing {
-  private readonly lines: string[] = [];
+  readonly lines: string[] = [];
   private chars = 0;
   /** Whether a line has been turned away. */
   overflowed = false;
 
   constructor(private readonly maxLines: number) {}
-
-  get length(): number {
-    return this.lines.length;
-  }
 
   /** Returns false, and keeps nothing more, once the result is full. */
   add(line: string): boolean {

@@ -1,6 +1,5 @@
 // Works out a file's new bytes from what the model asks for. The model has seen the file decoded and with its secrets
 // masked, and neither of those may reach the disk.
-
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { formatBytes } from "../../domain/text.js";
@@ -10,7 +9,7 @@ import { toolError } from "./errors.js";
 const NOT_ASCII = /\P{ASCII}/u;
 const PRIVATE_USE = 0xe000;
 
-interface CurrentFile {
+export interface CurrentFile {
   /** As the model named it. */
   name: string;
   bytes: Buffer | undefined;
@@ -106,14 +105,8 @@ function checkAsciiEdit(name: string, original: string, { old_string, new_string
     );
   }
   // In Shift JIS, GBK and Big5, the second byte of a character can look like one of these.
-  const mayStartInside = /^[@-~]/.test(old_string);
-  if (
-    mayStartInside &&
-    original
-      .split(old_string)
-      .slice(0, -1)
-      .some((before) => NOT_ASCII.test(before.slice(-1)))
-  ) {
+  const precedingTexts = /^[@-~]/.test(old_string) ? original.split(old_string).slice(0, -1) : [];
+  if (precedingTexts.some((text) => NOT_ASCII.test(text.slice(-1)))) {
     throw toolError(
       `In ${name}, old_string follows a byte that is not ASCII and may be part of that character; start it elsewhere.`,
     );

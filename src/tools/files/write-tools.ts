@@ -4,10 +4,10 @@ import { access, constants, lstat, readdir } from "node:fs/promises";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { formatBytes } from "../../domain/text.js";
+import { counted, formatBytes } from "../../domain/text.js";
 import { ignoreMissing } from "../../os/files.js";
 import { formatRawPath, type RawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
-import { type BuiltInTool, defineArguments, type Tool, type ToolBehavior } from "../tool.js";
+import { type BuiltInTool, defineArguments, type ToolBehavior } from "../tool.js";
 import { readRegularFile } from "./content.js";
 import { explainSystemError, toolError } from "./errors.js";
 import {
@@ -22,67 +22,47 @@ import {
   requireIntent,
 } from "./fenced-change.js";
 import { type FileLocation, type FileScope, locateWritable, pathSchema } from "./locate.js";
-import { editContent, replaceContent } from "./rewrite.js";
+import { type CurrentFile, editContent, replaceContent } from "./rewrite.js";
 
-const writeSchema = z.object({
-  file_path: pathSchema.describe("The file to write."),
-  content: z.string().describe("All that the file is to hold."),
+export const writeFileTool = defineRewriteTool({
+  name: "write_file",
+  traits: { readOnly: false, changesFiles: "named" },
+  description:
+    "Creates a file, with any directories that it needs, or replaces all of an existing one, which keeps its " +
+    "permissions, encoding and line endings. To change part of a file, use edit_file.",
+  schema: z.object({
+    file_path: pathSchema.describe("The file to write."),
+    content: z.string().describe("All that the file is to hold."),
+  }),
+  describe: ({ file_path }) => `Write file: ${file_path}`,
+  isWhole: true,
+  rewrite(file, args) {
+    const content = replaceContent(file, args.content);
+    return { content, report: `${file.bytes ? "Replaced" : "Created"} ${file.name} (${content.length} bytes).` };
+  },
 });
 
-const editSchema = z.object({
-  file_path: pathSchema.describe("The file to change."),
-  old_string: z.string().min(1).describe("The exact text to replace."),
-  new_string: z.string().describe("What to put in its place."),
-  replace_all: z.boolean().default(false).describe("Replace every occurrence."),
+export const editFileTool = defineRewriteTool({
+  name: "edit_file",
+  traits: { readOnly: false, changesFiles: "named", revealsContent: true },
+  description:
+    "Replaces exact text in a file. Read the file first. `old_string` must occur once, so include enough of the " +
+    "text around it, unless `replace_all` is set. The file's line endings are kept.",
+  schema: z.object({
+    file_path: pathSchema.describe("The file to change."),
+    old_string: z.string().min(1).describe("The exact text to replace."),
+    new_string: z.string().describe("What to put in its place."),
+    replace_all: z.boolean().default(false).describe("Replace every occurrence."),
+  }),
+  describe: ({ file_path }) => `Edit file: ${file_path}`,
+  isWhole: false,
+  rewrite(file, edit) {
+    const { content, count } = editContent(file, edit);
+    return { content, report: `Replaced ${counted(count, "occurrence")} in ${file.name}.` };
+  },
 });
 
 const deleteSchema = z.object({ file_path: pathSchema.describe("The file, link or directory to remove.") });
-
-export const writeFileTool: BuiltInTool = {
-  name: "write_file",
-  traits: { readOnly: false, changesFiles: "named" },
-  create: createWriteFile,
-};
-
-function createWriteFile(scope: FileScope): ToolBehavior<z.infer<typeof writeSchema>> {
-  return {
-    description:
-      "Creates a file, with any directories that it needs, or replaces all of an existing one, which keeps its " +
-      "permissions, encoding and line endings. To change part of a file, use edit_file.",
-    ...defineArguments(writeSchema),
-    describe: ({ file_path }) => `Write file: ${file_path}`,
-    ...createRewriteSteps<z.infer<typeof writeSchema>>(scope, {
-      isWhole: true,
-      apply(bytes, { file_path: name, content: text }) {
-        const content = replaceContent({ name, bytes, mask: createMask(scope.masked) }, text);
-        return { content, report: `${bytes ? "Replaced" : "Created"} ${name} (${content.length} bytes).` };
-      },
-    }),
-  };
-}
-
-export const editFileTool: BuiltInTool = {
-  name: "edit_file",
-  traits: { readOnly: false, changesFiles: "named", revealsContent: true },
-  create: createEditFile,
-};
-
-function createEditFile(scope: FileScope): ToolBehavior<z.infer<typeof editSchema>> {
-  return {
-    description:
-      "Replaces exact text in a file. Read the file first. `old_string` must occur once, so include enough of the " +
-      "text around it, unless `replace_all` is set. The file's line endings are kept.",
-    ...defineArguments(editSchema),
-    describe: ({ file_path }) => `Edit file: ${file_path}`,
-    ...createRewriteSteps<z.infer<typeof editSchema>>(scope, {
-      isWhole: false,
-      apply(bytes, { file_path: name, ...edit }) {
-        const { content, count } = editContent({ name, bytes, mask: createMask(scope.masked) }, edit);
-        return { content, report: `Replaced ${count} ${count === 1 ? "occurrence" : "occurrences"} in ${name}.` };
-      },
-    }),
-  };
-}
 
 export const deleteTool: BuiltInTool = {
   name: "delete",
@@ -125,55 +105,51 @@ function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchem
   };
 }
 
-interface Rewrite<Args> {
+interface RewriteTool<Args> extends Omit<BuiltInTool, "create">, Pick<ToolBehavior<Args>, "description" | "describe"> {
+  schema: z.ZodType<Args>;
   /** Whether it replaces all of the file, including what the model has not seen. */
   isWhole: boolean;
-  /** The new content of a file, from what it holds now, and what to tell the model. */
-  apply(current: Buffer | undefined, args: Args): { content: Buffer; report: string };
+  /** The new content of the file, and what to tell the model. */
+  rewrite(file: CurrentFile, args: Args): { content: Buffer; report: string };
 }
 
-function createRewriteSteps<Args extends { file_path: string }>(
-  scope: FileScope,
-  rewrite: Rewrite<Args>,
-): Pick<Tool<Args>, "serial" | "effect" | "prepare" | "run" | "recover"> {
-  async function plan(args: Args) {
-    if (args.file_path.endsWith("/")) throw toolError(`${args.file_path} names a directory; give a file's name.`);
-    const location = await locateWritable(scope, args.file_path);
-    const current = await readRegularFile(location.hostPath, args.file_path).catch(ignoreMissing);
+function defineRewriteTool<Args extends { file_path: string }>(tool: RewriteTool<Args>): BuiltInTool {
+  async function plan(scope: FileScope, args: Args) {
+    const name = args.file_path;
+    if (name.endsWith("/")) throw toolError(`${name} names a directory; give a file's name.`);
+    const location = await locateWritable(scope, name);
+    const bytes = await readRegularFile(location.hostPath, name).catch(ignoreMissing);
     // A rename would replace a read-only file, which a plain write could not.
-    if (current) await access(location.hostPath, constants.W_OK);
-    const before = current ? computeContentVersion(current) : ABSENT_VERSION;
+    if (bytes) await access(location.hostPath, constants.W_OK);
+    const before = bytes ? computeContentVersion(bytes) : ABSENT_VERSION;
     const stale = await isStale(scope, location.path, before);
-    if (stale && rewrite.isWhole) throw staleFileError(args.file_path);
-    const { content, report } = rewrite.apply(current, args);
+    if (stale && tool.isWhole) throw staleFileError(name);
+    const { content, report } = tool.rewrite({ name, bytes, mask: createMask(scope.masked) }, args);
     if (content.length > LIMITS.files.fileBytes)
-      throw toolError(`${args.file_path} would be larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
-    return {
-      place: location,
-      content,
-      stale,
-      intent: { path: location.path, before, after: computeContentVersion(content), report },
-    };
+      throw toolError(`${name} would be larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
+    const intent = { path: location.path, before, after: computeContentVersion(content), report };
+    return { location, content, stale, intent };
   }
 
-  async function prepare(args: Args): Promise<ChangeIntent> {
-    const { place: location, intent } = await plan(args);
+  async function prepare(scope: FileScope, args: Args): Promise<ChangeIntent> {
+    const { location, intent } = await plan(scope, args);
     if (intent.before === ABSENT_VERSION) return intent;
     const links = await findWritableLinks(scope, location);
     if (links) return { ...intent, links };
-    return {
-      ...intent,
-      report: `${intent.report} It had hard links that are not yours to change; those keep the old content.`,
-    };
+    const report = `${intent.report} It had hard links that are not yours to change; those keep the old content.`;
+    return { ...intent, report };
   }
 
-  return {
+  const create = (scope: FileScope): ToolBehavior<Args> => ({
+    description: tool.description,
+    describe: tool.describe,
+    ...defineArguments(tool.schema),
     serial: true,
     effect: async ({ file_path }) => ({ kind: "write", path: (await locateWritable(scope, file_path)).path }),
-    prepare: (args) => prepare(args).catch(explainSystemError(args.file_path)),
+    prepare: (args) => prepare(scope, args).catch(explainSystemError(args.file_path)),
     async run(call) {
       const explain = explainSystemError(call.args.file_path);
-      const { place: location, content, stale, intent } = await plan(call.args).catch(explain);
+      const { location, content, stale, intent } = await plan(scope, call.args).catch(explain);
       const { before, after, links = [] } = requireIntent(location, call);
       if (before !== intent.before || after !== intent.after) throw changedMeanwhileError(location.path);
       for (const path of [location.path, ...links]) await scope.history.beforeWrite(path, content);
@@ -183,7 +159,8 @@ function createRewriteSteps<Args extends { file_path: string }>(
       return outcome;
     },
     recover: (call) => recoverChange(scope, call),
-  };
+  });
+  return { name: tool.name, traits: tool.traits, create };
 }
 
 /** Whether there is a file, and it is no longer as the model last saw it. */
@@ -194,24 +171,22 @@ async function isStale({ history }: FileScope, path: string, version: string): P
 const staleFileError = (path: string) =>
   toolError(`${path} has changed since you last read or wrote it, so nothing was done; read it again first.`);
 
-/** Writing into a file changes it under all of its names, so each must be one that the agent may write. */
+/**
+ * The other hard links of a file. Writing into it changes it under all of its names, so this is undefined unless each
+ * is among the workspace's own files, and one that the agent may write.
+ */
 async function findWritableLinks(scope: FileScope, location: FileLocation): Promise<string[] | undefined> {
-  const stats = await lstat(location.hostPath);
-  const links = stats.nlink > 1 ? await findOtherNames(location.root, location.path, stats) : [];
-  for (const link of links ?? []) {
-    if (!scope.mayWrite(link) || !(await locateWritable(scope, link).catch(() => undefined))) return undefined;
-  }
-  return links;
-}
-
-/** The other hard links of a file, or undefined unless all of them are among the workspace's own files. */
-async function findOtherNames(root: string, name: string, file: Stats): Promise<string[] | undefined> {
-  const others: string[] = [];
+  const file = await lstat(location.hostPath);
+  const links: string[] = [];
+  if (file.nlink <= 1) return links;
   let searched = 0;
   // Package managers link these to a store that other projects share.
-  for await (const { path, stats } of walkTree(root, "", /(^|\/)(\.git|node_modules)$/)) {
-    if (stats.ino === file.ino && stats.dev === file.dev && path !== toRawPath(name)) others.push(formatRawPath(path));
-    if (others.length === file.nlink - 1) return others;
+  for await (const { path, stats } of walkTree(location.root, "", /(^|\/)(\.git|node_modules)$/)) {
+    if (stats.ino === file.ino && stats.dev === file.dev && path !== toRawPath(location.path)) {
+      const link = formatRawPath(path);
+      if (!scope.mayWrite(link) || !(await locateWritable(scope, link).catch(() => undefined))) break;
+      if (links.push(link) === file.nlink - 1) return links;
+    }
     if (++searched === LIMITS.files.hardLinkSearchFiles) break;
   }
   return undefined;
@@ -219,17 +194,13 @@ async function findOtherNames(root: string, name: string, file: Stats): Promise<
 
 const GIT_DIR = /(^|\/)\.git$/;
 
-interface Deletion {
-  /** What can be saved first. */
-  files: RawPath[];
-  /** Why that is not all, if so. */
-  irreversible?: string;
-}
-
-async function surveyDeletion(root: string, top: string): Promise<Deletion> {
-  const deletion: Deletion = { files: [] };
+/** The files that can be saved before a deletion, and why that is not all, if so. */
+async function surveyDeletion(root: string, top: string): Promise<{ files: RawPath[]; irreversible?: string }> {
+  const { savedFiles, savedBytes } = LIMITS.files;
+  const files: RawPath[] = [];
+  let irreversible: string | undefined;
   const lose = (path: RawPath, why: string): void => {
-    deletion.irreversible ??= `${formatRawPath(path)} ${why}, so deleting it cannot be undone.`;
+    irreversible ??= `${formatRawPath(path)} ${why}, so deleting it cannot be undone.`;
   };
   let bytes = 0;
   for await (const { path, stats, isClosed } of walkTree(root, toRawPath(top), GIT_DIR)) {
@@ -239,12 +210,12 @@ async function surveyDeletion(root: string, top: string): Promise<Deletion> {
       lose(path, `is over ${formatBytes(LIMITS.workspace.storedFileBytes)}, too large to keep a copy of`);
     else if (stats.isFile() || stats.isSymbolicLink()) {
       bytes += stats.size;
-      if (deletion.files.push(path) <= LIMITS.files.savedFiles && bytes <= LIMITS.files.savedBytes) continue;
-      const irreversible = `${top} holds more than ${LIMITS.files.savedFiles.toLocaleString("en")} files or ${formatBytes(LIMITS.files.savedBytes)}, too much to save first, so deleting its ignored and newest files cannot be undone.`;
+      if (files.push(path) <= savedFiles && bytes <= savedBytes) continue;
+      irreversible = `${top} holds more than ${savedFiles.toLocaleString("en")} files or ${formatBytes(savedBytes)}, too much to save first, so deleting its ignored and newest files cannot be undone.`;
       return { files: [], irreversible };
     }
   }
-  return deletion;
+  return { files, irreversible };
 }
 
 const isReadable = (root: string, path: RawPath): Promise<boolean> =>
