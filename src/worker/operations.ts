@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
-import { homeClearer } from "../control/deletion/clear-home.js";
+import { createHomeClearer as homeClearer } from "../control/deletion/clear-home.js";
 import type { Environment } from "../domain/environment.js";
 import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";

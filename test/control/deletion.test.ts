@@ -4,9 +4,8 @@ import { join } from "node:path";
 import { sql } from "kysely";
 import { expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
-import { homeClearer } from "../../src/control/deletion/clear-home.js";
-import { deleteSession } from "../../src/control/deletion/delete-session.js";
-import { applyRetention } from "../../src/control/deletion/retention.js";
+import { createHomeClearer } from "../../src/control/deletion/clear-home.js";
+import { applyRetention, deleteSession } from "../../src/control/deletion/delete-session.js";
 import { readDiff } from "../../src/control/review/read.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { openStore } from "../../src/store/open.js";
@@ -31,7 +30,7 @@ async function rig() {
     const fresh = "session_id" in request ? {} : { agent: ALLOW_ALL, workspace: { path: driver.workspace } };
     return driver.turn((await driver.executions.create({ message, ...fresh, ...request })).id);
   }
-  const newClearer = () => homeClearer({ ...config, store, log: silentLogger });
+  const newClearer = () => createHomeClearer({ ...config, store, log: silentLogger });
   const isStored = (content: string) =>
     openObjectStore(driver.home, driver.workspace)
       .git(["cat-file", "-e", computeBlobId(Buffer.from(content))])
@@ -140,7 +139,7 @@ test("a managed workspace that a user has named as their own directory stays", a
   afterThisTest(() => store.close());
 
   await deleteSession({ store }, OWNER, managed.session_id);
-  await homeClearer({ ...config, store, log: silentLogger })();
+  await createHomeClearer({ ...config, store, log: silentLogger })();
   expect(existsSync(join(driver.home, "sessions", managed.session_id))).toBe(false);
   expect(readFileSync(join(managed.workspace.path, "file"), "utf8")).toBe("x\nx\n");
 });

@@ -13,12 +13,12 @@ import { type FrozenFile, freezeSqliteFile, openStoreFile } from "../../store/ba
 import {
   BACKUP_FORMAT,
   type BackupRecord,
-  backupPartsOf,
+  backupPaths,
   HOME_FILES,
   KEY_FILE,
   readKey,
-  sqlitePathOf,
-  syncFileSystemOf,
+  requireSqlitePath,
+  syncFileSystem,
 } from "./layout.js";
 
 interface BackupOptions {
@@ -33,10 +33,10 @@ const UNWANTED_OF_LEDGER = /^(scratch|cache\/.*|objects\/(.*\/)?tmp_.*)$/;
 const MAX_LEDGER_ATTEMPTS = 5;
 
 export async function backUp(config: RunnerConfig, target: string, options: BackupOptions = {}): Promise<BackupRecord> {
-  const storePath = sqlitePathOf(config);
+  const storePath = requireSqlitePath(config);
   const dir = resolve(target);
   await checkPlaces(config, storePath, dir);
-  const parts = backupPartsOf(dir);
+  const parts = backupPaths(dir);
   await mkdir(dir, { recursive: true });
   await chmod(dir, 0o700);
   try {
@@ -61,7 +61,7 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
       includes_key: Boolean(key),
       unreadable,
     };
-    await syncFileSystemOf(dir);
+    await syncFileSystem(dir);
     await createFileSynced(parts.record, `${JSON.stringify(record, null, 2)}\n`);
     return record;
   } catch (error) {
@@ -106,7 +106,7 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
       return { takenAt, store, engines: moved.map(([id]) => [id, freezeEngine(id)] as const) };
     });
 
-    await store.copyTo(backupPartsOf(dir).store);
+    await store.copyTo(backupPaths(dir).store);
     store.close();
     for (const [id, databases] of engines) unreadable.set(id, await copySession(config, dir, id, databases));
     return { takenAt, sessions: store.leases.size, unreadable: [...unreadable.values()].flat() };
@@ -121,7 +121,7 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
 
 /** Returns the paths in its workspace that could not be read. */
 async function copySession(config: RunnerConfig, dir: string, id: string, databases: FrozenFile[]) {
-  const parts = backupPartsOf(dir);
+  const parts = backupPaths(dir);
   const [sessionCopy, workspaceCopy] = [sessionDirectory(parts.home, id), join(parts.workspaces, id)];
   for (const earlier of [sessionCopy, workspaceCopy]) await removeTree(earlier);
   const sessionDir = sessionDirectory(config.home, id);

@@ -22,7 +22,7 @@ export const HOME_FILES = [
   "local/task-queue",
 ];
 
-export const backupPartsOf = (dir: string) => ({
+export const backupPaths = (dir: string) => ({
   /** Written last, so its presence says that the rest is whole. */
   record: join(dir, "backup.json"),
   // Not the name that it has in a home: a backup must not start as one, since nothing would mark it as rewound.
@@ -45,7 +45,7 @@ export const backupRecordSchema = z.object({
 
 export type BackupRecord = z.infer<typeof backupRecordSchema>;
 
-export function sqlitePathOf({ databaseUrl }: RunnerConfig): string {
+export function requireSqlitePath({ databaseUrl }: RunnerConfig): string {
   if (databaseUrl.startsWith("sqlite:")) return databaseUrl.slice("sqlite:".length);
   const message =
     "This store is in Postgres; back it up with pg_dump, and after pg_restore run `holdfast mark-restored`.";
@@ -56,6 +56,6 @@ export const readKey = async (path: string): Promise<string | undefined> =>
   (await readFile(path, "utf8").catch(ignoreMissing))?.trim();
 
 /** One sync of the file system costs far less than one for each file. */
-export async function syncFileSystemOf(path: string): Promise<void> {
+export async function syncFileSystem(path: string): Promise<void> {
   await promisify(execFile)("/bin/sync", process.platform === "linux" ? ["-f", path] : []).catch(ignoreMissing);
 }

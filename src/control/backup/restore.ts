@@ -9,22 +9,27 @@ import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "..
 import { ignoreMissing, readOrCreateValue, syncDirectory } from "../../os/files.js";
 import { addNote } from "../../store/notes.js";
 import { openStore } from "../../store/open.js";
-import { markRestored, type RestoreOutcome } from "../../store/restore.js";
+import {
+  type EncryptedValues,
+  eraseEncryptedValues,
+  listEncryptedValues,
+  markRestored,
+  type RestoreOutcome,
+} from "../../store/restore.js";
 import { listSessions, updateSession } from "../../store/sessions.js";
 import type { Store } from "../../store/store.js";
 import { openObjectStore } from "../../workspace/object-store.js";
 import {
   BACKUP_FORMAT,
   type BackupRecord,
-  backupPartsOf,
+  backupPaths,
   backupRecordSchema,
   HOME_FILES,
   KEY_FILE,
   readKey,
-  sqlitePathOf,
-  syncFileSystemOf,
+  requireSqlitePath,
+  syncFileSystem,
 } from "./layout.js";
-import { type DroppedSecrets, dropUnreadableSecrets } from "./secrets.js";
 
 interface RestoreOptions {
   /** Go on although stored secrets cannot be decrypted, and drop them. */
@@ -42,8 +47,8 @@ const DATA_DIRS = ["sessions", "ledgers", "blobs"];
 
 export async function restore(config: RunnerConfig, source: string, options: RestoreOptions = {}): Promise<Restored> {
   const { home } = config;
-  const storePath = sqlitePathOf(config);
-  const parts = backupPartsOf(resolve(source));
+  const storePath = requireSqlitePath(config);
+  const parts = backupPaths(resolve(source));
   const { taken_at, sessions } = await readRecord(resolve(source));
   const staged = `${storePath}.restoring`;
   const isRetry = await pathExists(staged);
@@ -71,9 +76,7 @@ export async function restore(config: RunnerConfig, source: string, options: Res
     await store.close();
   }
   if (!options.secretKey) readOrCreateValue(join(home, KEY_FILE), () => secretKey);
-  await Promise.all(
-    [home, config.workspaceRootDir].map(async (dir) => (await pathExists(dir)) && syncFileSystemOf(dir)),
-  );
+  await Promise.all([home, config.workspaceRootDir].map(async (dir) => (await pathExists(dir)) && syncFileSystem(dir)));
   await rename(staged, storePath);
   await syncDirectory(dirname(storePath));
   return restored;
@@ -81,7 +84,7 @@ export async function restore(config: RunnerConfig, source: string, options: Res
 
 async function readRecord(dir: string): Promise<BackupRecord> {
   const refuse = (fault: string) => new HoldfastError("invalid_request", `${dir} ${fault}.`);
-  const text = await readFile(backupPartsOf(dir).record, "utf8").catch(ignoreMissing);
+  const text = await readFile(backupPaths(dir).record, "utf8").catch(ignoreMissing);
   let record: BackupRecord;
   try {
     record = backupRecordSchema.parse(JSON.parse(text ?? ""));
@@ -145,4 +148,37 @@ async function placeWorkspaces(store: Store, { home, workspaceRootDir }: RunnerC
       { synced: false },
     );
   }
+}
+
+/** The ids of the records whose encrypted values the key at hand does not open. */
+export type DroppedSecrets = Record<"instances" | "schedules" | "executions", string[]>;
+
+/**
+ * An execution holds only a copy of its shell's variables, and can go on with the worker's.
+ * What instances and schedules hold was stored on purpose, so dropping that takes the operator's word.
+ */
+export function dropUnreadableSecrets({ write, vault }: Store, mayDropStored: boolean): Promise<DroppedSecrets> {
+  const unreadable = (records: EncryptedValues[]): string[] =>
+    records.flatMap(({ id, encrypted }) => {
+      try {
+        vault.decrypt(encrypted, id);
+        return [];
+      } catch {
+        return [id];
+      }
+    });
+
+  return write(async (tx) => {
+    const stored = await listEncryptedValues(tx);
+    const instances = unreadable(stored.instances);
+    const schedules = unreadable(stored.schedules);
+    const executions = unreadable(stored.executions);
+    if (instances.length + schedules.length > 0 && !mayDropStored) {
+      const message =
+        "The backup's secrets need the key that encrypted them; copy the old secret.key into the home, set HOLDFAST_SECRET_KEY, or drop them with --without-secrets.";
+      throw new HoldfastError("missing_secret", message);
+    }
+    await eraseEncryptedValues(tx, { instances, schedules, executions });
+    return { instances, schedules, executions };
+  });
 }

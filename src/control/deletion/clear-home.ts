@@ -19,7 +19,7 @@ export interface Home {
 }
 
 /** Each call clears the home, unless nothing has been deleted since a call that left nothing behind. */
-export function homeClearer(place: Home): () => Promise<void> {
+export function createHomeClearer(place: Home): () => Promise<void> {
   let clearedUpTo = 0;
   const queue = createQueue();
   return () =>
@@ -41,18 +41,18 @@ async function clearHome({ store, home, workspaceRootDir, log }: Home): Promise<
   };
 
   for (const dir of [dirname(sessionDirectory(home, "id")), join(home, "blobs")]) {
-    for (const name of await deletedIn(store, dir)) await attempt(dir, () => removeTree(join(dir, name)));
+    for (const name of await listDeletedEntries(store, dir)) await attempt(dir, () => removeTree(join(dir, name)));
   }
   // Only what lies under the root is Holdfast's own: no path from a session's record is ever removed.
   const workspaces = dirname(managedWorkspacePath(workspaceRootDir, "id"));
-  for (const name of await deletedIn(store, workspaces)) {
+  for (const name of await listDeletedEntries(store, workspaces)) {
     const path = join(workspaces, name);
     await attempt(path, async () => (await isWorkedInPlace(store, path)) || removeTree(path));
   }
   const workspaceDirs = await workspacesByLedger(store, home);
   for (const name of (await listDirectory(join(home, "ledgers"))).filter((entry) => !entry.includes("."))) {
     const dir = join(home, "ledgers", name);
-    const sessionIds = await deletedIn(store, join(dir, "pins"));
+    const sessionIds = await listDeletedEntries(store, join(dir, "pins"));
     if (sessionIds.length === 0) continue;
     await attempt(dir, () => pruneLedger(store, { home, dir, sessionIds, workspaceDir: workspaceDirs.get(dir) }));
   }
@@ -61,7 +61,7 @@ async function clearHome({ store, home, workspaceRootDir, log }: Home): Promise<
 }
 
 /** The entries that are named after a deleted session, half-made workspaces among them. */
-async function deletedIn(reader: Reader, dir: string): Promise<string[]> {
+async function listDeletedEntries(reader: Reader, dir: string): Promise<string[]> {
   const idOf = (name: string): string | undefined => /^\.?(ses_[0-9a-f]+)(\.|$)/.exec(name)?.[1];
   const names = await listDirectory(dir);
   const ids = names.flatMap((name) => idOf(name) ?? []);

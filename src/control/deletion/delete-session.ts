@@ -1,7 +1,14 @@
 // A session's rows go in one transaction, which leaves a mark. Its files follow from that mark, on every host.
 import { HoldfastError } from "../../domain/errors.js";
+import { addMs } from "../../domain/time.js";
 import { recordAudit } from "../../store/audit.js";
-import { deleteSessionRecords, listDeletedSessionsWithBlobs, markBlobsRemoved } from "../../store/deletion.js";
+import {
+  deleteSessionRecords,
+  listDeletedSessionsWithBlobs,
+  listIdleSessionIds,
+  lockSessionIfIdle,
+  markBlobsRemoved,
+} from "../../store/deletion.js";
 import { findCurrentExecution } from "../../store/executions.js";
 import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
@@ -35,4 +42,22 @@ export async function removeDeletedBlobs(store: Store): Promise<void> {
     await store.blobs.remove(id);
     await store.write((tx) => markBlobsRemoved(tx, id), { synced: false });
   }
+}
+
+const DAY_MS = 86_400_000;
+const BATCH = 500;
+
+/** Deletes a batch of the sessions whose last execution ended more than `days` ago, and returns their ids. */
+export async function applyRetention(store: Store, days: number): Promise<string[]> {
+  const time = addMs(store.now(), -days * DAY_MS);
+  const deleted: string[] = [];
+  for (const id of await listIdleSessionIds(store, time, BATCH)) {
+    await store.write(async (tx) => {
+      // Someone may have continued it, or another control plane deleted it, since it was listed.
+      if (!(await lockSessionIfIdle(tx, id, time))) return;
+      await deleteRows(tx, id, "policy");
+      deleted.push(id);
+    });
+  }
+  return deleted;
 }

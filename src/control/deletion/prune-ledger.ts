@@ -32,7 +32,7 @@ export async function pruneLedger(store: Store, pruning: Pruning): Promise<boole
   const old = objectFiles(dir);
   // Pins are not synced to disk, so a power cut can lose one that a record relies on.
   const needed = [...pins.map((pin) => basename(pin)), ...(await listRecordedSnapshots(store, workspaceDir))];
-  const pack = needed.length > 0 ? await packOf(dir, needed) : undefined;
+  const pack = needed.length > 0 ? await writePack(dir, needed) : undefined;
 
   const trash = join(dir, "trash");
   const isDone = await store.write(
@@ -84,7 +84,7 @@ function objectFiles(dir: string): string[] {
 }
 
 /** Writes one pack with all that the snapshots hold, and returns its relative path without an ending. */
-async function packOf(dir: string, snapshots: string[]): Promise<string> {
+async function writePack(dir: string, snapshots: string[]): Promise<string> {
   const git = async (args: string[], ids: string[]): Promise<string> => {
     const input = [Buffer.from(ids.map((id) => `${id}\n`).join(""))];
     return (await runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_DIR: dir }, input }))

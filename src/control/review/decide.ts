@@ -19,21 +19,21 @@ import { isSameEntry } from "../../workspace/object-store.js";
 import { checkOwnWork } from "../access.js";
 import { type Control, operation } from "../control.js";
 import { findExecution } from "../executions.js";
-import { type Commit, planDiscard, undoDiscard } from "./discard.js";
+import { openReview, type ReviewContext } from "./context.js";
+import { type Commit, describeWhatStays, planDiscard, quotePaths, undoDiscard } from "./discard.js";
 import {
   type Chain,
-  chainsOf,
   changesAnything,
-  decidedEdits,
   type Edit,
   editKey,
-  editsAt,
-  lastOf,
-  netChangeOf,
+  groupChains,
+  lastEdit,
+  listDecidedKeys,
+  selectEdits,
   toDecidedFile,
+  toNetChange,
 } from "./edits.js";
-import { editsIn, findSubject, type Subject } from "./history.js";
-import { describeWhatStays, quotePaths } from "./notices.js";
+import { loadEdits } from "./load-edits.js";
 import { discardOnHost, saveAfterDiscard } from "./other-hosts.js";
 
 const MAX_ATTEMPTS = 3;
@@ -56,7 +56,7 @@ export async function applyChangeDecision(
   control: Control,
   { actor, executionId, request }: HostRequest,
 ): Promise<ChangeOutcome> {
-  const subject = await findSubject(control, actor, executionId);
+  const subject = await openReview(control, actor, executionId);
   checkRequest(request);
   if (request.action !== "keep" && !subject.isHere && subject.session.hostId !== null)
     return discardOnHost(control, subject, { actor, executionId: subject.execution.id, request });
@@ -65,7 +65,7 @@ export async function applyChangeDecision(
     try {
       const spans = await listSpans(subject.store, subject.execution.id);
       if (spans.at(-1)?.endedAt === null) throw atWork(subject.execution.id);
-      const review = { control, subject, actor, request, revision, spans, edits: await editsIn(subject, spans) };
+      const review = { control, subject, actor, request, revision, spans, edits: await loadEdits(subject, spans) };
       return await { keep, discard, undo }[request.action](review).catch(explainRefusal(subject.workspaceDir));
     } catch (error) {
       // Whatever went wrong may only be that another decision or turn got in first. An undo would take the next discard.
@@ -96,7 +96,7 @@ async function revisionOf(reader: Reader, executionId: string): Promise<string> 
 /** One try at a decision, on the changes as they stood at `revision`. */
 interface Review {
   control: Control;
-  subject: Subject;
+  subject: ReviewContext;
   actor: Actor;
   request: ChangeDecision;
   revision: string;
@@ -119,7 +119,7 @@ async function discard(review: Review): Promise<ChangeOutcome> {
   if (paths.length > 0) {
     const files = [...plan.discarded].map(([chain, { after }]) => ({
       ...toDecidedFile(chain),
-      ...(!isSameEntry(after, lastOf(chain).after) && { found: after ?? null }),
+      ...(!isSameEntry(after, lastEdit(chain).after) && { found: after ?? null }),
     }));
     const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;
     await changeWorkspace(review, { files, note }, plan.apply);
@@ -143,10 +143,10 @@ async function undo(review: Review): Promise<ChangeOutcome> {
     else if (decision.action === "undo") standing.pop();
   }
   const files = standing.at(-1)?.files ?? [];
-  const keys = new Set(files.flatMap(decidedEdits));
+  const keys = new Set(files.flatMap(listDecidedKeys));
   const found = new Map(files.map((file) => [file.path, file.found]));
-  const changes = chainsOf(edits.filter((edit) => keys.has(editKey(edit))))
-    .map(netChangeOf)
+  const changes = groupChains(edits.filter((edit) => keys.has(editKey(edit))))
+    .map(toNetChange)
     .map((change) =>
       found.get(change.path) === undefined
         ? change
@@ -164,18 +164,18 @@ async function undo(review: Review): Promise<ChangeOutcome> {
 /** The edits that the request covers, by file. Naming either side of a rename covers both. */
 async function chooseChains({ subject, request, edits }: Review): Promise<Chain[]> {
   const { action, paths } = request;
-  const chains = chainsOf(edits).flatMap((chain) => {
+  const chains = groupChains(edits).flatMap((chain) => {
     const undecided = chain.filter(({ decision }) => decision === null);
     // Only a discard that names its files takes back a keep.
     const kept = action === "discard" && paths ? chain.filter(({ decision }) => decision === "keep") : [];
     const open = undecided.length > 0 ? undecided : kept;
     if (action === "keep")
-      return chainsOf(open).filter((it) => it.some(({ foreign }) => foreign) || changesAnything(it));
-    return chainsOf(reachOfDiscard(open, request)).filter(changesAnything);
+      return groupChains(open).filter((it) => it.some(({ foreign }) => foreign) || changesAnything(it));
+    return groupChains(reachOfDiscard(open, request)).filter(changesAnything);
   });
   if (!paths) return chains;
-  const chosen = new Set(editsAt(edits, paths, subject.workspaceDir).map(({ rawPath }) => rawPath));
-  for (const pair of await findRenames(subject.objects, chains.map(netChangeOf))) {
+  const chosen = new Set(selectEdits(edits, paths, subject.workspaceDir).map(({ rawPath }) => rawPath));
+  for (const pair of await findRenames(subject.objects, chains.map(toNetChange))) {
     if (pair.some(({ rawPath }) => chosen.has(rawPath))) for (const { rawPath } of pair) chosen.add(rawPath);
   }
   return chains.filter(([{ rawPath }]) => chosen.has(rawPath));

@@ -1,9 +1,14 @@
 // Changes the workspace for a discard, or for the undoing of one.
 
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { ChangeDecision } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
+import type { SpanRecord } from "../../domain/records.js";
 import { listed } from "../../domain/text.js";
 import { ignoreMissing, syncDirectory } from "../../os/files.js";
+import { loadFirstCommits } from "../../store/review.js";
+import { describeCommits, findRemovedRepositories, listIgnored } from "../../workspace/beyond-undo.js";
 import { type Change, toChange } from "../../workspace/diff.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
@@ -19,9 +24,9 @@ import {
   type UndoStep,
   withStagedUndo,
 } from "../../workspace/undo.js";
-import { adjoins, type Chain, chainsOf, netChangeOf } from "./edits.js";
-import type { Subject } from "./history.js";
-import { findRemade, findUnignored, unattributedAmong } from "./unattributed.js";
+import { findRemade, findUnattributed, findUnignored, loadWrites } from "./authorship.js";
+import { describeGaps, type ReviewContext } from "./context.js";
+import { adjoins, type Chain, type Edit, groupChains, toNetChange } from "./edits.js";
 
 const MAX_NAMED_OBSTACLES = 10;
 const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
@@ -40,7 +45,7 @@ export interface DiscardPlan {
 }
 
 export async function planDiscard(
-  subject: Subject,
+  subject: ReviewContext,
   chains: readonly Chain[],
   request: ChangeDecision,
 ): Promise<DiscardPlan> {
@@ -48,7 +53,7 @@ export async function planDiscard(
   if (chains.length === 0) return { discarded: new Map(), left: new Map(), apply: async () => {} };
   const root = await requireWorkspace(subject.workspaceDir);
   if (request.step_back) return planStepBack(subject, root, chains);
-  const discarded = new Map(chains.map((chain) => [chain, netChangeOf(chain)]));
+  const discarded = new Map(chains.map((chain) => [chain, toNetChange(chain)]));
   const unignored = await findUnignored(chains, subject);
   const moved = new Set(findMoves([...discarded.values()]).values());
   const live = openLiveFiles(root);
@@ -68,17 +73,21 @@ export async function planDiscard(
   const pending = new Set(steps.map(({ change }) => change.path));
   const toCheck = [...discarded.keys()].filter(([{ path }]) => pending.has(path));
   for (const chain of toCheck)
-    if (chainsOf(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
+    if (groupChains(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
       obstacles.push({ path: chain[0].path, reason: INTERRUPTED });
   const stopped = new Set(obstacles.map(({ path }) => path));
   const doubtful = request.include_unattributed ? [] : toCheck.filter(([{ path }]) => !stopped.has(path));
-  for (const [{ path }] of await unattributedAmong(doubtful, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
+  for (const [{ path }] of await findUnattributed(doubtful, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
   if (obstacles.length > 0) throw discardConflict(obstacles);
   return { discarded, left, apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit) };
 }
 
 /** Each chain's change up to what is on disk now, which is saved so that taking it back can be undone. */
-async function saveLiveVersions(subject: Subject, root: string, chains: readonly Chain[]): Promise<Map<Chain, Change>> {
+async function saveLiveVersions(
+  subject: ReviewContext,
+  root: string,
+  chains: readonly Chain[],
+): Promise<Map<Chain, Change>> {
   const paths = chains.map(([{ rawPath }]) => rawPath);
   const found = await importTreeFiles(subject.objects, { root, paths }, () => true);
   if (found.length > 0) await subject.keep(await makeTree(subject.objects, found));
@@ -86,13 +95,13 @@ async function saveLiveVersions(subject: Subject, root: string, chains: readonly
   return new Map(
     chains.map((chain) => [
       chain,
-      toChange(chain[0].rawPath, { ...netChangeOf(chain), after: entries.get(chain[0].rawPath) }),
+      toChange(chain[0].rawPath, { ...toNetChange(chain), after: entries.get(chain[0].rawPath) }),
     ]),
   );
 }
 
 /** Takes back each chain over whatever is on disk. */
-async function planStepBack(subject: Subject, root: string, chains: readonly Chain[]): Promise<DiscardPlan> {
+async function planStepBack(subject: ReviewContext, root: string, chains: readonly Chain[]): Promise<DiscardPlan> {
   const discarded = await saveLiveVersions(subject, root, chains);
   const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
   if (obstacles.length > 0) throw discardConflict(obstacles);
@@ -104,7 +113,7 @@ async function planStepBack(subject: Subject, root: string, chains: readonly Cha
 }
 
 /** Makes again the changes that a discard took back. */
-export async function undoDiscard(subject: Subject, discarded: readonly Change[], commit: Commit): Promise<void> {
+export async function undoDiscard(subject: ReviewContext, discarded: readonly Change[], commit: Commit): Promise<void> {
   const root = await requireWorkspace(subject.workspaceDir);
   const live = openLiveFiles(root);
   // A file that has been moved out of the way since is no obstacle.
@@ -117,7 +126,7 @@ export async function undoDiscard(subject: Subject, discarded: readonly Change[]
 }
 
 async function applySteps(
-  { objects, execution }: Subject,
+  { objects, execution }: ReviewContext,
   { root, steps, refuse }: { root: string; steps: UndoStep[]; refuse(obstacles: Obstacle[]): HoldfastError },
   commit: Commit,
 ): Promise<void> {
@@ -158,3 +167,46 @@ const undoConflict = (obstacles: readonly Obstacle[]): HoldfastError =>
     "discard_conflict",
     `The discard was not undone, because ${describe(obstacles)}; move what is named here out of the way, and try again.`,
   );
+
+// Tells a person what a discard did not take back.
+
+const MAX_NAMED = 5;
+
+export const quotePaths = (paths: readonly string[], most: number): string =>
+  listed(
+    paths.map((path) => JSON.stringify(path)),
+    most,
+  );
+
+export async function describeWhatStays(
+  subject: ReviewContext,
+  { discarded, left }: DiscardPlan,
+  { request, spans, edits }: { request: ChangeDecision; spans: readonly SpanRecord[]; edits: readonly Edit[] },
+): Promise<string[]> {
+  const taken = new Set([...discarded.keys()].flat());
+  const paths = new Set([...taken].map(({ path }) => path));
+  const stoppedAt = edits.filter((edit) => edit.foreign && !edit.decision && !taken.has(edit) && paths.has(edit.path));
+  const notices = [
+    ...[...left].map(([path, reason]) => `Left ${JSON.stringify(path)}: ${reason}.`),
+    ...new Set(
+      stoppedAt.map(({ path }) => `${JSON.stringify(path)} is back to what someone else saved while the agent worked.`),
+    ),
+    ...describeGaps(spans),
+  ];
+
+  const { store, execution, objects, workspaceDir } = subject;
+  if (!subject.isHere || !existsSync(workspaceDir)) return notices;
+  const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
+  const heads = await loadFirstCommits(store, execution.id);
+  // A commit of work that was there before changes no file.
+  const endMs = execution.endedAt ? Date.parse(execution.endedAt) : Infinity;
+  const allUntilMs = ranCommands && !request.paths ? endMs : undefined;
+  if (heads) notices.push(...(await describeCommits(workspaceDir, heads, { paths: [...paths], allUntilMs })));
+  const removed = findRemovedRepositories(workspaceDir, heads ?? {}).map((top) => join(top, ".git"));
+  if (removed.length > 0 && paths.size > 0)
+    notices.push(`No copy is kept of a repository's history, so it is still gone: ${quotePaths(removed, MAX_NAMED)}.`);
+  const ignored = ranCommands ? (await listIgnored(objects, workspaceDir)).filter((path) => !paths.has(path)) : [];
+  if (ignored.length > 0)
+    notices.push(`Whatever commands changed in ignored files stays: ${quotePaths(ignored, MAX_NAMED)}.`);
+  return notices;
+}

@@ -49,7 +49,7 @@ export const editKey = ({ path, span, since }: Edit): string =>
   since ? `save ${since.position} ${path}` : `${span.lease} ${path}`;
 
 /** The keys of the edits that a decision on one file covers. */
-export const decidedEdits = ({ path, leases, saves = [] }: DecidedFile): string[] => [
+export const listDecidedKeys = ({ path, leases, saves = [] }: DecidedFile): string[] => [
   ...leases.map((lease) => `${lease} ${path}`),
   ...saves.map((position) => `save ${position} ${path}`),
 ];
@@ -64,33 +64,36 @@ export function toDecidedFile(chain: Chain): DecidedFile {
 export type Chain = [Edit, ...Edit[]];
 
 /** Groups edits by file, in order of path. A file's chain ends wherever `continues` says no. */
-export function chainsOf(edits: readonly Edit[], continues: (last: Edit, next: Edit) => boolean = () => true): Chain[] {
+export function groupChains(
+  edits: readonly Edit[],
+  continues: (last: Edit, next: Edit) => boolean = () => true,
+): Chain[] {
   const chains: Chain[] = [];
   for (const edit of edits.toSorted(byPath)) {
     const chain = chains.at(-1);
-    if (chain?.[0].rawPath === edit.rawPath && continues(lastOf(chain), edit)) chain.push(edit);
+    if (chain?.[0].rawPath === edit.rawPath && continues(lastEdit(chain), edit)) chain.push(edit);
     else chains.push([edit]);
   }
   return chains;
 }
 
-export const lastOf = (chain: Chain): Edit => chain.at(-1) ?? chain[0];
+export const lastEdit = (chain: Chain): Edit => chain.at(-1) ?? chain[0];
 
 /** Whether nobody else changed the file between the two edits. */
 export const adjoins = (last: Edit, next: Edit): boolean => !last.foreign && isSameEntry(last.after, next.before);
 
-export const netChangeOf = (chain: Chain): Change =>
+export const toNetChange = (chain: Chain): Change =>
   toChange(chain[0].rawPath, {
     before: chain[0].before,
-    after: lastOf(chain).after,
+    after: lastEdit(chain).after,
     ignored: chain.some(({ ignored }) => ignored),
   });
 
-export const changesAnything = (chain: Chain): boolean => !isSameEntry(chain[0].before, lastOf(chain).after);
+export const changesAnything = (chain: Chain): boolean => !isSameEntry(chain[0].before, lastEdit(chain).after);
 
 /** The edits at or below the paths that a person names. Each must match at least one. */
-export function editsAt(edits: readonly Edit[], paths: readonly string[], workspaceDir: string): Edit[] {
-  const named = new Map(paths.map((path) => [relativeOf(path, workspaceDir), path]));
+export function selectEdits(edits: readonly Edit[], paths: readonly string[], workspaceDir: string): Edit[] {
+  const named = new Map(paths.map((path) => [toRelativePath(path, workspaceDir), path]));
   const matched = new Set<string>();
   const chosen = edits.filter(({ path }) => {
     const names = [".", ...[...path.matchAll(/\/|$/g)].map(({ index }) => path.slice(0, index))];
@@ -106,7 +109,7 @@ export function editsAt(edits: readonly Edit[], paths: readonly string[], worksp
   return chosen;
 }
 
-function relativeOf(path: string, workspaceDir: string): string {
+function toRelativePath(path: string, workspaceDir: string): string {
   const inner = posix.isAbsolute(path) ? (pathWithin(workspaceDir, path) ?? path) : path;
   return posix.normalize(inner).replace(/(?<=.)\/$/, "");
 }

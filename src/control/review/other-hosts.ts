@@ -8,11 +8,11 @@ import type { HostRequest } from "../../store/records.js";
 import { findSavedWorkspace, recordSavedWorkspace } from "../../store/workspaces.js";
 import { shareState } from "../../workspace/sharing.js";
 import type { Control } from "../control.js";
-import type { Subject } from "./history.js";
+import type { ReviewContext } from "./context.js";
 
 export async function discardOnHost(
   { store }: Control,
-  { session }: Subject,
+  { session }: ReviewContext,
   errand: HostRequest,
 ): Promise<ChangeOutcome> {
   const outcome = session.hostId && session.workspaceDir && (await sendHostRequest(store, session.hostId, errand));
@@ -22,7 +22,7 @@ export async function discardOnHost(
 }
 
 /** Otherwise the discarded changes would come back when the session moves. */
-export async function saveAfterDiscard({ store, home }: Control, subject: Subject): Promise<void> {
+export async function saveAfterDiscard({ store, home }: Control, subject: ReviewContext): Promise<void> {
   const { session, execution, workspaceDir, objects } = subject;
   const sessionId = session.id;
   const last = await findSavedWorkspace(store, sessionId);

@@ -13,9 +13,10 @@ import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
 import { operation } from "../control.js";
 import { type PageRequest, parseCursor, toPage } from "../paging.js";
-import { adjoins, chainsOf, changesAnything, editsAt, lastOf, netChangeOf } from "./edits.js";
-import { describeGaps, editsIn, findSubject } from "./history.js";
-import { unattributedAmong } from "./unattributed.js";
+import { findUnattributed } from "./authorship.js";
+import { describeGaps, openReview } from "./context.js";
+import { adjoins, changesAnything, groupChains, lastEdit, selectEdits, toNetChange } from "./edits.js";
+import { loadEdits } from "./load-edits.js";
 
 type DiffQuery = PageRequest & { paths?: readonly string[] };
 
@@ -26,15 +27,15 @@ function withGaps<Item>(page: Page<Item>, spans: readonly SpanRecord[]): ReviewP
 
 /** Each file of each change set, oldest change set first. */
 export const listChanges = operation("viewer", async (control, caller, executionId: string) => {
-  const subject = await findSubject(control, caller, executionId);
+  const subject = await openReview(control, caller, executionId);
   const spans = await listSpans(subject.store, subject.execution.id);
-  const changes = chainsOf(
-    await editsIn(subject, spans),
+  const changes = groupChains(
+    await loadEdits(subject, spans),
     (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq,
   )
     .filter(changesAnything)
     .sort(([a], [b]) => a.span.turnSeq - b.span.turnSeq)
-    .map((chain) => ({ ...lastOf(chain), ...netChangeOf(chain) }));
+    .map((chain) => ({ ...lastEdit(chain), ...toNetChange(chain) }));
   const renames = await findRenames(subject.objects, changes);
   const items = changes.map((change): FileChange => {
     const { path, kind, before, after, span, decision, ignored } = change;
@@ -49,23 +50,23 @@ export const listChanges = operation("viewer", async (control, caller, execution
 /** What the execution has done to each file, over all of its turns, without anyone else's edits in between. */
 export const readDiff = operation("viewer", async (control, caller, executionId: string, query?: DiffQuery) => {
   const { paths, cursor, limit = LIMITS.api.defaultPageItems } = query ?? {};
-  const subject = await findSubject(control, caller, executionId);
+  const subject = await openReview(control, caller, executionId);
   const { store, execution, workspaceDir, objects } = subject;
   const spans = await listSpans(store, execution.id);
-  const edits = await editsIn(subject, spans);
-  const all = chainsOf(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
+  const edits = await loadEdits(subject, spans);
+  const all = groupChains(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
     .filter(changesAnything)
-    .map((chain) => ({ ...netChangeOf(chain), chain, decision: chain[0].decision }));
+    .map((chain) => ({ ...toNetChange(chain), chain, decision: chain[0].decision }));
   const renames = new Map([...(await findRenames(objects, all))].filter(([to, from]) => to.decision === from.decision));
   const oldNames = new Set(renames.values());
-  const wanted = new Set(paths?.length ? editsAt(edits, paths, workspaceDir) : edits);
+  const wanted = new Set(paths?.length ? selectEdits(edits, paths, workspaceDir) : edits);
   const start = cursor === undefined ? 0 : Number(parseCursor(cursor, /^\d{1,9}$/)[0]);
   const changes = all
     .filter((change) => !oldNames.has(change))
     .map((change) => ({ ...change, from: renames.get(change) }))
     .filter(({ chain, from }) => wanted.has(chain[0]) || (from && wanted.has(from.chain[0])))
     .slice(start, start + limit + 1);
-  const doubted = await unattributedAmong(
+  const doubted = await findUnattributed(
     changes.map(({ chain }) => chain),
     subject,
   );
@@ -104,14 +105,14 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
 });
 
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
-export const sessionPatch = operation("viewer", async (control, caller, executionId: string) => {
-  const subject = await findSubject(control, caller, executionId);
+export const readPatch = operation("viewer", async (control, caller, executionId: string) => {
+  const subject = await openReview(control, caller, executionId);
   const spans = await listSpansUpTo(subject.store, subject.execution);
   const [gap] = describeGaps(spans);
   if (gap)
     throw new HoldfastError("conflict", `No patch can be made; take the files from ${subject.workspaceDir}. ${gap}`);
-  const standing = (await editsIn(subject, spans)).filter(({ decision }) => decision !== "discard");
-  const all = chainsOf(standing).filter(changesAnything).map(netChangeOf);
+  const standing = (await loadEdits(subject, spans)).filter(({ decision }) => decision !== "discard");
+  const all = groupChains(standing).filter(changesAnything).map(toNetChange);
   const stored = all.flatMap(({ before }) => (before && before.mode !== GIT_MODE.unstored ? before.oid : []));
   const keys = new Set<string | undefined>();
   let index = 0;

@@ -1,8 +1,7 @@
 // The control plane's chores that no request waits for.
 import { resolveConfig } from "../../config/runner-config.js";
-import { homeClearer } from "../../control/deletion/clear-home.js";
-import { removeDeletedBlobs } from "../../control/deletion/delete-session.js";
-import { applyRetention } from "../../control/deletion/retention.js";
+import { createHomeClearer as homeClearer } from "../../control/deletion/clear-home.js";
+import { applyRetention, removeDeletedBlobs } from "../../control/deletion/delete-session.js";
 import { startDueRuns } from "../../control/scheduled-runs.js";
 import { type Scheduling, syncTimers } from "../../control/schedules.js";
 import { errorMessage } from "../../domain/errors.js";

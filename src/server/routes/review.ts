@@ -8,7 +8,7 @@ import {
   reviewPathsSchema,
 } from "../../api/review.js";
 import { decideChanges } from "../../control/review/decide.js";
-import { listChanges, readDiff, sessionPatch } from "../../control/review/read.js";
+import { listChanges, readDiff, readPatch as sessionPatch } from "../../control/review/read.js";
 import { pageQuery, pageSchema, route } from "../route.js";
 
 const PATCH_MEDIA_TYPE = "text/x-diff";

@@ -1,8 +1,8 @@
 import { executionSchema } from "../../api/executions.js";
 import { forkSchema, pushRequestSchema } from "../../api/review.js";
 import { deleteSession } from "../../control/deletion/delete-session.js";
-import { forkSession } from "../../control/review/fork.js";
-import { pushSession } from "../../control/review/push.js";
+import { forkSession } from "../../control/fork.js";
+import { pushSession } from "../../control/push.js";
 import { route } from "../route.js";
 
 export const sessionRoutes = {

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { forkSession } from "../../../src/control/review/fork.js";
+import { forkSession } from "../../../src/control/fork.js";
 import { commitAll, GIT_ENVIRONMENT, git, writeFiles } from "../../workspace/sample.js";
 import { call, reviewedDriver } from "./reviewed-driver.js";
 import { actor } from "./rig.js";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { listChanges, readDiff, sessionPatch } from "../../../src/control/review/read.js";
+import { listChanges, readDiff, readPatch } from "../../../src/control/review/read.js";
 import { actor, reviewRig, VARIED } from "./rig.js";
 
 test("each turn's changes form a change set, across a pause too", async () => {
@@ -97,8 +97,8 @@ test("the session's patch turns its first files into its last, less what was dis
   await first.end();
   const second = await rig.start({ session_id: first.sessionId });
   await second.turn("echo more >> script");
-  writeFileSync(join(rig.base, "work.patch"), await sessionPatch(rig.control, actor, second.id));
+  writeFileSync(join(rig.base, "work.patch"), await readPatch(rig.control, actor, second.id));
   rig.sh("git apply ../work.patch", join(rig.base, "copy"));
   expect(rig.treeOf(join(rig.base, "copy"))).toBe(rig.treeOf());
-  expect((await sessionPatch(rig.control, actor, first.id)).toString()).not.toContain("+more");
+  expect((await readPatch(rig.control, actor, first.id)).toString()).not.toContain("+more");
 });

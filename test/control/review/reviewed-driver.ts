@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { decideChanges } from "../../../src/control/review/decide.js";
-import { listChanges, readDiff, sessionPatch } from "../../../src/control/review/read.js";
+import { listChanges, readDiff, readPatch } from "../../../src/control/review/read.js";
 import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";
 import { actor } from "./rig.js";
@@ -36,7 +36,7 @@ export async function reviewedDriver(files = {}) {
     decide: ({ id }, action, more = {}) => decideChanges(control, actor, id, { action, ...more }),
     changes: ({ id }) => listChanges(control, actor, id),
     diff: ({ id }) => readDiff(control, actor, id),
-    patch: async ({ id }) => (await sessionPatch(control, actor, id)).toString(),
+    patch: async ({ id }) => (await readPatch(control, actor, id)).toString(),
     close: () => store.close().then(driver.close),
   };
 }

@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { forkSession } from "../../../src/control/fork.js";
+import { pushSession } from "../../../src/control/push.js";
 import { decideChanges } from "../../../src/control/review/decide.js";
-import { forkSession } from "../../../src/control/review/fork.js";
-import { pushSession } from "../../../src/control/review/push.js";
 import { listChanges, readDiff } from "../../../src/control/review/read.js";
 import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/hermetic-driver.js";

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { deleteSession } from "../../../src/control/deletion/delete-session.js";
-import { forkSession } from "../../../src/control/review/fork.js";
+import { forkSession } from "../../../src/control/fork.js";
 import { openStore } from "../../../src/store/open.js";
 import { startHermeticDriver } from "../../../src/testing/index.js";
 import { actor } from "../../control/review/rig.js";

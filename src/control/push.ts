@@ -1,11 +1,11 @@
-import type { PushRequest } from "../../api/review.js";
-import { HoldfastError } from "../../domain/errors.js";
-import { quoted } from "../../domain/text.js";
-import { loadSession } from "../../store/sessions.js";
-import { checkEnvironment, checkOwnSession } from "../access.js";
-import { operation } from "../control.js";
-import { findExecution } from "../executions.js";
-import { submit } from "../submit.js";
+import type { PushRequest } from "../api/review.js";
+import { HoldfastError } from "../domain/errors.js";
+import { quoted } from "../domain/text.js";
+import { loadSession } from "../store/sessions.js";
+import { checkEnvironment, checkOwnSession } from "./access.js";
+import { operation } from "./control.js";
+import { findExecution } from "./executions.js";
+import { submit } from "./submit.js";
 
 /** Commits what is not committed, as Holdfast where git knows no author, and pushes without force. */
 function formatPushCommand(branch: string, commitMessage: string): string {
