@@ -7,7 +7,7 @@ import { lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname } from "node:path";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 
 /** With these, a command could write its own approval, or change what an approver is shown. */
 const STORE_CREDENTIAL = /^(HOLDFAST_(DATABASE_URL|SECRET_KEY|TOKEN)|AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN))$/;
@@ -26,7 +26,7 @@ export function dropRoot(setting: string, environment: NodeJS.ProcessEnv): void 
     const { homedir, username } = userInfo();
     Object.assign(environment, { HOME: homedir, USER: username, LOGNAME: username });
   } catch (cause) {
-    const message = `Holdfast cannot become ${JSON.stringify(setting)} (${messageOf(cause)}); set HOLDFAST_USER to an existing user:group, and allow the capabilities SETUID and SETGID.`;
+    const message = `Holdfast cannot become ${JSON.stringify(setting)} (${errorMessage(cause)}); set HOLDFAST_USER to an existing user:group, and allow the capabilities SETUID and SETGID.`;
     throw new HoldfastError("invalid_config", message, { cause });
   }
 }

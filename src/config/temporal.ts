@@ -1,6 +1,6 @@
 import { loadClientConnectConfig } from "@temporalio/envconfig";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 import type { RunnerConfig } from "./runner-config.js";
 
 type ConnectionOptions = ReturnType<typeof loadClientConnectConfig>["connectionOptions"];
@@ -21,7 +21,9 @@ export function resolveTemporalTarget(config: RunnerConfig, environment: Environ
     const { address = config.temporalAddress, tls, apiKey, metadata } = connectionOptions;
     return { connection: { address, tls, apiKey, metadata }, namespace: namespace ?? config.temporalNamespace };
   } catch (error) {
-    throw new HoldfastError("invalid_config", `Check the TEMPORAL_* variables: ${messageOf(error)}`, { cause: error });
+    throw new HoldfastError("invalid_config", `Check the TEMPORAL_* variables: ${errorMessage(error)}`, {
+      cause: error,
+    });
   }
 }
 

@@ -3,12 +3,7 @@ import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import type { Node, ParseError } from "jsonc-parser";
 import type { z } from "zod";
-import {
-  type ErrorCode,
-  HoldfastError,
-  errorMessage as messageOf,
-  systemErrorCode as systemCodeOf,
-} from "../domain/errors.js";
+import { type ErrorCode, errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
@@ -83,7 +78,7 @@ async function readText(path: string, code: ErrorCode): Promise<string> {
   const { fileBytes } = LIMITS.agents;
   // A stream, so that a pipe works and an endless file ends.
   const bytes = await buffer(createReadStream(path, { end: fileBytes })).catch((error: unknown) => {
-    const problem = READ_ERRORS[systemCodeOf(error) ?? ""] ?? `cannot be read (${messageOf(error)})`;
+    const problem = READ_ERRORS[systemErrorCode(error) ?? ""] ?? `cannot be read (${errorMessage(error)})`;
     throw new HoldfastError(code, `${path} ${problem}.`, { cause: error });
   });
   if (bytes.length > fileBytes)
@@ -124,7 +119,7 @@ async function parseText(text: string, fileName: string): Promise<ParseResult> {
     return { offset: fence[0].length - 3, message: "This is a Markdown fence; remove it and its closing line" };
   const parsed = await parseJsonOrYaml(text, fileName).catch((error: unknown) => ({
     offset: 0,
-    message: error instanceof RangeError ? TOO_DEEP : messageOf(error),
+    message: error instanceof RangeError ? TOO_DEEP : errorMessage(error),
   }));
   // It looks like a space, so no parser's message would lead anyone to it.
   const noBreak = text.indexOf("\u00a0");

@@ -2,7 +2,7 @@
 import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { type ErrorCode, HoldfastError } from "../domain/errors.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 
 export type KeyPath = readonly PropertyKey[];
 
@@ -70,7 +70,7 @@ const KINDS: Record<string, string> = {
 };
 
 function describeValue(value: unknown): string {
-  if (typeof value === "string") return JSON.stringify(value.length > 60 ? `${headOf(value, 60)}…` : value);
+  if (typeof value === "string") return JSON.stringify(value.length > 60 ? `${firstChars(value, 60)}…` : value);
   if (value === null || value === undefined) return "nothing";
   return Array.isArray(value) ? "a list" : typeof value === "object" ? "keys with values" : String(value);
 }

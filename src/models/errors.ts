@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { AISDKError, TypeValidationError } from "@ai-sdk/provider";
-import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import { type Endpoint, hideSecrets } from "./endpoint.js";
 import { formatModelId } from "./spec.js";
 
@@ -111,9 +111,9 @@ function classifyClientError(error: unknown, endpoint: Endpoint): RetryableModel
     return rejected(`${formatModelId(endpoint.spec)} cannot take this request (${quote(endpoint, error.message)}).`);
   }
   const causes = listCauses(error);
-  const code = causes.map(systemCodeOf).find((code) => UNREACHABLE.test(code ?? ""));
+  const code = causes.map(systemErrorCode).find((code) => UNREACHABLE.test(code ?? ""));
   if (!code) {
-    const cause = quote(endpoint, messageOf(causes.at(-1) ?? error));
+    const cause = quote(endpoint, errorMessage(causes.at(-1) ?? error));
     return new RetryableModelError(`the connection to ${host} broke (${cause})`);
   }
   const route = endpoint.httpProxy ? ` through the proxy in ${endpoint.httpProxy.variable}` : "";
@@ -173,7 +173,7 @@ export function listAdjustments(error: unknown, endpoint: Endpoint, tools: reado
   if (!serverError) return [];
   const { status, detail, kind } = parseServerError(serverError);
   if ([401, 402, 403, 429].includes(status)) return [];
-  const words = headOf(`${kind} ${detail}`, 4000);
+  const words = firstChars(`${kind} ${detail}`, 4000);
   const adjustments: Adjustment[] = [];
   if (STALE_REASONING.test(words)) adjustments.push({ kind: "drop_reasoning" });
   const lacksResponses = [404, 405, 501].includes(status) || LACKS_RESPONSES.test(words);
@@ -239,6 +239,6 @@ export function parseRetryAfter(headers: IncomingHttpHeaders, nowMs: number): nu
 const findServerError = (error: unknown) => listCauses(error).find((cause) => cause instanceof ServerError);
 
 const quote = (endpoint: Endpoint, text: string): string =>
-  headOf(hideSecrets(endpoint, text).replace(/\s+/g, " ").trim(), LIMITS.models.errorChars).replace(/\.$/, "");
+  firstChars(hideSecrets(endpoint, text).replace(/\s+/g, " ").trim(), LIMITS.models.errorChars).replace(/\.$/, "");
 
 export const rejected = (message: string): HoldfastError => new HoldfastError("model_rejected", message);

@@ -10,7 +10,7 @@ import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import type { GoogleAuth } from "google-auth-library";
 import type { Dispatcher } from "undici";
-import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { decodeText } from "../os/text.js";
@@ -120,8 +120,11 @@ async function getGoogleHeaders({ google = { credentialsFile: undefined }, httpP
     googleLogins.set(google, login);
   }
   const headers = await Promise.race([login.getRequestHeaders(), once(signal, "abort")]).catch((error: unknown) => {
-    if (/^E[A-Z_]+$/.test(systemCodeOf(error) ?? "")) throw error;
-    throw new HoldfastError("model_auth", `Google's credentials were refused (${messageOf(error)}); ${GOOGLE_ADVICE}.`);
+    if (/^E[A-Z_]+$/.test(systemErrorCode(error) ?? "")) throw error;
+    throw new HoldfastError(
+      "model_auth",
+      `Google's credentials were refused (${errorMessage(error)}); ${GOOGLE_ADVICE}.`,
+    );
   });
   signal.throwIfAborted();
   return Object.fromEntries(headers);

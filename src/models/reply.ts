@@ -5,7 +5,7 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage, type ToolMessage } from "@langchain/core/messages";
-import { errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import { isJsonObject, type JsonObject, tryParseJson } from "../domain/json.js";
 import { ServerError } from "./errors.js";
 import type { TokenCounts } from "./prices.js";
@@ -116,7 +116,7 @@ function readArguments(rawArgs: string): { args: JsonObject } | { reason: string
     if (!isJsonObject(args)) return { reason: "The arguments are not a JSON object. Send the call again." };
     return breaksCheckpoint(args) ? { reason: RESERVED_KEYS } : { args };
   } catch (error) {
-    return { reason: `The arguments are cut off or are not valid JSON (${messageOf(error)}). Send the call again.` };
+    return { reason: `The arguments are cut off or are not valid JSON (${errorMessage(error)}). Send the call again.` };
   }
 }
 

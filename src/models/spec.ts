@@ -9,7 +9,7 @@ import {
   type ProviderSettings,
   SHARED_VARIABLE,
 } from "../domain/providers.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 
 export interface ModelSpec {
   provider: string;
@@ -53,7 +53,7 @@ export function findProvider(name: string, config?: ModelConfig, modelId = name)
   if (provider) return provider;
   throw new HoldfastError(
     "unknown_provider",
-    `The model ${JSON.stringify(headOf(modelId, 200))} names no provider that Holdfast knows; write <provider>:<name> with one of ${[...all.keys()].join(", ")}, or add yours under providers in config.yaml.`,
+    `The model ${JSON.stringify(firstChars(modelId, 200))} names no provider that Holdfast knows; write <provider>:<name> with one of ${[...all.keys()].join(", ")}, or add yours under providers in config.yaml.`,
   );
 }
 

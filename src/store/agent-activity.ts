@@ -1,6 +1,7 @@
 // When agents may have changed a directory, going by the journal of every session that worked there.
+import { insertRow } from "./database/rows.js";
 import { sql } from "kysely";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import { withAncestors } from "../domain/paths.js";
 import type { SessionRecord } from "../domain/records.js";
 import type { Queries } from "./database/tables.js";
@@ -12,7 +13,7 @@ const overlaps = (column: string, dir: string) =>
     or substr(${sql.ref(column)}, 1, ${sql.lit([...dir].length + 1)}) = ${`${dir}/`})`;
 
 /** Hides the names in a path, and keeps what lies in what. */
-const hideNames = (dir: string): string => dir.replace(/[^/]+/g, (name) => digestOf(name).slice(0, 12));
+const hideNames = (dir: string): string => dir.replace(/[^/]+/g, (name) => computeDigest(name).slice(0, 12));
 
 /** A tool that is not among `harmlessTools` is taken to change files. */
 const changingCalls = (db: Queries, harmlessTools: readonly string[]) =>
@@ -36,10 +37,8 @@ export async function firstChangingCall(
 ): Promise<string | undefined> {
   const journalled = await changingCalls(db, harmlessTools)
     .where(overlaps("sessions.workspaceDir", dir))
-    .where(({ or, eb }) => or([eb("executions.endedAt", "is", null), eb("executions.endedAt", ">=", after)]))
-    .where(({ or, eb }) =>
-      or([eb("calls.updatedAt", ">=", after), eb("calls.state", "=", "running"), eb("calls.tool", "=", "execute")]),
-    )
+    .where((row) => row("executions.endedAt", "is", null).or("executions.endedAt", ">=", after))
+    .where((row) => row("updatedAt", ">=", after).or("state", "=", "running").or("tool", "=", "execute"))
     .executeTakeFirst();
   // Asked second, so that a session that is deleted in between is still found.
   const deleted = await db
@@ -53,20 +52,17 @@ export async function firstChangingCall(
 
 /** A deleted session takes its journal with it, but what it wrote in a user's own directory stays. */
 export async function keepChangeTimes(
-  { db }: Transaction,
+  tx: Transaction,
   session: SessionRecord,
   harmlessTools: readonly string[],
 ): Promise<void> {
   if (session.workspace.kind === "managed" || !session.workspaceDir) return;
-  const { beganAt, endedAt } = await changingCalls(db, harmlessTools)
+  const { beganAt, endedAt } = await changingCalls(tx.db, harmlessTools)
     .select((query) => query.fn.max<string | null>("executions.endedAt").as("endedAt"))
     .where("sessions.id", "=", session.id)
     .executeTakeFirstOrThrow();
   if (!beganAt || !endedAt) return;
-  await db
-    .insertInto("pastChanges")
-    .values({ place: hideNames(session.workspaceDir), beganAt, endedAt })
-    .execute();
+  await insertRow(tx, "pastChanges", { place: hideNames(session.workspaceDir), beganAt, endedAt });
 }
 
 /** A fork begins with files that another session's agent may have written. */

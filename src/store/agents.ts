@@ -1,29 +1,13 @@
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import { createMask, type Mask } from "../domain/mask.js";
-import { toRow } from "./database/rows.js";
-import { selectOldestFirst } from "./database/shared-queries.js";
-import type { Queries } from "./database/tables.js";
+import { insertRow, rows } from "./database/rows.js";
 import { resolveId } from "./lookup.js";
 import type { AgentRecord, InstanceRecord, PageRange } from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";
 
 // Inline definitions have records too, without a name. Deleted records stay, for the executions that ran them.
-const storedAgents = (db: Queries, orgId: string) =>
-  db
-    .selectFrom("agents")
-    .selectAll()
-    .where("orgId", "=", orgId)
-    .where("name", "is not", null)
-    .where("deletedAt", "is", null);
-
-const storedInstances = (db: Queries, orgId: string) =>
-  db
-    .selectFrom("instances")
-    .selectAll()
-    .where("orgId", "=", orgId)
-    .where("name", "is not", null)
-    .where("deletedAt", "is", null);
+const STORED = { name: ["is not", null], deletedAt: null } as const;
 
 /** By name, id or a unique prefix of the id. */
 export async function findAgent(reader: Reader, orgId: string, typed: string): Promise<AgentRecord> {
@@ -35,91 +19,63 @@ export async function findAgent(reader: Reader, orgId: string, typed: string): P
   return agent;
 }
 
-export function findStoredAgent(
-  { db }: Reader,
-  orgId: string,
-  key: { id: string } | { name: string },
-): Promise<AgentRecord | undefined> {
-  return storedAgents(db, orgId)
-    .where((row) => row.and(key))
-    .executeTakeFirst();
-}
+export const findStoredAgent = (reader: Reader, orgId: string, key: { id: string } | { name: string }) =>
+  rows(reader, "agents", { orgId, ...STORED, ...key }).find();
 
 /** Also one that is inline or deleted. */
-export function loadAgent({ db }: Reader, id: string): Promise<AgentRecord> {
-  return db.selectFrom("agents").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-}
+export const loadAgent = (reader: Reader, id: string) => rows(reader, "agents", { id }).load();
 
-export function listStoredAgents({ db }: Reader, orgId: string, range: PageRange): Promise<AgentRecord[]> {
-  return selectOldestFirst(storedAgents(db, orgId), range);
-}
+export const listStoredAgents = (reader: Reader, orgId: string, range: PageRange) =>
+  rows(reader, "agents", { orgId, ...STORED }).page(["createdAt", "id"], range);
 
-export async function insertAgent({ db }: Transaction, agent: AgentRecord): Promise<void> {
-  await db.insertInto("agents").values(toRow(agent)).execute();
-}
+export const insertAgent = (tx: Transaction, agent: AgentRecord) => insertRow(tx, "agents", agent);
 
-export async function updateAgent({ db }: Transaction, id: string, changes: Partial<AgentRecord>): Promise<void> {
-  await db.updateTable("agents").set(toRow(changes)).where("id", "=", id).execute();
-}
+export const updateAgent = (tx: Transaction, id: string, changes: Partial<AgentRecord>) =>
+  rows(tx, "agents", { id }).update(changes);
 
 /** By id or a unique prefix of the id. */
 export async function findInstance(reader: Reader, orgId: string, typed: string): Promise<InstanceRecord> {
   const id = await resolveId(reader, "instances", orgId, typed);
-  return storedInstances(reader.db, orgId)
-    .where("id", "=", id)
-    .executeTakeFirstOrThrow(() => deletedError(id, "instances"));
+  const instance = await rows(reader, "instances", { orgId, id, ...STORED }).find();
+  if (!instance) throw deletedError(id, "instances");
+  return instance;
 }
 
 /** Also one that is unnamed or deleted. */
-export function loadInstance({ db }: Reader, id: string): Promise<InstanceRecord> {
-  return db.selectFrom("instances").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-}
+export const loadInstance = (reader: Reader, id: string) => rows(reader, "instances", { id }).load();
 
 /** The instance that an agent gets when it is run without one. */
-export function findDefaultInstance({ db }: Reader, agentId: string): Promise<InstanceRecord | undefined> {
-  const instances = db.selectFrom("instances").selectAll().where("agentId", "=", agentId);
-  return instances.where("name", "is", null).where("deletedAt", "is", null).executeTakeFirst();
-}
+export const findDefaultInstance = (reader: Reader, agentId: string) =>
+  rows(reader, "instances", { agentId, name: null, deletedAt: null }).find();
 
 /** Any one of the agent's stored instances. */
-export async function findStoredInstanceId({ db }: Reader, agentId: string): Promise<string | undefined> {
-  const instances = db.selectFrom("instances").select("id").where("agentId", "=", agentId);
-  return (await instances.where("name", "is not", null).where("deletedAt", "is", null).executeTakeFirst())?.id;
+export const findStoredInstanceId = (reader: Reader, agentId: string) =>
+  rows(reader, "instances", { agentId, ...STORED }).value("id");
+
+export function listStoredInstances(reader: Reader, scope: { orgId: string; agentId?: string }, range: PageRange) {
+  const { orgId, agentId } = scope;
+  return rows(reader, "instances", { orgId, ...STORED, ...(agentId && { agentId }) }).page(["createdAt", "id"], range);
 }
 
-export function listStoredInstances(
-  { db }: Reader,
-  { orgId, agentId }: { orgId: string; agentId?: string },
-  range: PageRange,
-): Promise<InstanceRecord[]> {
-  const instances = storedInstances(db, orgId);
-  return selectOldestFirst(agentId ? instances.where("agentId", "=", agentId) : instances, range);
-}
-
-export async function findOpenExecutionUsing({ db }: Reader, instanceId: string): Promise<string | undefined> {
-  const open = db.selectFrom("executions").select("id").where("endedAt", "is", null);
-  return (await open.where("instanceId", "=", instanceId).executeTakeFirst())?.id;
-}
+export const findOpenExecutionUsing = (reader: Reader, instanceId: string) =>
+  rows(reader, "executions", { endedAt: null, instanceId }).value("id");
 
 /** Hides the secrets of an execution's instance. */
 export async function loadMask(store: Store, { instanceId }: ExecutionRecord): Promise<Mask> {
   return createMask(store.vault.decrypt((await loadInstance(store, instanceId)).sealedSecrets, instanceId));
 }
 
-export async function insertInstance({ db }: Transaction, instance: InstanceRecord): Promise<void> {
-  await db.insertInto("instances").values(toRow(instance)).execute();
-}
+export const insertInstance = (tx: Transaction, instance: InstanceRecord) => insertRow(tx, "instances", instance);
 
 /** Writing the row first keeps two changes at once from losing each other's values. */
 export async function lockInstance(tx: Transaction, orgId: string, typed: string): Promise<InstanceRecord> {
   const { id } = await findInstance(tx, orgId, typed);
-  const touch = tx.db.updateTable("instances").set({ updatedAt: tx.now }).where("id", "=", id);
-  return touch.returningAll().executeTakeFirstOrThrow();
+  await updateInstance(tx, id, { updatedAt: tx.now });
+  return loadInstance(tx, id);
 }
 
-export async function updateInstance({ db }: Transaction, id: string, changes: Partial<InstanceRecord>): Promise<void> {
-  await db.updateTable("instances").set(toRow(changes)).where("id", "=", id).execute();
-}
+export const updateInstance = (tx: Transaction, id: string, changes: Partial<InstanceRecord>) =>
+  rows(tx, "instances", { id }).update(changes);
 
 const deletedError = (id: string, kind: string): HoldfastError =>
   new HoldfastError("not_found", `${id} was deleted or never stored; \`holdfast ${kind} list\` shows what there is.`);

@@ -1,36 +1,27 @@
-import { sql } from "kysely";
-import { toApproval as approvalOf } from "../api/views.js";
-import { computeBinding as bindingOf, toShownCall as shownOf } from "../domain/approval.js";
+import { toApproval } from "../api/views.js";
+import { computeBinding, toShownCall } from "../domain/approval.js";
 import { withoutCredentials } from "../domain/credentials.js";
 import type {
-  BoundInputs as Bound,
+  ApprovalRecord,
+  BoundInputs,
   CallRecord,
   DecisionRecord,
   Hold,
-  ApprovalRecord as OfferRecord,
   SessionRecord,
 } from "../domain/records.js";
 import type { Exhibit } from "../domain/schemas.js";
 import { addMs } from "../domain/time.js";
-import { toRow } from "./database/rows.js";
-import { selectOldestFirst } from "./database/shared-queries.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { ExecutionRef, LockedExecution } from "./locked-execution.js";
-import type { PageRange, RuleRecord } from "./records.js";
+import type { PageRange } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
 
-export function listPendingApprovals({ db }: Reader, executionId: string): Promise<OfferRecord[]> {
-  return db
-    .selectFrom("offers")
-    .selectAll()
-    .where("executionId", "=", executionId)
-    .where("state", "=", "open")
-    .orderBy("position")
-    .execute();
-}
+export const listPendingApprovals = (reader: Reader, executionId: string) =>
+  rows(reader, "offers", { executionId, state: "open" }).list("position");
 
 /** What a call's approval would be bound to now, and what its approver is to see of that. */
 export interface CallInputs {
-  bound: Bound;
+  bound: BoundInputs;
   exhibits: Exhibit[];
 }
 
@@ -51,8 +42,11 @@ export async function insertApproval(
 ): Promise<string> {
   const id = locked.newId("apr");
   const exhibits = [...(sealing.findExhibits?.(call) ?? []), ...(sealing.inputs?.get(call.id)?.exhibits ?? [])];
-  const shown = { ...shownOf(call, hold, sealing.workspaceDir), exhibits: exhibits.length > 0 ? exhibits : undefined };
-  const approval: OfferRecord = {
+  const shown = {
+    ...toShownCall(call, hold, sealing.workspaceDir),
+    exhibits: exhibits.length > 0 ? exhibits : undefined,
+  };
+  const approval: ApprovalRecord = {
     id,
     orgId: locked.session.orgId,
     sessionId: call.sessionId,
@@ -64,77 +58,53 @@ export async function insertApproval(
     terms: hold.terms,
     approvers: call.approvers,
     snapshot: sealing.snapshot,
-    binding: bindingOf(id, shown, sealing.snapshot),
+    binding: computeBinding(id, shown, sealing.snapshot),
     createdAt: locked.now,
     expiresAt: sealing.ttlSeconds === undefined ? null : addMs(locked.now, sealing.ttlSeconds * 1000),
     closedAt: null,
   };
-  await locked.db.insertInto("offers").values(toRow(approval)).execute();
-  locked.emit({ type: "approval.offered", approval: approvalOf(approval) });
+  await insertRow(locked, "offers", approval);
+  locked.emit({ type: "approval.offered", approval: toApproval(approval) });
   return id;
 }
 
-export async function recordHold({ db }: LockedExecution, callId: string, hold: Hold): Promise<void> {
-  await db.updateTable("calls").set(toRow({ hold })).where("id", "=", callId).execute();
-}
+export const recordHold = (locked: LockedExecution, callId: string, hold: Hold) =>
+  rows(locked, "calls", { id: callId }).update({ hold });
 
 /** The ids of the people who accepted drift with an approval in this execution. */
-export async function listDriftAccepters({ db }: Reader, executionId: string): Promise<Set<string>> {
-  const decisions = await db
-    .selectFrom("decisions")
-    .select("actorId")
-    .where("executionId", "=", executionId)
-    .where("acceptDrift", "=", true)
-    .where("action", "in", ["approve", "approve_all"])
-    .execute();
-  return new Set(decisions.map(({ actorId }) => actorId));
+export async function listDriftAccepters(reader: Reader, executionId: string): Promise<Set<string>> {
+  const action = ["in", ["approve", "approve_all"]] as const;
+  return new Set(await rows(reader, "decisions", { executionId, acceptDrift: true, action }).values("actorId"));
 }
 
 export async function cancelPendingApprovals(locked: LockedExecution): Promise<void> {
-  await locked.db
-    .updateTable("offers")
-    .set({ state: "cancelled", closedAt: locked.now })
-    .where("executionId", "=", locked.execution.id)
-    .where("state", "=", "open")
-    .execute();
+  await closePendingApprovals(locked, "cancelled");
 }
 
-export function loadApproval({ db }: Reader, id: string): Promise<OfferRecord> {
-  return db.selectFrom("offers").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-}
+/** False if there were none. */
+export const closePendingApprovals = (locked: LockedExecution, state: "cancelled" | "replaced") =>
+  rows(locked, "offers", { executionId: locked.execution.id, state: "open" }).tryUpdate({
+    state,
+    closedAt: locked.now,
+  });
+
+export const loadApproval = (reader: Reader, id: string) => rows(reader, "offers", { id }).load();
 
 /** Longest waiting first, and those of one execution in the order in which they would run. */
-export function pagePendingApprovals(
-  { db }: Reader,
+export const pagePendingApprovals = (
+  reader: Reader,
   scope: { executionId: string } | { orgId: string },
-  { after, limit }: PageRange<Pick<OfferRecord, "createdAt" | "position" | "id">>,
-): Promise<OfferRecord[]> {
-  let query = db
-    .selectFrom("offers")
-    .selectAll()
-    .where((row) => row.and(scope))
-    .where("closedAt", "is", null);
-  if (after)
-    query = query.where(
-      sql<boolean>`(created_at, position, id) > (${after.createdAt}, ${after.position}, ${after.id})`,
-    );
-  return query.orderBy("createdAt").orderBy("position").orderBy("id").limit(limit).execute();
-}
+  range: PageRange<Pick<ApprovalRecord, "createdAt" | "position" | "id">>,
+) => rows(reader, "offers", { ...scope, closedAt: null }).page(["createdAt", "position", "id"], range);
 
-export function listExecutionsWithExpiredApprovals({ db }: Reader, now: string): Promise<ExecutionRef[]> {
-  const pending = db.selectFrom("offers").select(["sessionId", "executionId"]).distinct().where("closedAt", "is", null);
-  return pending.where("expiresAt", "<=", now).execute();
+export function listExecutionsWithExpiredApprovals(reader: Reader, now: string): Promise<ExecutionRef[]> {
+  const expired = rows(reader, "offers", { closedAt: null, expiresAt: ["<=", now] }).query();
+  return expired.select(["sessionId", "executionId"]).distinct().execute();
 }
 
 /** What the call's latest approval showed. */
-export async function findLastShown(
-  { db }: Reader,
-  executionId: string,
-  callId: string,
-): Promise<OfferRecord["shown"] | undefined> {
-  const approvals = db.selectFrom("offers").select("shown").where("executionId", "=", executionId);
-  return (await approvals.where("callId", "=", callId).orderBy("createdAt", "desc").executeTakeFirst())?.shown;
-}
+export const findLastShown = async (reader: Reader, executionId: string, callId: string) =>
+  (await rows(reader, "offers", { executionId, callId }).list("createdAt")).at(-1)?.shown;
 
 /** When each call's latest approval was closed, by the call's id. */
 export async function loadClosingTimes({ db }: Reader, executionId: string): Promise<Map<string, string | null>> {
@@ -144,18 +114,17 @@ export async function loadClosingTimes({ db }: Reader, executionId: string): Pro
 
 /** Stores a decision, and what it changes in its approval. */
 export async function recordDecision(
-  { db }: LockedExecution,
+  locked: LockedExecution,
   decision: DecisionRecord,
-  changes: Pick<OfferRecord, "approvers" | "state" | "closedAt">,
+  changes: Pick<ApprovalRecord, "approvers" | "state" | "closedAt">,
 ): Promise<void> {
-  await db.insertInto("decisions").values(toRow(decision)).execute();
-  await db.updateTable("offers").set(toRow(changes)).where("id", "=", decision.offerId).execute();
+  await insertRow(locked, "decisions", decision);
+  await rows(locked, "offers", { id: decision.offerId }).update(changes);
 }
 
 /** Oldest first. */
-export function listDecisions({ db }: Reader, approvalId: string): Promise<DecisionRecord[]> {
-  return db.selectFrom("decisions").selectAll().where("offerId", "=", approvalId).orderBy("createdAt").execute();
-}
+export const listDecisions = (reader: Reader, approvalId: string) =>
+  rows(reader, "decisions", { offerId: approvalId }).list("createdAt");
 
 /** What is safe to run in one project need not be in another, so a remembered rule stays with its own. */
 function ruleScope({ id, workspace }: SessionRecord): string {
@@ -163,39 +132,18 @@ function ruleScope({ id, workspace }: SessionRecord): string {
   return workspace.repo === undefined ? id : withoutCredentials(workspace.repo);
 }
 
-export async function rememberRule(locked: LockedExecution, rule: string, createdBy: string): Promise<void> {
+export function rememberRule(locked: LockedExecution, rule: string, createdBy: string): Promise<void> {
   const { session, now } = locked;
-  await locked.db
-    .insertInto("rules")
-    .values({
-      id: locked.newId("rul"),
-      orgId: session.orgId,
-      scope: ruleScope(session),
-      rule,
-      createdBy,
-      createdAt: now,
-    })
-    .onConflict((conflict) => conflict.doNothing())
-    .execute();
+  const record = { id: locked.newId("rul"), orgId: session.orgId, scope: ruleScope(session), rule };
+  return insertRow(locked, "rules", { ...record, createdBy, createdAt: now }, "keep");
 }
 
-export async function listRememberedRules({ db }: Reader, session: SessionRecord): Promise<string[]> {
-  const rules = db
-    .selectFrom("rules")
-    .select("rule")
-    .where("orgId", "=", session.orgId)
-    .where("scope", "=", ruleScope(session));
-  return (await rules.execute()).map(({ rule }) => rule);
-}
+export const listRememberedRules = (reader: Reader, session: SessionRecord) =>
+  rows(reader, "rules", { orgId: session.orgId, scope: ruleScope(session) }).values("rule");
 
-export function listRuleRecords({ db }: Reader, orgId: string, range: PageRange): Promise<RuleRecord[]> {
-  return selectOldestFirst(db.selectFrom("rules").selectAll().where("orgId", "=", orgId), range);
-}
+export const listRuleRecords = (reader: Reader, orgId: string, range: PageRange) =>
+  rows(reader, "rules", { orgId }).page(["createdAt", "id"], range);
 
 /** Returns the rule only when this call is the one that removed it. */
-export function removeRule(
-  { db }: Transaction,
-  id: string,
-): Promise<Pick<RuleRecord, "id" | "rule" | "scope"> | undefined> {
-  return db.deleteFrom("rules").where("id", "=", id).returning(["id", "rule", "scope"]).executeTakeFirst();
-}
+export const removeRule = ({ db }: Transaction, id: string) =>
+  db.deleteFrom("rules").where("id", "=", id).returning(["id", "rule", "scope"]).executeTakeFirst();

@@ -1,9 +1,8 @@
-import { sql } from "kysely";
 import type { AuditEntry } from "../api/access.js";
 import { CALL_STATUS } from "../domain/call.js";
 import type { JsonObject } from "../domain/json.js";
-import { toRow } from "./database/rows.js";
-import type { Queries } from "./database/tables.js";
+import { insertRow, rows } from "./database/rows.js";
+import type { PageRange } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
 
 interface AuditedAct {
@@ -16,10 +15,8 @@ interface AuditedAct {
 }
 
 /** For acts that leave no row of their own to say who did them. Written in the transaction of the act. */
-export async function recordAudit(tx: Transaction, { executionId, ...act }: AuditedAct): Promise<void> {
-  const record = { ...act, id: tx.newId("aud"), executionId: executionId ?? null, createdAt: tx.now };
-  await tx.db.insertInto("audit").values(toRow(record)).execute();
-}
+export const recordAudit = (tx: Transaction, { executionId, ...act }: AuditedAct) =>
+  insertRow(tx, "audit", { ...act, id: tx.newId("aud"), executionId: executionId ?? null, createdAt: tx.now });
 
 export interface AuditScope {
   orgId: string;
@@ -28,31 +25,20 @@ export interface AuditScope {
   since?: string;
 }
 
-/** The entries that come after a place in the order of (time, id). */
-type Source = (db: Queries, scope: AuditScope, after: Pick<AuditEntry, "at" | "id">) => Promise<AuditEntry[]>;
+/** One batch of entries, in the order of (time, id). */
+type Source = (reader: Reader, scope: AuditScope, batch: PageRange) => Promise<AuditEntry[]>;
 
 const BATCH_SIZE = 100;
 
-function within(table: string, executionColumn: string, scope: AuditScope, after: Pick<AuditEntry, "at" | "id">) {
-  const column = (name: string) => sql.ref(`${table}.${name}`);
-  const ofExecution = scope.executionId ? sql`and ${column(executionColumn)} = ${scope.executionId}` : sql``;
-  return sql<boolean>`${column("org_id")} = ${scope.orgId} ${ofExecution}
-    and (${column("created_at")}, ${column("id")}) > (${after.at}, ${after.id})`;
-}
-
-const decisions: Source = async (db, scope, after) => {
-  const rows = await db
-    .selectFrom("decisions")
+const decisions: Source = async (reader, { orgId, executionId }, batch) => {
+  const found = await rows(reader, "decisions", { orgId, ...(executionId && { executionId }) })
+    .pageQuery(["createdAt", "id"], batch)
     .innerJoin("offers", "offers.id", "decisions.offerId")
     .leftJoin("calls", "calls.id", "offers.callId")
     .selectAll("decisions")
     .select(["binding", "shown", "callId", "offers.state as approvalState", "calls.state as callState", "outcome"])
-    .where(within("decisions", "execution_id", scope, after))
-    .orderBy("decisions.createdAt")
-    .orderBy("decisions.id")
-    .limit(BATCH_SIZE)
     .execute();
-  return rows.map(({ shown: { tool, args, cwd, reason }, ...row }) => ({
+  return found.map(({ shown: { tool, args, cwd, reason }, ...row }) => ({
     id: row.id,
     at: row.createdAt,
     by: row.actorName,
@@ -79,15 +65,12 @@ const decisions: Source = async (db, scope, after) => {
   }));
 };
 
-const submissions: Source = async (db, scope, after) => {
-  const rows = await db
-    .selectFrom("executions")
+const submissions: Source = async (reader, { orgId, executionId }, batch) => {
+  const found = await rows(reader, "executions", { orgId, ...(executionId && { id: executionId }) })
+    .pageQuery(["createdAt", "id"], batch)
     .select(["id", "createdAt", "submitter", "title", "sessionId", "agentId", "instanceId", "phase"])
-    .where(within("executions", "id", scope, after))
-    .orderBy(sql`created_at, id`)
-    .limit(BATCH_SIZE)
     .execute();
-  return rows.map((row) => ({
+  return found.map((row) => ({
     id: row.id,
     at: row.createdAt,
     by: row.submitter.name,
@@ -100,37 +83,34 @@ const submissions: Source = async (db, scope, after) => {
 
 const actsIn =
   (table: "audit" | "changeDecisions"): Source =>
-  async (db, scope, after) => {
-    const rows = await db
-      .selectFrom(table)
-      .select(["id", "createdAt", "actorName", "action", "executionId", "detail"])
-      .where(within(table, "execution_id", scope, after))
-      .orderBy(sql`created_at, id`)
-      .limit(BATCH_SIZE)
-      .execute();
-    return rows.map(({ id, createdAt, actorName, action, executionId, detail }) => ({
-      id,
-      at: createdAt,
-      by: actorName,
-      action,
-      execution_id: executionId ?? undefined,
+  async (reader, { orgId, executionId }, batch) => {
+    const acts = rows(reader, table, { orgId, ...(executionId && { executionId }) });
+    return (await acts.page(["createdAt", "id"], batch)).map((act) => ({
+      id: act.id,
+      at: act.createdAt,
+      by: act.actorName,
+      action: act.action,
+      execution_id: act.executionId ?? undefined,
       // The rest of a review's detail is its own bookkeeping.
-      details: table === "audit" ? detail : { paths: detail.paths ?? [] },
+      details: table === "audit" ? act.detail : { paths: act.detail.paths ?? [] },
     }));
   };
 
 const SOURCES = [submissions, decisions, actsIn("changeDecisions"), actsIn("audit")];
 
 /** Who did what, oldest first. It holds one batch of each source, however long the trail is. */
-export async function* readAuditTrail({ db }: Reader, scope: AuditScope): AsyncGenerator<AuditEntry, void> {
-  const start = { at: scope.since ?? "", id: "" };
-  const queues = await Promise.all(SOURCES.map(async (read) => ({ read, entries: await read(db, scope, start) })));
+export async function* readAuditTrail(reader: Reader, scope: AuditScope): AsyncGenerator<AuditEntry, void> {
+  const readAfter = (source: Source, createdAt: string, id: string) =>
+    source(reader, scope, { after: { createdAt, id }, limit: BATCH_SIZE });
+  const queues = await Promise.all(
+    SOURCES.map(async (source) => ({ source, entries: await readAfter(source, scope.since ?? "", "") })),
+  );
   const nextTime = ({ entries }: (typeof queues)[number]): string => entries[0]?.at ?? "never";
   for (;;) {
     const earliest = queues.reduce((best, queue) => (nextTime(queue) < nextTime(best) ? queue : best));
     const entry = earliest.entries.shift();
     if (!entry) return;
     yield entry;
-    if (earliest.entries.length === 0) earliest.entries = await earliest.read(db, scope, entry);
+    if (earliest.entries.length === 0) earliest.entries = await readAfter(earliest.source, entry.at, entry.id);
   }
 }

@@ -1,6 +1,7 @@
+import { insertRow, rows } from "./database/rows.js";
 import { sql } from "kysely";
 import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
-import { toThreadId as threadIdOf } from "../domain/temporal-names.js";
+import { toThreadId } from "../domain/temporal-names.js";
 import type { Queries } from "./database/tables.js";
 import type { FencedWrite } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
@@ -42,25 +43,17 @@ export function openCheckpointRows({ db: reads }: Reader, write: FencedWrite, se
           .execute();
       }),
 
-    putWrites: (rows) =>
-      write(async ({ db }) => {
-        for (const row of rows) {
-          await db
-            .insertInto("checkpointWrites")
-            .values({ ...row, sessionId })
-            .onConflict((conflict) =>
-              row.slot < 0
-                ? conflict.columns([...CHECKPOINT_KEY, "taskId", "slot"]).doUpdateSet(row)
-                : conflict.doNothing(),
-            )
-            .execute();
-        }
+    putWrites: (writes) =>
+      write(async (locked) => {
+        const key = [...CHECKPOINT_KEY, "taskId" as const, "slot" as const];
+        for (const row of writes)
+          await insertRow(locked, "checkpointWrites", { ...row, sessionId }, row.slot < 0 ? { key, update: row } : "keep");
       }),
 
     removeThread: (threadId) =>
-      write(async ({ db }) => {
+      write(async (locked) => {
         for (const table of ["checkpoints", "checkpointWrites"] as const)
-          await db.deleteFrom(table).where("sessionId", "=", sessionId).where("threadId", "=", threadId).execute();
+          await rows(locked, table, { sessionId, threadId }).delete();
       }),
   };
 }
@@ -80,17 +73,16 @@ export async function copyCheckpoints(
     .limit(1)
     .executeTakeFirst();
   if (!last) return undefined;
-  const target = sql`${to}, ${threadIdOf(to)}, namespace, checkpoint_id`;
+  const target = sql`${to}, ${toThreadId(to)}, namespace, checkpoint_id`;
   const source = sql`session_id = ${from} and thread_id = ${place.threadId} and namespace = ${place.namespace}`;
   await sql`
     insert into checkpoints
     select ${target}, parent_id, position, execution_id, encoding, checkpoint_bytes, metadata_bytes
     from checkpoints where ${source} and position <= ${last.position}`.execute(db);
+  const earlier = sql`select checkpoint_id from checkpoints where ${source} and position < ${last.position}`;
   await sql`
     insert into checkpoint_writes
     select ${target}, task_id, slot, channel, encoding, value_bytes from checkpoint_writes
-    where ${source} and checkpoint_id in (select checkpoint_id from checkpoints where ${source} and position < ${last.position})`.execute(
-    db,
-  );
+    where ${source} and checkpoint_id in (${earlier})`.execute(db);
   return last.checkpointId;
 }

@@ -1,3 +1,5 @@
+import { sql } from "kysely";
+import { insertRow, rows } from "./database/rows.js";
 import type { SessionRecord } from "../domain/records.js";
 import { keepChangeTimes } from "./agent-activity.js";
 import type { Queries } from "./database/tables.js";
@@ -12,37 +14,28 @@ export async function deleteSessionRecords(
   session: SessionRecord,
   harmlessTools: readonly string[],
 ): Promise<string[]> {
-  const { db } = tx;
   const { id, orgId, instanceId } = session;
-  const executions = db.selectFrom("executions").where("sessionId", "=", id);
-  const used = await executions.select(["id", "instanceId"]).execute();
+  const executions = rows(tx, "executions", { sessionId: id });
+  const used = await executions.pick("id", "instanceId");
 
   await keepChangeTimes(tx, session, harmlessTools);
-  await db.deleteFrom("audit").where("executionId", "in", executions.select("id")).execute();
-  await db.deleteFrom("rules").where("orgId", "=", orgId).where("scope", "=", id).execute();
-  await db.deleteFrom("sessions").where("id", "=", id).execute();
+  await rows(tx, "audit", { executionId: ["in", executions.query().select("id")] }).delete();
+  await rows(tx, "rules", { orgId, scope: id }).delete();
+  await rows(tx, "sessions", { id }).delete();
   for (const each of new Set([instanceId, ...used.map((it) => it.instanceId)])) await deleteIfInline(tx, each);
-  await db.insertInto("deletedSessions").values({ id, deletedAt: tx.now, blobsRemovedAt: null }).execute();
+  await insertRow(tx, "deletedSessions", { id, deletedAt: tx.now, blobsRemovedAt: null });
   return used.map((execution) => execution.id);
 }
 
 /** A definition that came with a request belongs to its session, and to the forks that still use it. */
-async function deleteIfInline({ db }: Transaction, instanceId: string): Promise<void> {
-  const inline = await db
-    .selectFrom("instances")
-    .innerJoin("agents", "agents.id", "instances.agentId")
-    .select("agentId")
-    .where("instances.id", "=", instanceId)
-    .where("agents.name", "is", null)
-    .executeTakeFirst();
-  if (!inline) return;
-  const instances = db.selectFrom("instances").select("id").where("agentId", "=", inline.agentId);
-  for (const table of ["sessions", "executions"] as const) {
-    if (await db.selectFrom(table).select("id").where("instanceId", "in", instances).limit(1).executeTakeFirst())
-      return;
-  }
-  await db.deleteFrom("instances").where("agentId", "=", inline.agentId).execute();
-  await db.deleteFrom("agents").where("id", "=", inline.agentId).execute();
+async function deleteIfInline(tx: Transaction, instanceId: string): Promise<void> {
+  const agentId = await rows(tx, "instances", { id: instanceId }).value("agentId");
+  if (!agentId || !(await rows(tx, "agents", { id: agentId, name: null }).exists())) return;
+  const instances = rows(tx, "instances", { agentId });
+  for (const table of ["sessions", "executions"] as const)
+    if (await rows(tx, table, { instanceId: ["in", instances.query().select("id")] }).exists()) return;
+  await instances.delete();
+  await rows(tx, "agents", { id: agentId }).delete();
 }
 
 /** The sessions in which nothing has been open since `time`. */
@@ -57,20 +50,12 @@ export async function lockSessionIfIdle({ db, dialect }: Transaction, id: string
 }
 
 function idleSince(db: Queries, time: string) {
-  return db
-    .selectFrom("sessions")
-    .select("id")
-    .where("createdAt", "<", time)
-    .where(({ not, exists, selectFrom }) =>
-      not(
-        exists(
-          selectFrom("executions")
-            .select("executions.id")
-            .whereRef("sessionId", "=", "sessions.id")
-            .where((row) => row.or([row("endedAt", "is", null), row("endedAt", ">=", time)])),
-        ),
-      ),
-    );
+  const inUse = db
+    .selectFrom("executions")
+    .select("executions.id")
+    .whereRef("sessionId", "=", sql.ref("sessions.id"))
+    .where((row) => row("endedAt", "is", null).or("endedAt", ">=", time));
+  return db.selectFrom("sessions").select("id").where("createdAt", "<", time).where(sql<boolean>`not exists ${inUse}`);
 }
 
 export async function countDeletedSessions({ db }: Reader): Promise<number> {
@@ -79,14 +64,11 @@ export async function countDeletedSessions({ db }: Reader): Promise<number> {
 }
 
 /** Those of the ids whose sessions have been deleted. */
-export async function findDeletedSessions({ db }: Reader, ids: readonly string[]): Promise<Set<string>> {
-  const marks = db.selectFrom("deletedSessions").select("id");
-  const deleted = new Set<string>();
-  for (let from = 0; from < ids.length; from += IDS_PER_QUERY) {
-    for (const { id } of await marks.where("id", "in", ids.slice(from, from + IDS_PER_QUERY)).execute())
-      deleted.add(id);
-  }
-  return deleted;
+export async function findDeletedSessions(reader: Reader, ids: readonly string[]): Promise<Set<string>> {
+  const deleted: string[] = [];
+  for (const left = [...ids]; left.length > 0; )
+    deleted.push(...(await rows(reader, "deletedSessions", { id: ["in", left.splice(0, IDS_PER_QUERY)] }).values("id")));
+  return new Set(deleted);
 }
 
 export async function listDeletedSessionsWithBlobs({ db }: Reader, limit: number): Promise<string[]> {
@@ -94,6 +76,5 @@ export async function listDeletedSessionsWithBlobs({ db }: Reader, limit: number
   return (await unfinished.limit(limit).execute()).map(({ id }) => id);
 }
 
-export async function markBlobsRemoved({ db, now }: Transaction, id: string): Promise<void> {
-  await db.updateTable("deletedSessions").set({ blobsRemovedAt: now }).where("id", "=", id).execute();
-}
+export const markBlobsRemoved = (tx: Transaction, id: string) =>
+  rows(tx, "deletedSessions", { id }).update({ blobsRemovedAt: tx.now });

@@ -1,10 +1,8 @@
 import { sql } from "kysely";
-import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord, Phase } from "../domain/execution.js";
-import type { ExecutionInput } from "../domain/records.js";
-import { toRow } from "./database/rows.js";
-import { currentExecutions } from "./database/shared-queries.js";
+import type { ExecutionInput, SessionChoices, SessionRecord } from "../domain/records.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { PageRange } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
 
@@ -14,92 +12,74 @@ export async function loadExecution(reader: Reader, id: string): Promise<Executi
   return execution;
 }
 
-export function loadInput({ db }: Reader, executionId: string): Promise<ExecutionInput> {
-  return db.selectFrom("executionInputs").selectAll().where("executionId", "=", executionId).executeTakeFirstOrThrow();
-}
+export const loadInput = (reader: Reader, executionId: string) =>
+  rows(reader, "executionInputs", { executionId }).load();
 
 /** The execution whose turn it is: the oldest one of the session that has not ended. */
-export function findCurrentExecution({ db }: Reader, sessionId: string): Promise<ExecutionRecord | undefined> {
-  return db
-    .selectFrom("executions")
-    .selectAll()
-    .where("sessionId", "=", sessionId)
-    .where("endedAt", "is", null)
-    .orderBy("position")
-    .limit(1)
-    .executeTakeFirst();
+export const findCurrentExecution = async (reader: Reader, sessionId: string) =>
+  (await rows(reader, "executions", { sessionId, endedAt: null }).page(["position"], { limit: 1 })).at(0);
+
+/** The executions whose turn it is. One that is queued behind another of its session is not among them. */
+export function currentExecutions({ db }: Reader) {
+  const earlier = db
+    .selectFrom("executions as earlier")
+    .select("earlier.id")
+    .whereRef("earlier.sessionId", "=", sql.ref("executions.sessionId"))
+    .whereRef("earlier.position", "<", sql.ref("executions.position"))
+    .where("earlier.endedAt", "is", null);
+  return db.selectFrom("executions").where("endedAt", "is", null).where(sql<boolean>`not exists ${earlier}`);
 }
 
-/** What was asked and answered in the session before this execution, oldest first. */
-export function listEarlierExchanges(
-  { db }: Reader,
-  execution: ExecutionRecord,
-): Promise<{ message: string; result: string | null }[]> {
-  return db
+const executionsWithInputs = ({ db }: Reader, sessionId: string) =>
+  db
     .selectFrom("executions")
     .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")
-    .select(["message", "result"])
-    .where("sessionId", "=", execution.sessionId)
-    .where("position", "<", execution.position)
-    .where("startedAt", "is not", null)
-    .orderBy("position")
-    .execute();
+    .where("sessionId", "=", sessionId);
+
+const exchanges = (reader: Reader, sessionId: string) =>
+  executionsWithInputs(reader, sessionId).select(["message", "result"]).orderBy("position");
+
+/** What was asked and answered in the session before this execution, oldest first. */
+export const listEarlierExchanges = (reader: Reader, { sessionId, position }: ExecutionRecord) =>
+  exchanges(reader, sessionId).where("position", "<", position).where("startedAt", "is not", null).execute();
+
+/** What was asked and answered in the session up to and including this execution, oldest first. */
+export const listExchangesUpTo = (reader: Reader, { sessionId, position }: ExecutionRecord) =>
+  exchanges(reader, sessionId).select(["id", "model"]).where("position", "<=", position).execute();
+
+/** What the session's latest execution was asked for. A fork that has none yet has those of its source. */
+export async function loadChoices(reader: Reader, session: SessionRecord): Promise<SessionChoices | undefined> {
+  const choices = executionsWithInputs(reader, session.id).select(["model", "mode", "agentFile"]);
+  return (await choices.orderBy("position", "desc").limit(1).executeTakeFirst()) ?? session.inherited ?? undefined;
 }
 
-export function findExecutionRecord({ db }: Reader, id: string): Promise<ExecutionRecord | undefined> {
-  return db.selectFrom("executions").selectAll().where("id", "=", id).executeTakeFirst();
-}
+export const findExecutionRecord = (reader: Reader, id: string) => rows(reader, "executions", { id }).find();
 
 /** The definition that the execution pinned, without the rest of its input, which can be large. */
-export async function findDefinition({ db }: Reader, executionId: string): Promise<AgentDefinition | undefined> {
-  const input = db.selectFrom("executionInputs").select("definition").where("executionId", "=", executionId);
-  return (await input.executeTakeFirst())?.definition;
-}
+export const findDefinition = (reader: Reader, executionId: string) =>
+  rows(reader, "executionInputs", { executionId }).value("definition");
 
-export function findExecutionByKey(
-  { db }: Reader,
-  orgId: string,
-  idempotencyKey: string,
-): Promise<Pick<ExecutionRecord, "id" | "requestDigest"> | undefined> {
-  return db
-    .selectFrom("executions")
-    .select(["id", "requestDigest"])
-    .where("orgId", "=", orgId)
-    .where("idempotencyKey", "=", idempotencyKey)
-    .executeTakeFirst();
-}
+export const findExecutionByKey = async (reader: Reader, orgId: string, idempotencyKey: string) =>
+  (await rows(reader, "executions", { orgId, idempotencyKey }).pick("id", "requestDigest")).at(0);
 
-export async function loadHarnessId({ db }: Reader, executionId: string): Promise<string> {
-  const { harness } = await db
-    .selectFrom("executions")
-    .innerJoin("sessions", "sessions.id", "executions.sessionId")
-    .select("harness")
-    .where("executions.id", "=", executionId)
-    .executeTakeFirstOrThrow();
-  return harness;
+export const executionsWithSessions = ({ db }: Reader) =>
+  db.selectFrom("executions").innerJoin("sessions", "sessions.id", "executions.sessionId");
+
+export async function loadHarnessId(reader: Reader, executionId: string): Promise<string> {
+  const own = executionsWithSessions(reader).where("executions.id", "=", executionId);
+  return (await own.select("harness").executeTakeFirstOrThrow()).harness;
 }
 
 /** Newest first. The scope is one or the other: given both, SQLite would read by the wider. */
-export function listExecutionRecords(
-  { db }: Reader,
+export const listExecutionRecords = (
+  reader: Reader,
   { scope, phase }: { scope: { sessionId: string } | { orgId: string }; phase?: Phase },
-  { after, limit }: PageRange,
-): Promise<ExecutionRecord[]> {
-  let query = db
-    .selectFrom("executions")
-    .selectAll()
-    .where((row) => row.and(scope));
-  if (phase) query = query.where("phase", "=", phase);
-  if (after) query = query.where(sql<boolean>`(created_at, id) < (${after.createdAt}, ${after.id})`);
-  return query.orderBy("createdAt", "desc").orderBy("id", "desc").limit(limit).execute();
-}
+  range: PageRange,
+) => rows(reader, "executions", { ...scope, ...(phase && { phase }) }).page(["createdAt", "id"], range, "desc");
 
 /** The current executions that are past their deadline, or that should be moving and have not moved for a while. */
-export function listStillExecutions(
-  { db }: Reader,
-  { now, movedBefore }: { now: string; movedBefore: string },
-): Promise<ExecutionRecord[]> {
-  const current = currentExecutions(db).selectAll();
+export function listStillExecutions(reader: Reader, { now, movedBefore }: { now: string; movedBefore: string }) {
+  const current = currentExecutions(reader).selectAll();
   const still = current.where("movedAt", "<", movedBefore);
   // Each part has an index of its own, so an execution that waits for a person is never read.
   return current
@@ -112,33 +92,20 @@ export function listStillExecutions(
 /** What others may change under a running turn. */
 export type TurnStatus = Pick<ExecutionRecord, "id" | "requested" | "deadlineAt" | "movedAt"> & { lease: number };
 
-export function listTurnStatuses({ db }: Reader, executionIds: string[]): Promise<TurnStatus[]> {
-  return db
-    .selectFrom("executions")
-    .innerJoin("sessions", "sessions.id", "executions.sessionId")
-    .select(["executions.id", "lease", "requested", "deadlineAt", "movedAt"])
-    .where("executions.id", "in", executionIds)
-    .execute();
+export function listTurnStatuses(reader: Reader, executionIds: string[]): Promise<TurnStatus[]> {
+  const turns = executionsWithSessions(reader).where("executions.id", "in", executionIds);
+  return turns.select(["executions.id", "lease", "requested", "deadlineAt", "movedAt"]).execute();
 }
 
 /** The caller holds the session's lock, or has just made the session. */
-export async function nextExecutionPosition({ db }: Transaction, sessionId: string): Promise<number> {
-  const last = await db
-    .selectFrom("executions")
-    .select((row) => row.fn.max("position").as("position"))
-    .where("sessionId", "=", sessionId)
-    .executeTakeFirst();
-  return (last?.position ?? 0) + 1;
-}
+export const nextExecutionPosition = (tx: Transaction, sessionId: string) =>
+  rows(tx, "executions", { sessionId }).nextPosition();
 
 export async function insertExecution(
-  { db }: Transaction,
+  tx: Transaction,
   execution: ExecutionRecord,
   input: Omit<ExecutionInput, "executionId">,
 ): Promise<void> {
-  await db.insertInto("executions").values(toRow(execution)).execute();
-  await db
-    .insertInto("executionInputs")
-    .values(toRow({ ...input, executionId: execution.id }))
-    .execute();
+  await insertRow(tx, "executions", execution);
+  await insertRow(tx, "executionInputs", { ...input, executionId: execution.id });
 }

@@ -1,6 +1,8 @@
-// An owner's extensions: their stored revisions, and which of them is active.
-import { sql } from "kysely";
+// Extensions: an owner's stored revisions and which of them is active, then what executions use of them.
+
 import { canonicalJson, type JsonObject } from "../domain/json.js";
+import { insertRow, rows } from "./database/rows.js";
+import type { LockedExecution } from "./locked-execution.js";
 import { type ActivationRecord, type ExtensionAddress, type PageRange, toExtensionAddress } from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";
 
@@ -16,60 +18,32 @@ export async function lockExtensions(tx: Transaction, orgId: string): Promise<Lo
   return { ...tx, orgId };
 }
 
-export function listActivations({ db }: Reader, ownerIds: string[]): Promise<ActivationRecord[]> {
-  return db
-    .selectFrom("extensionBindings")
-    .selectAll()
-    .where("ownerId", "in", ownerIds)
-    .orderBy("extensionId")
-    .execute();
-}
+export const listActivations = (reader: Reader, ownerIds: string[]) =>
+  rows(reader, "extensionBindings", { ownerId: ["in", ownerIds] }).list("extensionId");
 
-export function findActivation({ db }: Reader, address: ExtensionAddress): Promise<ActivationRecord | undefined> {
-  const activations = db.selectFrom("extensionBindings").selectAll();
-  return activations.where((row) => row.and(toExtensionAddress(address))).executeTakeFirst();
-}
+export const findActivation = (reader: Reader, address: ExtensionAddress) =>
+  rows(reader, "extensionBindings", toExtensionAddress(address)).find();
 
 /** In the order of owners and ids. */
-export function pageActivations(
-  { db }: Reader,
+export const pageActivations = (
+  reader: Reader,
   { orgId, ownerId }: { orgId: string; ownerId?: string },
-  { after, limit }: PageRange<ExtensionAddress>,
-): Promise<ActivationRecord[]> {
-  return db
-    .selectFrom("extensionBindings")
-    .selectAll()
-    .where((row) => row.and(ownerId ? { orgId, ownerId } : { orgId }))
-    .where(sql<boolean>`(owner_id, extension_id) > (${after?.ownerId ?? ""}, ${after?.extensionId ?? ""})`)
-    .orderBy("ownerId")
-    .orderBy("extensionId")
-    .limit(limit)
-    .execute();
-}
+  range: PageRange<ExtensionAddress>,
+) => rows(reader, "extensionBindings", { orgId, ...(ownerId && { ownerId }) }).page(["ownerId", "extensionId"], range);
 
-export async function findPackageJson({ db }: Reader, ownerId: string, revision: string): Promise<string | undefined> {
-  const revisions = db.selectFrom("extensionRevisions").select("packageJson");
-  return (await revisions.where((row) => row.and({ ownerId, revision })).executeTakeFirst())?.packageJson;
-}
+export const findPackageJson = (reader: Reader, ownerId: string, revision: string) =>
+  rows(reader, "extensionRevisions", { ownerId, revision }).value("packageJson");
 
 /** Stores a revision as the latest of its extension. What is active stays so. */
 export async function insertRevision(
-  { db, orgId, now }: LockedExtensions,
-  {
-    revision,
-    packageJson,
-    ...extension
-  }: ExtensionAddress & { sessionId: string | null; revision: string; packageJson: string },
+  locked: LockedExtensions,
+  stored: ExtensionAddress & { sessionId: string | null; revision: string; packageJson: string },
 ): Promise<void> {
-  await db
-    .insertInto("extensionRevisions")
-    .values({ ...extension, revision, createdAt: now, packageJson })
-    .onConflict((conflict) => conflict.doNothing())
-    .execute();
-  const latest = { latest: revision, updatedAt: now };
-  await db
+  await insertRow(locked, "extensionRevisions", { ...stored, createdAt: locked.now }, "keep");
+  const latest = { latest: stored.revision, updatedAt: locked.now };
+  await locked.db
     .insertInto("extensionBindings")
-    .values({ ...extension, orgId, ...latest })
+    .values({ ...toExtensionAddress(stored), sessionId: stored.sessionId, orgId: locked.orgId, ...latest })
     .onConflict((conflict) => conflict.columns(["ownerId", "extensionId"]).doUpdateSet(latest))
     .execute();
 }
@@ -83,50 +57,31 @@ export async function activateRevision(
   const configJson = canonicalJson(config);
   const differs = activation.active !== revision || activation.configJson !== configJson;
   const replaced = differs ? { previous: activation.active, previousConfigJson: activation.configJson } : {};
-  await locked.db
-    .updateTable("extensionBindings")
-    .set({ active: revision, configJson, ...replaced, stoppedAt: null, updatedAt: locked.now })
-    .where((row) => row.and(toExtensionAddress(activation)))
-    .execute();
-  await locked.db
-    .updateTable("extensionLeases")
-    .set({ stoppedAt: null })
-    .where((row) => row.and({ ownerId: activation.ownerId, revision }))
-    .execute();
+  const changes = { active: revision, configJson, ...replaced, stoppedAt: null, updatedAt: locked.now };
+  await rows(locked, "extensionBindings", toExtensionAddress(activation)).update(changes);
+  await rows(locked, "extensionLeases", { ownerId: activation.ownerId, revision }).update({ stoppedAt: null });
   await dropUnusedRevisions(locked, activation.ownerId);
 }
 
 /** Bars the extension in every execution that has pinned it, and tells its processes to end. */
-export async function markExtensionStopped({ db, now }: LockedExtensions, address: ExtensionAddress): Promise<void> {
-  for (const table of ["extensionBindings", "extensionLeases", "extensionRuns"] as const) {
-    await db
-      .updateTable(table)
-      .set({ stoppedAt: now })
-      .where((row) => row.and(toExtensionAddress(address)))
-      .execute();
-  }
+export async function markExtensionStopped(locked: LockedExtensions, address: ExtensionAddress): Promise<void> {
+  for (const table of ["extensionBindings", "extensionLeases", "extensionRuns"] as const)
+    await rows(locked, table, toExtensionAddress(address)).update({ stoppedAt: locked.now });
 }
 
 export async function removeActivation(locked: LockedExtensions, address: ExtensionAddress): Promise<void> {
   await markExtensionStopped(locked, address);
-  await locked.db
-    .deleteFrom("extensionBindings")
-    .where((row) => row.and(toExtensionAddress(address)))
-    .execute();
+  await rows(locked, "extensionBindings", toExtensionAddress(address)).delete();
   await dropUnusedRevisions(locked, address.ownerId);
 }
 
-async function dropUnusedRevisions({ db }: LockedExtensions, ownerId: string): Promise<void> {
-  const activations = await db
-    .selectFrom("extensionBindings")
-    .select(["latest", "active", "previous"])
-    .where("ownerId", "=", ownerId)
-    .execute();
+async function dropUnusedRevisions(locked: LockedExtensions, ownerId: string): Promise<void> {
+  const activations = await rows(locked, "extensionBindings", { ownerId }).pick("latest", "active", "previous");
   const kept = activations.flatMap(({ latest, active, previous }) => [latest, active ?? latest, previous ?? latest]);
-  const unreserved = db
+  const unreserved = locked.db
     .deleteFrom("extensionRevisions")
     .where("ownerId", "=", ownerId)
-    .where("revision", "not in", db.selectFrom("extensionLeases").select("revision").where("ownerId", "=", ownerId));
+    .where("revision", "not in", rows(locked, "extensionLeases", { ownerId }).query().select("revision"));
   await (kept.length > 0 ? unreserved.where("revision", "not in", kept) : unreserved).execute();
 }
 
@@ -142,11 +97,8 @@ export async function collectRevisions(store: Store): Promise<void> {
   for (const { executionId, orgId, ownerId } of ended) {
     await store.write(async (tx) => {
       const locked = await lockExtensions(tx, orgId);
-      await locked.db
-        .deleteFrom("extensionLeases")
-        .where((row) => row.and({ executionId, ownerId }))
-        .execute();
-      await locked.db.deleteFrom("extensionRuns").where("executionId", "=", executionId).execute();
+      await rows(locked, "extensionLeases", { executionId, ownerId }).delete();
+      await removeExtensionRunsIn(locked, executionId);
       await dropUnusedRevisions(locked, ownerId);
     });
   }
@@ -162,8 +114,79 @@ export async function collectRevisions(store: Store): Promise<void> {
   for (const { orgId, ownerId } of orphaned) {
     await store.write(async (tx) => {
       const locked = await lockExtensions(tx, orgId);
-      await locked.db.deleteFrom("extensionBindings").where("ownerId", "=", ownerId).execute();
+      await rows(locked, "extensionBindings", { ownerId }).delete();
       await dropUnusedRevisions(locked, ownerId);
     });
   }
+}
+
+// What executions use of extensions: their pinned sets, the revisions that they reserve, and running processes.
+
+/** A member of a set. This is its stored form. */
+export interface ExtensionSetMember extends ExtensionAddress {
+  revision: string;
+  config: JsonObject;
+}
+
+export interface PinnedSet {
+  position: number;
+  digest: string;
+  callId: string | null;
+  createdAt: string;
+  members: ExtensionSetMember[];
+}
+
+/** Oldest first. The last is the one in use. */
+export async function listExtensionSets(reader: Reader, executionId: string): Promise<PinnedSet[]> {
+  const sets = await rows(reader, "extensionSets", { executionId }).list("position");
+  return sets.map(({ membersJson, ...set }) => ({ ...set, members: JSON.parse(membersJson) }));
+}
+
+export function reserveRevision(turn: LockedExecution, held: ExtensionAddress & { revision: string }): Promise<void> {
+  const reservation = { ...toExtensionAddress(held), revision: held.revision, executionId: turn.execution.id };
+  return insertRow(turn, "extensionLeases", { ...reservation, stoppedAt: null }, "keep");
+}
+
+export function insertExtensionSet(turn: LockedExecution, { members, ...set }: Omit<PinnedSet, "createdAt">) {
+  const membersJson = JSON.stringify(members);
+  return insertRow(turn, "extensionSets", { ...set, executionId: turn.execution.id, createdAt: turn.now, membersJson });
+}
+
+export const listReservations = (reader: Reader, executionId: string) =>
+  rows(reader, "extensionLeases", { executionId }).list();
+
+export const findReservation = (reader: Reader, key: { executionId: string; ownerId: string; revision: string }) =>
+  rows(reader, "extensionLeases", key).find();
+
+export function insertExtensionRun(
+  locked: LockedExtensions,
+  extension: ExtensionAddress,
+  run: { id: string; executionId: string; deadlineAt: string },
+): Promise<void> {
+  const { orgId } = locked;
+  return insertRow(locked, "extensionRuns", { ...toExtensionAddress(extension), ...run, orgId, stoppedAt: null });
+}
+
+/** False once the run has been stopped or removed. */
+export const mayExtensionRunGoOn = (reader: Reader, id: string) =>
+  rows(reader, "extensionRuns", { id, stoppedAt: null }).exists();
+
+/** A run that has been told to stop, and whose process may still be alive. */
+export const findStoppingExtensionRun = (reader: Reader, scope: ExtensionAddress | { orgId: string }, now: string) =>
+  rows(reader, "extensionRuns", { ...scope, stoppedAt: ["is not", null], deadlineAt: [">", now] }).find();
+
+export const removeExtensionRun = (tx: Transaction, id: string) => rows(tx, "extensionRuns", { id }).delete();
+
+export const removeExtensionRunsIn = (locked: LockedExtensions, executionId: string) =>
+  rows(locked, "extensionRuns", { executionId }).delete();
+
+export const findSafeMode = (reader: Reader, orgId: string) => rows(reader, "extensionSafeModes", { orgId }).find();
+
+/** Turning it on tells every process of the org to end. */
+export async function recordSafeMode(locked: LockedExtensions, { on, setBy }: { on: boolean; setBy: string }) {
+  const { orgId, now } = locked;
+  await rows(locked, "extensionSafeModes", { orgId }).delete();
+  if (!on) return;
+  await insertRow(locked, "extensionSafeModes", { orgId, setBy, setAt: now });
+  await rows(locked, "extensionRuns", { orgId }).update({ stoppedAt: now });
 }

@@ -1,8 +1,10 @@
+import { rows } from "./database/rows.js";
 import type { EventBody } from "../api/events.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import type { SessionRecord } from "../domain/records.js";
-import { toRow } from "./database/rows.js";
+import { toRow } from "./database/columns.js";
+import type { Records } from "./database/tables.js";
 import type { Store, Transaction, WriteOptions } from "./store.js";
 
 const EVENTS_PER_INSERT = 100;
@@ -35,14 +37,10 @@ export async function lockExecution<Result>(
   work: (locked: LockedExecution) => Promise<Result> | Result,
 ): Promise<Result> {
   const session = await lockSession(tx, sessionId);
-  const execution = await tx.db
-    .selectFrom("executions")
-    .selectAll()
-    .where("id", "=", executionId)
-    .executeTakeFirstOrThrow();
+  const execution = await rows(tx, "executions", { id: executionId }).load();
   const changes: Partial<ExecutionRecord> = {};
   const sessionChanges: Partial<SessionRecord> = {};
-  const events: { executionId: string; id: number; at: string; body: EventBody }[] = [];
+  const events: Records["events"][] = [];
   const update = (more: Partial<ExecutionRecord>): void => {
     Object.assign(changes, more);
     Object.assign(execution, more);
@@ -65,12 +63,8 @@ export async function lockExecution<Result>(
 
   while (events.length > 0)
     await tx.db.insertInto("events").values(events.splice(0, EVENTS_PER_INSERT).map(toRow)).execute();
-  if (Object.keys(changes).length > 0) {
-    await tx.db.updateTable("executions").set(toRow(changes)).where("id", "=", executionId).execute();
-  }
-  if (Object.keys(sessionChanges).length > 0) {
-    await tx.db.updateTable("sessions").set(toRow(sessionChanges)).where("id", "=", sessionId).execute();
-  }
+  if (Object.keys(changes).length > 0) await rows(tx, "executions", { id: executionId }).update(changes);
+  if (Object.keys(sessionChanges).length > 0) await rows(tx, "sessions", { id: sessionId }).update(sessionChanges);
   return result;
 }
 
@@ -109,23 +103,14 @@ export function takeLease(locked: LockedExecution): Lease {
   return { sessionId: locked.session.id, executionId: locked.execution.id, number: locked.session.lease };
 }
 
-export function leaseLost(lease: Lease): HoldfastError {
-  return new HoldfastError(
-    "lease_lost",
-    `A later attempt has taken over from lease ${lease.number} of ${lease.sessionId}.`,
-  );
-}
+export const leaseLost = ({ number, sessionId }: Lease): HoldfastError =>
+  new HoldfastError("lease_lost", `A later attempt has taken over from lease ${number} of ${sessionId}.`);
 
 /** The only way in which a turn writes. The lease is checked in the transaction that it guards. */
 export function fencedWrites(store: Store, lease: Lease): FencedWrite {
-  return (work, options) =>
-    writeExecution(
-      store,
-      lease,
-      (locked) => {
-        if (locked.session.lease !== lease.number || !locked.execution.turnOpen) throw leaseLost(lease);
-        return work(locked);
-      },
-      options,
-    );
+  const checked = (locked: LockedExecution): LockedExecution => {
+    if (locked.session.lease !== lease.number || !locked.execution.turnOpen) throw leaseLost(lease);
+    return locked;
+  };
+  return (work, options) => writeExecution(store, lease, (locked) => work(checked(locked)), options);
 }

@@ -1,6 +1,6 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import type { Reader } from "./store.js";
 
 const KINDS = {
@@ -33,7 +33,7 @@ export async function resolveId(
     // An inline agent and its instance have no name. Only their own session may use them.
     .$if(table === "agents" || table === "instances", (query) => query.where(sql`name`, "is not", null));
   const [match, another] = digits ? await matches.limit(2).execute() : [];
-  const quoted = JSON.stringify(headOf(typed, 80));
+  const quoted = JSON.stringify(firstChars(typed, 80));
   if (!match) throw new HoldfastError("not_found", `There is no ${noun} ${quoted}; \`${listing}\` shows the ids.`);
   if (another)
     throw new HoldfastError("ambiguous_id", `More than one ${noun} starts with ${quoted}; give more of the id.`);

@@ -1,6 +1,7 @@
+import { sql } from "kysely";
 import type { Phase } from "../domain/execution.js";
-import { currentExecutions } from "./database/shared-queries.js";
-import type { Reader, Store } from "./store.js";
+import { currentExecutions } from "./executions.js";
+import type { Reader, Store, Transaction } from "./store.js";
 
 /** What is waiting, in the whole store. Each `since` is the time of the oldest, or null if there is none. */
 export interface Backlog {
@@ -26,7 +27,7 @@ export async function measureBacklog({ db }: Reader): Promise<Backlog> {
     .where("endedAt", "is", null)
     .groupBy("phase")
     .execute();
-  const runnable = await currentExecutions(db)
+  const runnable = await currentExecutions({ db })
     .select(({ fn }) => [count, fn.min("movedAt").as("since")])
     .where("phase", "in", ["PENDING", "IN_PROGRESS"])
     .executeTakeFirstOrThrow();
@@ -44,18 +45,12 @@ export async function loadCounters({ db }: Reader): Promise<Map<string, number>>
 
 export async function addToCounters(store: Store, amounts: ReadonlyMap<string, number>): Promise<void> {
   // In one order, so that two workers cannot each hold a row that the other waits for.
-  const rows = [...amounts].sort(([a], [b]) => (a < b ? -1 : 1)).map(([series, total]) => ({ series, total }));
-  await store.write(
-    ({ db }) =>
-      db
-        .insertInto("counters")
-        .values(rows)
-        .onConflict((conflict) =>
-          conflict
-            .column("series")
-            .doUpdateSet((row) => ({ total: row("counters.total", "+", row.ref("excluded.total")) })),
-        )
-        .execute(),
-    { synced: false, scope: "counters" },
-  );
+  const totals = [...amounts].sort(([a], [b]) => (a < b ? -1 : 1)).map(([series, total]) => ({ series, total }));
+  const added = { total: sql<number>`counters.total + excluded.total` };
+  const add = ({ db }: Transaction) =>
+    db
+      .insertInto("counters")
+      .values(totals)
+      .onConflict((conflict) => conflict.column("series").doUpdateSet(added));
+  await store.write((tx) => add(tx).execute(), { synced: false, scope: "counters" });
 }

@@ -1,4 +1,5 @@
-import { toRow } from "./database/rows.js";
+
+import { insertRow, rows } from "./database/rows.js";
 import type { NoteRecord } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
 
@@ -9,33 +10,17 @@ export async function addNote(
   tx: Transaction,
   note: Pick<NoteRecord, "sessionId" | "executionId" | "text"> & { steering?: boolean },
 ): Promise<void> {
-  const last = await tx.db
-    .selectFrom("notes")
-    .select((row) => row.fn.max("position").as("position"))
-    .where("sessionId", "=", note.sessionId)
-    .executeTakeFirst();
-  const position = (last?.position ?? 0) + 1;
-  const record: NoteRecord = { steering: false, ...note, id: tx.newId("msg"), position, delivered: false };
-  await tx.db.insertInto("notes").values(toRow(record)).execute();
+  const position = await rows(tx, "notes", { sessionId: note.sessionId }).nextPosition();
+  await insertRow(tx, "notes", { steering: false, ...note, id: tx.newId("msg"), position, delivered: false });
 }
 
 /** The session's notes, this execution's, and the steering messages that earlier executions left unread. */
-export async function listUndeliveredNotes(
-  { db }: Reader,
-  sessionId: string,
-  executionId: string,
-): Promise<NoteRecord[]> {
-  const notes = await db
-    .selectFrom("notes")
-    .selectAll()
-    .where("sessionId", "=", sessionId)
-    .where("delivered", "=", false)
-    .orderBy("position")
-    .execute();
+export async function listUndeliveredNotes(reader: Reader, sessionId: string, executionId: string) {
+  const notes = await rows(reader, "notes", { sessionId, delivered: false }).list("position");
   const isOwn = (note: NoteRecord): boolean => note.executionId === null || note.executionId === executionId;
   if (notes.every(isOwn)) return notes;
 
-  const executions = db.selectFrom("executions").select("id").where("sessionId", "=", sessionId).orderBy("position");
+  const executions = rows(reader, "executions", { sessionId }).query().select("id").orderBy("position");
   const ids = (await executions.execute()).map(({ id }) => id);
   const earlier = new Set<string | null>(ids.slice(0, ids.indexOf(executionId)));
   return notes.flatMap((note) => {

@@ -1,3 +1,4 @@
+import { insertRow, rows } from "./database/rows.js";
 import { randomBytes, randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { isPostgres } from "../config/runner-config.js";
@@ -78,18 +79,12 @@ const MARKS = "marks";
 
 /** The first process to use the database decides. */
 async function loadOrRecordSetting(store: Store, name: string, propose: () => Promise<string>): Promise<string> {
-  const query = store.db.selectFrom("fingerprints").select("fingerprint").where("name", "=", name);
-  const known = await query.executeTakeFirst();
+  const setting = rows(store, "fingerprints", { name });
+  const known = await setting.find();
   if (known) return known.fingerprint;
-  const row = { name, fingerprint: await propose() };
-  await store.write((tx) =>
-    tx.db
-      .insertInto("fingerprints")
-      .values(row)
-      .onConflict((conflict) => conflict.doNothing())
-      .execute(),
-  );
-  return (await query.executeTakeFirstOrThrow()).fingerprint;
+  const fingerprint = await propose();
+  await store.write((tx) => insertRow(tx, "fingerprints", { name, fingerprint }, "keep"));
+  return (await setting.load()).fingerprint;
 }
 
 /** Refuses a process that does not share the secret key and the blobs of those that came before it. */
@@ -114,21 +109,17 @@ async function checkSameKeyAndBlobs(store: Store): Promise<void> {
 }
 
 /** A read waits out a restart of the database, and a probe must not. Probes share the one read that is waiting. */
-export function createStoreProbe({ db }: Store): () => Promise<void> {
+export function createStoreProbe(store: Store): () => Promise<void> {
+  const orgs = rows(store, "orgs");
   let reading: Promise<unknown> | undefined;
   return () =>
     new Promise((resolve, reject) => {
       const refuse = (cause?: unknown): void =>
         reject(new HoldfastError("store_busy", "The store does not answer; check the database.", { cause }));
       const timer = setTimeout(refuse, LIMITS.operations.readinessMs);
-      reading ??= db
-        .selectFrom("orgs")
-        .select("id")
-        .limit(1)
-        .execute()
-        .finally(() => {
-          reading = undefined;
-        });
+      reading ??= orgs.exists().finally(() => {
+        reading = undefined;
+      });
       reading.then(() => resolve(), refuse).finally(() => clearTimeout(timer));
     });
 }

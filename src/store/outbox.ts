@@ -1,46 +1,25 @@
+import { insertRow, rows } from "./database/rows.js";
 import type { SignalName } from "../domain/temporal-names.js";
 import { addMs } from "../domain/time.js";
-import { toRow } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { NotifyMessage, OutboxMessage, OutboxRecord } from "./records.js";
 import type { Store, Transaction } from "./store.js";
 
-export async function enqueue(tx: Transaction, payload: OutboxMessage): Promise<void> {
-  const record: OutboxRecord = {
-    id: tx.newId("obx"),
-    kind: payload.kind,
-    payload,
-    attempts: 0,
-    dueAt: tx.now,
-    createdAt: tx.now,
-  };
-  await tx.db.insertInto("outbox").values(toRow(record)).execute();
+export function enqueue(tx: Transaction, payload: OutboxMessage): Promise<void> {
+  const message = { id: tx.newId("obx"), kind: payload.kind, payload };
+  return insertRow(tx, "outbox", { ...message, attempts: 0, dueAt: tx.now, createdAt: tx.now });
 }
 
 export async function enqueueSignal(locked: LockedExecution, signal: SignalName, turnSeq?: number): Promise<void> {
-  if (locked.session.driver !== "workflow") return;
-  await enqueue(locked, {
-    kind: "signal",
-    signal,
-    sessionId: locked.session.id,
-    executionId: locked.execution.id,
-    turnSeq,
-  });
+  const { session, execution } = locked;
+  if (session.driver !== "workflow") return;
+  await enqueue(locked, { kind: "signal", signal, sessionId: session.id, executionId: execution.id, turnSeq });
 }
 
-export async function enqueueNotice(
-  locked: LockedExecution,
-  event: NotifyMessage["event"],
-  offerIds: string[] = [],
-): Promise<void> {
-  if (locked.session.driver !== "workflow") return;
-  await enqueue(locked, {
-    kind: "notify",
-    event,
-    orgId: locked.session.orgId,
-    executionId: locked.execution.id,
-    offerIds,
-  });
+export async function enqueueNotice(locked: LockedExecution, event: NotifyMessage["event"], offerIds: string[] = []) {
+  const { session, execution } = locked;
+  if (session.driver !== "workflow") return;
+  await enqueue(locked, { kind: "notify", event, orgId: session.orgId, executionId: execution.id, offerIds });
 }
 
 /** Takes due messages for `holdMs`. One that is neither removed nor put off by then is due again. */
@@ -48,16 +27,9 @@ export async function takeDueMessages(
   store: Store,
   { kind, limit, holdMs }: { kind: OutboxMessage["kind"]; limit: number; holdMs: number },
 ): Promise<OutboxRecord[]> {
-  const due = await store.db
-    .selectFrom("outbox")
-    .select("id")
-    .where("kind", "=", kind)
-    .where("dueAt", "<=", store.now())
-    .orderBy("dueAt")
-    .limit(limit)
-    .execute();
-  if (due.length === 0) return [];
-  const ids = due.map(({ id }) => id);
+  const due = rows(store, "outbox", { kind, dueAt: ["<=", store.now()] }).pageQuery(["dueAt"], { limit });
+  const ids = (await due.select("id").execute()).map(({ id }) => id);
+  if (ids.length === 0) return [];
   return store.write(
     (tx) =>
       tx.db
@@ -72,22 +44,13 @@ export async function takeDueMessages(
 }
 
 /** False if it was already gone. */
-export async function removeMessage({ db }: Transaction, id: string): Promise<boolean> {
-  return (await db.deleteFrom("outbox").where("id", "=", id).returning("id").executeTakeFirst()) !== undefined;
-}
+export const removeMessage = (tx: Transaction, id: string) => rows(tx, "outbox", { id }).tryDelete();
 
-export async function postponeMessage(tx: Transaction, id: string, delayMs: number): Promise<void> {
-  await tx.db
-    .updateTable("outbox")
-    .set({ dueAt: addMs(tx.now, delayMs) })
-    .where("id", "=", id)
-    .execute();
-}
+export const postponeMessage = (tx: Transaction, id: string, delayMs: number) =>
+  rows(tx, "outbox", { id }).update({ dueAt: addMs(tx.now, delayMs) });
 
 /** Clears what was queued for receivers that the operator has since removed. */
-export async function dropWebhooksBefore(store: Store, time: string): Promise<void> {
-  await store.write(
-    (tx) => tx.db.deleteFrom("outbox").where("kind", "like", "webhook:%").where("createdAt", "<", time).execute(),
-    { synced: false },
-  );
+export function dropWebhooksBefore(store: Store, time: string): Promise<void> {
+  const stale = { kind: ["like", "webhook:%"], createdAt: ["<", time] } as const;
+  return store.write((tx) => rows(tx, "outbox", stale).delete(), { synced: false });
 }

@@ -1,3 +1,4 @@
+import { rows } from "./database/rows.js";
 import type { Ending, Phase } from "../domain/execution.js";
 import { cancelPendingApprovals, listPendingApprovals } from "./approvals.js";
 import { listOpenCalls, recordMove } from "./calls.js";
@@ -28,11 +29,7 @@ export async function recordEnding(locked: LockedExecution, ending: Ending): Pro
   await cancelPendingApprovals(locked);
   await releaseWorkspace(locked);
   await dropNotes(locked, locked.session.id, id);
-  await locked.db
-    .updateTable("executionInputs")
-    .set({ sealedEnvironment: null })
-    .where("executionId", "=", id)
-    .execute();
+  await rows(locked, "executionInputs", { executionId: id }).update({ sealedEnvironment: null });
 
   const { result = null, output = null } = ending.phase === "COMPLETED" ? ending : {};
   const error = "error" in ending ? ending.error : null;

@@ -1,4 +1,5 @@
 // What shows that the store has gone back in time: a marker file in each home, the Postgres timeline, and a marker row.
+import { insertRow, rows } from "./database/rows.js";
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
 import type { Queries } from "./database/tables.js";
@@ -7,17 +8,10 @@ import type { Reader, Store, Transaction } from "./store.js";
 
 const TIMELINE = "timeline";
 
-export function findHomeMarker({ db }: Reader, hostId: string): Promise<HomeMarker | undefined> {
-  return db.selectFrom("witnesses").selectAll().where("hostId", "=", hostId).executeTakeFirst();
-}
+export const findHomeMarker = (reader: Reader, hostId: string) => rows(reader, "witnesses", { hostId }).find();
 
-export async function recordHomeMarker({ db }: Transaction, marker: HomeMarker): Promise<void> {
-  await db
-    .insertInto("witnesses")
-    .values(marker)
-    .onConflict((conflict) => conflict.column("hostId").doUpdateSet(marker))
-    .execute();
-}
+export const recordHomeMarker = (tx: Transaction, marker: HomeMarker) =>
+  insertRow(tx, "witnesses", marker, { key: ["hostId"], update: marker });
 
 /** Postgres begins a new timeline at each recovery to a point in time, and when a replica takes over. */
 export async function readTimeline({ db, shared }: Store): Promise<string | undefined> {
@@ -27,23 +21,16 @@ export async function readTimeline({ db, shared }: Store): Promise<string | unde
   return (await query.execute(db).catch(() => undefined))?.rows[0]?.timeline;
 }
 
-export async function findRecordedTimeline({ db }: Reader): Promise<string | undefined> {
-  const row = await db.selectFrom("fingerprints").select("fingerprint").where("name", "=", TIMELINE).executeTakeFirst();
-  return row?.fingerprint;
-}
+export const findRecordedTimeline = (reader: Reader) =>
+  rows(reader, "fingerprints", { name: TIMELINE }).value("fingerprint");
 
-export async function recordTimeline({ db }: Transaction, fingerprint: string): Promise<void> {
-  await db
-    .insertInto("fingerprints")
-    .values({ name: TIMELINE, fingerprint })
-    .onConflict((conflict) => conflict.column("name").doUpdateSet({ fingerprint }))
-    .execute();
-}
+export const recordTimeline = (tx: Transaction, fingerprint: string) =>
+  insertRow(tx, "fingerprints", { name: TIMELINE, fingerprint }, { key: ["name"], update: { fingerprint } });
 
 /** For a store that has been marked as restored. Each host then takes it as it is. */
-export async function forgetRestoreMarkers({ db }: Transaction): Promise<void> {
-  await db.deleteFrom("witnesses").execute();
-  await db.deleteFrom("fingerprints").where("name", "=", TIMELINE).execute();
+export async function forgetRestoreMarkers(tx: Transaction): Promise<void> {
+  await rows(tx, "witnesses").delete();
+  await rows(tx, "fingerprints", { name: TIMELINE }).delete();
 }
 
 // A dump copies what a row says, but not which table and transaction it came from. So a row that names those two
@@ -73,9 +60,8 @@ export async function refuseIfLoadedFromDump(store: Store): Promise<void> {
 }
 
 /** For the transaction that marks a restore. */
-export async function renewDumpMarker({ db }: Transaction): Promise<void> {
-  if (await db.deleteFrom("fingerprints").where("name", "=", DUMP_MARKER).returning("name").executeTakeFirst())
-    return insertDumpMarker(db);
+export async function renewDumpMarker(tx: Transaction): Promise<void> {
+  if (await rows(tx, "fingerprints", { name: DUMP_MARKER }).tryDelete()) return insertDumpMarker(tx.db);
   // A wrong address would otherwise be marked without complaint, and the restored store left as it is.
   const message =
     "Holdfast has never run on this database; set HOLDFAST_DATABASE_URL to the restored one, or make this one anew and run pg_restore first.";

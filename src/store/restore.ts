@@ -1,9 +1,10 @@
 // A restored journal no longer knows what ran after its backup. Nothing that might have may start without a person.
 
 import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
+import { closePendingApprovals } from "./approvals.js";
 import { recordAudit } from "./audit.js";
 import { listOpenCalls, recordMove } from "./calls.js";
-import { toRow } from "./database/rows.js";
+import { insertRow, rows } from "./database/rows.js";
 import { type LockedExecution, lockExecution, toExecutionRef } from "./locked-execution.js";
 import { addNote } from "./notes.js";
 import { enqueueSignal } from "./outbox.js";
@@ -25,9 +26,8 @@ const restoredFrom = (rewoundTo: string | null): string =>
 const formatWarning = (rewoundTo: string | null): string =>
   `${restoredFrom(rewoundTo)}, so this call may already have been made since then.`;
 
-export async function findRestoreWarning({ db }: Reader, executionId: string): Promise<string | undefined> {
-  const marks = db.selectFrom("rewoundExecutions").select("rewoundTo");
-  const mark = await marks.where("executionId", "=", executionId).executeTakeFirst();
+export async function findRestoreWarning(reader: Reader, executionId: string): Promise<string | undefined> {
+  const mark = await rows(reader, "rewoundExecutions", { executionId }).find();
   return mark && formatWarning(mark.rewoundTo);
 }
 
@@ -42,17 +42,13 @@ export async function markRestored(tx: Transaction, rewoundTo: string | null): P
 export async function resetStoreAfterRestore(tx: Transaction, rewoundTo: string | null): Promise<RestoreOutcome> {
   const outcome = await resetSessionsAfterRestore(tx, {}, rewoundTo);
   await forgetRestoreMarkers(tx);
-  await tx.db.deleteFrom("workspaceLocks").execute();
+  await rows(tx, "workspaceLocks").delete();
   // A host may have done these requests since.
-  await tx.db.deleteFrom("errands").execute();
+  await rows(tx, "errands").delete();
   // A run that was due may have been started since.
-  await tx.db
-    .updateTable("schedules")
-    .set(toRow({ dueAt: null, lastDueAt: tx.now, lastOutcome: null, error: null }))
-    .execute();
-  for (const { id: orgId } of await tx.db.selectFrom("orgs").select("id").execute()) {
+  await rows(tx, "schedules").update({ dueAt: null, lastDueAt: tx.now, lastOutcome: null, error: null });
+  for (const orgId of await rows(tx, "orgs").values("id"))
     await recordAudit(tx, { orgId, actorName: "owner", action: "restore", detail: { backup_taken_at: rewoundTo } });
-  }
   return outcome;
 }
 
@@ -66,7 +62,7 @@ export async function resetSessionsAfterRestore(
   if (sessionId) chosen = chosen.where("id", "=", sessionId);
   if (hostId) {
     chosen = chosen.where("hostId", "=", hostId);
-    await tx.db.deleteFrom("witnesses").where("hostId", "=", hostId).execute();
+    await rows(tx, "witnesses", { hostId }).delete();
   }
   // Hosts may have seen leases that this store has not, also after an earlier restore of the same backup. The clock
   // outruns them all, and still fits a 32-bit column.
@@ -75,8 +71,7 @@ export async function resetSessionsAfterRestore(
   await sessions.set((row) => ({ lease: row("lease", "+", LEASE_LEAP) })).execute();
   await sessions.set({ lease: clockLease }).where("lease", "<", clockLease).execute();
 
-  const executions = tx.db.selectFrom("executions").select(["id", "sessionId"]).where("sessionId", "in", chosen);
-  const open = await executions.where("endedAt", "is", null).execute();
+  const open = await rows(tx, "executions", { sessionId: ["in", chosen], endedAt: null }).pick("id", "sessionId");
   for (const execution of open)
     await lockExecution(tx, toExecutionRef(execution), (locked) => resetExecution(locked, rewoundTo));
   return { open_executions: open.map(({ id }) => id) };
@@ -86,19 +81,15 @@ export async function resetSessionsAfterRestore(
  * In a fleet they count as having stopped just now. Otherwise the first worker back would take every other host's
  * sessions from their newer workspaces, and end those whose harness it lacks.
  */
-async function stopWorkers({ db, dialect, now }: Transaction): Promise<void> {
-  if (dialect === "sqlite") await db.deleteFrom("workers").execute();
-  else
-    await db.updateTable("workers").set({ stoppedAt: now, lastSeenAt: now }).where("stoppedAt", "is", null).execute();
+async function stopWorkers(tx: Transaction): Promise<void> {
+  if (tx.dialect === "sqlite") await rows(tx, "workers").delete();
+  else await rows(tx, "workers", { stoppedAt: null }).update({ stoppedAt: tx.now, lastSeenAt: tx.now });
 }
 
 async function resetExecution(locked: LockedExecution, rewoundTo: string | null): Promise<void> {
-  const { db, execution } = locked;
-  await db
-    .insertInto("rewoundExecutions")
-    .values({ executionId: execution.id, rewoundTo })
-    .onConflict((conflict) => conflict.column("executionId").doUpdateSet({ rewoundTo }))
-    .execute();
+  const { execution } = locked;
+  const mark = { executionId: execution.id, rewoundTo };
+  await insertRow(locked, "rewoundExecutions", mark, { key: ["executionId"], update: { rewoundTo } });
 
   for (const call of await listOpenCalls(locked, execution.id)) {
     if (call.inEngine) continue;
@@ -106,15 +97,9 @@ async function resetExecution(locked: LockedExecution, rewoundTo: string | null)
     await recordMove(locked, call, "rewind", { hold, approvers: [] });
   }
   // The next turn asks about the calls anew, so a decision that quotes an old binding starts nothing.
-  const replaced = await db
-    .updateTable("offers")
-    .set({ state: "replaced", closedAt: locked.now })
-    .where("executionId", "=", execution.id)
-    .where("state", "=", "open")
-    .returning("id")
-    .execute();
+  const wasWaiting = await closePendingApprovals(locked, "replaced");
   locked.update({
-    turnSeq: execution.turnSeq + (replaced.length > 0 ? 1 : 0),
+    turnSeq: execution.turnSeq + (wasWaiting ? 1 : 0),
     grantedTools: [],
     driftAcceptedBy: null,
     sealSpentBy: null,
@@ -146,11 +131,9 @@ export async function listEncryptedValues({ db }: Reader): Promise<Record<Secret
   };
 }
 
-export async function eraseEncryptedValues({ db }: Transaction, ids: Record<SecretHolder, string[]>): Promise<void> {
-  for (const id of ids.instances)
-    await db.updateTable("instances").set({ sealedSecrets: null }).where("id", "=", id).execute();
-  for (const id of ids.schedules)
-    await db.updateTable("schedules").set({ sealedEnvironment: null }).where("id", "=", id).execute();
-  for (const id of ids.executions)
-    await db.updateTable("executionInputs").set({ sealedEnvironment: null }).where("executionId", "=", id).execute();
+export async function eraseEncryptedValues(tx: Transaction, ids: Record<SecretHolder, string[]>): Promise<void> {
+  for (const id of ids.instances) await rows(tx, "instances", { id }).update({ sealedSecrets: null });
+  for (const id of ids.schedules) await rows(tx, "schedules", { id }).update({ sealedEnvironment: null });
+  for (const executionId of ids.executions)
+    await rows(tx, "executionInputs", { executionId }).update({ sealedEnvironment: null });
 }

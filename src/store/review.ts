@@ -1,54 +1,35 @@
+import { insertRow, rows } from "./database/rows.js";
 import { z } from "zod";
 import type { ExecutionRecord } from "../domain/execution.js";
 import type { SessionRecord, SpanRecord } from "../domain/records.js";
-import { toRow } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { ChangeDecisionRecord } from "./records.js";
 import type { Reader } from "./store.js";
 import { listWorkspaceHolders } from "./workspaces.js";
 
-export function findOpenSpan({ db }: Reader, executionId: string): Promise<SpanRecord | undefined> {
-  return db
-    .selectFrom("spans")
-    .selectAll()
-    .where("executionId", "=", executionId)
-    .where("endedAt", "is", null)
-    .executeTakeFirst();
-}
+export const findOpenSpan = (reader: Reader, executionId: string) =>
+  rows(reader, "spans", { executionId, endedAt: null }).find();
 
 /** True after a turn was cut off: the next one carries its span on, so that no change falls between the two. */
-export const hasOpenSpan = async (reader: Reader, executionId: string): Promise<boolean> =>
-  (await findOpenSpan(reader, executionId)) !== undefined;
+export const hasOpenSpan = (reader: Reader, executionId: string) =>
+  rows(reader, "spans", { executionId, endedAt: null }).exists();
 
-export async function openSpan(
-  { db, session, execution, now }: LockedExecution,
-  snapshotBefore: string,
-): Promise<void> {
-  const span: SpanRecord = {
-    executionId: execution.id,
-    sessionId: session.id,
-    lease: session.lease,
-    turnSeq: execution.turnSeq,
+export const openSpan = (locked: LockedExecution, snapshotBefore: string) =>
+  insertRow(locked, "spans", {
+    executionId: locked.execution.id,
+    sessionId: locked.session.id,
+    lease: locked.session.lease,
+    turnSeq: locked.execution.turnSeq,
     snapshotBefore,
     snapshotAfter: null,
-    startedAt: now,
+    startedAt: locked.now,
     endedAt: null,
     detail: null,
-  };
-  await db.insertInto("spans").values(toRow(span)).execute();
-}
+  });
 
-export async function closeSpan(
-  { db, execution, now }: LockedExecution,
-  snapshotAfter: string | null,
-  detail: SpanRecord["detail"] = null,
-): Promise<void> {
-  await db
-    .updateTable("spans")
-    .set(toRow({ snapshotAfter, detail, endedAt: now }))
-    .where("executionId", "=", execution.id)
-    .where("endedAt", "is", null)
-    .execute();
+export function closeSpan(locked: LockedExecution, snapshotAfter: string | null, detail: SpanRecord["detail"] = null) {
+  const open = rows(locked, "spans", { executionId: locked.execution.id, endedAt: null });
+  return open.update({ snapshotAfter, detail, endedAt: locked.now });
 }
 
 /** The snapshots that any span of this directory names. */
@@ -92,25 +73,17 @@ export function listSpansUpTo({ db }: Reader, { sessionId, position }: Execution
     .execute();
 }
 
-export function listSpans({ db }: Reader, executionId: string): Promise<SpanRecord[]> {
-  return db.selectFrom("spans").selectAll().where("executionId", "=", executionId).orderBy("lease").execute();
-}
+export const listSpans = (reader: Reader, executionId: string) => rows(reader, "spans", { executionId }).list("lease");
 
 /** Oldest first. */
-export async function listFileDecisions({ db }: Reader, executionId: string): Promise<FileDecision[]> {
-  const rows = await db.selectFrom("changeDecisions").selectAll().where("executionId", "=", executionId).execute();
-  return rows
+export async function listFileDecisions(reader: Reader, executionId: string): Promise<FileDecision[]> {
+  return (await rows(reader, "changeDecisions", { executionId }).list())
     .map(({ action, detail }) => ({ action, ...detailSchema.parse(detail) }))
     .sort((a, b) => a.position - b.position);
 }
 
-export async function addFileDecision(
-  locked: LockedExecution,
-  actorName: string,
-  decision: FileDecision,
-): Promise<void> {
-  const { action, position, files } = decision;
-  const record: ChangeDecisionRecord = {
+export const addFileDecision = (locked: LockedExecution, actorName: string, { action, position, files }: FileDecision) =>
+  insertRow(locked, "changeDecisions", {
     id: locked.newId("msg"),
     orgId: locked.execution.orgId,
     executionId: locked.execution.id,
@@ -118,54 +91,18 @@ export async function addFileDecision(
     detail: { paths: files.map(({ path }) => path), position, files },
     actorName,
     createdAt: locked.now,
-  };
-  await locked.db.insertInto("changeDecisions").values(toRow(record)).execute();
-}
+  });
 
 /** Only the first call for an execution counts. */
-export async function recordFirstCommits(
-  { db, execution }: LockedExecution,
-  detail: Record<string, string | null>,
-): Promise<void> {
-  await db
-    .insertInto("firstCommits")
-    .values(toRow({ executionId: execution.id, detail }))
-    .onConflict((conflict) => conflict.doNothing())
-    .execute();
-}
+export const recordFirstCommits = (locked: LockedExecution, detail: Record<string, string | null>) =>
+  insertRow(locked, "firstCommits", { executionId: locked.execution.id, detail }, "keep");
 
-export async function loadFirstCommits(
-  { db }: Reader,
-  executionId: string,
-): Promise<Record<string, string | null> | undefined> {
-  return (
-    await db.selectFrom("firstCommits").select("detail").where("executionId", "=", executionId).executeTakeFirst()
-  )?.detail;
-}
+export const loadFirstCommits = (reader: Reader, executionId: string) =>
+  rows(reader, "firstCommits", { executionId }).value("detail");
 
 /** An execution, of any session, whose turn may be changing the session's workspace now. */
 export async function findExecutionAtWork(reader: Reader, session: SessionRecord): Promise<string | undefined> {
-  const { id, workspaceDir } = session;
-  const own = await reader.db
-    .selectFrom("executions")
-    .select("id")
-    .where("sessionId", "=", id)
-    .where("turnOpen", "=", true)
-    .executeTakeFirst();
-  return own?.id ?? (workspaceDir ? (await listWorkspaceHolders(reader, workspaceDir))[0] : undefined);
+  const own = await rows(reader, "executions", { sessionId: session.id, turnOpen: true }).value("id");
+  return own ?? (session.workspaceDir ? (await listWorkspaceHolders(reader, session.workspaceDir))[0] : undefined);
 }
 
-/** What was asked and answered in the session up to and including this execution, oldest first. */
-export function listExchangesUpTo(
-  { db }: Reader,
-  { sessionId, position }: ExecutionRecord,
-): Promise<{ id: string; message: string; result: string | null; model: string | null }[]> {
-  return db
-    .selectFrom("executions")
-    .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")
-    .select(["executions.id", "message", "result", "model"])
-    .where("sessionId", "=", sessionId)
-    .where("position", "<=", position)
-    .orderBy("position")
-    .execute();
-}

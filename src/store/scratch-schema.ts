@@ -1,6 +1,6 @@
 // A Postgres schema of the drill's own, beside a deployment's.
 import { sql } from "kysely";
-import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 import type { CallRecord } from "../domain/records.js";
 import { openPostgres } from "./database/postgres.js";
 
@@ -32,7 +32,7 @@ export async function createScratchSchema(databaseUrl: string, name: string): Pr
     if (rows[0]?.schema !== name) throw new Error("the connection ignores its search_path");
   } catch (cause) {
     await close({ keep: false }).catch(() => {});
-    const message = `The drill cannot work in a schema of its own (${messageOf(cause)}); give it a direct connection as a role that may create schemas.`;
+    const message = `The drill cannot work in a schema of its own (${errorMessage(cause)}); give it a direct connection as a role that may create schemas.`;
     throw new HoldfastError("invalid_config", message, { cause });
   }
 

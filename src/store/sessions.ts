@@ -1,23 +1,16 @@
-import type { Person, SessionChoices, SessionRecord } from "../domain/records.js";
-import { toRow } from "./database/rows.js";
+import type { Person, SessionRecord } from "../domain/records.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { Reader, Transaction } from "./store.js";
 
-export function loadSession({ db }: Reader, id: string): Promise<SessionRecord> {
-  return db.selectFrom("sessions").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-}
+export const loadSession = (reader: Reader, id: string) => rows(reader, "sessions", { id }).load();
 
-export function listSessions({ db }: Reader): Promise<SessionRecord[]> {
-  return db.selectFrom("sessions").selectAll().execute();
-}
+export const listSessions = (reader: Reader) => rows(reader, "sessions").list();
 
-export async function findLease({ db }: Reader, sessionId: string): Promise<number | undefined> {
-  return (await db.selectFrom("sessions").select("lease").where("id", "=", sessionId).executeTakeFirst())?.lease;
-}
+export const findLease = (reader: Reader, id: string) => rows(reader, "sessions", { id }).value("lease");
 
 /** Undefined if the session has been deleted. */
-export function findSessionHost({ db }: Reader, id: string): Promise<Pick<SessionRecord, "hostId"> | undefined> {
-  return db.selectFrom("sessions").select("hostId").where("id", "=", id).executeTakeFirst();
-}
+export const findSessionHost = async (reader: Reader, id: string) =>
+  (await rows(reader, "sessions", { id }).pick("hostId")).at(0);
 
 /** Everyone who has submitted an execution to the session. */
 export async function listSubmitters({ db }: Reader, sessionId: string): Promise<Person[]> {
@@ -25,24 +18,8 @@ export async function listSubmitters({ db }: Reader, sessionId: string): Promise
   return (await submitters.execute()).map(({ submitter }) => submitter);
 }
 
-export async function insertSession({ db }: Transaction, session: SessionRecord): Promise<void> {
-  await db.insertInto("sessions").values(toRow(session)).execute();
-}
+export const insertSession = (tx: Transaction, session: SessionRecord) => insertRow(tx, "sessions", session);
 
 /** For a session in which no turn can be at work. Any other changes through a `LockedExecution`. */
-export async function updateSession({ db }: Transaction, id: string, changes: Partial<SessionRecord>): Promise<void> {
-  await db.updateTable("sessions").set(toRow(changes)).where("id", "=", id).execute();
-}
-
-/** What the session's latest execution was asked for. A fork that has none yet has those of its source. */
-export async function loadChoices({ db }: Reader, session: SessionRecord): Promise<SessionChoices | undefined> {
-  const latest = await db
-    .selectFrom("executions")
-    .innerJoin("executionInputs", "executionInputs.executionId", "executions.id")
-    .select(["model", "mode", "agentFile"])
-    .where("sessionId", "=", session.id)
-    .orderBy("position", "desc")
-    .limit(1)
-    .executeTakeFirst();
-  return latest ?? session.inherited ?? undefined;
-}
+export const updateSession = (tx: Transaction, id: string, changes: Partial<SessionRecord>) =>
+  rows(tx, "sessions", { id }).update(changes);

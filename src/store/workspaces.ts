@@ -1,11 +1,12 @@
 import { realpath } from "node:fs/promises";
 import { sql } from "kysely";
 import type { SavedWorkspace } from "../domain/fleet.js";
-import { computeDigest as digestOf } from "../domain/ids.js";
+import { computeDigest } from "../domain/ids.js";
 import { isWithin, pathWithin } from "../domain/paths.js";
 import type { SaveRecord } from "../domain/records.js";
 import { ignoreMissing } from "../os/files.js";
-import { toRow } from "./database/rows.js";
+import { insertRow, rows } from "./database/rows.js";
+import { executionsWithSessions } from "./executions.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
 
@@ -30,23 +31,18 @@ export async function lockWorkspace(
   const holders = await listWorkspaceHolders(locked, path);
   if (holders.includes(executionId)) return undefined;
   if (holders.length > 0) return holders[0];
-  await locked.db.insertInto("workspaceLocks").values({ executionId, hostId, path }).execute();
+  await insertRow(locked, "workspaceLocks", { executionId, hostId, path });
   return undefined;
 }
 
-export async function releaseWorkspace(locked: LockedExecution): Promise<void> {
-  await locked.db.deleteFrom("workspaceLocks").where("executionId", "=", locked.execution.id).execute();
-}
+export const releaseWorkspace = (locked: LockedExecution) =>
+  rows(locked, "workspaceLocks", { executionId: locked.execution.id }).delete();
 
 /** No turn begins in the directory until the transaction ends. SQLite's write lock does this by itself. */
-export async function holdTurnsBack({ db, dialect }: Transaction, workspaceDir: string | undefined): Promise<void> {
-  if (dialect !== "postgres") return;
-  const sessions = db
-    .selectFrom("sessions")
-    .select("id")
-    .where("workspaceDir", "=", workspaceDir ?? "");
-  await sessions.orderBy("id").forUpdate().execute();
-  await sql`lock table workspace_locks in exclusive mode`.execute(db);
+export async function holdTurnsBack(tx: Transaction, workspaceDir = ""): Promise<void> {
+  if (tx.dialect !== "postgres") return;
+  await rows(tx, "sessions", { workspaceDir }).query().select("id").orderBy("id").forUpdate().execute();
+  await sql`lock table workspace_locks in exclusive mode`.execute(tx.db);
 }
 
 /** The directories that sessions work in. */
@@ -56,13 +52,8 @@ export async function listWorkspaceDirs({ db }: Reader): Promise<string[]> {
 }
 
 /** The directories in which a turn is open. */
-export async function listBusyWorkspaceDirs({ db }: Reader): Promise<string[]> {
-  const open = await db
-    .selectFrom("executions")
-    .innerJoin("sessions", "sessions.id", "executions.sessionId")
-    .select("workspaceDir")
-    .where("turnOpen", "=", true)
-    .execute();
+export async function listBusyWorkspaceDirs(reader: Reader): Promise<string[]> {
+  const open = await executionsWithSessions(reader).select("workspaceDir").where("turnOpen", "=", true).execute();
   return open.flatMap(({ workspaceDir }) => workspaceDir ?? []);
 }
 
@@ -79,62 +70,40 @@ export async function isWorkedInPlace({ db }: Reader, path: string): Promise<boo
   );
 }
 
-export function findSavedWorkspace({ db }: Reader, sessionId: string): Promise<SavedWorkspace | undefined> {
-  return db.selectFrom("savedWorkspaces").selectAll().where("sessionId", "=", sessionId).executeTakeFirst();
-}
+export const findSavedWorkspace = (reader: Reader, sessionId: string) =>
+  rows(reader, "savedWorkspaces", { sessionId }).find();
 
-export async function recordSavedWorkspace({ db }: Transaction, saved: SavedWorkspace): Promise<void> {
-  const row = toRow(saved);
-  await db
-    .insertInto("savedWorkspaces")
-    .values(row)
-    .onConflict((conflict) => conflict.column("sessionId").doUpdateSet(row))
-    .execute();
-}
+export const recordSavedWorkspace = (tx: Transaction, saved: SavedWorkspace) =>
+  insertRow(tx, "savedWorkspaces", saved, { key: ["sessionId"], update: saved });
 
 // What the file tools know of a session's files, and what they saved before changing them.
 
 /** The version of the file that the model last read or wrote. */
-export async function loadSeenVersion({ db }: Reader, sessionId: string, path: string): Promise<string | undefined> {
-  const files = db.selectFrom("sessionFiles").select("seenVersion").where("sessionId", "=", sessionId);
-  return (await files.where("pathDigest", "=", digestOf(path)).executeTakeFirst())?.seenVersion ?? undefined;
-}
+export const loadSeenVersion = async (reader: Reader, sessionId: string, path: string) =>
+  (await rows(reader, "sessionFiles", { sessionId, pathDigest: computeDigest(path) }).value("seenVersion")) ??
+  undefined;
 
-export async function recordFile(
-  { db, session }: LockedExecution,
-  path: string,
-  facts: { seenVersion: string } | { written: true },
-): Promise<void> {
-  await db
-    .insertInto("sessionFiles")
-    .values({ sessionId: session.id, pathDigest: digestOf(path), path, seenVersion: null, written: false, ...facts })
-    .onConflict((conflict) => conflict.columns(["sessionId", "pathDigest"]).doUpdateSet(facts))
-    .execute();
+export function recordFile(locked: LockedExecution, path: string, facts: { seenVersion: string } | { written: true }) {
+  const file = {
+    sessionId: locked.session.id,
+    pathDigest: computeDigest(path),
+    path,
+    seenVersion: null,
+    written: false,
+  };
+  return insertRow(locked, "sessionFiles", { ...file, ...facts }, { key: ["sessionId", "pathDigest"], update: facts });
 }
 
 /** The workspace-relative paths that a file tool has written in this session. */
-export async function loadWrittenPaths({ db }: Reader, sessionId: string): Promise<string[]> {
-  const files = db.selectFrom("sessionFiles").select("path").where("sessionId", "=", sessionId);
-  return (await files.where("written", "=", true).execute()).map(({ path }) => path);
-}
+export const loadWrittenPaths = (reader: Reader, sessionId: string) =>
+  rows(reader, "sessionFiles", { sessionId, written: true }).values("path");
 
-export async function addSave(
-  { db, execution, now }: LockedExecution,
-  save: Pick<SaveRecord, "lease" | "kind" | "tree">,
-): Promise<void> {
-  const last = await db
-    .selectFrom("savedFiles")
-    .select((row) => row.fn.max("position").as("position"))
-    .where("executionId", "=", execution.id)
-    .executeTakeFirst();
-  const position = (last?.position ?? 0) + 1;
-  await db
-    .insertInto("savedFiles")
-    .values({ ...save, executionId: execution.id, position, savedAt: now })
-    .execute();
+export async function addSave(locked: LockedExecution, save: Pick<SaveRecord, "lease" | "kind" | "tree">) {
+  const executionId = locked.execution.id;
+  const position = await rows(locked, "savedFiles", { executionId }).nextPosition();
+  await insertRow(locked, "savedFiles", { ...save, executionId, position, savedAt: locked.now });
 }
 
 /** Oldest first. */
-export function loadSaves({ db }: Reader, executionId: string): Promise<SaveRecord[]> {
-  return db.selectFrom("savedFiles").selectAll().where("executionId", "=", executionId).orderBy("position").execute();
-}
+export const loadSaves = (reader: Reader, executionId: string) =>
+  rows(reader, "savedFiles", { executionId }).list("position");

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { backUp } from "../../src/control/backup/back-up.js";
 import { restore } from "../../src/control/backup/restore.js";
-import { toRow } from "../../src/store/database/rows.js";
+import { toRow } from "../../src/store/database/columns.js";
 import { openStore } from "../../src/store/open.js";
 import { read, release, sh, UNTIL_RELEASED } from "../e2e/scene.js";
 import { startTestStack, tempDir, waitFor } from "../support/index.js";

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
 import { submit } from "../../src/control/submit.js";
 import { silentLogger } from "../../src/domain/logger.js";
-import { toRow } from "../../src/store/database/rows.js";
+import { toRow } from "../../src/store/database/columns.js";
 import { clearLeftovers } from "../../src/turn/session-move.js";
 import { OWNER, openControl } from "../store/open.js";
 import { tempDir } from "../support/temp-dir.js";

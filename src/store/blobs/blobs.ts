@@ -2,8 +2,9 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { randomId } from "../../domain/ids.js";
+import { ignoreMissing } from "../../os/files.js";
 
 export interface BlobSlice {
   bytes: Buffer;
@@ -55,9 +56,7 @@ export function directoryBlobs(root: string): Blobs {
     },
 
     async read(key, offset, maxBytes) {
-      const file = await open(join(root, key)).catch((error: unknown) => {
-        if (systemCodeOf(error) !== "ENOENT") throw error;
-      });
+      const file = await open(join(root, key)).catch(ignoreMissing);
       if (!file) return undefined;
       try {
         const { size } = await file.stat();
@@ -76,10 +75,7 @@ export function directoryBlobs(root: string): Blobs {
 
 /** The paths of the regular files in a directory, at any depth. Links are not followed. */
 export async function filesUnder(dir: string): Promise<string[]> {
-  const entries = await readdir(dir, { withFileTypes: true }).catch((error: unknown) => {
-    if (systemCodeOf(error) !== "ENOENT") throw error;
-    return [];
-  });
+  const entries = (await readdir(dir, { withFileTypes: true }).catch(ignoreMissing)) ?? [];
   const found: string[] = [];
   for (const entry of entries) {
     if (entry.isDirectory()) found.push(...(await filesUnder(join(dir, entry.name))));

@@ -1,6 +1,7 @@
+import { createRequire } from "node:module";
 import { type CompletedPart, S3, S3ServiceException } from "@aws-sdk/client-s3";
 import type { Environment } from "../../domain/environment.js";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type BlobSlice, type Blobs, splitIntoParts } from "./blobs.js";
 
@@ -17,7 +18,7 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
 
   /** Whatever the cause, it is the operator's to mend, and no reason to fail an execution. */
   function unavailable(cause: unknown): never {
-    const reason = cause instanceof S3ServiceException ? cause.name : messageOf(cause);
+    const reason = cause instanceof S3ServiceException ? cause.name : errorMessage(cause);
     const message = `The bucket ${Bucket} could not be used (${reason}); check HOLDFAST_BLOB_URL and the AWS_* variables.`;
     throw new HoldfastError("store_busy", message, { cause });
   }
@@ -92,9 +93,8 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
     // One request for each key: a batch delete needs a checksum that some compatible servers refuse.
     async remove(folder) {
       for (const keys = await list(folder); keys.length > 0; ) {
-        await Promise.all(keys.splice(0, PARALLEL_DELETES).map((key) => s3.deleteObject(locate(key)))).catch(
-          unavailable,
-        );
+        const deletions = keys.splice(0, PARALLEL_DELETES).map((key) => s3.deleteObject(locate(key)));
+        await Promise.all(deletions).catch(unavailable);
       }
     },
   };
@@ -105,6 +105,7 @@ function createClient(environment: Environment): S3 {
   if (endpoint && !(/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint))) {
     throw new HoldfastError("invalid_config", "AWS_ENDPOINT_URL is not an http or https address; correct it.");
   }
+  silenceNodeWarning();
   return new S3({
     endpoint,
     forcePathStyle: endpoint !== undefined,
@@ -116,6 +117,14 @@ function createClient(environment: Environment): S3 {
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
   });
+}
+
+/** On Node 20 the SDK warns about its own future versions, which a user cannot act on. Its one switch is a variable. */
+function silenceNodeWarning(): void {
+  // From the client's folder, so that this is the copy of the core that the client uses.
+  const require = createRequire(createRequire(import.meta.url).resolve("@aws-sdk/client-s3"));
+  const { state }: { state?: { warningEmitted: boolean } } = require("@aws-sdk/core/client");
+  if (state) state.warningEmitted = true;
 }
 
 /** A worker takes its keys out of `process.env`, where the SDK would look. Without any, the SDK's own chain serves. */

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Kysely, PostgresDialect, type PostgresPoolClient, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import type { Database } from "./database.js";
-import { records } from "./rows.js";
+import { records } from "./columns.js";
 import type { Queries } from "./tables.js";
 
 const RETRY_MS = 100;
@@ -20,7 +20,7 @@ const REFUSED_STATES = /^(28|3D)/;
 const sqlState = (error: unknown): string | undefined => (error instanceof pg.DatabaseError ? error.code : undefined);
 
 function unreachableError(cause: unknown): HoldfastError {
-  const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
+  const reason = errorMessage(cause instanceof AggregateError ? cause.errors[0] : cause);
   const message = `The database did not answer (${reason}); check that it is up, and HOLDFAST_DATABASE_URL.`;
   return new HoldfastError("store_busy", message, { cause });
 }
@@ -29,7 +29,9 @@ function throwExplained(cause: unknown): never {
   const state = sqlState(cause);
   if (state === undefined || RETRYABLE_STATES.test(state)) throw unreachableError(cause);
   if (!UNSTORABLE_STATES.test(state)) throw cause;
-  throw new HoldfastError("invalid_request", `A value cannot be stored (${messageOf(cause)}); change it.`, { cause });
+  throw new HoldfastError("invalid_request", `A value cannot be stored (${errorMessage(cause)}); change it.`, {
+    cause,
+  });
 }
 
 function createPool(url: string, max: number): pg.Pool {
@@ -86,7 +88,7 @@ export async function openPostgres(url: string): Promise<Database> {
         const state = sqlState(error);
         if (client && state !== undefined && !RETRYABLE_STATES.test(state)) throwExplained(error);
         if (!opened && (REFUSED_STATES.test(state ?? "") || error instanceof TypeError)) {
-          const message = `The database refused the connection (${messageOf(error)}); correct HOLDFAST_DATABASE_URL.`;
+          const message = `The database refused the connection (${errorMessage(error)}); correct HOLDFAST_DATABASE_URL.`;
           throw new HoldfastError("invalid_config", message);
         }
         if (closing || performance.now() > deadline) throw unreachableError(error);

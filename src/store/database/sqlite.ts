@@ -3,12 +3,12 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { createWalSyncer } from "../../os/wal-syncer.js";
 import type { Database } from "./database.js";
-import { records } from "./rows.js";
+import { records } from "./columns.js";
 import type { Queries } from "./tables.js";
 
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
@@ -23,7 +23,7 @@ async function whenFree(action: () => void): Promise<void> {
     try {
       return action();
     } catch (error) {
-      if (!systemCodeOf(error)?.startsWith("SQLITE_BUSY")) throw error;
+      if (!systemErrorCode(error)?.startsWith("SQLITE_BUSY")) throw error;
       if (performance.now() > deadline) {
         const message = "Another process has held the store's write lock for five minutes; thaw it or end it.";
         throw new HoldfastError("store_busy", message, { cause: error });
@@ -107,6 +107,6 @@ function createPrivately(path: string): void {
   try {
     closeSync(openSync(path, "wx", 0o600));
   } catch (error) {
-    if (systemCodeOf(error) !== "EEXIST") throw error;
+    if (systemErrorCode(error) !== "EEXIST") throw error;
   }
 }

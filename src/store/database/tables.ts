@@ -4,10 +4,10 @@ import type { CheckpointRow, CheckpointWriteRow } from "../../domain/checkpoint-
 import type { ExecutionRecord } from "../../domain/execution.js";
 import type { LeftoverRecord, SavedWorkspace, WorkerRecord } from "../../domain/fleet.js";
 import type {
+  ApprovalRecord,
   CallRecord,
   DecisionRecord,
   ExecutionInput,
-  ApprovalRecord as OfferRecord,
   SaveRecord,
   SessionRecord,
   SpanRecord,
@@ -30,56 +30,51 @@ import type {
   ScheduleRecord,
   TokenRecord,
 } from "../records.js";
-import type { Table } from "./rows.js";
+import type { Table } from "./columns.js";
 
-export interface Tables extends ExtensionTables {
-  orgs: Table<{ id: string; name: string; createdAt: string }>;
-  tokens: Table<TokenRecord>;
-  agents: Table<AgentRecord>;
-  instances: Table<InstanceRecord>;
-  sessions: Table<SessionRecord>;
-  executions: Table<ExecutionRecord>;
-  executionInputs: Table<ExecutionInput>;
-  calls: Table<CallRecord>;
-  offers: Table<OfferRecord>;
-  decisions: Table<DecisionRecord>;
-  events: Table<{ executionId: string; id: number; at: string; body: EventBody }>;
-  notes: Table<NoteRecord>;
-  spans: Table<SpanRecord>;
+/** What a row of each table is read as. */
+export interface Records {
+  orgs: { id: string; name: string; createdAt: string };
+  tokens: TokenRecord;
+  agents: AgentRecord;
+  instances: InstanceRecord;
+  sessions: SessionRecord;
+  executions: ExecutionRecord;
+  executionInputs: ExecutionInput;
+  calls: CallRecord;
+  offers: ApprovalRecord;
+  decisions: DecisionRecord;
+  events: { executionId: string; id: number; at: string; body: EventBody };
+  notes: NoteRecord;
+  spans: SpanRecord;
   /** What the model last saw of each file, and whether a file tool wrote it. A path can be too long for an index. */
   sessionFiles: { sessionId: string; pathDigest: string; path: string; seenVersion: string | null; written: boolean };
   savedFiles: SaveRecord;
   /** Where HEAD stood when the execution began, by the repository's workspace-relative path. Null before any commit. */
-  firstCommits: Table<{ executionId: string; detail: Record<string, string | null> }>;
-  changeDecisions: Table<ChangeDecisionRecord>;
-  workspaceLocks: Table<{ executionId: string; hostId: string; path: string }>;
-  audit: Table<AuditRecord>;
-  rules: Table<RuleRecord>;
-  outbox: Table<OutboxRecord>;
-  workers: Table<WorkerRecord>;
-  fingerprints: Table<{ name: string; fingerprint: string }>;
-
+  firstCommits: { executionId: string; detail: Record<string, string | null> };
+  changeDecisions: ChangeDecisionRecord;
+  workspaceLocks: { executionId: string; hostId: string; path: string };
+  audit: AuditRecord;
+  rules: RuleRecord;
+  outbox: OutboxRecord;
+  workers: WorkerRecord;
+  fingerprints: { name: string; fingerprint: string };
   witnesses: HomeMarker;
-  blobChunks: Table<{ blobKey: string; start: number; bytes: Buffer }>;
-  checkpoints: Table<CheckpointRow & { sessionId: string; position: number; executionId: string }>;
-  checkpointWrites: Table<CheckpointWriteRow & { sessionId: string }>;
-  errands: Table<HostRequestRecord>;
-  savedWorkspaces: Table<SavedWorkspace>;
-  leftovers: Table<LeftoverRecord>;
+  blobChunks: { blobKey: string; start: number; bytes: Buffer };
+  checkpoints: CheckpointRow & { sessionId: string; position: number; executionId: string };
+  checkpointWrites: CheckpointWriteRow & { sessionId: string };
+  errands: HostRequestRecord;
+  savedWorkspaces: SavedWorkspace;
+  leftovers: LeftoverRecord;
   /** `rewoundTo` is the time of the backup, where that is known. */
   rewoundExecutions: { executionId: string; rewoundTo: string | null };
   /** Kept for good, so that a host clears its files however long it has been away. */
   deletedSessions: { id: string; deletedAt: string; blobsRemovedAt: string | null };
   /** When the agents of deleted sessions changed a directory. `place` is made of digests, and names nothing. */
   pastChanges: { place: string; beganAt: string; endedAt: string };
-  schedules: Table<ScheduleRecord>;
+  schedules: ScheduleRecord;
   scheduledRuns: ScheduledRunRecord;
   counters: { series: string; total: number };
-}
-
-export type Queries = Kysely<Tables>;
-
-export interface ExtensionTables {
   extensionRevisions: ExtensionAddress & {
     revision: string;
     sessionId: string | null;
@@ -107,3 +102,6 @@ export interface ExtensionTables {
   };
   extensionSafeModes: SafeModeRecord;
 }
+
+export type Tables = { [Name in keyof Records]: Table<Records[Name]> };
+export type Queries = Kysely<Tables>;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { tryParseJson } from "../../domain/json.js";
-import { formatIssues as faultsOf } from "../../domain/schemas.js";
+import { formatIssues } from "../../domain/schemas.js";
 import type { ModelRequest, Protocol, ScriptedError, ScriptedReply, ScriptedUsage, SeenMessage } from "./script.js";
 
 export type Conversation = Pick<ModelRequest, "model" | "system" | "messages" | "tools" | "stream">;
@@ -44,7 +44,7 @@ export class RequestError extends Error {
 export function parseBody<Body>(schema: z.ZodType<Body>, body: unknown): Body {
   const parsed = schema.safeParse(body);
   if (parsed.success) return parsed.data;
-  throw new RequestError(faultsOf(parsed.error));
+  throw new RequestError(formatIssues(parsed.error));
 }
 
 export const toolNameSchema = (maxLength: number) => z.string().regex(new RegExp(`^[\\w-]{1,${maxLength}}$`));
