@@ -13,15 +13,18 @@ import { loadPackage, parseConfig, selectActiveMembers, storeRevision } from "..
 import { recordAudit } from "../store/audit.js";
 import { listLatestCallsToTools } from "../store/calls.js";
 import { findDefinition } from "../store/executions.js";
-import { findSafeMode, findStoppingExtensionRun, listExtensionSets, recordSafeMode } from "../store/extension-use.js";
 import {
   activateRevision,
   findActivation,
+  findSafeMode,
+  findStoppingExtensionRun,
   type LockedExtensions,
   listActivations,
+  listExtensionSets,
   lockExtensions,
   markExtensionStopped,
   pageActivations,
+  recordSafeMode,
   removeActivation,
 } from "../store/extensions.js";
 import { resolveId } from "../store/lookup.js";

@@ -2,8 +2,13 @@ import { z } from "zod";
 import { jsonObjectSchema } from "../api/common.js";
 import { extensionIdSchema, listToolNames, revisionSchema } from "../api/extension-manifest.js";
 import type { JsonObject } from "../domain/json.js";
-import { listExtensionSets } from "../store/extension-use.js";
-import { activateRevision, findActivation, markExtensionStopped, removeActivation } from "../store/extensions.js";
+import {
+  activateRevision,
+  findActivation,
+  listExtensionSets,
+  markExtensionStopped,
+  removeActivation,
+} from "../store/extensions.js";
 import { toolError } from "../tools/files/errors.js";
 import { defineArguments, type Finished, failedResult, runAgain, type Tool } from "../tools/tool.js";
 import { describeRevision, listTexts } from "./exhibits.js";

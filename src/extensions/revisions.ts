@@ -1,8 +1,13 @@
 // Which revisions an owner has, and which of them is active.
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import type { ExtensionSetMember } from "../store/extension-use.js";
-import { findPackageJson, insertRevision, type LockedExtensions, listActivations } from "../store/extensions.js";
+import {
+  type ExtensionSetMember,
+  findPackageJson,
+  insertRevision,
+  type LockedExtensions,
+  listActivations,
+} from "../store/extensions.js";
 import type { ActivationRecord, ExtensionAddress } from "../store/records.js";
 import type { Reader } from "../store/store.js";
 import { toolError } from "../tools/files/errors.js";

@@ -12,12 +12,7 @@ import { addMs } from "../domain/time.js";
 import { SYSTEM_PATH } from "../os/programs.js";
 import { type Invocation, openSandbox } from "../shell/sandbox/sandbox.js";
 import { findLastShown } from "../store/approvals.js";
-import {
-  findReservation,
-  insertExtensionRun,
-  mayExtensionRunGoOn,
-  removeExtensionRun,
-} from "../store/extension-use.js";
+import { findReservation, insertExtensionRun, mayExtensionRunGoOn, removeExtensionRun } from "../store/extensions.js";
 import type { Store } from "../store/store.js";
 import { toolError } from "../tools/files/errors.js";
 import type { ClearedCall, Finished } from "../tools/tool.js";

@@ -11,13 +11,15 @@ import { checkSandbox } from "../shell/sandbox/sandbox.js";
 import {
   findSafeMode,
   insertExtensionSet,
+  type LockedExtensions,
+  listActivations,
   listExtensionSets,
   listReservations,
+  lockExtensions,
   type PinnedSet,
   removeExtensionRunsIn,
   reserveRevision,
-} from "../store/extension-use.js";
-import { type LockedExtensions, listActivations, lockExtensions } from "../store/extensions.js";
+} from "../store/extensions.js";
 import type { FencedWrite, LockedExecution } from "../store/locked-execution.js";
 import type { ActivationRecord } from "../store/records.js";
 import type { Store } from "../store/store.js";

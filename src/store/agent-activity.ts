@@ -1,9 +1,10 @@
 // When agents may have changed a directory, going by the journal of every session that worked there.
-import { insertRow } from "./database/rows.js";
+
 import { sql } from "kysely";
 import { computeDigest } from "../domain/ids.js";
 import { withAncestors } from "../domain/paths.js";
 import type { SessionRecord } from "../domain/records.js";
+import { insertRow } from "./database/rows.js";
 import type { Queries } from "./database/tables.js";
 import type { Reader, Transaction } from "./store.js";
 

@@ -1,7 +1,7 @@
-import { insertRow, rows } from "./database/rows.js";
 import { sql } from "kysely";
 import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
 import { toThreadId } from "../domain/temporal-names.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { Queries } from "./database/tables.js";
 import type { FencedWrite } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
@@ -47,7 +47,12 @@ export function openCheckpointRows({ db: reads }: Reader, write: FencedWrite, se
       write(async (locked) => {
         const key = [...CHECKPOINT_KEY, "taskId" as const, "slot" as const];
         for (const row of writes)
-          await insertRow(locked, "checkpointWrites", { ...row, sessionId }, row.slot < 0 ? { key, update: row } : "keep");
+          await insertRow(
+            locked,
+            "checkpointWrites",
+            { ...row, sessionId },
+            row.slot < 0 ? { key, update: row } : "keep",
+          );
       }),
 
     removeThread: (threadId) =>

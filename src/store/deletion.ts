@@ -1,7 +1,7 @@
 import { sql } from "kysely";
-import { insertRow, rows } from "./database/rows.js";
 import type { SessionRecord } from "../domain/records.js";
 import { keepChangeTimes } from "./agent-activity.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { Queries } from "./database/tables.js";
 import type { Reader, Transaction } from "./store.js";
 
@@ -67,7 +67,9 @@ export async function countDeletedSessions({ db }: Reader): Promise<number> {
 export async function findDeletedSessions(reader: Reader, ids: readonly string[]): Promise<Set<string>> {
   const deleted: string[] = [];
   for (const left = [...ids]; left.length > 0; )
-    deleted.push(...(await rows(reader, "deletedSessions", { id: ["in", left.splice(0, IDS_PER_QUERY)] }).values("id")));
+    deleted.push(
+      ...(await rows(reader, "deletedSessions", { id: ["in", left.splice(0, IDS_PER_QUERY)] }).values("id")),
+    );
   return new Set(deleted);
 }
 

@@ -1,10 +1,11 @@
 // Something that a control plane needs done on one host, and waits for.
-import { insertRow, rows } from "./database/rows.js";
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ChangeOutcome } from "../api/review.js";
 import { HoldfastError, toFailure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs } from "../domain/time.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { HostRequest, HostRequestOutcome } from "./records.js";
 import type { Store } from "./store.js";
 

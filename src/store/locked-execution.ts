@@ -1,9 +1,9 @@
-import { rows } from "./database/rows.js";
 import type { EventBody } from "../api/events.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import type { SessionRecord } from "../domain/records.js";
 import { toRow } from "./database/columns.js";
+import { rows } from "./database/rows.js";
 import type { Records } from "./database/tables.js";
 import type { Store, Transaction, WriteOptions } from "./store.js";
 

@@ -1,4 +1,3 @@
-
 import { insertRow, rows } from "./database/rows.js";
 import type { NoteRecord } from "./records.js";
 import type { Reader, Transaction } from "./store.js";

@@ -1,4 +1,3 @@
-import { insertRow, rows } from "./database/rows.js";
 import { randomBytes, randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { isPostgres } from "../config/runner-config.js";
@@ -11,6 +10,7 @@ import { type Blobs, directoryBlobs } from "./blobs/blobs.js";
 import { tableBlobs } from "./blobs/table.js";
 import type { Database } from "./database/database.js";
 import { migrate } from "./database/migrations/migrate.js";
+import { insertRow, rows } from "./database/rows.js";
 import { openSqlite } from "./database/sqlite.js";
 import { refuseIfLoadedFromDump } from "./restore-detection.js";
 import type { Store } from "./store.js";

@@ -1,6 +1,6 @@
-import { insertRow, rows } from "./database/rows.js";
 import type { SignalName } from "../domain/temporal-names.js";
 import { addMs } from "../domain/time.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { NotifyMessage, OutboxMessage, OutboxRecord } from "./records.js";
 import type { Store, Transaction } from "./store.js";

@@ -1,7 +1,7 @@
-import { rows } from "./database/rows.js";
 import type { Ending, Phase } from "../domain/execution.js";
 import { cancelPendingApprovals, listPendingApprovals } from "./approvals.js";
 import { listOpenCalls, recordMove } from "./calls.js";
+import { rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { dropNotes } from "./notes.js";
 import { enqueueNotice } from "./outbox.js";

@@ -1,7 +1,8 @@
 // What shows that the store has gone back in time: a marker file in each home, the Postgres timeline, and a marker row.
-import { insertRow, rows } from "./database/rows.js";
+
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { Queries } from "./database/tables.js";
 import type { HomeMarker } from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";

@@ -1,7 +1,7 @@
-import { insertRow, rows } from "./database/rows.js";
 import { z } from "zod";
 import type { ExecutionRecord } from "../domain/execution.js";
 import type { SessionRecord, SpanRecord } from "../domain/records.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { ChangeDecisionRecord } from "./records.js";
 import type { Reader } from "./store.js";
@@ -82,7 +82,11 @@ export async function listFileDecisions(reader: Reader, executionId: string): Pr
     .sort((a, b) => a.position - b.position);
 }
 
-export const addFileDecision = (locked: LockedExecution, actorName: string, { action, position, files }: FileDecision) =>
+export const addFileDecision = (
+  locked: LockedExecution,
+  actorName: string,
+  { action, position, files }: FileDecision,
+) =>
   insertRow(locked, "changeDecisions", {
     id: locked.newId("msg"),
     orgId: locked.execution.orgId,
@@ -105,4 +109,3 @@ export async function findExecutionAtWork(reader: Reader, session: SessionRecord
   const own = await rows(reader, "executions", { sessionId: session.id, turnOpen: true }).value("id");
   return own ?? (session.workspaceDir ? (await listWorkspaceHolders(reader, session.workspaceDir))[0] : undefined);
 }
-

@@ -4,8 +4,8 @@ import pg from "pg";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
-import type { Database } from "./database.js";
 import { records } from "./columns.js";
+import type { Database } from "./database.js";
 import type { Queries } from "./tables.js";
 
 const RETRY_MS = 100;

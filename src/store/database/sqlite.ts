@@ -7,8 +7,8 @@ import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { createWalSyncer } from "../../os/wal-syncer.js";
-import type { Database } from "./database.js";
 import { records } from "./columns.js";
+import type { Database } from "./database.js";
 import type { Queries } from "./tables.js";
 
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
