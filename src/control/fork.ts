@@ -9,7 +9,7 @@ import { LIMITS } from "../domain/limits.js";
 import type { SessionRecord } from "../domain/records.js";
 import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
-import { findForker } from "../harness/stored-state.js";
+import { findFileForker, loadRowForker } from "../harness/stored-state.js";
 import { ignoreMissing } from "../os/files.js";
 import { recordAudit } from "../store/audit.js";
 import { copyCheckpoints } from "../store/checkpoints.js";
@@ -135,7 +135,7 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
     await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
     await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(ignoreMissing);
     const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
-    const engineState = (await findForker(source.harness))?.forkFiles(fork) ?? null;
+    const engineState = (await findFileForker(source.harness))?.(fork) ?? null;
     const workspaceDir = await realpath(dir);
     await commit({ hostId: source.hostId, workspaceDir }, async () => engineState);
     return { workspace_dir: workspaceDir, left_out: leftOut };
@@ -153,14 +153,12 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
   const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
   const leftOut = await listUnstoredPaths(objects, snapshot);
   const detail = await copyState({ blobs: store.blobs, objects, sessionId: source.id }, { ...last, snapshot }, id);
-  const forker = await findForker(source.harness);
+  const forkRows = await loadRowForker();
   await commit({ hostId: null, workspaceDir: null }, async (tx) => {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
-    if (!forker) return null;
-    return forker.forkRows({
-      fromThreadId: toThreadId(source.id),
-      copy: (place) => copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }),
-    });
+    return forkRows(toThreadId(source.id), (place) =>
+      copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }),
+    );
   });
   return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => formatRawPath(path)) };
 }

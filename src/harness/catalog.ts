@@ -15,7 +15,6 @@ export const BUILT_IN_HARNESSES: readonly HarnessDeclaration[] = [
     threadId: "session",
     models: ["anthropic:*", "openai:*"],
     create: async () => (await import("./deep-agent/index.js")).createDeepAgentAdapter(),
-    loadForker: async () => (await import("./deep-agent/index.js")).loadForker(),
   },
   {
     id: "cursor",

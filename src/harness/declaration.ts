@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { LIMITS } from "../domain/limits.js";
-import type { ConversationForker, HarnessCapabilities } from "./port.js";
+import type { HarnessCapabilities } from "./port.js";
 
 /** What is known of a harness without loading its engine. */
 export interface HarnessDeclaration {
@@ -15,8 +15,6 @@ export interface HarnessDeclaration {
   needs?: { name: string; version: string; node?: string };
   /** The registry checks that what comes back is an adapter. */
   create(): Promise<unknown>;
-  /** Without one, a fork's model is only told the earlier requests and answers. */
-  loadForker?(): Promise<ConversationForker>;
 }
 
 export const harnessIdSchema = z

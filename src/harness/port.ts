@@ -2,7 +2,7 @@ import type { EngineEvent } from "../api/events.js";
 import type { RunnerConfigInput } from "../config/runner-config.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { CallAnswer, CallRequest, CallResult, EngineTool } from "../domain/call.js";
-import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
+import type { CheckpointRows } from "../domain/checkpoint-rows.js";
 import type { ProviderEnvironment } from "../domain/environment.js";
 import type { Failure } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
@@ -119,33 +119,4 @@ export interface Turn {
   /** Report after each model request. */
   recordUsage(usage: ModelUsage): Promise<void>;
   emit(event: EngineEvent): void;
-}
-
-/**
- * Copies a conversation into a new session without loading the engine. Each method returns the new session's `state`,
- * or null if there was nothing to copy. The source may be running.
- */
-export interface ConversationForker {
-  /** For a session whose state is in its `engineDir`. */
-  forkFiles(fork: FileFork): JsonObject | null;
-  /** For a session whose state is in `checkpointRows`. */
-  forkRows(fork: RowFork): Promise<JsonObject | null>;
-}
-
-export interface FileFork {
-  /** The `state` of the session that is forked. */
-  state: JsonObject | null;
-  from: Pick<Turn, "engineDir" | "threadId">;
-  to: Pick<Turn, "engineDir" | "threadId">;
-  /** That session's executions, up to and including the last one that the fork keeps. */
-  executionIds: readonly string[];
-}
-
-export interface RowFork {
-  fromThreadId: string;
-  /**
-   * Copies to the new session's thread the checkpoints at one place that the kept executions wrote, with the writes of
-   * all but the last, and returns the last one's id.
-   */
-  copy(place: CheckpointPlace): Promise<string | undefined>;
 }

@@ -8,7 +8,7 @@ import type { Approval, Decision } from "../api/approvals.js";
 import type { EventBody } from "../api/events.js";
 import type { Execution, ExecutionRequest } from "../api/executions.js";
 import { type RunnerConfigInput, resolveConfig } from "../config/runner-config.js";
-import { type Executions, createExecutions as executionsOn } from "../control/library.js";
+import { createExecutions, type Executions } from "../control/library.js";
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { COMMAND_VARIABLES, pickVariables } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -87,7 +87,7 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
     const services = await openServices(resolveConfig({ ...options.config, home }), dependencies);
     const registration = options.harness?.() ?? { harness: DEFAULT_HARNESS, adapter: createDeepAgentAdapter() };
     const activities = registerHarnesses([registration], services, services.close);
-    return { harness: registration.harness, activities, executions: executionsOn({ store: services.store, home }) };
+    return { harness: registration.harness, activities, executions: createExecutions({ store: services.store, home }) };
   }
   let worker = await boot();
   const submitted: string[] = [];

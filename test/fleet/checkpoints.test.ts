@@ -1,8 +1,10 @@
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, test } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished, test } from "vitest";
+import { forkSession } from "../../src/control/fork.js";
 import { submit } from "../../src/control/submit.js";
 import { StoredSaver } from "../../src/harness/deep-agent/checkpoints/stored-saver.js";
+import { createDeepAgentAdapter } from "../../src/harness/deep-agent/index.js";
 import { openCheckpointRows } from "../../src/store/checkpoints.js";
 import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";
 import { openStore } from "../../src/store/open.js";
@@ -84,6 +86,22 @@ test("a sub-agent that is held resumes from the database, and a session whose ch
   await query(databaseUrl, "delete from checkpoints");
   const next = await driver.run({ message: "More", session_id: held.session_id });
   expect(next).toMatchObject({ phase: "FAILED", error: { code: "checkpoint_missing" } });
+});
+
+test("a fork copies the deep agent's checkpoints, whatever id its adapter is registered under", async () => {
+  const databaseUrl = await postgres.createDatabase();
+  const driver = await start({
+    config: { databaseUrl },
+    harness: () => ({ harness: "acme", activity: "ExecuteAcme", adapter: createDeepAgentAdapter() }),
+    script: () => "First answer.",
+  });
+  const { id } = await driver.run("First request");
+  const control = { home: driver.home, store: await openStore({ home: driver.home, databaseUrl }) };
+  onTestFinished(() => control.store.close());
+  const { session_id } = await forkSession(control, OWNER, id);
+  await driver.run({ message: "More", session_id });
+  const told = driver.model.requests.at(-1).messages.map(({ text }) => text);
+  expect(told.slice(0, 2)).toEqual(["First request", "First answer."]);
 });
 
 test("checkpoints take linear space, and a long conversation is read back whole", async () => {

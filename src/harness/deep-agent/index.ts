@@ -1,5 +1,5 @@
 import { type RunnerConfig, type RunnerConfigInput, resolveConfig } from "../../config/runner-config.js";
-import type { ConversationForker, HarnessAdapter } from "../port.js";
+import type { HarnessAdapter } from "../port.js";
 
 /** The adapter for `deepagents`. Creating it is free: the engine is loaded by `boot`. */
 export function createDeepAgentAdapter(): HarnessAdapter {
@@ -22,4 +22,5 @@ export function createDeepAgentAdapter(): HarnessAdapter {
   };
 }
 
-export const loadForker = (): Promise<ConversationForker> => import("./checkpoints/fork.js");
+/** Copies conversations without loading the engine. */
+export const loadForker = () => import("./checkpoints/fork.js");

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type RunnerConfigInput, resolveConfig } from "../../config/runner-config.js";
-import { createExecutions as executionsOn } from "../../control/library.js";
+import { createExecutions } from "../../control/library.js";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -57,7 +57,7 @@ export async function openTestBed(subject: ContractSubject, deadlineMs: number) 
   }
   const config = { ...subject.config, home };
   const services = await openServices(resolveConfig(config), { environment: {}, log: silentLogger });
-  const executions = executionsOn({ store: services.store, home });
+  const executions = createExecutions({ store: services.store, home });
   let respond: Responder = () => "No check is under way.";
   const model = await startScriptedModel((request) => respond(request), { record: false });
   const evaluate = <Value extends object>(value: Value | ((scripted: typeof model) => Value) | undefined) =>

@@ -1,9 +1,10 @@
-// The deep agent's `ConversationForker`. It copies only the main agent's checkpoints, whose namespace is empty:
-// sub-agents' answers are in that conversation.
+// Copies a conversation, which may be running, and returns the new session's `state`, or null if there was nothing to
+// copy. Only the main agent's checkpoints, whose namespace is empty, are taken: sub-agents' answers are among them.
 import { rmSync } from "node:fs";
 import type Database from "better-sqlite3";
+import type { CheckpointPlace } from "../../../domain/checkpoint-rows.js";
 import type { JsonObject } from "../../../domain/json.js";
-import type { FileFork, RowFork } from "../../port.js";
+import type { Turn } from "../../port.js";
 import {
   checkpointFilePath,
   findLatestCheckpointId,
@@ -13,9 +14,22 @@ import {
   translateSqliteError,
 } from "./file.js";
 
-export async function forkRows({ fromThreadId, copy }: RowFork): Promise<JsonObject | null> {
-  const end = await copy({ threadId: fromThreadId, namespace: "" });
+/** `copy` copies the rows that the fork keeps at one place, and returns the last checkpoint's id. */
+export async function forkRows(
+  threadId: string,
+  copy: (place: CheckpointPlace) => Promise<string | undefined>,
+): Promise<JsonObject | null> {
+  const end = await copy({ threadId, namespace: "" });
   return end ? toEngineState(end) : null;
+}
+
+interface FileFork {
+  /** The `state` of the session that is forked. */
+  state: JsonObject | null;
+  from: Pick<Turn, "engineDir" | "threadId">;
+  to: Pick<Turn, "engineDir" | "threadId">;
+  /** That session's executions, up to and including the last one that the fork keeps. */
+  executionIds: readonly string[];
 }
 
 export function forkFiles({ state, from, to, executionIds }: FileFork): JsonObject | null {
