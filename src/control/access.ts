@@ -1,4 +1,5 @@
-// What each role may send. Whatever lets a command run unasked is as good as an approval, so it takes an admin.
+// Whose work a caller may touch, and what each role may send.
+// Whatever lets a command run unasked is as good as an approval, so it takes an admin.
 // Whatever names a path, program or address on a worker reaches past the org, so it takes an operator.
 // Keys are listed by what is permitted: one that is added later starts out as the operator's.
 import type { Role } from "../api/access.js";
@@ -68,6 +69,14 @@ export function checkOwnWork(caller: Caller, submitters: Person[], role: Role): 
   );
 }
 
+/** To go on with a session is to use its workspace and its agent's policy, which the caller might not be able to name. */
+export async function checkOwnSession({ store }: Control, caller: Caller, typed: string): Promise<void> {
+  if (caller.role === "admin") return;
+  const id = await resolveId(store, "sessions", caller.orgId, typed);
+  const people = await listSubmitters(store, id);
+  checkOwnWork(caller, [(await loadSession(store, id)).opener, ...people], "admin");
+}
+
 export function checkRequest(caller: Caller, request: ExecutionRequest): void {
   if (isOperator(caller)) return;
   const { workspace, environment, agent, mode } = request;
@@ -103,11 +112,8 @@ export function checkDefinition(caller: Caller, definition: AgentDefinition): vo
 
 /** These change which program a permitted command really starts. */
 export function checkVariableNames(caller: Caller, names: string[]): void {
-  if (!isOperator(caller))
-    refuseAny(
-      names.filter((name) => LOADER_VARIABLE.test(name)),
-      OPERATOR,
-    );
+  const loaders = names.filter((name) => LOADER_VARIABLE.test(name));
+  if (!isOperator(caller)) refuseAny(loaders, OPERATOR);
 }
 
 const ADMIN = "an admin";
@@ -121,12 +127,4 @@ function refuseAny(parts: string[], who: string): void {
   if (parts.length === 0) return;
   const named = parts.slice(0, 5).join(", ");
   throw new HoldfastError("forbidden", `Only ${who} may send ${named}; leave that out, or run a stored agent.`);
-}
-
-/** To go on with a session is to use its workspace and its agent's policy, which the caller might not be able to name. */
-export async function checkOwnSession({ store }: Control, caller: Caller, typed: string): Promise<void> {
-  if (caller.role === "admin") return;
-  const id = await resolveId(store, "sessions", caller.orgId, typed);
-  const people = await listSubmitters(store, id);
-  checkOwnWork(caller, [(await loadSession(store, id)).opener, ...people], "admin");
 }

@@ -24,23 +24,23 @@ export async function loadAgentFile(path: string): Promise<AgentDefinition> {
     const { mcp_servers: _own, mcpServers: _borrowed, ...rest } = value;
     const [key, second] = Object.keys(value).filter((each) => SERVER_KEYS.includes(each));
     if (second) throw file.errorAt({ path: [second], message: `This repeats ${key}; keep one of the two` });
-    if (key) value = { ...rest, mcp_servers: await serversAt(file, { path, key }) };
+    if (key) value = { ...rest, mcp_servers: await loadServers(file, path, key) };
   }
   const agent = file.parse(agentDefinitionSchema, value);
-  const fault = await ruleFaultOf(agent);
-  if (fault) throw file.errorAt(fault, "invalid_policy");
+  const issue = await findRuleIssue(agent);
+  if (issue) throw file.errorAt(issue, "invalid_policy");
   return agent;
 }
 
 /** Checks a definition that came without a file, rules included. */
 export async function parseAgentDefinition(input: unknown): Promise<AgentDefinition> {
   const agent = parseInline(agentDefinitionSchema, input, { code: "invalid_agent", subject: "The agent" });
-  const fault = await ruleFaultOf(agent);
-  if (fault) throw new HoldfastError("invalid_policy", `The agent is not valid: ${formatIssue(fault)}`);
+  const issue = await findRuleIssue(agent);
+  if (issue) throw new HoldfastError("invalid_policy", `The agent is not valid: ${formatIssue(issue)}`);
   return agent;
 }
 
-async function ruleFaultOf(agent: AgentDefinition): Promise<ValueIssue | undefined> {
+async function findRuleIssue(agent: AgentDefinition): Promise<ValueIssue | undefined> {
   const parts = [
     { at: ["policy"], sources: { agent: agent.policy } },
     // The commands that receive a secret are written like allow rules.
@@ -83,13 +83,13 @@ const UNSUPPORTED: Record<string, string> = {
 };
 
 /** The servers at a key of an agent file, which holds either them or the name of another program's file. */
-export async function serversAt(file: UserFile, { path, key }: { path: string; key: string }): Promise<Servers> {
+async function loadServers(file: UserFile, path: string, key: string): Promise<Servers> {
   const value = valueAt(file.value, [key]);
-  if (typeof value !== "string") return serversIn(file, [key], { isShared: false });
+  if (typeof value !== "string") return parseServers(file, [key], { isShared: false });
 
   const named = await openUserFile(resolve(dirname(path), value), "invalid_agent");
   const container = CONTAINERS.find((keys) => valueAt(named.value, keys) !== undefined);
-  if (container) return serversIn(named, container, { isShared: true });
+  if (container) return parseServers(named, container, { isShared: true });
   if (isJsonObject(named.value) && Object.keys(named.value).length === 0) return {};
   throw named.errorAt({ path: [], message: 'There are no servers here; put them under "mcpServers" or "servers"' });
 }
@@ -98,7 +98,7 @@ const valueAt = (root: unknown, keys: KeyPath): unknown =>
   keys.reduce((value, key) => (isJsonObject(value) ? value[String(key)] : undefined), root);
 
 /** In a file that other programs share, an entry that Holdfast cannot use is not the user's mistake, and costs only itself. */
-function serversIn(file: UserFile, at: KeyPath, { isShared }: { isShared: boolean }): Servers {
+function parseServers(file: UserFile, at: KeyPath, { isShared }: { isShared: boolean }): Servers {
   const entries = Object.entries(file.parse(z.record(z.string(), z.unknown()), valueAt(file.value, at), at)).filter(
     ([, entry]) => valueAt(entry, ["disabled"]) !== true && valueAt(entry, ["enabled"]) !== false,
   );
@@ -127,21 +127,21 @@ function serversIn(file: UserFile, at: KeyPath, { isShared }: { isShared: boolea
 }
 
 function parseServer(file: UserFile, entry: unknown, path: KeyPath): McpServerDefinition {
-  const own = translated(entry);
+  const own = translateForeignKeys(entry);
   for (const [key, message] of Object.entries(UNSUPPORTED)) {
     if (valueAt(own, [key]) !== undefined) throw file.errorAt({ path: [...path, key], message });
   }
   return file.parse(usableServerSchema, own, path);
 }
 
-function translated(entry: unknown): unknown {
+function translateForeignKeys(entry: unknown): unknown {
   if (!isJsonObject(entry)) return entry;
-  const ownNameOf = (key: string): string => {
+  const toOwnName = (key: string): string => {
     const name = SYNONYMS.get(key);
     return name && !(name in entry) ? name : key;
   };
   const own = Object.fromEntries(
-    Object.entries(entry).flatMap(([key, value]) => (FOREIGN_KEYS.has(key) ? [] : [[ownNameOf(key), value]])),
+    Object.entries(entry).flatMap(([key, value]) => (FOREIGN_KEYS.has(key) ? [] : [[toOwnName(key), value]])),
   );
   if (own.type === "streamableHttp") own.type = "http";
   if (own.type === "local") own.type = "stdio";

@@ -1,5 +1,4 @@
-import type { Approval, Decision } from "../api/approvals.js";
-import type { Page } from "../api/common.js";
+import type { Decision } from "../api/approvals.js";
 import { toApproval } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
@@ -24,66 +23,84 @@ import { resolveId } from "../store/lookup.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { describeCommand, executeArguments } from "../tools/shell/execute.js";
-import type { Control } from "./control.js";
-import { type PageRequest, pageOf, parseCursor } from "./paging.js";
+import { type Control, operation } from "./control.js";
+import { type PageRequest, parseCursor, toPage } from "./paging.js";
+
+type ApprovalFilter = PageRequest & { executionId?: string };
+
+export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
+
+/** Longest waiting first, and those of one execution in the order in which they would run. */
+export const listApprovals = operation("viewer", async ({ store }, { orgId }, request: ApprovalFilter = {}) => {
+  const { executionId, cursor, limit = LIMITS.api.defaultPageItems } = request;
+  const scope = executionId ? { executionId: await resolveId(store, "executions", orgId, executionId) } : { orgId };
+  const [createdAt, position, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/) : [];
+  const after = createdAt ? { createdAt, position: Number(position), id } : undefined;
+  const pending = await pagePendingApprovals(store, scope, { after, limit: limit + 1 });
+  return toPage(pending, limit, (row) => [row.createdAt, row.position, row.id], toApproval);
+});
+
+export const readApproval = operation("viewer", async (control, caller, id: string) =>
+  toApproval(await findApproval(control, caller, id)),
+);
 
 /** Stores a person's decision with the signal that wakes the execution. The same decision again changes nothing. */
-export async function decide(
-  control: Control,
-  actor: Actor,
-  approvalId: string,
-  decision: Decision,
-): Promise<Approval> {
-  const found = await findApproval(control, actor, approvalId);
+export const decide = operation("approver", async (control, caller, approvalId: string, decision: Decision) => {
+  const found = await findApproval(control, caller, approvalId);
   if (decision.binding !== found.binding) {
     throw new HoldfastError(
       "binding_mismatch",
       `That is not the binding of ${found.id}; read the approval again and quote its binding.`,
     );
   }
-  const answer = answerOf(decision, found);
+  const answer = toAnswer(decision, found);
   const editedMessage =
     found.state === "open" && answer.editedArgs ? await checkEdit(control, found, answer.editedArgs) : undefined;
-  const by: Person = { id: actor.id, name: actor.name };
+  const by: Person = { id: caller.id, name: caller.name };
 
   const decided = await writeExecution(control.store, found, async (locked) => {
-    const offer = await loadApproval(locked, found.id);
-    if (await isRepeat(locked, offer, by, answer)) return offer;
-    checkMayAnswer(locked, offer, by, answer);
+    const approval = await loadApproval(locked, found.id);
+    if (await isRepeat(locked, approval, by, answer)) return approval;
+    checkMayAnswer(locked, approval, by, answer);
 
-    const answered = await recordAnswer(locked, offer, { by, answer, editedMessage });
+    const answered = await recordAnswer(locked, approval, { by, answer, editedMessage });
     if (answer.acceptDrift && answered.state === "approved") await acceptDrift(locked, answered);
-    if (answer.alwaysAllow && offer.terms.suggestedRule) await rememberRule(locked, offer.terms.suggestedRule, by.name);
-    if (answer.action === "approve_all") await grantTool(locked, offer.shown.tool, by, answer);
+    if (answer.alwaysAllow && approval.terms.suggestedRule)
+      await rememberRule(locked, approval.terms.suggestedRule, by.name);
+    if (answer.action === "approve_all") await grantTool(locked, approval.shown.tool, by, answer);
     await continueIfDecided(locked);
     return answered;
   });
   return toApproval(decided);
+});
+
+async function findApproval({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
+  return loadApproval(store, await resolveId(store, "offers", actor.orgId, id));
 }
 
-function answerOf(
+function toAnswer(
   { action, args, comment, accept_drift = false, always_allow = false }: Decision,
-  offer: ApprovalRecord,
+  approval: ApprovalRecord,
 ): Answer {
   const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
   if (args && action !== "approve") throw invalid(`Edited arguments go with "approve", not with "${action}".`);
-  const editedArgs = args && canonicalJson(args) !== canonicalJson(offer.shown.args) ? args : null;
+  const editedArgs = args && canonicalJson(args) !== canonicalJson(approval.shown.args) ? args : null;
   if (always_allow && (action !== "approve" || editedArgs))
     throw invalid("always_allow goes with approving a call as it is shown.");
-  if (always_allow && !offer.terms.suggestedRule)
+  if (always_allow && !approval.terms.suggestedRule)
     throw invalid("No narrow rule would allow this call; approve it just this once.");
   return { action, editedArgs, comment: comment?.trim() || null, acceptDrift: accept_drift, alwaysAllow: always_allow };
 }
 
 /**
- * Gives the edited call's message, which is shown if the call is offered again before it starts. The editor hears at
- * once of a bad command, and the offer stays open. The turn checks every edit again.
+ * Gives the edited call's message, which is shown if the call is held again before it starts. The editor hears at
+ * once of a bad command, and the approval stays open. The turn checks every edit again.
  */
-async function checkEdit({ store }: Control, offer: ApprovalRecord, args: JsonObject): Promise<string> {
-  const { tool } = offer.shown;
+async function checkEdit({ store }: Control, approval: ApprovalRecord, args: JsonObject): Promise<string> {
+  const { tool } = approval.shown;
   // Other tools are known only to the worker.
   if (tool !== "execute") return `Call ${tool} with edited arguments`;
-  const { definition, operatorPolicy } = await loadInput(store, offer.executionId);
+  const { definition, operatorPolicy } = await loadInput(store, approval.executionId);
   const policy = await compilePolicy({
     operator: operatorPolicy ?? undefined,
     agent: definition.policy,
@@ -99,8 +116,13 @@ async function checkEdit({ store }: Control, offer: ApprovalRecord, args: JsonOb
   return message;
 }
 
-async function isRepeat(locked: LockedExecution, offer: ApprovalRecord, by: Person, answer: Answer): Promise<boolean> {
-  return (await listDecisions(locked, offer.id)).some(
+async function isRepeat(
+  locked: LockedExecution,
+  approval: ApprovalRecord,
+  by: Person,
+  answer: Answer,
+): Promise<boolean> {
+  return (await listDecisions(locked, approval.id)).some(
     ({ actorId, action, editedArgs, comment, acceptDrift, alwaysAllow }) =>
       actorId === by.id &&
       canonicalJson({ action, editedArgs, comment, acceptDrift, alwaysAllow }) === canonicalJson(answer),
@@ -109,29 +131,31 @@ async function isRepeat(locked: LockedExecution, offer: ApprovalRecord, by: Pers
 
 function checkMayAnswer(
   locked: LockedExecution,
-  offer: ApprovalRecord,
+  approval: ApprovalRecord,
   by: Person,
   { action, editedArgs }: Answer,
 ): void {
   const state =
-    offer.state === "open" && offer.expiresAt !== null && offer.expiresAt <= locked.now ? "expired" : offer.state;
+    approval.state === "open" && approval.expiresAt !== null && approval.expiresAt <= locked.now
+      ? "expired"
+      : approval.state;
   if (state !== "open") {
     throw new HoldfastError(
       "offer_closed",
-      `Approval ${offer.id} is already ${state}; \`holdfast approvals\` shows what is waiting.`,
+      `Approval ${approval.id} is already ${state}; \`holdfast approvals\` shows what is waiting.`,
     );
   }
   if (action === "skip" || action === "reject") return;
-  if (action === "approve_all" && !offer.terms.grantable) {
+  if (action === "approve_all" && !approval.terms.grantable) {
     throw new HoldfastError(
       "approve_all_refused",
       "This call needs a decision of its own; approve, skip or reject it.",
     );
   }
-  if (eligibleApprovers(offer.terms, [by], locked.execution.submitter).length === 0) {
+  if (eligibleApprovers(approval.terms, [by], locked.execution.submitter).length === 0) {
     throw new HoldfastError("forbidden", "Policy does not let the submitter approve this call; ask another approver.");
   }
-  if (!editedArgs && offer.approvers.some(({ id }) => id === by.id)) {
+  if (!editedArgs && approval.approvers.some(({ id }) => id === by.id)) {
     throw new HoldfastError("conflict", "You have already approved this call; it is waiting for a different approver.");
   }
 }
@@ -152,30 +176,6 @@ async function grantTool(locked: LockedExecution, tool: string, by: Person, answ
   }
 }
 
-export async function findApproval({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
-  return loadApproval(store, await resolveId(store, "offers", actor.orgId, id));
-}
-
-/** The open offers, longest waiting first, and those of one execution in the order in which they would run. */
-export async function listApprovals(
-  control: Control,
-  actor: Actor,
-  { executionId, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { executionId?: string } = {},
-): Promise<Page<Approval>> {
-  const { store } = control;
-  const scope = executionId
-    ? { executionId: await resolveId(store, "executions", actor.orgId, executionId) }
-    : { orgId: actor.orgId };
-  const [createdAt, position, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/) : [];
-  const after = createdAt ? { createdAt, position: Number(position), id } : undefined;
-  const offers = await pagePendingApprovals(store, scope, { after, limit: limit + 1 });
-  return pageOf(offers, limit, { keyOf: (offer) => [offer.createdAt, offer.position, offer.id], itemOf: toApproval });
-}
-
-// Writes one answer to one offer. Whether the answer is allowed has been settled by the caller.
-
-export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
-
 const EFFECTS = {
   approve: { move: "approve", state: "approved" },
   approve_all: { move: "approve", state: "approved" },
@@ -184,17 +184,18 @@ const EFFECTS = {
   expire: { move: "expire", state: "expired" },
 } as const satisfies Record<Answer["action"], { move: CallMove; state: ApprovalRecord["state"] }>;
 
+/** Writes one answer to one approval. The caller has settled whether it is allowed. */
 export async function recordAnswer(
   locked: LockedExecution,
-  offer: ApprovalRecord,
+  approval: ApprovalRecord,
   { by, answer, editedMessage }: { by: Person; answer: Answer; editedMessage?: string },
 ): Promise<ApprovalRecord> {
   const { move, state: closedState } = EFFECTS[answer.action];
   const { editedArgs, comment } = answer;
-  // Earlier votes were for other arguments, so an edit starts the count again. The next turn offers it anew if need be.
-  const approvers = move !== "approve" ? offer.approvers : [...(editedArgs ? [] : offer.approvers), by];
+  // Earlier votes were for other arguments, so an edit starts the count again. The next turn asks anew if need be.
+  const approvers = move !== "approve" ? approval.approvers : [...(editedArgs ? [] : approval.approvers), by];
   const staysOpen =
-    move === "approve" && !editedArgs && !termsAreMet(offer.terms, approvers, locked.execution.submitter);
+    move === "approve" && !editedArgs && !termsAreMet(approval.terms, approvers, locked.execution.submitter);
   const changes = {
     approvers,
     state: staysOpen ? "open" : closedState,
@@ -204,9 +205,9 @@ export async function recordAnswer(
   const decision: DecisionRecord = {
     ...answer,
     id: locked.newId("dec"),
-    orgId: offer.orgId,
-    executionId: offer.executionId,
-    offerId: offer.id,
+    orgId: approval.orgId,
+    executionId: approval.executionId,
+    offerId: approval.id,
     actorId: by.id,
     actorName: by.name,
     createdAt: locked.now,
@@ -214,33 +215,37 @@ export async function recordAnswer(
   await recordDecision(locked, decision, changes);
   locked.emit({
     type: "approval.decided",
-    approval_id: offer.id,
-    call_id: offer.callId,
+    approval_id: approval.id,
+    call_id: approval.callId,
     action: answer.action,
     state: changes.state,
     by: by.name,
     comment: comment ?? undefined,
   });
 
-  const call = await findCall(locked, offer.callId);
+  const call = await findCall(locked, approval.callId);
   if (call && !staysOpen) {
     const edit = editedArgs ? { editedArgs, message: editedMessage ?? call.message } : {};
     await recordMove(locked, call, move, {
       approvers,
-      comment: await commentsOn(locked, offer.id, call.comment),
+      comment: await joinComments(locked, approval.id, call.comment),
       ...edit,
     });
   }
-  return { ...offer, ...changes };
+  return { ...approval, ...changes };
 }
 
-/** What every decider of this offer said, or else what was said when the call was offered before. */
-async function commentsOn(locked: LockedExecution, offerId: string, earlier: string | null): Promise<string | null> {
-  const decisions = await listDecisions(locked, offerId);
+/** What every decider of this approval said, or else what was said when the call was held before. */
+async function joinComments(
+  locked: LockedExecution,
+  approvalId: string,
+  earlier: string | null,
+): Promise<string | null> {
+  const decisions = await listDecisions(locked, approvalId);
   return decisions.flatMap(({ comment }) => comment ?? []).join("\n") || earlier;
 }
 
-/** Call after answers. The approval cycle ends with its last open offer. */
+/** Call after answers. The approval cycle ends with its last pending approval. */
 export async function continueIfDecided(locked: LockedExecution): Promise<void> {
   if ((await listPendingApprovals(locked, locked.execution.id)).length > 0) return;
   locked.update({ turnSeq: locked.execution.turnSeq + 1 });

@@ -1,8 +1,10 @@
 import { ROLES, type Role } from "../api/access.js";
 import { HoldfastError } from "../domain/errors.js";
+import type { JsonObject } from "../domain/json.js";
 import type { Actor } from "../domain/records.js";
 import type { HarnessCatalog } from "../harness/catalog.js";
-import type { Store } from "../store/store.js";
+import { recordAudit } from "../store/audit.js";
+import type { Store, Transaction } from "../store/store.js";
 
 /** What every operation works with. The control plane and the library each make one. */
 export interface Control {
@@ -45,3 +47,7 @@ export function checkRole(caller: Caller, role: Role): void {
   if (hasRole(caller, role)) return;
   throw new HoldfastError("forbidden", `This takes the ${role} role and your token has ${caller.role}; ask an admin.`);
 }
+
+/** Records what the caller did, in the transaction that does it. */
+export const audit = (tx: Transaction, { orgId, name }: Actor, action: string, detail: JsonObject): Promise<void> =>
+  recordAudit(tx, { orgId, actorName: name, action, detail });

@@ -1,6 +1,5 @@
-import type { Page } from "../api/common.js";
-import type { ExecutionEvent } from "../api/events.js";
-import type { Execution, ExecutionSummary, OutputPage, ToolCall } from "../api/executions.js";
+// Reading an execution, and steering it. submit.ts makes one.
+import type { Execution, OutputPage } from "../api/executions.js";
 import { toApproval, toExecutionSummary, toToolCall } from "../api/views.js";
 import { withoutExitRemark } from "../domain/call-result.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -20,29 +19,38 @@ import { addNote } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { recordEnding, settlePhase } from "../store/phases.js";
 import { loadSession } from "../store/sessions.js";
-import type { Control } from "./control.js";
-import { type PageRequest, pageOf, parseCursor, parseTimeCursor } from "./paging.js";
+import { checkOwnWork } from "./access.js";
+import { type Control, operation } from "./control.js";
+import { type PageRequest, pageByCreation, parseCursor, toPage } from "./paging.js";
+
+export const LONGEST_CHARACTER_BYTES = 4;
+
+type ExecutionFilter = PageRequest & { sessionId?: string; phase?: Phase };
+type ByteRange = { offset: number; limit: number };
 
 /** The actor's org's execution with this id or prefix. */
 export async function findExecution({ store }: Control, actor: Actor, id: string): Promise<ExecutionRecord> {
   return loadExecution(store, await resolveId(store, "executions", actor.orgId, id));
 }
 
-export async function readExecution(control: Control, actor: Actor, id: string): Promise<Execution> {
-  const { store } = control;
-  for (let execution = await findExecution(control, actor, id); ; ) {
+export const readExecution = operation("viewer", async (control, caller, id: string) =>
+  loadExecutionView(control, await findExecution(control, caller, id)),
+);
+
+export async function loadExecutionView({ store }: Control, execution: ExecutionRecord): Promise<Execution> {
+  for (;;) {
     const session = await loadSession(store, execution.sessionId);
-    const offers = await listPendingApprovals(store, execution.id);
+    const approvals = await listPendingApprovals(store, execution.id);
     const latest = await listLatestCalls(store, execution.id, LIMITS.executions.shownCalls);
     const { model = null, mode = "work" } = (await findDefinition(store, execution.id)) ?? {};
-    // The phase and the offers must be of one moment. They only change together with the phase or the turn.
+    // The phase and the approvals must be of one moment. They only change together with the phase or the turn.
     const again = await loadExecution(store, execution.id);
     if (again.phase === execution.phase && again.turnSeq === execution.turnSeq) {
       return {
         ...toExecutionSummary(execution, session),
         model,
         mode,
-        pending_approvals: offers.map(toApproval),
+        pending_approvals: approvals.map(toApproval),
         tool_calls: latest.map(toToolCall),
         result: execution.result,
         output: execution.output ?? undefined,
@@ -54,53 +62,49 @@ export async function readExecution(control: Control, actor: Actor, id: string):
 }
 
 /** Newest first. */
-export async function listExecutions(
-  { store }: Control,
-  actor: Actor,
-  {
-    sessionId,
-    phase,
-    cursor,
-    limit = LIMITS.api.defaultPageItems,
-  }: PageRequest & { sessionId?: string; phase?: Phase } = {},
-): Promise<Page<ExecutionSummary>> {
-  const scope = sessionId
-    ? { sessionId: await resolveId(store, "sessions", actor.orgId, sessionId) }
-    : { orgId: actor.orgId };
-  const executions = await listExecutionRecords(
-    store,
-    { scope, phase },
-    { after: parseTimeCursor(cursor), limit: limit + 1 },
+export const listExecutions = operation("viewer", async ({ store }, { orgId }, request: ExecutionFilter = {}) => {
+  const { sessionId, phase } = request;
+  const scope = sessionId ? { sessionId: await resolveId(store, "sessions", orgId, sessionId) } : { orgId };
+  return pageByCreation(
+    request,
+    (range) => listExecutionRecords(store, { scope, phase }, range),
+    async (execution) => toExecutionSummary(execution, await loadSession(store, execution.sessionId)),
   );
-  const rows = await Promise.all(
-    executions.map(async (execution) => toExecutionSummary(execution, await loadSession(store, execution.sessionId))),
-  );
-  return pageOf(rows, limit, { keyOf: (row) => [row.created_at, row.id], itemOf: (row) => row });
-}
+});
+
+/** The execution as it is now, and a way to read its events for as long as the caller follows it. */
+export const openEvents = operation("viewer", async (control, caller, id: string) => {
+  const execution = await findExecution(control, caller, id);
+  return { execution, read: (afterId: number, limit?: number) => readEvents(control, execution.id, afterId, limit) };
+});
+
+/** For an execution that the caller has already been allowed to see. */
+export const readEvents = ({ store }: Control, executionId: string, after: number, limit = 500) =>
+  listEvents(store, executionId, { after, limit });
 
 /** Oldest first. */
-export async function listToolCalls(
-  control: Control,
-  actor: Actor,
-  { executionId, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { executionId: string },
-): Promise<Page<ToolCall>> {
-  const execution = await findExecution(control, actor, executionId);
+export const listToolCalls = operation("viewer", async (control, caller, id: string, page: PageRequest) => {
+  const { cursor, limit = LIMITS.api.defaultPageItems } = page;
+  const execution = await findExecution(control, caller, id);
   const after = cursor ? Number(parseCursor(cursor, /^\d{1,9}$/)[0]) : 0;
   const calls = await listCalls(control.store, execution.id, { after, limit: limit + 1 });
-  return pageOf(calls, limit, { keyOf: (call) => [call.position], itemOf: toToolCall });
-}
+  return toPage(calls, limit, (call) => [call.position], toToolCall);
+});
 
-/** The events after `afterId`, of an execution whose whole id the caller has already been allowed to see. */
-export function readEvents(
-  { store }: Control,
-  executionId: string,
-  afterId: number,
-  limit = 500,
-): Promise<ExecutionEvent[]> {
-  return listEvents(store, executionId, { after: afterId, limit });
-}
+/** A page of what a call printed. A call without stored output gives the result that the model read. */
+export const readOutput = operation("viewer", async (control, caller, id: string, call: string, range: ByteRange) => {
+  const { offset, limit } = range;
+  const execution = await findExecution(control, caller, id);
+  const callId = await findCallId(control, execution.id, call);
+  // One byte more shows whether the page would end inside a character.
+  const stored = await control.store.blobs.read(outputBlobKey(execution.sessionId, callId), offset, limit + 1);
+  if (stored) return toOutputPage(stored, range);
+  const { text = "", exitCode } = (await findCall(control.store, callId))?.outcome ?? {};
+  const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));
+  return toOutputPage({ bytes: result.subarray(offset, offset + limit + 1), size: result.length }, range);
+});
 
-export async function findCallId(control: Control, executionId: string, typed: string): Promise<string> {
+async function findCallId(control: Control, executionId: string, typed: string): Promise<string> {
   const start = `call_${/^(?:call_)?([0-9a-f]{1,40})$/.exec(typed.toLowerCase())?.[1]}`;
   const [match, another] = await findCallIdsByPrefix(control.store, executionId, start);
   if (!match)
@@ -112,29 +116,7 @@ export async function findCallId(control: Control, executionId: string, typed: s
   return match;
 }
 
-export const LONGEST_CHARACTER_BYTES = 4;
-
-interface OutputRequest {
-  executionId: string;
-  callId: string;
-  offset: number;
-  limit: number;
-}
-
-/** A page of what a call printed. A call without stored output gives the result that the model read. */
-export async function readOutput(control: Control, actor: Actor, request: OutputRequest): Promise<OutputPage> {
-  const { offset, limit } = request;
-  const execution = await findExecution(control, actor, request.executionId);
-  const callId = await findCallId(control, execution.id, request.callId);
-  // One byte more shows whether the page would end inside a character.
-  const stored = await control.store.blobs.read(outputBlobKey(execution.sessionId, callId), offset, limit + 1);
-  if (stored) return toOutputPage(stored, request);
-  const { text = "", exitCode } = (await findCall(control.store, callId))?.outcome ?? {};
-  const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));
-  return toOutputPage({ bytes: result.subarray(offset, offset + limit + 1), size: result.length }, request);
-}
-
-function toOutputPage({ bytes, size }: BlobSlice, { offset, limit }: OutputRequest): OutputPage {
+function toOutputPage({ bytes, size }: BlobSlice, { offset, limit }: ByteRange): OutputPage {
   const continuesCharacter = (index: number): boolean => ((bytes[index] ?? 0) & 0xc0) === 0x80;
   let end = Math.min(limit, bytes.length);
   while (continuesCharacter(end) && limit - end < LONGEST_CHARACTER_BYTES - 1) end--;
@@ -143,14 +125,10 @@ function toOutputPage({ bytes, size }: BlobSlice, { offset, limit }: OutputReque
 
 export type Command = "pause" | "resume" | "cancel";
 
-/** Records the request. A turn that is under way acts on it; an execution at rest changes phase here. */
-export async function commandExecution(
-  control: Control,
-  actor: Actor,
-  executionId: string,
-  name: Command,
-): Promise<void> {
-  const execution = await findExecution(control, actor, executionId);
+/** Records the request. A turn that is under way acts on it; a suspended execution changes phase here. */
+export const commandExecution = operation("submitter", async (control, caller, id: string, name: Command) => {
+  const execution = await findExecution(control, caller, id);
+  checkOwnWork(caller, [execution.submitter], "approver");
   await writeExecution(control.store, toExecutionRef(execution), async (locked) => {
     const { phase, requested, startedAt } = locked.execution;
     if (name === "cancel" && (phase === "CANCELLED" || requested === "cancel")) return;
@@ -161,24 +139,22 @@ export async function commandExecution(
     else await cancelPendingApprovals(locked);
     await enqueueSignal(locked, name);
   });
-}
+  return readExecution(control, caller, execution.id);
+});
 
-/** Gives the model a message to read at its next step. It answers no offer: a message is never consent. */
-export async function steerExecution(
-  control: Control,
-  actor: Actor,
-  executionId: string,
-  message: string,
-): Promise<void> {
+/** Gives the model a message to read at its next step. It decides no approval: a message is never consent. */
+export const steerExecution = operation("submitter", async (control, caller, id: string, message: string) => {
   const { store } = control;
-  const execution = await findExecution(control, actor, executionId);
+  const execution = await findExecution(control, caller, id);
+  checkOwnWork(caller, [execution.submitter], "admin");
   const text = (await loadMask(store, execution)).text(message);
   await writeExecution(store, toExecutionRef(execution), async (locked) => {
     checkOpen(locked);
     await addNote(locked, { ...toExecutionRef(execution), text, steering: true });
-    locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: actor.name });
+    locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: caller.name });
   });
-}
+  return readExecution(control, caller, execution.id);
+});
 
 function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
   if (!hasEnded(phase) && requested !== "cancel") return;

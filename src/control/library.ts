@@ -8,13 +8,12 @@ import {
   steerRequestSchema,
 } from "../api/executions.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
-import type { Actor } from "../domain/records.js";
 import { parseOrRefuse } from "../domain/schemas.js";
-import { toPerson } from "./access.js";
 import { decide } from "./approvals.js";
-import type { Control } from "./control.js";
-import { commandExecution, findExecution, readEvents, readExecution, steerExecution } from "./executions.js";
+import type { Caller, Control } from "./control.js";
+import { type Command, commandExecution, openEvents, readExecution, steerExecution } from "./executions.js";
 import { submit } from "./submit.js";
+import { toCaller } from "./tokens.js";
 
 /** Executions whose turns a workflow of the caller's own runs. Nothing here signals Temporal. */
 export interface Executions {
@@ -32,22 +31,26 @@ export interface Executions {
   close(): Promise<void>;
 }
 
-const actorOf = (name = "library"): Actor => ({ ...toPerson(LOCAL_ORG_ID, name), orgId: LOCAL_ORG_ID });
+/** Whoever holds the store can do anything, so the library acts as an admin of the local org. */
+const toLibraryCaller = (name = "library"): Caller => toCaller({ name, orgId: LOCAL_ORG_ID, role: "admin" });
 
 const checked = <Value>(schema: z.ZodType<Value>, value: unknown): Value =>
   parseOrRefuse(schema, value, "invalid_request", "The request is not valid");
 
 export function createExecutions(control: Control): Executions {
-  const caller = actorOf();
+  const caller = toLibraryCaller();
+  const command = (name: Command) => async (id: string) => void (await commandExecution(control, caller, id, name));
   return {
     create: async (request) => submit(control, caller, checked(executionRequestSchema, request), { driver: "caller" }),
     get: (id) => readExecution(control, caller, id),
-    events: async (id, afterId = 0) => readEvents(control, (await findExecution(control, caller, id)).id, afterId),
-    decide: async (id, decision, by) => decide(control, actorOf(by), id, checked(decisionSchema, decision)),
-    steer: async (id, message) => steerExecution(control, caller, id, checked(steerRequestSchema, { message }).message),
-    pause: (id) => commandExecution(control, caller, id, "pause"),
-    resume: (id) => commandExecution(control, caller, id, "resume"),
-    cancel: (id) => commandExecution(control, caller, id, "cancel"),
+    events: async (id, afterId = 0) => (await openEvents(control, caller, id)).read(afterId),
+    decide: async (id, decision, by) => decide(control, toLibraryCaller(by), id, checked(decisionSchema, decision)),
+    async steer(id, message) {
+      await steerExecution(control, caller, id, checked(steerRequestSchema, { message }).message);
+    },
+    pause: command("pause"),
+    resume: command("resume"),
+    cancel: command("cancel"),
     close: () => control.store.close(),
   };
 }

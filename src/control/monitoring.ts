@@ -1,16 +1,38 @@
-import type { AuditEntry } from "../api/access.js";
+// What the operator's tools read.
+
+import type { Page } from "../api/common.js";
 import { type Worker, workerSchema } from "../api/workers.js";
 import { resolveConfig } from "../config/runner-config.js";
 import { msBetween } from "../domain/time.js";
-import { type AuditScope, readAuditTrail } from "../store/audit.js";
+import { readAuditTrail } from "../store/audit.js";
 import { listWorkers } from "../store/workers.js";
-import type { Control } from "./control.js";
+import { formatMetrics } from "../telemetry/metrics.js";
+import { checkLocalOrg } from "./access.js";
+import { type Control, operation } from "./control.js";
+import { findExecution } from "./executions.js";
+
+export const listFleet = operation("viewer", async (control, caller): Promise<Page<Worker>> => {
+  checkLocalOrg(caller);
+  return { items: await readWorkers(control), next_cursor: null };
+});
+
+export const readMetrics = operation("viewer", async (control, caller) => {
+  checkLocalOrg(caller);
+  return formatMetrics(control.store, await readWorkers(control));
+});
+
+/** Who did what, oldest first. */
+export const exportAudit = operation("admin", async (control, caller, since?: string, execution?: string) => {
+  const executionId = execution && (await findExecution(control, caller, execution)).id;
+  return readAuditTrail(control.store, {
+    orgId: caller.orgId,
+    executionId,
+    since: since && new Date(since).toISOString(),
+  });
+});
 
 /** One that has fallen silent stays in the list: it may be frozen or cut off, and still run its version. */
-export async function readWorkers({
-  store,
-  hostTimeoutMs = resolveConfig().hostTimeoutMs,
-}: Control): Promise<Worker[]> {
+async function readWorkers({ store, hostTimeoutMs = resolveConfig().hostTimeoutMs }: Control): Promise<Worker[]> {
   const workers = (await listWorkers(store)).filter(({ stoppedAt }) => stoppedAt === null);
   return workers.map((worker) => {
     const isSilent = msBetween(worker.lastSeenAt, store.now()) > hostTimeoutMs;
@@ -25,9 +47,4 @@ export async function readWorkers({
       manifest: workerSchema.shape.manifest.parse(worker.manifest),
     };
   });
-}
-
-/** Who did what, oldest first. */
-export function auditTrail({ store }: Control, scope: AuditScope): AsyncGenerator<AuditEntry, void> {
-  return readAuditTrail(store, scope);
 }

@@ -14,7 +14,7 @@ import { submit } from "./submit.js";
 import { loadCurrentCaller } from "./tokens.js";
 
 /** These say nothing about the schedule, so its run stays due. */
-const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "disk_full", "execution_ended"];
+const RETRYABLE_CODES: ErrorCode[] = ["internal", "store_busy", "disk_full", "execution_ended"];
 
 export async function startDueRuns(control: Control, log: Logger): Promise<void> {
   const { store } = control;
@@ -22,7 +22,8 @@ export async function startDueRuns(control: Control, log: Logger): Promise<void>
     await startRun(control, schedule, log).catch(async (cause: unknown) => {
       const error = toFailure(cause);
       const stands =
-        PASSING_CODES.includes(error.code) || (await store.write((tx) => settleDueRun(tx, schedule, "failed", error)));
+        RETRYABLE_CODES.includes(error.code) ||
+        (await store.write((tx) => settleDueRun(tx, schedule, "failed", error)));
       if (stands) log.warn({ schedule_id: schedule.id, error }, "schedule.failed");
     });
   }
@@ -58,7 +59,7 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
 }
 
 /** What to do about a run that is due, given the schedule's runs that have not ended. */
-export function overlapVerdict(
+function overlapVerdict(
   overlap: Schedule["overlap"],
   open: readonly ExecutionRecord[],
 ): "start" | "skip" | "wait" | "cancel_earlier" {

@@ -1,10 +1,9 @@
-import type { Page } from "../api/common.js";
+// The store says which schedules exist. Temporal keeps their time, and is told no more than an id and when to fire.
 import type { Schedule, ScheduleRequest } from "../api/schedules.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor } from "../domain/records.js";
 import { firstChars } from "../domain/text.js";
-import { recordAudit } from "../store/audit.js";
 import type { PageRange, ScheduleRecord } from "../store/records.js";
 import {
   findScheduleById,
@@ -20,16 +19,120 @@ import {
 } from "../store/schedules.js";
 import type { Store, Transaction } from "../store/store.js";
 import { checkOwnWork, checkRequest } from "./access.js";
-import type { Caller, Control } from "./control.js";
-import { oldestFirst, type PageRequest } from "./paging.js";
+import { parseAgentDefinition } from "./agent-file.js";
+import { audit, type Caller, type Control, operation } from "./control.js";
+import { encryptValues } from "./instances.js";
+import { type PageRequest, pageByCreation } from "./paging.js";
 import { checkSubmission, toTitle } from "./submit.js";
+
+/** Each method is safe to repeat. */
+export interface Timers {
+  set(schedule: Pick<ScheduleRecord, "id" | "cron" | "timeZone">): Promise<void>;
+  clear(id: string): Promise<void>;
+  nextTimes(id: string): Promise<string[]>;
+}
 
 export interface Scheduling extends Control {
   timers: Timers;
 }
 
+type Verb = "pause" | "resume" | "trigger";
+
+/** The request is checked now as a submission would be, and again for each run. */
+export const createSchedule = operation("submitter", async (control: Scheduling, caller, request: ScheduleRequest) => {
+  const { store, timers } = control;
+  const { name, cron, time_zone = "UTC", overlap = "skip", request: task } = request;
+  if (typeof task.agent === "object") await parseAgentDefinition(task.agent);
+  checkRequest(caller, task);
+  const { input, environment, choice } = await checkSubmission(control, caller, task);
+  // As it is stored, with its servers' tokens encrypted.
+  const agent = typeof task.agent === "object" ? choice.definition : task.agent;
+  const id = await store.write(async (tx) => {
+    await checkRoom(tx, caller.orgId, name);
+    const id = tx.newId("sch");
+    const record: ScheduleRecord = {
+      ...{ id, name, cron, overlap, orgId: caller.orgId },
+      timeZone: new Intl.DateTimeFormat("en", { timeZone: time_zone }).resolvedOptions().timeZone,
+      title: toTitle(input.message),
+      submitter: { id: caller.id, name: caller.name },
+      payload: { ...task, agent, message: input.message, environment: undefined },
+      sealedEnvironment: encryptValues(store.vault, environment, id),
+      ...{ pausedAt: null, dueAt: null, lastDueAt: "", lastOutcome: null, error: null, deletedAt: null },
+      createdAt: tx.now,
+    };
+    await insertSchedule(tx, record);
+    await audit(tx, caller, "create_schedule", { id, name });
+    return id;
+  });
+
+  // Only Temporal can say whether it reads the expression.
+  try {
+    await syncTimer(store, timers, id);
+    if ((await timers.nextTimes(id).catch(() => undefined))?.length === 0) {
+      throw new HoldfastError("invalid_request", `"${cron}" names no time that is still to come; correct it.`);
+    }
+  } catch (error) {
+    await erase(control, caller, { id, name });
+    throw error;
+  }
+  return readSchedule(control, caller, id);
+});
+
+async function checkRoom(tx: Transaction, orgId: string, name: string): Promise<void> {
+  const names = (await listScheduleNames(tx, orgId)).map((schedule) => schedule.name);
+  if (names.includes(name)) {
+    throw new HoldfastError("conflict", `A schedule is already named ${name}; delete it, or choose another name.`);
+  }
+  if (names.length >= LIMITS.schedules.perOrg) {
+    throw new HoldfastError("conflict", `An org can have ${LIMITS.schedules.perOrg} schedules; delete one first.`);
+  }
+}
+
+export const readSchedule = operation("viewer", async (control: Scheduling, caller, id: string) =>
+  toSchedule(control, await findSchedule(control, caller, id)),
+);
+
+export const listSchedules = operation("viewer", (control: Scheduling, caller, page: PageRequest) => {
+  const list = (range: PageRange) => listScheduleRecords(control.store, caller.orgId, range);
+  return pageByCreation(page, list, (schedule) => toSchedule(control, schedule));
+});
+
+export const steerSchedule = operation("submitter", async (control: Scheduling, caller, typed: string, verb: Verb) => {
+  const { store } = control;
+  const schedule = await findSchedule(control, caller, typed);
+  const { id, name, pausedAt, dueAt } = schedule;
+  // A run is submitted with its maker's rights, so starting one is like continuing their session.
+  checkOwnWork(caller, [schedule.submitter], verb === "trigger" ? "admin" : "approver");
+  if (verb === "trigger" && pausedAt !== null) {
+    throw new HoldfastError("conflict", `The schedule ${name} is paused; resume it first.`);
+  }
+  await store.write(async (tx) => {
+    if (verb === "resume") await updateSchedule(tx, id, { pausedAt: null });
+    if (verb === "pause")
+      await updateSchedule(tx, id, { pausedAt: tx.now, dueAt: null, ...(dueAt && { lastOutcome: "skipped" }) });
+    await audit(tx, caller, `${verb}_schedule`, { id, name });
+  });
+  await (verb === "trigger" ? markScheduleDue(store, id, store.now()) : syncIfReachable(control, id));
+  return readSchedule(control, caller, id);
+});
+
+/** Its runs stay, and those that are open go on. */
+export const deleteSchedule = operation("submitter", async (control: Scheduling, caller, typed: string) => {
+  const schedule = await findSchedule(control, caller, typed);
+  checkOwnWork(caller, [schedule.submitter], "admin");
+  await erase(control, caller, schedule);
+});
+
+async function erase(control: Scheduling, caller: Caller, { id, name }: { id: string; name: string }): Promise<void> {
+  await control.store.write(async (tx) => {
+    await updateSchedule(tx, id, { deletedAt: tx.now, dueAt: null, payload: null, sealedEnvironment: null });
+    await audit(tx, caller, "delete_schedule", { id, name });
+  });
+  await syncIfReachable(control, id);
+}
+
 /** By name, by id, or by a unique prefix of the id. */
-export async function findSchedule({ store }: Control, { orgId }: Actor, typed: string): Promise<ScheduleRecord> {
+async function findSchedule({ store }: Control, { orgId }: Actor, typed: string): Promise<ScheduleRecord> {
   const word = typed.trim().toLowerCase();
   const all = await listScheduleNames(store, orgId);
   const [match, another] = all.filter(({ id, name }) => name === word || (/^sch_./.test(word) && id.startsWith(word)));
@@ -38,16 +141,6 @@ export async function findSchedule({ store }: Control, { orgId }: Actor, typed: 
   const found = match && (await findScheduleById(store, orgId, match.id));
   if (found) return found;
   throw new HoldfastError("not_found", `There is no schedule ${quoted}; \`holdfast schedule list\` shows them.`);
-}
-
-export async function readSchedule(parts: Scheduling, actor: Actor, typed: string): Promise<Schedule> {
-  return toSchedule(parts, await findSchedule(parts, actor, typed));
-}
-
-export async function listSchedules(parts: Scheduling, actor: Actor, request: PageRequest): Promise<Page<Schedule>> {
-  const schedules = (range: PageRange) => listScheduleRecords(parts.store, actor.orgId, range);
-  const page = await oldestFirst(schedules, request, (schedule) => toSchedule(parts, schedule));
-  return { ...page, items: await Promise.all(page.items) };
 }
 
 async function toSchedule({ store, timers }: Scheduling, schedule: ScheduleRecord): Promise<Schedule> {
@@ -64,60 +157,13 @@ async function toSchedule({ store, timers }: Scheduling, schedule: ScheduleRecor
   };
 }
 
-type Named = Pick<ScheduleRecord, "id" | "name">;
-
-const audit = (tx: Transaction, { orgId, name: actorName }: Caller, verb: string, { id, name }: Named) =>
-  recordAudit(tx, { orgId, actorName, action: `${verb}_schedule`, detail: { id, name } });
-
-const erased = (now: string) => ({ deletedAt: now, dueAt: null, payload: null, sealedEnvironment: null });
-
-/** The request is checked now as a submission would be, and again for each run. */
-export async function createSchedule(parts: Scheduling, caller: Caller, asked: ScheduleRequest): Promise<Schedule> {
-  const { store, timers } = parts;
-  const { name, cron, time_zone = "UTC", overlap = "skip" } = asked;
-  checkRequest(caller, asked.request);
-  const { input, environment, choice } = await checkSubmission(parts, caller, asked.request);
-  // As it is stored, with its servers' tokens encrypted.
-  const agent = typeof asked.request.agent === "object" ? choice.definition : asked.request.agent;
-  const id = await store.write(async (tx) => {
-    await checkRoom(tx, caller.orgId, name);
-    const id = tx.newId("sch");
-    const record: ScheduleRecord = {
-      ...{ id, name, cron, overlap, orgId: caller.orgId },
-      timeZone: new Intl.DateTimeFormat("en", { timeZone: time_zone }).resolvedOptions().timeZone,
-      title: toTitle(input.message),
-      submitter: { id: caller.id, name: caller.name },
-      payload: { ...asked.request, agent, message: input.message, environment: undefined },
-      sealedEnvironment: Object.keys(environment).length > 0 ? store.vault.encrypt(environment, id) : null,
-      ...{ pausedAt: null, dueAt: null, lastDueAt: "", lastOutcome: null, error: null, deletedAt: null },
-      createdAt: tx.now,
-    };
-    await insertSchedule(tx, record);
-    await audit(tx, caller, "create", record);
-    return id;
-  });
-
-  // Only Temporal can say whether it reads the expression.
-  try {
-    await syncTimer(store, timers, id);
-    if ((await timers.nextTimes(id).catch(() => undefined))?.length === 0) {
-      throw new HoldfastError("invalid_request", `"${cron}" names no time that is still to come; correct it.`);
-    }
-  } catch (error) {
-    await remove(parts, caller, { id, name });
-    throw error;
+/** Finishes what a crash cut short, and fills a Temporal server that is new. */
+export async function syncTimers(store: Store, timers: Timers): Promise<void> {
+  const failures: unknown[] = [];
+  for (const id of await listAllScheduleIds(store)) {
+    await syncTimer(store, timers, id).catch((error: unknown) => failures.push(error));
   }
-  return readSchedule(parts, caller, id);
-}
-
-async function checkRoom(tx: Transaction, orgId: string, name: string): Promise<void> {
-  const names = (await listScheduleNames(tx, orgId)).map((schedule) => schedule.name);
-  if (names.includes(name)) {
-    throw new HoldfastError("conflict", `A schedule is already named ${name}; delete it, or choose another name.`);
-  }
-  if (names.length >= LIMITS.schedules.perOrg) {
-    throw new HoldfastError("conflict", `An org can have ${LIMITS.schedules.perOrg} schedules; delete one first.`);
-  }
+  if (failures.length > 0) throw failures[0];
 }
 
 /** The store's word holds at once. If Temporal is away, it is told later. */
@@ -125,56 +171,8 @@ async function syncIfReachable({ store, timers }: Scheduling, id: string): Promi
   await syncTimer(store, timers, id).catch(() => {});
 }
 
-async function remove(parts: Scheduling, caller: Caller, schedule: Named): Promise<void> {
-  await parts.store.write(async (tx) => {
-    await updateSchedule(tx, schedule.id, erased(tx.now));
-    await audit(tx, caller, "delete", schedule);
-  });
-  await syncIfReachable(parts, schedule.id);
-}
-
-/** Its runs stay, and those that are open go on. */
-export async function deleteSchedule(parts: Scheduling, caller: Caller, typed: string): Promise<void> {
-  const schedule = await findSchedule(parts, caller, typed);
-  checkOwnWork(caller, [schedule.submitter], "admin");
-  await remove(parts, caller, schedule);
-}
-
-export async function steerSchedule(
-  parts: Scheduling,
-  caller: Caller,
-  typed: string,
-  verb: "pause" | "resume" | "trigger",
-): Promise<Schedule> {
-  const { store } = parts;
-  const schedule = await findSchedule(parts, caller, typed);
-  const { id, name, pausedAt, dueAt } = schedule;
-  // A run is submitted with its maker's rights, so starting one is like continuing their session.
-  checkOwnWork(caller, [schedule.submitter], verb === "trigger" ? "admin" : "approver");
-  if (verb === "trigger" && pausedAt !== null) {
-    throw new HoldfastError("conflict", `The schedule ${name} is paused; resume it first.`);
-  }
-  await store.write(async (tx) => {
-    if (verb === "resume") await updateSchedule(tx, id, { pausedAt: null });
-    if (verb === "pause")
-      await updateSchedule(tx, id, { pausedAt: tx.now, dueAt: null, ...(dueAt && { lastOutcome: "skipped" }) });
-    await audit(tx, caller, verb, schedule);
-  });
-  await (verb === "trigger" ? markScheduleDue(store, id, store.now()) : syncIfReachable(parts, id));
-  return readSchedule(parts, caller, id);
-}
-
-// The store says which schedules exist. Temporal keeps their time, and is told no more than an id and when to fire.
-
-/** Each method is safe to repeat. */
-export interface Timers {
-  set(schedule: Pick<ScheduleRecord, "id" | "cron" | "timeZone">): Promise<void>;
-  clear(id: string): Promise<void>;
-  nextTimes(id: string): Promise<string[]>;
-}
-
 /** Makes Temporal agree with one schedule, as it stands after any change that raced with this. */
-export async function syncTimer(store: Store, timers: Timers, id: string): Promise<void> {
+async function syncTimer(store: Store, timers: Timers, id: string): Promise<void> {
   let isSet: boolean | undefined;
   for (;;) {
     const schedule = await findScheduleTiming(store, id);
@@ -184,18 +182,7 @@ export async function syncTimer(store: Store, timers: Timers, id: string): Promi
       isSet = isWanted;
       continue;
     }
-    if (schedule?.deletedAt) {
-      await store.write((tx) => removeSchedule(tx, id));
-    }
+    if (schedule?.deletedAt) await store.write((tx) => removeSchedule(tx, id));
     return;
   }
-}
-
-/** Finishes what a crash cut short, and fills a Temporal server that is new. */
-export async function syncTimers(store: Store, timers: Timers): Promise<void> {
-  const failures: unknown[] = [];
-  for (const id of await listAllScheduleIds(store)) {
-    await syncTimer(store, timers, id).catch((error: unknown) => failures.push(error));
-  }
-  if (failures.length > 0) throw failures[0];
 }

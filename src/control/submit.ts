@@ -8,23 +8,32 @@ import { computeDigest } from "../domain/ids.js";
 import { canonicalJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
-import type { Actor, ExecutionInput, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
+import type { Actor, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
 import { firstChars, shorten } from "../domain/text.js";
 import { chooseHarness } from "../harness/catalog.js";
-import { parseModel } from "../models/spec.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../policy/operator-policy.js";
 import { compilePolicy } from "../policy/policy.js";
-import { findExecutionByKey, insertExecution, loadChoices, nextExecutionPosition } from "../store/executions.js";
+import { findStoredAgent } from "../store/agents.js";
+import {
+  findExecutionByKey,
+  insertExecution,
+  loadChoices,
+  loadExecution,
+  nextExecutionPosition,
+} from "../store/executions.js";
 import { lockExecution, lockSession, toExecutionRef } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { insertSession, loadSession } from "../store/sessions.js";
-import type { Reader, Store, Transaction } from "../store/store.js";
+import type { Store, Transaction } from "../store/store.js";
 import { encryptServerTokens } from "../store/vault.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
-import { type AgentChoice, chooseAgent, chooseInstance, recordChoice } from "./agents.js";
-import type { Control } from "./control.js";
-import { readExecution } from "./executions.js";
+import { checkOwnSession, checkRequest } from "./access.js";
+import { parseAgentDefinition } from "./agent-file.js";
+import { checkModels, chooseAgent, chooseInstance, recordChoice } from "./agents.js";
+import { type Caller, type Control, operation } from "./control.js";
+import { loadExecutionView } from "./executions.js";
+import { encryptValues } from "./instances.js";
 
 const MAX_TITLE_CHARS = 120;
 
@@ -36,9 +45,32 @@ interface SubmitOptions {
   alongside?(tx: Transaction, executionId: string): Promise<void>;
 }
 
-export const toTitle = (message: string): string => firstChars(message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " ");
+type Submission = Awaited<ReturnType<typeof checkSubmission>>;
 
-/** Stores an execution with all that it needs and the signal that starts it, in one transaction or not at all. */
+export const createExecution = operation(
+  "submitter",
+  async (control, caller, request: ExecutionRequest, idempotencyKey?: string) => {
+    checkRequest(caller, request);
+    if (typeof request.agent === "object") await parseAgentDefinition(request.agent);
+    if (request.session_id !== undefined) await checkOwnSession(control, caller, request.session_id);
+    await checkMayLeavePlanMode(control.store, caller, request);
+    return submit(control, caller, request, { idempotencyKey });
+  },
+);
+
+/** A submitter may leave a plan mode that they asked for, but not one that an admin stored with the agent. */
+async function checkMayLeavePlanMode(store: Store, caller: Caller, request: ExecutionRequest): Promise<void> {
+  if (caller.role === "admin" || request.mode !== "work" || request.session_id === undefined) return;
+  const { agentId, definition } = (await findSessionAndAgent(store, caller, request)).chosen;
+  if (!agentId || definition.mode !== "plan") return;
+  if (!(await findStoredAgent(store, caller.orgId, { id: agentId }))) return;
+  throw new HoldfastError("forbidden", "This stored agent only plans, and only an admin may lift that; name another.");
+}
+
+/**
+ * Stores an execution with all that it needs and the signal that starts it, in one transaction or not at all.
+ * Whoever calls this has settled that the actor may.
+ */
 export async function submit(
   control: Control,
   actor: Actor,
@@ -46,161 +78,36 @@ export async function submit(
   options: SubmitOptions = {},
 ): Promise<Execution> {
   const { store } = control;
+  const { idempotencyKey } = options;
   const { environment: _callersOwn, ...content } = request;
-  const stamp = { idempotencyKey: options.idempotencyKey ?? null, requestDigest: computeDigest(content) };
-  let id = await earlierSubmission(store, actor, stamp);
-  if (!id) {
+  const requestDigest = computeDigest(content);
+
+  async function findEarlier(): Promise<string | undefined> {
+    const earlier = idempotencyKey ? await findExecutionByKey(store, actor.orgId, idempotencyKey) : undefined;
+    if (!earlier || earlier.requestDigest === requestDigest) return earlier?.id;
+    const message = "That Idempotency-Key was used for a different request; send a new key.";
+    throw new HoldfastError("idempotency_conflict", message);
+  }
+
+  async function submitNew(): Promise<string> {
     const submission = await checkSubmission(control, actor, request);
-    id = await store
-      .write(async (tx) => {
-        const { driver = "workflow", pushCommand = null } = options;
-        const recorded = await record(tx, store, { actor, submission, stamp, driver, pushCommand });
-        await options.alongside?.(tx, recorded);
-        return recorded;
-      })
-      .catch(async (error: unknown) => {
-        // A twin of this request may have taken the key meanwhile.
-        const twin = await earlierSubmission(store, actor, stamp);
-        if (!twin) throw error;
-        return twin;
-      });
+    try {
+      return await recordSubmission(store, actor, submission, { ...options, requestDigest });
+    } catch (error) {
+      // A twin of this request may have taken the key meanwhile.
+      const twin = await findEarlier();
+      if (!twin) throw error;
+      return twin;
+    }
   }
-  return readExecution(control, actor, id);
+
+  const id = (await findEarlier()) ?? (await submitNew());
+  return loadExecutionView(control, await loadExecution(store, id));
 }
 
-type Stamp = Pick<ExecutionRecord, "idempotencyKey" | "requestDigest">;
-
-async function earlierSubmission(
-  reader: Reader,
-  actor: Actor,
-  { idempotencyKey, requestDigest }: Stamp,
-): Promise<string | undefined> {
-  if (idempotencyKey === null) return undefined;
-  const earlier = await findExecutionByKey(reader, actor.orgId, idempotencyKey);
-  if (earlier && earlier.requestDigest !== requestDigest) {
-    throw new HoldfastError(
-      "idempotency_conflict",
-      "That Idempotency-Key was used for a different request; send a new key.",
-    );
-  }
-  return earlier?.id;
-}
-
-interface Entry {
-  actor: Actor;
-  submission: Submission;
-  stamp: Stamp;
-  driver: SessionRecord["driver"];
-  pushCommand: string | null;
-}
-
-async function record(tx: Transaction, store: Store, entry: Entry): Promise<string> {
-  const { actor, submission, stamp, pushCommand } = entry;
-  const { input, environment } = submission;
-  const { agentId, instanceId } = await recordChoice(tx, actor.orgId, submission.choice);
-  const sessionId = await openSession(tx, entry, instanceId);
-  const position = await nextExecutionPosition(tx, sessionId);
-
-  const execution: ExecutionRecord = {
-    ...UNSTARTED,
-    ...stamp,
-    id: tx.newId("aex"),
-    orgId: actor.orgId,
-    sessionId,
-    position,
-    agentId,
-    instanceId,
-    title: toTitle(input.message),
-    submitter: { id: actor.id, name: actor.name },
-    createdAt: tx.now,
-    movedAt: tx.now,
-  };
-  const sealedEnvironment = Object.keys(environment).length > 0 ? store.vault.encrypt(environment, execution.id) : null;
-  await insertExecution(tx, execution, { ...input, sealedEnvironment, pushCommand });
-  await lockExecution(tx, toExecutionRef(execution), async (locked) => {
-    locked.updateSession({ instanceId });
-    locked.emit({
-      type: "user.message",
-      text: shorten(input.message, LIMITS.executions.echoedMessageChars),
-      by: actor.name,
-    });
-    await enqueueSignal(locked, "invoke");
-  });
-  return execution.id;
-}
-
-async function openSession(tx: Transaction, { actor, submission, driver }: Entry, instanceId: string): Promise<string> {
-  if ("id" in submission.session) return (await lockSession(tx, submission.session.id)).id;
-  const session: SessionRecord = {
-    ...submission.session,
-    id: tx.newId("ses"),
-    orgId: actor.orgId,
-    instanceId,
-    opener: { id: actor.id, name: actor.name },
-    driver,
-    engineThreadId: "",
-    engineState: null,
-    workspaceDir: null,
-    hostId: null,
-    lease: 0,
-    createdAt: tx.now,
-  };
-  await insertSession(tx, session);
-  return session.id;
-}
-
-const UNSTARTED = {
-  phase: "PENDING",
-  turnSeq: 0,
-  requested: null,
-  turnOpen: false,
-  stalledTurns: 0,
-  seal: null,
-  sealSpentBy: null,
-  driftAcceptedBy: null,
-  grantedTools: [],
-  usage: {
-    steps: 0,
-    input_tokens: 0,
-    output_tokens: 0,
-    cache_read_tokens: 0,
-    cache_write_tokens: 0,
-    cost_usd: 0,
-    unpriced_steps: 0,
-  },
-  lastEventId: 0,
-  lastCallPosition: 0,
-  result: null,
-  output: null,
-  error: null,
-  engineState: null,
-  startedAt: null,
-  deadlineAt: null,
-  sweptAt: null,
-  endedAt: null,
-} satisfies Partial<ExecutionRecord>;
-
-// Checks a request to run an agent and works out what it pins. Nothing is written here.
-
-export interface Submission {
-  session: SessionRecord | { harness: string; workspace: Workspace };
-  choice: AgentChoice;
-  input: Omit<ExecutionInput, "executionId" | "sealedEnvironment" | "pushCommand">;
-  environment: Record<string, string>;
-}
-
-export async function checkSubmission(
-  { store, home, harnesses }: Control,
-  actor: Actor,
-  request: ExecutionRequest,
-): Promise<Submission> {
-  const session =
-    request.session_id === undefined
-      ? undefined
-      : await loadSession(store, await resolveId(store, "sessions", actor.orgId, request.session_id));
-  const chosen = await (session && request.agent === undefined
-    ? chooseInstance(store, session.instanceId)
-    : chooseAgent(store, actor.orgId, request.agent));
+/** Checks a request and works out what its execution pins. Nothing is written. */
+export async function checkSubmission({ store, home, harnesses }: Control, actor: Actor, request: ExecutionRequest) {
+  const { session, chosen } = await findSessionAndAgent(store, actor, request);
   const choice = { ...chosen, definition: encryptServerTokens(chosen.definition, store.vault) };
   const choices = resolveChoices(request, choice.definition, session && (await loadChoices(store, session)));
   const definition = {
@@ -208,21 +115,14 @@ export async function checkSubmission(
     model: choices.model ?? choice.definition.model,
     mode: choices.mode ?? choice.definition.mode,
   };
-  const modelConfig = await loadOperatorFile(home);
-  const environment = pickLaunchEnvironment(request.environment ?? {}, modelConfig);
-  const harness = chooseHarness(harnesses, {
-    ...definition,
-    model: definition.model ?? environment.HOLDFAST_MODEL,
-    sessionHarness: session?.harness,
-  });
-  const workspace = await workspaceOf(request.workspace, home);
+  const operatorFile = await loadOperatorFile(home);
+  const environment = pickLaunchEnvironment(request.environment ?? {}, operatorFile);
+  const launched = { ...definition, model: definition.model ?? environment.HOLDFAST_MODEL };
+  const harness = chooseHarness(harnesses, { ...launched, sessionHarness: session?.harness });
+  const workspace = await resolveWorkspace(request.workspace, home);
   if (session) checkFitsSession(session, harness, request.workspace && workspace);
 
-  if (harness === DEFAULT_HARNESS) {
-    const subagentModels = Object.values(definition.subagents ?? {}).map((subagent) => subagent.model);
-    for (const name of [definition.model ?? environment.HOLDFAST_MODEL, ...subagentModels])
-      if (name) parseModel(name, modelConfig);
-  }
+  if (harness === DEFAULT_HARNESS) checkModels(launched, operatorFile);
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPath(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });
   if (request.output_schema) (await import("../tools/output-schema.js")).checkOutputSchema(request.output_schema);
@@ -230,19 +130,30 @@ export async function checkSubmission(
   const secrets = choice.instance ? store.vault.decrypt(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);
 
-  const mask = createMask(secrets);
   return {
     session: session ?? { harness, workspace },
     choice,
     environment,
     input: {
-      message: mask.text(request.message),
+      message: createMask(secrets).text(request.message),
       definition,
       ...choices,
       operatorPolicy: operatorPolicy ?? null,
       attachments: request.attachments ?? [],
       outputSchema: request.output_schema ?? null,
     },
+  };
+}
+
+async function findSessionAndAgent(store: Store, { orgId }: Actor, { session_id, agent }: ExecutionRequest) {
+  const session =
+    session_id === undefined
+      ? undefined
+      : await loadSession(store, await resolveId(store, "sessions", orgId, session_id));
+  const keepsAgent = session && agent === undefined;
+  return {
+    session,
+    chosen: await (keepsAgent ? chooseInstance(store, session.instanceId) : chooseAgent(store, orgId, agent)),
   };
 }
 
@@ -258,7 +169,7 @@ function resolveChoices(request: ExecutionRequest, agent: AgentDefinition, previ
   };
 }
 
-async function workspaceOf(request: WorkspaceRequest | undefined, home: string): Promise<Workspace> {
+async function resolveWorkspace(request: WorkspaceRequest | undefined, home: string): Promise<Workspace> {
   if (request && "path" in request) return { kind: "directory", path: await checkUserDirectory(request.path, home) };
   return { kind: "managed", ...request };
 }
@@ -289,3 +200,82 @@ function checkSecretsExist(granted: string[], secrets: Record<string, string>): 
   const message = `The agent needs the secret ${missing.join(", ")}; set it on an instance (\`holdfast instances --help\`) and run that instance.`;
   throw new HoldfastError("missing_secret", message);
 }
+
+function recordSubmission(
+  store: Store,
+  { orgId, id, name }: Actor,
+  { session, choice, input, environment }: Submission,
+  options: SubmitOptions & { requestDigest: string },
+): Promise<string> {
+  const { driver = "workflow", idempotencyKey = null, pushCommand = null, requestDigest } = options;
+  const submitter = { id, name };
+  return store.write(async (tx) => {
+    const { agentId, instanceId } = await recordChoice(tx, orgId, choice);
+    const common = { orgId, instanceId, createdAt: tx.now };
+    const sessionId = "id" in session ? session.id : tx.newId("ses");
+    if ("id" in session) await lockSession(tx, sessionId);
+    else await insertSession(tx, { ...NEW_SESSION, ...session, ...common, id: sessionId, opener: submitter, driver });
+
+    const execution: ExecutionRecord = {
+      ...NEW_EXECUTION,
+      ...common,
+      position: await nextExecutionPosition(tx, sessionId),
+      id: tx.newId("aex"),
+      sessionId,
+      agentId,
+      title: toTitle(input.message),
+      submitter,
+      idempotencyKey,
+      requestDigest,
+      movedAt: tx.now,
+    };
+    const sealedEnvironment = encryptValues(store.vault, environment, execution.id);
+    await insertExecution(tx, execution, { ...input, sealedEnvironment, pushCommand });
+    await lockExecution(tx, toExecutionRef(execution), async (locked) => {
+      locked.updateSession({ instanceId });
+      locked.emit({
+        type: "user.message",
+        text: shorten(input.message, LIMITS.executions.echoedMessageChars),
+        by: name,
+      });
+      await enqueueSignal(locked, "invoke");
+    });
+    await options.alongside?.(tx, execution.id);
+    return execution.id;
+  });
+}
+
+export const toTitle = (message: string): string => firstChars(message.trim(), MAX_TITLE_CHARS).replace(/\s+/g, " ");
+
+const NEW_SESSION = { engineThreadId: "", engineState: null, workspaceDir: null, hostId: null, lease: 0 };
+
+const NEW_EXECUTION = {
+  phase: "PENDING",
+  turnSeq: 0,
+  requested: null,
+  turnOpen: false,
+  stalledTurns: 0,
+  seal: null,
+  sealSpentBy: null,
+  driftAcceptedBy: null,
+  grantedTools: [],
+  usage: {
+    steps: 0,
+    input_tokens: 0,
+    output_tokens: 0,
+    cache_read_tokens: 0,
+    cache_write_tokens: 0,
+    cost_usd: 0,
+    unpriced_steps: 0,
+  },
+  lastEventId: 0,
+  lastCallPosition: 0,
+  result: null,
+  output: null,
+  error: null,
+  engineState: null,
+  startedAt: null,
+  deadlineAt: null,
+  sweptAt: null,
+  endedAt: null,
+} satisfies Partial<ExecutionRecord>;

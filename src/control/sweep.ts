@@ -13,20 +13,20 @@ import type { Control } from "./control.js";
 const STILL_AFTER_MS = 15_000;
 const EXPIRY: Answer = { action: "expire", editedArgs: null, comment: null, acceptDrift: false, alwaysAllow: false };
 
-/** Expires offers, and wakes whatever should be moving and is not. Any number of control planes may sweep at once. */
+/** Expires approvals, and wakes whatever should be moving and is not. Any number of control planes may sweep at once. */
 export async function sweep({ store }: Control): Promise<void> {
-  await expireOffers(store);
+  await expireApprovals(store);
   await wakeStillExecutions(store);
   await collectRevisions(store);
 }
 
-async function expireOffers(store: Store): Promise<void> {
+async function expireApprovals(store: Store): Promise<void> {
   for (const ref of await listExecutionsWithExpiredApprovals(store, store.now())) {
     await writeExecution(store, ref, async (locked) => {
       const open = await listPendingApprovals(locked, ref.executionId);
       const expired = open.filter(({ expiresAt }) => expiresAt !== null && expiresAt <= locked.now);
-      for (const offer of expired)
-        await recordAnswer(locked, offer, { by: { id: "expiry", name: "policy" }, answer: EXPIRY });
+      for (const approval of expired)
+        await recordAnswer(locked, approval, { by: { id: "expiry", name: "policy" }, answer: EXPIRY });
       if (expired.length > 0) await continueIfDecided(locked);
     });
   }

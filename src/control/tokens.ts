@@ -1,10 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
-import { type NewToken, ROLES, type Token, type TokenRequest } from "../api/access.js";
-import type { Page } from "../api/common.js";
+import { type Identity, ROLES, type Token, type TokenRequest } from "../api/access.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
-import { recordAudit } from "../store/audit.js";
 import { resolveId } from "../store/lookup.js";
 import type { TokenRecord } from "../store/records.js";
 import {
@@ -16,8 +14,8 @@ import {
   tokenExists,
 } from "../store/tokens.js";
 import { isOperator, toPerson } from "./access.js";
-import type { Caller, Control } from "./control.js";
-import { oldestFirst, type PageRequest } from "./paging.js";
+import { audit, type Caller, type Control, operation } from "./control.js";
+import { type PageRequest, pageByCreation } from "./paging.js";
 
 const OWNER_NAME = "owner";
 /** The audit trail uses these for the home's own token and for what no person did. */
@@ -26,7 +24,10 @@ const RESERVED_NAMES = [OWNER_NAME, "policy"];
 // A token is 256 random bits, so a fast hash is enough.
 const hashToken = (token: string): string => createHash("sha256").update(token).digest("hex");
 
-function toCaller({ name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">, tokenId?: string): Caller {
+export function toCaller(
+  { name, orgId, role }: Pick<TokenRecord, "name" | "orgId" | "role">,
+  tokenId?: string,
+): Caller {
   return { ...toPerson(orgId, name), orgId, role, tokenId };
 }
 
@@ -56,41 +57,31 @@ export async function loadCurrentCaller({ store }: Control, orgId: string, { id,
   );
 }
 
-export async function createToken({ store }: Control, caller: Caller, request: TokenRequest): Promise<NewToken> {
-  const { name, role } = request;
-  const orgId = chooseOrg(caller, request.org_id);
+export const readIdentity = operation("viewer", async (_control, caller): Promise<Identity> => {
+  return { name: caller.name, role: caller.role, org_id: caller.orgId, operator: isOperator(caller) };
+});
+
+export const createToken = operation("admin", async ({ store }, caller, { name, role, org_id }: TokenRequest) => {
+  const orgId = chooseOrg(caller, org_id);
   if (RESERVED_NAMES.includes(name.toLowerCase())) {
     throw new HoldfastError("invalid_request", `The name "${name}" is reserved; choose another.`);
   }
   const token = `hf_${randomBytes(32).toString("base64url")}`;
   return store.write(async (tx) => {
-    const id = tx.newId("tok");
-    const record = {
-      id,
-      orgId,
-      name,
-      role,
-      hash: hashToken(token),
-      createdBy: caller.name,
-      createdAt: tx.now,
-      revokedAt: null,
-    };
-    await insertToken(tx, record);
-    await recordAudit(tx, { orgId, actorName: caller.name, action: "create_token", detail: { id, name, role } });
+    const detail = { id: tx.newId("tok"), name, role };
+    const record = { ...detail, orgId, createdBy: caller.name, createdAt: tx.now, revokedAt: null };
+    await insertToken(tx, { ...record, hash: hashToken(token) });
+    await audit(tx, { ...caller, orgId }, "create_token", detail);
     return { ...toToken(record), token };
   });
-}
+});
 
-export function listTokens(
-  { store }: Control,
-  caller: Caller,
-  request: PageRequest & { orgId?: string },
-): Promise<Page<Token>> {
-  const orgId = chooseOrg(caller, request.orgId);
-  return oldestFirst((range) => listTokenRecords(store, orgId, range), request, toToken);
-}
+export const listTokens = operation("admin", ({ store }, caller, page: PageRequest, org?: string) => {
+  const orgId = chooseOrg(caller, org);
+  return pageByCreation(page, (range) => listTokenRecords(store, orgId, range), toToken);
+});
 
-export async function revokeToken({ store }: Control, caller: Caller, typed: string): Promise<void> {
+export const revokeToken = operation("admin", async ({ store }, caller, typed: string) => {
   // An operator hands out other orgs' tokens, so can take one back, by its whole id.
   const isExact = isOperator(caller) && (await tokenExists(store, typed));
   const id = isExact ? typed : await resolveId(store, "tokens", caller.orgId, typed);
@@ -98,9 +89,9 @@ export async function revokeToken({ store }: Control, caller: Caller, typed: str
     const revoked = await markRevoked(tx, id);
     if (!revoked) return;
     const { orgId, name, role } = revoked;
-    await recordAudit(tx, { orgId, actorName: caller.name, action: "revoke_token", detail: { id, name, role } });
+    await audit(tx, { ...caller, orgId }, "revoke_token", { id, name, role });
   });
-}
+});
 
 function chooseOrg(caller: Caller, asked = caller.orgId): string {
   if (asked === caller.orgId || isOperator(caller)) return asked;
@@ -110,6 +101,6 @@ function chooseOrg(caller: Caller, asked = caller.orgId): string {
   );
 }
 
-function toToken({ id, name, role, orgId, createdBy, createdAt, revokedAt }: TokenRecord): Token {
+function toToken({ id, name, role, orgId, createdBy, createdAt, revokedAt }: Omit<TokenRecord, "hash">): Token {
   return { id, name, role, org_id: orgId, created_by: createdBy, created_at: createdAt, revoked_at: revokedAt };
 }

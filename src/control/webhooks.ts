@@ -32,10 +32,10 @@ export async function fanOut(
   const wanting = receivers.filter(
     ({ org_id = LOCAL_ORG_ID, events }) => org_id === payload.orgId && (events?.includes(payload.event) ?? true),
   );
-  const data = wanting.length > 0 && (await describe(store, payload));
+  const data = wanting.length > 0 && (await loadNoticeData(store, payload));
   if (!data) return;
-  const [offer] = data.approvals;
-  const url = offer ? `${pageUrl}#/inbox/${offer.id}` : `${pageUrl}#/sessions/${data.execution.session_id}`;
+  const [approval] = data.approvals;
+  const url = approval ? `${pageUrl}#/inbox/${approval.id}` : `${pageUrl}#/sessions/${data.execution.session_id}`;
   const notice: Notice = { type: `execution.${payload.event}`, timestamp: createdAt, data: { url, ...data } };
 
   await store.write(async (tx) => {
@@ -48,15 +48,18 @@ export async function fanOut(
   });
 }
 
-/** Undefined when there is nothing left to announce: nobody is called to an offer that has been answered. */
-async function describe(reader: Reader, message: NotifyMessage): Promise<Omit<Notice["data"], "url"> | undefined> {
+/** Undefined when there is nothing left to announce: nobody is called to an approval that has been answered. */
+async function loadNoticeData(
+  reader: Reader,
+  message: NotifyMessage,
+): Promise<Omit<Notice["data"], "url"> | undefined> {
   const execution = await findExecutionRecord(reader, message.executionId);
   if (!execution) return undefined;
-  const offers = (await listPendingApprovals(reader, execution.id)).filter(({ id }) => message.offerIds.includes(id));
-  if (message.event === "waiting" && offers.length === 0) return undefined;
+  const pending = (await listPendingApprovals(reader, execution.id)).filter(({ id }) => message.offerIds.includes(id));
+  if (message.event === "waiting" && pending.length === 0) return undefined;
   return {
     execution: toExecutionSummary(execution, await loadSession(reader, execution.sessionId)),
-    approvals: offers.slice(0, LIMITS.webhooks.approvals).map(({ id, shown: { reason, tool, cwd, message } }) => ({
+    approvals: pending.slice(0, LIMITS.webhooks.approvals).map(({ id, shown: { reason, tool, cwd, message } }) => ({
       id,
       reason,
       tool,
@@ -77,7 +80,7 @@ export function signatureHeaders(message: { id: string; body: string; now: strin
 }
 
 /** Whatever a user or a model wrote goes into plain-text blocks only, where it can neither mention, link nor format. */
-export function toSlackMessage({ type, data: { execution, approvals, url } }: Notice): object {
+function toSlackMessage({ type, data: { execution, approvals, url } }: Notice): object {
   const state = type === "execution.waiting" ? "is waiting for approval" : `ended: ${execution.phase}`;
   const headline = `Holdfast ${execution.id} ${state}`;
   const details = [

@@ -15,7 +15,6 @@ import { problemResponse, publicFailureOf } from "./http/problem.js";
 import { openApiDocument } from "./openapi.js";
 import { addRoute } from "./route.js";
 import { ROUTE_GROUPS } from "./routes/index.js";
-import { METRICS_PATH, PROBE_PATHS } from "./routes/operations.js";
 import type { Api } from "./routes/route.js";
 
 interface AppOptions {
@@ -26,6 +25,7 @@ interface AppOptions {
 }
 
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+const MONITORING_PATHS = ["/healthz", "/readyz", "/livez", "/metrics"];
 
 export function createApp(services: Services, { allowedHosts, page, log }: AppOptions): Api {
   const api: Api = new OpenAPIHono<ApiEnv>({
@@ -38,8 +38,8 @@ export function createApp(services: Services, { allowedHosts, page, log }: AppOp
 
   api.use(requestScope(services, log), except(PANEL_FRAME_PATH, browserHeaders));
   // Probes call a service by whatever name their network gives it, and learn nothing. So do scrapers, with a token.
-  api.use((c, next) => ([...PROBE_PATHS, METRICS_PATH].includes(c.req.path) ? next() : hostCheck(c, next)));
-  api.use(METRICS_PATH, bearerToken);
+  api.use((c, next) => (MONITORING_PATHS.includes(c.req.path) ? next() : hostCheck(c, next)));
+  api.use("/metrics", bearerToken);
   api.use("/v1/*", sameOriginOnly, bearerToken, refuseAgentProcesses(services.control.home), jsonBody);
   for (const group of ROUTE_GROUPS) {
     if (typeof group === "function") group(api);

@@ -1,5 +1,6 @@
 // Prometheus' text format. Everything comes from the store, so any control plane speaks for the whole fleet.
 
+import type { Worker } from "../api/workers.js";
 import { OPEN_PHASES } from "../domain/execution.js";
 import { msBetween } from "../domain/time.js";
 import { loadCounters, measureBacklog } from "../store/metrics.js";
@@ -24,8 +25,8 @@ const byLabel = <Value extends string>(
   read: (value: Value) => number,
 ): Samples => values.map((value) => [`{${label}="${value}"}`, read(value)]);
 
-export async function formatMetrics(store: Store, workerStates: readonly string[]): Promise<string> {
-  const workers = byLabel("state", ["live", "draining"], (state) => workerStates.filter((it) => it === state).length);
+export async function formatMetrics(store: Store, fleet: readonly Worker[]): Promise<string> {
+  const workers = byLabel("state", ["live", "draining"], (state) => fleet.filter((it) => it.state === state).length);
   return [
     ...(await gauges(store)),
     family("gauge", "workers", "Workers that are in touch with the store.", workers),
@@ -36,22 +37,26 @@ export async function formatMetrics(store: Store, workerStates: readonly string[
 async function gauges(store: Store): Promise<string[]> {
   const { approvals, unknown, open, runnable, signals } = await measureBacklog(store);
 
-  const ageOf = ({ since }: { since: string | null }): number =>
+  const ageSeconds = ({ since }: { since: string | null }): number =>
     since ? Math.max(0, msBetween(since, store.now()) / 1000) : 0;
   const phases = byLabel("phase", OPEN_PHASES, (phase) => open.find((it) => it.phase === phase)?.count ?? 0);
   const gauge = family.bind(null, "gauge");
   return [
     gauge("approvals_waiting", "Approvals that wait for a person.", approvals.count),
     gauge("unknown_outcomes_waiting", "Waiting approvals of calls that may have run.", unknown.count),
-    gauge("oldest_waiting_approval_seconds", "The age of the oldest waiting approval.", ageOf(approvals)),
+    gauge("oldest_waiting_approval_seconds", "The age of the oldest waiting approval.", ageSeconds(approvals)),
     gauge("open_executions", "Executions that have not ended.", phases),
     gauge("runnable_executions", "Executions that have or need a worker.", runnable.count),
     gauge(
       "longest_standstill_seconds",
       "The longest that a runnable execution has gone without a sign of life.",
-      ageOf(runnable),
+      ageSeconds(runnable),
     ),
-    gauge("oldest_unsent_signal_seconds", "The age of the oldest signal that Temporal has not taken.", ageOf(signals)),
+    gauge(
+      "oldest_unsent_signal_seconds",
+      "The age of the oldest signal that Temporal has not taken.",
+      ageSeconds(signals),
+    ),
   ];
 }
 

@@ -1,6 +1,6 @@
 // The control plane's chores that no request waits for.
 import { resolveConfig } from "../../config/runner-config.js";
-import { createHomeClearer as homeClearer } from "../../control/deletion/clear-home.js";
+import { createHomeClearer } from "../../control/deletion/clear-home.js";
 import { applyRetention, removeDeletedBlobs } from "../../control/deletion/delete-session.js";
 import { startDueRuns } from "../../control/scheduled-runs.js";
 import { type Scheduling, syncTimers } from "../../control/schedules.js";
@@ -22,7 +22,7 @@ export function startUpkeep(parts: Scheduling, retentionDays: number | undefined
   const report = (chore: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${chore}.failed`);
   const every = (chore: keyof typeof PAUSES_MS, job: () => Promise<void>) =>
     repeat(job, PAUSES_MS[chore], report(chore));
-  const clearHome = homeClearer({ store, home, workspaceRootDir, log });
+  const clearHome = createHomeClearer({ store, home, workspaceRootDir, log });
   async function clearDeleted(): Promise<void> {
     await clearHome().catch(report("deletion"));
     await removeDeletedBlobs(store).catch(report("deletion"));

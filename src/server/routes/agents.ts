@@ -1,77 +1,83 @@
-import { createRoute } from "@hono/zod-openapi";
-import { agentRequestSchema, agentSchema } from "../../api/agents.js";
+import {
+  agentRequestSchema,
+  agentSchema,
+  instanceChangeSchema,
+  instanceRequestSchema,
+  instanceSchema,
+} from "../../api/agents.js";
 import { createAgent, deleteAgent, listAgents, readAgent, replaceAgent } from "../../control/agents.js";
-import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
+import {
+  changeInstance,
+  createInstance,
+  deleteInstance,
+  listInstances,
+  readInstance,
+} from "../../control/instances.js";
+import { idText, pageQuery, pageSchema, route } from "../route.js";
+export const agentRoutes = {
+  createAgent: route("POST /v1/agents", createAgent, {
+    summary: "Store an agent, which any submitter of the org can then run",
+    body: agentRequestSchema,
+    reply: [201, "The agent.", agentSchema],
+    handle: (create, { body }) => create(body.definition),
+  }),
 
-export function agentRoutes(api: Api): void {
-  api.openapi(
-    createRoute({
-      ...needs("admin"),
-      method: "post",
-      path: "/v1/agents",
-      operationId: "createAgent",
-      summary: "Store an agent, which any submitter of the org can then run",
-      request: { body: body(agentRequestSchema) },
-      responses: { 201: reply("The agent.", agentSchema) },
-    }),
-    async (c) => c.json(await createAgent(c.var.control, c.var.caller, c.req.valid("json").definition), 201),
-  );
+  listAgents: route("GET /v1/agents", listAgents, {
+    summary: "List the stored agents, oldest first",
+    query: pageQuery,
+    reply: [200, "A page of agents.", pageSchema(agentSchema)],
+    handle: (list, { query }) => list(query),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/agents",
-      operationId: "listAgents",
-      summary: "List the stored agents, oldest first",
-      request: { query: pageQuery },
-      responses: { 200: reply("A page of agents.", pageSchema(agentSchema)) },
-    }),
-    async (c) => c.json(await listAgents(c.var.control, c.var.caller, c.req.valid("query")), 200),
-  );
+  getAgent: route("GET /v1/agents/{id}", readAgent, {
+    summary: "Read an agent, by id or name. Only admins see its `mcp_servers`",
+    reply: [200, "The agent.", agentSchema],
+    handle: (read, { params }) => read(params.id),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/agents/{id}",
-      operationId: "getAgent",
-      summary: "Read an agent, by id or name. Only admins see its `mcp_servers`",
-      request: { params: idParams },
-      responses: { 200: reply("The agent.", agentSchema) },
-    }),
-    async (c) => c.json(await readAgent(c.var.control, c.var.caller, c.req.valid("param").id), 200),
-  );
+  replaceAgent: route("PUT /v1/agents/{id}", replaceAgent, {
+    summary: "Replace an agent's definition, for executions submitted from now on",
+    body: agentRequestSchema,
+    reply: [200, "The agent.", agentSchema],
+    handle: (replace, { params, body }) => replace(params.id, body.definition),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("admin"),
-      method: "put",
-      path: "/v1/agents/{id}",
-      operationId: "replaceAgent",
-      summary: "Replace an agent's definition, for executions submitted from now on",
-      request: { params: idParams, body: body(agentRequestSchema) },
-      responses: { 200: reply("The agent.", agentSchema) },
-    }),
-    async (c) => {
-      const { definition } = c.req.valid("json");
-      return c.json(await replaceAgent(c.var.control, c.var.caller, c.req.valid("param").id, definition), 200);
-    },
-  );
+  deleteAgent: route("DELETE /v1/agents/{id}", deleteAgent, {
+    summary: "Delete an agent that has no instances",
+    reply: [204, "It is deleted."],
+    handle: (remove, { params }) => remove(params.id),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("admin"),
-      method: "delete",
-      path: "/v1/agents/{id}",
-      operationId: "deleteAgent",
-      summary: "Delete an agent that has no instances",
-      request: { params: idParams },
-      responses: { 204: { description: "It is deleted." } },
-    }),
-    async (c) => {
-      await deleteAgent(c.var.control, c.var.caller, c.req.valid("param").id);
-      return c.body(null, 204);
-    },
-  );
-}
+  createInstance: route("POST /v1/instances", createInstance, {
+    summary: "Bind an agent to variables and secrets",
+    body: instanceRequestSchema,
+    reply: [201, "The instance.", instanceSchema],
+    handle: (create, { body }) => create(body),
+  }),
+
+  listInstances: route("GET /v1/instances", listInstances, {
+    summary: "List instances, oldest first",
+    query: pageQuery.extend({ agent_id: idText.optional() }),
+    reply: [200, "A page of instances.", pageSchema(instanceSchema)],
+    handle: (list, { query }) => list(query, query.agent_id),
+  }),
+
+  getInstance: route("GET /v1/instances/{id}", readInstance, {
+    summary: "Read an instance, with the names of its secrets",
+    reply: [200, "The instance.", instanceSchema],
+    handle: (read, { params }) => read(params.id),
+  }),
+
+  changeInstance: route("PATCH /v1/instances/{id}", changeInstance, {
+    summary: "Set or remove variables and secrets",
+    body: instanceChangeSchema,
+    reply: [200, "The instance.", instanceSchema],
+    handle: (change, { params, body }) => change(params.id, body),
+  }),
+
+  deleteInstance: route("DELETE /v1/instances/{id}", deleteInstance, {
+    summary: "Delete an instance that no open execution uses, and erase its secrets",
+    reply: [204, "It is deleted."],
+    handle: (remove, { params }) => remove(params.id),
+  }),
+};

@@ -1,55 +1,45 @@
-import { createRoute } from "@hono/zod-openapi";
-import { approvalSchema, decisionSchema } from "../../api/approvals.js";
-import { toApproval } from "../../api/views.js";
-import { decide, findApproval, listApprovals } from "../../control/approvals.js";
-import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
+import { approvalSchema, decisionSchema, ruleSchema } from "../../api/approvals.js";
+import { decide, listApprovals, readApproval } from "../../control/approvals.js";
+import { listRules, revokeRule } from "../../control/rules.js";
+import { idText, pageQuery, pageSchema, route } from "../route.js";
+export const approvalRoutes = {
+  listApprovals: route("GET /v1/approvals", listApprovals, {
+    summary: "List the pending approvals, longest waiting first",
+    query: pageQuery.extend({ execution_id: idText.optional() }),
+    reply: [200, "A page of approvals.", pageSchema(approvalSchema)],
+    handle: (list, { query }) => list({ ...query, executionId: query.execution_id }),
+  }),
 
-export function approvalRoutes(api: Api): void {
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/approvals",
-      operationId: "listApprovals",
-      summary: "List the pending approvals, longest waiting first",
-      request: { query: pageQuery.extend({ execution_id: idText.optional() }) },
-      responses: { 200: reply("A page of approvals.", pageSchema(approvalSchema)) },
-    }),
-    async (c) => {
-      const { execution_id: executionId, ...page } = c.req.valid("query");
-      return c.json(await listApprovals(c.var.control, c.var.caller, { ...page, executionId }), 200);
-    },
-  );
+  getApproval: route("GET /v1/approvals/{id}", readApproval, {
+    summary: "Read an approval, pending or closed",
+    reply: [200, "The approval.", approvalSchema],
+    handle: (read, { params }) => read(params.id),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/approvals/{id}",
-      operationId: "getApproval",
-      summary: "Read an approval, pending or closed",
-      request: { params: idParams },
-      responses: { 200: reply("The approval.", approvalSchema) },
-    }),
-    async (c) => c.json(toApproval(await findApproval(c.var.control, c.var.caller, c.req.valid("param").id)), 200),
-  );
-
-  api.openapi(
-    createRoute({
-      ...needs("approver"),
-      method: "post",
-      path: "/v1/approvals/{id}/decision",
-      operationId: "decideApproval",
-      summary: "Approve, edit, skip or reject a held call",
-      request: { params: idParams, body: body(decisionSchema) },
-      responses: { 200: reply("The approval. It is still `open` where another approver is needed.", approvalSchema) },
-    }),
-    async (c) => {
-      const decision = c.req.valid("json");
-      const approval = await decide(c.var.control, c.var.caller, c.req.valid("param").id, decision);
+  decideApproval: route("POST /v1/approvals/{id}/decision", decide, {
+    summary: "Approve, edit, skip or reject a held call",
+    body: decisionSchema,
+    reply: [200, "The approval. It is still `open` where another approver is needed.", approvalSchema],
+    async handle(decideApproval, { params, body, log }) {
+      const approval = await decideApproval(params.id, body);
       const { id, execution_id, session_id } = approval;
-      c.var.log.info({ approval_id: id, execution_id, session_id, action: decision.action }, "approval.decided");
-      return c.json(approval, 200);
+      log.info({ approval_id: id, execution_id, session_id, action: body.action }, "approval.decided");
+      return approval;
     },
-  );
-}
+  }),
+};
+
+export const ruleRoutes = {
+  listRules: route("GET /v1/rules", listRules, {
+    summary: "List the rules that `always_allow` has stored",
+    query: pageQuery,
+    reply: [200, "A page of rules, oldest first.", pageSchema(ruleSchema)],
+    handle: (list, { query }) => list(query),
+  }),
+
+  deleteRule: route("DELETE /v1/rules/{id}", revokeRule, {
+    summary: "Revoke a remembered rule",
+    reply: [204, "It is revoked."],
+    handle: (revoke, { params }) => revoke(params.id),
+  }),
+};

@@ -1,128 +1,148 @@
-import { createRoute } from "@hono/zod-openapi";
 import { z } from "zod";
+import { type ExecutionEvent, eventBodySchema } from "../../api/events.js";
 import {
+  type Execution,
   executionRequestSchema,
   executionSchema,
   executionSummarySchema,
+  outputPageSchema,
   phaseSchema,
   steerRequestSchema,
+  toolCallSchema,
 } from "../../api/executions.js";
-import { checkOwnSession, checkOwnWork, checkRequest } from "../../control/access.js";
-import { parseAgentDefinition } from "../../control/agent-file.js";
-import { checkMayLeavePlanMode } from "../../control/agents.js";
 import {
+  type Command,
   commandExecution,
-  findExecution,
+  LONGEST_CHARACTER_BYTES,
   listExecutions,
+  listToolCalls,
+  openEvents,
   readExecution,
+  readOutput,
   steerExecution,
 } from "../../control/executions.js";
-import { submit } from "../../control/submit.js";
+import { createExecution } from "../../control/submit.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { type Api, body, idParams, idText, needs, pageQuery, pageSchema, reply } from "./route.js";
+import type { Logger } from "../../domain/logger.js";
+import { streamResponse } from "../http/stream.js";
+import { idParams, idText, pageQuery, pageSchema, route } from "../route.js";
 
-const COMMANDS = [
-  { name: "pause", summary: "Pause an execution" },
-  { name: "resume", summary: "Resume a paused execution" },
-  { name: "cancel", summary: "Cancel an execution and stop its commands" },
-] as const;
+const KEEP_ALIVE_MS = 15_000;
+const EVENT_BATCH = 200;
 
-export function executionRoutes(api: Api): void {
-  api.openapi(
-    createRoute({
-      ...needs("submitter"),
-      method: "post",
-      path: "/v1/executions",
-      operationId: "createExecution",
-      summary: "Give an agent a task",
-      request: {
-        headers: z.object({ "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional() }),
-        body: body(executionRequestSchema),
-      },
-      responses: { 201: reply("The execution, or the earlier one with this key.", executionSchema) },
-    }),
-    async (c) => {
-      const { control, caller, log } = c.var;
-      const request = c.req.valid("json");
-      checkRequest(caller, request);
-      if (typeof request.agent === "object") await parseAgentDefinition(request.agent);
-      if (request.session_id !== undefined) await checkOwnSession(control, caller, request.session_id);
-      await checkMayLeavePlanMode(control.store, caller, request);
-      const idempotencyKey = c.req.valid("header")["idempotency-key"];
-      const execution = await submit(control, caller, request, { idempotencyKey });
-      log.info({ execution_id: execution.id, session_id: execution.session_id }, "execution.submitted");
-      return c.json(execution, 201, { location: `/v1/executions/${execution.id}` });
+const byteCount = z.coerce.number().int();
+
+export const executionRoutes = {
+  createExecution: route("POST /v1/executions", createExecution, {
+    summary: "Give an agent a task",
+    headers: z.object({ "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional() }),
+    body: executionRequestSchema,
+    reply: [201, "The execution, or the earlier one with this key.", executionSchema],
+    async handle(create, { headers, body, log, c }) {
+      const execution = await create(body, headers["idempotency-key"]);
+      c.header("location", `/v1/executions/${execution.id}`);
+      return logged(log, "execution.submitted", execution);
     },
-  );
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/executions",
-      operationId: "listExecutions",
-      summary: "List executions, newest first",
-      request: { query: pageQuery.extend({ session_id: idText.optional(), phase: phaseSchema.optional() }) },
-      responses: { 200: reply("A page of summaries.", pageSchema(executionSummarySchema)) },
+  listExecutions: route("GET /v1/executions", listExecutions, {
+    summary: "List executions, newest first",
+    query: pageQuery.extend({ session_id: idText.optional(), phase: phaseSchema.optional() }),
+    reply: [200, "A page of summaries.", pageSchema(executionSummarySchema)],
+    handle: (list, { query }) => list({ ...query, sessionId: query.session_id }),
+  }),
+
+  getExecution: route("GET /v1/executions/{id}", readExecution, {
+    summary: "Read an execution",
+    reply: [200, "The execution.", executionSchema],
+    handle: (read, { params }) => read(params.id),
+  }),
+
+  steerExecution: route("POST /v1/executions/{id}/messages", steerExecution, {
+    summary: "Send a message that the model reads at its next step. It approves nothing",
+    body: steerRequestSchema,
+    reply: [202, "The message is stored.", executionSchema],
+    handle: async (steer, { params, body, log }) =>
+      logged(log, "execution.steered", await steer(params.id, body.message)),
+  }),
+
+  pauseExecution: commandRoute("pause", "Pause an execution"),
+  resumeExecution: commandRoute("resume", "Resume a paused execution"),
+  cancelExecution: commandRoute("cancel", "Cancel an execution and stop its commands"),
+
+  followEvents: route("GET /v1/executions/{id}/events", openEvents, {
+    summary: "Follow an execution's events to its end",
+    headers: z.object({
+      "last-event-id": z
+        .string()
+        .regex(/^\d{0,9}$/, "Use the id of the last event that you read")
+        .optional(),
     }),
-    async (c) => {
-      const { session_id: sessionId, ...query } = c.req.valid("query");
-      return c.json(await listExecutions(c.var.control, c.var.caller, { ...query, sessionId }), 200);
+    reply: [
+      200,
+      "Server-sent events. Each has its `id`, its type as `event`, and this JSON as `data`.",
+      eventBodySchema.and(z.object({ id: z.int(), execution_id: z.string(), at: z.iso.datetime() })),
+      "text/event-stream",
+    ],
+    noContent: "The execution has ended and no event is left to read.",
+    async handle(open, { params, headers, c }) {
+      let afterId = Number(headers["last-event-id"] ?? 0);
+      const { execution, read } = await open(params.id);
+      const { id, endedAt, lastEventId } = execution;
+      if (endedAt !== null && afterId >= lastEventId) return c.body(null, 204);
+      if (afterId > lastEventId) {
+        throw new HoldfastError("invalid_request", `The last event of ${id} is ${lastEventId}; correct Last-Event-ID.`);
+      }
+      return streamResponse(c, "text/event-stream", async function* (signal) {
+        while (!signal.aborted) {
+          const batch = await read(afterId, EVENT_BATCH);
+          yield batch.map(formatEvent).join("") || ": keep-alive\n\n";
+          const last = batch.at(-1);
+          if (last?.type === "execution.ended") return;
+          afterId = last?.id ?? afterId;
+          if (batch.length === EVENT_BATCH) continue;
+          if ((await c.var.services.events.next(id, afterId, { waitMs: KEEP_ALIVE_MS, signal })) === "deleted") return;
+        }
+      });
     },
-  );
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/executions/{id}",
-      operationId: "getExecution",
-      summary: "Read an execution",
-      request: { params: idParams },
-      responses: { 200: reply("The execution.", executionSchema) },
+  listToolCalls: route("GET /v1/executions/{id}/tool_calls", listToolCalls, {
+    summary: "List an execution's calls, oldest first",
+    query: pageQuery,
+    reply: [200, "A page of calls.", pageSchema(toolCallSchema)],
+    handle: (list, { params, query }) => list(params.id, query),
+  }),
+
+  readOutput: route("GET /v1/executions/{id}/tool_calls/{call_id}/output", readOutput, {
+    summary: "Read a call's stored output",
+    params: idParams.extend({ call_id: idText }),
+    query: z.object({
+      offset: byteCount.min(0).default(0).describe("In bytes."),
+      limit: byteCount
+        .min(LONGEST_CHARACTER_BYTES)
+        .max(LIMITS.api.outputPageBytes)
+        .default(LIMITS.api.defaultOutputPageBytes)
+        .describe("In bytes."),
     }),
-    async (c) => c.json(await readExecution(c.var.control, c.var.caller, c.req.valid("param").id), 200),
-  );
+    reply: [200, "A page of text. No character is split between pages.", outputPageSchema],
+    handle: (read, { params, query }) => read(params.id, params.call_id, query),
+  }),
+};
 
-  api.openapi(
-    createRoute({
-      ...needs("submitter"),
-      method: "post",
-      path: "/v1/executions/{id}/messages",
-      operationId: "steerExecution",
-      summary: "Send a message that the model reads at its next step. It approves nothing",
-      request: { params: idParams, body: body(steerRequestSchema) },
-      responses: { 202: reply("The message is stored.", executionSchema) },
-    }),
-    async (c) => {
-      const { control, caller, log } = c.var;
-      const { id, sessionId, submitter } = await findExecution(control, caller, c.req.valid("param").id);
-      checkOwnWork(caller, [submitter], "admin");
-      await steerExecution(control, caller, id, c.req.valid("json").message);
-      log.info({ execution_id: id, session_id: sessionId }, "execution.steered");
-      return c.json(await readExecution(control, caller, id), 202);
-    },
-  );
-
-  for (const { name, summary } of COMMANDS) {
-    api.openapi(
-      createRoute({
-        ...needs("submitter"),
-        method: "post",
-        path: `/v1/executions/{id}/${name}`,
-        operationId: `${name}Execution`,
-        summary,
-        request: { params: idParams },
-        responses: { 202: reply("The request is stored; the phase follows.", executionSchema) },
-      }),
-      async (c) => {
-        const { control, caller, log } = c.var;
-        const { id, sessionId, submitter } = await findExecution(control, caller, c.req.valid("param").id);
-        checkOwnWork(caller, [submitter], "approver");
-        await commandExecution(control, caller, id, name);
-        log.info({ execution_id: id, session_id: sessionId }, `execution.${name}_requested`);
-        return c.json(await readExecution(control, caller, id), 202);
-      },
-    );
-  }
+function commandRoute(name: Command, summary: string) {
+  return route(`POST /v1/executions/{id}/${name}`, commandExecution, {
+    summary,
+    reply: [202, "The request is stored; the phase follows.", executionSchema],
+    handle: async (send, { params, log }) => logged(log, `execution.${name}_requested`, await send(params.id, name)),
+  });
 }
+
+function logged(log: Logger, event: string, execution: Execution): Execution {
+  log.info({ execution_id: execution.id, session_id: execution.session_id }, event);
+  return execution;
+}
+
+const formatEvent = (event: ExecutionEvent): string =>
+  `id: ${event.id}\nevent: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;

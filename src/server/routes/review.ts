@@ -8,7 +8,7 @@ import {
   reviewPathsSchema,
 } from "../../api/review.js";
 import { decideChanges } from "../../control/review/decide.js";
-import { listChanges, readDiff, readPatch as sessionPatch } from "../../control/review/read.js";
+import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
 import { pageQuery, pageSchema, route } from "../route.js";
 
 const PATCH_MEDIA_TYPE = "text/x-diff";
@@ -27,7 +27,7 @@ export const reviewRoutes = {
     reply: [200, "A page of diffs.", pageSchema(fileDiffSchema).extend({ incomplete: incompleteSchema })],
     handle: (read, { params, query: { path, ...page } }) => read(params.id, { ...page, paths: path }),
   }),
-  readPatch: route("GET /v1/executions/{id}/patch", sessionPatch, {
+  readPatch: route("GET /v1/executions/{id}/patch", readPatch, {
     summary: "Read the session's work up to this execution as one patch",
     reply: [200, "Bytes for `git apply`, not always UTF-8.", z.string().meta({ format: "binary" }), PATCH_MEDIA_TYPE],
     handle: async (read, { params, c }) =>

@@ -1,89 +1,46 @@
-import { createRoute } from "@hono/zod-openapi";
 import { scheduleRequestSchema, scheduleSchema } from "../../api/schedules.js";
-import { parseAgentDefinition } from "../../control/agent-file.js";
 import { createSchedule, deleteSchedule, listSchedules, readSchedule, steerSchedule } from "../../control/schedules.js";
-import { type Api, body, idParams, needs, pageQuery, pageSchema, reply } from "./route.js";
-
-const VERBS = [
-  { verb: "pause", summary: "Stop a schedule from starting runs" },
-  { verb: "resume", summary: "Let a paused schedule start runs again" },
-  { verb: "trigger", summary: "Make a run due now, under the schedule's overlap rule" },
-] as const;
-
-export function scheduleRoutes(api: Api): void {
-  api.openapi(
-    createRoute({
-      ...needs("submitter"),
-      method: "post",
-      path: "/v1/schedules",
-      operationId: "createSchedule",
-      summary: "Give an agent a task at set times",
-      request: { body: body(scheduleRequestSchema) },
-      responses: { 201: reply("The schedule.", scheduleSchema) },
-    }),
-    async (c) => {
-      const asked = c.req.valid("json");
-      if (typeof asked.request.agent === "object") await parseAgentDefinition(asked.request.agent);
-      const schedule = await createSchedule(c.var.services.scheduling, c.var.caller, asked);
-      return c.json(schedule, 201, { location: `/v1/schedules/${schedule.id}` });
+import { pageQuery, pageSchema, route } from "../route.js";
+export const scheduleRoutes = {
+  createSchedule: route("POST /v1/schedules", createSchedule, {
+    summary: "Give an agent a task at set times",
+    body: scheduleRequestSchema,
+    reply: [201, "The schedule.", scheduleSchema],
+    async handle(create, { body, c }) {
+      const schedule = await create(body);
+      c.header("location", `/v1/schedules/${schedule.id}`);
+      return schedule;
     },
-  );
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/schedules",
-      operationId: "listSchedules",
-      summary: "List schedules",
-      request: { query: pageQuery },
-      responses: { 200: reply("A page of schedules, oldest first.", pageSchema(scheduleSchema)) },
-    }),
-    async (c) => c.json(await listSchedules(c.var.services.scheduling, c.var.caller, c.req.valid("query")), 200),
-  );
+  listSchedules: route("GET /v1/schedules", listSchedules, {
+    summary: "List schedules",
+    query: pageQuery,
+    reply: [200, "A page of schedules, oldest first.", pageSchema(scheduleSchema)],
+    handle: (list, { query }) => list(query),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("viewer"),
-      method: "get",
-      path: "/v1/schedules/{id}",
-      operationId: "getSchedule",
-      summary: "Read a schedule, by its id or its name",
-      request: { params: idParams },
-      responses: { 200: reply("The schedule.", scheduleSchema) },
-    }),
-    async (c) => c.json(await readSchedule(c.var.services.scheduling, c.var.caller, c.req.valid("param").id), 200),
-  );
+  getSchedule: route("GET /v1/schedules/{id}", readSchedule, {
+    summary: "Read a schedule, by its id or its name",
+    reply: [200, "The schedule.", scheduleSchema],
+    handle: (read, { params }) => read(params.id),
+  }),
 
-  api.openapi(
-    createRoute({
-      ...needs("submitter"),
-      method: "delete",
-      path: "/v1/schedules/{id}",
-      operationId: "deleteSchedule",
-      summary: "Delete a schedule. Its runs stay",
-      request: { params: idParams },
-      responses: { 204: { description: "It is deleted." } },
-    }),
-    async (c) => {
-      await deleteSchedule(c.var.services.scheduling, c.var.caller, c.req.valid("param").id);
-      return c.body(null, 204);
-    },
-  );
+  deleteSchedule: route("DELETE /v1/schedules/{id}", deleteSchedule, {
+    summary: "Delete a schedule. Its runs stay",
+    reply: [204, "It is deleted."],
+    handle: (remove, { params }) => remove(params.id),
+  }),
 
-  for (const { verb, summary } of VERBS) {
-    api.openapi(
-      createRoute({
-        ...needs("submitter"),
-        method: "post",
-        path: `/v1/schedules/{id}/${verb}`,
-        operationId: `${verb}Schedule`,
-        summary,
-        request: { params: idParams },
-        responses: { 200: reply("The schedule.", scheduleSchema) },
-      }),
-      async (c) =>
-        c.json(await steerSchedule(c.var.services.scheduling, c.var.caller, c.req.valid("param").id, verb), 200),
-    );
-  }
+  pauseSchedule: steeringRoute("pause", "Stop a schedule from starting runs"),
+  resumeSchedule: steeringRoute("resume", "Let a paused schedule start runs again"),
+  triggerSchedule: steeringRoute("trigger", "Make a run due now, under the schedule's overlap rule"),
+};
+
+function steeringRoute(verb: "pause" | "resume" | "trigger", summary: string) {
+  return route(`POST /v1/schedules/{id}/${verb}`, steerSchedule, {
+    summary,
+    reply: [200, "The schedule.", scheduleSchema],
+    handle: (steer, { params }) => steer(params.id, verb),
+  });
 }

@@ -1,12 +1,12 @@
 import type { Context } from "hono";
 import { errorMessage } from "../../domain/errors.js";
-import type { ApiEnv } from "../http/context.js";
+import type { ApiEnv } from "./context.js";
 
 /**
  * A response that asks for more text only as fast as the reader takes it.
  * `produce` has to stop once its signal fires. If it fails, the connection breaks, so that cannot pass for the end.
  */
-export function streamed(
+export function streamResponse(
   c: Context<ApiEnv>,
   mediaType: string,
   produce: (signal: AbortSignal) => AsyncIterable<string>,

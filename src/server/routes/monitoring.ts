@@ -1,0 +1,60 @@
+import { z } from "zod";
+import { auditEntrySchema } from "../../api/access.js";
+import { workerSchema } from "../../api/workers.js";
+import { exportAudit, listFleet, readMetrics } from "../../control/monitoring.js";
+import { METRICS_MEDIA_TYPE } from "../../telemetry/metrics.js";
+import { streamResponse } from "../http/stream.js";
+import { idText, pageSchema, type Route, route } from "../route.js";
+export const monitoringRoutes = {
+  checkHealth: probe("/healthz", "Say whether the store and Temporal answer", { isDeep: true }),
+  checkReadiness: probe("/readyz", "The same as /healthz", { isDeep: true }),
+  checkLiveness: probe("/livez", "Say that the process answers, whatever else does not", { isDeep: false }),
+
+  getMetrics: route("GET /metrics", readMetrics, {
+    summary: "Prometheus metrics of all orgs and workers, for a token of the local org",
+    reply: [200, "The metrics.", z.string(), "text/plain"],
+    handle: async (read, { c }) => c.text(await read(), 200, { "content-type": METRICS_MEDIA_TYPE }),
+  }),
+
+  listWorkers: route("GET /v1/workers", listFleet, {
+    summary: "List the workers that have not stopped, with their manifests, for a token of the local org",
+    reply: [200, "All of them, oldest first.", pageSchema(workerSchema)],
+    handle: (list) => list(),
+  }),
+};
+
+export const auditRoutes = {
+  exportAudit: route("GET /v1/audit", exportAudit, {
+    summary: "Export the audit trail, oldest first",
+    query: z.object({
+      since: z
+        .union([z.iso.datetime({ offset: true, error: "Use a time like 2030-01-31T09:00:00Z" }), z.iso.date()])
+        .optional()
+        .describe("Only entries from this time or UTC day on."),
+      execution_id: idText.optional(),
+    }),
+    reply: [200, "One entry on each line.", auditEntrySchema, "application/x-ndjson"],
+    async handle(open, { query, c }) {
+      const entries = await open(query.since, query.execution_id);
+      return streamResponse(c, "application/x-ndjson", async function* (signal) {
+        for await (const entry of entries) {
+          signal.throwIfAborted();
+          yield `${JSON.stringify(entry)}\n`;
+        }
+      });
+    },
+  }),
+};
+
+/** A probe comes with no token, so it has no caller and calls no operation. */
+function probe(path: `/${string}`, summary: string, { isDeep }: { isDeep: boolean }): Route {
+  return {
+    address: `GET ${path}`,
+    summary,
+    reply: [200, "It is so.", z.object({ status: z.literal("ok") })],
+    async serve(c) {
+      if (isDeep) await c.var.services.checkHealth();
+      return c.json({ status: "ok" });
+    },
+  };
+}
