@@ -1,45 +1,27 @@
-// What an approval is bound to besides the snapshot, what its approver is shown of that, and whether it still holds.
+// A call's inputs are the files and refs that its command would use. An approval covers them besides the snapshot.
 import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { sessionDirectory } from "../config/home.js";
 import { isCredentialFile, secretInContent } from "../domain/credentials.js";
 import { LIMITS } from "../domain/limits.js";
-import { createMask } from "../domain/mask.js";
 import { argsToRun, type BoundInputs, type CallRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/schemas.js";
 import { shorten } from "../domain/text.js";
 import { readFileStart, WorkspaceFiles } from "../policy/inspect/files.js";
 import type { CallInputs } from "../store/approvals.js";
 import { listOpenCalls } from "../store/calls.js";
-import type { CallOrder } from "../tools/pipeline/order.js";
 import { findInputs } from "../tools/shell/inputs/find.js";
 import { type Inputs, packageAround } from "../tools/shell/inputs/inputs.js";
 import type { ToolScope } from "../tools/tool.js";
-import type { LeasedTurn } from "./context.js";
+import type { TurnContext } from "./context.js";
 
-const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirectory(home, sessionId), "began");
-
-/** Leaves a file whose time says when the session first had the workspace, by the same clock as other files' times. */
-export async function markSessionStart(scope: ToolScope): Promise<void> {
-  await mkdir(dirname(startMarkPath(scope)), { recursive: true, mode: 0o700 });
-  await writeFile(startMarkPath(scope), "", { flag: "a" });
-}
-
-function findCommand(call: CallRecord): string | undefined {
-  const { command } = argsToRun(call);
-  return call.tool === "execute" && typeof command === "string" ? command : undefined;
-}
-
-/** The binding of each open call that a person decides, by the call's id, as things stand now. */
-export async function collectCallInputs(
-  { store, execution, write }: LeasedTurn,
-  { scope, order }: { scope: ToolScope; order: CallOrder },
-): Promise<Map<string, CallInputs>> {
+/** The inputs and exhibits of each open call that a person decides, by the call's id, as things stand now. */
+export async function collectCallInputs(turn: TurnContext): Promise<Map<string, CallInputs>> {
+  const { store, execution, scope, order, mask } = turn;
   // Calls that wait behind a held one may not be stored yet.
-  await write(() => {}, { synced: false });
+  await turn.flush();
   const calls = order.sort((await listOpenCalls(store, execution.id)).filter(({ inEngine }) => !inEngine));
-  const mask = createMask(scope.masked);
-  const bindings = new Map<string, CallInputs>();
+  const collected = new Map<string, CallInputs>();
   let refsMayMove = false;
   for (const [index, call] of calls.entries()) {
     const command = findCommand(call);
@@ -47,25 +29,35 @@ export async function collectCallInputs(
     const earlier = calls.slice(0, index);
     const { files = {}, refs = {} } = inputs ?? {};
     if (call.state !== "allowed") {
+      const runFirst = earlier.filter(({ state }) => state === "allowed").map(describeCall);
+      const notRun = order.notRunBefore(call).map(({ message }) => message);
       const exhibits = [
         ...(inputs ? await inputExhibits(inputs, scope, refsMayMove) : []),
-        ...listExhibit(
-          "Runs first, without asking",
-          earlier.filter(({ state }) => state === "allowed").map(describeCall),
-        ),
-        ...listExhibit(
-          "Asked for first, and not run",
-          order.notRunBefore(call).map(({ message }) => message),
-        ),
+        ...listExhibit("Runs first, without asking", runFirst),
+        ...listExhibit("Asked for first, and not run", notRun),
       ];
-      bindings.set(call.id, {
+      collected.set(call.id, {
         bound: { after: earlier.map(({ id }) => id), command, files, refs, refsMayMove },
         exhibits: exhibits.map((exhibit) => ({ ...exhibit, text: mask.text(exhibit.text) })),
       });
     }
     refsMayMove ||= inputs?.movesRefs ?? false;
   }
-  return bindings;
+  return collected;
+}
+
+/** The paths that have changed since the approval was opened. An approval that an older release stored has no inputs. */
+export async function findChangedInputs(bound: BoundInputs | undefined, scope: ToolScope) {
+  if (bound?.command === undefined) return { files: [], refs: [] };
+  const now = await findInputs(bound.command, scope);
+  const differences = (kind: "files" | "refs"): string[] =>
+    Object.keys({ ...bound[kind], ...now[kind] }).filter((path) => bound[kind][path] !== now[kind][path]);
+  return { files: differences("files"), refs: differences("refs") };
+}
+
+function findCommand(call: CallRecord): string | undefined {
+  const { command } = argsToRun(call);
+  return call.tool === "execute" && typeof command === "string" ? command : undefined;
 }
 
 function describeCall(call: CallRecord): string {
@@ -81,25 +73,28 @@ function describeCall(call: CallRecord): string {
 const indent = (text: string): string => text.replace(/\n$/, "").replace(/^/gm, "  ");
 
 function listExhibit(title: string, items: string[]): Exhibit[] {
-  const more =
-    items.length > LIMITS.approvals.listEntries ? [`and ${items.length - LIMITS.approvals.listEntries} more`] : [];
-  const text = [
-    ...items.slice(0, LIMITS.approvals.listEntries).map((item) => shorten(item, LIMITS.approvals.listEntryChars)),
-    ...more,
-  ].join("\n");
-  return items.length > 0 ? [{ title, format: "text", text }] : [];
+  const { listEntries, listEntryChars } = LIMITS.approvals;
+  const lines = items.slice(0, listEntries).map((item) => shorten(item, listEntryChars));
+  if (items.length > listEntries) lines.push(`and ${items.length - listEntries} more`);
+  return items.length > 0 ? [{ title, format: "text", text: lines.join("\n") }] : [];
 }
 
 async function inputExhibits(inputs: Inputs, scope: ToolScope, refsMayMove: boolean): Promise<Exhibit[]> {
   const moved = refsMayMove && inputs.pushes.length > 0 ? ["and what the calls before this one commit first"] : [];
+  const untracked = await changedInSession(inputs, scope);
   return [
     ...listExhibit("Pushes", [...inputs.pushes, ...moved]),
-    ...listExhibit(
-      "It may run these, which changed during this session and which git does not track",
-      await changedInSession(inputs, scope),
-    ),
+    ...listExhibit("It may run these, which changed during this session and which git does not track", untracked),
     ...listExhibit("Not all that it runs is covered by this approval", inputs.gap ? [inputs.gap] : []),
   ];
+}
+
+const startMarkPath = ({ home, sessionId }: ToolScope): string => join(sessionDirectory(home, sessionId), "began");
+
+/** Leaves a file whose time says when the session first had the workspace, by the same clock as other files' times. */
+export async function markSessionStart(scope: ToolScope): Promise<void> {
+  await mkdir(dirname(startMarkPath(scope)), { recursive: true, mode: 0o700 });
+  await writeFile(startMarkPath(scope), "", { flag: "a" });
 }
 
 /** Each path, with the content of the first few. Changes to the other files are in the ordinary diff. */
@@ -124,16 +119,4 @@ async function changedInSession(inputs: Inputs, scope: ToolScope): Promise<strin
 function quotableText(path: string): string | undefined {
   const content = isCredentialFile(path) ? undefined : readFileStart(path, 16 * LIMITS.approvals.listEntryChars);
   return content && !content.includes(0) && !secretInContent(path, content) ? content.toString() : undefined;
-}
-
-/** The paths that have changed since the call was bound. An offer from before there were such bindings has none. */
-export async function findChangedInputs(
-  bound: BoundInputs | undefined,
-  scope: ToolScope,
-): Promise<{ files: string[]; refs: string[] }> {
-  if (bound?.command === undefined) return { files: [], refs: [] };
-  const now = await findInputs(bound.command, scope);
-  const differences = (kind: "files" | "refs"): string[] =>
-    Object.keys({ ...bound[kind], ...now[kind] }).filter((path) => bound[kind][path] !== now[kind][path]);
-  return { files: differences("files"), refs: differences("refs") };
 }

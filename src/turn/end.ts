@@ -1,6 +1,6 @@
 import { describeIncomplete } from "../api/review.js";
 import { commandsDirectory } from "../config/home.js";
-import { type Failure, toFailure } from "../domain/errors.js";
+import { toFailure } from "../domain/errors.js";
 import type { Ending } from "../domain/execution.js";
 import type { CallRecord } from "../domain/records.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
@@ -20,33 +20,33 @@ import { openTurnLedger } from "./workspace.js";
  * can rely on that. `unless` is asked in the last transaction, and may keep the execution open.
  */
 export async function endExecution(
-  attempt: LeasedTurn,
+  turn: LeasedTurn,
   wanted: Ending,
   unless?: (locked: LockedExecution) => Promise<boolean>,
 ): Promise<boolean> {
-  const { store, shell, session, execution, write, log } = attempt;
-  // An attempt that has been overtaken must not kill its successor's commands.
-  await write(() => {}, { synced: false });
+  const { store, shell, session, execution, write, log } = turn;
+  // A turn that has lost its lease must not kill its successor's commands.
+  await turn.flush();
   for (const call of await listOpenCalls(store, execution.id)) {
     if (call.state !== "running" || call.inEngine) continue;
     // A frozen worker may be about to start it.
     await shell.revoke(session.id, call.id, call.runNumber);
-    await settleRunning(attempt, call);
+    await settleRunning(turn, call);
   }
-  await Promise.all([shell.stopExecution(session.id, execution.id), attempt.keptServers.release(execution.id)]);
-  const remarks = await endConfigurationWatch(commandsDirectory(attempt.config.home, session.id));
+  await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
+  const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
-  const { snapshot, gap } = await lastSnapshot(attempt);
-  const incomplete = gap && describeIncomplete(gap.failure.message);
+  const { snapshot, failure, partialSnapshot = null } = await takeLastSnapshot(turn);
+  const incomplete = failure && describeIncomplete(failure.message);
   // A failed snapshot is never a success.
   const ending: Ending =
-    gap && wanted.phase === "COMPLETED"
-      ? { phase: "FAILED", error: { code: gap.failure.code, message: `The agent finished. ${incomplete}` } }
+    failure && wanted.phase === "COMPLETED"
+      ? { phase: "FAILED", error: { code: failure.code, message: `The agent finished. ${incomplete}` } }
       : wanted;
 
   const ended = await write(async (locked) => {
     if (await unless?.(locked)) return false;
-    await closeSpan(locked, snapshot, gap && { failure: gap.failure.message, partialSnapshot: gap.partialSnapshot });
+    await closeSpan(locked, snapshot, failure && { failure: failure.message, partialSnapshot });
     if (incomplete && ending === wanted) locked.emit({ type: "notice", text: incomplete });
     await recordEnding(locked, ending);
     return true;
@@ -61,10 +61,8 @@ export async function endExecution(
  * before it is killed, or an attempt that overtakes this one would take the kill for the command's own exit.
  */
 async function settleRunning({ store, config, write, log }: LeasedTurn, call: CallRecord): Promise<void> {
-  const finished = await resultIfExited(
-    { home: config.home, blobs: store.blobs, sessionId: call.sessionId, log },
-    call,
-  );
+  const { sessionId } = call;
+  const finished = await resultIfExited({ home: config.home, blobs: store.blobs, sessionId, log }, call);
   await write(async (locked) => {
     // The pipeline, as it stops, may have recorded it too.
     if ((await findCall(locked, call.id))?.state !== "running") return;
@@ -74,19 +72,15 @@ async function settleRunning({ store, config, write, log }: LeasedTurn, call: Ca
   });
 }
 
-interface LastSnapshot {
-  snapshot: string | null;
-  gap?: { failure: Failure; partialSnapshot: string | null };
-}
-
-async function lastSnapshot(attempt: LeasedTurn): Promise<LastSnapshot> {
-  const { store, session, execution, log } = attempt;
+/** Where the snapshot fails, a partial one has only the files that were known before. */
+async function takeLastSnapshot(turn: LeasedTurn) {
+  const { store, session, execution, log } = turn;
   const span = await findOpenSpan(store, execution.id);
   if (!span) return { snapshot: null };
   const { workspaceDir, hostId } = await loadSession(store, session.id);
-  if (workspaceDir === null || (store.shared && hostId !== attempt.hostId))
+  if (workspaceDir === null || (store.shared && hostId !== turn.hostId))
     return { snapshot: (await findSavedWorkspace(store, session.id))?.detail.snapshot ?? null };
-  const ledger = openTurnLedger(attempt, workspaceDir);
+  const ledger = openTurnLedger(turn, workspaceDir);
   try {
     return { snapshot: await ledger.snapshot() };
   } catch (error) {
@@ -96,6 +90,6 @@ async function lastSnapshot(attempt: LeasedTurn): Promise<LastSnapshot> {
     // The workspace may be the very reason for ending.
     log.warn({ err: error }, "snapshot.failed");
     const partialSnapshot = await ledger.partialSnapshot(span.snapshotBefore).catch(() => null);
-    return { snapshot: null, gap: { failure, partialSnapshot } };
+    return { snapshot: null, failure, partialSnapshot };
   }
 }

@@ -1,6 +1,6 @@
 import { constants } from "node:fs";
 import { lstat, open, readdir, realpath } from "node:fs/promises";
-import { isAbsolute, join, relative } from "node:path";
+import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import { parseDocument } from "yaml";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
@@ -36,6 +36,13 @@ const STRUCTURED_OUTPUT = `# Result
 
 The caller needs a structured result. Before you finish, give it to \`submit_result\`. If it is refused, correct it and submit it again.`;
 
+const SKILLS = `# Skills
+
+When a skill fits the task, first read its file with \`read_file\`, then follow it. Paths in a skill are relative to its folder.`;
+
+const USUAL_SKILL_DIRECTORIES = [".agents/skills", ".claude/skills", ".github/skills"];
+const NOT_TEXT = "[This file cannot be read as text. Tell the user to save it as UTF-8.]";
+
 interface InstructionSources {
   agent: AgentDefinition;
   workspaceDir: string;
@@ -47,7 +54,7 @@ interface InstructionSources {
 export async function buildInstructions({ agent, workspaceDir, wantsOutput }: InstructionSources): Promise<string> {
   const [agentsFile, skills] = await Promise.all([
     agentsFileSection(workspaceDir),
-    findSkills(workspaceDir, agent.skills),
+    listSkills(workspaceDir, agent.skills),
   ]);
   const own = agent.instructions?.trim();
   return [
@@ -57,15 +64,14 @@ export async function buildInstructions({ agent, workspaceDir, wantsOutput }: In
     wantsOutput && STRUCTURED_OUTPUT,
     own && `# Your instructions\n\n${own}`,
     agentsFile,
-    skills.length > 0 && skillsSection(skills),
+    skills.length > 0 && `${SKILLS}\n\n${skills.join("\n")}`,
   ]
     .filter(Boolean)
     .join("\n\n");
 }
 
 async function agentsFileSection(workspaceDir: string): Promise<string | undefined> {
-  const wanted = { directory: ".", name: "AGENTS.md", maxBytes: LIMITS.prompt.agentsFileBytes };
-  const file = await readWorkspaceText(workspaceDir, wanted);
+  const file = await readWorkspaceText(workspaceDir, "AGENTS.md", LIMITS.prompt.agentsFileBytes);
   if (!file?.text.trim()) return undefined;
   const rest = file.cut ? `\n\n[The file goes on. Read the rest of ${file.path} with \`read_file\`.]` : "";
   return `# The workspace's AGENTS.md
@@ -75,128 +81,63 @@ Follow it, unless the user or your instructions say otherwise. A subdirectory ma
 ${file.text.trim()}${rest}`;
 }
 
-function skillsSection(skills: Skill[]): string {
-  const index = skills.map(({ name, description, path }) => `- ${name} (${path}): ${description}`);
-  return `# Skills
-
-When a skill fits the task, first read its file with \`read_file\`, then follow it. Paths in a skill are relative to its folder.
-
-${index.join("\n")}`;
-}
-
-const USUAL_DIRECTORIES = [".agents/skills", ".claude/skills", ".github/skills"];
-
-export interface Skill {
-  name: string;
-  description: string;
-  /** Its `SKILL.md`, relative to the workspace. */
-  path: string;
-}
-
-/** The skills in the given directories, each a folder of skills or one skill. The first of a name wins. */
-export async function findSkills(workspaceDir: string, directories = USUAL_DIRECTORIES): Promise<Skill[]> {
-  const skills = new Map<string, Skill>();
+/** One line for each skill. A directory is a folder of skills, or one skill. The first of a name wins. */
+async function listSkills(workspaceDir: string, directories = USUAL_SKILL_DIRECTORIES): Promise<string[]> {
+  const lines = new Map<string, string>();
   for (const given of directories) {
     const directory = isAbsolute(given) ? relative(workspaceDir, given) : given;
-    const names = (await namesIn(workspaceDir, directory)).slice(0, LIMITS.prompt.skillFolders);
+    const names = (await listNames(workspaceDir, directory)).slice(0, LIMITS.prompt.skillFolders);
     if (names.length === 0) continue;
     for (const folder of [directory, ...names.map((name) => join(directory, name))]) {
-      const skill = await readSkill(workspaceDir, folder);
-      if (skill && !skills.has(skill.name)) skills.set(skill.name, skill);
-      if (skills.size === LIMITS.prompt.skills) return [...skills.values()];
+      const file = await readWorkspaceText(workspaceDir, join(folder, "SKILL.md"), LIMITS.prompt.skillHeadBytes);
+      if (!file) continue;
+      const { name, description } = parseSkill(file.path, file.text);
+      if (!lines.has(name)) lines.set(name, `- ${name} (${file.path}): ${description}`);
+      if (lines.size === LIMITS.prompt.skills) return [...lines.values()];
     }
   }
-  return [...skills.values()];
+  return [...lines.values()];
 }
 
-async function readSkill(workspaceDir: string, folder: string): Promise<Skill | undefined> {
-  const file = await readWorkspaceText(workspaceDir, {
-    directory: folder,
-    name: "SKILL.md",
-    maxBytes: LIMITS.prompt.skillHeadBytes,
-  });
-  if (!file) return undefined;
-  const [, frontMatter = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(file.text) ?? [];
-  const { name, description } = fieldsOf(frontMatter);
+function parseSkill(path: string, text: string): { name: string; description: string } {
+  const [, frontMatter = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(text) ?? [];
+  const { name, description } = parseFrontMatter(frontMatter);
   const firstLine = body.trim().split("\n", 1)[0]?.replace(/^#+/, "");
   return {
-    name:
-      oneLine(name, LIMITS.prompt.skillNameChars) ||
-      oneLine(file.path.split("/").at(-2), LIMITS.prompt.skillNameChars) ||
-      "skill",
-    description:
-      oneLine(description, LIMITS.prompt.skillDescriptionChars) ||
-      oneLine(firstLine, LIMITS.prompt.skillDescriptionChars),
-    path: file.path,
+    name: firstChars(oneLine(name) || oneLine(path.split("/").at(-2)) || "skill", LIMITS.prompt.skillNameChars),
+    description: firstChars(oneLine(description) || oneLine(firstLine), LIMITS.prompt.skillDescriptionChars),
   };
 }
 
-function fieldsOf(frontMatter: string): Record<string, unknown> {
+function parseFrontMatter(frontMatter: string): Record<string, unknown> {
   const document = parseDocument(frontMatter, { schema: "failsafe" });
   if (document.errors.length === 0) return { name: document.get("name"), description: document.get("description") };
   // An unquoted description with a colon in it is not YAML, and is common.
   return Object.fromEntries([...frontMatter.matchAll(/^(\w+):(.*)$/gm)].map(([, key, value]) => [key, value]));
 }
 
-function oneLine(value: unknown, maxChars: number): string {
-  return typeof value === "string" ? firstChars(value.replace(/\s+/g, " ").trim(), maxChars) : "";
-}
+const oneLine = (value: unknown): string => (typeof value === "string" ? value.replace(/\s+/g, " ").trim() : "");
 
-/** The real path of something in the workspace. Undefined where it is absent, or a symlink leads outside. */
-async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
-  const [root, real] = await Promise.all([realpath(workspaceDir), realpath(join(workspaceDir, path))]);
-  return isWithin(root, real) ? real : undefined;
-}
-
-/** What is read here goes to the model unasked, so a link must not give a secret one of these names. */
-async function isLinkToSecret(workspaceDir: string, path: string, real: string): Promise<boolean> {
-  const stats = await lstat(path);
-  if (!stats.isSymbolicLink() && stats.nlink === 1) return false;
-  const finder = new SecretFinder(new WorkspaceFiles(await realpath(workspaceDir)), () => false);
-  return (await finder.inFile(real)) !== undefined;
-}
-
-/** The sorted names in a workspace directory; none where it cannot be read. */
-export async function namesIn(workspaceDir: string, directory: string): Promise<string[]> {
-  try {
-    const real = await resolveInside(workspaceDir, directory);
-    return real === undefined ? [] : (await readdir(real)).sort();
-  } catch {
-    return [];
-  }
-}
-
-const NOT_TEXT = "[This file cannot be read as text. Tell the user to save it as UTF-8.]";
-
-interface WorkspaceText {
-  /** Relative to the workspace, spelled as it is on disk. */
-  path: string;
-  text: string;
-  /** Whether the file goes on past `text`. */
-  cut: boolean;
-}
-
-/** Reads the start of a file whatever the case of its name, its BOM or its line ends. Undefined where it cannot. */
-export async function readWorkspaceText(
-  workspaceDir: string,
-  wanted: { directory: string; name: string; maxBytes: number },
-): Promise<WorkspaceText | undefined> {
-  const names = await namesIn(workspaceDir, wanted.directory);
-  const name = names.includes(wanted.name)
-    ? wanted.name
-    : names.find((each) => each.toLowerCase() === wanted.name.toLowerCase());
+/**
+ * Reads the start of a file whatever the case of its name, its BOM or its line ends. Undefined where it cannot.
+ * `path` is spelled as it is on disk, and `cut` says that the file goes on.
+ */
+async function readWorkspaceText(workspaceDir: string, wantedPath: string, maxBytes: number) {
+  const wanted = basename(wantedPath);
+  const names = await listNames(workspaceDir, dirname(wantedPath));
+  const name = names.includes(wanted) ? wanted : names.find((each) => each.toLowerCase() === wanted.toLowerCase());
   if (name === undefined) return undefined;
-  const path = join(wanted.directory, name);
+  const path = join(dirname(wantedPath), name);
   try {
     const real = await resolveInside(workspaceDir, path);
-    if (real === undefined || (await isLinkToSecret(workspaceDir, join(workspaceDir, path), real))) return undefined;
+    if (real === undefined || (await isLinkToSecret(workspaceDir, path, real))) return undefined;
     // Without O_NONBLOCK, opening a named pipe would wait for ever.
     const file = await open(real, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
     try {
       const stats = await file.stat();
       if (!stats.isFile()) return undefined;
-      const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(stats.size, wanted.maxBytes)));
-      const cut = stats.size > wanted.maxBytes;
+      const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(stats.size, maxBytes)));
+      const cut = stats.size > maxBytes;
       const text = decodeText(buffer.subarray(0, bytesRead)).replace(/\r\n?/g, "\n");
       if (text.includes("\0")) return { path, text: NOT_TEXT, cut: false };
       // A character that the limit has split is decoded as U+FFFD.
@@ -207,4 +148,25 @@ export async function readWorkspaceText(
   } catch {
     return undefined;
   }
+}
+
+/** The sorted names in a workspace directory; none where it cannot be read. */
+function listNames(workspaceDir: string, directory: string): Promise<string[]> {
+  return resolveInside(workspaceDir, directory)
+    .then(async (real) => (real === undefined ? [] : (await readdir(real)).sort()))
+    .catch(() => []);
+}
+
+/** The real path of something in the workspace. Undefined where a symlink leads outside. */
+async function resolveInside(workspaceDir: string, path: string): Promise<string | undefined> {
+  const [root, real] = await Promise.all([realpath(workspaceDir), realpath(join(workspaceDir, path))]);
+  return isWithin(root, real) ? real : undefined;
+}
+
+/** What is read here goes to the model unasked, so a link must not give a secret one of these names. */
+async function isLinkToSecret(workspaceDir: string, path: string, real: string): Promise<boolean> {
+  const stats = await lstat(join(workspaceDir, path));
+  if (!stats.isSymbolicLink() && stats.nlink === 1) return false;
+  const finder = new SecretFinder(new WorkspaceFiles(await realpath(workspaceDir)), () => false);
+  return (await finder.inFile(real)) !== undefined;
 }

@@ -1,19 +1,18 @@
 /**
  * Notices a store that has gone back in time, by evidence that a restore does not take back with it.
  *
- * The witness is an empty file in the home. The store records its number and its identity, and around each turn it is
- * replaced by the next. An older store therefore names a file that was deleted, and a copy that brings the file back
- * cannot give it its old inode and time of birth. A restart, a reboot or a rename changes neither.
+ * The home's marker is an empty file in its `witness` folder. The store records its number and its identity, and
+ * around each turn it is replaced by the next. An older store therefore names a file that was deleted, and a copy that
+ * brings the file back cannot give it its old inode and time of birth. A restart, a reboot or a rename changes neither.
  */
 import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { commandsDirectory } from "../config/home.js";
 import { errorMessage } from "../domain/errors.js";
-import type { ExecutionRecord } from "../domain/execution.js";
-import type { Logger } from "../domain/logger.js";
 import { syncDirectory } from "../os/files.js";
 import { claimPath, readClaim } from "../shell/claim.js";
 import { listOpenCalls } from "../store/calls.js";
+import type { ExecutionRef } from "../store/locked-execution.js";
 import { resetSessionsAfterRestore, resetStoreAfterRestore } from "../store/restore.js";
 import {
   findHomeMarker,
@@ -23,32 +22,10 @@ import {
   recordTimeline,
 } from "../store/restore-detection.js";
 import { findLease } from "../store/sessions.js";
-import type { Reader, Store } from "../store/store.js";
+import type { Reader } from "../store/store.js";
+import type { WorkerServices } from "./context.js";
 
-interface Host {
-  store: Store;
-  config: { home: string };
-  hostId: string;
-  log: Logger;
-}
-
-const markerDirectory = ({ config }: Host): string => join(config.home, "witness");
-
-function identify(path: string): string | undefined {
-  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
-  return stats && `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}`;
-}
-
-function listMarkers(host: Host): number[] {
-  return identify(markerDirectory(host)) ? readdirSync(markerDirectory(host)).map(Number).filter(Number.isInteger) : [];
-}
-
-/** Which of the two is older than it should be, if either. */
-async function findStale(reader: Reader, host: Host): Promise<"store" | "home" | undefined> {
-  const witness = await findHomeMarker(reader, host.hostId);
-  if (!witness || identify(join(markerDirectory(host), String(witness.number))) === witness.identity) return undefined;
-  return !host.store.shared || listMarkers(host).some((number) => number > witness.number) ? "store" : "home";
-}
+type Host = Pick<WorkerServices, "store" | "hostId" | "log"> & { config: { home: string } };
 
 /** Puts the open calls to a person if the store or this home has gone back. Comes before anything is run. */
 export async function checkForRestore(host: Host): Promise<void> {
@@ -64,7 +41,7 @@ export async function checkForRestore(host: Host): Promise<void> {
   }
 
   if (!(await findStale(store, host))) return;
-  // Look again under the lock: another turn may have been replacing the witness.
+  // Look again under the lock: another turn may have been replacing the marker.
   await store.write(
     async (tx) => {
       const stale = await findStale(tx, host);
@@ -105,26 +82,44 @@ export async function advanceHomeMarker(host: Host): Promise<void> {
   }
 }
 
-/** A run is journalled before it is claimed, so a claim that the journal has not come to is from its lost future. */
-export async function checkClaims(host: Host, { id, sessionId }: ExecutionRecord): Promise<void> {
+const markerDirectory = ({ config }: Host): string => join(config.home, "witness");
+
+function identify(path: string): string | undefined {
+  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats && `${stats.ino} ${stats.birthtimeNs || stats.ctimeNs}`;
+}
+
+function listMarkers(host: Host): number[] {
+  return identify(markerDirectory(host)) ? readdirSync(markerDirectory(host)).map(Number).filter(Number.isInteger) : [];
+}
+
+/** Which of the two is older than it should be, if either. */
+async function findStale(reader: Reader, host: Host): Promise<"store" | "home" | undefined> {
+  const marker = await findHomeMarker(reader, host.hostId);
+  if (!marker || identify(join(markerDirectory(host), String(marker.number))) === marker.identity) return undefined;
+  return !host.store.shared || listMarkers(host).some((number) => number > marker.number) ? "store" : "home";
+}
+
+/** A run is journalled before it is claimed, so a claim that the journal has not come to shows that the store was restored. */
+export async function checkClaims(host: Host, { sessionId, executionId }: ExecutionRef): Promise<void> {
   const commandsDir = commandsDirectory(host.config.home, sessionId);
   const isBehind = async (reader: Reader): Promise<boolean> =>
-    (await listOpenCalls(reader, id)).some(
+    (await listOpenCalls(reader, executionId)).some(
       ({ id: callId, runNumber, mayHaveRun }) =>
         !mayHaveRun && readClaim(claimPath({ commandsDir, callId, runNumber: runNumber + 1 }))?.kind === "run",
     );
-  await rewindSessionIf(host, sessionId, "claim", isBehind);
+  await resetSessionIf(host, sessionId, "claim", isBehind);
 }
 
 /** A session's lease only rises, so one that is below what its workflow has seen has been restored. Returns it. */
 export async function checkLease(host: Host, sessionId: string, seenLease: number): Promise<number | undefined> {
   const lease = await findLease(host.store, sessionId);
   if (lease === undefined || lease >= seenLease) return lease;
-  await rewindSessionIf(host, sessionId, "history", async (reader) => (await findLease(reader, sessionId)) === lease);
+  await resetSessionIf(host, sessionId, "history", async (reader) => (await findLease(reader, sessionId)) === lease);
   return findLease(host.store, sessionId);
 }
 
-async function rewindSessionIf(
+async function resetSessionIf(
   { store, log }: Host,
   sessionId: string,
   evidence: string,

@@ -1,30 +1,22 @@
-// Wraps a turn's work in its lease, and decides what becomes of the execution when the work is stopped.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, HoldfastError, toFailure } from "../domain/errors.js";
-import type { Ending } from "../domain/execution.js";
-import { LIMITS } from "../domain/limits.js";
-import { createMask } from "../domain/mask.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { HarnessAdapter } from "../harness/port.js";
 import { listPendingApprovals } from "../store/approvals.js";
 import { loadExecution } from "../store/executions.js";
-import { fencedWrites } from "../store/locked-execution.js";
 import { loadSession } from "../store/sessions.js";
 import { observed } from "../telemetry/observer.js";
-import { openJournal } from "../tools/pipeline/journal.js";
-import { createPipeline } from "../tools/pipeline/pipeline.js";
-import { finishClearedCalls, rest } from "./approvals.js";
-import { collectCallInputs } from "./call-inputs.js";
-import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
+import { performApprovedCalls, suspend, suspendForApproval } from "./approvals.js";
+import { type LeasedTurn, MustEnd, RetryableEngineError, type WorkerServices } from "./context.js";
 import { endExecution } from "./end.js";
-import { createEngineTurn, PassingFailure, runEngine } from "./engine.js";
-import { type Begun, begin, createWriter, watch } from "./lease.js";
-import { loadGiven, loadSetting, openToolbox } from "./load-context.js";
+import { runEngine } from "./engine.js";
+import { beginTurn, watchTurn } from "./lease.js";
+import { loadSettings, loadTurnContext } from "./load-context.js";
 import { advanceHomeMarker, checkClaims, checkForRestore } from "./restore-checks.js";
-import { holdWorkspace, openTurnLedger } from "./workspace.js";
+import { acquireWorkspace } from "./workspace.js";
 
-/** Faults that say nothing about the execution, so that another attempt may well succeed. */
-const PASSING_CODES: ErrorCode[] = ["internal", "store_busy", "registry_closed"];
+/** Errors that say nothing about the execution, so that another attempt may well succeed. */
+const RETRYABLE_CODES: ErrorCode[] = ["internal", "store_busy", "registry_closed", "lease_lost"];
 
 const STORE_RETRY_MS = 500;
 
@@ -32,89 +24,91 @@ export interface TurnRequest {
   executionId: string;
   /** The engine that the caller can run, if any. Without one, the turn can only end the execution. */
   engine?: { harness: string; isGone?: boolean; adapter(): Promise<HarnessAdapter> };
-  /** Aborts when the worker must let go. Commands are left running, and the next attempt re-attaches. */
+  /** Aborts when the worker must hand the turn over. Commands are left running, and the next attempt re-attaches. */
   signal: AbortSignal;
 }
 
 /** Takes an execution as far as it can go. Rejects only where another attempt should follow. */
 export async function runTurn(services: WorkerServices, request: TurnRequest): Promise<TurnSummary> {
-  const { store } = services;
-  const target = await loadExecution(store, request.executionId);
-  const { harness } = await loadSession(store, target.sessionId);
-  if (request.engine && request.engine.harness !== harness) {
-    throw new HoldfastError(
-      "unknown_harness",
-      `Execution ${target.id} runs on ${harness}; call the activity of that harness.`,
-    );
+  await withLease(services, request, async (leased, adapter) => {
+    const settings = await loadSettings(leased);
+    const workspaceDir = await acquireWorkspace(leased, settings.environment);
+    if (workspaceDir === undefined) return suspend(leased);
+
+    const turn = await loadTurnContext(leased, settings, workspaceDir);
+    try {
+      const allSettled = await performApprovedCalls(turn);
+      if (allSettled && (await runEngine(turn, adapter)) === "ended") return;
+    } catch (error) {
+      turn.stop(error);
+      await turn.pipeline.idle();
+      throw error;
+    } finally {
+      // Before the seal, since an MCP server may write files as it closes.
+      await turn.closeTools();
+    }
+    await suspendForApproval(turn);
+  });
+
+  const { id, phase, turnSeq } = await loadExecution(services.store, request.executionId);
+  const pending = await listPendingApprovals(services.store, id);
+  return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: pending.length };
+}
+
+/** Runs `steps` under a new lease. It skips them if no turn is due, or if all that is left is to end the execution. */
+async function withLease(
+  services: WorkerServices,
+  { executionId, engine, signal: handOver }: TurnRequest,
+  steps: (turn: LeasedTurn, adapter: HarnessAdapter) => Promise<void>,
+): Promise<void> {
+  const { sessionId, agentId } = await loadExecution(services.store, executionId);
+  const { harness } = await loadSession(services.store, sessionId);
+  if (engine && engine.harness !== harness) {
+    const message = `Execution ${executionId} runs on ${harness}; call the activity of that harness.`;
+    throw new HoldfastError("unknown_harness", message);
   }
   await checkForRestore(services);
-  await checkClaims(services, target);
+  await checkClaims(services, { sessionId, executionId });
   await advanceHomeMarker(services);
-  const begun = await begin(services, target, { onlyToEnd: !request.engine, harnessIsGone: !!request.engine?.isGone });
-  if (begun) {
-    const { id: executionId, sessionId, agentId, turnSeq } = begun.execution;
-    const operation = { kind: "turn", harness, sessionId, executionId, agentId, turnSeq } as const;
-    await observed(operation, () => attemptTurn(services, begun, request));
-    await advanceHomeMarker(services);
-  }
+  const begun = await beginTurn(services, { sessionId, executionId }, engine);
+  if (!begun) return;
 
-  const { id, phase, turnSeq } = await loadExecution(store, target.id);
-  return {
-    execution_id: id,
-    phase,
-    turn_seq: turnSeq,
-    pending_approvals: (await listPendingApprovals(store, id)).length,
-  };
-}
-
-async function attemptTurn(
-  services: WorkerServices,
-  { ending, ...begun }: Begun,
-  { engine, signal: letGo }: TurnRequest,
-): Promise<void> {
-  const { lease, execution } = begun;
-  const controller = new AbortController();
-  const stop = (reason: unknown): void => controller.abort(reason);
-  const writer = createWriter(fencedWrites(services.store, lease), stop);
-  const log = services.log.child({
-    session_id: lease.sessionId,
-    execution_id: execution.id,
-    turn_seq: execution.turnSeq,
-    lease: lease.number,
-  });
-  const attempt: LeasedTurn = { ...services, ...begun, ...writer, stop, log, signal: controller.signal };
-  const handOver = (): void => stop(letGo.reason);
-  letGo.addEventListener("abort", handOver);
-  watch(attempt);
-
-  try {
-    letGo.throwIfAborted();
-    if (ending || !engine) await endExecution(attempt, ending ?? { phase: "CANCELLED" });
-    else {
-      log.info({}, "turn.started");
-      await work(attempt, await engine.adapter());
-      log.info({}, "turn.ended");
+  const { turn, ending } = begun;
+  const { turnSeq } = turn.execution;
+  await observed({ kind: "turn", harness, sessionId, executionId, agentId, turnSeq }, async () => {
+    const onHandOver = (): void => turn.stop(handOver.reason);
+    handOver.addEventListener("abort", onHandOver);
+    watchTurn(turn);
+    try {
+      handOver.throwIfAborted();
+      if (ending || !engine) return void (await endExecution(turn, ending ?? { phase: "CANCELLED" }));
+      turn.log.info({}, "turn.started");
+      await steps(turn, await engine.adapter());
+      turn.log.info({}, "turn.ended");
+    } catch (error) {
+      turn.stop(error);
+      await handleStop(turn, handOver);
+    } finally {
+      handOver.removeEventListener("abort", onHandOver);
+      turn.stop(new HoldfastError("lease_lost", "The turn is over."));
     }
-  } catch (error) {
-    stop(error);
-    await afterStop(attempt, letGo);
-  } finally {
-    letGo.removeEventListener("abort", handOver);
-    stop(new HoldfastError("lease_lost", "The turn is over."));
-  }
+  });
+  await advanceHomeMarker(services);
 }
 
-async function afterStop(attempt: LeasedTurn, letGo: AbortSignal): Promise<void> {
-  const { store, signal, write, log } = attempt;
+/** Ends the execution if the reason for the stop is final. Otherwise records the reason and rethrows it. */
+async function handleStop(turn: LeasedTurn, handOver: AbortSignal): Promise<void> {
+  const { store, signal, write, log } = turn;
   const reason: unknown = signal.reason;
-  const handedOver = letGo.aborted && reason === letGo.reason;
-  const ending = handedOver ? undefined : endingFor(reason);
+  const error = toFailure(reason);
+  const handedOver = handOver.aborted && reason === handOver.reason;
+  const isRetryable = handedOver || reason instanceof RetryableEngineError || RETRYABLE_CODES.includes(error.code);
   try {
-    if (ending) return void (await endExecution(attempt, ending));
-    const error = toFailure(reason);
+    if (reason instanceof MustEnd) return void (await endExecution(turn, reason.ending));
+    if (!isRetryable) return void (await endExecution(turn, { phase: "FAILED", error }));
     // However often a shared store goes away, that says nothing about the execution.
     const isBlameless = handedOver || (store.shared && error.code === "store_busy");
-    await onceStoreIsBack(letGo, () =>
+    await retryWhileStoreIsBusy(handOver, () =>
       write((locked) => {
         if (isBlameless) locked.update({ stalledTurns: Math.max(0, locked.execution.stalledTurns - 1) });
         if (handedOver) return;
@@ -122,8 +116,8 @@ async function afterStop(attempt: LeasedTurn, letGo: AbortSignal): Promise<void>
         locked.emit({ type: "notice", text: `The turn was cut short, and will be tried again: ${error.message}` });
       }),
     );
-  } catch (error) {
-    if (toFailure(error).code !== "lease_lost") throw error;
+  } catch (writeError) {
+    if (toFailure(writeError).code !== "lease_lost") throw writeError;
     return log.warn({}, "turn.fenced");
   }
   if (handedOver) log.info({}, "turn.handed_over");
@@ -131,82 +125,13 @@ async function afterStop(attempt: LeasedTurn, letGo: AbortSignal): Promise<void>
   throw reason;
 }
 
-/** Each try waits a good while by itself. */
-async function onceStoreIsBack(letGo: AbortSignal, write: () => Promise<void>): Promise<void> {
+/** It needs no backoff: each try waits for the store by itself. */
+async function retryWhileStoreIsBusy(handOver: AbortSignal, write: () => Promise<void>): Promise<void> {
   for (; ; await sleep(STORE_RETRY_MS)) {
     try {
       return await write();
     } catch (error) {
-      if (letGo.aborted || toFailure(error).code !== "store_busy") throw error;
+      if (handOver.aborted || toFailure(error).code !== "store_busy") throw error;
     }
   }
-}
-
-function endingFor(reason: unknown): Ending | undefined {
-  if (reason instanceof MustEnd) return reason.ending;
-  const error = toFailure(reason);
-  const passes = reason instanceof PassingFailure || error.code === "lease_lost" || PASSING_CODES.includes(error.code);
-  return passes ? undefined : { phase: "FAILED", error };
-}
-
-// One turn, from top to bottom: hold the workspace, finish the cleared calls, run the engine, seal.
-
-const LOOP = new MustEnd({
-  phase: "TERMINATED",
-  error: {
-    code: "loop_detected",
-    message: `The model made the same calls with the same results ${LIMITS.executions.repeatsBeforeStop} times despite a warning; continue the session with a hint.`,
-  },
-});
-
-export async function work(attempt: LeasedTurn, adapter: HarnessAdapter): Promise<void> {
-  const { store, shell, hostId, signal, write, emit } = attempt;
-  const given = await loadGiven(attempt);
-  const workspaceDir = await holdWorkspace(attempt, given.environment);
-  if (workspaceDir === undefined) return rest(attempt, undefined);
-
-  const setting = await loadSetting(attempt, given, workspaceDir);
-  const { policy, consent, scope } = setting;
-  const { sessionId } = scope;
-  const mask = createMask(scope.masked);
-  const ledger = openTurnLedger(attempt, workspaceDir);
-  const journal = await openJournal(attempt);
-  const toolbox = await openToolbox(scope, {
-    shell,
-    keptServers: attempt.keptServers,
-    policy,
-    outputSchema: given.input.outputSchema,
-    signal,
-    store,
-    write,
-  });
-  const pipeline = createPipeline({
-    journal,
-    tools: toolbox.tools,
-    blobs: store.blobs,
-    onLoop: () => attempt.stop(LOOP),
-    ...{ policy, consent, mask, sessionId, hostId, signal },
-  });
-  try {
-    for (const warning of toolbox.warnings) emit({ type: "notice", text: mask.text(warning) });
-    if (await finishClearedCalls(attempt, { pipeline, ledger, policy, scope, order: journal.order })) {
-      const parts = { setting, toolbox, pipeline, ledger, mask, capabilities: adapter.capabilities };
-      if ((await runEngine(attempt, adapter, await createEngineTurn(attempt, parts), parts)) === "ended") return;
-    }
-  } catch (error) {
-    attempt.stop(error);
-    await pipeline.idle();
-    throw error;
-  } finally {
-    // Before the seal, since a server may write as it goes.
-    await toolbox.close();
-  }
-  const snapshot = await ledger.snapshot(signal);
-  await rest(attempt, {
-    snapshot,
-    workspaceDir,
-    ttlSeconds: policy.approvalTtlSeconds,
-    findExhibits: toolbox.findExhibits,
-    inputs: await collectCallInputs(attempt, { scope, order: journal.order }),
-  });
 }

@@ -1,12 +1,13 @@
-// The fence between hosts, and what changes in the store when a session passes from one to another.
+// A session's move between hosts: taking it over, restoring its files here, and clearing what it left there.
 
 import { randomUUID } from "node:crypto";
 import { renameSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { mkdir, realpath, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { engineDirectory, filesDirectory, sessionDirectory } from "../config/home.js";
 import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
 import { HoldfastError, systemErrorCode } from "../domain/errors.js";
-import { canMove, findRequiredHost, getHostState, type LeftoverRecord } from "../domain/fleet.js";
+import { canMove, findRequiredHost, getHostState, type SavedState } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars, formatBytes } from "../domain/text.js";
 import { listCallsEndedAfter, listOpenCalls, recordMove } from "../store/calls.js";
@@ -14,9 +15,10 @@ import type { LockedExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { findSessionHost } from "../store/sessions.js";
 import { insertLeftover, listLeftovers, loadFleet, removeLeftover } from "../store/workers.js";
-import { findSavedWorkspace, isWorkedInPlace, releaseWorkspace } from "../store/workspaces.js";
+import { findSavedWorkspace, isWorkedInPlace, loadWrittenPaths, releaseWorkspace } from "../store/workspaces.js";
 import { openObjectStore } from "../workspace/object-store.js";
-import type { WorkerServices } from "./context.js";
+import { restoreState } from "../workspace/sharing.js";
+import type { LeasedTurn, WorkerServices } from "./context.js";
 
 /** Refuses work that is another host's, and moves the session here if that host has given it up or is gone. */
 export async function takeSession(
@@ -26,15 +28,15 @@ export async function takeSession(
 ): Promise<void> {
   const { session, execution } = locked;
   const fleet = await loadFleet(locked, config, locked.now);
-  const keeper = findRequiredHost({ session, execution, onlyToEnd }, fleet);
-  const isUnwilling = !keeper && !onlyToEnd && getHostState(hostId, fleet) === "draining";
-  if ((keeper && keeper !== hostId) || isUnwilling)
-    throw new HoldfastError("conflict", `Session ${session.id} is for ${keeper ?? "another host"} to work on.`);
+  const requiredHost = findRequiredHost({ session, execution, onlyToEnd }, fleet);
+  const isUnwilling = !requiredHost && !onlyToEnd && getHostState(hostId, fleet) === "draining";
+  if ((requiredHost && requiredHost !== hostId) || isUnwilling)
+    throw new HoldfastError("conflict", `Session ${session.id} is for ${requiredHost ?? "another host"} to work on.`);
   const from = session.hostId;
   if (from === null || from === hostId) return;
 
   const calls = await listOpenCalls(locked, execution.id);
-  const leftover: LeftoverRecord = {
+  await insertLeftover(locked, {
     id: locked.newId("msg"),
     hostId: from,
     sessionId: session.id,
@@ -43,34 +45,30 @@ export async function takeSession(
       runs: calls.filter(({ state }) => state === "running").map(({ id, runNumber }) => ({ callId: id, runNumber })),
       workspaceDir: canMove(session) ? session.workspaceDir : null,
     },
-  };
-  await insertLeftover(locked, leftover);
+  });
   if (!canMove(session)) return;
 
-  if (session.workspaceDir !== null) await tellOfMove(locked, session.workspaceDir);
+  if (session.workspaceDir !== null) await announceMove(locked, session.workspaceDir);
   await releaseWorkspace(locked);
   // Without a directory on record, the turn makes one from what was saved.
   locked.updateSession({ hostId, workspaceDir: null });
   log.info({ session_id: session.id, from }, "session.taken_over");
 }
 
-async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void> {
+async function announceMove(locked: LockedExecution, oldDir: string): Promise<void> {
   const { session, execution } = locked;
   const saved = await findSavedWorkspace(locked, session.id);
   const since = await listCallsEndedAfter(locked, execution.id, saved?.savedAt ?? "");
   const unsaved = since
     .filter(({ inEngine }) => !inEngine)
     .map(({ message }) => firstChars(message, LIMITS.fleet.unsavedCallChars));
-  const text = [
+  let text = [
     `This session has moved to another host, and its workspace was restored from ${saved ? `the snapshot of ${saved.savedAt}` : "its source"}.`,
     "Ignored files, such as installed dependencies and build output, are gone.",
     `So are background processes, files over ${formatBytes(LIMITS.workspace.storedFileBytes)}, git's staging area and anything outside the workspace.`,
-    ...(unsaved.length === 0
-      ? []
-      : [
-          `These calls ended after that snapshot, so what they changed in the workspace is gone too: ${JSON.stringify(unsaved.slice(-LIMITS.fleet.unsavedCalls))}.`,
-        ]),
   ].join(" ");
+  if (unsaved.length > 0)
+    text += ` These calls ended after that snapshot, so what they changed in the workspace is gone too: ${JSON.stringify(unsaved.slice(-LIMITS.fleet.unsavedCalls))}.`;
   locked.emit({ type: "notice", text });
   const forModel = `${text} The workspace may no longer be at ${oldDir}, so use relative paths.`;
   await addNote(locked, { sessionId: session.id, executionId: null, text: forModel });
@@ -86,43 +84,57 @@ async function tellOfMove(locked: LockedExecution, oldDir: string): Promise<void
   }
 }
 
-// What a host does about sessions that went on, or were deleted, without it.
-
-/** Stops the commands, and deletes the stale copies, of one session or of all. Claims stay, and go on barring their runs. */
-export async function clearLeftovers(services: WorkerServices, sessionId?: string): Promise<void> {
-  const { store, hostId } = services;
-  for (const leftover of await listLeftovers(store, { hostId, sessionId })) await clear(services, leftover);
+/** Makes `dir` and the session's files from what another host saved, in place of any older copies. */
+export async function restoreMovedSession(turn: LeasedTurn, dir: string, state: SavedState): Promise<void> {
+  const { store, signal } = turn;
+  const { home } = turn.config;
+  const sessionId = turn.session.id;
+  await clearLeftovers(turn, sessionId);
+  await removeAll(await turn.write(() => setAside([dir, ...listSharedDirectories(home, sessionId)])));
+  // The object store is named for the real path.
+  await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
+  const objects = openObjectStore(home, join(await realpath(dirname(dir)), basename(dir)));
+  const written = await loadWrittenPaths(store, sessionId);
+  await restoreState({ blobs: store.blobs, objects, sessionId, signal }, { home, dir, state, written });
 }
 
-async function clear({ store, shell, config, hostId, log }: WorkerServices, { id, sessionId, detail }: LeftoverRecord) {
-  const { home } = config;
-  const { executionId, runs } = detail;
-  for (const { callId, runNumber } of runs) await shell.revoke(sessionId, callId, runNumber);
-  if (executionId) await shell.stopExecution(sessionId, executionId);
+/**
+ * Stops the commands, and deletes the stale copies, of sessions that moved away or were deleted on another host.
+ * Claims stay, and go on barring their runs.
+ */
+export async function clearLeftovers(services: WorkerServices, onlySessionId?: string): Promise<void> {
+  const { store, shell, hostId, log } = services;
+  const { home } = services.config;
+  for (const { id, sessionId, detail } of await listLeftovers(store, { hostId, sessionId: onlySessionId })) {
+    const { executionId, runs, workspaceDir } = detail;
+    for (const { callId, runNumber } of runs) await shell.revoke(sessionId, callId, runNumber);
+    if (executionId) await shell.stopExecution(sessionId, executionId);
 
-  const workspaceDir =
-    detail.workspaceDir && !(await isWorkedInPlace(store, detail.workspaceDir)) && detail.workspaceDir;
-  const stale = await store.write(
-    async (tx) => {
-      await removeLeftover(tx, id);
-      const session = await findSessionHost(tx, sessionId);
-      // A session that has come back makes its own copy afresh.
-      if (session?.hostId === hostId) return [];
-      return setAside([
-        ...(workspaceDir ? [workspaceDir, openObjectStore(home, workspaceDir).dir] : []),
-        ...(session
-          ? [filesDirectory(home, sessionId), engineDirectory(home, sessionId)]
-          : [sessionDirectory(home, sessionId)]),
-      ]);
-    },
-    { scope: sessionId },
-  );
-  await removeAll(stale);
-  log.info({ session_id: sessionId }, "leftovers.cleared");
+    const isStale = workspaceDir && !(await isWorkedInPlace(store, workspaceDir));
+    const stale = await store.write(
+      async (tx) => {
+        await removeLeftover(tx, id);
+        const session = await findSessionHost(tx, sessionId);
+        // A session that has come back makes its own copy afresh.
+        if (session?.hostId === hostId) return [];
+        return setAside([
+          ...(isStale ? [workspaceDir, openObjectStore(home, workspaceDir).dir] : []),
+          ...(session ? listSharedDirectories(home, sessionId) : [sessionDirectory(home, sessionId)]),
+        ]);
+      },
+      { scope: sessionId },
+    );
+    await removeAll(stale);
+    log.info({ session_id: sessionId }, "leftovers.cleared");
+  }
 }
 
-/** Quick enough to do while the session is locked, so that it cannot come back in the middle. */
-export function setAside(dirs: readonly string[]): string[] {
+function listSharedDirectories(home: string, sessionId: string): string[] {
+  return [filesDirectory(home, sessionId), engineDirectory(home, sessionId)];
+}
+
+/** Renames directories for deleting later. That is quick enough to do under the lock that keeps their session away. */
+function setAside(dirs: readonly string[]): string[] {
   return dirs.flatMap((dir) => {
     const aside = `${dir}.stale-${randomUUID()}`;
     try {
@@ -135,6 +147,6 @@ export function setAside(dirs: readonly string[]): string[] {
   });
 }
 
-export async function removeAll(dirs: readonly string[]): Promise<void> {
+async function removeAll(dirs: readonly string[]): Promise<void> {
   for (const dir of dirs) await rm(dir, { recursive: true, force: true, maxRetries: 3 });
 }

@@ -1,7 +1,6 @@
-import { mkdir, realpath } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+// A turn's workspace: making and locking it, its snapshots, and saving what a file tool would destroy.
 import { setTimeout as sleep } from "node:timers/promises";
-import { engineDirectory, filesDirectory, managedWorkspacePath } from "../config/home.js";
+import { managedWorkspacePath } from "../config/home.js";
 import { HoldfastError } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
 import { findOpenSpan, recordFirstCommits } from "../store/review.js";
@@ -18,25 +17,22 @@ import type { FileHistory } from "../tools/tool.js";
 import { readHeads } from "../workspace/beyond-undo.js";
 import { loadIgnoreMatcher, loadSnapshotIgnoreMatcher } from "../workspace/ignore-rules.js";
 import { importTreeFiles } from "../workspace/import-files.js";
-import { type Ledger, openLedger, recordChangeTimes } from "../workspace/ledger.js";
+import { openLedger, recordChangeTimes } from "../workspace/ledger.js";
 import { openLiveFiles } from "../workspace/live-files.js";
 import { computeBlobId, openObjectStore } from "../workspace/object-store.js";
 import { createManagedWorkspace, requireWorkspace } from "../workspace/prepare.js";
 import { type RawPath, toRawPath } from "../workspace/raw-path.js";
-import { keepTree, restoreState, shareSnapshot, shareState } from "../workspace/sharing.js";
+import { keepTree, shareSnapshot, shareState } from "../workspace/sharing.js";
 import { listTreeFiles, makeTree, type TreeFile } from "../workspace/trees.js";
-import type { LeasedTurn } from "./context.js";
-import { clearLeftovers, removeAll, setAside } from "./session-move.js";
+import type { LeasedTurn, TurnContext } from "./context.js";
+import { restoreMovedSession } from "./session-move.js";
 
 const LOCK_POLL_MS = 200;
 
 /** Makes the workspace if the session has none yet, and locks it. Undefined if a pause came while it waited. */
-export async function holdWorkspace(
-  attempt: LeasedTurn,
-  environment: Record<string, string>,
-): Promise<string | undefined> {
-  const { config, hostId, signal, write } = attempt;
-  const dir = await requireWorkspace(attempt.session.workspaceDir ?? (await makeWorkspace(attempt, environment)));
+export async function acquireWorkspace(turn: LeasedTurn, environment: Record<string, string>) {
+  const { config, hostId, signal, write } = turn;
+  const dir = await requireWorkspace(turn.session.workspaceDir ?? (await makeWorkspace(turn, environment)));
   const deadline = performance.now() + config.workspaceLockTimeoutMs;
 
   for (let announced: string | undefined; ; await sleep(LOCK_POLL_MS, undefined, { signal })) {
@@ -60,101 +56,65 @@ export async function holdWorkspace(
   }
 }
 
-async function makeWorkspace(attempt: LeasedTurn, environment: Record<string, string>): Promise<string> {
-  const { config, session, signal } = attempt;
-  if (session.workspace.kind === "directory") return session.workspace.path;
+async function makeWorkspace(turn: LeasedTurn, environment: Record<string, string>): Promise<string> {
+  const { store, config, session, signal } = turn;
+  const { workspace } = session;
+  if (workspace.kind === "directory") return workspace.path;
   const dir = managedWorkspacePath(config.workspaceRootDir, session.id);
-  if (await restoreSaved(attempt, dir)) return dir;
-  await createManagedWorkspace({ dir, repo: session.workspace.repo, ref: session.workspace.ref, environment, signal });
+  const saved = store.shared && (await findSavedWorkspace(store, session.id));
+  if (saved) await restoreMovedSession(turn, dir, saved.detail);
+  else await createManagedWorkspace({ dir, repo: workspace.repo, ref: workspace.ref, environment, signal });
   return dir;
 }
 
-// On a shared store, a session's state leaves the host with every snapshot, and comes back where there is none.
-
-export interface TurnLedger extends Ledger {
-  /** Saves between the model's steps, so that losing the host costs one step's changes and not the turn's. */
-  saveProgress(): Promise<void>;
-}
-
 /** The session's ledger. On a shared store, a snapshot is saved for other hosts before anything can refer to it. */
-export function openTurnLedger(attempt: LeasedTurn, workspaceDir: string): TurnLedger {
-  const { store, config, session, write } = attempt;
-  const { home } = config;
+export function openTurnLedger(turn: LeasedTurn, workspaceDir: string): TurnContext["ledger"] {
+  const { store, session } = turn;
+  const { home } = turn.config;
   const sessionId = session.id;
   const ledger = openLedger({ home, workspaceDir, sessionId, written: () => loadWrittenPaths(store, sessionId) });
+  const objects = openObjectStore(home, workspaceDir);
   // Until its first call, an execution has made no commit.
-  let needsHeads = attempt.execution.lastCallPosition === 0;
-  async function take(signal: AbortSignal | undefined): Promise<string> {
+  let needsHeads = turn.execution.lastCallPosition === 0;
+  async function takeSnapshot(signal: AbortSignal | undefined): Promise<string> {
     const snapshot = await ledger.snapshot(signal);
     if (needsHeads) {
       needsHeads = false;
-      const heads = await readHeads(openObjectStore(home, workspaceDir), workspaceDir);
-      attempt.defer((locked) => recordFirstCommits(locked, heads));
+      const heads = await readHeads(objects, workspaceDir);
+      turn.defer((locked) => recordFirstCommits(locked, heads));
     }
     return snapshot;
   }
-  if (!store.shared) return { ...ledger, snapshot: take, saveProgress: async () => {} };
+  if (!store.shared) return { ...ledger, snapshot: takeSnapshot, saveProgress: async () => {} };
 
-  async function save(signal: AbortSignal | undefined, withEngine: boolean): Promise<string> {
+  const sharing = { blobs: store.blobs, objects, sessionId };
+  async function save(signal: AbortSignal | undefined, { withEngine }: { withEngine: boolean }): Promise<string> {
     const savedAt = store.now();
-    const [snapshot, last] = await Promise.all([take(signal), findSavedWorkspace(store, sessionId)]);
-    const place = { blobs: store.blobs, objects: openObjectStore(home, workspaceDir), sessionId, signal };
+    const [snapshot, last] = await Promise.all([takeSnapshot(signal), findSavedWorkspace(store, sessionId)]);
     const withHistory = session.workspace.kind === "managed";
-    const detail = await shareState(place, {
-      home,
-      workspaceDir,
-      snapshot,
-      last: last?.detail,
-      withHistory,
-      withEngine,
-    });
-    await write((locked) => recordSavedWorkspace(locked, { sessionId, savedAt, detail }));
+    const options = { home, workspaceDir, snapshot, last: last?.detail, withHistory, withEngine };
+    const detail = await shareState({ ...sharing, signal }, options);
+    await turn.write((locked) => recordSavedWorkspace(locked, { sessionId, savedAt, detail }));
     return snapshot;
   }
 
   // Sub-agents step side by side, and an older state must not be recorded over a newer.
   const queue = createQueue();
-
   return {
     changes: ledger.changes,
     async partialSnapshot(earlier) {
       const tree = await ledger.partialSnapshot(earlier);
-      await shareSnapshot(
-        { blobs: store.blobs, objects: openObjectStore(home, workspaceDir), sessionId },
-        tree,
-        earlier,
-      );
+      await shareSnapshot(sharing, tree, earlier);
       return tree;
     },
-    snapshot: (signal) => queue.add(() => save(signal, true)),
-    saveProgress: async () => void (await queue.add(() => save(attempt.signal, false))),
+    snapshot: (signal) => queue.add(() => save(signal, { withEngine: true })),
+    saveProgress: async () => void (await queue.add(() => save(turn.signal, { withEngine: false }))),
   };
 }
 
-/** Makes `dir` from what another host saved, in place of any older copy. False if nothing was ever saved. */
-export async function restoreSaved(attempt: LeasedTurn, dir: string): Promise<boolean> {
-  const { store, config, session, signal, write } = attempt;
-  const { home } = config;
-  const saved = store.shared ? await findSavedWorkspace(store, session.id) : undefined;
-  if (!saved) return false;
-  await clearLeftovers(attempt, session.id);
-  await removeAll(
-    await write(() => setAside([dir, filesDirectory(home, session.id), engineDirectory(home, session.id)])),
-  );
-  // The object store is named for the real path.
-  await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
-  const objects = openObjectStore(home, join(await realpath(dirname(dir)), basename(dir)));
-  await restoreState(
-    { blobs: store.blobs, objects, sessionId: session.id, signal },
-    { home, dir, state: saved.detail, written: await loadWrittenPaths(store, session.id) },
-  );
-  return true;
-}
-
-// Puts into the ledger whatever a file tool is about to destroy and no snapshot holds.
-
-export function openFileHistory(attempt: LeasedTurn, root: string): FileHistory {
-  const { store, config, session, execution, signal, write, defer } = attempt;
+/** Puts into the ledger whatever a file tool is about to destroy and no snapshot holds. */
+export function openFileHistory(turn: LeasedTurn, root: string): FileHistory {
+  const { store, config, session, execution, signal, write, defer } = turn;
   const sessionId = session.id;
   const objects = openObjectStore(config.home, root);
   const seen = new Map<string, string>();
@@ -167,9 +127,8 @@ export function openFileHistory(attempt: LeasedTurn, root: string): FileHistory 
     if (foreign.length === 0) return;
     const span = await findOpenSpan(store, execution.id);
     if (!span) throw new Error(`Execution ${execution.id} is changing files outside a span.`);
-    const recorded = new Map(
-      (await listTreeFiles(objects, span.snapshotBefore, [top])).map((file) => [file.path, file]),
-    );
+    const before = await listTreeFiles(objects, span.snapshotBefore, [top]);
+    const recorded = new Map(before.map((file) => [file.path, file]));
     const unsaved = foreign.filter(({ path, entry }) => recorded.get(path)?.entry.oid !== entry.oid);
     if (unsaved.length === 0) return;
 
@@ -183,11 +142,8 @@ export function openFileHistory(attempt: LeasedTurn, root: string): FileHistory 
       const isNewToSnapshots = ignored && !recorded.has(path) && !written.has(path);
       files[isNewToSnapshots ? "baseline" : "version"].push({ path, entry, ignored });
     }
-    await recordChangeTimes(
-      { home: config.home, sessionId },
-      root,
-      files.version.map(({ path }) => path),
-    );
+    const changedPaths = files.version.map(({ path }) => path);
+    await recordChangeTimes({ home: config.home, sessionId }, root, changedPaths);
     for (const kind of ["baseline", "version"] as const) {
       if (files[kind].length === 0) continue;
       const tree = await makeTree(objects, files[kind]);
