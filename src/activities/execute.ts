@@ -14,6 +14,7 @@ export interface ExecuteActivity {
 }
 
 const MAX_HEARTBEAT_GAP_MS = 1000;
+const USAGE = "Pass {execution_id, thread_id, turn_seq} or (executionId, threadId).";
 const CALLERS_MISTAKES: ErrorCode[] = ["not_found", "unknown_harness"];
 
 // The thread and the turn's number are the store's to say. They are in the input for whoever reads the history.
@@ -22,18 +23,42 @@ const executionIdSchema = z.union([
   z.object({ execution_id: z.string().min(1) }).transform((input) => input.execution_id),
 ]);
 
+/** A session's thread id is derived, not stored, so every worker arrives at the same one. */
+export function createEnsureThreadActivities() {
+  return {
+    EnsureThread: async (sessionId: string | undefined, agentId: string): Promise<string> =>
+      sessionId ? toThreadId(sessionId) : `ephemeral-${agentId}-${randomBytes(4).toString("hex")}`,
+  };
+}
+
+/** One `Execute*` activity for each harness of the registry. */
+export function createExecuteActivities(services: WorkerServices, registry: HarnessRegistry) {
+  const activities: Record<string, ExecuteActivity> = {};
+  for (const { id, activity } of registry.declarations) {
+    const engine = { harness: id, adapter: () => registry.adapter(id) };
+    activities[activity] = (input: unknown) => runAsActivity(services, input, engine);
+  }
+  return activities;
+}
+
+/** Ends an execution that no turn is there to end. It does nothing unless the store holds a cause. */
+export function createEndExecution(services: WorkerServices, registry: HarnessRegistry) {
+  return async (executionId: string): Promise<TurnSummary> => {
+    const harness = await loadHarnessId(services.store, executionId);
+    // The registry's refusal to give an adapter is the cause with which such an execution fails.
+    const isGone = !registry.declarations.some(({ id }) => id === harness);
+    const engine = isGone ? { harness, isGone, adapter: () => registry.adapter(harness) } : undefined;
+    return runAsActivity(services, executionId, engine);
+  };
+}
+
 async function runAsActivity(
   services: WorkerServices,
   input: unknown,
   engine?: TurnRequest["engine"],
 ): Promise<TurnSummary> {
   const executionId = executionIdSchema.safeParse(input).data;
-  if (executionId === undefined) {
-    throw ApplicationFailure.nonRetryable(
-      "Pass {execution_id, thread_id, turn_seq} or (executionId, threadId).",
-      "invalid_request",
-    );
-  }
+  if (executionId === undefined) throw ApplicationFailure.nonRetryable(USAGE, "invalid_request");
   const context = Context.current();
   const signal = context.cancellationSignal;
   const gapMs = Math.min(MAX_HEARTBEAT_GAP_MS, (context.info.heartbeatTimeoutMs || Infinity) / 5);
@@ -51,43 +76,4 @@ async function runAsActivity(
   } finally {
     clearInterval(heartbeats);
   }
-}
-
-/** One `Execute*` activity for each harness of the registry. */
-export function createExecuteActivities(
-  services: WorkerServices,
-  registry: HarnessRegistry,
-): Record<string, ExecuteActivity> {
-  const activityOf = (harness: string): ExecuteActivity => {
-    const engine = { harness, adapter: () => registry.adapter(harness) };
-    return (input: unknown) => runAsActivity(services, input, engine);
-  };
-  return Object.fromEntries(registry.declarations.map(({ id, activity }) => [activity, activityOf(id)]));
-}
-
-/** Ends an execution that no turn is there to end. It does nothing unless the store holds a cause. */
-export function createEndExecution(
-  services: WorkerServices,
-  registry: HarnessRegistry,
-): (executionId: string) => Promise<TurnSummary> {
-  return async (executionId) => {
-    const harness = await loadHarnessId(services.store, executionId);
-    // The registry's refusal to give an adapter is the cause with which such an execution fails.
-    const isGone = !registry.declarations.some(({ id }) => id === harness);
-    return runAsActivity(
-      services,
-      executionId,
-      isGone ? { harness, isGone, adapter: () => registry.adapter(harness) } : undefined,
-    );
-  };
-}
-
-type EnsureThread = (sessionId: string | undefined, agentId: string) => Promise<string>;
-
-/** A session's thread id is derived, not stored, so every worker arrives at the same one. */
-export function createEnsureThreadActivities(): { EnsureThread: EnsureThread } {
-  return {
-    EnsureThread: async (sessionId, agentId) =>
-      sessionId ? toThreadId(sessionId) : `ephemeral-${agentId}-${randomBytes(4).toString("hex")}`,
-  };
 }

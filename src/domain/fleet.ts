@@ -57,8 +57,6 @@ export interface LeftoverRecord {
   };
 }
 
-// Which host may work on a session. `NextStep` routes by this, and a turn checks it again as it takes its lease.
-
 type FleetWorker = Omit<WorkerRecord, "id" | "taskQueue" | "manifest" | "startedAt">;
 
 export interface Fleet {
@@ -91,8 +89,8 @@ export function getHostState(hostId: string, fleet: Fleet): HostState {
   const [last] = own.sort((a, b) => msBetween(a.lastSeenAt, b.lastSeenAt));
   if (!last) return "gone";
   // When the database has been away, so has everyone. Silence counts only while another could have been heard.
-  const witnessed = last.stoppedAt || fleet.workers.some((it) => isLive(it, fleet) && isOld(it.inTouchSince));
-  if (witnessed && isOld(last.lastSeenAt)) return "gone";
+  const wasAudible = last.stoppedAt || fleet.workers.some((it) => isLive(it, fleet) && isOld(it.inTouchSince));
+  if (wasAudible && isOld(last.lastSeenAt)) return "gone";
   return last.drainingSince ? "drained" : "silent";
 }
 
@@ -100,7 +98,10 @@ export function getHostState(hostId: string, fleet: Fleet): HostState {
 export const canMove = ({ workspace, workspaceDir }: SessionWork["session"]): boolean =>
   workspace.kind === "managed" || workspaceDir === null;
 
-/** The host that alone may do this work. Undefined where any may take the session. */
+/**
+ * The host that alone may do this work. Undefined where any may take the session. `NextStep` routes by this, and a
+ * turn checks it again as it takes its lease.
+ */
 export function findRequiredHost({ session, execution, onlyToEnd }: SessionWork, fleet: Fleet): string | undefined {
   const { hostId, harness, workspaceDir } = session;
   if (hostId === null || (workspaceDir === null && !execution.turnOpen)) return undefined;

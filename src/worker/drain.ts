@@ -37,15 +37,15 @@ export async function drainHost(environment: Environment, { host, onWaiting }: D
     await requestDrain(store, hostId);
 
     // The first look comes after a pause, for a turn that was beginning just then.
-    for (let told = 0; ; ) {
+    for (let reported = 0; ; ) {
       await sleep(POLL_MS);
       const openTurns = (await countOpenTurnsByHost(store)).get(hostId) ?? 0;
       const state = getHostState(hostId, await fleet());
       if (state === "serving")
         throw new HoldfastError("conflict", `A worker has started on ${hostId} meanwhile; drain it again.`);
       if (openTurns === 0 || state === "gone") return hostId;
-      if (openTurns !== told) onWaiting(openTurns);
-      told = openTurns;
+      if (openTurns !== reported) onWaiting(openTurns);
+      reported = openTurns;
     }
   } finally {
     await store.close();

@@ -6,7 +6,7 @@ import { HoldfastError, toFailure } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import { findUnmetRequirement, listRequiredHarnesses, loadCatalog } from "../harness/catalog.js";
 import { findMissingDependency } from "../harness/plugin-package.js";
-import { createRegistry, type HarnessRegistry } from "../harness/registry.js";
+import { createRegistry } from "../harness/registry.js";
 import { resolveEndpoint } from "../models/endpoint.js";
 import { preloadPackages } from "../models/protocols/registry.js";
 import { resolveModel } from "../models/spec.js";
@@ -14,23 +14,8 @@ import { resolveModel } from "../models/spec.js";
 /** How long a timer or socket that a plugin has left behind may keep a stopped worker alive. */
 const LINGER_MS = 5000;
 
-export interface WorkerHarnesses {
-  registry: HarnessRegistry;
-  /** Rejects unless every harness that the worker must have has booted. */
-  bootRequired(): Promise<unknown>;
-  /** Spares the first turn the wait for the usual engine. */
-  bootDefault(): Promise<unknown>;
-  /** And for its provider's client, where the worker's own variables say which that is. Never rejects. */
-  loadUsualProvider(): Promise<void>;
-  /** Never rejects: what did not shut down is logged. */
-  close(): Promise<void>;
-}
-
 /** Reads what the operator's plugins declare. It loads no engine, and rejects where a required one is missing. */
-export async function openHarnesses(
-  config: RunnerConfig,
-  { environment, log }: { environment: Environment; log: Logger },
-): Promise<WorkerHarnesses> {
+export async function openHarnesses(config: RunnerConfig, environment: Environment, log: Logger) {
   const operator = await loadOperatorFile(config.home);
   const catalog = await loadCatalog(config.home, operator.plugins);
   for (const refusal of catalog.refused) log.error(refusal, "plugin.refused");
@@ -48,8 +33,11 @@ export async function openHarnesses(
   const registry = createRegistry(catalog, config);
   return {
     registry,
+    /** Rejects unless every harness that the worker must have has booted. */
     bootRequired: () => Promise.all(required.map((id) => registry.adapter(id))),
+    /** Spares the first turn the wait for the usual engine. */
     bootDefault: () => registry.adapter(DEFAULT_HARNESS),
+    /** Spares it the wait for its provider's client, where the worker's own variables say which that is. */
     async loadUsualProvider() {
       try {
         const source = { providers: environment, config: operator };

@@ -2,14 +2,10 @@ import { once } from "node:events";
 
 type Activity = (...args: never[]) => Promise<unknown>;
 
-export interface IdleWatch {
-  /** The same activities, which now count as work. */
-  watched(activities: Record<string, Activity>): Record<string, Activity>;
-  /** Calls back once in each spell in which none of them has run for this long. */
-  whenIdle(seconds: number, callback: () => void): void;
-}
+const COLLECT = "HeapProfiler.collectGarbage";
+const THREADS_WITHIN_MS = 5000;
 
-export function watchForIdleness(): IdleWatch {
+export function watchForIdleness() {
   let running = 0;
   let lastBusyAt = 0;
 
@@ -24,26 +20,23 @@ export function watchForIdleness(): IdleWatch {
     };
 
   return {
-    watched: (activities) =>
+    /** The same activities, which now count as work. */
+    watched: (activities: Record<string, Activity>) =>
       Object.fromEntries(Object.entries(activities).map(([name, activity]) => [name, counted(activity)])),
 
-    whenIdle(seconds, callback) {
+    /** Calls back once in each spell in which none of them has run for this long. */
+    whenIdle(seconds: number, callback: () => void): void {
       lastBusyAt = performance.now();
       let lastSpellAt: number | undefined;
-      setInterval(
-        () => {
-          if (running > 0 || lastSpellAt === lastBusyAt || performance.now() - lastBusyAt < seconds * 1000) return;
-          lastSpellAt = lastBusyAt;
-          callback();
-        },
-        Math.min(1000, seconds * 100),
-      ).unref();
+      const check = (): void => {
+        if (running > 0 || lastSpellAt === lastBusyAt || performance.now() - lastBusyAt < seconds * 1000) return;
+        lastSpellAt = lastBusyAt;
+        callback();
+      };
+      setInterval(check, Math.min(1000, seconds * 100)).unref();
     },
   };
 }
-
-const COLLECT = "HeapProfiler.collectGarbage";
-const THREADS_WITHIN_MS = 5000;
 
 /**
  * V8 keeps the heap of its busiest moment until more work comes, which may be in a month. Only the inspector can

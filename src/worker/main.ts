@@ -7,10 +7,11 @@ import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
+import { markScheduleDue } from "../store/schedules.js";
 import { createLogger } from "../telemetry/log.js";
 import { openHarnesses } from "./harnesses.js";
 import { releaseMemory, watchForIdleness } from "./idle.js";
-import { startOperations, type WorkerOperations } from "./operations.js";
+import { startOperations } from "./operations.js";
 import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
@@ -27,7 +28,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
   if (hides) hideStoreCredentials(process.env);
   const log = createLogger("worker", environment);
   const target = resolveTemporalTarget(config, environment);
-  const harnesses = await openHarnesses(config, { environment, log });
+  const harnesses = await openHarnesses(config, environment, log);
   const { registry } = harnesses;
   installRuntime(log);
   const connection = await connectWorker(target);
@@ -42,12 +43,9 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
   const { hostId, store } = services;
   const manifest = readManifest();
   let isPolling = false;
-  let operations: WorkerOperations | undefined;
+  let stopOperations: (() => Promise<void>) | undefined;
   try {
-    operations = await startOperations(services, {
-      connection,
-      isTakingWork: () => isPolling && !presence.isDraining(),
-    });
+    stopOperations = await startOperations(services, connection, () => isPolling && !presence.isDraining());
     const idleness = watchForIdleness();
     const turns = idleness.watched({
       ...createExecuteActivities(services, registry),
@@ -55,18 +53,18 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
     });
     const activities = {
       ...turns,
-      ...operations.activities,
       ...createEnsureThreadActivities(),
       NextStep: createNextStep(services, registry),
+      MarkScheduleDue: (scheduleId: string, firedAt: string) => markScheduleDue(store, scheduleId, firedAt),
     };
     // First, because a worker that is created and never run keeps its connection from closing.
     await harnesses.bootRequired();
-    await presence.start({ harnesses: registry.declarations, manifest });
+    await presence.start(registry.declarations, manifest);
     const link = { connection, namespace: target.namespace };
     const [workers] = await Promise.all([
       Promise.all([
         createWorker(config, { ...link, activities }),
-        ...(store.shared ? [createWorker(config, { ...link, activities: turns, hostId })] : []),
+        ...(store.shared ? [createWorker(config, { ...link, activities: turns }, hostId)] : []),
       ]),
       harnesses.bootDefault(),
     ]);
@@ -94,7 +92,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
   } finally {
     await presence.stop({ forGood: false });
     await harnesses.close();
-    await operations?.stop();
+    await stopOperations?.();
     await services.close();
     await connection.close();
   }

@@ -1,78 +1,62 @@
-// What a worker does for its operator: probes, counters, traces, schedules, and clearing deleted sessions.
+// What a worker does for its operator: probes, counters, traces, and clearing deleted sessions.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { NativeConnection } from "@temporalio/worker";
 import { readBuildRecord } from "../config/manifest.js";
-import { createHomeClearer as homeClearer } from "../control/deletion/clear-home.js";
+import { createHomeClearer } from "../control/deletion/clear-home.js";
 import type { Environment } from "../domain/environment.js";
 import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
 import { createStoreProbe } from "../store/open.js";
-import { markScheduleDue } from "../store/schedules.js";
 import { createCounters } from "../telemetry/counters.js";
 import { addObserver } from "../telemetry/observer.js";
 import type { Traces } from "../telemetry/traces.js";
 import type { WorkerServices } from "../turn/context.js";
 
-export interface WorkerOperations {
-  activities: { MarkScheduleDue(scheduleId: string, firedAt: string): Promise<void> };
-  stop(): Promise<void>;
-}
-
-interface WorkerState {
-  isTakingWork(): boolean;
-  connection: NativeConnection;
-}
-
 const CLEARING_MS = 5000;
-const TEMPORAL_PATIENCE_MS = 3000;
+const TEMPORAL_PROBE_MS = 3000;
 
-export async function startOperations(services: WorkerServices, worker: WorkerState): Promise<WorkerOperations> {
+/** Returns what stops it all. */
+export async function startOperations(
+  services: WorkerServices,
+  temporal: NativeConnection,
+  isTakingWork: () => boolean,
+) {
   const { store, config, environment, log } = services;
-  const report = (chore: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${chore}.failed`);
+  const warn = (job: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${job}.failed`);
   const traces = await tracesIfAsked(environment, log);
+  const checkStore = createStoreProbe(store);
+  async function checkReady(): Promise<void> {
+    if (!isTakingWork()) throw new Error("The worker is starting, draining or stopping.");
+    await Promise.all([checkStore(), checkTemporal(temporal)]);
+  }
   const probeUrl = environment.HOLDFAST_PROBE_URL;
-  const stopProbes = probeUrl ? await serveProbes(probeUrl, createReadinessCheck(services, worker)) : undefined;
+  const stopProbes = probeUrl ? await serveProbes(probeUrl, checkReady) : undefined;
   const counters = createCounters(store);
   const removals = [counters, ...(traces ? [traces] : [])].map(addObserver);
   const loops = [
-    repeat(counters.flush, LIMITS.operations.metricsDelayMs, report("counters")),
-    repeat(homeClearer({ ...config, store, log }), CLEARING_MS, report("deletion")),
+    repeat(counters.flush, LIMITS.operations.metricsDelayMs, warn("counters")),
+    repeat(createHomeClearer({ ...config, store, log }), CLEARING_MS, warn("deletion")),
   ];
 
-  return {
-    activities: { MarkScheduleDue: (scheduleId, firedAt) => markScheduleDue(store, scheduleId, firedAt) },
-    async stop() {
-      stopProbes?.();
-      for (const remove of removals) remove();
-      await Promise.all([
-        counters.flush().catch(report("counters")),
-        traces?.close().catch(report("traces")),
-        ...loops.map((loop) => loop.stop()),
-      ]);
-    },
+  return async (): Promise<void> => {
+    stopProbes?.();
+    for (const remove of removals) remove();
+    await Promise.all([
+      counters.flush().catch(warn("counters")),
+      traces?.close().catch(warn("traces")),
+      ...loops.map((loop) => loop.stop()),
+    ]);
   };
 }
 
-function createReadinessCheck(
-  { store }: WorkerServices,
-  { isTakingWork, connection }: WorkerState,
-): () => Promise<void> {
-  const checkStore = createStoreProbe(store);
-  const checkTemporal = () =>
-    connection
-      .withDeadline(Date.now() + TEMPORAL_PATIENCE_MS, () => connection.workflowService.getSystemInfo({}))
-      .catch((cause: unknown) => {
-        throw new Error("Temporal does not answer.", { cause });
-      });
-  return async () => {
-    if (!isTakingWork()) throw new Error("The worker is starting, draining or stopping.");
-    await Promise.all([checkStore(), checkTemporal()]);
-  };
-}
+const checkTemporal = (temporal: NativeConnection): Promise<unknown> =>
+  temporal
+    .withDeadline(Date.now() + TEMPORAL_PROBE_MS, () => temporal.workflowService.getSystemInfo({}))
+    .catch((cause: unknown) => Promise.reject(new Error("Temporal does not answer.", { cause })));
 
 /** A local stack inherits the shell's variables, which may be meant for another program. So none stops the worker. */
 async function tracesIfAsked(environment: Environment, log: Logger): Promise<Traces | undefined> {
@@ -94,7 +78,7 @@ async function tracesIfAsked(environment: Environment, log: Logger): Promise<Tra
 }
 
 /** Answers `/livez` for as long as the event loop turns, and `/readyz` by `checkReady`. Returns what stops it. */
-export async function serveProbes(address: string, checkReady: () => Promise<void>): Promise<() => void> {
+async function serveProbes(address: string, checkReady: () => Promise<void>): Promise<() => void> {
   if (!/^http:\/\//.test(address) || !URL.canParse(address)) {
     const message = `HOLDFAST_PROBE_URL is "${address}"; set it to an address like http://0.0.0.0:7235.`;
     throw new HoldfastError("invalid_config", message);

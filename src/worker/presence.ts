@@ -1,4 +1,4 @@
-// What a worker does besides its activities: report itself, and where there are other hosts, mind its own.
+// Reports the worker to the store. In a fleet it also clears this host's leftovers and serves requests sent to it.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import type { Manifest } from "../config/manifest.js";
@@ -12,23 +12,14 @@ import type { WorkerServices } from "../turn/context.js";
 import { clearLeftovers } from "../turn/session-move.js";
 
 const REPORTS_PER_HOST_TIMEOUT = 12;
-const ERRAND_POLL_MS = 500;
+const HOST_REQUEST_POLL_MS = 500;
 
-export interface Presence {
-  isDraining(): boolean;
-  /** Once this resolves, other hosts know of the worker. */
-  start(worker: { harnesses: readonly WorkerHarness[]; manifest: Manifest }): Promise<void>;
-  /** `forGood` lets other hosts take this one's sessions at once. */
-  stop(options: { forGood: boolean }): Promise<void>;
-}
-
-export function createPresence(services: WorkerServices): Presence {
+export function createPresence(services: WorkerServices) {
   const { store, config, hostId, log } = services;
   const id = `wrk_${randomBytes(10).toString("hex")}`;
   const reportEveryMs = config.hostTimeoutMs / REPORTS_PER_HOST_TIMEOUT;
   const loops: Repeater[] = [];
   let draining = false;
-
   const warn = (job: string) => (error: unknown) => log.warn({ error: errorMessage(error) }, `${job}.failed`);
 
   async function discard(request: HostRequest) {
@@ -39,7 +30,8 @@ export function createPresence(services: WorkerServices): Presence {
   return {
     isDraining: () => draining,
 
-    async start({ harnesses, manifest }) {
+    /** Once this resolves, other hosts know of the worker. */
+    async start(harnesses: readonly WorkerHarness[], manifest: Manifest): Promise<void> {
       const worker = {
         id,
         hostId,
@@ -59,10 +51,11 @@ export function createPresence(services: WorkerServices): Presence {
       loops.push(repeat(report, reportEveryMs, warn("presence")));
       if (!store.shared) return;
       loops.push(repeat(() => clearLeftovers(services), reportEveryMs, warn("leftovers")));
-      loops.push(repeat(() => runHostRequests(store, hostId, discard), ERRAND_POLL_MS, warn("errands")));
+      loops.push(repeat(() => runHostRequests(store, hostId, discard), HOST_REQUEST_POLL_MS, warn("errands")));
     },
 
-    async stop(options) {
+    /** `forGood` lets other hosts take this one's sessions at once. */
+    async stop(options: { forGood: boolean }): Promise<void> {
       if (loops.length === 0) return;
       const stopping = loops.splice(0).map((loop) => loop.stop());
       await Promise.all([reportStop(store, id, options).catch(warn("presence")), ...stopping]);

@@ -8,13 +8,7 @@ import { createShell } from "../shell/shell.js";
 import { openStore, type StoreOptions } from "../store/open.js";
 import { findHomeMarker } from "../store/restore-detection.js";
 import { KeptServers } from "../tools/mcp/kept-servers.js";
-import type { WorkerServices } from "../turn/context.js";
 import { advanceHomeMarker, checkForRestore } from "../turn/restore-checks.js";
-
-export interface OpenServices extends WorkerServices {
-  /** Lets go of the store and the supervisor. Commands keep running. */
-  close(): Promise<void>;
-}
 
 interface ServiceOptions extends Pick<StoreOptions, "clock" | "newId"> {
   environment: Environment;
@@ -26,7 +20,7 @@ interface ServiceOptions extends Pick<StoreOptions, "clock" | "newId"> {
 export async function openServices(
   config: RunnerConfig,
   { environment, storeEnvironment = environment, log, ...storeOptions }: ServiceOptions,
-): Promise<OpenServices> {
+) {
   const { home, primaryModel } = config;
   const shell = createShell({ home, supervisorPath: distPath("supervisor.js"), log });
   const store = await openStore({ ...config, ...storeOptions, environment: storeEnvironment });
@@ -47,7 +41,8 @@ export async function openServices(
     shell,
     keptServers,
     environment: primaryModel ? { ...environment, HOLDFAST_MODEL: primaryModel } : environment,
-    async close() {
+    /** Closes the store and the connection to the supervisor. Commands keep running. */
+    async close(): Promise<void> {
       await Promise.all([shell.close(), keptServers.release()]);
       await store.close();
     },

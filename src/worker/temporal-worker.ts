@@ -1,4 +1,11 @@
-import { type LogLevel, type LogMetadata, NativeConnection, Runtime, Worker } from "@temporalio/worker";
+import {
+  type LogLevel,
+  type LogMetadata,
+  NativeConnection,
+  Runtime,
+  Worker,
+  type WorkerOptions,
+} from "@temporalio/worker";
 import { distPath } from "../config/dist.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import { type TemporalTarget, temporalUnreachable } from "../config/temporal.js";
@@ -18,40 +25,26 @@ export function installRuntime(log: Logger): void {
     (level === "ERROR" ? log.error : level === "WARN" ? log.warn : log.debug).call(log, rest, message);
   };
   const at = (level: LogLevel) => (message: string, fields?: LogMetadata) => write(level, message, fields);
+  const quiet = { trace: at("TRACE"), debug: at("DEBUG"), info: at("INFO") };
   Runtime.install({
-    logger: {
-      log: write,
-      trace: at("TRACE"),
-      debug: at("DEBUG"),
-      info: at("INFO"),
-      warn: at("WARN"),
-      error: at("ERROR"),
-    },
+    logger: { ...quiet, log: write, warn: at("WARN"), error: at("ERROR") },
     telemetryOptions: { logging: { filter: { core: "WARN", other: "ERROR" }, forward: {} } },
     shutdownSignals: [],
   });
 }
 
-export async function connectWorker({ connection }: TemporalTarget): Promise<NativeConnection> {
-  try {
-    return await NativeConnection.connect(connection);
-  } catch (error) {
-    throw temporalUnreachable(connection.address, error);
-  }
-}
+export const connectWorker = ({ connection }: TemporalTarget): Promise<NativeConnection> =>
+  NativeConnection.connect(connection).catch((error) => Promise.reject(temporalUnreachable(connection.address, error)));
 
-export interface WorkerParts {
-  connection: NativeConnection;
-  namespace: string;
-  activities: object;
-  /** For a worker that runs nothing but the activities that are sent to this host. */
-  hostId?: string;
-}
-
-export async function createWorker(config: RunnerConfig, { hostId, ...parts }: WorkerParts): Promise<Worker> {
+/** With a `hostId`, the worker runs no workflows, and only the activities that are sent to that host. */
+export async function createWorker(
+  config: RunnerConfig,
+  options: Pick<WorkerOptions, "connection" | "namespace" | "activities">,
+  hostId?: string,
+): Promise<Worker> {
   try {
     return await Worker.create({
-      ...parts,
+      ...options,
       ...(hostId
         ? { taskQueue: hostTaskQueue(config.taskQueue, hostId) }
         : { taskQueue: config.taskQueue, workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
@@ -67,7 +60,7 @@ export async function createWorker(config: RunnerConfig, { hostId, ...parts }: W
       shutdownGraceTime: 0,
     });
   } catch (error) {
-    const message = `Temporal refused a worker in namespace "${parts.namespace}" (${errorMessage(error)}); check TEMPORAL_NAMESPACE and the credentials.`;
+    const message = `Temporal refused a worker in namespace "${options.namespace}" (${errorMessage(error)}); check TEMPORAL_NAMESPACE and the credentials.`;
     throw new HoldfastError("temporal_unreachable", message, { cause: error });
   }
 }

@@ -32,7 +32,7 @@ const MAX_HISTORY_EVENTS = 500;
 const MAX_FAILURE_DELAY_MS = 30_000;
 
 // Local, because a round trip through the server would show on every approval.
-const { NextStep: askStore } = proxyLocalActivities<{ NextStep: NextStepActivity }>({
+const { NextStep: askNextStep } = proxyLocalActivities<{ NextStep: NextStepActivity }>({
   startToCloseTimeout: "30s",
   retry: { initialInterval: "250ms", maximumInterval: "5s" },
 });
@@ -77,7 +77,7 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
   const nextStep = async (): Promise<NextStep> => {
     woken = false;
     lastSignal = undefined;
-    const step = await askStore(sessionId, lease);
+    const step = await askNextStep(sessionId, lease);
     lease = step.lease ?? lease;
     return step;
   };
