@@ -1,4 +1,5 @@
 // Builds the request of `run` and `schedule create` from their options, files and shell.
+
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import type { WorkspaceRequest } from "../api/executions.js";
@@ -9,6 +10,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import type { ModelConfig } from "../domain/providers.js";
 import { resolveModel } from "../models/spec.js";
+import { tryOrUndefined } from "../os/files.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
 import { readAgentFile, readAttachments, readMessage } from "./input.js";
 import { note } from "./terminal/print.js";
@@ -79,13 +81,7 @@ function resolveDirectory(path: string): string {
   throw new HoldfastError("invalid_workspace", `The workspace ${path} is not a directory; create it, or name another.`);
 }
 
-const isDirectory = (path: string): boolean => {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
-};
+const isDirectory = (path: string): boolean => tryOrUndefined(() => statSync(path).isDirectory()) ?? false;
 
 // Not read like an agent file, which drops keys without a value: `"const": null` means something in a schema.
 async function readOutputSchema(path: string): Promise<JsonObject> {
@@ -136,10 +132,8 @@ async function checkModel(agent: AgentDefinition | undefined, requested: string 
 }
 
 async function resolveHarness(agent: AgentDefinition | undefined, model: string | undefined): Promise<string> {
-  const [{ loadOperatorFile }, { chooseHarness, loadCatalog }] = await Promise.all([
-    import("../config/operator-file.js"),
-    import("../harness/catalog.js"),
-  ]);
+  const { loadOperatorFile } = await import("../config/operator-file.js");
+  const { chooseHarness, loadCatalog } = await import("../harness/catalog.js");
   const home = resolveHome(process.env);
   return chooseHarness(await loadCatalog(home, (await loadOperatorFile(home)).plugins), { ...agent, model });
 }

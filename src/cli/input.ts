@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { open } from "node:fs/promises";
 import { basename } from "node:path";
 import type { AgentDefinition } from "../client/index.js";
-import { HoldfastError, errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Attachment } from "../domain/schemas.js";
@@ -71,7 +71,7 @@ async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
     return await readAtMost((await open(path)).createReadStream(), maxBytes, `The file ${path}`);
   } catch (error) {
     if (error instanceof HoldfastError) throw error;
-    const cause = READ_ERRORS[systemCodeOf(error) ?? ""] ?? messageOf(error);
+    const cause = READ_ERRORS[systemErrorCode(error) ?? ""] ?? errorMessage(error);
     throw new HoldfastError("invalid_request", `Cannot read ${path}: ${cause}; check the path.`);
   }
 }
@@ -81,12 +81,11 @@ async function readAtMost(source: AsyncIterable<Buffer>, maxBytes: number, what:
   let size = 0;
   for await (const chunk of source) {
     size += chunk.length;
-    if (size > maxBytes) {
+    if (size > maxBytes)
       throw new HoldfastError(
         "too_large",
         `${what} is over the limit of ${formatBytes(maxBytes)}; give a smaller one.`,
       );
-    }
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
@@ -97,7 +96,7 @@ export function parseCallArguments(text: string): JsonObject {
   try {
     args = JSON.parse(text);
   } catch (error) {
-    throw new HoldfastError("invalid_arguments", `The arguments are not JSON (${messageOf(error)}); correct them.`);
+    throw new HoldfastError("invalid_arguments", `The arguments are not JSON (${errorMessage(error)}); correct them.`);
   }
   if (isJsonObject(args)) return args;
   throw new HoldfastError("invalid_arguments", 'The arguments must be a JSON object, such as {"command": "ls"}.');

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { CommanderError } from "commander";
-import { ERROR_STATUS, toFailure as failureOf } from "../domain/errors.js";
+import { ERROR_STATUS, toFailure } from "../domain/errors.js";
 import { visibleProse } from "../domain/visible.js";
 import { EXIT } from "./exit.js";
 import { createProgram } from "./program.js";
@@ -27,7 +27,7 @@ try {
 }
 
 function reportFailure(error: unknown): void {
-  const { code, message } = failureOf(error);
+  const { code, message } = toFailure(error);
   note(`holdfast: ${visibleProse(message)}`);
   if (process.env.HOLDFAST_DEBUG) console.error(error);
   process.exitCode = USAGE_STATUSES.has(ERROR_STATUS[code]) ? EXIT.usage : EXIT.failed;

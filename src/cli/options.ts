@@ -1,7 +1,13 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+// What the definitions of commands share.
+import { type Command, type CommandOptions, InvalidArgumentError, Option } from "commander";
 
 export interface JsonOptions {
   json?: boolean;
+}
+
+/** `usage` is the command's name, followed by those of its arguments that need no description. */
+export function addCommand(parent: Command, usage: string, description: string, options?: CommandOptions): Command {
+  return parent.command(usage, options).description(description);
 }
 
 /** For a report that does not come from the API. */

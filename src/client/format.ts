@@ -4,7 +4,7 @@ import type { ExecutionSummary } from "../api/executions.js";
 import type { Extension } from "../api/extensions.js";
 import type { Phase } from "../domain/execution.js";
 import type { Usage } from "../domain/schemas.js";
-import { counted, formatDuration as durationOf } from "../domain/text.js";
+import { counted, formatDuration } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
 export const PHASE_LABELS: Record<Phase, string> = {
@@ -20,7 +20,7 @@ export const PHASE_LABELS: Record<Phase, string> = {
 
 type Manifest = Extension["manifest"];
 
-export const formatAge = (time: string): string => `${durationOf(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
+export const formatAge = (time: string): string => `${formatDuration(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
 
 /** A cost that leaves out requests without a price never reads as the whole. */
 export function formatCost({ cost_usd, unpriced_steps, steps }: Usage): string {

@@ -19,7 +19,7 @@ import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Phase } from "../domain/execution.js";
 import { type EventOptions, followEvents } from "./events.js";
-import { type ClientOptions, createTransport, type Transport } from "./transport.js";
+import { type ClientOptions, createTransport } from "./transport.js";
 
 export type { Approval, Decision } from "../api/approvals.js";
 export type { Page } from "../api/common.js";
@@ -157,7 +157,15 @@ export function createClient(options: ClientOptions) {
     },
 
     /** The audit trail, oldest first. */
-    audit: (query?: { since?: string; execution_id?: string }) => jsonLines<AuditEntry>(transport, "/v1/audit", query),
+    async *audit(query?: { since?: string; execution_id?: string }): AsyncGenerator<AuditEntry, void> {
+      let unfinished = "";
+      for await (const text of transport.read(await transport.open("GET", "/v1/audit", { query }))) {
+        const lines = text.split("\n");
+        lines[0] = unfinished + lines[0];
+        unfinished = lines.pop() ?? "";
+        for (const line of lines) yield JSON.parse(line);
+      }
+    },
   };
 }
 
@@ -179,13 +187,3 @@ function v1(parts: TemplateStringsArray, ...ids: string[]): string {
 }
 
 const extensionPath = ({ owner_id, id }: ExtensionAddress): string => v1`extensions/${owner_id}/${id}`;
-
-async function* jsonLines<Line>(transport: Transport, path: string, query?: object): AsyncGenerator<Line, void> {
-  let unfinished = "";
-  for await (const text of transport.read(await transport.open("GET", path, { query }))) {
-    const lines = text.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop() ?? "";
-    for (const line of lines) yield JSON.parse(line);
-  }
-}

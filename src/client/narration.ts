@@ -1,7 +1,7 @@
 // What the terminal and the page both say of calls, decisions and events.
 import type { ExecutionEvent } from "../api/events.js";
 import type { ToolCall } from "../api/executions.js";
-import { formatDuration as durationOf } from "../domain/text.js";
+import { formatDuration } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
 const MAX_NAMED_PATHS = 5;
@@ -74,17 +74,14 @@ export function describeEvent(event: ExecutionEvent): string | undefined {
     case "notice":
       return event.text;
     case "model.retrying":
-      return `Asking the model again in ${durationOf(Math.max(1000, event.wait_ms))}: ${event.reason}`;
+      return `Asking the model again in ${formatDuration(Math.max(1000, event.wait_ms))}: ${event.reason}`;
     case "turn.recovered":
       return "The turn was cut off, and a worker has picked it up. No command runs twice.";
     case "drift.accepted":
       return `The workspace had changed, which ${visibleLine(event.by)} accepted: ${formatPaths(event.changed_paths)}`;
-    case "approval.offered": {
-      const paths = event.approval.changed_paths ?? [];
-      return paths.length > 0
-        ? `The call did not run, and is asked again after a change to ${formatPaths(paths)}`
-        : undefined;
-    }
+    case "approval.offered":
+      if (!event.approval.changed_paths?.length) return undefined;
+      return `The call did not run, and is asked again after a change to ${formatPaths(event.approval.changed_paths)}`;
     default:
       return undefined;
   }

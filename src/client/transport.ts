@@ -1,9 +1,4 @@
-import {
-  type ErrorCode,
-  HoldfastError,
-  errorMessage as messageOf,
-  systemErrorCode as systemCodeOf,
-} from "../domain/errors.js";
+import { type ErrorCode, errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 
@@ -16,23 +11,16 @@ export interface ClientOptions {
   fetch?: typeof fetch;
 }
 
-export interface RequestOptions {
+interface RequestOptions {
   query?: object;
   body?: unknown;
   headers?: Record<string, string>;
   signal?: AbortSignal;
 }
 
-export interface Transport {
-  /** Resolves once a successful answer begins. */
-  open(method: string, path: string, request?: RequestOptions): Promise<Response>;
-  json<Reply>(method: string, path: string, request?: RequestOptions): Promise<Reply>;
-  bytes(path: string): Promise<Uint8Array>;
-  /** Yields a body's text as it arrives. */
-  read(response: Response): AsyncGenerator<string>;
-}
+export type Transport = ReturnType<typeof createTransport>;
 
-export function createTransport(options: ClientOptions): Transport {
+export function createTransport(options: ClientOptions) {
   const { token, timeoutMs = LIMITS.api.clientAnswerMs } = options;
   const base = parseBaseUrl(options.url);
   if (!/^[\x21-\x7e]+$/.test(token)) {
@@ -43,11 +31,12 @@ export function createTransport(options: ClientOptions): Transport {
   }
 
   const unreachable = (cause: unknown): HoldfastError => {
-    const reason = (cause instanceof Error && systemCodeOf(cause.cause)) || messageOf(cause);
+    const reason = (cause instanceof Error && systemErrorCode(cause.cause)) || errorMessage(cause);
     const message = `Holdfast does not answer at ${base} (${reason}); check the address and that it is running.`;
     return new HoldfastError("unreachable", message, { cause });
   };
 
+  /** Resolves once a successful answer begins. */
   async function open(method: string, path: string, request: RequestOptions = {}): Promise<Response> {
     const { query = {}, body, headers, signal } = request;
     const deadline = new AbortController();
@@ -72,6 +61,7 @@ export function createTransport(options: ClientOptions): Transport {
     }
   }
 
+  /** Yields a body's text as it arrives. */
   async function* read(response: Response): AsyncGenerator<string> {
     const reader = response.body?.getReader();
     if (!reader) return;

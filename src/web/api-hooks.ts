@@ -1,7 +1,7 @@
 // Hooks that call the API.
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { Execution, ExecutionRequest } from "../client/index.js";
-import { ERROR_STATUS, type Failure, toFailure as failureOf } from "../domain/errors.js";
+import { ERROR_STATUS, type Failure, toFailure } from "../domain/errors.js";
 import { useAccount } from "./account.js";
 
 const RETRY_MS = 2000;
@@ -32,7 +32,7 @@ export function useQuery<Value>(
       isReading = true;
       const result: typeof state = await read().then(
         (value) => ({ value }),
-        (error: unknown) => ({ error: failureOf(error) }),
+        (error: unknown) => ({ error: toFailure(error) }),
       );
       isReading = false;
       if (isStopped) return;
@@ -64,7 +64,7 @@ export function useMutation() {
     if (isBusy.current) return;
     isBusy.current = true;
     setState({ isBusy: true });
-    const error = await work().then(() => undefined, failureOf);
+    const error = await work().then(() => undefined, toFailure);
     isBusy.current = false;
     setState({ isBusy: false, error });
   }

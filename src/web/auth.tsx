@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { createClient } from "../client/index.js";
-import { type Failure, toFailure as failureOf } from "../domain/errors.js";
+import { type Failure, toFailure } from "../domain/errors.js";
 import { type Account, AccountContext } from "./account.js";
 import { useQuery } from "./api-hooks.js";
 import { ErrorMessage } from "./components/status.js";
@@ -50,7 +50,7 @@ export function AuthProvider({ linkedToken, children }: { linkedToken?: string; 
       saveToken(token, onThisDevice);
       return { attempt: credentials, client, me, signOut: () => leave() };
     } catch (cause) {
-      if (failureOf(cause).code === "unauthorized") return leave(REFUSED);
+      if (toFailure(cause).code === "unauthorized") return leave(REFUSED);
       throw cause;
     }
   }, [credentials]);

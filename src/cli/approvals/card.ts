@@ -5,8 +5,8 @@ import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted, formatDuration as durationOf, quoted, shortId } from "../../domain/text.js";
-import { splitEscapes as piecesOf, visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { counted, formatDuration, quoted, shortId } from "../../domain/text.js";
+import { splitEscapes, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 
@@ -92,7 +92,7 @@ function changedRows({ changed_paths: paths = [] }: Approval, columns: number): 
 
 function listDetails(approval: Approval): string[] {
   const votes = approval.approved_by.length > 0 ? `; so far ${approval.approved_by.map(visibleLine).join(", ")}` : "";
-  const expiry = approval.expires_at && durationOf(Date.parse(approval.expires_at) - Date.now());
+  const expiry = approval.expires_at && formatDuration(Date.parse(approval.expires_at) - Date.now());
   return [
     approval.reason === "outcome_unknown" && "It may have done all, part or none of its work. Check before you answer.",
     `Held: ${oneLine(approval.explanation)}`,
@@ -105,7 +105,7 @@ function listDetails(approval: Approval): string[] {
 const edge = (mark: string, text = ""): string => `${style.yellow(mark)}${text && ` ${text}`}`;
 
 const highlighted = (row: string): string =>
-  piecesOf(row)
+  splitEscapes(row)
     .map(({ text, escaped }) => (escaped ? style.inverse(style.red(text)) : style.bold(text)))
     .join("");
 

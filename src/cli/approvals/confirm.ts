@@ -22,8 +22,7 @@ export async function confirmDecision(
 ) {
   if (listed.state !== "open") throw closedError(listed);
   const approval = withFullDirectory(listed, (await client.executions.get(listed.execution_id)).workspace);
-  if (hasTerminal())
-    return promptWhilePending(client, approval, (context) => confirm(context, approval, answer, Boolean(options.edit)));
+  if (hasTerminal()) return confirmWhilePending(client, approval, answer, options.edit);
   if (!options.json) print(formatCard(approval, { columns: outputColumns(), withRationale: true }).join("\n"));
   throw new HoldfastError(
     "invalid_request",
@@ -31,12 +30,7 @@ export async function confirmDecision(
   );
 }
 
-async function confirm(
-  context: PromptContext,
-  approval: Approval,
-  answer: Answer,
-  edit: boolean,
-): Promise<Answer | undefined> {
+async function confirm(context: PromptContext, approval: Approval, answer: Answer, edit?: boolean) {
   let warning = await showCard(context, approval, { withRationale: true });
   if (answer.args)
     warning = await showCard(context, { ...approval, args: answer.args }, { title: "Run this instead?" });
@@ -45,7 +39,7 @@ async function confirm(
     const args = await editArguments(context, approval);
     return args && { ...answer, ...approveEdited(approval, args) };
   }
-  return choose(context, warning, [
+  return choose<Answer | undefined>(context, warning, [
     { key: "y", label: describeAnswer(approval, answer), value: answer },
     { key: "n", label: "leave it waiting", value: undefined, also: ["escape"] },
   ]);
@@ -65,12 +59,8 @@ function describeAnswer(approval: Approval, answer: Answer): string {
     .join(", and ");
 }
 
-/** Runs a dialog about one approval. Ctrl-C gives undefined, and someone else's decision ends it with an error. */
-async function promptWhilePending<Answer>(
-  client: Client,
-  approval: Approval,
-  dialog: (context: PromptContext) => Promise<Answer>,
-): Promise<Answer | undefined> {
+/** Ctrl-C gives undefined, and someone else's decision ends the prompt with an error. */
+async function confirmWhilePending(client: Client, approval: Approval, answer: Answer, edit?: boolean) {
   const screen = new Screen();
   const over = new AbortController();
   const keyboard = new Keyboard(screen);
@@ -78,7 +68,7 @@ async function promptWhilePending<Answer>(
     return await new Promise<Answer | undefined>((resolve, reject) => {
       keyboard.on("interrupt", () => resolve(undefined));
       waitUntilClosed(client, approval.id, over.signal).then(reject, reject);
-      dialog({ screen, keyboard, signal: over.signal }).then(resolve, reject);
+      confirm({ screen, keyboard, signal: over.signal }, approval, answer, edit).then(resolve, reject);
     });
   } finally {
     over.abort();
@@ -89,14 +79,11 @@ async function promptWhilePending<Answer>(
 async function waitUntilClosed(client: Client, id: string, signal: AbortSignal): Promise<HoldfastError> {
   for (;;) {
     await sleep(POLL_MS, undefined, { signal });
-    const approval = await retryWhileUnavailable(() => client.approvals.get(id), {
-      signal,
-      forMs: Number.POSITIVE_INFINITY,
-    });
+    const approval = await retryWhileUnavailable(() => client.approvals.get(id), { signal, forMs: Infinity });
     if (approval.state !== "open") return closedError(approval);
   }
 }
 
 function closedError({ id, state }: Approval): HoldfastError {
-  return new HoldfastError("offer_closed", `The offer ${shortId(id)} is already ${state}; see holdfast approvals.`);
+  return new HoldfastError("offer_closed", `The approval ${shortId(id)} is already ${state}; see holdfast approvals.`);
 }

@@ -52,30 +52,24 @@ export async function askForDecision(context: PromptContext, approval: Approval,
 export function listChoices(approval: Approval): Choice<Picked>[] {
   const unknown = approval.reason === "outcome_unknown";
   const all = findShellCommand(approval) === undefined ? `${visibleLine(approval.tool)} calls` : "commands";
-  const choices: (Choice<Picked> | false)[] = [
+  const choices: Choice<Picked>[] = [
     { key: "y", label: unknown ? "run it again" : "approve", value: { action: "approve" } },
-    approval.reason === "workspace_changed" && {
-      key: "d",
-      label: "approve, and accept changes for the rest of this run",
-      value: { action: "approve", accept_drift: true },
-    },
+  ];
+  if (approval.reason === "workspace_changed") {
+    const label = "approve, and accept changes for the rest of this run";
+    choices.push({ key: "d", label, value: { action: "approve", accept_drift: true } });
+  }
+  choices.push(
     { key: "e", label: "edit", value: "edit" },
     { key: "s", label: unknown ? "carry on without it" : "skip", value: { action: "skip" } },
     { key: "r", label: "reject", value: "reject", also: ["n"] },
-    !unknown &&
-      approval.can_approve_all && {
-        key: "a",
-        label: `approve all ${all} in this run`,
-        value: { action: "approve_all" },
-      },
-    !unknown &&
-      approval.suggested_rule !== undefined && {
-        key: "w",
-        label: "always allow",
-        value: { action: "approve", always_allow: true },
-      },
-  ];
-  return choices.filter((choice) => choice !== false);
+  );
+  if (unknown) return choices;
+  if (approval.can_approve_all)
+    choices.push({ key: "a", label: `approve all ${all} in this run`, value: { action: "approve_all" } });
+  if (approval.suggested_rule !== undefined)
+    choices.push({ key: "w", label: "always allow", value: { action: "approve", always_allow: true } });
+  return choices;
 }
 
 /** The arguments that the person approves in place of the model's, or undefined if they back out. */
@@ -98,11 +92,7 @@ export async function editArguments(context: PromptContext, approval: Approval):
   return inline && fitsInline(edited) ? args : confirmEdit(context, approval, args);
 }
 
-async function confirmEdit(
-  context: PromptContext,
-  approval: Approval,
-  args: JsonObject,
-): Promise<JsonObject | undefined> {
+async function confirmEdit(context: PromptContext, approval: Approval, args: JsonObject) {
   const warning = await showCard(context, { ...approval, args }, { title: "Run your edit instead?" });
   await waitForTypingPause(context);
   const kept = await choose(context, warning, [

@@ -6,8 +6,8 @@ import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
 import { readAgentFile, readStandardInput } from "../input.js";
-import { type JsonOptions, jsonOption, repeatable } from "../options.js";
-import { print, printFields, printJson, printTable } from "../terminal/print.js";
+import { addCommand, type JsonOptions, jsonOption, repeatable } from "../options.js";
+import { print, printFields, printJson, printList, printReply } from "../terminal/print.js";
 
 interface InstanceOptions extends JsonOptions {
   name?: string;
@@ -20,106 +20,70 @@ interface InstanceOptions extends JsonOptions {
 
 export function addAgentCommands(program: Command): void {
   program.commandsGroup("Configure:");
-  addAgentSubcommands(program.command("agents").description("store agent definitions"));
-  addInstanceSubcommands(program.command("instances").description("bind a stored agent to variables and secrets"));
+  addAgentSubcommands(addCommand(program, "agents", "store agent definitions"));
+  addInstanceSubcommands(addCommand(program, "instances", "bind a stored agent to variables and secrets"));
 }
 
 function addAgentSubcommands(agents: Command): void {
-  agents
-    .command("list", { isDefault: true })
-    .description("list the stored agents")
+  addCommand(agents, "list", "list the stored agents", { isDefault: true })
     .addOption(jsonOption("the list"))
     .action(listAgents);
-  agents
-    .command("show")
-    .description("print an agent's definition, which is a valid agent file")
-    .argument("<agent>")
+  addCommand(agents, "show <agent>", "print an agent's definition, which is a valid agent file")
     .addOption(jsonOption("the agent"))
-    .action(showAgent);
-  agents
-    .command("create")
-    .description("store an agent file, and print the agent's id")
-    .argument("<file>")
+    .action(async (id: string, options: JsonOptions) => {
+      const agent = await (await openClient()).agents.get(id);
+      printJson(options.json ? agent : agent.definition);
+    });
+  addCommand(agents, "create <file>", "store an agent file, and print the agent's id")
     .addOption(jsonOption("the agent"))
-    .action(createAgent);
-  agents
-    .command("update")
-    .description("replace an agent's definition with a file's")
-    .argument("<agent>")
-    .argument("<file>")
+    .action(async (file: string, options: JsonOptions) => {
+      const definition = await readAgentFile(file);
+      const agent = await (await openClient()).agents.create(definition);
+      printReply(options, agent, agent.id);
+    });
+  addCommand(agents, "update <agent> <file>", "replace an agent's definition with a file's")
     .addOption(jsonOption("the agent"))
-    .action(updateAgent);
-  agents.command("delete").description("delete an agent").argument("<agent>").action(deleteAgent);
+    .action(async (id: string, file: string, options: JsonOptions) => {
+      const definition = await readAgentFile(file);
+      const agent = await (await openClient()).agents.update(id, definition);
+      printReply(options, agent, `Updated ${shortId(agent.id)}.`);
+    });
+  addCommand(agents, "delete <agent>", "delete an agent").action(async (id: string) => {
+    await (await openClient()).agents.delete(id);
+    print(`Deleted ${visibleLine(id)}.`);
+  });
 }
 
 async function listAgents(options: JsonOptions): Promise<void> {
   const agents = await listAll((await openClient()).agents.list);
-  if (options.json) return printJson(agents);
-  await printTable(
-    ["AGENT", "HARNESS", "MODEL", "CHANGED", "NAME"],
-    agents.items.map(({ id, name, definition, updated_at }) => [
-      shortId(id),
-      definition.harness ?? "default",
-      definition.model ?? "default",
-      formatAge(updated_at),
-      name,
-    ]),
-    "No agent is stored. Store one with: holdfast agents create <file>",
-  );
-}
-
-async function showAgent(id: string, options: JsonOptions): Promise<void> {
-  const agent = await (await openClient()).agents.get(id);
-  printJson(options.json ? agent : agent.definition);
-}
-
-async function createAgent(file: string, options: JsonOptions): Promise<void> {
-  const definition = await readAgentFile(file);
-  const agent = await (await openClient()).agents.create(definition);
-  if (options.json) printJson(agent);
-  else print(agent.id);
-}
-
-async function updateAgent(id: string, file: string, options: JsonOptions): Promise<void> {
-  const definition = await readAgentFile(file);
-  const agent = await (await openClient()).agents.update(id, definition);
-  if (options.json) printJson(agent);
-  else print(`Updated ${shortId(agent.id)}.`);
-}
-
-async function deleteAgent(id: string): Promise<void> {
-  await (await openClient()).agents.delete(id);
-  print(`Deleted ${visibleLine(id)}.`);
+  await printList(options, agents, "No agent is stored. Store one with: holdfast agents create <file>", (agent) => ({
+    AGENT: shortId(agent.id),
+    HARNESS: agent.definition.harness ?? "default",
+    MODEL: agent.definition.model ?? "default",
+    CHANGED: formatAge(agent.updated_at),
+    NAME: agent.name,
+  }));
 }
 
 function addInstanceSubcommands(instances: Command): void {
-  instances
-    .command("list", { isDefault: true })
-    .description("list the instances")
+  addCommand(instances, "list", "list the instances", { isDefault: true })
     .option("-a, --agent <id>", "only this agent's")
     .addOption(jsonOption("the list"))
     .action(listInstances);
-  instances
-    .command("show")
-    .description("show an instance's variables and the names of its secrets")
-    .argument("<instance>")
+  addCommand(instances, "show <instance>", "show an instance's variables and the names of its secrets")
     .addOption(jsonOption("the instance"))
     .action(showInstance);
-  withInstanceOptions(instances.command("create"))
-    .description("make an instance of an agent, and print its id")
-    .argument("<agent>")
-    .action(createInstance);
-  withInstanceOptions(instances.command("update"))
-    .description("change an instance's name, variables or secrets")
-    .argument("<instance>")
+  withInstanceOptions(addCommand(instances, "create <agent>", "make an instance of an agent, and print its id")).action(
+    createInstance,
+  );
+  withInstanceOptions(addCommand(instances, "update <instance>", "change an instance's name, variables or secrets"))
     .option("--unset-var <NAME>", "remove a variable; may be repeated", repeatable)
     .option("--unset-secret <NAME>", "remove a secret; may be repeated", repeatable)
     .action(updateInstance);
-  instances
-    .command("delete")
-    .description("delete an instance and its secrets")
-    .argument("<instance>")
-    .action(deleteInstance);
+  addCommand(instances, "delete <instance>", "delete an instance and its secrets").action(async (id: string) => {
+    await (await openClient()).instances.delete(id);
+    print(`Deleted ${visibleLine(id)}.`);
+  });
 }
 
 const withInstanceOptions = (command: Command): Command =>
@@ -133,18 +97,14 @@ const withInstanceOptions = (command: Command): Command =>
 async function listInstances(options: JsonOptions & { agent?: string }): Promise<void> {
   const client = await openClient();
   const instances = await listAll((query) => client.instances.list({ ...query, agent_id: options.agent }));
-  if (options.json) return printJson(instances);
-  await printTable(
-    ["INSTANCE", "AGENT", "CHANGED", "NAME", "SECRETS"],
-    instances.items.map(({ id, agent_id, updated_at, name, secret_names }) => [
-      shortId(id),
-      shortId(agent_id),
-      formatAge(updated_at),
-      name,
-      secret_names.join(", "),
-    ]),
-    "There is no instance. Make one with: holdfast instances create <agent>",
-  );
+  const none = "There is no instance. Make one with: holdfast instances create <agent>";
+  await printList(options, instances, none, (instance) => ({
+    INSTANCE: shortId(instance.id),
+    AGENT: shortId(instance.agent_id),
+    CHANGED: formatAge(instance.updated_at),
+    NAME: instance.name,
+    SECRETS: instance.secret_names.join(", "),
+  }));
 }
 
 async function showInstance(id: string, options: JsonOptions): Promise<void> {
@@ -163,8 +123,7 @@ async function showInstance(id: string, options: JsonOptions): Promise<void> {
 async function createInstance(agent: string, options: InstanceOptions): Promise<void> {
   const values = { name: options.name, variables: parseVariables(options.var), secrets: await readSecrets(options) };
   const instance = await (await openClient()).instances.create({ agent_id: agent, ...values });
-  if (options.json) printJson(instance);
-  else print(instance.id);
+  printReply(options, instance, instance.id);
 }
 
 async function updateInstance(id: string, options: InstanceOptions): Promise<void> {
@@ -175,13 +134,7 @@ async function updateInstance(id: string, options: InstanceOptions): Promise<voi
     secrets: { ...removed(options.unsetSecret), ...(await readSecrets(options)) },
   };
   const instance = await (await openClient()).instances.update(id, change);
-  if (options.json) printJson(instance);
-  else print(`Updated ${shortId(instance.id)}.`);
-}
-
-async function deleteInstance(id: string): Promise<void> {
-  await (await openClient()).instances.delete(id);
-  print(`Deleted ${visibleLine(id)}.`);
+  printReply(options, instance, `Updated ${shortId(instance.id)}.`);
 }
 
 function parseVariables(pairs: string[] = []): Record<string, string> {

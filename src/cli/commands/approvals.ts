@@ -9,9 +9,9 @@ import type { Answer } from "../approvals/prompt.js";
 import { listAll, openClient, retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";
 import { parseCallArguments } from "../input.js";
-import { type JsonOptions, jsonOption } from "../options.js";
+import { addCommand, type JsonOptions, jsonOption } from "../options.js";
 import { findApprovalToDecide } from "../resolve-id.js";
-import { hasTerminal, note, outputColumns, print, printJson } from "../terminal/print.js";
+import { hasTerminal, note, outputColumns, print, printJson, printReply } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 
 const EDIT_OPTIONS = ["edit", "command", "args"];
@@ -31,16 +31,12 @@ interface DecideOptions extends JsonOptions {
 
 export function addApprovalCommands(program: Command): void {
   program.commandsGroup("Decide:");
-  program
-    .command("approvals")
-    .description("show the calls that wait for a person")
+  addCommand(program, "approvals", "show the calls that wait for a person")
     .addOption(jsonOption("the list"))
     .action(listApprovals);
 
   const decision = (verb: Verb, description: string): Command =>
-    program
-      .command(verb)
-      .description(description)
+    addCommand(program, verb, description)
       .argument("[approval]", "default: the only one that waits")
       .option("--binding <binding>", "for scripts: the approval's binding, in place of being asked")
       .option("-c, --comment <text>", "words for the agent")
@@ -107,8 +103,7 @@ async function decide(verb: Verb, id: string | undefined, options: DecideOptions
   }
   const decision = { ...answer, binding: options.binding ?? approval.binding };
   const decided = await retryWhileUnavailable(() => client.approvals.decide(approval.id, decision));
-  if (options.json) printJson(decided);
-  else print(formatOutcome(decided, answer));
+  printReply(options, decided, formatOutcome(decided, answer));
 }
 
 function editedArguments(approval: Approval, { command, args }: DecideOptions): JsonObject | undefined {

@@ -8,28 +8,34 @@ import { shortId } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
 import { readMessage } from "../input.js";
-import { type JsonOptions, jsonOption, wholeNumber } from "../options.js";
+import { addCommand, type JsonOptions, jsonOption, wholeNumber } from "../options.js";
 import { findExecutionToRead, findExecutionToSteer, splitOffId } from "../resolve-id.js";
-import { note, outputColumns, print, printFields, printJson, printPaged, printTable } from "../terminal/print.js";
+import {
+  note,
+  outputColumns,
+  print,
+  printFields,
+  printJson,
+  printList,
+  printPaged,
+  printReply,
+} from "../terminal/print.js";
 
 const TO_READ = "default: the only open one, else the latest";
-const TO_STEER = "default: the only one that it could be";
-
-const CONTROL_ACTIONS = {
-  pause: "let the running command finish, and start nothing new",
-  resume: "let a paused execution go on",
-  cancel: "stop an execution and its commands for good",
-} as const;
-
 const PAGE_ITEMS = 100;
 
-const CONTROL_REPLIES: Record<ControlAction, (id: string) => string> = {
-  pause: (id) => `Pausing ${id}: a running command finishes, and nothing new starts. To go on: holdfast resume ${id}`,
-  resume: (id) => `Resumed ${id}. Follow it: holdfast watch ${id}`,
-  cancel: (id) => `Cancelling ${id}.`,
-};
+const CONTROL_COMMANDS = [
+  ["pause", "let the running command finish, and start nothing new"],
+  ["resume", "let a paused execution go on"],
+  ["cancel", "stop an execution and its commands for good"],
+] as const;
 
-type ControlAction = keyof typeof CONTROL_ACTIONS;
+const CONTROL_REPLIES = {
+  pause: (id: string) =>
+    `Pausing ${id}: a running command finishes, and nothing new starts. To go on: holdfast resume ${id}`,
+  resume: (id: string) => `Resumed ${id}. Follow it: holdfast watch ${id}`,
+  cancel: (id: string) => `Cancelling ${id}.`,
+};
 
 interface ListOptions extends JsonOptions {
   session?: string;
@@ -46,24 +52,18 @@ interface OutputOptions extends JsonOptions {
 
 export function addExecutionCommands(program: Command): void {
   program.commandsGroup("Look and steer:");
-  program
-    .command("list")
-    .description("list executions, newest first")
+  addCommand(program, "list", "list executions, newest first")
     .option("-s, --session <id>", "only this session's")
     .option("--phase <phase>", "only those in this phase, such as waiting or failed")
     .option("-n, --limit <n>", "how many", wholeNumber(1), 20)
     .option("--cursor <cursor>", "go on from the next_cursor of an earlier list")
     .addOption(jsonOption("the list"))
     .action(listExecutions);
-  program
-    .command("status")
-    .description("show how an execution stands")
+  addCommand(program, "status", "show how an execution stands")
     .argument("[execution]", TO_READ)
     .addOption(jsonOption("the execution"))
     .action(showStatus);
-  program
-    .command("output")
-    .description("page through all that a call printed")
+  addCommand(program, "output", "page through all that a call printed")
     .argument("[execution]", TO_READ)
     .argument("[call]", "an id from holdfast status; default: the latest command")
     .option("--offset <bytes>", "start here", wholeNumber(0))
@@ -71,20 +71,22 @@ export function addExecutionCommands(program: Command): void {
     .option("--raw", "do not escape control characters")
     .addOption(jsonOption("one page"))
     .action(showOutput);
-  program
-    .command("steer")
-    .description("send a message that a running agent reads at its next step")
+  addCommand(program, "steer", "send a message that a running agent reads at its next step")
     .usage("[options] [execution] <message...>")
     .argument("<message...>", "the message, or - to read it from standard input")
     .addOption(jsonOption("the execution"))
     .action(steer);
-  for (const [name, description] of Object.entries(CONTROL_ACTIONS) as [ControlAction, string][]) {
-    program
-      .command(name)
-      .description(description)
-      .argument("[execution]", TO_STEER)
+  for (const [name, description] of CONTROL_COMMANDS) {
+    addCommand(program, name, description)
+      .argument("[execution]", "default: the only one that it could be")
       .addOption(jsonOption("the execution"))
-      .action((id, options) => controlExecution(name, id, options));
+      .action(async (id: string | undefined, options: JsonOptions) => {
+        const client = await openClient();
+        const execution = await client.executions[name](await findExecutionToSteer(client, id, name === "resume"));
+        const shown = shortId(execution.id);
+        const ended = `${shown} has ended: ${formatState(execution)}.`;
+        printReply(options, execution, hasEnded(execution.phase) ? ended : CONTROL_REPLIES[name](shown));
+      });
   }
 }
 
@@ -94,31 +96,25 @@ async function listExecutions(options: ListOptions): Promise<void> {
   const items: ExecutionSummary[] = [];
   let cursor = options.cursor ?? null;
   do {
-    const page = await client.executions.list({
-      ...filter,
-      cursor,
-      limit: Math.min(PAGE_ITEMS, options.limit - items.length),
-    });
+    const limit = Math.min(PAGE_ITEMS, options.limit - items.length);
+    const page = await client.executions.list({ ...filter, cursor, limit });
     items.push(...page.items);
     cursor = page.next_cursor;
   } while (cursor !== null && items.length < options.limit);
 
-  if (options.json) return printJson({ items, next_cursor: cursor });
-  await printTable(
-    ["EXECUTION", "SESSION", "STATE", "STARTED", "COST", "TASK"],
-    items.map((item) => [
-      shortId(item.id),
-      shortId(item.session_id),
-      formatState(item),
-      formatAge(item.created_at),
-      formatCost(item.usage),
-      item.title,
-    ]),
+  const none =
     filter.phase || filter.session_id
       ? "No execution matches."
-      : 'Nothing has run yet. Start with: holdfast run "task"',
-  );
-  if (cursor !== null) note("There are more; raise --limit to see them.");
+      : 'Nothing has run yet. Start with: holdfast run "task"';
+  await printList(options, { items, next_cursor: cursor }, none, (item) => ({
+    EXECUTION: shortId(item.id),
+    SESSION: shortId(item.session_id),
+    STATE: formatState(item),
+    STARTED: formatAge(item.created_at),
+    COST: formatCost(item.usage),
+    TASK: item.title,
+  }));
+  if (cursor !== null && !options.json) note("There are more; raise --limit to see them.");
 }
 
 /** Takes the API's name for a phase or the word that lists show. */
@@ -189,15 +185,6 @@ async function steer(words: string[], options: JsonOptions): Promise<void> {
   const message = await readMessage(rest, "The message");
   const client = await openClient();
   const execution = await client.executions.steer(await findExecutionToSteer(client, id), message);
-  if (options.json) return printJson(execution);
   const waits = execution.pending_approvals.length > 0 ? " A message approves nothing: it still waits for you." : "";
-  print(`Sent to ${shortId(execution.id)}, which reads it at its next step.${waits}`);
-}
-
-async function controlExecution(name: ControlAction, id: string | undefined, options: JsonOptions): Promise<void> {
-  const client = await openClient();
-  const execution = await client.executions[name](await findExecutionToSteer(client, id, name === "resume"));
-  if (options.json) return printJson(execution);
-  const shown = shortId(execution.id);
-  print(hasEnded(execution.phase) ? `${shown} has ended: ${formatState(execution)}.` : CONTROL_REPLIES[name](shown));
+  printReply(options, execution, `Sent to ${shortId(execution.id)}, which reads it at its next step.${waits}`);
 }

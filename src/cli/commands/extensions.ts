@@ -5,8 +5,8 @@ import { type Client, HoldfastError } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visible, visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
-import { type JsonOptions, jsonOption } from "../options.js";
-import { note, print, printFields, printJson, printTable } from "../terminal/print.js";
+import { addCommand, type JsonOptions, jsonOption } from "../options.js";
+import { note, print, printFields, printJson, printList, printReply } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 
 const OWNER_OPTION = ["--owner <id>", "the session, or the agent (agt_…), that it belongs to"] as const;
@@ -18,17 +18,13 @@ interface ExtensionOptions extends JsonOptions {
 
 export function addExtensionCommands(program: Command): void {
   program.commandsGroup("Configure:");
-  const extensions = program.command("extensions").description("see and control the tools that agents wrote");
+  const extensions = addCommand(program, "extensions", "see and control the tools that agents wrote");
   const extensionCommand = (name: string, description: string): Command =>
-    extensions
-      .command(name)
-      .description(description)
+    addCommand(extensions, name, description)
       .argument("<extension>", "an id from holdfast extensions")
       .option(...OWNER_OPTION);
 
-  extensions
-    .command("list", { isDefault: true })
-    .description("list the extensions")
+  addCommand(extensions, "list", "list the extensions", { isDefault: true })
     .option(...OWNER_OPTION)
     .addOption(jsonOption("the list"))
     .action(listExtensions);
@@ -45,37 +41,40 @@ export function addExtensionCommands(program: Command): void {
       .addOption(jsonOption("the extension"))
       .action((id, options) => changeExtension(verb, id, options));
   }
-  extensionCommand("delete", "stop it and remove it").action(deleteExtension);
+  extensionCommand("delete", "stop it and remove it").action(async (id: string, options: ExtensionOptions) => {
+    const client = await openClient();
+    await client.extensions.delete(await findExtension(client, id, options));
+    print(`Deleted ${id}.`);
+  });
   extensionCommand("promote", "give it to every session of a stored agent")
     .argument("<agent>", "a name or id from holdfast agents")
     .option("--revision <hash>", "refuse unless this is the active revision")
     .addOption(jsonOption("the agent's extension"))
     .action(promoteExtension);
-  extensions
-    .command("safe-mode")
-    .description("turn every extension off, or see whether they are")
+  addCommand(extensions, "safe-mode", "turn every extension off, or see whether they are")
     .addArgument(new Argument("[state]").choices(["on", "off"]))
     .addOption(jsonOption("the switch"))
-    .action(safeMode);
+    .action(async (state: "on" | "off" | undefined, options: JsonOptions) => {
+      const { extensions } = await openClient();
+      const mode = await (state ? extensions.setSafeMode(state === "on") : extensions.safeMode());
+      const on = `Safe mode is on, set by ${visibleLine(mode.set_by ?? "")}: no extension runs.`;
+      printReply(options, mode, mode.on ? on : "Safe mode is off.");
+    });
 }
 
 async function listExtensions(options: ExtensionOptions): Promise<void> {
   const client = await openClient();
   const extensions = await fetchExtensions(client, options);
-  if (options.json) return printJson(extensions);
-  await printTable(
-    ["EXTENSION", "OWNER", "STATE", "REVISION", "RIGHTS", "ADDS"],
-    extensions.items.map((extension) => [
-      extension.id,
-      shortId(extension.owner_id),
-      extension.state,
-      shortRevision(resolveRevision(extension)),
-      formatRights(extension.manifest),
-      formatToolsAndPanels(extension.manifest),
-    ]),
-    "There are no extensions. An agent can write its own once its file says: extensions: true",
-  );
-  if ((await client.extensions.safeMode()).on) note("Safe mode is on, so none of them runs.");
+  const none = "There are no extensions. An agent can write its own once its file says: extensions: true";
+  await printList(options, extensions, none, (extension) => ({
+    EXTENSION: extension.id,
+    OWNER: shortId(extension.owner_id),
+    STATE: extension.state,
+    REVISION: shortRevision(resolveRevision(extension)),
+    RIGHTS: formatRights(extension.manifest),
+    ADDS: formatToolsAndPanels(extension.manifest),
+  }));
+  if (!options.json && (await client.extensions.safeMode()).on) note("Safe mode is on, so none of them runs.");
 }
 
 async function showExtension(id: string, options: ExtensionOptions): Promise<void> {
@@ -107,20 +106,13 @@ async function changeExtension(
 ): Promise<void> {
   const client = await openClient();
   const changed = await client.extensions[verb](await findExtension(client, id, options));
-  if (options.json) return printJson(changed);
   const revision = shortRevision(resolveRevision(changed));
   const reports = {
     stop: `Stopped ${id}; none of its processes is left.`,
     start: `Started ${id} at ${revision}.`,
     rollback: `Rolled ${id} back to ${revision}. A run that is under way keeps the revision that it has.`,
   };
-  print(reports[verb]);
-}
-
-async function deleteExtension(id: string, options: ExtensionOptions): Promise<void> {
-  const client = await openClient();
-  await client.extensions.delete(await findExtension(client, id, options));
-  print(`Deleted ${id}.`);
+  printReply(options, changed, reports[verb]);
 }
 
 async function promoteExtension(id: string, agent: string, options: ExtensionOptions): Promise<void> {
@@ -128,17 +120,8 @@ async function promoteExtension(id: string, agent: string, options: ExtensionOpt
   const extension = await findExtension(client, id, options);
   const revision = resolveRevision(extension, options.revision);
   const promoted = await client.extensions.promote(extension, { agent, revision });
-  if (options.json) return printJson(promoted);
-  print(`Promoted ${id} at ${shortRevision(revision)} to ${shortId(promoted.owner_id)}, for its runs from now on.`);
-}
-
-async function safeMode(state: "on" | "off" | undefined, options: JsonOptions): Promise<void> {
-  const { extensions } = await openClient();
-  const mode = await (state ? extensions.setSafeMode(state === "on") : extensions.safeMode());
-  if (options.json) return printJson(mode);
-  print(
-    mode.on ? `Safe mode is on, set by ${visibleLine(mode.set_by ?? "")}: no extension runs.` : "Safe mode is off.",
-  );
+  const text = `Promoted ${id} at ${shortRevision(revision)} to ${shortId(promoted.owner_id)}, for its runs from now on.`;
+  printReply(options, promoted, text);
 }
 
 const fetchExtensions = (client: Client, { owner }: ExtensionOptions) =>

@@ -2,50 +2,44 @@ import type { Command } from "commander";
 import { counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
-import { JSON_OPTION, type JsonOptions, wholeNumber } from "../options.js";
-import { note, print, printJson } from "../terminal/print.js";
+import { addCommand, JSON_OPTION, type JsonOptions, wholeNumber } from "../options.js";
+import { note, print, printReply } from "../terminal/print.js";
 
 export function addMaintenanceCommands(program: Command): void {
-  program
-    .command("delete")
-    .description("delete a session with all that Holdfast keeps of it")
+  addCommand(program, "delete", "delete a session with all that Holdfast keeps of it")
     .argument("<session>", "a session, or one of its executions; your own directory is never touched")
     .action(deleteSession);
-  program
-    .command("backup")
-    .description("copy the home's store, conversations and workspaces, also while they are in use")
+  addCommand(program, "backup", "copy the home's store, conversations and workspaces, also while they are in use")
     .argument("<directory>", "a new or empty directory")
     .option("--with-key", "include the key that encrypts secrets, so that the backup alone reveals them")
     .option(...JSON_OPTION)
     .action(async (directory, options) => (await import("../backup.js")).backup(directory, options));
-  program
-    .command("restore")
-    .description("fill an empty home from a backup")
+  addCommand(program, "restore", "fill an empty home from a backup")
     .argument("<directory>", "what holdfast backup made")
     .option("--without-secrets", "drop the stored secrets whose key is lost")
     .option(...JSON_OPTION)
     .action(async (directory, options) => (await import("../backup.js")).restoreHome(directory, options));
-  program
-    .command("mark-restored")
-    .description("after restoring the store by other means, put what may have run since to a person")
+  addCommand(
+    program,
+    "mark-restored",
+    "after restoring the store by other means, put what may have run since to a person",
+  )
     .option("--taken-at <time>", "when the backup was taken, such as 2026-01-31T09:00Z; approvers are shown it")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("../backup.js")).markStoreRestored(options));
-  program
-    .command("plugins")
-    .description("list the harnesses and their activities, and say why any cannot be used")
+  addCommand(program, "plugins", "list the harnesses and their activities, and say why any cannot be used")
     .option("--check", "also load and boot each one; exit with 1 if a plugin or a required harness is at fault")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("../diagnostics/plugins.js")).listPlugins(options));
-  program
-    .command("drain")
-    .description("send a host's sessions to other hosts, and wait until no command runs there")
+  addCommand(program, "drain", "send a host's sessions to other hosts, and wait until no command runs there")
     .argument("[host]", "a host's id or name (default: the host of this home)")
     .option("--json", "print the outcome as JSON")
     .action(drain);
-  program
-    .command("drill")
-    .description("kill and freeze a stack of its own under load, then check that nothing ran unapproved or twice")
+  addCommand(
+    program,
+    "drill",
+    "kill and freeze a stack of its own under load, then check that nothing ran unapproved or twice",
+  )
     .option("--faults <n>", "how many faults to inflict", wholeNumber(1), 20)
     .option("--seed <n>", "repeat the sessions and faults of an earlier drill (default: random)", wholeNumber(0))
     .option("--json", "print the report as JSON")
@@ -59,12 +53,12 @@ async function deleteSession(id: string): Promise<void> {
   print(`Deleted the session ${visibleLine(shortId(sessionId))}.`);
 }
 
-async function drain(host: string | undefined, { json }: JsonOptions): Promise<void> {
+async function drain(host: string | undefined, options: JsonOptions): Promise<void> {
   const { drainHost } = await import("../../worker/drain.js");
   const hostId = await drainHost(process.env, {
     host,
     onWaiting: (turns) => note(`Waiting for ${counted(turns, "turn")} to come to rest.`),
   });
-  if (json) printJson({ host_id: hostId, drained: true });
-  else print(`${visibleLine(hostId)} is drained, and its workers can be stopped.`);
+  const text = `${visibleLine(hostId)} is drained, and its workers can be stopped.`;
+  printReply(options, { host_id: hostId, drained: true }, text);
 }

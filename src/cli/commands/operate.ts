@@ -11,8 +11,8 @@ import { HoldfastError } from "../../domain/errors.js";
 import { counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
-import { JSON_OPTION, type JsonOptions } from "../options.js";
-import { note, print, printJson, printTable } from "../terminal/print.js";
+import { addCommand, JSON_OPTION, type JsonOptions } from "../options.js";
+import { note, print, printJson, printList, printReply } from "../terminal/print.js";
 
 const HEADLINES = {
   managed: "Holdfast is running in the background; `holdfast down` stops it.",
@@ -23,39 +23,34 @@ const HEADLINES = {
 const OWN_PACKAGE = "@holdfast/runner";
 
 export function addOperatorCommands(program: Command): void {
-  program
-    .command("demo")
-    .description("watch an agent fix a bug, with no key needed")
-    .action(async () => {
-      process.exitCode = await (await import("../demo/demo.js")).runDemo(process.env);
-    });
-  program
-    .command("up")
-    .description("start the local stack in the background and show the inbox")
+  addCommand(program, "demo", "watch an agent fix a bug, with no key needed").action(async () => {
+    process.exitCode = await (await import("../demo/demo.js")).runDemo(process.env);
+  });
+  addCommand(program, "up", "start the local stack in the background and show the inbox")
     .option("--no-open", "do not open the inbox in a browser")
     .option(...JSON_OPTION)
     .action(up);
-  program
-    .command("down")
-    .description("stop the local stack; held runs go on when it is next started")
+  addCommand(program, "down", "stop the local stack; held runs go on when it is next started")
     .option(...JSON_OPTION)
     .action(down);
-  program.command("server").description("run a control plane in the foreground").action(runServerCommand);
-  program.command("worker").description("run a worker in the foreground").action(runWorkerCommand);
-  program
-    .command("doctor")
-    .description("check this machine, and say what Holdfast can and cannot protect on it")
+  addCommand(program, "server", "run a control plane in the foreground").action(async () => {
+    const { runAsService } = await import("../../local/service.js");
+    const { runServer } = await import("../../server/main.js");
+    await runAsService((environment, onListening) => runServer(environment, { onListening }), process.env);
+  });
+  addCommand(program, "worker", "run a worker in the foreground").action(async () => {
+    const { runAsService } = await import("../../local/service.js");
+    const { runWorker } = await import("../../worker/main.js");
+    await runAsService((environment, onReady) => runWorker(environment, { onPolling: () => onReady() }), process.env);
+  });
+  addCommand(program, "doctor", "check this machine, and say what Holdfast can and cannot protect on it")
     .option("--model [provider:name]", "also send one tiny request to this model, or to the one that a run would use")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("../diagnostics/doctor.js")).doctor(options));
-  program
-    .command("manifest")
-    .description("list the packages that this install is made of")
+  addCommand(program, "manifest", "list the packages that this install is made of")
     .option("--fleet [package]", "list the workers instead, or those that have this package or package@version")
     .option(...JSON_OPTION)
-    .action(async ({ fleet, ...options }) =>
-      fleet === undefined ? showManifest(options) : showFleetManifest(fleet === true ? "" : fleet, options),
-    );
+    .action((options) => (options.fleet === undefined ? showManifest(options) : showFleetManifest(options)));
 }
 
 async function up(options: JsonOptions & { open: boolean }): Promise<void> {
@@ -102,49 +97,35 @@ async function down(options: JsonOptions): Promise<void> {
   }
 }
 
-async function runServerCommand(): Promise<void> {
-  const { runAsService } = await import("../../local/service.js");
-  const { runServer } = await import("../../server/main.js");
-  await runAsService((environment, onListening) => runServer(environment, { onListening }), process.env);
-}
-
-async function runWorkerCommand(): Promise<void> {
-  const { runAsService } = await import("../../local/service.js");
-  const { runWorker } = await import("../../worker/main.js");
-  await runAsService((environment, onReady) => runWorker(environment, { onPolling: () => onReady() }), process.env);
-}
-
 function showManifest(options: JsonOptions): void {
   const report = readManifest();
-  if (options.json) {
-    printJson(report);
-    return;
-  }
   const width = Math.max(...[...report.packages, ...report.externals].map(({ name }) => name.length));
   const formatRow = ({ name, version }: { name: string; version: string | null }): string =>
     `  ${name.padEnd(width)}  ${version ?? "not installed"}`;
-  print(`holdfast ${report.version}, build ${report.build}`);
-  print(["", "Bundled:", ...report.packages.map(formatRow)].join("\n"));
-  print(["", "Loaded from node_modules:", ...report.externals.map(formatRow)].join("\n"));
+  const sections = [
+    [`holdfast ${report.version}, build ${report.build}`],
+    ["Bundled:", ...report.packages.map(formatRow)],
+    ["Loaded from node_modules:", ...report.externals.map(formatRow)],
+  ];
+  printReply(options, report, sections.map((lines) => lines.join("\n")).join("\n\n"));
 }
 
-async function showFleetManifest(wanted: string, options: JsonOptions): Promise<void> {
+async function showFleetManifest(options: JsonOptions & { fleet: string | true }): Promise<void> {
+  const wanted = options.fleet === true ? "" : options.fleet;
   checkVersion(wanted);
   const { items: workers } = await (await openClient()).workers.list();
   const items = workers.filter((worker) => findVersions(worker, wanted || OWN_PACKAGE).length > 0);
-  if (options.json) return printJson({ items, next_cursor: null });
-  await printTable(
-    ["WORKER", "HOSTNAME", "STATE", "SEEN", "BUILD", "VERSION"],
-    items.map((worker) => [
-      shortId(worker.id),
-      worker.hostname,
-      worker.state,
-      formatAge(worker.last_seen_at),
-      worker.manifest.build.slice(0, 12),
-      findVersions(worker, wanted || OWN_PACKAGE).join(", "),
-    ]),
-    wanted ? `None of ${counted(workers.length, "worker")} has ${visibleLine(wanted)}.` : "No worker is running.",
-  );
+  const none = wanted
+    ? `None of ${counted(workers.length, "worker")} has ${visibleLine(wanted)}.`
+    : "No worker is running.";
+  await printList(options, { items, next_cursor: null }, none, (worker) => ({
+    WORKER: shortId(worker.id),
+    HOSTNAME: worker.hostname,
+    STATE: worker.state,
+    SEEN: formatAge(worker.last_seen_at),
+    BUILD: worker.manifest.build.slice(0, 12),
+    VERSION: findVersions(worker, wanted || OWN_PACKAGE).join(", "),
+  }));
 }
 
 /** The versions of `name` or `name@version` that a worker has, bundled or installed. */

@@ -8,13 +8,11 @@ import { shortId } from "../../domain/text.js";
 import { visibleCode, visibleLine } from "../../domain/visible.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import type { FollowOptions } from "../live/follow.js";
-import { type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
+import { addCommand, type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
 import { resolveExecutionId, splitOffId } from "../resolve-id.js";
 import { formatHint, note, print, printJson, printPaged, printTable } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 
-const USAGE = "[options] [execution] [paths...]";
-const PATHS = "an execution (default: the latest in this directory), then paths relative to its workspace";
 const DECISION_LABELS = { keep: "kept", discard: "discarded" };
 
 const OMISSIONS = {
@@ -27,52 +25,39 @@ const OMISSIONS = {
 
 const OUTCOME_LABELS = { keep: "Kept", discard: "Discarded", undo: "Brought back" };
 
-interface Target {
-  executionId: string;
-  named: boolean;
-  paths: string[] | undefined;
-}
-
 export function addReviewCommands(program: Command): void {
   program.commandsGroup("Review files:");
-  program
-    .command("diff")
-    .description("show what an execution changed")
-    .usage(USAGE)
-    .argument("[paths...]", PATHS)
+  const pathsCommand = (name: string, description: string): Command =>
+    addCommand(program, name, description)
+      .usage("[options] [execution] [paths...]")
+      .argument(
+        "[paths...]",
+        "an execution (default: the latest in this directory), then paths relative to its workspace",
+      );
+
+  pathsCommand("diff", "show what an execution changed")
     .option("--stat", "only count the changed lines of each file")
     .addOption(new Option("--patch", "print the whole session's work, for git apply").conflicts(["stat", "json"]))
     .addOption(jsonOption("the list of changed files"))
     .action(showDiff);
-  for (const [action, description] of [
-    ["keep", "mark an execution's changes as reviewed"],
-    ["discard", "take back an execution's changes; this can be undone"],
-  ] as const) {
-    const command = program
-      .command(action)
-      .description(description)
-      .usage(USAGE)
-      .argument("[paths...]", PATHS)
-      .addOption(jsonOption("the outcome"))
-      .action((words, options) => decideChanges(action, words, options));
-    if (action === "discard")
-      command
-        .option(
-          "--include-unattributed",
-          "in the named paths, also undo what changed during a turn outside the agent's calls",
-        )
-        .option("--step-back", "in the named paths, take back only the last change, even under a later edit")
-        .addOption(new Option("--undo", "take back the latest discard").conflicts(["includeUnattributed", "stepBack"]));
-  }
-  program
-    .command("fork")
-    .description("start a new session from the end of an execution")
-    .argument("<execution>")
+  pathsCommand("keep", "mark an execution's changes as reviewed")
+    .addOption(jsonOption("the outcome"))
+    .action((words, options) => decideChanges("keep", words, options));
+  pathsCommand("discard", "take back an execution's changes; this can be undone")
+    .addOption(jsonOption("the outcome"))
+    .option(
+      "--include-unattributed",
+      "in the named paths, also undo what changed during a turn outside the agent's calls",
+    )
+    .option("--step-back", "in the named paths, take back only the last change, even under a later edit")
+    .addOption(new Option("--undo", "take back the latest discard").conflicts(["includeUnattributed", "stepBack"]))
+    .action((words, options) => decideChanges(options.undo ? "undo" : "discard", words, options));
+  addCommand(program, "fork <execution>", "start a new session from the end of an execution")
     .addOption(jsonOption("the fork"))
     .action(fork);
-  withFollowOptions(program.command("push"))
-    .description("push a cloned workspace's work as a branch, through the gate")
-    .argument("<execution>")
+  withFollowOptions(
+    addCommand(program, "push <execution>", "push a cloned workspace's work as a branch, through the gate"),
+  )
     .requiredOption("-b, --branch <name>", "the branch to push")
     .option("-m, --message <text>", "the commit message for work that is not committed yet")
     .action(push);
@@ -143,11 +128,10 @@ function toStatRow(file: FileDiff): string[] {
 }
 
 async function decideChanges(
-  command: "keep" | "discard",
+  action: "keep" | "discard" | "undo",
   words: string[],
-  options: JsonOptions & { includeUnattributed?: boolean; stepBack?: boolean; undo?: boolean },
+  options: JsonOptions & { includeUnattributed?: boolean; stepBack?: boolean },
 ): Promise<void> {
-  const action = options.undo ? "undo" : command;
   const client = await openClient();
   const { executionId, named, paths } = await resolveTarget(client, words);
   if (action === "discard" && !named && !paths) {
@@ -190,7 +174,7 @@ async function push(id: string, options: FollowOptions & { branch: string; messa
 }
 
 /** Without an id, only work done in this very directory can be meant. */
-async function resolveTarget(client: Client, words: string[]): Promise<Target> {
+async function resolveTarget(client: Client, words: string[]) {
   const { id, rest } = splitOffId(words);
   const paths = rest.length > 0 ? rest : undefined;
   if (id) return { executionId: await resolveExecutionId(client, id), named: true, paths };

@@ -5,7 +5,7 @@ import { shortId } from "../../domain/text.js";
 import { openClient, retryWhileUnavailable } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
 import type { FollowOptions } from "../live/follow.js";
-import { repeatable, withFollowOptions, withTaskOptions } from "../options.js";
+import { addCommand, repeatable, withFollowOptions, withTaskOptions } from "../options.js";
 import { findExecutionToRead } from "../resolve-id.js";
 import { note, print, printJson } from "../terminal/print.js";
 
@@ -13,19 +13,20 @@ type RunOptions = TaskOptions & FollowOptions & { detach?: boolean };
 
 export function addRunCommands(program: Command): void {
   program.commandsGroup("Run:");
-  const runCommand = withTaskOptions(program.command("run"))
-    .description("give an agent a task and follow it")
+  const runCommand = withTaskOptions(addCommand(program, "run", "give an agent a task and follow it"))
     .option("-s, --session <id>", "continue this conversation, in its workspace")
     .option("--no-plan", "with --session: leave plan mode")
     .option("--attach <file>", "attach an image or a file; may be repeated", repeatable)
     .addOption(new Option("-d, --detach", "print the execution's id and return at once").conflicts(["events", "wait"]));
   withFollowOptions(runCommand).action(run);
 
-  const watchCommand = program
-    .command("watch")
-    .description("follow an execution and answer its prompts")
-    .argument("[execution]", "default: the only open one, else the latest");
-  withFollowOptions(watchCommand).action(watch);
+  withFollowOptions(addCommand(program, "watch", "follow an execution and answer its prompts"))
+    .argument("[execution]", "default: the only open one, else the latest")
+    .action(async (id: string | undefined, options: FollowOptions) => {
+      const client = await openClient();
+      const { followAndExit } = await import("../live/follow.js");
+      await followAndExit(client, await findExecutionToRead(client, id), options);
+    });
 }
 
 async function run(task: string[], options: RunOptions): Promise<void> {
@@ -43,12 +44,6 @@ async function run(task: string[], options: RunOptions): Promise<void> {
   if (options.json) return printJson(execution);
   print(execution.id);
   if (process.stderr.isTTY) note(`Follow it: holdfast watch ${shortId(execution.id)}`);
-}
-
-async function watch(id: string | undefined, options: FollowOptions): Promise<void> {
-  const client = await openClient();
-  const { followAndExit } = await import("../live/follow.js");
-  await followAndExit(client, await findExecutionToRead(client, id), options);
 }
 
 /** The task came through a pipe, but the person may still be at a terminal. */

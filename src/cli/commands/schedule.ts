@@ -5,13 +5,14 @@ import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
-import { type JsonOptions, jsonOption, withTaskOptions } from "../options.js";
-import { note, print, printFields, printJson, printTable } from "../terminal/print.js";
+import { addCommand, type JsonOptions, jsonOption, withTaskOptions } from "../options.js";
+import { note, print, printFields, printJson, printList } from "../terminal/print.js";
 
 // Spelled out here because the module that defines them loads the schema library.
 const OVERLAPS = Object.keys({ skip: 0, queue: 0, replace: 0, allow: 0 } satisfies Record<Schedule["overlap"], 0>);
 
-const VERBS = [
+const COMMANDS = [
+  ["show", "show a schedule with its next times and latest runs"],
   ["pause", "start no more runs for now"],
   ["resume", "start runs again, from the next time on"],
   ["trigger", "make a run due now, under the overlap rule"],
@@ -21,50 +22,45 @@ type CreateOptions = TaskOptions & JsonOptions & { cron: string; timeZone?: stri
 
 export function addScheduleCommands(program: Command): void {
   program.commandsGroup("Configure:");
-  const schedule = program.command("schedule").description("give an agent a task at set times");
-  schedule
-    .command("list", { isDefault: true })
-    .description("list the schedules")
+  const schedule = addCommand(program, "schedule", "give an agent a task at set times");
+  addCommand(schedule, "list", "list the schedules", { isDefault: true })
     .addOption(jsonOption("the list"))
     .action(listSchedules);
-  withTaskOptions(schedule.command("create").argument("<name>", "what to call it"))
-    .description("make a schedule; each run is a new session")
+  const create = addCommand(schedule, "create", "make a schedule; each run is a new session");
+  withTaskOptions(create.argument("<name>", "what to call it"))
     .requiredOption("--cron <expression>", 'when to run: "0 9 * * MON-FRI", "@daily" or "@every 90m"')
     .option("--time-zone <name>", "such as Europe/Paris (default: this machine's)")
     .addOption(new Option("--overlap <rule>", "if an earlier run is still open (default: skip)").choices(OVERLAPS))
     .addOption(jsonOption("the schedule"))
     .action(createSchedule);
-  schedule
-    .command("show")
-    .description("show a schedule with its next times and latest runs")
-    .argument("<schedule>", "a name or an id")
-    .addOption(jsonOption("the schedule"))
-    .action((name, options) => callSchedule("get", name, options));
-  for (const [verb, description] of VERBS) {
-    schedule
-      .command(verb)
-      .description(description)
+  for (const [name, description] of COMMANDS) {
+    addCommand(schedule, name, description)
       .argument("<schedule>", "a name or an id")
       .addOption(jsonOption("the schedule"))
-      .action((name, options) => callSchedule(verb, name, options));
+      .action(async (id: string, options: JsonOptions) => {
+        const { schedules } = await openClient();
+        printSchedule(await schedules[name === "show" ? "get" : name](id), options);
+      });
   }
-  schedule
-    .command("delete")
-    .description("delete a schedule; its runs stay")
+  addCommand(schedule, "delete", "delete a schedule; its runs stay")
     .argument("<schedule>", "a name or an id")
-    .action(deleteSchedule);
+    .action(async (name: string) => {
+      await (await openClient()).schedules.delete(name);
+      print(`Deleted the schedule ${visibleLine(name)}.`);
+    });
 }
 
 async function listSchedules(options: JsonOptions): Promise<void> {
   const schedules = await listAll((await openClient()).schedules.list);
-  if (options.json) return printJson(schedules);
-  const formatNextRun = (it: Schedule): string =>
-    it.paused ? "paused" : it.next_runs[0] ? formatInZone(it, it.next_runs[0]) : "unknown";
-  await printTable(
-    ["NAME", "CRON", "ZONE", "NEXT", "LAST", "TASK"],
-    schedules.items.map((it) => [it.name, it.cron, it.time_zone, formatNextRun(it), formatLastRun(it), it.title]),
-    'There is no schedule. Make one with: holdfast schedule create <name> "task" --cron @daily',
-  );
+  const none = 'There is no schedule. Make one with: holdfast schedule create <name> "task" --cron @daily';
+  await printList(options, schedules, none, (it) => ({
+    NAME: it.name,
+    CRON: it.cron,
+    ZONE: it.time_zone,
+    NEXT: it.paused ? "paused" : it.next_runs[0] ? formatInZone(it, it.next_runs[0]) : "unknown",
+    LAST: formatLastRun(it),
+    TASK: it.title,
+  }));
 }
 
 async function createSchedule(name: string, task: string[], options: CreateOptions): Promise<void> {
@@ -74,19 +70,6 @@ async function createSchedule(name: string, task: string[], options: CreateOptio
   printSchedule(await client.schedules.create({ name, cron, time_zone: timeZone, overlap, request }), options);
   if (kind === "managed" && !options.json)
     note("It runs only while the local stack is up; after a reboot, run holdfast up.");
-}
-
-async function callSchedule(
-  verb: "get" | "pause" | "resume" | "trigger",
-  name: string,
-  options: JsonOptions,
-): Promise<void> {
-  printSchedule(await (await openClient()).schedules[verb](name), options);
-}
-
-async function deleteSchedule(name: string): Promise<void> {
-  await (await openClient()).schedules.delete(name);
-  print(`Deleted the schedule ${visibleLine(name)}.`);
 }
 
 function printSchedule(schedule: Schedule, options: JsonOptions): void {

@@ -9,7 +9,7 @@ import { configFromEnvironment } from "../../config/runner-config.js";
 import { withoutStoreCredentials } from "../../config/shield.js";
 import { resolveTemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";
-import { toFailure as failureOf, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, toFailure } from "../../domain/errors.js";
 import { listVariables } from "../../domain/providers.js";
 import { connectionTo, findOtherServer } from "../../local/connect.js";
 import { findTemporal } from "../../local/dev-server.js";
@@ -44,8 +44,6 @@ export interface Finding {
   detail: string;
 }
 
-type Check = () => Finding | Promise<Finding>;
-
 export const ok = (detail: string): Finding => ({ status: "ok", detail });
 
 export const warn = (detail: string): Finding => ({ status: "warn", detail });
@@ -53,19 +51,30 @@ export const warn = (detail: string): Finding => ({ status: "warn", detail });
 export const fail = (detail: string): Finding => ({ status: "fail", detail });
 
 /** A check that throws has failed, and its error says why. */
-export function runChecks(checks: Record<string, Check>): Promise<({ name: string } & Finding)[]> {
+export function runChecks(home: string, environment: Environment, requestedModel: string | undefined) {
+  const checks: Record<string, () => Finding | Promise<Finding>> = {
+    node: checkNode,
+    git: () => checkProgram("git", environment),
+    bash: () => checkProgram("bash", environment),
+    temporal: () => checkTemporal(environment),
+    keys: () => checkKeys(home, environment, requestedModel),
+    home: () => checkHome(home),
+    disk: () => checkDisk(home),
+    settings: () => checkSettingsFiles(home, environment),
+    policy: () => checkPolicy(home),
+    stack: () => checkStack(home, environment),
+  };
   return Promise.all(
-    Object.entries(checks).map(async ([name, check]) => {
-      try {
-        return { name, ...(await check()) };
-      } catch (error) {
-        return { name, ...fail(failureOf(error).message) };
-      }
-    }),
+    Object.entries(checks).map(async ([name, check]) => ({
+      name,
+      ...(await Promise.resolve().then(check).catch(toFinding)),
+    })),
   );
 }
 
-export function checkNode(): Finding {
+export const toFinding = (error: unknown): Finding => fail(toFailure(error).message);
+
+function checkNode(): Finding {
   const { node } = process.versions;
   if (node.localeCompare(OLDEST_NODE, "en", { numeric: true }) < 0) {
     return fail(`Node ${node} is too old; install Node ${OLDEST_NODE} or later.`);
@@ -80,18 +89,19 @@ async function checkProgramAt(path: string): Promise<Finding> {
   const env = withoutStoreCredentials(process.env);
   return promisify(execFile)(path, ["--version"], { env, timeout: 30_000 }).then(
     ({ stdout }) => ok(`${stdout.split("\n")[0]}, at ${path}`),
-    (error: unknown) => fail(`${path} does not run (${messageOf(error).trim().split("\n").at(-1)}); install it again.`),
+    (error: unknown) =>
+      fail(`${path} does not run (${errorMessage(error).trim().split("\n").at(-1)}); install it again.`),
   );
 }
 
-export async function checkProgram(name: string, environment: Environment): Promise<Finding> {
+async function checkProgram(name: string, environment: Environment): Promise<Finding> {
   const path = findOnPath(name, environment);
   return path ? checkProgramAt(path) : fail(`${name} is not on the PATH; install it.`);
 }
 
 const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)));
 
-export function checkHome(home: string): Finding {
+function checkHome(home: string): Finding {
   const existing = nearestExisting(home);
   const stats = statSync(existing);
   const remedy = "set HOLDFAST_HOME to a directory of yours";
@@ -105,7 +115,7 @@ export function checkHome(home: string): Finding {
   return stats.mode & 0o077 ? warn(`Other users can look into ${home}; run \`chmod 700\` on it.`) : ok(home);
 }
 
-export function checkDisk(home: string): Finding {
+function checkDisk(home: string): Finding {
   const { bavail, bsize, type } = statfsSync(nearestExisting(home));
   const freeBytes = bavail * bsize;
   const free = `${(freeBytes / MIB / 1024).toFixed(1)} GiB free`;
@@ -115,7 +125,7 @@ export function checkDisk(home: string): Finding {
   return network ? warn(`The home is on ${network}, where SQLite's locks are not safe; use a local disk.`) : ok(free);
 }
 
-export async function checkTemporal(environment: Environment): Promise<Finding> {
+async function checkTemporal(environment: Environment): Promise<Finding> {
   if (!usesExternalTemporal(environment)) {
     const program = findTemporal(environment);
     return program ? checkProgramAt(program) : warn("The temporal program is not here yet; the first run fetches it.");
@@ -127,7 +137,7 @@ export async function checkTemporal(environment: Environment): Promise<Finding> 
 }
 
 /** Calls no provider: it says which model a run from this shell would use. */
-export async function checkKeys(home: string, environment: Environment, requested?: string): Promise<Finding> {
+async function checkKeys(home: string, environment: Environment, requested?: string): Promise<Finding> {
   // The check of the settings reports a file that does not load.
   const config = await loadOperatorFile(home).catch(() => undefined);
   const providers = pickProviderEnvironment(environment, environment, { config, models: [requested] });
@@ -139,24 +149,24 @@ export async function checkKeys(home: string, environment: Environment, requeste
     );
     return ok(`${formatModelId(model)}, from ${used.join(", ") || (proxied ? "the gateway" : "--model")}`);
   } catch (error) {
-    const { code, message } = failureOf(error);
+    const { code, message } = toFailure(error);
     return code === "missing_key" ? warn(message) : fail(message);
   }
 }
 
-export async function checkSettingsFiles(home: string, environment: Environment): Promise<Finding> {
+async function checkSettingsFiles(home: string, environment: Environment): Promise<Finding> {
   configFromEnvironment(environment);
   await Promise.all([loadOperatorFile(home), loadPrices(home)]);
   return ok("the variables, and any config.yaml and prices.yaml in the home, are valid");
 }
 
-export async function checkPolicy(home: string): Promise<Finding> {
+async function checkPolicy(home: string): Promise<Finding> {
   const path = operatorPolicyPath(home);
   return ok((await loadOperatorPolicy(path)) ? `${path} applies to every run` : `none at ${path}`);
 }
 
 /** Looks at the stack without starting it. */
-export async function checkStack(home: string, environment: Environment): Promise<Finding> {
+async function checkStack(home: string, environment: Environment): Promise<Finding> {
   let connection = await findOtherServer(environment);
   if (!connection) {
     const stack = findRunningStack(home);

@@ -1,27 +1,12 @@
 import { existsSync, readFileSync } from "node:fs";
 import { resolveHome } from "../../config/home.js";
 import type { Environment } from "../../domain/environment.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
 import { EXIT } from "../exit.js";
 import { print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
-import {
-  checkDisk,
-  checkHome,
-  checkKeys,
-  checkNode,
-  checkPolicy,
-  checkProgram,
-  checkSettingsFiles,
-  checkStack,
-  checkTemporal,
-  fail,
-  ok,
-  runChecks,
-  warn,
-} from "./checks.js";
+import { ok, runChecks, toFinding, warn } from "./checks.js";
 
 const COLOURS = { ok: style.green, warn: style.yellow, fail: style.red };
 
@@ -38,24 +23,12 @@ export async function doctor(options: { json?: boolean; model?: string | true })
   const home = resolveHome(environment);
   const requested = options.model === true ? undefined : options.model;
   const sandbox = await checkSandbox(environment.PATH);
-  const checks = await runChecks({
-    node: checkNode,
-    git: () => checkProgram("git", environment),
-    bash: () => checkProgram("bash", environment),
-    temporal: () => checkTemporal(environment),
-    keys: () => checkKeys(home, environment, requested),
-    home: () => checkHome(home),
-    disk: () => checkDisk(home),
-    settings: () => checkSettingsFiles(home, environment),
-    policy: () => checkPolicy(home),
-    stack: () => checkStack(home, environment),
-    sandbox: () => (sandbox.available ? ok(sandbox.backend) : warn(`No run can be sandboxed: ${sandbox.reason}`)),
-  });
+  const checks = await runChecks(home, environment, requested);
+  const sandboxFinding = sandbox.available ? ok(sandbox.backend) : warn(`No run can be sandboxed: ${sandbox.reason}`);
+  checks.push({ name: "sandbox", ...sandboxFinding });
   if (options.model) {
     const { checkModel } = await import("./model-check.js");
-    const findings = await checkModel(home, environment, requested).catch((error: unknown) => ({
-      model: fail(failureOf(error).message),
-    }));
+    const findings = await checkModel(home, environment, requested).catch((error) => ({ model: toFinding(error) }));
     checks.push(...Object.entries(findings).map(([name, finding]) => ({ name, ...finding })));
   }
   const boundary = describeBoundary({

@@ -1,13 +1,8 @@
 import { loadOperatorFile } from "../../config/operator-file.js";
 import { configFromEnvironment, type RunnerConfig } from "../../config/runner-config.js";
-import { type Failure, toFailure as failureOf } from "../../domain/errors.js";
+import { type Failure, toFailure } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
-import {
-  findUnmetRequirement,
-  type HarnessCatalog,
-  listRequiredHarnesses,
-  loadCatalog,
-} from "../../harness/catalog.js";
+import { findUnmetRequirement, listRequiredHarnesses, loadCatalog } from "../../harness/catalog.js";
 import type { HarnessDeclaration } from "../../harness/declaration.js";
 import { findMissingDependency } from "../../harness/plugin-package.js";
 import { createRegistry } from "../../harness/registry.js";
@@ -29,7 +24,10 @@ export async function listPlugins(options: JsonOptions & { check?: boolean }): P
   // A plugin may have left a timer or a socket behind.
   if (options.check) setTimeout(() => process.exit(), LINGER_MS).unref();
   const { refused } = catalog;
-  const missing = findMissing(catalog, required);
+  const missing = required.flatMap((id) => {
+    const error = findUnmetRequirement(catalog, id);
+    return error ? [{ id, error }] : [];
+  });
 
   // A built-in engine that nobody asked for may well be absent.
   const broken = harnesses.filter(({ id, plugin, error }) => error && (plugin || required.includes(id)));
@@ -64,12 +62,6 @@ async function tryBoot(declaration: HarnessDeclaration, config: RunnerConfig): P
     return undefined;
   } catch (error) {
     if (process.env.HOLDFAST_DEBUG) console.error(error);
-    return failureOf(error);
+    return toFailure(error);
   }
 }
-
-const findMissing = (catalog: HarnessCatalog, required: string[]) =>
-  required.flatMap((id) => {
-    const error = findUnmetRequirement(catalog, id);
-    return error ? [{ id, error }] : [];
-  });

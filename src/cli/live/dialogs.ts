@@ -68,13 +68,12 @@ export class Dialogs {
   }
 
   async #decide(context: PromptContext, approval: Approval): Promise<void> {
+    const { signal } = context;
     const warning = await showCard(context, approval);
     for (;;) {
       try {
         const decision = { ...(await askForDecision(context, approval, warning)), binding: approval.binding };
-        await retryWhileUnavailable(() => this.host.client.approvals.decide(approval.id, decision), {
-          signal: context.signal,
-        });
+        await retryWhileUnavailable(() => this.host.client.approvals.decide(approval.id, decision), { signal });
         break;
       } catch (error) {
         if (!(error instanceof HoldfastError)) throw error;
@@ -89,6 +88,7 @@ export class Dialogs {
 
   async #leave(context: PromptContext): Promise<void> {
     const { client, executionId, detach } = this.host;
+    const { screen, signal } = context;
     const answer = await choose(context, "\nLeave the agent working, or cancel it?", [
       { key: "d", label: "detach and leave it working", value: "detach" },
       { key: "c", label: "cancel it", value: "cancel" },
@@ -96,16 +96,13 @@ export class Dialogs {
     ]);
     if (answer === "detach") detach();
     if (answer !== "cancel") return;
-    context.screen.ask(["", style.yellow("Cancelling…")]);
+    screen.ask(["", style.yellow("Cancelling…")]);
     try {
-      await retryWhileUnavailable(() => client.executions.cancel(executionId), {
-        signal: context.signal,
-        forMs: CANCEL_FOR_MS,
-      });
+      await retryWhileUnavailable(() => client.executions.cancel(executionId), { signal, forMs: CANCEL_FOR_MS });
       this.#cancelling = true;
     } catch (error) {
       if (!(error instanceof HoldfastError)) throw error;
-      context.screen.ask(undefined);
+      screen.ask(undefined);
       this.#showError(error);
     }
   }

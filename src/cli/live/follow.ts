@@ -6,11 +6,11 @@ import { formatCard, withFullDirectory } from "../approvals/card.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";
 import { Keyboard } from "../terminal/keyboard.js";
-import { hasTerminal, note, printJson } from "../terminal/print.js";
+import { formatJson, hasTerminal, note, printJson } from "../terminal/print.js";
 import { Screen } from "../terminal/screen.js";
 import { Dialogs } from "./dialogs.js";
 import { detachedLines, endedLines, nextStepLines, resultLines, waitingLines } from "./summary.js";
-import { createJsonView, LiveView, type View } from "./view.js";
+import { LiveView } from "./view.js";
 
 const EXIT_STATUS: Record<StopReason, number> = {
   COMPLETED: EXIT.completed,
@@ -24,12 +24,7 @@ const EXIT_STATUS: Record<StopReason, number> = {
 };
 
 /** Events that cannot open or close an approval, or end the execution. */
-const STREAMING_EVENTS = new Set<ExecutionEvent["type"]>([
-  "text.delta",
-  "call.output",
-  "usage.updated",
-  "todos.updated",
-]);
+const STREAMING_EVENTS: ExecutionEvent["type"][] = ["text.delta", "call.output", "usage.updated", "todos.updated"];
 
 export interface FollowOptions {
   /** Print the execution once, where the live view would end. */
@@ -68,12 +63,17 @@ export async function followAndExit(client: Client, executionId: string, options
 class Follower {
   readonly #screen = new Screen();
   readonly #controller = new AbortController();
-  readonly #view: View;
-  readonly #feed: EventFeed;
+  /** Absent when JSON is printed. */
+  readonly #view: LiveView | undefined;
   readonly #keyboard: Keyboard | undefined;
   readonly #dialogs: Dialogs | undefined;
   readonly #shown = new Set<string>();
-  readonly #isLiveView: boolean;
+  /** The ids of the last event that was shown, and of the last one that led to the record. */
+  #shownEventId = 0;
+  #awaitedEventId = 0;
+  #hasApprovals = false;
+  /** The main agent's latest message, as it was shown. */
+  #lastMessage = { id: "", text: "" };
   #wake = (): void => {};
   #finish = (_reason: StopReason): void => {};
   #fail = (_error: unknown): void => {};
@@ -83,16 +83,19 @@ class Follower {
     private execution: Execution,
     private readonly options: FollowOptions,
   ) {
-    const screen = this.#screen;
-    const wake = (): void => this.#wake();
-    this.#isLiveView = !options.json && !options.events;
-    this.#view = this.#isLiveView ? new LiveView(screen, execution) : createJsonView(screen, Boolean(options.events));
-    this.#feed = new EventFeed(this.#view, wake);
-    if (!this.#isLiveView || !(options.terminal || hasTerminal())) return;
-    const keyboard = new Keyboard(screen, options.terminal).on("interrupt", this.#interrupt);
-    const [detach, fail] = [() => this.#finish("detached"), (error: unknown) => this.#fail(error)];
-    this.#keyboard = keyboard;
-    this.#dialogs = new Dialogs({ client, executionId: execution.id, screen, keyboard, wake, detach, fail });
+    if (options.json || options.events) return;
+    this.#view = new LiveView(this.#screen, execution);
+    if (!(options.terminal || hasTerminal())) return;
+    this.#keyboard = new Keyboard(this.#screen, options.terminal).on("interrupt", this.#interrupt);
+    this.#dialogs = new Dialogs({
+      client,
+      executionId: execution.id,
+      screen: this.#screen,
+      keyboard: this.#keyboard,
+      wake: () => this.#wake(),
+      detach: () => this.#finish("detached"),
+      fail: (error) => this.#fail(error),
+    });
   }
 
   async run(): Promise<number> {
@@ -102,14 +105,14 @@ class Follower {
       this.#finish = resolve;
       this.#fail = reject;
       this.options.signal?.addEventListener("abort", () => resolve("interrupted"), { signal });
-      this.#feed.run(this.client, this.execution.id, signal).catch(reject);
+      this.#showEvents().catch(reject);
       this.#watchRecord().then(resolve, reject);
     }).finally(() => {
       this.#controller.abort();
       process.off("SIGINT", this.#interrupt);
       this.#dialogs?.close();
       this.#screen.ask(undefined);
-      this.#view.close();
+      this.#view?.close();
       this.#keyboard?.close();
     });
     await this.#printSummary(reason);
@@ -120,6 +123,27 @@ class Follower {
     if (this.#dialogs && this.options.detachable !== false) this.#dialogs.interrupt();
     else this.#finish("interrupted");
   };
+
+  /** Also wakes `#watchRecord` when the record is worth reading again, or all that led to it has been shown. */
+  async #showEvents(): Promise<void> {
+    const { signal } = this.#controller;
+    const onConnection = ({ state }: { state: string }) => this.#view?.setConnected(state === "open");
+    for await (const event of this.client.executions.events(this.execution.id, { signal, onConnection })) {
+      this.#view?.show(event);
+      if (this.options.events) this.#screen.write([formatJson(event)]);
+      this.#shownEventId = event.id;
+      if (event.type === "text.delta" && !event.parent_call_id) {
+        const before = this.#lastMessage.id === event.message_id ? this.#lastMessage.text : "";
+        this.#lastMessage = { id: event.message_id, text: before + event.text };
+      }
+      if (event.type === "approval.offered") this.#hasApprovals = true;
+      const matters = event.type === "call.updated" ? this.#hasApprovals : !STREAMING_EVENTS.includes(event.type);
+      if (event.id === this.#awaitedEventId || (event.id > this.#awaitedEventId && matters)) this.#wake();
+    }
+    // Nothing more can come, even where old events are no longer kept.
+    this.#shownEventId = Number.POSITIVE_INFINITY;
+    this.#wake();
+  }
 
   /** Events only say when to look. Approvals come from the record, so a replay never asks about a closed one. */
   async #watchRecord(): Promise<StopReason> {
@@ -134,9 +158,11 @@ class Follower {
       const { phase, workspace } = this.execution;
       const approvals = this.execution.pending_approvals.map((approval) => withFullDirectory(approval, workspace));
       this.#dialogs?.withdrawUnless(approvals);
-      if (this.#feed.hasShown(this.execution)) {
+      this.#awaitedEventId = this.execution.last_event_id;
+      this.#hasApprovals = approvals.length > 0;
+      if (this.#shownEventId >= this.#awaitedEventId) {
         if (hasEnded(phase)) return phase;
-        this.#view.flush();
+        this.#view?.flush();
         const left = this.options.approveAutomatically ? await this.#approveAutomatically(approvals) : approvals;
         if (this.#dialogs) this.#dialogs.askAboutNext(left);
         else if (this.options.wait) for (const approval of left) this.#showOnce(approval);
@@ -147,7 +173,7 @@ class Follower {
   }
 
   #showOnce(approval: Approval): void {
-    if (this.#shown.has(approval.id) || !this.#isLiveView) return;
+    if (this.#shown.has(approval.id) || !this.#view) return;
     this.#shown.add(approval.id);
     this.#screen.write(["", ...formatCard(approval, { columns: this.#screen.columns })]);
   }
@@ -174,11 +200,11 @@ class Follower {
     if (options.json && !options.events) printJson(execution);
     if (left && options.epilogue === false) return;
     if (left && !this.#dialogs) note(detachedLines(execution).join("\n"));
-    else if (!this.#isLiveView) return;
+    else if (!this.#view) return;
     else if (left) screen.write(detachedLines(execution));
     else if (reason === "waiting") screen.write(waitingLines(execution, screen.columns));
     else {
-      screen.write(resultLines(execution, this.#feed.lastMessage.text, screen.columns));
+      screen.write(resultLines(execution, this.#lastMessage.text, screen.columns));
       screen.write(endedLines(execution, reason, screen.columns));
       if (options.epilogue !== false) screen.write(nextStepLines(execution, await this.#changedFileCount()));
     }
@@ -188,45 +214,5 @@ class Follower {
   async #changedFileCount(): Promise<number> {
     const changes = await this.client.executions.changes(this.execution.id).catch(() => undefined);
     return new Set(changes?.items.map(({ path }) => path)).size;
-  }
-}
-
-/** Shows an execution's events, and says when its record is worth reading again. */
-class EventFeed {
-  /** The id of the last event shown. */
-  lastId = 0;
-  /** The main agent's latest message, as it was shown. */
-  lastMessage = { id: "", text: "" };
-  #awaitedId = 0;
-  #hasApprovals = false;
-
-  constructor(
-    private readonly view: View,
-    private readonly wake: () => void,
-  ) {}
-
-  /** Whether all that led to this record has been shown. If not, `wake` is called once it has. */
-  hasShown(execution: Execution): boolean {
-    this.#awaitedId = execution.last_event_id;
-    this.#hasApprovals = execution.pending_approvals.length > 0;
-    return this.lastId >= this.#awaitedId;
-  }
-
-  async run(client: Client, executionId: string, signal: AbortSignal): Promise<void> {
-    const onConnection = ({ state }: { state: string }): void => this.view.setConnected(state === "open");
-    for await (const event of client.executions.events(executionId, { signal, onConnection })) {
-      this.view.show(event);
-      this.lastId = event.id;
-      if (event.type === "text.delta" && !event.parent_call_id) {
-        const before = this.lastMessage.id === event.message_id ? this.lastMessage.text : "";
-        this.lastMessage = { id: event.message_id, text: before + event.text };
-      }
-      if (event.type === "approval.offered") this.#hasApprovals = true;
-      const matters = event.type === "call.updated" ? this.#hasApprovals : !STREAMING_EVENTS.has(event.type);
-      if (event.id === this.#awaitedId || (event.id > this.#awaitedId && matters)) this.wake();
-    }
-    // Nothing more can come, even where old events are no longer kept.
-    this.lastId = Number.POSITIVE_INFINITY;
-    this.wake();
   }
 }

@@ -1,11 +1,10 @@
 // How an execution stands and what to type next: the last lines of the live view and of `holdfast status`.
 
-import type { ToolCall } from "../../api/executions.js";
 import { formatUsage } from "../../client/format.js";
-import type { Execution } from "../../client/index.js";
+import type { Execution, ToolCall } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { EndedPhase } from "../../domain/execution.js";
-import { counted, formatDuration as durationOf, shortId } from "../../domain/text.js";
+import { counted, formatDuration, shortId } from "../../domain/text.js";
 import { type CardOptions, formatCard, formatDecisionCommands, withFullDirectory } from "../approvals/card.js";
 import { formatTable } from "../terminal/layout.js";
 import { formatHint, formatJson } from "../terminal/print.js";
@@ -28,7 +27,7 @@ export function resultLines({ result, output }: Execution, lastMessage: string, 
 export function endedLines(execution: Execution, phase: EndedPhase, columns: number): string[] {
   const { created_at, ended_at, error, usage } = execution;
   const [mark, words] = OUTCOMES[phase];
-  const took = durationOf(Date.parse(ended_at ?? created_at) - Date.parse(created_at));
+  const took = formatDuration(Date.parse(ended_at ?? created_at) - Date.parse(created_at));
   return [
     "",
     ...markedLines(mark, `${words} ${took} · ${formatUsage(usage)}`, columns, style.bold),
@@ -37,15 +36,11 @@ export function endedLines(execution: Execution, phase: EndedPhase, columns: num
 }
 
 export function nextStepLines({ id, session_id, mode }: Execution, changedFiles: number): string[] {
-  return [
-    ...(changedFiles > 0
-      ? [formatHint(`Review ${counted(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`)]
-      : []),
-    formatHint(mode === "plan" ? "Go on planning" : "Continue", `holdfast run --session ${shortId(session_id)} "…"`),
-    ...(mode === "plan"
-      ? [formatHint("Carry it out", `holdfast run --session ${shortId(session_id)} --no-plan "…"`)]
-      : []),
-  ];
+  const run = `holdfast run --session ${shortId(session_id)}`;
+  const review = formatHint(`Review ${counted(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`);
+  const hints = changedFiles > 0 ? [review] : [];
+  if (mode !== "plan") return [...hints, formatHint("Continue", `${run} "…"`)];
+  return [...hints, formatHint("Go on planning", `${run} "…"`), formatHint("Carry it out", `${run} --no-plan "…"`)];
 }
 
 export function waitingLines(execution: Execution, columns: number): string[] {
@@ -77,10 +72,9 @@ export function statusLines(execution: Execution, columns: number): string[] {
 }
 
 function toCallRow(call: ToolCall): string[] {
-  const showStatus =
-    call.exit_code === undefined ? call.status.toLowerCase().replace("_", " ") : `exit ${call.exit_code}`;
+  const status = call.exit_code === undefined ? call.status.toLowerCase().replace("_", " ") : `exit ${call.exit_code}`;
   const command = findShellCommand(call);
-  return [shortId(call.id), showStatus, command === undefined ? call.message : `$ ${command}`];
+  return [shortId(call.id), status, command === undefined ? call.message : `$ ${command}`];
 }
 
 function pendingLines({ pending_approvals: approvals, workspace }: Execution, options: CardOptions): string[] {

@@ -2,10 +2,9 @@ import { formatCost } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { Usage } from "../../domain/schemas.js";
-import { counted, formatDuration as durationOf, shortId } from "../../domain/text.js";
+import { counted, formatDuration, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
-import { formatJson } from "../terminal/print.js";
 import type { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
 import { markedLines } from "./lines.js";
@@ -15,23 +14,8 @@ const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
 const FRAME_MS = 120;
 const SLOW_START_MS = 10_000;
 
-/** What following an execution puts on standard output. */
-export interface View {
-  show(event: ExecutionEvent): void;
-  setConnected(connected: boolean): void;
-  /** Puts everything shown so far on the screen, so that what is written next comes after it. */
-  flush(): void;
-  close(): void;
-}
-
-export function createJsonView(screen: Screen, withEvents: boolean): View {
-  const nothing = (): void => {};
-  const show = (event: ExecutionEvent): void => screen.write([formatJson(event)]);
-  return { show: withEvents ? show : nothing, setConnected: nothing, flush: nothing, close: nothing };
-}
-
 /** The transcript, above a line that says what is happening now. */
-export class LiveView implements View {
+export class LiveView {
   readonly #transcript: Transcript;
   readonly #ticker: NodeJS.Timeout | undefined;
   #lines: string[] = [];
@@ -73,6 +57,7 @@ export class LiveView implements View {
     this.flush();
   }
 
+  /** Puts everything shown so far on the screen, so that what is written next comes after it. */
   flush(): void {
     clearImmediate(this.#scheduled);
     this.#scheduled = undefined;
@@ -105,7 +90,7 @@ export class LiveView implements View {
   #statusLine(): string {
     const elapsedMs = Date.now() - Date.parse(this.execution.created_at);
     const spent = this.#usage.steps > 0 ? [counted(this.#usage.steps, "step"), formatCost(this.#usage)] : [];
-    const parts = [this.#activity(elapsedMs), durationOf(elapsedMs), ...spent, "Ctrl-C to leave"];
+    const parts = [this.#activity(elapsedMs), formatDuration(elapsedMs), ...spent, "Ctrl-C to leave"];
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length] ?? "";
     return `${style.cyan(frame)} ${style.dim(clip(parts.join(" · "), this.screen.columns - 2))}`;
   }

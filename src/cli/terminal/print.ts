@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { pipeline } from "node:stream/promises";
-import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
+import type { JsonOptions } from "../options.js";
 import { style } from "./style.js";
 
 // JSON.stringify leaves these raw, and a terminal would obey them.
@@ -20,6 +21,23 @@ export function note(text: string): void {
 
 export function printJson(value: unknown): void {
   print(formatJson(value, 2));
+}
+
+/** The reply itself under `--json`, and otherwise the text. */
+export function printReply({ json }: JsonOptions, reply: unknown, text: string): void {
+  print(json ? formatJson(reply, 2) : text);
+}
+
+/** The page itself under `--json`, and otherwise a table whose headings are the keys of its rows. */
+export async function printList<Item>(
+  { json }: JsonOptions,
+  page: { items: Item[]; next_cursor: string | null },
+  whenEmpty: string,
+  toRow: (item: Item) => Record<string, string>,
+): Promise<void> {
+  if (json) return printJson(page);
+  const rows = page.items.map(toRow);
+  await printTable(Object.keys(rows[0] ?? {}), rows.map(Object.values), whenEmpty);
 }
 
 export function formatJson(value: unknown, indent?: number): string {
@@ -61,7 +79,7 @@ export async function printPaged(text: AsyncIterable<string> | Iterable<Uint8Arr
   try {
     await pipeline(text, child.stdin);
   } catch (error) {
-    if (!["EPIPE", "ERR_STREAM_PREMATURE_CLOSE"].includes(systemCodeOf(error) ?? "")) throw error;
+    if (!["EPIPE", "ERR_STREAM_PREMATURE_CLOSE"].includes(systemErrorCode(error) ?? "")) throw error;
   } finally {
     const [status] = await closed;
     if (status) process.exitCode = 1;

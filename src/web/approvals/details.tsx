@@ -4,7 +4,7 @@ import type { Approval } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted, formatDuration as durationOf, shorten } from "../../domain/text.js";
+import { counted, formatDuration, shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { IconName } from "../components/icon.js";
 import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";
@@ -117,7 +117,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
       {expiry && (
         <Detail name="Expires">
           <time dateTime={expiry} title={new Date(expiry).toLocaleString()}>
-            in {durationOf(Date.parse(expiry) - Date.now())}
+            in {formatDuration(Date.parse(expiry) - Date.now())}
           </time>
           , as a rejection
         </Detail>

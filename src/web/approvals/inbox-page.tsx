@@ -2,7 +2,7 @@ import { useEffect, useRef } from "preact/hooks";
 import { formatAge } from "../../client/format.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
-import { counted, firstChars as headOf } from "../../domain/text.js";
+import { counted, firstChars } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { type QueryResult, useQuery } from "../api-hooks.js";
@@ -17,7 +17,8 @@ import { type ApprovalQueue, type Receipt, useApprovalQueue, useQueueShortcuts }
 
 const MAX_PREVIEW_CHARS = 160;
 
-const formatPreview = (approval: Approval): string => visibleLine(headOf(describeCall(approval), MAX_PREVIEW_CHARS));
+const formatPreview = (approval: Approval): string =>
+  visibleLine(firstChars(describeCall(approval), MAX_PREVIEW_CHARS));
 
 interface Props {
   waiting: QueryResult<Page<Approval>>;

@@ -2,7 +2,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { navigate } from "../router.js";
 import { readStorage, writeStorage } from "../storage.js";
@@ -47,7 +47,9 @@ export function useNotifications(waiting: Approval[] | undefined): Notifications
 function notify(approval: Approval): Notification | undefined {
   const subject = describeCall(approval);
   const body = visibleLine(
-    subject.length > LIMITS.inbox.notificationChars ? `${headOf(subject, LIMITS.inbox.notificationChars)}…` : subject,
+    subject.length > LIMITS.inbox.notificationChars
+      ? `${firstChars(subject, LIMITS.inbox.notificationChars)}…`
+      : subject,
   );
   try {
     // The tag makes several open tabs share one notification.

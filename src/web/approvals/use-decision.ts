@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Approval, Client, Decision } from "../../client/index.js";
 import { type DecidedEvent, type DecisionSummary, describeDecision } from "../../client/narration.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
 import type { ApprovalQueue } from "./use-queue.js";
@@ -31,7 +31,7 @@ export function useDecision(approval: Approval, queue: ApprovalQueue, onSent: ()
         const summary = describeDecision({ action: decision.action, state: decided.state, by: "you" });
         queue.dismiss({ ...summary, approval: { ...decided, args: decision.args ?? decided.args } });
       } catch (cause) {
-        const { code, message } = failureOf(cause);
+        const { code, message } = toFailure(cause);
         // The person has gone on to another card, and must still hear that this decision did not count.
         if (!isMounted.current) {
           const why = code === "offer_closed" ? (await fetchOutcome(client, approval)).words : message;

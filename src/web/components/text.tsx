@@ -1,11 +1,11 @@
 // Every text from a person, a model or a tool reaches the page through src/domain/visible.ts, as text nodes.
-import { splitEscapes as piecesOf, visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
+import { splitEscapes, visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
 
 /** Past this many, escapes are still written out but no longer highlighted. */
 const MAX_HIGHLIGHTED_PIECES = 2000;
 
 function Highlighted({ shown }: { shown: string }) {
-  const pieces = piecesOf(shown);
+  const pieces = splitEscapes(shown);
   if (pieces.length > MAX_HIGHLIGHTED_PIECES) return shown;
   return pieces.map(({ text, escaped }) => (escaped ? <mark>{text}</mark> : text));
 }

@@ -1,7 +1,7 @@
 import { useEffect, useErrorBoundary, useRef, useState } from "preact/hooks";
 import type { Panel } from "../../api/extensions.js";
 import type { Client, ExecutionSummary, Page, Phase } from "../../client/index.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
 import { ErrorMessage } from "../components/status.js";
@@ -26,7 +26,7 @@ export function PanelSlot({ name, execution }: { name: Panel["slot"]; execution?
   return (
     <div class="slot" data-slot={name}>
       {error ? (
-        <ErrorMessage error={{ message: `An extension failed: ${messageOf(error)}` }} />
+        <ErrorMessage error={{ message: `An extension failed: ${errorMessage(error)}` }} />
       ) : (
         execution && <Panels slot={name} execution={execution} />
       )}

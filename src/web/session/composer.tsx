@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import type { Execution, ExecutionSummary } from "../../client/index.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery, useSubmit } from "../api-hooks.js";
 import { Icon } from "../components/icon.js";
@@ -45,7 +45,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
     else {
       // It may have ended while the message was being written.
       await client.executions.steer(active.id, draft).catch((cause: unknown) => {
-        if (failureOf(cause).code !== "execution_ended") throw cause;
+        if (toFailure(cause).code !== "execution_ended") throw cause;
         return start();
       });
     }

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { type ExecutionEvent, type ExecutionSummary, everyItem } from "../../client/index.js";
-import { type Failure, toFailure as failureOf } from "../../domain/errors.js";
+import { type Failure, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
@@ -58,7 +58,7 @@ export function useSession(sessionId: string) {
       draw();
       if (!stop.signal.aborted) setReadToEnd((ids) => [...ids, id]);
     }
-    follow(followedId).catch((error: unknown) => setStreamError(failureOf(error)));
+    follow(followedId).catch((error: unknown) => setStreamError(toFailure(error)));
     return () => stop.abort();
   }, [followedId, isVisible]);
 
