@@ -1,11 +1,13 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { createClient } from "../client/index.js";
 import { type Failure, toFailure } from "../domain/errors.js";
 import { type Account, AccountContext } from "./account.js";
 import { useQuery } from "./api-hooks.js";
+import { Button, Checkbox, TextField } from "./components/controls.js";
 import { ErrorMessage } from "./components/status.js";
 import { readStorage, writeStorage } from "./storage.js";
+import { useEventListener } from "./use-event-listener.js";
 
 const REFUSED: Failure = {
   code: "unauthorized",
@@ -18,24 +20,15 @@ interface Credentials {
   refusal?: Failure;
 }
 
-interface SignInFormProps {
-  error?: Failure;
-  onToken(entered: { token: string; onThisDevice: boolean }): void;
-}
-
 /** Shows its children once a token has been accepted, and asks for one until then. */
 export function AuthProvider({ linkedToken, children }: { linkedToken?: string; children: ComponentChildren }) {
   const [credentials, setCredentials] = useState<Credentials>({ token: linkedToken ?? loadToken() });
 
-  useEffect(() => {
-    // A link that is opened in a tab which already shows the page does not load it again.
-    const takeLink = (): void => {
-      const token = takeTokenFromUrl();
-      if (token !== undefined) setCredentials({ token });
-    };
-    addEventListener("hashchange", takeLink);
-    return () => removeEventListener("hashchange", takeLink);
-  }, []);
+  // A link that is opened in a tab which already shows the page does not load it again.
+  useEventListener(window, "hashchange", () => {
+    const token = takeTokenFromUrl();
+    if (token !== undefined) setCredentials({ token });
+  });
 
   const { value, error } = useQuery(async () => {
     const { token, onThisDevice = false } = credentials;
@@ -77,18 +70,16 @@ function createPageClient(token: string, onRefused: () => void) {
   });
 }
 
-function SignInForm({ error, onToken }: SignInFormProps) {
+function SignInForm({ error, onToken }: { error?: Failure; onToken(entered: Credentials): void }) {
   const [token, setToken] = useState("");
   const [onThisDevice, setOnThisDevice] = useState(false);
+  function onSubmit(event: Event): void {
+    event.preventDefault();
+    onToken({ token: token.trim(), onThisDevice });
+  }
   return (
     <main class="sign-in">
-      <form
-        class="panel form"
-        onSubmit={(event) => {
-          event.preventDefault();
-          onToken({ token: token.trim(), onThisDevice });
-        }}
-      >
+      <form class="panel form" onSubmit={onSubmit}>
         <img src="icon.svg" alt="" width="40" height="40" />
         <div>
           <h1>Sign in to Holdfast</h1>
@@ -97,24 +88,21 @@ function SignInForm({ error, onToken }: SignInFormProps) {
             <code>holdfast tokens create</code>.
           </p>
         </div>
-        <label class="field">
-          Token
-          <input
-            type="password"
-            autocomplete="current-password"
-            required
-            value={token}
-            onInput={(event) => setToken(event.currentTarget.value)}
-          />
-        </label>
-        <label class="check">
-          <input type="checkbox" checked={onThisDevice} onChange={() => setOnThisDevice(!onThisDevice)} />
-          Stay signed in on this device
-        </label>
+        <TextField
+          label="Token"
+          type="password"
+          autocomplete="current-password"
+          required
+          value={token}
+          onInput={(event) => setToken(event.currentTarget.value)}
+        />
+        <Checkbox
+          label="Stay signed in on this device"
+          checked={onThisDevice}
+          onChange={() => setOnThisDevice(!onThisDevice)}
+        />
         <ErrorMessage error={error} />
-        <button type="submit" class="button primary">
-          Sign in
-        </button>
+        <Button label="Sign in" look="primary" type="submit" />
       </form>
     </main>
   );

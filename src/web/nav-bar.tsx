@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { hasRole, useAccount } from "./account.js";
 import type { Notifications } from "./approvals/notifications.js";
+import { Button, Checkbox } from "./components/controls.js";
 import { Icon } from "./components/icon.js";
 import type { Route } from "./router.js";
 import { readStorage, writeStorage } from "./storage.js";
@@ -31,7 +32,6 @@ export function NavBar({ page, count, isOffline, notifications }: Props) {
         <a href="#/runs" aria-current={page === "runs" ? "page" : page === "sessions" ? "true" : undefined}>
           Runs
         </a>
-
         <a href="#/extensions" aria-current={page === "extensions" ? "page" : undefined}>
           Extensions
         </a>
@@ -57,6 +57,10 @@ export function NavBar({ page, count, isOffline, notifications }: Props) {
 function AccountMenu({ notifications }: { notifications: Notifications }) {
   const { me, signOut } = useAccount();
   const [theme, setTheme] = useState(loadTheme);
+  function chooseTheme(chosen: Theme): void {
+    applyTheme(chosen);
+    setTheme(chosen);
+  }
   return (
     <div id="account-menu" popover="auto" class="panel form menu">
       <p>
@@ -68,13 +72,7 @@ function AccountMenu({ notifications }: { notifications: Notifications }) {
       </p>
       <label class="field">
         Theme
-        <select
-          value={theme}
-          onChange={({ currentTarget }) => {
-            applyTheme(parseTheme(currentTarget.value));
-            setTheme(parseTheme(currentTarget.value));
-          }}
-        >
+        <select value={theme} onChange={({ currentTarget }) => chooseTheme(parseTheme(currentTarget.value))}>
           {Object.entries(THEMES).map(([value, label]) => (
             <option key={value} value={value}>
               {label}
@@ -85,14 +83,13 @@ function AccountMenu({ notifications }: { notifications: Notifications }) {
       {notifications.state === "unavailable" ? (
         <p class="muted">This browser does not let the page send notifications.</p>
       ) : (
-        <label class="check">
-          <input type="checkbox" checked={notifications.state === "on"} onChange={notifications.toggle} />
-          Desktop notifications
-        </label>
+        <Checkbox
+          label="Desktop notifications"
+          checked={notifications.state === "on"}
+          onChange={notifications.toggle}
+        />
       )}
-      <button type="button" class="button" onClick={signOut}>
-        Sign out
-      </button>
+      <Button label="Sign out" onClick={signOut} />
     </div>
   );
 }

@@ -4,12 +4,17 @@ import { LIMITS } from "../domain/limits.js";
 import { visibleLine } from "../domain/visible.js";
 import { hasRole, useAccount } from "./account.js";
 import { useMutation, useQuery, useSubmit } from "./api-hooks.js";
+import { Button, Checkbox, Segments, TextField } from "./components/controls.js";
 import { ErrorMessage } from "./components/status.js";
 import { navigate } from "./router.js";
 
-const WORKSPACE_LABELS = { path: "A directory", repo: "A repository", empty: "Empty" };
+type WorkspaceKind = "path" | "repo" | "empty";
 
-type WorkspaceKind = keyof typeof WORKSPACE_LABELS;
+const WORKSPACE_KINDS: Record<string, WorkspaceKind> = { "A repository": "repo", Empty: "empty" };
+const OPERATOR_WORKSPACE_KINDS: typeof WORKSPACE_KINDS = { "A directory": "path", ...WORKSPACE_KINDS };
+
+/** For a field whose text is not prose. */
+const VERBATIM = { autocapitalize: "off", spellcheck: false } as const;
 
 function toRequest(form: HTMLFormElement, workspaceKind: WorkspaceKind): ExecutionRequest {
   const fields = new FormData(form);
@@ -29,8 +34,24 @@ function toRequest(form: HTMLFormElement, workspaceKind: WorkspaceKind): Executi
 }
 
 export function NewTaskPage() {
+  const { me } = useAccount();
+  return (
+    <main class="page narrow">
+      <div class="page-head">
+        <h1>New task</h1>
+      </div>
+      {hasRole(me, "submitter") ? (
+        <TaskForm />
+      ) : (
+        <p class="muted">Starting a task takes the submitter role, and yours is {me.role}.</p>
+      )}
+    </main>
+  );
+}
+
+function TaskForm() {
   const { client, me } = useAccount();
-  const workspaceKinds: WorkspaceKind[] = me.operator ? ["path", "repo", "empty"] : ["repo", "empty"];
+  const workspaceKinds = me.operator ? OPERATOR_WORKSPACE_KINDS : WORKSPACE_KINDS;
   const [workspaceKind, setWorkspaceKind] = useState<WorkspaceKind>(me.operator ? "path" : "repo");
   const { mutate, isBusy, error } = useMutation();
   const submit = useSubmit();
@@ -61,107 +82,70 @@ export function NewTaskPage() {
   }
 
   return (
-    <main class="page narrow">
-      <div class="page-head">
-        <h1>New task</h1>
-      </div>
-      {hasRole(me, "submitter") ? (
-        <form class="panel form" onSubmit={onSubmit}>
-          <label class="field">
-            Task
-            <textarea
-              ref={task}
-              name="message"
-              rows={5}
-              required
-              placeholder="Fix the failing test"
-              onKeyDown={(event) =>
-                event.key === "Enter" && (event.ctrlKey || event.metaKey) && task.current?.form?.requestSubmit()
-              }
-            />
-          </label>
-          <fieldset class="field">
-            <legend>Workspace</legend>
-            <div class="segments">
-              {workspaceKinds.map((each) => (
-                <button
-                  key={each}
-                  type="button"
-                  aria-pressed={each === workspaceKind}
-                  onClick={() => setWorkspaceKind(each)}
-                >
-                  {WORKSPACE_LABELS[each]}
-                </button>
-              ))}
-            </div>
-          </fieldset>
-          {workspaceKind === "path" && (
-            <label class="field">
-              Directory on the worker
-              <input
-                name="path"
-                required
-                list="used"
-                placeholder="/home/you/project"
-                autocapitalize="off"
-                spellcheck={false}
-              />
-            </label>
-          )}
-          {workspaceKind === "repo" && (
-            <div class="pair">
-              <label class="field">
-                Repository to clone
-                <input
-                  name="repo"
-                  required
-                  list="used"
-                  placeholder="https://…"
-                  autocapitalize="off"
-                  spellcheck={false}
-                />
-              </label>
-              <label class="field">
-                Branch or commit (optional)
-                <input name="ref" autocapitalize="off" spellcheck={false} />
-              </label>
-            </div>
-          )}
-          <datalist id="used">
-            {(workspaceKind === "path" ? known?.paths : known?.repos)?.map((value) => (
-              <option key={value} value={value} />
-            ))}
-          </datalist>
-          <div class="pair">
-            <label class="field">
-              Agent
-              <select name="agent">
-                <option value="">Default</option>
-                {renderOptions(known?.agents)}
-                {Boolean(known?.instances.length) && (
-                  <optgroup label="Instances">{renderOptions(known?.instances)}</optgroup>
-                )}
-              </select>
-            </label>
-            <label class="field">
-              Model (optional)
-              <input name="model" placeholder="anthropic:… or openai:…" autocapitalize="off" spellcheck={false} />
-            </label>
-          </div>
-          <label class="check">
-            <input type="checkbox" name="plan" />
-            Only plan: read, and change nothing
-          </label>
-          <ErrorMessage error={error} />
-          <div class="buttons end">
-            <button type="submit" class="button primary" aria-disabled={isBusy}>
-              Start
-            </button>
-          </div>
-        </form>
-      ) : (
-        <p class="muted">Starting a task takes the submitter role, and yours is {me.role}.</p>
+    <form class="panel form" onSubmit={onSubmit}>
+      <label class="field">
+        Task
+        <textarea
+          ref={task}
+          name="message"
+          rows={5}
+          required
+          placeholder="Fix the failing test"
+          onKeyDown={(event) =>
+            event.key === "Enter" && (event.ctrlKey || event.metaKey) && task.current?.form?.requestSubmit()
+          }
+        />
+      </label>
+      <fieldset class="field">
+        <legend>Workspace</legend>
+        <Segments options={workspaceKinds} value={workspaceKind} onChange={setWorkspaceKind} />
+      </fieldset>
+      {workspaceKind === "path" && (
+        <TextField
+          label="Directory on the worker"
+          name="path"
+          required
+          list="used"
+          placeholder="/home/you/project"
+          {...VERBATIM}
+        />
       )}
-    </main>
+      {workspaceKind === "repo" && (
+        <div class="pair">
+          <TextField
+            label="Repository to clone"
+            name="repo"
+            required
+            list="used"
+            placeholder="https://…"
+            {...VERBATIM}
+          />
+          <TextField label="Branch or commit (optional)" name="ref" {...VERBATIM} />
+        </div>
+      )}
+      <datalist id="used">
+        {(workspaceKind === "path" ? known?.paths : known?.repos)?.map((value) => (
+          <option key={value} value={value} />
+        ))}
+      </datalist>
+      <div class="pair">
+        <label class="field">
+          Agent
+          <select name="agent">
+            <option value="">Default</option>
+            {renderOptions(known?.agents)}
+            {Boolean(known?.instances.length) && (
+              <optgroup label="Instances">{renderOptions(known?.instances)}</optgroup>
+            )}
+          </select>
+        </label>
+        <TextField label="Model (optional)" name="model" placeholder="anthropic:… or openai:…" {...VERBATIM} />
+      </div>
+      <Checkbox label="Only plan: read, and change nothing" name="plan" />
+      <ErrorMessage error={error} />
+      <div class="buttons end">
+        <Button label="Start" look="primary" type="submit" aria-disabled={isBusy} />
+      </div>
+    </form>
   );
 }

@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import { useEventListener } from "./use-event-listener.js";
 
 export type Route =
   | { page: "inbox"; id?: string }
@@ -24,11 +25,9 @@ function parseRoute(hash: string): Route {
 
 export function useRoute(): Route {
   const [route, setRoute] = useState(parseRoute(location.hash));
-  useEffect(() => {
-    const follow = (): void => setRoute(parseRoute(location.hash));
-    follow();
-    addEventListener("hashchange", follow);
-    return () => removeEventListener("hashchange", follow);
-  }, []);
+  const follow = (): void => setRoute(parseRoute(location.hash));
+  // The address may have changed before the listener was added.
+  useEffect(follow, []);
+  useEventListener(window, "hashchange", follow);
   return route;
 }

@@ -4,17 +4,17 @@ import type { Phase } from "../client/index.js";
 import { visibleLine } from "../domain/visible.js";
 import { useAccount } from "./account.js";
 import { useQuery } from "./api-hooks.js";
-import { Icon } from "./components/icon.js";
-import { ErrorMessage, PhasePill } from "./components/status.js";
+import { PageButtons, Segments } from "./components/controls.js";
+import { EmptyState, ErrorMessage, PhasePill } from "./components/status.js";
 import { sessionHref } from "./router.js";
 
-const FILTERS: [label: string, phase?: Phase][] = [
-  ["All"],
-  ["Running", "IN_PROGRESS"],
-  ["Waiting", "WAITING_FOR_APPROVAL"],
-  ["Paused", "PAUSED"],
-  ["Failed", "FAILED"],
-];
+const FILTERS: Record<string, Phase | undefined> = {
+  All: undefined,
+  Running: "IN_PROGRESS",
+  Waiting: "WAITING_FOR_APPROVAL",
+  Paused: "PAUSED",
+  Failed: "FAILED",
+};
 
 export function RunsPage() {
   const { client } = useAccount();
@@ -24,38 +24,24 @@ export function RunsPage() {
     everyMs: 2000,
   });
   const { items, next_cursor: older } = runs.value ?? {};
+  function filter(chosen: Phase | undefined): void {
+    setPhase(chosen);
+    setCursors([]);
+  }
 
   return (
     <main class="page">
       <div class="page-head">
         <h1>Runs</h1>
-        <div class="segments">
-          {FILTERS.map(([label, value]) => (
-            <button
-              key={label}
-              type="button"
-              aria-pressed={value === phase}
-              onClick={() => {
-                setPhase(value);
-                setCursors([]);
-              }}
-            >
-              {label}
-            </button>
-          ))}
-        </div>
+        <Segments options={FILTERS} value={phase} onChange={filter} />
       </div>
       {!items && <ErrorMessage error={runs.error} />}
       {items?.length === 0 && (
-        <div class="empty">
-          <span class="emblem">
-            <Icon name="terminal" />
-          </span>
-          <h2>{phase ? "No run is in this state" : "No runs yet"}</h2>
+        <EmptyState icon="terminal" title={phase ? "No run is in this state" : "No runs yet"}>
           <p class="muted">
             Start one with <code>holdfast run "your task"</code>.
           </p>
-        </div>
+        </EmptyState>
       )}
       {items && items.length > 0 && (
         <ul class="panel runs">
@@ -76,22 +62,7 @@ export function RunsPage() {
           ))}
         </ul>
       )}
-      <div class="buttons end">
-        {cursors.length > 0 && (
-          <button type="button" class="button" onClick={() => setCursors(cursors.slice(0, -1))}>
-            Newer
-          </button>
-        )}
-        {older && (
-          <button
-            type="button"
-            class="button"
-            onClick={() => cursors.includes(older) || setCursors([...cursors, older])}
-          >
-            Older
-          </button>
-        )}
-      </div>
+      <PageButtons labels={["Newer", "Older"]} cursors={cursors} next={older} onChange={setCursors} />
     </main>
   );
 }

@@ -3,6 +3,7 @@ import { useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "pr
 import { formatAge } from "../../client/format.js";
 import type { Approval } from "../../client/index.js";
 import { hasRole, useAccount } from "../account.js";
+import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { DecisionLine, ErrorMessage } from "../components/status.js";
 import { type Choice, ConfirmStep, listChoices } from "./choices.js";
@@ -27,11 +28,11 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
   const { me } = useAccount();
   const [card, controls] = [useRef<HTMLElement>(null), useRef<HTMLDivElement>(null)];
   const titleId = useId();
-  const [stepName, setStepName] = useState<Choice["name"]>();
+  const [stepKey, setStepKey] = useState<string>();
   const { decide, isBusy, isClosed, hasLost, outcome, error } = useDecision(approval, queue, onSent);
   const choices = hasRole(me, "approver") ? listChoices(approval, me) : [];
-  const step = choices.find(({ name }) => name === stepName);
-  const guard = useInputGuard(controls, step?.name ?? choices.map(({ name }) => name).join());
+  const step = choices.find(({ key }) => key === stepKey);
+  const guard = useInputGuard(controls, step?.key ?? choices.map(({ key }) => key).join());
   const isReady = guard.isArmed && !isBusy;
   const dismiss = (): void => queue.dismiss({ ...(outcome ?? CLOSED), approval: { ...approval, state: "replaced" } });
 
@@ -53,7 +54,7 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
     input.preventDefault();
     if (isBusy || !guard.accepts(input)) return;
     if (input instanceof KeyboardEvent && wasBelowTheFold(controls.current)) guard.reset();
-    else if (choice.step) setStepName(choice.name);
+    else if (choice.step) setStepKey(choice.key);
     else void decide(choice.decision);
   }
   function onKeyDown(event: KeyboardEvent): void {
@@ -71,7 +72,7 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
     if (step?.step?.warning) goBack();
   }
   function goBack(): void {
-    setStepName(undefined);
+    setStepKey(undefined);
     card.current?.focus({ preventScroll: true });
   }
 
@@ -79,17 +80,15 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
   const call = useMemo(() => <CallArguments tool={approval.tool} args={approval.args} />, []);
   const exhibits = useMemo(() => <Exhibits exhibits={approval.exhibits} />, []);
   const renderChoice = (choice: Choice) => (
-    <button
-      key={choice.name}
-      type="button"
-      class={`button ${choice.look}`}
+    <Button
+      key={choice.key}
+      label={choice.label}
+      look={choice.look}
+      shortcut={choice.key.toUpperCase()}
       aria-disabled={!isReady}
       aria-keyshortcuts={choice.key}
       onClick={(event) => choose(event, choice)}
-    >
-      {choice.label}
-      <kbd data-key={choice.key.toUpperCase()} />
-    </button>
+    />
   );
 
   return (
@@ -145,9 +144,7 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
               {outcome && <DecisionLine decision={outcome} />}
               {outcome && hasLost && <p class="muted">That came first, so your decision did not count.</p>}
             </div>
-            <button type="button" class="button" onClick={dismiss}>
-              {queue.pending.some(({ id }) => id !== approval.id) ? "Next" : "Dismiss"}
-            </button>
+            <Button label={queue.pending.some(({ id }) => id !== approval.id) ? "Next" : "Dismiss"} onClick={dismiss} />
           </div>
         )}
         <ErrorMessage error={error} />
@@ -166,19 +163,15 @@ function wasBelowTheFold(controls: HTMLElement | null): boolean {
 
 function Pager({ approval, queue }: { approval: Approval; queue: ApprovalQueue }) {
   const index = queue.pending.findIndex(({ id }) => id === approval.id);
-  if (index < 0 || queue.pending.length < 2) return null;
+  const count = queue.pending.length;
+  if (index < 0 || count < 2) return null;
   return (
     <span class="pager">
       <button type="button" aria-label="Previous approval" disabled={index === 0} onClick={() => queue.move(-1)}>
         <Icon name="left" />
       </button>
-      {index + 1} of {queue.pending.length}
-      <button
-        type="button"
-        aria-label="Next approval"
-        disabled={index === queue.pending.length - 1}
-        onClick={() => queue.move(1)}
-      >
+      {index + 1} of {count}
+      <button type="button" aria-label="Next approval" disabled={index === count - 1} onClick={() => queue.move(1)}>
         <Icon name="right" />
       </button>
     </span>

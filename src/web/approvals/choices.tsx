@@ -2,22 +2,34 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Identity } from "../../api/access.js";
 import type { Approval, Decision } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
-import { isJsonObject, type JsonObject } from "../../domain/json.js";
+import { isJsonObject, type JsonObject, tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { visible } from "../../domain/visible.js";
 import { isMe } from "../account.js";
+import { Button, TextField } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { ExactText } from "../components/text.js";
 
 export interface Choice {
-  name: "approve" | "edit" | "skip" | "reject" | "all" | "always" | "drift";
   label: string;
+  /** Also tells the choices of one approval apart. */
   key: string;
   look: "primary" | "plain" | "reject" | "quiet";
   decision: Omit<Decision, "binding">;
   /** A choice that needs words, or that reaches past this one call, takes a second step. */
   step?: { confirm: string; warning?: string; rule?: string };
 }
+
+const APPROVE: Choice = { label: "Approve", key: "y", look: "primary", decision: { action: "approve" } };
+const EDIT: Choice = { ...APPROVE, label: "Edit", key: "e", look: "plain", step: { confirm: "Approve as edited" } };
+const SKIP: Choice = { label: "Skip", key: "s", look: "plain", decision: { action: "skip" } };
+const REJECT: Choice = {
+  label: "Reject",
+  key: "r",
+  look: "reject",
+  decision: { action: "reject" },
+  step: { confirm: "Reject" },
+};
 
 interface ConfirmStepProps {
   approval: Approval;
@@ -31,48 +43,23 @@ interface ConfirmStepProps {
 
 /** What this person can do about this approval, in the order in which it is shown. */
 export function listChoices(approval: Approval, me: Identity): Choice[] {
-  const approve: Choice = {
-    name: "approve",
-    label: "Approve",
-    key: "y",
-    look: "primary",
-    decision: { action: "approve" },
-  };
-  const edit: Choice = {
-    ...approve,
-    name: "edit",
-    label: "Edit",
-    key: "e",
-    look: "plain",
-    step: { confirm: "Approve as edited" },
-  };
-  const skip: Choice = { name: "skip", label: "Skip", key: "s", look: "plain", decision: { action: "skip" } };
-  const reject: Choice = {
-    name: "reject",
-    label: "Reject",
-    key: "r",
-    look: "reject",
-    decision: { action: "reject" },
-    step: { confirm: "Reject" },
-  };
-
-  if (approval.approved_by.some((name) => isMe(me, name))) return [edit, skip, reject];
-  if (approval.reason !== "outcome_unknown") return [approve, edit, skip, reject, ...listLastingChoices(approval)];
+  if (approval.approved_by.some((name) => isMe(me, name))) return [EDIT, SKIP, REJECT];
+  if (approval.reason !== "outcome_unknown") return [APPROVE, EDIT, SKIP, REJECT, ...listLastingChoices(approval)];
   // Habit must not run a thing twice, so here the usual key only asks.
   const warning = "If it did its work the first time, it will now do it a second time.";
-  return [
-    { ...approve, label: "Run again", look: "plain", step: { confirm: "Run it again", warning } },
-    edit,
-    { ...skip, label: "Carry on without" },
-    reject,
-  ];
+  const runAgain: Choice = {
+    ...APPROVE,
+    label: "Run again",
+    look: "plain",
+    step: { confirm: "Run it again", warning },
+  };
+  return [runAgain, EDIT, { ...SKIP, label: "Carry on without" }, REJECT];
 }
 
 function listLastingChoices({ reason, tool, can_approve_all, suggested_rule }: Approval): Choice[] {
   const calls = tool === "execute" ? "shell command" : "call of this tool";
   const choices: (Choice | false)[] = [
     reason === "workspace_changed" && {
-      name: "drift",
       label: "Accept drift",
       key: "d",
       look: "quiet",
@@ -83,7 +70,6 @@ function listLastingChoices({ reason, tool, can_approve_all, suggested_rule }: A
       },
     },
     can_approve_all && {
-      name: "all",
       label: "Approve all",
       key: "a",
       look: "quiet",
@@ -94,7 +80,6 @@ function listLastingChoices({ reason, tool, can_approve_all, suggested_rule }: A
       },
     },
     suggested_rule !== undefined && {
-      name: "always",
       label: "Always allow",
       key: "w",
       look: "quiet",
@@ -120,7 +105,7 @@ export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, on
     (step.current?.querySelector<HTMLElement>("textarea, input") ?? step.current)?.focus();
   }, []);
 
-  const isEdit = choice.name === "edit";
+  const isEdit = choice === EDIT;
   const args = isEdit ? parseDraft(approval, draft) : undefined;
   const isInvalid = isEdit && !args;
   function confirm(input: KeyboardEvent | MouseEvent): void {
@@ -168,30 +153,23 @@ export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, on
       {isInvalid && (
         <ErrorMessage error={{ message: command === undefined ? "Write a JSON object." : "Write a command." }} />
       )}
-      {(isEdit || choice.name === "reject") && (
-        <label class="field">
-          {isEdit ? "Note for the agent (optional)" : "Reason, which the agent reads (optional)"}
-          <input
-            value={comment}
-            maxLength={LIMITS.executions.commentChars}
-            onInput={(event) => setComment(event.currentTarget.value)}
-          />
-        </label>
+      {(isEdit || choice === REJECT) && (
+        <TextField
+          label={isEdit ? "Note for the agent (optional)" : "Reason, which the agent reads (optional)"}
+          value={comment}
+          maxLength={LIMITS.executions.commentChars}
+          onInput={(event) => setComment(event.currentTarget.value)}
+        />
       )}
       <div class="buttons">
-        <button
-          type="button"
-          class={`button ${choice.name === "reject" ? "danger" : "primary"}`}
+        <Button
+          label={choice.step?.confirm}
+          look={choice === REJECT ? "danger" : "primary"}
+          shortcut={isEdit ? "Ctrl ↵" : "↵"}
           aria-disabled={!isReady || isInvalid || isClosed}
           onClick={confirm}
-        >
-          {choice.step?.confirm}
-          <kbd data-key={isEdit ? "Ctrl ↵" : "↵"} />
-        </button>
-        <button type="button" class="button" onClick={onBack}>
-          Back
-          <kbd data-key="Esc" />
-        </button>
+        />
+        <Button label="Back" shortcut="Esc" onClick={onBack} />
       </div>
     </fieldset>
   );
@@ -199,10 +177,6 @@ export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, on
 
 function parseDraft(approval: Approval, draft: string): JsonObject | undefined {
   if (findShellCommand(approval) !== undefined) return draft.trim() ? { ...approval.args, command: draft } : undefined;
-  try {
-    const args: unknown = JSON.parse(draft);
-    return isJsonObject(args) ? args : undefined;
-  } catch {
-    return undefined;
-  }
+  const args = tryParseJson(draft);
+  return isJsonObject(args) ? args : undefined;
 }

@@ -9,16 +9,10 @@ import { visibleLine } from "../../domain/visible.js";
 import type { IconName } from "../components/icon.js";
 import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";
 
-export const REASONS: Record<Approval["reason"], { label: string; icon: IconName }> = {
-  policy: { label: "Needs approval", icon: "shield" },
-  workspace_changed: { label: "Workspace changed", icon: "changed" },
-  outcome_unknown: { label: "Outcome unknown", icon: "warning" },
-};
-
-const EXPLANATION_LABELS = {
-  policy: "Held because",
-  workspace_changed: "Asked again",
-  outcome_unknown: "What is known",
+export const REASONS: Record<Approval["reason"], { label: string; icon: IconName; explanationLabel: string }> = {
+  policy: { label: "Needs approval", icon: "shield", explanationLabel: "Held because" },
+  workspace_changed: { label: "Workspace changed", icon: "changed", explanationLabel: "Asked again" },
+  outcome_unknown: { label: "Outcome unknown", icon: "warning", explanationLabel: "What is known" },
 };
 
 export function formatApprovalTitle(approval: Approval): string {
@@ -64,14 +58,9 @@ export function Exhibits({ exhibits = [] }: Pick<Approval, "exhibits">) {
   return (
     <dl class="arguments">
       {exhibits.map(({ title, format, text }) => (
-        <div>
-          <dt>
-            <InlineName text={title} />
-          </dt>
-          <dd>
-            <ExactText text={text} isDiff={format === "diff"} />
-          </dd>
-        </div>
+        <Detail name={<InlineName text={title} />}>
+          <ExactText text={text} isDiff={format === "diff"} />
+        </Detail>
       ))}
     </dl>
   );
@@ -79,6 +68,7 @@ export function Exhibits({ exhibits = [] }: Pick<Approval, "exhibits">) {
 
 export function ApprovalDetails({ approval, withRationale }: { approval: Approval; withRationale: boolean }) {
   const { rationale, changed_paths: paths = [], approved_by: voters, expires_at: expiry } = approval;
+  const unlisted = paths.length - LIMITS.inbox.changedPaths;
   return (
     <dl class="facts">
       <Detail name="Directory">
@@ -86,12 +76,10 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
       </Detail>
       {withRationale && rationale && (
         <Detail name="Agent says">
-          <q>
-            <Prose text={shorten(rationale.trim(), LIMITS.inbox.rationaleChars)} />
-          </q>
+          <Prose as="q" text={shorten(rationale.trim(), LIMITS.inbox.rationaleChars)} />
         </Detail>
       )}
-      <Detail name={EXPLANATION_LABELS[approval.reason]}>
+      <Detail name={REASONS[approval.reason].explanationLabel}>
         <Sentence text={approval.explanation} />
       </Detail>
       {paths.length > 0 && (
@@ -102,9 +90,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
                 <InlineName text={path} />
               </li>
             ))}
-            {paths.length > LIMITS.inbox.changedPaths && (
-              <li>and {counted(paths.length - LIMITS.inbox.changedPaths, "more path")}</li>
-            )}
+            {unlisted > 0 && <li>and {counted(unlisted, "more path")}</li>}
           </ul>
         </Detail>
       )}
@@ -126,7 +112,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
   );
 }
 
-function Detail({ name, children }: { name: string; children: ComponentChildren }) {
+function Detail({ name, children }: { name: ComponentChildren; children: ComponentChildren }) {
   return (
     <div>
       <dt>{name}</dt>

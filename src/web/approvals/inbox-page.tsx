@@ -6,8 +6,9 @@ import { counted, firstChars } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { type QueryResult, useQuery } from "../api-hooks.js";
+import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
-import { DecisionLine, ErrorMessage } from "../components/status.js";
+import { DecisionLine, EmptyState, ErrorMessage } from "../components/status.js";
 import { Changes } from "../review/changes.js";
 import { sessionHref } from "../router.js";
 import { ApprovalCard } from "./card.js";
@@ -120,23 +121,14 @@ function QueueList({ queue, hasMore }: { queue: ApprovalQueue; hasMore: boolean 
 
 function EmptyInbox({ notifications }: { notifications: Notifications }) {
   return (
-    <div class="empty">
-      <span class="emblem">
-        <Icon name="check" />
-      </span>
-      <h2>Nothing is waiting</h2>
+    <EmptyState icon="check" title="Nothing is waiting">
       <p class="muted">When an agent needs a decision, it stops and asks here.</p>
       <div class="buttons">
         <a class="button" href="#/runs">
           See the runs
         </a>
-        {notifications.state === "off" && (
-          <button type="button" class="button" onClick={notifications.toggle}>
-            <Icon name="bell" />
-            Notify me
-          </button>
-        )}
+        {notifications.state === "off" && <Button label="Notify me" icon="bell" onClick={notifications.toggle} />}
       </div>
-    </div>
+    </EmptyState>
   );
 }

@@ -2,6 +2,7 @@
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { LIMITS } from "../../domain/limits.js";
+import { useEventListener } from "../use-event-listener.js";
 
 const CHECK_EVERY_MS = 100;
 
@@ -15,25 +16,11 @@ function measurePosition(element: HTMLElement): string {
   return [top, left, width].map(Math.round).join();
 }
 
-interface InputGuard {
-  /** Only for drawing the controls: `accepts` decides. */
-  isArmed: boolean;
-  /** Whether this input can have been meant for these controls. One that cannot starts the wait again. */
-  accepts(input: KeyboardEvent | MouseEvent): boolean;
-  /** Starts the wait again. */
-  reset(): void;
-}
-
 /** `layout` names what the controls are now: another value is a move, though they lie in the same place. */
-export function useInputGuard(controls: RefObject<HTMLElement | null>, layout: string): InputGuard {
+export function useInputGuard(controls: RefObject<HTMLElement | null>, layout: string) {
+  // Only for drawing the controls: `accepts` decides.
   const [isArmed, setArmed] = useState(false);
-  const observed = useRef({
-    position: "",
-    layout,
-    shownAt: Number.POSITIVE_INFINITY,
-    movedAt: 0,
-    pressedAt: 0,
-  }).current;
+  const observed = useRef({ position: "", layout, shownAt: Infinity, movedAt: 0, pressedAt: 0 }).current;
   observed.layout = layout;
 
   function checkPosition(): void {
@@ -42,27 +29,25 @@ export function useInputGuard(controls: RefObject<HTMLElement | null>, layout: s
     if (position !== observed.position) Object.assign(observed, { position, movedAt: now });
     setArmed(now - Math.max(observed.shownAt, observed.movedAt) >= LIMITS.inbox.steadyMs);
   }
+  /** Starts the wait again. */
   function reset(): void {
-    observed.shownAt = document.hidden ? Number.POSITIVE_INFINITY : performance.now();
+    observed.shownAt = document.hidden ? Infinity : performance.now();
     checkPosition();
+  }
+  function notePress(event: PointerEvent): void {
+    observed.pressedAt = event.timeStamp;
   }
 
   useLayoutEffect(checkPosition);
   useEffect(() => {
-    const press = (event: PointerEvent): void => {
-      observed.pressedAt = event.timeStamp;
-    };
     reset();
     const timer = setInterval(checkPosition, CHECK_EVERY_MS);
-    document.addEventListener("pointerdown", press, true);
-    document.addEventListener("visibilitychange", reset);
-    return () => {
-      clearInterval(timer);
-      document.removeEventListener("pointerdown", press, true);
-      document.removeEventListener("visibilitychange", reset);
-    };
+    return () => clearInterval(timer);
   }, []);
+  useEventListener(document, "pointerdown", notePress, { capture: true });
+  useEventListener(document, "visibilitychange", reset);
 
+  /** Whether this input can have been meant for these controls. One that cannot starts the wait again. */
   function accepts(input: KeyboardEvent | MouseEvent): boolean {
     checkPosition();
     // Event timestamps are used because a busy page handles events late. A move does not matter to a key, which follows the focus.

@@ -1,25 +1,16 @@
 // Which approval is shown. Only the person changes that: no arrival and no other approver replaces a card.
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Approval } from "../../client/index.js";
 import type { DecisionSummary } from "../../client/narration.js";
+import { useEventListener } from "../use-event-listener.js";
 
 export interface Receipt extends DecisionSummary {
   approval: Approval;
 }
 
-export interface ApprovalQueue {
-  pending: Approval[];
-  current?: Approval;
-  /** Changes each time that the person asks for a card, which is when it takes the focus. 0 for one that arrived. */
-  focusRequest: number;
-  receipt?: Receipt;
-  show(approval: Approval): void;
-  move(step: 1 | -1): void;
-  /** Removes a finished card, and shows the next. */
-  dismiss(receipt: Receipt): void;
-}
+export type ApprovalQueue = ReturnType<typeof useApprovalQueue>;
 
-export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst = false } = {}): ApprovalQueue {
+export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst = false } = {}) {
   const [picked, setPicked] = useState<{ approval: Approval; focusRequest: number }>();
   const [receipt, setReceipt] = useState<Receipt>();
   const latest = useRef({
@@ -47,11 +38,13 @@ export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst =
   return {
     pending,
     current: pending[index] ?? picked?.approval,
+    /** Changes each time that the person asks for a card, which is when it takes the focus. 0 for one that arrived. */
     focusRequest: picked?.focusRequest ?? 0,
     receipt,
-    show: (approval) => setPicked(withFocus(approval)),
-    move: (step) => setPicked(withFocus(pending[index < 0 ? 0 : index + step] ?? pending[index])),
-    dismiss(finished) {
+    show: (approval: Approval) => setPicked(withFocus(approval)),
+    move: (step: 1 | -1) => setPicked(withFocus(pending[index < 0 ? 0 : index + step] ?? pending[index])),
+    /** Removes a finished card, and shows the next. */
+    dismiss(finished: Receipt): void {
       const { id, state } = finished.approval;
       if (state !== "open") latest.closed.add(id);
       const rest = latest.pending.filter((each) => !latest.closed.has(each.id));
@@ -72,18 +65,12 @@ export const isPlainKey = (event: KeyboardEvent): boolean =>
 
 /** J and K go through the queue. Any other letter, outside the card, only brings the focus to it. */
 export function useQueueShortcuts(queue: ApprovalQueue, { everywhere }: { everywhere: boolean }): void {
-  const latest = useRef(queue);
-  latest.current = queue;
-  useEffect(() => {
-    function onKey(event: KeyboardEvent): void {
-      const { current: shown, show, move } = latest.current;
-      const isInCard = event.target instanceof Element && event.target.closest(".card") !== null;
-      if (!shown || event.defaultPrevented || !isPlainKey(event) || !(isInCard || everywhere)) return;
-      const key = event.key.toLowerCase();
-      if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
-      else if (!isInCard && /[a-z]/.test(key)) show(shown);
-    }
-    document.addEventListener("keydown", onKey);
-    return () => document.removeEventListener("keydown", onKey);
-  }, [everywhere]);
+  const { current: shown, show, move } = queue;
+  useEventListener(document, "keydown", (event: KeyboardEvent) => {
+    const isInCard = event.target instanceof Element && event.target.closest(".card") !== null;
+    if (!shown || event.defaultPrevented || !isPlainKey(event) || !(isInCard || everywhere)) return;
+    const key = event.key.toLowerCase();
+    if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
+    else if (!isInCard && /[a-z]/.test(key)) show(shown);
+  });
 }

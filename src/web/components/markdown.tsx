@@ -46,25 +46,14 @@ function renderToken(token: MarkedToken, depth: number): ComponentChildren {
     case "heading":
       return <p class="heading">{inner(token)}</p>;
     case "blockquote":
-      return <blockquote>{inner(token)}</blockquote>;
     case "strong":
-      return <strong>{inner(token)}</strong>;
     case "em":
-      return <em>{inner(token)}</em>;
     case "del":
-      return <del>{inner(token)}</del>;
+      return <token.type>{inner(token)}</token.type>;
     case "codespan":
-      return (
-        <code>
-          <Prose text={token.text} />
-        </code>
-      );
+      return <Prose as="code" text={token.text} />;
     case "code":
-      return (
-        <pre>
-          <Prose text={token.text} />
-        </pre>
-      );
+      return <Prose as="pre" text={token.text} />;
     case "list": {
       const items = token.items.map((item) => <li>{inner(item)}</li>);
       return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
@@ -83,6 +72,7 @@ function renderToken(token: MarkedToken, depth: number): ComponentChildren {
 }
 
 function renderTable({ header, rows }: Tokens.Table, inner: (cell: Tokens.TableCell) => ComponentChildren) {
+  const renderRow = (row: Tokens.TableCell[]) => row.map((cell) => <td>{inner(cell)}</td>);
   return (
     <table>
       <thead>
@@ -90,11 +80,7 @@ function renderTable({ header, rows }: Tokens.Table, inner: (cell: Tokens.TableC
       </thead>
       <tbody>
         {rows.map((row) => (
-          <tr>
-            {row.map((cell) => (
-              <td>{inner(cell)}</td>
-            ))}
-          </tr>
+          <tr>{renderRow(row)}</tr>
         ))}
       </tbody>
     </table>

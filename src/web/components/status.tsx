@@ -1,8 +1,9 @@
-// Small displays of state: an error, a phase, a decision and a todo list.
+// Small displays of state: an error, an empty place, a phase, a decision and a todo list.
+import type { ComponentChildren } from "preact";
 import { formatState } from "../../client/format.js";
 import type { ExecutionSummary, Phase } from "../../client/index.js";
 import type { DecisionSummary, Todo } from "../../client/narration.js";
-import { Icon } from "./icon.js";
+import { Icon, type IconName } from "./icon.js";
 import { Prose, Sentence } from "./text.js";
 
 const PHASE_TONES: Record<Phase, string> = {
@@ -36,6 +37,20 @@ export function ErrorMessage({ error }: { error: { message: string } | undefined
   );
 }
 
+export function EmptyState({ icon, title, children }: { icon?: IconName; title: string; children: ComponentChildren }) {
+  return (
+    <div class="empty">
+      {icon && (
+        <span class="emblem">
+          <Icon name={icon} />
+        </span>
+      )}
+      <h2>{title}</h2>
+      {children}
+    </div>
+  );
+}
+
 export function PhasePill({ execution }: { execution: ExecutionSummary }) {
   const state = formatState(execution);
   return (
@@ -48,15 +63,8 @@ export function DecisionLine({ decision: { words, tone, comment } }: { decision:
     <p class={`verdict ${tone}`}>
       <Icon name={DECISION_ICONS[tone]} />
       <span>
-        {words}
-        {comment && (
-          <>
-            {" "}
-            <q>
-              <Prose text={comment} />
-            </q>
-          </>
-        )}
+        {comment ? `${words} ` : words}
+        {comment && <Prose as="q" text={comment} />}
       </span>
     </p>
   );

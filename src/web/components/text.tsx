@@ -1,4 +1,5 @@
 // Every text from a person, a model or a tool reaches the page through src/domain/visible.ts, as text nodes.
+import { Fragment } from "preact";
 import { splitEscapes, visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
 
 /** Past this many, escapes are still written out but no longer highlighted. */
@@ -39,22 +40,18 @@ export function CodeLine({ text }: { text: string }) {
   return <Highlighted shown={visibleCode(text)} />;
 }
 
-/** What is read but not approved. */
-export function Prose({ text }: { text: string }) {
-  return <Highlighted shown={visibleProse(text)} />;
+/** What is read but not approved. `as` names an element to put around it. */
+export function Prose({ text, as: Tag = Fragment }: { text: string; as?: "code" | "pre" | "q" | typeof Fragment }) {
+  return (
+    <Tag>
+      <Highlighted shown={visibleProse(text)} />
+    </Tag>
+  );
 }
 
 /** One of Holdfast's own sentences, which quote commands in backticks. With an odd backtick, all stay as they are. */
 export function Sentence({ text }: { text: string }) {
   const parts = text.split("`");
   if (parts.length % 2 === 0) return <Prose text={text} />;
-  return parts.map((part, index) =>
-    index % 2 === 0 ? (
-      <Prose text={part} />
-    ) : (
-      <code>
-        <Prose text={part} />
-      </code>
-    ),
-  );
+  return parts.map((part, index) => <Prose as={index % 2 === 0 ? undefined : "code"} text={part} />);
 }

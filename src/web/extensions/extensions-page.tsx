@@ -7,7 +7,8 @@ import { visibleLine } from "../../domain/visible.js";
 import { hasRole, useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
-import { ErrorMessage } from "../components/status.js";
+import { Button, PageButtons } from "../components/controls.js";
+import { EmptyState, ErrorMessage } from "../components/status.js";
 import { ExactText, InlineName, Prose } from "../components/text.js";
 import { sessionHref } from "../router.js";
 
@@ -24,21 +25,18 @@ export function ExtensionsPage() {
   );
   const switching = useMutation();
   const [page, safeMode] = value ?? [];
-  const next = page?.next_cursor;
+  const setSafeMode = (on: boolean) => switching.mutate(() => client.extensions.setSafeMode(on).finally(reload));
 
   return (
     <main class="page">
       <div class="page-head">
         <h1>Extensions</h1>
         {safeMode && hasRole(me, safeMode.on ? "admin" : "approver") && (
-          <button
-            type="button"
-            class="button"
+          <Button
+            label={safeMode.on ? "Leave safe mode" : "Turn all off"}
             aria-disabled={switching.isBusy}
-            onClick={() => switching.mutate(() => client.extensions.setSafeMode(!safeMode.on).finally(reload))}
-          >
-            {safeMode.on ? "Leave safe mode" : "Turn all off"}
-          </button>
+            onClick={() => setSafeMode(!safeMode.on)}
+          />
         )}
       </div>
       <ErrorMessage error={switching.error ?? (page ? undefined : error)} />
@@ -51,28 +49,16 @@ export function ExtensionsPage() {
         </p>
       )}
       {page?.items.length === 0 && (
-        <div class="empty">
-          <h2>No extensions yet</h2>
+        <EmptyState title="No extensions yet">
           <p class="muted">
             An agent with <code>extensions: true</code> can write tools and panels of its own. You approve their source.
           </p>
-        </div>
+        </EmptyState>
       )}
       {page?.items.map((extension) => (
         <ExtensionCard key={`${extension.owner_id}/${extension.id}`} extension={extension} onChange={reload} />
       ))}
-      <div class="buttons end">
-        {cursors.length > 0 && (
-          <button type="button" class="button" onClick={() => setCursors(cursors.slice(0, -1))}>
-            Back
-          </button>
-        )}
-        {next && (
-          <button type="button" class="button" onClick={() => cursors.includes(next) || setCursors([...cursors, next])}>
-            More
-          </button>
-        )}
-      </div>
+      <PageButtons labels={["Back", "More"]} cursors={cursors} next={page?.next_cursor} onChange={setCursors} />
     </main>
   );
 }
@@ -86,11 +72,13 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
   const revision = extension.revision ?? extension.latest_revision;
   const isAgents = owner.startsWith("agt_");
   const mayRun = hasRole(me, isAgents ? "admin" : "approver");
+  const send = (verb: "stop" | "start" | "rollback" | "delete") => () =>
+    change(() => client.extensions[verb](extension));
+  const promote = (agent: string) =>
+    change(() => client.extensions.promote(extension, { agent, revision }).then(() => setOpen(undefined)));
   const toggle = (what: typeof open) => () => setOpen(open === what ? undefined : what);
   const button = (label: string, onClick: () => unknown) => (
-    <button type="button" class="button small" aria-disabled={isBusy} onClick={onClick}>
-      {label}
-    </button>
+    <Button label={label} look="small" aria-disabled={isBusy} onClick={onClick} />
   );
 
   return (
@@ -104,13 +92,9 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
         </span>
         <div class="buttons">
           {button("Source", toggle("source"))}
-          {state === "active" &&
-            hasRole(me, isAgents ? "approver" : "submitter") &&
-            button("Stop", () => change(() => client.extensions.stop(extension)))}
-          {state === "stopped" && mayRun && button("Start", () => change(() => client.extensions.start(extension)))}
-          {extension.previous_revision &&
-            mayRun &&
-            button("Roll back", () => change(() => client.extensions.rollback(extension)))}
+          {state === "active" && hasRole(me, isAgents ? "approver" : "submitter") && button("Stop", send("stop"))}
+          {state === "stopped" && mayRun && button("Start", send("start"))}
+          {extension.previous_revision && mayRun && button("Roll back", send("rollback"))}
           {state !== "draft" && !isAgents && hasRole(me, "admin") && button("Promote", toggle("promote"))}
           {hasRole(me, isAgents ? "admin" : "submitter") && button("Delete", toggle("delete"))}
         </div>
@@ -123,21 +107,13 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
       </p>
       <ErrorMessage error={error} />
       {open === "source" && <SourceFiles extension={extension} revision={revision} />}
-      {open === "promote" && (
-        <AgentPicker
-          onChoose={(agent) =>
-            change(() => client.extensions.promote(extension, { agent, revision }).then(() => setOpen(undefined)))
-          }
-        />
-      )}
+      {open === "promote" && <AgentPicker onChoose={promote} />}
       {open === "delete" && (
         <ConfirmDialog
           title={`Delete ${id}?`}
           confirm="Delete"
-          onAnswer={(isConfirmed) => {
-            setOpen(undefined);
-            if (isConfirmed) void change(() => client.extensions.delete(extension));
-          }}
+          onClose={() => setOpen(undefined)}
+          onConfirm={send("delete")}
         >
           It stops at once, and its revisions are removed.
         </ConfirmDialog>
@@ -172,9 +148,7 @@ function AgentPicker({ onChoose }: { onChoose(agentId: string): void }) {
     <div class="buttons">
       {agents.length > 0 ? "Give it to every session of:" : "No stored agent uses extensions."}
       {agents.map(({ id, definition }) => (
-        <button key={id} type="button" class="button small" onClick={() => onChoose(id)}>
-          {visibleLine(definition.name ?? id)}
-        </button>
+        <Button label={visibleLine(definition.name ?? id)} look="small" key={id} onClick={() => onChoose(id)} />
       ))}
     </div>
   );

@@ -4,8 +4,10 @@ import type { Client, ExecutionSummary, Page, Phase } from "../../client/index.j
 import { errorMessage } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
+import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { InlineName } from "../components/text.js";
+import { useEventListener } from "../use-event-listener.js";
 import type { FromFrame, PanelState, ToFrame } from "./frame/messages.js";
 
 const POLL_MS = 2000;
@@ -72,17 +74,12 @@ function PanelBox({ panel, phase, onHide }: PanelProps) {
   const [loads, setLoads] = useState(0);
   const [height, setHeight] = useState(MIN_HEIGHT);
 
-  useEffect(() => {
-    // A frame can only report that it is ready, and its height.
-    function onMessage({ source: sender, data }: MessageEvent<FromFrame | undefined>): void {
-      if (sender === null || sender !== frame.current?.contentWindow) return;
-      if (data?.kind === "ready") setLoads((count) => count + 1);
-      if (data?.kind === "height")
-        setHeight(Math.min(MAX_HEIGHT[slot], Math.max(MIN_HEIGHT, Number(data.pixels) || 0)));
-    }
-    addEventListener("message", onMessage);
-    return () => removeEventListener("message", onMessage);
-  }, [slot]);
+  // A frame can only report that it is ready, and its height.
+  useEventListener(window, "message", ({ source: sender, data }: MessageEvent<FromFrame | undefined>) => {
+    if (sender === null || sender !== frame.current?.contentWindow) return;
+    if (data?.kind === "ready") setLoads((count) => count + 1);
+    if (data?.kind === "height") setHeight(Math.min(MAX_HEIGHT[slot], Math.max(MIN_HEIGHT, Number(data.pixels) || 0)));
+  });
 
   const state: PanelState = { phase, config, calls };
   const { colorScheme } = getComputedStyle(document.documentElement);
@@ -98,11 +95,7 @@ function PanelBox({ panel, phase, onHide }: PanelProps) {
         <span>
           Extension {id}: <InlineName text={title} />
         </span>
-        {onHide && (
-          <button type="button" class="button small quiet" onClick={onHide}>
-            Hide
-          </button>
-        )}
+        {onHide && <Button label="Hide" look="small quiet" onClick={onHide} />}
       </header>
       <ErrorMessage error={source.error} />
       {script !== undefined && (

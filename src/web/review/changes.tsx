@@ -7,6 +7,7 @@ import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
+import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { InlineName } from "../components/text.js";
 import { FileDiffView, LineCounts, UNATTRIBUTED } from "./file-diff.js";
@@ -50,35 +51,26 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
   const isAtRest = phase !== "IN_PROGRESS" && phase !== "PENDING";
   const isUnattributed = (paths?: string[]): boolean =>
     files.some(({ path, unattributed, decision }) => unattributed && decision !== "discard" && paths?.includes(path));
-  const buttonsFor = (what: string, paths?: string[], decision?: FileDiff["decision"]) =>
-    mayDecide &&
-    isAtRest &&
-    decision !== "discard" && (
+  const mayChange = mayDecide && isAtRest;
+  function renderButtons(what: string, paths?: string[], decision?: FileDiff["decision"]) {
+    if (!mayChange || decision === "discard") return null;
+    const button = (verb: string, look: string, onClick: () => unknown) => (
+      <Button
+        label={paths ? verb : `${verb} all`}
+        look={look}
+        aria-label={`${verb} ${what}`}
+        aria-disabled={isBusy}
+        onClick={onClick}
+      />
+    );
+    const askToDiscard = () => setToDiscard({ paths, ...(isUnattributed(paths) && { include_unattributed: true }) });
+    return (
       <span class="buttons">
-        {!decision && (
-          <button
-            type="button"
-            class="button small"
-            aria-label={`Keep ${what}`}
-            aria-disabled={isBusy}
-            onClick={() => decide({ action: "keep", paths })}
-          >
-            Keep{!paths && " all"}
-          </button>
-        )}
-        <button
-          type="button"
-          class="button small reject"
-          aria-label={`Discard ${what}`}
-          aria-disabled={isBusy}
-          onClick={() =>
-            isBusy || setToDiscard({ paths, ...(isUnattributed(paths) && { include_unattributed: true }) })
-          }
-        >
-          Discard{!paths && " all"}
-        </button>
+        {!decision && button("Keep", "small", () => decide({ action: "keep", paths }))}
+        {button("Discard", "small reject", () => isBusy || askToDiscard())}
       </span>
     );
+  }
   const sum = (count: "additions" | "deletions"): number => files.reduce((total, file) => total + file[count], 0);
   const [onlyPath] = toDiscard?.paths ?? [];
 
@@ -93,7 +85,7 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
             <LineCounts additions={sum("additions")} deletions={sum("deletions")} />
           </span>
         )}
-        {(hasMore || files.some(({ decision }) => !decision)) && buttonsFor("all")}
+        {(hasMore || files.some(({ decision }) => !decision)) && renderButtons("all")}
       </div>
       <ErrorMessage error={error ?? diff.error} />
       {[...new Set([incomplete ?? [], notices].flat())].map((notice) => (
@@ -101,11 +93,14 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
           {visibleLine(notice)}
         </p>
       ))}
-      {mayDecide && isAtRest && files.some(({ decision }) => decision === "discard") && (
+      {mayChange && files.some(({ decision }) => decision === "discard") && (
         <div class="section-head">
-          <button type="button" class="button small" aria-disabled={isBusy} onClick={() => decide({ action: "undo" })}>
-            Undo the last discard
-          </button>
+          <Button
+            label="Undo the last discard"
+            look="small"
+            aria-disabled={isBusy}
+            onClick={() => decide({ action: "undo" })}
+          />
         </div>
       )}
       {diff.value && files.length === 0 && !incomplete && (
@@ -114,23 +109,17 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
       <ul class="files">
         {files.map((file, index) => (
           <FileDiffView key={`${index} ${file.path}`} file={file} startsOpen={index < FILES_OPEN_AT_FIRST}>
-            {buttonsFor(visibleLine(file.path), [file.path], file.decision)}
+            {renderButtons(visibleLine(file.path), [file.path], file.decision)}
           </FileDiffView>
         ))}
       </ul>
-      {hasMore && (
-        <button type="button" class="button" onClick={() => setPages(pages + 1)}>
-          Show more files
-        </button>
-      )}
+      {hasMore && <Button label="Show more files" onClick={() => setPages(pages + 1)} />}
       {toDiscard && (
         <ConfirmDialog
           title={onlyPath ? "Discard this change?" : "Discard all changes?"}
           confirm={toDiscard.include_unattributed ? "Discard anyway" : "Discard"}
-          onAnswer={(isConfirmed) => {
-            setToDiscard(undefined);
-            if (isConfirmed) void decide({ action: "discard", ...toDiscard });
-          }}
+          onClose={() => setToDiscard(undefined)}
+          onConfirm={() => decide({ action: "discard", ...toDiscard })}
         >
           {onlyPath ? <InlineName text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was
           before this run, and the agent is told. If it has been edited since, nothing is changed. What you saved while

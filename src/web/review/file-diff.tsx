@@ -29,15 +29,9 @@ export function LineCounts({ additions, deletions }: Pick<FileDiff, "additions" 
   );
 }
 
-export function FileDiffView({
-  file,
-  startsOpen,
-  children,
-}: {
-  file: FileDiff;
-  startsOpen: boolean;
-  children: ComponentChildren;
-}) {
+type Props = { file: FileDiff; startsOpen: boolean; children: ComponentChildren };
+
+export function FileDiffView({ file, startsOpen, children }: Props) {
   const [wanted, setWanted] = useState<boolean>();
   const isOpen = wanted ?? (startsOpen && file.decision === null);
   return (
@@ -51,11 +45,8 @@ export function FileDiffView({
         {file.ignored && <span class="pill">Ignored</span>}
         {file.additions + file.deletions > 0 && <LineCounts {...file} />}
         {file.unattributed && <span class="pill">Unattributed</span>}
-        {file.decision && (
-          <span class={`pill ${file.decision === "keep" ? "good" : ""}`}>
-            {file.decision === "keep" ? "Kept" : "Discarded"}
-          </span>
-        )}
+        {file.decision === "keep" && <span class="pill good">Kept</span>}
+        {file.decision === "discard" && <span class="pill">Discarded</span>}
         {children}
       </div>
       {file.renamed_from && (

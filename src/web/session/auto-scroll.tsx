@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { Icon } from "../components/icon.js";
+import { Button } from "../components/controls.js";
 
 const NEAR_END_PX = 24;
 
@@ -56,12 +56,7 @@ export function AutoScroll({ children }: { children: (isFollowing: boolean) => C
       >
         <div class="column">{children(isFollowing)}</div>
       </section>
-      {!isFollowing && (
-        <button type="button" class="button small latest" onClick={() => follow(true)}>
-          <Icon name="down" />
-          Latest
-        </button>
-      )}
+      {!isFollowing && <Button label="Latest" look="small latest" icon="down" onClick={() => follow(true)} />}
     </>
   );
 }

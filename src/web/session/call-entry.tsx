@@ -8,6 +8,7 @@ import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
 import { CallArguments } from "../approvals/details.js";
+import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { DecisionLine, ErrorMessage, TodoList } from "../components/status.js";
 import { ExactText, Prose } from "../components/text.js";
@@ -160,6 +161,9 @@ function PagedOutput({ executionId, callId }: { executionId: string; callId: str
   if (!page) return <ErrorMessage error={error} />;
   const next = page.offset === offset ? page.next_offset : null;
   const figure = (bytes: number): string => bytes.toLocaleString("en");
+  const pageButton = (label: string, target: number[] | false) => (
+    <Button label={label} look="small" aria-disabled={!target} onClick={() => target && setOffsets(target)} />
+  );
   return (
     <>
       <OutputText key={page.offset} text={page.text} isTall />
@@ -169,22 +173,8 @@ function PagedOutput({ executionId, callId }: { executionId: string; callId: str
           <span class="muted">
             Bytes {figure(page.offset)} to {figure(page.next_offset ?? page.size)} of {figure(page.size)}
           </span>
-          <button
-            type="button"
-            class="button small"
-            aria-disabled={offset === 0}
-            onClick={() => offset > 0 && setOffsets(offsets.slice(0, -1))}
-          >
-            Previous page
-          </button>
-          <button
-            type="button"
-            class="button small"
-            aria-disabled={next === null}
-            onClick={() => next !== null && setOffsets([...offsets, next])}
-          >
-            Next page
-          </button>
+          {pageButton("Previous page", offset > 0 && offsets.slice(0, -1))}
+          {pageButton("Next page", next !== null && [...offsets, next])}
         </div>
       )}
     </>

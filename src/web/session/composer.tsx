@@ -3,7 +3,7 @@ import type { Execution, ExecutionSummary } from "../../client/index.js";
 import { toFailure } from "../../domain/errors.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery, useSubmit } from "../api-hooks.js";
-import { Icon } from "../components/icon.js";
+import { Button, Checkbox } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { readStorage, writeStorage } from "../storage.js";
 
@@ -66,14 +66,11 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
     <form class="composer" onSubmit={onSend}>
       <ErrorMessage error={error} />
       {!active && (
-        <label class="check">
-          <input
-            type="checkbox"
-            checked={(mode ?? kept.value) === "plan"}
-            onChange={(event) => setMode(event.currentTarget.checked ? "plan" : "work")}
-          />
-          Only plan: read, and change nothing
-        </label>
+        <Checkbox
+          label="Only plan: read, and change nothing"
+          checked={(mode ?? kept.value) === "plan"}
+          onChange={(event) => setMode(event.currentTarget.checked ? "plan" : "work")}
+        />
       )}
       <div class="box">
         <textarea
@@ -85,9 +82,13 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
           onInput={(event) => write(event.currentTarget.value)}
           onKeyDown={onKeyDown}
         />
-        <button type="submit" class="button primary small" aria-label="Send" aria-disabled={isBusy || !draft.trim()}>
-          <Icon name="up" />
-        </button>
+        <Button
+          type="submit"
+          look="primary small"
+          icon="up"
+          aria-label="Send"
+          aria-disabled={isBusy || !draft.trim()}
+        />
       </div>
     </form>
   );

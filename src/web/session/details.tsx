@@ -6,6 +6,7 @@ import { LIMITS } from "../../domain/limits.js";
 import type { Usage } from "../../domain/schemas.js";
 import { visibleLine } from "../../domain/visible.js";
 import { mayActOn, useAccount } from "../account.js";
+import { Button } from "../components/controls.js";
 import { TodoList } from "../components/status.js";
 import { PanelSlot } from "../extensions/panel-slot.js";
 import { Changes } from "../review/changes.js";
@@ -80,9 +81,10 @@ export function SessionDetails({ executions, current, transcript }: Props) {
           />
         ))}
       {executions.length > runsShown && (
-        <button type="button" class="button" onClick={() => setRunsShown(runsShown + LIMITS.inbox.diffExecutions)}>
-          Show the changes of earlier runs
-        </button>
+        <Button
+          label="Show the changes of earlier runs"
+          onClick={() => setRunsShown(runsShown + LIMITS.inbox.diffExecutions)}
+        />
       )}
     </section>
   );

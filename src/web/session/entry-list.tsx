@@ -7,9 +7,10 @@ import { counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation } from "../api-hooks.js";
+import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { Markdown } from "../components/markdown.js";
-import { ErrorMessage } from "../components/status.js";
+import { EmptyState, ErrorMessage } from "../components/status.js";
 import { InlineName, Prose } from "../components/text.js";
 import { navigate } from "../router.js";
 import { CallView } from "./call-entry.js";
@@ -26,6 +27,7 @@ export function EntryList({ entries, isFollowing = true }: { entries: Entry[]; i
   const start = Math.max(0, held.end - LIMITS.inbox.transcriptItems - extra.earlier);
   const end = Math.min(entries.length, held.end + LIMITS.inbox.transcriptItems + extra.later);
 
+  const showLater = () => setExtra({ ...extra, later: extra.later + LIMITS.inbox.transcriptItems });
   function showEarlier(): void {
     const element = list.current?.querySelector(".entry");
     if (element) held.anchor = { element, top: element.getBoundingClientRect().top };
@@ -39,21 +41,13 @@ export function EntryList({ entries, isFollowing = true }: { entries: Entry[]; i
   return (
     <div class="entries" ref={list}>
       {start > 0 && (
-        <button type="button" class="button small gap" onClick={showEarlier}>
-          Show earlier ({counted(start, "item")})
-        </button>
+        <Button label={`Show earlier (${counted(start, "item")})`} look="small gap" onClick={showEarlier} />
       )}
       {entries.slice(start, end).map((entry, index) => (
         <MemoizedEntry key={start + index} entry={entry} />
       ))}
       {end < entries.length && (
-        <button
-          type="button"
-          class="button small gap"
-          onClick={() => setExtra({ ...extra, later: extra.later + LIMITS.inbox.transcriptItems })}
-        >
-          Show later ({counted(entries.length - end, "item")})
-        </button>
+        <Button label={`Show later (${counted(entries.length - end, "item")})`} look="small gap" onClick={showLater} />
       )}
     </div>
   );
@@ -131,10 +125,13 @@ function ForkButton({ executionId }: { executionId: string }) {
   }
   return (
     <>
-      <button type="button" class="button small quiet" aria-disabled={isBusy} onClick={() => mutate(fork)}>
-        <Icon name="branch" />
-        Fork from here
-      </button>
+      <Button
+        label="Fork from here"
+        look="small quiet"
+        icon="branch"
+        aria-disabled={isBusy}
+        onClick={() => mutate(fork)}
+      />
       <ErrorMessage error={error} />
     </>
   );
@@ -142,11 +139,7 @@ function ForkButton({ executionId }: { executionId: string }) {
 
 export function NewFork({ fork }: { fork?: Fork }) {
   return (
-    <div class="empty">
-      <span class="emblem">
-        <Icon name="branch" />
-      </span>
-      <h2>Ready for a first message</h2>
+    <EmptyState icon="branch" title="Ready for a first message">
       <p class="muted">This session has the conversation and a copy of the files. The original is not changed.</p>
       {fork && <InlineName text={fork.workspace_dir} />}
       {fork && fork.left_out.length > 0 && (
@@ -155,7 +148,7 @@ export function NewFork({ fork }: { fork?: Fork }) {
           <InlineName text={fork.left_out.slice(0, 20).join(", ")} />
         </p>
       )}
-    </div>
+    </EmptyState>
   );
 }
 

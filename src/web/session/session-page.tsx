@@ -8,7 +8,7 @@ import { useMutation } from "../api-hooks.js";
 import { ApprovalCard } from "../approvals/card.js";
 import { useApprovalQueue, useQueueShortcuts } from "../approvals/use-queue.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
-import { Icon } from "../components/icon.js";
+import { Button, Segments } from "../components/controls.js";
 import { ErrorMessage, PhasePill } from "../components/status.js";
 import { PanelSlot } from "../extensions/panel-slot.js";
 import { AutoScroll } from "./auto-scroll.js";
@@ -17,7 +17,7 @@ import { SessionDetails } from "./details.js";
 import { EntryList, findFork, MayForkContext, NewFork } from "./entry-list.js";
 import { useSession } from "./use-session.js";
 
-const PANES = { talk: "Transcript", details: "Details and changes" };
+const PANES = { Transcript: "talk", "Details and changes": "details" };
 
 export function SessionPage({ sessionId }: { sessionId: string }) {
   const { me } = useAccount();
@@ -53,13 +53,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
           <RunControls key={active.id} execution={active} onSent={record.reload} />
         )}
       </div>
-      <div class="segments panes">
-        {Object.entries(PANES).map(([name, label]) => (
-          <button key={name} type="button" aria-pressed={name === pane} onClick={() => setPane(name)}>
-            {label}
-          </button>
-        ))}
-      </div>
+      <Segments look="panes" options={PANES} value={pane} onChange={setPane} />
       <div class="talk">
         <div class="stage">
           <AutoScroll>
@@ -104,14 +98,10 @@ function ApprovalDock({ waiting, onSent }: { waiting: Approval[]; onSent(): void
   const shown = queue.current;
   if (!shown) return null;
   const isFolded = foldedId === shown.id;
+  const toggle = () => setFoldedId(isFolded ? undefined : shown.id);
   return (
     <div class="dock" key={shown.id}>
-      <button
-        type="button"
-        class="fold"
-        aria-expanded={!isFolded}
-        onClick={() => setFoldedId(isFolded ? undefined : shown.id)}
-      >
+      <button type="button" class="fold" aria-expanded={!isFolded} onClick={toggle}>
         {isFolded ? "Show the approval" : "Hide"}
       </button>
       <div hidden={isFolded}>
@@ -130,32 +120,26 @@ function RunControls({ execution, onSent }: { execution: ExecutionSummary; onSen
     mutate(() => client.executions[name](execution.id).finally(onSent));
   if (execution.requested === "cancel") return null;
   const isPaused = execution.requested === "pause" || execution.phase === "PAUSED";
+  const wideOnly = (label: string) => <span class="wide-only">{label}</span>;
   return (
     <>
       <div class="buttons">
-        <button
-          type="button"
-          class="button small"
+        <Button
+          label={wideOnly(isPaused ? "Resume" : "Pause")}
+          look="small"
+          icon={isPaused ? "play" : "pause"}
           aria-disabled={isBusy}
           onClick={() => send(isPaused ? "resume" : "pause")}
-        >
-          <Icon name={isPaused ? "play" : "pause"} />
-          <span class="wide-only">{isPaused ? "Resume" : "Pause"}</span>
-        </button>
-        <button type="button" class="button small reject" onClick={() => setConfirming(true)}>
-          <Icon name="stop" />
-          <span class="wide-only">Cancel</span>
-        </button>
+        />
+        <Button label={wideOnly("Cancel")} look="small reject" icon="stop" onClick={() => setConfirming(true)} />
       </div>
       <ErrorMessage error={error} />
       {isConfirming && (
         <ConfirmDialog
           title="Cancel this run?"
           confirm="Cancel the run"
-          onAnswer={(isConfirmed) => {
-            setConfirming(false);
-            if (isConfirmed) void send("cancel");
-          }}
+          onClose={() => setConfirming(false)}
+          onConfirm={() => send("cancel")}
         >
           Its commands are stopped and its approvals withdrawn. The files stay as they are, and the session can go on.
         </ConfirmDialog>

@@ -4,6 +4,7 @@ import { type Failure, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { useAccount } from "../account.js";
 import { useQuery } from "../api-hooks.js";
+import { useEventListener } from "../use-event-listener.js";
 import { Transcript } from "./transcript.js";
 
 const DRAW_EVERY_MS = 50;
@@ -16,7 +17,8 @@ export function useSession(sessionId: string) {
   const [, setDrawn] = useState(0);
   const [readToEnd, setReadToEnd] = useState<string[]>([]);
   const [streamError, setStreamError] = useState<Failure>();
-  const isVisible = useIsVisible();
+  const [isVisible, setVisible] = useState(!document.hidden);
+  useEventListener(document, "visibilitychange", () => setVisible(!document.hidden));
 
   const record = useQuery(
     async () => {
@@ -63,14 +65,4 @@ export function useSession(sessionId: string) {
   }, [followedId, isVisible]);
 
   return { transcript, record, streamError };
-}
-
-function useIsVisible(): boolean {
-  const [isVisible, setVisible] = useState(!document.hidden);
-  useEffect(() => {
-    const update = (): void => setVisible(!document.hidden);
-    document.addEventListener("visibilitychange", update);
-    return () => document.removeEventListener("visibilitychange", update);
-  }, []);
-  return isVisible;
 }
