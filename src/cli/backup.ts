@@ -1,4 +1,5 @@
 // The bodies of `backup`, `restore` and `mark-restored`. They open the store, so they load on demand.
+
 import { existsSync } from "node:fs";
 import { configFromEnvironment } from "../config/runner-config.js";
 import { backUp } from "../control/backup/back-up.js";
@@ -9,6 +10,7 @@ import { visibleLine } from "../domain/visible.js";
 import { findRunningServers, findRunningStack } from "../local/records.js";
 import { openStore } from "../store/open.js";
 import { markRestored, type RestoreOutcome } from "../store/restore.js";
+import { invalidRequest } from "./input.js";
 import type { JsonOptions } from "./options.js";
 import { note, print, printJson } from "./terminal/print.js";
 
@@ -86,5 +88,5 @@ function printRestoreAdvice({ open_executions: open }: RestoreOutcome): void {
 
 function parsePastTime(text: string): string {
   if (/^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text) <= Date.now()) return new Date(text).toISOString();
-  throw new HoldfastError("invalid_request", "--taken-at takes a time in the past, such as 2026-01-31T09:00Z.");
+  throw invalidRequest("--taken-at takes a time in the past, such as 2026-01-31T09:00Z.");
 }

@@ -12,7 +12,7 @@ import type { ModelConfig } from "../domain/providers.js";
 import { resolveModel } from "../models/spec.js";
 import { tryOrUndefined } from "../os/files.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
-import { readAgentFile, readAttachments, readMessage } from "./input.js";
+import { invalidRequest, readAgentFile, readAttachments, readMessage } from "./input.js";
 import { note } from "./terminal/print.js";
 
 export interface TaskOptions {
@@ -63,7 +63,7 @@ async function readRequest(task: string[], options: TaskOptions, remote: boolean
 
 function toWorkspaceRequest({ workspace, repo, ref }: TaskOptions, remote: boolean): WorkspaceRequest | undefined {
   if (ref !== undefined && repo === undefined) {
-    throw new HoldfastError("invalid_request", "--ref names a revision of a clone; give --repo too.");
+    throw invalidRequest("--ref names a revision of a clone; give --repo too.");
   }
   // The worker has another working directory, so a repository on this machine goes by its full path.
   if (repo !== undefined) return { repo: !remote && isDirectory(repo) ? resolve(repo) : repo, ref };
@@ -88,7 +88,7 @@ async function readOutputSchema(path: string): Promise<JsonObject> {
   const { parseUserFile } = await import("../config/user-file.js");
   const { value } = await parseUserFile(path, "invalid_request");
   if (isJsonObject(value)) return value;
-  throw new HoldfastError("invalid_request", `${path} is not a JSON Schema; write one like {"type": "object"}.`);
+  throw invalidRequest(`${path} is not a JSON Schema; write one like {"type": "object"}.`);
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */

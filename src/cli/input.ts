@@ -25,13 +25,15 @@ const MEDIA_SIGNATURES: [RegExp, string][] = [
   [/^%PDF-/, "application/pdf"],
 ];
 
+export const invalidRequest = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
+
 /** A message given as words on the command line, or on standard input for `-`. */
 export async function readMessage(words: string[], what: string): Promise<string> {
   const piped = words.length === 1 && words[0] === "-";
   const text = piped
     ? (await readStandardInput(what, LIMITS.cli.standardInputBytes)).replaceAll("\r\n", "\n").trimEnd()
     : words.join(" ");
-  if (!text.trim()) throw new HoldfastError("invalid_request", `${what} is empty; say what the agent should do.`);
+  if (!text.trim()) throw invalidRequest(`${what} is empty; say what the agent should do.`);
   return text;
 }
 
@@ -42,7 +44,7 @@ export async function readStandardInput(what: string, maxBytes: number): Promise
   const text = decodeText(bytes);
   // Invalid bytes decode to U+FFFD, and UTF-16 without a byte order mark to NULs.
   if (text.includes("\0") || (text.includes("\ufffd") && !isUtf8(bytes))) {
-    throw new HoldfastError("invalid_request", `${what} is not text; save it as UTF-8.`);
+    throw invalidRequest(`${what} is not text; save it as UTF-8.`);
   }
   return text;
 }
@@ -52,7 +54,7 @@ export async function readAttachments(paths: string[]): Promise<Attachment[]> {
   for (const path of paths) {
     const name = basename(path);
     if (attachments.some((earlier) => earlier.name === name)) {
-      throw new HoldfastError("invalid_request", `Two attachments are called ${name}; rename one.`);
+      throw invalidRequest(`Two attachments are called ${name}; rename one.`);
     }
     const bytes = await readFileBytes(path, LIMITS.cli.attachmentBytes);
     attachments.push({ name, media_type: detectMediaType(bytes), base64: bytes.toString("base64") });
@@ -72,7 +74,7 @@ async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
   } catch (error) {
     if (error instanceof HoldfastError) throw error;
     const cause = READ_ERRORS[systemErrorCode(error) ?? ""] ?? errorMessage(error);
-    throw new HoldfastError("invalid_request", `Cannot read ${path}: ${cause}; check the path.`);
+    throw invalidRequest(`Cannot read ${path}: ${cause}; check the path.`);
   }
 }
 

@@ -23,7 +23,11 @@ type Manifest = Extension["manifest"];
 export const formatAge = (time: string): string => `${formatDuration(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
 
 /** A cost that leaves out requests without a price never reads as the whole. */
-export function formatCost({ cost_usd, unpriced_steps, steps }: Usage): string {
+export function formatCost({
+  cost_usd,
+  unpriced_steps,
+  steps,
+}: Pick<Usage, "cost_usd" | "unpriced_steps" | "steps">): string {
   if (steps > 0 && unpriced_steps >= steps) return "no price";
   return `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.1 ? 4 : 2)}${unpriced_steps > 0 ? "+" : ""}`;
 }

@@ -22,14 +22,11 @@ const TITLES: Record<Route["page"], string> = {
 export function App() {
   const { client } = useAccount();
   const route = useRoute();
-  const waiting = useQuery(() => client.approvals.list({ limit: LIMITS.inbox.approvals }), [], {
-    everyMs: 1000,
-    whileHidden: true,
-  });
-  const notifications = useNotifications(waiting.value?.items);
-  const count = waiting.value?.items.length
-    ? `${waiting.value.items.length}${waiting.value.next_cursor ? "+" : ""}`
-    : "";
+  const listWaiting = () => client.approvals.list({ limit: LIMITS.inbox.approvals });
+  const waiting = useQuery(listWaiting, [], { everyMs: 1000, whileHidden: true });
+  const { items, next_cursor: more } = waiting.value ?? {};
+  const notifications = useNotifications(items);
+  const count = items?.length ? `${items.length}${more ? "+" : ""}` : "";
 
   useEffect(() => {
     document.title = `${count && `(${count}) `}${TITLES[route.page]} · Holdfast`;

@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { createClient } from "../client/index.js";
 import { type Failure, toFailure } from "../domain/errors.js";
-import { type Account, AccountContext } from "./account.js";
+import { AccountContext } from "./account.js";
 import { useQuery } from "./api-hooks.js";
 import { Button, Checkbox, TextField } from "./components/controls.js";
 import { ErrorMessage } from "./components/status.js";
@@ -47,10 +47,7 @@ export function AuthProvider({ linkedToken, children }: { linkedToken?: string; 
       throw cause;
     }
   }, [credentials]);
-  const account = useMemo<Account | undefined>(
-    () => (value?.attempt === credentials ? value : undefined),
-    [value?.attempt, credentials],
-  );
+  const account = useMemo(() => (value?.attempt === credentials ? value : undefined), [value?.attempt, credentials]);
 
   if (account) return <AccountContext.Provider value={account}>{children}</AccountContext.Provider>;
   const isFirstTry = credentials.token !== undefined && credentials.onThisDevice === undefined && !error;

@@ -19,14 +19,10 @@ const VERBATIM = { autocapitalize: "off", spellcheck: false } as const;
 function toRequest(form: HTMLFormElement, workspaceKind: WorkspaceKind): ExecutionRequest {
   const fields = new FormData(form);
   const text = (name: string): string | undefined => String(fields.get(name) ?? "").trim() || undefined;
-  const workspaces = {
-    path: { path: text("path") ?? "" },
-    repo: { repo: text("repo") ?? "", ref: text("ref") },
-    empty: undefined,
-  };
+  const workspaces = { path: { path: text("path") ?? "" }, repo: { repo: text("repo") ?? "", ref: text("ref") } };
   return {
     message: text("message") ?? "",
-    workspace: workspaces[workspaceKind],
+    workspace: workspaceKind === "empty" ? undefined : workspaces[workspaceKind],
     agent: text("agent"),
     model: text("model"),
     mode: fields.has("plan") ? "plan" : undefined,

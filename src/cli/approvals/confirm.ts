@@ -1,9 +1,11 @@
 // `approve`, `skip` and `reject` without `--binding` show the call and wait for a key.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Client } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { quoted, shortId } from "../../domain/text.js";
 import { retryWhileUnavailable } from "../control-plane.js";
+import { invalidRequest } from "../input.js";
 import { Keyboard } from "../terminal/keyboard.js";
 import { hasTerminal, outputColumns, print } from "../terminal/print.js";
 import { choose, type PromptContext, waitForTypingPause } from "../terminal/prompts.js";
@@ -24,8 +26,7 @@ export async function confirmDecision(
   const approval = withFullDirectory(listed, (await client.executions.get(listed.execution_id)).workspace);
   if (hasTerminal()) return confirmWhilePending(client, approval, answer, options.edit);
   if (!options.json) print(formatCard(approval, { columns: outputColumns(), withRationale: true }).join("\n"));
-  throw new HoldfastError(
-    "invalid_request",
+  throw invalidRequest(
     `There is no terminal to ask in, so nothing was decided; read the call, then add --binding ${quoted(approval.binding)}.`,
   );
 }

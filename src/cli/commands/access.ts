@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import type { Role } from "../../api/access.js";
 import { formatAge } from "../../client/format.js";
-import { HoldfastError } from "../../domain/errors.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
+import { invalidRequest } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
 import { formatJson, note, print, printJson, printList } from "../terminal/print.js";
 
@@ -64,8 +64,5 @@ async function createToken(name: string, options: JsonOptions & { role: Role; or
 
 function parseTime(text: string): string {
   if (/^\d{4}-\d\d-\d\d/.test(text) && !Number.isNaN(Date.parse(text))) return new Date(text).toISOString();
-  throw new HoldfastError(
-    "invalid_request",
-    `"${text}" is not a time; write one like 2026-01-31 or 2026-01-31T09:00Z.`,
-  );
+  throw invalidRequest(`"${text}" is not a time; write one like 2026-01-31 or 2026-01-31T09:00Z.`);
 }

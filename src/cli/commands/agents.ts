@@ -1,11 +1,10 @@
 import type { Command } from "commander";
 import { formatAge } from "../../client/format.js";
-import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { listAll, openClient } from "../control-plane.js";
-import { readAgentFile, readStandardInput } from "../input.js";
+import { invalidRequest, readAgentFile, readStandardInput } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, repeatable } from "../options.js";
 import { print, printFields, printJson, printList, printReply } from "../terminal/print.js";
 
@@ -73,9 +72,8 @@ function addInstanceSubcommands(instances: Command): void {
   addCommand(instances, "show <instance>", "show an instance's variables and the names of its secrets")
     .addOption(jsonOption("the instance"))
     .action(showInstance);
-  withInstanceOptions(addCommand(instances, "create <agent>", "make an instance of an agent, and print its id")).action(
-    createInstance,
-  );
+  const create = addCommand(instances, "create <agent>", "make an instance of an agent, and print its id");
+  withInstanceOptions(create).action(createInstance);
   withInstanceOptions(addCommand(instances, "update <instance>", "change an instance's name, variables or secrets"))
     .option("--unset-var <NAME>", "remove a variable; may be repeated", repeatable)
     .option("--unset-secret <NAME>", "remove a secret; may be repeated", repeatable)
@@ -164,5 +162,3 @@ async function readSecrets({ secret: names = [], secretStdin }: InstanceOptions)
   if (!value) throw invalidRequest(`Standard input is empty; pipe the value of ${secretStdin} to it.`);
   return { ...secrets, [secretStdin]: value };
 }
-
-const invalidRequest = (message: string): HoldfastError => new HoldfastError("invalid_request", message);

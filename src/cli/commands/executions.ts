@@ -7,7 +7,7 @@ import { hasEnded } from "../../domain/execution.js";
 import { shortId } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
-import { readMessage } from "../input.js";
+import { invalidRequest, readMessage } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, wholeNumber } from "../options.js";
 import { findExecutionToRead, findExecutionToSteer, splitOffId } from "../resolve-id.js";
 import {
@@ -122,7 +122,7 @@ function parsePhase(text: string): Phase {
   const phases = Object.keys(PHASE_LABELS) as Phase[];
   const phase = phases.find((name) => [name.toLowerCase(), PHASE_LABELS[name]].includes(text.toLowerCase()));
   if (phase) return phase;
-  throw new HoldfastError("invalid_request", `"${text}" is not a phase; use one of ${phases.join(", ")}.`);
+  throw invalidRequest(`"${text}" is not a phase; use one of ${phases.join(", ")}.`);
 }
 
 async function showStatus(id: string | undefined, options: JsonOptions): Promise<void> {

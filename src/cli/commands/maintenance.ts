@@ -19,11 +19,9 @@ export function addMaintenanceCommands(program: Command): void {
     .option("--without-secrets", "drop the stored secrets whose key is lost")
     .option(...JSON_OPTION)
     .action(async (directory, options) => (await import("../backup.js")).restoreHome(directory, options));
-  addCommand(
-    program,
-    "mark-restored",
-    "after restoring the store by other means, put what may have run since to a person",
-  )
+  program
+    .command("mark-restored")
+    .description("after restoring the store by other means, put what may have run since to a person")
     .option("--taken-at <time>", "when the backup was taken, such as 2026-01-31T09:00Z; approvers are shown it")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("../backup.js")).markStoreRestored(options));
@@ -35,11 +33,9 @@ export function addMaintenanceCommands(program: Command): void {
     .argument("[host]", "a host's id or name (default: the host of this home)")
     .option("--json", "print the outcome as JSON")
     .action(drain);
-  addCommand(
-    program,
-    "drill",
-    "kill and freeze a stack of its own under load, then check that nothing ran unapproved or twice",
-  )
+  program
+    .command("drill")
+    .description("kill and freeze a stack of its own under load, then check that nothing ran unapproved or twice")
     .option("--faults <n>", "how many faults to inflict", wholeNumber(1), 20)
     .option("--seed <n>", "repeat the sessions and faults of an earlier drill (default: random)", wholeNumber(0))
     .option("--json", "print the report as JSON")

@@ -7,10 +7,10 @@ import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
 import { readManifest } from "../../config/manifest.js";
 import type { Environment } from "../../domain/environment.js";
-import { HoldfastError } from "../../domain/errors.js";
 import { counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
+import { invalidRequest } from "../input.js";
 import { addCommand, JSON_OPTION, type JsonOptions } from "../options.js";
 import { note, print, printJson, printList, printReply } from "../terminal/print.js";
 
@@ -141,6 +141,5 @@ function findVersions({ manifest }: Worker, wanted: string): string[] {
 function checkVersion(wanted: string): void {
   const version = /^.+@(.*)$/.exec(wanted)?.[1];
   if (version === undefined || /^\d+\.\d+\.\d+([-+][\w.+-]+)?$/.test(version)) return;
-  const message = "Give a whole version, such as undici@6.21.0, or only the name to see every version.";
-  throw new HoldfastError("invalid_request", message);
+  throw invalidRequest("Give a whole version, such as undici@6.21.0, or only the name to see every version.");
 }

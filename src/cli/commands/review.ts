@@ -7,6 +7,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
 import { visibleCode, visibleLine } from "../../domain/visible.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
+import { invalidRequest } from "../input.js";
 import type { FollowOptions } from "../live/follow.js";
 import { addCommand, type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
 import { resolveExecutionId, splitOffId } from "../resolve-id.js";
@@ -67,9 +68,9 @@ async function showDiff(words: string[], options: JsonOptions & { stat?: boolean
   const client = await openClient();
   const { executionId, paths } = await resolveTarget(client, words);
   if (options.patch) {
-    if (paths) throw new HoldfastError("invalid_request", "--patch covers the whole session; leave out the paths.");
+    if (paths) throw invalidRequest("--patch covers the whole session; leave out the paths.");
     // Only a file or a pipe can take the exact bytes safely.
-    if (process.stdout.isTTY) throw new HoldfastError("invalid_request", "Send the patch to a file, or to git apply.");
+    if (process.stdout.isTTY) throw invalidRequest("Send the patch to a file, or to git apply.");
     const patch = await client.executions.patch(executionId);
     const { decodeText } = await import("../../os/text.js");
     // `git apply` passes over the first lines, which name what is left out.
@@ -93,15 +94,14 @@ async function showDiff(words: string[], options: JsonOptions & { stat?: boolean
   const files = everyItem(list);
   const first = await files.next();
   if (first.done) return note(none());
-  await printPaged(
-    (async function* () {
-      yield `${formatFileDiff(first.value).join("\n")}\n`;
-      for await (const file of files) yield `${formatFileDiff(file).join("\n")}\n`;
-    })(),
-  );
+  async function* diffs(firstFile: FileDiff): AsyncGenerator<string> {
+    yield formatFileDiff(firstFile);
+    for await (const file of files) yield formatFileDiff(file);
+  }
+  await printPaged(diffs(first.value));
 }
 
-function formatFileDiff({ patch, path, kind, renamed_from, decision, omitted, unattributed }: FileDiff): string[] {
+function formatFileDiff({ patch, path, kind, renamed_from, decision, omitted, unattributed }: FileDiff): string {
   let inHunk = false;
   const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
     inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
@@ -114,7 +114,8 @@ function formatFileDiff({ patch, path, kind, renamed_from, decision, omitted, un
     omitted && OMISSIONS[omitted],
     unattributed && "unattributed",
   ].filter(Boolean);
-  return remarks.length > 0 ? [style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`), ...lines] : lines;
+  if (remarks.length > 0) lines.unshift(style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`));
+  return `${lines.join("\n")}\n`;
 }
 
 function toStatRow(file: FileDiff): string[] {
@@ -136,7 +137,7 @@ async function decideChanges(
   const { executionId, named, paths } = await resolveTarget(client, words);
   if (action === "discard" && !named && !paths) {
     const all = `holdfast discard ${shortId(executionId)}`;
-    throw new HoldfastError("invalid_request", `Name the paths to discard, or for all of the latest run's: ${all}`);
+    throw invalidRequest(`Name the paths to discard, or for all of the latest run's: ${all}`);
   }
   const outcome = await client.executions.decideChanges(executionId, {
     action,

@@ -60,10 +60,8 @@ export function describeBoundary({ sandbox, enclosure, sqlite }: BoundaryConditi
     enclosure
       ? `This is ${enclosure}: stopping it kills running commands too, and you are then asked about each, since its outcome is unknown.`
       : "Running commands outlive the worker and `holdfast down`. After a reboot you are asked about each, since its outcome is unknown.",
-    ...(sqlite
-      ? ["The store is SQLite: a process frozen inside a write delays the others until it thaws or dies."]
-      : []),
-  ];
+    sqlite && "The store is SQLite: a process frozen inside a write delays the others until it thaws or dies.",
+  ].filter((sentence) => sentence !== false);
 }
 
 function detectEnclosure(environment: Environment): string | undefined {

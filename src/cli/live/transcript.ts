@@ -87,7 +87,7 @@ export class Transcript {
       const notice = describeEvent(event);
       if (notice === undefined) return;
       this.#endAllMessages();
-      this.#write("notice", undefined, lines.markedLines(style.yellow("!"), notice, columns, style.yellow));
+      this.#write("notice", undefined, markedLines(style.yellow("!"), notice, columns, style.yellow));
     }
   }
 

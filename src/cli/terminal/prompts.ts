@@ -38,17 +38,12 @@ export interface Line {
 /** Answered by one key. Enter picks nothing, and neither does a paste. */
 export function choose<Value>(context: PromptContext, heading: string, choices: Choice<Value>[]): Promise<Value> {
   const { screen } = context;
-  return prompt(
-    context,
-    () => [
-      ...(heading ? wrap(heading, screen.columns).map(style.yellow) : []),
-      ...formatChoices(choices, screen.columns),
-    ],
-    (input) =>
-      input.kind === "key"
-        ? choices.find(({ key, also }) => key === input.name.toLowerCase() || also?.includes(input.name))
-        : undefined,
-  );
+  const headingRows = () => (heading ? wrap(heading, screen.columns).map(style.yellow) : []);
+  const draw = () => [...headingRows(), ...formatChoices(choices, screen.columns)];
+  return prompt(context, draw, (input) => {
+    if (input.kind !== "key") return undefined;
+    return choices.find(({ key, also }) => key === input.name.toLowerCase() || also?.includes(input.name));
+  });
 }
 
 function formatChoices(choices: Choice<unknown>[], columns: number): string[] {

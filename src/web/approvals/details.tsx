@@ -112,7 +112,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
   );
 }
 
-function Detail({ name, children }: { name: ComponentChildren; children: ComponentChildren }) {
+export function Detail({ name, children }: { name: ComponentChildren; children: ComponentChildren }) {
   return (
     <div>
       <dt>{name}</dt>

@@ -8,18 +8,15 @@ import { navigate } from "../router.js";
 import { readStorage, writeStorage } from "../storage.js";
 import { formatApprovalTitle } from "./details.js";
 
-export interface Notifications {
-  state: "on" | "off" | "unavailable";
-  toggle(): Promise<void>;
-}
+export type Notifications = ReturnType<typeof useNotifications>;
 
-function readState(): Notifications["state"] {
+function readState(): "on" | "off" | "unavailable" {
   if (!("Notification" in window) || Notification.permission === "denied") return "unavailable";
   return Notification.permission === "granted" && readStorage("localStorage", "notify") !== "off" ? "on" : "off";
 }
 
 /** Tells the desktop of each approval that arrives while the person is elsewhere, and withdraws it once it closes. */
-export function useNotifications(waiting: Approval[] | undefined): Notifications {
+export function useNotifications(waiting: Approval[] | undefined) {
   const [state, setState] = useState(readState);
   const known = useRef<Map<string, Notification | undefined> | undefined>(undefined);
 
@@ -46,11 +43,8 @@ export function useNotifications(waiting: Approval[] | undefined): Notifications
 
 function notify(approval: Approval): Notification | undefined {
   const subject = describeCall(approval);
-  const body = visibleLine(
-    subject.length > LIMITS.inbox.notificationChars
-      ? `${firstChars(subject, LIMITS.inbox.notificationChars)}…`
-      : subject,
-  );
+  const start = firstChars(subject, LIMITS.inbox.notificationChars);
+  const body = visibleLine(start === subject ? subject : `${start}…`);
   try {
     // The tag makes several open tabs share one notification.
     const notification = new Notification(formatApprovalTitle(approval), { body, tag: approval.id, icon: "icon.svg" });

@@ -8,7 +8,7 @@ import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { InlineName } from "../components/text.js";
 import { useEventListener } from "../use-event-listener.js";
-import type { FromFrame, PanelState, ToFrame } from "./frame/messages.js";
+import type { FromFrame, ToFrame } from "./frame/main.js";
 
 const POLL_MS = 2000;
 /** Read as the page loads, since signing in rewrites the address. */
@@ -27,11 +27,8 @@ export function PanelSlot({ name, execution }: { name: Panel["slot"]; execution?
   const [error] = useErrorBoundary();
   return (
     <div class="slot" data-slot={name}>
-      {error ? (
-        <ErrorMessage error={{ message: `An extension failed: ${errorMessage(error)}` }} />
-      ) : (
-        execution && <Panels slot={name} execution={execution} />
-      )}
+      {error && <ErrorMessage error={{ message: `An extension failed: ${errorMessage(error)}` }} />}
+      {!error && execution && <Panels slot={name} execution={execution} />}
     </div>
   );
 }
@@ -81,7 +78,7 @@ function PanelBox({ panel, phase, onHide }: PanelProps) {
     if (data?.kind === "height") setHeight(Math.min(MAX_HEIGHT[slot], Math.max(MIN_HEIGHT, Number(data.pixels) || 0)));
   });
 
-  const state: PanelState = { phase, config, calls };
+  const state = { phase, config, calls };
   const { colorScheme } = getComputedStyle(document.documentElement);
   useEffect(() => {
     if (loads === 0 || script === undefined) return;

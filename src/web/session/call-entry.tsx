@@ -30,8 +30,7 @@ const STATUSES: Record<ToolCall["status"], [words: string, tone: string]> = {
   UNKNOWN: ["Outcome unknown", "bad"],
 };
 
-/** `children` are the entries of a sub-agent. */
-export function CallView({ entry, children }: { entry: CallEntry; children: ComponentChildren }) {
+export function CallView({ entry, subagentEntries }: { entry: CallEntry; subagentEntries: ComponentChildren }) {
   const [wanted, setWanted] = useState<boolean>();
   const { call } = entry;
   // Its card stands right below the transcript. A sub-agent's call stays, to show who is asking.
@@ -67,21 +66,20 @@ export function CallView({ entry, children }: { entry: CallEntry; children: Comp
         </button>
         {(isSubagent || call.status !== "COMPLETED") && <CallStatus call={call} />}
       </div>
-      {isOpen && (
+      {isOpen && isSubagent && (
         <div class="call-body">
-          {isSubagent ? (
-            <>
-              {task.length > SHORT_TASK_CHARS && (
-                <p class="prose muted">
-                  <Prose text={task} />
-                </p>
-              )}
-              {entry.todos.length > 0 && <TodoList todos={entry.todos} />}
-              {children}
-            </>
-          ) : (
-            <CallArguments tool={call.tool} args={call.args} />
+          {task.length > SHORT_TASK_CHARS && (
+            <p class="prose muted">
+              <Prose text={task} />
+            </p>
           )}
+          {entry.todos.length > 0 && <TodoList todos={entry.todos} />}
+          {subagentEntries}
+        </div>
+      )}
+      {isOpen && !isSubagent && (
+        <div class="call-body">
+          <CallArguments tool={call.tool} args={call.args} />
         </div>
       )}
       {isOpen && !(isSubagent && call.status === "COMPLETED" && entry.entries.length > 0) && output}

@@ -28,10 +28,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
   const [draft, setDraft] = useState(() => readStorage("sessionStorage", draftName) ?? "");
   const { mutate, isBusy, error } = useMutation();
   const submit = useSubmit();
-  const kept = useQuery(
-    async () => (previousId ? (await client.executions.get(previousId)).mode : undefined),
-    [previousId],
-  );
+  const previous = useQuery(async () => (previousId ? client.executions.get(previousId) : undefined), [previousId]);
   // Sent only once the person has changed it.
   const [mode, setMode] = useState<Execution["mode"]>();
 
@@ -68,7 +65,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
       {!active && (
         <Checkbox
           label="Only plan: read, and change nothing"
-          checked={(mode ?? kept.value) === "plan"}
+          checked={(mode ?? previous.value?.mode) === "plan"}
           onChange={(event) => setMode(event.currentTarget.checked ? "plan" : "work")}
         />
       )}

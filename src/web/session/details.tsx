@@ -6,6 +6,7 @@ import { LIMITS } from "../../domain/limits.js";
 import type { Usage } from "../../domain/schemas.js";
 import { visibleLine } from "../../domain/visible.js";
 import { mayActOn, useAccount } from "../account.js";
+import { Detail } from "../approvals/details.js";
 import { Button } from "../components/controls.js";
 import { TodoList } from "../components/status.js";
 import { PanelSlot } from "../extensions/panel-slot.js";
@@ -13,23 +14,6 @@ import { Changes } from "../review/changes.js";
 import type { Transcript } from "./transcript.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-
-function sumUsage(executions: ExecutionSummary[], transcript: Transcript): Usage {
-  const usages = executions.map(({ id, usage }) => {
-    const streamed = transcript.usage.get(id);
-    return streamed && streamed.steps > usage.steps ? streamed : usage;
-  });
-  const sum = (key: keyof Usage): number => usages.reduce((total, usage) => total + usage[key], 0);
-  return {
-    steps: sum("steps"),
-    input_tokens: sum("input_tokens"),
-    output_tokens: sum("output_tokens"),
-    cache_read_tokens: sum("cache_read_tokens"),
-    cache_write_tokens: sum("cache_write_tokens"),
-    cost_usd: sum("cost_usd"),
-    unpriced_steps: sum("unpriced_steps"),
-  };
-}
 
 interface Props {
   executions: ExecutionSummary[];
@@ -40,23 +24,27 @@ interface Props {
 export function SessionDetails({ executions, current, transcript }: Props) {
   const { me } = useAccount();
   const [runsShown, setRunsShown] = useState(LIMITS.inbox.diffExecutions);
-  const usage = sumUsage(executions, transcript);
+  const usages = executions.map(({ id, usage }) => {
+    const streamed = transcript.usage.get(id);
+    return streamed && streamed.steps > usage.steps ? streamed : usage;
+  });
+  const sum = (key: keyof Usage): number => usages.reduce((total, usage) => total + usage[key], 0);
   const { todos } = transcript;
   const figures = {
-    Cost: formatCost(usage),
-    Steps: usage.steps,
-    "Tokens in": compact.format(usage.input_tokens),
-    "Tokens out": compact.format(usage.output_tokens),
+    Cost: formatCost({ cost_usd: sum("cost_usd"), unpriced_steps: sum("unpriced_steps"), steps: sum("steps") }),
+    Steps: sum("steps"),
+    "Tokens in": compact.format(sum("input_tokens")),
+    "Tokens out": compact.format(sum("output_tokens")),
   };
+  const showEarlier = () => setRunsShown(runsShown + LIMITS.inbox.diffExecutions);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus.
     <section class="details" aria-label="Details and changes" tabIndex={0}>
       <dl class="figures">
         {Object.entries(figures).map(([name, value]) => (
-          <div key={name}>
-            <dt>{name}</dt>
-            <dd>{value}</dd>
-          </div>
+          <Detail key={name} name={name}>
+            {value}
+          </Detail>
         ))}
       </dl>
       {todos.length > 0 && (
@@ -80,12 +68,7 @@ export function SessionDetails({ executions, current, transcript }: Props) {
             mayDecide={mayActOn(me, [execution], "approver")}
           />
         ))}
-      {executions.length > runsShown && (
-        <Button
-          label="Show the changes of earlier runs"
-          onClick={() => setRunsShown(runsShown + LIMITS.inbox.diffExecutions)}
-        />
-      )}
+      {executions.length > runsShown && <Button label="Show the changes of earlier runs" onClick={showEarlier} />}
     </section>
   );
 }

@@ -70,11 +70,7 @@ function EntryView({ entry }: { entry: Entry }) {
     case "text":
       return <Markdown text={entry.text} />;
     case "call":
-      return (
-        <CallView entry={entry}>
-          <EntryList entries={entry.entries} />
-        </CallView>
-      );
+      return <CallView entry={entry} subagentEntries={<EntryList entries={entry.entries} />} />;
     case "user":
       return (
         <>

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type ExecutionEvent, type ExecutionSummary, everyItem } from "../../client/index.js";
+import { type Client, type ExecutionSummary, everyItem } from "../../client/index.js";
 import { type Failure, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { useAccount } from "../account.js";
@@ -20,20 +20,7 @@ export function useSession(sessionId: string) {
   const [isVisible, setVisible] = useState(!document.hidden);
   useEventListener(document, "visibilitychange", () => setVisible(!document.hidden));
 
-  const record = useQuery(
-    async () => {
-      const executions: ExecutionSummary[] = [];
-      const list = everyItem((page) => client.executions.list({ ...page, session_id: sessionId, limit: 200 }));
-      for await (const execution of list) executions.unshift(execution);
-      const active = executions.find(({ ended_at }) => ended_at === null);
-      const waiting = active
-        ? (await client.approvals.list({ execution_id: active.id, limit: LIMITS.api.pageItems })).items
-        : [];
-      return { executions, active, waiting };
-    },
-    [sessionId],
-    { everyMs: 1000 },
-  );
+  const record = useQuery(() => readSession(client, sessionId), [sessionId], { everyMs: 1000 });
 
   // One stream at a time, and none in a hidden tab: a browser gives all the tabs of a host six connections.
   const followedId = record.value?.executions.find(({ id }) => !readToEnd.includes(id))?.id;
@@ -48,15 +35,14 @@ export function useSession(sessionId: string) {
       [timer, isRecordStale] = [undefined, false];
       setDrawn((count) => count + 1);
     }
-    function take(event: ExecutionEvent): void {
-      transcript.apply(event);
-      isRecordStale ||= CHANGES_THE_RECORD.test(event.type);
-      timer ??= setTimeout(draw, DRAW_EVERY_MS);
-    }
     async function follow(id: string): Promise<void> {
       setStreamError(undefined);
       const options = { after: transcript.lastEventId(id), signal: stop.signal };
-      for await (const event of client.executions.events(id, options)) take(event);
+      for await (const event of client.executions.events(id, options)) {
+        transcript.apply(event);
+        isRecordStale ||= CHANGES_THE_RECORD.test(event.type);
+        timer ??= setTimeout(draw, DRAW_EVERY_MS);
+      }
       draw();
       if (!stop.signal.aborted) setReadToEnd((ids) => [...ids, id]);
     }
@@ -65,4 +51,13 @@ export function useSession(sessionId: string) {
   }, [followedId, isVisible]);
 
   return { transcript, record, streamError };
+}
+
+async function readSession(client: Client, sessionId: string) {
+  const executions: ExecutionSummary[] = [];
+  const list = everyItem((page) => client.executions.list({ ...page, session_id: sessionId, limit: 200 }));
+  for await (const execution of list) executions.unshift(execution);
+  const active = executions.find(({ ended_at }) => ended_at === null);
+  const waiting = active && (await client.approvals.list({ execution_id: active.id, limit: LIMITS.api.pageItems }));
+  return { executions, active, waiting: waiting?.items ?? [] };
 }

@@ -1,9 +1,20 @@
 // Runs in the sandboxed frame. A panel's own code runs one step further in, in a worker: it has no document, so it
 // cannot navigate, style or listen for keys, and a loop in it holds nothing up.
 
+import type { Panel } from "../../../api/extensions.js";
+import type { Phase } from "../../../domain/execution.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { visibleProse } from "../../../domain/visible.js";
-import type { FromFrame, ToFrame } from "./messages.js";
+
+// All that the page and a panel's frame say to each other.
+export type ToFrame = {
+  script: string;
+  state: Pick<Panel, "config" | "calls"> & { phase: Phase };
+  colorScheme: string;
+};
+export type FromFrame = { kind: "ready" } | { kind: "height"; pixels: number };
+
+const { panelChars, panelDepth, panelDrawMs, panelNodes } = LIMITS.extensions;
 
 const PRELUDE = `const holdfast = { render(view) { onmessage = async ({ data }) => {
   try { postMessage(JSON.stringify({ tree: await view(data) })); }
@@ -27,13 +38,10 @@ async function runPanelScript({ script, state }: ToFrame): Promise<unknown> {
         event.preventDefault();
         reject(new Error(event.message));
       };
-      setTimeout(
-        () => reject(new Error(`it drew nothing in ${LIMITS.extensions.panelDrawMs / 1000} s`)),
-        LIMITS.extensions.panelDrawMs,
-      );
+      setTimeout(() => reject(new Error(`it drew nothing in ${panelDrawMs / 1000} s`)), panelDrawMs);
       worker.postMessage(state);
     });
-    if (typeof reply !== "string" || reply.length > LIMITS.extensions.panelChars) throw new Error("it draws too much");
+    if (typeof reply !== "string" || reply.length > panelChars) throw new Error("it draws too much");
     const { tree, error } = JSON.parse(reply);
     if (error !== undefined) throw new Error(String(error));
     return tree;
@@ -46,8 +54,7 @@ async function runPanelScript({ script, state }: ToFrame): Promise<unknown> {
 function draw(tree: unknown): Node {
   let nodes = 0;
   function toNode(value: unknown, depth: number): Node {
-    if (++nodes > LIMITS.extensions.panelNodes || depth > LIMITS.extensions.panelDepth)
-      throw new Error("it draws too much");
+    if (++nodes > panelNodes || depth > panelDepth) throw new Error("it draws too much");
     if (value === null || value === undefined || value === false) return document.createTextNode("");
     if (typeof value !== "object") return document.createTextNode(visibleProse(String(value)));
     if (!Array.isArray(value)) throw new Error("a node must be text, or a list that starts with a tag");
