@@ -2,11 +2,16 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { LIMITS } from "../domain/limits.js";
+import { pathWithin } from "../domain/paths.js";
 import { counted, quoted } from "../domain/text.js";
 import type { ObjectStore } from "./object-store.js";
 import { formatRawPath, splitRecords } from "./raw-path.js";
 import { findEnclosingRepository, findRepositoriesAt, queryRepository, type Repository } from "./repositories.js";
-import { loadLastScan } from "./scan-cache.js";
+import { loadCache } from "./scan-cache.js";
+
+const MAX_COUNT = `--max-count=${LIMITS.review.searchedCommits}`;
+/** The reflog's words for HEAD going to a commit that was there already. */
+const MOVE_OF_HEAD = /^(checkout|reset|clone):|^(pull|merge)[^:]*: fast-forward|\((start|finish)\):/i;
 
 /** The commit at HEAD, by the workspace-relative path of each repository's top. Null before the first commit. */
 export type Heads = Record<string, string | null>;
@@ -63,7 +68,7 @@ async function describeRepository(
   base: string | null,
   { paths, allUntilMs = 0 }: Discard,
 ): Promise<string | undefined> {
-  const list = ["--literal-pathspecs", "rev-list", "--first-parent", `--max-count=${LIMITS.review.searchedCommits}`];
+  const list = ["--literal-pathspecs", "rev-list", "--first-parent", MAX_COUNT];
   const range = base ? `${base}..HEAD` : "HEAD";
   const all = await queryLines(repository, [...list, range, "--"]);
   if (all.length === 0) return undefined;
@@ -96,21 +101,12 @@ async function describeRepository(
 
 /** The commits made here since HEAD was last at `base`, with their times. One that was only checked out is not. */
 async function readNewCommits(repository: Repository, base: string | null): Promise<Map<string, number>> {
-  const args = [
-    "log",
-    "--walk-reflogs",
-    "--no-show-signature",
-    `--max-count=${LIMITS.review.searchedCommits}`,
-    "--format=%H %ct %gs",
-  ];
+  const args = ["log", "--walk-reflogs", "--no-show-signature", MAX_COUNT, "--format=%H %ct %gs", "HEAD", "--"];
   const madeAt = new Map<string, number>();
-  for (const line of await queryLines(repository, [...args, "HEAD", "--"])) {
+  for (const line of await queryLines(repository, args)) {
     const [id = "", seconds, ...words] = line.split(" ");
     if (id === base) break;
-    const isMove = /^(checkout|reset|clone):|^(pull|merge)[^:]*: fast-forward|\((start|finish)\):/i.test(
-      words.join(" "),
-    );
-    if (!isMove) madeAt.set(id, Number(seconds) * 1000);
+    if (!MOVE_OF_HEAD.test(words.join(" "))) madeAt.set(id, Number(seconds) * 1000);
   }
   return madeAt;
 }
@@ -124,9 +120,8 @@ export async function listIgnored(store: ObjectStore, root: string): Promise<str
   for (const repository of repositories) {
     const args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
     for (const record of splitRecords((await queryRepository(repository, args)) ?? Buffer.alloc(0))) {
-      const path = relative(root, join(repository.top, formatRawPath(record)));
-      if (path !== "" && !path.startsWith("../") && path !== "..")
-        ignored.push(record.endsWith("/") ? `${path}/` : path);
+      const path = pathWithin(root, join(repository.top, formatRawPath(record)));
+      if (path) ignored.push(record.endsWith("/") ? `${path}/` : path);
     }
   }
   const isRepository = (path: string): boolean => path.endsWith("/") && existsSync(join(root, path, ".git"));
@@ -135,10 +130,8 @@ export async function listIgnored(store: ObjectStore, root: string): Promise<str
 
 /** The repository around the workspace, and those that the last snapshot found in it. */
 async function findRepositories(store: ObjectStore, root: string): Promise<Repository[]> {
-  const nested = await findRepositoriesAt(
-    root,
-    loadLastScan(store)?.nestedRepositories.slice(0, LIMITS.review.searchedRepositories) ?? [],
-  );
+  const tops = loadCache(store)?.state.nestedRepositories ?? [];
+  const nested = await findRepositoriesAt(root, tops.slice(0, LIMITS.review.searchedRepositories));
   const outer = await findEnclosingRepository(root);
   return outer ? [outer, ...nested] : nested;
 }

@@ -2,20 +2,12 @@ import type { FileDiff } from "../api/review.js";
 import { isCredentialFile } from "../domain/credentials.js";
 import { LIMITS } from "../domain/limits.js";
 import { toConfigArguments } from "./git.js";
-import {
-  computeBlobId,
-  EMPTY_SNAPSHOT,
-  GIT_MODE,
-  type ObjectStore,
-  rethrowUnreadable,
-  type TreeEntry,
-} from "./object-store.js";
+import { EMPTY_BLOB, EMPTY_SNAPSHOT, isUnstored, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { formatDiffPath, formatRawPath, type RawPath, splitRecords } from "./raw-path.js";
-import { fromTreePath, makeTree, updateTree } from "./trees.js";
+import { type EntryUpdate, fromTreePath, toUpdate, updateTree } from "./trees.js";
 
 const PATCH = ["diff-tree", "-r", "-p", "--no-renames", "--no-ext-diff", "--no-textconv"];
 const NO_BIG_FILES = toConfigArguments({ "core.bigFileThreshold": String(LIMITS.review.textFileBytes) });
-const EMPTY_BLOB = computeBlobId(Buffer.alloc(0));
 
 export interface Change {
   /** Workspace-relative, as people see it. */
@@ -28,10 +20,8 @@ export interface Change {
   ignored: boolean;
 }
 
-export function toChange(
-  rawPath: RawPath,
-  { before, after, ignored }: Pick<Change, "before" | "after" | "ignored">,
-): Change {
+export function toChange(rawPath: RawPath, sides: Pick<Change, "before" | "after" | "ignored">): Change {
+  const { before, after, ignored } = sides;
   const kind = before ? (after ? "modified" : "deleted") : "added";
   return { path: formatRawPath(rawPath), rawPath, kind, before, after, ignored };
 }
@@ -40,7 +30,7 @@ export function toChange(
 export async function listChanges(store: ObjectStore, before: string, after: string): Promise<Change[]> {
   if (before === after) return [];
   const args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", "--end-of-options", before, after];
-  const records = splitRecords(await store.git(args).catch(rethrowUnreadable(store)));
+  const records = splitRecords(await store.git(args).catch(store.rethrowUnreadable));
   const changes = new Map<RawPath, Change>();
   for (let at = 0; at < records.length; at += 2) {
     const [beforeMode, afterMode, beforeOid, afterOid] = (records[at] ?? "").slice(1).split(" ");
@@ -65,25 +55,16 @@ export async function findRenames<Item extends Change>(
   store: ObjectStore,
   changes: readonly Item[],
 ): Promise<Map<Item, Item>> {
+  const withContent = changes.filter(({ before, after }) => (before ?? after)?.oid !== EMPTY_BLOB);
   const only = (kind: Change["kind"]) =>
-    new Map(
-      changes
-        .filter((it) => it.kind === kind && (it.before ?? it.after)?.oid !== EMPTY_BLOB)
-        .map((it) => [it.rawPath, it]),
-    );
+    new Map(withContent.filter((it) => it.kind === kind).map((it) => [it.rawPath, it]));
   const [deleted, added] = [only("deleted"), only("added")];
   const renames = new Map<Item, Item>();
   if (deleted.size === 0 || added.size === 0) return renames;
-  const treeWith = (side: "before" | "after", some: Map<string, Item>) =>
-    makeTree(
-      store,
-      [...some].flatMap(([path, { [side]: entry }]) => (entry ? { path, entry, ignored: false } : [])),
-    );
-  const output = await Promise.all([treeWith("before", deleted), treeWith("after", added)])
-    .then((trees) =>
-      store.git([...NO_BIG_FILES, "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", ...trees]),
-    )
-    .catch(rethrowUnreadable(store));
+  const listSide = (side: "before" | "after", some: Map<RawPath, Item>) =>
+    [...some].flatMap(([path, { [side]: entry }]) => (entry ? [toUpdate({ path, entry, ignored: false })] : []));
+  const args = ["diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status"];
+  const output = await compareEntries(store, [listSide("before", deleted), listSide("after", added)], { args });
   const paths = splitRecords(output).map((record) => fromTreePath(record).path);
   for (let at = 0; at < paths.length; at += 3) {
     const [from, to] = [deleted.get(paths[at + 1] ?? ""), added.get(paths[at + 2] ?? "")];
@@ -92,15 +73,23 @@ export async function findRenames<Item extends Change>(
   return renames;
 }
 
+/** Makes a tree of each side's entries, and runs a git command on the two. */
+function compareEntries(
+  store: ObjectStore,
+  sides: EntryUpdate[][],
+  { args, cutAtBytes }: { args: string[]; cutAtBytes?: number },
+): Promise<Buffer> {
+  return Promise.all(sides.map((side) => updateTree(store, EMPTY_SNAPSHOT, side)))
+    .then((trees) => store.git([...NO_BIG_FILES, ...args, ...trees], { cutAtBytes }))
+    .catch(store.rethrowUnreadable);
+}
+
 /** What `git apply` needs to make these changes to the files of a snapshot. */
-export async function createPatch(store: ObjectStore, base: string, changes: readonly Change[]): Promise<Buffer> {
-  return updateTree(
-    store,
-    base,
-    changes.map(({ rawPath, after }) => [rawPath, after] as const),
-  )
+export function createPatch(store: ObjectStore, base: string, changes: readonly Change[]): Promise<Buffer> {
+  const updates = changes.map(({ rawPath, after }) => [rawPath, after] as const);
+  return updateTree(store, base, updates)
     .then((result) => store.git([...PATCH, "--binary", base, result]))
-    .catch(rethrowUnreadable(store));
+    .catch(store.rethrowUnreadable);
 }
 
 type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
@@ -121,9 +110,8 @@ export async function formatDiffs(store: ObjectStore, changes: readonly ShownCha
   const compared = numbered.filter(({ change }) => !findOmission(change));
   const before = compared.map(({ change, name }) => [name, oldSide(change).before] as const);
   const after = compared.map(({ change, name }) => [name, change.after] as const);
-  const output = await Promise.all([before, after].map((side) => updateTree(store, EMPTY_SNAPSHOT, side)))
-    .then((trees) => store.git([...NO_BIG_FILES, ...PATCH, ...trees], { cutAtBytes: LIMITS.review.diffPageBytes }))
-    .catch(rethrowUnreadable(store));
+  const cutAtBytes = LIMITS.review.diffPageBytes;
+  const output = await compareEntries(store, [before, after], { args: PATCH, cutAtBytes });
 
   // A change of type has two sections. No line of a file can start one, since each has a sign before it.
   const sections = new Map<string, string[]>();
@@ -131,7 +119,7 @@ export async function formatDiffs(store: ObjectStore, changes: readonly ShownCha
     const name = /^diff --git a\/(\d{8})/.exec(section)?.[1];
     if (name) sections.set(name, [...(sections.get(name) ?? []), section]);
   }
-  const cutName = output.length === LIMITS.review.diffPageBytes ? [...sections.keys()].at(-1) : undefined;
+  const cutName = output.length === cutAtBytes ? [...sections.keys()].at(-1) : undefined;
   const whole = cutName === undefined ? numbered : numbered.slice(0, Math.max(1, Number(cutName)));
   return whole.map(({ change, name }) => formatDiff(change, name, sections.get(name) ?? []));
 }
@@ -164,9 +152,7 @@ function findOmission(change: ShownChange): FileDiff["omitted"] {
   if ([change, oldSide(change)].some(({ path }) => isCredentialFile(path))) return "secret";
   // Here even the new lines are a person's own.
   if (change.ignored && change.unattributed) return "secret";
-  return [oldSide(change).before, change.after].some((entry) => entry?.mode === GIT_MODE.unstored)
-    ? "not_stored"
-    : undefined;
+  return [oldSide(change).before, change.after].some(isUnstored) ? "not_stored" : undefined;
 }
 
 const HIDDEN = "[hidden]";

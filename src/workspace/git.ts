@@ -5,6 +5,7 @@ import { promisify } from "node:util";
 import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
+import { signalGroup } from "../os/processes.js";
 
 const MAX_STDERR_CHARS = 4000;
 
@@ -18,14 +19,8 @@ export interface GitOptions {
   cutAtBytes?: number;
 }
 
-export class GitError extends Error {
-  constructor(
-    readonly exitCode: number | null,
-    stderr: string,
-  ) {
-    super(stderr.trim() || `git ended with status ${exitCode}`);
-  }
-}
+/** Git ran, and reported a failure. */
+export class GitError extends Error {}
 
 /** For `catch`: turns a failure that git itself reports into undefined. */
 export function unlessGitFails(error: unknown): undefined {
@@ -52,13 +47,7 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
   signal?.throwIfAborted();
   // A session of its own has no terminal to prompt on, and one signal reaches ssh and git's other children.
   const child = spawn(program, args, { cwd, env: environment, detached: true });
-  const stop = (): void => {
-    try {
-      if (child.pid) process.kill(-child.pid, "SIGKILL");
-    } catch {
-      // It has ended already.
-    }
-  };
+  const stop = (): void => signalGroup(child.pid, "SIGKILL");
   const chunks: Buffer[] = [];
   let outputBytes = 0;
   let stderr = "";
@@ -90,16 +79,14 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
   if (inputFailure) throw inputFailure;
   if (cutAtBytes !== undefined && outputBytes > cutAtBytes) return Buffer.concat(chunks, cutAtBytes);
   if (outputBytes > LIMITS.review.patchBytes) {
-    throw new HoldfastError(
-      "too_large",
-      `Git produced more than ${formatBytes(LIMITS.review.patchBytes)} of output; ask for fewer files at once.`,
-    );
+    const limit = formatBytes(LIMITS.review.patchBytes);
+    throw new HoldfastError("too_large", `Git produced more than ${limit} of output; ask for fewer files at once.`);
   }
   if (exitCode === 0) return Buffer.concat(chunks);
   if (/No space left on device|Disk quota exceeded|Out of diskspace/.test(stderr)) {
     throw new HoldfastError("disk_full", "The disk is full; free some space and try again.");
   }
-  throw new GitError(exitCode, stderr);
+  throw new GitError(stderr.trim() || `git ended with status ${exitCode}`);
 }
 
 let gitProgram: Promise<string> | undefined;

@@ -7,7 +7,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
 import { ignoreMissing } from "../os/files.js";
-import { openLiveFiles } from "./live-files.js";
+import { type LiveFiles, openLiveFiles } from "./live-files.js";
 import type { ObjectStore, TreeEntry } from "./object-store.js";
 import { parentDirectories, type RawPath } from "./raw-path.js";
 import type { TreeFile } from "./trees.js";
@@ -40,16 +40,7 @@ interface ImportResult {
 export async function importFiles(store: ObjectStore, { root, paths, signal }: FileSelection): Promise<ImportResult> {
   const live = openLiveFiles(root);
   const imported: ImportResult = { entries: new Map(), cost: 0 };
-  if (paths.length > LIMITS.workspace.snapshotFiles)
-    throw tooLargeError(root, `${LIMITS.workspace.snapshotFiles.toLocaleString("en")} files`);
-  let totalBytes = 0;
-  for (const [position, path] of paths.entries()) {
-    const size = live.stat(path)?.size ?? 0;
-    if (size <= LIMITS.workspace.storedFileBytes) totalBytes += size;
-    if (totalBytes > LIMITS.workspace.snapshotBytes)
-      throw tooLargeError(root, formatBytes(LIMITS.workspace.snapshotBytes));
-    if (position % FILES_PER_TICK === FILES_PER_TICK - 1) await setImmediate();
-  }
+  await requireWithinLimits(live, { root, paths });
 
   const permissions: FilePermissions[] = [];
   const directories = new Set<RawPath>();
@@ -102,11 +93,20 @@ export async function importTreeFiles(
   return [...entries].flatMap(([path, entry]) => (entry ? { path, entry, ignored: isIgnored(path) } : []));
 }
 
-const tooLargeError = (root: string, limit: string): HoldfastError =>
-  new HoldfastError(
-    "snapshot_failed",
-    `The workspace ${root} has more than ${limit} to record; list what is generated in .gitignore, or work in a smaller directory.`,
-  );
+async function requireWithinLimits(live: LiveFiles, { root, paths }: FileSelection): Promise<void> {
+  const { snapshotFiles, snapshotBytes, storedFileBytes } = LIMITS.workspace;
+  const advice = "list what is generated in .gitignore, or work in a smaller directory";
+  const refuse = (limit: string) =>
+    new HoldfastError("snapshot_failed", `The workspace ${root} has more than ${limit} to record; ${advice}.`);
+  if (paths.length > snapshotFiles) throw refuse(`${snapshotFiles.toLocaleString("en")} files`);
+  let totalBytes = 0;
+  for (const [position, path] of paths.entries()) {
+    const size = live.stat(path)?.size ?? 0;
+    if (size <= storedFileBytes) totalBytes += size;
+    if (totalBytes > snapshotBytes) throw refuse(formatBytes(snapshotBytes));
+    if (position % FILES_PER_TICK === FILES_PER_TICK - 1) await setImmediate();
+  }
+}
 
 interface FileVersion {
   path: RawPath;
@@ -117,9 +117,7 @@ type FilePermissions = FileVersion & { bits: number };
 
 /** A digest, so that no name outlives its session here. */
 const permissionKey = ({ path, oid }: FileVersion): string =>
-  createHash("sha1")
-    .update(oid + path, "latin1")
-    .digest("hex");
+  createHash("sha1").update(`${oid}${path}`, "latin1").digest("hex");
 
 /**
  * A git tree says only whether a file is executable. Other permissions are logged beside the objects, so that a

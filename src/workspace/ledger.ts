@@ -11,7 +11,7 @@ import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
 import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";
 import { ignoreMissing, tryOrUndefined } from "../os/files.js";
-import { type Change, listChanges } from "./diff.js";
+import { listChanges } from "./diff.js";
 import { GitError } from "./git.js";
 import { importTreeFiles } from "./import-files.js";
 import { openLiveFiles } from "./live-files.js";
@@ -33,27 +33,19 @@ interface LedgerOptions extends SessionLocation {
   written?(): Promise<string[]>;
 }
 
-/** The recorded states of one workspace. */
-export interface Ledger {
-  /** Records the workspace durably. Equal content gives an equal id, in any process. */
-  snapshot(signal?: AbortSignal): Promise<string>;
-  /** For when `snapshot` fails: records only the files of an earlier snapshot, and those that the agent wrote. */
-  partialSnapshot(earlier: string): Promise<string>;
-  changes(before: string, after: string): Promise<Change[]>;
-}
+export type Ledger = ReturnType<typeof openLedger>;
 
-export function openLedger({ home, workspaceDir, sessionId, written }: LedgerOptions): Ledger {
+/** The recorded states of one workspace. */
+export function openLedger({ home, workspaceDir, sessionId, written = async () => [] }: LedgerOptions) {
   const store = openObjectStore(home, workspaceDir);
   let lastPinned: string | undefined;
 
   return {
-    async snapshot(signal) {
+    /** Records the workspace durably. Equal content gives an equal id, in any process. */
+    async snapshot(signal?: AbortSignal): Promise<string> {
       const root = await requireWorkspace(workspaceDir);
       const onChanged = (paths: string[]) => recordChangeTimes({ home, sessionId }, root, paths);
-      const take = (useCache: boolean) =>
-        store.withScratch((scratchDir) =>
-          takeSnapshot({ store, home, root, scratchDir, signal }, { useCache, onChanged }),
-        );
+      const take = (useCache: boolean) => takeSnapshot({ store, home, root, signal, useCache, onChanged });
       try {
         const scanned = await take(true).catch(async (error: unknown) => {
           if (!(error instanceof GitError)) throw error;
@@ -61,7 +53,7 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerOpt
           await removeKeepFiles(store);
           return take(false);
         });
-        const snapshot = await addUnscannedFiles(store, scanned, { root, paths: (await written?.()) ?? [], signal });
+        const snapshot = await addUnscannedFiles(store, scanned, { root, paths: await written(), signal });
         if (snapshot !== lastPinned) pinSnapshot(store, sessionId, snapshot);
         lastPinned = snapshot;
         return snapshot;
@@ -74,18 +66,17 @@ export function openLedger({ home, workspaceDir, sessionId, written }: LedgerOpt
         throw new HoldfastError("snapshot_failed", text, { cause });
       }
     },
-    async partialSnapshot(earlier) {
+    /** For when `snapshot` fails: records only the files of an earlier snapshot, and those that the agent wrote. */
+    async partialSnapshot(earlier: string): Promise<string> {
       const root = await requireWorkspace(workspaceDir);
       const known = new Map((await listTreeFiles(store, earlier)).map(({ path, ignored }) => [path, ignored]));
-      const paths = [...new Set([...known.keys(), ...((await written?.()) ?? []).map(toRawPath)])];
-      const tree = await makeTree(
-        store,
-        await importTreeFiles(store, { root, paths }, (path) => known.get(path) ?? true),
-      );
+      const paths = [...new Set([...known.keys(), ...(await written()).map(toRawPath)])];
+      const files = await importTreeFiles(store, { root, paths }, (path) => known.get(path) ?? true);
+      const tree = await makeTree(store, files);
       await pinDurably(store, sessionId, tree);
       return tree;
     },
-    changes: (before, after) => listChanges(store, before, after),
+    changes: (before: string, after: string) => listChanges(store, before, after),
   };
 }
 
@@ -108,11 +99,7 @@ const changeTimesPath = ({ home, sessionId }: SessionLocation): string =>
   join(sessionDirectory(home, sessionId), "change-times.jsonl");
 
 /** A snapshot holds no times, so this logs each file's ctime, which `touch`, `cp -p` and `mv` cannot set back. */
-export async function recordChangeTimes(
-  session: SessionLocation,
-  root: string,
-  paths: readonly RawPath[],
-): Promise<void> {
+export async function recordChangeTimes(session: SessionLocation, root: string, paths: RawPath[]): Promise<void> {
   const live = openLiveFiles(root);
   const times = paths.flatMap((path) => {
     const stats = live.stat(path);
@@ -128,9 +115,7 @@ export async function recordChangeTimes(
 export async function loadChangeTimes(session: SessionLocation): Promise<Map<RawPath, number[]>> {
   const text = (await readFile(changeTimesPath(session), "utf8").catch(ignoreMissing)) ?? "";
   const times = new Map<RawPath, number[]>();
-  for (const [path, time] of text.split("\n").flatMap(parseChangeTimes))
-    times.set(path, [...(times.get(path) ?? []), time]);
+  const parseLine = (line: string) => tryOrUndefined(() => changeTimesSchema.parse(JSON.parse(line))) ?? [];
+  for (const [path, time] of text.split("\n").flatMap(parseLine)) times.set(path, [...(times.get(path) ?? []), time]);
   return times;
 }
-
-const parseChangeTimes = (line: string) => tryOrUndefined(() => changeTimesSchema.parse(JSON.parse(line))) ?? [];

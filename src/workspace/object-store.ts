@@ -1,9 +1,10 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { mkdir, readdir, rename, rm } from "node:fs/promises";
+import { mkdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { HoldfastError, systemErrorCode } from "../domain/errors.js";
-import { createFileSynced, ignoreMissing, syncDirectory } from "../os/files.js";
+import { listDirectory } from "../os/file-tree.js";
+import { createFileSynced, syncDirectory } from "../os/files.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
 
 /** A file as a snapshot holds it: git's mode and object id. */
@@ -21,6 +22,7 @@ export const GIT_MODE = {
 } as const;
 
 export const EMPTY_SNAPSHOT = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+export const EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
 
 const SETTINGS = toConfigArguments({
   "core.fsync": "objects",
@@ -35,20 +37,17 @@ const ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n";
 
 type StoreGitOptions = Pick<GitOptions, "input" | "signal" | "cutAtBytes"> & { index?: string; workTree?: string };
 
-/** A bare git directory of Holdfast's own. It has no refs and no shared index, so no caller waits for another. */
-export interface ObjectStore {
-  dir: string;
-  git(args: readonly string[], options?: StoreGitOptions): Promise<Buffer>;
-  /** Lends a private directory on the store's file system. */
-  withScratch<Result>(use: (scratchDir: string) => Promise<Result>): Promise<Result>;
-}
+export type ObjectStore = ReturnType<typeof openObjectStore>;
 
-/** Sessions that work in one directory share a store, so only the first of them copies its files. */
-export function openObjectStore(home: string, workspaceDir: string): ObjectStore {
+/**
+ * A bare git directory of Holdfast's own. It has no refs and no shared index, so no caller waits for another.
+ * Sessions that work in one directory share a store, so only the first of them copies its files.
+ */
+export function openObjectStore(home: string, workspaceDir: string) {
   const dir = join(home, "ledgers", createHash("sha256").update(workspaceDir).digest("hex").slice(0, 32));
   return {
     dir,
-    git: (args, { index, workTree, ...options } = {}) =>
+    git: (args: readonly string[], { index, workTree, ...options }: StoreGitOptions = {}) =>
       runGit([...SETTINGS, ...args], {
         ...options,
         cwd: workTree ?? dir,
@@ -59,7 +58,8 @@ export function openObjectStore(home: string, workspaceDir: string): ObjectStore
           ...(workTree && { GIT_WORK_TREE: workTree }),
         },
       }),
-    async withScratch(use) {
+    /** Lends a private directory on the store's file system. */
+    async withScratch<Result>(use: (scratchDir: string) => Promise<Result>): Promise<Result> {
       if (!existsSync(dir)) await createStore(dir);
       const scratchDir = join(dir, "scratch", `${Date.now()}-${randomUUID()}`);
       mkdirSync(scratchDir, { recursive: true });
@@ -68,6 +68,12 @@ export function openObjectStore(home: string, workspaceDir: string): ObjectStore
       } finally {
         rmSync(scratchDir, { recursive: true, force: true });
       }
+    },
+    /** For `catch`, around a read of the store. */
+    rethrowUnreadable(cause: unknown): never {
+      if (!(cause instanceof GitError) && systemErrorCode(cause) !== "ENOENT") throw cause;
+      const message = `A snapshot cannot be read from ${dir}; restore that directory, or start a new session.`;
+      throw new HoldfastError("snapshot_failed", message, { cause });
     },
   };
 }
@@ -108,7 +114,7 @@ export async function pinDurably(store: ObjectStore, sessionId: string, tree: st
 /** Git writes a `.keep` file while it moves a pack into place. One that a killed git left would block that pack. */
 export async function removeKeepFiles({ dir }: ObjectStore): Promise<void> {
   const packDir = join(dir, "objects", "pack");
-  const keepFiles = ((await readdir(packDir).catch(ignoreMissing)) ?? []).filter((name) => name.endsWith(".keep"));
+  const keepFiles = (await listDirectory(packDir)).filter((name) => name.endsWith(".keep"));
   await Promise.all(keepFiles.map((name) => rm(join(packDir, name), { force: true })));
 }
 
@@ -118,11 +124,4 @@ export const computeBlobId = (content: Buffer): string =>
 export const isSameEntry = (a: TreeEntry | undefined, b: TreeEntry | undefined): boolean =>
   a?.mode === b?.mode && a?.oid === b?.oid;
 
-/** For `catch`, around a read of the store. */
-export const rethrowUnreadable =
-  (store: ObjectStore) =>
-  (cause: unknown): never => {
-    if (!(cause instanceof GitError) && systemErrorCode(cause) !== "ENOENT") throw cause;
-    const message = `A snapshot cannot be read from ${store.dir}; restore that directory, or start a new session.`;
-    throw new HoldfastError("snapshot_failed", message, { cause });
-  };
+export const isUnstored = (entry: TreeEntry | undefined): boolean => entry?.mode === GIT_MODE.unstored;

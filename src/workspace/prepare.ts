@@ -9,10 +9,10 @@ import { pathWithin } from "../domain/paths.js";
 import { ignoreMissing, syncDirectory } from "../os/files.js";
 import { toChange } from "./diff.js";
 import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
-import { GIT_MODE, type ObjectStore, rethrowUnreadable } from "./object-store.js";
+import { isUnstored, type ObjectStore } from "./object-store.js";
 import { formatRawPath, type RawPath, toRawPath } from "./raw-path.js";
 import { findRepositoryAt } from "./repositories.js";
-import { listTreeFiles, type TreeFile, toTreePath, updateIndex } from "./trees.js";
+import { listTreeFiles, toTreePath, updateIndex } from "./trees.js";
 import { planUndo, withStagedUndo } from "./undo.js";
 
 interface ManagedWorkspaceOptions {
@@ -94,11 +94,8 @@ async function cloneInto(dir: string, { repo, ref, environment, signal }: Manage
     signal?.throwIfAborted();
     if (deadline.aborted) throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
     if (!(error instanceof GitError)) throw error;
-    throw refuse(
-      withoutSecretsInUrls(error.message)
-        .replace(/^(fatal|error): /gm, "")
-        .replace(/\s+/g, " "),
-    );
+    const message = withoutSecretsInUrls(error.message);
+    throw refuse(message.replace(/^(fatal|error): /gm, "").replace(/\s+/g, " "));
   }
 }
 
@@ -122,10 +119,14 @@ export async function restoreWorkspace(
 ): Promise<string[]> {
   const files = await listTreeFiles(store, snapshot);
   const wanted = new Set(written.map(toRawPath));
-  const special = files.filter((file) => isUnstored(file) || toTreePath(file) !== file.path);
-  const annexed = special.filter((file) => !isUnstored(file) && (!file.ignored || wanted.has(file.path)));
+  const special = files.filter((file) => isUnstored(file.entry) || toTreePath(file) !== file.path);
+  const annexed = special.filter((file) => !isUnstored(file.entry) && (!file.ignored || wanted.has(file.path)));
   await createAtomically(dir, async (partial) => {
-    await addHistory(partial);
+    await addHistory(partial).catch(async (error: unknown) => {
+      if (!(error instanceof GitError)) throw error;
+      // The files are what a snapshot promises, so a repository that git cannot make does not stop them.
+      await rm(join(partial, ".git"), { recursive: true, force: true });
+    });
     await store
       .withScratch(async (scratchDir) => {
         const options = { index: join(scratchDir, "index"), workTree: partial };
@@ -134,7 +135,7 @@ export async function restoreWorkspace(
         await updateIndex(store, removals, options);
         await store.git(["checkout-index", "--all"], options);
       })
-      .catch(rethrowUnreadable(store));
+      .catch(store.rethrowUnreadable);
     // Git cannot check these out, so they are put back as deleted files would be.
     const changes = annexed.map(({ path, entry, ignored }) =>
       toChange(path, { before: entry, after: undefined, ignored }),
@@ -143,13 +144,11 @@ export async function restoreWorkspace(
     if (steps.length > 0)
       await withStagedUndo({ store, root: partial, name: "restore", steps }, async (undo) => undo.apply());
   });
-  return files.filter(isUnstored).map(({ path }) => formatRawPath(path));
+  return files.flatMap(({ path, entry }) => (isUnstored(entry) ? formatRawPath(path) : []));
 }
 
-const isUnstored = ({ entry }: TreeFile): boolean => entry.mode === GIT_MODE.unstored;
-
 export const listUnstoredPaths = async (store: ObjectStore, snapshot: string): Promise<RawPath[]> =>
-  (await listTreeFiles(store, snapshot)).filter(isUnstored).map(({ path }) => path);
+  (await listTreeFiles(store, snapshot)).flatMap(({ path, entry }) => (isUnstored(entry) ? path : []));
 
 /** Does nothing unless `sourceDir` is a repository. */
 export async function copyHistory(sourceDir: string, dir: string): Promise<void> {
@@ -157,22 +156,12 @@ export async function copyHistory(sourceDir: string, dir: string): Promise<void>
   if (!source) return;
   const git = (...args: string[]) =>
     runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_ALLOW_PROTOCOL: "file" } });
-  try {
-    await git("clone", "--quiet", "--no-checkout", "--no-hardlinks", "--", sourceDir, ".");
-    await git("reset", "--quiet");
-    // A push from the copy must go where the source's would, never into the user's own directory.
-    const origin = await git(`--git-dir=${source.gitDir}`, "config", "remote.origin.url").catch(() => undefined);
-    if (origin) await git("remote", "set-url", "--", "origin", origin.toString().trim());
-    else await git("remote", "remove", "origin");
-  } catch (error) {
-    await dropFailedRepository(dir, error);
-  }
-}
-
-/** The files are what a snapshot promises, so a repository that git cannot make does not stop them. */
-export async function dropFailedRepository(dir: string, error: unknown): Promise<void> {
-  if (!(error instanceof GitError)) throw error;
-  await rm(join(dir, ".git"), { recursive: true, force: true });
+  await git("clone", "--quiet", "--no-checkout", "--no-hardlinks", "--", sourceDir, ".");
+  await git("reset", "--quiet");
+  // A push from the copy must go where the source's would, never into the user's own directory.
+  const origin = await git(`--git-dir=${source.gitDir}`, "config", "remote.origin.url").catch(() => undefined);
+  if (origin) await git("remote", "set-url", "--", "origin", origin.toString().trim());
+  else await git("remote", "remove", "origin");
 }
 
 /** The real path of a directory that a user asks to have worked in place. */

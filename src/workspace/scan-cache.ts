@@ -46,33 +46,22 @@ export const FIRST_SCAN: ScanState = {
 
 export const indexPath = (dir: string): string => join(dir, "index");
 
-/** Hands the newest cache to `use`. An approved command waits for this, so small reads block. */
-function withNewestCache<Result>(
-  store: ObjectStore,
-  use: (dir: string, state: ScanState) => Result,
-): Result | undefined {
+/** The newest cache. Its index is put into `scratchDir`, if given. An approved command waits for this, so it blocks. */
+export function loadCache(store: ObjectStore, scratchDir?: string): { dir: string; state: ScanState } | undefined {
   for (let attempt = 0; attempt < 3; attempt++) {
     try {
       const newest = readdirSync(join(store.dir, "cache")).sort().at(-1);
       if (!newest) return undefined;
       const dir = join(store.dir, "cache", newest);
-      return use(dir, scanStateSchema.parse(JSON.parse(readFileSync(join(dir, "state.json"), "utf8"))));
+      const state = scanStateSchema.parse(JSON.parse(readFileSync(join(dir, "state.json"), "utf8")));
+      // Git never writes into an index. It puts a new one in its place, so a link is as private as a copy.
+      if (scratchDir) linkSync(indexPath(dir), indexPath(scratchDir));
+      return { dir, state };
     } catch {
       // Replaced by a newer one just now, or torn by a power cut.
     }
   }
   return undefined;
-}
-
-export const loadLastScan = (store: ObjectStore): ScanState | undefined => withNewestCache(store, (_, state) => state);
-
-/** Puts the newest cache into the scratch directory. */
-export function borrowCache(store: ObjectStore, scratchDir: string): { dir: string; state: ScanState } | undefined {
-  return withNewestCache(store, (dir, state) => {
-    // Git never writes into an index. It puts a new one in its place, so a link is as private as a copy.
-    linkSync(indexPath(dir), indexPath(scratchDir));
-    return { dir, state };
-  });
 }
 
 /** Git trusts a file's times only if they are older than the index, so date the index before the scan began. */

@@ -1,6 +1,6 @@
 // Carries a session between hosts through blob storage: its snapshots, its git history and its own files.
 import { createHash, randomUUID } from "node:crypto";
-import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { json } from "node:stream/consumers";
 import { z } from "zod";
@@ -8,15 +8,16 @@ import { sessionDirectory } from "../config/home.js";
 import type { SavedState } from "../domain/fleet.js";
 import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
+import { listDirectory } from "../os/file-tree.js";
 import { ignoreMissing } from "../os/files.js";
 import { type Blobs, filesUnder, readBlob, readFileLazily } from "../store/blobs/blobs.js";
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, unlessGitFails } from "./git.js";
-import { type ObjectStore, pinDurably, pinSnapshot, rethrowUnreadable } from "./object-store.js";
-import { dropFailedRepository, restoreWorkspace } from "./prepare.js";
+import { type ObjectStore, pinDurably, pinSnapshot } from "./object-store.js";
+import { restoreWorkspace } from "./prepare.js";
 import { findRepositoryAt, queryRepository, readSmallFile } from "./repositories.js";
 
 /** A session's blobs, and the object store that holds its snapshots on this host. */
-export interface SharingContext {
+interface SharingContext {
   blobs: Blobs;
   objects: ObjectStore;
   sessionId: string;
@@ -62,18 +63,14 @@ export async function restoreState(
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await writeFile(path, readBlob(context.blobs, fileKey(context.sessionId, digest)), { mode: 0o600 });
   }
-  await restoreWorkspace(context.objects, {
-    dir,
-    snapshot,
-    written,
-    addHistory: async (partial) => void (history && (await restoreHistory(context, history, partial))),
-  });
+  const addHistory = async (partial: string) => void (history && (await restoreHistory(context, history, partial)));
+  await restoreWorkspace(context.objects, { dir, snapshot, written, addHistory });
 }
 
 /** Gives another session blobs of its own, so that either can be deleted. The engine's files stay behind. */
 export async function copyState(context: SharingContext, state: SavedState, sessionId: string): Promise<SavedState> {
   const files = Object.fromEntries(Object.entries(state.files).filter(([name]) => name.startsWith("files/")));
-  await shareSnapshot({ ...context, sessionId }, state.snapshot, undefined);
+  await shareSnapshot({ ...context, sessionId }, state.snapshot);
   const history = state.history ? [...(await readHistory(context, state.history)).packs, state.history] : [];
   const copy = (toKey: (sessionId: string, name: string) => string, name: string) =>
     context.blobs.put(toKey(sessionId, name), readBlob(context.blobs, toKey(context.sessionId, name)));
@@ -83,11 +80,7 @@ export async function copyState(context: SharingContext, state: SavedState, sess
 }
 
 /** Puts what the snapshot adds to `base`, which is shared already, where every host can read it. */
-export async function shareSnapshot(
-  context: SharingContext,
-  snapshot: string,
-  base: string | undefined,
-): Promise<void> {
+export async function shareSnapshot(context: SharingContext, snapshot: string, base?: string): Promise<void> {
   if (snapshot === base) return;
   const stem = `${snapshotsPrefix(context.sessionId)}/${snapshot}`;
   await markFetched(context, await sharePack(context, { stem, tips: [snapshot], bases: base ? [base] : [] }));
@@ -102,14 +95,13 @@ export async function keepTree(context: SharingContext, tree: string, { shared }
 /** Brings every shared snapshot of the session into this host's object store. */
 export async function fetchSnapshots(context: SharingContext): Promise<void> {
   const { blobs, objects, sessionId, signal } = context;
-  const present = new Set(await readdir(fetchedPacksDirectory(context)).catch(ignoreMissing));
-  const missing = (await blobs.list(snapshotsPrefix(context.sessionId))).filter((key) => !present.has(basename(key)));
+  const present = new Set(await listDirectory(fetchedPacksDirectory(context)));
+  const missing = (await blobs.list(snapshotsPrefix(sessionId))).filter((key) => !present.has(basename(key)));
   await objects.withScratch(async () => {
     for (const key of missing) {
       pinSnapshot(objects, sessionId, basename(key).replace(/\..*/, ""));
-      await objects
-        .git(["index-pack", "--stdin"], { input: readBlob(blobs, key), signal })
-        .catch(rethrowUnreadable(objects));
+      const input = readBlob(blobs, key);
+      await objects.git(["index-pack", "--stdin"], { input, signal }).catch(objects.rethrowUnreadable);
       await markFetched(context, key);
     }
   });
@@ -126,6 +118,7 @@ async function markFetched(context: SharingContext, key: string): Promise<void> 
 
 /** Of git's settings, those that say where to push and as whom. */
 const CARRIED_SETTINGS = "^(remote|branch|user)\\.";
+const SETTING_RECORD = /([^\n\0]+)\n([^\0]*)\0/g;
 
 const historySchema = z.object({
   /** The text of the files of these names. */
@@ -159,10 +152,7 @@ async function shareHistory(context: SharingContext, dir: string, lastId: string
 
   const refs = [...listing.matchAll(/^(\w+) (.+)$/gm)].map(([, oid = "", name = ""]) => ({ name, oid }));
   const carried = await query("config", "--local", "-z", "--get-regexp", CARRIED_SETTINGS);
-  const settings = [...carried.matchAll(/([^\n\0]+)\n([^\0]*)\0/g)].map(([, key = "", value = ""]) => ({
-    key,
-    value,
-  }));
+  const settings = [...carried.matchAll(SETTING_RECORD)].map(([, key = "", value = ""]) => ({ key, value }));
   const last = lastId === null ? undefined : await readHistory(context, lastId);
   // A shallow history's tips do not reach the commits that were fetched later.
   const base = last?.shallow === shallow ? last : undefined;
@@ -190,22 +180,16 @@ async function restoreHistory(context: SharingContext, id: string, dir: string):
   const { head, shallow, refs, settings, packs } = await readHistory(context, id);
   const git = (args: string[], input?: GitOptions["input"]) =>
     runGit(args, { cwd: dir, environment: ISOLATED_GIT_ENV, input, signal: context.signal });
-  try {
-    await git(["init", "--quiet"]);
-    if (shallow) await writeFile(join(dir, ".git", "shallow"), shallow);
-    for (const pack of packs)
-      await git(["index-pack", "--stdin"], readBlob(context.blobs, historyKey(context.sessionId, pack)));
-    const named = refs.filter(({ name }) => name !== "HEAD");
-    await git(
-      ["update-ref", "--stdin"],
-      named.map(({ name, oid }) => Buffer.from(`create ${name} ${oid}\n`)),
-    );
-    await writeFile(join(dir, ".git", "HEAD"), head);
-    if (named.length < refs.length) await git(["read-tree", "HEAD"]);
-    for (const { key, value } of settings) await git(["config", "--add", "--", key, value]);
-  } catch (error) {
-    await dropFailedRepository(dir, error);
-  }
+  await git(["init", "--quiet"]);
+  if (shallow) await writeFile(join(dir, ".git", "shallow"), shallow);
+  for (const pack of packs)
+    await git(["index-pack", "--stdin"], readBlob(context.blobs, historyKey(context.sessionId, pack)));
+  const named = refs.filter(({ name }) => name !== "HEAD");
+  const creations = named.map(({ name, oid }) => Buffer.from(`create ${name} ${oid}\n`));
+  await git(["update-ref", "--stdin"], creations);
+  await writeFile(join(dir, ".git", "HEAD"), head);
+  if (named.length < refs.length) await git(["read-tree", "HEAD"]);
+  for (const { key, value } of settings) await git(["config", "--add", "--", key, value]);
 }
 
 type Files = SavedState["files"];

@@ -5,7 +5,7 @@ import { pathWithin } from "../domain/paths.js";
 import { ignoresDirectory, loadOuterIgnoreRules } from "./ignore-rules.js";
 import { importFiles } from "./import-files.js";
 import { openLiveFiles } from "./live-files.js";
-import { computeBlobId, GIT_MODE, type ObjectStore } from "./object-store.js";
+import { EMPTY_BLOB, GIT_MODE, isUnstored, type ObjectStore } from "./object-store.js";
 import { type RawPath, splitRecords, toRawPath, withOtherSpellings } from "./raw-path.js";
 import {
   findEnclosingRepository,
@@ -14,7 +14,7 @@ import {
   type Repository,
   readIndexVersion,
 } from "./repositories.js";
-import { backdateIndex, borrowCache, FIRST_SCAN, indexPath, publishCache, type ScanState } from "./scan-cache.js";
+import { backdateIndex, FIRST_SCAN, indexPath, loadCache, publishCache, type ScanState } from "./scan-cache.js";
 import { type EntryUpdate, isRefusedByGit, toUpdate, updateIndex, updateTree, writeTree } from "./trees.js";
 
 /**
@@ -24,27 +24,28 @@ import { type EntryUpdate, isRefusedByGit, toUpdate, updateIndex, updateTree, wr
 const MAX_UNSETTLED_COST = 1024 * 1024;
 
 const MAY_FOLD_CASE = process.platform === "darwin";
-const PLACEHOLDER = { mode: GIT_MODE.file, oid: computeBlobId(Buffer.alloc(0)) };
+const PLACEHOLDER = { mode: GIT_MODE.file, oid: EMPTY_BLOB };
 
-interface ScanContext {
+interface SnapshotOptions {
   store: ObjectStore;
   home: string;
   root: string;
-  scratchDir: string;
   signal?: AbortSignal;
-}
-
-interface SnapshotOptions {
   useCache: boolean;
   /** Called with the files that are new or different since the last snapshot, before this one can be seen. */
-  onChanged?(paths: RawPath[]): Promise<void>;
+  onChanged(paths: RawPath[]): Promise<void>;
 }
 
+type ScanContext = SnapshotOptions & { scratchDir: string };
+
 /** Records the workspace and returns its tree id. An unchanged workspace costs one run of git. */
-export async function takeSnapshot(context: ScanContext, { useCache, onChanged }: SnapshotOptions): Promise<string> {
-  const { store, root, scratchDir, signal } = context;
+export const takeSnapshot = (options: SnapshotOptions): Promise<string> =>
+  options.store.withScratch((scratchDir) => recordChanges({ ...options, scratchDir }));
+
+async function recordChanges(context: ScanContext): Promise<string> {
+  const { store, root, scratchDir, signal, useCache, onChanged } = context;
   const startedMs = Date.now();
-  const cache = useCache ? borrowCache(store, scratchDir) : undefined;
+  const cache = useCache ? loadCache(store, scratchDir) : undefined;
   const last = cache?.state ?? FIRST_SCAN;
   const { stale, dropped, membership } = await scanWorkspace(context, last);
   const { entries, cost } = await importFiles(store, { root, paths: stale, signal });
@@ -54,7 +55,7 @@ export async function takeSnapshot(context: ScanContext, { useCache, onChanged }
   const unindexed: ScanState["unindexed"] = [];
   const absent = new Set<string>();
   for (const [path, entry] of entries) {
-    if (entry && entry.mode !== GIT_MODE.unstored && !isRefusedByGit(path, entry)) {
+    if (entry && !isUnstored(entry) && !isRefusedByGit(path, entry)) {
       updates.push([path, entry]);
       continue;
     }
@@ -69,7 +70,7 @@ export async function takeSnapshot(context: ScanContext, { useCache, onChanged }
     return last.snapshot;
   }
 
-  if (cache) await onChanged?.([...entries].flatMap(([path, entry]) => (entry ? path : [])));
+  if (cache) await onChanged([...entries].flatMap(([path, entry]) => (entry ? path : [])));
   const options = { index: indexPath(scratchDir), signal };
   await updateIndex(store, updates, options);
   // A checkout gives new times to files whose content ends up the same, so settle after the user's git has been busy.
@@ -90,8 +91,7 @@ export async function takeSnapshot(context: ScanContext, { useCache, onChanged }
   // Git does not list a repository while a file of the same name is in the index. That file is out now.
   const live = openLiveFiles(root);
   const hidRepository = cache && updates.some(([path, entry]) => !entry && live.stat(`${path}/.git`));
-  if (!hidRepository) return snapshot;
-  return store.withScratch((next) => takeSnapshot({ ...context, scratchDir: next }, { useCache, onChanged }));
+  return hidRepository ? takeSnapshot(context) : snapshot;
 }
 
 interface Scan {
@@ -104,15 +104,13 @@ interface Scan {
 
 /** Finds the paths that a snapshot must read again. */
 async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Scan> {
-  const { root, signal } = context;
-  const [outer, innerHome] = await Promise.all([findEnclosingRepository(root), findInnerHome(context)]);
+  const { root, home, signal } = context;
+  const [outer, realHome] = await Promise.all([findEnclosingRepository(root), realpath(home)]);
+  const innerHome = toRawPath(pathWithin(root, realHome) ?? "") || undefined;
   const outerRules = outer ? await loadOuterIgnoreRules(outer, root) : [];
+  const withOuter = (nested: Repository[]) => (outer ? [outer, ...nested] : nested);
   const computeRulesVersion = async (nested: Repository[]): Promise<string> =>
-    computeDigest([
-      innerHome,
-      outerRules,
-      await Promise.all([...(outer ? [outer] : []), ...nested].map(readIndexVersion)),
-    ]);
+    computeDigest([innerHome, outerRules, await Promise.all(withOuter(nested).map(readIndexVersion))]);
 
   const rulesChanged =
     (await computeRulesVersion(await findRepositoriesAt(root, last.nestedRepositories))) !== last.rulesVersion;
@@ -122,9 +120,7 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
   const stale = MAY_FOLD_CASE && listed.length > 0 ? withOtherSpellings(listed, await list("--cached")) : listed;
 
   if (!rulesChanged && entered.length === 0 && !stale.some((path) => /(^|\/)\.gitignore$/.test(path))) {
-    const { rulesVersion, nestedRepositories, forced } = last;
-    const membership = { rulesVersion, nestedRepositories, forced, disowned: last.disowned };
-    return { stale: [...new Set([...stale, ...last.watched])], dropped: [], membership };
+    return { stale: [...new Set([...stale, ...last.watched])], dropped: [], membership: last };
   }
 
   const nestedRepositories = [...new Set([...last.nestedRepositories, ...entered])];
@@ -132,7 +128,7 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
   // Taken before the listings, so that a change in between is seen by the next scan.
   const rulesVersion = await computeRulesVersion(nested);
   const tracked = new Set<RawPath>();
-  for (const repository of outer ? [outer, ...nested] : nested) {
+  for (const repository of withOuter(nested)) {
     for (const path of await listTrackedFiles(repository, root, signal)) {
       if (innerHome === undefined || !path.startsWith(`${innerHome}/`)) tracked.add(path);
     }
@@ -150,26 +146,15 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
   };
 }
 
-async function findInnerHome({ root, home }: ScanContext): Promise<RawPath | undefined> {
-  const inner = pathWithin(root, await realpath(home));
-  return inner ? toRawPath(inner) : undefined;
-}
-
 type ListFiles = (...selection: string[]) => Promise<RawPath[]>;
 
-async function createLister(
-  context: ScanContext,
-  outerRules: string[],
-  innerHome: RawPath | undefined,
-): Promise<ListFiles> {
+async function createLister(context: ScanContext, outerRules: string[], innerHome?: RawPath): Promise<ListFiles> {
   const { store, root, scratchDir, signal } = context;
   // Rules on the command line outrank the workspace's own; rules from a file yield to them.
   const rules = ["--exclude-per-directory=.gitignore"];
   if (innerHome !== undefined) {
-    const literal = Buffer.from(innerHome, "latin1")
-      .toString()
-      .replace(/[\\*?[]/g, "\\$&");
-    rules.push(`--exclude=/${literal}/`);
+    const name = Buffer.from(innerHome, "latin1").toString();
+    rules.push(`--exclude=/${name.replace(/[\\*?[]/g, "\\$&")}/`);
   }
   if (outerRules.length > 0) {
     await writeFile(join(scratchDir, "exclude"), `${outerRules.join("\n")}\n`, "latin1");

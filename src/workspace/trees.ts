@@ -1,7 +1,7 @@
 // Writes and reads the ledger's git trees. Most files are at their own paths. Ignored files, and names that git's index
 // refuses, are in an annex, where `_` goes before each part of the path.
 import { join } from "node:path";
-import { EMPTY_SNAPSHOT, GIT_MODE, type ObjectStore, rethrowUnreadable, type TreeEntry } from "./object-store.js";
+import { EMPTY_SNAPSHOT, GIT_MODE, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { joinRecords, type RawPath, splitRecords } from "./raw-path.js";
 
 /** Longer than any file system allows, so that no file can have this name. */
@@ -75,7 +75,7 @@ export async function writeTree(store: ObjectStore, options: { index: string; si
 export async function listTreeFiles(store: ObjectStore, tree: string, paths?: readonly string[]): Promise<TreeFile[]> {
   const isShort = paths && paths.join().length < MAX_ARGUMENT_CHARS;
   const args = ["--literal-pathspecs", "ls-tree", "-r", "-z", tree, "--", ...(isShort ? [ANNEX, ...paths] : [])];
-  return splitRecords(await store.git(args).catch(rethrowUnreadable(store))).map((record) => {
+  return splitRecords(await store.git(args).catch(store.rethrowUnreadable)).map((record) => {
     const tab = record.indexOf("\t");
     const [mode = "", , oid = ""] = record.slice(0, tab).split(" ");
     return { ...fromTreePath(record.slice(tab + 1)), entry: { mode, oid } };
@@ -86,9 +86,9 @@ export async function listTreeFiles(store: ObjectStore, tree: string, paths?: re
 export async function* readBlobs(store: ObjectStore, oids: readonly string[]): AsyncGenerator<Buffer> {
   if (oids.length === 0) return;
   const catFile = (option: string, some: readonly string[]) =>
-    store.git(["cat-file", option], { input: [Buffer.from(`${some.join("\n")}\n`)] }).catch(rethrowUnreadable(store));
+    store.git(["cat-file", option], { input: [Buffer.from(`${some.join("\n")}\n`)] }).catch(store.rethrowUnreadable);
   const sizes = (await catFile("--batch-check=%(objectsize)", oids)).toString().trimEnd().split("\n").map(Number);
-  if (sizes.some(Number.isNaN)) rethrowUnreadable(store)(Object.assign(new Error("Missing blob"), { code: "ENOENT" }));
+  if (sizes.some(Number.isNaN)) store.rethrowUnreadable(Object.assign(new Error("Missing blob"), { code: "ENOENT" }));
   for (let start = 0, end = 0; start < oids.length; start = end) {
     for (let bytes = 0; end < oids.length && bytes < MAX_BATCH_BYTES; end++) bytes += sizes[end] ?? 0;
     // Each blob comes as a header line, its bytes and a line feed.

@@ -9,7 +9,7 @@ import { createFileSynced } from "../os/files.js";
 import type { Change } from "./diff.js";
 import { DIRECTORY_OID, loadPermissions } from "./import-files.js";
 import { type LiveFiles, makeStagingDir, openLiveFiles, STAGING_PREFIX } from "./live-files.js";
-import { GIT_MODE, isSameEntry, type ObjectStore, type TreeEntry } from "./object-store.js";
+import { GIT_MODE, isSameEntry, isUnstored, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { parentDirectories, type RawPath, toHostPath } from "./raw-path.js";
 import { readBlobs } from "./trees.js";
 
@@ -31,10 +31,7 @@ export interface Obstacle {
 export const CHANGED_SINCE = "has been changed since";
 
 /** No step removes or replaces a file of which the ledger has no copy. */
-export async function planUndo(
-  root: string,
-  changes: readonly Change[],
-): Promise<{ steps: UndoStep[]; obstacles: Obstacle[] }> {
+export async function planUndo(root: string, changes: readonly Change[]) {
   const live = openLiveFiles(root);
   const steps: UndoStep[] = [];
   const obstacles: Obstacle[] = [];
@@ -54,10 +51,8 @@ export async function planUndo(
     const { path, before, after } = step.change;
     step.movedTo = moves.get(step.change)?.rawPath;
     if (moved.has(step.change)) continue;
-    if (before?.mode === GIT_MODE.unstored)
-      obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
-    else if (after?.mode === GIT_MODE.unstored)
-      obstacles.push({ path, reason: "is too large or unreadable to keep a copy of" });
+    if (isUnstored(before)) obstacles.push({ path, reason: "was too large or unreadable to keep a copy of" });
+    else if (isUnstored(after)) obstacles.push({ path, reason: "is too large or unreadable to keep a copy of" });
   }
   const removed = new Set(steps.flatMap(({ change, entry }) => (entry ? [] : change.rawPath)));
   for (const { change, checked } of steps) {
@@ -70,9 +65,9 @@ export async function planUndo(
 
 /** Pairs each deleted file that has no copy with an added one of the same size and time, which is what `mv` leaves. */
 export function findMoves(changes: readonly Change[]): Map<Change, Change> {
-  const added = new Set(changes.filter(({ before, after }) => !before && after?.mode === GIT_MODE.unstored));
+  const added = new Set(changes.filter(({ before, after }) => !before && isUnstored(after)));
   const moves = new Map<Change, Change>();
-  for (const change of changes.filter(({ before, after }) => !after && before?.mode === GIT_MODE.unstored)) {
+  for (const change of changes.filter(({ before, after }) => !after && isUnstored(before))) {
     const twins = [...added].filter(({ after }) => isSameEntry(after, change.before));
     const twin = twins.find(({ rawPath }) => basename(rawPath) === basename(change.rawPath)) ?? twins[0];
     if (twin && added.delete(twin)) moves.set(change, twin);
@@ -129,9 +124,9 @@ export async function withStagedUndo<Result>(
     removeDirectory(path);
   }
 
-  function remove(path: RawPath, backup: string): void {
-    fs.renameSync(at(path), backup);
-    onRevert(() => fs.renameSync(backup, at(path)));
+  function move(from: fs.PathLike, to: fs.PathLike): void {
+    fs.renameSync(from, to);
+    onRevert(() => fs.renameSync(to, from));
   }
 
   function makeParents(path: RawPath): void {
@@ -145,8 +140,7 @@ export async function withStagedUndo<Result>(
   function moveBack(path: RawPath, from: RawPath): void {
     makeParents(path);
     if (fs.existsSync(at(path))) removeEmptyTree(path);
-    fs.renameSync(at(from), at(path));
-    onRevert(() => fs.renameSync(at(path), at(from)));
+    move(at(from), at(path));
   }
 
   function restore(path: RawPath, staged: string): void {
@@ -167,7 +161,7 @@ export async function withStagedUndo<Result>(
   function apply(): void {
     try {
       for (const [index, { change }] of removals.entries())
-        if (!moved.has(change.rawPath)) remove(change.rawPath, join(stagingDir, `removed-${index}`));
+        if (!moved.has(change.rawPath)) move(at(change.rawPath), join(stagingDir, `removed-${index}`));
       for (const { path, movedTo } of moves) moveBack(path, movedTo);
       for (const [index, { change }] of restorations.entries()) restore(change.rawPath, join(stagingDir, `${index}`));
       const parents = new Set(removals.flatMap(({ change }) => parentDirectories(change.rawPath)));
@@ -179,18 +173,16 @@ export async function withStagedUndo<Result>(
       revert();
       throw error;
     }
-    const crashed = fs
-      .readdirSync(root)
-      .filter((entry) => entry.startsWith(prefix) && join(root, entry) !== stagingDir);
+    const crashed = fs.readdirSync(root).filter((entry) => entry.startsWith(prefix) && entry !== basename(stagingDir));
     for (const entry of crashed) fs.rmSync(join(root, entry), { recursive: true, force: true, maxRetries: 3 });
   }
 
   function touched(): string[] {
     const live = openLiveFiles(root);
     const fingerprint = (stats?: fs.Stats) =>
-      stats && !stats.isDirectory() && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+      stats && !stats.isDirectory() ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : undefined;
     return steps.flatMap(({ change, checked }) =>
-      (fingerprint(live.stat(change.rawPath)) || "") === (fingerprint(checked) || "") ? [] : change.path,
+      fingerprint(live.stat(change.rawPath)) === fingerprint(checked) ? [] : change.path,
     );
   }
 
@@ -230,10 +222,8 @@ function stage(
   }
   const kept = replaced.mode & 0o777;
   const toggled = executable ? kept | 0o100 | ((kept & 0o444) >> 2) : kept & 0o666;
-  return createFileSynced(path, content, {
-    exactMode: executable === ((kept & 0o100) !== 0) ? kept : toggled,
-    owner: replaced,
-  });
+  const exactMode = executable === ((kept & 0o100) !== 0) ? kept : toggled;
+  return createFileSynced(path, content, { exactMode, owner: replaced });
 }
 
 function backUp(path: Buffer, backup: string, stats: fs.Stats): void {
