@@ -3,7 +3,14 @@ import type { Effect } from "../domain/effect.js";
 import { LIMITS } from "../domain/limits.js";
 import { tryOrUndefined } from "../os/files.js";
 import { isReadOnly, listPathArguments, listWriteTargets } from "./bash/read-only.js";
-import { type Command, listPossibleDirectories, parseScript, resolveFrom, type Script } from "./bash/script.js";
+import {
+  type Command,
+  findObstacle,
+  listPossibleDirectories,
+  parseScript,
+  resolveFrom,
+  type Script,
+} from "./bash/script.js";
 import { isOption, literal, programName, quoteWords, UNKNOWN_WORD, type Word } from "./bash/word.js";
 import { parseGitCall } from "./bash/wrappers.js";
 import {
@@ -11,7 +18,6 @@ import {
   evaluatePath,
   evaluateRestriction,
   type Finding,
-  honoursRemembered,
   inlineCode,
   type PathAccess,
   toFinding,
@@ -30,17 +36,9 @@ interface ShellContext {
 
 export function evaluateShell({ command: source, confinement }: ShellEffect, ruleSet: RuleSet): Finding[] {
   const script = parseScript(source);
-  const context: ShellContext = {
-    ruleSet,
-    script,
-    sandboxed: confinement === "sandboxed",
-    isReadOnly: createReadOnlyCheck(script, ruleSet.workspaceDir),
-  };
-  const obstacle = script.parseError
-    ? "does not parse"
-    : script.commands.length
-      ? script.obstacles[0]
-      : "starts no program";
+  const sandboxed = confinement === "sandboxed";
+  const context = { ruleSet, script, sandboxed, isReadOnly: createReadOnlyCheck(script, ruleSet.workspaceDir) };
+  const obstacle = findObstacle(script);
   const direct = script.commands.filter(({ launched }) => !launched);
   return [
     ...(script.parseError ? [askForUnparsed(script.parseError)] : []),
@@ -59,14 +57,13 @@ const askForUnparsed = (parseError: string): Finding =>
 
 function evaluateCommandRestriction(rule: Rule, { commands, parseError }: Script): Finding[] {
   const found = commands.flatMap((command) => {
-    const match = rule.kind === "command" ? matchLoosely(rule.command, command.words) : "no";
+    const match = matchLoosely(rule, command);
     return match === "no" ? [] : evaluateRestriction(rule, match, describeCommand(command));
   });
   // Otherwise a syntax error would be a way around a second approver.
   const strict = !["mcp", "fetch", "extension"].includes(rule.kind) && (rule.approvers > 1 || rule.notSubmitter);
-  return parseError && strict
-    ? [...found, ...evaluateRestriction(rule, "maybe", "a command that does not parse")]
-    : found;
+  if (parseError && strict) found.push(...evaluateRestriction(rule, "maybe", "a command that does not parse"));
+  return found;
 }
 
 const REPLACES_DIRECTORIES = new Set(["rm", "mv", "ln"]);
@@ -79,10 +76,9 @@ function evaluateScriptPaths(script: Script, ruleSet: RuleSet): Finding[] {
     const value = word.value.replace(/^[\w-]+=/, "");
     const paths =
       value && value.length <= LIMITS.policy.pathChars ? directories.map((dir) => resolveFrom(dir, value)) : [];
+    const relativePaths = paths.map((path) => relativeTo(ruleSet.workspaceDir, posix.normalize(path)));
     return [
-      ...paths.flatMap((path) =>
-        evaluatePath({ ...access, path: relativeTo(ruleSet.workspaceDir, posix.normalize(path)) }, ruleSet),
-      ),
+      ...relativePaths.flatMap((path) => evaluatePath({ ...access, path }, ruleSet)),
       ...unknown.flatMap((rule) => evaluateRestriction(rule, "maybe", inlineCode(word.value))),
     ];
   };
@@ -113,9 +109,8 @@ function evaluatePlanMode({ script, isReadOnly }: ShellContext, obstacle: string
 
 function evaluateConfinement(confinement: ShellEffect["confinement"], { operator }: RuleSet): Finding[] {
   if (confinement !== "sandboxed" && operator.require_sandbox) {
-    return [
-      { verdict: "deny", explanation: "The operator's `require_sandbox` lets no command run outside the sandbox" },
-    ];
+    const explanation = "The operator's `require_sandbox` lets no command run outside the sandbox";
+    return [{ verdict: "deny", explanation }];
   }
   return confinement === "leaves_sandbox" ? [askPerson("The command would run outside the sandbox")] : [];
 }
@@ -138,24 +133,20 @@ function evaluateCommand(command: Command, context: ShellContext, unmatched: str
   const ceiling = byDefault(operator, provided ? unmatched.replace("No rule", "No operator rule") : unmatched);
   const stricter = own && ceiling && STRICTNESS[ceiling.verdict] > STRICTNESS[own.verdict] ? ceiling : own;
   const finding = stricter ?? ceiling ?? { verdict: "ask", explanation: unmatched };
-  if (finding.verdict !== "ask" || finding.rule || !honoursRemembered(context.ruleSet)) return finding;
+  if (finding.verdict !== "ask" || finding.rule) return finding;
 
-  const rule = remembered.find((each) => each.kind === "command" && matchesStrictly(each.command, command));
+  const rule = remembered.find((each) => matchesStrictly(each, command));
   return rule ? toFinding(rule, describeCommand(command)) : { ...finding, suggestedRule: suggestRule(command) };
 }
 
 /** The rule or preset by which a layer takes a command out of its `default`. */
-function findRuleOrPreset(
-  layer: Layer,
-  command: Command,
-  { ruleSet, script, sandboxed, isReadOnly }: ShellContext,
-): Finding | undefined {
-  const rule = layer.rules.find((each) => {
-    if (each.kind !== "command" || each.verdict === "deny") return false;
-    return each.verdict === "allow"
-      ? matchesStrictly(each.command, command)
-      : matchLoosely(each.command, command.words) === "yes";
-  });
+function findRuleOrPreset(layer: Layer, command: Command, context: ShellContext): Finding | undefined {
+  const { ruleSet, script, sandboxed, isReadOnly } = context;
+  const rule = layer.rules.find((each) =>
+    each.verdict === "allow"
+      ? matchesStrictly(each, command)
+      : each.verdict === "ask" && matchLoosely(each, command) === "yes",
+  );
   if (rule) return toFinding(rule, describeCommand(command));
 
   const preset = `The ${layer.source}'s ${layer.preset} preset allows`;
@@ -163,14 +154,11 @@ function findRuleOrPreset(
     return { verdict: "allow", explanation: `${preset} any command inside the sandbox`, byPreset: command };
   }
   if (layer.preset !== "read-only" || !isReadOnly(command)) return undefined;
-  const staysInside =
-    sandboxed ||
-    ![...listPathArguments(command), ...script.reads].some(({ value }) =>
-      pointsOutside(relativeTo(ruleSet.workspaceDir, value)),
-    );
-  return staysInside
-    ? { verdict: "allow", explanation: `${preset} ${describeCommand(command)}`, byPreset: command }
-    : undefined;
+  const paths = [...listPathArguments(command), ...script.reads].map(({ value }) =>
+    relativeTo(ruleSet.workspaceDir, value),
+  );
+  if (!sandboxed && paths.some(pointsOutside)) return undefined;
+  return { verdict: "allow", explanation: `${preset} ${describeCommand(command)}`, byPreset: command };
 }
 
 /** As `isReadOnly`, except for git after a `cd`: it would read the configuration of that other directory. */
@@ -203,16 +191,11 @@ function suggestRule(command: Command): string | undefined {
   const { words, within } = command;
   if (words.some((word) => word.dynamic)) return undefined;
   const source = quoteWords((within?.words ?? words).map((word) => word.value));
-  const rule = ROUTINE_COMMAND.exec(source)?.[0] ?? `exact:${source}`;
-  return rule.length <= LIMITS.policy.ruleChars && !/[\p{Cc}\p{Cf}]/u.test(rule) && ruleTextAllows(rule, command)
-    ? rule
-    : undefined;
-}
-
-/** A stored rule that did not load would stop every later execution. */
-function ruleTextAllows(text: string, command: Command): boolean {
+  const text = ROUTINE_COMMAND.exec(source)?.[0] ?? `exact:${source}`;
+  if (text.length > LIMITS.policy.ruleChars || /[\p{Cc}\p{Cf}]/u.test(text)) return undefined;
+  // A stored rule that did not load would stop every later execution.
   const rule = tryOrUndefined(() => compileRule(text, { verdict: "allow", source: "remembered", path: [] }));
-  return rule?.kind === "command" && matchesStrictly(rule.command, command);
+  return rule && matchesStrictly(rule, command) ? text : undefined;
 }
 
 function describeCommand({ words }: Command): string {

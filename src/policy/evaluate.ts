@@ -8,7 +8,6 @@ import {
   combineFindings,
   evaluatePath,
   type Finding,
-  honoursRemembered,
   inlineCode,
   toFinding,
 } from "./findings.js";
@@ -68,20 +67,14 @@ export function collectFindings(effect: Effect, ruleSet: RuleSet): Finding[] {
   }
 }
 
+interface RuleQuery extends Pick<Finding, "suggestedRule"> {
+  subject: string;
+  matches(rule: Rule): boolean;
+}
+
 /** For calls that ask unless a rule says otherwise. */
-function evaluateByRules(
-  ruleSet: RuleSet,
-  {
-    subject,
-    matches,
-    suggestedRule,
-  }: { subject: string; matches(rule: Rule): boolean; suggestedRule: string | undefined },
-): Finding[] {
-  const rules = [
-    ...ruleSet.operator.rules,
-    ...ruleSet.agent.rules,
-    ...(honoursRemembered(ruleSet) ? ruleSet.remembered : []),
-  ];
+function evaluateByRules(ruleSet: RuleSet, { subject, matches, suggestedRule }: RuleQuery): Finding[] {
+  const rules = [...ruleSet.operator.rules, ...ruleSet.agent.rules, ...ruleSet.remembered];
   const findings = rules.filter(matches).map((rule) => toFinding(rule, subject));
   return findings.length > 0 ? findings : [{ verdict: "ask", explanation: `No rule allows ${subject}`, suggestedRule }];
 }
@@ -101,16 +94,11 @@ function evaluateExtension(effect: Extract<Effect, { kind: "extension" }>, ruleS
     verdict === "deny" && !isLifted
       ? [{ verdict, explanation: `The ${source}'s default is deny, and no \`extension:\` rule there names ${subject}` }]
       : [];
-  const findings = [
-    ...denialBy(ruleSet.operator, byOperator.length > 0),
-    ...denialBy(ruleSet.agent, ruled.length > 0),
-    ...ruled,
-  ];
+  const denials = [...denialBy(ruleSet.operator, byOperator.length > 0), ...denialBy(ruleSet.agent, ruled.length > 0)];
+  const findings = [...denials, ...ruled];
   if (!sandboxed && ruleSet.operator.require_sandbox) {
-    findings.push({
-      verdict: "deny",
-      explanation: "The operator's `require_sandbox` lets no code run outside the sandbox",
-    });
+    const explanation = "The operator's `require_sandbox` lets no code run outside the sandbox";
+    findings.push({ verdict: "deny", explanation });
   }
   const where = sandboxed ? "" : ", and this host has no sandbox to run it in";
   if (!tool)
@@ -118,7 +106,7 @@ function evaluateExtension(effect: Extract<Effect, { kind: "extension" }>, ruleS
 
   const isSettled = ruleSet.operator.default === "ask" ? byOperator.length > 0 : ruled.length > 0;
   if (isSettled) return findings;
-  const remembered = honoursRemembered(ruleSet) ? matching(ruleSet.remembered) : [];
+  const remembered = matching(ruleSet.remembered);
   if (remembered.length > 0) return [...findings, ...remembered];
   // Another session's extension of this name would be other code.
   const suggestedRule = `extension:${extension}/${tool}@${revision.slice(0, REMEMBERED_REVISION_CHARS)}`;

@@ -40,15 +40,10 @@ export function combineFindings(findings: Finding[], ruleSet: RuleSet): Judgemen
   const approvers = Math.max(strictest.rule?.approvers ?? 1, ...layers.map((layer) => layer.approvers ?? 1));
   const notSubmitter = holds.some(({ rule }) => rule?.notSubmitter) || layers.some((layer) => layer.not_submitter);
   const grantable = approvers === 1 && !notSubmitter && !holds.some(({ needsPerson }) => needsPerson);
-  const suggestedRule =
-    grantable && holds.every((hold) => hold.suggestedRule === strictest.suggestedRule)
-      ? strictest.suggestedRule
-      : undefined;
-  return {
-    kind: "ask",
-    explanation: `${strictest.explanation}.`,
-    terms: { approvers, notSubmitter, grantable, ...(suggestedRule && { suggestedRule }) },
-  };
+  const isLiftedByOneRule = grantable && holds.every((hold) => hold.suggestedRule === strictest.suggestedRule);
+  const suggestedRule = isLiftedByOneRule ? strictest.suggestedRule : undefined;
+  const terms = { approvers, notSubmitter, grantable, ...(suggestedRule && { suggestedRule }) };
+  return { kind: "ask", explanation: `${strictest.explanation}.`, terms };
 }
 
 /** A hold that no allow rule and no `approve_all` lifts. */
@@ -72,10 +67,6 @@ export function evaluateRestriction(rule: Rule, match: Match, subject: string): 
   const explanation = `Whether the ${describeRule(rule)} matches ${subject} cannot be told before it runs`;
   return [{ verdict: "ask", rule, needsPerson: rule.verdict === "deny", explanation }];
 }
-
-/** One person's "always allow" cannot stand in for an approval that needs somebody else. */
-export const honoursRemembered = ({ operator, agent }: RuleSet): boolean =>
-  [operator, agent].every((layer) => (layer.approvers ?? 1) === 1 && !layer.not_submitter);
 
 export interface PathAccess {
   kind: "read" | "write";

@@ -9,26 +9,26 @@ import { isOption, literal, programName, type Word } from "./bash/word.js";
 /** `maybe` where the answer depends on something that is known only at run time. */
 export type Match = "yes" | "maybe" | "no";
 
-export interface CommandPattern {
-  words: string[];
-  /** No further words may follow. */
-  exact: boolean;
-}
+export type Pattern =
+  /** With `exact`, no further words may follow. */
+  | { kind: "command"; words: string[]; exact: boolean }
+  | { kind: "mcp"; matches(server: string, tool: string): boolean }
+  | { kind: "extension"; matches(code: { extension: string; tool?: string; revision: string }): boolean }
+  | { kind: "fetch"; matches: UrlPattern }
+  | { kind: "read" | "write"; matches: PathPattern };
 
 /** For rules that allow: exactly these words, from the first. */
-export function matchesStrictly(pattern: CommandPattern, { words, within }: Command): boolean {
-  if (words.some((word) => word.dynamic)) return false;
-  if (startsWith(words, pattern)) return true;
-  return !!within && within.at < pattern.words.length && startsWith(within.words, pattern);
-}
-
-function startsWith(words: Word[], pattern: CommandPattern): boolean {
-  if (pattern.exact && words.length !== pattern.words.length) return false;
-  return pattern.words.every((value, index) => words[index]?.value === value);
+export function matchesStrictly(pattern: Pattern, { words, within }: Command): boolean {
+  if (pattern.kind !== "command" || words.some((word) => word.dynamic)) return false;
+  const matches = (given: Word[]): boolean =>
+    (!pattern.exact || given.length === pattern.words.length) &&
+    pattern.words.every((value, index) => given[index]?.value === value);
+  return matches(words) || (!!within && within.at < pattern.words.length && matches(within.words));
 }
 
 /** For rules that ask or deny: the program by any path, and its options in any place. */
-export function matchLoosely(pattern: CommandPattern, words: Word[]): Match {
+export function matchLoosely(pattern: Pattern, { words }: Command): Match {
+  if (pattern.kind !== "command") return "no";
   const [program, ...args] = words;
   const [name = "", ...wanted] = pattern.words;
   if (programName(program) !== programName(literal(name))) return program?.dynamic ? "maybe" : "no";
@@ -36,13 +36,8 @@ export function matchLoosely(pattern: CommandPattern, words: Word[]): Match {
   if (pattern.exact && args.length > wanted.length && !open) return "no";
 
   const operands = wanted.filter((value) => !isOption(value));
-  const parts = [
-    matchOperands(operands, args),
-    ...wanted.filter(isOption).map((option) => {
-      const match = matchOption(option, args);
-      return match === "no" && open ? "maybe" : match;
-    }),
-  ];
+  const options = wanted.filter(isOption).map((option) => matchOption(option, args));
+  const parts = [matchOperands(operands, args), ...options.map((match) => (match === "no" && open ? "maybe" : match))];
   return parts.includes("no") ? "no" : parts.includes("maybe") ? "maybe" : "yes";
 }
 
@@ -76,7 +71,7 @@ function matchOption(option: string, args: Word[]): Match {
 }
 
 /** `recursive` when everything below the path is touched too. */
-export type PathPattern = (path: string, recursive?: boolean) => Match;
+type PathPattern = (path: string, recursive?: boolean) => Match;
 
 /** As in `.gitignore`: a pattern with no slash matches at any depth, and a directory covers what is in it. */
 export function compilePathPattern(glob: string): PathPattern {
@@ -96,11 +91,8 @@ export function compilePathPattern(glob: string): PathPattern {
 
 /** One spelling for all that a file system may take as the same path. */
 export function foldPath(path: string): string {
-  const folded = path
-    .replace(/\p{Cf}/gu, "")
-    .normalize("NFC")
-    .toUpperCase()
-    .toLowerCase();
+  const visible = path.replace(/\p{Cf}/gu, "");
+  const folded = visible.normalize("NFC").toUpperCase().toLowerCase();
   return posix.normalize(folded).replace(/(?<=.)\/$/, "");
 }
 
@@ -122,7 +114,7 @@ export function listPathSuffixes(path: string): string[] {
 }
 
 /** `loose` for rules that ask or deny, which also match other ports, schemes and spellings. */
-export type UrlPattern = (url: URL, loose: boolean) => boolean;
+type UrlPattern = (url: URL, loose: boolean) => boolean;
 
 /** Reads `*`, or `[scheme://][*.]host[:port][/path]`. */
 export function compileUrlPattern(text: string): UrlPattern | undefined {

@@ -1,7 +1,8 @@
 import { existsSync, lstatSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import type { AgentDefinition, StdioServerDefinition } from "../domain/agent-definition.js";
+import { pathWithin } from "../domain/paths.js";
 import { isFile, tryOrUndefined } from "../os/files.js";
 import { decodeText } from "../os/text.js";
 import { foldPath, isAtOrBelow, isOutside, listPathSuffixes } from "./match.js";
@@ -49,8 +50,7 @@ export function listProtectedPaths({ workspaceDir, home, agentFile, agent }: Pro
   const paths = [...CONFIGURATION, readHooksPath(root), home, agentFile, serverList, ...serverFiles]
     .flatMap((path) => (path ? [resolve(root, path)] : []))
     .flatMap((path) => [path, join(resolveLinks(dirname(path)), basename(path)), resolveLinks(path)])
-    .map((path) => relative(root, path))
-    .filter((path) => path !== "" && path !== ".." && !path.startsWith("../") && !isAbsolute(path));
+    .flatMap((path) => pathWithin(root, path) || []);
   return [...new Set(paths)];
 }
 
@@ -59,11 +59,7 @@ export const indexProtectedPaths = (paths: string[]): Map<string, string> =>
   new Map([...CONFIGURATION, ...paths].map((path) => [foldPath(path), path]));
 
 /** The protected path that a write would touch. */
-export function findProtectedPath(
-  unfolded: string,
-  index: ReadonlyMap<string, string>,
-  recursive = false,
-): string | undefined {
+export function findProtectedPath(unfolded: string, index: ReadonlyMap<string, string>, recursive = false) {
   // Managed workspaces lie inside Holdfast's home without being part of its configuration.
   const path = foldPath(unfolded).replace(/^\/.*\/\.holdfast\/workspaces(?=\/)/s, "");
   if (GIT_CONFIGURATION.test(path)) return unfolded;

@@ -1,26 +1,17 @@
 import { HoldfastError } from "../domain/errors.js";
 import type { PolicyDefinition, RuleDefinition } from "../domain/policy-definition.js";
-import { parseScript } from "./bash/script.js";
+import { findObstacle, parseScript } from "./bash/script.js";
 import {
-  type CommandPattern,
   compilePathPattern,
   compileUrlPattern,
   matchesStrictly,
   matchLoosely,
-  type PathPattern,
+  type Pattern,
   parseUrl,
-  type UrlPattern,
 } from "./match.js";
 
 export type Verdict = "allow" | "ask" | "deny";
 type RuleSource = "operator" | "agent" | "remembered";
-
-type Pattern =
-  | { kind: "command"; command: CommandPattern }
-  | { kind: "mcp"; matches(server: string, tool: string): boolean }
-  | { kind: "extension"; matches(code: { extension: string; tool?: string; revision: string }): boolean }
-  | { kind: "fetch"; matches: UrlPattern }
-  | { kind: "read" | "write"; matches: PathPattern };
 
 export type Rule = Pattern & {
   text: string;
@@ -159,17 +150,16 @@ function parseCommandPattern(text: string, exact: boolean, verdict: Verdict): Pa
   if (script.writes.length + script.reads.length > 0 || /^\w+\+?=/.test(text)) {
     return "has a redirect or sets a variable; write only the command's words";
   }
-  return { kind: "command", command: { words: command.words.map((word) => word.value), exact } };
+  return { kind: "command", words: command.words.map((word) => word.value), exact };
 }
 
 function matchesExample(rule: Rule, example: string): boolean {
   const loose = rule.verdict !== "allow";
   switch (rule.kind) {
     case "command": {
-      const { commands, obstacles, parseError } = parseScript(example);
-      if (loose) return commands.some(({ words }) => matchLoosely(rule.command, words) === "yes");
-      const plain = !parseError && obstacles.length === 0 && commands.length > 0;
-      return plain && commands.every((command) => command.launched || matchesStrictly(rule.command, command));
+      const script = parseScript(example);
+      if (loose) return script.commands.some((command) => matchLoosely(rule, command) === "yes");
+      return !findObstacle(script) && script.commands.every((each) => each.launched || matchesStrictly(rule, each));
     }
     case "mcp": {
       const [server = "", ...tool] = example.split("/");

@@ -54,6 +54,12 @@ export function parseScript(source: string): Script {
   return script;
 }
 
+/** Why a script is not just programs started with fixed words, if it is not. It completes "The command …". */
+export function findObstacle({ parseError, commands, obstacles }: Script): string | undefined {
+  if (parseError) return "does not parse";
+  return commands.length > 0 ? obstacles[0] : "starts no program";
+}
+
 function parseBounded(source: string): SyntaxNode {
   const openings = source.match(/[$<>(!@*+?]\(|\$[{[]/g)?.length ?? 0;
   if (openings * source.length > LIMITS.policy.scannedChars) throw new Error("too large to read");

@@ -83,6 +83,18 @@ export class WorkspaceFiles {
   }
 }
 
+/** What `find` gives for the first item where it finds something. No later item is looked at. */
+export async function findFirst<Item>(
+  items: Iterable<Item> | AsyncIterable<Item>,
+  find: (item: Item) => Promise<string | undefined>,
+): Promise<string | undefined> {
+  for await (const item of items) {
+    const found = await find(item);
+    if (found) return found;
+  }
+  return undefined;
+}
+
 /** The start of a regular file, or undefined. Synchronous, because a search reads thousands. */
 export function readFileStart(path: string, maxBytes: number): Buffer | undefined {
   const read = (descriptor: number, stats: Stats) =>

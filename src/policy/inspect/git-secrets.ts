@@ -9,7 +9,7 @@ import type { Command } from "../bash/script.js";
 import { isOption, literal } from "../bash/word.js";
 import { parseGitCall } from "../bash/wrappers.js";
 import { inlineCode } from "../findings.js";
-import { readFileStart } from "./files.js";
+import { findFirst, readFileStart } from "./files.js";
 import { type CommandContext, parseSearch, type SecretFinder } from "./secrets.js";
 
 const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
@@ -26,14 +26,13 @@ export async function findSecretInGit(
   const { verb, args, dir } = parseGitCall(command.words);
   const values = args.map(({ value }) => value);
   const directories = context.directories.map((each) => resolve(finder.files.root, each, dir)).filter(existsSync);
-  for (const cwd of directories) {
+  const found = await findFirst(directories, (cwd) => {
     const git = { cwd, environment: context.environment };
-    const found =
-      verb === "config" || verb === "remote"
-        ? await findInConfig(verb, values, git)
-        : await findInObjects(command, git, finder);
-    if (found) return found;
-  }
+    return verb === "config" || verb === "remote"
+      ? findInConfig(verb, values, git)
+      : findInObjects(command, git, finder);
+  });
+  if (found) return found;
   if (verb === "diff" && (await comparesFiles(values, directories, context))) {
     return finder.inTrees(args, { ...context, directories });
   }
@@ -46,11 +45,11 @@ export async function findSecretInGit(
 async function comparesFiles(args: string[], directories: string[], { environment }: CommandContext): Promise<boolean> {
   if (args.includes("/dev/null")) return true;
   if (args.filter((arg) => !isOption(arg)).length < 2) return false;
-  const tops = await Promise.all(
-    directories.map((cwd) => queryGit(["rev-parse", "--show-toplevel"], { cwd, environment })),
-  );
+  const tops = await Promise.all(directories.map((cwd) => findTop({ cwd, environment })));
   return tops.includes(undefined);
 }
+
+const findTop = async (git: GitContext) => (await queryGit(["rev-parse", "--show-toplevel"], git))?.trimEnd();
 
 async function findInConfig(verb: string, args: string[], git: GitContext): Promise<string | undefined> {
   if (args.length === 0) return undefined;
@@ -94,7 +93,7 @@ async function findInObjects(command: Command, git: GitContext, finder: SecretFi
   const filters = (await readGitConfig(git)).filter(({ key }) => key.startsWith("filter."));
   const settings = Object.fromEntries(filters.map(({ key }) => [key, ""]));
   const listed = (await queryGit(listing, { ...git, settings })) ?? (await queryGit(["ls-files", "-z"], git)) ?? "";
-  const top = (await queryGit(["rev-parse", "--show-toplevel"], git))?.trimEnd() ?? git.cwd;
+  const top = (await findTop(git)) ?? git.cwd;
   const printed = new Set(listed.split(/[\0\n]/));
   if (verb === "grep" && isReadOnly(command)) {
     const unmatched = await queryGit(["grep", "-Lz", "--full-name", "--no-color", "--no-textconv", ...given], git);
@@ -133,10 +132,9 @@ function toListingCommand(verb: string, args: string[]): string[] | undefined {
       return printsPatch ? ["show", ...namesOnly, "--format=", ...known, ...paths] : undefined;
     case "log":
       return asksForPatch ? ["log", ...namesOnly, "--format=", ...known, ...paths] : undefined;
-    case "stash": {
+    case "stash":
       if (!asksForPatch || (args[0] !== "show" && args[0] !== "list")) return undefined;
       return ["log", ...namesOnly, "--walk-reflogs", "-m", "--format=", "refs/stash"];
-    }
     case "status":
       return before.some((arg) => /^-\w*v|^--verbose/.test(arg)) ? ["diff", ...namesOnly, "HEAD"] : undefined;
     case "grep": {

@@ -2,22 +2,14 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
-import type { Effect, Judgement } from "../../domain/effect.js";
+import type { Effect } from "../../domain/effect.js";
 import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { type Command, parseScript } from "../bash/script.js";
 import { programName } from "../bash/word.js";
 import { collectFindings } from "../evaluate.js";
-import {
-  allowsSecret,
-  askForSecret,
-  askPerson,
-  combineFindings,
-  evaluatePath,
-  type Finding,
-  inlineCode,
-} from "../findings.js";
+import { allowsSecret, askForSecret, askPerson, evaluatePath, type Finding, inlineCode } from "../findings.js";
 import type { RuleSet } from "../rule.js";
 import { WorkspaceFiles, workingDirectories } from "./files.js";
 import { findSecretInGit } from "./git-secrets.js";
@@ -31,39 +23,36 @@ export interface InspectOptions {
   hidden?: string[];
 }
 
-export async function inspect(effect: Effect, ruleSet: RuleSet, options: InspectOptions): Promise<Judgement> {
+export async function inspect(effect: Effect, ruleSet: RuleSet, options: InspectOptions): Promise<Finding[]> {
   const { workspaceDir } = ruleSet;
-  if (workspaceDir === undefined) return combineFindings(collectFindings(effect, ruleSet), ruleSet);
+  if (workspaceDir === undefined) return collectFindings(effect, ruleSet);
   const files = new WorkspaceFiles(workspaceDir);
-  const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
 
   if (effect.kind === "read" || (effect.kind === "write" && effect.reads)) {
     const path = join(workspaceDir, effect.path);
     const isFile = (await stat(path).catch(() => undefined))?.isFile();
+    const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
     const finder = new SecretFinder(files, isAllowed);
     const named = files.shown(resolve(workspaceDir, effect.named ?? effect.path));
     const otherName = named === effect.path ? undefined : named;
     const secret = isFile && !isAllowed(named) && (finder.byName(otherName) ?? (await finder.inFile(path)));
-    const findings = [
+    return [
       ...(secret ? [askForSecret(secret)] : []),
       ...(effect.kind === "write" ? collectFindings(effect, ruleSet) : []),
       ...collectFindings({ kind: "read", path: effect.path, namesOnly: true }, ruleSet),
     ];
-    return combineFindings(findings, ruleSet);
   }
 
   const findings = collectFindings(effect, ruleSet);
   const byPreset = findings.flatMap(({ byPreset }) => byPreset ?? []);
-  if (effect.kind !== "shell" || byPreset.length === 0 || findings.some(({ verdict }) => verdict === "deny")) {
-    return combineFindings(findings, ruleSet);
+  const isDenied = findings.some(({ verdict }) => verdict === "deny");
+  if (effect.kind !== "shell" || byPreset.length === 0 || isDenied) return findings;
+  try {
+    return [...(await findPresetObjections(effect, byPreset, { ruleSet, files, ...options })), ...findings];
+  } catch (error) {
+    const failure = askPerson(`What the command would read or destroy could not be checked (${errorMessage(error)})`);
+    return [failure, ...findings];
   }
-
-  const objections = await findPresetObjections(effect, byPreset, { ruleSet, files, ...options }).catch(
-    (error: unknown) => [
-      askPerson(`What the command would read or destroy could not be checked (${errorMessage(error)})`),
-    ],
-  );
-  return combineFindings([...objections, ...findings], ruleSet);
 }
 
 /** Why a preset does not cover these commands after all. */
@@ -83,15 +72,12 @@ async function findPresetObjections(
     const places = (environment.PATH ?? "")
       .split(delimiter)
       .flatMap((dir) => directories.map((cwd) => resolve(files.root, cwd, dir)));
-    const local = [...new Set(places)]
-      .flatMap((dir) => commands.map(({ words }) => join(dir, words[0]?.value ?? "")))
-      .find(
-        (path) => environment.PATH && existsSync(path) && statSync(path).isFile() && files.inside(realpathSync(path)),
-      );
-    if (local)
-      return [
-        askPerson(`${inlineCode(files.shown(local))} is a program in the workspace, so it may do more than read`),
-      ];
+    const isLocal = (path: string) => existsSync(path) && statSync(path).isFile() && files.inside(realpathSync(path));
+    const names = commands.map(({ words }) => words[0]?.value ?? "");
+    const programs = [...new Set(places)].flatMap((dir) => names.map((name) => join(dir, name)));
+    const local = environment.PATH && programs.find(isLocal);
+    const shown = local && inlineCode(files.shown(local));
+    if (shown) return [askPerson(`${shown} is a program in the workspace, so it may do more than read`)];
   }
 
   const loss = await findLoss({ ...script, commands }, files, directories);

@@ -7,7 +7,7 @@ import type { Command, Script } from "../bash/script.js";
 import { isOption, literal, programName, UNKNOWN_WORD, type Word } from "../bash/word.js";
 import { parseGitCall } from "../bash/wrappers.js";
 import { inlineCode } from "../findings.js";
-import { compileShellGlob, type WorkspaceFiles } from "./files.js";
+import { compileShellGlob, findFirst, type WorkspaceFiles } from "./files.js";
 
 /** What a build, an install or a test run makes again. */
 const REBUILT_FOLDERS = new Set(
@@ -35,62 +35,57 @@ interface Target {
 }
 
 /** A phrase that names the first such loss, such as "the ignored file `.env`". */
-export async function findLoss(
-  script: Script,
-  files: WorkspaceFiles,
-  directories: string[],
-): Promise<string | undefined> {
+export async function findLoss(script: Script, files: WorkspaceFiles, directories: string[]) {
   if (script.commands.some(forgetsHistory)) return "commits that only git's stash or reflog still holds";
   const targets = [
     ...script.overwrites.map((word) => ({ word, overwrites: true })),
     ...script.commands.flatMap((command) => findTargets(command, script)),
   ].flatMap((target) => withLoopValues(target, script));
-  const finder = new LossFinder(files);
-  for (const { word, overwrites, only, from } of targets) {
-    for (const path of await files.expand(word, directories)) {
-      for (const source of from ? await files.expand(from, directories) : []) {
-        const found = await finder.findOverwritten(source, path);
-        if (found) return found;
-      }
-      const followsLink = overwrites || /\/\.{0,2}$/.test(path);
-      const real = followsLink
-        ? await realpath(path).catch(() => path)
-        : join(await realpath(dirname(path)), basename(path));
-      if (overwrites && !(await stat(real).catch(() => undefined))?.isFile()) continue;
-      const found = await finder.findAtOrBelow(real, only);
-      if (found) return found;
-    }
-  }
-  return undefined;
+  const finder = new LossFinder(files, directories);
+  return findFirst(targets, async (target) =>
+    findFirst(await files.expand(target.word, directories), (path) => finder.findInTarget(path, target)),
+  );
 }
 
 /** In `for f in data/*; do rm "$f"; done`, the target is `data/*`. */
 function withLoopValues(target: Target, { loops }: Script): Target[] {
   const [, before, variable, after] = /^([^$]*)\$\{?(\w+)\}?([^$]*)$/.exec(target.word.value) ?? [];
   const values = loops.flatMap(({ name, values }) => (target.word.dynamic && name === variable ? values : []));
-  return [
-    target,
-    ...values.map(({ value }) => ({ ...target, word: { value: `${before}${value}${after}`, dynamic: true } })),
-  ];
+  const words = values.map(({ value }) => ({ value: `${before}${value}${after}`, dynamic: true }));
+  return [target, ...words.map((word) => ({ ...target, word }))];
 }
 
 class LossFinder {
   private tracked: Promise<Set<string>> | undefined;
 
-  constructor(private readonly files: WorkspaceFiles) {}
+  constructor(
+    private readonly files: WorkspaceFiles,
+    private readonly directories: string[],
+  ) {}
 
-  /** What copying the folder `source` over the folder `dir` would overwrite. */
-  async findOverwritten(source: string, dir: string): Promise<string | undefined> {
-    for await (const { path, entry } of this.files.entries(source)) {
-      const twin = await realpath(join(dir, entry.name)).catch(() => undefined);
-      if (!twin || isRebuilt(this.files.inside(twin) ?? "")) continue;
-      const found = await (entry.isDirectory() ? this.findOverwritten(path, twin) : this.findAtOrBelow(twin));
-      if (found) return found;
-    }
-    return undefined;
+  /** `path` is one that the target's word stands for. */
+  async findInTarget(path: string, { overwrites, only, from }: Target): Promise<string | undefined> {
+    const sources = from ? await this.files.expand(from, this.directories) : [];
+    const overwritten = await findFirst(sources, (source) => this.findOverwritten(source, path));
+    if (overwritten) return overwritten;
+    const followsLink = overwrites || /\/\.{0,2}$/.test(path);
+    const real = followsLink
+      ? await realpath(path).catch(() => path)
+      : join(await realpath(dirname(path)), basename(path));
+    if (overwrites && !(await stat(real).catch(() => undefined))?.isFile()) return undefined;
+    return this.findAtOrBelow(real, only);
   }
 
-  async findAtOrBelow(path: string, only?: Target["only"]): Promise<string | undefined> {
+  /** What copying the folder `source` over the folder `dir` would overwrite. */
+  private findOverwritten(source: string, dir: string): Promise<string | undefined> {
+    return findFirst(this.files.entries(source), async ({ path, entry }) => {
+      const twin = await realpath(join(dir, entry.name)).catch(() => undefined);
+      if (!twin || isRebuilt(this.files.inside(twin) ?? "")) return undefined;
+      return entry.isDirectory() ? this.findOverwritten(path, twin) : this.findAtOrBelow(twin);
+    });
+  }
+
+  private async findAtOrBelow(path: string, only?: Target["only"]): Promise<string | undefined> {
     const inner = this.files.inside(path);
     if (inner === undefined) return undefined;
     const [gitDir] = /^(?:.*?\/)?\.git(?=\/|$)/s.exec(inner) ?? [];
@@ -98,12 +93,8 @@ class LossFinder {
     if (!stats) return undefined;
     const chosen = !only || only(basename(path));
     if (gitDir) return chosen && !inner.endsWith(".lock") ? `the repository in ${inlineCode(gitDir)}` : undefined;
-    if (stats.isDirectory()) {
-      for await (const entry of this.files.entries(path)) {
-        const found = await this.findAtOrBelow(entry.path, chosen && only !== outsideGit ? undefined : only);
-        if (found) return found;
-      }
-    }
+    const onlyBelow = chosen && only !== outsideGit ? undefined : only;
+    if (stats.isDirectory()) return findFirst(this.files.entries(path), (it) => this.findAtOrBelow(it.path, onlyBelow));
     if (!chosen || !stats.isFile() || stats.size === 0) return undefined;
     if (stats.size > LIMITS.workspace.storedFileBytes) return `the large file ${inlineCode(inner)}`;
     if (!(await this.files.isIgnored(path))) return undefined;
@@ -145,9 +136,7 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
     case "wget":
       return overwritten(findOptionValues(args, "O", "output-document"));
     case "dd":
-      return overwritten(
-        args.flatMap((word) => (/^of=/.test(word.value) ? { ...word, value: word.value.slice(3) } : [])),
-      );
+      return overwritten(args.flatMap((it) => (it.value.startsWith("of=") ? { ...it, value: it.value.slice(3) } : [])));
     case "cp":
     case "mv":
     case "ln":
@@ -156,11 +145,7 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
       const [directory] = program === "rsync" ? [] : findOptionValues(args, "t", "target-directory");
       const last = directory ?? operands.at(-1);
       const sources = operands.filter((word) => word !== last);
-      if (!last || (program !== "rsync" && has(/^-[a-zA-Z]*n[a-zA-Z]*$|^--no-clobber/) && program !== "ln")) return [];
-      const inLast = sources.map(({ value, dynamic }) => ({
-        value: `${last.value}/${basename(value)}`,
-        dynamic: dynamic || last.dynamic,
-      }));
+      if (!last || (program !== "rsync" && program !== "ln" && has(/^-[a-zA-Z]*n[a-zA-Z]*$|^--no-clobber/))) return [];
       // What is moved away is lost if it goes to the temporary directory, or is removed under its new name.
       const losesSources =
         program === "mv" &&
@@ -168,13 +153,11 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
           script.commands.some((each) => REMOVES.has(programName(each.words[0]))));
       const removed = [...(losesSources ? sources : []), ...(has(/^--delete/) ? [last] : [])];
       // Whether a folder lands in the destination or on it depends on the program and on a final slash.
-      const merged = sources.flatMap((from, index) =>
-        [inLast[index] ?? last, ...(/\/\.?$/.test(from.value) || has(/^-\w*T/) ? [last] : [])].map((word) => ({
-          word,
-          from,
-          overwrites: true,
-        })),
-      );
+      const merged = sources.flatMap((from) => {
+        const inside = { value: `${last.value}/${basename(from.value)}`, dynamic: from.dynamic || last.dynamic };
+        const places = /\/\.?$/.test(from.value) || has(/^-\w*T/) ? [inside, last] : [inside];
+        return places.map((word) => ({ word, from, overwrites: true }));
+      });
       return [...overwritten([last]), ...merged, ...removed.map((word) => ({ word }))];
     }
     case "git":

@@ -1,5 +1,4 @@
 // Finds a secret among the files that a call would read.
-
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
@@ -12,7 +11,7 @@ import { isReadOnly, listPathArguments } from "../bash/read-only.js";
 import type { Command } from "../bash/script.js";
 import { literal, programName, type Word } from "../bash/word.js";
 import { inlineCode } from "../findings.js";
-import { findCredentialLinks, readFileStart, type WorkspaceFiles } from "./files.js";
+import { findCredentialLinks, findFirst, readFileStart, type WorkspaceFiles } from "./files.js";
 
 const SHOW_NO_CONTENT = new Set("[ cd command du file find ls readlink realpath stat test tree wc which".split(" "));
 
@@ -71,17 +70,13 @@ export class SecretFinder {
   }
 
   /** Among the files that these words name. Outside a sandbox, a link must not lead out of the workspace either. */
-  async inWords(words: Word[], { directories, sandboxed }: CommandContext): Promise<string | undefined> {
-    for (const word of words) {
-      const attached = { ...word, value: word.value.replace(/^(?:[\w-]+=@?|@)/, "") };
-      for (const each of attached.value === word.value ? [word] : [word, attached]) {
-        for (const path of await this.files.expand(each, directories)) {
-          const found = (sandboxed ? undefined : await this.leadsOutside(path)) ?? (await this.inFile(path));
-          if (found) return found;
-        }
-      }
-    }
-    return undefined;
+  inWords(words: Word[], { directories, sandboxed }: CommandContext): Promise<string | undefined> {
+    const withAttached = words.flatMap((word) => {
+      const value = word.value.replace(/^(?:[\w-]+=@?|@)/, "");
+      return value === word.value ? word : [word, { ...word, value }];
+    });
+    const inPath = async (path: string) => (sandboxed ? undefined : await this.leadsOutside(path)) ?? this.inFile(path);
+    return findFirst(withAttached, async (word) => findFirst(await this.files.expand(word, directories), inPath));
   }
 
   private async leadsOutside(path: string): Promise<string | undefined> {
@@ -109,13 +104,10 @@ export class SecretFinder {
     const named = await this.inWords(paths.map(literal), context);
     if (named || !listing || context.sandboxed) return named;
     const { root } = this.files;
-    for (const cwd of context.directories.map((dir) => resolve(root, dir)).filter(isDirectory)) {
-      for (const path of await listMatches(listing, { root, cwd, environment: context.environment })) {
-        const found = await this.inReachedFile(path);
-        if (found) return found;
-      }
-    }
-    return undefined;
+    return findFirst(context.directories.map((dir) => resolve(root, dir)).filter(isDirectory), async (cwd) => {
+      const matches = await listMatches(listing, { root, cwd, environment: context.environment });
+      return findFirst(matches, (path) => this.inReachedFile(path));
+    });
   }
 
   /** Among the files that these words name, and all that is in the directories. */
@@ -128,12 +120,10 @@ export class SecretFinder {
   }
 
   private async below(dir: string): Promise<string | undefined> {
-    for await (const { path, entry } of this.files.entries(await realpath(dir).catch(() => dir))) {
-      if (PACKAGE_FOLDERS.includes(entry.name)) continue;
-      const found = (await this.inReachedFile(path)) ?? (entry.isFile() ? undefined : await this.below(path));
-      if (found) return found;
-    }
-    return undefined;
+    return findFirst(this.files.entries(await realpath(dir).catch(() => dir)), async ({ path, entry }) => {
+      if (PACKAGE_FOLDERS.includes(entry.name)) return undefined;
+      return (await this.inReachedFile(path)) ?? (entry.isFile() ? undefined : this.below(path));
+    });
   }
 
   private async inReachedFile(path: string): Promise<string | undefined> {
@@ -196,12 +186,8 @@ async function listMatches(
 ): Promise<string[]> {
   const path = findTrustedProgram(program, environment.PATH ?? SYSTEM_PATH, [root]);
   if (!path) return [];
-  const options = {
-    cwd,
-    env: environment,
-    timeout: LIMITS.presets.searchMs,
-    maxBuffer: LIMITS.presets.searchOutputBytes,
-  };
+  const { searchMs, searchOutputBytes } = LIMITS.presets;
+  const options = { cwd, env: environment, timeout: searchMs, maxBuffer: searchOutputBytes };
   const output = await new Promise<string>((done, fail) => {
     execFile(path, args, options, (error, stdout, stderr) => {
       // 1 is no match, and 2 a bad pattern or an unreadable file, which the command itself will meet too.
@@ -209,13 +195,9 @@ async function listMatches(
       else fail(new Error(`a trial of the search ${error.killed ? "took too long or found too much" : "failed"}`));
     }).stdin?.end();
   });
-  return output
-    .split("\0")
-    .slice(0, -1)
-    .map((name) => {
-      // Not joined, since `link/..` depends on where the link leads.
-      const file = isAbsolute(name) ? name : `${cwd}/${name}`;
-      if (!existsSync(file)) throw new Error("it searches a file whose name cannot be read");
-      return file;
-    });
+  const names = output.split("\0").slice(0, -1);
+  // Not joined, since `link/..` depends on where the link leads.
+  const files = names.map((name) => (isAbsolute(name) ? name : `${cwd}/${name}`));
+  if (!files.every(existsSync)) throw new Error("it searches a file whose name cannot be read");
+  return files;
 }

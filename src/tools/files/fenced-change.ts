@@ -53,12 +53,9 @@ export async function readVersion(hostPath: string): Promise<string> {
   const stats = await lstat(hostPath).catch(ignoreMissing);
   if (!stats) return ABSENT_VERSION;
   if (stats.isSymbolicLink()) return `link ${await readlink(hostPath)}`;
+  const unlessForbidden = (error: unknown) => (systemErrorCode(error) === "EACCES" ? undefined : Promise.reject(error));
   const isSmall = stats.isFile() && stats.size <= LIMITS.files.fileBytes;
-  const content =
-    isSmall &&
-    (await readRegularFile(hostPath, hostPath).catch((error: unknown) => {
-      if (systemErrorCode(error) !== "EACCES") throw error;
-    }));
+  const content = isSmall && (await readRegularFile(hostPath, hostPath).catch(unlessForbidden));
   return content ? computeContentVersion(content) : `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
 }
 
