@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { LOOPBACK } from "../os/ports.js";
 import { findOnPath, isProgram } from "../os/programs.js";
@@ -60,7 +60,7 @@ export async function ensureTemporal(environment: Environment, onProgress?: (lin
     await rename(fetched, cached);
     return cached;
   } catch (cause) {
-    const reason = messageOf(cause).trim().split("\n").at(-1)?.trim().replace(/\.$/, "");
+    const reason = errorMessage(cause).trim().split("\n").at(-1)?.trim().replace(/\.$/, "");
     throw new HoldfastError(
       "temporal_missing",
       `The temporal program could not be fetched from ${source} (${reason}); install it (https://docs.temporal.io/cli), or set HOLDFAST_TEMPORAL_CLI or TEMPORAL_ADDRESS.`,

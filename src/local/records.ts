@@ -2,7 +2,7 @@
 
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Failure, HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, type Failure, HoldfastError } from "../domain/errors.js";
 import { replaceFile } from "../os/files.js";
 import { identifyProcess, isRunning, type ProcessIdentity } from "../os/processes.js";
 
@@ -54,7 +54,7 @@ export function prepareHome(home: string): void {
       mkdirSync(path, { recursive: true, mode: 0o700 });
     }
   } catch (cause) {
-    const message = `The home ${home} cannot be written (${messageOf(cause)}); set HOLDFAST_HOME to a directory of yours.`;
+    const message = `The home ${home} cannot be written (${errorMessage(cause)}); set HOLDFAST_HOME to a directory of yours.`;
     throw new HoldfastError("invalid_config", message, { cause });
   }
 }

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { resolveHome } from "../config/home.js";
 import type { Environment } from "../domain/environment.js";
-import { type Failure, toFailure as failureOf } from "../domain/errors.js";
+import { type Failure, toFailure } from "../domain/errors.js";
 import { toCallableUrl, urlPort } from "../os/ports.js";
 import { findRunningStack, ownIdentity, prepareHome, writeRecord } from "./records.js";
 import { taskQueueVariables, usesExternalTemporal, withDevServer } from "./settings.js";
@@ -36,7 +36,7 @@ async function runUnderKeeper(run: RunService): Promise<void> {
   try {
     await run(environment, (url) => void sendStatus({ kind: "ready", url }));
   } catch (error) {
-    await sendStatus({ kind: "failed", failure: failureOf(error) });
+    await sendStatus({ kind: "failed", failure: toFailure(error) });
     throw error;
   }
 }

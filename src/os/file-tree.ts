@@ -2,7 +2,7 @@
 import { constants, type Stats } from "node:fs";
 import { chmod, copyFile, lstat, mkdir, readdir, readlink, rm, symlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
-import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode } from "../domain/errors.js";
 import { ignoreMissing } from "./files.js";
 
 type Path = string | Buffer;
@@ -45,7 +45,7 @@ export async function copyTree(from: Path, to: Path, options: CopyOptions = {}, 
     await chmod(to, stats.mode);
     return isWhole;
   } catch (error) {
-    if (!options.onUnreadable || systemCodeOf(error) !== "EACCES") return ignoreMissing(error) ?? false;
+    if (!options.onUnreadable || systemErrorCode(error) !== "EACCES") return ignoreMissing(error) ?? false;
     options.onUnreadable(path);
     return true;
   }
@@ -72,7 +72,7 @@ export async function measureTree(dir: string): Promise<{ files: number; bytes: 
 export async function removeTree(path: string): Promise<void> {
   const remove = (): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
   await remove().catch(async (error: unknown) => {
-    if (systemCodeOf(error) !== "EACCES" && systemCodeOf(error) !== "EPERM") throw error;
+    if (systemErrorCode(error) !== "EACCES" && systemErrorCode(error) !== "EPERM") throw error;
     // Go's module cache, for one, takes away the right to write.
     await walk(path, (entry, stats) => stats.isDirectory() && chmod(entry, OWNER_ALL));
     await remove();

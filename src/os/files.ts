@@ -19,11 +19,11 @@ import {
 } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode } from "../domain/errors.js";
 
 /** For `catch`: turns "there is no such file" into undefined. */
 export function ignoreMissing(error: unknown): undefined {
-  if (systemCodeOf(error) === "ENOENT" || systemCodeOf(error) === "ENOTDIR") return undefined;
+  if (systemErrorCode(error) === "ENOENT" || systemErrorCode(error) === "ENOTDIR") return undefined;
   throw error;
 }
 
@@ -68,7 +68,7 @@ export async function syncDirectory(path: PathLike): Promise<void> {
     await directory.sync();
   } catch (error) {
     // Some network and FUSE file systems cannot sync a directory.
-    if (systemCodeOf(error) !== "EINVAL" && systemCodeOf(error) !== "ENOTSUP") throw error;
+    if (systemErrorCode(error) !== "EINVAL" && systemErrorCode(error) !== "ENOTSUP") throw error;
   } finally {
     await directory.close();
   }
@@ -103,7 +103,7 @@ export function readOrCreateValue(path: string, make: () => string): string {
       fsyncSync(file);
       linkSync(draft, path);
     } catch (error) {
-      if (systemCodeOf(error) !== "EEXIST") throw error;
+      if (systemErrorCode(error) !== "EEXIST") throw error;
     } finally {
       closeSync(file);
       rmSync(draft, { force: true });

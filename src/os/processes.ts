@@ -2,7 +2,7 @@ import { execFile, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { tryOrUndefined } from "./files.js";
 
@@ -70,9 +70,10 @@ export const psTable: ProcessTable = {
 
 export const processTable: ProcessTable = process.platform === "linux" ? procTable : psTable;
 
+/** Never throws: a keeper that is out of descriptors for a moment must go on starting and stopping its services. */
 export function identifyProcess(pid: number | undefined): ProcessIdentity | undefined {
   if (pid === undefined || !Number.isInteger(pid) || pid <= 0) return undefined;
-  const start = processTable.readStart(pid);
+  const start = tryOrUndefined(() => processTable.readStart(pid));
   return start === undefined ? undefined : { pid, start };
 }
 
@@ -115,7 +116,7 @@ function readStat(pid: number): LiveProcess | undefined {
     stat = readFileSync(`/proc/${pid}/stat`, "latin1");
   } catch (error) {
     // Any other error, such as running out of descriptors, says nothing about the process.
-    if (NOT_VISIBLE.has(systemCodeOf(error) ?? "")) return undefined;
+    if (NOT_VISIBLE.has(systemErrorCode(error) ?? "")) return undefined;
     throw error;
   }
   // The program's name comes first and may hold spaces and brackets.

@@ -19,7 +19,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { systemErrorCode } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { tryOrUndefined } from "../os/files.js";
 import type { ProcessId } from "../os/processes.js";
@@ -81,7 +81,7 @@ export function linkClaim(draftPath: string, run: RunAddress): boolean {
     linkSync(draftPath, claimPath(run));
     return true;
   } catch (error) {
-    if (systemCodeOf(error) === "EEXIST") return false;
+    if (systemErrorCode(error) === "EEXIST") return false;
     throw error;
   }
 }
@@ -113,7 +113,7 @@ export function readClaim(path: string): Claim | undefined {
   try {
     content = readFileSync(path, "utf8");
   } catch (error) {
-    if (systemCodeOf(error) === "ENOENT") return undefined;
+    if (systemErrorCode(error) === "ENOENT") return undefined;
     throw error;
   }
   const [claim, exit] = content.split("\n", 2).map((line): unknown => tryOrUndefined(() => JSON.parse(line)));

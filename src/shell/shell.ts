@@ -3,7 +3,7 @@ import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { commandsDirectory } from "../config/home.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { processTable } from "../os/processes.js";
 import {
   claimPath,
@@ -88,7 +88,7 @@ export function createShell(options: SupervisorOptions): Shell {
       const commandsDir = commandsDirectory(home, sessionId);
       const directory = executionDirectory(commandsDir, executionId);
       const names = await readdir(directory).catch((error: unknown) => {
-        if (systemCodeOf(error) !== "ENOENT") throw error;
+        if (systemErrorCode(error) !== "ENOENT") throw error;
       });
       if (!names) return;
       const records = names.flatMap((name) => {

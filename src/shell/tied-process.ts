@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
-import { errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage } from "../domain/errors.js";
 import { atMost } from "../domain/time.js";
 import { signalGroup } from "../os/processes.js";
 import { markScript } from "./process-marks.js";
@@ -53,7 +53,7 @@ export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: Tied
 
   const drained = new Promise((done) => child.once("close", done));
   const ended = new Promise<string>((done) => {
-    child.on("error", (error) => done(`could not be started (${messageOf(error)})`));
+    child.on("error", (error) => done(`could not be started (${errorMessage(error)})`));
     child.once("exit", (code, signal) => done(signal ? `was ended by ${signal}` : `exited with code ${code}`));
   }).then(async (cause) => {
     send("SIGKILL");

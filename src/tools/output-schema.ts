@@ -2,10 +2,10 @@ import { Ajv, type ErrorObject, type Options, type ValidateFunction } from "ajv"
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
-import { HoldfastError, errorMessage as messageOf } from "../domain/errors.js";
+import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { firstChars as headOf } from "../domain/text.js";
+import { firstChars } from "../domain/text.js";
 import type { Tool } from "./tool.js";
 
 const MAX_ERRORS_SHOWN = 10;
@@ -33,7 +33,7 @@ function compile(schema: JsonObject): ValidateFunction {
   try {
     return validator.compile(rules);
   } catch (error) {
-    throw refuse(`${headOf(messageOf(error), 500)}; correct it and try again`);
+    throw refuse(`${firstChars(errorMessage(error), 500)}; correct it and try again`);
   }
 }
 

@@ -5,7 +5,7 @@ import { MIMEType } from "node:util";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import type { Dispatcher } from "undici";
 import { z } from "zod";
-import { errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../domain/errors.js";
+import { errorMessage, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
 import { tryOrUndefined } from "../os/files.js";
@@ -71,8 +71,8 @@ export function createWebFetch({
         return await fetchPage(new URL(args.url), (url) => request(url, options));
       } catch (error) {
         signal.throwIfAborted();
-        const reason = deadline.aborted ? `no whole answer within ${timeoutMs / 1000} s` : messageOf(error);
-        return failedResult(`The fetch failed: ${reason || systemCodeOf(error)}.`);
+        const reason = deadline.aborted ? `no whole answer within ${timeoutMs / 1000} s` : errorMessage(error);
+        return failedResult(`The fetch failed: ${reason || systemErrorCode(error)}.`);
       } finally {
         await dispatcher.destroy();
       }

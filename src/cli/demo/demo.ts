@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { type Client, createClient } from "../../client/index.js";
 import { packagePath } from "../../config/dist.js";
 import { type Environment, pickLaunchEnvironment } from "../../domain/environment.js";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
 import { startStack } from "../../local/connect.js";
 import { stopStack } from "../../local/stack.js";
@@ -144,7 +144,7 @@ export async function copyProject(directory: string, { PATH }: Environment): Pro
   try {
     await runProgram("git", ["init", "--quiet"], options);
   } catch (cause) {
-    if (systemCodeOf(cause) !== "ENOENT") throw cause;
+    if (systemErrorCode(cause) !== "ENOENT") throw cause;
     throw new HoldfastError("git_missing", "Holdfast needs git, which is not on PATH; install it and try again.");
   }
   await runProgram("git", ["add", "--all"], options);

@@ -1,6 +1,6 @@
 // What the scripted model asks for in each execution, and how the drill's approver answers.
 
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import type { ModelRequest, ScriptedReply } from "../../testing/scripted-model/server.js";
 import { SCRIPTS } from "./event-log.js";
 
@@ -75,6 +75,6 @@ interface Random {
 export function createRandom(seed: number, name: string): Random {
   let draws = 0;
   const between = (least: number, most: number): number =>
-    least + (Number.parseInt(digestOf([seed, name, draws++]).slice(0, 8), 16) % (most - least + 1));
+    least + (Number.parseInt(computeDigest([seed, name, draws++]).slice(0, 8), 16) % (most - least + 1));
   return { between, pick: (choices) => choices[between(0, choices.length - 1)] ?? choices[0] };
 }

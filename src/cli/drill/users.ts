@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
 import type { Approval, Decision } from "../../api/approvals.js";
 import type { Client } from "../../client/index.js";
-import { type ErrorCode, toFailure as failureOf } from "../../domain/errors.js";
+import { type ErrorCode, toFailure } from "../../domain/errors.js";
 import { type EventLog, SCRIPTS } from "./event-log.js";
 import { editedTag, formatCommand, generateScenario, parseTag, type Scenario, tagToRun } from "./scenario.js";
 import type { DrillRun } from "./verdict.js";
@@ -78,5 +78,5 @@ const retryUntilServed = <Reply>(request: () => Promise<Reply>, signal: AbortSig
     minTimeout: POLL_MS,
     factor: 1,
     signal,
-    shouldRetry: ({ error }) => RETRYABLE_CODES.includes(failureOf(error).code),
+    shouldRetry: ({ error }) => RETRYABLE_CODES.includes(toFailure(error).code),
   });

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../domain/environment.js";
-import { type Failure, toFailure as failureOf } from "../../domain/errors.js";
+import { type Failure, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findFreePort, LOOPBACK, toCallableUrl } from "../../os/ports.js";
 import {
@@ -59,7 +59,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
     try {
       if (!stopping && lock.isInPlace()) writeRecord(home, "stack", record);
     } catch (error) {
-      log("stack.unrecorded", { failure: failureOf(error) });
+      log("stack.unrecorded", { failure: toFailure(error) });
     }
   }
 
@@ -84,7 +84,7 @@ export function createKeeper(home: string, lock: HomeLock, environment: Environm
         recordService(name, { process: service.process, ready: true });
         onReady();
       } catch (error) {
-        failure = failureOf(error);
+        failure = toFailure(error);
         await service.stop();
         if (!record.started && (shortLives + 1 >= LIMITS.local.startAttempts || !plan.mayRetry(failure))) throw error;
       }

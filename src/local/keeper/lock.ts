@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
-import { HoldfastError, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { localDirectory } from "../records.js";
 
 export interface HomeLock {
@@ -15,7 +15,7 @@ export function openSqlite(path: string): Database.Database {
     return new Database(path, { timeout: 0 });
   } catch (cause) {
     const unbuilt = cause instanceof Error && cause.message.includes("Could not locate the bindings file");
-    if (!unbuilt && systemCodeOf(cause) !== "ERR_DLOPEN_FAILED") throw cause;
+    if (!unbuilt && systemErrorCode(cause) !== "ERR_DLOPEN_FAILED") throw cause;
     throw new HoldfastError(
       "stack_failed",
       `better-sqlite3 is not built for Node ${process.versions.node}; run \`npm rebuild better-sqlite3\` where Holdfast is installed.`,
@@ -36,7 +36,7 @@ export function lockHome(home: string): HomeLock | undefined {
     database.exec("BEGIN IMMEDIATE");
   } catch (error) {
     database.close();
-    if (systemCodeOf(error) === "SQLITE_BUSY") return undefined;
+    if (systemErrorCode(error) === "SQLITE_BUSY") return undefined;
     throw error;
   }
   const { ino } = statSync(path);

@@ -1,5 +1,5 @@
 // The detached process that owns a home's background stack.
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { readRecord, removeRecord } from "../records.js";
 import { sendStatus } from "../service.js";
 import { endServices } from "../stack.js";
@@ -33,6 +33,6 @@ try {
   await run(process.argv[2] ?? "");
   process.exit(0);
 } catch (error) {
-  await sendStatus({ kind: "failed", failure: failureOf(error) });
+  await sendStatus({ kind: "failed", failure: toFailure(error) });
   process.exit(1);
 }

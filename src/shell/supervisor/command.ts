@@ -17,7 +17,7 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { systemErrorCode } from "../../domain/errors.js";
 import { createMask } from "../../domain/mask.js";
 import { type ProcessId, processTable } from "../../os/processes.js";
 import {
@@ -142,7 +142,7 @@ async function takeClaim({ run, executionId }: StartRequest, { pid, tag }: Gated
     // Never recursive: a session that was deleted, claims and all, must not come back to life.
     mkdirSync(executionDir, { mode: 0o700 });
   } catch (error) {
-    if (systemCodeOf(error) !== "EEXIST") throw error;
+    if (systemErrorCode(error) !== "EEXIST") throw error;
   }
   const path = join(executionDir, tag);
   const fd = openSync(path, "wx", 0o600);

@@ -1,6 +1,6 @@
 /** Runs commands for the worker that started it, and stays until that worker has gone and they have ended. */
 import { closeSync, readdirSync, readFileSync } from "node:fs";
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { PROTOCOL_VERSION, type StartRequest, type SupervisorMessage } from "../protocol.js";
 import { startCommand } from "./command.js";
 
@@ -20,7 +20,7 @@ process.on("message", (request: StartRequest) => {
   const { id } = request;
   startCommand(request, () => send({ kind: "ended", id })).then(
     () => send({ kind: "handled", id }),
-    (error: unknown) => send({ kind: "handled", id, failure: failureOf(error) }),
+    (error: unknown) => send({ kind: "handled", id, failure: toFailure(error) }),
   );
 });
 

@@ -8,7 +8,7 @@ import { dirname, join, relative } from "node:path";
 import { setTimeout as sleep, setImmediate as yieldToOthers } from "node:timers/promises";
 import type { Tool as ListedTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { replaceFile, tryOrUndefined } from "../../os/files.js";
@@ -51,7 +51,7 @@ export interface CodeWatch {
 
 export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, store: Store): CodeWatch {
   const { home, workspaceDir, sessionId } = scope;
-  const file = join(home, "mcp-servers", `${digestOf([workspaceDir, scope.agent.mcp_servers?.[name]])}.json`);
+  const file = join(home, "mcp-servers", `${computeDigest([workspaceDir, scope.agent.mcp_servers?.[name]])}.json`);
   const now = () => ({ trustedMs: Date.now(), trustedAt: store.now() });
 
   const findFirstChange = (after: string) => firstChangingCall(store, workspaceDir, after, TOOLS_CHANGING_NO_FILE);

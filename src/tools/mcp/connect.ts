@@ -1,4 +1,4 @@
-import { errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { loadExecution } from "../../store/executions.js";
@@ -37,7 +37,7 @@ export async function connectMcpTools(scope: ToolScope, context: McpContext): Pr
       .map(([name, definition]) =>
         "unusable" in definition
           ? unusable(name, definition.unusable)
-          : openServer(name, definition, scope, context).catch((error: unknown) => leftOut(name, messageOf(error))),
+          : openServer(name, definition, scope, context).catch((error: unknown) => leftOut(name, errorMessage(error))),
       ),
   );
   const close = async () => void (await Promise.all(servers.map((server) => server.close())));

@@ -3,8 +3,8 @@ import type { Tool as ListedTool } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import type { UsableServerDefinition } from "../../domain/agent-definition.js";
 import type { Effect } from "../../domain/effect.js";
-import { errorMessage as messageOf } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { errorMessage } from "../../domain/errors.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { inlineCode } from "../../policy/findings.js";
@@ -54,7 +54,7 @@ export async function openServer(
     "command" in definition ? watchCode(name, resolveLaunch(name, definition, scope), scope, store) : undefined;
   const { executionId } = scope;
   // A server that was started with other secrets or variables is not the same server.
-  const key = digestOf([name, scope.environment, scope.secrets]);
+  const key = computeDigest([name, scope.environment, scope.secrets]);
   const server = keptServers.take(executionId, key) ?? new McpServer(name, definition, scope);
   const startName = formatToolName(name, "holdfast_start");
   const warnings: string[] = [];
@@ -105,7 +105,7 @@ export async function openServer(
       return undefined;
     } catch (error) {
       signal.throwIfAborted();
-      return failedResult(`The MCP server "${name}" did not start: ${messageOf(error)}.`);
+      return failedResult(`The MCP server "${name}" did not start: ${errorMessage(error)}.`);
     }
   }
 

@@ -8,7 +8,7 @@ import {
   SdkHttpError,
 } from "@modelcontextprotocol/client";
 import type { UsableServerDefinition } from "../../domain/agent-definition.js";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
@@ -62,7 +62,7 @@ export class McpServer {
       connection = await this.ensureConnected(signal);
     } catch (error) {
       signal.throwIfAborted();
-      return { kind: "not_run", cause: messageOf(error) };
+      return { kind: "not_run", cause: errorMessage(error) };
     }
     const seconds = this.definition.timeout_seconds ?? LIMITS.mcp.defaultCallSeconds;
     const used = this.connection;
@@ -146,8 +146,8 @@ export class McpServer {
   private describeFailure(error: unknown, link: Link, missedDeadline: string | false): string {
     if (missedDeadline) return `it did not answer within ${missedDeadline}`;
     const status = error instanceof SdkHttpError ? `it answered HTTP ${error.status}: ` : "";
-    const detail = error instanceof Error && error.cause ? ` (${messageOf(error.cause)})` : "";
-    const cause = link.failure() ?? `${status}${messageOf(error)}${detail}`;
+    const detail = error instanceof Error && error.cause ? ` (${errorMessage(error.cause)})` : "";
+    const cause = link.failure() ?? `${status}${errorMessage(error)}${detail}`;
     // Masked before it is cut, since half a secret would no longer be recognised.
     const masked = createMask({ ...this.scope.masked, ...this.scope.secrets }).text(cause);
     return shorten(masked, MAX_CAUSE_CHARS).replace(/\s+/g, " ").trim().replace(/\.$/, "");

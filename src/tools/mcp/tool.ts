@@ -4,12 +4,12 @@ import type { CallToolResult, ContentBlock, JsonSchemaType, Tool as ListedTool }
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
 import type { Media } from "../../domain/call.js";
 import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { isImageType } from "../../domain/providers.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import { toPlainObjectSchema } from "../../models/tool-schemas.js";
 import { type Finished, failedResult, neverRepeat, type Tool } from "../tool.js";
 import type { McpServer } from "./server.js";
@@ -23,12 +23,12 @@ export function toTool(listed: ListedTool, server: McpServer, mask: Mask): Tool 
 
   return {
     name: formatToolName(server.name, listed.name),
-    description: headOf(mask.text(listed.description || listed.title || title), LIMITS.mcp.descriptionChars),
+    description: firstChars(mask.text(listed.description || listed.title || title), LIMITS.mcp.descriptionChars),
     inputSchema: mask.json(toPlainObjectSchema(listed.inputSchema as JsonObject)),
     parse: createArgumentParser(listed),
     describe(args) {
       const text = JSON.stringify(args);
-      const head = headOf(text, MAX_MESSAGE_ARGUMENT_CHARS);
+      const head = firstChars(text, MAX_MESSAGE_ARGUMENT_CHARS);
       return `Call MCP tool ${title}: ${head}${head === text ? "" : "…"}`;
     },
     effect: () => ({ kind: "mcp", server: server.name, tool: listed.name }),
@@ -50,7 +50,7 @@ export function toTool(listed: ListedTool, server: McpServer, mask: Mask): Tool 
 export function formatToolName(server: string, tool: string): string {
   const name = `mcp__${server}__${tool}`;
   if (name.length <= MAX_NAME_CHARS && /^[\w-]+$/.test(name) && !/__|_$/.test(server)) return name;
-  const suffix = `_${digestOf([server, tool]).slice(0, 12)}`;
+  const suffix = `_${computeDigest([server, tool]).slice(0, 12)}`;
   return name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - suffix.length) + suffix;
 }
 

@@ -1,6 +1,6 @@
 import { admitCall, type CallMove, type CallRequest } from "../../domain/call.js";
 import type { ExecutionRecord } from "../../domain/execution.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
@@ -40,7 +40,7 @@ export interface Journal {
 
 /** The arguments are part of the id: a model that says something else in the same place has made a new call. */
 export function computeCallId(sessionId: string, { key, tool, args }: CallRequest): string {
-  return `call_${digestOf([sessionId, key, tool, args]).slice(0, 24)}`;
+  return `call_${computeDigest([sessionId, key, tool, args]).slice(0, 24)}`;
 }
 
 /** The only source of a `ClearedCall`. The state machine lets a call reach `running` only once it is cleared. */

@@ -1,7 +1,7 @@
 // The order in which an execution's calls take effect. Nothing here acts or writes.
 import { type CallState, isSettled, NOT_RUN_STATES } from "../../domain/call.js";
 import type { CallRecord } from "../../domain/records.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import type { CallSummary } from "../../store/calls.js";
 
 const notRun = (state: CallState): boolean => NOT_RUN_STATES.some((each) => each === state);
@@ -11,7 +11,7 @@ const STOPPED = "It was stopped because an earlier call was";
 
 /** What the model is told of a call that is not run because of this one. */
 export const describeStop = ({ state, message }: CallSummary): string =>
-  `${STOPPED} ${state} (${headOf(message, 200)}). Decide again, and repeat it if it is still right.`;
+  `${STOPPED} ${state} (${firstChars(message, 200)}). Decide again, and repeat it if it is still right.`;
 
 /** Knows the calls of an execution that are open, that did not run, or that delegate to a sub-agent. */
 export class CallOrder {

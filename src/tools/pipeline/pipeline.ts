@@ -1,14 +1,14 @@
 // The one path of every tool call: validate and ask policy (verdict.ts), journal it (journal.ts), wait for the calls
 // before it (order.ts), then run it and bound its result (run.ts). Read `createPipeline` from top to bottom.
 import { type CallAnswer, type CallRequest, type EngineTool, isSettled } from "../../domain/call.js";
-import { toCallResult as resultOf } from "../../domain/call-result.js";
+import { toCallResult } from "../../domain/call-result.js";
 import type { Effect } from "../../domain/effect.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathWithin } from "../../domain/paths.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import type { CallSummary } from "../../store/calls.js";
 import { runAgain, type Tool } from "../tool.js";
 import { computeCallId } from "./journal.js";
@@ -73,7 +73,7 @@ export function createPipeline(context: PipelineContext): Pipeline {
       call = await runInOrder(call, admitted.examination);
     }
     if (!isSettled(call.state)) return { kind: "suspended" };
-    const result = resultOf(call);
+    const result = toCallResult(call);
     if (admitted.isKnown) return { kind: "result", result };
 
     const repeats = countRepeats(call);
@@ -85,7 +85,7 @@ export function createPipeline(context: PipelineContext): Pipeline {
   /** Journals a new call with its verdict. */
   async function admit(request: CallRequest, inEngine: boolean): Promise<AdmittedCall> {
     const { tool, args, malformed } = request;
-    const plainMessage = `Call ${headOf(tool, 100)}`;
+    const plainMessage = `Call ${firstChars(tool, 100)}`;
     if (malformed !== undefined || inEngine) {
       const verdict: Verdict =
         malformed === undefined
@@ -200,7 +200,7 @@ const pathsOverlap = (a: string, b: string): boolean => (pathWithin(a, b) ?? pat
 function createLoopWatch(): (call: CallRecord) => number {
   const recentByAgent = new Map<string | null, string[]>();
   return ({ parentCallId, tool, args, state, outcome, id }) => {
-    const entry = digestOf([tool, args, state, outcome?.text.replaceAll(id, "")]);
+    const entry = computeDigest([tool, args, state, outcome?.text.replaceAll(id, "")]);
     const recent = [...(recentByAgent.get(parentCallId) ?? []), entry].slice(
       -LONGEST_CYCLE * LIMITS.executions.repeatsBeforeStop,
     );

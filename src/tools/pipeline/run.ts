@@ -1,11 +1,11 @@
 // The last stages of the pipeline: run a cleared call, bound its result, and journal the outcome.
 // Each exported function returns the call as the journal then has it: settled, unknown, or still waiting to start.
 import { askedAfresh, ONE_PERSON } from "../../domain/approval.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
+import { toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
-import { firstChars as headOf, shorten } from "../../domain/text.js";
+import { firstChars, shorten } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
 import { type Blobs, outputBlobKey } from "../../store/blobs/blobs.js";
 import { noteFact, observed } from "../../telemetry/observer.js";
@@ -32,7 +32,7 @@ export async function runCall(context: RunnerContext, call: CallRecord, examined
   try {
     prepared = (await examined.tool.prepare?.(examined.parsed)) ?? null;
   } catch (error) {
-    return journal.move(call, "refuse", { outcome: { text: mask.text(failureOf(error).message) } });
+    return journal.move(call, "refuse", { outcome: { text: mask.text(toFailure(error).message) } });
   }
   const running = await journal.start(call, prepared);
   return running ? invokeTool(context, running, examined, "run") : call;
@@ -61,7 +61,7 @@ function invokeTool(
       streamedOffset: call.streamedOffset,
       stream: (text, offset) => journal.stream(call, text, offset),
     }).catch((error: unknown) => {
-      const { code, message } = failureOf(error);
+      const { code, message } = toFailure(error);
       // Any other error leaves the call running in the journal, for the next turn to recover.
       if (code !== "invalid_arguments") throw error;
       return failedResult(message);
@@ -105,7 +105,7 @@ async function boundOutcome(
 
   // A tool that reports its output's size has kept that output itself.
   if (outputBytes === undefined)
-    await blobs.put(outputBlobKey(call.sessionId, call.id), [headOf(text, LIMITS.executions.keptResultChars)]);
+    await blobs.put(outputBlobKey(call.sessionId, call.id), [firstChars(text, LIMITS.executions.keptResultChars)]);
   const size = outputBytes ?? Buffer.byteLength(text);
   const pointer = `[The whole result is ${size} bytes. Page through it with read_output, call_id ${call.id}.]`;
   return {

@@ -1,12 +1,12 @@
 // The first stages of the pipeline: validate a call, ask policy, and decide whether it runs. Nothing here writes.
 import { askedAfresh, ONE_PERSON, stricterTerms, termsAreMet } from "../../domain/approval.js";
 import type { ApprovalTerms, Effect, Judgement } from "../../domain/effect.js";
-import { toFailure as failureOf } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { toFailure } from "../../domain/errors.js";
+import { computeDigest } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
-import { firstChars as headOf } from "../../domain/text.js";
+import { firstChars } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
 import type { Tool } from "../tool.js";
 
@@ -48,7 +48,7 @@ export async function examine(
     const names = tools.map(({ name }) => name).join(", ");
     return {
       kind: "refuse",
-      reason: `There is no tool named ${JSON.stringify(headOf(toolName, 100))}. Use one of: ${names}.`,
+      reason: `There is no tool named ${JSON.stringify(firstChars(toolName, 100))}. Use one of: ${names}.`,
     };
   }
   if (JSON.stringify(args).length > LIMITS.executions.argumentChars) {
@@ -64,7 +64,7 @@ export async function examine(
     return { kind: "valid", tool, args, parsed, message, effect, judgement: await policy.inspect(effect) };
   } catch (error) {
     // Fail closed: a call that cannot be judged does not run.
-    return { kind: "refuse", reason: failureOf(error).message };
+    return { kind: "refuse", reason: toFailure(error).message };
   }
 }
 
@@ -122,7 +122,7 @@ function verdictByPolicy({ tool, args, judgement }: ValidCall, consent: Consent)
   return { kind: "hold", hold: { explanation: judgement.explanation, terms: judgement.terms } };
 }
 
-const computeFingerprint = (tool: string, args: JsonObject): string => digestOf([tool, args]);
+const computeFingerprint = (tool: string, args: JsonObject): string => computeDigest([tool, args]);
 
 const irreversibleLoss = ({ effect }: ValidCall): string | undefined =>
   "irreversible" in effect ? effect.irreversible : undefined;

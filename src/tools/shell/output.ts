@@ -2,7 +2,7 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
-import { errorMessage as messageOf, systemErrorCode as systemCodeOf } from "../../domain/errors.js";
+import { errorMessage, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
@@ -69,7 +69,7 @@ export async function readCommandResult(
     await scope.blobs.put(outputBlobKey(scope.sessionId, callId), readFileLazily(path));
   } catch (error) {
     // The command has had its effect. Its exit code matters more than the middle of its output.
-    scope.log.warn({ callId, error: messageOf(error) }, "output.not_kept");
+    scope.log.warn({ callId, error: errorMessage(error) }, "output.not_kept");
     return around("Its middle could not be stored.");
   }
   const advice = `For the middle, call read_output with ${JSON.stringify({ call_id: callId, offset: head.length })}.`;
@@ -145,7 +145,7 @@ function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
     const bytes = Buffer.alloc(Math.max(0, Math.min(maxBytes, size - offset)));
     return { bytes: bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)), size };
   } catch (error) {
-    if (systemCodeOf(error) !== "ENOENT") throw error;
+    if (systemErrorCode(error) !== "ENOENT") throw error;
     return { bytes: Buffer.alloc(0), size: 0 };
   } finally {
     if (fd !== undefined) closeSync(fd);

@@ -5,7 +5,7 @@ import { sessionDirectory } from "../../config/home.js";
 import type { SandboxDefinition } from "../../domain/agent-definition.js";
 import { isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { computeDigest as digestOf } from "../../domain/ids.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
@@ -187,7 +187,7 @@ function createEmpty(path: string): void {
 
 /** Named by its digest, so that a command which still has it mounted never sees it change. */
 function saveStandIn(dir: string, content: string, { mode = 0o644, mtime }: { mode?: number; mtime?: Date }): string {
-  const path = join(dir, digestOf([content, mode, mtime?.getTime() ?? 0]));
+  const path = join(dir, computeDigest([content, mode, mtime?.getTime() ?? 0]));
   if (existsSync(path)) return path;
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   writeFileSync(path, content, { mode: mode & 0o777 });

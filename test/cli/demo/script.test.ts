@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { copyProject, testsPass } from "../../../src/cli/demo/demo.js";
 import { demoReply } from "../../../src/cli/demo/script.js";
-import { toCallResult as resultOf } from "../../../src/domain/call-result.js";
+import { toCallResult } from "../../../src/domain/call-result.js";
 import { tempDir } from "../../support/temp-dir.js";
 
 /** Plays the script on a real copy of the project. Each decision is an action, or a command to run instead. */
@@ -31,7 +31,7 @@ async function play(decisions) {
     const { text, calls = [] } = demoReply({ messages, results });
     messages.push({ role: "assistant", text, calls });
     if (calls.length === 0) return { said: messages.map(({ text }) => text).join("\n"), fixed: await testsPass(cwd) };
-    results = calls.map((call) => ({ ...call, ...resultOf(perform(call)) }));
+    results = calls.map((call) => ({ ...call, ...toCallResult(perform(call)) }));
   }
 }
 

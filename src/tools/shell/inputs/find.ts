@@ -3,7 +3,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
-import { errorMessage as messageOf } from "../../../domain/errors.js";
+import { errorMessage } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { withAncestors } from "../../../domain/paths.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
@@ -41,7 +41,7 @@ export async function findInputs(
   await new ScriptWalker(inputs, environment)
     .visitSource(command, { cwd: workspaceDir, searchPath, depth: 0 })
     .catch((error: unknown) => {
-      inputs.gap = messageOf(error);
+      inputs.gap = errorMessage(error);
     });
   return inputs;
 }

@@ -4,9 +4,9 @@ import { readdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { holdsGitToken, withoutCredentials } from "../../../domain/credentials.js";
-import { computeDigest as digestOf } from "../../../domain/ids.js";
+import { computeDigest } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
-import { firstChars as headOf } from "../../../domain/text.js";
+import { firstChars } from "../../../domain/text.js";
 import { isReadOnly } from "../../../policy/bash/read-only.js";
 import type { Command } from "../../../policy/bash/script.js";
 import { isOption, type Word } from "../../../policy/bash/word.js";
@@ -78,7 +78,7 @@ export class GitInputs {
     if (TAKES_REFS.test(verb)) repository.named.push(...args.flatMap(({ value }) => (isOption(value) ? [] : value)));
     if (verb === "commit") {
       const staged = await queryGit(["ls-files", "--stage", "-z"], { ...repository.place, cwd: repository.top });
-      this.inputs.files[this.inputs.shown(join(repository.gitDir, "index"))] = digestOf(staged ?? "");
+      this.inputs.files[this.inputs.shown(join(repository.gitDir, "index"))] = computeDigest(staged ?? "");
     }
   }
 
@@ -103,7 +103,7 @@ export class GitInputs {
       const lines = programs.map(({ key, value }) =>
         key.startsWith("credential.") || holdsGitToken(value) ? "a setting that may hold a token" : `${key} = ${value}`,
       );
-      this.inputs.files[this.inputs.shown(path)] = digestOf(settings.map(({ key, value }) => [key, value]));
+      this.inputs.files[this.inputs.shown(path)] = computeDigest(settings.map(({ key, value }) => [key, value]));
       this.inputs.changes.set(path, { atMs: statSync(path).ctimeMs, summary: lines.join("\n") });
     }
     for (const { value } of config.filter(({ key }) => NAMES_PROGRAM.test(key))) {
@@ -139,7 +139,7 @@ export class GitInputs {
       (await git("ls-remote", "--get-url", "--", remote));
     const address = (urls ?? remote).split("\n").map(withoutCredentials).join(" and ");
     const config = this.inputs.shown(join(commonDir, "config"));
-    this.inputs.refs[config] = digestOf([this.inputs.refs[config] ?? "", address]);
+    this.inputs.refs[config] = computeDigest([this.inputs.refs[config] ?? "", address]);
 
     const configured =
       refspecs.length === 0 ? repository.config.filter(({ key }) => key === `remote.${remote}.push`) : [];
@@ -181,7 +181,7 @@ export class GitInputs {
       this.inputs.isInWorkspace(top) && this.inputs.shown(top) !== top ? ` from ${this.inputs.shown(top)}` : "";
     const shown = pushed.slice(0, LIMITS.approvals.refs).map((line) => {
       const [id, name = "", ...subject] = line.split(" ");
-      return `${name.replace(/^refs\/heads\//, "")} at ${id} ${headOf(subject.join(" "), 100)}`;
+      return `${name.replace(/^refs\/heads\//, "")} at ${id} ${firstChars(subject.join(" "), 100)}`;
     });
     const more = pushed.length > shown.length ? [`and ${pushed.length - shown.length} more`] : [];
     const added = this.inputs.movesRefs ? ["and what the command itself commits, merges or checks out first"] : [];

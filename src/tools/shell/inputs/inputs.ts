@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { computeDigest as digestOf } from "../../../domain/ids.js";
+import { computeDigest } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { pathWithin } from "../../../domain/paths.js";
 import { readFileStart } from "../../../policy/inspect/files.js";
@@ -89,6 +89,6 @@ export class Inputs {
         else if (name !== "node_modules") dirs.push(path);
       }
     }
-    this.files[this.shown(root)] = digestOf(stamps);
+    this.files[this.shown(root)] = computeDigest(stamps);
   }
 }
