@@ -64,17 +64,18 @@ export async function startStack(environment: Environment, options: StartOptions
 
 export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
   const guarded: typeof fetch = async (input, init) => {
-    if (!listHeldUrls(resolveHome(environment)).includes(url)) throw new Error("its control plane has stopped");
+    if (!holdsUrl(resolveHome(environment), url)) throw new Error("its control plane has stopped");
     return loopbackFetch(input, init);
   };
   return { url, token: loadOwnerToken(environment), kind, fetch: guarded };
 }
 
-/** The addresses that a control plane of this home holds at this moment. */
-function listHeldUrls(home: string): string[] {
+/** Whether a control plane of this home holds the address at this moment. */
+function holdsUrl(home: string, url: string): boolean {
   const stack = findRunningStack(home);
-  const managed = stack?.url && isServiceUp(stack.pieces.server) ? [stack.url] : [];
-  return [...managed, ...findRunningServers(home).map((server) => server.url)];
+  return (
+    (stack?.url === url && isServiceUp(stack.pieces.server)) || findRunningServers(home).some((it) => it.url === url)
+  );
 }
 
 /** Whether `wanted`, which the user wrote, means the server that holds `held`. */
@@ -88,10 +89,7 @@ function refersTo(wanted: URL, held: string): boolean {
 // An idle connection is dropped long before the control plane would close it under a new request.
 const agent = new Agent({ keepAlive: true, timeout: 4000 });
 
-/**
- * As much of `fetch` as the client uses, over plain HTTP and through no proxy. Node's own compiles its parser from
- * WebAssembly in every process, which adds half to the time of a short command such as `holdfast list`.
- */
+/** As much of `fetch` as the client uses, through no proxy. Node's own would add 95 ms to every command. */
 const loopbackFetch: typeof fetch = async (url, { method, headers, body, signal } = {}) => {
   const options = { agent, method, headers: headers as Record<string, string>, signal: signal ?? undefined };
   const answer = await new Promise<IncomingMessage>((resolve, reject) => {

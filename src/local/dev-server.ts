@@ -10,17 +10,13 @@ import { LIMITS } from "../domain/limits.js";
 import { LOOPBACK } from "../os/ports.js";
 import { findOnPath, isProgram } from "../os/programs.js";
 
-export interface DevServerOptions {
-  port: number;
-  databaseFile: string;
-  namespace?: string;
-}
-
 const CONDA_CLIENTS = ["micromamba", "mamba", "conda"];
 
+/** The server would ask temporal.io for the newest version, as would the web interface that `--headless` omits. */
+const NO_VERSION_CHECK = "frontend.enableServerVersionCheck=false";
+
 const SETTINGS = [
-  // The server would ask temporal.io for the newest version, as would the web interface that `--headless` omits.
-  "frontend.enableServerVersionCheck=false",
+  NO_VERSION_CHECK,
   // The worker that schedules an activity gets it in the reply, without a trip through the task queue.
   "system.enableActivityEagerExecution=true",
   // With more partitions than polls, tasks are forwarded between them. Lowering these would strand stored tasks.
@@ -29,7 +25,8 @@ const SETTINGS = [
 ];
 
 /** The arguments that make `temporal` a server on loopback that keeps its state and calls nobody. */
-export function devServerArguments({ port, databaseFile, namespace }: DevServerOptions): string[] {
+export function devServerArguments(options: { port: number; databaseFile: string; namespace?: string }): string[] {
+  const { port, databaseFile, namespace } = options;
   return [
     ...["server", "start-dev", "--ip", LOOPBACK, "--port", String(port), "--db-filename", databaseFile],
     ...(namespace ? ["--namespace", namespace] : []),
@@ -92,10 +89,8 @@ function cachedProgramPath(environment: Environment): string {
 async function fetchFromCondaForge(client: string, directory: string, environment: Environment): Promise<string> {
   const prefix = join(directory, "env");
   const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"];
-  await promisify(execFile)(client, [...args, "temporalio-cli"], {
-    env: environment,
-    timeout: LIMITS.local.temporalFetchMs,
-  });
+  const timeout = LIMITS.local.temporalFetchMs;
+  await promisify(execFile)(client, [...args, "temporalio-cli"], { env: environment, timeout });
   // The program is statically linked, so it needs nothing else of the environment around it.
   return join(prefix, "bin", "temporal");
 }
@@ -108,7 +103,7 @@ async function fetchWithSdk(directory: string): Promise<string> {
       executable: { type: "cached-download", downloadDir: directory },
       log: { format: "text", level: "never" },
       startupTimeout: "60s",
-      extraArgs: ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"],
+      extraArgs: ["--dynamic-config-value", NO_VERSION_CHECK],
     },
   });
   await server.teardown();

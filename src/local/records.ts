@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { errorMessage, type Failure, HoldfastError } from "../domain/errors.js";
-import { replaceFile } from "../os/files.js";
+import { replaceFile, tryOrUndefined } from "../os/files.js";
 import { identifyProcess, isRunning, type ProcessIdentity } from "../os/processes.js";
 
 export const SERVICE_NAMES = ["temporal", "server", "worker"] as const;
@@ -61,12 +61,10 @@ export function prepareHome(home: string): void {
 
 /** A record that is missing, cut short, or came along in a copy of another home names no process of ours. */
 export function readRecord<Name extends keyof Records>(home: string, name: Name): Records[Name] | undefined {
-  try {
+  return tryOrUndefined(() => {
     const record = JSON.parse(readFileSync(recordPath(home, name), "utf8"));
     return record.home === realpathSync(home) ? record : undefined;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 export function writeRecord<Name extends keyof Records>(home: string, name: Name, record: Records[Name]): void {

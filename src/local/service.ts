@@ -5,15 +5,10 @@ import type { Environment } from "../domain/environment.js";
 import { type Failure, toFailure } from "../domain/errors.js";
 import { toCallableUrl, urlPort } from "../os/ports.js";
 import { findRunningStack, ownIdentity, prepareHome, writeRecord } from "./records.js";
-import { taskQueueVariables, usesExternalTemporal, withDevServer } from "./settings.js";
+import { namesTemporalAt, taskQueueVariables, usesExternalTemporal, withDevServer } from "./settings.js";
 
 /** Set for a control plane or worker that a keeper started, and so has a message channel to it. */
 export const KEEPER_VARIABLE = "HOLDFAST_KEPT";
-
-/** From the keeper to a service that has loaded its code: Temporal is up, and this is the environment to run with. */
-export interface StartMessage {
-  environment: Environment;
-}
 
 /** From a service to its keeper, and from the keeper to the command that started it. */
 export type StatusMessage = { kind: "loaded" } | { kind: "ready"; url?: string } | { kind: "failed"; failure: Failure };
@@ -29,9 +24,10 @@ export function runAsService(run: RunService, environment: Environment): Promise
 async function runUnderKeeper(run: RunService): Promise<void> {
   // Without its keeper, nothing would carry this process's log or stop it.
   process.once("disconnect", () => process.kill(process.pid, "SIGTERM"));
-  const startMessage = once(process, "message") as Promise<[StartMessage]>;
+  // The keeper answers once Temporal is up, with the environment to run with.
+  const answer = once(process, "message") as Promise<[{ environment: Environment }]>;
   await sendStatus({ kind: "loaded" });
-  const [{ environment }] = await startMessage;
+  const [{ environment }] = await answer;
   process.channel?.unref();
   try {
     await run(environment, (url) => void sendStatus({ kind: "ready", url }));
@@ -55,7 +51,7 @@ async function runByHand(run: RunService, environment: Environment): Promise<voi
 function withHomeSettings(home: string, environment: Environment): Environment {
   const own = findRunningStack(home)?.temporalAddress;
   if (own && !usesExternalTemporal(environment)) return withDevServer(environment, own);
-  if (own && own === environment.TEMPORAL_ADDRESS?.replace("localhost", "127.0.0.1")) return environment;
+  if (own && namesTemporalAt(environment, own)) return environment;
   return { ...environment, ...taskQueueVariables(home, environment, "holdfast") };
 }
 

@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { type Environment, pickVariables } from "../domain/environment.js";
 import { readOrCreateValue } from "../os/files.js";
@@ -9,6 +9,9 @@ const DATA_CHOOSERS = [...TEMPORAL_CHOOSERS, "TEMPORAL_NAMESPACE", "HOLDFAST_TAS
 
 export const usesExternalTemporal = (environment: Environment): boolean =>
   TEMPORAL_CHOOSERS.some((name) => environment[name]);
+
+export const namesTemporalAt = (environment: Environment, address: string | undefined): boolean =>
+  environment.TEMPORAL_ADDRESS?.replace("localhost", "127.0.0.1") === address;
 
 /** The variables that decide which data a stack works on, as digests, since one may hold a password. */
 export function digestSettings(environment: Environment): Record<string, string> {
@@ -22,9 +25,6 @@ export function withDevServer(environment: Environment, address: string): Enviro
   const kept = Object.entries(environment).filter(([name]) => !/^TEMPORAL_(TLS|API_KEY|GRPC_META|CODEC)/.test(name));
   return { ...Object.fromEntries(kept), TEMPORAL_ADDRESS: address };
 }
-
-/** A queue that no other home uses, for a stack that may share its Temporal server with theirs. */
-export const newPrivateTaskQueue = (): string => `holdfast-${randomBytes(4).toString("hex")}`;
 
 /**
  * The home's queue on a Temporal server that is not its own. A workflow stays on the queue where it began,

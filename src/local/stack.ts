@@ -1,5 +1,5 @@
 // Starts, replaces and stops a home's background stack, from outside its keeper.
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, existsSync, openSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -21,17 +21,13 @@ import {
   type StackRecord,
 } from "./records.js";
 import type { StatusMessage } from "./service.js";
-import { digestSettings, usesExternalTemporal } from "./settings.js";
+import { digestSettings, namesTemporalAt, usesExternalTemporal } from "./settings.js";
 
 // Any faster, and looking takes time from the processes that are starting.
 const POLL_MS = 50;
 
 /** Temporal would spend five seconds draining clients that are already gone, and has all it acknowledged on disk. */
-export const STOP_GRACE_MS: Record<ServiceName, number> = {
-  server: LIMITS.local.stopMs,
-  worker: LIMITS.local.stopMs,
-  temporal: 100,
-};
+const TEMPORAL_GRACE_MS = 100;
 const KEEPER_GRACE_MS = 10_000;
 
 export interface StartOptions {
@@ -65,7 +61,9 @@ export async function ensureStack(home: string, environment: Environment, option
       }
     }
   } finally {
-    keeper?.release();
+    // Lets this process exit while the keeper lives on.
+    if (keeper?.child.connected) keeper.child.disconnect();
+    keeper?.child.unref();
   }
   await endStack(findRunningStack(home));
   throw new HoldfastError(
@@ -74,9 +72,7 @@ export async function ensureStack(home: string, environment: Environment, option
   );
 }
 
-type StackHealth = "up" | "starting" | "outdated" | "stuck";
-
-function assessStack(stack: StackRecord): StackHealth {
+function assessStack(stack: StackRecord): "up" | "starting" | "outdated" | "stuck" {
   if (isOutdated(stack.install)) return "outdated";
   if (!stack.started) return "starting";
   const services = Object.values(stack.pieces);
@@ -86,13 +82,10 @@ function assessStack(stack: StackRecord): StackHealth {
 
 /** A shell that says nothing joins the running stack; one that asks for other data must not get this stack's. */
 export function checkSettings(stack: StackRecord, environment: Environment): void {
-  const [name] =
-    Object.entries(digestSettings(environment)).find(([key, digest]) => stack.settings[key] !== digest) ?? [];
+  const ours = digestSettings(environment);
+  if (namesTemporalAt(environment, stack.temporalAddress)) delete ours.TEMPORAL_ADDRESS;
+  const name = Object.keys(ours).find((key) => stack.settings[key] !== ours[key]);
   if (!name) return;
-  if (name === "TEMPORAL_ADDRESS" && environment[name]?.replace("localhost", "127.0.0.1") === stack.temporalAddress) {
-    checkSettings(stack, { ...environment, [name]: undefined });
-    return;
-  }
   throw new HoldfastError(
     "invalid_config",
     `The running stack was started with another ${name}; run \`holdfast down\` and try again, or unset it.`,
@@ -111,10 +104,9 @@ function checkReplaceable(stack: StackRecord, environment: Environment): void {
 }
 
 interface SpawnedKeeper {
+  child: ChildProcess;
   ended: boolean;
   failure?: Failure;
-  /** Lets this process exit while the keeper lives on. */
-  release(): void;
 }
 
 async function spawnKeeper(home: string, environment: Environment, options: StartOptions): Promise<SpawnedKeeper> {
@@ -134,13 +126,7 @@ async function spawnKeeper(home: string, environment: Environment, options: Star
     stdio: ["ignore", log, log, "ipc"],
   });
   closeSync(log);
-  const keeper: SpawnedKeeper = {
-    ended: false,
-    release() {
-      if (child.connected) child.disconnect();
-      child.unref();
-    },
-  };
+  const keeper: SpawnedKeeper = { child, ended: false };
   const end = (how: string | undefined): void => {
     const message = `The stack ended as it started (${how}); its log is ${logFile}.`;
     if (how) keeper.failure ??= { code: "stack_failed", message };
@@ -172,28 +158,25 @@ async function endStack(stack: StackRecord | undefined): Promise<boolean> {
   if (!stack) return false;
   const wasRunning = [stack.keeper, ...Object.values(stack.pieces ?? {}).map((it) => it.process)].some(isRunning);
   await endProcess(stack.keeper, KEEPER_GRACE_MS);
+  // A keeper that was killed has left them behind.
   await endServices(stack);
   return wasRunning;
 }
 
-/** Ends what a keeper that was killed has left behind. */
+/** Temporal goes last, so that the worker can hand back what it holds. */
 export async function endServices(stack: StackRecord | undefined): Promise<void> {
-  const end = (name: ServiceName): Promise<void> => endProcess(stack?.pieces?.[name]?.process, STOP_GRACE_MS[name]);
-  await Promise.all([end("server"), end("worker")]);
-  await end("temporal");
+  await Promise.all([endService(stack, "server"), endService(stack, "worker")]);
+  await endService(stack, "temporal");
 }
 
-type Install = StackRecord["install"];
-
-export function thisInstall(): Install {
-  const { version, build } = readBuildRecord();
-  return { version, build, path: distPath("cli.js") };
-}
+export const endService = (stack: StackRecord | undefined, name: ServiceName): Promise<void> =>
+  endProcess(stack?.pieces?.[name]?.process, name === "temporal" ? TEMPORAL_GRACE_MS : LIMITS.local.stopMs);
 
 const toRelease = (version: string): string => version.replace(/[-+].*/, "");
 
 /** A newer release is left alone: it may have moved the store to a format that this one cannot open. */
-export function isOutdated(running: Install, ours: Install = thisInstall()): boolean {
+export function isOutdated(running: StackRecord["install"]): boolean {
+  const ours = readBuildRecord();
   if (!existsSync(running.path)) return true;
   const newer = toRelease(running.version).localeCompare(toRelease(ours.version), "en", { numeric: true }) > 0;
   return running.build !== ours.build && !newer;

@@ -27,11 +27,12 @@ export function ignoreMissing(error: unknown): undefined {
   throw error;
 }
 
-/** For a synchronous read of what may be gone, closed or malformed. */
-export function tryOrUndefined<Value>(read: () => Value): Value | undefined {
+/** For a synchronous step on what may be gone, closed or malformed. Given `codes`, any other error is thrown. */
+export function tryOrUndefined<Value>(step: () => Value, codes?: readonly string[]): Value | undefined {
   try {
-    return read();
-  } catch {
+    return step();
+  } catch (error) {
+    if (codes && !codes.includes(systemErrorCode(error) ?? "")) throw error;
     return undefined;
   }
 }
@@ -101,9 +102,7 @@ export function readOrCreateValue(path: string, make: () => string): string {
     try {
       writeFileSync(file, `${make()}\n`);
       fsyncSync(file);
-      linkSync(draft, path);
-    } catch (error) {
-      if (systemErrorCode(error) !== "EEXIST") throw error;
+      tryOrUndefined(() => linkSync(draft, path), ["EEXIST"]);
     } finally {
       closeSync(file);
       rmSync(draft, { force: true });

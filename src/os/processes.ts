@@ -2,7 +2,6 @@ import { execFile, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { systemErrorCode } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
 import { tryOrUndefined } from "./files.js";
 
@@ -36,7 +35,7 @@ interface ProcessTable {
   readStart(pid: number): string | undefined;
 }
 
-const NOT_VISIBLE = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
+const NOT_VISIBLE = ["ENOENT", "ESRCH", "EACCES", "EPERM"];
 const PS_OPTIONS = { encoding: "utf8", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 64 * 1024 * 1024 } as const;
 
 const procTable: ProcessTable = {
@@ -111,14 +110,8 @@ export const runPs = (args: string[]): Promise<string> => readOutput("/bin/ps", 
 const readBootId = (): string => readFileSync("/proc/sys/kernel/random/boot_id", "latin1").trim();
 
 function readStat(pid: number): LiveProcess | undefined {
-  let stat: string;
-  try {
-    stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-  } catch (error) {
-    // Any other error, such as running out of descriptors, says nothing about the process.
-    if (NOT_VISIBLE.has(systemErrorCode(error) ?? "")) return undefined;
-    throw error;
-  }
+  // Any other error, such as running out of descriptors, says nothing about the process.
+  const stat = tryOrUndefined(() => readFileSync(`/proc/${pid}/stat`, "latin1"), NOT_VISIBLE) ?? "";
   // The program's name comes first and may hold spaces and brackets.
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   const at = (index: number): number => Number(fields[index]);

@@ -1,3 +1,5 @@
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+
 export interface Repeater {
   /** Runs the job now, or once more as soon as the current run ends. */
   wake(): void;
@@ -8,31 +10,22 @@ export interface Repeater {
 /** Runs a job now and then after each pause, never twice at once. A failure is reported and ends nothing. */
 export function repeat(job: () => Promise<void>, pauseMs: number, onError: (error: unknown) => void): Repeater {
   let stopped = false;
-  let woken = false;
-  let endPause = (): void => {};
+  let pause = new AbortController();
 
   const running = (async () => {
     while (!stopped) {
-      woken = false;
+      pause = new AbortController();
       await job().catch(onError);
-      await new Promise<void>((resolve) => {
-        const timer = setTimeout(resolve, woken || stopped ? 0 : pauseMs);
-        endPause = () => {
-          clearTimeout(timer);
-          resolve();
-        };
-      });
+      // A job that is woken again and again must still let the event loop turn.
+      await sleep(pauseMs, undefined, { signal: pause.signal }).catch(() => setImmediate());
     }
   })();
 
   return {
-    wake() {
-      woken = true;
-      endPause();
-    },
+    wake: () => pause.abort(),
     stop() {
       stopped = true;
-      endPause();
+      pause.abort();
       return running;
     },
   };

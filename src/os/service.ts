@@ -4,6 +4,8 @@ import type { Environment } from "../domain/environment.js";
 
 const DRAIN_MS = 500;
 
+export type Argv = readonly [program: string, ...args: string[]];
+
 interface ServiceOptions {
   cwd?: string;
   env: Environment;
@@ -19,7 +21,7 @@ export interface Service {
 }
 
 /** Starts a long-running program whose output is read by the line. */
-export function spawnService(program: string, args: string[], { cwd, env, ipc, onLine }: ServiceOptions): Service {
+export function spawnService([program, ...args]: Argv, { cwd, env, ipc, onLine }: ServiceOptions): Service {
   const child = spawn(program, args, { cwd, env, stdio: ["ignore", "pipe", "pipe", ipc ? "ipc" : "ignore"] });
   for (const stream of ["stdout", "stderr"] as const) {
     const input = child[stream];

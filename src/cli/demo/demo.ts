@@ -23,13 +23,6 @@ const CANCEL_TIMEOUT_MS = 15_000;
 const TEST_TIMEOUT_MS = 60_000;
 const OWN_SETTING = /^(HOLDFAST|TEMPORAL|ANTHROPIC|OPENAI|CURSOR)_/;
 
-interface DemoContext {
-  environment: Environment;
-  projectDir: string;
-  attended: boolean;
-  signal: AbortSignal;
-}
-
 /** Has an agent fix a bug on a stack of its own, removes all of it, and resolves to the exit status. */
 export async function runDemo(shell: Environment): Promise<number> {
   const signal = stopSignal();
@@ -39,10 +32,8 @@ export async function runDemo(shell: Environment): Promise<number> {
   process.on("exit", removeRoot);
 
   const environment = demoEnvironment(shell, join(root, "home"));
-  const attended = hasTerminal();
   try {
-    introduce(attended);
-    return await runAgent({ environment, projectDir: join(root, "split-bill"), attended, signal });
+    return await runAgent(environment, join(root, "split-bill"), signal);
   } catch (error) {
     if (signal.aborted) return EXIT.cancelled;
     throw error;
@@ -76,19 +67,18 @@ function introduce(attended: boolean): void {
   print();
 }
 
-async function runAgent({ environment, projectDir, attended, signal }: DemoContext): Promise<number> {
+async function runAgent(environment: Environment, projectDir: string, signal: AbortSignal): Promise<number> {
+  const attended = hasTerminal();
+  introduce(attended);
   await copyProject(projectDir, environment);
   signal.throwIfAborted();
   print(style.dim("Starting Temporal, the control plane and a worker…"));
   const client = createClient(await startStack(environment, { onProgress: (line) => print(style.dim(line)) }));
   signal.throwIfAborted();
 
-  const free = { inputTokens: 0, outputTokens: 0 };
-  const model = await startScriptedModel((request) => ({
-    ...demoReply(request),
-    usage: free,
-    paceMs: attended ? READING_PACE_MS : 0,
-  }));
+  const usage = { inputTokens: 0, outputTokens: 0 };
+  const paceMs = attended ? READING_PACE_MS : 0;
+  const model = await startScriptedModel((request) => ({ ...demoReply(request), usage, paceMs }));
   try {
     const { id } = await client.executions.create({
       message: TASK,
@@ -141,12 +131,10 @@ export async function copyProject(directory: string, { PATH }: Environment): Pro
   // The user's own hooks and signing key have no part in this commit.
   const options = { cwd: directory, env: { PATH, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" } };
   const identity = ["-c", "user.name=Holdfast demo", "-c", "user.email=demo@holdfast.invalid"];
-  try {
-    await runProgram("git", ["init", "--quiet"], options);
-  } catch (cause) {
-    if (systemErrorCode(cause) !== "ENOENT") throw cause;
+  await runProgram("git", ["init", "--quiet"], options).catch((error: unknown) => {
+    if (systemErrorCode(error) !== "ENOENT") throw error;
     throw new HoldfastError("git_missing", "Holdfast needs git, which is not on PATH; install it and try again.");
-  }
+  });
   await runProgram("git", ["add", "--all"], options);
   await runProgram("git", [...identity, "commit", "--quiet", "--message", "Split a bill"], options);
 }

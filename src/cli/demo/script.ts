@@ -27,16 +27,13 @@ function parseTestRun({ text }: SeenResult): TestRun {
   return text.startsWith("The user edited") ? "replaced" : "not_run";
 }
 
-const BEFORE_FIX: Record<TestRun, ScriptedReply> = {
-  failed: { text: "One test fails: a cent goes missing. I'll read the code.", calls: readCode },
-  passed: { text: "That run shows no failure, so I'll read the code.", calls: readCode },
-  skipped: { text: "You skipped that, so I'll look for the bug by reading.", calls: readCode },
-  replaced: {
-    text: "Your command ran in place of mine. It shows no test results, so I'll read the code.",
-    calls: readCode,
-  },
-  not_run: { text: "The tests did not run, so I'll look for the bug by reading.", calls: readCode },
-  rejected: { text: "You rejected that command, so I'll stop here. Nothing ran and nothing has changed." },
+const BEFORE_FIX: Record<TestRun, string> = {
+  failed: "One test fails: a cent goes missing. I'll read the code.",
+  passed: "That run shows no failure, so I'll read the code.",
+  skipped: "You skipped that, so I'll look for the bug by reading.",
+  replaced: "Your command ran in place of mine. It shows no test results, so I'll read the code.",
+  not_run: "The tests did not run, so I'll look for the bug by reading.",
+  rejected: "You rejected that command, so I'll stop here. Nothing ran and nothing has changed.",
 };
 
 const THE_FIX = `\`split\` in ${SOURCE} now hands out the cents that rounding left over`;
@@ -69,5 +66,7 @@ export function demoReply({ results: [result], messages }: ModelRequest): Script
   const hasFixed = messages.some(
     (message) => message.role === "assistant" && message.calls.some(({ name }) => name === fixCode.name),
   );
-  return hasFixed ? { text: AFTER_FIX[parseTestRun(result)] } : BEFORE_FIX[parseTestRun(result)];
+  const run = parseTestRun(result);
+  if (hasFixed) return { text: AFTER_FIX[run] };
+  return { text: BEFORE_FIX[run], ...(run !== "rejected" && { calls: readCode }) };
 }

@@ -71,41 +71,28 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
       closed: signal,
     });
     services = [...stack.services];
-    for (const dir of stack.hostDirs.values()) eventLog.extendTo(managedWorkspacePath(hostWorkspaceRoot(dir), ""));
+    for (const dir of listHostDirs(services)) eventLog.extendTo(managedWorkspacePath(hostWorkspaceRoot(dir), ""));
     await startServices(services);
     const runs: DrillRun[] = [];
     let isInjecting = true;
     let isWorking = true;
     const fail = (error: unknown): void => over.abort(error);
-    const users = {
-      seed,
-      client: stack.client,
-      eventLog,
-      workspacesDir: shared ? undefined : workspacesDir,
-      runs,
-      wantsMore: () => isInjecting,
-      signal,
-    };
+    const context = { ...options, signal, stack, eventLog, fail };
+    const users = { ...context, workspacesDir: shared ? undefined : workspacesDir, runs, wantsMore: () => isInjecting };
     Promise.all(Array.from({ length: USERS }, (_, index) => simulateUser(users, index + 1))).then(() => {
       isWorking = false;
     }, fail);
 
-    const { inflicted, away } = await injectFaults({ ...options, signal }, { stack, eventLog, fail });
+    const { inflicted, away } = await injectFaults(context);
     isInjecting = false;
     while (isWorking && (await waitForProgress(eventLog, signal, () => !isWorking)));
 
     const events = eventLog.lines();
-    const lostHosts = [...stack.hostDirs]
-      .filter(([service]) => away.has(service))
-      .map(([, dir]) => loadHostId(hostHome(dir)));
-    const violations = findViolations({
-      events,
-      runs,
-      told,
-      onLostHosts: await shared?.tagsStartedOn(lostHosts),
-    });
+    const onLostHosts = await shared?.tagsStartedOn(listHostDirs([...away]).map((dir) => loadHostId(hostHome(dir))));
+    const violations = findViolations({ events, runs, told, onLostHosts });
     evidence = violations.length > 0 ? root : undefined;
     const commands = events.filter(({ event }) => event === "began").length;
+    const schema = evidence && shared?.name;
     return {
       seed,
       faults: inflicted.length,
@@ -114,7 +101,7 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
       commands,
       inflicted,
       evidence,
-      schema: evidence && shared?.name,
+      schema,
     };
   } catch (error) {
     throw signal.aborted ? signal.reason : error;
@@ -128,24 +115,24 @@ export async function runDrill(options: DrillOptions): Promise<DrillReport> {
   }
 }
 
-interface InjectionContext {
+const listHostDirs = (services: DrillService[]): string[] => services.flatMap(({ hostDir }) => hostDir ?? []);
+
+interface InjectionContext extends DrillOptions {
   stack: DrillStack;
   eventLog: EventLog;
   fail(error: unknown): void;
 }
 
 /** Faults on different services overlap. Each waits for the work to move, so that it lands on something. */
-async function injectFaults(
-  { seed, faults, signal, onFault }: DrillOptions,
-  { stack, eventLog, fail }: InjectionContext,
-): Promise<{ inflicted: DrillReport["inflicted"]; away: Set<DrillService> }> {
+async function injectFaults({ seed, faults, signal, onFault, stack, eventLog, fail }: InjectionContext) {
+  const hosts = stack.services.filter(({ hostDir }) => hostDir);
   // Lost, or so slow to come back that the others were right to give it up.
   const away = new Set<DrillService>();
   const healed = new Map<DrillService, Promise<void>>();
   const inflicted: DrillReport["inflicted"] = [];
   while (inflicted.length < faults) {
-    const isLoss = stack.hostDirs.size > 0 && inflicted.length === Math.floor(faults / 2);
-    const fault = isLoss ? generateHostLoss(seed, stack) : generateFault(seed, inflicted.length, stack);
+    const isLoss = hosts.length > 0 && inflicted.length === Math.floor(faults / 2);
+    const fault = isLoss ? generateHostLoss(seed, hosts) : generateFault(seed, inflicted.length, stack);
     // Nothing can start while Temporal is away, so its faults do not overlap with others.
     const involvesTemporal = fault.services.some(({ role }) => role === "Temporal");
     const awaited = stack.services.filter(
@@ -168,11 +155,7 @@ async function injectFaults(
 }
 
 /** Waits for an approval or the start of a command. False if there is none for too long. */
-async function waitForProgress(
-  eventLog: EventLog,
-  signal: AbortSignal,
-  isDone = (): boolean => false,
-): Promise<boolean> {
+async function waitForProgress(eventLog: EventLog, signal: AbortSignal, isDone = () => false): Promise<boolean> {
   const count = (): number => eventLog.lines().filter(({ event }) => event !== "ended").length;
   const deadline = performance.now() + STUCK_AFTER_MS;
   for (const before = count(); count() === before && !isDone(); await sleep(POLL_MS, undefined, { signal })) {

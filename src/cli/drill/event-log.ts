@@ -8,12 +8,7 @@ export interface LoggedEvent {
   event: "approved" | "began" | "ended";
 }
 
-export interface EventLog {
-  approve(tag: string): void;
-  /** Lets commands find the scripts and the record from the workspaces in another directory too. */
-  extendTo(otherDir: string): void;
-  lines(): LoggedEvent[];
-}
+export type EventLog = ReturnType<typeof createEventLog>;
 
 /** The scripts sit beside the workspaces, so that running them changes no workspace. */
 export const SCRIPTS = { gated: "../gated.sh", allowed: "../allowed.sh" };
@@ -27,13 +22,14 @@ echo "$1 ended" >> ../witness
 exit "$3"
 `;
 
-export function createEventLog(workspacesDir: string): EventLog {
+export function createEventLog(workspacesDir: string) {
   const path = join(workspacesDir, "witness");
   writeFileSync(path, "");
   for (const script of Object.values(SCRIPTS)) writeFileSync(join(workspacesDir, "any", script), SCRIPT);
   return {
-    approve: (tag) => appendFileSync(path, `${tag} approved\n`),
-    extendTo(otherDir) {
+    approve: (tag: string) => appendFileSync(path, `${tag} approved\n`),
+    /** Lets commands find the scripts and the record from the workspaces in another directory too. */
+    extendTo(otherDir: string) {
       mkdirSync(otherDir, { recursive: true });
       for (const name of ["../witness", ...Object.values(SCRIPTS)])
         symlinkSync(join(workspacesDir, "any", name), join(otherDir, "any", name));

@@ -14,30 +14,20 @@ export interface Fault {
   lastsMs: number;
 }
 
+/** Of ten faults, six strike a worker and two the control plane. */
+const pickTarget = (tenth: number): Fault["target"] =>
+  tenth < 6 ? "worker" : tenth < 8 ? "control plane" : tenth < 9 ? "Temporal" : "everything";
+
 export function generateFault(seed: number, index: number, { services, heartbeatTimeoutMs }: DrillStack): Fault {
   const random = createRandom(seed, `fault ${index}`);
-  const wanted = random.pick([
-    "worker",
-    "worker",
-    "worker",
-    "worker",
-    "worker",
-    "worker",
-    "control plane",
-    "control plane",
-    "Temporal",
-    "everything",
-  ] as const);
+  const wanted = pickTarget(random.between(0, 9));
   const target = wanted === "everything" || services.some(({ role }) => role === wanted) ? wanted : "worker";
   const ofRole = services.filter(({ role }) => role === target);
   const chosen = random.between(0, Math.max(0, ofRole.length - 1));
   // A graceful stop of Temporal takes seconds, and tests only Temporal.
-  const kind: Fault["kind"] =
-    target === "everything"
-      ? "kill"
-      : random.pick<Fault["kind"]>(
-          target === "Temporal" ? ["kill", "freeze"] : ["kill", "kill", "kill", "freeze", "freeze", "restart"],
-        );
+  const kinds: [Fault["kind"], ...Fault["kind"][]] =
+    target === "Temporal" ? ["kill", "freeze"] : ["kill", "kill", "kill", "freeze", "freeze", "restart"];
+  const kind = target === "everything" ? "kill" : random.pick(kinds);
   return {
     kind,
     target,
@@ -49,15 +39,9 @@ export function generateFault(seed: number, index: number, { services, heartbeat
 }
 
 /** The loss of one host, whose home no process opens again. */
-export function generateHostLoss(seed: number, { hostDirs }: DrillStack): Fault {
-  const chosen = createRandom(seed, "loss").between(0, hostDirs.size - 1);
-  return {
-    kind: "lose",
-    target: "worker",
-    services: [...hostDirs.keys()].slice(chosen, chosen + 1),
-    afterMs: 0,
-    lastsMs: 0,
-  };
+export function generateHostLoss(seed: number, hosts: DrillService[]): Fault {
+  const chosen = createRandom(seed, "loss").between(0, hosts.length - 1);
+  return { kind: "lose", target: "worker", services: hosts.slice(chosen, chosen + 1), afterMs: 0, lastsMs: 0 };
 }
 
 /** Temporal has to serve before the others can start. */

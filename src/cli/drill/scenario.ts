@@ -65,16 +65,13 @@ export function scriptedReply(seed: number, { task, step }: ModelRequest): Scrip
   return { text: calls ? "Running the next commands." : "Done.", calls, paceMs: 20 };
 }
 
-interface Random {
-  /** From `least` up to and including `most`. */
-  between(least: number, most: number): number;
-  pick<Choice>(choices: readonly [Choice, ...Choice[]]): Choice;
-}
-
 /** A stream of its own for each name, so that what one part draws does not depend on the timing of another. */
-export function createRandom(seed: number, name: string): Random {
+export function createRandom(seed: number, name: string) {
   let draws = 0;
+  /** From `least` up to and including `most`. */
   const between = (least: number, most: number): number =>
     least + (Number.parseInt(computeDigest([seed, name, draws++]).slice(0, 8), 16) % (most - least + 1));
-  return { between, pick: (choices) => choices[between(0, choices.length - 1)] ?? choices[0] };
+  const pick = <const Choice>(choices: readonly [Choice, ...Choice[]]): Choice =>
+    choices[between(0, choices.length - 1)] ?? choices[0];
+  return { between, pick };
 }

@@ -6,16 +6,10 @@ import { s3Blobs } from "../../store/blobs/s3.js";
 import { createScratchSchema } from "../../store/scratch-schema.js";
 import { parseTag } from "./scenario.js";
 
-export interface SharedStore {
-  /** Of its schema, and of its folder in the bucket. */
-  name: string;
-  environment: Environment;
-  /** The commands that were last started on one of these hosts. */
-  tagsStartedOn(hostIds: string[]): Promise<Set<string>>;
-  close(options: { keep: boolean }): Promise<void>;
-}
+export type SharedStore = Awaited<ReturnType<typeof createSharedStore>>;
 
-export async function createSharedStore(databaseUrl: string, shell: Environment): Promise<SharedStore> {
+export async function createSharedStore(databaseUrl: string, shell: Environment) {
+  // Of its schema, and of its folder in the bucket.
   const name = `holdfast_drill_${randomBytes(8).toString("hex")}`;
   const blobUrl = shell.HOLDFAST_BLOB_URL?.replace(/\/$/, "");
   const bucket = blobUrl ? s3Blobs(blobUrl, shell) : undefined;
@@ -29,11 +23,12 @@ export async function createSharedStore(databaseUrl: string, shell: Environment)
       HOLDFAST_SECRET_KEY: randomBytes(32).toString("base64url"),
       ...(blobUrl && { HOLDFAST_BLOB_URL: `${blobUrl}/${name}` }),
     },
-    async tagsStartedOn(hostIds) {
+    /** The commands that were last started on one of these hosts. */
+    async tagsStartedOn(hostIds: string[]) {
       const calls = await schema.listCallsStartedOn(hostIds);
       return new Set(calls.map((call) => parseTag(argsToRun(call).command)));
     },
-    async close({ keep }) {
+    async close({ keep }: { keep: boolean }) {
       await schema.close({ keep });
       if (!keep) await bucket?.remove(name);
     },

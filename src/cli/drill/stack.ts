@@ -10,7 +10,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { devServerArguments, ensureTemporal, isDevServerReady } from "../../local/dev-server.js";
 import { usesExternalTemporal } from "../../local/settings.js";
 import { findFreePort, LOOPBACK } from "../../os/ports.js";
-import { type Service, spawnService } from "../../os/service.js";
+import { type Argv, type Service, spawnService } from "../../os/service.js";
 
 /** Shorter than a worker's default, so that more faults fit into a minute. */
 const HEARTBEAT_TIMEOUT_MS = 2000;
@@ -26,17 +26,24 @@ export interface DrillStack {
   client: Client;
   heartbeatTimeoutMs: number;
   hostTimeoutMs: number;
-  /** The directory of each worker that is a host of its own, with its home and its workspaces. Empty on SQLite. */
-  hostDirs: Map<DrillService, string>;
 }
 
-/** A child process that the drill starts again and again. Only that very child is ever signalled. */
-export interface DrillService extends Pick<ServiceSpec, "name" | "role"> {
-  start(): Promise<void>;
-  signal(signal: NodeJS.Signals): void;
-  /** Resolves once it has exited. */
-  end(signal: NodeJS.Signals): Promise<void>;
+interface ServiceSpec {
+  name: string;
+  role: keyof typeof IS_READY;
+  argv: Argv;
+  /** On Postgres each worker is a host of its own, with its home and its workspaces in this directory. */
+  hostDir?: string;
 }
+
+export type DrillService = ReturnType<typeof createService>;
+
+/** Whether a line of its output says that it serves. */
+const IS_READY = {
+  worker: (line: string) => line.includes("runner.started"),
+  "control plane": (line: string) => line.includes("server.started"),
+  Temporal: isDevServerReady,
+};
 
 export const hostHome = (dir: string): string => join(dir, "home");
 export const hostWorkspaceRoot = (dir: string): string => join(dir, "workspaces");
@@ -64,82 +71,39 @@ export async function createDrillStack(
     HOLDFAST_HEARTBEAT_TIMEOUT_MS: String(heartbeatTimeoutMs),
     ...(shared && { HOLDFAST_HOST_TIMEOUT_MS: String(hostTimeoutMs) }),
   };
-  const service = (spec: Omit<ServiceSpec, "environment" | "logFile">, own?: Environment): DrillService =>
-    createService(
-      { ...spec, environment: { ...environment, ...own }, logFile: join(root, `${spec.name.replace(" ", "-")}.log`) },
-      closed,
-    );
-  const holdfast = (command: string): ServiceSpec["argv"] => [process.execPath, distPath("cli.js"), command];
 
-  const hostDirs = new Map<DrillService, string>();
-  function worker(number: number): DrillService {
-    const spec = {
-      name: `worker ${number}`,
-      role: "worker",
-      argv: holdfast("worker"),
-      isReady: (line: string) => line.includes("runner.started"),
-    } as const;
-    if (!shared) return service(spec);
-    const dir = join(root, `host-${number}`);
-    const host = service(spec, { HOLDFAST_HOME: hostHome(dir), HOLDFAST_WORKSPACE_ROOT_DIR: hostWorkspaceRoot(dir) });
-    hostDirs.set(host, dir);
-    return host;
+  const holdfast = (command: string): Argv => [process.execPath, distPath("cli.js"), command];
+  const specs: ServiceSpec[] = [{ name: "control plane", role: "control plane", argv: holdfast("server") }];
+  for (let number = 1; number <= (shared ? HOSTS : WORKERS); number++) {
+    const hostDir = shared && join(root, `host-${number}`);
+    specs.push({ name: `worker ${number}`, role: "worker", argv: holdfast("worker"), hostDir });
   }
-
-  const services = [
-    service({
-      name: "control plane",
-      role: "control plane",
-      argv: holdfast("server"),
-      isReady: (line) => line.includes("server.started"),
-    }),
-    ...Array.from({ length: shared ? HOSTS : WORKERS }, (_, index) => worker(index + 1)),
-  ];
   if (temporalPort) {
     const args = devServerArguments({ port: temporalPort, databaseFile: join(root, "temporal.db") });
-    services.unshift(
-      service({
-        name: "Temporal",
-        role: "Temporal",
-        argv: [await ensureTemporal(shell), ...args],
-        isReady: isDevServerReady,
-      }),
-    );
+    specs.unshift({ name: "Temporal", role: "Temporal", argv: [await ensureTemporal(shell), ...args] });
   }
-  return {
-    services,
-    client: createClient({ url, token: loadOwnerToken(environment) }),
-    heartbeatTimeoutMs,
-    hostTimeoutMs,
-    hostDirs,
-  };
+  const services = specs.map((spec) => createService(spec, root, environment, closed));
+  const client = createClient({ url, token: loadOwnerToken(environment) });
+  return { services, client, heartbeatTimeoutMs, hostTimeoutMs };
 }
 
-interface ServiceSpec {
-  name: string;
-  role: "worker" | "control plane" | "Temporal";
-  argv: [string, ...string[]];
-  environment: Environment;
-  logFile: string;
-  /** Whether this line of its output says that it serves. */
-  isReady(line: string): boolean;
-}
-
-function createService(spec: ServiceSpec, closed: AbortSignal): DrillService {
-  const [program, ...args] = spec.argv;
+/** A child process that the drill starts again and again. Only that very child is ever signalled. */
+function createService(spec: ServiceSpec, root: string, environment: Environment, closed: AbortSignal) {
+  const { hostDir } = spec;
+  const own = hostDir && { HOLDFAST_HOME: hostHome(hostDir), HOLDFAST_WORKSPACE_ROOT_DIR: hostWorkspaceRoot(hostDir) };
   let current: Service | undefined;
   const send = (signal: NodeJS.Signals): void => void (current?.child.pid && current.child.kill(signal));
 
   const launch = (): Promise<void> =>
     new Promise((resolve, reject) => {
       let lastLine = "";
-      current = spawnService(program, args, {
-        env: spec.environment,
+      current = spawnService(spec.argv, {
+        env: { ...environment, ...own },
         onLine(line) {
           if (closed.aborted) reject(closed.reason);
-          else appendFileSync(spec.logFile, `${line}\n`);
+          else appendFileSync(join(root, `${spec.name.replace(" ", "-")}.log`), `${line}\n`);
           lastLine = line.trim().replace(/^holdfast: /, "") || lastLine;
-          if (spec.isReady(line)) resolve();
+          if (IS_READY[spec.role](line)) resolve();
         },
       });
       void current.ended.then((how) =>
@@ -148,12 +112,12 @@ function createService(spec: ServiceSpec, closed: AbortSignal): DrillService {
     });
 
   return {
-    name: spec.name,
-    role: spec.role,
+    ...spec,
     // Another program may take one of its ports for a moment.
     start: () => pRetry(launch, { retries: 2, minTimeout: 0, signal: closed }),
     signal: send,
-    async end(signal) {
+    /** Resolves once it has exited. */
+    async end(signal: NodeJS.Signals) {
       send(signal);
       await current?.ended;
     },

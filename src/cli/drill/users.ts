@@ -5,10 +5,10 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
 import type { Approval, Decision } from "../../api/approvals.js";
-import type { Client } from "../../client/index.js";
 import { type ErrorCode, toFailure } from "../../domain/errors.js";
 import { type EventLog, SCRIPTS } from "./event-log.js";
 import { editedTag, formatCommand, generateScenario, parseTag, type Scenario, tagToRun } from "./scenario.js";
+import type { DrillStack } from "./stack.js";
 import type { DrillRun } from "./verdict.js";
 
 const POLL_MS = 150;
@@ -17,7 +17,7 @@ const AGENT = { policy: { allow: [`sh ${SCRIPTS.allowed}`] } };
 
 interface UserContext {
   seed: number;
-  client: Client;
+  stack: DrillStack;
   eventLog: EventLog;
   /** Undefined where sessions must be able to move, and so have managed workspaces. */
   workspacesDir: string | undefined;
@@ -28,20 +28,18 @@ interface UserContext {
 }
 
 export async function simulateUser(users: UserContext, user: number): Promise<void> {
-  const { seed, client, signal } = users;
+  const { seed, stack, signal } = users;
+  const { executions } = stack.client;
   const path = users.workspacesDir && join(users.workspacesDir, `user-${user}`);
   if (path) mkdirSync(path);
   for (let count = 1; users.wantsMore(); count++) {
     const scenario = generateScenario(seed, `u${user}e${count}`);
     const request = { message: scenario.name, workspace: path ? { path } : undefined, agent: AGENT };
-    const { id, ...created } = await retryUntilServed(
-      () => client.executions.create(request, { idempotencyKey: scenario.name }),
-      signal,
-    );
-    const run: DrillRun = { scenario, execution: { id, ...created } };
+    const created = await retryUntilServed(() => executions.create(request, { idempotencyKey: scenario.name }), signal);
+    const run: DrillRun = { scenario, execution: created };
     users.runs.push(run);
     for (let ended = false; !ended; await sleep(POLL_MS, undefined, { signal })) {
-      const execution = await retryUntilServed(() => client.executions.get(id), signal);
+      const execution = await retryUntilServed(() => executions.get(created.id), signal);
       run.execution = execution;
       ended = execution.ended_at !== null;
       for (const approval of execution.pending_approvals) await decide(users, scenario, approval);
@@ -49,11 +47,7 @@ export async function simulateUser(users: UserContext, user: number): Promise<vo
   }
 }
 
-async function decide(
-  { client, eventLog, signal }: UserContext,
-  scenario: Scenario,
-  approval: Approval,
-): Promise<void> {
+async function decide({ stack, eventLog, signal }: UserContext, scenario: Scenario, approval: Approval): Promise<void> {
   const shown = parseTag(approval.args.command);
   const call = scenario.messages.flat().find((planned) => shown === planned.tag || shown === editedTag(planned));
   // Running a call again because its outcome is unknown would be a repeat by choice, and would hide a real one.
@@ -63,12 +57,9 @@ async function decide(
     eventLog.approve(tag);
     answer = { action: "approve", args: { command: formatCommand(call, tag) } };
   }
+  const send = () => stack.client.approvals.decide(approval.id, { ...answer, binding: approval.binding });
   // Sent twice, as by a client that never saw the first reply.
-  for (let sent = 0; sent < 2; sent++)
-    await retryUntilServed(
-      () => client.approvals.decide(approval.id, { ...answer, binding: approval.binding }),
-      signal,
-    );
+  for (let sent = 0; sent < 2; sent++) await retryUntilServed(send, signal);
 }
 
 /** Tries until the control plane is back. */

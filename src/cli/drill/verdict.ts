@@ -14,8 +14,10 @@ export interface Violation {
 
 export interface DrillRun {
   scenario: Scenario;
-  execution: Pick<Execution, "id" | "phase" | "error" | "tool_calls">;
+  execution: ExecutionState;
 }
+
+type ExecutionState = Pick<Execution, "id" | "phase" | "error" | "tool_calls">;
 
 interface Evidence {
   events: LoggedEvent[];
@@ -58,35 +60,25 @@ function progressViolations({ scenario, execution }: DrillRun, evidence: Evidenc
       const missesEarlier = calls
         .slice(0, index)
         .some((earlier) => findJournalled(earlier, execution)?.status !== "COMPLETED");
-      const detail =
-        call.fate === "allow" && missesEarlier
-          ? findBlindRun(call, execution, evidence)
-          : findLoss(call, execution, evidence);
+      const detail = (call.fate === "allow" && missesEarlier ? findBlindRun : findLoss)(call, execution, evidence);
       return detail ? [{ kind: "lost", subject: call.tag, detail }] : [];
     }),
   );
 }
 
-const findJournalled = (call: PlannedCall, execution: DrillRun["execution"]) =>
+const findJournalled = (call: PlannedCall, execution: ExecutionState) =>
   execution.tool_calls.find(({ args }) => parseTag(args.command) === (tagToRun(call) ?? call.tag));
 
 /** An allowed command behind one that did not run must not run either, and the model must be told. */
-function findBlindRun(
-  call: PlannedCall,
-  execution: DrillRun["execution"],
-  { events, told }: Evidence,
-): string | undefined {
+function findBlindRun(call: PlannedCall, execution: ExecutionState, { events, told }: Evidence): string | undefined {
   if (findJournalled(call, execution)?.status !== "FAILED" || events.some(({ tag }) => tag === call.tag)) {
     return "It was not stopped, although the command before it did not run.";
   }
   return told.has(call.tag) ? undefined : "The model got no result for it.";
 }
 
-function findLoss(
-  call: PlannedCall,
-  execution: DrillRun["execution"],
-  { events, told, onLostHosts }: Evidence,
-): string | undefined {
+function findLoss(call: PlannedCall, execution: ExecutionState, evidence: Evidence): string | undefined {
+  const { events, told, onLostHosts } = evidence;
   const tag = tagToRun(call);
   const recorded = findJournalled(call, execution);
   const status = tag ? "COMPLETED" : call.fate === "skip" ? "SKIPPED" : "REJECTED";

@@ -2,22 +2,19 @@
 
 import { appendFileSync, existsSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { distPath } from "../../config/dist.js";
 import { type Environment, pickVariables } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { endProcess, identifyProcess, type ProcessIdentity } from "../../os/processes.js";
-import { spawnService } from "../../os/service.js";
+import { identifyProcess } from "../../os/processes.js";
+import { type Argv, spawnService } from "../../os/service.js";
 import { devServerArguments, isDevServerReady } from "../dev-server.js";
 import { localDirectory, logPath, type ServiceName } from "../records.js";
-import { KEEPER_VARIABLE, type StartMessage, type StatusMessage } from "../service.js";
-import { STOP_GRACE_MS } from "../stack.js";
+import type { StatusMessage } from "../service.js";
 
 const TITLES = { temporal: "The local Temporal server", server: "The control plane", worker: "The worker" };
 
 export interface Launch {
-  program: string;
-  args: string[];
+  argv: Argv;
   environment: Environment;
   /** For Temporal: whether this line of its output says that it is ready. */
   isReady?(line: string): boolean;
@@ -25,22 +22,13 @@ export interface Launch {
   finalEnvironment?(): Promise<Environment>;
 }
 
-/** One process of the stack, from its start to its end. */
-export interface KeptService {
-  process: ProcessIdentity | undefined;
-  /** Gives the control plane's URL. Rejects, with one sentence, if the process ends or stalls first. */
-  ready: Promise<string | undefined>;
-  /** How it ended, such as `exit status 1` or `SIGKILL`. */
-  ended: Promise<string>;
-  stop(): Promise<void>;
-}
-
-export function launchService(home: string, name: ServiceName, launch: Launch): KeptService {
+/** `ready` gives the control plane's URL. It rejects, with one sentence, if the process ends or stalls first. */
+export function launchService(home: string, name: ServiceName, launch: Launch) {
   const logFile = logPath(home, name);
   const log = createLog(logFile);
   let errorLine = "";
   let onReadyLine = (): void => {};
-  const { child, ended } = spawnService(launch.program, launch.args, {
+  const { child, ended } = spawnService(launch.argv, {
     cwd: home,
     env: launch.environment,
     ipc: launch.finalEnvironment !== undefined,
@@ -51,7 +39,6 @@ export function launchService(home: string, name: ServiceName, launch: Launch): 
         errorLine = line.trim().replace(/\.$/, "").slice(0, 300);
     },
   });
-  const identity = identifyProcess(child.pid);
 
   const ready = new Promise<string | undefined>((resolve, reject) => {
     const giveUp = (what: string): void =>
@@ -60,49 +47,33 @@ export function launchService(home: string, name: ServiceName, launch: Launch): 
     child.on("message", async (message: StatusMessage) => {
       if (message.kind === "ready") resolve(message.url);
       else if (message.kind === "failed") reject(new HoldfastError(message.failure.code, message.failure.message));
-      else if (launch.finalEnvironment) {
-        // If it has died meanwhile, its exit is what gets reported.
-        child.send({ environment: await launch.finalEnvironment() } satisfies StartMessage, () => {});
-      }
+      // If it has died meanwhile, its exit is what gets reported.
+      else child.send({ environment: await launch.finalEnvironment?.() }, () => {});
     });
     void ended.then((how) => giveUp(`ended as it started (${errorLine || how})`));
     const { processStartMs } = LIMITS.local;
     setTimeout(giveUp, processStartMs, `was not ready after ${processStartMs / 1000} s`).unref();
   });
 
-  return { process: identity, ready, ended, stop: () => endProcess(identity, STOP_GRACE_MS[name]) };
+  return { process: identifyProcess(child.pid), ready, ended };
 }
 
-export function devServerLaunch(home: string, program: string, port: number, environment: Environment): Launch {
+export function devServerLaunch(home: string, port: number, environment: Environment): Launch {
   const databaseFile = join(localDirectory(home), "temporal.db");
   // Temporal lays out its tables only in a file that does not exist, so a first start cut short would fail for ever.
   const unfinished = `${databaseFile}.unfinished`;
   if (existsSync(unfinished))
     for (const ending of ["", "-journal", "-wal", "-shm"]) rmSync(databaseFile + ending, { force: true });
   if (!existsSync(databaseFile)) writeFileSync(unfinished, "");
+  const args = devServerArguments({ port, databaseFile, namespace: environment.TEMPORAL_NAMESPACE });
   return {
-    program,
-    args: devServerArguments({ port, databaseFile, namespace: environment.TEMPORAL_NAMESPACE }),
+    argv: [environment.HOLDFAST_TEMPORAL_CLI ?? "temporal", ...args],
     environment: pickVariables(environment, ["PATH", "HOME", "TMPDIR"]),
     isReady(line) {
       if (!isDevServerReady(line)) return false;
       rmSync(unfinished, { force: true });
       return true;
     },
-  };
-}
-
-/** `holdfast server` or `holdfast worker`. It loads its code while Temporal starts, then asks for its settings. */
-export function commandLaunch(
-  name: "server" | "worker",
-  environment: Environment,
-  finalEnvironment: () => Promise<Environment>,
-): Launch {
-  return {
-    program: process.execPath,
-    args: [distPath("cli.js"), name],
-    environment: { ...environment, [KEEPER_VARIABLE]: "1" },
-    finalEnvironment,
   };
 }
 

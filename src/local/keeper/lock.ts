@@ -4,11 +4,6 @@ import Database from "better-sqlite3";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { localDirectory } from "../records.js";
 
-export interface HomeLock {
-  /** False once the home has been deleted or replaced. */
-  isInPlace(): boolean;
-}
-
 /** Opens a SQLite file, and explains the two ways in which an install commonly leaves the driver unusable. */
 export function openSqlite(path: string): Database.Database {
   try {
@@ -27,8 +22,9 @@ export function openSqlite(path: string): Database.Database {
 /**
  * Makes this process the home's only keeper for as long as it lives. Node has no file locks of its own;
  * SQLite's are the kernel's, so neither a kill nor a reboot leaves a stale one.
+ * Returns a check that turns false once the home has been deleted or replaced, or undefined if the home has a keeper.
  */
-export function lockHome(home: string): HomeLock | undefined {
+export function lockHome(home: string): (() => boolean) | undefined {
   const path = join(localDirectory(home), "keeper.lock");
   const database = openSqlite(path);
   try {
@@ -40,5 +36,5 @@ export function lockHome(home: string): HomeLock | undefined {
     throw error;
   }
   const { ino } = statSync(path);
-  return { isInPlace: () => database.open && statSync(path, { throwIfNoEntry: false })?.ino === ino };
+  return () => database.open && statSync(path, { throwIfNoEntry: false })?.ino === ino;
 }
