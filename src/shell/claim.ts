@@ -8,6 +8,7 @@ import { randomUUID } from "node:crypto";
 import {
   closeSync,
   existsSync,
+  fstatSync,
   fsync,
   linkSync,
   mkdirSync,
@@ -16,16 +17,19 @@ import {
   readFileSync,
   rmSync,
   writeFileSync,
+  writeSync,
 } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { systemErrorCode } from "../domain/errors.js";
-import { isJsonObject } from "../domain/json.js";
+import { isJsonObject, tryParseJson } from "../domain/json.js";
 import { tryOrUndefined } from "../os/files.js";
 import type { ProcessId } from "../os/processes.js";
 
-export const CLAIM_VERSION = 1;
-export const EXIT_LINE_BYTES = 256;
+const CLAIM_VERSION = 1;
+const EXIT_LINE_BYTES = 256;
+const RECORD_RETRY_MS = 1000;
 
 /** One run of one call. */
 export interface RunAddress {
@@ -60,6 +64,15 @@ export interface RunClaim {
   exit?: Exit | undefined;
 }
 
+/** A claim in the hands of the supervisor that took it. */
+export interface HeldClaim {
+  claim: RunClaim;
+  fd: number;
+  exitOffset: number;
+}
+
+type Claimant = Pick<RunClaim, "boot" | "supervisor" | "leader" | "tag">;
+
 /** An `unreadable` claim lost its content in a power cut. It still bars the run. */
 type Claim = RunClaim | { kind: "revoked" } | { kind: "unreadable" };
 
@@ -76,7 +89,7 @@ export const executionDirectory = (commandsDir: string, executionId: string): st
 const marksDirectory = (commandsDir: string): string => join(commandsDir, "marks");
 
 /** Makes the file at `draftPath` the run's claim. False if the run has one already. */
-export function linkClaim(draftPath: string, run: RunAddress): boolean {
+function linkClaim(draftPath: string, run: RunAddress): boolean {
   try {
     linkSync(draftPath, claimPath(run));
     return true;
@@ -84,6 +97,36 @@ export function linkClaim(draftPath: string, run: RunAddress): boolean {
     if (systemErrorCode(error) === "EEXIST") return false;
     throw error;
   }
+}
+
+/** Claims a run in order to start it. Undefined if it is claimed already. */
+export function takeClaim(run: RunAddress, executionId: string, claimant: Claimant): HeldClaim | undefined {
+  const { commandsDir, callId, runNumber } = run;
+  const claim: RunClaim = { version: CLAIM_VERSION, kind: "run", call_id: callId, run_number: runNumber, ...claimant };
+  const firstLine = `${JSON.stringify(claim)}\n`;
+
+  const executionDir = executionDirectory(commandsDir, executionId);
+  // Never recursive: a session that was deleted, claims and all, must not come back to life.
+  tryOrUndefined(() => mkdirSync(executionDir, { mode: 0o700 }), ["EEXIST"]);
+  const path = join(executionDir, claim.tag);
+  const fd = openSync(path, "wx", 0o600);
+  let isOurs = false;
+  try {
+    writeFileSync(fd, `${firstLine}${" ".repeat(EXIT_LINE_BYTES)}\n`);
+    isOurs = linkClaim(path, run);
+  } finally {
+    if (!isOurs) {
+      closeSync(fd);
+      rmSync(path, { force: true });
+    }
+  }
+  return isOurs ? { claim, fd, exitOffset: Buffer.byteLength(firstLine) } : undefined;
+}
+
+/** A copy-on-write file system can refuse even an overwrite when it is full. The outcome is worth waiting for. */
+export async function recordExit({ fd, exitOffset }: HeldClaim, exit: Exit): Promise<void> {
+  const write = (): number => writeSync(fd, JSON.stringify(exit), exitOffset);
+  while (fstatSync(fd).nlink > 0 && tryOrUndefined(write) === undefined) await sleep(RECORD_RETRY_MS);
 }
 
 /** Only a claim's name has to survive a power cut, so one sync of the directory is enough. */
@@ -109,14 +152,9 @@ export async function revokeRun(run: RunAddress): Promise<Claim> {
 }
 
 export function readClaim(path: string): Claim | undefined {
-  let content: string;
-  try {
-    content = readFileSync(path, "utf8");
-  } catch (error) {
-    if (systemErrorCode(error) === "ENOENT") return undefined;
-    throw error;
-  }
-  const [claim, exit] = content.split("\n", 2).map((line): unknown => tryOrUndefined(() => JSON.parse(line)));
+  const content = tryOrUndefined(() => readFileSync(path, "utf8"), ["ENOENT"]);
+  if (content === undefined) return undefined;
+  const [claim, exit] = content.split("\n", 2).map(tryParseJson);
   if (isJsonObject(claim) && claim.kind === "revoked") return { kind: "revoked" };
   if (!isRunClaim(claim)) return { kind: "unreadable" };
   return { ...claim, exit: isExit(exit) ? exit : undefined };

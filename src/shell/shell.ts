@@ -3,7 +3,8 @@ import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { commandsDirectory } from "../config/home.js";
-import { HoldfastError, systemErrorCode } from "../domain/errors.js";
+import { HoldfastError } from "../domain/errors.js";
+import { ignoreMissing } from "../os/files.js";
 import { processTable } from "../os/processes.js";
 import {
   claimPath,
@@ -17,7 +18,7 @@ import {
 } from "./claim.js";
 import { killTrees } from "./process-tree.js";
 import type { Launch } from "./protocol.js";
-import { connectSupervisor, type SupervisorConnection, type SupervisorOptions } from "./supervisor-connection.js";
+import { connectSupervisor, type SupervisorOptions } from "./supervisor-connection.js";
 
 const POLL_MS = 100;
 const POLLS_PER_LIFE_CHECK = 5;
@@ -32,27 +33,14 @@ export interface FollowOptions {
   onProgress(): void;
 }
 
+export type Shell = ReturnType<typeof createShell>;
+
 /** Runs commands that outlive the worker. One serves all of a worker's turns. */
-export interface Shell {
-  /** Starts the supervisor ahead of the first command. */
-  warm(): void;
-  /** Starts the run unless it is claimed already, and waits for its outcome. */
-  run(run: RunAddress, launch: Launch, following: FollowOptions): Promise<CommandOutcome>;
-  /** Waits for the outcome of a run that has begun. One that has not never will. */
-  attach(run: RunAddress, following: FollowOptions): Promise<CommandOutcome>;
-  /** Takes the run's claim, so that it can never start. True if it never ran. */
-  revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean>;
-  /** Ends every process that the execution's commands left, and drops their spools. Revoke its open runs first. */
-  stopExecution(sessionId: string, executionId: string): Promise<void>;
-  /** Lets go of the supervisor. Commands keep running. */
-  close(): Promise<void>;
-}
-
-export function createShell(options: SupervisorOptions): Shell {
+export function createShell(options: SupervisorOptions) {
   const { home, log } = options;
-  let connection: SupervisorConnection | undefined;
+  let connection: ReturnType<typeof connectSupervisor> | undefined;
 
-  const connect = (): SupervisorConnection => {
+  const connect = () => {
     if (process.platform === "win32") {
       const message = "Holdfast runs commands on Linux and macOS only; on Windows, install and run it inside WSL 2.";
       throw new HoldfastError("unsupported_platform", message);
@@ -62,10 +50,12 @@ export function createShell(options: SupervisorOptions): Shell {
   };
 
   return {
-    warm: () => void connect(),
+    /** Starts the supervisor ahead of the first command. */
+    warm: (): void => void connect(),
     attach,
 
-    async run(run, launch, following) {
+    /** Starts the run unless it is claimed already, and waits for its outcome. */
+    async run(run: RunAddress, launch: Launch, following: FollowOptions): Promise<CommandOutcome> {
       following.signal.throwIfAborted();
       const ended = new AbortController();
       const starting = connect().start(run, launch, () => ended.abort());
@@ -78,18 +68,17 @@ export function createShell(options: SupervisorOptions): Shell {
       throw new HoldfastError(failure.code, `The command was not started: ${failure.message}`);
     },
 
-    async revoke(sessionId, callId, runNumber) {
-      return (
-        (await revokeRun({ commandsDir: commandsDirectory(home, sessionId), callId, runNumber })).kind === "revoked"
-      );
+    /** Takes the run's claim, so that it can never start. True if it never ran. */
+    async revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean> {
+      const claim = await revokeRun({ commandsDir: commandsDirectory(home, sessionId), callId, runNumber });
+      return claim.kind === "revoked";
     },
 
-    async stopExecution(sessionId, executionId) {
+    /** Ends every process that the execution's commands left, and drops their spools. Revoke its open runs first. */
+    async stopExecution(sessionId: string, executionId: string): Promise<void> {
       const commandsDir = commandsDirectory(home, sessionId);
       const directory = executionDirectory(commandsDir, executionId);
-      const names = await readdir(directory).catch((error: unknown) => {
-        if (systemErrorCode(error) !== "ENOENT") throw error;
-      });
+      const names = await readdir(directory).catch(ignoreMissing);
       if (!names) return;
       const records = names.flatMap((name) => {
         const claim = readClaim(join(directory, name));
@@ -105,33 +94,28 @@ export function createShell(options: SupervisorOptions): Shell {
       await rmdir(directory).catch(() => {});
     },
 
-    async close() {
-      connection?.close();
-    },
+    /** Lets go of the supervisor. Commands keep running. */
+    close: async () => connection?.close(),
   };
 }
 
+/**
+ * Waits for the outcome of a run that has begun. One that has not never will. It goes by the run's files alone, so
+ * any worker on the host can. `hint` cuts one pause short.
+ */
 async function attach(run: RunAddress, following: FollowOptions, hint?: AbortSignal): Promise<CommandOutcome> {
   const claim = await revokeRun(run);
   if (claim.kind === "revoked") return { kind: "not_started" };
-  if (claim.kind === "run") return follow(run, claim, following, hint);
-  return { kind: "unknown", explanation: "The host stopped before the command's record had reached the disk." };
-}
+  if (claim.kind === "unreadable")
+    return { kind: "unknown", explanation: "The host stopped before the command's record had reached the disk." };
 
-/** Waits for a claimed run through its files alone, so any worker on the host can. `hint` cuts one pause short. */
-async function follow(
-  run: RunAddress,
-  claim: RunClaim,
-  { signal, onProgress }: FollowOptions,
-  hint?: AbortSignal,
-): Promise<CommandOutcome> {
   let isSupervised = true;
   for (let poll = 1; ; poll++) {
-    signal.throwIfAborted();
+    following.signal.throwIfAborted();
     const wasHinted = hint?.aborted;
     // Read after the life check, never before: a supervisor may record the exit and leave in between.
     const current = readClaim(claimPath(run));
-    onProgress();
+    following.onProgress();
     if (current?.kind === "run" && current.exit) return { kind: "exited", exit: current.exit };
 
     if (!isSupervised || current?.kind !== "run") {

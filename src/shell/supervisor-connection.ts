@@ -13,14 +13,7 @@ export interface SupervisorOptions {
 }
 
 /** A worker's channel to a supervisor of its own. */
-export interface SupervisorConnection {
-  isOpen(): boolean;
-  /** Resolves when the supervisor has handled the request or has gone. `onEnded` is only a hint to look at the claim. */
-  start(run: RunAddress, launch: Launch, onEnded: () => void): Promise<Failure | undefined>;
-  close(): void;
-}
-
-export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptions): SupervisorConnection {
+export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptions) {
   const child = spawn(process.execPath, [supervisorPath, home], {
     cwd: "/",
     // Whatever descends from it is then known to be a command's, whatever that does to its own marks.
@@ -85,7 +78,8 @@ export function connectSupervisor({ home, supervisorPath, log }: SupervisorOptio
 
   return {
     isOpen: () => isOpen,
-    async start(run, launch, onEnded) {
+    /** Resolves when the supervisor has handled the request or has gone. `onEnded` is a hint to look at the claim. */
+    async start(run: RunAddress, launch: Launch, onEnded: () => void): Promise<Failure | undefined> {
       addWaiting(1);
       try {
         await ready;

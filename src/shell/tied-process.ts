@@ -1,7 +1,6 @@
 // A helper program, such as an MCP server or an external engine, that must not outlive the worker.
 
 import { spawn } from "node:child_process";
-import type { Readable, Writable } from "node:stream";
 import { errorMessage } from "../domain/errors.js";
 import { atMost } from "../domain/time.js";
 import { signalGroup } from "../os/processes.js";
@@ -14,10 +13,8 @@ const SHOWN_STDERR_LINES = 8;
 
 // Descriptor 3 is a pipe from the worker, and closes however the worker dies. A watcher in the program's process group
 // then ends the whole group.
-const watcherScript = (
-  beforeKill: string,
-): string => `(trap '' TERM; read -r _ <&3; ${beforeKill}kill -KILL 0) >/dev/null 2>&1 &
-exec "$@" 3<&-`;
+const watcherScript = (beforeKill: string): string =>
+  `(trap '' TERM; read -r _ <&3; ${beforeKill}kill -KILL 0) >/dev/null 2>&1 &\nexec "$@" 3<&-`;
 
 interface TiedOptions {
   cwd: string;
@@ -26,17 +23,7 @@ interface TiedOptions {
   mayLinger: boolean;
 }
 
-export interface TiedProcess {
-  stdin: Writable;
-  stdout: Readable;
-  /** Resolves when the whole group has ended, with a clause such as "exited with code 1". */
-  ended: Promise<string>;
-  kill(): void;
-  /** Closes its input, and gives it the first time to leave, then the second after SIGTERM. */
-  end(leaveMs: number, termMs: number): Promise<void>;
-}
-
-export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: TiedOptions): TiedProcess {
+export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: TiedOptions) {
   const script = markScript() + watcherScript(mayLinger ? "kill -TERM 0; command -p sleep 2; " : "");
   const child = spawn("/bin/sh", ["-c", script, "sh", ...argv], {
     cwd,
@@ -76,9 +63,11 @@ export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: Tied
   return {
     stdin: child.stdin,
     stdout: child.stdout,
+    /** Resolves when the whole group has ended, with a clause such as "exited with code 1". */
     ended,
     kill: () => send("SIGKILL"),
-    async end(leaveMs, termMs) {
+    /** Closes its input, and gives it `leaveMs` to leave, then `termMs` after SIGTERM. */
+    async end(leaveMs: number, termMs: number) {
       child.stdin.end();
       await atMost(leaveMs, ended);
       send("SIGTERM");

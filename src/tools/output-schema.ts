@@ -79,8 +79,8 @@ export function resultArguments(schema: JsonObject): Pick<Tool, "inputSchema" | 
       if (result === undefined) throw new HoldfastError("invalid_arguments", "Put the result under the key `result`.");
       validate ??= compile(schema);
       if (validate(result)) return { result };
-      const faults = (validate.errors ?? []).slice(0, MAX_ERRORS_SHOWN).map(formatSchemaError);
-      throw new HoldfastError("invalid_arguments", `The result does not fit the schema: ${faults.join("; ")}.`);
+      const errors = (validate.errors ?? []).slice(0, MAX_ERRORS_SHOWN).map(formatSchemaError);
+      throw new HoldfastError("invalid_arguments", `The result does not fit the schema: ${errors.join("; ")}.`);
     },
   };
 }

@@ -10,7 +10,6 @@ import {
   readlinkSync,
   renameSync,
   rmSync,
-  statSync,
   symlinkSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
@@ -154,8 +153,9 @@ function findProgramsInRepository(workspaceDir: string, gitDir: string): string[
 }
 
 function isPlainConfig(path: string): boolean {
-  const isSmallFile = tryOrUndefined(() => lstatSync(path).isFile() && statSync(path).size <= MAX_CONFIG_BYTES);
-  const lines = isSmallFile ? tryOrUndefined(() => readFileSync(path, "utf8").split("\n")) : undefined;
+  const stats = tryOrUndefined(() => lstatSync(path));
+  if (!stats?.isFile() || stats.size > MAX_CONFIG_BYTES) return false;
+  const lines = tryOrUndefined(() => readFileSync(path, "utf8").split("\n"));
   const isPlain = (line: string): boolean => line === "" || PLAIN_SECTION.test(line) || PLAIN_SETTING.test(line);
   return lines?.every((line) => isPlain(line.trim())) ?? false;
 }
@@ -174,7 +174,7 @@ function setAside(workspaceDir: string, name: string, target: string | null): st
       return `${remark}. ${exists ? `It was renamed to ${name}${suffix}` : "The link was put back"}.`;
     }
   } catch {
-    // Said below.
+    // The sentence below reports it.
   }
   return `${remark}. It could not be renamed; tell the user.`;
 }

@@ -2,8 +2,9 @@ import { existsSync, realpathSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import type { SandboxDefinition } from "../../domain/agent-definition.js";
+import type { Environment } from "../../domain/environment.js";
 import { LIMITS } from "../../domain/limits.js";
-import { isWithin } from "../../domain/paths.js";
+import { isWithin, withAncestors } from "../../domain/paths.js";
 import { tryOrUndefined } from "../../os/files.js";
 
 export const GIT_CONFIGURATION = ["hooks", "config", "config.worktree", "commondir", "modules"];
@@ -59,7 +60,7 @@ export interface Layout {
 export function computeLayout(
   scope: SandboxScope,
   tempDir: string,
-  environment: Readonly<Record<string, string>>,
+  environment: Environment,
   { standIns = [], gitDirs = [], hiddenDirs = [] }: Findings = {},
 ): Layout {
   const { workspaceDir, definition } = scope;
@@ -91,16 +92,9 @@ export function computeLayout(
       .filter(isInside),
   ).filter(({ path }) => !hiddenInside.some((place) => isWithin(place.path, path)));
 
-  const pinned = new Set<string>();
-  for (const { path } of [
-    ...hiddenInside,
-    ...readOnly,
-    ...shownStandIns.filter(({ path }) => isWithin(workspaceDir, path)),
-  ]) {
-    for (let above = dirname(path); above.length > workspaceDir.length; above = dirname(above)) {
-      if (existsSync(above)) pinned.add(above);
-    }
-  }
+  const pinned = [...hiddenInside, ...readOnly, ...shownStandIns]
+    .flatMap(({ path }) => withAncestors(dirname(path)))
+    .filter((above) => above !== workspaceDir && isWithin(workspaceDir, above) && existsSync(above));
   return {
     workspaceDir,
     tempDir,
@@ -110,7 +104,7 @@ export function computeLayout(
     hiddenInside,
     standIns: shownStandIns,
     readOnly,
-    pinned: [...pinned].sort(),
+    pinned: [...new Set(pinned)].sort(),
   };
 }
 
@@ -126,10 +120,7 @@ export function resolvePath(path: string): ResolvedPath {
 export const hasNoLink = (path: string): boolean => resolvePath(path).path === path;
 
 /** Reads a path as a definition gives it: absolute, under `~/`, or relative to the workspace. */
-export function createPathResolver(
-  workspaceDir: string,
-  environment: Readonly<Record<string, string>>,
-): (path: string) => ResolvedPath {
+export function createPathResolver(workspaceDir: string, environment: Environment): (path: string) => ResolvedPath {
   const userHome = environment.HOME ?? accountHome() ?? "/";
   return (path) => resolvePath(/^~(\/|$)/.test(path) ? join(userHome, path.slice(1)) : resolve(workspaceDir, path));
 }
@@ -176,7 +167,7 @@ const PRIVATE_ON_LINUX = [
 ];
 
 /** The usual places of credentials, and of sockets that would act for a command. */
-export function listPrivatePaths(environment: Readonly<Record<string, string>>): string[] {
+export function listPrivatePaths(environment: Environment): string[] {
   const userHomes = [environment.HOME, accountHome()].flatMap((directory) => directory || []);
   return [
     ...userHomes.flatMap((directory) => PRIVATE_IN_USER_HOME.map((name) => join(directory, name))),

@@ -6,6 +6,7 @@ import { delimiter, isAbsolute, join } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { isWithin } from "../../domain/paths.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { bubblewrapArgv } from "./bubblewrap.js";
 import {
@@ -19,7 +20,8 @@ import {
 } from "./layout.js";
 import { SEATBELT, seatbeltArgv } from "./seatbelt.js";
 
-const HOOKS_DIR = ".git/hooks";
+const BACKEND = process.platform === "darwin" ? "seatbelt" : "bubblewrap";
+const isBubblewrap = BACKEND === "bubblewrap";
 const PROBE_TIMEOUT_MS = 20_000;
 
 export interface Invocation {
@@ -27,75 +29,52 @@ export interface Invocation {
   environment: Record<string, string>;
 }
 
-export interface Sandbox {
-  hasNetwork: boolean;
-  /** How a command names its temp directory. Policy can read a fixed path, and has to doubt a variable. */
-  tempDirName: string;
-  /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are now. */
-  wrap(invocation: Invocation, findings?: Findings): Invocation;
-  /** Whether it can show a stand-in. Where it cannot, the file is unreadable. */
-  showsStandIns: boolean;
-  /** The protected paths that a command could create or replace, if they are missing or are links. */
-  unguardedPaths(gitDirs: readonly string[]): string[];
-}
+export type Sandbox = Awaited<ReturnType<typeof openSandbox>>;
 
-interface Backend {
-  name: "bubblewrap" | "seatbelt";
-  program: string;
-  buildArgv(layout: Layout, argv: readonly string[]): string[];
-}
+type BuildArgv = (layout: Layout, argv: readonly string[]) => string[];
 
-type SandboxCheck = { available: true; backend: Backend["name"] } | { available: false; reason: string };
+type SandboxCheck = { available: true; backend: typeof BACKEND } | { available: false; reason: string };
 
 /** Tries the host's sandbox with a real command. The system's directories are searched before `searchPath`. */
 export async function checkSandbox(searchPath = ""): Promise<SandboxCheck> {
-  const backend = await findBackend(`${SYSTEM_PATH}:${searchPath}`, []);
-  return typeof backend === "string"
-    ? { available: false, reason: backend }
-    : { available: true, backend: backend.name };
+  const found = await findBackend(`${SYSTEM_PATH}:${searchPath}`, []);
+  return typeof found === "string" ? { available: false, reason: found } : { available: true, backend: BACKEND };
 }
 
 /** `scopeNow` is asked again for each command, because protected paths come and go. */
-export async function openSandbox(scopeNow: () => SandboxScope, searchPath: string): Promise<Sandbox> {
+export async function openSandbox(scopeNow: () => SandboxScope, searchPath: string) {
   const { home, sessionId, workspaceDir, definition } = scopeNow();
-  const backend = await findBackend(searchPath, [workspaceDir]);
-  if (typeof backend === "string") {
-    throw new HoldfastError("sandbox_unavailable", `This run needs a sandbox, but ${backend}`);
+  const buildArgv = await findBackend(searchPath, [workspaceDir]);
+  if (typeof buildArgv === "string") {
+    throw new HoldfastError("sandbox_unavailable", `This run needs a sandbox, but ${buildArgv}`);
   }
-  const isBubblewrap = backend.name === "bubblewrap";
   return {
     hasNetwork: definition.network ?? false,
+    /** How a command names its temp directory. Policy can read a fixed path, and has to doubt a variable. */
     tempDirName: isBubblewrap ? "/tmp" : "$TMPDIR",
+    /** Whether it can show a stand-in. Where it cannot, the file is unreadable. */
     showsStandIns: isBubblewrap,
-    unguardedPaths(gitDirs) {
+    /** The protected paths that a command could create or replace, if they are missing or are links. */
+    unguardedPaths(gitDirs: readonly string[]): string[] {
       if (!isBubblewrap) return [];
       const inRepositories = gitDirs.flatMap((dir) => [dir, ...GIT_CONFIGURATION.map((name) => join(dir, name))]);
       return [...new Set([...scopeNow().protectedPaths, ...inRepositories])];
     },
-    wrap({ argv, environment }, findings) {
+    /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are. */
+    wrap({ argv, environment }: Invocation, findings?: Findings): Invocation {
       const tempDir = join(sessionDirectory(home, sessionId), "tmp");
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
-      if (isBubblewrap) ensureHooksDir(workspaceDir);
+      // Only what exists can be mounted read-only. This fails if it does, or if there is no repository.
+      const gitDir = join(workspaceDir, ".git");
+      if (isBubblewrap && hasNoLink(gitDir)) tryOrUndefined(() => mkdirSync(join(gitDir, "hooks")));
       const layout = computeLayout(scopeNow(), realpathSync(tempDir), environment, findings);
-      const shownTempDir = isBubblewrap ? "/tmp" : layout.tempDir;
-      return {
-        argv: backend.buildArgv(layout, argv),
-        environment: environmentInside(environment, layout, shownTempDir),
-      };
+      return { argv: buildArgv(layout, argv), environment: environmentInside(environment, layout) };
     },
   };
 }
 
-/** Only what exists can be mounted read-only. */
-function ensureHooksDir(workspaceDir: string): void {
-  try {
-    if (hasNoLink(join(workspaceDir, ".git"))) mkdirSync(join(workspaceDir, HOOKS_DIR));
-  } catch {
-    // It exists, or there is no repository.
-  }
-}
-
-function environmentInside(outside: Record<string, string>, layout: Layout, tempDir: string): Record<string, string> {
+function environmentInside(outside: Record<string, string>, layout: Layout): Record<string, string> {
+  const tempDir = isBubblewrap ? "/tmp" : layout.tempDir;
   const { SSH_AUTH_SOCK: _agent, XDG_RUNTIME_DIR: _runtime, ...environment } = outside;
   // Version managers put links to their programs in the runtime directory, which is hidden.
   const reachable = (directory: string): string =>
@@ -112,57 +91,40 @@ function environmentInside(outside: Record<string, string>, layout: Layout, temp
   };
 }
 
-const workingBackends = new Map<string, Backend>();
+/** By the path of the sandbox's program. */
+const workingBackends = new Map<string, BuildArgv>();
 
 /** The host's sandbox, once a command has run in it; or why there is none. */
-async function findBackend(searchPath: string, untrusted: readonly string[]): Promise<Backend | string> {
-  if (process.platform === "darwin") {
-    return firstThatWorks(
-      [{ name: "seatbelt", program: SEATBELT, buildArgv: seatbeltArgv }],
-      "it cannot run inside another sandbox",
-    );
-  }
-  if (process.platform !== "linux") return "only Linux and macOS have a sandbox; on Windows, use WSL 2.";
-  const program = findTrustedProgram("bwrap", searchPath, untrusted);
+async function findBackend(searchPath: string, untrusted: readonly string[]): Promise<BuildArgv | string> {
+  if (isBubblewrap && process.platform !== "linux")
+    return "only Linux and macOS have a sandbox; on Windows, use WSL 2.";
+  const program = isBubblewrap ? findTrustedProgram("bwrap", searchPath, untrusted) : SEATBELT;
   if (!program) return "bubblewrap is not installed; install it, for example with `apt-get install bubblewrap`.";
+
   // Some systems let bubblewrap make a user namespace, but not a second one within it.
-  const candidates = [true, false].map(
-    (nested): Backend => ({
-      name: "bubblewrap",
-      program,
-      buildArgv: (layout, argv) => bubblewrapArgv(program, nested, layout, argv),
-    }),
-  );
-  return firstThatWorks(
-    candidates,
-    "allow it unprivileged user namespaces, which AppArmor and containers often forbid",
-  );
-}
-
-async function firstThatWorks(candidates: readonly Backend[], advice: string): Promise<Backend | string> {
-  let reason = "";
-  for (const backend of candidates) {
-    const known = workingBackends.get(backend.program);
-    if (known) return known;
-    const problem = await probe(backend);
-    if (problem === undefined) {
-      workingBackends.set(backend.program, backend);
-      return backend;
-    }
-    reason = `${backend.name} does not work here (${problem}); ${advice}.`;
+  const bubblewraps = [true, false].map((nested) => bubblewrapArgv.bind(undefined, program, nested));
+  let problem: string | undefined;
+  for (const buildArgv of isBubblewrap ? bubblewraps : [seatbeltArgv]) {
+    if (workingBackends.has(program)) break;
+    problem = await probe(buildArgv);
+    if (problem === undefined) workingBackends.set(program, buildArgv);
   }
-  return reason;
+  const advice = isBubblewrap
+    ? "allow it unprivileged user namespaces, which AppArmor and containers often forbid"
+    : "it cannot run inside another sandbox";
+  return workingBackends.get(program) ?? `${BACKEND} does not work here (${problem}); ${advice}.`;
 }
 
-async function probe(backend: Backend): Promise<string | undefined> {
+/** Resolves to why a command did not run in the sandbox, if it did not. */
+async function probe(buildArgv: BuildArgv): Promise<string | undefined> {
   const directory = await realpath(await mkdtemp(join(tmpdir(), "holdfast-sandbox-")));
   const places = { hiddenOutside: [], hiddenInside: [], standIns: [], readOnly: [], pinned: [] };
   const layout: Layout = { workspaceDir: directory, tempDir: directory, hasNetwork: false, ...places };
-  const [, ...args] = backend.buildArgv(layout, ["/bin/sh", "-c", ":"]);
+  const [program = "", ...args] = buildArgv(layout, ["/bin/sh", "-c", ":"]);
   try {
     return await new Promise((resolve) => {
       const options = { env: { PATH: SYSTEM_PATH }, timeout: PROBE_TIMEOUT_MS };
-      execFile(backend.program, args, options, (error, _stdout, stderr) =>
+      execFile(program, args, options, (error, _stdout, stderr) =>
         resolve(error ? stderr.trim().split("\n")[0] || `it ended with ${error.signal ?? error.code}` : undefined),
       );
     });

@@ -1,67 +1,31 @@
 // One command under the supervisor: spawn it behind a gate, claim its run, open the gate, record its exit.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import {
-  closeSync,
-  existsSync,
-  fstatSync,
-  fsync,
-  mkdirSync,
-  openSync,
-  rmSync,
-  writeFileSync,
-  writeSync,
-} from "node:fs";
+import { closeSync, existsSync, fstatSync, fsync } from "node:fs";
 import { open } from "node:fs/promises";
 import { constants } from "node:os";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { systemErrorCode } from "../../domain/errors.js";
 import { createMask } from "../../domain/mask.js";
 import { type ProcessId, processTable } from "../../os/processes.js";
-import {
-  CLAIM_VERSION,
-  claimPath,
-  EXIT_LINE_BYTES,
-  type Exit,
-  executionDirectory,
-  linkClaim,
-  type RunClaim,
-  spoolPath,
-  syncClaims,
-} from "../claim.js";
+import { claimPath, type Exit, type HeldClaim, recordExit, spoolPath, syncClaims, takeClaim } from "../claim.js";
 import { markScript, newTag, TAG_VARIABLE } from "../process-marks.js";
 import { killTrees } from "../process-tree.js";
 import type { Launch, StartRequest } from "../protocol.js";
-import { type Capture, capture, createSpool, type Spool, takePipe } from "./output.js";
+import { capture, createSpool, takePipe } from "./output.js";
 
 const WATCH_MS = 1000;
-const RECORD_RETRY_MS = 1000;
 const JOURNALLED_WITHIN_MS = 100;
 
 const GATE = `${markScript(`"$${TAG_VARIABLE}"`)}read -r HOLDFAST_GATE && exec "$@" </dev/null`;
 
-/** A process in a session of its own that becomes the command when told to, and exits if the supervisor dies first. */
-interface GatedProcess {
-  pid: number;
-  tag: string;
-  exited: Promise<Pick<Exit, "code" | "signal">>;
-  open(): void;
-  dismiss(): void;
-}
-
-interface HeldClaim {
-  claim: RunClaim;
-  fd: number;
-  exitOffset: number;
-}
-
 interface Command extends HeldClaim {
-  gated: GatedProcess;
-  output: Capture;
-  spool: Spool;
+  gated: Awaited<ReturnType<typeof spawnGated>>;
+  output: ReturnType<typeof capture>;
+  spool: ReturnType<typeof createSpool>;
 }
+
+let self: ProcessId | undefined;
 
 /**
  * Starts the command unless its run is claimed already. The process comes first and waits at its gate, so that the
@@ -76,7 +40,9 @@ export async function startCommand(request: StartRequest, onEnded: () => void): 
 
   let held: HeldClaim | undefined;
   try {
-    held = await takeClaim(request, gated);
+    self ??= await findProcessId(process.pid);
+    const [boot, leader] = await Promise.all([processTable.boot(), findProcessId(gated.pid)]);
+    held = takeClaim(run, request.executionId, { boot, supervisor: self, leader, tag: gated.tag });
   } finally {
     if (!held) gated.dismiss();
   }
@@ -90,8 +56,11 @@ export async function startCommand(request: StartRequest, onEnded: () => void): 
   });
 }
 
-/** Takes `outputFd` over. */
-async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number): Promise<GatedProcess> {
+/**
+ * A process in a session of its own that becomes the command when told to, and exits if the supervisor dies first.
+ * Takes `outputFd` over.
+ */
+async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number) {
   const tag = newTag();
   try {
     const child = spawn("/bin/sh", ["-c", GATE, "holdfast", ...argv], {
@@ -103,60 +72,21 @@ async function spawnGated({ argv, cwd, environment }: Launch, outputFd: number):
     const { pid, stdin } = child;
     if (pid === undefined || !stdin) throw (await once(child, "error"))[0];
     stdin.on("error", () => {});
-    const exited: GatedProcess["exited"] = new Promise((resolve) => {
+    const exited = new Promise<Pick<Exit, "code" | "signal">>((resolve) => {
       child.once("exit", (code, signal) =>
         resolve({ code: code ?? 128 + (signal ? constants.signals[signal] : 0), signal }),
       );
     });
-    return { pid, tag, exited, open: () => stdin.end("\n"), dismiss: () => stdin.end() };
+    return { pid, tag, exited, open: (): void => void stdin.end("\n"), dismiss: (): void => void stdin.end() };
   } finally {
     closeSync(outputFd);
   }
 }
 
-let self: ProcessId | undefined;
-
 async function findProcessId(pid: number): Promise<ProcessId> {
   const found = await processTable.find(pid);
   if (!found) throw new Error(`Process ${pid} is not in the process table`);
   return { pid, start: found.start };
-}
-
-async function takeClaim({ run, executionId }: StartRequest, { pid, tag }: GatedProcess) {
-  self ??= await findProcessId(process.pid);
-  const [boot, leader] = await Promise.all([processTable.boot(), findProcessId(pid)]);
-  const claim: RunClaim = {
-    version: CLAIM_VERSION,
-    kind: "run",
-    call_id: run.callId,
-    run_number: run.runNumber,
-    boot,
-    supervisor: self,
-    leader,
-    tag,
-  };
-  const firstLine = `${JSON.stringify(claim)}\n`;
-
-  const executionDir = executionDirectory(run.commandsDir, executionId);
-  try {
-    // Never recursive: a session that was deleted, claims and all, must not come back to life.
-    mkdirSync(executionDir, { mode: 0o700 });
-  } catch (error) {
-    if (systemErrorCode(error) !== "EEXIST") throw error;
-  }
-  const path = join(executionDir, tag);
-  const fd = openSync(path, "wx", 0o600);
-  let isOurs = false;
-  try {
-    writeFileSync(fd, `${firstLine}${" ".repeat(EXIT_LINE_BYTES)}\n`);
-    isOurs = linkClaim(path, run);
-  } finally {
-    if (!isOurs) {
-      closeSync(fd);
-      rmSync(path, { force: true });
-    }
-  }
-  return isOurs ? { claim, fd, exitOffset: Buffer.byteLength(firstLine) } : undefined;
 }
 
 async function supervise(command: Command, request: StartRequest, onEnded: () => void): Promise<void> {
@@ -201,16 +131,4 @@ async function syncOutcome(claimFd: number, spoolFile: string): Promise<void> {
   if (!existsSync(spoolFile)) return;
   const spool = await open(spoolFile);
   await Promise.all([promisify(fsync)(claimFd), spool.sync().finally(() => spool.close())]);
-}
-
-/** A copy-on-write file system can refuse even an overwrite when it is full. The outcome is worth waiting for. */
-async function recordExit({ fd, exitOffset }: HeldClaim, exit: Exit): Promise<void> {
-  while (fstatSync(fd).nlink > 0) {
-    try {
-      writeSync(fd, JSON.stringify(exit), exitOffset);
-      return;
-    } catch {
-      await sleep(RECORD_RETRY_MS);
-    }
-  }
 }

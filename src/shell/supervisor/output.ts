@@ -45,15 +45,8 @@ const PIPE_BYTES = 1024 * 1024;
 
 const buffer = Buffer.allocUnsafe(64 * 1024);
 
-export interface Capture {
-  /** Resolves once no process holds the pipe. */
-  closed: Promise<void>;
-  /** Takes in what has been written so far. Later output is read and dropped, so its writer gets no SIGPIPE. */
-  finish(): Promise<void>;
-}
-
 /** `take` must be done with the bytes when it returns. */
-export function capture(readFd: number, take: (bytes: Buffer) => void): Capture {
+export function capture(readFd: number, take: (bytes: Buffer) => void) {
   let isFinished = false;
   const callback = (size: number): boolean => {
     if (!isFinished) take(buffer.subarray(0, size));
@@ -61,10 +54,12 @@ export function capture(readFd: number, take: (bytes: Buffer) => void): Capture 
   };
   const options = { fd: readFd, readable: true, writable: false, onread: { buffer, callback } };
   const socket = new Socket(options).on("error", () => {}).resume();
+  /** Resolves once no process holds the pipe. */
   const closed = new Promise<void>((resolve) => socket.once("close", () => resolve()));
 
   return {
     closed,
+    /** Takes in what has been written so far. Later output is read and dropped, so its writer gets no SIGPIPE. */
     async finish() {
       await Promise.race([closed, sleep(LIMITS.shell.trailingOutputMs, undefined, { ref: false })]);
       // On a busy machine the timer can fire before the pipe has been read.
@@ -79,18 +74,11 @@ export function capture(readFd: number, take: (bytes: Buffer) => void): Capture 
   };
 }
 
-export interface Spool {
-  /** Only the holder of the claim may make the file. */
-  open(): void;
-  write(bytes: Buffer): void;
-  close(): Pick<Exit, "output_bytes" | "spool_bytes">;
-}
-
 /**
  * The head of the output goes to the file as it comes; the tail waits in memory until the end. Masking comes first,
  * so no secret is on disk and no cut or offset can fall inside one.
  */
-export function createSpool(path: string, mask: MaskStream): Spool {
+export function createSpool(path: string, mask: MaskStream) {
   let fd: number | undefined;
   let isBroken = false;
   let outputBytes = 0;
@@ -121,14 +109,15 @@ export function createSpool(path: string, mask: MaskStream): Spool {
   };
 
   return {
+    /** Only the holder of the claim may make the file. */
     open() {
       fd = tryOrUndefined(() => openSync(path, "wx", 0o600));
     },
-    write(bytes) {
+    write(bytes: Buffer) {
       outputBytes += bytes.length;
       keep(mask.push(bytes));
     },
-    close() {
+    close(): Pick<Exit, "output_bytes" | "spool_bytes"> {
       keep(mask.end());
       if (ring && bytesAfterHead > LIMITS.shell.keptTailBytes) {
         const oldest = bytesAfterHead % LIMITS.shell.keptTailBytes;

@@ -67,28 +67,28 @@ interface Launcher {
   reads: string[];
 }
 
+const launcherFor = (...scripts: string[]): Launcher => ({ scripts, reads: [] });
+
 /** Undefined for a program that may run whatever it finds in its directory, as `make`, `uv run` and `sh -c` do. */
 function readLauncher(name: string, program: string | undefined, args: string[], cwd: string): Launcher | undefined {
-  if (!program) return { scripts: [], reads: [] };
+  if (!program) return launcherFor();
   if (INTERPRETER.test(name)) {
     const [first = "", second = ""] = args.slice(args.findIndex((word) => !/^(?:-[uBIO]|--no-warnings)$/.test(word)));
     if (first === "-m" && name.startsWith("python")) return readPythonModule(second, cwd);
-    return first.startsWith("-") ? undefined : { scripts: [resolve(cwd, first)], reads: [] };
+    return first.startsWith("-") ? undefined : launcherFor(resolve(cwd, first));
   }
   if (name === "npx") return readNpx(args, cwd);
   if (name === "uvx") {
     const [tool = ""] = args;
     // Its options can name a project to build.
-    return /^\w[\w.@=-]*$/.test(tool) && SERVER_NAME.test(tool) ? { scripts: [], reads: [] } : undefined;
+    return /^\w[\w.@=-]*$/.test(tool) && SERVER_NAME.test(tool) ? launcherFor() : undefined;
   }
   if (name === "docker" || name === "podman") {
     const mounts = args.some((word) => /^(?:-[a-z]*v|--volume|--mount|--env-file|--rootfs)/.test(word));
-    return args[0] === "run" && !mounts ? { scripts: [], reads: [] } : undefined;
+    return args[0] === "run" && !mounts ? launcherFor() : undefined;
   }
   const isShellScript = /^#!.*\b(?:ba|da|z)?sh\b/.test(readScript(program));
-  return (SERVER_NAME.test(name) || SCRIPT.test(name)) && !isShellScript
-    ? { scripts: [program], reads: [] }
-    : undefined;
+  return (SERVER_NAME.test(name) || SCRIPT.test(name)) && !isShellScript ? launcherFor(program) : undefined;
 }
 
 /** npx prefers the project's own copy of a package, and puts the project's programs first on the PATH. */
@@ -110,12 +110,8 @@ function readNpx(args: string[], cwd: string): Launcher | undefined {
 }
 
 function providesProgram(manifest: string, name: string): boolean {
-  try {
-    const own = JSON.parse(readScript(manifest).trim());
-    return own.name === name || own.bin?.[name] !== undefined;
-  } catch {
-    return false;
-  }
+  const own = tryOrUndefined(() => JSON.parse(readScript(manifest).trim()));
+  return own?.name === name || own?.bin?.[name] !== undefined;
 }
 
 /** `python -m` looks in its directory first, for the module and for everything that the module imports. */

@@ -38,18 +38,7 @@ const recordSchema = z.object({
 
 type TrustRecord = z.infer<typeof recordSchema>;
 
-export interface CodeWatch {
-  /** Workspace-relative paths, sorted. */
-  findChanges(): Promise<string[]>;
-  /** Trusts the code as it is now. */
-  trust(tools?: ListedTool[]): Promise<void>;
-  /** Call it when the server has started unasked, after `findChanges` found none. */
-  trustStarted(tools: ListedTool[]): Promise<void>;
-  trustIfUnchanged(): Promise<void>;
-  lastTools(): Promise<ListedTool[]>;
-}
-
-export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, store: Store): CodeWatch {
+export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, store: Store) {
   const { home, workspaceDir, sessionId } = scope;
   const file = join(home, "mcp-servers", `${computeDigest([workspaceDir, scope.agent.mcp_servers?.[name]])}.json`);
   const now = () => ({ trustedMs: Date.now(), trustedAt: store.now() });
@@ -77,13 +66,9 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
     return Math.max(firstMs, record?.trustedMs ?? 0);
   }
 
-  async function changesSince(record: TrustRecord | undefined): Promise<string[]> {
-    const since = await suspectSince(record);
-    return since === undefined ? [] : findChangedPaths(findCodePaths(launch, workspaceDir), since, scope);
-  }
-
   const lastTools = async (): Promise<ListedTool[]> => (await readRecord())?.tools ?? [];
 
+  /** Trusts the code as it is now. */
   async function trust(tools?: ListedTool[]): Promise<void> {
     const record = { ...now(), tools: tools ?? (await lastTools()) };
     // Whatever is written next must bear a later time.
@@ -93,25 +78,25 @@ export function watchCode(name: string, launch: ServerLaunch, scope: ToolScope, 
   /** When the latest check began, and the record that it went by. */
   let lastCheck: { began: ReturnType<typeof now>; record?: TrustRecord } = { began: now() };
 
+  /** Workspace-relative paths, sorted. */
   async function findChanges(): Promise<string[]> {
     lastCheck = { began: now(), record: await readRecord() };
-    return changesSince(lastCheck.record);
+    const since = await suspectSince(lastCheck.record);
+    return since === undefined ? [] : findChangedPaths(findCodePaths(launch, workspaceDir), since, scope);
   }
 
   function trustAsOfLastCheck(tools: ListedTool[]): Promise<void> {
     const { began, record } = lastCheck;
-    return writeRecord({
-      ...began,
-      tools,
-      trustedMs: Math.max(record?.trustedMs ?? 0, began.trustedMs - CLOCK_TICK_MS),
-    });
+    const trustedMs = Math.max(record?.trustedMs ?? 0, began.trustedMs - CLOCK_TICK_MS);
+    return writeRecord({ ...began, trustedMs, tools });
   }
 
   return {
     lastTools,
     findChanges,
     trust,
-    async trustStarted(tools) {
+    /** Call it when the server has started unasked, after `findChanges` found none. */
+    async trustStarted(tools: ListedTool[]) {
       // What it built or cached as it started is its own work, unless a command may have been running beside it.
       const wasAlone = (await findFirstChange(lastCheck.began.trustedAt)) === undefined;
       await (wasAlone ? trust(tools) : trustAsOfLastCheck(tools));

@@ -7,20 +7,13 @@ import { errorMessage } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
+import { listed } from "../../domain/text.js";
 import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
 import { findCall, listOpenCalls } from "../../store/calls.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Store } from "../../store/store.js";
-import {
-  type ClearedCall,
-  defineArguments,
-  type Finished,
-  failedResult,
-  neverRepeat,
-  type Tool,
-  type ToolScope,
-} from "../tool.js";
+import { type ClearedCall, defineArguments, failedResult, neverRepeat, type Tool, type ToolScope } from "../tool.js";
 import { watchCode } from "./code-watch.js";
 import type { KeptServers } from "./kept-servers.js";
 import { McpServer } from "./server.js";
@@ -36,8 +29,10 @@ export interface McpContext {
   signal: AbortSignal;
 }
 
-export interface GuardedServer {
+export interface McpTools {
+  /** They change when a person lets a server start. */
   tools(): Tool[];
+  /** One sentence for each server, or part of one, that is left out. */
   warnings: string[];
   close(): Promise<void>;
 }
@@ -48,7 +43,7 @@ export async function openServer(
   definition: UsableServerDefinition,
   scope: ToolScope,
   { store, policy, keptServers, signal }: McpContext,
-): Promise<GuardedServer> {
+): Promise<McpTools> {
   const mask = createMask({ ...scope.masked, ...scope.secrets });
   const watch =
     "command" in definition ? watchCode(name, resolveLaunch(name, definition, scope), scope, store) : undefined;
@@ -66,9 +61,8 @@ export async function openServer(
   async function describeChanges(): Promise<string | undefined> {
     const paths = (await watch?.findChanges()) ?? [];
     if (paths.length === 0) return undefined;
-    const more = paths.length > MAX_NAMED_PATHS ? ` and ${paths.length - MAX_NAMED_PATHS} more` : "";
-    const named = paths.slice(0, MAX_NAMED_PATHS).map(inlineCode).join(", ");
-    return `An agent may have changed files that the MCP server "${name}" can load as code: ${named}${more}.`;
+    const named = listed(paths.map(inlineCode), MAX_NAMED_PATHS);
+    return `An agent may have changed files that the MCP server "${name}" can load as code: ${named}.`;
   }
 
   const toStartEffect = (changes: string): Effect => ({
@@ -76,21 +70,20 @@ export async function openServer(
     explanation: `${changes} Approving starts the server with them, outside any sandbox.`,
   });
 
-  const setTools = (listed: ListedTool[]): void => {
-    tools = listed.map((tool) => guard(toTool(tool, server, mask)));
-  };
+  const toTools = (listing: ListedTool[]): Tool[] => listing.map((tool) => guard(toTool(tool, server, mask)));
 
-  async function start({ isApproved }: { isApproved: boolean }): Promise<void> {
+  /** Returns what the server lists, fit to be recorded. */
+  async function start(): Promise<ListedTool[]> {
     const all = [...new Map((await server.listTools(signal)).map((tool) => [tool.name, tool])).values()];
-    if (all.length > LIMITS.mcp.tools)
-      warnings.push(`Only the first ${LIMITS.mcp.tools} tools of the MCP server "${name}" are used.`);
-    setTools(all.slice(0, LIMITS.mcp.tools));
-    const listed = mask.json(all.slice(0, LIMITS.mcp.tools));
-    await (isApproved ? watch?.trust(listed) : watch?.trustStarted(listed));
+    const used = all.slice(0, LIMITS.mcp.tools);
+    if (all.length > used.length)
+      warnings.push(`Only the first ${used.length} tools of the MCP server "${name}" are used.`);
+    tools = toTools(used);
+    return mask.json(used);
   }
 
   /** Starts changed code if this call's approver was told of these very changes. Otherwise returns why not. */
-  async function startIfApproved(call: ClearedCall, changes: string | undefined): Promise<Finished | undefined> {
+  async function startIfApproved(call: ClearedCall, changes: string | undefined) {
     if (changes !== undefined) {
       const shown = call.clearedBy === "person" ? (await findCall(store, call.id))?.hold?.explanation : undefined;
       if (!shown?.includes(changes)) {
@@ -101,7 +94,8 @@ export async function openServer(
       await server.disconnect();
     }
     try {
-      await start({ isApproved: true });
+      const listing = await start();
+      await watch?.trust(listing);
       return undefined;
     } catch (error) {
       signal.throwIfAborted();
@@ -115,9 +109,8 @@ export async function openServer(
     async effect(args) {
       const effect = await tool.effect(args);
       const changes = await describeChanges();
-      return changes === undefined || isStricter(effect, toStartEffect(changes), policy)
-        ? effect
-        : toStartEffect(changes);
+      if (changes === undefined) return effect;
+      return isStricter(effect, toStartEffect(changes), policy) ? effect : toStartEffect(changes);
     },
     async run(call, context) {
       const changes = await describeChanges();
@@ -143,9 +136,9 @@ export async function openServer(
   try {
     const changes = await describeChanges();
     isHeld = changes !== undefined;
-    if (changes === undefined) await start({ isApproved: false });
+    if (changes === undefined) await start().then(watch?.trustStarted);
     else {
-      setTools((await watch?.lastTools()) ?? []);
+      tools = toTools((await watch?.lastTools()) ?? []);
       const way = tools.length > 0 ? "its next call" : "the agent's request to start it";
       const isApproved = (await listOpenCalls(store, executionId)).some(
         ({ state, hold }) => state === "approved" && hold?.explanation.includes(changes),

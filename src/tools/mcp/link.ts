@@ -5,13 +5,14 @@ import {
   serializeMessage,
   type Transport,
 } from "@modelcontextprotocol/client";
-import type { HttpServerDefinition } from "../../domain/agent-definition.js";
+import type { HttpServerDefinition, StdioServerDefinition } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 import { atMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
-import type { ServerLaunch, ServerVariables } from "./variables.js";
+import type { ToolScope } from "../tool.js";
+import { resolveLaunch, resolveVariables } from "./variables.js";
 
 const GRACE_MS = 500;
 const TERMINATE_SESSION_MS = 1000;
@@ -28,7 +29,8 @@ export interface Link {
 }
 
 /** The SDK's own transport would leave a busy server, and any child of `npx`, behind. */
-export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
+export function openStdioLink(name: string, server: StdioServerDefinition, scope: ToolScope): Link {
+  const { argv, cwd, env } = resolveLaunch(name, server, scope);
   if (!existsSync(cwd)) throw new HoldfastError("invalid_agent", `its directory ${cwd} does not exist`);
   const child = spawnTied(argv, { cwd, env, mayLinger: true });
   const close = () => child.end(GRACE_MS, GRACE_MS);
@@ -65,7 +67,8 @@ export function openStdioLink({ argv, cwd, env }: ServerLaunch): Link {
   return { transport, failure: () => failure, close };
 }
 
-export function openHttpLink(server: HttpServerDefinition, variables: ServerVariables): Link {
+export function openHttpLink(name: string, server: HttpServerDefinition, scope: ToolScope): Link {
+  const variables = resolveVariables(name, scope);
   const url = variables.expand(server.url);
   if (!/^https?:/.test(url) || !URL.canParse(url))
     throw new HoldfastError("invalid_agent", "its url is not an HTTP URL");

@@ -15,7 +15,6 @@ import { createMask } from "../../domain/mask.js";
 import { shorten } from "../../domain/text.js";
 import type { ToolScope } from "../tool.js";
 import { type Link, openHttpLink, openStdioLink } from "./link.js";
-import { resolveLaunch, resolveVariables } from "./variables.js";
 
 const MAX_CAUSE_CHARS = 1000;
 /** JSON-RPC's codes for a request that the server turned down without acting on it. */
@@ -71,10 +70,8 @@ export class McpServer {
       // Given the definition, the SDK never sends a call again. A result of the wrong shape is still what happened.
       const toolDefinition = { ...tool, outputSchema: undefined };
       const options = { signal, timeout: seconds * 1000, toolDefinition };
-      return {
-        kind: "answered",
-        result: await connection.client.callTool({ name: tool.name, arguments: args }, options),
-      };
+      const result = await connection.client.callTool({ name: tool.name, arguments: args }, options);
+      return { kind: "answered", result };
     } catch (error) {
       signal.throwIfAborted();
       const cause = this.describeFailure(error, connection.link, isTimeout(error) && `${seconds} s (timeout_seconds)`);
@@ -112,11 +109,9 @@ export class McpServer {
   private async connect(signal: AbortSignal, mode: "legacy" | "auto" = "legacy"): Promise<Connection> {
     signal.throwIfAborted();
     if (this.closed) throw new HoldfastError("unreachable", "the turn has ended");
-    const { definition, scope } = this;
+    const { name, definition, scope } = this;
     const link =
-      "command" in definition
-        ? openStdioLink(resolveLaunch(this.name, definition, scope))
-        : openHttpLink(definition, resolveVariables(this.name, scope));
+      "command" in definition ? openStdioLink(name, definition, scope) : openHttpLink(name, definition, scope);
     this.links.push(link);
 
     const seconds = definition.connect_timeout_seconds ?? LIMITS.mcp.defaultConnectSeconds;

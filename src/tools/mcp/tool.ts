@@ -3,9 +3,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult, ContentBlock, JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
 import type { Media } from "../../domain/call.js";
-import { HoldfastError, errorMessage as messageOf } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
-import { isJsonObject, type JsonObject } from "../../domain/json.js";
+import { isJsonObject, type JsonObject, tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import { isImageType } from "../../domain/providers.js";
@@ -61,14 +61,12 @@ function createArgumentParser({ inputSchema }: ListedTool): Tool["parse"] {
     try {
       validate ??= new AjvJsonSchemaValidator().getValidator(inputSchema as JsonSchemaType);
     } catch (error) {
-      throw new HoldfastError(
-        "invalid_arguments",
-        `The tool cannot be used: its schema is broken (${messageOf(error)}).`,
-      );
+      const message = `The tool cannot be used: its schema is broken (${errorMessage(error)}).`;
+      throw new HoldfastError("invalid_arguments", message);
     }
-    const { valid, errorMessage } = validate(args);
-    if (valid) return args;
-    throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${errorMessage}.`);
+    const checked = validate(args);
+    if (checked.valid) return args;
+    throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${checked.errorMessage}.`);
   };
 }
 
@@ -77,11 +75,8 @@ export function readResult({ content = [], structuredContent, isError }: CallToo
   const media: Media[] = [];
 
   function readBytes(givenType: string | undefined, base64: string): string {
-    const mediaType =
-      givenType
-        ?.toLowerCase()
-        .replace(/\s*;.*/s, "")
-        .replace("image/jpg", "image/jpeg") || "binary";
+    const essence = givenType?.toLowerCase().replace(/\s*;.*/s, "") || "binary";
+    const mediaType = essence.replace("image/jpg", "image/jpeg");
     if (TEXT_TYPE.test(mediaType)) return Buffer.from(base64, "base64").toString();
     const bytes = Buffer.byteLength(base64, "base64");
     const leftOut = (reason: string): string => `[${mediaType} content of ${bytes} bytes left out: ${reason}]`;
@@ -125,17 +120,9 @@ export function readResult({ content = [], structuredContent, isError }: CallToo
 function repeatsContent(structured: unknown, content: ContentBlock[]): boolean {
   if (content.length === 0) return false;
   const texts = content.flatMap((block) => (block.type === "text" ? block.text : []));
-  const parsed = texts.map(parseOrKeep);
+  const parsed = texts.map(tryParseJson).map((value, index) => (value === undefined ? texts[index] : value));
   const isWrapper = isJsonObject(structured) && /^(?:result|content)$/.test(Object.keys(structured).join());
   return [structured, ...(isWrapper ? Object.values(structured) : [])].some((value) =>
     [...texts, ...parsed, parsed, content].some((shown) => isDeepStrictEqual(value, shown)),
   );
-}
-
-function parseOrKeep(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
 }

@@ -3,17 +3,10 @@ import type { StdioServerDefinition } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { ToolScope } from "../tool.js";
 
-export interface ServerVariables {
-  /** The clean environment, and the secrets that are granted to this server. */
-  environment: Record<string, string>;
-  expand(text: string): string;
-  expandAll(values: Record<string, string> | undefined): Record<string, string>;
-}
-
 const REFERENCE = /\$\{(?:(env|input):)?([\w.-]+)(?::-([^}]*))?\}/g;
 
 /** Reads references as Claude, Cursor and VS Code write them. None reaches the worker's own environment. */
-export function resolveVariables(server: string, scope: ToolScope): ServerVariables {
+export function resolveVariables(server: string, scope: ToolScope) {
   const granted = Object.entries(scope.secrets).filter(([name]) =>
     scope.agent.secrets?.[name]?.servers?.includes(server),
   );
@@ -32,11 +25,9 @@ export function resolveVariables(server: string, scope: ToolScope): ServerVariab
       throw new HoldfastError("missing_secret", `it needs ${name}; ${remedy}`);
     });
 
-  return {
-    environment,
-    expand,
-    expandAll: (texts = {}) => Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)])),
-  };
+  const expandAll = (texts: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, expand(text)]));
+  return { environment, expand, expandAll };
 }
 
 /** How a stdio server is started, with its references filled in. */

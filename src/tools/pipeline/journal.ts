@@ -19,24 +19,14 @@ import type { ClearedCall } from "../tool.js";
 import { CallOrder } from "./order.js";
 import type { Verdict } from "./verdict.js";
 
-export interface Admission {
+interface Admission {
   verdict: Verdict;
   message: string;
   inEngine: boolean;
 }
 
 /** The calls of one execution, as one turn writes them. */
-export interface Journal {
-  /** Kept up to date with every write below. */
-  order: CallOrder;
-  find(request: CallRequest): Promise<CallRecord | undefined>;
-  admit(request: CallRequest, admission: Admission): Promise<CallRecord>;
-  /** Records, durably, that the call is about to run on this host. Undefined if a pause or cancel came first. */
-  start(call: CallRecord, prepared: Json): Promise<CallRecord | undefined>;
-  move(call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord>;
-  /** Records live output together with how far it reaches, so that a later turn neither repeats nor skips any. */
-  stream(call: CallRecord, text: string, offset: number): void;
-}
+export type Journal = Awaited<ReturnType<typeof openJournal>>;
 
 /** The arguments are part of the id: a model that says something else in the same place has made a new call. */
 export function computeCallId(sessionId: string, { key, tool, args }: CallRequest): string {
@@ -60,7 +50,7 @@ interface JournalContext {
 
 const MADE_PROGRESS = { stalledTurns: 0, error: null };
 
-export async function openJournal({ store, write, defer, execution, hostId }: JournalContext): Promise<Journal> {
+export async function openJournal({ store, write, defer, execution, hostId }: JournalContext) {
   const { sessionId } = execution;
   let position = execution.lastCallPosition;
   const order = new CallOrder(await listOrderingCalls(store, execution.id));
@@ -70,10 +60,11 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
   }
 
   return {
+    /** Kept up to date with every write below. */
     order,
-    find: (request) => findCall(store, computeCallId(sessionId, request)),
+    find: (request: CallRequest) => findCall(store, computeCallId(sessionId, request)),
 
-    async admit(request, { verdict, message, inEngine }) {
+    async admit(request: CallRequest, { verdict, message, inEngine }: Admission): Promise<CallRecord> {
       const now = store.now();
       const id = computeCallId(sessionId, request);
       const parentCallId = request.parentCallId ?? null;
@@ -114,14 +105,15 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
       return track(call);
     },
 
-    start: (call, prepared) =>
+    /** Records, durably, that the call is about to run on this host. Undefined if a pause or cancel came first. */
+    start: (call: CallRecord, prepared: Json): Promise<CallRecord | undefined> =>
       write((locked) => {
         if (locked.execution.requested) return undefined;
         if (call.state === "approved") locked.update({ sealSpentBy: locked.execution.sealSpentBy ?? call.id });
         return recordMove(locked, call, "start", { hostId, prepared, message: call.message, streamedOffset: 0 });
       }).then(track),
 
-    move: (call, move, changes) =>
+    move: (call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord> =>
       write((locked) => {
         if (move !== "unstart") locked.update(MADE_PROGRESS);
         // The batch has not begun after all, so its seal is checked again.
@@ -129,7 +121,8 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         return recordMove(locked, call, move, changes);
       }).then(track),
 
-    stream: (call, text, offset) =>
+    /** Records live output together with how far it reaches, so that a later turn neither repeats nor skips any. */
+    stream: (call: CallRecord, text: string, offset: number): void =>
       defer(
         async (locked) => {
           await recordStreamedOffset(locked, call.id, offset);

@@ -50,17 +50,13 @@ export class CallOrder {
     return missed.filter((other) => !heard(other) && this.precedes(other, call, "same reply"));
   }
 
-  /** Open calls, given by position, in the order in which a turn performs them. Held calls keep the order in which they were shown. */
+  /** Takes open calls by position, and returns them as a turn performs them. Held calls stay in the order shown. */
   sort(calls: readonly CallRecord[]): CallRecord[] {
     const left = [...calls];
     const waits = (call: CallRecord): boolean =>
       left.some((other) => (other.position < call.position || call.state === "allowed") && this.precedes(other, call));
-    return calls.flatMap(() =>
-      left.splice(
-        left.findIndex((call) => !waits(call)),
-        1,
-      ),
-    );
+    const findNext = (): number => left.findIndex((call) => !waits(call));
+    return calls.flatMap(() => left.splice(findNext(), 1));
   }
 
   /** A sub-agent's calls stand where its task was delegated. Two sub-agents work side by side, in no order. */

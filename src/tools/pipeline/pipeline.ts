@@ -14,15 +14,7 @@ import { runAgain, type Tool } from "../tool.js";
 import { computeCallId } from "./journal.js";
 import { describeStop } from "./order.js";
 import { type RunnerContext, recordOutcome, recoverCall, runCall } from "./run.js";
-import {
-  type Consent,
-  type Examination,
-  examine,
-  type ValidCall,
-  type Verdict,
-  verdictOnCleared,
-  verdictOnRequest,
-} from "./verdict.js";
+import { type Consent, examine, type ValidCall, type Verdict, verdictOnCleared, verdictOnRequest } from "./verdict.js";
 
 interface PipelineContext extends RunnerContext {
   sessionId: string;
@@ -31,27 +23,21 @@ interface PipelineContext extends RunnerContext {
   onLoop(): void;
 }
 
-export interface Pipeline {
-  /** Answers an engine. */
-  call(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer>;
-  /** Checks a cleared call once more, and runs it. The calls before it must have settled. */
-  perform(call: CallRecord): Promise<CallRecord>;
-  /** Re-attaches to a call that an earlier turn left running. Never starts it. */
-  recover(call: CallRecord): Promise<CallRecord>;
-  /** Resolves when no request is being worked on. */
-  idle(): Promise<void>;
-}
+export type Pipeline = ReturnType<typeof createPipeline>;
 
 interface AdmittedCall {
   call: CallRecord;
-  /** Absent if the call was not examined: it is malformed, belongs to the engine, or was in the journal already. */
-  examination?: Examination;
+  /** It was in the journal already. */
+  isKnown?: true;
+  /** Only for a new call that is valid and does not belong to the engine. */
+  examined?: ValidCall;
 }
 
+const { repeatsBeforeWarning, repeatsBeforeStop } = LIMITS.executions;
 const LONGEST_CYCLE = 3;
-const LOOP_WARNING = `Warning: you have made the same calls with the same results ${LIMITS.executions.repeatsBeforeWarning} times or more. Do something else; at ${LIMITS.executions.repeatsBeforeStop} the run is stopped.`;
+const LOOP_WARNING = `Warning: you have made the same calls with the same results ${repeatsBeforeWarning} times or more. Do something else; at ${repeatsBeforeStop} the run is stopped.`;
 
-export function createPipeline(context: PipelineContext): Pipeline {
+export function createPipeline(context: PipelineContext) {
   const { journal, policy, consent, mask } = context;
   const countRepeats = createLoopWatch();
   const inFlight = new Map<string, Promise<CallAnswer>>();
@@ -62,41 +48,38 @@ export function createPipeline(context: PipelineContext): Pipeline {
 
   async function answer(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer> {
     // One by one, so that calls are journalled in the order in which the model made them.
-    const admitted = await admissions.add(async (): Promise<AdmittedCall & { isKnown?: true }> => {
-      const call = await journal.find(request);
-      return call ? { call, isKnown: true } : admit(request, engineTool !== undefined);
-    });
+    const admitted = await admissions.add(() => admit(request, engineTool !== undefined));
     let { call } = admitted;
     if (call.inEngine && engineTool && (call.state === "allowed" || call.state === "running")) {
       call = await runInEngine(call, engineTool);
-    } else if (call.state === "allowed" && admitted.examination?.kind === "valid") {
-      call = await runInOrder(call, admitted.examination);
+    } else if (call.state === "allowed" && admitted.examined) {
+      call = await runInOrder(call, admitted.examined);
     }
     if (!isSettled(call.state)) return { kind: "suspended" };
     const result = toCallResult(call);
     if (admitted.isKnown) return { kind: "result", result };
 
     const repeats = countRepeats(call);
-    if (repeats >= LIMITS.executions.repeatsBeforeStop) context.onLoop();
-    const text = repeats < LIMITS.executions.repeatsBeforeWarning ? result.text : `${result.text}\n\n${LOOP_WARNING}`;
+    if (repeats >= repeatsBeforeStop) context.onLoop();
+    const text = repeats < repeatsBeforeWarning ? result.text : `${result.text}\n\n${LOOP_WARNING}`;
     return { kind: "result", result: { ...result, text } };
   }
 
-  /** Journals a new call with its verdict. */
+  /** Journals the call with its verdict, unless it is there already. */
   async function admit(request: CallRequest, inEngine: boolean): Promise<AdmittedCall> {
+    const known = await journal.find(request);
+    if (known) return { call: known, isKnown: true };
+
     const { tool, args, malformed } = request;
-    const plainMessage = `Call ${firstChars(tool, 100)}`;
-    if (malformed !== undefined || inEngine) {
-      const verdict: Verdict =
-        malformed === undefined
-          ? { kind: "allow" }
-          : { kind: "refuse", reason: `${malformed} Send the call again, whole.` };
-      return { call: await journal.admit(request, { verdict, message: plainMessage, inEngine }) };
-    }
+    const record = async (verdict: Verdict, examined?: ValidCall): Promise<AdmittedCall> => {
+      const message = examined?.message ?? `Call ${firstChars(tool, 100)}`;
+      return { call: await journal.admit(request, { verdict, message, inEngine }), examined };
+    };
+    if (malformed !== undefined) return record({ kind: "refuse", reason: `${malformed} Send the call again, whole.` });
+    if (inEngine) return record({ kind: "allow" });
     const examination = await examine(context.tools(), policy, tool, args);
-    const verdict = maskReason(examination.kind === "valid" ? verdictOnRequest(examination, consent) : examination);
-    const message = examination.kind === "valid" ? examination.message : plainMessage;
-    return { call: await journal.admit(request, { verdict, message, inEngine }), examination };
+    if (examination.kind === "refuse") return record(maskReason(examination));
+    return record(maskReason(verdictOnRequest(examination, consent)), examination);
   }
 
   /**
@@ -125,13 +108,11 @@ export function createPipeline(context: PipelineContext): Pipeline {
     return perform(call, underWay.length === 0 ? examined : undefined);
   }
 
-  async function perform(call: CallRecord, examined?: Examination): Promise<CallRecord> {
+  async function perform(call: CallRecord, examined?: ValidCall): Promise<CallRecord> {
     const examination = examined ?? (await examineCall(call));
-    const verdict = maskReason(
-      examination.kind === "valid" ? verdictOnCleared(call, examination, consent) : examination,
-    );
-    if ("reason" in verdict) return journal.move(call, verdict.kind, { outcome: { text: verdict.reason } });
-    if (examination.kind !== "valid") return call;
+    if (examination.kind === "refuse") return turnDown(call, examination);
+    const verdict = verdictOnCleared(call, examination, consent);
+    if ("reason" in verdict) return turnDown(call, verdict);
     const { message, effect } = examination;
     const missed = changesAnything(effect) && findMissedCall(call);
     if (missed) return withhold(call, missed);
@@ -161,6 +142,8 @@ export function createPipeline(context: PipelineContext): Pipeline {
     });
   }
 
+  const turnDown = (call: CallRecord, { kind, reason }: Extract<Verdict, { reason: string }>): Promise<CallRecord> =>
+    journal.move(call, kind, { outcome: { text: mask.text(reason) } });
   const withhold = (call: CallRecord, missed: CallSummary): Promise<CallRecord> =>
     journal.move(call, "refuse", { outcome: { text: describeStop(missed) } });
 
@@ -168,13 +151,13 @@ export function createPipeline(context: PipelineContext): Pipeline {
   /** For calls of which only the record is at hand. A tool that is safe to repeat changes nothing. */
   const mayChange = ({ tool }: CallSummary): boolean => findTool(tool)?.recover !== runAgain;
 
-  const examineCall = (call: CallRecord): Promise<Examination> =>
-    examine(context.tools(), policy, call.tool, argsToRun(call));
+  const examineCall = (call: CallRecord) => examine(context.tools(), policy, call.tool, argsToRun(call));
   const maskReason = (verdict: Verdict): Verdict =>
     "reason" in verdict ? { ...verdict, reason: mask.text(verdict.reason) } : verdict;
 
   return {
-    async call(request, engineTool) {
+    /** Answers an engine. */
+    async call(request: CallRequest, engineTool?: EngineTool): Promise<CallAnswer> {
       context.signal.throwIfAborted();
       const id = computeCallId(context.sessionId, request);
       const answering = inFlight.get(id) ?? answer(request, engineTool).finally(() => inFlight.delete(id));
@@ -182,10 +165,13 @@ export function createPipeline(context: PipelineContext): Pipeline {
       return answering;
     },
 
-    perform: (call) => perform(call),
+    /** Checks a cleared call once more, and runs it. The calls before it must have settled. */
+    perform: (call: CallRecord) => perform(call),
 
-    recover: async (call) => recoverCall(context, call, await examineCall(call)),
+    /** Re-attaches to a call that an earlier turn left running. Never starts it. */
+    recover: async (call: CallRecord) => recoverCall(context, call, await examineCall(call)),
 
+    /** Resolves when no request is being worked on. */
     async idle() {
       while (inFlight.size > 0) await Promise.allSettled(inFlight.values());
     },
@@ -201,9 +187,7 @@ function createLoopWatch(): (call: CallRecord) => number {
   const recentByAgent = new Map<string | null, string[]>();
   return ({ parentCallId, tool, args, state, outcome, id }) => {
     const entry = computeDigest([tool, args, state, outcome?.text.replaceAll(id, "")]);
-    const recent = [...(recentByAgent.get(parentCallId) ?? []), entry].slice(
-      -LONGEST_CYCLE * LIMITS.executions.repeatsBeforeStop,
-    );
+    const recent = [...(recentByAgent.get(parentCallId) ?? []), entry].slice(-LONGEST_CYCLE * repeatsBeforeStop);
     recentByAgent.set(parentCallId, recent);
     return repeatsAtEnd(recent);
   };

@@ -82,9 +82,8 @@ export async function recordOutcome(
   if (outcome.kind === "not_started") return journal.move(call, "unstart");
   if (outcome.kind === "finished") {
     if (outcome.failed) noteFact({ kind: "failure", code: "tool_failed" });
-    return journal.move(call, outcome.failed ? "fail" : "complete", {
-      outcome: await boundOutcome(call, outcome, context),
-    });
+    const bounded = await boundOutcome(context, call, outcome);
+    return journal.move(call, outcome.failed ? "fail" : "complete", { outcome: bounded });
   }
   const explanation = `${outcome.explanation} It may or may not have had its effect.`;
   const terms = askedAfresh(call.hold?.terms ?? ONE_PERSON);
@@ -94,24 +93,16 @@ export async function recordOutcome(
 }
 
 /** Masks the result, and keeps what is too long for the model where it can be paged. */
-async function boundOutcome(
-  call: CallRecord,
-  finished: Finished,
-  { mask, blobs }: RunnerContext,
-): Promise<CallOutcome> {
-  const { exitCode, outputBytes, media } = finished;
-  const text = mask.text(finished.text);
-  if (text.length <= LIMITS.executions.resultChars) return { text, exitCode, outputBytes, media };
+async function boundOutcome({ mask, blobs }: RunnerContext, call: CallRecord, result: Finished): Promise<CallOutcome> {
+  const { resultChars, keptResultChars } = LIMITS.executions;
+  const { exitCode, outputBytes, media } = result;
+  const text = mask.text(result.text);
+  if (text.length <= resultChars) return { text, exitCode, outputBytes, media };
 
   // A tool that reports its output's size has kept that output itself.
   if (outputBytes === undefined)
-    await blobs.put(outputBlobKey(call.sessionId, call.id), [firstChars(text, LIMITS.executions.keptResultChars)]);
+    await blobs.put(outputBlobKey(call.sessionId, call.id), [firstChars(text, keptResultChars)]);
   const size = outputBytes ?? Buffer.byteLength(text);
   const pointer = `[The whole result is ${size} bytes. Page through it with read_output, call_id ${call.id}.]`;
-  return {
-    text: `${shorten(text, LIMITS.executions.resultChars - NOTICE_CHARS)}\n${pointer}`,
-    exitCode,
-    outputBytes: size,
-    media,
-  };
+  return { text: `${shorten(text, resultChars - NOTICE_CHARS)}\n${pointer}`, exitCode, outputBytes: size, media };
 }

@@ -36,6 +36,9 @@ export interface Consent {
   rewindWarning?: string;
 }
 
+const refuse = (reason: string): Examination => ({ kind: "refuse", reason });
+const hold = (explanation: string, terms: ApprovalTerms): Verdict => ({ kind: "hold", hold: { explanation, terms } });
+
 /** Validates a call, then asks policy about its effect. */
 export async function examine(
   tools: readonly Tool[],
@@ -46,17 +49,11 @@ export async function examine(
   const tool = tools.find(({ name }) => name === toolName);
   if (!tool) {
     const names = tools.map(({ name }) => name).join(", ");
-    return {
-      kind: "refuse",
-      reason: `There is no tool named ${JSON.stringify(firstChars(toolName, 100))}. Use one of: ${names}.`,
-    };
+    return refuse(`There is no tool named ${JSON.stringify(firstChars(toolName, 100))}. Use one of: ${names}.`);
   }
-  if (JSON.stringify(args).length > LIMITS.executions.argumentChars) {
-    return {
-      kind: "refuse",
-      reason: `Its arguments are over ${LIMITS.executions.argumentChars} characters long; do the work in smaller calls.`,
-    };
-  }
+  const { argumentChars } = LIMITS.executions;
+  if (JSON.stringify(args).length > argumentChars)
+    return refuse(`Its arguments are over ${argumentChars} characters long; do the work in smaller calls.`);
   try {
     const parsed = tool.parse(args);
     const effect = withFileArgument(await tool.effect(parsed), tool, parsed);
@@ -64,7 +61,7 @@ export async function examine(
     return { kind: "valid", tool, args, parsed, message, effect, judgement: await policy.inspect(effect) };
   } catch (error) {
     // Fail closed: a call that cannot be judged does not run.
-    return { kind: "refuse", reason: toFailure(error).message };
+    return refuse(toFailure(error).message);
   }
 }
 
@@ -91,8 +88,7 @@ export function verdictOnCleared(call: CallRecord, examined: ValidCall, consent:
   if (!lossIsNew && termsAreMet(terms, call.approvers, consent.submitter)) return { kind: "allow" };
   const explanation =
     judgement.kind === "ask" ? judgement.explanation : (call.hold?.explanation ?? judgement.explanation);
-  const hold = { explanation: `${call.editedArgs ? "The call was edited. " : ""}${explanation}`, terms };
-  return withLoss({ kind: "hold", hold }, examined);
+  return withLoss(hold(`${call.editedArgs ? "The call was edited. " : ""}${explanation}`, terms), examined);
 }
 
 function verdictAfterRewind(examined: ValidCall, consent: Consent): Verdict {
@@ -101,25 +97,22 @@ function verdictAfterRewind(examined: ValidCall, consent: Consent): Verdict {
   if (rewindWarning === undefined || examined.effect.kind === "none" || examined.effect.kind === "read") return verdict;
   if (verdict.kind === "hold") {
     const { suggestedRule: _wouldNotHelp, ...terms } = verdict.hold.terms;
-    return { kind: "hold", hold: { explanation: `${rewindWarning} ${verdict.hold.explanation}`, terms } };
+    return hold(`${rewindWarning} ${verdict.hold.explanation}`, terms);
   }
   // A restore clears the grants, so whoever gave this one had read the warning.
   if (verdict.kind !== "allow" || grantedTools.includes(examined.tool.name)) return verdict;
-  return { kind: "hold", hold: { explanation: rewindWarning, terms: ONE_PERSON } };
+  return hold(rewindWarning, ONE_PERSON);
 }
 
 function verdictByPolicy({ tool, args, judgement }: ValidCall, consent: Consent): Verdict {
   if (judgement.kind === "deny") return { kind: "deny", reason: judgement.explanation };
   if (consent.rejected.has(computeFingerprint(tool.name, args))) {
     const terms = askedAfresh(judgement.kind === "ask" ? judgement.terms : ONE_PERSON);
-    return {
-      kind: "hold",
-      hold: { explanation: "This very call was rejected earlier, and the agent asks again.", terms },
-    };
+    return hold("This very call was rejected earlier, and the agent asks again.", terms);
   }
   if (judgement.kind === "allow") return { kind: "allow" };
   if (judgement.terms.grantable && consent.grantedTools.includes(tool.name)) return { kind: "allow" };
-  return { kind: "hold", hold: { explanation: judgement.explanation, terms: judgement.terms } };
+  return hold(judgement.explanation, judgement.terms);
 }
 
 const computeFingerprint = (tool: string, args: JsonObject): string => computeDigest([tool, args]);

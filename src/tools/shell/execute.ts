@@ -75,17 +75,15 @@ const preparedSchema = z.object({ mark: z.string() });
 export const executeTool: BuiltInTool = {
   name: "execute",
   traits: { readOnly: false, changesFiles: "anywhere" },
-  /** Throws `sandbox_unavailable` if the agent asks for a sandbox that this host lacks. */
-  async create(scope) {
-    scope.shell.warm();
-    const { sandbox: wanted } = scope.agent;
-    const sandbox = wanted ? await openWorkspaceSandbox(scope, wanted === true ? {} : wanted) : undefined;
-    return createExecute(scope, sandbox);
-  },
+  create: createExecute,
 };
 
-function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolBehavior<ExecuteArguments> {
+/** Throws `sandbox_unavailable` if the agent asks for a sandbox that this host lacks. */
+async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteArguments>> {
   const { shell } = scope;
+  shell.warm();
+  const { sandbox: wanted } = scope.agent;
+  const sandbox = wanted ? await openWorkspaceSandbox(scope, wanted === true ? {} : wanted) : undefined;
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
   const bash = findTrustedProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
@@ -101,9 +99,7 @@ function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolB
       environment: await commandEnvironment(command, scope),
     };
     return {
-      ...(sandbox && !leave_sandbox
-        ? await confine(scope, sandbox, plain, { run: toRunAddress(call), isApproved: call.clearedBy === "person" })
-        : plain),
+      ...(sandbox && !leave_sandbox ? await confine(scope, sandbox, plain, call) : plain),
       executionId: scope.executionId,
       cwd: scope.workspaceDir,
       // Commands can read their supervisor's memory, so it gets no key that the worker keeps from them.
@@ -123,10 +119,8 @@ function createExecute(scope: BuiltInScope, sandbox: Sandbox | undefined): ToolB
       return { kind: "unknown", explanation: "The command's records are on another host, or were deleted." };
     }
     const run = toRunAddress(call);
-    const outcome = await wait(run, {
-      signal: context.signal,
-      onProgress: createSpoolStreamer(spoolPath(run), context),
-    });
+    const onProgress = createSpoolStreamer(spoolPath(run), context);
+    const outcome = await wait(run, { signal: context.signal, onProgress });
     if (outcome.kind === "not_started") return outcome;
     if (sandbox && call.args.leave_sandbox) await acceptConfiguration(commandsDir);
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];

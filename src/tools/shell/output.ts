@@ -2,9 +2,10 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
-import { errorMessage, systemErrorCode } from "../../domain/errors.js";
+import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { CallRecord } from "../../domain/records.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
 import { type BlobSlice, outputBlobKey, readFileLazily } from "../../store/blobs/blobs.js";
 import {
@@ -19,9 +20,10 @@ import {
   type ToolScope,
 } from "../tool.js";
 
+const { shownOutputBytes, streamedBytes } = LIMITS.shell;
 /** Errors and summaries come last, so the tail gets more. */
-const HEAD_BYTES = Math.floor(LIMITS.shell.shownOutputBytes / 3);
-const TAIL_BYTES = LIMITS.shell.shownOutputBytes - HEAD_BYTES;
+const HEAD_BYTES = Math.floor(shownOutputBytes / 3);
+const TAIL_BYTES = shownOutputBytes - HEAD_BYTES;
 
 const CHUNK_BYTES = 32 * 1024;
 const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
@@ -30,15 +32,15 @@ const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the re
 export function createSpoolStreamer(path: string, context: RunContext): () => void {
   let offset = context.streamedOffset;
   return () => {
-    while (offset <= LIMITS.shell.streamedBytes) {
-      const { bytes, size } = readSpool(path, offset, Math.min(CHUNK_BYTES, LIMITS.shell.streamedBytes - offset));
+    while (offset <= streamedBytes) {
+      const { bytes, size } = readSpool(path, offset, Math.min(CHUNK_BYTES, streamedBytes - offset));
       const chunk = withWholeEnd(bytes);
-      if (chunk.length === 0 && size <= LIMITS.shell.streamedBytes) return;
+      if (chunk.length === 0 && size <= streamedBytes) return;
       // An offset past the cap tells a later turn that the notice has been given.
-      offset = chunk.length > 0 ? offset + chunk.length : LIMITS.shell.streamedBytes + 1;
+      offset = chunk.length > 0 ? offset + chunk.length : streamedBytes + 1;
       context.stream(chunk.length > 0 ? decodeOutput(chunk) : STREAM_ENDED, offset);
       // A steady trickle waits for the next poll instead of becoming an event for each line.
-      if (bytes.length < CHUNK_BYTES && size <= LIMITS.shell.streamedBytes) return;
+      if (bytes.length < CHUNK_BYTES && size <= streamedBytes) return;
     }
   };
 }
@@ -50,14 +52,14 @@ export async function readCommandResult(
   path: string,
   exit: Exit,
 ): Promise<Finished> {
-  const { bytes, size } = readSpool(path, 0, LIMITS.shell.shownOutputBytes);
+  const { bytes, size } = readSpool(path, 0, shownOutputBytes);
   const finish = (output: string): Finished => ({
     kind: "finished",
     text: `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}${describeExit(exit, size).join("\n")}`,
     exitCode: exit.code,
     ...(exit.timed_out && { failed: true }),
   });
-  if (size <= LIMITS.shell.shownOutputBytes) return finish(decodeOutput(bytes));
+  if (size <= shownOutputBytes) return finish(decodeOutput(bytes));
 
   const head = withWholeEnd(bytes.subarray(0, HEAD_BYTES));
   const tail = withWholeStart(readSpool(path, size - TAIL_BYTES, TAIL_BYTES).bytes);
@@ -105,11 +107,7 @@ function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof readOut
     effect: () => ({ kind: "none" }),
     recover: runAgain,
     async run({ args: { call_id: callId, offset = 0 } }) {
-      const slice = await scope.blobs.read(
-        outputBlobKey(scope.sessionId, callId),
-        offset,
-        LIMITS.shell.shownOutputBytes,
-      );
+      const slice = await scope.blobs.read(outputBlobKey(scope.sessionId, callId), offset, shownOutputBytes);
       if (!slice) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
       const { size } = slice;
       if (offset >= size) return failedResult(`The offset ${offset} is past the end: ${size} bytes are kept.`);
@@ -118,10 +116,8 @@ function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof readOut
       const bytes = isLast ? slice.bytes : withWholeEnd(slice.bytes);
       const end = offset + bytes.length;
       const next = isLast ? "This is the end." : `The next offset is ${end}.`;
-      return {
-        kind: "finished",
-        text: `${decodeOutput(withWholeStart(bytes))}\n[Bytes ${offset} to ${end} of ${size}. ${next}]`,
-      };
+      const text = `${decodeOutput(withWholeStart(bytes))}\n[Bytes ${offset} to ${end} of ${size}. ${next}]`;
+      return { kind: "finished", text };
     },
   };
 }
@@ -138,17 +134,14 @@ function describeExit(exit: Exit, spoolBytes: number): string[] {
 
 /** A spool that has not been made yet, or could not be, reads as empty. */
 function readSpool(path: string, offset: number, maxBytes: number): BlobSlice {
-  let fd: number | undefined;
+  const fd = tryOrUndefined(() => openSync(path, "r"), ["ENOENT"]);
+  if (fd === undefined) return { bytes: Buffer.alloc(0), size: 0 };
   try {
-    fd = openSync(path, "r");
     const { size } = fstatSync(fd);
     const bytes = Buffer.alloc(Math.max(0, Math.min(maxBytes, size - offset)));
     return { bytes: bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)), size };
-  } catch (error) {
-    if (systemErrorCode(error) !== "ENOENT") throw error;
-    return { bytes: Buffer.alloc(0), size: 0 };
   } finally {
-    if (fd !== undefined) closeSync(fd);
+    closeSync(fd);
   }
 }
 

@@ -1,7 +1,7 @@
 // Puts a command into the agent's sandbox, where stand-ins hide the workspace's credential files.
 import { existsSync, mkdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { sessionDirectory } from "../../config/home.js";
+import { commandsDirectory, sessionDirectory } from "../../config/home.js";
 import type { SandboxDefinition } from "../../domain/agent-definition.js";
 import { isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -10,7 +10,6 @@ import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { listProtectedPaths } from "../../policy/protected-paths.js";
-import type { RunAddress } from "../../shell/claim.js";
 import { watchConfiguration } from "../../shell/sandbox/configuration-watch.js";
 import { createPathResolver, hasNoLink, type StandIn } from "../../shell/sandbox/layout.js";
 import { type Invocation, openSandbox, type Sandbox } from "../../shell/sandbox/sandbox.js";
@@ -22,7 +21,7 @@ import {
   type Repository,
   readSmallFile,
 } from "../../workspace/repositories.js";
-import type { ToolScope } from "../tool.js";
+import type { ClearedCall, ToolScope } from "../tool.js";
 
 const MAX_PADDED_BYTES = 16 * 1024 * 1024;
 /** A comment, in the formats that most of these files have. */
@@ -45,14 +44,11 @@ const GIT_SETTINGS_IF_TRACKED = { "core.checkStat": "minimal", "core.trustCtime"
 /** A sandbox around the turn's workspace, for any program. */
 export function openWorkspaceSandbox(scope: ToolScope, definition: SandboxDefinition): Promise<Sandbox> {
   const { home, sessionId, workspaceDir, agent } = scope;
-  const protectedPaths = (): string[] => [
-    ...listProtectedPaths({ workspaceDir, home, agent }),
-    ...scope.protectedPaths,
-  ];
-  return openSandbox(
-    () => ({ home, sessionId, workspaceDir, definition, protectedPaths: protectedPaths() }),
-    `${SYSTEM_PATH}:${scope.environment.PATH ?? ""}`,
-  );
+  const scopeNow = () => {
+    const protectedPaths = [...listProtectedPaths({ workspaceDir, home, agent }), ...scope.protectedPaths];
+    return { home, sessionId, workspaceDir, definition, protectedPaths };
+  };
+  return openSandbox(scopeNow, `${SYSTEM_PATH}:${scope.environment.PATH ?? ""}`);
 }
 
 /** A command that no person approved sees none of the workspace's credential files that policy would ask about. */
@@ -60,9 +56,10 @@ export async function confine(
   scope: ToolScope,
   sandbox: Sandbox,
   { argv, environment }: Invocation,
-  { run, isApproved }: { run: RunAddress; isApproved: boolean },
+  { id: callId, runNumber, clearedBy }: ClearedCall<unknown>,
 ): Promise<Invocation> {
-  const { home, workspaceDir } = scope;
+  const { home, sessionId, workspaceDir } = scope;
+  const isApproved = clearedBy === "person";
   const { credentialFiles, gitDirs, closedDirs } = await surveyWorkspace(workspaceDir, home);
   // Policy goes by names, and knows nothing of a key that was told by its content.
   const secret = credentialFiles.filter((path) => !isCredentialFile(path) || !scope.mayRead(path));
@@ -71,29 +68,16 @@ export async function confine(
     { argv, environment: withGitSettings(environment, gitSettings) },
     { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
   );
-  watchConfiguration(run, {
-    home,
-    workspaceDir,
-    gitDirs,
-    protectedPaths: sandbox.unguardedPaths(gitDirs),
-  });
+  const run = { commandsDir: commandsDirectory(home, sessionId), callId, runNumber };
+  watchConfiguration(run, { home, workspaceDir, gitDirs, protectedPaths: sandbox.unguardedPaths(gitDirs) });
   return confined;
-}
-
-interface Cover {
-  standIns: StandIn[];
-  gitSettings: Record<string, string>;
 }
 
 /**
  * Covers files with stand-ins, in a way that git does not take for a change. `credentialFiles` are relative to the
  * workspace. The files that the sandbox's `hidden` names are covered too.
  */
-async function coverFiles(
-  scope: ToolScope,
-  credentialFiles: readonly string[],
-  { showsStandIns }: Sandbox,
-): Promise<Cover> {
+async function coverFiles(scope: ToolScope, credentialFiles: readonly string[], { showsStandIns }: Sandbox) {
   const { workspaceDir, agent, environment } = scope;
   const locate = createPathResolver(workspaceDir, environment);
   const filesAt = (paths: readonly string[]): string[] =>
@@ -108,7 +92,8 @@ async function coverFiles(
     throw new HoldfastError("invalid_arguments", message);
   }
 
-  const cover: Cover = { standIns: [], gitSettings: {} };
+  const standIns: StandIn[] = [];
+  const gitSettings: Record<string, string> = {};
   const dir = join(sessionDirectory(scope.home, scope.sessionId), "stand-ins");
   for (const [repository, paths] of await groupByRepository([...files], workspaceDir)) {
     const names = paths.map((path) => relative(repository?.top ?? workspaceDir, path));
@@ -122,15 +107,15 @@ async function coverFiles(
         continue;
       const note = path.endsWith(".json") ? "{}\n" : NOTE;
       const content = blob ? note.padEnd(size, "\n").slice(0, size) : note;
-      cover.standIns.push({ path, source: saveStandIn(dir, content, blob ? { mode, mtime } : {}) });
+      standIns.push({ path, source: saveStandIn(dir, content, blob ? { mode, mtime } : {}) });
       hidden.push(name);
-      if (blob) Object.assign(cover.gitSettings, GIT_SETTINGS_IF_TRACKED);
+      if (blob) Object.assign(gitSettings, GIT_SETTINGS_IF_TRACKED);
     }
     if (!repository || hidden.length === 0 || !showsStandIns) continue;
-    Object.assign(cover.gitSettings, GIT_SETTINGS);
-    cover.standIns.push(...(await coverGitRules(repository, hidden, { dir, workspaceDir })));
+    Object.assign(gitSettings, GIT_SETTINGS);
+    standIns.push(...(await coverGitRules(repository, hidden, dir, workspaceDir)));
   }
-  return cover;
+  return { standIns, gitSettings };
 }
 
 async function groupByRepository(files: string[], workspaceDir: string) {
@@ -143,24 +128,14 @@ async function groupByRepository(files: string[], workspaceDir: string) {
 }
 
 async function trackedBlobs(repository: Repository, names: string[]): Promise<Map<string, string>> {
-  const listing = await queryRepository(repository, [
-    "--literal-pathspecs",
-    "ls-files",
-    "-z",
-    "--stage",
-    "--",
-    ...names,
-  ]);
+  const query = ["--literal-pathspecs", "ls-files", "-z", "--stage", "--", ...names];
+  const listing = await queryRepository(repository, query);
   const entries = (listing?.toString() ?? "").matchAll(/\d+ (\w+) \d\t([^\0]+)\0/g);
   return new Map([...entries].map(([, blob = "", name = ""]) => [name, blob]));
 }
 
 /** The repository's own rules, as the sandbox shows them, ignore the hidden files and give them the filter. */
-async function coverGitRules(
-  { gitDir }: Repository,
-  names: string[],
-  { dir, workspaceDir }: { dir: string; workspaceDir: string },
-): Promise<StandIn[]> {
+async function coverGitRules({ gitDir }: Repository, names: string[], dir: string, workspaceDir: string) {
   const info = join(resolve(gitDir, (await readSmallFile(join(gitDir, "commondir"), "utf8")).trim()), "info");
   const patterns = names.map((name) => `/${name.replace(/[\\*?[]/g, "\\$&").replace(/\s/g, "[[:space:]]")}`);
   const rules = { exclude: patterns, attributes: patterns.map((pattern) => `${pattern} filter=holdfast-hidden -text`) };

@@ -1,11 +1,12 @@
 // Finds what a command would run: its programs, the scripts that they start, and git's hooks and configuration.
 // A snapshot has none of these where they are ignored or lie outside the workspace.
-import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { errorMessage } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { withAncestors } from "../../../domain/paths.js";
+import { isFile, tryOrUndefined } from "../../../os/files.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
 import { decodeText } from "../../../os/text.js";
 import { type Command, parseScript } from "../../../policy/bash/script.js";
@@ -28,8 +29,6 @@ const SCRIPT_ALIASES = new Map([
   ["publish", ["publish", "prepublishOnly", "pack", "prepare"]],
 ]);
 const manifestSchema = z.object({ scripts: z.record(z.string(), z.string()) });
-
-const isFile = (path: string): boolean => existsSync(path) && statSync(path).isFile();
 
 /** Never throws: what could not be followed is named in `gap`. */
 export async function findInputs(
@@ -141,11 +140,8 @@ class ScriptWalker {
       : !text.includes("\0") && (runBy || /\/[^/.]+(?:\.sh)?$/.test(real));
     // A script finds its neighbours by its own path, as pnpm's launchers and husky's hooks do.
     const ownDir = /\$basedir\b|\$\(dirname (?:-- )?"?\$(?:0|\{BASH_SOURCE\[0\]\})"?\)/g;
-    if (isShell && (isLocal || runBy))
-      await this.visitSource(
-        text.replace(ownDir, () => dirname(path)),
-        context,
-      );
+    const source = text.replace(ownDir, () => dirname(path));
+    if (isShell && (isLocal || runBy)) await this.visitSource(source, context);
   }
 
   private async visitPackageScripts(runner: string, args: string[], context: ScriptContext): Promise<void> {
@@ -170,18 +166,11 @@ class ScriptWalker {
 
 /** The context with the directories that package managers put on the path. */
 function withLocalPrograms(context: ScriptContext): ScriptContext {
-  const dirs = [
-    ...withAncestors(context.cwd).map((dir) => join(dir, "node_modules/.bin")),
-    join(context.cwd, ".venv/bin"),
-  ];
-  return { ...context, searchPath: [...new Set([...dirs, ...context.searchPath])] };
+  const bins = withAncestors(context.cwd).map((dir) => join(dir, "node_modules/.bin"));
+  return { ...context, searchPath: [...new Set([...bins, join(context.cwd, ".venv/bin"), ...context.searchPath])] };
 }
 
 function readScripts(manifest: string): Map<string, string> {
-  try {
-    const text = decodeText(readFileStart(manifest, 4 * LIMITS.approvals.scriptBytes) ?? Buffer.alloc(0));
-    return new Map(Object.entries(manifestSchema.parse(JSON.parse(text)).scripts));
-  } catch {
-    return new Map();
-  }
+  const read = () => decodeText(readFileStart(manifest, 4 * LIMITS.approvals.scriptBytes) ?? Buffer.alloc(0));
+  return new Map(tryOrUndefined(() => Object.entries(manifestSchema.parse(JSON.parse(read())).scripts)));
 }

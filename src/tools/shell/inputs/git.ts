@@ -61,11 +61,10 @@ export class GitInputs {
     const atTop = { ...context, cwd: repository.top };
 
     const alias = findSetting(repository, `alias.${verb.toLowerCase()}`);
-    if (alias)
-      await this.visitor.visitSource(
-        [alias.replace(/^(?!!)/, "git ").replace(/^!/, ""), ...args.map(({ value }) => value)].join(" "),
-        atTop,
-      );
+    if (alias) {
+      const expanded = alias.startsWith("!") ? alias.slice(1) : `git ${alias}`;
+      await this.visitor.visitSource([expanded, ...args.map(({ value }) => value)].join(" "), atTop);
+    }
     const given = command.words.map(({ value }) => /^core\.hookspath=(.*)/is.exec(value)?.[1]).findLast(Boolean);
     await this.addHooks(given ? resolve(repository.top, given) : repository.hooksDir, { ...atTop, speculative: true });
     if (context.speculative) return;
@@ -164,13 +163,10 @@ export class GitInputs {
       return `${id} ${name && name !== "--" ? name : source} ${(await git("log", "-1", "--format=%s", id, "--")) ?? ""}`;
     };
     const sources = [...(isBare || isWide ? ["HEAD"] : []), ...specs.map((spec) => spec.replace(/^\+|:.*/gs, ""))];
-    const describeAll = (names: string[]) =>
-      Promise.all(
-        names
-          .filter((name) => name && !isOption(name))
-          .slice(0, LIMITS.approvals.refs)
-          .map(describe),
-      );
+    const describeAll = (names: string[]) => {
+      const refs = names.filter((name) => name && !isOption(name));
+      return Promise.all(refs.slice(0, LIMITS.approvals.refs).map(describe));
+    };
     const pushed = [...new Set([...(await describeAll(sources)), ...lines])].filter(Boolean);
 
     for (const line of [...pushed, ...(await describeAll(repository.named)).filter(Boolean)]) {

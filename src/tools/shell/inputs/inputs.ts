@@ -66,10 +66,8 @@ export class Inputs {
       ? readlinkSync(path)
       : (stats.size <= MAX_HASHED_BYTES && readFileStart(path, MAX_HASHED_BYTES)) || stamp(stats);
     this.files[this.shown(path)] = createHash("sha256").update(`${stats.mode} `).update(content).digest("hex");
-    this.changes.set(path, {
-      atMs: stats.ctimeMs,
-      summary: stats.isSymbolicLink() ? `A link to ${content}` : undefined,
-    });
+    const summary = stats.isSymbolicLink() ? `A link to ${content}` : undefined;
+    this.changes.set(path, { atMs: stats.ctimeMs, summary });
   }
 
   /** A program's file is often only a launcher for the rest of its package. The package's dependencies are left out. */
@@ -79,9 +77,8 @@ export class Inputs {
     const stamps: string[] = [];
     const dirs = [root];
     for (const dir of dirs) {
-      for (const name of readdirSync(dir)
-        .sort()
-        .slice(0, LIMITS.approvals.packageFiles - stamps.length)) {
+      const room = LIMITS.approvals.packageFiles - stamps.length;
+      for (const name of readdirSync(dir).sort().slice(0, room)) {
         const path = join(dir, name);
         const stats = lstatSync(path);
         stamps.push(stats.isDirectory() || path === program ? name : `${name} ${stamp(stats)}`);
