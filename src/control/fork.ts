@@ -21,42 +21,39 @@ import type { Transaction } from "../store/store.js";
 import { findSavedWorkspace, recordSavedWorkspace } from "../store/workspaces.js";
 import { copyHistory, listUnstoredPaths, restoreWorkspace } from "../workspace/prepare.js";
 import { formatRawPath } from "../workspace/raw-path.js";
-import { copyState } from "../workspace/sharing.js";
+import { copyState, fetchSnapshots } from "../workspace/sharing.js";
 import { checkOwnSession } from "./access.js";
 import { type Control, operation } from "./control.js";
 import { openReview, type ReviewContext } from "./review/context.js";
 
 type Exchange = { id: string; message: string; result: string | null };
 
+/** What a fork is copied from, and how it is recorded. */
+interface ForkPlan extends ReviewContext {
+  forkId: string;
+  snapshot: string;
+  /** The executions that the fork keeps. */
+  executionIds: string[];
+  /** Records the session. `copyConversation` gives its engine state, or null where that cannot be copied. */
+  commit(
+    place: Pick<SessionRecord, "hostId" | "workspaceDir">,
+    copyConversation: (tx: Transaction) => Promise<JsonObject | null>,
+  ): Promise<void>;
+}
+
 /** Starts a session with the files and the conversation as they stood at the end of an execution. */
 export const forkSession = operation("submitter", async (control, caller, executionId: string): Promise<Fork> => {
-  const { store } = control;
-  const subject = await openReview(control, caller, executionId);
-  const { execution, session: source } = subject;
+  const review = await openReview(control, caller, executionId);
+  const { store, execution, session: source } = review;
   await checkOwnSession(control, caller, source.id);
-  if (!hasEnded(execution.phase)) {
-    throw new HoldfastError(
-      "conflict",
-      `Execution ${execution.id} has not ended; wait for it or cancel it, then fork.`,
-    );
-  }
-  const lastSpan = (await listSpansUpTo(store, execution)).at(-1);
-  if (!lastSpan) {
-    const message = `Execution ${execution.id} ended before its session did any work, so there is nothing to fork; start a new session.`;
-    throw new HoldfastError("conflict", message);
-  }
-  const snapshot = lastSpan.snapshotAfter;
-  if (snapshot === null) {
-    const message = `The workspace could not be recorded when execution ${execution.id} ended; fork an earlier one.`;
-    throw new HoldfastError("conflict", message);
-  }
+  const snapshot = await requireFinalSnapshot(review);
   const exchanges = await listExchangesUpTo(store, execution);
   const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
   const { model, mode, agentFile } = await loadInput(store, execution.id);
   const executionIds = exchanges.map((exchange) => exchange.id);
 
   // The row comes last, so nobody ever meets a fork that is half made.
-  const commit: Branch["commit"] = (place, copyConversation) =>
+  const commit: ForkPlan["commit"] = (place, copyConversation) =>
     store.write(async (tx) => {
       const session: SessionRecord = {
         ...source,
@@ -74,64 +71,36 @@ export const forkSession = operation("submitter", async (control, caller, execut
       await insertSession(tx, session);
       const engineState = await copyConversation(tx);
       await updateSession(tx, id, { engineState });
-      const text = noteOf(place.workspaceDir, engineState ? [] : exchanges);
+      const text = formatNote(place.workspaceDir, engineState ? [] : exchanges);
       await addNote(tx, { sessionId: id, executionId: null, text });
-      await recordAudit(tx, {
-        orgId: caller.orgId,
-        actorName: caller.name,
-        action: "fork",
-        executionId: execution.id,
-        detail: { session_id: id },
-      });
+      const actor = { orgId: caller.orgId, actorName: caller.name };
+      await recordAudit(tx, { ...actor, action: "fork", executionId: execution.id, detail: { session_id: id } });
     });
-  const made = await (store.shared ? branchInStore : branchInHome)(control, {
-    subject,
-    id,
-    snapshot,
-    executionIds,
-    commit,
-  });
+  const plan = { ...review, forkId: id, snapshot, executionIds, commit };
+  const made = await (store.shared ? forkInStore(plan) : forkInHome(control, plan));
   return { session_id: id, forked_from: execution.id, model, ...made };
 });
 
-function noteOf(workspaceDir: string | null, retold: readonly Exchange[]): string {
-  const where = workspaceDir === null ? " in another directory," : `, at ${workspaceDir},`;
-  const moved = `This session is a fork of an earlier one. Its workspace is a copy${where} without ignored files such as installed dependencies.`;
-  if (retold.length === 0) return moved;
-  const story = retold.map(({ message, result }) => `User: ${message}\nYou: ${result ?? "(no answer)"}`).join("\n\n");
-  return `${moved} The conversation so far:\n\n${shorten(story, LIMITS.review.retoldChars)}`;
+async function requireFinalSnapshot({ store, execution }: ReviewContext): Promise<string> {
+  const { id, phase } = execution;
+  const refuse = (message: string) => new HoldfastError("conflict", message);
+  if (!hasEnded(phase)) throw refuse(`Execution ${id} has not ended; wait for it or cancel it, then fork.`);
+  const lastSpan = (await listSpansUpTo(store, execution)).at(-1);
+  if (!lastSpan)
+    throw refuse(
+      `Execution ${id} ended before its session did any work, so there is nothing to fork; start a new session.`,
+    );
+  if (lastSpan.snapshotAfter !== null) return lastSpan.snapshotAfter;
+  throw refuse(`The workspace could not be recorded when execution ${id} ended; fork an earlier one.`);
 }
 
-// The two places in which a fork's files and conversation can be made.
-
-export interface Branch {
-  subject: ReviewContext;
-  /** The new session's. */
-  id: string;
-  snapshot: string;
-  /** The executions that the fork keeps. */
-  executionIds: string[];
-  /** Records the session. `copyConversation` gives its engine state, or null where that cannot be copied. */
-  commit(
-    place: Pick<SessionRecord, "hostId" | "workspaceDir">,
-    copyConversation: (tx: Transaction) => Promise<JsonObject | null>,
-  ): Promise<void>;
-}
-
-type Made = Pick<Fork, "workspace_dir" | "left_out">;
-
-export async function branchInHome(control: Control, branch: Branch): Promise<Made> {
-  const { home, workspaceRootDir = resolveConfig({ home }).workspaceRootDir } = control;
-  const { subject, id, snapshot, executionIds, commit } = branch;
-  const { session: source } = subject;
-  const dir = managedWorkspacePath(workspaceRootDir, id);
-  const locate = (sessionId: string) => ({
-    engineDir: engineDirectory(home, sessionId),
-    threadId: toThreadId(sessionId),
-  });
+async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
+  const { session: source, forkId: id, snapshot, executionIds, commit } = plan;
+  const dir = managedWorkspacePath(workspaceRootDir ?? resolveConfig({ home }).workspaceRootDir, id);
+  const locate = (id: string) => ({ engineDir: engineDirectory(home, id), threadId: toThreadId(id) });
   try {
-    const addHistory = (partial: string) => copyHistory(subject.workspaceDir, partial);
-    const leftOut = await restoreWorkspace(subject.objects, { dir, snapshot, addHistory });
+    const addHistory = (partial: string) => copyHistory(plan.workspaceDir, partial);
+    const leftOut = await restoreWorkspace(plan.objects, { dir, snapshot, addHistory });
     await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
     await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(ignoreMissing);
     const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
@@ -146,13 +115,12 @@ export async function branchInHome(control: Control, branch: Branch): Promise<Ma
 }
 
 /** The fork belongs to no host until its first turn, which restores it as if it had moved there. */
-export async function branchInStore({ store }: Control, branch: Branch): Promise<Made> {
-  const { subject, id, snapshot, executionIds, commit } = branch;
-  const { session: source, objects } = subject;
-  await subject.fetch();
+async function forkInStore(plan: ForkPlan) {
+  const { store, session: source, objects, forkId: id, snapshot, executionIds, commit } = plan;
+  if (!plan.isHere) await fetchSnapshots(plan);
   const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
   const leftOut = await listUnstoredPaths(objects, snapshot);
-  const detail = await copyState({ blobs: store.blobs, objects, sessionId: source.id }, { ...last, snapshot }, id);
+  const detail = await copyState(plan, { ...last, snapshot }, id);
   const forkRows = await loadRowForker();
   await commit({ hostId: null, workspaceDir: null }, async (tx) => {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
@@ -161,4 +129,12 @@ export async function branchInStore({ store }: Control, branch: Branch): Promise
     );
   });
   return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => formatRawPath(path)) };
+}
+
+function formatNote(workspaceDir: string | null, retold: readonly Exchange[]): string {
+  const where = workspaceDir === null ? " in another directory," : `, at ${workspaceDir},`;
+  const moved = `This session is a fork of an earlier one. Its workspace is a copy${where} without ignored files such as installed dependencies.`;
+  if (retold.length === 0) return moved;
+  const story = retold.map(({ message, result }) => `User: ${message}\nYou: ${result ?? "(no answer)"}`).join("\n\n");
+  return `${moved} The conversation so far:\n\n${shorten(story, LIMITS.review.retoldChars)}`;
 }

@@ -36,36 +36,29 @@ export async function backUp(config: RunnerConfig, target: string, options: Back
   const storePath = requireSqlitePath(config);
   const dir = resolve(target);
   await checkPlaces(config, storePath, dir);
-  const parts = backupPaths(dir);
+  const paths = backupPaths(dir);
   await mkdir(dir, { recursive: true });
   await chmod(dir, 0o700);
   try {
-    await mkdir(parts.home);
+    await mkdir(paths.home);
     const { takenAt, sessions, unreadable } = await copyStoreAndSessions(config, storePath, dir);
     // These only grow, so a later copy has all that the store names.
-    await copyLedgers(config.home, parts.home);
-    for (const name of ["blobs", "plugins"]) await copyTree(join(config.home, name), join(parts.home, name));
+    await copyLedgers(config.home, paths.home);
+    for (const name of ["blobs", "plugins"]) await copyTree(join(config.home, name), join(paths.home, name));
     for (const name of HOME_FILES.filter((file) => existsSync(join(config.home, file)))) {
-      await mkdir(dirname(join(parts.home, name)), { recursive: true });
-      await copyFile(join(config.home, name), join(parts.home, name));
+      await mkdir(dirname(join(paths.home, name)), { recursive: true });
+      await copyFile(join(config.home, name), join(paths.home, name));
     }
     const key = options.withKey && (options.secretKey || (await readKey(join(config.home, KEY_FILE))));
-    if (key) await createFileSynced(parts.key, `${key}\n`, { mode: 0o600 });
+    if (key) await createFileSynced(paths.key, `${key}\n`, { mode: 0o600 });
 
-    const size = await measureTree(dir);
-    const record = {
-      format: BACKUP_FORMAT,
-      taken_at: takenAt,
-      sessions,
-      ...size,
-      includes_key: Boolean(key),
-      unreadable,
-    };
+    const contents = { sessions, ...(await measureTree(dir)), includes_key: Boolean(key), unreadable };
+    const record = { format: BACKUP_FORMAT, taken_at: takenAt, ...contents };
     await syncFileSystem(dir);
-    await createFileSynced(parts.record, `${JSON.stringify(record, null, 2)}\n`);
+    await createFileSynced(paths.record, `${JSON.stringify(record, null, 2)}\n`);
     return record;
   } catch (error) {
-    for (const part of Object.values(parts)) await removeTree(part);
+    for (const path of Object.values(paths)) await removeTree(path);
     throw error;
   }
 }
@@ -83,7 +76,7 @@ async function checkPlaces({ home, workspaceRootDir }: RunnerConfig, storePath: 
   }
 }
 
-/** Resting sessions are copied at leisure. Writers wait only while the store and the other sessions are frozen. */
+/** Idle sessions are copied at leisure. Writers wait only while the store and the other sessions are frozen. */
 async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir: string) {
   const live = openStoreFile(storePath);
   const opened: { close(): void }[] = [live];
@@ -121,8 +114,8 @@ async function copyStoreAndSessions(config: RunnerConfig, storePath: string, dir
 
 /** Returns the paths in its workspace that could not be read. */
 async function copySession(config: RunnerConfig, dir: string, id: string, databases: FrozenFile[]) {
-  const parts = backupPaths(dir);
-  const [sessionCopy, workspaceCopy] = [sessionDirectory(parts.home, id), join(parts.workspaces, id)];
+  const paths = backupPaths(dir);
+  const [sessionCopy, workspaceCopy] = [sessionDirectory(paths.home, id), join(paths.workspaces, id)];
   for (const earlier of [sessionCopy, workspaceCopy]) await removeTree(earlier);
   const sessionDir = sessionDirectory(config.home, id);
   const engineDir = engineDirectory(config.home, id);
@@ -130,7 +123,7 @@ async function copySession(config: RunnerConfig, dir: string, id: string, databa
     UNWANTED_OF_SESSION.test(path) || isEngineDatabaseFile(engineDir, join(sessionDir, path));
   await copyTree(sessionDir, sessionCopy, { skip });
   for (const file of databases) {
-    await file.copyTo(join(parts.home, relative(config.home, file.path)));
+    await file.copyTo(join(paths.home, relative(config.home, file.path)));
     file.close();
   }
   // A command can take the right to read from a file, and one session must not stop the backups of all.

@@ -5,8 +5,9 @@ import { dirname, join, resolve } from "node:path";
 import { managedWorkspacePath } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { tryParseJson } from "../../domain/json.js";
 import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
-import { ignoreMissing, readOrCreateValue, syncDirectory } from "../../os/files.js";
+import { ignoreMissing, readOrCreateValue, syncDirectory, tryOrUndefined } from "../../os/files.js";
 import { addNote } from "../../store/notes.js";
 import { openStore } from "../../store/open.js";
 import {
@@ -40,7 +41,8 @@ interface RestoreOptions {
 export interface Restored extends RestoreOutcome {
   taken_at: string;
   sessions: number;
-  dropped_secrets: DroppedSecrets;
+  /** The ids of the records whose encrypted values the key at hand does not open. */
+  dropped_secrets: Record<"instances" | "schedules" | "executions", string[]>;
 }
 
 const DATA_DIRS = ["sessions", "ledgers", "blobs"];
@@ -48,65 +50,57 @@ const DATA_DIRS = ["sessions", "ledgers", "blobs"];
 export async function restore(config: RunnerConfig, source: string, options: RestoreOptions = {}): Promise<Restored> {
   const { home } = config;
   const storePath = requireSqlitePath(config);
-  const parts = backupPaths(resolve(source));
+  const paths = backupPaths(resolve(source));
   const { taken_at, sessions } = await readRecord(resolve(source));
   const staged = `${storePath}.restoring`;
   const isRetry = await pathExists(staged);
-  await checkEmpty(home, [storePath, `${storePath}-wal`, ...(isRetry ? [] : DATA_DIRS.map((it) => join(home, it)))]);
+  for (const path of [storePath, `${storePath}-wal`, ...(isRetry ? [] : DATA_DIRS.map((it) => join(home, it)))]) {
+    if (!(await pathExists(path))) continue;
+    const message = `${path} exists, and a restore overwrites nothing; run \`holdfast down\` and move ${home} away, or set HOLDFAST_HOME to a new directory.`;
+    throw new HoldfastError("conflict", message);
+  }
 
   for (const dir of [home, dirname(storePath)]) await mkdir(dir, { recursive: true, mode: 0o700 });
   for (const name of DATA_DIRS) await removeTree(join(home, name));
   for (const ending of ["-wal", "-shm"]) await rm(staged + ending, { force: true });
-  await copyFile(parts.store, staged);
+  await copyFile(paths.store, staged);
   await chmod(staged, 0o600);
   const secretKey =
     options.secretKey ||
     (await readKey(join(home, KEY_FILE))) ||
-    (await readKey(parts.key)) ||
+    (await readKey(paths.key)) ||
     randomBytes(32).toString("base64url");
 
   const store = await openStore({ home, databaseUrl: `sqlite:${staged}`, secretKey });
   let restored: Restored;
   try {
     const dropped_secrets = await dropUnreadableSecrets(store, options.withoutSecrets ?? false);
-    await copyHome(parts.home, home);
-    await placeWorkspaces(store, config, parts.workspaces);
+    await copyHome(paths.home, home);
+    await placeWorkspaces(store, config, paths.workspaces);
     restored = { taken_at, sessions, dropped_secrets, ...(await store.write((tx) => markRestored(tx, taken_at))) };
   } finally {
     await store.close();
   }
   if (!options.secretKey) readOrCreateValue(join(home, KEY_FILE), () => secretKey);
-  await Promise.all([home, config.workspaceRootDir].map(async (dir) => (await pathExists(dir)) && syncFileSystem(dir)));
+  for (const dir of [home, config.workspaceRootDir]) if (await pathExists(dir)) await syncFileSystem(dir);
   await rename(staged, storePath);
   await syncDirectory(dirname(storePath));
   return restored;
 }
 
 async function readRecord(dir: string): Promise<BackupRecord> {
-  const refuse = (fault: string) => new HoldfastError("invalid_request", `${dir} ${fault}.`);
-  const text = await readFile(backupPaths(dir).record, "utf8").catch(ignoreMissing);
-  let record: BackupRecord;
-  try {
-    record = backupRecordSchema.parse(JSON.parse(text ?? ""));
-  } catch {
-    throw refuse("is not a finished backup; name a directory that `holdfast backup` made");
-  }
+  const refuse = (problem: string) => new HoldfastError("invalid_request", `${dir} ${problem}.`);
+  const text = (await readFile(backupPaths(dir).record, "utf8").catch(ignoreMissing)) ?? "";
+  const record = backupRecordSchema.safeParse(tryParseJson(text)).data;
+  if (!record) throw refuse("is not a finished backup; name a directory that `holdfast backup` made");
   if (record.format > BACKUP_FORMAT) {
     throw new HoldfastError("store_too_new", `${dir} was made by a newer Holdfast; upgrade, then restore it.`);
   }
   const { files, bytes } = await measureTree(dir);
-  if (files - 1 < record.files || bytes - Buffer.byteLength(text ?? "") < record.bytes) {
+  if (files - 1 < record.files || bytes - Buffer.byteLength(text) < record.bytes) {
     throw refuse(`lacks part of its ${record.files} files and ${record.bytes} bytes; copy the backup again, whole`);
   }
   return record;
-}
-
-async function checkEmpty(home: string, paths: string[]): Promise<void> {
-  for (const path of paths) {
-    if (!(await pathExists(path))) continue;
-    const message = `${path} exists, and a restore overwrites nothing; run \`holdfast down\` and move ${home} away, or set HOLDFAST_HOME to a new directory.`;
-    throw new HoldfastError("conflict", message);
-  }
 }
 
 /** Settings that the operator has already put into the new home stay. */
@@ -119,9 +113,7 @@ async function copyHome(from: string, home: string): Promise<void> {
     const stays = name.startsWith("config.") ? hasConfig : name !== "host-id" && (await pathExists(path));
     if (stays || !(await pathExists(original))) continue;
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    await removeTree(`${path}.restoring`);
-    await copyTree(original, `${path}.restoring`);
-    await rename(`${path}.restoring`, path);
+    await copyIntoPlace(original, path);
   }
 }
 
@@ -132,11 +124,7 @@ async function placeWorkspaces(store: Store, { home, workspaceRootDir }: RunnerC
     if (workspace.kind !== "managed" || oldDir === null) continue;
     const place = managedWorkspacePath(workspaceRootDir, id);
     // One that outlived the home, on a disk of its own, is newer than the backup's.
-    if (!(await pathExists(place)) && (await pathExists(join(from, id)))) {
-      await removeTree(`${place}.restoring`);
-      await copyTree(join(from, id), `${place}.restoring`);
-      await rename(`${place}.restoring`, place);
-    }
+    if (!(await pathExists(place)) && (await pathExists(join(from, id)))) await copyIntoPlace(join(from, id), place);
     const workspaceDir = (await realpath(place).catch(ignoreMissing)) ?? place;
     if (workspaceDir === oldDir) continue;
     await rename(openObjectStore(home, oldDir).dir, openObjectStore(home, workspaceDir).dir).catch(ignoreMissing);
@@ -150,24 +138,19 @@ async function placeWorkspaces(store: Store, { home, workspaceRootDir }: RunnerC
   }
 }
 
-/** The ids of the records whose encrypted values the key at hand does not open. */
-export type DroppedSecrets = Record<"instances" | "schedules" | "executions", string[]>;
+async function copyIntoPlace(from: string, path: string): Promise<void> {
+  await removeTree(`${path}.restoring`);
+  await copyTree(from, `${path}.restoring`);
+  await rename(`${path}.restoring`, path);
+}
 
 /**
  * An execution holds only a copy of its shell's variables, and can go on with the worker's.
  * What instances and schedules hold was stored on purpose, so dropping that takes the operator's word.
  */
-export function dropUnreadableSecrets({ write, vault }: Store, mayDropStored: boolean): Promise<DroppedSecrets> {
+function dropUnreadableSecrets({ write, vault }: Store, mayDropStored: boolean) {
   const unreadable = (records: EncryptedValues[]): string[] =>
-    records.flatMap(({ id, encrypted }) => {
-      try {
-        vault.decrypt(encrypted, id);
-        return [];
-      } catch {
-        return [id];
-      }
-    });
-
+    records.flatMap(({ id, encrypted }) => (tryOrUndefined(() => vault.decrypt(encrypted, id)) ? [] : id));
   return write(async (tx) => {
     const stored = await listEncryptedValues(tx);
     const instances = unreadable(stored.instances);

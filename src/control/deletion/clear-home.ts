@@ -8,10 +8,11 @@ import { createQueue } from "../../domain/queue.js";
 import { listDirectory, removeTree } from "../../os/file-tree.js";
 import { countDeletedSessions, findDeletedSessions } from "../../store/deletion.js";
 import type { Reader, Store } from "../../store/store.js";
-import { isWorkedInPlace } from "../../store/workspaces.js";
-import { pruneLedger, removeDeletedLedgers, workspacesByLedger } from "./prune-ledger.js";
+import { isWorkedInPlace, listWorkspaceDirs } from "../../store/workspaces.js";
+import { openObjectStore } from "../../workspace/object-store.js";
+import { pruneLedger } from "./prune-ledger.js";
 
-export interface Home {
+interface HomeContext {
   store: Store;
   home: string;
   workspaceRootDir: string;
@@ -19,20 +20,20 @@ export interface Home {
 }
 
 /** Each call clears the home, unless nothing has been deleted since a call that left nothing behind. */
-export function createHomeClearer(place: Home): () => Promise<void> {
+export function createHomeClearer(context: HomeContext): () => Promise<void> {
   let clearedUpTo = 0;
   const queue = createQueue();
   return () =>
     queue.add(async () => {
-      const count = await countDeletedSessions(place.store);
-      if (count !== clearedUpTo && (await clearHome(place))) clearedUpTo = count;
+      const count = await countDeletedSessions(context.store);
+      if (count !== clearedUpTo && (await clearHome(context))) clearedUpTo = count;
     });
 }
 
 /** False if something has to wait for another attempt. */
-async function clearHome({ store, home, workspaceRootDir, log }: Home): Promise<boolean> {
+async function clearHome({ store, home, workspaceRootDir, log }: HomeContext): Promise<boolean> {
   let isClear = true;
-  const attempt = async (path: string, work: () => Promise<unknown>): Promise<void> => {
+  const tryToClear = async (path: string, work: () => Promise<unknown>): Promise<void> => {
     const outcome = await work().catch((error: unknown) => {
       log.warn({ path, error: errorMessage(error) }, "deletion.failed");
       return false;
@@ -41,30 +42,35 @@ async function clearHome({ store, home, workspaceRootDir, log }: Home): Promise<
   };
 
   for (const dir of [dirname(sessionDirectory(home, "id")), join(home, "blobs")]) {
-    for (const name of await listDeletedEntries(store, dir)) await attempt(dir, () => removeTree(join(dir, name)));
+    for (const name of await listDeletedEntries(store, dir)) await tryToClear(dir, () => removeTree(join(dir, name)));
   }
   // Only what lies under the root is Holdfast's own: no path from a session's record is ever removed.
   const workspaces = dirname(managedWorkspacePath(workspaceRootDir, "id"));
   for (const name of await listDeletedEntries(store, workspaces)) {
     const path = join(workspaces, name);
-    await attempt(path, async () => (await isWorkedInPlace(store, path)) || removeTree(path));
+    await tryToClear(path, async () => (await isWorkedInPlace(store, path)) || removeTree(path));
   }
-  const workspaceDirs = await workspacesByLedger(store, home);
-  for (const name of (await listDirectory(join(home, "ledgers"))).filter((entry) => !entry.includes("."))) {
-    const dir = join(home, "ledgers", name);
+  const workspaceDirs = new Map((await listWorkspaceDirs(store)).map((dir) => [openObjectStore(home, dir).dir, dir]));
+  const ledgers = join(home, "ledgers");
+  for (const name of (await listDirectory(ledgers)).filter((entry) => !entry.includes("."))) {
+    const dir = join(ledgers, name);
     const sessionIds = await listDeletedEntries(store, join(dir, "pins"));
     if (sessionIds.length === 0) continue;
-    await attempt(dir, () => pruneLedger(store, { home, dir, sessionIds, workspaceDir: workspaceDirs.get(dir) }));
+    await tryToClear(dir, () => pruneLedger(store, { home, dir, sessionIds, workspaceDir: workspaceDirs.get(dir) }));
   }
-  await attempt(home, () => removeDeletedLedgers(home));
+  // Ledgers that pruning took out of use whole.
+  await tryToClear(home, async () => {
+    for (const name of await listDirectory(ledgers))
+      if (name.includes(".deleted-")) await removeTree(join(ledgers, name));
+  });
   return isClear;
 }
 
 /** The entries that are named after a deleted session, half-made workspaces among them. */
 async function listDeletedEntries(reader: Reader, dir: string): Promise<string[]> {
-  const idOf = (name: string): string | undefined => /^\.?(ses_[0-9a-f]+)(\.|$)/.exec(name)?.[1];
+  const parseSessionId = (name: string): string | undefined => /^\.?(ses_[0-9a-f]+)(\.|$)/.exec(name)?.[1];
   const names = await listDirectory(dir);
-  const ids = names.flatMap((name) => idOf(name) ?? []);
+  const ids = names.flatMap((name) => parseSessionId(name) ?? []);
   const deleted: Set<string | undefined> = await findDeletedSessions(reader, ids);
-  return names.filter((name) => deleted.has(idOf(name)));
+  return names.filter((name) => deleted.has(parseSessionId(name)));
 }

@@ -17,6 +17,8 @@ import { TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
 import { operation } from "../control.js";
 
 const BLOBS_BATCH = 100;
+const DAY_MS = 86_400_000;
+const RETENTION_BATCH = 500;
 
 /** Returns the session's whole id. It takes an admin, since the session's decisions leave the audit trail. */
 export const deleteSession = operation("admin", async ({ store }, caller, typed: string) => {
@@ -25,18 +27,6 @@ export const deleteSession = operation("admin", async ({ store }, caller, typed:
   return id;
 });
 
-export async function deleteRows(tx: Transaction, id: string, actorName: string): Promise<void> {
-  const session = await lockSession(tx, id);
-
-  const open = await findCurrentExecution(tx, id);
-  if (open) {
-    const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
-    throw new HoldfastError("conflict", message);
-  }
-  const detail = { session_id: id, execution_ids: await deleteSessionRecords(tx, session, TOOLS_CHANGING_NO_FILE) };
-  await recordAudit(tx, { orgId: session.orgId, actorName, action: "delete_session", detail });
-}
-
 export async function removeDeletedBlobs(store: Store): Promise<void> {
   for (const id of await listDeletedSessionsWithBlobs(store, BLOBS_BATCH)) {
     await store.blobs.remove(id);
@@ -44,14 +34,11 @@ export async function removeDeletedBlobs(store: Store): Promise<void> {
   }
 }
 
-const DAY_MS = 86_400_000;
-const BATCH = 500;
-
 /** Deletes a batch of the sessions whose last execution ended more than `days` ago, and returns their ids. */
 export async function applyRetention(store: Store, days: number): Promise<string[]> {
   const time = addMs(store.now(), -days * DAY_MS);
   const deleted: string[] = [];
-  for (const id of await listIdleSessionIds(store, time, BATCH)) {
+  for (const id of await listIdleSessionIds(store, time, RETENTION_BATCH)) {
     await store.write(async (tx) => {
       // Someone may have continued it, or another control plane deleted it, since it was listed.
       if (!(await lockSessionIfIdle(tx, id, time))) return;
@@ -60,4 +47,15 @@ export async function applyRetention(store: Store, days: number): Promise<string
     });
   }
   return deleted;
+}
+
+async function deleteRows(tx: Transaction, id: string, actorName: string): Promise<void> {
+  const session = await lockSession(tx, id);
+  const open = await findCurrentExecution(tx, id);
+  if (open) {
+    const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
+    throw new HoldfastError("conflict", message);
+  }
+  const detail = { session_id: id, execution_ids: await deleteSessionRecords(tx, session, TOOLS_CHANGING_NO_FILE) };
+  await recordAudit(tx, { orgId: session.orgId, actorName, action: "delete_session", detail });
 }

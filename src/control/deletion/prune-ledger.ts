@@ -3,10 +3,10 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, renameSync } from "node:fs";
 import { basename, join } from "node:path";
-import { listDirectory, removeTree } from "../../os/file-tree.js";
+import { removeTree } from "../../os/file-tree.js";
 import { listRecordedSnapshots } from "../../store/review.js";
 import type { Reader, Store } from "../../store/store.js";
-import { holdTurnsBack, listBusyWorkspaceDirs, listWorkspaceDirs } from "../../store/workspaces.js";
+import { holdTurnsBack, listBusyWorkspaceDirs } from "../../store/workspaces.js";
 import { ISOLATED_GIT_ENV, runGit } from "../../workspace/git.js";
 import { openObjectStore } from "../../workspace/object-store.js";
 
@@ -22,7 +22,7 @@ interface Pruning {
 /** A scratch directory older than this was left by a process that died. */
 const LONGEST_SCRATCH_MS = 15 * 60_000;
 
-const list = (dir: string): string[] => (existsSync(dir) ? readdirSync(dir).sort() : []);
+const listNames = (dir: string): string[] => (existsSync(dir) ? readdirSync(dir).sort() : []);
 
 /** False if the ledger is in use, so that it must be tried again. The pins go last, and so mark unfinished work. */
 export async function pruneLedger(store: Store, pruning: Pruning): Promise<boolean> {
@@ -45,7 +45,7 @@ export async function pruneLedger(store: Store, pruning: Pruning): Promise<boole
       if (!isAsPacked) return false;
       mkdirSync(trash, { recursive: true });
       // The scan cache names objects, so it goes before any of them.
-      const doomed = [...list(join(dir, "cache")).map((name) => join("cache", name)), ...old];
+      const doomed = [...listNames(join(dir, "cache")).map((name) => join("cache", name)), ...old];
       for (const path of doomed.filter((it) => !(pack && it.startsWith(pack)) && existsSync(join(dir, it)))) {
         renameSync(join(dir, path), join(trash, randomUUID()));
       }
@@ -60,26 +60,21 @@ export async function pruneLedger(store: Store, pruning: Pruning): Promise<boole
   return true;
 }
 
-/** The workspaces that sessions have, by the directories of their ledgers. */
-export async function workspacesByLedger(reader: Reader, home: string): Promise<Map<string, string>> {
-  return new Map((await listWorkspaceDirs(reader)).map((dir) => [openObjectStore(home, dir).dir, dir]));
-}
-
 async function isInUse(reader: Reader, { home, dir }: Pruning): Promise<boolean> {
   const open = await listBusyWorkspaceDirs(reader);
   const isHere = (it: string): boolean => openObjectStore(home, it).dir === dir;
   const isFresh = (name: string): boolean => Number.parseInt(name, 10) > Date.now() - LONGEST_SCRATCH_MS;
-  return open.some(isHere) || list(join(dir, "scratch")).some(isFresh);
+  return open.some(isHere) || listNames(join(dir, "scratch")).some(isFresh);
 }
 
 function livePins({ dir, sessionIds }: Pruning): string[] {
-  const live = list(join(dir, "pins")).filter((id) => !sessionIds.includes(id));
-  return live.flatMap((id) => list(join(dir, "pins", id)).map((snapshot) => join(id, snapshot)));
+  const live = listNames(join(dir, "pins")).filter((id) => !sessionIds.includes(id));
+  return live.flatMap((id) => listNames(join(dir, "pins", id)).map((snapshot) => join(id, snapshot)));
 }
 
 function objectFiles(dir: string): string[] {
-  const packs = list(join(dir, "objects", "pack")).map((name) => join("objects", "pack", name));
-  const loose = list(join(dir, "objects")).filter((name) => name !== "pack" && name !== "info");
+  const packs = listNames(join(dir, "objects", "pack")).map((name) => join("objects", "pack", name));
+  const loose = listNames(join(dir, "objects")).filter((name) => name !== "pack" && name !== "info");
   return [...packs, ...loose.map((name) => join("objects", name))];
 }
 
@@ -96,10 +91,4 @@ async function writePack(dir: string, snapshots: string[]): Promise<string> {
   mkdirSync(join(dir, "objects", "pack"), { recursive: true });
   const args = ["-c", "core.fsync=all", "pack-objects", "--revs", "--quiet", "--window=0", stem];
   return `${stem}-${await git(args, present)}`;
-}
-
-/** Ledgers that were taken out of use whole. */
-export async function removeDeletedLedgers(home: string): Promise<void> {
-  const names = (await listDirectory(join(home, "ledgers"))).filter((name) => name.includes(".deleted-"));
-  for (const name of names) await removeTree(join(home, "ledgers", name));
 }

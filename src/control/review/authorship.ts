@@ -1,5 +1,4 @@
-// Gathers what the journal and the snapshots know of who changed a file during a turn.
-
+// Tells from the journal and the snapshots whether the agent's calls explain a change. Times are in milliseconds.
 import { loadClosingTimes } from "../../store/approvals.js";
 import { listStartedCalls, type StartedCall } from "../../store/calls.js";
 import { findToolTraits, TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
@@ -10,6 +9,7 @@ import {
   isContentVersion,
 } from "../../tools/files/fenced-change.js";
 import { loadSnapshotIgnoreMatcher } from "../../workspace/ignore-rules.js";
+import { loadChangeTimes } from "../../workspace/ledger.js";
 import type { LiveFiles } from "../../workspace/live-files.js";
 import { GIT_MODE, type TreeEntry } from "../../workspace/object-store.js";
 import type { RawPath } from "../../workspace/raw-path.js";
@@ -17,40 +17,60 @@ import { readBlobs } from "../../workspace/trees.js";
 import type { ReviewContext } from "./context.js";
 import { type Chain, lastEdit } from "./edits.js";
 
+interface Period {
+  from: number;
+  to: number;
+}
+
+/** A time in which a call could write. */
+export interface Write extends Period {
+  /** The one file or directory that it could touch, if that is known. */
+  path?: string;
+  /** The digests of the content that it found there and left there, if they are known. */
+  versions?: { before: string; after: string };
+}
+
+interface FileInSpan {
+  path: string;
+  span: Period;
+  /** Its digests at the span's two ends, where they are known. */
+  before?: string;
+  after?: string;
+  changeTimes: readonly number[];
+}
+
 /** The path as a file tool names it, never quoted. */
 const toToolPath = (rawPath: string): string => Buffer.from(rawPath, "latin1").toString();
 
 /** The chains that hold a change which none of the execution's calls can have made. */
-export async function findUnattributed(chains: readonly Chain[], subject: ReviewContext): Promise<Set<Chain>> {
+export async function findUnattributed(chains: readonly Chain[], context: ReviewContext): Promise<Set<Chain>> {
   if (chains.length === 0) return new Set();
-  const writes = await loadWrites(subject);
-  const changeTimes = await subject.changeTimes();
+  const writes = await loadWrites(context);
+  const changeTimes = await loadChangeTimes(context);
   const written = new Set(writes.map(({ path }) => path));
   const entries = chains
     .flat()
     .flatMap(({ rawPath, before, after }) => (written.has(toToolPath(rawPath)) ? [before, after] : []));
-  const versionOf = await loadVersions(entries, subject);
+  const toVersion = await loadVersions(entries, context);
   const isUnattributed = (chain: Chain): boolean =>
     chain.some(({ rawPath, before, after, since, until, span: { startedAt, endedAt } }) => {
       const end = until?.savedAt ?? endedAt;
       const span = { from: Date.parse(since?.savedAt ?? startedAt), to: end ? Date.parse(end) : Infinity };
-      const versions = { before: versionOf(before), after: versionOf(after) };
+      const versions = { before: toVersion(before), after: toVersion(after) };
       // File tools take turns, so one that had not ended at a save wrote only after it.
       const inTime = until ? writes.filter(({ path, to }) => path === undefined || to <= span.to) : writes;
-      return hasOtherAuthor(
-        { path: toToolPath(rawPath), span, ...versions, changeTimes: changeTimes.get(rawPath) ?? [] },
-        inTime,
-      );
+      const file = { path: toToolPath(rawPath), span, ...versions, changeTimes: changeTimes.get(rawPath) ?? [] };
+      return hasOtherAuthor(file, inTime);
     });
   return new Set(chains.filter(isUnattributed));
 }
 
 /** A file that stops being ignored looks added, though it may have been the user's all along, as `.env` is. */
-export async function findUnignored(chains: readonly Chain[], subject: ReviewContext): Promise<Set<Chain>> {
+export async function findUnignored(chains: readonly Chain[], context: ReviewContext): Promise<Set<Chain>> {
   // A snapshot has an ignored file only because the agent wrote it.
   const added = chains.filter(([{ kind, ignored }]) => kind === "added" && !ignored);
   const creations =
-    added.length > 0 ? (await loadWrites(subject)).filter((it) => it.versions?.before === ABSENT_VERSION) : [];
+    added.length > 0 ? (await loadWrites(context)).filter((it) => it.versions?.before === ABSENT_VERSION) : [];
   const rulesBySnapshot = new Map<string, (path: RawPath) => boolean>();
   const unignored = new Set<Chain>();
   for (const chain of added) {
@@ -59,7 +79,7 @@ export async function findUnignored(chains: readonly Chain[], subject: ReviewCon
     if (creations.some(({ path, to }) => path === name && to <= end)) continue;
     const wasIgnored =
       rulesBySnapshot.get(span.snapshotBefore) ??
-      (await loadSnapshotIgnoreMatcher(subject.objects, subject.workspaceDir, span.snapshotBefore));
+      (await loadSnapshotIgnoreMatcher(context.objects, context.workspaceDir, span.snapshotBefore));
     rulesBySnapshot.set(span.snapshotBefore, wasIgnored);
     if (wasIgnored(rawPath)) unignored.add(chain);
   }
@@ -67,16 +87,15 @@ export async function findUnignored(chains: readonly Chain[], subject: ReviewCon
 }
 
 /** The ignored files that a file tool deleted and a command made again, as a build does. No snapshot has these. */
-export async function findRemade(chains: readonly Chain[], subject: ReviewContext, live: LiveFiles): Promise<Chain[]> {
+export async function findRemade(chains: readonly Chain[], context: ReviewContext, live: LiveFiles): Promise<Chain[]> {
   const deleted = chains.filter((chain) => lastEdit(chain).ignored && !lastEdit(chain).after);
-  const commands = deleted.length > 0 ? (await loadWrites(subject)).filter(({ path }) => path === undefined) : [];
+  const commands = deleted.length > 0 ? (await loadWrites(context)).filter(({ path }) => path === undefined) : [];
   return deleted.filter((chain) => {
     const { rawPath, span } = lastEdit(chain);
     const stats = live.stat(rawPath);
     if (!stats || stats.isDirectory()) return false;
     const since = { from: Date.parse(span.startedAt), to: Infinity };
-    const file = { path: toToolPath(rawPath), span: since, before: undefined, after: undefined };
-    return !hasOtherAuthor({ ...file, changeTimes: [stats.ctimeMs] }, commands);
+    return !hasOtherAuthor({ path: toToolPath(rawPath), span: since, changeTimes: [stats.ctimeMs] }, commands);
   });
 }
 
@@ -98,11 +117,8 @@ function toWrites(call: StartedCall, answeredAt?: string | null): Write[] {
   const { before, after, links = [] } = intent;
   if (state === "failed" && !mayHaveRun && !traits?.canFailHalfway) return [];
   const isExact = state === "completed" && !mayHaveRun && isContentVersion(before);
-  return [intent.path, ...links].map((path) => ({
-    ...period,
-    path,
-    ...(isExact && { versions: { before, after } }),
-  }));
+  const write = { ...period, ...(isExact && { versions: { before, after } }) };
+  return [intent.path, ...links].map((path) => ({ ...write, path }));
 }
 
 /** Puts the entries of snapshots into the terms in which file tools record what they did. */
@@ -113,30 +129,6 @@ async function loadVersions(entries: readonly (TreeEntry | undefined)[], { objec
   for await (const content of readBlobs(objects, oids))
     versions.set(oids[versions.size], computeContentVersion(content));
   return (entry: TreeEntry | undefined): string | undefined => (entry ? versions.get(entry.oid) : ABSENT_VERSION);
-}
-
-// Decides whether the agent's calls explain what happened to a file during a turn. Times are in milliseconds.
-
-interface Period {
-  from: number;
-  to: number;
-}
-
-/** A time in which a call could write. */
-export interface Write extends Period {
-  /** The one file or directory that it could touch, if that is known. */
-  path?: string;
-  /** The digests of the content that it found there and left there, if they are known. */
-  versions?: { before: string; after: string };
-}
-
-interface FileInSpan {
-  path: string;
-  span: Period;
-  /** Its digests at the span's two ends, where they are known. */
-  before: string | undefined;
-  after: string | undefined;
-  changeTimes: readonly number[];
 }
 
 /** A file's time may lag behind the clock: by a kernel's tick, or by two seconds where only whole ones are kept. */

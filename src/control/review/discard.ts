@@ -1,20 +1,24 @@
 // Changes the workspace for a discard, or for the undoing of one.
-
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { ChangeDecision } from "../../api/review.js";
+import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { SpanRecord } from "../../domain/records.js";
-import { listed } from "../../domain/text.js";
+import type { SessionRecord, SpanRecord } from "../../domain/records.js";
+import { listed, shortId } from "../../domain/text.js";
 import { ignoreMissing, syncDirectory } from "../../os/files.js";
-import { loadFirstCommits } from "../../store/review.js";
+import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";
+import { addNote } from "../../store/notes.js";
+import { type DecidedFile, type FileDecision, findExecutionAtWork, loadFirstCommits } from "../../store/review.js";
+import type { Reader } from "../../store/store.js";
+import { findSavedWorkspace, recordSavedWorkspace } from "../../store/workspaces.js";
 import { describeCommits, findRemovedRepositories, listIgnored } from "../../workspace/beyond-undo.js";
 import { type Change, toChange } from "../../workspace/diff.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
-import { GIT_MODE } from "../../workspace/object-store.js";
+import { GIT_MODE, isSameEntry } from "../../workspace/object-store.js";
 import { requireWorkspace } from "../../workspace/prepare.js";
 import { parentDirectories, toHostPath } from "../../workspace/raw-path.js";
+import { keepTree, shareState } from "../../workspace/sharing.js";
 import { makeTree } from "../../workspace/trees.js";
 import {
   CHANGED_SINCE,
@@ -25,178 +29,233 @@ import {
   withStagedUndo,
 } from "../../workspace/undo.js";
 import { findRemade, findUnattributed, findUnignored, loadWrites } from "./authorship.js";
-import { describeGaps, type ReviewContext } from "./context.js";
-import { adjoins, type Chain, type Edit, groupChains, toNetChange } from "./edits.js";
+import { describeGaps, latestSnapshot, type ReviewContext } from "./context.js";
+import {
+  adjoins,
+  type Chain,
+  type Edit,
+  editKey,
+  groupChains,
+  lastEdit,
+  listDecidedKeys,
+  toDecidedFile,
+  toNetChange,
+} from "./edits.js";
 
+const MAX_NOTED_PATHS = 100;
 const MAX_NAMED_OBSTACLES = 10;
+const MAX_NAMED_IN_NOTICE = 5;
 const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
 const INTERRUPTED = "was also changed by someone else between the agent's turns";
 
-/** Records the decision, and calls `changeFiles` as its last step before it commits. */
-export type Commit = (changeFiles: () => void) => Promise<void>;
-
-/** What a discard is to do. Nothing has been changed yet. */
-export interface DiscardPlan {
-  /** Each with the change to take back, whose `after` is what is on disk. */
-  discarded: Map<Chain, Change>;
-  /** The paths that stay, with the reason. */
-  left: Map<string, string>;
-  apply(commit: Commit): Promise<void>;
+/** One try at a decision, on the execution's changes as they stood when it began. */
+export interface DecisionContext extends ReviewContext {
+  request: ChangeDecision;
+  spans: SpanRecord[];
+  decisions: FileDecision[];
+  edits: Edit[];
+  /** Stores the decision, unless another or a turn has come between. `more` runs last in that transaction. */
+  record(files: DecidedFile[], more?: (locked: LockedExecution) => Promise<void>): Promise<void>;
 }
 
-export async function planDiscard(
-  subject: ReviewContext,
-  chains: readonly Chain[],
-  request: ChangeDecision,
-): Promise<DiscardPlan> {
+/** Each chain with the change to take back, whose `after` is what is on disk. */
+type Discarded = Map<Chain, Change>;
+
+export async function discard(context: DecisionContext, chains: readonly Chain[]): Promise<ChangeOutcome> {
   // With nothing to change, the workspace need not be here.
-  if (chains.length === 0) return { discarded: new Map(), left: new Map(), apply: async () => {} };
-  const root = await requireWorkspace(subject.workspaceDir);
-  if (request.step_back) return planStepBack(subject, root, chains);
-  const discarded = new Map(chains.map((chain) => [chain, toNetChange(chain)]));
-  const unignored = await findUnignored(chains, subject);
-  const moved = new Set(findMoves([...discarded.values()]).values());
-  const live = openLiveFiles(root);
-  for (const [chain, change] of await saveLiveVersions(subject, root, await findRemade(chains, subject, live)))
-    discarded.set(chain, change);
-  const left = new Map<string, string>();
-  for (const [chain, change] of discarded) {
-    const isOnlyCopy =
-      !change.before && change.after?.mode === GIT_MODE.unstored && !moved.has(change) && live.stat(change.rawPath);
-    if (unignored.has(chain)) left.set(change.path, "it was ignored before, and may be yours");
-    else if (isOnlyCopy)
-      left.set(change.path, "it is too large or unreadable to keep a copy of, so only you can delete it");
-    if (left.has(change.path)) discarded.delete(chain);
-  }
-
-  const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
-  const pending = new Set(steps.map(({ change }) => change.path));
-  const toCheck = [...discarded.keys()].filter(([{ path }]) => pending.has(path));
-  for (const chain of toCheck)
-    if (groupChains(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
-      obstacles.push({ path: chain[0].path, reason: INTERRUPTED });
-  const stopped = new Set(obstacles.map(({ path }) => path));
-  const doubtful = request.include_unattributed ? [] : toCheck.filter(([{ path }]) => !stopped.has(path));
-  for (const [{ path }] of await findUnattributed(doubtful, subject)) obstacles.push({ path, reason: UNATTRIBUTED });
-  if (obstacles.length > 0) throw discardConflict(obstacles);
-  return { discarded, left, apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit) };
-}
-
-/** Each chain's change up to what is on disk now, which is saved so that taking it back can be undone. */
-async function saveLiveVersions(
-  subject: ReviewContext,
-  root: string,
-  chains: readonly Chain[],
-): Promise<Map<Chain, Change>> {
-  const paths = chains.map(([{ rawPath }]) => rawPath);
-  const found = await importTreeFiles(subject.objects, { root, paths }, () => true);
-  if (found.length > 0) await subject.keep(await makeTree(subject.objects, found));
-  const entries = new Map(found.map(({ path, entry }) => [path, entry]));
-  return new Map(
-    chains.map((chain) => [
-      chain,
-      toChange(chain[0].rawPath, { ...toNetChange(chain), after: entries.get(chain[0].rawPath) }),
-    ]),
-  );
-}
-
-/** Takes back each chain over whatever is on disk. */
-async function planStepBack(subject: ReviewContext, root: string, chains: readonly Chain[]): Promise<DiscardPlan> {
-  const discarded = await saveLiveVersions(subject, root, chains);
-  const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
-  if (obstacles.length > 0) throw discardConflict(obstacles);
+  const { discarded, left } = chains.length > 0 ? await takeBack(context, chains) : { discarded: [], left: [] };
+  const paths = discarded.map(([{ path }]) => path);
+  const notices = [
+    ...left.map(({ path, reason }) => `Left ${JSON.stringify(path)}: ${reason}.`),
+    ...(await describeWhatStays(context, discarded)),
+  ];
   return {
-    discarded,
-    left: new Map(),
-    apply: (commit) => applySteps(subject, { root, steps, refuse: discardConflict }, commit),
+    action: "discard",
+    paths,
+    left_in_place: left.map(({ path }) => path),
+    ...(notices.length > 0 && { notices }),
+    ...(paths.length > 0 && { undo_command: `holdfast discard ${shortId(context.execution.id)} --undo` }),
   };
 }
 
-/** Makes again the changes that a discard took back. */
-export async function undoDiscard(subject: ReviewContext, discarded: readonly Change[], commit: Commit): Promise<void> {
-  const root = await requireWorkspace(subject.workspaceDir);
+/** Makes again the changes that the latest discard took back. */
+export async function undo(context: DecisionContext): Promise<ChangeOutcome> {
+  const standing: FileDecision[] = [];
+  for (const decision of context.decisions) {
+    if (decision.action === "discard") standing.push(decision);
+    else if (decision.action === "undo") standing.pop();
+  }
+  const files = standing.at(-1)?.files ?? [];
+  const keys = new Set(files.flatMap(listDecidedKeys));
+  const changes = groupChains(context.edits.filter((edit) => keys.has(editKey(edit)))).map(toNetChange);
+  if (changes.length === 0) return { action: "undo", paths: [], left_in_place: [] };
+
+  const root = await requireIdleWorkspace(context);
   const live = openLiveFiles(root);
-  // A file that has been moved out of the way since is no obstacle.
-  const reversed = discarded.map(({ rawPath, before, after, ignored }) =>
-    toChange(rawPath, { before: after, after: live.stat(rawPath) && before, ignored }),
-  );
+  const foundByPath = new Map(files.map(({ path, found }) => [path, found]));
+  const reversed = changes.map(({ path, rawPath, before, after, ignored }) => {
+    const found = foundByPath.get(path);
+    const wasOnDisk = found === undefined ? after : (found ?? undefined);
+    // A file that has been moved out of the way since is no obstacle.
+    return toChange(rawPath, { before: wasOnDisk, after: live.stat(rawPath) && before, ignored });
+  });
   const { steps, obstacles } = await planUndo(root, reversed);
-  if (obstacles.length > 0) throw undoConflict(obstacles);
-  await applySteps(subject, { root, steps, refuse: undoConflict }, commit);
+  refuseObstacles(context, obstacles);
+  const paths = changes.map(({ path }) => path);
+  const note = `The user undid a discard, so these files are again as they were before it: ${quotePaths(paths, MAX_NOTED_PATHS)}.`;
+  await applySteps(context, { root, steps, files, note });
+  return { action: "undo", paths, left_in_place: [] };
 }
 
+async function takeBack(context: DecisionContext, chains: readonly Chain[]) {
+  const root = await requireIdleWorkspace(context);
+  // A step back goes over whatever is on disk.
+  const isStepBack = context.request.step_back;
+  const { discarded, left } = isStepBack
+    ? { discarded: await saveLiveVersions(context, root, chains), left: [] }
+    : await chooseChanges(context, root, chains);
+  const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
+  if (!isStepBack) {
+    const pending = new Set(steps.map(({ change }) => change.path));
+    const toCheck = [...discarded.keys()].filter(([{ path }]) => pending.has(path));
+    for (const chain of toCheck)
+      if (groupChains(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
+        obstacles.push({ path: chain[0].path, reason: INTERRUPTED });
+    const stopped = new Set(obstacles.map(({ path }) => path));
+    const doubtful = context.request.include_unattributed ? [] : toCheck.filter(([{ path }]) => !stopped.has(path));
+    for (const [{ path }] of await findUnattributed(doubtful, context)) obstacles.push({ path, reason: UNATTRIBUTED });
+  }
+  refuseObstacles(context, obstacles);
+
+  const files = [...discarded].map(([chain, { after }]) => ({
+    ...toDecidedFile(chain),
+    ...(!isSameEntry(after, lastEdit(chain).after) && { found: after ?? null }),
+  }));
+  const paths = files.map(({ path }) => path);
+  const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;
+  if (files.length > 0) await applySteps(context, { root, steps, files, note });
+  return { discarded: [...discarded.keys()], left };
+}
+
+/** Leaves in place what may be the user's own, and what could not be brought back. */
+async function chooseChanges(context: ReviewContext, root: string, chains: readonly Chain[]) {
+  const discarded = new Map(chains.map((chain) => [chain, toNetChange(chain)]));
+  const unignored = await findUnignored(chains, context);
+  const moved = new Set(findMoves([...discarded.values()]).values());
+  const live = openLiveFiles(root);
+  for (const [chain, change] of await saveLiveVersions(context, root, await findRemade(chains, context, live)))
+    discarded.set(chain, change);
+  const left: Obstacle[] = [];
+  for (const [chain, change] of discarded) {
+    const { path, rawPath, before, after } = change;
+    const isOnlyCopy = !before && after?.mode === GIT_MODE.unstored && !moved.has(change) && live.stat(rawPath);
+    if (!unignored.has(chain) && !isOnlyCopy) continue;
+    discarded.delete(chain);
+    const reason = unignored.has(chain)
+      ? "it was ignored before, and may be yours"
+      : "it is too large or unreadable to keep a copy of, so only you can delete it";
+    left.push({ path, reason });
+  }
+  return { discarded, left };
+}
+
+/** Each chain's change up to what is on disk now, which is saved so that taking it back can be undone. */
+async function saveLiveVersions(context: ReviewContext, root: string, chains: readonly Chain[]): Promise<Discarded> {
+  const paths = chains.map(([{ rawPath }]) => rawPath);
+  const found = await importTreeFiles(context.objects, { root, paths }, () => true);
+  if (found.length > 0) await keepTree(context, await makeTree(context.objects, found), context.store);
+  const entries = new Map(found.map(({ path, entry }) => [path, entry]));
+  const toLiveChange = (change: Change) => toChange(change.rawPath, { ...change, after: entries.get(change.rawPath) });
+  return new Map(chains.map((chain) => [chain, toLiveChange(toNetChange(chain))]));
+}
+
+/** The files change inside the decision's transaction, so no turn can take the workspace in the middle. */
 async function applySteps(
-  { objects, execution }: ReviewContext,
-  { root, steps, refuse }: { root: string; steps: UndoStep[]; refuse(obstacles: Obstacle[]): HoldfastError },
-  commit: Commit,
+  context: DecisionContext,
+  { root, steps, files, note }: { root: string; steps: UndoStep[]; files: DecidedFile[]; note: string },
 ): Promise<void> {
-  await withStagedUndo({ store: objects, root, name: execution.id, steps }, (undo) =>
-    commit(() => {
-      const touched = undo.touched();
-      if (touched.length > 0) throw refuse(touched.map((path) => ({ path, reason: CHANGED_SINCE })));
-      undo.apply();
+  const { objects, execution, session, record } = context;
+  await withStagedUndo({ store: objects, root, name: execution.id, steps }, (staged) =>
+    record(files, async (locked) => {
+      await checkIdle(locked, locked.session);
+      if (locked.session.hostId !== session.hostId) throw atWork(execution.id);
+      await addNote(locked, { sessionId: session.id, executionId: null, text: note });
+      const touched = staged.touched().map((path) => ({ path, reason: CHANGED_SINCE }));
+      refuseObstacles(context, touched);
+      staged.apply();
     }).catch((error: unknown) => {
-      undo.revert();
+      staged.revert();
       throw error;
     }),
   );
   const directories = new Set(["", ...steps.flatMap(({ change }) => parentDirectories(change.rawPath))]);
   for (const dir of directories) await syncDirectory(toHostPath(root, dir)).catch(ignoreMissing);
+  if (context.store.shared) await shareWorkspace(context);
 }
 
-const describe = (obstacles: readonly Obstacle[]): string =>
-  listed(
-    obstacles.map(({ path, reason }) => `${JSON.stringify(path)} ${reason}`),
-    MAX_NAMED_OBSTACLES,
-  );
+/** Otherwise the discarded changes would come back when the session moves to another host. */
+async function shareWorkspace(context: ReviewContext): Promise<void> {
+  const { store, home, session, sessionId, execution, workspaceDir } = context;
+  const last = await findSavedWorkspace(store, sessionId);
+  const savedAt = store.now();
+  const snapshot = await latestSnapshot(context);
+  if (snapshot === undefined) return;
+  const saving = { home, workspaceDir, snapshot, last: last?.detail, withEngine: false };
+  const withHistory = session.workspace.kind === "managed";
+  const detail = await shareState(context, { ...saving, withHistory });
+  await writeExecution(store, toExecutionRef(execution), async (locked) => {
+    // A turn that has begun meanwhile saves for itself.
+    const current = await findSavedWorkspace(locked, sessionId);
+    if (locked.session.hostId === session.hostId && current?.savedAt === last?.savedAt)
+      await recordSavedWorkspace(locked, { sessionId, savedAt, detail });
+  });
+}
 
-function discardConflict(obstacles: readonly Obstacle[]): HoldfastError {
+async function requireIdleWorkspace({ store, session, workspaceDir }: ReviewContext): Promise<string> {
+  await checkIdle(store, session);
+  return requireWorkspace(workspaceDir);
+}
+
+async function checkIdle(reader: Reader, session: SessionRecord): Promise<void> {
+  const working = await findExecutionAtWork(reader, session);
+  if (working) throw atWork(working);
+}
+
+export function atWork(executionId: string): HoldfastError {
+  const message = `Execution ${executionId} is working in this workspace; wait until it asks or ends, or pause it.`;
+  return new HoldfastError("conflict", message);
+}
+
+function refuseObstacles({ request }: DecisionContext, obstacles: readonly Obstacle[]): void {
+  if (obstacles.length === 0) return;
+  const causes = obstacles.map(({ path, reason }) => `${JSON.stringify(path)} ${reason}`);
+  const because = listed(causes, MAX_NAMED_OBSTACLES);
+  if (request.action === "undo") {
+    const message = `The discard was not undone, because ${because}; move what is named here out of the way, and try again.`;
+    throw new HoldfastError("discard_conflict", message);
+  }
   const has = (...reasons: string[]): boolean => obstacles.some(({ reason }) => reasons.includes(reason));
   const sentences = [
-    `Nothing was discarded, because ${describe(obstacles)}; keep what is named here, and discard again for the rest.`,
+    `Nothing was discarded, because ${because}; keep what is named here, and discard again for the rest.`,
     has(UNATTRIBUTED) &&
       "If the agent's background process made such a change, discard the file by name with --include-unattributed.",
     has(CHANGED_SINCE, INTERRUPTED) &&
       "To get such a file as it was before the agent's last change, discard it by name with --step-back.",
   ];
-  return new HoldfastError("discard_conflict", sentences.filter(Boolean).join(" "));
+  throw new HoldfastError("discard_conflict", sentences.filter(Boolean).join(" "));
 }
 
-const undoConflict = (obstacles: readonly Obstacle[]): HoldfastError =>
-  new HoldfastError(
-    "discard_conflict",
-    `The discard was not undone, because ${describe(obstacles)}; move what is named here out of the way, and try again.`,
-  );
-
-// Tells a person what a discard did not take back.
-
-const MAX_NAMED = 5;
-
-export const quotePaths = (paths: readonly string[], most: number): string =>
-  listed(
-    paths.map((path) => JSON.stringify(path)),
-    most,
-  );
-
-export async function describeWhatStays(
-  subject: ReviewContext,
-  { discarded, left }: DiscardPlan,
-  { request, spans, edits }: { request: ChangeDecision; spans: readonly SpanRecord[]; edits: readonly Edit[] },
-): Promise<string[]> {
-  const taken = new Set([...discarded.keys()].flat());
-  const paths = new Set([...taken].map(({ path }) => path));
-  const stoppedAt = edits.filter((edit) => edit.foreign && !edit.decision && !taken.has(edit) && paths.has(edit.path));
-  const notices = [
-    ...[...left].map(([path, reason]) => `Left ${JSON.stringify(path)}: ${reason}.`),
-    ...new Set(
-      stoppedAt.map(({ path }) => `${JSON.stringify(path)} is back to what someone else saved while the agent worked.`),
-    ),
-    ...describeGaps(spans),
-  ];
-
-  const { store, execution, objects, workspaceDir } = subject;
-  if (!subject.isHere || !existsSync(workspaceDir)) return notices;
-  const ranCommands = (await loadWrites(subject)).some(({ path }) => path === undefined);
+/** Tells a person what a discard did not take back. */
+async function describeWhatStays(context: DecisionContext, discarded: readonly Chain[]): Promise<string[]> {
+  const { store, execution, objects, workspaceDir, request, spans, edits } = context;
+  const taken = new Set(discarded.flat());
+  const paths = new Set(discarded.map(([{ path }]) => path));
+  const stoppedAt = edits
+    .filter((edit) => edit.foreign && !edit.decision && !taken.has(edit) && paths.has(edit.path))
+    .map(({ path }) => `${JSON.stringify(path)} is back to what someone else saved while the agent worked.`);
+  const notices = [...new Set(stoppedAt), ...describeGaps(spans)];
+  if (!context.isHere || !existsSync(workspaceDir)) return notices;
+  const ranCommands = (await loadWrites(context)).some(({ path }) => path === undefined);
   const heads = await loadFirstCommits(store, execution.id);
   // A commit of work that was there before changes no file.
   const endMs = execution.endedAt ? Date.parse(execution.endedAt) : Infinity;
@@ -204,9 +263,13 @@ export async function describeWhatStays(
   if (heads) notices.push(...(await describeCommits(workspaceDir, heads, { paths: [...paths], allUntilMs })));
   const removed = findRemovedRepositories(workspaceDir, heads ?? {}).map((top) => join(top, ".git"));
   if (removed.length > 0 && paths.size > 0)
-    notices.push(`No copy is kept of a repository's history, so it is still gone: ${quotePaths(removed, MAX_NAMED)}.`);
+    notices.push(`No copy is kept of a repository's history, so it is still gone: ${quotePaths(removed)}.`);
   const ignored = ranCommands ? (await listIgnored(objects, workspaceDir)).filter((path) => !paths.has(path)) : [];
-  if (ignored.length > 0)
-    notices.push(`Whatever commands changed in ignored files stays: ${quotePaths(ignored, MAX_NAMED)}.`);
+  if (ignored.length > 0) notices.push(`Whatever commands changed in ignored files stays: ${quotePaths(ignored)}.`);
   return notices;
+}
+
+function quotePaths(paths: readonly string[], most = MAX_NAMED_IN_NOTICE): string {
+  const quoted = paths.map((path) => JSON.stringify(path));
+  return listed(quoted, most);
 }

@@ -8,6 +8,7 @@ import { firstChars } from "../../domain/text.js";
 import type { DecidedFile } from "../../store/review.js";
 import { byPath, type Change, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";
+import { parentDirectories } from "../../workspace/raw-path.js";
 import type { TreeFile } from "../../workspace/trees.js";
 
 /** What one span did to one file, or the part of that between two saves. */
@@ -96,7 +97,7 @@ export function selectEdits(edits: readonly Edit[], paths: readonly string[], wo
   const named = new Map(paths.map((path) => [toRelativePath(path, workspaceDir), path]));
   const matched = new Set<string>();
   const chosen = edits.filter(({ path }) => {
-    const names = [".", ...[...path.matchAll(/\/|$/g)].map(({ index }) => path.slice(0, index))];
+    const names = [".", ...parentDirectories(path), path];
     const hits = names.filter((name) => named.has(name));
     for (const name of hits) matched.add(name);
     return hits.length > 0;

@@ -20,23 +20,16 @@ import { loadEdits } from "./load-edits.js";
 
 type DiffQuery = PageRequest & { paths?: readonly string[] };
 
-function withGaps<Item>(page: Page<Item>, spans: readonly SpanRecord[]): ReviewPage<Item> {
-  const [incomplete] = describeGaps(spans);
-  return incomplete ? { ...page, incomplete } : page;
-}
-
 /** Each file of each change set, oldest change set first. */
 export const listChanges = operation("viewer", async (control, caller, executionId: string) => {
-  const subject = await openReview(control, caller, executionId);
-  const spans = await listSpans(subject.store, subject.execution.id);
-  const changes = groupChains(
-    await loadEdits(subject, spans),
-    (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq,
-  )
+  const context = await openReview(control, caller, executionId);
+  const spans = await listSpans(context.store, context.execution.id);
+  const edits = await loadEdits(context, spans);
+  const changes = groupChains(edits, (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq)
     .filter(changesAnything)
     .sort(([a], [b]) => a.span.turnSeq - b.span.turnSeq)
     .map((chain) => ({ ...lastEdit(chain), ...toNetChange(chain) }));
-  const renames = await findRenames(subject.objects, changes);
+  const renames = await findRenames(context.objects, changes);
   const items = changes.map((change): FileChange => {
     const { path, kind, before, after, span, decision, ignored } = change;
     const digest = (after ?? before)?.oid ?? "";
@@ -50,10 +43,10 @@ export const listChanges = operation("viewer", async (control, caller, execution
 /** What the execution has done to each file, over all of its turns, without anyone else's edits in between. */
 export const readDiff = operation("viewer", async (control, caller, executionId: string, query?: DiffQuery) => {
   const { paths, cursor, limit = LIMITS.api.defaultPageItems } = query ?? {};
-  const subject = await openReview(control, caller, executionId);
-  const { store, execution, workspaceDir, objects } = subject;
+  const context = await openReview(control, caller, executionId);
+  const { store, execution, workspaceDir, objects } = context;
   const spans = await listSpans(store, execution.id);
-  const edits = await loadEdits(subject, spans);
+  const edits = await loadEdits(context, spans);
   const all = groupChains(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
     .filter(changesAnything)
     .map((chain) => ({ ...toNetChange(chain), chain, decision: chain[0].decision }));
@@ -66,57 +59,35 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
     .map((change) => ({ ...change, from: renames.get(change) }))
     .filter(({ chain, from }) => wanted.has(chain[0]) || (from && wanted.has(from.chain[0])))
     .slice(start, start + limit + 1);
-  const doubted = await findUnattributed(
-    changes.map(({ chain }) => chain),
-    subject,
-  );
-  const shown = await formatDiffs(
-    objects,
-    changes.slice(0, limit).map((change) => ({ ...change, unattributed: doubted.has(change.chain) })),
-  );
+  const chains = changes.map(({ chain }) => chain);
+  const doubted = await findUnattributed(chains, context);
+  const marked = changes.map((change, index) => ({ ...change, index, unattributed: doubted.has(change.chain) }));
+  const shown = await formatDiffs(objects, marked.slice(0, limit));
 
-  const mask = await loadMask(control.store, execution);
-  const rows = changes.map((change, index) => ({
-    patch: "",
-    additions: 0,
-    deletions: 0,
-    index,
-    ...change,
-    ...shown[index],
-  }));
-  const page = toPage(
-    rows,
-    shown.length,
-    ({ index }) => [start + index + 1],
-    ({ path, kind, from, ignored, decision, patch, additions, deletions, omitted, chain }): FileDiff => ({
-      path,
-      kind: from ? "renamed" : kind,
-      decision,
-      patch: mask.text(patch),
-      additions,
-      deletions,
-      ...(from && { renamed_from: from.path }),
-      ...(ignored && { ignored }),
-      ...(omitted && { omitted }),
-      ...(doubted.has(chain) && { unattributed: true }),
-    }),
-  );
+  const mask = await loadMask(store, execution);
+  const toDiff = ({ index, path, kind, from, ignored, decision, unattributed }: (typeof marked)[number]): FileDiff => {
+    const { patch = "", additions = 0, deletions = 0, omitted } = shown[index] ?? {};
+    const diff = { patch: mask.text(patch), additions, deletions, ...(from && { renamed_from: from.path }) };
+    const marks = { ...(ignored && { ignored }), ...(omitted && { omitted }), ...(unattributed && { unattributed }) };
+    return { path, kind: from ? "renamed" : kind, decision, ...diff, ...marks };
+  };
+  const page = toPage(marked, shown.length, ({ index }) => [start + index + 1], toDiff);
   return withGaps(page, spans);
 });
 
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
 export const readPatch = operation("viewer", async (control, caller, executionId: string) => {
-  const subject = await openReview(control, caller, executionId);
-  const spans = await listSpansUpTo(subject.store, subject.execution);
+  const context = await openReview(control, caller, executionId);
+  const spans = await listSpansUpTo(context.store, context.execution);
   const [gap] = describeGaps(spans);
   if (gap)
-    throw new HoldfastError("conflict", `No patch can be made; take the files from ${subject.workspaceDir}. ${gap}`);
-  const standing = (await loadEdits(subject, spans)).filter(({ decision }) => decision !== "discard");
+    throw new HoldfastError("conflict", `No patch can be made; take the files from ${context.workspaceDir}. ${gap}`);
+  const standing = (await loadEdits(context, spans)).filter(({ decision }) => decision !== "discard");
   const all = groupChains(standing).filter(changesAnything).map(toNetChange);
   const stored = all.flatMap(({ before }) => (before && before.mode !== GIT_MODE.unstored ? before.oid : []));
   const keys = new Set<string | undefined>();
   let index = 0;
-  for await (const content of readBlobs(subject.objects, stored)) {
+  for await (const content of readBlobs(context.objects, stored)) {
     if (holdsPrivateKey(content)) keys.add(stored[index]);
     index++;
   }
@@ -128,7 +99,7 @@ export const readPatch = operation("viewer", async (control, caller, executionId
   const changes = all.filter((change) => !isLeftOut(change));
   const unstored = changes.find(({ before, after }) => [before?.mode, after?.mode].includes(GIT_MODE.unstored));
   if (unstored) {
-    const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over ${formatBytes(LIMITS.workspace.storedFileBytes)} or unreadable; take the files from ${subject.workspaceDir}.`;
+    const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over ${formatBytes(LIMITS.workspace.storedFileBytes)} or unreadable; take the files from ${context.workspaceDir}.`;
     throw new HoldfastError("too_large", message);
   }
   // Git passes over whatever comes before the first file.
@@ -136,6 +107,11 @@ export const readPatch = operation("viewer", async (control, caller, executionId
     .filter(isLeftOut)
     .map(({ rawPath }) => `# Changed, and left out of this patch: ${formatDiffPath(rawPath)}\n`);
   const patch =
-    spans[0] && changes.length > 0 ? [await createPatch(subject.objects, spans[0].snapshotBefore, changes)] : [];
+    spans[0] && changes.length > 0 ? [await createPatch(context.objects, spans[0].snapshotBefore, changes)] : [];
   return Buffer.concat([Buffer.from(preface.join("")), ...patch]);
 });
+
+function withGaps<Item>(page: Page<Item>, spans: readonly SpanRecord[]): ReviewPage<Item> {
+  const [incomplete] = describeGaps(spans);
+  return incomplete ? { ...page, incomplete } : page;
+}
