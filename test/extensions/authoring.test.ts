@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { extension, outputsOf, startSession } from "./scene.js";
+import { extension, outputsOf, startSession } from "./fixtures.js";
 
 const SAY = "export const say = () => 1;";
 

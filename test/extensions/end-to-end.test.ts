@@ -13,7 +13,7 @@ import {
   shownIn,
   startStack,
   statusesOf,
-} from "./scene.js";
+} from "./fixtures.js";
 
 const temporal = sharedTemporal();
 const onLinux = process.platform === "linux";

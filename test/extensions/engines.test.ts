@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { driveAcp, driveCursor } from "../harness/external/rig.js";
 import { toolOf } from "../harness/external/script.js";
-import { call, extension, FREELY, outputsOf, statusesOf } from "./scene.js";
+import { call, extension, FREELY, outputsOf, statusesOf } from "./fixtures.js";
 
 const engines = { acp: (options) => driveAcp("profiled", options), cursor: driveCursor };
 

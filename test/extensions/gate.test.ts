@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { formatCard } from "../../src/cli/approvals/card.js";
 import { computeBinding } from "../../src/domain/approval.js";
-import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
+import { call, extension, FREELY, manage, outputsOf, saying, shownIn, startSession, statusesOf } from "./fixtures.js";
 
 const [one, two] = ["one", "two"].map((word) => saying(word));
 const say = call("say");

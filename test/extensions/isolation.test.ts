@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { checkSandbox } from "../../src/shell/sandbox/sandbox.js";
 import { afterThisTest, machineHas } from "../support/index.js";
-import { call, extension, FREELY, outputsOf, saying, shownIn, startSession, statusesOf } from "./scene.js";
+import { call, extension, FREELY, outputsOf, saying, shownIn, startSession, statusesOf } from "./fixtures.js";
 
 vi.mock("../../src/shell/sandbox/sandbox.js", { spy: true });
 const hasSandbox = machineHas((await checkSandbox()).available);

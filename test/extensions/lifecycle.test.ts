@@ -12,7 +12,7 @@ import {
   saying,
   startSession,
   statusesOf,
-} from "./scene.js";
+} from "./fixtures.js";
 
 const [one, two, three] = ["one", "two", "three"].map((word) => saying(word));
 const say = call("say");

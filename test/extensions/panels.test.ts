@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { afterThisTest } from "../support/index.js";
 import { findButton, newTab, startBrowser } from "../web/browser.js";
 import { findAccessibilityProblems, hasBrowser } from "../web/stage.js";
-import { call, extension, FREELY, type Stack, sh, startStack } from "./scene.js";
+import { call, extension, FREELY, type Stack, sh, startStack } from "./fixtures.js";
 
 const agent = { extensions: true, ...FREELY };
 

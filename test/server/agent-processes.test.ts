@@ -7,7 +7,7 @@ import { distPath } from "../../src/config/dist.js";
 import { openApiDocument } from "../../src/server/openapi.js";
 import { markScript } from "../../src/shell/process-marks.js";
 import { ALLOW_ALL, sh } from "../e2e/scene.js";
-import { call, extension, FREELY, outputsOf, startSession } from "../extensions/scene.js";
+import { call, extension, FREELY, outputsOf, startSession } from "../extensions/fixtures.js";
 import { unprivileged } from "../fleet/postgres.js";
 import { asImageUser, canDropRoot } from "../fleet/topology.js";
 import {

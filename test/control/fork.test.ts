@@ -1,14 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { pushRequestSchema } from "../../../src/api/review.js";
-import { filesDirectory } from "../../../src/config/home.js";
-import { forkSession } from "../../../src/control/fork.js";
-import { pushSession } from "../../../src/control/push.js";
-import { loadInput } from "../../../src/store/executions.js";
-import { listUndeliveredNotes } from "../../../src/store/notes.js";
-import { commitAll, git, writeFiles } from "../../workspace/sample.js";
-import { actor, reviewRig, VARIED } from "./rig.js";
+import { pushRequestSchema } from "../../src/api/review.js";
+import { filesDirectory } from "../../src/config/home.js";
+import { forkSession } from "../../src/control/fork.js";
+import { pushSession } from "../../src/control/push.js";
+import { loadInput } from "../../src/store/executions.js";
+import { listUndeliveredNotes } from "../../src/store/notes.js";
+import { commitAll, git, writeFiles } from "../workspace/sample.js";
+import { actor, reviewRig, VARIED } from "./review/rig.js";
 
 test("a fork has the files as they were at the end of its execution, byte for byte", async () => {
   const rig = await reviewRig({ ".gitattributes": "* text eol=lf\n" });

@@ -2,8 +2,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
 import { read } from "../e2e/scene.js";
-import { query, startPostgres, type TestPostgres } from "../fleet/postgres.js";
-import { waitFor } from "../support/index.js";
 import {
   call,
   extension,
@@ -15,7 +13,9 @@ import {
   saying,
   sh,
   startStack,
-} from "./scene.js";
+} from "../extensions/fixtures.js";
+import { query, startPostgres, type TestPostgres } from "../fleet/postgres.js";
+import { waitFor } from "../support/index.js";
 
 const agent = { extensions: true, ...FREELY };
 const say = call("say");
