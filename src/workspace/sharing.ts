@@ -17,7 +17,7 @@ import { restoreWorkspace } from "./prepare.js";
 import { findRepositoryAt, queryRepository, readSmallFile } from "./repositories.js";
 
 /** A session's blobs, and the object store that holds its snapshots on this host. */
-interface SharingContext {
+export interface SharingContext {
   blobs: Blobs;
   objects: ObjectStore;
   sessionId: string;
