@@ -9,8 +9,7 @@ import {
   type TurnStep,
 } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
-import { findLastEvent } from "../store/events.js";
-import { findCurrentExecution } from "../store/executions.js";
+import { findCurrentExecution, findLastEvent } from "../store/executions.js";
 import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { loadSession } from "../store/sessions.js";
 import { countOpenTurnsByHost, loadFleet } from "../store/workers.js";

@@ -9,7 +9,7 @@ import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { argsToRun } from "../domain/records.js";
 import type { Package } from "../extensions/package.js";
-import { loadPackage, parseConfig, selectActiveMembers, storeRevision } from "../extensions/revisions.js";
+import { loadPackage, selectActiveMembers, storeRevision } from "../extensions/revisions.js";
 import { recordAudit } from "../store/audit.js";
 import { listLatestCallsToTools } from "../store/calls.js";
 import { findDefinition } from "../store/executions.js";
@@ -115,13 +115,12 @@ const reactivation = (action: "start" | "rollback") =>
   operation("approver", async (control, caller, name: ExtensionName) => {
     const address = await resolveForChange(control, caller, name, "admin");
     await changeExtension(control.store, caller, { address, action }, async (locked, activation) => {
-      const { active, configJson, previous, previousConfigJson } = activation;
-      const [revision, json, refusal] =
+      const [revision, config, refusal] =
         action === "start"
-          ? [active, configJson, "was never activated; ask the agent to do that"]
-          : [previous, previousConfigJson, "has nothing to go back to; stop it instead"];
+          ? [activation.active, activation.config, "was never activated; ask the agent to do that"]
+          : [activation.previous, activation.previousConfig, "has nothing to go back to; stop it instead"];
       if (!revision) throw new HoldfastError("conflict", `${address.extensionId} ${refusal}.`);
-      await activateRevision(locked, activation, { revision, config: parseConfig(json) });
+      await activateRevision(locked, activation, { revision, config });
       return { revision };
     });
     return readExtension(control.store, address);
@@ -139,17 +138,14 @@ export const promoteExtension = operation(
     const { agentId, definition } = await chooseAgent(store, caller.orgId, agent);
     if (!agentId || !definition.extensions)
       throw new HoldfastError("conflict", "That agent does not use extensions; set `extensions: true` in it first.");
-    await changeExtension(store, caller, { address, action: "promote" }, async (locked, { active, configJson }) => {
+    await changeExtension(store, caller, { address, action: "promote" }, async (locked, { active, config }) => {
       if (active !== revision) {
         const message = `That is not the active revision of ${address.extensionId}; read it again, or have it activated.`;
         throw new HoldfastError("conflict", message);
       }
       const content = await requirePackage(locked, address, revision);
       const copy = await storeRevision(locked, { ownerId: agentId, sessionId: null }, content);
-      await activateRevision(locked, await requireActivation(locked, copy), {
-        revision,
-        config: parseConfig(configJson),
-      });
+      await activateRevision(locked, await requireActivation(locked, copy), { revision, config });
       return { revision, agent_id: agentId };
     });
     return readExtension(store, { ...address, ownerId: agentId });
@@ -250,7 +246,7 @@ async function toExtension(reader: Reader, activation: ActivationRecord): Promis
     id: activation.extensionId,
     state: active === null ? "draft" : stoppedAt === null ? "active" : "stopped",
     revision: active,
-    config: parseConfig(activation.configJson),
+    config: activation.config,
     previous_revision: activation.previous,
     latest_revision: latest,
     manifest: (await requirePackage(reader, activation, active ?? latest)).manifest,

@@ -629,7 +629,7 @@ export const LIMITS = {
     postgresIdleMs: 10_000, // A frozen process holds its locks no longer than this.
     /** One Postgres query. Then `store_busy`. */
     postgresQueryMs: 2 * MINUTE_MS,
-    /** One try at a request to the bucket. After the fifth, `store_busy`. */
+    /** One of five tries at a request to the bucket, or a whole read with its tries. Then `store_busy`. */
     bucketRequestMs: 2 * MINUTE_MS,
   },
 

@@ -1,21 +1,14 @@
 // The table of model providers. A new one is an entry here: its variables are then forwarded, masked and checked.
+import type { z } from "zod";
 import { HoldfastError } from "./errors.js";
+import type { modelOperatorShape } from "./provider-definition.js";
 
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 export type Effort = (typeof EFFORTS)[number];
 
-/** What `config.yaml` says about models. Its schema is in provider-definition.ts, so that this file loads no zod. */
-export interface ModelConfig {
-  providers?: Record<string, ProviderDefinition>;
-  models?: Record<string, { context_window?: number; max_output_tokens?: number; effort?: Effort }>;
-}
+/** What `config.yaml` says about models. Only the type is imported, so that this file loads no zod. */
+export type ModelConfig = z.output<z.ZodObject<typeof modelOperatorShape>>;
 
-interface ProviderDefinition {
-  protocol: "messages" | "responses" | "chat";
-  base_url: string;
-  key_env?: string;
-  headers?: Record<string, string>;
-}
 
 /** What the user has set for one provider. */
 export interface ProviderSettings {
@@ -184,10 +177,8 @@ export const BUILT_IN_PROVIDERS = providerTable({
       const region = readAddressPart(settings, ["AWS_REGION", "AWS_DEFAULT_REGION"], "us-east-1");
       const baseUrl = url ?? `https://bedrock-runtime.${region}.amazonaws.com`;
       if (!key || keyVariable !== "AWS_SECRET_ACCESS_KEY") return { baseUrl, headers: bearer(key) };
-      const [accessKeyId, sessionToken] = [
-        readAddressPart(settings, ["AWS_ACCESS_KEY_ID"]),
-        variable("AWS_SESSION_TOKEN"),
-      ];
+      const accessKeyId = readAddressPart(settings, ["AWS_ACCESS_KEY_ID"]);
+      const sessionToken = variable("AWS_SESSION_TOKEN");
       return { baseUrl, headers: {}, aws: { region, accessKeyId, secretAccessKey: key, sessionToken } };
     },
   },
@@ -209,12 +200,9 @@ export const BUILT_IN_PROVIDERS = providerTable({
       const scope = isApiKey
         ? ""
         : `/projects/${readAddressPart(settings, ["GOOGLE_CLOUD_PROJECT"])}/locations/${location}`;
+      const publisher = model.startsWith("claude") ? "anthropic" : "google";
       return {
-        baseUrl: withPath(
-          root,
-          /\/v1$/,
-          `/v1${scope}/publishers/${model.startsWith("claude") ? "anthropic" : "google"}`,
-        ),
+        baseUrl: withPath(root, /\/v1$/, `/v1${scope}/publishers/${publisher}`),
         headers: isApiKey ? { "x-goog-api-key": key } : bearer(key),
         vertex: true,
         ...(!key && { google: { credentialsFile: variable("GOOGLE_APPLICATION_CREDENTIALS") } }),
@@ -245,7 +233,7 @@ export type Provider = (typeof BUILT_IN_PROVIDERS)[string];
 /** Every protocol that the table names. The compiler demands a line for each in models/protocols/registry.ts. */
 export type Protocol = ReturnType<Provider["protocols"]>[0];
 
-function defineProvider({ protocol, base_url, key_env, headers }: ProviderDefinition): Provider {
+function defineProvider({ protocol, base_url, key_env, headers }: NonNullable<ModelConfig["providers"]>[string]): Provider {
   return {
     keys: key_env ? [key_env] : [],
     urls: [],

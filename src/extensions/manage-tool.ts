@@ -12,7 +12,7 @@ import {
 import { toolError } from "../tools/files/errors.js";
 import { defineArguments, type Finished, failedResult, runAgain, type Tool } from "../tools/tool.js";
 import { describeRevision, listTexts } from "./exhibits.js";
-import { type ConfiguredRevision, parseConfig, type Revision } from "./revisions.js";
+import { type ConfiguredRevision, type Revision } from "./revisions.js";
 import { type ExtensionRun, runExtension } from "./run.js";
 import { recordSet, type TurnExtensions } from "./turn-extensions.js";
 
@@ -92,7 +92,7 @@ function parsePlan(extensions: TurnExtensions, json: JsonObject): Plan {
   if (!id) throw toolError(`${action} needs the extension's id.`);
   if (action === "stop" || action === "delete") return { action, id };
 
-  const { latest, active, previous, previousConfigJson } = extensions.requireActivation(id);
+  const { latest, active, previous, previousConfig } = extensions.requireActivation(id);
   if (action === "configure" && !config) throw toolError("configure needs the whole new config.");
   const { wanted, ifAbsent } = {
     activate: { wanted: revision, ifAbsent: `activate needs a revision; the latest of ${id} is ${latest}.` },
@@ -100,7 +100,7 @@ function parsePlan(extensions: TurnExtensions, json: JsonObject): Plan {
     rollback: { wanted: previous, ifAbsent: `${id} has nothing to go back to.` },
   }[action];
   if (!wanted) throw toolError(ifAbsent);
-  const target = extensions.configure(id, wanted, action === "rollback" ? parseConfig(previousConfigJson) : config);
+  const target = extensions.configure(id, wanted, action === "rollback" ? previousConfig : config);
   const names = listToolNames(target.content.manifest);
   for (const { declaration, extension } of extensions.listActiveTools()) {
     if (extension.extensionId !== id && names.includes(declaration.name))

@@ -23,8 +23,6 @@ export interface ConfiguredRevision extends Revision {
   config: JsonObject;
 }
 
-export const parseConfig = (json: string | null): JsonObject => JSON.parse(json ?? "{}");
-
 export async function loadPackage(reader: Reader, ownerId: string, revision: string): Promise<Package | undefined> {
   const json = await findPackageJson(reader, ownerId, revision);
   const content: Package | undefined = json === undefined ? undefined : JSON.parse(json);
@@ -52,9 +50,9 @@ export async function storeRevision(
 export function selectActiveMembers(activations: ActivationRecord[]): ExtensionSetMember[] {
   const members = new Map<string, ExtensionSetMember>();
   const sessionsFirst = activations.toSorted((a, b) => Number(a.sessionId === null) - Number(b.sessionId === null));
-  for (const { ownerId, extensionId, active, configJson, stoppedAt } of sessionsFirst) {
+  for (const { ownerId, extensionId, active, config, stoppedAt } of sessionsFirst) {
     if (active === null || stoppedAt !== null || members.has(extensionId)) continue;
-    members.set(extensionId, { ownerId, extensionId, revision: active, config: parseConfig(configJson) });
+    members.set(extensionId, { ownerId, extensionId, revision: active, config });
   }
   return [...members.values()];
 }

@@ -26,7 +26,7 @@ import type { Store } from "../store/store.js";
 import { toolError } from "../tools/files/errors.js";
 import type { ToolScope } from "../tools/tool.js";
 import { checkValue } from "./package.js";
-import { type ConfiguredRevision, loadPackage, parseConfig, type Revision, selectActiveMembers } from "./revisions.js";
+import { type ConfiguredRevision, loadPackage, type Revision, selectActiveMembers } from "./revisions.js";
 
 export const SAFE_MODE_IS_ON = "Safe mode is on, so no extension runs; an admin can turn it off.";
 
@@ -102,12 +102,12 @@ export class TurnExtensions {
 
   /** One of the session's revisions, with the configuration given or else the active one. */
   configure(id: string, revision: string, given?: JsonObject): ConfiguredRevision {
-    const { ownerId, latest, configJson } = this.requireActivation(id);
+    const { ownerId, latest, config: activeConfig } = this.requireActivation(id);
     const found = this.reserved.find(
       (it) => it.ownerId === ownerId && it.extensionId === id && it.revision === revision,
     );
     if (!found) throw toolError(`The extension ${id} has no revision ${revision}; its latest is ${latest}.`);
-    const config = given ?? parseConfig(configJson);
+    const config = given ?? activeConfig;
     const { configChars } = LIMITS.extensions;
     if (JSON.stringify(config).length > configChars)
       throw toolError(`The config is longer than ${configChars} characters; put data in the package instead.`);

@@ -195,37 +195,29 @@ export function listCauses(error: unknown): Error[] {
   return causes;
 }
 
-interface ParsedServerError {
-  status: number;
-  isInStream: boolean;
-  headers: IncomingHttpHeaders;
-  /** The server's message. */
-  detail: string;
-  /** Its codes and types, separated by spaces. */
-  kind: string;
+
+function parseServerError({ message, response }: ServerError) {
+  const { detail, kind, code } = parseErrorBody(message);
+  // Gateways and local servers put the status of a failed stream in its code.
+  const implied = /^[45]\d\d$/.test(code)
+    ? Number(code)
+    : STATUS_OF_KIND.find(([kinds]) => kinds.test(kind || detail))?.[1];
+  const { status = implied ?? 500, headers = {} } = response ?? {};
+  return { status, isInStream: !response, headers, detail, kind };
 }
 
-function parseServerError({ message: text, response }: ServerError): ParsedServerError {
-  const { status, headers = {} } = response ?? {};
+/** `detail` is the server's message, and `kind` its codes and types, separated by spaces. */
+function parseErrorBody(text: string): { detail: string; kind: string; code: string } {
   // Gemini wraps its error in a list.
   const [outer] = [tryParseJson(text)].flat();
   const inner = isJsonObject(outer) ? (outer.error ?? outer) : outer;
-  const { message, code, type } = isJsonObject(inner) ? inner : { message: inner, code: undefined, type: undefined };
+  const { message, code, type, metadata }: Record<string, unknown> = isJsonObject(inner) ? inner : { message: inner };
   // OpenRouter's own message says only that the provider failed.
-  const raw =
-    isJsonObject(inner) && isJsonObject(inner.metadata) ? (inner.metadata.raw ?? inner.metadata.reasons) : null;
-  const cause = raw
-    ? parseServerError(new ServerError(typeof raw === "string" ? raw : JSON.stringify(raw)))
-    : undefined;
-  const detail = [(typeof message === "string" ? message : text) || "no reason given", cause?.detail]
-    .filter(Boolean)
-    .join(": ");
+  const raw = isJsonObject(metadata) && (metadata.raw ?? metadata.reasons);
+  const cause = raw ? parseErrorBody(typeof raw === "string" ? raw : JSON.stringify(raw)) : undefined;
+  const own = (typeof message === "string" ? message : text) || "no reason given";
   const kind = [code, type, cause?.kind].filter(Boolean).join(" ");
-  // Gateways and local servers put the status of a failed stream in its code.
-  const implied = /^[45]\d\d$/.test(String(code))
-    ? Number(code)
-    : STATUS_OF_KIND.find(([kinds]) => kinds.test(kind || detail))?.[1];
-  return { status: status ?? implied ?? 500, isInStream: status === undefined, headers, detail, kind };
+  return { detail: cause ? `${own}: ${cause.detail}` : own, kind, code: String(code) };
 }
 
 export function parseRetryAfter(headers: IncomingHttpHeaders, nowMs: number): number | undefined {

@@ -19,11 +19,6 @@ import { listCauses, rejected, ServerError } from "./errors.js";
 
 const MAX_ERROR_CHARS = 65_536;
 
-interface HttpRequest {
-  headers: Record<string, string>;
-  body: string | Buffer;
-  signal: AbortSignal;
-}
 
 export interface HttpResponse {
   status: number;
@@ -38,7 +33,7 @@ const dispatchers = new Map<string | undefined, Dispatcher>();
 export async function post(
   endpoint: Endpoint,
   url: string,
-  { headers, body, signal }: HttpRequest,
+  { headers, body, signal }: { headers: Record<string, string>; body: string | Buffer; signal: AbortSignal },
 ): Promise<HttpResponse> {
   const { Agent, ProxyAgent, request } = await import("undici");
   const { httpProxy, google } = endpoint;
@@ -58,16 +53,8 @@ export async function post(
     ...(google && (await getGoogleHeaders(endpoint, signal))),
   };
   // The caller decides how long a silence may be.
-  const options = {
-    method: "POST",
-    headers: sent,
-    body,
-    signal,
-    dispatcher,
-    headersTimeout: 0,
-    bodyTimeout: 0,
-  } as const;
-  const result = await request(target, options).catch((error: unknown) => {
+  const options = { headers: sent, body, signal, dispatcher, headersTimeout: 0, bodyTimeout: 0 };
+  const result = await request(target, { method: "POST", ...options }).catch((error: unknown) => {
     throw toProxyError(error, endpoint) ?? error;
   });
   // An error is met by whoever reads the body, however late.

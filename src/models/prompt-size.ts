@@ -61,26 +61,16 @@ export function checkPromptWasRead(
   if (/claude-|gemini-/.test(endpoint.spec.name)) return undefined;
   const size = measurePrompt(prompt, tools);
   // OpenRouter changes servers, and each counts in its own way.
-  const earlier = endpoint.spec.provider === "openrouter" ? undefined : findEarlierRequest(history);
-  if (wasTruncated({ prompt, size, earlier }, tokens)) throw new TruncatedPromptError(endpoint, tokens.inputTokens);
+  const lastReply = endpoint.spec.provider === "openrouter" ? undefined : history.findLast((it) => AIMessage.isInstance(it));
+  if (wasTruncated({ prompt, size, lastReply }, tokens)) throw new TruncatedPromptError(endpoint, tokens.inputTokens);
   return size.words;
 }
 
-/** The request before this one: its size by `measurePrompt`, and by the server's count. */
-interface EarlierRequest {
-  words: number;
-  tokens: number;
-}
 
-function findEarlierRequest(messages: readonly BaseMessage[]): EarlierRequest | undefined {
-  const reply = messages.findLast((message) => AIMessage.isInstance(message));
-  const words = reply && readReplyMetadata(reply).promptWords;
-  return words && reply.usage_metadata ? { words, tokens: reply.usage_metadata.input_tokens } : undefined;
-}
 
 /** Ollama cuts a prompt to its window without a word. Only its count of the prompt's tokens shows it. */
 function wasTruncated(
-  { prompt, size, earlier }: { prompt: Prompt; size: PromptSize; earlier: EarlierRequest | undefined },
+  { prompt, size, lastReply }: { prompt: Prompt; size: PromptSize; lastReply: AIMessage | undefined },
   { inputTokens: read, cacheReadTokens }: TokenCounts,
 ): boolean {
   if (read < MIN_WINDOW_TOKENS) return false;
@@ -94,11 +84,14 @@ function wasTruncated(
   // A prompt that has only just outgrown the window loses its oldest messages, and so grows by less than was added.
   const step = prompt.slice(prompt.findLastIndex(({ role }) => role === "assistant"));
   const added = measurePrompt(step, []);
+  const earlierWords = lastReply && readReplyMetadata(lastReply).promptWords;
+  const earlierTokens = lastReply?.usage_metadata?.input_tokens;
+  if (!earlierWords || earlierTokens === undefined) return false;
   // A template may drop earlier reasoning at a message of the user's.
-  if (earlier?.words !== size.words - added.words || step.some(({ role }) => role === "user")) return false;
-  const mayHaveOutgrown = window <= MAX_SMALL_WINDOW_TOKENS && earlier.tokens + added.chars / 2 > window;
-  const isCounted = read !== earlier.tokens && read > cacheReadTokens;
-  return mayHaveOutgrown && isCounted && read < earlier.tokens + added.words * 0.9;
+  if (earlierWords !== size.words - added.words || step.some(({ role }) => role === "user")) return false;
+  const mayHaveOutgrown = window <= MAX_SMALL_WINDOW_TOKENS && earlierTokens + added.chars / 2 > window;
+  const isCounted = read !== earlierTokens && read > cacheReadTokens;
+  return mayHaveOutgrown && isCounted && read < earlierTokens + added.words * 0.9;
 }
 
 const sizes = new WeakMap<object, PromptSize>();

@@ -13,21 +13,15 @@ import type { ProtocolClient, RawCall, RawReply } from "./protocols/client.js";
 import { METADATA_KEY, type ReplyMetadata, type ReplyPart } from "./reply-metadata.js";
 
 /** Reasons that the SDK takes for an ordinary end, or does not know. */
-const RAW_STOP_REASONS = new Map<string | undefined, RawReply["stop"]>([
-  ["pause_turn", "cut_off"],
-  ["model_length", "cut_off"],
-  ["max_tokens", "cut_off"],
-  ["model_context_window_exceeded", "cut_off"],
-  ...["error", "abort", "aborted", "insufficient_system_resource", "network_error", "schema_enforcement_failed"].map(
-    (reason) => [reason, "broken"] as const,
-  ),
-  ...["malformed_tool_use", "malformed_model_output", "OTHER"].map((reason) => [reason, "broken"] as const),
-]);
+const CUT_OFF_REASONS = /^(pause_turn|model_length|max_tokens|model_context_window_exceeded)$/;
+const BROKEN_REASONS =
+  /^(error|abort(ed)?|insufficient_system_resource|network_error|schema_enforcement_failed|malformed_(tool_use|model_output)|OTHER)$/;
 
-function readStop({ unified, raw }: LanguageModelV3FinishReason): RawReply["stop"] {
+function readStop({ unified, raw = "" }: LanguageModelV3FinishReason): RawReply["stop"] {
   if (unified === "other" && !raw) return undefined;
-  const stops = { length: "cut_off", "content-filter": "refused", error: "broken" } as const;
-  return RAW_STOP_REASONS.get(raw) ?? (unified in stops ? stops[unified as keyof typeof stops] : "end");
+  if (CUT_OFF_REASONS.test(raw)) return "cut_off";
+  if (BROKEN_REASONS.test(raw) || unified === "error") return "broken";
+  return unified === "length" ? "cut_off" : unified === "content-filter" ? "refused" : "end";
 }
 
 /** `onText` gets the reply's text, and where `withNotes` is set its notes too. */
@@ -107,8 +101,11 @@ const breaksCheckpoint = (value: unknown): boolean =>
     ([key, inner]) => key === "__proto__" || (key === "lc" && (inner === 1 || inner === 2)) || breaksCheckpoint(inner),
   );
 
+/** With a `reason`, there are no arguments and the call must not run. */
+type CheckedArguments = { args?: JsonObject; reason?: string };
+
 /** Only `JSON.parse` reads arguments. A lenient parser would turn `{"command":"rm -rf build` into a command. */
-function readArguments(rawArgs: string): { args: JsonObject } | { reason: string } {
+function readArguments(rawArgs: string): CheckedArguments {
   try {
     const parsed: unknown = JSON.parse(rawArgs.trim() || "{}") ?? {};
     // Some servers encode the arguments twice.
@@ -120,7 +117,7 @@ function readArguments(rawArgs: string): { args: JsonObject } | { reason: string
   }
 }
 
-function checkCall(call: RawCall, { stop, calls }: RawReply): { args: JsonObject } | { reason: string } {
+function checkCall(call: RawCall, { stop, calls }: RawReply): CheckedArguments {
   if (stop === "refused") return { reason: STOPPED };
   // Even if it parses: a server may have closed the brackets itself.
   if (stop === "cut_off" && call === calls.at(-1)) return { reason: CUT_OFF };
@@ -173,7 +170,7 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
     return { id, name: readName(call.name, context.toolNames), ...checkCall(call, reply) };
   });
   const text = joinReplyText(reply);
-  const malformed = calls.flatMap((call) => ("reason" in call ? [{ id: call.id, reason: call.reason }] : []));
+  const malformed = calls.flatMap(({ id, reason }) => (reason ? [{ id, reason }] : []));
   const notes = client.writesNotes ? listNotes(reply.parts) : [];
   const parts = reply.parts.flatMap((part) => client.toReplayPart(part) ?? []);
   // Reasoning that nothing follows is refused.
@@ -191,12 +188,7 @@ export function buildMessage(reply: RawReply, context: ReplyContext): AIMessage 
   };
   return new AIMessage({
     content: text,
-    tool_calls: calls.map((call) => ({
-      type: "tool_call",
-      id: call.id,
-      name: call.name,
-      args: "args" in call ? call.args : {},
-    })),
+    tool_calls: calls.map(({ id, name, args = {} }) => ({ type: "tool_call", id, name, args })),
     // As plain JSON: a checkpoint would store each undefined field as an object.
     response_metadata: { [METADATA_KEY]: JSON.parse(JSON.stringify(metadata)) },
     usage_metadata: {

@@ -7,26 +7,20 @@ import type { Endpoint } from "./endpoint.js";
 import { RetryableModelError } from "./errors.js";
 import { formatModelId } from "./spec.js";
 
-/** Limits on retrying one model request. */
-export interface RetryPolicy {
-  maxAttempts: number;
-  maxUnreachableAttempts: number;
-  firstWaitMs: number;
-  longestWaitMs: number;
-  /** All the waits of one request together, those that the server asks for included. */
-  totalWaitMs: number;
-  /** How long the server may send nothing. Reasoning models and local servers are silent for minutes. */
-  stallMs: number;
-}
 
-export const DEFAULT_RETRY_POLICY: RetryPolicy = {
+export const DEFAULT_RETRY_POLICY = {
   maxAttempts: LIMITS.models.attempts,
   maxUnreachableAttempts: LIMITS.models.unreachableAttempts,
   firstWaitMs: 500,
   longestWaitMs: 30_000,
+  /** All the waits of one request together, those that the server asks for included. */
   totalWaitMs: LIMITS.models.totalWaitMs,
+  /** How long the server may send nothing. Reasoning models and local servers are silent for minutes. */
   stallMs: LIMITS.models.silenceMs,
 };
+
+/** Limits on retrying one model request. */
+export type RetryPolicy = typeof DEFAULT_RETRY_POLICY;
 
 export interface RetryOptions {
   policy: RetryPolicy;

@@ -4,8 +4,8 @@ import { sql } from "kysely";
 import { computeDigest } from "../domain/ids.js";
 import { withAncestors } from "../domain/paths.js";
 import type { SessionRecord } from "../domain/records.js";
+import type { Queries } from "./database/database.js";
 import { insertRow } from "./database/rows.js";
-import type { Queries } from "./database/tables.js";
 import type { Reader, Transaction } from "./store.js";
 
 /** Whether the directory in `column` is `dir`, holds it or lies in it. */

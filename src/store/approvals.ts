@@ -77,16 +77,12 @@ export async function listDriftAccepters(reader: Reader, executionId: string): P
   return new Set(await rows(reader, "decisions", { executionId, acceptDrift: true, action }).values("actorId"));
 }
 
-export async function cancelPendingApprovals(locked: LockedExecution): Promise<void> {
-  await closePendingApprovals(locked, "cancelled");
-}
 
 /** False if there were none. */
-export const closePendingApprovals = (locked: LockedExecution, state: "cancelled" | "replaced") =>
-  rows(locked, "offers", { executionId: locked.execution.id, state: "open" }).tryUpdate({
-    state,
-    closedAt: locked.now,
-  });
+export function closePendingApprovals(locked: LockedExecution, state: "cancelled" | "replaced"): Promise<boolean> {
+  const pending = rows(locked, "offers", { executionId: locked.execution.id, state: "open" });
+  return pending.tryUpdate({ state, closedAt: locked.now });
+}
 
 export const loadApproval = (reader: Reader, id: string) => rows(reader, "offers", { id }).load();
 

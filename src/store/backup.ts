@@ -10,29 +10,22 @@ export interface FrozenFile {
   close(): void;
 }
 
-/** Each session's lease, or null while a turn is at work in it. */
-type Leases = Map<string, number | null>;
 
-export interface StoreFile {
-  readLeases(): Leases;
-  /** Every writer waits until `work` returns. */
-  withWritersHeld<Result>(work: () => Result): Result;
-  freeze(): FrozenFile & { leases: Leases };
-  close(): void;
-}
 
-export function openStoreFile(path: string): StoreFile {
+export function openStoreFile(path: string) {
   const connection = connect(path);
   return {
     readLeases: () => readLeases(connection),
-    withWritersHeld: (work) => connection.transaction(work).immediate(),
+    /** Every writer waits until `work` returns. */
+    withWritersHeld: <Result>(work: () => Result): Result => connection.transaction(work).immediate(),
     freeze: () => freeze(path, (frozen) => ({ leases: readLeases(frozen) })),
-    close: () => connection.close(),
+    close: () => void connection.close(),
   };
 }
 
 /** For any SQLite file, such as an engine's own. */
 export const freezeSqliteFile = (path: string): FrozenFile => freeze(path, () => ({}));
+
 
 const connect = (path: string): Sqlite.Database =>
   new Sqlite(path, { fileMustExist: true, timeout: LIMITS.operations.backupLockMs });
@@ -43,19 +36,15 @@ function freeze<Facts>(path: string, read: (frozen: Sqlite.Database) => Facts): 
     // A transaction fixes what it sees at its first read.
     connection.exec("begin");
     connection.prepare("select count(*) from sqlite_schema").get();
-    return {
-      ...read(connection),
-      path,
-      copyTo: (target) => connection.backup(target),
-      close: () => connection.close(),
-    };
+    return { ...read(connection), path, copyTo: (target) => connection.backup(target), close: () => connection.close() };
   } catch (error) {
     connection.close();
     throw error;
   }
 }
 
-function readLeases(connection: Sqlite.Database): Leases {
+/** Each session's lease, or null while a turn is at work in it. */
+function readLeases(connection: Sqlite.Database): Map<string, number | null> {
   const query = `select id, case when exists (
     select 1 from executions where session_id = sessions.id and turn_open = true) then null else lease end
     from sessions`;

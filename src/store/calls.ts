@@ -51,16 +51,10 @@ export async function recordMove(
   return moved;
 }
 
-export function listUndeliveredCalls({ db }: Reader, sessionId: string): Promise<CallRecord[]> {
-  return db
-    .selectFrom("executions")
-    .innerJoin("calls", "calls.executionId", "executions.id")
-    .selectAll("calls")
-    .where("executions.sessionId", "=", sessionId)
-    .where("delivered", "=", false)
-    .orderBy("executions.position")
-    .orderBy("calls.position")
-    .execute();
+export function listUndeliveredCalls(reader: Reader, sessionId: string): Promise<CallRecord[]> {
+  const executions = rows(reader, "executions", { sessionId }).query().orderBy("executions.position");
+  const calls = executions.innerJoin("calls", "calls.executionId", "executions.id").where("delivered", "=", false);
+  return calls.selectAll("calls").orderBy("calls.position").execute();
 }
 
 export const recordStreamedOffset = (locked: LockedExecution, id: string, streamedOffset: number) =>

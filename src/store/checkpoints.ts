@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
 import { toThreadId } from "../domain/temporal-names.js";
+import type { Queries } from "./database/database.js";
 import { insertRow, rows } from "./database/rows.js";
-import type { Queries } from "./database/tables.js";
 import type { FencedWrite } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
 
@@ -11,10 +11,10 @@ const CHECKPOINT_KEY = ["sessionId", "threadId", "namespace", "checkpointId"] as
 const checkpointsAt = (db: Queries, sessionId: string, { threadId, namespace }: Partial<CheckpointPlace>) =>
   db.selectFrom("checkpoints").where((row) => row.and({ sessionId, threadId, namespace }));
 
-export function openCheckpointRows({ db: reads }: Reader, write: FencedWrite, sessionId: string): CheckpointRows {
+export function openCheckpointRows(reader: Reader, write: FencedWrite, sessionId: string): CheckpointRows {
   return {
     checkpoints({ from, limit, ...place }) {
-      const all = checkpointsAt(reads, sessionId, place);
+      const all = checkpointsAt(reader.db, sessionId, place);
       let query = all.selectAll().orderBy("position", "desc");
       if (from !== undefined)
         query = query.where("position", "<=", all.select("position").where("checkpointId", "=", from));
@@ -22,14 +22,10 @@ export function openCheckpointRows({ db: reads }: Reader, write: FencedWrite, se
     },
 
     writes: ({ threadId, namespace }, checkpointIds, channel) =>
-      reads
-        .selectFrom("checkpointWrites")
-        .selectAll()
-        .where((row) => row.and({ sessionId, threadId, namespace, channel }))
-        .where("checkpointId", "in", checkpointIds)
-        .orderBy("taskId")
-        .orderBy("slot")
-        .execute(),
+{
+      const filter = { sessionId, threadId, namespace, ...(channel !== undefined && { channel }) };
+      return rows(reader, "checkpointWrites", { ...filter, checkpointId: ["in", checkpointIds] }).list("taskId", "slot");
+    },
 
     put: (row) =>
       write(async ({ db, execution }) => {

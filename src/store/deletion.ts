@@ -1,8 +1,8 @@
 import { sql } from "kysely";
 import type { SessionRecord } from "../domain/records.js";
 import { keepChangeTimes } from "./agent-activity.js";
+import type { Queries } from "./database/database.js";
 import { insertRow, rows } from "./database/rows.js";
-import type { Queries } from "./database/tables.js";
 import type { Reader, Transaction } from "./store.js";
 
 // A session's rows go in one transaction, which leaves a mark. Its blobs and files follow from that mark.
@@ -65,12 +65,12 @@ export async function countDeletedSessions({ db }: Reader): Promise<number> {
 
 /** Those of the ids whose sessions have been deleted. */
 export async function findDeletedSessions(reader: Reader, ids: readonly string[]): Promise<Set<string>> {
-  const deleted: string[] = [];
-  for (const left = [...ids]; left.length > 0; )
-    deleted.push(
-      ...(await rows(reader, "deletedSessions", { id: ["in", left.splice(0, IDS_PER_QUERY)] }).values("id")),
-    );
-  return new Set(deleted);
+  const deleted = new Set<string>();
+  for (const left = [...ids]; left.length > 0; ) {
+    const marks = rows(reader, "deletedSessions", { id: ["in", left.splice(0, IDS_PER_QUERY)] });
+    for (const id of await marks.values("id")) deleted.add(id);
+  }
+  return deleted;
 }
 
 export async function listDeletedSessionsWithBlobs({ db }: Reader, limit: number): Promise<string[]> {

@@ -3,7 +3,13 @@
 import { canonicalJson, type JsonObject } from "../domain/json.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
-import { type ActivationRecord, type ExtensionAddress, type PageRange, toExtensionAddress } from "./records.js";
+import {
+  type ActivationRecord,
+  type ExtensionAddress,
+  type PageRange,
+  type Records,
+  toExtensionAddress,
+} from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";
 
 /** A transaction that has the extensions of one org to itself. Every write to them takes one. */
@@ -18,18 +24,27 @@ export async function lockExtensions(tx: Transaction, orgId: string): Promise<Lo
   return { ...tx, orgId };
 }
 
-export const listActivations = (reader: Reader, ownerIds: string[]) =>
-  rows(reader, "extensionBindings", { ownerId: ["in", ownerIds] }).list("extensionId");
+const toActivation = ({ configJson, previousConfigJson, ...row }: Records["extensionBindings"]): ActivationRecord => ({
+  ...row,
+  config: JSON.parse(configJson ?? "{}"),
+  previousConfig: JSON.parse(previousConfigJson ?? "{}"),
+});
 
-export const findActivation = (reader: Reader, address: ExtensionAddress) =>
-  rows(reader, "extensionBindings", toExtensionAddress(address)).find();
+export const listActivations = async (reader: Reader, ownerIds: string[]) =>
+  (await rows(reader, "extensionBindings", { ownerId: ["in", ownerIds] }).list("extensionId")).map(toActivation);
+
+export const findActivation = async (reader: Reader, address: ExtensionAddress) =>
+  (await rows(reader, "extensionBindings", toExtensionAddress(address)).list()).map(toActivation).at(0);
 
 /** In the order of owners and ids. */
-export const pageActivations = (
+export async function pageActivations(
   reader: Reader,
   { orgId, ownerId }: { orgId: string; ownerId?: string },
   range: PageRange<ExtensionAddress>,
-) => rows(reader, "extensionBindings", { orgId, ...(ownerId && { ownerId }) }).page(["ownerId", "extensionId"], range);
+): Promise<ActivationRecord[]> {
+  const activations = rows(reader, "extensionBindings", { orgId, ...(ownerId && { ownerId }) });
+  return (await activations.page(["ownerId", "extensionId"], range)).map(toActivation);
+}
 
 export const findPackageJson = (reader: Reader, ownerId: string, revision: string) =>
   rows(reader, "extensionRevisions", { ownerId, revision }).value("packageJson");
@@ -54,9 +69,9 @@ export async function activateRevision(
   activation: ActivationRecord,
   { revision, config }: { revision: string; config: JsonObject },
 ): Promise<void> {
-  const configJson = canonicalJson(config);
-  const differs = activation.active !== revision || activation.configJson !== configJson;
-  const replaced = differs ? { previous: activation.active, previousConfigJson: activation.configJson } : {};
+  const [configJson, previousConfigJson] = [canonicalJson(config), canonicalJson(activation.config)];
+  const differs = activation.active !== revision || previousConfigJson !== configJson;
+  const replaced = differs && activation.active !== null && { previous: activation.active, previousConfigJson };
   const changes = { active: revision, configJson, ...replaced, stoppedAt: null, updatedAt: locked.now };
   await rows(locked, "extensionBindings", toExtensionAddress(activation)).update(changes);
   await rows(locked, "extensionLeases", { ownerId: activation.ownerId, revision }).update({ stoppedAt: null });

@@ -4,7 +4,7 @@ import type { ExecutionRecord } from "../domain/execution.js";
 import type { SessionRecord } from "../domain/records.js";
 import { toRow } from "./database/columns.js";
 import { rows } from "./database/rows.js";
-import type { Records } from "./database/tables.js";
+import type { Records } from "./records.js";
 import type { Store, Transaction, WriteOptions } from "./store.js";
 
 const EVENTS_PER_INSERT = 100;

@@ -6,7 +6,7 @@ import type { Reader } from "./store.js";
 const KINDS = {
   executions: { prefix: "aex", noun: "execution", listing: "holdfast list" },
   sessions: { prefix: "ses", noun: "session", listing: "holdfast list" },
-  offers: { prefix: "apr", noun: "approval", listing: "holdfast approvals" },
+  approvals: { prefix: "apr", noun: "approval", listing: "holdfast approvals" },
   agents: { prefix: "agt", noun: "agent", listing: "holdfast agents list" },
   instances: { prefix: "ain", noun: "agent instance", listing: "holdfast instances list" },
   tokens: { prefix: "tok", noun: "token", listing: "holdfast tokens list" },
@@ -15,23 +15,19 @@ const KINDS = {
 
 /** The whole id of the org's one record whose id starts so. The type's prefix may be left out. */
 export async function resolveId(
-  { db }: Reader,
-  table: keyof typeof KINDS,
+  reader: Reader,
+  kind: keyof typeof KINDS,
   orgId: string,
   typed: string,
 ): Promise<string> {
-  const { prefix, noun, listing } = KINDS[table];
+  const { prefix, noun, listing } = KINDS[kind];
   const digits = new RegExp(`^(?:${prefix}_)?([0-9a-f]{1,40})$`).exec(typed.trim().toLowerCase())?.[1];
   const start = `${prefix}_${digits}`;
   // "g" sorts after every hex digit. Given the bare column, SQLite would read the org's whole index and not this range.
-  const matches = db
-    .selectFrom(table)
-    .select("id")
-    .where(sql`org_id || ''`, "=", orgId)
-    .where("id", ">=", start)
-    .where("id", "<", `${start}g`)
-    // An inline agent and its instance have no name. Only their own session may use them.
-    .$if(table === "agents" || table === "instances", (query) => query.where(sql`name`, "is not", null));
+  const inOrg = reader.db.selectFrom(kind === "approvals" ? "offers" : kind).where(sql`org_id || ''`, "=", orgId);
+  let matches = inOrg.select("id").where("id", ">=", start).where("id", "<", `${start}g`);
+  // An inline agent and its instance have no name. Only their own session may use them.
+  if (kind === "agents" || kind === "instances") matches = matches.where(sql`name`, "is not", null);
   const [match, another] = digits ? await matches.limit(2).execute() : [];
   const quoted = JSON.stringify(firstChars(typed, 80));
   if (!match) throw new HoldfastError("not_found", `There is no ${noun} ${quoted}; \`${listing}\` shows the ids.`);

@@ -29,11 +29,7 @@ export async function listUndeliveredNotes(reader: Reader, sessionId: string, ex
 }
 
 /** For an execution that ends. A steering message that the model has not read stays for the next one. */
-export async function dropNotes({ db }: Transaction, sessionId: string, executionId: string): Promise<void> {
-  await db
-    .deleteFrom("notes")
-    .where("sessionId", "=", sessionId)
-    .where("executionId", "=", executionId)
-    .where((row) => row.or([row("delivered", "=", true), row("steering", "=", false)]))
-    .execute();
+export async function dropNotes(tx: Transaction, sessionId: string, executionId: string): Promise<void> {
+  await rows(tx, "notes", { sessionId, executionId, delivered: true }).delete();
+  await rows(tx, "notes", { sessionId, executionId, steering: false }).delete();
 }

@@ -1,5 +1,5 @@
 import type { Ending, Phase } from "../domain/execution.js";
-import { cancelPendingApprovals, listPendingApprovals } from "./approvals.js";
+import { closePendingApprovals, listPendingApprovals } from "./approvals.js";
 import { listOpenCalls, recordMove } from "./calls.js";
 import { rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
@@ -26,7 +26,7 @@ export async function settlePhase(locked: LockedExecution): Promise<void> {
 export async function recordEnding(locked: LockedExecution, ending: Ending): Promise<void> {
   const { id, usage } = locked.execution;
   for (const call of await listOpenCalls(locked, id)) await recordMove(locked, call, "cancel");
-  await cancelPendingApprovals(locked);
+  await closePendingApprovals(locked, "cancelled");
   await releaseWorkspace(locked);
   await dropNotes(locked, locked.session.id, id);
   await rows(locked, "executionInputs", { executionId: id }).update({ sealedEnvironment: null });

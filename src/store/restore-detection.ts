@@ -2,8 +2,8 @@
 
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
+import type { Queries } from "./database/database.js";
 import { insertRow, rows } from "./database/rows.js";
-import type { Queries } from "./database/tables.js";
 import type { HomeMarker } from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";
 

@@ -33,13 +33,9 @@ export function closeSpan(locked: LockedExecution, snapshotAfter: string | null,
 }
 
 /** The snapshots that any span of this directory names. */
-export async function listRecordedSnapshots({ db }: Reader, workspaceDir: string | undefined): Promise<string[]> {
-  const spans = await db
-    .selectFrom("spans")
-    .innerJoin("sessions", "sessions.id", "spans.sessionId")
-    .select(["snapshotBefore", "snapshotAfter"])
-    .where("workspaceDir", "=", workspaceDir ?? "")
-    .execute();
+export async function listRecordedSnapshots(reader: Reader, workspaceDir = ""): Promise<string[]> {
+  const sessions = rows(reader, "sessions", { workspaceDir }).query().select("id");
+  const spans = await rows(reader, "spans", { sessionId: ["in", sessions] }).pick("snapshotBefore", "snapshotAfter");
   return spans.flatMap(({ snapshotBefore, snapshotAfter }) => [snapshotBefore, snapshotAfter ?? snapshotBefore]);
 }
 
@@ -62,15 +58,9 @@ export type DecidedFile = z.infer<typeof decidedFileSchema>;
 export type FileDecision = z.infer<typeof detailSchema> & Pick<ChangeDecisionRecord, "action">;
 
 /** The spans of the session's executions up to and including this one, oldest first. */
-export function listSpansUpTo({ db }: Reader, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
-  return db
-    .selectFrom("spans")
-    .innerJoin("executions", "executions.id", "spans.executionId")
-    .selectAll("spans")
-    .where("spans.sessionId", "=", sessionId)
-    .where("executions.position", "<=", position)
-    .orderBy("spans.lease")
-    .execute();
+export function listSpansUpTo(reader: Reader, { sessionId, position }: ExecutionRecord): Promise<SpanRecord[]> {
+  const executions = rows(reader, "executions", { sessionId, position: ["<=", position] }).query();
+  return rows(reader, "spans", { sessionId, executionId: ["in", executions.select("id")] }).list("lease");
 }
 
 export const listSpans = (reader: Reader, executionId: string) => rows(reader, "spans", { executionId }).list("lease");

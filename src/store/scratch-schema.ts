@@ -1,18 +1,9 @@
 // A Postgres schema of the drill's own, beside a deployment's.
 import { sql } from "kysely";
 import { errorMessage, HoldfastError } from "../domain/errors.js";
-import type { CallRecord } from "../domain/records.js";
 import { openPostgres } from "./database/postgres.js";
 
-export interface ScratchSchema {
-  /** Opens a store in the schema. */
-  url: string;
-  /** The calls that were last started on one of these hosts. */
-  listCallsStartedOn(hostIds: string[]): Promise<Pick<CallRecord, "args" | "editedArgs">[]>;
-  close(options: { keep: boolean }): Promise<void>;
-}
-
-export async function createScratchSchema(databaseUrl: string, name: string): Promise<ScratchSchema> {
+export async function createScratchSchema(databaseUrl: string, name: string) {
   const url = inSchema(databaseUrl, name);
   const database = await openPostgres(url);
   const { reads } = database;
@@ -37,8 +28,10 @@ export async function createScratchSchema(databaseUrl: string, name: string): Pr
   }
 
   return {
+    /** Opens a store in the schema. */
     url,
-    async listCallsStartedOn(hostIds) {
+    /** The calls that were last started on one of these hosts. */
+    async listCallsStartedOn(hostIds: string[]) {
       const calls = await reads.selectFrom("calls").select(["hostId", "args", "editedArgs"]).execute();
       return calls.filter(({ hostId }) => hostId !== null && hostIds.includes(hostId));
     },

@@ -3,26 +3,23 @@ import type { AgentDefinition, McpServerDefinition } from "../domain/agent-defin
 import { HoldfastError } from "../domain/errors.js";
 
 /** Encrypts named values for a row. They can be decrypted only with the id of that record. */
-export interface Vault {
-  encrypt(values: Record<string, string>, recordId: string): string;
-  decrypt(encrypted: string | null, recordId: string): Record<string, string>;
-}
+export type Vault = ReturnType<typeof createVault>;
 
 const FORMAT = "v1";
 const CIPHER = "aes-256-gcm";
 const CIPHER_OPTIONS = { authTagLength: 16 };
 
-export function createVault(secretKey: string): Vault {
+export function createVault(secretKey: string) {
   const key = Buffer.from(hkdfSync("sha256", secretKey, "", "holdfast vault", 32));
   return {
-    encrypt(values, recordId) {
+    encrypt(values: Record<string, string>, recordId: string): string {
       const nonce = randomBytes(12);
       const cipher = createCipheriv(CIPHER, key, nonce, CIPHER_OPTIONS).setAAD(Buffer.from(recordId));
       const body = Buffer.concat([cipher.update(JSON.stringify(values)), cipher.final()]);
       return [FORMAT, ...[nonce, cipher.getAuthTag(), body].map((part) => part.toString("base64url"))].join(".");
     },
 
-    decrypt(encrypted, recordId) {
+    decrypt(encrypted: string | null, recordId: string): Record<string, string> {
       if (encrypted === null) return {};
       const part = (index: number): Buffer => Buffer.from(encrypted.split(".")[index] ?? "", "base64url");
       try {

@@ -11,8 +11,8 @@ import type { LockedExecution } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
 
 /** The executions whose turns hold this directory, one inside it or one around it. Hosts may share a mount. */
-export async function listWorkspaceHolders({ db }: Reader, path: string): Promise<string[]> {
-  const locks = await db.selectFrom("workspaceLocks").select(["executionId", "path"]).execute();
+export async function listWorkspaceHolders(reader: Reader, path: string): Promise<string[]> {
+  const locks = await rows(reader, "workspaceLocks").list();
   return locks.filter((lock) => isWithin(lock.path, path) || isWithin(path, lock.path)).map((lock) => lock.executionId);
 }
 
@@ -60,14 +60,9 @@ export async function listBusyWorkspaceDirs(reader: Reader): Promise<string[]> {
 /** Outside the home, a user can name a managed workspace as their own directory. It is then never deleted. */
 export async function isWorkedInPlace({ db }: Reader, path: string): Promise<boolean> {
   const dir = (await realpath(path).catch(ignoreMissing)) ?? path;
-  const sessions = await db
-    .selectFrom("sessions")
-    .select("workspace")
-    .where((row) => row(row.cast<string>("workspace", "text"), "like", `%${dir.split("/").at(-1)}%`))
-    .execute();
-  return sessions.some(
-    ({ workspace }) => workspace.kind === "directory" && pathWithin(dir, workspace.path) !== undefined,
-  );
+  const sessions = db.selectFrom("sessions").select("workspace");
+  const likely = await sessions.where(sql`workspace`, "like", `%${dir.split("/").at(-1)}%`).execute();
+  return likely.some(({ workspace }) => workspace.kind === "directory" && pathWithin(dir, workspace.path) !== undefined);
 }
 
 export const findSavedWorkspace = (reader: Reader, sessionId: string) =>

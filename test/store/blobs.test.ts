@@ -10,6 +10,8 @@ import { tempDir } from "../support/temp-dir.js";
 
 let postgres: TestPostgres;
 let s3: TestS3;
+const warnings: string[] = [];
+process.on("warning", ({ message }) => warnings.push(message));
 beforeAll(async () => {
   process.env.AWS_EC2_METADATA_DISABLED = "true";
   [postgres, s3] = await Promise.all([startPostgres(), startS3()]);
@@ -94,4 +96,10 @@ test("a bucket that does not exist is an error, and not a missing blob", async (
     HOLDFAST_BLOB_URL: "s3://other",
   });
   await expect(blobs.read("ses_a/one", 0, 1)).rejects.toThrow(/NoSuchBucket/);
+});
+
+test("opening a bucket prints no warning about the version of Node", async () => {
+  const { blobs } = await open(`sqlite:${tempDir()}/store.db`, s3.environment());
+  await blobs.list("ses_a");
+  expect(warnings.filter((message) => message.includes("AWS SDK"))).toEqual([]);
 });

@@ -1,6 +1,6 @@
 import { errorMessage } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
-import { loadLastEventIds } from "../../store/events.js";
+import { loadLastEventIds } from "../../store/executions.js";
 import type { Reader } from "../../store/store.js";
 
 type Waking = "event" | "deleted" | "over";

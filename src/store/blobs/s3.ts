@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { type CompletedPart, S3, S3ServiceException } from "@aws-sdk/client-s3";
+import { type CompletedPart, paginateListObjectsV2, S3, S3ServiceException } from "@aws-sdk/client-s3";
 import type { Environment } from "../../domain/environment.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -64,19 +64,13 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
 
   async function list(folder: string): Promise<string[]> {
     const keys: string[] = [];
-    let ContinuationToken: string | undefined;
-    do {
-      const page = await s3
-        .listObjectsV2({ Bucket, Prefix: `${prefix}${folder}/`, ContinuationToken })
-        .catch(unavailable);
-      keys.push(...(page.Contents ?? []).flatMap(({ Key }) => Key?.slice(prefix.length) ?? []));
-      ContinuationToken = page.NextContinuationToken;
-    } while (ContinuationToken);
+    const pages = paginateListObjectsV2({ client: s3 }, { Bucket, Prefix: `${prefix}${folder}/` });
+    for await (const { Contents = [] } of pages) keys.push(...Contents.flatMap(({ Key }) => Key?.slice(prefix.length) ?? []));
     return keys.sort();
   }
 
   return {
-    list,
+    list: (folder) => list(folder).catch(unavailable),
     read: (key, offset, maxBytes) => read(key, offset, maxBytes).catch(unavailable),
 
     async put(key, content) {
@@ -92,7 +86,7 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
 
     // One request for each key: a batch delete needs a checksum that some compatible servers refuse.
     async remove(folder) {
-      for (const keys = await list(folder); keys.length > 0; ) {
+      for (const keys = await list(folder).catch(unavailable); keys.length > 0; ) {
         const deletions = keys.splice(0, PARALLEL_DELETES).map((key) => s3.deleteObject(locate(key)));
         await Promise.all(deletions).catch(unavailable);
       }

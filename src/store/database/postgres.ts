@@ -5,8 +5,7 @@ import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { records } from "./columns.js";
-import type { Database } from "./database.js";
-import type { Queries } from "./tables.js";
+import type { Database, Queries } from "./database.js";
 
 const RETRY_MS = 100;
 

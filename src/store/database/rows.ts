@@ -7,10 +7,10 @@ import {
   type SelectQueryBuilder,
   sql,
 } from "kysely";
-import type { PageRange } from "../records.js";
+import type { PageRange, Records } from "../records.js";
 import type { Reader, Transaction } from "../store.js";
 import { toRow } from "./columns.js";
-import type { Records, Tables } from "./tables.js";
+import type { Tables } from "./database.js";
 
 type Column<Table extends keyof Records> = keyof Records[Table] & string;
 

@@ -8,8 +8,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { createWalSyncer } from "../../os/wal-syncer.js";
 import { records } from "./columns.js";
-import type { Database } from "./database.js";
-import type { Queries } from "./tables.js";
+import type { Database, Queries } from "./database.js";
 
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
   .map((setting) => `pragma ${setting};`)

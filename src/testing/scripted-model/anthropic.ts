@@ -2,6 +2,8 @@ import { z } from "zod";
 import {
   type Dialect,
   type FullReply,
+  joinText,
+  readContent,
   listCallIds,
   objectSchema,
   parseArguments,
@@ -68,26 +70,16 @@ const bodySchema = z.object({
   ...cacheable,
 });
 
-const joinText = (blocks: Block[]): string =>
-  blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
-const listMedia = (blocks: Block[]): string[] =>
-  blocks.flatMap((block) => ("source" in block ? [block.source.media_type] : []));
 
 function readUser(blocks: Block[]): SeenMessage[] {
   const results = blocks.filter((block) => block.type === "tool_result");
   if (blocks.slice(0, results.length).some(({ type }) => type !== "tool_result")) {
     throw new RequestError("tool_result blocks must come first in their message.");
   }
-  const seen: SeenMessage[] = results.map(({ tool_use_id, content, is_error }) => ({
-    role: "tool",
-    callId: tool_use_id,
-    isError: is_error,
-    ...(typeof content === "string"
-      ? { text: content, media: [] }
-      : { text: joinText(content), media: listMedia(content) }),
-  }));
-  if (blocks.length === results.length) return seen;
-  return [...seen, { role: "user", text: joinText(blocks), media: listMedia(blocks) }];
+  const seen = results.map(({ tool_use_id: callId, content, is_error: isError }): SeenMessage => {
+    return { role: "tool", callId, isError, ...readContent(content) };
+  });
+  return blocks.length === results.length ? seen : [...seen, { role: "user", ...readContent(blocks) }];
 }
 
 function readAssistant(blocks: Block[]): SeenMessage[] {
@@ -143,14 +135,8 @@ export const anthropic: Dialect = {
       .filter(({ role }) => role !== "system")
       .flatMap(({ role, content }) => (role === "user" ? readUser(content) : readAssistant(content)));
     refuseRepeats(listCallIds(messages), "tool_use ids");
-    const tools = body.tools.map(({ name }) => name);
-    return {
-      model: body.model,
-      stream: body.stream,
-      system: joinText([...body.system, ...laterSystem]),
-      messages,
-      tools,
-    };
+    const system = joinText([...body.system, ...laterSystem]);
+    return { model: body.model, stream: body.stream, system, messages, tools: body.tools.map(({ name }) => name) };
   },
 
   toBody: (reply, { model }) => ({

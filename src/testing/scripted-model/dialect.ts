@@ -61,7 +61,27 @@ export const typedEvent = (type: string, fields: object = {}): ServerEvent => ({
   data: { type, ...fields },
 });
 
-export const parseMediaType = (url: string | undefined): string => /^data:([^;,]+)/.exec(url ?? "")?.[1] ?? "unknown";
+/** A part of a message in any of the protocols. Each keeps an image or a file in a field of its own. */
+interface Part {
+  type: string;
+  text?: string;
+  source?: { media_type: string };
+  image_url?: string | { url: string };
+  file?: { file_data?: string };
+  file_data?: string;
+}
+
+export const joinText = (content: string | Part[]): string =>
+  typeof content === "string" ? content : content.flatMap(({ text }) => text ?? []).join("\n");
+
+export function readContent(content: string | Part[]): { text: string; media: string[] } {
+  const files = typeof content === "string" ? [] : content.filter(({ type }) => /image|file|document/.test(type));
+  const media = files.map(({ source, image_url: image, file, file_data = file?.file_data }) => {
+    const url = file_data ?? (typeof image === "object" ? image.url : image);
+    return source?.media_type ?? /^data:([^;,]+)/.exec(url ?? "")?.[1] ?? "unknown";
+  });
+  return { text: joinText(content), media };
+}
 
 export function openAiError({ status, message, code }: ScriptedError): object {
   const usualCode = { 401: "invalid_api_key", 429: "rate_limit_exceeded" }[status] ?? null;

@@ -2,10 +2,11 @@ import { z } from "zod";
 import {
   type Dialect,
   type FullReply,
+  joinText,
+  readContent,
   openAiError,
   parseArguments,
   parseBody,
-  parseMediaType,
   toolNameSchema,
 } from "./dialect.js";
 import type { SeenMessage } from "./script.js";
@@ -19,7 +20,6 @@ const partSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("image_url"), image_url: z.object({ url: z.string() }) }),
   z.object({ type: z.literal("file"), file: z.object({ file_data: z.string().optional() }) }),
 ]);
-type Content = string | z.infer<typeof partSchema>[] | null | undefined;
 
 const textContent = z.union([z.string(), z.array(textPart).min(1)]);
 const callSchema = z.object({
@@ -55,22 +55,13 @@ const bodySchema = z.object({
 
 const wantsUsage = z.object({ stream_options: z.object({ include_usage: z.literal(true) }) });
 
-function joinText(content: Content): string {
-  if (typeof content === "string") return content;
-  return (content ?? []).flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
-}
 
-function listMedia(content: Content): string[] {
-  return (Array.isArray(content) ? content : [])
-    .filter((part) => part.type !== "text")
-    .map((part) => parseMediaType(part.type === "file" ? part.file.file_data : part.image_url.url));
-}
 
 function readMessage(message: z.infer<typeof messageSchema>): SeenMessage[] {
-  const text = joinText(message.content);
+  const text = joinText(message.content ?? "");
   switch (message.role) {
     case "user":
-      return [{ role: "user", text, media: listMedia(message.content) }];
+      return [{ role: "user", ...readContent(message.content) }];
     case "tool":
       return [{ role: "tool", callId: message.tool_call_id, text, isError: false, media: [] }];
     case "assistant": {
@@ -105,7 +96,7 @@ export const openAiChat: Dialect = {
     return {
       model,
       stream,
-      system: system.map(({ content }) => joinText(content)).join("\n"),
+      system: system.map(({ content }) => joinText(content ?? "")).join("\n"),
       messages: messages.flatMap(readMessage),
       tools: tools.map((tool) => tool.function.name),
     };

@@ -2,10 +2,11 @@ import { z } from "zod";
 import {
   type Dialect,
   type FullReply,
+  joinText,
+  readContent,
   openAiError,
   parseArguments,
   parseBody,
-  parseMediaType,
   type ServerEvent,
   toolNameSchema,
   typedEvent,
@@ -20,7 +21,6 @@ const partSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("input_file"), file_data: z.string().optional() }),
 ]);
 const contentSchema = z.union([z.string(), z.array(partSchema)]);
-type Content = z.infer<typeof contentSchema>;
 
 const itemSchema = z.union([
   z.object({
@@ -33,7 +33,6 @@ const itemSchema = z.union([
   z.object({ type: z.literal("function_call_output"), call_id: callId, output: contentSchema }),
   z.object({ type: z.literal("reasoning") }),
 ]);
-type Item = z.infer<typeof itemSchema>;
 
 const bodySchema = z.object({
   model: z.string().min(1),
@@ -47,21 +46,10 @@ const bodySchema = z.object({
   previous_response_id: z.null("the scripted model stores no responses").optional(),
 });
 
-function joinText(content: Content): string {
-  return typeof content === "string"
-    ? content
-    : content.flatMap((part) => ("text" in part ? [part.text] : [])).join("\n");
-}
 
-function listMedia(content: Content): string[] {
-  return (typeof content === "string" ? [] : content).flatMap((part) => {
-    if (part.type === "input_image") return [parseMediaType(part.image_url)];
-    return part.type === "input_file" ? [parseMediaType(part.file_data)] : [];
-  });
-}
 
 /** One reply of the model is spread over several items: its text, then each call. */
-function readItems(items: Item[]): SeenMessage[] {
+function readItems(items: z.infer<typeof itemSchema>[]): SeenMessage[] {
   const messages: SeenMessage[] = [];
   for (const item of items) {
     if (item.type === "function_call") {
@@ -70,17 +58,11 @@ function readItems(items: Item[]): SeenMessage[] {
       if (last?.role === "assistant") last.calls.push(call);
       else messages.push({ role: "assistant", text: "", calls: [call] });
     } else if (item.type === "function_call_output") {
-      messages.push({
-        role: "tool",
-        callId: item.call_id,
-        text: joinText(item.output),
-        isError: false,
-        media: listMedia(item.output),
-      });
+      messages.push({ role: "tool", callId: item.call_id, isError: false, ...readContent(item.output) });
     } else if (item.type === "message" && item.role === "assistant") {
       messages.push({ role: "assistant", text: joinText(item.content), calls: [] });
     } else if (item.type === "message" && item.role === "user") {
-      messages.push({ role: "user", text: joinText(item.content), media: listMedia(item.content) });
+      messages.push({ role: "user", ...readContent(item.content) });
     }
   }
   return messages;

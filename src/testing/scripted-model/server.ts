@@ -74,14 +74,8 @@ export async function startScriptedModel(script: Script, options: ScriptedModelO
     const digest = createHash("sha256").update(text).digest("hex");
     const attempt = attempts.get(digest) ?? 0;
     attempts.set(digest, attempt + 1);
-    return {
-      protocol: dialect.protocol,
-      ...conversation,
-      ...readProgress(conversation.messages),
-      attempt,
-      headers,
-      body,
-    };
+    const progress = readProgress(conversation.messages);
+    return { protocol: dialect.protocol, ...conversation, ...progress, attempt, headers, body };
   }
 
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {

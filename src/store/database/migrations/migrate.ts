@@ -1,7 +1,6 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../../../domain/errors.js";
-import type { Database } from "../database.js";
-import type { Queries } from "../tables.js";
+import type { Database, Queries } from "../database.js";
 import { initial } from "./001-initial.js";
 import { safeDefaults } from "./002-safe-defaults.js";
 
