@@ -75,7 +75,7 @@ const READ_ERRORS: Record<string, string> = {
 
 /** The text of a file, with `\n` for every line break. */
 async function readText(path: string, code: ErrorCode): Promise<string> {
-  const { fileBytes } = LIMITS.agents;
+  const fileBytes = LIMITS.agents.fileBytes;
   // A stream, so that a pipe works and an endless file ends.
   const bytes = await buffer(createReadStream(path, { end: fileBytes })).catch((error: unknown) => {
     const problem = READ_ERRORS[systemErrorCode(error) ?? ""] ?? `cannot be read (${errorMessage(error)})`;

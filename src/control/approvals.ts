@@ -1,4 +1,4 @@
-import type { Decision, Approval } from "../api/approvals.js";
+import type { Decision } from "../api/approvals.js";
 import { toApproval } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
@@ -7,7 +7,15 @@ import { canonicalJson, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor, ApprovalRecord, DecisionRecord, Person } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
-import { listDecisions, listDriftAccepters, listPendingApprovals, loadApproval, pagePendingApprovals, recordDecision, rememberRule } from "../store/approvals.js";
+import {
+  listDecisions,
+  listDriftAccepters,
+  listPendingApprovals,
+  loadApproval,
+  pagePendingApprovals,
+  recordDecision,
+  rememberRule,
+} from "../store/approvals.js";
 import { findCall, recordMove } from "../store/calls.js";
 import { loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
@@ -16,8 +24,7 @@ import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { describeCommand, executeArguments } from "../tools/shell/execute.js";
 import { type Control, operation } from "./control.js";
-import { type PageRequest, parseCursor, toPage, pageOf } from "./paging.js";
-import type { Page } from "../api/common.js";
+import { type PageRequest, parseCursor, toPage } from "./paging.js";
 
 type ApprovalFilter = PageRequest & { executionId?: string };
 
@@ -68,7 +75,7 @@ export const decide = operation("approver", async (control, caller, approvalId: 
 });
 
 async function findApproval({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
-  return loadApproval(store, await resolveId(store, "offers", actor.orgId, id));
+  return loadApproval(store, await resolveId(store, "approvals", actor.orgId, id));
 }
 
 function toAnswer(
@@ -169,33 +176,6 @@ async function grantTool(locked: LockedExecution, tool: string, by: Person, answ
   }
 }
 
-<<<<<<< main
-=======
-export async function findApproval({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
-  return loadApproval(store, await resolveId(store, "approvals", actor.orgId, id));
-}
-
-/** The open offers, longest waiting first, and those of one execution in the order in which they would run. */
-export async function listApprovals(
-  control: Control,
-  actor: Actor,
-  { executionId, cursor, limit = LIMITS.api.defaultPageItems }: PageRequest & { executionId?: string } = {},
-): Promise<Page<Approval>> {
-  const { store } = control;
-  const scope = executionId
-    ? { executionId: await resolveId(store, "executions", actor.orgId, executionId) }
-    : { orgId: actor.orgId };
-  const [createdAt, position, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/) : [];
-  const after = createdAt ? { createdAt, position: Number(position), id } : undefined;
-  const offers = await pagePendingApprovals(store, scope, { after, limit: limit + 1 });
-  return pageOf(offers, limit, { keyOf: (offer) => [offer.createdAt, offer.position, offer.id], itemOf: toApproval });
-}
-
-// Writes one answer to one offer. Whether the answer is allowed has been settled by the caller.
-
-export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
-
->>>>>>> yours
 const EFFECTS = {
   approve: { move: "approve", state: "approved" },
   approve_all: { move: "approve", state: "approved" },

@@ -9,7 +9,6 @@ export type Effort = (typeof EFFORTS)[number];
 /** What `config.yaml` says about models. Only the type is imported, so that this file loads no zod. */
 export type ModelConfig = z.output<z.ZodObject<typeof modelOperatorShape>>;
 
-
 /** What the user has set for one provider. */
 export interface ProviderSettings {
   model: string;
@@ -233,7 +232,12 @@ export type Provider = (typeof BUILT_IN_PROVIDERS)[string];
 /** Every protocol that the table names. The compiler demands a line for each in models/protocols/registry.ts. */
 export type Protocol = ReturnType<Provider["protocols"]>[0];
 
-function defineProvider({ protocol, base_url, key_env, headers }: NonNullable<ModelConfig["providers"]>[string]): Provider {
+function defineProvider({
+  protocol,
+  base_url,
+  key_env,
+  headers,
+}: NonNullable<ModelConfig["providers"]>[string]): Provider {
   return {
     keys: key_env ? [key_env] : [],
     urls: [],

@@ -12,7 +12,7 @@ import {
 import { toolError } from "../tools/files/errors.js";
 import { defineArguments, type Finished, failedResult, runAgain, type Tool } from "../tools/tool.js";
 import { describeRevision, listTexts } from "./exhibits.js";
-import { type ConfiguredRevision, type Revision } from "./revisions.js";
+import type { ConfiguredRevision, Revision } from "./revisions.js";
 import { type ExtensionRun, runExtension } from "./run.js";
 import { recordSet, type TurnExtensions } from "./turn-extensions.js";
 

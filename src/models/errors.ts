@@ -195,7 +195,6 @@ export function listCauses(error: unknown): Error[] {
   return causes;
 }
 
-
 function parseServerError({ message, response }: ServerError) {
   const { detail, kind, code } = parseErrorBody(message);
   // Gateways and local servers put the status of a failed stream in its code.

@@ -19,7 +19,6 @@ import { listCauses, rejected, ServerError } from "./errors.js";
 
 const MAX_ERROR_CHARS = 65_536;
 
-
 export interface HttpResponse {
   status: number;
   headers: IncomingHttpHeaders;

@@ -90,8 +90,9 @@ export async function openModel(options: ModelOptions): Promise<Model> {
       const { endpoint } = state.connection;
       const request = { messages, tools, firstConnection: state.connection, dropsReasoning: false };
       const retrying = { policy: state.retry, endpoint, signal, onRetry: hooks.onRetry };
-      return observed({ kind: "model_request", provider: spec.provider, model: spec.name, baseUrl: endpoint.baseUrl }, () =>
-        withRetries(() => requestReply(state, request), retrying),
+      return observed(
+        { kind: "model_request", provider: spec.provider, model: spec.name, baseUrl: endpoint.baseUrl },
+        () => withRetries(() => requestReply(state, request), retrying),
       );
     },
   };

@@ -61,12 +61,11 @@ export function checkPromptWasRead(
   if (/claude-|gemini-/.test(endpoint.spec.name)) return undefined;
   const size = measurePrompt(prompt, tools);
   // OpenRouter changes servers, and each counts in its own way.
-  const lastReply = endpoint.spec.provider === "openrouter" ? undefined : history.findLast((it) => AIMessage.isInstance(it));
+  const lastReply =
+    endpoint.spec.provider === "openrouter" ? undefined : history.findLast((it) => AIMessage.isInstance(it));
   if (wasTruncated({ prompt, size, lastReply }, tokens)) throw new TruncatedPromptError(endpoint, tokens.inputTokens);
   return size.words;
 }
-
-
 
 /** Ollama cuts a prompt to its window without a word. Only its count of the prompt's tokens shows it. */
 function wasTruncated(

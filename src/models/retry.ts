@@ -7,7 +7,6 @@ import type { Endpoint } from "./endpoint.js";
 import { RetryableModelError } from "./errors.js";
 import { formatModelId } from "./spec.js";
 
-
 export const DEFAULT_RETRY_POLICY = {
   maxAttempts: LIMITS.models.attempts,
   maxUnreachableAttempts: LIMITS.models.unreachableAttempts,

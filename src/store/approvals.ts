@@ -77,7 +77,6 @@ export async function listDriftAccepters(reader: Reader, executionId: string): P
   return new Set(await rows(reader, "decisions", { executionId, acceptDrift: true, action }).values("actorId"));
 }
 
-
 /** False if there were none. */
 export function closePendingApprovals(locked: LockedExecution, state: "cancelled" | "replaced"): Promise<boolean> {
   const pending = rows(locked, "offers", { executionId: locked.execution.id, state: "open" });

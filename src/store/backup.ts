@@ -10,8 +10,6 @@ export interface FrozenFile {
   close(): void;
 }
 
-
-
 export function openStoreFile(path: string) {
   const connection = connect(path);
   return {
@@ -26,7 +24,6 @@ export function openStoreFile(path: string) {
 /** For any SQLite file, such as an engine's own. */
 export const freezeSqliteFile = (path: string): FrozenFile => freeze(path, () => ({}));
 
-
 const connect = (path: string): Sqlite.Database =>
   new Sqlite(path, { fileMustExist: true, timeout: LIMITS.operations.backupLockMs });
 
@@ -36,7 +33,12 @@ function freeze<Facts>(path: string, read: (frozen: Sqlite.Database) => Facts): 
     // A transaction fixes what it sees at its first read.
     connection.exec("begin");
     connection.prepare("select count(*) from sqlite_schema").get();
-    return { ...read(connection), path, copyTo: (target) => connection.backup(target), close: () => connection.close() };
+    return {
+      ...read(connection),
+      path,
+      copyTo: (target) => connection.backup(target),
+      close: () => connection.close(),
+    };
   } catch (error) {
     connection.close();
     throw error;

@@ -21,10 +21,12 @@ export function openCheckpointRows(reader: Reader, write: FencedWrite, sessionId
       return (limit === undefined ? query : query.limit(limit)).execute();
     },
 
-    writes: ({ threadId, namespace }, checkpointIds, channel) =>
-{
+    writes: ({ threadId, namespace }, checkpointIds, channel) => {
       const filter = { sessionId, threadId, namespace, ...(channel !== undefined && { channel }) };
-      return rows(reader, "checkpointWrites", { ...filter, checkpointId: ["in", checkpointIds] }).list("taskId", "slot");
+      return rows(reader, "checkpointWrites", { ...filter, checkpointId: ["in", checkpointIds] }).list(
+        "taskId",
+        "slot",
+      );
     },
 
     put: (row) =>

@@ -13,23 +13,23 @@ const POLL_MS = 100;
 
 /** Undefined if no worker took it, and then none ever will. */
 export async function sendHostRequest(store: Store, hostId: string, payload: HostRequest) {
-  const { discardStartMs, discardFinishMs } = LIMITS.fleet;
+  const finishMs = LIMITS.fleet.discardFinishMs;
   const id = await store.write(async (tx) => {
     // Those of a control plane that died while it waited.
-    await rows(tx, "errands", { createdAt: ["<", addMs(tx.now, -2 * discardFinishMs)] }).delete();
+    await rows(tx, "errands", { createdAt: ["<", addMs(tx.now, -2 * finishMs)] }).delete();
     const id = tx.newId("msg");
     await insertRow(tx, "errands", { id, hostId, createdAt: tx.now, takenAt: null, payload, outcome: null });
     return id;
   });
 
-  for (const startedAt = performance.now(); performance.now() - startedAt < discardFinishMs; await sleep(POLL_MS)) {
+  for (const startedAt = performance.now(); performance.now() - startedAt < finishMs; await sleep(POLL_MS)) {
     const { outcome, takenAt } = await rows(store, "errands", { id }).load();
     if (outcome) {
       await store.write((tx) => rows(tx, "errands", { id }).delete());
       if ("result" in outcome) return outcome.result;
       throw new HoldfastError(outcome.error.code, outcome.error.message);
     }
-    const isOverdue = takenAt === null && performance.now() - startedAt > discardStartMs;
+    const isOverdue = takenAt === null && performance.now() - startedAt > LIMITS.fleet.discardStartMs;
     if (isOverdue && (await store.write((tx) => rows(tx, "errands", { id, takenAt }).tryDelete()))) return undefined;
   }
   const message = "The session's host took the request and has not answered; send it again, which is safe.";

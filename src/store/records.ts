@@ -280,9 +280,9 @@ export interface Records {
     packageJson: string;
   };
   extensionBindings: Omit<ActivationRecord, "config" | "previousConfig"> & {
- configJson: string | null;
- previousConfigJson: string | null;
-};
+    configJson: string | null;
+    previousConfigJson: string | null;
+  };
   extensionLeases: RevisionReservation;
   extensionSets: {
     executionId: string;

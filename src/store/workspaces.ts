@@ -62,7 +62,9 @@ export async function isWorkedInPlace({ db }: Reader, path: string): Promise<boo
   const dir = (await realpath(path).catch(ignoreMissing)) ?? path;
   const sessions = db.selectFrom("sessions").select("workspace");
   const likely = await sessions.where(sql`workspace`, "like", `%${dir.split("/").at(-1)}%`).execute();
-  return likely.some(({ workspace }) => workspace.kind === "directory" && pathWithin(dir, workspace.path) !== undefined);
+  return likely.some(
+    ({ workspace }) => workspace.kind === "directory" && pathWithin(dir, workspace.path) !== undefined,
+  );
 }
 
 export const findSavedWorkspace = (reader: Reader, sessionId: string) =>

@@ -65,7 +65,8 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
   async function list(folder: string): Promise<string[]> {
     const keys: string[] = [];
     const pages = paginateListObjectsV2({ client: s3 }, { Bucket, Prefix: `${prefix}${folder}/` });
-    for await (const { Contents = [] } of pages) keys.push(...Contents.flatMap(({ Key }) => Key?.slice(prefix.length) ?? []));
+    for await (const { Contents = [] } of pages)
+      keys.push(...Contents.flatMap(({ Key }) => Key?.slice(prefix.length) ?? []));
     return keys.sort();
   }
 

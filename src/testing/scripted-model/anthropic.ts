@@ -3,12 +3,12 @@ import {
   type Dialect,
   type FullReply,
   joinText,
-  readContent,
   listCallIds,
   objectSchema,
   parseArguments,
   parseBody,
   RequestError,
+  readContent,
   refuseRepeats,
   toolNameSchema,
   typedEvent,
@@ -69,7 +69,6 @@ const bodySchema = z.object({
     .default([]),
   ...cacheable,
 });
-
 
 function readUser(blocks: Block[]): SeenMessage[] {
   const results = blocks.filter((block) => block.type === "tool_result");

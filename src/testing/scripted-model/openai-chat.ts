@@ -3,10 +3,10 @@ import {
   type Dialect,
   type FullReply,
   joinText,
-  readContent,
   openAiError,
   parseArguments,
   parseBody,
+  readContent,
   toolNameSchema,
 } from "./dialect.js";
 import type { SeenMessage } from "./script.js";
@@ -54,8 +54,6 @@ const bodySchema = z.object({
 });
 
 const wantsUsage = z.object({ stream_options: z.object({ include_usage: z.literal(true) }) });
-
-
 
 function readMessage(message: z.infer<typeof messageSchema>): SeenMessage[] {
   const text = joinText(message.content ?? "");

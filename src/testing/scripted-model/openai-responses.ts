@@ -3,10 +3,10 @@ import {
   type Dialect,
   type FullReply,
   joinText,
-  readContent,
   openAiError,
   parseArguments,
   parseBody,
+  readContent,
   type ServerEvent,
   toolNameSchema,
   typedEvent,
@@ -45,8 +45,6 @@ const bodySchema = z.object({
   tools: z.array(z.object({ type: z.string(), name: name.optional() })).default([]),
   previous_response_id: z.null("the scripted model stores no responses").optional(),
 });
-
-
 
 /** One reply of the model is spread over several items: its text, then each call. */
 function readItems(items: z.infer<typeof itemSchema>[]): SeenMessage[] {
