@@ -36,21 +36,21 @@ export function toToolCall(call: CallRecord): ToolCall {
   };
 }
 
-export function toApproval(offer: ApprovalRecord): Approval {
+export function toApproval(approval: ApprovalRecord): Approval {
   return {
-    id: offer.id,
-    execution_id: offer.executionId,
-    session_id: offer.sessionId,
-    call_id: offer.callId,
-    ...offer.shown,
-    binding: offer.binding,
-    suggested_rule: offer.terms.suggestedRule,
-    can_approve_all: offer.terms.grantable,
-    approvals_needed: offer.terms.approvers,
-    approved_by: offer.approvers.map(({ name }) => name),
-    state: offer.state,
-    created_at: offer.createdAt,
-    expires_at: offer.expiresAt ?? undefined,
+    id: approval.id,
+    execution_id: approval.executionId,
+    session_id: approval.sessionId,
+    call_id: approval.callId,
+    ...approval.shown,
+    binding: approval.binding,
+    suggested_rule: approval.terms.suggestedRule,
+    can_approve_all: approval.terms.grantable,
+    approvals_needed: approval.terms.approvers,
+    approved_by: approval.approvers.map(({ name }) => name),
+    state: approval.state,
+    created_at: approval.createdAt,
+    expires_at: approval.expiresAt ?? undefined,
   };
 }
 

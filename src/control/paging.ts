@@ -41,16 +41,3 @@ export function parseCursor(cursor: string, pattern: RegExp): string[] {
     throw new HoldfastError("invalid_request", "The cursor is not one from this list; start again without it.");
   return key.split(" ");
 }
-
-/** `rows` holds one more than `limit` when there is a next page. `keyOf` gives a row's place in the order. */
-export function pageOf<Row, Item>(
-  rows: Row[],
-  limit: number,
-  { keyOf, itemOf }: { keyOf(row: Row): (string | number)[]; itemOf(row: Row): Item },
-): Page<Item> {
-  const last = rows.length > limit ? rows[limit - 1] : undefined;
-  return {
-    items: rows.slice(0, limit).map(itemOf),
-    next_cursor: last === undefined ? null : Buffer.from(keyOf(last).join(" ")).toString("base64url"),
-  };
-}

@@ -1,24 +1,20 @@
+import pRetry from "p-retry";
 import type { OperatorFile } from "../config/operator-file.js";
 import type { Control } from "../control/control.js";
-import { sweep } from "../control/sweep.js";
-import { authenticate } from "../control/tokens.js";
-import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
-import { repeat } from "../os/repeat.js";
 import { createStoreProbe } from "../store/open.js";
 import { createApp } from "./app.js";
-import { watchEvents } from "./background/event-watch.js";
-import { trackStreams } from "./background/open-streams.js";
 import { deliver } from "./background/outbox.js";
-import { awaitTemporal, type TemporalLink } from "./background/temporal.js";
+import { trackStreams, watchEvents } from "./background/streams.js";
+import type { TemporalLink } from "./background/temporal.js";
 import { startUpkeep } from "./background/upkeep.js";
 import { deliverWebhooks } from "./background/webhooks.js";
 import { type Answer, listen } from "./http/listen.js";
 import { loadPage } from "./http/page.js";
-import { problemResponse } from "./http/problem.js";
+import { problemResponse } from "./http/responses.js";
 
-interface ControlPlaneParts {
+interface ControlPlaneOptions {
   control: Control;
   temporal: TemporalLink;
   address: URL;
@@ -28,24 +24,20 @@ interface ControlPlaneParts {
   log: Logger;
 }
 
-interface ControlPlane {
-  url: string;
-  stop(): Promise<void>;
-}
-
-const SWEEP_MS = 1000;
-
 /** Resolves once it can take work. A start that fails has accepted nothing. */
-export async function startControlPlane(parts: ControlPlaneParts): Promise<ControlPlane> {
-  const { control, temporal, address, ownerTokens, operator, log } = parts;
+export async function startControlPlane(options: ControlPlaneOptions) {
+  const { temporal, address, ownerTokens, operator, log } = options;
+  const control = { ...options.control, timers: temporal.timers };
   const { store } = control;
-  const page = await loadPage(parts.pageDir);
+  const page = await loadPage(options.pageDir);
 
   // The port comes first: finding it taken should not cost the wait for Temporal.
   let answer: Answer = () =>
     problemResponse({ code: "temporal_unreachable", message: "The control plane is waiting for Temporal; try again." });
   const listener = await listen(address, (request, bindings) => answer(request, bindings));
-  await awaitTemporal(temporal, LIMITS.operations.temporalWaitMs).catch(async (error: unknown) => {
+  // Temporal may be starting beside us, so it gets a while to appear.
+  const retry = { retries: Infinity, minTimeout: 100, factor: 1, maxRetryTime: LIMITS.operations.temporalWaitMs };
+  await pRetry(temporal.check, retry).catch(async (error: unknown) => {
     await listener.close();
     throw error;
   });
@@ -53,38 +45,23 @@ export async function startControlPlane(parts: ControlPlaneParts): Promise<Contr
   const pageUrl = new URL(operator.public_url ?? listener.url);
   const signals = deliver(store, temporal.signals, log);
   const webhooks = deliverWebhooks(store, { receivers: operator.webhooks ?? [], pageUrl: pageUrl.href }, log);
-  const sweeping = repeat(
-    () => sweep(control),
-    SWEEP_MS,
-    (error) => log.error({ error: errorMessage(error) }, "sweep.failed"),
-  );
+  const upkeep = startUpkeep(control, operator.retention_days, log);
   const streams = trackStreams(store, log);
-  const scheduling = { ...control, timers: temporal.timers };
-  const upkeep = startUpkeep(scheduling, operator.retention_days, log);
   const checkStore = createStoreProbe(store);
-
-  answer = createApp(
-    {
-      control,
-      scheduling,
-      streams,
-      clearDeleted: upkeep.clearDeleted,
-      events: watchEvents(store, log),
-      authenticate: (token) => authenticate(control, token, ownerTokens),
-      onWrite: signals.wake,
-      async checkHealth() {
-        await checkStore();
-        await temporal.check();
-      },
-    },
-    { allowedHosts: [address.host, pageUrl.host, ...(operator.allowed_hosts ?? [])], page, log },
-  ).fetch;
+  const services = {
+    streams,
+    events: watchEvents(store, log),
+    clearDeleted: upkeep.clearDeleted,
+    checkHealth: () => checkStore().then(temporal.check),
+  };
+  const allowedHosts = [address.host, pageUrl.host, ...(operator.allowed_hosts ?? [])];
+  answer = createApp({ control, services, ownerTokens, allowedHosts, page, log, onWrite: signals.wake }).fetch;
 
   return {
     url: listener.url,
-    async stop() {
+    async stop(): Promise<void> {
       await Promise.all([streams.stop(), listener.close()]);
-      await Promise.all([signals, sweeping, upkeep, ...webhooks].map((loop) => loop.stop()));
+      await Promise.all([signals, upkeep, ...webhooks].map((loop) => loop.stop()));
     },
   };
 }

@@ -32,16 +32,16 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
   const temporal = linkTemporal(target, config.taskQueue);
   try {
     const { home, workspaceRootDir, hostTimeoutMs } = config;
-    // Before anyone is shown an offer that may have been decided already.
+    // Before anyone is shown an approval that may have been decided already.
     await checkForRestore({ store, config, hostId: findHostId(home) ?? "", log });
     const control = { store, home, workspaceRootDir, hostTimeoutMs, harnesses };
-    const parts = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
-    const { url, stop } = await startControlPlane(parts);
+    const options = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
+    const { url, stop } = await startControlPlane(options);
     try {
-      const told = nextStopSignal();
+      const stopSignal = nextStopSignal();
       await hooks.onListening?.(url);
       log.info({ url, temporal: target.connection.address, task_queue: config.taskQueue }, "server.started");
-      log.info({ signal: await told }, "server.stopping");
+      log.info({ signal: await stopSignal }, "server.stopping");
     } finally {
       await stop();
     }

@@ -1,3 +1,4 @@
+// Loaded when the document is first asked for.
 import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
 import { z } from "zod";
 import { auditEntrySchema, tokenSchema } from "../api/access.js";
@@ -19,10 +20,9 @@ import { workerSchema } from "../api/workers.js";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
 import { ERRORS } from "../domain/errors.js";
 import { usageSchema } from "../domain/schemas.js";
-import type { ApiEnv } from "./http/context.js";
-import { PROBLEM_MEDIA_TYPE } from "./http/problem.js";
+import { PROBLEM_MEDIA_TYPE } from "./http/responses.js";
 import type { Route } from "./route.js";
-import { ROUTE_GROUPS } from "./routes/index.js";
+import { ROUTES } from "./routes/index.js";
 
 /** Generated clients name their types after these. */
 const COMPONENTS: Record<string, z.ZodType> = {
@@ -55,20 +55,15 @@ const PROBLEM = {
 };
 
 /** Made from the schemas that the routes validate with. */
-export function openApiDocument() {
+export function buildOpenApiDocument() {
   z.globalRegistry.add(errorCodeSchema, { "x-status-and-meaning": ERRORS });
   // `.openapi(name)` would name a copy, and not the schema that others are built from.
   for (const [refId, schema] of Object.entries(COMPONENTS)) {
     z.globalRegistry.add(schema, { ...schema.meta(), _internal: { refId } });
   }
-  const api = new OpenAPIHono<ApiEnv>();
-  for (const group of ROUTE_GROUPS) {
-    if (typeof group === "function") group(api);
-    else for (const [id, route] of Object.entries(group)) api.openAPIRegistry.registerPath(describeRoute(id, route));
-  }
+  const api = new OpenAPIHono();
   const registry = api.openAPIRegistry;
-  for (const definition of registry.definitions)
-    if (definition.type === "route") definition.route.responses.default = PROBLEM;
+  for (const [operationId, route] of Object.entries(ROUTES)) registry.registerPath(describeRoute(operationId, route));
   registry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
   registry.registerWebhook({
     method: "post",

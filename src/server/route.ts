@@ -1,5 +1,5 @@
 // How a route is declared and served. One declaration gives the validation, the reply and the OpenAPI entry.
-import type { Context, Hono } from "hono";
+import type { Context } from "hono";
 import { z } from "zod";
 import type { Role } from "../api/access.js";
 import { checkValue, formatIssue } from "../config/validation.js";
@@ -41,11 +41,13 @@ interface Description<Params = unknown, Query = unknown, Headers = unknown, Body
   headers?: z.ZodObject & z.ZodType<Headers>;
   body?: z.ZodType<Body>;
   reply: [status: 200 | 201 | 202 | 204, description: string, schema?: z.ZodType<Reply>, mediaType?: string];
-  /** When a route that has content answers 204 instead. */
+  /** Describes the 204 of a route that otherwise has content. */
   noContent?: string;
 }
 
-type Address = `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /${string}`;
+export const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"] as const;
+
+type Address = `${(typeof METHODS)[number]} /${string}`;
 
 export interface Route extends Description {
   address: Address;
@@ -99,9 +101,4 @@ function parsePart<Value>(schema: z.ZodType | undefined, value: unknown): Value 
   if ("value" in checked) return checked.value as Value;
   const code = checked.path[0] === "agent" || checked.path[0] === "definition" ? "invalid_agent" : "invalid_request";
   throw new HoldfastError(code, `The request is not valid: ${formatIssue(checked)}`);
-}
-
-export function addRoute(app: Hono<ApiEnv>, { address, serve }: Route, control: Scheduling): void {
-  const [method = "", path = ""] = address.split(" ");
-  app.on(method, path.replace(/{(\w+)}/g, ":$1"), (c) => serve(c, control));
 }

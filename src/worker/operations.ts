@@ -11,7 +11,7 @@ import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { repeat } from "../os/repeat.js";
 import { createStoreProbe } from "../store/open.js";
-import { createCounters } from "../telemetry/counters.js";
+import { createCounters } from "../telemetry/metrics.js";
 import { addObserver } from "../telemetry/observer.js";
 import type { Traces } from "../telemetry/traces.js";
 import type { WorkerServices } from "../turn/context.js";

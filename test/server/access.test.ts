@@ -2,13 +2,13 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROLES } from "../../src/api/access.js";
-import { openApiDocument } from "../../src/server/openapi.js";
+import { buildOpenApiDocument } from "../../src/server/openapi.js";
 import { tempDir } from "../support/index.js";
 import { collect, OWNER_TOKEN, outcomeOf, withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();
 
-const operations = Object.entries(openApiDocument().paths ?? {})
+const operations = Object.entries(buildOpenApiDocument().paths ?? {})
   .filter(([path]) => path.startsWith("/v1"))
   .flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) => ({

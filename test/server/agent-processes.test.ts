@@ -4,7 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
-import { openApiDocument } from "../../src/server/openapi.js";
+import { buildOpenApiDocument } from "../../src/server/openapi.js";
 import { markScript } from "../../src/shell/process-marks.js";
 import { ALLOW_ALL, sh } from "../e2e/scene.js";
 import { call, extension, FREELY, outputsOf, startSession } from "../extensions/fixtures.js";
@@ -90,7 +90,7 @@ describe.runIf(process.platform === "linux")("a process that an agent started, w
   });
 
   test("can read, and is refused on every route that changes anything", async () => {
-    const changes = Object.entries(openApiDocument().paths)
+    const changes = Object.entries(buildOpenApiDocument().paths)
       .filter(([path]) => path.startsWith("/v1"))
       .flatMap(([path, methods]) => Object.keys(methods).map((method) => `${method.toUpperCase()}:${path}`))
       .filter((request) => !request.startsWith("GET"))

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { get } from "node:http";
 import { expect, test } from "vitest";
-import { openApiDocument } from "../../src/server/openapi.js";
+import { buildOpenApiDocument } from "../../src/server/openapi.js";
 import { OWNER_TOKEN, withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();
@@ -74,7 +74,7 @@ test("no GET or HEAD, on any route, changes anything", async () => {
   const tables = ["executions", "sessions", "offers", "calls", "decisions", "events", "notes", "audit"] as const;
   const contents = () => Promise.all(tables.map((table) => store.db.selectFrom(table).selectAll().execute()));
   const before = await contents();
-  for (const template of Object.keys(openApiDocument().paths ?? {})) {
+  for (const template of Object.keys(buildOpenApiDocument().paths ?? {})) {
     const path = template
       .replace("{id}", template.includes("approvals") ? offer.id : execution.id)
       .replace("{call_id}", offer.callId);
@@ -87,5 +87,5 @@ test("no GET or HEAD, on any route, changes anything", async () => {
 
 test("the OpenAPI document is served without a token", async () => {
   const { url } = await startPlane();
-  expect(await (await fetch(`${url}/openapi.json`)).json()).toEqual(JSON.parse(JSON.stringify(openApiDocument())));
+  expect(await (await fetch(`${url}/openapi.json`)).json()).toEqual(JSON.parse(JSON.stringify(buildOpenApiDocument())));
 });

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
 import { eventBodySchema } from "../../src/api/events.js";
 import { ERROR_STATUS } from "../../src/domain/errors.js";
-import { openApiDocument } from "../../src/server/openapi.js";
+import { buildOpenApiDocument } from "../../src/server/openapi.js";
 
-const text = `${JSON.stringify(openApiDocument(), null, 2)}\n`;
+const text = `${JSON.stringify(buildOpenApiDocument(), null, 2)}\n`;
 const document = JSON.parse(text);
 
 test("docs/openapi.json is current (`vitest -u` writes it anew)", async () => {

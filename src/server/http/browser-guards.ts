@@ -25,14 +25,14 @@ export const browserHeaders: MiddlewareHandler = secureHeaders({
   strictTransportSecurity: false,
 });
 
-const urlOf = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined);
-const nameOf = (host: string): string | undefined => urlOf(`http://${host}`)?.hostname.replace(/\.$/, "");
+const parseUrl = (text: string): URL | undefined => (URL.canParse(text) ? new URL(text) : undefined);
+const parseHostName = (host: string): string | undefined => parseUrl(`http://${host}`)?.hostname.replace(/\.$/, "");
 
 /** DNS rebinding needs a name that the attacker controls, so addresses and `localhost` are always safe. */
 export function knownHostsOnly(allowedHosts: readonly string[]): MiddlewareHandler {
-  const allowed = new Set(["localhost", ...allowedHosts.map(nameOf)]);
+  const allowed = new Set(["localhost", ...allowedHosts.map(parseHostName)]);
   return (c, next) => {
-    const name = nameOf(c.req.header("host") ?? "");
+    const name = parseHostName(c.req.header("host") ?? "");
     if (name !== undefined && (allowed.has(name) || isIP(name.replace(/^\[|\]$/g, "")))) return next();
     throw new HoldfastError(
       "forbidden",
@@ -47,7 +47,7 @@ export const sameOriginOnly: MiddlewareHandler = (c, next) => {
   const origin = c.req.header("origin");
   const isOwn = site
     ? site === "same-origin" || site === "none"
-    : origin === undefined || urlOf(origin)?.host === c.req.header("host");
+    : origin === undefined || parseUrl(origin)?.host === c.req.header("host");
   if (isOwn) return next();
   throw new HoldfastError("forbidden", "Pages of other sites cannot call this API; use the control plane's own page.");
 };

@@ -8,19 +8,18 @@ import type { ApiEnv } from "./context.js";
 
 const JSON_MEDIA_TYPE = /^application\/([a-z.-]+\+)?json(;\s*[a-z0-9-]+=[^;]+)*$/i;
 
+const invalid = (message: string, cause?: unknown) => new HoldfastError("invalid_request", message, { cause });
 const tooLarge = (): HoldfastError =>
   new HoldfastError(
     "too_large",
     `The request is over the limit of ${formatBytes(LIMITS.api.bodyBytes)}; put large content in the workspace instead.`,
   );
 
-/** Reads a body within the limits and leaves its text for the route's schema. */
+/** Reads a body within the limits and keeps it for `takeJsonBody`. */
 export const jsonBody: MiddlewareHandler<ApiEnv> = async (c, next) => {
   if (Number(c.req.header("content-length")) > LIMITS.api.bodyBytes) throw tooLarge();
   const text = decode(await readAll(c.req.raw.body));
   if (text !== "") c.set("body", /json/i.test(c.req.header("content-type") ?? "") ? parseJson(text) : text);
-  // Hono keeps promises in this cache, although its type says otherwise.
-  Object.assign(c.req.bodyCache, { text: Promise.resolve(text) });
   await next();
 };
 
@@ -32,7 +31,7 @@ export function takeJsonBody(c: Context<ApiEnv>, schema: z.ZodType): unknown {
     throw new HoldfastError("unsupported_media_type", "Send the body as JSON, with Content-Type: application/json.");
   }
   if (body !== undefined) return withoutNulls(schema, body);
-  if (type) throw new HoldfastError("invalid_request", "This route needs a JSON body; see /openapi.json.");
+  if (type) throw invalid("This route needs a JSON body; see /openapi.json.");
   return {};
 }
 
@@ -47,7 +46,7 @@ async function readAll(body: AsyncIterable<Uint8Array> | null): Promise<Buffer> 
       else if (size > 4 * LIMITS.api.bodyBytes) break;
     }
   } catch (cause) {
-    throw new HoldfastError("invalid_request", "The body was cut off; send the request again.", { cause });
+    throw invalid("The body was cut off; send the request again.", cause);
   }
   if (size > LIMITS.api.bodyBytes) throw tooLarge();
   return Buffer.concat(chunks);
@@ -57,7 +56,7 @@ function decode(bytes: Buffer): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
-    throw new HoldfastError("invalid_request", "The body is not UTF-8; save it in that encoding and send it again.");
+    throw invalid("The body is not UTF-8; save it in that encoding and send it again.");
   }
 }
 
@@ -66,17 +65,14 @@ function parseJson(text: string): unknown {
   try {
     json = JSON.parse(text);
   } catch (error) {
-    // The parser quotes the text around the fault, which may be a secret.
+    // The parser quotes the text around the error, which may be a secret.
     const position = /at position \d+/.exec(errorMessage(error))?.[0];
     const where = position ? ` ${position}` : "";
-    throw new HoldfastError("invalid_request", `The body is not valid JSON${where}; correct it and send it again.`);
+    throw invalid(`The body is not valid JSON${where}; correct it and send it again.`);
   }
   for (let depth = 0, level = [json]; level.length > 0; depth++) {
     if (depth > LIMITS.api.bodyDepth) {
-      throw new HoldfastError(
-        "invalid_request",
-        `The body is nested over ${LIMITS.api.bodyDepth} levels deep; flatten it.`,
-      );
+      throw invalid(`The body is nested over ${LIMITS.api.bodyDepth} levels deep; flatten it.`);
     }
     level = level.flatMap((value) => (typeof value === "object" && value !== null ? Object.values(value) : []));
   }

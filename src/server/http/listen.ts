@@ -3,21 +3,14 @@ import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { errorMessage, HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { problemResponse } from "./problem.js";
+import { problemResponse } from "./responses.js";
 
 export type Answer = Parameters<typeof getRequestListener>[0];
-
-interface Listener {
-  /** With the port that was really taken, where 0 was asked for. */
-  url: string;
-  /** Lets the requests in flight finish, for a short while. */
-  close(): Promise<void>;
-}
 
 // Longer than clients and proxies keep an idle connection, so that none sends on one that is closing.
 const KEEP_ALIVE_MS = 75_000;
 
-export async function listen(address: URL, answer: Answer): Promise<Listener> {
+export async function listen(address: URL, answer: Answer) {
   const url = new URL(address);
   if (url.protocol !== "http:") {
     throw new HoldfastError(
@@ -41,7 +34,9 @@ export async function listen(address: URL, answer: Answer): Promise<Listener> {
   if (typeof bound === "object" && bound !== null) url.port = String(bound.port);
 
   return {
+    /** With the port that was really taken, where 0 was asked for. */
     url: url.origin,
+    /** Lets the requests in flight finish, for a short while. */
     async close() {
       const closeIdle = setInterval(() => server.closeIdleConnections(), 20);
       const closeAll = setTimeout(() => server.closeAllConnections(), LIMITS.operations.serverStopMs);

@@ -7,16 +7,12 @@ import { networkInterfaces } from "node:os";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
 import { systemErrorCode } from "../../domain/errors.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { processTable } from "../../os/processes.js";
 import { createAgentProcessCheck, startedByAgentError } from "../../shell/process-marks.js";
 import type { ApiEnv } from "./context.js";
 
 type ProcessCheck = (pid: number) => Promise<boolean>;
-
-interface PeerSocket {
-  uid: string;
-  inode: string;
-}
 
 /** The kernel's table is read in parts, and a row can be missed while others come and go. */
 const TABLE_READS = 3;
@@ -76,7 +72,7 @@ function isOwnAddress(remote: string): boolean {
 }
 
 /** A sender that hangs up at once leaves nothing to identify it by, so its request is not carried out. */
-async function findPeerSocket(socket: Socket): Promise<PeerSocket | "closed" | "unlisted"> {
+async function findPeerSocket(socket: Socket): Promise<{ uid: string; inode: string } | "closed" | "unlisted"> {
   const [from, to] = [socket.remotePort, socket.localPort];
   const hasPort = (address: string, port?: number) => Number.parseInt(address.slice(-4), 16) === port;
   let isListed = false;
@@ -100,26 +96,18 @@ function unlessGone(error: unknown): undefined {
 
 /** Undefined for a process that we may not look into. */
 function listOpenFiles(pid: number): string[] | undefined {
-  const read = <Value>(look: () => Value): Value | undefined => {
-    try {
-      return look();
-    } catch (error) {
-      return unlessGone(error);
-    }
-  };
   try {
-    const fds = read(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
-    return fds.flatMap((fd) => read(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? []);
+    return readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+      try {
+        return readlinkSync(`/proc/${pid}/fd/${fd}`);
+      } catch (error) {
+        return unlessGone(error) ?? [];
+      }
+    });
   } catch (error) {
-    if (["EACCES", "EPERM"].includes(systemErrorCode(error) ?? "")) return undefined;
-    throw error;
+    return ["EACCES", "EPERM"].includes(systemErrorCode(error) ?? "") ? undefined : (unlessGone(error) ?? []);
   }
 }
 
-function readUid(pid: number): string | undefined {
-  try {
-    return /^Uid:\s+\d+\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1];
-  } catch {
-    return undefined;
-  }
-}
+const readUid = (pid: number): string | undefined =>
+  tryOrUndefined(() => /^Uid:\s+\d+\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1]);

@@ -25,7 +25,7 @@ import { createExecution } from "../../control/submit.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
-import { streamResponse } from "../http/stream.js";
+import { streamResponse } from "../http/responses.js";
 import { idParams, idText, pageQuery, pageSchema, route } from "../route.js";
 
 const KEEP_ALIVE_MS = 15_000;

@@ -5,21 +5,21 @@ import { executionRoutes } from "./executions.js";
 import { extensionRoutes } from "./extensions.js";
 import { auditRoutes, monitoringRoutes } from "./monitoring.js";
 import { reviewRoutes } from "./review.js";
-import type { Api } from "./route.js";
 import { scheduleRoutes } from "./schedules.js";
 import { sessionRoutes } from "./sessions.js";
 import { tokenRoutes } from "./tokens.js";
 
-export const ROUTE_GROUPS: (Record<string, Route> | ((api: Api) => void))[] = [
-  monitoringRoutes,
-  executionRoutes,
-  approvalRoutes,
-  reviewRoutes,
-  sessionRoutes,
-  scheduleRoutes,
-  ruleRoutes,
-  agentRoutes,
-  extensionRoutes,
-  tokenRoutes,
-  auditRoutes,
-];
+/** By operation id, in the order of the OpenAPI document. */
+export const ROUTES: Record<string, Route> = {
+  ...monitoringRoutes,
+  ...executionRoutes,
+  ...approvalRoutes,
+  ...reviewRoutes,
+  ...sessionRoutes,
+  ...scheduleRoutes,
+  ...ruleRoutes,
+  ...agentRoutes,
+  ...extensionRoutes,
+  ...tokenRoutes,
+  ...auditRoutes,
+};

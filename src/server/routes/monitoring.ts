@@ -3,7 +3,7 @@ import { auditEntrySchema } from "../../api/access.js";
 import { workerSchema } from "../../api/workers.js";
 import { exportAudit, listFleet, readMetrics } from "../../control/monitoring.js";
 import { METRICS_MEDIA_TYPE } from "../../telemetry/metrics.js";
-import { streamResponse } from "../http/stream.js";
+import { streamResponse } from "../http/responses.js";
 import { idText, pageSchema, type Route, route } from "../route.js";
 export const monitoringRoutes = {
   checkHealth: probe("/healthz", "Say whether the store and Temporal answer", { isDeep: true }),

@@ -1,6 +1,24 @@
+import { STATUS_CODES } from "node:http";
 import type { Context } from "hono";
-import { errorMessage } from "../../domain/errors.js";
+import type { Problem } from "../../api/common.js";
+import { ERROR_STATUS, errorMessage, type Failure } from "../../domain/errors.js";
 import type { ApiEnv } from "./context.js";
+
+export const PROBLEM_MEDIA_TYPE = "application/problem+json";
+
+export function problemResponse({ code, message }: Failure, headers: Record<string, string> = {}): Response {
+  const status = ERROR_STATUS[code];
+  const title = STATUS_CODES[status] ?? "Error";
+  return Response.json({ type: "about:blank", title, status, detail: message, code } satisfies Problem, {
+    status,
+    headers: {
+      "content-type": PROBLEM_MEDIA_TYPE,
+      ...(status === 401 && { "www-authenticate": "Bearer" }),
+      ...(status === 503 && { "retry-after": "1" }),
+      ...headers,
+    },
+  });
+}
 
 /**
  * A response that asks for more text only as fast as the reader takes it.
@@ -12,17 +30,7 @@ export function streamResponse(
   produce: (signal: AbortSignal) => AsyncIterable<string>,
 ): Response {
   const readerGone = new AbortController();
-
-  async function* texts(): AsyncGenerator<string, void> {
-    const stream = c.var.services.streams.open(c.var.caller, readerGone.signal);
-    try {
-      yield* produce(stream.signal);
-    } finally {
-      stream.close();
-    }
-  }
-
-  const source = texts();
+  const source = c.var.services.streams.track(c.var.caller, readerGone.signal, produce);
   const body = new ReadableStream<Uint8Array>(
     {
       async pull(controller) {
