@@ -1,6 +1,6 @@
 // Times recovery, hand-over and cancel under default settings.
 import { expect, test } from "vitest";
-import { ALLOW_ALL, read, sh } from "../test/e2e/scene.js";
+import { ALLOW_ALL, read, sh } from "../test/e2e/support.js";
 import { processesIn, startTestStack, type TestService, waitFor } from "../test/support/index.js";
 import { printSamples, roundsOr, timed } from "./support/figures.js";
 

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { sh } from "../test/e2e/scene.js";
+import { sh } from "../test/e2e/support.js";
 import { query } from "../test/fleet/postgres.js";
 import { startTopology } from "../test/fleet/topology.js";
 import { waitFor } from "../test/support/index.js";

@@ -5,7 +5,7 @@ import { configFromEnvironment } from "../config/runner-config.js";
 import { backUp } from "../control/backup/back-up.js";
 import { restore } from "../control/backup/restore.js";
 import { HoldfastError } from "../domain/errors.js";
-import { counted } from "../domain/text.js";
+import { formatCount as counted } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { findRunningServers, findRunningStack } from "../local/records.js";
 import { openStore } from "../store/open.js";

@@ -4,7 +4,7 @@ import type { ExecutionSummary } from "../api/executions.js";
 import type { Extension } from "../api/extensions.js";
 import type { Phase } from "../domain/execution.js";
 import type { Usage } from "../domain/schemas.js";
-import { counted, formatDuration } from "../domain/text.js";
+import { formatCount as counted, formatDuration } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
 export const PHASE_LABELS: Record<Phase, string> = {

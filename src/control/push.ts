@@ -1,6 +1,6 @@
 import type { PushRequest } from "../api/review.js";
 import { HoldfastError } from "../domain/errors.js";
-import { quoted } from "../domain/text.js";
+import { shellQuote as quoted } from "../domain/text.js";
 import { loadSession } from "../store/sessions.js";
 import { checkEnvironment, checkOwnSession } from "./access.js";
 import { operation } from "./control.js";

@@ -18,13 +18,13 @@ export function shorten(text: string, maxChars: number): string {
 /** Enough of an id to be unique in practice. Every command takes a prefix. */
 export const shortId = (id: string): string => id.replace(/^([a-z]+_[0-9a-f]{8})[0-9a-f]+$/, "$1");
 
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const formatCount = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-export const listed = (items: readonly string[], most: number): string =>
+export const formatList = (items: readonly string[], most: number): string =>
   items.slice(0, most).join(", ") + (items.length > most ? ` and ${items.length - most} more` : "");
 
 /** A word as it must be typed in a shell. */
-export const quoted = (word: string): string =>
+export const shellQuote = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 
 export function formatDuration(ms: number): string {

@@ -2,7 +2,7 @@ export const addMs = (time: string, ms: number): string => new Date(Date.parse(t
 export const msBetween = (earlier: string, later: string): number => Date.parse(later) - Date.parse(earlier);
 
 /** Settles as `work` does, or rejects after `ms`. */
-export function within<Value>(ms: number, work: Promise<Value>): Promise<Value> {
+export function withTimeout<Value>(ms: number, work: Promise<Value>): Promise<Value> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(new Error(`it took more than ${ms / 1000} s`)), ms);
     work.then(resolve, reject).finally(() => clearTimeout(timer));
@@ -10,8 +10,8 @@ export function within<Value>(ms: number, work: Promise<Value>): Promise<Value> 
 }
 
 /** Waits for `work` to settle, but only for so long. Never rejects. */
-export const atMost = (ms: number, work: Promise<unknown>): Promise<void> =>
-  within(ms, work).then(
+export const waitAtMost = (ms: number, work: Promise<unknown>): Promise<void> =>
+  withTimeout(ms, work).then(
     () => {},
     () => {},
   );

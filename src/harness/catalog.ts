@@ -3,8 +3,7 @@ import type { OperatorFile } from "../config/operator-file.js";
 import { ACP_PROFILES, type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import type { Environment } from "../domain/environment.js";
 import { type Failure, HoldfastError, toFailure } from "../domain/errors.js";
-import { CURSOR_SDK } from "./cursor/sdk.js";
-import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
+import { CURSOR_SDK, findNameConflict, type HarnessDeclaration } from "./declaration.js";
 import { readPlugin } from "./plugin-package.js";
 
 // Each import is dynamic, so that a worker loads only the engines that its sessions use.

@@ -49,3 +49,8 @@ export function findNameConflict(
   const isReserved = RESERVED_ACTIVITIES.some((reserved) => equalsIgnoringCase(reserved, activity));
   return isReserved ? `the activity name ${activity} is reserved for Holdfast's own use` : undefined;
 }
+
+// Apart from the adapter, because every worker reads this and only some load the engine.
+
+/** The cursor harness's optional package, as tested, and its oldest Node. Here, since a worker reads it without the engine. */
+export const CURSOR_SDK = { name: "@cursor/sdk", version: "1.5.3", node: "22.13" };

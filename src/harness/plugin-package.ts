@@ -9,7 +9,7 @@ import { checkSafeToLoad } from "../config/shield.js";
 import { openUserFile } from "../config/user-file.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { quoted } from "../domain/text.js";
+import { shellQuote as quoted } from "../domain/text.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "./declaration.js";
 
 /** Rises only with a change to the port that an existing adapter could not live with. */

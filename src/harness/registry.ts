@@ -7,7 +7,7 @@ import { checkValue, formatIssue } from "../config/validation.js";
 import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars } from "../domain/text.js";
-import { atMost, within } from "../domain/time.js";
+import { waitAtMost as atMost, withTimeout as within } from "../domain/time.js";
 import { type HarnessCatalog, harnessGone } from "./catalog.js";
 import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
 import type { HarnessAdapter, Turn, TurnOutcome } from "./port.js";

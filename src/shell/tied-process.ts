@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { errorMessage } from "../domain/errors.js";
-import { atMost } from "../domain/time.js";
+import { waitAtMost as atMost } from "../domain/time.js";
 import { signalGroup } from "../os/processes.js";
 import { markScript } from "./process-marks.js";
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { LIMITS } from "../domain/limits.js";
 import { pathWithin } from "../domain/paths.js";
-import { counted, quoted } from "../domain/text.js";
+import { formatCount as counted, shellQuote as quoted } from "../domain/text.js";
 import type { ObjectStore } from "./object-store.js";
 import { formatRawPath, splitRecords } from "./raw-path.js";
 import { findEnclosingRepository, findRepositoriesAt, queryRepository, type Repository } from "./repositories.js";

@@ -1,6 +1,6 @@
 import xterm from "@xterm/headless";
 import { distPath } from "../../src/config/dist.js";
-import { quoted } from "../../src/domain/text.js";
+import { shellQuote as quoted } from "../../src/domain/text.js";
 import { startProcess, waitFor } from "../support/index.js";
 
 // The `script` of macOS cannot read its keys from a pipe.

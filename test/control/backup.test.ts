@@ -7,7 +7,7 @@ import { backUp } from "../../src/control/backup/back-up.js";
 import { restore } from "../../src/control/backup/restore.js";
 import { toRow } from "../../src/store/database/columns.js";
 import { openStore } from "../../src/store/open.js";
-import { read, release, sh, UNTIL_RELEASED } from "../e2e/scene.js";
+import { read, release, sh, UNTIL_RELEASED } from "../e2e/support.js";
 import { startTestStack, tempDir, waitFor } from "../support/index.js";
 import { ALLOW_ALL, drive, statuses } from "../turn/driver.js";
 

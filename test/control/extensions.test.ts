@@ -1,7 +1,7 @@
 // On Postgres, since the other tests use SQLite.
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { createClient } from "../../src/client/index.js";
-import { read } from "../e2e/scene.js";
+import { read } from "../e2e/support.js";
 import {
   call,
   extension,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { recordEnding } from "../../src/store/phases.js";
 import { markScheduleDue } from "../../src/store/schedules.js";
-import { read, sh, temporalClient } from "../e2e/scene.js";
+import { read, sh, temporalClient } from "../e2e/support.js";
 import { collect, outcomeOf, startPlaneOn, withTemporal } from "../server/plane.js";
 import { startTemporal, startTestStack, waitFor } from "../support/index.js";
 

@@ -5,7 +5,7 @@ import { processesIn, startTestStack, type TestStack, waitFor, writeFiles } from
 import {
   ALLOW_ALL,
   arm,
-  eventsOf,
+  listEvents,
   read,
   release,
   sh,
@@ -13,13 +13,13 @@ import {
   startApprovedCommand,
   TRIPWIRE_ENV,
   UNTIL_RELEASED,
-} from "./scene.js";
+} from "./support.js";
 
 const temporal = sharedTemporal();
 const script = [{ calls: [sh(UNTIL_RELEASED)] }, "Done."];
 const lastResult = (stack: TestStack) => stack.model.requests.at(-1).results[0].text;
-const turnsOf = (worker) => worker.records().filter(({ msg }) => msg === "turn.started").length;
-const outputOf = (events) => events.flatMap((event) => (event.type === "call.output" ? [event.text] : [])).join("");
+const countTurns = (worker) => worker.records().filter(({ msg }) => msg === "turn.started").length;
+const joinOutput = (events) => events.flatMap((event) => (event.type === "call.output" ? [event.text] : [])).join("");
 
 test.each(["kill", "stop"] as const)(
   "an approved command survives a worker's %s, and the agent gets its true result",
@@ -28,14 +28,14 @@ test.each(["kill", "stop"] as const)(
     const { id } = await startApprovedCommand(stack);
     await stack.worker[how]();
     const next = await stack.addWorker();
-    await waitFor("the next worker to take over", () => turnsOf(next));
+    await waitFor("the next worker to take over", () => countTurns(next));
     release(stack);
 
     expect((await stack.waitForPhase(id, "COMPLETED")).tool_calls).toMatchObject([
       { status: "COMPLETED", exit_code: 7 },
     ]);
     expect([read(stack, "log"), lastResult(stack)]).toEqual(["x\n", expect.stringMatching(/begin\nend\n.*7/s)]);
-    expect(outputOf(await eventsOf(stack, id))).toBe("begin\nend\n");
+    expect(joinOutput(await listEvents(stack, id))).toBe("begin\nend\n");
     expect(stack.worker.log().includes("turn.handed_over")).toBe(how === "stop");
   },
 );
@@ -46,10 +46,10 @@ test("a frozen worker neither writes about the command that it followed, nor sta
   const followed = await startApprovedCommand(stack);
   writeFiles(stack.root, { "other/.keep": "" });
   const due = await stack.submit("Work", { workspace: { path: join(stack.root, "other") } });
-  const [offer] = await stack.waitForApprovals(due.id);
+  const [approval] = await stack.waitForApprovals(due.id);
   // Right after that commit, so that it is not frozen with the store's lock in its hand.
   const trip = arm(stack, { signal: "SIGSTOP", afterValue: "running" });
-  await stack.decide(offer);
+  await stack.decide(approval);
   await waitFor("the freeze", trip.hasTripped);
   expect(read(stack, "../other/log")).toBeUndefined();
   await stack.addWorker();
@@ -72,9 +72,9 @@ test("a frozen worker neither writes about the command that it followed, nor sta
 test("a command that was journalled but never began is checked for drift again", async () => {
   const stack = await startTestStack({ script, temporal: temporal(), workerEnv: TRIPWIRE_ENV });
   const { id } = await stack.submit("Work");
-  const [offer] = await stack.waitForApprovals(id);
+  const [approval] = await stack.waitForApprovals(id);
   const trip = arm(stack, { signal: "SIGKILL", afterValue: "running" });
-  await stack.decide(offer);
+  await stack.decide(approval);
   await waitFor("the crash", trip.hasTripped);
   writeFileSync(join(stack.workspace, "edited"), "");
   await stack.worker.restart();
@@ -95,9 +95,9 @@ test("a command that dies with its supervisor is put to a person, whatever polic
         // A subshell may have ended by itself.
       }
     }
-    const [offer] = await stack.waitForApprovals(id);
-    expect([offer.reason, read(stack, "log")]).toEqual(["outcome_unknown", lines]);
-    return offer;
+    const [approval] = await stack.waitForApprovals(id);
+    expect([approval.reason, read(stack, "log")]).toEqual(["outcome_unknown", lines]);
+    return approval;
   }
 
   const first = await loseRun("x\n");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { startTestStack, waitFor } from "../support/index.js";
-import { ALLOW_ALL, eventsOf, read, sh, temporalClient } from "./scene.js";
+import { ALLOW_ALL, listEvents, read, sh, temporalClient } from "./support.js";
 
 test("a run held at a gate survives the death of every process, and its command runs once", async () => {
   const script = [{ text: "Two things.", calls: [sh("echo one | tee -a log"), sh("echo two >> log")] }, "Done."];
@@ -21,7 +21,7 @@ test("a run held at a gate survives the death of every process, and its command 
     expect.stringContaining("one"),
     expect.stringContaining("rejected"),
   ]);
-  const events = await eventsOf(stack, id);
+  const events = await listEvents(stack, id);
   expect(events.map((event) => event.id)).toEqual(events.map((_, index) => index + 1));
 });
 

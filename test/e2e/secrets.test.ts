@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startTestStack } from "../support/index.js";
-import { eventsOf, read, sh } from "./scene.js";
+import { listEvents, read, sh } from "./support.js";
 
 const SECRET = "s3cret-deploy-value";
 
@@ -44,7 +44,7 @@ test("a secret reaches only its commands, and is in no event, log, stored file o
     .map((entry) => readFileSync(join(entry.parentPath, entry.name), "latin1"));
   const shown = JSON.stringify([
     done,
-    await eventsOf(stack, id),
+    await listEvents(stack, id),
     stack.model.requests,
     stack.worker.log(),
     stack.server.log(),

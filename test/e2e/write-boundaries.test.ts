@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { startTestStack, waitFor } from "../support/index.js";
-import { arm, read, sh, TRIPWIRE_ENV } from "./scene.js";
+import { arm, read, sh, TRIPWIRE_ENV } from "./support.js";
 
 test("a worker may die after any write of a call's life, and the call still runs once, after its approval", {
   timeout: 900_000,
@@ -25,10 +25,10 @@ test("a worker may die after any write of a call's life, and the call still runs
         crashes++;
         await stack.worker.restart();
       }
-      for (const offer of execution.pending_approvals) {
-        if (offer.reason === "policy" && read(stack, log) === undefined) approvals++;
+      for (const approval of execution.pending_approvals) {
+        if (approval.reason === "policy" && read(stack, log) === undefined) approvals++;
         else approvals = Number.NaN;
-        await stack.decide(offer);
+        await stack.decide(approval);
       }
       return execution.ended_at !== null && execution;
     });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { arm, read, sharedTemporal, TRIPWIRE_ENV } from "../e2e/scene.js";
+import { arm, read, sharedTemporal, TRIPWIRE_ENV } from "../e2e/support.js";
 import { waitFor } from "../support/index.js";
 import {
   call,

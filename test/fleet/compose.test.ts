@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
 import { s3Blobs } from "../../src/store/blobs/s3.js";
-import { sh } from "../e2e/scene.js";
+import { sh } from "../e2e/support.js";
 import { waitFor } from "../support/index.js";
 import { query } from "./postgres.js";
 import { postgresProgram } from "./programs.js";

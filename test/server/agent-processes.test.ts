@@ -6,7 +6,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
 import { buildOpenApiDocument } from "../../src/server/openapi.js";
 import { markScript } from "../../src/shell/process-marks.js";
-import { ALLOW_ALL, sh } from "../e2e/scene.js";
+import { ALLOW_ALL, sh } from "../e2e/support.js";
 import { call, extension, FREELY, outputsOf, startSession } from "../extensions/fixtures.js";
 import { unprivileged } from "../fleet/postgres.js";
 import { asImageUser, canDropRoot } from "../fleet/topology.js";

@@ -4,7 +4,7 @@ import { expect, test, vi } from "vitest";
 import { createClient } from "../../src/client/index.js";
 import { readManifest } from "../../src/config/manifest.js";
 import { startTraces } from "../../src/telemetry/traces.js";
-import { read, sh, UNTIL_RELEASED } from "../e2e/scene.js";
+import { read, sh, UNTIL_RELEASED } from "../e2e/support.js";
 import { outcomeOf } from "../server/plane.js";
 import { afterThisTest, processesIn, startTestStack, testPort, waitFor } from "../support/index.js";
 

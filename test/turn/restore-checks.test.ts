@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { silentLogger } from "../../src/domain/logger.js";
 import { openServices } from "../../src/worker/services.js";
-import { read, temporalClient } from "../e2e/scene.js";
+import { read, temporalClient } from "../e2e/support.js";
 import { execute, useFleets } from "../fleet/fleet.js";
 import { query } from "../fleet/postgres.js";
 import { startTestStack, tempDir } from "../support/index.js";

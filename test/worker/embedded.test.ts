@@ -11,7 +11,7 @@ import {
   openExecutions,
 } from "../../src/index.js";
 import { startScriptedModel } from "../../src/testing/index.js";
-import { sh, temporalClient } from "../e2e/scene.js";
+import { sh, temporalClient } from "../e2e/support.js";
 import { afterThisTest, startTemporal, tempDir, waitFor } from "../support/index.js";
 
 Runtime.install({ logger: new DefaultLogger("ERROR") });

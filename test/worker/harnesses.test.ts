@@ -76,7 +76,7 @@ test("a worker that runs only deep-agent imports no other engine and no plugin",
   const modulesOf = (url: string) =>
     /\/dist\/chunk-\w+\.js$/.test(url) ? (readFileSync(fileURLToPath(url), "utf8").match(/^\/\/ \S+$/gm) ?? []) : [url];
   const ENGINE =
-    /src\/harness\/(deep-agent|acp|cursor|outside|bridge)\/|node_modules\/(acme|@cursor|@agentclientprotocol)\//;
+    /src\/harness\/(deep-agent|acp|cursor|external|bridge)\/|node_modules\/(acme|@cursor|@agentclientprotocol)\//;
   const enginesLoaded = () => {
     const modules = readFileSync(imports, "utf8").split("\n").flatMap(modulesOf);
     return [...new Set(modules.flatMap((path) => ENGINE.exec(path)?.slice(1).filter(Boolean) ?? []))].sort();
@@ -91,5 +91,5 @@ test("a worker that runs only deep-agent imports no other engine and no plugin",
   // No ACP agent has this name, so nothing is started; but the harness has to be loaded to find that out.
   const unlisted = await stack.submit("Work", { agent: { harness: "acp", acp: { agent: "unlisted" } } });
   await stack.waitForPhase(unlisted.id, "FAILED");
-  expect(enginesLoaded()).toEqual(["@agentclientprotocol", "acme", "acp", "bridge", "deep-agent", "outside"]);
+  expect(enginesLoaded()).toEqual(["@agentclientprotocol", "acme", "acp", "bridge", "deep-agent", "external"]);
 });

@@ -6,7 +6,7 @@ import { historyToJSON } from "@temporalio/common/proto-utils";
 import { DefaultLogger, Runtime, Worker } from "@temporalio/worker";
 import { expect, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
-import { read, sh, startApprovedCommand, temporalClient } from "../e2e/scene.js";
+import { read, sh, startApprovedCommand, temporalClient } from "../e2e/support.js";
 import { startTestStack, waitFor } from "../support/index.js";
 
 Runtime.install({ logger: new DefaultLogger("ERROR") });

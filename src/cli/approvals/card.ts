@@ -5,7 +5,7 @@ import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted, formatDuration, quoted, shortId } from "../../domain/text.js";
+import { formatCount as counted, formatDuration, shellQuote as quoted, shortId } from "../../domain/text.js";
 import { splitEscapes, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Client } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { quoted, shortId } from "../../domain/text.js";
+import { shellQuote as quoted, shortId } from "../../domain/text.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
 import { Keyboard } from "../terminal/keyboard.js";

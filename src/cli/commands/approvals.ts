@@ -3,7 +3,7 @@ import type { Approval, Execution } from "../../client/index.js";
 import { describeEditedCall, findShellCommand } from "../../client/narration.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
-import { counted, shortId } from "../../domain/text.js";
+import { formatCount as counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { Answer } from "../approvals/prompt.js";
 import { listAll, openClient, retryWhileUnavailable } from "../control-plane.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { counted, shortId } from "../../domain/text.js";
+import { formatCount as counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
 import { addCommand, JSON_OPTION, type JsonOptions, wholeNumber } from "../options.js";

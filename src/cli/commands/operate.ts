@@ -7,7 +7,7 @@ import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
 import { readManifest } from "../../config/manifest.js";
 import type { Environment } from "../../domain/environment.js";
-import { counted, shortId } from "../../domain/text.js";
+import { formatCount as counted, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
 import { invalidRequest } from "../input.js";

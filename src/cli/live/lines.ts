@@ -1,7 +1,7 @@
 // The wording of each thing that can happen in an execution.
 import type { ToolCall } from "../../client/index.js";
 import { findShellCommand, formatTodoProgress, type TypedEvent } from "../../client/narration.js";
-import { counted } from "../../domain/text.js";
+import { formatCount as counted } from "../../domain/text.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../domain/limits.js";
-import { counted } from "../../domain/text.js";
+import { formatCount as counted } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { expandTabs, splitRows } from "../terminal/layout.js";
 

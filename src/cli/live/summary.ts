@@ -4,7 +4,7 @@ import { formatUsage } from "../../client/format.js";
 import type { Execution, ToolCall } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { EndedPhase } from "../../domain/execution.js";
-import { counted, formatDuration, shortId } from "../../domain/text.js";
+import { formatCount as counted, formatDuration, shortId } from "../../domain/text.js";
 import { type CardOptions, formatCard, formatDecisionCommands, withFullDirectory } from "../approvals/card.js";
 import { formatTable } from "../terminal/layout.js";
 import { formatHint, formatJson } from "../terminal/print.js";

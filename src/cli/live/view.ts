@@ -2,7 +2,7 @@ import { formatCost } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { Usage } from "../../domain/schemas.js";
-import { counted, formatDuration, shortId } from "../../domain/text.js";
+import { formatCount as counted, formatDuration, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
 import type { Screen } from "../terminal/screen.js";

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { SessionRecord, SpanRecord } from "../../domain/records.js";
-import { listed, shortId } from "../../domain/text.js";
+import { formatList as listed, shortId } from "../../domain/text.js";
 import { ignoreMissing, syncDirectory } from "../../os/files.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";

@@ -11,7 +11,7 @@ import { errorMessage } from "../../domain/errors.js";
 import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
-import { atMost } from "../../domain/time.js";
+import { waitAtMost as atMost } from "../../domain/time.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { processTable, signalGroup } from "../../os/processes.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";

@@ -8,7 +8,7 @@ import {
   type ToolCallUpdate,
 } from "@agentclientprotocol/sdk";
 import { z } from "zod";
-import { quoted, shorten } from "../../domain/text.js";
+import { shellQuote as quoted, shorten } from "../../domain/text.js";
 import { SERVER_NAME } from "../bridge/mcp-tools.js";
 import { type EngineCall, type EngineContext, gateUnverified } from "../external/engine.js";
 import type { AgentCommand } from "./launch.js";

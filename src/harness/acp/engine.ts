@@ -14,7 +14,7 @@ import type { ListedAcpAgent } from "../../domain/agent-definition.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { atMost } from "../../domain/time.js";
+import { waitAtMost as atMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import { SERVER_NAME, serveTools } from "../bridge/mcp-tools.js";
 import { type BridgeRoute, createBridge } from "../bridge/server.js";

@@ -15,7 +15,7 @@ import type {
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { firstChars } from "../../domain/text.js";
-import { atMost } from "../../domain/time.js";
+import { waitAtMost as atMost } from "../../domain/time.js";
 import type { TokenCounts } from "../../models/prices.js";
 import {
   conversationMissing,
@@ -27,7 +27,6 @@ import {
   RetryableEngineError,
 } from "../external/engine.js";
 import type { Turn } from "../port.js";
-import type { CursorSdk } from "./sdk.js";
 
 const RELEASE_MS = 3000;
 
@@ -244,3 +243,5 @@ function translateRunError(error: RunError | undefined): HoldfastError {
     ? refusedRequest(detail)
     : unavailable(detail);
 }
+
+export type CursorSdk = typeof import("@cursor/sdk");

@@ -1,7 +1,8 @@
 import { errorMessage, HoldfastError, systemErrorCode } from "../../domain/errors.js";
+import { CURSOR_SDK } from "../declaration.js";
 import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
-import { CURSOR_SDK, type CursorSdk } from "./sdk.js";
+import type { CursorSdk } from "./engine.js";
 
 export interface CursorAdapterOptions {
   /** Loads `@cursor/sdk`, or something that stands in for it. */

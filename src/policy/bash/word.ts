@@ -1,4 +1,4 @@
-import { quoted } from "../../domain/text.js";
+import { shellQuote as quoted } from "../../domain/text.js";
 
 export interface Word {
   /** What the program receives. For a dynamic word, only how it reads with its quotes removed. */

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { parseInline } from "../../config/validation.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { within } from "../../domain/time.js";
+import { withTimeout as within } from "../../domain/time.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
 import { formatReason } from "../../harness/registry.js";
 import { type Check, createCheckContext } from "./check-context.js";

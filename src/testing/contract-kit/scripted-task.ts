@@ -3,7 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { quoted } from "../../domain/text.js";
+import { shellQuote as quoted } from "../../domain/text.js";
 import type { ModelRequest, ScriptedReply } from "../scripted-model/server.js";
 
 const OWN_SHELL = /^(bash|sh|shell|terminal|exec|exec_command|run_command|run_shell_command|run_terminal_cmd)$/i;

@@ -4,7 +4,7 @@ import { access, constants, lstat, readdir } from "node:fs/promises";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { counted, formatBytes } from "../../domain/text.js";
+import { formatCount as counted, formatBytes } from "../../domain/text.js";
 import { ignoreMissing } from "../../os/files.js";
 import { formatRawPath, type RawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
 import { type BuiltInTool, defineArguments, type ToolBehavior } from "../tool.js";

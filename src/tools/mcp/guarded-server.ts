@@ -7,7 +7,7 @@ import { errorMessage } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { listed } from "../../domain/text.js";
+import { formatList as listed } from "../../domain/text.js";
 import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
 import { findCall, listOpenCalls } from "../../store/calls.js";

@@ -9,7 +9,7 @@ import type { HttpServerDefinition, StdioServerDefinition } from "../../domain/a
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import { atMost } from "../../domain/time.js";
+import { waitAtMost as atMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import type { ToolScope } from "../tool.js";
 import { resolveLaunch, resolveVariables } from "./variables.js";

@@ -4,7 +4,7 @@ import type { Approval } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted, formatDuration, shorten } from "../../domain/text.js";
+import { formatCount as counted, formatDuration, shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { IconName } from "../components/icon.js";
 import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";

@@ -2,7 +2,7 @@ import { useEffect, useRef } from "preact/hooks";
 import { formatAge } from "../../client/format.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
-import { counted, firstChars } from "../../domain/text.js";
+import { formatCount as counted, firstChars } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { type QueryResult, useQuery } from "../api-hooks.js";

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { ChangeDecision, FileDiff } from "../../api/review.js";
 import type { Client, ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted } from "../../domain/text.js";
+import { formatCount as counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";

@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import type { FileDiff } from "../../api/review.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted } from "../../domain/text.js";
+import { formatCount as counted } from "../../domain/text.js";
 import { Icon } from "../components/icon.js";
 import { CodeLine, InlineName } from "../components/text.js";
 import { parsePatch } from "./patch.js";

@@ -3,7 +3,7 @@ import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/h
 import type { Fork } from "../../api/review.js";
 import { formatUsage, PHASE_LABELS } from "../../client/format.js";
 import { LIMITS } from "../../domain/limits.js";
-import { counted } from "../../domain/text.js";
+import { formatCount as counted } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation } from "../api-hooks.js";

@@ -19,7 +19,7 @@ export function read(stack: TestStack, path: string) {
   return existsSync(file) ? readFileSync(file, "utf8") : undefined;
 }
 
-/** Submits, approves the first offer, and waits until the command has written its line. */
+/** Submits, approves the first approval, and waits until the command has written its line. */
 export async function startApprovedCommand(stack: TestStack) {
   const execution = await stack.submit("Work");
   await stack.decide((await stack.waitForApprovals(execution.id))[0]);
@@ -27,7 +27,7 @@ export async function startApprovedCommand(stack: TestStack) {
   return execution;
 }
 
-export async function eventsOf(stack: TestStack, executionId: string) {
+export async function listEvents(stack: TestStack, executionId: string) {
   const events = [];
   for await (const event of stack.client.executions.events(executionId)) events.push(event);
   return events;
