@@ -34,7 +34,10 @@ export function createIgnoreMatcher(read: (path: string) => string | undefined, 
     let files = filesByDir.get(dir);
     if (files) return files;
     const above = dir === "" ? compile("", outerRules) : isIgnored(dir) ? "ignored" : filesAbove(dir);
-    files = above === "ignored" ? above : [...compile(dir, read(`${dir}.gitignore`)), ...above];
+    files =
+      above === "ignored"
+        ? above
+        : [...compile(dir, read(`${dir}.gitignore`)), ...above.map((file) => includeDirectory(file, dir))];
     filesByDir.set(dir, files);
     return files;
   }
@@ -49,6 +52,13 @@ export function createIgnoreMatcher(read: (path: string) => string | undefined, 
     return false;
   }
   return isIgnored;
+}
+
+/** Where a deeper file has included `dir` again, the library must not go on ignoring all that is in it. */
+function includeDirectory(file: IgnoreFile, dir: string): IgnoreFile {
+  const path = dir.slice(file.dir.length);
+  if (path && file.patterns.ignores(path)) file.patterns.add([`!/${path.replace(/[\\*?[]/g, "\\$&")}`]);
+  return file;
 }
 
 /** Tells which raw paths a snapshot leaves out, given the `.gitignore` files that `read` returns. */

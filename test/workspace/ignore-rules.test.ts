@@ -1,3 +1,6 @@
+import { spawnSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { createIgnoreMatcher, loadIgnoreMatcher } from "../../src/workspace/ignore-rules.js";
 import { git, sampleWorkspace } from "./sample.js";
@@ -13,6 +16,24 @@ test("paths are ignored exactly where git ignores them", () => {
   git(workspaceDir, "init", "-q");
   const isIgnored = createIgnoreMatcher((path) => rules[path]);
   expect(paths.filter(isIgnored)).toEqual(git(workspaceDir, "check-ignore", ...paths).split("\n"));
+});
+
+test("any rules at any depth ignore what they do in git, also where a deeper file includes a directory again", () => {
+  const dirs = ["", "a/", "a/build/", "a/build/a/", "a/[b]/", "build/"];
+  const paths = dirs.flatMap((dir) => [`${dir}x`, `${dir}x.log`]);
+  const { workspaceDir, at } = sampleWorkspace(Object.fromEntries(paths.map((path) => [path, ""])));
+  git(workspaceDir, "init", "-q");
+  const patterns = ["build/", "build", "/build", "a/build", "a", "*", "*/", "?b?/", "*.log", "x", "build/*", "a/**"];
+  const file = fc.array(fc.constantFrom(...patterns.flatMap((it) => [it, `!${it}`])), { maxLength: 3 });
+  fc.assert(
+    fc.property(fc.tuple(file, file, file), (files) => {
+      const rules = Object.fromEntries(files.map((lines, depth) => [`${dirs[depth]}.gitignore`, lines.join("\n")]));
+      for (const [path, text] of Object.entries(rules)) writeFileSync(at(path), text);
+      const { stdout } = spawnSync("git", ["check-ignore", ...paths], { cwd: workspaceDir, encoding: "utf8" });
+      expect(paths.filter(createIgnoreMatcher((path) => rules[path]))).toEqual(stdout.split("\n").filter(Boolean));
+    }),
+    { seed: 1, numRuns: 200, examples: [[[["build/"], ["!build/"], []]], [[["?b?/"], ["!?b?/"], []]]] },
+  );
 });
 
 test("the rules of an enclosing repository apply, unless it ignores the whole workspace", async () => {
