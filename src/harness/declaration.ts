@@ -50,7 +50,6 @@ export function findNameConflict(
   return isReserved ? `the activity name ${activity} is reserved for Holdfast's own use` : undefined;
 }
 
-// Apart from the adapter, because every worker reads this and only some load the engine.
-
-/** The cursor harness's optional package, as tested, and its oldest Node. Here, since a worker reads it without the engine. */
+// Apart from its adapter, because every worker reads this and only some load the engine.
+/** The optional package, at the version that is tested, and the oldest Node on which it works. */
 export const CURSOR_SDK = { name: "@cursor/sdk", version: "1.5.3", node: "22.13" };
