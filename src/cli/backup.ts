@@ -5,7 +5,7 @@ import { configFromEnvironment } from "../config/runner-config.js";
 import { backUp } from "../control/backup/back-up.js";
 import { restore } from "../control/backup/restore.js";
 import { HoldfastError } from "../domain/errors.js";
-import { formatCount as counted } from "../domain/text.js";
+import { formatCount } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { findRunningServers, findRunningStack } from "../local/records.js";
 import { openStore } from "../store/open.js";
@@ -20,11 +20,11 @@ export async function backup(directory: string, options: JsonOptions & { withKey
   const record = await backUp(config, directory, { withKey: options.withKey, secretKey });
   if (options.json) return printJson(record);
   const megabytes = (record.bytes / 1e6).toFixed(1);
-  print(`Backed up ${counted(record.sessions, "session")} to ${visibleLine(directory)} (${megabytes} MB).`);
+  print(`Backed up ${formatCount(record.sessions, "session")} to ${visibleLine(directory)} (${megabytes} MB).`);
   const [first] = record.unreadable;
   if (first)
     note(
-      `Left out ${counted(record.unreadable.length, "unreadable path")}, such as ${visibleLine(first)}; backup.json lists them.`,
+      `Left out ${formatCount(record.unreadable.length, "unreadable path")}, such as ${visibleLine(first)}; backup.json lists them.`,
     );
   const key = secretKey ? "HOLDFAST_SECRET_KEY" : visibleLine(`${config.home}/secret.key`);
   note(
@@ -43,7 +43,9 @@ export async function restoreHome(
   const secretKey = process.env.HOLDFAST_SECRET_KEY;
   const restored = await restore(config, directory, { withoutSecrets: options.withoutSecrets, secretKey });
   if (options.json) return printJson(restored);
-  print(`Restored ${counted(restored.sessions, "session")} as of ${restored.taken_at}. Go on with: holdfast approvals`);
+  print(
+    `Restored ${formatCount(restored.sessions, "session")} as of ${restored.taken_at}. Go on with: holdfast approvals`,
+  );
   const { instances, schedules, executions } = restored.dropped_secrets;
   if (instances.length > 0) note(`Without the old key, these lost their secrets: ${instances.join(", ")}.`);
   if (schedules.length + executions.length > 0) {
@@ -80,7 +82,7 @@ function checkStopped(home: string): void {
 
 function printRestoreAdvice({ open_executions: open }: RestoreOutcome): void {
   if (open.length > 0) {
-    const executions = counted(open.length, "open execution");
+    const executions = formatCount(open.length, "open execution");
     note(`${executions} may have gone on after the backup, so whatever could have run is put to a person.`);
   }
   note("Tokens and rules that were revoked after the backup are valid again; revoke them once more.");

@@ -3,7 +3,8 @@ import type { Page } from "../api/common.js";
 import { type Client, createClient, everyItem, type PageQuery } from "../client/index.js";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { note } from "./terminal/print.js";
+import { visibleLine } from "../domain/visible.js";
+import { note, print } from "./terminal/print.js";
 
 const LONGEST_WAIT_MS = 2000;
 
@@ -12,6 +13,12 @@ export async function openClient(): Promise<Client> {
   const { connect } = await import("../local/connect.js");
   return createClient(await connect(process.env, process.stderr.isTTY ? { onProgress: note } : {}));
 }
+
+/** The action of a command that removes one thing, and says so in a sentence that begins with `done`. */
+export const removal = (done: string, remove: (client: Client, id: string) => Promise<void>) => async (id: string) => {
+  await remove(await openClient(), id);
+  print(`${done} ${visibleLine(id)}.`);
+};
 
 /** Which control plane the environment means. Starts nothing. */
 export async function findControlPlaneKind(): Promise<"managed" | "local" | "remote"> {

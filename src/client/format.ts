@@ -4,7 +4,7 @@ import type { ExecutionSummary } from "../api/executions.js";
 import type { Extension } from "../api/extensions.js";
 import type { Phase } from "../domain/execution.js";
 import type { Usage } from "../domain/schemas.js";
-import { formatCount as counted, formatDuration } from "../domain/text.js";
+import { formatCount, formatDuration } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
 export const PHASE_LABELS: Record<Phase, string> = {
@@ -23,11 +23,7 @@ type Manifest = Extension["manifest"];
 export const formatAge = (time: string): string => `${formatDuration(Date.now() - Date.parse(time)).split(" ")[0]} ago`;
 
 /** A cost that leaves out requests without a price never reads as the whole. */
-export function formatCost({
-  cost_usd,
-  unpriced_steps,
-  steps,
-}: Pick<Usage, "cost_usd" | "unpriced_steps" | "steps">): string {
+export function formatCost({ cost_usd, unpriced_steps, steps }: Omit<Usage, `${string}_tokens`>): string {
   if (steps > 0 && unpriced_steps >= steps) return "no price";
   return `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.1 ? 4 : 2)}${unpriced_steps > 0 ? "+" : ""}`;
 }
@@ -39,7 +35,7 @@ function formatTokens(count: number): string {
 
 export function formatUsage(usage: Usage): string {
   const tokens = formatTokens(usage.input_tokens + usage.output_tokens);
-  return `${counted(usage.steps, "step")} · ${tokens} tokens · ${formatCost(usage)}`;
+  return `${formatCount(usage.steps, "step")} · ${tokens} tokens · ${formatCost(usage)}`;
 }
 
 export function formatState({ phase, requested, ended_at }: ExecutionSummary): string {

@@ -1,13 +1,13 @@
 import xterm from "@xterm/headless";
 import { distPath } from "../../src/config/dist.js";
-import { shellQuote as quoted } from "../../src/domain/text.js";
+import { shellQuote } from "../../src/domain/text.js";
 import { startProcess, waitFor } from "../support/index.js";
 
 // The `script` of macOS cannot read its keys from a pipe.
 const PYTHON_PTY = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(['sh', '-c', sys.argv[1]])))";
 
 export const holdfast = (...args: string[]): string =>
-  [process.execPath, distPath("cli.js"), ...args].map(quoted).join(" ");
+  [process.execPath, distPath("cli.js"), ...args].map(shellQuote).join(" ");
 
 /** Runs a shell line in a real pseudo-terminal, and keeps the screen as a terminal would draw it. */
 export function startInTerminal(line: string, { cwd, env, columns = 100, rows = 40 }) {

@@ -5,7 +5,7 @@ import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount as counted, formatDuration, shellQuote as quoted, shortId } from "../../domain/text.js";
+import { formatCount, formatDuration, shellQuote, shortId } from "../../domain/text.js";
 import { splitEscapes, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
@@ -42,7 +42,7 @@ export function formatCard(
 
 /** The commands that decide an approval, indented to stand under its card and ready to paste into a script. */
 export function formatDecisionCommands({ id, binding }: Approval): string[] {
-  return ["approve", "skip", "reject"].map((verb) => `  holdfast ${verb} ${id} --binding ${quoted(binding)}`);
+  return ["approve", "skip", "reject"].map((verb) => `  holdfast ${verb} ${id} --binding ${shellQuote(binding)}`);
 }
 
 /** The approval with its directory spelled out: the API gives it relative to the workspace. */
@@ -86,7 +86,7 @@ function changedRows({ changed_paths: paths = [] }: Approval, columns: number): 
   const left = paths.length - LIMITS.cli.changedPaths;
   return [
     ...paths.slice(0, LIMITS.cli.changedPaths).flatMap((path) => proseRows(`Changed: ${visibleLine(path)}`, columns)),
-    ...(left > 0 ? proseRows(`and ${counted(left, "more path")}`, columns) : []),
+    ...(left > 0 ? proseRows(`and ${formatCount(left, "more path")}`, columns) : []),
   ];
 }
 

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Client } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
-import { shellQuote as quoted, shortId } from "../../domain/text.js";
+import { shellQuote, shortId } from "../../domain/text.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
 import { Keyboard } from "../terminal/keyboard.js";
@@ -27,7 +27,7 @@ export async function confirmDecision(
   if (hasTerminal()) return confirmWhilePending(client, approval, answer, options.edit);
   if (!options.json) print(formatCard(approval, { columns: outputColumns(), withRationale: true }).join("\n"));
   throw invalidRequest(
-    `There is no terminal to ask in, so nothing was decided; read the call, then add --binding ${quoted(approval.binding)}.`,
+    `There is no terminal to ask in, so nothing was decided; read the call, then add --binding ${shellQuote(approval.binding)}.`,
   );
 }
 

@@ -2,8 +2,7 @@ import { type Command, Option } from "commander";
 import type { Role } from "../../api/access.js";
 import { formatAge } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
-import { visibleLine } from "../../domain/visible.js";
-import { listAll, openClient } from "../control-plane.js";
+import { listAll, openClient, removal } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
 import { formatJson, note, print, printJson, printList } from "../terminal/print.js";
@@ -25,10 +24,7 @@ export function addAccessCommands(program: Command): void {
     .action(createToken);
   addCommand(tokens, "revoke", "stop a token from working")
     .argument("<token>", "an id from holdfast tokens list")
-    .action(async (id: string) => {
-      await (await openClient()).tokens.revoke(id);
-      print(`Revoked ${visibleLine(id)}.`);
-    });
+    .action(removal("Revoked", (client, id) => client.tokens.revoke(id)));
 
   addCommand(program, "audit", "export who decided what, as JSON lines")
     .argument("[execution]", "only this execution's entries")

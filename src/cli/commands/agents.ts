@@ -2,11 +2,10 @@ import type { Command } from "commander";
 import { formatAge } from "../../client/format.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
-import { visibleLine } from "../../domain/visible.js";
-import { listAll, openClient } from "../control-plane.js";
+import { listAll, openClient, removal } from "../control-plane.js";
 import { invalidRequest, readAgentFile, readStandardInput } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, repeatable } from "../options.js";
-import { print, printFields, printJson, printList, printReply } from "../terminal/print.js";
+import { printFields, printJson, printList, printReply } from "../terminal/print.js";
 
 interface InstanceOptions extends JsonOptions {
   name?: string;
@@ -47,10 +46,9 @@ function addAgentSubcommands(agents: Command): void {
       const agent = await (await openClient()).agents.update(id, definition);
       printReply(options, agent, `Updated ${shortId(agent.id)}.`);
     });
-  addCommand(agents, "delete <agent>", "delete an agent").action(async (id: string) => {
-    await (await openClient()).agents.delete(id);
-    print(`Deleted ${visibleLine(id)}.`);
-  });
+  addCommand(agents, "delete <agent>", "delete an agent").action(
+    removal("Deleted", (client, id) => client.agents.delete(id)),
+  );
 }
 
 async function listAgents(options: JsonOptions): Promise<void> {
@@ -78,10 +76,9 @@ function addInstanceSubcommands(instances: Command): void {
     .option("--unset-var <NAME>", "remove a variable; may be repeated", repeatable)
     .option("--unset-secret <NAME>", "remove a secret; may be repeated", repeatable)
     .action(updateInstance);
-  addCommand(instances, "delete <instance>", "delete an instance and its secrets").action(async (id: string) => {
-    await (await openClient()).instances.delete(id);
-    print(`Deleted ${visibleLine(id)}.`);
-  });
+  addCommand(instances, "delete <instance>", "delete an instance and its secrets").action(
+    removal("Deleted", (client, id) => client.instances.delete(id)),
+  );
 }
 
 const withInstanceOptions = (command: Command): Command =>

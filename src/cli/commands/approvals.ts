@@ -3,7 +3,7 @@ import type { Approval, Execution } from "../../client/index.js";
 import { describeEditedCall, findShellCommand } from "../../client/narration.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
-import { formatCount as counted, shortId } from "../../domain/text.js";
+import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { Answer } from "../approvals/prompt.js";
 import { listAll, openClient, retryWhileUnavailable } from "../control-plane.js";
@@ -115,7 +115,7 @@ function editedArguments(approval: Approval, { command, args }: DecideOptions): 
 function formatOutcome(approval: Approval, { args }: Answer): string {
   const { id, tool, state, execution_id, approvals_needed, approved_by } = approval;
   if (state === "open") {
-    return `Your approval counts. ${shortId(id)} needs ${counted(approvals_needed - approved_by.length, "more approver")}.`;
+    return `Your approval counts. ${shortId(id)} needs ${formatCount(approvals_needed - approved_by.length, "more approver")}.`;
   }
   // The card above shows the call as the model made it.
   const edit = args ? ` as edited: ${describeEditedCall({ tool, args })}\n` : ". ";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { formatCount as counted, shortId } from "../../domain/text.js";
+import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
 import { addCommand, JSON_OPTION, type JsonOptions, wholeNumber } from "../options.js";
@@ -53,7 +53,7 @@ async function drain(host: string | undefined, options: JsonOptions): Promise<vo
   const { drainHost } = await import("../../worker/drain.js");
   const hostId = await drainHost(process.env, {
     host,
-    onWaiting: (turns) => note(`Waiting for ${counted(turns, "turn")} to come to rest.`),
+    onWaiting: (turns) => note(`Waiting for ${formatCount(turns, "turn")} to come to rest.`),
   });
   const text = `${visibleLine(hostId)} is drained, and its workers can be stopped.`;
   printReply(options, { host_id: hostId, drained: true }, text);

@@ -7,7 +7,7 @@ import { formatAge } from "../../client/format.js";
 import { createClient } from "../../client/index.js";
 import { readManifest } from "../../config/manifest.js";
 import type { Environment } from "../../domain/environment.js";
-import { formatCount as counted, shortId } from "../../domain/text.js";
+import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
@@ -116,7 +116,7 @@ async function showFleetManifest(options: JsonOptions & { fleet: string | true }
   const { items: workers } = await (await openClient()).workers.list();
   const items = workers.filter((worker) => findVersions(worker, wanted || OWN_PACKAGE).length > 0);
   const none = wanted
-    ? `None of ${counted(workers.length, "worker")} has ${visibleLine(wanted)}.`
+    ? `None of ${formatCount(workers.length, "worker")} has ${visibleLine(wanted)}.`
     : "No worker is running.";
   await printList(options, { items, next_cursor: null }, none, (worker) => ({
     WORKER: shortId(worker.id),

@@ -1,10 +1,9 @@
 import type { Command } from "commander";
 import { formatAge } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
-import { visibleLine } from "../../domain/visible.js";
-import { listAll, openClient } from "../control-plane.js";
+import { listAll, openClient, removal } from "../control-plane.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
-import { print, printList } from "../terminal/print.js";
+import { printList } from "../terminal/print.js";
 
 export function addPolicyCommands(program: Command): void {
   program.commandsGroup("Configure:");
@@ -20,10 +19,7 @@ export function addPolicyCommands(program: Command): void {
     .action(listRules);
   addCommand(policy, "revoke", "remove a stored rule")
     .argument("<rule>", "an id from holdfast policy list")
-    .action(async (id: string) => {
-      await (await openClient()).rules.delete(id);
-      print(`Revoked ${visibleLine(id)}.`);
-    });
+    .action(removal("Revoked", (client, id) => client.rules.delete(id)));
 }
 
 async function listRules(options: JsonOptions): Promise<void> {

@@ -2,8 +2,7 @@ import { type Command, Option } from "commander";
 import type { Schedule } from "../../api/schedules.js";
 import { formatAge, PHASE_LABELS } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
-import { visibleLine } from "../../domain/visible.js";
-import { listAll, openClient } from "../control-plane.js";
+import { listAll, openClient, removal } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
 import { addCommand, type JsonOptions, jsonOption, withTaskOptions } from "../options.js";
 import { note, print, printFields, printJson, printList } from "../terminal/print.js";
@@ -44,10 +43,7 @@ export function addScheduleCommands(program: Command): void {
   }
   addCommand(schedule, "delete", "delete a schedule; its runs stay")
     .argument("<schedule>", "a name or an id")
-    .action(async (name: string) => {
-      await (await openClient()).schedules.delete(name);
-      print(`Deleted the schedule ${visibleLine(name)}.`);
-    });
+    .action(removal("Deleted the schedule", (client, id) => client.schedules.delete(id)));
 }
 
 async function listSchedules(options: JsonOptions): Promise<void> {

@@ -28,13 +28,14 @@ export async function checkPolicy(
   // With no store yet there are no stored rules, and no reason to start a stack.
   const hasStore =
     kind !== "managed" || !databaseUrl.startsWith("sqlite:") || existsSync(databaseUrl.slice("sqlite:".length));
+  const rules = hasStore ? (await listAll((await openClient()).rules.list)).items : [];
   const workspaceDir = realpathSync(".");
   const agentFile = options.agent === undefined || isAgentId(options.agent) ? undefined : resolve(options.agent);
   const environment = pickVariables(process.env, COMMAND_VARIABLES);
   const policy = await compilePolicy({
     operator,
     agent: agent.policy,
-    remembered: hasStore ? await listStoredRules(workspaceDir) : [],
+    remembered: rules.filter(({ scope }) => scope === workspaceDir).map(({ rule }) => rule),
     protectedPaths: listProtectedPaths({ workspaceDir, home, agentFile, agent }),
     workspaceDir,
     mode: options.plan ? "plan" : agent.mode,
@@ -62,9 +63,4 @@ export async function checkPolicy(
 async function loadAgent(word: string | undefined): Promise<AgentDefinition> {
   if (word === undefined) return {};
   return isAgentId(word) ? fetchAgentDefinition(await openClient(), word) : readAgentFile(word);
-}
-
-async function listStoredRules(workspaceDir: string): Promise<string[]> {
-  const { items } = await listAll((await openClient()).rules.list);
-  return items.filter(({ scope }) => scope === workspaceDir).map(({ rule }) => rule);
 }

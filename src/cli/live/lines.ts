@@ -1,17 +1,15 @@
 // The wording of each thing that can happen in an execution.
 import type { ToolCall } from "../../client/index.js";
 import { findShellCommand, formatTodoProgress, type TypedEvent } from "../../client/narration.js";
-import { formatCount as counted } from "../../domain/text.js";
+import { formatCount } from "../../domain/text.js";
 import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 
 const MAX_ENTRY_ROWS = 8;
 
-const plain = (text: string): string => text;
-
 /** A mark, then text that hangs beside it. */
-export function markedLines(mark: string, text: string, columns: number, paint = plain): string[] {
+export function markedLines(mark: string, text: string, columns: number, paint = (row: string) => row): string[] {
   return wrap(expandTabs(visibleProse(text)), columns - 2).map(
     (row, index) => `${index === 0 ? mark : " "} ${paint(row)}`,
   );
@@ -19,7 +17,7 @@ export function markedLines(mark: string, text: string, columns: number, paint =
 
 export function truncateRows(rows: string[]): string[] {
   if (rows.length <= MAX_ENTRY_ROWS + 1) return rows;
-  return [...rows.slice(0, MAX_ENTRY_ROWS), style.dim(`  … ${counted(rows.length - MAX_ENTRY_ROWS, "more line")}`)];
+  return [...rows.slice(0, MAX_ENTRY_ROWS), style.dim(`  … ${formatCount(rows.length - MAX_ENTRY_ROWS, "more line")}`)];
 }
 
 export const userLines = (text: string, columns: number): string[] =>

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount as counted } from "../../domain/text.js";
+import { formatCount } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { expandTabs, splitRows } from "../terminal/layout.js";
 
@@ -63,6 +63,6 @@ export class CallOutput {
 
   #foldMark(hint: string): string[] {
     const folded = this.#rowCount - LIMITS.cli.outputHeadRows - LIMITS.cli.outputTailRows;
-    return folded > 0 ? [`… ${counted(folded, "more line")}${hint}`] : [];
+    return folded > 0 ? [`… ${formatCount(folded, "more line")}${hint}`] : [];
   }
 }

@@ -4,7 +4,7 @@ import { formatUsage } from "../../client/format.js";
 import type { Execution, ToolCall } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { EndedPhase } from "../../domain/execution.js";
-import { formatCount as counted, formatDuration, shortId } from "../../domain/text.js";
+import { formatCount, formatDuration, shortId } from "../../domain/text.js";
 import { type CardOptions, formatCard, formatDecisionCommands, withFullDirectory } from "../approvals/card.js";
 import { formatTable } from "../terminal/layout.js";
 import { formatHint, formatJson } from "../terminal/print.js";
@@ -37,7 +37,7 @@ export function endedLines(execution: Execution, phase: EndedPhase, columns: num
 
 export function nextStepLines({ id, session_id, mode }: Execution, changedFiles: number): string[] {
   const run = `holdfast run --session ${shortId(session_id)}`;
-  const review = formatHint(`Review ${counted(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`);
+  const review = formatHint(`Review ${formatCount(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`);
   const hints = changedFiles > 0 ? [review] : [];
   if (mode !== "plan") return [...hints, formatHint("Continue", `${run} "…"`)];
   return [...hints, formatHint("Go on planning", `${run} "…"`), formatHint("Carry it out", `${run} --no-plan "…"`)];

@@ -2,7 +2,7 @@ import { formatCost } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { Usage } from "../../domain/schemas.js";
-import { formatCount as counted, formatDuration, shortId } from "../../domain/text.js";
+import { formatCount, formatDuration, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
 import type { Screen } from "../terminal/screen.js";
@@ -89,7 +89,7 @@ export class LiveView {
 
   #statusLine(): string {
     const elapsedMs = Date.now() - Date.parse(this.execution.created_at);
-    const spent = this.#usage.steps > 0 ? [counted(this.#usage.steps, "step"), formatCost(this.#usage)] : [];
+    const spent = this.#usage.steps > 0 ? [formatCount(this.#usage.steps, "step"), formatCost(this.#usage)] : [];
     const parts = [this.#activity(elapsedMs), formatDuration(elapsedMs), ...spent, "Ctrl-C to leave"];
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length] ?? "";
     return `${style.cyan(frame)} ${style.dim(clip(parts.join(" · "), this.screen.columns - 2))}`;

@@ -1,5 +1,3 @@
-import type { Environment } from "../../domain/environment.js";
-
 const CODES = {
   bold: [1, 22],
   dim: [2, 22],
@@ -20,11 +18,11 @@ export function createStyle(coloured: boolean): Style {
   return Object.fromEntries(entries) as Style;
 }
 
-function wantsColour(isTerminal: boolean, environment: Environment): boolean {
-  if (environment.NO_COLOR) return false;
-  if (environment.FORCE_COLOR) return environment.FORCE_COLOR !== "0";
-  return isTerminal && environment.TERM !== "dumb";
+function wantsColour(): boolean {
+  if (process.env.NO_COLOR) return false;
+  if (process.env.FORCE_COLOR) return process.env.FORCE_COLOR !== "0";
+  return process.stdout.isTTY && process.env.TERM !== "dumb";
 }
 
 /** The style of standard output. */
-export const style = createStyle(wantsColour(process.stdout.isTTY, process.env));
+export const style = createStyle(wantsColour());

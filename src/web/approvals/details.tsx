@@ -4,7 +4,7 @@ import type { Approval } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount as counted, formatDuration, shorten } from "../../domain/text.js";
+import { formatCount, formatDuration, shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import type { IconName } from "../components/icon.js";
 import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";
@@ -90,7 +90,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
                 <InlineName text={path} />
               </li>
             ))}
-            {unlisted > 0 && <li>and {counted(unlisted, "more path")}</li>}
+            {unlisted > 0 && <li>and {formatCount(unlisted, "more path")}</li>}
           </ul>
         </Detail>
       )}

@@ -2,7 +2,7 @@ import { useEffect, useRef } from "preact/hooks";
 import { formatAge } from "../../client/format.js";
 import type { Approval, ExecutionSummary, Page } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
-import { formatCount as counted, firstChars } from "../../domain/text.js";
+import { firstChars, formatCount } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { type QueryResult, useQuery } from "../api-hooks.js";
@@ -42,7 +42,7 @@ export function InboxPage({ waiting, wantedId, notifications }: Props) {
         <div class="receipt" role="status">
           {queue.receipt && <ReceiptLine receipt={queue.receipt} />}
           {!queue.receipt && queue.pending.length > 0 && (
-            <span class="muted">{counted(queue.pending.length, "call")} waiting for a decision</span>
+            <span class="muted">{formatCount(queue.pending.length, "call")} waiting for a decision</span>
           )}
         </div>
         {shown && <CurrentApproval key={shown.id} approval={shown} queue={queue} onSent={waiting.reload} />}

@@ -16,12 +16,6 @@ const IS_SAFE_TAB = new URLSearchParams(location.search).has("safe");
 const MIN_HEIGHT = 20;
 const MAX_HEIGHT = { sidebar: 400, overlay: 200, footer: MIN_HEIGHT };
 
-interface PanelProps {
-  panel: Panel;
-  phase: Phase;
-  onHide?(): void;
-}
-
 /** A place for panels on the session page. What it holds is clipped to it, and an error there leaves the page working. */
 export function PanelSlot({ name, execution }: { name: Panel["slot"]; execution?: ExecutionSummary }) {
   const [error] = useErrorBoundary();
@@ -62,7 +56,7 @@ function SafeTabNotice({ count }: { count: number }) {
 }
 
 /** The border and the label are the page's own, so a panel cannot shed them. */
-function PanelBox({ panel, phase, onHide }: PanelProps) {
+function PanelBox({ panel, phase, onHide }: { panel: Panel; phase: Phase; onHide?(): void }) {
   const { client } = useAccount();
   const { id, revision, file, title, slot, config, calls } = panel;
   const source = useQuery(() => client.extensions.source(panel, revision), [revision]);

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { ChangeDecision, FileDiff } from "../../api/review.js";
 import type { Client, ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount as counted } from "../../domain/text.js";
+import { formatCount } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
@@ -81,7 +81,7 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
         {files.length > 0 && (
           <span class="muted totals">
             {hasMore && "over "}
-            {counted(new Set(files.map(({ path }) => path)).size, "file")}{" "}
+            {formatCount(new Set(files.map(({ path }) => path)).size, "file")}{" "}
             <LineCounts additions={sum("additions")} deletions={sum("deletions")} />
           </span>
         )}

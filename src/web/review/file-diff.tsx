@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import type { FileDiff } from "../../api/review.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount as counted } from "../../domain/text.js";
+import { formatCount } from "../../domain/text.js";
 import { Icon } from "../components/icon.js";
 import { CodeLine, InlineName } from "../components/text.js";
 import { parsePatch } from "./patch.js";
@@ -78,7 +78,7 @@ function Patch({ patch }: { patch: string }) {
         ))}
         {rows.length > limit && (
           <button type="button" class="more" onClick={() => setLimit(limit + MORE_ROWS)}>
-            Show {counted(Math.min(MORE_ROWS, rows.length - limit), "more line")}
+            Show {formatCount(Math.min(MORE_ROWS, rows.length - limit), "more line")}
           </button>
         )}
       </div>

@@ -3,7 +3,7 @@ import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/h
 import type { Fork } from "../../api/review.js";
 import { formatUsage, PHASE_LABELS } from "../../client/format.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount as counted } from "../../domain/text.js";
+import { formatCount } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation } from "../api-hooks.js";
@@ -41,13 +41,17 @@ export function EntryList({ entries, isFollowing = true }: { entries: Entry[]; i
   return (
     <div class="entries" ref={list}>
       {start > 0 && (
-        <Button label={`Show earlier (${counted(start, "item")})`} look="small gap" onClick={showEarlier} />
+        <Button label={`Show earlier (${formatCount(start, "item")})`} look="small gap" onClick={showEarlier} />
       )}
       {entries.slice(start, end).map((entry, index) => (
         <MemoizedEntry key={start + index} entry={entry} />
       ))}
       {end < entries.length && (
-        <Button label={`Show later (${counted(entries.length - end, "item")})`} look="small gap" onClick={showLater} />
+        <Button
+          label={`Show later (${formatCount(entries.length - end, "item")})`}
+          look="small gap"
+          onClick={showLater}
+        />
       )}
     </div>
   );
@@ -140,7 +144,7 @@ export function NewFork({ fork }: { fork?: Fork }) {
       {fork && <InlineName text={fork.workspace_dir} />}
       {fork && fork.left_out.length > 0 && (
         <p class="muted">
-          {counted(fork.left_out.length, "file")} could not be copied:{" "}
+          {formatCount(fork.left_out.length, "file")} could not be copied:{" "}
           <InlineName text={fork.left_out.slice(0, 20).join(", ")} />
         </p>
       )}
