@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { createRequire } from "node:module";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { readBlob } from "../../src/store/blobs/blobs.js";
@@ -10,8 +11,6 @@ import { tempDir } from "../support/temp-dir.js";
 
 let postgres: TestPostgres;
 let s3: TestS3;
-const warnings: string[] = [];
-process.on("warning", ({ message }) => warnings.push(message));
 beforeAll(async () => {
   process.env.AWS_EC2_METADATA_DISABLED = "true";
   [postgres, s3] = await Promise.all([startPostgres(), startS3()]);
@@ -99,7 +98,10 @@ test("a bucket that does not exist is an error, and not a missing blob", async (
 });
 
 test("opening a bucket prints no warning about the version of Node", async () => {
-  const { blobs } = await open(`sqlite:${tempDir()}/store.db`, s3.environment());
-  await blobs.list("ses_a");
-  expect(warnings.filter((message) => message.includes("AWS SDK"))).toEqual([]);
+  // The SDK warns once in a process, and the test server's own client has used that up.
+  createRequire(import.meta.url)("@aws-sdk/core/client").state.warningEmitted = false;
+  const emitWarning = vi.spyOn(process, "emitWarning");
+  afterThisTest(() => emitWarning.mockRestore());
+  await open(`sqlite:${tempDir()}/store.db`, s3.environment());
+  expect(emitWarning).not.toHaveBeenCalled();
 });
