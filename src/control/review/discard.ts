@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { SessionRecord, SpanRecord } from "../../domain/records.js";
-import { formatList as listed, shortId } from "../../domain/text.js";
+import { formatList, shortId } from "../../domain/text.js";
 import { ignoreMissing, syncDirectory } from "../../os/files.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
@@ -229,7 +229,7 @@ export function atWork(executionId: string): HoldfastError {
 function refuseObstacles({ request }: DecisionContext, obstacles: readonly Obstacle[]): void {
   if (obstacles.length === 0) return;
   const causes = obstacles.map(({ path, reason }) => `${JSON.stringify(path)} ${reason}`);
-  const because = listed(causes, MAX_NAMED_OBSTACLES);
+  const because = formatList(causes, MAX_NAMED_OBSTACLES);
   if (request.action === "undo") {
     const message = `The discard was not undone, because ${because}; move what is named here out of the way, and try again.`;
     throw new HoldfastError("discard_conflict", message);
@@ -271,5 +271,5 @@ async function describeWhatStays(context: DecisionContext, discarded: readonly C
 
 function quotePaths(paths: readonly string[], most = MAX_NAMED_IN_NOTICE): string {
   const quoted = paths.map((path) => JSON.stringify(path));
-  return listed(quoted, most);
+  return formatList(quoted, most);
 }

@@ -11,7 +11,7 @@ import { errorMessage } from "../../domain/errors.js";
 import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
-import { waitAtMost as atMost } from "../../domain/time.js";
+import { waitAtMost } from "../../domain/time.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { processTable, signalGroup } from "../../os/processes.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
@@ -132,7 +132,7 @@ export async function runChild(options: ChildOptions): Promise<Result & { printe
   clearTimeout(timer);
   await killAll(child);
   // A process that exits by itself may have left its result in the pipe.
-  await atMost(DRAIN_MS, closed);
+  await waitAtMost(DRAIN_MS, closed);
   for (const stream of child.stdio) stream?.destroy();
   await serving.idle();
   const output = Buffer.concat(printed).toString();
