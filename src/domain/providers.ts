@@ -1,13 +1,21 @@
 // The table of model providers. A new one is an entry here: its variables are then forwarded, masked and checked.
-import type { z } from "zod";
 import { HoldfastError } from "./errors.js";
-import type { modelOperatorShape } from "./provider-definition.js";
 
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 export type Effort = (typeof EFFORTS)[number];
 
-/** What `config.yaml` says about models. Only the type is imported, so that this file loads no zod. */
-export type ModelConfig = z.output<z.ZodObject<typeof modelOperatorShape>>;
+/** What `config.yaml` says about models. Its schema is in provider-definition.ts, so that this file loads no zod. */
+export interface ModelConfig {
+  providers?: Record<string, ProviderDefinition>;
+  models?: Record<string, { context_window?: number; max_output_tokens?: number; effort?: Effort }>;
+}
+
+interface ProviderDefinition {
+  protocol: "messages" | "responses" | "chat";
+  base_url: string;
+  key_env?: string;
+  headers?: Record<string, string>;
+}
 
 /** What the user has set for one provider. */
 export interface ProviderSettings {
@@ -232,12 +240,7 @@ export type Provider = (typeof BUILT_IN_PROVIDERS)[string];
 /** Every protocol that the table names. The compiler demands a line for each in models/protocols/registry.ts. */
 export type Protocol = ReturnType<Provider["protocols"]>[0];
 
-function defineProvider({
-  protocol,
-  base_url,
-  key_env,
-  headers,
-}: NonNullable<ModelConfig["providers"]>[string]): Provider {
+function defineProvider({ protocol, base_url, key_env, headers }: ProviderDefinition): Provider {
   return {
     keys: key_env ? [key_env] : [],
     urls: [],

@@ -4,7 +4,7 @@ import { sql } from "kysely";
 import { computeDigest } from "../domain/ids.js";
 import { withAncestors } from "../domain/paths.js";
 import type { SessionRecord } from "../domain/records.js";
-import type { Queries } from "./database/database.js";
+import type { Queries } from "./database/columns.js";
 import { insertRow } from "./database/rows.js";
 import type { Reader, Transaction } from "./store.js";
 

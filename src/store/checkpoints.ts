@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import type { CheckpointPlace, CheckpointRows } from "../domain/checkpoint-rows.js";
 import { toThreadId } from "../domain/temporal-names.js";
-import type { Queries } from "./database/database.js";
+import type { Queries } from "./database/columns.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { FencedWrite } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";

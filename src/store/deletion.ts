@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import type { SessionRecord } from "../domain/records.js";
 import { keepChangeTimes } from "./agent-activity.js";
-import type { Queries } from "./database/database.js";
+import type { Queries } from "./database/columns.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { Reader, Transaction } from "./store.js";
 

@@ -2,7 +2,7 @@
 
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
-import type { Queries } from "./database/database.js";
+import type { Queries } from "./database/columns.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { HomeMarker } from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";

@@ -1,6 +1,6 @@
 import type { NewId } from "../domain/ids.js";
 import type { Blobs } from "./blobs/blobs.js";
-import type { Queries } from "./database/database.js";
+import type { Queries } from "./database/columns.js";
 import type { Vault } from "./vault.js";
 
 export type Dialect = "sqlite" | "postgres";

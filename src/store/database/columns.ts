@@ -1,10 +1,12 @@
 import {
   CamelCasePlugin,
   type ColumnType,
+  type Kysely,
   type PluginTransformQueryArgs,
   type RootOperationNode,
   type UnknownRow,
 } from "kysely";
+import type { Records } from "../records.js";
 
 /** Columns that hold JSON text, in whichever table. Free text is among them: JSON keeps NUL and lone surrogates intact. */
 const JSON_COLUMNS = [
@@ -51,7 +53,7 @@ type JsonColumn = (typeof JSON_COLUMNS)[number];
 /** A record, or part of one, as it is written. */
 type Row<Fields> = { [Name in keyof Fields]: Name extends JsonColumn ? string : Fields[Name] };
 
-export type Table<Fields> = {
+type Table<Fields> = {
   [Name in keyof Fields]: Name extends JsonColumn ? ColumnType<Fields[Name], string, string> : Fields[Name];
 };
 
@@ -91,3 +93,6 @@ class RecordsPlugin extends CamelCasePlugin {
 }
 
 export const records = new RecordsPlugin();
+
+export type Tables = { [Name in keyof Records]: Table<Records[Name]> };
+export type Queries = Kysely<Tables>;

@@ -1,10 +1,5 @@
-import type { Kysely } from "kysely";
-import type { Records } from "../records.js";
 import type { Dialect, WriteOptions } from "../store.js";
-import type { Table } from "./columns.js";
-
-export type Tables = { [Name in keyof Records]: Table<Records[Name]> };
-export type Queries = Kysely<Tables>;
+import type { Queries } from "./columns.js";
 
 /** What differs between the databases that can hold the store. */
 export interface Database {

@@ -4,8 +4,8 @@ import pg from "pg";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
-import { records } from "./columns.js";
-import type { Database, Queries } from "./database.js";
+import { type Queries, records } from "./columns.js";
+import type { Database } from "./database.js";
 
 const RETRY_MS = 100;
 

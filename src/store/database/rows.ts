@@ -9,8 +9,7 @@ import {
 } from "kysely";
 import type { PageRange, Records } from "../records.js";
 import type { Reader, Transaction } from "../store.js";
-import { toRow } from "./columns.js";
-import type { Tables } from "./database.js";
+import { type Tables, toRow } from "./columns.js";
 
 type Column<Table extends keyof Records> = keyof Records[Table] & string;
 

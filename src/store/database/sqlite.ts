@@ -7,8 +7,8 @@ import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
 import { createWalSyncer } from "../../os/wal-syncer.js";
-import { records } from "./columns.js";
-import type { Database, Queries } from "./database.js";
+import { type Queries, records } from "./columns.js";
+import type { Database } from "./database.js";
 
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
   .map((setting) => `pragma ${setting};`)

@@ -1,6 +1,7 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../../../domain/errors.js";
-import type { Database, Queries } from "../database.js";
+import type { Queries } from "../columns.js";
+import type { Database } from "../database.js";
 import { initial } from "./001-initial.js";
 import { safeDefaults } from "./002-safe-defaults.js";
 
