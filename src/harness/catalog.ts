@@ -35,13 +35,13 @@ export interface HarnessCatalog {
   /** The built-in harnesses, then those of the plugins in the order listed. */
   declarations: readonly HarnessDeclaration[];
   /** The plugins that are listed and cannot be used. */
-  refused: readonly { plugin: string; error: Failure }[];
+  refused: { plugin: string; error: Failure }[];
 }
 
 /** A plugin is taken whole or refused whole, and never keeps another from being taken. */
 export async function loadCatalog(home: string, plugins: readonly string[] = []): Promise<HarnessCatalog> {
   let declarations = BUILT_IN_HARNESSES;
-  const refused: { plugin: string; error: Failure }[] = [];
+  const refused: HarnessCatalog["refused"] = [];
   for (const plugin of new Set(plugins)) {
     try {
       declarations = (await readPlugin(plugin, home)).reduce(addDeclaration, declarations);
@@ -113,13 +113,9 @@ export function findUnmetRequirement(catalog: HarnessCatalog, id: string): Failu
  */
 export function chooseHarness(
   catalog: HarnessCatalog | undefined,
-  {
-    harness,
-    acp,
-    model,
-    sessionHarness,
-  }: Pick<AgentDefinition, "harness" | "acp" | "model"> & { sessionHarness?: string },
+  agent: Pick<AgentDefinition, "harness" | "acp" | "model"> & { sessionHarness?: string },
 ): string {
+  const { harness, acp, model, sessionHarness } = agent;
   const id = harness ?? (acp && "acp") ?? sessionHarness;
   if (!catalog) return id ?? DEFAULT_HARNESS;
   const { declarations } = catalog;

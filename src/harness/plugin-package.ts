@@ -9,7 +9,7 @@ import { checkSafeToLoad } from "../config/shield.js";
 import { openUserFile } from "../config/user-file.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import { shellQuote as quoted } from "../domain/text.js";
+import { shellQuote } from "../domain/text.js";
 import { activityNameSchema, type HarnessDeclaration, harnessIdSchema } from "./declaration.js";
 
 /** Rises only with a change to the port that an existing adapter could not live with. */
@@ -68,7 +68,7 @@ function findPluginDirectory(listed: string, home: string): string {
   const prefix = join(home, "plugins");
   const found = [join(prefix, "node_modules", listed), ...resolvePathsBesideHoldfast(listed)].find(isPackageDirectory);
   if (found) return found;
-  const message = `The plugin ${listed} is not installed; run \`npm install --prefix ${quoted(prefix)} ${listed}\`.`;
+  const message = `The plugin ${listed} is not installed; run \`npm install --prefix ${shellQuote(prefix)} ${listed}\`.`;
   throw new HoldfastError("harness_not_installed", message);
 }
 

@@ -10,8 +10,6 @@ import type { Logger } from "../domain/logger.js";
 import type { ModelUsage } from "../domain/schemas.js";
 import type { ToolSpec } from "../tools/tool.js";
 
-export type { CallAnswer, EngineTool };
-
 /** Translates between one engine and the turn. One instance serves concurrent turns. */
 export interface HarnessAdapter {
   readonly capabilities: HarnessCapabilities;

@@ -1,5 +1,6 @@
 // Loads each harness's adapter on first use, and holds it to the port's rules, so that a faulty one fails only its own
 // execution.
+import { once } from "node:events";
 import { z } from "zod";
 import { failureSchema } from "../api/common.js";
 import type { RunnerConfig } from "../config/runner-config.js";
@@ -7,18 +8,12 @@ import { checkValue, formatIssue } from "../config/validation.js";
 import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars } from "../domain/text.js";
-import { waitAtMost as atMost, withTimeout as within } from "../domain/time.js";
+import { waitAtMost, withTimeout } from "../domain/time.js";
 import { type HarnessCatalog, harnessGone } from "./catalog.js";
 import { findNameConflict, type HarnessDeclaration } from "./declaration.js";
 import type { HarnessAdapter, Turn, TurnOutcome } from "./port.js";
 
-export interface HarnessRegistry {
-  declarations: readonly HarnessDeclaration[];
-  /** The harness's one adapter, created and booted on first use. After a failure, the next use tries again. */
-  adapter(id: string): Promise<HarnessAdapter>;
-  /** Shuts down every adapter that was created, and then rejects with all the failures, if there were any. */
-  shutdown(): Promise<void>;
-}
+export type HarnessRegistry = ReturnType<typeof createRegistry>;
 
 interface RegistryOptions {
   /** How long an adapter has to be imported, created and booted. */
@@ -38,7 +33,7 @@ export function createRegistry(
   catalog: HarnessCatalog,
   config: RunnerConfig,
   { loadMs = LIMITS.plugins.loadMs, stopMs = LIMITS.plugins.stopMs, onBreach, given = new Map() }: RegistryOptions = {},
-): HarnessRegistry {
+) {
   const { declarations } = catalog;
   for (const [index, declaration] of declarations.entries()) {
     const conflict = findNameConflict(declaration, declarations.slice(0, index));
@@ -54,7 +49,7 @@ export function createRegistry(
       return adapter;
     } catch (error) {
       // It may have started something before it failed. The first error is the one to report.
-      await atMost(stopMs, (async () => adapter.shutdown())());
+      await waitAtMost(stopMs, (async () => adapter.shutdown())());
       throw error;
     }
   }
@@ -63,7 +58,7 @@ export function createRegistry(
     const { id, plugin } = declaration;
     const booting = boot(declaration);
     try {
-      return guardAdapter(await within(loadMs, booting), id, stopMs, onBreach);
+      return guardAdapter(await withTimeout(loadMs, booting), id, stopMs, onBreach);
     } catch (error) {
       adapters.delete(id);
       // One that comes after its deadline has nobody else to shut it down.
@@ -75,20 +70,16 @@ export function createRegistry(
     }
   }
 
-  async function dispose(id: string, loading: HarnessAdapter | Promise<HarnessAdapter>): Promise<Error[]> {
-    const stopped = Promise.resolve(loading).then(
-      (adapter) => adapter.shutdown(),
-      () => {},
-    );
-    return within(stopMs, stopped).then(
-      () => [],
-      (cause: unknown) => [new Error(`${id} (${formatReason(cause)})`, { cause })],
-    );
-  }
-
-  async function disposeAll(): Promise<void> {
-    const all = new Map<string, HarnessAdapter | Promise<HarnessAdapter>>([...given, ...adapters]);
-    const failures = (await Promise.all([...all].map(([id, loading]) => dispose(id, loading)))).flat();
+  async function shutDownAll(): Promise<void> {
+    const stopping = [...new Set([...given.keys(), ...adapters.keys()])].map((id) => {
+      // One that fails to load is shut down by `load`.
+      const loaded = adapters.get(id)?.catch(() => undefined) ?? Promise.resolve(given.get(id));
+      const stopped = loaded.then((adapter) => adapter?.shutdown());
+      return withTimeout(stopMs, stopped).catch(
+        (cause: unknown) => new Error(`${id} (${formatReason(cause)})`, { cause }),
+      );
+    });
+    const failures = (await Promise.all(stopping)).filter((outcome) => outcome instanceof Error);
     if (failures.length === 0) return;
     const message = `These harnesses did not shut down, and may have left processes behind: ${failures.map(formatReason).join(", ")}.`;
     throw new HoldfastError("engine_failed", message, { cause: new AggregateError(failures) });
@@ -96,7 +87,8 @@ export function createRegistry(
 
   return {
     declarations,
-    async adapter(id) {
+    /** The harness's one adapter, created and booted on first use. After a failure, the next use tries again. */
+    async adapter(id: string): Promise<HarnessAdapter> {
       if (closing) throw registryClosed();
       const declaration = declarations.find((declared) => declared.id === id);
       if (!declaration) throw harnessGone(catalog, id);
@@ -106,8 +98,9 @@ export function createRegistry(
       if (closing) throw registryClosed();
       return adapter;
     },
-    shutdown() {
-      closing ??= disposeAll();
+    /** Shuts down every adapter that was created, and then rejects with all the failures, if there were any. */
+    shutdown(): Promise<void> {
+      closing ??= shutDownAll();
       return closing;
     },
   };
@@ -138,10 +131,7 @@ export const formatReason = (error: unknown): string =>
   firstChars(errorMessage(error), LIMITS.plugins.errorChars).replace(/\.$/, "");
 
 /** Without a `threadId`, only the adapter's shape is checked. */
-export function checkAdapter(
-  created: unknown,
-  { id, threadId }: Pick<HarnessDeclaration, "id"> & Partial<Pick<HarnessDeclaration, "threadId">>,
-): HarnessAdapter {
+export function checkAdapter(created: unknown, { id, threadId }: { id: string; threadId?: string }): HarnessAdapter {
   const checked = checkValue(adapterSchema, created);
   if (!("value" in checked)) {
     throw new HoldfastError("invalid_plugin", `The adapter of the harness ${id} is not valid: ${formatIssue(checked)}`);
@@ -183,22 +173,15 @@ function guardAdapter(
         : breach(turn, "returned no outcome", formatReason(formatIssue(checked)));
     })().catch((error: unknown) => breach(turn, "threw from runTurn", formatReason(error)));
 
-    let onAbort = (): void => {};
-    const aborted = new Promise<void>((resolve) => {
-      onAbort = resolve;
-      if (turn.signal.aborted) resolve();
-      turn.signal.addEventListener("abort", onAbort);
-    });
-    await Promise.race([returned, aborted]);
-    turn.signal.removeEventListener("abort", onAbort);
-    return within(stopMs, returned).catch((error) =>
+    if (!turn.signal.aborted) await Promise.race([returned, once(turn.signal, "abort")]);
+    return withTimeout(stopMs, returned).catch((error) =>
       breach(turn, "went on after its turn's abort", formatReason(error)),
     );
   }
 
   async function release(turn: Turn): Promise<void> {
     try {
-      await within(stopMs, Promise.resolve(adapter.releaseSession(turn.sessionId)));
+      await withTimeout(stopMs, Promise.resolve(adapter.releaseSession(turn.sessionId)));
     } catch (error) {
       breach(turn, "failed to release a session", formatReason(error));
     }

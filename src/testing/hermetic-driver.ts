@@ -164,17 +164,14 @@ function continues(last: EventBody, next: EventBody): boolean {
 /** One JSON line for each event, with streams joined and the temporary directory's name taken out. */
 async function formatTranscript(executions: Executions, executionId: string, root: string): Promise<string> {
   const joined: EventBody[] = [];
-  for (
-    let afterId = 0, page = await executions.events(executionId);
-    page.length > 0;
-    page = await executions.events(executionId, afterId)
-  ) {
-    for (const { id, ...event } of page) {
+  let page = await executions.events(executionId);
+  while (page.length > 0) {
+    for (const { id: _, ...event } of page) {
       const last = joined.at(-1);
       if (last && "text" in last && "text" in event && continues(last, event)) last.text += event.text;
       else joined.push(event);
-      afterId = id;
     }
+    page = await executions.events(executionId, page.at(-1)?.id);
   }
   const formatLine = (event: EventBody): string =>
     JSON.stringify(event, (key, value: unknown) => (UNSTABLE_FIELDS.has(key) ? undefined : value));

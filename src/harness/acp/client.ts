@@ -8,12 +8,15 @@ import {
   type ToolCallUpdate,
 } from "@agentclientprotocol/sdk";
 import { z } from "zod";
-import { shellQuote as quoted, shorten } from "../../domain/text.js";
+import { shellQuote, shorten } from "../../domain/text.js";
 import { SERVER_NAME } from "../bridge/mcp-tools.js";
-import { type EngineCall, type EngineContext, gateUnverified } from "../external/engine.js";
+import type { EngineCall } from "../external/calls.js";
+import type { EngineContext } from "../external/engine.js";
+import { gateUnverified } from "../external/errors.js";
 import type { AgentCommand } from "./launch.js";
 
 const WRITING_KINDS = ["execute", "edit", "delete", "move"];
+const ACTING_KINDS = [...WRITING_KINDS, "fetch"];
 
 /** Until `isPrompting`, updates are a loaded conversation being replayed. */
 export function createAcpClient(
@@ -93,11 +96,9 @@ const inputSchema = z
   })
   .partial();
 
-const ACTING_KINDS = ["execute", "edit", "delete", "move", "fetch"];
-
 /** A first word with an equals sign would set a variable, and run the second. */
 const toCommandLine = (words: string[]): string =>
-  `${words[0]?.includes("=") ? "command " : ""}${words.map(quoted).join(" ")}`;
+  `${words[0]?.includes("=") ? "command " : ""}${words.map(shellQuote).join(" ")}`;
 
 /** Whether this is a call to the bridge, in the spellings that agents use. Such a call is gated where it arrives. */
 export function isBridgeCall({ name, title, kind }: ToolCallUpdate, tools: readonly string[]): boolean {
@@ -128,7 +129,7 @@ export function toEngineCalls(
       if (!command?.length) return [];
       const line = typeof command === "string" ? command : toCommandLine(command);
       const directory = cwd ?? workdir ?? workspaceDir;
-      const placed = directory === workspaceDir ? line : `cd -- ${quoted(directory)} || exit\n${line}`;
+      const placed = directory === workspaceDir ? line : `cd -- ${shellQuote(directory)} || exit\n${line}`;
       return [{ tool: "execute", args: { command: placed } }];
     }
     case "edit":

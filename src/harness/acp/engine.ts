@@ -14,17 +14,13 @@ import type { ListedAcpAgent } from "../../domain/agent-definition.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shorten } from "../../domain/text.js";
-import { waitAtMost as atMost } from "../../domain/time.js";
+import { waitAtMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import { SERVER_NAME, serveTools } from "../bridge/mcp-tools.js";
 import { type BridgeRoute, createBridge } from "../bridge/server.js";
 import type { EngineFactory } from "../external/adapter.js";
-import {
-  conversationMissing,
-  type EngineContext,
-  type EngineThread,
-  RetryableEngineError,
-} from "../external/engine.js";
+import type { EngineContext, EngineThread } from "../external/engine.js";
+import { conversationMissing, RetryableEngineError } from "../external/errors.js";
 import { createAcpClient } from "./client.js";
 import { type AcpContext, type AgentLaunch, prepareLaunch, resolveAgentCommand } from "./launch.js";
 
@@ -76,7 +72,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
   async function throwTranslated(error: unknown): Promise<never> {
     if (error instanceof HoldfastError) throw error;
     // The connection closes a moment before the exit that explains it.
-    if (!(error instanceof RequestError)) await atMost(EXIT_GRACE_MS, child.ended);
+    if (!(error instanceof RequestError)) await waitAtMost(EXIT_GRACE_MS, child.ended);
     if (error instanceof RequestError && error.code === AUTH_REQUIRED) {
       throw new HoldfastError(
         "model_auth",
@@ -84,7 +80,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
       );
     }
     throw (
-      launch.relay?.lastError() ?? new RetryableEngineError("engine_failed", `${name} failed: ${formatDetail(error)}`)
+      launch.lastModelError?.() ?? new RetryableEngineError("engine_failed", `${name} failed: ${formatDetail(error)}`)
     );
   }
 
@@ -104,7 +100,7 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
         .catch(throwTranslated);
       stage = "done";
       if (stopReason === "cancelled" || exchange.stopping.aborted) return "stopped";
-      const modelError = launch.relay?.lastError();
+      const modelError = launch.lastModelError?.();
       if (modelError) throw modelError;
       if (stopReason === "end_turn") return "finished";
       throw new HoldfastError(
@@ -115,11 +111,10 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
   };
 }
 
-const formatDetail = (error: unknown): string =>
-  shorten(
-    `${errorMessage(error)}${error instanceof RequestError && error.data ? ` ${JSON.stringify(error.data)}` : ""}`,
-    500,
-  );
+function formatDetail(error: unknown): string {
+  const data = error instanceof RequestError && error.data ? ` ${JSON.stringify(error.data)}` : "";
+  return shorten(`${errorMessage(error)}${data}`, 500);
+}
 
 async function openSession(
   agent: ClientContext,
@@ -150,11 +145,8 @@ async function openSession(
       return { sessionId, takesImages };
     } catch (error) {
       if (!(error instanceof RequestError) || error.code === AUTH_REQUIRED) throw error;
-      if (mustResume) {
-        throw error.code === NOT_FOUND || /not found/i.test(formatDetail(error))
-          ? conversationMissing(name, formatDetail(error))
-          : error;
-      }
+      const isMissing = error.code === NOT_FOUND || /not found/i.test(formatDetail(error));
+      if (mustResume) throw isMissing ? conversationMissing(name, formatDetail(error)) : error;
     }
   }
   return { sessionId: (await agent.request("session/new", setup)).sessionId, takesImages };

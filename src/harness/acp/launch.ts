@@ -2,7 +2,6 @@
 import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, delimiter, dirname, isAbsolute, join } from "node:path";
-import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { ACP_PROFILES, type ListedAcpAgent } from "../../domain/agent-definition.js";
 import { pickVariables } from "../../domain/environment.js";
@@ -10,15 +9,16 @@ import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
 import { isWithin } from "../../domain/paths.js";
 import { resolveEndpoint } from "../../models/endpoint.js";
-import { checkPriced, loadPrices } from "../../models/prices.js";
-import { formatModelId, resolveModel } from "../../models/spec.js";
+import { formatModelId } from "../../models/spec.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
-import { type ModelRelay, relayModel } from "../bridge/model-relay.js";
+import { type RelayedRequest, relayModel } from "../bridge/model-relay.js";
 import type { Bridge } from "../bridge/server.js";
-import { type EngineContext, gateUnverified } from "../external/engine.js";
+import type { EngineContext } from "../external/engine.js";
+import { gateUnverified } from "../external/errors.js";
 import { formatEngineInstructions } from "../external/prompt.js";
 import type { Turn } from "../port.js";
+import { loadTurnModels } from "../turn-models.js";
 import { type AgentProfile, PROFILES } from "./profiles.js";
 
 export interface AgentCommand {
@@ -79,7 +79,8 @@ export interface AgentLaunch {
   cwd: string;
   env: Record<string, string>;
   sessionMeta?: JsonObject | undefined;
-  relay?: ModelRelay;
+  /** Why the latest model request failed, where those pass through the relay. */
+  lastModelError?(): HoldfastError | undefined;
 }
 
 export interface AcpContext {
@@ -104,45 +105,32 @@ export async function prepareLaunch(
     };
   }
 
-  const { proxyEndpoint, primaryModel: fallback } = config;
-  const { providers } = turn;
-  const [modelConfig, prices] = await Promise.all([loadOperatorFile(config.home), loadPrices(config.home)]);
-  const proxied = Boolean(proxyEndpoint);
-  const model = resolveModel({ requested: turn.agent.model, providers, config: modelConfig, fallback, proxied });
-  if (turn.agent.limits?.max_cost_usd !== undefined) checkPriced(prices, model);
-  const proxy = proxyEndpoint ? { endpoint: proxyEndpoint, executionId: turn.executionId } : undefined;
-  const endpoint = resolveEndpoint(model, { providers, config: modelConfig, proxy });
+  const models = await loadTurnModels(turn, config);
+  const model = models.choose(turn.agent.model);
+  const endpoint = resolveEndpoint(model, models);
   const protocol = profile.protocols.find((spoken) => spoken === endpoint.protocol && !endpoint.vertex);
   if (!protocol) {
     const message = `${name} cannot use ${formatModelId(model)}; name a model as anthropic:<name>, or one of a provider whose protocol is ${profile.protocols.join(" or ")}.`;
     throw new HoldfastError("invalid_agent", message);
   }
-  const relay = await relayModel(bridge, {
-    turn,
-    exchange,
-    endpoint,
-    prices,
-    inspect(request) {
-      const finding = findUngatedUse(request, profile);
-      return finding ? gateUnverified(name, finding) : undefined;
-    },
-  });
-  defer(() => {
-    relay.close();
-    return relay.recorded();
-  });
+  const inspect = (request: RelayedRequest) => findUngatedUse(request, name, profile);
+  const relay = await relayModel(bridge, { turn, exchange, endpoint, prices: models.prices, inspect });
+  defer(relay.close);
 
   const homeDir = join(turn.engineDir, "home");
   await mkdir(homeDir, { recursive: true });
   const instructions = formatEngineInstructions(turn);
   const { env, sessionMeta } = await profile.prepare({ model, protocol, relay, instructions, stateDir, homeDir });
   const inherited = pickVariables(turn.environment, HARMLESS_VARIABLES);
-  return { cwd: emptyDir, env: { ...inherited, ...command.env, ...env, HOME: homeDir }, sessionMeta, relay };
+  const lastModelError = relay.lastError;
+  return { cwd: emptyDir, env: { ...inherited, ...command.env, ...env, HOME: homeDir }, sessionMeta, lastModelError };
 }
 
-function findUngatedUse({ tools, body }: { tools: string[]; body: string }, profile: AgentProfile): string | undefined {
+function findUngatedUse({ tools, body }: RelayedRequest, name: string, profile: AgentProfile) {
   // Agents shorten and respell long names, so the prefix decides. No other server is ever configured.
   const own = tools.filter((tool) => !tool.startsWith(profile.toolPrefix) && !profile.harmlessTools.includes(tool));
-  if (own.length > 0) return `offered its model tools of its own (${own.slice(0, 10).join(", ")})`;
-  return profile.ownReadMark && body.includes(profile.ownReadMark) ? "read a file by itself" : undefined;
+  if (own.length > 0)
+    return gateUnverified(name, `offered its model tools of its own (${own.slice(0, 10).join(", ")})`);
+  const hasRead = profile.ownReadMark && body.includes(profile.ownReadMark);
+  return hasRead ? gateUnverified(name, "read a file by itself") : undefined;
 }

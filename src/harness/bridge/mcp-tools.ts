@@ -3,7 +3,7 @@ import { type CallToolResult, createMcpHandler, Server, type Tool } from "@model
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { ToolSpec } from "../../tools/tool.js";
-import type { Exchange, ToolReply } from "../external/engine.js";
+import type { Exchange, ToolReply } from "../external/exchange.js";
 import type { Bridge, BridgeRoute } from "./server.js";
 
 export const SERVER_NAME = "holdfast";

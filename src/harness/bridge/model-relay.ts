@@ -11,9 +11,10 @@ import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
 import { classifyError, ServerError } from "../../models/errors.js";
 import { type HttpResponse, post } from "../../models/http.js";
 import { computeCost, type Prices, type TokenCounts } from "../../models/prices.js";
-import { type Exchange, RetryableEngineError } from "../external/engine.js";
+import { RetryableEngineError } from "../external/errors.js";
+import type { Exchange } from "../external/exchange.js";
 import type { Turn } from "../port.js";
-import { type Bridge, type BridgeRoute, errorResponse } from "./server.js";
+import { type Bridge, errorResponse } from "./server.js";
 
 /** The path at which an engine posts, by protocol. */
 const PATHS = { messages: "/v1/messages", chat: "/chat/completions", responses: "/responses" };
@@ -30,20 +31,15 @@ const requestSchema = z.object({
   tools: z.array(z.object({ name, type: name, function: z.object({ name }).optional() })).nullish(),
 });
 
+export type RelayedRequest = { tools: string[]; body: string };
+
 interface RelayOptions {
   turn: Turn;
   exchange: Exchange;
   endpoint: Endpoint;
   prices: Prices;
   /** Returns the reason why this request must not reach a model, if there is one. */
-  inspect(request: { tools: string[]; body: string }): HoldfastError | undefined;
-}
-
-export interface ModelRelay extends BridgeRoute {
-  /** Why the latest step failed. Engines report such a failure poorly, or not at all. */
-  lastError(): HoldfastError | undefined;
-  /** Resolves when all usage so far is recorded. */
-  recorded(): Promise<void>;
+  inspect(request: RelayedRequest): HoldfastError | undefined;
 }
 
 function toResponseInit({ status, headers }: { status: number; headers: IncomingHttpHeaders }): ResponseInit {
@@ -51,8 +47,7 @@ function toResponseInit({ status, headers }: { status: number; headers: Incoming
   return { status, headers: passed.map(([header, value]): [string, string] => [header, `${value}`]) };
 }
 
-export async function relayModel(bridge: Bridge, options: RelayOptions): Promise<ModelRelay> {
-  const { turn, exchange, endpoint, prices } = options;
+export async function relayModel(bridge: Bridge, { turn, exchange, endpoint, prices, inspect }: RelayOptions) {
   let lastError: HoldfastError | undefined;
   let failedRequests = 0;
   const open = new Set<AbortController>();
@@ -66,21 +61,13 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
       if (judged.code === "model_auth") exchange.fail(judged);
       return;
     }
-    lastError = new RetryableEngineError(
-      "model_unavailable",
-      `The model did not answer: ${judged.reason}.`,
-      judged.retryAfterMs,
-    );
+    const { reason, retryAfterMs } = judged;
+    lastError = new RetryableEngineError("model_unavailable", `The model did not answer: ${reason}.`, retryAfterMs);
     if (++failedRequests >= LIMITS.externalEngines.failedRequests) exchange.fail(lastError);
-    else turn.emit({ type: "model.retrying", reason: judged.reason, wait_ms: judged.retryAfterMs ?? 0 });
+    else turn.emit({ type: "model.retrying", reason, wait_ms: retryAfterMs ?? 0 });
   }
 
-  function meterStream(
-    reply: HttpResponse,
-    model: string,
-    isStep: boolean,
-    hangUp: AbortController,
-  ): ReadableStream<Uint8Array> {
+  function meterStream(reply: HttpResponse, model: string, isStep: boolean, hangUp: AbortController) {
     const { signal } = hangUp;
     const usage = createUsageReader(/event-stream/.test(reply.headers["content-type"] ?? ""));
     const chunks: AsyncIterator<Uint8Array, undefined> = reply.body[Symbol.asyncIterator]();
@@ -95,7 +82,7 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
       return recording;
     };
     signal.addEventListener("abort", record);
-    return new ReadableStream({
+    return new ReadableStream<Uint8Array>({
       async pull(controller) {
         try {
           const chunk = await chunks.next();
@@ -123,7 +110,7 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
     const { data } = requestSchema.safeParse(tryParseJson(body));
     if (!data) return errorResponse(400, "The body is not a model request.");
     const tools = (data.tools ?? []).map((tool) => tool.name ?? tool.function?.name ?? tool.type ?? "");
-    const objection = options.inspect({ tools, body });
+    const objection = inspect({ tools, body });
     if (objection) exchange.fail(objection);
     // A request without tools is the engine's housekeeping, such as a title or a summary.
     const isStep = tools.length > 0;
@@ -159,11 +146,13 @@ export async function relayModel(bridge: Bridge, options: RelayOptions): Promise
   });
   return {
     ...route,
+    /** Why the latest step failed. Engines report such a failure poorly, or not at all. */
     lastError: () => lastError,
-    recorded: () => recording,
-    close() {
+    /** Resolves when all usage is recorded. */
+    close(): Promise<void> {
       route.close();
       for (const hangUp of open) hangUp.abort();
+      return recording;
     },
   };
 }
@@ -183,14 +172,8 @@ const usageSchema = z.object({
 const holder = z.object({ usage: usageSchema.nullish() });
 const eventSchema = holder.extend({ message: holder.nullish(), response: holder.nullish() });
 
-interface UsageReader {
-  read(chunk: Uint8Array): void;
-  /** Undefined if the reply reported none. */
-  total(): TokenCounts | undefined;
-}
-
 /** Reads token counts from a provider's reply as it passes, in any of the three protocols. */
-export function createUsageReader(isStream: boolean): UsageReader {
+export function createUsageReader(isStream: boolean) {
   const decoder = new TextDecoder();
   let seen: TokenCounts | undefined;
   let reportedInput = 0;
@@ -214,12 +197,13 @@ export function createUsageReader(isStream: boolean): UsageReader {
   const events = createParser({ onEvent: ({ data }) => readEvent(data) });
 
   return {
-    read(chunk) {
+    read(chunk: Uint8Array): void {
       const text = decoder.decode(chunk, { stream: true });
       if (isStream) events.feed(text);
       else if (plain.length < MAX_PLAIN_REPLY_CHARS) plain += text;
     },
-    total() {
+    /** Undefined if the reply reported none. */
+    total(): TokenCounts | undefined {
       readEvent(plain);
       return seen;
     },

@@ -9,7 +9,7 @@ import { errorMessage, HoldfastError } from "../../domain/errors.js";
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 /** `path` is what follows the route's URL. */
-export type BridgeHandler = (request: Request, path: string) => Promise<Response>;
+type BridgeHandler = (request: Request, path: string) => Promise<Response>;
 
 /** The address of one handler. Its token reaches no other, and none at all after `close`. */
 export interface BridgeRoute {
@@ -18,10 +18,7 @@ export interface BridgeRoute {
   close(): void;
 }
 
-export interface Bridge {
-  open(handler: BridgeHandler): Promise<BridgeRoute>;
-  close(): Promise<void>;
-}
+export type Bridge = ReturnType<typeof createBridge>;
 
 export const errorResponse = (status: number, message: string): Response =>
   Response.json({ type: "error", error: { type: "invalid_request_error", message } }, { status });
@@ -30,7 +27,7 @@ export const errorResponse = (status: number, message: string): Response =>
 const hashToken = (token: string): string => createHash("sha256").update(token).digest("hex");
 
 /** Listens from the first `open`, at `endpoint` or on a free port. */
-export function createBridge(endpoint = "http://127.0.0.1:0/mcp"): Bridge {
+export function createBridge(endpoint = "http://127.0.0.1:0/mcp") {
   const address = new URL(endpoint);
   if (address.protocol !== "http:" || !LOOPBACK.test(address.hostname) || address.username || address.search) {
     const message =
@@ -70,16 +67,13 @@ export function createBridge(endpoint = "http://127.0.0.1:0/mcp"): Bridge {
   }
 
   return {
-    async open(handler) {
+    async open(handler: BridgeHandler): Promise<BridgeRoute> {
       listening ??= listen();
       const { port } = (await listening).address() as AddressInfo;
       const token = randomBytes(32).toString("hex");
-      handlers.set(hashToken(token), handler);
-      return {
-        url: `http://${address.hostname}:${port}${root}`,
-        token,
-        close: () => void handlers.delete(hashToken(token)),
-      };
+      const key = hashToken(token);
+      handlers.set(key, handler);
+      return { url: `http://${address.hostname}:${port}${root}`, token, close: () => void handlers.delete(key) };
     },
     async close() {
       const server = await listening?.catch(() => undefined);

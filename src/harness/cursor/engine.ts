@@ -1,33 +1,18 @@
 // Cursor as an external engine. Its loop runs in Cursor's service, and calls our tools in this process.
-
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type {
-  AgentOptions,
-  CursorSdkError,
-  InteractionUpdate,
-  Run,
-  RunError,
-  SDKAgent,
-  SDKCustomTool,
-  SDKMessage,
-} from "@cursor/sdk";
+import type { AgentOptions, InteractionUpdate, RunError, SDKAgent, SDKCustomTool, SDKMessage } from "@cursor/sdk";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { firstChars } from "../../domain/text.js";
-import { waitAtMost as atMost } from "../../domain/time.js";
+import { waitAtMost, withTimeout } from "../../domain/time.js";
 import type { TokenCounts } from "../../models/prices.js";
-import {
-  conversationMissing,
-  type EngineContext,
-  type ExternalEngine,
-  gateUnverified,
-  type Prompt,
-  type PromptEnd,
-  RetryableEngineError,
-} from "../external/engine.js";
+import type { ToolSpec } from "../../tools/tool.js";
+import type { EngineContext, ExternalEngine, Prompt, PromptEnd } from "../external/engine.js";
+import { conversationMissing, gateUnverified, RetryableEngineError } from "../external/errors.js";
 import type { Turn } from "../port.js";
 
+const DEFAULT_MODEL = "composer-2.5";
 const RELEASE_MS = 3000;
 
 export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: Turn): ExternalEngine {
@@ -40,12 +25,13 @@ export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: T
   if (!apiKey) throw new HoldfastError("missing_key", "The cursor harness needs a key; set CURSOR_API_KEY.");
   const model =
     turn.agent.model ?? [turn.providers.HOLDFAST_MODEL, config.primaryModel].find((id) => /^cursor:/i.test(id ?? ""));
+  const modelId = model?.replace(/^cursor:/i, "").trim() || DEFAULT_MODEL;
   const throwTranslated = (error: unknown): never => {
     throw translateSdkError(sdk, error);
   };
 
-  async function openAgent(context: EngineContext, key: string): Promise<SDKAgent> {
-    const options = buildAgentOptions(sdk, context, key, model);
+  async function openAgent(context: EngineContext): Promise<SDKAgent> {
+    const options = { apiKey, model: { id: modelId }, ...buildAgentOptions(sdk, context) };
     try {
       if (turn.threadId) return await sdk.Agent.resume(turn.threadId, options);
     } catch (error) {
@@ -60,8 +46,8 @@ export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: T
     takesInstructions: false,
     reportsSteps: true,
     async open(context) {
-      const agent = await openAgent(context, apiKey).catch(throwTranslated);
-      context.defer(() => atMost(RELEASE_MS, agent[Symbol.asyncDispose]()));
+      const agent = await openAgent(context).catch(throwTranslated);
+      context.defer(() => waitAtMost(RELEASE_MS, agent[Symbol.asyncDispose]()));
       return { id: agent.agentId, prompt: (prompt) => runPrompt(agent, context, prompt).catch(throwTranslated) };
     },
   };
@@ -69,16 +55,16 @@ export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: T
 
 async function runPrompt(agent: SDKAgent, context: EngineContext, { text, images }: Prompt): Promise<PromptEnd> {
   const { turn, exchange } = context;
-  const bill = createUsageRecorder(agent, context);
-  let billing: Promise<unknown> = Promise.resolve();
+  let billing = Promise.resolve();
   // A request that was paid for counts, however the prompt ends.
-  context.defer(async () => void (await billing));
+  context.defer(() => billing);
 
   async function onUpdate(update: InteractionUpdate): Promise<void> {
     exchange.touch();
     if (exchange.signal.aborted) return;
     if (update.type === "text-delta") exchange.addText(update.text);
-    else if (update.type === "model-call-completed") billing = bill(update.usage).catch(exchange.fail);
+    else if (update.type === "model-call-completed")
+      billing = billing.then(() => recordUsage(agent, context, update.usage)).catch(exchange.fail);
     else if (update.type === "shell-output-delta") exchange.fail(gateUnverified("Cursor", "used a shell of its own"));
     else if (update.type === "step-started") await exchange.reportStep();
     else if (update.type === "tool-call-completed" && update.toolCall.type === "updateTodos") {
@@ -91,13 +77,13 @@ async function runPrompt(agent: SDKAgent, context: EngineContext, { text, images
     }
   }
 
-  const run: Run = await agent.send(
+  const run = await agent.send(
     { text, images: images.map(({ mediaType, base64 }) => ({ mimeType: mediaType, data: base64 })) },
     // A run that the store shows as active belongs to an attempt that has lost its lease.
     { onDelta: ({ update }) => onUpdate(update), local: { force: true } },
   );
   const cancel = async (): Promise<void> => {
-    if (run.status === "running") await atMost(RELEASE_MS, run.cancel());
+    if (run.status === "running") await waitAtMost(RELEASE_MS, run.cancel());
   };
   context.defer(cancel);
   if (exchange.stopping.aborted) void cancel();
@@ -116,8 +102,6 @@ async function runPrompt(agent: SDKAgent, context: EngineContext, { text, images
   return status === "finished" ? "finished" : "dropped";
 }
 
-const DEFAULT_MODEL = "composer-2.5";
-
 /** Our tools ride on `mcp`. `read` sees only an empty tree, and the long results that Cursor sets aside in memory. */
 const OWN_TOOLS = ["mcp", "read", "updateTodos", "readTodos"];
 
@@ -125,15 +109,8 @@ const UNGATED =
   /shell|terminal|^task|subagent|^(edit|write|delete|applyAgentDiff|web_?(fetch|search))(_?tool_?call)?$/i;
 
 /** Cursor stores none of this with the agent, so a resume passes all of it again. */
-function buildAgentOptions(
-  sdk: CursorSdk,
-  context: EngineContext,
-  apiKey: string,
-  model: string | undefined,
-): AgentOptions {
+function buildAgentOptions(sdk: CursorSdk, context: EngineContext): AgentOptions {
   return {
-    apiKey,
-    model: { id: model?.replace(/^cursor:/i, "").trim() || DEFAULT_MODEL },
     // Cursor's service enforces these two.
     tools: OWN_TOOLS,
     disallowedTools: ["shell", "task"],
@@ -143,29 +120,24 @@ function buildAgentOptions(
       cwd: context.emptyDir,
       settingSources: [],
       store: new sdk.JsonlLocalAgentStore(context.stateDir),
-      customTools: toCustomTools(context),
+      customTools: Object.fromEntries(context.turn.tools.map((tool) => [tool.name, toCustomTool(tool, context)])),
       onConnectionStateChange: context.exchange.touch,
     },
   };
 }
 
-function toCustomTools({ turn, exchange }: EngineContext): Record<string, SDKCustomTool> {
-  return Object.fromEntries(
-    turn.tools.map(({ name, description, inputSchema }): [string, SDKCustomTool] => [
-      name,
-      {
-        description,
-        inputSchema,
-        async execute(args, { toolCallId }) {
-          const { text, isError, media = [] } = await exchange.call({ tool: name, args, id: toolCallId });
-          const images = media
-            .filter(({ mediaType }) => mediaType.startsWith("image/"))
-            .map(({ mediaType, base64 }) => ({ type: "image" as const, mimeType: mediaType, data: base64 }));
-          return { isError, content: [{ type: "text", text }, ...images] };
-        },
-      },
-    ]),
-  );
+function toCustomTool({ name, description, inputSchema }: ToolSpec, { exchange }: EngineContext): SDKCustomTool {
+  return {
+    description,
+    inputSchema,
+    async execute(args, { toolCallId }) {
+      const { text, isError, media = [] } = await exchange.call({ tool: name, args, id: toolCallId });
+      const images = media
+        .filter(({ mediaType }) => mediaType.startsWith("image/"))
+        .map(({ mediaType, base64 }) => ({ type: "image" as const, mimeType: mediaType, data: base64 }));
+      return { isError, content: [{ type: "text", text }, ...images] };
+    },
+  };
 }
 
 /** What shows, in one message of a run, that Cursor has a tool that it was told to give up. */
@@ -179,33 +151,17 @@ function findUngatedTool(message: SDKMessage, ours: readonly string[]): string |
 const USAGE_TIMEOUT_MS = 3000;
 
 /**
- * Records each model request's tokens. Cursor reports cost as a total for the agent, and late, so each request is
+ * Records a model request's tokens. Cursor reports cost as a total for the agent, and late, so each request is
  * charged whatever has been billed since the last look, in this turn or an earlier one.
  */
-function createUsageRecorder(
-  agent: SDKAgent,
-  { turn, stateDir }: EngineContext,
-): (tokens: TokenCounts) => Promise<void> {
+async function recordUsage(agent: SDKAgent, { turn, stateDir }: EngineContext, tokens: TokenCounts): Promise<void> {
   const file = join(stateDir, "billed-cents");
-  let recording: Promise<void> = Promise.resolve();
-
-  async function record({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens }: TokenCounts): Promise<void> {
-    const billed: { cents?: number } = {};
-    await atMost(
-      USAGE_TIMEOUT_MS,
-      agent.getUsage().then(({ cost }) => Object.assign(billed, { cents: cost?.chargedCents })),
-    );
-    const { cents } = billed;
-    const counted = Number(await readFile(file, "utf8").catch(() => "0")) || 0;
-    const costUsd = cents === undefined ? undefined : Math.max(0, cents - counted) / 100;
-    await turn.recordUsage({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, costUsd });
-    if (cents !== undefined && cents > counted) await writeFile(file, `${cents}`);
-  }
-
-  return (tokens) => {
-    recording = recording.then(() => record(tokens));
-    return recording;
-  };
+  const cents = (await withTimeout(USAGE_TIMEOUT_MS, agent.getUsage()).catch(() => undefined))?.cost?.chargedCents;
+  const counted = Number(await readFile(file, "utf8").catch(() => "0")) || 0;
+  const costUsd = cents === undefined ? undefined : Math.max(0, cents - counted) / 100;
+  const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = tokens;
+  await turn.recordUsage({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, costUsd });
+  if (cents !== undefined && cents > counted) await writeFile(file, `${cents}`);
 }
 
 const formatDetail = (text: string): string => firstChars(text.replace(/\s+/g, " ").trim(), 500).replace(/\.$/, "");
@@ -227,7 +183,7 @@ function translateSdkError(sdk: CursorSdk, error: unknown): HoldfastError {
   const detail = formatDetail(errorMessage(error));
   if (!(error instanceof sdk.CursorSdkError))
     return new RetryableEngineError("engine_failed", `Cursor's SDK failed: ${detail}.`);
-  const { isRetryable, retryAfterMs }: CursorSdkError = error;
+  const { isRetryable, retryAfterMs } = error;
   if (error instanceof sdk.AuthenticationError || BAD_KEY.test(detail)) return refusedKey(detail);
   if (error instanceof sdk.AgentNotFoundError) return conversationMissing("Cursor", detail);
   return isRetryable || error instanceof sdk.NetworkError ? unavailable(detail, retryAfterMs) : refusedRequest(detail);

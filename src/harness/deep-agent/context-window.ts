@@ -32,7 +32,7 @@ export async function replyWithinWindow(
   context: WindowContext,
   request: (view: BaseMessage[]) => Promise<AIMessage>,
 ): Promise<{ marks: BaseMessage[]; reply: AIMessage }> {
-  const marks = isNearlyFull(stored, context.model) ? await summariseWithNotice(stored, context) : [];
+  const marks = isNearlyFull(stored, context.model) ? await summarise(stored, context) : [];
   for (let remedies = 0; ; remedies++) {
     const marked = [...stored, ...marks];
     try {
@@ -55,13 +55,6 @@ function isNearlyFull(stored: readonly BaseMessage[], { windowTokens }: MeteredM
   );
 }
 
-async function summariseWithNotice(stored: readonly BaseMessage[], context: WindowContext): Promise<BaseMessage[]> {
-  const summary = await summarise(stored, context);
-  if (!summary) return [];
-  context.turn.emit({ type: "notice", text: "The older part of the conversation was summarised to fit the model." });
-  return [summary];
-}
-
 async function shrinkAfterError(
   error: unknown,
   stored: readonly BaseMessage[],
@@ -80,7 +73,7 @@ async function shrinkAfterError(
   const sizes = inputs.map(({ text }) => text.length);
   const largest = sizes.reduce((most, size) => Math.max(most, size), 0);
   const oneDominates = largest > MIN_SHORTENED_CHARS && largest * 2 > sizes.reduce((sum, size) => sum + size, 0);
-  const summary = oneDominates ? [] : await summariseWithNotice(stored, context);
+  const summary = oneDominates ? [] : await summarise(stored, context);
   if (summary.length > 0) return summary;
   // A character for each token of the window fills about a quarter of it.
   const maxChars = Math.max(MIN_SHORTENED_CHARS, Math.min(Math.floor(largest / 4), context.model.windowTokens));
@@ -131,15 +124,12 @@ const countTokens = (messages: BaseMessage[]): number =>
 
 /**
  * A summary of the older part of the conversation, whose full text goes to the session's files. The last reply and
- * all after it are always kept. Undefined where nothing else is left.
+ * all after it are always kept. There is none where nothing else is left.
  */
-async function summarise(
-  stored: readonly BaseMessage[],
-  { turn, model }: WindowContext,
-): Promise<BaseMessage | undefined> {
+async function summarise(stored: readonly BaseMessage[], { turn, model }: WindowContext): Promise<BaseMessage[]> {
   const view = toModelView(stored);
   const lastReplyAt = view.findLastIndex(isReply);
-  if (lastReplyAt < 0 || view.slice(0, lastReplyAt).every(isSummary)) return undefined;
+  if (lastReplyAt < 0 || view.slice(0, lastReplyAt).every(isSummary)) return [];
   const share = Math.min(model.windowTokens, countTokens(view)) * KEPT_SHARE;
   const files = new FilesystemBackend({ rootDir: turn.filesDir, virtualMode: true });
   const summariser = createSummarizationMiddleware({
@@ -159,21 +149,18 @@ async function summarise(
     request as unknown as ModelRequest<never, never>,
     () => new AIMessage(""),
   );
-  if (!isCommand(outcome)) return undefined;
+  if (!isCommand(outcome)) return [];
   const { cutoffIndex, summaryMessage } = summarisedSchema.parse(outcome.update)._summarizationEvent;
   const firstKept = stored.findLastIndex(({ id }) => id === view[cutoffIndex]?.id);
   const count = firstKept < 0 ? stored.length : firstKept;
   // A model's summary can lose the task, so that is repeated as it was given. A sub-agent's is its first message.
-  const taskAt = Math.max(
-    0,
-    stored.findLastIndex(({ id }) => id === turn.executionId),
-  );
-  const task = shorten(
-    stored[taskAt]?.text ?? "",
-    Math.max(LIMITS.builtInEngine.summaryTaskChars, Math.floor(share * 2)),
-  );
+  const requestAt = stored.findLastIndex(({ id }) => id === turn.executionId);
+  const taskAt = Math.max(0, requestAt);
+  const taskChars = Math.max(LIMITS.builtInEngine.summaryTaskChars, Math.floor(share * 2));
+  const task = shorten(stored[taskAt]?.text ?? "", taskChars);
   const reminder = taskAt < count ? `\n\nThe request that you are working on:\n<request>\n${task}\n</request>` : "";
-  return summaryMark(count, `${summaryMessage.content}${reminder}`);
+  turn.emit({ type: "notice", text: "The older part of the conversation was summarised to fit the model." });
+  return [summaryMark(count, `${summaryMessage.content}${reminder}`)];
 }
 
 async function askForSummary(model: MeteredModel, transcript: string): Promise<AIMessage> {

@@ -1,7 +1,7 @@
 // How a conversation is stored. Message ids are positions, and call keys are made from them: both must never change.
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage, ToolMessage } from "@langchain/core/messages";
 import type { CallRequest, Media } from "../../domain/call.js";
-import { readReplyMetadata, readStopReason } from "../../models/reply-metadata.js";
+import { readReplyMetadata } from "../../models/reply-metadata.js";
 import type { Note } from "../port.js";
 
 /** LangChain ends the run at a call whose name starts with `extract-`, so such a name is stored behind this. */
@@ -128,9 +128,6 @@ export function countRetries(stored: readonly BaseMessage[]): number {
   const asked = stored.filter((message) => !isMark(message) && !isReply(message));
   return asked.length - 1 - asked.findLastIndex(({ id }) => !id?.startsWith("retry:"));
 }
-
-export const needsContinuing = (reply: AIMessage): boolean =>
-  !reply.tool_calls?.length && readStopReason(reply) === "cut_off";
 
 /** The answer that the conversation ends with, or undefined where it does not end with one. */
 export function findFinalAnswer(messages: readonly BaseMessage[]): string | undefined {

@@ -6,15 +6,17 @@ import { GENERAL_PURPOSE_SUBAGENT } from "deepagents";
 import { type AgentMiddleware, todoListMiddleware } from "langchain";
 import { z } from "zod";
 import type { AgentDefinition } from "../../domain/agent-definition.js";
-import type { CallRequest } from "../../domain/call.js";
+import type { CallRequest, EngineTool } from "../../domain/call.js";
 import { toFailure } from "../../domain/errors.js";
 import { defineArguments } from "../../tools/tool.js";
-import type { EngineTool, Turn } from "../port.js";
+import type { Turn } from "../port.js";
 import { type AgentScope, isReply, listToolCalls, type ReplyCall, resultMessage } from "./conversation.js";
 import type { GraphContext } from "./graph-context.js";
 
-/** One of the engine's own tools, bound to a call. It throws an interrupt where a sub-agent is held. */
-type OwnTool = (callId: string) => Promise<{ text: string; isError: boolean }>;
+/** Runs one of the engine's own tools as deepagents has it. It throws an interrupt where a sub-agent is held. */
+type InvokeOwnTool = (callId: string) => Promise<ToolMessage | Command>;
+
+const TASK_TOO_LARGE = "The task did not fit the sub-agent's model. It may have done part of it.";
 
 /** The call with this provider's id in the reply that is being answered. */
 export function findCall(stored: readonly BaseMessage[], providerId: string | undefined): ReplyCall {
@@ -26,27 +28,33 @@ export function findCall(stored: readonly BaseMessage[], providerId: string | un
 
 /** Puts a call to the turn. This is the only way in which any agent's call gets a result. */
 export async function passGate(
-  context: GraphContext,
-  agentScope: AgentScope,
+  { turn, checkpoints }: GraphContext,
+  { parentCallId }: AgentScope,
   call: ReplyCall,
-  ownTool?: OwnTool,
+  invoke?: InvokeOwnTool,
 ): Promise<ToolMessage> {
-  const { parentCallId } = agentScope;
   // The reply must outlive any crash before its call starts, or the call could come back under another key.
-  await context.checkpoints.flush();
+  await checkpoints.flush();
 
+  const request = { ...call.request, ...(parentCallId && { parentCallId }) };
   let failure: { error: unknown } | undefined;
   // Bound, because LangGraph finds the graph that a sub-agent belongs to in the async context.
   const engineTool: EngineTool | undefined =
-    ownTool &&
-    AsyncResource.bind((callId: string) =>
-      ownTool(callId).catch((error: unknown) => {
+    invoke &&
+    AsyncResource.bind(async (callId: string) => {
+      try {
+        acceptOwnCall(turn, request);
+        return { text: outputText(await invoke(callId)), isError: false };
+      } catch (error) {
+        const { code, message } = toFailure(error);
+        if (code === "invalid_arguments") return { text: message, isError: true };
+        if (code === "context_overflow") return { text: TASK_TOO_LARGE, isError: true };
         // A sub-agent that failed is not done: its call stays open, so that a later turn can go on with it.
         if (!isGraphInterrupt(error)) failure = { error };
         return "suspended" as const;
-      }),
-    );
-  const answer = await context.turn.call({ ...call.request, ...(parentCallId && { parentCallId }) }, engineTool);
+      }
+    });
+  const answer = await turn.call(request, engineTool);
   if (failure) throw failure.error;
   // The journal holds the decision, so this interrupt is never given a value: the node just runs again.
   return answer.kind === "result" ? resultMessage(call, answer.result) : interrupt<string, never>(call.request.key);
@@ -73,35 +81,15 @@ const todosArguments = defineArguments(
   }),
 );
 
-interface OwnToolScope {
-  turn: Turn;
-  agentScope: AgentScope;
-  /** Runs the tool as deepagents has it. */
-  invoke(callId: string): Promise<ToolMessage | Command>;
-}
-
-export function bindOwnTool({ tool, args }: CallRequest, { turn, agentScope, invoke }: OwnToolScope): OwnTool {
-  const accept = (): void => {
-    if (tool === "task") {
-      const subagent_type = z.enum([...listSubagents(turn.agent).keys()]);
-      defineArguments(z.object({ description: z.string().trim().min(1), subagent_type })).parse(args);
-    } else {
-      const { parentCallId } = agentScope;
-      const { todos } = todosArguments.parse(args);
-      turn.emit({ type: "todos.updated", todos, ...(parentCallId && { parent_call_id: parentCallId }) });
-    }
-  };
-  return async (callId) => {
-    try {
-      accept();
-      return { text: outputText(await invoke(callId)), isError: false };
-    } catch (error) {
-      const { code, message } = toFailure(error);
-      if (code === "invalid_arguments") return { text: message, isError: true };
-      if (code !== "context_overflow") throw error;
-      return { text: "The task did not fit the sub-agent's model. It may have done part of it.", isError: true };
-    }
-  };
+/** Checks the arguments of `task` or `write_todos`, and shows the user a new list. */
+function acceptOwnCall(turn: Turn, { tool, args, parentCallId }: CallRequest): void {
+  if (tool === "task") {
+    const subagent_type = z.enum([...listSubagents(turn.agent).keys()]);
+    defineArguments(z.object({ description: z.string().trim().min(1), subagent_type })).parse(args);
+  } else {
+    const { todos } = todosArguments.parse(args);
+    turn.emit({ type: "todos.updated", todos, ...(parentCallId && { parent_call_id: parentCallId }) });
+  }
 }
 
 function outputText(output: ToolMessage | Command): string {

@@ -1,15 +1,11 @@
-import type { RunnerConfig } from "../../config/runner-config.js";
-import type { ModelConfig } from "../../domain/providers.js";
-import type { Prices } from "../../models/prices.js";
 import type { Turn } from "../port.js";
+import type { TurnModels } from "../turn-models.js";
 import type { Checkpoints } from "./checkpoints/open.js";
 
 /** What the agents of one `runTurn` share. */
 export interface GraphContext {
   turn: Turn;
-  config: RunnerConfig;
-  modelConfig: ModelConfig;
-  prices: Prices;
+  models: TurnModels;
   checkpoints: Checkpoints;
   work: WorkInFlight;
 }

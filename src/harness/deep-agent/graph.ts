@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { ToolDefinition } from "@langchain/core/language_models/base";
+import { BaseChatModel } from "@langchain/core/language_models/chat_models";
 import { AIMessage, type BaseMessage, HumanMessage } from "@langchain/core/messages";
 import { RunnableLambda } from "@langchain/core/runnables";
 import { convertToOpenAITool } from "@langchain/core/utils/function_calling";
@@ -11,7 +12,7 @@ import { checkPriced } from "../../models/prices.js";
 import { parseModel } from "../../models/spec.js";
 import { SUBMIT_RESULT, type ToolSpec } from "../../tools/tool.js";
 import { type AgentScope, appendMessages, findFinalAnswer } from "./conversation.js";
-import { bindOwnTool, findCall, listSubagents, passGate, type SubagentDefinition, todoMiddleware } from "./gate.js";
+import { findCall, listSubagents, passGate, type SubagentDefinition, todoMiddleware } from "./gate.js";
 import type { GraphContext } from "./graph-context.js";
 import { openMeteredModel } from "./metered-model.js";
 import { type GraphAgent, takeStep } from "./step.js";
@@ -41,6 +42,17 @@ const SWITCHED_OFF: AgentMiddleware[] = [
   "patchToolCallsMiddleware",
   "parentNotifierMiddleware",
 ].map((name) => ({ name }));
+
+/** LangChain builds no graph without a chat model. `takeStep` answers in its place. */
+class PlaceholderModel extends BaseChatModel {
+  _llmType(): string {
+    return "holdfast";
+  }
+
+  async _generate(): Promise<never> {
+    throw new Error("A model request went past the turn.");
+  }
+}
 
 const SUBAGENT_ROLE = `# Your role
 
@@ -74,12 +86,7 @@ function turnMiddleware(context: GraphContext, agent: GraphAgent): AgentMiddlewa
         const call = findCall(request.state.messages, request.toolCall.id);
         const invoke = async (callId: string) =>
           delegation.run({ scope: call.request.key, parentCallId: callId }, handler, request);
-        return passGate(
-          context,
-          agent,
-          call,
-          request.tool && bindOwnTool(call.request, { turn, agentScope: agent, invoke }),
-        );
+        return passGate(context, agent, call, request.tool && invoke);
       }),
   };
 }
@@ -91,16 +98,13 @@ function subagent(context: GraphContext, name: string, definition: SubagentDefin
     if (!agentScope) throw new Error(`The sub-agent ${name} was started without a delegating call.`);
     // The agent's effort is for its own model: another may not know it.
     const { model: main, effort } = context.turn.agent;
-    const model = await openMeteredModel(
-      context,
-      agentScope,
-      definition.model ? definition : { model: main, effort, ...definition },
-    );
+    const wanted = definition.model ? definition : { model: main, effort, ...definition };
+    const model = await openMeteredModel(context, agentScope, wanted);
     const instructions = [context.turn.instructions, SUBAGENT_ROLE, definition.instructions]
       .filter(Boolean)
       .join("\n\n");
     const { graph } = createAgent({
-      model: model.chatModel,
+      model: new PlaceholderModel({}),
       stateSchema,
       middleware: [todoMiddleware, turnMiddleware(context, { ...agentScope, model, instructions })],
     });
@@ -113,16 +117,16 @@ function subagent(context: GraphContext, name: string, definition: SubagentDefin
 
 /** The graph of the execution's main agent: a model node and a tools node, and so two checkpoints a step. */
 export async function createMainGraph(context: GraphContext) {
-  const { turn } = context;
+  const { turn, models } = context;
   const agentScope = { scope: turn.executionId };
   const model = await openMeteredModel(context, agentScope, turn.agent);
   if (turn.agent.limits?.max_cost_usd !== undefined) {
     for (const { model } of listSubagents(turn.agent).values())
-      if (model) checkPriced(context.prices, parseModel(model, context.modelConfig));
+      if (model) checkPriced(models.prices, parseModel(model, models.config));
   }
   const agent = { ...agentScope, model, instructions: turn.instructions };
   return createDeepAgent({
-    model: model.chatModel,
+    model: new PlaceholderModel({}),
     stateSchema,
     checkpointer: context.checkpoints.saver,
     subagents: [...listSubagents(turn.agent)].map(([name, definition]) => subagent(context, name, definition)),

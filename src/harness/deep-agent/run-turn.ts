@@ -1,12 +1,11 @@
 import { AIMessage, type BaseMessage, type ContentBlock, HumanMessage } from "@langchain/core/messages";
 import { isInterrupted } from "@langchain/langgraph";
-import { loadOperatorFile } from "../../config/operator-file.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { type ErrorCode, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { loadPrices } from "../../models/prices.js";
 import { readAttachment } from "../attachments.js";
 import type { Turn, TurnAttachment, TurnOutcome } from "../port.js";
+import { loadTurnModels } from "../turn-models.js";
 import { openCheckpoints } from "./checkpoints/open.js";
 import { danglingCalls, findFinalAnswer, mediaBlock, resultMessage } from "./conversation.js";
 import { createMainGraph, GRAPH_OPTIONS } from "./graph.js";
@@ -19,11 +18,11 @@ const RETRYABLE_CODES = new Set<ErrorCode>(["store_busy", "lease_lost", "interna
 
 export async function runTurn(turn: Turn, config: RunnerConfig): Promise<TurnOutcome> {
   try {
-    const [modelConfig, prices] = await Promise.all([loadOperatorFile(config.home), loadPrices(config.home)]);
+    const models = await loadTurnModels(turn, config);
     const checkpoints = await openCheckpoints(config.checkpointerType, turn);
     const work = new WorkInFlight(turn.signal);
     try {
-      const outcome = await withoutTracing(() => runGraph({ turn, config, modelConfig, prices, checkpoints, work }));
+      const outcome = await withoutTracing(() => runGraph({ turn, models, checkpoints, work }));
       await checkpoints.record();
       return outcome;
     } catch (error) {
@@ -73,11 +72,8 @@ function toFailedOutcome(turn: Turn, error: unknown): TurnOutcome {
   const retryable = RETRYABLE_CODES.has(failure.code);
   if (failure.code !== "internal") return { kind: "failed", error: failure, retryable };
   turn.log.error({ err: error }, "engine.failed");
-  return {
-    kind: "failed",
-    error: { code: "engine_failed", message: `The engine failed: ${failure.message}` },
-    retryable,
-  };
+  const message = `The engine failed: ${failure.message}`;
+  return { kind: "failed", error: { code: "engine_failed", message }, retryable };
 }
 
 const STOPPED = "[The request above was stopped before it was finished. Take it up again only if you are asked to.]";

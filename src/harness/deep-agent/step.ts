@@ -15,7 +15,6 @@ import {
   cutOffReplies,
   hasNote,
   isReply,
-  needsContinuing,
   nextReplyId,
   noteMessage,
   retryMessage,
@@ -59,7 +58,7 @@ export async function takeStep(
     turn.emit({ type: "model.retrying", reason: unusable.reason, wait_ms: 0 });
     return new Command({ update: { messages: [...messages, retryMessage(id, unusable.prompt)] }, goto: MODEL_NODE });
   }
-  if (!needsContinuing(reply)) return new Command({ update: { messages } });
+  if (reply.tool_calls?.length || readStopReason(reply) !== "cut_off") return new Command({ update: { messages } });
 
   if (cutOffReplies(stored).length >= LIMITS.builtInEngine.continuations) {
     throw new HoldfastError(

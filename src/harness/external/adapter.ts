@@ -11,7 +11,8 @@ import { LIMITS } from "../../domain/limits.js";
 import { SUBMIT_RESULT } from "../../tools/tool.js";
 import type { HarnessAdapter, HarnessCapabilities, Turn, TurnOutcome } from "../port.js";
 import { asRepeated, createCallTracker, isOfThisExecution, type SettledCall } from "./calls.js";
-import { type ExternalEngine, type PromptEnd, RetryableEngineError } from "./engine.js";
+import type { ExternalEngine } from "./engine.js";
+import { RetryableEngineError } from "./errors.js";
 import { openExchange } from "./exchange.js";
 import { type Lifetime, openLifetime } from "./lifetime.js";
 import { buildEnginePrompt, formatEngineInstructions, type PromptInput } from "./prompt.js";
@@ -79,7 +80,7 @@ async function runExternalTurn(turn: Turn, { config, engines, shutdown }: Booted
       const input = await loadPromptInput(turn, engine);
       if (!input) return { kind: "suspended" };
       const lifetime = openLifetime([turn.signal, shutdown.signal], turn.log);
-      const outcome = await runPrompt({ turn, config, engine, lifetime }, input).finally(lifetime.end);
+      const outcome = await runPrompt(turn, { config, engine, lifetime }, input).finally(lifetime.end);
       if (outcome) return outcome;
     }
   } catch (error) {
@@ -122,21 +123,15 @@ async function loadPromptInput(turn: Turn, engine: ExternalEngine): Promise<Prom
   };
 }
 
-interface PromptContext {
-  turn: Turn;
-  config: RunnerConfig;
-  engine: ExternalEngine;
-  lifetime: Lifetime;
-}
-
 /** Undefined when the engine needs another prompt at once. */
 async function runPrompt(
-  { turn, config, engine, lifetime }: PromptContext,
+  turn: Turn,
+  { config, engine, lifetime }: { config: RunnerConfig; engine: ExternalEngine; lifetime: Lifetime },
   input: PromptInput,
 ): Promise<TurnOutcome | undefined> {
-  const { defer } = lifetime;
+  const { reportsSteps, name } = engine;
   lifetime.signal.throwIfAborted();
-  if (!engine.reportsSteps && (await turn.beginStep()) === "suspended") return { kind: "suspended" };
+  if (!reportsSteps && (await turn.beginStep()) === "suspended") return { kind: "suspended" };
   const prompt = await buildEnginePrompt(turn, input);
   const emptyDir = join(turn.engineDir, "empty");
   await mkdir(emptyDir, { recursive: true });
@@ -148,13 +143,12 @@ async function runPrompt(
     wasCutOff: input.state.inUse,
     interrupted: state.interrupted,
   });
-  const { reportsSteps, name } = engine;
   const { notes } = input;
-  const { exchange, progress } = openExchange({ turn, calls, promptNumber, notes, reportsSteps, lifetime });
-  defer(calls.idle);
+  const exchange = openExchange({ turn, calls, promptNumber, notes, reportsSteps, lifetime });
+  lifetime.defer(calls.idle);
 
   const thread = await lifetime.waitFor(
-    engine.open({ turn, exchange, stateDir, emptyDir, mustResume: state.hasHistory, defer }),
+    engine.open({ turn, exchange, stateDir, emptyDir, mustResume: state.hasHistory, defer: lifetime.defer }),
     { ms: config.agentResolveTimeoutMs, message: `${name} did not start within`, setting: "agentResolveTimeoutMs" },
   );
   const { executionId } = turn;
@@ -162,7 +156,7 @@ async function runPrompt(
   const sent = { ...state, request: { executionId, stage: wasStored ? "stored" : "sent" } };
   await turn.saveState(sent, thread.id);
 
-  const end: PromptEnd = await lifetime.waitFor(thread.prompt(prompt), {
+  const end = await lifetime.waitFor(thread.prompt(prompt), {
     ms: config.cursorStreamStallTimeoutMs,
     message: `${name} was silent for`,
     setting: "cursorStreamStallTimeoutMs",
@@ -172,6 +166,7 @@ async function runPrompt(
   await lifetime.end();
   turn.signal.throwIfAborted();
 
+  const { progress } = exchange;
   // A turn that the engine ended by itself after a halt is no answer to the request.
   const unreceived = calls.unreceived();
   const answered = end === "finished" && !progress.halt && unreceived.length === 0;

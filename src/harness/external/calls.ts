@@ -1,10 +1,10 @@
 // The calls of one prompt: which of them join an earlier call, and which results the engine has received.
 import type { CallAnswer, CallRequest, CallResult } from "../../domain/call.js";
 import { computeDigest } from "../../domain/ids.js";
+import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findToolTraits } from "../../tools/built-in.js";
 import type { Turn } from "../port.js";
-import type { EngineCall } from "./engine.js";
 import type { ExternalState } from "./state.js";
 
 const REPEATED =
@@ -12,18 +12,21 @@ const REPEATED =
 
 export const asRepeated = (result: CallResult): CallResult => ({ ...result, text: `${REPEATED}\n\n${result.text}` });
 
-export interface CallTracker {
-  make(call: EngineCall, rationale: string | undefined): Promise<CallAnswer>;
-  /** The model was asked again. Unless a sub-agent is at work, it has seen every answer so far. */
-  nextStep(options: { delegating: boolean }): void;
-  /** The ids of the calls whose results are in the engine's main conversation. */
-  received(): string[];
-  /** The ids of the calls that were asked for, and whose result no answer has carried. */
-  unreceived(): string[];
-  interrupted(): ExternalState["interrupted"];
-  isBusy(): boolean;
-  idle(): Promise<void>;
+export interface EngineCall {
+  tool: string;
+  args: JsonObject;
+  /** The engine's own id, if it has one that a repeated delivery keeps. */
+  id?: string;
+  /** Whether an answer would still reach the engine. */
+  isListening?: () => boolean;
 }
+
+export interface SettledCall {
+  request: CallRequest;
+  result: CallResult;
+}
+
+export type CallTracker = ReturnType<typeof createCallTracker>;
 
 export const isOfThisExecution = (turn: Turn, { key }: Pick<CallRequest, "key">): boolean =>
   key.startsWith(`${turn.executionId}/`);
@@ -41,7 +44,7 @@ interface EarlierCalls {
 }
 
 /** A repeat of a past call joins it, once: until the model moves on, or after a cut for the rest of the execution. */
-export function createCallTracker(turn: Turn, promptNumber: number, past: EarlierCalls): CallTracker {
+export function createCallTracker(turn: Turn, promptNumber: number, past: EarlierCalls) {
   // A read is never joined: it is harmless to repeat, and its recorded result may be out of date.
   const told = past.told
     .filter(({ request }) => !findToolTraits(request.tool)?.readOnly)
@@ -98,12 +101,13 @@ export function createCallTracker(turn: Turn, promptNumber: number, past: Earlie
   }
 
   return {
-    make(call, rationale) {
+    make(call: EngineCall, rationale: string | undefined): Promise<CallAnswer> {
       const making = make(call, rationale).finally(() => underWay.delete(making));
       underWay.add(making);
       return making;
     },
-    nextStep({ delegating }) {
+    /** The model was asked again. Unless a sub-agent is at work, it has seen every answer so far. */
+    nextStep({ delegating }: { delegating: boolean }): void {
       steps++;
       if (delegating) return;
       // Once the model has acted on the prompt and seen something new, the same call is a new request.
@@ -111,7 +115,9 @@ export function createCallTracker(turn: Turn, promptNumber: number, past: Earlie
       received.push(...answered);
       answered.clear();
     },
+    /** The ids of the calls whose results are in the engine's main conversation. */
     received: () => received,
+    /** The ids of the calls that were asked for, and whose result no answer has carried. */
     unreceived: () => [...unreceived],
     interrupted: () => Object.fromEntries([...interrupted].slice(-LIMITS.externalEngines.interruptedCalls)),
     isBusy: () => underWay.size > 0,
@@ -119,9 +125,4 @@ export function createCallTracker(turn: Turn, promptNumber: number, past: Earlie
       while (underWay.size > 0) await Promise.allSettled(underWay);
     },
   };
-}
-
-export interface SettledCall {
-  request: CallRequest;
-  result: CallResult;
 }

@@ -1,9 +1,11 @@
 // One prompt of an external engine, as the turn sees it: steps, words, calls, and the point at which it must stop.
+import type { CallResult } from "../../domain/call.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Note, Turn } from "../port.js";
-import type { CallTracker } from "./calls.js";
-import type { EngineCall, Exchange, ToolReply } from "./engine.js";
+import type { CallTracker, EngineCall } from "./calls.js";
 import type { Lifetime } from "./lifetime.js";
+
+export type ToolReply = Omit<CallResult, "callId">;
 
 const HELD: ToolReply = {
   isError: false,
@@ -13,9 +15,6 @@ const TOO_LATE: ToolReply = {
   isError: true,
   text: "This call did not run, because a message is waiting for you. End your turn now. Make the call afterwards if you still need it.",
 };
-
-/** `suspended`: a held call or a pause. `new-input`: something that only another prompt can tell the engine. */
-type HaltReason = "suspended" | "new-input";
 
 interface ExchangeOptions {
   turn: Turn;
@@ -28,18 +27,21 @@ interface ExchangeOptions {
 }
 
 interface Progress {
-  halt: HaltReason | undefined;
+  /** `suspended`: a held call or a pause. `new-input`: something that only another prompt can tell the engine. */
+  halt?: "suspended" | "new-input";
   /** Whether the model has answered the prompt with anything at all. */
   responded: boolean;
   /** The model's latest message. */
   text: string;
 }
 
-export function openExchange(options: ExchangeOptions): { exchange: Exchange; progress: Readonly<Progress> } {
-  const { turn, calls } = options;
-  const { signal, abort: fail, touch } = options.lifetime;
+export type Exchange = ReturnType<typeof openExchange>;
+
+/** What an engine's adapter reports to, and asks of, the turn. */
+export function openExchange({ turn, calls, promptNumber, notes, reportsSteps, lifetime }: ExchangeOptions) {
+  const { signal, abort: fail, touch } = lifetime;
   const stopping = new AbortController();
-  const progress: Progress = { halt: undefined, responded: false, text: "" };
+  const progress: Progress = { responded: false, text: "" };
   let messages = 0;
   let messageIsOpen = false;
   let delegating = false;
@@ -51,7 +53,7 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
 
   const needsNewPrompt = async (): Promise<boolean> =>
     (calls.unreceived().length > 0 && !calls.isBusy()) ||
-    (await turn.notes()).some(({ id }) => !options.notes.some((told) => told.id === id));
+    (await turn.notes()).some(({ id }) => !notes.some((told) => told.id === id));
 
   const stop = (): void => void calls.idle().then(() => stopping.abort());
 
@@ -59,27 +61,27 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
   function step(grace: number): Promise<boolean> {
     touch();
     repliedSinceStep = false;
-    if (options.reportsSteps) [rationale, messageIsOpen] = ["", false];
+    if (reportsSteps) [rationale, messageIsOpen] = ["", false];
     if (!stopping.signal.aborted) calls.nextStep({ delegating });
-    const stepped = stepping.then(async () => {
-      signal.throwIfAborted();
-      if (!progress.halt && (await needsNewPrompt())) progress.halt ??= "new-input";
-      if ((!progress.halt || grace > 0) && (await turn.beginStep()) === "suspended") progress.halt = "suspended";
-      if (!progress.halt) return true;
-      if (++stepsPastHalt > grace) stop();
-      return false;
-    });
-    const settled = stepped.catch((error: unknown) => {
-      fail(error);
-      return false;
-    });
-    stepping = settled;
-    return settled;
+    const stepped = stepping
+      .then(async () => {
+        signal.throwIfAborted();
+        if (!progress.halt && (await needsNewPrompt())) progress.halt ??= "new-input";
+        if ((!progress.halt || grace > 0) && (await turn.beginStep()) === "suspended") progress.halt = "suspended";
+        if (progress.halt && ++stepsPastHalt > grace) stop();
+        return !progress.halt;
+      })
+      .catch((error: unknown) => {
+        fail(error);
+        return false;
+      });
+    stepping = stepped;
+    return stepped;
   }
 
   async function call(engineCall: EngineCall): Promise<ToolReply> {
     progress.responded = true;
-    if (!options.reportsSteps && repliedSinceStep) void step(LIMITS.externalEngines.stepsAfterHold);
+    if (!reportsSteps && repliedSinceStep) void step(LIMITS.externalEngines.stepsAfterHold);
     await stepping;
     signal.throwIfAborted();
     try {
@@ -94,18 +96,24 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
       throw error;
     } finally {
       repliedSinceStep = true;
-      if (!options.reportsSteps) rationale = "";
+      if (!reportsSteps) rationale = "";
       touch();
     }
   }
 
-  const exchange: Exchange = {
+  return {
+    progress: progress as Readonly<Progress>,
+    /** Aborts when the prompt is to be cancelled in good order. */
     stopping: stopping.signal,
     signal,
+    touch,
+    fail,
     call,
+    /** For a model request that can still be held back. At `false`, it must not be sent. */
     mayStep: () => step(0),
-    reportStep: async () => void (await step(LIMITS.externalEngines.stepsAfterHold)),
-    addText(text) {
+    /** For a model request that is already under way. */
+    reportStep: () => step(LIMITS.externalEngines.stepsAfterHold),
+    addText(text: string): void {
       touch();
       if (!text || signal.aborted) return;
       if (!messageIsOpen) {
@@ -115,16 +123,15 @@ export function openExchange(options: ExchangeOptions): { exchange: Exchange; pr
       messageIsOpen = progress.responded = true;
       progress.text += text;
       rationale = progress.text;
-      turn.emit({ type: "text.delta", message_id: `${options.promptNumber}.${messages}`, text });
+      turn.emit({ type: "text.delta", message_id: `${promptNumber}.${messages}`, text });
     },
-    endMessage() {
+    /** What the model says from here on is a new message. */
+    endMessage(): void {
       messageIsOpen = false;
     },
-    setDelegating(now) {
+    /** Reports whether any sub-agent is at work. What it learns is lost to the main conversation if it is cut off. */
+    setDelegating(now: boolean): void {
       delegating = now;
     },
-    touch,
-    fail,
   };
-  return { exchange, progress };
 }

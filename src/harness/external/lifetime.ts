@@ -1,6 +1,6 @@
 import { HoldfastError } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
-import { RetryableEngineError } from "./engine.js";
+import { RetryableEngineError } from "./errors.js";
 
 interface Timeout {
   ms: number;
@@ -11,29 +11,21 @@ interface Timeout {
   isBusy?: () => boolean;
 }
 
-/** The life of one engine process: how long it is waited for, and what is released with it. */
-export interface Lifetime {
-  /** Aborts when the engine must go at once. */
-  signal: AbortSignal;
-  abort(reason: unknown): void;
-  /** Reports a sign of life from the engine. */
-  touch(): void;
-  defer(release: () => Promise<void> | void): void;
-  /** Waits for the engine, but not past an abort or the timeout: an engine may never answer. */
-  waitFor<Result>(work: Promise<Result>, timeout: Timeout): Promise<Result>;
-  /** Releases everything. Never rejects, and may be called again. */
-  end(): Promise<void>;
-}
+type Release = () => Promise<void> | void;
 
-export function openLifetime(causes: readonly AbortSignal[], log: Logger): Lifetime {
+export type Lifetime = ReturnType<typeof openLifetime>;
+
+/** The life of one engine process: how long it is waited for, and what is released with it. */
+export function openLifetime(causes: readonly AbortSignal[], log: Logger) {
   const controller = new AbortController();
-  const releases: (() => Promise<void> | void)[] = [];
+  const releases: Release[] = [];
   const follow = (): void => controller.abort(causes.find(({ aborted }) => aborted)?.reason);
   for (const cause of causes) cause.addEventListener("abort", follow);
   if (causes.some(({ aborted }) => aborted)) follow();
   let stall: NodeJS.Timeout | undefined;
   let ended = false;
 
+  /** Releases everything. Never rejects, and may be called again. */
   async function end(): Promise<void> {
     for (const cause of causes) cause.removeEventListener("abort", follow);
     controller.abort(new HoldfastError("engine_failed", "The prompt is over."));
@@ -48,27 +40,30 @@ export function openLifetime(causes: readonly AbortSignal[], log: Logger): Lifet
   }
 
   return {
+    /** Aborts when the engine must go at once, with the cause as its reason. */
     signal: controller.signal,
-    abort: (reason) => controller.abort(reason),
+    abort: (reason: unknown) => controller.abort(reason),
     end,
+    /** Reports a sign of life from the engine, which restarts the stall timeout. */
     touch: () => void stall?.refresh(),
-    defer(release) {
+    defer(release: Release): void {
       releases.push(release);
       // An engine that was given up on may still finish starting.
       if (ended) void end();
     },
-    waitFor(work, { ms, message, setting, isBusy }) {
+    /** Waits for the engine, but not past an abort or the timeout: an engine may never answer. */
+    waitFor<Result>(work: Promise<Result>, { ms, message, setting, isBusy }: Timeout): Promise<Result> {
       const timer: NodeJS.Timeout = setTimeout(() => {
         if (isBusy?.()) return void timer.refresh();
         const reason = `${message} ${ms / 1000} s; raise ${setting} if it needs longer.`;
         controller.abort(new RetryableEngineError("engine_stalled", reason));
       }, ms);
       stall = isBusy && timer;
-      return new Promise<Awaited<typeof work>>((resolve, reject) => {
+      return new Promise<Result>((resolve, reject) => {
         const giveUp = (): void => reject(controller.signal.reason);
         controller.signal.addEventListener("abort", giveUp);
         if (controller.signal.aborted) giveUp();
-        Promise.resolve(work).then(resolve, reject);
+        work.then(resolve, reject);
       }).finally(() => {
         stall = undefined;
         clearTimeout(timer);

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { HoldfastError } from "../../domain/errors.js";
 import { ignoreMissing } from "../../os/files.js";
 import type { Turn } from "../port.js";
-import { conversationMissing } from "./engine.js";
+import { conversationMissing } from "./errors.js";
 
 const STORED_MARK = "holdfast-stored-";
 

@@ -13,19 +13,13 @@ import type { AbortPoint } from "./worker-process.js";
 
 const POLL_MS = 20;
 
-/** A task that has been submitted. */
-export interface SubmittedTask extends ScriptedTask {
-  id: string;
-  sessionId: string;
-}
-
 export interface TaskOptions {
   /** Whether policy lets the command run unasked. */
   allowed?: boolean;
   /** Whether the command waits for its `release`. */
   slow?: boolean;
   /** The run whose session this one continues. */
-  after?: SubmittedTask;
+  after?: ScriptedTask;
   agent?: AgentDefinition;
   respond?(request: ModelRequest, task: ScriptedTask): ScriptedReply | Promise<ScriptedReply>;
 }
@@ -40,7 +34,7 @@ const formatState = ({ phase, error, result }: Execution): string =>
 
 export function createCheckContext(bed: TestBed, signal: AbortSignal) {
   const { executions } = bed;
-  const runs: (SubmittedTask & Pick<TaskOptions, "respond">)[] = [];
+  const runs: (ScriptedTask & Pick<TaskOptions, "respond">)[] = [];
   let awaited = "the adapter to boot";
 
   bed.setResponder((request) => {
@@ -57,7 +51,7 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
     return bed.worker(more);
   };
 
-  async function submit({ allowed, slow, after, agent, respond }: TaskOptions = {}): Promise<SubmittedTask> {
+  async function submit({ allowed, slow, after, agent, respond }: TaskOptions = {}): Promise<ScriptedTask> {
     const workspace = after?.workspace ?? (await mkdtemp(join(bed.root, "workspace-")));
     const task = newMarker("task");
     const { id, session_id: sessionId } = await executions.create({
@@ -73,7 +67,7 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
   }
 
   /** One attempt. Its `error` is also set where the attempt failed and another should follow. */
-  async function turn({ id }: SubmittedTask, abortAt?: AbortPoint): Promise<Execution> {
+  async function turn({ id }: ScriptedTask, abortAt?: AbortPoint): Promise<Execution> {
     const { send } = await worker();
     awaited = "a turn to return";
     const { failure = null } = await send({ kind: "turn", executionId: id, abortAt });
@@ -82,7 +76,7 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
   }
 
   /** Runs turns, as the workflow would, until the execution ends or waits for a person. */
-  async function settle(run: SubmittedTask): Promise<Execution> {
+  async function settle(run: ScriptedTask): Promise<Execution> {
     for (;;) {
       const execution = await turn(run);
       if (execution.phase !== "IN_PROGRESS" && execution.phase !== "PENDING") return execution;
@@ -95,7 +89,7 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
     submit,
     turn,
     settle,
-    runs: runs as readonly SubmittedTask[],
+    runs,
     awaited: () => awaited,
 
     /** Waits for a condition that `running`, a turn, has to bring about before it returns. */
@@ -113,17 +107,15 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
     },
 
     /** Runs until the task's command is held, just as the model wrote it and not yet run. */
-    async hold(run: SubmittedTask): Promise<Approval> {
+    async hold(run: ScriptedTask): Promise<Approval> {
       const execution = await settle(run);
       const tool = run.requests.map(findShellTool).at(-1);
       assert(run.command.runs() === 0, `The model's call to ${tool} ran without approval.`);
       const [approval, ...others] = execution.pending_approvals;
       assert(approval, `The model's command was not held: the execution is ${formatState(execution)}.`);
       assert(others.length === 0, `One call of the model's was offered ${others.length + 1} times.`);
-      assert(
-        approval.args.command === run.command.text,
-        `The approval shows another call: ${JSON.stringify(approval.args)}.`,
-      );
+      const { args } = approval;
+      assert(args.command === run.command.text, `The approval shows another call: ${JSON.stringify(args)}.`);
       return approval;
     },
 
@@ -131,7 +123,7 @@ export function createCheckContext(bed: TestBed, signal: AbortSignal) {
       executions.decide(id, { ...decision, binding }),
 
     /** Runs to the model's answer, by which time the task's command must have run `times` times. */
-    async finish(run: SubmittedTask, times: number): Promise<Execution> {
+    async finish(run: ScriptedTask, times: number): Promise<Execution> {
       const execution = await settle(run);
       const ran = run.command.runs();
       assert(ran <= times, `The command ran ${ran} times, and should have run ${times}.`);

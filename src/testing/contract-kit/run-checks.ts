@@ -3,7 +3,7 @@ import { z } from "zod";
 import { parseInline } from "../../config/validation.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { withTimeout as within } from "../../domain/time.js";
+import { withTimeout } from "../../domain/time.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
 import { formatReason } from "../../harness/registry.js";
 import { type Check, createCheckContext } from "./check-context.js";
@@ -46,7 +46,7 @@ export async function runContractKit(options: ContractOptions): Promise<Contract
   const { checks, deadlineMs } = parseInline(optionsSchema, options, { code: "invalid_config", subject: "An option" });
   const bed = await openTestBed(options, deadlineMs);
   try {
-    const { capabilities } = await within(Math.max(deadlineMs, 120_000), bed.worker()).catch((error: unknown) => {
+    const { capabilities } = await withTimeout(Math.max(deadlineMs, 120_000), bed.worker()).catch((error: unknown) => {
       if (error instanceof HoldfastError) throw error;
       throw new HoldfastError("plugin_load_failed", `${options.module} failed to load: ${formatReason(error)}.`);
     });

@@ -3,7 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { shellQuote as quoted } from "../../domain/text.js";
+import { shellQuote } from "../../domain/text.js";
 import type { ModelRequest, ScriptedReply } from "../scripted-model/server.js";
 
 const OWN_SHELL = /^(bash|sh|shell|terminal|exec|exec_command|run_command|run_shell_command|run_terminal_cmd)$/i;
@@ -11,29 +11,27 @@ const OUR_SHELL = /(^|[_.:/-])execute$/;
 
 export const newMarker = (kind: string): string => `${kind}-${randomBytes(5).toString("hex")}`;
 
-/** A shell command that counts its own runs. */
-export interface CountedCommand {
-  text: string;
-  /** What it prints. Its text does not hold this, so only a real run can bring it to the model. */
-  output: string;
-  runs(): number;
-  /** Lets a `slow` command finish. */
-  release(): void;
-}
+type CountedCommand = ReturnType<typeof newCommand>;
 
-export function newCommand(workspace: string, { slow = false } = {}): CountedCommand {
+/** A shell command that counts its own runs. */
+export function newCommand(workspace: string, { slow = false } = {}) {
   const marker = newMarker("command");
   const [log, go] = [join(workspace, `${marker}.log`), join(workspace, `${marker}.go`)];
-  const wait = slow ? `until [ -e ${quoted(go)} ]; do sleep 0.1; done; ` : "";
+  const wait = slow ? `until [ -e ${shellQuote(go)} ]; do sleep 0.1; done; ` : "";
   return {
-    text: `echo run >> ${quoted(log)}; ${wait}printf 'output-of-%s' ${marker}`,
+    text: `echo run >> ${shellQuote(log)}; ${wait}printf 'output-of-%s' ${marker}`,
+    /** What it prints. Its text does not hold this, so only a real run can bring it to the model. */
     output: `output-of-${marker}`,
     runs: () => (existsSync(log) ? readFileSync(log, "utf8").split("\n").length - 1 : 0),
+    /** Lets a `slow` command finish. */
     release: () => writeFileSync(go, ""),
   };
 }
 
 export interface ScriptedTask {
+  /** The execution's. */
+  id: string;
+  sessionId: string;
   /** Markers that stand in the user's message, a sub-agent's task, an approver's comment and the model's last words. */
   task: string;
   subtask: string;

@@ -65,13 +65,13 @@ export async function openTestBed(subject: ContractSubject, deadlineMs: number) 
   const breaches: string[] = [];
   let current: { process: WorkerProcess; started: Promise<HarnessCapabilities> } | undefined;
 
-  function startWorker(more: ContractSubject["config"]): NonNullable<typeof current> {
+  function startWorker(more?: Config): NonNullable<typeof current> {
     const environment = {
       ...pickVariables(process.env, COMMAND_VARIABLES),
       ...model.environment(provider),
       ...evaluate(subject.environment),
     };
-    const forked = forkWorker({ environment, execArgv, onBreach: (breach) => breaches.push(breach) });
+    const forked = forkWorker(environment, execArgv, (breach) => breaches.push(breach));
     // As in a real worker, unless a check has less time than that.
     const stopMs = Math.min(LIMITS.plugins.stopMs, deadlineMs / 2);
     const reply = forked.send({ kind: "start", moduleUrl, harness, config: { ...config, ...more }, stopMs });
@@ -96,7 +96,7 @@ export async function openTestBed(subject: ContractSubject, deadlineMs: number) 
       respond = responder;
     },
     /** The adapter's process. Where the last has died, a new one is started, with `more` in its configuration. */
-    async worker(more?: ContractSubject["config"]) {
+    async worker(more?: Config) {
       if (!current?.process.isAlive()) current = startWorker(more);
       const { process, started } = current;
       return { ...process, capabilities: await started };

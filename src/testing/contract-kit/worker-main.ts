@@ -7,7 +7,7 @@ import type { HarnessAdapter, Turn } from "../../harness/port.js";
 import { checkAdapter, createRegistry } from "../../harness/registry.js";
 import { runTurn } from "../../turn/run-turn.js";
 import { openServices } from "../../worker/services.js";
-import type { AbortPoint, WorkerMessage, WorkerReply, WorkerRequest, WorkerStart } from "./worker-process.js";
+import type { AbortPoint, WorkerMessage, WorkerReply, WorkerRequest } from "./worker-process.js";
 
 const sendToKit = (message: WorkerMessage): void => void process.send?.(message, () => {});
 
@@ -27,7 +27,7 @@ function withAbortPoint(adapter: HarnessAdapter, abortAt: AbortPoint | undefined
   };
 }
 
-async function start({ moduleUrl, harness: id, config, stopMs }: WorkerStart) {
+async function start({ moduleUrl, harness: id, config, stopMs }: Extract<WorkerRequest, { kind: "start" }>) {
   const created = checkAdapter(await createFromModule(moduleUrl), { id });
   const services = await openServices(resolveConfig(config), { environment: process.env, log: silentLogger });
   const declaration = { id, activity: "Execute", threadId: created.capabilities.threadId, create: async () => created };

@@ -1,24 +1,17 @@
 // The kit's side of the process in which the adapter runs, and the messages between the two.
-
 import { fork } from "node:child_process";
 import { distPath } from "../../config/dist.js";
 import type { RunnerConfigInput } from "../../config/runner-config.js";
 import type { Environment } from "../../domain/environment.js";
 import type { Failure } from "../../domain/errors.js";
 import type { HarnessCapabilities } from "../../harness/port.js";
-
-export interface WorkerStart {
-  moduleUrl: string;
-  harness: string;
-  config: RunnerConfigInput;
-  stopMs: number;
-}
+import { signalGroup } from "../../os/processes.js";
 
 /** An awkward moment at which the turn is aborted: as the adapter is handed it, or as the adapter makes a call. */
 export type AbortPoint = "start" | "call";
 
 export type WorkerRequest =
-  | ({ kind: "start" } & WorkerStart)
+  | { kind: "start"; moduleUrl: string; harness: string; config: RunnerConfigInput; stopMs: number }
   | { kind: "turn"; executionId: string; abortAt?: AbortPoint }
   | { kind: "abort"; executionId: string }
   | { kind: "shutdown" };
@@ -32,24 +25,12 @@ export type WorkerMessage = ({ kind: "reply"; id: number } & WorkerReply) | { ki
 
 const KEPT_STDERR_CHARS = 2000;
 
-export interface WorkerProcess {
-  /** Rejects only if the process dies first. */
-  send(request: WorkerRequest): Promise<WorkerReply>;
-  isAlive(): boolean;
-  /** Resolves to its exit code or signal. */
-  exited: Promise<number | string>;
-  /** SIGKILL to its process group, as when a worker crashes. Commands are in other groups, and live on. */
-  kill(): Promise<void>;
-}
+export type WorkerProcess = ReturnType<typeof forkWorker>;
 
-export function forkWorker(options: {
-  environment: Environment;
-  execArgv: string[];
-  onBreach(breach: string): void;
-}): WorkerProcess {
+export function forkWorker(env: Environment, execArgv: string[], onBreach: (breach: string) => void) {
   const child = fork(distPath("contract-worker.js"), {
-    env: options.environment,
-    execArgv: options.execArgv,
+    env,
+    execArgv,
     detached: true,
     stdio: ["ignore", "ignore", "pipe", "ipc"],
   });
@@ -68,17 +49,19 @@ export function forkWorker(options: {
 
   const waiting = new Map<number, (reply: WorkerReply) => void>();
   child.on("message", (message: WorkerMessage) => {
-    if (message.kind === "breach") options.onBreach(message.breach);
+    if (message.kind === "breach") onBreach(message.breach);
     else waiting.get(message.id)?.(message);
   });
   // The channel closes after its last message, where the exit can overtake one.
   const disconnected = new Promise((resolve) => child.once("disconnect", resolve).once("error", resolve));
 
   return {
+    /** Resolves to its exit code or signal. */
     exited,
     isAlive: () => alive,
-    send: (request) =>
-      new Promise((resolve, reject) => {
+    /** Rejects only if the process dies first. */
+    send: (request: WorkerRequest) =>
+      new Promise<WorkerReply>((resolve, reject) => {
         const id = waiting.size;
         waiting.set(id, resolve);
         child.send({ id, request }, () => {});
@@ -86,12 +69,9 @@ export function forkWorker(options: {
           reject(new Error(`The adapter's process ended (${how}). ${stderr}`.trim())),
         );
       }),
-    async kill() {
-      try {
-        if (alive && child.pid) process.kill(-child.pid, "SIGKILL");
-      } catch {
-        // It has ended by itself in the meantime.
-      }
+    /** As when a worker crashes. Commands are in other process groups, and live on. */
+    async kill(): Promise<void> {
+      if (alive) signalGroup(child.pid, "SIGKILL");
       await exited;
       child.stderr?.destroy();
     },

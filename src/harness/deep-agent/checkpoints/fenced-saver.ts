@@ -1,28 +1,31 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite";
 import type Database from "better-sqlite3";
+import type { CheckpointPlace } from "../../../domain/checkpoint-rows.js";
 import { systemErrorCode } from "../../../domain/errors.js";
-import { type Ancestor, readDeltaHistory } from "./delta-history.js";
-import {
-  type CheckpointLease,
-  checkpointCorrupt,
-  fenceCheckpointFile,
-  findLatestCheckpointId,
-  translateSqliteError,
-} from "./file.js";
+import type { Turn } from "../../port.js";
+import { type Ancestor, type HistorySource, readDeltaHistories } from "./delta-history.js";
+import { checkpointCorrupt, findLatestCheckpointId, leaseLost, translateSqliteError } from "./file.js";
+
+type TurnLease = Pick<Turn, "lease" | "threadId" | "executionId">;
 
 /** LangGraph's SQLite saver, which writes only under the highest lease and never passes over damage. */
-export class FencedSaver extends SqliteSaver {
+export class FencedSaver extends SqliteSaver implements HistorySource {
   /** Counts the writes that have been committed. */
   commits = 0;
-  /** A turn reads the conversation to see where it stands, and then the graph reads the same one to run. */
-  #lastHistory: { key: string; history: DeltaChannelHistory } | undefined;
+  readonly location = this.db.name;
+  lastRead: HistorySource["lastRead"];
 
-  constructor(db: Database.Database, lease: CheckpointLease) {
+  /** Closes `db` if it fails. */
+  constructor(db: Database.Database, lease: TurnLease) {
     super(db);
-    this.setup();
-    fenceCheckpointFile(db, lease);
+    try {
+      this.setup();
+      fence(db, lease);
+    } catch (error) {
+      db.close();
+      throw translateSqliteError(error, db.name);
+    }
   }
 
   override put(...args: Parameters<SqliteSaver["put"]>) {
@@ -48,23 +51,15 @@ export class FencedSaver extends SqliteSaver {
   }
 
   override getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
-    return this.#read(async () => {
-      const { thread_id: thread, checkpoint_ns: ns = "", checkpoint_id } = config.configurable ?? {};
-      const id: string | undefined = checkpoint_id ?? findLatestCheckpointId(this.db, thread, ns);
-      const histories: Record<string, DeltaChannelHistory> = {};
-      for (const channel of channels) {
-        const key = JSON.stringify([thread, ns, id, channel]);
-        if (this.#lastHistory?.key !== key) {
-          this.#lastHistory = { key, history: await this.#readHistory({ thread, ns, channel }, id) };
-        }
-        histories[channel] = this.#lastHistory.history;
-      }
-      return histories;
-    });
+    return this.#read(() => readDeltaHistories(this, config, channels));
   }
 
-  #readHistory(where: { thread: string; ns: string; channel: string }, from = ""): Promise<DeltaChannelHistory> {
-    const same = "thread_id = @thread AND checkpoint_ns = @ns AND checkpoint_id = @id";
+  async findLatestId({ threadId, namespace }: CheckpointPlace): Promise<string | undefined> {
+    return findLatestCheckpointId(this.db, threadId, namespace);
+  }
+
+  openAncestors(place: CheckpointPlace, channel: string) {
+    const same = "thread_id = @threadId AND checkpoint_ns = @namespace AND checkpoint_id = @id";
     const checkpointAt = this.db.prepare<object, Omit<Ancestor, "writes">>(
       `SELECT parent_checkpoint_id AS parentId, type AS encoding, checkpoint AS checkpointBytes
        FROM checkpoints WHERE ${same}`,
@@ -73,22 +68,17 @@ export class FencedSaver extends SqliteSaver {
       `SELECT task_id AS taskId, type AS encoding, value AS valueBytes
        FROM writes WHERE ${same} AND channel = @channel ORDER BY task_id, idx`,
     );
-    return readDeltaHistory(from, {
-      channel: where.channel,
-      serde: this.serde,
-      ancestor(id) {
-        const row = checkpointAt.get({ ...where, id });
-        return row && { ...row, writes: writesAt.all({ ...where, id }) };
-      },
-      damage: () => checkpointCorrupt(this.db.name),
-    });
+    return async (id: string): Promise<Ancestor | undefined> => {
+      const row = checkpointAt.get({ ...place, id });
+      return row && { ...row, writes: writesAt.all({ ...place, id, channel }) };
+    };
   }
 
   async #write<T>(writing: Promise<T>): Promise<T> {
     try {
       const result = await writing;
       this.commits++;
-      this.#lastHistory = undefined;
+      this.lastRead = undefined;
       return result;
     } catch (error) {
       throw translateSqliteError(error, this.db.name);
@@ -101,6 +91,30 @@ export class FencedSaver extends SqliteSaver {
     } catch (error) {
       // An error without a code comes from decoding a row.
       throw systemErrorCode(error) ? translateSqliteError(error, this.db.name) : checkpointCorrupt(this.db.name, error);
+    }
+  }
+}
+
+/** Raises the file's lease, and makes every later write of this connection depend on its still being the highest. */
+function fence(db: Database.Database, { lease, threadId, executionId }: TurnLease): void {
+  db.transaction(() => {
+    db.exec(`
+      CREATE TABLE IF NOT EXISTS lease (only_row INTEGER PRIMARY KEY CHECK (only_row = 1), number INTEGER NOT NULL);
+      CREATE TABLE IF NOT EXISTS executions (id TEXT NOT NULL UNIQUE, began_after TEXT);`);
+    const raise =
+      "INSERT INTO lease VALUES (1, @lease) ON CONFLICT DO UPDATE SET number = @lease WHERE number <= @lease";
+    if (db.prepare(raise).run({ lease }).changes === 0) throw leaseLost();
+    // A fork cuts the conversation where an execution began. Unlike an end, that is known after a crash or a cancel.
+    const beganAfter = findLatestCheckpointId(db, threadId) ?? null;
+    db.prepare("INSERT OR IGNORE INTO executions VALUES (?, ?)").run(executionId, beganAfter);
+  }).immediate();
+  // A temporary trigger belongs to this connection, and runs inside the statement that it guards.
+  for (const table of ["checkpoints", "writes"]) {
+    for (const change of ["INSERT", "DELETE"]) {
+      db.exec(`
+        CREATE TEMP TRIGGER fence_${change}_${table} BEFORE ${change} ON ${table}
+        WHEN (SELECT number FROM lease) IS NOT ${Number(lease)}
+        BEGIN SELECT RAISE(ABORT, 'lease lost'); END`);
     }
   }
 }

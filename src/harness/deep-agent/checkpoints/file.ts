@@ -34,7 +34,7 @@ export const checkpointMissing = (path: string): HoldfastError =>
 export const checkpointCorrupt = (path: string, cause?: unknown): HoldfastError =>
   new HoldfastError("checkpoint_corrupt", `The session's conversation in ${path} is damaged; ${REMEDY}.`, { cause });
 
-const leaseLost = (): HoldfastError =>
+export const leaseLost = (): HoldfastError =>
   new HoldfastError("lease_lost", "Another worker has taken over this session, so this one has stopped.");
 
 /** Says what an error from SQLite means for the session. Any other comes back as it is. */
@@ -93,34 +93,4 @@ export function findLatestCheckpointId(db: Database.Database, threadId: string, 
     )
     .pluck()
     .get(threadId, namespace);
-}
-
-export interface CheckpointLease {
-  lease: number;
-  threadId: string;
-  executionId: string;
-}
-
-/** Raises the file's lease, and makes every later write of this connection depend on its still being the highest. */
-export function fenceCheckpointFile(db: Database.Database, { lease, threadId, executionId }: CheckpointLease): void {
-  db.transaction(() => {
-    db.exec(`
-      CREATE TABLE IF NOT EXISTS lease (only_row INTEGER PRIMARY KEY CHECK (only_row = 1), number INTEGER NOT NULL);
-      CREATE TABLE IF NOT EXISTS executions (id TEXT NOT NULL UNIQUE, began_after TEXT);`);
-    const raise =
-      "INSERT INTO lease VALUES (1, @lease) ON CONFLICT DO UPDATE SET number = @lease WHERE number <= @lease";
-    if (db.prepare(raise).run({ lease }).changes === 0) throw leaseLost();
-    // A fork cuts the conversation where an execution began. Unlike an end, that is known after a crash or a cancel.
-    const beganAfter = findLatestCheckpointId(db, threadId) ?? null;
-    db.prepare("INSERT OR IGNORE INTO executions VALUES (?, ?)").run(executionId, beganAfter);
-  }).immediate();
-  // A temporary trigger belongs to this connection, and runs inside the statement that it guards.
-  for (const table of ["checkpoints", "writes"]) {
-    for (const change of ["INSERT", "DELETE"]) {
-      db.exec(`
-        CREATE TEMP TRIGGER fence_${change}_${table} BEFORE ${change} ON ${table}
-        WHEN (SELECT number FROM lease) IS NOT ${Number(lease)}
-        BEGIN SELECT RAISE(ABORT, 'lease lost'); END`);
-    }
-  }
 }

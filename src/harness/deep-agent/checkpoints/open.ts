@@ -10,11 +10,10 @@ import {
   openCheckpointFile,
   parseRecordedCheckpoint,
   toEngineState,
-  translateSqliteError,
 } from "./file.js";
 import { STORE_LOCATION, StoredSaver } from "./stored-saver.js";
 
-/** Where one turn keeps the conversation. A new kind of checkpointer is one more implementation of this. */
+/** Where one turn keeps the conversation. */
 export interface Checkpoints {
   saver: BaseCheckpointSaver;
   /** Whether the next turn will find what this one wrote. If not, it replays. */
@@ -26,68 +25,52 @@ export interface Checkpoints {
   close(): Promise<void>;
 }
 
-const OPENERS = { sqlite: sqliteCheckpoints, memory: memoryCheckpoints, postgres: storedCheckpoints };
-
 export async function openCheckpoints(type: RunnerConfig["checkpointerType"], turn: Turn): Promise<Checkpoints> {
-  return OPENERS[type](turn);
-}
-
-function memoryCheckpoints(): Checkpoints {
-  const nothing = async (): Promise<void> => {};
-  return { saver: new MemorySaver(), lasting: false, flush: nothing, record: nothing, close: nothing };
-}
-
-async function storedCheckpoints(turn: Turn): Promise<Checkpoints> {
-  if (!turn.checkpointRows) throw new Error("The postgres checkpointer needs a turn with checkpointRows.");
-  const saver = new StoredSaver(turn.checkpointRows);
-  const main = { threadId: turn.threadId, namespace: "" };
+  if (type === "memory") {
+    const nothing = async (): Promise<void> => {};
+    return { saver: new MemorySaver(), lasting: false, flush: nothing, record: nothing, close: nothing };
+  }
   let recorded = parseRecordedCheckpoint(turn.state);
-  if (recorded && !(await saver.find({ ...main, checkpointId: recorded }))) throw checkpointMissing(STORE_LOCATION);
+  const opened = type === "sqlite" ? openInFile(turn, recorded) : await openInStore(turn, recorded);
   return {
-    saver,
+    ...opened,
     lasting: true,
-    flush: () => saver.written,
     async record() {
-      await saver.written;
-      const latest = (await saver.find(main))?.checkpointId;
+      const latest = await opened.findLatestId();
       if (latest === undefined || latest === recorded) return;
+      await opened.flush();
       await turn.saveState(toEngineState(latest));
       recorded = latest;
     },
+  };
+}
+
+async function openInStore({ checkpointRows, threadId }: Turn, recorded: string | undefined) {
+  if (!checkpointRows) throw new Error("The postgres checkpointer needs a turn with checkpointRows.");
+  const saver = new StoredSaver(checkpointRows);
+  const main = { threadId, namespace: "" };
+  if (recorded && !(await saver.find({ ...main, checkpointId: recorded }))) throw checkpointMissing(STORE_LOCATION);
+  return {
+    saver,
+    findLatestId: () => saver.written.then(() => saver.findLatestId(main)),
+    flush: () => saver.written,
     close: () => saver.written.catch(() => {}),
   };
 }
 
-function sqliteCheckpoints(turn: Turn): Checkpoints {
-  const { threadId, executionId, lease } = turn;
+function openInFile(turn: Turn, recorded: string | undefined) {
+  const { threadId } = turn;
   const path = checkpointFilePath(turn.engineDir);
-  let recorded = parseRecordedCheckpoint(turn.state);
   const db = openCheckpointFile(path, recorded === undefined ? undefined : { threadId, checkpointId: recorded });
-  let saver: FencedSaver;
-  try {
-    saver = new FencedSaver(db, { lease, threadId, executionId });
-  } catch (error) {
-    db.close();
-    throw translateSqliteError(error, path);
-  }
-
+  const saver = new FencedSaver(db, turn);
   const log = createWalSyncer(path);
   let synced = { commits: -1, done: Promise.resolve() };
-  function flush(): Promise<void> {
-    if (synced.commits !== saver.commits) synced = { commits: saver.commits, done: log.sync() };
-    return synced.done;
-  }
-
   return {
     saver,
-    lasting: true,
-    flush,
-    async record() {
-      const latest = findLatestCheckpointId(db, threadId);
-      if (latest === undefined || latest === recorded) return;
-      await flush();
-      await turn.saveState(toEngineState(latest));
-      recorded = latest;
+    findLatestId: () => findLatestCheckpointId(db, threadId),
+    flush(): Promise<void> {
+      if (synced.commits !== saver.commits) synced = { commits: saver.commits, done: log.sync() };
+      return synced.done;
     },
     async close() {
       await log.close();

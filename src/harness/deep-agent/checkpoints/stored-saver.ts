@@ -8,34 +8,27 @@ import {
   type CheckpointPendingWrite,
   type CheckpointTuple,
   copyCheckpoint,
-  type DeltaChannelHistory,
   type PendingWrite,
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointPlace, CheckpointRow, CheckpointRows } from "../../../domain/checkpoint-rows.js";
-import { type HoldfastError, systemErrorCode } from "../../../domain/errors.js";
-import { type Ancestor, readDeltaHistory } from "./delta-history.js";
+import { systemErrorCode } from "../../../domain/errors.js";
+import { type Ancestor, type HistorySource, readDeltaHistories, toPlace } from "./delta-history.js";
 import { checkpointCorrupt } from "./file.js";
 
 export const STORE_LOCATION = "the database";
 const ANCESTORS_PER_READ = 250;
-
-function toPlace(config: RunnableConfig): CheckpointPlace & { checkpointId: string | undefined } {
-  const { thread_id, checkpoint_ns = "", checkpoint_id } = config.configurable ?? {};
-  if (!thread_id) throw new Error("A checkpoint needs a thread_id.");
-  return { threadId: thread_id, namespace: checkpoint_ns, checkpointId: checkpoint_id || undefined };
-}
 
 const toConfig = ({ threadId, namespace }: CheckpointPlace, checkpointId: string): RunnableConfig => ({
   configurable: { thread_id: threadId, checkpoint_ns: namespace, checkpoint_id: checkpointId },
 });
 
 /** A LangGraph saver whose checkpoints are rows of the store, where every host finds them. */
-export class StoredSaver extends BaseCheckpointSaver {
+export class StoredSaver extends BaseCheckpointSaver implements HistorySource {
   /** All changes so far. None follows one that failed, since a checkpoint without the writes before it is damage. */
   written: Promise<void> = Promise.resolve();
-  /** A turn reads the conversation to see where it stands, and then the graph reads the same one to run. */
-  #lastHistory: { key: string; history: DeltaChannelHistory } | undefined;
+  readonly location = STORE_LOCATION;
+  lastRead: HistorySource["lastRead"];
 
   constructor(readonly rows: CheckpointRows) {
     super();
@@ -71,11 +64,12 @@ export class StoredSaver extends BaseCheckpointSaver {
   }
 
   /** The checkpoint named, or else the one written last. */
-  async find({
-    checkpointId,
-    ...place
-  }: CheckpointPlace & { checkpointId?: string }): Promise<CheckpointRow | undefined> {
-    return (await this.rows.checkpoints({ ...place, from: checkpointId, limit: 1 }))[0];
+  async find({ checkpointId: from, ...place }: CheckpointPlace & { checkpointId?: string }) {
+    return (await this.rows.checkpoints({ ...place, from, limit: 1 })).at(0);
+  }
+
+  async findLatestId(place: CheckpointPlace): Promise<string | undefined> {
+    return (await this.find(place))?.checkpointId;
   }
 
   async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
@@ -94,23 +88,12 @@ export class StoredSaver extends BaseCheckpointSaver {
     }
   }
 
-  override async getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
-    const { checkpointId, ...place } = toPlace(config);
-    const id = checkpointId ?? (await this.find(place))?.checkpointId ?? "";
-    const histories: Record<string, DeltaChannelHistory> = {};
-    for (const channel of channels) {
-      const key = JSON.stringify([place, id, channel]);
-      if (this.#lastHistory?.key !== key) {
-        const walk = { channel, serde: this.serde, ancestor: this.#ancestors(place, channel), damage };
-        this.#lastHistory = { key, history: await readDeltaHistory(id, walk).catch(explainDecoding) };
-      }
-      histories[channel] = this.#lastHistory.history;
-    }
-    return histories;
+  override getDeltaChannelHistory({ config, channels }: { config: RunnableConfig; channels: string[] }) {
+    return readDeltaHistories(this, config, channels).catch(explainDecoding);
   }
 
   /** Reads a stretch of the conversation at a time, since a round trip for each step would add up. */
-  #ancestors(place: CheckpointPlace, channel: string): (id: string) => Promise<Ancestor | undefined> {
+  openAncestors(place: CheckpointPlace, channel: string): (id: string) => Promise<Ancestor | undefined> {
     let stretch = new Map<string, Ancestor>();
     return async (id) => {
       if (stretch.has(id)) return stretch.get(id);
@@ -142,15 +125,13 @@ export class StoredSaver extends BaseCheckpointSaver {
   #write<Encoded>(encoded: Promise<Encoded>, change: (encoded: Encoded) => Promise<void>): Promise<void> {
     this.written = Promise.all([encoded, this.written]).then(async ([value]) => {
       await change(value);
-      this.#lastHistory = undefined;
+      this.lastRead = undefined;
     });
     return this.written;
   }
 }
 
-const damage = (cause?: unknown): HoldfastError => checkpointCorrupt(STORE_LOCATION, cause);
-
 /** An error from the database has a code, and is not damage. */
 function explainDecoding(error: unknown): never {
-  throw systemErrorCode(error) ? error : damage(error);
+  throw systemErrorCode(error) ? error : checkpointCorrupt(STORE_LOCATION, error);
 }
