@@ -35,5 +35,5 @@ export const supervisor = {
 export const extensionHost = {
   name: "extension-host",
   inputs: ["src"],
-  run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { "extension-host": "src/extensions/process/host.ts" } }),
+  run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { "extension-host": "src/extensions/process/main.ts" } }),
 };
