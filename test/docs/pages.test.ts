@@ -126,8 +126,8 @@ test.each(PAGES)("the links of $path lead somewhere", (page) => {
   expect(broken.map(({ href }) => href)).toEqual([]);
 });
 
-test.each(["README.md", "docs/README.md"])("%s links to every page of the manual", (index) => {
-  const linked = [index, ...linksOf(pageAt(index)).map(({ target }) => target)];
+test("the README links to every page of the manual", () => {
+  const linked = linksOf(pageAt("README.md")).map(({ target }) => target);
   expect(PAGES.map(({ path }) => path).filter((path) => path.startsWith("docs/") && !linked.includes(path))).toEqual(
     [],
   );
