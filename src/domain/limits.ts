@@ -57,7 +57,7 @@ export const LIMITS = {
     changedPaths: 1000,
     /** The agent's words that are kept with a call. Longer ones keep their head and tail. */
     rationaleChars: 2000,
-    /** A batch of approved calls left without a worker. Then the rest are checked against their seal again. */
+    /** How long calls approved together may lack a worker. Then those not yet started are checked for drift again. */
     unattendedMs: MINUTE_MS,
     /** Programs and scripts followed from a command. The approval says that the rest is not covered. */
     followedPrograms: 2000,
@@ -69,9 +69,9 @@ export const LIMITS = {
     packageFiles: 2000,
     /** Refs of one checkout or merge that an approval covers, and pushed refs that it shows. The rest are left out. */
     refs: 20,
-    /** One question to git. Past it, an approval says that the rest is not covered, and a preset asks. */
+    /** The time for one git command that inspects a call. Past it, an approval says that the rest is not covered, and a preset asks. */
     gitQueryMs: 5000,
-    /** One answer from git. Past it, an approval says that the rest is not covered, and a preset asks. */
+    /** The output of that git command. Past it, an approval says that the rest is not covered, and a preset asks. */
     gitAnswerBytes: 32 * MIB,
     /** Entries in an approval's lists of earlier calls, changed programs and pushed refs. The rest are counted. */
     listEntries: 20,
@@ -155,7 +155,7 @@ export const LIMITS = {
     braceWords: 1000,
     /** Git objects. With more, the command asks. */
     gitObjects: 20,
-    /** The trial of a search. Past it, the command asks. */
+    /** A trial run of a search, which shows whether it matches in a secret. Past it, the command asks. */
     searchMs: 10_000,
     /** The names that such a trial finds. Past it, the command asks. */
     searchOutputBytes: 4 * MIB,
@@ -239,7 +239,7 @@ export const LIMITS = {
 
   /** External engines */
   externalEngines: {
-    /** The start of an ACP agent or Cursor (`agentResolveTimeoutMs`). Then `engine_stalled`, and the turn is tried again. */
+    /** The time to start an ACP agent or Cursor (`agentResolveTimeoutMs`). Then `engine_stalled`, and the turn is tried again. */
     startMs: 2 * MINUTE_MS,
     /** Its silence while no call runs (`cursorStreamStallTimeoutMs`). Then `engine_stalled`, and the turn is tried again. */
     silenceMs: 3 * MINUTE_MS,
@@ -303,7 +303,7 @@ export const LIMITS = {
     shownOutputBytes: 36_000, // Leaves room for remarks within `executions.resultChars`.
     /** The start of a command's output that is kept. What lies between it and the end is dropped. */
     keptHeadBytes: 15 * MIB,
-    /** The end of a longer output that is kept as well. */
+    /** The end of a longer output, which is kept as well. */
     keptTailBytes: MIB,
     /** Output of one call that is streamed live. Then one notice; the end comes with the result. */
     streamedBytes: 256 * KIB,
@@ -435,11 +435,11 @@ export const LIMITS = {
     workspaceRequests: 20_000,
     /** The result of one run and the files that it writes, together. Past it, the call fails. */
     sentBytes: 32 * MIB,
-    /** A file in the scratch directory; only time bounds their number. Past it, the write fails. */
+    /** One file in an extension's empty working directory, which may hold any number. Past it, the write fails. */
     scratchFileBytes: 64 * MIB,
     /** Changed lines in the diff of an extension's file. With more, the whole file is shown. */
     diffLines: 500,
-    /** The wait for a stopped extension's processes. Then 409, and it stays barred. */
+    /** The wait for a stopped extension's processes. Then 409, and calls to it stay barred. */
     stopMs: 15_000,
     /** The time a panel takes to draw. Then it shows the failure. */
     panelDrawMs: 10_000,
@@ -561,7 +561,7 @@ export const LIMITS = {
 
   /** Inbox */
   inbox: {
-    /** The oldest approvals that are listed, read every second. The count gains a `+`, and the rest follow as these are decided. */
+    /** Approvals in the list, which is refreshed every second. With more, the count gains a `+` and the newest wait. */
     approvals: 100,
     /** The wait before a new or moved card takes a decision. An earlier key or tap is ignored, and restarts it. */
     steadyMs: 600,
@@ -573,7 +573,7 @@ export const LIMITS = {
     transcriptItems: 150,
     /** A message that is drawn as Markdown. A longer one is shown as plain text. */
     markdownChars: 20_000,
-    /** Marks (`*_~[`) in one paragraph. With more, it is shown as plain text. */
+    /** Markdown marks (`*_~[`) in one paragraph. With more, it is shown as plain text. */
     markdownMarks: 400, // The lexer searches the paragraph for each mark's partner, which could freeze the page.
     /** Levels of nesting in Markdown. Deeper text is shown as plain text. */
     markdownDepth: 12,
@@ -591,7 +591,7 @@ export const LIMITS = {
     diffExecutions: 3,
     /** Stored agents, and instances, listed for a new task. Name another with the command line or the API. */
     agentChoices: 200,
-    /** Desktop notifications for each reading of the inbox. The others are only counted in the tab's title. */
+    /** Desktop notifications each time the page checks for approvals. The others are only counted in the tab's title. */
     notifications: 3,
     /** The text of one notification. A longer one is cut. */
     notificationChars: 200,
@@ -601,9 +601,9 @@ export const LIMITS = {
   local: {
     /** The log of each process of the local stack. Then it replaces the one older file that is kept. */
     logBytes: 10 * MIB,
-    /** The start of one process. Then the stack is stopped, and the command fails with `stack_failed`. */
+    /** The time to start one process. Then the stack is stopped, and the command fails with `stack_failed`. */
     processStartMs: 90_000,
-    /** The start of the whole stack. Then it is stopped, and the command fails with `stack_failed`. */
+    /** The time to start the whole stack. Then it is stopped, and the command fails with `stack_failed`. */
     stackStartMs: 2 * MINUTE_MS,
     /** Tries at a first start that lost its port. Then the stack is stopped, and the command says why. */
     startAttempts: 3,
@@ -629,13 +629,13 @@ export const LIMITS = {
     postgresIdleMs: 10_000, // A frozen process holds its locks no longer than this.
     /** One Postgres query. Then `store_busy`. */
     postgresQueryMs: 2 * MINUTE_MS,
-    /** One of five tries at a request to the bucket, or a whole read with its tries. Then `store_busy`. */
+    /** Each of five tries at a request to the bucket; for a read, all its tries together. Then `store_busy`. */
     bucketRequestMs: 2 * MINUTE_MS,
   },
 
   /** Fleet */
   fleet: {
-    /** A turn's silence towards Temporal (`heartbeatTimeoutMs`). Then its worker counts as dead, and it is tried again. */
+    /** The time without a heartbeat from a turn (`heartbeatTimeoutMs`). Then its worker counts as dead, and it is tried again. */
     heartbeatMs: 8000,
     /** A host's absence (`hostTimeoutMs`). Then its managed sessions move, and its running calls become unknown. */
     hostAbsenceMs: MINUTE_MS,

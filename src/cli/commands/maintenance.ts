@@ -26,7 +26,7 @@ export function addMaintenanceCommands(program: Command): void {
     .option(...JSON_OPTION)
     .action(async (options) => (await import("../backup.js")).markStoreRestored(options));
   addCommand(program, "plugins", "list the harnesses and their activities, and say why any cannot be used")
-    .option("--check", "also load and boot each one; exit with 1 if a plugin or a required harness is at fault")
+    .option("--check", "also load and boot each one; exit with 1 if a plugin or a required harness cannot be used")
     .option(...JSON_OPTION)
     .action(async (options) => (await import("../diagnostics/plugins.js")).listPlugins(options));
   addCommand(program, "drain", "send a host's sessions to other hosts, and wait until no command runs there")
