@@ -59,11 +59,19 @@ test("docs/reference/limits.md is current", async () => {
   await expect([INTRODUCTION, ...sections].join("\n")).toMatchFileSnapshot("../../docs/reference/limits.md");
 });
 
+/** As `LIMITS.group.name`, or by destructuring a group. */
+function findLimitsRead(source: string): string[] {
+  const destructured = [...source.matchAll(/\{([^{}]*)\} =\s+(LIMITS\.\w+);/g)].flatMap(([, names, group]) =>
+    names.split(",").map((name) => `${group}.${name.split(":")[0].trim()}`),
+  );
+  return [...(source.match(/\bLIMITS\.\w+\.\w+/g) ?? []), ...destructured];
+}
+
 test("every limit is read somewhere in the source", () => {
   const read = new Set(
     readdirSync(packagePath("src"), { recursive: true, encoding: "utf8" })
       .filter((path) => /\.tsx?$/.test(path))
-      .flatMap((path) => readFileSync(packagePath(`src/${path}`), "utf8").match(/\bLIMITS\.\w+\.\w+/g) ?? []),
+      .flatMap((path) => findLimitsRead(readFileSync(packagePath(`src/${path}`), "utf8"))),
   );
   const declared = Object.entries(LIMITS).flatMap(([group, limits]) =>
     Object.keys(limits).map((name) => `LIMITS.${group}.${name}`),
