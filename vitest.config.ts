@@ -8,8 +8,8 @@ const SLOW =
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const rankOf = ({ moduleId }: TestSpecification): number => (SLOW.test(moduleId) ? 0 : 1);
-    return (await super.sort(files)).sort((a, b) => rankOf(a) - rankOf(b));
+    const rank = ({ moduleId }: TestSpecification): number => (SLOW.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
   }
 }
 
@@ -18,8 +18,8 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     exclude: ["**/fixtures/**", "**/node_modules/**"],
     globalSetup: ["test/support/global-setup.ts"],
-    // Most tests wait on child processes, so even two cores carry three files at once.
-    maxWorkers: Math.min(8, Math.max(3, availableParallelism() - 1)),
+    // Most tests wait on child processes, so even two cores carry four files at once.
+    maxWorkers: Math.min(8, Math.max(4, availableParallelism() - 1)),
     sequence: { sequencer: SlowFirst },
     testTimeout: 120_000,
     hookTimeout: 120_000,

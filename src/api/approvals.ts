@@ -36,7 +36,7 @@ export const decisionSchema = z.strictObject({
   comment: z.string().max(LIMITS.executions.commentChars).optional(),
   args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
   accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
-  always_allow: z.boolean().optional().describe("With `approve`: also store the offer's `suggested_rule`."),
+  always_allow: z.boolean().optional().describe("With `approve`: also store the approval's `suggested_rule`."),
 });
 export type Approval = z.infer<typeof approvalSchema>;
 export type Decision = z.infer<typeof decisionSchema>;

@@ -1,6 +1,6 @@
 import type { PushRequest } from "../api/review.js";
 import { HoldfastError } from "../domain/errors.js";
-import { shellQuote as quoted } from "../domain/text.js";
+import { shellQuote } from "../domain/text.js";
 import { loadSession } from "../store/sessions.js";
 import { checkEnvironment, checkOwnSession } from "./access.js";
 import { operation } from "./control.js";
@@ -11,8 +11,8 @@ import { submit } from "./submit.js";
 function formatPushCommand(branch: string, commitMessage: string): string {
   const author =
     "git var GIT_AUTHOR_IDENT >/dev/null 2>&1 || { git config user.name Holdfast && git config user.email holdfast@localhost; }";
-  const commit = `git diff --cached --quiet || git commit --quiet -m ${quoted(commitMessage)}`;
-  return `{ ${author}; } && git add --all && { ${commit}; } && git push origin ${quoted(`HEAD:refs/heads/${branch}`)}`;
+  const commit = `git diff --cached --quiet || git commit --quiet -m ${shellQuote(commitMessage)}`;
+  return `{ ${author}; } && git add --all && { ${commit}; } && git push origin ${shellQuote(`HEAD:refs/heads/${branch}`)}`;
 }
 
 /** Asks the session's agent to push its workspace as a branch. The command passes the gate like any other. */

@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { errorMessage } from "../domain/errors.js";
-import { waitAtMost as atMost } from "../domain/time.js";
+import { waitAtMost } from "../domain/time.js";
 import { signalGroup } from "../os/processes.js";
 import { markScript } from "./process-marks.js";
 
@@ -46,7 +46,7 @@ export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: Tied
     send("SIGKILL");
     reaped = true;
     // Its last answer may still be in the pipe, which a process outside the group may also hold open.
-    await atMost(DRAIN_MS, drained);
+    await waitAtMost(DRAIN_MS, drained);
     for (const stream of child.stdio ?? []) stream?.destroy();
     const lastLines = stderr.trim().split("\n").slice(-SHOWN_STDERR_LINES).join(" ").replace(/\s+/g, " ");
     return lastLines ? `${cause}, after printing: ${lastLines}` : cause;
@@ -69,11 +69,11 @@ export function spawnTied(argv: readonly string[], { cwd, env, mayLinger }: Tied
     /** Closes its input, and gives it `leaveMs` to leave, then `termMs` after SIGTERM. */
     async end(leaveMs: number, termMs: number) {
       child.stdin.end();
-      await atMost(leaveMs, ended);
+      await waitAtMost(leaveMs, ended);
       send("SIGTERM");
-      await atMost(termMs, ended);
+      await waitAtMost(termMs, ended);
       send("SIGKILL");
-      await atMost(KILL_MS, ended);
+      await waitAtMost(KILL_MS, ended);
     },
   };
 }

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { LIMITS } from "../domain/limits.js";
 import { pathWithin } from "../domain/paths.js";
-import { formatCount as counted, shellQuote as quoted } from "../domain/text.js";
+import { formatCount, shellQuote } from "../domain/text.js";
 import type { ObjectStore } from "./object-store.js";
 import { formatRawPath, splitRecords } from "./raw-path.js";
 import { findEnclosingRepository, findRepositoriesAt, queryRepository, type Repository } from "./repositories.js";
@@ -80,7 +80,7 @@ async function describeRepository(
   const [newest, oldest] = [commits[0], commits.at(-1)];
   if (!newest || !oldest) {
     if (!base || touching.size === 0) return undefined;
-    return `Git's HEAD in ${quoted(repository.top)} was at ${await shorten(base)} before, and has not been moved back.`;
+    return `Git's HEAD in ${shellQuote(repository.top)} was at ${await shorten(base)} before, and has not been moved back.`;
   }
 
   // After an amend, the parent lies before the commit that the user had.
@@ -88,7 +88,7 @@ async function describeRepository(
     base &&
     (await queryLines(repository, ["for-each-ref", "--count=1", "--contains", base, "refs/heads"])).length === 0;
   const parent = await shorten(`${oldest}^`);
-  const git = `git -C ${quoted(repository.top)}`;
+  const git = `git -C ${shellQuote(repository.top)}`;
   let remedy = `${git} rebase --autostash --interactive ${parent ?? "--root"}`;
   if (all.indexOf(oldest) === commits.length - 1) {
     const target = isRewritten ? await shorten(base) : parent;
@@ -96,7 +96,7 @@ async function describeRepository(
   }
   const [first, last] = [await shorten(oldest), await shorten(newest)];
   const [them, named] = commits.length === 1 ? ["it", last] : ["them", `${first} to ${last}`];
-  return `Git still has ${counted(commits.length, "commit")} of this work (${named}). To remove ${them}: ${remedy}`;
+  return `Git still has ${formatCount(commits.length, "commit")} of this work (${named}). To remove ${them}: ${remedy}`;
 }
 
 /** The commits made here since HEAD was last at `base`, with their times. One that was only checked out is not. */

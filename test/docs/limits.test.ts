@@ -4,7 +4,7 @@ import { packagePath } from "../../src/config/dist.js";
 import { LIMITS } from "../../src/domain/limits.js";
 import { formatBytes } from "../../src/domain/text.js";
 
-const INTRODUCTION = `<!-- Generated from src/domain/limits.ts by \`npx vitest run test/docs/limits.test.ts -u\`. -->
+const INTRODUCTION = `<!-- Generated from src/domain/limits.ts by \`npm run generate\`. -->
 
 # Limits
 

@@ -1,4 +1,4 @@
-import { shellQuote as quoted } from "../../domain/text.js";
+import { shellQuote } from "../../domain/text.js";
 
 export interface Word {
   /** What the program receives. For a dynamic word, only how it reads with its quotes removed. */
@@ -33,6 +33,6 @@ export const programName = (word: Word | undefined): string =>
 export const isOption = (value: string): boolean => value.length > 1 && value.startsWith("-");
 
 /** Source that bash reads back as these words. */
-export const quoteWords = (values: readonly string[]): string => values.map(quoted).join(" ");
+export const quoteWords = (values: readonly string[]): string => values.map(shellQuote).join(" ");
 
 export const literal = (value: string): Word => ({ value, dynamic: false });

@@ -4,7 +4,7 @@ import { access, constants, lstat, readdir } from "node:fs/promises";
 import { z } from "zod";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { formatCount as counted, formatBytes } from "../../domain/text.js";
+import { formatBytes, formatCount } from "../../domain/text.js";
 import { ignoreMissing } from "../../os/files.js";
 import { formatRawPath, type RawPath, toHostPath, toRawPath } from "../../workspace/raw-path.js";
 import { type BuiltInTool, defineArguments, type ToolBehavior } from "../tool.js";
@@ -58,7 +58,7 @@ export const editFileTool = defineRewriteTool({
   isWhole: false,
   rewrite(file, edit) {
     const { content, count } = editContent(file, edit);
-    return { content, report: `Replaced ${counted(count, "occurrence")} in ${file.name}.` };
+    return { content, report: `Replaced ${formatCount(count, "occurrence")} in ${file.name}.` };
   },
 });
 

@@ -7,7 +7,7 @@ import { errorMessage } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
-import { formatList as listed } from "../../domain/text.js";
+import { formatList } from "../../domain/text.js";
 import { inlineCode } from "../../policy/findings.js";
 import type { Policy } from "../../policy/policy.js";
 import { findCall, listOpenCalls } from "../../store/calls.js";
@@ -61,7 +61,7 @@ export async function openServer(
   async function describeChanges(): Promise<string | undefined> {
     const paths = (await watch?.findChanges()) ?? [];
     if (paths.length === 0) return undefined;
-    const named = listed(paths.map(inlineCode), MAX_NAMED_PATHS);
+    const named = formatList(paths.map(inlineCode), MAX_NAMED_PATHS);
     return `An agent may have changed files that the MCP server "${name}" can load as code: ${named}.`;
   }
 

@@ -9,7 +9,7 @@ import type { HttpServerDefinition, StdioServerDefinition } from "../../domain/a
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import { waitAtMost as atMost } from "../../domain/time.js";
+import { waitAtMost } from "../../domain/time.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import type { ToolScope } from "../tool.js";
 import { resolveLaunch, resolveVariables } from "./variables.js";
@@ -110,7 +110,7 @@ export function openHttpLink(name: string, server: HttpServerDefinition, scope: 
     transport,
     failure: () => failure,
     async close() {
-      await atMost(TERMINATE_SESSION_MS, transport.terminateSession());
+      await waitAtMost(TERMINATE_SESSION_MS, transport.terminateSession());
       await transport.close();
     },
   };
