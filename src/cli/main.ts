@@ -15,6 +15,9 @@ for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? process.exitCode : 1));
 }
 
+// On Node 20 the S3 client warns about its own future versions, which a user cannot act on.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+
 const { version } = createRequire(import.meta.url)("../package.json") as { version: string };
 
 try {

@@ -3,7 +3,6 @@
 import { Ajv, type ValidateFunction } from "ajv";
 import type { Manifest } from "../api/extension-manifest.js";
 import { errorMessage } from "../domain/errors.js";
-import { computeDigest } from "../domain/ids.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars } from "../domain/text.js";
@@ -26,8 +25,6 @@ export interface Package {
   manifest: Manifest;
   files: Record<string, string>;
 }
-
-export const computeRevision = ({ manifest, files }: Package): string => computeDigest({ manifest, files });
 
 export const listTestFiles = ({ files }: Package): string[] =>
   Object.keys(files)

@@ -1,4 +1,6 @@
 // Which revisions an owner has, and which of them is active.
+
+import { computeDigest } from "../domain/ids.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import {
@@ -11,7 +13,7 @@ import {
 import type { ActivationRecord, ExtensionAddress } from "../store/records.js";
 import type { Reader } from "../store/store.js";
 import { toolError } from "../tools/files/errors.js";
-import { computeRevision, type Package } from "./package.js";
+import type { Package } from "./package.js";
 
 export interface Revision extends ExtensionAddress {
   revision: string;
@@ -56,3 +58,5 @@ export function selectActiveMembers(activations: ActivationRecord[]): ExtensionS
   }
   return [...members.values()];
 }
+
+export const computeRevision = ({ manifest, files }: Package): string => computeDigest({ manifest, files });

@@ -11,8 +11,8 @@ import { toolError } from "../tools/files/errors.js";
 import { defineArguments, neverRepeat, runAgain, type Tool, type ToolScope } from "../tools/tool.js";
 import { describeRevision, describeRights } from "./exhibits.js";
 import { configArgument, manageTool } from "./manage-tool.js";
-import { checkPackage, checkValue, computeRevision, listTestFiles, type Package } from "./package.js";
-import { type ConfiguredRevision, storeRevision } from "./revisions.js";
+import { checkPackage, checkValue, listTestFiles, type Package } from "./package.js";
+import { type ConfiguredRevision, computeRevision, storeRevision } from "./revisions.js";
 import { runExtension } from "./run.js";
 import { type ActiveTool, SAFE_MODE_IS_ON, type TurnContext, TurnExtensions } from "./turn-extensions.js";
 

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { resolveConfig } from "../../src/config/runner-config.js";
-import { computeRevision } from "../../src/extensions/package.js";
+import { computeRevision } from "../../src/extensions/revisions.js";
 import { startHermeticDriver } from "../../src/testing/hermetic-driver.js";
 import { afterThisTest, Hopeless, startTestStack, waitFor, writeFiles } from "../support/index.js";
 

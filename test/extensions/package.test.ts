@@ -3,7 +3,8 @@ import { applyPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { describeSource } from "../../src/extensions/exhibits.js";
-import { checkPackage, checkSchema, computeRevision } from "../../src/extensions/package.js";
+import { checkPackage, checkSchema } from "../../src/extensions/package.js";
+import { computeRevision } from "../../src/extensions/revisions.js";
 
 const manifest = { id: "text.stats", tools: [{ name: "count", description: "Counts." }] };
 const packageOf = (files) => ({ manifest, files: { "index.js": "", ...files } });

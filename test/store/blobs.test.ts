@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { createRequire } from "node:module";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { readBlob } from "../../src/store/blobs/blobs.js";
@@ -95,13 +94,4 @@ test("a bucket that does not exist is an error, and not a missing blob", async (
     HOLDFAST_BLOB_URL: "s3://other",
   });
   await expect(blobs.read("ses_a/one", 0, 1)).rejects.toThrow(/NoSuchBucket/);
-});
-
-test("opening a bucket prints no warning about the version of Node", async () => {
-  // The SDK warns once in a process, and the test server's own client has used that up.
-  createRequire(import.meta.url)("@aws-sdk/core/client").state.warningEmitted = false;
-  const emitWarning = vi.spyOn(process, "emitWarning");
-  afterThisTest(() => emitWarning.mockRestore());
-  await open(`sqlite:${tempDir()}/store.db`, s3.environment());
-  expect(emitWarning).not.toHaveBeenCalled();
 });

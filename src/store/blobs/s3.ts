@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import { type CompletedPart, paginateListObjectsV2, S3, S3ServiceException } from "@aws-sdk/client-s3";
 import type { Environment } from "../../domain/environment.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
@@ -100,7 +99,6 @@ function createClient(environment: Environment): S3 {
   if (endpoint && !(/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint))) {
     throw new HoldfastError("invalid_config", "AWS_ENDPOINT_URL is not an http or https address; correct it.");
   }
-  silenceNodeWarning();
   return new S3({
     endpoint,
     forcePathStyle: endpoint !== undefined,
@@ -112,14 +110,6 @@ function createClient(environment: Environment): S3 {
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
   });
-}
-
-/** On Node 20 the SDK warns about its own future versions, which a user cannot act on. Its one switch is a variable. */
-function silenceNodeWarning(): void {
-  // From the client's folder, so that this is the copy of the core that the client uses.
-  const require = createRequire(createRequire(import.meta.url).resolve("@aws-sdk/client-s3"));
-  const { state }: { state?: { warningEmitted: boolean } } = require("@aws-sdk/core/client");
-  if (state) state.warningEmitted = true;
 }
 
 /** A worker takes its keys out of `process.env`, where the SDK would look. Without any, the SDK's own chain serves. */
