@@ -4,6 +4,14 @@ import { jsonObjectSchema } from "./common.js";
 
 export const SLOTS = ["sidebar", "footer", "overlay"] as const;
 
+/** The names of Holdfast's own tools for extensions. */
+export const EXTENSION_TOOLS = {
+  define: "define_extension",
+  test: "test_extension",
+  manage: "manage_extension",
+  invoke: "invoke_tool",
+} as const;
+
 export const DEFAULT_LIMITS = {
   heap_mb: LIMITS.extensions.defaultHeapMb,
   cpu_seconds: LIMITS.extensions.defaultCpuSeconds,

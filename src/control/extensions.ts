@@ -1,7 +1,7 @@
 // What people read of extensions and do to them. Nothing here can activate a revision or configuration that was never approved.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Role } from "../api/access.js";
-import { listToolNames } from "../api/extension-manifest.js";
+import { EXTENSION_TOOLS, listToolNames } from "../api/extension-manifest.js";
 import type { Extension, ExtensionSet, Panel, Promotion, SafeMode } from "../api/extensions.js";
 import { toToolCall } from "../api/views.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -10,7 +10,6 @@ import { LIMITS } from "../domain/limits.js";
 import { argsToRun } from "../domain/records.js";
 import type { Package } from "../extensions/package.js";
 import { loadPackage, selectActiveMembers, storeRevision } from "../extensions/revisions.js";
-import { recordAudit } from "../store/audit.js";
 import { listLatestCallsToTools } from "../store/calls.js";
 import { findDefinition } from "../store/executions.js";
 import {
@@ -32,7 +31,7 @@ import type { ActivationRecord, ExtensionAddress } from "../store/records.js";
 import type { Reader, Store } from "../store/store.js";
 import { checkOwnSession } from "./access.js";
 import { chooseAgent } from "./agents.js";
-import { type Caller, type Control, checkRole, operation } from "./control.js";
+import { audit, type Caller, type Control, checkRole, operation } from "./control.js";
 import { findExecution } from "./executions.js";
 import { type PageRequest, parseCursor, toPage } from "./paging.js";
 
@@ -64,9 +63,10 @@ export const listExtensions = operation(
 
 export const readExtensionSource = operation(
   "viewer",
-  async ({ store }, caller, name: ExtensionName, revision: string) => {
-    return { revision, ...(await requirePackage(store, await resolveAddress(store, caller, name), revision)) };
-  },
+  async ({ store }, caller, name: ExtensionName, revision: string) => ({
+    revision,
+    ...(await requirePackage(store, await resolveAddress(store, caller, name), revision)),
+  }),
 );
 
 export const readExtensionSets = operation("viewer", async (control, caller, executionId: string) => {
@@ -162,7 +162,7 @@ export const setSafeMode = operation("approver", async (control, caller, on: boo
   const { orgId, name } = caller;
   await control.store.write(async (tx) => {
     await recordSafeMode(await lockExtensions(tx, orgId), { on, setBy: name });
-    await recordAudit(tx, { orgId, actorName: name, action: "set_safe_mode", detail: { on } });
+    await audit(tx, caller, "set_safe_mode", { on });
   });
   if (on) await waitForStoppedRuns(control.store, { orgId });
   return readSafeMode(control, caller);
@@ -188,15 +188,15 @@ async function resolveForChange(control: Control, caller: Caller, name: Extensio
 /** `work` returns what the audit trail is to say besides the address. */
 function changeExtension(
   store: Store,
-  { orgId, name }: Caller,
+  caller: Caller,
   { address, action }: { address: ExtensionAddress; action: string },
   work: (locked: LockedExtensions, activation: ActivationRecord) => Promise<JsonObject>,
 ): Promise<void> {
   return store.write(async (tx) => {
-    const locked = await lockExtensions(tx, orgId);
+    const locked = await lockExtensions(tx, caller.orgId);
     const more = await work(locked, await requireActivation(locked, address));
     const detail = { owner_id: address.ownerId, extension_id: address.extensionId, ...more };
-    await recordAudit(tx, { orgId, actorName: name, action: `${action}_extension`, detail });
+    await audit(tx, caller, `${action}_extension`, detail);
   });
 }
 
@@ -255,11 +255,11 @@ async function toExtension(reader: Reader, activation: ActivationRecord): Promis
 }
 
 async function listPanelCalls(reader: Reader, sessionId: string, names: string[]): Promise<Panel["calls"]> {
-  const tools = [...names, "invoke_tool"];
+  const tools = [...names, EXTENSION_TOOLS.invoke];
   const calls = await listLatestCallsToTools(reader, sessionId, { tools, limit: LIMITS.extensions.panelCalls });
   return calls.flatMap((call) => {
     const args = argsToRun(call);
-    const [tool, input] = call.tool === "invoke_tool" ? [String(args.name), args.input] : [call.tool, args];
+    const [tool, input] = call.tool === EXTENSION_TOOLS.invoke ? [String(args.name), args.input] : [call.tool, args];
     if (!names.includes(tool)) return [];
     const shown = toToolCall({ ...call, editedArgs: isJsonObject(input) ? input : {} });
     return [{ tool, input: shown.args, status: shown.status, output: shown.output }];

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { jsonObjectSchema } from "../api/common.js";
-import { extensionIdSchema, listToolNames, revisionSchema } from "../api/extension-manifest.js";
+import { EXTENSION_TOOLS, extensionIdSchema, listToolNames, revisionSchema } from "../api/extension-manifest.js";
 import type { JsonObject } from "../domain/json.js";
 import {
   activateRevision,
@@ -55,7 +55,7 @@ type Plan =
 
 export function manageTool(extensions: TurnExtensions): Tool<Plan> {
   return {
-    name: "manage_extension",
+    name: EXTENSION_TOOLS.manage,
     description: DESCRIPTION,
     inputSchema: manageArguments.inputSchema,
     serial: true,
@@ -69,7 +69,8 @@ export function manageTool(extensions: TurnExtensions): Tool<Plan> {
       if (plan.target) return activate(extensions, { call, extension: plan.target, signal });
       if (plan.action === "inspect") return { kind: "finished", text: inspect(extensions, plan) };
       // There is no process to wait for, since the tools that start one are serial too.
-      const [activation, isStop] = [extensions.requireActivation(plan.id), plan.action === "stop"];
+      const activation = extensions.requireActivation(plan.id);
+      const isStop = plan.action === "stop";
       await extensions.change((locked) => (isStop ? markExtensionStopped : removeActivation)(locked, activation));
       return { kind: "finished", text: `${plan.id} is ${isStop ? "stopped" : "deleted"}.` };
     },

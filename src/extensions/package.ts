@@ -1,7 +1,7 @@
 // The content of an extension's revision, and the checks on it.
 
 import { Ajv, type ValidateFunction } from "ajv";
-import type { Manifest } from "../api/extension-manifest.js";
+import { EXTENSION_TOOLS, type Manifest } from "../api/extension-manifest.js";
 import { errorMessage } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
@@ -17,7 +17,7 @@ const PATH = new RegExp(String.raw`^(?=.{1,${LIMITS.extensions.pathChars}}$)(?:[
 const RESERVED_NAMES = new Set([
   ...BUILT_IN_TOOLS.map(({ name }) => name),
   ...ENGINE_TOOL_NAMES,
-  ...["define_extension", "test_extension", "manage_extension", "invoke_tool"],
+  ...Object.values(EXTENSION_TOOLS),
 ]);
 
 /** The whole content of a revision. */

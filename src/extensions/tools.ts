@@ -1,7 +1,7 @@
 // The tools with which an agent defines, tests and calls extensions.
 import { z } from "zod";
 import { jsonObjectSchema } from "../api/common.js";
-import { extensionIdSchema, manifestSchema, revisionSchema } from "../api/extension-manifest.js";
+import { EXTENSION_TOOLS, extensionIdSchema, manifestSchema, revisionSchema } from "../api/extension-manifest.js";
 import { errorMessage } from "../domain/errors.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
@@ -63,7 +63,7 @@ const definitionArguments = defineArguments(
 function defineTool(extensions: TurnExtensions): Tool<Package> {
   const { sessionId } = extensions.context;
   return {
-    name: "define_extension",
+    name: EXTENSION_TOOLS.define,
     description: DEFINE_DESCRIPTION,
     inputSchema: definitionArguments.inputSchema,
     serial: true,
@@ -102,7 +102,7 @@ const testArguments = defineArguments(
 
 function testTool(extensions: TurnExtensions): Tool<ConfiguredRevision> {
   return {
-    name: "test_extension",
+    name: EXTENSION_TOOLS.test,
     description:
       "Runs the *.test.js files of a revision, with the rights that its manifest asks for. A person approves each run.",
     inputSchema: testArguments.inputSchema,
@@ -138,7 +138,7 @@ const invokeArguments = defineArguments(
 
 function invokeTool(extensions: TurnExtensions): Tool<ToolCall> {
   return {
-    name: "invoke_tool",
+    name: EXTENSION_TOOLS.invoke,
     description: "Calls a tool of an active extension. Use it when that tool is not yet in your list of tools.",
     inputSchema: invokeArguments.inputSchema,
     serial: true,

@@ -25,7 +25,7 @@ export const HOME_FILES = [
 export const backupPaths = (dir: string) => ({
   /** Written last, so its presence says that the rest is whole. */
   record: join(dir, "backup.json"),
-  // Not the name that it has in a home: a backup must not start as one, since nothing would mark it as rewound.
+  // Not the name that it has in a home: a backup must not start as one, since nothing would mark it as restored.
   store: join(dir, "store.db"),
   key: join(dir, KEY_FILE),
   home: join(dir, "home"),

@@ -1,4 +1,4 @@
-// Fills an empty home from a backup. The store takes its name last, so no process can meet it before it is rewound.
+// Fills an empty home from a backup. The store takes its name last, so nothing opens it before it is marked as restored.
 import { randomBytes } from "node:crypto";
 import { chmod, copyFile, mkdir, readFile, realpath, rename, rm } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
