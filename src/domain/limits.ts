@@ -629,7 +629,7 @@ export const LIMITS = {
     postgresIdleMs: 10_000, // A frozen process holds its locks no longer than this.
     /** One Postgres query. Then `store_busy`. */
     postgresQueryMs: 2 * MINUTE_MS,
-    /** Each of five tries at a request to the bucket; for a read, all its tries together. Then `store_busy`. */
+    /** The wait for the bucket to answer, or to go on answering, in each of five tries. Then `store_busy`. */
     bucketRequestMs: 2 * MINUTE_MS,
   },
 

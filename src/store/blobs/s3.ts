@@ -1,3 +1,5 @@
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { type CompletedPart, paginateListObjectsV2, S3, S3ServiceException } from "@aws-sdk/client-s3";
 import type { Environment } from "../../domain/environment.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
@@ -44,9 +46,7 @@ export function s3Blobs(url: string, environment: Environment): Blobs {
   async function read(key: string, offset: number, maxBytes: number): Promise<BlobSlice | undefined> {
     const Range = `bytes=${offset}-${offset + Math.max(1, maxBytes) - 1}`;
     try {
-      // The client's own timeout ends when the headers arrive, and this one covers the body too.
-      const abortSignal = AbortSignal.timeout(LIMITS.store.bucketRequestMs);
-      const { Body, ContentRange } = await s3.getObject({ ...locate(key), Range }, { abortSignal });
+      const { Body, ContentRange } = await s3.getObject({ ...locate(key), Range });
       const body = Buffer.from((await Body?.transformToByteArray()) ?? []);
       // A server may ignore the range and send the whole object.
       if (!ContentRange) return { bytes: body.subarray(offset, offset + maxBytes), size: body.length };
@@ -99,17 +99,30 @@ function createClient(environment: Environment): S3 {
   if (endpoint && !(/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint))) {
     throw new HoldfastError("invalid_config", "AWS_ENDPOINT_URL is not an http or https address; correct it.");
   }
-  return new S3({
+  const timeoutMs = LIMITS.store.bucketRequestMs;
+  const s3 = new S3({
     endpoint,
     forcePathStyle: endpoint !== undefined,
     region: environment.AWS_REGION || environment.AWS_DEFAULT_REGION || "us-east-1",
     credentials: findKeys(environment),
     maxAttempts: MAX_ATTEMPTS,
-    requestHandler: { requestTimeout: LIMITS.store.bucketRequestMs, throwOnRequestTimeout: true },
+    // The request's timeout ends when the headers arrive. The socket's covers a body that stalls.
+    requestHandler: { requestTimeout: timeoutMs, throwOnRequestTimeout: true, socketTimeout: timeoutMs },
     // Some compatible servers refuse the checksums that the SDK adds by default.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
   });
+  // The SDK retries only what fails within its middleware, so each body is received there.
+  s3.middlewareStack.add(
+    (next) => async (args) => {
+      const result = await next(args);
+      const response = result.response as { body: Readable };
+      response.body = Readable.from(await buffer(response.body));
+      return result;
+    },
+    { step: "deserialize", priority: "low" },
+  );
+  return s3;
 }
 
 /** A worker takes its keys out of `process.env`, where the SDK would look. Without any, the SDK's own chain serves. */
