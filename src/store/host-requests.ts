@@ -36,7 +36,7 @@ export async function sendHostRequest(store: Store, hostId: string, payload: Hos
   throw new HoldfastError("unreachable", message);
 }
 
-/** Does this host's requests, each at most once. */
+/** Carries out this host's requests, each at most once. */
 export async function runHostRequests(
   store: Store,
   hostId: string,

@@ -87,15 +87,15 @@ export async function performApprovedCalls(turn: TurnContext): Promise<boolean> 
   const { store, pipeline } = turn;
   let { execution } = turn;
   await markSessionStart(turn.scope);
-  const listCalls = async () => (await listOpenCalls(store, execution.id)).filter((call) => !call.inEngine);
-  let calls = await listCalls();
+  const listPipelineCalls = async () => (await listOpenCalls(store, execution.id)).filter((call) => !call.inEngine);
+  let calls = await listPipelineCalls();
 
   const running = calls.filter(({ state }) => state === "running");
   if (running.length > 0) {
     // At the first failure the others are stopped and waited for, so that nothing outlives the turn.
     await Promise.all(running.map((call) => pipeline.recover(call).catch(turn.stop)));
     turn.signal.throwIfAborted();
-    [execution, calls] = await Promise.all([loadExecution(store, execution.id), listCalls()]);
+    [execution, calls] = await Promise.all([loadExecution(store, execution.id), listPipelineCalls()]);
   }
   if (calls.some(({ state }) => state === "unknown")) return false;
 

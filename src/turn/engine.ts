@@ -76,9 +76,10 @@ export async function runEngine(turn: TurnContext, adapter: HarnessAdapter): Pro
       }
       ending = { phase: "COMPLETED", result: JSON.stringify(output), output };
     }
-    const message =
-      input.pushCommand && describePushFailure(await findLastCallWithCommand(store, executionId, input.pushCommand));
-    if (message) ending = { phase: "FAILED", error: mask.json<Failure>({ code: "push_failed", message }) };
+    if (input.pushCommand) {
+      const message = describePushFailure(await findLastCallWithCommand(store, executionId, input.pushCommand));
+      if (message) ending = { phase: "FAILED", error: mask.json<Failure>({ code: "push_failed", message }) };
+    }
     if (await endExecution(turn, ending, hasNewNotes)) return "ended";
   }
 }
@@ -216,18 +217,18 @@ async function writeAttachments(filesDir: string, { executionId, attachments }: 
 
 function findReachedLimit(usage: Usage, limits: AgentDefinition["limits"] = {}): Failure | undefined {
   const { max_steps = LIMITS.executions.defaultSteps, max_cost_usd } = limits;
-  const advice = "that limit and continue the session to go on.";
+  const advice = "raise that limit and continue the session to go on.";
   if (usage.steps >= max_steps) {
-    const message = `The execution took its ${max_steps} steps (limits.max_steps); raise ${advice}`;
+    const message = `The execution took its ${max_steps} steps (limits.max_steps); ${advice}`;
     return { code: "step_limit", message };
   }
   if (max_cost_usd === undefined) return undefined;
   if (usage.cost_usd >= max_cost_usd) {
-    const message = `The execution cost $${usage.cost_usd.toFixed(4)} of its $${max_cost_usd} (limits.max_cost_usd); raise ${advice}`;
+    const message = `The execution cost $${usage.cost_usd.toFixed(4)} of its $${max_cost_usd} (limits.max_cost_usd); ${advice}`;
     return { code: "cost_limit", message };
   }
   if (usage.cost_usd === 0 && usage.unpriced_steps >= LIMITS.models.unpricedSteps) {
-    const message = `The engine reported no cost for ${usage.unpriced_steps} steps, so limits.max_cost_usd cannot be kept; remove ${advice}`;
+    const message = `The engine reported no cost for ${usage.unpriced_steps} steps, so limits.max_cost_usd cannot be kept; remove that limit and continue the session to go on.`;
     return { code: "cost_limit", message };
   }
   return undefined;

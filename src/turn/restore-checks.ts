@@ -47,10 +47,10 @@ export async function checkForRestore(host: Host): Promise<void> {
       const stale = await findStale(tx, host);
       if (!stale) return;
       // A home that went back has lost claims, but only those of its own sessions.
-      const rewind = await (stale === "store"
+      const outcome = await (stale === "store"
         ? resetStoreAfterRestore(tx, null)
         : resetSessionsAfterRestore(tx, { hostId }));
-      log.warn({ evidence: "witness", ...rewind }, "store.rewound");
+      log.warn({ evidence: "witness", ...outcome }, "store.rewound");
     },
     { scope: hostId },
   );

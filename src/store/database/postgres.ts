@@ -102,7 +102,7 @@ export async function openPostgres(url: string): Promise<Database> {
   }
 
   // Every commit is synced: a worker outlives a crash of the database, and would build on what that had lost.
-  // A commit whose answer is lost is a fault like any other, and whoever comes next reads which way it went.
+  // A commit whose answer is lost is an error like any other, and whoever comes next reads which way it went.
   async function transact<Result>(work: (queries: Queries) => Promise<Result>, scope: string): Promise<Result> {
     const { client } = await queryWithRetry(
       writers,

@@ -18,7 +18,7 @@ type Condition<Value> =
   | readonly ["<" | "<=" | ">" | ">=" | "like" | "is not", Value]
   | readonly ["in" | "not in", readonly Value[] | Expression<unknown>];
 
-/** All must hold. A bare value means equality, null means `is null`, and undefined matches no row. */
+/** All must hold. A bare value means equality, null `is null`, and an array `[operator, operand]`. Undefined matches no row. */
 type Filter<Table extends keyof Records> = { [Name in Column<Table>]?: Condition<Records[Table][Name]> };
 
 /** Kysely cannot follow a table's name through a type parameter, so the signatures here do the checking. */
