@@ -27,6 +27,7 @@ export interface Tool<Args = JsonObject> extends ToolSpec {
   parse(args: JsonObject): Args;
   /** The gate message: one line that says what the call does. */
   describe(args: Args): string;
+  /** What policy judges. It also decides which earlier calls this one waits for. */
   effect(args: Args): Effect | Promise<Effect>;
   /** What an approver must read beside the arguments. Asked when its approval is opened. */
   exhibits?(args: Args): Exhibit[];
@@ -146,7 +147,7 @@ export type RunOutcome =
   /** This run may have had its effect, and nothing of it is still going. */
   | { kind: "unknown"; explanation: string };
 
-/** Recovery for a tool that is safe to repeat. */
+/** Recovery for a tool that is safe to repeat. When it orders calls, the pipeline assumes that such a tool changes nothing. */
 export const runAgain = async (): Promise<RunOutcome> => ({ kind: "not_started" });
 
 /** Recovery for a tool that leaves no trace to check. */
