@@ -89,10 +89,10 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
     if (!onceDecided || payload?.execution_id !== onceDecided.execution_id) return;
     if (dueTurnSeq !== onceDecided.turn_seq) return;
     woken = false;
-    await runTurn(onceDecided);
+    await scheduleTurn(onceDecided);
   }
 
-  async function runTurn(step: TurnStep): Promise<void> {
+  async function scheduleTurn(step: TurnStep): Promise<void> {
     if (thread?.execution_id !== step.execution_id) {
       thread = { execution_id: step.execution_id, thread_id: await EnsureThread(sessionId, step.agent_id) };
     }
@@ -145,6 +145,6 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
       failures = 0;
       if (step.kind === "turn" && (await nextStep()).kind !== "turn") continue;
     }
-    await (step.kind === "turn" ? runTurn(step) : perform("EndExecution", step.execution_id, step));
+    await (step.kind === "turn" ? scheduleTurn(step) : perform("EndExecution", step.execution_id, step));
   }
 }
