@@ -1,7 +1,6 @@
 import { constants } from "node:fs";
 import { lstat, open, readdir, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative } from "node:path";
-import { parseDocument } from "yaml";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
 import { isWithin } from "../domain/paths.js";
@@ -91,7 +90,7 @@ async function listSkills(workspaceDir: string, directories = USUAL_SKILL_DIRECT
     for (const folder of [directory, ...names.map((name) => join(directory, name))]) {
       const file = await readWorkspaceText(workspaceDir, join(folder, "SKILL.md"), LIMITS.prompt.skillHeadBytes);
       if (!file) continue;
-      const { name, description } = parseSkill(file.path, file.text);
+      const { name, description } = await parseSkill(file.path, file.text);
       if (!lines.has(name)) lines.set(name, `- ${name} (${file.path}): ${description}`);
       if (lines.size === LIMITS.prompt.skills) return [...lines.values()];
     }
@@ -99,9 +98,9 @@ async function listSkills(workspaceDir: string, directories = USUAL_SKILL_DIRECT
   return [...lines.values()];
 }
 
-function parseSkill(path: string, text: string): { name: string; description: string } {
+async function parseSkill(path: string, text: string): Promise<{ name: string; description: string }> {
   const [, frontMatter = "", body = ""] = /^(?:---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$))?(.*)$/s.exec(text) ?? [];
-  const { name, description } = parseFrontMatter(frontMatter);
+  const { name, description } = await parseFrontMatter(frontMatter);
   const firstLine = body.trim().split("\n", 1)[0]?.replace(/^#+/, "");
   return {
     name: firstChars(oneLine(name) || oneLine(path.split("/").at(-2)) || "skill", LIMITS.prompt.skillNameChars),
@@ -109,7 +108,8 @@ function parseSkill(path: string, text: string): { name: string; description: st
   };
 }
 
-function parseFrontMatter(frontMatter: string): Record<string, unknown> {
+async function parseFrontMatter(frontMatter: string): Promise<Record<string, unknown>> {
+  const { parseDocument } = await import("yaml");
   const document = parseDocument(frontMatter, { schema: "failsafe" });
   if (document.errors.length === 0) return { name: document.get("name"), description: document.get("description") };
   // An unquoted description with a colon in it is not YAML, and is common.
