@@ -23,7 +23,7 @@ export async function bundle(root, options) {
   const outputs = Object.values(metafile.outputs);
   const sources = outputs
     .flatMap((output) => Object.entries(output.inputs))
-    .filter(([path, { bytesInOutput }]) => bytesInOutput > 0 && !path.startsWith("(disabled):"))
+    .filter(([path, { bytesInOutput }]) => bytesInOutput > 0 && !/^(\(disabled\)|package):/.test(path))
     .map(([path]) => resolve(realRoot, path));
   const imports = outputs.flatMap((output) => output.imports.filter((it) => it.external).map((it) => it.path));
   return {

@@ -3,6 +3,22 @@ import { bundle } from "./bundle.mjs";
 // Packages are loaded from node_modules, where a user's audit sees them and an override replaces them.
 const FOR_NODE = { platform: "node", target: "node20.3", packages: "external" };
 
+/** Packages of hundreds of files, and those that must share one copy of zod or LangChain with them. */
+const LARGE = /^(@temporalio|@langchain|@ai-sdk|@hono\/zod-openapi|langchain|deepagents|kysely|zod)(\/|$)/;
+
+/** Node 20 loads their CommonJS builds a third faster than their ES modules, which a worker's start shows. */
+const requireLargePackages = {
+  name: "require-large-packages",
+  setup(build) {
+    build.onResolve({ filter: LARGE }, ({ path, namespace }) =>
+      namespace === "package" ? { path, external: true } : { path, namespace: "package" },
+    );
+    build.onLoad({ filter: LARGE, namespace: "package" }, ({ path }) => ({
+      contents: `module.exports = require("${path}");`,
+    }));
+  },
+};
+
 /** The command and the library. They share chunks, so each class exists once whichever entry loaded it. */
 export const program = {
   name: "program",
@@ -21,6 +37,10 @@ export const program = {
       splitting: true,
       // Beside the entries, so that import.meta.url names dist/ in every module.
       chunkNames: "chunk-[hash]",
+      plugins: [requireLargePackages],
+      banner: {
+        js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+      },
     }),
 };
 

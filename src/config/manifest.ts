@@ -29,7 +29,7 @@ interface PackageJson {
 function findPackage(name: string, importer: string): string | undefined {
   const folders = createRequire(importer).resolve.paths(`${name}/package.json`) ?? [];
   const path = folders.map((folder) => join(folder, name, "package.json")).find((it) => existsSync(it));
-  return path && realpathSync(path);
+  return path && realpathSync.native(path);
 }
 
 /** The packages that `importer` gets for `names`, and all that those depend on, once for each version. */
