@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
@@ -13,15 +14,25 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
+const files = readdirSync("test", { recursive: true, encoding: "utf8" })
+  .filter((path) => path.endsWith(".test.ts") && !path.includes("fixtures/"))
+  .map((path) => `test/${path}`);
+
+/** Loading the engine takes longer than most files do, so files share a process, unless they change its globals. */
+const isolated = files.filter((path) =>
+  /\bvi\.|Runtime\.install|process\.(env\.\w+ =|seteuid)/.test(readFileSync(path, "utf8")),
+);
+const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    exclude: ["**/fixtures/**", "**/node_modules/**"],
+    projects: [
+      { test: { name: "shared", include: files, exclude: isolated, isolate: false, ...timeouts } },
+      { test: { name: "isolated", include: isolated, ...timeouts } },
+    ],
     globalSetup: ["test/support/global-setup.ts"],
     // Most tests wait on child processes, so even two cores carry four files at once.
     maxWorkers: Math.min(8, Math.max(4, availableParallelism() - 1)),
     sequence: { sequencer: SlowFirst },
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
   },
 });

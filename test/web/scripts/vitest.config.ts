@@ -1,4 +1,10 @@
 import { defineConfig } from "vitest/config";
-import suite from "../../../vitest.config.js";
 
-export default defineConfig({ test: { ...suite.test, include: ["test/web/scripts/{screenshots,smoothness}.ts"] } });
+export default defineConfig({
+  test: {
+    include: ["test/web/scripts/{screenshots,smoothness}.ts"],
+    globalSetup: ["test/support/global-setup.ts"],
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+  },
+});
