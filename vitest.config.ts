@@ -31,8 +31,8 @@ export default defineConfig({
       { test: { name: "isolated", include: isolated, ...timeouts } },
     ],
     globalSetup: ["test/support/global-setup.ts"],
-    // Most tests wait on child processes, so even two cores carry four files at once.
-    maxWorkers: Math.min(8, Math.max(4, availableParallelism() - 1)),
+    // Most tests wait on child processes, so even two cores carry three files at once.
+    maxWorkers: Math.min(8, Math.max(3, availableParallelism() - 1)),
     sequence: { sequencer: SlowFirst },
   },
 });
