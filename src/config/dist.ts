@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -10,3 +11,7 @@ export const distPath = (name: string): string => join(distDir, name);
 
 /** The path of a file that ships beside dist/, such as `package.json` or `examples/demo`. */
 export const packagePath = (name: string): string => join(distDir, "..", name);
+
+/** Where Node would look for a package, nearest first. By path, because its `exports` may hide its package.json. */
+export const listPackageDirectories = (name: string, importer = distPath("cli.js")): string[] =>
+  (createRequire(importer).resolve.paths(`${name}/package.json`) ?? []).map((folder) => join(folder, name));

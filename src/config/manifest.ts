@@ -1,7 +1,6 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
-import { distPath } from "./dist.js";
+import { distPath, listPackageDirectories } from "./dist.js";
 
 /** What this install is made of. */
 export interface Manifest {
@@ -25,10 +24,10 @@ interface PackageJson {
   peerDependencies?: object;
 }
 
-/** The package.json that `importer` gets for a name. Looked up by path because a package's `exports` may hide it. */
+/** The package.json that `importer` gets for a name. */
 function findPackage(name: string, importer: string): string | undefined {
-  const folders = createRequire(importer).resolve.paths(`${name}/package.json`) ?? [];
-  const path = folders.map((folder) => join(folder, name, "package.json")).find((it) => existsSync(it));
+  const candidates = listPackageDirectories(name, importer).map((directory) => join(directory, "package.json"));
+  const path = candidates.find((it) => existsSync(it));
   return path && realpathSync.native(path);
 }
 

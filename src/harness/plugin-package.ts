@@ -1,10 +1,9 @@
 // Reads a plugin's declarations from its package.json. None of its code runs until a harness is first used.
 import { existsSync } from "node:fs";
-import { createRequire } from "node:module";
 import { isAbsolute, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
-import { distPath } from "../config/dist.js";
+import { listPackageDirectories } from "../config/dist.js";
 import { checkSafeToLoad } from "../config/shield.js";
 import { openUserFile } from "../config/user-file.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
@@ -38,17 +37,13 @@ const declarationsSchema = z.object({
 
 const isPackageDirectory = (directory: string): boolean => existsSync(join(directory, "package.json"));
 
-// By path, because a package's `exports` may hide its package.json.
-const resolvePathsBesideHoldfast = (name: string): string[] =>
-  (createRequire(distPath("cli.js")).resolve.paths(`${name}/package.json`) ?? []).map((it) => join(it, name));
-
 /** Why a harness cannot run for want of an optional package, or of a Node that can run it, if that is so. */
 export function findMissingDependency(
   { id, needs }: HarnessDeclaration,
   node = process.versions.node,
 ): Failure | undefined {
   if (!needs) return undefined;
-  if (!resolvePathsBesideHoldfast(needs.name).some(isPackageDirectory)) {
+  if (!listPackageDirectories(needs.name).some(isPackageDirectory)) {
     const message = `The harness ${id} needs ${needs.name}; run \`npm install ${needs.name}@${needs.version}\` where Holdfast is installed, with -g if it is global.`;
     return { code: "harness_not_installed", message };
   }
@@ -66,7 +61,7 @@ function findPluginDirectory(listed: string, home: string): string {
     throw new HoldfastError("harness_not_installed", message);
   }
   const prefix = join(home, "plugins");
-  const found = [join(prefix, "node_modules", listed), ...resolvePathsBesideHoldfast(listed)].find(isPackageDirectory);
+  const found = [join(prefix, "node_modules", listed), ...listPackageDirectories(listed)].find(isPackageDirectory);
   if (found) return found;
   const message = `The plugin ${listed} is not installed; run \`npm install --prefix ${shellQuote(prefix)} ${listed}\`.`;
   throw new HoldfastError("harness_not_installed", message);

@@ -1,10 +1,11 @@
 import { constants } from "node:fs";
-import { lstat, open, readdir, realpath } from "node:fs/promises";
+import { lstat, readdir, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative } from "node:path";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
 import { isWithin } from "../domain/paths.js";
 import { firstChars } from "../domain/text.js";
+import { readUpTo, withOpenFile } from "../os/files.js";
 import { decodeText } from "../os/text.js";
 import { WorkspaceFiles } from "../policy/inspect/files.js";
 import { SecretFinder } from "../policy/inspect/secrets.js";
@@ -131,20 +132,14 @@ async function readWorkspaceText(workspaceDir: string, wantedPath: string, maxBy
   try {
     const real = await resolveInside(workspaceDir, path);
     if (real === undefined || (await isLinkToSecret(workspaceDir, path, real))) return undefined;
-    // Without O_NONBLOCK, opening a named pipe would wait for ever.
-    const file = await open(real, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
-    try {
-      const stats = await file.stat();
+    return withOpenFile(real, constants.O_NOFOLLOW, (descriptor, stats) => {
       if (!stats.isFile()) return undefined;
-      const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.min(stats.size, maxBytes)));
       const cut = stats.size > maxBytes;
-      const text = decodeText(buffer.subarray(0, bytesRead)).replace(/\r\n?/g, "\n");
+      const text = decodeText(readUpTo(descriptor, Math.min(stats.size, maxBytes))).replace(/\r\n?/g, "\n");
       if (text.includes("\0")) return { path, text: NOT_TEXT, cut: false };
       // A character that the limit has split is decoded as U+FFFD.
       return { path, text: cut ? text.replace(/\ufffd$/, "") : text, cut };
-    } finally {
-      await file.close();
-    }
+    });
   } catch {
     return undefined;
   }
