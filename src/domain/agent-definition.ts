@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { hostEntrySchema } from "./hosts.js";
 import { LIMITS } from "./limits.js";
 import { policyDefinitionSchema } from "./policy-definition.js";
 import { effortSchema } from "./provider-definition.js";
@@ -111,7 +112,12 @@ const sandboxPath = z
   .refine((text) => !text.includes("\0"), "A path cannot hold a NUL character");
 
 const sandboxDefinitionSchema = z.strictObject({
-  network: z.boolean().optional().describe("Whether sandboxed commands may use the network."),
+  hosts: z
+    .array(hostEntrySchema)
+    .max(LIMITS.sandbox.hosts)
+    .optional()
+    .describe("What commands may reach: `name`, `*.name`, `name:port`, `ip:port`, or a group such as `registries`."),
+  network: z.boolean().optional().describe("Gives commands the whole network, with no list and no audit."),
   hidden: z
     .array(sandboxPath)
     .max(LIMITS.sandbox.paths)

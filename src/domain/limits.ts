@@ -111,6 +111,14 @@ export const LIMITS = {
     paths: 100,
     /** One of those paths. Past it, the definition is refused. */
     pathChars: 1000,
+    /** Entries in `sandbox.hosts`. Past it, the definition is refused. */
+    hosts: 1000,
+    /** Allowed hosts, and refused ones, that an execution's audit trail names. Connections to more are only counted. */
+    auditedHosts: 500,
+    /** Connections that an execution's commands have open through the proxy. More are closed at once. */
+    connections: 1024,
+    /** For the proxy to look a host up, and then to connect. Past it, the connection fails. */
+    connectMs: 15_000,
     /** Credential files that a sandbox hides. With more, commands that run unasked are refused, saying what to do. */
     hiddenFiles: 500, // Each is a mount.
     /** Nested repositories that a sandbox protects. The rest stay writable. */
