@@ -1,7 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
-import { startTestStack } from "../support/index.js";
+import { readTree, startTestStack } from "../support/index.js";
 import { listEvents, read, sh } from "./support.js";
 
 const SECRET = "s3cret-deploy-value";
@@ -39,9 +37,7 @@ test("a secret reaches only its commands, and is in no event, log, stored file o
   expect(environment).toContain("REGION=north");
   expect(environment).not.toMatch(/DEPLOY_TOKEN|API_KEY|BASE_URL|HOLDFAST_(TOKEN|HOME|URL|DATABASE)|TEMPORAL/);
 
-  const stored = readdirSync(stack.home, { recursive: true, withFileTypes: true })
-    .filter((entry) => entry.isFile())
-    .map((entry) => readFileSync(join(entry.parentPath, entry.name), "latin1"));
+  const stored = [...readTree(stack.home).values()];
   const shown = JSON.stringify([
     done,
     await listEvents(stack, id),

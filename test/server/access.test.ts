@@ -1,9 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROLES } from "../../src/api/access.js";
 import { buildOpenApiDocument } from "../../src/server/openapi.js";
-import { tempDir } from "../support/index.js";
+import { readTree, tempDir } from "../support/index.js";
 import { collect, OWNER_TOKEN, outcomeOf, withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();
@@ -47,7 +45,7 @@ test("a token is shown once, is in no file or log, and stops working when revoke
   await expect(ci.me()).rejects.toThrow("revoked");
   const listed = await owner.tokens.list();
   expect(listed.items).toMatchObject([{ name: "ci", created_by: "owner", revoked_at: expect.any(String) }]);
-  const files = readdirSync(home).map((name) => readFileSync(join(home, name), "latin1"));
+  const files = [...readTree(home).values()];
   const kept = [JSON.stringify(listed), ...logged, ...files].join();
   expect([ci.tokenId, ci.token, OWNER_TOKEN].map((text) => kept.includes(text))).toEqual([true, false, false]);
 });

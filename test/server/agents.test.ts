@@ -1,8 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { everyItem } from "../../src/client/index.js";
 import { loadInput } from "../../src/store/executions.js";
+import { readTree } from "../support/index.js";
 import { collect, outcomeOf, withTemporal } from "./plane.js";
 
 const { startPlane } = withTemporal();
@@ -59,7 +58,7 @@ test("secrets are merged by name, and are in no answer, file or log", async () =
   const { sealedSecrets } = await store.db.selectFrom("instances").selectAll().executeTakeFirstOrThrow();
   expect(store.vault.decrypt(sealedSecrets, made.id)).toEqual({ KEPT: "secret-value-1", ADDED: "secret-value-3" });
 
-  const files = readdirSync(home).map((name) => readFileSync(join(home, name), "latin1"));
+  const files = [...readTree(home).values()];
   const seen = JSON.stringify([made, items, await collect(owner.audit()), logged]) + files.join();
   expect([seen.includes("plain-value"), seen.includes("secret-value")]).toEqual([true, false]);
 });

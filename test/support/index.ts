@@ -5,6 +5,6 @@ export { testPort } from "./ports.js";
 export { killProcessesIn, processesIn, startProcess } from "./process.js";
 export type { TestService } from "./service.js";
 export { startTestStack, type TestStack, type TestStackOptions } from "./stack.js";
-export { tempDir, writeFiles } from "./temp-dir.js";
+export { readTree, tempDir, writeFiles } from "./temp-dir.js";
 export { startTemporal, type TestTemporal } from "./temporal.js";
 export { Hopeless, waitFor } from "./wait-for.js";

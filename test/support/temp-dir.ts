@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterThisTest } from "./cleanup.js";
@@ -18,4 +18,21 @@ export function tempDir(files: Record<string, string | Uint8Array> = {}): string
   afterThisTest(() => removeDir(directory));
   writeFiles(directory, files);
   return directory;
+}
+
+/** The bytes of every file under a directory that is in use, by path. What vanishes meanwhile is left out. */
+export function readTree(directory: string): Map<string, string> {
+  const found = new Map<string, string>();
+  const visit = (path: string, isDirectory: boolean): void => {
+    try {
+      if (!isDirectory) return void found.set(path, readFileSync(path, "latin1"));
+      for (const entry of readdirSync(path, { withFileTypes: true })) {
+        if (entry.isFile() || entry.isDirectory()) visit(join(path, entry.name), entry.isDirectory());
+      }
+    } catch (error) {
+      if (error.code !== "ENOENT") throw error;
+    }
+  };
+  visit(directory, true);
+  return found;
 }

@@ -1,10 +1,11 @@
-import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { LIMITS } from "../../../src/domain/limits.js";
 import { outputBlobKey } from "../../../src/store/blobs/blobs.js";
 import { executeArguments } from "../../../src/tools/shell/execute.js";
 import { contextOf, createRig, isAlive, until, waitFor } from "../../shell/rig.js";
+import { readTree } from "../../support/index.js";
 
 const MIB = 1024 * 1024;
 
@@ -146,10 +147,7 @@ test("a secret reaches only the commands granted it, and is masked in results, s
   rig.touch("go");
   const { text } = await running;
   expect(context.streamed).toBe(`a ${"[masked:TOKEN]\n".repeat(9001)}`);
-  const files = readdirSync(rig.home, { recursive: true }).map((name) => join(rig.home, name));
-  const stored = files
-    .filter((path) => statSync(path).isFile() && !path.endsWith("argv"))
-    .map((path) => readFileSync(path, "utf8"));
+  const stored = [...readTree(rig.home)].flatMap(([path, bytes]) => (path.endsWith("argv") ? [] : [bytes]));
   expect([text, ...stored].join()).not.toMatch(/a-sec|-value/);
   expect(rig.read("argv")).not.toContain("a-secret-value");
 
