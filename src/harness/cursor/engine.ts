@@ -1,7 +1,6 @@
 // Cursor as an external engine. Its loop runs in Cursor's service, and calls our tools in this process.
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { AgentOptions, InteractionUpdate, RunError, SDKAgent, SDKCustomTool, SDKMessage } from "@cursor/sdk";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { firstChars } from "../../domain/text.js";
@@ -11,6 +10,15 @@ import type { ToolSpec } from "../../tools/tool.js";
 import type { EngineContext, ExternalEngine, Prompt, PromptEnd } from "../external/engine.js";
 import { conversationMissing, gateUnverified, RetryableEngineError } from "../external/errors.js";
 import type { Turn } from "../port.js";
+import {
+  type Agent,
+  type AgentOptions,
+  type CursorSdk,
+  type CustomTool,
+  is,
+  type RunError,
+  type Tagged,
+} from "./sdk.js";
 
 const DEFAULT_MODEL = "composer-2.5";
 const RELEASE_MS = 3000;
@@ -30,7 +38,7 @@ export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: T
     throw translateSdkError(sdk, error);
   };
 
-  async function openAgent(context: EngineContext): Promise<SDKAgent> {
+  async function openAgent(context: EngineContext): Promise<Agent> {
     const options = { apiKey, model: { id: modelId }, ...buildAgentOptions(sdk, context) };
     try {
       if (turn.threadId) return await sdk.Agent.resume(turn.threadId, options);
@@ -53,21 +61,21 @@ export function createCursorEngine(sdk: CursorSdk, config: RunnerConfig, turn: T
   };
 }
 
-async function runPrompt(agent: SDKAgent, context: EngineContext, { text, images }: Prompt): Promise<PromptEnd> {
+async function runPrompt(agent: Agent, context: EngineContext, { text, images }: Prompt): Promise<PromptEnd> {
   const { turn, exchange } = context;
   let billing = Promise.resolve();
   // A request that was paid for counts, however the prompt ends.
   context.defer(() => billing);
 
-  async function onUpdate(update: InteractionUpdate): Promise<void> {
+  async function onUpdate(update: Tagged): Promise<void> {
     exchange.touch();
     if (exchange.signal.aborted) return;
-    if (update.type === "text-delta") exchange.addText(update.text);
-    else if (update.type === "model-call-completed")
+    if (is(update, "text-delta")) exchange.addText(update.text);
+    else if (is(update, "model-call-completed"))
       billing = billing.then(() => recordUsage(agent, context, update.usage)).catch(exchange.fail);
-    else if (update.type === "shell-output-delta") exchange.fail(gateUnverified("Cursor", "used a shell of its own"));
-    else if (update.type === "step-started") await exchange.reportStep();
-    else if (update.type === "tool-call-completed" && update.toolCall.type === "updateTodos") {
+    else if (is(update, "shell-output-delta")) exchange.fail(gateUnverified("Cursor", "used a shell of its own"));
+    else if (is(update, "step-started")) await exchange.reportStep();
+    else if (is(update, "tool-call-completed") && is(update.toolCall, "updateTodos")) {
       const todos = update.toolCall.args.todos.flatMap(({ content, status }) =>
         status === "cancelled"
           ? []
@@ -126,7 +134,7 @@ function buildAgentOptions(sdk: CursorSdk, context: EngineContext): AgentOptions
   };
 }
 
-function toCustomTool({ name, description, inputSchema }: ToolSpec, { exchange }: EngineContext): SDKCustomTool {
+function toCustomTool({ name, description, inputSchema }: ToolSpec, { exchange }: EngineContext): CustomTool {
   return {
     description,
     inputSchema,
@@ -141,10 +149,10 @@ function toCustomTool({ name, description, inputSchema }: ToolSpec, { exchange }
 }
 
 /** What shows, in one message of a run, that Cursor has a tool that it was told to give up. */
-function findUngatedTool(message: SDKMessage, ours: readonly string[]): string | undefined {
+function findUngatedTool(message: Tagged, ours: readonly string[]): string | undefined {
   const isUngated = (tool: string): boolean => UNGATED.test(tool) && !ours.includes(tool);
-  if (message.type === "tool_call" && isUngated(message.name)) return `used a tool of its own (${message.name})`;
-  const listed = message.type === "system" ? (message.tools ?? []).filter(isUngated) : [];
+  if (is(message, "tool_call") && isUngated(message.name)) return `used a tool of its own (${message.name})`;
+  const listed = is(message, "system") ? (message.tools ?? []).filter(isUngated) : [];
   return listed.length > 0 ? `reported tools of its own (${listed.join(", ")})` : undefined;
 }
 
@@ -154,7 +162,7 @@ const USAGE_TIMEOUT_MS = 3000;
  * Records a model request's tokens. Cursor reports cost as a total for the agent, and late, so each request is
  * charged whatever has been billed since the last look, in this turn or an earlier one.
  */
-async function recordUsage(agent: SDKAgent, { turn, stateDir }: EngineContext, tokens: TokenCounts): Promise<void> {
+async function recordUsage(agent: Agent, { turn, stateDir }: EngineContext, tokens: TokenCounts): Promise<void> {
   const file = join(stateDir, "billed-cents");
   const cents = (await withTimeout(USAGE_TIMEOUT_MS, agent.getUsage()).catch(() => undefined))?.cost?.chargedCents;
   const counted = Number(await readFile(file, "utf8").catch(() => "0")) || 0;
@@ -199,5 +207,3 @@ function translateRunError(error: RunError | undefined): HoldfastError {
     ? refusedRequest(detail)
     : unavailable(detail);
 }
-
-export type CursorSdk = typeof import("@cursor/sdk");

@@ -2,7 +2,7 @@ import { errorMessage, HoldfastError, systemErrorCode } from "../../domain/error
 import { CURSOR_SDK } from "../declaration.js";
 import { createExternalAdapter } from "../external/adapter.js";
 import type { HarnessAdapter } from "../port.js";
-import type { CursorSdk } from "./engine.js";
+import type { CursorSdk } from "./sdk.js";
 
 export interface CursorAdapterOptions {
   /** Loads `@cursor/sdk`, or something that stands in for it. */
@@ -18,7 +18,7 @@ export function createCursorAdapter({ loadSdk }: CursorAdapterOptions = {}): Har
     name: "cursor",
     subagents: "none",
     async boot(config) {
-      const sdk = (await (loadSdk?.() ?? import("@cursor/sdk")).catch(throwTranslated)) as CursorSdk;
+      const sdk = (await (loadSdk?.() ?? import(CURSOR_SDK.name)).catch(throwTranslated)) as CursorSdk;
       // An SDK from before `local.fs` would ignore that option, and keep its shell.
       if (typeof sdk.emptyFs !== "function") {
         throw new HoldfastError(

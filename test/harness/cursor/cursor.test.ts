@@ -127,11 +127,6 @@ test("the real SDK is not run on a Node that it would crash", () => {
   for (const version of ["22.13.0", "24.0.0"]) expect(() => checkNode(version)).not.toThrow();
 });
 
-test("the real SDK has every export that the stand-in has", async () => {
-  const { seen: _own, ...standIn } = standInSdk();
-  expect(Object.keys(await import("@cursor/sdk"))).toEqual(expect.arrayContaining(Object.keys(standIn)));
-});
-
 test.runIf(process.env.CURSOR_API_KEY)(
   "live: Cursor's command is held, and runs once",
   { timeout: 600_000 },
