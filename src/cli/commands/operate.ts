@@ -23,9 +23,11 @@ const HEADLINES = {
 const OWN_PACKAGE = "@holdfast/runner";
 
 export function addOperatorCommands(program: Command): void {
-  addCommand(program, "demo", "watch an agent fix a bug, with no key needed").action(async () => {
-    process.exitCode = await (await import("../demo/demo.js")).runDemo(process.env);
-  });
+  addCommand(program, "demo", "watch a run survive a killed worker and a swapped script; needs no key").action(
+    async () => {
+      process.exitCode = await (await import("../demo/demo.js")).runDemo(process.env);
+    },
+  );
   addCommand(program, "up", "start the local stack in the background and show the inbox")
     .option("--no-open", "do not open the inbox in a browser")
     .option(...JSON_OPTION)

@@ -1,72 +1,57 @@
+// The demo's model. Each reply follows from the real result of the call before it.
 import type { ModelRequest, ScriptedReply, SeenResult } from "../../testing/scripted-model/server.js";
 
-export const TASK = "A test is failing. Find the bug and fix it.";
+export interface ScriptedTask {
+  message: string;
+  reply(request: ModelRequest): ScriptedReply;
+}
 
-const TEST_COMMAND = "node --test --test-reporter=spec";
 const SOURCE = "src/split.js";
 const FAULTY = "  return Array.from({ length: people }, () => share);";
 const FIXED = [
-  "  const spareCents = totalCents - share * people;",
-  "  return Array.from({ length: people }, (_, index) => share + (index < spareCents ? 1 : 0));",
+  "  const spare = totalCents - share * people;",
+  "  return Array.from({ length: people }, (_, i) => share + (i < spare));",
 ].join("\n");
 
-const runTests = { name: "execute", args: { command: TEST_COMMAND } };
-const readCode = [SOURCE, "test/split.test.js"].map((file_path) => ({ name: "read_file", args: { file_path } }));
-const fixCode = { name: "edit_file", args: { file_path: SOURCE, old_string: FAULTY, new_string: FIXED } };
+const execute = (command: string) => [{ name: "execute", args: { command } }];
 
-type TestRun = "passed" | "failed" | "skipped" | "rejected" | "replaced" | "not_run";
+/** Reads a result as a model would. A command that did not run has no exit code. */
+const parseExitCode = ({ text }: SeenResult): string | undefined => /\[exit code (\d+)[^\]]*\]\s*$/.exec(text)?.[1];
 
-/** Reads a result as a model would: only its text says what the approver did. */
-function parseTestRun({ text }: SeenResult): TestRun {
-  if (/^The user rejected/m.test(text)) return "rejected";
-  if (/^The user skipped/m.test(text)) return "skipped";
-  const exitCode = /\[exit code (\d+)[^\]]*\]\s*$/.exec(text)?.[1];
-  // The summary line of Node's test runner, in either of its formats.
-  const failures = /^[ℹ#] fail (\d+)/m.exec(text)?.[1];
-  if (failures !== undefined) return failures === "0" && exitCode === "0" ? "passed" : "failed";
-  return text.startsWith("The user edited") ? "replaced" : "not_run";
-}
+const NOT_RUN = { text: "That command did not run, so I'll stop here." };
 
-const BEFORE_FIX: Record<TestRun, string> = {
-  failed: "One test fails: a cent goes missing. I'll read the code.",
-  passed: "That run shows no failure, so I'll read the code.",
-  skipped: "You skipped that, so I'll look for the bug by reading.",
-  replaced: "Your command ran in place of mine. It shows no test results, so I'll read the code.",
-  not_run: "The tests did not run, so I'll look for the bug by reading.",
-  rejected: "You rejected that command, so I'll stop here. Nothing ran and nothing has changed.",
-};
-
-const THE_FIX = `\`split\` in ${SOURCE} now hands out the cents that rounding left over`;
-
-const AFTER_FIX: Record<TestRun, string> = {
-  passed: `Fixed: ${THE_FIX}, and the tests pass.`,
-  failed: `${THE_FIX}, but a test still fails. The output above says which.`,
-  skipped: `${THE_FIX}. You skipped the tests, so the fix is untested.`,
-  rejected: `${THE_FIX}. You rejected the test run, so the fix is untested.`,
-  replaced: `${THE_FIX}. Your command ran in place of the tests, so the fix is untested.`,
-  not_run: `${THE_FIX}, but the tests did not run, so the fix is untested.`,
-};
-
-/** The demo's model. Each reply follows from the real results of the calls before it. */
-export function demoReply({ results: [result], messages }: ModelRequest): ScriptedReply {
-  if (!result) return { text: "I'll run the tests first, to see what fails.", calls: [runTests] };
-  if (result.name === "read_file") {
-    if (!result.text.includes(FAULTY))
-      return { text: `${SOURCE} is not as my script expects, so I'll leave it alone.` };
+export const FIX_BUG: ScriptedTask = {
+  message: "Run the checks, and fix what fails.",
+  reply({ results: [result] }) {
+    if (!result) return { calls: execute("sh check.sh") };
+    if (result.name === "read_file") {
+      const args = { file_path: SOURCE, old_string: FAULTY, new_string: FIXED };
+      return { calls: [{ name: "edit_file", args }] };
+    }
+    if (result.name === "edit_file") {
+      return { text: result.isError ? result.text : "The spare cents now go to the first shares." };
+    }
+    const exitCode = parseExitCode(result);
+    if (exitCode === undefined) return NOT_RUN;
+    if (!result.text.includes("not ok")) return { text: `Exit code ${exitCode}, and no test failed.` };
     return {
-      text: "`split` rounds each share down and drops the remainder, so $100.00 between three comes to $99.99. The spare cents should go to the first shares.",
-      calls: [fixCode],
+      text: `Exit code ${exitCode}: a cent goes missing when a bill does not divide.`,
+      calls: [{ name: "read_file", args: { file_path: SOURCE } }],
     };
-  }
-  if (result.name === fixCode.name) {
-    return result.isError
-      ? { text: `I could not change ${SOURCE}: ${result.text}` }
-      : { text: "Now the tests again.", calls: [runTests] };
-  }
-  const hasFixed = messages.some(
-    (message) => message.role === "assistant" && message.calls.some(({ name }) => name === fixCode.name),
-  );
-  const run = parseTestRun(result);
-  if (hasFixed) return { text: AFTER_FIX[run] };
-  return { text: BEFORE_FIX[run], ...(run !== "rejected" && { calls: readCode }) };
+  },
+};
+
+function oneCommandTask(message: string, command: string, done: string): ScriptedTask {
+  return {
+    message,
+    reply({ results: [result] }) {
+      if (!result) return { calls: execute(command) };
+      const exitCode = parseExitCode(result);
+      if (exitCode === undefined) return NOT_RUN;
+      return { text: exitCode === "0" ? done : `That failed, with exit code ${exitCode}.` };
+    },
+  };
 }
+
+export const DEPLOY = oneCommandTask("Deploy to staging.", "sh deploy.sh", "The script has run.");
+export const TIDY_UP = oneCommandTask("Tidy up the repository.", "git clean -f", "All tidy.");

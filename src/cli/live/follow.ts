@@ -1,6 +1,5 @@
 import type { ReadStream } from "node:tty";
 import type { Approval, Client, Execution, ExecutionEvent } from "../../client/index.js";
-import { HoldfastError } from "../../domain/errors.js";
 import { type EndedPhase, hasEnded } from "../../domain/execution.js";
 import { formatCard, withFullDirectory } from "../approvals/card.js";
 import { retryWhileUnavailable } from "../control-plane.js";
@@ -33,14 +32,6 @@ export interface FollowOptions {
   events?: boolean;
   /** With no terminal, go on following while someone else decides. */
   wait?: boolean;
-  /** For the demo, whose commands are scripted: show each held call, then approve it. Never an unknown outcome. */
-  approveAutomatically?: boolean;
-  /** False leaves out the hints on what to type next. */
-  epilogue?: boolean;
-  /** False where the stack ends with this process: Ctrl-C then stops following without a question. */
-  detachable?: boolean;
-  /** Stops following. */
-  signal?: AbortSignal;
   /** Where keys come from, when standard input was used for something else. */
   terminal?: ReadStream & { fd: number };
 }
@@ -48,15 +39,11 @@ export interface FollowOptions {
 /** Why following stops. */
 type StopReason = EndedPhase | "waiting" | "detached" | "interrupted";
 
-/** Shows an execution from its start, asks about its approvals, and resolves to the exit status. */
-export async function follow(client: Client, executionId: string, options: FollowOptions = {}): Promise<number> {
-  const execution = await retryWhileUnavailable(() => client.executions.get(executionId), { signal: options.signal });
-  return new Follower(client, execution, options).run();
-}
-
-/** Exits outright, since a request to a control plane that hangs would keep someone who has detached waiting. */
+/** Shows an execution from its start, asks about its approvals, and exits with its status. */
 export async function followAndExit(client: Client, executionId: string, options: FollowOptions): Promise<void> {
-  process.exitCode = await follow(client, executionId, options);
+  const execution = await retryWhileUnavailable(() => client.executions.get(executionId));
+  process.exitCode = await new Follower(client, execution, options).run();
+  // Outright, since a request to a control plane that hangs would keep someone who has detached waiting.
   process.stdout.write("", () => process.exit());
 }
 
@@ -99,12 +86,10 @@ class Follower {
   }
 
   async run(): Promise<number> {
-    const { signal } = this.#controller;
     process.on("SIGINT", this.#interrupt);
     const reason = await new Promise<StopReason>((resolve, reject) => {
       this.#finish = resolve;
       this.#fail = reject;
-      this.options.signal?.addEventListener("abort", () => resolve("interrupted"), { signal });
       this.#showEvents().catch(reject);
       this.#watchRecord().then(resolve, reject);
     }).finally(() => {
@@ -120,7 +105,7 @@ class Follower {
   }
 
   readonly #interrupt = (): void => {
-    if (this.#dialogs && this.options.detachable !== false) this.#dialogs.interrupt();
+    if (this.#dialogs) this.#dialogs.interrupt();
     else this.#finish("interrupted");
   };
 
@@ -163,10 +148,9 @@ class Follower {
       if (this.#shownEventId >= this.#awaitedEventId) {
         if (hasEnded(phase)) return phase;
         this.#view?.flush();
-        const left = this.options.approveAutomatically ? await this.#approveAutomatically(approvals) : approvals;
-        if (this.#dialogs) this.#dialogs.askAboutNext(left);
-        else if (this.options.wait) for (const approval of left) this.#showOnce(approval);
-        else if (left.length > 0) return "waiting";
+        if (this.#dialogs) this.#dialogs.askAboutNext(approvals);
+        else if (this.options.wait) for (const approval of approvals) this.#showOnce(approval);
+        else if (approvals.length > 0) return "waiting";
       }
       await woken;
     }
@@ -178,27 +162,11 @@ class Follower {
     this.#screen.write(["", ...formatCard(approval, { columns: this.#screen.columns })]);
   }
 
-  /** Returns the approvals that are left for a person. */
-  async #approveAutomatically(approvals: Approval[]): Promise<Approval[]> {
-    const needsPerson = (approval: Approval): boolean =>
-      approval.reason === "outcome_unknown" || this.#shown.has(approval.id);
-    const left = approvals.filter(needsPerson);
-    for (const approval of approvals.filter((each) => !needsPerson(each))) {
-      this.#showOnce(approval);
-      const decision = { action: "approve", binding: approval.binding } as const;
-      await retryWhileUnavailable(() => this.client.approvals.decide(approval.id, decision)).catch((error: unknown) => {
-        if (!(error instanceof HoldfastError && error.code === "offer_closed")) throw error;
-      });
-    }
-    return left;
-  }
-
   async #printSummary(reason: StopReason): Promise<void> {
     const { execution, options } = this;
     const screen = this.#screen;
     const left = reason === "detached" || reason === "interrupted";
     if (options.json && !options.events) printJson(execution);
-    if (left && options.epilogue === false) return;
     if (left && !this.#dialogs) note(detachedLines(execution).join("\n"));
     else if (!this.#view) return;
     else if (left) screen.write(detachedLines(execution));
@@ -206,7 +174,7 @@ class Follower {
     else {
       screen.write(resultLines(execution, this.#lastMessage.text, screen.columns));
       screen.write(endedLines(execution, reason, screen.columns));
-      if (options.epilogue !== false) screen.write(nextStepLines(execution, await this.#changedFileCount()));
+      screen.write(nextStepLines(execution, await this.#changedFileCount()));
     }
   }
 
