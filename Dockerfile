@@ -2,13 +2,21 @@
 # It holds no git credentials. Mount those under /home/node, where git looks for them: see docs/deploy.md.
 ARG NODE_IMAGE=node:22.23.2-trixie-slim
 
-FROM ${NODE_IMAGE} AS build
+# The dependencies have stages of their own, so that a change to the source does not install them again.
+FROM ${NODE_IMAGE} AS dependencies
 # better-sqlite3 is compiled wherever its prebuilt binary cannot be had.
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ make python3
 WORKDIR /opt/holdfast
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts --no-audit --no-fund && JOBS=max npm rebuild better-sqlite3
+
+FROM dependencies AS runtime-dependencies
+RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+
+FROM dependencies AS build
 COPY . .
 # COPY keeps the checkout's modes, and under a strict umask only root could read the result.
-RUN chmod -R a+rX,go-w . && npm ci && npm run build && npm prune --omit=dev --ignore-scripts
+RUN npm run build && chmod -R a+rX,go-w package.json LICENSE examples schema
 
 FROM ${NODE_IMAGE}
 RUN apt-get update \
@@ -17,8 +25,8 @@ RUN apt-get update \
   && install -d -m 700 -o node -g node /var/lib/holdfast
 # These belong to root, so that no command can change the code that gates it.
 WORKDIR /opt/holdfast
+COPY --from=runtime-dependencies /opt/holdfast/node_modules node_modules
 COPY --from=build /opt/holdfast/package.json /opt/holdfast/LICENSE ./
-COPY --from=build /opt/holdfast/node_modules node_modules
 COPY --from=build /opt/holdfast/dist dist
 COPY --from=build /opt/holdfast/schema schema
 COPY --from=build /opt/holdfast/examples examples
@@ -30,6 +38,8 @@ WORKDIR /home/node
 # Holdfast starts as root and at once becomes this user, so Linux hides its environment and memory from the commands
 # that it runs. The container's other processes have the same variables, so they stay root's.
 ENV HOLDFAST_USER=node:node
+# A command such as `holdfast list` must not start a second stack beside the container's worker.
+ENV HOLDFAST_AUTOSTART=0
 EXPOSE 7234 7235
 ENTRYPOINT ["holdfast"]
 CMD ["worker"]

@@ -103,6 +103,16 @@ function checkReplaceable(stack: StackRecord, environment: Environment): void {
   );
 }
 
+/** On a fleet's host, a stack would be a second control plane, with the store's credentials open to commands. */
+function checkMayStart({ HOLDFAST_AUTOSTART, HOLDFAST_USER, HOLDFAST_DATABASE_URL }: Environment): void {
+  const isFleetHost = HOLDFAST_USER && HOLDFAST_DATABASE_URL?.startsWith("postgres");
+  if (!isFleetHost && !/^(0|false)$/i.test(HOLDFAST_AUTOSTART ?? "")) return;
+  throw new HoldfastError(
+    "unreachable",
+    "No control plane runs here, and none is started on a fleet's host; run this where one does (with Compose: `docker compose exec control-plane holdfast …`), or set HOLDFAST_URL and HOLDFAST_TOKEN.",
+  );
+}
+
 interface SpawnedKeeper {
   child: ChildProcess;
   ended: boolean;
@@ -110,11 +120,7 @@ interface SpawnedKeeper {
 }
 
 async function spawnKeeper(home: string, environment: Environment, options: StartOptions): Promise<SpawnedKeeper> {
-  // The stack would hold the database's address where the commands of this machine's worker can read it.
-  if (environment.HOLDFAST_USER && environment.HOLDFAST_DATABASE_URL?.startsWith("postgres")) {
-    const message = "No control plane runs here; run this where one does, or set HOLDFAST_URL to it.";
-    throw new HoldfastError("unreachable", message);
-  }
+  checkMayStart(environment);
   const program = usesExternalTemporal(environment) ? undefined : await ensureTemporal(environment, options.onProgress);
   prepareHome(home);
   const logFile = logPath(home, "keeper");

@@ -126,6 +126,7 @@ const VARIABLES_WITHOUT_KEY = [
   ["HOLDFAST_SECRET_KEY", "`<home>/secret.key`", "Encrypts stored secrets. It must be the same on every host."],
   ["HOLDFAST_TEMPORAL_CLI", "found or fetched", "The path of the `temporal` program."],
   ["HOLDFAST_PROBE_URL", "", "Where a worker answers probes."],
+  ["HOLDFAST_AUTOSTART", "`0` in the image", "With `0` or `false`, no command starts the background stack."],
   ["HOLDFAST_USER", "`node:node` in the image", "The `user:group` that Holdfast becomes when it is started as root."],
   ["HOLDFAST_REQUIRED_HARNESSES", "", "A worker does not start without these, separated by commas."],
   ["HOLDFAST_LOG_LEVEL", "`info`", "From `trace` to `fatal`, or `silent`."],

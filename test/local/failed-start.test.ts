@@ -48,6 +48,7 @@ test.each([
   [{ HOLDFAST_HOME: "/dev/null/home" }, /The home \/dev\/null\/home cannot be written/],
   [{ HOLDFAST_URL: "localhost:7234" }, /HOLDFAST_URL is "localhost:7234"/],
   [{ HOLDFAST_URL: "https://holdfast.invalid" }, /set HOLDFAST_TOKEN/],
+  [{ HOLDFAST_AUTOSTART: "0" }, /No control plane runs here.*docker compose exec control-plane/],
 ])("%o is explained before anything is made", async (env, sentence) => {
   const local = localHome();
   expectOneSentence(await local.cli(["up"], env), sentence);
