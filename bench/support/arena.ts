@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
 import { expect } from "vitest";
+import type { ScriptedCall } from "../../src/testing/scripted-model/script.js";
 import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import {
   afterThisTest,
@@ -17,7 +18,7 @@ import {
 
 /** Its window holds the longest run, so that no contestant summarises. */
 const MODEL = "anthropic:claude-sonnet-4-6";
-const ALLOW_ALL = { policy: { default: "allow" } } as const;
+export const ALLOW_ALL = { policy: { default: "allow" } } as const;
 
 export const baselinePath = (name: string) => fileURLToPath(new URL(`../baselines/${name}.mjs`, import.meta.url));
 
@@ -29,14 +30,16 @@ export interface Work {
   resultChars?: number;
 }
 
-export const taskOf = (work: Work): string => JSON.stringify(work);
+/** A task can also list its calls, one to a reply. Their results are not checked. */
+export const taskOf = (work: Work | { calls: ScriptedCall[] }): string => JSON.stringify(work);
 
 /** Answers at once, and fails any run in which a command's output is short or lacks its step's number. */
 export async function startInstantModel(onRequest = () => {}) {
   const model = await startScriptedModel(
     ({ task, step, results }) => {
       onRequest();
-      const { steps, command, resultChars = 0 }: Work = JSON.parse(task);
+      const { calls, steps, command, resultChars = 0 } = JSON.parse(task);
+      if (calls) return calls[step] ? { calls: [calls[step]] } : "Done.";
       const text = results[0]?.text ?? "";
       if (step > 0 && (!text.includes(`step-${step - 1}`) || text.length < resultChars))
         throw new Error(`Step ${step - 1} did not run.`);
