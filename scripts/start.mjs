@@ -1,14 +1,11 @@
 // `npm start`: installs, builds, and runs the command as if it were on the PATH. With no arguments, the demo.
-import { spawnSync } from "node:child_process";
 import { delimiter, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { ensureInstalled } from "./install.mjs";
+import { ensureBuilt } from "./install.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
-ensureInstalled(root);
-const { status } = spawnSync(process.execPath, [join(root, "scripts/build.mjs"), "--no-types"], { stdio: [0, 2, 2] });
-if (status !== 0) process.exit(1);
+ensureBuilt(root);
 
 // npm moved here and put this package's tools first on the PATH, ending with its own node-gyp. A run wants neither.
 const path = (process.env.PATH ?? "").split(delimiter);
