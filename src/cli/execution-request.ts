@@ -13,11 +13,14 @@ import { resolveModel } from "../models/spec.js";
 import { tryOrUndefined } from "../os/files.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
 import { invalidRequest, readAgentFile, readAttachments, readMessage } from "./input.js";
+import { chooseDefaultPreset, loadProjectAgent, type Presence, type ProjectAgent } from "./setup/default-agent.js";
+import { applyPreset, type Preset } from "./setup/presets.js";
 import { note } from "./terminal/print.js";
 
 export interface TaskOptions {
   model?: string;
   agent?: string;
+  preset?: Preset;
   session?: string;
   workspace?: string;
   repo?: string;
@@ -28,27 +31,53 @@ export interface TaskOptions {
   outputSchema?: string;
 }
 
-/** The whole request, for a run now or on a schedule, and the control plane to send it to. */
-export async function prepareRequest(task: string[], options: TaskOptions) {
+/**
+ * The whole request, for a run now or on a schedule, and the control plane to send it to. Given `presence`, a request
+ * that names no agent takes the project's file and the person's preset.
+ */
+export async function prepareRequest(task: string[], options: TaskOptions, presence?: Presence) {
   const kind = await findControlPlaneKind();
-  const asked = await readRequest(task, options, kind === "remote");
-  const { agent } = asked;
-  const agentIsKnown = typeof agent === "object" || (agent === undefined && options.session === undefined);
+  const named = await readRequest(task, options, kind === "remote");
+  const isNew = options.session === undefined;
+  const takesDefaults = presence && isNew && named.agent === undefined && (await mayLoosenPolicy(kind));
+  const project = takesDefaults ? await loadDirectoryAgent(options, presence) : undefined;
+  const agent = named.agent ?? project?.agent;
+  const agentIsKnown = typeof agent === "object" || (agent === undefined && isNew);
   if (kind === "managed" && agentIsKnown) await checkModel(agent, options.model);
+  const preset = options.preset ?? (project && presence && (await chooseDefaultPreset(project.agent, presence)));
+  const chosen = preset && agentIsKnown ? applyPreset(agent ?? {}, preset) : agent;
+  const asked = { ...named, agent: chosen };
 
   const client = await openClient();
   if (kind === "managed" && !agentIsKnown) {
     const stored = await (agent ? fetchAgentDefinition(client, agent) : fetchLastAgent(client, options.session ?? ""));
     if (stored) await checkModel(stored, options.model);
   }
-  const request = kind === "remote" ? asked : { ...asked, ...(await readLocalFields(client, asked, options)) };
-  if (!request.workspace && options.session === undefined && !options.empty) await announceEmptyWorkspace(kind);
+  const agentFile = typeof named.agent === "object" ? resolve(options.agent ?? "") : project?.trustedPath;
+  const request =
+    kind === "remote" ? asked : { ...asked, ...(await readLocalFields(client, asked, options, agentFile)) };
+  if (!request.workspace && isNew && !options.empty) await announceEmptyWorkspace(kind);
   return { client, request, kind };
+}
+
+/** Others than the operator would be refused a policy that they never asked for. The home's own token is one's. */
+async function mayLoosenPolicy(kind: string): Promise<boolean> {
+  if (kind === "remote") return false;
+  return !process.env.HOLDFAST_TOKEN || (await retryWhileUnavailable((await openClient()).me)).operator;
+}
+
+/** A file inside a fresh clone is never read: nobody could have seen it. */
+async function loadDirectoryAgent({ workspace, repo, empty }: TaskOptions, presence: Presence): Promise<ProjectAgent> {
+  return repo !== undefined || empty ? { agent: {} } : loadProjectAgent(resolveDirectory(workspace ?? "."), presence);
 }
 
 /** What the options themselves ask for. It is read before anything is started or created. */
 async function readRequest(task: string[], options: TaskOptions, remote: boolean): Promise<ExecutionRequest> {
   const { agent, attach, outputSchema } = options;
+  if (options.preset && (agent === undefined ? options.session !== undefined : isAgentId(agent))) {
+    const owner = agent === undefined ? "A session" : "A stored agent";
+    throw invalidRequest(`${owner} keeps its own policy; leave out --preset, or give --agent <file> with it.`);
+  }
   return {
     workspace: toWorkspaceRequest(options, remote),
     agent: agent === undefined || isAgentId(agent) ? agent : await readAgentFile(agent),
@@ -92,15 +121,14 @@ async function readOutputSchema(path: string): Promise<JsonObject> {
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */
-async function readLocalFields(client: Client, request: ExecutionRequest, options: TaskOptions) {
+async function readLocalFields(client: Client, request: ExecutionRequest, options: TaskOptions, agentFile?: string) {
   if (!(await retryWhileUnavailable(client.me)).operator) return {};
-  const fromFile = typeof request.agent === "object" && options.agent !== undefined;
   return {
     environment: await readLaunchEnvironment(),
     workspace:
       request.workspace ??
       (options.session === undefined && !options.empty ? { path: resolveDirectory(".") } : undefined),
-    agent_file: fromFile ? resolve(options.agent ?? "") : undefined,
+    agent_file: agentFile,
   } satisfies Partial<ExecutionRequest>;
 }
 

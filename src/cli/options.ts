@@ -1,5 +1,6 @@
 // What the definitions of commands share.
 import { type Command, type CommandOptions, InvalidArgumentError, Option } from "commander";
+import { PRESET_NAMES } from "./setup/presets.js";
 
 export interface JsonOptions {
   json?: boolean;
@@ -15,12 +16,16 @@ export const JSON_OPTION = ["--json", "print JSON"] as const;
 
 export const jsonOption = (what: string): Option => new Option("--json", `print ${what} as the API returns it`);
 
+export const presetOption = (detail: string): Option =>
+  new Option("--preset <name>", `what runs without asking; ${detail}`).choices(PRESET_NAMES);
+
 /** The options that say how and where a task is done, now or on a schedule. */
 export function withTaskOptions(command: Command): Command {
   return command
     .argument("<task...>", "what to do, or - to read it from standard input")
     .option("-m, --model <model>", "<provider>:<name>, such as anthropic:claude-sonnet-5-5")
     .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
+    .addOption(presetOption("outranks the agent file's preset and your own"))
     .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
     .option("--repo <url>", "work in a fresh clone")
     .addOption(new Option("--empty", "work in a new, empty directory").conflicts(["workspace", "repo"]))

@@ -10,6 +10,7 @@ import { addPolicyCommands } from "./commands/policy.js";
 import { addReviewCommands } from "./commands/review.js";
 import { addRunCommands } from "./commands/run.js";
 import { addScheduleCommands } from "./commands/schedule.js";
+import { addSetupCommands } from "./commands/setup.js";
 
 /**
  * In the order of `--help`, which lists a command under "Operate:" unless it names a group.
@@ -20,6 +21,7 @@ const COMMAND_GROUPS = [
   addApprovalCommands,
   addExecutionCommands,
   addReviewCommands,
+  addSetupCommands,
   addPolicyCommands,
   addAgentCommands,
   addScheduleCommands,

@@ -11,6 +11,9 @@ import { decodeText } from "../os/text.js";
 import { checkValue, formatIssue, type KeyPath, type ValueIssue } from "./validation.js";
 
 export interface UserFile {
+  bytes: Buffer;
+  /** What was parsed: decoded, with `\n` for every line break. */
+  text: string;
   /** A file of only comments is `{}`, and a key with no value is left out. */
   value: unknown;
   /** Checks a value that stands at `at` in the file. */
@@ -31,7 +34,7 @@ export async function readUserFile<Value>(
 }
 
 export async function openUserFile(path: string, code: ErrorCode): Promise<UserFile> {
-  const { value, errorAt } = await parseUserFile(path, code);
+  const { value, errorAt, ...content } = await parseUserFile(path, code);
 
   const withoutEmptyKeys = (value: unknown, depth: number): unknown => {
     // A YAML alias can contain itself.
@@ -43,6 +46,7 @@ export async function openUserFile(path: string, code: ErrorCode): Promise<UserF
   };
 
   return {
+    ...content,
     value: withoutEmptyKeys(value ?? {}, 0),
     errorAt,
     parse(schema, value, at = []) {
@@ -55,12 +59,14 @@ export async function openUserFile(path: string, code: ErrorCode): Promise<UserF
 
 /** The file's value as it is written, keys with no value included. */
 export async function parseUserFile(path: string, code: ErrorCode): Promise<Omit<UserFile, "parse">> {
-  const text = await readText(path, code);
+  const { bytes, text } = await readContent(path, code);
   const errorAtOffset = (offset: number, issue: ValueIssue, errorCode = code) =>
     new HoldfastError(errorCode, `${path}:${formatLineColumn(text, offset)}: ${formatIssue(issue)}`);
   const parsed = await parseText(text, path);
   if ("message" in parsed) throw errorAtOffset(parsed.offset, { path: [], message: parsed.message });
   return {
+    bytes,
+    text,
     value: parsed.value,
     errorAt: (issue, errorCode) => errorAtOffset(parsed.findOffset(issue.path), issue, errorCode),
   };
@@ -73,8 +79,7 @@ const READ_ERRORS: Record<string, string> = {
   EACCES: "cannot be read; check its permissions",
 };
 
-/** The text of a file, with `\n` for every line break. */
-async function readText(path: string, code: ErrorCode): Promise<string> {
+async function readContent(path: string, code: ErrorCode): Promise<Pick<UserFile, "bytes" | "text">> {
   const fileBytes = LIMITS.agents.fileBytes;
   // A stream, so that a pipe works and an endless file ends.
   const bytes = await buffer(createReadStream(path, { end: fileBytes })).catch((error: unknown) => {
@@ -94,7 +99,7 @@ async function readText(path: string, code: ErrorCode): Promise<string> {
     throw new EmptyFileError(code, message);
   }
   const damaged = text.search(/[\0\ufffd]/);
-  if (damaged < 0) return text;
+  if (damaged < 0) return { bytes, text };
   const message = "This is not UTF-8 or UTF-16 text; save it as UTF-8. UTF-16 is read only with its byte order mark.";
   throw new HoldfastError(code, `${path}:${formatLineColumn(text, damaged)}: ${message}`);
 }

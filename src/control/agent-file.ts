@@ -17,14 +17,15 @@ import { RuleError } from "../policy/rule.js";
 
 const SERVER_KEYS = ["mcp_servers", "mcpServers"];
 
-export async function loadAgentFile(path: string): Promise<AgentDefinition> {
-  const file = await openUserFile(path, "invalid_agent");
+/** `open` reads the file, and the list of servers if it names one. */
+export async function loadAgentFile(path: string, open = openUserFile): Promise<AgentDefinition> {
+  const file = await open(path, "invalid_agent");
   let { value } = file;
   if (isJsonObject(value)) {
     const { mcp_servers: _own, mcpServers: _borrowed, ...rest } = value;
     const [key, second] = Object.keys(value).filter((each) => SERVER_KEYS.includes(each));
     if (second) throw file.errorAt({ path: [second], message: `This repeats ${key}; keep one of the two` });
-    if (key) value = { ...rest, mcp_servers: await loadServers(file, path, key) };
+    if (key) value = { ...rest, mcp_servers: await loadServers(file, path, key, open) };
   }
   const agent = file.parse(agentDefinitionSchema, value);
   const issue = await findRuleIssue(agent);
@@ -83,11 +84,11 @@ const UNSUPPORTED: Record<string, string> = {
 };
 
 /** The servers at a key of an agent file, which holds either them or the name of another program's file. */
-async function loadServers(file: UserFile, path: string, key: string): Promise<Servers> {
+async function loadServers(file: UserFile, path: string, key: string, open: typeof openUserFile): Promise<Servers> {
   const value = valueAt(file.value, [key]);
   if (typeof value !== "string") return parseServers(file, [key], { isShared: false });
 
-  const named = await openUserFile(resolve(dirname(path), value), "invalid_agent");
+  const named = await open(resolve(dirname(path), value), "invalid_agent");
   const container = CONTAINERS.find((keys) => valueAt(named.value, keys) !== undefined);
   if (container) return parseServers(named, container, { isShared: true });
   if (isJsonObject(named.value) && Object.keys(named.value).length === 0) return {};

@@ -76,7 +76,8 @@ export function findProtectedPath(unfolded: string, index: ReadonlyMap<string, s
  */
 export const canRedirectGit = (path: string): boolean => /(?:^|\/)(?:\.git(?:\/|$)|head$)/.test(foldPath(path));
 
-function listServerFiles({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
+/** The files that a server's command line names, as absolute paths. */
+export function listServerFiles({ command, args = [], cwd = "." }: StdioServerDefinition, root: string): string[] {
   const expand = (text: string): string =>
     text
       .replace(/\$\{workspaceFolder\}/g, () => root)

@@ -19,6 +19,7 @@ export function shareStack() {
   let stack: TestStack;
   beforeAll(async () => {
     stack = await startTestStack({
+      homeFiles: { preset: "ask" },
       script: (request) => {
         const reply = scripts.get(/task-\d+/.exec(request.task)?.[0])[request.step];
         return typeof reply === "function" ? reply(request) : reply;

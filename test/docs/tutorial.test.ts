@@ -21,6 +21,8 @@ test("the tutorial's steps work in order, in a new home", async () => {
   const reader = { ...env, HOME: root, PATH, PAGER: "cat" };
   const terminal = startInTerminal('bash -eu "$HOME/tutorial.sh"', { cwd: packagePath(""), env: reader });
 
+  await terminal.shows("What may an agent run without asking you?", "[a] ask");
+  terminal.type("a");
   await terminal.shows("Run this command?", "[y] approve");
   terminal.type("y");
   await terminal.shows("Now the tests again.", "[y] approve");

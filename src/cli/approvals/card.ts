@@ -102,7 +102,7 @@ function listDetails(approval: Approval): string[] {
   ].filter((fact) => typeof fact === "string");
 }
 
-const edge = (mark: string, text = ""): string => `${style.yellow(mark)}${text && ` ${text}`}`;
+export const edge = (mark: string, text = ""): string => `${style.yellow(mark)}${text && ` ${text}`}`;
 
 const highlighted = (row: string): string =>
   splitEscapes(row)
@@ -110,7 +110,7 @@ const highlighted = (row: string): string =>
     .join("");
 
 /** A row that was cut to fit ends in an arrow and goes on behind a dotted edge, so a cut never reads as a new line. */
-function exactRows(text: string, columns: number): string[] {
+export function exactRows(text: string, columns: number): string[] {
   return visible(text)
     .split("\n")
     .flatMap((line) =>
@@ -120,7 +120,7 @@ function exactRows(text: string, columns: number): string[] {
     );
 }
 
-const proseRows = (text: string, columns: number, paint = (row: string) => row): string[] =>
+export const proseRows = (text: string, columns: number, paint = (row: string) => row): string[] =>
   wrap(text, columns - 2).map((row) => edge("│", paint(row)));
 
 const oneLine = (text: string): string => expandTabs(visibleProse(text)).replace(/\s+/g, " ").trim();

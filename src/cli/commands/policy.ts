@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { formatAge } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { listAll, openClient, removal } from "../control-plane.js";
-import { addCommand, type JsonOptions, jsonOption } from "../options.js";
+import { addCommand, type JsonOptions, jsonOption, presetOption } from "../options.js";
 import { printList } from "../terminal/print.js";
 
 export function addPolicyCommands(program: Command): void {
@@ -10,7 +10,8 @@ export function addPolicyCommands(program: Command): void {
   const policy = addCommand(program, "policy", "explain a verdict; list and revoke stored rules");
   addCommand(policy, "check", "say whether a shell command would be allowed, held or denied, and why")
     .argument("<command>", "the command, in quotes")
-    .option("-a, --agent <file or id>", "with this agent's policy")
+    .option("-a, --agent <file or id>", "with this agent's policy (default: as for run)")
+    .addOption(presetOption("as for run"))
     .option("--plan", "in plan mode")
     .option("--json", "print the verdict as JSON")
     .action(async (command, options) => (await import("../diagnostics/policy-check.js")).checkPolicy(command, options));

@@ -7,7 +7,7 @@ import type { TaskOptions } from "../execution-request.js";
 import type { FollowOptions } from "../live/follow.js";
 import { addCommand, repeatable, withFollowOptions, withTaskOptions } from "../options.js";
 import { findExecutionToRead } from "../resolve-id.js";
-import { note, print, printJson } from "../terminal/print.js";
+import { hasTerminal, note, print, printJson } from "../terminal/print.js";
 
 type RunOptions = TaskOptions & FollowOptions & { detach?: boolean };
 
@@ -31,14 +31,15 @@ export function addRunCommands(program: Command): void {
 
 async function run(task: string[], options: RunOptions): Promise<void> {
   const { prepareRequest } = await import("../execution-request.js");
-  const { client, request } = await prepareRequest(task, options);
+  const terminal = hasTerminal() ? process.stdin : task[0] === "-" ? terminalBesidePipe() : undefined;
+  const mayAsk = !options.json && !options.events;
+  const { client, request } = await prepareRequest(task, options, { terminal, mayAsk });
   const idempotencyKey = crypto.randomUUID();
   const execution = await retryWhileUnavailable(() => client.executions.create(request, { idempotencyKey }));
 
   if (!options.detach) {
     // The live view loads while the worker begins.
     const { followAndExit } = await import("../live/follow.js");
-    const terminal = task[0] === "-" ? terminalBesidePipe() : undefined;
     return followAndExit(client, execution.id, { ...options, terminal });
   }
   if (options.json) return printJson(execution);

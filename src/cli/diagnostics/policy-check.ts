@@ -12,17 +12,18 @@ import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import { fetchAgentDefinition, isAgentId } from "../execution-request.js";
 import { readAgentFile } from "../input.js";
 import type { JsonOptions } from "../options.js";
-import { note, print, printJson } from "../terminal/print.js";
+import { chooseDefaultPreset, loadProjectAgent } from "../setup/default-agent.js";
+import { applyPreset, type Preset } from "../setup/presets.js";
+import { hasTerminal, note, print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 
 const VERDICTS = { allow: style.green("allow"), ask: style.yellow("ask"), deny: style.red("deny") };
 
-export async function checkPolicy(
-  command: string,
-  options: JsonOptions & { agent?: string; plan?: boolean },
-): Promise<void> {
+type CheckOptions = JsonOptions & { agent?: string; preset?: Preset; plan?: boolean };
+
+export async function checkPolicy(command: string, options: CheckOptions): Promise<void> {
   const { home, databaseUrl } = configFromEnvironment(process.env);
-  const agent = await loadAgent(options.agent);
+  const agent = await loadAgent(options);
   const operator = await loadOperatorPolicy(operatorPolicyPath(home));
   const kind = await findControlPlaneKind();
   // With no store yet there are no stored rules, and no reason to start a stack.
@@ -60,7 +61,14 @@ export async function checkPolicy(
   if (terms?.suggestedRule) print(`This rule would allow it: ${visibleLine(terms.suggestedRule)}`);
 }
 
-async function loadAgent(word: string | undefined): Promise<AgentDefinition> {
-  if (word === undefined) return {};
-  return isAgentId(word) ? fetchAgentDefinition(await openClient(), word) : readAgentFile(word);
+/** The agent that `run` would use here, without its questions. */
+async function loadAgent({ agent: word, preset }: CheckOptions): Promise<AgentDefinition> {
+  if (word !== undefined) {
+    const named = await (isAgentId(word) ? fetchAgentDefinition(await openClient(), word) : readAgentFile(word));
+    return preset ? applyPreset(named, preset) : named;
+  }
+  const presence = { terminal: hasTerminal() ? process.stdin : undefined };
+  const { agent } = await loadProjectAgent(realpathSync("."), presence);
+  const chosen = preset ?? (await chooseDefaultPreset(agent, presence));
+  return chosen ? applyPreset(agent, chosen) : agent;
 }

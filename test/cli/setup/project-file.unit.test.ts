@@ -1,0 +1,103 @@
+import { appendFileSync, cpSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { saveTrustedDigest } from "../../../src/cli/setup/answers.js";
+import { applyPreset } from "../../../src/cli/setup/presets.js";
+import { keepRestrictions, loadProjectFile } from "../../../src/cli/setup/project-file.js";
+import { findProjectFile, PROJECT_FILE } from "../../../src/cli/setup/project-path.js";
+import { formatProjectFile } from "../../../src/cli/setup/questions.js";
+import { compilePolicy } from "../../../src/policy/policy.js";
+import { tempDir } from "../../support/temp-dir.js";
+
+beforeEach(() => void vi.stubEnv("HOLDFAST_HOME", tempDir()));
+afterEach(() => void vi.unstubAllEnvs());
+
+const load = (root: string, below = "") => loadProjectFile(join(root, PROJECT_FILE), join(root, below));
+
+const WITH_SERVER = {
+  [PROJECT_FILE]: "mcp_servers: ../.mcp.json\n",
+  ".mcp.json": '{"mcpServers": {"own": {"command": "node", "args": ["server.js"]}}}',
+  "server.js": "",
+  "src/index.js": "",
+};
+
+async function trusted(files: Record<string, string>): Promise<string> {
+  const root = tempDir(files);
+  const { path, digest, trust } = await load(root);
+  expect(trust).toBe("new");
+  await saveTrustedDigest(path, digest);
+  return root;
+}
+
+test.each([PROJECT_FILE, ".mcp.json", "server.js"])("one more byte in %s ends the trust", async (name) => {
+  const root = await trusted(WITH_SERVER);
+  appendFileSync(join(root, "src/index.js"), "other work");
+  expect([(await load(root)).trust, (await load(root, "src")).trust]).toEqual(["trusted", "trusted"]);
+  appendFileSync(join(root, name), "\r");
+  expect([(await load(root)).trust, (await load(root, "src")).trust]).toEqual(["changed", "changed"]);
+});
+
+test("trust does not travel with a copy of the project", async () => {
+  const copy = tempDir();
+  cpSync(await trusted(WITH_SERVER), copy, { recursive: true });
+  expect((await load(copy)).trust).toBe("new");
+});
+
+test("an untrusted file keeps only what holds or refuses calls", () => {
+  const policy = { preset: "sandbox", default: "allow", allow: ["sh"], ask: ["make"], deny: ["git push"] };
+  const agent = { policy, model: "a:b", sandbox: { network: true }, secrets: { A: {} }, mcp_servers: { a: {} } };
+  expect(keepRestrictions(agent)).toEqual({ policy: { ask: ["make"], deny: ["git push"] } });
+});
+
+test("the file and its list of servers are shown as text that a terminal does not obey", async () => {
+  const root = tempDir({ ...WITH_SERVER, [PROJECT_FILE]: "# \x1b[2K\u202e\rmcp_servers: ../.mcp.json" });
+  const shown = formatProjectFile(await load(root)).join("\n");
+  expect(shown).toMatch(
+    /# ⟨ESC⟩\[2K⟨U\+202E⟩\n.*mcp_servers:.*"command": "node".*1 MCP server.*It runs: .*server\.js/s,
+  );
+});
+
+test("a link to a device is refused unread", async () => {
+  const root = tempDir({ ".holdfast/.keep": "" });
+  symlinkSync("/dev/zero", join(root, PROJECT_FILE));
+  await expect(load(root)).rejects.toThrow("is not a regular file");
+});
+
+test("the search goes up to the repository's top, and passes over the home", () => {
+  const root = tempDir({ [PROJECT_FILE]: "{}", "a/b/.keep": "", "repo/.git/HEAD": "", "repo/src/.keep": "" });
+  expect(findProjectFile(join(root, "a/b"))).toBe(join(root, PROJECT_FILE));
+  expect(findProjectFile(join(root, "repo/src"))).toBeUndefined();
+  vi.stubEnv("HOLDFAST_HOME", join(root, ".holdfast"));
+  expect(findProjectFile(join(root, "a/b"))).toBeUndefined();
+});
+
+test.each([
+  ["write:app/db/migrations", "migrations/1.sql", "deny"],
+  ["write:app/db/migrations", "schema.sql", "allow"],
+  ["write:/APP", "schema.sql", "deny"],
+  ["write:db", "schema.sql", "deny"],
+  ["write:*/db/*.sql", "schema.sql", "deny"],
+  ["write:app/**/*.sql", "old/schema.sql", "deny"],
+  ["write:app/*.sql", "schema.sql", "allow"],
+  ["write:lib/db/*.sql", "schema.sql", "allow"],
+])("in app/db, the project's deny rule %s gives %s the verdict %s", async (rule, path, verdict) => {
+  const { agent } = await load(tempDir({ [PROJECT_FILE]: `policy: { deny: ["${rule}"] }` }), "app/db");
+  expect((await compilePolicy({ agent: agent.policy })).evaluate({ kind: "write", path }).kind).toBe(verdict);
+});
+
+test("in a subdirectory, the sandbox's paths still start at the project's root", async () => {
+  const root = tempDir({ [PROJECT_FILE]: "sandbox: { hidden: [app/keys, ~/clients], read_only: [app] }" });
+  const { agent } = await load(root, "app/db");
+  expect(agent.sandbox).toEqual({ hidden: [join(root, "app/keys"), "~/clients"], read_only: ["."] });
+});
+
+test("a preset replaces the agent's own, and opens the registries only if the agent names no network", () => {
+  const policy = { preset: "read-only", deny: ["git push"] };
+  expect(applyPreset({ policy }, "ask")).toEqual({ policy: { deny: ["git push"] } });
+  expect(applyPreset({ policy, sandbox: { hidden: ["a"] } }, "sandbox")).toEqual({
+    policy: { ...policy, preset: "sandbox" },
+    sandbox: { hidden: ["a"], hosts: ["registries"] },
+  });
+  for (const sandbox of [{ network: false }, { hosts: [] }])
+    expect(applyPreset({ sandbox }, "sandbox").sandbox).toEqual(sandbox);
+});
