@@ -95,7 +95,7 @@ export const pushRequestSchema = z.strictObject({
   commit_message: z
     .string()
     .max(200)
-    .regex(/^[^\p{Cc}]*[^\p{Cc}\s][^\p{Cc}]*$/u, "Use one line of text")
+    .regex(/^(?=\s*\S)[^\p{Cc}]*$/u, "Use one line of text")
     .optional()
     .describe("For work that is not committed yet. Default: the execution's title."),
   environment: executionRequestSchema.shape.environment,

@@ -79,7 +79,7 @@ const bearer = (key: string | undefined) => ({ authorization: key && `Bearer ${k
 /** Replaces the end of an address's path, which people write with or without it. */
 function withPath(address: string, optionalEnd: RegExp, end: string): string {
   const url = new URL(address);
-  url.pathname = `${url.pathname.replace(/\/+$/, "").replace(optionalEnd, "")}${end}`;
+  url.pathname = `${url.pathname.replace(/(?<!\/)\/+$/, "").replace(optionalEnd, "")}${end}`;
   return url.href;
 }
 

@@ -48,7 +48,7 @@ export function visibleProse(text: string): string {
 /** Cuts the result of `visible` into plain pieces and escapes, so that escapes can be highlighted. */
 export function splitEscapes(shown: string): { text: string; escaped: boolean }[] {
   return shown
-    .split(/(⟨[^⟩]*⟩)/u)
+    .split(/(⟨[^⟨⟩]*⟩)/u)
     .map((text, index) => ({ text, escaped: index % 2 === 1 }))
     .filter(({ text }) => text !== "");
 }

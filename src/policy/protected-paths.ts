@@ -82,7 +82,7 @@ export function listServerFiles({ command, args = [], cwd = "." }: StdioServerDe
     text
       .replace(/\$\{workspaceFolder\}/g, () => root)
       .replace(/\$\{(?:userHome|(?:env:)?HOME)\}/g, () => homedir())
-      .replace(/\$\{[\w.:-]+?:-([^}]*)\}/g, "$1");
+      .replace(/\$\{(?:\w+:)?[\w.-]+:-([^}]{0,4096})\}/g, "$1");
   return [command, ...args]
     .flatMap((word) => [word, word.replace(/^-[\w-]+=/, "")])
     .map((word) => resolve(root, expand(cwd), expand(word)))
@@ -108,7 +108,7 @@ function resolveLinks(path: string, hops = 0): string {
 function readHooksPath(root: string): string | undefined {
   const config = readText(join(root, ".git/config"));
   // Husky points git at `.husky/_`, whose stubs run the scripts one directory up.
-  return /^[ \t]*hookspath[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])/im.exec(config)?.[1]?.replace(/\/_$/, "");
+  return /^[ \t]*hookspath[ \t]*=[ \t]*(?![ \t])"?([^"\r\n]*[^"\s])/im.exec(config)?.[1]?.replace(/\/_$/, "");
 }
 
 /** Empty where there is no regular file to read. */

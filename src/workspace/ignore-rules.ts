@@ -1,6 +1,6 @@
 import { join, relative, resolve } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import picomatch from "picomatch";
+import { compileGlob } from "../domain/glob.js";
 import type { ObjectStore } from "./object-store.js";
 import { type RawPath, toRawPath } from "./raw-path.js";
 import { findEnclosingRepository, queryRepository, type Repository, readSmallFile } from "./repositories.js";
@@ -131,4 +131,4 @@ function rebaseRule(rule: string, descent: readonly string[]): string[] {
 }
 
 const segmentMatches = (pattern: string, name: string): boolean =>
-  pattern === name || (pattern !== "" && picomatch.isMatch(name, pattern, GITIGNORE_DIALECT));
+  pattern === name || (pattern !== "" && compileGlob(pattern, GITIGNORE_DIALECT)(name));

@@ -116,4 +116,4 @@ export function formatCallResults(calls: readonly SettledCall[]): string[] {
 }
 
 /** A result travels in a user's message, so it must not be able to close its own block and speak as the user. */
-const escapeResult = (text: string): string => text.replace(/<(?=\s*\/?\s*call_result)/gi, "&lt;");
+const escapeResult = (text: string): string => text.replace(/<(?=\s*(?:\/\s*)?call_result)/gi, "&lt;");

@@ -49,7 +49,7 @@ export async function findLoss(script: Script, files: WorkspaceFiles, directorie
 
 /** In `for f in data/*; do rm "$f"; done`, the target is `data/*`. */
 function withLoopValues(target: Target, { loops }: Script): Target[] {
-  const [, before, variable, after] = /^([^$]*)\$\{?(\w+)\}?([^$]*)$/.exec(target.word.value) ?? [];
+  const [, before, variable, after] = /^([^$]*)\$\{?(\w+)\b\}?([^$]*)$/.exec(target.word.value) ?? [];
   const values = loops.flatMap(({ name, values }) => (target.word.dynamic && name === variable ? values : []));
   const words = values.map(({ value }) => ({ value: `${before}${value}${after}`, dynamic: true }));
   return [target, ...words.map((word) => ({ ...target, word }))];
@@ -145,7 +145,8 @@ function findTargets({ words, within }: Command, script: Script): Target[] {
       const [directory] = program === "rsync" ? [] : findOptionValues(args, "t", "target-directory");
       const last = directory ?? operands.at(-1);
       const sources = operands.filter((word) => word !== last);
-      if (!last || (program !== "rsync" && program !== "ln" && has(/^-[a-zA-Z]*n[a-zA-Z]*$|^--no-clobber/))) return [];
+      if (!last || (program !== "rsync" && program !== "ln" && has(/^-[a-mo-zA-Z]*n[a-zA-Z]*$|^--no-clobber/)))
+        return [];
       // What is moved away is lost if it goes to the temporary directory, or is removed under its new name.
       const losesSources =
         program === "mv" &&

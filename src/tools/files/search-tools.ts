@@ -3,10 +3,10 @@ import { existsSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import picomatch from "picomatch";
 import { z } from "zod";
 import { FILES_MOUNT } from "../../config/home.js";
 import { secretInContent } from "../../domain/credentials.js";
+import { compileGlob } from "../../domain/glob.js";
 import { LIMITS } from "../../domain/limits.js";
 import { firstChars, formatBytes } from "../../domain/text.js";
 import { tryOrUndefined } from "../../os/files.js";
@@ -35,7 +35,7 @@ export const globTool = defineReadTool({
   path: (args, scope) => splitPattern(args, scope).path,
   async read(args, context) {
     const { pattern } = splitPattern(args, context.scope);
-    const walk = new FileWalk(context, { wants: compileGlob(pattern), namesOnly: true });
+    const walk = new FileWalk(context, { wants: compilePattern(pattern), namesOnly: true });
     const listing = new Listing(LIMITS.files.globPaths);
     for await (const { shown } of walk.files()) if (!listing.add(toOneLine(shown))) break;
     const ifEmpty = `No file matches ${args.pattern}. Ignored files were not searched.`;
@@ -110,7 +110,7 @@ export const grepTool = defineReadTool({
 
 function compileFileFilter(glob: string | null | undefined): (path: string) => boolean {
   if (!glob) return () => true;
-  const matches = compileGlob(glob.replace(/^\/+(?=.)/, ""));
+  const matches = compilePattern(glob.replace(/^\/+(?=.)/, ""));
   return glob.includes("/") ? matches : (path) => matches(basename(path));
 }
 
@@ -132,14 +132,9 @@ function formatExcerpt(line: string, matchAt: number): string {
   return `${start > 0 ? "…" : ""}${excerpt}${start + excerpt.length < line.length ? "…" : ""}`;
 }
 
-function compileGlob(pattern: string): (path: string) => boolean {
-  const { wildcards } = LIMITS.files;
-  const hasTooMany = (name: string) => (name.match(/\*+/g)?.length ?? 0) > wildcards;
-  if (pattern.split(/[/,]/).some(hasTooMany) || pattern.split("**").length > wildcards + 1) {
-    throw toolError(`The pattern ${pattern} has too many wildcards; use a simpler one.`);
-  }
+function compilePattern(pattern: string): (path: string) => boolean {
   // Route directories such as `(shop)` are common, and picomatch would read them as groups.
-  return picomatch(pattern.replace(/(?<!\\)[()|]/g, "\\$&"), { dot: true, noextglob: true });
+  return compileGlob(pattern.replace(/(?<!\\)[()|]/g, "\\$&"), { dot: true, noextglob: true });
 }
 
 /** How long a walk may keep the event loop, which also carries the heartbeats. */

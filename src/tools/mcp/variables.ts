@@ -3,7 +3,7 @@ import type { StdioServerDefinition } from "../../domain/agent-definition.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { ToolScope } from "../tool.js";
 
-const REFERENCE = /\$\{(?:(env|input):)?([\w.-]+)(?::-([^}]*))?\}/g;
+const REFERENCE = /\$\{(?:(env|input):)?([\w.-]+)(?::-([^}]{0,4096}))?\}/g;
 
 /** Reads references as Claude, Cursor and VS Code write them. None reaches the worker's own environment. */
 export function resolveVariables(server: string, scope: ToolScope) {

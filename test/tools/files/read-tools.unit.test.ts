@@ -72,7 +72,7 @@ test.each([
   [{ pattern: "app/(shop)/[id].ts" }, "app/(shop)/[id].ts"],
   [{ pattern: "*.log", path: "src" }, "src/kept.log"],
   [{ pattern: "**", path: "node_modules/dep" }, "node_modules/dep/index.ts"],
-  [{ pattern: "*a*a*a*a*a*a*a*b" }, expect.stringContaining("too many wildcards")],
+  [{ pattern: "*a*a*a*a*a*a*a*b" }, expect.stringContaining("No ")],
   [{ pattern: "../*" }, expect.stringMatching(/^Error: /)],
 ])("glob %j finds what a person would expect", async (args, expected) => {
   expect(await toolRig(PROJECT).use("glob", args)).toEqual(expected);
