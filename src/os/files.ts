@@ -42,7 +42,7 @@ export const isFile = (path: string): boolean =>
 
 /** Opens a path for reading, with any further `flags`, and never waits on a FIFO. */
 export function withOpenFile<Result>(path: PathLike, flags: number, use: (fd: number, stats: Stats) => Result): Result {
-  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | flags);
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY | flags);
   try {
     return use(descriptor, fstatSync(descriptor));
   } finally {
@@ -64,7 +64,7 @@ export function readUpTo(descriptor: number, maxBytes: number): Buffer {
 
 /** Makes a rename or a new entry in the directory survive a power cut. */
 export async function syncDirectory(path: PathLike): Promise<void> {
-  const directory = await open(path);
+  const directory = await open(path, constants.O_RDONLY | constants.O_DIRECTORY);
   try {
     await directory.sync();
   } catch (error) {

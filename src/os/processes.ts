@@ -1,8 +1,7 @@
-import { execFile, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
-import { isJsonObject } from "../domain/json.js";
+import { withCancellation } from "./cancellation.js";
+import { readProgramOutputSync, runProgram } from "./run-program.js";
 import { tryOrUndefined } from "./files.js";
 
 /** Names one process within one boot. A pid alone does not: pids are reused. */
@@ -36,7 +35,7 @@ interface ProcessTable {
 }
 
 const NOT_VISIBLE = ["ENOENT", "ESRCH", "EACCES", "EPERM"];
-const PS_OPTIONS = { encoding: "utf8", env: { LC_ALL: "C", TZ: "UTC" }, maxBuffer: 64 * 1024 * 1024 } as const;
+const PS_OPTIONS = { env: { LC_ALL: "C", TZ: "UTC" }, timeoutMs: 30_000, maxOutputBytes: 64 * 1024 * 1024 };
 
 const procTable: ProcessTable = {
   msPerTick: 10,
@@ -61,7 +60,8 @@ export const psTable: ProcessTable = {
   find: async (pid) => (await listWithPs(["-p", String(pid)]))[0],
   list: () => listWithPs(["-A"]),
   readStart(pid) {
-    const { stdout } = spawnSync("/bin/ps", ["-o", "stat=", "-o", "lstart=", "-p", String(pid)], PS_OPTIONS);
+    const args = ["-o", "stat=", "-o", "lstart=", "-p", String(pid)];
+    const stdout = tryOrUndefined(() => readProgramOutputSync("/bin/ps", args, PS_OPTIONS));
     const [, state, start] = /^\s*(\S+)\s+(.*\S)/.exec(stdout ?? "") ?? [];
     return state?.startsWith("Z") ? undefined : start;
   },
@@ -133,11 +133,9 @@ async function listWithPs(selection: string[]): Promise<LiveProcess[]> {
 }
 
 async function readOutput(program: string, args: string[]): Promise<string> {
-  try {
-    return (await promisify(execFile)(program, args, PS_OPTIONS)).stdout;
-  } catch (error) {
-    // `ps` exits with 1 when a process that it was asked for is gone.
-    if (isJsonObject(error) && error.code === 1) return String(error.stdout);
-    throw error;
-  }
+  // A cancel needs this very answer, to find what it must kill.
+  const { exitCode, stdout, stderr } = await withCancellation(undefined, () => runProgram(program, args, PS_OPTIONS));
+  // `ps` exits with 1 when a process that it was asked for is gone.
+  if (exitCode === 0 || exitCode === 1) return stdout.toString();
+  throw new Error(`${program} failed: ${stderr.trim()}`);
 }

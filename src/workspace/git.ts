@@ -1,22 +1,19 @@
-import { execFile, spawn } from "node:child_process";
 import { join } from "node:path";
-import { Readable } from "node:stream";
-import { promisify } from "node:util";
 import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
-import { signalGroup } from "../os/processes.js";
+import { withCancellation } from "../os/cancellation.js";
+import { type ProgramOptions, ProgramTimeoutError, readProgramOutput, runProgram } from "../os/run-program.js";
+import { type GitPlaces, watchSpecialFiles } from "./special-files.js";
 
-const MAX_STDERR_CHARS = 4000;
-
-export interface GitOptions {
+export interface GitOptions extends Pick<ProgramOptions, "input" | "descriptor" | "signal"> {
   cwd: string;
   /** All that git sees: nothing is inherited. */
   environment: Record<string, string>;
-  input?: Iterable<Buffer> | AsyncIterable<Buffer>;
-  signal?: AbortSignal;
+  timeoutMs?: number;
   /** Past this, git is stopped and the output is cut. Without it, too much output is an error. */
   cutAtBytes?: number;
+  reads?: GitPlaces;
 }
 
 /** Git ran, and reported a failure. */
@@ -42,47 +39,30 @@ export const toConfigArguments = (settings: Record<string, string>): string[] =>
   Object.entries(settings).flatMap(([key, value]) => ["-c", `${key}=${value}`]);
 
 export async function runGit(args: readonly string[], options: GitOptions): Promise<Buffer> {
-  const { cwd, environment, input = [], signal, cutAtBytes } = options;
+  const { environment: env, timeoutMs = LIMITS.workspace.gitMs, cutAtBytes, reads, signal, ...rest } = options;
   const program = await findGit();
   signal?.throwIfAborted();
-  // A session of its own has no terminal to prompt on, and one signal reaches ssh and git's other children.
-  const child = spawn(program, args, { cwd, env: environment, detached: true });
-  const stop = (): void => signalGroup(child.pid, "SIGKILL");
-  const chunks: Buffer[] = [];
-  let outputBytes = 0;
-  let stderr = "";
-  let inputFailure: unknown;
+  const stopper = new AbortController();
+  const onAbort = (): void => stopper.abort(signal?.reason);
+  const onDevice = (path: string): void => stopper.abort(new GitError(`${path} is a device, not a file`));
+  signal?.addEventListener("abort", onAbort);
+  const endWatch = reads && watchSpecialFiles(reads, onDevice);
+  const bounds = { timeoutMs, maxOutputBytes: cutAtBytes ?? LIMITS.review.patchBytes, signal: stopper.signal };
+  const { exitCode, stdout, isCut, stderr } = await runProgram(program, args, { ...rest, env, ...bounds })
+    .catch((error: unknown) => {
+      if (!(error instanceof ProgramTimeoutError)) throw error;
+      throw new ProgramTimeoutError(`git took more than ${timeoutMs / 1000} s in ${options.cwd}`);
+    })
+    .finally(() => {
+      endWatch?.();
+      signal?.removeEventListener("abort", onAbort);
+    });
 
-  child.stdout.on("data", (chunk: Buffer) => {
-    chunks.push(chunk);
-    outputBytes += chunk.length;
-    if (outputBytes > (cutAtBytes ?? LIMITS.review.patchBytes)) stop();
-  });
-  child.stderr.setEncoding("utf8").on("data", (text: string) => {
-    stderr = (stderr + text).slice(-MAX_STDERR_CHARS);
-  });
-  const source = Readable.from(input, { highWaterMark: 1 }).on("error", (error) => {
-    inputFailure = error;
-    stop();
-  });
-  // A broken pipe only means that git has ended, and its exit status says why.
-  source.pipe(child.stdin).on("error", () => {});
-  signal?.addEventListener("abort", stop);
-  const exitCode = await new Promise<number | null>((resolve, reject) => {
-    child.on("error", reject).on("close", resolve);
-  }).finally(() => {
-    signal?.removeEventListener("abort", stop);
-    source.destroy();
-  });
-
-  signal?.throwIfAborted();
-  if (inputFailure) throw inputFailure;
-  if (cutAtBytes !== undefined && outputBytes > cutAtBytes) return Buffer.concat(chunks, cutAtBytes);
-  if (outputBytes > LIMITS.review.patchBytes) {
+  if (isCut && cutAtBytes === undefined) {
     const limit = formatBytes(LIMITS.review.patchBytes);
     throw new HoldfastError("too_large", `Git produced more than ${limit} of output; ask for fewer files at once.`);
   }
-  if (exitCode === 0) return Buffer.concat(chunks);
+  if (isCut || exitCode === 0) return stdout;
   if (/No space left on device|Disk quota exceeded|Out of diskspace/.test(stderr)) {
     throw new HoldfastError("disk_full", "The disk is full; free some space and try again.");
   }
@@ -93,8 +73,10 @@ let gitProgram: Promise<string> | undefined;
 
 // Looked up once on this process's own PATH, so that no PATH that came with a request chooses the program.
 function findGit(): Promise<string> {
-  gitProgram ??= promisify(execFile)("git", ["--exec-path"]).then(
-    ({ stdout }) => join(stdout.trim(), "git"),
+  const ask = () => readProgramOutput("git", ["--exec-path"], { timeoutMs: LIMITS.workspace.repositoryQueryMs });
+  // Every caller waits for this one answer, so the cancel of the first must not end it.
+  gitProgram ??= withCancellation(undefined, ask).then(
+    (path) => join(path.trim(), "git"),
     (cause: unknown) => {
       gitProgram = undefined;
       if (systemErrorCode(cause) !== "ENOENT") throw cause;

@@ -51,6 +51,7 @@ export function openObjectStore(home: string, workspaceDir: string) {
       runGit([...SETTINGS, ...args], {
         ...options,
         cwd: workTree ?? dir,
+        reads: workTree ? { top: workTree } : undefined,
         environment: {
           ...ISOLATED_GIT_ENV,
           GIT_DIR: dir,

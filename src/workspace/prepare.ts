@@ -1,4 +1,5 @@
 // Provides the directory that a session works in: empty, cloned, restored from a snapshot, or the user's own.
+import { ProgramTimeoutError } from "../os/run-program.js";
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
@@ -60,11 +61,12 @@ async function cloneInto(dir: string, { repo, ref, environment, signal }: Manage
   if (/^-|^[\w+.-]+::|\p{Cc}/u.test(repo)) throw refuse("that is not the address of a repository");
   if (ref !== undefined && /^[-+]|[\p{Cc} :*?[\\~^]/u.test(ref)) throw refuse("that is not the name of a ref");
 
-  const deadline = AbortSignal.timeout(LIMITS.workspace.cloneMs);
+  const deadline = performance.now() + LIMITS.workspace.cloneMs;
   const git = (...args: string[]) =>
     runGit([...toConfigArguments({ "core.hooksPath": "/dev/null", "core.fsmonitor": "" }), ...args], {
       cwd: dir,
-      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
+      signal,
+      timeoutMs: Math.max(0, deadline - performance.now()),
       environment: {
         ...environment,
         GIT_ALLOW_PROTOCOL: "file:git:http:https:ssh",
@@ -92,7 +94,7 @@ async function cloneInto(dir: string, { repo, ref, environment, signal }: Manage
     }
   } catch (error) {
     signal?.throwIfAborted();
-    if (deadline.aborted) throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
+    if (error instanceof ProgramTimeoutError) throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
     if (!(error instanceof GitError)) throw error;
     const message = withoutSecretsInUrls(error.message);
     throw refuse(message.replace(/^(fatal|error): /gm, "").replace(/\s+/g, " "));
@@ -155,7 +157,7 @@ export async function copyHistory(sourceDir: string, dir: string): Promise<void>
   const source = await findRepositoryAt(sourceDir);
   if (!source) return;
   const git = (...args: string[]) =>
-    runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_ALLOW_PROTOCOL: "file" } });
+    runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_ALLOW_PROTOCOL: "file" }, reads: { gitDir: source.gitDir } });
   await git("clone", "--quiet", "--no-checkout", "--no-hardlinks", "--", sourceDir, ".");
   await git("reset", "--quiet");
   // A push from the copy must go where the source's would, never into the user's own directory.

@@ -1,6 +1,7 @@
 // Finds and queries the user's own repositories. Nothing here writes to one.
-import { existsSync } from "node:fs";
-import { readFile, stat } from "node:fs/promises";
+import { readUpTo, tryOrUndefined, withOpenFile } from "../os/files.js";
+import { existsSync, type Stats } from "node:fs";
+import { stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
@@ -38,10 +39,9 @@ export async function readIndexVersion({ gitDir }: Repository): Promise<string> 
 
 /** The text of a small regular file, or "" where there is none to read. */
 export async function readSmallFile(path: string, encoding: BufferEncoding): Promise<string> {
-  const stats = await stat(path).catch(() => undefined);
-  return stats?.isFile() && stats.size <= LIMITS.workspace.ignoreFileBytes
-    ? readFile(path, encoding).catch(() => "")
-    : "";
+  const read = (descriptor: number, stats: Stats) =>
+    stats.isFile() && stats.size <= LIMITS.workspace.ignoreFileBytes ? readUpTo(descriptor, stats.size) : undefined;
+  return tryOrUndefined(() => withOpenFile(path, 0, read))?.toString(encoding) ?? "";
 }
 
 /**
@@ -55,7 +55,8 @@ export function queryRepository(
 ): Promise<Buffer | undefined> {
   const environment = { ...ISOLATED_GIT_ENV, GIT_DIR: gitDir, GIT_WORK_TREE: top };
   const settings = toConfigArguments({ "core.fsmonitor": "", "core.excludesFile": "/dev/null" });
-  return runGit([...settings, ...args], { cwd: top, environment, signal }).catch(unlessGitFails);
+  const bounds = { timeoutMs: LIMITS.workspace.repositoryQueryMs, reads: { top, gitDir }, signal };
+  return runGit([...settings, ...args], { cwd: top, environment, ...bounds }).catch(unlessGitFails);
 }
 
 /** The tracked files that lie in the workspace, apart from those that a sparse checkout leaves out. */
@@ -107,7 +108,8 @@ export async function queryGit(
       GIT_ALLOW_PROTOCOL: "none",
       GIT_OPTIONAL_LOCKS: "0",
     },
-    signal: AbortSignal.timeout(LIMITS.approvals.gitQueryMs),
+    timeoutMs: LIMITS.approvals.gitQueryMs,
+    reads: await findEnclosingRepository(cwd),
     cutAtBytes: LIMITS.approvals.gitAnswerBytes,
   }).catch(unlessGitFails);
   if (output?.length === LIMITS.approvals.gitAnswerBytes)
