@@ -473,6 +473,12 @@ export const LIMITS = {
     ignoreFileBytes: MIB,
     /** Cloning a workspace. Then `clone_failed`. */
     cloneMs: 30 * MINUTE_MS,
+    /** One run of git on snapshots. Then it is killed, and the snapshot or request fails. */
+    gitMs: 10 * MINUTE_MS,
+    /** The same for a question to the workspace's own repository, such as which files it tracks. */
+    repositoryQueryMs: 30_000,
+    /** The wait for a turn to stop by itself at a cancel or a time limit. Then the execution ends without it. */
+    stopTurnMs: 10_000,
   },
 
   /** Review */
@@ -489,6 +495,10 @@ export const LIMITS = {
     patchBytes: 256 * MIB,
     /** Paths named in one keep, discard or diff. Past it, `invalid_request`. */
     paths: 10_000,
+    /** Silence from the process that is making a discard. Then it counts as dead, and turns and other discards go on. */
+    discardSilenceMs: 10_000,
+    /** A client's wait for a keep, discard or undo. Then `unreachable`; the work goes on. */
+    decisionMs: 5 * MINUTE_MS,
     /** Nested repositories searched for commits that a discard leaves. The rest are not mentioned. */
     searchedRepositories: 50,
     /** Commits searched in each of them. The rest are not mentioned. */

@@ -1,14 +1,14 @@
 // Temporal's dev server: how to run it, and where to get its program.
-import { execFile } from "node:child_process";
+
 import { mkdir, mkdtemp, readdir, rename, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
-import { promisify } from "node:util";
 import type { Environment } from "../domain/environment.js";
 import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { LOOPBACK } from "../os/ports.js";
 import { findOnPath, isProgram } from "../os/programs.js";
+import { readProgramOutput } from "../os/run-program.js";
 
 const CONDA_CLIENTS = ["micromamba", "mamba", "conda"];
 
@@ -89,8 +89,8 @@ function cachedProgramPath(environment: Environment): string {
 async function fetchFromCondaForge(client: string, directory: string, environment: Environment): Promise<string> {
   const prefix = join(directory, "env");
   const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"];
-  const timeout = LIMITS.local.temporalFetchMs;
-  await promisify(execFile)(client, [...args, "temporalio-cli"], { env: environment, timeout });
+  const options = { env: environment, timeoutMs: LIMITS.local.temporalFetchMs, foreground: true };
+  await readProgramOutput(client, [...args, "temporalio-cli"], options);
   // The program is statically linked, so it needs nothing else of the environment around it.
   return join(prefix, "bin", "temporal");
 }

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { withCancellation } from "./cancellation.js";
-import { readProgramOutputSync, runProgram } from "./run-program.js";
 import { tryOrUndefined } from "./files.js";
+import { readProgramOutputSync, runProgram } from "./run-program.js";
 
 /** Names one process within one boot. A pid alone does not: pids are reused. */
 export interface ProcessId {

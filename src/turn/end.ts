@@ -3,6 +3,7 @@ import { commandsDirectory } from "../config/home.js";
 import { toFailure } from "../domain/errors.js";
 import type { Ending } from "../domain/execution.js";
 import type { CallRecord } from "../domain/records.js";
+import { withCancellation } from "../os/cancellation.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
 import { findCall, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
@@ -36,7 +37,8 @@ export async function endExecution(
   await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
   const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
-  const { snapshot, failure, partialSnapshot = null } = await takeLastSnapshot(turn);
+  // A cancel must not cost the record of what the turn did.
+  const { snapshot, failure, partialSnapshot = null } = await withCancellation(undefined, () => takeLastSnapshot(turn));
   const incomplete = failure && describeIncomplete(failure.message);
   // A failed snapshot is never a success.
   const ending: Ending =

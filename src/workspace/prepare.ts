@@ -1,5 +1,5 @@
 // Provides the directory that a session works in: empty, cloned, restored from a snapshot, or the user's own.
-import { ProgramTimeoutError } from "../os/run-program.js";
+
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
@@ -8,6 +8,7 @@ import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { pathWithin } from "../domain/paths.js";
 import { ignoreMissing, syncDirectory } from "../os/files.js";
+import { ProgramTimeoutError } from "../os/run-program.js";
 import { toChange } from "./diff.js";
 import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
 import { isUnstored, type ObjectStore } from "./object-store.js";
@@ -94,7 +95,8 @@ async function cloneInto(dir: string, { repo, ref, environment, signal }: Manage
     }
   } catch (error) {
     signal?.throwIfAborted();
-    if (error instanceof ProgramTimeoutError) throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
+    if (error instanceof ProgramTimeoutError)
+      throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
     if (!(error instanceof GitError)) throw error;
     const message = withoutSecretsInUrls(error.message);
     throw refuse(message.replace(/^(fatal|error): /gm, "").replace(/\s+/g, " "));
@@ -157,7 +159,11 @@ export async function copyHistory(sourceDir: string, dir: string): Promise<void>
   const source = await findRepositoryAt(sourceDir);
   if (!source) return;
   const git = (...args: string[]) =>
-    runGit(args, { cwd: dir, environment: { ...ISOLATED_GIT_ENV, GIT_ALLOW_PROTOCOL: "file" }, reads: { gitDir: source.gitDir } });
+    runGit(args, {
+      cwd: dir,
+      environment: { ...ISOLATED_GIT_ENV, GIT_ALLOW_PROTOCOL: "file" },
+      reads: { gitDir: source.gitDir },
+    });
   await git("clone", "--quiet", "--no-checkout", "--no-hardlinks", "--", sourceDir, ".");
   await git("reset", "--quiet");
   // A push from the copy must go where the source's would, never into the user's own directory.

@@ -1,10 +1,11 @@
 // Finds and queries the user's own repositories. Nothing here writes to one.
-import { readUpTo, tryOrUndefined, withOpenFile } from "../os/files.js";
+
 import { existsSync, type Stats } from "node:fs";
 import { stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
+import { readUpTo, tryOrUndefined, withOpenFile } from "../os/files.js";
 import { ISOLATED_GIT_ENV, runGit, toConfigArguments, unlessGitFails } from "./git.js";
 import { type RawPath, splitRecords, toHostPath, toRawPath } from "./raw-path.js";
 

@@ -10,6 +10,21 @@ const ORDER = [
 
 const HEAVY = /^(@temporalio\/|@langchain\/|@cursor\/|@hono\/|(langchain|deepagents|better-sqlite3|kysely|hono)(\/|$))/;
 
+/** Who else may start a process, and what ends that process instead of `runProgram`'s deadline. */
+const PROCESS_OWNERS: Record<string, string> = {
+  "./os/run-program.ts": "its deadline, its bound on output, or a cancel",
+  "./os/service.ts": "the keeper or the drill, which runs it as a service",
+  "./shell/supervisor/command.ts": "the supervisor, at the command's deadline or a cancel",
+  "./shell/supervisor-connection.ts": "itself, once its worker and its commands are gone",
+  "./shell/tied-process.ts": "the end of its turn or execution, or its worker's death",
+  "./extensions/process/child.ts": "its manifest's limits, a cancel, or its worker's death",
+  "./local/stack.ts": "`holdfast down`",
+  "./testing/contract-kit/worker-process.ts": "the check that started it",
+  "./cli/terminal/print.ts": "the person who reads in the pager",
+  "./cli/terminal/prompts.ts": "the person who writes in the editor",
+  "./cli/commands/operate.ts": "the person whose browser it is",
+};
+
 const isSource = (target: string): boolean => target.startsWith("./");
 const topFolder = (file: string): string => file.split("/")[1];
 const rank = (file: string): number => ORDER.indexOf(topFolder(file));
@@ -91,6 +106,11 @@ export const RULES: { law: string; check: Rule; breach: Record<string, string> }
     law: "the domain does no input or output",
     check: noImport((file, it) => topFolder(file) === "domain" && /^(node:)?(fs|net|https?|child_process)\b/.test(it)),
     breach: { "./domain/a.ts": 'import { readFile } from "node:fs/promises";' },
+  },
+  {
+    law: "a program runs through runProgram, unless it has an owner that ends it",
+    check: noImport((file, it) => /^((node:)?child_process|execa|cross-spawn)$/.test(it) && !PROCESS_OWNERS[file]),
+    breach: { "./tools/a.ts": 'import { execFile } from "node:child_process";' },
   },
   {
     law: "the command's entry loads no package but its argument parser",

@@ -1,14 +1,14 @@
 // The repository that the demo's agent works in.
-import { execFile } from "node:child_process";
+
 import { cp, writeFile } from "node:fs/promises";
 import { devNull } from "node:os";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { packagePath } from "../../config/dist.js";
 import type { Environment } from "../../domain/environment.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
+import { readProgramOutput } from "../../os/run-program.js";
 
-const TEST_TIMEOUT_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 /** These lie beside the project, where they are no change to the workspace. */
 export const BUILD_LOCK = "../build.lock";
@@ -28,25 +28,27 @@ exit $status
   "deploy.sh": 'echo "Deployed to staging."\n',
 };
 
-const runProgram = promisify(execFile);
-
 /** Copies the demo's project into `directory` and commits it there. */
 export async function createProject(directory: string, { PATH }: Environment): Promise<void> {
   await cp(packagePath("examples/demo-repo"), directory, { recursive: true });
   for (const [name, text] of Object.entries(SCRIPTS)) await writeFile(join(directory, name), text);
   // The user's own hooks and signing key have no part in this commit.
-  const options = { cwd: directory, env: { PATH, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" } };
+  const options = {
+    cwd: directory,
+    env: { PATH, GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: "1" },
+    timeoutMs: TIMEOUT_MS,
+  };
   const identity = ["-c", "user.name=Holdfast demo", "-c", "user.email=demo@holdfast.invalid"];
-  await runProgram("git", ["init", "--quiet"], options).catch((error: unknown) => {
+  await readProgramOutput("git", ["init", "--quiet"], options).catch((error: unknown) => {
     if (systemErrorCode(error) !== "ENOENT") throw error;
     throw new HoldfastError("git_missing", "Holdfast needs git, which is not on PATH; install it and try again.");
   });
-  await runProgram("git", ["add", "--all"], options);
-  await runProgram("git", [...identity, "commit", "--quiet", "--message", "Split a bill"], options);
+  await readProgramOutput("git", ["add", "--all"], options);
+  await readProgramOutput("git", [...identity, "commit", "--quiet", "--message", "Split a bill"], options);
 }
 
 export function testsPass(directory: string): Promise<boolean> {
-  return runProgram(process.execPath, ["--test"], { cwd: directory, env: {}, timeout: TEST_TIMEOUT_MS }).then(
+  return readProgramOutput(process.execPath, ["--test"], { cwd: directory, env: {}, timeoutMs: TIMEOUT_MS }).then(
     () => true,
     () => false,
   );

@@ -1,8 +1,7 @@
 // The checks that `holdfast doctor` runs. None starts the stack or calls a provider.
-import { execFile } from "node:child_process";
+
 import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { promisify } from "node:util";
 import { createClient } from "../../client/index.js";
 import { loadOperatorFile } from "../../config/operator-file.js";
 import { configFromEnvironment } from "../../config/runner-config.js";
@@ -21,6 +20,7 @@ import { loadPrices } from "../../models/prices.js";
 import { findProvider, formatModelId, resolveModel } from "../../models/spec.js";
 import { isListening } from "../../os/ports.js";
 import { findOnPath } from "../../os/programs.js";
+import { readProgramOutput } from "../../os/run-program.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../../policy/operator-policy.js";
 
 const OLDEST_NODE = "20.3.0";
@@ -87,8 +87,8 @@ function checkNode(): Finding {
 async function checkProgramAt(path: string): Promise<Finding> {
   // Commands can read the environment of what is started here.
   const env = withoutStoreCredentials(process.env);
-  return promisify(execFile)(path, ["--version"], { env, timeout: 30_000 }).then(
-    ({ stdout }) => ok(`${stdout.split("\n")[0]}, at ${path}`),
+  return readProgramOutput(path, ["--version"], { env, timeoutMs: 30_000, foreground: true }).then(
+    (stdout) => ok(`${stdout.split("\n")[0]}, at ${path}`),
     (error: unknown) =>
       fail(`${path} does not run (${errorMessage(error).trim().split("\n").at(-1)}); install it again.`),
   );

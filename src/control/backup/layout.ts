@@ -1,12 +1,12 @@
 // What a backup is made of. Later releases must go on reading this: add, and change nothing.
-import { execFile } from "node:child_process";
+
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { z } from "zod";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { ignoreMissing } from "../../os/files.js";
+import { readProgramOutput } from "../../os/run-program.js";
 
 export const BACKUP_FORMAT = 1;
 export const KEY_FILE = "secret.key";
@@ -55,7 +55,10 @@ export function requireSqlitePath({ databaseUrl }: RunnerConfig): string {
 export const readKey = async (path: string): Promise<string | undefined> =>
   (await readFile(path, "utf8").catch(ignoreMissing))?.trim();
 
+const SYNC_MS = 30 * 60_000;
+
 /** One sync of the file system costs far less than one for each file. */
 export async function syncFileSystem(path: string): Promise<void> {
-  await promisify(execFile)("/bin/sync", process.platform === "linux" ? ["-f", path] : []).catch(ignoreMissing);
+  const args = process.platform === "linux" ? ["-f", path] : [];
+  await readProgramOutput("/bin/sync", args, { timeoutMs: SYNC_MS, foreground: true }).catch(ignoreMissing);
 }

@@ -1,5 +1,5 @@
 // Finds a secret among the files that a call would read.
-import { execFile } from "node:child_process";
+
 import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { isAbsolute, relative, resolve } from "node:path";
@@ -7,6 +7,7 @@ import { parseArgs } from "node:util";
 import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { runProgram } from "../../os/run-program.js";
 import { isReadOnly, listPathArguments } from "../bash/read-only.js";
 import type { Command } from "../bash/script.js";
 import { literal, programName, type Word } from "../bash/word.js";
@@ -187,15 +188,13 @@ async function listMatches(
   const path = findTrustedProgram(program, environment.PATH ?? SYSTEM_PATH, [root]);
   if (!path) return [];
   const { searchMs, searchOutputBytes } = LIMITS.presets;
-  const options = { cwd, env: environment, timeout: searchMs, maxBuffer: searchOutputBytes };
-  const output = await new Promise<string>((done, fail) => {
-    execFile(path, args, options, (error, stdout, stderr) => {
-      // 1 is no match, and 2 a bad pattern or an unreadable file, which the command itself will meet too.
-      if (!error || ((error.code === 1 || error.code === 2) && !/unrecognized option/.test(stderr))) done(stdout);
-      else fail(new Error(`a trial of the search ${error.killed ? "took too long or found too much" : "failed"}`));
-    }).stdin?.end();
-  });
-  const names = output.split("\0").slice(0, -1);
+  const options = { cwd, env: environment, timeoutMs: searchMs, maxOutputBytes: searchOutputBytes };
+  const { exitCode, stdout, stderr, isCut } = await runProgram(path, args, options);
+  if (isCut) throw new Error("a trial of the search found too much");
+  // 1 is no match, and 2 a bad pattern or an unreadable file, which the command itself will meet too.
+  if (exitCode === null || exitCode > 2 || /unrecognized option/.test(stderr))
+    throw new Error("a trial of the search failed");
+  const names = stdout.toString().split("\0").slice(0, -1);
   // Not joined, since `link/..` depends on where the link leads.
   const files = names.map((name) => (isAbsolute(name) ? name : `${cwd}/${name}`));
   if (!files.every(existsSync)) throw new Error("it searches a file whose name cannot be read");

@@ -1,13 +1,14 @@
-import { execFile } from "node:child_process";
 import { mkdirSync, realpathSync } from "node:fs";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { isWithin } from "../../domain/paths.js";
+import { currentSignal } from "../../os/cancellation.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
+import { readProgramOutput } from "../../os/run-program.js";
 import { bubblewrapArgv } from "./bubblewrap.js";
 import {
   computeLayout,
@@ -122,12 +123,11 @@ async function probe(buildArgv: BuildArgv): Promise<string | undefined> {
   const layout: Layout = { workspaceDir: directory, tempDir: directory, hasNetwork: false, ...places };
   const [program = "", ...args] = buildArgv(layout, ["/bin/sh", "-c", ":"]);
   try {
-    return await new Promise((resolve) => {
-      const options = { env: { PATH: SYSTEM_PATH }, timeout: PROBE_TIMEOUT_MS };
-      execFile(program, args, options, (error, _stdout, stderr) =>
-        resolve(error ? stderr.trim().split("\n")[0] || `it ended with ${error.signal ?? error.code}` : undefined),
-      );
-    });
+    await readProgramOutput(program, args, { env: { PATH: SYSTEM_PATH }, timeoutMs: PROBE_TIMEOUT_MS });
+    return undefined;
+  } catch (error) {
+    currentSignal()?.throwIfAborted();
+    return errorMessage(error).split("\n")[0];
   } finally {
     await rm(directory, { recursive: true, force: true });
   }

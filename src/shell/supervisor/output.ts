@@ -1,6 +1,5 @@
 // The way of a command's output: a pipe, its reader, and the spool on disk.
 
-import { execFileSync } from "node:child_process";
 import { close, constants, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
@@ -8,8 +7,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../../domain/limits.js";
 import type { MaskStream } from "../../domain/mask.js";
 import { tryOrUndefined } from "../../os/files.js";
+import { readProgramOutputSync } from "../../os/run-program.js";
 import type { Exit } from "../claim.js";
 
+const MKFIFO_MS = 30_000;
 const PIPE_BATCH = 32;
 
 interface Pipe {
@@ -29,7 +30,7 @@ export function takePipe(scratchDir: string): Pipe {
   const directory = mkdtempSync(join(scratchDir, "pipes-"));
   try {
     const names = Array.from({ length: PIPE_BATCH }, (_, index) => String(index));
-    execFileSync("/bin/sh", ["-c", 'mkfifo "$@"', "sh", ...names], { cwd: directory, stdio: "pipe" });
+    readProgramOutputSync("/bin/sh", ["-c", 'mkfifo "$@"', "sh", ...names], { cwd: directory, timeoutMs: MKFIFO_MS });
     for (const name of names) {
       const readFd = openSync(join(directory, name), constants.O_RDONLY | constants.O_NONBLOCK);
       sparePipes.push({ readFd, writeFd: openSync(join(directory, name), constants.O_WRONLY) });
