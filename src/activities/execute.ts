@@ -1,8 +1,16 @@
 import { randomBytes } from "node:crypto";
-import { ApplicationFailure, Context } from "@temporalio/activity";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ApplicationFailure, Context, type Info } from "@temporalio/activity";
 import { z } from "zod";
 import { type ErrorCode, toFailure } from "../domain/errors.js";
-import { HANDED_OVER, type TurnInput, type TurnSummary, toThreadId } from "../domain/temporal-names.js";
+import {
+  HANDED_OVER,
+  SESSION_WORKFLOW_TYPE,
+  STILL_WAITING,
+  type TurnInput,
+  type TurnSummary,
+  toThreadId,
+} from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
 import { loadHarnessId } from "../store/executions.js";
 import type { WorkerServices } from "../turn/context.js";
@@ -14,6 +22,7 @@ export interface ExecuteActivity {
 }
 
 const MAX_HEARTBEAT_GAP_MS = 1000;
+const ASK_AGAIN_MS = 500;
 const USAGE = "Pass {execution_id, thread_id, turn_seq} or (executionId, threadId).";
 const CALLERS_MISTAKES: ErrorCode[] = ["not_found", "unknown_harness"];
 
@@ -64,7 +73,11 @@ async function runAsActivity(
   const gapMs = Math.min(MAX_HEARTBEAT_GAP_MS, (context.info.heartbeatTimeoutMs || Infinity) / 5);
   const heartbeats = setInterval(() => context.heartbeat(), gapMs);
   try {
-    return await runTurn(services, { executionId, engine, signal });
+    for (; ; await sleep(ASK_AGAIN_MS, undefined, { signal })) {
+      const { isWaiting, ...summary } = await runTurn(services, { executionId, engine, signal });
+      if (!isWaiting || context.info.workflowType === SESSION_WORKFLOW_TYPE) return summary;
+      if (isRetriedWithoutLimit(context.info)) break;
+    }
   } catch (error) {
     if (signal.aborted && context.cancellationDetails?.cancelRequested) throw signal.reason;
     // The history gets the code alone: a message could quote a prompt or a command's output.
@@ -76,4 +89,11 @@ async function runAsActivity(
   } finally {
     clearInterval(heartbeats);
   }
+  // A user's own workflow would call again at once. Temporal's retry waits with no slot, and adds nothing to the history.
+  const message = `${executionId} is waiting; its \`waiting_for\` says for what.`;
+  throw ApplicationFailure.create({ message, type: STILL_WAITING, nextRetryDelay: ASK_AGAIN_MS, category: "BENIGN" });
 }
+
+/** Where attempts are counted, a wait must not use them up. */
+const isRetriedWithoutLimit = ({ retryPolicy }: Info): boolean =>
+  retryPolicy !== undefined && !retryPolicy.maximumAttempts;

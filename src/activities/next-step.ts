@@ -1,7 +1,10 @@
 import { randomInt } from "node:crypto";
+import type { RunnerConfig } from "../config/runner-config.js";
 import { awaitsPerson, backoffMs, type ExecutionRecord, exhaustedEnding, forcedEnding } from "../domain/execution.js";
-import { type Fleet, findRequiredHost, getHostState, listAvailableHosts, type SessionWork } from "../domain/fleet.js";
+import { type Fleet, findRequiredHost, getHostState, listAvailableHosts } from "../domain/fleet.js";
+import type { SessionRecord } from "../domain/records.js";
 import {
+  endingTaskQueue,
   hostTaskQueue,
   type NextStep,
   type NextStepActivity,
@@ -9,12 +12,12 @@ import {
   type TurnStep,
 } from "../domain/temporal-names.js";
 import type { HarnessRegistry } from "../harness/registry.js";
-import { findCurrentExecution, findLastEvent } from "../store/executions.js";
-import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
+import { findCurrentExecution } from "../store/executions.js";
 import { loadSession } from "../store/sessions.js";
 import { countOpenTurnsByHost, loadFleet } from "../store/workers.js";
 import type { WorkerServices } from "../turn/context.js";
 import { checkLease } from "../turn/restore-checks.js";
+import { checkWait, waitForHost } from "../turn/waits.js";
 
 const ASKINGS_PER_HOST_TIMEOUT = 6;
 /** Nothing but that host's return can help, and it finds the task waiting. */
@@ -22,7 +25,7 @@ const LONG_WAIT_MS = 10 * 60_000;
 /** No worker polls this one. Its tasks time out, and the workflow asks again. */
 const NO_HOST = "none";
 
-/** Decides nothing for good, so the workflow may ask as often as it is woken. */
+/** Takes no worker slot and starts nothing, so the workflow may ask as often as it is woken. */
 export function createNextStep(services: WorkerServices, registry: HarnessRegistry): NextStepActivity {
   return async (sessionId, seenLease) => {
     const lease = await checkLease(services, sessionId, seenLease ?? 0);
@@ -43,57 +46,58 @@ async function chooseStep(services: WorkerServices, registry: HarnessRegistry, s
   const fleet = store.shared ? await loadFleet(store, config, store.now()) : undefined;
   const known = [...registry.declarations, ...(fleet?.workers.flatMap(({ harnesses }) => harnesses) ?? [])];
   const harness = known.find(({ id }) => id === session.harness);
-  const onlyToEnd = forced || !harness || exhaustedEnding(execution) !== undefined;
-  const common = {
-    execution_id: execution.id,
-    heartbeat_timeout_ms: config.heartbeatTimeoutMs,
-    ...(fleet && { route: await chooseRoute(services, { session, execution, onlyToEnd }, fleet) }),
-  };
-  if (onlyToEnd) return waits ? { kind: "wait" } : { kind: "end", forced, ...common };
+  const common = { execution_id: execution.id, heartbeat_timeout_ms: config.heartbeatTimeoutMs };
+  if (forced || !harness || exhaustedEnding(execution)) {
+    if (waits) return { kind: "wait" };
+    // Where any host will do, this one is known to be up.
+    const hostId = (fleet && findRequiredHost({ session, execution, onlyToEnd: true }, fleet)) ?? services.hostId;
+    const route = { task_queue: endingTaskQueue(config.taskQueue, hostId), wait_ms: askAgainMs(config) };
+    return { kind: "end", forced, ...common, route };
+  }
+
+  const sleepMs = await checkWait(services, execution);
+  if (sleepMs === 0) return chooseStep(services, registry, sessionId);
+  if (sleepMs !== undefined) return { kind: "sleep", sleep_ms: sleepMs };
   const turn: TurnStep = {
     kind: "turn",
     ...common,
+    ...(fleet && { route: await chooseRoute(services, { session, execution }, fleet) }),
     agent_id: execution.agentId,
     activity: harness.activity,
     engine_thread_id: harness.threadId === "engine" ? session.engineThreadId : null,
     turn_seq: execution.turnSeq,
-    delay_ms: backoffMs(execution.stalledTurns),
+    delay_ms: execution.wait?.reason === "model" ? 0 : backoffMs(execution.stalledTurns),
   };
   return waits ? { kind: "wait", onceDecided: { ...turn, turn_seq: turn.turn_seq + 1 } } : turn;
 }
 
-/** The task queue for a session's next activity, where hosts share a store. */
+const askAgainMs = ({ hostTimeoutMs }: RunnerConfig): number => Math.ceil(hostTimeoutMs / ASKINGS_PER_HOST_TIMEOUT);
+
+/** The task queue for a session's next turn, where hosts share a store. */
 async function chooseRoute(
-  { store, config }: WorkerServices,
-  work: SessionWork & { execution: ExecutionRecord },
+  services: WorkerServices,
+  { session, execution }: { session: SessionRecord; execution: ExecutionRecord },
   fleet: Fleet,
-): Promise<Route | undefined> {
-  const { session, execution, onlyToEnd } = work;
-  const to = (hostId: string, waitMs = Math.ceil(config.hostTimeoutMs / ASKINGS_PER_HOST_TIMEOUT)): Route => ({
+): Promise<Route> {
+  const { store, config } = services;
+  const to = (hostId: string, waitMs = askAgainMs(config)): Route => ({
     task_queue: hostTaskQueue(config.taskQueue, hostId),
     wait_ms: waitMs,
   });
-  async function noteOnce(text: string): Promise<void> {
-    const last = await findLastEvent(store, execution);
-    if (last?.type === "notice" && last.text === text) return;
-    await writeExecution(store, toExecutionRef(execution), (locked) => {
-      if (locked.execution.endedAt === null) locked.emit({ type: "notice", text });
-    });
-  }
 
-  const required = findRequiredHost(work, fleet);
-  if (required && !onlyToEnd && session.workspace.kind === "directory" && getHostState(required, fleet) === "gone") {
+  const required = findRequiredHost({ session, execution, onlyToEnd: false }, fleet);
+  if (required && session.workspace.kind === "directory" && getHostState(required, fleet) === "gone") {
     const name = fleet.workers.findLast(({ hostId }) => hostId === required)?.hostname ?? required;
     const text = `Waiting for the host ${name}: this session works in ${session.workspace.path}, which cannot move. Start a worker there, or cancel.`;
-    await noteOnce(text);
+    await waitForHost(services, execution, text);
     return to(required, LONG_WAIT_MS);
   }
   if (required) return to(required);
-  if (onlyToEnd) return undefined;
 
   const hosts = listAvailableHosts(session.harness, fleet);
   if (hosts.length === 0) {
-    await noteOnce(`Waiting for a worker that has the harness ${session.harness} and is not draining.`);
+    const text = `Waiting for a worker that has the harness ${session.harness} and is not draining.`;
+    await waitForHost(services, execution, text);
     return to(NO_HOST);
   }
   const openTurns = await countOpenTurnsByHost(store);

@@ -35,6 +35,14 @@ const workspaceRequestSchema = z.union([
   z.strictObject({ repo: shortText, ref: shortText.optional() }),
 ]);
 
+const waitingForSchema = z.object({
+  reason: z.enum(["directory", "session", "model", "host", "slot", "worker"]),
+  execution_id: z.string().optional().describe("The execution that is in the way."),
+  until: time.optional().describe("When the wait ends at the latest."),
+  message: z.string(),
+});
+export type WaitingFor = z.infer<typeof waitingForSchema>;
+
 export const executionSummarySchema = z.object({
   id: z.string(),
   session_id: z.string(),
@@ -44,6 +52,7 @@ export const executionSummarySchema = z.object({
   harness: z.string(),
   workspace: z.object({ path: z.string().optional(), repo: z.string().optional(), ref: z.string().optional() }),
   requested: z.enum(["pause", "cancel"]).nullable().describe("A pause or cancel that a person has asked for."),
+  waiting_for: waitingForSchema.nullable().describe("What keeps it from its next turn, unless that is a person."),
   submitted_by: z.string(),
   error: failureSchema.nullable(),
   usage: usageSchema,

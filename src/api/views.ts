@@ -8,7 +8,7 @@ import { LIMITS } from "../domain/limits.js";
 import { type ApprovalRecord, argsToRun, type CallRecord, type SessionRecord } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
 import type { Approval } from "./approvals.js";
-import type { ExecutionSummary, ToolCall } from "./executions.js";
+import type { ExecutionSummary, ToolCall, WaitingFor } from "./executions.js";
 
 function shortenArgs(args: JsonObject): JsonObject {
   const entries = Object.entries(args).map(([name, value]) => {
@@ -54,7 +54,11 @@ export function toApproval(approval: ApprovalRecord): Approval {
   };
 }
 
-export function toExecutionSummary(execution: ExecutionRecord, session: SessionRecord): ExecutionSummary {
+export function toExecutionSummary(
+  execution: ExecutionRecord,
+  session: SessionRecord,
+  waitingFor: WaitingFor | null = null,
+): ExecutionSummary {
   const { workspace } = session;
   return {
     id: execution.id,
@@ -72,6 +76,7 @@ export function toExecutionSummary(execution: ExecutionRecord, session: SessionR
             ref: workspace.ref,
           },
     requested: execution.requested,
+    waiting_for: waitingFor,
     submitted_by: execution.submitter.name,
     error: hasEnded(execution.phase) ? execution.error : null,
     usage: execution.usage,

@@ -38,7 +38,13 @@ export function formatUsage(usage: Usage): string {
   return `${formatCount(usage.steps, "step")} · ${tokens} tokens · ${formatCost(usage)}`;
 }
 
-export function formatState({ phase, requested, ended_at }: ExecutionSummary): string {
+/** Leaves out the wait for a worker, with which every turn begins. */
+export const formatWait = ({ waiting_for }: ExecutionSummary): string | undefined =>
+  waiting_for && waiting_for.reason !== "worker" ? visibleLine(waiting_for.message) : undefined;
+
+export function formatState(execution: ExecutionSummary): string {
+  const { phase, requested, ended_at } = execution;
+  if (formatWait(execution) && !requested) return "queued";
   if (!ended_at && requested === "cancel") return "cancelling";
   return !ended_at && requested === "pause" && phase !== "PAUSED" ? "pausing" : PHASE_LABELS[phase];
 }

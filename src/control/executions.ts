@@ -18,9 +18,11 @@ import { addNote } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { recordEnding, settlePhase } from "../store/phases.js";
 import { loadSession } from "../store/sessions.js";
+import { leaveQueue } from "../store/workspace-queue.js";
 import { checkOwnWork } from "./access.js";
 import { type Control, operation } from "./control.js";
 import { type PageRequest, pageByCreation, parseCursor, toPage } from "./paging.js";
+import { describeWait } from "./waiting.js";
 
 export const LONGEST_CHARACTER_BYTES = 4;
 
@@ -42,11 +44,12 @@ export async function loadExecutionView({ store }: Control, execution: Execution
     const approvals = await listPendingApprovals(store, execution.id);
     const latest = await listLatestCalls(store, execution.id, LIMITS.executions.shownCalls);
     const { model = null, mode = "work" } = (await findDefinition(store, execution.id)) ?? {};
+    const waitingFor = await describeWait(store, execution);
     // The phase and the approvals must be of one moment. They only change together with the phase or the turn.
     const again = await loadExecution(store, execution.id);
     if (again.phase === execution.phase && again.turnSeq === execution.turnSeq) {
       return {
-        ...toExecutionSummary(execution, session),
+        ...toExecutionSummary(execution, session, waitingFor),
         model,
         mode,
         pending_approvals: approvals.map(toApproval),
@@ -67,7 +70,12 @@ export const listExecutions = operation("viewer", async ({ store }, { orgId }, r
   return pageByCreation(
     request,
     (range) => listExecutionRecords(store, { scope, phase }, range),
-    async (execution) => toExecutionSummary(execution, await loadSession(store, execution.sessionId)),
+    async (execution) =>
+      toExecutionSummary(
+        execution,
+        await loadSession(store, execution.sessionId),
+        await describeWait(store, execution),
+      ),
   );
 });
 
@@ -135,7 +143,10 @@ export const commandExecution = operation("submitter", async (control, caller, i
     locked.update({ requested: name === "resume" ? null : name, movedAt: locked.now });
     if (name !== "cancel") await settlePhase(locked);
     else if (startedAt === null) await recordEnding(locked, { phase: "CANCELLED" });
-    else await closePendingApprovals(locked, "cancelled");
+    else {
+      await closePendingApprovals(locked, "cancelled");
+      await leaveQueue(locked);
+    }
     await enqueueSignal(locked, name);
   });
   return readExecution(control, caller, execution.id);

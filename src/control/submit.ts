@@ -27,6 +27,7 @@ import { enqueueSignal } from "../store/outbox.js";
 import { insertSession, loadSession } from "../store/sessions.js";
 import type { Store, Transaction } from "../store/store.js";
 import { encryptServerTokens } from "../store/vault.js";
+import { reservePlace } from "../store/workspace-queue.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
 import { checkOwnSession, checkRequest } from "./access.js";
 import { parseAgentDefinition } from "./agent-file.js";
@@ -238,6 +239,7 @@ function recordSubmission(
         text: shorten(input.message, LIMITS.executions.echoedMessageChars),
         by: name,
       });
+      reservePlace(locked);
       await enqueueSignal(locked, "invoke");
     });
     await options.alongside?.(tx, execution.id);
@@ -255,6 +257,9 @@ const NEW_EXECUTION = {
   requested: null,
   turnOpen: false,
   stalledTurns: 0,
+  wait: null,
+  queuedDir: null,
+  queuedAt: null,
   seal: null,
   sealSpentBy: null,
   driftAcceptedBy: null,

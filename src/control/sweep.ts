@@ -10,7 +10,7 @@ import { type Answer, continueIfDecided, recordAnswer } from "./approvals.js";
 import type { Control } from "./control.js";
 
 /** A live turn shows a sign of life well within this. */
-const STILL_AFTER_MS = 15_000;
+export const STILL_AFTER_MS = 15_000;
 const EXPIRY: Answer = { action: "expire", editedArgs: null, comment: null, acceptDrift: false, alwaysAllow: false };
 
 /** Expires approvals, and wakes whatever should be moving and is not. Any number of control planes may sweep at once. */

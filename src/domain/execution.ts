@@ -14,6 +14,14 @@ export function hasEnded(phase: Phase): phase is EndedPhase {
   return ENDED_PHASES.some((ended) => ended === phase);
 }
 
+/** Why a turn that is due has to wait. The workflow sleeps until `until`, or until it is woken, and then asks again. */
+export type Wait =
+  /** `error` is set once the wait has run out. */
+  | { reason: "directory"; until: string | null; error?: Failure }
+  /** `waitedMs` includes the waits before it, since the last progress. */
+  | { reason: "model"; until: string; waitedMs: number }
+  | { reason: "host"; until: null; text: string };
+
 export interface ExecutionRecord {
   id: string;
   orgId: string;
@@ -31,6 +39,11 @@ export interface ExecutionRecord {
   turnOpen: boolean;
   /** Turns begun since the last progress. */
   stalledTurns: number;
+  /** It stays until a turn has its workspace, a person is awaited, or the execution ends. */
+  wait: Wait | null;
+  /** Its place in a directory's queue, from when a turn is due until that turn has the lock. */
+  queuedDir: string | null;
+  queuedAt: string | null;
   /** The snapshot that approved calls were shown against. */
   seal: string | null;
   /** The call that started once the seal was checked. The rest of its batch is not checked again. */
@@ -82,7 +95,8 @@ export function forcedEnding(
 }
 
 /** Asked only between turns, since a turn that is alive also counts as stalled until it makes progress. */
-export function exhaustedEnding({ stalledTurns, error }: ExecutionRecord): Ending | undefined {
+export function exhaustedEnding({ stalledTurns, error, wait }: ExecutionRecord): Ending | undefined {
+  if (wait?.reason === "directory" && wait.error) return { phase: "FAILED", error: wait.error };
   if (stalledTurns < LIMITS.executions.stalledTurns) return undefined;
   const message = `${stalledTurns} turns in a row were cut off without progress; look at the worker's log, then continue the session.`;
   return { phase: "FAILED", error: error ?? { code: "recovery_exhausted", message } };

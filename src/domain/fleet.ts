@@ -17,6 +17,8 @@ export interface WorkerRecord {
   hostId: string;
   hostname: string;
   taskQueue: string;
+  /** How many turns it runs at once. Null for a worker that did not report this. */
+  slots: number | null;
   harnesses: WorkerHarness[];
   /** What `holdfast manifest` prints there. */
   manifest: JsonObject;
@@ -57,7 +59,7 @@ export interface LeftoverRecord {
   };
 }
 
-type FleetWorker = Omit<WorkerRecord, "id" | "taskQueue" | "manifest" | "startedAt">;
+type FleetWorker = Omit<WorkerRecord, "id" | "taskQueue" | "slots" | "manifest" | "startedAt">;
 
 export interface Fleet {
   workers: readonly FleetWorker[];

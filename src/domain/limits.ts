@@ -43,9 +43,9 @@ export const LIMITS = {
     repeatsBeforeWarning: 5,
     /** Rounds of identical calls with identical results. Then the execution is terminated with `loop_detected`. */
     repeatsBeforeStop: 10,
-    /** Turns at once on a worker (`HOLDFAST_MAX_CONCURRENT_ACTIVITIES`). The next waits, as does the cancel of a waiting or paused execution. */
+    /** Turns at once on a worker (`HOLDFAST_MAX_CONCURRENT_ACTIVITIES`). The next waits, and says so. */
     concurrentTurns: 64,
-    /** Turns in a row that die without progress. Then the execution fails with the last cause or `recovery_exhausted`. */
+    /** Turns in a row that die, or are told by a provider to wait, without progress. Then the execution fails with the last cause or `recovery_exhausted`. */
     stalledTurns: 8,
     /** The wait for a locked workspace (`workspaceLockTimeoutMs`). Then the execution fails with `workspace_locked`. */
     workspaceLockMs: 15 * MINUTE_MS,
@@ -185,6 +185,8 @@ export const LIMITS = {
     connectMs: 10_000,
     /** All waits between attempts, or one that an external engine's service asks for. Then `model_unavailable`, with the wait asked for. */
     totalWaitMs: 15 * MINUTE_MS,
+    /** A wait that a provider asks for. From this length on, the turn gives up its slot and its directory meanwhile. */
+    longWaitMs: 5000,
     /** Silence from the model. Then the attempt is dropped and made again. */
     silenceMs: 5 * MINUTE_MS,
     /** A reply over Messages of a model that is not Claude (`max_output_tokens`). It is cut off; its last call is not run. */

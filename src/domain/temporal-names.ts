@@ -18,8 +18,14 @@ export const toThreadId = (sessionId: string): string => `thread-${sessionId}`;
 /** The queue that only one host's workers poll. */
 export const hostTaskQueue = (taskQueue: string, hostId: string): string => `${taskQueue}@${hostId}`;
 
+/** The same for `EndExecution`, which so has slots of its own. */
+export const endingTaskQueue = (taskQueue: string, hostId: string): string => `${taskQueue}@${hostId}/end`;
+
 /** The type of the failure with which a worker that is shutting down gives a turn back. */
 export const HANDED_OVER = "handed_over";
+
+/** The type of the failure with which a turn that has to wait gives its slot back, in a user's own workflow. */
+export const STILL_WAITING = "still_waiting";
 
 export interface TurnInput {
   execution_id: string;
@@ -65,6 +71,8 @@ export type NextStep =
   | (ActivityStep & { kind: "end"; forced: boolean })
   /** `onceDecided` is the turn to take when its `reinvoke` comes. Without one, the store is asked again. */
   | { kind: "wait"; onceDecided?: TurnStep }
+  /** Ask again after this long, or when woken. */
+  | { kind: "sleep"; sleep_ms: number }
   | { kind: "done" };
 
 /** The answer has the session's lease. Older histories have none, and a session that does not exist has none. */

@@ -30,10 +30,17 @@ export interface HarnessCapabilities {
 
 export type TurnOutcome =
   | { kind: "completed"; text: string }
-  /** The engine stopped because the turn said `suspended`, or because its signal aborted. */
-  | { kind: "suspended" }
+  /** The engine stopped because the turn said `suspended`, because its signal aborted, or to `retry` later. */
+  | { kind: "suspended"; retry?: DelayedRetry }
   /** A retryable failure gets another turn, after a pause that grows while no progress is made. */
   | { kind: "failed"; error: Failure; retryable: boolean };
+
+/** A wait that a provider has asked for. It is spent between turns, with no worker slot. */
+export interface DelayedRetry {
+  afterMs: number;
+  /** What the execution fails with if it has waited too long or too often. */
+  error: Failure;
+}
 
 /** Something that the engine must tell its model: a steering message, a discarded file, a warning. */
 export interface Note {

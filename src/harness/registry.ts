@@ -116,15 +116,16 @@ const adapterSchema = z.object({
   shutdown: method,
 });
 
+// Clients know a fixed set of codes. One of the engine's own must not cost the user its message.
+const engineFailureSchema = failureSchema.extend({ code: failureSchema.shape.code.catch("engine_failed") });
+
 const outcomeSchema: z.ZodType<TurnOutcome> = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("completed"), text: z.string() }),
-  z.object({ kind: z.literal("suspended") }),
   z.object({
-    kind: z.literal("failed"),
-    // Clients know a fixed set of codes. One of the engine's own must not cost the user its message.
-    error: failureSchema.extend({ code: failureSchema.shape.code.catch("engine_failed") }),
-    retryable: z.boolean(),
+    kind: z.literal("suspended"),
+    retry: z.object({ afterMs: z.number().positive(), error: engineFailureSchema }).optional(),
   }),
+  z.object({ kind: z.literal("failed"), error: engineFailureSchema, retryable: z.boolean() }),
 ]);
 
 export const formatReason = (error: unknown): string =>

@@ -1,7 +1,7 @@
 // The SDK's own retries are not used: they report no wait, and end once a stream has begun.
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import { HoldfastError } from "../domain/errors.js";
+import { type Failure, HoldfastError, toFailure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Endpoint } from "./endpoint.js";
 import { RetryableModelError } from "./errors.js";
@@ -26,12 +26,14 @@ export interface RetryOptions {
   endpoint: Endpoint;
   signal: AbortSignal;
   onRetry?: ((retry: { reason: string; waitMs: number }) => void) | undefined;
+  /** Comes before a long wait that the server asks for. It may throw, to make the request again later itself. */
+  onLongWait?: ((retry: { afterMs: number; error: Failure }) => void) | undefined;
 }
 
 /** Repeats `request` while it throws a `RetryableModelError` and the policy allows. */
 export function withRetries<Result>(
   request: () => Promise<Result>,
-  { policy, endpoint, signal, onRetry }: RetryOptions,
+  { policy, endpoint, signal, onRetry, onLongWait }: RetryOptions,
 ): Promise<Result> {
   let waitedMs = 0;
   // p-retry is not given the signal: it would drop a reply that was paid for if the abort came just after it.
@@ -45,6 +47,8 @@ export function withRetries<Result>(
       const waitMs = computeRetryDelay(error, { attempts, waitedMs }, policy, Math.random());
       if (waitMs === undefined) throw modelUnavailable(endpoint, error, attempts);
       onRetry?.({ reason: error.reason, waitMs });
+      if (error.retryAfterMs && waitMs >= LIMITS.models.longWaitMs)
+        onLongWait?.({ afterMs: Math.ceil(waitMs), error: toFailure(modelUnavailable(endpoint, error, attempts)) });
       await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
       waitedMs += waitMs;
     },

@@ -119,9 +119,6 @@ export async function listEvents(reader: Reader, executionId: string, { after = 
   return events.map(({ id, at, body }): ExecutionEvent => ({ id, execution_id: executionId, at, ...body }));
 }
 
-export const findLastEvent = (reader: Reader, { id, lastEventId }: ExecutionRecord) =>
-  rows(reader, "events", { executionId: id, id: lastEventId }).value("body");
-
 /** By the execution's id. One that has been deleted is left out. */
 export async function loadLastEventIds(reader: Reader, executionIds: Iterable<string>): Promise<Map<string, number>> {
   const lastIds = new Map<string, number>();

@@ -11,6 +11,8 @@ export async function measureBacklog(reader: Reader) {
   const mayHaveRun = rows(reader, "calls", { mayHaveRun: true }).query().select("id");
   const open = rows(reader, "executions", { endedAt: null }).query();
   const runnable = currentExecutions(reader).where("phase", "in", ["PENDING", "IN_PROGRESS"]);
+  // One that waits until a given time is not at a standstill.
+  const stillSince = sql<string | null>`min(moved_at) filter (where wait not like '%"until":"%')`.as("since");
   const signals = rows(reader, "outbox", { kind: "signal" }).query();
   return {
     approvals: await pending.select(since("createdAt")).executeTakeFirstOrThrow(),
@@ -18,7 +20,7 @@ export async function measureBacklog(reader: Reader) {
     unknown: await pending.where("callId", "in", mayHaveRun).executeTakeFirstOrThrow(),
     open: await open.select(["phase", count]).groupBy("phase").execute(),
     /** The executions that have or need a worker, and the oldest of their last signs of life. */
-    runnable: await runnable.select([count, since("movedAt")]).executeTakeFirstOrThrow(),
+    runnable: await runnable.select([count, stillSince]).executeTakeFirstOrThrow(),
     signals: await signals.select(since("createdAt")).executeTakeFirstOrThrow(),
   };
 }

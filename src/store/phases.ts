@@ -1,10 +1,11 @@
-import type { Ending, Phase } from "../domain/execution.js";
+import { awaitsPerson, type Ending, type Phase } from "../domain/execution.js";
 import { closePendingApprovals, listPendingApprovals } from "./approvals.js";
 import { listOpenCalls, recordMove } from "./calls.js";
 import { rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { dropNotes } from "./notes.js";
 import { enqueueNotice } from "./outbox.js";
+import { leaveQueue, reservePlace } from "./workspace-queue.js";
 import { releaseWorkspace } from "./workspaces.js";
 
 export function enterPhase(locked: LockedExecution, phase: Phase): void {
@@ -17,9 +18,16 @@ export function enterPhase(locked: LockedExecution, phase: Phase): void {
 export async function settlePhase(locked: LockedExecution): Promise<void> {
   const { id, requested, startedAt, turnOpen } = locked.execution;
   if (turnOpen) return;
-  if (requested === "pause") return enterPhase(locked, "PAUSED");
-  if ((await listPendingApprovals(locked, id)).length > 0) return enterPhase(locked, "WAITING_FOR_APPROVAL");
-  enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
+  if (requested === "pause") enterPhase(locked, "PAUSED");
+  else if ((await listPendingApprovals(locked, id)).length > 0) enterPhase(locked, "WAITING_FOR_APPROVAL");
+  else enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
+  if (awaitsPerson(locked.execution)) await stopWaiting(locked);
+  else reservePlace(locked);
+}
+
+async function stopWaiting(locked: LockedExecution): Promise<void> {
+  locked.update({ wait: null });
+  await leaveQueue(locked);
 }
 
 /** Writes the end of an execution. Whatever it left running must have been stopped first. */
@@ -28,6 +36,7 @@ export async function recordEnding(locked: LockedExecution, ending: Ending): Pro
   for (const call of await listOpenCalls(locked, id)) await recordMove(locked, call, "cancel");
   await closePendingApprovals(locked, "cancelled");
   await releaseWorkspace(locked);
+  await stopWaiting(locked);
   await dropNotes(locked, locked.session.id, id);
   await rows(locked, "executionInputs", { executionId: id }).update({ sealedEnvironment: null });
 

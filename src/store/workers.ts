@@ -26,6 +26,18 @@ export async function countOpenTurnsByHost(reader: Reader): Promise<Map<string |
   return new Map(counts.map(({ hostId, count }) => [hostId, count]));
 }
 
+/** How many turns have shown a sign of life since `time`. */
+export async function countLiveTurns(reader: Reader, time: string): Promise<number> {
+  const turns = rows(reader, "executions", { turnOpen: true, movedAt: [">", time] }).query();
+  return (await turns.select(reader.db.fn.countAll<number>().as("count")).executeTakeFirstOrThrow()).count;
+}
+
+/** The slots of the smallest worker that has been seen since `time`. With fewer turns running, none is full. */
+export async function findFewestSlots(reader: Reader, time: string): Promise<number | undefined> {
+  const workers = rows(reader, "workers", { stoppedAt: null, lastSeenAt: [">", time] }).query();
+  return (await workers.select(({ fn }) => fn.min("slots").as("slots")).executeTakeFirstOrThrow()).slots ?? undefined;
+}
+
 /** Records a sign of life, and answers whether the worker has been asked to drain. */
 export function reportWorker(
   store: Store,

@@ -1,5 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { sql } from "kysely";
+import type { ExecutionRecord } from "../domain/execution.js";
 import type { SavedWorkspace } from "../domain/fleet.js";
 import { computeDigest } from "../domain/ids.js";
 import { isWithin, pathWithin } from "../domain/paths.js";
@@ -9,6 +10,7 @@ import { insertRow, rows } from "./database/rows.js";
 import { executionsWithSessions } from "./executions.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
+import { lockQueue, queueFor, wakeQueue } from "./workspace-queue.js";
 
 /** The executions whose turns hold this directory, one inside it or one around it. Hosts may share a mount. */
 export async function listWorkspaceHolders(reader: Reader, path: string): Promise<string[]> {
@@ -16,27 +18,49 @@ export async function listWorkspaceHolders(reader: Reader, path: string): Promis
   return locks.filter((lock) => isWithin(lock.path, path) || isWithin(path, lock.path)).map((lock) => lock.executionId);
 }
 
-/** Takes the directory for the execution, or names the execution that has it. The lock outlives any process. */
-export async function lockWorkspace(
-  locked: LockedExecution,
-  hostId: string,
-  path: string,
-): Promise<string | undefined> {
-  const executionId = locked.execution.id;
-  if (locked.dialect === "postgres") {
-    // Two managed workspaces never overlap, so only a user's directory has to look while nobody else does.
-    const lock = locked.session.workspace.kind === "managed" ? "pg_advisory_xact_lock_shared" : "pg_advisory_xact_lock";
-    await sql`select ${sql.raw(lock)}(hashtext(current_schema()), hashtext('workspace locks'))`.execute(locked.db);
+/** Who holds a directory, or else is first in its queue. */
+export interface Blocker {
+  id: string;
+  holdsLock: boolean;
+}
+
+type Place = Pick<ExecutionRecord, "id" | "queuedAt">;
+
+/** Undefined if the directory is the execution's, or is its to take. One that has no place comes last. */
+export async function findBlocker(reader: Reader, place: Place, dir: string, now: string) {
+  const holders = await listWorkspaceHolders(reader, dir);
+  return holders.includes(place.id) ? undefined : findAhead(reader, place, { holders, dir, now });
+}
+
+async function findAhead(
+  reader: Reader,
+  { id, queuedAt }: Place,
+  { holders: [holder], dir, now }: { holders: string[]; dir: string; now: string },
+): Promise<Blocker | undefined> {
+  if (holder) return { id: holder, holdsLock: true };
+  const queue = queueFor(reader, dir, now).limit(1);
+  const first = await (queuedAt ? queue.where("queuedAt", "<=", queuedAt) : queue).executeTakeFirst();
+  return first && first.id !== id ? { id: first.id, holdsLock: false } : undefined;
+}
+
+/** Takes the directory for the execution, or says who is in the way. The lock outlives any process. */
+export async function lockWorkspace(locked: LockedExecution, hostId: string, dir: string) {
+  const { execution, now } = locked;
+  await lockQueue(locked);
+  const holders = await listWorkspaceHolders(locked, dir);
+  if (!holders.includes(execution.id)) {
+    const blocker = await findAhead(locked, execution, { holders, dir, now });
+    if (blocker) return blocker;
+    await insertRow(locked, "workspaceLocks", { executionId: execution.id, hostId, path: dir });
   }
-  const holders = await listWorkspaceHolders(locked, path);
-  if (holders.includes(executionId)) return undefined;
-  if (holders.length > 0) return holders[0];
-  await insertRow(locked, "workspaceLocks", { executionId, hostId, path });
+  locked.update({ queuedDir: null, queuedAt: null, wait: null });
   return undefined;
 }
 
-export const releaseWorkspace = (locked: LockedExecution) =>
-  rows(locked, "workspaceLocks", { executionId: locked.execution.id }).delete();
+export async function releaseWorkspace(locked: LockedExecution): Promise<void> {
+  const own = locked.db.deleteFrom("workspaceLocks").where("executionId", "=", locked.execution.id);
+  for (const { path } of await own.returning("path").execute()) await wakeQueue(locked, path);
+}
 
 /** No turn begins in the directory until the transaction ends. SQLite's write lock does this by itself. */
 export async function holdTurnsBack(tx: Transaction, workspaceDir = ""): Promise<void> {

@@ -1,7 +1,8 @@
 import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { ActivityCancellationDetails } from "@temporalio/common";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ActivityCancellationDetails, ApplicationFailure } from "@temporalio/common";
 import { MockActivityEnvironment } from "@temporalio/testing";
 import { DefaultLogger } from "@temporalio/worker";
 import type { Approval, Decision } from "../api/approvals.js";
@@ -14,6 +15,7 @@ import { COMMAND_VARIABLES, pickVariables } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { computeDigest, type NewId } from "../domain/ids.js";
 import { silentLogger } from "../domain/logger.js";
+import { STILL_WAITING } from "../domain/temporal-names.js";
 import { createDeepAgentAdapter } from "../harness/deep-agent/index.js";
 import { type HarnessRegistration, registerHarnesses } from "../worker/embedded.js";
 import { openServices } from "../worker/services.js";
@@ -112,13 +114,13 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
       const { id, turn_seq } = await worker.executions.get(executionId);
       const [activity] = Object.values(worker.activities);
       if (!activity) throw new HoldfastError("invalid_config", "The harness has no activity.");
-      const environment = new MockActivityEnvironment(undefined, { logger: new DefaultLogger("ERROR", () => {}) });
-      const shutDown = (): void =>
-        environment.cancel("WORKER_SHUTDOWN", new ActivityCancellationDetails({ workerShutdown: true }));
-      signal?.addEventListener("abort", shutDown);
-      await environment
-        .run(() => activity({ execution_id: id, thread_id: "", turn_seq }))
-        .finally(() => signal?.removeEventListener("abort", shutDown));
+      // As Temporal would, the driver calls again after a wait. Its clock keeps up with that.
+      for (;;) {
+        const waitMs = await attempt(() => activity({ execution_id: id, thread_id: "", turn_seq }), signal);
+        if (waitMs === undefined) break;
+        await sleep(waitMs, undefined, { signal });
+        ticks += waitMs;
+      }
       return worker.executions.get(id);
     },
 
@@ -150,6 +152,25 @@ export async function startHermeticDriver(options: HermeticOptions): Promise<Her
     },
   };
   return driver;
+}
+
+/** Runs an activity once. Returns the delay that it asks for, if its execution has to wait. */
+async function attempt(activity: () => Promise<unknown>, signal?: AbortSignal): Promise<number | undefined> {
+  const environment = new MockActivityEnvironment(
+    { retryPolicy: {} },
+    { logger: new DefaultLogger("ERROR", () => {}) },
+  );
+  const shutDown = (): void =>
+    environment.cancel("WORKER_SHUTDOWN", new ActivityCancellationDetails({ workerShutdown: true }));
+  signal?.addEventListener("abort", shutDown);
+  try {
+    return void (await environment.run(activity));
+  } catch (error) {
+    if (error instanceof ApplicationFailure && error.type === STILL_WAITING) return Number(error.nextRetryDelay);
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", shutDown);
+  }
 }
 
 /** What chance decides: when an event was written, and the id that an engine gave its message. */

@@ -20,21 +20,25 @@ import { collectCallInputs, findChangedInputs, markSessionStart } from "./call-i
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 
 /** Seals: snapshots the workspace, and opens an approval against that snapshot for each call that needs a person. */
-export async function suspendForApproval(turn: TurnContext): Promise<void> {
-  await suspend(turn, {
+export async function sealAndSuspend(turn: TurnContext, recordWait: (locked: LockedExecution) => void): Promise<void> {
+  const sealing: Sealing = {
     snapshot: await turn.ledger.snapshot(turn.signal),
     inputs: await collectCallInputs(turn),
     workspaceDir: turn.scope.workspaceDir,
     ttlSeconds: turn.policy.approvalTtlSeconds,
     findExhibits: (call) => findToolExhibits(turn.tools(), call),
+  };
+  await suspend(turn, async (locked) => {
+    recordWait(locked);
+    await seal(locked, sealing);
   });
 }
 
-/** Closes a turn whose execution goes on later. Without a sealing, the turn never reached the workspace. */
-export function suspend({ write }: LeasedTurn, sealing?: Sealing): Promise<void> {
+/** Closes a turn whose execution goes on later. `first` is written in the same transaction. */
+export function suspend({ write }: LeasedTurn, first?: (locked: LockedExecution) => Promise<void>): Promise<void> {
   return write(async (locked) => {
     if (locked.execution.requested === "cancel") throw new MustEnd({ phase: "CANCELLED" });
-    if (sealing) await seal(locked, sealing);
+    await first?.(locked);
     await releaseWorkspace(locked);
     locked.update({ turnOpen: false });
     await settlePhase(locked);

@@ -12,7 +12,7 @@ import { argsToRun, type CallRecord, type ExecutionInput } from "../domain/recor
 import type { ModelUsage, Usage } from "../domain/schemas.js";
 import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
-import type { HarnessAdapter, Turn } from "../harness/port.js";
+import type { DelayedRetry, HarnessAdapter, Turn } from "../harness/port.js";
 import {
   findCall,
   findLastCallWithCommand,
@@ -39,7 +39,10 @@ const UNPRICED_NOTICE = "The engine reported no cost for a step, so limits.max_c
 const PUSH_OUTPUT_CHARS = 2000;
 
 /** Runs the engine until it is suspended or the execution has ended. */
-export async function runEngine(turn: TurnContext, adapter: HarnessAdapter): Promise<"suspended" | "ended"> {
+export async function runEngine(
+  turn: TurnContext,
+  adapter: HarnessAdapter,
+): Promise<{ kind: "suspended"; retry?: DelayedRetry } | { kind: "ended" }> {
   const { store, input, mask } = turn;
   const { sessionId, executionId } = turn.lease;
   const engineTurn = await createEngineTurn(turn, adapter);
@@ -62,7 +65,9 @@ export async function runEngine(turn: TurnContext, adapter: HarnessAdapter): Pro
     turn.signal.throwIfAborted();
     // An engine may talk on past a held call. The call still has to be decided.
     const stillOpen = (await listOpenCalls(store, executionId)).some((call) => !call.inEngine);
-    if (outcome.kind !== "completed" || stillOpen) return "suspended";
+    if (outcome.kind === "suspended" && outcome.retry)
+      return { kind: "suspended", retry: { ...outcome.retry, error: mask.json(outcome.retry.error) } };
+    if (outcome.kind !== "completed" || stillOpen) return { kind: "suspended" };
     if (await hasNewNotes(store)) continue;
 
     let ending: Ending = { phase: "COMPLETED", result: mask.text(outcome.text) };
@@ -80,7 +85,7 @@ export async function runEngine(turn: TurnContext, adapter: HarnessAdapter): Pro
       const message = describePushFailure(await findLastCallWithCommand(store, executionId, input.pushCommand));
       if (message) ending = { phase: "FAILED", error: mask.json<Failure>({ code: "push_failed", message }) };
     }
-    if (await endExecution(turn, ending, hasNewNotes)) return "ended";
+    if (await endExecution(turn, ending, hasNewNotes)) return { kind: "ended" };
   }
 }
 

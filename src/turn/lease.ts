@@ -65,6 +65,7 @@ async function markInProgress(locked: LockedExecution): Promise<void> {
     locked.update({ startedAt: locked.now, deadlineAt: seconds ? addMs(locked.now, seconds * 1000) : null });
   }
   locked.update({ stalledTurns: stalledTurns + 1 });
+  if (locked.execution.wait?.reason === "host") locked.update({ wait: null });
   // Anyone may have changed the workspace meanwhile, so the rest of a batch is checked against its seal again.
   if (turnOpen && msBetween(movedAt, locked.now) > LIMITS.approvals.unattendedMs) locked.update({ sealSpentBy: null });
   enterPhase(locked, "IN_PROGRESS");

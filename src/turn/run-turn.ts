@@ -1,18 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, HoldfastError, toFailure } from "../domain/errors.js";
+import { exhaustedEnding, forcedEnding } from "../domain/execution.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
-import type { HarnessAdapter } from "../harness/port.js";
+import type { DelayedRetry, HarnessAdapter } from "../harness/port.js";
 import { listPendingApprovals } from "../store/approvals.js";
 import { loadExecution } from "../store/executions.js";
 import { loadSession } from "../store/sessions.js";
 import { observed } from "../telemetry/observer.js";
-import { performApprovedCalls, suspend, suspendForApproval } from "./approvals.js";
+import { performApprovedCalls, sealAndSuspend, suspend } from "./approvals.js";
 import { type LeasedTurn, MustEnd, RetryableEngineError, type WorkerServices } from "./context.js";
 import { endExecution } from "./end.js";
 import { runEngine } from "./engine.js";
 import { beginTurn, watchTurn } from "./lease.js";
 import { loadSettings, loadTurnContext } from "./load-context.js";
 import { advanceHomeMarker, checkClaims, checkForRestore } from "./restore-checks.js";
+import { checkWait, waitForModel } from "./waits.js";
 import { acquireWorkspace } from "./workspace.js";
 
 /** Errors that say nothing about the execution, so that another attempt may well succeed. */
@@ -28,17 +30,25 @@ export interface TurnRequest {
   signal: AbortSignal;
 }
 
-/** Takes an execution as far as it can go. Rejects only where another attempt should follow. */
-export async function runTurn(services: WorkerServices, request: TurnRequest): Promise<TurnSummary> {
+/**
+ * Takes an execution as far as it can go without a long wait. `isWaiting` says that it stopped at one, for something
+ * other than a person. Rejects only where another attempt should follow.
+ */
+export async function runTurn(
+  services: WorkerServices,
+  request: TurnRequest,
+): Promise<TurnSummary & { isWaiting: boolean }> {
   await withLease(services, request, async (leased, adapter) => {
     const settings = await loadSettings(leased);
     const workspaceDir = await acquireWorkspace(leased, settings.environment);
     if (workspaceDir === undefined) return suspend(leased);
 
     const turn = await loadTurnContext(leased, settings, workspaceDir);
+    let retry: DelayedRetry | undefined;
     try {
-      const allSettled = await performApprovedCalls(turn);
-      if (allSettled && (await runEngine(turn, adapter)) === "ended") return;
+      const outcome = (await performApprovedCalls(turn)) ? await runEngine(turn, adapter) : undefined;
+      if (outcome?.kind === "ended") return;
+      retry = outcome?.retry;
     } catch (error) {
       turn.stop(error);
       await turn.pipeline.idle();
@@ -47,12 +57,13 @@ export async function runTurn(services: WorkerServices, request: TurnRequest): P
       // Before the seal, since an MCP server may write files as it closes.
       await turn.closeTools();
     }
-    await suspendForApproval(turn);
+    await sealAndSuspend(turn, (locked) => retry && waitForModel(locked, turn, retry));
   });
 
-  const { id, phase, turnSeq } = await loadExecution(services.store, request.executionId);
+  const { id, phase, turnSeq, turnOpen, wait } = await loadExecution(services.store, request.executionId);
   const pending = await listPendingApprovals(services.store, id);
-  return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: pending.length };
+  const isWaiting = wait !== null && !turnOpen;
+  return { execution_id: id, phase, turn_seq: turnSeq, pending_approvals: pending.length, isWaiting };
 }
 
 /** Runs `steps` under a new lease. It skips them if no turn is due, or if all that is left is to end the execution. */
@@ -61,12 +72,15 @@ async function withLease(
   { executionId, engine, signal: handOver }: TurnRequest,
   steps: (turn: LeasedTurn, adapter: HarnessAdapter) => Promise<void>,
 ): Promise<void> {
-  const { sessionId, agentId } = await loadExecution(services.store, executionId);
+  const execution = await loadExecution(services.store, executionId);
+  const { sessionId, agentId } = execution;
   const { harness } = await loadSession(services.store, sessionId);
   if (engine && engine.harness !== harness) {
     const message = `Execution ${executionId} runs on ${harness}; call the activity of that harness.`;
     throw new HoldfastError("unknown_harness", message);
   }
+  const mustEnd = forcedEnding(execution, services.store.now()) ?? exhaustedEnding(execution);
+  if (execution.wait && !mustEnd && (await checkWait(services, execution))) return;
   await checkForRestore(services);
   await checkClaims(services, { sessionId, executionId });
   await advanceHomeMarker(services);

@@ -1,7 +1,5 @@
 // A turn's workspace: making and locking it, its snapshots, and saving what a file tool would destroy.
-import { setTimeout as sleep } from "node:timers/promises";
 import { managedWorkspacePath } from "../config/home.js";
-import { HoldfastError } from "../domain/errors.js";
 import { createQueue } from "../domain/queue.js";
 import { findOpenSpan, recordFirstCommits } from "../store/review.js";
 import {
@@ -26,34 +24,23 @@ import { keepTree, shareSnapshot, shareState } from "../workspace/sharing.js";
 import { listTreeFiles, makeTree, type TreeFile } from "../workspace/trees.js";
 import type { LeasedTurn, TurnContext } from "./context.js";
 import { restoreMovedSession } from "./session-move.js";
+import { waitForDirectory } from "./waits.js";
 
-const LOCK_POLL_MS = 200;
-
-/** Makes the workspace if the session has none yet, and locks it. Undefined if a pause came while it waited. */
+/** Makes the workspace if the session has none yet, and locks it. Undefined if the execution has to wait for it. */
 export async function acquireWorkspace(turn: LeasedTurn, environment: Record<string, string>) {
-  const { config, hostId, signal, write } = turn;
+  const { config, hostId, write } = turn;
   const dir = await requireWorkspace(turn.session.workspaceDir ?? (await makeWorkspace(turn, environment)));
-  const deadline = performance.now() + config.workspaceLockTimeoutMs;
-
-  for (let announced: string | undefined; ; await sleep(LOCK_POLL_MS, undefined, { signal })) {
-    const { holder, paused } = await write(
-      async (locked) => {
-        if (locked.session.workspaceDir === null) locked.updateSession({ workspaceDir: dir, hostId });
-        const holder = await lockWorkspace(locked, hostId, dir);
-        if (holder && holder !== announced)
-          locked.emit({ type: "notice", text: `Waiting for ${holder}, which is working in the same directory.` });
-        return { holder, paused: locked.execution.requested === "pause" };
-      },
-      { synced: false },
-    );
-    if (!holder) return dir;
-    if (paused) return undefined;
-    if (performance.now() > deadline) {
-      const message = `${holder} kept ${dir} busy for ${Math.round(config.workspaceLockTimeoutMs / 1000)} s; wait for it or cancel it, then try again.`;
-      throw new HoldfastError("workspace_locked", message);
-    }
-    announced = holder;
-  }
+  return write(
+    async (locked) => {
+      if (locked.session.workspaceDir === null) locked.updateSession({ workspaceDir: dir, hostId });
+      const blocker = await lockWorkspace(locked, hostId, dir);
+      if (!blocker) return dir;
+      locked.update({ stalledTurns: Math.max(0, locked.execution.stalledTurns - 1) });
+      await waitForDirectory(locked, { dir, blocker, timeoutMs: config.workspaceLockTimeoutMs });
+      return undefined;
+    },
+    { synced: false },
+  );
 }
 
 async function makeWorkspace(turn: LeasedTurn, environment: Record<string, string>): Promise<string> {

@@ -7,6 +7,7 @@ import { resolveTemporalTarget } from "../config/temporal.js";
 import type { Environment } from "../domain/environment.js";
 import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
+import { endingTaskQueue, hostTaskQueue } from "../domain/temporal-names.js";
 import { markScheduleDue } from "../store/schedules.js";
 import { createLogger } from "../telemetry/log.js";
 import { openHarnesses } from "./harnesses.js";
@@ -47,10 +48,9 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
   try {
     stopOperations = await startOperations(services, connection, () => isPolling && !presence.isDraining());
     const idleness = watchForIdleness();
-    const turns = idleness.watched({
-      ...createExecuteActivities(services, registry),
-      EndExecution: createEndExecution(services, registry),
-    });
+    const endings = idleness.watched({ EndExecution: createEndExecution(services, registry) });
+    // An ending that was scheduled before an upgrade is on a queue for turns.
+    const turns = { ...idleness.watched(createExecuteActivities(services, registry)), ...endings };
     const activities = {
       ...turns,
       ...createEnsureThreadActivities(),
@@ -60,11 +60,15 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
     // First, because a worker that is created and never run keeps its connection from closing.
     await harnesses.bootRequired();
     await presence.start(registry.declarations, manifest);
-    const link = { connection, namespace: target.namespace };
+    const { taskQueue } = config;
+    const poll = (taskQueue: string, activities: object) =>
+      createWorker(config, { connection, namespace: target.namespace, taskQueue, activities });
     const [workers] = await Promise.all([
       Promise.all([
-        createWorker(config, { ...link, activities }),
-        ...(store.shared ? [createWorker(config, { ...link, activities: turns }, hostId)] : []),
+        poll(taskQueue, activities),
+        // A cancel must not queue behind turns.
+        poll(endingTaskQueue(taskQueue, hostId), endings),
+        ...(store.shared ? [poll(hostTaskQueue(taskQueue, hostId), turns)] : []),
       ]),
       harnesses.bootDefault(),
     ]);
@@ -85,7 +89,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
       releaseMemory().catch((error: unknown) => log.debug({ error: errorMessage(error) }, "memory.not_released"));
     });
     const ids = registry.declarations.map(({ id }) => id);
-    log.info({ task_queue: config.taskQueue, host_id: hostId, harnesses: ids, manifest }, "runner.started");
+    log.info({ task_queue: taskQueue, host_id: hostId, harnesses: ids, manifest }, "runner.started");
     onPolling?.();
     // Not sooner: it overlaps with the first task's way to this worker.
     await Promise.all([running, harnesses.loadUsualProvider()]);

@@ -37,6 +37,7 @@ export function createPresence(services: WorkerServices) {
         hostId,
         hostname: hostname(),
         taskQueue: config.taskQueue,
+        slots: config.maxConcurrentActivities,
         harnesses: harnesses.map(({ id, activity, threadId }) => ({ id, activity, threadId })),
         manifest: { ...manifest },
         startedAt: store.now(),

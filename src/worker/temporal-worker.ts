@@ -11,7 +11,6 @@ import type { RunnerConfig } from "../config/runner-config.js";
 import { type TemporalTarget, temporalUnreachable } from "../config/temporal.js";
 import { errorMessage, HoldfastError } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
-import { hostTaskQueue } from "../domain/temporal-names.js";
 
 /** Waiting workflows are dropped from memory beyond this, and replayed when they wake. */
 const MAX_CACHED_WORKFLOWS = 50;
@@ -19,7 +18,7 @@ const MAX_CACHED_WORKFLOWS = 50;
 /** Sends the SDK's logs through ours, and leaves signals to the caller. Once a process. */
 export function installRuntime(log: Logger): void {
   const write = (level: LogLevel, message: string, fields: LogMetadata = {}): void => {
-    // As is meant for the worker on a host's own queue.
+    // As is meant for the workers on a host's own queues.
     if (message.startsWith("No workflows registered")) return;
     const { taskToken: _, ...rest } = fields;
     (level === "ERROR" ? log.error : level === "WARN" ? log.warn : log.debug).call(log, rest, message);
@@ -36,18 +35,15 @@ export function installRuntime(log: Logger): void {
 export const connectWorker = ({ connection }: TemporalTarget): Promise<NativeConnection> =>
   NativeConnection.connect(connection).catch((error) => Promise.reject(temporalUnreachable(connection.address, error)));
 
-/** With a `hostId`, the worker runs no workflows, and only the activities that are sent to that host. */
+/** Each has slots of its own. Only the one on the configured task queue runs workflows. */
 export async function createWorker(
   config: RunnerConfig,
-  options: Pick<WorkerOptions, "connection" | "namespace" | "activities">,
-  hostId?: string,
+  options: Pick<WorkerOptions, "connection" | "namespace" | "taskQueue" | "activities">,
 ): Promise<Worker> {
   try {
     return await Worker.create({
       ...options,
-      ...(hostId
-        ? { taskQueue: hostTaskQueue(config.taskQueue, hostId) }
-        : { taskQueue: config.taskQueue, workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
+      ...(options.taskQueue === config.taskQueue && { workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
       maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
       // Each poll that a frozen or vanished worker has open swallows a task until that times out.

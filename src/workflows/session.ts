@@ -1,4 +1,4 @@
-// Running workflows replay this file. Change the order of its commands only behind `patched`.
+// Running workflows replay this file. Change its commands only behind `patched`, or for a step that no history has.
 import {
   ActivityCancellationType,
   ActivityFailure,
@@ -136,6 +136,7 @@ export async function sessionWorkflow(thread?: Thread, lease?: number): Promise<
     const step = await nextStep();
     if (step.kind === "done" && !woken) return lease;
     if (step.kind === "wait") await waitForPerson(step.onceDecided);
+    if (step.kind === "sleep") await condition(() => woken, step.sleep_ms);
     if (step.kind !== "turn" && step.kind !== "end") continue;
 
     const failureDelayMs = failures === 0 ? 0 : Math.min(250 * 2 ** failures, MAX_FAILURE_DELAY_MS);

@@ -10,9 +10,9 @@ import { startPostgres } from "./postgres.js";
 test("a worker sends a harness that it lacks to a host that has it, and waits while that host is away", async () => {
   const control = await openControl(await (await startPostgres()).createDatabase());
   const { store, home } = control;
-  const nextStep = createNextStep({ store, config: resolveConfig({ home }) }, { declarations: [] });
+  const nextStep = createNextStep({ store, hostId: "hst_own", config: resolveConfig({ home }) }, { declarations: [] });
   const { id, session_id } = await submit(control, OWNER, { message: "Work" });
-  expect(await nextStep(session_id)).toMatchObject({ kind: "end", route: undefined });
+  expect(await nextStep(session_id)).toMatchObject({ kind: "end", route: { task_queue: "holdfast@hst_own/end" } });
 
   const harnesses = [{ id: "deep-agent", activity: "ExecuteDeepAgent", threadId: "session" }];
   const worker = { hostname: "box", taskQueue: "holdfast", manifest: {}, startedAt: store.now() };

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { MockActivityEnvironment } from "@temporalio/testing";
@@ -11,7 +11,7 @@ import {
   openExecutions,
 } from "../../src/index.js";
 import { startScriptedModel } from "../../src/testing/index.js";
-import { sh, temporalClient } from "../e2e/support.js";
+import { ALLOW_ALL, sh, temporalClient } from "../e2e/support.js";
 import { afterThisTest, startTemporal, tempDir, waitFor } from "../support/index.js";
 
 Runtime.install({ logger: new DefaultLogger("ERROR") });
@@ -70,6 +70,46 @@ test("a user's own worker and workflow can run the activities, in both input for
     ephemeral: expect.stringMatching(/^ephemeral-agt_1-[0-9a-f]{8}$/),
   });
   expect(readFileSync(join(workspace, "log"), "utf8")).toBe("x\n");
+});
+
+test("in a user's own workflow, runs that wait for a directory leave their slots to others", async () => {
+  const [crowded, elsewhere] = [tempDir(), tempDir()];
+  const commands = { Hold: "touch held; until [ -e released ]; do sleep 0.1; done" };
+  const [temporal, model] = await Promise.all([
+    startTemporal(),
+    startScriptedModel(({ task, step }) => (step === 0 ? { calls: [sh(commands[task] ?? "true")] } : "Done.")),
+  ]);
+  afterThisTest(async () => void (await Promise.all([temporal.close(), model.close()])));
+  const { activities, executions } = await embed();
+  const connection = await NativeConnection.connect({ address: temporal.address });
+  const worker = await Worker.create({
+    connection,
+    taskQueue: "own",
+    workflowsPath: fileURLToPath(new URL("fixtures/own-workflow.js", import.meta.url)),
+    activities,
+    maxConcurrentActivityTaskExecutions: 3,
+  });
+  const client = await temporalClient(temporal.address);
+  async function start(message: string, path: string, retry?: object) {
+    const request = { message, workspace: { path }, environment: model.environment("anthropic"), ...ALLOW_ALL };
+    const { id } = await executions.create(request);
+    return client.workflow.start("oneCall", { taskQueue: "own", workflowId: id, args: [id, retry] });
+  }
+
+  await worker.runUntil(async () => {
+    const runs = [await start("Hold", crowded)];
+    await waitFor("the command", () => existsSync(join(crowded, "held")));
+    // The last one has no retry to wait in, so it keeps its slot.
+    for (const retry of [undefined, undefined, { maximumAttempts: 1 }]) {
+      const run = await start("Wait", crowded, retry);
+      await waitFor("its wait", async () => (await executions.get(run.workflowId)).waiting_for?.reason === "directory");
+      runs.push(run);
+    }
+    expect(await (await start("Move", elsewhere)).result()).toBe("COMPLETED");
+    writeFileSync(join(crowded, "released"), "");
+    expect(await Promise.all(runs.map((run) => run.result()))).toEqual(runs.map(() => "COMPLETED"));
+  });
+  await connection.close();
 });
 
 test.each([

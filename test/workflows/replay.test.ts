@@ -6,7 +6,7 @@ import { historyToJSON } from "@temporalio/common/proto-utils";
 import { DefaultLogger, Runtime, Worker } from "@temporalio/worker";
 import { expect, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
-import { read, sh, startApprovedCommand, temporalClient } from "../e2e/support.js";
+import { ALLOW_ALL, read, sh, startApprovedCommand, temporalClient } from "../e2e/support.js";
 import { startTestStack, waitFor } from "../support/index.js";
 
 Runtime.install({ logger: new DefaultLogger("ERROR") });
@@ -29,14 +29,13 @@ test.runIf(!process.env.RECORD_HISTORY)(
 );
 
 test.runIf(process.env.RECORD_HISTORY)(
-  "records a session that is approved, crashes, pauses, is cancelled and waits",
+  "records a session that is approved, crashes, sleeps, pauses, is cancelled and waits",
   async () => {
     const stack = await startTestStack({
       script: [{ calls: [sh("echo x >> log; sleep 600")] }, { calls: [sh("true")] }, "Done."],
     });
     const turns = () => stack.worker.records().filter(({ msg }) => msg === "turn.started").length;
     const { id, session_id } = await startApprovedCommand(stack);
-    const queued = await stack.submit("More", { session_id });
     for (const how of ["kill", "kill", "kill", "stop"] as const) {
       const before = turns();
       await stack.worker[how]();
@@ -44,7 +43,13 @@ test.runIf(process.env.RECORD_HISTORY)(
       await waitFor("a recovery", () => turns() > before);
     }
     await stack.worker.restart();
+    // It gets the directory next, and keeps it until the second execution has been seen to wait.
+    const neighbour = await stack.submit("Work", ALLOW_ALL);
+    const queued = await stack.submit("More", { session_id });
     await stack.client.executions.cancel(id);
+    await stack.waitForExecution(queued.id, "behind it", (it) => it.waiting_for?.until);
+    await waitFor("its command", () => read(stack, "log") === "x\nx\n");
+    await stack.client.executions.cancel(neighbour.id);
     const [offer] = await stack.waitForApprovals(queued.id);
     await stack.client.executions.pause(queued.id);
     await stack.client.executions.resume(queued.id);
@@ -61,6 +66,6 @@ test.runIf(process.env.RECORD_HISTORY)(
     await stack.decide(offer);
     await workflow.result();
     await record("completed");
-    expect(read(stack, "log")).toBe("x\n");
+    expect(read(stack, "log")).toBe("x\nx\n");
   },
 );

@@ -137,6 +137,7 @@ async function showStatus(id: string | undefined, options: JsonOptions): Promise
     Task: execution.title,
     Model: execution.model,
     State: formatState(execution),
+    Reason: execution.waiting_for?.message,
     Error: error && `${error.message} (${error.code})`,
     Workspace: workspace.path ?? [workspace.repo, workspace.ref].filter(Boolean).join(" at "),
     Started: `${formatAge(execution.created_at)}, by ${execution.submitted_by}`,

@@ -1,6 +1,7 @@
 import type { ReadStream } from "node:tty";
 import type { Approval, Client, Execution, ExecutionEvent } from "../../client/index.js";
 import { type EndedPhase, hasEnded } from "../../domain/execution.js";
+import { waitAtMost } from "../../domain/time.js";
 import { formatCard, withFullDirectory } from "../approvals/card.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";
@@ -21,6 +22,8 @@ const EXIT_STATUS: Record<StopReason, number> = {
   // What shells expect of a program that SIGINT stopped.
   interrupted: EXIT.cancelled,
 };
+
+const WAIT_POLL_MS = 1000;
 
 /** Events that cannot open or close an approval, or end the execution. */
 const STREAMING_EVENTS: ExecutionEvent["type"][] = ["text.delta", "call.output", "usage.updated", "todos.updated"];
@@ -147,12 +150,14 @@ class Follower {
       this.#hasApprovals = approvals.length > 0;
       if (this.#shownEventId >= this.#awaitedEventId) {
         if (hasEnded(phase)) return phase;
+        this.#view?.setWait(this.execution);
         this.#view?.flush();
         if (this.#dialogs) this.#dialogs.askAboutNext(approvals);
         else if (this.options.wait) for (const approval of approvals) this.#showOnce(approval);
         else if (approvals.length > 0) return "waiting";
       }
-      await woken;
+      // No event says that a queue has moved.
+      await (this.#view && this.execution.waiting_for ? waitAtMost(WAIT_POLL_MS, woken) : woken);
     }
   }
 

@@ -1,4 +1,4 @@
-import { formatCost } from "../../client/format.js";
+import { formatCost, formatWait } from "../../client/format.js";
 import type { Execution, ExecutionEvent, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import type { Usage } from "../../domain/schemas.js";
@@ -23,6 +23,7 @@ export class LiveView {
   #phase: Phase;
   #usage: Usage;
   #todo: string | undefined;
+  #wait: string | undefined;
   #connected = true;
 
   constructor(
@@ -48,6 +49,15 @@ export class LiveView {
     }
     // One write for all the events that arrived together.
     this.#scheduled ??= setImmediate(() => this.flush());
+  }
+
+  /** A wait for a directory, a model or a host has an event of its own, so only the others add a line. */
+  setWait(execution: Execution): void {
+    const wait = formatWait(execution);
+    const reason = execution.waiting_for?.reason;
+    const hasNoEvent = reason === "slot" || reason === "session";
+    if (wait && hasNoEvent && !this.#wait && !this.screen.redraws) this.#warn(wait);
+    this.#wait = wait;
   }
 
   setConnected(connected: boolean): void {
@@ -79,9 +89,8 @@ export class LiveView {
     if (!this.#connected) return "Lost the control plane. Reconnecting";
     if (this.#phase === "PAUSED") return "Paused";
     if (this.#phase === "WAITING_FOR_APPROVAL") return "Waiting for approval";
-    if (this.#phase === "PENDING") {
-      return elapsedMs < SLOW_START_MS ? "Starting" : "Waiting for a worker, or for the session's earlier run";
-    }
+    if (this.#wait) return this.#wait.replace(/\.$/, "");
+    if (this.#phase === "PENDING") return elapsedMs < SLOW_START_MS ? "Starting" : "Waiting for a worker";
     const commands = this.#transcript.runningCalls.filter((call) => findShellCommand(call) !== undefined).length;
     if (commands > 0) return commands === 1 ? "Running the command" : `Running ${commands} commands`;
     return this.#todo ? visibleLine(this.#todo) : "Working";

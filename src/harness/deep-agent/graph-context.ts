@@ -1,4 +1,4 @@
-import type { Turn } from "../port.js";
+import type { DelayedRetry, Turn } from "../port.js";
 import type { TurnModels } from "../turn-models.js";
 import type { Checkpoints } from "./checkpoints/open.js";
 
@@ -8,6 +8,8 @@ export interface GraphContext {
   models: TurnModels;
   checkpoints: Checkpoints;
   work: WorkInFlight;
+  /** The waits for which agents have been interrupted. */
+  retries: DelayedRetry[];
 }
 
 /** LangGraph returns at the first error, while other nodes still run. This is how they are stopped and waited for. */

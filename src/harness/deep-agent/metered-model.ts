@@ -13,7 +13,7 @@ export type MeteredModel = Awaited<ReturnType<typeof openMeteredModel>>;
 
 /** A model whose every request the turn permits and counts. It serves one agent, one request at a time. */
 export async function openMeteredModel(
-  { turn, models, work }: GraphContext,
+  { turn, models, work, retries }: GraphContext,
   { parentCallId }: AgentScope,
   wanted: Pick<AgentDefinition, "model" | "effort">,
 ) {
@@ -33,6 +33,10 @@ export async function openMeteredModel(
       onRetry({ reason, waitMs }) {
         if (streaming) streaming.attempt++;
         turn.emit({ type: "model.retrying", reason, wait_ms: Math.round(waitMs) });
+      },
+      onLongWait(retry) {
+        retries.push(retry);
+        interrupt("step");
       },
       onNotice: (text) => turn.emit({ type: "notice", text }),
       onUsage: (usage) => turn.recordUsage(usage),

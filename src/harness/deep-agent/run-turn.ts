@@ -22,7 +22,7 @@ export async function runTurn(turn: Turn, config: RunnerConfig): Promise<TurnOut
     const checkpoints = await openCheckpoints(config.checkpointerType, turn);
     const work = new WorkInFlight(turn.signal);
     try {
-      const outcome = await withoutTracing(() => runGraph({ turn, models, checkpoints, work }));
+      const outcome = await withoutTracing(() => runGraph({ turn, models, checkpoints, work, retries: [] }));
       await checkpoints.record();
       return outcome;
     } catch (error) {
@@ -60,7 +60,10 @@ async function runGraph(context: GraphContext): Promise<TurnOutcome> {
   }
 
   const state = await graph.invoke(input, { ...thread, ...GRAPH_OPTIONS });
-  if (isInterrupted(state)) return { kind: "suspended" };
+  if (isInterrupted(state)) {
+    const [retry] = context.retries.toSorted((a, b) => b.afterMs - a.afterMs);
+    return { kind: "suspended", ...(retry && { retry }) };
+  }
   const text = findFinalAnswer(state.messages);
   if (text === undefined) throw new Error("The agent stopped without an answer.");
   await unreadNotes(context, state.messages, true);

@@ -89,7 +89,7 @@ async function runExternalTurn(turn: Turn, { config, engines, shutdown }: Booted
   }
 }
 
-/** The next turn follows at once, so a wait that the service asks for is spent in this one. */
+/** The next turn follows at once, so a short wait that the service asks for is spent in this one. */
 async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown): Promise<TurnOutcome> {
   const error = toFailure(cause);
   const waitMs = Math.ceil((cause instanceof RetryableEngineError && cause.retryAfterMs) || 0);
@@ -99,6 +99,7 @@ async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown
   }
   if (waitMs > 0) {
     turn.emit({ type: "model.retrying", reason: error.message.replace(/\.$/, ""), wait_ms: waitMs });
+    if (waitMs >= LIMITS.models.longWaitMs) return { kind: "suspended", retry: { afterMs: waitMs, error } };
     await sleep(waitMs, undefined, { signal: AbortSignal.any([turn.signal, shutdown]) }).catch(() => {});
   }
   return { kind: "failed", error, retryable: cause instanceof RetryableEngineError || error.code === "internal" };

@@ -42,6 +42,7 @@ const JSON_COLUMNS = [
   "title",
   "usage",
   "variables",
+  "wait",
   "workspace",
 ] as const;
 

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
-import { formatWorkspace } from "../../client/format.js";
-import type { Approval, ExecutionSummary } from "../../client/index.js";
+import { formatWait, formatWorkspace } from "../../client/format.js";
+import type { Approval, ExecutionSummary, Phase } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { mayActOn, useAccount } from "../account.js";
@@ -17,6 +17,7 @@ import { SessionDetails } from "./details.js";
 import { EntryList, findFork, MayForkContext, NewFork } from "./entry-list.js";
 import { useSession } from "./use-session.js";
 
+const ACTIVITIES: Partial<Record<Phase, string>> = { PENDING: "Waiting for a worker", IN_PROGRESS: "Working" };
 const PANES = { Transcript: "talk", "Details and changes": "details" };
 
 export function SessionPage({ sessionId }: { sessionId: string }) {
@@ -35,6 +36,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
   const { executions, active, waiting } = record.value;
   const [first] = executions;
   const current = active ?? executions.at(-1);
+  const activity = active && (formatWait(active) ?? ACTIVITIES[active.phase]);
   const mayContinue = mayActOn(me, executions, "admin");
   const queued = executions.filter((execution) => execution.ended_at === null && execution !== active);
 
@@ -61,8 +63,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
               <MayForkContext.Provider value={mayContinue}>
                 {!first && <NewFork fork={findFork(sessionId)} />}
                 <EntryList entries={transcript.entries} isFollowing={isFollowing} />
-                {active?.phase === "IN_PROGRESS" && <p class="working muted">Working</p>}
-                {active?.phase === "PENDING" && <p class="working muted">Waiting for a worker</p>}
+                {activity && <p class="working muted">{activity}</p>}
                 {queued.map(({ id, title }) => (
                   <p key={id} class="muted clip">
                     Queued: {visibleLine(title)}

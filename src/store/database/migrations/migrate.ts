@@ -4,9 +4,10 @@ import type { Queries } from "../columns.js";
 import type { Database } from "../database.js";
 import { initial } from "./001-initial.js";
 import { safeDefaults } from "./002-safe-defaults.js";
+import { waits } from "./003-waits.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults];
+const MIGRATIONS = [initial, safeDefaults, waits];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(

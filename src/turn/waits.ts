@@ -1,0 +1,87 @@
+// Waiting between turns, which takes no worker slot: a turn records what it waits for, and is suspended.
+import type { Failure } from "../domain/errors.js";
+import type { ExecutionRecord } from "../domain/execution.js";
+import { LIMITS } from "../domain/limits.js";
+import { addMs, msBetween } from "../domain/time.js";
+import type { DelayedRetry } from "../harness/port.js";
+import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
+import { joinQueue, leaveQueue, lockQueue } from "../store/workspace-queue.js";
+import { type Blocker, findBlocker } from "../store/workspaces.js";
+import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
+
+const FIRST_LOOK_MS = 500;
+
+/**
+ * How long the execution may sleep unless it is woken. Undefined if it has nothing to wait for, and 0 if the wait has
+ * just run out, which the store then holds as the cause for ending.
+ */
+export async function checkWait(services: WorkerServices, execution: ExecutionRecord): Promise<number | undefined> {
+  const { store, config } = services;
+  const { turnOpen, wait, queuedDir } = execution;
+  if (turnOpen) return undefined;
+  if (queuedDir === null) {
+    const leftMs = wait?.until ? msBetween(store.now(), wait.until) : 0;
+    return leftMs > 0 ? leftMs : undefined;
+  }
+  if (!(await findBlocker(store, execution, queuedDir, store.now()))) return undefined;
+
+  const look = async (locked: LockedExecution): Promise<number | undefined> => {
+    const { turnOpen, queuedDir, queuedAt } = locked.execution;
+    if (turnOpen || queuedDir === null || queuedAt === null) return 0;
+    await lockQueue(locked);
+    const blocker = await findBlocker(locked, locked.execution, queuedDir, locked.now);
+    if (!blocker) return undefined;
+    const until = await waitForDirectory(locked, { dir: queuedDir, blocker, timeoutMs: config.workspaceLockTimeoutMs });
+    // Nobody is woken when the lock is taken, and the time limit counts from then. The gaps double.
+    return until ? Math.max(0, msBetween(locked.now, until)) : Math.max(FIRST_LOOK_MS, msBetween(queuedAt, locked.now));
+  };
+  return writeExecution(store, toExecutionRef(execution), look, { synced: false });
+}
+
+/** Returns when the wait runs out. No time counts while those ahead only wait for a worker themselves. */
+export async function waitForDirectory(
+  locked: LockedExecution,
+  { dir, blocker, timeoutMs }: { dir: string; blocker: Blocker; timeoutMs: number },
+): Promise<string | null> {
+  const { wait } = locked.execution;
+  let until = wait?.reason === "directory" ? wait.until : null;
+  if (until === null && blocker.holdsLock) {
+    until = addMs(locked.now, timeoutMs);
+    locked.emit({ type: "notice", text: `Waiting for ${blocker.id}, which is working in the same directory.` });
+  }
+  if (locked.session.driver === "caller") locked.update({ movedAt: locked.now });
+  joinQueue(locked, dir);
+  locked.update({ wait: { reason: "directory", until } });
+  if (until === null || until > locked.now) return until;
+
+  const message = `${blocker.id} kept ${dir} busy for ${Math.round(timeoutMs / 1000)} s; wait for it or cancel it, then try again.`;
+  const error: Failure = { code: "workspace_locked", message };
+  locked.update({ wait: { reason: "directory", until, error } });
+  await leaveQueue(locked);
+  return until;
+}
+
+/** The turn counts as stalled, which bounds the attempts, and waits with no progress between them are added up. */
+export function waitForModel(locked: LockedExecution, turn: LeasedTurn, { afterMs, error }: DelayedRetry): void {
+  const { stalledTurns, usage } = locked.execution;
+  const last = turn.execution.wait;
+  const waitedMs = afterMs + (stalledTurns > 0 && last?.reason === "model" ? last.waitedMs : 0);
+  if (waitedMs > LIMITS.models.totalWaitMs) throw new MustEnd({ phase: "FAILED", error });
+  locked.update({
+    wait: { reason: "model", until: addMs(locked.now, afterMs), waitedMs },
+    error,
+    // The next turn makes the same request, and counts it.
+    usage: { ...usage, steps: Math.max(0, usage.steps - 1) },
+  });
+}
+
+/** Gives up the execution's place in its directory's queue, which others can use meanwhile. */
+export async function waitForHost({ store }: WorkerServices, execution: ExecutionRecord, text: string): Promise<void> {
+  if (execution.wait?.reason === "host" && execution.wait.text === text) return;
+  await writeExecution(store, toExecutionRef(execution), async (locked) => {
+    if (locked.execution.endedAt !== null || locked.execution.phase === "PAUSED") return;
+    locked.update({ wait: { reason: "host", until: null, text } });
+    locked.emit({ type: "notice", text });
+    await leaveQueue(locked);
+  });
+}
