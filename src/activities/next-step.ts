@@ -52,7 +52,8 @@ async function chooseStep(services: WorkerServices, registry: HarnessRegistry, s
     // Where any host will do, this one is known to be up.
     const hostId = (fleet && findRequiredHost({ session, execution, onlyToEnd: true }, fleet)) ?? services.hostId;
     const route = { task_queue: endingTaskQueue(config.taskQueue, hostId), wait_ms: askAgainMs(config) };
-    return { kind: "end", forced, ...common, route };
+    // A turn that is still waiting for a slot gives way to a wait that has run out, too.
+    return { kind: "end", forced: forced || execution.wait?.reason === "directory", ...common, route };
   }
 
   const sleepMs = await checkWait(services, execution);

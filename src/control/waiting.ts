@@ -20,7 +20,7 @@ export async function describeWait(store: Store, execution: ExecutionRecord): Pr
   if (turnOpen && movedAt > movedAfter) return null;
 
   if (wait?.reason === "model" && wait.until > now) {
-    const message = `Waiting ${formatDuration(msBetween(now, wait.until))} more, as the model's provider asked.`;
+    const message = `Waiting ${formatDuration(msBetween(now, wait.until))} to ask the model again.`;
     return { reason: "model", until: wait.until, message };
   }
   const current = await findCurrentExecution(store, execution.sessionId);

@@ -19,7 +19,7 @@ export type Wait =
   /** `error` is set once the wait has run out. */
   | { reason: "directory"; until: string | null; error?: Failure }
   /** `waitedMs` includes the waits before it, since the last progress. */
-  | { reason: "model"; until: string; waitedMs: number }
+  | { reason: "model"; until: string; waitedMs: number; attempts?: number }
   | { reason: "host"; until: null; text: string };
 
 export interface ExecutionRecord {

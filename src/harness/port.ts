@@ -35,9 +35,11 @@ export type TurnOutcome =
   /** A retryable failure gets another turn, after a pause that grows while no progress is made. */
   | { kind: "failed"; error: Failure; retryable: boolean };
 
-/** A wait that a provider has asked for. It is spent between turns, with no worker slot. */
+/** A long wait before a model request is made again. It is spent between turns, with no worker slot. */
 export interface DelayedRetry {
   afterMs: number;
+  /** How often the request has failed. The next turn has it as `earlierAttempts`. */
+  attempts?: number;
   /** What the execution fails with if it has waited too long or too often. */
   error: Failure;
 }
@@ -119,6 +121,8 @@ export interface Turn {
   /** The session's notes that `markDelivered` has not been given, oldest first. Read them before each step. */
   notes(): Promise<Note[]>;
 
+  /** The `attempts` of the `retry` that this turn follows, until usage is recorded. */
+  readonly earlierAttempts?: number;
   /** Ask before each model request: it counts the step, and suspends at a pause or a limit. */
   beginStep(): Promise<"go" | "suspended">;
   /** Report after each model request. */

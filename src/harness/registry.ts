@@ -123,7 +123,9 @@ const outcomeSchema: z.ZodType<TurnOutcome> = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("completed"), text: z.string() }),
   z.object({
     kind: z.literal("suspended"),
-    retry: z.object({ afterMs: z.number().positive(), error: engineFailureSchema }).optional(),
+    retry: z
+      .object({ afterMs: z.number().positive(), attempts: z.int().optional(), error: engineFailureSchema })
+      .optional(),
   }),
   z.object({ kind: z.literal("failed"), error: engineFailureSchema, retryable: z.boolean() }),
 ]);

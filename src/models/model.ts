@@ -32,6 +32,7 @@ interface ModelHooks {
   /** The text so far is void: the next attempt starts it again. */
   onRetry?: RetryOptions["onRetry"];
   onLongWait?: RetryOptions["onLongWait"];
+  countEarlierAttempts?(): number | undefined;
   /** For each reply, and for each broken attempt that the provider has counted. */
   onUsage(usage: ModelUsage): void | Promise<void>;
   onNotice?(text: string): void;
@@ -90,7 +91,9 @@ export async function openModel(options: ModelOptions): Promise<Model> {
     reply(messages, tools = []) {
       const { endpoint } = state.connection;
       const request = { messages, tools, firstConnection: state.connection, dropsReasoning: false };
-      const retrying = { policy: state.retry, endpoint, signal, onRetry: hooks.onRetry, onLongWait: hooks.onLongWait };
+      const { onRetry, onLongWait } = hooks;
+      const earlierAttempts = hooks.countEarlierAttempts?.();
+      const retrying = { policy: state.retry, endpoint, signal, onRetry, onLongWait, earlierAttempts };
       return observed(
         { kind: "model_request", provider: spec.provider, model: spec.name, baseUrl: endpoint.baseUrl },
         () => withRetries(() => requestReply(state, request), retrying),

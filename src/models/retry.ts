@@ -26,14 +26,15 @@ export interface RetryOptions {
   endpoint: Endpoint;
   signal: AbortSignal;
   onRetry?: ((retry: { reason: string; waitMs: number }) => void) | undefined;
-  /** Comes before a long wait that the server asks for. It may throw, to make the request again later itself. */
-  onLongWait?: ((retry: { afterMs: number; error: Failure }) => void) | undefined;
+  /** Comes before a long wait. It may throw, and make the request again later with `earlierAttempts`. */
+  onLongWait?: ((retry: { afterMs: number; attempts: number; error: Failure }) => void) | undefined;
+  earlierAttempts?: number | undefined;
 }
 
 /** Repeats `request` while it throws a `RetryableModelError` and the policy allows. */
 export function withRetries<Result>(
   request: () => Promise<Result>,
-  { policy, endpoint, signal, onRetry, onLongWait }: RetryOptions,
+  { policy, endpoint, signal, onRetry, onLongWait, earlierAttempts = 0 }: RetryOptions,
 ): Promise<Result> {
   let waitedMs = 0;
   // p-retry is not given the signal: it would drop a reply that was paid for if the abort came just after it.
@@ -41,14 +42,15 @@ export function withRetries<Result>(
     retries: policy.maxAttempts - 1,
     // The wait is made below, because p-retry neither reports its own nor takes one from `Retry-After`.
     minTimeout: 0,
-    async onFailedAttempt({ error, attemptNumber: attempts }) {
+    async onFailedAttempt({ error, attemptNumber }) {
+      const attempts = earlierAttempts + attemptNumber;
       signal.throwIfAborted();
       if (!(error instanceof RetryableModelError)) throw error;
       const waitMs = computeRetryDelay(error, { attempts, waitedMs }, policy, Math.random());
       if (waitMs === undefined) throw modelUnavailable(endpoint, error, attempts);
       onRetry?.({ reason: error.reason, waitMs });
-      if (error.retryAfterMs && waitMs >= LIMITS.models.longWaitMs)
-        onLongWait?.({ afterMs: Math.ceil(waitMs), error: toFailure(modelUnavailable(endpoint, error, attempts)) });
+      if (waitMs >= LIMITS.models.longWaitMs)
+        onLongWait?.({ afterMs: waitMs, attempts, error: toFailure(modelUnavailable(endpoint, error, attempts)) });
       await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
       waitedMs += waitMs;
     },

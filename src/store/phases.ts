@@ -21,8 +21,9 @@ export async function settlePhase(locked: LockedExecution): Promise<void> {
   if (requested === "pause") enterPhase(locked, "PAUSED");
   else if ((await listPendingApprovals(locked, id)).length > 0) enterPhase(locked, "WAITING_FOR_APPROVAL");
   else enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
-  if (awaitsPerson(locked.execution)) await stopWaiting(locked);
-  else reservePlace(locked);
+  if (!awaitsPerson(locked.execution)) return reservePlace(locked);
+  if (locked.execution.wait?.reason === "model") await releaseWorkspace(locked);
+  await stopWaiting(locked);
 }
 
 async function stopWaiting(locked: LockedExecution): Promise<void> {

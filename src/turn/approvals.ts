@@ -39,7 +39,8 @@ export function suspend({ write }: LeasedTurn, first?: (locked: LockedExecution)
   return write(async (locked) => {
     if (locked.execution.requested === "cancel") throw new MustEnd({ phase: "CANCELLED" });
     await first?.(locked);
-    await releaseWorkspace(locked);
+    // No other run should find the work half done only because a provider was slow.
+    if (locked.execution.wait?.reason !== "model") await releaseWorkspace(locked);
     locked.update({ turnOpen: false });
     await settlePhase(locked);
     if (awaitsPerson(locked.execution)) locked.update({ stalledTurns: 0, error: null });

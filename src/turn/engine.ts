@@ -111,6 +111,7 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
   let { engineState, engineThreadId } = session;
   // Counting goes on from the store's total, so that limits hold across sub-agents, approvals and crashes.
   let { usage } = execution;
+  let earlierAttempts = execution.wait?.reason === "model" ? execution.wait.attempts : undefined;
 
   // A failure on our side stops the whole turn, so no engine can swallow it or pass it to the model as a result.
   const guarded =
@@ -143,6 +144,9 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
     },
     get tools() {
       return turn.tools().map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
+    },
+    get earlierAttempts() {
+      return earlierAttempts;
     },
     get state() {
       return engineState;
@@ -186,6 +190,7 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
     }),
     recordUsage: guarded(async (more) => {
       noteFact({ kind: "usage", usage: more });
+      earlierAttempts = undefined;
       const total = addUsage(usage, more);
       usage = total;
       turn.defer((locked) => {

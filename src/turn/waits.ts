@@ -6,7 +6,7 @@ import { addMs, msBetween } from "../domain/time.js";
 import type { DelayedRetry } from "../harness/port.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { joinQueue, leaveQueue, lockQueue } from "../store/workspace-queue.js";
-import { type Blocker, findBlocker } from "../store/workspaces.js";
+import { type Blocker, findBlocker, releaseWorkspace } from "../store/workspaces.js";
 import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
 
 const FIRST_LOOK_MS = 500;
@@ -62,24 +62,29 @@ export async function waitForDirectory(
 }
 
 /** The turn counts as stalled, which bounds the attempts, and waits with no progress between them are added up. */
-export function waitForModel(locked: LockedExecution, turn: LeasedTurn, { afterMs, error }: DelayedRetry): void {
+export function waitForModel(
+  locked: LockedExecution,
+  turn: LeasedTurn,
+  { afterMs, attempts, error }: DelayedRetry,
+): void {
   const { stalledTurns, usage } = locked.execution;
   const last = turn.execution.wait;
   const waitedMs = afterMs + (stalledTurns > 0 && last?.reason === "model" ? last.waitedMs : 0);
   if (waitedMs > LIMITS.models.totalWaitMs) throw new MustEnd({ phase: "FAILED", error });
   locked.update({
-    wait: { reason: "model", until: addMs(locked.now, afterMs), waitedMs },
+    wait: { reason: "model", until: addMs(locked.now, afterMs), waitedMs, attempts },
     error,
     // The next turn makes the same request, and counts it.
     usage: { ...usage, steps: Math.max(0, usage.steps - 1) },
   });
 }
 
-/** Gives up the execution's place in its directory's queue, which others can use meanwhile. */
+/** Leaves the directory to others meanwhile, unless a command may be running in it. */
 export async function waitForHost({ store }: WorkerServices, execution: ExecutionRecord, text: string): Promise<void> {
   if (execution.wait?.reason === "host" && execution.wait.text === text) return;
   await writeExecution(store, toExecutionRef(execution), async (locked) => {
     if (locked.execution.endedAt !== null || locked.execution.phase === "PAUSED") return;
+    if (!locked.execution.turnOpen) await releaseWorkspace(locked);
     locked.update({ wait: { reason: "host", until: null, text } });
     locked.emit({ type: "notice", text });
     await leaveQueue(locked);

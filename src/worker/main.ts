@@ -18,6 +18,8 @@ import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
 const RELEASE_MEMORY_AFTER_SECONDS = 30;
+/** However few turns a worker runs, one slow last snapshot must not delay other endings. */
+const ENDING_SLOTS = 64;
 
 /** Runs a worker until SIGTERM or SIGINT, then hands its turns over and leaves its commands running. */
 export async function runWorker(given: Environment, { onPolling }: { onPolling?(): void } = {}): Promise<void> {
@@ -61,13 +63,13 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
     await harnesses.bootRequired();
     await presence.start(registry.declarations, manifest);
     const { taskQueue } = config;
-    const poll = (taskQueue: string, activities: object) =>
-      createWorker(config, { connection, namespace: target.namespace, taskQueue, activities });
+    const poll = (taskQueue: string, activities: object, slots = config.maxConcurrentActivities) =>
+      createWorker(config, { connection, namespace: target.namespace, taskQueue, activities }, slots);
     const [workers] = await Promise.all([
       Promise.all([
         poll(taskQueue, activities),
         // A cancel must not queue behind turns.
-        poll(endingTaskQueue(taskQueue, hostId), endings),
+        poll(endingTaskQueue(taskQueue, hostId), endings, ENDING_SLOTS),
         ...(store.shared ? [poll(hostTaskQueue(taskQueue, hostId), turns)] : []),
       ]),
       harnesses.bootDefault(),

@@ -39,12 +39,13 @@ export const connectWorker = ({ connection }: TemporalTarget): Promise<NativeCon
 export async function createWorker(
   config: RunnerConfig,
   options: Pick<WorkerOptions, "connection" | "namespace" | "taskQueue" | "activities">,
+  slots: number,
 ): Promise<Worker> {
   try {
     return await Worker.create({
       ...options,
       ...(options.taskQueue === config.taskQueue && { workflowBundle: { codePath: distPath("workflow-bundle.js") } }),
-      maxConcurrentActivityTaskExecutions: config.maxConcurrentActivities,
+      maxConcurrentActivityTaskExecutions: slots,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
       // Each poll that a frozen or vanished worker has open swallows a task until that times out.
       maxConcurrentWorkflowTaskPolls: 2,

@@ -5,33 +5,47 @@ import { ALLOW_ALL, drive, sh } from "./driver.js";
 
 const putOff = (ms: number) => ({ error: { status: 429, headers: { "retry-after": String(ms / 1000) } } });
 
-test("a long wait for the model frees the directory, and the same step goes on after it", async () => {
-  const script = ({ task, step, attempt }) => {
-    if (task === "Other") return "Meanwhile.";
-    if (step === 0) return { calls: [sh("echo x >> log")] };
-    return attempt === 0 ? putOff(LIMITS.models.longWaitMs) : "Done.";
-  };
-  const d = await drive({ agent: ALLOW_ALL, script });
-  const { id } = await d.submit("Work");
+/** Runs the execution until it waits for the model, and then shuts its worker down. */
+async function untilPutOff(d, id: string) {
   const shutdown = new AbortController();
   const turn = d.turn(id, shutdown.signal);
-  await waitFor("the wait", async () => (await d.transcript(id)).includes("model.retrying"));
-  await waitFor("the turn to close", async () => (await d.executions.get(id)).waiting_for);
+  await waitFor("the wait", async () => (await d.executions.get(id)).waiting_for?.reason === "model");
   shutdown.abort();
   await turn.catch(() => {});
+}
+
+test("a long wait for the model outlasts its worker, keeps the directory, and counts as one step", async () => {
+  const script = ({ task, step, attempt }) => {
+    if (step === 0) return { calls: [sh(`echo ${task} >> log`)] };
+    return task === "Work" && attempt === 0 ? putOff(LIMITS.models.longWaitMs) : "Done.";
+  };
+  const d = await drive({ agent: ALLOW_ALL, script, config: { workspaceLockTimeoutMs: 1 } });
+  const { id } = await d.submit("Work");
+  await untilPutOff(d, id);
   await d.restart();
 
-  expect((await d.run("Other")).result).toBe("Meanwhile.");
+  expect((await d.run("Other")).error?.code).toBe("workspace_locked");
   expect(await d.turn(id)).toMatchObject({ result: "Done.", usage: { steps: 2 }, waiting_for: null });
-  expect(d.read("log")).toBe("x\n");
+  expect(d.read("log")).toBe("Work\n");
 });
 
-test("waits with no progress between them count against one limit", async () => {
+test("a pause ends a wait for the model, and frees the directory", async () => {
+  const script = ({ task, attempt }) => (task === "Work" && attempt === 0 ? putOff(600_000) : "Done.");
+  const d = await drive({ script, config: { workspaceLockTimeoutMs: 1 } });
+  const { id } = await d.submit("Work");
+  await untilPutOff(d, id);
+  await d.executions.pause(id);
+  expect((await d.run("Other")).result).toBe("Done.");
+  await d.executions.resume(id);
+  expect((await d.turn(id)).result).toBe("Done.");
+});
+
+test("the attempts and waits of one request add up across turns", async () => {
   const { longWaitMs, totalWaitMs } = LIMITS.models;
   const d = await drive({ script: ({ attempt }) => putOff(attempt === 0 ? longWaitMs : totalWaitMs) });
   expect((await d.run("Work")).error).toEqual({
     code: "model_unavailable",
-    message: expect.stringContaining(`try again in ${totalWaitMs / 1000} s`),
+    message: expect.stringContaining("after 2 attempts"),
   });
   expect(d.model.requests).toHaveLength(2);
 });

@@ -13,7 +13,7 @@ export type MeteredModel = Awaited<ReturnType<typeof openMeteredModel>>;
 
 /** A model whose every request the turn permits and counts. It serves one agent, one request at a time. */
 export async function openMeteredModel(
-  { turn, models, work, retries }: GraphContext,
+  { turn, models, work, checkpoints, retries }: GraphContext,
   { parentCallId }: AgentScope,
   wanted: Pick<AgentDefinition, "model" | "effort">,
 ) {
@@ -35,9 +35,12 @@ export async function openMeteredModel(
         turn.emit({ type: "model.retrying", reason, wait_ms: Math.round(waitMs) });
       },
       onLongWait(retry) {
+        // The next turn would replay the execution, and make all of its requests again.
+        if (!checkpoints.lasting) return;
         retries.push(retry);
         interrupt("step");
       },
+      countEarlierAttempts: () => turn.earlierAttempts,
       onNotice: (text) => turn.emit({ type: "notice", text }),
       onUsage: (usage) => turn.recordUsage(usage),
     },
