@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { HoldfastError } from "../../domain/errors.js";
+import { ALL_REGISTRIES } from "../../domain/hosts.js";
 import { visibleLine } from "../../domain/visible.js";
 import { hasNoLink } from "../../shell/sandbox/layout.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
@@ -26,7 +27,7 @@ export async function initProject(options: JsonOptions & { preset?: Preset; forc
 
   const { commands, hosts, ownHosts } = detectToolchains(root);
   const preset = options.preset ?? readRememberedPreset() ?? (await recommendPreset());
-  const text = formatAgentFile(preset, commands, [...hosts, ...ownHosts]);
+  const text = formatAgentFile(preset, commands, [...(hosts.length > 0 ? hosts : [ALL_REGISTRIES]), ...ownHosts]);
   const backup = existing && keepBackup(existing);
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, text, { flag: "wx" });
@@ -54,14 +55,14 @@ function keepBackup(path: string): string {
 function formatAgentFile(preset: Preset, commands: string[], hosts: string[]): string {
   const sandbox = ["sandbox:", `  hosts: [${hosts.map((host) => JSON.stringify(host)).join(", ")}]`];
   return [
-    "# How agents work in this project. Each person trusts it once, and again after a change.",
+    "# How agents work in this project. After a change, run: holdfast trust",
     "policy:",
     preset === "ask" ? "  default: ask" : `  preset: ${preset}`,
     ...(commands.length > 0
       ? ["  allow:", ...commands.map((command) => `    - ${command}`)]
       : ['  # No test or build command was found. Name yours, as in allow: ["make test"]']),
     // The key switches the sandbox on, which only its own preset should.
-    ...(hosts.length === 0 ? [] : preset === "sandbox" ? sandbox : sandbox.map((line) => `# ${line}`)),
+    ...(preset === "sandbox" ? sandbox : sandbox.map((line) => `# ${line}`)),
     "",
   ].join("\n");
 }

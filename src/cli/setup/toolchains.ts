@@ -1,6 +1,7 @@
 // Tells from a project's files how it is tested and built, and where its packages come from.
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { parseHostPattern, type RegistryGroup } from "../../domain/hosts.js";
 import { isJsonObject, type JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { readUpTo, tryOrUndefined, withOpenFile } from "../../os/files.js";
@@ -9,7 +10,7 @@ import { decodeText } from "../../os/text.js";
 /** Commands and host groups are words of our own, so nothing that a repository says is granted unseen. */
 interface Toolchain {
   commands: string[];
-  hosts: string[];
+  hosts: RegistryGroup[];
 }
 
 interface ProjectFiles {
@@ -64,7 +65,7 @@ function detectMake({ read }: ProjectFiles): Toolchain {
 
 /** For a tool whose commands are the same in every project. A project's own wrapper script comes first. */
 const byManifest =
-  (manifest: RegExp, program: string, tasks: string[], hosts: string[], wrapper = "") =>
+  (manifest: RegExp, program: string, tasks: string[], hosts: RegistryGroup[], wrapper = "") =>
   ({ names }: ProjectFiles): Toolchain | undefined => {
     if (!names.some((name) => manifest.test(name))) return undefined;
     return { commands: tasks.map((task) => `${names.includes(wrapper) ? `./${wrapper}` : program} ${task}`), hosts };
@@ -115,6 +116,6 @@ export function detectToolchains(root: string): Toolchain & { ownHosts: string[]
   return {
     commands: found.flatMap(({ commands }) => commands),
     hosts: [...new Set(found.flatMap(({ hosts }) => hosts))],
-    ownHosts: [...new Set(ownHosts)].filter((host) => /^[\w.-]+(?::\d+)?$/.test(host)),
+    ownHosts: [...new Set(ownHosts)].filter((host) => parseHostPattern(host)?.isWildcard === false),
   };
 }
