@@ -4,6 +4,7 @@ import { CALL_STATUS } from "../domain/call.js";
 import { ENDED_PHASES, OPEN_PHASES } from "../domain/execution.js";
 import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
+import { PRESET_NAMES } from "../domain/presets.js";
 import { attachmentSchema, usageSchema } from "../domain/schemas.js";
 import { approvalSchema } from "./approvals.js";
 import { failureSchema, jsonObjectSchema, time } from "./common.js";
@@ -85,6 +86,10 @@ export const executionRequestSchema = z.strictObject({
     .optional()
     .describe("Outranks the agent's model, for the rest of the session."),
   mode: modeSchema.optional().describe("Outranks the agent's mode, for the rest of the session."),
+  preset: z
+    .enum(PRESET_NAMES)
+    .optional()
+    .describe("Replaces the agent's preset, for the rest of the session. Not for a stored agent."),
   agent_file: shortText.optional().describe("Where the definition was read from. The agent cannot change it unasked."),
   attachments: z.array(attachmentSchema).max(LIMITS.executions.attachments).optional(),
   output_schema: jsonObjectSchema.optional().describe("A JSON Schema that the result must satisfy."),

@@ -8,13 +8,13 @@ import { resolveHome } from "../config/home.js";
 import { pickLaunchEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
+import type { Preset } from "../domain/presets.js";
 import type { ModelConfig } from "../domain/providers.js";
 import { resolveModel } from "../models/spec.js";
 import { tryOrUndefined } from "../os/files.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
 import { invalidRequest, readAgentFile, readAttachments, readMessage } from "./input.js";
 import { chooseDefaultPreset, loadProjectAgent, type Presence, type ProjectAgent } from "./setup/default-agent.js";
-import { applyPreset, type Preset } from "./setup/presets.js";
 import { note } from "./terminal/print.js";
 
 export interface TaskOptions {
@@ -45,8 +45,7 @@ export async function prepareRequest(task: string[], options: TaskOptions, prese
   const agentIsKnown = typeof agent === "object" || (agent === undefined && isNew);
   if (kind === "managed" && agentIsKnown) await checkModel(agent, options.model);
   const preset = options.preset ?? (project && presence && (await chooseDefaultPreset(project.agent, presence)));
-  const chosen = preset && agentIsKnown ? applyPreset(agent ?? {}, preset) : agent;
-  const asked = { ...named, agent: chosen };
+  const asked = { ...named, agent, preset };
 
   const client = await openClient();
   if (kind === "managed" && !agentIsKnown) {
@@ -74,10 +73,6 @@ async function loadDirectoryAgent({ workspace, repo, empty }: TaskOptions, prese
 /** What the options themselves ask for. It is read before anything is started or created. */
 async function readRequest(task: string[], options: TaskOptions, remote: boolean): Promise<ExecutionRequest> {
   const { agent, attach, outputSchema } = options;
-  if (options.preset && (agent === undefined ? options.session !== undefined : isAgentId(agent))) {
-    const owner = agent === undefined ? "A session" : "A stored agent";
-    throw invalidRequest(`${owner} keeps its own policy; leave out --preset, or give --agent <file> with it.`);
-  }
   return {
     workspace: toWorkspaceRequest(options, remote),
     agent: agent === undefined || isAgentId(agent) ? agent : await readAgentFile(agent),

@@ -1,6 +1,6 @@
 // What the definitions of commands share.
 import { type Command, type CommandOptions, InvalidArgumentError, Option } from "commander";
-import { PRESET_NAMES } from "./setup/presets.js";
+import { PRESET_NAMES } from "../domain/presets.js";
 
 export interface JsonOptions {
   json?: boolean;

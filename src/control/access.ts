@@ -34,6 +34,7 @@ const ANYONES_REQUEST_KEYS = [
   "agent",
   "model",
   "mode",
+  "preset",
   "attachments",
   "output_schema",
   "environment",
@@ -79,7 +80,7 @@ export async function checkOwnSession({ store }: Control, caller: Caller, typed:
 
 export function checkRequest(caller: Caller, request: ExecutionRequest): void {
   if (isOperator(caller)) return;
-  const { workspace, environment, agent, mode } = request;
+  const { workspace, environment, agent, mode, preset = "ask" } = request;
   refuseAny(keysOutside(request, ANYONES_REQUEST_KEYS), OPERATOR);
   checkEnvironment(caller, environment);
   if (workspace && "path" in workspace) refuseAny(["workspace.path"], OPERATOR);
@@ -88,6 +89,7 @@ export function checkRequest(caller: Caller, request: ExecutionRequest): void {
   }
   // In a new session, all that it could do is lift a stored agent's plan mode.
   if (mode === "work" && request.session_id === undefined && caller.role !== "admin") refuseAny(['mode "work"'], ADMIN);
+  if (preset !== "ask" && caller.role !== "admin") refuseAny([`preset "${preset}"`], ADMIN);
   if (typeof agent === "object") checkDefinition(caller, agent);
 }
 

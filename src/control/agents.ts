@@ -4,6 +4,7 @@ import { loadOperatorFile, type OperatorFile } from "../config/operator-file.js"
 import { type AgentDefinition, DEFAULT_HARNESS } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import { computeDigest } from "../domain/ids.js";
+import { applyPreset, type Preset } from "../domain/presets.js";
 import { chooseHarness } from "../harness/catalog.js";
 import { parseModel } from "../models/spec.js";
 import {
@@ -150,6 +151,21 @@ async function chooseAgentById(reader: Reader, agentId: string, instance?: Insta
     agentId,
     instance: instance ?? (await findDefaultInstance(reader, agentId)),
   };
+}
+
+/** A copy of the agent under another preset. A stored agent's policy is its admin's, and its secrets rely on it. */
+export async function choosePreset(
+  reader: Reader,
+  orgId: string,
+  { agentId, definition }: AgentChoice,
+  preset: Preset,
+): Promise<AgentChoice> {
+  if (agentId && (await findStoredAgent(reader, orgId, { id: agentId })))
+    throw new HoldfastError(
+      "invalid_request",
+      "A stored agent keeps its own policy; leave the preset out, or change the agent.",
+    );
+  return { definition: applyPreset(definition, preset) };
 }
 
 export async function recordChoice(

@@ -31,7 +31,7 @@ import { reservePlace } from "../store/workspace-queue.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
 import { checkOwnSession, checkRequest } from "./access.js";
 import { parseAgentDefinition } from "./agent-file.js";
-import { checkModels, chooseAgent, chooseInstance, recordChoice } from "./agents.js";
+import { checkModels, chooseAgent, chooseInstance, choosePreset, recordChoice } from "./agents.js";
 import { type Caller, type Control, operation } from "./control.js";
 import { loadExecutionView } from "./executions.js";
 import { encryptValues } from "./instances.js";
@@ -108,7 +108,8 @@ export async function submit(
 
 /** Checks a request and works out what its execution pins. Nothing is written. */
 export async function checkSubmission({ store, home, harnesses }: Control, actor: Actor, request: ExecutionRequest) {
-  const { session, chosen } = await findSessionAndAgent(store, actor, request);
+  const { session, chosen: named } = await findSessionAndAgent(store, actor, request);
+  const chosen = request.preset ? await choosePreset(store, actor.orgId, named, request.preset) : named;
   const choice = { ...chosen, definition: encryptServerTokens(chosen.definition, store.vault) };
   const choices = resolveChoices(request, choice.definition, session && (await loadChoices(store, session)));
   const definition = {

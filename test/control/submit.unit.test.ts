@@ -1,8 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { createAgent } from "../../src/control/agents.js";
 import { commandExecution } from "../../src/control/executions.js";
-import { submit } from "../../src/control/submit.js";
+import { createExecution, submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
 import { loadInput } from "../../src/store/executions.js";
 import { OWNER, openControl } from "../store/open.js";
@@ -107,4 +108,20 @@ test("an agent that names only an ACP agent runs on that harness", async () => {
     agent: { acp: { agent: "opencode" } },
   });
   expect(execution.harness).toBe("acp");
+});
+
+test("a preset given in a session keeps the agent's rules, and lasts", async () => {
+  const control = await openControl();
+  const { session_id } = await submit(control, OWNER, { message: "Work", agent: { policy: { deny: ["git push"] } } });
+  await submit(control, OWNER, { message: "More", session_id, preset: "read-only" });
+  const { id } = await submit(control, OWNER, { message: "Still more", session_id });
+  expect((await loadInput(control.store, id)).definition.policy).toEqual({ preset: "read-only", deny: ["git push"] });
+});
+
+test("a preset is refused for a stored agent, and from a submitter", async () => {
+  const control = await openControl();
+  const request = { message: "Work", preset: "read-only" };
+  const { id } = await createAgent(control, OWNER, { name: "stored" });
+  await expect(submit(control, OWNER, { ...request, agent: id })).rejects.toThrow("keeps its own policy");
+  await expect(createExecution(control, { ...OWNER, role: "submitter" }, request)).rejects.toThrow("Only an admin");
 });

@@ -1,7 +1,7 @@
 import { Argument, type Command, Option } from "commander";
 import { HoldfastError } from "../../domain/errors.js";
+import { PRESET_NAMES, PRESETS, type Preset } from "../../domain/presets.js";
 import { addCommand, JSON_OPTION, type JsonOptions, presetOption } from "../options.js";
-import { PRESET_NAMES, PRESETS, type Preset } from "../setup/presets.js";
 import { printReply } from "../terminal/print.js";
 
 export function addSetupCommands(program: Command): void {

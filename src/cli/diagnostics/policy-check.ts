@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import type { AgentDefinition } from "../../client/index.js";
 import { configFromEnvironment } from "../../config/runner-config.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
+import { applyPreset, type Preset } from "../../domain/presets.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../../policy/operator-policy.js";
 import { compilePolicy } from "../../policy/policy.js";
@@ -13,7 +14,6 @@ import { fetchAgentDefinition, isAgentId } from "../execution-request.js";
 import { readAgentFile } from "../input.js";
 import type { JsonOptions } from "../options.js";
 import { chooseDefaultPreset, loadProjectAgent } from "../setup/default-agent.js";
-import { applyPreset, type Preset } from "../setup/presets.js";
 import { hasTerminal, note, print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 

@@ -3,8 +3,8 @@ import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { resolveHome } from "../../config/home.js";
 import { computeDigest } from "../../domain/ids.js";
+import { PRESET_NAMES, type Preset } from "../../domain/presets.js";
 import { replaceFile, tryOrUndefined } from "../../os/files.js";
-import { PRESET_NAMES, type Preset } from "./presets.js";
 
 /** A damaged answer counts as none, so the person is asked again. */
 export function readRememberedPreset(): Preset | undefined {

@@ -1,9 +1,9 @@
 // The agent of a run that names none: the project's file, as far as it is trusted, and the person's preset.
 import type { AgentDefinition } from "../../client/index.js";
+import type { Preset } from "../../domain/presets.js";
 import { visibleLine } from "../../domain/visible.js";
 import { note } from "../terminal/print.js";
 import { readRememberedPreset } from "./answers.js";
-import type { Preset } from "./presets.js";
 import { findProjectFile } from "./project-path.js";
 import type { Terminal } from "./questions.js";
 

@@ -2,13 +2,13 @@ import { existsSync, mkdirSync, realpathSync, renameSync, writeFileSync } from "
 import { dirname, join } from "node:path";
 import { HoldfastError } from "../../domain/errors.js";
 import { ALL_REGISTRIES } from "../../domain/hosts.js";
+import type { Preset } from "../../domain/presets.js";
 import { visibleLine } from "../../domain/visible.js";
 import { hasNoLink } from "../../shell/sandbox/layout.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
 import type { JsonOptions } from "../options.js";
 import { print, printJson } from "../terminal/print.js";
 import { isStartedByAgent, readRememberedPreset, saveTrustedDigest } from "./answers.js";
-import type { Preset } from "./presets.js";
 import { loadProjectFile } from "./project-file.js";
 import { findProjectFileAt, findRepositoryTop, holdsHome, PROJECT_FILE } from "./project-path.js";
 import { detectToolchains } from "./toolchains.js";

@@ -1,4 +1,6 @@
 // The two things that a run may ask before it starts: which preset, and whether to trust the project's file.
+
+import { PRESET_NAMES, PRESETS, type Preset } from "../../domain/presets.js";
 import { formatCount } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
@@ -11,7 +13,6 @@ import { type Choice, choose, dropTypedKeys, waitForTypingPause } from "../termi
 import { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
 import { rememberPreset, saveTrustedDigest } from "./answers.js";
-import { PRESET_NAMES, PRESETS, type Preset } from "./presets.js";
 import type { ProjectFile } from "./project-file.js";
 
 export type Terminal = Keyboard["source"];

@@ -152,7 +152,7 @@ test("a prompt outlives a restart of the control plane, and goes away when someo
   const { temporal } = scene([]).stack;
   const stack = await startTestStack({ temporal, script: [{ text: "Only once.", ...shell(untilGo) }, "Done."] });
   const { workspace: cwd, env } = stack;
-  const terminal = startInTerminal(`exec ${holdfast("run", "task")}`, { cwd, env });
+  const terminal = startInTerminal(`exec ${holdfast("run", "task", "--preset", "ask")}`, { cwd, env });
   await terminal.shows(KEYS);
   await stack.server.kill();
   await stack.server.start();

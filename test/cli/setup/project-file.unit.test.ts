@@ -2,10 +2,10 @@ import { appendFileSync, cpSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { saveTrustedDigest } from "../../../src/cli/setup/answers.js";
-import { applyPreset } from "../../../src/cli/setup/presets.js";
 import { keepRestrictions, loadProjectFile } from "../../../src/cli/setup/project-file.js";
 import { findProjectFile, PROJECT_FILE } from "../../../src/cli/setup/project-path.js";
 import { formatProjectFile } from "../../../src/cli/setup/questions.js";
+import { applyPreset } from "../../../src/domain/presets.js";
 import { compilePolicy } from "../../../src/policy/policy.js";
 import { tempDir } from "../../support/temp-dir.js";
 
@@ -94,6 +94,7 @@ test("in a subdirectory, the sandbox's paths still start at the project's root",
 test("a preset replaces the agent's own, and opens the registries only if the agent names no network", () => {
   const policy = { preset: "read-only", deny: ["git push"] };
   expect(applyPreset({ policy }, "ask")).toEqual({ policy: { deny: ["git push"] } });
+  expect(applyPreset({ policy: { preset: "sandbox" } }, "ask")).toEqual({ policy: {}, sandbox: true });
   expect(applyPreset({ policy, sandbox: { hidden: ["a"] } }, "sandbox")).toEqual({
     policy: { ...policy, preset: "sandbox" },
     sandbox: { hidden: ["a"], hosts: ["registries"] },

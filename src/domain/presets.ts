@@ -1,5 +1,5 @@
 // The settings that a person can choose by name. Every command loads this file, so it imports no package.
-import type { AgentDefinition } from "../../client/index.js";
+import type { AgentDefinition } from "./agent-definition.js";
 
 export const PRESETS = {
   sandbox: "Commands run unasked in a sandbox: they write only in the workspace, and reach only package registries.",
@@ -11,12 +11,12 @@ export type Preset = keyof typeof PRESETS;
 
 export const PRESET_NAMES = Object.keys(PRESETS) as Preset[];
 
-/** The agent with this preset in place of its own. Its rules, and the network that it names, stay. */
+/** The agent with this preset in place of its own. Its rules, its sandbox and the network that it names stay. */
 export function applyPreset(agent: AgentDefinition, preset: Preset): AgentDefinition {
-  const { preset: _own, ...rules } = agent.policy ?? {};
-  if (preset === "ask") return agent.policy ? { ...agent, policy: rules } : agent;
-  const policy = { ...rules, preset };
+  const { preset: own, ...rules } = agent.policy ?? {};
+  const policy = preset === "ask" ? rules : { ...rules, preset };
+  if (preset !== "sandbox") return { ...agent, policy, ...(own === "sandbox" && { sandbox: agent.sandbox || true }) };
   const sandbox = typeof agent.sandbox === "object" ? agent.sandbox : {};
-  if (preset !== "sandbox" || sandbox.hosts || sandbox.network !== undefined) return { ...agent, policy };
+  if (sandbox.hosts || sandbox.network !== undefined) return { ...agent, policy };
   return { ...agent, policy, sandbox: { ...sandbox, hosts: ["registries"] } };
 }
