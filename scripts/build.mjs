@@ -2,13 +2,13 @@
 import { fileURLToPath } from "node:url";
 import { declarations } from "./build/declarations.mjs";
 import { writeManifest } from "./build/manifest.mjs";
-import { extensionHost, program, supervisor } from "./build/program.mjs";
+import { extensionHost, network, program, supervisor } from "./build/program.mjs";
 import { runStep } from "./build/step.mjs";
 import { web } from "./build/web.mjs";
 import { workflows } from "./build/workflows.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const steps = [program, supervisor, extensionHost, workflows, web];
+const steps = [program, supervisor, network, extensionHost, workflows, web];
 
 const made = [];
 

@@ -51,6 +51,13 @@ export const supervisor = {
   run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { supervisor: "src/shell/supervisor/main.ts" } }),
 };
 
+/** Apart from the program, so that it loads little: every sandboxed execution waits for it. */
+export const network = {
+  name: "network",
+  inputs: ["src"],
+  run: (root) => bundle(root, { ...FOR_NODE, entryPoints: { network: "src/shell/network/main.ts" } }),
+};
+
 /** One file too, because it is copied to where an extension runs. */
 export const extensionHost = {
   name: "extension-host",

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { hostEntrySchema } from "./hosts.js";
+import { HOST_GROUP_NAMES, isHostEntry } from "./hosts.js";
 import { LIMITS } from "./limits.js";
 import { policyDefinitionSchema } from "./policy-definition.js";
 import { effortSchema } from "./provider-definition.js";
@@ -111,9 +111,16 @@ const sandboxPath = z
   .max(LIMITS.sandbox.pathChars)
   .refine((text) => !text.includes("\0"), "A path cannot hold a NUL character");
 
+const sandboxHost = z
+  .string()
+  .refine(
+    isHostEntry,
+    `Give a host such as example.com, *.example.com, localhost:5432 or 10.0.0.5:8080, without a scheme or path; or one of the groups ${HOST_GROUP_NAMES.join(", ")}`,
+  );
+
 const sandboxDefinitionSchema = z.strictObject({
   hosts: z
-    .array(hostEntrySchema)
+    .array(sandboxHost)
     .max(LIMITS.sandbox.hosts)
     .optional()
     .describe("What commands may reach: `name`, `*.name`, `name:port`, `ip:port`, or a group such as `registries`."),

@@ -23,6 +23,8 @@ export type Effect =
   | { kind: "shell"; command: string; confinement: "none" | "sandboxed" | "leaves_sandbox" }
   | { kind: "mcp"; server: string; tool: string }
   | { kind: "fetch"; url: string }
+  /** Lets sandboxed commands connect to one more `name` or `name:port`. */
+  | { kind: "host"; host: string }
   /** Runs an extension's code: one tool of an approved revision, or, with no `tool`, a test or an activation. */
   | { kind: "extension"; extension: string; revision: string; tool?: string; sandboxed: boolean }
   /** Something that no rule can describe. It is always put to a person. */

@@ -11,11 +11,28 @@ const providerVariables = (config?: ModelConfig): string[] => [
 /** The built-in variables that choose and unlock a model. They reach the model client and never a command. */
 export const PROVIDER_VARIABLES: readonly string[] = providerVariables();
 
-/** How a model is reached. They come from the same side as its key. */
-const PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"] as const;
+const inEitherCase = (names: string): string[] => names.split(" ").flatMap((name) => [name, name.toLowerCase()]);
+
+/** A model's come from the same side as its key. */
+export const PROXY_VARIABLES = inEitherCase("HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY");
+
+/** Each names a file or a directory of certificate authorities. */
+export const CERTIFICATE_VARIABLES = [
+  "NODE_EXTRA_CA_CERTS SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO GIT_SSL_CAPATH",
+  "NPM_CONFIG_CAFILE PIP_CERT CARGO_HTTP_CAINFO AWS_CA_BUNDLE NIX_SSL_CERT_FILE DENO_CERT HTTPLIB2_CA_CERTS",
+  "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+].flatMap(inEitherCase);
+
+/** Each names a package mirror, or the place where one is configured. */
+export const MIRROR_VARIABLES = [
+  ...inEitherCase("NPM_CONFIG_REGISTRY NPM_CONFIG_USERCONFIG"),
+  ..."COREPACK_NPM_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER CARGO_HOME".split(" "),
+  ..."PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST PIP_CONFIG_FILE".split(" "),
+  ..."UV_DEFAULT_INDEX UV_INDEX_URL UV_INDEX GOPROXY GOSUMDB GOPRIVATE GONOSUMDB".split(" "),
+];
 
 /** The only variables that a command inherits. */
-export const COMMAND_VARIABLES = [
+export const COMMAND_VARIABLES: readonly string[] = [
   "PATH",
   "HOME",
   "USER",
@@ -28,7 +45,10 @@ export const COMMAND_VARIABLES = [
   "SSH_AUTH_SOCK",
   "VIRTUAL_ENV",
   "JAVA_HOME",
-] as const;
+  ...PROXY_VARIABLES,
+  ...CERTIFICATE_VARIABLES,
+  ...MIRROR_VARIABLES,
+];
 
 export type ProviderEnvironment = Environment;
 
@@ -38,7 +58,7 @@ export function pickVariables(environment: Environment, names: readonly string[]
 
 /** What a run takes along from the shell that it was started in. */
 export function pickLaunchEnvironment(environment: Environment, config?: ModelConfig): Record<string, string> {
-  return pickVariables(environment, [...providerVariables(config), ...PROXY_VARIABLES, ...COMMAND_VARIABLES]);
+  return pickVariables(environment, [...providerVariables(config), ...COMMAND_VARIABLES]);
 }
 
 /**
@@ -95,6 +115,32 @@ export function providerSecrets(variables: ProviderEnvironment, config: ModelCon
   );
   const secrets = [...given.filter(([name]) => keys.includes(name) || /_(API_KEY|TOKEN)$/.test(name)), ...headers];
   return Object.fromEntries(secrets.filter(([, value]) => value.trim().length >= MIN_KEY_CHARS));
+}
+
+/** A proxy may be given without its scheme, and a password may hold an unescaped `@`. */
+const USER_INFO = /(?:^|:\/\/)([^\s/:]*)(?::([^\s/]*))?@/g;
+
+/** The passwords inside proxy and mirror URLs, in each form that a program may print, by the name to show instead. */
+export function findUrlPasswords(environment: Environment): Record<string, string> {
+  const found = new Map<string, string>();
+  for (const name of [...PROXY_VARIABLES, ...MIRROR_VARIABLES]) {
+    const spellings = [...(environment[name] ?? "").matchAll(USER_INFO)].flatMap(([, user = "", password]) => {
+      // Without a password, the user is a token. The pair is what Basic authentication encodes.
+      const secrets = password ? [password, `${user}:${password}`] : user.length >= MIN_KEY_CHARS ? [user] : [];
+      return secrets.flatMap((secret) => [secret, decodePercents(secret)]);
+    });
+    for (const [index, spelling] of [...new Set(spellings)].entries())
+      if (!found.has(spelling)) found.set(spelling, `${name}.password${index || ""}`);
+  }
+  return Object.fromEntries([...found].map(([spelling, name]) => [name, spelling]));
+}
+
+function decodePercents(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
 }
 
 /** The launching shell's variables where it sent its PATH, and otherwise the worker's. */

@@ -1,5 +1,4 @@
 // The entries of `sandbox.hosts`: what they may say, and which connections they cover.
-import { z } from "zod";
 
 /** The public hosts of each package manager. A group also stands for the mirrors that the user has configured. */
 export const REGISTRY_GROUPS = {
@@ -73,12 +72,10 @@ export const formatHostPattern = ({ host, isWildcard, port }: HostPattern): stri
 export const suggestEntry = (host: string, port: number): string =>
   WEB_PORTS.includes(port) && host.includes(".") ? host : `${host}:${port}`;
 
-export const hostEntrySchema = z
-  .string()
-  .refine(
-    (text) => HOST_GROUPS.has(text.toLowerCase()) || parseHostPattern(text) !== undefined,
-    `Give a host such as example.com, *.example.com, localhost:5432 or 10.0.0.5:8080, without a scheme or path; or one of the groups ${[...HOST_GROUPS.keys()].join(", ")}`,
-  );
+export const HOST_GROUP_NAMES = [...HOST_GROUPS.keys()];
+
+export const isHostEntry = (text: string): boolean =>
+  HOST_GROUPS.has(text.toLowerCase()) || parseHostPattern(text) !== undefined;
 
 /** The registry groups that these entries name. */
 export function listRegistryGroups(entries: readonly string[]): RegistryGroup[] {

@@ -119,6 +119,8 @@ export const LIMITS = {
     connections: 1024,
     /** For the proxy to look a host up, and then to connect. Past it, the connection fails. */
     connectMs: 15_000,
+    /** One of the user's files that names a package mirror or holds certificates. A larger one is not read. */
+    settingsBytes: 4 * 1024 * 1024,
     /** Credential files that a sandbox hides. With more, commands that run unasked are refused, saying what to do. */
     hiddenFiles: 500, // Each is a mount.
     /** Nested repositories that a sandbox protects. The rest stay writable. */

@@ -60,6 +60,8 @@ export function collectFindings(effect: Effect, ruleSet: RuleSet): Finding[] {
       const suggestedRule = /^https?:\/\/[\w.:[\]-]{1,300}$/.test(url.origin) ? `fetch:${url.origin}` : undefined;
       return evaluateByRules(ruleSet, { subject: `a fetch from ${inlineCode(url.host)}`, matches, suggestedRule });
     }
+    case "host":
+      return [...denyInPlanMode("a host serves only commands"), ...evaluateHost(effect.host, ruleSet)];
     case "extension":
       return [...denyInPlanMode("an extension may change things"), ...evaluateExtension(effect, ruleSet)];
     case "opaque":
@@ -77,6 +79,24 @@ function evaluateByRules(ruleSet: RuleSet, { subject, matches, suggestedRule }: 
   const rules = [...ruleSet.operator.rules, ...ruleSet.agent.rules, ...ruleSet.remembered];
   const findings = rules.filter(matches).map((rule) => toFinding(rule, subject));
   return findings.length > 0 ? findings : [{ verdict: "ask", explanation: `No rule allows ${subject}`, suggestedRule }];
+}
+
+/** No rule allows a host; `sandbox.hosts` does. An approver must not open what a rule keeps closed. */
+function evaluateHost(host: string, { operator, agent }: RuleSet): Finding[] {
+  const subject = `the host ${inlineCode(host)}`;
+  const urls = ["https", "http"].flatMap((scheme) => parseUrl(`${scheme}://${host}`) ?? []);
+  const rules = [...operator.rules, ...agent.rules].filter(
+    (rule) => rule.kind === "fetch" && rule.verdict !== "allow" && urls.some((url) => rule.matches(url, true)),
+  );
+  const closedBy = [
+    ...(operator.require_sandbox ? ["The operator's `require_sandbox`"] : []),
+    ...[operator, agent].flatMap((layer) => (layer.default === "deny" ? `The ${layer.source}'s default of deny` : [])),
+  ];
+  return [
+    ...closedBy.map((cause): Finding => ({ verdict: "deny", explanation: `${cause} allows only \`sandbox.hosts\`` })),
+    askPerson(`Commands could send what they can read to ${subject}, even if its address is a private one`),
+    ...rules.map((rule) => toFinding(rule, subject)),
+  ];
 }
 
 function evaluateExtension(effect: Extract<Effect, { kind: "extension" }>, ruleSet: RuleSet): Finding[] {

@@ -31,6 +31,9 @@ const CLAIM_VERSION = 1;
 const EXIT_LINE_BYTES = 256;
 const RECORD_RETRY_MS = 1000;
 
+/** An execution's network process is claimed like a command, under this and the execution's id. */
+export const NETWORK_CALL_PREFIX = "network-";
+
 /** One run of one call. */
 export interface RunAddress {
   commandsDir: string;

@@ -14,19 +14,16 @@ interface Candidate extends LiveProcess {
 }
 
 /** Ends every process of these commands, first with SIGTERM. Returns the pids of those that would not die. */
-export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[]> {
-  const boot = await processTable.boot();
-  const claims = allClaims.filter((claim) => claim.boot === boot);
-  if (claims.length === 0) return [];
-  const findMembers = createMemberFinder(claims);
-  // A process that forks and leaves during one look hides its child until the next.
-  const lookTwice = async () => findMembers().then((found) => (found.length > 0 ? found : findMembers()));
-
+export async function killTrees(
+  claims: readonly RunClaim[],
+  graceMs: number = LIMITS.shell.termGraceMs,
+): Promise<number[]> {
+  const lookTwice = await watchTrees(claims);
   let members = await lookTwice();
   // A stopped process acts on SIGTERM only once it runs again.
   signalGroups(members, "SIGTERM");
   signalGroups(members, "SIGCONT");
-  const killAt = performance.now() + LIMITS.shell.termGraceMs;
+  const killAt = performance.now() + graceMs;
   let giveUpAt = Number.POSITIVE_INFINITY;
   for (let pauseMs = 5; members.length > 0 && performance.now() < giveUpAt; pauseMs = Math.min(pauseMs * 2, 50)) {
     if (performance.now() >= killAt) {
@@ -37,6 +34,18 @@ export async function killTrees(allClaims: readonly RunClaim[]): Promise<number[
     members = await lookTwice();
   }
   return members.map(({ pid }) => pid);
+}
+
+export const hasProcesses = async (claims: readonly RunClaim[]): Promise<boolean> =>
+  (await (await watchTrees(claims))()).length > 0;
+
+async function watchTrees(allClaims: readonly RunClaim[]): Promise<() => Promise<LiveProcess[]>> {
+  const boot = await processTable.boot();
+  const claims = allClaims.filter((claim) => claim.boot === boot);
+  if (claims.length === 0) return async () => [];
+  const findMembers = createMemberFinder(claims);
+  // A process that forks and leaves during one look hides its child until the next.
+  return async () => findMembers().then((found) => (found.length > 0 ? found : findMembers()));
 }
 
 /** Remembers members between looks, because a child loses its ancestry when its parent dies. */

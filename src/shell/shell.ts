@@ -10,13 +10,14 @@ import {
   claimPath,
   type Exit,
   executionDirectory,
+  NETWORK_CALL_PREFIX,
   type RunAddress,
   type RunClaim,
   readClaim,
   revokeRun,
   spoolPath,
 } from "./claim.js";
-import { killTrees } from "./process-tree.js";
+import { hasProcesses, killTrees } from "./process-tree.js";
 import type { Launch } from "./protocol.js";
 import { connectSupervisor, type SupervisorOptions } from "./supervisor-connection.js";
 
@@ -54,6 +55,9 @@ export function createShell(options: SupervisorOptions) {
     warm: (): void => void connect(),
     attach,
 
+    /** Starts the run unless it is claimed already, and leaves it to itself. */
+    start: (run: RunAddress, launch: Launch) => connect().start(run, launch, () => {}),
+
     /** Starts the run unless it is claimed already, and waits for its outcome. */
     async run(run: RunAddress, launch: Launch, following: FollowOptions): Promise<CommandOutcome> {
       following.signal.throwIfAborted();
@@ -78,13 +82,9 @@ export function createShell(options: SupervisorOptions) {
     async stopExecution(sessionId: string, executionId: string): Promise<void> {
       const commandsDir = commandsDirectory(home, sessionId);
       const directory = executionDirectory(commandsDir, executionId);
-      const names = await readdir(directory).catch(ignoreMissing);
-      if (!names) return;
-      const records = names.flatMap((name) => {
-        const claim = readClaim(join(directory, name));
-        return claim?.kind === "run" ? [{ path: join(directory, name), claim }] : [];
-      });
-      const survivors = await killTrees(records.map(({ claim }) => claim));
+      const { records, commands, networks } = await listRuns(directory);
+      // The network goes last, since its end would kill commands with no time to clean up.
+      const survivors = [...(await killTrees(commands)), ...(await killTrees(networks, 0))];
       if (survivors.length > 0) return log.warn({ executionId, pids: survivors }, "commands.not_stopped");
       for (const { path, claim } of records) {
         rmSync(spoolPath({ commandsDir, callId: claim.call_id, runNumber: claim.run_number }), { force: true });
@@ -94,9 +94,27 @@ export function createShell(options: SupervisorOptions) {
       await rmdir(directory).catch(() => {});
     },
 
+    /** Ends the execution's network if no process of its commands is left. The next command starts another. */
+    async stopIdleNetwork(sessionId: string, executionId: string): Promise<void> {
+      const { commands, networks } = await listRuns(
+        executionDirectory(commandsDirectory(home, sessionId), executionId),
+      );
+      if (networks.length > 0 && !(await hasProcesses(commands))) await killTrees(networks, 0);
+    },
+
     /** Lets go of the supervisor. Commands keep running. */
     close: async () => connection?.close(),
   };
+}
+
+async function listRuns(executionDir: string) {
+  const records = ((await readdir(executionDir).catch(ignoreMissing)) ?? []).flatMap((name) => {
+    const claim = readClaim(join(executionDir, name));
+    return claim?.kind === "run" ? [{ path: join(executionDir, name), claim }] : [];
+  });
+  const claims = records.map(({ claim }) => claim);
+  const isNetwork = ({ call_id }: RunClaim): boolean => call_id.startsWith(NETWORK_CALL_PREFIX);
+  return { records, commands: claims.filter((claim) => !isNetwork(claim)), networks: claims.filter(isNetwork) };
 }
 
 /**

@@ -18,6 +18,10 @@ interface AuditedAct {
 export const recordAudit = (tx: Transaction, { executionId, ...act }: AuditedAct) =>
   insertRow(tx, "audit", { ...act, id: tx.newId("aud"), executionId: executionId ?? null, createdAt: tx.now });
 
+export async function listAuditDetails(reader: Reader, executionId: string, action: string): Promise<JsonObject[]> {
+  return (await rows(reader, "audit", { executionId, action }).pick("detail")).map(({ detail }) => detail);
+}
+
 export interface AuditScope {
   orgId: string;
   /** A whole id. */

@@ -126,3 +126,11 @@ export async function findLastCallWithCommand(reader: Reader, executionId: strin
   const calls = await rows(reader, "calls", { executionId, tool: "execute" }).list("position");
   return calls.findLast(({ args }) => typeof args.command === "string" && args.command.trim() === command);
 }
+
+/** The session's calls to one tool that a person approved and that then completed. */
+export function listApprovedCallsInSession(reader: Reader, sessionId: string, tool: string) {
+  const executions = rows(reader, "executions", { sessionId }).query();
+  const calls = executions.innerJoin("calls", "calls.executionId", "executions.id").where("tool", "=", tool);
+  const approved = calls.where("calls.state", "=", "completed").where("clearedBy", "=", "person");
+  return approved.select(["args", "editedArgs"]).execute();
+}

@@ -1,6 +1,7 @@
 import { lsTool, readFileTool } from "./files/read-tools.js";
 import { globTool, grepTool } from "./files/search-tools.js";
 import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
+import { allowHostTool } from "./shell/allow-host.js";
 import { executeTool } from "./shell/execute.js";
 import { readOutputTool } from "./shell/output.js";
 import { submitResultTool } from "./submit-result.js";
@@ -19,6 +20,7 @@ export const BUILT_IN_TOOLS: readonly BuiltInTool[] = [
   globTool,
   grepTool,
   webFetchTool,
+  allowHostTool,
   submitResultTool,
 ];
 

@@ -65,6 +65,8 @@ export interface BuiltInTool {
 export interface BuiltInScope extends ToolScope {
   shell: Shell;
   outputSchema: JsonObject | null;
+  /** The hosts that people have let the session's sandboxed commands reach. */
+  grantedHosts?: Set<string> | undefined;
 }
 
 export type ToolBehavior<Args = JsonObject> = Omit<Tool<Args>, "name" | "traits">;

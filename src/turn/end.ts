@@ -14,6 +14,7 @@ import { findSavedWorkspace } from "../store/workspaces.js";
 import { noteFact } from "../telemetry/observer.js";
 import { resultIfExited } from "../tools/shell/output.js";
 import type { LeasedTurn } from "./context.js";
+import { auditConnections } from "./network.js";
 import { openTurnLedger } from "./workspace.js";
 
 /**
@@ -35,6 +36,7 @@ export async function endExecution(
     await settleRunning(turn, call);
   }
   await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
+  await auditConnections(turn);
   const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   // A cancel must not cost the record of what the turn did.

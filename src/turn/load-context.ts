@@ -1,6 +1,11 @@
 import { commandsDirectory } from "../config/home.js";
 import { loadOperatorFile } from "../config/operator-file.js";
-import { pickCommandEnvironment, pickProviderEnvironment, providerSecrets } from "../domain/environment.js";
+import {
+  findUrlPasswords,
+  pickCommandEnvironment,
+  pickProviderEnvironment,
+  providerSecrets,
+} from "../domain/environment.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
@@ -21,6 +26,7 @@ import { createPipeline } from "../tools/pipeline/pipeline.js";
 import { rejectedFingerprints } from "../tools/pipeline/verdict.js";
 import type { Tool, ToolScope } from "../tools/tool.js";
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
+import { auditingConnections, loadGrantedHosts, releaseNetwork } from "./network.js";
 import { openFileHistory, openTurnLedger } from "./workspace.js";
 
 const LOOP_DETECTED: Failure = {
@@ -39,12 +45,13 @@ export async function loadSettings({ store, execution, environment: worker, conf
   const models = [model ?? config.primaryModel, ...Object.values(subagents).map((subagent) => subagent.model)];
   const providers = pickProviderEnvironment(launch, worker, { config: modelConfig, models });
   const secrets = store.vault.decrypt(instance.sealedSecrets, instance.id);
+  const environment = { ...pickCommandEnvironment(launch, worker), ...instance.variables };
   return {
     input: { ...input, definition },
     providers,
-    environment: { ...pickCommandEnvironment(launch, worker), ...instance.variables },
+    environment,
     secrets,
-    masked: { ...providerSecrets(providers, modelConfig), ...tokens, ...secrets },
+    masked: { ...findUrlPasswords(environment), ...providerSecrets(providers, modelConfig), ...tokens, ...secrets },
   };
 }
 
@@ -124,9 +131,10 @@ async function openTools(turn: LeasedTurn & Pick<TurnContext, "input" | "scope" 
       return tool.run(call, context).finally(() => acceptConfiguration(commandsDir));
     },
   });
-  const builtIn = (await createBuiltInTools({ ...scope, shell, outputSchema: input.outputSchema })).map((tool) =>
-    tool.traits?.changesFiles === "named" ? acceptingApprovedWrites(tool) : tool,
-  );
+  const grantedHosts = scope.agent.sandbox ? await loadGrantedHosts(turn) : undefined;
+  const builtIn = (await createBuiltInTools({ ...scope, shell, outputSchema: input.outputSchema, grantedHosts }))
+    .map((tool) => (tool.traits?.changesFiles === "named" ? acceptingApprovedWrites(tool) : tool))
+    .map((tool) => (scope.agent.sandbox && tool.name === "execute" ? auditingConnections(turn, tool) : tool));
   const extensions =
     scope.agent.extensions && scope.agent.mode !== "plan"
       ? await (await import("../extensions/tools.js")).openExtensionTools(scope, { store, write, policy })
@@ -136,6 +144,12 @@ async function openTools(turn: LeasedTurn & Pick<TurnContext, "input" | "scope" 
     turn.emit({ type: "notice", text: turn.mask.text(warning) });
   return {
     tools: (): Tool[] => [...builtIn, ...mcp.tools(), ...(extensions?.tools() ?? [])],
-    closeTools: async () => void (await Promise.all([mcp.close(), extensions?.close(), checkConfiguration()])),
+    closeTools: async () =>
+      void (await Promise.all([
+        mcp.close(),
+        extensions?.close(),
+        checkConfiguration(),
+        scope.agent.sandbox && releaseNetwork(turn),
+      ])),
   };
 }

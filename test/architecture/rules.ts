@@ -16,6 +16,7 @@ const PROCESS_OWNERS: Record<string, string> = {
   "./os/service.ts": "the keeper or the drill, which runs it as a service",
   "./shell/supervisor/command.ts": "the supervisor, at the command's deadline or a cancel",
   "./shell/supervisor-connection.ts": "itself, once its worker and its commands are gone",
+  "./shell/network/namespaces.ts": "the end of its execution, like a command",
   "./shell/tied-process.ts": "the end of its turn or execution, or its worker's death",
   "./extensions/process/child.ts": "its manifest's limits, a cancel, or its worker's death",
   "./local/stack.ts": "`holdfast down`",

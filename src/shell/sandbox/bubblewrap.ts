@@ -1,11 +1,28 @@
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { isWithin } from "../../domain/paths.js";
+import { shellQuote } from "../../domain/text.js";
+import type { Connection } from "../network/files.js";
+import { enterArgv } from "../network/namespaces.js";
 import { hasNoLink, type Layout, type ResolvedPath, resolvePath } from "./layout.js";
 
 /** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */
 const ALWAYS_SHOWN = ["/run/current-system"];
 const SHOWN_WITH_NETWORK = ["/etc/resolv.conf"];
 
-const CONFINE = ["--unshare-all", "--new-session", "--cap-drop", "ALL", "--proc", "/proc"];
+/** Where commands find the settings of their package managers. */
+export const SETTINGS_MOUNT = "/run/holdfast";
+
+/** The kernel lets root write its settings without any capability, and bubblewrap does not cover them. */
+const COVER_KERNEL_SETTINGS = process.getuid?.() === 0 ? ["--ro-bind", "/proc/sys", "/proc/sys"] : [];
+
+const CONFINE = [...COVER_KERNEL_SETTINGS, "--new-session", "--cap-drop", "ALL"];
+const OWN_NAMESPACES = ["--unshare-all", "--proc", "/proc"];
+/** A user namespace of its own keeps a command out of the memory, files and variables of those that it can see. */
+const SHARED_NAMESPACES = ["--unshare-user", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"];
+
+const READ_FROM_FILES = 'exec <"$1" 8<"$2" 9<"$3"; command -p rm -f "$1" "$2" "$3"; shift 3; exec "$@"';
 
 /**
  * A command has no `--die-with-parent`: it must outlive the worker, and background children the shell.
@@ -13,19 +30,50 @@ const CONFINE = ["--unshare-all", "--new-session", "--cap-drop", "ALL", "--proc"
  * With `nested`, the mounts within the workspace are made by a second bubblewrap, from a view in which the private
  * places are hidden already. A lingering process that swaps one of their sources for a symlink then gains nothing.
  */
-export function bubblewrapArgv(bwrap: string, nested: boolean, layout: Layout, argv: readonly string[]): string[] {
-  const confine = [...CONFINE, ...(layout.hasNetwork ? ["--share-net"] : []), "--chdir", layout.workspaceDir];
-  const start = [bwrap, ...(layout.diesWithParent ? ["--die-with-parent"] : [])];
-  const handOver = ["--bind", "/proc", "/proc", "--", ...start, "--bind", "/", "/", "--dev", "/dev"];
-  const standIns = layout.standIns.flatMap(({ source, path }) => ["--ro-bind", source, path]);
-  return [
+export function bubblewrapArgv(
+  bwrap: string,
+  nested: boolean,
+  layout: Layout,
+  argv: readonly string[],
+  { settingsDir, dir, init, nsenter }: Connection & { nsenter?: string | undefined } = {},
+): string[] {
+  const isShared = dir !== undefined && init !== undefined && nsenter !== undefined;
+  const namespaces = isShared ? SHARED_NAMESPACES : [...OWN_NAMESPACES, ...(layout.hasNetwork ? ["--share-net"] : [])];
+  const confine = [...namespaces, ...CONFINE, "--chdir", layout.workspaceDir];
+  const start = layout.diesWithParent ? ["--die-with-parent"] : [];
+  const host = [
     ...start,
-    ...hostMounts(layout),
-    // The stand-ins lie in the home, which the second bubblewrap cannot see. Its mounts carry them along.
-    ...(nested ? [...standIns, ...handOver, ...workspaceMounts(layout)] : [...workspaceMounts(layout), ...standIns]),
-    ...confine,
-    "--",
-    ...argv,
+    ...hostMounts(layout, settingsDir),
+    ...(nested || isShared ? ["--bind", "/proc", "/proc"] : []),
+  ];
+  const standIns = layout.standIns.flatMap(({ source, path }) => ["--ro-bind", source, path]);
+  // The stand-ins lie in the home, which the second bubblewrap cannot see. Its mounts carry them along.
+  const stages = nested
+    ? [
+        [...host, ...standIns],
+        [...start, "--bind", "/", "/", "--dev", "/dev", ...workspaceMounts(layout), ...confine],
+      ]
+    : [[...host, ...workspaceMounts(layout), ...standIns, ...confine]];
+  if (!isShared) return [...stages.flatMap((options) => [bwrap, ...options, "--"]), ...argv];
+
+  // Commands can see bubblewrap's processes. With paths or the command in their arguments, `pkill -f` would hit them.
+  const [first = [], second = []] = stages;
+  const toArgumentFile = (options: string[]): string => options.map((option) => `${option}\0`).join("");
+  const contents = [
+    `exec ${argv.map(shellQuote).join(" ")} </dev/null 9<&-\n`,
+    toArgumentFile(first),
+    toArgumentFile(second),
+  ];
+  const files = contents.map((content) => {
+    const path = join(dir, randomUUID());
+    writeFileSync(path, content, { mode: 0o600 });
+    return path;
+  });
+  return [
+    ...["/bin/sh", "-c", READ_FROM_FILES, "sh", ...files],
+    ...enterArgv(nsenter, init, ["mount", "pid", ...(layout.hasNetwork ? [] : ["net"])]),
+    ...stages.flatMap((_, index) => [bwrap, "--args", String(8 + index), "--"]),
+    ...["/bin/sh", "-s"],
   ];
 }
 
@@ -38,7 +86,7 @@ const hide = ({ path, kind }: ResolvedPath): string[] =>
 const remountReadOnly = ({ path, kind }: ResolvedPath): string[] =>
   kind === "directory" ? ["--remount-ro", path] : [];
 
-function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout): string[] {
+function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout, settingsDir?: string): string[] {
   const temp = resolvePath("/tmp").path;
   const hidden = hiddenOutside.filter((place) => exists(place) && !isWithin(temp, place.path));
   // The way to a workspace under /tmp must not be the session's to replace with a symlink.
@@ -51,6 +99,7 @@ function hostMounts({ workspaceDir, tempDir, hiddenOutside, hasNetwork }: Layout
     ...["--ro-bind", "/", "/", "--dev", "/dev", "--bind", tempDir, temp],
     ...hidden.flatMap(hide),
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
+    ...(settingsDir ? ["--ro-bind", settingsDir, SETTINGS_MOUNT] : []),
     ...["--bind", workspaceDir, workspaceDir],
     ...hidden.flatMap(remountReadOnly),
   ];

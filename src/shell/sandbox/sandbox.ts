@@ -9,7 +9,8 @@ import { currentSignal } from "../../os/cancellation.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { readProgramOutput } from "../../os/run-program.js";
-import { bubblewrapArgv } from "./bubblewrap.js";
+import type { Connection, NamespacePrograms } from "../network/files.js";
+import { bubblewrapArgv, SETTINGS_MOUNT } from "./bubblewrap.js";
 import {
   computeLayout,
   type Findings,
@@ -32,7 +33,7 @@ export interface Invocation {
 
 export type Sandbox = Awaited<ReturnType<typeof openSandbox>>;
 
-type BuildArgv = (layout: Layout, argv: readonly string[]) => string[];
+type BuildArgv = (layout: Layout, argv: readonly string[], connection?: Connection & { nsenter?: string }) => string[];
 
 type SandboxCheck = { available: true; backend: typeof BACKEND } | { available: false; reason: string };
 
@@ -44,13 +45,15 @@ export async function checkSandbox(searchPath = ""): Promise<SandboxCheck> {
 
 /** `scopeNow` is asked again for each command, because protected paths come and go. */
 export async function openSandbox(scopeNow: () => SandboxScope, searchPath: string) {
-  const { home, sessionId, workspaceDir, definition } = scopeNow();
+  const { home, sessionId, workspaceDir } = scopeNow();
   const buildArgv = await findBackend(searchPath, [workspaceDir]);
   if (typeof buildArgv === "string") {
     throw new HoldfastError("sandbox_unavailable", `This run needs a sandbox, but ${buildArgv}`);
   }
+  const sharing = isBubblewrap ? findNamespacePrograms(searchPath, [workspaceDir]) : undefined;
   return {
-    hasNetwork: definition.network ?? false,
+    /** What lets commands share a network, or why they cannot. macOS has nothing of the kind. */
+    sharing,
     /** How a command names its temp directory. Policy can read a fixed path, and has to doubt a variable. */
     tempDirName: isBubblewrap ? "/tmp" : "$TMPDIR",
     /** Whether it can show a stand-in. Where it cannot, the file is unreadable. */
@@ -62,16 +65,35 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
       return [...new Set([...scopeNow().protectedPaths, ...inRepositories])];
     },
     /** The same program, confined. Start it in the workspace, and soon: the result reflects the files as they are. */
-    wrap({ argv, environment }: Invocation, findings?: Findings): Invocation {
-      const tempDir = join(sessionDirectory(home, sessionId), "tmp");
+    wrap({ argv, environment }: Invocation, findings?: Findings, connection?: Connection): Invocation {
+      const tempDir = tempDirectory(home, sessionId);
       mkdirSync(tempDir, { recursive: true, mode: 0o700 });
       // Only what exists can be mounted read-only. This fails if it does, or if there is no repository.
       const gitDir = join(workspaceDir, ".git");
       if (isBubblewrap && hasNoLink(gitDir)) tryOrUndefined(() => mkdirSync(join(gitDir, "hooks")));
       const layout = computeLayout(scopeNow(), realpathSync(tempDir), environment, findings);
-      return { argv: buildArgv(layout, argv), environment: environmentInside(environment, layout) };
+      const nsenter = typeof sharing === "object" ? sharing.nsenter : undefined;
+      return {
+        argv: buildArgv(layout, argv, { ...connection, nsenter }),
+        environment: environmentInside(environment, layout),
+      };
     },
   };
+}
+
+const tempDirectory = (home: string, sessionId: string): string => join(sessionDirectory(home, sessionId), "tmp");
+
+/** The paths by which a sandboxed command knows the directory of its settings, and that of its caches. */
+export const locateInside = (home: string, sessionId: string, settingsDir: string) => ({
+  shownDir: isBubblewrap ? SETTINGS_MOUNT : settingsDir,
+  cacheDir: join(isBubblewrap ? "/tmp" : tempDirectory(home, sessionId), "cache"),
+});
+
+function findNamespacePrograms(searchPath: string, untrusted: readonly string[]): NamespacePrograms | string {
+  const [bwrap, nsenter, bash] = ["bwrap", "nsenter", "bash"].map((name) =>
+    findTrustedProgram(name, searchPath, untrusted),
+  );
+  return bwrap && nsenter && bash ? { bwrap, nsenter, bash } : "it needs bash, and nsenter from util-linux";
 }
 
 function environmentInside(outside: Record<string, string>, layout: Layout): Record<string, string> {

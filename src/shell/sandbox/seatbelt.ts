@@ -1,3 +1,4 @@
+import type { Connection } from "../network/files.js";
 import type { Layout } from "./layout.js";
 
 export const SEATBELT = "/usr/bin/sandbox-exec";
@@ -23,8 +24,15 @@ const NETWORK = [
   services("SystemConfiguration.configd", "SystemConfiguration.DNSConfiguration", "trustd.agent", "networkd", "ocspd"),
 ];
 
+/** Checks certificates for programs that use the system's store. */
+const TRUST = services("trustd.agent");
+
 /** The last rule that matches wins. Paths go in as parameters, so no name can be read as part of the profile. */
-export function seatbeltArgv(layout: Layout, argv: readonly string[]): string[] {
+export function seatbeltArgv(
+  layout: Layout,
+  argv: readonly string[],
+  { proxyPort, settingsDir }: Connection = {},
+): string[] {
   const definitions: string[] = [];
   const parameter = (path: string): string => {
     const name = `P${definitions.length}`;
@@ -38,8 +46,10 @@ export function seatbeltArgv(layout: Layout, argv: readonly string[]): string[] 
   const profile = [
     ...BASE,
     ...(layout.hasNetwork ? NETWORK : []),
+    ...(proxyPort === undefined ? [] : [`(allow network-outbound (remote tcp "localhost:${proxyPort}"))`, TRUST]),
     ...layout.hiddenOutside.map(({ path }) => hide(path)),
     ...writable.map(rule("allow file-read* file-write*")),
+    ...(settingsDir ? [rule("allow file-read*")(settingsDir)] : []),
     // Resolving a path looks at each directory above it, and Holdfast's home may be one.
     ...writable.map((path) => `(allow file-read-metadata (path-ancestors ${parameter(path)}))`),
     ...[...writable, ...layout.pinned].map((path) => `(deny file-write-unlink (literal ${parameter(path)}))`),

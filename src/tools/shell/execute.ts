@@ -3,6 +3,7 @@ import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
 import type { Effect } from "../../domain/effect.js";
+import { findUrlPasswords } from "../../domain/environment.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
@@ -10,7 +11,7 @@ import { isCoveredByPrefixes } from "../../policy/policy.js";
 import { hasClaimsMark, markClaimsDirectory, type RunAddress, spoolPath } from "../../shell/claim.js";
 import type { Launch } from "../../shell/protocol.js";
 import { acceptConfiguration, refuseNewConfiguration } from "../../shell/sandbox/configuration-watch.js";
-import type { Sandbox } from "../../shell/sandbox/sandbox.js";
+import type { Invocation, Sandbox } from "../../shell/sandbox/sandbox.js";
 import type { CommandOutcome, FollowOptions } from "../../shell/shell.js";
 import {
   type BuiltInScope,
@@ -22,6 +23,7 @@ import {
   type ToolBehavior,
   type ToolScope,
 } from "../tool.js";
+import { type CommandNetwork, createCommandNetwork } from "./network.js";
 import { createSpoolStreamer, readCommandResult } from "./output.js";
 import { confine, openWorkspaceSandbox } from "./sandbox.js";
 
@@ -70,7 +72,7 @@ const UNATTENDED = {
 
 type Call = ClearedCall<ExecuteArguments>;
 
-const preparedSchema = z.object({ mark: z.string() });
+const preparedSchema = z.object({ mark: z.string(), at: z.number().optional() });
 
 export const executeTool: BuiltInTool = {
   name: "execute",
@@ -82,8 +84,10 @@ export const executeTool: BuiltInTool = {
 async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteArguments>> {
   const { shell } = scope;
   shell.warm();
-  const { sandbox: wanted } = scope.agent;
-  const sandbox = wanted ? await openWorkspaceSandbox(scope, wanted === true ? {} : wanted) : undefined;
+  const wanted = scope.agent.sandbox === true ? {} : scope.agent.sandbox || undefined;
+  const network = wanted && createCommandNetwork(scope, wanted);
+  const hidden = [...(wanted?.hidden ?? []), ...(network?.hidden ?? [])];
+  const sandbox = wanted && (await openWorkspaceSandbox(scope, { ...wanted, hidden }));
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
   const bash = findTrustedProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
@@ -92,18 +96,24 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
   const refuseConfiguration = async (): Promise<string[]> =>
     sandbox ? (await refuseNewConfiguration(commandsDir)).map((remark) => `[${remark}]`) : [];
 
-  async function buildLaunch(call: Call): Promise<Launch> {
-    const { command, leave_sandbox } = call.args;
+  async function enclose(plain: Invocation, call: Call, signal: AbortSignal): Promise<Invocation> {
+    if (!sandbox || !network || call.args.leave_sandbox) return plain;
+    const { invocation, connection } = await network.connect(sandbox, plain, signal);
+    return confine(scope, sandbox, invocation, call, connection);
+  }
+
+  async function buildLaunch(call: Call, signal: AbortSignal): Promise<Launch> {
+    const { command } = call.args;
     const plain = {
       argv: [bash ?? "/bin/bash", "--noprofile", "--norc", "-c", "--", command, "bash"],
       environment: await commandEnvironment(command, scope),
     };
     return {
-      ...(sandbox && !leave_sandbox ? await confine(scope, sandbox, plain, call) : plain),
+      ...(await enclose(plain, call, signal)),
       executionId: scope.executionId,
       cwd: scope.workspaceDir,
       // Commands can read their supervisor's memory, so it gets no key that the worker keeps from them.
-      masked: isShielded() ? scope.secrets : { ...scope.secrets, ...scope.masked },
+      masked: { ...findUrlPasswords(scope.environment), ...scope.secrets, ...(isShielded() ? {} : scope.masked) },
       timeoutMs: timeoutSeconds * 1000,
     };
   }
@@ -126,20 +136,21 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
     const result = await readCommandResult(scope, call.id, spoolPath(run), outcome.exit);
-    return { ...result, text: [result.text, ...remarks].join("\n") };
+    const refusals = (!call.args.leave_sandbox && network?.explain(result, prepared?.at ?? 0)) || [];
+    return { ...result, text: [result.text, ...refusals.map((refusal) => `[${refusal}]`), ...remarks].join("\n") };
   }
 
   return {
-    description: [formatDescription(timeoutSeconds, sandbox), ...describeSecretGrants(scope)].join(" "),
+    description: [formatDescription(timeoutSeconds, sandbox, network), ...describeSecretGrants(scope)].join(" "),
     inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
     parse: executeArguments.parse,
     describe: (args) => describeCommand(args, sandbox !== undefined).message,
     effect: (args) => describeCommand(args, sandbox !== undefined).effect,
-    prepare: async () => ({ mark: markClaimsDirectory(commandsDir) }),
+    prepare: async () => ({ mark: markClaimsDirectory(commandsDir), at: Date.now() }),
     async run(call, context) {
       // What a background process has made since must not be loaded by this command.
       const remarks = await refuseConfiguration();
-      const launch = await buildLaunch(call);
+      const launch = await buildLaunch(call, context.signal);
       return awaitOutcome(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
     },
     recover: (call, context) => awaitOutcome(call, context, shell.attach),
@@ -169,18 +180,15 @@ async function commandEnvironment(command: string, scope: ToolScope): Promise<Re
   return environment;
 }
 
-function formatDescription(timeoutSeconds: number, sandbox: Sandbox | undefined): string {
+function formatDescription(timeoutSeconds: number, sandbox?: Sandbox, network?: CommandNetwork): string {
   const general =
     "Runs a bash command in the workspace and returns its output (stdout and stderr together) and exit code. " +
     "Each call starts a new shell, so `cd` and variables do not carry over. There is no terminal, stdin is empty " +
     `and editors fail, so pass flags that avoid prompts. A command is stopped after ${timeoutSeconds} seconds. ` +
     "Start a server with `&` and send its output to a file: the call returns at once, and the server lives until " +
     "you finish this task.";
-  if (!sandbox) return general;
-  const network = sandbox.hasNetwork
-    ? ""
-    : " There is no network, and a server is reachable only from the same call that started it.";
-  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials. Files such as .env show a stand-in, unless the command names them and a person approves it.${network}`;
+  if (!sandbox || !network) return general;
+  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials. Files such as .env show a stand-in, unless the command names them and a person approves it. ${network.describe(sandbox)}`;
 }
 
 /** A model that is not told adds `| tail` or `cd`, loses the secret, and cannot see why. */

@@ -10,6 +10,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { SYSTEM_PATH } from "../../os/programs.js";
 import { listProtectedPaths } from "../../policy/protected-paths.js";
+import type { Connection } from "../../shell/network/files.js";
 import { watchConfiguration } from "../../shell/sandbox/configuration-watch.js";
 import { createPathResolver, hasNoLink, type StandIn } from "../../shell/sandbox/layout.js";
 import { type Invocation, openSandbox, type Sandbox } from "../../shell/sandbox/sandbox.js";
@@ -57,6 +58,7 @@ export async function confine(
   sandbox: Sandbox,
   { argv, environment }: Invocation,
   { id: callId, runNumber, clearedBy }: ClearedCall<unknown>,
+  connection: Connection,
 ): Promise<Invocation> {
   const { home, sessionId, workspaceDir } = scope;
   const isApproved = clearedBy === "person";
@@ -67,6 +69,7 @@ export async function confine(
   const confined = sandbox.wrap(
     { argv, environment: withGitSettings(environment, gitSettings) },
     { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
+    connection,
   );
   const run = { commandsDir: commandsDirectory(home, sessionId), callId, runNumber };
   watchConfiguration(run, { home, workspaceDir, gitDirs, protectedPaths: sandbox.unguardedPaths(gitDirs) });
