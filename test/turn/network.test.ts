@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
+import { configFromEnvironment } from "../../src/config/runner-config.js";
 import { LOCAL_ORG_ID } from "../../src/domain/ids.js";
 import { compilePolicy } from "../../src/policy/policy.js";
 import { readAuditTrail } from "../../src/store/audit.js";
@@ -37,7 +38,7 @@ test.skipIf(!hasSandbox)(
     expect(await driver.run({ message: "again", session_id: asked.session_id })).toMatchObject({ phase: "COMPLETED" });
     expect(driver.lastResults()[0]).toContain("visit 2");
 
-    const store = await openStore({ home: driver.home });
+    const store = await openStore(configFromEnvironment({ HOLDFAST_HOME: driver.home }));
     onTestFinished(() => store.close());
     const totals = {};
     for await (const { action, details } of readAuditTrail(store, { orgId: LOCAL_ORG_ID })) {
