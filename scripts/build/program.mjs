@@ -29,6 +29,7 @@ export const program = {
       entryPoints: {
         cli: "src/cli/main.ts",
         keeper: "src/local/keeper/main.ts",
+        job: "src/tools/jobs/main.ts",
         index: "src/index.ts",
         testing: "src/testing/index.ts",
         client: "src/client/index.ts",

@@ -2,6 +2,7 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import type { Node, ParseError } from "jsonc-parser";
+import type { Document } from "yaml";
 import type { z } from "zod";
 import { type ErrorCode, errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { isJsonObject } from "../domain/json.js";
@@ -116,7 +117,8 @@ interface ParsedText {
   findOffset(path: KeyPath): number;
 }
 
-type ParseResult = ParsedText | { offset: number; message: string };
+type ParseFault = { offset: number; message: string };
+type ParseResult = ParsedText | ParseFault;
 
 async function parseText(text: string, fileName: string): Promise<ParseResult> {
   const fence = /^\s*```/.exec(text);
@@ -193,20 +195,53 @@ function findRepeatedKey(node: Node): Node | undefined {
 }
 
 const YAML_ERRORS: Record<string, string> = {
-  DUPLICATE_KEY: REPEATED_KEY,
+  RESOURCE_EXHAUSTION: TOO_DEEP,
   MULTIPLE_DOCS: "A second document starts here; remove this line",
   TAB_AS_INDENT: "YAML is indented with spaces; replace the tab",
   BLOCK_AS_IMPLICIT_KEY: "This is not valid YAML; check the indentation, and put quotes around text with a colon",
   TAG_RESOLVE_FAILED: "YAML reads a leading ! as a tag; put the text in quotes",
 };
 
+/** The library's check for repeated keys compares each pair, so `findYamlFault` does that. */
+const YAML_OPTIONS = {
+  prettyErrors: false,
+  merge: true,
+  stringKeys: true,
+  uniqueKeys: false,
+  logLevel: "error",
+} as const;
+
+/** A repeated key, or too many aliases: the library searches the whole document for each. */
+function findYamlFault({ isScalar, visit }: typeof import("yaml"), document: Document): ParseFault | undefined {
+  const { fileAliases } = LIMITS.agents;
+  let fault: ParseFault | undefined;
+  let aliases = 0;
+  visit(document, {
+    Map(_key, { items }) {
+      const seen = new Set<string>();
+      for (const key of items.map((item) => item.key).filter(isScalar)) {
+        if (seen.has(String(key.value))) fault ??= { offset: key.range?.[0] ?? 0, message: REPEATED_KEY };
+        seen.add(String(key.value));
+      }
+    },
+    Alias(_key, { range }) {
+      if (++aliases > fileAliases)
+        fault ??= { offset: range?.[0] ?? 0, message: `The file has over ${fileAliases} aliases; use fewer` };
+    },
+  });
+  return fault;
+}
+
 async function parseYaml(text: string): Promise<ParseResult> {
-  const { isMap, isNode, isScalar, isSeq, parseDocument } = await import("yaml");
-  const document = parseDocument(text, { prettyErrors: false, merge: true, stringKeys: true, logLevel: "error" });
+  const yaml = await import("yaml");
+  const { isMap, isNode, isScalar, isSeq } = yaml;
+  const document = yaml.parseDocument(text, YAML_OPTIONS);
   const [error] = [...document.errors, ...document.warnings];
   if (error) {
     return { offset: error.pos[0], message: YAML_ERRORS[error.code] ?? `This is not valid YAML: ${error.message}` };
   }
+  const fault = findYamlFault(yaml, document);
+  if (fault) return fault;
 
   const findOffset = (path: KeyPath): number => {
     let node: unknown = document.contents;

@@ -127,7 +127,7 @@ export async function checkSubmission({ store, home, harnesses }: Control, actor
   if (harness === DEFAULT_HARNESS) checkModels(launched, operatorFile);
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPath(home));
   await compilePolicy({ operator: operatorPolicy, agent: definition.policy });
-  if (request.output_schema) (await import("../tools/output-schema.js")).checkOutputSchema(request.output_schema);
+  if (request.output_schema) await (await import("../tools/output-schema.js")).checkOutputSchema(request.output_schema);
   checkAttachmentNames(request);
   const secrets = choice.instance ? store.vault.decrypt(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);

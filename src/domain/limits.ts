@@ -31,6 +31,14 @@ export const LIMITS = {
     defaultSteps: 1000,
     /** A call's arguments. Past it, the call is refused and the model is told. */
     argumentChars: 8_000_000,
+    /** Levels of nesting in a call's arguments, and so in a structured result. Past it, the call is refused and the model is told. */
+    argumentDepth: 40, // LangChain reads no stored message of over 50.
+    /** Values in a call's arguments. With more, the call is refused and the model is told. */
+    argumentValues: 250_000,
+    /** Calls in one reply. The rest do not run, and the model is told. */
+    callsPerReply: 256,
+    /** Levels of nesting in JSON from a model, an engine or an MCP server. What lies deeper is replaced by a note. */
+    jsonDepth: 128,
     /** A result as the model reads it. A longer one keeps its head and tail; file tools stop a little short of it. */
     resultChars: 40_000,
     /** The start of a long result that `read_output` can page. The rest is dropped. */
@@ -87,6 +95,8 @@ export const LIMITS = {
     fileBytes: MIB,
     /** Levels of nesting in an agent, policy or MCP file. A deeper one is refused, naming the file. */
     fileDepth: 64,
+    /** YAML aliases in such a file. With more, it is refused, naming the line. */
+    fileAliases: 2000,
     /** An agent's `name`. Past it, the definition is refused. */
     nameChars: 200,
     /** The `model` of an agent or a request. A longer one is refused. */
@@ -197,6 +207,8 @@ export const LIMITS = {
     fallbackOutputTokens: 8192,
     /** The stream of one reply. Past it, `model_rejected`. */
     streamBytes: 64 * MIB, // More than any model's longest reply, with the framing of each token.
+    /** Lines in that stream that are not events. With more, `model_rejected`. */
+    strayLines: 50_000,
     /** Nodes in a tool's schema. With more, the tool is left out, with a notice. */
     schemaNodes: 4000,
     /** Levels in a tool's schema. With more, the tool is left out, with a notice. */
@@ -273,6 +285,14 @@ export const LIMITS = {
     interruptedCalls: 200,
     /** An MCP request to the bridge. Past it, 413. */
     bridgeRequestBytes: 32 * MIB,
+    /** A model request of opencode or Claude Code. Past it, 413. */
+    relayRequestBytes: 64 * MIB,
+    /** What an engine says in one step. Past it, `model_rejected`. */
+    messageChars: 8_000_000,
+    /** All that an ACP agent sends in one step. Past it, `engine_failed`. */
+    stepOutputBytes: 256 * MIB,
+    /** The lines in that. With more, `engine_failed`. */
+    stepOutputLines: 500_000,
     /** An ACP agent's time to exit after its prompt, and again after SIGTERM. Then its process group is killed. */
     exitMs: 5000,
   },
@@ -339,8 +359,6 @@ export const LIMITS = {
     links: 40,
     /** A glob pattern. A longer one is refused. */
     patternChars: 1000,
-    /** Wildcards in one name of a pattern, and `**` in the whole. With more, the call is refused. */
-    wildcards: 4, // Matching backtracks, at a cost that grows by a power with each.
     /** The text that `grep` looks for. A longer one is refused. */
     searchTextChars: 10_000,
     /** Entries that `ls` lists. The rest are cut, with a note. */
@@ -377,6 +395,10 @@ export const LIMITS = {
     timeoutSeconds: DAY_SECONDS,
     /** A message from a server. Past it, the call fails and the connection is made again. */
     messageBytes: 16 * MIB,
+    /** All that a server sends between two calls, or before the first. Past it, the call fails and the connection is made again. */
+    outputBytes: 128 * MIB,
+    /** The lines in that. With more, the call fails and the connection is made again. */
+    outputLines: 50_000,
     /** Images in one result. The rest are left out, and the model is told. */
     images: 8,
     /** Workspace files checked for changes to a server's code. With more, they count as changed and the call asks. */
@@ -399,6 +421,18 @@ export const LIMITS = {
     bodyBytes: 2 * MIB,
     /** Levels of nesting in fetched HTML. Deeper text is left out. */
     htmlDepth: 200,
+  },
+
+  /** Checking a schema, or converting a fetched page */
+  jobs: {
+    /** The time that it may hold up other work. Then it starts again in a process of its own. */
+    inlineMs: 50,
+    /** Such processes of one worker or control plane. The next waits. */
+    processes: 4,
+    /** The time in that process. Then the schema or call is refused, or the fetch fails. */
+    timeoutMs: 10_000,
+    /** The heap of that process. Then the schema or call is refused, or the fetch fails. */
+    heapMb: 512,
   },
 
   /** Extensions */
@@ -475,6 +509,10 @@ export const LIMITS = {
     snapshotBytes: 4 * GIB,
     /** `.git/info/exclude`, or a `.gitignore` above the workspace. A larger one is read as empty. */
     ignoreFileBytes: MIB,
+    /** One rule of an ignore file. A longer one is passed over. */
+    ignoreRuleChars: 4096,
+    /** Places in such a rule where `**` is followed by more. A rule with more is passed over. */
+    ignoreRuleGlobstars: 3, // Matching backtracks, at a cost that grows by a power with each.
     /** Cloning a workspace. Then `clone_failed`. */
     cloneMs: 30 * MINUTE_MS,
     /** One run of git on snapshots. Then it is killed, and the snapshot or request fails. */

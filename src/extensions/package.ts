@@ -1,13 +1,12 @@
 // The content of an extension's revision, and the checks on it.
 
-import { Ajv, type ValidateFunction } from "ajv";
 import { EXTENSION_TOOLS, type Manifest } from "../api/extension-manifest.js";
-import { errorMessage } from "../domain/errors.js";
 import { isJsonObject, type Json, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars } from "../domain/text.js";
 import { BUILT_IN_TOOLS, ENGINE_TOOL_NAMES } from "../tools/built-in.js";
 import { toolError } from "../tools/files/errors.js";
+import { checkAgainstSchema, type SchemaReport, schemaJob } from "../tools/jobs/schema.js";
 
 export const ENTRY_FILE = "index.js";
 
@@ -86,9 +85,6 @@ const PLAIN_KEYWORDS = [
 ];
 const NESTING_KEYWORDS = ["properties", "additionalProperties", "items", "anyOf"];
 
-const compile = (schema: JsonObject): ValidateFunction =>
-  new Ajv({ strict: false, logger: false, ownProperties: true }).compile(schema);
-
 export function checkSchema(schema: JsonObject, at: string): void {
   if (JSON.stringify(schema).length > LIMITS.extensions.schemaChars) {
     throw toolError(`${at} is longer than ${LIMITS.extensions.schemaChars} characters; shorten it.`);
@@ -98,11 +94,8 @@ export function checkSchema(schema: JsonObject, at: string): void {
     throw toolError(`${at} must have "type": "object" at its top, and no anyOf, enum or const there.`);
   }
   checkKeywords(schema, at, 0);
-  try {
-    compile(schema);
-  } catch (error) {
-    throw toolError(`${at} is not a valid JSON Schema (${firstChars(errorMessage(error), 300)}); correct it.`);
-  }
+  const report = schemaJob.run({ schema });
+  if ("unusable" in report) throw toolError(`${at} is not a valid JSON Schema (${report.unusable}); correct it.`);
 }
 
 function checkKeywords(schema: Json, at: string, depth: number): void {
@@ -122,13 +115,16 @@ function checkKeywords(schema: Json, at: string, depth: number): void {
   }
 }
 
-/** `schema` has passed `checkSchema`. `what` names the value in the error. */
-export function checkValue(schema: JsonObject | undefined, value: JsonObject, what: string): void {
-  const validate = schema && compile(schema);
-  if (!validate || validate(value)) return;
-  const errors = (validate.errors ?? []).slice(0, 5).map(({ instancePath, message, params }) => {
-    const detail: unknown = params.additionalProperty ?? params.allowedValues;
-    return `${what}${instancePath} ${message}${detail === undefined ? "" : ` (${JSON.stringify(detail)})`}`;
-  });
-  throw toolError(`The ${what} does not fit its schema: ${firstChars(errors.join("; "), 1000)}.`);
+/** A schema that has passed `checkSchema` and a config are both short, so this needs no deadline. */
+export function checkConfig(schema: JsonObject | undefined, config: JsonObject): void {
+  if (schema) requireFit("config", schemaJob.run({ schema, subject: { name: "config", value: config } }));
+}
+
+export async function checkInput(schema: JsonObject | undefined, input: JsonObject): Promise<void> {
+  if (schema) requireFit("input", await checkAgainstSchema({ schema, subject: { name: "input", value: input } }));
+}
+
+function requireFit(name: string, report: SchemaReport): void {
+  const faults = "unusable" in report ? report.unusable : report.violations.join("; ");
+  if (faults) throw toolError(`The ${name} does not fit its schema: ${firstChars(faults, 1000)}.`);
 }

@@ -11,7 +11,7 @@ import { toolError } from "../tools/files/errors.js";
 import { defineArguments, neverRepeat, runAgain, type Tool, type ToolScope } from "../tools/tool.js";
 import { describeRevision, describeRights } from "./exhibits.js";
 import { configArgument, manageTool } from "./manage-tool.js";
-import { checkPackage, checkValue, listTestFiles, type Package } from "./package.js";
+import { checkInput, checkPackage, listTestFiles, type Package } from "./package.js";
 import { type ConfiguredRevision, computeRevision, storeRevision } from "./revisions.js";
 import { runExtension } from "./run.js";
 import { type ActiveTool, SAFE_MODE_IS_ON, type TurnContext, TurnExtensions } from "./turn-extensions.js";
@@ -146,11 +146,12 @@ function invokeTool(extensions: TurnExtensions): Tool<ToolCall> {
       const { name, input = {} } = invokeArguments.parse(args);
       const tools = extensions.listActiveTools();
       const tool = tools.find(({ declaration }) => declaration.name === name);
-      if (tool) return toToolCall(tool, input);
+      if (tool) return { ...tool, input };
       const names = tools.map(({ declaration }) => declaration.name).join(", ");
       const advice = names ? `use one of: ${names}` : "activate one first";
       throw toolError(`No active extension has a tool ${JSON.stringify(name)}; ${advice}.`);
     },
+    validate: ({ declaration, input }) => checkInput(declaration.input_schema, input),
     describe({ extension, declaration, input }) {
       const text = JSON.stringify(input);
       const head = firstChars(text, MAX_MESSAGE_INPUT_CHARS);
@@ -178,11 +179,6 @@ function activeTools(extensions: TurnExtensions): Tool<ToolCall>[] {
     name: tool.declaration.name,
     description: tool.declaration.description,
     inputSchema: { type: "object", properties: {}, ...tool.declaration.input_schema },
-    parse: (input) => toToolCall(tool, input),
+    parse: (input) => ({ ...tool, input }),
   }));
-}
-
-function toToolCall(tool: ActiveTool, input: JsonObject): ToolCall {
-  checkValue(tool.declaration.input_schema, input, "input");
-  return { ...tool, input };
 }

@@ -25,7 +25,7 @@ import type { ActivationRecord } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { toolError } from "../tools/files/errors.js";
 import type { ToolScope } from "../tools/tool.js";
-import { checkValue } from "./package.js";
+import { checkConfig } from "./package.js";
 import { type ConfiguredRevision, loadPackage, type Revision, selectActiveMembers } from "./revisions.js";
 
 export const SAFE_MODE_IS_ON = "Safe mode is on, so no extension runs; an admin can turn it off.";
@@ -111,7 +111,7 @@ export class TurnExtensions {
     const { configChars } = LIMITS.extensions;
     if (JSON.stringify(config).length > configChars)
       throw toolError(`The config is longer than ${configChars} characters; put data in the package instead.`);
-    checkValue(found.content.manifest.config_schema, config, "config");
+    checkConfig(found.content.manifest.config_schema, config);
     return { ...found, config };
   }
 

@@ -25,6 +25,8 @@ export interface Tool<Args = JsonObject> extends ToolSpec {
   /** Calls of serial tools run one at a time, from `prepare` to the end of `run`. */
   serial?: boolean;
   parse(args: JsonObject): Args;
+  /** Checks against a schema that somebody else wrote, which may take too long for `parse`. */
+  validate?(args: Args): Promise<void>;
   /** The gate message: one line that says what the call does. */
   describe(args: Args): string;
   /** What policy judges. It also decides which earlier calls this one waits for. */

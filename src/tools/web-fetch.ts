@@ -9,6 +9,7 @@ import { errorMessage, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
 import { tryOrUndefined } from "../os/files.js";
+import { JobLimitError, runJob } from "./jobs/job.js";
 import {
   type BuiltInTool,
   defineArguments,
@@ -68,9 +69,10 @@ export function createWebFetch({
       const deadline = AbortSignal.timeout(timeoutMs);
       const options = { dispatcher, headers: HEADERS, signal: AbortSignal.any([signal, deadline]) };
       try {
-        return await fetchPage(new URL(args.url), (url) => request(url, options));
+        return await fetchPage(new URL(args.url), signal, (url) => request(url, options));
       } catch (error) {
         signal.throwIfAborted();
+        if (error instanceof JobLimitError) return failedResult(`The fetch failed: reading the page ${error.message}.`);
         const reason = deadline.aborted ? `no whole answer within ${timeoutMs / 1000} s` : errorMessage(error);
         return failedResult(`The fetch failed: ${reason || systemErrorCode(error)}.`);
       } finally {
@@ -83,13 +85,13 @@ export function createWebFetch({
 }
 
 /** Redirects are followed here, since undici cannot be told to stay within the origin that was approved. */
-async function fetchPage(first: URL, get: (url: URL) => Promise<Response>): Promise<Finished> {
+async function fetchPage(first: URL, signal: AbortSignal, get: (url: URL) => Promise<Response>): Promise<Finished> {
   for (let url = first, hops = 0; hops <= LIMITS.webFetch.redirects; hops++) {
     const response = await get(url);
     // Closing the dispatcher fails every body that was not read to its end.
     response.body.on("error", () => {});
     const location = findHeader(response, "location");
-    if (!location || !REDIRECTS.has(response.statusCode)) return readPage(response, url);
+    if (!location || !REDIRECTS.has(response.statusCode)) return readPage(response, url, signal);
     const next = new URL(location, url);
     if (next.origin !== first.origin || !isPlainHttpUrl(next.href)) {
       return failedResult(`${url.href} redirects to another origin, ${next.href}. Fetch that URL if you need it.`);
@@ -120,7 +122,7 @@ function notThisMachine(resolve: LookupFunction): LookupFunction {
     });
 }
 
-async function readPage(response: Response, url: URL): Promise<Finished> {
+async function readPage(response: Response, url: URL, signal: AbortSignal): Promise<Finished> {
   const { bodyBytes } = LIMITS.webFetch;
   const contentType = findHeader(response, "content-type");
   const mime = tryOrUndefined(() => new MIMEType(contentType));
@@ -135,7 +137,7 @@ async function readPage(response: Response, url: URL): Promise<Finished> {
   const { legacyHookDecode, normalizeEncoding } = await import("@exodus/bytes/encoding.js");
   const text = legacyHookDecode(bytes.subarray(0, bodyBytes), normalizeEncoding(charset ?? "") ?? "utf-8");
   if (text.includes("\0")) return failedResult(`${heading}\nThe content is binary.`);
-  const body = isHtml ? await htmlToText(text, url) : text;
+  const body = isHtml ? await htmlToText(text, url, signal) : text;
   const cut = bytes.length > bodyBytes ? ` (only the first ${formatBytes(bodyBytes)})` : "";
   return { kind: "finished", failed: response.statusCode >= 400, text: `${heading}${cut}\n\n${body}` };
 }
@@ -155,22 +157,7 @@ async function readBodyStart(response: Response): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-async function htmlToText(html: string, url: URL): Promise<string> {
-  const { convert } = await import("html-to-text");
-  const pathRewrite = (href: string) => (URL.canParse(href, url.href) ? new URL(href, url).href : href);
-  return convert(html, {
-    wordwrap: false,
-    limits: { maxDepth: LIMITS.webFetch.htmlDepth },
-    selectors: [
-      { selector: "a", options: { pathRewrite, hideLinkHrefIfSameAsText: true } },
-      { selector: "tr", format: "block", options: { leadingLineBreaks: 1, trailingLineBreaks: 1 } },
-      ...["td", "th"].map((selector) => ({
-        selector,
-        format: "inlineSurround",
-        options: { prefix: " | ", suffix: "" },
-      })),
-      ...["h1", "h2", "h3", "h4", "h5", "h6"].map((selector) => ({ selector, options: { uppercase: false } })),
-      ...["img", "nav", "noscript", "svg", "template", "[hidden]"].map((selector) => ({ selector, format: "skip" })),
-    ],
-  });
+async function htmlToText(html: string, url: URL, signal: AbortSignal): Promise<string> {
+  const { htmlJob } = await import("./jobs/html.js");
+  return runJob(htmlJob, { html, url: url.href }, { signal });
 }

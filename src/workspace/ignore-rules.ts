@@ -1,6 +1,7 @@
 import { join, relative, resolve } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { compileGlob } from "../domain/glob.js";
+import { LIMITS } from "../domain/limits.js";
 import type { ObjectStore } from "./object-store.js";
 import { type RawPath, toRawPath } from "./raw-path.js";
 import { findEnclosingRepository, queryRepository, type Repository, readSmallFile } from "./repositories.js";
@@ -19,6 +20,15 @@ interface IgnoreFile {
   patterns: Ignore;
 }
 
+/** The library throws at a very long rule, and backtracks at each `**` that has more after it. */
+function listUsableRules(text: string): string[] {
+  const { ignoreRuleChars, ignoreRuleGlobstars } = LIMITS.workspace;
+  const countGlobstars = (rule: string): number => rule.match(/\*\*\/(?!\*\*\/)./g)?.length ?? 0;
+  return text
+    .split(/\r?\n/)
+    .filter((rule) => rule.length <= ignoreRuleChars && countGlobstars(rule) <= ignoreRuleGlobstars);
+}
+
 /**
  * Applies `.gitignore` files as git does: the deepest one with a matching rule decides, and nothing below an ignored
  * directory is included again. `read` is called once for each directory. `outerRules` rank below all of the files.
@@ -26,7 +36,7 @@ interface IgnoreFile {
 export function createIgnoreMatcher(read: (path: string) => string | undefined, outerRules = ""): IgnoreMatcher {
   const filesByDir = new Map<string, IgnoreFile[] | "ignored">();
   const compile = (dir: string, text: string | undefined): IgnoreFile[] =>
-    text ? [{ dir, patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(text) }] : [];
+    text ? [{ dir, patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(listUsableRules(text)) }] : [];
 
   /** Those that apply to a path, deepest first. */
   function filesAbove(path: string): IgnoreFile[] | "ignored" {

@@ -133,6 +133,8 @@ test("a file that is missing, a directory, huge or bottomless is refused in one 
   await expect(loadAgentFile(join(dir, "no.yaml"))).rejects.toMatchObject({ code: "invalid_agent" });
   await expect(loadAgentFile(dir)).rejects.toThrow("is a directory");
   expect(await faultOf("a.yaml", "#".repeat(2 ** 20 + 1))).toBe("a.yaml is over 1 MiB; make it smaller.");
+  expect(await faultOf("a.yaml", `- &a 1\n${"- *a\n".repeat(2001)}`)).toContain("over 2000 aliases");
+  expect(await faultOf("a.yaml", "[".repeat(20_000))).toContain("The file is nested too deeply.");
   expect(await faultOf("a.json", "[".repeat(100_000))).toBe("a.json:1:1: The file is nested too deeply.");
 });
 

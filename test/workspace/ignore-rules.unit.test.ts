@@ -42,3 +42,9 @@ test("the rules of an enclosing repository apply, unless it ignores the whole wo
   const ignoresLog = async (dir) => (await loadIgnoreMatcher(at(dir), () => undefined))("x.log");
   expect([await ignoresLog("app"), await ignoresLog("scratch")]).toEqual([true, false]);
 });
+
+test("a rule that could not be matched in good time is passed over, and the others hold", () => {
+  const rules = ["x".repeat(100_000), `${"**/a/".repeat(14)}b`, "**/a/**/b/**/c", "*.log"].join("\n");
+  const isIgnored = createIgnoreMatcher((path) => (path === ".gitignore" ? rules : undefined));
+  expect([`${"a/".repeat(60)}c`, "a/x/b/c", "x.log"].map(isIgnored)).toEqual([false, true, true]);
+});

@@ -1,9 +1,8 @@
 // Turns a tool that an MCP server lists into one of the pipeline's, and its results into text.
 import { isDeepStrictEqual } from "node:util";
-import type { CallToolResult, ContentBlock, JsonSchemaType, Tool as ListedTool } from "@modelcontextprotocol/client";
-import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
+import type { CallToolResult, ContentBlock, Tool as ListedTool } from "@modelcontextprotocol/client";
 import type { Media } from "../../domain/call.js";
-import { errorMessage, HoldfastError } from "../../domain/errors.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { isJsonObject, type JsonObject, tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -11,6 +10,7 @@ import type { Mask } from "../../domain/mask.js";
 import { isImageType } from "../../domain/providers.js";
 import { firstChars } from "../../domain/text.js";
 import { toPlainObjectSchema } from "../../models/tool-schemas.js";
+import { checkAgainstSchema } from "../jobs/schema.js";
 import { type Finished, failedResult, neverRepeat, type Tool } from "../tool.js";
 import type { McpServer } from "./server.js";
 
@@ -25,7 +25,8 @@ export function toTool(listed: ListedTool, server: McpServer, mask: Mask): Tool 
     name: formatToolName(server.name, listed.name),
     description: firstChars(mask.text(listed.description || listed.title || title), LIMITS.mcp.descriptionChars),
     inputSchema: mask.json(toPlainObjectSchema(listed.inputSchema as JsonObject)),
-    parse: createArgumentParser(listed),
+    parse: (args) => args,
+    validate: (args) => checkArguments(listed.inputSchema as JsonObject, args),
     describe(args) {
       const text = JSON.stringify(args);
       const head = firstChars(text, MAX_MESSAGE_ARGUMENT_CHARS);
@@ -54,20 +55,12 @@ export function formatToolName(server: string, tool: string): string {
   return name.replace(/[^\w-]/g, "_").slice(0, MAX_NAME_CHARS - suffix.length) + suffix;
 }
 
-function createArgumentParser({ inputSchema }: ListedTool): Tool["parse"] {
-  // Compiled at the first call: a turn uses few of a server's tools.
-  let validate: ReturnType<AjvJsonSchemaValidator["getValidator"]> | undefined;
-  return (args) => {
-    try {
-      validate ??= new AjvJsonSchemaValidator().getValidator(inputSchema as JsonSchemaType);
-    } catch (error) {
-      const message = `The tool cannot be used: its schema is broken (${errorMessage(error)}).`;
-      throw new HoldfastError("invalid_arguments", message);
-    }
-    const checked = validate(args);
-    if (checked.valid) return args;
-    throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${checked.errorMessage}.`);
-  };
+async function checkArguments(schema: JsonObject, args: JsonObject): Promise<void> {
+  const report = await checkAgainstSchema({ schema, subject: { name: "data", value: args } });
+  if ("unusable" in report)
+    throw new HoldfastError("invalid_arguments", `The tool cannot be used: its schema is broken (${report.unusable}).`);
+  if (report.violations.length === 0) return;
+  throw new HoldfastError("invalid_arguments", `The arguments are not valid: ${report.violations.join("; ")}.`);
 }
 
 /** What the model reads of a result. */
@@ -75,7 +68,7 @@ export function readResult({ content = [], structuredContent, isError }: CallToo
   const media: Media[] = [];
 
   function readBytes(givenType: string | undefined, base64: string): string {
-    const essence = givenType?.toLowerCase().replace(/\s*;.*/s, "") || "binary";
+    const essence = givenType?.toLowerCase().replace(/;.*/s, "").trim() || "binary";
     const mediaType = essence.replace("image/jpg", "image/jpeg");
     if (TEXT_TYPE.test(mediaType)) return Buffer.from(base64, "base64").toString();
     const bytes = Buffer.byteLength(base64, "base64");

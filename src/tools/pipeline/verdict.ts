@@ -1,10 +1,10 @@
 // The first stages of the pipeline: validate a call, ask policy, and decide whether it runs. Nothing here writes.
 import { askedAfresh, ONE_PERSON, stricterTerms, termsAreMet } from "../../domain/approval.js";
+import { findArgumentExcess } from "../../domain/call-arguments.js";
 import type { ApprovalTerms, Effect, Judgement } from "../../domain/effect.js";
 import { toFailure } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
-import { LIMITS } from "../../domain/limits.js";
 import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
 import { firstChars } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
@@ -51,11 +51,11 @@ export async function examine(
     const names = tools.map(({ name }) => name).join(", ");
     return refuse(`There is no tool named ${JSON.stringify(firstChars(toolName, 100))}. Use one of: ${names}.`);
   }
-  const { argumentChars } = LIMITS.executions;
-  if (JSON.stringify(args).length > argumentChars)
-    return refuse(`Its arguments are over ${argumentChars} characters long; do the work in smaller calls.`);
+  const excess = findArgumentExcess(args);
+  if (excess) return refuse(excess);
   try {
     const parsed = tool.parse(args);
+    await tool.validate?.(parsed);
     const effect = withFileArgument(await tool.effect(parsed), tool, parsed);
     const message = tool.describe(parsed);
     return { kind: "valid", tool, args, parsed, message, effect, judgement: await policy.inspect(effect) };
