@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { AISDKError, TypeValidationError } from "@ai-sdk/provider";
 import { errorMessage, HoldfastError, systemErrorCode } from "../domain/errors.js";
-import { isJsonObject, tryParseJson } from "../domain/json.js";
+import { isJsonObject, pruneJson, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { firstChars } from "../domain/text.js";
+import { firstChars, formatBytes } from "../domain/text.js";
 import { type Endpoint, hideSecrets } from "./endpoint.js";
 import { formatModelId } from "./spec.js";
 
@@ -35,6 +35,9 @@ export class RetryableModelError extends Error {
   }
 }
 
+/** An error inside a stream can be as long as the stream. */
+const MAX_DETAIL_CHARS = 65_536;
+
 const UNREACHABLE =
   /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|(UND_ERR_)?CONNECT_TIMEOUT|ERR_(SSL|TLS)_)|CERT|UNABLE_TO_VERIFY/;
 const UNTRUSTED = /SELF_SIGNED_CERT|UNABLE_TO_(VERIFY_LEAF|GET_ISSUER)/;
@@ -63,11 +66,11 @@ const refuses = (field: string) => new RegExp(`${field}.{0,120}${NOT_ACCEPTED}|$
 /** What a server may turn out to need, with the words in which it says so. A quirk then holds for the turn. */
 const QUIRKS = {
   alternating_roles: /unexpected role '?user'? after role|roles must alternate|successive user/i,
-  short_call_ids: /tool.call.ids?\b.{0,160}length|(tool_calls\S*\.id|tool_call_id).{0,40}too long/i,
+  short_call_ids: /tool.call.ids?\b.{0,160}length|(tool_calls\S{0,80}\.id|tool_call_id).{0,40}too long/i,
   no_stream_options: refuses("stream_options"),
   no_reasoning: refuses("(\\breasoning(_content|_details)?\\b(?![. ]effort)|encrypted.content)"),
-  no_thinking_updates: /thinking\S*\.display|anthropic.beta|beta flag/i,
-  no_thinking_display: /thinking\S*\.(display|type)|adaptive/i,
+  no_thinking_updates: /thinking\S{0,80}\.display|anthropic.beta|beta flag/i,
+  no_thinking_display: /thinking\S{0,80}\.(display|type)|adaptive/i,
   small_output_limit: /\b32,?000\b|max_tokens.{0,80}(range|less than|too large|at most|\[1,)|range of max_tokens/i,
 };
 export type Quirk = keyof typeof QUIRKS;
@@ -208,13 +211,13 @@ function parseServerError({ message, response }: ServerError) {
 /** `detail` is the server's message, and `kind` its codes and types, separated by spaces. */
 function parseErrorBody(text: string): { detail: string; kind: string; code: string } {
   // Gemini wraps its error in a list.
-  const [outer] = [tryParseJson(text)].flat();
+  const [outer] = [pruneJson(tryParseJson(text), LIMITS.executions.jsonDepth)].flat();
   const inner = isJsonObject(outer) ? (outer.error ?? outer) : outer;
   const { message, code, type, metadata }: Record<string, unknown> = isJsonObject(inner) ? inner : { message: inner };
   // OpenRouter's own message says only that the provider failed.
   const raw = isJsonObject(metadata) && (metadata.raw ?? metadata.reasons);
   const cause = raw ? parseErrorBody(typeof raw === "string" ? raw : JSON.stringify(raw)) : undefined;
-  const own = (typeof message === "string" ? message : text) || "no reason given";
+  const own = firstChars(typeof message === "string" ? message : text, MAX_DETAIL_CHARS) || "no reason given";
   const kind = [code, type, cause?.kind].filter(Boolean).join(" ");
   return { detail: cause ? `${own}: ${cause.detail}` : own, kind, code: String(code) };
 }
@@ -233,3 +236,8 @@ const quote = (endpoint: Endpoint, text: string): string =>
   firstChars(hideSecrets(endpoint, text).replace(/\s+/g, " ").trim(), LIMITS.models.errorChars).replace(/\.$/, "");
 
 export const rejected = (message: string): HoldfastError => new HoldfastError("model_rejected", message);
+
+export const replyTooLong = ({ baseUrl }: Endpoint): HoldfastError =>
+  rejected(
+    `${new URL(baseUrl).host} sent a reply of over ${formatBytes(LIMITS.models.streamBytes)}; set an output limit on that server.`,
+  );

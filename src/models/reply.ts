@@ -5,12 +5,20 @@ import type {
   SharedV3ProviderMetadata,
 } from "@ai-sdk/provider";
 import { AIMessage, type BaseMessage, type ToolMessage } from "@langchain/core/messages";
+import { ARGUMENTS_TOO_LONG } from "../domain/call-arguments.js";
 import { errorMessage } from "../domain/errors.js";
 import { isJsonObject, type JsonObject, tryParseJson } from "../domain/json.js";
+import { LIMITS } from "../domain/limits.js";
+import { firstChars } from "../domain/text.js";
 import { ServerError } from "./errors.js";
 import type { TokenCounts } from "./prices.js";
 import type { ProtocolClient, RawCall, RawReply } from "./protocols/client.js";
 import { METADATA_KEY, type ReplyMetadata, type ReplyPart } from "./reply-metadata.js";
+import { breaksCheckpoint, findStorageObstacle } from "./storable.js";
+
+const { argumentChars, callsPerReply } = LIMITS.executions;
+
+const MAX_NAME_CHARS = 200;
 
 /** Reasons that the SDK takes for an ordinary end, or does not know. */
 const CUT_OFF_REASONS = /^(pause_turn|model_length|max_tokens|model_context_window_exceeded)$/;
@@ -62,7 +70,8 @@ export async function readStream(
         extend("reasoning", event.id, "", event.providerMetadata);
         break;
       case "tool-call":
-        if (event.providerExecuted) break;
+        // The first call past the limit is kept, to carry the refusal.
+        if (event.providerExecuted || reply.calls.length > callsPerReply) break;
         reply.calls.push({ id: event.toolCallId, name: event.toolName, rawArgs: event.input });
         reply.parts.push({ type: "call", text: "", options: event.providerMetadata });
         break;
@@ -92,26 +101,21 @@ const CUT_OFF =
   "The reply reached the output token limit before this call was complete. Send it again, in smaller parts if it is long.";
 const STOPPED = "The provider stopped the reply, so this call may not be complete.";
 
-const RESERVED_KEYS = 'The arguments cannot hold a key "__proto__", or a key "lc" that is 1 or 2. Find another way.';
-
-/** LangGraph reads such values back from a checkpoint as objects of its own, or fails to read the checkpoint. */
-const breaksCheckpoint = (value: unknown): boolean =>
-  typeof value === "object" &&
-  Object.entries(value ?? {}).some(
-    ([key, inner]) => key === "__proto__" || (key === "lc" && (inner === 1 || inner === 2)) || breaksCheckpoint(inner),
-  );
+const TOO_MANY_CALLS = `A reply can make ${callsPerReply} calls, so this one and any after it were dropped.`;
 
 /** With a `reason`, there are no arguments and the call must not run. */
 type CheckedArguments = { args?: JsonObject; reason?: string };
 
 /** Only `JSON.parse` reads arguments. A lenient parser would turn `{"command":"rm -rf build` into a command. */
 function readArguments(rawArgs: string): CheckedArguments {
+  if (rawArgs.length > argumentChars) return { reason: ARGUMENTS_TOO_LONG };
   try {
     const parsed: unknown = JSON.parse(rawArgs.trim() || "{}") ?? {};
     // Some servers encode the arguments twice.
     const args = typeof parsed === "string" ? tryParseJson(parsed) : parsed;
     if (!isJsonObject(args)) return { reason: "The arguments are not a JSON object. Send the call again." };
-    return breaksCheckpoint(args) ? { reason: RESERVED_KEYS } : { args };
+    const reason = findStorageObstacle(args);
+    return reason ? { reason } : { args };
   } catch (error) {
     return { reason: `The arguments are cut off or are not valid JSON (${errorMessage(error)}). Send the call again.` };
   }
@@ -119,6 +123,7 @@ function readArguments(rawArgs: string): CheckedArguments {
 
 function checkCall(call: RawCall, { stop, calls }: RawReply): CheckedArguments {
   if (stop === "refused") return { reason: STOPPED };
+  if (call === calls[callsPerReply]) return { reason: TOO_MANY_CALLS };
   // Even if it parses: a server may have closed the brackets itself.
   if (stop === "cut_off" && call === calls.at(-1)) return { reason: CUT_OFF };
   return readArguments(call.rawArgs);
@@ -130,7 +135,7 @@ function readName(name: string, toolNames: readonly string[]): string {
     .replace(/<\|.*/s, "")
     .replace(/^functions\./, "")
     .trim();
-  return toolNames.includes(bare) ? bare : name || "unnamed";
+  return toolNames.includes(bare) ? bare : firstChars(name, MAX_NAME_CHARS) || "unnamed";
 }
 
 /** The text of the last reasoning before each call. */

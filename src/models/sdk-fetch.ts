@@ -4,16 +4,16 @@
 import { randomUUID } from "node:crypto";
 import type { LanguageModelV3Message } from "@ai-sdk/provider";
 import { createParser } from "eventsource-parser";
-import { isJsonObject, tryParseJson } from "../domain/json.js";
+import { isJsonObject, pruneJson, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { formatBytes } from "../domain/text.js";
 import type { Endpoint } from "./endpoint.js";
-import { rejected, ServerError } from "./errors.js";
+import { rejected, replyTooLong, ServerError } from "./errors.js";
 import { type HttpResponse, post } from "./http.js";
 import type { Prompt } from "./prompt.js";
 import type { EventNormalizer } from "./protocols/client.js";
 
 const LINGER_MS = 1000;
+const STRAY_LINES = `The model's server sent over ${LIMITS.models.strayLines} lines that are not events; check its address.`;
 
 interface SdkFetchOptions {
   endpoint: Endpoint;
@@ -65,10 +65,7 @@ async function* readChunks({ body }: HttpResponse, { endpoint, onData }: SdkFetc
     for await (const chunk of body.iterator({ destroyOnReturn: false })) {
       onData();
       bytes += chunk.length;
-      if (bytes > LIMITS.models.streamBytes) {
-        const [{ host }, limit] = [new URL(endpoint.baseUrl), formatBytes(LIMITS.models.streamBytes)];
-        throw rejected(`${host} sent a reply of over ${limit}; set an output limit on that server.`);
-      }
+      if (bytes > LIMITS.models.streamBytes) throw replyTooLong(endpoint);
       yield chunk;
     }
   } finally {
@@ -90,10 +87,14 @@ async function* normalizeEvents(
 ): AsyncGenerator<Uint8Array> {
   const decoder = new TextDecoder();
   const arrived: (string | ServerError)[] = [];
+  let strayLines = 0;
   const parser = createParser({
     onEvent: ({ event, data }) => data && arrived.push(event === "error" ? new ServerError(data) : data),
     // Older builds of llama.cpp send a line `error: …`, and then `[DONE]` as if all were well.
-    onError: ({ field, value = "" }) => field === "error" && arrived.push(new ServerError(value)),
+    onError({ field, value = "" }) {
+      if (field === "error") arrived.push(new ServerError(value));
+      if (++strayLines > LIMITS.models.strayLines) throw rejected(STRAY_LINES);
+    },
   });
   /** All that has come, until it turns out to be events. */
   let plain: string | undefined = "";
@@ -105,7 +106,7 @@ async function* normalizeEvents(
       if (data instanceof ServerError) throw data;
       plain = undefined;
       isWhole ||= data.startsWith("[DONE]");
-      const event: unknown = isWhole ? undefined : JSON.parse(data);
+      const event: unknown = isWhole ? undefined : pruneJson(JSON.parse(data), LIMITS.executions.jsonDepth);
       if (!isJsonObject(event)) return [];
       if (event.error || event.type === "error" || event.object === "error") throw new ServerError(data);
       events++;

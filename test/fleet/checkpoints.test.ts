@@ -1,9 +1,11 @@
+import { AIMessage } from "@langchain/core/messages";
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished, test } from "vitest";
 import { forkSession } from "../../src/control/fork.js";
 import { submit } from "../../src/control/submit.js";
 import { StoredSaver } from "../../src/harness/deep-agent/checkpoints/stored-saver.js";
+import { listToolCalls } from "../../src/harness/deep-agent/conversation.js";
 import { createDeepAgentAdapter } from "../../src/harness/deep-agent/index.js";
 import { openCheckpointRows } from "../../src/store/checkpoints.js";
 import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";
@@ -86,6 +88,25 @@ test("a sub-agent that is held resumes from the database, and a session whose ch
   await query(databaseUrl, "delete from checkpoints");
   const next = await driver.run({ message: "More", session_id: held.session_id });
   expect(next).toMatchObject({ phase: "FAILED", error: { code: "checkpoint_missing" } });
+});
+
+test("a reply that version 0.1 stored too deeply nested is read without its arguments", async () => {
+  const saver = await (await newSession())();
+  const args = JSON.parse(`{"a":${"[".repeat(60)}${"]".repeat(60)}}`);
+  const tool_calls = [{ type: "tool_call", id: "a", name: "ls", args } as const];
+  const reply = new AIMessage({ content: "", tool_calls, response_metadata: { holdfast: {} } });
+  await saver.putWrites(await put(saver, "1"), [["messages", [reply]]], "task");
+  const [[, , [read]]] = (await saver.getTuple(at("1"))).pendingWrites;
+  expect(listToolCalls(read)).toMatchObject([{ request: { malformed: expect.stringContaining("nested") } }]);
+});
+
+test("a call with NUL in its name, or nested too deeply, is refused, and the session goes on", async () => {
+  const calls = [{ name: "a\0\ud800" }, { name: "ls", rawArgs: `{"a":${"[".repeat(60)}${"]".repeat(60)}}` }];
+  const config = { databaseUrl: await postgres.createDatabase() };
+  const driver = await start({ config, script: [{ calls }, "Done.", "Again."] });
+  const { session_id, tool_calls } = await driver.run("go");
+  expect(tool_calls.map(({ status }) => status)).toEqual(["FAILED", "FAILED"]);
+  expect((await driver.run({ message: "More", session_id })).result).toBe("Again.");
 });
 
 test("a fork copies the deep agent's checkpoints, whatever id its adapter is registered under", async () => {

@@ -1,5 +1,5 @@
 // An ACP agent as an external engine: one process and one prompt at a time, in a session that is loaded again.
-import { Readable, Writable } from "node:stream";
+import { Writable } from "node:stream";
 import {
   type ClientContext,
   type ContentBlock,
@@ -23,6 +23,7 @@ import type { EngineContext, EngineThread } from "../external/engine.js";
 import { conversationMissing, RetryableEngineError } from "../external/errors.js";
 import { createAcpClient } from "./client.js";
 import { type AcpContext, type AgentLaunch, prepareLaunch, resolveAgentCommand } from "./launch.js";
+import { readAgentOutput } from "./output.js";
 
 const AUTH_REQUIRED = -32000;
 const NOT_FOUND = -32002;
@@ -63,8 +64,10 @@ async function openThread(context: EngineContext, acp: AcpContext): Promise<Engi
       ? child.end(LIMITS.externalEngines.exitMs, LIMITS.externalEngines.exitMs)
       : child.end(0, TERM_GRACE_MS),
   );
-  const stream = ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as ReadableStream<Uint8Array>);
-  const { agent } = createAcpClient(context, acp.command, () => stage === "prompting").connect(stream);
+  const isPrompting = (): boolean => stage === "prompting";
+  const output = readAgentOutput(child.stdout, { name, exchange, isPrompting });
+  const stream = ndJsonStream(Writable.toWeb(child.stdin), output);
+  const { agent } = createAcpClient(context, acp.command, isPrompting).connect(stream);
   void child.ended.then((cause) => {
     if (stage !== "done") exchange.fail(new RetryableEngineError("engine_failed", `${name} ${shorten(cause, 1000)}.`));
   });

@@ -8,7 +8,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
-import { classifyError, ServerError } from "../../models/errors.js";
+import { classifyError, replyTooLong, ServerError } from "../../models/errors.js";
 import { type HttpResponse, post } from "../../models/http.js";
 import { computeCost, type Prices, type TokenCounts } from "../../models/prices.js";
 import { RetryableEngineError } from "../external/errors.js";
@@ -47,6 +47,18 @@ function toResponseInit({ status, headers }: { status: number; headers: Incoming
   return { status, headers: passed.map(([header, value]): [string, string] => [header, `${value}`]) };
 }
 
+/** Undefined past the limit. */
+async function readBody({ body }: Request): Promise<string | undefined> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of body ?? []) {
+    bytes += chunk.length;
+    if (bytes > LIMITS.externalEngines.relayRequestBytes) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
 export async function relayModel(bridge: Bridge, { turn, exchange, endpoint, prices, inspect }: RelayOptions) {
   let lastError: HoldfastError | undefined;
   let failedRequests = 0;
@@ -72,6 +84,7 @@ export async function relayModel(bridge: Bridge, { turn, exchange, endpoint, pri
     const usage = createUsageReader(/event-stream/.test(reply.headers["content-type"] ?? ""));
     const chunks: AsyncIterator<Uint8Array, undefined> = reply.body[Symbol.asyncIterator]();
     let isRecorded = false;
+    let bytes = 0;
     // Also when the reply is cut off: its prompt has been paid for.
     const record = (): Promise<void> => {
       const tokens = isRecorded ? undefined : usage.total();
@@ -88,6 +101,11 @@ export async function relayModel(bridge: Bridge, { turn, exchange, endpoint, pri
           const chunk = await chunks.next();
           exchange.touch();
           if (chunk.value) {
+            bytes += chunk.value.length;
+            if (bytes > LIMITS.models.streamBytes) {
+              exchange.fail(replyTooLong(endpoint));
+              return hangUp.abort();
+            }
             usage.read(chunk.value);
             return controller.enqueue(chunk.value);
           }
@@ -106,7 +124,8 @@ export async function relayModel(bridge: Bridge, { turn, exchange, endpoint, pri
   async function forward(request: Request, path: string, hangUp: AbortController): Promise<Response> {
     if (request.method !== "POST" || path !== PATHS[endpoint.protocol as RelayProtocol])
       return errorResponse(404, "No such path.");
-    const body = await request.text();
+    const body = await readBody(request);
+    if (body === undefined) return errorResponse(413, "The request is too large.");
     const { data } = requestSchema.safeParse(tryParseJson(body));
     if (!data) return errorResponse(400, "The body is not a model request.");
     const tools = (data.tools ?? []).map((tool) => tool.name ?? tool.function?.name ?? tool.type ?? "");

@@ -1,5 +1,6 @@
 // The calls of one prompt: which of them join an earlier call, and which results the engine has received.
 import type { CallAnswer, CallRequest, CallResult } from "../../domain/call.js";
+import { pruneArguments } from "../../domain/call-arguments.js";
 import { computeDigest } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -32,7 +33,7 @@ export const isOfThisExecution = (turn: Turn, { key }: Pick<CallRequest, "key">)
   key.startsWith(`${turn.executionId}/`);
 
 const fingerprintCall = ({ tool, args }: Pick<CallRequest, "tool" | "args">): string =>
-  computeDigest([tool, args]).slice(0, 24);
+  computeDigest([tool, pruneArguments(args)]).slice(0, 24);
 
 /** The calls that the conversation shows as held or interrupted, which invites a model to try them again. */
 interface EarlierCalls {

@@ -1,5 +1,6 @@
 // One prompt of an external engine, as the turn sees it: steps, words, calls, and the point at which it must stop.
 import type { CallResult } from "../../domain/call.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Note, Turn } from "../port.js";
 import type { CallTracker, EngineCall } from "./calls.js";
@@ -15,6 +16,11 @@ const TOO_LATE: ToolReply = {
   isError: true,
   text: "This call did not run, because a message is waiting for you. End your turn now. Make the call afterwards if you still need it.",
 };
+const TOO_MANY: ToolReply = {
+  isError: true,
+  text: `This call did not run, because a reply can make ${LIMITS.executions.callsPerReply} calls. Make it again if you still need it.`,
+};
+const ENDLESS_MESSAGE = `The engine sent a message of over ${LIMITS.externalEngines.messageChars} characters; set an output limit on its model.`;
 
 interface ExchangeOptions {
   turn: Turn;
@@ -33,6 +39,8 @@ interface Progress {
   responded: boolean;
   /** The model's latest message. */
   text: string;
+  /** The steps of this prompt that have begun. */
+  steps: number;
 }
 
 export type Exchange = ReturnType<typeof openExchange>;
@@ -41,7 +49,7 @@ export type Exchange = ReturnType<typeof openExchange>;
 export function openExchange({ turn, calls, promptNumber, notes, reportsSteps, lifetime }: ExchangeOptions) {
   const { signal, abort: fail, touch } = lifetime;
   const stopping = new AbortController();
-  const progress: Progress = { responded: false, text: "" };
+  const progress: Progress = { responded: false, text: "", steps: 0 };
   let messages = 0;
   let messageIsOpen = false;
   let delegating = false;
@@ -49,6 +57,8 @@ export function openExchange({ turn, calls, promptNumber, notes, reportsSteps, l
   let rationale = "";
   let repliedSinceStep = false;
   let stepsPastHalt = 0;
+  let callsInStep = 0;
+  let charsInStep = 0;
   let stepping: Promise<unknown> = Promise.resolve();
 
   const needsNewPrompt = async (): Promise<boolean> =>
@@ -61,6 +71,8 @@ export function openExchange({ turn, calls, promptNumber, notes, reportsSteps, l
   function step(grace: number): Promise<boolean> {
     touch();
     repliedSinceStep = false;
+    [callsInStep, charsInStep] = [0, 0];
+    progress.steps++;
     if (reportsSteps) [rationale, messageIsOpen] = ["", false];
     if (!stopping.signal.aborted) calls.nextStep({ delegating });
     const stepped = stepping
@@ -87,6 +99,7 @@ export function openExchange({ turn, calls, promptNumber, notes, reportsSteps, l
     try {
       if (stepsPastHalt >= LIMITS.externalEngines.stepsAfterHold) stop();
       if (stepsPastHalt > 0) return TOO_LATE;
+      if (++callsInStep > LIMITS.executions.callsPerReply) return TOO_MANY;
       const answer = await calls.make(engineCall, rationale.trim() || undefined);
       if (answer.kind === "result") return answer.result;
       progress.halt = "suspended";
@@ -116,6 +129,11 @@ export function openExchange({ turn, calls, promptNumber, notes, reportsSteps, l
     addText(text: string): void {
       touch();
       if (!text || signal.aborted) return;
+      charsInStep += text.length;
+      if (charsInStep > LIMITS.externalEngines.messageChars) {
+        fail(new HoldfastError("model_rejected", ENDLESS_MESSAGE));
+        return;
+      }
       if (!messageIsOpen) {
         messages++;
         progress.text = "";

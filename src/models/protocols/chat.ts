@@ -1,6 +1,7 @@
 // Chat Completions, which most gateways and local servers speak, each in its own way.
 import { OpenAICompatibleChatLanguageModel } from "@ai-sdk/openai-compatible";
 import { isJsonObject, type Json, type JsonObject, tryParseJson } from "../../domain/json.js";
+import { LIMITS } from "../../domain/limits.js";
 import { ServerError } from "../errors.js";
 import {
   asArguments,
@@ -63,6 +64,7 @@ function createCallList() {
   const calls: Call[] = [];
   const byIndex = new Map<Json | undefined, Call>();
   function add(piece: JsonObject): void {
+    if (calls.length > LIMITS.executions.callsPerReply) return;
     const id = asText(piece.id);
     const given = asObject(piece.function ?? piece);
     const [name, text] = [asText(given.name), asArguments(given.arguments)];

@@ -10,6 +10,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
 import { waitAtMost } from "../../domain/time.js";
+import { createOutputMeter } from "../../os/output-meter.js";
 import { spawnTied } from "../../shell/tied-process.js";
 import type { ToolScope } from "../tool.js";
 import { resolveLaunch, resolveVariables } from "./variables.js";
@@ -18,6 +19,11 @@ const GRACE_MS = 500;
 const TERMINATE_SESSION_MS = 1000;
 const CONNECTION_CLOSED = -32000;
 const OVERSIZE = `it sent a message of over ${formatBytes(LIMITS.mcp.messageBytes)}`;
+/** From one call to the next, or to the first, so that the pages of a list of tools count together. */
+const ALLOWANCE = { bytes: LIMITS.mcp.outputBytes, lines: LIMITS.mcp.outputLines };
+const FLOOD = `it sent over ${ALLOWANCE.lines} lines or ${formatBytes(ALLOWANCE.bytes)} between two calls`;
+
+const isCall = (message: object): boolean => "method" in message && message.method === "tools/call";
 
 /** A transport that can say why it stopped working. */
 export interface Link {
@@ -41,12 +47,21 @@ export function openStdioLink(name: string, server: StdioServerDefinition, scope
   });
 
   const incoming = new ReadBuffer({ maxBufferSize: LIMITS.mcp.messageBytes });
+  const meter = createOutputMeter(ALLOWANCE);
+  const cutOff = (cause: string): void => {
+    failure ??= cause;
+    child.kill();
+    child.stdout.destroy();
+  };
   const receive = (chunk: Buffer) => {
+    if (!meter.admits(chunk)) return cutOff(FLOOD);
+    // Node would otherwise read on for as long as the pipe is full, and other sessions would wait.
+    child.stdout.pause();
+    setImmediate(() => child.stdout.resume());
     try {
       incoming.append(chunk);
     } catch {
-      failure ??= OVERSIZE;
-      child.kill();
+      return cutOff(OVERSIZE);
     }
     for (;;) {
       try {
@@ -61,7 +76,10 @@ export function openStdioLink(name: string, server: StdioServerDefinition, scope
 
   const transport: Transport = {
     start: async () => void child.stdout.on("data", receive),
-    send: async (message) => void child.stdin.write(serializeMessage(message)),
+    async send(message) {
+      if (isCall(message)) meter.renew();
+      child.stdin.write(serializeMessage(message));
+    },
     close,
   };
   return { transport, failure: () => failure, close };
@@ -74,15 +92,16 @@ export function openHttpLink(name: string, server: HttpServerDefinition, scope: 
     throw new HoldfastError("invalid_agent", "its url is not an HTTP URL");
   let failure: string | undefined;
 
+  const meter = createOutputMeter(ALLOWANCE);
   const boundedFetch = async (input: string | URL, init?: RequestInit): Promise<Response> => {
     const response = await fetch(input, init);
     let bytes = 0;
     const counter = new TransformStream<Uint8Array, Uint8Array>({
       transform(chunk, controller) {
         bytes += chunk.length;
-        if (bytes <= LIMITS.mcp.messageBytes) return controller.enqueue(chunk);
-        failure = OVERSIZE;
-        controller.error(new Error(OVERSIZE));
+        if (meter.admits(chunk) && bytes <= LIMITS.mcp.messageBytes) return controller.enqueue(chunk);
+        failure = bytes > LIMITS.mcp.messageBytes ? OVERSIZE : FLOOD;
+        controller.error(new Error(failure));
       },
     });
     return response.body ? new Response(response.body.pipeThrough(counter), response) : response;
@@ -96,8 +115,9 @@ export function openHttpLink(name: string, server: HttpServerDefinition, scope: 
   // Left alone, the SDK waits out the deadline for a request whose stream has ended. It drops this answer to one that
   // already had its own.
   const send = transport.send.bind(transport);
-  transport.send = (message, options) =>
-    send(message, {
+  transport.send = (message, options) => {
+    if (isCall(message)) meter.renew();
+    return send(message, {
       ...options,
       onRequestStreamEnd() {
         if (Array.isArray(message) || !("method" in message && "id" in message)) return;
@@ -105,6 +125,7 @@ export function openHttpLink(name: string, server: HttpServerDefinition, scope: 
         transport.onmessage?.({ jsonrpc: "2.0", id: message.id, error });
       },
     });
+  };
 
   return {
     transport,

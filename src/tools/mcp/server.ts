@@ -9,7 +9,7 @@ import {
 } from "@modelcontextprotocol/client";
 import type { UsableServerDefinition } from "../../domain/agent-definition.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
-import type { JsonObject } from "../../domain/json.js";
+import { type JsonObject, pruneJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { shorten } from "../../domain/text.js";
@@ -71,7 +71,7 @@ export class McpServer {
       const toolDefinition = { ...tool, outputSchema: undefined };
       const options = { signal, timeout: seconds * 1000, toolDefinition };
       const result = await connection.client.callTool({ name: tool.name, arguments: args }, options);
-      return { kind: "answered", result };
+      return { kind: "answered", result: pruneJson(result, LIMITS.executions.jsonDepth) };
     } catch (error) {
       signal.throwIfAborted();
       const cause = this.describeFailure(error, connection.link, isTimeout(error) && `${seconds} s (timeout_seconds)`);
@@ -125,7 +125,8 @@ export class McpServer {
       const client = new Client({ name: "holdfast", version: "1" }, { logger: {}, versionNegotiation: { mode } });
       const options = { signal: deadline.signal, timeout: seconds * 1000 };
       await client.connect(link.transport, options);
-      return { client, link, tools: (await client.listTools(undefined, options)).tools };
+      const { tools } = await client.listTools(undefined, options);
+      return { client, link, tools: pruneJson(tools, LIMITS.executions.jsonDepth) };
     } catch (error) {
       const late = (deadline.signal.aborted || isTimeout(error)) && `${seconds} s (connect_timeout_seconds)`;
       const cause = this.describeFailure(error, link, late);

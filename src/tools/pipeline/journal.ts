@@ -1,4 +1,5 @@
 import { admitCall, type CallMove, type CallRequest } from "../../domain/call.js";
+import { pruneArguments } from "../../domain/call-arguments.js";
 import type { ExecutionRecord } from "../../domain/execution.js";
 import { computeDigest } from "../../domain/ids.js";
 import type { Json } from "../../domain/json.js";
@@ -30,7 +31,7 @@ export type Journal = Awaited<ReturnType<typeof openJournal>>;
 
 /** The arguments are part of the id: a model that says something else in the same place has made a new call. */
 export function computeCallId(sessionId: string, { key, tool, args }: CallRequest): string {
-  return `call_${computeDigest([sessionId, key, tool, args]).slice(0, 24)}`;
+  return `call_${computeDigest([sessionId, key, tool, pruneArguments(args)]).slice(0, 24)}`;
 }
 
 /** The only source of a `ClearedCall`. The state machine lets a call reach `running` only once it is cleared. */
@@ -47,6 +48,9 @@ interface JournalContext {
   execution: ExecutionRecord;
   hostId: string;
 }
+
+/** A model can invent any name, and Postgres stores no NUL. */
+const toStoredName = (tool: string): string => tool.replace(/[\0\p{Surrogate}]/gu, "\uFFFD");
 
 const MADE_PROGRESS = { stalledTurns: 0, error: null };
 
@@ -78,8 +82,8 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         parentCallId,
         // Whatever the engine says, the model cannot have read the result of a call that is still held.
         reply: order.heldReply(parentCallId) ?? request.reply ?? id,
-        tool: request.tool,
-        args: request.args,
+        tool: toStoredName(request.tool),
+        args: pruneArguments(request.args),
         editedArgs: null,
         message,
         rationale: request.rationale ? shorten(request.rationale, LIMITS.approvals.rationaleChars) : null,

@@ -86,7 +86,7 @@ describe("the reference servers", () => {
     expect(await call("mcp__files__read_text_file", { path: `${path}x` })).toMatchObject({ failed: true });
 
     const write = tool("mcp__files__write_file");
-    expect(() => write.parse({ path })).toThrow("must have required property 'content'");
+    await expect(write.validate({ path })).rejects.toThrow("must have required property 'content'");
     expect(await write.effect({})).toEqual({ kind: "mcp", server: "files", tool: "write_file" });
     expect(await write.recover()).toMatchObject({ kind: "unknown" });
   });
@@ -146,6 +146,7 @@ describe("a server that", () => {
   test.each([
     ["exit", "it exited with code 3, after printing: out of memory. It may have had its effect"],
     ["flood", "it sent a message of over 16 MiB. It may have had its effect"],
+    ["chatter", "it sent over 50000 lines"],
   ])("fails in mid-call (%s) gives an error, and is started again only for the next call", async (name, text) => {
     const { call, scope } = await connect({ f: faulty() });
     expect(await call(`mcp__f__${name}`)).toMatchObject({ failed: true, text: expect.stringContaining(text) });
@@ -153,6 +154,11 @@ describe("a server that", () => {
     expect(answers.map(({ text }) => text)).toEqual(["ping", "odd name/1"]);
     expect(logged(scope, "call").sort()).toEqual([name, "odd name/1", "ping"]);
     expect(logged(scope, "start")).toHaveLength(2);
+  });
+
+  test("answers with data of any depth gives the model its upper levels", async () => {
+    const { call } = await connect({ f: faulty() });
+    expect((await call("mcp__f__deep")).text).toMatch(/^\{"a":\[+"\[left out: nested too deeply\]"\]+\}$/);
   });
 
   test("cannot be reached costs only its own tools, and the warning says why", async () => {
@@ -174,7 +180,7 @@ describe("a server that", () => {
       },
       { secrets: { TOKEN: "one-secret" }, grants: { TOKEN: { servers: ["refusing"] } } },
     );
-    expect(tools).toHaveLength(5);
+    expect(tools).toHaveLength(7);
     expect(warnings.toSorted()).toEqual([
       expect.stringMatching(/"absent" is left out: it exited with code 127.*no-such-program/),
       expect.stringMatching(/"mute" is left out: it did not answer within 0.2 s/),
@@ -189,9 +195,9 @@ describe("a server that", () => {
     expect(warnings).toEqual([]);
     expect(await call("mcp__m__open", { id: "a" })).toEqual({ kind: "finished", text: "Opened." });
     // Its schema has alternatives at the top, which no provider takes.
-    const { inputSchema, parse } = tool("mcp__m__open");
+    const { inputSchema, validate } = tool("mcp__m__open");
     expect(inputSchema).toEqual({ type: "object", properties: { id: { type: "string" }, url: { type: "string" } } });
-    expect(() => parse({})).toThrow("must match a schema in anyOf");
+    await expect(validate({})).rejects.toThrow("must match a schema in anyOf");
   });
 
   test.each([
@@ -247,7 +253,7 @@ describe("a server that", () => {
       packages: "external",
     });
     const worker = startProcess(process.execPath, [outfile, JSON.stringify(scope)]);
-    await worker.waitForOutput("connected to 5 tools");
+    await worker.waitForOutput("connected to 7 tools");
     expect(logged(scope, "start").map(isAlive)).toEqual([true, true]);
     await worker.kill();
     await waitFor("both to end", () => !logged(scope, "start").some(isAlive));

@@ -6,6 +6,7 @@ import { systemErrorCode } from "../../../domain/errors.js";
 import type { Turn } from "../../port.js";
 import { type Ancestor, type HistorySource, readDeltaHistories } from "./delta-history.js";
 import { checkpointCorrupt, findLatestCheckpointId, leaseLost, translateSqliteError } from "./file.js";
+import { withRepairs } from "./serializer.js";
 
 type TurnLease = Pick<Turn, "lease" | "threadId" | "executionId">;
 
@@ -19,6 +20,7 @@ export class FencedSaver extends SqliteSaver implements HistorySource {
   /** Closes `db` if it fails. */
   constructor(db: Database.Database, lease: TurnLease) {
     super(db);
+    this.serde = withRepairs(this.serde);
     try {
       this.setup();
       fence(db, lease);

@@ -15,6 +15,7 @@ import type { CheckpointPlace, CheckpointRow, CheckpointRows } from "../../../do
 import { systemErrorCode } from "../../../domain/errors.js";
 import { type Ancestor, type HistorySource, readDeltaHistories, toPlace } from "./delta-history.js";
 import { checkpointCorrupt } from "./file.js";
+import { withRepairs } from "./serializer.js";
 
 export const STORE_LOCATION = "the database";
 const ANCESTORS_PER_READ = 250;
@@ -32,6 +33,7 @@ export class StoredSaver extends BaseCheckpointSaver implements HistorySource {
 
   constructor(readonly rows: CheckpointRows) {
     super();
+    this.serde = withRepairs(this.serde);
   }
 
   async put(config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata): Promise<RunnableConfig> {
