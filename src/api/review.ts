@@ -76,6 +76,12 @@ export const changeOutcomeSchema = z.object({
   undo_command: z.string().optional().describe("Takes this discard back, as the action `undo` does."),
 });
 
+export const changeProgressSchema = z.object({
+  stage: z.enum(["checking", "preparing", "changing", "clearing"]).describe("They come in this order."),
+  done: z.int().describe("The files that this stage has dealt with."),
+  total: z.int().describe("0 until they have been counted."),
+});
+
 export const forkSchema = z.object({
   session_id: z.string().describe("The new session. Give it a message with `POST /v1/executions`."),
   forked_from: z.string().describe("The execution at whose end it starts."),
@@ -106,5 +112,6 @@ export type FileDiff = z.infer<typeof fileDiffSchema>;
 export type ReviewPage<Item> = Page<Item> & { incomplete?: string };
 export type ChangeDecision = z.infer<typeof changeDecisionSchema>;
 export type ChangeOutcome = z.infer<typeof changeOutcomeSchema>;
+export type ChangeProgress = z.infer<typeof changeProgressSchema>;
 export type Fork = z.infer<typeof forkSchema>;
 export type PushRequest = z.infer<typeof pushRequestSchema>;

@@ -7,6 +7,7 @@ import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMo
 import type {
   ChangeDecision,
   ChangeOutcome,
+  ChangeProgress,
   FileChange,
   FileDiff,
   Fork,
@@ -18,6 +19,8 @@ import type { Worker } from "../api/workers.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Phase } from "../domain/execution.js";
+import { LIMITS } from "../domain/limits.js";
+import { type OnChangeProgress, withChangeProgress } from "./change-progress.js";
 import { type EventOptions, followEvents } from "./events.js";
 import { type ClientOptions, createTransport } from "./transport.js";
 
@@ -73,8 +76,13 @@ export function createClient(options: ClientOptions) {
       changes: async (id: string) => get<ReviewPage<FileChange>>(v1`executions/${id}/changes`),
       diff: async (id: string, { paths, ...page }: PageQuery & { paths?: readonly string[] } = {}) =>
         get<ReviewPage<FileDiff>>(v1`executions/${id}/diff`, { ...page, path: paths }),
-      decideChanges: async (id: string, decision: ChangeDecision) =>
-        post<ChangeOutcome>(v1`executions/${id}/changes/decision`, decision),
+      async decideChanges(id: string, body: ChangeDecision, { onProgress }: { onProgress?: OnChangeProgress } = {}) {
+        const request = { body, timeoutMs: LIMITS.review.decisionMs };
+        const outcome = transport.json<ChangeOutcome>("POST", v1`executions/${id}/changes/decision`, request);
+        const read = async () =>
+          (await get<{ progress: ChangeProgress | null }>(v1`executions/${id}/changes/progress`)).progress;
+        return onProgress ? withChangeProgress(outcome, read, onProgress) : outcome;
+      },
       /** The session's work up to this execution, for `git apply`. */
       patch: async (id: string) => transport.bytes(v1`executions/${id}/patch`),
       fork: async (id: string) => post<Fork>(v1`executions/${id}/fork`),

@@ -16,12 +16,14 @@ interface RequestOptions {
   body?: unknown;
   headers?: Record<string, string>;
   signal?: AbortSignal;
+  /** For a request that is slow by nature. */
+  timeoutMs?: number;
 }
 
 export type Transport = ReturnType<typeof createTransport>;
 
 export function createTransport(options: ClientOptions) {
-  const { token, timeoutMs = LIMITS.api.clientAnswerMs } = options;
+  const { token, timeoutMs: usualTimeoutMs = LIMITS.api.clientAnswerMs } = options;
   const base = parseBaseUrl(options.url);
   if (!/^[\x21-\x7e]+$/.test(token)) {
     throw new HoldfastError(
@@ -38,7 +40,7 @@ export function createTransport(options: ClientOptions) {
 
   /** Resolves once a successful answer begins. */
   async function open(method: string, path: string, request: RequestOptions = {}): Promise<Response> {
-    const { query = {}, body, headers, signal } = request;
+    const { query = {}, body, headers, signal, timeoutMs = usualTimeoutMs } = request;
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
     try {

@@ -1,4 +1,4 @@
-import { cp, mkdir, realpath, rm } from "node:fs/promises";
+import { cp, mkdir, realpath } from "node:fs/promises";
 import type { Fork } from "../api/review.js";
 import { engineDirectory, filesDirectory, managedWorkspacePath, sessionDirectory } from "../config/home.js";
 import { resolveConfig } from "../config/runner-config.js";
@@ -10,6 +10,7 @@ import type { SessionRecord } from "../domain/records.js";
 import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
 import { findFileForker, loadRowForker } from "../harness/stored-state.js";
+import { removeTree } from "../os/file-tree.js";
 import { ignoreMissing } from "../os/files.js";
 import { recordAudit } from "../store/audit.js";
 import { copyCheckpoints } from "../store/checkpoints.js";
@@ -109,7 +110,7 @@ async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
     await commit({ hostId: source.hostId, workspaceDir }, async () => engineState);
     return { workspace_dir: workspaceDir, left_out: leftOut };
   } catch (error) {
-    for (const made of [dir, sessionDirectory(home, id)]) await rm(made, { recursive: true, force: true });
+    for (const made of [dir, sessionDirectory(home, id)]) await removeTree(made);
     throw error;
   }
 }

@@ -1,13 +1,17 @@
 // Whole directories, as commands leave them: with links, sockets, read-only parts and names that are not UTF-8.
+
 import { constants, type Stats } from "node:fs";
-import { chmod, copyFile, lstat, mkdir, readdir, readlink, rm, symlink, utimes } from "node:fs/promises";
+import { chmod, copyFile, lstat, mkdir, readdir, readlink, rm, symlink, unlink, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { systemErrorCode } from "../domain/errors.js";
 import { ignoreMissing } from "./files.js";
+import { readProgramOutput } from "./run-program.js";
 
 type Path = string | Buffer;
 
 const OWNER_ALL = 0o700;
+const UNLINKS_AT_ONCE = 64;
+const SYNC_MS = 30 * 60_000;
 
 const joinRaw = (dir: Path, name: Buffer): Buffer => Buffer.concat([Buffer.from(dir), Buffer.from("/"), name]);
 const listRawNames = (dir: Path): Promise<Buffer[]> => readdir(dir, { encoding: "buffer" });
@@ -68,13 +72,25 @@ export async function measureTree(dir: string): Promise<{ files: number; bytes: 
   return size;
 }
 
-/** Follows no link. */
-export async function removeTree(path: string): Promise<void> {
-  const remove = (): Promise<void> => rm(path, { recursive: true, force: true, maxRetries: 3 });
-  await remove().catch(async (error: unknown) => {
-    if (systemErrorCode(error) !== "EACCES" && systemErrorCode(error) !== "EPERM") throw error;
-    // Go's module cache, for one, takes away the right to write.
-    await walk(path, (entry, stats) => stats.isDirectory() && chmod(entry, OWNER_ALL));
-    await remove();
-  });
+/** Follows no link. It takes a few entries at a time, where `rm` would fill the thread pool's queue with all of them. */
+export async function removeTree(path: Path): Promise<void> {
+  const stats = await lstat(path).catch(ignoreMissing);
+  if (!stats?.isDirectory()) return stats && unlink(path).catch(ignoreMissing);
+  // Go's module cache, for one, takes away the right to write.
+  if ((stats.mode & OWNER_ALL) !== OWNER_ALL) await chmod(path, OWNER_ALL);
+  const entries = (await readdir(path, { encoding: "buffer", withFileTypes: true }).catch(ignoreMissing)) ?? [];
+  const files = entries.filter((entry) => !entry.isDirectory());
+  for (let at = 0; at < files.length; at += UNLINKS_AT_ONCE) {
+    const some = files.slice(at, at + UNLINKS_AT_ONCE);
+    await Promise.all(some.map(({ name }) => unlink(joinRaw(path, name)).catch(ignoreMissing)));
+  }
+  for (const entry of entries) if (entry.isDirectory()) await removeTree(joinRaw(path, entry.name));
+  // For what has been written into it meanwhile.
+  await rm(path, { recursive: true, force: true, maxRetries: 3 });
+}
+
+/** One sync of the file system costs far less than one for each of many files. */
+export async function syncFileSystem(path: string): Promise<void> {
+  const args = process.platform === "linux" ? ["-f", path] : [];
+  await readProgramOutput("/bin/sync", args, { timeoutMs: SYNC_MS, foreground: true }).catch(ignoreMissing);
 }

@@ -75,11 +75,21 @@ export async function syncDirectory(path: PathLike): Promise<void> {
   }
 }
 
-/** Creates a file that must not exist yet, and syncs it. `exactMode` is not narrowed by the umask. */
-export async function createFileSynced(
+interface NewFileOptions {
+  mode?: number;
+  /** Not narrowed by the umask. */
+  exactMode?: number;
+  owner?: { uid: number; gid: number };
+}
+
+export const createFileSynced = (path: PathLike, content: Uint8Array | string, options?: NewFileOptions) =>
+  createFile(path, content, { ...options, synced: true });
+
+/** Creates a file that must not exist yet. */
+export async function createFile(
   path: PathLike,
   content: Uint8Array | string,
-  { mode = 0o666, exactMode, owner }: { mode?: number; exactMode?: number; owner?: { uid: number; gid: number } } = {},
+  { mode = 0o666, exactMode, owner, synced }: NewFileOptions & { synced: boolean },
 ): Promise<void> {
   const file = await open(path, "wx", exactMode ?? mode);
   try {
@@ -87,7 +97,7 @@ export async function createFileSynced(
     // Only root can always give a file away; for anyone else the new file is rightly their own.
     if (owner) await file.chown(owner.uid, owner.gid).catch(() => {});
     if (exactMode !== undefined) await file.chmod(exactMode);
-    await file.sync();
+    if (synced) await file.sync();
   } finally {
     await file.close();
   }

@@ -1,7 +1,7 @@
 // The records that only the store and its callers know. Those of the state machines are in the domain.
 
 import type { EventBody } from "../api/events.js";
-import type { ChangeDecision, ChangeOutcome } from "../api/review.js";
+import type { ChangeDecision, ChangeOutcome, ChangeProgress } from "../api/review.js";
 import type { Schedule, ScheduleRequest } from "../api/schedules.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import type { CheckpointRow, CheckpointWriteRow } from "../domain/checkpoint-rows.js";
@@ -251,6 +251,7 @@ export interface Records {
   /** Where HEAD stood when the execution began, by the repository's workspace-relative path. Null before any commit. */
   firstCommits: { executionId: string; detail: Record<string, string | null> };
   changeDecisions: ChangeDecisionRecord;
+  discards: ChangeProgress & { id: string; executionId: string; path: string; aliveAt: string };
   workspaceLocks: { executionId: string; hostId: string; path: string };
   audit: AuditRecord;
   rules: RuleRecord;

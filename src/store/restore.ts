@@ -45,6 +45,7 @@ export async function resetStoreAfterRestore(tx: Transaction, rewoundTo: string 
   await rows(tx, "workspaceLocks").delete();
   // A host may have done these requests since.
   await rows(tx, "errands").delete();
+  await rows(tx, "discards").delete();
   // A run that was due may have been started since.
   await rows(tx, "schedules").update({ dueAt: null, lastDueAt: tx.now, lastOutcome: null, error: null });
   for (const orgId of await rows(tx, "orgs").values("id"))

@@ -72,6 +72,9 @@ export async function listFileDecisions(reader: Reader, executionId: string): Pr
     .sort((a, b) => a.position - b.position);
 }
 
+export const countFileDecisions = async (reader: Reader, executionId: string): Promise<number> =>
+  (await rows(reader, "changeDecisions", { executionId }).values("id")).length;
+
 export const addFileDecision = (
   locked: LockedExecution,
   actorName: string,

@@ -22,7 +22,7 @@ import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 /** Seals: snapshots the workspace, and opens an approval against that snapshot for each call that needs a person. */
 export async function sealAndSuspend(turn: TurnContext, recordWait: (locked: LockedExecution) => void): Promise<void> {
   const sealing: Sealing = {
-    snapshot: await turn.ledger.snapshot(turn.signal),
+    snapshot: await turn.ledger.snapshot(),
     inputs: await collectCallInputs(turn),
     workspaceDir: turn.scope.workspaceDir,
     ttlSeconds: turn.policy.approvalTtlSeconds,
@@ -125,7 +125,7 @@ async function checkSeal(turn: TurnContext, approved: CallRecord[], sealed: stri
   const spanIsOpen = await hasOpenSpan(turn.store, turn.execution.id);
   if (spanIsOpen && sealed === null) return true;
   const [snapshot, ...changed] = await Promise.all([
-    ledger.snapshot(turn.signal),
+    ledger.snapshot(),
     ...(sealed === null ? [] : approved.map(({ hold }) => findChangedInputs(hold?.bound, turn.scope))),
   ]);
   if (!spanIsOpen) turn.defer((locked) => openSpan(locked, snapshot));

@@ -1,5 +1,6 @@
 // The turn's side of the harness port: runs the engine, and serves what the engine asks of its `Turn`.
-import { mkdir, writeFile } from "node:fs/promises";
+
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { engineDirectory, FILES_MOUNT, filesDirectory } from "../config/home.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
@@ -13,6 +14,7 @@ import type { ModelUsage, Usage } from "../domain/schemas.js";
 import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
 import type { DelayedRetry, HarnessAdapter, Turn } from "../harness/port.js";
+import { withCancellation } from "../os/cancellation.js";
 import {
   findCall,
   findLastCallWithCommand,
@@ -117,7 +119,8 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
   const guarded =
     <Args extends unknown[], Result>(method: (...args: Args) => Promise<Result>) =>
     (...args: Args): Promise<Result> =>
-      method(...args).catch((error: unknown) => {
+      // An engine may call from a server that an earlier turn started, and so with that turn's cancel.
+      withCancellation(signal, () => method(...args)).catch((error: unknown) => {
         turn.stop(error);
         throw error;
       });
@@ -158,7 +161,7 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
       engineThreadId = threadId;
     }),
     shareEngineDir: guarded(async () => {
-      if (store.shared) await ledger.snapshot(signal);
+      if (store.shared) await ledger.snapshot();
     }),
     history: guarded(() => listEarlierExchanges(store, execution)),
     call: guarded(turn.pipeline.call),
@@ -219,6 +222,8 @@ async function writeAttachments(filesDir: string, { executionId, attachments }: 
   return Promise.all(
     attachments.map(async ({ name, media_type, base64 }) => {
       const hostPath = join(filesDir, folder, name);
+      // A command may have put a FIFO or a link in its place.
+      await rm(hostPath, { force: true, recursive: true });
       await writeFile(hostPath, base64, "base64");
       return { name, mediaType: media_type, hostPath, toolPath: posix.join(FILES_MOUNT, folder, name) };
     }),

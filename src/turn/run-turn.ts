@@ -1,14 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ErrorCode, HoldfastError, toFailure } from "../domain/errors.js";
 import { exhaustedEnding, forcedEnding } from "../domain/execution.js";
+import { LIMITS } from "../domain/limits.js";
 import type { TurnSummary } from "../domain/temporal-names.js";
 import type { DelayedRetry, HarnessAdapter } from "../harness/port.js";
+import { untilCancelled } from "../os/cancellation.js";
 import { listPendingApprovals } from "../store/approvals.js";
 import { loadExecution } from "../store/executions.js";
 import { loadSession } from "../store/sessions.js";
 import { observed } from "../telemetry/observer.js";
 import { performApprovedCalls, sealAndSuspend, suspend } from "./approvals.js";
 import { type LeasedTurn, MustEnd, RetryableEngineError, type WorkerServices } from "./context.js";
+import { waitForDiscard } from "./discard-wait.js";
 import { endExecution } from "./end.js";
 import { runEngine } from "./engine.js";
 import { beginTurn, watchTurn } from "./lease.js";
@@ -42,6 +45,7 @@ export async function runTurn(
     const settings = await loadSettings(leased);
     const workspaceDir = await acquireWorkspace(leased, settings.environment);
     if (workspaceDir === undefined) return suspend(leased);
+    await waitForDiscard(leased, workspaceDir);
 
     const turn = await loadTurnContext(leased, settings, workspaceDir);
     let retry: DelayedRetry | undefined;
@@ -97,7 +101,8 @@ async function withLease(
       handOver.throwIfAborted();
       if (ending || !engine) return void (await endExecution(turn, ending ?? { phase: "CANCELLED" }));
       turn.log.info({}, "turn.started");
-      await steps(turn, await engine.adapter());
+      const adapter = await engine.adapter();
+      await untilCancelled(turn.signal, LIMITS.workspace.stopTurnMs, () => steps(turn, adapter));
       turn.log.info({}, "turn.ended");
     } catch (error) {
       turn.stop(error);

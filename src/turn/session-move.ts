@@ -86,7 +86,7 @@ async function announceMove(locked: LockedExecution, oldDir: string): Promise<vo
 
 /** Makes `dir` and the session's files from what another host saved, in place of any older copies. */
 export async function restoreMovedSession(turn: LeasedTurn, dir: string, state: SavedState): Promise<void> {
-  const { store, signal } = turn;
+  const { store } = turn;
   const { home } = turn.config;
   const sessionId = turn.session.id;
   await clearLeftovers(turn, sessionId);
@@ -95,7 +95,7 @@ export async function restoreMovedSession(turn: LeasedTurn, dir: string, state: 
   await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
   const objects = openObjectStore(home, join(await realpath(dirname(dir)), basename(dir)));
   const written = await loadWrittenPaths(store, sessionId);
-  await restoreState({ blobs: store.blobs, objects, sessionId, signal }, { home, dir, state, written });
+  await restoreState({ blobs: store.blobs, objects, sessionId }, { home, dir, state, written });
 }
 
 /**

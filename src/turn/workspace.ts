@@ -1,6 +1,8 @@
 // A turn's workspace: making and locking it, its snapshots, and saving what a file tool would destroy.
+
 import { managedWorkspacePath } from "../config/home.js";
 import { createQueue } from "../domain/queue.js";
+import { paced } from "../os/cancellation.js";
 import { findOpenSpan, recordFirstCommits } from "../store/review.js";
 import {
   addSave,
@@ -44,13 +46,13 @@ export async function acquireWorkspace(turn: LeasedTurn, environment: Record<str
 }
 
 async function makeWorkspace(turn: LeasedTurn, environment: Record<string, string>): Promise<string> {
-  const { store, config, session, signal } = turn;
+  const { store, config, session } = turn;
   const { workspace } = session;
   if (workspace.kind === "directory") return workspace.path;
   const dir = managedWorkspacePath(config.workspaceRootDir, session.id);
   const saved = store.shared && (await findSavedWorkspace(store, session.id));
   if (saved) await restoreMovedSession(turn, dir, saved.detail);
-  else await createManagedWorkspace({ dir, repo: workspace.repo, ref: workspace.ref, environment, signal });
+  else await createManagedWorkspace({ dir, repo: workspace.repo, ref: workspace.ref, environment });
   return dir;
 }
 
@@ -63,8 +65,8 @@ export function openTurnLedger(turn: LeasedTurn, workspaceDir: string): TurnCont
   const objects = openObjectStore(home, workspaceDir);
   // Until its first call, an execution has made no commit.
   let needsHeads = turn.execution.lastCallPosition === 0;
-  async function takeSnapshot(signal: AbortSignal | undefined): Promise<string> {
-    const snapshot = await ledger.snapshot(signal);
+  async function takeSnapshot(): Promise<string> {
+    const snapshot = await ledger.snapshot();
     if (needsHeads) {
       needsHeads = false;
       const heads = await readHeads(objects, workspaceDir);
@@ -75,12 +77,12 @@ export function openTurnLedger(turn: LeasedTurn, workspaceDir: string): TurnCont
   if (!store.shared) return { ...ledger, snapshot: takeSnapshot, saveProgress: async () => {} };
 
   const sharing = { blobs: store.blobs, objects, sessionId };
-  async function save(signal: AbortSignal | undefined, { withEngine }: { withEngine: boolean }): Promise<string> {
+  async function save({ withEngine }: { withEngine: boolean }): Promise<string> {
     const savedAt = store.now();
-    const [snapshot, last] = await Promise.all([takeSnapshot(signal), findSavedWorkspace(store, sessionId)]);
+    const [snapshot, last] = await Promise.all([takeSnapshot(), findSavedWorkspace(store, sessionId)]);
     const withHistory = session.workspace.kind === "managed";
     const options = { home, workspaceDir, snapshot, last: last?.detail, withHistory, withEngine };
-    const detail = await shareState({ ...sharing, signal }, options);
+    const detail = await shareState(sharing, options);
     await turn.write((locked) => recordSavedWorkspace(locked, { sessionId, savedAt, detail }));
     return snapshot;
   }
@@ -94,14 +96,14 @@ export function openTurnLedger(turn: LeasedTurn, workspaceDir: string): TurnCont
       await shareSnapshot(sharing, tree, earlier);
       return tree;
     },
-    snapshot: (signal) => queue.add(() => save(signal, { withEngine: true })),
-    saveProgress: async () => void (await queue.add(() => save(turn.signal, { withEngine: false }))),
+    snapshot: () => queue.add(() => save({ withEngine: true })),
+    saveProgress: async () => void (await queue.add(() => save({ withEngine: false }))),
   };
 }
 
 /** Puts into the ledger whatever a file tool is about to destroy and no snapshot holds. */
 export function openFileHistory(turn: LeasedTurn, root: string): FileHistory {
-  const { store, config, session, execution, signal, write, defer } = turn;
+  const { store, config, session, execution, write, defer } = turn;
   const sessionId = session.id;
   const objects = openObjectStore(config.home, root);
   const seen = new Map<string, string>();
@@ -109,7 +111,7 @@ export function openFileHistory(turn: LeasedTurn, root: string): FileHistory {
   const ownContent = new Map<RawPath, string>();
 
   async function save(top: string, paths: readonly RawPath[]): Promise<void> {
-    const imported = await importTreeFiles(objects, { root, paths, signal }, () => false);
+    const imported = await importTreeFiles(objects, { root, paths }, () => false);
     const foreign = imported.filter(({ path, entry }) => ownContent.get(path) !== entry.oid);
     if (foreign.length === 0) return;
     const span = await findOpenSpan(store, execution.id);
@@ -124,7 +126,7 @@ export function openFileHistory(turn: LeasedTurn, root: string): FileHistory {
     const wasIgnored = await loadSnapshotIgnoreMatcher(objects, root, span.snapshotBefore);
     const written = new Set((await loadWrittenPaths(store, sessionId)).map(toRawPath));
     const files = { baseline: [] as TreeFile[], version: [] as TreeFile[] };
-    for (const { path, entry } of unsaved) {
+    for await (const { path, entry } of paced(unsaved)) {
       const ignored = recorded.get(path)?.ignored ?? (isIgnored(path) || wasIgnored(path));
       const isNewToSnapshots = ignored && !recorded.has(path) && !written.has(path);
       files[isNewToSnapshots ? "baseline" : "version"].push({ path, entry, ignored });
@@ -134,7 +136,7 @@ export function openFileHistory(turn: LeasedTurn, root: string): FileHistory {
     for (const kind of ["baseline", "version"] as const) {
       if (files[kind].length === 0) continue;
       const tree = await makeTree(objects, files[kind]);
-      await keepTree({ blobs: store.blobs, objects, sessionId, signal }, tree, store);
+      await keepTree({ blobs: store.blobs, objects, sessionId }, tree, store);
       await write((locked) => addSave(locked, { lease: span.lease, kind, tree }));
     }
   }

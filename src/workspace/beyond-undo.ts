@@ -1,9 +1,11 @@
 // What putting files back does not take back: commits, and whatever commands did to ignored files.
+
 import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { LIMITS } from "../domain/limits.js";
 import { pathWithin } from "../domain/paths.js";
 import { formatCount, shellQuote } from "../domain/text.js";
+import { filterPaced, paced } from "../os/cancellation.js";
 import type { ObjectStore } from "./object-store.js";
 import { formatRawPath, splitRecords } from "./raw-path.js";
 import { findEnclosingRepository, findRepositoriesAt, queryRepository, type Repository } from "./repositories.js";
@@ -48,7 +50,8 @@ export async function describeCommits(root: string, heads: Heads, { paths, allUn
     return repository && byTop.get(repository.top);
   }
   for (const top of allUntilMs ? Object.keys(heads) : []) await findGroup(join(root, top));
-  for (const path of paths.map((each) => join(root, each))) {
+  for await (const each of paced(paths)) {
+    const path = join(root, each);
     const group = await findGroup(dirname(path));
     if (group && group.inner.length < LIMITS.review.searchedPaths)
       group.inner.push(relative(group.repository.top, path));
@@ -119,13 +122,13 @@ export async function listIgnored(store: ObjectStore, root: string): Promise<str
   if (repositories.every(({ top }) => top.startsWith(`${root}/`))) repositories.push({ top: root, gitDir: store.dir });
   for (const repository of repositories) {
     const args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-    for (const record of splitRecords((await queryRepository(repository, args)) ?? Buffer.alloc(0))) {
+    for await (const record of paced(splitRecords((await queryRepository(repository, args)) ?? Buffer.alloc(0)))) {
       const path = pathWithin(root, join(repository.top, formatRawPath(record)));
       if (path) ignored.push(record.endsWith("/") ? `${path}/` : path);
     }
   }
   const isRepository = (path: string): boolean => path.endsWith("/") && existsSync(join(root, path, ".git"));
-  return [...new Set([...ignored.filter(isRepository), ...ignored])];
+  return [...new Set([...(await filterPaced(ignored, isRepository)), ...ignored])];
 }
 
 /** The repository around the workspace, and those that the last snapshot found in it. */

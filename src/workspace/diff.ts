@@ -1,6 +1,7 @@
 import type { FileDiff } from "../api/review.js";
 import { isCredentialFile } from "../domain/credentials.js";
 import { LIMITS } from "../domain/limits.js";
+import { mapPaced, paced } from "../os/cancellation.js";
 import { toConfigArguments } from "./git.js";
 import { EMPTY_BLOB, EMPTY_SNAPSHOT, isUnstored, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { formatDiffPath, formatRawPath, type RawPath, splitRecords } from "./raw-path.js";
@@ -30,11 +31,11 @@ export function toChange(rawPath: RawPath, sides: Pick<Change, "before" | "after
 export async function listChanges(store: ObjectStore, before: string, after: string): Promise<Change[]> {
   if (before === after) return [];
   const args = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", "--end-of-options", before, after];
-  const records = splitRecords(await store.git(args).catch(store.rethrowUnreadable));
+  const output = (await store.git(args).catch(store.rethrowUnreadable)).toString("latin1");
   const changes = new Map<RawPath, Change>();
-  for (let at = 0; at < records.length; at += 2) {
-    const [beforeMode, afterMode, beforeOid, afterOid] = (records[at] ?? "").slice(1).split(" ");
-    const { path, ignored } = fromTreePath(records[at + 1] ?? "");
+  for await (const [, header = "", treePath = ""] of paced(output.matchAll(/:([^\0]*)\0([^\0]*)\0/g))) {
+    const [beforeMode, afterMode, beforeOid, afterOid] = header.split(" ");
+    const { path, ignored } = fromTreePath(treePath);
     // A file that moves into or out of the annex is listed twice.
     const other = changes.get(path);
     const sides = {
@@ -61,10 +62,14 @@ export async function findRenames<Item extends Change>(
   const [deleted, added] = [only("deleted"), only("added")];
   const renames = new Map<Item, Item>();
   if (deleted.size === 0 || added.size === 0) return renames;
-  const listSide = (side: "before" | "after", some: Map<RawPath, Item>) =>
-    [...some].flatMap(([path, { [side]: entry }]) => (entry ? [toUpdate({ path, entry, ignored: false })] : []));
+  const listSide = async (side: "before" | "after", some: Map<RawPath, Item>) =>
+    (
+      await mapPaced(some, ([path, { [side]: entry }]) => (entry ? [toUpdate({ path, entry, ignored: false })] : []))
+    ).flat();
   const args = ["diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status"];
-  const output = await compareEntries(store, [listSide("before", deleted), listSide("after", added)], { args });
+  const output = await compareEntries(store, [await listSide("before", deleted), await listSide("after", added)], {
+    args,
+  });
   const paths = splitRecords(output).map((record) => fromTreePath(record).path);
   for (let at = 0; at < paths.length; at += 3) {
     const [from, to] = [deleted.get(paths[at + 1] ?? ""), added.get(paths[at + 2] ?? "")];
@@ -115,13 +120,26 @@ export async function formatDiffs(store: ObjectStore, changes: readonly ShownCha
 
   // A change of type has two sections. No line of a file can start one, since each has a sign before it.
   const sections = new Map<string, string[]>();
-  for (const section of output.toString().split(/(?<=\n)(?=diff --git )/)) {
+  for await (const section of paced(splitSections(output))) {
     const name = /^diff --git a\/(\d{8})/.exec(section)?.[1];
     if (name) sections.set(name, [...(sections.get(name) ?? []), section]);
   }
   const cutName = output.length === cutAtBytes ? [...sections.keys()].at(-1) : undefined;
   const whole = cutName === undefined ? numbered : numbered.slice(0, Math.max(1, Number(cutName)));
-  return whole.map(({ change, name }) => formatDiff(change, name, sections.get(name) ?? []));
+  return mapPaced(whole, ({ change, name }) => formatDiff(change, name, sections.get(name) ?? []));
+}
+
+function* splitSections(patch: Buffer): Generator<string> {
+  for (let start = 0, end = 0; start < patch.length; start = end) {
+    end = patch.indexOf("\ndiff --git ", start) + 1 || patch.length;
+    yield patch.toString("utf8", start, end);
+  }
+}
+
+function countLines(hunks: string, sign: "+" | "-"): number {
+  let count = 0;
+  for (let at = hunks.indexOf(`\n${sign}`); at >= 0; at = hunks.indexOf(`\n${sign}`, at + 1)) count++;
+  return count;
 }
 
 function formatDiff(change: ShownChange, name: string, sections: readonly string[]): ShownDiff {
@@ -137,10 +155,11 @@ function formatDiff(change: ShownChange, name: string, sections: readonly string
     shown.patch += header.replace(new RegExp(`([ab])/${name}`, "g"), (_, side) =>
       formatDiffPath(`${side}/${(side === "a" ? old : change).rawPath}`),
     );
+    if (!hidesOld && hunks.length > LIMITS.review.fileDiffChars) shown.omitted = "too_large";
     if (!hidesOld) shown.patch += withoutKeys(hunks);
     else shown.patch += change.after && !isTooLarge ? withoutKeys(onlyAdditions(hunks)) : "\n";
-    shown.additions += hunks.split("\n+").length - 1;
-    shown.deletions += hunks.split("\n-").length - 1;
+    shown.additions += countLines(hunks, "+");
+    shown.deletions += countLines(hunks, "-");
   }
   if (shown.patch.length <= LIMITS.review.fileDiffChars) return shown;
   const patch = shown.patch.slice(0, shown.patch.lastIndexOf("\n", LIMITS.review.fileDiffChars) + 1);
@@ -193,7 +212,10 @@ function onlyAdditions(hunks: string): string {
 }
 
 /** Only the body of a key is hidden, so that a made-up key cannot hide code from review. */
-const withoutKeys = (hunks: string): string =>
-  hunks.includes("PRIVATE KEY")
-    ? hunks.replace(/(?<=^[ +-]\s{0,40}|\\n)[A-Za-z0-9+/]{16,}={0,2}(?=\r?$|\\n)/gm, HIDDEN)
-    : hunks;
+function withoutKeys(hunks: string): string {
+  // Only so much is shown. It ends with a whole line, or a part of a key would not be recognised.
+  const { fileDiffChars } = LIMITS.review;
+  const start = hunks.length > fileDiffChars ? hunks.slice(0, hunks.lastIndexOf("\n", fileDiffChars) + 1) : hunks;
+  if (!hunks.includes("PRIVATE KEY")) return start;
+  return start.replace(/(?<=^[ +-]\s{0,40}|\\n)[A-Za-z0-9+/]{16,}={0,2}(?=\r?$|\\n)/gm, HIDDEN);
+}

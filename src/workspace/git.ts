@@ -6,7 +6,7 @@ import { withCancellation } from "../os/cancellation.js";
 import { type ProgramOptions, ProgramTimeoutError, readProgramOutput, runProgram } from "../os/run-program.js";
 import { type GitPlaces, watchSpecialFiles } from "./special-files.js";
 
-export interface GitOptions extends Pick<ProgramOptions, "input" | "descriptor" | "signal"> {
+export interface GitOptions extends Pick<ProgramOptions, "input" | "descriptor"> {
   cwd: string;
   /** All that git sees: nothing is inherited. */
   environment: Record<string, string>;
@@ -39,13 +39,10 @@ export const toConfigArguments = (settings: Record<string, string>): string[] =>
   Object.entries(settings).flatMap(([key, value]) => ["-c", `${key}=${value}`]);
 
 export async function runGit(args: readonly string[], options: GitOptions): Promise<Buffer> {
-  const { environment: env, timeoutMs = LIMITS.workspace.gitMs, cutAtBytes, reads, signal, ...rest } = options;
+  const { environment: env, timeoutMs = LIMITS.workspace.gitMs, cutAtBytes, reads, ...rest } = options;
   const program = await findGit();
-  signal?.throwIfAborted();
   const stopper = new AbortController();
-  const onAbort = (): void => stopper.abort(signal?.reason);
   const onDevice = (path: string): void => stopper.abort(new GitError(`${path} is a device, not a file`));
-  signal?.addEventListener("abort", onAbort);
   const endWatch = reads && watchSpecialFiles(reads, onDevice);
   const bounds = { timeoutMs, maxOutputBytes: cutAtBytes ?? LIMITS.review.patchBytes, signal: stopper.signal };
   const { exitCode, stdout, isCut, stderr } = await runProgram(program, args, { ...rest, env, ...bounds })
@@ -53,10 +50,7 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
       if (!(error instanceof ProgramTimeoutError)) throw error;
       throw new ProgramTimeoutError(`git took more than ${timeoutMs / 1000} s in ${options.cwd}`);
     })
-    .finally(() => {
-      endWatch?.();
-      signal?.removeEventListener("abort", onAbort);
-    });
+    .finally(endWatch);
 
   if (isCut && cutAtBytes === undefined) {
     const limit = formatBytes(LIMITS.review.patchBytes);

@@ -101,10 +101,10 @@ export async function loadSnapshotIgnoreMatcher(
   return loadIgnoreMatcher(root, (path) => texts.get(path));
 }
 
-export async function ignoresDirectory(repository: Repository, dir: string, signal?: AbortSignal): Promise<boolean> {
+export async function ignoresDirectory(repository: Repository, dir: string): Promise<boolean> {
   if (repository.top === dir) return false;
   const args = ["check-ignore", "-q", "--no-index", `./${relative(repository.top, dir)}`];
-  return (await queryRepository(repository, args, signal)) !== undefined;
+  return (await queryRepository(repository, args)) !== undefined;
 }
 
 /** The ignore rules that reach the workspace from outside its own files, rewritten to stand at its root. */

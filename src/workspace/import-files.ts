@@ -1,19 +1,20 @@
 // Copies files from the workspace into the object store, and records their permissions.
+
 import { createHash } from "node:crypto";
 import { appendFile, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { setImmediate } from "node:timers/promises";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
+import { mapPaced, paced } from "../os/cancellation.js";
 import { ignoreMissing } from "../os/files.js";
+import { LARGE_FILE_BYTES, storeLargeFile } from "./large-files.js";
 import { type LiveFiles, openLiveFiles } from "./live-files.js";
 import type { ObjectStore, TreeEntry } from "./object-store.js";
 import { parentDirectories, type RawPath } from "./raw-path.js";
 import type { TreeFile } from "./trees.js";
 
-const FILES_PER_TICK = 256;
-const BYTES_PER_TICK = 1024 * 1024;
+const BATCH_BYTES = 1024 * 1024;
 /** Opening a file costs about as much as hashing this much. */
 const BYTES_PER_OPEN = 4096;
 
@@ -26,7 +27,6 @@ export const DIRECTORY_OID = "directory";
 interface FileSelection {
   root: string;
   paths: readonly RawPath[];
-  signal?: AbortSignal;
 }
 
 interface ImportResult {
@@ -37,7 +37,7 @@ interface ImportResult {
 }
 
 /** Reads each path once and stores exactly the bytes read, so a file that changes or vanishes meanwhile is no error. */
-export async function importFiles(store: ObjectStore, { root, paths, signal }: FileSelection): Promise<ImportResult> {
+export async function importFiles(store: ObjectStore, { root, paths }: FileSelection): Promise<ImportResult> {
   const live = openLiveFiles(root);
   const imported: ImportResult = { entries: new Map(), cost: 0 };
   await requireWithinLimits(live, { root, paths });
@@ -52,33 +52,36 @@ export async function importFiles(store: ObjectStore, { root, paths, signal }: F
 
   async function* blobCommands(): AsyncGenerator<Buffer> {
     let batch: Buffer[] = [];
-    let flushedCost = 0;
-    for (const path of paths) {
+    let batchBytes = 0;
+    for await (const path of paced(paths)) {
       const file = live.read(path);
       imported.entries.set(path, file?.entry);
       if (!file?.content) continue;
-      if (file.bits !== undefined) permissions.push({ path, oid: file.entry.oid, bits: file.bits });
+      const { content, entry, bits } = file;
+      if (bits !== undefined) permissions.push({ path, oid: entry.oid, bits });
       parentDirectories(path).forEach(noteDirectory);
-      batch.push(Buffer.from(`blob\ndata ${file.content.length}\n`), file.content);
-      imported.cost += file.content.length + BYTES_PER_OPEN;
-      if (imported.cost - flushedCost < BYTES_PER_TICK) continue;
+      imported.cost += content.length + BYTES_PER_OPEN;
+      if (content.length >= LARGE_FILE_BYTES) {
+        await storeLargeFile(store, { path, oid: entry.oid, content });
+        continue;
+      }
+      batch.push(Buffer.from(`blob\ndata ${content.length}\n`), content);
+      batchBytes += content.length + BYTES_PER_OPEN;
+      if (batchBytes < BATCH_BYTES) continue;
       yield Buffer.concat(batch);
-      await setImmediate();
-      batch = [];
-      flushedCost = imported.cost;
+      [batch, batchBytes] = [[], 0];
     }
     if (batch.length > 0) yield Buffer.concat(batch);
   }
 
   const commands = blobCommands();
   const first = await commands.next();
-  if (first.done) return imported;
   async function* input(): AsyncGenerator<Buffer> {
     yield first.value;
     yield* commands;
     yield Buffer.from("done\n");
   }
-  await store.git(["fast-import", "--quiet", "--done", "--depth=0"], { input: input(), signal });
+  if (!first.done) await store.git(["fast-import", "--quiet", "--done", "--depth=0"], { input: input() });
   await recordPermissions(store, permissions);
   return imported;
 }
@@ -90,7 +93,7 @@ export async function importTreeFiles(
   isIgnored: (path: RawPath) => boolean,
 ): Promise<TreeFile[]> {
   const { entries } = await importFiles(store, selection);
-  return [...entries].flatMap(([path, entry]) => (entry ? { path, entry, ignored: isIgnored(path) } : []));
+  return (await mapPaced(entries, ([path, entry]) => (entry ? { path, entry, ignored: isIgnored(path) } : []))).flat();
 }
 
 async function requireWithinLimits(live: LiveFiles, { root, paths }: FileSelection): Promise<void> {
@@ -100,11 +103,10 @@ async function requireWithinLimits(live: LiveFiles, { root, paths }: FileSelecti
     new HoldfastError("snapshot_failed", `The workspace ${root} has more than ${limit} to record; ${advice}.`);
   if (paths.length > snapshotFiles) throw refuse(`${snapshotFiles.toLocaleString("en")} files`);
   let totalBytes = 0;
-  for (const [position, path] of paths.entries()) {
+  for await (const path of paced(paths)) {
     const size = live.stat(path)?.size ?? 0;
     if (size <= storedFileBytes) totalBytes += size;
     if (totalBytes > snapshotBytes) throw refuse(formatBytes(snapshotBytes));
-    if (position % FILES_PER_TICK === FILES_PER_TICK - 1) await setImmediate();
   }
 }
 
@@ -124,17 +126,18 @@ const permissionKey = ({ path, oid }: FileVersion): string =>
  * private file or directory does not come back readable by all.
  */
 async function recordPermissions(store: ObjectStore, files: readonly FilePermissions[]): Promise<void> {
-  const lines = files.flatMap((file) =>
-    USUAL_PERMISSIONS.has(file.bits) ? [] : `\n${permissionKey(file)} ${file.bits.toString(8)};`,
-  );
+  const unusual = files.filter(({ bits }) => !USUAL_PERMISSIONS.has(bits));
+  const lines = await mapPaced(unusual, (file) => `\n${permissionKey(file)} ${file.bits.toString(8)};`);
   if (lines.length > 0) await appendFile(join(store.dir, "permissions"), lines.join(""));
 }
 
 /** Gives a file's permission bits as last recorded, or undefined if they were the usual ones. */
-export async function loadPermissions(store: ObjectStore): Promise<(file: FileVersion) => number | undefined> {
+export type Permissions = (file: FileVersion) => number | undefined;
+
+export async function loadPermissions(store: ObjectStore): Promise<Permissions> {
   const text = (await readFile(join(store.dir, "permissions"), "latin1").catch(ignoreMissing)) ?? "";
-  const noted = new Map(
-    [...text.matchAll(/^(\w{40}) (\d+);$/gm)].map(([, key, bits = ""]) => [key, Number.parseInt(bits, 8)]),
-  );
+  const noted = new Map<string | undefined, number>();
+  for await (const [, key, bits = ""] of paced(text.matchAll(/^(\w{40}) (\d+);$/gm)))
+    noted.set(key, Number.parseInt(bits, 8));
   return (file) => (noted.size === 0 ? undefined : noted.get(permissionKey(file)));
 }

@@ -1,15 +1,19 @@
 // The entry to this folder. A ledger records a workspace as snapshots: git trees in a private object store.
 //   prepare.ts      creates, clones, restores or checks the directory
-//   snapshot.ts     scans it and records what changed (with scan-cache, live-files, import-files, ignore-rules)
+//   snapshot.ts     scans it and records what changed (with scan-cache, live-files, import-files, large-files,
+//                   ignore-rules)
 //   diff.ts         compares two snapshots
-//   undo.ts         puts files back; beyond-undo.ts finds what that cannot take back
+//   undo.ts         plans putting files back, and staged-undo.ts does it; beyond-undo.ts finds what that cannot take back
 //   sharing.ts      carries snapshots and git history to other hosts
-// Below these are object-store and trees (the ledger's git), repositories (the user's git), git and raw-path.
+// Below these are object-store and trees (the ledger's git), repositories (the user's git), git (with
+// special-files) and raw-path.
+
 import { appendFile, mkdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../config/home.js";
 import { errorMessage, HoldfastError, toFailure } from "../domain/errors.js";
+import { currentSignal, paced } from "../os/cancellation.js";
 import { ignoreMissing, tryOrUndefined } from "../os/files.js";
 import { listChanges } from "./diff.js";
 import { GitError } from "./git.js";
@@ -42,10 +46,10 @@ export function openLedger({ home, workspaceDir, sessionId, written = async () =
 
   return {
     /** Records the workspace durably. Equal content gives an equal id, in any process. */
-    async snapshot(signal?: AbortSignal): Promise<string> {
+    async snapshot(): Promise<string> {
       const root = await requireWorkspace(workspaceDir);
       const onChanged = (paths: string[]) => recordChangeTimes({ home, sessionId }, root, paths);
-      const take = (useCache: boolean) => takeSnapshot({ store, home, root, signal, useCache, onChanged });
+      const take = (useCache: boolean) => takeSnapshot({ store, home, root, useCache, onChanged });
       try {
         const scanned = await take(true).catch(async (error: unknown) => {
           if (!(error instanceof GitError)) throw error;
@@ -53,12 +57,12 @@ export function openLedger({ home, workspaceDir, sessionId, written = async () =
           await removeKeepFiles(store);
           return take(false);
         });
-        const snapshot = await addUnscannedFiles(store, scanned, { root, paths: await written(), signal });
+        const snapshot = await addUnscannedFiles(store, scanned, { root, paths: await written() });
         if (snapshot !== lastPinned) pinSnapshot(store, sessionId, snapshot);
         lastPinned = snapshot;
         return snapshot;
       } catch (cause) {
-        signal?.throwIfAborted();
+        currentSignal()?.throwIfAborted();
         const { code, message } = toFailure(cause);
         if (code !== "internal") throw new HoldfastError(code, message, { cause });
         const advice = `check that it can be read and that ${store.dir} can be written`;
@@ -84,14 +88,16 @@ export function openLedger({ home, workspaceDir, sessionId, written = async () =
 async function addUnscannedFiles(
   store: ObjectStore,
   scanned: string,
-  { paths, ...selection }: { root: string; paths: string[]; signal?: AbortSignal },
+  { root, paths }: { root: string; paths: string[] },
 ): Promise<string> {
   if (paths.length === 0) return scanned;
   const present = new Set((await listTreeFiles(store, scanned, paths)).map(({ path }) => path));
   const missing = paths.map(toRawPath).filter((path) => !present.has(path));
-  const files = await importTreeFiles(store, { ...selection, paths: missing }, () => true);
+  const files = await importTreeFiles(store, { root, paths: missing }, () => true);
   return updateTree(store, scanned, files.map(toUpdate));
 }
+
+const TIMES_PER_LINE = 2000;
 
 const changeTimesSchema = z.array(z.tuple([z.string(), z.number()]));
 
@@ -101,14 +107,18 @@ const changeTimesPath = ({ home, sessionId }: SessionLocation): string =>
 /** A snapshot holds no times, so this logs each file's ctime, which `touch`, `cp -p` and `mv` cannot set back. */
 export async function recordChangeTimes(session: SessionLocation, root: string, paths: RawPath[]): Promise<void> {
   const live = openLiveFiles(root);
-  const times = paths.flatMap((path) => {
+  const times: [RawPath, number][] = [];
+  for await (const path of paced(paths)) {
     const stats = live.stat(path);
-    return stats ? [[path, stats.ctimeMs]] : [];
-  });
+    if (stats) times.push([path, stats.ctimeMs]);
+  }
   if (times.length === 0) return;
   await mkdir(dirname(changeTimesPath(session)), { recursive: true, mode: 0o700 });
-  // The line feed comes first, so that a line that a crash cut short spoils no other.
-  await appendFile(changeTimesPath(session), `\n${JSON.stringify(times)}`, { mode: 0o600 });
+  for (let at = 0; at < times.length; at += TIMES_PER_LINE) {
+    // The line feed comes first, so that a line that a crash cut short spoils no other.
+    const line = `\n${JSON.stringify(times.slice(at, at + TIMES_PER_LINE))}`;
+    await appendFile(changeTimesPath(session), line, { mode: 0o600 });
+  }
 }
 
 /** In milliseconds, by path. */
@@ -116,6 +126,7 @@ export async function loadChangeTimes(session: SessionLocation): Promise<Map<Raw
   const text = (await readFile(changeTimesPath(session), "utf8").catch(ignoreMissing)) ?? "";
   const times = new Map<RawPath, number[]>();
   const parseLine = (line: string) => tryOrUndefined(() => changeTimesSchema.parse(JSON.parse(line))) ?? [];
-  for (const [path, time] of text.split("\n").flatMap(parseLine)) times.set(path, [...(times.get(path) ?? []), time]);
+  for await (const line of paced(text.split("\n")))
+    for (const [path, time] of parseLine(line)) if (!times.get(path)?.push(time)) times.set(path, [time]);
   return times;
 }

@@ -35,7 +35,12 @@ const SETTINGS = toConfigArguments({
 // Outranks every .gitattributes in the workspace, so that git compares and shows exact bytes.
 const ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding !diff\n";
 
-type StoreGitOptions = Pick<GitOptions, "input" | "signal" | "cutAtBytes"> & { index?: string; workTree?: string };
+interface StoreGitOptions extends Pick<GitOptions, "input" | "descriptor" | "cutAtBytes"> {
+  index?: string;
+  workTree?: string;
+  /** Where git looks for objects first, and keeps its temporary files. */
+  objectsDir?: string;
+}
 
 export type ObjectStore = ReturnType<typeof openObjectStore>;
 
@@ -47,7 +52,7 @@ export function openObjectStore(home: string, workspaceDir: string) {
   const dir = join(home, "ledgers", createHash("sha256").update(workspaceDir).digest("hex").slice(0, 32));
   return {
     dir,
-    git: (args: readonly string[], { index, workTree, ...options }: StoreGitOptions = {}) =>
+    git: (args: readonly string[], { index, workTree, objectsDir, ...options }: StoreGitOptions = {}) =>
       runGit([...SETTINGS, ...args], {
         ...options,
         cwd: workTree ?? dir,
@@ -57,6 +62,10 @@ export function openObjectStore(home: string, workspaceDir: string) {
           GIT_DIR: dir,
           ...(index && { GIT_INDEX_FILE: index }),
           ...(workTree && { GIT_WORK_TREE: workTree }),
+          ...(objectsDir && {
+            GIT_OBJECT_DIRECTORY: objectsDir,
+            GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(join(dir, "objects")),
+          }),
         },
       }),
     /** Lends a private directory on the store's file system. */

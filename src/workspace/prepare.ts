@@ -1,12 +1,13 @@
 // Provides the directory that a session works in: empty, cloned, restored from a snapshot, or the user's own.
 
 import { randomUUID } from "node:crypto";
-import { access, constants, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { access, constants, mkdir, realpath, rename, stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { withoutCredentials } from "../domain/credentials.js";
 import { HoldfastError, systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { pathWithin } from "../domain/paths.js";
+import { removeTree } from "../os/file-tree.js";
 import { ignoreMissing, syncDirectory } from "../os/files.js";
 import { ProgramTimeoutError } from "../os/run-program.js";
 import { toChange } from "./diff.js";
@@ -14,8 +15,9 @@ import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js"
 import { isUnstored, type ObjectStore } from "./object-store.js";
 import { formatRawPath, type RawPath, toRawPath } from "./raw-path.js";
 import { findRepositoryAt } from "./repositories.js";
+import { applyUndo } from "./staged-undo.js";
 import { listTreeFiles, toTreePath, updateIndex } from "./trees.js";
-import { planUndo, withStagedUndo } from "./undo.js";
+import { planUndo } from "./undo.js";
 
 interface ManagedWorkspaceOptions {
   dir: string;
@@ -24,7 +26,6 @@ interface ManagedWorkspaceOptions {
   ref?: string;
   /** What git sees while it clones. `HOME` and `SSH_AUTH_SOCK` bring the user's credentials. */
   environment: Readonly<Record<string, string>>;
-  signal?: AbortSignal;
 }
 
 /** Makes the directory, empty or cloned, unless it is there already. It appears whole or not at all. */
@@ -45,14 +46,14 @@ async function createAtomically(dir: string, fill: (partial: string) => Promise<
     if (!(await exists())) await rename(partial, dir);
     await syncDirectory(parent);
   } catch (error) {
-    await rm(partial, { recursive: true, force: true });
+    await removeTree(partial);
     if (!(await exists())) throw error;
   }
   // Attempts that crashed left theirs here. One that is still writing removes its own.
-  await rm(partials, { recursive: true, force: true }).catch(() => {});
+  await removeTree(partials).catch(() => {});
 }
 
-async function cloneInto(dir: string, { repo, ref, environment, signal }: ManagedWorkspaceOptions): Promise<void> {
+async function cloneInto(dir: string, { repo, ref, environment }: ManagedWorkspaceOptions): Promise<void> {
   if (repo === undefined) return;
   const refuse = (reason: string): HoldfastError => {
     const source = `${withoutSecretsInUrls(repo)}${ref === undefined ? "" : ` at ${ref}`}`;
@@ -66,7 +67,6 @@ async function cloneInto(dir: string, { repo, ref, environment, signal }: Manage
   const git = (...args: string[]) =>
     runGit([...toConfigArguments({ "core.hooksPath": "/dev/null", "core.fsmonitor": "" }), ...args], {
       cwd: dir,
-      signal,
       timeoutMs: Math.max(0, deadline - performance.now()),
       environment: {
         ...environment,
@@ -94,7 +94,6 @@ async function cloneInto(dir: string, { repo, ref, environment, signal }: Manage
       await git("remote", "set-url", "--", "origin", withoutCredentials(repo));
     }
   } catch (error) {
-    signal?.throwIfAborted();
     if (error instanceof ProgramTimeoutError)
       throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
     if (!(error instanceof GitError)) throw error;
@@ -129,7 +128,7 @@ export async function restoreWorkspace(
     await addHistory(partial).catch(async (error: unknown) => {
       if (!(error instanceof GitError)) throw error;
       // The files are what a snapshot promises, so a repository that git cannot make does not stop them.
-      await rm(join(partial, ".git"), { recursive: true, force: true });
+      await removeTree(join(partial, ".git"));
     });
     await store
       .withScratch(async (scratchDir) => {
@@ -144,9 +143,8 @@ export async function restoreWorkspace(
     const changes = annexed.map(({ path, entry, ignored }) =>
       toChange(path, { before: entry, after: undefined, ignored }),
     );
-    const { steps } = await planUndo(partial, changes);
-    if (steps.length > 0)
-      await withStagedUndo({ store, root: partial, name: "restore", steps }, async (undo) => undo.apply());
+    if (changes.length > 0)
+      await applyUndo({ store, root: partial, name: "restore", plan: await planUndo(partial, changes) });
   });
   return files.flatMap(({ path, entry }) => (isUnstored(entry) ? formatRawPath(path) : []));
 }

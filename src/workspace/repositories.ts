@@ -49,20 +49,16 @@ export async function readSmallFile(path: string, encoding: BufferEncoding): Pro
  * Runs git on a repository without the user's and the system's configuration, so that every host gets the same answer.
  * Undefined where git fails. Pass only subcommands that run no hook or filter.
  */
-export function queryRepository(
-  { top, gitDir }: Repository,
-  args: string[],
-  signal?: AbortSignal,
-): Promise<Buffer | undefined> {
+export function queryRepository({ top, gitDir }: Repository, args: string[]): Promise<Buffer | undefined> {
   const environment = { ...ISOLATED_GIT_ENV, GIT_DIR: gitDir, GIT_WORK_TREE: top };
   const settings = toConfigArguments({ "core.fsmonitor": "", "core.excludesFile": "/dev/null" });
-  const bounds = { timeoutMs: LIMITS.workspace.repositoryQueryMs, reads: { top, gitDir }, signal };
+  const bounds = { timeoutMs: LIMITS.workspace.repositoryQueryMs, reads: { top, gitDir } };
   return runGit([...settings, ...args], { cwd: top, environment, ...bounds }).catch(unlessGitFails);
 }
 
 /** The tracked files that lie in the workspace, apart from those that a sparse checkout leaves out. */
-export async function listTrackedFiles(repository: Repository, root: string, signal?: AbortSignal): Promise<RawPath[]> {
-  const listing = await queryRepository(repository, ["ls-files", "-z", "-t"], signal);
+export async function listTrackedFiles(repository: Repository, root: string): Promise<RawPath[]> {
+  const listing = await queryRepository(repository, ["ls-files", "-z", "-t"]);
   const [top, prefix] = [toRawPath(join(repository.top, "/")), toRawPath(join(root, "/"))];
   return splitRecords(listing ?? Buffer.alloc(0)).flatMap((record) => {
     const path = top + record.slice(2);

@@ -1,6 +1,6 @@
 // Carries a session between hosts through blob storage: its snapshots, its git history and its own files.
 import { createHash, randomUUID } from "node:crypto";
-import { mkdir, readFile, stat, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { json } from "node:stream/consumers";
 import { z } from "zod";
@@ -21,7 +21,6 @@ export interface SharingContext {
   blobs: Blobs;
   objects: ObjectStore;
   sessionId: string;
-  signal?: AbortSignal;
 }
 
 const snapshotsPrefix = (sessionId: string): string => `${sessionId}/snapshots`;
@@ -83,7 +82,8 @@ export async function copyState(context: SharingContext, state: SavedState, sess
 export async function shareSnapshot(context: SharingContext, snapshot: string, base?: string): Promise<void> {
   if (snapshot === base) return;
   const stem = `${snapshotsPrefix(context.sessionId)}/${snapshot}`;
-  await markFetched(context, await sharePack(context, { stem, tips: [snapshot], bases: base ? [base] : [] }));
+  const request = { stem, tips: [snapshot], bases: base ? [base] : [], mayBeThin: true };
+  await markFetched(context, await sharePack(context, request));
 }
 
 /** Keeps a tree that no span names: pins it on this host, then shares it if there are others. */
@@ -94,15 +94,24 @@ export async function keepTree(context: SharingContext, tree: string, { shared }
 
 /** Brings every shared snapshot of the session into this host's object store. */
 export async function fetchSnapshots(context: SharingContext): Promise<void> {
-  const { blobs, objects, sessionId, signal } = context;
+  const { blobs, objects, sessionId } = context;
   const present = new Set(await listDirectory(fetchedPacksDirectory(context)));
   const missing = (await blobs.list(snapshotsPrefix(sessionId))).filter((key) => !present.has(basename(key)));
+  // A thin pack needs those before it. Their names give the order, as far as the hosts' clocks agree.
+  const suffix = (key: string): string => key.slice(key.lastIndexOf("."));
+  let pending = missing.sort((a, b) => (suffix(a) < suffix(b) ? -1 : 1));
   await objects.withScratch(async () => {
-    for (const key of missing) {
-      pinSnapshot(objects, sessionId, basename(key).replace(/\..*/, ""));
-      const input = readBlob(blobs, key);
-      await objects.git(["index-pack", "--stdin"], { input, signal }).catch(objects.rethrowUnreadable);
-      await markFetched(context, key);
+    while (pending.length > 0) {
+      const failed = new Map<string, unknown>();
+      for (const key of pending) {
+        pinSnapshot(objects, sessionId, basename(key).replace(/\..*/, ""));
+        await objects.git(["index-pack", "--stdin", "--fix-thin"], { input: readBlob(blobs, key) }).then(
+          () => markFetched(context, key),
+          (error: unknown) => (error instanceof GitError ? failed.set(key, error) : objects.rethrowUnreadable(error)),
+        );
+      }
+      if (failed.size === pending.length) objects.rethrowUnreadable([...failed.values()][0]);
+      pending = [...failed.keys()];
     }
   });
 }
@@ -142,7 +151,7 @@ const readHistory = async (context: SharingContext, id: string): Promise<History
 async function shareHistory(context: SharingContext, dir: string, lastId: string | null): Promise<string | null> {
   const repository = await findRepositoryAt(dir);
   if (!repository) return null;
-  const query = async (...args: string[]) => String((await queryRepository(repository, args, context.signal)) ?? "");
+  const query = async (...args: string[]) => String((await queryRepository(repository, args)) ?? "");
   const [listing, head = "", shallow = "", config] = await Promise.all([
     query("show-ref", "--head"),
     ...["HEAD", "shallow", "config"].map((name) => readSmallFile(join(repository.gitDir, name), "utf8")),
@@ -179,7 +188,7 @@ async function shareHistory(context: SharingContext, dir: string, lastId: string
 async function restoreHistory(context: SharingContext, id: string, dir: string): Promise<void> {
   const { head, shallow, refs, settings, packs } = await readHistory(context, id);
   const git = (args: string[], input?: GitOptions["input"]) =>
-    runGit(args, { cwd: dir, environment: ISOLATED_GIT_ENV, input, signal: context.signal });
+    runGit(args, { cwd: dir, environment: ISOLATED_GIT_ENV, input });
   await git(["init", "--quiet"]);
   if (shallow) await writeFile(join(dir, ".git", "shallow"), shallow);
   for (const pack of packs)
@@ -220,12 +229,17 @@ async function shareFiles(
   return files;
 }
 
+/** A smaller pack is not worth two more runs of git. */
+const MIN_THINNED_BYTES = 256 * 1024;
+
 interface PackRequest {
   /** The start of the blob's key. */
   stem: string;
   tips: readonly string[];
   /** What these reach is shared already. */
   bases: readonly string[];
+  /** Whether a large file may be a delta against its version in a base, which must be a tree. */
+  mayBeThin?: boolean;
   environment?: Record<string, string>;
 }
 
@@ -233,23 +247,36 @@ interface PackRequest {
  * Uploads git objects as a pack, and returns its key. No pack is ever overwritten, so whatever one leaves out is in
  * earlier packs, even if a fenced host goes on writing.
  */
-function sharePack(context: SharingContext, { stem, tips, bases, environment }: PackRequest): Promise<string> {
-  const { blobs, objects, signal } = context;
+function sharePack({ blobs, objects }: SharingContext, request: PackRequest): Promise<string> {
+  const { stem, tips, bases, mayBeThin, environment } = request;
   return objects.withScratch(async (scratchDir) => {
-    const pack = (revisions: readonly string[]) =>
-      runGit(["-c", "pack.threads=1", "pack-objects", "--revs", "--quiet", join(scratchDir, "pack")], {
+    const git = (args: string[], input: Buffer[]) =>
+      runGit(args, {
         cwd: scratchDir,
         environment: { ...ISOLATED_GIT_ENV, ...environment, GIT_DIR: objects.dir },
-        input: revisions.map((revision) => Buffer.from(`${revision}\n`)),
-        signal,
+        input,
       });
-    const name = await pack([...tips, ...bases.map((base) => `^${base}`)]).catch((error: unknown) => {
-      if (!(error instanceof GitError) || bases.length === 0) throw error;
-      // A base is no longer on this host.
-      return pack(tips);
+    const toLines = (lines: readonly string[]) => lines.map((line) => Buffer.from(`${line}\n`));
+    async function pack(options: string[], input: Buffer[]): Promise<string> {
+      const args = ["-c", "pack.threads=1", "pack-objects", ...options, "--quiet", join(scratchDir, "pack")];
+      return join(scratchDir, `pack-${(await git(args, input)).toString().trim()}.pack`);
+    }
+    async function upload(file: string, label = ""): Promise<string> {
+      const key = `${stem}.${label}${randomUUID()}`;
+      await blobs.put(key, readFileLazily(file));
+      return key;
+    }
+
+    const range = toLines([...tips, ...bases.map((base) => `^${base}`)]);
+    const added = await pack(["--revs"], range).catch((error: unknown) => {
+      if (bases.length === 0) throw error;
+      return unlessGitFails(error);
     });
-    const key = `${stem}.${randomUUID()}`;
-    await blobs.put(key, readFileLazily(join(scratchDir, `pack-${name.toString().trim()}.pack`)));
-    return key;
+    // A base is no longer on this host.
+    if (!added) return upload(await pack(["--revs"], toLines(tips)));
+    if (!mayBeThin || bases.length === 0 || (await stat(added)).size < MIN_THINNED_BYTES) return upload(added);
+    await rm(added);
+    const listing = await git(["rev-list", "--objects", "--stdin"], range);
+    return upload(await pack([], [...toLines(bases.map((base) => `-${base}`)), listing]), `thin-${Date.now()}-`);
   });
 }

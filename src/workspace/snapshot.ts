@@ -2,6 +2,7 @@ import { realpath, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { computeDigest } from "../domain/ids.js";
 import { pathWithin } from "../domain/paths.js";
+import { filterPaced, paced } from "../os/cancellation.js";
 import { ignoresDirectory, loadOuterIgnoreRules } from "./ignore-rules.js";
 import { importFiles } from "./import-files.js";
 import { openLiveFiles } from "./live-files.js";
@@ -30,7 +31,6 @@ interface SnapshotOptions {
   store: ObjectStore;
   home: string;
   root: string;
-  signal?: AbortSignal;
   useCache: boolean;
   /** Called with the files that are new or different since the last snapshot, before this one can be seen. */
   onChanged(paths: RawPath[]): Promise<void>;
@@ -43,18 +43,18 @@ export const takeSnapshot = (options: SnapshotOptions): Promise<string> =>
   options.store.withScratch((scratchDir) => recordChanges({ ...options, scratchDir }));
 
 async function recordChanges(context: ScanContext): Promise<string> {
-  const { store, root, scratchDir, signal, useCache, onChanged } = context;
+  const { store, root, scratchDir, useCache, onChanged } = context;
   const startedMs = Date.now();
   const cache = useCache ? loadCache(store, scratchDir) : undefined;
   const last = cache?.state ?? FIRST_SCAN;
   const { stale, dropped, membership } = await scanWorkspace(context, last);
-  const { entries, cost } = await importFiles(store, { root, paths: stale, signal });
+  const { entries, cost } = await importFiles(store, { root, paths: stale });
 
   const outsideIndex = new Set([...last.watched, ...last.unindexed.map(({ path }) => path)]);
   const updates: EntryUpdate[] = dropped.map((path) => [path, undefined]);
   const unindexed: ScanState["unindexed"] = [];
   const absent = new Set<string>();
-  for (const [path, entry] of entries) {
+  for await (const [path, entry] of paced(entries)) {
     if (entry && !isUnstored(entry) && !isRefusedByGit(path, entry)) {
       updates.push([path, entry]);
       continue;
@@ -71,7 +71,7 @@ async function recordChanges(context: ScanContext): Promise<string> {
   }
 
   if (cache) await onChanged([...entries].flatMap(([path, entry]) => (entry ? path : [])));
-  const options = { index: indexPath(scratchDir), signal };
+  const options = { index: indexPath(scratchDir) };
   await updateIndex(store, updates, options);
   // A checkout gives new times to files whose content ends up the same, so settle after the user's git has been busy.
   const settle = last.unsettledCost + cost > MAX_UNSETTLED_COST || (rulesChanged && last.settled);
@@ -90,7 +90,8 @@ async function recordChanges(context: ScanContext): Promise<string> {
   });
   // Git does not list a repository while a file of the same name is in the index. That file is out now.
   const live = openLiveFiles(root);
-  const hidRepository = cache && updates.some(([path, entry]) => !entry && live.stat(`${path}/.git`));
+  const hidRepository =
+    cache && (await filterPaced(updates, ([path, entry]) => !entry && live.stat(`${path}/.git`))).length > 0;
   return hidRepository ? takeSnapshot(context) : snapshot;
 }
 
@@ -104,7 +105,7 @@ interface Scan {
 
 /** Finds the paths that a snapshot must read again. */
 async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Scan> {
-  const { root, home, signal } = context;
+  const { root, home } = context;
   const [outer, realHome] = await Promise.all([findEnclosingRepository(root), realpath(home)]);
   const innerHome = toRawPath(pathWithin(root, realHome) ?? "") || undefined;
   const outerRules = outer ? await loadOuterIgnoreRules(outer, root) : [];
@@ -114,7 +115,7 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
 
   const rulesChanged =
     (await computeRulesVersion(await findRepositoriesAt(root, last.nestedRepositories))) !== last.rulesVersion;
-  const disowned = rulesChanged && outer ? await ignoresDirectory(outer, root, signal) : outer && last.disowned;
+  const disowned = rulesChanged && outer ? await ignoresDirectory(outer, root) : outer && last.disowned;
   const list = await createLister(context, disowned ? [] : outerRules, innerHome);
   const { stale: listed, entered } = await listStale(context, list);
   const stale = MAY_FOLD_CASE && listed.length > 0 ? withOtherSpellings(listed, await list("--cached")) : listed;
@@ -129,7 +130,7 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
   const rulesVersion = await computeRulesVersion(nested);
   const tracked = new Set<RawPath>();
   for (const repository of withOuter(nested)) {
-    for (const path of await listTrackedFiles(repository, root, signal)) {
+    for await (const path of paced(await listTrackedFiles(repository, root))) {
       if (innerHome === undefined || !path.startsWith(`${innerHome}/`)) tracked.add(path);
     }
   }
@@ -149,7 +150,7 @@ async function scanWorkspace(context: ScanContext, last: ScanState): Promise<Sca
 type ListFiles = (...selection: string[]) => Promise<RawPath[]>;
 
 async function createLister(context: ScanContext, outerRules: string[], innerHome?: RawPath): Promise<ListFiles> {
-  const { store, root, scratchDir, signal } = context;
+  const { store, root, scratchDir } = context;
   // Rules on the command line outrank the workspace's own; rules from a file yield to them.
   const rules = ["--exclude-per-directory=.gitignore"];
   if (innerHome !== undefined) {
@@ -160,7 +161,7 @@ async function createLister(context: ScanContext, outerRules: string[], innerHom
     await writeFile(join(scratchDir, "exclude"), `${outerRules.join("\n")}\n`, "latin1");
     rules.push(`--exclude-from=${join(scratchDir, "exclude")}`);
   }
-  const options = { index: indexPath(scratchDir), workTree: root, signal };
+  const options = { index: indexPath(scratchDir), workTree: root };
   return async (...selection) => splitRecords(await store.git(["ls-files", "-z", ...selection, ...rules], options));
 }
 
@@ -174,6 +175,6 @@ async function listStale(context: ScanContext, list: ListFiles): Promise<{ stale
     if (closed.length === 0) return { stale: files, entered: [...entered] };
     for (const path of closed) entered.add(path.slice(0, -1));
     const placeholders = closed.map((path) => [`${path}.holdfast-placeholder`, PLACEHOLDER] as const);
-    await updateIndex(context.store, placeholders, { index: indexPath(context.scratchDir), signal: context.signal });
+    await updateIndex(context.store, placeholders, { index: indexPath(context.scratchDir) });
   }
 }

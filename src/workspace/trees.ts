@@ -1,6 +1,8 @@
 // Writes and reads the ledger's git trees. Most files are at their own paths. Ignored files, and names that git's index
 // refuses, are in an annex, where `_` goes before each part of the path.
+
 import { join } from "node:path";
+import { mapPaced, paced } from "../os/cancellation.js";
 import { EMPTY_SNAPSHOT, GIT_MODE, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { joinRecords, type RawPath, splitRecords } from "./raw-path.js";
 
@@ -8,7 +10,7 @@ import { joinRecords, type RawPath, splitRecords } from "./raw-path.js";
 const ANNEX = "annex".padEnd(256, "-");
 const NO_OID = "0".repeat(40);
 
-const MAX_BATCH_BYTES = 64 * 1024 * 1024;
+const MAX_BATCH_BYTES = 16 * 1024 * 1024;
 /** Past this, listing the whole tree is safer than a long command line. */
 const MAX_ARGUMENT_CHARS = 50_000;
 
@@ -56,18 +58,19 @@ export async function updateTree(store: ObjectStore, base: string, updates: read
 export async function updateIndex(
   store: ObjectStore,
   updates: readonly EntryUpdate[],
-  options: { index: string; signal?: AbortSignal },
+  options: { index: string },
 ): Promise<void> {
   if (updates.length === 0) return;
   // Git keeps the index as a sorted array: removing from the end and adding in order moves the least.
   const sorted = updates.toSorted(([a], [b]) => (a < b ? -1 : 1));
-  const removals = sorted.flatMap(([path, entry]) => (entry ? [] : `0 ${NO_OID}\t${path}`)).reverse();
-  const additions = sorted.flatMap(([path, entry]) => (entry ? `${entry.mode} ${entry.oid}\t${path}` : []));
-  const input = joinRecords([...removals, ...additions]);
+  const ordered = [...sorted.filter(([, entry]) => !entry).reverse(), ...sorted.filter(([, entry]) => entry)];
+  const input = joinRecords(
+    await mapPaced(ordered, ([path, entry]) => `${entry?.mode ?? 0} ${entry?.oid ?? NO_OID}\t${path}`),
+  );
   await store.git(["update-index", "--add", "--replace", "-z", "--index-info"], { ...options, input });
 }
 
-export async function writeTree(store: ObjectStore, options: { index: string; signal?: AbortSignal }): Promise<string> {
+export async function writeTree(store: ObjectStore, options: { index: string }): Promise<string> {
   return (await store.git(["write-tree"], options)).toString().trim();
 }
 
@@ -75,7 +78,7 @@ export async function writeTree(store: ObjectStore, options: { index: string; si
 export async function listTreeFiles(store: ObjectStore, tree: string, paths?: readonly string[]): Promise<TreeFile[]> {
   const isShort = paths && paths.join().length < MAX_ARGUMENT_CHARS;
   const args = ["--literal-pathspecs", "ls-tree", "-r", "-z", tree, "--", ...(isShort ? [ANNEX, ...paths] : [])];
-  return splitRecords(await store.git(args).catch(store.rethrowUnreadable)).map((record) => {
+  return mapPaced(splitRecords(await store.git(args).catch(store.rethrowUnreadable)), (record) => {
     const tab = record.indexOf("\t");
     const [mode = "", , oid = ""] = record.slice(0, tab).split(" ");
     return { ...fromTreePath(record.slice(tab + 1)), entry: { mode, oid } };
@@ -94,7 +97,7 @@ export async function* readBlobs(store: ObjectStore, oids: readonly string[]): A
     // Each blob comes as a header line, its bytes and a line feed.
     const output = await catFile("--batch", oids.slice(start, end));
     let position = 0;
-    for (const size of sizes.slice(start, end)) {
+    for await (const size of paced(sizes.slice(start, end))) {
       position = output.indexOf("\n", position) + 1;
       yield output.subarray(position, position + size);
       position += size + 1;

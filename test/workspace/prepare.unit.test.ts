@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { withCancellation } from "../../src/os/cancellation.js";
 import { checkUserDirectory, createManagedWorkspace } from "../../src/workspace/prepare.js";
 import { commitAll, GIT_ENVIRONMENT, git, sampleWorkspace, writeFiles } from "./sample.js";
 
@@ -92,7 +93,8 @@ test("a token in the address does not stay in the clone", async () => {
 test("a clone that hangs ends when it is cancelled", async () => {
   const cancel = new AbortController();
   const host = await serve(() => cancel.abort(new Error("Cancelled")));
-  await expect(cloneRig().create({ repo: `http://${host}/a.git`, signal: cancel.signal })).rejects.toThrow("Cancelled");
+  const cloning = withCancellation(cancel.signal, () => cloneRig().create({ repo: `http://${host}/a.git` }));
+  await expect(cloning).rejects.toThrow("Cancelled");
 });
 
 test("a user's directory is resolved, or refused with the reason", async () => {

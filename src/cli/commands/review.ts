@@ -1,7 +1,8 @@
 import { realpathSync } from "node:fs";
 import { type Command, Option } from "commander";
 import type { FileDiff } from "../../api/review.js";
-import { type Client, everyItem } from "../../client/index.js";
+import { formatChangeProgress, type OnChangeProgress } from "../../client/change-progress.js";
+import { type Client, everyItem, type PageQuery } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
@@ -79,8 +80,10 @@ async function showDiff(words: string[], options: JsonOptions & { stat?: boolean
     return printPaged([patch]);
   }
   let incomplete: string | undefined;
-  async function list(query: object) {
-    const reply = await client.executions.diff(executionId, { ...query, paths });
+  async function list({ cursor }: PageQuery) {
+    // A short first page starts the pager at once.
+    const limit = cursor ? LIMITS.api.pageItems : undefined;
+    const reply = await client.executions.diff(executionId, { cursor, limit, paths });
     if (reply.incomplete && !incomplete) note(visibleLine(reply.incomplete));
     incomplete = reply.incomplete;
     return reply;
@@ -139,17 +142,27 @@ async function decideChanges(
     const all = `holdfast discard ${shortId(executionId)}`;
     throw invalidRequest(`Name the paths to discard, or for all of the latest run's: ${all}`);
   }
-  const outcome = await client.executions.decideChanges(executionId, {
-    action,
-    paths,
-    include_unattributed: options.includeUnattributed,
-    step_back: options.stepBack,
-  });
+  const decision = { action, paths, include_unattributed: options.includeUnattributed, step_back: options.stepBack };
+  const { onProgress, clear } = showProgress();
+  const outcome = await client.executions.decideChanges(executionId, decision, { onProgress }).finally(clear);
   if (options.json) return printJson(outcome);
   for (const path of outcome.paths) print(`${OUTCOME_LABELS[action]} ${visibleLine(path)}`);
   if (outcome.paths.length + outcome.left_in_place.length === 0) note(`There was nothing left to ${action}.`);
   for (const notice of outcome.notices ?? []) print(visibleLine(notice));
   if (outcome.undo_command) print(`To undo this discard: ${visibleLine(outcome.undo_command)}`);
+}
+
+/** One line that is redrawn in a terminal, and otherwise a line for each stage. */
+function showProgress() {
+  const redraws = process.stderr.isTTY && process.env.TERM !== "dumb";
+  let shown: string | undefined;
+  const onProgress: OnChangeProgress = (progress) => {
+    const stage = progress?.total ? progress.stage : "";
+    if (redraws) process.stderr.write(`\r${formatChangeProgress(progress)}\x1b[K`);
+    else if (stage !== shown) note(formatChangeProgress(progress));
+    shown = stage;
+  };
+  return { onProgress, clear: () => redraws && shown !== undefined && process.stderr.write("\r\x1b[K") };
 }
 
 async function fork(id: string, options: JsonOptions): Promise<void> {

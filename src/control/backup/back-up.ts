@@ -7,7 +7,7 @@ import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { pathWithin } from "../../domain/paths.js";
 import { isEngineDatabaseFile, listEngineDatabases } from "../../harness/stored-state.js";
-import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
+import { copyTree, listDirectory, measureTree, pathExists, removeTree, syncFileSystem } from "../../os/file-tree.js";
 import { createFileSynced } from "../../os/files.js";
 import { type FrozenFile, freezeSqliteFile, openStoreFile } from "../../store/backup.js";
 import {
@@ -18,7 +18,6 @@ import {
   KEY_FILE,
   readKey,
   requireSqlitePath,
-  syncFileSystem,
 } from "./layout.js";
 
 interface BackupOptions {

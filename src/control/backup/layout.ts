@@ -6,7 +6,6 @@ import { z } from "zod";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { ignoreMissing } from "../../os/files.js";
-import { readProgramOutput } from "../../os/run-program.js";
 
 export const BACKUP_FORMAT = 1;
 export const KEY_FILE = "secret.key";
@@ -54,11 +53,3 @@ export function requireSqlitePath({ databaseUrl }: RunnerConfig): string {
 
 export const readKey = async (path: string): Promise<string | undefined> =>
   (await readFile(path, "utf8").catch(ignoreMissing))?.trim();
-
-const SYNC_MS = 30 * 60_000;
-
-/** One sync of the file system costs far less than one for each file. */
-export async function syncFileSystem(path: string): Promise<void> {
-  const args = process.platform === "linux" ? ["-f", path] : [];
-  await readProgramOutput("/bin/sync", args, { timeoutMs: SYNC_MS, foreground: true }).catch(ignoreMissing);
-}

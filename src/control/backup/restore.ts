@@ -6,7 +6,7 @@ import { managedWorkspacePath } from "../../config/home.js";
 import type { RunnerConfig } from "../../config/runner-config.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { tryParseJson } from "../../domain/json.js";
-import { copyTree, listDirectory, measureTree, pathExists, removeTree } from "../../os/file-tree.js";
+import { copyTree, listDirectory, measureTree, pathExists, removeTree, syncFileSystem } from "../../os/file-tree.js";
 import { ignoreMissing, readOrCreateValue, syncDirectory, tryOrUndefined } from "../../os/files.js";
 import { addNote } from "../../store/notes.js";
 import { openStore } from "../../store/open.js";
@@ -29,7 +29,6 @@ import {
   KEY_FILE,
   readKey,
   requireSqlitePath,
-  syncFileSystem,
 } from "./layout.js";
 
 interface RestoreOptions {

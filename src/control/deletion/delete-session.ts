@@ -1,4 +1,5 @@
 // A session's rows go in one transaction, which leaves a mark. Its files follow from that mark, on every host.
+
 import { HoldfastError } from "../../domain/errors.js";
 import { addMs } from "../../domain/time.js";
 import { recordAudit } from "../../store/audit.js";
@@ -9,6 +10,7 @@ import {
   lockSessionIfIdle,
   markBlobsRemoved,
 } from "../../store/deletion.js";
+import { hasLiveDiscard } from "../../store/discards.js";
 import { findCurrentExecution } from "../../store/executions.js";
 import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
@@ -56,6 +58,8 @@ async function deleteRows(tx: Transaction, id: string, actorName: string): Promi
     const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
     throw new HoldfastError("conflict", message);
   }
+  if (await hasLiveDiscard(tx, id))
+    throw new HoldfastError("conflict", `Changes of session ${id} are being discarded; wait for that, then delete it.`);
   const detail = { session_id: id, execution_ids: await deleteSessionRecords(tx, session, TOOLS_CHANGING_NO_FILE) };
   await recordAudit(tx, { orgId: session.orgId, actorName, action: "delete_session", detail });
 }

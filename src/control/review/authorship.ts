@@ -1,4 +1,5 @@
 // Tells from the journal and the snapshots whether the agent's calls explain a change. Times are in milliseconds.
+import { filterPaced, paced } from "../../os/cancellation.js";
 import { loadClosingTimes } from "../../store/approvals.js";
 import { listStartedCalls, type StartedCall } from "../../store/calls.js";
 import { findToolTraits, TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
@@ -48,9 +49,8 @@ export async function findUnattributed(chains: readonly Chain[], context: Review
   const writes = await loadWrites(context);
   const changeTimes = await loadChangeTimes(context);
   const written = new Set(writes.map(({ path }) => path));
-  const entries = chains
-    .flat()
-    .flatMap(({ rawPath, before, after }) => (written.has(toToolPath(rawPath)) ? [before, after] : []));
+  const named = await filterPaced(chains, ([{ rawPath }]) => written.has(toToolPath(rawPath)));
+  const entries = named.flat().flatMap(({ before, after }) => [before, after]);
   const toVersion = await loadVersions(entries, context);
   const isUnattributed = (chain: Chain): boolean =>
     chain.some(({ rawPath, before, after, since, until, span: { startedAt, endedAt } }) => {
@@ -62,7 +62,7 @@ export async function findUnattributed(chains: readonly Chain[], context: Review
       const file = { path: toToolPath(rawPath), span, ...versions, changeTimes: changeTimes.get(rawPath) ?? [] };
       return hasOtherAuthor(file, inTime);
     });
-  return new Set(chains.filter(isUnattributed));
+  return new Set(await filterPaced(chains, isUnattributed));
 }
 
 /** A file that stops being ignored looks added, though it may have been the user's all along, as `.env` is. */
@@ -73,7 +73,7 @@ export async function findUnignored(chains: readonly Chain[], context: ReviewCon
     added.length > 0 ? (await loadWrites(context)).filter((it) => it.versions?.before === ABSENT_VERSION) : [];
   const rulesBySnapshot = new Map<string, (path: RawPath) => boolean>();
   const unignored = new Set<Chain>();
-  for (const chain of added) {
+  for await (const chain of paced(added)) {
     const [{ rawPath, span }] = chain;
     const [name, end] = [toToolPath(rawPath), span.endedAt ? Date.parse(span.endedAt) : Infinity];
     if (creations.some(({ path, to }) => path === name && to <= end)) continue;
@@ -90,7 +90,7 @@ export async function findUnignored(chains: readonly Chain[], context: ReviewCon
 export async function findRemade(chains: readonly Chain[], context: ReviewContext, live: LiveFiles): Promise<Chain[]> {
   const deleted = chains.filter((chain) => lastEdit(chain).ignored && !lastEdit(chain).after);
   const commands = deleted.length > 0 ? (await loadWrites(context)).filter(({ path }) => path === undefined) : [];
-  return deleted.filter((chain) => {
+  return filterPaced(deleted, (chain) => {
     const { rawPath, span } = lastEdit(chain);
     const stats = live.stat(rawPath);
     if (!stats || stats.isDirectory()) return false;

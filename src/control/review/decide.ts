@@ -2,17 +2,19 @@ import { isDeepStrictEqual } from "node:util";
 import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
+import { mapPaced } from "../../os/cancellation.js";
+import { findDiscardProgress } from "../../store/discards.js";
 import { sendHostRequest } from "../../store/host-requests.js";
 import { toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import type { HostRequest } from "../../store/records.js";
-import { addFileDecision, listFileDecisions, listSpans } from "../../store/review.js";
+import { addFileDecision, countFileDecisions, listFileDecisions, listSpans } from "../../store/review.js";
 import type { Reader } from "../../store/store.js";
 import { findRenames } from "../../workspace/diff.js";
 import { checkOwnWork } from "../access.js";
 import { type Control, operation } from "../control.js";
 import { findExecution } from "../executions.js";
 import { openReview } from "./context.js";
-import { atWork, type DecisionContext, discard, undo } from "./discard.js";
+import { type DecisionContext, discard, undo } from "./discard.js";
 import {
   type Chain,
   changesAnything,
@@ -22,6 +24,7 @@ import {
   toDecidedFile,
   toNetChange,
 } from "./edits.js";
+import { atWork } from "./hold-workspace.js";
 import { loadEdits } from "./load-edits.js";
 
 const MAX_ATTEMPTS = 3;
@@ -36,6 +39,11 @@ export const decideChanges = operation(
     log?.info({ execution_id: id, session_id: sessionId, action: outcome.action }, "changes.decided");
     return outcome;
   },
+);
+
+/** Undefined unless a discard or an undo of the execution is changing files now. */
+export const readChangeProgress = operation("viewer", async (control, caller, executionId: string) =>
+  findDiscardProgress(control.store, (await findExecution(control, caller, executionId)).id),
 );
 
 /** Checks nobody's rights: a worker calls it for a request that `decideChanges` has sent to its host. */
@@ -54,7 +62,9 @@ export async function applyChangeDecision(control: Control, asked: HostRequest):
 
   for (let attempt = 1; ; attempt++) {
     const state = await loadState(store, execution.id);
-    const isStale = async (reader: Reader) => !isDeepStrictEqual(state, await loadState(reader, execution.id));
+    const isStale = async (reader: Reader) =>
+      (await countFileDecisions(reader, execution.id)) !== state.decisions.length ||
+      !isDeepStrictEqual(state.spans, await listSpans(reader, execution.id));
     const record: DecisionContext["record"] = (files, more) =>
       writeExecution(store, toExecutionRef(execution), async (locked) => {
         if (await isStale(locked))
@@ -95,14 +105,14 @@ async function decide(context: DecisionContext): Promise<ChangeOutcome> {
   if (context.request.action === "undo") return undo(context);
   const chains = await chooseChains(context);
   if (context.request.action === "discard") return discard(context, chains);
-  if (chains.length > 0) await context.record(chains.map(toDecidedFile));
+  if (chains.length > 0) await context.record(await mapPaced(chains, toDecidedFile));
   return { action: "keep", paths: chains.map(([{ path }]) => path), left_in_place: [] };
 }
 
 /** The edits that the request covers, by file. Naming either side of a rename covers both. */
 async function chooseChains({ request, edits, objects, workspaceDir }: DecisionContext): Promise<Chain[]> {
   const { action, paths } = request;
-  const chains = groupChains(edits).flatMap((chain) => {
+  const chainsByFile = await mapPaced(groupChains(edits), (chain) => {
     const undecided = chain.filter(({ decision }) => decision === null);
     // Only a discard that names its files takes back a keep.
     const kept = action === "discard" && paths ? chain.filter(({ decision }) => decision === "keep") : [];
@@ -111,9 +121,10 @@ async function chooseChains({ request, edits, objects, workspaceDir }: DecisionC
       return groupChains(open).filter((it) => it.some(({ foreign }) => foreign) || changesAnything(it));
     return groupChains(selectForDiscard(open, request)).filter(changesAnything);
   });
+  const chains = chainsByFile.flat();
   if (!paths) return chains;
-  const chosen = new Set(selectEdits(edits, paths, workspaceDir).map(({ rawPath }) => rawPath));
-  for (const pair of await findRenames(objects, chains.map(toNetChange))) {
+  const chosen = new Set((await selectEdits(edits, paths, workspaceDir)).map(({ rawPath }) => rawPath));
+  for (const pair of await findRenames(objects, await mapPaced(chains, toNetChange))) {
     if (pair.some(({ rawPath }) => chosen.has(rawPath))) for (const { rawPath } of pair) chosen.add(rawPath);
   }
   return chains.filter(([{ rawPath }]) => chosen.has(rawPath));

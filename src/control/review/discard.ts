@@ -3,31 +3,23 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
-import type { SessionRecord, SpanRecord } from "../../domain/records.js";
+import type { SpanRecord } from "../../domain/records.js";
 import { formatList, shortId } from "../../domain/text.js";
-import { ignoreMissing, syncDirectory } from "../../os/files.js";
+import { filterPaced, mapPaced, paced } from "../../os/cancellation.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import { addNote } from "../../store/notes.js";
-import { type DecidedFile, type FileDecision, findExecutionAtWork, loadFirstCommits } from "../../store/review.js";
-import type { Reader } from "../../store/store.js";
+import { type DecidedFile, type FileDecision, loadFirstCommits } from "../../store/review.js";
 import { findSavedWorkspace, recordSavedWorkspace } from "../../store/workspaces.js";
 import { describeCommits, findRemovedRepositories, listIgnored } from "../../workspace/beyond-undo.js";
 import { type Change, toChange } from "../../workspace/diff.js";
 import { importTreeFiles } from "../../workspace/import-files.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
 import { GIT_MODE, isSameEntry } from "../../workspace/object-store.js";
-import { requireWorkspace } from "../../workspace/prepare.js";
-import { parentDirectories, toHostPath } from "../../workspace/raw-path.js";
+import { TouchedFilesError } from "../../workspace/reversible-files.js";
 import { keepTree, shareState } from "../../workspace/sharing.js";
+import { applyUndo } from "../../workspace/staged-undo.js";
 import { makeTree } from "../../workspace/trees.js";
-import {
-  CHANGED_SINCE,
-  findMoves,
-  type Obstacle,
-  planUndo,
-  type UndoStep,
-  withStagedUndo,
-} from "../../workspace/undo.js";
+import { CHANGED_SINCE, findMoves, type Obstacle, planUndo, type UndoPlan } from "../../workspace/undo.js";
 import { findRemade, findUnattributed, findUnignored, loadWrites } from "./authorship.js";
 import { describeGaps, latestSnapshot, type ReviewContext } from "./context.js";
 import {
@@ -41,6 +33,7 @@ import {
   toDecidedFile,
   toNetChange,
 } from "./edits.js";
+import { atWork, type HeldWorkspace, holdWorkspace } from "./hold-workspace.js";
 
 const MAX_NOTED_PATHS = 100;
 const MAX_NAMED_OBSTACLES = 10;
@@ -63,7 +56,10 @@ type Discarded = Map<Chain, Change>;
 
 export async function discard(context: DecisionContext, chains: readonly Chain[]): Promise<ChangeOutcome> {
   // With nothing to change, the workspace need not be here.
-  const { discarded, left } = chains.length > 0 ? await takeBack(context, chains) : { discarded: [], left: [] };
+  const { discarded, left } =
+    chains.length > 0
+      ? await holdWorkspace(context, (held) => takeBack(context, held, chains))
+      : { discarded: [], left: [] };
   const paths = discarded.map(([{ path }]) => path);
   const notices = [
     ...left.map(({ path, reason }) => `Left ${JSON.stringify(path)}: ${reason}.`),
@@ -86,39 +82,43 @@ export async function undo(context: DecisionContext): Promise<ChangeOutcome> {
     else if (decision.action === "undo") standing.pop();
   }
   const files = standing.at(-1)?.files ?? [];
-  const keys = new Set(files.flatMap(listDecidedKeys));
-  const changes = groupChains(context.edits.filter((edit) => keys.has(editKey(edit)))).map(toNetChange);
+  const keys = new Set<string>();
+  for await (const file of paced(files)) for (const key of listDecidedKeys(file)) keys.add(key);
+  const edits = await filterPaced(context.edits, (edit) => keys.has(editKey(edit)));
+  const changes = await mapPaced(groupChains(edits), toNetChange);
   if (changes.length === 0) return { action: "undo", paths: [], left_in_place: [] };
 
-  const root = await requireIdleWorkspace(context);
-  const live = openLiveFiles(root);
-  const foundByPath = new Map(files.map(({ path, found }) => [path, found]));
-  const reversed = changes.map(({ path, rawPath, before, after, ignored }) => {
-    const found = foundByPath.get(path);
-    const wasOnDisk = found === undefined ? after : (found ?? undefined);
-    // A file that has been moved out of the way since is no obstacle.
-    return toChange(rawPath, { before: wasOnDisk, after: live.stat(rawPath) && before, ignored });
-  });
-  const { steps, obstacles } = await planUndo(root, reversed);
-  refuseObstacles(context, obstacles);
   const paths = changes.map(({ path }) => path);
   const note = `The user undid a discard, so these files are again as they were before it: ${quotePaths(paths, MAX_NOTED_PATHS)}.`;
-  await applySteps(context, { root, steps, files, note });
+  await holdWorkspace(context, async (held) => {
+    const live = openLiveFiles(held.root);
+    const foundByPath = new Map(files.map(({ path, found }) => [path, found]));
+    const reversed = await mapPaced(changes, ({ path, rawPath, before, after, ignored }) => {
+      const found = foundByPath.get(path);
+      const wasOnDisk = found === undefined ? after : (found ?? undefined);
+      // A file that has been moved out of the way since is no obstacle.
+      return toChange(rawPath, { before: wasOnDisk, after: live.stat(rawPath) && before, ignored });
+    });
+    const plan = await planUndo(held.root, reversed, held.onProgress);
+    refuseObstacles(context, plan.obstacles);
+    await applyPlan(context, held, { plan, files, note });
+  });
   return { action: "undo", paths, left_in_place: [] };
 }
 
-async function takeBack(context: DecisionContext, chains: readonly Chain[]) {
-  const root = await requireIdleWorkspace(context);
+async function takeBack(context: DecisionContext, held: HeldWorkspace, chains: readonly Chain[]) {
+  const { root, onProgress } = held;
   // A step back goes over whatever is on disk.
   const isStepBack = context.request.step_back;
   const { discarded, left } = isStepBack
     ? { discarded: await saveLiveVersions(context, root, chains), left: [] }
     : await chooseChanges(context, root, chains);
-  const { steps, obstacles } = await planUndo(root, [...discarded.values()]);
+  const plan = await planUndo(root, [...discarded.values()], onProgress);
+  const { steps, obstacles } = plan;
   if (!isStepBack) {
     const pending = new Set(steps.map(({ change }) => change.path));
     const toCheck = [...discarded.keys()].filter(([{ path }]) => pending.has(path));
-    for (const chain of toCheck)
+    for await (const chain of paced(toCheck))
       if (groupChains(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
         obstacles.push({ path: chain[0].path, reason: INTERRUPTED });
     const stopped = new Set(obstacles.map(({ path }) => path));
@@ -127,26 +127,26 @@ async function takeBack(context: DecisionContext, chains: readonly Chain[]) {
   }
   refuseObstacles(context, obstacles);
 
-  const files = [...discarded].map(([chain, { after }]) => ({
+  const files = await mapPaced(discarded, ([chain, { after }]) => ({
     ...toDecidedFile(chain),
     ...(!isSameEntry(after, lastEdit(chain).after) && { found: after ?? null }),
   }));
   const paths = files.map(({ path }) => path);
   const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;
-  if (files.length > 0) await applySteps(context, { root, steps, files, note });
+  if (files.length > 0) await applyPlan(context, held, { plan, files, note });
   return { discarded: [...discarded.keys()], left };
 }
 
 /** Leaves in place what may be the user's own, and what could not be brought back. */
 async function chooseChanges(context: ReviewContext, root: string, chains: readonly Chain[]) {
-  const discarded = new Map(chains.map((chain) => [chain, toNetChange(chain)]));
+  const discarded = new Map(await mapPaced(chains, (chain) => [chain, toNetChange(chain)] as const));
   const unignored = await findUnignored(chains, context);
   const moved = new Set(findMoves([...discarded.values()]).values());
   const live = openLiveFiles(root);
   for (const [chain, change] of await saveLiveVersions(context, root, await findRemade(chains, context, live)))
     discarded.set(chain, change);
   const left: Obstacle[] = [];
-  for (const [chain, change] of discarded) {
+  for await (const [chain, change] of paced(discarded)) {
     const { path, rawPath, before, after } = change;
     const isOnlyCopy = !before && after?.mode === GIT_MODE.unstored && !moved.has(change) && live.stat(rawPath);
     if (!unignored.has(chain) && !isOnlyCopy) continue;
@@ -166,30 +166,30 @@ async function saveLiveVersions(context: ReviewContext, root: string, chains: re
   if (found.length > 0) await keepTree(context, await makeTree(context.objects, found), context.store);
   const entries = new Map(found.map(({ path, entry }) => [path, entry]));
   const toLiveChange = (change: Change) => toChange(change.rawPath, { ...change, after: entries.get(change.rawPath) });
-  return new Map(chains.map((chain) => [chain, toLiveChange(toNetChange(chain))]));
+  return new Map(await mapPaced(chains, (chain) => [chain, toLiveChange(toNetChange(chain))] as const));
 }
 
-/** The files change inside the decision's transaction, so no turn can take the workspace in the middle. */
-async function applySteps(
+/** The decision is stored last. After a crash the files that have changed count as undone, so asking again goes on. */
+async function applyPlan(
   context: DecisionContext,
-  { root, steps, files, note }: { root: string; steps: UndoStep[]; files: DecidedFile[]; note: string },
+  { root, onProgress, confirm }: HeldWorkspace,
+  { plan, files, note }: { plan: UndoPlan; files: DecidedFile[]; note: string },
 ): Promise<void> {
   const { objects, execution, session, record } = context;
-  await withStagedUndo({ store: objects, root, name: execution.id, steps }, (staged) =>
+  const commit = () =>
     record(files, async (locked) => {
-      await checkIdle(locked, locked.session);
+      await confirm(locked);
       if (locked.session.hostId !== session.hostId) throw atWork(execution.id);
       await addNote(locked, { sessionId: session.id, executionId: null, text: note });
-      const touched = staged.touched().map((path) => ({ path, reason: CHANGED_SINCE }));
-      refuseObstacles(context, touched);
-      staged.apply();
-    }).catch((error: unknown) => {
-      staged.revert();
-      throw error;
-    }),
-  );
-  const directories = new Set(["", ...steps.flatMap(({ change }) => parentDirectories(change.rawPath))]);
-  for (const dir of directories) await syncDirectory(toHostPath(root, dir)).catch(ignoreMissing);
+    });
+  await applyUndo({ store: objects, root, name: execution.id, plan, onProgress, commit }).catch((error: unknown) => {
+    if (error instanceof TouchedFilesError)
+      refuseObstacles(
+        context,
+        error.paths.map((path) => ({ path, reason: CHANGED_SINCE })),
+      );
+    throw error;
+  });
   if (context.store.shared) await shareWorkspace(context);
 }
 
@@ -209,21 +209,6 @@ async function shareWorkspace(context: ReviewContext): Promise<void> {
     if (locked.session.hostId === session.hostId && current?.savedAt === last?.savedAt)
       await recordSavedWorkspace(locked, { sessionId, savedAt, detail });
   });
-}
-
-async function requireIdleWorkspace({ store, session, workspaceDir }: ReviewContext): Promise<string> {
-  await checkIdle(store, session);
-  return requireWorkspace(workspaceDir);
-}
-
-async function checkIdle(reader: Reader, session: SessionRecord): Promise<void> {
-  const working = await findExecutionAtWork(reader, session);
-  if (working) throw atWork(working);
-}
-
-export function atWork(executionId: string): HoldfastError {
-  const message = `Execution ${executionId} is working in this workspace; wait until it asks or ends, or pause it.`;
-  return new HoldfastError("conflict", message);
 }
 
 function refuseObstacles({ request }: DecisionContext, obstacles: readonly Obstacle[]): void {

@@ -1,10 +1,12 @@
-// The pure part of review: from the changes of single spans to what is shown and what is undone.
+// From the changes of single spans to what is shown and what is undone.
+
 import { posix } from "node:path";
 import type { FileChange } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { pathWithin } from "../../domain/paths.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
 import { firstChars } from "../../domain/text.js";
+import { filterPaced, paced } from "../../os/cancellation.js";
 import type { DecidedFile } from "../../store/review.js";
 import { byPath, type Change, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";
@@ -23,17 +25,18 @@ export interface Edit extends Change {
 }
 
 /** Cuts a span's changes at the versions that file tools saved. `recorded` is what the span began with. */
-export function splitAtSaves(
+export async function splitAtSaves(
   span: SpanRecord,
   changes: readonly Change[],
   { saves, recorded }: { saves: readonly { save: SaveRecord; files: TreeFile[] }[]; recorded: readonly TreeFile[] },
-): Edit[] {
+): Promise<Edit[]> {
   const toEdit = (change: Change): Edit => ({ ...change, span, foreign: false, decision: null });
-  const latest = new Map(changes.map((change) => [change.rawPath, toEdit(change)]));
+  const latest = new Map<string, Edit>();
+  for await (const change of paced(changes)) latest.set(change.rawPath, toEdit(change));
   const atStart = new Map(recorded.map(({ path, entry }) => [path, entry]));
   const earlier: Edit[] = [];
   for (const { save, files } of saves) {
-    for (const { path, entry, ...file } of files) {
+    for await (const { path, entry, ...file } of paced(files)) {
       const unchanged = { before: atStart.get(path), after: atStart.get(path), ignored: false };
       const edit = latest.get(path) ?? toEdit(toChange(path, unchanged));
       const ignored = edit.ignored || file.ignored;
@@ -93,10 +96,10 @@ export const toNetChange = (chain: Chain): Change =>
 export const changesAnything = (chain: Chain): boolean => !isSameEntry(chain[0].before, lastEdit(chain).after);
 
 /** The edits at or below the paths that a person names. Each must match at least one. */
-export function selectEdits(edits: readonly Edit[], paths: readonly string[], workspaceDir: string): Edit[] {
+export async function selectEdits(edits: readonly Edit[], paths: readonly string[], workspaceDir: string) {
   const named = new Map(paths.map((path) => [toRelativePath(path, workspaceDir), path]));
   const matched = new Set<string>();
-  const chosen = edits.filter(({ path }) => {
+  const chosen = await filterPaced(edits, ({ path }) => {
     const names = [".", ...parentDirectories(path), path];
     const hits = names.filter((name) => named.has(name));
     for (const name of hits) matched.add(name);

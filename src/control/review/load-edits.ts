@@ -1,4 +1,5 @@
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
+import { filterPaced, paced } from "../../os/cancellation.js";
 import { listFileDecisions } from "../../store/review.js";
 import { loadSaves } from "../../store/workspaces.js";
 import { listChanges } from "../../workspace/diff.js";
@@ -21,8 +22,9 @@ export async function loadEdits(context: ReviewContext, spans: readonly SpanReco
   for (const executionId of new Set(spans.map((span) => span.executionId))) {
     saves.push(...(await loadSaves(store, executionId)));
     for (const { action, files } of await listFileDecisions(store, executionId)) {
-      for (const key of files.flatMap(listDecidedKeys))
-        decided.set(`${executionId} ${key}`, action === "undo" ? null : action);
+      for await (const file of paced(files))
+        for (const key of listDecidedKeys(file))
+          decided.set(`${executionId} ${key}`, action === "undo" ? null : action);
     }
   }
   if (!context.isHere) await fetchSnapshots(context);
@@ -34,7 +36,8 @@ export async function loadEdits(context: ReviewContext, spans: readonly SpanReco
         ? (spans[index + 1]?.snapshotBefore ?? latest)
         : (span.snapshotAfter ?? span.detail?.partialSnapshot);
     const own = saves.filter(({ executionId, lease }) => executionId === span.executionId && lease === span.lease);
-    for (const edit of await loadSpanEdits(context, span, { end: end ?? span.snapshotBefore, saves: own })) {
+    const spanEdits = await loadSpanEdits(context, span, { end: end ?? span.snapshotBefore, saves: own });
+    for await (const edit of paced(spanEdits)) {
       edits.push({ ...edit, decision: decided.get(`${span.executionId} ${editKey(edit)}`) ?? null });
     }
   }
@@ -66,7 +69,8 @@ async function loadSpanEdits(
   if (isHere && changes.some(({ rawPath }) => /(^|\/)\.gitignore$/.test(rawPath))) {
     const isIgnored = await loadSnapshotIgnoreMatcher(objects, workspaceDir, end);
     const live = openLiveFiles(workspaceDir);
-    changes = changes.filter(
+    changes = await filterPaced(
+      changes,
       ({ after, ignored, rawPath }) => after || ignored || !isIgnored(rawPath) || !live.stat(rawPath),
     );
   }

@@ -2,11 +2,13 @@ import type { Page } from "../../api/common.js";
 import type { FileChange, FileDiff, ReviewPage } from "../../api/review.js";
 import { holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
+import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { SpanRecord } from "../../domain/records.js";
 import { formatBytes } from "../../domain/text.js";
+import { filterPaced, mapPaced } from "../../os/cancellation.js";
 import { loadMask } from "../../store/agents.js";
-import { listSpans, listSpansUpTo } from "../../store/review.js";
+import { countFileDecisions, listSpans, listSpansUpTo } from "../../store/review.js";
 import { type Change, createPatch, findRenames, formatDiffs } from "../../workspace/diff.js";
 import { GIT_MODE } from "../../workspace/object-store.js";
 import { formatDiffPath } from "../../workspace/raw-path.js";
@@ -14,9 +16,11 @@ import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
 import { operation } from "../control.js";
 import { type PageRequest, parseCursor, toPage } from "../paging.js";
 import { findUnattributed } from "./authorship.js";
-import { describeGaps, openReview } from "./context.js";
+import { describeGaps, openReview, type ReviewContext } from "./context.js";
 import { adjoins, changesAnything, groupChains, lastEdit, selectEdits, toNetChange } from "./edits.js";
 import { loadEdits } from "./load-edits.js";
+
+const KEPT_LISTING_MS = 30_000;
 
 type DiffQuery = PageRequest & { paths?: readonly string[] };
 
@@ -25,12 +29,12 @@ export const listChanges = operation("viewer", async (control, caller, execution
   const context = await openReview(control, caller, executionId);
   const spans = await listSpans(context.store, context.execution.id);
   const edits = await loadEdits(context, spans);
-  const changes = groupChains(edits, (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq)
+  const chains = groupChains(edits, (last, next) => !last.foreign && last.span.turnSeq === next.span.turnSeq)
     .filter(changesAnything)
-    .sort(([a], [b]) => a.span.turnSeq - b.span.turnSeq)
-    .map((chain) => ({ ...lastEdit(chain), ...toNetChange(chain) }));
+    .sort(([a], [b]) => a.span.turnSeq - b.span.turnSeq);
+  const changes = await mapPaced(chains, (chain) => ({ ...lastEdit(chain), ...toNetChange(chain) }));
   const renames = await findRenames(context.objects, changes);
-  const items = changes.map((change): FileChange => {
+  const items = await mapPaced(changes, (change): FileChange => {
     const { path, kind, before, after, span, decision, ignored } = change;
     const digest = (after ?? before)?.oid ?? "";
     const from = renames.get(change);
@@ -41,24 +45,47 @@ export const listChanges = operation("viewer", async (control, caller, execution
 });
 
 /** What the execution has done to each file, over all of its turns, without anyone else's edits in between. */
+async function listNetChanges(context: ReviewContext, spans: readonly SpanRecord[], paths: DiffQuery["paths"]) {
+  const { workspaceDir, objects } = context;
+  const edits = await loadEdits(context, spans);
+  const joined = groupChains(edits, (last, next) => adjoins(last, next) && last.decision === next.decision);
+  const all = await mapPaced(joined.filter(changesAnything), (chain) => ({
+    ...toNetChange(chain),
+    chain,
+    decision: chain[0].decision,
+  }));
+  const renames = new Map([...(await findRenames(objects, all))].filter(([to, from]) => to.decision === from.decision));
+  const oldNames = new Set(renames.values());
+  const wanted = new Set(paths?.length ? await selectEdits(edits, paths, workspaceDir) : edits);
+  const isWanted = (side: (typeof all)[number] | undefined) => side && wanted.has(side.chain[0]);
+  const listed = all.filter((change) => !oldNames.has(change) && (isWanted(change) || isWanted(renames.get(change))));
+  return mapPaced(listed, (change) => ({ ...change, from: renames.get(change) }));
+}
+
+/** The list that the latest page came from. Making it for every page would cost the square of its length. */
+let lastListing:
+  | { key: string; changes: Awaited<ReturnType<typeof listNetChanges>>; expiry: NodeJS.Timeout }
+  | undefined;
+
+function rememberListing(key: string, changes: NonNullable<typeof lastListing>["changes"]): void {
+  clearTimeout(lastListing?.expiry);
+  const forget = (): void => {
+    lastListing = undefined;
+  };
+  lastListing = { key, changes, expiry: setTimeout(forget, KEPT_LISTING_MS).unref() };
+}
+
+/** A page of the execution's changes, file by file. */
 export const readDiff = operation("viewer", async (control, caller, executionId: string, query?: DiffQuery) => {
   const { paths, cursor, limit = LIMITS.api.defaultPageItems } = query ?? {};
   const context = await openReview(control, caller, executionId);
-  const { store, execution, workspaceDir, objects } = context;
-  const spans = await listSpans(store, execution.id);
-  const edits = await loadEdits(context, spans);
-  const all = groupChains(edits, (last, next) => adjoins(last, next) && last.decision === next.decision)
-    .filter(changesAnything)
-    .map((chain) => ({ ...toNetChange(chain), chain, decision: chain[0].decision }));
-  const renames = new Map([...(await findRenames(objects, all))].filter(([to, from]) => to.decision === from.decision));
-  const oldNames = new Set(renames.values());
-  const wanted = new Set(paths?.length ? selectEdits(edits, paths, workspaceDir) : edits);
+  const { store, execution, objects } = context;
   const start = cursor === undefined ? 0 : Number(parseCursor(cursor, /^\d{1,9}$/)[0]);
-  const changes = all
-    .filter((change) => !oldNames.has(change))
-    .map((change) => ({ ...change, from: renames.get(change) }))
-    .filter(({ chain, from }) => wanted.has(chain[0]) || (from && wanted.has(from.chain[0])))
-    .slice(start, start + limit + 1);
+  const spans = await listSpans(store, execution.id);
+  const key = computeDigest([objects.dir, spans, await countFileDecisions(store, execution.id), paths ?? []]);
+  const all = start > 0 && lastListing?.key === key ? lastListing.changes : await listNetChanges(context, spans, paths);
+  if (all.length > limit || lastListing?.key === key) rememberListing(key, all);
+  const changes = all.slice(start, start + limit + 1);
   const chains = changes.map(({ chain }) => chain);
   const doubted = await findUnattributed(chains, context);
   const marked = changes.map((change, index) => ({ ...change, index, unattributed: doubted.has(change.chain) }));
@@ -83,7 +110,7 @@ export const readPatch = operation("viewer", async (control, caller, executionId
   if (gap)
     throw new HoldfastError("conflict", `No patch can be made; take the files from ${context.workspaceDir}. ${gap}`);
   const standing = (await loadEdits(context, spans)).filter(({ decision }) => decision !== "discard");
-  const all = groupChains(standing).filter(changesAnything).map(toNetChange);
+  const all = await mapPaced(groupChains(standing).filter(changesAnything), toNetChange);
   const stored = all.flatMap(({ before }) => (before && before.mode !== GIT_MODE.unstored ? before.oid : []));
   const keys = new Set<string | undefined>();
   let index = 0;
@@ -96,16 +123,17 @@ export const readPatch = operation("viewer", async (control, caller, executionId
     isCredentialFile(path) ||
     keys.has(before?.oid) ||
     [before, after].some((entry) => entry && isRefusedByGit(rawPath, entry));
-  const changes = all.filter((change) => !isLeftOut(change));
+  const leftOut = new Set(await filterPaced(all, isLeftOut));
+  const changes = all.filter((change) => !leftOut.has(change));
   const unstored = changes.find(({ before, after }) => [before?.mode, after?.mode].includes(GIT_MODE.unstored));
   if (unstored) {
     const message = `No patch can be made, because ${JSON.stringify(unstored.path)} is over ${formatBytes(LIMITS.workspace.storedFileBytes)} or unreadable; take the files from ${context.workspaceDir}.`;
     throw new HoldfastError("too_large", message);
   }
   // Git passes over whatever comes before the first file.
-  const preface = all
-    .filter(isLeftOut)
-    .map(({ rawPath }) => `# Changed, and left out of this patch: ${formatDiffPath(rawPath)}\n`);
+  const preface = [...leftOut].map(
+    ({ rawPath }) => `# Changed, and left out of this patch: ${formatDiffPath(rawPath)}\n`,
+  );
   const patch =
     spans[0] && changes.length > 0 ? [await createPatch(context.objects, spans[0].snapshotBefore, changes)] : [];
   return Buffer.concat([Buffer.from(preface.join("")), ...patch]);

@@ -2,12 +2,13 @@ import { z } from "zod";
 import {
   changeDecisionSchema,
   changeOutcomeSchema,
+  changeProgressSchema,
   fileChangeSchema,
   fileDiffSchema,
   incompleteSchema,
   reviewPathsSchema,
 } from "../../api/review.js";
-import { decideChanges } from "../../control/review/decide.js";
+import { decideChanges, readChangeProgress } from "../../control/review/decide.js";
 import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
 import { pageQuery, pageSchema, route } from "../route.js";
 
@@ -39,5 +40,10 @@ export const reviewRoutes = {
     body: changeDecisionSchema,
     reply: [200, "What was kept or discarded.", changeOutcomeSchema],
     handle: (decide, { params, body, log }) => decide(params.id, body, log),
+  }),
+  readChangeProgress: route("GET /v1/executions/{id}/changes/progress", readChangeProgress, {
+    summary: "See how far a discard or an undo has come",
+    reply: [200, "Null while none is changing files.", z.object({ progress: changeProgressSchema.nullable() })],
+    handle: async (read, { params }) => ({ progress: (await read(params.id)) ?? null }),
   }),
 };

@@ -1,6 +1,7 @@
 // Changes one path so that recovery can tell what happened, and can stop a worker that froze and wakes late.
 // A new file and a deletion are one rename through a staging directory, which recovery removes. An existing file is
 // written in place, since a rename would cost it its hard links, attributes and bind mounts.
+
 import { createHash } from "node:crypto";
 import {
   constants,
@@ -20,7 +21,7 @@ import { sessionDirectory } from "../../config/home.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
-import { pathExists } from "../../os/file-tree.js";
+import { pathExists, removeTree } from "../../os/file-tree.js";
 import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.js";
 import { makeStagingDir, STAGING_PREFIX } from "../../workspace/live-files.js";
 import type { ClearedCall, RunOutcome } from "../tool.js";
@@ -141,7 +142,7 @@ async function replaceByRename(
     await (content ? rename(staged, target) : rename(target, staged));
   } finally {
     // What a deleted directory holds may resist removal. It is out of the way, and stays ignored.
-    await rm(staged, { recursive: true, force: true })
+    await removeTree(staged)
       .then(() => rm(stagingDir, { recursive: true }))
       .catch(() => {});
   }

@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
-import type { ChangeDecision, FileDiff } from "../../api/review.js";
+import type { ChangeDecision, ChangeProgress, FileDiff } from "../../api/review.js";
+import { formatChangeProgress } from "../../client/change-progress.js";
 import type { Client, ExecutionSummary } from "../../client/index.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount } from "../../domain/text.js";
@@ -39,13 +40,17 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
   const [pages, setPages] = useState(1);
   const [toDiscard, setToDiscard] = useState<Omit<ChangeDecision, "action">>();
   const [notices, setNotices] = useState<string[]>([]);
+  const [progress, setProgress] = useState<ChangeProgress | null>();
   const diff = useQuery(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
   const { mutate, isBusy, error } = useMutation();
   const { files = [], hasMore = false, incomplete } = diff.value ?? {};
 
   const decide = (decision: ChangeDecision): Promise<void> =>
     mutate(async () => {
-      const outcome = await client.executions.decideChanges(id, decision).finally(diff.reload);
+      const outcome = await client.executions.decideChanges(id, decision, { onProgress: setProgress }).finally(() => {
+        setProgress(undefined);
+        diff.reload();
+      });
       setNotices(outcome.notices ?? []);
     });
   const isAtRest = phase !== "IN_PROGRESS" && phase !== "PENDING";
@@ -88,6 +93,12 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
         {(hasMore || files.some(({ decision }) => !decision)) && renderButtons("all")}
       </div>
       <ErrorMessage error={error ?? diff.error} />
+      {progress !== undefined && (
+        <label class="callout">
+          <progress max={progress?.total || 1} value={progress?.total ? progress.done : undefined} />
+          {formatChangeProgress(progress)}
+        </label>
+      )}
       {[...new Set([incomplete ?? [], notices].flat())].map((notice) => (
         <p class="callout" role="status">
           {visibleLine(notice)}

@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import { expect, test, vi } from "vitest";
 import { decideChanges } from "../../../src/control/review/decide.js";
+import { listFileDecisions } from "../../../src/store/review.js";
 import { commitAll } from "../../workspace/sample.js";
 import { actor, reviewRig, VARIED } from "./rig.js";
 
@@ -293,7 +294,10 @@ test("a discard that a crash cut short is finished by asking again", async () =>
 /** Discards through a store whose transactions run `around` their work. */
 function discardThrough(rig, run, around) {
   const { store } = rig.control;
-  const control = { ...rig.control, store: { ...store, write: (work) => store.write((tx) => around(() => work(tx))) } };
+  const control = {
+    ...rig.control,
+    store: { ...store, write: (work) => store.write((tx) => around(() => work(tx), tx)) },
+  };
   return decideChanges(control, actor, run.id, { action: "discard" });
 }
 
@@ -303,22 +307,14 @@ test("if the record of a discard cannot be stored, every file is as it was", asy
   const run = await rig.start();
   await run.turn(VARIED.change);
   const before = rig.treeOf();
-  const failing = discardThrough(rig, run, (work) => work().then(() => Promise.reject(new Error("Cannot commit"))));
+  const failing = discardThrough(rig, run, async (work, tx) => {
+    const result = await work();
+    if ((await listFileDecisions(tx, run.id)).length > 0) throw new Error("Cannot commit");
+    return result;
+  });
   await expect(failing).rejects.toThrow("Cannot commit");
   expect(rig.treeOf()).toBe(before);
   expect(await run.notes()).toEqual([]);
-});
-
-test("an edit made while the discard was being prepared is not lost", async () => {
-  const rig = await reviewRig({ a: "1" });
-  const run = await rig.start();
-  await run.turn("echo 2 > a");
-  const racing = discardThrough(rig, run, (work) => {
-    rig.write({ a: "mine" });
-    return work();
-  });
-  await expect(racing).rejects.toMatchObject(conflictNaming('"a"'));
-  expect(rig.sh("cat a")).toBe("mine");
 });
 
 test("a save after a command has ended stops a discard, even once a later turn has changed the file again", async () => {

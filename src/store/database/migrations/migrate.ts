@@ -5,9 +5,10 @@ import type { Database } from "../database.js";
 import { initial } from "./001-initial.js";
 import { safeDefaults } from "./002-safe-defaults.js";
 import { waits } from "./003-waits.js";
+import { discards } from "./004-discards.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults, waits];
+const MIGRATIONS = [initial, safeDefaults, waits, discards];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
