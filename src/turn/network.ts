@@ -1,4 +1,5 @@
 // Joins the sandbox's network to the store: granted hosts come from the journal, and connections go to the audit trail.
+import { LIMITS } from "../domain/limits.js";
 import { argsToRun } from "../domain/records.js";
 import { networkDirectory, networkFiles } from "../shell/network/files.js";
 import { listAuditDetails, recordAudit } from "../store/audit.js";
@@ -18,13 +19,15 @@ export async function loadGrantedHosts({ store, session }: LeasedTurn): Promise<
 }
 
 /** Adds what the proxy has counted and the trail does not have yet, so a repeat after a crash adds nothing. */
-export async function auditConnections(turn: LeasedTurn): Promise<void> {
+export async function auditConnections(turn: LeasedTurn, unlessOver = Number.POSITIVE_INFINITY): Promise<void> {
   const counts = networkFiles(findDirectory(turn)).connections.read();
   if (!counts) return;
   const { orgId, id: executionId } = turn.execution;
   await turn.write(async (locked) => {
+    const entries = await listAuditDetails(locked, executionId, ACTION);
+    if (entries.length > unlessOver) return;
     const audited = new Map<string, number>();
-    for (const { host, port, verdict, connections } of await listAuditDetails(locked, executionId, ACTION)) {
+    for (const { host, port, verdict, connections } of entries) {
       const key = `${host} ${port} ${verdict}`;
       audited.set(key, (audited.get(key) ?? 0) + Number(connections));
     }
@@ -39,7 +42,7 @@ export async function auditConnections(turn: LeasedTurn): Promise<void> {
   });
 }
 
-/** Makes the trail follow a long turn command by command. */
+/** Makes the trail follow a long turn command by command. Once it is long, the rest is added up at the end. */
 export function auditingConnections(turn: LeasedTurn, tool: Tool): Tool {
   let seen = 0;
   return {
@@ -48,7 +51,7 @@ export function auditingConnections(turn: LeasedTurn, tool: Tool): Tool {
       await tool.release?.(call);
       const counts = networkFiles(findDirectory(turn)).connections.read() ?? [];
       const total = counts.reduce((sum, { count }) => sum + count, 0);
-      if (total > seen && !turn.signal.aborted) await auditConnections(turn);
+      if (total > seen && !turn.signal.aborted) await auditConnections(turn, LIMITS.sandbox.auditedHosts);
       seen = total;
     },
   };

@@ -148,7 +148,7 @@ test("mirrors are read from the user's files and variables, never from the works
   onTestFinished(() => rmSync(root, { recursive: true }));
   const files = {
     ".npmrc":
-      "\uFEFFregistry=https://u:SECRET@npm.test/\r\n@a:registry=http://scope.test:81\r\n_auth=SECRET\r\nignore-scripts=true",
+      "\uFEFFregistry=https://u:SECRET@npm.test/\r\n@a:registry=http://scope.test:81\r\n_auth=SECRET\r\nproxy=http://u:SECRET@p:1\r\nignore-scripts=true",
     ".config/pip/pip.conf":
       "[global]\nindex_url: https://u:SECRET@pip.test/simple\nextra-index-url =\n  https://a.test/\n  https://b.test/\n# index-url = https://old.test",
     ".cargo/config.toml":
@@ -169,7 +169,7 @@ test("mirrors are read from the user's files and variables, never from the works
     PIP_CONFIG_FILE: join(root, "work/pip.conf"),
   };
   const scope = { environment, workspaceDir: join(root, "work"), dir, shownDir: dir, cacheDir: "/cache" };
-  const { mirrorRules, variables, hidden } = prepareSettings({ ...scope, hosts: ["registries"] });
+  const { mirrorRules, variables, hidden, upstreamVariables } = prepareSettings({ ...scope, hosts: ["registries"] });
 
   expect(mirrorRules.map(formatHostPattern).filter((host) => host.includes(".test:"))).toEqual(
     ["npm", "scope", "pip", "a", "b", "cargo", "r", "go", "maven", "gems"].map(
@@ -186,6 +186,7 @@ test("mirrors are read from the user's files and variables, never from the works
   ])
     expect(shown).toContain(kept);
   expect(shown).not.toContain("SECRET");
+  expect(upstreamVariables).toEqual({ ALL_PROXY: "http://u:SECRET@p:1" });
   expect(hidden).toEqual(
     expect.arrayContaining([".config/pip/pip.conf", ".cargo/config.toml"].map((name) => join(root, name))),
   );

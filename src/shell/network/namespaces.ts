@@ -1,10 +1,11 @@
 // On Linux, an execution's commands share a network and a process table. An idle process holds both.
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer, type Server } from "node:net";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { identifyProcess, type ProcessIdentity } from "../../os/processes.js";
+import { promisify } from "node:util";
+import { endProcess, identifyProcess, type ProcessIdentity } from "../../os/processes.js";
 import type { NamespacePrograms } from "./files.js";
 
 export const LISTEN_FLAG = "--listen";
@@ -16,7 +17,10 @@ const INIT = "trap '' HUP INT QUIT TERM; printf holdfast-init >/proc/self/comm; 
  * It sees all files, since each command's own sandbox is made from its view. Commands cannot look into it or into each
  * other, because each is in a user namespace of its own, below this one.
  */
-export async function startInit({ bwrap, bash }: NamespacePrograms, ownNetwork: boolean): Promise<ProcessIdentity> {
+export async function startInit(
+  { bwrap, nsenter, bash }: NamespacePrograms,
+  ownNetwork: boolean,
+): Promise<ProcessIdentity> {
   const unshare = ["--unshare-user", "--unshare-pid", ...(ownNetwork ? ["--unshare-net"] : [])];
   const options = [...unshare, "--dev-bind", "/", "/", "--proc", "/proc", "--as-pid-1", "--info-fd", "3"];
   const child = spawn(bwrap, [...options, "--", bash, "--norc", "-c", INIT], {
@@ -28,12 +32,20 @@ export async function startInit({ bwrap, bash }: NamespacePrograms, ownNetwork: 
     throw new Error(said.trim() || "bubblewrap ended");
   });
   const [described] = await Promise.race([Promise.all([text(info), once(stdout, "data")]), failure]);
-  return identifyProcess(JSON.parse(described)["child-pid"]) ?? failure;
+  const init = identifyProcess(JSON.parse(described)["child-pid"]) ?? (await failure);
+  try {
+    // A system may let namespaces be made and not joined, or not nested.
+    const trial = [bwrap, "--unshare-user", "--ro-bind", "/", "/", "/bin/sh", "-c", ":"];
+    await promisify(execFile)(nsenter, [...enterOptions(init, ["mount", "pid"]), ...trial], { env: {} });
+    return init;
+  } catch (cause) {
+    await endProcess(init, 0);
+    throw new Error("commands cannot join a namespace", { cause });
+  }
 }
 
-/** The start of a command line that runs a program in the named namespaces of `init`. */
-export const enterArgv = (nsenter: string, init: ProcessIdentity, namespaces: readonly string[]): string[] => [
-  nsenter,
+/** The options with which nsenter runs a program in the named namespaces of `init`. */
+export const enterOptions = (init: ProcessIdentity, namespaces: readonly string[]): string[] => [
   `--target=${init.pid}`,
   "--preserve-credentials",
   ...["user", ...namespaces].map((name) => `--${name}`),
@@ -51,7 +63,7 @@ export async function listenInside(
   port: number,
 ): Promise<Server> {
   const self = [process.execPath, process.argv[1] ?? "", LISTEN_FLAG, host, String(port)];
-  const args = [...enterArgv(nsenter, init, ["net"]).slice(1), ...self];
+  const args = [...enterOptions(init, ["net"]), ...self];
   const child = spawn(nsenter, args, { env: {}, stdio: ["ignore", "ignore", "pipe", "ipc"] });
   let listener: Server | undefined;
   child.once("message", (_message, handle) => {

@@ -33,6 +33,8 @@ export interface RegistrySetup {
   links?: Record<string, string>;
   /** The user's files that hold a token. */
   hidden?: string[];
+  /** The user's proxy, where it is set in this tool's configuration. */
+  proxy?: string | undefined;
 }
 
 const USER_INFO = /(?<=:\/\/)[^\s/]*@/g;
@@ -51,16 +53,17 @@ function npm({ environment, userHome, read, provide, showCertificates, cacheDir 
   const node = tryOrUndefined(() => realpathSync(findOnPath("node", environment) ?? "/usr/bin/node"));
   const userConfig = variable("userconfig") ?? join(userHome, ".npmrc");
   const files = ["/etc/npmrc", ...(node ? [join(node, "../../etc/npmrc")] : []), userConfig];
-  const configured = Object.entries<unknown>(Object.assign({}, ...files.map((path) => parseIni(read(path)))));
+  const config: Record<string, unknown> = Object.assign({}, ...files.map((path) => parseIni(read(path))));
 
   const expand = (text: string) => text.replace(/\$\{(\w+)\??\}/g, (_, name: string) => environment[name] ?? "");
-  const settings = configured.flatMap(([key, value]): [string, unknown][] => {
+  const settings = Object.entries(config).flatMap(([key, value]): [string, unknown][] => {
     if (/^(@.+:)?registry$/.test(key)) return [[key, removeUserInfo(expand(String(value)))]];
     if (key === "cafile") return [[key, showCertificates(expand(String(value)).replace(/^~(?=\/)/, userHome))]];
     // A switch cannot be a token, and one such as ignore-scripts must not be lost.
     return typeof value === "boolean" || ["ca", "nodedir", "save-prefix"].includes(key) ? [[key, value]] : [];
   });
   const npmrc = provide("npmrc", formatIni(Object.fromEntries(settings)));
+  const proxy = asText(config["https-proxy"]) ?? asText(config.proxy);
   const yarnrc = read(join(userHome, ".yarnrc.yml"));
   const yarnServer = environment.YARN_NPM_REGISTRY_SERVER ?? /^npmRegistryServer:\s*["']?([^\s"']+)/m.exec(yarnrc)?.[1];
   return {
@@ -76,6 +79,7 @@ function npm({ environment, userHome, read, provide, showCertificates, cacheDir 
       YARN_GLOBAL_FOLDER: join(cacheDir, "yarn-global"),
       BUN_INSTALL_CACHE_DIR: join(cacheDir, "bun"),
     },
+    proxy: proxy && expand(proxy),
     hidden: files.filter((path) => /_auth|_password/.test(read(path)) || hasUserInfo(read(path))),
   };
 }

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
-import { CERTIFICATE_VARIABLES, MIRROR_VARIABLES } from "../../domain/environment.js";
+import { CERTIFICATE_VARIABLES, MIRROR_VARIABLES, PROXY_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { type HostRule, listRegistryGroups, normalizeHost } from "../../domain/hosts.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -13,6 +13,8 @@ import { REGISTRY_SETUPS, type RegistryContext, removeUserInfo } from "./registr
 const CERTIFICATE = /-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END (?:TRUSTED )?CERTIFICATE-----/g;
 /** Every sandbox shows these, and the large bundles are there. */
 const SYSTEM_DIRS = ["/etc", "/usr", "/nix", "/opt", "/private/etc"];
+
+const UPSTREAM_VARIABLES = [...PROXY_VARIABLES, "NODE_EXTRA_CA_CERTS"];
 
 export interface SettingsScope {
   hosts: readonly string[];
@@ -29,6 +31,8 @@ export interface NetworkSettings {
   variables: Record<string, string>;
   links: Record<string, string>;
   hidden: string[];
+  /** For the proxy outside, and never for commands. */
+  upstreamVariables: Record<string, string>;
 }
 
 export function prepareSettings(scope: SettingsScope): NetworkSettings {
@@ -62,6 +66,7 @@ export function prepareSettings(scope: SettingsScope): NetworkSettings {
   const userHome = environment.HOME ?? homedir();
   const context: RegistryContext = { environment, userHome, read, provide, showCertificates, cacheDir };
   const setups = listRegistryGroups(scope.hosts).map((group) => REGISTRY_SETUPS[group](context));
+  const proxy = setups.find((setup) => setup.proxy)?.proxy;
   const variables = [
     ...MIRROR_VARIABLES.map((name) => [name, environment[name]]),
     ...CERTIFICATE_VARIABLES.map((name) => [name, environment[name] && showCertificates(environment[name])]),
@@ -71,6 +76,7 @@ export function prepareSettings(scope: SettingsScope): NetworkSettings {
     mirrorRules: setups.flatMap(({ mirrors }) => mirrors.flatMap((text) => toMirrorRules(text ?? ""))),
     variables: Object.fromEntries(variables.flatMap(([name, value]) => (value ? [[name, removeUserInfo(value)]] : []))),
     links: Object.assign({}, ...setups.map(({ links }) => links)),
+    upstreamVariables: { ...(proxy && { ALL_PROXY: proxy }), ...pickVariables(environment, UPSTREAM_VARIABLES) },
     hidden: setups.flatMap(({ hidden = [] }) => hidden),
   };
 }

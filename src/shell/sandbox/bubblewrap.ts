@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { isWithin } from "../../domain/paths.js";
 import { shellQuote } from "../../domain/text.js";
 import type { Connection } from "../network/files.js";
-import { enterArgv } from "../network/namespaces.js";
+import { enterOptions } from "../network/namespaces.js";
 import { hasNoLink, type Layout, type ResolvedPath, resolvePath } from "./layout.js";
 
 /** Parts of the hidden runtime directories that programs need: NixOS's system, and name lookup. */
@@ -71,7 +71,8 @@ export function bubblewrapArgv(
   });
   return [
     ...["/bin/sh", "-c", READ_FROM_FILES, "sh", ...files],
-    ...enterArgv(nsenter, init, ["mount", "pid", ...(layout.hasNetwork ? [] : ["net"])]),
+    nsenter,
+    ...enterOptions(init, ["mount", "pid", ...(layout.hasNetwork ? [] : ["net"])]),
     ...stages.flatMap((_, index) => [bwrap, "--args", String(8 + index), "--"]),
     ...["/bin/sh", "-s"],
   ];

@@ -20,7 +20,7 @@ import {
   resolvePath,
   type SandboxScope,
 } from "./layout.js";
-import { SEATBELT, seatbeltArgv } from "./seatbelt.js";
+import { provideMktemp, SEATBELT, seatbeltArgv } from "./seatbelt.js";
 
 const BACKEND = process.platform === "darwin" ? "seatbelt" : "bubblewrap";
 const isBubblewrap = BACKEND === "bubblewrap";
@@ -75,7 +75,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
       const nsenter = typeof sharing === "object" ? sharing.nsenter : undefined;
       return {
         argv: buildArgv(layout, argv, { ...connection, nsenter }),
-        environment: environmentInside(environment, layout),
+        environment: environmentInside(environment, layout, connection),
       };
     },
   };
@@ -96,7 +96,12 @@ function findNamespacePrograms(searchPath: string, untrusted: readonly string[])
   return bwrap && nsenter && bash ? { bwrap, nsenter, bash } : "it needs bash, and nsenter from util-linux";
 }
 
-function environmentInside(outside: Record<string, string>, layout: Layout): Record<string, string> {
+function environmentInside(
+  outside: Record<string, string>,
+  layout: Layout,
+  { settingsDir }: Connection = {},
+): Record<string, string> {
+  const shims = !isBubblewrap && settingsDir ? [provideMktemp(settingsDir)] : [];
   const tempDir = isBubblewrap ? "/tmp" : layout.tempDir;
   const { SSH_AUTH_SOCK: _agent, XDG_RUNTIME_DIR: _runtime, ...environment } = outside;
   // Version managers put links to their programs in the runtime directory, which is hidden.
@@ -109,7 +114,7 @@ function environmentInside(outside: Record<string, string>, layout: Layout): Rec
     XDG_CACHE_HOME: join(tempDir, "cache"),
     npm_config_cache: join(tempDir, "cache", "npm"),
     ...environment,
-    PATH: (environment.PATH ?? SYSTEM_PATH).split(delimiter).map(reachable).join(delimiter),
+    PATH: [...shims, ...(environment.PATH ?? SYSTEM_PATH).split(delimiter).map(reachable)].join(delimiter),
     TMPDIR: tempDir,
   };
 }

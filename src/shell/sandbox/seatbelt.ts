@@ -1,3 +1,5 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Connection } from "../network/files.js";
 import type { Layout } from "./layout.js";
 
@@ -59,4 +61,28 @@ export function seatbeltArgv(
     ...layout.standIns.map(({ path }) => rule("deny file-read-data file-write*")(path)),
   ];
   return [SEATBELT, "-p", profile.join("\n"), ...definitions, "--", ...argv];
+}
+
+const MKTEMP = `#!/bin/sh
+flags= prefix=tmp
+while getopts :dqut: option; do
+  case $option in
+    t) prefix=$OPTARG ;;
+    [dqu]) flags="$flags -$option" ;;
+    *) exec /usr/bin/mktemp "$@" ;;
+  esac
+done
+[ "$OPTIND" -le $# ] && exec /usr/bin/mktemp "$@"
+exec /usr/bin/mktemp $flags "$TMPDIR/$prefix.XXXXXXXX"
+`;
+
+/**
+ * Without a template, the mktemp of macOS ignores TMPDIR and writes among the temporary files of all the user's
+ * programs, which must stay closed. Returns a directory for the PATH, with a mktemp that supplies the template.
+ */
+export function provideMktemp(settingsDir: string): string {
+  const dir = join(settingsDir, "bin");
+  mkdirSync(dir, { recursive: true });
+  if (!existsSync(join(dir, "mktemp"))) writeFileSync(join(dir, "mktemp"), MKTEMP, { mode: 0o700 });
+  return dir;
 }

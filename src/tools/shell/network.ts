@@ -2,7 +2,6 @@
 import { join } from "node:path";
 import { sessionDirectory } from "../../config/home.js";
 import type { SandboxDefinition } from "../../domain/agent-definition.js";
-import { PROXY_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { compileHostRules } from "../../domain/hosts.js";
 import { createQueue } from "../../domain/queue.js";
 import { formatList } from "../../domain/text.js";
@@ -39,7 +38,7 @@ export function createCommandNetwork(scope: BuiltInScope, { hosts = [], network 
     if (network && !sharing) return undefined;
     const listed = compileHostRules([...hosts, ...(scope.grantedHosts ?? [])]);
     const rules = network ? undefined : [...listed, ...settings.mirrorRules];
-    const environment = pickVariables(scope.environment, [...PROXY_VARIABLES, "NODE_EXTRA_CA_CERTS"]);
+    const environment = settings.upstreamVariables;
     return openNetwork({ home, sessionId, executionId, shell, environment, rules, programs: sharing }, signal);
   }
 

@@ -6,6 +6,8 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { isRunning } from "../../../src/os/processes.js";
 import { networkDirectory, networkFiles } from "../../../src/shell/network/files.js";
+import { computeLayout } from "../../../src/shell/sandbox/layout.js";
+import { provideMktemp, seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
 import { contextOf, createRig, hasSandbox, isAlive, until } from "../rig.js";
 
 /** A server outside the sandbox, which notes every connection and request. */
@@ -62,7 +64,7 @@ describe.skipIf(!hasSandbox || process.platform !== "linux")("the sandbox's netw
     const other = await createRig({ agent: { sandbox: true } }).worker();
     expect((await other.run("curl -s localhost:3000 || pgrep -x node || echo apart")).text).toMatch(/^apart/);
 
-    expect((await run("pkill -f server.cjs")).exitCode).toBe(0);
+    expect((await run("grep -qx holdfast-init /proc/1/comm && exec pkill -f server.cjs")).exitCode).toBe(0);
     expect((await run("while kill -0 $(cat pid); do sleep 0.02; done; curl -s localhost:3000")).exitCode).toBe(7);
     const idle = filesIn(rig).state.read();
     await shell.stopIdleNetwork("ses_1", "aex_1");
@@ -82,9 +84,20 @@ describe.skipIf(!hasSandbox || process.platform !== "linux")("the sandbox's netw
     const look = "for p in 1 $(cat pid) $PPID; do ls /proc/$p/root/ || cat /proc/$p/environ || echo closed; done 2>&-";
     expect((await run(look)).text).toMatch(/^(closed\n){3}/);
     expect((await run("test -w /proc/sys/kernel/hostname || touch /run/holdfast/x")).exitCode).toBe(1);
-    await run("for signal in HUP INT TERM USR1 ALRM KILL; do kill -$signal 1; done; kill -9 -1");
-    expect((await run("pgrep -x sleep || echo gone")).text).toMatch(/^gone/);
+    const signals = "for signal in HUP INT TERM USR1 ALRM KILL; do kill -$signal 1; done";
+    expect((await run(`grep -qx holdfast-init /proc/1/comm && ${signals}`)).exitCode).toBe(0);
+    expect((await run("kill -0 $(cat pid)")).exitCode).toBe(0);
     expect(filesIn(rig).state.read().init).toEqual(init);
+  });
+
+  test("where the network cannot start, commands run without one and the model is told why", async () => {
+    const outside = await serve();
+    const rig = createRig({ agent: { sandbox: { hosts: [outside.address] } } });
+    // The network process cannot write its state there.
+    mkdirSync(join(networkDirectory(rig.home, "ses_1", "aex_1"), "state.json"), { recursive: true });
+    const { text } = await (await rig.worker()).run(`curl -sS ${outside.address}`);
+    expect(text).toContain("The sandbox has no network on this machine (EISDIR");
+    expect(outside.seen.connections).toBe(0);
   });
 
   test("npm installs from the user's mirror without seeing its token, and fails on a registry that is not allowed", async () => {
@@ -129,4 +142,19 @@ describe.skipIf(!hasSandbox || process.platform !== "linux")("the sandbox's netw
     const outside = await run("echo $http_proxy", { leave_sandbox: true });
     expect(outside.text).toMatch(/^http:\/\/\[masked:http_proxy\.password\d?\]@127/);
   });
+});
+
+test("the Seatbelt profile opens the proxy's port and no other", () => {
+  const layout = computeLayout({ ...createRig().scope, definition: {} }, "/scratch", {});
+  const [, , profile] = seatbeltArgv(layout, ["true"], { proxyPort: 4321 });
+  expect(profile.match(/.*network.*/g)).toEqual(['(allow network-outbound (remote tcp "localhost:4321"))']);
+});
+
+test("the mktemp for macOS writes in TMPDIR unless it is given a template", () => {
+  const { root, workspaceDir } = createRig();
+  const mktemp = (...args) =>
+    execFileSync(join(provideMktemp(root), "mktemp"), args, { cwd: workspaceDir, env: { TMPDIR: root } }).toString();
+  expect(mktemp("-dt", "a b")).toContain(`${root}/a b.`);
+  expect(mktemp()).toContain(`${root}/tmp.`);
+  expect(mktemp("-d", "here.XXXX")).toMatch(/^here\./);
 });
