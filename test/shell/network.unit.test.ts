@@ -169,7 +169,7 @@ test("mirrors are read from the user's files and variables, never from the works
     PIP_CONFIG_FILE: join(root, "work/pip.conf"),
   };
   const scope = { environment, workspaceDir: join(root, "work"), dir, shownDir: dir, cacheDir: "/cache" };
-  const { mirrorRules, variables, hidden, upstreamVariables } = prepareSettings({ ...scope, hosts: ["registries"] });
+  const { mirrorRules, variables, standIns, upstreamVariables } = prepareSettings({ ...scope, hosts: ["registries"] });
 
   expect(mirrorRules.map(formatHostPattern).filter((host) => host.includes(".test:"))).toEqual(
     ["npm", "scope", "pip", "a", "b", "cargo", "r", "go", "maven", "gems"].map(
@@ -187,7 +187,7 @@ test("mirrors are read from the user's files and variables, never from the works
     expect(shown).toContain(kept);
   expect(shown).not.toContain("SECRET");
   expect(upstreamVariables).toEqual({ ALL_PROXY: "http://u:SECRET@p:1" });
-  expect(hidden).toEqual(
+  expect(standIns.map(({ path }) => path)).toEqual(
     expect.arrayContaining([".config/pip/pip.conf", ".cargo/config.toml"].map((name) => join(root, name))),
   );
   expect(prepareSettings({ ...scope, hosts: ["a.test"] }).mirrorRules).toEqual([]);

@@ -41,6 +41,8 @@ export interface Connection extends Pick<NetworkState, "init" | "proxyPort"> {
   dir?: string;
   /** Shown read-only. */
   settingsDir?: string;
+  /** For the user's files that hold a registry's token. */
+  standIns?: { path: string; source: string }[];
 }
 
 /** `private`: a wildcard or a built-in name led to a private address. */

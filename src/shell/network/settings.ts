@@ -30,7 +30,8 @@ export interface NetworkSettings {
   mirrorRules: HostRule[];
   variables: Record<string, string>;
   links: Record<string, string>;
-  hidden: string[];
+  /** An empty file in place of each that holds a token. Cargo gives up on one that it cannot read. */
+  standIns: { path: string; source: string }[];
   /** For the proxy outside, and never for commands. */
   upstreamVariables: Record<string, string>;
 }
@@ -66,6 +67,8 @@ export function prepareSettings(scope: SettingsScope): NetworkSettings {
   const userHome = environment.HOME ?? homedir();
   const context: RegistryContext = { environment, userHome, read, provide, showCertificates, cacheDir };
   const setups = listRegistryGroups(scope.hosts).map((group) => REGISTRY_SETUPS[group](context));
+  const hidden = setups.flatMap((setup) => setup.hidden ?? []).flatMap((path) => toRealPath(path) ?? []);
+  provide("empty", "");
   const proxy = setups.find((setup) => setup.proxy)?.proxy;
   const variables = [
     ...MIRROR_VARIABLES.map((name) => [name, environment[name]]),
@@ -77,7 +80,7 @@ export function prepareSettings(scope: SettingsScope): NetworkSettings {
     variables: Object.fromEntries(variables.flatMap(([name, value]) => (value ? [[name, removeUserInfo(value)]] : []))),
     links: Object.assign({}, ...setups.map(({ links }) => links)),
     upstreamVariables: { ...(proxy && { ALL_PROXY: proxy }), ...pickVariables(environment, UPSTREAM_VARIABLES) },
-    hidden: setups.flatMap(({ hidden = [] }) => hidden),
+    standIns: hidden.map((path) => ({ path, source: join(dir, "empty") })),
   };
 }
 

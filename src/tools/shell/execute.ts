@@ -86,8 +86,7 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
   shell.warm();
   const wanted = scope.agent.sandbox === true ? {} : scope.agent.sandbox || undefined;
   const network = wanted && createCommandNetwork(scope, wanted);
-  const hidden = [...(wanted?.hidden ?? []), ...(network?.hidden ?? [])];
-  const sandbox = wanted && (await openWorkspaceSandbox(scope, { ...wanted, hidden }));
+  const sandbox = wanted && (await openWorkspaceSandbox(scope, wanted));
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);
   const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
   const bash = findTrustedProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);

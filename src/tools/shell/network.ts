@@ -43,14 +43,15 @@ export function createCommandNetwork(scope: BuiltInScope, { hosts = [], network 
   }
 
   return {
-    /** The user's files that hold a registry's token. */
-    hidden: settings.hidden,
-
     /** Where the host cannot give commands a network in common, each has its own, with no way out. */
     async connect(sandbox: Sandbox, { argv, environment }: Invocation, signal: AbortSignal) {
       const opened = await openings.add(() => open(sandbox, signal));
       problem = typeof opened === "string" ? opened : undefined;
-      const connection: Connection = { settingsDir, ...(typeof opened === "object" && opened) };
+      const connection: Connection = {
+        settingsDir,
+        standIns: settings.standIns,
+        ...(typeof opened === "object" && opened),
+      };
       const configured = { ...environment, ...settings.variables };
       const linking = Object.entries(settings.links).flatMap(([link, target]) => [
         ...["/bin/sh", "-c", LINK_SCRIPT, "sh", link, target, join(link, "..")],

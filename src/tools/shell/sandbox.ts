@@ -68,7 +68,7 @@ export async function confine(
   const { standIns, gitSettings } = await coverFiles(scope, isApproved ? [] : secret, sandbox);
   const confined = sandbox.wrap(
     { argv, environment: withGitSettings(environment, gitSettings) },
-    { standIns, gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
+    { standIns: [...standIns, ...(connection.standIns ?? [])], gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
     connection,
   );
   const run = { commandsDir: commandsDirectory(home, sessionId), callId, runNumber };
