@@ -1,6 +1,7 @@
 import { type Environment, type ProviderEnvironment, providerSecrets } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type Connection, HEADER_NAME, HEADER_VALUE, type ModelConfig, type Protocol } from "../domain/providers.js";
+import { isExemptFromProxy, readProxyVariable, toProxyUrl } from "../domain/proxy-settings.js";
 import { checkAddress, findProvider, type ModelSpec, readProviderSettings } from "./spec.js";
 
 /** A gateway that holds the keys and serves `/v1/messages`, `/v1/responses` and `/v1/chat/completions`. */
@@ -99,30 +100,15 @@ export function findHttpProxy(address: string, environment: Environment): HttpPr
   const target = new URL(address);
   const setting = readProxyVariable(environment, target.protocol === "https:" ? "HTTPS_PROXY" : "HTTP_PROXY");
   if (!setting || LOOPBACK.test(target.hostname)) return undefined;
-  if (isExempt(target, readProxyVariable(environment, "NO_PROXY")?.value ?? "")) return undefined;
+  const port = Number(target.port) || (target.protocol === "https:" ? 443 : 80);
+  if (isExemptFromProxy(target.hostname, port, environment)) return undefined;
 
   const { variable, value } = setting;
-  const url = value.includes("://") ? value : `http://${value}`;
+  const url = toProxyUrl(value);
   if (URL.canParse(url) && /^https?:/i.test(url)) return { url, variable };
   // The value is not quoted: it may hold a password.
   throw new HoldfastError(
     "invalid_config",
     `${variable} is not the address of an HTTP proxy; write http://<host>:<port>, or list ${target.hostname} in NO_PROXY.`,
   );
-}
-
-/** As in curl, the lower-case spelling wins. */
-function readProxyVariable(environment: Environment, name: string): { variable: string; value: string } | undefined {
-  return [name.toLowerCase(), name]
-    .map((variable) => ({ variable, value: environment[variable]?.trim() ?? "" }))
-    .find(({ value }) => value);
-}
-
-function isExempt({ hostname, port, protocol }: URL, list: string): boolean {
-  const names = [hostname, `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`];
-  return list
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .map((entry) => entry.replace(/^\*?\./, ""))
-    .some((entry) => entry === "*" || (entry && names.some((name) => `.${name}`.endsWith(`.${entry}`))));
 }

@@ -1,7 +1,8 @@
 // Decides whether a connection may leave the sandbox, and by which way.
 import type { LookupAddress } from "node:dns";
 import type { Environment } from "../../domain/environment.js";
-import { coversHost, type HostRule, normalizeHost } from "../../domain/hosts.js";
+import { coversHost, type HostRule } from "../../domain/hosts.js";
+import { isExemptFromProxy, listProxyExemptions, readProxyVariable, toProxyUrl } from "../../domain/proxy-settings.js";
 import { createRangeCheck, isLoopbackHost, isPrivateAddress, stripBrackets } from "./addresses.js";
 
 export interface Target {
@@ -41,18 +42,9 @@ export async function findRoute(target: Target, { rules, environment, resolve }:
 }
 
 /** The URL of the user's own proxy for this target. */
-function findUpstream(target: Target, environment: Environment): string | undefined {
-  const read = (name: string) => environment[name] || environment[name.toUpperCase()];
-  const proxy = (target.isHttp ? read("http_proxy") : read("https_proxy") || read("http_proxy")) || read("all_proxy");
-  const exceptions = (read("no_proxy") ?? "").split(/[\s,]+/);
-  if (!proxy || isLoopbackHost(target.host) || exceptions.some((entry) => isExcepted(entry, target))) return undefined;
-  return proxy.includes("://") ? proxy : `http://${proxy}`;
-}
-
-/** An entry of NO_PROXY is `*`, a domain with an optional port, an address or a range. */
-function isExcepted(entry: string, { host, port }: Target): boolean {
-  if (entry === "*" || createRangeCheck([entry])(stripBrackets(host))) return true;
-  const [, name = "", digits = port] = /^(?:\*?\.)?(.*?)(?::(\d+))?$/.exec(entry) ?? [];
-  const domain = normalizeHost(name);
-  return domain !== undefined && Number(digits) === port && `.${host}`.endsWith(`.${domain}`);
+function findUpstream({ host, port, isHttp }: Target, environment: Environment): string | undefined {
+  const names = [...(isHttp ? [] : ["HTTPS_PROXY"]), "HTTP_PROXY", "ALL_PROXY"];
+  const proxy = names.map((name) => readProxyVariable(environment, name)).find(Boolean);
+  if (!proxy || isLoopbackHost(host) || isExemptFromProxy(host, port, environment)) return undefined;
+  return createRangeCheck(listProxyExemptions(environment))(stripBrackets(host)) ? undefined : toProxyUrl(proxy.value);
 }
