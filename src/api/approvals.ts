@@ -3,6 +3,8 @@ import { LIMITS } from "../domain/limits.js";
 import { actionSchema, exhibitSchema } from "../domain/schemas.js";
 import { jsonObjectSchema, time } from "./common.js";
 
+const explainedRule = { rule: z.string(), covers: z.string().describe("What the rule allows, in plain words.") };
+
 export const approvalSchema = z.object({
   id: z.string(),
   execution_id: z.string(),
@@ -21,7 +23,8 @@ export const approvalSchema = z.object({
     .describe("What the arguments only name, such as an extension's source. Show all of it: the binding covers it."),
   explanation: z.string().describe("Why the call is held."),
   rationale: z.string().optional().describe("What the agent said when it made the call."),
-  suggested_rule: z.string().optional().describe("The rule that `always_allow` would store."),
+  suggested_rule: z.string().optional().describe("The rules that `always_allow` would store, one to a line."),
+  suggested_rules: z.array(z.object(explainedRule)).optional().describe("The same rules, with what each covers."),
   can_approve_all: z.boolean(),
   approvals_needed: z.int(),
   approved_by: z.array(z.string()),
@@ -36,14 +39,14 @@ export const decisionSchema = z.strictObject({
   comment: z.string().max(LIMITS.executions.commentChars).optional(),
   args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
   accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
-  always_allow: z.boolean().optional().describe("With `approve`: also store the approval's `suggested_rule`."),
+  always_allow: z.boolean().optional().describe("With `approve`: also store the approval's `suggested_rules`."),
 });
 export type Approval = z.infer<typeof approvalSchema>;
 export type Decision = z.infer<typeof decisionSchema>;
 
 export const ruleSchema = z.object({
   id: z.string(),
-  rule: z.string(),
+  ...explainedRule,
   scope: z.string().describe("The workspace or repository in which the rule holds."),
   created_by: z.string(),
   created_at: time,

@@ -6,6 +6,7 @@ import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { type ApprovalRecord, argsToRun, type CallRecord, type SessionRecord } from "../domain/records.js";
+import { explainRules } from "../domain/rule-text.js";
 import { shorten } from "../domain/text.js";
 import type { Approval } from "./approvals.js";
 import type { ExecutionSummary, ToolCall, WaitingFor } from "./executions.js";
@@ -45,6 +46,7 @@ export function toApproval(approval: ApprovalRecord): Approval {
     ...approval.shown,
     binding: approval.binding,
     suggested_rule: approval.terms.suggestedRule,
+    suggested_rules: explainRules(approval.terms.suggestedRule),
     can_approve_all: approval.terms.grantable,
     approvals_needed: approval.terms.approvers,
     approved_by: approval.approvers.map(({ name }) => name),

@@ -65,8 +65,8 @@ export const decide = operation("approver", async (control, caller, approvalId: 
 
     const answered = await recordAnswer(locked, approval, { by, answer, editedMessage });
     if (answer.acceptDrift && answered.state === "approved") await acceptDrift(locked, answered);
-    if (answer.alwaysAllow && approval.terms.suggestedRule)
-      await rememberRule(locked, approval.terms.suggestedRule, by.name);
+    const rules = answer.alwaysAllow ? approval.terms.suggestedRule?.split("\n") : undefined;
+    for (const rule of rules ?? []) await rememberRule(locked, rule, by.name);
     if (answer.action === "approve_all") await grantTool(locked, approval.shown.tool, by, answer);
     await continueIfDecided(locked);
     return answered;

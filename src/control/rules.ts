@@ -1,3 +1,4 @@
+import { explainRule } from "../domain/rule-text.js";
 import { listRuleRecords, removeRule } from "../store/approvals.js";
 import { resolveId } from "../store/lookup.js";
 import { audit, operation } from "./control.js";
@@ -8,7 +9,13 @@ export const listRules = operation("viewer", ({ store }, caller, page: PageReque
   pageByCreation(
     page,
     (range) => listRuleRecords(store, caller.orgId, range),
-    ({ id, rule, scope, createdBy, createdAt }) => ({ id, rule, scope, created_by: createdBy, created_at: createdAt }),
+    ({ id, rule, scope, createdBy, createdAt }) => ({
+      id,
+      ...explainRule(rule),
+      scope,
+      created_by: createdBy,
+      created_at: createdAt,
+    }),
   ),
 );
 

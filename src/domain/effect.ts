@@ -42,6 +42,6 @@ export interface ApprovalTerms {
   notSubmitter: boolean;
   /** Whether `approve_all` may answer it. */
   grantable: boolean;
-  /** A narrow allow rule that "always allow" would store, where one would have let the call run. */
+  /** The narrow rules that "always allow" would store, one to a line, where they would have let the call run. */
   suggestedRule?: string;
 }

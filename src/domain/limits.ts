@@ -151,6 +151,10 @@ export const LIMITS = {
     approvers: 10,
     /** The highest `approval_ttl_seconds`. Past it, the policy does not load. */
     approvalTtlSeconds: 366 * DAY_SECONDS,
+    /** Rules that "always allow" stores for one call. A call that needs more gets no offer. */
+    suggestedRules: 10,
+    /** Commands in one call for which "always allow" is offered. With more, there is no offer. */
+    suggestedCommands: 100,
     /** A command that policy reads. A longer one counts as not parsing, and no rule allows it. */
     commandChars: 1_000_000, // Parsing is synchronous, so this and the next three keep the event loop moving.
     /** Syntax nodes of a command, which is several thousand words. With more, it counts as not parsing. */
@@ -169,8 +173,10 @@ export const LIMITS = {
   presets: {
     /** Files. With more, the command asks. */
     files: 50_000,
-    /** Wildcards in one name. With more, the command asks. */
-    wildcards: 4, // Matching backtracks, at a cost that grows by a power with each.
+    /** Searches and git commands, times the directories that they may run in. With more, the command asks. */
+    trials: 200,
+    /** A program for `sed`, `awk` or `jq`. A longer one does not count as only reading. */
+    filterChars: 2000,
     /** Words that braces expand to. With more, the command asks. */
     braceWords: 1000,
     /** Git objects. With more, the command asks. */

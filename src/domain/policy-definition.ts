@@ -5,7 +5,9 @@ const ruleText = z
   .string()
   .min(1)
   .max(LIMITS.policy.ruleChars)
-  .describe("A command prefix, or `exact:`, `mcp:`, `extension:`, `fetch:`, `read:` or `write:` and a pattern.");
+  .describe(
+    "A command prefix, or `exact:`, `read-only:`, `mcp:`, `extension:`, `fetch:`, `read:` or `write:` and a pattern.",
+  );
 const examples = z.array(z.string().min(1).max(4000)).max(LIMITS.policy.examples);
 
 const terms = {
@@ -29,7 +31,7 @@ const details = {
 const spacedKind: z.core.$ZodErrorMap = (issue) => {
   const kind =
     issue.code === "unrecognized_keys" &&
-    issue.keys.find((key) => /^(exact|mcp|extension|fetch|read|write)$/.test(key));
+    issue.keys.find((key) => /^(exact|read-only|mcp|extension|fetch|read|write)$/.test(key));
   return kind ? `Write the rule as one text, with no space after the colon: "${kind}:…"` : undefined;
 };
 const detailedRule = z.strictObject(details, { error: spacedKind });
@@ -43,7 +45,7 @@ export const policyDefinitionSchema = z.strictObject({
   preset: z
     .enum(["read-only", "sandbox"])
     .optional()
-    .describe("`read-only` allows commands that only read. `sandbox` allows any command inside the sandbox."),
+    .describe("`read-only` allows commands that only read. `sandbox` allows all inside the sandbox but publishing."),
   allow: ruleList(detailedRule).optional().describe("Calls that run without asking."),
   ask: ruleList(askRule).optional().describe("Calls that wait for a person. Beats `allow`."),
   deny: ruleList(detailedRule).optional().describe("Calls that never run. Beats `ask` and `allow`."),

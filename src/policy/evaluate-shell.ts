@@ -1,16 +1,9 @@
 import { posix } from "node:path";
 import type { Effect } from "../domain/effect.js";
 import { LIMITS } from "../domain/limits.js";
-import { tryOrUndefined } from "../os/files.js";
-import { isReadOnly, listPathArguments, listWriteTargets } from "./bash/read-only.js";
-import {
-  type Command,
-  findObstacle,
-  listPossibleDirectories,
-  parseScript,
-  resolveFrom,
-  type Script,
-} from "./bash/script.js";
+import type { Command } from "./bash/command.js";
+import { isReadOnly, listPathArguments, listWriteTargets, nameReader } from "./bash/read-only.js";
+import { findObstacle, listPossibleDirectories, resolveFrom, type Script } from "./bash/script.js";
 import { isOption, literal, programName, quoteWords, UNKNOWN_WORD, type Word } from "./bash/word.js";
 import { parseGitCall } from "./bash/wrappers.js";
 import {
@@ -23,21 +16,32 @@ import {
   toFinding,
 } from "./findings.js";
 import { matchesStrictly, matchLoosely, relativeTo } from "./match.js";
-import { compileRule, type Layer, type Rule, type RuleSet, type Verdict } from "./rule.js";
+import { createPublishingCheck } from "./publishing.js";
+import { createReaderChecks, type ReaderChecks, withoutGitOptions } from "./readers.js";
+import type { Layer, Rule, RuleSet, Verdict } from "./rule.js";
+import { isRememberedBy, suggestRule } from "./suggest.js";
 
 type ShellEffect = Extract<Effect, { kind: "shell" }>;
 
-interface ShellContext {
+interface ShellOptions extends Pick<ShellEffect, "confinement"> {
+  ruleSet: RuleSet;
+  /** The findings will be checked against the disk, so they may rely on what globs and directories hold. */
+  willInspect?: boolean;
+}
+
+interface ShellContext extends ReaderChecks {
   ruleSet: RuleSet;
   script: Script;
   sandboxed: boolean;
-  isReadOnly(command: Command): boolean;
+  willInspect?: boolean;
+  publishes(command: Command): boolean;
 }
 
-export function evaluateShell({ command: source, confinement }: ShellEffect, ruleSet: RuleSet): Finding[] {
-  const script = parseScript(source);
+export function evaluateShell(script: Script, { ruleSet, confinement, willInspect }: ShellOptions): Finding[] {
   const sandboxed = confinement === "sandboxed";
-  const context = { ruleSet, script, sandboxed, isReadOnly: createReadOnlyCheck(script, ruleSet.workspaceDir) };
+  const readerChecks = createReaderChecks(script, { workspaceDir: ruleSet.workspaceDir, sandboxed, willInspect });
+  const publishes = createPublishingCheck(script);
+  const context = { ruleSet, script, sandboxed, willInspect, publishes, ...readerChecks };
   const obstacle = findObstacle(script);
   const direct = script.commands.filter(({ launched }) => !launched);
   return [
@@ -48,7 +52,8 @@ export function evaluateShell({ command: source, confinement }: ShellEffect, rul
     ...evaluateConfinement(confinement, ruleSet),
     // No rule can name an obstacle, so it stands as a command that nothing matches.
     ...(obstacle ? [evaluateCommand({ words: [UNKNOWN_WORD] }, context, `The command ${obstacle}`)] : []),
-    ...direct.map((command) => evaluateCommand(command, context, `No rule allows ${describeCommand(command)}`)),
+    ...direct.filter(({ passive }) => !passive).map((command) => evaluateCommand(command, context)),
+    ...direct.filter(({ passive }) => passive).map((command) => evaluatePassive(command, context)),
   ];
 }
 
@@ -89,20 +94,24 @@ function evaluateScriptPaths(script: Script, ruleSet: RuleSet): Finding[] {
     ...script.commands.flatMap((command) => {
       const reads = listPathArguments(command).flatMap((word) => evaluateWord(word, { kind: "read" }));
       if (isReadOnly(command)) return reads;
-      const program = programName(command.words[0]);
-      const configures = program === "git" && parseGitCall(command.words).verb === "config";
-      const targets = configures ? [literal(".git/config")] : listWriteTargets(command);
-      const writes = targets.flatMap((word) => {
-        const recursive = REPLACES_DIRECTORIES.has(program) && !isOption(word.value) && !/^\.\/?$/.test(word.value);
-        return evaluateWord(word, { kind: "write", guessed: true, recursive });
-      });
+      const writes = listWrites(command).flatMap(({ word, access }) => evaluateWord(word, access));
       return [...reads, ...writes];
     }),
   ];
 }
 
-function evaluatePlanMode({ script, isReadOnly }: ShellContext, obstacle: string | undefined): Finding[] {
-  const other = script.commands.find((command) => !isReadOnly(command));
+/** The words that may name what a command changes. */
+export function listWrites(command: Command): { word: Word; access: Omit<PathAccess, "path"> }[] {
+  const program = programName(command.words[0]);
+  const configures = program === "git" && parseGitCall(command.words).verb === "config";
+  return (configures ? [literal(".git/config")] : listWriteTargets(command)).map((word) => {
+    const recursive = REPLACES_DIRECTORIES.has(program) && !isOption(word.value) && !/^\.\/?$/.test(word.value);
+    return { word, access: { kind: "write", guessed: true, recursive } };
+  });
+}
+
+function evaluatePlanMode({ script, onlyReads }: ShellContext, obstacle: string | undefined): Finding[] {
+  const other = script.commands.find((command) => !command.passive && !onlyReads(command));
   const cause = obstacle ? `the command ${obstacle}` : other && `${describeCommand(other)} is not known to only read`;
   return cause ? [{ verdict: "deny", explanation: `Plan mode only reads, and ${cause}` }] : [];
 }
@@ -118,8 +127,8 @@ function evaluateConfinement(confinement: ShellEffect["confinement"], { operator
 const STRICTNESS: Record<Verdict, number> = { allow: 0, ask: 1, deny: 2 };
 
 /** The verdict on one command before ask and deny rules. An agent can grant no more than the operator's `default`. */
-function evaluateCommand(command: Command, context: ShellContext, unmatched: string): Finding {
-  const { operator, agent, remembered } = context.ruleSet;
+function evaluateCommand(command: Command, context: ShellContext, unmatched = explainMiss(command, context)): Finding {
+  const { operator, agent } = context.ruleSet;
   const byOperator = findRuleOrPreset(operator, command, context);
   if (byOperator) return byOperator;
 
@@ -133,72 +142,65 @@ function evaluateCommand(command: Command, context: ShellContext, unmatched: str
   const ceiling = byDefault(operator, provided ? unmatched.replace("No rule", "No operator rule") : unmatched);
   const stricter = own && ceiling && STRICTNESS[ceiling.verdict] > STRICTNESS[own.verdict] ? ceiling : own;
   const finding = stricter ?? ceiling ?? { verdict: "ask", explanation: unmatched };
-  if (finding.verdict !== "ask" || finding.rule) return finding;
+  if (finding.verdict !== "ask" || finding.rule || command.passive) return finding;
+  return findAllowRule(context.ruleSet.remembered, command, context) ?? { ...finding, ...suggest(command, context) };
+}
 
-  const rule = remembered.find((each) => matchesStrictly(each, command));
-  return rule ? toFinding(rule, describeCommand(command)) : { ...finding, suggestedRule: suggestRule(command) };
+function explainMiss(command: Command, { sandboxed, publishes }: ShellContext): string {
+  const reach = sandboxed && publishes(command) ? ", which changes things beyond the sandbox" : "";
+  return `No rule allows ${describeCommand(command)}${reach}`;
+}
+
+/** What it serves is judged by itself, and ask and deny rules have seen both. */
+function evaluatePassive(command: Command, context: ShellContext): Finding {
+  const finding = evaluateCommand(command, context);
+  if (finding.verdict === "allow") return finding;
+  const explanation = `${describeCommand(command)} adds nothing to the command that it serves`;
+  return { verdict: "allow", explanation, subject: { command, basis: "passive" } };
 }
 
 /** The rule or preset by which a layer takes a command out of its `default`. */
 function findRuleOrPreset(layer: Layer, command: Command, context: ShellContext): Finding | undefined {
-  const { ruleSet, script, sandboxed, isReadOnly } = context;
-  const rule = layer.rules.find((each) =>
-    each.verdict === "allow"
-      ? matchesStrictly(each, command)
-      : each.verdict === "ask" && matchLoosely(each, command) === "yes",
-  );
-  if (rule) return toFinding(rule, describeCommand(command));
+  const asking = layer.rules.find((rule) => rule.verdict === "ask" && matchLoosely(rule, command) === "yes");
+  const byRule = asking ? toFinding(asking, describeCommand(command)) : findAllowRule(layer.rules, command, context);
+  if (byRule) return byRule;
 
-  const preset = `The ${layer.source}'s ${layer.preset} preset allows`;
-  if (layer.preset === "sandbox" && sandboxed) {
-    return { verdict: "allow", explanation: `${preset} any command inside the sandbox`, byPreset: command };
-  }
-  if (layer.preset !== "read-only" || !isReadOnly(command)) return undefined;
-  const paths = [...listPathArguments(command), ...script.reads].map(({ value }) =>
-    relativeTo(ruleSet.workspaceDir, value),
-  );
-  if (!sandboxed && paths.some(pointsOutside)) return undefined;
-  return { verdict: "allow", explanation: `${preset} ${describeCommand(command)}`, byPreset: command };
+  const allow = (what: string, basis: "sandbox" | "reader"): Finding => ({
+    verdict: "allow",
+    explanation: `The ${layer.source}'s ${layer.preset} preset allows ${what}`,
+    subject: { command, basis },
+  });
+  if (layer.preset === "sandbox" && context.sandboxed && !context.publishes(command))
+    return allow("any command inside the sandbox", "sandbox");
+  return layer.preset === "read-only" && context.isReader(command)
+    ? allow(describeCommand(command), "reader")
+    : undefined;
 }
 
-/** As `isReadOnly`, except for git after a `cd`: it would read the configuration of that other directory. */
-function createReadOnlyCheck(script: Script, workspaceDir?: string): (command: Command) => boolean {
-  const moves = script.commands.some(
-    ({ words: [name, target] }) =>
-      name?.value === "cd" && !/^\.\/?$/.test(relativeTo(workspaceDir, target?.value ?? "")),
-  );
-  return (command) => isReadOnly(command) && !(moves && command.words[0]?.value === "git");
+function findAllowRule(rules: Rule[], command: Command, context: ShellContext): Finding | undefined {
+  const allowing = rules.filter(({ verdict }) => verdict === "allow");
+  const allow = (rule: Rule | undefined, basis: "rule" | "reader"): Finding | undefined =>
+    rule && { ...toFinding(rule, describeCommand(command)), subject: { command, basis } };
+  // Only the disk can show that a glob names no protected path.
+  const isKnown = context.willInspect || listWriteTargets(command).every(({ dynamic }) => !dynamic);
+  const spellings = isKnown ? [command, withoutGitOptions(command, context.ruleSet.workspaceDir)] : [];
+  const matches = (rule: Rule) =>
+    spellings.some((each) => (rule.source === "remembered" ? isRememberedBy : matchesStrictly)(rule, each));
+  const name = nameReader(command);
+  const forReader = allowing.find((rule) => rule.kind === "read-only" && rule.name === name);
+  return allow(allowing.find(matches), "rule") ?? allow(context.isReader(command) ? forReader : undefined, "reader");
 }
 
-/** Whether a word is, or ends in, a path that leads out of the workspace. */
-const pointsOutside = (value: string): boolean =>
-  value !== "/dev/null" && /^(?:-[\w-]+=?)?\/|(?:^|[/=])\.\.(?:\/|$)/.test(value);
-
-/** Everyday commands whose further words only choose what to build, test or show. */
-const ROUTINE_COMMAND = new RegExp(
-  `^(?:${[
-    "(?:npm|pnpm|yarn|bun) (?:test|run \\w[\\w:.-]*)",
-    "(?:cargo|go|dotnet|swift) (?:build|check|clippy|fmt|test|vet)",
-    "npx (?:eslint|jest|prettier|tsc|vitest)",
-    "(?:python3? -m |uv run )?(?:mypy|pytest|ruff|unittest)",
-    "git (?:add|commit|status)",
-    "node --test|tsc|ls",
-  ].join("|")})(?= |$)`,
-);
-
-/** A prefix would also allow whatever is added to the end, so any other command is remembered word for word. */
-function suggestRule(command: Command): string | undefined {
-  const { words, within } = command;
-  if (words.some((word) => word.dynamic)) return undefined;
-  const source = quoteWords((within?.words ?? words).map((word) => word.value));
-  const text = ROUTINE_COMMAND.exec(source)?.[0] ?? `exact:${source}`;
-  if (text.length > LIMITS.policy.ruleChars || /[\p{Cc}\p{Cf}]/u.test(text)) return undefined;
-  // A stored rule that did not load would stop every later execution.
-  const rule = tryOrUndefined(() => compileRule(text, { verdict: "allow", source: "remembered", path: [] }));
-  return rule && matchesStrictly(rule, command) ? text : undefined;
+function suggest(command: Command, context: ShellContext): Pick<Finding, "suggestedRule" | "subject"> {
+  if (context.script.commands.length > LIMITS.policy.suggestedCommands) return {};
+  const plain = withoutGitOptions(command, context.ruleSet.workspaceDir);
+  const rule = suggestRule(plain, { isReader: context.isReader(command) });
+  if (!rule || !findAllowRule([rule], command, context)) return {};
+  return { suggestedRule: rule.text, subject: { command, basis: "suggestion" } };
 }
 
-function describeCommand({ words }: Command): string {
+function describeCommand({ words, variables = [] }: Command): string {
   if (words[0] === UNKNOWN_WORD) return "a command that is put together at run time";
-  return inlineCode(words.map(({ value, dynamic }) => (dynamic ? value : quoteWords([value]))).join(" "));
+  const shown = words.map(({ value, dynamic }) => (dynamic ? value : quoteWords([value])));
+  return inlineCode([...variables, ...shown].join(" "));
 }

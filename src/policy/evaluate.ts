@@ -1,5 +1,6 @@
 import { isCredentialFile } from "../domain/credentials.js";
 import type { Effect, Judgement } from "../domain/effect.js";
+import { parseScript } from "./bash/script.js";
 import { evaluateShell } from "./evaluate-shell.js";
 import {
   allowsSecret,
@@ -43,7 +44,7 @@ export function collectFindings(effect: Effect, ruleSet: RuleSet): Finding[] {
         FILE_TOOLS_RUN,
       ];
     case "shell":
-      return evaluateShell(effect, ruleSet);
+      return evaluateShell(parseScript(effect.command), { ruleSet, confinement: effect.confinement });
     case "mcp": {
       const name = `${effect.server}/${effect.tool}`;
       const matches = (rule: Rule) => rule.kind === "mcp" && rule.matches(effect.server, effect.tool);

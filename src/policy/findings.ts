@@ -1,9 +1,13 @@
 import type { Judgement } from "../domain/effect.js";
+import { LIMITS } from "../domain/limits.js";
 import { firstChars } from "../domain/text.js";
-import type { Command } from "./bash/script.js";
+import type { Command } from "./bash/command.js";
 import type { Match } from "./match.js";
 import { canRedirectGit, findProtectedPath } from "./protected-paths.js";
 import type { Rule, RuleSet, Verdict } from "./rule.js";
+
+/** Why a command is allowed, or with `suggestion`, that a rule is suggested for it. */
+export type Basis = "sandbox" | "reader" | "passive" | "rule" | "suggestion";
 
 /** One reason for a verdict. The strictest finding about a call decides it. */
 export interface Finding {
@@ -16,8 +20,8 @@ export interface Finding {
   needsPerson?: boolean;
   /** A remembered rule that would lift it. */
   suggestedRule?: string;
-  /** The command that a preset allows, provided that it reads no secret and destroys nothing for good. */
-  byPreset?: Command;
+  /** The command that it is about, where what is on disk may overrule it. */
+  subject?: { command: Command; basis: Basis };
 }
 
 /** Any denial wins, and then the hold that is hardest to approve. */
@@ -40,8 +44,9 @@ export function combineFindings(findings: Finding[], ruleSet: RuleSet): Judgemen
   const approvers = Math.max(strictest.rule?.approvers ?? 1, ...layers.map((layer) => layer.approvers ?? 1));
   const notSubmitter = holds.some(({ rule }) => rule?.notSubmitter) || layers.some((layer) => layer.not_submitter);
   const grantable = approvers === 1 && !notSubmitter && !holds.some(({ needsPerson }) => needsPerson);
-  const isLiftedByOneRule = grantable && holds.every((hold) => hold.suggestedRule === strictest.suggestedRule);
-  const suggestedRule = isLiftedByOneRule ? strictest.suggestedRule : undefined;
+  const rules = [...new Set(holds.map((hold) => hold.suggestedRule))];
+  const isLifted = grantable && rules.every(Boolean) && rules.length <= LIMITS.policy.suggestedRules;
+  const suggestedRule = isLifted ? rules.join("\n") : undefined;
   const terms = { approvers, notSubmitter, grantable, ...(suggestedRule && { suggestedRule }) };
   return { kind: "ask", explanation: `${strictest.explanation}.`, terms };
 }

@@ -3,27 +3,41 @@
 import { isIP } from "node:net";
 import { posix } from "node:path";
 import picomatch from "picomatch";
-import type { Command } from "./bash/script.js";
-import { isOption, literal, programName, type Word } from "./bash/word.js";
+import { compileGlob } from "../domain/glob.js";
+import type { Command } from "./bash/command.js";
+import { isHarmlessVariable } from "./bash/prefixes.js";
+import { isOption, literal, mayBecomeOption, programName, type Word } from "./bash/word.js";
 
 /** `maybe` where the answer depends on something that is known only at run time. */
 export type Match = "yes" | "maybe" | "no";
 
 export type Pattern =
   /** With `exact`, no further words may follow. */
-  | { kind: "command"; words: string[]; exact: boolean }
+  | { kind: "command"; words: string[]; variables: string[]; exact: boolean }
+  /** What the read-only preset allows of one program, or of one subcommand of git. */
+  | { kind: "read-only"; name: string }
   | { kind: "mcp"; matches(server: string, tool: string): boolean }
   | { kind: "extension"; matches(code: { extension: string; tool?: string; revision: string }): boolean }
   | { kind: "fetch"; matches: UrlPattern }
   | { kind: "read" | "write"; matches: PathPattern };
 
-/** For rules that allow: exactly these words, from the first. */
-export function matchesStrictly(pattern: Pattern, { words, within }: Command): boolean {
-  if (pattern.kind !== "command" || words.some((word) => word.dynamic)) return false;
-  const matches = (given: Word[]): boolean =>
-    (!pattern.exact || given.length === pattern.words.length) &&
-    pattern.words.every((value, index) => given[index]?.value === value);
-  return matches(words) || (!!within && within.at < pattern.words.length && matches(within.words));
+/** For rules that allow: exactly these words, from the first. After a prefix, a glob may name files. */
+export function matchesStrictly(pattern: Pattern, command: Command): boolean {
+  if (pattern.kind !== "command") return false;
+  const matches = ({ words, variables = [] }: Pick<Command, "words" | "variables">): boolean =>
+    (!pattern.exact || words.length === pattern.words.length) &&
+    pattern.words.every((value, index) => words[index]?.value === value && !words[index].dynamic) &&
+    matchesVariables(pattern.variables, variables);
+  const { words, within } = command;
+  const isMatch = matches(command) || (!!within && within.at < pattern.words.length && matches(within));
+  return isMatch && !words[0]?.dynamic && !words.some(mayBecomeOption);
+}
+
+/** Those that the rule sets, and besides them only harmless ones. */
+function matchesVariables(wanted: string[], given: string[]): boolean {
+  const names = new Set(wanted.map((variable) => variable.split("=")[0]));
+  const counted = given.filter((variable) => !isHarmlessVariable(variable) || names.has(variable.split("=")[0]));
+  return counted.length === wanted.length && counted.every((variable, index) => variable === wanted[index]);
 }
 
 /** For rules that ask or deny: the program by any path, and its options in any place. */
@@ -77,7 +91,9 @@ type PathPattern = (path: string, recursive?: boolean) => Match;
 export function compilePathPattern(glob: string): PathPattern {
   const anchored = glob.replace(/\/$/, "").includes("/");
   const pattern = anchored ? foldPath(glob.replace(/^\//, "")) : `**/${foldPath(glob)}`;
-  const test = picomatch([pattern, `${pattern}/**`], { dot: true, nonegate: true, noextglob: true, flags: "s" });
+  const options = { dot: true, nonegate: true, noextglob: true, flags: "s" };
+  const [self, below] = [compileGlob(pattern, options), compileGlob(`${pattern}/**`, options)];
+  const test = (path: string): boolean => self(path) || below(path);
   const { base } = picomatch.scan(pattern);
   return (unfolded, recursive) => {
     const path = foldPath(unfolded);

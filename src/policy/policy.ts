@@ -1,6 +1,8 @@
 // The entry to this folder. A policy gives each call a verdict: allow, ask or deny.
 //   rule.ts, match.ts   compile rules, and match them against commands, paths and URLs
 //   evaluate.ts         collects the findings about a call (evaluate-shell.ts: about a command)
+//   readers.ts          tells which commands of a script only read; publishing.ts, which reach beyond a sandbox
+//   suggest.ts          chooses the rule that "always allow" would store
 //   findings.ts         combines them: the strictest wins
 //   bash/               parses a command into the programs that it would start
 //   inspect/            looks on disk for the secrets that a call would read and the files that it would destroy
@@ -10,7 +12,8 @@
 import type { McpServerDefinition } from "../domain/agent-definition.js";
 import type { Effect } from "../domain/effect.js";
 import type { PolicyDefinition } from "../domain/policy-definition.js";
-import { type Command, findObstacle, parseScript } from "./bash/script.js";
+import type { Command } from "./bash/command.js";
+import { findObstacle, parseScript } from "./bash/script.js";
 import { quoteWords } from "./bash/word.js";
 import { evaluate } from "./evaluate.js";
 import { combineFindings } from "./findings.js";

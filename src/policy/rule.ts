@@ -1,5 +1,7 @@
 import { HoldfastError } from "../domain/errors.js";
+import { toLinearRegExp } from "../domain/linear-regexp.js";
 import type { PolicyDefinition, RuleDefinition } from "../domain/policy-definition.js";
+import { isReaderName, isReadOnly, nameReader } from "./bash/read-only.js";
 import { findObstacle, parseScript } from "./bash/script.js";
 import {
   compilePathPattern,
@@ -90,7 +92,7 @@ function parsePattern(text: string, verdict: Verdict): Pattern | string {
     return "has a typographic quote, dash or space; type it again with plain ones";
   }
   if (/(?![\t\n])\p{Cc}/u.test(text)) return "has a control character, such as a terminal's colour code; type it again";
-  const [, label, rest = ""] = /^([a-z]+):\s*(.*)$/is.exec(text) ?? [];
+  const [, label, rest = ""] = /^([a-z]+|read-only):\s*(.*)$/is.exec(text) ?? [];
   const kind = label?.toLowerCase();
   if (kind && !rest) return "has nothing after its colon; add a pattern";
   switch (kind) {
@@ -98,6 +100,9 @@ function parsePattern(text: string, verdict: Verdict): Pattern | string {
       return parseCommandPattern(text, false, verdict);
     case "exact":
       return parseCommandPattern(rest, true, verdict);
+    case "read-only":
+      if (verdict !== "allow") return "can only allow; under ask or deny, write the command's first words";
+      return isReaderName(rest) ? { kind, name: rest } : "names no reader; write read-only:grep or read-only:git log";
     case "mcp": {
       const [, server, tool = "*"] = /^([\w*-]+)(?:\/(\S+))?$/.exec(rest) ?? [];
       if (!server) return "does not name a tool; write mcp:<server>/<tool>, with * for any text";
@@ -128,12 +133,12 @@ function parsePattern(text: string, verdict: Verdict): Pattern | string {
       if (/^[!~]|(?:^|\/)\.\.(?:\/|$)/.test(rest)) return "must be a pattern for paths inside the workspace";
       return { kind, matches: compilePathPattern(rest) };
     default:
-      return "is of no known kind; start it with exact:, mcp:, extension:, fetch:, read: or write:, or give a command prefix";
+      return "is of no known kind; start it with exact:, read-only:, mcp:, extension:, fetch:, read: or write:, or give a command prefix";
   }
 }
 
-const compileWildcard = (text: string): RegExp =>
-  new RegExp(`^${text.replace(/[^\w*]/g, "\\$&").replace(/\*+/g, ".*")}$`, "s");
+const compileWildcard = (text: string) =>
+  toLinearRegExp(new RegExp(`^${text.replace(/[^\w*]/g, "\\$&").replace(/\*+/g, ".*")}$`, "s"));
 
 function parseCommandPattern(text: string, exact: boolean, verdict: Verdict): Pattern | string {
   if (/^\w+\(.*\)$/s.test(text)) return "is not a command; write only the command's first words, such as git status";
@@ -147,10 +152,12 @@ function parseCommandPattern(text: string, exact: boolean, verdict: Verdict): Pa
     return "has a wildcard, but a rule is a prefix in whole words; leave the * out, or use default for every command";
   }
   if (verdict === "allow" && dynamic.length > 0) return "has a word that bash would expand; use fixed words only";
-  if (script.writes.length + script.reads.length > 0 || /^\w+\+?=/.test(text)) {
+  const { variables = [] } = command;
+  const setsVariable = /^\w+\+?=/.test(text) && (verdict !== "allow" || !!findObstacle(script));
+  if (script.writes.length + script.reads.length > 0 || setsVariable) {
     return "has a redirect or sets a variable; write only the command's words";
   }
-  return { kind: "command", words: command.words.map((word) => word.value), exact };
+  return { kind: "command", words: command.words.map((word) => word.value), variables, exact };
 }
 
 function matchesExample(rule: Rule, example: string): boolean {
@@ -159,7 +166,13 @@ function matchesExample(rule: Rule, example: string): boolean {
     case "command": {
       const script = parseScript(example);
       if (loose) return script.commands.some((command) => matchLoosely(rule, command) === "yes");
-      return !findObstacle(script) && script.commands.every((each) => each.launched || matchesStrictly(rule, each));
+      const judged = script.commands.filter(({ launched, passive }) => !launched && !passive);
+      return !findObstacle(script) && judged.every((each) => matchesStrictly(rule, each));
+    }
+    case "read-only": {
+      const script = parseScript(example);
+      const judged = script.commands.filter(({ passive }) => !passive);
+      return !findObstacle(script) && judged.every((each) => isReadOnly(each) && nameReader(each) === rule.name);
     }
     case "mcp": {
       const [server = "", ...tool] = example.split("/");

@@ -22,6 +22,9 @@ describe("an allow rule", () => {
     "env git status",
     "bash -c 'git status'",
     "npx tsc",
+    "CI=1 timeout 60 npm test",
+    "git --no-pager -C . status src/*.ts",
+    `npm test "$(cat <<'END'\nRun \`x\` (twice)\n\nSay "so"; touch $HOME\nEND\n)"`,
   ])("runs %j", async (command) => expect(await evaluateKind({ agent }, command)).toBe("allow"));
 
   test.each([
@@ -50,6 +53,11 @@ describe("an allow rule", () => {
     "git status $X",
     "git status *",
     "git status ~",
+    "git -C other status",
+    "PAGER=less git status",
+    'npm test "$(cat <<END\n$(touch x)\nEND\n)"',
+    `npm test "$(cat <<'END'\nEND)"; touch x; npm test "$(\nEND\n)"`,
+    `npm test "$(cat .env <<'END'\nEND\n)"`,
     "git status {a,b}",
     "git() { npm test; }; git status",
     "wc <<EOF\n$(touch x)\nEOF",
@@ -65,6 +73,14 @@ describe("an allow rule", () => {
     const agent = { allow: ["timeout 60 npm test", "sudo -u app"] };
     expect(await evaluateKind({ agent }, "timeout 60 npm test -- a")).toBe("allow");
     expect(await evaluateKind({ agent }, "sudo -u app ls")).toBe("ask");
+  });
+
+  test("that sets a variable covers only commands that set it so", async () => {
+    const agent = { allow: ["PYTHONPATH=src pytest", "RAILS_ENV=test rake"] };
+    for (const command of ["CI=1 PYTHONPATH=src pytest -x", "env RAILS_ENV=test rake"])
+      expect(await evaluateKind({ agent }, command), command).toBe("allow");
+    for (const command of ["PYTHONPATH=. pytest", "rake", "RAILS_ENV=test RAILS_ENV=development rake"])
+      expect(await evaluateKind({ agent }, command), command).toBe("ask");
   });
 
   test("that is exact takes no further words", async () => {
@@ -129,6 +145,7 @@ describe("a deny rule, where all else is allowed,", () => {
     "source <(echo curl)",
     "git -c alias.p='push --force' p",
     "x='a[$(curl x)]'; echo $((x))",
+    `cat() { echo --force; }; git push "$(cat <<'E'\nE\n)"`,
     "echo 'unclosed",
   ])("puts %j to a person, since it could hide there", async (command) => {
     expect(await judged({ agent }, command)).toMatchObject({ kind: "ask", terms: { grantable: false } });

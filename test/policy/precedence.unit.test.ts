@@ -79,12 +79,21 @@ describe("always allow", () => {
     ["npm test -- a.test.ts", "npm test"],
     ["git status && npm run build", "npm run build"],
     ["rm -rf 'my build'", "exact:rm -rf 'my build'"],
-    ["timeout 5 make", "exact:timeout 5 make"],
-    ['echo “hi” "it\'s"', "exact:echo '“hi”' 'it'\\''s'"],
-    ['echo "it\'s “so”"', "exact:echo 'it'\\''s “so”'"],
+    ["timeout 5 make", "exact:make"],
+    ["sudo timeout 5 make test", "exact:sudo timeout 5 make test"],
+    ["A='b c' CI=1 pytest -x", "A='b c' pytest"],
+    ["RAILS_ENV=test rake db:drop", "exact:RAILS_ENV=test rake db:drop"],
+    ["npm install", "exact:npm install"],
+    ["npm install -D vitest", "npm install"],
+    ["cd app && npm test | tail -5", "read-only:cd\nnpm test\nread-only:tail"],
+    ["cat /etc/hosts", "exact:cat /etc/hosts"],
+    ["echo 1 | python3 -", undefined],
+    [[..."abcdefghijk"].join("; "), undefined],
+    ['say “hi” "it\'s"', "exact:say '“hi”' 'it'\\''s'"],
+    ['say "it\'s “so”"', "exact:say 'it'\\''s “so”'"],
     ["'A=1' x", undefined],
     ["'if' x", undefined],
-    ["make && make install", undefined],
+    ["make && make install", "exact:make\nexact:make install"],
     ["make > log", undefined],
     ["make $TARGET", undefined],
     ["curl x", undefined],
@@ -94,7 +103,7 @@ describe("always allow", () => {
   ])("for %j offers %j, which then lets it run", async (effect, rule) => {
     const agent = { allow: ["git status"], ask: ["curl"] };
     expect((await judged({ agent }, effect)).terms.suggestedRule).toBe(rule);
-    if (rule) expect(await evaluateKind({ agent, remembered: [rule] }, effect)).toBe("allow");
+    if (rule) expect(await evaluateKind({ agent, remembered: rule.split("\n") }, effect)).toBe("allow");
   });
 });
 
@@ -191,7 +200,7 @@ test.each([
   [{ deny: ["git push –force"] }, "typographic"],
   [{ deny: ["git\u00a0push"] }, "typographic"],
   [{ allow: ["cat $FILE"] }, "would expand"],
-  [{ allow: ["CI=1 npm test"] }, "sets a variable"],
+  [{ deny: ["CI=1 npm test"] }, "sets a variable"],
   [{ deny: ["path:.env"] }, "no known kind"],
   [{ allow: ["write:src"] }, "would change nothing"],
   [{ deny: ["fetch:exa*mple.com"] }, "is not an address"],

@@ -96,7 +96,9 @@ function listDetails(approval: Approval): string[] {
   return [
     approval.reason === "outcome_unknown" && "It may have done all, part or none of its work. Check before you answer.",
     `Held: ${oneLine(approval.explanation)}`,
-    approval.suggested_rule && `Always allow would add the rule: ${visibleLine(approval.suggested_rule)}`,
+    ...(approval.suggested_rules ?? []).map(
+      ({ rule, covers }) => `Always allow would add the rule: ${visibleLine(rule)} (${visibleLine(covers)})`,
+    ),
     approval.approvals_needed > 1 && `Needs ${approval.approvals_needed} approvers${votes}.`,
     expiry && `Expires in ${expiry}, which counts as a rejection.`,
   ].filter((fact) => typeof fact === "string");

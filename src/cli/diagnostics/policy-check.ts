@@ -4,6 +4,7 @@ import type { AgentDefinition } from "../../client/index.js";
 import { configFromEnvironment } from "../../config/runner-config.js";
 import { COMMAND_VARIABLES, pickVariables } from "../../domain/environment.js";
 import { applyPreset, type Preset } from "../../domain/presets.js";
+import { explainRules } from "../../domain/rule-text.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../../policy/operator-policy.js";
 import { compilePolicy } from "../../policy/policy.js";
@@ -46,6 +47,7 @@ export async function checkPolicy(command: string, options: CheckOptions): Promi
   const confinement = policy.wantsSandbox || agent.sandbox ? "sandboxed" : "none";
   const judgement = await policy.inspect({ kind: "shell", command, confinement });
   const terms = judgement.kind === "ask" ? judgement.terms : undefined;
+  const suggested = explainRules(terms?.suggestedRule);
 
   if (kind === "remote") note("This uses the operator policy of this machine; the server's may differ.");
   if (options.json) {
@@ -54,11 +56,13 @@ export async function checkPolicy(command: string, options: CheckOptions): Promi
       explanation: judgement.explanation,
       approvals_needed: terms?.approvers,
       suggested_rule: terms?.suggestedRule,
+      suggested_rules: suggested,
     });
   }
   print(`${VERDICTS[judgement.kind]}: ${visibleProse(judgement.explanation)}`);
   if (terms && terms.approvers > 1) print(`It needs ${terms.approvers} approvers.`);
-  if (terms?.suggestedRule) print(`This rule would allow it: ${visibleLine(terms.suggestedRule)}`);
+  const lead = suggested?.length === 1 ? "This rule would allow it" : "This rule would allow a part";
+  for (const { rule, covers } of suggested ?? []) print(`${lead}: ${visibleLine(rule)} (${visibleLine(covers)})`);
 }
 
 /** The agent that `run` would use here, without its questions. */

@@ -1,19 +1,26 @@
 import { posix } from "node:path";
-import { forEachChild, type HereDoc, parse, type Redirect, type SyntaxNode } from "unbash";
+import {
+  type Command as CommandNode,
+  type For,
+  forEachChild,
+  type HereDoc,
+  type Pipeline,
+  parse,
+  type Redirect,
+  type SyntaxNode,
+} from "unbash";
 import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { isLiteral, programName, UNKNOWN_WORD, type Word } from "./word.js";
+import { type LoopValues, readArgument, readHereText, readLoopValues } from "./arguments.js";
+import type { Command, FileLister } from "./command.js";
+import { findFileLister } from "./file-lists.js";
+import { readPrefix } from "./prefixes.js";
+import { isReadOnly } from "./read-only.js";
+import { evaluatesName, evaluatesText, namesVariable } from "./variables.js";
+import { isLiteral, literal, UNKNOWN_WORD, type Word } from "./word.js";
 import { unwrapCommand } from "./wrappers.js";
 
 const MAX_NESTED_CHARS = 2 * LIMITS.policy.commandChars;
-
-export interface Command {
-  words: Word[];
-  /** If a wrapper starts it: the outermost command, and the index of the word there that names this one. */
-  within?: { words: Word[]; at: number };
-  /** A package runner starts it. */
-  launched?: boolean;
-}
 
 /** Everything that shell source could do, as far as reading it can tell. */
 export interface Script {
@@ -32,14 +39,19 @@ export interface Script {
   parseError?: string;
 }
 
-interface VisitContext extends Omit<Command, "words"> {
+interface VisitContext extends Pick<Command, "variables" | "within" | "launched" | "hasInput"> {
   script: Script;
   /** How many wrappers and substitutions enclose it. */
   depth: number;
   spent: { nodes: number; nestedChars: number };
   /** Within source that was itself one word, so that `within.at` moves no further. */
   quoted?: boolean;
+  /** Set within a loop. */
+  loopValues?: LoopValues;
 }
+
+const DEFINES_FUNCTION = "defines a function";
+const PRINTS_HERE_TEXT: Command = { words: [literal("cat")], passive: true };
 
 export function parseScript(source: string): Script {
   const script: Script = { commands: [], reads: [], writes: [], overwrites: [], loops: [], obstacles: [] };
@@ -51,6 +63,9 @@ export function parseScript(source: string): Script {
   } catch (error) {
     script.parseError ??= errorMessage(error);
   }
+  // A function named `cat` could print anything in place of a here-document.
+  if (script.obstacles.includes(DEFINES_FUNCTION) && script.commands.includes(PRINTS_HERE_TEXT))
+    script.commands.push({ words: [UNKNOWN_WORD] });
   return script;
 }
 
@@ -70,18 +85,28 @@ const toWord = (node: { text: string; value: string }): Word => ({ value: node.v
 
 function visit(node: SyntaxNode, context: VisitContext): void {
   const { script } = context;
-  chargeBudget(context, { nodes: node.type === "Command" ? node.suffix.length + 1 : 1 });
+  chargeBudget(context, { nodes: 1 });
   if (evaluatesText(node)) addCommand([UNKNOWN_WORD], context);
   switch (node.type) {
     case "Script":
       if (node.errors?.[0]) script.parseError ??= node.errors[0].message;
       break;
-    case "Command": {
-      const words = [...(node.name ? [node.name] : []), ...node.args].map((word) =>
-        word.type === "Word" ? toWord(word) : { value: word.text, dynamic: true },
-      );
-      if (words.length > 0) addCommand(words, context);
-      break;
+    case "Command":
+      visitCommand(node, context);
+      return;
+    case "Pipeline":
+      visitPipeline(node, context);
+      return;
+    case "For":
+      visitLoop(node, context);
+      return;
+    case "While":
+      forEachChild(node, (child) => visit(child, { loopValues: new Map(), ...context }));
+      return;
+    case "Redirected": {
+      const hasInput = context.hasInput || node.redirects.some(givesInput);
+      forEachChild(node, (child) => visit(child, { ...context, hasInput }));
+      return;
     }
     case "Redirect":
       addRedirect(node, script);
@@ -92,10 +117,6 @@ function visit(node: SyntaxNode, context: VisitContext): void {
     case "Word":
       if (!isLiteral(node.text)) script.obstacles.push("has a word whose value is known only at run time");
       break;
-    case "For":
-      script.loops.push({ name: node.name.value, values: node.wordlist?.map(toWord) ?? [] });
-      script.obstacles.push("sets a variable");
-      break;
     case "Assignment":
     case "Select":
     case "ArithmeticFor":
@@ -105,9 +126,15 @@ function visit(node: SyntaxNode, context: VisitContext): void {
       script.obstacles.push("sets a variable");
       break;
     case "Function":
-      script.obstacles.push("defines a function");
+      script.obstacles.push(DEFINES_FUNCTION);
       break;
-    case "TestCommand":
+    case "TestCommand": {
+      const { expression: test } = node;
+      if (test.type === "TestUnary" && /^-[defLsx]$/.test(test.operator))
+        addCommand([literal("test"), literal(test.operator), toWord(test.operand)], context);
+      else script.obstacles.push("uses bash's own tests");
+      break;
+    }
     case "Case":
       script.obstacles.push("uses bash's own tests");
       break;
@@ -122,6 +149,81 @@ function visit(node: SyntaxNode, context: VisitContext): void {
   forEachChild(node, (child) => visit(child, context));
 }
 
+const givesInput = ({ operator }: { operator: string }): boolean => operator.startsWith("<");
+
+/** `upstream` holds the earlier stages of its pipeline, with a gap for any that is more than a program and its words. */
+function visitCommand(node: CommandNode, context: VisitContext, upstream?: (Command | undefined)[]): void {
+  chargeBudget(context, { nodes: node.prefix.length + node.suffix.length });
+  const { name } = node;
+  const words = name ? [toWord(name)] : [];
+  const variables = [...(context.variables ?? [])];
+  const unread: SyntaxNode[] = [...(name ? [name] : []), ...node.redirects];
+  let printsHereText = false;
+
+  for (const item of node.prefix) {
+    if (item.type !== "Assignment") continue;
+    const isPlain = name && /^\w+=/.test(item.text) && isLiteral(item.text) && !evaluatesText(item);
+    if (isPlain && item.value.type === "Word") variables.push(`${item.name}=${item.value.value}`);
+    else unread.push(item);
+  }
+  for (const arg of node.args) {
+    const hereText = arg.type === "Word" ? readHereText(arg.text) : undefined;
+    const known = arg.type === "Word" && readArgument(arg, { ...context, program: name?.text });
+    if (hereText !== undefined) {
+      printsHereText = true;
+      words.push(literal(hereText));
+    } else if (known) {
+      chargeBudget(context, { nodes: known.length });
+      words.push(...known);
+      if (known[0]?.kind === "text") unread.push(...(arg.parts ?? []));
+    } else {
+      words.push(arg.type === "Word" ? toWord(arg) : { value: arg.text, dynamic: true });
+      unread.push(arg);
+    }
+  }
+
+  // All of a loop's values can stand in one command only if it treats its files alike, as `cp` does not.
+  if (words.some(({ kind }) => kind === "loop") && !isReadOnly({ words })) {
+    visitCommand(node, { ...context, loopValues: new Map() }, upstream);
+    return;
+  }
+  const hasInput = context.hasInput || node.redirects.some(givesInput);
+  if (words.length > 0) addCommand(words, { ...context, variables, hasInput }, { upstream });
+  if (printsHereText) context.script.commands.push(PRINTS_HERE_TEXT);
+  for (const child of unread) visit(child, context);
+}
+
+function visitPipeline({ commands: stages }: Pipeline, context: VisitContext): void {
+  const upstream: (Command | undefined)[] = [];
+  for (const stage of stages) {
+    const at = context.script.commands.length;
+    const inner = { ...context, hasInput: context.hasInput || upstream.length > 0 };
+    const isPlain = stage.type === "Command" && stage.prefix.length === 0 && stage.redirects.every(discardsErrors);
+    if (isPlain) visitCommand(stage, inner, upstream);
+    else visit(stage, inner);
+    upstream.push(isPlain ? context.script.commands[at] : undefined);
+  }
+}
+
+const discardsErrors = (node: CommandNode["redirects"][number]): boolean =>
+  node.operator === ">" &&
+  node.descriptor?.type === "FileDescriptor" &&
+  node.descriptor.value === 2 &&
+  node.target?.text === "/dev/null";
+
+function visitLoop(node: For, context: VisitContext): void {
+  const { script, loopValues = new Map() } = context;
+  const name = node.name.value;
+  script.loops.push({ name, values: node.wordlist?.map(toWord) ?? [] });
+  const values = loopValues.has(name) ? undefined : readLoopValues(node, context);
+  chargeBudget(context, { nodes: (values?.length ?? 0) + loopValues.size });
+  if (values) visit(node.body, { ...context, loopValues: new Map([...loopValues, [name, values]]) });
+  else {
+    script.obstacles.push("sets a variable");
+    forEachChild(node, (child) => visit(child, { ...context, loopValues: new Map() }));
+  }
+}
+
 function chargeBudget({ spent, depth }: VisitContext, { nodes = 0, nestedChars = 0 }): void {
   spent.nodes += nodes;
   spent.nestedChars += nestedChars;
@@ -130,27 +232,41 @@ function chargeBudget({ spent, depth }: VisitContext, { nodes = 0, nestedChars =
     throw new Error("too large to read");
 }
 
-function addCommand(words: Word[], context: VisitContext): void {
-  const { script, depth, within, launched, quoted } = context;
-  script.commands.push({ words, within, launched });
-  if (within) chargeBudget(context, { nodes: words.length });
+function addCommand(
+  words: Word[],
+  context: VisitContext,
+  { upstream, lister }: { upstream?: (Command | undefined)[]; lister?: FileLister } = {},
+): void {
+  const { script, depth, variables = [], within, launched, hasInput, quoted } = context;
+  const innerLister = upstream && findFileLister(upstream, words);
+  const prefix = readPrefix(words);
+  const passive = !!(prefix || innerLister);
+  script.commands.push({ words, variables, within, launched, passive, hasInput, lister });
+  if (within) chargeBudget(context, { nodes: words.length + variables.length });
   if (namesVariable(words)) script.obstacles.push("sets or names a variable");
   if (evaluatesName(words)) addCommand([UNKNOWN_WORD], context);
-  const wrapped = unwrapCommand(words);
-  for (const inner of wrapped) {
-    if (words.slice(1, inner.at).some((word) => /^[^-\s]\S*=/.test(word.value)))
+  if (context.loopValues && /^(?:cd|pushd)$/.test(words[0]?.value ?? ""))
+    script.obstacles.push("changes directory in a loop");
+  for (const inner of unwrapCommand(words)) {
+    if (!prefix && words.slice(1, inner.at).some((word) => /^[^-\s]\S*=/.test(word.value)))
       script.obstacles.push("sets a variable");
     const next: VisitContext = {
       ...context,
       depth: depth + 1,
-      within: { words: within?.words ?? words, at: (within?.at ?? 0) + (quoted ? 0 : inner.at) },
+      variables: [...variables, ...(prefix?.variables ?? [])],
+      within: {
+        ...(within ?? { words, variables }),
+        at: (within?.at ?? 0) + (quoted ? 0 : inner.at),
+        passive: passive && (within?.passive ?? true),
+      },
       launched: launched || inner.launched,
       quoted: quoted || "source" in inner,
     };
     if ("source" in inner) {
       chargeBudget(context, { nestedChars: inner.source.length });
-      visit(parseBounded(inner.source), next);
-    } else if (inner.words.length > 0) addCommand(inner.words, next);
+      // Another shell does not know this one's loop variables.
+      visit(parseBounded(inner.source), { ...next, loopValues: next.loopValues && new Map() });
+    } else if (inner.words.length > 0) addCommand(inner.words, next, { lister: innerLister });
   }
 }
 
@@ -180,58 +296,6 @@ function checkHereDoc({ delimiter, body, closing }: HereDoc, script: Script): vo
     script.parseError ??= "a here-document has no clear end";
   }
   if (!delimiter?.quoted && /[$`\\]/.test(body.text)) script.obstacles.push("expands a here-document");
-}
-
-const ARITHMETIC_TESTS = new Set(["-eq", "-ne", "-lt", "-le", "-gt", "-ge"]);
-const isNumber = (text: string): boolean => /^\s*(?:-?\d+|\$[?#])\s*$/.test(text);
-
-/**
- * Whether bash may run text here that does not look like a command. Arithmetic, subscripts and prompts expand the text
- * that a variable holds, and so run any substitution in it.
- */
-function evaluatesText(node: SyntaxNode): boolean {
-  switch (node.type) {
-    case "ArithmeticWord":
-      return !isNumber(node.value);
-    case "ParameterExpansion":
-      return node.prefix === "!" || (!!node.index && !/^(?:\d+|[@*])$/.test(node.index.text));
-    case "Assignment":
-      return (
-        /^(?:PS4|BASH_(?:ENV|CMDS|ALIASES))$/.test(node.name) ||
-        (!!node.index && !isNumber(node.index.text)) ||
-        (node.value.type === "ArrayValue" && node.text.includes("]="))
-      );
-    case "Slice":
-      return !isNumber(node.offset.text) || (!!node.length && !isNumber(node.length.text));
-    case "Transform":
-      return node.operand.text === "P";
-    case "Unknown":
-      return true;
-    case "TestBinary":
-      return ARITHMETIC_TESTS.has(node.operator) && !(isNumber(node.left.value) && isNumber(node.right.value));
-    case "TestUnary":
-      return node.operator === "-v";
-    default:
-      return false;
-  }
-}
-
-const DECLARATIONS = new Set(["declare", "typeset", "local", "export", "readonly"]);
-const SETTERS = new Set([...DECLARATIONS, "read", "unset", "getopts"]);
-const NAMING_OPTION = new Map(Object.entries({ printf: /^-v/, test: /^-v$/, "[": /^-v$/, wait: /^-\w*p/ }));
-
-/** Whether the command is a builtin that takes the name of a variable. */
-function namesVariable([name, ...args]: Word[]): boolean {
-  const option = NAMING_OPTION.get(programName(name));
-  return SETTERS.has(programName(name)) || args.some((word) => option?.test(word.value));
-}
-
-/** Whether such a name may have a subscript, which is evaluated. */
-function evaluatesName(words: Word[]): boolean {
-  const declares = DECLARATIONS.has(programName(words[0]));
-  const evaluates = ({ value, dynamic }: Word) =>
-    declares ? /^-\w*[inaA]|^[^=]*[[$`]|^\w+\+?=['"]?\(/.test(value) : dynamic || value.includes("[");
-  return namesVariable(words) && words.slice(1).some(evaluates);
 }
 
 /** Every directory that the script may be in, since any `cd` may fail or be skipped. */

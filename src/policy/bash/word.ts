@@ -5,6 +5,11 @@ export interface Word {
   value: string;
   /** Known only at run time. It may become any number of words. */
   dynamic: boolean;
+  /**
+   * What is known of a dynamic word. A `glob` becomes the names that `value` matches. A `loop` variable becomes one of
+   * them. `text` is only printed, by `echo`.
+   */
+  kind?: "glob" | "loop" | "text";
 }
 
 export const UNKNOWN_WORD: Word = { value: "…", dynamic: true };
@@ -31,6 +36,10 @@ export const programName = (word: Word | undefined): string =>
   word?.value.slice(word.value.lastIndexOf("/") + 1).toLowerCase() ?? "";
 
 export const isOption = (value: string): boolean => value.length > 1 && value.startsWith("-");
+
+/** Whether a file's name could make an option of this word, as `--pre=x` does of `*`. */
+export const mayBecomeOption = ({ value, dynamic, kind }: Word): boolean =>
+  dynamic && kind !== "text" && (!kind || /^(?:[*?[]|-(?!-[\w-]+=))/.test(value));
 
 /** Source that bash reads back as these words. */
 export const quoteWords = (values: readonly string[]): string => values.map(shellQuote).join(" ");

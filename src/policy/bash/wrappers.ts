@@ -1,6 +1,6 @@
 // Finds the commands that another command starts, as `sudo`, `env`, `xargs` and `bash -c` do.
 import { posix } from "node:path";
-import { isOption, literal, programName, UNKNOWN_WORD, type Word } from "./word.js";
+import { isOption, literal, mayBecomeOption, programName, UNKNOWN_WORD, type Word } from "./word.js";
 
 /** What a command starts in its turn: another command, or shell source. `at` is the index of the word that names it. */
 type Wrapped = { at: number; launched?: boolean } & ({ words: Word[] } | { source: string });
@@ -200,7 +200,9 @@ function unwrapScript(words: Word[], at: number): Wrapped[] {
 }
 
 function unwrapFind(words: Word[]): Wrapped[] {
-  const found = words.some((word) => word.dynamic) ? unknownAt(words.length) : [];
+  // A file's name could also end an action's words.
+  const acts = words.some(({ value }) => FIND_ACTIONS.has(value));
+  const found = words.some((word) => (acts ? word.dynamic : mayBecomeOption(word))) ? unknownAt(words.length) : [];
   for (let at = 1; at < words.length; at++) {
     if (!FIND_ACTIONS.has(words[at - 1]?.value ?? "")) continue;
     let end = at;

@@ -3,8 +3,8 @@ import { constants, type Dirent, existsSync, lstatSync, readdirSync, type Stats,
 import { lstat, readdir } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import picomatch from "picomatch";
 import { isCredentialFile } from "../../domain/credentials.js";
+import { compileGlob } from "../../domain/glob.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathWithin } from "../../domain/paths.js";
 import { readUpTo, tryOrUndefined, withOpenFile } from "../../os/files.js";
@@ -50,14 +50,20 @@ export class WorkspaceFiles {
       for (const part of pattern.replace(/^\//, "").split("/")) {
         // Not joined, since `link/..` and `link/` depend on where the link leads.
         if (!dynamic || !/[*?[]/.test(part)) paths = paths.map((dir) => `${dir}/${part}`);
-        else paths = await this.matching(paths, compileShellGlob(part, { dot: false }));
+        else paths = await this.matching(paths, part);
       }
-      for (const path of paths) if (await lstat(path).catch(() => undefined)) found.add(path);
+      for (const path of paths) {
+        if (await lstat(path).catch(() => undefined)) found.add(path);
+        else if (dynamic && path.includes("\uFFFD")) throw new Error("it reaches a file whose name cannot be read");
+      }
     }
     return [...found];
   }
 
-  private async matching(dirs: string[], matches: (name: string) => boolean): Promise<string[]> {
+  private async matching(dirs: string[], pattern: string): Promise<string[]> {
+    const glob = compileShellGlob(pattern, { dot: false });
+    // Outside ASCII, the locale decides what one character is.
+    const matches = (name: string) => glob(name) || (/[?[]/.test(pattern) && /[^ -~]/.test(name));
     const paths: string[] = [];
     for (const dir of dirs) {
       for await (const { entry } of this.entries(dir || "/"))
@@ -132,9 +138,9 @@ export function workingDirectories(source: string, { commands }: Pick<Script, "c
 }
 
 export function compileShellGlob(pattern: string, { dot }: { dot: boolean }): (name: string) => boolean {
-  if ((pattern.match(/\*+/g)?.length ?? 0) > LIMITS.presets.wildcards)
-    throw new Error("a pattern has too many wildcards");
-  return pattern ? picomatch(pattern, { dot, posix: true, nonegate: true, noextglob: true }) : () => false;
+  return pattern
+    ? compileGlob(pattern, { dot, posix: true, nonegate: true, noextglob: true, flags: "s" })
+    : () => false;
 }
 
 function expandBraces(text: string): string[] {

@@ -4,19 +4,19 @@ import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type GitContext, queryGit, readGitConfig } from "../../workspace/repositories.js";
+import type { Command } from "../bash/command.js";
+import { parseSearch } from "../bash/options.js";
 import { isReadOnly } from "../bash/read-only.js";
-import type { Command } from "../bash/script.js";
+import { GIT_TAKES_NEXT } from "../bash/read-only-git.js";
 import { isOption, literal } from "../bash/word.js";
 import { parseGitCall } from "../bash/wrappers.js";
 import { inlineCode } from "../findings.js";
 import { findFirst, readFileStart } from "./files.js";
-import { type CommandContext, parseSearch, type SecretFinder } from "./secrets.js";
+import type { CommandContext, SecretFinder } from "./secrets.js";
 
-const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|cc|check)/;
-const TAKES_NEXT =
-  /^-[a-zA-Z]*[nSGL]$|^--(?:after|author|before|committer|date|diff-filter|grep|max-count|since|skip|until)$/;
+const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|color-words|cc|check)/;
 const SUMMARY = /^(?:-s|--(?:no-patch|quiet|stat|numstat|shortstat|name-only|name-status|raw|summary))(?:=|$)/;
-const SPOILS_LISTING = /^--(?:format|pretty|oneline|graph|exit-code)(?:=|$)/;
+const SPOILS_LISTING = /^--(?:format|pretty|oneline|graph|exit-code|check)(?:=|$)/;
 
 export async function findSecretInGit(
   command: Command,
@@ -122,7 +122,7 @@ function toListingCommand(verb: string, args: string[]): string[] | undefined {
   );
   const asksForPatch = before.some((arg) => PATCH.test(arg));
   const printsPatch = asksForPatch || !before.some((arg) => SUMMARY.test(arg));
-  const hidesOption = args.some((arg, index) => TAKES_NEXT.test(arg) && isOption(args[index + 1] ?? "--"));
+  const hidesOption = args.some((arg, index) => GIT_TAKES_NEXT.test(arg) && isOption(args[index + 1] ?? "--"));
   if (hidesOption && ["diff", "show", "log"].includes(verb)) throw new Error("an option's value looks like an option");
 
   switch (verb) {
@@ -138,7 +138,7 @@ function toListingCommand(verb: string, args: string[]): string[] | undefined {
     case "status":
       return before.some((arg) => /^-\w*v|^--verbose/.test(arg)) ? ["diff", ...namesOnly, "HEAD"] : undefined;
     case "grep": {
-      const { operands, has } = parseSearch(before, "A B C e");
+      const { operands, has } = parseSearch("git", before);
       const scope = ["cached", "untracked"].filter((name) => has(name)).map((name) => `--${name}`);
       const places = operands.slice(has("e") ? 0 : 1).filter((operand) => !isOption(operand));
       return ["grep", "-lz", "--full-name", "--no-color", "--no-textconv", ...scope, "-e", "", ...places, ...paths];

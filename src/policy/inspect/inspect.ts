@@ -6,15 +6,27 @@ import type { Effect } from "../../domain/effect.js";
 import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
-import { type Command, parseScript } from "../bash/script.js";
+import type { Command } from "../bash/command.js";
+import { listPathArguments } from "../bash/read-only.js";
+import { parseScript, type Script } from "../bash/script.js";
 import { programName } from "../bash/word.js";
 import { collectFindings } from "../evaluate.js";
-import { allowsSecret, askForSecret, askPerson, evaluatePath, type Finding, inlineCode } from "../findings.js";
+import { evaluateShell, listWrites } from "../evaluate-shell.js";
+import {
+  allowsSecret,
+  askForSecret,
+  askPerson,
+  type Basis,
+  evaluatePath,
+  type Finding,
+  inlineCode,
+} from "../findings.js";
 import type { RuleSet } from "../rule.js";
 import { WorkspaceFiles, workingDirectories } from "./files.js";
 import { findSecretInGit } from "./git-secrets.js";
 import { findLoss } from "./losses.js";
-import { SecretFinder } from "./secrets.js";
+import { type Reading, resolveReader } from "./readings.js";
+import { type CommandContext, SecretFinder, showsContent } from "./secrets.js";
 
 export interface InspectOptions {
   /** That of the agent's commands. */
@@ -43,46 +55,95 @@ export async function inspect(effect: Effect, ruleSet: RuleSet, options: Inspect
     ];
   }
 
-  const findings = collectFindings(effect, ruleSet);
-  const byPreset = findings.flatMap(({ byPreset }) => byPreset ?? []);
-  const isDenied = findings.some(({ verdict }) => verdict === "deny");
-  if (effect.kind !== "shell" || byPreset.length === 0 || isDenied) return findings;
+  if (effect.kind !== "shell") return collectFindings(effect, ruleSet);
+  const script = parseScript(effect.command);
+  const findings = evaluateShell(script, { ruleSet, confinement: effect.confinement, willInspect: true });
+  if (findings.some(({ verdict }) => verdict === "deny")) return findings;
+  const { hidden = [], environment = {} } = options;
+  const directories = workingDirectories(effect.command, script, files.root);
+  const sandboxed = effect.confinement === "sandboxed";
+  const context = { script, ruleSet, files, hidden, environment, directories, sandboxed };
   try {
-    return [...(await findPresetObjections(effect, byPreset, { ruleSet, files, ...options })), ...findings];
+    return [...(await findObjections(findings, context)), ...(await withdrawSuggestions(findings, context))];
   } catch (error) {
     const failure = askPerson(`What the command would read or destroy could not be checked (${errorMessage(error)})`);
     return [failure, ...findings];
   }
 }
 
-/** Why a preset does not cover these commands after all. */
-async function findPresetObjections(
-  { command: source, confinement }: Extract<Effect, { kind: "shell" }>,
-  allowed: Command[],
-  { ruleSet, files, environment = {}, hidden = [] }: InspectOptions & { ruleSet: RuleSet; files: WorkspaceFiles },
-): Promise<Finding[]> {
-  const script = parseScript(source);
-  const directories = workingDirectories(source, script, files.root);
-  const sandboxed = confinement === "sandboxed";
-  // No rule names what a package runner starts, so it goes with the preset that allowed the runner.
-  const commands = [...allowed, ...script.commands.filter(({ launched }) => launched)];
+interface ShellInspection extends CommandContext {
+  script: Script;
+  directories: string[];
+  ruleSet: RuleSet;
+  files: WorkspaceFiles;
+  hidden: string[];
+}
 
-  if (!sandboxed) {
-    if (directories.length >= LIMITS.policy.directories) throw new Error("it changes directory too often");
-    const places = (environment.PATH ?? "")
-      .split(delimiter)
-      .flatMap((dir) => directories.map((cwd) => resolve(files.root, cwd, dir)));
-    const isLocal = (path: string) => existsSync(path) && statSync(path).isFile() && files.inside(realpathSync(path));
-    const names = commands.map(({ words }) => words[0]?.value ?? "");
-    const programs = [...new Set(places)].flatMap((dir) => names.map((name) => join(dir, name)));
-    const local = environment.PATH && programs.find(isLocal);
-    const shown = local && inlineCode(files.shown(local));
-    if (shown) return [askPerson(`${shown} is a program in the workspace, so it may do more than read`)];
+const listSubjects = (findings: Finding[], wanted: Basis): Command[] =>
+  findings.flatMap(({ subject }) => (subject?.basis === wanted ? subject.command : []));
+
+/** Why commands that were allowed by their words must be held after all. */
+async function findObjections(findings: Finding[], context: ShellInspection): Promise<Finding[]> {
+  const { script, ruleSet, files, directories, sandboxed } = context;
+  const readers = listSubjects(findings, "reader");
+  const confined = listSubjects(findings, "sandbox");
+  const protectedPaths = await evaluateGlobs(listSubjects(findings, "rule"), context);
+
+  const known = [...readers, ...listSubjects(findings, "passive")];
+  const local = !sandboxed && findLocalProgram(known, context);
+  if (local) return [askPerson(`${inlineCode(local)} is a program in the workspace, so it may do more than read`)];
+  if (!sandboxed && readers.length > 0 && directories.length >= LIMITS.policy.directories)
+    throw new Error("it changes directory too often");
+  const checked = ruleSet.plan ? script.commands.filter(({ passive }) => !passive) : readers;
+  const tried = [...checked, ...(ruleSet.plan ? [] : confined)].filter(needsTrial);
+  if (tried.length * directories.length > LIMITS.presets.trials) throw new Error("it has too many parts");
+
+  const readings: Reading[] = [];
+  for (const command of checked) {
+    const resolved = await resolveReader(command, files, context);
+    if (typeof resolved !== "string") readings.push(...(readers.includes(command) ? resolved : []));
+    else if (ruleSet.plan) return [{ verdict: "deny", explanation: `Plan mode only reads. ${resolved}` }];
+    else return [askPerson(resolved)];
   }
+  if (readers.length + confined.length === 0) return protectedPaths;
 
+  // No rule names what a package runner starts, so it goes with the preset that allowed the runner.
+  const commands = [...confined, ...script.commands.filter(({ launched }) => launched)];
   const loss = await findLoss({ ...script, commands }, files, directories);
   if (loss) return [askPerson(`The command would destroy ${loss}, which no snapshot can bring back`)];
+  const unresolved = commands.map((command) => ({ command, directories }));
+  return [...protectedPaths, ...(await findSecrets([...readings, ...unresolved], context))];
+}
 
+const needsTrial = ({ words, lister }: Command): boolean => !!lister || /^(?:git|grep|rg)$/.test(programName(words[0]));
+
+/** A program that is taken for the system's, but that the `PATH` finds in the workspace. */
+function findLocalProgram(commands: Command[], { files, directories, environment }: ShellInspection) {
+  if (!environment.PATH) return undefined;
+  const places = environment.PATH.split(delimiter).flatMap((dir) =>
+    directories.map((cwd) => resolve(files.root, cwd, dir)),
+  );
+  const names = [...new Set(commands.map(({ words }) => words[0]?.value ?? ""))];
+  const local = [...new Set(places)]
+    .flatMap((dir) => names.map((name) => join(dir, name)))
+    .find((path) => existsSync(path) && statSync(path).isFile() && files.inside(realpathSync(path)));
+  return local && files.shown(local);
+}
+
+/** Checks what the globs of allowed commands match, as if they had spelled it out. */
+async function evaluateGlobs(commands: Command[], { ruleSet, files, directories }: ShellInspection) {
+  const globs = commands.filter(({ words }) => words.some(({ dynamic }) => dynamic)).flatMap(listWrites);
+  for (const { word, access } of globs) {
+    for (const path of word.dynamic ? await files.expand(word, directories) : []) {
+      const findings = evaluatePath({ ...access, path: files.shown(resolve(path)) }, ruleSet);
+      if (findings.length > 0) return findings;
+    }
+  }
+  return [];
+}
+
+async function findSecrets(readings: Reading[], context: ShellInspection): Promise<Finding[]> {
+  const { script, ruleSet, files, sandboxed, hidden } = context;
   // Read rules bind the files that a search or a link reaches too.
   const byRule = new Map<Finding["rule"], Finding>();
   const onReached = (path: string): void => {
@@ -95,11 +156,24 @@ async function findPresetObjections(
   const onDisk = new SecretFinder(files, (path) => isAllowed(path) || isHidden(path), onReached);
   const inHistory = new SecretFinder(files, isAllowed, onReached);
 
-  const context = { directories, sandboxed, environment };
   let secret = await onDisk.inWords([...script.reads, ...script.writes], context);
-  for (const command of commands) {
+  for (const { command, directories, listed = [] } of readings) {
+    const locale = command.variables?.filter((variable) => /^(?:LANG|LC_ALL)=/.test(variable)) ?? [];
+    const environment = { ...context.environment, ...Object.fromEntries(locale.map((each) => each.split("="))) };
+    const where = { directories, sandboxed, environment };
     const isGit = programName(command.words[0]) === "git";
-    secret ??= await (isGit ? findSecretInGit(command, inHistory, context) : onDisk.inCommand(command, context));
+    secret ??= await (isGit ? findSecretInGit(command, inHistory, where) : onDisk.inCommand(command, where));
+    if (showsContent(command)) secret ??= await onDisk.inListed(listed);
   }
   return [...(secret ? [askForSecret(secret)] : []), ...byRule.values()];
+}
+
+/** No rule is suggested for a command that names a secret. This starts no program, since nothing is approved yet. */
+async function withdrawSuggestions(findings: Finding[], context: ShellInspection): Promise<Finding[]> {
+  const commands = listSubjects(findings, "suggestion");
+  if (commands.length === 0) return findings;
+  const words = [...context.script.reads, ...commands.filter(showsContent).flatMap(listPathArguments)];
+  const finder = new SecretFinder(context.files, (path) => allowsSecret(path, context.ruleSet));
+  const secret = await finder.inWords(words, { ...context, sandboxed: true }).catch(errorMessage);
+  return secret ? findings.map(({ suggestedRule: _none, ...finding }) => finding) : findings;
 }

@@ -1,23 +1,27 @@
 // Finds a secret among the files that a call would read.
-
 import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { isAbsolute, relative, resolve } from "node:path";
-import { parseArgs } from "node:util";
 import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
-import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
-import { runProgram } from "../../os/run-program.js";
+import type { Command } from "../bash/command.js";
+import { parseSearch } from "../bash/options.js";
 import { isReadOnly, listPathArguments } from "../bash/read-only.js";
-import type { Command } from "../bash/script.js";
 import { literal, programName, type Word } from "../bash/word.js";
 import { inlineCode } from "../findings.js";
 import { findCredentialLinks, findFirst, readFileStart, type WorkspaceFiles } from "./files.js";
+import { runTrial, type TrialContext } from "./trial.js";
 
-const SHOW_NO_CONTENT = new Set("[ cd command du file find ls readlink realpath stat test tree wc which".split(" "));
+const SHOW_NO_CONTENT = new Set(
+  "[ cd command df du fd file find ls readlink realpath stat test tree type wc which".split(" "),
+);
+
+export const showsContent = ({ words }: Command): boolean =>
+  !SHOW_NO_CONTENT.has(programName(words[0])) || words.some(({ value }) => /^-exec/.test(value));
 
 /** The keys in installed packages are public test data, and their files are most of a workspace. */
 const PACKAGE_FOLDERS = ["node_modules", "site-packages"];
+const isPackageFolder = (name: string): boolean => PACKAGE_FOLDERS.includes(name);
 
 export interface CommandContext {
   /** Where the command may be when it runs, relative to the workspace. */
@@ -90,13 +94,14 @@ export class SecretFinder {
   async inCommand(command: Command, context: CommandContext): Promise<string | undefined> {
     const { words } = command;
     const program = programName(words[0]);
-    if (SHOW_NO_CONTENT.has(program) && words.every(({ value }) => !/^-exec/.test(value))) return undefined;
+    if (!showsContent(command)) return undefined;
     if (program === "diff") return this.inTrees(words.slice(1), context);
-    const search = isReadOnly(command) ? describeSearch(command) : undefined;
+    const search = isReadOnly(command) && words.every(({ dynamic }) => !dynamic) ? describeSearch(command) : undefined;
     if (search) return this.inSearch(search, context);
-    const isExcluded = (word: Word): boolean =>
-      word.value.startsWith("--exclude=") || words[words.indexOf(word) - 1]?.value === "--exclude";
-    const paths = listPathArguments(command).filter((word) => !context.sandboxed || !isExcluded(word));
+    const excluded = new Set(
+      words.filter(({ value }, index) => value.startsWith("--exclude=") || words[index - 1]?.value === "--exclude"),
+    );
+    const paths = listPathArguments(command).filter((word) => !context.sandboxed || !excluded.has(word));
     return this.inWords(paths, context);
   }
 
@@ -122,9 +127,15 @@ export class SecretFinder {
 
   private async below(dir: string): Promise<string | undefined> {
     return findFirst(this.files.entries(await realpath(dir).catch(() => dir)), async ({ path, entry }) => {
-      if (PACKAGE_FOLDERS.includes(entry.name)) return undefined;
+      if (isPackageFolder(entry.name)) return undefined;
       return (await this.inReachedFile(path)) ?? (entry.isFile() ? undefined : this.below(path));
     });
+  }
+
+  /** Among files that another command lists. */
+  inListed(paths: string[]): Promise<string | undefined> {
+    const own = paths.filter((path) => !this.files.inside(path)?.split("/").some(isPackageFolder));
+    return findFirst(own, (path) => this.inReachedFile(path));
   }
 
   private async inReachedFile(path: string): Promise<string | undefined> {
@@ -134,10 +145,9 @@ export class SecretFinder {
 
 const isDirectory = (path: string): boolean => existsSync(`${path}/.`);
 
-const VALUED_LONG = `after-context before-context context exclude exclude-dir glob iglob include max-columns max-count
-  max-depth sort type type-not`.split(/\s+/);
 /** These would replace the list of files with other output, or colour it. */
-const OUTPUT_MODES = "c l L o q color count files-with-matches json only-matching quiet".split(" ");
+const OUTPUT_MODES = `c l L o q color colour count count-matches files-with-matches files-without-match json
+  only-matching quiet stats vimgrep`.split(/\s+/);
 
 interface Search {
   /** The files and directories that it names. */
@@ -150,9 +160,9 @@ interface Search {
 function describeSearch({ words }: Command): Search | undefined {
   const [program, ...args] = words.map(({ value }) => value);
   if (program !== "grep" && program !== "rg") return undefined;
-  const { options, operands, has } = parseSearch(args, program === "rg" ? "A B C e g m M t T color" : "A B C e m");
+  const { options, operands, has } = parseSearch(program, args);
   if (has("files")) return { paths: [] };
-  const paths = has("e") ? operands : operands.slice(1);
+  const paths = has("e", "regexp") ? operands : operands.slice(1);
   if (program === "grep" && !has("r", "R", "recursive")) return { paths };
 
   const kept = options.flatMap(({ name, rawName, value, inlineValue }) => {
@@ -165,36 +175,14 @@ function describeSearch({ words }: Command): Search | undefined {
   return { paths, listing: { program, args: ["-l", "--null", ...kept, ...skipped, "--", ...operands, ...places] } };
 }
 
-/** Splits arguments as getopt does, for a search whose options are on the read-only list. */
-export function parseSearch(args: string[], valuedNames: string) {
-  const valued = [...valuedNames.split(" "), ...VALUED_LONG].map((name) => [name, { type: "string" }] as const);
-  const { tokens } = parseArgs({ args, options: Object.fromEntries(valued), strict: false, tokens: true });
-  const options = tokens.flatMap((token) => (token.kind === "option" ? token : []));
-  return {
-    options,
-    operands: tokens.flatMap((token) => (token.kind === "positional" ? token.value : [])),
-    has: (...names: string[]): boolean => options.some(({ name }) => names.includes(name)),
-  };
-}
-
 /**
  * Asks `grep` or `rg` itself which files the search would print from, because their filters differ by version.
- * Returns absolute paths. A program that is not installed finds nothing.
+ * Returns absolute paths.
  */
-async function listMatches(
-  { program, args }: NonNullable<Search["listing"]>,
-  { root, cwd, environment }: { root: string; cwd: string; environment: Record<string, string> },
-): Promise<string[]> {
-  const path = findTrustedProgram(program, environment.PATH ?? SYSTEM_PATH, [root]);
-  if (!path) return [];
-  const { searchMs, searchOutputBytes } = LIMITS.presets;
-  const options = { cwd, env: environment, timeoutMs: searchMs, maxOutputBytes: searchOutputBytes };
-  const { exitCode, stdout, stderr, isCut } = await runProgram(path, args, options);
-  if (isCut) throw new Error("a trial of the search found too much");
-  // 1 is no match, and 2 a bad pattern or an unreadable file, which the command itself will meet too.
-  if (exitCode === null || exitCode > 2 || /unrecognized option/.test(stderr))
-    throw new Error("a trial of the search failed");
-  const names = stdout.toString().split("\0").slice(0, -1);
+async function listMatches({ program, args }: NonNullable<Search["listing"]>, trial: TrialContext): Promise<string[]> {
+  const { cwd } = trial;
+  const output = await runTrial(program, args, trial);
+  const names = output.split("\0").slice(0, -1);
   // Not joined, since `link/..` depends on where the link leads.
   const files = names.map((name) => (isAbsolute(name) ? name : `${cwd}/${name}`));
   if (!files.every(existsSync)) throw new Error("it searches a file whose name cannot be read");

@@ -8,7 +8,7 @@ import { visible } from "../../domain/visible.js";
 import { isMe } from "../account.js";
 import { Button, TextField } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
-import { ExactText } from "../components/text.js";
+import { ExactText, Prose } from "../components/text.js";
 
 export interface Choice {
   label: string;
@@ -17,7 +17,7 @@ export interface Choice {
   look: "primary" | "plain" | "reject" | "quiet";
   decision: Omit<Decision, "binding">;
   /** A choice that needs words, or that reaches past this one call, takes a second step. */
-  step?: { confirm: string; warning?: string; rule?: string };
+  step?: { confirm: string; warning?: string; rules?: Approval["suggested_rules"] };
 }
 
 const APPROVE: Choice = { label: "Approve", key: "y", look: "primary", decision: { action: "approve" } };
@@ -56,7 +56,7 @@ export function listChoices(approval: Approval, me: Identity): Choice[] {
   return [runAgain, EDIT, { ...SKIP, label: "Carry on without" }, REJECT];
 }
 
-function listLastingChoices({ reason, tool, can_approve_all, suggested_rule }: Approval): Choice[] {
+function listLastingChoices({ reason, tool, can_approve_all, suggested_rules }: Approval): Choice[] {
   const calls = tool === "execute" ? "shell command" : "call of this tool";
   const choices: (Choice | false)[] = [
     reason === "workspace_changed" && {
@@ -79,15 +79,15 @@ function listLastingChoices({ reason, tool, can_approve_all, suggested_rule }: A
         warning: `Every ${calls} of this run, waiting now or made later, will run without being shown. Deny rules still hold.`,
       },
     },
-    suggested_rule !== undefined && {
+    suggested_rules !== undefined && {
       label: "Always allow",
       key: "w",
       look: "quiet",
       decision: { action: "approve", always_allow: true },
       step: {
         confirm: "Approve and always allow",
-        warning: "In this workspace, whatever matches this rule will run without asking, in later runs too:",
-        rule: suggested_rule,
+        warning: `In this workspace, whatever matches ${suggested_rules.length > 1 ? "these rules" : "this rule"} will run without asking, in later runs too:`,
+        rules: suggested_rules,
       },
     },
   ];
@@ -129,7 +129,14 @@ export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, on
       onKeyDown={onKeyDown}
     >
       {choice.step?.warning && <p>{choice.step.warning}</p>}
-      {choice.step?.rule && <ExactText text={choice.step.rule} />}
+      {choice.step?.rules?.map(({ rule, covers }) => (
+        <div class="field">
+          <ExactText text={rule} />
+          <span>
+            Covers <Prose text={covers} />.
+          </span>
+        </div>
+      ))}
       {isEdit && (
         <label class="field">
           {command === undefined ? "Arguments, as JSON" : "Command"}

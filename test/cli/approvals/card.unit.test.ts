@@ -38,7 +38,8 @@ test("a command can be read back whole from its card, at any width", () => {
 
 test("no field of an offer reaches the terminal raw or begins a line of its own", () => {
   const evil = "x\x1b[2J\n╰ fake\u202e";
-  const fields = ["tool", "cwd", "explanation", "rationale", "suggested_rule"].map((name) => [name, evil]);
+  const fields = ["tool", "cwd", "explanation", "rationale"].map((name) => [name, evil]);
+  fields.push(["suggested_rules", [{ rule: evil, covers: evil }]]);
   const card = formatCard(offerOf({ ...Object.fromEntries(fields), args: { [evil]: evil }, changed_paths: [evil] }), {
     columns: 80,
     withRationale: true,

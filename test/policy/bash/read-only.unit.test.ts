@@ -68,7 +68,7 @@ test.each([
   "file -C",
   "date 010100002030",
   "tail -f log",
-  "ls *",
+  "sort *",
   "echo a > x",
   "cat /etc/passwd",
   "cat ../other/secret",

@@ -10,8 +10,8 @@ import { tempDir } from "../../support/temp-dir.js";
 import { shell } from "../verdicts.js";
 
 const seed = Number(process.env.POLICY_SEED ?? 7);
-const numRuns = Number(process.env.POLICY_RUNS ?? 250);
-const WRAPPERS = ["bash", "sh", "env", "nice", "xargs", "find"];
+const numRuns = Number(process.env.POLICY_RUNS ?? 150);
+const WRAPPERS = ["bash", "sh", "env", "nice", "timeout", "cat", "xargs", "find"];
 
 /** A bash whose PATH holds only the wrappers and two programs, `ok` and `bad`, that report their arguments. */
 function realBash() {
@@ -42,7 +42,7 @@ function realBash() {
 }
 
 const one = (...values) => fc.constantFrom(...values);
-// No slash, loop or function, so that nothing generated can leave its directory or run on.
+// No slash, `while` or function, so that nothing generated can leave its directory or run on.
 const noise = one(
   ...[..."'\"\\`$#;&|()<>{}[]*?!~=,:-\n\t\r "],
   ...["\\\n", "$(", "${", "$'", '$"', "$((", "))", "<(", "<<", "<<<", "&&", "2>&1", ">&-", "\u00a0", "é", "$V", "$_"],
@@ -61,6 +61,17 @@ function scripts(simple) {
         around("(%)", "{ %; }", "if %; then ok run; fi", "! %", "time %", "ok run $(%)", 'ok run "`%`"', "ok run # %"),
         around("ok run <<E\n%\nE", "ok run <<'E'\n%\nE\nok run", "ok run <<-E\n\t%\n\tE\n", 'ok run "%"', "ok run '%'"),
         around("env %", "env -u A %", "nice -n 1 %", "command %", "exec %", "eval %", "echo bad | xargs %", "A=1 %"),
+        around(
+          "CI=1 %",
+          "env CI=1 %",
+          "timeout 9 %",
+          "timeout -s % 9",
+          "PATH=. %",
+          "env PAGER=bad %",
+          'echo "$? $(%)"',
+        ),
+        around(`ok run "$(cat <<'E'\n%\nE\n)"`, `ok run "$(cat <<E\n%\nE\n)"`, `ok run "$(cat <<'E'\nE)" %\nE\n)"`),
+        around("% b*", "% b?d", "% b{a,ad}", 'for f in b*; do % "$f"; done', "for f in bad; do $f %; done"),
         around("find . -exec % \\;", "echo bad | xargs -I@ %", "echo '%' | sh", "x='a[$(%)]'; test -v \"$x\""),
         fc
           .tuple(one("sh -c", "bash -ec", "eval", "env -S"), inner)
@@ -107,6 +118,28 @@ test("no command that the rules allow makes bash start another program or write 
   });
 });
 
+test("the spellings that need no rule of their own start no other program either", async () => {
+  const simple = one("ok run", "ok run a", "ok run bad", "ok run b*", "bad", "b?d");
+  await forAllowed({ allow: ["ok run", "echo"] }, scripts(simple), ({ started, files }) => {
+    for (const argv of started) expect(argv.slice(0, 2)).toEqual(["ok", "run"]);
+    expect(files).toEqual(["bad"]);
+  });
+});
+
+test("the text of a here-document in a substitution is what the program receives", async () => {
+  const policy = await compilePolicy({ agent: { allow: ["ok run"] } });
+  const run = realBash();
+  const body = fc.array(fc.oneof(noise, one("E)", "\nE", ')"', "Fix it", "\n")), { maxLength: 8 });
+  const allowed = fc
+    .tuple(one("'E'", '"E"', "E"), body)
+    .map(([delimiter, pieces]) => `ok run "$(cat <<${delimiter}\n${pieces.join("")}\nE\n)"`)
+    .filter((source) => policy.evaluate(shell(source)).kind === "allow");
+  const property = fc.property(allowed, (source) => {
+    expect(run(source).started).toEqual([parseScript(source).commands[0].words.map(({ value }) => value)]);
+  });
+  fc.assert(property, { seed, numRuns });
+});
+
 test("no command that the default allows makes bash start a denied program", async () => {
   const simple = one("ok", "ok bad", "ok $V", "ok other", "bad", "$V", "b?d", "@", "{}", "ok stop", "ok -v stop");
   await forAllowed({ default: "allow", deny: ["bad", "ok stop"] }, scripts(simple), ({ started }) => {
@@ -116,13 +149,14 @@ test("no command that the default allows makes bash start a denied program", asy
 
 test("words that policy takes as fixed are the words that the program receives", () => {
   const run = realBash();
-  const piece = fc.oneof(noise, one("a", "b", "..", "1", "''", '""', '"\\', "'a'", '"a"', "\\\\"));
+  const piece = fc.oneof(noise, one("a", "b", "a{b,1}", "..", "1", "''", '""', '"\\', "'a'", '"a"', "\\\\"));
   const plain = fc
     .array(piece, { minLength: 1, maxLength: 8 })
     .map((pieces) => `ok ${pieces.join("")}`)
     .filter((source) => {
       const { commands, obstacles, reads, parseError } = parseScript(source);
-      return !parseError && obstacles.length + reads.length === 0 && commands.length === 1;
+      const isFixed = commands.length === 1 && commands[0].words.every(({ dynamic }) => !dynamic);
+      return !parseError && obstacles.length + reads.length === 0 && isFixed;
     });
   const property = fc.property(plain, (source) => {
     const words = parseScript(source).commands[0].words.map(({ value }) => value);

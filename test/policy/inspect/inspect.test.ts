@@ -288,6 +288,7 @@ describe("the sandbox preset", () => {
       npx rimraf data
       for f in data/*; do rm "$f"; done
       for n in a rows; do echo > "data/\${n}.csv"; done
+      for f in data/rows.csv src/b.ts; do cp src/a.ts "$f"; done
       rm -rf .git/objects
       rm -rf vendor/lib/.git/*
       find data -type f -exec rm {} +

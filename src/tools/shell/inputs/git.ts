@@ -7,8 +7,8 @@ import { holdsGitToken, withoutCredentials } from "../../../domain/credentials.j
 import { computeDigest } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { firstChars } from "../../../domain/text.js";
+import type { Command } from "../../../policy/bash/command.js";
 import { isReadOnly } from "../../../policy/bash/read-only.js";
-import type { Command } from "../../../policy/bash/script.js";
 import { isOption, type Word } from "../../../policy/bash/word.js";
 import { parseGitCall } from "../../../policy/bash/wrappers.js";
 import { type GitContext, type GitSetting, queryGit, readGitConfig } from "../../../workspace/repositories.js";

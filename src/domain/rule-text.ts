@@ -1,0 +1,26 @@
+// Says in plain words what a rule from "always allow" covers.
+
+export interface ExplainedRule {
+  rule: string;
+  covers: string;
+}
+
+const COVERS: Record<string, (pattern: string) => string> = {
+  exact: () => "only this command, word for word",
+  "read-only": (name) =>
+    name === "cd"
+      ? "changing to a directory of the workspace"
+      : `${name} when it only reads the workspace, and no secret`,
+  mcp: () => "this MCP tool, with any arguments",
+  extension: () => "this revision of the tool, with any arguments",
+  fetch: (origin) => `fetching any address at ${origin}`,
+};
+
+export function explainRule(rule: string): ExplainedRule {
+  const [, kind = "", pattern = ""] = /^(exact|read-only|mcp|extension|fetch):(.*)$/s.exec(rule) ?? [];
+  return { rule, covers: COVERS[kind]?.(pattern) ?? "this command, with any further arguments" };
+}
+
+/** For the `suggestedRule` of an approval's terms, which has one rule to a line. */
+export const explainRules = (lines: string | undefined): ExplainedRule[] | undefined =>
+  lines?.split("\n").map(explainRule);
