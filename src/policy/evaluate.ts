@@ -95,7 +95,9 @@ function evaluateHost(host: string, { operator, agent }: RuleSet): Finding[] {
   ];
   return [
     ...closedBy.map((cause): Finding => ({ verdict: "deny", explanation: `${cause} allows only \`sandbox.hosts\`` })),
-    askPerson(`Commands could send what they can read to ${subject}, even if its address is a private one`),
+    askPerson(
+      `For the rest of the session, sandboxed commands could send what they can read to ${subject}, even if its address is a private one`,
+    ),
     ...rules.map((rule) => toFinding(rule, subject)),
   ];
 }
