@@ -525,6 +525,8 @@ export const LIMITS = {
     gitMs: 10 * MINUTE_MS,
     /** The same for a question to the workspace's own repository, such as which files it tracks. */
     repositoryQueryMs: 30_000,
+    /** A run of git that has a FIFO among its files, such as one that is held open. Then `snapshot_failed` names it. */
+    fifoMs: 15_000,
     /** The wait for a turn to stop by itself at a cancel or a time limit. Then the execution ends without it. */
     stopTurnMs: 10_000,
   },
@@ -714,7 +716,7 @@ export const LIMITS = {
     /** The wait for the session's host to take a discard. Then `conflict`, and nothing has changed. */
     discardStartMs: 10_000,
     /** The wait for that host to finish it. Then `unreachable`, and it is safe to send again. */
-    discardFinishMs: MINUTE_MS,
+    discardFinishMs: 4 * MINUTE_MS,
     /** How long a worker is listed after it was last seen. Then its row is deleted. */
     workerRecordMs: 7 * DAY_MS,
   },

@@ -62,6 +62,13 @@ export function readUpTo(descriptor: number, maxBytes: number): Buffer {
   return content.subarray(0, length);
 }
 
+/** Undefined unless a regular file is there and can be read. */
+export function readFileStart(path: PathLike, maxBytes: number): Buffer | undefined {
+  const read = (descriptor: number, stats: Stats) =>
+    stats.isFile() ? readUpTo(descriptor, Math.min(stats.size, maxBytes)) : undefined;
+  return tryOrUndefined(() => withOpenFile(path, 0, read));
+}
+
 /** Makes a rename or a new entry in the directory survive a power cut. */
 export async function syncDirectory(path: PathLike): Promise<void> {
   const directory = await open(path, constants.O_RDONLY | constants.O_DIRECTORY);

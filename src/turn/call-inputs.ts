@@ -1,4 +1,5 @@
 // A call's inputs are the files and refs that its command would use. An approval covers them besides the snapshot.
+
 import { mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { sessionDirectory } from "../config/home.js";
@@ -7,7 +8,8 @@ import { LIMITS } from "../domain/limits.js";
 import { argsToRun, type BoundInputs, type CallRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/schemas.js";
 import { shorten } from "../domain/text.js";
-import { readFileStart, WorkspaceFiles } from "../policy/inspect/files.js";
+import { readFileStart } from "../os/files.js";
+import { WorkspaceFiles } from "../policy/inspect/files.js";
 import type { CallInputs } from "../store/approvals.js";
 import { listOpenCalls } from "../store/calls.js";
 import { findInputs } from "../tools/shell/inputs/find.js";

@@ -4,7 +4,7 @@ import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
 import { withCancellation } from "../os/cancellation.js";
 import { type ProgramOptions, ProgramTimeoutError, readProgramOutput, runProgram } from "../os/run-program.js";
-import { type GitPlaces, watchSpecialFiles } from "./special-files.js";
+import { type GitPlaces, type SpecialFile, watchSpecialFiles } from "./special-files.js";
 
 export interface GitOptions extends Pick<ProgramOptions, "input" | "descriptor"> {
   cwd: string;
@@ -42,8 +42,12 @@ export async function runGit(args: readonly string[], options: GitOptions): Prom
   const { environment: env, timeoutMs = LIMITS.workspace.gitMs, cutAtBytes, reads, ...rest } = options;
   const program = await findGit();
   const stopper = new AbortController();
-  const onDevice = (path: string): void => stopper.abort(new GitError(`${path} is a device, not a file`));
-  const endWatch = reads && watchSpecialFiles(reads, onDevice);
+  function onStuck({ path, kind }: SpecialFile): void {
+    const message = `Git cannot read ${path}, which is a ${kind}; remove it.`;
+    // A repository with a device in it is one that git cannot read, and a workspace can do without that.
+    stopper.abort(kind === "device" ? new GitError(message) : new HoldfastError("snapshot_failed", message));
+  }
+  const endWatch = reads && watchSpecialFiles(reads, onStuck);
   const bounds = { timeoutMs, maxOutputBytes: cutAtBytes ?? LIMITS.review.patchBytes, signal: stopper.signal };
   const { exitCode, stdout, isCut, stderr } = await runProgram(program, args, { ...rest, env, ...bounds })
     .catch((error: unknown) => {

@@ -1,11 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { rmSync, symlinkSync } from "node:fs";
-import { expect, test } from "vitest";
+import { closeSync, constants, openSync, rmSync, symlinkSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { tryOrUndefined } from "../../src/os/files.js";
 import { listIgnored, readHeads } from "../../src/workspace/beyond-undo.js";
 import { openLedger } from "../../src/workspace/ledger.js";
 import { openObjectStore } from "../../src/workspace/object-store.js";
+import { waitFor } from "../support/wait-for.js";
 import { drive, sh } from "../turn/driver.js";
-import { commitAll, sampleWorkspace } from "./sample.js";
+import { commitAll, git, sampleWorkspace } from "./sample.js";
 
 test.each([
   ["sub/.gitignore", ".gitattributes"],
@@ -30,6 +33,35 @@ test.each([
   expect((await ledger.changes(before, after)).map(({ path }) => path)).toEqual(["sub/new"]);
   expect(await ledger.snapshot()).toBe(after);
   expect(await listIgnored(openObjectStore(place.home, place.workspaceDir), place.workspaceDir)).toEqual([]);
+});
+
+test("a FIFO that git's configuration includes holds up no snapshot", async () => {
+  const place = sampleWorkspace({ a: "1" });
+  commitAll(place.workspaceDir);
+  const committed = git(place.workspaceDir, "rev-parse", "HEAD^{tree}");
+  git(place.workspaceDir, "config", "include.path", "../more");
+  execFileSync("mkfifo", [place.at("more")]);
+  expect(await openLedger(place).snapshot()).toBe(committed);
+});
+
+test("a cancel ends a turn whose git waits on a FIFO that somebody holds open", async () => {
+  const d = await drive({ script: ["Done."], files: { a: "1" } });
+  commitAll(d.workspace);
+  const fifo = join(d.workspace, ".git/config");
+  rmSync(fifo);
+  execFileSync("mkfifo", [fifo]);
+  const reader = openSync(fifo, constants.O_RDONLY | constants.O_NONBLOCK);
+  const writer = openSync(fifo, constants.O_WRONLY | constants.O_NONBLOCK);
+  onTestFinished(() => closeSync(writer));
+  const addBlankLines = () => tryOrUndefined(() => writeSync(writer, "\n".repeat(4096)), ["EAGAIN"]);
+  while (addBlankLines());
+  const { id } = await d.submit("Work");
+  const turn = d.turn(id);
+  await waitFor("git to read", addBlankLines);
+  closeSync(reader);
+  await d.executions.cancel(id);
+  expect((await turn).phase).toBe("CANCELLED");
+  expect(() => writeSync(writer, "\n")).toThrow("EPIPE");
 });
 
 test.each(["/dev/zero", "../../../pipe"])("a branch that is a link to %s is no commit", async (target) => {

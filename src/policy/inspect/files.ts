@@ -1,5 +1,6 @@
 // The workspace as it is on disk, for the inspection of one call.
-import { constants, type Dirent, existsSync, lstatSync, readdirSync, type Stats, statSync } from "node:fs";
+
+import { type Dirent, existsSync, lstatSync, readdirSync, statSync } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { join, relative, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
@@ -7,7 +8,7 @@ import { isCredentialFile } from "../../domain/credentials.js";
 import { compileGlob } from "../../domain/glob.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathWithin } from "../../domain/paths.js";
-import { readUpTo, tryOrUndefined, withOpenFile } from "../../os/files.js";
+import { readFileStart } from "../../os/files.js";
 import { createIgnoreMatcher, type IgnoreMatcher, loadOuterIgnoreRules } from "../../workspace/ignore-rules.js";
 import { findEnclosingRepository } from "../../workspace/repositories.js";
 import { listPossibleDirectories, type Script } from "../bash/script.js";
@@ -99,13 +100,6 @@ export async function findFirst<Item>(
     if (found) return found;
   }
   return undefined;
-}
-
-/** The start of a regular file, or undefined. Synchronous, because a search reads thousands. */
-export function readFileStart(path: string, maxBytes: number): Buffer | undefined {
-  const read = (descriptor: number, stats: Stats) =>
-    stats.isFile() ? readUpTo(descriptor, Math.min(stats.size, maxBytes)) : undefined;
-  return tryOrUndefined(() => withOpenFile(path, constants.O_RDONLY, read));
 }
 
 /**

@@ -1,8 +1,10 @@
 // Finds a secret in what a git command would print: a file from the history, a diff, or the configuration.
+
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
+import { readFileStart } from "../../os/files.js";
 import { type GitContext, queryGit, readGitConfig } from "../../workspace/repositories.js";
 import type { Command } from "../bash/command.js";
 import { parseSearch } from "../bash/options.js";
@@ -11,7 +13,7 @@ import { GIT_TAKES_NEXT } from "../bash/read-only-git.js";
 import { isOption, literal } from "../bash/word.js";
 import { parseGitCall } from "../bash/wrappers.js";
 import { inlineCode } from "../findings.js";
-import { findFirst, readFileStart } from "./files.js";
+import { findFirst } from "./files.js";
 import type { CommandContext, SecretFinder } from "./secrets.js";
 
 const PATCH = /^-[a-zA-Z]*[pucLUSG]|^--(?:patch|unified|word-diff|color-words|cc|check)/;

@@ -1,7 +1,9 @@
 // Works out what a read-only command is really given: the names behind its globs, the files from `xargs`, its repository.
+
 import { existsSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { LIMITS } from "../../domain/limits.js";
+import { readFileStart } from "../../os/files.js";
 import { queryGit } from "../../workspace/repositories.js";
 import type { Command, FileLister } from "../bash/command.js";
 import { listOwnWords } from "../bash/read-only.js";
@@ -9,7 +11,7 @@ import { literal, type Word } from "../bash/word.js";
 import { parseGitCall } from "../bash/wrappers.js";
 import { inlineCode } from "../findings.js";
 import { pointsOutside } from "../readers.js";
-import { readFileStart, type WorkspaceFiles } from "./files.js";
+import type { WorkspaceFiles } from "./files.js";
 import type { CommandContext } from "./secrets.js";
 import { runTrial, type TrialContext } from "./trial.js";
 

@@ -1,15 +1,17 @@
 // Finds a secret among the files that a call would read.
+
 import { existsSync } from "node:fs";
 import { realpath, stat } from "node:fs/promises";
 import { isAbsolute, relative, resolve } from "node:path";
 import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
+import { readFileStart } from "../../os/files.js";
 import type { Command } from "../bash/command.js";
 import { parseSearch } from "../bash/options.js";
 import { isReadOnly, listPathArguments } from "../bash/read-only.js";
 import { literal, programName, type Word } from "../bash/word.js";
 import { inlineCode } from "../findings.js";
-import { findCredentialLinks, findFirst, readFileStart, type WorkspaceFiles } from "./files.js";
+import { findCredentialLinks, findFirst, type WorkspaceFiles } from "./files.js";
 import { runTrial, type TrialContext } from "./trial.js";
 
 const SHOW_NO_CONTENT = new Set(

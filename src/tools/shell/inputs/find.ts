@@ -1,18 +1,19 @@
 // Finds what a command would run: its programs, the scripts that they start, and git's hooks and configuration.
 // A snapshot has none of these where they are ignored or lie outside the workspace.
+
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { errorMessage } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { withAncestors } from "../../../domain/paths.js";
-import { isFile, tryOrUndefined } from "../../../os/files.js";
+import { isFile, readFileStart, tryOrUndefined } from "../../../os/files.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
 import { decodeText } from "../../../os/text.js";
 import type { Command } from "../../../policy/bash/command.js";
 import { parseScript } from "../../../policy/bash/script.js";
 import { isOption, programName } from "../../../policy/bash/word.js";
-import { readFileStart, workingDirectories } from "../../../policy/inspect/files.js";
+import { workingDirectories } from "../../../policy/inspect/files.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
 import { Inputs, type ScriptContext } from "./inputs.js";

@@ -5,7 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { computeDigest } from "../../../domain/ids.js";
 import { LIMITS } from "../../../domain/limits.js";
 import { pathWithin } from "../../../domain/paths.js";
-import { readFileStart } from "../../../policy/inspect/files.js";
+import { readFileStart } from "../../../os/files.js";
 
 /** A larger file is known by its size and times, of which the change time cannot be set back. */
 const MAX_HASHED_BYTES = 1024 * 1024;
