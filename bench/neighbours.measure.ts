@@ -149,7 +149,7 @@ async function prepareNeighbours(stack: TestStack): Promise<Record<string, Neigh
     "20 streams that are not read": client("streams", longExecution),
     "50,000 files discarded and put back": repeating(async () => {
       await executions.decideChanges(manyFiles, { action: "discard" });
-      await executions.decideChanges(manyFiles, { action: "undo_discard" });
+      await executions.decideChanges(manyFiles, { action: "undo" });
     }),
     "a 30 MB log grows between approvals": repeating(async () => {
       appendFileSync(join(logged, "app.log"), log[0]);
