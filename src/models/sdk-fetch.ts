@@ -2,6 +2,7 @@
 // events, on a reply that is one JSON document and on `[DONE]` without a reason, and it sets no limit on a reply.
 
 import { randomUUID } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import type { LanguageModelV3Message } from "@ai-sdk/provider";
 import { createParser } from "eventsource-parser";
 import { isJsonObject, pruneJson, tryParseJson } from "../domain/json.js";
@@ -13,6 +14,8 @@ import type { Prompt } from "./prompt.js";
 import type { EventNormalizer } from "./protocols/client.js";
 
 const LINGER_MS = 1000;
+/** Past this, other sessions get their turn between chunks, however fast those come. */
+const UNPACED_BYTES = 256 * 1024;
 const STRAY_LINES = `The model's server sent over ${LIMITS.models.strayLines} lines that are not events; check its address.`;
 
 interface SdkFetchOptions {
@@ -66,6 +69,7 @@ async function* readChunks({ body }: HttpResponse, { endpoint, onData }: SdkFetc
       onData();
       bytes += chunk.length;
       if (bytes > LIMITS.models.streamBytes) throw replyTooLong(endpoint);
+      if (bytes > UNPACED_BYTES) await setImmediate();
       yield chunk;
     }
   } finally {

@@ -39,6 +39,11 @@ test("arguments with too many values are refused, and not stored", async () => {
 
 test.each([
   ["one line", "x".repeat(65_536), "a reply of over 64 MiB"],
+  [
+    "pieces of one call",
+    sse([{ choices: [{ delta: { tool_calls: [chatCall("a", `{"a":${" ".repeat(2000)}{}`)] } }] }]),
+    "a reply of over 64 MiB",
+  ],
   ["lines that are no events", "y\n".repeat(1000), "lines that are not events"],
 ])("a server that sends %s without end is given up on", async (_what, chunk, cause) => {
   const { step } = await serve((_request, _count, response) => {

@@ -63,6 +63,17 @@ interface Call {
 function createCallList() {
   const calls: Call[] = [];
   const byIndex = new Map<Json | undefined, Call>();
+  /** The calls whose latest piece ended in a brace. */
+  const closed = new Set<Call>();
+  let parsedChars = 0;
+
+  /** Parsing all that has come at each piece would be quadratic. */
+  function isComplete(call: Call): boolean {
+    if (!closed.has(call) || parsedChars > LIMITS.models.streamBytes) return false;
+    parsedChars += call.function.arguments.length;
+    return isJsonObject(tryParseJson(call.function.arguments));
+  }
+
   function add(piece: JsonObject): void {
     if (calls.length > LIMITS.executions.callsPerReply) return;
     const id = asText(piece.id);
@@ -73,7 +84,7 @@ function createCallList() {
     if (call && name && call.function.name) {
       const opensArguments = /^\s*(\{|$)/.test(text);
       const isOtherId = id !== "" && call.id !== "" && id !== call.id && opensArguments;
-      const startsAgain = text !== "" && opensArguments && isJsonObject(tryParseJson(call.function.arguments));
+      const startsAgain = text !== "" && opensArguments && isComplete(call);
       // Some servers end a call by sending all of it again.
       if (startsAgain && id && id === call.id && text === call.function.arguments) return;
       if (isOtherId || name !== call.function.name || (startsAgain && call.function.arguments !== "{}"))
@@ -88,6 +99,8 @@ function createCallList() {
     call.function.name ||= name;
     // Some gateways open a call with empty arguments, and then send the real ones.
     call.function.arguments = (call.function.arguments === "{}" && text.trim() ? "" : call.function.arguments) + text;
+    if (text.trimEnd().endsWith("}")) closed.add(call);
+    else if (text.trim()) closed.delete(call);
     call.extra_content ??= piece.extra_content;
   }
   const list = () =>
