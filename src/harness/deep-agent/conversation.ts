@@ -39,9 +39,11 @@ export interface ReplyCall {
 
 export function listToolCalls(reply: AIMessage): ReplyCall[] {
   const marks = readReplyMetadata(reply);
+  // Read once: the getter converts the whole reply, each of its calls included.
+  const text = reply.text.trim();
   return (reply.tool_calls ?? []).map(({ id: providerId = "", name, args }, position) => {
     const malformed = marks.malformed?.find(({ id }) => id === providerId)?.reason;
-    const rationale = [marks.notes?.[position], reply.text.trim()].filter(Boolean).join("\n\n");
+    const rationale = [marks.notes?.[position], text].filter(Boolean).join("\n\n");
     const tool = name.startsWith(`${ESCAPE}extract-`) ? name.slice(ESCAPE.length) : name;
     const key = `${reply.id}.${position}`;
     return {
