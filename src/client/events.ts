@@ -1,7 +1,7 @@
 import type { ExecutionEvent } from "../api/events.js";
 import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Transport } from "./transport.js";
+import { sleep, type Transport } from "./transport.js";
 
 export type ConnectionStatus =
   { state: "open" } | { state: "reconnecting"; attempt: number; waitMs: number; error: HoldfastError };
@@ -61,7 +61,9 @@ export async function* followEvents(
       throw streamError("closed before the execution ended");
     } catch (error) {
       if (signal?.aborted) return;
-      if (!(error instanceof HoldfastError) || !(ERROR_STATUS[error.code] >= 500)) throw error;
+      if (!(error instanceof HoldfastError && (ERROR_STATUS[error.code] >= 500 || error.code === "rate_limited"))) {
+        throw error;
+      }
       const waitMs = Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** (attempt - 1));
       onConnection?.({ state: "reconnecting", attempt, waitMs, error });
       await sleep(waitMs, signal);
@@ -74,16 +76,3 @@ export async function* followEvents(
 }
 
 const streamError = (how: string): HoldfastError => new HoldfastError("unreachable", `The event stream ${how}.`);
-
-function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  if (signal?.aborted) return Promise.resolve();
-  return new Promise((resolve) => {
-    const finish = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", finish);
-      resolve();
-    };
-    const timer = setTimeout(finish, ms);
-    signal?.addEventListener("abort", finish);
-  });
-}

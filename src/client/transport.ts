@@ -6,7 +6,7 @@ export interface ClientOptions {
   /** The control plane, such as `http://127.0.0.1:7234`. */
   url: string;
   token: string;
-  /** How long an answer may take to begin. Default 120000. */
+  /** How long an answer may take to begin, and how long a 429 is waited out. Default 120000. */
   timeoutMs?: number;
   fetch?: typeof fetch;
 }
@@ -19,6 +19,8 @@ interface RequestOptions {
   /** For a request that is slow by nature. */
   timeoutMs?: number;
 }
+
+type Answer = { response: Response } | { error: HoldfastError; retryAfterMs: number };
 
 export type Transport = ReturnType<typeof createTransport>;
 
@@ -38,8 +40,19 @@ export function createTransport(options: ClientOptions) {
     return new HoldfastError("unreachable", message, { cause });
   };
 
-  /** Resolves once a successful answer begins. */
+  /** Resolves once a successful answer begins. A request that was refused for its rate did nothing, so is sent again. */
   async function open(method: string, path: string, request: RequestOptions = {}): Promise<Response> {
+    for (const giveUpAt = Date.now() + usualTimeoutMs; ; ) {
+      const answer = await send(method, path, request);
+      if ("response" in answer) return answer.response;
+      // Clients that were refused together must not come back together.
+      const waitMs = answer.retryAfterMs * (1 + Math.random() / 2);
+      if (answer.error.code !== "rate_limited" || Date.now() + waitMs > giveUpAt) throw answer.error;
+      await sleep(waitMs, request.signal);
+    }
+  }
+
+  async function send(method: string, path: string, request: RequestOptions): Promise<Answer> {
     const { query = {}, body, headers, signal, timeoutMs = usualTimeoutMs } = request;
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
@@ -56,8 +69,9 @@ export function createTransport(options: ClientOptions) {
       }).catch((cause: unknown) => {
         throw signal?.aborted ? signal.reason : unreachable(cause);
       });
-      if (!response.ok) throw await readError(response, base);
-      return response;
+      if (response.ok) return { response };
+      const retryAfterMs = 1000 * Math.max(1, Number(response.headers.get("retry-after")) || 1);
+      return { error: await readError(response, base), retryAfterMs };
     } finally {
       clearTimeout(timer);
     }
@@ -118,10 +132,25 @@ async function readError(response: Response, base: string): Promise<HoldfastErro
   if (isJsonObject(problem) && typeof problem.code === "string" && typeof problem.detail === "string") {
     return new HoldfastError(problem.code as ErrorCode, problem.detail);
   }
-  return notHoldfast(response, base);
+  if (response.status !== 429) return notHoldfast(response, base);
+  return new HoldfastError("rate_limited", `A proxy at ${base} limits the rate of requests; wait and try again.`);
 }
 
 function notHoldfast({ status }: Response, base: string): HoldfastError {
   const message = `Something other than Holdfast answered at ${base} (HTTP ${status}); check the address and any proxy.`;
   return new HoldfastError("unreachable", message);
+}
+
+/** Ends early, without an error, when the signal fires. */
+export function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  if (signal?.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const finish = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", finish);
+      resolve();
+    };
+    const timer = setTimeout(finish, ms);
+    signal?.addEventListener("abort", finish);
+  });
 }

@@ -12,8 +12,14 @@ export interface ValueIssue {
   message: string;
 }
 
+// Only one issue is shown, and looking for the nearest key in each of thousands would take seconds.
+const DESCRIBED_ISSUES = 200;
+const NOT_VALID = "The value is not valid";
+
 export function checkValue<Value>(schema: z.ZodType<Value>, input: unknown): { value: Value } | ValueIssue {
-  const parsed = schema.safeParse(input, { error: toPlainMessage });
+  let described = 0;
+  const error: z.core.$ZodErrorMap = (issue) => (described++ < DESCRIBED_ISSUES ? toPlainMessage(issue) : NOT_VALID);
+  const parsed = schema.safeParse(input, { error });
   return parsed.success ? { value: parsed.data } : pickIssue(parsed.error.issues);
 }
 
@@ -38,8 +44,8 @@ export function formatIssue({ path, message }: ValueIssue): string {
 
 function pickIssue(issues: readonly z.core.$ZodIssue[]): ValueIssue {
   // A misspelt key also shows as a missing one, and the spelling is the cause.
-  const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0];
-  if (!issue) return { path: [], message: "The value is not valid" };
+  const issue = issues.find(({ code, message }) => code === "unrecognized_keys" && message !== NOT_VALID) ?? issues[0];
+  if (!issue) return { path: [], message: NOT_VALID };
   if (issue.code === "unrecognized_keys") return { ...issue, path: [...issue.path, ...issue.keys.slice(0, 1)] };
   if (issue.code === "invalid_key") return { path: issue.path, message: pickIssue(issue.issues).message };
   if (issue.code !== "invalid_union" || issue.errors.length === 0) return issue;

@@ -16,6 +16,7 @@ export const ERRORS = {
   denied_by_policy: [403, "Policy denies the edited call or the MCP server."],
   not_found: [404, "There is no such route or thing."],
   method_not_allowed: [405, "The route does not take this method."],
+  request_timeout: [408, "The request's body came too slowly."],
   conflict: [409, "The request does not fit the present state."],
   binding_mismatch: [409, "The decision quotes a binding that is not the approval's."],
   offer_closed: [409, "The approval is no longer pending."],
@@ -25,6 +26,8 @@ export const ERRORS = {
   discard_conflict: [409, "Later changes are in the way of a discard, or of undoing one."],
   too_large: [413, "The request or its answer is over a size limit."],
   unsupported_media_type: [415, "The body is not JSON."],
+  rate_limited: [429, "The client asks for too much at once. Nothing was done; send it again after Retry-After."],
+  too_many_guesses: [429, "The token is not valid, and its address has sent many such."],
   internal: [500, "An unexpected error. The log has the cause."],
   unsupported_platform: [500, "Holdfast cannot run on this system."],
   store_too_new: [500, "A newer release wrote the database or the backup."],
@@ -64,7 +67,8 @@ export const ERRORS = {
   unreachable: [503, "The control plane or the session's host did not answer."],
   temporal_unreachable: [503, "Temporal did not answer."],
   store_busy: [503, "The database is locked, or did not answer."],
-  disk_full: [507, "The disk is full."],
+  disk_full: [507, "The disk is full, or has no inodes left."],
+  read_only: [507, "The disk or the database takes no writes."],
 } as const;
 
 export type ErrorCode = keyof typeof ERRORS;

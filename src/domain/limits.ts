@@ -565,6 +565,36 @@ export const LIMITS = {
     bodyBytes: 16 * MIB,
     /** Levels of nesting in a request body. Past it, 400 `invalid_request`. */
     bodyDepth: 64,
+    /** Keys and items in a request body. Past it, 400 `invalid_request`, before the body is parsed. */
+    bodyValues: 100_000,
+    /** The time for a request's headers. Then 408. */
+    headersMs: 20_000,
+    /** The time for a request's body, besides what its size earns it. Then 408 `request_timeout`. */
+    bodyGraceMs: 10_000,
+    /** Each part of a body of this size earns it one more second, up to five minutes in all. */
+    slowestBodyBytes: 16 * KIB,
+    /** A body, reply or batch of events that the bounds on memory below never hold up. */
+    smallBytes: 64 * KIB,
+    /** The bodies of one token's requests that are under way. Past it, 429 `rate_limited`. */
+    tokenBodiesBytes: 48 * MIB,
+    /** The same for all tokens together. */
+    allBodiesBytes: 96 * MIB,
+    /** The `detail` of an error. A longer one keeps its head and tail. */
+    problemChars: 4000,
+    /** How long a client may take nothing of a reply or stream. Then it is dropped, and can resume a stream of events. */
+    unreadMs: 30_000,
+    /** Replies and events that clients have not taken yet. Past it, a stream waits and a read gets 429 `rate_limited`. */
+    unreadBytes: 32 * MIB,
+    /** How long a client may take nothing while others wait for that room. Then it is dropped. */
+    crowdedUnreadMs: 2000,
+    /** Open streams of one token. Past it, 429 `rate_limited`. */
+    tokenStreams: 1000,
+    /** The same for all tokens together. */
+    allStreams: 2000,
+    /** Open connections. With more, the one that has been idle longest is closed. */
+    connections: 4000,
+    /** Unanswered requests on one connection. With more, it is closed. */
+    pipelinedRequests: 64,
     /** Items on a page, unless the request sets `limit`. The rest follow by cursor. */
     defaultPageItems: 50,
     /** The highest `limit`. Past it, 400 `invalid_request`. */
@@ -585,6 +615,24 @@ export const LIMITS = {
     clientAnswerMs: 2 * MINUTE_MS,
     /** Silence on the client's event stream (`silenceMs`). Then it reconnects. */
     clientSilenceMs: 45_000,
+  },
+
+  /** Request rates */
+  rates: {
+    /** Requests a second with one token, at each control plane. Past it, 429 `rate_limited`. */
+    tokenPerSecond: 500,
+    /** Requests that a token may send at once before that rate applies. */
+    tokenBurst: 3000,
+    /** Requests a second without a token from one address, probes apart. Past it, 429 `rate_limited`. */
+    addressPerSecond: 100,
+    /** Requests that an address may send at once before that rate applies. */
+    addressBurst: 1000,
+    /** Wrong tokens a second from one address. Past it, 429 `too_many_guesses`; valid tokens still work. */
+    guessesPerSecond: 1,
+    /** Wrong tokens that an address may send at once before that rate applies. */
+    guessBurst: 60,
+    /** Tokens, and addresses, whose rate is counted. With more, the one that has been quiet longest starts afresh. */
+    rememberedClients: 10_000,
   },
 
   /** Webhooks */

@@ -3,15 +3,17 @@ import { type Context, type Handler, Hono, type MiddlewareHandler } from "hono";
 import { except } from "hono/combine";
 import { etag } from "hono/etag";
 import type { Scheduling } from "../control/schedules.js";
-import { authenticate } from "../control/tokens.js";
-import { HoldfastError, toFailure } from "../domain/errors.js";
+import { toFailure } from "../domain/errors.js";
 import type { Logger } from "../domain/logger.js";
 import { firstChars } from "../domain/text.js";
+import { createAdmission } from "./http/admission.js";
+import { RateLimitedError } from "./http/allowances.js";
 import { browserHeaders, knownHostsOnly, sameOriginOnly } from "./http/browser-guards.js";
 import type { ApiEnv, Services } from "./http/context.js";
 import { jsonBody } from "./http/json-body.js";
 import { refuseAgentProcesses } from "./http/local-peer.js";
 import { PANEL_FRAME_PATH, servePanelFrame } from "./http/page.js";
+import { dropWhenUnread } from "./http/reply-room.js";
 import { problemResponse } from "./http/responses.js";
 import { METHODS } from "./route.js";
 import { ROUTES } from "./routes/index.js";
@@ -34,12 +36,15 @@ const ANY_HOST_PATHS = ["/healthz", "/readyz", "/livez", "/metrics"];
 export function createApp(options: AppOptions): Hono<ApiEnv> {
   const { control, allowedHosts, page } = options;
   const app = new Hono<ApiEnv>();
+  const { withToken, withoutToken } = createAdmission(control, options.ownerTokens);
   let document: Promise<object> | undefined;
 
   app.use(requestScope(options), except(PANEL_FRAME_PATH, browserHeaders));
   app.use(except((c) => ANY_HOST_PATHS.includes(c.req.path), knownHostsOnly(allowedHosts)));
-  app.use("/metrics", bearerToken(options));
-  app.use("/v1/*", sameOriginOnly, bearerToken(options), refuseAgentProcesses(control.home), jsonBody);
+  // A probe is never limited: a flood must not get a sound process restarted.
+  app.use(except(({ req: { path } }) => ANY_HOST_PATHS.includes(path) || path.startsWith("/v1/"), withoutToken));
+  app.use("/metrics", withToken);
+  app.use("/v1/*", sameOriginOnly, withToken, refuseAgentProcesses(control.home), jsonBody());
   for (const { address, serve } of Object.values(ROUTES)) {
     const [method = "", path = ""] = address.split(" ");
     app.on(method, path.replace(/{(\w+)}/g, ":$1"), (c) => serve(c, control));
@@ -54,6 +59,9 @@ export function createApp(options: AppOptions): Hono<ApiEnv> {
   app.notFound((c) => refuseUnrouted(app, c));
   app.onError((error, { var: { log, requestId } }) => {
     const failure = toFailure(error);
+    if (error instanceof RateLimitedError) {
+      return problemResponse(failure, { headers: { "retry-after": String(Math.ceil(error.retryAfterMs / 1000)) } });
+    }
     if (failure.code !== "internal") return problemResponse(failure);
     // The text of an unforeseen error stays in the log.
     log.error({ err: error }, "request.failed");
@@ -70,6 +78,7 @@ function requestScope({ services, log, onWrite }: AppOptions): MiddlewareHandler
     c.set("services", services);
     c.set("requestId", requestId);
     c.set("log", log.child({ request_id: requestId }));
+    dropWhenUnread(c.env.outgoing, () => c.var.log.info({ path: firstChars(c.req.path, 200) }, "reader.dropped"));
     await next();
     const { method, path } = c.req;
     const { status, headers } = c.res;
@@ -79,18 +88,6 @@ function requestScope({ services, log, onWrite }: AppOptions): MiddlewareHandler
     if (wrote) onWrite();
     const fields = { method, path: firstChars(path, 200), status, ms: Math.round(performance.now() - startedAt) };
     c.var.log[wrote || status === 401 || status === 403 ? "info" : "debug"](fields, "request.answered");
-  };
-}
-
-function bearerToken({ control, ownerTokens }: AppOptions): MiddlewareHandler<ApiEnv> {
-  return async (c, next) => {
-    const token = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
-    if (!token)
-      throw new HoldfastError("unauthorized", "No token came with the request; send Authorization: Bearer <token>.");
-    const caller = await authenticate(control, token, ownerTokens);
-    c.set("caller", caller);
-    c.set("log", c.var.log.child({ by: caller.name, org_id: caller.orgId }));
-    await next();
   };
 }
 
@@ -104,5 +101,5 @@ function refuseUnrouted(app: Hono<ApiEnv>, c: Context): Response {
     return problemResponse({ code: "not_found", message: `There is no route ${shown}; /openapi.json lists them.` });
   }
   const message = `${shown} does not take ${method}; use ${allow.join(" or ")}.`;
-  return problemResponse({ code: "method_not_allowed", message }, { allow: allow.join(", ") });
+  return problemResponse({ code: "method_not_allowed", message }, { headers: { allow: allow.join(", ") } });
 }

@@ -12,6 +12,7 @@ import { startUpkeep } from "./background/upkeep.js";
 import { deliverWebhooks } from "./background/webhooks.js";
 import { type Answer, listen } from "./http/listen.js";
 import { loadPage } from "./http/page.js";
+import { createReplyRoom } from "./http/reply-room.js";
 import { problemResponse } from "./http/responses.js";
 
 interface ControlPlaneOptions {
@@ -50,6 +51,7 @@ export async function startControlPlane(options: ControlPlaneOptions) {
   const checkStore = createStoreProbe(store);
   const services = {
     streams,
+    replies: createReplyRoom(),
     events: watchEvents(store, log),
     clearDeleted: upkeep.clearDeleted,
     checkHealth: () => checkStore().then(temporal.check),

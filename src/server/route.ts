@@ -10,6 +10,7 @@ import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import type { ApiEnv } from "./http/context.js";
 import { takeJsonBody } from "./http/json-body.js";
+import { wholeResponse } from "./http/responses.js";
 
 export const idText = z
   .string()
@@ -90,7 +91,8 @@ export function route<Args extends unknown[], Result, Query, Headers, Body, Para
         c,
       });
       if (result instanceof Response) return result;
-      return reply[0] === 204 ? c.body(null, 204) : c.json<unknown>(result, reply[0]);
+      if (reply[0] === 204) return c.body(null, 204);
+      return wholeResponse(c, Buffer.from(JSON.stringify(result)), "application/json", reply[0]);
     },
   };
 }

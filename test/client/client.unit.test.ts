@@ -130,3 +130,21 @@ test("the client bundles for a browser with no package but the event parser", as
   const packages = Object.keys(metafile.inputs).flatMap((path) => /.*node_modules\/([^/]+)/.exec(path)?.[1] ?? []);
   expect([...new Set(packages)]).toEqual(["eventsource-parser"]);
 });
+
+test("a 429 is waited out, from a proxy too, unless the wait is too long or the token is wrong", async () => {
+  const refusing = (body: object, retryAfter: string) => {
+    let requests = 0;
+    return clientOf((_, response) =>
+      requests++ === 0
+        ? response.writeHead(429, { "retry-after": retryAfter }).end(JSON.stringify(body))
+        : response.end(`${requests}`),
+    ).then(({ client }) => client.executions.create({ message: "a" }).catch(({ code }) => code));
+  };
+  const outcomes = await Promise.all([
+    refusing({ code: "rate_limited", detail: "Wait." }, "1"),
+    refusing({}, "soon"),
+    refusing({ code: "rate_limited", detail: "Wait." }, "3600"),
+    refusing({ code: "too_many_guesses", detail: "No." }, "1"),
+  ]);
+  expect(outcomes).toEqual([2, 2, "rate_limited", "too_many_guesses"]);
+});

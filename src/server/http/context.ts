@@ -1,12 +1,15 @@
 import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
 import type { Caller } from "../../control/control.js";
 import type { Logger } from "../../domain/logger.js";
 import type { EventWatch, OpenStreams } from "../background/streams.js";
+import type { ReplyRoom } from "./reply-room.js";
 
 /** What a route may use of the control plane, besides its operation. */
 export interface Services {
   events: EventWatch;
   streams: OpenStreams;
+  replies: ReplyRoom;
   /** Rejects, with the reason, when work would not get done. */
   checkHealth(): Promise<void>;
   clearDeleted(): Promise<void>;
@@ -16,3 +19,6 @@ export interface ApiEnv {
   Bindings: HttpBindings;
   Variables: { services: Services; caller: Caller; requestId: string; log: Logger; body: unknown };
 }
+
+/** What a caller's use is counted under. */
+export const tokenKey = (c: Context<ApiEnv>): string => c.var.caller.tokenId ?? "owner";

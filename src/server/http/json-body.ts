@@ -1,10 +1,14 @@
+import type { IncomingMessage } from "node:http";
+import { finished } from "node:stream";
 import type { Context, MiddlewareHandler } from "hono";
 import { z } from "zod";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { isJsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatBytes } from "../../domain/text.js";
-import type { ApiEnv } from "./context.js";
+import { createQuota, RateLimitedError } from "./allowances.js";
+import { type ApiEnv, tokenKey } from "./context.js";
+import { createShapeMeter } from "./json-shape.js";
 
 const JSON_MEDIA_TYPE = /^application\/([a-z.-]+\+)?json(;\s*[a-z0-9-]+=[^;]+)*$/i;
 
@@ -16,12 +20,45 @@ const tooLarge = (): HoldfastError =>
   );
 
 /** Reads a body within the limits and keeps it for `takeJsonBody`. */
-export const jsonBody: MiddlewareHandler<ApiEnv> = async (c, next) => {
-  if (Number(c.req.header("content-length")) > LIMITS.api.bodyBytes) throw tooLarge();
-  const text = decode(await readAll(c.req.raw.body));
-  if (text !== "") c.set("body", /json/i.test(c.req.header("content-type") ?? "") ? parseJson(text) : text);
-  await next();
-};
+export function jsonBody(): MiddlewareHandler<ApiEnv> {
+  const memory = createQuota(LIMITS.api.tokenBodiesBytes, LIMITS.api.allBodiesBytes);
+  return async (c, next) => {
+    if (c.req.method === "GET" || c.req.method === "HEAD") return next();
+    if (Number(c.req.header("content-length")) > LIMITS.api.bodyBytes) throw tooLarge();
+    const isJson = /json/i.test(c.req.header("content-type") ?? "");
+    const measure = createShapeMeter();
+    let heldBytes = 0;
+    const release = (): void => {
+      memory.release(tokenKey(c), heldBytes);
+      heldBytes = 0;
+    };
+    const findFault = (chunk: Buffer, size: number): HoldfastError | undefined => {
+      const fault = size > LIMITS.api.bodyBytes ? tooLarge() : isJson ? findShapeFault(measure(chunk)) : undefined;
+      // A decision or a cancel is small, and gets through whatever else is being sent.
+      if (!fault && size <= LIMITS.api.smallBytes) return undefined;
+      if (!fault && memory.take(tokenKey(c), chunk.length)) {
+        heldBytes += chunk.length;
+        return undefined;
+      }
+      release();
+      return fault ?? new RateLimitedError("Too many large requests are under way; wait and send it again.");
+    };
+    try {
+      const text = decode(await readAll(c.env.incoming, findFault));
+      if (text !== "") c.set("body", isJson ? parseJson(text) : text);
+      await next();
+    } finally {
+      release();
+    }
+  };
+}
+
+function findShapeFault({ values, depth }: { values: number; depth: number }): HoldfastError | undefined {
+  const { bodyDepth, bodyValues } = LIMITS.api;
+  if (depth > bodyDepth) return invalid(`The body is nested over ${bodyDepth} levels deep; flatten it.`);
+  if (values <= bodyValues) return undefined;
+  return invalid(`The body has over ${bodyValues.toLocaleString("en")} keys and items; send fewer.`);
+}
 
 /** The body that `jsonBody` has read, for a route that takes one. */
 export function takeJsonBody(c: Context<ApiEnv>, schema: z.ZodType): unknown {
@@ -35,21 +72,41 @@ export function takeJsonBody(c: Context<ApiEnv>, schema: z.ZodType): unknown {
   return {};
 }
 
-async function readAll(body: AsyncIterable<Uint8Array> | null): Promise<Buffer> {
-  const chunks: Uint8Array[] = [];
+/** After a fault the rest is read and dropped: closing the socket would keep the sender from reading why. */
+function readAll(request: IncomingMessage, findFault: (chunk: Buffer, size: number) => Error | undefined) {
+  const { bodyBytes, bodyGraceMs, slowestBodyBytes } = LIMITS.api;
+  const chunks: Buffer[] = [];
+  const startedAt = performance.now();
   let size = 0;
-  try {
-    for await (const chunk of body ?? []) {
+  let fault: Error | undefined;
+  let timer: NodeJS.Timeout;
+  return new Promise<Buffer>((resolve, reject) => {
+    const finish = (error?: Error): void => {
+      clearTimeout(timer);
+      stopWatching();
+      request.off("data", take);
+      fault ??= error;
+      if (fault) reject(fault);
+      else resolve(Buffer.concat(chunks.splice(0)));
+    };
+    const take = (chunk: Buffer): void => {
       size += chunk.length;
-      // Leaving the loop would close the socket before the caller has read why.
-      if (size <= LIMITS.api.bodyBytes) chunks.push(chunk);
-      else if (size > 4 * LIMITS.api.bodyBytes) break;
-    }
-  } catch (cause) {
-    throw invalid("The body was cut off; send the request again.", cause);
-  }
-  if (size > LIMITS.api.bodyBytes) throw tooLarge();
-  return Buffer.concat(chunks);
+      fault ??= findFault(chunk, size);
+      if (fault) chunks.length = 0;
+      else chunks.push(chunk);
+      if (size > 4 * bodyBytes) finish();
+    };
+    const checkPace = (): void => {
+      const leftMs = startedAt + bodyGraceMs + (1000 * size) / slowestBodyBytes - performance.now();
+      if (leftMs > 0) timer = setTimeout(checkPace, leftMs);
+      else finish(new HoldfastError("request_timeout", "The body came too slowly; send the request again."));
+    };
+    const stopWatching = finished(request, (cause) =>
+      finish(cause ? invalid("The body was cut off; send the request again.", cause) : undefined),
+    );
+    request.on("data", take);
+    checkPace();
+  });
 }
 
 function decode(bytes: Buffer): string {
@@ -61,22 +118,14 @@ function decode(bytes: Buffer): string {
 }
 
 function parseJson(text: string): unknown {
-  let json: unknown;
   try {
-    json = JSON.parse(text);
+    return JSON.parse(text);
   } catch (error) {
     // The parser quotes the text around the error, which may be a secret.
     const position = /at position \d+/.exec(errorMessage(error))?.[0];
     const where = position ? ` ${position}` : "";
     throw invalid(`The body is not valid JSON${where}; correct it and send it again.`);
   }
-  for (let depth = 0, level = [json]; level.length > 0; depth++) {
-    if (depth > LIMITS.api.bodyDepth) {
-      throw invalid(`The body is nested over ${LIMITS.api.bodyDepth} levels deep; flatten it.`);
-    }
-    level = level.flatMap((value) => (typeof value === "object" && value !== null ? Object.values(value) : []));
-  }
-  return json;
 }
 
 /**

@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type RequestListener, type Server } from "node:http";
+import type { Socket } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { errorMessage, HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -19,13 +20,16 @@ export async function listen(address: URL, answer: Answer) {
     );
   }
   const server = createServer(
-    { keepAliveTimeout: KEEP_ALIVE_MS },
-    getRequestListener(answer, {
-      overrideGlobalObjects: false,
-      errorHandler: () =>
-        problemResponse({ code: "invalid_request", message: "The request's address or Host header is malformed." }),
-    }),
+    { keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: LIMITS.api.headersMs, connectionsCheckingInterval: 1000 },
+    inTurn(
+      getRequestListener(answer, {
+        overrideGlobalObjects: false,
+        errorHandler: () =>
+          problemResponse({ code: "invalid_request", message: "The request's address or Host header is malformed." }),
+      }),
+    ),
   );
+  limitConnections(server);
   server.listen({ host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || 80) });
   await once(server, "listening").catch((error: unknown) => {
     throw listenFailure(url, error);
@@ -45,6 +49,38 @@ export async function listen(address: URL, answer: Answer) {
       clearTimeout(closeAll);
     },
   };
+}
+
+/** A pipelined request waits for its turn: until then its response would not notice the connection closing. */
+const inTurn =
+  (serve: RequestListener): RequestListener =>
+  (request, response) => {
+    if (response.socket) serve(request, response);
+    else response.once("socket", () => setImmediate(serve, request, response));
+  };
+
+/** Past the limit the connection that has been idle longest makes way, so that a flood of them keeps nobody out. */
+function limitConnections(server: Server): void {
+  const idle = new Set<Socket>();
+  const openRequests = new Map<Socket, number>();
+  server.on("connection", (socket) => {
+    idle.add(socket.once("close", () => idle.delete(socket) || openRequests.delete(socket)));
+    const [oldest] = idle;
+    if (oldest && idle.size + openRequests.size > LIMITS.api.connections) idle.delete(oldest.destroy());
+  });
+  function count(socket: Socket, change: number): void {
+    const open = (openRequests.get(socket) ?? 0) + change;
+    if (open > LIMITS.api.pipelinedRequests) socket.destroy();
+    if (socket.destroyed) return;
+    idle.delete(socket);
+    openRequests.delete(socket);
+    if (open > 0) openRequests.set(socket, open);
+    else idle.add(socket);
+  }
+  server.on("request", ({ socket }, response) => {
+    count(socket, 1);
+    response.once("finish", () => count(socket, -1));
+  });
 }
 
 function listenFailure(url: URL, cause: unknown): HoldfastError {

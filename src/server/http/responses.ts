@@ -1,23 +1,41 @@
 import { STATUS_CODES } from "node:http";
+import { finished } from "node:stream";
 import type { Context } from "hono";
 import type { Problem } from "../../api/common.js";
 import { ERROR_STATUS, errorMessage, type Failure } from "../../domain/errors.js";
-import type { ApiEnv } from "./context.js";
+import { LIMITS } from "../../domain/limits.js";
+import { shorten } from "../../domain/text.js";
+import { RateLimitedError } from "./allowances.js";
+import { type ApiEnv, tokenKey } from "./context.js";
 
 export const PROBLEM_MEDIA_TYPE = "application/problem+json";
 
-export function problemResponse({ code, message }: Failure, headers: Record<string, string> = {}): Response {
-  const status = ERROR_STATUS[code];
+export function problemResponse(
+  { code, message }: Failure,
+  { status = ERROR_STATUS[code], headers }: { status?: number; headers?: Record<string, string> } = {},
+): Response {
   const title = STATUS_CODES[status] ?? "Error";
-  return Response.json({ type: "about:blank", title, status, detail: message, code } satisfies Problem, {
+  const detail = shorten(message, LIMITS.api.problemChars);
+  return Response.json({ type: "about:blank", title, status, detail, code } satisfies Problem, {
     status,
     headers: {
       "content-type": PROBLEM_MEDIA_TYPE,
       ...(status === 401 && { "www-authenticate": "Bearer" }),
+      ...(status === 408 && { connection: "close" }),
       ...(status === 503 && { "retry-after": "1" }),
       ...headers,
     },
   });
+}
+
+/** A reply that is made in one piece. A large one counts as held until its reader has taken it. */
+export function wholeResponse(c: Context<ApiEnv>, content: Buffer, mediaType: string, status: 200 | 201 | 202 = 200) {
+  // What a change has done must be reported, room or not.
+  if (!c.var.services.replies.take(c.env.outgoing, content.length) && c.req.method === "GET") {
+    throw new RateLimitedError("Too many large replies are waiting to be read; wait and ask again.");
+  }
+  const headers = { "content-type": mediaType, "content-length": String(content.length) };
+  return c.body(content as Uint8Array<ArrayBuffer>, status, headers);
 }
 
 /**
@@ -27,10 +45,16 @@ export function problemResponse({ code, message }: Failure, headers: Record<stri
 export function streamResponse(
   c: Context<ApiEnv>,
   mediaType: string,
-  produce: (signal: AbortSignal) => AsyncIterable<string>,
+  produce: (signal: AbortSignal) => AsyncIterable<string | Buffer>,
 ): Response {
+  const { streams } = c.var.services;
+  const key = tokenKey(c);
+  if (!streams.quota.take(key, 1)) {
+    throw new RateLimitedError("Too many streams are open; close some, or wait and ask again.");
+  }
+  finished(c.env.outgoing, () => streams.quota.release(key, 1));
   const readerGone = new AbortController();
-  const source = c.var.services.streams.track(c.var.caller, readerGone.signal, produce);
+  const source = streams.track(c.var.caller, readerGone.signal, produce);
   const body = new ReadableStream<Uint8Array>(
     {
       async pull(controller) {
@@ -43,7 +67,7 @@ export function streamResponse(
         });
         if (readerGone.signal.aborted) return;
         if (next.done) controller.close();
-        else controller.enqueue(Buffer.from(next.value));
+        else controller.enqueue(typeof next.value === "string" ? Buffer.from(next.value) : next.value);
       },
       async cancel() {
         readerGone.abort();

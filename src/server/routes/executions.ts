@@ -29,7 +29,6 @@ import { streamResponse } from "../http/responses.js";
 import { idParams, idText, pageQuery, pageSchema, route } from "../route.js";
 
 const KEEP_ALIVE_MS = 15_000;
-const EVENT_BATCH = 200;
 
 const byteCount = z.coerce.number().int();
 
@@ -94,15 +93,24 @@ export const executionRoutes = {
       if (afterId > lastEventId) {
         throw new HoldfastError("invalid_request", `The last event of ${id} is ${lastEventId}; correct Last-Event-ID.`);
       }
+      const { events, replies } = c.var.services;
+      let hasEnded = false;
+      // A function of its own, so that a stream which waits for its reader holds the bytes alone.
+      async function readBatch(count: number): Promise<Buffer> {
+        const batch = count > 0 ? await read(afterId, count) : [];
+        afterId = batch.at(-1)?.id ?? afterId;
+        hasEnded = batch.at(-1)?.type === "execution.ended";
+        return Buffer.from(batch.map(formatEvent).join("") || ": keep-alive\n\n");
+      }
       return streamResponse(c, "text/event-stream", async function* (signal) {
         while (!signal.aborted) {
-          const batch = await read(afterId, EVENT_BATCH);
-          yield batch.map(formatEvent).join("") || ": keep-alive\n\n";
-          const last = batch.at(-1);
-          if (last?.type === "execution.ended") return;
-          afterId = last?.id ?? afterId;
-          if (batch.length === EVENT_BATCH) continue;
-          if ((await c.var.services.events.next(id, afterId, { waitMs: KEEP_ALIVE_MS, signal })) === "deleted") return;
+          const { count, bytes, hasMore } = await events.planBatch(id, afterId);
+          const release = await replies.wait(c.env.outgoing, bytes, signal);
+          if (!release) return;
+          yield readBatch(count);
+          release();
+          if (hasEnded) return;
+          if (!hasMore && (await events.next(id, afterId, { waitMs: KEEP_ALIVE_MS, signal })) === "deleted") return;
         }
       });
     },

@@ -1,3 +1,4 @@
+import type { Context } from "hono";
 import { z } from "zod";
 import {
   changeDecisionSchema,
@@ -10,15 +11,30 @@ import {
 } from "../../api/review.js";
 import { decideChanges, readChangeProgress } from "../../control/review/decide.js";
 import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { createQueue } from "../../domain/queue.js";
+import { type ApiEnv, tokenKey } from "../http/context.js";
+import { wholeResponse } from "../http/responses.js";
 import { pageQuery, pageSchema, route } from "../route.js";
 
 const PATCH_MEDIA_TYPE = "text/x-diff";
+
+const readings = createQueue();
+
+/** These replies are built whole and can be large, so a token gets those of one execution one at a time. */
+function inTurn<Result>(c: Context<ApiEnv>, read: () => Promise<Result>): Promise<Result> {
+  const readIfWanted = async (): Promise<Result> => {
+    if (c.env.outgoing.destroyed) throw new HoldfastError("request_timeout", "The client has left.");
+    return read();
+  };
+  return readings.add(readIfWanted, `${tokenKey(c)} ${c.req.param("id")}`);
+}
 
 export const reviewRoutes = {
   listChanges: route("GET /v1/executions/{id}/changes", listChanges, {
     summary: "List the files that an execution changed, by change set",
     reply: [200, "All of them, on one page.", pageSchema(fileChangeSchema).extend({ incomplete: incompleteSchema })],
-    handle: (list, { params }) => list(params.id),
+    handle: (list, { params, c }) => inTurn(c, () => list(params.id)),
   }),
   readDiff: route("GET /v1/executions/{id}/diff", readDiff, {
     summary: "Read an execution's changes so far, file by file",
@@ -26,13 +42,13 @@ export const reviewRoutes = {
       path: z.preprocess((path) => (typeof path === "string" ? [path] : path), reviewPathsSchema).optional(),
     }),
     reply: [200, "A page of diffs.", pageSchema(fileDiffSchema).extend({ incomplete: incompleteSchema })],
-    handle: (read, { params, query: { path, ...page } }) => read(params.id, { ...page, paths: path }),
+    handle: (read, { params, query: { path, ...page }, c }) =>
+      inTurn(c, () => read(params.id, { ...page, paths: path })),
   }),
   readPatch: route("GET /v1/executions/{id}/patch", readPatch, {
     summary: "Read the session's work up to this execution as one patch",
     reply: [200, "Bytes for `git apply`, not always UTF-8.", z.string().meta({ format: "binary" }), PATCH_MEDIA_TYPE],
-    handle: async (read, { params, c }) =>
-      c.body(new Uint8Array(await read(params.id)), 200, { "content-type": PATCH_MEDIA_TYPE }),
+    handle: async (read, { params, c }) => wholeResponse(c, await inTurn(c, () => read(params.id)), PATCH_MEDIA_TYPE),
   }),
   decideChanges: route("POST /v1/executions/{id}/changes/decision", decideChanges, {
     summary:
