@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Page } from "../api/common.js";
 import { type Client, createClient, everyItem, type PageQuery } from "../client/index.js";
-import { ERROR_STATUS, HoldfastError } from "../domain/errors.js";
+import { ERROR_STATUS, HoldfastError, toFailure } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { visibleLine } from "../domain/visible.js";
 import { note, print } from "./terminal/print.js";
@@ -12,6 +12,13 @@ const LONGEST_WAIT_MS = 2000;
 export async function openClient(): Promise<Client> {
   const { connect } = await import("../local/connect.js");
   return createClient(await connect(process.env, process.stderr.isTTY ? { onProgress: note } : {}));
+}
+
+/** Says what keeps work from moving, such as a full disk. */
+export async function noteFaults(client: Client): Promise<void> {
+  const { warnings = [] } = await client.health().catch((error: unknown) => ({ warnings: [toFailure(error)] }));
+  // The command's own request reports a control plane that is away.
+  for (const { code, message } of warnings) if (code !== "unreachable") note(`Warning: ${visibleLine(message)}`);
 }
 
 /** The action of a command that removes one thing, and says so in a sentence that begins with `done`. */

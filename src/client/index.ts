@@ -15,7 +15,7 @@ import type {
   ReviewPage,
 } from "../api/review.js";
 import type { Schedule, ScheduleRequest } from "../api/schedules.js";
-import type { Worker } from "../api/workers.js";
+import type { Health, Worker } from "../api/workers.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Phase } from "../domain/execution.js";
@@ -49,8 +49,8 @@ export function createClient(options: ClientOptions) {
   const remove = async (path: string): Promise<void> => void (await transport.open("DELETE", path));
 
   return {
-    /** Resolves when the control plane can take work. */
-    health: () => get<{ status: "ok" }>("/healthz"),
+    /** Rejects, with the cause, unless work can get done. */
+    health: () => get<Health>("/healthz"),
     me: () => get<Identity>("/v1/me"),
 
     executions: {

@@ -32,7 +32,10 @@ export const exportAudit = operation("admin", async (control, caller, since?: st
 });
 
 /** One that has fallen silent stays in the list: it may be frozen or cut off, and still run its version. */
-async function readWorkers({ store, hostTimeoutMs = resolveConfig().hostTimeoutMs }: Control): Promise<Worker[]> {
+export async function readWorkers({
+  store,
+  hostTimeoutMs = resolveConfig().hostTimeoutMs,
+}: Control): Promise<Worker[]> {
   const workers = (await listWorkers(store)).filter(({ stoppedAt }) => stoppedAt === null);
   return workers.map((worker) => {
     const isSilent = msBetween(worker.lastSeenAt, store.now()) > hostTimeoutMs;
@@ -41,6 +44,7 @@ async function readWorkers({ store, hostTimeoutMs = resolveConfig().hostTimeoutM
       host_id: worker.hostId,
       hostname: worker.hostname,
       state: isSilent ? "silent" : worker.drainingSince ? "draining" : "live",
+      error: worker.error,
       harnesses: worker.harnesses.map(({ id }) => id),
       started_at: worker.startedAt,
       last_seen_at: worker.lastSeenAt,

@@ -16,8 +16,13 @@ export async function pageByCreation<Row extends { id: string; createdAt: string
 ): Promise<Page<Item>> {
   const [createdAt, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \w+$/) : [];
   const rows = await list({ after: createdAt ? { createdAt, id } : undefined, limit: limit + 1 });
-  const page = toPage(rows, limit, (row) => [row.createdAt, row.id], toItem);
-  return { ...page, items: await Promise.all(page.items) };
+  const items = await Promise.all(rows.slice(0, limit).map((row) => toItem(row)));
+  return toPage(
+    rows,
+    limit,
+    (row) => [row.createdAt, row.id],
+    (_row, index) => items[index] as Item,
+  );
 }
 
 /** `rows` holds one more than `limit` when there is a next page. `key` gives a row's place in the order. */
@@ -25,11 +30,18 @@ export function toPage<Row, Item>(
   rows: Row[],
   limit: number,
   key: (row: Row) => (string | number)[],
-  toItem: (row: Row) => Item,
+  toItem: (row: Row, index: number) => Item,
 ): Page<Item> {
-  const last = rows.length > limit ? rows[limit - 1] : undefined;
+  const items: Item[] = [];
+  let chars = 0;
+  for (const [index, row] of rows.slice(0, limit).entries()) {
+    if (chars > LIMITS.api.pageChars) break;
+    items.push(toItem(row, index));
+    chars += JSON.stringify(items.at(-1)).length;
+  }
+  const last = rows.length > items.length ? rows[items.length - 1] : undefined;
   return {
-    items: rows.slice(0, limit).map(toItem),
+    items,
     next_cursor: last === undefined ? null : Buffer.from(key(last).join(" ")).toString("base64url"),
   };
 }

@@ -1,5 +1,6 @@
 // What the store holds about workers and hosts. A host is a home: its workers share workspaces and commands.
 
+import type { Failure } from "./errors.js";
 import type { ExecutionRecord } from "./execution.js";
 import type { JsonObject } from "./json.js";
 import type { SessionRecord } from "./records.js";
@@ -28,6 +29,8 @@ export interface WorkerRecord {
   lastSeenAt: string;
   drainingSince: string | null;
   stoppedAt: string | null;
+  /** Why it cannot work at present, such as a full disk. */
+  error: Failure | null;
 }
 
 /** All that another host needs to carry on with a session. Each part names blobs of that session. */
@@ -125,6 +128,6 @@ export function findRequiredHost({ session, execution, onlyToEnd }: SessionWork,
 
 /** The hosts that take new sessions of this harness. */
 export function listAvailableHosts(harness: string, fleet: Fleet): string[] {
-  const able = fleet.workers.filter((worker) => isLive(worker, fleet) && hasHarness(worker, harness));
+  const able = fleet.workers.filter((worker) => isLive(worker, fleet) && !worker.error && hasHarness(worker, harness));
   return [...new Set(able.map(({ hostId }) => hostId))].filter((hostId) => getHostState(hostId, fleet) === "serving");
 }

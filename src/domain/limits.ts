@@ -566,7 +566,7 @@ export const LIMITS = {
     /** Levels of nesting in a request body. Past it, 400 `invalid_request`. */
     bodyDepth: 64,
     /** Keys and items in a request body. Past it, 400 `invalid_request`, before the body is parsed. */
-    bodyValues: 100_000,
+    bodyValues: 50_000,
     /** The time for a request's headers. Then 408. */
     headersMs: 20_000,
     /** The time for a request's body, besides what its size earns it. Then 408 `request_timeout`. */
@@ -585,6 +585,8 @@ export const LIMITS = {
     unreadMs: 30_000,
     /** Replies and events that clients have not taken yet. Past it, a stream waits and a read gets 429 `rate_limited`. */
     unreadBytes: 32 * MIB,
+    /** A reply up to this size is held up only by twice that amount. */
+    ordinaryReplyBytes: MIB,
     /** How long a client may take nothing while others wait for that room. Then it is dropped. */
     crowdedUnreadMs: 2000,
     /** Open streams of one token. Past it, 429 `rate_limited`. */
@@ -599,6 +601,8 @@ export const LIMITS = {
     defaultPageItems: 50,
     /** The highest `limit`. Past it, 400 `invalid_request`. */
     pageItems: 1000,
+    /** A page of a list. Past it, the page ends early, with a cursor. */
+    pageChars: 32_000_000,
     /** A page of a call's output, unless the request asks for another size. The rest is on later pages. */
     defaultOutputPageBytes: 64 * KIB,
     /** The largest such page. Past it, 400 `invalid_request`. */
@@ -803,5 +807,7 @@ export const LIMITS = {
     metricsDelayMs: 2000,
     /** A readiness probe's wait for the store. Then 503. */
     readinessMs: 3000,
+    /** Log lines that wait for a full disk. Later ones are dropped until there is room. */
+    unwrittenLogBytes: MIB,
   },
 };

@@ -9,6 +9,7 @@ import { readBuildRecord } from "../config/manifest.js";
 import type { Environment } from "../domain/environment.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
+import { findDiskFault } from "../os/disk.js";
 import { endProcess, isRunning } from "../os/processes.js";
 import { ensureTemporal } from "./dev-server.js";
 import {
@@ -43,8 +44,11 @@ export async function ensureStack(home: string, environment: Environment, option
     for (; Date.now() < deadline; await sleep(POLL_MS)) {
       if (keeper?.ended && keeper.failure) throw new HoldfastError(keeper.failure.code, keeper.failure.message);
       const stack = findRunningStack(home);
+      const health = stack && assessStack(stack);
+      // On such a disk the keeper can neither start a service nor record why.
+      const fault = health !== "up" && (await findDiskFault(home, home));
+      if (fault) throw new HoldfastError(fault.code, fault.message);
       if (stack) {
-        const health = assessStack(stack);
         if (health === "starting") continue;
         if (health === "up") {
           checkSettings(stack, environment);

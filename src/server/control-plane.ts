@@ -3,13 +3,13 @@ import type { OperatorFile } from "../config/operator-file.js";
 import type { Control } from "../control/control.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
-import { createStoreProbe } from "../store/open.js";
 import { createApp } from "./app.js";
 import { deliver } from "./background/outbox.js";
 import { trackStreams, watchEvents } from "./background/streams.js";
 import type { TemporalLink } from "./background/temporal.js";
 import { startUpkeep } from "./background/upkeep.js";
 import { deliverWebhooks } from "./background/webhooks.js";
+import { createHealthChecks } from "./health.js";
 import { type Answer, listen } from "./http/listen.js";
 import { loadPage } from "./http/page.js";
 import { createReplyRoom } from "./http/reply-room.js";
@@ -48,13 +48,12 @@ export async function startControlPlane(options: ControlPlaneOptions) {
   const webhooks = deliverWebhooks(store, { receivers: operator.webhooks ?? [], pageUrl: pageUrl.href }, log);
   const upkeep = startUpkeep(control, operator.retention_days, log);
   const streams = trackStreams(store, log);
-  const checkStore = createStoreProbe(store);
   const services = {
     streams,
     replies: createReplyRoom(),
     events: watchEvents(store, log),
     clearDeleted: upkeep.clearDeleted,
-    checkHealth: () => checkStore().then(temporal.check),
+    health: createHealthChecks(control, temporal),
   };
   const allowedHosts = [address.host, pageUrl.host, ...(operator.allowed_hosts ?? [])];
   answer = createApp({ control, services, ownerTokens, allowedHosts, page, log, onWrite: signals.wake }).fetch;

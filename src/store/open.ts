@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
-import { HoldfastError } from "../domain/errors.js";
+import { type Failure, HoldfastError } from "../domain/errors.js";
 import { type NewId, randomId } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { readOrCreateValue } from "../os/files.js";
@@ -30,9 +30,9 @@ export interface StoreOptions {
   newId?: NewId;
 }
 
-async function openDatabase(url: string): Promise<Database> {
+async function openDatabase({ databaseUrl: url, home }: StoreOptions): Promise<Database> {
   if (url.startsWith("sqlite:")) return openSqlite(url.slice("sqlite:".length));
-  if (isPostgres(url)) return (await import("./database/postgres.js")).openPostgres(url);
+  if (isPostgres(url)) return (await import("./database/postgres.js")).openPostgres(url, home);
   throw new HoldfastError(
     "invalid_config",
     "The database address must start with postgres:// or sqlite:; correct or unset HOLDFAST_DATABASE_URL.",
@@ -46,7 +46,7 @@ async function openBlobs(database: Database, { home, blobUrl, environment = {} }
 
 export async function openStore(options: StoreOptions): Promise<Store> {
   const { home, clock = () => new Date(), newId = randomId } = options;
-  const database = await openDatabase(options.databaseUrl);
+  const database = await openDatabase(options);
   const now = (): string => clock().toISOString();
   try {
     await migrate(database);
@@ -62,6 +62,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
       now,
       blobs: await openBlobs(database, options),
       vault: createVault(secretKey),
+      findFault: database.findFault,
       close: () => database.close(),
     };
     if (store.shared) await checkSameKeyAndBlobs(store);
@@ -108,18 +109,26 @@ async function checkSameKeyAndBlobs(store: Store): Promise<void> {
   throw new HoldfastError("invalid_config", message);
 }
 
-/** A read waits out a restart of the database, and a probe must not. Probes share the one read that is waiting. */
+/**
+ * Rejects, with the cause, unless the store answers and takes writes.
+ * A read waits out a restart of the database, and a probe must not. Probes share the one read that is waiting.
+ */
 export function createStoreProbe(store: Store): () => Promise<void> {
   const orgs = rows(store, "orgs");
-  let reading: Promise<unknown> | undefined;
+  let reading: Promise<Failure | undefined> | undefined;
   return () =>
     new Promise((resolve, reject) => {
       const refuse = (cause?: unknown): void =>
-        reject(new HoldfastError("store_busy", "The store does not answer; check the database.", { cause }));
+        reject(new HoldfastError("store_busy", "The database does not answer; check that it is up.", { cause }));
       const timer = setTimeout(refuse, LIMITS.operations.readinessMs);
-      reading ??= orgs.exists().finally(() => {
-        reading = undefined;
-      });
-      reading.then(() => resolve(), refuse).finally(() => clearTimeout(timer));
+      reading ??= store
+        .findFault()
+        .then((fault) => fault ?? orgs.exists().then(() => undefined))
+        .finally(() => {
+          reading = undefined;
+        });
+      reading
+        .then((fault) => (fault ? reject(new HoldfastError(fault.code, fault.message)) : resolve()), refuse)
+        .finally(() => clearTimeout(timer));
     });
 }

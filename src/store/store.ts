@@ -1,3 +1,4 @@
+import type { Failure } from "../domain/errors.js";
 import type { NewId } from "../domain/ids.js";
 import type { Blobs } from "./blobs/blobs.js";
 import type { Queries } from "./database/columns.js";
@@ -25,6 +26,8 @@ export interface Store extends Reader {
   now(): string;
   blobs: Blobs;
   vault: Vault;
+  /** Why writes would fail now, such as a full disk. */
+  findFault(): Promise<Failure | undefined>;
   close(): Promise<void>;
 }
 

@@ -15,7 +15,13 @@ export async function loadFleet(
   now: string,
 ): Promise<Fleet> {
   const times = ["inTouchSince", "lastSeenAt", "drainingSince", "stoppedAt"] as const;
-  const workers = await rows(reader, "workers", { taskQueue }).pick("hostId", "hostname", "harnesses", ...times);
+  const workers = await rows(reader, "workers", { taskQueue }).pick(
+    "hostId",
+    "hostname",
+    "harnesses",
+    "error",
+    ...times,
+  );
   return { workers, now, hostTimeoutMs };
 }
 
@@ -41,16 +47,16 @@ export async function findFewestSlots(reader: Reader, time: string): Promise<num
 /** Records a sign of life, and answers whether the worker has been asked to drain. */
 export function reportWorker(
   store: Store,
-  worker: Omit<WorkerRecord, "lastSeenAt" | "inTouchSince" | "drainingSince" | "stoppedAt">,
-  { maxGapMs }: { maxGapMs: number },
+  worker: Omit<WorkerRecord, "lastSeenAt" | "inTouchSince" | "drainingSince" | "stoppedAt" | "error">,
+  { maxGapMs, error = null }: { maxGapMs: number; error?: WorkerRecord["error"] },
 ): Promise<boolean> {
   return store.write(
     async (tx) => {
       const own = rows(tx, "workers", { id: worker.id });
       const [known] = await own.pick("lastSeenAt", "drainingSince");
-      const times = { lastSeenAt: tx.now, inTouchSince: tx.now };
+      const times = { lastSeenAt: tx.now, inTouchSince: tx.now, error };
       if (known) {
-        await own.update(known.lastSeenAt < addMs(tx.now, -maxGapMs) ? times : { lastSeenAt: tx.now });
+        await own.update(known.lastSeenAt < addMs(tx.now, -maxGapMs) ? times : { lastSeenAt: tx.now, error });
         return known.drainingSince !== null;
       }
       await rows(tx, "workers", { lastSeenAt: ["<", addMs(tx.now, -LIMITS.fleet.workerRecordMs)] }).delete();

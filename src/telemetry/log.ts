@@ -1,6 +1,7 @@
-import { pino } from "pino";
+import { destination, pino } from "pino";
 import type { Environment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASSWORD/i;
@@ -23,5 +24,12 @@ export function createLogger(name: string, environment: Environment, output?: { 
       .reduce((text, secret) => text.replaceAll(secret, "[redacted]"), line)
       .replace(URL_PASSWORD, "$1[redacted]@");
   const redact = { paths: SECRET_FIELDS.flatMap((field) => [field, `*.${field}`]), censor: "[redacted]" };
-  return pino({ name, level, redact, hooks: { streamWrite } }, output);
+  return pino({ name, level, redact, hooks: { streamWrite } }, output ?? openStandardOutput());
+}
+
+/** A log on a full disk must not end the process. Lines wait, up to a bound, and are written when there is room. */
+function openStandardOutput() {
+  const output = destination({ dest: 1, sync: true, maxLength: LIMITS.operations.unwrittenLogBytes });
+  // A dropped line starts no write, so without this one the log would stay full for good.
+  return output.on("error", () => {}).on("drop", () => output.write(""));
 }

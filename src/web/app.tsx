@@ -5,6 +5,7 @@ import { useQuery } from "./api-hooks.js";
 import { InboxPage } from "./approvals/inbox-page.js";
 import { useNotifications } from "./approvals/notifications.js";
 import { ExtensionsPage } from "./extensions/extensions-page.js";
+import { HealthBanner } from "./health-banner.js";
 import { NavBar } from "./nav-bar.js";
 import { NewTaskPage } from "./new-task-page.js";
 import { type Route, useRoute } from "./router.js";
@@ -35,6 +36,7 @@ export function App() {
   return (
     <>
       <NavBar page={route.page} count={count} isOffline={waiting.error !== undefined} notifications={notifications} />
+      <HealthBanner />
       {route.page === "inbox" && <InboxPage waiting={waiting} wantedId={route.id} notifications={notifications} />}
       {route.page === "runs" && <RunsPage />}
       {route.page === "extensions" && <ExtensionsPage />}

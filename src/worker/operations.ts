@@ -15,6 +15,7 @@ import { createCounters } from "../telemetry/metrics.js";
 import { addObserver } from "../telemetry/observer.js";
 import type { Traces } from "../telemetry/traces.js";
 import type { WorkerServices } from "../turn/context.js";
+import { findWorkerDiskFault } from "./disks.js";
 
 const CLEARING_MS = 5000;
 const TEMPORAL_PROBE_MS = 3000;
@@ -31,6 +32,8 @@ export async function startOperations(
   const checkStore = createStoreProbe(store);
   async function checkReady(): Promise<void> {
     if (!isTakingWork()) throw new Error("The worker is starting, draining or stopping.");
+    const fault = await findWorkerDiskFault(config);
+    if (fault) throw new HoldfastError(fault.code, fault.message);
     await Promise.all([checkStore(), checkTemporal(temporal)]);
   }
   const probeUrl = environment.HOLDFAST_PROBE_URL;

@@ -10,6 +10,7 @@ import type { HostRequest } from "../store/records.js";
 import { reportStop, reportWorker } from "../store/workers.js";
 import type { WorkerServices } from "../turn/context.js";
 import { clearLeftovers } from "../turn/session-move.js";
+import { findWorkerDiskFault } from "./disks.js";
 
 const REPORTS_PER_HOST_TIMEOUT = 12;
 const HOST_REQUEST_POLL_MS = 500;
@@ -43,7 +44,8 @@ export function createPresence(services: WorkerServices) {
         startedAt: store.now(),
       };
       const report = async (): Promise<void> => {
-        const asked = await reportWorker(store, worker, { maxGapMs: config.hostTimeoutMs / 2 });
+        const error = await findWorkerDiskFault(config);
+        const asked = await reportWorker(store, worker, { maxGapMs: config.hostTimeoutMs / 2, error });
         if (asked && !draining) log.info({ host_id: hostId }, "runner.draining");
         draining = asked;
       };

@@ -3,6 +3,7 @@ import { get, type IncomingMessage } from "node:http";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { everyItem } from "../../src/client/index.js";
 import { LIMITS } from "../../src/domain/limits.js";
 import { afterThisTest, waitFor } from "../support/index.js";
 import { collect, OWNER_TOKEN, outcomeOf, type Plane, withTemporal } from "./plane.js";
@@ -51,8 +52,8 @@ async function stall({ url }: Plane, path: string) {
 test("a body of very many keys, items or levels is refused in few words, and so is one with a long key", async () => {
   const plane = await startPlane();
   const refusals: [string, string][] = [
-    [`{${times(1e6, (index) => `"k${index}":1`)}}`, "over 100,000 keys and items"],
-    [`{"message":"a","attachments":[${"0,".repeat(1e6)}0]}`, "over 100,000 keys and items"],
+    [`{${times(1e6, (index) => `"k${index}":1`)}}`, "over 50,000 keys and items"],
+    [`{"message":"a","attachments":[${"0,".repeat(1e6)}0]}`, "over 50,000 keys and items"],
     ["[".repeat(1e6), "nested over 64"],
     [`{"message":"a","agent":{"mcp_servers":{${times(1000, (it) => `"s${it}":{"comand":"a"}`)}}}}`, "mcp_servers"],
     [`{"message":"a","${"k".repeat(1e6)}":1}`, "Unknown key"],
@@ -132,13 +133,21 @@ test("large replies share a bound, and those that nobody reads make way", async 
   const { id } = await plane.hold(execution, "x".repeat(7_000_000));
   await plane.complete(execution);
 
-  const unread = await stall(plane, `/v1/approvals/${id}`);
+  const unread = [await stall(plane, `/v1/approvals/${id}`), await stall(plane, `/v1/approvals/${id}`)];
   const refused = await plane.request(`/v1/approvals/${id}`);
   expect([refused.status, refused.headers.get("retry-after")]).toEqual([429, "1"]);
   await plane.owner.me();
   const events = await collect(plane.owner.executions.events(execution.id));
   expect(events.map(({ type }) => type)).toContain("approval.offered");
-  await expect(unread.readText()).rejects.toThrow("aborted");
+  await expect(Promise.all(unread.map(({ readText }) => readText()))).rejects.toThrow("aborted");
+});
+
+test("a page of large items ends early, and its cursor leads to the rest", async () => {
+  setLimits(LIMITS.api, { pageChars: 10_000 });
+  const { owner, submit, hold } = await startPlane();
+  for (const letter of "abc") await hold(await submit(), letter.repeat(4000));
+  expect((await owner.approvals.list()).items).toHaveLength(2);
+  expect(await collect(everyItem(owner.approvals.list))).toHaveLength(3);
 });
 
 test("a token has only so many streams, and a closed one frees its place", async () => {

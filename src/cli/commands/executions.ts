@@ -6,7 +6,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
 import { shortId } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
-import { openClient } from "../control-plane.js";
+import { noteFaults, openClient } from "../control-plane.js";
 import { invalidRequest, readMessage } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, wholeNumber } from "../options.js";
 import { findExecutionToRead, findExecutionToSteer, splitOffId } from "../resolve-id.js";
@@ -127,6 +127,7 @@ function parsePhase(text: string): Phase {
 
 async function showStatus(id: string | undefined, options: JsonOptions): Promise<void> {
   const client = await openClient();
+  await noteFaults(client);
   const execution = await client.executions.get(await findExecutionToRead(client, id));
   if (options.json) return printJson(execution);
 

@@ -4,7 +4,7 @@ import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs
 import { dirname } from "node:path";
 import { createClient } from "../../client/index.js";
 import { loadOperatorFile } from "../../config/operator-file.js";
-import { configFromEnvironment } from "../../config/runner-config.js";
+import { configFromEnvironment, isPostgres } from "../../config/runner-config.js";
 import { withoutStoreCredentials } from "../../config/shield.js";
 import { resolveTemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import { type Environment, pickProviderEnvironment } from "../../domain/environment.js";
@@ -18,6 +18,7 @@ import { usesExternalTemporal } from "../../local/settings.js";
 import { checkSettings, isOutdated } from "../../local/stack.js";
 import { loadPrices } from "../../models/prices.js";
 import { findProvider, formatModelId, resolveModel } from "../../models/spec.js";
+import { findDiskFault } from "../../os/disk.js";
 import { isListening } from "../../os/ports.js";
 import { findOnPath } from "../../os/programs.js";
 import { readProgramOutput } from "../../os/run-program.js";
@@ -52,6 +53,7 @@ export const fail = (detail: string): Finding => ({ status: "fail", detail });
 
 /** A check that throws has failed, and its error says why. */
 export function runChecks(home: string, environment: Environment, requestedModel: string | undefined) {
+  const databaseUrl = environment.HOLDFAST_DATABASE_URL ?? "";
   const checks: Record<string, () => Finding | Promise<Finding>> = {
     node: checkNode,
     git: () => checkProgram("git", environment),
@@ -60,6 +62,7 @@ export function runChecks(home: string, environment: Environment, requestedModel
     keys: () => checkKeys(home, environment, requestedModel),
     home: () => checkHome(home),
     disk: () => checkDisk(home),
+    ...(isPostgres(databaseUrl) && { database: () => checkDatabase(databaseUrl, home) }),
     settings: () => checkSettingsFiles(home, environment),
     policy: () => checkPolicy(home),
     stack: () => checkStack(home, environment),
@@ -115,14 +118,22 @@ function checkHome(home: string): Finding {
   return stats.mode & 0o077 ? warn(`Other users can look into ${home}; run \`chmod 700\` on it.`) : ok(home);
 }
 
-function checkDisk(home: string): Finding {
+async function checkDisk(home: string): Promise<Finding> {
+  const fault = await findDiskFault(home, home);
+  if (fault) return fail(fault.message);
   const { bavail, bsize, type } = statfsSync(nearestExisting(home));
   const freeBytes = bavail * bsize;
   const free = `${(freeBytes / MIB / 1024).toFixed(1)} GiB free`;
-  if (freeBytes < FULL_DISK_BYTES) return fail(`The disk of ${home} is full; free some space.`);
+  if (freeBytes < FULL_DISK_BYTES) return fail(`The disk of ${home} is nearly full; free some space.`);
   if (freeBytes < LOW_DISK_BYTES) return warn(`The disk of ${home} has only ${free}; free some space.`);
   const network = process.platform === "linux" && NETWORK_FILE_SYSTEMS.get(type);
   return network ? warn(`The home is on ${network}, where SQLite's locks are not safe; use a local disk.`) : ok(free);
+}
+
+async function checkDatabase(url: string, home: string): Promise<Finding> {
+  const database = await (await import("../../store/database/postgres.js")).openPostgres(url, home);
+  const fault = await database.findFault().finally(database.close);
+  return fault ? fail(fault.message) : database.warning ? warn(database.warning) : ok("Postgres takes writes");
 }
 
 async function checkTemporal(environment: Environment): Promise<Finding> {
@@ -179,7 +190,8 @@ async function checkStack(home: string, environment: Environment): Promise<Findi
     connection = connectionTo(stack.url, "managed", environment);
   }
   const client = createClient({ ...connection, timeoutMs: ANSWER_TIMEOUT_MS });
-  await client.health();
+  const { warnings = [] } = await client.health();
+  if (warnings.length > 0) return warn(warnings.map(({ message }) => message).join(" "));
   const { name } = await client.me();
   return ok(`${connection.kind}, at ${connection.url}, where you are ${name}`);
 }

@@ -50,13 +50,17 @@ async function runKeeper(home: string, environment: Environment, isHomeInPlace: 
   const write = createLog(logPath(home, "keeper"));
   const log = (msg: string, fields: object): void => write(`${JSON.stringify({ time: Date.now(), ...fields, msg })}\n`);
   let stopping = false;
+  let retry: NodeJS.Timeout | undefined;
 
   function save(services: Partial<Record<ServiceName, ServiceRecord>> = {}): void {
     Object.assign(record.pieces, services);
+    clearTimeout(retry);
     try {
       if (!stopping && isHomeInPlace()) writeRecord(home, "stack", record);
     } catch (error) {
       log("stack.unrecorded", { failure: toFailure(error) });
+      // Commands go by the record, so it must catch up once a full disk has room again.
+      retry = setTimeout(save, HOME_CHECK_MS);
     }
   }
 

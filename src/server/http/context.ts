@@ -3,6 +3,7 @@ import type { Context } from "hono";
 import type { Caller } from "../../control/control.js";
 import type { Logger } from "../../domain/logger.js";
 import type { EventWatch, OpenStreams } from "../background/streams.js";
+import type { HealthChecks } from "../health.js";
 import type { ReplyRoom } from "./reply-room.js";
 
 /** What a route may use of the control plane, besides its operation. */
@@ -10,8 +11,7 @@ export interface Services {
   events: EventWatch;
   streams: OpenStreams;
   replies: ReplyRoom;
-  /** Rejects, with the reason, when work would not get done. */
-  checkHealth(): Promise<void>;
+  health: HealthChecks;
   clearDeleted(): Promise<void>;
 }
 

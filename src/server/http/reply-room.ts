@@ -23,8 +23,10 @@ export function createReplyRoom() {
   /** Returns what frees the room before the response closes, or undefined if there is none now. */
   function take(response: ServerResponse, bytes: number): (() => void) | undefined {
     if (bytes <= LIMITS.api.smallBytes || response.destroyed) return () => {};
-    // The last one in may be of any size, so that every reply fits at some time.
-    if (heldBytes >= LIMITS.api.unreadBytes) {
+    const { unreadBytes, ordinaryReplyBytes } = LIMITS.api;
+    // Any reply fits at some time, and slow readers of very large ones leave room for ordinary ones.
+    const share = Math.min(bytes, unreadBytes / 2);
+    if (heldBytes + share > (bytes > ordinaryReplyBytes ? unreadBytes : 2 * unreadBytes)) {
       for (const [holder, state] of holders) {
         if (!state.isHurried) holder.setTimeout(LIMITS.api.crowdedUnreadMs);
         state.isHurried = true;
@@ -33,11 +35,11 @@ export function createReplyRoom() {
     }
     const release = (): void => {
       if (!holders.delete(response)) return;
-      heldBytes -= bytes;
+      heldBytes -= share;
       response.off("close", release).socket?.setTimeout(LIMITS.api.unreadMs);
     };
     holders.set(response, { isHurried: false });
-    heldBytes += bytes;
+    heldBytes += share;
     response.once("close", release);
     return release;
   }

@@ -1,14 +1,18 @@
 import { z } from "zod";
 import { auditEntrySchema } from "../../api/access.js";
-import { workerSchema } from "../../api/workers.js";
+import { healthSchema, workerSchema } from "../../api/workers.js";
 import { exportAudit, listFleet, readMetrics } from "../../control/monitoring.js";
+import { type Failure, HoldfastError } from "../../domain/errors.js";
 import { METRICS_MEDIA_TYPE } from "../../telemetry/metrics.js";
-import { streamResponse } from "../http/responses.js";
+import type { HealthChecks } from "../health.js";
+import { problemResponse, streamResponse } from "../http/responses.js";
 import { idText, pageSchema, type Route, route } from "../route.js";
 export const monitoringRoutes = {
-  checkHealth: probe("/healthz", "Say whether the store and Temporal answer", { isDeep: true }),
-  checkReadiness: probe("/readyz", "The same as /healthz", { isDeep: true }),
-  checkLiveness: probe("/livez", "Say that the process answers, whatever else does not", { isDeep: false }),
+  checkHealth: probe("/healthz", "Say whether work can get done, or why not", (health) => health.check()),
+  checkReadiness: probe("/readyz", "The same, whatever the state of the workers", (health) =>
+    health.checkReady().then(() => []),
+  ),
+  checkLiveness: probe("/livez", "Say that the process answers, whatever else does not", async () => []),
 
   getMetrics: route("GET /metrics", readMetrics, {
     summary: "Prometheus metrics of all orgs and workers, for a token of the local org",
@@ -47,14 +51,19 @@ export const auditRoutes = {
 };
 
 /** A probe comes with no token, so it has no caller and calls no operation. */
-function probe(path: `/${string}`, summary: string, { isDeep }: { isDeep: boolean }): Route {
+function probe(path: `/${string}`, summary: string, check: (health: HealthChecks) => Promise<Failure[]>): Route {
   return {
     address: `GET ${path}`,
     summary,
-    reply: [200, "It is so.", z.object({ status: z.literal("ok") })],
+    reply: [200, "It is so. Otherwise 503, with the cause.", healthSchema],
     async serve(c) {
-      if (isDeep) await c.var.services.checkHealth();
-      return c.json({ status: "ok" });
+      try {
+        const warnings = await check(c.var.services.health);
+        return c.json({ status: "ok", ...(warnings.length > 0 && { warnings }) });
+      } catch (error) {
+        if (!(error instanceof HoldfastError)) throw error;
+        return problemResponse(error, { status: 503 });
+      }
     },
   };
 }

@@ -1,3 +1,4 @@
+import type { Failure } from "../../domain/errors.js";
 import type { Dialect, WriteOptions } from "../store.js";
 import type { Queries } from "./columns.js";
 
@@ -7,5 +8,7 @@ export interface Database {
   reads: Queries;
   /** Runs one transaction. The work must await nothing but its queries, since other writers wait for it. */
   transact<Result>(work: (queries: Queries) => Promise<Result>, options?: WriteOptions): Promise<Result>;
+  /** Why writes would fail now, if the database knows of a cause. */
+  findFault(): Promise<Failure | undefined>;
   close(): Promise<void>;
 }

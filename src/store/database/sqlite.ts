@@ -6,6 +6,7 @@ import { Kysely, SqliteDialect, SqliteQueryCompiler } from "kysely";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createQueue } from "../../domain/queue.js";
+import { findDiskFault } from "../../os/disk.js";
 import { createWalSyncer } from "../../os/wal-syncer.js";
 import { type Queries, records } from "./columns.js";
 import type { Database } from "./database.js";
@@ -13,6 +14,7 @@ import type { Database } from "./database.js";
 const SETTINGS = ["journal_mode = wal", "synchronous = normal", "fullfsync = on", "foreign_keys = on"]
   .map((setting) => `pragma ${setting};`)
   .join("");
+const DISK_CODES = /^(SQLITE_(FULL|IOERR|CANTOPEN|READONLY)|ENOSPC|EROFS)/;
 const MAX_CACHED_STATEMENTS = 500;
 
 /** SQLite's own busy wait would block the event loop, and with it the heartbeats, so waiting happens here. */
@@ -61,6 +63,17 @@ function createQueries(connection: Sqlite.Database): Queries {
 }
 
 export async function openSqlite(path: string): Promise<Database> {
+  const findFault = () => findDiskFault(dirname(path), "the store");
+  // SQLite reports most faults of a disk as an I/O error, or as a file that it cannot open.
+  async function throwExplained(cause: unknown): Promise<never> {
+    const fault = DISK_CODES.test(systemErrorCode(cause) ?? "") && (await findFault());
+    throw fault ? new HoldfastError(fault.code, fault.message, { cause }) : cause;
+  }
+  const { transact, ...database } = await connect(path).catch(throwExplained);
+  return { ...database, findFault, transact: (work, options) => transact(work, options).catch(throwExplained) };
+}
+
+async function connect(path: string): Promise<Omit<Database, "findFault">> {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   createPrivately(path);
   const writer = new Sqlite(path, { timeout: 0 });

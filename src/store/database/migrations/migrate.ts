@@ -6,9 +6,10 @@ import { initial } from "./001-initial.js";
 import { safeDefaults } from "./002-safe-defaults.js";
 import { waits } from "./003-waits.js";
 import { discards } from "./004-discards.js";
+import { workerErrors } from "./005-worker-errors.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults, waits, discards];
+const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(

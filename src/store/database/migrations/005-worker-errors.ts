@@ -1,0 +1,3 @@
+export const workerErrors = `
+alter table workers add column error text;
+`;

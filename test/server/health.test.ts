@@ -1,0 +1,135 @@
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { sql } from "kysely";
+import { expect, test } from "vitest";
+import { distPath } from "../../src/config/dist.js";
+import { createStoreProbe } from "../../src/store/open.js";
+import { reportWorker } from "../../src/store/workers.js";
+import { query, startPostgres } from "../fleet/postgres.js";
+import { localHome } from "../local/local-home.js";
+import { openControl } from "../store/open.js";
+import { startProcess, tempDir, waitFor } from "../support/index.js";
+import { outcomeOf, withTemporal } from "./plane.js";
+
+const { startPlane, temporal } = withTemporal();
+
+const canMount = spawnSync("unshare", ["-rm", "mount", "-t", "tmpfs", "tmpfs", "/tmp"]).status === 0;
+
+/** Small disks in a mount namespace of their own. `run` starts a program there, and `sh` waits for a script. */
+async function mountDisks(disks: Record<string, string>) {
+  const mounts = Object.entries(disks).map(
+    ([path, options]) => `mkdir -p ${path}; mount -t tmpfs -o ${options} tmpfs ${path}`,
+  );
+  const holder = startProcess("unshare", ["-rm", "sh", "-ec", `${mounts.join(";")}; echo mounted; cat`], {
+    input: null,
+  });
+  await holder.waitForOutput(/^mounted$/m);
+  const enter = ["-t", `${holder.pid}`, "-U", "-m", "--preserve-credentials"];
+  return {
+    run: (args: string[], env = {}) => startProcess("nsenter", [...enter, ...args], { env }),
+    sh: (script: string) => String(spawnSync("nsenter", [...enter, "sh", "-c", script]).stdout),
+  };
+}
+
+test.runIf(canMount)("health, status and doctor name a disk that takes no writes, and recover with it", async () => {
+  const { home, root, env: homeEnv } = localHome();
+  const workspaces = join(root, "workspaces");
+  const { run, sh } = await mountDisks({ [home]: "size=64m,nr_inodes=300,mode=700", [workspaces]: "size=8m" });
+  const env = {
+    ...homeEnv,
+    TEMPORAL_ADDRESS: temporal().address,
+    HOLDFAST_WORKSPACE_ROOT_DIR: workspaces,
+    HOLDFAST_HOST_TIMEOUT_MS: "12000",
+  };
+  const cli = (...args: string[]) => run([process.execPath, distPath("cli.js"), ...args], env).finished;
+  expect(await cli("up")).toMatchObject({ code: 0 });
+  const { url } = JSON.parse(sh(`cat ${home}/local/stack.json`));
+  const healthSays = (pattern: RegExp) =>
+    waitFor(`${pattern}`, async () => {
+      const response = await fetch(`${url}/healthz`);
+      return pattern.test(`${response.status} ${await response.text()}`);
+    });
+
+  sh(`cat /dev/zero > ${home}/filler`);
+  await healthSays(/^503.*the store is full.*disk_full/);
+  const [status, doctor] = await Promise.all([cli("status"), cli("doctor")]);
+  expect(status.stderr).toContain("the store is full");
+  expect(doctor.stdout).toMatch(/^fail +disk .*is full.*^fail +stack .*the store is full/ms);
+
+  sh(`rm ${home}/filler; cat /dev/zero > ${workspaces}/filler`);
+  await healthSays(/^503.*workspaces is full/);
+  expect((await fetch(`${url}/readyz`)).status).toBe(200);
+  sh(`rm ${workspaces}/filler; mount -o remount,bind,ro ${workspaces}`);
+  await healthSays(/^503.*workspaces is read-only/);
+  sh(`mount -o remount,bind,rw ${workspaces}; cd ${home}; mkdir many; cd many; touch $(seq 300)`);
+  await healthSays(/^503.*no inodes left/);
+  sh(`rm -r ${home}/many`);
+  await healthSays(/^200 {"status":"ok"}$/);
+
+  await cli("down");
+  sh(`cat /dev/zero > ${home}/filler`);
+  expect((await cli("status")).stderr).toContain(`${home} is full`);
+});
+
+test.runIf(canMount)("a control plane whose log is on a full disk lives on, and logs again afterwards", async () => {
+  const [logs, home] = [tempDir(), tempDir()];
+  const { run, sh } = await mountDisks({ [logs]: "size=1m" });
+  const env = { HOLDFAST_HOME: home, HOLDFAST_URL: "http://127.0.0.1:0", TEMPORAL_ADDRESS: temporal().address };
+  run(["sh", "-c", `exec "$0" "$1" server > ${logs}/log`, process.execPath, distPath("cli.js")], {
+    ...env,
+    HOLDFAST_LOG_LEVEL: "debug",
+  });
+  const url = await waitFor("the start", () => /"url":"(.*?)"/.exec(sh(`cat ${logs}/log`))?.[1]);
+  sh(`cat /dev/zero > ${logs}/filler`);
+  for (let count = 0; count < 50; count++) expect((await fetch(`${url}/livez`)).status).toBe(200);
+  sh(`rm ${logs}/filler`);
+  await fetch(`${url}/readyz`);
+  await waitFor("the log to catch up", () => sh(`cat ${logs}/log`).includes("/readyz"));
+  expect(sh(`grep -c /livez ${logs}/log`)).toBe("50\n");
+});
+
+test("one host's full disk is a warning while another can work", async () => {
+  const { owner, store } = await startPlane();
+  const manifest = { version: "1", build: "a", packages: [], externals: [] };
+  const report = (hostId: string, error: { code: "disk_full"; message: string } | null) => {
+    const worker = {
+      id: hostId,
+      hostId,
+      hostname: "a",
+      taskQueue: "q",
+      harnesses: [],
+      manifest,
+      startedAt: store.now(),
+    };
+    return reportWorker(store, worker, { maxGapMs: 1000, error });
+  };
+  await report("hst_1", { code: "disk_full", message: "Full." });
+  await report("hst_2", null);
+  expect(await owner.health()).toEqual({
+    status: "ok",
+    warnings: [{ code: "disk_full", message: "Host hst_1: Full." }],
+  });
+  expect((await owner.workers.list()).items[0]?.error?.code).toBe("disk_full");
+});
+
+test("a probe names a database that is read-only, full or away", async () => {
+  const postgres = await startPostgres();
+  const url = await postgres.createDatabase();
+  const { store } = await openControl(url);
+  const probe = createStoreProbe(store);
+  const probeSays = (code: string) => waitFor(code, async () => (await outcomeOf(probe())) === code);
+  const setReadOnly = async (value: string) => {
+    await query(url, `alter system set default_transaction_read_only = ${value}`);
+    await query(url, "select pg_reload_conf()");
+  };
+  await setReadOnly("on");
+  await probeSays("read_only");
+  await setReadOnly("off");
+  await probeSays("ok");
+
+  const refuse = sql`do $$ begin raise disk_full; end $$`;
+  await expect(store.write((tx) => refuse.execute(tx.db))).rejects.toThrow("The database's disk is full");
+  await expect(probe()).rejects.toThrow("The database's disk is full");
+  await postgres.crash();
+  await expect(probe()).rejects.toThrow("The database does not answer");
+});
