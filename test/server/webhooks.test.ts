@@ -128,3 +128,19 @@ test("in the Slack format, a command can neither mention, link, hide nor overflo
   );
   expect(blocks[2].text.text.length).toBeLessThanOrEqual(3000);
 });
+
+test("a receiver that answers without end is heard to its status, and hung up on", async () => {
+  let isClosed = false;
+  const { url } = await startReceiver((response) => {
+    const talk = (): void => void response.write("x".repeat(65_536), (error) => error || setImmediate(talk));
+    response.once("close", () => {
+      isClosed = true;
+    });
+    talk();
+  });
+  const plane = await startPlane({ operator: { webhooks: [{ url }] } });
+  await plane.complete(await plane.submit());
+  await waitFor("the connection to close", () => isClosed);
+  await drained(plane);
+  expect(plane.logged.filter((line) => line.includes("outbox.retrying") && line.includes("webhook:"))).toEqual([]);
+});
