@@ -10,6 +10,7 @@ import type { TemporalLink } from "./background/temporal.js";
 import { startUpkeep } from "./background/upkeep.js";
 import { deliverWebhooks } from "./background/webhooks.js";
 import { createHealthChecks } from "./health.js";
+import { createQuota } from "./http/allowances.js";
 import { type Answer, listen } from "./http/listen.js";
 import { loadPage } from "./http/page.js";
 import { createReplyRoom } from "./http/reply-room.js";
@@ -50,6 +51,7 @@ export async function startControlPlane(options: ControlPlaneOptions) {
   const streams = trackStreams(store, log);
   const services = {
     streams,
+    streamQuota: createQuota(LIMITS.api.tokenStreams, LIMITS.api.allStreams),
     replies: createReplyRoom(),
     events: watchEvents(store, log),
     clearDeleted: upkeep.clearDeleted,

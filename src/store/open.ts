@@ -20,7 +20,7 @@ export interface StoreOptions {
   home: string;
   databaseUrl: string;
   blobUrl?: string;
-  /** For `HOLDFAST_SECRET_KEY`, and the `AWS_*` variables that `blobUrl` needs. */
+  /** For `HOLDFAST_SECRET_KEY`, the `PGSSL*` variables, and the `AWS_*` variables that `blobUrl` needs. */
   environment?: Environment;
   /** Encrypts secrets at rest. By default the environment's, or else a key that is kept in the home. */
   secretKey?: string;
@@ -30,13 +30,19 @@ export interface StoreOptions {
   newId?: NewId;
 }
 
-async function openDatabase({ databaseUrl: url, home }: StoreOptions): Promise<Database> {
+async function openDatabase({ databaseUrl: url, home, environment = {} }: StoreOptions): Promise<Database> {
   if (url.startsWith("sqlite:")) return openSqlite(url.slice("sqlite:".length));
-  if (isPostgres(url)) return (await import("./database/postgres.js")).openPostgres(url, home);
+  if (isPostgres(url)) return (await import("./database/postgres.js")).openPostgres(url, environment, home);
   throw new HoldfastError(
     "invalid_config",
     "The database address must start with postgres:// or sqlite:; correct or unset HOLDFAST_DATABASE_URL.",
   );
+}
+
+/** Connects, and changes nothing in the database. */
+export async function inspectDatabase(options: StoreOptions): Promise<{ fault?: Failure; warning?: string }> {
+  const database = await openDatabase(options);
+  return { fault: await database.findFault().finally(database.close), warning: database.warning };
 }
 
 async function openBlobs(database: Database, { home, blobUrl, environment = {} }: StoreOptions): Promise<Blobs> {

@@ -1,11 +1,12 @@
 // A Postgres schema of the drill's own, beside a deployment's.
 import { sql } from "kysely";
+import type { Environment } from "../domain/environment.js";
 import { errorMessage, HoldfastError } from "../domain/errors.js";
 import { openPostgres } from "./database/postgres.js";
 
-export async function createScratchSchema(databaseUrl: string, name: string) {
+export async function createScratchSchema(databaseUrl: string, name: string, environment: Environment) {
   const url = inSchema(databaseUrl, name);
-  const database = await openPostgres(url);
+  const database = await openPostgres(url, environment);
   const { reads } = database;
 
   async function close({ keep }: { keep: boolean }): Promise<void> {

@@ -41,11 +41,13 @@ beforeAll(async () => {
 afterAll(() => postgres.close());
 
 /** `tls` or `plain`, with any warning, or else the error. */
-async function connect(parameters: string, { host = "127.0.0.1", home = tempDir() } = {}): Promise<string> {
+async function connect(parameters: string, { host = "127.0.0.1", home = tempDir(), env = {} } = {}): Promise<string> {
   vi.spyOn(process, "emitWarning").mockImplementation(() => {});
   afterThisTest(() => void vi.restoreAllMocks());
   const address = `${url.replace("127.0.0.1", host)}?${parameters.replace(/\w+\.crt/, `${directory}/$&`)}`;
-  const database = await openPostgres(address, home).catch((error) => `${error.code}: ${error.message}`);
+  const database = await openPostgres(address, { HOME: home, ...env }, home).catch(
+    (error) => `${error.code}: ${error.message}`,
+  );
   if (typeof database === "string") return database;
   const own = sql<{ ssl: boolean }>`select ssl from pg_stat_ssl where pid = pg_backend_pid()`;
   const { rows } = await own.execute(database.reads).finally(database.close);
@@ -87,13 +89,12 @@ test("with a private authority each mode connects where libpq would, and says wh
 test("libpq's variables and its usual root file count", async () => {
   await serve("server");
   const userHome = tempDir({ ".postgresql/.keep": "" });
-  afterThisTest(() => void vi.unstubAllEnvs());
-  vi.stubEnv("HOME", userHome).stubEnv("PGSSLMODE", "verify-full");
-  expect(await connect("")).toMatch(NAMES_THE_ROOT);
+  const env = { HOME: userHome, PGSSLMODE: "verify-full" };
+  expect(await connect("", { env })).toMatch(NAMES_THE_ROOT);
   copyFileSync(join(directory, "ours.crt"), join(userHome, ".postgresql", "root.crt"));
-  expect(await connect("")).toBe("tls");
-  vi.stubEnv("PGSSLROOTCERT", join(directory, "other.crt"));
-  expect(await connect("sslmode=require")).toMatch(NAMES_THE_ROOT);
+  expect(await connect("", { env })).toBe("tls");
+  const PGSSLROOTCERT = join(directory, "other.crt");
+  expect(await connect("sslmode=require", { env: { ...env, PGSSLROOTCERT } })).toMatch(NAMES_THE_ROOT);
 });
 
 test("a server that was verified once is never taken unverified, and one without TLS only where the mode allows", async () => {

@@ -23,6 +23,7 @@ import { isListening } from "../../os/ports.js";
 import { findOnPath } from "../../os/programs.js";
 import { readProgramOutput } from "../../os/run-program.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../../policy/operator-policy.js";
+import { inspectDatabase, type StoreOptions } from "../../store/open.js";
 
 const OLDEST_NODE = "20.3.0";
 const MIB = 2 ** 20;
@@ -62,7 +63,7 @@ export function runChecks(home: string, environment: Environment, requestedModel
     keys: () => checkKeys(home, environment, requestedModel),
     home: () => checkHome(home),
     disk: () => checkDisk(home),
-    ...(isPostgres(databaseUrl) && { database: () => checkDatabase(databaseUrl, home) }),
+    ...(isPostgres(databaseUrl) && { database: () => checkDatabase({ databaseUrl, home, environment }) }),
     settings: () => checkSettingsFiles(home, environment),
     policy: () => checkPolicy(home),
     stack: () => checkStack(home, environment),
@@ -130,10 +131,10 @@ async function checkDisk(home: string): Promise<Finding> {
   return network ? warn(`The home is on ${network}, where SQLite's locks are not safe; use a local disk.`) : ok(free);
 }
 
-async function checkDatabase(url: string, home: string): Promise<Finding> {
-  const database = await (await import("../../store/database/postgres.js")).openPostgres(url, home);
-  const fault = await database.findFault().finally(database.close);
-  return fault ? fail(fault.message) : database.warning ? warn(database.warning) : ok("Postgres takes writes");
+async function checkDatabase(options: StoreOptions): Promise<Finding> {
+  const { fault, warning } = await inspectDatabase(options);
+  if (fault) return fail(fault.message);
+  return warning ? warn(warning) : ok("Postgres takes writes");
 }
 
 async function checkTemporal(environment: Environment): Promise<Finding> {

@@ -14,7 +14,7 @@ export async function createSharedStore(databaseUrl: string, shell: Environment)
   const blobUrl = shell.HOLDFAST_BLOB_URL?.replace(/\/$/, "");
   const bucket = blobUrl ? s3Blobs(blobUrl, shell) : undefined;
   await bucket?.list(name);
-  const schema = await createScratchSchema(databaseUrl, name);
+  const schema = await createScratchSchema(databaseUrl, name, shell);
 
   return {
     name,

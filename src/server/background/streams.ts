@@ -10,7 +10,6 @@ import { listEventSizes } from "../../store/event-sizes.js";
 import { loadLastEventIds } from "../../store/executions.js";
 import type { Reader, Store } from "../../store/store.js";
 import { findRevokedTokens } from "../../store/tokens.js";
-import { createQuota } from "../http/allowances.js";
 
 export type OpenStreams = ReturnType<typeof trackStreams>;
 export type EventWatch = ReturnType<typeof watchEvents>;
@@ -42,7 +41,6 @@ export function trackStreams(store: Store, log: Logger) {
     log.warn({ error: errorMessage(error) }, "tokens.poll_failed"),
   );
   return {
-    quota: createQuota(LIMITS.api.tokenStreams, LIMITS.api.allStreams),
     /** The signal of `produce` fires when the reader has gone, the caller's token is revoked or the control plane stops. */
     async *track(
       { tokenId }: Caller,

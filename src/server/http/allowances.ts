@@ -32,6 +32,8 @@ export function createRateLimit(perSecond: number, burst: number, now = () => pe
   };
 }
 
+export type Quota = ReturnType<typeof createQuota>;
+
 /** Counts what each key holds of something, such as bytes or streams. */
 export function createQuota(perKey: number, inAll = Number.POSITIVE_INFINITY) {
   const held = new Map<string, number>();

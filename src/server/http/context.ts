@@ -4,12 +4,14 @@ import type { Caller } from "../../control/control.js";
 import type { Logger } from "../../domain/logger.js";
 import type { EventWatch, OpenStreams } from "../background/streams.js";
 import type { HealthChecks } from "../health.js";
+import type { Quota } from "./allowances.js";
 import type { ReplyRoom } from "./reply-room.js";
 
 /** What a route may use of the control plane, besides its operation. */
 export interface Services {
   events: EventWatch;
   streams: OpenStreams;
+  streamQuota: Quota;
   replies: ReplyRoom;
   health: HealthChecks;
   clearDeleted(): Promise<void>;

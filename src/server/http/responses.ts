@@ -47,12 +47,12 @@ export function streamResponse(
   mediaType: string,
   produce: (signal: AbortSignal) => AsyncIterable<string | Buffer>,
 ): Response {
-  const { streams } = c.var.services;
+  const { streams, streamQuota } = c.var.services;
   const key = tokenKey(c);
-  if (!streams.quota.take(key, 1)) {
+  if (!streamQuota.take(key, 1)) {
     throw new RateLimitedError("Too many streams are open; close some, or wait and ask again.");
   }
-  finished(c.env.outgoing, () => streams.quota.release(key, 1));
+  finished(c.env.outgoing, () => streamQuota.release(key, 1));
   const readerGone = new AbortController();
   const source = streams.track(c.var.caller, readerGone.signal, produce);
   const body = new ReadableStream<Uint8Array>(

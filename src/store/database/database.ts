@@ -6,6 +6,8 @@ import type { Queries } from "./columns.js";
 export interface Database {
   dialect: Dialect;
   reads: Queries;
+  /** Set if the connection is less protected than its address suggests. */
+  warning?: string;
   /** Runs one transaction. The work must await nothing but its queries, since other writers wait for it. */
   transact<Result>(work: (queries: Queries) => Promise<Result>, options?: WriteOptions): Promise<Result>;
   /** Why writes would fail now, if the database knows of a cause. */

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Kysely, PostgresDialect, type PostgresPoolClient, PostgresQueryCompiler } from "kysely";
 import pg from "pg";
+import type { Environment } from "../../domain/environment.js";
 import { errorMessage, type Failure, HoldfastError } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -95,9 +96,8 @@ function createQueries(query: (text: string, values: unknown[]) => Promise<pg.Qu
  * Connects with the strongest protection that the server offers and the address allows, and keeps to that.
  * `home` remembers a server that was verified once, so that nobody can take its place with a certificate of their own.
  */
-export async function openPostgres(url: string, home?: string): Promise<Database & { warning?: string }> {
-  // pg takes the other PG variables from there too.
-  const { config, server, attempts, expectsVerification } = planTls(url, process.env);
+export async function openPostgres(url: string, environment: Environment, home?: string): Promise<Database> {
+  const { config, server, attempts, expectsVerification } = planTls(url, environment);
   const mark = home && expectsVerification && join(home, `verified-database-${computeDigest(server).slice(0, 16)}`);
   let refusal: HoldfastError | undefined;
   for (const { protection, ssl } of attempts) {
