@@ -97,7 +97,7 @@ async function chooseRoute(
 
   const hosts = listAvailableHosts(session.harness, fleet);
   if (hosts.length === 0) {
-    const text = `Waiting for a worker that has the harness ${session.harness} and is not draining.`;
+    const text = `Waiting for a worker that has the harness ${session.harness} and is not draining or out of disk space.`;
     await waitForHost(services, execution, text);
     return to(NO_HOST);
   }

@@ -59,3 +59,8 @@ test("a new session goes only to a host that is up, is not draining and has its 
     ["plugin"],
   ]);
 });
+
+test("a host whose disk is full gets no new session", () => {
+  const fleet = fleetOf(worker("a", { error: { code: "disk_full", message: "Full." } }), worker("b"));
+  expect(listAvailableHosts("deep-agent", fleet)).toEqual(["b"]);
+});
