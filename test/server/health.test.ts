@@ -1,15 +1,19 @@
 import { spawnSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { sql } from "kysely";
 import { expect, test } from "vitest";
 import { distPath } from "../../src/config/dist.js";
+import type { Failure } from "../../src/domain/errors.js";
 import { createStoreProbe } from "../../src/store/open.js";
 import { reportWorker } from "../../src/store/workers.js";
 import { query, startPostgres } from "../fleet/postgres.js";
 import { localHome } from "../local/local-home.js";
 import { openControl } from "../store/open.js";
-import { startProcess, tempDir, waitFor } from "../support/index.js";
-import { outcomeOf, withTemporal } from "./plane.js";
+import { afterThisTest, startProcess, tempDir, waitFor } from "../support/index.js";
+import { machineHas } from "../support/machine.js";
+import { browserPath, newTab, startBrowser } from "../web/browser.js";
+import { OWNER_TOKEN, outcomeOf, type Plane, withTemporal } from "./plane.js";
 
 const { startPlane, temporal } = withTemporal();
 
@@ -88,28 +92,37 @@ test.runIf(canMount)("a control plane whose log is on a full disk lives on, and 
   expect(sh(`grep -c /livez ${logs}/log`)).toBe("50\n");
 });
 
-test("one host's full disk is a warning while another can work", async () => {
-  const { owner, store } = await startPlane();
+const FULL: Failure = { code: "disk_full", message: "Full." };
+
+function report({ store }: Plane, hostId: string, error: Failure | null) {
   const manifest = { version: "1", build: "a", packages: [], externals: [] };
-  const report = (hostId: string, error: { code: "disk_full"; message: string } | null) => {
-    const worker = {
-      id: hostId,
-      hostId,
-      hostname: "a",
-      taskQueue: "q",
-      harnesses: [],
-      manifest,
-      startedAt: store.now(),
-    };
-    return reportWorker(store, worker, { maxGapMs: 1000, error });
-  };
-  await report("hst_1", { code: "disk_full", message: "Full." });
-  await report("hst_2", null);
-  expect(await owner.health()).toEqual({
-    status: "ok",
-    warnings: [{ code: "disk_full", message: "Host hst_1: Full." }],
-  });
-  expect((await owner.workers.list()).items[0]?.error?.code).toBe("disk_full");
+  const worker = { id: hostId, hostId, hostname: "a", taskQueue: "q", harnesses: [], slots: 1, manifest };
+  return reportWorker(store, { ...worker, startedAt: store.now() }, { maxGapMs: 1000, error });
+}
+
+test("one host's full disk is a warning while another can work", async () => {
+  const plane = await startPlane();
+  await report(plane, "hst_1", FULL);
+  await report(plane, "hst_2", null);
+  expect(await plane.owner.health()).toEqual({ status: "ok", warnings: [{ ...FULL, message: "Host hst_1: Full." }] });
+  expect((await plane.owner.workers.list()).items[0]?.error).toEqual(FULL);
+});
+
+test.runIf(machineHas(browserPath))("the page shows a fault for as long as it lasts", async () => {
+  const page = Object.fromEntries(
+    readdirSync(distPath("web"))
+      .filter((name) => /\.(html|js|css)$/.test(name))
+      .map((name) => [name, readFileSync(distPath(`web/${name}`), "utf8")]),
+  );
+  const plane = await startPlane({ page });
+  const browser = await startBrowser();
+  afterThisTest(() => browser.close());
+  const { page: tab } = await newTab(browser, plane.url);
+  await tab.goto(`${plane.url}/#token=${OWNER_TOKEN}`);
+  await report(plane, "hst_1", FULL);
+  await tab.getByRole("alert").getByText("Host hst_1: Full.").waitFor();
+  await report(plane, "hst_1", null);
+  await tab.getByRole("alert").waitFor({ state: "detached" });
 });
 
 test("a probe names a database that is read-only, full or away", async () => {
