@@ -25,6 +25,7 @@ import {
 } from "../tool.js";
 import { type CommandNetwork, createCommandNetwork } from "./network.js";
 import { createSpoolStreamer, readCommandResult } from "./output.js";
+import { checkBeforeCommand, explainAfterCommand } from "./protected-checkout.js";
 import { confine, openWorkspaceSandbox } from "./sandbox.js";
 
 const command = z
@@ -72,7 +73,7 @@ const UNATTENDED = {
 
 type Call = ClearedCall<ExecuteArguments>;
 
-const preparedSchema = z.object({ mark: z.string(), at: z.number().optional() });
+const preparedSchema = z.object({ mark: z.string(), at: z.number().optional(), head: z.string().optional() });
 
 export const executeTool: BuiltInTool = {
   name: "execute",
@@ -135,6 +136,8 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
     const result = await readCommandResult(scope, call.id, spoolPath(run), outcome.exit);
+    const aboutGit = prepared?.head && (await explainAfterCommand(scope, prepared.head, result.text));
+    if (aboutGit) remarks.push(`[${aboutGit}]`);
     const refusals = (!call.args.leave_sandbox && network?.explain(result, prepared?.at ?? 0)) || [];
     return { ...result, text: [result.text, ...refusals.map((refusal) => `[${refusal}]`), ...remarks].join("\n") };
   }
@@ -145,7 +148,10 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     parse: executeArguments.parse,
     describe: (args) => describeCommand(args, sandbox !== undefined).message,
     effect: (args) => describeCommand(args, sandbox !== undefined).effect,
-    prepare: async () => ({ mark: markClaimsDirectory(commandsDir), at: Date.now() }),
+    async prepare({ command, leave_sandbox }) {
+      const head = sandbox && !leave_sandbox ? await checkBeforeCommand(scope, command) : undefined;
+      return { mark: markClaimsDirectory(commandsDir), at: Date.now(), ...(head && { head }) };
+    },
     async run(call, context) {
       // What a background process has made since must not be loaded by this command.
       const remarks = await refuseConfiguration();
