@@ -31,6 +31,10 @@ export const MIRROR_VARIABLES = [
   ..."UV_DEFAULT_INDEX UV_INDEX_URL UV_INDEX GOPROXY GOSUMDB GOPRIVATE GONOSUMDB".split(" "),
 ];
 
+/** Each says who makes a commit, or where that is written. */
+const GIT_IDENTITY_VARIABLES =
+  "GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL EMAIL GIT_CONFIG_GLOBAL".split(" ");
+
 /** The only variables that a command inherits. */
 export const COMMAND_VARIABLES: readonly string[] = [
   "PATH",
@@ -45,6 +49,8 @@ export const COMMAND_VARIABLES: readonly string[] = [
   "SSH_AUTH_SOCK",
   "VIRTUAL_ENV",
   "JAVA_HOME",
+  "XDG_CONFIG_HOME",
+  ...GIT_IDENTITY_VARIABLES,
   ...PROXY_VARIABLES,
   ...CERTIFICATE_VARIABLES,
   ...MIRROR_VARIABLES,

@@ -74,6 +74,7 @@ export function prepareSettings(scope: SettingsScope): NetworkSettings {
     ...MIRROR_VARIABLES.map((name) => [name, environment[name]]),
     ...CERTIFICATE_VARIABLES.map((name) => [name, environment[name] && showCertificates(environment[name])]),
     ...setups.flatMap((setup) => Object.entries(setup.variables ?? {})),
+    ...Object.entries(showGitIdentity(context)),
   ];
   return {
     mirrorRules: setups.flatMap(({ mirrors }) => mirrors.flatMap((text) => toMirrorRules(text ?? ""))),
@@ -85,6 +86,17 @@ export function prepareSettings(scope: SettingsScope): NetworkSettings {
 }
 
 const toRealPath = (path: string): string | undefined => tryOrUndefined(() => realpathSync(path));
+
+/** On Linux the sandbox has a /tmp of its own. Containers and CI keep the user's home there, and commits need a name. */
+function showGitIdentity({ environment, userHome, read, provide }: RegistryContext): Record<string, string> {
+  const { GIT_CONFIG_GLOBAL: named, XDG_CONFIG_HOME: configHome = join(userHome, ".config") } = environment;
+  const files = named ? [named] : [join(configHome, "git/config"), join(userHome, ".gitconfig")];
+  if (process.platform !== "linux" || !files.some((path) => isWithin("/tmp", path) && read(path))) return {};
+  const sections = files.flatMap(
+    (path) => read(path).match(/^[ \t]*\[(?:user|commit)\].*(?:\n(?![ \t]*\[).*)*/gim) ?? [],
+  );
+  return { GIT_CONFIG_GLOBAL: provide("gitconfig", `${sections.join("\n")}\n`) };
+}
 
 function readText(path: string): string {
   const isSmall = tryOrUndefined(() => isFile(path) && statSync(path).size <= LIMITS.sandbox.settingsBytes);

@@ -169,7 +169,11 @@ const PRIVATE_ON_LINUX = [
 /** The usual places of credentials, and of sockets that would act for a command. */
 export function listPrivatePaths(environment: Environment): string[] {
   const userHomes = [environment.HOME, accountHome()].flatMap((directory) => directory || []);
+  const { XDG_CONFIG_HOME: configHome } = environment;
   return [
+    ...PRIVATE_IN_USER_HOME.flatMap((name) =>
+      configHome && name.startsWith(".config/") ? join(configHome, name.slice(".config/".length)) : [],
+    ),
     ...userHomes.flatMap((directory) => PRIVATE_IN_USER_HOME.map((name) => join(directory, name))),
     ...(process.platform === "linux" ? PRIVATE_ON_LINUX : []),
     ...[environment.SSH_AUTH_SOCK, environment.XDG_RUNTIME_DIR].flatMap((path) => path || []),
