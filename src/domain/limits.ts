@@ -34,7 +34,7 @@ export const LIMITS = {
     /** Levels of nesting in a call's arguments, and so in a structured result. Past it, the call is refused and the model is told. */
     argumentDepth: 40, // LangChain reads no stored message of over 50.
     /** Values in a call's arguments. With more, the call is refused and the model is told. */
-    argumentValues: 250_000,
+    argumentValues: 100_000,
     /** Calls in one reply. The rest do not run, and the model is told. */
     callsPerReply: 256,
     /** Levels of nesting in JSON from a model, an engine or an MCP server. What lies deeper is replaced by a note. */
