@@ -3,9 +3,10 @@ import { addMs, msBetween } from "../domain/time.js";
 import { listExecutionsWithExpiredApprovals, listPendingApprovals } from "../store/approvals.js";
 import { listStillExecutions } from "../store/executions.js";
 import { collectRevisions } from "../store/extensions.js";
-import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
+import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { enqueueSignal } from "../store/outbox.js";
 import type { Store } from "../store/store.js";
+import { findBlocker } from "../store/workspaces.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./approvals.js";
 import type { Control } from "./control.js";
 
@@ -39,9 +40,17 @@ async function wakeStillExecutions(store: Store): Promise<void> {
     await writeExecution(store, toExecutionRef(execution), async (locked) => {
       if (!isDueForWaking(locked.execution, now)) return;
       locked.update({ sweptAt: now });
-      await enqueueSignal(locked, "reinvoke");
+      if (!(await isRightToSleep(locked))) await enqueueSignal(locked, "reinvoke");
     });
   }
+}
+
+/** Waking a long queue only to send it back to sleep would delay the run that is next. */
+async function isRightToSleep(locked: LockedExecution): Promise<boolean> {
+  const { execution, now } = locked;
+  const { wait, queuedDir } = execution;
+  if (!wait?.until || wait.until <= now || forcedEnding(execution, now)) return false;
+  return queuedDir === null || (await findBlocker(locked, execution, queuedDir, now)) !== undefined;
 }
 
 /** The gaps double, so that a month without a worker adds a handful of signals to the history and not thousands. */

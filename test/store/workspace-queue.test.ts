@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commandExecution, readExecution } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
+import { sweep } from "../../src/control/sweep.js";
 import { loadExecution } from "../../src/store/executions.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { takeDueMessages } from "../../src/store/outbox.js";
@@ -82,14 +83,17 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     expect(await second.lock()).toBeUndefined();
   });
 
-  test("a run whose own workflow has stopped asking is passed over", async () => {
-    const { add, advance } = await openQueue();
-    const [holder, abandoned, next] = [await add("a"), await add("a", "caller"), await add("a", "caller")];
+  test("the sweep wakes only the run behind one whose own workflow has stopped asking", async () => {
+    const queue = await openQueue();
+    const [holder, abandoned] = [await queue.add("a"), await queue.add("a", "caller")];
     for (const run of [holder, abandoned]) await run.lock();
+    const [next, last] = [await queue.add("a"), await queue.add("a")];
+    for (const run of [next, last]) await run.lock();
     await holder.end();
-    advance(1);
     expect(await next.lock()).toBe(abandoned.id);
-    advance(30_000);
+    queue.advance(30_000);
+    await sweep(queue);
+    expect(await queue.takeWoken()).toEqual([next.id]);
     expect(await next.lock()).toBeUndefined();
   });
 

@@ -11,6 +11,14 @@ const until = (file: string): string => `until [ -e ${file} ]; do sleep 0.05; do
 describe.runIf(hasBrowser)("the session page", () => {
   const stage = setUpStage();
 
+  test("a run that waits for its directory says for whom", async () => {
+    const first = await stage.start("Keep the directory", [{ calls: [run(until("never"))] }], UNGATED);
+    const { session_id } = await stage.stack.submit("Come second", { workspace: { path: first.directory } });
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await page.locator(".working").getByText(`Waiting for ${first.id}, which is working`).waitFor();
+    expect(await page.locator(".session-head .pill").innerText()).toBe("Queued");
+  });
+
   test("a person submits, approves, watches the output, reviews the diff and discards a file", async () => {
     const release = join(stage.stack.root, "release-review");
     const todos = [{ content: "Rename the greeting", status: "in_progress" }];
