@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
 import {
+  chmodSync,
+  chownSync,
   closeSync,
   constants,
   existsSync,
@@ -89,14 +91,22 @@ interface NewFileOptions {
   owner?: { uid: number; gid: number };
 }
 
-export const createFileSynced = (path: PathLike, content: Uint8Array | string, options?: NewFileOptions) =>
-  createFile(path, content, { ...options, synced: true });
+/** For one of many files, which the caller syncs together. The thread pool would cost several times the work. */
+export function createFileUnsynced(
+  path: PathLike,
+  content: Uint8Array,
+  { mode = 0o666, exactMode, owner }: NewFileOptions,
+) {
+  writeFileSync(path, content, { flag: "wx", mode: exactMode ?? mode });
+  if (owner) tryOrUndefined(() => chownSync(path, owner.uid, owner.gid));
+  if (exactMode !== undefined) chmodSync(path, exactMode);
+}
 
-/** Creates a file that must not exist yet. */
-export async function createFile(
+/** Creates a file that must not exist yet, and syncs it. */
+export async function createFileSynced(
   path: PathLike,
   content: Uint8Array | string,
-  { mode = 0o666, exactMode, owner, synced }: NewFileOptions & { synced: boolean },
+  { mode = 0o666, exactMode, owner }: NewFileOptions = {},
 ): Promise<void> {
   const file = await open(path, "wx", exactMode ?? mode);
   try {
@@ -104,7 +114,7 @@ export async function createFile(
     // Only root can always give a file away; for anyone else the new file is rightly their own.
     if (owner) await file.chown(owner.uid, owner.gid).catch(() => {});
     if (exactMode !== undefined) await file.chmod(exactMode);
-    if (synced) await file.sync();
+    await file.sync();
   } finally {
     await file.close();
   }

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { isCredentialFile } from "../domain/credentials.js";
 import { currentSignal, filterPaced, paced } from "../os/cancellation.js";
 import { removeTree, syncFileSystem } from "../os/file-tree.js";
-import { createFile, ignoreMissing, syncDirectory } from "../os/files.js";
+import { createFileSynced, createFileUnsynced, ignoreMissing, syncDirectory } from "../os/files.js";
 import { loadPermissions, type Permissions } from "./import-files.js";
 import { makeStagingDir, openLiveFiles, STAGING_PREFIX } from "./live-files.js";
 import { GIT_MODE, type ObjectStore, type TreeEntry } from "./object-store.js";
@@ -98,7 +98,7 @@ async function stageOldContent(
     const bits = permissions({ path: step.change.rawPath, oid: step.entry.oid });
     if (twin) await link(twin, staged);
     else if (step.entry.mode === GIT_MODE.symlink) await symlink(content, staged);
-    else await createFile(staged, content, { ...choosePermissions(step, bits), synced });
+    else await (synced ? createFileSynced : createFileUnsynced)(staged, content, choosePermissions(step, bits));
     if (identity) stagedLinks.set(identity, staged);
     onProgress?.("preparing", index, restorations.length);
   }
