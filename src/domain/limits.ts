@@ -435,8 +435,10 @@ export const LIMITS = {
     inlineMs: 50,
     /** Such processes of one worker or control plane. The next waits. */
     processes: 4,
-    /** The time in that process. Then the schema or call is refused, or the fetch fails. */
-    timeoutMs: 10_000,
+    /** The CPU time of that process. Then the schema or call is refused, or the fetch fails. */
+    cpuSeconds: 5,
+    /** Its whole time, on a busy machine. Then the schema or call is refused, or the fetch fails. */
+    timeoutMs: 2 * MINUTE_MS,
     /** The heap of that process. Then the schema or call is refused, or the fetch fails. */
     heapMb: 512,
   },

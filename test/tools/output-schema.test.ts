@@ -104,8 +104,8 @@ function doubling(last) {
 }
 
 test.each([
-  ["time", doubling({ minimum: 0 }), { timeoutMs: 500 }, "checking it takes over 0.5 s"],
-  ["memory", doubling({ minimum: 2 }), { heapMb: 32, timeoutMs: 100_000 }, "checking it needs over 32 MB of memory"],
+  ["time", doubling({ minimum: 0 }), { cpuSeconds: 1 }, "checking it takes over 1 s of CPU"],
+  ["memory", doubling({ minimum: 2 }), { heapMb: 32, cpuSeconds: 60 }, "checking it needs over 32 MB of memory"],
 ])("a check that runs out of %s says so, and other checks go on meanwhile", async (_name, schema, bounds, cause) => {
   const subject = { name: "result", value: 1 };
   const endless = checkAgainstSchema({ schema, subject }, bounds);

@@ -1,5 +1,4 @@
 // Runs work whose cost depends on what a user, model or server wrote, so that it cannot hold up other sessions.
-import { tmpdir } from "node:os";
 import { createContext, Script } from "node:vm";
 import pLimit from "p-limit";
 import { distPath } from "../../config/dist.js";
@@ -22,7 +21,7 @@ const CALL = new Script("work()");
 const context = createContext({ work: undefined });
 
 /** Stops `work` wherever it is, inside a regular expression too. Undefined if it had to. */
-export function runWithin<Output>(timeoutMs: number, work: () => Output): { output: Output } | undefined {
+function runWithin<Output>(timeoutMs: number, work: () => Output): { output: Output } | undefined {
   context.work = work;
   try {
     return { output: CALL.runInContext(context, { timeout: timeoutMs }) };
@@ -38,7 +37,7 @@ const whenFree = pLimit(LIMITS.jobs.processes);
 
 export interface JobOptions {
   signal?: AbortSignal;
-  timeoutMs?: number;
+  cpuSeconds?: number;
   heapMb?: number;
 }
 
@@ -54,16 +53,23 @@ export async function runJob<Input, Output>(
 
 /** Not a worker thread: one that overshoots its heap with a single allocation ends the whole process. */
 async function runInProcess(name: string, input: unknown, options: JobOptions): Promise<string> {
-  const { signal, timeoutMs = LIMITS.jobs.timeoutMs, heapMb = LIMITS.jobs.heapMb } = options;
-  const args = [`--max-old-space-size=${heapMb}`, distPath("job.js"), name];
-  const bounds = { cwd: tmpdir(), env: {}, signal, timeoutMs, maxOutputBytes: MAX_OUTPUT_BYTES };
-  const { exitCode, stdout, stderr } = await runProgram(process.execPath, args, {
-    ...bounds,
+  const { signal, cpuSeconds = LIMITS.jobs.cpuSeconds, heapMb = LIMITS.jobs.heapMb } = options;
+  const { timeoutMs } = LIMITS.jobs;
+  // By CPU time, so that a busy machine gives the same answer. It also ends a job whose parent has died.
+  const script = `ulimit -c 0; ulimit -t ${cpuSeconds}; exec "$@"`;
+  const argv = [process.execPath, `--max-old-space-size=${heapMb}`, distPath("job.js"), name];
+  const { exitCode, stdout, stderr } = await runProgram("/bin/sh", ["-c", script, "sh", ...argv], {
+    cwd: "/",
+    env: {},
     input: [Buffer.from(JSON.stringify(input))],
+    signal,
+    timeoutMs,
+    maxOutputBytes: MAX_OUTPUT_BYTES,
   }).catch((error: unknown) => {
     throw error instanceof ProgramTimeoutError ? new JobLimitError(`takes over ${timeoutMs / 1000} s`) : error;
   });
-  if (exitCode === null) throw new JobLimitError(`needs over ${heapMb} MB of memory`);
-  if (exitCode !== 0) throw new Error(`The job ${name} failed: ${stderr}`);
-  return stdout.toString();
+  if (exitCode === 0) return stdout.toString();
+  if (/out of memory/i.test(stderr)) throw new JobLimitError(`needs over ${heapMb} MB of memory`);
+  if (exitCode === null) throw new JobLimitError(`takes over ${cpuSeconds} s of CPU`);
+  throw new Error(`The job ${name} failed: ${stderr}`);
 }
