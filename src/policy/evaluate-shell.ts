@@ -12,6 +12,7 @@ import {
   evaluateRestriction,
   type Finding,
   inlineCode,
+  MAX_QUOTED_CHARS,
   type PathAccess,
   toFinding,
 } from "./findings.js";
@@ -47,7 +48,7 @@ export function evaluateShell(script: Script, { ruleSet, confinement, willInspec
   return [
     ...(script.parseError ? [askForUnparsed(script.parseError)] : []),
     ...ruleSet.restrictions.flatMap((rule) => evaluateCommandRestriction(rule, script)),
-    ...evaluateScriptPaths(script, ruleSet),
+    ...evaluateScriptPaths(context),
     ...(ruleSet.plan ? evaluatePlanMode(context, obstacle) : []),
     ...evaluateConfinement(confinement, ruleSet),
     // No rule can name an obstacle, so it stands as a command that nothing matches.
@@ -74,10 +75,11 @@ function evaluateCommandRestriction(rule: Rule, { commands, parseError }: Script
 const REPLACES_DIRECTORIES = new Set(["rm", "mv", "ln"]);
 
 /** Checks the paths that a script spells out. Only the sandbox can stop those that a program finds by itself. */
-function evaluateScriptPaths(script: Script, ruleSet: RuleSet): Finding[] {
+function evaluateScriptPaths({ script, ruleSet, trustsDisk }: ShellContext): Finding[] {
   const directories = listPossibleDirectories(script);
   const evaluateWord = (word: Word, access: Omit<PathAccess, "path">): Finding[] => {
-    const unknown = ruleSet.restrictions.filter((rule) => word.dynamic && rule.kind === access.kind);
+    const isUnknown = word.dynamic && !(word.kind && trustsDisk);
+    const unknown = ruleSet.restrictions.filter((rule) => isUnknown && rule.kind === access.kind);
     const value = word.value.replace(/^[\w-]+=/, "");
     const paths =
       value && value.length <= LIMITS.policy.pathChars ? directories.map((dir) => resolveFrom(dir, value)) : [];
@@ -201,6 +203,9 @@ function suggest(command: Command, context: ShellContext): Pick<Finding, "sugges
 
 function describeCommand({ words, variables = [] }: Command): string {
   if (words[0] === UNKNOWN_WORD) return "a command that is put together at run time";
-  const shown = words.map(({ value, dynamic }) => (dynamic ? value : quoteWords([value])));
+  // An explanation shows only the start, and a word may be a whole file.
+  const shown = words
+    .slice(0, MAX_QUOTED_CHARS)
+    .map(({ value, dynamic }) => (dynamic ? value : quoteWords([value.slice(0, 2 * MAX_QUOTED_CHARS)])));
   return inlineCode([...variables, ...shown].join(" "));
 }

@@ -105,7 +105,7 @@ export function allowsSecret(path: string, { operator, agent }: RuleSet): boolea
 const describeRule = ({ source, verdict, text }: Rule): string =>
   source === "remembered" ? `remembered rule ${inlineCode(text)}` : `${source}'s ${verdict} rule ${inlineCode(text)}`;
 
-const MAX_QUOTED_CHARS = 120;
+export const MAX_QUOTED_CHARS = 120;
 
 /** For an explanation: in backticks, on one line, and cut short. */
 export function inlineCode(text: string): string {

@@ -77,7 +77,9 @@ export async function compilePolicy(options: PolicyOptions = {}) {
 export async function isCoveredByPrefixes(source: string, prefixes: readonly string[]): Promise<boolean> {
   const rules = compileAllowRules(prefixes, "agent");
   const script = parseScript(source);
-  const isCovered = (command: Command) => rules.some((rule) => matchesStrictly(rule, command));
+  // A variable that is harmless elsewhere, such as `DEBUG`, may make a program print the secret that it is given.
+  const isPlain = ({ words, variables }: Command) => !variables?.length && words.every(({ dynamic }) => !dynamic);
+  const isCovered = (command: Command) => isPlain(command) && rules.some((rule) => matchesStrictly(rule, command));
   return !findObstacle(script) && script.commands.every(isCovered);
 }
 

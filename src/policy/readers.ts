@@ -9,6 +9,8 @@ import { parseGitCall } from "./bash/wrappers.js";
 import { relativeTo } from "./match.js";
 
 export interface ReaderChecks {
+  /** What the inspection finds on disk will hold, since no part of the script changes it first. */
+  trustsDisk: boolean;
   onlyReads(command: Command): boolean;
   /** It only reads, and without a sandbox it names nothing outside the workspace. */
   isReader(command: Command): boolean;
@@ -30,9 +32,8 @@ export function createReaderChecks(
   const entered = script.commands.flatMap(({ words }) => (words[0]?.value === "cd" ? (words[1]?.value ?? "") : []));
   const moves = entered.some((dir) => !isWorkspace(dir, workspaceDir));
   const climbs = entered.some((dir) => dir.includes(".."));
-  // What the inspection finds on disk holds only if no part of the script changes it first.
   const trustsDisk =
-    willInspect && script.writes.length === 0 && script.commands.every((each) => each.passive || isReadOnly(each));
+    !!willInspect && script.writes.length === 0 && script.commands.every((each) => each.passive || isReadOnly(each));
   const leaves = (words: Word[]): boolean => !sandboxed && words.some((word) => pointsOutside(word, workspaceDir));
   const redirectsLeave = leaves(script.reads);
 
@@ -44,14 +45,20 @@ export function createReaderChecks(
     if (program === "git" && (moves || !isWorkspace(parseGitCall(words).dir, workspaceDir))) {
       const isPlain =
         !climbs && !words.some(({ value }, index) => words[index - 1]?.value === "-C" && value.includes(".."));
-      return !!trustsDisk && isPlain;
+      return trustsDisk && isPlain;
     }
+    // Its trial runs outside any sandbox.
+    if (lister?.words.some((word) => pointsOutside(word, workspaceDir))) return false;
     const mayGainOption = !TAKES_ANY_OPTION.has(program) && listOwnWords(command).some(mayBecomeOption);
-    return !!trustsDisk || (!lister && !mayGainOption);
+    return trustsDisk || (!lister && !mayGainOption);
   }
   // `echo` opens no file, but a glob makes it list some.
   const listNames = (command: Command) => [...listPathArguments(command), ...command.words.filter(isGlob)];
-  return { onlyReads, isReader: (command) => onlyReads(command) && !redirectsLeave && !leaves(listNames(command)) };
+  return {
+    trustsDisk,
+    onlyReads,
+    isReader: (command) => onlyReads(command) && !redirectsLeave && !leaves(listNames(command)),
+  };
 }
 
 const isGlob = ({ kind }: Word): boolean => kind === "glob";

@@ -28,7 +28,7 @@ const ROUTINE = new RegExp(
     String.raw`(?=\S*/)${SCRIPT}${SUBCOMMAND}`,
     `(?:cargo|go|dotnet|swift|zig|deno|mix|dart|flutter|composer) (?:${TASK}|analyze|bench|clippy|doc|nextest run|tree)`,
     String.raw`(?:make|just|(?:bundle exec )?rake|(?:bin/)?rails|gradle|\./gradlew|mvn|\./mvnw)(?: -j ?\d*| -[qsB])* ${TASK}`,
-    `go (?:list|mod (?:download|tidy|verify))|cargo fetch|cmake --build|node --(?:check|test)|${PYTHON} -m (?:py_compile|venv)`,
+    `go (?:list|mod (?:download|tidy|verify))|cargo fetch|cmake --build|node --(?:check|test)|${PYTHON} -m py_compile`,
     // Only where packages are named: without any, the next command of the kind is the same one.
     String.raw`(?:(?:npm|pnpm|yarn|bun) (?:add|i|install)|(?:cargo|poetry|uv) add|go get)(?=(?: -[\w-]+)* [\w@])`,
     String.raw`(?:${PYTHON} -m |uv |${LOCAL_BIN})?pip3? install(?=(?: -[qU]| --upgrade)* \w)`,

@@ -102,6 +102,12 @@ describe("the read-only preset", () => {
     },
   );
 
+  test("puts what a glob matches to read rules", async () => {
+    const sources = { agent: { preset: "read-only", deny: ["read:tax.js"] } };
+    expect(await listOthers("allow", sources, ["cat lib/c*.js", "wc -l *.md"])).toEqual([]);
+    expect(await listOthers("ask", sources, ["cat lib/*.js", "cd lib && wc -l *"])).toEqual([]);
+  });
+
   test("holds a command that would need too many trials", async () => {
     expect((await judge(READ_ONLY, "git diff;".repeat(2000))).explanation).toContain("too many parts");
   });

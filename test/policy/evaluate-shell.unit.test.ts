@@ -200,7 +200,15 @@ describe("the sandbox preset", () => {
 test("a secret's prefixes cover a command only when they name all that it runs", async () => {
   const prefixes = ["gh pr", "npx", "env"];
   expect(await isCoveredByPrefixes("gh pr list && gh pr view 1", prefixes)).toBe(true);
-  for (const command of ["gh pr list; cat x", "gh pr view $TOKEN", "gh pr list > x", "env sh x", "npx other", ""]) {
+  for (const command of [
+    "gh pr list; cat x",
+    "gh pr view $TOKEN",
+    "gh pr list > x",
+    "env sh x",
+    "npx other",
+    "DEBUG=api gh pr list",
+    "",
+  ]) {
     expect(await isCoveredByPrefixes(command, prefixes), command).toBe(false);
   }
 });

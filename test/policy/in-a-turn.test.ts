@@ -24,6 +24,22 @@ test("with git status allowed, its plain forms run and whatever rides on it is h
   expect(existsSync(join(driver.workspace, "x"))).toBe(false);
 });
 
+test("always allow stores a rule for each part, and the next commands of their kinds run", async () => {
+  const script = [execute("mkdir a && ls a | wc -l"), execute("mkdir -p b/c; ls -R b* | wc"), execute("ls /")];
+  const driver = await startHermeticDriver({ script: script.map((call) => ({ calls: [call] })) });
+  onTestFinished(() => driver.close());
+  const { id, pending_approvals } = await driver.run("Make folders");
+  expect(pending_approvals[0].suggested_rules).toEqual([
+    { rule: "mkdir", covers: "this command, with any further arguments" },
+    { rule: "read-only:ls", covers: expect.stringContaining("only reads the workspace") },
+    { rule: "read-only:wc", covers: expect.stringContaining("only reads the workspace") },
+  ]);
+
+  await driver.decide(pending_approvals[0], { action: "approve", always_allow: true });
+  expect((await driver.turn(id)).pending_approvals).toMatchObject([{ args: { command: "ls /" } }]);
+  expect(existsSync(join(driver.workspace, "b/c"))).toBe(true);
+});
+
 test("a file that may not be read stays unread by file tools and searches", async () => {
   const calls = [
     { name: "read_file", args: { file_path: ".env" } },

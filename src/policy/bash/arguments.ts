@@ -38,7 +38,7 @@ const toName = (value: string): Word => (/[*?[]/.test(value) ? { value, dynamic:
 
 /** The words of a loop that only names files, in a variable that no program reads. */
 export function readLoopValues({ name, wordlist }: For, context: ArgumentContext): Word[] | undefined {
-  if (!/^[a-z]+$/.test(name.text) || !wordlist?.length) return undefined;
+  if (!/^[a-z]+$/.test(name.text) || !wordlist?.length || context.quoted) return undefined;
   const lists = wordlist.map((node) =>
     node.text.length > LIMITS.policy.pathChars ? undefined : readNames(node, context),
   );

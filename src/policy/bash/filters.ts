@@ -28,7 +28,8 @@ const FILTERS = new Map<string, Filter>(
       flags: /^-F.|^-v\w+=/,
       valued: { "-F": 1, "-v": 1 },
       // `>` and `|` redirect only after `print`. The rest start programs, open other files or show the environment.
-      onlyPrints: (program) => !/print.*[>|]|system|getline|extension|ARG[CV]|ENVIRON|SYMTAB|@|\\\r?\n/s.test(program),
+      onlyPrints: (program) =>
+        !/^(?=(.*?print))\1.*[>|]|system|getline|extension|ARG[CV]|ENVIRON|SYMTAB|@|\\\r?\n/s.test(program),
     },
     jq: {
       flags: /^-[aCcejMnRrsS]+$|^--(?:(?:compact|raw)-output|exit-status|null-input|raw-input|slurp|sort-keys|tab)$/,

@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { LIMITS } from "../../domain/limits.js";
 import { isOption, type Word } from "./word.js";
 
 export type ArgumentCheck = (args: string[]) => boolean;
@@ -13,6 +14,7 @@ export function only(short: string, long = "", maxOperands = Number.POSITIVE_INF
     for (const arg of args) {
       // Options after `--` are checked too: a long option before it may have taken the `--` as its value.
       if (arg === "--" || !isOption(arg)) continue;
+      if (arg.length > LIMITS.policy.pathChars) return false;
       if (arg.startsWith("--")) {
         if (!names.has(arg.slice(2).split("=")[0] ?? "")) return false;
       } else {

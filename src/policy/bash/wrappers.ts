@@ -229,9 +229,8 @@ const findGitVerbIndex = (words: Word[]): number =>
 /** A `git` command's subcommand, the words after it, and the directory that its `-C` options lead to. */
 export function parseGitCall(words: Word[]): { verb: string; args: Word[]; dir: string } {
   const at = findGitVerbIndex(words);
-  const dir = words
-    .slice(0, at)
-    .filter((_word, index) => words[index - 1]?.value === "-C")
-    .reduce((from, { value }) => (posix.isAbsolute(value) ? value : posix.join(from, value)), ".");
+  const steps = words.slice(0, at).flatMap(({ value }, index) => (words[index - 1]?.value === "-C" ? value : []));
+  const start = steps.findLastIndex(posix.isAbsolute);
+  const dir = posix.normalize((start < 0 ? [".", ...steps] : steps.slice(start)).join("/"));
   return { verb: words[at]?.value ?? "", args: words.slice(at + 1), dir };
 }

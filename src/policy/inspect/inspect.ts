@@ -87,7 +87,7 @@ async function findObjections(findings: Finding[], context: ShellInspection): Pr
   const { script, ruleSet, files, directories, sandboxed } = context;
   const readers = listSubjects(findings, "reader");
   const confined = listSubjects(findings, "sandbox");
-  const protectedPaths = await evaluateGlobs(listSubjects(findings, "rule"), context);
+  const byPath = await evaluateGlobs(listSubjects(findings, "rule"), context);
 
   const known = [...readers, ...listSubjects(findings, "passive")];
   const local = !sandboxed && findLocalProgram(known, context);
@@ -105,14 +105,14 @@ async function findObjections(findings: Finding[], context: ShellInspection): Pr
     else if (ruleSet.plan) return [{ verdict: "deny", explanation: `Plan mode only reads. ${resolved}` }];
     else return [askPerson(resolved)];
   }
-  if (readers.length + confined.length === 0) return protectedPaths;
+  if (readers.length + confined.length === 0) return byPath;
 
   // No rule names what a package runner starts, so it goes with the preset that allowed the runner.
   const commands = [...confined, ...script.commands.filter(({ launched }) => launched)];
   const loss = await findLoss({ ...script, commands }, files, directories);
   if (loss) return [askPerson(`The command would destroy ${loss}, which no snapshot can bring back`)];
   const unresolved = commands.map((command) => ({ command, directories }));
-  return [...protectedPaths, ...(await findSecrets([...readings, ...unresolved], context))];
+  return [...byPath, ...(await findSecrets([...readings, ...unresolved], context))];
 }
 
 const needsTrial = ({ words, lister }: Command): boolean => !!lister || /^(?:git|grep|rg)$/.test(programName(words[0]));
@@ -130,11 +130,16 @@ function findLocalProgram(commands: Command[], { files, directories, environment
   return local && files.shown(local);
 }
 
-/** Checks what the globs of allowed commands match, as if they had spelled it out. */
-async function evaluateGlobs(commands: Command[], { ruleSet, files, directories }: ShellInspection) {
-  const globs = commands.filter(({ words }) => words.some(({ dynamic }) => dynamic)).flatMap(listWrites);
-  for (const { word, access } of globs) {
-    for (const path of word.dynamic ? await files.expand(word, directories) : []) {
+/** Puts what globs match to path rules: all that is read, and what commands that a rule allows may write. */
+async function evaluateGlobs(allowed: Command[], { script, ruleSet, files, directories }: ShellInspection) {
+  const hasReadRule = ruleSet.restrictions.some(({ kind }) => kind === "read");
+  const read = hasReadRule ? script.commands.flatMap(listPathArguments) : [];
+  const accesses = [
+    ...read.map((word) => ({ word, access: { kind: "read", guessed: true } as const })),
+    ...allowed.flatMap(listWrites),
+  ];
+  for (const { word, access } of accesses) {
+    for (const path of word.kind ? await files.expand(word, directories) : []) {
       const findings = evaluatePath({ ...access, path: files.shown(resolve(path)) }, ruleSet);
       if (findings.length > 0) return findings;
     }

@@ -83,7 +83,8 @@ export class SecretFinder {
       return value === word.value ? word : [word, { ...word, value }];
     });
     const inPath = async (path: string) => (sandboxed ? undefined : await this.leadsOutside(path)) ?? this.inFile(path);
-    return findFirst(withAttached, async (word) => findFirst(await this.files.expand(word, directories), inPath));
+    const distinct = new Map(withAttached.map((word) => [`${word.dynamic} ${word.value}`, word])).values();
+    return findFirst(distinct, async (word) => findFirst(await this.files.expand(word, directories), inPath));
   }
 
   private async leadsOutside(path: string): Promise<string | undefined> {
