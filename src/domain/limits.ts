@@ -53,7 +53,7 @@ export const LIMITS = {
     repeatsBeforeStop: 10,
     /** Turns at once on a worker (`HOLDFAST_MAX_CONCURRENT_ACTIVITIES`). The next waits, and says so. */
     concurrentTurns: 64,
-    /** Turns in a row that die, or are told by a provider to wait, without progress. Then the execution fails with the last cause or `recovery_exhausted`. */
+    /** Turns in a row that die, or end in a long wait for the model, without progress. Then the execution fails with the last cause or `recovery_exhausted`. */
     stalledTurns: 8,
     /** The wait for a locked workspace (`workspaceLockTimeoutMs`). Then the execution fails with `workspace_locked`. */
     workspaceLockMs: 15 * MINUTE_MS,
@@ -203,7 +203,7 @@ export const LIMITS = {
     connectMs: 10_000,
     /** All waits between attempts, or one that an external engine's service asks for. Then `model_unavailable`, with the wait asked for. */
     totalWaitMs: 15 * MINUTE_MS,
-    /** A wait that a provider asks for. From this length on, the turn gives up its slot and its directory meanwhile. */
+    /** A wait between attempts. From this length on, the run takes no worker slot meanwhile. */
     longWaitMs: 5000,
     /** Silence from the model. Then the attempt is dropped and made again. */
     silenceMs: 5 * MINUTE_MS,
