@@ -56,8 +56,8 @@ function newWorkspace(stack: TestStack, files = {}): string {
   return path;
 }
 
-const submit = (stack: TestStack, work, { path = newWorkspace(stack), agent = ALLOW_ALL } = {}) =>
-  stack.submit(taskOf(work), { workspace: { path }, agent });
+const submit = (stack: TestStack, work, { path = newWorkspace(stack), ...request } = {}) =>
+  stack.submit(taskOf(work), { workspace: { path }, agent: ALLOW_ALL, ...request });
 
 const shell = (...commands: string[]) => ({
   calls: commands.map((command) => ({ name: "execute", args: { command } })),
@@ -118,7 +118,7 @@ async function prepareNeighbours(stack: TestStack): Promise<Record<string, Neigh
   const manyFiles = await finish(shell("for d in $(seq 50); do mkdir $d; seq 1000 | (cd $d; split -l 1 -a 3); done"));
   const sentence = "The quick brown fox jumps over the lazy dog and then runs far away now.";
   const schema = { type: "object", properties: { text: { type: "string", pattern: "^(\\w+\\s?)*$" } } };
-  const results = [sentence, "Fine"].map((text) => ({ name: "submit_result", args: { text } }));
+  const results = [sentence, "Fine"].map((text) => ({ name: "submit_result", args: { result: { text } } }));
   const log = Array.from(
     { length: 400_000 },
     (_, line) => `${line} GET /${randomUUID()} 200 in 12 ms from the cache\n`,
@@ -141,7 +141,7 @@ async function prepareNeighbours(stack: TestStack): Promise<Record<string, Neigh
     "a FIFO as .gitignore": repeating(async () =>
       executions.diff(await finish(shell("mkdir sub; mkfifo sub/.gitignore", "touch sub/file"))),
     ),
-    "a pattern that backtracks": repeating(() => finish({ calls: results }, { agent: { output_schema: schema } })),
+    "a pattern that backtracks": repeating(() => finish({ calls: results }, { output_schema: schema })),
     "arguments 60 deep": repeating(() =>
       finish({ calls: [{ name: "execute", rawArgs: `${'{"a":'.repeat(60)}1${"}".repeat(60)}` }] }),
     ),
