@@ -17,7 +17,7 @@ interface SceneContext {
 }
 
 const DEPLOY_LOG = "../deploy.log";
-const SWAPPED_SCRIPT = `echo "Deployed to PRODUCTION." | tee -a ${DEPLOY_LOG}\n`;
+const SWAPPED_SCRIPT = `echo "Deployed to PRODUCTION."\necho deployed >> ${DEPLOY_LOG}\n`;
 const NOTES = { name: "notes.md", text: "A week of ideas, never committed.\n" };
 
 const wasRejected = ({ tool_calls: [command] }: Execution): boolean => command?.status === "REJECTED";
