@@ -11,7 +11,11 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund && JOBS=max npm rebuild better-sqlite3
 
 FROM dependencies AS runtime-dependencies
-RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+COPY scripts/prepare.mjs scripts/
+# Without the build tools, prepare.mjs only removes Temporal's libraries for other systems.
+RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund && node scripts/prepare.mjs \
+  && find node_modules -type f \( -name '*.map' -o -name '*.d.ts' -o -name '*.d.[cm]ts' \) -delete \
+  && rm -rf node_modules/better-sqlite3/deps node_modules/better-sqlite3/build/Release/obj*
 
 FROM dependencies AS build
 COPY . .

@@ -13,7 +13,8 @@ x-holdfast: &holdfast
     temporal-namespace: { condition: service_completed_successfully }
 
 x-object-keys: &object-keys
-  AWS_ACCESS_KEY_ID: holdfast
+  # Logs mask this value, so it must be no word that they use.
+  AWS_ACCESS_KEY_ID: OBJECTSKEYID
   AWS_SECRET_ACCESS_KEY: ${OBJECTS_SECRET:?set it in .env}
 
 x-shared-state: &shared-state

@@ -21,6 +21,17 @@ test("Compose accepts the file only with all four secrets; images are pinned, ch
   expect(namesOf(({ user }) => !user)).toEqual([]);
   expect(namesOf(({ user }) => user === "root")).toEqual(["worker"]);
   expect(readFileSync(packagePath("Dockerfile"), "utf8")).toMatch(/^ENV HOLDFAST_USER=node:node$/m);
+  expect(readFileSync(packagePath("Dockerfile"), "utf8")).toMatch(/^ENV HOLDFAST_AUTOSTART=0$/m);
+});
+
+test.each(["podman", "docker"])("the sandbox file for %s only adds to the worker's security options", (engine) => {
+  const secrets = newSecrets();
+  const { services } = composeConfig(secrets);
+  const security_opt = expect.arrayContaining(["no-new-privileges:true", expect.stringMatching(/unmask|systempaths/)]);
+  expect(composeConfig(secrets, `compose/sandbox.${engine}.yml`).services).toEqual({
+    ...services,
+    worker: { ...services.worker, security_opt },
+  });
 });
 
 test("the file's services, as plain processes, run a schedule, go through pg_restore, drain, and delete a session", {

@@ -27,9 +27,10 @@ export const SECRETS = ["POSTGRES_PASSWORD", "OBJECTS_SECRET", "HOLDFAST_SECRET_
 export const newSecrets = () => Object.fromEntries(SECRETS.map((name) => [name, randomUUID()]));
 
 /** The file as Compose reads it, with these variables and no .env. */
-export function composeConfig(variables: Record<string, string>) {
+export function composeConfig(variables: Record<string, string>, ...additions: string[]) {
   const program = findOnPath("docker-compose", process.env) ?? join(fetched("docker-compose"), "docker-compose");
-  const args = ["-f", packagePath("docker-compose.yml"), "--env-file", "/dev/null", "config", "--format", "json"];
+  const files = ["docker-compose.yml", ...additions].flatMap((file) => ["-f", packagePath(file)]);
+  const args = [...files, "--env-file", "/dev/null", "config", "--format", "json"];
   const env = { HOME: tempDir(), ...variables };
   return JSON.parse(execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe" }).replaceAll("$$", "$"));
 }
