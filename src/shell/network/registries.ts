@@ -78,6 +78,7 @@ function npm({ environment, userHome, read, provide, showCertificates, cacheDir 
       YARN_NPM_REGISTRY_SERVER: yarnServer,
       YARN_GLOBAL_FOLDER: join(cacheDir, "yarn-global"),
       BUN_INSTALL_CACHE_DIR: join(cacheDir, "bun"),
+      PNPM_HOME: join(cacheDir, "pnpm"),
     },
     proxy: proxy && expand(proxy),
     hidden: files.filter((path) => /_auth|_password/.test(read(path)) || hasUserInfo(read(path))),
