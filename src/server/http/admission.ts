@@ -15,18 +15,18 @@ const REFUSAL_DELAY_MS = 250;
 const addressKey = (c: Context<ApiEnv>): string => c.env.incoming.socket.remoteAddress ?? "";
 
 export function createAdmission(control: Control, ownerTokens: string[]) {
-  const { rates } = LIMITS;
+  const { tokenPerSecond, tokenBurst, addressPerSecond, addressBurst, guessesPerSecond, guessBurst } = LIMITS.rates;
   const limits = {
     token: {
-      take: createRateLimit(rates.tokenPerSecond, rates.tokenBurst),
-      refusal: `This token has sent over ${rates.tokenPerSecond} requests a second; wait and try again.`,
+      take: createRateLimit(tokenPerSecond, tokenBurst),
+      refusal: `This token has sent over ${tokenPerSecond} requests a second; wait and try again.`,
     },
     address: {
-      take: createRateLimit(rates.addressPerSecond, rates.addressBurst),
-      refusal: `This address has sent over ${rates.addressPerSecond} requests a second without a token; wait and try again.`,
+      take: createRateLimit(addressPerSecond, addressBurst),
+      refusal: `This address has sent over ${addressPerSecond} requests a second without a token; wait and try again.`,
     },
     guess: {
-      take: createRateLimit(rates.guessesPerSecond, rates.guessBurst),
+      take: createRateLimit(guessesPerSecond, guessBurst),
       refusal: "This token is not valid, nor were many others from this address; check HOLDFAST_TOKEN.",
     },
   };
