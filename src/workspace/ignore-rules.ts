@@ -9,24 +9,37 @@ import { listTreeFiles, readBlobs } from "./trees.js";
 
 /** Git matches rules against the bytes of a name, so they are read as bytes too. This is UTF-8's byte order mark. */
 const RAW_BOM = /^\xef\xbb\xbf/;
+const MAX_PLAIN_GLOBSTARS = 3;
 const GITIGNORE_DIALECT = { dot: true, nobrace: true, noextglob: true, nonegate: true };
 
 /** Takes a workspace-relative path. That of a directory ends in a slash. */
 export type IgnoreMatcher = (path: string) => boolean;
 
-/** The rules of one `.gitignore`. `dir` holds it, and is empty or ends in a slash. */
+/** Rules of one `.gitignore`, as they stand in `dir`, which is empty or ends in a slash. */
 interface IgnoreFile {
   dir: string;
   patterns: Ignore;
+  /** Set for a deep rule, which is rewritten for each directory, and so only ever matched against one name. */
+  deepRules?: string[];
 }
 
-/** The library throws at a very long rule, and backtracks at each `**` that has more after it. */
-function listUsableRules(text: string): string[] {
-  const { ignoreRuleChars, ignoreRuleGlobstars } = LIMITS.workspace;
-  const countGlobstars = (rule: string): number => rule.match(/\*\*\/(?!\*\*\/)./g)?.length ?? 0;
-  return text
-    .split(/\r?\n/)
-    .filter((rule) => rule.length <= ignoreRuleChars && countGlobstars(rule) <= ignoreRuleGlobstars);
+/** The library backtracks at each `**` that has more after it, at a cost that grows by a power with each. */
+const isDeep = (rule: string): boolean => (rule.match(/\*\*\/(?!\*\*\/)./g)?.length ?? 0) > MAX_PLAIN_GLOBSTARS;
+
+const toPatterns = (rules: string[]): Ignore => ignore({ ignorecase: false, allowRelativePaths: true }).add(rules);
+
+/** Each deep rule stands alone between the others. Later rules come first, since they decide. */
+function compile(dir: string, text = ""): IgnoreFile[] {
+  const groups: string[][] = [[]];
+  // The library throws at a very long rule.
+  for (const rule of text.split(/\r?\n/).filter(({ length }) => length <= LIMITS.workspace.ignoreRuleChars)) {
+    if (isDeep(rule)) groups.push([rule], []);
+    else if (rule !== "") groups.at(-1)?.push(rule);
+  }
+  return groups
+    .filter((rules) => rules.length > 0)
+    .map((rules) => ({ dir, patterns: toPatterns(rules), ...(rules.some(isDeep) && { deepRules: rules }) }))
+    .reverse();
 }
 
 /**
@@ -35,8 +48,6 @@ function listUsableRules(text: string): string[] {
  */
 export function createIgnoreMatcher(read: (path: string) => string | undefined, outerRules = ""): IgnoreMatcher {
   const filesByDir = new Map<string, IgnoreFile[] | "ignored">();
-  const compile = (dir: string, text: string | undefined): IgnoreFile[] =>
-    text ? [{ dir, patterns: ignore({ ignorecase: false, allowRelativePaths: true }).add(listUsableRules(text)) }] : [];
 
   /** Those that apply to a path, deepest first. */
   function filesAbove(path: string): IgnoreFile[] | "ignored" {
@@ -47,7 +58,7 @@ export function createIgnoreMatcher(read: (path: string) => string | undefined, 
     files =
       above === "ignored"
         ? above
-        : [...compile(dir, read(`${dir}.gitignore`)), ...above.map((file) => includeDirectory(file, dir))];
+        : [...compile(dir, read(`${dir}.gitignore`)), ...above.map((file) => enterDirectory(file, dir))];
     filesByDir.set(dir, files);
     return files;
   }
@@ -64,9 +75,14 @@ export function createIgnoreMatcher(read: (path: string) => string | undefined, 
   return isIgnored;
 }
 
-/** Where a deeper file has included `dir` again, the library must not go on ignoring all that is in it. */
-function includeDirectory(file: IgnoreFile, dir: string): IgnoreFile {
+/** The file's rules for what is in `dir`, which is not ignored. */
+function enterDirectory(file: IgnoreFile, dir: string): IgnoreFile {
   const path = dir.slice(file.dir.length);
+  if (path && file.deepRules) {
+    const deepRules = [...new Set(file.deepRules.flatMap((rule) => rebaseRule(rule, [path.slice(0, -1)])))];
+    return { dir, patterns: toPatterns(deepRules), deepRules };
+  }
+  // Where other rules have included `dir` again, the library must not go on ignoring all that is in it.
   if (path && file.patterns.ignores(path)) file.patterns.add([`!/${path.replace(/[\\*?[]/g, "\\$&")}`]);
   return file;
 }

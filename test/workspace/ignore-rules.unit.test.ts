@@ -43,8 +43,28 @@ test("the rules of an enclosing repository apply, unless it ignores the whole wo
   expect([await ignoresLog("app"), await ignoresLog("scratch")]).toEqual([true, false]);
 });
 
-test("a rule that could not be matched in good time is passed over, and the others hold", () => {
-  const rules = ["x".repeat(100_000), `${"**/a/".repeat(14)}b`, "**/a/**/b/**/c", "*.log"].join("\n");
+test("rules with many `**` ignore what they do in git, in their place among the others", () => {
+  const dirs = ["a/", "a/a/a/", "a/b/a/a/", "a/a/b/a/b/", "b/a/a/a/b/a/"];
+  const paths = dirs.flatMap((dir) => [`${dir}x`, `${dir}x.log`]);
+  const { workspaceDir, at } = sampleWorkspace(Object.fromEntries(paths.map((path) => [path, ""])));
+  git(workspaceDir, "init", "-q");
+  const name = fc.constantFrom("a", "a", "*", "[ab]", "b");
+  const end = fc.constantFrom("x", "*.log", "a", "b/", "*", "a/**", "**/x");
+  const deep = fc.tuple(name, name, name, end).map((parts) => `**/${parts.join("/**/")}`);
+  const rule = fc.tuple(fc.constantFrom("", "", "!"), fc.oneof(deep, end)).map((parts) => parts.join(""));
+  fc.assert(
+    fc.property(fc.array(rule, { minLength: 1, maxLength: 4 }), (rules) => {
+      writeFileSync(at(".gitignore"), rules.join("\n"));
+      const isIgnored = createIgnoreMatcher((path) => (path === ".gitignore" ? rules.join("\n") : undefined));
+      const { stdout } = spawnSync("git", ["check-ignore", ...paths], { cwd: workspaceDir, encoding: "utf8" });
+      expect(paths.filter(isIgnored)).toEqual(stdout.split("\n").filter(Boolean));
+    }),
+    { seed: 1, numRuns: 150 },
+  );
+});
+
+test("a rule that would backtrack for ever holds, and one that is too long is passed over", () => {
+  const rules = ["x".repeat(100_000), `${"**/a/".repeat(14)}b`, "*.log"].join("\n");
   const isIgnored = createIgnoreMatcher((path) => (path === ".gitignore" ? rules : undefined));
-  expect([`${"a/".repeat(60)}c`, "a/x/b/c", "x.log"].map(isIgnored)).toEqual([false, true, true]);
+  expect([`${"a/".repeat(60)}c`, `${"a/".repeat(60)}b`, "x.log"].map(isIgnored)).toEqual([false, true, true]);
 });
