@@ -34,6 +34,7 @@ import {
   toNetChange,
 } from "./edits.js";
 import { atWork, type HeldWorkspace, holdWorkspace } from "./hold-workspace.js";
+import { loadReplacedVersions, saveReplacedVersions } from "./replaced-versions.js";
 
 const MAX_NOTED_PATHS = 100;
 const MAX_NAMED_OBSTACLES = 10;
@@ -115,8 +116,8 @@ async function takeBack(context: DecisionContext, held: HeldWorkspace, chains: r
     : await chooseChanges(context, root, chains);
   const plan = await planUndo(root, [...discarded.values()], onProgress);
   const { steps, obstacles } = plan;
+  const pending = new Set(steps.map(({ change }) => change.path));
   if (!isStepBack) {
-    const pending = new Set(steps.map(({ change }) => change.path));
     const toCheck = [...discarded.keys()].filter(([{ path }]) => pending.has(path));
     for await (const chain of paced(toCheck))
       if (groupChains(chain, (last, next) => last.foreign || adjoins(last, next)).length > 1)
@@ -127,13 +128,18 @@ async function takeBack(context: DecisionContext, held: HeldWorkspace, chains: r
   }
   refuseObstacles(context, obstacles);
 
-  const files = await mapPaced(discarded, ([chain, { after }]) => ({
-    ...toDecidedFile(chain),
-    ...(!isSameEntry(after, lastEdit(chain).after) && { found: after ?? null }),
-  }));
+  const replaced = await loadReplacedVersions(context);
+  const files = await mapPaced(discarded, ([chain, { path, after }]): DecidedFile => {
+    const found = pending.has(path) ? after : (replaced.get(path) ?? after);
+    return { ...toDecidedFile(chain), ...(!isSameEntry(found, lastEdit(chain).after) && { found: found ?? null }) };
+  });
+  for (const { path, found } of files) if (found) replaced.set(path, found);
+  await saveReplacedVersions(context, replaced);
   const paths = files.map(({ path }) => path);
   const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;
   if (files.length > 0) await applyPlan(context, held, { plan, files, note });
+  for (const path of paths) replaced.delete(path);
+  await saveReplacedVersions(context, replaced);
   return { discarded: [...discarded.keys()], left };
 }
 
