@@ -7,7 +7,7 @@ import { addMs, msBetween } from "../domain/time.js";
 import { findCurrentExecution } from "../store/executions.js";
 import type { Store } from "../store/store.js";
 import { countLiveTurns, findFewestSlots } from "../store/workers.js";
-import { findBlocker } from "../store/workspaces.js";
+import { describeBlocker, findBlocker } from "../store/workspaces.js";
 import { STILL_AFTER_MS } from "./sweep.js";
 
 /** Null while a turn runs, while a person is awaited, and after the end. */
@@ -30,7 +30,7 @@ export async function describeWait(store: Store, execution: ExecutionRecord): Pr
   }
   const blocker = queuedDir !== null && (await findBlocker(store, execution, queuedDir, now));
   if (blocker) {
-    const message = `Waiting for ${blocker.id}, which is ${blocker.holdsLock ? "working" : "next"} in the same directory.`;
+    const message = describeBlocker(blocker);
     return { reason: "directory", execution_id: blocker.id, until: wait?.until ?? undefined, message };
   }
   const slots = await findFewestSlots(store, addMs(now, -LIMITS.fleet.hostAbsenceMs));

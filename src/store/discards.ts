@@ -8,12 +8,13 @@ import type { Reader, Store, Transaction } from "./store.js";
 
 const silentBefore = (now: string): string => addMs(now, -LIMITS.review.discardSilenceMs);
 
-/** Whether there is a discard, alive or not, in this directory, one inside it or one around it. */
-export async function hasDiscardIn(reader: Reader, path: string): Promise<boolean> {
-  return (await rows(reader, "discards").values("path")).some((it) => isWithin(it, path) || isWithin(path, it));
+/** The execution whose changes are being discarded in this directory, one inside it or one around it. */
+export async function findDiscardIn(reader: Reader, dir: string, now: string): Promise<string | undefined> {
+  const alive = await rows(reader, "discards", { aliveAt: [">=", silentBefore(now)] }).pick("executionId", "path");
+  return alive.find(({ path }) => isWithin(dir, path) || isWithin(path, dir))?.executionId;
 }
 
-/** Their processes have died, or will find at their next sign of life that they must stop. */
+/** Comes before a directory is taken. Their processes have died, or will find at their next sign of life that they must stop. */
 export const removeSilentDiscards = (tx: Transaction) =>
   rows(tx, "discards", { aliveAt: ["<", silentBefore(tx.now)] }).delete();
 

@@ -7,6 +7,7 @@ import { isWithin, pathWithin } from "../domain/paths.js";
 import type { SaveRecord } from "../domain/records.js";
 import { ignoreMissing } from "../os/files.js";
 import { insertRow, rows } from "./database/rows.js";
+import { findDiscardIn, removeSilentDiscards } from "./discards.js";
 import { executionsWithSessions } from "./executions.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { Reader, Transaction } from "./store.js";
@@ -18,18 +19,29 @@ export async function listWorkspaceHolders(reader: Reader, path: string): Promis
   return locks.filter((lock) => isWithin(lock.path, path) || isWithin(path, lock.path)).map((lock) => lock.executionId);
 }
 
-/** Who holds a directory, or else is first in its queue. */
+/** Who holds a directory, or else is first in its queue, or else has its changes there discarded. */
 export interface Blocker {
   id: string;
-  holdsLock: boolean;
+  state: "working" | "next" | "discarding";
 }
+
+export const describeBlocker = ({ id, state }: Blocker): string =>
+  state === "discarding"
+    ? `Waiting for a discard of the changes of ${id}, in the same directory.`
+    : `Waiting for ${id}, which is ${state} in the same directory.`;
 
 type Place = Pick<ExecutionRecord, "id" | "queuedAt">;
 
 /** Undefined if the directory is the execution's, or is its to take. One that has no place comes last. */
 export async function findBlocker(reader: Reader, place: Place, dir: string, now: string) {
   const holders = await listWorkspaceHolders(reader, dir);
-  return holders.includes(place.id) ? undefined : findAhead(reader, place, { holders, dir, now });
+  if (holders.includes(place.id)) return undefined;
+  return (await findAhead(reader, place, { holders, dir, now })) ?? findDiscarding(reader, dir, now);
+}
+
+async function findDiscarding(reader: Reader, dir: string, now: string): Promise<Blocker | undefined> {
+  const id = await findDiscardIn(reader, dir, now);
+  return id ? { id, state: "discarding" } : undefined;
 }
 
 async function findAhead(
@@ -37,10 +49,10 @@ async function findAhead(
   { id, queuedAt }: Place,
   { holders: [holder], dir, now }: { holders: string[]; dir: string; now: string },
 ): Promise<Blocker | undefined> {
-  if (holder) return { id: holder, holdsLock: true };
+  if (holder) return { id: holder, state: "working" };
   const queue = queueFor(reader, dir, now).limit(1);
   const first = await (queuedAt ? queue.where("queuedAt", "<=", queuedAt) : queue).executeTakeFirst();
-  return first && first.id !== id ? { id: first.id, holdsLock: false } : undefined;
+  return first && first.id !== id ? { id: first.id, state: "next" } : undefined;
 }
 
 /** Takes the directory for the execution, or says who is in the way. The lock outlives any process. */
@@ -53,6 +65,10 @@ export async function lockWorkspace(locked: LockedExecution, hostId: string, dir
     if (blocker) return blocker;
     await insertRow(locked, "workspaceLocks", { executionId: execution.id, hostId, path: dir });
   }
+  // After the insert, which on Postgres waits for a discard that is just beginning. Suspending gives the lock back.
+  await removeSilentDiscards(locked);
+  const discarding = await findDiscarding(locked, dir, now);
+  if (discarding) return discarding;
   locked.update({ queuedDir: null, queuedAt: null, wait: null });
   return undefined;
 }

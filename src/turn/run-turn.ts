@@ -11,7 +11,6 @@ import { loadSession } from "../store/sessions.js";
 import { observed } from "../telemetry/observer.js";
 import { performApprovedCalls, sealAndSuspend, suspend } from "./approvals.js";
 import { type LeasedTurn, MustEnd, RetryableEngineError, type WorkerServices } from "./context.js";
-import { waitForDiscard } from "./discard-wait.js";
 import { endExecution } from "./end.js";
 import { runEngine } from "./engine.js";
 import { beginTurn, watchTurn } from "./lease.js";
@@ -45,7 +44,6 @@ export async function runTurn(
     const settings = await loadSettings(leased);
     const workspaceDir = await acquireWorkspace(leased, settings.environment);
     if (workspaceDir === undefined) return suspend(leased);
-    await waitForDiscard(leased, workspaceDir);
 
     const turn = await loadTurnContext(leased, settings, workspaceDir);
     let retry: DelayedRetry | undefined;

@@ -6,10 +6,11 @@ import { addMs, msBetween } from "../domain/time.js";
 import type { DelayedRetry } from "../harness/port.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { joinQueue, leaveQueue, lockQueue } from "../store/workspace-queue.js";
-import { type Blocker, findBlocker, releaseWorkspace } from "../store/workspaces.js";
+import { type Blocker, describeBlocker, findBlocker, releaseWorkspace } from "../store/workspaces.js";
 import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
 
 const FIRST_LOOK_MS = 500;
+const DISCARD_LOOK_MS = 1000;
 
 /**
  * How long the execution may sleep unless it is woken. Undefined if it has nothing to wait for, and 0 if the wait has
@@ -32,23 +33,26 @@ export async function checkWait(services: WorkerServices, execution: ExecutionRe
     const blocker = await findBlocker(locked, locked.execution, queuedDir, locked.now);
     if (!blocker) return undefined;
     const until = await waitForDirectory(locked, { dir: queuedDir, blocker, timeoutMs: config.workspaceLockTimeoutMs });
+    // A discard can end by falling silent, which wakes nobody. Only the first in the queue waits for it.
+    if (blocker.state === "discarding") return DISCARD_LOOK_MS;
     // Nobody is woken when the lock is taken, and the time limit counts from then. The gaps double.
     return until ? Math.max(0, msBetween(locked.now, until)) : Math.max(FIRST_LOOK_MS, msBetween(queuedAt, locked.now));
   };
   return writeExecution(store, toExecutionRef(execution), look, { synced: false });
 }
 
-/** Returns when the wait runs out. No time counts while those ahead only wait for a worker themselves. */
+/** Returns when the wait runs out. No time counts during a discard, or while those ahead only wait for a worker. */
 export async function waitForDirectory(
   locked: LockedExecution,
   { dir, blocker, timeoutMs }: { dir: string; blocker: Blocker; timeoutMs: number },
 ): Promise<string | null> {
   const { wait } = locked.execution;
-  let until = wait?.reason === "directory" ? wait.until : null;
-  if (until === null && blocker.holdsLock) {
+  let until = wait?.reason === "directory" && blocker.state !== "discarding" ? wait.until : null;
+  if (until === null && blocker.state === "working") {
     until = addMs(locked.now, timeoutMs);
-    locked.emit({ type: "notice", text: `Waiting for ${blocker.id}, which is working in the same directory.` });
-  }
+    locked.emit({ type: "notice", text: describeBlocker(blocker) });
+  } else if (blocker.state === "discarding" && wait?.reason !== "directory")
+    locked.emit({ type: "notice", text: describeBlocker(blocker) });
   if (locked.session.driver === "caller") locked.update({ movedAt: locked.now });
   joinQueue(locked, dir);
   locked.update({ wait: { reason: "directory", until } });

@@ -4,7 +4,7 @@ import type { ChangeProgress } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { withCancellation } from "../../os/cancellation.js";
 import { repeat } from "../../os/repeat.js";
-import { addDiscard, hasDiscardIn, removeDiscard, removeSilentDiscards, renewDiscard } from "../../store/discards.js";
+import { addDiscard, findDiscardIn, removeDiscard, removeSilentDiscards, renewDiscard } from "../../store/discards.js";
 import { findExecutionAtWork } from "../../store/review.js";
 import type { Transaction } from "../../store/store.js";
 import { holdTurnsBack } from "../../store/workspaces.js";
@@ -69,7 +69,7 @@ async function takeHold({ store, session, execution, workspaceDir }: ReviewConte
         const working = await findExecutionAtWork(tx, session);
         if (working) throw atWork(working);
         await removeSilentDiscards(tx);
-        return (await hasDiscardIn(tx, workspaceDir)) ? undefined : addDiscard(tx, execution.id, workspaceDir);
+        return (await findDiscardIn(tx, workspaceDir, tx.now)) ? undefined : addDiscard(tx, execution.id, workspaceDir);
       },
       { synced: false },
     );

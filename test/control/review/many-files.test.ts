@@ -5,12 +5,13 @@ import { deleteSession } from "../../../src/control/deletion/delete-session.js";
 import { readChangeProgress } from "../../../src/control/review/decide.js";
 import { readDiff } from "../../../src/control/review/read.js";
 import { addMs } from "../../../src/domain/time.js";
-import { addDiscard, removeDiscard } from "../../../src/store/discards.js";
-import { listEvents } from "../../../src/store/executions.js";
+import { addDiscard, removeDiscard, removeSilentDiscards } from "../../../src/store/discards.js";
+import { listEvents, loadExecution } from "../../../src/store/executions.js";
 import { call, reviewedDriver } from "./reviewed-driver.js";
 import { actor, reviewRig } from "./rig.js";
 
 const COUNT = 2000;
+const LATER_THAN_EVERY_CLOCK = "9999-01-01T00:00:00.000Z";
 const [FIRST, LAST] = ["new/10001", `new/${10_000 + COUNT}`];
 
 async function afterManyNewFiles() {
@@ -65,19 +66,35 @@ test("a discard whose process died holds nobody up, and the next one finishes it
   expect(readdirSync(rig.workspaceDir)).toEqual([]);
 });
 
-test("a turn waits for a discard in its directory", async () => {
+test("a turn waits for a discard in its directory, with no turn open, and says so", async () => {
   const d = await reviewedDriver();
   onTestFinished(d.close);
   const { store } = d.control;
   const waiting = await d.work([call("execute", { command: "touch ran" })]);
-  const hold = await store.write((tx) => addDiscard({ ...tx, now: addMs(tx.now, 600_000) }, waiting.id, d.at(".")));
+  const hold = await store.write((tx) => addDiscard({ ...tx, now: LATER_THAN_EVERY_CLOCK }, waiting.id, d.at(".")));
   const turn = d.approve(waiting);
-  const said = async () => JSON.stringify(await listEvents(store, waiting.id, { limit: 1000 }));
-  await expect.poll(said, { timeout: 60_000 }).toContain("Waiting for a discard");
+  const reason = async () => (await d.driver.executions.get(waiting.id)).waiting_for?.message;
+  await expect.poll(reason, { timeout: 60_000 }).toContain("Waiting for a discard");
+  await expect.poll(async () => (await loadExecution(store, waiting.id)).wait, { timeout: 60_000 }).not.toBeNull();
   expect(existsSync(d.at("ran"))).toBe(false);
   await store.write((tx) => removeDiscard(tx, hold));
   expect((await turn).phase).toBe("COMPLETED");
   expect(existsSync(d.at("ran"))).toBe(true);
+  const events = JSON.stringify(await listEvents(store, waiting.id, { limit: 1000 }));
+  expect(events.match(/Waiting for a discard/g)).toHaveLength(1);
+});
+
+test("what a step back replaced can be had again, though it lost its hold and another finished it", async () => {
+  const { rig, run, halfWay, read } = await afterManyNewFiles();
+  rig.write({ [FIRST]: "mine" });
+  const { store } = rig.control;
+  const stopped = expect(run.stepBack(["."])).rejects.toThrow("lost the workspace");
+  await halfWay();
+  await store.write((tx) => removeSilentDiscards({ ...tx, now: addMs(tx.now, 600_000) }));
+  await stopped;
+  await run.stepBack(["."]);
+  await run.undo();
+  expect([FIRST, LAST].map(read)).toEqual(["mine", "1\n"]);
 });
 
 test("a later page of a diff shows a decision that was made after the first", async () => {
