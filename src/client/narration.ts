@@ -40,8 +40,10 @@ export function splitArguments(call: Call) {
 export const referToCall = (call: Call): string =>
   findShellCommand(call) === undefined ? `this call to ${visibleLine(call.tool)}` : "this command";
 
-export const formatApprovalQuestion = (call: Call): string =>
-  `${findShellCommand(call) === undefined ? "Allow" : "Run"} ${referToCall(call)}?`;
+export function formatApprovalQuestion(call: Call): string {
+  if (call.tool === "allow_host") return "Let sandboxed commands connect to this host?";
+  return `${findShellCommand(call) === undefined ? "Allow" : "Run"} ${referToCall(call)}?`;
+}
 
 export const isDelegation = ({ tool }: Call): boolean => tool === "task";
 

@@ -94,6 +94,12 @@ export function createShell(options: SupervisorOptions) {
       await rmdir(directory).catch(() => {});
     },
 
+    /** Whether a command that has ended left something running, such as a server. */
+    async hasBackgroundProcesses(sessionId: string, executionId: string): Promise<boolean> {
+      const { commands } = await listRuns(executionDirectory(commandsDirectory(home, sessionId), executionId));
+      return hasProcesses(commands.filter(({ exit }) => exit));
+    },
+
     /** Ends the execution's network if no process of its commands is left. The next command starts another. */
     async stopIdleNetwork(sessionId: string, executionId: string): Promise<void> {
       const { commands, networks } = await listRuns(

@@ -7,6 +7,7 @@ import { withCancellation } from "../os/cancellation.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
 import { findCall, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
+import { addNote } from "../store/notes.js";
 import { recordEnding } from "../store/phases.js";
 import { closeSpan, findOpenSpan } from "../store/review.js";
 import { loadSession } from "../store/sessions.js";
@@ -16,6 +17,10 @@ import { resultIfExited } from "../tools/shell/output.js";
 import type { LeasedTurn } from "./context.js";
 import { auditConnections } from "./network.js";
 import { openTurnLedger } from "./workspace.js";
+
+const STOPPED_FOR_USER = "What the agent left running in the background, such as a server, was stopped.";
+const STOPPED_FOR_MODEL =
+  "The background processes that your commands had started, such as servers, were stopped when that task ended. Start them again if you need them.";
 
 /**
  * The one way in which an execution that has started ends. Its processes go first, so whoever sees the final phase
@@ -35,6 +40,7 @@ export async function endExecution(
     await shell.revoke(session.id, call.id, call.runNumber);
     await settleRunning(turn, call);
   }
+  const hadBackground = await shell.hasBackgroundProcesses(session.id, execution.id);
   await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
   await auditConnections(turn);
   const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));
@@ -49,7 +55,13 @@ export async function endExecution(
       : wanted;
 
   const ended = await write(async (locked) => {
-    if (await unless?.(locked)) return false;
+    const goesOn = await unless?.(locked);
+    // After the question, or this very note would keep the execution open.
+    if (hadBackground) {
+      locked.emit({ type: "notice", text: STOPPED_FOR_USER });
+      await addNote(locked, { sessionId: session.id, executionId: null, text: STOPPED_FOR_MODEL });
+    }
+    if (goesOn) return false;
     await closeSpan(locked, snapshot, failure && { failure: failure.message, partialSnapshot });
     if (incomplete && ending === wanted) locked.emit({ type: "notice", text: incomplete });
     await recordEnding(locked, ending);

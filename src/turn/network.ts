@@ -27,16 +27,16 @@ export async function auditConnections(turn: LeasedTurn, unlessOver = Number.POS
     const entries = await listAuditDetails(locked, executionId, ACTION);
     if (entries.length > unlessOver) return;
     const audited = new Map<string, number>();
-    for (const { host, port, verdict, connections } of entries) {
-      const key = `${host} ${port} ${verdict}`;
+    for (const { host, port, verdict, first_at, connections } of entries) {
+      const key = `${host} ${port} ${verdict} ${first_at}`;
       audited.set(key, (audited.get(key) ?? 0) + Number(connections));
     }
-    for (const { target, verdict, count, lastAt } of counts) {
+    for (const { target, verdict, count, firstAt, lastAt } of counts) {
+      const [first_at, last_at] = [new Date(firstAt).toISOString(), new Date(lastAt).toISOString()];
       const { host = null, port = null } = target ?? {};
-      const connections = count - (audited.get(`${host} ${port} ${verdict}`) ?? 0);
+      const connections = count - (audited.get(`${host} ${port} ${verdict} ${first_at}`) ?? 0);
       if (connections <= 0) continue;
-      const last_at = new Date(lastAt).toISOString();
-      const detail = { host, port, allowed: verdict === "allowed", verdict, connections, last_at };
+      const detail = { host, port, allowed: verdict === "allowed", verdict, connections, first_at, last_at };
       await recordAudit(locked, { orgId, executionId, actorName: "sandbox", action: ACTION, detail });
     }
   });

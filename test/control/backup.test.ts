@@ -1,13 +1,17 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { dirname, join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { backUp } from "../../src/control/backup/back-up.js";
 import { restore } from "../../src/control/backup/restore.js";
+import { listAuditDetails } from "../../src/store/audit.js";
 import { toRow } from "../../src/store/database/columns.js";
 import { openStore } from "../../src/store/open.js";
 import { read, release, sh, UNTIL_RELEASED } from "../e2e/support.js";
+import { hasSandbox } from "../shell/rig.js";
 import { startTestStack, tempDir, waitFor } from "../support/index.js";
 import { ALLOW_ALL, drive, statuses } from "../turn/driver.js";
 
@@ -93,6 +97,28 @@ describe("a restore puts to a person whatever could have run since the backup", 
     const ended = await driver.answer(await driver.turn(held.id), "approve");
     expect([ended.phase, driver.read("log")]).toEqual(["COMPLETED", "a\n"]);
   });
+});
+
+test.skipIf(!hasSandbox)("a restored run keeps its granted host, in a new network that is audited too", async () => {
+  const server = createServer((_, response) => response.end("outside")).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => void server.close());
+  const host = `127.0.0.1:${server.address().port}`;
+  const calls = [{ name: "allow_host", args: { host } }, sh(`curl -s ${host}`), sh(`curl -s ${host}/again`)];
+  const driver = await drive({
+    agent: { sandbox: true },
+    script: [...calls.map((call) => ({ calls: [call] })), "Done."],
+  });
+  const held = await driver.answer(await driver.answer(await driver.run("Call it"), "approve"), "approve");
+  await (await checkpointOf(driver))();
+  // It names processes, which may still serve the original.
+  expect(existsSync(join(driver.home, "sessions", held.session_id, "network"))).toBe(false);
+
+  await driver.answer(await driver.turn(held.id), "approve");
+  expect(driver.lastResults()[0]).toContain("outside");
+  const store = await openStore(resolveConfig({ home: driver.home }));
+  onTestFinished(() => store.close());
+  expect(await listAuditDetails(store, held.id, "connect")).toMatchObject([{ connections: 1 }, { connections: 1 }]);
 });
 
 test("a backup of a running stack, restored into an empty home beside an empty Temporal, resumes its runs", async () => {

@@ -26,8 +26,8 @@ interface BackupOptions {
   secretKey?: string;
 }
 
-/** Claims name processes of this machine, and a restore puts every open call to a person anyway. */
-const UNWANTED_OF_SESSION = /^(commands|fences|tmp)$/;
+/** Claims and networks name processes of this machine, and a restore puts every open call to a person anyway. */
+const UNWANTED_OF_SESSION = /^(commands|fences|network|tmp)$/;
 const UNWANTED_OF_LEDGER = /^(scratch|cache\/.*|objects\/(.*\/)?tmp_.*)$/;
 const MAX_LEDGER_ATTEMPTS = 5;
 

@@ -15,7 +15,7 @@ export function countConnection(
   const hasRoom = alike.length < LIMITS.sandbox.auditedHosts;
   const entry = alike.find(({ target }) => (target ? target.host === place.host && target.port === place.port : true));
   if (entry) Object.assign(entry, { count: entry.count + 1, lastAt: now });
-  else counts.push({ target: hasRoom ? place : null, verdict, count: 1, lastAt: now });
+  else counts.push({ target: hasRoom ? place : null, verdict, count: 1, firstAt: now, lastAt: now });
 }
 
 /** For the model, which reads it in the proxy's reply and after the command's output. */

@@ -54,6 +54,8 @@ export interface ConnectionCount {
   target: { host: string; port: number } | null;
   verdict: ConnectionVerdict;
   count: number;
+  /** Tells this count from an earlier one that stayed on another host, or out of a backup. */
+  firstAt: number;
   lastAt: number;
 }
 

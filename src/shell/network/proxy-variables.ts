@@ -1,4 +1,5 @@
 import { PROXY_VARIABLES } from "../../domain/environment.js";
+import { PROXY_PORT_VARIABLE } from "./servers.js";
 
 const HOST = "127.0.0.1";
 
@@ -37,5 +38,6 @@ export function withSandboxProxy(
     CARGO_HTTP_PROXY: url,
     PIP_PROXY: url,
     NODE_USE_ENV_PROXY: "1",
+    [PROXY_PORT_VARIABLE]: String(port),
   };
 }

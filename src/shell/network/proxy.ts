@@ -9,10 +9,12 @@ import { stripBrackets } from "./addresses.js";
 import { describeRefusal } from "./connections.js";
 import type { ConnectionVerdict } from "./files.js";
 import { findRoute, type RouteContext } from "./route.js";
+import { SERVERS_HOST } from "./servers.js";
 
 export interface ProxyContext extends RouteContext {
   /** Called before a connection is made. If it throws, none is. */
   record(place: { host: string; port: number }, verdict: ConnectionVerdict): void;
+  listServers?: (() => string) | undefined;
 }
 
 /** A server that does not listen yet. It reads `context.rules` anew for each connection. */
@@ -21,6 +23,7 @@ export async function createProxy(context: ProxyContext): Promise<Server> {
   async function prepareRequestFunction({ hostname, port, isHttp, request }: PrepareRequestFunctionOpts) {
     const host = normalizeHost(hostname);
     if (!host) throw new RequestError("The sandbox's proxy cannot read this host's name.\n", 400);
+    if (isHttp && host === SERVERS_HOST) return { customResponseFunction: () => ({ body: context.listServers?.() }) };
     const route = await findRoute({ host, port, isHttp }, context);
     context.record({ host, port }, route.verdict);
     if (route.verdict !== "allowed") throw new RequestError(`${describeRefusal({ host, port }, route.verdict)}\n`, 403);

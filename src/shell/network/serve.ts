@@ -12,6 +12,7 @@ import { countConnection } from "./connections.js";
 import { networkFiles, RELOAD_SIGNAL } from "./files.js";
 import { listenInside, startInit } from "./namespaces.js";
 import { createForward, createProxy, type ProxyContext } from "./proxy.js";
+import { listServers } from "./servers.js";
 
 const LOOPBACK = "127.0.0.1";
 
@@ -32,6 +33,7 @@ export async function serveNetwork(dir: string, environment: Environment): Promi
       countConnection(counts, place, verdict, Date.now());
       files.connections.write(counts);
     },
+    listServers: init && (() => listServers(init)),
   };
 
   async function listen(server: Server, host: string, port: number): Promise<number> {

@@ -1,4 +1,4 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
@@ -10,6 +10,7 @@ import { tryOrUndefined } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
 import { readProgramOutput } from "../../os/run-program.js";
 import type { Connection, NamespacePrograms } from "../network/files.js";
+import { SERVER_FINDERS } from "../network/servers.js";
 import { bubblewrapArgv, SETTINGS_MOUNT } from "./bubblewrap.js";
 import {
   computeLayout,
@@ -20,7 +21,7 @@ import {
   resolvePath,
   type SandboxScope,
 } from "./layout.js";
-import { provideMktemp, SEATBELT, seatbeltArgv } from "./seatbelt.js";
+import { MKTEMP, SEATBELT, seatbeltArgv } from "./seatbelt.js";
 
 const BACKEND = process.platform === "darwin" ? "seatbelt" : "bubblewrap";
 const isBubblewrap = BACKEND === "bubblewrap";
@@ -75,7 +76,7 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
       const nsenter = typeof sharing === "object" ? sharing.nsenter : undefined;
       return {
         argv: buildArgv(layout, argv, { ...connection, nsenter }),
-        environment: environmentInside(environment, layout, connection),
+        environment: environmentInside(environment, layout, provideShims(connection ?? {})),
       };
     },
   };
@@ -96,12 +97,18 @@ function findNamespacePrograms(searchPath: string, untrusted: readonly string[])
   return bwrap && nsenter && bash ? { bwrap, nsenter, bash } : "it needs bash, and nsenter from util-linux";
 }
 
-function environmentInside(
-  outside: Record<string, string>,
-  layout: Layout,
-  { settingsDir }: Connection = {},
-): Record<string, string> {
-  const shims = !isBubblewrap && settingsDir ? [provideMktemp(settingsDir)] : [];
+/** Scripts in place of the programs that cannot work in the sandbox as they are. Returns directories for the PATH. */
+function provideShims({ settingsDir, proxyPort }: Connection): string[] {
+  if (!settingsDir || (isBubblewrap && !proxyPort)) return [];
+  mkdirSync(join(settingsDir, "bin"), { recursive: true });
+  for (const [name, script] of Object.entries(isBubblewrap ? SERVER_FINDERS : { mktemp: MKTEMP })) {
+    const path = join(settingsDir, "bin", name);
+    if (tryOrUndefined(() => readFileSync(path, "utf8")) !== script) writeFileSync(path, script, { mode: 0o700 });
+  }
+  return [join(isBubblewrap ? SETTINGS_MOUNT : settingsDir, "bin")];
+}
+
+function environmentInside(outside: Record<string, string>, layout: Layout, shims: string[]): Record<string, string> {
   const tempDir = isBubblewrap ? "/tmp" : layout.tempDir;
   const { SSH_AUTH_SOCK: _agent, XDG_RUNTIME_DIR: _runtime, ...environment } = outside;
   // Version managers put links to their programs in the runtime directory, which is hidden.

@@ -1,5 +1,3 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import type { Connection } from "../network/files.js";
 import type { Layout } from "./layout.js";
 
@@ -63,7 +61,11 @@ export function seatbeltArgv(
   return [SEATBELT, "-p", profile.join("\n"), ...definitions, "--", ...argv];
 }
 
-const MKTEMP = `#!/bin/sh
+/**
+ * Without a template, the mktemp of macOS ignores TMPDIR and writes among the temporary files of all the user's
+ * programs, which must stay closed. This one supplies the template.
+ */
+export const MKTEMP = `#!/bin/sh
 flags= prefix=tmp
 while getopts :dqut: option; do
   case $option in
@@ -75,14 +77,3 @@ done
 [ "$OPTIND" -le $# ] && exec /usr/bin/mktemp "$@"
 exec /usr/bin/mktemp $flags "$TMPDIR/$prefix.XXXXXXXX"
 `;
-
-/**
- * Without a template, the mktemp of macOS ignores TMPDIR and writes among the temporary files of all the user's
- * programs, which must stay closed. Returns a directory for the PATH, with a mktemp that supplies the template.
- */
-export function provideMktemp(settingsDir: string): string {
-  const dir = join(settingsDir, "bin");
-  mkdirSync(dir, { recursive: true });
-  if (!existsSync(join(dir, "mktemp"))) writeFileSync(join(dir, "mktemp"), MKTEMP, { mode: 0o700 });
-  return dir;
-}

@@ -4,11 +4,11 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { isRunning } from "../../../src/os/processes.js";
+import { endProcess, isRunning } from "../../../src/os/processes.js";
 import { networkDirectory, networkFiles } from "../../../src/shell/network/files.js";
 import { computeLayout } from "../../../src/shell/sandbox/layout.js";
-import { provideMktemp, seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
-import { contextOf, createRig, hasSandbox, isAlive, until } from "../rig.js";
+import { MKTEMP, seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
+import { contextOf, createRig, hasSandbox, isAlive, until, waitFor } from "../rig.js";
 
 /** A server outside the sandbox, which notes every connection and request. */
 async function serve(host = "127.0.0.1", reply = (_request) => "outside") {
@@ -74,6 +74,40 @@ describe.skipIf(!hasSandbox || process.platform !== "linux")("the sandbox's netw
     const last = filesIn(rig).state.read();
     await shell.stopExecution("ses_1", "aex_1");
     expect([last.init, last.serving.process].filter(isRunning)).toEqual([]);
+  });
+
+  test("lsof and fuser find the server of an earlier call by its port, and no other", async () => {
+    const rig = createRig({ agent: { sandbox: true } });
+    const { run } = await rig.worker();
+    await run(START_SERVER);
+    const finding = [
+      ...["lsof -t -i:3000", "lsof -ti tcp:2999-3001", "lsof -nP -t -iTCP:80,3000 -sTCP:LISTEN", "lsof -ti"],
+      ...["lsof -i :3000", "lsof -i -P"].map((lsof) => `${lsof} | grep LISTEN | awk '{print $2}'`),
+      ...["fuser 3000/tcp", "fuser -n tcp 3000"],
+    ];
+    const missing = ["lsof -ti:300", "lsof -ti udp:3000", "lsof -ti:http", "lsof -ti -ac none", "fuser -k 3001/tcp"];
+    const { text } = await run([...finding, ...missing.map((each) => `${each} 2>/dev/null || echo none`)].join("; "));
+    expect(text).toContain(`${rig.read("pid").repeat(finding.length)}${"none\n".repeat(missing.length)}[exit code 0]`);
+
+    const stop = "fuser -k 3000/tcp && while kill -0 $(cat pid); do sleep 0.02; done && curl -s localhost:3000";
+    expect((await run(stop)).exitCode).toBe(7);
+    expect(filesIn(rig).connections.read()).toBeUndefined();
+  });
+
+  test("the model is told why an allowed host could not be reached", async () => {
+    const upstream = createServer().on("connect", (_, socket) => socket.end("HTTP/1.1 407 No\r\n\r\n"));
+    await once(upstream.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void upstream.close());
+    const rig = createRig({ agent: { sandbox: { hosts: ["allowed.test"] } } });
+    const environment = { ...rig.scope.environment, https_proxy: `127.0.0.1:${upstream.address().port}` };
+    const { run } = await rig.worker({ environment });
+    expect((await run("curl -sS https://allowed.test")).text).toContain("own proxy wants another password");
+
+    const running = run(`echo 1 > started; ${waitFor("killed")}; curl -sS https://allowed.test`);
+    await rig.pidIn("started");
+    await endProcess(filesIn(rig).state.read().serving.process, 0);
+    rig.touch("killed");
+    expect((await running).text).toContain("proxy stopped while this command ran");
   });
 
   test("a command sees other calls' processes, but not their files or variables, and cannot end the network", async () => {
@@ -153,7 +187,7 @@ test("the Seatbelt profile opens the proxy's port and no other", () => {
 test("the mktemp for macOS writes in TMPDIR unless it is given a template", () => {
   const { root, workspaceDir } = createRig();
   const mktemp = (...args) =>
-    execFileSync(join(provideMktemp(root), "mktemp"), args, { cwd: workspaceDir, env: { TMPDIR: root } }).toString();
+    execFileSync("/bin/sh", ["-c", MKTEMP, "mktemp", ...args], { cwd: workspaceDir, env: { TMPDIR: root } }).toString();
   expect(mktemp("-dt", "a b")).toContain(`${root}/a b.`);
   expect(mktemp()).toContain(`${root}/tmp.`);
   expect(mktemp("-d", "here.XXXX")).toMatch(/^here\./);
