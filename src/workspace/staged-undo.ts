@@ -1,11 +1,11 @@
 // Carries out what `planUndo` planned. Each file changes by one rename, so a crash leaves every file whole.
 import { randomUUID } from "node:crypto";
 import type { Stats } from "node:fs";
-import { link, readdir, symlink } from "node:fs/promises";
+import { link, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { isCredentialFile } from "../domain/credentials.js";
 import { currentSignal, filterPaced, paced } from "../os/cancellation.js";
-import { removeTree, syncFileSystem } from "../os/file-tree.js";
+import { listDirectory, removeTree, syncFileSystem } from "../os/file-tree.js";
 import { createFileSynced, createFileUnsynced, ignoreMissing, syncDirectory } from "../os/files.js";
 import { loadPermissions, type Permissions } from "./import-files.js";
 import { makeStagingDir, openLiveFiles, STAGING_PREFIX } from "./live-files.js";
@@ -31,12 +31,15 @@ interface UndoOptions {
 
 type Restoration = UndoStep & { entry: TreeEntry };
 
+/** The staging directories of attempts that are under way, or have crashed since the last one succeeded. */
+export const listAttempts = async (root: string, name: string): Promise<string[]> =>
+  (await listDirectory(root)).filter((entry) => entry.startsWith(`${STAGING_PREFIX}${name}-`));
+
 /** Changes every file, or throws with every file as it was. A cancel stops it where it is, as a crash would. */
 export async function applyUndo(options: UndoOptions): Promise<void> {
   const { store, root, name, plan, onProgress, commit } = options;
-  const prefix = `${STAGING_PREFIX}${name}-`;
-  const crashed = (await readdir(root)).filter((entry) => entry.startsWith(prefix));
-  const stagingDir = join(root, prefix + randomUUID());
+  const crashed = await listAttempts(root, name);
+  const stagingDir = join(root, `${STAGING_PREFIX}${name}-${randomUUID()}`);
   const permissions = await loadPermissions(store);
   const restorations = plan.steps.filter((step): step is Restoration => !!step.entry && !step.movedTo);
   const files = new ReversibleFiles(root, permissions);

@@ -3,7 +3,7 @@ import { type Command, Option } from "commander";
 import type { FileDiff } from "../../api/review.js";
 import { formatChangeProgress, type OnChangeProgress } from "../../client/change-progress.js";
 import { type Client, everyItem, type PageQuery } from "../../client/index.js";
-import { HoldfastError } from "../../domain/errors.js";
+import { HoldfastError, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
 import { visibleCode, visibleLine } from "../../domain/visible.js";
@@ -144,7 +144,14 @@ async function decideChanges(
   }
   const decision = { action, paths, include_unattributed: options.includeUnattributed, step_back: options.stepBack };
   const { onProgress, clear } = showProgress();
-  const outcome = await client.executions.decideChanges(executionId, decision, { onProgress }).finally(clear);
+  const outcome = await client.executions
+    .decideChanges(executionId, decision, { onProgress })
+    .finally(clear)
+    .catch((error: unknown) => {
+      if (action !== "keep" && toFailure(error).code === "unreachable")
+        note("If this stopped half way, each file is whole, and the same command finishes the job.");
+      throw error;
+    });
   if (options.json) return printJson(outcome);
   for (const path of outcome.paths) print(`${OUTCOME_LABELS[action]} ${visibleLine(path)}`);
   if (outcome.paths.length + outcome.left_in_place.length === 0) note(`There was nothing left to ${action}.`);

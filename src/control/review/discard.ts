@@ -17,7 +17,7 @@ import { openLiveFiles } from "../../workspace/live-files.js";
 import { GIT_MODE, isSameEntry } from "../../workspace/object-store.js";
 import { TouchedFilesError } from "../../workspace/reversible-files.js";
 import { keepTree, shareState } from "../../workspace/sharing.js";
-import { applyUndo } from "../../workspace/staged-undo.js";
+import { applyUndo, listAttempts } from "../../workspace/staged-undo.js";
 import { makeTree } from "../../workspace/trees.js";
 import { CHANGED_SINCE, findMoves, type Obstacle, planUndo, type UndoPlan } from "../../workspace/undo.js";
 import { findRemade, findUnattributed, findUnignored, loadWrites } from "./authorship.js";
@@ -87,7 +87,12 @@ export async function undo(context: DecisionContext): Promise<ChangeOutcome> {
   for await (const file of paced(files)) for (const key of listDecidedKeys(file)) keys.add(key);
   const edits = await filterPaced(context.edits, (edit) => keys.has(editKey(edit)));
   const changes = await mapPaced(groupChains(edits), toNetChange);
-  if (changes.length === 0) return { action: "undo", paths: [], left_in_place: [] };
+  if (changes.length === 0) {
+    if ((await listAttempts(context.workspaceDir, context.execution.id)).length === 0)
+      return { action: "undo", paths: [], left_in_place: [] };
+    const message = "A discard has not finished, so it cannot be undone yet; discard the same files again, then undo.";
+    throw new HoldfastError("conflict", message);
+  }
 
   const paths = changes.map(({ path }) => path);
   const note = `The user undid a discard, so these files are again as they were before it: ${quotePaths(paths, MAX_NOTED_PATHS)}.`;

@@ -62,8 +62,10 @@ test("a discard whose process died holds nobody up, and the next one finishes it
   rig.sh(`mkdir .holdfast-staged-${run.id}-dead; mv a/1 .holdfast-staged-${run.id}-dead`);
   await rig.control.store.write((tx) => addDiscard({ ...tx, now: addMs(tx.now, -60_000) }, run.id, rig.workspaceDir));
   expect(await readChangeProgress(rig.control, actor, run.id)).toBeUndefined();
+  await expect(run.undo()).rejects.toThrow("discard the same files again");
   await run.discard();
   expect(readdirSync(rig.workspaceDir)).toEqual([]);
+  expect((await run.undo()).paths).toEqual(["a/1", "b/1"]);
 });
 
 test("a turn waits for a discard in its directory, with no turn open, and says so", async () => {
