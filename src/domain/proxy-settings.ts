@@ -11,7 +11,11 @@ export function readProxyVariable(
     .find(({ value }) => value);
 }
 
-export const toProxyUrl = (value: string): string => (value.includes("://") ? value : `http://${value}`);
+/** Unescaped, the backslash in `DOMAIN\user:password@proxy` would make a URL whose host is the domain. */
+export function toProxyUrl(value: string): string {
+  const url = value.includes("://") ? value : `http://${value}`;
+  return url.replace(/(?<=:\/\/)[^/]*@/, (userInfo) => userInfo.replace(/[\\#?]/g, encodeURIComponent));
+}
 
 export const listProxyExemptions = (environment: Environment): string[] =>
   readProxyVariable(environment, "NO_PROXY")

@@ -74,6 +74,15 @@ test.each([
   expect(upstream).toBe(isProxied ? "http://p:1" : undefined);
 });
 
+test.each(["CORP\\me:word", "me:a#b?c", "me:a@b"])(
+  "the proxy's credentials %s are not read as its host",
+  async (user) => {
+    const { upstream } = await route(["a.test"], "a.test", { environment: { https_proxy: `http://${user}@p:1/` } });
+    const { host, username, password } = new URL(upstream);
+    expect([host, decodeURIComponent(`${username}:${password}`)]).toEqual(["p:1", user]);
+  },
+);
+
 test.each([
   "*",
   "npn",
