@@ -1,8 +1,9 @@
 import { Argument, type Command, Option } from "commander";
 import { HoldfastError } from "../../domain/errors.js";
 import { PRESET_NAMES, PRESETS, type Preset } from "../../domain/presets.js";
+import { visibleLine } from "../../domain/visible.js";
 import { addCommand, JSON_OPTION, type JsonOptions, presetOption } from "../options.js";
-import { printReply } from "../terminal/print.js";
+import { note, printReply } from "../terminal/print.js";
 
 export function addSetupCommands(program: Command): void {
   program.commandsGroup("Configure:");
@@ -38,4 +39,9 @@ async function showOrChangePreset(name: Preset | undefined, options: JsonOptions
     ...(name ? [] : [`To choose: holdfast preset ${PRESET_NAMES.join("|")}`]),
   ];
   printReply(options, { preset }, lines.join("\n"));
+  const { loadProjectAgent, setsOwnPreset } = await import("../setup/default-agent.js");
+  // A file that does not load is for a run to report.
+  const project = await loadProjectAgent(process.cwd(), {}).catch(() => undefined);
+  if (project?.trustedPath && setsOwnPreset(project.agent))
+    note(`In this project, ${visibleLine(project.trustedPath)} decides instead; edit it, or give run --preset.`);
 }

@@ -4,9 +4,12 @@ import type { Environment } from "../../domain/environment.js";
 import { visibleLine } from "../../domain/visible.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
 import { EXIT } from "../exit.js";
+import { describeUntrusted } from "../setup/default-agent.js";
+import { loadProjectFile } from "../setup/project-file.js";
+import { listProjectFiles } from "../setup/project-path.js";
 import { print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
-import { ok, runChecks, toFinding, warn } from "./checks.js";
+import { type Finding, ok, runChecks, toFinding, warn } from "./checks.js";
 
 const COLOURS = { ok: style.green, warn: style.yellow, fail: style.red };
 
@@ -26,6 +29,8 @@ export async function doctor(options: { json?: boolean; model?: string | true })
   const checks = await runChecks(home, environment, requested);
   const sandboxFinding = sandbox.available ? ok(sandbox.backend) : warn(`No run can be sandboxed: ${sandbox.reason}`);
   checks.push({ name: "sandbox", ...sandboxFinding });
+  for (const path of listProjectFiles(process.cwd()))
+    checks.push({ name: "project", ...(await checkProjectFile(path).catch(toFinding)) });
   if (options.model) {
     const { checkModel } = await import("./model-check.js");
     const findings = await checkModel(home, environment, requested).catch((error) => ({ model: toFinding(error) }));
@@ -45,6 +50,11 @@ export async function doctor(options: { json?: boolean; model?: string | true })
   }
   print(`\n${style.bold("On this machine")}`);
   for (const sentence of boundary) print(`- ${visibleLine(sentence)}`);
+}
+
+async function checkProjectFile(path: string): Promise<Finding> {
+  const file = await loadProjectFile(path, process.cwd());
+  return file.trust === "trusted" ? ok(`${path} is valid and trusted`) : warn(describeUntrusted(file));
 }
 
 /** What Holdfast does and does not protect against, in these circumstances. */

@@ -34,8 +34,8 @@ export async function loadProjectFile(path: string, workspaceDir: string): Promi
   const digests: [path: string, digest: string][] = [];
   const written = await loadAgentFile(path, async (source, code) => {
     // A clone can hold a link to a terminal or a pipe, and nobody asked for this file by name.
-    if (existsSync(source) && !isFile(source))
-      throw new HoldfastError(code, `${source} is not a regular file; replace it with one.`);
+    if ((source === path || existsSync(source)) && !isFile(source))
+      throw new HoldfastError(code, `${source} is not a regular file, nor a link to one; replace or remove it.`);
     const file = await openUserFile(source, code);
     sources.push({ path: source, text: file.text });
     digests.push([source, await hashBytes([file.bytes])]);
@@ -55,8 +55,14 @@ export async function loadProjectFile(path: string, workspaceDir: string): Promi
 }
 
 /** All that counts of a file that nobody has trusted: the rules that hold or refuse calls. */
-export function keepRestrictions({ policy: { ask, deny } = {} }: AgentDefinition): AgentDefinition {
-  return ask || deny ? { policy: { ...(ask && { ask }), ...(deny && { deny }) } } : {};
+export function addRestrictions(agent: AgentDefinition, untrusted: AgentDefinition[]): AgentDefinition {
+  const policy = { ...agent.policy };
+  for (const { policy: { ask, deny } = {} } of untrusted) {
+    // An ask rule takes a command out of the default, which must not be a way past `deny`.
+    if (ask && policy.default !== "deny") policy.ask = [...(policy.ask ?? []), ...ask];
+    if (deny) policy.deny = [...(policy.deny ?? []), ...deny];
+  }
+  return Object.keys(policy).length > 0 ? { ...agent, policy } : agent;
 }
 
 async function hashBytes(chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<string> {

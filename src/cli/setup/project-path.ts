@@ -9,12 +9,12 @@ export const PROJECT_FILE = ".holdfast/agent.yaml";
 
 const SPELLINGS = [PROJECT_FILE, ".holdfast/agent.yml", ".holdfast/agent.json"];
 
-/** The nearest project file at or above a real directory, within its repository. */
-export function findProjectFile(dir: string): string | undefined {
+/** The project files at or above a real directory, within its repository. The nearest comes first. */
+export function listProjectFiles(dir: string): string[] {
   const ancestors = withAncestors(dir);
   const top = findRepositoryTop(dir);
   const searched = top ? ancestors.slice(0, ancestors.indexOf(top) + 1) : ancestors;
-  return searched.map(findProjectFileAt).find(Boolean);
+  return searched.flatMap((above) => findProjectFileAt(above) ?? []);
 }
 
 /** A link that leads nowhere counts, since its rules would otherwise be dropped in silence. */

@@ -7,12 +7,12 @@ import type { JsonOptions } from "../options.js";
 import { hasTerminal, print, printJson } from "../terminal/print.js";
 import { saveTrustedDigest } from "./answers.js";
 import { loadProjectFile } from "./project-file.js";
-import { findProjectFile, PROJECT_FILE } from "./project-path.js";
+import { listProjectFiles, PROJECT_FILE } from "./project-path.js";
 import { askToTrust, formatProjectFile } from "./questions.js";
 
 export async function trustProject(options: JsonOptions & { digest?: string; revoke?: boolean }): Promise<void> {
   const here = realpathSync(".");
-  const path = findProjectFile(here);
+  const [path] = listProjectFiles(here);
   if (!path) throw new HoldfastError("not_found", `This project has no ${PROJECT_FILE}; write one with holdfast init.`);
   if (options.revoke) {
     await saveTrustedDigest(path, undefined);

@@ -24,12 +24,14 @@ test("on a sound machine with no key, doctor passes, warns of the key, and makes
 test("doctor names every fault at once, exits 1, and prints no key", async () => {
   const local = localHome({ PATH: "/nowhere", TEMPORAL_ADDRESS: `127.0.0.1:${await testPort()}` });
   writeFiles(local.home, { "policy.yaml": "deny: [git push]\ndefualt: ask\n", "config.yaml": "webhooks: 3\n" });
+  writeFiles(local.cwd, { ".holdfast/agent.yaml": "polcy: {}\n" });
   const { code, stdout } = await local.cli(["doctor"], { OPENAI_API_KEY: "sk-not-to-be-shown" });
   expect(code).toBe(1);
   expect(stdout).toMatch(/^fail {2}git +git is not on the PATH/m);
   expect(stdout).toMatch(/^fail {2}temporal +Temporal does not answer/m);
   expect(stdout).toMatch(/^fail {2}policy +.*policy\.yaml:2:1/m);
   expect(stdout).toMatch(/^fail {2}settings +.*config\.yaml:1/m);
+  expect(stdout).toMatch(/^fail {2}project +.*agent\.yaml:1:1/m);
   expect(stdout).toMatch(/^ok {4}keys +openai:.*OPENAI_API_KEY/m);
   expect(stdout).not.toContain("sk-not-to-be-shown");
 });

@@ -49,6 +49,7 @@ test("init writes a file that runs use at once, and replaces one only when force
   const { cli, task, cwd, read } = scene([shell("make test"), "Done."], { Makefile: "test:\n\ttrue\n" });
   expect((await cli(["init", "--preset", "read-only"])).stdout).toContain("- make test");
   expect((await cli(["run", task])).code).toBe(0);
+  expect((await cli(["preset", "ask"])).stderr).toContain(`${FILE} decides instead`);
 
   appendFileSync(join(cwd, FILE), "name: mine\n");
   expect(await cli(["init"])).toMatchObject({ code: 1, stderr: expect.stringContaining("already exists") });

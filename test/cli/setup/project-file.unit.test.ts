@@ -2,8 +2,9 @@ import { appendFileSync, cpSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { saveTrustedDigest } from "../../../src/cli/setup/answers.js";
-import { keepRestrictions, loadProjectFile } from "../../../src/cli/setup/project-file.js";
-import { findProjectFile, PROJECT_FILE } from "../../../src/cli/setup/project-path.js";
+import { loadProjectAgent } from "../../../src/cli/setup/default-agent.js";
+import { addRestrictions, loadProjectFile } from "../../../src/cli/setup/project-file.js";
+import { listProjectFiles, PROJECT_FILE } from "../../../src/cli/setup/project-path.js";
 import { formatProjectFile } from "../../../src/cli/setup/questions.js";
 import { applyPreset } from "../../../src/domain/presets.js";
 import { compilePolicy } from "../../../src/policy/policy.js";
@@ -46,7 +47,16 @@ test("trust does not travel with a copy of the project", async () => {
 test("an untrusted file keeps only what holds or refuses calls", () => {
   const policy = { preset: "sandbox", default: "allow", allow: ["sh"], ask: ["make"], deny: ["git push"] };
   const agent = { policy, model: "a:b", sandbox: { network: true }, secrets: { A: {} }, mcp_servers: { a: {} } };
-  expect(keepRestrictions(agent)).toEqual({ policy: { ask: ["make"], deny: ["git push"] } });
+  expect(addRestrictions({}, [agent])).toEqual({ policy: { ask: ["make"], deny: ["git push"] } });
+});
+
+test("an untrusted file in a subdirectory lifts none of the project's rules", async () => {
+  const root = await trusted({
+    [PROJECT_FILE]: "policy: { default: deny, deny: [curl] }",
+    [`app/${PROJECT_FILE}`]: "policy: { default: allow, ask: [sh], deny: [make] }",
+  });
+  const { agent } = await loadProjectAgent(join(root, "app"), {});
+  expect(agent).toEqual({ policy: { default: "deny", deny: ["curl", "make"] } });
 });
 
 test("the file and its list of servers are shown as text that a terminal does not obey", async () => {
@@ -57,18 +67,18 @@ test("the file and its list of servers are shown as text that a terminal does no
   );
 });
 
-test("a link to a device is refused unread", async () => {
+test.each(["/dev/zero", "nowhere"])("a link to %s is refused unread", async (target) => {
   const root = tempDir({ ".holdfast/.keep": "" });
-  symlinkSync("/dev/zero", join(root, PROJECT_FILE));
+  symlinkSync(target, join(root, PROJECT_FILE));
   await expect(load(root)).rejects.toThrow("is not a regular file");
 });
 
 test("the search goes up to the repository's top, and passes over the home", () => {
   const root = tempDir({ [PROJECT_FILE]: "{}", "a/b/.keep": "", "repo/.git/HEAD": "", "repo/src/.keep": "" });
-  expect(findProjectFile(join(root, "a/b"))).toBe(join(root, PROJECT_FILE));
-  expect(findProjectFile(join(root, "repo/src"))).toBeUndefined();
+  expect(listProjectFiles(join(root, "a/b"))).toEqual([join(root, PROJECT_FILE)]);
+  expect(listProjectFiles(join(root, "repo/src"))).toEqual([]);
   vi.stubEnv("HOLDFAST_HOME", join(root, ".holdfast"));
-  expect(findProjectFile(join(root, "a/b"))).toBeUndefined();
+  expect(listProjectFiles(join(root, "a/b"))).toEqual([]);
 });
 
 test.each([
