@@ -136,8 +136,8 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
     const result = await readCommandResult(scope, call.id, spoolPath(run), outcome.exit);
-    const aboutGit = prepared?.head && (await explainAfterCommand(scope, prepared.head, result.text));
-    if (aboutGit) remarks.push(`[${aboutGit}]`);
+    const aboutGit = prepared?.head ? await explainAfterCommand(scope, prepared.head, result.text) : [];
+    remarks.push(...aboutGit.map((remark) => `[${remark}]`));
     const refusals = (!call.args.leave_sandbox && network?.explain(result, prepared?.at ?? 0)) || [];
     return { ...result, text: [result.text, ...refusals.map((refusal) => `[${refusal}]`), ...remarks].join("\n") };
   }
@@ -193,7 +193,7 @@ function formatDescription(timeoutSeconds: number, sandbox?: Sandbox, network?: 
     "Start a server with `&` and send its output to a file: the call returns at once, and the server lives until " +
     "you finish this task.";
   if (!sandbox || !network) return general;
-  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials. Files such as .env show a stand-in, unless the command names them and a person approves it. ${network.describe(sandbox)}`;
+  return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials. Files such as .env show a stand-in, unless the command names them and a person approves it. Changing git's settings or hooks, or an agent's such as .claude, takes leave_sandbox. ${network.describe(sandbox)}`;
 }
 
 /** A model that is not told adds `| tail` or `cd`, loses the secret, and cannot see why. */

@@ -31,7 +31,21 @@ const CHECKED_GIT_CALLS = 20;
 const FAILED_WRITE =
   /^(?:error|warning|fatal): (?:unable to (?:unlink(?: old)?|create (?:file|symlink))|cannot create directory at) '?(.{1,1000}?)'?: (?:Read-only file system|Device or resource busy|Operation not permitted)$/gm;
 
-const FAILED_SIGNATURE = /^fatal: failed to write commit object$/m;
+/** What git and installers print when the sandbox stops them, and the way forward. */
+const ADVICE: [sign: RegExp, advice: string][] = [
+  [
+    /^fatal: failed to write commit object$/m,
+    "If git could not sign the commit: the sandbox hides the user's keys. Commit with leave_sandbox: true, and leave signing on.",
+  ],
+  [
+    /could not (?:write|lock) config file .{0,1000}\.git\/config: (?:Device or resource busy|Read-only|Operation not)/,
+    "The sandbox protects .git/config, so no setting, remote or upstream branch was saved, whatever git says. Its other work may be done. Do without the setting, or make it with leave_sandbox: true.",
+  ],
+  [
+    /(?:EROFS|read-only file system).{0,1000}\.git\/hooks\b|\.git\/hooks\b.{0,1000}read-only file system/i,
+    "The sandbox protects git's hooks. If an install failed over them, repeat it without that step, as with --ignore-scripts. Ask for leave_sandbox: true only if the task needs the hooks.",
+  ],
+];
 
 /** Throws if the command would have git write a protected file. Otherwise gives the commit that it starts from. */
 export async function checkBeforeCommand(scope: ToolScope, source: string): Promise<string | undefined> {
@@ -52,13 +66,12 @@ export async function checkBeforeCommand(scope: ToolScope, source: string): Prom
 }
 
 /** What the model must know if the sandbox got in git's way. `before` is from `checkBeforeCommand`. */
-export async function explainAfterCommand(
-  scope: ToolScope,
-  before: string,
-  output: string,
-): Promise<string | undefined> {
-  if (FAILED_SIGNATURE.test(output))
-    return "If git could not sign the commit: the sandbox hides the user's keys. Commit with leave_sandbox: true, and leave signing on.";
+export async function explainAfterCommand(scope: ToolScope, before: string, output: string): Promise<string[]> {
+  const advice = ADVICE.flatMap(([sign, text]) => (sign.test(output) ? text : []));
+  return advice.concat((await explainUnwrittenFiles(scope, before, output)) ?? []);
+}
+
+async function explainUnwrittenFiles(scope: ToolScope, before: string, output: string): Promise<string | undefined> {
   const repository = await findRepositoryAt(scope.workspaceDir);
   const now = repository && (await findCommit(repository, "HEAD"));
   const changes = repository && now && now !== before ? await listChanges(repository, [before, now]) : [];

@@ -57,3 +57,10 @@ test("a commit that cannot be signed is explained", async () => {
   outside("git config commit.gpgSign true; git config gpg.program false");
   expect((await run("git commit --allow-empty -m next")).text).toContain("Commit with leave_sandbox");
 });
+
+test("a setting or hook that could not be saved is explained", async () => {
+  const { run } = await setUp();
+  expect((await run("git switch -c mine --track plain")).text).toContain("no setting, remote or upstream branch");
+  for (const installer of [`node -e 'fs.writeFileSync(".git/hooks/pre-commit", "")'`, "touch .git/hooks/pre-commit"])
+    expect((await run(installer)).text).toContain("--ignore-scripts");
+});
