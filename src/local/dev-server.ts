@@ -89,7 +89,9 @@ function cachedProgramPath(environment: Environment): string {
 async function fetchFromCondaForge(client: string, directory: string, environment: Environment): Promise<string> {
   const prefix = join(directory, "env");
   const args = ["create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "-c", "conda-forge"];
-  const options = { env: environment, timeoutMs: LIMITS.local.temporalFetchMs, foreground: true };
+  // In the client's own cache, 700 MB would stay behind after an uninstall.
+  const env = { ...environment, CONDA_PKGS_DIRS: join(directory, "packages") };
+  const options = { env, timeoutMs: LIMITS.local.temporalFetchMs, foreground: true };
   await readProgramOutput(client, [...args, "temporalio-cli"], options);
   // The program is statically linked, so it needs nothing else of the environment around it.
   return join(prefix, "bin", "temporal");

@@ -18,14 +18,15 @@ test("the variable outranks PATH, and PATH the cache", () => {
   expect(findTemporal({ HOME: root })).toBe(join(root, ".cache/holdfast/temporal"));
 });
 
-test("a machine without the program fetches it once", async () => {
+test("a machine without the program fetches it once, and keeps nothing else", async () => {
   const { root, environment } = machineWith({
-    "bin/conda": 'PATH=/usr/bin:/bin; echo "$*" >> "$HOME/calls"; mkdir -p "$5/bin"; cp "$0" "$5/bin/temporal"',
+    "bin/conda": `PATH=/usr/bin:/bin; echo "$*" >> "$HOME/calls"
+      mkdir -p "$5/bin" "\${CONDA_PKGS_DIRS:-$HOME/.cache/conda}"; cp "$0" "$5/bin/temporal"`,
   });
   const cached = join(root, ".cache/holdfast/temporal");
   expect([await ensureTemporal(environment), await ensureTemporal(environment)]).toEqual([cached, cached]);
   expect(readFileSync(join(root, "calls"), "utf8")).toMatch(/^create .* -c conda-forge temporalio-cli\n$/);
-  expect(readdirSync(join(root, ".cache/holdfast"))).toEqual(["temporal"]);
+  expect(readdirSync(join(root, ".cache"), { recursive: true })).toEqual(["holdfast", "holdfast/temporal"]);
 });
 
 test("a fetch that fails says why and how to install the program, and keeps nothing", async () => {
