@@ -59,10 +59,14 @@ export function usesCrlf(text: string): boolean {
   return endings.filter((ending) => ending === "\r\n").length * 2 > endings.length;
 }
 
-export function splitLines(text: string): string[] {
-  const lines = text.split(/\r?\n/);
-  if (lines.at(-1) === "") lines.pop();
-  return lines;
+/** One at a time: a list of a large file's short lines takes many times its size. */
+export function* splitLines(text: string): Generator<string, void> {
+  let start = 0;
+  for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", start)) {
+    yield text.slice(start, text[end - 1] === "\r" ? end - 1 : end);
+    start = end + 1;
+  }
+  if (start < text.length) yield text.slice(start);
 }
 
 /** The media type of an image that every provider accepts. */

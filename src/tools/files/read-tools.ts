@@ -70,7 +70,7 @@ export const readFileTool = defineReadTool({
     const decoded = decodeTextFile(bytes);
     if (!decoded) return toImageResult(bytes, args.file_path);
     // Masked whole, since a page or a line number could split a secret.
-    return { text: formatPage(splitLines(createMask(scope.masked).text(decoded.text)), args) };
+    return { text: formatPage(createMask(scope.masked).text(decoded.text), args) };
   },
 });
 
@@ -86,19 +86,20 @@ async function toImageResult(bytes: Buffer, path: string) {
   return { text: `${path}: ${mediaType}, ${bytes.length} bytes.`, media };
 }
 
-function formatPage(
-  lines: readonly string[],
-  { file_path, offset, limit, column }: z.infer<typeof readFileSchema>,
-): string {
-  if (lines.length === 0) return `${file_path} is empty.`;
-  if (offset >= lines.length)
-    throw toolError(`${file_path} has ${lines.length} lines, so offset ${offset} is past its end.`);
+function formatPage(text: string, { file_path, offset, limit, column }: z.infer<typeof readFileSchema>): string {
+  // No page has more lines than characters.
+  const most = Math.min(limit, LIMITS.executions.resultChars);
+  const lines: string[] = [];
+  let count = 0;
+  for (const line of splitLines(text)) if (count++ >= offset && lines.length < most) lines.push(line);
+  if (count === 0) return `${file_path} is empty.`;
+  if (offset >= count) throw toolError(`${file_path} has ${count} lines, so offset ${offset} is past its end.`);
   const page = new Listing(Number.POSITIVE_INFINITY);
   const continueAt = (next: string) =>
-    page.text({ ifEmpty: "", notes: [`The file has ${lines.length} lines. To go on, use ${next}.`] });
-  const end = Math.min(lines.length, offset + limit);
+    page.text({ ifEmpty: "", notes: [`The file has ${count} lines. To go on, use ${next}.`] });
+  const end = offset + lines.length;
   for (let index = offset; index < end; index++) {
-    const line = lines[index] ?? "";
+    const line = lines[index - offset] ?? "";
     let at = index === offset ? column : 0;
     do {
       const row = firstChars(line.slice(at, at + MAX_ROW_CHARS + 1), MAX_ROW_CHARS);
@@ -108,7 +109,7 @@ function formatPage(
       at += row.length;
     } while (at < line.length);
   }
-  return end < lines.length ? continueAt(`offset ${end}`) : page.text({ ifEmpty: "" });
+  return end < count ? continueAt(`offset ${end}`) : page.text({ ifEmpty: "" });
 }
 
 export interface ReadContext {

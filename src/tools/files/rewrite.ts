@@ -8,6 +8,7 @@ import { toolError } from "./errors.js";
 
 const NOT_ASCII = /\P{ASCII}/u;
 const PRIVATE_USE = 0xe000;
+const PIECES_PER_JOIN = 10_000;
 
 export interface CurrentFile {
   /** As the model named it. */
@@ -105,12 +106,18 @@ function checkAsciiEdit(name: string, original: string, { old_string, new_string
     );
   }
   // In Shift JIS, GBK and Big5, the second byte of a character can look like one of these.
-  const precedingTexts = /^[@-~]/.test(old_string) ? original.split(old_string).slice(0, -1) : [];
-  if (precedingTexts.some((text) => NOT_ASCII.test(text.slice(-1)))) {
+  if (!/^[@-~]/.test(old_string)) return;
+  for (const at of findMatches(original, old_string)) {
+    if (!NOT_ASCII.test(original.charAt(at - 1))) continue;
     throw toolError(
       `In ${name}, old_string follows a byte that is not ASCII and may be part of that character; start it elsewhere.`,
     );
   }
+}
+
+/** One at a time: a large file can hold millions. They do not overlap. */
+function* findMatches(text: string, wanted: string): Generator<number, void> {
+  for (let at = text.indexOf(wanted); at >= 0; at = text.indexOf(wanted, at + wanted.length)) yield at;
 }
 
 /**
@@ -121,8 +128,8 @@ export function replaceText(text: string, replacement: Replacement, maxChars: nu
   const [seen, wanted] = [withLf(text), withLf(replacement.old_string)];
   const inserted = { lf: withLf(replacement.new_string), crlf: withCrlf(replacement.new_string) };
   if (wanted === inserted.lf) throw toolError("old_string and new_string are the same, so there is nothing to change.");
-  const pieces = seen.split(wanted);
-  const count = pieces.length - 1;
+  let count = 0;
+  for (const _ of findMatches(seen, wanted)) count++;
   if (count === 0) throw toolError(`old_string is not in the file. ${formatMismatchHint(seen, wanted)}`);
   if (count > 1 && !replacement.replace_all) {
     throw toolError(`old_string occurs ${count} times; include more of the text around it, or set replace_all.`);
@@ -139,17 +146,37 @@ export function replaceText(text: string, replacement: Replacement, maxChars: nu
   };
   const lastLineEnd = text.lastIndexOf("\n");
   let lineEnd = -1;
-  const edited = pieces.map((piece, index) => {
-    const kept = take(piece.length);
-    if (index === count) return kept;
+  let seenEnd = 0;
+  const edited = joinMatches(seen, wanted, (at) => {
+    const kept = take(at - seenEnd);
     if (lineEnd < position) lineEnd = position > lastLineEnd ? lastLineEnd : text.indexOf("\n", position);
     take(wanted.length);
+    seenEnd = at + wanted.length;
     return kept + (text[lineEnd - 1] === "\r" ? inserted.crlf : inserted.lf);
   });
-  return { text: edited.join(""), count };
+  return { text: edited + text.slice(position), count };
 }
 
-const withLf = (text: string): string => text.replaceAll("\r\n", "\n");
+/** Joins a piece for each match as it goes. `split` and `replaceAll` keep every piece, at many times the text's size. */
+function joinMatches(text: string, wanted: string, toPiece: (at: number) => string): string {
+  const pieces: string[] = [];
+  let joined = "";
+  for (const at of findMatches(text, wanted)) {
+    if (pieces.push(toPiece(at)) === PIECES_PER_JOIN) joined += pieces.splice(0).join("");
+  }
+  return joined + pieces.join("");
+}
+
+function withLf(text: string): string {
+  let start = 0;
+  const lines = joinMatches(text, "\r\n", (at) => {
+    const line = text.slice(start, at);
+    start = at + 1;
+    return line;
+  });
+  return lines + text.slice(start);
+}
+
 const withCrlf = (text: string): string => text.replace(/\r?\n/g, "\r\n");
 
 function formatMismatchHint(text: string, wanted: string): string {

@@ -95,7 +95,8 @@ export const grepTool = defineReadTool({
       const bytes = await readRegularFile(hostPath, shown).catch(() => undefined);
       if (!bytes) unread++;
       if (!bytes || walk.withholds(hostPath, bytes)) continue;
-      if (!formatMatches(shown, decodeTextFile(bytes)?.text ?? "", args).every((line) => listing.add(line))) break;
+      listMatches(listing, shown, decodeTextFile(bytes)?.text ?? "", args);
+      if (listing.overflowed) break;
     }
     const notes = [
       listing.overflowed && "There are more matches; narrow the search with path or glob.",
@@ -114,15 +115,21 @@ function compileFileFilter(glob: string | null | undefined): (path: string) => b
   return glob.includes("/") ? matches : (path) => matches(basename(path));
 }
 
-function formatMatches(shown: string, text: string, { pattern, output_mode }: z.infer<typeof grepSchema>): string[] {
-  if (!text.includes(pattern)) return [];
+/** Stops when the listing is full. */
+function listMatches(listing: Listing, shown: string, text: string, args: z.infer<typeof grepSchema>): void {
+  const { pattern, output_mode } = args;
+  if (!text.includes(pattern)) return;
   const path = toOneLine(shown);
-  if (output_mode === "files_with_matches") return [path];
-  const matches = splitLines(text).flatMap((line, index) =>
-    line.includes(pattern) ? { line, number: index + 1 } : [],
-  );
-  if (output_mode === "count") return [`${path}:${matches.length}`];
-  return matches.map(({ line, number }) => `${path}:${number}:${formatExcerpt(line, line.indexOf(pattern))}`);
+  if (output_mode === "files_with_matches") return void listing.add(path);
+  let [number, matches] = [0, 0];
+  for (const line of splitLines(text)) {
+    number++;
+    const matchAt = line.indexOf(pattern);
+    if (matchAt < 0) continue;
+    matches++;
+    if (output_mode === "content" && !listing.add(`${path}:${number}:${formatExcerpt(line, matchAt)}`)) return;
+  }
+  if (output_mode === "count") listing.add(`${path}:${matches}`);
 }
 
 function formatExcerpt(line: string, matchAt: number): string {
