@@ -37,9 +37,12 @@ export async function readUserFile<Value>(
 export async function openUserFile(path: string, code: ErrorCode): Promise<UserFile> {
   const { value, errorAt, ...content } = await parseUserFile(path, code);
 
+  let values = 0;
   const withoutEmptyKeys = (value: unknown, depth: number): unknown => {
     // A YAML alias can contain itself.
     if (depth > LIMITS.agents.fileDepth) throw errorAt({ path: [], message: TOO_DEEP });
+    // Without aliases, a file has fewer values than bytes.
+    if (++values > LIMITS.agents.fileBytes) throw errorAt({ path: [], message: ALIASES_TOO_LARGE });
     if (Array.isArray(value)) return value.map((item) => withoutEmptyKeys(item, depth + 1));
     if (!isJsonObject(value)) return value;
     const filled = Object.entries(value).filter(([, inner]) => inner !== null);
@@ -126,7 +129,8 @@ async function parseText(text: string, fileName: string): Promise<ParseResult> {
     return { offset: fence[0].length - 3, message: "This is a Markdown fence; remove it and its closing line" };
   const parsed = await parseJsonOrYaml(text, fileName).catch((error: unknown) => ({
     offset: 0,
-    message: error instanceof RangeError ? TOO_DEEP : errorMessage(error),
+    message:
+      error instanceof RangeError ? TOO_DEEP : errorMessage(error).replace(/^Excessive alias.*/, ALIASES_TOO_LARGE),
   }));
   // It looks like a space, so no parser's message would lead anyone to it.
   const noBreak = text.indexOf("\u00a0");
@@ -142,6 +146,7 @@ async function parseJsonOrYaml(text: string, fileName: string): Promise<ParseRes
 }
 
 const TOO_DEEP = "The file is nested too deeply";
+const ALIASES_TOO_LARGE = "The file's aliases repeat too much; use fewer";
 const REPEATED_KEY = "This key appears twice; merge the two";
 
 const JSON_ERRORS: Record<string, string> = {
@@ -254,5 +259,6 @@ async function parseYaml(text: string): Promise<ParseResult> {
     }
     return offset;
   };
-  return { value: document.toJS(), findOffset };
+  // The library counts the anchor itself too.
+  return { value: document.toJS({ maxAliasCount: LIMITS.agents.anchorAliases + 1 }), findOffset };
 }

@@ -97,6 +97,8 @@ export const LIMITS = {
     fileDepth: 64,
     /** YAML aliases in such a file. With more, it is refused, naming the line. */
     fileAliases: 2000,
+    /** Aliases of one anchor, fewer where it holds aliases itself. With more, the file is refused. */
+    anchorAliases: 100,
     /** An agent's `name`. Past it, the definition is refused. */
     nameChars: 200,
     /** The `model` of an agent or a request. A longer one is refused. */
@@ -519,8 +521,6 @@ export const LIMITS = {
     ignoreFileBytes: MIB,
     /** One rule of an ignore file. A longer one is passed over. */
     ignoreRuleChars: 4096,
-    /** Places in such a rule where `**` is followed by more. A rule with more is passed over. */
-    ignoreRuleGlobstars: 3, // Matching backtracks, at a cost that grows by a power with each.
     /** Cloning a workspace. Then `clone_failed`. */
     cloneMs: 30 * MINUTE_MS,
     /** One run of git on snapshots. Then it is killed, and the snapshot or request fails. */
