@@ -36,7 +36,7 @@ export const listApprovals = operation("viewer", async ({ store }, { orgId }, re
   const scope = executionId ? { executionId: await resolveId(store, "executions", orgId, executionId) } : { orgId };
   const [createdAt, position, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/) : [];
   const after = createdAt ? { createdAt, position: Number(position), id } : undefined;
-  const pending = await pagePendingApprovals(store, scope, { after, limit: limit + 1 });
+  const pending = pagePendingApprovals(store, scope, { after, limit: limit + 1 });
   return toPage(pending, limit, (row) => [row.createdAt, row.position, row.id], toApproval);
 });
 

@@ -1,5 +1,5 @@
 // Reading an execution, and steering it. submit.ts makes one.
-import type { Execution, OutputPage } from "../api/executions.js";
+import type { Execution, OutputPage, ToolCall } from "../api/executions.js";
 import { toApproval, toExecutionSummary, toToolCall } from "../api/views.js";
 import { withoutExitRemark } from "../domain/call-result.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -11,6 +11,7 @@ import { loadMask } from "../store/agents.js";
 import { closePendingApprovals, listPendingApprovals } from "../store/approvals.js";
 import { type BlobSlice, outputBlobKey } from "../store/blobs/blobs.js";
 import { findCall, findCallIdsByPrefix, listCalls, listLatestCalls } from "../store/calls.js";
+import { listStoredEvents, planEventBatch } from "../store/event-stream.js";
 import { findDefinition, listEvents, listExecutionRecords, loadExecution } from "../store/executions.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
@@ -42,7 +43,7 @@ export async function loadExecutionView({ store }: Control, execution: Execution
   for (;;) {
     const session = await loadSession(store, execution.sessionId);
     const approvals = await listPendingApprovals(store, execution.id);
-    const latest = await listLatestCalls(store, execution.id, LIMITS.executions.shownCalls);
+    const latest = await loadLatestCallViews(store, execution.id);
     const { model = null, mode = "work" } = (await findDefinition(store, execution.id)) ?? {};
     const waitingFor = await describeWait(store, execution);
     // The phase and the approvals must be of one moment. They only change together with the phase or the turn.
@@ -53,7 +54,7 @@ export async function loadExecutionView({ store }: Control, execution: Execution
         model,
         mode,
         pending_approvals: approvals.map(toApproval),
-        tool_calls: latest.map(toToolCall),
+        tool_calls: latest,
         result: execution.result,
         output: execution.output ?? undefined,
         last_event_id: execution.lastEventId,
@@ -61,6 +62,16 @@ export async function loadExecutionView({ store }: Control, execution: Execution
     }
     execution = again;
   }
+}
+
+/** Oldest first. */
+async function loadLatestCallViews(store: Control["store"], executionId: string): Promise<ToolCall[]> {
+  const views: ToolCall[] = [];
+  for await (const batch of listLatestCalls(store, executionId, LIMITS.executions.shownCalls)) {
+    // A shortened text keeps the whole one in memory, and a copy does not.
+    views.push(...structuredClone(batch.map(toToolCall)));
+  }
+  return views.reverse();
 }
 
 /** Newest first. */
@@ -82,7 +93,12 @@ export const listExecutions = operation("viewer", async ({ store }, { orgId }, r
 /** The execution as it is now, and a way to read its events for as long as the caller follows it. */
 export const openEvents = operation("viewer", async (control, caller, id: string) => {
   const execution = await findExecution(control, caller, id);
-  return { execution, read: (afterId: number, limit?: number) => readEvents(control, execution.id, afterId, limit) };
+  return {
+    execution,
+    read: (afterId: number) => readEvents(control, execution.id, afterId),
+    planBatch: (afterId: number) => planEventBatch(control.store, execution.id, afterId),
+    readStored: (afterId: number, count: number) => listStoredEvents(control.store, execution.id, afterId, count),
+  };
 });
 
 /** For an execution that the caller has already been allowed to see. */
@@ -94,7 +110,7 @@ export const listToolCalls = operation("viewer", async (control, caller, id: str
   const { cursor, limit = LIMITS.api.defaultPageItems } = page;
   const execution = await findExecution(control, caller, id);
   const after = cursor ? Number(parseCursor(cursor, /^\d{1,9}$/)[0]) : 0;
-  const calls = await listCalls(control.store, execution.id, { after, limit: limit + 1 });
+  const calls = listCalls(control.store, execution.id, { after, limit: limit + 1 });
   return toPage(calls, limit, (call) => [call.position], toToolCall);
 });
 

@@ -53,7 +53,7 @@ export const listExtensions = operation(
     const activations = await pageActivations(store, { orgId: caller.orgId, ownerId }, range);
     const found = await Promise.all(activations.map((activation) => toExtension(store, activation)));
     return toPage(
-      found,
+      [found],
       limit,
       (it) => [it.owner_id, it.id],
       (it) => it,

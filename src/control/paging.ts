@@ -11,39 +11,39 @@ export interface PageRequest {
 /** One page of a list that is ordered by the time at which its records were made. */
 export async function pageByCreation<Row extends { id: string; createdAt: string }, Item>(
   { cursor, limit = LIMITS.api.defaultPageItems }: PageRequest,
-  list: (range: PageRange) => Promise<Row[]>,
+  list: (range: PageRange) => AsyncIterable<Row[]>,
   toItem: (row: Row) => Item | Promise<Item>,
 ): Promise<Page<Item>> {
   const [createdAt, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \w+$/) : [];
-  const rows = await list({ after: createdAt ? { createdAt, id } : undefined, limit: limit + 1 });
-  const items = await Promise.all(rows.slice(0, limit).map((row) => toItem(row)));
-  return toPage(
-    rows,
-    limit,
-    (row) => [row.createdAt, row.id],
-    (_row, index) => items[index] as Item,
-  );
+  const batches = list({ after: createdAt ? { createdAt, id } : undefined, limit: limit + 1 });
+  return toPage(batches, limit, (row) => [row.createdAt, row.id], toItem);
 }
 
-/** `rows` holds one more than `limit` when there is a next page. `key` gives a row's place in the order. */
-export function toPage<Row, Item>(
-  rows: Row[],
+/**
+ * The batches hold one row more than `limit` when there is a next page. None is loaded once the page is full.
+ * `key` gives a row's place in the order.
+ */
+export async function toPage<Row, Item>(
+  batches: Row[][] | AsyncIterable<Row[]>,
   limit: number,
   key: (row: Row) => (string | number)[],
-  toItem: (row: Row, index: number) => Item,
-): Page<Item> {
+  toItem: (row: Row) => Item | Promise<Item>,
+): Promise<Page<Item>> {
   const items: Item[] = [];
-  let chars = 0;
-  for (const [index, row] of rows.slice(0, limit).entries()) {
-    if (chars > LIMITS.api.pageChars) break;
-    items.push(toItem(row, index));
-    chars += JSON.stringify(items.at(-1)).length;
+  let [chars, lastKey] = [0, ""];
+  for await (const rows of batches) {
+    const made = await Promise.all(rows.slice(0, limit - items.length).map((row) => toItem(row)));
+    for (const [index, row] of rows.entries()) {
+      const item = made[index];
+      if (item === undefined || chars > LIMITS.api.pageChars) {
+        return { items, next_cursor: Buffer.from(lastKey).toString("base64url") };
+      }
+      items.push(item);
+      chars += JSON.stringify(item).length;
+      lastKey = key(row).join(" ");
+    }
   }
-  const last = rows.length > items.length ? rows[items.length - 1] : undefined;
-  return {
-    items,
-    next_cursor: last === undefined ? null : Buffer.from(key(last).join(" ")).toString("base64url"),
-  };
+  return { items, next_cursor: null };
 }
 
 /** The key inside a cursor, which must have the form that `pattern` gives. */

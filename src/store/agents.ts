@@ -26,7 +26,7 @@ export const findStoredAgent = (reader: Reader, orgId: string, key: { id: string
 export const loadAgent = (reader: Reader, id: string) => rows(reader, "agents", { id }).load();
 
 export const listStoredAgents = (reader: Reader, orgId: string, range: PageRange) =>
-  rows(reader, "agents", { orgId, ...STORED }).page(["createdAt", "id"], range);
+  rows(reader, "agents", { orgId, ...STORED }).pageInBatches(["createdAt", "id"], range, ["definition"]);
 
 export const insertAgent = (tx: Transaction, agent: AgentRecord) => insertRow(tx, "agents", agent);
 
@@ -54,7 +54,11 @@ export const findStoredInstanceId = (reader: Reader, agentId: string) =>
 
 export function listStoredInstances(reader: Reader, scope: { orgId: string; agentId?: string }, range: PageRange) {
   const { orgId, agentId } = scope;
-  return rows(reader, "instances", { orgId, ...STORED, ...(agentId && { agentId }) }).page(["createdAt", "id"], range);
+  return rows(reader, "instances", { orgId, ...STORED, ...(agentId && { agentId }) }).pageInBatches(
+    ["createdAt", "id"],
+    range,
+    ["variables", "sealedSecrets"],
+  );
 }
 
 export const findOpenExecutionUsing = (reader: Reader, instanceId: string) =>

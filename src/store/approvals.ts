@@ -90,7 +90,8 @@ export const pagePendingApprovals = (
   reader: Reader,
   scope: { executionId: string } | { orgId: string },
   range: PageRange<Pick<ApprovalRecord, "createdAt" | "position" | "id">>,
-) => rows(reader, "offers", { ...scope, closedAt: null }).page(["createdAt", "position", "id"], range);
+) =>
+  rows(reader, "offers", { ...scope, closedAt: null }).pageInBatches(["createdAt", "position", "id"], range, ["shown"]);
 
 export function listExecutionsWithExpiredApprovals(reader: Reader, now: string): Promise<ExecutionRef[]> {
   const expired = rows(reader, "offers", { closedAt: null, expiresAt: ["<=", now] }).query();
@@ -137,7 +138,7 @@ export const listRememberedRules = (reader: Reader, session: SessionRecord) =>
   rows(reader, "rules", { orgId: session.orgId, scope: ruleScope(session) }).values("rule");
 
 export const listRuleRecords = (reader: Reader, orgId: string, range: PageRange) =>
-  rows(reader, "rules", { orgId }).page(["createdAt", "id"], range);
+  rows(reader, "rules", { orgId }).pageInBatches(["createdAt", "id"], range, ["rule"]);
 
 /** Returns the rule only when this call is the one that removed it. */
 export const removeRule = ({ db }: Transaction, id: string) =>

@@ -60,13 +60,19 @@ export function listUndeliveredCalls(reader: Reader, sessionId: string): Promise
 export const recordStreamedOffset = (locked: LockedExecution, id: string, streamedOffset: number) =>
   rows(locked, "calls", { id }).update({ streamedOffset });
 
+const LARGE_COLUMNS = ["args", "editedArgs", "message", "prepared", "outcome"] as const;
+
 /** Oldest first, from the position after `after`. */
 export const listCalls = (reader: Reader, executionId: string, { after = 0, limit }: PageRange<number>) =>
-  rows(reader, "calls", { executionId }).page(["position"], { after: { position: after }, limit });
+  rows(reader, "calls", { executionId }).pageInBatches(
+    ["position"],
+    { after: { position: after }, limit },
+    LARGE_COLUMNS,
+  );
 
-/** The last `limit` calls, oldest first. */
-export const listLatestCalls = async (reader: Reader, executionId: string, limit: number) =>
-  (await rows(reader, "calls", { executionId }).page(["position"], { limit }, "desc")).reverse();
+/** The last `limit` calls, newest first. */
+export const listLatestCalls = (reader: Reader, executionId: string, limit: number) =>
+  rows(reader, "calls", { executionId }).pageInBatches(["position"], { limit }, LARGE_COLUMNS, "desc");
 
 /** The last `limit` calls to these tools in any execution of the session, oldest first. */
 export async function listLatestCallsToTools(

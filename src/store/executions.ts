@@ -76,7 +76,13 @@ export const listExecutionRecords = (
   reader: Reader,
   { scope, phase }: { scope: { sessionId: string } | { orgId: string }; phase?: Phase },
   range: PageRange,
-) => rows(reader, "executions", { ...scope, ...(phase && { phase }) }).page(["createdAt", "id"], range, "desc");
+) =>
+  rows(reader, "executions", { ...scope, ...(phase && { phase }) }).pageInBatches(
+    ["createdAt", "id"],
+    range,
+    ["result", "output"],
+    "desc",
+  );
 
 /** The current executions that are past their deadline, or that should be moving and have not moved for a while. */
 export function listStillExecutions(reader: Reader, { now, movedBefore }: { now: string; movedBefore: string }) {

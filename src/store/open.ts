@@ -62,6 +62,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
       readOrCreateValue(join(home, "secret.key"), () => randomBytes(32).toString("base64url"));
     const store: Store = {
       db: database.reads,
+      dialect: database.dialect,
       shared: database.dialect === "postgres",
       write: (work, writeOptions) =>
         database.transact((db) => work({ db, dialect: database.dialect, now: now(), newId }), writeOptions),

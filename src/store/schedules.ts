@@ -8,7 +8,10 @@ export const findScheduleById = (reader: Reader, orgId: string, id: string) =>
   rows(reader, "schedules", { orgId, id, deletedAt: null }).find();
 
 export const listScheduleRecords = (reader: Reader, orgId: string, range: PageRange) =>
-  rows(reader, "schedules", { orgId, deletedAt: null }).page(["createdAt", "id"], range);
+  rows(reader, "schedules", { orgId, deletedAt: null }).pageInBatches(["createdAt", "id"], range, [
+    "payload",
+    "sealedEnvironment",
+  ]);
 
 export const listScheduleNames = (reader: Reader, orgId: string) =>
   rows(reader, "schedules", { orgId, deletedAt: null }).pick("id", "name");

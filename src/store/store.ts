@@ -10,10 +10,10 @@ export type Dialect = "sqlite" | "postgres";
 export interface Reader {
   /** For src/store alone. */
   db: Queries;
+  dialect: Dialect;
 }
 
 export interface Transaction extends Reader {
-  dialect: Dialect;
   /** One time for everything that the transaction writes. */
   now: string;
   newId: NewId;

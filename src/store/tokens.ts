@@ -20,7 +20,7 @@ export async function markRevoked(tx: Transaction, id: string): Promise<TokenRec
 }
 
 export const listTokenRecords = (reader: Reader, orgId: string, range: PageRange) =>
-  rows(reader, "tokens", { orgId }).page(["createdAt", "id"], range);
+  rows(reader, "tokens", { orgId }).pageInBatches(["createdAt", "id"], range, ["name"]);
 
 /** Those that have not been revoked. */
 export const listValidTokens = (reader: Reader, orgId: string) =>

@@ -4,7 +4,9 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { everyItem } from "../../src/client/index.js";
+import { LOCAL_ORG_ID } from "../../src/domain/ids.js";
 import { LIMITS } from "../../src/domain/limits.js";
+import { recordAudit } from "../../src/store/audit.js";
 import { afterThisTest, waitFor } from "../support/index.js";
 import { collect, OWNER_TOKEN, outcomeOf, type Plane, withTemporal } from "./plane.js";
 
@@ -220,4 +222,33 @@ test("a client that is refused a stream waits, and then gets every event", async
   first.leave();
   await plane.complete(execution);
   expect(await events).toHaveLength(3);
+});
+
+test("large rows are loaded a few at a time, and none once the page is full", async () => {
+  const { owner, store, submit, hold } = await startPlane();
+  const execution = await submit();
+  const letters = [..."abcde"];
+  const held = [];
+  for (const letter of letters) held.push(await hold(execution, letter.repeat(1.5 * MIB)));
+  const firstLetters = (items: { args: object }[]) => items.map(({ args }) => args.command[0]);
+  expect(firstLetters((await owner.executions.get(execution.id)).tool_calls)).toEqual(letters);
+  expect(firstLetters(await collect(everyItem((page) => owner.approvals.list({ ...page, limit: 2 }))))).toEqual(
+    letters,
+  );
+
+  setLimits(LIMITS.api, { pageChars: MIB });
+  const shown = "not JSON".repeat(MIB);
+  await store.write((tx) => tx.db.updateTable("offers").set({ shown }).where("id", "=", held[4].id).execute());
+  expect(firstLetters((await owner.approvals.list()).items)).toEqual(["a"]);
+});
+
+test("an audit export that nobody reads has loaded little of what follows", async () => {
+  setLimits(LIMITS.api, { unreadMs: NEVER_MS });
+  const plane = await startPlane();
+  const act = { orgId: LOCAL_ORG_ID, actorName: "ci", action: "note", detail: { text: "x".repeat(400_000) } };
+  await plane.store.write((tx) => Promise.all(times(60, () => recordAudit(tx, act))));
+  const unread = await stall(plane, "/v1/audit");
+  await plane.store.write((tx) => tx.db.updateTable("audit").set({ actorName: "late" }).execute());
+  const entries = (await unread.readText()).trim().split("\n");
+  expect([entries.length, JSON.parse(entries[59]).by]).toEqual([60, "late"]);
 });

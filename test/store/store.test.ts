@@ -1,8 +1,9 @@
 import { sql } from "kysely";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { createAgent } from "../../src/control/agents.js";
-import { readEvents } from "../../src/control/executions.js";
+import { openEvents, readEvents, readExecution } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
+import { readAuditTrail } from "../../src/store/audit.js";
 import { loadExecution, loadInput } from "../../src/store/executions.js";
 import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";
 import { resolveId } from "../../src/store/lookup.js";
@@ -36,6 +37,20 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     const message = "a\0b \ud800 '); drop table executions; --";
     const { store, ref } = await withExecution(message);
     expect((await loadInput(store, ref.executionId)).message).toBe(message);
+  });
+
+  test("events, calls and the audit trail are measured, and then read whole", async () => {
+    const { ref, ...control } = await withExecution();
+    const text = "é\0\\".repeat(20_000);
+    await writeExecution(control.store, ref, notice(text));
+    const { planBatch, readStored } = await openEvents(control, OWNER, ref.executionId);
+    const [{ json }] = await readStored(1, 1);
+    expect(JSON.parse(json.toString())).toEqual({ type: "notice", text });
+    expect(await planBatch(0)).toMatchObject({ count: 1, hasMore: true });
+    expect(await planBatch(1)).toEqual({ count: 1, bytes: json.length, hasMore: false });
+    expect((await readExecution(control, OWNER, ref.executionId)).tool_calls).toEqual([]);
+    const batch = (await readAuditTrail(control.store, OWNER).next()).value;
+    expect(await batch.load()).toMatchObject([{ action: "submit" }]);
   });
 
   test("a call to a tool with any name is journalled, and its flags come back as booleans", async () => {

@@ -41,9 +41,11 @@ test.skipIf(!hasSandbox)(
     const store = await openStore(configFromEnvironment({ HOLDFAST_HOME: driver.home }));
     onTestFinished(() => store.close());
     const totals = {};
-    for await (const { action, details } of readAuditTrail(store, { orgId: LOCAL_ORG_ID })) {
-      const key = `${details.host}:${details.port} ${details.verdict}`;
-      if (action === "connect") totals[key] = (totals[key] ?? 0) + details.connections;
+    for await (const { load } of readAuditTrail(store, { orgId: LOCAL_ORG_ID })) {
+      for (const { action, details } of await load()) {
+        const key = `${details.host}:${details.port} ${details.verdict}`;
+        if (action === "connect") totals[key] = (totals[key] ?? 0) + details.connections;
+      }
     }
     expect(totals).toEqual({ [`${host} unlisted`]: 2, [`${host} allowed`]: 2 });
   },

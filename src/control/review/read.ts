@@ -98,7 +98,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
     const marks = { ...(ignored && { ignored }), ...(omitted && { omitted }), ...(unattributed && { unattributed }) };
     return { path, kind: from ? "renamed" : kind, decision, ...diff, ...marks };
   };
-  const page = toPage(marked, shown.length, ({ index }) => [start + index + 1], toDiff);
+  const page = await toPage([marked], shown.length, ({ index }) => [start + index + 1], toDiff);
   return withGaps(page, spans);
 });
 

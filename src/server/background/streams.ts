@@ -3,10 +3,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Caller } from "../../control/control.js";
 import { errorMessage } from "../../domain/errors.js";
-import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { repeat } from "../../os/repeat.js";
-import { listEventSizes } from "../../store/event-sizes.js";
 import { loadLastEventIds } from "../../store/executions.js";
 import type { Reader, Store } from "../../store/store.js";
 import { findRevokedTokens } from "../../store/tokens.js";
@@ -19,7 +17,6 @@ type Waiter = { executionId: string; afterId: number; wake(reason: WakeReason): 
 
 // Finds tokens that another control plane revoked. One revoked here is noticed at once.
 const TOKEN_POLL_MS = 500;
-const EVENT_BATCH = 200;
 const EVENT_POLL_MS = 15;
 const LONGEST_PAUSE_MS = 500;
 // However many streams wait, polling takes about a thirtieth of the time at most.
@@ -98,18 +95,6 @@ export function watchEvents(reader: Reader, log: Logger) {
   }
 
   return {
-    /** How many events to send next, and their size: a small batch, or one large event. Loads none of them. */
-    async planBatch(executionId: string, afterId: number) {
-      const sizes = await listEventSizes(reader, executionId, afterId, EVENT_BATCH);
-      let [count, bytes] = [0, 0];
-      for (const size of sizes) {
-        if (count > 0 && bytes + size > LIMITS.api.smallBytes) break;
-        count++;
-        bytes += size;
-      }
-      return { count, bytes, hasMore: count < sizes.length || count === EVENT_BATCH };
-    },
-
     /** Resolves when the execution has an event after `afterId` or is deleted, or when the wait is over. */
     next: (executionId: string, afterId: number, { waitMs, signal }: { waitMs: number; signal: AbortSignal }) =>
       new Promise<WakeReason>((resolve) => {

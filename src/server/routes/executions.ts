@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type ExecutionEvent, eventBodySchema } from "../../api/events.js";
+import { eventBodySchema } from "../../api/events.js";
 import {
   type Execution,
   executionRequestSchema,
@@ -29,6 +29,7 @@ import { streamResponse } from "../http/responses.js";
 import { idParams, idText, pageQuery, pageSchema, route } from "../route.js";
 
 const KEEP_ALIVE_MS = 15_000;
+const EVENT_END = Buffer.from("\n\n");
 
 const byteCount = z.coerce.number().int();
 
@@ -87,7 +88,7 @@ export const executionRoutes = {
     noContent: "The execution has ended and no event is left to read.",
     async handle(open, { params, headers, c }) {
       let afterId = Number(headers["last-event-id"] ?? 0);
-      const { execution, read } = await open(params.id);
+      const { execution, planBatch, readStored } = await open(params.id);
       const { id, endedAt, lastEventId } = execution;
       if (endedAt !== null && afterId >= lastEventId) return c.body(null, 204);
       if (afterId > lastEventId) {
@@ -95,19 +96,24 @@ export const executionRoutes = {
       }
       const { events, replies } = c.var.services;
       let hasEnded = false;
-      // A function of its own, so that a stream which waits for its reader holds the bytes alone.
-      async function readBatch(count: number): Promise<Buffer> {
-        const batch = count > 0 ? await read(afterId, count) : [];
-        afterId = batch.at(-1)?.id ?? afterId;
-        hasEnded = batch.at(-1)?.type === "execution.ended";
-        return Buffer.from(batch.map(formatEvent).join("") || ": keep-alive\n\n");
+      async function* sendBatch(count: number): AsyncGenerator<Buffer | string> {
+        if (count === 0) return yield ": keep-alive\n\n";
+        const batch = await readStored(afterId, count);
+        const parts = batch.flatMap((event) => {
+          const type = readEventType(event.json);
+          [afterId, hasEnded] = [event.id, type === "execution.ended"];
+          const start = JSON.stringify({ id: event.id, execution_id: id, at: event.at }).slice(0, -1);
+          return [Buffer.from(`id: ${event.id}\nevent: ${type}\ndata: ${start},`), event.json.subarray(1), EVENT_END];
+        });
+        // An event that comes alone may be large, so it is not copied.
+        yield* count === 1 ? parts : [Buffer.concat(parts)];
       }
       return streamResponse(c, "text/event-stream", async function* (signal) {
         while (!signal.aborted) {
-          const { count, bytes, hasMore } = await events.planBatch(id, afterId);
+          const { count, bytes, hasMore } = await planBatch(afterId);
           const release = await replies.wait(c.env.outgoing, bytes, signal);
           if (!release) return;
-          yield readBatch(count);
+          yield* sendBatch(count);
           release();
           if (hasEnded) return;
           if (!hasMore && (await events.next(id, afterId, { waitMs: KEEP_ALIVE_MS, signal })) === "deleted") return;
@@ -152,5 +158,6 @@ function logged(log: Logger, event: string, execution: Execution): Execution {
   return execution;
 }
 
-const formatEvent = (event: ExecutionEvent): string =>
-  `id: ${event.id}\nevent: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+/** The type is as a rule the first key, which spares parsing a large event. */
+const readEventType = (json: Buffer): string =>
+  /^\{"type":"([\w.]+)"/.exec(json.toString("latin1", 0, 64))?.[1] ?? JSON.parse(json.toString()).type;

@@ -39,16 +39,21 @@ export const auditRoutes = {
     }),
     reply: [200, "One entry on each line.", auditEntrySchema, "application/x-ndjson"],
     async handle(open, { query, c }) {
-      const entries = await open(query.since, query.execution_id);
+      const batches = await open(query.since, query.execution_id);
       return streamResponse(c, "application/x-ndjson", async function* (signal) {
-        for await (const entry of entries) {
+        for await (const { bytes, load } of batches) {
+          const release = await c.var.services.replies.wait(c.env.outgoing, bytes, signal);
           signal.throwIfAborted();
-          yield `${JSON.stringify(entry)}\n`;
+          yield load().then(formatLines);
+          release?.();
         }
       });
     },
   }),
 };
+
+const formatLines = (entries: object[]): Buffer =>
+  Buffer.from(entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
 
 /** A probe comes with no token, so it has no caller and calls no operation. */
 function probe(path: `/${string}`, summary: string, check: (health: HealthChecks) => Promise<Failure[]>): Route {

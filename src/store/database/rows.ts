@@ -1,4 +1,5 @@
 // The shapes that most queries have. Anything else is written with Kysely, from `query()` or from the start.
+import { setImmediate } from "node:timers/promises";
 import {
   type ComparisonOperator,
   type Expression,
@@ -10,6 +11,7 @@ import {
 import type { PageRange, Records } from "../records.js";
 import type { Reader, Transaction } from "../store.js";
 import { type Tables, toRow } from "./columns.js";
+import { countThatFit, storedBytes } from "./sizes.js";
 
 type Column<Table extends keyof Records> = keyof Records[Table] & string;
 
@@ -24,6 +26,8 @@ type Filter<Table extends keyof Records> = { [Name in Column<Table>]?: Condition
 /** Kysely cannot follow a table's name through a type parameter, so the signatures here do the checking. */
 type AnyTables = Record<string, Record<string, unknown>>;
 const untyped = ({ db }: Reader) => db as unknown as Kysely<AnyTables>;
+
+const BATCH_BYTES = 4 * 2 ** 20;
 
 /** The rows of a table that match a filter. Nothing is read or written until a method is called. */
 export const rows = <Table extends keyof Records>(reader: Reader, table: Table, filter: Filter<Table> = {}) =>
@@ -103,6 +107,26 @@ class Rows<Table extends keyof Records> {
     direction?: "asc" | "desc",
   ): Promise<Records[Table][]> {
     return (await this.pageQuery(key, range, direction).selectAll().execute()) as unknown as Records[Table][];
+  }
+
+  /** A page of rows that may be large, loaded a few megabytes or one row at a time. */
+  async *pageInBatches<Key extends Column<Table>>(
+    key: Key[],
+    { after, limit }: PageRange<Pick<Records[Table], NoInfer<Key>>>,
+    largeColumns: readonly Column<Table>[],
+    direction?: "asc" | "desc",
+  ): AsyncGenerator<Records[Table][], void> {
+    for (;;) {
+      const rest = this.pageQuery(key, { after, limit }, direction) as unknown as ReturnType<typeof this.from>;
+      const sizes = await rest.select(storedBytes(largeColumns)).execute();
+      const { count } = countThatFit(sizes, BATCH_BYTES);
+      const batch = count > 0 ? await this.page(key, { after, limit: count }, direction) : [];
+      yield batch;
+      if (count === sizes.length) return;
+      [after, limit] = [batch.at(-1) ?? after, limit - batch.length];
+      // SQLite answers without a pause.
+      await setImmediate();
+    }
   }
 
   /** One more than the highest `position`, from 1. */
