@@ -15,13 +15,15 @@ class SlowFirst extends BaseSequencer {
 }
 
 const files = readdirSync("test", { recursive: true, encoding: "utf8" })
-  .filter((path) => path.endsWith(".test.ts") && !path.includes("fixtures/"))
+  .filter((path) => path.endsWith(".test.ts") && !path.includes("fixtures/") && !path.startsWith("limits/"))
   .map((path) => `test/${path}`);
 
 /** Loading the engine takes longer than most files do, so files share a process, unless they change its globals. */
 const isolated = files.filter((path) =>
   /\bvi\.|Runtime\.install|process\.(env\.\w+ =|seteuid)/.test(readFileSync(path, "utf8")),
 );
+/** A trial of a limit fails if it takes more heap than this, however far its input is above the limit. */
+const capped = { include: ["test/limits/*.test.ts"], execArgv: ["--max-old-space-size=384"] };
 const timeouts = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 export default defineConfig({
@@ -29,6 +31,7 @@ export default defineConfig({
     projects: [
       { test: { name: "shared", include: files, exclude: isolated, isolate: false, ...timeouts } },
       { test: { name: "isolated", include: isolated, ...timeouts } },
+      { test: { name: "limits", ...capped, ...timeouts } },
     ],
     globalSetup: ["test/support/global-setup.ts"],
     // Most tests wait on child processes, so even two cores carry three files at once.
