@@ -131,10 +131,10 @@ export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, on
       {choice.step?.warning && <p>{choice.step.warning}</p>}
       {choice.step?.rules?.map(({ rule, covers }) => (
         <div class="field">
-          <ExactText text={rule} />
           <span>
-            Covers <Prose text={covers} />.
+            Covers <Prose text={covers} />:
           </span>
+          <ExactText text={rule} />
         </div>
       ))}
       {isEdit && (
