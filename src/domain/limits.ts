@@ -167,6 +167,8 @@ export const LIMITS = {
     scannedChars: 200_000_000, // The parser may scan to the end from each opening.
     /** A word of a command that is followed as a path. A longer one is not checked against path rules. */
     pathChars: 1024,
+    /** The length of a command's paths, in each directory that it may be in, times the path rules. Past it, the command asks. */
+    comparedChars: 4_000_000,
     /** Directories that a command may be in; each `cd` doubles them. The rest are not checked against path rules, and without a sandbox a preset asks. */
     directories: 16,
   },

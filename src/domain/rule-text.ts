@@ -6,7 +6,7 @@ export interface ExplainedRule {
 }
 
 const COVERS: Record<string, (pattern: string) => string> = {
-  exact: () => "only this command, word for word",
+  exact: () => "this command, word for word, in any directory",
   "read-only": (name) =>
     name === "cd"
       ? "changing to a directory of the workspace"
@@ -18,7 +18,11 @@ const COVERS: Record<string, (pattern: string) => string> = {
 
 export function explainRule(rule: string): ExplainedRule {
   const [, kind = "", pattern = ""] = /^(exact|read-only|mcp|extension|fetch):(.*)$/s.exec(rule) ?? [];
-  return { rule, covers: COVERS[kind]?.(pattern) ?? "this command, with any further arguments" };
+  const installs = /\b(?:npm|pnpm|yarn|bun|cargo|poetry|uv|go|pip3?) (?:add|get|i|install)$/.test(rule);
+  const further = installs
+    ? "installing any package, which may run its code"
+    : "this command, with any further arguments";
+  return { rule, covers: COVERS[kind]?.(pattern) ?? further };
 }
 
 /** For the `suggestedRule` of an approval's terms, which has one rule to a line. */

@@ -6,6 +6,7 @@ import { isReadOnly, listPathArguments, listWriteTargets, nameReader } from "./b
 import { findObstacle, listPossibleDirectories, resolveFrom, type Script } from "./bash/script.js";
 import { isOption, literal, programName, quoteWords, UNKNOWN_WORD, type Word } from "./bash/word.js";
 import { parseGitCall } from "./bash/wrappers.js";
+import { createExclusionCheck } from "./exclusions.js";
 import {
   askPerson,
   evaluatePath,
@@ -17,7 +18,6 @@ import {
   toFinding,
 } from "./findings.js";
 import { matchesStrictly, matchLoosely, relativeTo } from "./match.js";
-import { createPublishingCheck } from "./publishing.js";
 import { createReaderChecks, type ReaderChecks, withoutGitOptions } from "./readers.js";
 import type { Layer, Rule, RuleSet, Verdict } from "./rule.js";
 import { isRememberedBy, suggestRule } from "./suggest.js";
@@ -35,14 +35,14 @@ interface ShellContext extends ReaderChecks {
   script: Script;
   sandboxed: boolean;
   willInspect?: boolean;
-  publishes(command: Command): boolean;
+  findExclusion(command: Command): string | undefined;
 }
 
 export function evaluateShell(script: Script, { ruleSet, confinement, willInspect }: ShellOptions): Finding[] {
   const sandboxed = confinement === "sandboxed";
   const readerChecks = createReaderChecks(script, { workspaceDir: ruleSet.workspaceDir, sandboxed, willInspect });
-  const publishes = createPublishingCheck(script);
-  const context = { ruleSet, script, sandboxed, willInspect, publishes, ...readerChecks };
+  const findExclusion = createExclusionCheck(script);
+  const context = { ruleSet, script, sandboxed, willInspect, findExclusion, ...readerChecks };
   const obstacle = findObstacle(script);
   const direct = script.commands.filter(({ launched }) => !launched);
   return [
@@ -73,37 +73,48 @@ function evaluateCommandRestriction(rule: Rule, { commands, parseError }: Script
 }
 
 const REPLACES_DIRECTORIES = new Set(["rm", "mv", "ln"]);
+/** What comparing a path costs, however short it is. */
+const CHARS_PER_COMPARISON = 64;
+
+interface WordAccess {
+  word: Word;
+  access: Omit<PathAccess, "path">;
+}
 
 /** Checks the paths that a script spells out. Only the sandbox can stop those that a program finds by itself. */
 function evaluateScriptPaths({ script, ruleSet, trustsDisk }: ShellContext): Finding[] {
   const directories = listPossibleDirectories(script);
-  const evaluateWord = (word: Word, access: Omit<PathAccess, "path">): Finding[] => {
-    const isUnknown = word.dynamic && !(word.kind && trustsDisk);
-    const unknown = ruleSet.restrictions.filter((rule) => isUnknown && rule.kind === access.kind);
-    const value = word.value.replace(/^[\w-]+=/, "");
-    const paths =
-      value && value.length <= LIMITS.policy.pathChars ? directories.map((dir) => resolveFrom(dir, value)) : [];
-    const relativePaths = paths.map((path) => relativeTo(ruleSet.workspaceDir, posix.normalize(path)));
-    return [
-      ...relativePaths.flatMap((path) => evaluatePath({ ...access, path }, ruleSet)),
-      ...unknown.flatMap((rule) => evaluateRestriction(rule, "maybe", inlineCode(word.value))),
-    ];
-  };
-
-  return [
-    ...script.reads.flatMap((word) => evaluateWord(word, { kind: "read" })),
-    ...script.writes.flatMap((word) => evaluateWord(word, { kind: "write" })),
-    ...script.commands.flatMap((command) => {
-      const reads = listPathArguments(command).flatMap((word) => evaluateWord(word, { kind: "read" }));
-      if (isReadOnly(command)) return reads;
-      const writes = listWrites(command).flatMap(({ word, access }) => evaluateWord(word, access));
-      return [...reads, ...writes];
-    }),
+  const rules = ruleSet.restrictions.filter(({ kind }) => kind === "read" || kind === "write");
+  const reads = rules.some(({ kind }) => kind === "read")
+    ? [...script.reads, ...script.commands.flatMap(listPathArguments)]
+    : [];
+  const accesses: WordAccess[] = [
+    ...reads.map((word): WordAccess => ({ word, access: { kind: "read" } })),
+    ...script.writes.map((word): WordAccess => ({ word, access: { kind: "write" } })),
+    ...script.commands.flatMap((command) => (isReadOnly(command) ? [] : listWrites(command))),
   ];
+
+  const findings: Finding[] = [];
+  let comparedChars = 0;
+  for (const { word, access } of accesses) {
+    const value = word.value.replace(/^[\w-]+=/, "");
+    for (const dir of value && value.length <= LIMITS.policy.pathChars ? directories : []) {
+      comparedChars += (dir.length + value.length + CHARS_PER_COMPARISON) * (rules.length + 2);
+      if (comparedChars > LIMITS.policy.comparedChars) {
+        const unchecked = rules.flatMap((rule) => evaluateRestriction(rule, "maybe", "so many paths"));
+        return [askPerson("The command names too many paths to check"), ...findings, ...unchecked];
+      }
+      const path = relativeTo(ruleSet.workspaceDir, posix.normalize(resolveFrom(dir, value)));
+      findings.push(...evaluatePath({ ...access, path }, ruleSet));
+    }
+    const unknown = word.dynamic && !(word.kind && trustsDisk) ? rules.filter(({ kind }) => kind === access.kind) : [];
+    findings.push(...unknown.flatMap((rule) => evaluateRestriction(rule, "maybe", inlineCode(word.value))));
+  }
+  return findings;
 }
 
 /** The words that may name what a command changes. */
-export function listWrites(command: Command): { word: Word; access: Omit<PathAccess, "path"> }[] {
+export function listWrites(command: Command): WordAccess[] {
   const program = programName(command.words[0]);
   const configures = program === "git" && parseGitCall(command.words).verb === "config";
   return (configures ? [literal(".git/config")] : listWriteTargets(command)).map((word) => {
@@ -148,9 +159,9 @@ function evaluateCommand(command: Command, context: ShellContext, unmatched = ex
   return findAllowRule(context.ruleSet.remembered, command, context) ?? { ...finding, ...suggest(command, context) };
 }
 
-function explainMiss(command: Command, { sandboxed, publishes }: ShellContext): string {
-  const reach = sandboxed && publishes(command) ? ", which changes things beyond the sandbox" : "";
-  return `No rule allows ${describeCommand(command)}${reach}`;
+function explainMiss(command: Command, { sandboxed, findExclusion }: ShellContext): string {
+  const exclusion = sandboxed && findExclusion(command);
+  return `No rule allows ${describeCommand(command)}${exclusion ? `, which ${exclusion}` : ""}`;
 }
 
 /** What it serves is judged by itself, and ask and deny rules have seen both. */
@@ -172,7 +183,7 @@ function findRuleOrPreset(layer: Layer, command: Command, context: ShellContext)
     explanation: `The ${layer.source}'s ${layer.preset} preset allows ${what}`,
     subject: { command, basis },
   });
-  if (layer.preset === "sandbox" && context.sandboxed && !context.publishes(command))
+  if (layer.preset === "sandbox" && context.sandboxed && !context.findExclusion(command))
     return allow("any command inside the sandbox", "sandbox");
   return layer.preset === "read-only" && context.isReader(command)
     ? allow(describeCommand(command), "reader")

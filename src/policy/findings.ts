@@ -31,9 +31,10 @@ export function combineFindings(findings: Finding[], ruleSet: RuleSet): Judgemen
 
   const holds = findings.filter(({ verdict }) => verdict === "ask");
   const strictness = ({ rule }: Finding) => (rule?.approvers ?? 1) + (rule?.notSubmitter ? 0.5 : 0);
-  const [strictest] = holds.toSorted(
-    (a, b) => strictness(b) - strictness(a) || Number(!!b.needsPerson) - Number(!!a.needsPerson),
-  );
+  // Of `cd app && rm -r data`, the `cd` is not what the approver should be told about.
+  const weight = ({ needsPerson, suggestedRule }: Finding) =>
+    needsPerson ? 2 : Number(!suggestedRule?.startsWith("read-only:"));
+  const [strictest] = holds.toSorted((a, b) => strictness(b) - strictness(a) || weight(b) - weight(a));
   if (!strictest) {
     const explanations = [...new Set(findings.map(({ explanation }) => explanation))];
     const more = explanations.length > 1 ? ", and the rest is allowed too" : "";

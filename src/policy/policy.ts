@@ -1,7 +1,8 @@
 // The entry to this folder. A policy gives each call a verdict: allow, ask or deny.
 //   rule.ts, match.ts   compile rules, and match them against commands, paths and URLs
 //   evaluate.ts         collects the findings about a call (evaluate-shell.ts: about a command)
-//   readers.ts          tells which commands of a script only read; publishing.ts, which reach beyond a sandbox
+//   readers.ts          tells which commands of a script only read
+//   exclusions.ts       tells which the sandbox preset leaves to a person
 //   suggest.ts          chooses the rule that "always allow" would store
 //   findings.ts         combines them: the strictest wins
 //   bash/               parses a command into the programs that it would start

@@ -4,7 +4,7 @@ import { tryOrUndefined } from "../os/files.js";
 import type { Command } from "./bash/command.js";
 import { isHarmlessVariable } from "./bash/prefixes.js";
 import { isReaderName, isReadOnly, nameReader } from "./bash/read-only.js";
-import { programName, quoteWords } from "./bash/word.js";
+import { programName, quoteWords, type Word } from "./bash/word.js";
 import { matchesStrictly } from "./match.js";
 import { compileRule, type Rule } from "./rule.js";
 
@@ -39,6 +39,9 @@ const ROUTINE = new RegExp(
   ].join("|")})(?= |$)`,
 );
 
+/** Whoever approves `deploy.sh --dry-run` has not seen the real thing, which its first words would cover too. */
+const REHEARSAL = / (?:--(?:dry[-_]?run|help|noop|plan|preview|version)(?:=\S*)?|-h|DRY_?RUN=\S+)(?: |$)/;
+
 const INTERPRETER = /^(?:python[\d.]*|node|deno|bun|ruby|irb|perl|php|lua|tclsh|pwsh|osascript)$/;
 
 export function suggestRule(command: Command, { isReader }: { isReader: boolean }): Rule | undefined {
@@ -57,7 +60,8 @@ function chooseText(command: Command, isReader: boolean): string | undefined {
   const withVariables = (kept: string[], rest: string): string => [...kept.map(quoteAssignment), rest].join(" ");
 
   const routine = ROUTINE.exec(source.slice(0, LIMITS.policy.ruleChars))?.[0];
-  if (routine) {
+  const isRehearsal = REHEARSAL.test(source.slice(routine?.length));
+  if (routine && !isRehearsal && !addsTarget(routine.split(" "), command)) {
     // The mode that a script was approved in may be what made it safe.
     return withVariables(
       variables.filter((each) => !isHarmlessVariable(each) || needsMode(each, routine)),
@@ -76,7 +80,17 @@ const needsMode = (assignment: string, routine: string): boolean =>
 
 /** What comes in on standard input may be code, as for `python3 -` or `psql`, and an exact rule does not fix it. */
 export function isRememberedBy(rule: Rule, command: Command): boolean {
-  if (!matchesStrictly(rule, command)) return false;
-  const isExact = rule.kind === "command" && rule.exact;
-  return !isExact || !command.hasInput || isReadOnly(command) || command.words[0]?.value === "tee";
+  if (rule.kind !== "command" || !matchesStrictly(rule, command)) return false;
+  if (!rule.exact) return !addsTarget(rule.words, command);
+  return !command.hasInput || isReadOnly(command) || command.words[0]?.value === "tee";
+}
+
+const TAKES_TARGETS = /^(?:make|rake|gradle|\.\/gradlew|mvn|\.\/mvnw)$/;
+const ROUTINE_ARGUMENT = new RegExp(String.raw`^(?:-|\w+=|\d+$|${TASK}$)`);
+
+/** A build tool runs every target that it is given, so `make test` must not cover `make test deploy`. */
+function addsTarget(prefix: string[], { words }: Command): boolean {
+  const isTarget = ({ value }: Word, index: number): boolean =>
+    index >= prefix.length && !ROUTINE_ARGUMENT.test(value) && !/^(?:--tests|-pl)$/.test(words[index - 1]?.value ?? "");
+  return prefix.some((word) => TAKES_TARGETS.test(word)) && words.some(isTarget);
 }

@@ -27,8 +27,8 @@ beforeAll(() => {
   dir = join(root, "shop");
   const plain = `README.md notes.txt rows.csv more.csv server.log logo.png setup.py go.mod Cargo.toml pyproject.toml
     .env.example .github/workflows/ci.yml lib/cart.js lib/tax.js tests/test_cart.py scripts/ci.sh web/index.html
-    links/keep odd/a.txt odd/-oout.txt odd/--pre=sh odd/--include=x.txt`.split(/\s+/);
-  writeFiles(root, { "outside/notes": SECRET });
+    links/keep node_modules/keep odd/a;/keep odd/a.txt odd/-oout.txt odd/--pre=sh odd/--include=x.txt`.split(/\s+/);
+  writeFiles(root, { "outside/notes": SECRET, "outside/.env": SECRET });
   writeFiles(dir, {
     ...Object.fromEntries(plain.map((path) => [path, "function total() {}\n"])),
     "docs/user guide/start.md": "Start\n",
@@ -45,7 +45,8 @@ beforeAll(() => {
     `${INIT}; git add config; git commit -qm one; echo more >> config/secrets.yml; git add .; git commit -qm two
      echo more >> lib/cart.js; git commit -qam three; echo more >> lib/tax.js
      git remote add origin https://me:SECRET@example.com/r.git
-     ln -s ../.env links/settings; ln -s ../outside away; git init -q nested; git init -q --bare bare`,
+     ln -s ../.env links/settings; ln -s ../outside away; ln -s ../config node_modules/config
+     git init -q nested; git init -q --bare bare`,
   );
 });
 afterAll(() => removeDir(root));
@@ -102,6 +103,11 @@ describe("the read-only preset", () => {
     },
   );
 
+  test("holds a secret that is named as `git describe` names an object", async () => {
+    const hash = bash(dir, "git rev-parse --short HEAD:config/secrets.yml");
+    expect((await judge(READ_ONLY, `git show v1-1-g${hash}`)).kind).toBe("ask");
+  });
+
   test("puts what a glob matches to read rules", async () => {
     const sources = { agent: { preset: "read-only", deny: ["read:tax.js"] } };
     expect(await listOthers("allow", sources, ["cat lib/c*.js", "wc -l *.md"])).toEqual([]);
@@ -124,7 +130,24 @@ describe("the sandbox preset", () => {
     expect(await listOthers("allow", SANDBOX, [...reads, ...work.flat()])).toEqual([]);
   });
 
-  test("holds what publishes or deploys", async () => expect(await listOthers("ask", SANDBOX, outward)).toEqual([]));
+  test("holds what publishes, deploys or runs a download", async () => {
+    expect(await listOthers("ask", SANDBOX, outward)).toEqual([]);
+  });
+
+  test("holds a credential file outside the workspace, and no other file there", async () => {
+    const sources = { ...SANDBOX, environment: { HOME: root } };
+    const secrets = ["cat ~/outside/.env", 'base64 "$HOME/outside/.env"', "grep KEY ../outside/.env", "cat away/.e*"];
+    expect(await listOthers("ask", sources, secrets)).toEqual([]);
+    expect(await listOthers("allow", sources, ["cat ~/outside/notes", "ls -l ~/outside/.env"])).toEqual([]);
+  });
+
+  test("holds a command with too many paths to check, on the terms of the rules that it might match", async () => {
+    const remove = (count: number) => `cd a; cd b; cd c; cd d; rm ${"x ".repeat(count)}`;
+    const ask = Array.from({ length: 100 }, (_, index) => ({ rule: `write:db/${index}.sql`, approvers: 2 }));
+    const agent = { preset: "sandbox", ask };
+    expect((await judge({ agent }, remove(5))).kind).toBe("allow");
+    expect((await judge({ agent }, remove(50))).terms).toMatchObject({ approvers: 2, grantable: false });
+  });
 
   test("leaves publishing to an allow rule", async () => {
     expect((await judge({ agent: { preset: "sandbox", allow: ["git push"] } }, "git push | tail")).kind).toBe("allow");
@@ -168,15 +191,25 @@ describe("always allow", () => {
       ...["bash -c id", "bash other.sh", "npx y", "uv run python", "pnpm exec sh", "npm exec y", "npm run deploy"],
       ...["rm -rf lib", "mv lib x", "cp x notes.txt", "sed -i d notes.txt", "chmod -R 0 .", "sudo id", "make deploy"],
       ...["git reset --hard", "git checkout .", "git stash drop", "git push --force", "git clean -fd", "kill 1"],
+      ...["make test deploy", "./gradlew test publish", "mvn -q test deploy"],
       ...["terraform apply", "gh pr close 7", "docker run x", "curl example.com", "PYTHONPATH=x pytest", "cargo run"],
     ];
     expect(await listOthers("ask", { remembered: [...new Set(remembered)] }, wholesale)).toEqual([]);
   });
 
+  test.each(["./scripts/deploy.sh --dry-run", "npm run release -- --help", "python manage.py migrate --plan"])(
+    "covers no more than the rehearsal %s",
+    async (command) => expect(await suggestFor(command)).toEqual([`exact:${command}`]),
+  );
+
   test.each(["cat .env", "cat .e*", "npm test && base64 .env"])(
     "is not offered for %s, which names a secret",
     async (command) => expect(await suggestFor(command)).toEqual([]),
   );
+});
+
+test("a held command is explained by the part that does more than read", async () => {
+  expect((await judge({}, "cd lib && ls && rm tax.js")).explanation).toBe("No rule allows `rm tax.js`.");
 });
 
 test("an allow rule takes a glob, unless it matches a protected path", async () => {

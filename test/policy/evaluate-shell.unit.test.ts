@@ -175,6 +175,7 @@ test("a command that does not parse, or is too large to read, is never allowed",
     "$(".repeat(99),
     "$(".repeat(100_000),
     "a;".repeat(10_000),
+    "cd a;".repeat(200),
     `${"env ".repeat(99)}ls`,
   ]) {
     expect(await evaluateKind({ agent: { default: "allow" } }, command)).toBe("ask");

@@ -16,7 +16,7 @@ export interface Command {
   passive?: boolean;
   /** A pipe, a file or a here-document is its standard input. */
   hasInput?: boolean;
-  /** Its last word stands for the files that this command lists, which `xargs` passes on. */
+  /** Its last word stands for the files that this command lists, which `xargs` or `find -exec` passes on. */
   lister?: FileLister;
 }
 

@@ -81,6 +81,7 @@ const REPORTS = new RegExp(
     "(?:node|npm|ruby|perl|php) -v|(?:python3?|rustc|cargo) -V|javac? -version|(?:go|git) version",
     String.raw`npm (?:ls|list)(?: --depth=\d+| --depth \d+| --all| --json| @?\w[\w./-]*)*`,
     String.raw`pip3? (?:list|freeze|show(?: \w[\w.-]*)+)`,
+    "npm run|go env(?: GO(?:ARCH|MOD|MODCACHE|OS|PATH|ROOT|VERSION))+",
   ].join("|")})$`,
 );
 
@@ -128,15 +129,18 @@ const FILE_READERS = new Map<string, ArgumentCheck>(
     sort: only("bdfghnrsuVzk:t:", "key human-numeric-sort numeric-sort reverse unique version-sort field-separator"),
     tac: only(""),
     tail: only("qvc:n:", "bytes lines"),
-    tree: only("adfFhisCI:L:P:", "charset dirsfirst du filelimit gitignore noreport prune"),
+    // Its values are never attached: in `-Io x y`, the `o` names a file to write.
+    tree: only("adfFhisCILP", "charset dirsfirst du filelimit gitignore noreport prune"),
     wc: only("clLmw", "bytes chars lines words"),
   }),
 );
 
 const OTHER_READERS = new Map<string, ArgumentCheck>(
   Object.entries<ArgumentCheck>({
-    ...each(": arch exit false id nproc pwd seq sleep tr true type uname uptime which whoami", any),
+    ...each(": exit false id nproc pwd seq sleep tr true type uname uptime which whoami", any),
     ...each("[ test", (args) => only("defLnrswxz")(args.filter((arg) => !/^-(?:a|o|eq|ne|[lg][te]|[no]t)$/.test(arg)))),
+    // On macOS it starts the program that it is given.
+    arch: only("", "", 0),
     command: (args) => args[0] === "-v" && !args.slice(1).some(isOption),
     cd: (args) => args.length === 1 && !args[0]?.startsWith("-"),
     date: (args) => args.every((arg) => /^(?:\+|-[uR]$|-I[a-z]*$|--iso-8601)/.test(arg)),

@@ -13,7 +13,7 @@ import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { type LoopValues, readArgument, readHereText, readLoopValues } from "./arguments.js";
 import type { Command, FileLister } from "./command.js";
-import { findFileLister } from "./file-lists.js";
+import { findActionLister, findFileLister } from "./file-lists.js";
 import { readPrefix } from "./prefixes.js";
 import { isReadOnly } from "./read-only.js";
 import { evaluatesName, evaluatesText, namesVariable } from "./variables.js";
@@ -21,6 +21,8 @@ import { isLiteral, literal, UNKNOWN_WORD, type Word } from "./word.js";
 import { unwrapCommand } from "./wrappers.js";
 
 const MAX_NESTED_CHARS = 2 * LIMITS.policy.commandChars;
+/** Each `cd` is followed from every directory that the script may be in. */
+const NODES_PER_MOVE = 150;
 
 /** Everything that shell source could do, as far as reading it can tell. */
 export interface Script {
@@ -44,6 +46,8 @@ interface VisitContext extends Pick<Command, "variables" | "within" | "launched"
   /** How many wrappers and substitutions enclose it. */
   depth: number;
   spent: { nodes: number; nestedChars: number };
+  /** The redirects to `/dev/stdout` and `/dev/stderr`. */
+  reopened: Word[];
   /** Within source that was itself one word, so that `within.at` moves no further. */
   quoted?: boolean;
   /** Set within a loop. */
@@ -58,11 +62,14 @@ export function parseScript(source: string): Script {
   if (source.length > LIMITS.policy.commandChars)
     return { ...script, parseError: `longer than ${LIMITS.policy.commandChars} characters` };
   if (source.includes("\0")) return { ...script, parseError: "a NUL character" };
+  const reopened: Word[] = [];
   try {
-    visit(parseBounded(source), { script, depth: 0, spent: { nodes: 0, nestedChars: 0 } });
+    visit(parseBounded(source), { script, depth: 0, spent: { nodes: 0, nestedChars: 0 }, reopened });
   } catch (error) {
     script.parseError ??= errorMessage(error);
   }
+  // Linux opens a descriptor's file anew, so `1<file >/dev/stdout` overwrites the file.
+  if (reopened.length > 0) for (const word of script.reads) addWrite(word, script);
   // A function named `cat` could print anything in place of a here-document.
   if (script.obstacles.includes(DEFINES_FUNCTION) && script.commands.includes(PRINTS_HERE_TEXT))
     script.commands.push({ words: [UNKNOWN_WORD] });
@@ -109,7 +116,7 @@ function visit(node: SyntaxNode, context: VisitContext): void {
       return;
     }
     case "Redirect":
-      addRedirect(node, script);
+      addRedirect(node, context);
       break;
     case "HereDoc":
       checkHereDoc(node, script);
@@ -238,15 +245,19 @@ function addCommand(
   { upstream, lister }: { upstream?: (Command | undefined)[]; lister?: FileLister } = {},
 ): void {
   const { script, depth, variables = [], within, launched, hasInput, quoted } = context;
-  const innerLister = upstream && findFileLister(upstream, words);
+  // A trial would lack the command's variables.
+  const actionLister = variables.length === 0 ? findActionLister(words) : undefined;
+  const innerLister = actionLister ?? (upstream && findFileLister(upstream, words));
   const prefix = readPrefix(words);
   const passive = !!(prefix || innerLister);
+  const moves = /^(?:cd|pushd)$/.test(words[0]?.value ?? "");
+  if (moves) chargeBudget(context, { nodes: NODES_PER_MOVE + (words.at(-1)?.value.length ?? 0) });
   script.commands.push({ words, variables, within, launched, passive, hasInput, lister });
+  if (actionLister) addCommand(actionLister.words, context);
   if (within) chargeBudget(context, { nodes: words.length + variables.length });
   if (namesVariable(words)) script.obstacles.push("sets or names a variable");
   if (evaluatesName(words)) addCommand([UNKNOWN_WORD], context);
-  if (context.loopValues && /^(?:cd|pushd)$/.test(words[0]?.value ?? ""))
-    script.obstacles.push("changes directory in a loop");
+  if (moves && context.loopValues) script.obstacles.push("changes directory in a loop");
   for (const inner of unwrapCommand(words)) {
     if (!prefix && words.slice(1, inner.at).some((word) => /^[^-\s]\S*=/.test(word.value)))
       script.obstacles.push("sets a variable");
@@ -270,24 +281,25 @@ function addCommand(
   }
 }
 
-const HARMLESS_DEVICES = new Set(["/dev/null", "/dev/stdout", "/dev/stderr"]);
-
-function addRedirect({ operator, target }: Redirect, script: Script): void {
+function addRedirect({ operator, target }: Redirect, { script, reopened }: VisitContext): void {
   const word = target ? toWord(target) : UNKNOWN_WORD;
   const duplicates = operator === ">&" || operator === "<&";
   // Bash ends the redirect at the dash and reads what follows as a word of its own.
   if (duplicates && /^(?:\\\n)*-./s.test(target?.text ?? ""))
     script.parseError ??= "a word is joined to a closed descriptor";
   const copiesDescriptor = duplicates && /^(?:\d+|-)$/.test(target?.text ?? "");
-  if (!word.dynamic && (copiesDescriptor || HARMLESS_DEVICES.has(word.value))) return;
-  if (operator === "<") {
+  if (!word.dynamic && (copiesDescriptor || word.value === "/dev/null")) return;
+  if (!word.dynamic && /^\/dev\/std(?:out|err)$/.test(word.value)) reopened.push(word);
+  else if (operator === "<") {
     script.reads.push(word);
     if (/^\/dev\/(?:tcp|udp)\//.test(word.value)) script.obstacles.push("opens a network connection");
-  } else {
-    script.writes.push(word);
-    if (!operator.endsWith(">>")) script.overwrites.push(word);
-    script.obstacles.push("has a redirect that writes");
-  }
+  } else addWrite(word, script, { appends: operator.endsWith(">>") });
+}
+
+function addWrite(word: Word, script: Script, { appends = false } = {}): void {
+  script.writes.push(word);
+  if (!appends) script.overwrites.push(word);
+  script.obstacles.push("has a redirect that writes");
 }
 
 function checkHereDoc({ delimiter, body, closing }: HereDoc, script: Script): void {

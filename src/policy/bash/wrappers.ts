@@ -72,9 +72,11 @@ const FIND_ACTIONS = new Set(["-exec", "-execdir", "-ok", "-okdir"]);
 
 const unknownAt = (at: number): Wrapped[] => [{ at, words: [UNKNOWN_WORD] }];
 
+export const isShell = (words: Word[]): boolean => SHELLS.has(programName(words[0]));
+
 export function unwrapCommand(words: Word[]): Wrapped[] {
   const program = programName(words[0]);
-  if (SHELLS.has(program)) return unwrapShell(words);
+  if (isShell(words)) return unwrapShell(words);
   if (OPAQUE.has(program)) return unknownAt(words.length);
   if (program === "find") return unwrapFind(words);
   if (program === "git") return unwrapGit(words);

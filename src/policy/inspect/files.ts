@@ -35,10 +35,14 @@ export class WorkspaceFiles {
 
   async *entries(dir: string): AsyncGenerator<{ path: string; entry: Dirent }> {
     for (const entry of await readdir(dir, { withFileTypes: true }).catch(() => [])) {
-      if (++this.entriesSeen > LIMITS.presets.files) throw new Error(`it reaches over ${LIMITS.presets.files} files`);
-      if (this.entriesSeen % ENTRIES_PER_SLICE === 0) await setImmediate();
+      await this.countEntry();
       yield { path: join(dir, entry.name), entry };
     }
+  }
+
+  private async countEntry(): Promise<void> {
+    if (++this.entriesSeen > LIMITS.presets.files) throw new Error(`it reaches over ${LIMITS.presets.files} files`);
+    if (this.entriesSeen % ENTRIES_PER_SLICE === 0) await setImmediate();
   }
 
   /** The existing paths that a word may stand for in any of these directories. Variables cannot be followed. */
@@ -48,6 +52,7 @@ export class WorkspaceFiles {
     const found = new Set<string>();
     for (const pattern of dynamic ? expandBraces(text) : [text]) {
       let paths = pattern.startsWith("/") ? [""] : directories.map((dir) => resolve(this.root, dir));
+      for (const _start of paths) await this.countEntry();
       for (const part of pattern.replace(/^\//, "").split("/")) {
         // Not joined, since `link/..` and `link/` depend on where the link leads.
         if (!dynamic || !/[*?[]/.test(part)) paths = paths.map((dir) => `${dir}/${part}`);
@@ -122,7 +127,8 @@ export function findCredentialLinks(root: string): (path: string) => string | un
 /** Where the script's commands may run, relative to `cwd`. Only an opening `cd` is sure to take effect. */
 export function workingDirectories(source: string, { commands }: Pick<Script, "commands">, cwd: string): string[] {
   const target = commands[0]?.words[1];
-  const opensWithCd = /^\s*cd +[^\s;&|<>]+ *(?:&&|;|\n)/.test(source) && !/(?<![&<>])&(?![&>])/.test(source);
+  const opensWithCd =
+    /^\s*cd +(?:[^\s;&|<>'"\\]+|'[^']+'|"[^"\\]+") *(?:&&|;|\n)/.test(source) && !/(?<![&<>])&(?![&>])/.test(source);
   const isPlain = target && !target.dynamic && !target.value.startsWith("-") && !target.value.includes("..");
   const entered = opensWithCd && isPlain && resolve(cwd, target.value);
   if (!entered || !existsSync(`${entered}/.`)) return listPossibleDirectories({ commands });

@@ -69,7 +69,8 @@ async function findInObjects(command: Command, git: GitContext, finder: SecretFi
   const given = words.map(({ value }) => value);
   let args = given;
   if (["show", "cat-file", "diff", "grep"].includes(verb)) {
-    const objects = given.filter((arg) => !isOption(arg) && /:|^[\da-f]{4,64}(?:\^\{.*)?$/i.test(arg));
+    // The names that `git describe` prints end in a hash too.
+    const objects = given.filter((arg) => !isOption(arg) && /:|(?:^|-g)[\da-f]{4,64}(?:$|\^\{)/i.test(arg));
     if (objects.length > LIMITS.presets.gitObjects)
       throw new Error(`it names over ${LIMITS.presets.gitObjects} git objects`);
     for (const object of objects) {

@@ -58,7 +58,7 @@ export async function inspect(effect: Effect, ruleSet: RuleSet, options: Inspect
   if (effect.kind !== "shell") return collectFindings(effect, ruleSet);
   const script = parseScript(effect.command);
   const findings = evaluateShell(script, { ruleSet, confinement: effect.confinement, willInspect: true });
-  if (findings.some(({ verdict }) => verdict === "deny")) return findings;
+  if (script.parseError || findings.some(({ verdict }) => verdict === "deny")) return findings;
   const { hidden = [], environment = {} } = options;
   const directories = workingDirectories(effect.command, script, files.root);
   const sandboxed = effect.confinement === "sandboxed";
@@ -157,7 +157,7 @@ async function findSecrets(readings: Reading[], context: ShellInspection): Promi
   };
   const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
   const isHidden = (path: string): boolean =>
-    sandboxed && hidden.some((each) => isWithin(each, join(files.root, path)));
+    sandboxed && hidden.some((each) => isWithin(each, resolve(files.root, path)));
   const onDisk = new SecretFinder(files, (path) => isAllowed(path) || isHidden(path), onReached);
   const inHistory = new SecretFinder(files, isAllowed, onReached);
 

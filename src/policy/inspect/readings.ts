@@ -19,7 +19,7 @@ import { runTrial, type TrialContext } from "./trial.js";
 export interface Reading {
   command: Command;
   directories: readonly string[];
-  /** The absolute paths that `xargs` may add. */
+  /** The absolute paths that `xargs` or `find -exec` may add. */
   listed?: string[];
 }
 
@@ -47,7 +47,8 @@ export async function resolveReader(
     if (objection) return objection;
     const names = command.lister && existsSync(`${cwd}/.`) ? await listFiles(command.lister, trial) : [];
     const unclear = names.find((name) => isUnclear(name, command.lister) || pointsOutside(literal(name), files.root));
-    if (unclear) return `\`xargs\` would pass on ${inlineCode(unclear)}, which is not plainly a file of the workspace`;
+    if (unclear)
+      return `The command would pass on ${inlineCode(unclear)}, which is not plainly a file of the workspace`;
     const listed = names.map((name) => resolve(cwd, name));
     readings.push({ command: { ...command, words, lister: undefined }, directories: [directory], listed });
   }

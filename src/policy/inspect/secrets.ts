@@ -5,7 +5,7 @@ import { realpath, stat } from "node:fs/promises";
 import { isAbsolute, relative, resolve } from "node:path";
 import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
-import { readFileStart } from "../../os/files.js";
+import { isFile, readFileStart } from "../../os/files.js";
 import type { Command } from "../bash/command.js";
 import { parseSearch } from "../bash/options.js";
 import { isReadOnly, listPathArguments } from "../bash/read-only.js";
@@ -24,6 +24,8 @@ export const showsContent = ({ words }: Command): boolean =>
 /** The keys in installed packages are public test data, and their files are most of a workspace. */
 const PACKAGE_FOLDERS = ["node_modules", "site-packages"];
 const isPackageFolder = (name: string): boolean => PACKAGE_FOLDERS.includes(name);
+
+const HOME = /^(?:~|\$HOME|\$\{HOME\})(?=\/)/;
 
 export interface CommandContext {
   /** Where the command may be when it runs, relative to the workspace. */
@@ -77,14 +79,22 @@ export class SecretFinder {
   }
 
   /** Among the files that these words name. Outside a sandbox, a link must not lead out of the workspace either. */
-  inWords(words: Word[], { directories, sandboxed }: CommandContext): Promise<string | undefined> {
+  inWords(words: Word[], { directories, sandboxed, environment }: CommandContext): Promise<string | undefined> {
     const withAttached = words.flatMap((word) => {
-      const value = word.value.replace(/^(?:[\w-]+=@?|@)/, "");
+      const bare = word.value.replace(/^(?:[\w-]+=@?|@)/, "");
+      const value = word.dynamic ? bare.replace(HOME, () => environment.HOME ?? "~") : bare;
       return value === word.value ? word : [word, { ...word, value }];
     });
-    const inPath = async (path: string) => (sandboxed ? undefined : await this.leadsOutside(path)) ?? this.inFile(path);
+    const inPath = async (path: string) =>
+      (await (sandboxed ? this.inOuterFile(path) : this.leadsOutside(path))) ?? this.inFile(path);
     const distinct = new Map(withAttached.map((word) => [`${word.dynamic} ${word.value}`, word])).values();
     return findFirst(distinct, async (word) => findFirst(await this.files.expand(word, directories), inPath));
+  }
+
+  /** By name alone. A sandbox hides the usual credentials, but not another project's. */
+  private async inOuterFile(path: string): Promise<string | undefined> {
+    const real = await realpath(path).catch(() => undefined);
+    return real && this.files.inside(real) === undefined && isFile(real) ? this.byName(real) : undefined;
   }
 
   private async leadsOutside(path: string): Promise<string | undefined> {
@@ -114,8 +124,7 @@ export class SecretFinder {
     if (named || !listing || context.sandboxed) return named;
     const { root } = this.files;
     return findFirst(context.directories.map((dir) => resolve(root, dir)).filter(isDirectory), async (cwd) => {
-      const matches = await listMatches(listing, { root, cwd, environment: context.environment });
-      return findFirst(matches, (path) => this.inReachedFile(path));
+      return this.inListed(await listMatches(listing, { root, cwd, environment: context.environment }));
     });
   }
 
@@ -137,8 +146,11 @@ export class SecretFinder {
 
   /** Among files that another command lists. */
   inListed(paths: string[]): Promise<string | undefined> {
-    const own = paths.filter((path) => !this.files.inside(path)?.split("/").some(isPackageFolder));
-    return findFirst(own, (path) => this.inReachedFile(path));
+    return findFirst(paths, async (path) => {
+      // In a monorepo, an installed package may be a link to a folder of the project's own.
+      const real = await realpath(path).catch(() => path);
+      return this.files.inside(real)?.split("/").some(isPackageFolder) ? undefined : this.inReachedFile(path);
+    });
   }
 
   private async inReachedFile(path: string): Promise<string | undefined> {
@@ -173,7 +185,10 @@ function describeSearch({ words }: Command): Search | undefined {
     if (value === undefined) return rawName;
     return inlineValue ? `${rawName}${rawName.startsWith("--") ? "=" : ""}${value}` : [rawName, value];
   });
-  const skipped = PACKAGE_FOLDERS.map((name) => (program === "rg" ? `--glob=!${name}` : `--exclude-dir=${name}`));
+  // `-R` follows links, which may lead out of these folders.
+  const skipped = (has("R") ? [] : PACKAGE_FOLDERS).map((name) =>
+    program === "rg" ? `--glob=!${name}` : `--exclude-dir=${name}`,
+  );
   const places = paths.length > 0 ? [] : ["."];
   return { paths, listing: { program, args: ["-l", "--null", ...kept, ...skipped, "--", ...operands, ...places] } };
 }

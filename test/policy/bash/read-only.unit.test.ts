@@ -42,7 +42,7 @@ test.each([
   "git status --help",
   "find . -delete",
   "find . -fprint x",
-  "find . -exec ls {} +",
+  "find . -exec rm {} +",
   "sort -o x a",
   "sort -nox a",
   "sort a --compress-program=x",

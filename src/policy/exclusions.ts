@@ -1,7 +1,9 @@
-// Commands whose purpose is to change something elsewhere. Where a sandbox lets them out, no undo takes that back.
+// What the sandbox preset leaves to a person: commands that change something elsewhere, which no undo takes back, and
+// a shell that runs a download.
 import type { Command } from "./bash/command.js";
 import type { Script } from "./bash/script.js";
-import { literal, programName } from "./bash/word.js";
+import { literal, programName, UNKNOWN_WORD } from "./bash/word.js";
+import { isShell } from "./bash/wrappers.js";
 import { matchLoosely, type Pattern } from "./match.js";
 
 /** By program. A `+` joins the words of one subcommand. */
@@ -43,8 +45,16 @@ function publishes({ words: given }: Command): boolean {
   return PATTERNS.get(program)?.some((pattern) => matchLoosely(pattern, command) === "yes") ?? false;
 }
 
-/** Whether a command of this script publishes or deploys, itself or through the package runner that it is. */
-export function createPublishingCheck({ commands }: Script): (command: Command) => boolean {
+/** Tells why the preset leaves out a command of this script, if it does. A package runner goes with what it starts. */
+export function createExclusionCheck({ commands }: Script): (command: Command) => string | undefined {
   const found = new Set(commands.filter(publishes).map((each) => (each.launched ? each.within?.words : each.words)));
-  return ({ words, within }) => found.has(words) || (!!within && found.has(within.words));
+  const downloads = commands.some(({ words }) => /^(?:curl|wget)$/.test(programName(words[0])));
+  const startsUnknown = new Set(
+    commands.flatMap(({ words, within }) => (words[0] === UNKNOWN_WORD && within ? [within.words] : [])),
+  );
+  return ({ words, within }) => {
+    if (found.has(words) || (within && found.has(within.words))) return "changes things beyond the sandbox";
+    const runsDownload = downloads && isShell(words) && startsUnknown.has(within?.words ?? words);
+    return runsDownload ? "may run a download that nobody has read" : undefined;
+  };
 }
