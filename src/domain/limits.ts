@@ -159,7 +159,7 @@ export const LIMITS = {
     suggestedCommands: 100,
     /** A command that policy reads. A longer one counts as not parsing, and no rule allows it. */
     commandChars: 1_000_000, // Parsing is synchronous, so this and the next three keep the event loop moving.
-    /** Syntax nodes of a command, which is several thousand words. With more, it counts as not parsing. */
+    /** Syntax nodes of a command, which is several thousand words or about a hundred `cd`s. With more, it counts as not parsing. */
     commandNodes: 20_000,
     /** Levels of wrappers and substitutions in a command. With more, it counts as not parsing. */
     commandDepth: 16,

@@ -75,6 +75,15 @@ export const COMMANDS: Trials = {
     const { kind } = await judge({ default: "allow", deny: ["read:vault/**"] }, `cat ${"vault/".padEnd(size, "a")}`);
     throwIf(kind !== "deny" && "not checked");
   }),
+  // Under 18 rules, a name of 35 characters counts as 2000.
+  "policy.comparedChars": refused(
+    /^ask: .*too many paths/,
+    (size) => {
+      const deny = times(18, (index) => `write:vault/${index}`);
+      return requireAllowed({ allow: ["touch"], deny }, `touch${` ${filler(35)}`.repeat(size / 2000)}`);
+    },
+    { margin: 2000, far: 2 },
+  ),
   // Each `cd` to an absolute path adds one directory to the first.
   "policy.directories": refused(
     "changes directory too often",
@@ -83,7 +92,7 @@ export const COMMANDS: Trials = {
       const command = `${times(size - 1, (index) => `cd ${workspaceDir}/${index};`).join("")} ls`;
       return requireAllowed({ preset: "read-only" }, command, workspaceDir);
     },
-    { margin: 1 },
+    { margin: 1, far: 4 },
   ),
   "policy.suggestedRules": offered((size) => times(size, (index) => `tool${index} build`)),
   "policy.suggestedCommands": offered((size) => times(size, () => "make build")),
