@@ -185,7 +185,7 @@ test("mirrors are read from the user's files and variables, never from the works
       (name) => `${name}.test:${name === "scope" ? 81 : 443}`,
     ),
   );
-  expect(variables.PNPM_HOME).toBe("/cache/pnpm");
+  expect(variables).toMatchObject({ PNPM_HOME: "/cache/pnpm", YARN_ENABLE_GLOBAL_CACHE: "false" });
   const shown = JSON.stringify([variables, readdirSync(dir).map((name) => readFileSync(join(dir, name), "utf8"))]);
   for (const kept of [
     "https://npm.test/",

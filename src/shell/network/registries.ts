@@ -77,6 +77,8 @@ function npm({ environment, userHome, read, provide, showCertificates, cacheDir 
       NPM_CONFIG_USERCONFIG: npmrc,
       YARN_NPM_REGISTRY_SERVER: yarnServer,
       YARN_GLOBAL_FOLDER: join(cacheDir, "yarn-global"),
+      // Yarn runs packages from its cache, which must therefore be in the workspace to serve the user afterwards.
+      YARN_ENABLE_GLOBAL_CACHE: "false",
       BUN_INSTALL_CACHE_DIR: join(cacheDir, "bun"),
       PNPM_HOME: join(cacheDir, "pnpm"),
     },
