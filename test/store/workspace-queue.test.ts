@@ -2,6 +2,8 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commandExecution, readExecution } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
+import { LIMITS } from "../../src/domain/limits.js";
+import { addDiscard, renewDiscard } from "../../src/store/discards.js";
 import { loadExecution } from "../../src/store/executions.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { takeDueMessages } from "../../src/store/outbox.js";
@@ -40,6 +42,7 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
             if (blocker) await waitForDirectory(locked, { dir, blocker, timeoutMs: TIMEOUT_MS });
             return blocker?.id;
           }),
+        beginDiscard: () => store.write((tx) => addDiscard(tx, id, dir)),
         end: () => write((locked) => recordEnding(locked, { phase: "CANCELLED" })),
         check: async () => checkWait(services, await loadExecution(store, id)),
         loseHost: async () => waitForHost(services, await loadExecution(store, id), "The host is away."),
@@ -59,6 +62,19 @@ describe.each(["sqlite", "postgres"])("on %s", (dialect) => {
     await first.end();
     expect(await takeWoken()).toEqual([second.id]);
     expect([await third.lock(), await second.lock()]).toEqual([second.id, undefined]);
+  });
+
+  test("the first run sleeps between looks at a discard, and takes the directory from one that fell silent", async () => {
+    const { add, store, advance } = await openQueue();
+    const done = await add("a/x");
+    await done.end();
+    const hold = await done.beginDiscard();
+    const [first, second] = [await add("a"), await add("a")];
+    expect(await first.check()).toBeLessThan(LIMITS.review.discardSilenceMs);
+    expect([await second.lock(), await first.lock()]).toEqual([first.id, done.id]);
+    advance(LIMITS.review.discardSilenceMs + 1);
+    expect([await first.check(), await first.lock()]).toEqual([undefined, undefined]);
+    expect(await store.write((tx) => renewDiscard(tx, hold))).toBe(false);
   });
 
   test("runs inside a directory cannot starve one that wants all of it, and go side by side after it", async () => {
