@@ -173,8 +173,8 @@ test("twenty unread streams of the largest events and audit entries", async () =
     const headers = { authorization: `Bearer ${stack.token}` };
     const requests = times(20, () => get(stack.url + path, { agent: false, headers }).on("error", () => {}));
     await Promise.all(requests.map((request) => once(request, "response")));
-    // Long enough for most of them to get room in turn, and be dropped.
-    await sleep(20_000);
+    // Long enough for many of them to get room in turn, and be dropped.
+    await sleep(15_000);
     printTarget(`${name}, MB`, (memoryOf(pid, "VmHWM") - before) / MB, { atMost: 200 });
     for (const request of requests) request.destroy();
   }

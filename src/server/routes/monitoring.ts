@@ -5,6 +5,7 @@ import { exportAudit, listFleet, readMetrics } from "../../control/monitoring.js
 import { type Failure, HoldfastError } from "../../domain/errors.js";
 import { METRICS_MEDIA_TYPE } from "../../telemetry/metrics.js";
 import type { HealthChecks } from "../health.js";
+import { formatJsonLines } from "../http/json-lines.js";
 import { problemResponse, streamResponse } from "../http/responses.js";
 import { idText, pageSchema, type Route, route } from "../route.js";
 export const monitoringRoutes = {
@@ -44,16 +45,13 @@ export const auditRoutes = {
         for await (const { bytes, load } of batches) {
           const release = await c.var.services.replies.wait(c.env.outgoing, bytes, signal);
           signal.throwIfAborted();
-          yield load().then(formatLines);
+          yield* formatJsonLines(await load());
           release?.();
         }
       });
     },
   }),
 };
-
-const formatLines = (entries: object[]): Buffer =>
-  Buffer.from(entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
 
 /** A probe comes with no token, so it has no caller and calls no operation. */
 function probe(path: `/${string}`, summary: string, check: (health: HealthChecks) => Promise<Failure[]>): Route {
