@@ -98,7 +98,7 @@ async function conclude(projectDir: string): Promise<number> {
     if (!passed) return EXIT.failed;
   }
   printWrapped("For your own code, set ANTHROPIC_API_KEY or OPENAI_API_KEY.");
-  print(formatHint("Then", 'holdfast run "your task"'));
-  print(formatHint("Or, from a clone", 'npm start -- run "your task"'));
+  print(formatHint("From a clone, install the command", "npm run setup"));
+  print(formatHint("Then, in your project", 'holdfast run "your task"'));
   return EXIT.completed;
 }
