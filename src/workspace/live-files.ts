@@ -1,5 +1,5 @@
 import { constants, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { systemErrorCode } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
@@ -87,5 +87,8 @@ export const STAGING_PREFIX = ".holdfast-staged-";
 export async function makeStagingDir(dir: string): Promise<void> {
   await mkdir(dirname(dir), { recursive: true });
   await mkdir(dir, { recursive: true, mode: 0o700 });
-  await writeFile(join(dir, ".gitignore"), "*\n");
+  await writeFile(join(dir, ".gitignore"), "*\n").catch(async (error: unknown) => {
+    await rm(dir, { recursive: true, force: true });
+    throw error;
+  });
 }
