@@ -28,7 +28,8 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
   // The local stack outlives the shell that started it, and the next shell may not have its variable.
   if (config.mode === "local") ownerTokens.push(loadOwnerToken({ HOLDFAST_HOME: config.home }));
 
-  const store = await openStore({ ...config, environment });
+  const onWarning = (warning: string) => log.warn({ warning }, "store.unverified");
+  const store = await openStore({ ...config, environment, onWarning });
   const temporal = linkTemporal(target, config.taskQueue);
   try {
     const { home, workspaceRootDir, hostTimeoutMs } = config;

@@ -26,6 +26,8 @@ export interface StoreOptions {
   secretKey?: string;
   /** Opens a database that was loaded from a dump, which is otherwise refused. */
   toMarkRestored?: boolean;
+  /** Told when the connection is less protected than its address suggests. By default a process warning. */
+  onWarning?(warning: string): void;
   clock?: () => Date;
   newId?: NewId;
 }
@@ -51,8 +53,9 @@ async function openBlobs(database: Database, { home, blobUrl, environment = {} }
 }
 
 export async function openStore(options: StoreOptions): Promise<Store> {
-  const { home, clock = () => new Date(), newId = randomId } = options;
+  const { home, clock = () => new Date(), newId = randomId, onWarning = process.emitWarning } = options;
   const database = await openDatabase(options);
+  if (database.warning) onWarning(database.warning);
   const now = (): string => clock().toISOString();
   try {
     await migrate(database);

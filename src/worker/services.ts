@@ -23,7 +23,8 @@ export async function openServices(
 ) {
   const { home, primaryModel } = config;
   const shell = createShell({ home, supervisorPath: distPath("supervisor.js"), log });
-  const store = await openStore({ ...config, ...storeOptions, environment: storeEnvironment });
+  const onWarning = (warning: string) => log.warn({ warning }, "store.unverified");
+  const store = await openStore({ ...config, onWarning, ...storeOptions, environment: storeEnvironment });
   const host = { config, store, hostId: loadHostId(home), log };
   try {
     // Records, before any command can, whether the home was made under a mark.

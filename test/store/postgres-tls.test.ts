@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { sql } from "kysely";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { openPostgres } from "../../src/store/database/postgres.js";
+import { openStore } from "../../src/store/open.js";
 import { query, startPostgres, type TestPostgres, unprivileged } from "../fleet/postgres.js";
-import { afterThisTest, tempDir } from "../support/index.js";
+import { tempDir } from "../support/index.js";
 
 let postgres: TestPostgres;
 let [url, directory] = ["", ""];
@@ -42,8 +43,6 @@ afterAll(() => postgres.close());
 
 /** `tls` or `plain`, with any warning, or else the error. */
 async function connect(parameters: string, { host = "127.0.0.1", home = tempDir(), env = {} } = {}): Promise<string> {
-  vi.spyOn(process, "emitWarning").mockImplementation(() => {});
-  afterThisTest(() => void vi.restoreAllMocks());
   const address = `${url.replace("127.0.0.1", host)}?${parameters.replace(/\w+\.crt/, `${directory}/$&`)}`;
   const database = await openPostgres(address, { HOME: home, ...env }, home).catch(
     (error) => `${error.code}: ${error.message}`,
@@ -51,7 +50,6 @@ async function connect(parameters: string, { host = "127.0.0.1", home = tempDir(
   if (typeof database === "string") return database;
   const own = sql<{ ssl: boolean }>`select ssl from pg_stat_ssl where pid = pg_backend_pid()`;
   const { rows } = await own.execute(database.reads).finally(database.close);
-  if (database.warning) expect(process.emitWarning).toHaveBeenCalledWith(database.warning);
   return `${rows[0]?.ssl ? "tls" : "plain"}${database.warning ? `: ${database.warning}` : ""}`;
 }
 
@@ -84,6 +82,19 @@ test("with a private authority each mode connects where libpq would, and says wh
   for (const [parameters, outcome, host] of cases) {
     expect.soft(await connect(parameters, { host }), parameters).toMatch(outcome);
   }
+});
+
+test("whoever opens the store is told, once, that the server is not verified", async () => {
+  await serve("server");
+  const [home, onWarning] = [tempDir(), vi.fn()];
+  const store = await openStore({
+    home,
+    databaseUrl: `${url}?sslmode=require`,
+    environment: { HOME: home },
+    onWarning,
+  });
+  await store.close();
+  expect(onWarning.mock.calls).toEqual([[expect.stringContaining("not verified")]]);
 });
 
 test("libpq's variables and its usual root file count", async () => {

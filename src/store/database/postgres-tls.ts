@@ -92,8 +92,9 @@ export function adviseOnTlsFailure(error: unknown): string | undefined {
     return "use a host name that its certificate has, or sslmode=verify-ca with sslrootcert";
   }
   if (/^ERR_O?SSL_/.test(code)) return "check sslcert, sslkey and sslrootcert in HOLDFAST_DATABASE_URL";
+  if (/^CERT_(HAS_EXPIRED|NOT_YET_VALID)$/.test(code)) return "renew its certificate, or correct this machine's clock";
   if (/CERT|CRL|LEAF_SIGNATURE|^INVALID_(CA|PURPOSE)$/.test(code)) {
-    return "add sslrootcert=<the file of its authority's certificate> to HOLDFAST_DATABASE_URL, or correct that";
+    return "set sslrootcert in HOLDFAST_DATABASE_URL to the file of its authority's certificate";
   }
   // pg gives this one no code.
   const hasNoTls = errorMessage(error) === "The server does not support SSL connections";

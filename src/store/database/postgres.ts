@@ -111,7 +111,6 @@ export async function openPostgres(url: string, environment: Environment, home?:
       const database = await connect({ ...config, ssl });
       if (mark && protection === "verified") tryOrUndefined(() => writeFileSync(mark, `${server}\n`));
       const warning = expectsVerification && protection !== "verified" ? WARNINGS[protection] : undefined;
-      if (warning) process.emitWarning(warning);
       return { ...database, warning };
     } catch (error) {
       const cause = error instanceof HoldfastError && error.code === "invalid_config" ? error.cause : undefined;
