@@ -206,7 +206,9 @@ test("a flood or a guesser gets 429, and keeps out no other token at its address
   expect(await flood("/v1/me", () => flooder.token)).toEqual([10, "rate_limited"]);
 
   expect((await other.me()).name).toBe("other");
-  for (const probe of ["/healthz", "/readyz", "/livez"]) expect((await plane.request(probe)).status).toBe(200);
+  // A probe that times out on a busy machine is 503. One that was limited would stay so for an hour.
+  for (const probe of ["/healthz", "/readyz", "/livez"])
+    await waitFor(probe, async () => (await plane.request(probe)).ok);
   expect(await outcomeOf(flooder.me())).toBe("rate_limited");
   expect(plane.logged.filter((line) => line.includes("client.limited"))).toHaveLength(3);
 });

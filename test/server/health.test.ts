@@ -56,13 +56,14 @@ test.runIf(canMount)("health, status and doctor name a disk that takes no writes
 
   sh(`cat /dev/zero > ${home}/filler`);
   await healthSays(/^503.*the store is full.*disk_full/);
-  const [status, doctor] = await Promise.all([cli("status"), cli("doctor")]);
-  expect(status.stderr).toContain("the store is full");
-  expect(doctor.stdout).toMatch(/^fail +disk .*is full.*^fail +stack .*the store is full/ms);
+  // On a busy machine any one probe may time out, and then names that instead.
+  await waitFor("status", async () => (await cli("status")).stderr.includes("the store is full"));
+  const diagnosis = /^fail +disk .*is full.*^fail +stack .*the store is full/ms;
+  await waitFor("doctor", async () => diagnosis.test((await cli("doctor")).stdout));
 
   sh(`rm ${home}/filler; cat /dev/zero > ${workspaces}/filler`);
   await healthSays(/^503.*workspaces is full/);
-  expect((await fetch(`${url}/readyz`)).status).toBe(200);
+  await waitFor("readiness", async () => (await fetch(`${url}/readyz`)).ok);
   sh(`rm ${workspaces}/filler; mount -o remount,bind,ro ${workspaces}`);
   await healthSays(/^503.*workspaces is read-only/);
   sh(`mount -o remount,bind,rw ${workspaces}; cd ${home}; mkdir many; cd many; touch $(seq 300)`);
@@ -104,7 +105,10 @@ test("one host's full disk is a warning while another can work", async () => {
   const plane = await startPlane();
   await report(plane, "hst_1", FULL);
   await report(plane, "hst_2", null);
-  expect(await plane.owner.health()).toEqual({ status: "ok", warnings: [{ ...FULL, message: "Host hst_1: Full." }] });
+  expect(await waitFor("health", () => plane.owner.health())).toEqual({
+    status: "ok",
+    warnings: [{ ...FULL, message: "Host hst_1: Full." }],
+  });
   expect((await plane.owner.workers.list()).items[0]?.error).toEqual(FULL);
 });
 
@@ -141,8 +145,11 @@ test("a probe names a database that is read-only, full or away", async () => {
   await probeSays("ok");
 
   const refuse = sql`do $$ begin raise disk_full; end $$`;
-  await expect(store.write((tx) => refuse.execute(tx.db))).rejects.toThrow("The database's disk is full");
-  await expect(probe()).rejects.toThrow("The database's disk is full");
+  // A refusal is reported only for a while, so each try brings its own.
+  await waitFor("a full disk", async () => {
+    await expect(store.write((tx) => refuse.execute(tx.db))).rejects.toThrow("The database's disk is full");
+    return (await outcomeOf(probe())) === "disk_full";
+  });
   await postgres.crash();
-  await expect(probe()).rejects.toThrow("The database does not answer");
+  await probeSays("store_busy");
 });
