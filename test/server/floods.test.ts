@@ -1,3 +1,4 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { get, type IncomingMessage } from "node:http";
 import { connect } from "node:net";
@@ -83,13 +84,16 @@ test("a token's large bodies share a bound, which keeps out neither its small on
   const plane = await startPlane();
   const large = { message: "x".repeat(0.75 * MIB) };
   const other = await plane.person("other", "submitter");
-  // Of two that overlap either may be the one refused, so it is tried until the unfinished one holds the room.
-  const upload = await waitFor("a refusal", async () => {
-    const socket = await beginUpload(plane, `{"message":"${large.message}`);
-    await plane.owner.me();
-    if ((await post(plane, JSON.stringify(large))).status === 429) return socket;
-    socket.destroy();
-  });
+  // Of two that overlap either may be refused, so the second is sent once the server has taken all of the first.
+  const arrived: IncomingMessage[] = [];
+  const note = (message: unknown) => void arrived.push((message as { request: IncomingMessage }).request);
+  subscribe("http.server.request.start", note);
+  afterThisTest(() => void unsubscribe("http.server.request.start", note));
+  const upload = await beginUpload(plane, `{"message":"${large.message}`);
+  await waitFor("the first to be taken", () =>
+    arrived.some(({ socket, readableLength }) => socket.bytesRead === upload.bytesWritten && readableLength === 0),
+  );
+  expect((await post(plane, JSON.stringify(large))).status).toBe(429);
   await plane.submit();
   await other.executions.create(large);
   upload.destroy();
