@@ -43,13 +43,13 @@ export function findMissingDependency(
   node = process.versions.node,
 ): Failure | undefined {
   if (!needs) return undefined;
-  if (!listPackageDirectories(needs.name).some(isPackageDirectory)) {
-    const message = `The harness ${id} needs ${needs.name}; run \`npm install ${needs.name}@${needs.version}\` where Holdfast is installed, with -g if it is global.`;
-    return { code: "harness_not_installed", message };
+  if (needs.node && node.localeCompare(needs.node, "en", { numeric: true }) < 0) {
+    const message = `The harness ${id} needs Node ${needs.node} or later, and this is ${node}; run Holdfast on a newer Node.`;
+    return { code: "unsupported_platform", message };
   }
-  if (!needs.node || node.localeCompare(needs.node, "en", { numeric: true }) >= 0) return undefined;
-  const message = `The harness ${id} needs Node ${needs.node} or later, and this is ${node}; run Holdfast on a newer Node.`;
-  return { code: "unsupported_platform", message };
+  if (listPackageDirectories(needs.name).some(isPackageDirectory)) return undefined;
+  const message = `The harness ${id} needs ${needs.name}; run \`npm install ${needs.name}@${needs.version}\` where Holdfast is installed, with -g if it is global.`;
+  return { code: "harness_not_installed", message };
 }
 
 /** A name is looked for in the home's `plugins` and then beside Holdfast. A path starts from the home. */

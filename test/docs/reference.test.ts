@@ -48,7 +48,7 @@ const SETTINGS = rowsOf("docs/reference/configuration.md", "variable").map(([var
 }));
 
 test("the manual lists the variables that Holdfast reads", () => {
-  const setByHoldfast = /^HOLDFAST_(COMMAND|GATE|KEPT|STATE_DIR)$/;
+  const setByHoldfast = /^HOLDFAST_(COMMAND|GATE|KEPT|PROXY_PORT|STATE_DIR)$/;
   const isOurs = (variable: string) => variable.startsWith("HOLDFAST_") && !setByHoldfast.test(variable);
   const inCode = Object.values(readSources()).flatMap((text) => text.match(/\bHOLDFAST_[A-Z_]+\b/g) ?? []);
   expect(new Set(SETTINGS.flatMap(({ variables }) => variables).filter(isOurs))).toEqual(
