@@ -121,6 +121,6 @@ test("Cursor is unavailable on a Node that cannot run its SDK", async () => {
   expect(["20.20.2", "22.9.0", "22.13.0"].map((node) => findMissingDependency(cursor, node)?.code)).toEqual([
     "unsupported_platform",
     "unsupported_platform",
-    undefined,
+    "harness_not_installed",
   ]);
 });
