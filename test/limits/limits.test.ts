@@ -5,10 +5,12 @@ import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
 import { LIMITS } from "../../src/domain/limits.js";
 import { TESTED_ELSEWHERE } from "./elsewhere.js";
+import { APPROVALS } from "./trials/approvals.js";
 import { COMMANDS } from "./trials/commands.js";
 import { ENGINES } from "./trials/engines.js";
 import { EXTENSIONS } from "./trials/extensions.js";
 import { REQUESTS } from "./trials/requests.js";
+import { STREAMS } from "./trials/streams.js";
 import { TOOLS } from "./trials/tools.js";
 import { USER_FILES } from "./trials/user-files.js";
 import { VIEWS } from "./trials/views.js";
@@ -22,6 +24,8 @@ const TRIALS = {
   ...ENGINES,
   ...EXTENSIONS,
   ...VIEWS,
+  ...APPROVALS,
+  ...STREAMS,
 };
 
 const VALUES = new Map(

@@ -2,11 +2,11 @@
 import type { LIMITS } from "../../src/domain/limits.js";
 
 export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[Group])[] } = {
-  executions: ["defaultSteps", "keptResultChars", "stalledTurns"],
-  approvals: ["packageFiles", "refs", "gitQueryMs", "gitAnswerBytes", "listEntries", "listEntryChars", "quotedFiles"],
-  sandbox: ["connections", "connectMs", "settingsBytes", "hiddenFiles", "repositories"],
-  presets: ["files", "searchMs", "searchOutputBytes", "diffFiles"],
-  models: ["unreachableAttempts", "connectMs", "outputTokens", "fallbackOutputTokens", "scriptedRequestBytes"],
+  executions: ["defaultSteps", "keptResultChars"],
+  approvals: ["gitQueryMs", "gitAnswerBytes", "quotedFiles"],
+  sandbox: ["connections", "connectMs", "hiddenFiles"],
+  presets: ["files", "searchMs", "searchOutputBytes"],
+  models: ["unreachableAttempts", "connectMs", "scriptedRequestBytes"],
   builtInEngine: [
     "pdfBytes",
     "windowPercent",
@@ -15,22 +15,13 @@ export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[
     "summaryTaskChars",
     "checkpointLockMs",
   ],
-  externalEngines: [
-    "stepsAfterHold",
-    "failedRequests",
-    "interruptedCalls",
-    "relayRequestBytes",
-    "messageChars",
-    "stepOutputBytes",
-    "stepOutputLines",
-    "exitMs",
-  ],
-  plugins: ["errorChars", "checkMs"],
+  externalEngines: ["stepsAfterHold", "failedRequests", "interruptedCalls", "relayRequestBytes", "exitMs"],
+  plugins: ["checkMs"],
   shell: ["trailingOutputMs"],
   files: ["searchMs", "hardLinkSearchFiles"],
   mcp: ["outputBytes", "watchedFiles", "keptServers", "keptMs"],
   webFetch: ["timeoutMs"],
-  jobs: ["inlineMs", "processes", "cpuSeconds", "timeoutMs", "heapMb"],
+  jobs: ["inlineMs", "processes", "cpuSeconds", "timeoutMs"],
   extensions: [
     "revisions",
     "offHeapMb",
@@ -66,7 +57,7 @@ export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[
     "clientAnswerMs",
   ],
   webhooks: ["attemptMs", "concurrentDeliveries", "approvals"],
-  cli: ["standardInputBytes", "secretBytes", "retryForMs", "changedPaths", "searchedExecutions"],
+  cli: ["secretBytes", "retryForMs", "searchedExecutions"],
   inbox: [
     "approvals",
     "steadyMs",

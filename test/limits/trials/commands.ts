@@ -123,4 +123,14 @@ export const COMMANDS: Trials = {
     },
     { margin: 20 },
   ),
+  "presets.diffFiles": refused(
+    "judged by name",
+    async (size) => {
+      const workspaceDir = tempDir({ ...keyed(size - 1, ""), z: PRIVATE_KEY });
+      bash(workspaceDir, `${INIT}; git add .`);
+      const { kind } = await judge({ preset: "read-only" }, "git diff --cached", workspaceDir);
+      throwIf(kind === "allow" && "judged by name");
+    },
+    { far: 2 },
+  ),
 };

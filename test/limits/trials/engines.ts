@@ -1,10 +1,13 @@
 // What models send, and what is put before them.
+
 import { expect } from "vitest";
 import { pruneArguments } from "../../../src/domain/call-arguments.js";
+import { exhaustedEnding } from "../../../src/domain/execution.js";
 import { createMask } from "../../../src/domain/mask.js";
 import { serveTools } from "../../../src/harness/bridge/mcp-tools.js";
 import { createBridge } from "../../../src/harness/bridge/server.js";
 import { buildEnginePrompt, formatCallResults } from "../../../src/harness/external/prompt.js";
+import { formatReason } from "../../../src/harness/registry.js";
 import { createToolFitter } from "../../../src/models/tool-schemas.js";
 import { chat, chatCall, malformedReason, serve } from "../../models/rig.js";
 import { afterThisTest } from "../../support/cleanup.js";
@@ -137,4 +140,11 @@ export const ENGINES: Trials = {
     const route = await serveTools(bridge, { tools: [], call: async () => ({ text: "", isError: false }) });
     await refusedBody(/^413/, { ...route, json: { jsonrpc: "2.0", id: 1, method: "tools/list" } })(limit);
   },
+
+  "plugins.errorChars": cut((size) => countFiller(formatReason(new Error(filler(size)))), { far: 1000 }),
+  "executions.stalledTurns": refused(
+    "recovery_exhausted",
+    (stalledTurns) => throwIf(exhaustedEnding({ stalledTurns })?.error.code),
+    { margin: 1 },
+  ),
 };

@@ -1,4 +1,5 @@
 // Files that people write, read from the disk as the product reads them.
+
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
@@ -7,6 +8,8 @@ import { loadOperatorFile } from "../../../src/config/operator-file.js";
 import { openUserFile } from "../../../src/config/user-file.js";
 import { loadAgentFile } from "../../../src/control/agent-file.js";
 import { readPlugin } from "../../../src/harness/plugin-package.js";
+import { prepareSettings } from "../../../src/shell/network/settings.js";
+import { computeLayout } from "../../../src/shell/sandbox/layout.js";
 import { buildInstructions } from "../../../src/turn/instructions.js";
 import { createIgnoreMatcher, loadOuterIgnoreRules } from "../../../src/workspace/ignore-rules.js";
 import { tempDir } from "../../support/temp-dir.js";
@@ -136,4 +139,23 @@ export const USER_FILES: Trials = {
     },
     { far: 1000 },
   ),
+
+  "sandbox.settingsBytes": refused(
+    "not read",
+    (size) => {
+      const HOME = tempDir({ ".npmrc": "registry=https://mirror.example/\n#" });
+      truncateSync(join(HOME, ".npmrc"), size);
+      const places = { workspaceDir: tempDir(), dir: tempDir(), shownDir: "/settings", cacheDir: "/cache" };
+      const { mirrorRules } = prepareSettings({ ...places, hosts: ["npm"], environment: { HOME } });
+      throwIf(!JSON.stringify(mirrorRules).includes("mirror.example") && "not read");
+    },
+    { far: 1000 },
+  ),
+  "sandbox.repositories": cut((size) => {
+    const gitDirs = times(size, (index) => `${index}/.git`);
+    const workspaceDir = tempDir(keyed(size, "", (index) => gitDirs[index]));
+    const scope = { workspaceDir, home: tempDir(), definition: {}, protectedPaths: [] };
+    const { readOnly } = computeLayout(scope, tempDir(), { HOME: tempDir() }, { gitDirs });
+    return readOnly.filter(({ path }) => /\/\d+\/\.git$/.test(path)).length;
+  }),
 };
