@@ -3,18 +3,11 @@ import type { LIMITS } from "../../src/domain/limits.js";
 
 export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[Group])[] } = {
   executions: ["defaultSteps", "keptResultChars"],
-  approvals: ["gitQueryMs", "gitAnswerBytes", "quotedFiles"],
+  approvals: ["gitQueryMs", "gitAnswerBytes"],
   sandbox: ["connections", "connectMs", "hiddenFiles"],
-  presets: ["files", "searchMs", "searchOutputBytes"],
-  models: ["unreachableAttempts", "connectMs", "scriptedRequestBytes"],
-  builtInEngine: [
-    "pdfBytes",
-    "windowPercent",
-    "defaultWindowTokens",
-    "overflowRemedies",
-    "summaryTaskChars",
-    "checkpointLockMs",
-  ],
+  presets: ["searchMs", "searchOutputBytes"],
+  models: ["connectMs", "scriptedRequestBytes"],
+  builtInEngine: ["windowPercent", "defaultWindowTokens", "overflowRemedies", "summaryTaskChars", "checkpointLockMs"],
   externalEngines: ["stepsAfterHold", "failedRequests", "interruptedCalls", "relayRequestBytes", "exitMs"],
   plugins: ["checkMs"],
   shell: ["trailingOutputMs"],
@@ -27,7 +20,6 @@ export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[
     "offHeapMb",
     "defaultWallSeconds",
     "workspaceRequests",
-    "sentBytes",
     "stopMs",
     "panelDrawMs",
     "panelChars",
@@ -37,7 +29,6 @@ export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[
   ],
   workspace: ["snapshotFiles", "cloneMs", "gitMs", "repositoryQueryMs", "fifoMs", "stopTurnMs"],
   review: [
-    "ignoredFileDiffChars",
     "diffPageBytes",
     "patchBytes",
     "discardSilenceMs",

@@ -53,4 +53,11 @@ export const APPROVALS: Trials = {
     const show = (size: number) => formatCard({ ...approval, changed_paths: times(size, () => "Q") }, { columns: 80 });
     await cut((size) => show(size).filter((row) => row.includes("Changed: Q")).length, { far: 50 })(limit);
   },
+  "approvals.quotedFiles": cut(async (size) => {
+    const write = sh(`mkdir out; for n in $(seq ${size}); do echo "# Q" > out/$n; done`);
+    const run = sh(times(size, (index) => `sh out/${index + 1}`).join(";"));
+    const driver = await drive({ files: { ".gitignore": "out\n" }, script: [{ calls: [write] }, { calls: [run] }] });
+    const { pending_approvals } = await driver.answer(await driver.run("Go"), "approve");
+    return countFiller(pending_approvals[0].exhibits.map(({ text }) => text).join());
+  }),
 };

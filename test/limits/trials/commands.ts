@@ -133,4 +133,15 @@ export const COMMANDS: Trials = {
     },
     { far: 2 },
   ),
+  // Each `*` goes through the directory's 1000 entries again.
+  "presets.files": refused(
+    /^ask: .*reaches over/,
+    (size) =>
+      requireAllowed(
+        { preset: "read-only" },
+        `cat ${times(size / 1000, (index) => `*.${index}`).join(" ")}`,
+        tempDir(keyed(1000, "")),
+      ),
+    { margin: 1000 },
+  ),
 };

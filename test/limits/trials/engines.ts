@@ -1,17 +1,20 @@
 // What models send, and what is put before them.
 
+import { truncateSync } from "node:fs";
 import { expect } from "vitest";
 import { pruneArguments } from "../../../src/domain/call-arguments.js";
 import { exhaustedEnding } from "../../../src/domain/execution.js";
 import { createMask } from "../../../src/domain/mask.js";
+import { readAttachment } from "../../../src/harness/attachments.js";
 import { serveTools } from "../../../src/harness/bridge/mcp-tools.js";
 import { createBridge } from "../../../src/harness/bridge/server.js";
 import { buildEnginePrompt, formatCallResults } from "../../../src/harness/external/prompt.js";
 import { formatReason } from "../../../src/harness/registry.js";
+import { computeRetryDelay, DEFAULT_RETRY_POLICY } from "../../../src/models/retry.js";
 import { createToolFitter } from "../../../src/models/tool-schemas.js";
 import { chat, chatCall, malformedReason, serve } from "../../models/rig.js";
 import { afterThisTest } from "../../support/cleanup.js";
-import { writeFiles } from "../../support/temp-dir.js";
+import { tempDir, writeFiles } from "../../support/temp-dir.js";
 import { ALLOW_ALL, drive, sh } from "../../turn/driver.js";
 import {
   countFiller,
@@ -147,4 +150,24 @@ export const ENGINES: Trials = {
     (stalledTurns) => throwIf(exhaustedEnding({ stalledTurns })?.error.code),
     { margin: 1 },
   ),
+  "models.unreachableAttempts": refused(
+    "given up",
+    (attempts) => {
+      const delay = computeRetryDelay({ unreachable: true }, { attempts, waitedMs: 0 }, DEFAULT_RETRY_POLICY, 0);
+      throwIf(delay === undefined && "given up");
+    },
+    { margin: 1 },
+  ),
+  "builtInEngine.pdfBytes": (maxPdfBytes) =>
+    refused(
+      "read_file finds it",
+      async (size) => {
+        const hostPath = `${tempDir({ a: "%PDF-" })}/a`;
+        truncateSync(hostPath, size);
+        const attachment = { name: "a", mediaType: "application/pdf", hostPath, toolPath: "/a" };
+        const { text, media } = await readAttachment(attachment, { maxPdfBytes });
+        throwIf(!media && text);
+      },
+      { far: 1000 },
+    )(maxPdfBytes),
 };

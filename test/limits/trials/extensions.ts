@@ -26,11 +26,14 @@ const inManifest = (key: string, make: (size: number) => unknown) =>
 
 /** `run` calls a tool with this body, in which `size` is given, and returns what the model reads. */
 const inRun =
-  (body: string, makeTrial: (run: (size: number) => Promise<string>) => Trial): Trial =>
+  (body: string, makeTrial: (run: (size: number) => Promise<string>) => Trial, manifest = {}): Trial =>
   async (limit) => {
     const session = await startSession(FREELY);
     const tool = { name: "run", description: "Runs.", input_schema: { type: "object" } };
-    const { define, activate } = extension(`export const run = async ({ size }) => { ${body} };`, { tools: [tool] });
+    const { define, activate } = extension(`export const run = async ({ size }, { workspace }) => { ${body} };`, {
+      tools: [tool],
+      ...manifest,
+    });
     await session.work(define, activate);
     await makeTrial(async (size) => {
       const { tool_calls } = await session.work(call("run", { size }));
@@ -101,4 +104,9 @@ export const EXTENSIONS: Trials = {
     }));
     throwIf(JSON.stringify(describeSource(after.content, before)).includes("(rewritten)") && "rewritten");
   }),
+  "extensions.sentBytes": inRun(
+    `for (let left = size; left > 0; left -= 2 ** 20) await workspace.write("a", "Q".repeat(2 ** 20)); return "ok";`,
+    (run) => refused("returned or wrote over", run, { margin: 2 ** 20 }),
+    { rights: { workspace: "write" } },
+  ),
 };
