@@ -8,6 +8,7 @@ import { createMask } from "../../../src/domain/mask.js";
 import { readAttachment } from "../../../src/harness/attachments.js";
 import { serveTools } from "../../../src/harness/bridge/mcp-tools.js";
 import { createBridge } from "../../../src/harness/bridge/server.js";
+import { createCallTracker } from "../../../src/harness/external/calls.js";
 import { buildEnginePrompt, formatCallResults } from "../../../src/harness/external/prompt.js";
 import { formatReason } from "../../../src/harness/registry.js";
 import { computeRetryDelay, DEFAULT_RETRY_POLICY } from "../../../src/models/retry.js";
@@ -170,4 +171,8 @@ export const ENGINES: Trials = {
       },
       { far: 1000 },
     )(maxPdfBytes),
+  "externalEngines.interruptedCalls": cut((size) => {
+    const past = { told: [], wasCutOff: false, interrupted: keyed(size, "aex/1/1") };
+    return Object.keys(createCallTracker({ executionId: "aex" }, 2, past).interrupted()).length;
+  }),
 };

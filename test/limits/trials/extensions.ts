@@ -109,4 +109,12 @@ export const EXTENSIONS: Trials = {
     (run) => refused("returned or wrote over", run, { margin: 2 ** 20 }),
     { rights: { workspace: "write" } },
   ),
+  "extensions.revisions": cut(
+    async (size) => {
+      const { driver, work } = await startSession(FREELY);
+      await work(times(size, (index) => saying(String(index)).define));
+      return driver.model.requests.at(-1).results.filter(({ text }) => !text.includes("One task can hold")).length;
+    },
+    { far: 2 },
+  ),
 };

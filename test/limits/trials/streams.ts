@@ -1,9 +1,11 @@
-// Input that comes in pieces, and may never end: standard input and an external engine's output.
+// Input that comes in pieces, and may never end: standard input, an external engine's output, a request.
+
 import { Readable } from "node:stream";
 import { expect, onTestFinished, vi } from "vitest";
 import { readMessage } from "../../../src/cli/input.js";
 import { readAgentOutput } from "../../../src/harness/acp/output.js";
-import { countFiller, refused, type Trials } from "../trial.js";
+import { startScriptedModel } from "../../../src/testing/scripted-model/server.js";
+import { countFiller, refused, type Trials, throwIf } from "../trial.js";
 
 function* repeat(bytes: number, fill: string) {
   const chunk = Buffer.alloc(2 ** 16, fill);
@@ -40,4 +42,26 @@ export const STREAMS: Trials = {
   ),
   "externalEngines.stepOutputBytes": refused("in one step", (size) => readStep(size, "a"), { far: 1000 }),
   "externalEngines.stepOutputLines": refused("in one step", (size) => readStep(size, "\n"), { far: 1000 }),
+  "models.scriptedRequestBytes": async (limit) => {
+    const model = await startScriptedModel(["Done."], { apiKey: null, record: false });
+    onTestFinished(() => model.close());
+    const request = JSON.stringify({
+      model: "m",
+      max_tokens: 1,
+      stream: true,
+      messages: [{ role: "user", content: "Go" }],
+    });
+    await refused(
+      /^413/,
+      async (size) => {
+        const response = await fetch(`${model.url}/v1/messages`, {
+          method: "POST",
+          body: Buffer.from(request.padEnd(size)),
+        });
+        const text = await response.text();
+        throwIf(!response.ok && `${response.status} ${text}`);
+      },
+      { far: 2 },
+    )(limit);
+  },
 };

@@ -173,4 +173,12 @@ export const TOOLS: Trials = {
     (size) => callServer(`process.stdout.write("y\\n".repeat(${size})); answer()`),
     { margin: 10 },
   ),
+  "mcp.outputBytes": refused(
+    "between two calls",
+    (size) =>
+      callServer(`const line = "y".repeat(2 ** 20 - 1) + "\\n";
+        const write = (left) => (left > 0 ? process.stdout.write(line, () => write(left - line.length)) : answer());
+        write(${size});`),
+    { margin: 2 ** 20, far: 100 },
+  ),
 };
