@@ -12,8 +12,7 @@ x-holdfast: &holdfast
     bucket: { condition: service_completed_successfully }
     temporal-namespace: { condition: service_completed_successfully }
 
-x-object-keys: &object-keys
-  # Logs mask this value, so it must be no word that they use.
+x-object-keys: &object-keys # Logs mask this value, so it must be no word that they use.
   AWS_ACCESS_KEY_ID: OBJECTSKEYID
   AWS_SECRET_ACCESS_KEY: ${OBJECTS_SECRET:?set it in .env}
 
