@@ -135,10 +135,14 @@ async function takeBack(context: DecisionContext, held: HeldWorkspace, chains: r
 
   const replaced = await loadReplacedVersions(context);
   const files = await mapPaced(discarded, ([chain, { path, after }]): DecidedFile => {
-    const found = pending.has(path) ? after : (replaced.get(path) ?? after);
+    if (pending.has(path)) {
+      // A step back reads the disk, where the next attempt would find only what this one left.
+      if (isStepBack || !isSameEntry(after, lastEdit(chain).after)) replaced.set(path, after ?? null);
+      else replaced.delete(path);
+    }
+    const found = replaced.has(path) ? (replaced.get(path) ?? undefined) : after;
     return { ...toDecidedFile(chain), ...(!isSameEntry(found, lastEdit(chain).after) && { found: found ?? null }) };
   });
-  for (const { path, found } of files) if (found) replaced.set(path, found);
   await saveReplacedVersions(context, replaced);
   const paths = files.map(({ path }) => path);
   const note = `The user discarded your changes to these files, which are now as they were before those changes: ${quotePaths(paths, MAX_NOTED_PATHS)}. Do not make the changes again unless you are asked to.`;

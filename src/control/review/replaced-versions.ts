@@ -9,10 +9,10 @@ import { createFileSynced, ignoreMissing, syncDirectory } from "../../os/files.j
 import type { TreeEntry } from "../../workspace/object-store.js";
 import type { ReviewContext } from "./context.js";
 
-/** By path. The ledger has their content. */
-export type ReplacedVersions = Map<string, TreeEntry>;
+/** By path; null where there was no file. The ledger has their content. */
+export type ReplacedVersions = Map<string, TreeEntry | null>;
 
-const fileSchema = z.array(z.tuple([z.string(), z.object({ mode: z.string(), oid: z.string() })]));
+const fileSchema = z.array(z.tuple([z.string(), z.object({ mode: z.string(), oid: z.string() }).nullable()]));
 
 const filePath = ({ home, sessionId, execution }: ReviewContext): string =>
   join(sessionDirectory(home, sessionId), `replaced-${execution.id}.json`);

@@ -96,7 +96,8 @@ test("what a step back replaced can be had again, though it lost its hold and an
   await stopped;
   await run.stepBack(["."]);
   await run.undo();
-  expect([FIRST, LAST].map(read)).toEqual(["mine", "1\n"]);
+  expect([FIRST, LAST, "old"].map(read)).toEqual(["mine", "1\n", "after\n"]);
+  expect(readdirSync(rig.at("new"))).toHaveLength(COUNT);
 });
 
 test("a later page of a diff shows a decision that was made after the first", async () => {
