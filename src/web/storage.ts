@@ -15,3 +15,11 @@ export function writeStorage(area: StorageArea, name: string, value: string | un
     else window[area].setItem(`holdfast.${name}`, value);
   } catch {}
 }
+
+export function listStorage(area: StorageArea): string[] {
+  try {
+    return Object.keys(window[area]).flatMap((key) => /^holdfast\.(.*)/s.exec(key)?.[1] ?? []);
+  } catch {
+    return [];
+  }
+}
