@@ -37,6 +37,7 @@ export const tokenSchema = z.object({
   org_id: z.string(),
   created_by: z.string(),
   created_at: time,
+  expires_at: time.nullable().describe("Set on the token of a single sign-on."),
   revoked_at: time.nullable(),
 });
 

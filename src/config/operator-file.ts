@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { ssoDefinitionSchema } from "../api/sign-in.js";
 import { webhookDefinitionSchema } from "../api/webhooks.js";
 import { acpOperatorShape } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
@@ -22,6 +23,7 @@ export const operatorFileSchema = z.strictObject({
     .max(LIMITS.api.allowedHosts)
     .optional()
     .describe("Further names that the control plane answers to."),
+  sso: ssoDefinitionSchema.optional().describe("Single sign-on by OpenID Connect. Needs `public_url`."),
   webhooks: z
     .array(webhookDefinitionSchema)
     .max(LIMITS.webhooks.receivers)

@@ -1,16 +1,19 @@
 import { createHash, randomBytes } from "node:crypto";
-import { type Identity, ROLES, type Token, type TokenRequest } from "../api/access.js";
+import { type Identity, type NewToken, ROLES, type Token, type TokenRequest } from "../api/access.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
 import { resolveId } from "../store/lookup.js";
 import type { TokenRecord } from "../store/records.js";
+import type { Transaction } from "../store/store.js";
 import {
   findTokenByHash,
+  hasExpired,
   insertToken,
+  listStandingTokens,
   listTokenRecords,
-  listValidTokens,
   markRevoked,
+  revokeSignIns,
   tokenExists,
 } from "../store/tokens.js";
 import { isOperator, toPerson } from "./access.js";
@@ -19,7 +22,7 @@ import { type PageRequest, pageByCreation } from "./paging.js";
 
 const OWNER_NAME = "owner";
 /** The audit trail uses these for the home's own token and for what no person did. */
-const RESERVED_NAMES = [OWNER_NAME, "policy"];
+export const isReservedName = (name: string): boolean => [OWNER_NAME, "policy"].includes(name.toLowerCase());
 
 // A token is 256 random bits, so a fast hash is enough.
 const hashToken = (token: string): string => createHash("sha256").update(token).digest("hex");
@@ -35,6 +38,8 @@ export async function authenticate({ store }: Control, token: string, ownerToken
   const hash = hashToken(token);
   const stored = await findTokenByHash(store, hash);
   if (stored?.revokedAt) throw new HoldfastError("unauthorized", "This token was revoked; ask an admin for a new one.");
+  if (stored && hasExpired(stored, store.now()))
+    throw new HoldfastError("unauthorized", "This sign-in has ended; sign in again.");
   if (stored) return toCaller(stored, stored.id);
   // Hashes are compared, so the time taken says nothing about the token.
   if (ownerTokens.map(hashToken).includes(hash))
@@ -48,12 +53,13 @@ export async function authenticate({ store }: Control, token: string, ownerToken
 /** The most that a person may do now, for what runs in their name while they are away. */
 export async function loadCurrentCaller({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
   if (id === toPerson(LOCAL_ORG_ID, OWNER_NAME).id) return toCaller({ name, orgId, role: "admin" });
-  const theirs = (await listValidTokens(store, orgId)).filter((token) => toPerson(orgId, token.name).id === id);
+  const standing = await listStandingTokens(store, orgId, store.now());
+  const theirs = standing.filter((token) => toPerson(orgId, token.name).id === id);
   const role = ROLES.findLast((each) => theirs.some((token) => token.role === each));
   if (role) return toCaller({ name, orgId, role });
   throw new HoldfastError(
     "forbidden",
-    `${name} has no token any more; give them one, or make this again in another name.`,
+    `${name} has no token or recent sign-in any more; give them access, or make this again in another name.`,
   );
 }
 
@@ -63,18 +69,25 @@ export const readIdentity = operation("viewer", async (_control, caller): Promis
 
 export const createToken = operation("admin", async ({ store }, caller, { name, role, org_id }: TokenRequest) => {
   const orgId = chooseOrg(caller, org_id);
-  if (RESERVED_NAMES.includes(name.toLowerCase())) {
+  if (isReservedName(name)) {
     throw new HoldfastError("invalid_request", `The name "${name}" is reserved; choose another.`);
   }
-  const token = `hf_${randomBytes(32).toString("base64url")}`;
   return store.write(async (tx) => {
-    const detail = { id: tx.newId("tok"), name, role };
-    const record = { ...detail, orgId, createdBy: caller.name, createdAt: tx.now, revokedAt: null };
-    await insertToken(tx, { ...record, hash: hashToken(token) });
-    await audit(tx, { ...caller, orgId }, "create_token", detail);
-    return { ...toToken(record), token };
+    const token = await issueToken(tx, { orgId, name, role, createdBy: caller.name, subject: null, expiresAt: null });
+    await audit(tx, { ...caller, orgId }, "create_token", { id: token.id, name, role });
+    return token;
   });
 });
+
+export async function issueToken(
+  tx: Transaction,
+  terms: Omit<TokenRecord, "id" | "hash" | "createdAt" | "revokedAt">,
+): Promise<NewToken> {
+  const token = `hf_${randomBytes(32).toString("base64url")}`;
+  const record = { ...terms, id: tx.newId("tok"), hash: hashToken(token), createdAt: tx.now, revokedAt: null };
+  await insertToken(tx, record);
+  return { ...toToken(record), token };
+}
 
 export const listTokens = operation("admin", ({ store }, caller, page: PageRequest, org?: string) => {
   const orgId = chooseOrg(caller, org);
@@ -88,7 +101,8 @@ export const revokeToken = operation("admin", async ({ store }, caller, typed: s
   await store.write(async (tx) => {
     const revoked = await markRevoked(tx, id);
     if (!revoked) return;
-    const { orgId, name, role } = revoked;
+    const { orgId, name, role, subject } = revoked;
+    if (subject) await revokeSignIns(tx, orgId, subject);
     await audit(tx, { ...caller, orgId }, "revoke_token", { id, name, role });
   });
 });
@@ -101,6 +115,7 @@ function chooseOrg(caller: Caller, asked = caller.orgId): string {
   );
 }
 
-function toToken({ id, name, role, orgId, createdBy, createdAt, revokedAt }: Omit<TokenRecord, "hash">): Token {
-  return { id, name, role, org_id: orgId, created_by: createdBy, created_at: createdAt, revoked_at: revokedAt };
+function toToken({ id, name, role, orgId, createdBy, createdAt, expiresAt, revokedAt }: TokenRecord): Token {
+  const times = { created_at: createdAt, expires_at: expiresAt, revoked_at: revokedAt };
+  return { id, name, role, org_id: orgId, created_by: createdBy, ...times };
 }

@@ -625,6 +625,24 @@ export const LIMITS = {
     clientSilenceMs: 45_000,
   },
 
+  /** Single sign-on */
+  signIn: {
+    /** The hours that a sign-in lasts, unless `session_hours` is set. Then the person signs in again. */
+    defaultSessionHours: 12,
+    /** The highest `session_hours`. Past it, `invalid_config`. */
+    sessionHours: 720,
+    /** How long after a sign-in has ended its role holds for the person's schedules and chat buttons. */
+    standingMs: 30 * 24 * 3_600_000,
+    /** A person's name. Past it, `sign_in_failed`. */
+    nameChars: 254,
+    /** The groups of one role, or the scopes. Past it, `invalid_config`. */
+    words: 1000,
+    /** A group, scope, claim or client id. Past it, `invalid_config`. */
+    wordChars: 1000,
+    /** The time for the provider's answer. Then `sign_in_failed`. */
+    providerMs: 15_000,
+  },
+
   /** Request rates */
   rates: {
     /** Requests a second with one token, at each control plane. Past it, 429 `rate_limited`. */

@@ -4,6 +4,7 @@ import { except } from "hono/combine";
 import { etag } from "hono/etag";
 import type { Scheduling } from "../control/schedules.js";
 import { toFailure } from "../domain/errors.js";
+import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { firstChars } from "../domain/text.js";
 import { createAdmission } from "./http/admission.js";
@@ -45,6 +46,8 @@ export function createApp(options: AppOptions): Hono<ApiEnv> {
   app.use(except(({ req: { path } }) => ANY_HOST_PATHS.includes(path) || path.startsWith("/v1/"), withoutToken));
   app.use("/metrics", withToken);
   app.use("/v1/*", sameOriginOnly, withToken, refuseAgentProcesses(control.home), jsonBody());
+  app.use("/auth/*", sameOriginOnly, jsonBody(LIMITS.api.smallBytes));
+  app.use("/auth/sign-out", withToken);
   for (const { address, serve } of Object.values(ROUTES)) {
     const [method = "", path = ""] = address.split(" ");
     app.on(method, path.replace(/{(\w+)}/g, ":$1"), (c) => serve(c, control));

@@ -1,6 +1,7 @@
 import pRetry from "p-retry";
 import type { OperatorFile } from "../config/operator-file.js";
 import type { Control } from "../control/control.js";
+import type { Environment } from "../domain/environment.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { createApp } from "./app.js";
@@ -22,16 +23,21 @@ interface ControlPlaneOptions {
   address: URL;
   ownerTokens: string[];
   operator: OperatorFile;
+  /** Holds the secrets that `operator` names. */
+  environment?: Environment;
   pageDir: string;
   log: Logger;
 }
 
 /** Resolves once it can take work. A start that fails has accepted nothing. */
 export async function startControlPlane(options: ControlPlaneOptions) {
-  const { temporal, address, ownerTokens, operator, log } = options;
+  const { temporal, address, ownerTokens, operator, environment = {}, log } = options;
   const control = { ...options.control, timers: temporal.timers };
   const { store } = control;
   const page = await loadPage(options.pageDir);
+  const identityProvider =
+    operator.sso &&
+    (await import("./identity-provider.js")).createIdentityProvider(operator.sso, operator.public_url, environment);
 
   // The port comes first: finding it taken should not cost the wait for Temporal.
   let answer: Answer = () =>
@@ -51,6 +57,7 @@ export async function startControlPlane(options: ControlPlaneOptions) {
   const streams = trackStreams(store, log);
   const services = {
     streams,
+    identityProvider,
     streamQuota: createQuota(LIMITS.api.tokenStreams, LIMITS.api.allStreams),
     replies: createReplyRoom(),
     events: watchEvents(store, log),

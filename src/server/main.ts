@@ -36,7 +36,7 @@ export async function runServer(environment: Environment, hooks: ServerHooks = {
     // Before anyone is shown an approval that may have been decided already.
     await checkForRestore({ store, config, hostId: findHostId(home) ?? "", log });
     const control = { store, home, workspaceRootDir, hostTimeoutMs, harnesses };
-    const options = { control, temporal, address, ownerTokens, operator, pageDir: distPath("web"), log };
+    const options = { control, temporal, address, ownerTokens, operator, environment, pageDir: distPath("web"), log };
     const { url, stop } = await startControlPlane(options);
     try {
       const stopSignal = nextStopSignal();

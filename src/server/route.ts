@@ -52,42 +52,60 @@ type Address = `${(typeof METHODS)[number]} /${string}`;
 
 export interface Route extends Description {
   address: Address;
-  /** Absent for a probe, which needs no token. */
+  /** Absent where no token is needed. */
   role?: Role;
   serve(c: Context<ApiEnv>, control: Scheduling): Promise<Response>;
 }
 
-/**
- * Declares a route to one operation, whose role it takes. `handle` gets that operation with the caller filled in, and
- * the valid parts of the request. It returns what `reply` describes, or a `Response` of its own.
- */
+/** `handle` gets the valid parts of the request. It returns what `reply` describes, or a `Response` of its own. */
+interface Declaration<Subject, Params, Query, Headers, Body, Reply>
+  extends Description<Params, Query, Headers, Body, Reply> {
+  handle(
+    subject: Subject,
+    request: { params: Params; query: Query; headers: Headers; body: Body; log: Logger; c: Context<ApiEnv> },
+  ): Promise<NoInfer<Reply> | Response>;
+}
+
+/** Declares a route to one operation, whose role it takes. `handle` gets that operation with the caller filled in. */
 export function route<Args extends unknown[], Result, Query, Headers, Body, Params = { id: string }, Reply = void>(
   address: Address,
   operation: Operation<Scheduling, Args, Result>,
-  declaration: Description<Params, Query, Headers, Body, Reply> & {
-    handle(
-      call: (...args: Args) => Promise<Result>,
-      request: { params: Params; query: Query; headers: Headers; body: Body; log: Logger; c: Context<ApiEnv> },
-    ): Promise<NoInfer<Reply> | Response>;
-  },
+  declaration: Declaration<(...args: Args) => Promise<Result>, Params, Query, Headers, Body, Reply>,
+): Route {
+  const { serve, ...description } = openRoute<Query, Headers, Body, Params, Reply>(address, {
+    ...declaration,
+    handle: (control, request) =>
+      declaration.handle((...args) => operation(control, request.c.var.caller, ...args), request),
+  });
+  return {
+    ...description,
+    role: operation.role,
+    async serve(c, control) {
+      // The operation checks this too. Here it makes a wrong role the first error, before any in the request.
+      checkRole(c.var.caller, operation.role);
+      return serve(c, control);
+    },
+  };
+}
+
+/** Declares a route that takes no token, and so has no caller. */
+export function openRoute<Query, Headers, Body, Params = { id: string }, Reply = void>(
+  address: Address,
+  declaration: Declaration<Scheduling, Params, Query, Headers, Body, Reply>,
 ): Route {
   const { params = address.includes("{id}") ? idParams : undefined, query, headers, body, reply } = declaration;
   return {
     ...declaration,
     address,
     params,
-    role: operation.role,
     async serve(c, control) {
-      const { caller, log } = c.var;
-      // The operation checks this too. Here it makes a wrong role the first error, before any in the request.
-      checkRole(caller, operation.role);
       const queries = Object.entries(c.req.queries()).map(([name, all]) => [name, all.length === 1 ? all[0] : all]);
-      const result = await declaration.handle((...args) => operation(control, caller, ...args), {
+      const result = await declaration.handle(control, {
         query: parsePart(query, Object.fromEntries(queries)),
         params: parsePart(params, c.req.param()),
         headers: parsePart(headers, c.req.header()),
         body: parsePart(body, body && takeJsonBody(c, body)),
-        log,
+        log: c.var.log,
         c,
       });
       if (result instanceof Response) return result;

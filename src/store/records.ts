@@ -104,8 +104,11 @@ export interface TokenRecord {
   name: string;
   role: "viewer" | "submitter" | "approver" | "admin";
   hash: string;
+  /** The issuer and account of a single sign-on. Only such a token expires. */
+  subject: string | null;
   createdBy: string;
   createdAt: string;
+  expiresAt: string | null;
   revokedAt: string | null;
 }
 

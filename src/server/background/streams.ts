@@ -7,7 +7,7 @@ import type { Logger } from "../../domain/logger.js";
 import { repeat } from "../../os/repeat.js";
 import { loadLastEventIds } from "../../store/executions.js";
 import type { Reader, Store } from "../../store/store.js";
-import { findRevokedTokens } from "../../store/tokens.js";
+import { findInvalidTokens } from "../../store/tokens.js";
 
 export type OpenStreams = ReturnType<typeof trackStreams>;
 export type EventWatch = ReturnType<typeof watchEvents>;
@@ -15,7 +15,7 @@ export type EventWatch = ReturnType<typeof watchEvents>;
 type WakeReason = "event" | "deleted" | "over";
 type Waiter = { executionId: string; afterId: number; wake(reason: WakeReason): void };
 
-// Finds tokens that another control plane revoked. One revoked here is noticed at once.
+// Finds tokens that expired or that another control plane revoked. One revoked here is noticed at once.
 const TOKEN_POLL_MS = 500;
 const EVENT_POLL_MS = 15;
 const LONGEST_PAUSE_MS = 500;
@@ -27,14 +27,14 @@ export function trackStreams(store: Store, log: Logger) {
   const tokenIds = new Map<AbortController, string | undefined>();
   let stopped = false;
 
-  async function endRevoked(): Promise<void> {
+  async function endInvalid(): Promise<void> {
     const ids = [...new Set(tokenIds.values())].filter((id) => id !== undefined);
     if (ids.length === 0) return;
-    const revoked = await findRevokedTokens(store, ids);
-    for (const [stream, id] of tokenIds) if (id && revoked.has(id)) stream.abort();
+    const invalid = await findInvalidTokens(store, ids, store.now());
+    for (const [stream, id] of tokenIds) if (id && invalid.has(id)) stream.abort();
   }
 
-  const loop = repeat(endRevoked, TOKEN_POLL_MS, (error) =>
+  const loop = repeat(endInvalid, TOKEN_POLL_MS, (error) =>
     log.warn({ error: errorMessage(error) }, "tokens.poll_failed"),
   );
   return {

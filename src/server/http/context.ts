@@ -4,6 +4,7 @@ import type { Caller } from "../../control/control.js";
 import type { Logger } from "../../domain/logger.js";
 import type { EventWatch, OpenStreams } from "../background/streams.js";
 import type { HealthChecks } from "../health.js";
+import type { IdentityProvider } from "../identity-provider.js";
 import type { Quota } from "./allowances.js";
 import type { ReplyRoom } from "./reply-room.js";
 
@@ -14,6 +15,7 @@ export interface Services {
   streamQuota: Quota;
   replies: ReplyRoom;
   health: HealthChecks;
+  identityProvider?: IdentityProvider;
   clearDeleted(): Promise<void>;
 }
 

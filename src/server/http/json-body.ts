@@ -13,27 +13,27 @@ import { createShapeMeter } from "./json-shape.js";
 const JSON_MEDIA_TYPE = /^application\/([a-z.-]+\+)?json(;\s*[a-z0-9-]+=[^;]+)*$/i;
 
 const invalid = (message: string, cause?: unknown) => new HoldfastError("invalid_request", message, { cause });
-const tooLarge = (): HoldfastError =>
+const tooLarge = (maxBytes: number): HoldfastError =>
   new HoldfastError(
     "too_large",
-    `The request is over the limit of ${formatBytes(LIMITS.api.bodyBytes)}; put large content in the workspace instead.`,
+    `The request is over the limit of ${formatBytes(maxBytes)}; put large content in the workspace instead.`,
   );
 
-/** Reads a body within the limits and keeps it for `takeJsonBody`. */
-export function jsonBody(): MiddlewareHandler<ApiEnv> {
+/** Reads a body within the limits and keeps it for `takeJsonBody`. Only a small one can do without a caller. */
+export function jsonBody(maxBytes: number = LIMITS.api.bodyBytes): MiddlewareHandler<ApiEnv> {
   const memory = createQuota(LIMITS.api.tokenBodiesBytes, LIMITS.api.allBodiesBytes);
   return async (c, next) => {
     if (c.req.method === "GET" || c.req.method === "HEAD") return next();
-    if (Number(c.req.header("content-length")) > LIMITS.api.bodyBytes) throw tooLarge();
+    if (Number(c.req.header("content-length")) > maxBytes) throw tooLarge(maxBytes);
     const isJson = /json/i.test(c.req.header("content-type") ?? "");
     const measure = createShapeMeter();
     let heldBytes = 0;
     const release = (): void => {
-      memory.release(tokenKey(c), heldBytes);
+      if (heldBytes > 0) memory.release(tokenKey(c), heldBytes);
       heldBytes = 0;
     };
     const findFault = (chunk: Buffer, size: number): HoldfastError | undefined => {
-      const fault = size > LIMITS.api.bodyBytes ? tooLarge() : isJson ? findShapeFault(measure(chunk)) : undefined;
+      const fault = size > maxBytes ? tooLarge(maxBytes) : isJson ? findShapeFault(measure(chunk)) : undefined;
       // A decision or a cancel is small, and gets through whatever else is being sent.
       if (!fault && size <= LIMITS.api.smallBytes) return undefined;
       if (!fault && memory.take(tokenKey(c), chunk.length)) {

@@ -7,6 +7,7 @@ import { auditRoutes, monitoringRoutes } from "./monitoring.js";
 import { reviewRoutes } from "./review.js";
 import { scheduleRoutes } from "./schedules.js";
 import { sessionRoutes } from "./sessions.js";
+import { signInRoutes } from "./sign-in.js";
 import { tokenRoutes } from "./tokens.js";
 
 /** By operation id, in the order of the OpenAPI document. */
@@ -21,5 +22,6 @@ export const ROUTES: Record<string, Route> = {
   ...agentRoutes,
   ...extensionRoutes,
   ...tokenRoutes,
+  ...signInRoutes,
   ...auditRoutes,
 };

@@ -7,9 +7,10 @@ import { safeDefaults } from "./002-safe-defaults.js";
 import { waits } from "./003-waits.js";
 import { discards } from "./004-discards.js";
 import { workerErrors } from "./005-worker-errors.js";
+import { signIns } from "./006-sign-ins.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors];
+const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors, signIns];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
