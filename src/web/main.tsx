@@ -1,12 +1,11 @@
 import { render } from "preact";
 import { App } from "./app.js";
-import { AuthProvider, takeTokenFromUrl } from "./auth.js";
 import { applyTheme, loadTheme } from "./nav-bar.js";
+import { AuthProvider, findCredentials } from "./sign-in/auth.js";
 
-const linkedToken = takeTokenFromUrl();
 applyTheme(loadTheme());
 render(
-  <AuthProvider linkedToken={linkedToken}>
+  <AuthProvider initial={await findCredentials()}>
     <App />
   </AuthProvider>,
   document.getElementById("page") ?? document.body,
