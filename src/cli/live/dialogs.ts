@@ -30,6 +30,10 @@ export class Dialogs {
 
   constructor(private readonly host: DialogHost) {}
 
+  get isOpen(): boolean {
+    return this.#open !== undefined;
+  }
+
   /** Takes down the prompt of an approval that someone else has closed. */
   withdrawUnless(approvals: Approval[]): void {
     const approvalId = this.#open?.approvalId;

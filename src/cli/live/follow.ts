@@ -10,7 +10,7 @@ import { formatJson, hasTerminal, note, printJson } from "../terminal/print.js";
 import { Screen } from "../terminal/screen.js";
 import { Dialogs } from "./dialogs.js";
 import { detachedLines, endedLines, nextStepLines, resultLines, waitingLines } from "./summary.js";
-import { LiveView } from "./view.js";
+import { LiveView, type ViewOptions } from "./view.js";
 
 const EXIT_STATUS: Record<StopReason, number> = {
   COMPLETED: EXIT.completed,
@@ -39,6 +39,16 @@ export interface FollowOptions {
   terminal?: ReadStream & { fd: number };
 }
 
+/** A conversation, which follows one execution after another on its own screen and takes the keys between prompts. */
+export interface FollowHost extends ViewOptions {
+  screen: Screen;
+  keyboard: Keyboard;
+  /** No prompt opens while the person writes a message, since the next letter would answer it. */
+  isWriting(): boolean;
+  /** The record was read again, or its usage has grown. */
+  onUpdate(execution: Execution): void;
+}
+
 /** Why following stops. */
 type StopReason = EndedPhase | "waiting" | "detached" | "interrupted";
 
@@ -50,8 +60,8 @@ export async function followAndExit(client: Client, executionId: string, options
   process.stdout.write("", () => process.exit());
 }
 
-class Follower {
-  readonly #screen = new Screen();
+export class Follower {
+  readonly #screen: Screen;
   readonly #controller = new AbortController();
   /** Absent when JSON is printed. */
   readonly #view: LiveView | undefined;
@@ -72,42 +82,66 @@ class Follower {
     private readonly client: Client,
     private execution: Execution,
     private readonly options: FollowOptions,
+    private readonly host?: FollowHost,
   ) {
+    this.#screen = host?.screen ?? new Screen();
     if (options.json || options.events) return;
-    this.#view = new LiveView(this.#screen, execution);
+    this.#view = new LiveView(this.#screen, execution, host);
     if (!(options.terminal || hasTerminal())) return;
-    this.#keyboard = new Keyboard(this.#screen, options.terminal).on("interrupt", this.#interrupt);
+    this.#keyboard = host?.keyboard ?? new Keyboard(this.#screen, options.terminal).on("interrupt", this.interrupt);
     this.#dialogs = new Dialogs({
       client,
       executionId: execution.id,
       screen: this.#screen,
       keyboard: this.#keyboard,
       wake: () => this.#wake(),
-      detach: () => this.#finish("detached"),
+      detach: () => this.detach(),
       fail: (error) => this.#fail(error),
     });
   }
 
   async run(): Promise<number> {
-    process.on("SIGINT", this.#interrupt);
-    const reason = await new Promise<StopReason>((resolve, reject) => {
-      this.#finish = resolve;
-      this.#fail = reject;
-      this.#showEvents().catch(reject);
-      this.#watchRecord().then(resolve, reject);
-    }).finally(() => {
-      this.#controller.abort();
-      process.off("SIGINT", this.#interrupt);
-      this.#dialogs?.close();
-      this.#screen.ask(undefined);
-      this.#view?.close();
+    process.on("SIGINT", this.interrupt);
+    const reason = await this.follow().finally(() => {
+      process.off("SIGINT", this.interrupt);
       this.#keyboard?.close();
     });
     await this.#printSummary(reason);
     return EXIT_STATUS[reason];
   }
 
-  readonly #interrupt = (): void => {
+  follow(): Promise<StopReason> {
+    return new Promise<StopReason>((resolve, reject) => {
+      this.#finish = resolve;
+      this.#fail = reject;
+      this.#showEvents().catch(reject);
+      this.#watchRecord().then(resolve, reject);
+    }).finally(() => {
+      this.#controller.abort();
+      this.#dialogs?.close();
+      this.#screen.ask(undefined);
+      this.#view?.close();
+    });
+  }
+
+  get hasDialog(): boolean {
+    return this.#dialogs?.isOpen ?? false;
+  }
+
+  /** Takes the dialog down undecided. It opens again, with its card, once the host is no longer writing. */
+  closeDialog(): void {
+    this.#dialogs?.close();
+  }
+
+  refresh(): void {
+    this.#wake();
+  }
+
+  detach(): void {
+    this.#finish("detached");
+  }
+
+  readonly interrupt = (): void => {
     if (this.#dialogs) this.#dialogs.interrupt();
     else this.#finish("interrupted");
   };
@@ -123,6 +157,9 @@ class Follower {
       if (event.type === "text.delta" && !event.parent_call_id) {
         const before = this.#lastMessage.id === event.message_id ? this.#lastMessage.text : "";
         this.#lastMessage = { id: event.message_id, text: before + event.text };
+      }
+      if (event.type === "usage.updated" && event.id > this.execution.last_event_id) {
+        this.host?.onUpdate({ ...this.execution, usage: event.usage });
       }
       if (event.type === "approval.offered") this.#hasApprovals = true;
       const matters = event.type === "call.updated" ? this.#hasApprovals : !STREAMING_EVENTS.includes(event.type);
@@ -143,6 +180,7 @@ class Follower {
       });
       this.execution = await retryWhileUnavailable(read, { signal, forMs: Number.POSITIVE_INFINITY });
       signal.throwIfAborted();
+      this.host?.onUpdate(this.execution);
       const { phase, workspace } = this.execution;
       const approvals = this.execution.pending_approvals.map((approval) => withFullDirectory(approval, workspace));
       this.#dialogs?.withdrawUnless(approvals);
@@ -152,7 +190,7 @@ class Follower {
         if (hasEnded(phase)) return phase;
         this.#view?.setWait(this.execution);
         this.#view?.flush();
-        if (this.#dialogs) this.#dialogs.askAboutNext(approvals);
+        if (this.#dialogs) this.#dialogs.askAboutNext(this.host?.isWriting() ? [] : approvals);
         else if (this.options.wait) for (const approval of approvals) this.#showOnce(approval);
         else if (approvals.length > 0) return "waiting";
       }
@@ -167,6 +205,13 @@ class Follower {
     this.#screen.write(["", ...formatCard(approval, { columns: this.#screen.columns })]);
   }
 
+  /** The result, unless the transcript has shown it, and how the execution ended. */
+  printEnding(phase: EndedPhase): void {
+    const screen = this.#screen;
+    screen.write(resultLines(this.execution, this.#lastMessage.text, screen.columns));
+    screen.write(endedLines(this.execution, phase, screen.columns));
+  }
+
   async #printSummary(reason: StopReason): Promise<void> {
     const { execution, options } = this;
     const screen = this.#screen;
@@ -177,8 +222,7 @@ class Follower {
     else if (left) screen.write(detachedLines(execution));
     else if (reason === "waiting") screen.write(waitingLines(execution, screen.columns));
     else {
-      screen.write(resultLines(execution, this.#lastMessage.text, screen.columns));
-      screen.write(endedLines(execution, reason, screen.columns));
+      this.printEnding(reason);
       screen.write(nextStepLines(execution, await this.#changedFileCount()));
     }
   }

@@ -2,6 +2,7 @@ import { LIMITS } from "../../domain/limits.js";
 import { formatCount } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { expandTabs, splitRows } from "../terminal/layout.js";
+import { highlightMarkdown } from "./lines.js";
 
 /** The first half of a CRLF or of a surrogate pair, whose meaning depends on the next piece. */
 const UNDECIDED_END = /[\r\ud800-\udbff]$/;
@@ -28,6 +29,27 @@ export class RowStream {
     this.#undecided = "";
     return last ? [last] : [];
   }
+}
+
+/** Turns a model's message, which arrives in arbitrary pieces, into styled rows. */
+export interface MessageStream {
+  /** Returns the rows that are final now. */
+  push(piece: string, columns: number): string[];
+  /** The rows that may still change. */
+  readonly unfinished: string[];
+  end(): string[];
+}
+
+/** Keeps every character of the message, for a log or a pipe. */
+export function createPlainMessageStream(): MessageStream {
+  const rows = new RowStream();
+  return {
+    push: (piece, columns) => rows.push(piece, columns).map(highlightMarkdown),
+    get unfinished() {
+      return rows.unfinished ? [highlightMarkdown(rows.unfinished)] : [];
+    },
+    end: () => rows.end().map(highlightMarkdown),
+  };
 }
 
 /** One run's output. When folding, its start stays on the screen and the rest rolls through a short window. */

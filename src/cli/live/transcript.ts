@@ -17,7 +17,7 @@ import { clip } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 import * as lines from "./lines.js";
 import { markedLines, truncateRows } from "./lines.js";
-import { CallOutput, RowStream } from "./streamed-text.js";
+import { CallOutput, createPlainMessageStream, type MessageStream } from "./streamed-text.js";
 
 const MIN_COLUMNS = 10;
 const DECISION_MARKS = { good: style.green("✓"), bad: style.red("✗"), plain: style.yellow("–") };
@@ -29,7 +29,7 @@ type Parent = string | undefined;
 export class Transcript {
   readonly #calls = new Map<string, ToolCall>();
   readonly #running = new Map<string, CallOutput | undefined>();
-  readonly #messages = new Map<Parent, { messageId: string; stream: RowStream }>();
+  readonly #messages = new Map<Parent, { messageId: string; stream: MessageStream }>();
   readonly #decisions = new DecisionLog();
   readonly #subagents: string[] = [];
   /** The call or message that the last line belongs to. */
@@ -39,6 +39,7 @@ export class Transcript {
   constructor(
     private readonly executionId: string,
     private readonly output: { readonly columns: number; readonly redraws: boolean },
+    private readonly createMessageStream = createPlainMessageStream,
   ) {}
 
   /** Returns the lines that are final now. */
@@ -61,7 +62,8 @@ export class Transcript {
   get unfinished(): string[] {
     const messages = [...this.#messages].flatMap(([parent, { messageId, stream }]) => {
       const gap = this.#lastSource === messageId || parent ? [] : [""];
-      return stream.unfinished ? [...gap, ...this.#indented(parent, messageLines([stream.unfinished]))] : [];
+      const rows = stream.unfinished;
+      return rows.length > 0 ? [...gap, ...this.#indented(parent, messageLines(rows))] : [];
     });
     const outputs = [...this.#running].flatMap(([id, output]) =>
       this.#indented(this.#calls.get(id)?.parent_call_id, outputLines(output?.window ?? [])),
@@ -93,7 +95,7 @@ export class Transcript {
 
   #appendText({ parent_call_id: parent, message_id: messageId, text }: TypedEvent<"text.delta">): void {
     if (this.#messages.get(parent)?.messageId !== messageId) this.#endMessage(parent);
-    const message = this.#messages.get(parent) ?? { messageId, stream: new RowStream() };
+    const message = this.#messages.get(parent) ?? { messageId, stream: this.createMessageStream() };
     this.#messages.set(parent, message);
     this.#write(messageId, parent, messageLines(message.stream.push(text, this.#columns(parent) - 2)));
   }
@@ -187,7 +189,7 @@ export class Transcript {
   }
 }
 
-const messageLines = (rows: string[]): string[] => rows.map((row) => `  ${lines.highlightMarkdown(row)}`.trimEnd());
+const messageLines = (rows: string[]): string[] => rows.map((row) => `  ${row}`.trimEnd());
 
 const outputLines = (rows: string[]): string[] => rows.map((row) => `  ${style.dim("│")} ${row}`.trimEnd());
 

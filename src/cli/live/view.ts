@@ -8,11 +8,18 @@ import { clip } from "../terminal/layout.js";
 import type { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
 import { markedLines } from "./lines.js";
+import type { MessageStream } from "./streamed-text.js";
 import { Transcript } from "./transcript.js";
 
 const SPINNER = [..."⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"];
 const FRAME_MS = 120;
 const SLOW_START_MS = 10_000;
+
+export interface ViewOptions {
+  createMessageStream?(): MessageStream;
+  /** What the status line says of the keys. */
+  keysHint?: string;
+}
 
 /** The transcript, above a line that says what is happening now. */
 export class LiveView {
@@ -29,8 +36,9 @@ export class LiveView {
   constructor(
     private readonly screen: Screen,
     private readonly execution: Execution,
+    private readonly options: ViewOptions = {},
   ) {
-    this.#transcript = new Transcript(execution.id, screen);
+    this.#transcript = new Transcript(execution.id, screen, options.createMessageStream);
     this.#phase = execution.phase;
     this.#usage = execution.usage;
     this.#ticker = screen.redraws ? setInterval(() => this.flush(), FRAME_MS).unref() : undefined;
@@ -99,7 +107,8 @@ export class LiveView {
   #statusLine(): string {
     const elapsedMs = Date.now() - Date.parse(this.execution.created_at);
     const spent = this.#usage.steps > 0 ? [formatCount(this.#usage.steps, "step"), formatCost(this.#usage)] : [];
-    const parts = [this.#activity(elapsedMs), formatDuration(elapsedMs), ...spent, "Ctrl-C to leave"];
+    const { keysHint = "Ctrl-C to leave" } = this.options;
+    const parts = [this.#activity(elapsedMs), formatDuration(elapsedMs), ...spent, keysHint];
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length] ?? "";
     return `${style.cyan(frame)} ${style.dim(clip(parts.join(" · "), this.screen.columns - 2))}`;
   }

@@ -28,10 +28,10 @@ const KEY_NAMES: Record<string, string> = {
 // An escape sequence, a control key, or a run of text. A line break counts as text unless it comes last.
 const TOKEN =
   // biome-ignore lint/suspicious/noControlCharactersInRegex: control characters are what a terminal sends
-  /(\x1b(?:\[[0-?]*[ -/]*[@-~]|O?[ -~])?|[\r\n]$|[\0-\x08\x0b\x0c\x0e-\x1f\x7f])|(?:[^\0-\x1f\x7f]|\t|[\r\n](?!$))+/gu;
+  /(\x1b(?:\[[0-?]*[ -/]*[@-~]|O?[ -~]|[\r\x7f])?|[\r\n]$|[\0-\x08\x0b\x0c\x0e-\x1f\x7f])|(?:[^\0-\x1f\x7f]|\t|[\r\n](?!$))+/gu;
 
 /** One key, such as `y`, `enter` or `ctrl-c`, or text that arrived in one piece. Only a key answers a prompt. */
-export type Input = { kind: "key"; name: string } | { kind: "text"; text: string };
+export type Input = { kind: "key"; name: string; sequence: string } | { kind: "text"; text: string };
 
 /** Owns the terminal's input from construction to `close`. Whatever arrives while nobody listens is dropped. */
 export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
@@ -123,9 +123,10 @@ export function createInputParser(): (chunk: string) => Input[] {
 function parseTyped(typed: string): Input[] {
   const alone = [...typed].length === 1;
   return [...typed.matchAll(TOKEN)].map(([token, control]) => {
-    if (!control) return alone ? { kind: "key", name: token } : toTextInput(token);
+    if (!control) return alone ? { kind: "key", name: token, sequence: token } : toTextInput(token);
     const letter = String.fromCharCode(control.charCodeAt(0) + 96);
-    return { kind: "key", name: KEY_NAMES[control] ?? (control.length === 1 ? `ctrl-${letter}` : "unknown") };
+    const name = KEY_NAMES[control] ?? (control.length === 1 ? `ctrl-${letter}` : "unknown");
+    return { kind: "key", name, sequence: control };
   });
 }
 

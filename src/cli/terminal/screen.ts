@@ -9,6 +9,8 @@ const HIDE_CURSOR = "\x1b[?25l";
 export class Screen {
   /** Whether the footer can be redrawn. Otherwise a question is printed as it changes, and progress not at all. */
   readonly redraws = Boolean(process.stdout.isTTY) && process.env.TERM !== "dumb";
+  /** The footer's last rows, which stand under both progress and a question. */
+  bottomRows = (): string[] => [];
   #progress: string[] = [];
   #question: string[] | undefined;
   #drawn: string[] = [];
@@ -19,6 +21,10 @@ export class Screen {
 
   get rows(): number {
     return process.stdout.rows || 24;
+  }
+
+  get isAsking(): boolean {
+    return this.#question !== undefined;
   }
 
   /** Adds lines for good. `progress` is the footer while no question is up. */
@@ -51,7 +57,7 @@ export class Screen {
 
   #draw(): string {
     // Rows that scroll off the top could never be erased.
-    this.#drawn = (this.#question ?? this.#progress).slice(1 - Math.max(2, this.rows));
+    this.#drawn = [...(this.#question ?? this.#progress), ...this.bottomRows()].slice(1 - Math.max(2, this.rows));
     // With folding off, a row whose width was misjudged still takes one row.
     return this.#drawn.length > 0 ? `${HIDE_CURSOR}\x1b[?7l${this.#drawn.join("\n")}\x1b[?7h` : "";
   }

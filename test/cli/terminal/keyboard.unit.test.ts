@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { createInputParser } from "../../../src/cli/terminal/keyboard.js";
 import { editLine, formatLine } from "../../../src/cli/terminal/prompts.js";
 
-const key = (name) => ({ kind: "key", name });
+const key = (name) => ({ kind: "key", name, sequence: expect.any(String) });
 const parseAll = (...chunks) => chunks.flatMap(createInputParser());
 
 test("a letter is a key only when it arrives alone", () => {
@@ -11,6 +11,10 @@ test("a letter is a key only when it arrives alone", () => {
   expect(parseAll("yes")).toEqual([{ kind: "text", text: "yes" }]);
   expect(parseAll("y\ry\r")).toEqual([{ kind: "text", text: "y\ny" }, key("enter")]);
   expect(parseAll("\x1by")).toEqual([key("unknown")]);
+});
+
+test("Alt-Enter is one key, and neither Escape nor Enter", () => {
+  expect(parseAll("\x1b\r")).toEqual([{ kind: "key", name: "unknown", sequence: "\x1b\r" }]);
 });
 
 test("a marked paste is text, however it is cut into chunks", () => {
