@@ -70,6 +70,8 @@ export function createClient(options: ClientOptions) {
       output: async (id: string, callId: string, query?: { offset?: number; limit?: number }) =>
         get<OutputPage>(v1`executions/${id}/tool_calls/${callId}/output`, query),
       steer: async (id: string, message: string) => post<Execution>(v1`executions/${id}/messages`, { message }),
+      interrupt: async (id: string, body: { call_id?: string } = {}) =>
+        post<Execution>(v1`executions/${id}/interrupt`, body),
       pause: async (id: string) => post<Execution>(v1`executions/${id}/pause`),
       resume: async (id: string) => post<Execution>(v1`executions/${id}/resume`),
       cancel: async (id: string) => post<Execution>(v1`executions/${id}/cancel`),

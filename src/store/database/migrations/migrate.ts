@@ -8,9 +8,10 @@ import { waits } from "./003-waits.js";
 import { discards } from "./004-discards.js";
 import { workerErrors } from "./005-worker-errors.js";
 import { signIns } from "./006-sign-ins.js";
+import { background } from "./007-background.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors, signIns];
+const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors, signIns, background];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
