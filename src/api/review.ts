@@ -42,6 +42,7 @@ export const fileDiffSchema = z.object({
   renamed_from: renamedFrom,
   ignored,
   decision,
+  version: z.string().describe("Names this item as it is shown here, for the `versions` of a decision."),
   patch: z.string().describe("A unified diff with git's headers. It holds the file's own text: show it escaped."),
   additions: z.int(),
   deletions: z.int(),
@@ -58,10 +59,18 @@ export const fileDiffSchema = z.object({
 export const changeDecisionSchema = z.strictObject({
   action,
   paths: reviewPathsSchema.optional().describe("Default: every change that has no decision yet."),
+  versions: z
+    .array(z.string().min(1).max(64))
+    .min(1)
+    .max(LIMITS.review.paths)
+    .optional()
+    .describe(
+      "Instead of `paths`: the items of the diff to keep or discard. If one has changed since, any action is 409.",
+    ),
   include_unattributed: z
     .boolean()
     .optional()
-    .describe("Also discard changes at `paths` that a person or a background process made during a turn."),
+    .describe("Also discard the named changes that a person or a background process made during a turn."),
   step_back: z
     .boolean()
     .optional()

@@ -9,23 +9,15 @@ import { toExecutionRef, writeExecution } from "../../store/locked-execution.js"
 import type { HostRequest } from "../../store/records.js";
 import { addFileDecision, countFileDecisions, listFileDecisions, listSpans } from "../../store/review.js";
 import type { Reader } from "../../store/store.js";
-import { findRenames } from "../../workspace/diff.js";
 import { checkOwnWork } from "../access.js";
 import { type Control, operation } from "../control.js";
 import { findExecution } from "../executions.js";
 import { openReview } from "./context.js";
 import { type DecisionContext, discard, undo } from "./discard.js";
-import {
-  type Chain,
-  changesAnything,
-  type Edit,
-  groupChains,
-  selectEdits,
-  toDecidedFile,
-  toNetChange,
-} from "./edits.js";
+import { type Chain, changesAnything, type Edit, groupChains, selectEdits, toDecidedFile } from "./edits.js";
 import { atWork } from "./hold-workspace.js";
 import { loadEdits } from "./load-edits.js";
+import { joinRenames, listNetChanges, listSides, type NetChange, selectVersions } from "./net-changes.js";
 
 const MAX_ATTEMPTS = 3;
 
@@ -88,11 +80,12 @@ export async function applyChangeDecision(control: Control, asked: HostRequest):
   }
 }
 
-function checkRequest({ action, paths, include_unattributed, step_back }: ChangeDecision): void {
+function checkRequest({ action, paths, versions, include_unattributed, step_back }: ChangeDecision): void {
   const refuse = (message: string) => new HoldfastError("invalid_request", message);
   if (action === "undo" && paths)
     throw refuse("An undo takes back the whole of the latest discard; leave out the paths.");
-  if ((include_unattributed || step_back) && !paths)
+  if (paths && versions) throw refuse("Name the changes by their paths or by their versions, not both.");
+  if ((include_unattributed || step_back) && !paths && !versions)
     throw refuse("This can take back a person's change, so name the files or directories in which to do it.");
 }
 
@@ -102,11 +95,41 @@ async function loadState(reader: Reader, executionId: string) {
 }
 
 async function decide(context: DecisionContext): Promise<ChangeOutcome> {
-  if (context.request.action === "undo") return undo(context);
-  const chains = await chooseChains(context);
-  if (context.request.action === "discard") return discard(context, chains);
+  const { action, versions } = context.request;
+  const shown = versions && (await chooseShown(context, versions));
+  if (action === "undo") return undo(context);
+  const chains = shown ?? (await chooseChains(context));
+  if (action === "discard") return discard(context, chains);
   if (chains.length > 0) await context.record(await mapPaced(chains, toDecidedFile));
   return { action: "keep", paths: chains.map(([{ path }]) => path), left_in_place: [] };
+}
+
+/** The edits behind the rows of the diff that have these versions, by file. */
+async function chooseShown({ request, edits, objects }: DecisionContext, versions: string[]): Promise<Chain[]> {
+  const all = await listNetChanges(objects, edits);
+  const chosen = (await selectVersions(all, versions))
+    .filter(({ decision }) => decision === null || (decision === "keep" && request.action === "discard"))
+    .flatMap(listSides);
+  const covered = new Set(chosen.flatMap(({ chain }) => chain));
+  const chains = groupChains(edits.filter((edit) => covered.has(edit)));
+  if (request.action !== "discard") return chains;
+  refuseLaterChanges(all, covered, edits);
+  return chains.flatMap((chain) => groupChains(selectForDiscard(chain, request))).filter(changesAnything);
+}
+
+/** Taking back an earlier change to a file would take its later ones too. */
+function refuseLaterChanges(all: readonly NetChange[], covered: Set<Edit>, edits: readonly Edit[]): void {
+  const standing = new Set(
+    all.flatMap(listSides).flatMap(({ chain, decision }) => (decision === "discard" ? [] : chain)),
+  );
+  const begun = new Set<string>();
+  for (const edit of edits) {
+    if (covered.has(edit)) begun.add(edit.path);
+    else if (begun.has(edit.path) && standing.has(edit)) {
+      const message = `Nothing was discarded, because ${JSON.stringify(edit.path)} was changed again afterwards; discard its later change first.`;
+      throw new HoldfastError("discard_conflict", message);
+    }
+  }
 }
 
 /** The edits that the request covers, by file. Naming either side of a rename covers both. */
@@ -124,17 +147,18 @@ async function chooseChains({ request, edits, objects, workspaceDir }: DecisionC
   const chains = chainsByFile.flat();
   if (!paths) return chains;
   const chosen = new Set((await selectEdits(edits, paths, workspaceDir)).map(({ rawPath }) => rawPath));
-  for (const pair of await findRenames(objects, await mapPaced(chains, toNetChange))) {
-    if (pair.some(({ rawPath }) => chosen.has(rawPath))) for (const { rawPath } of pair) chosen.add(rawPath);
+  for (const sides of (await joinRenames(objects, chains)).map(listSides)) {
+    if (sides.some(({ rawPath }) => chosen.has(rawPath))) for (const { rawPath } of sides) chosen.add(rawPath);
   }
   return chains.filter(([{ rawPath }]) => chosen.has(rawPath));
 }
 
 /** A discard goes back as far as the last version that someone else saved and a file tool then changed. */
-function selectForDiscard(edits: Edit[], { paths, step_back, include_unattributed }: ChangeDecision): Edit[] {
+function selectForDiscard(edits: Edit[], request: ChangeDecision): Edit[] {
+  const { paths, versions, step_back, include_unattributed } = request;
   if (step_back) return edits.slice(-1);
   const since = edits.slice(edits.findLastIndex(({ foreign }) => foreign) + 1);
-  return include_unattributed || (paths && since.length === 0) ? edits : since;
+  return include_unattributed || ((paths || versions) && since.length === 0) ? edits : since;
 }
 
 function explainRefusal(cause: unknown, workspaceDir: string): never {

@@ -17,8 +17,9 @@ import { operation } from "../control.js";
 import { type PageRequest, parseCursor, toPage } from "../paging.js";
 import { findUnattributed } from "./authorship.js";
 import { describeGaps, openReview, type ReviewContext } from "./context.js";
-import { adjoins, changesAnything, groupChains, lastEdit, selectEdits, toNetChange } from "./edits.js";
+import { changesAnything, groupChains, lastEdit, selectEdits, toNetChange } from "./edits.js";
 import { loadEdits } from "./load-edits.js";
+import { computeVersion, listNetChanges, listSides, type NetChange } from "./net-changes.js";
 
 const KEPT_LISTING_MS = 30_000;
 
@@ -44,30 +45,18 @@ export const listChanges = operation("viewer", async (control, caller, execution
   return withGaps({ items, next_cursor: null }, spans);
 });
 
-/** What the execution has done to each file, over all of its turns, without anyone else's edits in between. */
-async function listNetChanges(context: ReviewContext, spans: readonly SpanRecord[], paths: DiffQuery["paths"]) {
-  const { workspaceDir, objects } = context;
+async function loadNetChanges(context: ReviewContext, spans: readonly SpanRecord[], paths: DiffQuery["paths"]) {
   const edits = await loadEdits(context, spans);
-  const joined = groupChains(edits, (last, next) => adjoins(last, next) && last.decision === next.decision);
-  const all = await mapPaced(joined.filter(changesAnything), (chain) => ({
-    ...toNetChange(chain),
-    chain,
-    decision: chain[0].decision,
-  }));
-  const renames = new Map([...(await findRenames(objects, all))].filter(([to, from]) => to.decision === from.decision));
-  const oldNames = new Set(renames.values());
-  const wanted = new Set(paths?.length ? await selectEdits(edits, paths, workspaceDir) : edits);
-  const isWanted = (side: (typeof all)[number] | undefined) => side && wanted.has(side.chain[0]);
-  const listed = all.filter((change) => !oldNames.has(change) && (isWanted(change) || isWanted(renames.get(change))));
-  return mapPaced(listed, (change) => ({ ...change, from: renames.get(change) }));
+  const all = await listNetChanges(context.objects, edits);
+  if (!paths?.length) return all;
+  const wanted = new Set(await selectEdits(edits, paths, context.workspaceDir));
+  return all.filter((change) => listSides(change).some(({ chain }) => wanted.has(chain[0])));
 }
 
 /** The list that the latest page came from. Making it for every page would cost the square of its length. */
-let lastListing:
-  | { key: string; changes: Awaited<ReturnType<typeof listNetChanges>>; expiry: NodeJS.Timeout }
-  | undefined;
+let lastListing: { key: string; changes: NetChange[]; expiry: NodeJS.Timeout } | undefined;
 
-function rememberListing(key: string, changes: NonNullable<typeof lastListing>["changes"]): void {
+function rememberListing(key: string, changes: NetChange[]): void {
   clearTimeout(lastListing?.expiry);
   const forget = (): void => {
     lastListing = undefined;
@@ -83,7 +72,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
   const start = cursor === undefined ? 0 : Number(parseCursor(cursor, /^\d{1,9}$/)[0]);
   const spans = await listSpans(store, execution.id);
   const key = computeDigest([objects.dir, spans, await countFileDecisions(store, execution.id), paths ?? []]);
-  const all = start > 0 && lastListing?.key === key ? lastListing.changes : await listNetChanges(context, spans, paths);
+  const all = start > 0 && lastListing?.key === key ? lastListing.changes : await loadNetChanges(context, spans, paths);
   if (all.length > limit || lastListing?.key === key) rememberListing(key, all);
   const changes = all.slice(start, start + limit + 1);
   const chains = changes.map(({ chain }) => chain);
@@ -92,11 +81,12 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
   const shown = await formatDiffs(objects, marked.slice(0, limit));
 
   const mask = await loadMask(store, execution);
-  const toDiff = ({ index, path, kind, from, ignored, decision, unattributed }: (typeof marked)[number]): FileDiff => {
+  const toDiff = (change: (typeof marked)[number]): FileDiff => {
+    const { index, path, kind, from, ignored, decision, unattributed } = change;
     const { patch = "", additions = 0, deletions = 0, omitted } = shown[index] ?? {};
     const diff = { patch: mask.text(patch), additions, deletions, ...(from && { renamed_from: from.path }) };
     const marks = { ...(ignored && { ignored }), ...(omitted && { omitted }), ...(unattributed && { unattributed }) };
-    return { path, kind: from ? "renamed" : kind, decision, ...diff, ...marks };
+    return { path, kind: from ? "renamed" : kind, decision, version: computeVersion(change), ...diff, ...marks };
   };
   const page = await toPage([marked], shown.length, ({ index }) => [start + index + 1], toDiff);
   return withGaps(page, spans);

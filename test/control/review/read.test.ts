@@ -36,6 +36,7 @@ test("the diff joins the turns, and shows an open turn so far", async () => {
   expect(await run.diff({ paths: ["src"] })).toEqual([
     {
       path: "src/a.txt",
+      version: expect.any(String),
       kind: "modified",
       decision: null,
       additions: 2,
