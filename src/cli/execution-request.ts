@@ -3,17 +3,17 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import type { WorkspaceRequest } from "../api/executions.js";
-import type { AgentDefinition, Client, ExecutionRequest } from "../client/index.js";
+import { type AgentDefinition, type Client, type ExecutionRequest, everyItem } from "../client/index.js";
 import { resolveHome } from "../config/home.js";
 import { pickLaunchEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import type { Preset } from "../domain/presets.js";
 import type { ModelConfig } from "../domain/providers.js";
-import { resolveModel } from "../models/spec.js";
+import { formatModelId, resolveModel } from "../models/spec.js";
 import { tryOrUndefined } from "../os/files.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
-import { invalidRequest, readAgentFile, readAttachments, readMessage } from "./input.js";
+import { invalidRequest, readAgentFile, readAttachments } from "./input.js";
 import { chooseDefaultPreset, loadProjectAgent, type Presence, type ProjectAgent } from "./setup/default-agent.js";
 import { note } from "./terminal/print.js";
 
@@ -31,32 +31,34 @@ export interface TaskOptions {
   outputSchema?: string;
 }
 
+type RequestFields = Omit<ExecutionRequest, "message">;
+
 /**
- * The whole request, for a run now or on a schedule, and the control plane to send it to. Given `presence`, a request
+ * All of a request but its message, for a run now or on a schedule, and the control plane to send it to. Given `presence`, a request
  * that names no agent takes the project's file and the person's preset.
  */
-export async function prepareRequest(task: string[], options: TaskOptions, presence?: Presence) {
+export async function prepareRequest(options: TaskOptions, presence?: Presence) {
   const kind = await findControlPlaneKind();
-  const named = await readRequest(task, options, kind === "remote");
+  const named = await readRequest(options, kind === "remote");
   const isNew = options.session === undefined;
   const takesDefaults = presence && isNew && named.agent === undefined && (await mayLoosenPolicy(kind));
   const project = takesDefaults ? await loadDirectoryAgent(options, presence) : undefined;
   const agent = named.agent ?? project?.agent;
   const agentIsKnown = typeof agent === "object" || (agent === undefined && isNew);
-  if (kind === "managed" && agentIsKnown) await checkModel(agent, options.model);
+  let model = kind === "managed" && agentIsKnown ? await checkModel(agent, options.model) : undefined;
   const preset = options.preset ?? (project && presence && (await chooseDefaultPreset(project.agent, presence)));
   const asked = { ...named, agent, preset };
 
   const client = await openClient();
   if (kind === "managed" && !agentIsKnown) {
     const stored = await (agent ? fetchAgentDefinition(client, agent) : fetchLastAgent(client, options.session ?? ""));
-    if (stored) await checkModel(stored, options.model);
+    if (stored) model = await checkModel(stored, options.model);
   }
   const agentFile = typeof named.agent === "object" ? resolve(options.agent ?? "") : project?.trustedPath;
   const request =
     kind === "remote" ? asked : { ...asked, ...(await readLocalFields(client, asked, options, agentFile)) };
   if (!request.workspace && isNew && !options.empty) await announceEmptyWorkspace(kind);
-  return { client, request, kind };
+  return { client, request, kind, model };
 }
 
 /** Others than the operator would be refused a policy that they never asked for. The home's own token is one's. */
@@ -71,14 +73,13 @@ async function loadDirectoryAgent({ workspace, repo, empty }: TaskOptions, prese
 }
 
 /** What the options themselves ask for. It is read before anything is started or created. */
-async function readRequest(task: string[], options: TaskOptions, remote: boolean): Promise<ExecutionRequest> {
+async function readRequest(options: TaskOptions, remote: boolean): Promise<RequestFields> {
   const { agent, attach, outputSchema } = options;
   return {
     workspace: toWorkspaceRequest(options, remote),
     agent: agent === undefined || isAgentId(agent) ? agent : await readAgentFile(agent),
     attachments: attach && (await readAttachments(attach)),
     output_schema: outputSchema === undefined ? undefined : await readOutputSchema(outputSchema),
-    message: await readMessage(task, "The task"),
     session_id: options.session,
     model: options.model,
     mode: options.plan === undefined ? undefined : options.plan ? "plan" : "work",
@@ -116,7 +117,7 @@ async function readOutputSchema(path: string): Promise<JsonObject> {
 }
 
 /** What a run takes from this machine. Only an operator may name its paths and programs. */
-async function readLocalFields(client: Client, request: ExecutionRequest, options: TaskOptions, agentFile?: string) {
+async function readLocalFields(client: Client, request: RequestFields, options: TaskOptions, agentFile?: string) {
   if (!(await retryWhileUnavailable(client.me)).operator) return {};
   return {
     environment: await readLaunchEnvironment(),
@@ -137,8 +138,11 @@ async function announceEmptyWorkspace(kind: string): Promise<void> {
   throw new HoldfastError("invalid_workspace", message);
 }
 
-/** The background stack calls models with this shell's keys, so a missing one is known before anything exists. */
-async function checkModel(agent: AgentDefinition | undefined, requested: string | undefined): Promise<void> {
+/** The background stack calls models with this shell's keys, so a missing one is known before anything exists. Returns the model's full name. */
+export async function checkModel(
+  agent: AgentDefinition | undefined,
+  requested: string | undefined,
+): Promise<string | undefined> {
   const model = requested ?? agent?.model;
   const config = await readModelConfig();
   try {
@@ -148,9 +152,11 @@ async function checkModel(agent: AgentDefinition | undefined, requested: string 
       const { checkPriced, loadPrices } = await import("../models/prices.js");
       checkPriced(await loadPrices(resolveHome(process.env)), spec);
     }
+    return formatModelId(spec);
   } catch (error) {
     // Other engines bring their own models. Asked last, because reading the plugins takes longer than all the rest.
     if ((await resolveHarness(agent, model ?? process.env.HOLDFAST_MODEL)) === "deep-agent") throw error;
+    return model;
   }
 }
 
@@ -167,6 +173,17 @@ async function fetchLastAgent(client: Client, sessionId: string): Promise<AgentD
   if (!latest) return undefined;
   const { harness, model } = await client.executions.get(latest.id);
   return { harness, model: model ?? undefined };
+}
+
+/** The session in which this person last worked in this directory. */
+export async function findLastSession(directory = "."): Promise<string> {
+  const path = resolveDirectory(directory);
+  const client = await openClient();
+  const { name } = await retryWhileUnavailable(client.me);
+  for await (const { workspace, submitted_by, session_id } of everyItem(client.executions.list)) {
+    if (workspace.path === path && submitted_by === name) return session_id;
+  }
+  throw new HoldfastError("not_found", "You have no conversation in this directory yet; leave out -c to start one.");
 }
 
 export const isAgentId = (word: string): boolean => /^(agt|ain)_\w*$/.test(word) && !existsSync(word);

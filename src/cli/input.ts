@@ -39,14 +39,16 @@ export async function readMessage(words: string[], what: string): Promise<string
 
 export async function readStandardInput(what: string, maxBytes: number): Promise<string> {
   if (process.stdin.isTTY) note(`Type ${what.toLowerCase()}, then Ctrl-D on a line of its own.`);
-  const bytes = await readAtMost(process.stdin, maxBytes, what);
+  const text = await decodeIfText(await readAtMost(process.stdin, maxBytes, what));
+  if (text === undefined) throw invalidRequest(`${what} is not text; save it as UTF-8.`);
+  return text;
+}
+
+export async function decodeIfText(bytes: Buffer): Promise<string | undefined> {
   const { decodeText } = await import("../os/text.js");
   const text = decodeText(bytes);
   // Invalid bytes decode to U+FFFD, and UTF-16 without a byte order mark to NULs.
-  if (text.includes("\0") || (text.includes("\ufffd") && !isUtf8(bytes))) {
-    throw invalidRequest(`${what} is not text; save it as UTF-8.`);
-  }
-  return text;
+  return text.includes("\0") || (text.includes("\ufffd") && !isUtf8(bytes)) ? undefined : text;
 }
 
 export async function readAttachments(paths: string[]): Promise<Attachment[]> {
@@ -56,11 +58,16 @@ export async function readAttachments(paths: string[]): Promise<Attachment[]> {
     if (attachments.some((earlier) => earlier.name === name)) {
       throw invalidRequest(`Two attachments are called ${name}; rename one.`);
     }
-    const bytes = await readFileBytes(path, LIMITS.cli.attachmentBytes);
-    attachments.push({ name, media_type: detectMediaType(bytes), base64: bytes.toString("base64") });
+    attachments.push(toAttachment(name, await readFileBytes(path, LIMITS.cli.attachmentBytes)));
   }
   return attachments;
 }
+
+export const toAttachment = (name: string, bytes: Buffer): Attachment => ({
+  name,
+  media_type: detectMediaType(bytes),
+  base64: bytes.toString("base64"),
+});
 
 function detectMediaType(bytes: Buffer): string {
   const start = bytes.toString("latin1", 0, 12);
@@ -78,7 +85,7 @@ async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
   }
 }
 
-async function readAtMost(source: AsyncIterable<Buffer>, maxBytes: number, what: string): Promise<Buffer> {
+export async function readAtMost(source: AsyncIterable<Buffer>, maxBytes: number, what: string): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of source) {

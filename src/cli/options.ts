@@ -21,8 +21,14 @@ export const presetOption = (detail: string): Option =>
 
 /** The options that say how and where a task is done, now or on a schedule. */
 export function withTaskOptions(command: Command): Command {
-  return command
+  return withAgentOptions(command)
     .argument("<task...>", "what to do, or - to read it from standard input")
+    .option("--output-schema <file>", "a JSON Schema that the result must satisfy");
+}
+
+/** The options that choose an agent and its workspace. */
+export function withAgentOptions(command: Command): Command {
+  return command
     .option("-m, --model <model>", "<provider>:<name>, such as anthropic:claude-sonnet-5-5")
     .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
     .addOption(presetOption("outranks the agent file's preset and your own"))
@@ -30,8 +36,7 @@ export function withTaskOptions(command: Command): Command {
     .option("--repo <url>", "work in a fresh clone")
     .addOption(new Option("--empty", "work in a new, empty directory").conflicts(["workspace", "repo"]))
     .option("--ref <ref>", "with --repo: the branch, tag or commit")
-    .option("--plan", "only read, and answer with a plan")
-    .option("--output-schema <file>", "a JSON Schema that the result must satisfy");
+    .option("--plan", "only read, and answer with a plan");
 }
 
 /** The options of every command that goes on to follow an execution. */

@@ -681,8 +681,20 @@ export const LIMITS = {
 
   /** Command line */
   cli: {
-    /** A task or steering message on standard input. A larger one is refused before anything starts. */
+    /** A task, piped input or steering message on standard input. A larger one is refused before anything starts. */
     standardInputBytes: 8 * MIB,
+    /** In a script, the wait for the first byte of a pipe into `run`. Then it says so, and goes on without; a last `-` waits on. */
+    silentPipeMs: 10_000,
+    /** The same wait where standard input is a socket, as a parent program leaves it. */
+    silentSocketMs: 3000,
+    /** The latest messages typed in a directory's conversations, which Up brings back. Older ones are dropped. */
+    historyMessages: 100,
+    /** A message in that history. A longer one is sent, but not kept for the next start. */
+    historyMessageChars: 20_000,
+    /** The latest executions that a rejoined conversation shows. Earlier ones are counted; `holdfast watch` shows each. */
+    replayedExecutions: 20,
+    /** A paragraph, list, table or code block that a conversation draws as Markdown. A longer one is shown as plain text. */
+    markdownBlockChars: 16_000,
     /** One `--attach` file; all together must fit the request body in base64. A larger one is refused. */
     attachmentBytes: 11 * MIB,
     /** A `--secret-stdin` value. A larger one is refused. */

@@ -9,13 +9,14 @@ import { addCommand, repeatable, withFollowOptions, withTaskOptions } from "../o
 import { findExecutionToRead } from "../resolve-id.js";
 import { hasTerminal, note, print, printJson } from "../terminal/print.js";
 
-type RunOptions = TaskOptions & FollowOptions & { detach?: boolean };
+type SessionOptions = TaskOptions & { continue?: boolean };
+type RunOptions = SessionOptions & FollowOptions & { detach?: boolean };
 
 export function addRunCommands(program: Command): void {
   program.commandsGroup("Run:");
-  const runCommand = withTaskOptions(addCommand(program, "run", "give an agent a task and follow it"))
-    .option("-s, --session <id>", "continue this conversation, in its workspace")
-    .option("--no-plan", "with --session: leave plan mode")
+  const runCommand = withSessionOptions(
+    withTaskOptions(addCommand(program, "run", "give an agent a task, with any piped input, and follow it")),
+  )
     .option("--attach <file>", "attach an image or a file; may be repeated", repeatable)
     .addOption(new Option("-d, --detach", "print the execution's id and return at once").conflicts(["events", "wait"]));
   withFollowOptions(runCommand).action(run);
@@ -29,11 +30,30 @@ export function addRunCommands(program: Command): void {
     });
 }
 
-async function run(task: string[], options: RunOptions): Promise<void> {
+function withSessionOptions(command: Command): Command {
+  const last = new Option("-c, --continue", "continue your last conversation in this directory");
+  return command
+    .addOption(last.conflicts(["session", "repo", "empty"]))
+    .option("-s, --session <id>", "continue this conversation, in its workspace")
+    .option("--no-plan", "with -c or --session: leave plan mode");
+}
+
+async function resolveSession(options: SessionOptions): Promise<TaskOptions> {
+  if (!options.continue) return options;
+  const { findLastSession } = await import("../execution-request.js");
+  return { ...options, session: await findLastSession(options.workspace), workspace: undefined };
+}
+
+async function run(words: string[], options: RunOptions): Promise<void> {
+  const { readTask } = await import("../piped-input.js");
+  const isInputTaken = [options.agent, options.outputSchema, ...(options.attach ?? [])].includes("/dev/stdin");
+  const { message, attachment, piped } = await readTask(words, isInputTaken);
   const { prepareRequest } = await import("../execution-request.js");
-  const terminal = hasTerminal() ? process.stdin : task[0] === "-" ? terminalBesidePipe() : undefined;
+  const terminal = hasTerminal() ? process.stdin : piped ? terminalBesidePipe() : undefined;
   const mayAsk = !options.json && !options.events;
-  const { client, request } = await prepareRequest(task, options, { terminal, mayAsk });
+  const { client, request: fields } = await prepareRequest(await resolveSession(options), { terminal, mayAsk });
+  const attachments = attachment ? [...(fields.attachments ?? []), attachment] : fields.attachments;
+  const request = { ...fields, message, attachments };
   const idempotencyKey = crypto.randomUUID();
   const execution = await retryWhileUnavailable(() => client.executions.create(request, { idempotencyKey }));
 

@@ -4,6 +4,7 @@ import { formatAge, PHASE_LABELS } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { listAll, openClient, removal } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
+import { readMessage } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, withTaskOptions } from "../options.js";
 import { note, print, printFields, printJson, printList } from "../terminal/print.js";
 
@@ -62,7 +63,9 @@ async function listSchedules(options: JsonOptions): Promise<void> {
 async function createSchedule(name: string, task: string[], options: CreateOptions): Promise<void> {
   const { cron, overlap, timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone } = options;
   const { prepareRequest } = await import("../execution-request.js");
-  const { client, request, kind } = await prepareRequest(task, options);
+  const message = await readMessage(task, "The task");
+  const { client, request: fields, kind } = await prepareRequest(options);
+  const request = { ...fields, message };
   printSchedule(await client.schedules.create({ name, cron, time_zone: timeZone, overlap, request }), options);
   if (kind === "managed" && !options.json)
     note("It runs only while the local stack is up; after a reboot, run holdfast up.");
