@@ -26,6 +26,10 @@ export const toolCallSchema = z.object({
   message: z.string().describe("One line that says what the call does."),
   status: z.enum([...new Set(Object.values(CALL_STATUS))]),
   edited: z.boolean().optional(),
+  background: z
+    .enum(["running", "exited", "stopped", "unknown"])
+    .optional()
+    .describe("How a background command stands. Its call completes as it starts, and gets `exit_code` at its end."),
   exit_code: z.int().optional(),
   output: z.string().optional().describe("The head and tail of the result."),
   output_bytes: z.int().optional().describe("The true size of a command's output."),
@@ -37,7 +41,7 @@ const workspaceRequestSchema = z.union([
 ]);
 
 const waitingForSchema = z.object({
-  reason: z.enum(["directory", "session", "model", "host", "slot", "worker"]),
+  reason: z.enum(["directory", "session", "model", "agent", "host", "slot", "worker"]),
   execution_id: z.string().optional().describe("The execution that is in the way."),
   until: time.optional().describe("When the wait ends at the latest."),
   message: z.string(),
@@ -66,6 +70,9 @@ export const executionSchema = executionSummarySchema.extend({
   mode: modeSchema,
   pending_approvals: z.array(approvalSchema),
   tool_calls: z.array(toolCallSchema).describe(`The latest ${LIMITS.executions.shownCalls}.`),
+  background_commands: z
+    .array(z.object({ call_id: z.string(), title: z.string(), started_at: time }))
+    .describe("Those that are running."),
   result: z.string().nullable(),
   output: jsonSchema.optional().describe("The structured result, when `output_schema` was given."),
   last_event_id: z.int(),
@@ -97,6 +104,10 @@ export const executionRequestSchema = z.strictObject({
     .record(z.string().max(128), z.string().max(LIMITS.executions.variableChars))
     .optional()
     .describe("The caller's PATH and provider variables. Kept encrypted until the execution ends."),
+});
+
+export const interruptRequestSchema = z.strictObject({
+  call_id: shortText.optional().describe("Only this call, which may be a background command. Default: what runs now."),
 });
 
 export const steerRequestSchema = z.strictObject({ message });

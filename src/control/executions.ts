@@ -17,7 +17,7 @@ import { type LockedExecution, toExecutionRef, writeExecution } from "../store/l
 import { resolveId } from "../store/lookup.js";
 import { addNote } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
-import { recordEnding, settlePhase } from "../store/phases.js";
+import { recordEnding, settlePhase, wakeAgent } from "../store/phases.js";
 import { loadSession } from "../store/sessions.js";
 import { leaveQueue } from "../store/workspace-queue.js";
 import { checkOwnWork } from "./access.js";
@@ -55,6 +55,9 @@ export async function loadExecutionView({ store }: Control, execution: Execution
         mode,
         pending_approvals: approvals.map(toApproval),
         tool_calls: latest,
+        background_commands: execution.background
+          .filter(({ hasEnded }) => !hasEnded)
+          .map(({ callId, title, startedAt }) => ({ call_id: callId, title, started_at: startedAt })),
         result: execution.result,
         output: execution.output ?? undefined,
         last_event_id: execution.lastEventId,
@@ -127,7 +130,7 @@ export const readOutput = operation("viewer", async (control, caller, id: string
   return toOutputPage({ bytes: result.subarray(offset, offset + limit + 1), size: result.length }, range);
 });
 
-async function findCallId(control: Control, executionId: string, typed: string): Promise<string> {
+export async function findCallId(control: Control, executionId: string, typed: string): Promise<string> {
   const start = `call_${/^(?:call_)?([0-9a-f]{1,40})$/.exec(typed.toLowerCase())?.[1]}`;
   const [match, another] = await findCallIdsByPrefix(control.store, executionId, start);
   if (!match)
@@ -178,11 +181,12 @@ export const steerExecution = operation("submitter", async (control, caller, id:
     checkOpen(locked);
     await addNote(locked, { ...toExecutionRef(execution), text, steering: true });
     locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: caller.name });
+    await wakeAgent(locked);
   });
   return readExecution(control, caller, execution.id);
 });
 
-function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
+export function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
   if (!hasEnded(phase) && requested !== "cancel") return;
   const state = hasEnded(phase) ? `has ended as ${phase}` : "is being cancelled";
   throw new HoldfastError(

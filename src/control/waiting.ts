@@ -23,6 +23,12 @@ export async function describeWait(store: Store, execution: ExecutionRecord): Pr
     const message = `Waiting ${formatDuration(msBetween(now, wait.until))} to ask the model again.`;
     return { reason: "model", until: wait.until, message };
   }
+  if (wait?.reason === "agent" && wait.until > now) {
+    const left = formatDuration(msBetween(now, wait.until));
+    const running = execution.background.map(({ title }) => `\`${title}\``).join(", ");
+    const message = running ? `Waiting up to ${left} for ${running}.` : `Waiting ${left}, as the agent asked.`;
+    return { reason: "agent", until: wait.until, message };
+  }
   const current = await findCurrentExecution(store, execution.sessionId);
   if (current && current.id !== execution.id) {
     const message = `Waiting for ${current.id}, which comes first in this session.`;

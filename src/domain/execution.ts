@@ -20,7 +20,29 @@ export type Wait =
   | { reason: "directory"; until: string | null; error?: Failure }
   /** `waitedMs` includes the waits before it, since the last progress. */
   | { reason: "model"; until: string; waitedMs: number; attempts?: number }
+  /** The agent called `wait`. Whatever ends that early moves `until` to the present. */
+  | { reason: "agent"; until: string }
   | { reason: "host"; until: null; text: string };
+
+/** One run of one call. */
+export interface Run {
+  callId: string;
+  runNumber: number;
+}
+
+export const isSameRun =
+  (a: Run) =>
+  (b: Run): boolean =>
+    a.callId === b.callId && a.runNumber === b.runNumber;
+
+/** A command whose call has returned. It is on its execution's list until the model has been told of its end. */
+export interface BackgroundCommand extends Run {
+  /** The start of its text. */
+  title: string;
+  startedAt: string;
+  /** Its host has seen it end, or has lost sight of it. */
+  hasEnded?: true;
+}
 
 export interface ExecutionRecord {
   id: string;
@@ -41,6 +63,11 @@ export interface ExecutionRecord {
   stalledTurns: number;
   /** It stays until a turn has its workspace, a person is awaited, or the execution ends. */
   wait: Wait | null;
+  background: BackgroundCommand[];
+  /** The runs that a person has asked to stop. */
+  interrupted: Run[];
+  /** The position of the latest note that the engine was handed or that ended a `wait`. */
+  seenNote: number;
   /** Its place in a directory's queue, from when a turn is due until that turn has the lock. */
   queuedDir: string | null;
   queuedAt: string | null;

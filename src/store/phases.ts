@@ -4,7 +4,7 @@ import { listOpenCalls, recordMove } from "./calls.js";
 import { rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { dropNotes } from "./notes.js";
-import { enqueueNotice } from "./outbox.js";
+import { enqueueNotice, enqueueSignal } from "./outbox.js";
 import { leaveQueue, reservePlace } from "./workspace-queue.js";
 import { releaseWorkspace } from "./workspaces.js";
 
@@ -22,8 +22,17 @@ export async function settlePhase(locked: LockedExecution): Promise<void> {
   else if ((await listPendingApprovals(locked, id)).length > 0) enterPhase(locked, "WAITING_FOR_APPROVAL");
   else enterPhase(locked, startedAt ? "IN_PROGRESS" : "PENDING");
   if (!awaitsPerson(locked.execution)) return reservePlace(locked);
-  if (locked.execution.wait?.reason === "model") await releaseWorkspace(locked);
+  const reason = locked.execution.wait?.reason;
+  if (reason === "model" || reason === "agent") await releaseWorkspace(locked);
   await stopWaiting(locked);
+}
+
+/** Makes the next turn due if the agent is in a `wait`. That turn finds the cause in the store. */
+export async function wakeAgent(locked: LockedExecution): Promise<void> {
+  const { wait, turnOpen } = locked.execution;
+  if (turnOpen || wait?.reason !== "agent") return;
+  locked.update({ wait: { reason: "agent", until: locked.now } });
+  await enqueueSignal(locked, "reinvoke");
 }
 
 async function stopWaiting(locked: LockedExecution): Promise<void> {
@@ -49,6 +58,8 @@ export async function recordEnding(locked: LockedExecution, ending: Ending): Pro
     output,
     error,
     requested: null,
+    background: [],
+    interrupted: [],
     turnOpen: false,
     engineState: locked.session.engineState,
     endedAt: locked.now,

@@ -5,6 +5,7 @@ import {
   executionRequestSchema,
   executionSchema,
   executionSummarySchema,
+  interruptRequestSchema,
   outputPageSchema,
   phaseSchema,
   steerRequestSchema,
@@ -21,6 +22,7 @@ import {
   readOutput,
   steerExecution,
 } from "../../control/executions.js";
+import { interruptExecution } from "../../control/interrupt.js";
 import { createExecution } from "../../control/submit.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -65,6 +67,14 @@ export const executionRoutes = {
     reply: [202, "The message is stored.", executionSchema],
     handle: async (steer, { params, body, log }) =>
       logged(log, "execution.steered", await steer(params.id, body.message)),
+  }),
+
+  interruptExecution: route("POST /v1/executions/{id}/interrupt", interruptExecution, {
+    summary: "Stop the running command or cut a wait short, and let the execution go on",
+    body: interruptRequestSchema,
+    reply: [202, "The request is stored; the call's end follows.", executionSchema],
+    handle: async (interrupt, { params, body, log }) =>
+      logged(log, "execution.interrupted", await interrupt(params.id, body.call_id)),
   }),
 
   pauseExecution: commandRoute("pause", "Pause an execution"),
