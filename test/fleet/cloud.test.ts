@@ -1,29 +1,16 @@
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { connect, createSecureServer } from "node:http2";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
-import { afterThisTest, startTemporal, startTestStack, tempDir } from "../support/index.js";
+import { makeCertificate } from "../support/certificate.js";
+import { afterThisTest, startTemporal, startTestStack } from "../support/index.js";
 
 const NO_KEYS = { ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "" };
 
 /** Stands before a plain Temporal server as Temporal Cloud's edge would, and notes the credentials that it sees. */
 async function secured(address: string) {
-  const dir = tempDir();
-  const [cert, key] = [join(dir, "cert.pem"), join(dir, "key.pem")];
-  const subject = [
-    "-subj",
-    "/CN=localhost",
-    "-addext",
-    "subjectAltName=DNS:localhost",
-    "-addext",
-    "basicConstraints=critical,CA:FALSE",
-  ];
-  execFileSync("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, ...subject], {
-    stdio: "ignore",
-  });
+  const { cert, key } = makeCertificate();
   const pem = { cert: readFileSync(cert), key: readFileSync(key), ca: readFileSync(cert) };
   const upstream = connect(`http://${address}`).on("error", () => {});
   const credentials = new Set<string | undefined>();

@@ -9,6 +9,12 @@ const RATES: Reference = [FLOODS, "a flood or a guesser"];
 const LARGE_OUTPUT = ["tools/shell/execute", "2 GiB of output"] as const;
 
 export const TESTED_ELSEWHERE: Partial<Record<LimitName, Reference>> = {
+  "signIn.defaultSessionHours": ["server/sign-in", "when its time is up"],
+  "signIn.standingMs": ["server/sign-in", "when its time is up"],
+  "signIn.nameChars": ["server/sign-in", "does not vouch for"],
+  "signIn.sessionHours": ["server/sign-in", "settings that cannot work"],
+  "signIn.words": ["server/sign-in", "settings that cannot work"],
+  "signIn.wordChars": ["server/sign-in", "settings that cannot work"],
   "executions.outputReminders": ["turn/structured-output", "never hands over a result", "invalid_output"],
   "executions.resultChars": [...LARGE_OUTPUT],
   "executions.repeatsBeforeWarning": ["turn/limits", "a loop of identical calls", "Warning"],

@@ -6,6 +6,7 @@ export const UNTRIED: { [Group in keyof typeof LIMITS]?: (keyof (typeof LIMITS)[
   approvals: ["gitQueryMs", "gitAnswerBytes"],
   sandbox: ["connections", "connectMs", "hiddenFiles"],
   presets: ["searchMs", "searchOutputBytes"],
+  signIn: ["providerMs"],
   models: ["connectMs"],
   builtInEngine: ["windowPercent", "defaultWindowTokens", "overflowRemedies", "summaryTaskChars", "checkpointLockMs"],
   externalEngines: ["stepsAfterHold", "failedRequests", "relayRequestBytes", "exitMs"],

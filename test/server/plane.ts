@@ -27,6 +27,7 @@ export const OWNER_TOKEN = "hf_owner-token-of-the-tests";
 
 interface PlaneOptions {
   operator?: OperatorFile;
+  environment?: Record<string, string>;
   /** Another plane's home, to share its store. */
   home?: string;
   url?: string;
@@ -59,6 +60,7 @@ export async function startPlaneOn(temporalAddress: string, options: PlaneOption
     address: new URL(options.url ?? "http://127.0.0.1:0"),
     ownerTokens: [OWNER_TOKEN],
     operator: options.operator ?? {},
+    environment: options.environment,
     pageDir: options.page ? tempDir(options.page) : join(config.home, "no-page"),
     log: createLogger("server", { HOLDFAST_LOG_LEVEL: "debug" }, { write: (line) => logged.push(line) }),
   });
