@@ -10,7 +10,7 @@ export const approvalSchema = z.object({
   execution_id: z.string(),
   session_id: z.string(),
   call_id: z.string(),
-  reason: z.enum(["policy", "workspace_changed", "outcome_unknown"]),
+  reason: z.enum(["policy", "workspace_changed", "outcome_unknown", "question"]),
   tool: z.string(),
   args: jsonObjectSchema,
   cwd: z.string(),
@@ -28,7 +28,7 @@ export const approvalSchema = z.object({
   can_approve_all: z.boolean(),
   approvals_needed: z.int(),
   approved_by: z.array(z.string()),
-  state: z.enum(["open", "approved", "skipped", "rejected", "expired", "replaced", "cancelled"]),
+  state: z.enum(["open", "approved", "answered", "skipped", "rejected", "expired", "replaced", "cancelled"]),
   created_at: time,
   expires_at: time.optional(),
 });
@@ -36,7 +36,7 @@ export const approvalSchema = z.object({
 export const decisionSchema = z.strictObject({
   action: actionSchema,
   binding: z.string().min(1).max(200),
-  comment: z.string().max(LIMITS.executions.commentChars).optional(),
+  comment: z.string().max(LIMITS.executions.commentChars).optional().describe("With `answer`: the answer."),
   args: jsonObjectSchema.optional().describe("With `approve`: run these arguments instead."),
   accept_drift: z.boolean().optional().describe("Stop asking again when the workspace changes, for this execution."),
   always_allow: z.boolean().optional().describe("With `approve`: also store the approval's `suggested_rules`."),

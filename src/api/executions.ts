@@ -8,6 +8,7 @@ import { PRESET_NAMES } from "../domain/presets.js";
 import { attachmentSchema, usageSchema } from "../domain/schemas.js";
 import { approvalSchema } from "./approvals.js";
 import { failureSchema, jsonObjectSchema, time } from "./common.js";
+import { planDecisionShape, planSchema } from "./plans.js";
 
 // Bodies have been through JSON.parse, so their values need no second check.
 const jsonSchema = z.unknown() as z.ZodType<Json>;
@@ -75,6 +76,7 @@ export const executionSchema = executionSummarySchema.extend({
     .describe("Those that are running."),
   result: z.string().nullable(),
   output: jsonSchema.optional().describe("The structured result, when `output_schema` was given."),
+  plan: planSchema.nullable().describe("Set once it has completed in plan mode. The plan's text is `result`."),
   last_event_id: z.int(),
 });
 
@@ -97,6 +99,10 @@ export const executionRequestSchema = z.strictObject({
     .enum(PRESET_NAMES)
     .optional()
     .describe("Replaces the agent's preset, for the rest of the session. Not for a stored agent."),
+  questions: z
+    .boolean()
+    .optional()
+    .describe("Whether a person is there to answer `ask_user`. An agent with `questions: false` never asks."),
   agent_file: shortText.optional().describe("Where the definition was read from. The agent cannot change it unasked."),
   attachments: z.array(attachmentSchema).max(LIMITS.executions.attachments).optional(),
   output_schema: jsonObjectSchema.optional().describe("A JSON Schema that the result must satisfy."),
@@ -109,6 +115,12 @@ export const executionRequestSchema = z.strictObject({
 export const interruptRequestSchema = z.strictObject({
   call_id: shortText.optional().describe("Only this call, which may be a background command. Default: what runs now."),
 });
+
+export const planDecisionSchema = z.strictObject({
+  ...planDecisionShape,
+  ...executionRequestSchema.pick({ model: true, environment: true }).shape,
+});
+export type PlanDecision = z.infer<typeof planDecisionSchema>;
 
 export const steerRequestSchema = z.strictObject({ message });
 export type ToolCall = z.infer<typeof toolCallSchema>;

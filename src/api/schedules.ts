@@ -36,7 +36,7 @@ export const scheduleRequestSchema = z.strictObject({
     .describe("Default: UTC."),
   overlap: overlapSchema.optional().describe("Default: `skip`."),
   request: executionRequestSchema
-    .omit({ session_id: true })
+    .omit({ session_id: true, questions: true })
     .describe("What each run submits, in a new session. Its `environment` is kept, encrypted, with the schedule."),
 });
 

@@ -2,7 +2,14 @@ import type { AuditEntry, Identity, NewToken, Token, TokenRequest } from "../api
 import type { Agent, Instance, InstanceChange, InstanceRequest } from "../api/agents.js";
 import type { Approval, Decision, RememberedRule } from "../api/approvals.js";
 import type { Page } from "../api/common.js";
-import type { Execution, ExecutionRequest, ExecutionSummary, OutputPage, ToolCall } from "../api/executions.js";
+import type {
+  Execution,
+  ExecutionRequest,
+  ExecutionSummary,
+  OutputPage,
+  PlanDecision,
+  ToolCall,
+} from "../api/executions.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../api/extensions.js";
 import type {
   ChangeDecision,
@@ -72,6 +79,9 @@ export function createClient(options: ClientOptions) {
       steer: async (id: string, message: string) => post<Execution>(v1`executions/${id}/messages`, { message }),
       interrupt: async (id: string, body: { call_id?: string } = {}) =>
         post<Execution>(v1`executions/${id}/interrupt`, body),
+      /** Gives the execution that the decision starts. */
+      decidePlan: async (id: string, decision: PlanDecision) =>
+        post<Execution>(v1`executions/${id}/plan/decision`, decision),
       pause: async (id: string) => post<Execution>(v1`executions/${id}/pause`),
       resume: async (id: string) => post<Execution>(v1`executions/${id}/resume`),
       cancel: async (id: string) => post<Execution>(v1`executions/${id}/cancel`),

@@ -61,6 +61,7 @@ export function describeDecision(
   const by = visibleLine(decided.by);
   if (action === "expire") return { words: "Expired, which counts as a rejection", tone: "bad" };
   if (action === "reject") return { words: `Rejected by ${by}`, tone: "bad", comment };
+  if (action === "answer") return { words: `Answered by ${by}`, tone: "good", comment };
   if (action === "skip") return { words: `Skipped by ${by}`, tone: "plain", comment };
   const reach = action === "approve_all" ? ", with all later calls of this tool" : "";
   const more = state === "open" ? ", and another approver is needed" : reach;

@@ -181,6 +181,7 @@ const EFFECTS = {
   approve_all: { move: "approve", state: "approved" },
   skip: { move: "skip", state: "skipped" },
   reject: { move: "reject", state: "rejected" },
+  answer: { move: "answer", state: "answered" },
   expire: { move: "expire", state: "expired" },
 } as const satisfies Record<Answer["action"], { move: CallMove; state: ApprovalRecord["state"] }>;
 

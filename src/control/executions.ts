@@ -23,6 +23,7 @@ import { leaveQueue } from "../store/workspace-queue.js";
 import { checkOwnWork } from "./access.js";
 import { type Control, operation } from "./control.js";
 import { type PageRequest, pageByCreation, parseCursor, toPage } from "./paging.js";
+import { loadPlan } from "./plan-state.js";
 import { describeWait } from "./waiting.js";
 
 export const LONGEST_CHARACTER_BYTES = 4;
@@ -60,6 +61,7 @@ export async function loadExecutionView({ store }: Control, execution: Execution
           .map(({ callId, title, startedAt }) => ({ call_id: callId, title, started_at: startedAt })),
         result: execution.result,
         output: execution.output ?? undefined,
+        plan: await loadPlan(store, execution, mode),
         last_event_id: execution.lastEventId,
       };
     }

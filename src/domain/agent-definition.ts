@@ -201,6 +201,10 @@ export const agentDefinitionSchema = z.strictObject({
   effort: effortSchema.optional(),
   instructions: instructions.optional(),
   mode: z.enum(["work", "plan"]).optional().describe("`plan` only reads. Default `work`."),
+  questions: z
+    .boolean()
+    .optional()
+    .describe("Lets the agent ask a person and wait. Default: only where a person started the run."),
   policy: policyDefinitionSchema.optional().describe("What runs, waits or is refused. Default: every command waits."),
   sandbox: z.union([z.boolean(), sandboxDefinitionSchema]).optional().describe("`true` or settings turn it on."),
   limits: limitsSchema.optional().describe("Counted over the whole execution."),

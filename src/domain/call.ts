@@ -27,6 +27,8 @@ export type CallMove =
   | "skip"
   | "reject"
   | "expire"
+  /** A person answered a question. The answer is the call's result, and nothing runs. */
+  | "answer"
   /** The approval no longer covers the call. */
   | "void"
   /** The call failed a second look at its arguments or at policy. */
@@ -69,6 +71,7 @@ export function moveCall(life: CallLife, move: CallMove): CallLife | undefined {
     case "held":
     case "unknown":
       if (move === "approve") return to("approved", { clearedBy: "person" });
+      if (move === "answer") return to("completed");
       if (move === "skip") return notRun("skipped");
       if (move === "reject") return notRun("rejected");
       if (move === "expire") return notRun("expired");

@@ -127,7 +127,7 @@ export interface CallRecord extends CallLife {
 
 /** What the approver is shown. It never changes once the approval is open. */
 export interface ShownCall {
-  reason: "policy" | "workspace_changed" | "outcome_unknown";
+  reason: "policy" | "workspace_changed" | "outcome_unknown" | "question";
   tool: string;
   args: JsonObject;
   cwd: string;
@@ -146,7 +146,7 @@ export interface ApprovalRecord {
   callId: string;
   /** The call's position. */
   position: number;
-  state: "open" | "approved" | "skipped" | "rejected" | "expired" | "replaced" | "cancelled";
+  state: "open" | "approved" | "answered" | "skipped" | "rejected" | "expired" | "replaced" | "cancelled";
   shown: ShownCall;
   terms: ApprovalTerms;
   approvers: Person[];

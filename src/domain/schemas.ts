@@ -25,7 +25,7 @@ export const attachmentSchema = z.strictObject({
 });
 export type Attachment = z.infer<typeof attachmentSchema>;
 
-export const actionSchema = z.enum(["approve", "skip", "reject", "approve_all"]);
+export const actionSchema = z.enum(["approve", "skip", "reject", "approve_all", "answer"]);
 
 export const exhibitSchema = z.object({
   title: z.string(),

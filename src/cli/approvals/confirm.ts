@@ -54,6 +54,7 @@ function describeAnswer(approval: Approval, answer: Answer): string {
     approve_all: "approve this and all others of its tool",
     skip: unknown ? "carry on without it" : "skip it",
     reject: "reject it",
+    answer: "send this answer",
   }[answer.action];
   return [action, answer.always_allow && "always allow", answer.accept_drift && "accept changes"]
     .filter(Boolean)

@@ -13,6 +13,7 @@ export const REASONS: Record<Approval["reason"], { label: string; icon: IconName
   policy: { label: "Needs approval", icon: "shield", explanationLabel: "Held because" },
   workspace_changed: { label: "Workspace changed", icon: "changed", explanationLabel: "Asked again" },
   outcome_unknown: { label: "Outcome unknown", icon: "warning", explanationLabel: "What is known" },
+  question: { label: "Question", icon: "bell", explanationLabel: "Why it waits" },
 };
 
 export function formatApprovalTitle(approval: Approval): string {
