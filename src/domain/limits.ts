@@ -237,9 +237,9 @@ export const LIMITS = {
 
   /** Prompt */
   prompt: {
-    /** `AGENTS.md` in the prompt. The model gets the start and is told to read the rest. */
+    /** Each `AGENTS.md` or `CLAUDE.md`, and a skill that the user calls. The model gets the start and is told to read the rest. */
     agentsFileBytes: 64 * KIB,
-    /** Skills in the index. The rest are not listed. */
+    /** Skills in the model's index. The rest are not listed, and the user can still call them. */
     skills: 100,
     /** Folders of each directory that are searched for skills. The rest are not listed. */
     skillFolders: 1000,
@@ -249,6 +249,12 @@ export const LIMITS = {
     skillNameChars: 64,
     /** A skill's description. A longer one is cut. */
     skillDescriptionChars: 1024,
+    /** Files in the status of git. The rest are counted. */
+    changedFiles: 40,
+    /** The latest commits that are named. */
+    commits: 5,
+    /** Allow rules that are named, and as many ask and deny rules. The rest are counted. */
+    rules: 100,
   },
 
   /** Built-in engine */

@@ -75,6 +75,17 @@ export interface OutboxRecord {
   createdAt: string;
 }
 
+/** What a session's system prompt is made of. */
+export interface PromptRecord {
+  /** The execution that `instructions` were built for. */
+  executionId: string;
+  instructions: string;
+  /** The date and the state of git when the session began. */
+  opening: string;
+  /** Of the date, branch and commit that the model was last told. */
+  digest: string;
+}
+
 export interface NoteRecord {
   id: string;
   sessionId: string;
@@ -247,6 +258,7 @@ export interface Records {
   decisions: DecisionRecord;
   events: { executionId: string; id: number; at: string; body: EventBody };
   notes: NoteRecord;
+  prompts: { sessionId: string; detail: PromptRecord };
   spans: SpanRecord;
   /** What the model last saw of each file, and whether a file tool wrote it. A path can be too long for an index. */
   sessionFiles: { sessionId: string; pathDigest: string; path: string; seenVersion: string | null; written: boolean };

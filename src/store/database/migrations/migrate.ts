@@ -9,9 +9,10 @@ import { discards } from "./004-discards.js";
 import { workerErrors } from "./005-worker-errors.js";
 import { signIns } from "./006-sign-ins.js";
 import { background } from "./007-background.js";
+import { prompts } from "./008-prompts.js";
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors, signIns, background];
+const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors, signIns, background, prompts];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(

@@ -1,0 +1,3 @@
+export const prompts = `
+create table prompts (session_id text primary key references sessions on delete cascade, detail text not null);
+`;
