@@ -37,7 +37,10 @@ export const toolCallSchema = z.object({
 });
 
 const workspaceRequestSchema = z.union([
-  z.strictObject({ path: shortText }),
+  z.strictObject({
+    path: shortText,
+    worktree: z.boolean().optional().describe("Work on a branch, in a new checkout of the repository at `path`."),
+  }),
   z.strictObject({ repo: shortText, ref: shortText.optional() }),
 ]);
 
@@ -56,7 +59,14 @@ export const executionSummarySchema = z.object({
   turn_seq: z.int(),
   title: z.string().describe("The start of the user's message."),
   harness: z.string(),
-  workspace: z.object({ path: z.string().optional(), repo: z.string().optional(), ref: z.string().optional() }),
+  workspace: z.object({
+    path: z.string().optional(),
+    repo: z.string().optional(),
+    ref: z.string().optional(),
+    worktree: z
+      .object({ source: z.string().describe("The directory that it was started from."), branch: z.string() })
+      .optional(),
+  }),
   requested: z.enum(["pause", "cancel"]).nullable().describe("A pause or cancel that a person has asked for."),
   waiting_for: waitingForSchema.nullable().describe("What keeps it from its next turn, unless that is a person."),
   submitted_by: z.string(),

@@ -91,6 +91,17 @@ export const changeProgressSchema = z.object({
   total: z.int().describe("0 until they have been counted."),
 });
 
+export const applyRequestSchema = z.strictObject({
+  undo: z.boolean().optional().describe("Take back the session's latest apply instead."),
+});
+
+export const applyOutcomeSchema = z.object({
+  action: z.enum(["apply", "undo"]),
+  directory: z.string().describe("The top of the checkout."),
+  files: z.array(z.object({ path, kind })).describe("What this request did to the checkout."),
+  notices: z.array(z.string()).describe("What was left out, or why nothing changed. Show all of them."),
+});
+
 export const forkSchema = z.object({
   session_id: z.string().describe("The new session. Give it a message with `POST /v1/executions`."),
   forked_from: z.string().describe("The execution at whose end it starts."),
@@ -122,5 +133,7 @@ export type ReviewPage<Item> = Page<Item> & { incomplete?: string };
 export type ChangeDecision = z.infer<typeof changeDecisionSchema>;
 export type ChangeOutcome = z.infer<typeof changeOutcomeSchema>;
 export type ChangeProgress = z.infer<typeof changeProgressSchema>;
+export type ApplyRequest = z.infer<typeof applyRequestSchema>;
+export type ApplyOutcome = z.infer<typeof applyOutcomeSchema>;
 export type Fork = z.infer<typeof forkSchema>;
 export type PushRequest = z.infer<typeof pushRequestSchema>;

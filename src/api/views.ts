@@ -5,7 +5,13 @@ import { withoutCredentials } from "../domain/credentials.js";
 import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import { type ApprovalRecord, argsToRun, type CallRecord, type SessionRecord } from "../domain/records.js";
+import {
+  type ApprovalRecord,
+  argsToRun,
+  type CallRecord,
+  type SessionRecord,
+  worktreeSource,
+} from "../domain/records.js";
 import { explainRules } from "../domain/rule-text.js";
 import { shorten } from "../domain/text.js";
 import type { Approval } from "./approvals.js";
@@ -76,6 +82,10 @@ export function toExecutionSummary(
             path: session.workspaceDir ?? undefined,
             repo: workspace.repo && withoutCredentials(workspace.repo),
             ref: workspace.ref,
+            worktree: workspace.worktree && {
+              source: worktreeSource(workspace.worktree),
+              branch: workspace.worktree.branch,
+            },
           },
     requested: execution.requested,
     waiting_for: waitingFor,

@@ -12,6 +12,8 @@ import type {
 } from "../api/executions.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../api/extensions.js";
 import type {
+  ApplyOutcome,
+  ApplyRequest,
   ChangeDecision,
   ChangeOutcome,
   ChangeProgress,
@@ -95,6 +97,11 @@ export function createClient(options: ClientOptions) {
           (await get<{ progress: ChangeProgress | null }>(v1`executions/${id}/changes/progress`)).progress;
         return onProgress ? withChangeProgress(outcome, read, onProgress) : outcome;
       },
+      /** Merges a worktree's result into the checkout that it was started from, or takes that back. */
+      async apply(id: string, body: ApplyRequest = {}) {
+        const request = { body, timeoutMs: LIMITS.review.decisionMs };
+        return transport.json<ApplyOutcome>("POST", v1`executions/${id}/apply`, request);
+      },
       /** The session's work up to this execution, for `git apply`. */
       patch: async (id: string) => transport.bytes(v1`executions/${id}/patch`),
       fork: async (id: string) => post<Fork>(v1`executions/${id}/fork`),
@@ -109,8 +116,9 @@ export function createClient(options: ClientOptions) {
     },
 
     sessions: {
-      /** With all that Holdfast keeps of it. A user's own directory is never touched. */
-      delete: async (id: string) => remove(v1`sessions/${id}`),
+      /** With all that Holdfast keeps of it. A user's own directory is never touched. Unapplied work takes `force`. */
+      delete: async (id: string, query: { force?: boolean } = {}) =>
+        void (await transport.open("DELETE", v1`sessions/${id}`, { query })),
     },
 
     /** A schedule also goes by its name. */

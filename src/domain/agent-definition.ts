@@ -207,6 +207,11 @@ export const agentDefinitionSchema = z.strictObject({
     .describe("Lets the agent ask a person and wait. Default: only where a person started the run."),
   policy: policyDefinitionSchema.optional().describe("What runs, waits or is refused. Default: every command waits."),
   sandbox: z.union([z.boolean(), sandboxDefinitionSchema]).optional().describe("`true` or settings turn it on."),
+  setup: z
+    .array(z.string().max(LIMITS.agents.setupCommandChars).regex(/\S/, "The command is empty"))
+    .max(LIMITS.agents.setupCommands)
+    .optional()
+    .describe("Commands that prepare a new worktree or clone before the model starts. Policy judges each."),
   limits: limitsSchema.optional().describe("Counted over the whole execution."),
   subagents: z.record(shortNameSchema, subagentSchema).optional().describe("Agents that it can hand work to."),
   skills: z

@@ -111,6 +111,10 @@ export const LIMITS = {
     wallSeconds: 366 * DAY_SECONDS,
     /** The highest `limits.command_timeout_seconds`. Past it, the definition is refused. */
     commandTimeoutSeconds: 7 * DAY_SECONDS,
+    /** Commands in `setup`. Past it, the definition is refused. */
+    setupCommands: 100,
+    /** One command in `setup`. Past it, the definition is refused. */
+    setupCommandChars: 20_000,
     /** Directories in `skills`. Past it, the definition is refused. */
     skillDirectories: 100,
     /** Entries in each of a secret's `commands` and `servers`. Past it, the definition is refused. */

@@ -16,7 +16,56 @@ export interface Actor {
 
 export type Person = Pick<Actor, "id" | "name">;
 
-export type Workspace = { kind: "directory"; path: string } | { kind: "managed"; repo?: string; ref?: string };
+export type Workspace =
+  | {
+      kind: "directory";
+      path: string;
+      /** For a directory in a linked git worktree: the same place in the repository's main checkout. */
+      mainPath?: string;
+    }
+  | {
+      kind: "managed";
+      repo?: string;
+      ref?: string;
+      worktree?: Worktree;
+      /** The agent's `setup` commands, until they are over. */
+      setup?: string[];
+    };
+
+/** Where a task's own checkout comes from, and where its result goes. */
+export interface Worktree {
+  /** The top of the user's checkout. */
+  top: string;
+  /** Where the user started the task, relative to `top`. */
+  subdirectory: string;
+  /** As for a directory. */
+  mainPath?: string;
+  commit: string;
+  branch: string;
+  /** The commit that Holdfast last put on the branch in the user's repository. */
+  published?: string;
+  /** The snapshot that the task's work is counted from, where that is not the session's first. */
+  baseSnapshot?: string;
+}
+
+export const worktreeSource = ({ top, subdirectory }: Worktree): string =>
+  subdirectory ? `${top}/${subdirectory}` : top;
+
+/** One `apply` that has not been undone. */
+export interface ApplyRecord {
+  sessionId: string;
+  /** The order in the session, from 1. */
+  position: number;
+  executionId: string;
+  /** The worktree's state that was applied. */
+  snapshot: string;
+  /** Trees of the user's files that it changed. */
+  filesBefore: string;
+  filesAfter: string;
+  /** `partial` while the files are being changed, in either direction, and after a crash then. */
+  state: "partial" | "applied";
+  createdAt: string;
+}
 
 export interface SessionRecord {
   id: string;
