@@ -5,6 +5,17 @@ import { jsonObjectSchema, time } from "./common.js";
 
 const explainedRule = { rule: z.string(), covers: z.string().describe("What the rule allows, in plain words.") };
 
+export const checkoutShape = {
+  repository: z
+    .string()
+    .nullable()
+    .describe("The address that was cloned, or the path of the user's repository or directory."),
+  branch: z
+    .string()
+    .nullable()
+    .describe("The branch that was checked out when last seen, or else the `ref` asked for."),
+};
+
 export const approvalSchema = z.object({
   id: z.string(),
   execution_id: z.string(),
@@ -14,6 +25,7 @@ export const approvalSchema = z.object({
   tool: z.string(),
   args: jsonObjectSchema,
   cwd: z.string(),
+  ...checkoutShape,
   message: z.string(),
   binding: z.string(),
   changed_paths: z.array(z.string()).optional(),

@@ -6,7 +6,7 @@ import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { PRESET_NAMES } from "../domain/presets.js";
 import { attachmentSchema, usageSchema } from "../domain/schemas.js";
-import { approvalSchema } from "./approvals.js";
+import { approvalSchema, checkoutShape } from "./approvals.js";
 import { failureSchema, jsonObjectSchema, time } from "./common.js";
 import { planDecisionShape, planSchema } from "./plans.js";
 
@@ -67,6 +67,7 @@ export const executionSummarySchema = z.object({
       .object({ source: z.string().describe("The directory that it was started from."), branch: z.string() })
       .optional(),
   }),
+  ...checkoutShape,
   requested: z.enum(["pause", "cancel"]).nullable().describe("A pause or cancel that a person has asked for."),
   waiting_for: waitingForSchema.nullable().describe("What keeps it from its next turn, unless that is a person."),
   submitted_by: z.string(),

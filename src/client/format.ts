@@ -59,5 +59,18 @@ export function formatToolsAndPanels({ tools = [], panels = [] }: Manifest): str
   return [...tools.map(({ name }) => name), ...panels.map(({ slot }) => `${slot} panel`)].join(", ");
 }
 
+type Checkout = Pick<ExecutionSummary, "repository" | "branch">;
+
+/** The end of a repository's address or path, which is what people call it. */
+export function formatRepository({ repository }: Checkout): string {
+  if (repository === null) return "A new workspace";
+  const parts = repository.replace(/\/*(\.git)?\/*$/, "").split(/[/:]+/);
+  const isPath = /^(\/|file:)/.test(repository);
+  return visibleLine(parts.slice(isPath || parts.length < 3 ? -1 : -2).join("/") || repository);
+}
+
+export const formatCheckout = (checkout: Checkout): string =>
+  `${formatRepository(checkout)}${checkout.branch === null ? "" : ` on ${visibleLine(checkout.branch)}`}`;
+
 export const formatWorkspace = ({ workspace }: ExecutionSummary): string =>
   visibleLine(workspace.repo ?? workspace.path ?? "A new workspace");

@@ -24,10 +24,12 @@ import {
 import { lockExecution, lockSession, toExecutionRef } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
 import { enqueueSignal } from "../store/outbox.js";
+import { indexExecution } from "../store/search.js";
 import { insertSession, loadSession } from "../store/sessions.js";
 import type { Store, Transaction } from "../store/store.js";
 import { encryptServerTokens } from "../store/vault.js";
 import { reservePlace } from "../store/workspace-queue.js";
+import { describeCheckout } from "../workspace/checkout.js";
 import { checkUserDirectory } from "../workspace/prepare.js";
 import { checkOwnSession, checkRequest } from "./access.js";
 import { parseAgentDefinition } from "./agent-file.js";
@@ -131,9 +133,11 @@ export async function checkSubmission({ store, home, harnesses }: Control, actor
   checkAttachmentNames(request);
   const secrets = choice.instance ? store.vault.decrypt(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);
+  const { repository, branch } = await describeCheckout(session?.workspace ?? workspace, session?.workspaceDir);
 
   return {
-    session: session ?? { harness, workspace },
+    session: session ?? { harness, workspace, repository },
+    branch,
     choice,
     environment,
     input: {
@@ -206,7 +210,7 @@ function checkSecretsExist(granted: string[], secrets: Record<string, string>): 
 function recordSubmission(
   store: Store,
   { orgId, id, name }: Actor,
-  { session, choice, input, environment }: Submission,
+  { session, branch, choice, input, environment }: Submission,
   options: SubmitOptions & { requestDigest: string },
 ): Promise<string> {
   const { driver = "workflow", idempotencyKey = null, pushCommand = null, requestDigest } = options;
@@ -227,6 +231,7 @@ function recordSubmission(
       agentId,
       title: toTitle(input.message),
       submitter,
+      branch,
       idempotencyKey,
       requestDigest,
       movedAt: tx.now,
@@ -240,6 +245,7 @@ function recordSubmission(
         text: shorten(input.message, LIMITS.executions.echoedMessageChars),
         by: name,
       });
+      await indexExecution(locked, input.message);
       reservePlace(locked);
       await enqueueSignal(locked, "invoke");
     });

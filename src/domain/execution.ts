@@ -54,6 +54,8 @@ export interface ExecutionRecord {
   instanceId: string;
   title: string;
   submitter: Person;
+  /** As of its latest snapshot. */
+  branch: string | null;
   phase: Phase;
   turnSeq: number;
   requested: "pause" | "cancel" | null;

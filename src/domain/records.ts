@@ -80,6 +80,8 @@ export interface SessionRecord {
   engineThreadId: string;
   engineState: JsonObject | null;
   workspace: Workspace;
+  /** Where its files come from, for people to read: an address without credentials, or a path. */
+  repository: string | null;
   /** Set once the workspace exists. From then on, its absence is an error. */
   workspaceDir: string | null;
   hostId: string | null;
@@ -197,6 +199,8 @@ export interface ApprovalRecord {
   position: number;
   state: "open" | "approved" | "answered" | "skipped" | "rejected" | "expired" | "replaced" | "cancelled";
   shown: ShownCall;
+  repository: string | null;
+  branch: string | null;
   terms: ApprovalTerms;
   approvers: Person[];
   snapshot: string;

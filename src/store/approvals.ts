@@ -14,6 +14,7 @@ import { addMs } from "../domain/time.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { ExecutionRef, LockedExecution } from "./locked-execution.js";
 import type { PageRange } from "./records.js";
+import { indexCall } from "./search.js";
 import type { Reader, Transaction } from "./store.js";
 
 export const listPendingApprovals = (reader: Reader, executionId: string) =>
@@ -55,6 +56,8 @@ export async function insertApproval(
     position: call.position,
     state: "open",
     shown,
+    repository: locked.session.repository,
+    branch: locked.execution.branch,
     terms: hold.terms,
     approvers: call.approvers,
     snapshot: sealing.snapshot,
@@ -64,6 +67,7 @@ export async function insertApproval(
     closedAt: null,
   };
   await insertRow(locked, "offers", approval);
+  await indexCall(locked, call);
   locked.emit({ type: "approval.offered", approval: toApproval(approval) });
   return id;
 }

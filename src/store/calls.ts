@@ -5,6 +5,7 @@ import type { CallRecord } from "../domain/records.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { PageRange } from "./records.js";
+import { indexCall } from "./search.js";
 import type { Reader } from "./store.js";
 
 export type CallChanges = Partial<Omit<CallRecord, keyof CallLife | "id" | "tool" | "args">>;
@@ -29,6 +30,7 @@ export const listOrderingCalls = ({ db }: Reader, executionId: string) =>
 export async function insertCall(locked: LockedExecution, call: CallRecord): Promise<void> {
   // Postgres cannot store NUL. No tool has such a name, so that call is refused whichever way it is spelt.
   await insertRow(locked, "calls", { ...call, tool: call.tool.replaceAll("\0", "\ufffd") });
+  if (call.tool === "execute") await indexCall(locked, call);
   locked.update({ lastCallPosition: call.position });
   locked.emit({ type: "call.updated", call: toToolCall(call) });
 }
@@ -47,6 +49,7 @@ export async function recordMove(
   const isUnchanged = await rows(locked, "calls", { id, state, runNumber }).tryUpdate(written);
   if (!isUnchanged) throw new HoldfastError("internal", `Call ${id} moved on before it could ${move}.`);
   const moved = { ...call, ...written };
+  if (changes.editedArgs) await indexCall(locked, moved);
   locked.emit({ type: "call.updated", call: toToolCall(moved) });
   return moved;
 }

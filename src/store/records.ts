@@ -253,6 +253,8 @@ export interface Records {
   sessions: SessionRecord;
   executions: ExecutionRecord;
   executionInputs: ExecutionInput;
+  /** `field` is `task`, `place`, `person`, `branch` or the id of a call. */
+  searchTexts: { executionId: string; field: string; folded: string };
   calls: CallRecord;
   offers: ApprovalRecord;
   decisions: DecisionRecord;

@@ -4,6 +4,7 @@ import { managedWorkspacePath } from "../config/home.js";
 import { createQueue } from "../domain/queue.js";
 import { paced } from "../os/cancellation.js";
 import { findOpenSpan, recordFirstCommits } from "../store/review.js";
+import { recordBranch } from "../store/search.js";
 import {
   addSave,
   findSavedWorkspace,
@@ -15,6 +16,7 @@ import {
 } from "../store/workspaces.js";
 import type { FileHistory } from "../tools/tool.js";
 import { readHeads } from "../workspace/beyond-undo.js";
+import { describeCheckout } from "../workspace/checkout.js";
 import { loadIgnoreMatcher, loadSnapshotIgnoreMatcher } from "../workspace/ignore-rules.js";
 import { importTreeFiles } from "../workspace/import-files.js";
 import { openLedger, recordChangeTimes } from "../workspace/ledger.js";
@@ -65,8 +67,12 @@ export function openTurnLedger(turn: LeasedTurn, workspaceDir: string): TurnCont
   const objects = openObjectStore(home, workspaceDir);
   // Until its first call, an execution has made no commit.
   let needsHeads = turn.execution.lastCallPosition === 0;
+  let knownBranch = turn.execution.branch;
   async function takeSnapshot(): Promise<string> {
     const snapshot = await ledger.snapshot();
+    const { branch } = await describeCheckout(session.workspace, workspaceDir);
+    if (branch !== knownBranch) turn.defer((locked) => recordBranch(locked, branch));
+    knownBranch = branch;
     if (needsHeads) {
       needsHeads = false;
       const heads = await readHeads(objects, workspaceDir);

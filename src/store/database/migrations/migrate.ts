@@ -10,9 +10,23 @@ import { workerErrors } from "./005-worker-errors.js";
 import { signIns } from "./006-sign-ins.js";
 import { background } from "./007-background.js";
 import { prompts } from "./008-prompts.js";
+import { indexStoredRuns, search } from "./009-search.js";
+
+/** Statements, and the work on stored rows that SQL cannot do. */
+type Migration = string | [statements: string, convert: (queries: Queries) => Promise<void>];
 
 /** A store's version is the number of these that it has had. */
-const MIGRATIONS = [initial, safeDefaults, waits, discards, workerErrors, signIns, background, prompts];
+const MIGRATIONS: Migration[] = [
+  initial,
+  safeDefaults,
+  waits,
+  discards,
+  workerErrors,
+  signIns,
+  background,
+  prompts,
+  [search, indexStoredRuns],
+];
 
 async function readVersion(queries: Queries): Promise<number> {
   const { rows } = await sql<{ version: number | null }>`select max(version) as version from migrations`.execute(
@@ -50,8 +64,10 @@ export async function migrate(database: Database): Promise<void> {
     }
     for (const [index, migration] of MIGRATIONS.entries()) {
       if (index < version) continue;
-      for (const statement of splitStatements(migration))
+      const [statements, convert] = typeof migration === "string" ? [migration] : migration;
+      for (const statement of splitStatements(statements))
         await sql.raw(inDialect(statement, database)).execute(queries);
+      await convert?.(queries);
       await sql`insert into migrations values (${index + 1})`.execute(queries);
     }
   });
