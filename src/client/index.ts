@@ -24,6 +24,7 @@ import type {
   ReviewPage,
 } from "../api/review.js";
 import type { Schedule, ScheduleRequest } from "../api/schedules.js";
+import type { Session } from "../api/sessions.js";
 import type { Health, Worker } from "../api/workers.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -46,6 +47,11 @@ export interface PageQuery {
   limit?: number;
 }
 
+interface RepeatOptions {
+  /** A request that is sent again with the same key is carried out once. */
+  idempotencyKey?: string;
+}
+
 type ExtensionAddress = Pick<Extension, "owner_id" | "id">;
 
 export type Client = ReturnType<typeof createClient>;
@@ -55,6 +61,11 @@ export function createClient(options: ClientOptions) {
   const transport = createTransport(options);
   const get = <Reply>(path: string, query?: object) => transport.json<Reply>("GET", path, { query });
   const post = <Reply>(path: string, body?: unknown) => transport.json<Reply>("POST", path, { body });
+  const postOnce = <Reply>(path: string, body: unknown, { idempotencyKey }: RepeatOptions = {}) =>
+    transport.json<Reply>("POST", path, {
+      body,
+      headers: idempotencyKey === undefined ? {} : { "idempotency-key": idempotencyKey },
+    });
   const remove = async (path: string): Promise<void> => void (await transport.open("DELETE", path));
 
   return {
@@ -63,11 +74,7 @@ export function createClient(options: ClientOptions) {
     me: () => get<Identity>("/v1/me"),
 
     executions: {
-      create: (body: ExecutionRequest, { idempotencyKey }: { idempotencyKey?: string } = {}) =>
-        transport.json<Execution>("POST", "/v1/executions", {
-          body,
-          headers: idempotencyKey === undefined ? {} : { "idempotency-key": idempotencyKey },
-        }),
+      create: (body: ExecutionRequest, options?: RepeatOptions) => postOnce<Execution>("/v1/executions", body, options),
       /** Newest first. */
       list: (query?: PageQuery & { session_id?: string; phase?: Phase }) =>
         get<Page<ExecutionSummary>>("/v1/executions", query),
@@ -78,7 +85,8 @@ export function createClient(options: ClientOptions) {
       toolCalls: async (id: string, query?: PageQuery) => get<Page<ToolCall>>(v1`executions/${id}/tool_calls`, query),
       output: async (id: string, callId: string, query?: { offset?: number; limit?: number }) =>
         get<OutputPage>(v1`executions/${id}/tool_calls/${callId}/output`, query),
-      steer: async (id: string, message: string) => post<Execution>(v1`executions/${id}/messages`, { message }),
+      steer: async (id: string, message: string, options?: RepeatOptions) =>
+        postOnce<Execution>(v1`executions/${id}/messages`, { message }, options),
       interrupt: async (id: string, body: { call_id?: string } = {}) =>
         post<Execution>(v1`executions/${id}/interrupt`, body),
       /** Gives the execution that the decision starts. */
@@ -116,6 +124,7 @@ export function createClient(options: ClientOptions) {
     },
 
     sessions: {
+      get: async (id: string) => get<Session>(v1`sessions/${id}`),
       /** With all that Holdfast keeps of it. A user's own directory is never touched. Unapplied work takes `force`. */
       delete: async (id: string, query: { force?: boolean } = {}) =>
         void (await transport.open("DELETE", v1`sessions/${id}`, { query })),
@@ -167,7 +176,9 @@ export function createClient(options: ClientOptions) {
       /** Resolves once its processes are gone. */
       stop: async (extension: ExtensionAddress) => post<Extension>(`${extensionPath(extension)}/stop`),
       start: async (extension: ExtensionAddress) => post<Extension>(`${extensionPath(extension)}/start`),
-      rollback: async (extension: ExtensionAddress) => post<Extension>(`${extensionPath(extension)}/rollback`),
+      /** With `to`, only if that is still the previous revision, so that a repeat does not roll forward again. */
+      rollback: async (extension: ExtensionAddress, query?: { to?: string }) =>
+        transport.json<Extension>("POST", `${extensionPath(extension)}/rollback`, { query }),
       delete: async (extension: ExtensionAddress) => remove(extensionPath(extension)),
       promote: async (extension: ExtensionAddress, body: Promotion) =>
         post<Extension>(`${extensionPath(extension)}/promote`, body),

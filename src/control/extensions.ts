@@ -112,7 +112,7 @@ export const deleteExtension = operation("submitter", async (control, caller, na
 
 /** Activates again what was approved earlier: the active revision and configuration, or those before them. */
 const reactivation = (action: "start" | "rollback") =>
-  operation("approver", async (control, caller, name: ExtensionName) => {
+  operation("approver", async (control, caller, name: ExtensionName, expected?: string) => {
     const address = await resolveForChange(control, caller, name, "admin");
     await changeExtension(control.store, caller, { address, action }, async (locked, activation) => {
       const [revision, config, refusal] =
@@ -120,6 +120,8 @@ const reactivation = (action: "start" | "rollback") =>
           ? [activation.active, activation.config, "was never activated; ask the agent to do that"]
           : [activation.previous, activation.previousConfig, "has nothing to go back to; stop it instead"];
       if (!revision) throw new HoldfastError("conflict", `${address.extensionId} ${refusal}.`);
+      if (expected !== undefined && expected !== revision)
+        throw new HoldfastError("conflict", `${address.extensionId} has changed since you read it; read it again.`);
       await activateRevision(locked, activation, { revision, config });
       return { revision };
     });

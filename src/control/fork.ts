@@ -37,7 +37,7 @@ interface ForkPlan extends ReviewContext {
   executionIds: string[];
   /** Records the session. `copyConversation` gives its engine state, or null where that cannot be copied. */
   commit(
-    place: Pick<SessionRecord, "hostId" | "workspaceDir">,
+    place: Pick<SessionRecord, "hostId" | "workspaceDir"> & { leftOut: string[] },
     copyConversation: (tx: Transaction) => Promise<JsonObject | null>,
   ): Promise<void>;
 }
@@ -54,7 +54,7 @@ export const forkSession = operation("submitter", async (control, caller, execut
   const executionIds = exchanges.map((exchange) => exchange.id);
 
   // The row comes last, so nobody ever meets a fork that is half made.
-  const commit: ForkPlan["commit"] = (place, copyConversation) =>
+  const commit: ForkPlan["commit"] = ({ leftOut, ...place }, copyConversation) =>
     store.write(async (tx) => {
       const session: SessionRecord = {
         ...source,
@@ -66,7 +66,7 @@ export const forkSession = operation("submitter", async (control, caller, execut
         engineState: null,
         workspace: source.workspace.kind === "managed" ? source.workspace : { kind: "managed" },
         lease: 0,
-        inherited: { model, mode, agentFile },
+        inherited: { forkedFrom: execution.id, leftOut, model, mode, agentFile },
         createdAt: tx.now,
       };
       await insertSession(tx, session);
@@ -107,7 +107,7 @@ async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
     const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
     const engineState = (await findFileForker(source.harness))?.(fork) ?? null;
     const workspaceDir = await realpath(dir);
-    await commit({ hostId: source.hostId, workspaceDir }, async () => engineState);
+    await commit({ hostId: source.hostId, workspaceDir, leftOut }, async () => engineState);
     return { workspace_dir: workspaceDir, left_out: leftOut };
   } catch (error) {
     for (const made of [dir, sessionDirectory(home, id)]) await removeTree(made);
@@ -120,16 +120,16 @@ async function forkInStore(plan: ForkPlan) {
   const { store, session: source, objects, forkId: id, snapshot, executionIds, commit } = plan;
   if (!plan.isHere) await fetchSnapshots(plan);
   const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
-  const leftOut = await listUnstoredPaths(objects, snapshot);
+  const leftOut = (await listUnstoredPaths(objects, snapshot)).map((path) => formatRawPath(path));
   const detail = await copyState(plan, { ...last, snapshot }, id);
   const forkRows = await loadRowForker();
-  await commit({ hostId: null, workspaceDir: null }, async (tx) => {
+  await commit({ hostId: null, workspaceDir: null, leftOut }, async (tx) => {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
     return forkRows(toThreadId(source.id), (place) =>
       copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }),
     );
   });
-  return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut.map((path) => formatRawPath(path)) };
+  return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut };
 }
 
 function formatNote(workspaceDir: string | null, retold: readonly Exchange[]): string {

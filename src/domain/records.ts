@@ -86,8 +86,8 @@ export interface SessionRecord {
   workspaceDir: string | null;
   hostId: string | null;
   lease: number;
-  /** For a fork: what its first execution takes over from the one that was forked. */
-  inherited?: SessionChoices | null;
+  /** For a fork: the execution that was forked, the choices that it hands on, and the files that it could not. */
+  inherited?: (SessionChoices & { forkedFrom?: string; leftOut?: string[] }) | null;
   createdAt: string;
 }
 

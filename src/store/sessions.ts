@@ -1,3 +1,4 @@
+import type { ExecutionRecord } from "../domain/execution.js";
 import type { Person, SessionRecord } from "../domain/records.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { Reader, Transaction } from "./store.js";
@@ -17,6 +18,14 @@ export async function listSubmitters({ db }: Reader, sessionId: string): Promise
   const submitters = db.selectFrom("executions").select("submitter").distinct().where("sessionId", "=", sessionId);
   return (await submitters.execute()).map(({ submitter }) => submitter);
 }
+
+/** The session's executions up to and including this one, oldest first. */
+export const listTitlesUpTo = (reader: Reader, { sessionId, position }: ExecutionRecord) =>
+  rows(reader, "executions", { sessionId, position: ["<=", position] })
+    .query()
+    .select(["id", "title"])
+    .orderBy("position")
+    .execute();
 
 export const insertSession = (tx: Transaction, session: SessionRecord) => insertRow(tx, "sessions", session);
 

@@ -53,11 +53,13 @@ export const extensionRoutes = {
     "Turn an extension off, in open executions too, and wait until its processes are gone",
   ),
   startExtension: switchRoute("start", startExtension, "Turn a stopped extension on again"),
-  rollbackExtension: switchRoute(
-    "rollback",
-    rollBackExtension,
-    "Go back to the previous revision and configuration, from the next execution on",
-  ),
+  rollbackExtension: route("POST /v1/extensions/{owner}/{id}/rollback", rollBackExtension, {
+    summary: "Go back to the previous revision and configuration, from the next execution on",
+    params,
+    query: z.object({ to: idText.optional().describe("409 unless this is the previous revision.") }),
+    reply: [200, "The extension.", extensionSchema],
+    handle: (rollBack, { params, query }) => rollBack(params, query.to),
+  }),
   deleteExtension: route("DELETE /v1/extensions/{owner}/{id}", deleteExtension, {
     summary: "Stop an extension and remove it",
     params,

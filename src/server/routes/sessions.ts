@@ -1,11 +1,18 @@
 import { executionSchema } from "../../api/executions.js";
 import { forkSchema, pushRequestSchema } from "../../api/review.js";
+import { sessionSchema } from "../../api/sessions.js";
 import { deleteSession } from "../../control/deletion/delete-session.js";
 import { forkSession } from "../../control/fork.js";
 import { pushSession } from "../../control/push.js";
+import { readSession } from "../../control/sessions.js";
 import { route } from "../route.js";
 
 export const sessionRoutes = {
+  getSession: route("GET /v1/sessions/{id}", readSession, {
+    summary: "Read a session's settings, and where a fork came from",
+    reply: [200, "The session.", sessionSchema],
+    handle: (read, { params }) => read(params.id),
+  }),
   forkSession: route("POST /v1/executions/{id}/fork", forkSession, {
     summary: "Start a new session from the end of an execution",
     reply: [201, "The new session.", forkSchema],
