@@ -5,6 +5,7 @@
 //   exclusions.ts       tells which the sandbox preset leaves to a person
 //   suggest.ts          chooses the rule that "always allow" would store
 //   findings.ts         combines them: the strictest wins
+//   describe.ts         puts the rules into words for the model
 //   bash/               parses a command into the programs that it would start
 //   inspect/            looks on disk for the secrets that a call would read and the files that it would destroy
 //   protected-paths.ts  lists the configuration that an agent cannot change unasked
@@ -16,6 +17,7 @@ import type { PolicyDefinition } from "../domain/policy-definition.js";
 import type { Command } from "./bash/command.js";
 import { findObstacle, parseScript } from "./bash/script.js";
 import { quoteWords } from "./bash/word.js";
+import { describePolicy, describeRemembered } from "./describe.js";
 import { evaluate } from "./evaluate.js";
 import { combineFindings } from "./findings.js";
 import { type InspectOptions, inspect } from "./inspect/inspect.js";
@@ -67,6 +69,8 @@ export async function compilePolicy(options: PolicyOptions = {}) {
       repeatable.some((rule) => rule.kind === "mcp" && rule.matches(effect.server, effect.tool)),
     /** Why the operator's policy does not let an agent start this MCP server, if it does not. */
     findServerRefusal: (server: McpServerDefinition) => findServerRefusal(server, operator),
+    describe: () => describePolicy(ruleSet),
+    describeRemembered: () => describeRemembered(ruleSet),
     acceptsDrift: operator.accept_drift !== false && (agent.accept_drift ?? operator.accept_drift ?? false),
     approvalTtlSeconds: lifetimes.length > 0 ? Math.min(...lifetimes) : undefined,
     /** Commands are sandboxed whatever the agent's `sandbox` key says: it is required, or a preset relies on it. */

@@ -32,8 +32,10 @@ import { computeCallId } from "../tools/pipeline/journal.js";
 import { SUBMIT_RESULT } from "../tools/tool.js";
 import { MustEnd, RetryableEngineError, type TurnContext } from "./context.js";
 import { endExecution } from "./end.js";
-import { buildInstructions } from "./instructions.js";
 import { isStopRequested } from "./lease.js";
+import { ProjectFiles } from "./project-files.js";
+import { expandSkillCall } from "./skills.js";
+import { loadSystemPrompt } from "./system-prompt.js";
 
 const OUTPUT_REMINDER = `You have not handed over a valid result. Call ${SUBMIT_RESULT} now.`;
 const NO_OUTPUT = "The model gave no result that fits the output schema; simplify the schema or try another model.";
@@ -109,7 +111,8 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
   const engineDir = engineDirectory(config.home, session.id);
   const filesDir = filesDirectory(config.home, session.id);
   await Promise.all([engineDir, filesDir].map((dir) => mkdir(dir, { recursive: true, mode: 0o700 })));
-  const instructions = await buildInstructions({ agent, workspaceDir, wantsOutput: input.outputSchema !== null });
+  const project = await ProjectFiles.open(workspaceDir, config.home);
+  const expand = async (message: string) => mask.text(await expandSkillCall(project, message, agent.skills));
   let { engineState, engineThreadId } = session;
   // Counting goes on from the store's total, so that limits hold across sub-agents, approvals and crashes.
   let { usage } = execution;
@@ -131,9 +134,9 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
     turnSeq: execution.turnSeq,
     lease: turn.lease.number,
     agent,
-    message: mask.text(input.message),
+    message: await expand(input.message),
     attachments: await writeAttachments(filesDir, input),
-    instructions: mask.text(instructions),
+    instructions: await loadSystemPrompt(turn),
     workspaceDir,
     engineDir,
     filesDir,
@@ -175,9 +178,12 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
     markDelivered: guarded(async (ids) => {
       if (ids.length > 0) await write((locked) => markDelivered(locked, ids));
     }),
-    notes: guarded(async () =>
-      (await listUndeliveredNotes(store, session.id, execution.id)).map(({ id, text }) => ({ id, text })),
-    ),
+    notes: guarded(async () => {
+      const notes = await listUndeliveredNotes(store, session.id, execution.id);
+      return Promise.all(
+        notes.map(async ({ id, text, steering }) => ({ id, text: steering ? await expand(text) : text })),
+      );
+    }),
     beginStep: guarded(async () => {
       if (turn.isDraining?.() && session.workspace.kind === "managed") return "suspended";
       await ledger.saveProgress();

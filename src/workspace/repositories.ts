@@ -128,3 +128,11 @@ export async function readGitConfig(context: GitContext): Promise<GitSetting[]> 
     origin.startsWith("file:") ? { file: origin.slice("file:".length), key, value } : [],
   );
 }
+
+/** Settings under which a query of the working tree starts none of the configured filters. */
+export async function switchOffFilters(context: GitContext): Promise<Record<string, string>> {
+  const keys = (await readGitConfig(context)).map(({ key }) => key).filter((key) => key.startsWith("filter."));
+  // A variable cannot spell such a name, so its filter would stay on.
+  if (keys.some((key) => key.includes("\ufffd"))) throw new Error("the name of a git filter is not UTF-8");
+  return Object.fromEntries(keys.map((key) => [key, ""]));
+}

@@ -106,3 +106,27 @@ test("at most 100 skills are indexed", async () => {
   const files = Array.from({ length: 101 }, (_, n) => [`.agents/skills/s${n}/SKILL.md`, skill(`s${n}`, "x")]);
   expect((await build(workspace(Object.fromEntries(files)))).match(/SKILL\.md\)/g)).toHaveLength(100);
 });
+
+test("instructions and skills come from the top of the repository down, with CLAUDE.md where AGENTS.md is missing", async () => {
+  const dir = workspace({
+    "../AGENTS.md": "Rule above.",
+    ".git/HEAD": "",
+    "AGENTS.md": "Rule top.",
+    "CLAUDE.md": "Rule shadowed.",
+    ".agents/skills/release/SKILL.md": skill("release", "x"),
+    "apps/CLAUDE.md": "Rule apps.",
+    "apps/shop/AGENTS.md": "Rule shop.",
+    "apps/blog/AGENTS.md": "Rule blog.",
+  });
+  const text = await build(join(dir, "apps/shop"));
+  expect(text.match(/Rule \w+/g)).toEqual(["Rule top", "Rule apps", "Rule shop"]);
+  expect(text).toContain("- release (../../.agents/skills/release/SKILL.md)");
+});
+
+test("nothing above a workspace is read outside a repository, or from one that only holds Holdfast's home", async () => {
+  const files = { "AGENTS.md": "Rule above.", "home/task/a": "" };
+  expect(await build(join(workspace(files), "home/task"))).not.toContain("Rule above");
+  const home = join(workspace({ ...files, ".git/HEAD": "" }), "home");
+  const text = await buildInstructions({ agent: {}, workspaceDir: join(home, "task"), home, wantsOutput: false });
+  expect(text).not.toContain("Rule above");
+});

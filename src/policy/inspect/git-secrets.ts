@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { holdsGitToken } from "../../domain/credentials.js";
 import { LIMITS } from "../../domain/limits.js";
 import { readFileStart } from "../../os/files.js";
-import { type GitContext, queryGit, readGitConfig } from "../../workspace/repositories.js";
+import { type GitContext, queryGit, readGitConfig, switchOffFilters } from "../../workspace/repositories.js";
 import type { Command } from "../bash/command.js";
 import { parseSearch } from "../bash/options.js";
 import { isReadOnly } from "../bash/read-only.js";
@@ -93,8 +93,7 @@ async function findInObjects(command: Command, git: GitContext, finder: SecretFi
   const listing = toListingCommand(verb, args);
   if (!listing) return undefined;
   // A diff against the working tree would start the configured filters.
-  const filters = (await readGitConfig(git)).filter(({ key }) => key.startsWith("filter."));
-  const settings = Object.fromEntries(filters.map(({ key }) => [key, ""]));
+  const settings = await switchOffFilters(git);
   const listed = (await queryGit(listing, { ...git, settings })) ?? (await queryGit(["ls-files", "-z"], git)) ?? "";
   const top = (await findTop(git)) ?? git.cwd;
   const printed = new Set(listed.split(/[\0\n]/));
