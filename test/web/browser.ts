@@ -32,8 +32,9 @@ export function startBrowser(): Promise<Browser> {
 
 /** A tab in a profile of its own. `faults` gathers what a page must never do: throw, open a dialog, or call elsewhere. */
 export async function newTab(browser: Browser, url: string, options: BrowserContextOptions = DESKTOP) {
-  const page = await browser.newPage({ locale: "en-US", timezoneId: "UTC", ...options });
-  page.setDefaultTimeout(60_000);
+  const context = await browser.newContext({ locale: "en-US", timezoneId: "UTC", ...options });
+  context.setDefaultTimeout(60_000);
+  const page = await context.newPage();
   const faults: string[] = [];
   page.on("pageerror", (error) => faults.push(`threw ${error.stack}`));
   page.on("dialog", (dialog) => {
