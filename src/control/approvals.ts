@@ -7,6 +7,7 @@ import { canonicalJson, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor, ApprovalRecord, DecisionRecord, Person } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
+import { loadMask } from "../store/agents.js";
 import {
   listDecisions,
   listDriftAccepters,
@@ -17,13 +18,14 @@ import {
   rememberRule,
 } from "../store/approvals.js";
 import { findCall, recordMove } from "../store/calls.js";
-import { loadInput } from "../store/executions.js";
+import { loadExecution, loadInput } from "../store/executions.js";
 import { type LockedExecution, writeExecution } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
 import { describeCommand, executeArguments } from "../tools/shell/execute.js";
-import { type Control, operation } from "./control.js";
+import { checkOwnWork } from "./access.js";
+import { type Control, checkRole, operation } from "./control.js";
 import { type PageRequest, parseCursor, toPage } from "./paging.js";
 
 type ApprovalFilter = PageRequest & { executionId?: string };
@@ -45,15 +47,21 @@ export const readApproval = operation("viewer", async (control, caller, id: stri
 );
 
 /** Stores a person's decision with the signal that wakes the execution. The same decision again changes nothing. */
-export const decide = operation("approver", async (control, caller, approvalId: string, decision: Decision) => {
+export const decide = operation("submitter", async (control, caller, approvalId: string, decision: Decision) => {
   const found = await findApproval(control, caller, approvalId);
+  const execution = await loadExecution(control.store, found.executionId);
+  // An answer lets nothing run, so whoever may steer the agent may answer it.
+  if (found.shown.reason === "question") checkOwnWork(caller, [execution.submitter], "approver");
+  else checkRole(caller, "approver");
   if (decision.binding !== found.binding) {
     throw new HoldfastError(
       "binding_mismatch",
       `That is not the binding of ${found.id}; read the approval again and quote its binding.`,
     );
   }
+  checkActionFits(decision, found);
   const answer = toAnswer(decision, found);
+  if (answer.action === "answer") answer.comment &&= (await loadMask(control.store, execution)).text(answer.comment);
   const editedMessage =
     found.state === "open" && answer.editedArgs ? await checkEdit(control, found, answer.editedArgs) : undefined;
   const by: Person = { id: caller.id, name: caller.name };
@@ -78,11 +86,26 @@ async function findApproval({ store }: Control, actor: Actor, id: string): Promi
   return loadApproval(store, await resolveId(store, "approvals", actor.orgId, id));
 }
 
+/** An answer approves nothing, and an approval answers nothing. */
+function checkActionFits({ action, comment, accept_drift }: Decision, { id, shown }: ApprovalRecord): void {
+  if (shown.reason !== "question") {
+    if (action === "answer") throw invalid(`${id} is a held call and not a question; approve, skip or reject it.`);
+    return;
+  }
+  if (action === "approve" || action === "approve_all") {
+    const code = action === "approve" ? "invalid_request" : "approve_all_refused";
+    throw new HoldfastError(code, `${id} is a question, which cannot be approved; answer or skip it.`);
+  }
+  if (action === "answer" && !comment?.trim()) throw invalid("The answer is empty; give it as the comment, or skip.");
+  if (accept_drift) throw invalid("accept_drift goes with approving a call, not with a question.");
+}
+
+const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
+
 function toAnswer(
   { action, args, comment, accept_drift = false, always_allow = false }: Decision,
   approval: ApprovalRecord,
 ): Answer {
-  const invalid = (message: string): HoldfastError => new HoldfastError("invalid_request", message);
   if (args && action !== "approve") throw invalid(`Edited arguments go with "approve", not with "${action}".`);
   const editedArgs = args && canonicalJson(args) !== canonicalJson(approval.shown.args) ? args : null;
   if (always_allow && (action !== "approve" || editedArgs))
@@ -225,7 +248,8 @@ export async function recordAnswer(
   });
 
   const call = await findCall(locked, approval.callId);
-  if (call && !staysOpen) {
+  if (call && move === "answer") await recordMove(locked, call, move, { outcome: { text: comment ?? "" } });
+  else if (call && !staysOpen) {
     const edit = editedArgs ? { editedArgs, message: editedMessage ?? call.message } : {};
     await recordMove(locked, call, move, {
       approvers,

@@ -53,13 +53,17 @@ type Submission = Awaited<ReturnType<typeof checkSubmission>>;
 export const createExecution = operation(
   "submitter",
   async (control, caller, request: ExecutionRequest, idempotencyKey?: string) => {
-    checkRequest(caller, request);
-    if (typeof request.agent === "object") await parseAgentDefinition(request.agent);
-    if (request.session_id !== undefined) await checkOwnSession(control, caller, request.session_id);
-    await checkMayLeavePlanMode(control.store, caller, request);
+    await checkMaySubmit(control, caller, request);
     return submit(control, caller, request, { idempotencyKey });
   },
 );
+
+export async function checkMaySubmit(control: Control, caller: Caller, request: ExecutionRequest): Promise<void> {
+  checkRequest(caller, request);
+  if (typeof request.agent === "object") await parseAgentDefinition(request.agent);
+  if (request.session_id !== undefined) await checkOwnSession(control, caller, request.session_id);
+  await checkMayLeavePlanMode(control.store, caller, request);
+}
 
 /** A submitter may leave a plan mode that they asked for, but not one that an admin stored with the agent. */
 async function checkMayLeavePlanMode(store: Store, caller: Caller, request: ExecutionRequest): Promise<void> {
@@ -118,6 +122,8 @@ export async function checkSubmission({ store, home, harnesses }: Control, actor
     ...choice.definition,
     model: choices.model ?? choice.definition.model,
     mode: choices.mode ?? choice.definition.mode,
+    // Whether a person is there is said anew with each request. Either side can say no.
+    questions: choice.definition.questions === false ? false : (request.questions ?? choice.definition.questions),
   };
   const operatorFile = await loadOperatorFile(home);
   const environment = pickLaunchEnvironment(request.environment ?? {}, operatorFile);

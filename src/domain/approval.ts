@@ -1,5 +1,6 @@
 import type { ApprovalTerms } from "./effect.js";
 import { computeDigest } from "./ids.js";
+import { ASK_USER } from "./question.js";
 import { argsToRun, type CallRecord, type Hold, type Person, type ShownCall } from "./records.js";
 
 /** Calls run at the root of the workspace. The binding names it relatively, so it holds on any host. */
@@ -11,9 +12,8 @@ export function computeBinding(approvalId: string, shown: ShownCall, snapshot: s
 }
 
 export function toShownCall(call: CallRecord, hold: Hold, workspaceDir: string): ShownCall {
-  const held = hold.changedPaths ? "workspace_changed" : "policy";
   return {
-    reason: call.mayHaveRun ? "outcome_unknown" : held,
+    reason: chooseReason(call, hold),
     tool: call.tool,
     args: argsToRun(call),
     cwd: workspaceDir,
@@ -22,6 +22,12 @@ export function toShownCall(call: CallRecord, hold: Hold, workspaceDir: string):
     explanation: hold.explanation,
     rationale: call.rationale ?? undefined,
   };
+}
+
+function chooseReason({ tool, mayHaveRun }: CallRecord, { changedPaths }: Hold): ShownCall["reason"] {
+  if (tool === ASK_USER) return "question";
+  if (mayHaveRun) return "outcome_unknown";
+  return changedPaths ? "workspace_changed" : "policy";
 }
 
 export const ONE_PERSON: ApprovalTerms = { approvers: 1, notSubmitter: false, grantable: true };

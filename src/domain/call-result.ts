@@ -1,22 +1,42 @@
 import type { CallResult } from "./call.js";
+import { ASK_USER } from "./question.js";
 import type { CallRecord } from "./records.js";
 
 /** What the model is told of a settled call. It depends on the record alone, so a repeated request reads the same. */
 export function toCallResult(call: CallRecord): CallResult {
+  const isQuestion = call.tool === ASK_USER;
   const remarks = [
     call.editedArgs &&
       `The user edited this call. Its arguments became ${JSON.stringify(call.editedArgs)}. Do not try the original.`,
     call.mayHaveRun &&
+      !isQuestion &&
       call.state !== "abandoned" &&
       "This call may have run before, with an unknown outcome, and the user chose to run it again.",
     call.comment && `The user's comment: ${call.comment}`,
   ].filter(Boolean);
   return {
     callId: call.id,
-    text: [...remarks, outcomeText(call)].join("\n\n"),
+    text: [...remarks, isQuestion ? answerText(call) : outcomeText(call)].join("\n\n"),
     isError: call.state !== "completed",
     media: call.outcome?.media,
   };
+}
+
+const DECIDE_ALONE = "Do not ask it again. Go on by your own judgement, and say what you assumed.";
+
+function answerText(call: CallRecord): string {
+  switch (call.state) {
+    case "completed":
+      return `The user answered: ${call.outcome?.text}`;
+    case "refused":
+      return outcomeText(call);
+    case "cancelled":
+      return "The execution ended before the user answered.";
+    case "expired":
+      return `Nobody answered this question in time. ${DECIDE_ALONE}`;
+    default:
+      return `The user did not answer this question. ${DECIDE_ALONE}`;
+  }
 }
 
 function outcomeText({ state, outcome, runNumber }: CallRecord): string {

@@ -24,7 +24,7 @@ A person may have to approve a call before it runs, and you get the result once 
 
 const PLAN_MODE = `# Plan mode
 
-You may only read. Any call that could change something is refused. Study the workspace, then answer with a plan: the steps, the files that each one touches, and how to check the result.`;
+You may only read. Any call that could change something is refused. Study the workspace, then answer with a plan: the steps, the files that each one touches, and how to check the result. Your last message is the whole plan. The user then approves it, edits it or sends it back, so do not ask whether to go ahead.`;
 
 const STRUCTURED_OUTPUT = `# Result
 

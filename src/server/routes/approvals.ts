@@ -17,7 +17,7 @@ export const approvalRoutes = {
   }),
 
   decideApproval: route("POST /v1/approvals/{id}/decision", decide, {
-    summary: "Approve, edit, skip or reject a held call",
+    summary: "Decide a held call, which takes an approver, or answer a question",
     body: decisionSchema,
     reply: [200, "The approval. It is still `open` where another approver is needed.", approvalSchema],
     async handle(decideApproval, { params, body, log }) {

@@ -5,6 +5,7 @@ import type { ApprovalTerms, Effect, Judgement } from "../../domain/effect.js";
 import { toFailure } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
+import { ASK_USER, QUESTION_TERMS } from "../../domain/question.js";
 import { argsToRun, type CallRecord, type Hold, type Person } from "../../domain/records.js";
 import { firstChars } from "../../domain/text.js";
 import type { Policy } from "../../policy/policy.js";
@@ -75,7 +76,9 @@ function withFileArgument(effect: Effect, { traits }: Tool, { file_path, path }:
 
 /** The verdict on a call that an engine has just made. */
 export const verdictOnRequest = (examined: ValidCall, consent: Consent): Verdict =>
-  withLoss(verdictAfterRewind(examined, consent), examined);
+  examined.tool.name === ASK_USER
+    ? hold("The agent waits for an answer.", QUESTION_TERMS)
+    : withLoss(verdictAfterRewind(examined, consent), examined);
 
 /** The last check before a call that was cleared earlier starts. Its arguments, or the files, may have changed since. */
 export function verdictOnCleared(call: CallRecord, examined: ValidCall, consent: Consent): Verdict {
