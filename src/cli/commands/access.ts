@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Role } from "../../api/access.js";
+import type { Role, Token } from "../../api/access.js";
 import { formatAge } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { listAll, openClient, removal } from "../control-plane.js";
@@ -44,9 +44,15 @@ async function listTokens(options: JsonOptions): Promise<void> {
     ROLE: token.role,
     ORG: token.org_id,
     MADE: formatAge(token.created_at),
-    STATE: token.revoked_at ? "revoked" : "active",
+    STATE: describeState(token),
     NAME: token.name,
   }));
+}
+
+function describeState({ revoked_at, expires_at }: Token): string {
+  if (revoked_at) return "revoked";
+  if (!expires_at) return "active";
+  return Date.parse(expires_at) > Date.now() ? "signed in" : "signed out";
 }
 
 async function createToken(name: string, options: JsonOptions & { role: Role; org?: string }): Promise<void> {
