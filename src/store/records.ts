@@ -11,6 +11,7 @@ import type { LeftoverRecord, SavedWorkspace, WorkerRecord } from "../domain/fle
 import type { JsonObject } from "../domain/json.js";
 import type {
   Actor,
+  ApplyRecord,
   ApprovalRecord,
   CallRecord,
   DecisionRecord,
@@ -268,6 +269,7 @@ export interface Records {
   /** Where HEAD stood when the execution began, by the repository's workspace-relative path. Null before any commit. */
   firstCommits: { executionId: string; detail: Record<string, string | null> };
   changeDecisions: ChangeDecisionRecord;
+  applies: ApplyRecord;
   discards: ChangeProgress & { id: string; executionId: string; path: string; aliveAt: string };
   workspaceLocks: { executionId: string; hostId: string; path: string };
   audit: AuditRecord;

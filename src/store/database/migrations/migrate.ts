@@ -11,6 +11,7 @@ import { signIns } from "./006-sign-ins.js";
 import { background } from "./007-background.js";
 import { prompts } from "./008-prompts.js";
 import { indexStoredRuns, search } from "./009-search.js";
+import { applies } from "./010-applies.js";
 
 /** Statements, and the work on stored rows that SQL cannot do. */
 type Migration = string | [statements: string, convert: (queries: Queries) => Promise<void>];
@@ -26,6 +27,7 @@ const MIGRATIONS: Migration[] = [
   background,
   prompts,
   [search, indexStoredRuns],
+  applies,
 ];
 
 async function readVersion(queries: Queries): Promise<number> {
