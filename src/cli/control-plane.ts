@@ -9,9 +9,9 @@ import { note, print } from "./terminal/print.js";
 const LONGEST_WAIT_MS = 2000;
 
 /** Starts the local stack first, where that is the one in use and it is not running. */
-export async function openClient(): Promise<Client> {
+export async function openClient(onProgress = process.stderr.isTTY ? note : undefined): Promise<Client> {
   const { connect } = await import("../local/connect.js");
-  return createClient(await connect(process.env, process.stderr.isTTY ? { onProgress: note } : {}));
+  return createClient(await connect(process.env, { onProgress }));
 }
 
 /** Says what keeps work from moving, such as a full disk. */

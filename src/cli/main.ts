@@ -4,8 +4,8 @@ import { CommanderError } from "commander";
 import { ERROR_STATUS, toFailure } from "../domain/errors.js";
 import { visibleProse } from "../domain/visible.js";
 import { EXIT } from "./exit.js";
-import { createProgram } from "./program.js";
-import { note } from "./terminal/print.js";
+import { createProgram, withDefaultCommand } from "./program.js";
+import { hasTerminal, note } from "./terminal/print.js";
 
 /** The statuses of errors that lie in what the user typed or pointed at. */
 const USAGE_STATUSES = new Set([400, 404, 413]);
@@ -23,7 +23,7 @@ const { version } = createRequire(import.meta.url)("../package.json") as { versi
 try {
   const user = process.env.HOLDFAST_USER;
   if (user) (await import("../config/shield.js")).dropRoot(user, process.env);
-  await createProgram(version).parseAsync();
+  await createProgram(version).parseAsync(withDefaultCommand(process.argv.slice(2), hasTerminal()), { from: "user" });
 } catch (error) {
   if (!(error instanceof CommanderError)) reportFailure(error);
   else if (error.exitCode !== 0) process.exitCode = EXIT.usage;

@@ -31,6 +31,13 @@ const COMMAND_GROUPS = [
   addMaintenanceCommands,
 ];
 
+/** `holdfast` with options and no command means `chat`. So does `holdfast` alone, unless only the help can be shown. */
+export function withDefaultCommand(args: string[], hasTerminal: boolean): string[] {
+  const [first] = args;
+  const isChat = first === undefined ? hasTerminal : /^-(?!(h|V|-help|-version|-)$)/.test(first);
+  return isChat ? ["chat", ...args] : args;
+}
+
 export function createProgram(version: string): Command {
   const program = new Command("holdfast")
     .description("Runs coding agents durably and holds their shell commands for your approval.")
@@ -39,7 +46,7 @@ export function createProgram(version: string): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText(
       "after",
-      '\nStart with: holdfast run "fix the failing test"\nMore on one command: holdfast <command> --help',
+      '\nStart a conversation: holdfast\nOr give one task: holdfast run "fix the failing test"\nMore on one command: holdfast <command> --help',
     )
     .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "holdfast:")) });
   for (const addCommands of COMMAND_GROUPS) addCommands(program.commandsGroup("Operate:"));

@@ -28,7 +28,7 @@ export function formatCost({ cost_usd, unpriced_steps, steps }: Omit<Usage, `${s
   return `$${cost_usd.toFixed(cost_usd > 0 && cost_usd < 0.1 ? 4 : 2)}${unpriced_steps > 0 ? "+" : ""}`;
 }
 
-function formatTokens(count: number): string {
+export function formatTokens(count: number): string {
   if (count < 1000) return String(count);
   return count < 1e6 ? `${(count / 1000).toFixed(1)}k` : `${(count / 1e6).toFixed(1)}M`;
 }

@@ -43,6 +43,8 @@ export interface ModelUsage {
   cacheWriteTokens: number;
   /** Undefined when the model has no known price. */
   costUsd: number | undefined;
+  /** The size of the model's context. Given only where the request carried the main agent's whole conversation. */
+  windowTokens?: number;
 }
 
 export const usageSchema = z.object({
@@ -53,6 +55,10 @@ export const usageSchema = z.object({
   cache_write_tokens: z.int(),
   cost_usd: z.number().describe("The cost of the requests whose model has a price."),
   unpriced_steps: z.int().describe("Requests whose model has no price, and which `cost_usd` leaves out."),
+  context: z
+    .object({ tokens: z.int(), window_tokens: z.int() })
+    .optional()
+    .describe("How much of the model's context the conversation filled at the last step, if the engine says."),
 });
 
 export type Usage = z.infer<typeof usageSchema>;

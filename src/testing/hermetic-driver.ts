@@ -194,7 +194,11 @@ async function formatTranscript(executions: Executions, executionId: string, roo
     }
     page = await executions.events(executionId, page.at(-1)?.id);
   }
+  // The size of a model's context changes with the price catalogue.
   const formatLine = (event: EventBody): string =>
-    JSON.stringify(event, (key, value: unknown) => (UNSTABLE_FIELDS.has(key) ? undefined : value));
+    JSON.stringify(
+      "usage" in event ? { ...event, usage: { ...event.usage, context: undefined } } : event,
+      (key, value: unknown) => (UNSTABLE_FIELDS.has(key) ? undefined : value),
+    );
   return joined.map((event) => `${formatLine(event).replaceAll(root, "<root>")}\n`).join("");
 }

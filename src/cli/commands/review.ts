@@ -6,24 +6,14 @@ import { type Client, everyItem, type PageQuery } from "../../client/index.js";
 import { HoldfastError, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { shortId } from "../../domain/text.js";
-import { visibleCode, visibleLine } from "../../domain/visible.js";
+import { visibleLine } from "../../domain/visible.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
+import { DECISION_LABELS, formatFileDiff, OMISSIONS } from "../live/diff.js";
 import type { FollowOptions } from "../live/follow.js";
 import { addCommand, type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
 import { resolveExecutionId, splitOffId } from "../resolve-id.js";
 import { formatHint, note, print, printJson, printPaged, printTable } from "../terminal/print.js";
-import { style } from "../terminal/style.js";
-
-const DECISION_LABELS = { keep: "kept", discard: "discarded" };
-
-const OMISSIONS = {
-  binary: "binary",
-  too_large: "too large to show",
-  not_stored: "no copy is stored",
-  secret: "may hold secrets",
-  ignored: "ignored, so its old content is hidden",
-};
 
 const OUTCOME_LABELS = { keep: "Kept", discard: "Discarded", undo: "Brought back" };
 
@@ -102,23 +92,6 @@ async function showDiff(words: string[], options: JsonOptions & { stat?: boolean
     for await (const file of files) yield formatFileDiff(file);
   }
   await printPaged(diffs(first.value));
-}
-
-function formatFileDiff({ patch, path, kind, renamed_from, decision, omitted, unattributed }: FileDiff): string {
-  let inHunk = false;
-  const lines = (patch ? patch.replace(/\n$/, "").split("\n") : []).map((line) => {
-    inHunk = line.startsWith("@@") || (inHunk && !line.startsWith("diff "));
-    const paint = inHunk ? { "@": style.cyan, "+": style.green, "-": style.red }[line.charAt(0)] : style.bold;
-    return paint?.(visibleCode(line)) ?? visibleCode(line);
-  });
-  const remarks = [
-    renamed_from ? `renamed from ${visibleLine(renamed_from)}` : !patch && kind,
-    decision && DECISION_LABELS[decision],
-    omitted && OMISSIONS[omitted],
-    unattributed && "unattributed",
-  ].filter(Boolean);
-  if (remarks.length > 0) lines.unshift(style.yellow(`# ${visibleLine(path)}: ${remarks.join(", ")}`));
-  return `${lines.join("\n")}\n`;
 }
 
 function toStatRow(file: FileDiff): string[] {

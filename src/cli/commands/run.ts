@@ -4,8 +4,9 @@ import { type Command, Option } from "commander";
 import { shortId } from "../../domain/text.js";
 import { openClient, retryWhileUnavailable } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
+import { invalidRequest } from "../input.js";
 import type { FollowOptions } from "../live/follow.js";
-import { addCommand, repeatable, withFollowOptions, withTaskOptions } from "../options.js";
+import { addCommand, repeatable, withAgentOptions, withFollowOptions, withTaskOptions } from "../options.js";
 import { findExecutionToRead } from "../resolve-id.js";
 import { hasTerminal, note, print, printJson } from "../terminal/print.js";
 
@@ -14,6 +15,10 @@ type RunOptions = SessionOptions & FollowOptions & { detach?: boolean };
 
 export function addRunCommands(program: Command): void {
   program.commandsGroup("Run:");
+  withSessionOptions(
+    withAgentOptions(addCommand(program, "chat", "talk with an agent; also what holdfast alone does")),
+  ).action(chat);
+
   const runCommand = withSessionOptions(
     withTaskOptions(addCommand(program, "run", "give an agent a task, with any piped input, and follow it")),
   )
@@ -42,6 +47,17 @@ async function resolveSession(options: SessionOptions): Promise<TaskOptions> {
   if (!options.continue) return options;
   const { findLastSession } = await import("../execution-request.js");
   return { ...options, session: await findLastSession(options.workspace), workspace: undefined };
+}
+
+async function chat(options: SessionOptions): Promise<void> {
+  if (!hasTerminal() || process.env.TERM === "dumb") {
+    throw invalidRequest('A conversation needs a terminal that can redraw; send one message with holdfast run "…".');
+  }
+  const [{ converse }, resolved] = await Promise.all([
+    import("../conversation/conversation.js"),
+    resolveSession(options),
+  ]);
+  await converse(resolved);
 }
 
 async function run(words: string[], options: RunOptions): Promise<void> {

@@ -42,16 +42,18 @@ export async function openMeteredModel(
       },
       countEarlierAttempts: () => turn.earlierAttempts,
       onNotice: (text) => turn.emit({ type: "notice", text }),
-      onUsage: (usage) => turn.recordUsage(usage),
+      onUsage: (usage) => turn.recordUsage(streaming && !parentCallId ? { ...usage, windowTokens } : usage),
     },
   });
+
+  const windowTokens: number = model.windowTokens ?? LIMITS.builtInEngine.defaultWindowTokens;
 
   async function beginStep(): Promise<void> {
     if ((await turn.beginStep()) === "suspended") interrupt("step");
   }
 
   return {
-    windowTokens: model.windowTokens ?? LIMITS.builtInEngine.defaultWindowTokens,
+    windowTokens,
     /** Asks for the reply with this id, and streams its text to the person. */
     async reply(messages: BaseMessage[], tools: ToolDefinition[], replyId: string): Promise<AIMessage> {
       await beginStep();

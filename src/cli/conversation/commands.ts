@@ -1,0 +1,129 @@
+// What a person can type in a conversation besides a message.
+import { LIMITS } from "../../domain/limits.js";
+import { PRESET_NAMES } from "../../domain/presets.js";
+import { shortId } from "../../domain/text.js";
+import { invalidRequest } from "../input.js";
+import { formatFileDiff } from "../live/diff.js";
+import { style } from "../terminal/style.js";
+import type { Session } from "./session.js";
+
+export interface CommandHost {
+  session: Session;
+  /** Lines that are safe to print as they are. */
+  write(lines: string[]): void;
+  say(text: string): void;
+  end(how: "exit" | "new"): void;
+}
+
+export interface ConversationCommand {
+  name: string;
+  argumentHint?: string;
+  description: string;
+  run(host: CommandHost, argument: string): void | Promise<void>;
+}
+
+const MODES = ["work", "plan"] as const;
+
+const KEYS = [
+  ["Enter", "send; while the agent works, it reads the message at its next step"],
+  ["Alt-Enter, Ctrl-J", "start a new line, as does \\ before Enter"],
+  ["Up, Down", "go through earlier messages"],
+  ["Tab", "complete a path; at a prompt, write a message first"],
+  ["Esc", "interrupt the running command; the agent goes on"],
+  ["Ctrl-C", "clear the message, or leave"],
+  ["Ctrl-D", "leave; the work goes on"],
+] as const;
+
+export const COMMANDS: ConversationCommand[] = [
+  {
+    name: "model",
+    argumentHint: "<provider>:<name>",
+    description: "show or change the model",
+    async run(host, name) {
+      if (!name) return host.say(`The model is ${host.session.model}. To change it: /model <provider>:<name>`);
+      await host.session.chooseModel(name);
+      confirmChoice(host, `The model is ${host.session.model}`);
+    },
+  },
+  {
+    name: "mode",
+    argumentHint: MODES.join("|"),
+    description: "let the agent work, or only read and plan",
+    run(host, word) {
+      const { session } = host;
+      session.choices.mode = word ? pickWord(MODES, word) : session.mode === "work" ? "plan" : "work";
+      confirmChoice(host, `The mode is ${session.mode}`);
+    },
+  },
+  {
+    name: "preset",
+    argumentHint: PRESET_NAMES.join("|"),
+    description: "change what runs without asking",
+    run(host, word) {
+      host.session.choices.preset = pickWord(PRESET_NAMES, word);
+      confirmChoice(host, `The preset is ${host.session.choices.preset}`);
+    },
+  },
+  { name: "diff", description: "show the latest changes to files", run: showDiff },
+  {
+    name: "cancel",
+    description: "stop the work on this message",
+    async run({ session, say }) {
+      const open = session.openExecution;
+      if (open) await (await session.reconnect()).executions.cancel(open.id);
+      else say("The agent is not working.");
+    },
+  },
+  { name: "new", description: "leave, and start another conversation", run: ({ end }) => end("new") },
+  { name: "help", description: "list the commands and keys", run: showHelp },
+  { name: "exit", description: "leave; the work goes on", run: ({ end }) => end("exit") },
+];
+
+/** Anything else that starts with a slash is a skill or a path, and goes to the agent. */
+export function parseCommand(message: string): { command: ConversationCommand; argument: string } | undefined {
+  const [, name, argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(message) ?? [];
+  const command = COMMANDS.find((each) => each.name === name?.toLowerCase().replace(/^quit$/, "exit"));
+  if (!command) return undefined;
+  if (argument && !command.argumentHint) throw invalidRequest(`/${command.name} takes nothing after it.`);
+  return { command, argument };
+}
+
+function pickWord<Word extends string>(words: readonly Word[], typed: string): Word {
+  const word = words.find((each) => each === typed.toLowerCase());
+  if (word) return word;
+  throw invalidRequest(`Choose one of: ${words.join(", ")}.`);
+}
+
+function confirmChoice({ session, say }: CommandHost, choice: string): void {
+  say(`${choice} from your next message${session.openExecution ? " after this work has ended" : ""}.`);
+}
+
+async function showDiff({ session, write, say }: CommandHost): Promise<void> {
+  const { executions } = await session.reconnect();
+  for (const { id } of session.executions.slice(-LIMITS.cli.replayedExecutions).reverse()) {
+    const { items, next_cursor, incomplete } = await executions.diff(id);
+    if (incomplete) say(incomplete);
+    if (items.length === 0) continue;
+    write([
+      "",
+      ...items.flatMap((file) =>
+        formatFileDiff(file)
+          .trimEnd()
+          .split("\n")
+          .map((line) => `  ${line}`),
+      ),
+    ]);
+    return next_cursor ? say(`There is more: holdfast diff ${shortId(id)}`) : undefined;
+  }
+  say("No file has changed lately.");
+}
+
+function showHelp({ write }: CommandHost): void {
+  const rows = [
+    ...COMMANDS.map(({ name, description }) => [`/${name}`, description] as const),
+    ["/<skill>", "call a skill; type / to see them"] as const,
+    ...KEYS,
+  ];
+  const width = Math.max(...rows.map(([label]) => label.length));
+  write(["", ...rows.map(([label, text]) => `  ${style.cyan(label.padEnd(width))}  ${text}`)]);
+}

@@ -1,0 +1,248 @@
+import type { Execution, ExecutionSummary } from "../../client/index.js";
+import { HoldfastError, toFailure } from "../../domain/errors.js";
+import { hasEnded } from "../../domain/execution.js";
+import { LIMITS } from "../../domain/limits.js";
+import { formatCount, shortId } from "../../domain/text.js";
+import { waitAtMost } from "../../domain/time.js";
+import { visibleLine } from "../../domain/visible.js";
+import { retryWhileUnavailable } from "../control-plane.js";
+import { prepareRequest, type TaskOptions } from "../execution-request.js";
+import { Follower } from "../live/follow.js";
+import { markedLines } from "../live/lines.js";
+import { type Input, Keyboard } from "../terminal/keyboard.js";
+import { clip } from "../terminal/layout.js";
+import { formatHint } from "../terminal/print.js";
+import { Screen } from "../terminal/screen.js";
+import { style } from "../terminal/style.js";
+import { COMMANDS, type CommandHost, parseCommand } from "./commands.js";
+import { Composer } from "./composer.js";
+import { MarkdownStream } from "./markdown.js";
+import { Session } from "./session.js";
+
+const IDLE_POLL_MS = 2000;
+
+type Ending = Parameters<CommandHost["end"]>[0];
+
+/** Holds conversations until the person leaves. `/new` starts the next with the same options. */
+export async function converse(options: TaskOptions): Promise<void> {
+  for (let { session } = options; ; session = undefined) {
+    const prepared = await prepareRequest({ ...options, session }, { terminal: process.stdin, mayAsk: true });
+    if ((await new Conversation(prepared).run()) === "exit") break;
+  }
+  // Outright, since a request to a control plane that hangs would keep someone who has left waiting.
+  process.stdout.write("", () => process.exit());
+}
+
+/** Shows a session's executions one after another, above the box in which the person writes. */
+class Conversation {
+  readonly #screen = new Screen();
+  readonly #keyboard = new Keyboard(this.#screen);
+  readonly #composer = new Composer({ onSubmit: (text) => this.#submit(text), redraw: () => this.#redraw() });
+  readonly #session: Session;
+  #follower: Follower | undefined;
+  /** Messages and commands take effect in the order in which they were typed. */
+  #queue = Promise.resolve();
+  /** The person has put a prompt aside, to write. */
+  #promptAside = false;
+  /** A dialog has taken a key, so those typed between its prompts are not a message. */
+  #answering = false;
+  #isOver = false;
+  #wake = (): void => {};
+  #end = (_how: Ending): void => {};
+
+  constructor(prepared: Awaited<ReturnType<typeof prepareRequest>>) {
+    this.#session = new Session(prepared, (text) => this.#say(text));
+  }
+
+  async run(): Promise<Ending> {
+    this.#keyboard.on("input", this.#onInput).on("interrupt", this.#onInterrupt);
+    process.stdout.on("resize", this.#redraw);
+    this.#screen.bottomRows = () => this.#bottomRows();
+    this.#screen.write([`${style.bold("Holdfast")} ${style.dim(`in ${visibleLine(process.cwd())}`)}`]);
+    const ending = await new Promise<Ending>((resolve, reject) => {
+      this.#end = resolve;
+      this.#enqueue(() => retryWhileUnavailable(() => this.#session.load()).catch(reject));
+      this.#queue.then(() => this.#showExecutions()).catch(reject);
+      this.#offerCompletions().catch((error: unknown) => this.#showError(error));
+    }).finally(() => this.#close());
+    this.#screen.write(this.#leavingLines());
+    return ending;
+  }
+
+  async #close(): Promise<void> {
+    this.#isOver = true;
+    this.#follower?.detach();
+    this.#screen.bottomRows = () => [];
+    process.stdout.off("resize", this.#redraw);
+    this.#keyboard.close();
+    // A message that was typed just before leaving is still sent.
+    await this.#queue;
+  }
+
+  async #showExecutions(): Promise<void> {
+    const session = this.#session;
+    let shown = Math.max(0, session.executions.length - LIMITS.cli.replayedExecutions);
+    if (shown > 0) this.#say(`${formatCount(shown, "earlier message")} left out; see holdfast list --session.`);
+    while (!this.#isOver) {
+      const next = session.executions[shown];
+      if (next) {
+        shown++;
+        await this.#follow(next);
+        continue;
+      }
+      await waitAtMost(IDLE_POLL_MS, new Promise<void>((resolve) => (this.#wake = resolve)));
+      // While the stack is down there is nothing new, and the next message starts it.
+      if (!session.executions[shown]) await session.load().catch(() => {});
+    }
+  }
+
+  async #follow({ id }: ExecutionSummary): Promise<void> {
+    const session = this.#session;
+    const execution = await retryWhileUnavailable(() => session.client.executions.get(id), { forMs: Infinity });
+    if (this.#isOver) return;
+    this.#screen.write([""]);
+    const follower = new Follower(
+      session.client,
+      execution,
+      {},
+      {
+        screen: this.#screen,
+        keyboard: this.#keyboard,
+        createMessageStream: () => new MarkdownStream(),
+        keysHint: "Esc interrupts a command",
+        isWriting: () => this.#isWriting,
+        onUpdate: (updated) => this.#update(updated),
+      },
+    );
+    this.#follower = follower;
+    const reason = await follower.follow();
+    this.#follower = undefined;
+    if (reason === "detached" || reason === "interrupted" || reason === "waiting") return this.#end("exit");
+    follower.printEnding(reason);
+  }
+
+  #update(execution: Execution): void {
+    this.#session.update(execution);
+    // A card stands for a moment before its keys do, since the person may be about to write.
+    if (execution.pending_approvals.length > 0 && !this.#follower?.hasDialog)
+      this.#keyboard.lastInputAt = performance.now();
+  }
+
+  get #isWriting(): boolean {
+    return this.#promptAside || !this.#composer.isEmpty;
+  }
+
+  readonly #onInput = (input: Input): void => {
+    const key = input.kind === "key" ? input.name : undefined;
+    this.#answering = this.#screen.isAsking || (this.#answering && Boolean(this.#follower?.hasDialog));
+    this.#changeDraft(() => {
+      if (this.#answering) this.#promptAside = key === "tab";
+      else if (key === "ctrl-d" && this.#composer.isEmpty) this.#end("exit");
+      else if (key !== "escape" || this.#composer.isCompleting) this.#composer.take(input);
+      else if (this.#promptAside) this.#promptAside = false;
+      else this.#enqueue(() => this.#interruptCommand());
+    });
+  };
+
+  readonly #onInterrupt = (): void => {
+    if (!this.#composer.isEmpty) this.#changeDraft(() => this.#composer.clear());
+    else if (this.#follower && this.#session.openExecution) this.#follower.interrupt();
+    else this.#end("exit");
+  };
+
+  /** Keys go either to a message or to a prompt, so a prompt gives way while there is a message in the box. */
+  #changeDraft(change: () => void): void {
+    const wasWriting = this.#isWriting;
+    change();
+    if (this.#isWriting && !wasWriting) this.#follower?.closeDialog();
+    if (wasWriting && !this.#isWriting) this.#enqueue(async () => this.#follower?.refresh());
+    this.#redraw();
+  }
+
+  #submit(text: string): void {
+    this.#promptAside = false;
+    const host: CommandHost = {
+      session: this.#session,
+      write: (lines) => this.#screen.write(lines),
+      say: (words) => this.#say(words),
+      end: (how) => this.#end(how),
+    };
+    this.#enqueue(async () => {
+      const typed = parseCommand(text);
+      if (typed) return typed.command.run(host, typed.argument);
+      await this.#session.send(text).catch((error: unknown) => {
+        const { code, message } = toFailure(error);
+        throw new HoldfastError(code, `${message}\nThe message was not sent. Up brings it back.`);
+      });
+      this.#wake();
+    });
+  }
+
+  async #interruptCommand(): Promise<void> {
+    const open = this.#session.openExecution;
+    if (!open) return;
+    try {
+      await this.#session.client.executions.interrupt(open.id);
+    } catch (error) {
+      if (!["conflict", "execution_ended"].includes(toFailure(error).code)) throw error;
+      this.#say("No command is running. A message steers the agent, and /cancel stops it.");
+    }
+  }
+
+  #enqueue(action: () => Promise<void>): void {
+    this.#queue = this.#queue
+      .then(action)
+      .catch((error: unknown) => this.#showError(error))
+      .then(this.#redraw);
+  }
+
+  async #offerCompletions(): Promise<void> {
+    const directory = process.cwd();
+    this.#composer.setCompletions(COMMANDS, directory);
+    const { listSkills } = await import("../../turn/skills.js");
+    const skills = (await listSkills(directory, this.#session.agent?.skills))
+      .filter(({ name, forUser }) => forUser && !COMMANDS.some((command) => command.name === name))
+      .map(({ name, description, argumentHint }) => ({
+        name,
+        description: visibleLine(description),
+        argumentHint: visibleLine(argumentHint),
+      }));
+    this.#composer.setCompletions([...COMMANDS, ...skills], directory);
+  }
+
+  #bottomRows(): string[] {
+    const { columns, isAsking } = this.#screen;
+    const session = this.#session;
+    const waits = this.#isWriting && Boolean(session.current?.pending_approvals.length);
+    const hint = isAsking ? "Tab to write a message" : "/help";
+    const status = [visibleLine(session.model), session.mode, ...session.formatUsage(), hint].join(" · ");
+    const waiting = `The agent waits for you. ${this.#composer.isEmpty ? "Press Esc" : "Send or clear this message"} to answer.`;
+    return [
+      "",
+      ...(waits ? [style.yellow(clip(`  ${waiting}`, columns))] : []),
+      ...(isAsking ? [] : this.#composer.render(columns)),
+      style.dim(clip(`  ${status}`, columns)),
+    ];
+  }
+
+  #leavingLines(): string[] {
+    const last = this.#session.executions.at(-1);
+    if (!last) return [];
+    const rejoin = formatHint("Come back", `holdfast -c, or holdfast -s ${shortId(last.session_id)}`);
+    return [
+      "",
+      ...(hasEnded(last.phase) ? [] : [`${style.yellow("–")} The agent goes on without this terminal.`]),
+      rejoin,
+    ];
+  }
+
+  readonly #redraw = (): void => this.#screen.write([]);
+
+  #say(text: string): void {
+    this.#screen.write(["", ...markedLines(" ", text, this.#screen.columns, style.dim)]);
+  }
+
+  #showError(error: unknown): void {
+    this.#screen.write(["", ...markedLines(style.red("✗"), toFailure(error).message, this.#screen.columns, style.red)]);
+  }
+}

@@ -1,0 +1,112 @@
+import { formatCost, formatTokens } from "../../client/format.js";
+import type { Client, Execution, ExecutionRequest, ExecutionSummary } from "../../client/index.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { hasEnded } from "../../domain/execution.js";
+import { listAll, openClient, retryWhileUnavailable } from "../control-plane.js";
+import { checkModel, type prepareRequest } from "../execution-request.js";
+
+type Prepared = Awaited<ReturnType<typeof prepareRequest>>;
+
+/** What the person has chosen for the next execution. The session keeps it from then on. */
+type Choices = Pick<ExecutionRequest, "model" | "mode" | "preset">;
+
+/** A conversation's executions, and the way to add to them. The session itself begins with the first message. */
+export class Session {
+  client: Client;
+  choices: Choices;
+  /** The execution that was read or started last. */
+  current: Execution | undefined;
+  /** Oldest first. */
+  readonly #executions = new Map<string, ExecutionSummary>();
+  #request: Omit<ExecutionRequest, "message">;
+
+  constructor(
+    private readonly prepared: Prepared,
+    private readonly onProgress: (text: string) => void,
+  ) {
+    const { model, mode, preset, ...request } = prepared.request;
+    this.client = prepared.client;
+    this.choices = { model, mode, preset };
+    this.#request = request;
+  }
+
+  get executions(): ExecutionSummary[] {
+    return [...this.#executions.values()];
+  }
+
+  get openExecution(): ExecutionSummary | undefined {
+    return this.executions.find(({ phase }) => !hasEnded(phase));
+  }
+
+  get agent() {
+    return typeof this.prepared.request.agent === "object" ? this.prepared.request.agent : undefined;
+  }
+
+  get model(): string {
+    return this.choices.model ?? this.current?.model ?? this.prepared.model ?? "default model";
+  }
+
+  get mode(): Execution["mode"] {
+    return this.choices.mode ?? this.current?.mode ?? this.agent?.mode ?? "work";
+  }
+
+  /** The cost of the whole conversation, and how much of the model's context it fills. */
+  formatUsage(): string[] {
+    const usages = this.executions.map(({ usage }) => usage);
+    const sum = (field: "cost_usd" | "steps" | "unpriced_steps") => usages.reduce((all, one) => all + one[field], 0);
+    const cost = formatCost({ cost_usd: sum("cost_usd"), steps: sum("steps"), unpriced_steps: sum("unpriced_steps") });
+    const context = usages.findLast((usage) => usage.context)?.context;
+    if (!context) return [cost];
+    const percent = Math.round((100 * context.tokens) / context.window_tokens);
+    return [cost, `context ${formatTokens(context.tokens)} (${percent}%)`];
+  }
+
+  update(execution: Execution): void {
+    this.current = execution;
+    this.#executions.set(execution.id, execution);
+  }
+
+  /** Learns of executions that it has not seen, such as those started from the inbox. */
+  async load(): Promise<void> {
+    const { session_id } = this.#request;
+    if (session_id === undefined) return;
+    const { list } = this.client.executions;
+    const { items } = await (this.#executions.size > 0
+      ? list({ session_id })
+      : listAll((page) => list({ ...page, session_id })));
+    for (const item of items.reverse()) if (!this.#executions.has(item.id)) this.#executions.set(item.id, item);
+  }
+
+  /** Starts the local stack again, if it was stopped meanwhile. */
+  async reconnect(): Promise<Client> {
+    this.client = await openClient(this.onProgress);
+    return this.client;
+  }
+
+  async chooseModel(name: string): Promise<void> {
+    const agent = this.current ? { harness: this.current.harness } : this.agent;
+    const checked = this.prepared.kind === "managed" ? await checkModel(agent, name) : undefined;
+    this.choices.model = checked ?? name;
+  }
+
+  /** Steers the open execution, or else starts the next. */
+  async send(message: string): Promise<void> {
+    const { executions } = await this.reconnect();
+    const open = this.openExecution;
+    try {
+      if (open) return void (await executions.steer(open.id, message));
+    } catch (error) {
+      if (!(error instanceof HoldfastError && error.code === "execution_ended")) throw error;
+    }
+    const request = { ...this.#request, ...this.choices, message };
+    const idempotencyKey = crypto.randomUUID();
+    const execution = await retryWhileUnavailable(() => executions.create(request, { idempotencyKey }));
+    this.#request = {
+      session_id: execution.session_id,
+      environment: request.environment,
+      questions: request.questions,
+    };
+    this.choices = {};
+    this.update(execution);
+  }
+}
