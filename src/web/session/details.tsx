@@ -28,7 +28,7 @@ export function SessionDetails({ executions, current, transcript }: Props) {
     const streamed = transcript.usage.get(id);
     return streamed && streamed.steps > usage.steps ? streamed : usage;
   });
-  const sum = (key: keyof Usage): number => usages.reduce((total, usage) => total + usage[key], 0);
+  const sum = (key: Exclude<keyof Usage, "context">): number => usages.reduce((total, usage) => total + usage[key], 0);
   const { todos } = transcript;
   const figures = {
     Cost: formatCost({ cost_usd: sum("cost_usd"), unpriced_steps: sum("unpriced_steps"), steps: sum("steps") }),
