@@ -12,6 +12,7 @@ import { parseOrRefuse } from "../domain/schemas.js";
 import { decide } from "./approvals.js";
 import type { Caller, Control } from "./control.js";
 import { type Command, commandExecution, openEvents, readExecution, steerExecution } from "./executions.js";
+import { interruptExecution } from "./interrupt.js";
 import { submit } from "./submit.js";
 import { toCaller } from "./tokens.js";
 
@@ -24,6 +25,8 @@ export interface Executions {
   /** `by` names the person in the audit trail, and tells approvers apart where policy wants two. */
   decide(approvalId: string, decision: Decision, by?: string): Promise<Approval>;
   steer(executionId: string, message: string): Promise<void>;
+  /** Stops the running command or `wait`, or the call named, and lets the execution go on. */
+  interrupt(executionId: string, callId?: string): Promise<void>;
   pause(executionId: string): Promise<void>;
   resume(executionId: string): Promise<void>;
   /** Takes effect in the running turn, or else in the next one. */
@@ -48,6 +51,7 @@ export function createExecutions(control: Control): Executions {
     async steer(id, message) {
       await steerExecution(control, caller, id, checked(steerRequestSchema, { message }).message);
     },
+    interrupt: async (id, callId) => void (await interruptExecution(control, caller, id, callId)),
     pause: command("pause"),
     resume: command("resume"),
     cancel: command("cancel"),

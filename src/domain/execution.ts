@@ -131,6 +131,10 @@ export function exhaustedEnding({ stalledTurns, error, wait }: ExecutionRecord):
   return { phase: "FAILED", error: error ?? { code: "recovery_exhausted", message } };
 }
 
+/** Whether it waits between two turns while a command of its own may be changing the workspace. */
+export const waitsBesideCommand = ({ wait, background }: ExecutionRecord): boolean =>
+  background.length > 0 && (wait?.reason === "agent" || wait?.reason === "model");
+
 export function awaitsPerson({ phase }: ExecutionRecord): boolean {
   return phase === "WAITING_FOR_APPROVAL" || phase === "PAUSED";
 }

@@ -72,7 +72,7 @@ export interface Fleet {
 
 export interface SessionWork {
   session: Pick<SessionRecord, "hostId" | "harness" | "workspace" | "workspaceDir">;
-  execution: Pick<ExecutionRecord, "turnOpen" | "movedAt">;
+  execution: Pick<ExecutionRecord, "turnOpen" | "movedAt" | "background">;
   /** There is nothing to do but end the execution. */
   onlyToEnd: boolean;
 }
@@ -119,11 +119,11 @@ export function findRequiredHost({ session, execution, onlyToEnd }: SessionWork,
   const state = getHostState(hostId, fleet);
   if (state === "gone") return undefined;
   if (state === "silent") return hostId;
-  // An open turn may have a command running there.
-  if (state === "drained") return execution.turnOpen ? hostId : undefined;
+  const mayRunCommand = execution.turnOpen || execution.background.length > 0;
+  if (state === "drained") return mayRunCommand ? hostId : undefined;
   if (onlyToEnd) return hostId;
   if (!own.some((worker) => isLive(worker, fleet) && hasHarness(worker, harness))) return undefined;
-  return state === "serving" || execution.turnOpen ? hostId : undefined;
+  return state === "serving" || mayRunCommand ? hostId : undefined;
 }
 
 /** The hosts that take new sessions of this harness. */

@@ -209,8 +209,10 @@ export const LIMITS = {
     unreachableAttempts: 5,
     /** Connecting to the model's server. Then it counts as nothing answering. */
     connectMs: 10_000,
-    /** All waits between attempts, or one that an external engine's service asks for. Then `model_unavailable`, with the wait asked for. */
+    /** All waits between attempts, unless the provider names them. Then `model_unavailable`. During a longer wait, other runs may use the directory. */
     totalWaitMs: 15 * MINUTE_MS,
+    /** All waits between attempts where the provider names them, as at a rate limit. Then `model_unavailable`, with the wait asked for. */
+    askedWaitMs: 25 * 60 * MINUTE_MS, // A daily quota lifts within it.
     /** A wait between attempts. From this length on, the run takes no worker slot meanwhile. */
     longWaitMs: 5000,
     /** Silence from the model. Then the attempt is dropped and made again. */
@@ -349,6 +351,14 @@ export const LIMITS = {
     commandBytes: 120 * KIB, // Linux refuses an argument of 128 KiB.
     /** A command's time (`limits.command_timeout_seconds`). Then SIGTERM, and the call fails with its output so far. */
     defaultTimeoutSeconds: 1800,
+    /** A background command's time, unless `limits.command_timeout_seconds` is set. Then SIGTERM, and the model is told. */
+    backgroundTimeoutSeconds: DAY_SECONDS,
+    /** Background commands of one execution at once. One more is refused, and the model is told to wait or stop one. */
+    backgroundCommands: 16,
+    /** Output of a background command that comes with the news of its end, unless in a `wait`. `read_output` pages the rest. */
+    notedOutputChars: 8000,
+    /** One `wait`. A longer one is refused. */
+    waitSeconds: 31 * DAY_SECONDS,
     /** A command's time to end after SIGTERM. Then SIGKILL. */
     termGraceMs: 1500,
     /** Output that the model reads at once: a third from the start, the rest from the end. `read_output` pages what is kept. */

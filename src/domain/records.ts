@@ -142,6 +142,8 @@ export interface CallOutcome {
   text: string;
   exitCode?: number;
   outputBytes?: number;
+  /** How the command stands that this call started in the background. */
+  background?: "running" | "exited" | "stopped" | "unknown";
   media?: Media[];
 }
 

@@ -3,7 +3,7 @@ import { readdir, rmdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { commandsDirectory } from "../config/home.js";
-import { HoldfastError } from "../domain/errors.js";
+import { type Failure, HoldfastError } from "../domain/errors.js";
 import { ignoreMissing } from "../os/files.js";
 import { processTable } from "../os/processes.js";
 import {
@@ -32,6 +32,8 @@ export interface FollowOptions {
   signal: AbortSignal;
   /** Called whenever the spool may have grown, and once more after the exit. */
   onProgress(): void;
+  /** Asked between looks. Once true, the command's processes are ended, and its exit is still waited for. */
+  isInterrupted?: (() => boolean) | undefined;
 }
 
 export type Shell = ReturnType<typeof createShell>;
@@ -65,11 +67,28 @@ export function createShell(options: SupervisorOptions) {
       const starting = connect().start(run, launch, () => ended.abort());
       const failure = await unlessAborted(starting, following.signal);
       const outcome = await attach(run, following, ended.signal);
-      if (outcome.kind !== "not_started" || !failure) return outcome;
-      if (!existsSync(launch.cwd)) {
-        throw new HoldfastError("workspace_missing", `The workspace ${launch.cwd} is gone; restore it and try again.`);
-      }
-      throw new HoldfastError(failure.code, `The command was not started: ${failure.message}`);
+      if (outcome.kind === "not_started" && failure) throw notStarted(launch, failure);
+      return outcome;
+    },
+
+    /** Starts the run unless it is claimed already, and waits only for that. False if it never began, and never can. */
+    async runInBackground(run: RunAddress, launch: Launch, signal: AbortSignal): Promise<boolean> {
+      signal.throwIfAborted();
+      const failure = await unlessAborted(
+        connect().start(run, launch, () => {}),
+        signal,
+      );
+      if (await hasBegun(run)) return true;
+      if (failure) throw notStarted(launch, failure);
+      return false;
+    },
+    hasBegun,
+    findOutcome,
+
+    /** Ends the processes of one run that has not exited. Its supervisor records the exit. */
+    async stop(run: RunAddress): Promise<void> {
+      const claim = readClaim(claimPath(run));
+      if (claim?.kind === "run" && !claim.exit) await killTrees([claim]);
     },
 
     /** Takes the run's claim, so that it can never start. True if it never ran. */
@@ -113,6 +132,42 @@ export function createShell(options: SupervisorOptions) {
   };
 }
 
+const notStarted = ({ cwd }: Launch, { code, message }: Failure): HoldfastError =>
+  existsSync(cwd)
+    ? new HoldfastError(code, `The command was not started: ${message}`)
+    : new HoldfastError("workspace_missing", `The workspace ${cwd} is gone; restore it and try again.`);
+
+/** A run that has not begun by now never will. */
+const hasBegun = async (run: RunAddress): Promise<boolean> => (await revokeRun(run)).kind !== "revoked";
+
+const UNSAVED_CLAIM: CommandOutcome = {
+  kind: "unknown",
+  explanation: "The host stopped before the command's record had reached the disk.",
+};
+
+/** One look at a run that has begun. Undefined while it goes on. */
+async function findOutcome(run: RunAddress): Promise<CommandOutcome | undefined> {
+  const claim = readClaim(claimPath(run));
+  if (claim?.kind === "unreadable") return UNSAVED_CLAIM;
+  if (claim?.kind !== "run") return { kind: "not_started" };
+  return readOutcome(run, claim, !claim.exit && (await isSupervisorAlive(claim)));
+}
+
+/** Call it after the life check, never before: a supervisor may record the exit and leave in between. */
+async function readOutcome(
+  run: RunAddress,
+  claim: RunClaim,
+  isSupervised: boolean,
+): Promise<CommandOutcome | undefined> {
+  const current = readClaim(claimPath(run));
+  if (current?.kind === "run" && current.exit) return { kind: "exited", exit: current.exit };
+  if (isSupervised && current?.kind === "run") return undefined;
+  const survivors = await killTrees([claim]);
+  const cause = current ? "supervisor or host stopped" : "records were deleted";
+  const remark = survivors.length > 0 ? ` These processes could not be ended: ${survivors.join(", ")}.` : "";
+  return { kind: "unknown", explanation: `The command's ${cause} before its exit was recorded.${remark}` };
+}
+
 async function listRuns(executionDir: string) {
   const records = ((await readdir(executionDir).catch(ignoreMissing)) ?? []).flatMap((name) => {
     const claim = readClaim(join(executionDir, name));
@@ -130,24 +185,16 @@ async function listRuns(executionDir: string) {
 async function attach(run: RunAddress, following: FollowOptions, hint?: AbortSignal): Promise<CommandOutcome> {
   const claim = await revokeRun(run);
   if (claim.kind === "revoked") return { kind: "not_started" };
-  if (claim.kind === "unreadable")
-    return { kind: "unknown", explanation: "The host stopped before the command's record had reached the disk." };
+  if (claim.kind === "unreadable") return UNSAVED_CLAIM;
 
   let isSupervised = true;
   for (let poll = 1; ; poll++) {
     following.signal.throwIfAborted();
     const wasHinted = hint?.aborted;
-    // Read after the life check, never before: a supervisor may record the exit and leave in between.
-    const current = readClaim(claimPath(run));
+    const outcome = await readOutcome(run, claim, isSupervised);
     following.onProgress();
-    if (current?.kind === "run" && current.exit) return { kind: "exited", exit: current.exit };
-
-    if (!isSupervised || current?.kind !== "run") {
-      const survivors = await killTrees([claim]);
-      const cause = current ? "supervisor or host stopped" : "records were deleted";
-      const remark = survivors.length > 0 ? ` These processes could not be ended: ${survivors.join(", ")}.` : "";
-      return { kind: "unknown", explanation: `The command's ${cause} before its exit was recorded.${remark}` };
-    }
+    if (outcome) return outcome;
+    if (following.isInterrupted?.()) await killTrees([claim]);
     await sleep(POLL_MS, undefined, wasHinted ? {} : { signal: hint }).catch(() => {});
     if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isSupervisorAlive(claim);
   }

@@ -97,11 +97,13 @@ export function listStillExecutions(reader: Reader, { now, movedBefore }: { now:
 }
 
 /** What others may change under a running turn. */
-export type TurnStatus = Pick<ExecutionRecord, "id" | "requested" | "deadlineAt" | "movedAt"> & { lease: number };
+export type TurnStatus = Pick<ExecutionRecord, "id" | "requested" | "deadlineAt" | "movedAt" | "interrupted"> & {
+  lease: number;
+};
 
 export function listTurnStatuses(reader: Reader, executionIds: string[]): Promise<TurnStatus[]> {
   const turns = executionsWithSessions(reader).where("executions.id", "in", executionIds);
-  return turns.select(["executions.id", "lease", "requested", "deadlineAt", "movedAt"]).execute();
+  return turns.select(["executions.id", "lease", "requested", "deadlineAt", "movedAt", "interrupted"]).execute();
 }
 
 /** The caller holds the session's lock, or has just made the session. */

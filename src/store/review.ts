@@ -14,7 +14,7 @@ export const findOpenSpan = (reader: Reader, executionId: string) =>
 export const hasOpenSpan = (reader: Reader, executionId: string) =>
   rows(reader, "spans", { executionId, endedAt: null }).exists();
 
-export const openSpan = (locked: LockedExecution, snapshotBefore: string) =>
+export const openSpan = (locked: LockedExecution, snapshotBefore: string, startedAt = locked.now) =>
   insertRow(locked, "spans", {
     executionId: locked.execution.id,
     sessionId: locked.session.id,
@@ -22,10 +22,16 @@ export const openSpan = (locked: LockedExecution, snapshotBefore: string) =>
     turnSeq: locked.execution.turnSeq,
     snapshotBefore,
     snapshotAfter: null,
-    startedAt: locked.now,
+    startedAt,
     endedAt: null,
     detail: null,
   });
+
+/** Opens a span where the execution's last one ended, so that it has what changed in between. */
+export async function continueLastSpan(locked: LockedExecution): Promise<void> {
+  const last = (await listSpans(locked, locked.execution.id)).at(-1);
+  if (last?.snapshotAfter && last.endedAt) await openSpan(locked, last.snapshotAfter, last.endedAt);
+}
 
 export function closeSpan(locked: LockedExecution, snapshotAfter: string | null, detail: SpanRecord["detail"] = null) {
   const open = rows(locked, "spans", { executionId: locked.execution.id, endedAt: null });

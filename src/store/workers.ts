@@ -1,6 +1,7 @@
 import type { Fleet, LeftoverRecord, WorkerRecord } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs } from "../domain/time.js";
+import { hasBackground } from "./background.js";
 import { insertRow, rows } from "./database/rows.js";
 import { executionsWithSessions } from "./executions.js";
 import type { Reader, Store, Transaction } from "./store.js";
@@ -27,9 +28,12 @@ export async function loadFleet(
 
 /** How many turns each host has begun and not suspended or ended. */
 export async function countOpenTurnsByHost(reader: Reader): Promise<Map<string | null, number>> {
-  const turns = executionsWithSessions(reader).where("turnOpen", "=", true).groupBy("hostId");
-  const counts = await turns.select(["hostId", reader.db.fn.countAll<number>().as("count")]).execute();
-  return new Map(counts.map(({ hostId, count }) => [hostId, count]));
+  const all = executionsWithSessions(reader).select(["executions.id", "hostId"]);
+  const counts = new Map<string | null, number>();
+  // A background command ties its execution to a host as a turn does. Each part has an index of its own.
+  for (const { hostId } of await all.where("turnOpen", "=", true).union(all.where(hasBackground)).execute())
+    counts.set(hostId, (counts.get(hostId) ?? 0) + 1);
+  return counts;
 }
 
 /** How many turns have shown a sign of life since `time`. */

@@ -2,16 +2,20 @@ import { lsTool, readFileTool } from "./files/read-tools.js";
 import { globTool, grepTool } from "./files/search-tools.js";
 import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
 import { allowHostTool } from "./shell/allow-host.js";
+import { stopCommandTool } from "./shell/background.js";
 import { executeTool } from "./shell/execute.js";
 import { readOutputTool } from "./shell/output.js";
 import { submitResultTool } from "./submit-result.js";
 import type { BuiltInScope, BuiltInTool, Tool, ToolTraits } from "./tool.js";
+import { waitTool } from "./wait.js";
 import { webFetchTool } from "./web-fetch.js";
 
 /** In the order in which a model sees them. The control plane loads these too, so each imports heavy packages lazily. */
 export const BUILT_IN_TOOLS: readonly BuiltInTool[] = [
   executeTool,
   readOutputTool,
+  waitTool,
+  stopCommandTool,
   lsTool,
   readFileTool,
   writeFileTool,

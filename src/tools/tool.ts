@@ -7,6 +7,8 @@ import type { Logger } from "../domain/logger.js";
 import { type Exhibit, parseOrRefuse } from "../domain/schemas.js";
 import type { Shell } from "../shell/shell.js";
 import type { Blobs } from "../store/blobs/blobs.js";
+import type { LockedExecution } from "../store/locked-execution.js";
+import type { Store } from "../store/store.js";
 import type { RawPath } from "../workspace/raw-path.js";
 
 /** Engines and the turn treat this tool apart: its last valid call is the execution's result. */
@@ -52,6 +54,10 @@ export interface ToolTraits {
   canFailHalfway?: boolean;
   /** Whether its change applies tells what the file holds, so policy judges it as a read too. */
   revealsContent?: boolean;
+  /** Whatever its effect, it runs only after the calls before it, and those after it wait for it. */
+  inOrder?: boolean;
+  /** A run can answer `waiting`. It then belongs to no host. */
+  suspends?: boolean;
 }
 
 export const READ_ONLY: ToolTraits = { readOnly: true, changesFiles: "never" };
@@ -66,6 +72,9 @@ export interface BuiltInTool {
 
 export interface BuiltInScope extends ToolScope {
   shell: Shell;
+  store: Store;
+  /** The background commands whose end the model has only just been told of. */
+  justEnded?: string[];
   outputSchema: JsonObject | null;
   /** The hosts that people have let the session's sandboxed commands reach. */
   grantedHosts?: Set<string> | undefined;
@@ -129,6 +138,8 @@ export interface RunContext {
   streamedOffset: number;
   /** Shows live output. `offset` is the tool's own position after `text`. */
   stream(text: string, offset: number): void;
+  /** Whether a person has asked to stop this run. A tool that cannot stop ignores it. */
+  isInterrupted?(): boolean;
 }
 
 export interface Finished {
@@ -140,12 +151,17 @@ export interface Finished {
   /** The true size of the output, where `text` holds only part. The tool has stored what it kept as a blob. */
   outputBytes?: number;
   media?: Media[];
+  background?: "running";
+  /** Writes what must be stored together with this result, or not at all. */
+  record?(locked: LockedExecution): Promise<void> | void;
 }
 
 export const failedResult = (text: string): Finished => ({ kind: "finished", failed: true, text });
 
 export type RunOutcome =
   | Finished
+  /** The run goes on with no turn open. A later turn calls `recover`. */
+  | { kind: "waiting" }
   /** This run never began, and now never can. */
   | { kind: "not_started" }
   /** This run may have had its effect, and nothing of it is still going. */

@@ -2,10 +2,11 @@
 import { askedAfresh, ONE_PERSON, termsAreMet } from "../domain/approval.js";
 import { type CallState, isSettled } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
-import { awaitsPerson } from "../domain/execution.js";
+import { awaitsPerson, waitsBesideCommand } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { argsToRun, type CallRecord } from "../domain/records.js";
 import type { Exhibit } from "../domain/schemas.js";
+import { msBetween } from "../domain/time.js";
 import { insertApproval, listDriftAccepters, recordHold, type Sealing } from "../store/approvals.js";
 import { recordAudit } from "../store/audit.js";
 import { listOpenCalls, recordMove } from "../store/calls.js";
@@ -20,7 +21,10 @@ import { collectCallInputs, findChangedInputs, markSessionStart } from "./call-i
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 
 /** Seals: snapshots the workspace, and opens an approval against that snapshot for each call that needs a person. */
-export async function sealAndSuspend(turn: TurnContext, recordWait: (locked: LockedExecution) => void): Promise<void> {
+export async function sealAndSuspend(
+  turn: TurnContext,
+  recordWait: (locked: LockedExecution) => Promise<void>,
+): Promise<void> {
   const sealing: Sealing = {
     snapshot: await turn.ledger.snapshot(),
     inputs: await collectCallInputs(turn),
@@ -29,7 +33,7 @@ export async function sealAndSuspend(turn: TurnContext, recordWait: (locked: Loc
     findExhibits: (call) => findToolExhibits(turn.tools(), call),
   };
   await suspend(turn, async (locked) => {
-    recordWait(locked);
+    await recordWait(locked);
     await seal(locked, sealing);
   });
 }
@@ -39,12 +43,18 @@ export function suspend({ write }: LeasedTurn, first?: (locked: LockedExecution)
   return write(async (locked) => {
     if (locked.execution.requested === "cancel") throw new MustEnd({ phase: "CANCELLED" });
     await first?.(locked);
-    // No other run should find the work half done only because a provider was slow.
-    if (locked.execution.wait?.reason !== "model") await releaseWorkspace(locked);
+    if (!keepsWorkspace(locked)) await releaseWorkspace(locked);
     locked.update({ turnOpen: false });
     await settlePhase(locked);
     if (awaitsPerson(locked.execution)) locked.update({ stalledTurns: 0, error: null });
   });
+}
+
+/** No other run should work beside a command, or find the work half done only because a provider was slow. */
+function keepsWorkspace({ execution, now }: LockedExecution): boolean {
+  const { wait } = execution;
+  if (waitsBesideCommand(execution)) return true;
+  return wait?.reason === "model" && msBetween(now, wait.until) <= LIMITS.models.totalWaitMs;
 }
 
 async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
@@ -104,6 +114,12 @@ export async function performApprovedCalls(turn: TurnContext): Promise<boolean> 
   }
   if (calls.some(({ state }) => state === "unknown")) return false;
 
+  // What still runs is a `wait`. It holds back the calls after it, but not those of another sub-agent.
+  const waits = calls.filter(({ state }) => state === "running");
+  const isHeldBack = (call: CallRecord): boolean =>
+    [call, ...turn.order.openBefore(call)].some(({ id }) => waits.some((wait) => wait.id === id));
+  calls = calls.filter((call) => !isHeldBack(call));
+
   const approved = calls.filter(({ state }) => state === "approved");
   const sealed = approved.length > 0 && execution.sealSpentBy === null ? execution.seal : null;
   if (!(await checkSeal(turn, approved, sealed))) return false;
@@ -116,7 +132,7 @@ export async function performApprovedCalls(turn: TurnContext): Promise<boolean> 
     if (!wasJustChecked && !(await checkRefs(turn, call))) return false;
     if (!isSettled((await pipeline.perform(call)).state)) return false;
   }
-  return true;
+  return waits.every(({ parentCallId }) => parentCallId !== null);
 }
 
 /** One snapshot opens the turn's span and is compared with the sealed one, if any. Returns whether the approvals stand. */
@@ -185,7 +201,8 @@ async function voidApprovals(
 ): Promise<void> {
   const files = paths.length === 1 ? "A file" : `${paths.length} files`;
   const what = refsMoved ? "What would be pushed, or where to," : files;
-  const cause = `${what} changed after this call was shown, so its approval is void.`;
+  const suspect = locked.execution.background.length > 0 ? " The agent has a command in the background." : "";
+  const cause = `${what} changed after this call was shown, so its approval is void.${suspect}`;
   const changedPaths = paths.slice(0, LIMITS.approvals.changedPaths);
   for (const call of approved) {
     const { terms = askedAfresh(ONE_PERSON), irreversible } = call.hold ?? {};

@@ -4,7 +4,7 @@ import type { EngineEvent } from "../api/events.js";
 import type { RunnerConfig } from "../config/runner-config.js";
 import type { Environment, ProviderEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { Ending, ExecutionRecord } from "../domain/execution.js";
+import type { Ending, ExecutionRecord, Run } from "../domain/execution.js";
 import type { Logger } from "../domain/logger.js";
 import type { Mask } from "../domain/mask.js";
 import type { ExecutionInput, SessionRecord } from "../domain/records.js";
@@ -15,7 +15,7 @@ import type { Store } from "../store/store.js";
 import type { KeptServers } from "../tools/mcp/kept-servers.js";
 import type { CallOrder } from "../tools/pipeline/order.js";
 import type { Pipeline } from "../tools/pipeline/pipeline.js";
-import type { Tool, ToolScope } from "../tools/tool.js";
+import type { BuiltInScope, Tool } from "../tools/tool.js";
 import type { Ledger } from "../workspace/ledger.js";
 
 /** What a worker provides to all of its turns. */
@@ -39,6 +39,8 @@ export interface LeasedTurn extends WorkerServices {
   session: SessionRecord;
   execution: ExecutionRecord;
   signal: AbortSignal;
+  /** The runs that a person has asked to stop, as the store last said. */
+  interrupted: { runs: readonly Run[] };
   /** Aborts `signal`. The first reason given decides what becomes of the execution. */
   stop(reason: unknown): void;
   write: FencedWrite;
@@ -53,7 +55,7 @@ export interface LeasedTurn extends WorkerServices {
 export interface TurnContext extends LeasedTurn {
   input: ExecutionInput;
   providers: ProviderEnvironment;
-  scope: ToolScope;
+  scope: BuiltInScope;
   policy: Policy;
   mask: Mask;
   /** `saveProgress` comes between the model's steps, so that losing the host costs one step's changes. */

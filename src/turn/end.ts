@@ -14,6 +14,7 @@ import { loadSession } from "../store/sessions.js";
 import { findSavedWorkspace } from "../store/workspaces.js";
 import { noteFact } from "../telemetry/observer.js";
 import { resultIfExited } from "../tools/shell/output.js";
+import { settleBackground } from "./background.js";
 import type { LeasedTurn } from "./context.js";
 import { auditConnections } from "./network.js";
 import { openTurnLedger } from "./workspace.js";
@@ -40,7 +41,8 @@ export async function endExecution(
     await shell.revoke(session.id, call.id, call.runNumber);
     await settleRunning(turn, call);
   }
-  const hadBackground = await shell.hasBackgroundProcesses(session.id, execution.id);
+  const hadBackground =
+    (await settleBackground(turn)) || (await shell.hasBackgroundProcesses(session.id, execution.id));
   await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
   await auditConnections(turn);
   const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));

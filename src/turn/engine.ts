@@ -15,6 +15,7 @@ import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
 import type { DelayedRetry, HarnessAdapter, Turn } from "../harness/port.js";
 import { withCancellation } from "../os/cancellation.js";
+import { markNotesSeen } from "../store/background.js";
 import {
   findCall,
   findLastCallWithCommand,
@@ -24,12 +25,13 @@ import {
   markDelivered,
 } from "../store/calls.js";
 import { openCheckpointRows } from "../store/checkpoints.js";
-import { listEarlierExchanges } from "../store/executions.js";
+import { listEarlierExchanges, loadExecution } from "../store/executions.js";
 import { addNote, listUndeliveredNotes } from "../store/notes.js";
 import type { Reader } from "../store/store.js";
 import { noteFact } from "../telemetry/observer.js";
 import { computeCallId } from "../tools/pipeline/journal.js";
 import { SUBMIT_RESULT } from "../tools/tool.js";
+import { noteEnded } from "./background.js";
 import { MustEnd, RetryableEngineError, type TurnContext } from "./context.js";
 import { endExecution } from "./end.js";
 import { isStopRequested } from "./lease.js";
@@ -179,13 +181,13 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
       if (ids.length > 0) await write((locked) => markDelivered(locked, ids));
     }),
     notes: guarded(async () => {
-      const notes = await listUndeliveredNotes(store, session.id, execution.id);
+      const notes = await readNotes(turn);
       return Promise.all(
         notes.map(async ({ id, text, steering }) => ({ id, text: steering ? await expand(text) : text })),
       );
     }),
     beginStep: guarded(async () => {
-      if (turn.isDraining?.() && session.workspace.kind === "managed") return "suspended";
+      if (turn.isDraining?.() && (await canLeaveHost(turn))) return "suspended";
       await ledger.saveProgress();
       if (await isStopRequested(turn)) return "suspended";
       const error = findReachedLimit(usage, agent.limits);
@@ -217,6 +219,19 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
     },
   };
 }
+
+/** The notes for the model's next step, with news of the background commands that have ended since its last. */
+async function readNotes(turn: TurnContext) {
+  await noteEnded(turn);
+  const notes = await listUndeliveredNotes(turn.store, turn.session.id, turn.execution.id);
+  const last = notes.at(-1);
+  if (last) turn.defer((locked) => markNotesSeen(locked, last.position));
+  else turn.scope.justEnded?.splice(0);
+  return notes;
+}
+
+const canLeaveHost = async ({ store, session, execution }: TurnContext): Promise<boolean> =>
+  session.workspace.kind === "managed" && (await loadExecution(store, execution.id)).background.length === 0;
 
 const toSettledResult = (call?: CallRecord) => (call && isSettled(call.state) ? toCallResult(call) : undefined);
 

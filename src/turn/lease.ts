@@ -1,7 +1,7 @@
 // A turn's lease: taking it, writing under it, and noticing that it is lost.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { EngineEvent } from "../api/events.js";
-import { awaitsPerson, type Ending, exhaustedEnding, forcedEnding } from "../domain/execution.js";
+import { awaitsPerson, type Ending, exhaustedEnding, forcedEnding, waitsBesideCommand } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs, msBetween } from "../domain/time.js";
 import { findCurrentExecution, findDefinition, listTurnStatuses, type TurnStatus } from "../store/executions.js";
@@ -16,6 +16,7 @@ import {
   writeExecution,
 } from "../store/locked-execution.js";
 import { enterPhase } from "../store/phases.js";
+import { continueLastSpan } from "../store/review.js";
 import type { Store } from "../store/store.js";
 import { noteFact } from "../telemetry/observer.js";
 import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
@@ -47,13 +48,26 @@ export function beginTurn(
     if (!ending) await markInProgress(locked);
     locked.update({ turnOpen: true, movedAt: locked.now });
     const lease = takeLease(locked);
+    // The execution has kept its directory, so what changed there meanwhile is its command's work.
+    if (waitsBesideCommand(execution)) await continueLastSpan(locked);
 
     const controller = new AbortController();
     const stop = (reason: unknown): void => controller.abort(reason);
     const writer = createWriter(fencedWrites(store, lease), stop);
     const ids = { session_id: session.id, execution_id: execution.id, turn_seq: execution.turnSeq };
     const log = services.log.child({ ...ids, lease: lease.number });
-    const turn = { ...services, ...writer, lease, session, execution, signal: controller.signal, stop, log };
+    const interrupted = { runs: execution.interrupted };
+    const turn = {
+      ...services,
+      ...writer,
+      lease,
+      session,
+      execution,
+      interrupted,
+      signal: controller.signal,
+      stop,
+      log,
+    };
     return { turn, ending };
   });
 }
@@ -154,6 +168,7 @@ function checkStatus(turn: LeasedTurn, statuses: readonly TurnStatus[]): void {
   const now = turn.store.now();
   const ending = forcedEnding(status, now);
   if (ending) throw new MustEnd(ending);
+  turn.interrupted.runs = status.interrupted;
   if (turn.signal.aborted || msBetween(status.movedAt, now) <= SIGN_OF_LIFE_MS) return;
   turn.defer((locked) => locked.update({ movedAt: locked.now }));
 }

@@ -7,6 +7,7 @@ import {
   providerSecrets,
 } from "../domain/environment.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
+import { isSameRun } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
 import { compilePolicy } from "../policy/policy.js";
@@ -24,7 +25,7 @@ import { connectMcpTools } from "../tools/mcp/connect.js";
 import { openJournal } from "../tools/pipeline/journal.js";
 import { createPipeline } from "../tools/pipeline/pipeline.js";
 import { rejectedFingerprints } from "../tools/pipeline/verdict.js";
-import type { Tool, ToolScope } from "../tools/tool.js";
+import type { BuiltInScope, Tool } from "../tools/tool.js";
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 import { auditingConnections, loadGrantedHosts, releaseNetwork } from "./network.js";
 import { openFileHistory, openTurnLedger } from "./workspace.js";
@@ -81,7 +82,7 @@ export async function loadTurnContext(
     submitter: execution.submitter,
     rewindWarning: await findRestoreWarning(store, execution.id),
   };
-  const scope: ToolScope = {
+  const scope: BuiltInScope = {
     home,
     sessionId: session.id,
     executionId: execution.id,
@@ -95,6 +96,10 @@ export async function loadTurnContext(
     mayWrite: (path) => policy.evaluate({ kind: "write", path }).kind === "allow",
     history: openFileHistory(turn, workspaceDir),
     blobs: store.blobs,
+    store,
+    shell: turn.shell,
+    outputSchema: input.outputSchema,
+    justEnded: [],
     log,
   };
   const mask = createMask(masked);
@@ -103,14 +108,15 @@ export async function loadTurnContext(
   const { tools, closeTools } = await openTools(loaded);
   const pipeline = createPipeline({
     ...{ journal, tools, policy, consent, mask, hostId, signal, blobs: store.blobs, sessionId: session.id },
+    isInterrupted: (run) => turn.interrupted.runs.some(isSameRun(run)),
     onLoop: () => turn.stop(new MustEnd({ phase: "TERMINATED", error: LOOP_DETECTED })),
   });
   return { ...loaded, order: journal.order, pipeline, tools, closeTools };
 }
 
 /** The built-in tools, and those of the agent's MCP servers and extensions. */
-async function openTools(turn: LeasedTurn & Pick<TurnContext, "input" | "scope" | "policy" | "mask">) {
-  const { store, shell, keptServers, signal, write, input, scope, policy } = turn;
+async function openTools(turn: LeasedTurn & Pick<TurnContext, "scope" | "policy" | "mask">) {
+  const { store, keptServers, signal, write, scope, policy } = turn;
   for (const [name, server] of Object.entries(scope.agent.mcp_servers ?? {})) {
     const refusal = policy.findServerRefusal(server);
     if (refusal) throw new HoldfastError("denied_by_policy", `The MCP server ${name} may not be started. ${refusal}`);
@@ -132,7 +138,7 @@ async function openTools(turn: LeasedTurn & Pick<TurnContext, "input" | "scope" 
     },
   });
   const grantedHosts = scope.agent.sandbox ? await loadGrantedHosts(turn) : undefined;
-  const builtIn = (await createBuiltInTools({ ...scope, shell, outputSchema: input.outputSchema, grantedHosts }))
+  const builtIn = (await createBuiltInTools({ ...scope, grantedHosts }))
     .map((tool) => (tool.traits?.changesFiles === "named" ? acceptingApprovedWrites(tool) : tool))
     .map((tool) => (scope.agent.sandbox && tool.name === "execute" ? auditingConnections(turn, tool) : tool));
   const extensions =

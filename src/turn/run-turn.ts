@@ -16,7 +16,7 @@ import { runEngine } from "./engine.js";
 import { beginTurn, watchTurn } from "./lease.js";
 import { loadSettings, loadTurnContext } from "./load-context.js";
 import { advanceHomeMarker, checkClaims, checkForRestore } from "./restore-checks.js";
-import { checkWait, waitForModel } from "./waits.js";
+import { checkWait, waitForAgent, waitForModel } from "./waits.js";
 import { acquireWorkspace } from "./workspace.js";
 
 /** Errors that say nothing about the execution, so that another attempt may well succeed. */
@@ -59,7 +59,7 @@ export async function runTurn(
       // Before the seal, since an MCP server may write files as it closes.
       await turn.closeTools();
     }
-    await sealAndSuspend(turn, (locked) => retry && waitForModel(locked, turn, retry));
+    await sealAndSuspend(turn, async (locked) => (retry ? waitForModel(locked, turn, retry) : waitForAgent(locked)));
   });
 
   const { id, phase, turnSeq, turnOpen, wait } = await loadExecution(services.store, request.executionId);

@@ -1,12 +1,19 @@
 // Waiting between turns, which takes no worker slot: a turn records what it waits for, and is suspended.
 import type { Failure } from "../domain/errors.js";
-import type { ExecutionRecord } from "../domain/execution.js";
+import { type ExecutionRecord, isSameRun } from "../domain/execution.js";
+import { getHostState } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs, msBetween } from "../domain/time.js";
 import type { DelayedRetry } from "../harness/port.js";
+import { findUnseenMessage } from "../store/background.js";
+import { listOpenCalls } from "../store/calls.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
+import { loadSession } from "../store/sessions.js";
+import { loadFleet } from "../store/workers.js";
 import { joinQueue, leaveQueue, lockQueue } from "../store/workspace-queue.js";
 import { type Blocker, describeBlocker, findBlocker, releaseWorkspace } from "../store/workspaces.js";
+import { readWaitTimes, waitTool } from "../tools/wait.js";
+import { checkBackground } from "./background.js";
 import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
 
 const FIRST_LOOK_MS = 500;
@@ -22,7 +29,10 @@ export async function checkWait(services: WorkerServices, execution: ExecutionRe
   if (turnOpen) return undefined;
   if (queuedDir === null) {
     const leftMs = wait?.until ? msBetween(store.now(), wait.until) : 0;
-    return leftMs > 0 ? leftMs : undefined;
+    if (leftMs <= 0) return undefined;
+    return wait?.reason === "agent" && execution.background.length > 0
+      ? checkCommands(services, execution, leftMs)
+      : leftMs;
   }
   if (!(await findBlocker(store, execution, queuedDir, store.now()))) return undefined;
 
@@ -39,6 +49,35 @@ export async function checkWait(services: WorkerServices, execution: ExecutionRe
     return until ? Math.max(0, msBetween(locked.now, until)) : Math.max(FIRST_LOOK_MS, msBetween(queuedAt, locked.now));
   };
   return writeExecution(store, toExecutionRef(execution), look, { synced: false });
+}
+
+/** A worker of the commands' host wakes the execution. This covers a user's own worker, and a host that has gone. */
+async function checkCommands(services: WorkerServices, execution: ExecutionRecord, leftMs: number) {
+  const { store, config } = services;
+  const { hostId } = await loadSession(store, execution.sessionId);
+  if (!store.shared || hostId === services.hostId) {
+    if (await checkBackground(services, execution)) return undefined;
+  } else {
+    const fleet = await loadFleet(store, config, store.now());
+    const known = fleet.workers.find((worker) => worker.hostId === hostId);
+    if (known && getHostState(known.hostId, fleet) === "gone") return undefined;
+  }
+  return store.shared ? Math.min(leftMs, config.hostTimeoutMs) : leftMs;
+}
+
+/** Records the wait of the execution's `wait` calls, if it has any. What came since they last looked ends it at once. */
+export async function waitForAgent(locked: LockedExecution): Promise<void> {
+  const { id, background, interrupted } = locked.execution;
+  const calls = (await listOpenCalls(locked, id)).filter(
+    ({ state, tool }) => state === "running" && tool === waitTool.name,
+  );
+  const [earliest] = calls.map(({ prepared }) => readWaitTimes(prepared).until).sort();
+  if (earliest === undefined) return;
+  const isOver =
+    background.some(({ hasEnded }) => hasEnded) ||
+    calls.some(({ id, runNumber }) => interrupted.some(isSameRun({ callId: id, runNumber }))) ||
+    (await findUnseenMessage(locked, locked.execution)) !== undefined;
+  locked.update({ wait: { reason: "agent", until: isOver ? locked.now : earliest }, stalledTurns: 0, error: null });
 }
 
 /** Returns when the wait runs out. No time counts during a discard, or while those ahead only wait for a worker. */

@@ -24,6 +24,11 @@ export function watchForIdleness() {
     watched: (activities: Record<string, Activity>) =>
       Object.fromEntries(Object.entries(activities).map(([name, activity]) => [name, counted(activity)])),
 
+    /** For work that is no activity. */
+    noteBusy(): void {
+      lastBusyAt = performance.now();
+    },
+
     /** Calls back once in each spell in which none of them has run for this long. */
     whenIdle(seconds: number, callback: () => void): void {
       lastBusyAt = performance.now();

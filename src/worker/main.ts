@@ -8,8 +8,10 @@ import type { Environment } from "../domain/environment.js";
 import { errorMessage } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import { endingTaskQueue, hostTaskQueue } from "../domain/temporal-names.js";
+import { type Repeater, repeat } from "../os/repeat.js";
 import { markScheduleDue } from "../store/schedules.js";
 import { createLogger } from "../telemetry/log.js";
+import { watchBackground } from "../turn/background.js";
 import { openHarnesses } from "./harnesses.js";
 import { releaseMemory, watchForIdleness } from "./idle.js";
 import { startOperations } from "./operations.js";
@@ -17,6 +19,7 @@ import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
+const BACKGROUND_POLL_MS = 500;
 const RELEASE_MEMORY_AFTER_SECONDS = 30;
 /** However few turns a worker runs, one slow last snapshot must not delay other endings. */
 const ENDING_SLOTS = 64;
@@ -47,9 +50,17 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
   const manifest = readManifest();
   let isPolling = false;
   let stopOperations: (() => Promise<void>) | undefined;
+  let backgroundWatch: Repeater | undefined;
   try {
     stopOperations = await startOperations(services, connection, () => isPolling && !presence.isDraining());
     const idleness = watchForIdleness();
+    const watch = async (): Promise<void> => {
+      // A worker that left for idleness would wake nobody.
+      if ((await watchBackground(services)) && config.idleTimeoutSeconds) idleness.noteBusy();
+    };
+    backgroundWatch = repeat(watch, BACKGROUND_POLL_MS, (error) =>
+      log.warn({ error: errorMessage(error) }, "background.failed"),
+    );
     const endings = idleness.watched({ EndExecution: createEndExecution(services, registry) });
     // An ending that was scheduled before an upgrade is on a queue for turns.
     const turns = { ...idleness.watched(createExecuteActivities(services, registry)), ...endings };
@@ -97,6 +108,7 @@ export async function runWorker(given: Environment, { onPolling }: { onPolling?(
     await Promise.all([running, harnesses.loadUsualProvider()]);
   } finally {
     await presence.stop({ forGood: false });
+    await backgroundWatch?.stop();
     await harnesses.close();
     await stopOperations?.();
     await services.close();

@@ -103,7 +103,11 @@ export async function findRemade(chains: readonly Chain[], context: ReviewContex
 export async function loadWrites({ store, execution }: ReviewContext): Promise<Write[]> {
   const calls = await listStartedCalls(store, execution.id, { exceptTools: TOOLS_CHANGING_NO_FILE });
   const answeredAt = await loadClosingTimes(store, execution.id);
-  return calls.flatMap((call) => toWrites(call, answeredAt.get(call.id))).sort((a, b) => a.to - b.to);
+  const inBackground = new Set(execution.background.map(({ callId }) => callId));
+  return calls
+    .map((call) => (inBackground.has(call.id) ? { ...call, state: "running" as const } : call))
+    .flatMap((call) => toWrites(call, answeredAt.get(call.id)))
+    .sort((a, b) => a.to - b.to);
 }
 
 function toWrites(call: StartedCall, answeredAt?: string | null): Write[] {

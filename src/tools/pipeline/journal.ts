@@ -16,7 +16,7 @@ import {
 } from "../../store/calls.js";
 import type { DeferredWrite, FencedWrite, LockedExecution } from "../../store/locked-execution.js";
 import type { Store } from "../../store/store.js";
-import type { ClearedCall } from "../tool.js";
+import type { ClearedCall, Finished } from "../tool.js";
 import { CallOrder } from "./order.js";
 import type { Verdict } from "./verdict.js";
 
@@ -117,8 +117,14 @@ export async function openJournal({ store, write, defer, execution, hostId }: Jo
         return recordMove(locked, call, "start", { hostId, prepared, message: call.message, streamedOffset: 0 });
       }).then(track),
 
-    move: (call: CallRecord, move: Exclude<CallMove, "start">, changes?: CallChanges): Promise<CallRecord> =>
-      write((locked) => {
+    move: (
+      call: CallRecord,
+      move: Exclude<CallMove, "start">,
+      changes?: CallChanges,
+      also?: Finished["record"],
+    ): Promise<CallRecord> =>
+      write(async (locked) => {
+        await also?.(locked);
         if (move !== "unstart") locked.update(MADE_PROGRESS);
         // The batch has not begun after all, so its seal is checked again.
         else if (locked.execution.sealSpentBy === call.id) locked.update({ sealSpentBy: null });

@@ -89,7 +89,7 @@ export function createPipeline(context: PipelineContext) {
    */
   async function runInOrder(call: CallRecord, examined: ValidCall): Promise<CallRecord> {
     const { effect } = examined;
-    const changes = changesAnything(effect);
+    const changes = changesAnything(effect) || [call, ...journal.order.openBefore(call)].some(runsInOrder);
     const underWay = journal.order
       .openBefore(call)
       .filter((earlier) => changes || (earlier.reply === call.reply && !earlier.inEngine && mayChange(earlier)))
@@ -114,7 +114,7 @@ export function createPipeline(context: PipelineContext) {
     const verdict = verdictOnCleared(call, examination, consent);
     if ("reason" in verdict) return turnDown(call, verdict);
     const { message, effect } = examination;
-    const missed = changesAnything(effect) && findMissedCall(call);
+    const missed = (changesAnything(effect) || runsInOrder(call)) && findMissedCall(call);
     if (missed) return withhold(call, missed);
     if (verdict.kind === "hold") return journal.move(call, "void", { hold: verdict.hold, message });
     return runCall(context, { ...call, message }, examination);
@@ -148,6 +148,7 @@ export function createPipeline(context: PipelineContext) {
     journal.move(call, "refuse", { outcome: { text: describeStop(missed) } });
 
   const findTool = (name: string): Tool | undefined => context.tools().find((tool) => tool.name === name);
+  const runsInOrder = ({ tool }: CallSummary): boolean => findTool(tool)?.traits?.inOrder ?? false;
   /** For calls of which only the record is at hand. A tool that is safe to repeat changes nothing. */
   const mayChange = ({ tool }: CallSummary): boolean => findTool(tool)?.recover !== runAgain;
 

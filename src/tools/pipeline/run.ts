@@ -1,7 +1,8 @@
 // The last stages of the pipeline: run a cleared call, bound its result, and journal the outcome.
-// Each exported function returns the call as the journal then has it: settled, unknown, or still waiting to start.
+// Each exported function returns the call as the journal then has it: settled, unknown, waiting, or still to start.
 import { askedAfresh, ONE_PERSON } from "../../domain/approval.js";
 import { toFailure } from "../../domain/errors.js";
+import type { Run } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Mask } from "../../domain/mask.js";
 import type { CallOutcome, CallRecord } from "../../domain/records.js";
@@ -23,6 +24,7 @@ export interface RunnerContext {
   blobs: Blobs;
   hostId: string;
   signal: AbortSignal;
+  isInterrupted(run: Run): boolean;
 }
 
 export async function runCall(context: RunnerContext, call: CallRecord, examined: ValidCall): Promise<CallRecord> {
@@ -41,7 +43,8 @@ export async function runCall(context: RunnerContext, call: CallRecord, examined
 /** Finds out what became of a call that an earlier turn left running. Never starts it. */
 export function recoverCall(context: RunnerContext, call: CallRecord, examination: Examination): Promise<CallRecord> {
   const lose = (explanation: string) => recordOutcome(context, call, { kind: "unknown", explanation });
-  if (call.hostId !== context.hostId) return lose("The call was under way on a host that has gone.");
+  const isOnNoHost = examination.kind === "valid" && examination.tool.traits?.suspends;
+  if (call.hostId !== context.hostId && !isOnNoHost) return lose("The call was under way on a host that has gone.");
   if (examination.kind === "refuse") return lose("The call was under way, and its tool can no longer be asked.");
   return invokeTool(context, call, examination, "recover");
 }
@@ -60,6 +63,7 @@ function invokeTool(
       signal,
       streamedOffset: call.streamedOffset,
       stream: (text, offset) => journal.stream(call, text, offset),
+      isInterrupted: () => context.isInterrupted({ callId: call.id, runNumber: call.runNumber }),
     }).catch((error: unknown) => {
       const { code, message } = toFailure(error);
       // Any other error leaves the call running in the journal, for the next turn to recover.
@@ -79,11 +83,17 @@ export async function recordOutcome(
   outcome: RunOutcome,
 ): Promise<CallRecord> {
   const { journal } = context;
+  if (outcome.kind === "waiting") return call;
   if (outcome.kind === "not_started") return journal.move(call, "unstart");
   if (outcome.kind === "finished") {
     if (outcome.failed) noteFact({ kind: "failure", code: "tool_failed" });
     const bounded = await boundOutcome(context, call, outcome);
-    return journal.move(call, outcome.failed ? "fail" : "complete", { outcome: bounded });
+    return journal.move(
+      call,
+      outcome.failed ? "fail" : "complete",
+      { outcome: { ...bounded, background: outcome.background } },
+      outcome.record,
+    );
   }
   const explanation = `${outcome.explanation} It may or may not have had its effect.`;
   const terms = askedAfresh(call.hold?.terms ?? ONE_PERSON);

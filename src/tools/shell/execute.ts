@@ -4,6 +4,7 @@ import { commandsDirectory } from "../../config/home.js";
 import { isShielded } from "../../config/shield.js";
 import type { Effect } from "../../domain/effect.js";
 import { findUrlPasswords } from "../../domain/environment.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { ignoreMissing } from "../../os/files.js";
 import { findTrustedProgram, SYSTEM_PATH } from "../../os/programs.js";
@@ -23,6 +24,7 @@ import {
   type ToolBehavior,
   type ToolScope,
 } from "../tool.js";
+import { checkRoomInBackground, startedInBackground } from "./background.js";
 import { type CommandNetwork, createCommandNetwork } from "./network.js";
 import { createSpoolStreamer, readCommandResult } from "./output.js";
 import { checkBeforeCommand, explainAfterCommand } from "./protected-checkout.js";
@@ -44,15 +46,21 @@ const leaveSandbox = z
   .optional()
   .describe("Run outside the sandbox, which a person may have to approve. Only for what cannot work inside.");
 
-type ExecuteArguments = { command: string; leave_sandbox?: boolean };
+const common = {
+  command,
+  background: z.boolean().optional().describe("Return at once, and let the command run on."),
+  timeout_seconds: z.number().positive().optional().describe("Stop the command after this long."),
+};
+
+type ExecuteArguments = { command: string; background?: boolean; timeout_seconds?: number; leave_sandbox?: boolean };
 
 /** The arguments of `execute` with a sandbox, and so all that an edited call may hold. */
 export const executeArguments = defineArguments<ExecuteArguments>(
-  z.strictObject({ command, leave_sandbox: leaveSandbox }),
+  z.strictObject({ ...common, leave_sandbox: leaveSandbox }),
 );
 
 /** What a model is shown where there is no sandbox to leave. */
-const commandOnlySchema = defineArguments(z.strictObject({ command })).inputSchema;
+const noSandboxSchema = defineArguments(z.strictObject(common)).inputSchema;
 
 /** Nobody is at a terminal. An editor that fails is better than one that accepts whatever it is given. */
 const UNATTENDED = {
@@ -75,6 +83,13 @@ type Call = ClearedCall<ExecuteArguments>;
 
 const preparedSchema = z.object({ mark: z.string(), at: z.number().optional(), head: z.string().optional() });
 
+const RECORDS_GONE: RunOutcome = {
+  kind: "unknown",
+  explanation: "The command's records are on another host, or were deleted.",
+};
+
+const INTERRUPTED = "[The user interrupted this command. Do not run it again unless you are asked to.]";
+
 export const executeTool: BuiltInTool = {
   name: "execute",
   traits: { readOnly: false, changesFiles: "anywhere" },
@@ -89,7 +104,9 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
   const network = wanted && createCommandNetwork(scope, wanted);
   const sandbox = wanted && (await openWorkspaceSandbox(scope, wanted));
   const commandsDir = commandsDirectory(scope.home, scope.sessionId);
-  const timeoutSeconds = scope.agent.limits?.command_timeout_seconds ?? LIMITS.shell.defaultTimeoutSeconds;
+  const longestSeconds = (background?: boolean): number =>
+    scope.agent.limits?.command_timeout_seconds ??
+    (background ? LIMITS.shell.backgroundTimeoutSeconds : LIMITS.shell.defaultTimeoutSeconds);
   const bash = findTrustedProgram("bash", `${scope.environment.PATH ?? ""}:${SYSTEM_PATH}`, [scope.workspaceDir]);
   const toRunAddress = ({ id, runNumber }: Call): RunAddress => ({ commandsDir, callId: id, runNumber });
 
@@ -114,7 +131,7 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
       cwd: scope.workspaceDir,
       // Commands can read their supervisor's memory, so it gets no key that the worker keeps from them.
       masked: { ...findUrlPasswords(scope.environment), ...scope.secrets, ...(isShielded() ? {} : scope.masked) },
-      timeoutMs: timeoutSeconds * 1000,
+      timeoutMs: (call.args.timeout_seconds ?? longestSeconds(call.args.background)) * 1000,
     };
   }
 
@@ -125,30 +142,51 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     earlierRemarks: string[] = [],
   ): Promise<RunOutcome> {
     const { data: prepared } = preparedSchema.safeParse(call.prepared);
-    if (prepared && !hasClaimsMark(commandsDir, prepared.mark)) {
-      return { kind: "unknown", explanation: "The command's records are on another host, or were deleted." };
-    }
+    if (prepared && !hasClaimsMark(commandsDir, prepared.mark)) return RECORDS_GONE;
     const run = toRunAddress(call);
     const onProgress = createSpoolStreamer(spoolPath(run), context);
-    const outcome = await wait(run, { signal: context.signal, onProgress });
+    const outcome = await wait(run, { signal: context.signal, onProgress, isInterrupted: context.isInterrupted });
     if (outcome.kind === "not_started") return outcome;
     if (sandbox && call.args.leave_sandbox) await acceptConfiguration(commandsDir);
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
     const result = await readCommandResult(scope, call.id, spoolPath(run), outcome.exit);
+    // One that succeeded just before the stop was not interrupted.
+    if (context.isInterrupted?.() && outcome.exit.code !== 0) remarks.unshift(INTERRUPTED);
     const aboutGit = prepared?.head ? await explainAfterCommand(scope, prepared.head, result.text) : [];
     remarks.push(...aboutGit.map((remark) => `[${remark}]`));
     const refusals = (!call.args.leave_sandbox && network?.explain(result, prepared?.at ?? 0)) || [];
     return { ...result, text: [result.text, ...refusals.map((refusal) => `[${refusal}]`), ...remarks].join("\n") };
   }
 
+  async function awaitStart(
+    call: Call,
+    start: (run: RunAddress) => Promise<boolean>,
+    remarks: string[] = [],
+  ): Promise<RunOutcome> {
+    const { data: prepared } = preparedSchema.safeParse(call.prepared);
+    if (prepared && !hasClaimsMark(commandsDir, prepared.mark)) return RECORDS_GONE;
+    const run = toRunAddress(call);
+    return (await start(run)) ? startedInBackground(run, call.args.command, remarks) : { kind: "not_started" };
+  }
+
+  /** A longer time is refused and not cut, since the call must run as it was shown. */
+  function checkTimeout({ timeout_seconds: seconds = 0, background }: ExecuteArguments): void {
+    const longest = longestSeconds(background);
+    if (seconds <= longest) return;
+    const advice = longestSeconds(true) > longest ? ", or set background to true" : "";
+    throw new HoldfastError("invalid_arguments", `timeout_seconds can be at most ${longest}; lower it${advice}.`);
+  }
+
   return {
-    description: [formatDescription(timeoutSeconds, sandbox, network), ...describeSecretGrants(scope)].join(" "),
-    inputSchema: sandbox ? executeArguments.inputSchema : commandOnlySchema,
+    description: [formatDescription(longestSeconds, sandbox, network), ...describeSecretGrants(scope)].join(" "),
+    inputSchema: sandbox ? executeArguments.inputSchema : noSandboxSchema,
     parse: executeArguments.parse,
+    validate: async (args) => checkTimeout(args),
     describe: (args) => describeCommand(args, sandbox !== undefined).message,
     effect: (args) => describeCommand(args, sandbox !== undefined).effect,
-    async prepare({ command, leave_sandbox }) {
+    async prepare({ command, leave_sandbox, background }) {
+      if (background) await checkRoomInBackground(scope);
       const head = sandbox && !leave_sandbox ? await checkBeforeCommand(scope, command) : undefined;
       return { mark: markClaimsDirectory(commandsDir), at: Date.now(), ...(head && { head }) };
     },
@@ -156,22 +194,32 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
       // What a background process has made since must not be loaded by this command.
       const remarks = await refuseConfiguration();
       const launch = await buildLaunch(call, context.signal);
+      if (call.args.background)
+        return awaitStart(call, (run) => shell.runInBackground(run, launch, context.signal), remarks);
       return awaitOutcome(call, context, (run, follower) => shell.run(run, launch, follower), remarks);
     },
-    recover: (call, context) => awaitOutcome(call, context, shell.attach),
-    release: (call) => unlink(spoolPath(toRunAddress(call))).catch(ignoreMissing),
+    recover: (call, context) =>
+      call.args.background ? awaitStart(call, shell.hasBegun) : awaitOutcome(call, context, shell.attach),
+    async release(call) {
+      if (!call.args.background) await unlink(spoolPath(toRunAddress(call))).catch(ignoreMissing);
+    },
   };
 }
 
 /** What policy judges of a command, and what an approver reads. */
 export function describeCommand(
-  { command, leave_sandbox }: ExecuteArguments,
+  { command, leave_sandbox, background, timeout_seconds }: ExecuteArguments,
   hasSandbox: boolean,
 ): { effect: Effect; message: string } {
   const confinement = !hasSandbox ? "none" : leave_sandbox ? "leaves_sandbox" : "sandboxed";
+  const manner = [
+    background && " in the background",
+    confinement === "leaves_sandbox" && " outside the sandbox",
+    timeout_seconds && ` for at most ${timeout_seconds} s`,
+  ];
   return {
     effect: { kind: "shell", command, confinement },
-    message: `Execute command${confinement === "leaves_sandbox" ? " outside the sandbox" : ""}: ${command}`,
+    message: `Execute command${manner.filter(Boolean).join("")}: ${command}`,
   };
 }
 
@@ -185,13 +233,18 @@ async function commandEnvironment(command: string, scope: ToolScope): Promise<Re
   return environment;
 }
 
-function formatDescription(timeoutSeconds: number, sandbox?: Sandbox, network?: CommandNetwork): string {
+function formatDescription(
+  longestSeconds: (background?: boolean) => number,
+  sandbox?: Sandbox,
+  network?: CommandNetwork,
+): string {
   const general =
     "Runs a bash command in the workspace and returns its output (stdout and stderr together) and exit code. " +
     "Each call starts a new shell, so `cd` and variables do not carry over. There is no terminal, stdin is empty " +
-    `and editors fail, so pass flags that avoid prompts. A command is stopped after ${timeoutSeconds} seconds. ` +
-    "Start a server with `&` and send its output to a file: the call returns at once, and the server lives until " +
-    "you finish this task.";
+    `and editors fail, so pass flags that avoid prompts. A command is stopped after ${longestSeconds()} seconds. ` +
+    "Run a server, or a long build or test, with background: true. The call then returns at once with an id for " +
+    `read_output and stop_command, and you are told when the command ends. It may run ${longestSeconds(true)} seconds. ` +
+    "Whatever still runs when you give your final answer is stopped, so first call wait for what has to finish.";
   if (!sandbox || !network) return general;
   return `${general} Commands run in a sandbox: they can write only in the workspace and ${sandbox.tempDirName}, and cannot read credentials. Files such as .env show a stand-in, unless the command names them and a person approves it. Changing git's settings or hooks, or an agent's such as .claude, takes leave_sandbox. ${network.describe(sandbox)}`;
 }

@@ -8,7 +8,9 @@ import type { CallRecord } from "../../domain/records.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
 import { type BlobSlice, outputBlobKey, readFileLazily } from "../../store/blobs/blobs.js";
+import { loadExecution } from "../../store/executions.js";
 import {
+  type BuiltInScope,
   type BuiltInTool,
   defineArguments,
   type Finished,
@@ -92,34 +94,47 @@ const readOutputSchema = z.strictObject({
   // The id becomes part of a blob's key, so it must not be able to name another session's.
   call_id: z
     .string()
-    .regex(/^\w[\w.:-]{0,127}$/, "Give the call id that the shortened result names")
-    .describe("The id that the shortened result names."),
+    .regex(/^\w[\w.:-]{0,127}$/, "Give the call id that the earlier result names")
+    .describe("The id that the earlier result names."),
   offset: z.int().nonnegative().optional().describe("The byte to start at. Default 0."),
 });
 
 export const readOutputTool: BuiltInTool = { name: "read_output", traits: READ_ONLY, create: createReadOutput };
 
-function createReadOutput(scope: ToolScope): ToolBehavior<z.infer<typeof readOutputSchema>> {
+function createReadOutput(scope: BuiltInScope): ToolBehavior<z.infer<typeof readOutputSchema>> {
   return {
-    description: "Reads, a page at a time, the output of an earlier call whose result was too long to show whole.",
+    description:
+      "Reads, a page at a time, the output of a background command, or of an earlier call whose result was too long to show whole.",
     ...defineArguments(readOutputSchema),
     describe: (args) => `Read the output of ${args.call_id}`,
     effect: () => ({ kind: "none" }),
     recover: runAgain,
     async run({ args: { call_id: callId, offset = 0 } }) {
-      const slice = await scope.blobs.read(outputBlobKey(scope.sessionId, callId), offset, shownOutputBytes);
+      const stored = await scope.blobs.read(outputBlobKey(scope.sessionId, callId), offset, shownOutputBytes);
+      const slice = stored ?? (await readBackgroundSpool(scope, callId, offset));
       if (!slice) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
       const { size } = slice;
-      if (offset >= size) return failedResult(`The offset ${offset} is past the end: ${size} bytes are kept.`);
+      if (offset > size || (stored && offset === size && size > 0))
+        return failedResult(`The offset ${offset} is past the end: ${size} bytes are kept.`);
 
       const isLast = offset + slice.bytes.length >= size;
-      const bytes = isLast ? slice.bytes : withWholeEnd(slice.bytes);
+      const bytes = isLast && stored ? slice.bytes : withWholeEnd(slice.bytes);
       const end = offset + bytes.length;
-      const next = isLast ? "This is the end." : `The next offset is ${end}.`;
+      const next = isLast
+        ? stored
+          ? "This is the end."
+          : "More may come; call wait for its end."
+        : `The next offset is ${end}.`;
       const text = `${decodeOutput(withWholeStart(bytes))}\n[Bytes ${offset} to ${end} of ${size}. ${next}]`;
       return { kind: "finished", text };
     },
   };
+}
+
+async function readBackgroundSpool({ store, home, sessionId, executionId }: BuiltInScope, id: string, offset: number) {
+  const command = (await loadExecution(store, executionId)).background.find(({ callId }) => callId === id);
+  const commandsDir = commandsDirectory(home, sessionId);
+  return command && readSpool(spoolPath({ commandsDir, ...command }), offset, shownOutputBytes);
 }
 
 function describeExit(exit: Exit, spoolBytes: number): string[] {

@@ -1,0 +1,153 @@
+// Commands that run on after their call has returned: what became of them, and `stop_command`.
+import { z } from "zod";
+import { commandsDirectory } from "../../config/home.js";
+import { errorMessage, HoldfastError } from "../../domain/errors.js";
+import { type BackgroundCommand, type ExecutionRecord, isSameRun, type Run } from "../../domain/execution.js";
+import { LIMITS } from "../../domain/limits.js";
+import { firstChars, formatDuration } from "../../domain/text.js";
+import { type RunAddress, spoolPath } from "../../shell/claim.js";
+import type { CommandOutcome } from "../../shell/shell.js";
+import { type BackgroundEnd, recordBackgroundEnd } from "../../store/background.js";
+import { outputBlobKey, readFileLazily } from "../../store/blobs/blobs.js";
+import { loadExecution } from "../../store/executions.js";
+import {
+  type BuiltInScope,
+  type BuiltInTool,
+  defineArguments,
+  type Finished,
+  failedResult,
+  runAgain,
+  type ToolBehavior,
+} from "../tool.js";
+import { createCommandNetwork } from "./network.js";
+import { readCommandResult } from "./output.js";
+
+const TITLE_CHARS = 80;
+
+/** An end, with the output and exit code as the model reads them. */
+export type EndedCommand = BackgroundEnd & { text: string };
+
+type OutputScope = Pick<BuiltInScope, "home" | "sessionId" | "blobs" | "log">;
+
+export const toRunAddress = ({ home, sessionId }: Pick<OutputScope, "home" | "sessionId">, run: Run): RunAddress => ({
+  commandsDir: commandsDirectory(home, sessionId),
+  callId: run.callId,
+  runNumber: run.runNumber,
+});
+
+export const nameCommands = (commands: readonly BackgroundCommand[]): string =>
+  commands.map(({ callId, title }) => `${callId} (\`${title}\`)`).join(", ");
+
+export async function checkRoomInBackground({ store, executionId }: BuiltInScope): Promise<void> {
+  const { background } = await loadExecution(store, executionId);
+  if (background.length < LIMITS.shell.backgroundCommands) return;
+  const message = `At most ${LIMITS.shell.backgroundCommands} commands can be in the background; call wait, or stop_command for one of ${nameCommands(background)}.`;
+  throw new HoldfastError("invalid_arguments", message);
+}
+
+/** The result of the call that started a command. Storing it puts the command on its execution's list. */
+export function startedInBackground({ callId, runNumber }: Run, command: string, remarks: string[]): Finished {
+  const line = command.trim().replace(/\s+/g, " ");
+  const title = line.length > TITLE_CHARS ? `${firstChars(line, TITLE_CHARS - 1)}…` : line;
+  const started = `Started in the background as ${callId}. You will be told when it ends; call wait to sleep until then.`;
+  return {
+    kind: "finished",
+    text: [started, ...remarks].join("\n"),
+    background: "running",
+    record(locked) {
+      const entry = { callId, runNumber, title, startedAt: locked.now };
+      locked.update({ background: [...locked.execution.background, entry] });
+    },
+  };
+}
+
+/** Those of the execution's background commands that have ended. Nothing is recorded but their output. */
+export async function listEnded(
+  scope: OutputScope & Pick<BuiltInScope, "shell">,
+  { background, interrupted }: Pick<ExecutionRecord, "background" | "interrupted">,
+): Promise<EndedCommand[]> {
+  const ended: EndedCommand[] = [];
+  for (const command of background) {
+    const outcome = await scope.shell.findOutcome(toRunAddress(scope, command));
+    const stoppedBy = interrupted.some(isSameRun(command)) ? "the user" : undefined;
+    if (outcome) ended.push(await describeEnd(scope, command, outcome, stoppedBy));
+  }
+  return ended;
+}
+
+async function describeEnd(
+  scope: OutputScope,
+  command: BackgroundCommand,
+  outcome: CommandOutcome,
+  stoppedBy: string | undefined,
+): Promise<EndedCommand> {
+  const subject = `The background command \`${command.title}\``;
+  if (outcome.kind !== "exited") {
+    await keepOutput(scope, command);
+    const summary = `${subject} has an unknown outcome: it may or may not have had its effect, and it was not run again.`;
+    const cause =
+      outcome.kind === "unknown" ? outcome.explanation : "Its records are on another host, or were deleted.";
+    return { command, state: "unknown", summary, text: `${cause} Check before you rely on it or repeat it.` };
+  }
+  const { exit } = outcome;
+  const result = await readCommandResult(scope, command.callId, spoolPath(toRunAddress(scope, command)), exit);
+  if (result.outputBytes === undefined) await keepOutput(scope, command);
+  // One that succeeded just before the stop was not stopped.
+  const wasStopped = stoppedBy !== undefined && exit.code !== 0;
+  const how = wasStopped ? `was stopped by ${stoppedBy}` : exit.timed_out ? "timed out" : "ended";
+  return {
+    command,
+    state: wasStopped || exit.timed_out ? "stopped" : "exited",
+    summary: `${subject} ${how} after ${formatDuration(exit.duration_ms)}, with exit code ${exit.code}.`,
+    text: result.text,
+    exitCode: exit.code,
+    outputBytes: exit.output_bytes,
+  };
+}
+
+/** The call's own result has none of the output, so `read_output` and the API need even a short one stored. */
+export async function keepOutput(scope: OutputScope, command: BackgroundCommand): Promise<void> {
+  const { callId } = command;
+  await scope.blobs
+    .put(outputBlobKey(scope.sessionId, callId), readFileLazily(spoolPath(toRunAddress(scope, command))))
+    .catch((error: unknown) => scope.log.warn({ callId, error: errorMessage(error) }, "output.not_kept"));
+}
+
+/** The output of a command that has ended, and what the sandbox's network refused meanwhile. */
+export function formatOutput(scope: BuiltInScope, { command, text, exitCode }: EndedCommand): string {
+  const { sandbox } = scope.agent;
+  const network = sandbox ? createCommandNetwork(scope, sandbox === true ? {} : sandbox) : undefined;
+  const refusals = network?.explain({ kind: "finished", text, exitCode }, Date.parse(command.startedAt)) ?? [];
+  return [text, ...refusals.map((refusal) => `[${refusal}]`)].join("\n");
+}
+
+const stopSchema = z.strictObject({ call_id: z.string().max(128).describe("The id that `execute` gave the command.") });
+
+export const stopCommandTool: BuiltInTool = {
+  name: "stop_command",
+  traits: { readOnly: false, changesFiles: "never", inOrder: true },
+  create: (scope): ToolBehavior<z.infer<typeof stopSchema>> => ({
+    description: "Stops a background command with all of its processes, and returns its output.",
+    ...defineArguments(stopSchema),
+    describe: (args) => `Stop the background command ${args.call_id}`,
+    effect: () => ({ kind: "none" }),
+    recover: runAgain,
+    async run({ args }, { signal }) {
+      const { background } = await loadExecution(scope.store, scope.executionId);
+      const command = background.find(({ callId }) => callId === args.call_id);
+      if (!command) {
+        const others = background.length > 0 ? `These are: ${nameCommands(background)}.` : "None is.";
+        return failedResult(`${args.call_id} is not a background command that is running. ${others}`);
+      }
+      const run = toRunAddress(scope, command);
+      const before = await scope.shell.findOutcome(run);
+      const outcome = before ?? (await scope.shell.attach(run, { signal, onProgress() {}, isInterrupted: () => true }));
+      const end = await describeEnd(scope, command, outcome, before ? undefined : "the agent");
+      return {
+        kind: "finished",
+        text: `${end.summary}\n${formatOutput(scope, end)}`,
+        record: async (locked) => void (await recordBackgroundEnd(locked, end)),
+      };
+    },
+  }),
+};
