@@ -697,6 +697,28 @@ export const LIMITS = {
     messageChars: 4000,
     /** The same for Slack. */
     slackMessageChars: 2900, // Slack refuses a block of over 3000.
+    /** The result in a notice. A longer one is shortened, and says so. */
+    resultChars: 32_000,
+  },
+
+  /** Slack and ntfy */
+  chat: {
+    /** Topics, and channels, in `config.yaml`. With more, the control plane does not start, and names the line. */
+    receivers: 100,
+    /** A call with its place and the reason why it is held, in ntfy. A longer one is approved on the page. */
+    ntfyBytes: 700, // Push services carry 4,000 bytes, in which ntfy puts the text and the buttons twice.
+    /** The lines of such a call. A notification shows its buttons even where it hides further lines. */
+    ntfyLines: 8,
+    /** A result in ntfy. A longer one is cut, and ends in an ellipsis. */
+    ntfyResultBytes: 1300,
+    /** A call or a result in Slack. A longer call is approved on the page, and a longer result is cut. */
+    slackBytes: 2900,
+    /** The lines of a call in Slack. With more, it is approved on the page. */
+    slackLines: 40,
+    /** The age of a signed request from Slack. An older one is refused. */
+    signatureAgeMs: 300_000,
+    /** The wait between two tries at a delivery. It doubles up to this. */
+    longestRetryMs: 60_000,
   },
 
   /** Command line */

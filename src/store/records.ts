@@ -65,7 +65,30 @@ export interface NotifyMessage {
   offerIds: string[];
 }
 
-export type OutboxMessage = SignalMessage | NotifyMessage | { kind: `webhook:${string}`; body: string };
+/** The outbox's queue for one ntfy topic or Slack channel. */
+export type ChatQueue = `chat:${string}`;
+
+/** Why a press did nothing. `about` is the Slack user to tell, or the approval of an ntfy message. */
+export interface ChatNote {
+  about: string;
+  text: string;
+}
+
+/** A chat message that shows an open approval, with the state and approvers that it shows. */
+export interface ChatMessageRecord extends Pick<ApprovalRecord, "state" | "approvers"> {
+  offerId: string;
+  queue: ChatQueue;
+  /** What the service calls the message. Null until it is posted. */
+  reference: string | null;
+  /** Set while its posting or an update is in the outbox. */
+  queuedAt: string | null;
+}
+
+export type OutboxMessage =
+  | SignalMessage
+  | NotifyMessage
+  | { kind: `webhook:${string}`; body: string }
+  | ({ kind: ChatQueue } & ({ offerId: string } | { executionId: string } | { note: ChatNote }));
 
 export interface OutboxRecord {
   id: string;
@@ -275,6 +298,7 @@ export interface Records {
   audit: AuditRecord;
   rules: RuleRecord;
   outbox: OutboxRecord;
+  chatMessages: ChatMessageRecord;
   workers: WorkerRecord;
   fingerprints: { name: string; fingerprint: string };
   witnesses: HomeMarker;

@@ -12,6 +12,7 @@ import { background } from "./007-background.js";
 import { prompts } from "./008-prompts.js";
 import { indexStoredRuns, search } from "./009-search.js";
 import { applies } from "./010-applies.js";
+import { chatMessages } from "./011-chat-messages.js";
 
 /** Statements, and the work on stored rows that SQL cannot do. */
 type Migration = string | [statements: string, convert: (queries: Queries) => Promise<void>];
@@ -28,6 +29,7 @@ const MIGRATIONS: Migration[] = [
   prompts,
   [search, indexStoredRuns],
   applies,
+  chatMessages,
 ];
 
 async function readVersion(queries: Queries): Promise<number> {
