@@ -28,6 +28,8 @@ import { describeWait } from "./waiting.js";
 
 export const LONGEST_CHARACTER_BYTES = 4;
 
+const NOT_AN_ANSWER = "The agent reads this message once its question is answered or skipped.";
+
 type ExecutionFilter = PageRequest & { sessionId?: string; phase?: Phase };
 type ByteRange = { offset: number; limit: number };
 
@@ -183,6 +185,8 @@ export const steerExecution = operation("submitter", async (control, caller, id:
     checkOpen(locked);
     await addNote(locked, { ...toExecutionRef(execution), text, steering: true });
     locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: caller.name });
+    const pending = await listPendingApprovals(locked, execution.id);
+    if (pending.some(({ shown }) => shown.reason === "question")) locked.emit({ type: "notice", text: NOT_AN_ANSWER });
     await wakeAgent(locked);
   });
   return readExecution(control, caller, execution.id);

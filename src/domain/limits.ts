@@ -60,6 +60,15 @@ export const LIMITS = {
   },
 
   /** Approvals */
+  questions: {
+    /** A question that the agent asks. A longer one is refused, and the model is told. The answer is a comment. */
+    textChars: 20_000,
+    /** The answers that a question suggests. With more it is refused, and the model is told. */
+    options: 50,
+    /** Each of those. With a longer one the question is refused, and the model is told. */
+    optionChars: 2000,
+  },
+
   approvals: {
     /** Entries in `changed_paths`. The explanation gives the true count. */
     changedPaths: 1000,

@@ -1,3 +1,4 @@
+import { askUserTool } from "./ask-user.js";
 import { lsTool, readFileTool } from "./files/read-tools.js";
 import { globTool, grepTool } from "./files/search-tools.js";
 import { deleteTool, editFileTool, writeFileTool } from "./files/write-tools.js";
@@ -25,6 +26,7 @@ export const BUILT_IN_TOOLS: readonly BuiltInTool[] = [
   grepTool,
   webFetchTool,
   allowHostTool,
+  askUserTool,
   submitResultTool,
 ];
 

@@ -8,6 +8,7 @@ import {
   interruptRequestSchema,
   outputPageSchema,
   phaseSchema,
+  planDecisionSchema,
   steerRequestSchema,
   toolCallSchema,
 } from "../../api/executions.js";
@@ -23,6 +24,7 @@ import {
   steerExecution,
 } from "../../control/executions.js";
 import { interruptExecution } from "../../control/interrupt.js";
+import { decidePlan } from "../../control/plans.js";
 import { createExecution } from "../../control/submit.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -75,6 +77,13 @@ export const executionRoutes = {
     reply: [202, "The request is stored; the call's end follows.", executionSchema],
     handle: async (interrupt, { params, body, log }) =>
       logged(log, "execution.interrupted", await interrupt(params.id, body.call_id)),
+  }),
+
+  decidePlan: route("POST /v1/executions/{id}/plan/decision", decidePlan, {
+    summary: "Approve a plan, as it is or edited, or send it back",
+    body: planDecisionSchema,
+    reply: [200, "The session's next execution. The same decision again gives the same one.", executionSchema],
+    handle: async (decide, { params, body, log }) => logged(log, "plan.decided", await decide(params.id, body)),
   }),
 
   pauseExecution: commandRoute("pause", "Pause an execution"),

@@ -6,6 +6,7 @@ import type { Effect } from "../../domain/effect.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { pathWithin } from "../../domain/paths.js";
+import { ASK_USER } from "../../domain/question.js";
 import { createQueue } from "../../domain/queue.js";
 import { argsToRun, type CallRecord } from "../../domain/records.js";
 import { firstChars } from "../../domain/text.js";
@@ -34,6 +35,7 @@ interface AdmittedCall {
 }
 
 const { repeatsBeforeWarning, repeatsBeforeStop } = LIMITS.executions;
+const BEFORE_THE_ANSWER = "You made it before you had the answer to your question. Repeat it if it is still right.";
 const LONGEST_CYCLE = 3;
 const LOOP_WARNING = `Warning: you have made the same calls with the same results ${repeatsBeforeWarning} times or more. Do something else; at ${repeatsBeforeStop} the run is stopped.`;
 
@@ -95,6 +97,7 @@ export function createPipeline(context: PipelineContext) {
       .filter((earlier) => changes || (earlier.reply === call.reply && !earlier.inEngine && mayChange(earlier)))
       .flatMap(({ id }) => inFlight.get(id) ?? []);
     await Promise.all(underWay);
+    if (changes && followsQuestion(call)) return turnDown(call, { kind: "refuse", reason: BEFORE_THE_ANSWER });
     if (changes && journal.order.openBefore(call).some(({ inEngine }) => !inEngine)) {
       const missed = findMissedCall(call);
       if (effect.kind === "write") waitingWrites.set(call.id, effect.path);
@@ -127,6 +130,12 @@ export function createPipeline(context: PipelineContext) {
     if (!running || !outcome || outcome === "suspended") return running ?? call;
     return recordOutcome(context, running, { kind: "finished", text: outcome.text, failed: outcome.isError });
   }
+
+  /** The answer may well be "no", so a change must not wait behind the question and then go ahead. */
+  const followsQuestion = (call: CallRecord): boolean =>
+    journal.order
+      .openBefore(call)
+      .some(({ tool, parentCallId }) => tool === ASK_USER && parentCallId === call.parentCallId);
 
   /** The earlier call that this one may have relied on, and that did not run. */
   function findMissedCall(call: CallRecord): CallSummary | undefined {
