@@ -8,6 +8,7 @@ import { type ErrorCode, errorMessage, HoldfastError, systemErrorCode } from "..
 import { isJsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatBytes } from "../domain/text.js";
+import { adviseOnMissingPath } from "../os/near-path.js";
 import { decodeText } from "../os/text.js";
 import { checkValue, formatIssue, type KeyPath, type ValueIssue } from "./validation.js";
 
@@ -77,7 +78,6 @@ export async function parseUserFile(path: string, code: ErrorCode): Promise<Omit
 }
 
 const READ_ERRORS: Record<string, string> = {
-  ENOENT: "does not exist; check the path",
   ENOTDIR: "does not exist; check the path",
   EISDIR: "is a directory; name a file in it",
   EACCES: "cannot be read; check its permissions",
@@ -86,7 +86,9 @@ const READ_ERRORS: Record<string, string> = {
 async function readContent(path: string, code: ErrorCode): Promise<Pick<UserFile, "bytes" | "text">> {
   const fileBytes = LIMITS.agents.fileBytes;
   // A stream, so that a pipe works and an endless file ends.
-  const bytes = await buffer(createReadStream(path, { end: fileBytes })).catch((error: unknown) => {
+  const bytes = await buffer(createReadStream(path, { end: fileBytes })).catch(async (error: unknown) => {
+    if (systemErrorCode(error) === "ENOENT")
+      throw new HoldfastError(code, `${path} does not exist; ${await adviseOnMissingPath(path)}`, { cause: error });
     const problem = READ_ERRORS[systemErrorCode(error) ?? ""] ?? `cannot be read (${errorMessage(error)})`;
     throw new HoldfastError(code, `${path} ${problem}.`, { cause: error });
   });

@@ -8,6 +8,8 @@ export type Effect =
       namesOnly?: boolean;
       /** The path as the call gave it, which may be a link. */
       named?: string;
+      /** Set for a file in the session's temp directory, whose `path` is the absolute one that commands know. */
+      hostPath?: string;
     }
   | {
       kind: "write";
@@ -19,6 +21,7 @@ export type Effect =
       /** The call's result depends on what the file holds, so it counts as a read too. */
       reads?: boolean;
       named?: string;
+      hostPath?: string;
     }
   | { kind: "shell"; command: string; confinement: "none" | "sandboxed" | "leaves_sandbox" }
   | { kind: "mcp"; server: string; tool: string }

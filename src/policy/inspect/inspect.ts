@@ -1,7 +1,7 @@
 // The part of an evaluation that depends on the disk: secrets that a call would read, and bytes that it would destroy.
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { delimiter, join, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import type { Effect } from "../../domain/effect.js";
 import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -41,10 +41,10 @@ export async function inspect(effect: Effect, ruleSet: RuleSet, options: Inspect
   const files = new WorkspaceFiles(workspaceDir);
 
   if (effect.kind === "read" || (effect.kind === "write" && effect.reads)) {
-    const path = join(workspaceDir, effect.path);
+    const path = effect.hostPath ?? join(workspaceDir, effect.path);
     const isFile = (await stat(path).catch(() => undefined))?.isFile();
     const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
-    const finder = new SecretFinder(files, isAllowed);
+    const finder = new SecretFinder(effect.hostPath ? new WorkspaceFiles(dirname(path)) : files, isAllowed);
     const named = files.shown(resolve(workspaceDir, effect.named ?? effect.path));
     const otherName = named === effect.path ? undefined : named;
     const secret = isFile && !isAllowed(named) && (finder.byName(otherName) ?? (await finder.inFile(path)));

@@ -82,7 +82,11 @@ export async function openSandbox(scopeNow: () => SandboxScope, searchPath: stri
   };
 }
 
-const tempDirectory = (home: string, sessionId: string): string => join(sessionDirectory(home, sessionId), "tmp");
+/** Where a sandboxed command finds the session's temp directory, if not at its own path. */
+export const TEMP_MOUNT = isBubblewrap ? "/tmp" : undefined;
+
+export const tempDirectory = (home: string, sessionId: string): string =>
+  join(sessionDirectory(home, sessionId), "tmp");
 
 /** The paths by which a sandboxed command knows the directory of its settings, and that of its caches. */
 export const locateInside = (home: string, sessionId: string, settingsDir: string) => ({

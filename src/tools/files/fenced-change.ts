@@ -15,7 +15,7 @@ import {
   rm,
   writeFile,
 } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { sessionDirectory } from "../../config/home.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
@@ -35,6 +35,7 @@ export const ABSENT_VERSION = "absent";
 
 /** What the journal keeps of a change before it starts. `before` and `after` are versions of the path. */
 export const changeIntentSchema = z.object({
+  /** Relative to the workspace, or absolute for a file in the session's temp directory. */
   path: z.string(),
   before: z.string(),
   after: z.string(),
@@ -60,10 +61,12 @@ export async function readVersion(hostPath: string): Promise<string> {
   return content ? computeContentVersion(content) : `inode ${stats.ino} ${stats.size} ${stats.mtimeMs}`;
 }
 
+export const toIntentPath = ({ area, path, hostPath }: FileLocation): string => (area === "temp" ? hostPath : path);
+
 /** The prepared change, provided that the path still leads where it did. */
 export function requireIntent(location: FileLocation, call: ClearedCall<unknown>): ChangeIntent {
   const intent = changeIntentSchema.parse(call.prepared);
-  if (intent.path !== location.path) throw changedMeanwhileError(intent.path);
+  if (intent.path !== toIntentPath(location)) throw changedMeanwhileError(intent.path);
   return intent;
 }
 
@@ -114,7 +117,7 @@ export const changedMeanwhileError = (path: string): HoldfastError =>
 function toChangeRun(scope: FileScope, call: ClearedCall<unknown>) {
   const intent = changeIntentSchema.parse(call.prepared);
   const name = computeDigest([scope.sessionId, call.id, call.runNumber]).slice(0, 24);
-  const target = join(scope.workspaceDir, intent.path);
+  const target = resolve(scope.workspaceDir, intent.path);
   const fence = join(sessionDirectory(scope.home, scope.sessionId), "fences", name);
   const stagingDir = join(dirname(target), STAGING_PREFIX + name);
   return { intent, target, stagingDir, fence, versions: `${fence}.versions` };

@@ -1,14 +1,15 @@
 // Turns a path from the model into a location that the file tools may touch.
-import { lstat, readlink, realpath } from "node:fs/promises";
-import { basename, dirname, isAbsolute, join, normalize, resolve } from "node:path";
+import { lstat, mkdir, readlink, realpath } from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, normalize, relative, resolve } from "node:path";
 import { z } from "zod";
 import { FILES_MOUNT, filesDirectory } from "../../config/home.js";
 import type { Effect } from "../../domain/effect.js";
 import { LIMITS } from "../../domain/limits.js";
-import { pathWithin } from "../../domain/paths.js";
+import { isWithin, pathWithin } from "../../domain/paths.js";
 import { pathExists } from "../../os/file-tree.js";
 import { ignoreMissing } from "../../os/files.js";
 import { createPathResolver, listPrivatePaths } from "../../shell/sandbox/layout.js";
+import { TEMP_MOUNT, tempDirectory } from "../../shell/sandbox/sandbox.js";
 import type { ToolScope } from "../tool.js";
 import { explainSystemError, toolError } from "./errors.js";
 
@@ -23,7 +24,8 @@ export const pathSchema = z
   .refine((path) => !path.includes("\0"), "A path cannot hold a NUL character");
 
 export interface FileLocation {
-  area: "workspace" | "mount";
+  /** `temp` is the directory that sandboxed commands have for temporary files. */
+  area: "workspace" | "mount" | "temp";
   /** The real directory of the area. */
   root: string;
   /** Absolute, with symlinks resolved. */
@@ -46,7 +48,10 @@ export async function locateWritable(
 ): Promise<FileLocation> {
   const location = await locate(scope, given, { keepLink });
   if (location.area === "mount") throw toolError(`${given} is read-only; write inside the workspace instead.`);
-  if (location.path === "") throw toolError(`${given} is the workspace itself; name something inside it.`);
+  if (location.path === "")
+    throw toolError(
+      `${given} is the ${location.area === "temp" ? "temp directory" : "workspace"} itself; name something inside it.`,
+    );
   if (location.innerHome && pathWithin(location.hostPath, location.innerHome) !== undefined) {
     throw toolError(`${given} holds Holdfast's own home, which file tools do not touch.`);
   }
@@ -60,17 +65,49 @@ export async function locateWritable(
 }
 
 /** How the tools name a path in their results. The same text is valid as an argument. */
-export const formatPath = ({ area }: FileLocation, path: string): string =>
-  area === "mount" ? join(FILES_MOUNT, path) : path || ".";
+export const formatPath = ({ area, root }: FileLocation, path: string): string =>
+  area === "workspace" ? path || "." : join(area === "mount" ? FILES_MOUNT : (TEMP_MOUNT ?? root), path);
+
+/** How policy knows a location. */
+export const toEffectPath = (location: FileLocation): { path: string; hostPath?: string } =>
+  location.area === "temp"
+    ? { path: join("/tmp", location.path), hostPath: location.hostPath }
+    : { path: location.path || "." };
 
 export const toReadEffect = (location: FileLocation): Effect =>
-  location.area === "mount" ? { kind: "none" } : { kind: "read", path: location.path || "." };
+  location.area === "mount" ? { kind: "none" } : { kind: "read", ...toEffectPath(location) };
+
+/** The ways in which an absolute path can begin. */
+export const listAreaPrefixes = (scope: FileScope): string[] => [
+  scope.workspaceDir,
+  FILES_MOUNT,
+  ...listTempPrefixes(scope),
+];
+
+const listTempPrefixes = ({ agent, home, sessionId }: FileScope): string[] =>
+  agent.sandbox ? [tempDirectory(home, sessionId), "$TMPDIR", ...(TEMP_MOUNT ? [TEMP_MOUNT] : [])] : [];
+
+/** The part of a path that lies below the session's temp directory. */
+function findInTemp(scope: FileScope, given: string): string | undefined {
+  const path = normalize(given.replace(/^\$\{TMPDIR\}/, () => "$TMPDIR"));
+  const prefix = listTempPrefixes(scope).find((each) => isWithin(each, path));
+  if (prefix === undefined) return undefined;
+  const below = relative(prefix, path);
+  // Of a workspace that lies in /tmp itself, commands see the way there and not the temp directory.
+  const toWorkspace = prefix === TEMP_MOUNT ? pathWithin(prefix, scope.workspaceDir) : undefined;
+  return toWorkspace === "" || toWorkspace?.split("/")[0] === below.split("/")[0] ? undefined : below;
+}
+
+const areaDirectory = ({ home, sessionId, workspaceDir }: FileScope, area: FileLocation["area"]): string =>
+  area === "workspace" ? workspaceDir : (area === "temp" ? tempDirectory : filesDirectory)(home, sessionId);
 
 async function resolveLocation(scope: FileScope, given: string, keepLink: boolean): Promise<FileLocation> {
   const mounted = isAbsolute(given) ? pathWithin(FILES_MOUNT, given) : undefined;
-  const area = mounted === undefined ? "workspace" : "mount";
-  const root = await followLinks(area === "mount" ? filesDirectory(scope.home, scope.sessionId) : scope.workspaceDir);
-  const named = mounted === undefined ? await toAbsolutePath(root, given) : join(root, mounted);
+  const below = mounted ?? findInTemp(scope, given);
+  const area = below === undefined ? "workspace" : mounted === undefined ? "temp" : "mount";
+  const root = await followLinks(areaDirectory(scope, area));
+  if (area === "temp") await mkdir(root, { recursive: true, mode: 0o700 });
+  const named = below === undefined ? await toAbsolutePath(root, given) : join(root, below);
   const isKeptLink = keepLink && (await lstat(named).catch(ignoreMissing))?.isSymbolicLink();
   const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
   const path = pathWithin(root, hostPath);

@@ -7,12 +7,15 @@ import { errorMessage, HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { firstChars, formatBytes } from "../../domain/text.js";
+import { ignoreMissing } from "../../os/files.js";
 import { STAGING_PREFIX } from "../../workspace/live-files.js";
 import { type BuiltInTool, defineArguments, type Finished, READ_ONLY, runAgain, type ToolBehavior } from "../tool.js";
 import { decodeTextFile, detectImageType, readRegularFile, splitLines } from "./content.js";
 import { explainSystemError, toolError } from "./errors.js";
 import { computeContentVersion } from "./fenced-change.js";
-import { type FileLocation, type FileScope, formatPath, locate, pathSchema, toReadEffect } from "./locate.js";
+import { type FileScope, formatPath, locate, pathSchema, toReadEffect } from "./locate.js";
+import { missingFileError } from "./missing.js";
+import type { ReadContext } from "./walk.js";
 
 /** A longer line is shown as several rows, so that all of it can be reached by paging. */
 const MAX_ROW_CHARS = 5000;
@@ -112,12 +115,6 @@ function formatPage(text: string, { file_path, offset, limit, column }: z.infer<
   return end < count ? continueAt(`offset ${end}`) : page.text({ ifEmpty: "" });
 }
 
-export interface ReadContext {
-  scope: FileScope;
-  location: FileLocation;
-  signal: AbortSignal;
-}
-
 interface ReadTool<Args> extends Pick<ToolBehavior<Args>, "description" | "describe"> {
   name: string;
   schema: z.ZodType<Args>;
@@ -133,7 +130,10 @@ export function defineReadTool<Args>({ name, schema, path, read, ...wording }: R
     effect: async (args) => toReadEffect(await locate(scope, path(args, scope))),
     async run({ args }, { signal }) {
       try {
-        const location = await locate(scope, path(args, scope));
+        const given = path(args, scope);
+        const location = await locate(scope, given);
+        const stats = await lstat(location.hostPath).catch(ignoreMissing).catch(explainSystemError(given));
+        if (!stats) throw await missingFileError(scope, location, given);
         return { kind: "finished", ...(await read(args, { scope, location, signal })) };
       } catch (error) {
         signal.throwIfAborted();

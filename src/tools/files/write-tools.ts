@@ -20,8 +20,10 @@ import {
   readVersion,
   recoverChange,
   requireIntent,
+  toIntentPath,
 } from "./fenced-change.js";
-import { type FileLocation, type FileScope, locateWritable, pathSchema } from "./locate.js";
+import { type FileLocation, type FileScope, locateWritable, pathSchema, toEffectPath } from "./locate.js";
+import { missingFileError } from "./missing.js";
 import { type CurrentFile, editContent, replaceContent } from "./rewrite.js";
 
 export const writeFileTool = defineRewriteTool({
@@ -79,16 +81,19 @@ function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchem
     serial: true,
     describe: ({ file_path }) => `Delete: ${file_path}`,
     async effect({ file_path }) {
-      const { root, path, hostPath } = await locateEntry(file_path);
+      const location = await locateEntry(file_path);
+      const { area, root, path, hostPath } = location;
+      if (area === "temp") return { kind: "write", ...toEffectPath(location), recursive: true };
       const stats = await lstat(hostPath).catch(() => undefined);
       const { irreversible } = await surveyDeletion(root, path).catch(explainSystemError(file_path));
       // What is not there yet may be a directory by the time that the call runs.
       return { kind: "write", path, recursive: stats?.isDirectory() ?? true, ...(irreversible && { irreversible }) };
     },
     async prepare({ file_path }) {
-      const { path, hostPath } = await locateEntry(file_path);
-      const before = await readVersion(hostPath).catch(explainSystemError(file_path));
-      if (before === ABSENT_VERSION) throw toolError(`${file_path} does not exist.`);
+      const location = await locateEntry(file_path);
+      const path = toIntentPath(location);
+      const before = await readVersion(location.hostPath).catch(explainSystemError(file_path));
+      if (before === ABSENT_VERSION) throw await missingFileError(scope, location, file_path);
       if (isContentVersion(before) && (await isStale(scope, path, before))) throw staleFileError(file_path);
       return { path, before, after: ABSENT_VERSION, report: `Deleted ${file_path}.` } satisfies ChangeIntent;
     },
@@ -96,9 +101,11 @@ function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchem
       const explain = explainSystemError(call.args.file_path);
       const location = await locateEntry(call.args.file_path);
       const { path } = requireIntent(location, call);
-      const { files, irreversible } = await surveyDeletion(location.root, path).catch(explain);
-      if (irreversible && call.clearedBy !== "person") throw changedMeanwhileError(path);
-      await scope.history.beforeDelete(path, files);
+      if (location.area === "workspace") {
+        const { files, irreversible } = await surveyDeletion(location.root, path).catch(explain);
+        if (irreversible && call.clearedBy !== "person") throw changedMeanwhileError(path);
+        await scope.history.beforeDelete(path, files);
+      }
       return applyChange(scope, call, undefined).catch(explain);
     },
     recover: (call) => recoverChange(scope, call),
@@ -119,21 +126,22 @@ function defineRewriteTool<Args extends { file_path: string }>(tool: RewriteTool
     if (name.endsWith("/")) throw toolError(`${name} names a directory; give a file's name.`);
     const location = await locateWritable(scope, name);
     const bytes = await readRegularFile(location.hostPath, name).catch(ignoreMissing);
+    if (!bytes && !tool.isWhole) throw await missingFileError(scope, location, name, "; use write_file to create it");
     // A rename would replace a read-only file, which a plain write could not.
     if (bytes) await access(location.hostPath, constants.W_OK);
     const before = bytes ? computeContentVersion(bytes) : ABSENT_VERSION;
-    const stale = await isStale(scope, location.path, before);
+    const stale = location.area === "workspace" && (await isStale(scope, location.path, before));
     if (stale && tool.isWhole) throw staleFileError(name);
     const { content, report } = tool.rewrite({ name, bytes, mask: createMask(scope.masked) }, args);
     if (content.length > LIMITS.files.fileBytes)
       throw toolError(`${name} would be larger than the ${formatBytes(LIMITS.files.fileBytes)} limit.`);
-    const intent = { path: location.path, before, after: computeContentVersion(content), report };
+    const intent = { path: toIntentPath(location), before, after: computeContentVersion(content), report };
     return { location, content, stale, intent };
   }
 
   async function prepare(scope: FileScope, args: Args): Promise<ChangeIntent> {
     const { location, intent } = await plan(scope, args);
-    if (intent.before === ABSENT_VERSION) return intent;
+    if (intent.before === ABSENT_VERSION || location.area === "temp") return intent;
     const links = await findWritableLinks(scope, location);
     if (links) return { ...intent, links };
     const report = `${intent.report} It had hard links that are not yours to change; those keep the old content.`;
@@ -145,13 +153,15 @@ function defineRewriteTool<Args extends { file_path: string }>(tool: RewriteTool
     describe: tool.describe,
     ...defineArguments(tool.schema),
     serial: true,
-    effect: async ({ file_path }) => ({ kind: "write", path: (await locateWritable(scope, file_path)).path }),
+    effect: async ({ file_path }) => ({ kind: "write", ...toEffectPath(await locateWritable(scope, file_path)) }),
     prepare: (args) => prepare(scope, args).catch(explainSystemError(args.file_path)),
     async run(call) {
       const explain = explainSystemError(call.args.file_path);
       const { location, content, stale, intent } = await plan(scope, call.args).catch(explain);
       const { before, after, links = [] } = requireIntent(location, call);
       if (before !== intent.before || after !== intent.after) throw changedMeanwhileError(location.path);
+      // A temporary file is no part of the work, so it is neither saved nor reviewed.
+      if (location.area === "temp") return applyChange(scope, call, content).catch(explain);
       for (const path of [location.path, ...links]) await scope.history.beforeWrite(path, content);
       const outcome = await applyChange(scope, call, content).catch(explain);
       // An edit shows the model nothing of what someone else changed elsewhere in the file.

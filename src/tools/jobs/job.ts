@@ -21,7 +21,7 @@ const CALL = new Script("work()");
 const context = createContext({ work: undefined });
 
 /** Stops `work` wherever it is, inside a regular expression too. Undefined if it had to. */
-function runWithin<Output>(timeoutMs: number, work: () => Output): { output: Output } | undefined {
+export function runWithin<Output>(timeoutMs: number, work: () => Output): { output: Output } | undefined {
   context.work = work;
   try {
     return { output: CALL.runInContext(context, { timeout: timeoutMs }) };

@@ -4,6 +4,7 @@ import type { Job } from "./job.js";
 
 const JOBS: Record<string, () => Promise<Job<never, unknown>>> = {
   html: async () => (await import("./html.js")).htmlJob,
+  lines: async () => (await import("./lines.js")).linesJob,
   schema: async () => (await import("./schema.js")).schemaJob,
 };
 

@@ -6,7 +6,7 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { errorMessage } from "../../../domain/errors.js";
 import { LIMITS } from "../../../domain/limits.js";
-import { withAncestors } from "../../../domain/paths.js";
+import { isWithin, pathWithin, withAncestors } from "../../../domain/paths.js";
 import { isFile, readFileStart, tryOrUndefined } from "../../../os/files.js";
 import { SYSTEM_PATH } from "../../../os/programs.js";
 import { decodeText } from "../../../os/text.js";
@@ -14,6 +14,7 @@ import type { Command } from "../../../policy/bash/command.js";
 import { parseScript } from "../../../policy/bash/script.js";
 import { isOption, programName } from "../../../policy/bash/word.js";
 import { workingDirectories } from "../../../policy/inspect/files.js";
+import { TEMP_MOUNT, tempDirectory } from "../../../shell/sandbox/sandbox.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
 import { Inputs, type ScriptContext } from "./inputs.js";
@@ -35,11 +36,13 @@ const manifestSchema = z.object({ scripts: z.record(z.string(), z.string()) });
 /** Never throws: what could not be followed is named in `gap`. */
 export async function findInputs(
   command: string,
-  { workspaceDir, environment }: Pick<ToolScope, "workspaceDir" | "environment">,
+  scope: Pick<ToolScope, "workspaceDir" | "environment"> | ToolScope,
 ): Promise<Inputs> {
+  const { workspaceDir, environment } = scope;
+  const tempDir = "agent" in scope && scope.agent.sandbox ? tempDirectory(scope.home, scope.sessionId) : undefined;
   const inputs = new Inputs(workspaceDir);
   const searchPath = (environment.PATH ?? SYSTEM_PATH).split(delimiter);
-  await new ScriptWalker(inputs, environment)
+  await new ScriptWalker(inputs, environment, tempDir)
     .visitSource(command, { cwd: workspaceDir, searchPath, depth: 0 })
     .catch((error: unknown) => {
       inputs.gap = errorMessage(error);
@@ -53,6 +56,8 @@ class ScriptWalker {
   constructor(
     private readonly inputs: Inputs,
     private readonly environment: Record<string, string>,
+    /** Where sandboxed commands keep temporary files, which file tools can change too. */
+    private readonly tempDir: string | undefined,
   ) {
     this.git = new GitInputs(inputs, environment, {
       visitSource: (text, context) => this.visitSource(text, context),
@@ -75,18 +80,28 @@ class ScriptWalker {
     let directories = ["."];
     for (const [index, command] of commands.entries()) {
       for (const dir of directories) {
-        const cwd = resolve(outer.cwd, this.expand(dir));
-        if (existsSync(cwd)) await this.visitCommand(command, { ...outer, cwd, searchPath, depth: outer.depth + 1 });
+        const named = resolve(outer.cwd, this.expand(dir));
+        for (const cwd of [named, this.findInTemp(named)]) {
+          if (cwd && existsSync(cwd))
+            await this.visitCommand(command, { ...outer, cwd, searchPath, depth: outer.depth + 1 });
+        }
       }
       const moves = /^(?:cd|pushd)$/.test(command.words[0]?.value ?? "");
       if (moves) directories = workingDirectories(text, { commands: commands.slice(0, index + 1) }, outer.cwd);
     }
   }
 
+  /** What a path under /tmp is inside the sandbox. */
+  private findInTemp(path: string): string | undefined {
+    const below = TEMP_MOUNT && !this.inputs.isInWorkspace(path) ? pathWithin(TEMP_MOUNT, path) : undefined;
+    return this.tempDir && below !== undefined && !isWithin(this.tempDir, path) ? join(this.tempDir, below) : undefined;
+  }
+
   /** The only expansions whose value is known before the command runs. */
   private expand(word: string): string {
     return word
       .replace(/^(?:~|\$HOME|\$\{HOME\})(?=\/)/, () => this.environment.HOME ?? "~")
+      .replace(/^\$(?:TMPDIR|\{TMPDIR\})(?=\/|$)/, (name) => this.tempDir ?? name)
       .replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".");
   }
 
@@ -122,6 +137,8 @@ class ScriptWalker {
   }
 
   private async visitFile(path: string, context: ScriptContext, runBy?: "shell"): Promise<void> {
+    const inTemp = this.findInTemp(path);
+    if (inTemp) await this.visitFile(inTemp, context, runBy);
     if (!isFile(path) || !(await this.inputs.markVisited(["file", path, context.cwd, context.searchPath, runBy])))
       return;
     const real = realpathSync.native(path);
