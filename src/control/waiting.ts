@@ -20,7 +20,8 @@ export async function describeWait(store: Store, execution: ExecutionRecord): Pr
   if (turnOpen && movedAt > movedAfter) return null;
 
   if (wait?.reason === "model" && wait.until > now) {
-    const message = `Waiting ${formatDuration(msBetween(now, wait.until))} to ask the model again.`;
+    const cause = wait.waitedMs > LIMITS.models.totalWaitMs ? ", when its provider lifts the limit" : "";
+    const message = `Waiting ${formatDuration(msBetween(now, wait.until))} to ask the model again${cause}.`;
     return { reason: "model", until: wait.until, message };
   }
   if (wait?.reason === "agent" && wait.until > now) {

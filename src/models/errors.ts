@@ -5,6 +5,7 @@ import { isJsonObject, pruneJson, tryParseJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { firstChars, formatBytes } from "../domain/text.js";
 import { type Endpoint, hideSecrets } from "./endpoint.js";
+import { findRateLimitWait } from "./rate-limit.js";
 import { formatModelId } from "./spec.js";
 
 /** A server's own report of a failure, with its body as the message. One from inside a stream has no `response`. */
@@ -147,9 +148,12 @@ function classifyServerError(error: ServerError, endpoint: Endpoint): RetryableM
 
   const shouldRetry = headers["x-should-retry"];
   const isOutage = status >= 500 || [408, 409, 429].includes(status);
-  if (isOutage && shouldRetry === "false") return new HoldfastError("model_unavailable", `${said}; try again later.`);
+  const retryAfterMs = parseRetryAfter(headers, Date.now()) ?? (status === 429 ? findLongWait(error) : undefined);
+  // That header is about asking again at once, which says nothing against a limit that lifts at a known time.
+  if (isOutage && shouldRetry === "false" && !(status === 429 && retryAfterMs))
+    return new HoldfastError("model_unavailable", `${said}; try again later.`);
   if (isOutage || shouldRetry === "true" || BAD_GENERATION.test(words)) {
-    return new RetryableModelError(said, { retryAfterMs: parseRetryAfter(headers, Date.now()) });
+    return new RetryableModelError(said, { retryAfterMs });
   }
   if (status < 400) {
     const setting = urlSetting ?? "the provider's base URL";
@@ -220,6 +224,12 @@ function parseErrorBody(text: string): { detail: string; kind: string; code: str
   const own = firstChars(typeof message === "string" ? message : text, MAX_DETAIL_CHARS) || "no reason given";
   const kind = [code, type, cause?.kind].filter(Boolean).join(" ");
   return { detail: cause ? `${own}: ${cause.detail}` : own, kind, code: String(code) };
+}
+
+/** A short one is left to the backoff, or every attempt could be spent in a second. */
+function findLongWait({ message, response }: ServerError): number | undefined {
+  const waitMs = findRateLimitWait(response?.headers ?? {}, firstChars(message, MAX_DETAIL_CHARS), Date.now()) ?? 0;
+  return waitMs >= LIMITS.models.longWaitMs ? waitMs : undefined;
 }
 
 export function parseRetryAfter(headers: IncomingHttpHeaders, nowMs: number): number | undefined {

@@ -26,7 +26,7 @@ export interface RetryOptions {
   endpoint: Endpoint;
   signal: AbortSignal;
   onRetry?: ((retry: { reason: string; waitMs: number }) => void) | undefined;
-  /** Comes before a long wait. It may throw, and make the request again later with `earlierAttempts`. */
+  /** Comes before a long wait. It throws, and makes the request again later with `earlierAttempts`. */
   onLongWait?: ((retry: { afterMs: number; attempts: number; error: Failure }) => void) | undefined;
   earlierAttempts?: number | undefined;
 }
@@ -46,7 +46,9 @@ export function withRetries<Result>(
       const attempts = earlierAttempts + attemptNumber;
       signal.throwIfAborted();
       if (!(error instanceof RetryableModelError)) throw error;
-      const waitMs = computeRetryDelay(error, { attempts, waitedMs }, policy, Math.random());
+      // Hours are waited only where that holds no process.
+      const totalWaitMs = onLongWait && error.retryAfterMs ? LIMITS.models.askedWaitMs : policy.totalWaitMs;
+      const waitMs = computeRetryDelay(error, { attempts, waitedMs }, { ...policy, totalWaitMs }, Math.random());
       if (waitMs === undefined) throw modelUnavailable(endpoint, error, attempts);
       onRetry?.({ reason: error.reason, waitMs });
       if (waitMs >= LIMITS.models.longWaitMs)

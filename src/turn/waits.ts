@@ -113,7 +113,7 @@ export function waitForModel(
   const { stalledTurns, usage } = locked.execution;
   const last = turn.execution.wait;
   const waitedMs = afterMs + (stalledTurns > 0 && last?.reason === "model" ? last.waitedMs : 0);
-  if (waitedMs > LIMITS.models.totalWaitMs) throw new MustEnd({ phase: "FAILED", error });
+  if (waitedMs > LIMITS.models.askedWaitMs) throw new MustEnd({ phase: "FAILED", error });
   locked.update({
     wait: { reason: "model", until: addMs(locked.now, afterMs), waitedMs, attempts },
     error,

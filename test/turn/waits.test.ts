@@ -40,9 +40,26 @@ test("a pause ends a wait for the model, and frees the directory", async () => {
   expect((await d.turn(id)).result).toBe("Done.");
 });
 
+test.each([
+  { "retry-after": "18000", "x-should-retry": "false" },
+  { "x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "5h0m0s" },
+])("a rate limit that lifts in five hours is waited out, with the directory left to others: %j", async (headers) => {
+  const script = ({ task, attempt }) =>
+    task === "Work" && attempt === 0 ? { error: { status: 429, headers } } : "Done.";
+  const d = await drive({ script, config: { workspaceLockTimeoutMs: 1 } });
+  const { id, created_at } = await d.submit("Work");
+  await untilPutOff(d, id);
+
+  const { phase, waiting_for } = await d.executions.get(id);
+  expect(phase).toBe("IN_PROGRESS");
+  expect(waiting_for?.message).toMatch(/^Waiting [45]h \d+m to ask the model again, when its provider lifts the limit/);
+  expect(Date.parse(waiting_for?.until ?? "") - Date.parse(created_at)).toBeGreaterThan(LIMITS.models.totalWaitMs * 20);
+  expect((await d.run("Other")).result).toBe("Done.");
+});
+
 test("the attempts and waits of one request add up across turns", async () => {
-  const { longWaitMs, totalWaitMs } = LIMITS.models;
-  const d = await drive({ script: ({ attempt }) => putOff(attempt === 0 ? longWaitMs : totalWaitMs) });
+  const { longWaitMs, askedWaitMs } = LIMITS.models;
+  const d = await drive({ script: ({ attempt }) => putOff(attempt === 0 ? longWaitMs : askedWaitMs) });
   expect((await d.run("Work")).error).toEqual({
     code: "model_unavailable",
     message: expect.stringContaining("after 2 attempts"),

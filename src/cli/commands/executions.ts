@@ -76,6 +76,11 @@ export function addExecutionCommands(program: Command): void {
     .argument("<message...>", "the message, or - to read it from standard input")
     .addOption(jsonOption("the execution"))
     .action(steer);
+  addCommand(program, "interrupt", "stop the running command or wait, and let the agent go on")
+    .argument("[execution]", "default: the only open one")
+    .argument("[call]", "an id from holdfast status, such as a background command's")
+    .addOption(jsonOption("the execution"))
+    .action(interrupt);
   for (const [name, description] of CONTROL_COMMANDS) {
     addCommand(program, name, description)
       .argument("[execution]", "default: the only one that it could be")
@@ -180,6 +185,13 @@ async function findLatestCommandId(client: Client, executionId: string): Promise
   const call = calls.findLast((each) => findShellCommand(each) !== undefined && each.output !== undefined);
   if (call) return call.id;
   throw new HoldfastError("not_found", "No command of this execution has finished; name a call from holdfast status.");
+}
+
+async function interrupt(first: string | undefined, second: string | undefined, options: JsonOptions): Promise<void> {
+  const [id, callId] = first?.startsWith("call_") ? [second, first] : [first, second];
+  const client = await openClient();
+  const execution = await client.executions.interrupt(await findExecutionToSteer(client, id), { call_id: callId });
+  printReply(options, execution, `Interrupting ${shortId(execution.id)}: the agent is told, and goes on.`);
 }
 
 async function steer(words: string[], options: JsonOptions): Promise<void> {

@@ -11,6 +11,7 @@ import { type Endpoint, hideSecrets } from "../../models/endpoint.js";
 import { classifyError, replyTooLong, ServerError } from "../../models/errors.js";
 import { type HttpResponse, post } from "../../models/http.js";
 import { computeCost, type Prices, type TokenCounts } from "../../models/prices.js";
+import { DEFAULT_RETRY_POLICY } from "../../models/retry.js";
 import { RetryableEngineError } from "../external/errors.js";
 import type { Exchange } from "../external/exchange.js";
 import type { Turn } from "../port.js";
@@ -75,7 +76,9 @@ export async function relayModel(bridge: Bridge, { turn, exchange, endpoint, pri
     }
     const { reason, retryAfterMs } = judged;
     lastError = new RetryableEngineError("model_unavailable", `The model did not answer: ${reason}.`, retryAfterMs);
-    if (++failedRequests >= LIMITS.externalEngines.failedRequests) exchange.fail(lastError);
+    // The engine would sit out a long wait in this turn's slot, or give up.
+    const isLong = (retryAfterMs ?? 0) > DEFAULT_RETRY_POLICY.longestWaitMs;
+    if (isLong || ++failedRequests >= LIMITS.externalEngines.failedRequests) exchange.fail(lastError);
     else turn.emit({ type: "model.retrying", reason, wait_ms: retryAfterMs ?? 0 });
   }
 

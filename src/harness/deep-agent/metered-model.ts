@@ -34,12 +34,13 @@ export async function openMeteredModel(
         if (streaming) streaming.attempt++;
         turn.emit({ type: "model.retrying", reason, wait_ms: Math.round(waitMs) });
       },
-      onLongWait(retry) {
-        // The next turn would replay the execution, and make all of its requests again.
-        if (!checkpoints.lasting) return;
-        retries.push(retry);
-        interrupt("step");
-      },
+      // Otherwise the next turn would replay the execution, and make all of its requests again.
+      ...(checkpoints.lasting && {
+        onLongWait(retry) {
+          retries.push(retry);
+          interrupt("step");
+        },
+      }),
       countEarlierAttempts: () => turn.earlierAttempts,
       onNotice: (text) => turn.emit({ type: "notice", text }),
       onUsage: (usage) => turn.recordUsage(streaming && !parentCallId ? { ...usage, windowTokens } : usage),

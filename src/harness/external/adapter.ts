@@ -93,7 +93,7 @@ async function runExternalTurn(turn: Turn, { config, engines, shutdown }: Booted
 async function failedAfterWait(turn: Turn, shutdown: AbortSignal, cause: unknown): Promise<TurnOutcome> {
   const error = toFailure(cause);
   const waitMs = Math.ceil((cause instanceof RetryableEngineError && cause.retryAfterMs) || 0);
-  if (waitMs > LIMITS.models.totalWaitMs) {
+  if (waitMs > LIMITS.models.askedWaitMs) {
     const message = `${error.message} Try again in ${Math.ceil(waitMs / 1000)} s.`;
     return { kind: "failed", error: { ...error, message }, retryable: false };
   }

@@ -107,8 +107,8 @@ test("a wait that Cursor asks for is shown and kept, until a cancel ends it", as
 });
 
 test("a wait that is too long fails the execution, and says when to try again", async () => {
-  const { error } = await (await driveCursor(limited(3_600_000))).run("The task");
-  expect(error).toEqual({ code: "model_unavailable", message: expect.stringContaining("in 3600 s") });
+  const { error } = await (await driveCursor(limited(2 * 86_400_000))).run("The task");
+  expect(error).toEqual({ code: "model_unavailable", message: expect.stringContaining("in 172800 s") });
 });
 
 test("an SDK that is missing, or too old to give up its shell, does not boot", async () => {
