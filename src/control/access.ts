@@ -25,6 +25,7 @@ const ANYONES_KEYS = [
   "limits",
   "subagents",
   "skills",
+  "setup",
 ];
 const ADMINS_KEYS = ["policy", "sandbox", "secrets", "extensions"];
 const TIGHTENING_POLICY_KEYS = ["ask", "deny", "approvers", "not_submitter", "approval_ttl_seconds"];

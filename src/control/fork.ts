@@ -6,7 +6,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { hasEnded } from "../domain/execution.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
-import type { SessionRecord } from "../domain/records.js";
+import { findWorktree, type SessionRecord, type Workspace, type Worktree } from "../domain/records.js";
 import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
 import { findFileForker, loadRowForker } from "../harness/stored-state.js";
@@ -20,9 +20,11 @@ import { listSpansUpTo } from "../store/review.js";
 import { insertSession, updateSession } from "../store/sessions.js";
 import type { Transaction } from "../store/store.js";
 import { findSavedWorkspace, recordSavedWorkspace } from "../store/workspaces.js";
+import { copySnapshot, openObjectStore } from "../workspace/object-store.js";
 import { copyHistory, listUnstoredPaths, restoreWorkspace } from "../workspace/prepare.js";
 import { formatRawPath } from "../workspace/raw-path.js";
-import { copyState, fetchSnapshots } from "../workspace/sharing.js";
+import { copyState, fetchSnapshots, shareSnapshot } from "../workspace/sharing.js";
+import { newBranchSuffix } from "../workspace/worktree.js";
 import { checkOwnSession } from "./access.js";
 import { type Control, operation } from "./control.js";
 import { openReview, type ReviewContext } from "./review/context.js";
@@ -32,6 +34,7 @@ type Exchange = { id: string; message: string; result: string | null };
 /** What a fork is copied from, and how it is recorded. */
 interface ForkPlan extends ReviewContext {
   forkId: string;
+  worktree: Worktree | undefined;
   snapshot: string;
   /** The executions that the fork keeps. */
   executionIds: string[];
@@ -53,6 +56,8 @@ export const forkSession = operation("submitter", async (control, caller, execut
   const { model, mode, agentFile } = await loadInput(store, execution.id);
   const executionIds = exchanges.map((exchange) => exchange.id);
 
+  const workspace = await forkWorkspace(review);
+
   // The row comes last, so nobody ever meets a fork that is half made.
   const commit: ForkPlan["commit"] = ({ leftOut, ...place }, copyConversation) =>
     store.write(async (tx) => {
@@ -64,7 +69,7 @@ export const forkSession = operation("submitter", async (control, caller, execut
         opener: { id: caller.id, name: caller.name },
         engineThreadId: "",
         engineState: null,
-        workspace: source.workspace.kind === "managed" ? source.workspace : { kind: "managed" },
+        workspace,
         lease: 0,
         inherited: { forkedFrom: execution.id, leftOut, model, mode, agentFile },
         createdAt: tx.now,
@@ -77,10 +82,19 @@ export const forkSession = operation("submitter", async (control, caller, execut
       const actor = { orgId: caller.orgId, actorName: caller.name };
       await recordAudit(tx, { ...actor, action: "fork", executionId: execution.id, detail: { session_id: id } });
     });
-  const plan = { ...review, forkId: id, snapshot, executionIds, commit };
+  const plan = { ...review, forkId: id, worktree: findWorktree(workspace), snapshot, executionIds, commit };
   const made = await (store.shared ? forkInStore(plan) : forkInHome(control, plan));
   return { session_id: id, forked_from: execution.id, model, ...made };
 });
+
+/** The fork of a worktree is one too, with a branch of its own and the same starting point. */
+async function forkWorkspace({ store, execution, session: { workspace } }: ReviewContext): Promise<Workspace> {
+  if (workspace.kind !== "managed") return { kind: "managed" };
+  if (!workspace.worktree) return workspace;
+  const { published: _published, branch, ...kept } = workspace.worktree;
+  const baseSnapshot = kept.baseSnapshot ?? (await listSpansUpTo(store, execution))[0]?.snapshotBefore;
+  return { ...workspace, worktree: { ...kept, baseSnapshot, branch: branch.replace(/\w+$/, newBranchSuffix()) } };
+}
 
 async function requireFinalSnapshot({ store, execution }: ReviewContext): Promise<string> {
   const { id, phase } = execution;
@@ -107,6 +121,8 @@ async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
     const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
     const engineState = (await findFileForker(source.harness))?.(fork) ?? null;
     const workspaceDir = await realpath(dir);
+    const base = plan.worktree?.baseSnapshot;
+    if (base) await copySnapshot(plan.objects, base, { to: openObjectStore(home, workspaceDir), sessionId: id });
     await commit({ hostId: source.hostId, workspaceDir, leftOut }, async () => engineState);
     return { workspace_dir: workspaceDir, left_out: leftOut };
   } catch (error) {
@@ -122,6 +138,7 @@ async function forkInStore(plan: ForkPlan) {
   const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
   const leftOut = (await listUnstoredPaths(objects, snapshot)).map((path) => formatRawPath(path));
   const detail = await copyState(plan, { ...last, snapshot }, id);
+  if (plan.worktree?.baseSnapshot) await shareSnapshot({ ...plan, sessionId: id }, plan.worktree.baseSnapshot);
   const forkRows = await loadRowForker();
   await commit({ hostId: null, workspaceDir: null, leftOut }, async (tx) => {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });

@@ -24,7 +24,7 @@ export const pushSession = operation(
     checkEnvironment(caller, environment);
     await checkOwnSession(control, caller, execution.sessionId);
     const session = await loadSession(control.store, execution.sessionId);
-    if (session.workspace.kind !== "managed" || session.workspace.repo === undefined) {
+    if (session.workspace.kind !== "managed" || !(session.workspace.repo ?? session.workspace.worktree)) {
       const message = `Session ${session.id} did not clone its workspace, so there is nowhere to push; take its work with \`holdfast diff --patch\`.`;
       throw new HoldfastError("conflict", message);
     }

@@ -5,10 +5,9 @@ import { pickLaunchEnvironment } from "../domain/environment.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import { computeDigest } from "../domain/ids.js";
-import { canonicalJson } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
-import type { Actor, SessionChoices, SessionRecord, Workspace } from "../domain/records.js";
+import type { Actor, SessionChoices, SessionRecord } from "../domain/records.js";
 import { firstChars, shorten } from "../domain/text.js";
 import { chooseHarness } from "../harness/catalog.js";
 import { loadOperatorPolicy, operatorPolicyPath } from "../policy/operator-policy.js";
@@ -30,13 +29,13 @@ import type { Store, Transaction } from "../store/store.js";
 import { encryptServerTokens } from "../store/vault.js";
 import { reservePlace } from "../store/workspace-queue.js";
 import { describeCheckout } from "../workspace/checkout.js";
-import { checkUserDirectory } from "../workspace/prepare.js";
 import { checkOwnSession, checkRequest } from "./access.js";
 import { parseAgentDefinition } from "./agent-file.js";
 import { checkModels, chooseAgent, chooseInstance, choosePreset, recordChoice } from "./agents.js";
 import { type Caller, type Control, operation } from "./control.js";
 import { loadExecutionView } from "./executions.js";
 import { encryptValues } from "./instances.js";
+import { namesWorkspace, planWorkspace } from "./workspace-request.js";
 
 const MAX_TITLE_CHARS = 120;
 
@@ -129,8 +128,7 @@ export async function checkSubmission({ store, home, harnesses }: Control, actor
   const environment = pickLaunchEnvironment(request.environment ?? {}, operatorFile);
   const launched = { ...definition, model: definition.model ?? environment.HOLDFAST_MODEL };
   const harness = chooseHarness(harnesses, { ...launched, sessionHarness: session?.harness });
-  const workspace = await resolveWorkspace(request.workspace, home);
-  if (session) checkFitsSession(session, harness, request.workspace && workspace);
+  if (session) await checkFitsSession(session, harness, request.workspace, home);
 
   if (harness === DEFAULT_HARNESS) checkModels(launched, operatorFile);
   const operatorPolicy = await loadOperatorPolicy(operatorPolicyPath(home));
@@ -139,7 +137,9 @@ export async function checkSubmission({ store, home, harnesses }: Control, actor
   checkAttachmentNames(request);
   const secrets = choice.instance ? store.vault.decrypt(choice.instance.sealedSecrets, choice.instance.id) : {};
   checkSecretsExist(Object.keys(definition.secrets ?? {}), secrets);
-  const { repository, branch } = await describeCheckout(session?.workspace ?? workspace, session?.workspaceDir);
+  const message = createMask(secrets).text(request.message);
+  const workspace = session?.workspace ?? (await planWorkspace({ ...request, message }, definition, home));
+  const { repository, branch } = await describeCheckout(workspace, session?.workspaceDir);
 
   return {
     session: session ?? { harness, workspace, repository },
@@ -147,7 +147,7 @@ export async function checkSubmission({ store, home, harnesses }: Control, actor
     choice,
     environment,
     input: {
-      message: createMask(secrets).text(request.message),
+      message,
       definition,
       ...choices,
       operatorPolicy: operatorPolicy ?? null,
@@ -181,17 +181,17 @@ function resolveChoices(request: ExecutionRequest, agent: AgentDefinition, previ
   };
 }
 
-async function resolveWorkspace(request: WorkspaceRequest | undefined, home: string): Promise<Workspace> {
-  if (request && "path" in request) return { kind: "directory", path: await checkUserDirectory(request.path, home) };
-  return { kind: "managed", ...request };
-}
-
-function checkFitsSession(session: SessionRecord, harness: string, workspace: Workspace | undefined): void {
+async function checkFitsSession(
+  session: SessionRecord,
+  harness: string,
+  workspace: WorkspaceRequest | undefined,
+  home: string,
+): Promise<void> {
   if (harness !== session.harness) {
     const message = `Session ${session.id} runs on ${session.harness}, and its conversation cannot move to ${harness}; start a new session.`;
     throw new HoldfastError("conflict", message);
   }
-  if (workspace && canonicalJson(workspace) !== canonicalJson(session.workspace)) {
+  if (workspace && !(await namesWorkspace(workspace, session.workspace, home))) {
     throw new HoldfastError(
       "conflict",
       `Session ${session.id} has a workspace of its own; leave the workspace out, or start a new session.`,

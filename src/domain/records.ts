@@ -48,6 +48,9 @@ export interface Worktree {
   baseSnapshot?: string;
 }
 
+export const findWorktree = (workspace: Workspace): Worktree | undefined =>
+  workspace.kind === "managed" ? workspace.worktree : undefined;
+
 export const worktreeSource = ({ top, subdirectory }: Worktree): string =>
   subdirectory ? `${top}/${subdirectory}` : top;
 

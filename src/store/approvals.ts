@@ -9,6 +9,7 @@ import type {
   Hold,
   SessionRecord,
 } from "../domain/records.js";
+import { worktreeSource } from "../domain/records.js";
 import type { Exhibit } from "../domain/schemas.js";
 import { addMs } from "../domain/time.js";
 import { insertRow, rows } from "./database/rows.js";
@@ -128,7 +129,8 @@ export const listDecisions = (reader: Reader, approvalId: string) =>
 
 /** What is safe to run in one project need not be in another, so a remembered rule stays with its own. */
 function ruleScope({ id, workspace }: SessionRecord): string {
-  if (workspace.kind === "directory") return workspace.path;
+  if (workspace.kind === "directory") return workspace.mainPath ?? workspace.path;
+  if (workspace.worktree) return workspace.worktree.mainPath ?? worktreeSource(workspace.worktree);
   return workspace.repo === undefined ? id : withoutCredentials(workspace.repo);
 }
 
@@ -138,8 +140,12 @@ export function rememberRule(locked: LockedExecution, rule: string, createdBy: s
   return insertRow(locked, "rules", { ...record, createdBy, createdAt: now }, "keep");
 }
 
-export const listRememberedRules = (reader: Reader, session: SessionRecord) =>
-  rows(reader, "rules", { orgId: session.orgId, scope: ruleScope(session) }).values("rule");
+export function listRememberedRules(reader: Reader, session: SessionRecord) {
+  const { orgId, workspace } = session;
+  // A rule may be stored under a linked worktree's own path.
+  const scopes = [ruleScope(session), ...(workspace.kind === "directory" ? [workspace.path] : [])];
+  return rows(reader, "rules", { orgId, scope: ["in", scopes] }).values("rule");
+}
 
 export const listRuleRecords = (reader: Reader, orgId: string, range: PageRange) =>
   rows(reader, "rules", { orgId }).pageInBatches(["createdAt", "id"], range, ["rule"]);

@@ -69,6 +69,9 @@ export function listSpansUpTo(reader: Reader, { sessionId, position }: Execution
   return rows(reader, "spans", { sessionId, executionId: ["in", executions.select("id")] }).list("lease");
 }
 
+export const listSessionSpans = (reader: Reader, sessionId: string) =>
+  rows(reader, "spans", { sessionId }).list("lease");
+
 export const listSpans = (reader: Reader, executionId: string) => rows(reader, "spans", { executionId }).list("lease");
 
 /** Oldest first. */

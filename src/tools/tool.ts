@@ -89,6 +89,8 @@ export interface ToolScope {
   executionId: string;
   /** Absolute, with symlinks resolved. */
   workspaceDir: string;
+  /** For a worktree: the user's own checkout. */
+  sourceDir?: string;
   agent: AgentDefinition;
   /** The clean environment for child processes, with the instance's variables and without any secret. */
   environment: Record<string, string>;

@@ -18,6 +18,7 @@ import { settleBackground } from "./background.js";
 import type { LeasedTurn } from "./context.js";
 import { auditConnections } from "./network.js";
 import { openTurnLedger } from "./workspace.js";
+import { publishCommits } from "./worktree.js";
 
 const STOPPED_FOR_USER = "What the agent left running in the background, such as a server, was stopped.";
 const STOPPED_FOR_MODEL =
@@ -49,6 +50,7 @@ export async function endExecution(
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   // A cancel must not cost the record of what the turn did.
   const { snapshot, failure, partialSnapshot = null } = await withCancellation(undefined, () => takeLastSnapshot(turn));
+  await withCancellation(undefined, () => publishCommits(turn));
   const incomplete = failure && describeIncomplete(failure.message);
   // A failed snapshot is never a success.
   const ending: Ending =

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { commandsDirectory } from "../config/home.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import {
@@ -10,6 +11,7 @@ import { type Failure, HoldfastError } from "../domain/errors.js";
 import { isSameRun } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { createMask } from "../domain/mask.js";
+import { findWorktree } from "../domain/records.js";
 import { compilePolicy } from "../policy/policy.js";
 import { listProtectedPaths } from "../policy/protected-paths.js";
 import { acceptConfiguration, refuseNewConfiguration } from "../shell/sandbox/configuration-watch.js";
@@ -29,6 +31,7 @@ import type { BuiltInScope, Tool } from "../tools/tool.js";
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 import { auditingConnections, loadGrantedHosts, releaseNetwork } from "./network.js";
 import { openFileHistory, openTurnLedger } from "./workspace.js";
+import { moveInput } from "./worktree.js";
 
 const LOOP_DETECTED: Failure = {
   code: "loop_detected",
@@ -36,7 +39,7 @@ const LOOP_DETECTED: Failure = {
 };
 
 /** What the execution was submitted with, decrypted. It comes before the workspace, whose clone needs `environment`. */
-export async function loadSettings({ store, execution, environment: worker, config }: LeasedTurn) {
+export async function loadSettings({ store, session, execution, environment: worker, config }: LeasedTurn) {
   const input = await loadInput(store, execution.id);
   const instance = await loadInstance(store, execution.instanceId);
   const launch = store.vault.decrypt(input.sealedEnvironment, execution.id);
@@ -47,8 +50,9 @@ export async function loadSettings({ store, execution, environment: worker, conf
   const providers = pickProviderEnvironment(launch, worker, { config: modelConfig, models });
   const secrets = store.vault.decrypt(instance.sealedSecrets, instance.id);
   const environment = { ...pickCommandEnvironment(launch, worker), ...instance.variables };
+  const worktree = findWorktree(session.workspace);
   return {
-    input: { ...input, definition },
+    input: worktree ? moveInput({ ...input, definition }, worktree) : { ...input, definition },
     providers,
     environment,
     secrets,
@@ -65,7 +69,8 @@ export async function loadTurnContext(
   const { store, session, execution, hostId, signal, log } = turn;
   const { home } = turn.config;
   const agent = input.definition;
-  const protectedPaths = listProtectedPaths({ workspaceDir, home, agentFile: input.agentFile ?? undefined, agent });
+  const agentFile = input.agentFile ? resolve(workspaceDir, input.agentFile) : undefined;
+  const protectedPaths = listProtectedPaths({ workspaceDir, home, agentFile, agent });
   const policy = await compilePolicy({
     operator: input.operatorPolicy ?? undefined,
     agent: agent.policy,
@@ -87,6 +92,7 @@ export async function loadTurnContext(
     sessionId: session.id,
     executionId: execution.id,
     workspaceDir,
+    sourceDir: findWorktree(session.workspace)?.top,
     agent: { ...agent, sandbox: agent.sandbox || policy.wantsSandbox },
     environment,
     secrets,

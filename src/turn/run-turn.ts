@@ -16,6 +16,7 @@ import { runEngine } from "./engine.js";
 import { beginTurn, watchTurn } from "./lease.js";
 import { loadSettings, loadTurnContext } from "./load-context.js";
 import { advanceHomeMarker, checkClaims, checkForRestore } from "./restore-checks.js";
+import { runSetup } from "./setup.js";
 import { checkWait, waitForAgent, waitForModel } from "./waits.js";
 import { acquireWorkspace } from "./workspace.js";
 
@@ -48,7 +49,8 @@ export async function runTurn(
     const turn = await loadTurnContext(leased, settings, workspaceDir);
     let retry: DelayedRetry | undefined;
     try {
-      const outcome = (await performApprovedCalls(turn)) ? await runEngine(turn, adapter) : undefined;
+      const isReady = (await performApprovedCalls(turn)) && (await runSetup(turn));
+      const outcome = isReady ? await runEngine(turn, adapter) : undefined;
       if (outcome?.kind === "ended") return;
       retry = outcome?.retry;
     } catch (error) {

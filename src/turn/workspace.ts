@@ -26,9 +26,11 @@ import { createManagedWorkspace, requireWorkspace } from "../workspace/prepare.j
 import { type RawPath, toRawPath } from "../workspace/raw-path.js";
 import { keepTree, shareSnapshot, shareState } from "../workspace/sharing.js";
 import { listTreeFiles, makeTree, type TreeFile } from "../workspace/trees.js";
+import { createWorktree } from "../workspace/worktree.js";
 import type { LeasedTurn, TurnContext } from "./context.js";
 import { restoreMovedSession } from "./session-move.js";
 import { waitForDirectory } from "./waits.js";
+import { announceWorktree } from "./worktree.js";
 
 /** Makes the workspace if the session has none yet, and locks it. Undefined if the execution has to wait for it. */
 export async function acquireWorkspace(turn: LeasedTurn, environment: Record<string, string>) {
@@ -36,7 +38,10 @@ export async function acquireWorkspace(turn: LeasedTurn, environment: Record<str
   const dir = await requireWorkspace(turn.session.workspaceDir ?? (await makeWorkspace(turn, environment)));
   return write(
     async (locked) => {
-      if (locked.session.workspaceDir === null) locked.updateSession({ workspaceDir: dir, hostId });
+      if (locked.session.workspaceDir === null) {
+        locked.updateSession({ workspaceDir: dir, hostId });
+        await announceWorktree(locked);
+      }
       const blocker = await lockWorkspace(locked, hostId, dir);
       if (!blocker) return dir;
       locked.update({ stalledTurns: Math.max(0, locked.execution.stalledTurns - 1) });
@@ -54,6 +59,7 @@ async function makeWorkspace(turn: LeasedTurn, environment: Record<string, strin
   const dir = managedWorkspacePath(config.workspaceRootDir, session.id);
   const saved = store.shared && (await findSavedWorkspace(store, session.id));
   if (saved) await restoreMovedSession(turn, dir, saved.detail);
+  else if (workspace.worktree) await createWorktree(dir, workspace.worktree, environment);
   else await createManagedWorkspace({ dir, repo: workspace.repo, ref: workspace.ref, environment });
   return dir;
 }

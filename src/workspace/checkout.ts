@@ -1,4 +1,4 @@
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { withoutCredentials } from "../domain/credentials.js";
 import type { Workspace } from "../domain/records.js";
 import { findEnclosingRepository, findRepositoryAt, type Repository, readSmallFile } from "./repositories.js";
@@ -13,20 +13,32 @@ export async function describeCheckout(workspace: Workspace, dir?: string | null
   if (workspace.kind === "managed") {
     // A repository around Holdfast's own directory has nothing to do with the session.
     const clone = dir ? await findRepositoryAt(dir) : undefined;
+    const { worktree } = workspace;
+    if (worktree) return { repository: (await findMainPath(worktree.top)) ?? worktree.top, branch: worktree.branch };
     const repository = workspace.repo === undefined ? null : withoutCredentials(workspace.repo);
     return { repository, branch: (clone && (await readBranch(clone))) ?? workspace.ref ?? null };
   }
   const found = await findEnclosingRepository(dir ?? workspace.path);
   if (!found) return { repository: workspace.path, branch: null };
-  return { repository: await findMainDirectory(found), branch: (await readBranch(found)) ?? null };
+  return { repository: (await findMainPath(found.top)) ?? found.top, branch: (await readBranch(found)) ?? null };
 }
 
 /** No branch starts with a dot: `.invalid` stands there where git keeps its refs in another format. */
 const readBranch = async ({ gitDir }: Repository): Promise<string | undefined> =>
   /^ref: refs\/heads\/([^.\s\0][^\s\0]{0,1023})\s*$/.exec(await readSmallFile(join(gitDir, "HEAD"), "utf8"))?.[1];
 
-/** A linked worktree goes by the name of the repository that it belongs to. */
-async function findMainDirectory({ top, gitDir }: Repository): Promise<string> {
-  const common = resolve(gitDir, (await readSmallFile(join(gitDir, "commondir"), "utf8")).trim());
-  return basename(common) === ".git" ? dirname(common) : top;
+/** Where a repository keeps what its linked worktrees share. */
+export const findCommonDirectory = async ({ gitDir }: Repository): Promise<string> =>
+  resolve(gitDir, (await readSmallFile(join(gitDir, "commondir"), "utf8")).trim());
+
+/** For a real path in a linked worktree: the same place in the main checkout, or in the bare repository. */
+export async function findMainPath(path: string): Promise<string | undefined> {
+  const found = await findEnclosingRepository(path);
+  if (!found) return undefined;
+  const { top, gitDir } = found;
+  const common = await findCommonDirectory(found);
+  // Rules and trust go by this path, and any directory can claim to be a worktree. The repository must say so too.
+  const registered = resolve(gitDir, (await readSmallFile(join(gitDir, "gitdir"), "utf8")).trim());
+  if (dirname(gitDir) !== join(common, "worktrees") || registered !== join(top, ".git")) return undefined;
+  return join(basename(common) === ".git" ? dirname(common) : common, relative(top, path));
 }

@@ -121,6 +121,20 @@ export async function pinDurably(store: ObjectStore, sessionId: string, tree: st
   await syncDirectory(join(store.dir, "pins", sessionId));
 }
 
+/** Gives a session in another store a snapshot of its own. */
+export async function copySnapshot(
+  from: ObjectStore,
+  snapshot: string,
+  { to, sessionId }: { to: ObjectStore; sessionId: string },
+): Promise<void> {
+  await to.withScratch(async () => {
+    const stem = join(to.dir, "objects", "pack", "pack");
+    await mkdir(dirname(stem), { recursive: true });
+    await from.git(["pack-objects", "--revs", "--quiet", stem], { input: [Buffer.from(`${snapshot}\n`)] });
+  });
+  await pinDurably(to, sessionId, snapshot);
+}
+
 /** Git writes a `.keep` file while it moves a pack into place. One that a killed git left would block that pack. */
 export async function removeKeepFiles({ dir }: ObjectStore): Promise<void> {
   const packDir = join(dir, "objects", "pack");

@@ -33,7 +33,7 @@ export function createManagedWorkspace(options: ManagedWorkspaceOptions): Promis
   return createAtomically(options.dir, (partial) => cloneInto(partial, options));
 }
 
-async function createAtomically(dir: string, fill: (partial: string) => Promise<void>): Promise<void> {
+export async function createAtomically(dir: string, fill: (partial: string) => Promise<void>): Promise<void> {
   const exists = () => stat(dir).then(() => true, ignoreMissing);
   if (await exists()) return;
   const parent = dirname(dir);
@@ -63,21 +63,7 @@ async function cloneInto(dir: string, { repo, ref, environment }: ManagedWorkspa
   if (/^-|^[\w+.-]+::|\p{Cc}/u.test(repo)) throw refuse("that is not the address of a repository");
   if (ref !== undefined && /^[-+]|[\p{Cc} :*?[\\~^]/u.test(ref)) throw refuse("that is not the name of a ref");
 
-  const deadline = performance.now() + LIMITS.workspace.cloneMs;
-  const git = (...args: string[]) =>
-    runGit([...toConfigArguments({ "core.hooksPath": "/dev/null", "core.fsmonitor": "" }), ...args], {
-      cwd: dir,
-      timeoutMs: Math.max(0, deadline - performance.now()),
-      environment: {
-        ...environment,
-        GIT_ALLOW_PROTOCOL: "file:git:http:https:ssh",
-        GIT_TERMINAL_PROMPT: "0",
-        GCM_INTERACTIVE: "never",
-        SSH_ASKPASS_REQUIRE: "never",
-        LC_ALL: "C",
-      },
-    });
-
+  const git = openCloningGit(dir, environment);
   try {
     // Hard links would let a command in the clone damage the objects of a local source.
     await git("clone", "--quiet", "--no-hardlinks", "--origin=origin", "--", repo, ".");
@@ -94,12 +80,35 @@ async function cloneInto(dir: string, { repo, ref, environment }: ManagedWorkspa
       await git("remote", "set-url", "--", "origin", withoutCredentials(repo));
     }
   } catch (error) {
-    if (error instanceof ProgramTimeoutError)
-      throw refuse(`it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`);
-    if (!(error instanceof GitError)) throw error;
-    const message = withoutSecretsInUrls(error.message);
-    throw refuse(message.replace(/^(fatal|error): /gm, "").replace(/\s+/g, " "));
+    throw refuse(describeCloneFailure(error));
   }
+}
+
+/** Runs git in a clone that is being made: with no hook and no prompt, and all within one deadline. */
+export function openCloningGit(dir: string, environment: ManagedWorkspaceOptions["environment"]) {
+  const deadline = performance.now() + LIMITS.workspace.cloneMs;
+  return (...args: string[]) =>
+    runGit([...toConfigArguments({ "core.hooksPath": "/dev/null", "core.fsmonitor": "" }), ...args], {
+      cwd: dir,
+      timeoutMs: Math.max(0, deadline - performance.now()),
+      environment: {
+        ...environment,
+        GIT_ALLOW_PROTOCOL: "file:git:http:https:ssh",
+        GIT_TERMINAL_PROMPT: "0",
+        GCM_INTERACTIVE: "never",
+        SSH_ASKPASS_REQUIRE: "never",
+        LC_ALL: "C",
+      },
+    });
+}
+
+/** Rethrows an error that is not git's. */
+export function describeCloneFailure(error: unknown): string {
+  if (error instanceof ProgramTimeoutError) return `it took more than ${LIMITS.workspace.cloneMs / 60_000} minutes`;
+  if (!(error instanceof GitError)) throw error;
+  return withoutSecretsInUrls(error.message)
+    .replace(/^(fatal|error): /gm, "")
+    .replace(/\s+/g, " ");
 }
 
 /** Hides the user and password, and the query, of every URL in a text. */

@@ -161,7 +161,7 @@ function selectForDiscard(edits: Edit[], request: ChangeDecision): Edit[] {
   return include_unattributed || ((paths || versions) && since.length === 0) ? edits : since;
 }
 
-function explainRefusal(cause: unknown, workspaceDir: string): never {
+export function explainRefusal(cause: unknown, workspaceDir: string): never {
   const code = systemErrorCode(cause) ?? "";
   if (!["EACCES", "EPERM", "EROFS", "EXDEV", "EBUSY"].includes(code)) throw cause;
   const message = `No file was changed, because the system refused a change in ${workspaceDir} (${code}); check its permissions and mounts.`;

@@ -1,6 +1,8 @@
 import type { Context } from "hono";
 import { z } from "zod";
 import {
+  applyOutcomeSchema,
+  applyRequestSchema,
   changeDecisionSchema,
   changeOutcomeSchema,
   changeProgressSchema,
@@ -11,6 +13,7 @@ import {
 } from "../../api/review.js";
 import { decideChanges, readChangeProgress } from "../../control/review/decide.js";
 import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
+import { applyWorktree } from "../../control/worktree/apply.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { createQueue } from "../../domain/queue.js";
 import { type ApiEnv, tokenKey } from "../http/context.js";
@@ -56,6 +59,12 @@ export const reviewRoutes = {
     body: changeDecisionSchema,
     reply: [200, "What was kept or discarded.", changeOutcomeSchema],
     handle: (decide, { params, body, log }) => decide(params.id, body, log),
+  }),
+  applyWorktree: route("POST /v1/executions/{id}/apply", applyWorktree, {
+    summary: "Merge a worktree's result into the user's checkout, or undo that. A conflict is 409 and changes nothing",
+    body: applyRequestSchema,
+    reply: [200, "What changed in the checkout.", applyOutcomeSchema],
+    handle: (apply, { params, body }) => apply(params.id, body),
   }),
   readChangeProgress: route("GET /v1/executions/{id}/changes/progress", readChangeProgress, {
     summary: "See how far a discard or an undo has come",

@@ -60,11 +60,17 @@ export async function confine(
   { id: callId, runNumber, clearedBy }: ClearedCall<unknown>,
   connection: Connection,
 ): Promise<Invocation> {
-  const { home, sessionId, workspaceDir } = scope;
+  const { home, sessionId, workspaceDir, sourceDir } = scope;
   const isApproved = clearedBy === "person";
   const { credentialFiles, gitDirs, closedDirs } = await surveyWorkspace(workspaceDir, home);
   // Policy goes by names, and knows nothing of a key that was told by its content.
-  const secret = credentialFiles.filter((path) => !isCredentialFile(path) || !scope.mayRead(path));
+  const isSecret = (path: string): boolean => !isCredentialFile(path) || !scope.mayRead(path);
+  const secret = credentialFiles.filter(isSecret);
+  // A worktree must not open what a run in the user's checkout would have hidden.
+  if (sourceDir && !isApproved) {
+    const inSource = (await surveyWorkspace(sourceDir, home)).credentialFiles.filter(isSecret);
+    secret.push(...inSource.map((path) => join(sourceDir, path)));
+  }
   const { standIns, gitSettings } = await coverFiles(scope, isApproved ? [] : secret, sandbox);
   const confined = sandbox.wrap(
     { argv, environment: withGitSettings(environment, gitSettings) },
@@ -77,8 +83,8 @@ export async function confine(
 }
 
 /**
- * Covers files with stand-ins, in a way that git does not take for a change. `credentialFiles` are relative to the
- * workspace. The files that the sandbox's `hidden` names are covered too.
+ * Covers files with stand-ins, in a way that git does not take for a change. `credentialFiles` are absolute or relative to
+ * the workspace. The files that the sandbox's `hidden` names are covered too.
  */
 async function coverFiles(scope: ToolScope, credentialFiles: readonly string[], { showsStandIns }: Sandbox) {
   const { workspaceDir, agent, environment } = scope;
@@ -88,7 +94,7 @@ async function coverFiles(scope: ToolScope, credentialFiles: readonly string[], 
   const named = (typeof agent.sandbox === "object" && agent.sandbox.hidden) || [];
   const listed = filesAt(named).filter((path) => isWithin(workspaceDir, path));
   const hiddenDirs = named.map(locate).filter(({ kind, path }) => kind === "directory" && isWithin(workspaceDir, path));
-  const found = filesAt(credentialFiles.map((path) => join(workspaceDir, path)));
+  const found = filesAt(credentialFiles.map((path) => resolve(workspaceDir, path)));
   const files = new Set([...listed, ...found.filter((file) => !hiddenDirs.some(({ path }) => isWithin(path, file)))]);
   if (files.size > LIMITS.sandbox.hiddenFiles) {
     const message = `The workspace has over ${LIMITS.sandbox.hiddenFiles} credential files, more than the sandbox can hide. Ask the user to list their directory under sandbox.hidden or to allow reading it, or use leave_sandbox.`;

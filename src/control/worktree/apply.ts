@@ -1,0 +1,151 @@
+// Brings a worktree's result into the user's checkout, or takes it out again. Only files change, never the index or
+// a ref. An apply's row is `partial` while they do, so whoever comes after a crash knows what to take back.
+import type { ApplyOutcome, ApplyRequest } from "../../api/review.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { hasEnded } from "../../domain/execution.js";
+import { type ApplyRecord, findWorktree } from "../../domain/records.js";
+import { formatList, shortId } from "../../domain/text.js";
+import { insertApply, listApplies, removeApply, setApplyState } from "../../store/applies.js";
+import { loadExecution } from "../../store/executions.js";
+import type { Transaction } from "../../store/store.js";
+import { type Change, listChanges, toChange } from "../../workspace/diff.js";
+import { type Merge, planMerge } from "../../workspace/merge.js";
+import { TouchedFilesError } from "../../workspace/reversible-files.js";
+import { fetchSnapshots, keepTree } from "../../workspace/sharing.js";
+import { applyUndo } from "../../workspace/staged-undo.js";
+import { makeTree } from "../../workspace/trees.js";
+import { type Obstacle, planUndo, type UndoPlan } from "../../workspace/undo.js";
+import { checkOwnSession } from "../access.js";
+import { operation } from "../control.js";
+import { openReview } from "../review/context.js";
+import { explainRefusal } from "../review/decide.js";
+import { type HeldWorkspace, holdWorkspace } from "../review/hold-workspace.js";
+import { mergeResult, type WorktreeContext } from "./result.js";
+
+const MAX_NAMED_FILES = 50;
+
+type ApplyContext = WorktreeContext & HeldWorkspace & { action: ApplyOutcome["action"] };
+
+interface Done {
+  changes?: Change[];
+  notices: string[];
+}
+
+export const applyWorktree = operation(
+  "submitter",
+  async (control, caller, executionId: string, request: ApplyRequest): Promise<ApplyOutcome> => {
+    const review = await openReview(control, caller, executionId);
+    const { execution, session } = review;
+    await checkOwnSession(control, caller, session.id);
+    const worktree = findWorktree(session.workspace);
+    if (!worktree) {
+      const advice =
+        session.workspace.kind === "directory" ? "its changes are in place" : "use `holdfast diff --patch`";
+      throw new HoldfastError("conflict", `Execution ${execution.id} did not run in a worktree; ${advice}.`);
+    }
+    if (!hasEnded(execution.phase))
+      throw new HoldfastError("conflict", `Execution ${execution.id} has not ended; wait for it or cancel it.`);
+
+    const action = request.undo ? "undo" : "apply";
+    const checkout = { ...review, workspaceDir: worktree.top, session: { ...session, workspaceDir: worktree.top } };
+    const { changes = [], notices } = await holdWorkspace(checkout, (held) =>
+      (request.undo ? undo : apply)({ ...review, ...held, worktree, action }),
+    ).catch((error: unknown) => explainRefusal(error, worktree.top));
+    return { action, directory: worktree.top, files: changes.map(({ path, kind }) => ({ path, kind })), notices };
+  },
+);
+
+async function apply(context: ApplyContext): Promise<Done> {
+  const { store, execution, sessionId } = context;
+  const applies = await listApplies(store, sessionId);
+  const interrupted = applies.find(({ state }) => state === "partial");
+  if (interrupted) await takeBack(context, interrupted);
+  const last = applies.findLast(({ state }) => state === "applied");
+  const isSuperseded = last && (await loadExecution(store, last.executionId)).position > execution.position;
+  const result = isSuperseded ? undefined : await mergeResult(context, last);
+  if (!result) return { notices: [last ? "This has been applied already." : "The task changed no file."] };
+
+  const { changes, snapshot, leftOut } = result;
+  const plan = await planWrites(context, result);
+  const record: ApplyRecord = {
+    sessionId,
+    position: (last?.position ?? 0) + 1,
+    executionId: execution.id,
+    snapshot,
+    filesBefore: await saveSide(context, changes, "before"),
+    filesAfter: await saveSide(context, changes, "after"),
+    state: "partial",
+    createdAt: store.now(),
+  };
+  await keepTree(context, snapshot, store);
+  await write(context, (tx) => insertApply(tx, record));
+  await changeFiles(context, plan, (tx) => setApplyState(tx, record, "applied"));
+  if (leftOut.length > 0) {
+    const names = formatList(leftOut.map(quote), MAX_NAMED_FILES);
+    return { changes, notices: [`Left out, because git does not track them: ${names}.`] };
+  }
+  return { changes, notices: changes.length > 0 ? [] : ["The checkout has these changes already."] };
+}
+
+async function undo(context: ApplyContext): Promise<Done> {
+  const last = (await listApplies(context.store, context.sessionId)).at(-1);
+  return last ? takeBack(context, last) : { notices: ["Nothing of this session is applied."] };
+}
+
+/** Merges the apply's reverse, so later edits stay. After a crash, a file that cannot be merged is left as it is. */
+async function takeBack(context: ApplyContext, record: ApplyRecord): Promise<Done> {
+  const { store, objects, root } = context;
+  if (store.shared) await fetchSnapshots(context);
+  const reverse = await listChanges(objects, record.filesAfter, record.filesBefore);
+  const { changes, conflicts } = await planMerge(objects, { root, changes: reverse });
+  const plan = await planWrites(context, { changes, conflicts: record.state === "partial" ? [] : conflicts });
+  await write(context, (tx) => setApplyState(tx, record, "partial"));
+  await changeFiles(context, plan, (tx) => removeApply(tx, record));
+  return { changes, notices: conflicts.map(({ path, reason }) => `Left ${quote(path)}, which ${reason}.`) };
+}
+
+/** Writing a merge is undoing the change from the merged files to those on disk. */
+async function planWrites(context: ApplyContext, { changes, conflicts }: Merge): Promise<UndoPlan> {
+  const reversed = changes.map((it) => toChange(it.rawPath, { before: it.after, after: it.before, ignored: false }));
+  const plan = await planUndo(context.root, reversed, context.onProgress);
+  if (conflicts.length + plan.obstacles.length > 0) throw refuse(context, [...conflicts, ...plan.obstacles]);
+  return plan;
+}
+
+async function changeFiles(context: ApplyContext, plan: UndoPlan, record: (tx: Transaction) => Promise<unknown>) {
+  const { objects: store, root, sessionId: name, onProgress } = context;
+  await applyUndo({ store, root, name, plan, onProgress, commit: () => write(context, record) }).catch(
+    (error: unknown) => {
+      if (!(error instanceof TouchedFilesError)) throw error;
+      const touched = error.paths.map((path) => ({ path, reason: "was saved just now" }));
+      throw refuse(context, touched);
+    },
+  );
+}
+
+const write = ({ store, confirm }: ApplyContext, record: (tx: Transaction) => Promise<unknown>): Promise<void> =>
+  store.write(async (tx) => {
+    await confirm(tx);
+    await record(tx);
+  });
+
+async function saveSide(context: ApplyContext, changes: Change[], side: "before" | "after"): Promise<string> {
+  const files = changes.flatMap(({ rawPath: path, [side]: entry }) => (entry ? { path, entry, ignored: false } : []));
+  const tree = await makeTree(context.objects, files);
+  if (files.length > 0) await keepTree(context, tree, context.store);
+  return tree;
+}
+
+function refuse({ action, sessionId }: ApplyContext, conflicts: Obstacle[]): HoldfastError {
+  const causes = formatList(
+    conflicts.map(({ path, reason }) => `${quote(path)} ${reason}`),
+    MAX_NAMED_FILES,
+  );
+  const message =
+    action === "undo"
+      ? `Nothing was undone, because ${causes}. Take your later edits out of these files, and try again.`
+      : `Nothing was applied, because ${causes}. Set your version aside, or have the agent adapt its own (holdfast run --session ${shortId(sessionId)}), and apply again.`;
+  return new HoldfastError("apply_conflict", message);
+}
+
+const quote = (path: string): string => JSON.stringify(path);
