@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { LIMITS } from "../domain/limits.js";
 import { actionSchema, exhibitSchema } from "../domain/schemas.js";
-import { jsonObjectSchema, time } from "./common.js";
+import { callStatusSchema, jsonObjectSchema, time } from "./common.js";
 
 const explainedRule = { rule: z.string(), covers: z.string().describe("What the rule allows, in plain words.") };
 
@@ -44,6 +44,31 @@ export const approvalSchema = z.object({
   created_at: time,
   expires_at: time.optional(),
 });
+
+export const decidedApprovalSchema = approvalSchema.extend({
+  edited_args: jsonObjectSchema.optional().describe("What was approved in place of `args`."),
+  decisions: z
+    .array(
+      z.object({
+        action: z.enum([...actionSchema.options, "expire"]),
+        by: z.string(),
+        by_you: z.boolean().describe("Whether the caller made it."),
+        edited: z.boolean().optional(),
+        comment: z.string().optional(),
+        at: time,
+      }),
+    )
+    .describe("Oldest first."),
+});
+export type DecidedApproval = z.infer<typeof decidedApprovalSchema>;
+
+export const approvalReportSchema = decidedApprovalSchema.extend({
+  call_status: callStatusSchema,
+  exit_code: z.int().optional(),
+  next_approval_id: z.string().optional().describe("The approval under which the call was asked again."),
+  waiting_for: z.string().optional().describe("Why the call has not started, though it is approved."),
+});
+export type ApprovalReport = z.infer<typeof approvalReportSchema>;
 
 export const decisionSchema = z.strictObject({
   action: actionSchema,

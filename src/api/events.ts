@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { actionSchema, usageSchema } from "../domain/schemas.js";
 import { approvalSchema } from "./approvals.js";
-import { failureSchema } from "./common.js";
+import { failureSchema, jsonObjectSchema } from "./common.js";
 import { phaseSchema, toolCallSchema } from "./executions.js";
 
 const event = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
@@ -39,6 +39,7 @@ export const eventBodySchema = z.discriminatedUnion("type", [
     state: approvalSchema.shape.state.describe("Still `open` where another approver is needed."),
     by: z.string(),
     comment: z.string().optional(),
+    edited_args: jsonObjectSchema.optional().describe("What was approved in place of what was shown; shortened."),
   }).describe("Someone decided an approval, or it expired."),
   event("drift.accepted", { changed_paths: z.array(z.string()), by: z.string() }).describe(
     "Approved calls ran although the workspace had changed.",

@@ -1,13 +1,12 @@
 import { z } from "zod";
 import { agentDefinitionSchema } from "../domain/agent-definition.js";
-import { CALL_STATUS } from "../domain/call.js";
 import { ENDED_PHASES, OPEN_PHASES } from "../domain/execution.js";
 import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { PRESET_NAMES } from "../domain/presets.js";
 import { attachmentSchema, usageSchema } from "../domain/schemas.js";
 import { approvalSchema, checkoutShape } from "./approvals.js";
-import { failureSchema, jsonObjectSchema, time } from "./common.js";
+import { callStatusSchema, failureSchema, jsonObjectSchema, time } from "./common.js";
 import { planDecisionShape, planSchema } from "./plans.js";
 
 // Bodies have been through JSON.parse, so their values need no second check.
@@ -25,8 +24,9 @@ export const toolCallSchema = z.object({
   tool: z.string(),
   args: jsonObjectSchema.describe("As edited, if they were. Long strings are shortened here, never in an approval."),
   message: z.string().describe("One line that says what the call does."),
-  status: z.enum([...new Set(Object.values(CALL_STATUS))]),
+  status: callStatusSchema,
   edited: z.boolean().optional(),
+  original_args: jsonObjectSchema.optional().describe("As the model made them, if they were edited."),
   background: z
     .enum(["running", "exited", "stopped", "unknown"])
     .optional()

@@ -17,7 +17,7 @@ import { shorten } from "../domain/text.js";
 import type { Approval } from "./approvals.js";
 import type { ExecutionSummary, ToolCall, WaitingFor } from "./executions.js";
 
-function shortenArgs(args: JsonObject): JsonObject {
+export function shortenArgs(args: JsonObject): JsonObject {
   const entries = Object.entries(args).map(([name, value]) => {
     const text = typeof value === "string" ? value : JSON.stringify(value);
     return [
@@ -38,6 +38,7 @@ export function toToolCall(call: CallRecord): ToolCall {
     status: CALL_STATUS[call.outcome?.background === "unknown" ? "unknown" : call.state],
     background: call.outcome?.background,
     edited: call.editedArgs ? true : undefined,
+    original_args: call.editedArgs ? shortenArgs(call.args) : undefined,
     exit_code: call.outcome?.exitCode,
     output: call.outcome ? shorten(call.outcome.text, LIMITS.executions.shownCallChars) : undefined,
     output_bytes: call.outcome?.outputBytes,

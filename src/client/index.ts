@@ -1,6 +1,6 @@
 import type { AuditEntry, Identity, NewToken, Token, TokenRequest } from "../api/access.js";
 import type { Agent, Instance, InstanceChange, InstanceRequest } from "../api/agents.js";
-import type { Approval, Decision, RememberedRule } from "../api/approvals.js";
+import type { Approval, ApprovalReport, DecidedApproval, Decision, RememberedRule } from "../api/approvals.js";
 import type { Page } from "../api/common.js";
 import type {
   Execution,
@@ -11,6 +11,7 @@ import type {
   ToolCall,
 } from "../api/executions.js";
 import type { Extension, ExtensionSet, ExtensionSource, Panel, Promotion, SafeMode } from "../api/extensions.js";
+import type { ApprovalFilter, ExecutionFilter } from "../api/filters.js";
 import type {
   ApplyOutcome,
   ApplyRequest,
@@ -28,13 +29,12 @@ import type { Session } from "../api/sessions.js";
 import type { Health, Worker } from "../api/workers.js";
 import type { AgentDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { Phase } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { type OnChangeProgress, withChangeProgress } from "./change-progress.js";
 import { type EventOptions, followEvents } from "./events.js";
 import { type ClientOptions, createTransport } from "./transport.js";
 
-export type { Approval, Decision } from "../api/approvals.js";
+export type { Approval, ApprovalReport, DecidedApproval, Decision } from "../api/approvals.js";
 export type { Page } from "../api/common.js";
 export type { ExecutionEvent } from "../api/events.js";
 export type { Execution, ExecutionRequest, ExecutionSummary, ToolCall } from "../api/executions.js";
@@ -76,7 +76,7 @@ export function createClient(options: ClientOptions) {
     executions: {
       create: (body: ExecutionRequest, options?: RepeatOptions) => postOnce<Execution>("/v1/executions", body, options),
       /** Newest first. */
-      list: (query?: PageQuery & { session_id?: string; phase?: Phase }) =>
+      list: (query?: PageQuery & ExecutionFilter & { session_id?: string }) =>
         get<Page<ExecutionSummary>>("/v1/executions", query),
       get: async (id: string) => get<Execution>(v1`executions/${id}`),
       events: (id: string, eventOptions: EventOptions = {}) =>
@@ -118,9 +118,12 @@ export function createClient(options: ClientOptions) {
 
     approvals: {
       /** The pending ones, oldest first. */
-      list: (query?: PageQuery & { execution_id?: string }) => get<Page<Approval>>("/v1/approvals", query),
-      get: async (id: string) => get<Approval>(v1`approvals/${id}`),
-      decide: async (id: string, decision: Decision) => post<Approval>(v1`approvals/${id}/decision`, decision),
+      list: (query?: PageQuery & ApprovalFilter & { execution_id?: string }) =>
+        get<Page<Approval>>("/v1/approvals", query),
+      get: async (id: string) => get<ApprovalReport>(v1`approvals/${id}`),
+      /** From the start of its execution to the files that it is bound to. */
+      diff: async (id: string, query?: PageQuery) => get<Page<FileDiff>>(v1`approvals/${id}/diff`, query),
+      decide: async (id: string, decision: Decision) => post<DecidedApproval>(v1`approvals/${id}/decision`, decision),
     },
 
     sessions: {

@@ -1,5 +1,6 @@
 import type { Decision } from "../api/approvals.js";
-import { toApproval } from "../api/views.js";
+import type { ApprovalFilter } from "../api/filters.js";
+import { shortenArgs, toApproval } from "../api/views.js";
 import { eligibleApprovers, termsAreMet } from "../domain/approval.js";
 import type { CallMove } from "../domain/call.js";
 import { HoldfastError } from "../domain/errors.js";
@@ -13,7 +14,6 @@ import {
   listDriftAccepters,
   listPendingApprovals,
   loadApproval,
-  pagePendingApprovals,
   recordDecision,
   rememberRule,
 } from "../store/approvals.js";
@@ -23,28 +23,26 @@ import { type LockedExecution, writeExecution } from "../store/locked-execution.
 import { resolveId } from "../store/lookup.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { settlePhase } from "../store/phases.js";
+import { searchPendingApprovals } from "../store/search.js";
 import { describeCommand, executeArguments } from "../tools/shell/execute.js";
 import { checkOwnWork } from "./access.js";
+import { withDecisions } from "./approval-report.js";
 import { type Control, checkRole, operation } from "./control.js";
 import { type PageRequest, parseCursor, toPage } from "./paging.js";
 
-type ApprovalFilter = PageRequest & { executionId?: string };
+type ListRequest = PageRequest & ApprovalFilter & { executionId?: string };
 
 export type Answer = Pick<DecisionRecord, "action" | "editedArgs" | "comment" | "acceptDrift" | "alwaysAllow">;
 
 /** Longest waiting first, and those of one execution in the order in which they would run. */
-export const listApprovals = operation("viewer", async ({ store }, { orgId }, request: ApprovalFilter = {}) => {
+export const listApprovals = operation("viewer", async ({ store }, { orgId }, request: ListRequest = {}) => {
   const { executionId, cursor, limit = LIMITS.api.defaultPageItems } = request;
   const scope = executionId ? { executionId: await resolveId(store, "executions", orgId, executionId) } : { orgId };
   const [createdAt, position, id = ""] = cursor ? parseCursor(cursor, /^[\dTZ:.-]+ \d{1,9} \w+$/) : [];
   const after = createdAt ? { createdAt, position: Number(position), id } : undefined;
-  const pending = pagePendingApprovals(store, scope, { after, limit: limit + 1 });
+  const pending = searchPendingApprovals(store, scope, request, { after, limit: limit + 1 });
   return toPage(pending, limit, (row) => [row.createdAt, row.position, row.id], toApproval);
 });
-
-export const readApproval = operation("viewer", async (control, caller, id: string) =>
-  toApproval(await findApproval(control, caller, id)),
-);
 
 /** Stores a person's decision with the signal that wakes the execution. The same decision again changes nothing. */
 export const decide = operation("submitter", async (control, caller, approvalId: string, decision: Decision) => {
@@ -79,7 +77,7 @@ export const decide = operation("submitter", async (control, caller, approvalId:
     await continueIfDecided(locked);
     return answered;
   });
-  return toApproval(decided);
+  return withDecisions(control.store, caller, decided);
 });
 
 async function findApproval({ store }: Control, actor: Actor, id: string): Promise<ApprovalRecord> {
@@ -245,6 +243,7 @@ export async function recordAnswer(
     state: changes.state,
     by: by.name,
     comment: comment ?? undefined,
+    edited_args: editedArgs ? shortenArgs(editedArgs) : undefined,
   });
 
   const call = await findCall(locked, approval.callId);

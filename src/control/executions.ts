@@ -1,9 +1,10 @@
 // Reading an execution, and steering it. submit.ts makes one.
 import type { Execution, OutputPage, ToolCall } from "../api/executions.js";
+import type { ExecutionFilter } from "../api/filters.js";
 import { toApproval, toExecutionSummary, toToolCall } from "../api/views.js";
 import { withoutExitRemark } from "../domain/call-result.js";
 import { HoldfastError } from "../domain/errors.js";
-import { type ExecutionRecord, hasEnded, type Phase } from "../domain/execution.js";
+import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
@@ -12,12 +13,13 @@ import { closePendingApprovals, listPendingApprovals } from "../store/approvals.
 import { type BlobSlice, outputBlobKey } from "../store/blobs/blobs.js";
 import { findCall, findCallIdsByPrefix, listCalls, listLatestCalls } from "../store/calls.js";
 import { listStoredEvents, planEventBatch } from "../store/event-stream.js";
-import { findDefinition, listEvents, listExecutionRecords, loadExecution } from "../store/executions.js";
+import { findDefinition, listEvents, loadExecution } from "../store/executions.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
 import { addNote } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { recordEnding, settlePhase, wakeAgent } from "../store/phases.js";
+import { searchExecutions } from "../store/search.js";
 import { loadSession } from "../store/sessions.js";
 import { leaveQueue } from "../store/workspace-queue.js";
 import { checkOwnWork } from "./access.js";
@@ -30,7 +32,7 @@ export const LONGEST_CHARACTER_BYTES = 4;
 
 const NOT_AN_ANSWER = "The agent reads this message once its question is answered or skipped.";
 
-type ExecutionFilter = PageRequest & { sessionId?: string; phase?: Phase };
+type ListRequest = PageRequest & ExecutionFilter & { sessionId?: string };
 type ByteRange = { offset: number; limit: number };
 
 /** The actor's org's execution with this id or prefix. */
@@ -82,12 +84,12 @@ async function loadLatestCallViews(store: Control["store"], executionId: string)
 }
 
 /** Newest first. */
-export const listExecutions = operation("viewer", async ({ store }, { orgId }, request: ExecutionFilter = {}) => {
-  const { sessionId, phase } = request;
+export const listExecutions = operation("viewer", async ({ store }, { orgId }, request: ListRequest = {}) => {
+  const { sessionId } = request;
   const scope = sessionId ? { sessionId: await resolveId(store, "sessions", orgId, sessionId) } : { orgId };
   return pageByCreation(
     request,
-    (range) => listExecutionRecords(store, { scope, phase }, range),
+    (range) => searchExecutions(store, scope, request, range),
     async (execution) =>
       toExecutionSummary(
         execution,

@@ -600,6 +600,8 @@ export const LIMITS = {
     bodyDepth: 64,
     /** Keys and items in a request body. Past it, 400 `invalid_request`, before the body is parsed. */
     bodyValues: 50_000,
+    /** The text of a search, or of one filter. Past it, 400 `invalid_request`. */
+    searchChars: 1000,
     /** The time for a request's headers. Then 408. */
     headersMs: 20_000,
     /** The time for a request's body, besides what its size earns it. Then 408 `request_timeout`. */

@@ -90,13 +90,12 @@ export function closePendingApprovals(locked: LockedExecution, state: "cancelled
 
 export const loadApproval = (reader: Reader, id: string) => rows(reader, "offers", { id }).load();
 
-/** Longest waiting first, and those of one execution in the order in which they would run. */
-export const pagePendingApprovals = (
-  reader: Reader,
-  scope: { executionId: string } | { orgId: string },
-  range: PageRange<Pick<ApprovalRecord, "createdAt" | "position" | "id">>,
-) =>
-  rows(reader, "offers", { ...scope, closedAt: null }).pageInBatches(["createdAt", "position", "id"], range, ["shown"]);
+/** The approval under which the same call was put to a person next, if it was. */
+export async function findNextApprovalId(reader: Reader, { id, executionId, callId }: ApprovalRecord) {
+  const all = rows(reader, "offers", { executionId, callId }).query().select("id").orderBy("createdAt").orderBy("id");
+  const ids = (await all.execute()).map((each) => each.id);
+  return ids.at(ids.indexOf(id) + 1);
+}
 
 export function listExecutionsWithExpiredApprovals(reader: Reader, now: string): Promise<ExecutionRef[]> {
   const expired = rows(reader, "offers", { closedAt: null, expiresAt: ["<=", now] }).query();

@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import type { ExecutionEvent } from "../api/events.js";
 import { HoldfastError } from "../domain/errors.js";
-import type { ExecutionRecord, Phase } from "../domain/execution.js";
+import type { ExecutionRecord } from "../domain/execution.js";
 import type { ExecutionInput, SessionChoices, SessionRecord } from "../domain/records.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { PageRange } from "./records.js";
@@ -70,19 +70,6 @@ export async function loadHarnessId(reader: Reader, executionId: string): Promis
   const own = executionsWithSessions(reader).where("executions.id", "=", executionId);
   return (await own.select("harness").executeTakeFirstOrThrow()).harness;
 }
-
-/** Newest first. The scope is one or the other: given both, SQLite would read by the wider. */
-export const listExecutionRecords = (
-  reader: Reader,
-  { scope, phase }: { scope: { sessionId: string } | { orgId: string }; phase?: Phase },
-  range: PageRange,
-) =>
-  rows(reader, "executions", { ...scope, ...(phase && { phase }) }).pageInBatches(
-    ["createdAt", "id"],
-    range,
-    ["result", "output"],
-    "desc",
-  );
 
 /** The current executions that are past their deadline, or that should be moving and have not moved for a while. */
 export function listStillExecutions(reader: Reader, { now, movedBefore }: { now: string; movedBefore: string }) {

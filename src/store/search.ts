@@ -1,9 +1,13 @@
 // What executions and approvals are found by: folded copies of their texts, written with the records themselves.
 
-import type { CallRecord } from "../domain/records.js";
+import { type Expression, type SqlBool, sql } from "kysely";
+import type { ApprovalFilter, ExecutionFilter, Search } from "../api/filters.js";
+import { type ApprovalRecord, type CallRecord, worktreeSource } from "../domain/records.js";
 import { foldText } from "../domain/search.js";
-import { insertRow } from "./database/rows.js";
+import { insertRow, rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
+import type { PageRange } from "./records.js";
+import type { Reader } from "./store.js";
 
 async function recordText(locked: LockedExecution, field: string, texts: unknown[]): Promise<void> {
   // No folded text has a line break, so no match reaches from one text into the next.
@@ -14,8 +18,11 @@ async function recordText(locked: LockedExecution, field: string, texts: unknown
 
 export async function indexExecution(locked: LockedExecution, task: string): Promise<void> {
   const { session, execution } = locked;
+  const { repository, workspace } = session;
+  const directory =
+    workspace.kind === "directory" ? workspace.path : workspace.worktree && worktreeSource(workspace.worktree);
   await recordText(locked, "task", [task]);
-  await recordText(locked, "place", [session.repository, "path" in session.workspace && session.workspace.path]);
+  await recordText(locked, "place", [repository, directory === repository ? undefined : directory]);
   await recordText(locked, "person", [execution.submitter.name]);
   await recordText(locked, "branch", [execution.branch]);
 }
@@ -29,4 +36,65 @@ export async function recordBranch(locked: LockedExecution, branch: string | nul
 /** A command is found as the model made it and as it was edited. Any other call is found by what it says it does. */
 export function indexCall(locked: LockedExecution, { id, tool, args, editedArgs, message }: CallRecord): Promise<void> {
   return recordText(locked, id, tool === "execute" ? [args.command, editedArgs?.command] : [message]);
+}
+
+const contains = (text: string) => sql`folded like ${`%${text.replace(/[!%_]/g, "!$&")}%`} escape '!'`;
+
+/** `wordFields` says which of an execution's texts `q` looks at. */
+function toConditions(table: "executions" | "offers", search: Search, wordFields: Expression<SqlBool>) {
+  const executionId = sql.ref(table === "offers" ? "offers.executionId" : "executions.id");
+  const has = (text: string | undefined, match: (folded: string) => Expression<unknown>) => {
+    const folded = foldText(text ?? "");
+    if (!folded) return undefined;
+    return sql<boolean>`exists (select 1 from search_texts where execution_id = ${executionId} and ${match(folded)})`;
+  };
+  const createdAt = sql.ref(`${table}.createdAt`);
+  return [
+    search.since && sql<boolean>`${createdAt} >= ${new Date(search.since).toISOString()}`,
+    search.before && sql<boolean>`${createdAt} < ${new Date(search.before).toISOString()}`,
+    has(search.person, (name) => sql`field = 'person' and folded = ${name}`),
+    has(search.branch, (name) => sql`field = 'branch' and folded = ${name}`),
+    has(search.repository, (text) => sql`field = 'place' and ${contains(text)}`),
+    has(search.q, (text) => sql`${wordFields} and ${contains(text)}`),
+  ].flatMap((condition) => condition || []);
+}
+
+/** Newest first. The scope is one or the other: given both, SQLite would read by the wider. */
+export async function* searchExecutions(
+  reader: Reader,
+  scope: { sessionId: string } | { orgId: string },
+  { phase, ...search }: ExecutionFilter,
+  range: PageRange,
+) {
+  const inScope = { ...scope, ...(phase && { phase: ["in", [phase].flat()] as const }) };
+  const conditions = toConditions("executions", search, sql`field not in ('person', 'branch')`);
+  let found = rows(reader, "executions", inScope);
+  if (conditions.length > 0) {
+    // The search runs once, however many batches the page takes.
+    const page = found.pageQuery(["createdAt", "id"], range, "desc").where((row) => row.and(conditions));
+    const ids = (await page.select("id").execute()).map(({ id }) => id);
+    if (ids.length === 0) return;
+    found = rows(reader, "executions", { id: ["in", ids] });
+  }
+  yield* found.pageInBatches(["createdAt", "id"], range, ["result", "output"], "desc");
+}
+
+/** Longest waiting first, and those of one execution in the order in which they would run. */
+export async function* searchPendingApprovals(
+  reader: Reader,
+  scope: { executionId: string } | { orgId: string },
+  { reason, ...search }: ApprovalFilter,
+  range: PageRange<Pick<ApprovalRecord, "createdAt" | "position" | "id">>,
+) {
+  const conditions = toConditions("offers", search, sql`field in ('task', 'place', offers.call_id)`);
+  // `reason` is the first key of what is shown. Postgres's JSON functions refuse a NUL anywhere in the rest.
+  if (reason) conditions.push(sql`shown like ${`{"reason":"${reason}"%`}`);
+  let found = rows(reader, "offers", { ...scope, closedAt: null });
+  if (conditions.length > 0) {
+    const page = found.pageQuery(["createdAt", "position", "id"], range).where((row) => row.and(conditions));
+    const ids = (await page.select("id").execute()).map(({ id }) => id);
+    if (ids.length === 0) return;
+    found = rows(reader, "offers", { id: ["in", ids] });
+  }
+  yield* found.pageInBatches(["createdAt", "position", "id"], range, ["shown"]);
 }

@@ -97,7 +97,7 @@ export function createPatch(store: ObjectStore, base: string, changes: readonly 
     .catch(store.rethrowUnreadable);
 }
 
-type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
+export type ShownDiff = Pick<FileDiff, "patch" | "additions" | "deletions" | "omitted">;
 
 export interface ShownChange extends Change {
   /** For a rename, the deletion of the old name. */

@@ -4,12 +4,20 @@ import { holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
+import type { Mask } from "../../domain/mask.js";
 import type { SpanRecord } from "../../domain/records.js";
 import { formatBytes } from "../../domain/text.js";
 import { filterPaced, mapPaced } from "../../os/cancellation.js";
 import { loadMask } from "../../store/agents.js";
 import { countFileDecisions, listSpans, listSpansUpTo } from "../../store/review.js";
-import { type Change, createPatch, findRenames, formatDiffs } from "../../workspace/diff.js";
+import {
+  type Change,
+  createPatch,
+  findRenames,
+  formatDiffs,
+  type ShownChange,
+  type ShownDiff,
+} from "../../workspace/diff.js";
 import { GIT_MODE } from "../../workspace/object-store.js";
 import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
@@ -81,16 +89,22 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
   const shown = await formatDiffs(objects, marked.slice(0, limit));
 
   const mask = await loadMask(store, execution);
-  const toDiff = (change: (typeof marked)[number]): FileDiff => {
-    const { index, path, kind, from, ignored, decision, unattributed } = change;
-    const { patch = "", additions = 0, deletions = 0, omitted } = shown[index] ?? {};
-    const diff = { patch: mask.text(patch), additions, deletions, ...(from && { renamed_from: from.path }) };
-    const marks = { ...(ignored && { ignored }), ...(omitted && { omitted }), ...(unattributed && { unattributed }) };
-    return { path, kind: from ? "renamed" : kind, decision, version: computeVersion(change), ...diff, ...marks };
-  };
+  const toDiff = (change: (typeof marked)[number]): FileDiff => ({
+    ...toFileDiff(change, shown[change.index], mask),
+    decision: change.decision,
+    version: computeVersion(change),
+  });
   const page = await toPage([marked], shown.length, ({ index }) => [start + index + 1], toDiff);
   return withGaps(page, spans);
 });
+
+export function toFileDiff(change: ShownChange, shown: ShownDiff | undefined, mask: Mask) {
+  const { path, kind, from, ignored, unattributed } = change;
+  const { patch = "", additions = 0, deletions = 0, omitted } = shown ?? {};
+  const diff = { patch: mask.text(patch), additions, deletions, ...(from && { renamed_from: from.path }) };
+  const marks = { ...(ignored && { ignored }), ...(omitted && { omitted }), ...(unattributed && { unattributed }) };
+  return { path, kind: from ? ("renamed" as const) : kind, ...diff, ...marks };
+}
 
 /** The session's work up to the end of this execution, less what was discarded, as a patch on the files it began with. */
 export const readPatch = operation("viewer", async (control, caller, executionId: string) => {

@@ -1,25 +1,33 @@
-import { approvalSchema, decisionSchema, ruleSchema } from "../../api/approvals.js";
-import { decide, listApprovals, readApproval } from "../../control/approvals.js";
+import {
+  approvalReportSchema,
+  approvalSchema,
+  decidedApprovalSchema,
+  decisionSchema,
+  ruleSchema,
+} from "../../api/approvals.js";
+import { approvalFilterSchema } from "../../api/filters.js";
+import { readApproval } from "../../control/approval-report.js";
+import { decide, listApprovals } from "../../control/approvals.js";
 import { listRules, revokeRule } from "../../control/rules.js";
 import { idText, pageQuery, pageSchema, route } from "../route.js";
 export const approvalRoutes = {
   listApprovals: route("GET /v1/approvals", listApprovals, {
     summary: "List the pending approvals, longest waiting first",
-    query: pageQuery.extend({ execution_id: idText.optional() }),
+    query: pageQuery.extend({ execution_id: idText.optional(), ...approvalFilterSchema.shape }),
     reply: [200, "A page of approvals.", pageSchema(approvalSchema)],
     handle: (list, { query }) => list({ ...query, executionId: query.execution_id }),
   }),
 
   getApproval: route("GET /v1/approvals/{id}", readApproval, {
     summary: "Read an approval, pending or closed",
-    reply: [200, "The approval.", approvalSchema],
+    reply: [200, "The approval, and what became of it.", approvalReportSchema],
     handle: (read, { params }) => read(params.id),
   }),
 
   decideApproval: route("POST /v1/approvals/{id}/decision", decide, {
     summary: "Decide a held call, which takes an approver, or answer a question",
     body: decisionSchema,
-    reply: [200, "The approval. It is still `open` where another approver is needed.", approvalSchema],
+    reply: [200, "The approval. It is still `open` where another approver is needed.", decidedApprovalSchema],
     async handle(decideApproval, { params, body, log }) {
       const approval = await decideApproval(params.id, body);
       const { id, execution_id, session_id } = approval;

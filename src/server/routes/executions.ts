@@ -7,11 +7,11 @@ import {
   executionSummarySchema,
   interruptRequestSchema,
   outputPageSchema,
-  phaseSchema,
   planDecisionSchema,
   steerRequestSchema,
   toolCallSchema,
 } from "../../api/executions.js";
+import { executionFilterSchema } from "../../api/filters.js";
 import {
   type Command,
   commandExecution,
@@ -52,7 +52,7 @@ export const executionRoutes = {
 
   listExecutions: route("GET /v1/executions", listExecutions, {
     summary: "List executions, newest first",
-    query: pageQuery.extend({ session_id: idText.optional(), phase: phaseSchema.optional() }),
+    query: pageQuery.extend({ session_id: idText.optional(), ...executionFilterSchema.shape }),
     reply: [200, "A page of summaries.", pageSchema(executionSummarySchema)],
     handle: (list, { query }) => list({ ...query, sessionId: query.session_id }),
   }),

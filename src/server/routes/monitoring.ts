@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { auditEntrySchema } from "../../api/access.js";
+import { timeOrDay } from "../../api/common.js";
 import { healthSchema, workerSchema } from "../../api/workers.js";
 import { exportAudit, listFleet, readMetrics } from "../../control/monitoring.js";
 import { type Failure, HoldfastError } from "../../domain/errors.js";
@@ -32,10 +33,7 @@ export const auditRoutes = {
   exportAudit: route("GET /v1/audit", exportAudit, {
     summary: "Export the audit trail, oldest first",
     query: z.object({
-      since: z
-        .union([z.iso.datetime({ offset: true, error: "Use a time like 2030-01-31T09:00:00Z" }), z.iso.date()])
-        .optional()
-        .describe("Only entries from this time or UTC day on."),
+      since: timeOrDay.optional().describe("Only entries from this time or UTC day on."),
       execution_id: idText.optional(),
     }),
     reply: [200, "One entry on each line.", auditEntrySchema, "application/x-ndjson"],

@@ -11,6 +11,7 @@ import {
   incompleteSchema,
   reviewPathsSchema,
 } from "../../api/review.js";
+import { readBoundDiff } from "../../control/review/bound-diff.js";
 import { decideChanges, readChangeProgress } from "../../control/review/decide.js";
 import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
 import { applyWorktree } from "../../control/worktree/apply.js";
@@ -47,6 +48,12 @@ export const reviewRoutes = {
     reply: [200, "A page of diffs.", pageSchema(fileDiffSchema).extend({ incomplete: incompleteSchema })],
     handle: (read, { params, query: { path, ...page }, c }) =>
       inTurn(c, () => read(params.id, { ...page, paths: path })),
+  }),
+  readBoundDiff: route("GET /v1/approvals/{id}/diff", readBoundDiff, {
+    summary: "Read the changes up to the files that an approval is bound to, whoever made them",
+    query: pageQuery,
+    reply: [200, "A page of diffs. Those that are not the agent's alone come first.", pageSchema(fileDiffSchema)],
+    handle: (read, { params, query, c }) => inTurn(c, () => read(params.id, query)),
   }),
   readPatch: route("GET /v1/executions/{id}/patch", readPatch, {
     summary: "Read the session's work up to this execution as one patch",

@@ -82,6 +82,9 @@ export const REQUESTS: Trials = {
   "api.idempotencyKeyChars": refusedOnPlane(/400 invalid_request .*idempotency-key/, (plane, size) =>
     post(plane, "/v1/executions", { message: "a" }, { "idempotency-key": filler(size) }),
   ),
+  "api.searchChars": refusedOnPlane(/400 invalid_request .*q/, (plane, size) =>
+    send(plane, `/v1/executions?q=${"a".repeat(Math.min(size, 10_000))}`),
+  ),
   "api.tokenNameChars": refusedOnPlane(/400 invalid_request .*name/, (plane, size) =>
     post(plane, "/v1/tokens", { name: filler(size), role: "viewer" }),
   ),

@@ -14,7 +14,6 @@ create table search_texts (
   execution_id text not null references executions on delete cascade, field text not null, folded text not null,
   primary key (execution_id, field)
 );
-create index search_texts_by_field on search_texts (field);
 `;
 
 interface StoredExecution {
