@@ -44,7 +44,7 @@ export async function inspect(effect: Effect, ruleSet: RuleSet, options: Inspect
     const path = effect.hostPath ?? join(workspaceDir, effect.path);
     const isFile = (await stat(path).catch(() => undefined))?.isFile();
     const isAllowed = (path: string): boolean => allowsSecret(path, ruleSet);
-    const finder = new SecretFinder(effect.hostPath ? new WorkspaceFiles(dirname(path)) : files, isAllowed);
+    const finder = new SecretFinder(effect.hostPath && isFile ? new WorkspaceFiles(dirname(path)) : files, isAllowed);
     const named = files.shown(resolve(workspaceDir, effect.named ?? effect.path));
     const otherName = named === effect.path ? undefined : named;
     const secret = isFile && !isAllowed(named) && (finder.byName(otherName) ?? (await finder.inFile(path)));
