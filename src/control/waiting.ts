@@ -1,6 +1,6 @@
 // What keeps an execution from its next turn. It is worked out when asked, so that a queue that moves costs no writes.
 import type { WaitingFor } from "../api/executions.js";
-import { awaitsPerson, type ExecutionRecord } from "../domain/execution.js";
+import { awaitsPerson, describeAgentWait, type ExecutionRecord } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatCount, formatDuration } from "../domain/text.js";
 import { addMs, msBetween } from "../domain/time.js";
@@ -24,12 +24,8 @@ export async function describeWait(store: Store, execution: ExecutionRecord): Pr
     const message = `Waiting ${formatDuration(msBetween(now, wait.until))} to ask the model again${cause}.`;
     return { reason: "model", until: wait.until, message };
   }
-  if (wait?.reason === "agent" && wait.until > now) {
-    const left = formatDuration(msBetween(now, wait.until));
-    const running = execution.background.map(({ title }) => `\`${title}\``).join(", ");
-    const message = running ? `Waiting up to ${left} for ${running}.` : `Waiting ${left}, as the agent asked.`;
-    return { reason: "agent", until: wait.until, message };
-  }
+  if (wait?.reason === "agent" && wait.until > now)
+    return { reason: "agent", until: wait.until, message: describeAgentWait(execution, msBetween(now, wait.until)) };
   const current = await findCurrentExecution(store, execution.sessionId);
   if (current && current.id !== execution.id) {
     const message = `Waiting for ${current.id}, which comes first in this session.`;

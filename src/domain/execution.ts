@@ -3,6 +3,7 @@ import type { Json, JsonObject } from "./json.js";
 import { LIMITS } from "./limits.js";
 import type { Person } from "./records.js";
 import type { Usage } from "./schemas.js";
+import { formatDuration } from "./text.js";
 
 export const OPEN_PHASES = ["PENDING", "IN_PROGRESS", "WAITING_FOR_APPROVAL", "PAUSED"] as const;
 export const ENDED_PHASES = ["COMPLETED", "FAILED", "CANCELLED", "TERMINATED"] as const;
@@ -134,6 +135,12 @@ export function exhaustedEnding({ stalledTurns, error, wait }: ExecutionRecord):
 /** Whether it waits between two turns while a command of its own may be changing the workspace. */
 export const waitsBesideCommand = ({ wait, background }: ExecutionRecord): boolean =>
   background.length > 0 && (wait?.reason === "agent" || wait?.reason === "model");
+
+export function describeAgentWait({ background }: ExecutionRecord, leftMs: number): string {
+  const commands = background.map(({ title }) => `\`${title}\``).join(", ");
+  const left = formatDuration(leftMs);
+  return commands ? `Waiting up to ${left} for ${commands}.` : `Waiting ${left}, or until a message comes.`;
+}
 
 export function awaitsPerson({ phase }: ExecutionRecord): boolean {
   return phase === "WAITING_FOR_APPROVAL" || phase === "PAUSED";

@@ -1,6 +1,6 @@
 // Waiting between turns, which takes no worker slot: a turn records what it waits for, and is suspended.
 import type { Failure } from "../domain/errors.js";
-import { type ExecutionRecord, isSameRun } from "../domain/execution.js";
+import { describeAgentWait, type ExecutionRecord, isSameRun } from "../domain/execution.js";
 import { getHostState } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs, msBetween } from "../domain/time.js";
@@ -67,17 +67,20 @@ async function checkCommands(services: WorkerServices, execution: ExecutionRecor
 
 /** Records the wait of the execution's `wait` calls, if it has any. What came since they last looked ends it at once. */
 export async function waitForAgent(locked: LockedExecution): Promise<void> {
-  const { id, background, interrupted } = locked.execution;
-  const calls = (await listOpenCalls(locked, id)).filter(
-    ({ state, tool }) => state === "running" && tool === waitTool.name,
-  );
+  const { execution, now } = locked;
+  const open = await listOpenCalls(locked, execution.id);
+  const calls = open.filter(({ state, tool }) => state === "running" && tool === waitTool.name);
   const [earliest] = calls.map(({ prepared }) => readWaitTimes(prepared).until).sort();
-  if (earliest === undefined) return;
+  // A person comes first. The turn after their answer looks at the wait again.
+  if (earliest === undefined || open.some(({ state }) => state === "held" || state === "unknown")) return;
   const isOver =
-    background.some(({ hasEnded }) => hasEnded) ||
-    calls.some(({ id, runNumber }) => interrupted.some(isSameRun({ callId: id, runNumber }))) ||
-    (await findUnseenMessage(locked, locked.execution)) !== undefined;
-  locked.update({ wait: { reason: "agent", until: isOver ? locked.now : earliest }, stalledTurns: 0, error: null });
+    execution.background.some(({ hasEnded }) => hasEnded) ||
+    calls.some(({ id, runNumber }) => execution.interrupted.some(isSameRun({ callId: id, runNumber }))) ||
+    (await findUnseenMessage(locked, execution)) !== undefined;
+  const until = isOver ? now : earliest;
+  locked.update({ wait: { reason: "agent", until }, stalledTurns: 0, error: null });
+  if (until > now && !execution.requested)
+    locked.emit({ type: "notice", text: describeAgentWait(execution, msBetween(now, until)) });
 }
 
 /** Returns when the wait runs out. No time counts during a discard, or while those ahead only wait for a worker. */
