@@ -35,6 +35,13 @@ export function withAgentOptions(command: Command): Command {
     .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
     .option("--repo <url>", "work in a fresh clone")
     .addOption(new Option("--empty", "work in a new, empty directory").conflicts(["workspace", "repo"]))
+    .addOption(
+      new Option("--worktree", "work on a branch, in a new checkout of this repository's last commit").conflicts([
+        "repo",
+        "empty",
+        "session",
+      ]),
+    )
     .option("--ref <ref>", "with --repo: the branch, tag or commit")
     .option("--plan", "only read, and answer with a plan");
 }

@@ -38,9 +38,13 @@ async function deleteIfInline(tx: Transaction, instanceId: string): Promise<void
   await rows(tx, "agents", { id: agentId }).delete();
 }
 
-/** The sessions in which nothing has been open since `time`. */
-export async function listIdleSessionIds({ db }: Reader, time: string, limit: number): Promise<string[]> {
-  return (await idleSince(db, time).limit(limit).execute()).map(({ id }) => id);
+/** The sessions in which nothing has been open since `time`, in the order of their ids. */
+export async function listIdleSessionIds(
+  { db }: Reader,
+  time: string,
+  { after, limit }: { after: string; limit: number },
+): Promise<string[]> {
+  return (await idleSince(db, time).where("id", ">", after).orderBy("id").limit(limit).execute()).map(({ id }) => id);
 }
 
 /** False if the session is gone, or has been used since `time`. */

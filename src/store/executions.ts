@@ -20,6 +20,9 @@ export const loadInput = (reader: Reader, executionId: string) =>
 export const findCurrentExecution = async (reader: Reader, sessionId: string) =>
   (await rows(reader, "executions", { sessionId, endedAt: null }).page(["position"], { limit: 1 })).at(0);
 
+export const findLastExecution = (reader: Reader, sessionId: string) =>
+  rows(reader, "executions", { sessionId }).query().selectAll().orderBy("position", "desc").limit(1).executeTakeFirst();
+
 /** The executions whose turn it is. One that is queued behind another of its session is not among them. */
 export function currentExecutions({ db }: Reader) {
   const earlier = db

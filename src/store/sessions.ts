@@ -5,6 +5,8 @@ import type { Reader, Transaction } from "./store.js";
 
 export const loadSession = (reader: Reader, id: string) => rows(reader, "sessions", { id }).load();
 
+export const findSession = (reader: Reader, id: string) => rows(reader, "sessions", { id }).find();
+
 export const listSessions = (reader: Reader) => rows(reader, "sessions").list();
 
 export const findLease = (reader: Reader, id: string) => rows(reader, "sessions", { id }).value("lease");

@@ -121,9 +121,9 @@ test("retention takes sessions that have been idle for long enough, and nothing 
   });
 
   clock.now = new Date("2030-01-30T12:00Z");
-  expect(await applyRetention(store, 30)).toEqual([]);
+  expect(await applyRetention({ store }, 30)).toEqual([]);
   clock.now = new Date("2030-01-31T12:00Z");
-  expect(await applyRetention(store, 30)).toEqual([idle.session_id]);
+  expect(await applyRetention({ store }, 30)).toEqual([idle.session_id]);
   expect((await driver.answer(held, "approve")).phase).toBe("COMPLETED");
 });
 

@@ -146,6 +146,7 @@ async function showStatus(id: string | undefined, options: JsonOptions): Promise
     Reason: execution.waiting_for?.message,
     Error: error && `${error.message} (${error.code})`,
     Workspace: workspace.path ?? [workspace.repo, workspace.ref].filter(Boolean).join(" at "),
+    Worktree: workspace.worktree && `${workspace.worktree.branch}, from ${workspace.worktree.source}`,
     Started: `${formatAge(execution.created_at)}, by ${execution.submitted_by}`,
     Usage: formatUsage(execution.usage),
   });

@@ -8,6 +8,7 @@ import { note, print, printReply } from "../terminal/print.js";
 export function addMaintenanceCommands(program: Command): void {
   addCommand(program, "delete", "delete a session with all that Holdfast keeps of it")
     .argument("<session>", "a session, or one of its executions; your own directory is never touched")
+    .option("--force", "also if its worktree holds work that has not been applied")
     .action(deleteSession);
   addCommand(program, "backup", "copy the home's store, conversations and workspaces, also while they are in use")
     .argument("<directory>", "a new or empty directory")
@@ -42,10 +43,10 @@ export function addMaintenanceCommands(program: Command): void {
     .action(async (options) => (await import("../drill/command.js")).drill(options));
 }
 
-async function deleteSession(id: string): Promise<void> {
+async function deleteSession(id: string, { force }: { force?: boolean }): Promise<void> {
   const client = await openClient();
   const sessionId = id.startsWith("aex_") ? (await client.executions.get(id)).session_id : id;
-  await client.sessions.delete(sessionId);
+  await client.sessions.delete(sessionId, { force });
   print(`Deleted the session ${visibleLine(shortId(sessionId))}.`);
 }
 

@@ -5,7 +5,7 @@ import { formatChangeProgress, type OnChangeProgress } from "../../client/change
 import { type Client, everyItem, type PageQuery } from "../../client/index.js";
 import { HoldfastError, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { shortId } from "../../domain/text.js";
+import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
@@ -14,6 +14,8 @@ import type { FollowOptions } from "../live/follow.js";
 import { addCommand, type JsonOptions, jsonOption, withFollowOptions } from "../options.js";
 import { resolveExecutionId, splitOffId } from "../resolve-id.js";
 import { formatHint, note, print, printJson, printPaged, printTable } from "../terminal/print.js";
+
+const INTERRUPTED = "If this stopped half way, each file is whole, and the same command finishes the job.";
 
 const OUTCOME_LABELS = { keep: "Kept", discard: "Discarded", undo: "Brought back" };
 
@@ -44,11 +46,15 @@ export function addReviewCommands(program: Command): void {
     .option("--step-back", "in the named paths, take back only the last change, even under a later edit")
     .addOption(new Option("--undo", "take back the latest discard").conflicts(["includeUnattributed", "stepBack"]))
     .action((words, options) => decideChanges(options.undo ? "undo" : "discard", words, options));
+  addCommand(program, "apply <execution>", "merge a worktree's changes into your checkout; this can be undone")
+    .option("--undo", "take back the latest apply of the execution's session")
+    .addOption(jsonOption("the outcome"))
+    .action(apply);
   addCommand(program, "fork <execution>", "start a new session from the end of an execution")
     .addOption(jsonOption("the fork"))
     .action(fork);
   withFollowOptions(
-    addCommand(program, "push <execution>", "push a cloned workspace's work as a branch, through the gate"),
+    addCommand(program, "push <execution>", "push the work of a worktree or clone as a branch, through the gate"),
   )
     .requiredOption("-b, --branch <name>", "the branch to push")
     .option("-m, --message <text>", "the commit message for work that is not committed yet")
@@ -121,8 +127,7 @@ async function decideChanges(
     .decideChanges(executionId, decision, { onProgress })
     .finally(clear)
     .catch((error: unknown) => {
-      if (action !== "keep" && toFailure(error).code === "unreachable")
-        note("If this stopped half way, each file is whole, and the same command finishes the job.");
+      if (action !== "keep" && toFailure(error).code === "unreachable") note(INTERRUPTED);
       throw error;
     });
   if (options.json) return printJson(outcome);
@@ -143,6 +148,24 @@ function showProgress() {
     shown = stage;
   };
   return { onProgress, clear: () => redraws && shown !== undefined && process.stderr.write("\r\x1b[K") };
+}
+
+async function apply(id: string, options: JsonOptions & { undo?: boolean }): Promise<void> {
+  const client = await openClient();
+  const executionId = await resolveExecutionId(client, id);
+  const outcome = await client.executions.apply(executionId, { undo: options.undo }).catch((error: unknown) => {
+    if (toFailure(error).code === "unreachable") note(INTERRUPTED);
+    throw error;
+  });
+  if (options.json) return printJson(outcome);
+  const { files, directory, notices } = outcome;
+  for (const { kind, path } of files) print(`${kind.padEnd("modified".length)} ${visibleLine(path)}`);
+  for (const notice of notices) print(visibleLine(notice));
+  if (files.length === 0) return;
+  const changed = `${formatCount(files.length, "file")} in ${visibleLine(directory)}`;
+  if (options.undo) return print(`Took the changes out of ${changed}.`);
+  print(`Changed ${changed}. Nothing was staged or committed.`);
+  print(formatHint("To undo this", `holdfast apply ${shortId(executionId)} --undo`));
 }
 
 async function fork(id: string, options: JsonOptions): Promise<void> {
@@ -174,7 +197,7 @@ async function resolveTarget(client: Client, words: string[]) {
   if (id) return { executionId: await resolveExecutionId(client, id), named: true, paths };
   const here = realpathSync(".");
   const { items } = await client.executions.list({ limit: LIMITS.cli.searchedExecutions });
-  const latest = items.find(({ workspace }) => workspace.path === here);
+  const latest = items.find(({ workspace }) => [workspace.path, workspace.worktree?.source].includes(here));
   if (latest) return { executionId: latest.id, named: false, paths };
   throw new HoldfastError("not_found", "No recent execution worked in this directory; name one from holdfast list.");
 }

@@ -35,10 +35,13 @@ export function endedLines(execution: Execution, phase: EndedPhase, columns: num
   ];
 }
 
-export function nextStepLines({ id, session_id, mode }: Execution, changedFiles: number): string[] {
+export function nextStepLines({ id, session_id, mode, workspace }: Execution, changedFiles: number): string[] {
   const run = `holdfast run --session ${shortId(session_id)}`;
   const review = formatHint(`Review ${formatCount(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`);
-  const hints = changedFiles > 0 ? [review] : [];
+  const apply = workspace.worktree
+    ? [formatHint("Bring them into your checkout", `holdfast apply ${shortId(id)}`)]
+    : [];
+  const hints = changedFiles > 0 ? [review, ...apply] : [];
   if (mode !== "plan") return [...hints, formatHint("Continue", `${run} "…"`)];
   return [...hints, formatHint("Go on planning", `${run} "…"`), formatHint("Carry it out", `${run} --no-plan "…"`)];
 }

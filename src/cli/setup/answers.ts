@@ -14,19 +14,29 @@ export function readRememberedPreset(): Preset | undefined {
 
 export const rememberPreset = (preset: Preset): Promise<void> => saveAnswer("preset", preset);
 
-/** The digest under which this file was last trusted. */
-export const readTrustedDigest = (path: string): string | undefined => readAnswer(toTrustName(path));
+/** The digests under which this file is trusted, here or in another worktree of its repository. */
+export async function readTrustedDigests(path: string): Promise<string[]> {
+  return (await readTrust(path)).lines.map((line) => line.replace(/ .*/, ""));
+}
 
-/** Without a digest, it takes the trust back. */
-export const saveTrustedDigest = (path: string, digest: string | undefined): Promise<void> =>
-  saveAnswer(toTrustName(path), digest);
+/** Replaces what was trusted at this path. Without a digest, it takes the trust back, in every worktree. */
+export async function saveTrustedDigest(path: string, digest: string | undefined): Promise<void> {
+  const { name, lines, mark } = await readTrust(path);
+  const others = lines.filter((line) => line.replace(/^\S*/, "") !== mark);
+  await saveAnswer(name, digest && [...others, digest + mark].join("\n"));
+}
+
+/** One answer serves a repository. It has a line for each checkout: a digest, marked unless it is the main one's. */
+async function readTrust(path: string) {
+  const mainPath = await (await import("../../workspace/checkout.js")).findMainPath(path);
+  const name = join("trusted", computeDigest(mainPath ?? path));
+  return { name, lines: readAnswer(name)?.split("\n") ?? [], mark: mainPath ? ` ${computeDigest(path)}` : "" };
+}
 
 export async function isStartedByAgent(): Promise<boolean> {
   const { createAgentProcessCheck } = await import("../../shell/process-marks.js");
   return createAgentProcessCheck(resolveHome(process.env))(process.pid);
 }
-
-const toTrustName = (path: string): string => join("trusted", computeDigest(path));
 
 const readAnswer = (name: string): string | undefined =>
   tryOrUndefined(() => readFileSync(join(resolveHome(process.env), name), "utf8").trim());

@@ -12,7 +12,8 @@ import type { RuleDefinition } from "../../domain/policy-definition.js";
 import { isFile } from "../../os/files.js";
 import { compilePathPattern } from "../../policy/match.js";
 import { listServerFiles } from "../../policy/protected-paths.js";
-import { readTrustedDigest } from "./answers.js";
+import { findMainPath } from "../../workspace/checkout.js";
+import { readTrustedDigests } from "./answers.js";
 
 export interface ProjectFile {
   path: string;
@@ -48,9 +49,11 @@ export async function loadProjectFile(path: string, workspaceDir: string): Promi
   const serverFiles = [...new Set(started)].filter((file) => isWithin(root, file));
   for (const file of serverFiles) digests.push([file, await hashBytes(createReadStream(file))]);
 
+  // The same bytes at the same places have the same digest in every worktree of a repository.
+  for (const entry of digests) entry[0] = (await findMainPath(entry[0])) ?? entry[0];
   const digest = computeDigest(digests);
-  const trusted = readTrustedDigest(path);
-  const trust = trusted === digest ? "trusted" : trusted ? "changed" : "new";
+  const trusted = await readTrustedDigests(path);
+  const trust = trusted.includes(digest) ? "trusted" : trusted.length > 0 ? "changed" : "new";
   return { path, agent, sources, serverFiles, digest, trust };
 }
 

@@ -1,6 +1,7 @@
 // A session's rows go in one transaction, which leaves a mark. Its files follow from that mark, on every host.
 
 import { HoldfastError } from "../../domain/errors.js";
+import { shortId } from "../../domain/text.js";
 import { addMs } from "../../domain/time.js";
 import { recordAudit } from "../../store/audit.js";
 import {
@@ -16,15 +17,22 @@ import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
 import type { Store, Transaction } from "../../store/store.js";
 import { TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
-import { operation } from "../control.js";
+import { type Control, operation } from "../control.js";
+import { findUnappliedWork } from "../worktree/result.js";
 
 const BLOBS_BATCH = 100;
 const DAY_MS = 86_400_000;
 const RETENTION_BATCH = 500;
 
 /** Returns the session's whole id. It takes an admin, since the session's decisions leave the audit trail. */
-export const deleteSession = operation("admin", async ({ store }, caller, typed: string) => {
+export const deleteSession = operation("admin", async (control, caller, typed: string, force?: boolean) => {
+  const { store } = control;
   const id = await resolveId(store, "sessions", caller.orgId, typed);
+  const unapplied = !force && (await findUnappliedWork(control, id));
+  if (unapplied) {
+    const message = `The worktree of session ${id} holds changes or commits that your checkout lacks; bring them over with \`holdfast apply ${shortId(unapplied)}\`, or delete it with --force.`;
+    throw new HoldfastError("unapplied_work", message);
+  }
   await store.write((tx) => deleteRows(tx, id, caller.name));
   return id;
 });
@@ -36,17 +44,26 @@ export async function removeDeletedBlobs(store: Store): Promise<void> {
   }
 }
 
-/** Deletes a batch of the sessions whose last execution ended more than `days` ago, and returns their ids. */
-export async function applyRetention(store: Store, days: number): Promise<string[]> {
+/**
+ * Deletes a batch of the sessions whose last execution ended more than `days` ago, and returns their ids.
+ * A worktree with unapplied work stays.
+ */
+export async function applyRetention(control: Control, days: number): Promise<string[]> {
+  const { store } = control;
   const time = addMs(store.now(), -days * DAY_MS);
   const deleted: string[] = [];
-  for (const id of await listIdleSessionIds(store, time, RETENTION_BATCH)) {
-    await store.write(async (tx) => {
-      // Someone may have continued it, or another control plane deleted it, since it was listed.
-      if (!(await lockSessionIfIdle(tx, id, time))) return;
-      await deleteRows(tx, id, "policy");
-      deleted.push(id);
-    });
+  for (let after: string | undefined = ""; after !== undefined && deleted.length === 0; ) {
+    const ids: string[] = await listIdleSessionIds(store, time, { after, limit: RETENTION_BATCH });
+    for (const id of ids) {
+      if (await findUnappliedWork(control, id)) continue;
+      await store.write(async (tx) => {
+        // Someone may have continued it, or another control plane deleted it, since it was listed.
+        if (!(await lockSessionIfIdle(tx, id, time))) return;
+        await deleteRows(tx, id, "policy");
+        deleted.push(id);
+      });
+    }
+    after = ids.at(-1);
   }
   return deleted;
 }

@@ -1,9 +1,12 @@
 // What a worktree has to give: its changes since the last apply, merged with the user's checkout as it is now.
 import { existsSync } from "node:fs";
 import { HoldfastError } from "../../domain/errors.js";
-import type { ApplyRecord, Worktree } from "../../domain/records.js";
+import { hasEnded } from "../../domain/execution.js";
+import { type ApplyRecord, findWorktree, type Worktree } from "../../domain/records.js";
 import { listApplies } from "../../store/applies.js";
+import { findLastExecution } from "../../store/executions.js";
 import { listSessionSpans, listSpansUpTo } from "../../store/review.js";
+import { findSession } from "../../store/sessions.js";
 import { type Change, listChanges } from "../../workspace/diff.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
 import { type Merge, planMerge } from "../../workspace/merge.js";
@@ -12,7 +15,8 @@ import { findRepositoryAt, queryRepository } from "../../workspace/repositories.
 import { fetchSnapshots } from "../../workspace/sharing.js";
 import { isRefusedByGit, listTreeFiles } from "../../workspace/trees.js";
 import { hasOwnCommits } from "../../workspace/worktree.js";
-import { latestSnapshot, type ReviewContext } from "../review/context.js";
+import type { Control } from "../control.js";
+import { latestSnapshot, openReview, type ReviewContext } from "../review/context.js";
 
 export interface WorktreeContext extends ReviewContext {
   worktree: Worktree;
@@ -70,8 +74,19 @@ async function listNewFiles({ objects, worktree }: WorktreeContext, base: string
   return listing ? splitRecords(listing).filter((path) => !known.has(path)) : [];
 }
 
-/** Whether the worktree holds files or commits that the user's checkout lacks, however the rest got there. */
-export async function hasUnappliedWork(context: WorktreeContext): Promise<boolean> {
+/** The execution to apply, if the session is over and has a worktree whose work deleting it would lose. */
+export async function findUnappliedWork(control: Control, sessionId: string): Promise<string | undefined> {
+  const session = await findSession(control.store, sessionId);
+  const worktree = session && findWorktree(session.workspace);
+  const last = worktree && (await findLastExecution(control.store, sessionId));
+  if (!last || !hasEnded(last.phase)) return undefined;
+  const review = await openReview(control, { ...last.submitter, orgId: last.orgId }, last.id);
+  // What cannot be compared is not known to be safe.
+  return (await hasUnappliedWork({ ...review, worktree }).catch(() => true)) ? last.id : undefined;
+}
+
+/** Work that the user took by other means, such as `git merge`, counts as applied. */
+async function hasUnappliedWork(context: WorktreeContext): Promise<boolean> {
   const { store, sessionId, workspaceDir, worktree, isHere } = context;
   const applied = (await listApplies(store, sessionId)).at(-1);
   if (applied?.state === "partial") return true;

@@ -26,7 +26,7 @@ export function startUpkeep(control: Scheduling, retentionDays: number | undefin
   }
 
   const retention = every("retention", async () => {
-    const deleted = retentionDays === undefined ? [] : await applyRetention(store, retentionDays);
+    const deleted = retentionDays === undefined ? [] : await applyRetention(control, retentionDays);
     if (deleted.length === 0) return;
     log.info({ session_ids: deleted }, "sessions.expired");
     await clearDeleted();

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { executionSchema } from "../../api/executions.js";
 import { forkSchema, pushRequestSchema } from "../../api/review.js";
 import { sessionSchema } from "../../api/sessions.js";
@@ -35,9 +36,15 @@ export const sessionRoutes = {
   }),
   deleteSession: route("DELETE /v1/sessions/{id}", deleteSession, {
     summary: "Delete a session that has no open execution, with all that Holdfast keeps of it",
+    query: z.object({
+      force: z
+        .enum(["true", "false"])
+        .optional()
+        .describe("Also if its worktree holds work that has not been applied."),
+    }),
     reply: [204, "Its records are gone. Each host removes its own files."],
-    async handle(remove, { params, log, c }) {
-      log.info({ session_id: await remove(params.id) }, "session.deleted");
+    async handle(remove, { params, query, log, c }) {
+      log.info({ session_id: await remove(params.id, query.force === "true") }, "session.deleted");
       await c.var.services.clearDeleted();
     },
   }),
