@@ -181,7 +181,7 @@ export async function findLastSession(directory = "."): Promise<string> {
   const client = await openClient();
   const { name } = await retryWhileUnavailable(client.me);
   for await (const { workspace, submitted_by, session_id } of everyItem(client.executions.list)) {
-    if (workspace.path === path && submitted_by === name) return session_id;
+    if ([workspace.path, workspace.worktree?.source].includes(path) && submitted_by === name) return session_id;
   }
   throw new HoldfastError("not_found", "You have no conversation in this directory yet; leave out -c to start one.");
 }

@@ -34,6 +34,8 @@ test.each([
   [["run", "task", "--attach", "/dev/zero"], KEY, /over the limit of 11 MiB/],
   [["run", "task", "--output-schema", "list.json"], KEY, /not a JSON Schema/],
   [["run", "task", "--output-schema", "broken.json"], KEY, /broken\.json:2:\d+/],
+  [["-c"], KEY, /needs a terminal/],
+  [["run", "task", "-c", "--session", "ses_1"], KEY, /cannot be used with/],
   [["list", "--limit", "0"], {}, /whole number/],
   [["list", "--phase", "asleep"], {}, /not a phase/],
   [["audit", "--since", "yesterday"], {}, /not a time/],

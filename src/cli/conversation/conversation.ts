@@ -109,7 +109,7 @@ class Conversation {
         screen: this.#screen,
         keyboard: this.#keyboard,
         createMessageStream: () => new MarkdownStream(),
-        keysHint: "Esc interrupts a command",
+        statusEnd: ["Esc interrupts a command"],
         isWriting: () => this.#isWriting,
         onUpdate: (updated) => this.#update(updated),
       },

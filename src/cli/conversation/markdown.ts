@@ -1,7 +1,9 @@
 import { Markdown, type MarkdownTheme, setCapabilities } from "@earendil-works/pi-tui";
 import { LIMITS } from "../../domain/limits.js";
 import { visibleProse } from "../../domain/visible.js";
+import { tryOrUndefined } from "../../os/files.js";
 import { type MessageStream, RowStream } from "../live/streamed-text.js";
+import { expandTabs, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 
 // A terminal's own hyperlink would hide where the model's link leads.
@@ -84,7 +86,10 @@ export class MarkdownStream implements MessageStream {
   }
 
   #render(text: string): string[] {
-    this.#markdown.setText(visibleProse(text).replace(/^\n+/, "").trimEnd());
-    return this.#markdown.render(this.#columns).map((row) => row.trimEnd());
+    const shown = expandTabs(visibleProse(text)).replace(/^\n+/, "").trimEnd();
+    this.#markdown.setText(shown);
+    // Thousands of nested marks overflow the parser's stack.
+    const rows = tryOrUndefined(() => this.#markdown.render(this.#columns)) ?? wrap(shown, this.#columns);
+    return rows.map((row) => row.trimEnd());
   }
 }

@@ -1,4 +1,5 @@
 // The wording of each thing that can happen in an execution.
+import { diffArrays } from "diff";
 import type { ToolCall } from "../../client/index.js";
 import { findShellCommand, formatTodoProgress, type TypedEvent } from "../../client/narration.js";
 import { formatCount } from "../../domain/text.js";
@@ -40,15 +41,16 @@ export function delegationLines({ args, message }: ToolCall, label: string, colu
   return truncateRows(markedLines(style.cyan("●"), `Sub-agent ${label}: ${task}`, columns));
 }
 
-/** The replacement that a finished edit made. */
-export function editLines({ args, status }: ToolCall, columns: number): string[] {
-  const { old_string: before, new_string: after } = args;
+/** What a finished edit replaced, or the start of what a finished write holds. */
+export function editLines({ tool, args, status }: ToolCall, columns: number): string[] {
+  const [before, after] = tool === "write_file" ? ["", args.content] : [args.old_string, args.new_string];
   if (status !== "COMPLETED" || typeof before !== "string" || typeof after !== "string") return [];
-  const side = (sign: string, text: string, paint: (row: string) => string): string[] => {
-    const lines = text ? expandTabs(visibleProse(text)).replace(/\n$/, "").split("\n") : [];
-    return truncateRows(lines.map((line) => `  ${paint(clip(`${sign} ${line}`, columns - 2))}`));
-  };
-  return [...side("-", before, style.red), ...side("+", after, style.green)];
+  const toLines = (text: string): string[] =>
+    text ? expandTabs(visibleProse(text)).replace(/\n$/, "").split("\n") : [];
+  return diffArrays(toLines(before), toLines(after)).flatMap(({ added, removed, value }) => {
+    const [sign, paint] = added ? ["+", style.green] : removed ? ["-", style.red] : [" ", style.dim];
+    return truncateRows(value.map((line) => `  ${paint(clip(`${sign} ${line}`, columns - 2))}`));
+  });
 }
 
 export function outcomeLines(call: ToolCall, columns: number): string[] {

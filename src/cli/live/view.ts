@@ -17,8 +17,8 @@ const SLOW_START_MS = 10_000;
 
 export interface ViewOptions {
   createMessageStream?(): MessageStream;
-  /** What the status line says of the keys. */
-  keysHint?: string;
+  /** Ends the status line, in place of the cost and the way to leave. */
+  statusEnd?: string[];
 }
 
 /** The transcript, above a line that says what is happening now. */
@@ -107,8 +107,11 @@ export class LiveView {
   #statusLine(): string {
     const elapsedMs = Date.now() - Date.parse(this.execution.created_at);
     const spent = this.#usage.steps > 0 ? [formatCount(this.#usage.steps, "step"), formatCost(this.#usage)] : [];
-    const { keysHint = "Ctrl-C to leave" } = this.options;
-    const parts = [this.#activity(elapsedMs), formatDuration(elapsedMs), ...spent, keysHint];
+    const parts = [
+      this.#activity(elapsedMs),
+      formatDuration(elapsedMs),
+      ...(this.options.statusEnd ?? [...spent, "Ctrl-C to leave"]),
+    ];
     const frame = SPINNER[Math.floor(Date.now() / FRAME_MS) % SPINNER.length] ?? "";
     return `${style.cyan(frame)} ${style.dim(clip(parts.join(" · "), this.screen.columns - 2))}`;
   }

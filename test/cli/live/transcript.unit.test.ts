@@ -127,3 +127,12 @@ test("a cost that leaves out unpriced requests never reads as the whole", () => 
   expect(formatCost({ steps: 2, unpriced_steps: 1, cost_usd: 0.0123 })).toBe("$0.0123+");
   expect(formatCost({ steps: 2, unpriced_steps: 2, cost_usd: 0 })).toBe("no price");
 });
+
+test("an edit shows which lines changed, and a write what it wrote", () => {
+  const finished = (tool, args) => command(tool, "COMPLETED", { tool, args, message: tool });
+  const { all } = tell([
+    finished("edit_file", { old_string: "a\nb\nc", new_string: "a\nB\nc" }),
+    finished("write_file", { content: "new\n" }),
+  ]);
+  expect(all).toEqual(["● edit_file", "    a", "  - b", "  + B", "    c", "● write_file", "  + new"]);
+});

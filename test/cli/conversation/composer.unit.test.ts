@@ -1,0 +1,63 @@
+import { mkdirSync, statSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { beforeEach, expect, test, vi } from "vitest";
+import { Composer } from "../../../src/cli/conversation/composer.js";
+import { historyPath } from "../../../src/cli/conversation/history.js";
+import { createInputParser } from "../../../src/cli/terminal/keyboard.js";
+import { tempDir } from "../../support/temp-dir.js";
+
+const UP = "\x1b[A";
+const paste = (text: string): string => `\x1b[200~${text}\x1b[201~`;
+
+beforeEach(() => void vi.stubEnv("HOLDFAST_HOME", tempDir()));
+
+function open() {
+  const sent: string[] = [];
+  const composer = new Composer({ onSubmit: (message) => sent.push(message), redraw() {} });
+  const parse = createInputParser();
+  function type(...chunks: string[]): string[] {
+    for (const input of chunks.flatMap(parse)) composer.take(input);
+    return sent;
+  }
+  return { composer, type };
+}
+
+test.each([
+  ["Alt-Enter", ["a", "\x1b\r", "b"], "a\nb"],
+  ["Ctrl-J", ["a", "\n", "b"], "a\nb"],
+  ["a backslash before Enter", ["a", "\\", "\r", "b"], "a\nb"],
+  ["a paste with CRLF and a tab", [paste("all:\r\n\tmake\r\n"), "b"], "all:\n\tmake\nb"],
+  ["a long paste", ["a ", paste("x\t$&\r".repeat(5000)), "b"], `a ${"x\t$&\n".repeat(5000)}b`],
+  ["a pasted escape sequence", [paste("\x1b[31mred\x9b")], "⟨ESC⟩[31mred⟨U+009B⟩"],
+  ["keys that arrive together", ["main", ".ts"], "main.ts"],
+])("%s makes one message", (_, chunks, message) => {
+  expect(open().type(...chunks, "\r")).toEqual([message]);
+});
+
+test("history outlives the process, in a file that only its owner reads", () => {
+  open().type("first\r", paste("second\n\tline"), "\r");
+  expect(open().type(UP, "\r")).toEqual(["second\n\tline"]);
+  expect(open().type(UP, UP, UP, "\r")).toEqual(["first"]);
+  expect(statSync(historyPath()).mode & 0o777).toBe(0o600);
+});
+
+test("a damaged history counts as none", () => {
+  mkdirSync(dirname(historyPath()));
+  writeFileSync(historyPath(), '["cut o');
+  expect(open().type(UP, "new\r")).toEqual(["new"]);
+});
+
+test("a cleared message comes back with Up", () => {
+  const { composer, type } = open();
+  type("half a thought");
+  composer.clear();
+  expect(type(UP, "\r")).toEqual(["half a thought"]);
+});
+
+test("Tab offers no file whose name holds an escape sequence", async () => {
+  const { composer, type } = open();
+  composer.setCompletions([], tempDir({ "note-a": "", "note-b": "", "note-\x1b[2J": "" }));
+  type("see note", "\t");
+  await vi.waitFor(() => expect(composer.render(80).join()).toContain("note-b"));
+  expect(composer.render(80).join()).not.toContain("[2J");
+});
