@@ -5,6 +5,7 @@ import { toApproval, toExecutionSummary, toToolCall } from "../api/views.js";
 import { withoutExitRemark } from "../domain/call-result.js";
 import { HoldfastError } from "../domain/errors.js";
 import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
+import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
@@ -16,7 +17,7 @@ import { listStoredEvents, planEventBatch } from "../store/event-stream.js";
 import { findDefinition, listEvents, loadExecution } from "../store/executions.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
-import { addNote } from "../store/notes.js";
+import { addNote, findSteeringDigest, insertSteeringKey } from "../store/notes.js";
 import { enqueueSignal } from "../store/outbox.js";
 import { recordEnding, settlePhase, wakeAgent } from "../store/phases.js";
 import { searchExecutions } from "../store/search.js";
@@ -178,23 +179,42 @@ export const commandExecution = operation("submitter", async (control, caller, i
 });
 
 /** Gives the model a message to read at its next step. It decides no approval: a message is never consent. */
-export const steerExecution = operation("submitter", async (control, caller, id: string, message: string) => {
-  const { store } = control;
-  const execution = await findExecution(control, caller, id);
-  checkOwnWork(caller, [execution.submitter], "admin");
-  const text = (await loadMask(store, execution)).text(message);
-  await writeExecution(store, toExecutionRef(execution), async (locked) => {
-    checkOpen(locked);
-    await addNote(locked, { ...toExecutionRef(execution), text, steering: true });
-    locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: caller.name });
-    const pending = await listPendingApprovals(locked, execution.id);
-    if (pending.some(({ shown }) => shown.reason === "question")) locked.emit({ type: "notice", text: NOT_AN_ANSWER });
-    await wakeAgent(locked);
-  });
-  return readExecution(control, caller, execution.id);
-});
+export const steerExecution = operation(
+  "submitter",
+  async (control, caller, id: string, message: string, key?: string) => {
+    const { store } = control;
+    const execution = await findExecution(control, caller, id);
+    checkOwnWork(caller, [execution.submitter], "admin");
+    const text = (await loadMask(store, execution)).text(message);
+    await writeExecution(store, toExecutionRef(execution), async (locked) => {
+      if (key !== undefined && !(await claimSteeringKey(locked, key, text))) return;
+      checkOpen(locked);
+      await addNote(locked, { ...toExecutionRef(execution), text, steering: true });
+      locked.emit({ type: "user.message", text: shorten(text, LIMITS.executions.echoedMessageChars), by: caller.name });
+      const pending = await listPendingApprovals(locked, execution.id);
+      if (pending.some(({ shown }) => shown.reason === "question"))
+        locked.emit({ type: "notice", text: NOT_AN_ANSWER });
+      await wakeAgent(locked);
+    });
+    return readExecution(control, caller, execution.id);
+  },
+);
 
-export function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
+export /** False if the message has been stored before. */
+async function claimSteeringKey(locked: LockedExecution, idempotencyKey: string, text: string): Promise<boolean> {
+  const [executionId, requestDigest] = [locked.execution.id, computeDigest(text)];
+  const earlier = await findSteeringDigest(locked, executionId, idempotencyKey);
+  if (earlier === requestDigest) return false;
+  if (earlier)
+    throw new HoldfastError(
+      "idempotency_conflict",
+      "That Idempotency-Key was used for another message; send a new key.",
+    );
+  await insertSteeringKey(locked, { executionId, idempotencyKey, requestDigest });
+  return true;
+}
+
+function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
   if (!hasEnded(phase) && requested !== "cancel") return;
   const state = hasEnded(phase) ? `has ended as ${phase}` : "is being cancelled";
   throw new HoldfastError(

@@ -1,5 +1,5 @@
 import { insertRow, rows } from "./database/rows.js";
-import type { NoteRecord } from "./records.js";
+import type { NoteRecord, Records } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
 
 const SENT_EARLIER = "[The user sent this during an earlier request, which ended before you had answered it.]";
@@ -12,6 +12,12 @@ export async function addNote(
   const position = await rows(tx, "notes", { sessionId: note.sessionId }).nextPosition();
   await insertRow(tx, "notes", { steering: false, ...note, id: tx.newId("msg"), position, delivered: false });
 }
+
+/** The digest of the steering message that came with this key, if one did. */
+export const findSteeringDigest = (reader: Reader, executionId: string, idempotencyKey: string) =>
+  rows(reader, "steeringKeys", { executionId, idempotencyKey }).value("requestDigest");
+
+export const insertSteeringKey = (tx: Transaction, key: Records["steeringKeys"]) => insertRow(tx, "steeringKeys", key);
 
 /** The session's notes, this execution's, and the steering messages that earlier executions left unread. */
 export async function listUndeliveredNotes(reader: Reader, sessionId: string, executionId: string) {

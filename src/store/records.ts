@@ -284,6 +284,8 @@ export interface Records {
   decisions: DecisionRecord;
   events: { executionId: string; id: number; at: string; body: EventBody };
   notes: NoteRecord;
+  /** The steering messages that came with an `Idempotency-Key`. */
+  steeringKeys: { executionId: string; idempotencyKey: string; requestDigest: string };
   prompts: { sessionId: string; detail: PromptRecord };
   spans: SpanRecord;
   /** What the model last saw of each file, and whether a file tool wrote it. A path can be too long for an index. */

@@ -36,11 +36,14 @@ const KEEP_ALIVE_MS = 15_000;
 const EVENT_END = Buffer.from("\n\n");
 
 const byteCount = z.coerce.number().int();
+const idempotencyHeader = z.object({
+  "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional(),
+});
 
 export const executionRoutes = {
   createExecution: route("POST /v1/executions", createExecution, {
     summary: "Give an agent a task",
-    headers: z.object({ "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional() }),
+    headers: idempotencyHeader,
     body: executionRequestSchema,
     reply: [201, "The execution, or the earlier one with this key.", executionSchema],
     async handle(create, { headers, body, log, c }) {
@@ -65,10 +68,11 @@ export const executionRoutes = {
 
   steerExecution: route("POST /v1/executions/{id}/messages", steerExecution, {
     summary: "Send a message that the model reads at its next step. It approves nothing",
+    headers: idempotencyHeader,
     body: steerRequestSchema,
     reply: [202, "The message is stored.", executionSchema],
-    handle: async (steer, { params, body, log }) =>
-      logged(log, "execution.steered", await steer(params.id, body.message)),
+    handle: async (steer, { params, headers, body, log }) =>
+      logged(log, "execution.steered", await steer(params.id, body.message, headers["idempotency-key"])),
   }),
 
   interruptExecution: route("POST /v1/executions/{id}/interrupt", interruptExecution, {

@@ -13,6 +13,7 @@ import { prompts } from "./008-prompts.js";
 import { indexStoredRuns, search } from "./009-search.js";
 import { applies } from "./010-applies.js";
 import { chatMessages } from "./011-chat-messages.js";
+import { steeringKeys } from "./012-steering-keys.js";
 
 /** Statements, and the work on stored rows that SQL cannot do. */
 type Migration = string | [statements: string, convert: (queries: Queries) => Promise<void>];
@@ -30,6 +31,7 @@ const MIGRATIONS: Migration[] = [
   [search, indexStoredRuns],
   applies,
   chatMessages,
+  steeringKeys,
 ];
 
 async function readVersion(queries: Queries): Promise<number> {
