@@ -28,6 +28,7 @@ export interface TaskOptions {
   empty?: boolean;
   attach?: string[];
   plan?: boolean;
+  questions?: boolean;
   outputSchema?: string;
 }
 
@@ -47,7 +48,9 @@ export async function prepareRequest(options: TaskOptions, presence?: Presence) 
   const agentIsKnown = typeof agent === "object" || (agent === undefined && isNew);
   let model = kind === "managed" && agentIsKnown ? await checkModel(agent, options.model) : undefined;
   const preset = options.preset ?? (project && presence && (await chooseDefaultPreset(project.agent, presence)));
-  const asked = { ...named, agent, preset };
+  // A script must not come to wait for a person who is not there.
+  const questions = options.questions ?? (presence?.terminal && presence.mayAsk ? true : undefined);
+  const asked = { ...named, agent, preset, questions };
 
   const client = await openClient();
   if (kind === "managed" && !agentIsKnown) {
@@ -199,6 +202,12 @@ async function readModelConfig(): Promise<ModelConfig> {
   const home = resolveHome(process.env);
   if (!["yaml", "yml", "json"].some((ending) => existsSync(join(home, `config.${ending}`)))) return {};
   return (await import("../config/operator-file.js")).loadOperatorFile(home);
+}
+
+/** The launch environment for a request that adds to a session. Only an operator on this machine may send one. */
+export async function readOwnEnvironment(client: Client): Promise<Record<string, string> | undefined> {
+  const fromHere = (await findControlPlaneKind()) !== "remote" && (await retryWhileUnavailable(client.me)).operator;
+  return fromHere ? readLaunchEnvironment() : undefined;
 }
 
 /** What a run takes along from this shell, the keys of the providers in `config.yaml` included. */

@@ -75,7 +75,7 @@ function detectMediaType(bytes: Buffer): string {
   return known?.[1] ?? (isUtf8(bytes) && !bytes.includes(0) ? "text/plain" : "application/octet-stream");
 }
 
-async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
+export async function readFileBytes(path: string, maxBytes: number): Promise<Buffer> {
   try {
     return await readAtMost((await open(path)).createReadStream(), maxBytes, `The file ${path}`);
   } catch (error) {

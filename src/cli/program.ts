@@ -1,11 +1,13 @@
 import { Command } from "commander";
 import { addAccessCommands } from "./commands/access.js";
 import { addAgentCommands } from "./commands/agents.js";
+import { addAnswerCommand } from "./commands/answer.js";
 import { addApprovalCommands } from "./commands/approvals.js";
 import { addExecutionCommands } from "./commands/executions.js";
 import { addExtensionCommands } from "./commands/extensions.js";
 import { addMaintenanceCommands } from "./commands/maintenance.js";
 import { addOperatorCommands } from "./commands/operate.js";
+import { addPlanCommand } from "./commands/plan.js";
 import { addPolicyCommands } from "./commands/policy.js";
 import { addReviewCommands } from "./commands/review.js";
 import { addRunCommands } from "./commands/run.js";
@@ -19,6 +21,8 @@ import { addSetupCommands } from "./commands/setup.js";
 const COMMAND_GROUPS = [
   addRunCommands,
   addApprovalCommands,
+  addAnswerCommand,
+  addPlanCommand,
   addExecutionCommands,
   addReviewCommands,
   addSetupCommands,

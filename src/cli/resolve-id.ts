@@ -37,11 +37,27 @@ export async function findExecutionToRead(client: Client, id: string | undefined
   return onlyOne(candidates, "open execution", 'Nothing has run yet; start with holdfast run "task".').id;
 }
 
-/** An execution's id, or none, stands for the only approval that waits. */
-export async function findApprovalToDecide(client: Client, id: string | undefined): Promise<Approval> {
-  if (id !== undefined && !id.startsWith("aex_")) return client.approvals.get(id);
-  const approvals = id ? (await client.executions.get(id)).pending_approvals : (await client.approvals.list()).items;
-  return onlyOne(approvals, "call waiting", "Nothing is waiting for approval; see holdfast list.");
+/** An execution's id, or none, stands for the only approval that waits. `kind` leaves out those of the other kind. */
+export async function findApprovalToDecide(
+  client: Client,
+  id: string | undefined,
+  kind?: "call" | "question",
+): Promise<Approval> {
+  const fits = ({ reason }: Approval): boolean => !kind || (reason === "question") === (kind === "question");
+  const candidates =
+    id === undefined
+      ? (await client.approvals.list()).items
+      : id.startsWith("aex_")
+        ? (await client.executions.get(id)).pending_approvals
+        : [await client.approvals.get(id)];
+  const [other] = candidates.some(fits) ? [] : candidates;
+  if (other) {
+    const [what, verb] = kind === "call" ? ["question", "answer"] : ["held call", "approve"];
+    const message = `${shortId(other.id)} is a ${what} and not a ${kind}; use holdfast ${verb}, or holdfast skip.`;
+    throw new HoldfastError("invalid_request", message);
+  }
+  const none = kind === "question" ? "No question is waiting" : "Nothing is waiting for approval";
+  return onlyOne(candidates.filter(fits), `${kind ?? "call"} waiting`, `${none}; see holdfast list.`);
 }
 
 function onlyOne<Item extends { id: string }>(items: Item[], noun: string, none: string): Item {

@@ -1,6 +1,7 @@
 // What the terminal and the page both say of calls, decisions and events.
 import type { ExecutionEvent } from "../api/events.js";
 import type { ToolCall } from "../api/executions.js";
+import type { Plan } from "../api/plans.js";
 import { formatDuration } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
@@ -66,6 +67,16 @@ export function describeDecision(
   const reach = action === "approve_all" ? ", with all later calls of this tool" : "";
   const more = state === "open" ? ", and another approver is needed" : reach;
   return { words: `${isEdit ? "Edited and approved" : "Approved"} by ${by}${more}`, tone: "good", comment };
+}
+
+export function describePlan({ state, decided_by = "", edited }: Plan): string {
+  const by = visibleLine(decided_by);
+  return {
+    open: "The plan waits for a decision",
+    approved: `The plan was ${edited ? "edited and approved" : "approved"} by ${by}`,
+    sent_back: `The plan was sent back by ${by}`,
+    replaced: "The plan was replaced by a later message",
+  }[state];
 }
 
 const formatPaths = (paths: readonly string[]): string =>

@@ -5,6 +5,7 @@ import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
+import { readQuestion } from "../../domain/question.js";
 import { formatCount, formatDuration, shellQuote, shortId } from "../../domain/text.js";
 import { splitEscapes, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
@@ -30,8 +31,9 @@ export function formatCard(
     ...rest.map((row) => edge("│", row)),
     ...(rationale ? proseRows(`The agent says: ${rationale}`, columns, style.dim) : []),
     edge("│"),
-    ...callRows(approval, columns),
-    ...exhibitRows(approval, columns),
+    ...(approval.reason === "question"
+      ? questionRows(approval, columns)
+      : [...callRows(approval, columns), ...exhibitRows(approval, columns)]),
     edge("│"),
     ...proseRows(`In: ${visibleLine(approval.cwd)}`, columns),
     ...changedRows(approval, columns),
@@ -41,8 +43,11 @@ export function formatCard(
 }
 
 /** The commands that decide an approval, indented to stand under its card and ready to paste into a script. */
-export function formatDecisionCommands({ id, binding }: Approval): string[] {
-  return ["approve", "skip", "reject"].map((verb) => `  holdfast ${verb} ${id} --binding ${shellQuote(binding)}`);
+export function formatDecisionCommands({ id, binding, reason }: Approval): string[] {
+  const format = (verb: string): string => `  holdfast ${verb} ${id} --binding ${shellQuote(binding)}`;
+  return reason === "question"
+    ? [`${format("answer")} "…"`, format("skip")]
+    : ["approve", "skip", "reject"].map(format);
 }
 
 /** The approval with its directory spelled out: the API gives it relative to the workspace. */
@@ -55,9 +60,24 @@ export function withFullDirectory(approval: Approval, { path, repo }: ExecutionS
 
 function formatTitle(approval: Approval): string {
   const what = referToCall(approval);
+  if (approval.reason === "question") return "The agent asks";
   if (approval.reason === "outcome_unknown") return `Nobody saw ${what} end. Run it again?`;
   if (approval.reason === "workspace_changed") return `The workspace changed after ${what} was shown. Still run it?`;
   return formatApprovalQuestion(approval);
+}
+
+function questionRows({ args }: Approval, columns: number): string[] {
+  const { text, options } = readQuestion(args);
+  const optionRows = options.flatMap((option, index) => {
+    const number = `${index + 1}. `;
+    return wrap(oneLine(option), columns - 4 - number.length).map((row, line) =>
+      edge("│", `  ${line === 0 ? style.cyan(number) : " ".repeat(number.length)}${row}`),
+    );
+  });
+  const textRows = wrap(expandTabs(visibleProse(text.trim())), columns - 4).map((row) =>
+    edge("│", `  ${style.bold(row)}`),
+  );
+  return [...textRows, ...(options.length > 0 ? [edge("│")] : []), ...optionRows];
 }
 
 /** The whole call: every argument, and nothing shortened. */
@@ -93,6 +113,7 @@ function changedRows({ changed_paths: paths = [] }: Approval, columns: number): 
 function listDetails(approval: Approval): string[] {
   const votes = approval.approved_by.length > 0 ? `; so far ${approval.approved_by.map(visibleLine).join(", ")}` : "";
   const expiry = approval.expires_at && formatDuration(Date.parse(approval.expires_at) - Date.now());
+  if (approval.reason === "question") return expiry ? [`In ${expiry} the agent goes on without an answer.`] : [];
   return [
     approval.reason === "outcome_unknown" && "It may have done all, part or none of its work. Check before you answer.",
     `Held: ${oneLine(approval.explanation)}`,

@@ -1,4 +1,4 @@
-// `approve`, `skip` and `reject` without `--binding` show the call and wait for a key.
+// `approve`, `skip`, `reject` and `answer` without `--binding` show the call and wait for the person.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Approval, Client } from "../../client/index.js";
@@ -6,25 +6,40 @@ import { HoldfastError } from "../../domain/errors.js";
 import { shellQuote, shortId } from "../../domain/text.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
-import { Keyboard } from "../terminal/keyboard.js";
+import { withDialog } from "../terminal/dialog.js";
 import { hasTerminal, outputColumns, print } from "../terminal/print.js";
 import { choose, type PromptContext, waitForTypingPause } from "../terminal/prompts.js";
-import { Screen } from "../terminal/screen.js";
 import { formatCard, withFullDirectory } from "./card.js";
 import { type Answer, approveEdited, editArguments, showCard } from "./prompt.js";
 
 const POLL_MS = 1000;
 
 /** The answer that the person confirmed, or undefined if they left the call waiting. */
-export async function confirmDecision(
+export function confirmDecision(
   client: Client,
   listed: Approval,
   answer: Answer,
   options: { edit?: boolean; json?: boolean },
 ) {
+  return askWhilePending(client, listed, options, (context, approval) =>
+    confirm(context, approval, answer, options.edit),
+  );
+}
+
+/** Ctrl-C gives undefined, and someone else's decision ends the prompt with an error. */
+export async function askWhilePending<Reply>(
+  client: Client,
+  listed: Approval,
+  options: { json?: boolean },
+  ask: (context: PromptContext, approval: Approval) => Promise<Reply>,
+): Promise<Reply | undefined> {
   if (listed.state !== "open") throw closedError(listed);
   const approval = withFullDirectory(listed, (await client.executions.get(listed.execution_id)).workspace);
-  if (hasTerminal()) return confirmWhilePending(client, approval, answer, options.edit);
+  if (hasTerminal()) {
+    return withDialog((context) =>
+      Promise.race([ask(context, approval), failOnceClosed(client, approval.id, context.signal)]),
+    );
+  }
   if (!options.json) print(formatCard(approval, { columns: outputColumns(), withRationale: true }).join("\n"));
   throw invalidRequest(
     `There is no terminal to ask in, so nothing was decided; read the call, then add --binding ${shellQuote(approval.binding)}.`,
@@ -61,28 +76,11 @@ function describeAnswer(approval: Approval, answer: Answer): string {
     .join(", and ");
 }
 
-/** Ctrl-C gives undefined, and someone else's decision ends the prompt with an error. */
-async function confirmWhilePending(client: Client, approval: Approval, answer: Answer, edit?: boolean) {
-  const screen = new Screen();
-  const over = new AbortController();
-  const keyboard = new Keyboard(screen);
-  try {
-    return await new Promise<Answer | undefined>((resolve, reject) => {
-      keyboard.on("interrupt", () => resolve(undefined));
-      waitUntilClosed(client, approval.id, over.signal).then(reject, reject);
-      confirm({ screen, keyboard, signal: over.signal }, approval, answer, edit).then(resolve, reject);
-    });
-  } finally {
-    over.abort();
-    keyboard.close();
-  }
-}
-
-async function waitUntilClosed(client: Client, id: string, signal: AbortSignal): Promise<HoldfastError> {
+async function failOnceClosed(client: Client, id: string, signal: AbortSignal): Promise<never> {
   for (;;) {
     await sleep(POLL_MS, undefined, { signal });
     const approval = await retryWhileUnavailable(() => client.approvals.get(id), { signal, forMs: Infinity });
-    if (approval.state !== "open") return closedError(approval);
+    if (approval.state !== "open") throw closedError(approval);
   }
 }
 

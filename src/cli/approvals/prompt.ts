@@ -15,6 +15,7 @@ import {
   waitForTypingPause,
 } from "../terminal/prompts.js";
 import { type CardOptions, formatCard } from "./card.js";
+import { askForAnswer } from "./question.js";
 
 export type Answer = Omit<Decision, "binding">;
 
@@ -35,6 +36,7 @@ export async function showCard(
 
 /** Asks about an approval that has been shown, until the person gives an answer. */
 export async function askForDecision(context: PromptContext, approval: Approval, warning: string): Promise<Answer> {
+  if (approval.reason === "question") return askForAnswer(context, approval);
   for (;;) {
     await waitForTypingPause(context);
     const pick = await choose(context, warning, listChoices(approval));

@@ -31,7 +31,7 @@ interface DecideOptions extends JsonOptions {
 
 export function addApprovalCommands(program: Command): void {
   program.commandsGroup("Decide:");
-  addCommand(program, "approvals", "show the calls that wait for a person")
+  addCommand(program, "approvals", "show the calls and questions that wait for a person")
     .addOption(jsonOption("the list"))
     .action(listApprovals);
 
@@ -52,7 +52,7 @@ export function addApprovalCommands(program: Command): void {
       new Option("--always", "also store the rule that the approval suggests").conflicts(["all", ...EDIT_OPTIONS]),
     )
     .option("--accept-drift", "do not ask again in this execution when the workspace changes");
-  decision("skip", "let the agent carry on without a held call");
+  decision("skip", "let the agent carry on without a held call, or an answer");
   decision("reject", "refuse a held call, and tell the agent not to try it again");
 }
 
@@ -73,8 +73,9 @@ async function listApprovals(options: JsonOptions): Promise<void> {
       const task = visibleLine(execution.title);
       print(`${style.cyan("›")} ${style.bold(clip(task, columns - 2))}`);
     }
+    const [verb, others] = approval.reason === "question" ? ["answer", "skip"] : ["approve", "skip, reject"];
     const commands = hasTerminal()
-      ? [`  holdfast approve ${shortId(approval.id)}  ${style.dim("(or skip, reject)")}`]
+      ? [`  holdfast ${verb} ${shortId(approval.id)}  ${style.dim(`(or ${others})`)}`]
       : formatDecisionCommands(approval);
     const card = formatCard(withFullDirectory(approval, execution.workspace), { columns, withRationale: true });
     print([...card, ...commands].join("\n"));
@@ -83,7 +84,7 @@ async function listApprovals(options: JsonOptions): Promise<void> {
 
 async function decide(verb: Verb, id: string | undefined, options: DecideOptions): Promise<void> {
   const client = await openClient();
-  const approval = await findApprovalToDecide(client, id);
+  const approval = await findApprovalToDecide(client, id, verb === "approve" ? "call" : undefined);
   const asked: Answer = {
     action: options.all ? "approve_all" : verb,
     comment: options.comment,

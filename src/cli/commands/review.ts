@@ -7,7 +7,7 @@ import { HoldfastError, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
+import { listAll, openClient } from "../control-plane.js";
 import { invalidRequest } from "../input.js";
 import { DECISION_LABELS, formatFileDiff, OMISSIONS } from "../live/diff.js";
 import type { FollowOptions } from "../live/follow.js";
@@ -179,12 +179,11 @@ async function fork(id: string, options: JsonOptions): Promise<void> {
 
 async function push(id: string, options: FollowOptions & { branch: string; message?: string }): Promise<void> {
   const client = await openClient();
-  const { readLaunchEnvironment } = await import("../execution-request.js");
-  const fromHere = (await findControlPlaneKind()) !== "remote" && (await client.me()).operator;
+  const { readOwnEnvironment } = await import("../execution-request.js");
   const execution = await client.executions.push(await resolveExecutionId(client, id), {
     branch: options.branch,
     commit_message: options.message,
-    environment: fromHere ? await readLaunchEnvironment() : undefined,
+    environment: await readOwnEnvironment(client),
   });
   const { followAndExit } = await import("../live/follow.js");
   await followAndExit(client, execution.id, options);

@@ -40,7 +40,9 @@ function withSessionOptions(command: Command): Command {
   return command
     .addOption(last.conflicts(["session", "repo", "empty"]))
     .option("-s, --session <id>", "continue this conversation, in its workspace")
-    .option("--no-plan", "with -c or --session: leave plan mode");
+    .option("--no-plan", "with -c or --session: leave plan mode")
+    .option("--questions", "let the agent ask you and wait (default: at a terminal)")
+    .option("--no-questions", "have the agent decide alone");
 }
 
 async function resolveSession(options: SessionOptions): Promise<TaskOptions> {

@@ -5,6 +5,7 @@ import { waitAtMost } from "../../domain/time.js";
 import { formatCard, withFullDirectory } from "../approvals/card.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";
+import { withDialog } from "../terminal/dialog.js";
 import { Keyboard } from "../terminal/keyboard.js";
 import { formatJson, hasTerminal, note, printJson } from "../terminal/print.js";
 import { Screen } from "../terminal/screen.js";
@@ -52,10 +53,14 @@ export interface FollowHost extends ViewOptions {
 /** Why following stops. */
 type StopReason = EndedPhase | "waiting" | "detached" | "interrupted";
 
-/** Shows an execution from its start, asks about its approvals, and exits with its status. */
+/** Shows an execution from its start, asks about its approvals and its plan, and exits with the last status. */
 export async function followAndExit(client: Client, executionId: string, options: FollowOptions): Promise<void> {
-  const execution = await retryWhileUnavailable(() => client.executions.get(executionId));
-  process.exitCode = await new Follower(client, execution, options).run();
+  let execution: Execution | undefined = await retryWhileUnavailable(() => client.executions.get(executionId));
+  while (execution) {
+    const { status, next } = await new Follower(client, execution, options).run();
+    process.exitCode = status;
+    execution = next;
+  }
   // Outright, since a request to a control plane that hangs would keep someone who has detached waiting.
   process.stdout.write("", () => process.exit());
 }
@@ -100,14 +105,14 @@ export class Follower {
     });
   }
 
-  async run(): Promise<number> {
+  /** `next` is the execution that a decision on the plan started. */
+  async run(): Promise<{ status: number; next?: Execution }> {
     process.on("SIGINT", this.interrupt);
     const reason = await this.follow().finally(() => {
       process.off("SIGINT", this.interrupt);
       this.#keyboard?.close();
     });
-    await this.#printSummary(reason);
-    return EXIT_STATUS[reason];
+    return { status: EXIT_STATUS[reason], next: await this.#conclude(reason) };
   }
 
   follow(): Promise<StopReason> {
@@ -212,19 +217,29 @@ export class Follower {
     screen.write(endedLines(this.execution, phase, screen.columns));
   }
 
-  async #printSummary(reason: StopReason): Promise<void> {
+  async #conclude(reason: StopReason): Promise<Execution | undefined> {
     const { execution, options } = this;
     const screen = this.#screen;
     const left = reason === "detached" || reason === "interrupted";
     if (options.json && !options.events) printJson(execution);
     if (left && !this.#dialogs) note(detachedLines(execution).join("\n"));
-    else if (!this.#view) return;
+    else if (!this.#view) return undefined;
     else if (left) screen.write(detachedLines(execution));
     else if (reason === "waiting") screen.write(waitingLines(execution, screen.columns));
     else {
       this.printEnding(reason);
-      screen.write(nextStepLines(execution, await this.#changedFileCount()));
+      const next = await this.#reviewPlan();
+      screen.write(next ? [""] : nextStepLines(execution, await this.#changedFileCount()));
+      return next;
     }
+    return undefined;
+  }
+
+  async #reviewPlan(): Promise<Execution | undefined> {
+    const { client, execution, options } = this;
+    if (!this.#dialogs || execution.plan?.state !== "open") return undefined;
+    const { reviewPlan } = await import("../plans/review.js");
+    return withDialog((context) => reviewPlan(context, client, execution), options.terminal);
   }
 
   /** Only for a hint, so a failure here must not change how the run is reported. */

@@ -35,7 +35,7 @@ export function endedLines(execution: Execution, phase: EndedPhase, columns: num
   ];
 }
 
-export function nextStepLines({ id, session_id, mode, workspace }: Execution, changedFiles: number): string[] {
+export function nextStepLines({ id, session_id, mode, plan, workspace }: Execution, changedFiles: number): string[] {
   const run = `holdfast run --session ${shortId(session_id)}`;
   const review = formatHint(`Review ${formatCount(changedFiles, "changed file")}`, `holdfast diff ${shortId(id)}`);
   const apply = workspace.worktree
@@ -43,7 +43,8 @@ export function nextStepLines({ id, session_id, mode, workspace }: Execution, ch
     : [];
   const hints = changedFiles > 0 ? [review, ...apply] : [];
   if (mode !== "plan") return [...hints, formatHint("Continue", `${run} "…"`)];
-  return [...hints, formatHint("Go on planning", `${run} "…"`), formatHint("Carry it out", `${run} --no-plan "…"`)];
+  const carryOut = plan?.state === "open" ? `holdfast plan ${shortId(id)}` : `${run} --no-plan "…"`;
+  return [...hints, formatHint("Go on planning", `${run} "…"`), formatHint("Carry it out", carryOut)];
 }
 
 export function waitingLines(execution: Execution, columns: number): string[] {

@@ -11,6 +11,7 @@ import {
   type TypedEvent,
 } from "../../client/narration.js";
 import { withoutExitRemark } from "../../domain/call-result.js";
+import { ASK_USER } from "../../domain/question.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { clip } from "../terminal/layout.js";
@@ -115,12 +116,12 @@ export class Transcript {
     const repeated = this.#calls.get(id)?.status === status;
     this.#calls.set(id, call);
     this.#endMessage(parent);
-    // A held call is shown by its approval, and a skipped or rejected one by the decision.
+    // A held call is shown by its approval, and a skipped, rejected or answered one by the decision.
     if (repeated || ["PENDING", "WAITING_APPROVAL", "SKIPPED", "REJECTED"].includes(status)) {
       if (status !== "RUNNING" && !this.#running.get(id)) this.#running.delete(id);
       return;
     }
-    if (isHiddenCall(call)) return;
+    if (isHiddenCall(call) || (call.tool === ASK_USER && status === "COMPLETED")) return;
     if (!this.#running.has(id)) this.#writeHeading(call);
     if (status === "RUNNING") return;
     this.#endMessage(id);
