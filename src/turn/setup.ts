@@ -33,17 +33,22 @@ export async function runSetup(turn: TurnContext): Promise<boolean> {
   }
 
   await finishSetup(turn, calls, commands.slice(calls.length));
-  const failed = calls.find(hasFailed);
-  // Where an earlier execution was cancelled in its setup, the model is told, and takes it from there.
-  if (failed?.executionId !== turn.execution.id) return true;
+  const failed = calls.find((call) => endsExecution(turn, call));
+  if (!failed) return true;
   const output = shorten(failed.outcome?.text ?? "", SHOWN_OUTPUT_CHARS).trim();
   const message = `The setup command ${describeCall(failed)}, so the model was not started. Start a new task, or continue this session to go on without the rest of the setup.\n${output}`;
   throw new MustEnd({ phase: "FAILED", error: { code: "setup_failed", message: turn.mask.text(message.trim()) } });
 }
 
+const hasSucceeded = ({ state, outcome }: CallRecord): boolean => state === "completed" && outcome?.exitCode === 0;
+
 /** A person who declines a command means to go on without it. */
-const hasFailed = ({ state, outcome }: CallRecord): boolean =>
-  state === "completed" ? outcome?.exitCode !== 0 : !["skipped", "rejected", "abandoned"].includes(state);
+const hasFailed = (call: CallRecord): boolean =>
+  !hasSucceeded(call) && !["skipped", "rejected", "abandoned"].includes(call.state);
+
+/** Where an earlier execution was cancelled in its setup, the model is told, and takes it from there. */
+const endsExecution = ({ execution }: TurnContext, call: CallRecord): boolean =>
+  hasFailed(call) && call.executionId === execution.id;
 
 function describeCall(call: CallRecord): string {
   const exitCode = call.state === "completed" ? call.outcome?.exitCode : undefined;
@@ -56,9 +61,12 @@ const formatCommand = (command: string): string => `\`${shorten(command, LIMITS.
 async function finishSetup(turn: TurnContext, calls: CallRecord[], notRun: string[]): Promise<void> {
   const baseSnapshot = await turn.ledger.snapshot();
   const lines = [
-    "Before you started, setup commands were run to prepare this workspace:",
+    "Before you started, the commands that prepare this workspace did not all succeed:",
     ...calls.map((call) => `- ${describeCall(call)}${call.comment ? `. The user said: ${call.comment}` : ""}`),
     ...notRun.map((command) => `- ${formatCommand(command)} was not run`),
+    ...(calls.some((call) => endsExecution(turn, call))
+      ? [`That stopped this request before you saw it:\n${turn.input.message}`]
+      : []),
   ];
   await turn.write(async (locked) => {
     const { id: sessionId, workspace } = locked.session;
@@ -71,6 +79,7 @@ async function finishSetup(turn: TurnContext, calls: CallRecord[], notRun: strin
       locked,
       calls.map(({ id }) => id),
     );
-    await addNote(locked, { sessionId, executionId: null, text: turn.mask.text(lines.join("\n")) });
+    if (!calls.every(hasSucceeded))
+      await addNote(locked, { sessionId, executionId: null, text: turn.mask.text(lines.join("\n")) });
   });
 }

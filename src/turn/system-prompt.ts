@@ -11,6 +11,7 @@ import { type GitState, readGitState } from "../workspace/git-state.js";
 import type { TurnContext } from "./context.js";
 import { buildInstructions } from "./instructions.js";
 import { findProjectRepository } from "./project-files.js";
+import { describeWorktree } from "./worktree.js";
 
 const MAX_LINE_CHARS = 300;
 
@@ -20,6 +21,11 @@ export async function loadSystemPrompt(turn: TurnContext): Promise<string> {
   const { instructions, opening } =
     stored?.executionId === turn.execution.id ? stored : await renewPrompt(turn, stored);
   const system = type() === "Darwin" ? `macOS (Darwin ${release()})` : type();
+  const place = [
+    `Working directory: ${visibleLine(turn.scope.workspaceDir)}`,
+    ...describeWorktree(turn.session.workspace),
+    `System: ${system}, ${machine()}`,
+  ];
   return turn.mask.text(`${instructions}
 
 # What needs approval
@@ -28,7 +34,7 @@ ${toList(turn.policy.describe())}
 
 # Where you are
 
-${toList([`Working directory: ${visibleLine(turn.scope.workspaceDir)}`, `System: ${system}, ${machine()}`])}
+${toList(place)}
 
 When this conversation began:
 

@@ -40,7 +40,7 @@ export async function acquireWorkspace(turn: LeasedTurn, environment: Record<str
     async (locked) => {
       if (locked.session.workspaceDir === null) {
         locked.updateSession({ workspaceDir: dir, hostId });
-        await announceWorktree(locked);
+        announceWorktree(locked);
       }
       const blocker = await lockWorkspace(locked, hostId, dir);
       if (!blocker) return dir;

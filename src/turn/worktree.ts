@@ -2,31 +2,32 @@
 import { join, relative, resolve } from "node:path";
 import { pathWithin } from "../domain/paths.js";
 import type { RuleDefinition } from "../domain/policy-definition.js";
-import { type ExecutionInput, findWorktree, type Worktree, worktreeSource } from "../domain/records.js";
+import { type ExecutionInput, findWorktree, type Workspace, type Worktree, worktreeSource } from "../domain/records.js";
+import { visibleLine } from "../domain/visible.js";
 import { ProgramTimeoutError } from "../os/run-program.js";
 import type { LockedExecution } from "../store/locked-execution.js";
-import { addNote } from "../store/notes.js";
 import { loadSession } from "../store/sessions.js";
 import { GitError } from "../workspace/git.js";
 import { publishBranch } from "../workspace/worktree.js";
 import type { LeasedTurn } from "./context.js";
 
-/** Tells the model and the user what a new workspace holds, if it is a worktree. */
-export async function announceWorktree(locked: LockedExecution): Promise<void> {
+/** Tells the user what a new workspace holds, if it is a worktree. */
+export function announceWorktree(locked: LockedExecution): void {
   const worktree = findWorktree(locked.session.workspace);
   if (!worktree) return;
-  const { top, subdirectory, commit, branch } = worktree;
-  const start = `on the branch ${branch}, from commit ${commit.slice(0, 8)}`;
-  const sentences = [
-    `Your workspace is a separate checkout of ${top}, ${start}, without the user's uncommitted or ignored files.`,
-    "Work only here. The user takes over your changes, whether you commit them or not.",
+  const start = `on the branch ${worktree.branch}, from commit ${worktree.commit.slice(0, 8)}`;
+  locked.emit({ type: "notice", text: `Working in a worktree ${start}, without your uncommitted and ignored files.` });
+}
+
+/** For the system prompt. */
+export function describeWorktree(workspace: Workspace): string[] {
+  const worktree = findWorktree(workspace);
+  if (!worktree) return [];
+  const { top, subdirectory } = worktree;
+  return [
+    `It is your own checkout of ${top}, made without the user's uncommitted and ignored files. Work only here. The user takes over your changes, whether you commit them or not.`,
     ...(subdirectory ? [`The user started in ${subdirectory}/, so relative paths in their messages start there.`] : []),
-  ];
-  await addNote(locked, { sessionId: locked.session.id, executionId: null, text: sentences.join(" ") });
-  locked.emit({
-    type: "notice",
-    text: `Working in a worktree ${start}. Your uncommitted and ignored files are not in it.`,
-  });
+  ].map(visibleLine);
 }
 
 /** A definition was written for the directory that the user started in. This gives its paths from the checkout's top. */
