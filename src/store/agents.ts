@@ -64,10 +64,12 @@ export function listStoredInstances(reader: Reader, scope: { orgId: string; agen
 export const findOpenExecutionUsing = (reader: Reader, instanceId: string) =>
   rows(reader, "executions", { endedAt: null, instanceId }).value("id");
 
+export const loadSecrets = async (store: Store, { instanceId }: ExecutionRecord) =>
+  store.vault.decrypt((await loadInstance(store, instanceId)).sealedSecrets, instanceId);
+
 /** Hides the secrets of an execution's instance. */
-export async function loadMask(store: Store, { instanceId }: ExecutionRecord): Promise<Mask> {
-  return createMask(store.vault.decrypt((await loadInstance(store, instanceId)).sealedSecrets, instanceId));
-}
+export const loadMask = async (store: Store, execution: ExecutionRecord): Promise<Mask> =>
+  createMask(await loadSecrets(store, execution));
 
 export const insertInstance = (tx: Transaction, instance: InstanceRecord) => insertRow(tx, "instances", instance);
 

@@ -2,6 +2,7 @@
 import { type ExecutionRecord, isSameRun } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import { shorten } from "../domain/text.js";
+import { loadSecrets } from "../store/agents.js";
 import { listBackgroundOnHost, recordBackgroundEnd } from "../store/background.js";
 import { loadExecution } from "../store/executions.js";
 import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
@@ -58,7 +59,8 @@ export async function noteEnded({ store, scope, mask, write, execution: { id, se
  * that overtakes this one would take the kill for its own exit. Returns whether there was one.
  */
 export async function settleBackground({ store, shell, config, session, execution, write, log }: LeasedTurn) {
-  const scope = { home: config.home, sessionId: session.id, blobs: store.blobs, shell, log };
+  const masked = await loadSecrets(store, execution);
+  const scope = { home: config.home, sessionId: session.id, blobs: store.blobs, shell, masked, log };
   const current = await loadExecution(store, execution.id);
   const ended = await listEnded(scope, current);
   const running = current.background.filter((each) => !ended.some(({ command }) => command === each));

@@ -5,6 +5,7 @@ import type { Ending } from "../domain/execution.js";
 import type { CallRecord } from "../domain/records.js";
 import { withCancellation } from "../os/cancellation.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
+import { loadSecrets } from "../store/agents.js";
 import { findCall, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
@@ -80,9 +81,10 @@ export async function endExecution(
  * A command that ran to its end while no worker was watching keeps its result. Any other is recorded as cancelled
  * before it is killed, or an attempt that overtakes this one would take the kill for the command's own exit.
  */
-async function settleRunning({ store, config, write, log }: LeasedTurn, call: CallRecord): Promise<void> {
+async function settleRunning({ store, config, execution, write, log }: LeasedTurn, call: CallRecord): Promise<void> {
   const { sessionId } = call;
-  const finished = await resultIfExited({ home: config.home, blobs: store.blobs, sessionId, log }, call);
+  const masked = await loadSecrets(store, execution);
+  const finished = await resultIfExited({ home: config.home, blobs: store.blobs, sessionId, masked, log }, call);
   await write(async (locked) => {
     // The pipeline, as it stops, may have recorded it too.
     if ((await findCall(locked, call.id))?.state !== "running") return;

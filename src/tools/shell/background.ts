@@ -27,7 +27,7 @@ const TITLE_CHARS = 80;
 /** An end, with the output and exit code as the model reads them. */
 export type EndedCommand = BackgroundEnd & { text: string };
 
-type OutputScope = Pick<BuiltInScope, "home" | "sessionId" | "blobs" | "log">;
+type OutputScope = Pick<BuiltInScope, "home" | "sessionId" | "blobs" | "masked" | "log">;
 
 export const toRunAddress = ({ home, sessionId }: Pick<OutputScope, "home" | "sessionId">, run: Run): RunAddress => ({
   commandsDir: commandsDirectory(home, sessionId),

@@ -29,6 +29,7 @@ import { type CommandNetwork, createCommandNetwork } from "./network.js";
 import { createSpoolStreamer, readCommandResult } from "./output.js";
 import { checkBeforeCommand, explainAfterCommand } from "./protected-checkout.js";
 import { confine, openWorkspaceSandbox } from "./sandbox.js";
+import { noteWithheldSecrets } from "./withheld-secrets.js";
 
 const command = z
   .string()
@@ -156,7 +157,8 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     const aboutGit = prepared?.head ? await explainAfterCommand(scope, prepared.head, result.text) : [];
     remarks.push(...aboutGit.map((remark) => `[${remark}]`));
     const refusals = (!call.args.leave_sandbox && network?.explain(result, prepared?.at ?? 0)) || [];
-    return { ...result, text: [result.text, ...refusals.map((refusal) => `[${refusal}]`), ...remarks].join("\n") };
+    const text = [result.text, ...refusals.map((refusal) => `[${refusal}]`), ...remarks].join("\n");
+    return noteWithheldSecrets({ ...result, text }, call.args.command, scope);
   }
 
   async function awaitStart(
@@ -167,7 +169,8 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     const { data: prepared } = preparedSchema.safeParse(call.prepared);
     if (prepared && !hasClaimsMark(commandsDir, prepared.mark)) return RECORDS_GONE;
     const run = toRunAddress(call);
-    return (await start(run)) ? startedInBackground(run, call.args.command, remarks) : { kind: "not_started" };
+    if (!(await start(run))) return { kind: "not_started" };
+    return noteWithheldSecrets(startedInBackground(run, call.args.command, remarks), call.args.command, scope);
   }
 
   /** A longer time is refused and not cut, since the call must run as it was shown. */

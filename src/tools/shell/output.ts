@@ -4,7 +4,10 @@ import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
 import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
+import { createMask } from "../../domain/mask.js";
 import type { CallRecord } from "../../domain/records.js";
+import { DRAWING_CHARACTERS, splitOutput, TerminalScreen } from "../../domain/terminal-screen.js";
+import { paced } from "../../os/cancellation.js";
 import { tryOrUndefined } from "../../os/files.js";
 import { claimPath, type Exit, readClaim, spoolPath } from "../../shell/claim.js";
 import { type BlobSlice, outputBlobKey, readFileLazily } from "../../store/blobs/blobs.js";
@@ -27,6 +30,9 @@ const { shownOutputBytes, streamedBytes } = LIMITS.shell;
 const HEAD_BYTES = Math.floor(shownOutputBytes / 3);
 const TAIL_BYTES = shownOutputBytes - HEAD_BYTES;
 
+/** More than a spool holds. */
+const WHOLE_BYTES = 2 * (LIMITS.shell.keptHeadBytes + LIMITS.shell.keptTailBytes);
+
 const CHUNK_BYTES = 32 * 1024;
 const STREAM_ENDED = "\n[Live output stops here. The end of it comes with the result.]\n";
 
@@ -47,27 +53,31 @@ export function createSpoolStreamer(path: string, context: RunContext): () => vo
   };
 }
 
-/** What the model reads of a command that has ended. Output too long for that is kept as a blob. */
+/** What the model reads of a command that has ended. Long output is kept as a blob, as it was written. */
 export async function readCommandResult(
-  scope: Pick<ToolScope, "blobs" | "sessionId" | "log">,
+  scope: Pick<ToolScope, "blobs" | "sessionId" | "masked" | "log">,
   callId: string,
   path: string,
   exit: Exit,
 ): Promise<Finished> {
-  const { bytes, size } = readSpool(path, 0, shownOutputBytes);
+  const { bytes: written, size } = readSpool(path, 0, WHOLE_BYTES);
+  const bytes = await renderOutput(written, scope.masked);
   const finish = (output: string): Finished => ({
     kind: "finished",
     text: `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}${describeExit(exit, size).join("\n")}`,
     exitCode: exit.code,
     ...(exit.timed_out && { failed: true }),
   });
-  if (size <= shownOutputBytes) return finish(decodeOutput(bytes));
+  const fits = bytes.length <= shownOutputBytes;
+  if (fits && size <= shownOutputBytes) return finish(decodeOutput(bytes));
 
   const head = withWholeEnd(bytes.subarray(0, HEAD_BYTES));
-  const tail = withWholeStart(readSpool(path, size - TAIL_BYTES, TAIL_BYTES).bytes);
+  const tail = withWholeStart(bytes.subarray(-TAIL_BYTES));
   const around = (advice: string): Finished =>
     finish(
-      `${decodeOutput(head)}\n[… The output is ${exit.output_bytes} bytes long. ${advice} …]\n${decodeOutput(tail)}`,
+      fits
+        ? decodeOutput(bytes)
+        : `${decodeOutput(head)}\n[… The output is ${exit.output_bytes} bytes long. ${advice} …]\n${decodeOutput(tail)}`,
     );
   try {
     await scope.blobs.put(outputBlobKey(scope.sessionId, callId), readFileLazily(path));
@@ -82,7 +92,7 @@ export async function readCommandResult(
 
 /** Undefined for a command that is running or never ran, and for a call of any other tool. */
 export async function resultIfExited(
-  scope: Pick<ToolScope, "home" | "blobs" | "sessionId" | "log">,
+  scope: Pick<ToolScope, "home" | "blobs" | "sessionId" | "masked" | "log">,
   { id: callId, runNumber }: Pick<CallRecord, "id" | "runNumber">,
 ): Promise<Finished | undefined> {
   const run = { commandsDir: commandsDirectory(scope.home, scope.sessionId), callId, runNumber };
@@ -110,9 +120,13 @@ function createReadOutput(scope: BuiltInScope): ToolBehavior<z.infer<typeof read
     effect: () => ({ kind: "none" }),
     recover: runAgain,
     async run({ args: { call_id: callId, offset = 0 } }) {
-      const stored = await scope.blobs.read(outputBlobKey(scope.sessionId, callId), offset, shownOutputBytes);
-      const slice = stored ?? (await readBackgroundSpool(scope, callId, offset));
-      if (!slice) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
+      const key = outputBlobKey(scope.sessionId, callId);
+      // A redraw can reach back, so a page needs all that comes after it. What is longer came from no command.
+      const probe = await scope.blobs.read(key, offset, shownOutputBytes);
+      const stored = probe && probe.size <= WHOLE_BYTES ? await scope.blobs.read(key, 0, WHOLE_BYTES) : probe;
+      const kept = stored ?? (await readBackgroundSpool(scope, callId));
+      if (!kept) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
+      const slice = kept === probe ? kept : toPage(await renderOutput(kept.bytes, scope.masked), offset);
       const { size } = slice;
       if (offset > size || (stored && offset === size && size > 0))
         return failedResult(`The offset ${offset} is past the end: ${size} bytes are kept.`);
@@ -131,10 +145,23 @@ function createReadOutput(scope: BuiltInScope): ToolBehavior<z.infer<typeof read
   };
 }
 
-async function readBackgroundSpool({ store, home, sessionId, executionId }: BuiltInScope, id: string, offset: number) {
+async function readBackgroundSpool({ store, home, sessionId, executionId }: BuiltInScope, id: string) {
   const command = (await loadExecution(store, executionId)).background.find(({ callId }) => callId === id);
   const commandsDir = commandsDirectory(home, sessionId);
-  return command && readSpool(spoolPath({ commandsDir, ...command }), offset, shownOutputBytes);
+  return command && readSpool(spoolPath({ commandsDir, ...command }), 0, WHOLE_BYTES);
+}
+
+const toPage = (whole: Buffer, offset: number): BlobSlice => ({
+  bytes: whole.subarray(offset, offset + shownOutputBytes),
+  size: whole.length,
+});
+
+/** What a terminal would show. It is masked again, since a colour or a redraw may have stood inside a secret. */
+async function renderOutput(written: Buffer, masked: Record<string, string>): Promise<Buffer> {
+  if (!DRAWING_CHARACTERS.some((character) => written.includes(character))) return written;
+  const screen = new TerminalScreen();
+  for await (const piece of paced(splitOutput(written.toString(), CHUNK_BYTES))) screen.write(piece);
+  return Buffer.from(createMask(masked).text(screen.text));
 }
 
 function describeExit(exit: Exit, spoolBytes: number): string[] {

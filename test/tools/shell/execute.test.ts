@@ -151,7 +151,46 @@ test("a secret reaches only the commands granted it, and is masked in results, s
   expect([text, ...stored].join()).not.toMatch(/a-sec|-value/);
   expect(rig.read("argv")).not.toContain("a-secret-value");
 
-  expect((await run("sh use.sh > /dev/null; printenv TOKEN")).text).toBe("[exit code 1]");
+  expect((await run("sh use.sh > /dev/null; printenv TOKEN")).text).toMatch(/^\[exit code 1\]\n.*withheld/);
+});
+
+test("the model and the user are told why a command that wanted a secret did not get it, and only then", async () => {
+  const secrets = { TOKEN: "a-secret-value", OTHER: "another-value" };
+  const rig = createRig({ secrets, agent: { secrets: { TOKEN: { commands: ["sh use.sh"] } } } });
+  writeFileSync(join(rig.workspaceDir, "use.sh"), 'test -n "$TOKEN"');
+  const { run } = await rig.worker();
+  for (const command of ["sh use.sh | tail", "cd . && sh -e use.sh", "echo $TOKEN", "echo Set TOKEN; false"]) {
+    const { text, record } = await run(command);
+    expect(text).toContain("TOKEN was withheld from this command, because only `sh use.sh` gets it");
+    const emit = vi.fn();
+    await record({ emit });
+    expect(emit).toHaveBeenCalledWith({ type: "notice", text: expect.stringContaining("TOKEN was withheld") });
+  }
+  expect((await run("printenv OTHER")).text).toContain("grants it to no command");
+  expect((await run('test -n "$GITHUB_TOKEN"')).text).toContain("do not inherit GITHUB_TOKEN");
+  for (const command of ["sh use.sh", "false", "grep TOKEN use.sh"])
+    expect((await run(command)).record).toBeUndefined();
+});
+
+test("the model reads what a terminal would show, with secrets masked, and the output is kept as written", async () => {
+  const secrets = { TOKEN: "a-secret-value" };
+  const rig = createRig({ secrets, masked: secrets });
+  const { execute, newCall } = await rig.worker();
+  const frames = `printf '\\r\\033[32mDownloading packages, please wait: %s\\033[0m' $(seq 2000)`;
+  const call = await newCall(`${frames}; printf '\\r\\033[KWarning: a-sec\\033[1mret-value\\r\\n'; ${frames}`);
+  const { text, outputBytes } = await execute.run(call, contextOf());
+  expect(text).toBe("Warning: [masked:TOKEN]\nDownloading packages, please wait: 2000\n[exit code 0]");
+  const kept = await rig.scope.blobs.read(outputBlobKey(rig.scope.sessionId, call.id), 0, MIB);
+  expect(kept.bytes.toString()).toContain("\x1b[32mDownloading packages, please wait: 1000");
+  expect(outputBytes).toBe(kept.size);
+});
+
+test("read_output goes on from where the start of a long, coloured result ends", async () => {
+  const { run, readOutput } = await createRig().worker();
+  const { text } = await run("printf '\\033[1m%s\\033[0m\\r\\n' $(seq 20000)");
+  const [, head, args] = /^(.*)\n\[… .*? with (\{.*?\})/s.exec(text);
+  const page = await readOutput.run({ args: JSON.parse(args) });
+  expect(head + page.text).toContain(Array.from({ length: 9000 }, (_, index) => index + 1).join("\n"));
 });
 
 test("the longest command runs, and what cannot be run exactly as shown is refused", async () => {
