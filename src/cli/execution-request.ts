@@ -26,6 +26,7 @@ export interface TaskOptions {
   repo?: string;
   ref?: string;
   empty?: boolean;
+  worktree?: boolean;
   attach?: string[];
   plan?: boolean;
   questions?: boolean;
@@ -89,15 +90,18 @@ async function readRequest(options: TaskOptions, remote: boolean): Promise<Reque
   };
 }
 
-function toWorkspaceRequest({ workspace, repo, ref }: TaskOptions, remote: boolean): WorkspaceRequest | undefined {
+function toWorkspaceRequest(
+  { workspace, repo, ref, worktree }: TaskOptions,
+  remote: boolean,
+): WorkspaceRequest | undefined {
   if (ref !== undefined && repo === undefined) {
     throw invalidRequest("--ref names a revision of a clone; give --repo too.");
   }
   // The worker has another working directory, so a repository on this machine goes by its full path.
   if (repo !== undefined) return { repo: !remote && isDirectory(repo) ? resolve(repo) : repo, ref };
-  if (workspace === undefined) return undefined;
-  if (!remote) return { path: resolveDirectory(workspace) };
-  if (isAbsolute(workspace)) return { path: workspace };
+  if (workspace === undefined && !worktree) return undefined;
+  if (!remote) return { path: resolveDirectory(workspace ?? "."), worktree };
+  if (workspace && isAbsolute(workspace)) return { path: workspace, worktree };
   throw new HoldfastError(
     "invalid_workspace",
     "The control plane is on another machine; give --repo, or the full path of a directory on its workers.",
