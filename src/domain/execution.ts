@@ -43,6 +43,8 @@ export interface BackgroundCommand extends Run {
   startedAt: string;
   /** Its host has seen it end, or has lost sight of it. */
   hasEnded?: true;
+  /** For a host that takes the session over before the model has been told. */
+  exitCode?: number;
 }
 
 export interface ExecutionRecord {

@@ -28,11 +28,15 @@ export async function loadFleet(
 
 /** How many turns each host has begun and not suspended or ended. */
 export async function countOpenTurnsByHost(reader: Reader): Promise<Map<string | null, number>> {
-  const all = executionsWithSessions(reader).select(["executions.id", "hostId"]);
+  const all = executionsWithSessions(reader).select(["executions.id", "hostId", "phase", "turnOpen", "background"]);
   const counts = new Map<string | null, number>();
-  // A background command ties its execution to a host as a turn does. Each part has an index of its own.
-  for (const { hostId } of await all.where("turnOpen", "=", true).union(all.where(hasBackground)).execute())
-    counts.set(hostId, (counts.get(hostId) ?? 0) + 1);
+  // Each part has an index of its own.
+  const executions = await all.where("turnOpen", "=", true).union(all.where(hasBackground)).execute();
+  for (const { hostId, phase, turnOpen, background } of executions) {
+    // A background command counts as a turn, and so does the one that its end makes due.
+    if (turnOpen || phase === "IN_PROGRESS" || background.some(({ hasEnded }) => !hasEnded))
+      counts.set(hostId, (counts.get(hostId) ?? 0) + 1);
+  }
   return counts;
 }
 

@@ -27,13 +27,15 @@ export async function checkBackground(
   for (const command of execution.background.filter(({ hasEnded }) => !hasEnded)) {
     const run = toRunAddress({ home: config.home, sessionId: execution.sessionId }, command);
     if (execution.interrupted.some(isSameRun(command))) await shell.stop(run);
-    if (!(await shell.findOutcome(run))) continue;
+    const outcome = await shell.findOutcome(run);
+    if (!outcome) continue;
+    const seen = { hasEnded: true, ...(outcome.kind === "exited" && { exitCode: outcome.exit.code }) } as const;
     hasNews = true;
     await writeExecution(store, toExecutionRef(execution), async (locked) => {
       const { background } = locked.execution;
       const entry = background.find(isSameRun(command));
       if (!entry || entry.hasEnded) return;
-      locked.update({ background: background.map((each) => (each === entry ? { ...each, hasEnded: true } : each)) });
+      locked.update({ background: background.map((each) => (each === entry ? { ...each, ...seen } : each)) });
       await wakeAgent(locked);
     });
   }

@@ -27,7 +27,7 @@ test.each([
   const keeper = ({ turnOpen = false, onlyToEnd = false, kind = "managed" }) => {
     const session = { hostId: "a", harness: "deep-agent", workspace: { kind }, workspaceDir: "/w" };
     return findRequiredHost(
-      { session, execution: { turnOpen, movedAt: ago(0) }, onlyToEnd },
+      { session, execution: { background: [], turnOpen, movedAt: ago(0) }, onlyToEnd },
       fleetOf(worker("a", state), worker("b")),
     );
   };

@@ -7,6 +7,7 @@ import { startDueRuns } from "../../src/control/scheduled-runs.js";
 import { submit } from "../../src/control/submit.js";
 import { sweep } from "../../src/control/sweep.js";
 import { silentLogger } from "../../src/domain/logger.js";
+import { listBackgroundOnHost } from "../../src/store/background.js";
 import { findCurrentExecution } from "../../src/store/executions.js";
 import { takeDueMessages } from "../../src/store/outbox.js";
 import { countOpenTurnsByHost } from "../../src/store/workers.js";
@@ -65,6 +66,10 @@ test("what runs on a timer reads no session that waits for a person", async () =
     await startDueRuns(scene, silentLogger);
     await removeDeletedBlobs(scene.store);
     await countOpenTurnsByHost(scene.store);
+    await listBackgroundOnHost(scene.store, "hst_1");
   });
-  expect(widest(steps)).toEqual(["SCAN executions USING COVERING INDEX executions_at_work"]);
+  expect(widest(steps)).toEqual([
+    "SCAN executions USING INDEX executions_at_work",
+    "SCAN executions USING INDEX executions_background",
+  ]);
 });

@@ -5,6 +5,9 @@ import { commandsDirectory } from "../../src/config/home.js";
 import { LIMITS } from "../../src/domain/limits.js";
 import { isRunning } from "../../src/os/processes.js";
 import { type RunClaim, readClaim } from "../../src/shell/claim.js";
+import { driveAcp, driveCursor } from "../harness/external/rig.js";
+import { heard, toolOf } from "../harness/external/script.js";
+import { hasSandbox } from "../shell/rig.js";
 import { waitFor } from "../support/wait-for.js";
 import { ALLOW_ALL, drive, sh, statuses } from "./driver.js";
 
@@ -234,4 +237,71 @@ test("one background command more than the limit is refused", async () => {
   const { tool_calls } = await (await drive({ agent: ALLOW_ALL, script: steps(calls) })).run("Work");
   expect(tool_calls.filter(({ background }) => background)).toHaveLength(backgroundCommands);
   expect(tool_calls.at(-1)?.output).toContain(`At most ${backgroundCommands} commands`);
+});
+
+test("a sub-agent waits for its own command while another's approved call goes ahead", async () => {
+  const delegate = (description: string) => ({ name: "task", args: { description, subagent_type: "general-purpose" } });
+  const scripts = {
+    Work: steps([delegate("Build"), delegate("Release")]),
+    Build: steps([inBackground(BUILD), wait()]),
+    Release: steps(sh("touch ../go")),
+  };
+  const agent = { policy: { default: "allow", ask: ["touch"] } } as const;
+  const d = await drive({ agent, script: ({ task, step }) => scripts[task][step] });
+  const done = await d.answer(await d.run("Work"), "approve");
+  expect(done.result).toBe("Done.");
+  expect(done.tool_calls.find(({ tool }) => tool === "wait")?.output).toContain("[exit code 3]");
+});
+
+test("what a background command changes voids an approval, which names the likely cause", async () => {
+  const agent = { policy: { default: "allow", ask: ["touch"] } } as const;
+  const d = await drive({ agent, script: steps(inBackground(BUILD), sh("touch a")) });
+  const held = await d.run("Work");
+  release(d);
+  await untilExited(d, held);
+  expect((await d.answer(held, "approve")).pending_approvals).toMatchObject([
+    { reason: "workspace_changed", changed_paths: ["log"], explanation: expect.stringContaining("in the background") },
+  ]);
+});
+
+test.skipIf(!hasSandbox)("a sandboxed server in the background still answers after a wait", async () => {
+  const node = (code: string) => `${process.execPath} -e '${code}'`;
+  const server = node('require("http").createServer((_, r) => r.end("hello")).listen(8123)');
+  const ask = node('require("http").get("http://127.0.0.1:8123", (r) => r.pipe(process.stdout))');
+  const d = await drive({
+    agent: { ...ALLOW_ALL, sandbox: true },
+    script: steps([inBackground(server), wait(0.3)], sh(`until ${ask} 2>/dev/null; do sleep 0.1; done`)),
+  });
+  expect((await d.run("Work")).tool_calls[2]?.output).toBe("hello\n[exit code 0]");
+});
+
+test.each([
+  ["Cursor", driveCursor],
+  ["an ACP agent", (options) => driveAcp("profiled", options)],
+])("%s waits with no process, and hears of the end once", async (_name, driveEngine) => {
+  const d = await driveEngine({
+    agent: ALLOW_ALL,
+    script(request) {
+      const call = ({ name, args }) => ({ calls: [{ name: toolOf(request, name), args }] });
+      if (heard(request).includes("[exit code 3]")) return "Done.";
+      if (heard(request).includes("End your turn now")) return "Waiting.";
+      return call(heard(request).includes("Started in the background") ? wait() : inBackground(BUILD));
+    },
+  });
+  const { id } = await startWaiting(d);
+  const asked = d.model.requests.length;
+  release(d);
+  expect((await d.turn(id)).result).toBe("Done.");
+  expect(d.model.requests.slice(asked).map((request) => heard(request).match(/\[exit code 3]/g)?.length)).toEqual([1]);
+});
+
+test("an ACP agent does not sit out a long rate limit in its slot", async () => {
+  const d = await driveAcp("profiled", {
+    script: () => ({ error: { status: 429, headers: { "retry-after": "18000" } } }),
+  });
+  const { id } = await d.submit("Work");
+  const turn = d.turn(id);
+  await waitFor("the wait", async () => (await d.executions.get(id)).waiting_for?.reason === "model");
+  await d.executions.cancel(id);
+  expect([(await turn).phase, d.model.requests.length]).toEqual(["CANCELLED", 1]);
 });

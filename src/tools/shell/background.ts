@@ -23,6 +23,7 @@ import { createCommandNetwork } from "./network.js";
 import { readCommandResult } from "./output.js";
 
 const TITLE_CHARS = 80;
+const RECORDS_GONE = "Its records are on another host, or were deleted.";
 
 /** An end, with the output and exit code as the model reads them. */
 export type EndedCommand = BackgroundEnd & { text: string };
@@ -83,10 +84,14 @@ async function describeEnd(
 ): Promise<EndedCommand> {
   const subject = `The background command \`${command.title}\``;
   if (outcome.kind !== "exited") {
+    const { exitCode } = command;
+    if (exitCode !== undefined) {
+      const summary = `${subject} ended with exit code ${exitCode}.`;
+      return { command, state: "exited", summary, exitCode, text: `Its output is gone. ${RECORDS_GONE}` };
+    }
     await keepOutput(scope, command);
     const summary = `${subject} has an unknown outcome: it may or may not have had its effect, and it was not run again.`;
-    const cause =
-      outcome.kind === "unknown" ? outcome.explanation : "Its records are on another host, or were deleted.";
+    const cause = outcome.kind === "unknown" ? outcome.explanation : RECORDS_GONE;
     return { command, state: "unknown", summary, text: `${cause} Check before you rely on it or repeat it.` };
   }
   const { exit } = outcome;
