@@ -214,7 +214,7 @@ async function claimSteeringKey(locked: LockedExecution, idempotencyKey: string,
   return true;
 }
 
-function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
+export function checkOpen({ execution: { id, sessionId, phase, requested } }: LockedExecution): void {
   if (!hasEnded(phase) && requested !== "cancel") return;
   const state = hasEnded(phase) ? `has ended as ${phase}` : "is being cancelled";
   throw new HoldfastError(
