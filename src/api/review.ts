@@ -102,6 +102,11 @@ export const applyOutcomeSchema = z.object({
   notices: z.array(z.string()).describe("What was left out, or why nothing changed. Show all of them."),
 });
 
+export const changeStatusSchema = z.object({
+  progress: changeProgressSchema.nullable().describe("Null while no discard or undo is changing files."),
+  decisions: z.int().describe("How many keeps, discards and undos there have been. Each changes the diff."),
+});
+
 export const forkSchema = z.object({
   session_id: z.string().describe("The new session. Give it a message with `POST /v1/executions`."),
   forked_from: z.string().describe("The execution at whose end it starts."),
@@ -135,5 +140,6 @@ export type ChangeOutcome = z.infer<typeof changeOutcomeSchema>;
 export type ChangeProgress = z.infer<typeof changeProgressSchema>;
 export type ApplyRequest = z.infer<typeof applyRequestSchema>;
 export type ApplyOutcome = z.infer<typeof applyOutcomeSchema>;
+export type ChangeStatus = z.infer<typeof changeStatusSchema>;
 export type Fork = z.infer<typeof forkSchema>;
 export type PushRequest = z.infer<typeof pushRequestSchema>;

@@ -17,7 +17,7 @@ import type {
   ApplyRequest,
   ChangeDecision,
   ChangeOutcome,
-  ChangeProgress,
+  ChangeStatus,
   FileChange,
   FileDiff,
   Fork,
@@ -68,6 +68,7 @@ export function createClient(options: ClientOptions) {
       headers: idempotencyKey === undefined ? {} : { "idempotency-key": idempotencyKey },
     });
   const remove = async (path: string): Promise<void> => void (await transport.open("DELETE", path));
+  const changeStatus = async (id: string) => get<ChangeStatus>(v1`executions/${id}/changes/progress`);
 
   return {
     /** Rejects, with the cause, unless work can get done. */
@@ -99,11 +100,11 @@ export function createClient(options: ClientOptions) {
       changes: async (id: string) => get<ReviewPage<FileChange>>(v1`executions/${id}/changes`),
       diff: async (id: string, { paths, ...page }: PageQuery & { paths?: readonly string[] } = {}) =>
         get<ReviewPage<FileDiff>>(v1`executions/${id}/diff`, { ...page, path: paths }),
+      changeStatus,
       async decideChanges(id: string, body: ChangeDecision, { onProgress }: { onProgress?: OnChangeProgress } = {}) {
         const request = { body, timeoutMs: LIMITS.review.decisionMs };
         const outcome = transport.json<ChangeOutcome>("POST", v1`executions/${id}/changes/decision`, request);
-        const read = async () =>
-          (await get<{ progress: ChangeProgress | null }>(v1`executions/${id}/changes/progress`)).progress;
+        const read = async () => (await changeStatus(id)).progress;
         return onProgress ? withChangeProgress(outcome, read, onProgress) : outcome;
       },
       /** Merges a worktree's result into the checkout that it was started from, or takes that back. */

@@ -1,31 +1,57 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { ExecutionRequest } from "../client/index.js";
 import { LIMITS } from "../domain/limits.js";
 import { visibleLine } from "../domain/visible.js";
 import { hasRole, useAccount } from "./account.js";
-import { useMutation, useQuery, useSubmit } from "./api-hooks.js";
-import { Button, Checkbox, Segments, TextField } from "./components/controls.js";
+import { useMutation, useQuery } from "./api-hooks.js";
+import { Button, Checkbox, Segments, TextField, VERBATIM } from "./components/controls.js";
 import { ErrorMessage } from "./components/status.js";
+import { useFormDraft } from "./form-draft.js";
 import { navigate } from "./router.js";
+import { PLAN_LABEL, RunOptionFields, toRequestOptions } from "./run-options.js";
 
 type WorkspaceKind = "path" | "repo" | "empty";
 
 const WORKSPACE_KINDS: Record<string, WorkspaceKind> = { "A repository": "repo", Empty: "empty" };
 const OPERATOR_WORKSPACE_KINDS: typeof WORKSPACE_KINDS = { "A directory": "path", ...WORKSPACE_KINDS };
 
-/** For a field whose text is not prose. */
-const VERBATIM = { autocapitalize: "off", spellcheck: false } as const;
+const BLANK_TASK = {
+  message: "",
+  path: "",
+  worktree: false,
+  repo: "",
+  ref: "",
+  agent: "",
+  model: "",
+  preset: "",
+  plan: false,
+};
 
-function toRequest(form: HTMLFormElement, workspaceKind: WorkspaceKind): ExecutionRequest {
-  const fields = new FormData(form);
-  const text = (name: string): string | undefined => String(fields.get(name) ?? "").trim() || undefined;
-  const workspaces = { path: { path: text("path") ?? "" }, repo: { repo: text("repo") ?? "", ref: text("ref") } };
+type Task = typeof BLANK_TASK & { workspaceKind: WorkspaceKind };
+
+function toRequest({
+  message,
+  workspaceKind,
+  path,
+  worktree,
+  repo,
+  ref,
+  agent,
+  model,
+  preset,
+  plan,
+}: Task): ExecutionRequest {
+  const workspaces = {
+    path: { path: path.trim(), worktree: worktree || undefined },
+    repo: { repo: repo.trim(), ref: ref.trim() || undefined },
+    empty: undefined,
+  };
   return {
-    message: text("message") ?? "",
-    workspace: workspaceKind === "empty" ? undefined : workspaces[workspaceKind],
-    agent: text("agent"),
-    model: text("model"),
-    mode: fields.has("plan") ? "plan" : undefined,
+    message: message.trim(),
+    workspace: workspaces[workspaceKind],
+    agent: agent || undefined,
+    mode: plan ? "plan" : undefined,
+    ...toRequestOptions({ model, preset: agent ? "" : preset }),
   };
 }
 
@@ -48,9 +74,20 @@ export function NewTaskPage() {
 function TaskForm() {
   const { client, me } = useAccount();
   const workspaceKinds = me.operator ? OPERATOR_WORKSPACE_KINDS : WORKSPACE_KINDS;
-  const [workspaceKind, setWorkspaceKind] = useState<WorkspaceKind>(me.operator ? "path" : "repo");
+  const { fields, idempotencyKey, change, clear } = useFormDraft<Task>("task", {
+    ...BLANK_TASK,
+    workspaceKind: me.operator ? "path" : "repo",
+  });
+  const { workspaceKind } = fields;
+  const bindText = (name: "message" | "path" | "repo" | "ref" | "agent") => ({
+    value: fields[name],
+    onInput: ({ currentTarget }: { currentTarget: { value: string } }) => change({ [name]: currentTarget.value }),
+  });
+  const bindBox = (name: "worktree" | "plan") => ({
+    checked: fields[name],
+    onChange: () => change({ [name]: !fields[name] }),
+  });
   const { mutate, isBusy, error } = useMutation();
-  const submit = useSubmit();
   const task = useRef<HTMLTextAreaElement>(null);
   useLayoutEffect(() => task.current?.focus(), []);
 
@@ -60,9 +97,12 @@ function TaskForm() {
       client.instances.list({ limit: LIMITS.inbox.agentChoices }),
       client.executions.list(),
     ]);
-    const used = (key: "path" | "repo") => [...new Set(runs.items.flatMap(({ workspace }) => workspace[key] ?? []))];
-    const paths = used("path").filter((path) => !/\/sessions\/ses_\w+$/.test(path));
-    return { agents: agents.items, instances: instances.items, paths, repos: used("repo") };
+    const workspaces = runs.items.map(({ workspace }) => workspace);
+    const used = (values: (string | undefined)[]) => [...new Set(values.flatMap((value) => value ?? []))];
+    const paths = used(workspaces.map(({ path, worktree }) => worktree?.source ?? path)).filter(
+      (path) => !/\/sessions\/ses_\w+$/.test(path),
+    );
+    return { agents: agents.items, instances: instances.items, paths, repos: used(workspaces.map(({ repo }) => repo)) };
   }, []);
   const renderOptions = (items: { id: string; name: string }[] = []) =>
     items.map(({ id, name }) => (
@@ -71,10 +111,13 @@ function TaskForm() {
       </option>
     ));
 
-  function onSubmit(event: Event & { currentTarget: HTMLFormElement }): void {
+  function onSubmit(event: Event): void {
     event.preventDefault();
-    const request = toRequest(event.currentTarget, workspaceKind);
-    void mutate(async () => navigate({ page: "sessions", id: (await submit(request)).session_id }));
+    void mutate(async () => {
+      const { session_id: id } = await client.executions.create(toRequest(fields), { idempotencyKey });
+      clear();
+      navigate({ page: "sessions", id });
+    });
   }
 
   return (
@@ -83,7 +126,7 @@ function TaskForm() {
         Task
         <textarea
           ref={task}
-          name="message"
+          {...bindText("message")}
           rows={5}
           required
           placeholder="Fix the failing test"
@@ -94,29 +137,36 @@ function TaskForm() {
       </label>
       <fieldset class="field">
         <legend>Workspace</legend>
-        <Segments options={workspaceKinds} value={workspaceKind} onChange={setWorkspaceKind} />
+        <Segments
+          options={workspaceKinds}
+          value={workspaceKind}
+          onChange={(workspaceKind) => change({ workspaceKind })}
+        />
       </fieldset>
       {workspaceKind === "path" && (
         <TextField
           label="Directory on the worker"
-          name="path"
+          {...bindText("path")}
           required
           list="used"
           placeholder="/home/you/project"
           {...VERBATIM}
         />
       )}
+      {workspaceKind === "path" && (
+        <Checkbox label="Work in a new worktree, on a branch of its own" {...bindBox("worktree")} />
+      )}
       {workspaceKind === "repo" && (
         <div class="pair">
           <TextField
             label="Repository to clone"
-            name="repo"
+            {...bindText("repo")}
             required
             list="used"
             placeholder="https://…"
             {...VERBATIM}
           />
-          <TextField label="Branch or commit (optional)" name="ref" {...VERBATIM} />
+          <TextField label="Branch or commit (optional)" {...bindText("ref")} {...VERBATIM} />
         </div>
       )}
       <datalist id="used">
@@ -124,20 +174,20 @@ function TaskForm() {
           <option key={value} value={value} />
         ))}
       </datalist>
-      <div class="pair">
-        <label class="field">
-          Agent
-          <select name="agent">
-            <option value="">Default</option>
-            {renderOptions(known?.agents)}
-            {Boolean(known?.instances.length) && (
-              <optgroup label="Instances">{renderOptions(known?.instances)}</optgroup>
-            )}
-          </select>
-        </label>
-        <TextField label="Model (optional)" name="model" placeholder="anthropic:… or openai:…" {...VERBATIM} />
-      </div>
-      <Checkbox label="Only plan: read, and change nothing" name="plan" />
+      <label class="field">
+        Agent
+        <select {...bindText("agent")}>
+          <option value="">Default</option>
+          {renderOptions(known?.agents)}
+          {Boolean(known?.instances.length) && <optgroup label="Instances">{renderOptions(known?.instances)}</optgroup>}
+        </select>
+      </label>
+      <RunOptionFields
+        options={fields}
+        defaults={{ model: null, preset: fields.agent ? null : "ask" }}
+        onChange={change}
+      />
+      <Checkbox label={PLAN_LABEL} {...bindBox("plan")} />
       <ErrorMessage error={error} />
       <div class="buttons end">
         <Button label="Start" look="primary" type="submit" aria-disabled={isBusy} />

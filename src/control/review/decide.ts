@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
+import type { ChangeDecision, ChangeOutcome, ChangeStatus } from "../../api/review.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { mapPaced } from "../../os/cancellation.js";
@@ -33,9 +33,13 @@ export const decideChanges = operation(
   },
 );
 
-/** Undefined unless a discard or an undo of the execution is changing files now. */
-export const readChangeProgress = operation("viewer", async (control, caller, executionId: string) =>
-  findDiscardProgress(control.store, (await findExecution(control, caller, executionId)).id),
+export const readChangeStatus = operation(
+  "viewer",
+  async (control, caller, executionId: string): Promise<ChangeStatus> => {
+    const { id } = await findExecution(control, caller, executionId);
+    const progress = (await findDiscardProgress(control.store, id)) ?? null;
+    return { progress, decisions: await countFileDecisions(control.store, id) };
+  },
 );
 
 /** Checks nobody's rights: a worker calls it for a request that `decideChanges` has sent to its host. */

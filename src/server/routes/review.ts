@@ -5,14 +5,14 @@ import {
   applyRequestSchema,
   changeDecisionSchema,
   changeOutcomeSchema,
-  changeProgressSchema,
+  changeStatusSchema,
   fileChangeSchema,
   fileDiffSchema,
   incompleteSchema,
   reviewPathsSchema,
 } from "../../api/review.js";
 import { readBoundDiff } from "../../control/review/bound-diff.js";
-import { decideChanges, readChangeProgress } from "../../control/review/decide.js";
+import { decideChanges, readChangeStatus } from "../../control/review/decide.js";
 import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
 import { applyWorktree } from "../../control/worktree/apply.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -73,9 +73,9 @@ export const reviewRoutes = {
     reply: [200, "What changed in the checkout.", applyOutcomeSchema],
     handle: (apply, { params, body }) => apply(params.id, body),
   }),
-  readChangeProgress: route("GET /v1/executions/{id}/changes/progress", readChangeProgress, {
+  readChangeProgress: route("GET /v1/executions/{id}/changes/progress", readChangeStatus, {
     summary: "See how far a discard or an undo has come",
-    reply: [200, "Null while none is changing files.", z.object({ progress: changeProgressSchema.nullable() })],
-    handle: async (read, { params }) => ({ progress: (await read(params.id)) ?? null }),
+    reply: [200, "Its progress, and the count of decisions.", changeStatusSchema],
+    handle: (read, { params }) => read(params.id),
   }),
 };

@@ -12,9 +12,18 @@ interface ButtonProps extends ButtonHTMLAttributes<HTMLButtonElement> {
 
 type InputProps = InputHTMLAttributes<HTMLInputElement> & { label: string };
 
-export function Button({ label, look = "", icon, shortcut, ...attributes }: ButtonProps) {
+/** For a field whose text is not prose. */
+export const VERBATIM = { autocapitalize: "off", spellcheck: false } as const;
+
+/** A double-click presses once: its second click would land on whatever the first one put there. */
+export function Button({ label, look = "", icon, shortcut, onClick, ...attributes }: ButtonProps) {
   return (
-    <button type="button" class={`button ${look}`} {...attributes}>
+    <button
+      type="button"
+      class={`button ${look}`}
+      onClick={(event) => (event.detail > 1 ? event.preventDefault() : onClick?.(event))}
+      {...attributes}
+    >
       {icon && <Icon name={icon} />}
       {label}
       {shortcut && <kbd data-key={shortcut} />}

@@ -74,16 +74,19 @@ function renderToken(token: MarkedToken, depth: number): ComponentChildren {
 function renderTable({ header, rows }: Tokens.Table, inner: (cell: Tokens.TableCell) => ComponentChildren) {
   const renderRow = (row: Tokens.TableCell[]) => row.map((cell) => <td>{inner(cell)}</td>);
   return (
-    <table>
-      <thead>
-        <tr>{header.map((cell) => (cell.text ? <th>{inner(cell)}</th> : <td />))}</tr>
-      </thead>
-      <tbody>
-        {rows.map((row) => (
-          <tr>{renderRow(row)}</tr>
-        ))}
-      </tbody>
-    </table>
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus.
+    <div class="table" tabIndex={0}>
+      <table>
+        <thead>
+          <tr>{header.map((cell) => (cell.text ? <th>{inner(cell)}</th> : <td />))}</tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr>{renderRow(row)}</tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }
 

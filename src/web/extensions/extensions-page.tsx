@@ -5,11 +5,12 @@ import { everyItem } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { hasRole, useAccount } from "../account.js";
-import { useMutation, useQuery } from "../api-hooks.js";
+import { useQuery } from "../api-hooks.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
 import { Button, PageButtons } from "../components/controls.js";
 import { EmptyState, ErrorMessage } from "../components/status.js";
 import { ExactText, InlineName, Prose } from "../components/text.js";
+import { useSwitch } from "../components/use-switch.js";
 import { sessionHref } from "../router.js";
 
 const POLL_MS = 3000;
@@ -23,7 +24,7 @@ export function ExtensionsPage() {
     [cursors],
     { everyMs: POLL_MS },
   );
-  const switching = useMutation();
+  const switching = useSwitch();
   const [page, safeMode] = value ?? [];
   const setSafeMode = (on: boolean) => switching.mutate(() => client.extensions.setSafeMode(on).finally(reload));
 
@@ -67,13 +68,14 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
   const { client, me } = useAccount();
   const { id, owner_id: owner, state, manifest } = extension;
   const [open, setOpen] = useState<"source" | "promote" | "delete">();
-  const { mutate, isBusy, error } = useMutation();
+  const { mutate, isBusy, error } = useSwitch();
   const change = (work: () => Promise<unknown>) => mutate(() => work().finally(onChange));
   const revision = extension.revision ?? extension.latest_revision;
   const isAgents = owner.startsWith("agt_");
   const mayRun = hasRole(me, isAgents ? "admin" : "approver");
-  const send = (verb: "stop" | "start" | "rollback" | "delete") => () =>
-    change(() => client.extensions[verb](extension));
+  const send = (verb: "stop" | "start" | "delete") => () => change(() => client.extensions[verb](extension));
+  const rollBack = () =>
+    change(() => client.extensions.rollback(extension, { to: extension.previous_revision ?? undefined }));
   const promote = (agent: string) =>
     change(() => client.extensions.promote(extension, { agent, revision }).then(() => setOpen(undefined)));
   const toggle = (what: typeof open) => () => setOpen(open === what ? undefined : what);
@@ -94,7 +96,7 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
           {button("Source", toggle("source"))}
           {state === "active" && hasRole(me, isAgents ? "approver" : "submitter") && button("Stop", send("stop"))}
           {state === "stopped" && mayRun && button("Start", send("start"))}
-          {extension.previous_revision && mayRun && button("Roll back", send("rollback"))}
+          {extension.previous_revision && mayRun && button("Roll back", rollBack)}
           {state !== "draft" && !isAgents && hasRole(me, "admin") && button("Promote", toggle("promote"))}
           {hasRole(me, isAgents ? "admin" : "submitter") && button("Delete", toggle("delete"))}
         </div>

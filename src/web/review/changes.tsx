@@ -1,9 +1,10 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ChangeDecision, ChangeProgress, FileDiff } from "../../api/review.js";
 import { formatChangeProgress } from "../../client/change-progress.js";
 import type { Client, ExecutionSummary } from "../../client/index.js";
+import type { Failure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount } from "../../domain/text.js";
+import { formatCount, formatList } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
@@ -11,22 +12,36 @@ import { ConfirmDialog } from "../components/confirm-dialog.js";
 import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { InlineName } from "../components/text.js";
+import { sessionHref } from "../router.js";
 import { FileDiffView, LineCounts, UNATTRIBUTED } from "./file-diff.js";
 
 const FILES_OPEN_AT_FIRST = 8;
+const MAX_NAMED_FILES = 5;
+const POLL_MS = 2000;
+/** The place of the buttons that act on every row. */
+const HEAD = "";
 
 interface Props {
   execution: ExecutionSummary;
   title: string;
+  /** Only this file or directory. */
+  path?: string;
   mayDecide?: boolean;
 }
 
-async function readFiles(client: Client, executionId: string, pages: number) {
+/** Rows as they were when a button was pressed, and where that button is. */
+interface Selection {
+  place: string;
+  files: FileDiff[];
+}
+
+async function readFiles(client: Client, executionId: string, pages: number, path: string | undefined) {
   const files: FileDiff[] = [];
+  const query = { limit: LIMITS.inbox.diffFiles, paths: path ? [path] : undefined };
   let cursor: string | null = null;
   let incomplete: string | undefined;
   for (let page = 0; page === 0 || (cursor !== null && page < pages); page++) {
-    const reply = await client.executions.diff(executionId, { cursor, limit: LIMITS.inbox.diffFiles });
+    const reply = await client.executions.diff(executionId, { ...query, cursor });
     files.push(...reply.items);
     cursor = reply.next_cursor;
     incomplete = reply.incomplete;
@@ -34,55 +49,79 @@ async function readFiles(client: Client, executionId: string, pages: number) {
   return { files, incomplete, hasMore: cursor !== null };
 }
 
-/** What one execution did to the files, with keep and discard. */
-export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide = false }: Props) {
+/** Gives each row a name that outlasts a change to it. A path can have several rows, which are neighbours. */
+function nameRows(files: FileDiff[]): { place: string; file: FileDiff }[] {
+  let repeats = 0;
+  return files.map((file, index) => {
+    repeats = files[index - 1]?.path === file.path ? repeats + 1 : 0;
+    return { place: `${repeats} ${file.path}`, file };
+  });
+}
+
+/** What one execution did to the files. A keep, discard or undo names the versions that are on show. */
+export function Changes({ execution: { id, session_id, phase, turn_seq }, title, path, mayDecide = false }: Props) {
   const { client } = useAccount();
   const [pages, setPages] = useState(1);
-  const [toDiscard, setToDiscard] = useState<Omit<ChangeDecision, "action">>();
-  const [notices, setNotices] = useState<string[]>([]);
+  const [toDiscard, setToDiscard] = useState<Selection>();
+  const [latest, setLatest] = useState<{ place: string; notices?: string[] }>({ place: HEAD });
   const [progress, setProgress] = useState<ChangeProgress | null>();
-  const diff = useQuery(() => readFiles(client, id, pages), [id, phase, turn_seq, pages]);
+  // A diff is costly to make, so it is read again only when a turn has ended or someone has decided.
+  const { value: status } = useQuery(() => client.executions.changeStatus(id), [id], { everyMs: POLL_MS });
+  const diff = useQuery(
+    async () => status && readFiles(client, id, pages, path),
+    [id, phase, turn_seq, pages, status?.decisions],
+  );
   const { mutate, isBusy, error } = useMutation();
   const { files = [], hasMore = false, incomplete } = diff.value ?? {};
+  const rows = nameRows(files);
 
-  const decide = (decision: ChangeDecision): Promise<void> =>
+  const decide = ({ place, files }: Selection, decision: ChangeDecision): Promise<void> =>
     mutate(async () => {
-      const outcome = await client.executions.decideChanges(id, decision, { onProgress: setProgress }).finally(() => {
-        setProgress(undefined);
-        diff.reload();
-      });
-      setNotices(outcome.notices ?? []);
+      setLatest({ place });
+      const request = { ...decision, versions: files.map(({ version }) => version) };
+      const { notices } = await client.executions
+        .decideChanges(id, request, { onProgress: setProgress })
+        .finally(() => {
+          setProgress(undefined);
+          diff.reload();
+        });
+      setLatest({ place, notices });
     });
   const isAtRest = phase !== "IN_PROGRESS" && phase !== "PENDING";
-  const isUnattributed = (paths?: string[]): boolean =>
-    files.some(({ path, unattributed, decision }) => unattributed && decision !== "discard" && paths?.includes(path));
   const mayChange = mayDecide && isAtRest;
-  function renderButtons(what: string, paths?: string[], decision?: FileDiff["decision"]) {
-    if (!mayChange || decision === "discard") return null;
+  function renderButtons(what: string, selection: Selection) {
+    const [first] = selection.files;
+    if (!mayChange || !first || first.decision === "discard") return null;
     const button = (verb: string, look: string, onClick: () => unknown) => (
       <Button
-        label={paths ? verb : `${verb} all`}
+        label={selection.place === HEAD ? `${verb} ${what}` : verb}
         look={look}
         aria-label={`${verb} ${what}`}
         aria-disabled={isBusy}
         onClick={onClick}
       />
     );
-    const askToDiscard = () => setToDiscard({ paths, ...(isUnattributed(paths) && { include_unattributed: true }) });
     return (
       <span class="buttons">
-        {!decision && button("Keep", "small", () => decide({ action: "keep", paths }))}
-        {button("Discard", "small reject", () => isBusy || askToDiscard())}
+        {!first.decision && button("Keep", "small", () => decide(selection, { action: "keep" }))}
+        {button("Discard", "small reject", () => isBusy || setToDiscard(selection))}
       </span>
     );
   }
+  const outcomePlace = rows.some(({ place }) => place === latest.place) ? latest.place : HEAD;
+  const renderOutcome = (place: string) =>
+    place === outcomePlace && (
+      <Outcome error={error} progress={progress} notices={latest.notices?.filter((it) => it !== incomplete)} />
+    );
   const sum = (count: "additions" | "deletions"): number => files.reduce((total, file) => total + file[count], 0);
-  const [onlyPath] = toDiscard?.paths ?? [];
+  const reviewHref = sessionHref(session_id, { execution: id, view: "changes" });
 
   return (
     <div class="changes">
       <div class="section-head">
-        <h2 class="clip">{title}</h2>
+        <h2 class="clip">
+          <a href={reviewHref}>{title}</a>
+        </h2>
         {files.length > 0 && (
           <span class="muted totals">
             {hasMore && "over "}
@@ -90,54 +129,111 @@ export function Changes({ execution: { id, phase, turn_seq }, title, mayDecide =
             <LineCounts additions={sum("additions")} deletions={sum("deletions")} />
           </span>
         )}
-        {(hasMore || files.some(({ decision }) => !decision)) && renderButtons("all")}
+        {path ? (
+          <a href={reviewHref}>Show all files</a>
+        ) : (
+          renderButtons(hasMore ? "all shown" : "all", {
+            place: HEAD,
+            files: files.filter(({ decision }) => !decision),
+          })
+        )}
       </div>
-      <ErrorMessage error={error ?? diff.error} />
+      <ErrorMessage error={diff.error} />
+      {incomplete && (
+        <p class="callout" role="status">
+          {visibleLine(incomplete)}
+        </p>
+      )}
+      {mayChange && !path && files.some(({ decision }) => decision === "discard") && (
+        <div class="section-head">
+          <Button
+            label="Undo the last discard"
+            look="small"
+            aria-disabled={isBusy}
+            onClick={() => decide({ place: HEAD, files }, { action: "undo" })}
+          />
+        </div>
+      )}
+      {renderOutcome(HEAD)}
+      {diff.value && files.length === 0 && !incomplete && (
+        <p class="muted">{isAtRest ? "No file has changed." : "Changes show here each time that the agent stops."}</p>
+      )}
+      <ul class="files">
+        {rows.map(({ place, file }, index) => (
+          <FileDiffView
+            key={place}
+            file={file}
+            href={sessionHref(session_id, { execution: id, file: file.path })}
+            startsOpen={path !== undefined || (index < FILES_OPEN_AT_FIRST && file.decision === null)}
+            buttons={renderButtons(visibleLine(file.path), { place, files: [file] })}
+            outcome={renderOutcome(place)}
+          />
+        ))}
+      </ul>
+      {hasMore && <Button label="Show more files" onClick={() => setPages(pages + 1)} />}
+      {toDiscard && (
+        <DiscardDialog
+          selection={toDiscard}
+          onClose={() => setToDiscard(undefined)}
+          onConfirm={(decision) => decide(toDiscard, decision)}
+        />
+      )}
+    </div>
+  );
+}
+
+/** How a decision is going or went. It stands beside the button that made it. */
+function Outcome({
+  error,
+  progress,
+  notices = [],
+}: {
+  error?: Failure;
+  progress?: ChangeProgress | null;
+  notices?: string[];
+}) {
+  const element = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    if (error) element.current?.scrollIntoView({ block: "nearest" });
+  }, [error]);
+  return (
+    <div class="outcome" ref={element}>
+      <ErrorMessage error={error} />
       {progress !== undefined && (
         <label class="callout">
           <progress max={progress?.total || 1} value={progress?.total ? progress.done : undefined} />
           {formatChangeProgress(progress)}
         </label>
       )}
-      {[...new Set([incomplete ?? [], notices].flat())].map((notice) => (
+      {notices.map((notice) => (
         <p class="callout" role="status">
           {visibleLine(notice)}
         </p>
       ))}
-      {mayChange && files.some(({ decision }) => decision === "discard") && (
-        <div class="section-head">
-          <Button
-            label="Undo the last discard"
-            look="small"
-            aria-disabled={isBusy}
-            onClick={() => decide({ action: "undo" })}
-          />
-        </div>
-      )}
-      {diff.value && files.length === 0 && !incomplete && (
-        <p class="muted">{isAtRest ? "No file has changed." : "Changes show here each time that the agent stops."}</p>
-      )}
-      <ul class="files">
-        {files.map((file, index) => (
-          <FileDiffView key={`${index} ${file.path}`} file={file} startsOpen={index < FILES_OPEN_AT_FIRST}>
-            {renderButtons(visibleLine(file.path), [file.path], file.decision)}
-          </FileDiffView>
-        ))}
-      </ul>
-      {hasMore && <Button label="Show more files" onClick={() => setPages(pages + 1)} />}
-      {toDiscard && (
-        <ConfirmDialog
-          title={onlyPath ? "Discard this change?" : "Discard all changes?"}
-          confirm={toDiscard.include_unattributed ? "Discard anyway" : "Discard"}
-          onClose={() => setToDiscard(undefined)}
-          onConfirm={() => decide({ action: "discard", ...toDiscard })}
-        >
-          {onlyPath ? <InlineName text={onlyPath} /> : "Every file that you have not kept"} goes back to how it was
-          before this run, and the agent is told. If it has been edited since, nothing is changed. What you saved while
-          a command ran goes too, and you can undo the discard to get it back.
-          {toDiscard.include_unattributed && <strong> {UNATTRIBUTED} That is undone too.</strong>}
-        </ConfirmDialog>
-      )}
     </div>
+  );
+}
+
+interface DialogProps {
+  selection: Selection;
+  onClose(): void;
+  onConfirm(decision: ChangeDecision): unknown;
+}
+
+function DiscardDialog({ selection: { place, files }, onClose, onConfirm }: DialogProps) {
+  const isUnattributed = place !== HEAD && files.some(({ unattributed }) => unattributed);
+  return (
+    <ConfirmDialog
+      title={files.length > 1 ? `Discard these ${files.length} changes?` : "Discard this change?"}
+      confirm={isUnattributed ? "Discard anyway" : "Discard"}
+      onClose={onClose}
+      onConfirm={() => onConfirm({ action: "discard", include_unattributed: isUnattributed || undefined })}
+    >
+      What you were shown of{" "}
+      <InlineName text={formatList([...new Set(files.map(({ path }) => path))], MAX_NAMED_FILES)} /> is taken back, and
+      the agent is told. If a file has been edited since, nothing is changed. What you saved while a command ran goes
+      too, and you can undo the discard to get it back.
+      {isUnattributed && <strong> {UNATTRIBUTED} That is undone too.</strong>}
+    </ConfirmDialog>
   );
 }

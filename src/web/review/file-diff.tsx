@@ -3,6 +3,7 @@ import { useMemo, useState } from "preact/hooks";
 import type { FileDiff } from "../../api/review.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
 import { Icon } from "../components/icon.js";
 import { CodeLine, InlineName } from "../components/text.js";
 import { parsePatch } from "./patch.js";
@@ -29,17 +30,23 @@ export function LineCounts({ additions, deletions }: Pick<FileDiff, "additions" 
   );
 }
 
-type Props = { file: FileDiff; startsOpen: boolean; children: ComponentChildren };
+interface Props {
+  file: FileDiff;
+  href: string;
+  startsOpen: boolean;
+  buttons: ComponentChildren;
+  outcome: ComponentChildren;
+}
 
-export function FileDiffView({ file, startsOpen, children }: Props) {
+export function FileDiffView({ file, href, startsOpen, buttons, outcome }: Props) {
   const [wanted, setWanted] = useState<boolean>();
-  const isOpen = wanted ?? (startsOpen && file.decision === null);
+  const isOpen = wanted ?? startsOpen;
   return (
     <li class={`file ${file.decision ?? ""}`}>
       <div class="file-head">
         <button type="button" class="disclosure" aria-expanded={isOpen} onClick={() => setWanted(!isOpen)}>
           <Icon name="right" />
-          <InlineName text={file.path} />
+          <InlineName text={file.renamed_from ? `${file.renamed_from} → ${file.path}` : file.path} />
         </button>
         {file.kind !== "modified" && <span class="muted">{file.kind}</span>}
         {file.ignored && <span class="pill">Ignored</span>}
@@ -47,13 +54,12 @@ export function FileDiffView({ file, startsOpen, children }: Props) {
         {file.unattributed && <span class="pill">Unattributed</span>}
         {file.decision === "keep" && <span class="pill good">Kept</span>}
         {file.decision === "discard" && <span class="pill">Discarded</span>}
-        {children}
+        <a class="button small quiet" href={href} aria-label={`Link to ${visibleLine(file.path)}`}>
+          <Icon name="link" />
+        </a>
+        {buttons}
       </div>
-      {file.renamed_from && (
-        <p class="omission muted">
-          Renamed from <InlineName text={file.renamed_from} />
-        </p>
-      )}
+      {outcome}
       {isOpen && file.unattributed && <p class="omission muted">{UNATTRIBUTED}</p>}
       {isOpen && <Patch patch={file.patch} />}
       {isOpen && file.omitted && <p class="omission muted">{OMISSIONS[file.omitted]}</p>}

@@ -1,17 +1,17 @@
 import type { ComponentChildren } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useContext, useState } from "preact/hooks";
 import type { ToolCall } from "../../client/index.js";
 import { findShellCommand, isDelegation } from "../../client/narration.js";
-import { withoutExitRemark } from "../../domain/call-result.js";
-import { LIMITS } from "../../domain/limits.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
-import { useQuery } from "../api-hooks.js";
+import { useMutation } from "../api-hooks.js";
 import { CallArguments } from "../approvals/details.js";
 import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { DecisionLine, ErrorMessage, TodoList } from "../components/status.js";
 import { ExactText, Prose } from "../components/text.js";
+import { CallOutput } from "./call-output.js";
+import { RightsContext } from "./rights.js";
 import type { CallEntry } from "./transcript.js";
 
 /** A task this short is whole in its heading. */
@@ -28,6 +28,13 @@ const STATUSES: Record<ToolCall["status"], [words: string, tone: string]> = {
   DENIED: ["Denied by policy", "bad"],
   CANCELLED: ["Cancelled", ""],
   UNKNOWN: ["Outcome unknown", "bad"],
+};
+
+const BACKGROUND_STATUSES: Record<NonNullable<ToolCall["background"]>, [words: string, tone: string]> = {
+  running: ["In the background", "live"],
+  exited: STATUSES.COMPLETED,
+  stopped: ["Stopped", ""],
+  unknown: STATUSES.UNKNOWN,
 };
 
 export function CallView({ entry, subagentEntries }: { entry: CallEntry; subagentEntries: ComponentChildren }) {
@@ -48,6 +55,7 @@ export function CallView({ entry, subagentEntries }: { entry: CallEntry; subagen
           <CallStatus call={call} />
         </div>
         {output}
+        <InterruptButton entry={entry} />
         <CallDecisions entry={entry} />
       </div>
     );
@@ -83,14 +91,16 @@ export function CallView({ entry, subagentEntries }: { entry: CallEntry; subagen
         </div>
       )}
       {isOpen && !(isSubagent && call.status === "COMPLETED" && entry.entries.length > 0) && output}
+      {call.tool === "wait" && <InterruptButton entry={entry} />}
       <CallDecisions entry={entry} />
     </div>
   );
 }
 
-function CallStatus({ call: { status, exit_code } }: { call: ToolCall }) {
-  const hasExited = status === "COMPLETED" && exit_code !== undefined;
-  const [words, tone] = hasExited ? [`Exit ${exit_code}`, exit_code === 0 ? "good" : "bad"] : STATUSES[status];
+function CallStatus({ call: { status, background, exit_code } }: { call: ToolCall }) {
+  const hasExited = status === "COMPLETED" && exit_code !== undefined && background !== "stopped";
+  const state = background ? BACKGROUND_STATUSES[background] : STATUSES[status];
+  const [words, tone] = hasExited ? [`Exit ${exit_code}`, exit_code === 0 ? "good" : "bad"] : state;
   return <span class={`pill ${tone}`}>{words}</span>;
 }
 
@@ -106,75 +116,23 @@ function CallDecisions({ entry: { decisions, call } }: { entry: CallEntry }) {
   );
 }
 
-/** The end of what a call printed, and all of it on request. */
-function CallOutput({ entry: { call, output, executionId } }: { entry: CallEntry }) {
-  const [isWhole, setWhole] = useState(false);
-  const isFinished = call.output !== undefined;
-  // Long output is not streamed to its end, but the result has its tail, and says why a call failed.
-  const prefersResult = isFinished && (call.output_bytes !== undefined || call.status !== "COMPLETED" || !output);
-  const text = (prefersResult ? withoutExitRemark(call.output ?? "") : output).trimEnd();
-  const tail = takeTail(text);
-  const isCut = tail.length < text.length;
-  if (!text) return null;
-  return (
-    <div class="output">
-      {isCut && (
-        <button type="button" class="more" aria-expanded={isWhole} onClick={() => setWhole(!isWhole)}>
-          {isWhole ? "Show only the end" : "Show all output"}
-        </button>
-      )}
-      {isWhole && prefersResult ? (
-        <PagedOutput executionId={executionId} callId={call.id} />
-      ) : (
-        <OutputText text={isWhole ? text : tail} isTall={isWhole} />
-      )}
-    </div>
-  );
-}
-
-function takeTail(text: string): string {
-  const start = Math.max(0, text.length - LIMITS.inbox.outputChars);
-  return text.slice(start).split("\n").slice(-LIMITS.inbox.outputLines).join("\n");
-}
-
-function OutputText({ text, isTall }: { text: string; isTall: boolean }) {
-  return useMemo(
-    () => (
-      <pre class={isTall ? "tall" : ""} tabIndex={isTall ? 0 : undefined}>
-        <Prose text={text} />
-      </pre>
-    ),
-    [text, isTall],
-  );
-}
-
-function PagedOutput({ executionId, callId }: { executionId: string; callId: string }) {
+/** Stops a command, or ends a wait, and lets the run go on. */
+function InterruptButton({ entry: { call, executionId } }: { entry: CallEntry }) {
   const { client } = useAccount();
-  const [offsets, setOffsets] = useState([0]);
-  const offset = offsets.at(-1) ?? 0;
-  const { value: page, error } = useQuery(
-    () => client.executions.output(executionId, callId, { offset, limit: LIMITS.inbox.outputPageBytes }),
-    [offset],
-  );
-  if (!page) return <ErrorMessage error={error} />;
-  const next = page.offset === offset ? page.next_offset : null;
-  const figure = (bytes: number): string => bytes.toLocaleString("en");
-  const pageButton = (label: string, target: number[] | false) => (
-    <Button label={label} look="small" aria-disabled={!target} onClick={() => target && setOffsets(target)} />
-  );
+  const { interruptibleId } = useContext(RightsContext);
+  const { mutate, isBusy, error } = useMutation();
+  const isRunning = call.status === "RUNNING" || call.background === "running";
+  if (!isRunning || executionId !== interruptibleId) return null;
   return (
-    <>
-      <OutputText key={page.offset} text={page.text} isTall />
+    <div class="call-actions">
+      <Button
+        label={call.tool === "wait" ? "Stop waiting" : "Interrupt"}
+        look="small"
+        icon="stop"
+        aria-disabled={isBusy}
+        onClick={() => mutate(() => client.executions.interrupt(executionId, { call_id: call.id }))}
+      />
       <ErrorMessage error={error} />
-      {page.size > LIMITS.inbox.outputPageBytes && (
-        <div class="buttons paging">
-          <span class="muted">
-            Bytes {figure(page.offset)} to {figure(page.next_offset ?? page.size)} of {figure(page.size)}
-          </span>
-          {pageButton("Previous page", offset > 0 && offsets.slice(0, -1))}
-          {pageButton("Next page", next !== null && [...offsets, next])}
-        </div>
-      )}
-    </>
+    </div>
   );
 }

@@ -1,19 +1,27 @@
-import { useState } from "preact/hooks";
-import type { Execution, ExecutionSummary } from "../../client/index.js";
+import type { Session } from "../../api/sessions.js";
+import type { ExecutionSummary } from "../../client/index.js";
 import { toFailure } from "../../domain/errors.js";
+import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
-import { useMutation, useQuery, useSubmit } from "../api-hooks.js";
+import { useMutation } from "../api-hooks.js";
 import { Button, Checkbox } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
-import { readStorage, writeStorage } from "../storage.js";
+import { useFormDraft } from "../form-draft.js";
+import { PLAN_LABEL, RunOptionFields, type RunOptions, toRequestOptions } from "../run-options.js";
 
 interface Props {
-  sessionId: string;
+  session: Session;
   /** The execution that is open, if one is. */
   active?: ExecutionSummary;
-  /** The execution whose mode the next one keeps: the session's latest, or the one that was forked. */
-  previousId?: string;
   onSent(): void;
+}
+
+interface FollowUp extends RunOptions {
+  message: string;
+  /** Set only once the person has changed it. */
+  mode?: Session["mode"];
+  /** Where the draft with this key went. After a lost reply it goes there again, whatever is open by then. */
+  sent?: { idempotencyKey: string; steeredId?: string };
 }
 
 function choosePlaceholder(active: ExecutionSummary | undefined): string {
@@ -22,36 +30,31 @@ function choosePlaceholder(active: ExecutionSummary | undefined): string {
 }
 
 /** Steers the open execution, or starts the session's next one. */
-export function Composer({ sessionId, active, previousId, onSent }: Props) {
+export function Composer({ session, active, onSent }: Props) {
   const { client } = useAccount();
-  const draftName = `draft.${sessionId}`;
-  const [draft, setDraft] = useState(() => readStorage("sessionStorage", draftName) ?? "");
+  const draft = useFormDraft<FollowUp>(`follow-up.${session.id}`, { message: "", model: "", preset: "" });
+  const { fields, idempotencyKey, change } = draft;
+  const { message, mode, sent } = fields;
   const { mutate, isBusy, error } = useMutation();
-  const submit = useSubmit();
-  const previous = useQuery(async () => (previousId ? client.executions.get(previousId) : undefined), [previousId]);
-  // Sent only once the person has changed it.
-  const [mode, setMode] = useState<Execution["mode"]>();
 
-  function write(text: string): void {
-    setDraft(text);
-    writeStorage("sessionStorage", draftName, text || undefined);
+  async function deliver(steeredId: string | undefined): Promise<unknown> {
+    draft.annotate({ sent: { idempotencyKey, steeredId } });
+    const request = { session_id: session.id, message, mode, ...toRequestOptions(fields) };
+    if (!steeredId) return client.executions.create(request, { idempotencyKey });
+    // It may have ended while the message was being written.
+    return client.executions.steer(steeredId, message, { idempotencyKey }).catch((cause: unknown) => {
+      if (toFailure(cause).code !== "execution_ended") throw cause;
+      return deliver(undefined);
+    });
   }
   async function send(): Promise<void> {
-    const start = () => submit({ session_id: sessionId, message: draft, mode }).then(() => setMode(undefined));
-    if (!active) await start();
-    else {
-      // It may have ended while the message was being written.
-      await client.executions.steer(active.id, draft).catch((cause: unknown) => {
-        if (toFailure(cause).code !== "execution_ended") throw cause;
-        return start();
-      });
-    }
-    write("");
+    await deliver(sent?.idempotencyKey === idempotencyKey ? sent.steeredId : active?.id);
+    draft.clear();
     onSent();
   }
   function onSend(event: Event): void {
     event.preventDefault();
-    if (draft.trim()) void mutate(send);
+    if (message.trim()) void mutate(send);
   }
   function onKeyDown(event: KeyboardEvent): void {
     // A phone's keyboard has no Shift+Enter, so there Enter starts a line and the button sends.
@@ -63,20 +66,29 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
     <form class="composer" onSubmit={onSend}>
       <ErrorMessage error={error} />
       {!active && (
-        <Checkbox
-          label="Only plan: read, and change nothing"
-          checked={(mode ?? previous.value?.mode) === "plan"}
-          onChange={(event) => setMode(event.currentTarget.checked ? "plan" : "work")}
-        />
+        <div class="options">
+          <Checkbox
+            label={PLAN_LABEL}
+            checked={(mode ?? session.mode) === "plan"}
+            onChange={(event) => change({ mode: event.currentTarget.checked ? "plan" : "work" })}
+          />
+          <details>
+            <summary class="clip">
+              {visibleLine(fields.model.trim() || (session.model ?? "Default model"))}
+              {session.preset && ` · ${fields.preset || session.preset}`}
+            </summary>
+            <RunOptionFields options={fields} defaults={session} onChange={change} />
+          </details>
+        </div>
       )}
       <div class="box">
         <textarea
           aria-label="Message"
           placeholder={choosePlaceholder(active)}
-          rows={Math.min(6, draft.split("\n").length)}
-          value={draft}
+          rows={Math.min(6, message.split("\n").length)}
+          value={message}
           readOnly={isBusy}
-          onInput={(event) => write(event.currentTarget.value)}
+          onInput={(event) => change({ message: event.currentTarget.value })}
           onKeyDown={onKeyDown}
         />
         <Button
@@ -84,7 +96,7 @@ export function Composer({ sessionId, active, previousId, onSent }: Props) {
           look="primary small"
           icon="up"
           aria-label="Send"
-          aria-disabled={isBusy || !draft.trim()}
+          aria-disabled={isBusy || !message.trim()}
         />
       </div>
     </form>

@@ -19,9 +19,11 @@ interface Props {
   executions: ExecutionSummary[];
   current?: ExecutionSummary;
   transcript: Transcript;
+  /** The one file whose changes to show. */
+  file?: string;
 }
 
-export function SessionDetails({ executions, current, transcript }: Props) {
+export function SessionDetails({ executions, current, transcript, file }: Props) {
   const { me } = useAccount();
   const [runsShown, setRunsShown] = useState(LIMITS.inbox.diffExecutions);
   const usages = executions.map(({ id, usage }) => {
@@ -62,7 +64,8 @@ export function SessionDetails({ executions, current, transcript }: Props) {
         .reverse()
         .map((execution) => (
           <Changes
-            key={execution.id}
+            key={`${execution.id} ${file}`}
+            path={file}
             execution={execution}
             title={executions.length > 1 ? `Changes: ${visibleLine(execution.title)}` : "Changes"}
             mayDecide={mayActOn(me, [execution], "approver")}

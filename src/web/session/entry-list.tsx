@@ -1,6 +1,4 @@
-import { createContext } from "preact";
 import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Fork } from "../../api/review.js";
 import { formatUsage, PHASE_LABELS } from "../../client/format.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount } from "../../domain/text.js";
@@ -10,13 +8,12 @@ import { useMutation } from "../api-hooks.js";
 import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { Markdown } from "../components/markdown.js";
-import { EmptyState, ErrorMessage } from "../components/status.js";
-import { InlineName, Prose } from "../components/text.js";
+import { ErrorMessage } from "../components/status.js";
+import { Prose } from "../components/text.js";
 import { navigate } from "../router.js";
 import { CallView } from "./call-entry.js";
+import { RightsContext } from "./rights.js";
 import type { Entry } from "./transcript.js";
-
-export const MayForkContext = createContext(false);
 
 /** While `isFollowing` the window slides with the end. Otherwise it stands still under the reader. */
 export function EntryList({ entries, isFollowing = true }: { entries: Entry[]; isFollowing?: boolean }) {
@@ -69,7 +66,7 @@ function MemoizedEntry({ entry }: { entry: Entry }) {
 }
 
 function EntryView({ entry }: { entry: Entry }) {
-  const mayFork = useContext(MayForkContext);
+  const { mayFork } = useContext(RightsContext);
   switch (entry.kind) {
     case "text":
       return <Markdown text={entry.text} />;
@@ -121,7 +118,6 @@ function ForkButton({ executionId }: { executionId: string }) {
   async function fork(): Promise<void> {
     const made = await client.executions.fork(executionId);
     navigate({ page: "sessions", id: made.session_id });
-    history.replaceState({ fork: made }, "");
   }
   return (
     <>
@@ -135,25 +131,4 @@ function ForkButton({ executionId }: { executionId: string }) {
       <ErrorMessage error={error} />
     </>
   );
-}
-
-export function NewFork({ fork }: { fork?: Fork }) {
-  return (
-    <EmptyState icon="branch" title="Ready for a first message">
-      <p class="muted">This session has the conversation and a copy of the files. The original is not changed.</p>
-      {fork && <InlineName text={fork.workspace_dir} />}
-      {fork && fork.left_out.length > 0 && (
-        <p class="muted">
-          {formatCount(fork.left_out.length, "file")} could not be copied:{" "}
-          <InlineName text={fork.left_out.slice(0, 20).join(", ")} />
-        </p>
-      )}
-    </EmptyState>
-  );
-}
-
-/** A fork has no execution until its first message, so what is known of it rides in the tab's history. */
-export function findFork(sessionId: string): Fork | undefined {
-  const fork: Fork | undefined = history.state?.fork;
-  return fork?.session_id === sessionId ? fork : undefined;
 }

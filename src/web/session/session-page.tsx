@@ -4,26 +4,32 @@ import type { Approval, ExecutionSummary, Phase } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { mayActOn, useAccount } from "../account.js";
-import { useMutation } from "../api-hooks.js";
 import { ApprovalCard } from "../approvals/card.js";
 import { useApprovalQueue, useQueueShortcuts } from "../approvals/use-queue.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
 import { Button, Segments } from "../components/controls.js";
 import { ErrorMessage, PhasePill } from "../components/status.js";
+import { useSwitch } from "../components/use-switch.js";
 import { PanelSlot } from "../extensions/panel-slot.js";
+import { navigate, type RouteQuery, useRoute } from "../router.js";
 import { AutoScroll } from "./auto-scroll.js";
 import { Composer } from "./composer.js";
 import { SessionDetails } from "./details.js";
-import { EntryList, findFork, MayForkContext, NewFork } from "./entry-list.js";
+import { EntryList } from "./entry-list.js";
+import { ForkNote } from "./fork-note.js";
+import { RightsContext } from "./rights.js";
 import { useSession } from "./use-session.js";
 
 const ACTIVITIES: Partial<Record<Phase, string>> = { PENDING: "Waiting for a worker", IN_PROGRESS: "Working" };
 const PANES = { Transcript: "talk", "Details and changes": "details" };
 
+/** Its address may name one `execution`, the `view` of its changes, and one `file` among them. */
 export function SessionPage({ sessionId }: { sessionId: string }) {
   const { me } = useAccount();
   const { transcript, record, streamError } = useSession(sessionId);
-  const [pane, setPane] = useState("talk");
+  const { query = {} } = useRoute();
+  const show = (query: RouteQuery) => navigate({ page: "sessions", id: sessionId, query });
+  const pane = query.view === "changes" || query.file ? "details" : "talk";
 
   if (!record.value) {
     return (
@@ -33,12 +39,22 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
       </main>
     );
   }
-  const { executions, active, waiting } = record.value;
-  const [first] = executions;
-  const current = active ?? executions.at(-1);
+  const { session, executions, waiting } = record.value;
+  const chosen = executions.find(({ id }) => id === query.execution);
+  const shown = chosen ? [chosen] : executions;
+  const active = shown.find((execution) => execution === record.value?.active);
+  const fork = chosen ? null : session.fork;
+  const [first] = shown;
+  const current = active ?? shown.at(-1);
   const activity = active && (formatWait(active) ?? ACTIVITIES[active.phase]);
   const mayContinue = mayActOn(me, executions, "admin");
-  const queued = executions.filter((execution) => execution.ended_at === null && execution !== active);
+  const mayControl = active && mayActOn(me, [active], "approver");
+  const isLatest = !chosen || chosen === (record.value.active ?? executions.at(-1));
+  const queued = shown.filter((execution) => execution.ended_at === null && execution !== active);
+  function onSent(): void {
+    record.reload();
+    if (chosen) show({});
+  }
 
   return (
     <main class="session" data-pane={pane}>
@@ -50,19 +66,35 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
             {shortId(sessionId)}
           </p>
         </div>
+        {executions.length > 1 && (
+          <ExecutionPicker
+            executions={executions}
+            chosen={chosen}
+            onChoose={(execution) => show({ execution, view: query.view })}
+          />
+        )}
         <span role="status">{current && <PhasePill execution={current} />}</span>
-        {active && mayActOn(me, [active], "approver") && (
-          <RunControls key={active.id} execution={active} onSent={record.reload} />
+        {mayControl && <RunControls key={active.id} execution={active} onSent={record.reload} />}
+        {query.execution && !chosen && (
+          <ErrorMessage error={{ message: "The link names a run that is not in this session." }} />
         )}
       </div>
-      <Segments look="panes" options={PANES} value={pane} onChange={setPane} />
+      <Segments
+        look="panes"
+        options={PANES}
+        value={pane}
+        onChange={(pane) => show({ execution: chosen?.id, view: pane === "details" ? "changes" : undefined })}
+      />
       <div class="talk">
         <div class="stage">
-          <AutoScroll>
+          <AutoScroll key={chosen?.id}>
             {(isFollowing) => (
-              <MayForkContext.Provider value={mayContinue}>
-                {!first && <NewFork fork={findFork(sessionId)} />}
-                <EntryList entries={transcript.entries} isFollowing={isFollowing} />
+              <RightsContext.Provider
+                value={{ mayFork: mayContinue, interruptibleId: mayControl ? active.id : undefined }}
+              >
+                {fork && <EntryList entries={transcript.listEntries(fork.history)} isFollowing={isFollowing} />}
+                {fork && <ForkNote fork={fork} />}
+                <EntryList entries={transcript.listEntries(shown)} isFollowing={isFollowing} />
                 {activity && <p class="working muted">{activity}</p>}
                 {queued.map(({ id, title }) => (
                   <p key={id} class="muted clip">
@@ -70,24 +102,38 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
                   </p>
                 ))}
                 <ErrorMessage error={streamError} />
-              </MayForkContext.Provider>
+              </RightsContext.Provider>
             )}
           </AutoScroll>
           <PanelSlot name="overlay" execution={current} />
         </div>
-        <ApprovalDock waiting={waiting} onSent={record.reload} />
-        {mayContinue && (
-          <Composer
-            sessionId={sessionId}
-            active={active}
-            previousId={current?.id ?? findFork(sessionId)?.forked_from}
-            onSent={record.reload}
-          />
-        )}
+        {isLatest && <ApprovalDock waiting={waiting} onSent={record.reload} />}
+        {mayContinue && isLatest && <Composer session={session} active={active} onSent={onSent} />}
       </div>
-      <SessionDetails executions={executions} current={current} transcript={transcript} />
+      <SessionDetails executions={shown} current={current} transcript={transcript} file={query.file} />
       <PanelSlot name="footer" execution={current} />
     </main>
+  );
+}
+
+interface PickerProps {
+  executions: ExecutionSummary[];
+  chosen?: ExecutionSummary;
+  onChoose(executionId: string): void;
+}
+
+function ExecutionPicker({ executions, chosen, onChoose }: PickerProps) {
+  return (
+    <div class="field">
+      <select aria-label="Run" value={chosen?.id ?? ""} onChange={(event) => onChoose(event.currentTarget.value)}>
+        <option value="">All {executions.length} runs</option>
+        {executions.map(({ id, title }, index) => (
+          <option key={id} value={id}>
+            {index + 1}. {visibleLine(title)}
+          </option>
+        ))}
+      </select>
+    </div>
   );
 }
 
@@ -115,7 +161,7 @@ function ApprovalDock({ waiting, onSent }: { waiting: Approval[]; onSent(): void
 /** Pause, resume and cancel. It must be keyed by the execution's id, so that a confirmation cannot reach the next. */
 function RunControls({ execution, onSent }: { execution: ExecutionSummary; onSent(): void }) {
   const { client } = useAccount();
-  const { mutate, isBusy, error } = useMutation();
+  const { mutate, isBusy, error } = useSwitch();
   const [isConfirming, setConfirming] = useState(false);
   const send = (name: "pause" | "resume" | "cancel") =>
     mutate(() => client.executions[name](execution.id).finally(onSent));

@@ -43,6 +43,8 @@ export class Transcript {
   readonly usage = new Map<string, Usage>();
   todos: Todo[] = [];
   readonly #lastIds = new Map<string, number>();
+  /** Where each execution's entries begin and end. Executions are read one after the other. */
+  readonly #ranges = new Map<string, [start: number, end: number]>();
   readonly #calls = new Map<string, CallEntry>();
   readonly #texts = new Map<string, TextEntry>();
   #lastReply: TextEntry | undefined;
@@ -51,9 +53,19 @@ export class Transcript {
     return this.#lastIds.get(executionId) ?? 0;
   }
 
+  listEntries(executions: readonly { id: string }[]): Entry[] {
+    return executions.flatMap(({ id }) => this.entries.slice(...(this.#ranges.get(id) ?? [0, 0])));
+  }
+
   apply(event: ExecutionEvent): void {
     if (event.id <= this.lastEventId(event.execution_id)) return;
     this.#lastIds.set(event.execution_id, event.id);
+    const [start] = this.#ranges.get(event.execution_id) ?? [this.entries.length];
+    this.#read(event);
+    this.#ranges.set(event.execution_id, [start, this.entries.length]);
+  }
+
+  #read(event: ExecutionEvent): void {
     const notice = describeEvent(event);
     if (notice !== undefined) this.#add({ kind: "notice", text: notice, revision: 0 });
     else if (event.type === "user.message") this.#add({ ...event, kind: "user", revision: 0 });

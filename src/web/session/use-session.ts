@@ -10,7 +10,7 @@ import { Transcript } from "./transcript.js";
 const DRAW_EVERY_MS = 50;
 const CHANGES_THE_RECORD = /^(execution|approval)\./;
 
-/** A session's executions, oldest first, its transcript and its open approvals, all kept current. */
+/** A session, its executions, oldest first, its transcript and its open approvals, all kept current. */
 export function useSession(sessionId: string) {
   const { client } = useAccount();
   const [transcript] = useState(() => new Transcript());
@@ -23,7 +23,8 @@ export function useSession(sessionId: string) {
   const record = useQuery(() => readSession(client, sessionId), [sessionId], { everyMs: 1000 });
 
   // One stream at a time, and none in a hidden tab: a browser gives all the tabs of a host six connections.
-  const followedId = record.value?.executions.find(({ id }) => !readToEnd.includes(id))?.id;
+  const told = [...(record.value?.session.fork?.history ?? []), ...(record.value?.executions ?? [])];
+  const followedId = told.find(({ id }) => !readToEnd.includes(id))?.id;
   useEffect(() => {
     if (!followedId || !isVisible) return;
     const stop = new AbortController();
@@ -54,10 +55,11 @@ export function useSession(sessionId: string) {
 }
 
 async function readSession(client: Client, sessionId: string) {
+  const session = await client.sessions.get(sessionId);
   const executions: ExecutionSummary[] = [];
   const list = everyItem((page) => client.executions.list({ ...page, session_id: sessionId, limit: 200 }));
   for await (const execution of list) executions.unshift(execution);
   const active = executions.find(({ ended_at }) => ended_at === null);
   const waiting = active && (await client.approvals.list({ execution_id: active.id, limit: LIMITS.api.pageItems }));
-  return { executions, active, waiting: waiting?.items ?? [] };
+  return { session, executions, active, waiting: waiting?.items ?? [] };
 }

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { deleteSession } from "../../../src/control/deletion/delete-session.js";
-import { readChangeProgress } from "../../../src/control/review/decide.js";
+import { readChangeStatus } from "../../../src/control/review/decide.js";
 import { readDiff } from "../../../src/control/review/read.js";
 import { addMs } from "../../../src/domain/time.js";
 import { addDiscard, removeDiscard, removeSilentDiscards } from "../../../src/store/discards.js";
@@ -31,15 +31,15 @@ test("while many files are discarded, the event loop turns, the store takes writ
   const { rig, run, halfWay, read } = await afterManyNewFiles();
   const discarding = run.discard();
   await halfWay();
-  const [progress] = await Promise.all([
-    readChangeProgress(rig.control, actor, run.id),
+  const [{ progress }] = await Promise.all([
+    readChangeStatus(rig.control, actor, run.id),
     expect(deleteSession(rig.control, actor, run.sessionId)).rejects.toThrow("being discarded"),
   ]);
   expect(progress?.stage).toMatch(/checking|preparing|changing/);
 
   expect((await discarding).paths).toHaveLength(COUNT + 1);
   expect([readdirSync(rig.workspaceDir), read("old")]).toEqual([["old"], "before"]);
-  expect(await readChangeProgress(rig.control, actor, run.id)).toBeUndefined();
+  expect((await readChangeStatus(rig.control, actor, run.id)).progress).toBeNull();
   await run.undo();
   expect([readdirSync(rig.at("new")).length, read(LAST), read("old")]).toEqual([COUNT, "1\n", "after\n"]);
 });
@@ -61,7 +61,7 @@ test("a discard whose process died holds nobody up, and the next one finishes it
   await run.turn("mkdir a b; touch a/1 b/1");
   rig.sh(`mkdir .holdfast-staged-${run.id}-dead; mv a/1 .holdfast-staged-${run.id}-dead`);
   await rig.control.store.write((tx) => addDiscard({ ...tx, now: addMs(tx.now, -60_000) }, run.id, rig.workspaceDir));
-  expect(await readChangeProgress(rig.control, actor, run.id)).toBeUndefined();
+  expect((await readChangeStatus(rig.control, actor, run.id)).progress).toBeNull();
   await expect(run.undo()).rejects.toThrow("discard the same files again");
   await run.discard();
   expect(readdirSync(rig.workspaceDir)).toEqual([]);
