@@ -38,8 +38,10 @@ export function splitArguments(call: Call) {
   return { command, others: Object.entries(call.args).filter(([name]) => command === undefined || name !== "command") };
 }
 
-export const referToCall = (call: Call): string =>
-  findShellCommand(call) === undefined ? `this call to ${visibleLine(call.tool)}` : "this command";
+export function referToCall(call: Call): string {
+  if (findShellCommand(call) === undefined) return `this call to ${visibleLine(call.tool)}`;
+  return call.args.background === true ? "this background command" : "this command";
+}
 
 export function formatApprovalQuestion(call: Call): string {
   if (call.tool === "allow_host") return "Let sandboxed commands connect to this host?";

@@ -60,6 +60,7 @@ export function outcomeLines(call: ToolCall, columns: number): string[] {
   if (call.status === "UNKNOWN") return closing("outcome unknown: it may or may not have done its work", style.yellow);
   if (call.status === "DENIED") return closing(call.output?.trim() || "denied by policy", style.red);
   if (call.status === "FAILED") return closing(call.output?.trim() || "failed", style.red);
+  if (call.background === "running") return closing("started in the background", style.dim);
   if (call.exit_code === undefined) return [];
   return closing(`exit ${call.exit_code}`, call.exit_code === 0 ? style.dim : style.red);
 }

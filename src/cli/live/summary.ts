@@ -76,7 +76,8 @@ export function statusLines(execution: Execution, columns: number): string[] {
 }
 
 function toCallRow(call: ToolCall): string[] {
-  const status = call.exit_code === undefined ? call.status.toLowerCase().replace("_", " ") : `exit ${call.exit_code}`;
+  const state = call.background ?? call.status.toLowerCase().replace("_", " ");
+  const status = call.exit_code === undefined ? state : `exit ${call.exit_code}`;
   const command = findShellCommand(call);
   return [shortId(call.id), status, command === undefined ? call.message : `$ ${command}`];
 }
