@@ -3,7 +3,7 @@ import { LIMITS } from "../domain/limits.js";
 import { failureSchema, time } from "./common.js";
 import { executionRequestSchema, phaseSchema } from "./executions.js";
 
-function isTimeZone(timeZone: string): boolean {
+export function isTimeZone(timeZone: string): boolean {
   try {
     return Boolean(new Intl.DateTimeFormat("en", { timeZone }));
   } catch {
@@ -25,7 +25,7 @@ export const scheduleRequestSchema = z.strictObject({
   cron: z
     .string()
     .regex(
-      new RegExp(String.raw`^[\w*/,@? -]{1,${LIMITS.schedules.cronChars}}$`),
+      new RegExp(String.raw`^[\w*/,@?=+\s-]{1,${LIMITS.schedules.cronChars}}$`),
       'Use a cron expression such as "0 9 * * MON-FRI", "@daily" or "@every 90m"',
     ),
   time_zone: z
@@ -33,7 +33,7 @@ export const scheduleRequestSchema = z.strictObject({
     .max(100)
     .refine(isTimeZone, "Use a name such as Europe/Paris")
     .optional()
-    .describe("Default: UTC."),
+    .describe("Default: the `CRON_TZ=` that `cron` begins with, or UTC."),
   overlap: overlapSchema.optional().describe("Default: `skip`."),
   request: executionRequestSchema
     .omit({ session_id: true, questions: true })

@@ -15,11 +15,13 @@ import {
   findStoredInstanceId,
   insertAgent,
   insertInstance,
+  listInstanceIdsByName,
   listStoredAgents,
   loadAgent,
   loadInstance,
   updateAgent,
 } from "../store/agents.js";
+import { onlyNamed } from "../store/lookup.js";
 import type { AgentRecord, InstanceRecord, PageRange } from "../store/records.js";
 import type { Reader, Transaction } from "../store/store.js";
 import { encryptServerTokens } from "../store/vault.js";
@@ -131,6 +133,10 @@ export async function chooseAgent(
 ): Promise<AgentChoice> {
   if (typeof agent !== "string") return { definition: agent ?? {} };
   if (/^ain_/i.test(agent)) return chooseInstance(reader, (await findInstance(reader, orgId, agent)).id);
+  const instanceIds = await listInstanceIdsByName(reader, orgId, agent);
+  const namesake = instanceIds.length > 0 ? await findStoredAgent(reader, orgId, { name: agent }) : undefined;
+  const instanceId = onlyNamed(agent, namesake ? [namesake.id, ...instanceIds] : instanceIds);
+  if (instanceId) return chooseInstance(reader, instanceId);
   return chooseAgentById(reader, (await findAgent(reader, orgId, agent)).id);
 }
 

@@ -5,6 +5,7 @@ import { type ErrorCode, HoldfastError, toFailure } from "../domain/errors.js";
 import { awaitsPerson, type ExecutionRecord } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
+import { findStoredAgent } from "../store/agents.js";
 import type { ScheduleRecord } from "../store/records.js";
 import { insertScheduledRun, listDueSchedules, listOpenRunsBefore, settleDueRun } from "../store/schedules.js";
 import { checkRequest } from "./access.js";
@@ -35,7 +36,14 @@ async function startRun(control: Control, schedule: ScheduleRecord, log: Logger)
   if (dueAt === null || payload === null) return;
   // Revoking someone's tokens must also stop what they left behind.
   const caller = await loadCurrentCaller(control, orgId, submitter);
-  const request = { ...payload, environment: store.vault.decrypt(schedule.sealedEnvironment, id) };
+  // A name here is an agent's, even if an instance has since been given the same.
+  const named =
+    typeof payload.agent === "string" ? await findStoredAgent(store, orgId, { name: payload.agent }) : undefined;
+  const request = {
+    ...payload,
+    agent: named?.id ?? payload.agent,
+    environment: store.vault.decrypt(schedule.sealedEnvironment, id),
+  };
   checkRole(caller, "submitter");
   checkRequest(caller, request);
 

@@ -1,5 +1,6 @@
 // The store says which schedules exist. Temporal keeps their time, and is told no more than an id and when to fire.
-import type { Schedule, ScheduleRequest } from "../api/schedules.js";
+import { isTimeZone, type Schedule, type ScheduleRequest } from "../api/schedules.js";
+import { splitTimeZone } from "../domain/cron.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Actor } from "../domain/records.js";
@@ -27,7 +28,7 @@ import { checkSubmission, toTitle } from "./submit.js";
 
 /** Each method is safe to repeat. */
 export interface Timers {
-  set(schedule: Pick<ScheduleRecord, "id" | "cron" | "timeZone">): Promise<void>;
+  set(schedule: Pick<ScheduleRecord, "id" | "cron" | "dialect" | "timeZone">): Promise<void>;
   clear(id: string): Promise<void>;
   nextTimes(id: string): Promise<string[]>;
 }
@@ -41,18 +42,20 @@ type Verb = "pause" | "resume" | "trigger";
 /** The request is checked now as a submission would be, and again for each run. */
 export const createSchedule = operation("submitter", async (control: Scheduling, caller, request: ScheduleRequest) => {
   const { store, timers } = control;
-  const { name, cron, time_zone = "UTC", overlap = "skip", request: task } = request;
+  const { name, overlap = "skip", request: task } = request;
+  const { cron, timeZone } = readTiming(request);
   if (typeof task.agent === "object") await parseAgentDefinition(task.agent);
   checkRequest(caller, task);
   const { input, environment, choice } = await checkSubmission(control, caller, task);
-  // As it is stored, with its servers' tokens encrypted.
-  const agent = typeof task.agent === "object" ? choice.definition : task.agent;
+  // As it is stored, with its servers' tokens encrypted. An instance goes by its id, since another may take its name.
+  const instanceId = choice.instance?.name ? choice.instance.id : undefined;
+  const agent = typeof task.agent === "object" ? choice.definition : (instanceId ?? task.agent);
   const id = await store.write(async (tx) => {
     await checkRoom(tx, caller.orgId, name);
     const id = tx.newId("sch");
     const record: ScheduleRecord = {
-      ...{ id, name, cron, overlap, orgId: caller.orgId },
-      timeZone: new Intl.DateTimeFormat("en", { timeZone: time_zone }).resolvedOptions().timeZone,
+      ...{ id, name, cron, timeZone, overlap, orgId: caller.orgId },
+      dialect: "cron",
       title: toTitle(input.message),
       submitter: { id: caller.id, name: caller.name },
       payload: { ...task, agent, message: input.message, environment: undefined },
@@ -77,6 +80,26 @@ export const createSchedule = operation("submitter", async (control: Scheduling,
   }
   return readSchedule(control, caller, id);
 });
+
+function readTiming(request: ScheduleRequest): { cron: string; timeZone: string } {
+  const { cron, timeZone: inline } = splitTimeZone(request.cron);
+  const [timeZone = "UTC", other = timeZone] = [inline, request.time_zone].flatMap((zone) => {
+    if (zone === undefined) return [];
+    if (isTimeZone(zone)) return new Intl.DateTimeFormat("en", { timeZone: zone }).resolvedOptions().timeZone;
+    throw new HoldfastError("invalid_request", `"${zone}" is not a time zone; use a name such as Europe/Paris.`);
+  });
+  if (other !== timeZone)
+    throw new HoldfastError(
+      "invalid_request",
+      `The expression is in ${timeZone}, and the time zone is ${other}; give one.`,
+    );
+  if (/^@reboot/i.test(cron))
+    throw new HoldfastError(
+      "invalid_request",
+      "A schedule needs times, and @reboot names none; give an expression such as @daily.",
+    );
+  return { cron, timeZone };
+}
 
 async function checkRoom(tx: Transaction, orgId: string, name: string): Promise<void> {
   const names = (await listScheduleNames(tx, orgId)).map((schedule) => schedule.name);

@@ -3,7 +3,7 @@ import { type Identity, type NewToken, ROLES, type Token, type TokenRequest } fr
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
-import { resolveId } from "../store/lookup.js";
+import { onlyNamed, resolveId } from "../store/lookup.js";
 import type { TokenRecord } from "../store/records.js";
 import type { Transaction } from "../store/store.js";
 import {
@@ -11,6 +11,7 @@ import {
   hasExpired,
   insertToken,
   listStandingTokens,
+  listTokenIdsByName,
   listTokenRecords,
   markRevoked,
   revokeSignIns,
@@ -97,7 +98,8 @@ export const listTokens = operation("admin", ({ store }, caller, page: PageReque
 export const revokeToken = operation("admin", async ({ store }, caller, typed: string) => {
   // An operator hands out other orgs' tokens, so can take one back, by its whole id.
   const isExact = isOperator(caller) && (await tokenExists(store, typed));
-  const id = isExact ? typed : await resolveId(store, "tokens", caller.orgId, typed);
+  const named = onlyNamed(typed, await listTokenIdsByName(store, caller.orgId, typed));
+  const id = isExact ? typed : (named ?? (await resolveId(store, "tokens", caller.orgId, typed)));
   await store.write(async (tx) => {
     const revoked = await markRevoked(tx, id);
     if (!revoked) return;

@@ -24,6 +24,12 @@ function measureGap(typed: string, name: string): number {
   return slips <= Math.min(2, Math.floor(fromStem.length / 3)) ? slips : Number.POSITIVE_INFINITY;
 }
 
+export const findNearName = (typed: string, names: readonly string[]): string | undefined =>
+  names
+    .map((name) => ({ name, gap: measureGap(typed, name) }))
+    .filter(({ gap }) => Number.isFinite(gap))
+    .sort((a, b) => a.gap - b.gap)[0]?.name;
+
 /** Corrects each name along a path that does not exist, from `base` on. Undefined where one of them has no near name. */
 export async function findNearPath(path: string, base = "."): Promise<string | undefined> {
   let found = isAbsolute(path) ? "/" : "";
@@ -34,12 +40,9 @@ export async function findNearPath(path: string, base = "."): Promise<string | u
       found = join(found, typed);
       continue;
     }
-    const [nearest] = names
-      .map((name) => ({ name, gap: measureGap(typed, name) }))
-      .filter(({ gap }) => Number.isFinite(gap))
-      .sort((a, b) => a.gap - b.gap);
+    const nearest = findNearName(typed, names);
     if (!nearest) return undefined;
-    found = join(found, nearest.name);
+    found = join(found, nearest);
     isCorrected = true;
   }
   return isCorrected ? found : undefined;

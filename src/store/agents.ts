@@ -2,7 +2,7 @@ import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import { createMask, type Mask } from "../domain/mask.js";
 import { insertRow, rows } from "./database/rows.js";
-import { resolveId } from "./lookup.js";
+import { onlyNamed, resolveId } from "./lookup.js";
 import type { AgentRecord, InstanceRecord, PageRange } from "./records.js";
 import type { Reader, Store, Transaction } from "./store.js";
 
@@ -33,9 +33,14 @@ export const insertAgent = (tx: Transaction, agent: AgentRecord) => insertRow(tx
 export const updateAgent = (tx: Transaction, id: string, changes: Partial<AgentRecord>) =>
   rows(tx, "agents", { id }).update(changes);
 
-/** By id or a unique prefix of the id. */
+/** Instances may share a name. One that looks like an id does not count, since it could pose as another. */
+export const listInstanceIdsByName = async (reader: Reader, orgId: string, name: string): Promise<string[]> =>
+  /^(?:agt|ain)_/i.test(name) ? [] : rows(reader, "instances", { orgId, ...STORED, name }).values("id");
+
+/** By name, id or a unique prefix of the id. */
 export async function findInstance(reader: Reader, orgId: string, typed: string): Promise<InstanceRecord> {
-  const id = await resolveId(reader, "instances", orgId, typed);
+  const named = onlyNamed(typed, await listInstanceIdsByName(reader, orgId, typed));
+  const id = named ?? (await resolveId(reader, "instances", orgId, typed));
   const instance = await rows(reader, "instances", { orgId, id, ...STORED }).find();
   if (!instance) throw deletedError(id, "instances");
   return instance;

@@ -1,7 +1,9 @@
 import { sql } from "kysely";
 import { HoldfastError } from "../domain/errors.js";
-import { firstChars } from "../domain/text.js";
+import { firstChars, formatList, shortId } from "../domain/text.js";
 import type { Reader } from "./store.js";
+
+const MAX_NAMED = 5;
 
 const KINDS = {
   executions: { prefix: "aex", noun: "execution", listing: "holdfast list" },
@@ -34,4 +36,14 @@ export async function resolveId(
   if (another)
     throw new HoldfastError("ambiguous_id", `More than one ${noun} starts with ${quoted}; give more of the id.`);
   return match.id;
+}
+
+/** The one id among those of the records that have a name, or undefined if none has it. */
+export function onlyNamed(name: string, ids: readonly string[]): string | undefined {
+  if (ids.length <= 1) return ids[0];
+  const choices = formatList(ids.map(shortId).sort(), MAX_NAMED);
+  throw new HoldfastError(
+    "ambiguous_id",
+    `${JSON.stringify(firstChars(name, 80))} is the name of ${choices}; give one of the ids.`,
+  );
 }

@@ -173,6 +173,8 @@ export interface ScheduleRecord {
   orgId: string;
   name: string;
   cron: string;
+  /** Who reads `cron`. To Temporal, both the day of the month and that of the week must match. */
+  dialect: "cron" | "temporal";
   timeZone: string;
   overlap: Schedule["overlap"];
   pausedAt: string | null;

@@ -20,7 +20,7 @@ export const listScheduleNames = (reader: Reader, orgId: string) =>
 export const listAllScheduleIds = (reader: Reader) => rows(reader, "schedules").values("id");
 
 export const findScheduleTiming = async (reader: Reader, id: string) =>
-  (await rows(reader, "schedules", { id }).pick("id", "cron", "timeZone", "pausedAt", "deletedAt")).at(0);
+  (await rows(reader, "schedules", { id }).pick("id", "cron", "dialect", "timeZone", "pausedAt", "deletedAt")).at(0);
 
 export const insertSchedule = (tx: Transaction, schedule: ScheduleRecord) => insertRow(tx, "schedules", schedule);
 

@@ -52,3 +52,7 @@ export const expireToken = (tx: Transaction, id: string) =>
 
 /** In any org. */
 export const tokenExists = (reader: Reader, id: string) => rows(reader, "tokens", { id }).exists();
+
+/** The tokens of this name that are not revoked. */
+export const listTokenIdsByName = async (reader: Reader, orgId: string, name: string): Promise<string[]> =>
+  /^tok_/i.test(name) ? [] : rows(reader, "tokens", { orgId, name, revokedAt: null }).values("id");

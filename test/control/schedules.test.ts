@@ -1,8 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { loadExecution } from "../../src/store/executions.js";
 import { recordEnding } from "../../src/store/phases.js";
-import { markScheduleDue } from "../../src/store/schedules.js";
+import { markScheduleDue, updateSchedule } from "../../src/store/schedules.js";
 import { read, sh, temporalClient } from "../e2e/support.js";
 import { collect, outcomeOf, startPlaneOn, withTemporal } from "../server/plane.js";
 import { startTemporal, startTestStack, waitFor } from "../support/index.js";
@@ -87,6 +88,71 @@ test("times are those of the schedule's zone, and an expression that Temporal ca
   expect((await owner.schedules.list()).items).toMatchObject([
     { name: "yearly", time_zone: "Asia/Tokyo", last_due: null },
   ]);
+});
+
+/** The next three days that fit, from tomorrow on if today's midnight has passed. */
+const nextDays = (fits: (day: number, weekday: number) => boolean): string[] =>
+  Array.from({ length: 4000 }, (_, ahead) => new Date((Math.floor(Date.now() / 86_400_000) + ahead + 1) * 86_400_000))
+    .filter((date) => fits(date.getUTCDate(), date.getUTCDay()))
+    .slice(0, 3)
+    .map((date) => date.toISOString());
+
+test("Temporal fires on the days on which cron would", async () => {
+  const { owner } = await startPlane();
+  const expected: Record<string, Parameters<typeof nextDays>[0]> = {
+    "0 0 * * 7": (_, weekday) => weekday === 0,
+    " 00\t00  *  jan-DEC   Tue,fRi ": (_, weekday) => weekday === 2 || weekday === 5,
+    "0 0 * * SAT-SUN": (_, weekday) => weekday === 6 || weekday === 0,
+    "0 0 * * 6-0,sun-sun": (_, weekday) => weekday === 6 || weekday === 0,
+    "0 0 * * 3-7/2": (_, weekday) => [3, 5, 0].includes(weekday),
+    "0 0 * * */3": (_, weekday) => weekday % 3 === 0,
+    "0 0 2-20/9 * *": (day) => [2, 11, 20].includes(day),
+    "0 0 1,11,21 * MON": (day, weekday) => [1, 11, 21].includes(day) || weekday === 1,
+    "0 0 */2 * MON": (day, weekday) => day % 2 === 1 && weekday === 1,
+    "0 0 ? * MON": (_, weekday) => weekday === 1,
+    "@Midnight": () => true,
+    "@weekly": (_, weekday) => weekday === 0,
+    "CRON_TZ=Asia/Tokyo 0 9 13 * *": (day) => day === 13,
+  };
+  for (const [index, [cron, fits]] of Object.entries(expected).entries()) {
+    const before = nextDays(fits);
+    const { next_runs } = await owner.schedules.create({ ...YEARLY, name: `s${index}`, cron });
+    expect([before, nextDays(fits)], cron).toContainEqual(next_runs);
+  }
+  expect((await owner.schedules.create({ ...YEARLY, cron: "@annually" })).next_runs[0]).toContain("-01-01T00:00");
+  for (const cron of ["CRON_TZ=Mars/Base @daily", "TZ=Asia/Tokyo @daily", "@reboot"]) {
+    const creation = owner.schedules.create({ ...YEARLY, name: "bad", cron, time_zone: "UTC" });
+    expect(await outcomeOf(creation)).toBe("invalid_request");
+  }
+});
+
+test("a schedule that was stored when both kinds of day had to match keeps its days", async () => {
+  const { owner, store } = await startPlane();
+  const { id } = await owner.schedules.create({ ...YEARLY, cron: "0 0 1-7 * MON" });
+  await owner.schedules.pause(id);
+  await store.write((tx) => updateSchedule(tx, id, { dialect: "temporal" }));
+  const firstMondays = () => nextDays((day, weekday) => day <= 7 && weekday === 1);
+  const [before, { next_runs }] = [firstMondays(), await owner.schedules.resume(id)];
+  expect([before, firstMondays()]).toContainEqual(next_runs);
+});
+
+test("a schedule keeps the agent or instance that it named when the other kind takes the name", async () => {
+  const plane = await startPlane();
+  const { owner } = plane;
+  await owner.agents.create({ name: "shop" });
+  const prod = await owner.instances.create({ agent_id: "shop", name: "prod" });
+  const create = (agent: string) =>
+    owner.schedules.create({ ...YEARLY, name: agent, request: { message: "Go", agent } });
+  const schedules = [await create("shop"), await create("prod")];
+  const namesake = await owner.instances.create({ agent_id: "shop", name: "shop" });
+  await owner.agents.create({ name: "prod" });
+  const used = [];
+  for (const { id } of schedules) {
+    const { runs } = await fire(plane, id);
+    used.push((await loadExecution(plane.store, runs[0].execution_id)).instanceId);
+  }
+  expect(used[0]).not.toBe(namesake.id);
+  expect(used[1]).toBe(prod.id);
 });
 
 test("`skip` drops a firing, `queue` keeps one however many come, and `replace` cancels the earlier run first", async () => {

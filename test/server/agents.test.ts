@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { everyItem } from "../../src/client/index.js";
-import { loadInput } from "../../src/store/executions.js";
+import { loadExecution, loadInput } from "../../src/store/executions.js";
 import { readTree } from "../support/index.js";
 import { collect, outcomeOf, withTemporal } from "./plane.js";
 
@@ -96,4 +96,32 @@ test("an agent may be stored with a model that another harness claims", async ()
   const { owner, submit } = await startPlane();
   const { id } = await owner.agents.create({ model: "cursor:composer-2" });
   expect((await submit({ agent: id })).harness).toBe("cursor");
+});
+
+test("an instance or a token can be given by its name, unless something else has that name too", async () => {
+  const { owner, submit, store } = await startPlane();
+  await owner.agents.create({ name: "shop" });
+  const create = (name: string) => owner.instances.create({ agent_id: "shop", name });
+  const prod = await create("prod");
+  await create(prod.id);
+  for (const agent of ["prod", prod.id])
+    expect((await loadExecution(store, (await submit({ agent })).id)).instanceId).toBe(prod.id);
+  expect(await owner.instances.update("prod", { variables: { A: "b" } })).toMatchObject({ id: prod.id });
+
+  const twin = await create("prod");
+  await expect(owner.instances.delete("prod")).rejects.toThrow(twin.id.slice(0, 12));
+  expect(await outcomeOf(submit({ agent: "prod" }))).toBe("ambiguous_id");
+  await owner.instances.delete(twin.id);
+  expect(await owner.instances.get("prod")).toMatchObject({ id: prod.id });
+  await create("shop");
+  expect(await outcomeOf(submit({ agent: "shop" }))).toBe("ambiguous_id");
+
+  const issue = () => owner.tokens.create({ name: "robot", role: "viewer" });
+  const [first] = [await issue(), await issue()];
+  expect(await outcomeOf(owner.tokens.revoke("robot"))).toBe("ambiguous_id");
+  await owner.tokens.revoke(first.id);
+  await owner.tokens.revoke("robot");
+  expect((await owner.tokens.list()).items.filter(({ name, revoked_at }) => name === "robot" && !revoked_at)).toEqual(
+    [],
+  );
 });

@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Schedule } from "../../api/schedules.js";
 import { formatAge, PHASE_LABELS } from "../../client/format.js";
+import { splitTimeZone } from "../../domain/cron.js";
 import { shortId } from "../../domain/text.js";
 import { listAll, openClient, removal } from "../control-plane.js";
 import type { TaskOptions } from "../execution-request.js";
@@ -61,7 +62,11 @@ async function listSchedules(options: JsonOptions): Promise<void> {
 }
 
 async function createSchedule(name: string, task: string[], options: CreateOptions): Promise<void> {
-  const { cron, overlap, timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone } = options;
+  const {
+    cron,
+    overlap,
+    timeZone = splitTimeZone(cron).timeZone ?? Intl.DateTimeFormat().resolvedOptions().timeZone,
+  } = options;
   const { prepareRequest } = await import("../execution-request.js");
   const message = await readMessage(task, "The task");
   const { client, request: fields, kind } = await prepareRequest(options);

@@ -9,6 +9,7 @@ import {
 } from "@temporalio/client";
 import { type TemporalTarget, temporalUnreachable } from "../../config/temporal.js";
 import type { Timers } from "../../control/schedules.js";
+import { toTemporalExpressions } from "../../domain/cron.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { SESSION_WORKFLOW_TYPE, type SignalArguments, toWorkflowId } from "../../domain/temporal-names.js";
@@ -103,12 +104,12 @@ function createTimers(connection: Connection, target: TemporalTarget, taskQueue:
   const rootCause = (error: unknown): unknown => (error instanceof Error && error.cause) || error;
 
   return {
-    async set({ id, cron, timeZone }) {
+    async set({ id, cron, dialect, timeZone }) {
       try {
         await call(() =>
           schedules.create({
             scheduleId: toScheduleId(id),
-            spec: { cronExpressions: [cron], timezone: timeZone },
+            spec: { cronExpressions: dialect === "cron" ? toTemporalExpressions(cron) : [cron], timezone: timeZone },
             action: { type: "startWorkflow", workflowType: "holdfast/schedule-fired", taskQueue, args: [id] },
             // This is about firings that wait for a worker. The store applies the schedule's own rule to its runs.
             policies: { overlap: "SKIP", catchupWindow: LIMITS.schedules.catchUpMs },

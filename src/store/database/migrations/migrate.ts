@@ -14,6 +14,7 @@ import { indexStoredRuns, search } from "./009-search.js";
 import { applies } from "./010-applies.js";
 import { chatMessages } from "./011-chat-messages.js";
 import { steeringKeys } from "./012-steering-keys.js";
+import { cronDialect } from "./013-cron-dialect.js";
 
 /** Statements, and the work on stored rows that SQL cannot do. */
 type Migration = string | [statements: string, convert: (queries: Queries) => Promise<void>];
@@ -32,6 +33,7 @@ const MIGRATIONS: Migration[] = [
   applies,
   chatMessages,
   steeringKeys,
+  cronDialect,
 ];
 
 async function readVersion(queries: Queries): Promise<number> {

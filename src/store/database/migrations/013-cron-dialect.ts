@@ -1,0 +1,3 @@
+export const cronDialect = `
+alter table schedules add column dialect text not null default 'temporal';
+`;
