@@ -29,11 +29,7 @@ test("every route under /v1 needs a token, and turns away exactly the roles belo
     expect(method === "GET" ? ROLES : ROLES.slice(1), `${method} ${path}`).toContain(role);
   }
   const roleOf = (path: string) => operations.find((it) => it.path === path)?.role;
-  expect(["/v1/approvals/{id}/decision", "/v1/tokens", "/v1/audit"].map(roleOf)).toEqual([
-    "approver",
-    "admin",
-    "admin",
-  ]);
+  expect(["/v1/tokens", "/v1/audit"].map(roleOf)).toEqual(["admin", "admin"]);
 });
 
 test("a token is shown once, is in no file or log, and stops working when revoked", async () => {

@@ -18,7 +18,16 @@ async function holdAfter(commands: string[]) {
 const countShown = async (commands: string[]) =>
   countFiller((await holdAfter(commands)).exhibits.map(({ text }) => text).join());
 
+async function ask(args: object) {
+  const script = [{ calls: [{ name: "ask_user", args: { question: "Which?", ...args } }] }, "Done."];
+  const { tool_calls } = await (await drive({ agent: { questions: true }, script })).run("Go");
+  throwIf(tool_calls[0].output);
+}
+
 export const APPROVALS: Trials = {
+  "questions.textChars": refused("question: Too big", (size) => ask({ question: filler(size) })),
+  "questions.options": refused("options: Too big", (size) => ask({ options: times(size, String) })),
+  "questions.optionChars": refused("options.0: Too big", (size) => ask({ options: [filler(size)] })),
   "approvals.listEntries": cut((size) => countShown(times(size, (index) => `echo Q${index}`)), { far: 4 }),
   "approvals.listEntryChars": cut((size) => countShown([`echo ${filler(size)}`]), { margin: 100 }),
   "approvals.refs": cut(async (size) => {
