@@ -1,12 +1,13 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { chatOperatorShape } from "../api/chat.js";
 import { ssoDefinitionSchema } from "../api/sign-in.js";
 import { webhookDefinitionSchema } from "../api/webhooks.js";
 import { acpOperatorShape } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";
-import { checkProvidersFile } from "./shield.js";
+import { checkOperatorFile } from "./shield.js";
 import { EmptyFileError, readUserFile } from "./user-file.js";
 
 const PACKAGE_NAME = /(@\w[\w.-]*\/)?\w[\w.-]*/;
@@ -29,6 +30,7 @@ export const operatorFileSchema = z.strictObject({
     .max(LIMITS.webhooks.receivers)
     .optional()
     .describe("Told when an execution waits or ends."),
+  ...chatOperatorShape,
   retention_days: z
     .number()
     .positive()
@@ -68,6 +70,6 @@ export async function loadOperatorFile(home: string): Promise<OperatorFile> {
     if (error instanceof EmptyFileError) return {};
     throw error;
   });
-  if (file.providers) checkProvidersFile(path);
+  if (file.providers || file.sso || file.ntfy || file.slack) checkOperatorFile(path);
   return file;
 }

@@ -53,10 +53,10 @@ export function hideStoreCredentials(environment: NodeJS.ProcessEnv): void {
 const onlyRootCanWrite = (stats: Stats): boolean =>
   stats.uid === 0 && (stats.isSymbolicLink() || (stats.mode & 0o022) === 0);
 
-/** A provider's definition says where a key is sent, so a command must not have written it. */
-export function checkProvidersFile(path: string): void {
+/** For settings that say where a key is sent or who may decide, which a command must not have written. */
+export function checkOperatorFile(path: string): void {
   if (!isShielded() || [lstatSync(path), statSync(path)].every(onlyRootCanWrite)) return;
-  const message = `Commands can change ${path}, so its providers are not used; check them, and make it a file that only root can write.`;
+  const message = `Commands can change ${path}, so its providers, sign-on and chat settings are not used; check them, and make it a file that only root can write.`;
   throw new HoldfastError("invalid_config", message);
 }
 

@@ -7,6 +7,11 @@ const providerName = z
   .string()
   .regex(/^(?!cursor$)[a-z][\w.-]{0,63}$/i, "Use a name like my-gateway, without a colon, and not cursor");
 
+export const secretVariableSchema = z
+  .string()
+  .regex(/^[A-Za-z_]\w{0,127}$/, "Give the name of the variable that holds the key, not the key")
+  .refine((name) => !COMMAND_VARIABLES.some((other) => other === name), "Commands get this variable; use another");
+
 const providerSchema = z.strictObject({
   protocol: z.enum(["messages", "responses", "chat"]).describe("The API that the server speaks."),
   base_url: z
@@ -14,12 +19,7 @@ const providerSchema = z.strictObject({
     .max(2000)
     .refine(isUsableAddress, "Use an address like https://llm.example.com/v1, without a user name or password")
     .describe("The server's address."),
-  key_env: z
-    .string()
-    .regex(/^[A-Za-z_]\w{0,127}$/, "Give the name of the variable that holds the key, not the key")
-    .refine((name) => !COMMAND_VARIABLES.some((other) => other === name), "Commands get this variable; use another")
-    .optional()
-    .describe("The variable that holds the key."),
+  key_env: secretVariableSchema.optional().describe("The variable that holds the key."),
   headers: z
     .record(
       z.string().regex(HEADER_NAME, "Use a header's name, like X-Team"),

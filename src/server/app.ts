@@ -26,6 +26,8 @@ interface AppOptions {
   allowedHosts: string[];
   /** The page's files, by address. */
   page: Map<string, Handler>;
+  /** Routes for other services, which prove themselves without a token. */
+  hooks?: Hono<ApiEnv>;
   log: Logger;
   /** Called after each request that may have written to the store. */
   onWrite(): void;
@@ -52,6 +54,7 @@ export function createApp(options: AppOptions): Hono<ApiEnv> {
     const [method = "", path = ""] = address.split(" ");
     app.on(method, path.replace(/{(\w+)}/g, ":$1"), (c) => serve(c, control));
   }
+  if (options.hooks) app.route("/", options.hooks);
   app.get("/openapi.json", async (c) => {
     document ??= import("./openapi.js").then(({ buildOpenApiDocument }) => buildOpenApiDocument());
     return c.json(await document);

@@ -5,11 +5,12 @@ import type { Environment } from "../domain/environment.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Logger } from "../domain/logger.js";
 import { createApp } from "./app.js";
+import { deliverNotices } from "./background/notices.js";
 import { deliver } from "./background/outbox.js";
 import { trackStreams, watchEvents } from "./background/streams.js";
 import type { TemporalLink } from "./background/temporal.js";
 import { startUpkeep } from "./background/upkeep.js";
-import { deliverWebhooks } from "./background/webhooks.js";
+import { createWebhookReceiver } from "./background/webhooks.js";
 import { createHealthChecks } from "./health.js";
 import { createQuota } from "./http/allowances.js";
 import { type Answer, listen } from "./http/listen.js";
@@ -38,6 +39,8 @@ export async function startControlPlane(options: ControlPlaneOptions) {
   const identityProvider =
     operator.sso &&
     (await import("./identity-provider.js")).createIdentityProvider(operator.sso, operator.public_url, environment);
+  const usesChat = operator.ntfy?.length || operator.slack?.length;
+  const startChat = usesChat ? (await import("./chat/index.js")).prepareChat(operator, environment) : undefined;
 
   // The port comes first: finding it taken should not cost the wait for Temporal.
   let answer: Answer = () =>
@@ -50,9 +53,12 @@ export async function startControlPlane(options: ControlPlaneOptions) {
     throw error;
   });
 
-  const pageUrl = new URL(operator.public_url ?? listener.url);
+  const pageUrl = new URL((operator.public_url ?? listener.url).replace(/\/?$/, "/"));
   const signals = deliver(store, temporal.signals, log);
-  const webhooks = deliverWebhooks(store, { receivers: operator.webhooks ?? [], pageUrl: pageUrl.href }, log);
+  const chat = startChat?.(control, pageUrl.href, log);
+  const webhooks = (operator.webhooks ?? []).map((definition) => createWebhookReceiver(definition, store));
+  const receivers = [...webhooks, ...(chat?.receivers ?? [])];
+  const notices = deliverNotices(store, { receivers, pageUrl: pageUrl.href }, log);
   const upkeep = startUpkeep(control, operator.retention_days, log);
   const streams = trackStreams(store, log);
   const services = {
@@ -65,13 +71,22 @@ export async function startControlPlane(options: ControlPlaneOptions) {
     health: createHealthChecks(control, temporal),
   };
   const allowedHosts = [address.host, pageUrl.host, ...(operator.allowed_hosts ?? [])];
-  answer = createApp({ control, services, ownerTokens, allowedHosts, page, log, onWrite: signals.wake }).fetch;
+  answer = createApp({
+    control,
+    services,
+    ownerTokens,
+    allowedHosts,
+    page,
+    hooks: chat?.hooks,
+    log,
+    onWrite: signals.wake,
+  }).fetch;
 
   return {
     url: listener.url,
     async stop(): Promise<void> {
       await Promise.all([streams.stop(), listener.close()]);
-      await Promise.all([signals, upkeep, ...webhooks].map((loop) => loop.stop()));
+      await Promise.all([signals, upkeep, ...notices, ...(chat?.loops ?? [])].map((loop) => loop.stop()));
     },
   };
 }

@@ -88,6 +88,8 @@ export function closePendingApprovals(locked: LockedExecution, state: "cancelled
   return pending.tryUpdate({ state, closedAt: locked.now });
 }
 
+export const findApprovalRecord = (reader: Reader, id: string) => rows(reader, "offers", { id }).find();
+
 export const loadApproval = (reader: Reader, id: string) => rows(reader, "offers", { id }).load();
 
 /** The approval under which the same call was put to a person next, if it was. */

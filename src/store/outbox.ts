@@ -50,7 +50,12 @@ export const postponeMessage = (tx: Transaction, id: string, delayMs: number) =>
   rows(tx, "outbox", { id }).update({ dueAt: addMs(tx.now, delayMs) });
 
 /** Clears what was queued for receivers that the operator has since removed. */
-export function dropWebhooksBefore(store: Store, time: string): Promise<void> {
-  const stale = { kind: ["like", "webhook:%"], createdAt: ["<", time] } as const;
-  return store.write((tx) => rows(tx, "outbox", stale).delete(), { synced: false });
+export function dropNoticesBefore(store: Store, time: string): Promise<void> {
+  return store.write(
+    async (tx) => {
+      for (const queues of ["webhook:%", "chat:%"] as const)
+        await rows(tx, "outbox", { kind: ["like", queues], createdAt: ["<", time] }).delete();
+    },
+    { synced: false },
+  );
 }

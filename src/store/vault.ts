@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from "node:crypto";
 import type { AgentDefinition, McpServerDefinition } from "../domain/agent-definition.js";
 import { HoldfastError } from "../domain/errors.js";
 
@@ -11,7 +11,11 @@ const CIPHER_OPTIONS = { authTagLength: 16 };
 
 export function createVault(secretKey: string) {
   const key = Buffer.from(hkdfSync("sha256", secretKey, "", "holdfast vault", 32));
+  const signingKey = Buffer.from(hkdfSync("sha256", secretKey, "", "holdfast signatures", 32));
   return {
+    /** 132 bits that only a holder of the secret key can compute from the text. */
+    sign: (text: string): string => createHmac("sha256", signingKey).update(text).digest("base64url").slice(0, 22),
+
     encrypt(values: Record<string, string>, recordId: string): string {
       const nonce = randomBytes(12);
       const cipher = createCipheriv(CIPHER, key, nonce, CIPHER_OPTIONS).setAAD(Buffer.from(recordId));

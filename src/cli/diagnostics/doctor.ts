@@ -9,6 +9,7 @@ import { loadProjectFile } from "../setup/project-file.js";
 import { listProjectFiles } from "../setup/project-path.js";
 import { print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
+import { checkChat } from "./chat-check.js";
 import { type Finding, ok, runChecks, toFinding, warn } from "./checks.js";
 
 const COLOURS = { ok: style.green, warn: style.yellow, fail: style.red };
@@ -29,6 +30,8 @@ export async function doctor(options: { json?: boolean; model?: string | true })
   const checks = await runChecks(home, environment, requested);
   const sandboxFinding = sandbox.available ? ok(sandbox.backend) : warn(`No run can be sandboxed: ${sandbox.reason}`);
   checks.push({ name: "sandbox", ...sandboxFinding });
+  for (const finding of await checkChat(home, environment).catch((error) => [toFinding(error)]))
+    checks.push({ name: "chat", ...finding });
   for (const path of listProjectFiles(process.cwd()))
     checks.push({ name: "project", ...(await checkProjectFile(path).catch(toFinding)) });
   if (options.model) {

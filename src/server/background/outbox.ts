@@ -10,6 +10,8 @@ export interface Sender {
   kind: OutboxRecord["kind"];
   maxInFlight: number;
   timeoutMs: number;
+  /** True while the receiver has asked to be left alone. */
+  isPaused?(): boolean;
   send(record: OutboxRecord, signal: AbortSignal): Promise<void>;
   /** How long to wait after a failure; undefined gives the message up. */
   retryMs(record: OutboxRecord, error: unknown): number | undefined;
@@ -51,7 +53,7 @@ export function deliver(store: Store, sender: Sender, log: Logger): Repeater {
 
   async function startDue(): Promise<void> {
     const limit = maxInFlight - inFlight.size;
-    if (limit === 0) return;
+    if (limit === 0 || sender.isPaused?.()) return;
     for (const record of await takeDueMessages(store, { kind, limit, holdMs: timeoutMs + RESERVATION_MARGIN_MS })) {
       const sending = new AbortController();
       const sent = send(record, sending)

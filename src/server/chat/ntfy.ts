@@ -1,0 +1,71 @@
+import { NTFY_TOPIC, type NtfyDefinition } from "../../api/chat.js";
+import type { Environment } from "../../domain/environment.js";
+import { HoldfastError } from "../../domain/errors.js";
+import { computeDigest, LOCAL_ORG_ID } from "../../domain/ids.js";
+import { LIMITS } from "../../domain/limits.js";
+import { RefusedError, request } from "../background/receivers.js";
+import type { Card } from "./card.js";
+import { type ChatService, readSecret } from "./service.js";
+
+export const NTFY_HOOK = "hooks/ntfy";
+
+const PRIORITY = { silent: 2, normal: 3, high: 4 };
+const MOST_BUTTONS = 3;
+
+export function createNtfy(definition: NtfyDefinition, environment: Environment) {
+  const { person, topic_env, token_env, org_id = LOCAL_ORG_ID } = definition;
+  const server = new URL(definition.url.replace(/\/?$/, "/"));
+  const topic = definition.topic ?? readSecret(environment, topic_env ?? "");
+  if (!NTFY_TOPIC.test(topic))
+    throw new HoldfastError("invalid_config", `${topic_env} is no ntfy topic; use up to 64 letters, digits, - and _.`);
+  const headers = token_env ? { authorization: `Bearer ${readSecret(environment, token_env)}` } : undefined;
+
+  /** As JSON, so that no text passes through a header. A message replaces the last one of its `sequence_id`. */
+  const publish = (message: { sequence_id: string } & Record<string, unknown>, signal: AbortSignal) =>
+    request(server, { method: "POST", headers, body: JSON.stringify({ topic, ...message }), signal });
+
+  return {
+    definition,
+    name: `ntfy for ${person} at ${server.host}`,
+    queue: `chat:${computeDigest([server.href, topic, org_id, person.toLowerCase()]).slice(0, 16)}`,
+    room: {
+      bytes: LIMITS.chat.ntfyBytes,
+      resultBytes: LIMITS.chat.ntfyResultBytes,
+      quoteLines: LIMITS.chat.ntfyLines,
+      buttons: MOST_BUTTONS,
+    },
+    reader: person,
+
+    async show(card, { reference, mayExistSince, isNews, toValue, signal }) {
+      if (!isNews && !reference && !mayExistSince) return null;
+      const hookUrl = new URL(NTFY_HOOK, card.url).href;
+      const actions = card.buttons.map(({ label, choice }) => {
+        return { action: "http", label, url: hookUrl, body: toValue(choice), clear: true };
+      });
+      const priority = PRIORITY[reference || !isNews ? "silent" : card.isWaiting ? "high" : "normal"];
+      const { key, title, url } = card;
+      await publish({ sequence_id: key, title, message: formatBody(card), click: url, priority, actions }, signal);
+      return key;
+    },
+
+    tell: ({ about, text }, signal) =>
+      publish({ sequence_id: `${about}-press`, title: "Holdfast", message: text }, signal),
+
+    async check(signal) {
+      await request(new URL("v1/health", server), { signal });
+      if (headers) await request(new URL("v1/account", server), { headers, signal });
+      if (!definition.topic) return;
+      const isOpen = await request(new URL(`${topic}/auth`, server), { signal }).then(
+        () => true,
+        (error: unknown) => (error instanceof RefusedError ? false : Promise.reject(error)),
+      );
+      if (isOpen) throw new Error(`Anyone can read the topic ${topic}, and so decide as ${person}; close it`);
+    },
+  } satisfies ChatService;
+}
+
+/** Only Holdfast's own lines begin in the first column. The call comes first, since a phone cuts from the end. */
+function formatBody({ quote, lines }: Card): string {
+  const quoted = quote === "" ? [] : quote.split("\n").map((line) => `│ ${line}`);
+  return [...quoted, ...lines].join("\n");
+}
