@@ -93,6 +93,7 @@ export const changeProgressSchema = z.object({
 
 export const applyRequestSchema = z.strictObject({
   undo: z.boolean().optional().describe("Take back the session's latest apply instead."),
+  markers: z.boolean().optional().describe("Write lines that both sides changed between conflict markers."),
 });
 
 export const applyOutcomeSchema = z.object({

@@ -1,9 +1,9 @@
 // Plans a three-way merge of changes into the files on disk. It writes only to the ledger; staged-undo.ts does the rest.
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { paced } from "../os/cancellation.js";
 import { byPath, type Change, findRenames, toChange } from "./diff.js";
-import { unlessGitFails } from "./git.js";
+import { GitError } from "./git.js";
 import { importFiles } from "./import-files.js";
 import { GIT_MODE, isSameEntry, isUnstored, type ObjectStore, type TreeEntry } from "./object-store.js";
 import { formatRawPath, type RawPath } from "./raw-path.js";
@@ -14,6 +14,8 @@ interface MergeRequest {
   root: string;
   /** From the common base to the side that is being brought in. */
   changes: readonly Change[];
+  /** Lines that both sides changed are written between conflict markers, and are no conflict. */
+  markers?: boolean;
   /** The files on disk that the base lacks, among which to look for one that has been renamed. */
   listNewFiles?(): Promise<RawPath[]>;
 }
@@ -22,6 +24,8 @@ export interface Merge {
   /** From what is on disk to the merged files. The ledger has both sides. */
   changes: Change[];
   conflicts: Obstacle[];
+  /** The files that get conflict markers. */
+  marked: string[];
 }
 
 /** One file in the base, on disk, and on the side that is being brought in. */
@@ -32,7 +36,9 @@ interface Versions<Version = TreeEntry | undefined> {
 }
 
 /** The merged file, undefined if there is to be none, or why it cannot be merged. */
-type Merged = TreeEntry | undefined | string;
+type Merged = (TreeEntry & { hasMarkers?: boolean }) | undefined | string;
+
+export const SAME_LINES = "has lines that both sides changed";
 
 export async function planMerge(store: ObjectStore, request: MergeRequest): Promise<Merge> {
   const { root, changes } = request;
@@ -40,12 +46,17 @@ export async function planMerge(store: ObjectStore, request: MergeRequest): Prom
   const renamedFrom = await findRenames(store, changes);
   const renamedAway = new Set(renamedFrom.values());
   const movedOnDisk = await findMovedOnDisk(store, request, onDisk);
-  const merge: Merge = { changes: [], conflicts: [] };
-  function settle(path: RawPath, merged: Merged): void {
+  const merge: Merge = { changes: [], conflicts: [], marked: [] };
+  /** False on a conflict, which is reported under `name`. */
+  function settle(path: RawPath, merged: Merged, name = path): boolean {
+    if (typeof merged === "string" || (merged?.hasMarkers && !request.markers)) {
+      merge.conflicts.push({ path: formatRawPath(name), reason: typeof merged === "string" ? merged : SAME_LINES });
+      return false;
+    }
+    if (merged?.hasMarkers) merge.marked.push(formatRawPath(path));
     const before = onDisk.get(path);
-    if (typeof merged === "string") merge.conflicts.push({ path: formatRawPath(path), reason: merged });
-    else if (!isSameEntry(before, merged))
-      merge.changes.push(toChange(path, { before, after: merged, ignored: false }));
+    if (!isSameEntry(before, merged)) merge.changes.push(toChange(path, { before, after: merged, ignored: false }));
+    return true;
   }
 
   for await (const change of paced(changes)) {
@@ -64,11 +75,7 @@ export async function planMerge(store: ObjectStore, request: MergeRequest): Prom
     } else if (atOld || atNew) {
       // Edits on disk follow the file to its new name.
       const merged = await mergeFile(store, { base: from.before, ours: atOld ?? atNew, theirs });
-      if (typeof merged === "string") settle(atOld ? from.rawPath : rawPath, merged);
-      else {
-        settle(rawPath, merged);
-        settle(from.rawPath, undefined);
-      }
+      if (settle(rawPath, merged, atOld ? from.rawPath : rawPath)) settle(from.rawPath, undefined);
     } else settle(from.rawPath, "was renamed on one side, and deleted or renamed on the other");
   }
   merge.changes.sort(byPath);
@@ -98,18 +105,18 @@ async function mergeFile(store: ObjectStore, { base, ours, theirs }: Versions): 
   if ([base, ours, theirs].some(isUnstored)) return "is too large or unreadable to keep a copy of";
   if (isSameEntry(ours, theirs) || isSameEntry(base, theirs)) return ours;
   if (isSameEntry(base, ours)) return theirs;
-  if (!base) return "was added on both sides";
   if (!ours || !theirs) return "was deleted on one side and changed on the other";
-  if ([base, ours, theirs].some(({ mode }) => mode === GIT_MODE.symlink)) return "is a link that both sides changed";
-  const mode = ours.mode === base.mode ? theirs.mode : ours.mode;
-  if (theirs.oid === base.oid || theirs.oid === ours.oid) return { mode, oid: ours.oid };
-  if (ours.oid === base.oid) return { mode, oid: theirs.oid };
+  if ([base, ours, theirs].some((it) => it?.mode === GIT_MODE.symlink)) return "is a link that both sides changed";
+  const mode = ours.mode === base?.mode ? theirs.mode : ours.mode;
+  if (theirs.oid === base?.oid || theirs.oid === ours.oid) return { mode, oid: ours.oid };
+  if (ours.oid === base?.oid) return { mode, oid: theirs.oid };
 
-  const texts: string[] = [];
-  for await (const blob of readBlobs(store, [base.oid, ours.oid, theirs.oid])) texts.push(blob.toString("latin1"));
+  // A file that both sides added is merged from an empty one.
+  const texts = base ? [] : [""];
+  const oids = [base, ours, theirs].flatMap((entry) => entry?.oid ?? []);
+  for await (const blob of readBlobs(store, oids)) texts.push(blob.toString("latin1"));
   if (texts.some((text) => text.includes("\0"))) return "is a binary file that both sides changed";
-  const oid = await mergeText(store, alignLineEndings(texts));
-  return oid ? { mode, oid } : "has lines that both sides changed";
+  return { mode, ...(await mergeText(store, alignLineEndings(texts))) };
 }
 
 /** Where one side converted the whole file, the others are converted too, or every line would conflict. */
@@ -124,12 +131,19 @@ function alignLineEndings([base = "", ours = "", theirs = ""]: string[]): Versio
   return { base: convert(base), ours: convert(ours), theirs: convert(theirs) };
 }
 
-/** The id of the merged content, or undefined on a conflict. */
-function mergeText(store: ObjectStore, versions: Versions<string>): Promise<string | undefined> {
+function mergeText(store: ObjectStore, versions: Versions<string>): Promise<{ oid: string; hasMarkers: boolean }> {
   return store.withScratch(async (dir) => {
     for (const [name, text] of Object.entries(versions)) await writeFile(join(dir, name), text, "latin1");
-    const files = ["ours", "base", "theirs"].map((name) => join(dir, name));
-    if (!(await store.git(["merge-file", "--quiet", ...files]).catch(unlessGitFails))) return undefined;
-    return (await store.git(["hash-object", "-w", "--no-filters", join(dir, "ours")])).toString().trim();
+    const merged = join(dir, "ours");
+    const labels = ["-L", "yours", "-L", "base", "-L", "agent"];
+    const hasMarkers = await store.git(["merge-file", ...labels, merged, join(dir, "base"), join(dir, "theirs")]).then(
+      () => false,
+      async (error: unknown) => {
+        // Git fails on a conflict too, but has then written the file.
+        if (error instanceof GitError && (await readFile(merged, "latin1")) !== versions.ours) return true;
+        throw error;
+      },
+    );
+    return { oid: (await store.git(["hash-object", "-w", "--no-filters", merged])).toString().trim(), hasMarkers };
   });
 }

@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { type Command, Option } from "commander";
-import type { FileDiff } from "../../api/review.js";
+import type { ApplyRequest, FileDiff } from "../../api/review.js";
 import { formatChangeProgress, type OnChangeProgress } from "../../client/change-progress.js";
 import { type Client, everyItem, type PageQuery } from "../../client/index.js";
 import { HoldfastError, toFailure } from "../../domain/errors.js";
@@ -47,7 +47,8 @@ export function addReviewCommands(program: Command): void {
     .addOption(new Option("--undo", "take back the latest discard").conflicts(["includeUnattributed", "stepBack"]))
     .action((words, options) => decideChanges(options.undo ? "undo" : "discard", words, options));
   addCommand(program, "apply <execution>", "merge a worktree's changes into your checkout; this can be undone")
-    .option("--undo", "take back the latest apply of the execution's session")
+    .option("--markers", "where both sides changed the same lines, write conflict markers instead of refusing")
+    .addOption(new Option("--undo", "take back the latest apply of the execution's session").conflicts("markers"))
     .addOption(jsonOption("the outcome"))
     .action(apply);
   addCommand(program, "fork <execution>", "start a new session from the end of an execution")
@@ -150,20 +151,20 @@ function showProgress() {
   return { onProgress, clear: () => redraws && shown !== undefined && process.stderr.write("\r\x1b[K") };
 }
 
-async function apply(id: string, options: JsonOptions & { undo?: boolean }): Promise<void> {
+async function apply(id: string, { json, ...request }: JsonOptions & ApplyRequest): Promise<void> {
   const client = await openClient();
   const executionId = await resolveExecutionId(client, id);
-  const outcome = await client.executions.apply(executionId, { undo: options.undo }).catch((error: unknown) => {
+  const outcome = await client.executions.apply(executionId, request).catch((error: unknown) => {
     if (toFailure(error).code === "unreachable") note(INTERRUPTED);
     throw error;
   });
-  if (options.json) return printJson(outcome);
+  if (json) return printJson(outcome);
   const { files, directory, notices } = outcome;
   for (const { kind, path } of files) print(`${kind.padEnd("modified".length)} ${visibleLine(path)}`);
   for (const notice of notices) print(visibleLine(notice));
   if (files.length === 0) return;
   const changed = `${formatCount(files.length, "file")} in ${visibleLine(directory)}`;
-  if (options.undo) return print(`Took the changes out of ${changed}.`);
+  if (request.undo) return print(`Took the changes out of ${changed}.`);
   print(`Changed ${changed}. Nothing was staged or committed.`);
   print(formatHint("To undo this", `holdfast apply ${shortId(executionId)} --undo`));
 }

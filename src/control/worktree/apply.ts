@@ -4,12 +4,13 @@ import type { ApplyOutcome, ApplyRequest } from "../../api/review.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
 import { type ApplyRecord, findWorktree } from "../../domain/records.js";
-import { formatList, shortId } from "../../domain/text.js";
+import { formatList } from "../../domain/text.js";
 import { insertApply, listApplies, removeApply, setApplyState } from "../../store/applies.js";
+import { recordAudit } from "../../store/audit.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Transaction } from "../../store/store.js";
 import { type Change, listChanges, toChange } from "../../workspace/diff.js";
-import { type Merge, planMerge } from "../../workspace/merge.js";
+import { type Merge, planMerge, SAME_LINES } from "../../workspace/merge.js";
 import { TouchedFilesError } from "../../workspace/reversible-files.js";
 import { fetchSnapshots, keepTree } from "../../workspace/sharing.js";
 import { applyUndo } from "../../workspace/staged-undo.js";
@@ -24,7 +25,7 @@ import { mergeResult, type WorktreeContext } from "./result.js";
 
 const MAX_NAMED_FILES = 50;
 
-type ApplyContext = WorktreeContext & HeldWorkspace & { action: ApplyOutcome["action"] };
+type ApplyContext = WorktreeContext & HeldWorkspace & { action: ApplyOutcome["action"]; actorName: string };
 
 interface Done {
   changes?: Change[];
@@ -49,7 +50,14 @@ export const applyWorktree = operation(
     const action = request.undo ? "undo" : "apply";
     const checkout = { ...review, workspaceDir: worktree.top, session: { ...session, workspaceDir: worktree.top } };
     const { changes = [], notices } = await holdWorkspace(checkout, (held) =>
-      (request.undo ? undo : apply)({ ...review, ...held, worktree, action }),
+      (request.undo ? undo : apply)({
+        ...review,
+        ...held,
+        worktree,
+        action,
+        actorName: caller.name,
+        markers: request.markers,
+      }),
     ).catch((error: unknown) => explainRefusal(error, worktree.top));
     return { action, directory: worktree.top, files: changes.map(({ path, kind }) => ({ path, kind })), notices };
   },
@@ -65,7 +73,7 @@ async function apply(context: ApplyContext): Promise<Done> {
   const result = isSuperseded ? undefined : await mergeResult(context, last);
   if (!result) return { notices: [last ? "This has been applied already." : "The task changed no file."] };
 
-  const { changes, snapshot, leftOut } = result;
+  const { changes, snapshot, leftOut, marked } = result;
   const plan = await planWrites(context, result);
   const record: ApplyRecord = {
     sessionId,
@@ -80,11 +88,13 @@ async function apply(context: ApplyContext): Promise<Done> {
   await keepTree(context, snapshot, store);
   await write(context, (tx) => insertApply(tx, record));
   await changeFiles(context, plan, (tx) => setApplyState(tx, record, "applied"));
-  if (leftOut.length > 0) {
-    const names = formatList(leftOut.map(quote), MAX_NAMED_FILES);
-    return { changes, notices: [`Left out, because git does not track them: ${names}.`] };
-  }
-  return { changes, notices: changes.length > 0 ? [] : ["The checkout has these changes already."] };
+  const list = (paths: string[]): string => formatList(paths.map(quote), MAX_NAMED_FILES);
+  const notices = [
+    marked.length > 0 && `Resolve the conflict markers in ${list(marked)}.`,
+    leftOut.length > 0 && `Left out, because git does not track them: ${list(leftOut)}.`,
+    changes.length + leftOut.length === 0 && "The checkout has these changes already.",
+  ];
+  return { changes, notices: notices.filter((notice) => notice !== false) };
 }
 
 async function undo(context: ApplyContext): Promise<Done> {
@@ -105,7 +115,7 @@ async function takeBack(context: ApplyContext, record: ApplyRecord): Promise<Don
 }
 
 /** Writing a merge is undoing the change from the merged files to those on disk. */
-async function planWrites(context: ApplyContext, { changes, conflicts }: Merge): Promise<UndoPlan> {
+async function planWrites(context: ApplyContext, { changes, conflicts }: Omit<Merge, "marked">): Promise<UndoPlan> {
   const reversed = changes.map((it) => toChange(it.rawPath, { before: it.after, after: it.before, ignored: false }));
   const plan = await planUndo(context.root, reversed, context.onProgress);
   if (conflicts.length + plan.obstacles.length > 0) throw refuse(context, [...conflicts, ...plan.obstacles]);
@@ -113,14 +123,19 @@ async function planWrites(context: ApplyContext, { changes, conflicts }: Merge):
 }
 
 async function changeFiles(context: ApplyContext, plan: UndoPlan, record: (tx: Transaction) => Promise<unknown>) {
-  const { objects: store, root, sessionId: name, onProgress } = context;
-  await applyUndo({ store, root, name, plan, onProgress, commit: () => write(context, record) }).catch(
-    (error: unknown) => {
-      if (!(error instanceof TouchedFilesError)) throw error;
-      const touched = error.paths.map((path) => ({ path, reason: "was saved just now" }));
-      throw refuse(context, touched);
-    },
-  );
+  const { objects: store, root, sessionId: name, onProgress, execution, actorName } = context;
+  const commit = () =>
+    write(context, async (tx) => {
+      await record(tx);
+      const action = context.action === "undo" ? "undo_apply" : "apply";
+      const detail = { directory: root, files: plan.steps.length };
+      await recordAudit(tx, { orgId: execution.orgId, executionId: execution.id, actorName, action, detail });
+    });
+  await applyUndo({ store, root, name, plan, onProgress, commit }).catch((error: unknown) => {
+    if (!(error instanceof TouchedFilesError)) throw error;
+    const touched = error.paths.map((path) => ({ path, reason: "was saved just now" }));
+    throw refuse(context, touched);
+  });
 }
 
 const write = ({ store, confirm }: ApplyContext, record: (tx: Transaction) => Promise<unknown>): Promise<void> =>
@@ -136,15 +151,18 @@ async function saveSide(context: ApplyContext, changes: Change[], side: "before"
   return tree;
 }
 
-function refuse({ action, sessionId }: ApplyContext, conflicts: Obstacle[]): HoldfastError {
+function refuse({ action }: ApplyContext, conflicts: Obstacle[]): HoldfastError {
   const causes = formatList(
     conflicts.map(({ path, reason }) => `${quote(path)} ${reason}`),
     MAX_NAMED_FILES,
   );
+  const advice = conflicts.every(({ reason }) => reason === SAME_LINES)
+    ? "To get both versions and resolve them yourself, apply with --markers."
+    : "Set your version aside, or discard the agent's with `holdfast discard`, and apply again.";
   const message =
     action === "undo"
       ? `Nothing was undone, because ${causes}. Take your later edits out of these files, and try again.`
-      : `Nothing was applied, because ${causes}. Set your version aside, or have the agent adapt its own (holdfast run --session ${shortId(sessionId)}), and apply again.`;
+      : `Nothing was applied, because ${causes}. ${advice}`;
   return new HoldfastError("apply_conflict", message);
 }
 

@@ -20,6 +20,7 @@ import { latestSnapshot, openReview, type ReviewContext } from "../review/contex
 
 export interface WorktreeContext extends ReviewContext {
   worktree: Worktree;
+  markers?: boolean;
 }
 
 export interface PendingResult extends Merge {
@@ -43,6 +44,7 @@ export async function mergeResult(context: WorktreeContext, applied?: ApplyRecor
     ignored || (after ? isRefusedByGit(rawPath, after) : live?.read(rawPath) !== undefined);
   const merge = await planMerge(objects, {
     root: worktree.top,
+    markers: context.markers,
     changes: all.filter((change) => !isLeftOut(change)),
     listNewFiles: () => listNewFiles(context, base),
   });
