@@ -1,8 +1,6 @@
 // Hooks that call the API.
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
-import type { Execution, ExecutionRequest } from "../client/index.js";
 import { ERROR_STATUS, type Failure, toFailure } from "../domain/errors.js";
-import { useAccount } from "./account.js";
 
 const RETRY_MS = 2000;
 
@@ -13,11 +11,18 @@ export interface QueryResult<Value> {
   reload(): void;
 }
 
+interface QueryOptions<Value> {
+  everyMs?: number;
+  whileHidden?: boolean;
+  /** Ends the polling, at a value that can no longer change. */
+  until?(value: Value): boolean;
+}
+
 /** Reads now, when `inputs` change, when the tab comes back, and every `everyMs`. An older read never wins. */
 export function useQuery<Value>(
   read: () => Promise<Value>,
   inputs: unknown[],
-  { everyMs, whileHidden = false }: { everyMs?: number; whileHidden?: boolean } = {},
+  { everyMs, whileHidden = false, until }: QueryOptions<Value> = {},
 ): QueryResult<Value> {
   const [state, setState] = useState<{ value?: Value; error?: Failure }>({});
   const again = useRef(() => {});
@@ -38,6 +43,7 @@ export function useQuery<Value>(
       if (isStopped) return;
       setState(({ value }) => ({ value, ...result }));
       if (isStale) return run();
+      if (!result.error && until?.(result.value as Value)) return;
       const waitMs = result.error && ERROR_STATUS[result.error.code] === 503 ? (everyMs ?? RETRY_MS) : everyMs;
       if (waitMs !== undefined) timer = setTimeout(runIfVisible, waitMs);
     }
@@ -69,19 +75,4 @@ export function useMutation() {
     setState({ isBusy: false, error });
   }
   return { ...state, mutate };
-}
-
-/** Sending the same request again, after an answer that never came, starts no second execution. */
-export function useSubmit(): (request: ExecutionRequest) => Promise<Execution> {
-  const { client } = useAccount();
-  const unanswered = useRef<{ body: string; idempotencyKey: string } | undefined>(undefined);
-  return async (request) => {
-    const body = JSON.stringify(request);
-    // `randomUUID` is missing on pages that are served over plain HTTP.
-    if (unanswered.current?.body !== body)
-      unanswered.current = { body, idempotencyKey: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-    const execution = await client.executions.create(request, { idempotencyKey: unanswered.current.idempotencyKey });
-    unanswered.current = undefined;
-    return execution;
-  };
 }

@@ -37,8 +37,8 @@ export function App() {
     <>
       <NavBar page={route.page} count={count} isOffline={waiting.error !== undefined} notifications={notifications} />
       <HealthBanner />
-      {route.page === "inbox" && <InboxPage waiting={waiting} wantedId={route.id} notifications={notifications} />}
-      {route.page === "runs" && <RunsPage />}
+      {route.page === "inbox" && <InboxPage waiting={waiting} route={route} notifications={notifications} />}
+      {route.page === "runs" && <RunsPage query={route.query} />}
       {route.page === "extensions" && <ExtensionsPage />}
       {route.page === "new" && <NewTaskPage />}
       {route.page === "sessions" && <SessionPage key={route.id} sessionId={route.id} />}

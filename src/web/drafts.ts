@@ -16,8 +16,8 @@ export function useDraft(name: string, initial = ""): [text: string, setText: (t
   return [draft.text ?? initial, setText];
 }
 
-/** Forgets this tab's drafts, so that the next person to sign in finds none. */
-export function clearDrafts(): void {
+/** Forgets this tab's drafts, or those whose names start with `prefix`. */
+export function clearDrafts(prefix = ""): void {
   for (const name of listStorage("sessionStorage"))
-    if (name.startsWith(PREFIX)) writeStorage("sessionStorage", name, undefined);
+    if (name.startsWith(PREFIX + prefix)) writeStorage("sessionStorage", name, undefined);
 }

@@ -1,68 +1,90 @@
-import { useState } from "preact/hooks";
-import { formatAge, formatCost, formatWorkspace } from "../client/format.js";
-import type { Phase } from "../client/index.js";
+import { hasFilters, toExecutionFilter } from "../client/filters.js";
+import { formatAge, formatCost } from "../client/format.js";
+import type { ExecutionSummary } from "../client/index.js";
 import { visibleLine } from "../domain/visible.js";
 import { useAccount } from "./account.js";
-import { useQuery } from "./api-hooks.js";
-import { PageButtons, Segments } from "./components/controls.js";
+import { Checkout } from "./components/checkout.js";
+import { Button, PageButtons, Segments } from "./components/controls.js";
 import { EmptyState, ErrorMessage, PhasePill } from "./components/status.js";
-import { sessionHref } from "./router.js";
+import { type RouteQuery, sessionHref } from "./router.js";
+import { SearchForm } from "./search/search-form.js";
+import { readListAddress, useList } from "./search/use-list.js";
 
-const FILTERS: Record<string, Phase | undefined> = {
+const POLL_MS = 2000;
+
+const STATES = {
   All: undefined,
-  Running: "IN_PROGRESS",
-  Waiting: "WAITING_FOR_APPROVAL",
-  Paused: "PAUSED",
-  Failed: "FAILED",
+  Running: "running",
+  Waiting: "waiting",
+  Paused: "paused",
+  Done: "completed",
+  Failed: "failed",
 };
 
-export function RunsPage() {
+export function RunsPage({ query }: { query?: RouteQuery }) {
   const { client } = useAccount();
-  const [phase, setPhase] = useState<Phase>();
-  const [cursors, setCursors] = useState<string[]>([]);
-  const runs = useQuery(() => client.executions.list({ phase, cursor: cursors.at(-1) }), [phase, cursors], {
-    everyMs: 2000,
-  });
-  const { items, next_cursor: older } = runs.value ?? {};
-  function filter(chosen: Phase | undefined): void {
-    setPhase(chosen);
-    setCursors([]);
-  }
+  const address = readListAddress("runs", query);
+  const { filters, cursors } = address;
+  const runs = useList(address, (page) => client.executions.list({ ...page, ...toExecutionFilter(filters) }), POLL_MS);
+  const { items = [], next_cursor: older } = runs.value ?? {};
+  const suggestions = {
+    repository: items.map(({ repository }) => repository),
+    branch: items.map(({ branch }) => branch),
+    person: items.map(({ submitted_by }) => submitted_by),
+  };
+  const isNarrowed = hasFilters(filters) || cursors.length > 0;
 
   return (
     <main class="page">
       <div class="page-head">
         <h1>Runs</h1>
-        <Segments options={FILTERS} value={phase} onChange={filter} />
+        <Segments
+          options={STATES}
+          value={filters.state}
+          look="states"
+          onChange={(state) => address.setFilters({ ...filters, state })}
+        />
       </div>
-      {!items && <ErrorMessage error={runs.error} />}
-      {items?.length === 0 && (
-        <EmptyState icon="terminal" title={phase ? "No run is in this state" : "No runs yet"}>
+      <SearchForm label="Search runs" {...{ address, suggestions }} />
+      <ErrorMessage error={runs.error} />
+      {runs.value && items.length === 0 && isNarrowed && (
+        <EmptyState icon="terminal" title="No run matches">
+          <Button label="Show all runs" onClick={() => address.setFilters({})} />
+        </EmptyState>
+      )}
+      {runs.value && items.length === 0 && !isNarrowed && (
+        <EmptyState icon="terminal" title="No runs yet">
           <p class="muted">
             Start one with <code>holdfast run "your task"</code>.
           </p>
         </EmptyState>
       )}
-      {items && items.length > 0 && (
+      {items.length > 0 && (
         <ul class="panel runs">
           {items.map((run) => (
-            <li key={run.id}>
-              <a href={sessionHref(run.session_id)}>
-                <strong class="clip">{visibleLine(run.title)}</strong>
-                <span class="where muted clip">
-                  {formatWorkspace(run)} · {visibleLine(run.submitted_by)}
-                </span>
-                <PhasePill execution={run} />
-                <span class="cost muted">{formatCost(run.usage)}</span>
-                <time class="muted" dateTime={run.created_at}>
-                  {formatAge(run.created_at)}
-                </time>
-              </a>
-            </li>
+            <RunRow key={run.id} run={run} />
           ))}
         </ul>
       )}
-      <PageButtons labels={["Newer", "Older"]} cursors={cursors} next={older} onChange={setCursors} />
+      <PageButtons labels={["Newer", "Older"]} cursors={cursors} next={older} onChange={address.setCursors} />
     </main>
+  );
+}
+
+function RunRow({ run }: { run: ExecutionSummary }) {
+  return (
+    <li>
+      <a href={sessionHref(run.session_id)}>
+        <strong class="clip">{visibleLine(run.title)}</strong>
+        <span class="where muted">
+          <Checkout {...run} /> · {visibleLine(run.submitted_by)}
+        </span>
+        <PhasePill execution={run} />
+        <span class="cost muted">{formatCost(run.usage)}</span>
+        <time class="muted" dateTime={run.created_at}>
+          {formatAge(run.created_at)}
+        </time>
+      </a>
+    </li>
   );
 }

@@ -6,14 +6,15 @@ import { hasRole, useAccount } from "../account.js";
 import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { DecisionLine, ErrorMessage } from "../components/status.js";
-import { type Choice, ConfirmStep, listChoices } from "./choices.js";
-import { ApprovalDetails, CallArguments, Exhibits, formatApprovalTitle, REASONS } from "./details.js";
-import { useDecision } from "./use-decision.js";
+import { clearDrafts, useDraft } from "../drafts.js";
+import { toHref } from "../router.js";
+import { type Choice, ConfirmStep, listChoices, takesWords } from "./choices.js";
+import { ApprovalDetails, CallArguments, EditedCall, Exhibits, formatApprovalTitle, REASONS } from "./details.js";
+import { draftPrefix, useDecision } from "./use-decision.js";
 import { useInputGuard } from "./use-input-guard.js";
 import { type ApprovalQueue, isPlainKey } from "./use-queue.js";
 
 const CLOSED_CARD_STAYS_MS = 6000;
-const CLOSED = { words: "No longer waiting", tone: "plain" } as const;
 
 interface Props {
   approval: Approval;
@@ -24,17 +25,19 @@ interface Props {
 }
 
 /** One approval. It must be keyed by the approval's id, so that nothing of one card carries over to the next. */
-export function ApprovalCard({ approval, queue, context, onSent }: Props) {
+export function ApprovalCard({ approval: listed, queue, context, onSent }: Props) {
   const { me } = useAccount();
   const [card, controls] = [useRef<HTMLElement>(null), useRef<HTMLDivElement>(null)];
   const titleId = useId();
-  const [stepKey, setStepKey] = useState<string>();
-  const { decide, isBusy, isClosed, hasLost, outcome, error } = useDecision(approval, queue, onSent);
+  const { approval, report, outcome, decide, isBusy, isClosed, hasLost, error } = useDecision(listed, queue, onSent);
+  const [wasOpen] = useState(listed.state === "open");
+  const [chosenKey, setChosenKey] = useState<string>();
+  const [keptKey, setKeptKey] = useDraft(`${draftPrefix(listed)}step`);
   const choices = hasRole(me, "approver") ? listChoices(approval, me) : [];
-  const step = choices.find(({ key }) => key === stepKey);
+  const step = choices.find(({ key }) => key === (chosenKey ?? keptKey));
   const guard = useInputGuard(controls, step?.key ?? choices.map(({ key }) => key).join());
   const isReady = guard.isArmed && !isBusy;
-  const dismiss = (): void => queue.dismiss({ ...(outcome ?? CLOSED), approval: { ...approval, state: "replaced" } });
+  const dismiss = (): void => queue.dismiss({ approval: report ?? approval });
 
   useLayoutEffect(() => {
     if (queue.focusRequest === 0) return;
@@ -44,17 +47,17 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
   }, [queue.focusRequest]);
 
   // A closed card is dismissed by a timer only if no card that takes input would replace it.
-  const autoDismisses = outcome && !hasLost && !step && (queue.pending.length === 0 || choices.length === 0);
+  const autoDismisses = wasOpen && report && !hasLost && !step && (queue.pending.length === 0 || choices.length === 0);
   useEffect(() => {
     const timer = autoDismisses ? setTimeout(dismiss, CLOSED_CARD_STAYS_MS) : undefined;
     return () => clearTimeout(timer);
-  }, [autoDismisses]);
+  }, [Boolean(autoDismisses)]);
 
   function choose(input: KeyboardEvent | MouseEvent, choice: Choice): void {
     input.preventDefault();
     if (isBusy || !guard.accepts(input)) return;
     if (input instanceof KeyboardEvent && wasBelowTheFold(controls.current)) guard.reset();
-    else if (choice.step) setStepKey(choice.key);
+    else if (choice.step) openStep(choice);
     else void decide(choice.decision);
   }
   function onKeyDown(event: KeyboardEvent): void {
@@ -71,8 +74,14 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
     if (step) event.preventDefault();
     if (step?.step?.warning) goBack();
   }
+  function openStep(choice: Choice): void {
+    setChosenKey(choice.key);
+    if (takesWords(choice)) setKeptKey(choice.key);
+  }
   function goBack(): void {
-    setStepKey(undefined);
+    setChosenKey(undefined);
+    setKeptKey(undefined);
+    clearDrafts(draftPrefix(approval));
     card.current?.focus({ preventScroll: true });
   }
 
@@ -116,15 +125,23 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
             before you answer.
           </p>
         )}
-        {call}
+        {report?.edited_args ? (
+          <EditedCall tool={approval.tool} args={report.edited_args} original={approval.args} />
+        ) : (
+          call
+        )}
         {exhibits}
         <ApprovalDetails approval={approval} withRationale={context !== undefined} />
+        {context === undefined && approval.reason === "workspace_changed" && (
+          <a href={toHref({ page: "inbox", id: approval.id })}>See the files that this approval is for</a>
+        )}
       </div>
       <div class="card-foot" ref={controls}>
         {step && (
           <ConfirmStep
             {...{ approval, isReady, isClosed }}
             choice={step}
+            takesFocus={chosenKey !== undefined}
             onConfirm={(input, decision) => guard.accepts(input) && decide(decision)}
             onBack={goBack}
           />
@@ -143,6 +160,9 @@ export function ApprovalCard({ approval, queue, context, onSent }: Props) {
             <div role="alert">
               {outcome && <DecisionLine decision={outcome} />}
               {outcome && hasLost && <p class="muted">That came first, so your decision did not count.</p>}
+              {report?.next_approval_id && (
+                <a href={toHref({ page: "inbox", id: report.next_approval_id })}>Open the newer approval</a>
+              )}
             </div>
             <Button label={queue.pending.some(({ id }) => id !== approval.id) ? "Next" : "Dismiss"} onClick={dismiss} />
           </div>

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Identity } from "../../api/access.js";
 import type { Approval, Decision } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
@@ -9,6 +9,8 @@ import { isMe } from "../account.js";
 import { Button, TextField } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { ExactText, Prose } from "../components/text.js";
+import { useDraft } from "../drafts.js";
+import { draftPrefix } from "./use-decision.js";
 
 export interface Choice {
   label: string;
@@ -31,12 +33,16 @@ const REJECT: Choice = {
   step: { confirm: "Reject" },
 };
 
+export const takesWords = (choice: Choice): boolean => choice === EDIT || choice === REJECT;
+
 interface ConfirmStepProps {
   approval: Approval;
   choice: Choice;
   isReady: boolean;
   /** The fields stay when the approval closes, so that what is still being typed goes nowhere else. */
   isClosed: boolean;
+  /** False for a step that comes back with its draft, since the person may be typing elsewhere. */
+  takesFocus: boolean;
   onConfirm(input: KeyboardEvent | MouseEvent, decision: Omit<Decision, "binding">): void;
   onBack(): void;
 }
@@ -95,12 +101,13 @@ function listLastingChoices({ reason, tool, can_approve_all, suggested_rules }: 
 }
 
 /** The second step of a choice: the edit, the reason, or what a lasting choice will allow. */
-export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, onBack }: ConfirmStepProps) {
+export function ConfirmStep({ approval, choice, isReady, isClosed, takesFocus, onConfirm, onBack }: ConfirmStepProps) {
   const command = findShellCommand(approval);
-  const [draft, setDraft] = useState(() => command ?? JSON.stringify(approval.args, null, 2));
-  const [comment, setComment] = useState("");
+  const [draft, setDraft] = useDraft(`${draftPrefix(approval)}edit`, command ?? JSON.stringify(approval.args, null, 2));
+  const [comment, setComment] = useDraft(`${draftPrefix(approval)}comment.${choice.key}`);
   const step = useRef<HTMLFieldSetElement>(null);
   useLayoutEffect(() => {
+    if (!takesFocus) return;
     step.current?.scrollIntoView({ block: "nearest" });
     (step.current?.querySelector<HTMLElement>("textarea, input") ?? step.current)?.focus();
   }, []);
@@ -160,7 +167,7 @@ export function ConfirmStep({ approval, choice, isReady, isClosed, onConfirm, on
       {isInvalid && (
         <ErrorMessage error={{ message: command === undefined ? "Write a JSON object." : "Write a command." }} />
       )}
-      {(isEdit || choice === REJECT) && (
+      {takesWords(choice) && (
         <TextField
           label={isEdit ? "Note for the agent (optional)" : "Reason, which the agent reads (optional)"}
           value={comment}

@@ -1,11 +1,12 @@
 // What an approval card says: its title, the call, and the facts around it.
 import type { ComponentChildren } from "preact";
 import type { Approval } from "../../client/index.js";
-import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
+import { describeCall, formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount, formatDuration, shorten } from "../../domain/text.js";
+import { firstChars, formatCount, formatDuration, shorten } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
+import { Checkout } from "../components/checkout.js";
 import type { IconName } from "../components/icon.js";
 import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";
 
@@ -15,6 +16,11 @@ export const REASONS: Record<Approval["reason"], { label: string; icon: IconName
   outcome_unknown: { label: "Outcome unknown", icon: "warning", explanationLabel: "What is known" },
   question: { label: "Question", icon: "bell", explanationLabel: "Why it waits" },
 };
+
+const MAX_PREVIEW_CHARS = 160;
+
+export const formatPreview = (approval: Approval): string =>
+  visibleLine(firstChars(describeCall(approval), MAX_PREVIEW_CHARS));
 
 export function formatApprovalTitle(approval: Approval): string {
   const what = referToCall(approval);
@@ -53,6 +59,20 @@ export function CallArguments({ tool, args }: { tool: string; args: JsonObject }
   );
 }
 
+/** An edited call beside the one that the model made. */
+export function EditedCall({ tool, args, original }: { tool: string; args: JsonObject; original: JsonObject }) {
+  return (
+    <dl class="arguments">
+      <Detail name="Approved as edited">
+        <CallArguments tool={tool} args={args} />
+      </Detail>
+      <Detail name="The agent asked for">
+        <CallArguments tool={tool} args={original} />
+      </Detail>
+    </dl>
+  );
+}
+
 /** What is approved along with a call, such as an extension's rights and source: whole, like the call. */
 export function Exhibits({ exhibits = [] }: Pick<Approval, "exhibits">) {
   if (exhibits.length === 0) return null;
@@ -72,6 +92,11 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
   const unlisted = paths.length - LIMITS.inbox.changedPaths;
   return (
     <dl class="facts">
+      {approval.repository !== null && (
+        <Detail name="Repository">
+          <Checkout {...approval} />
+        </Detail>
+      )}
       <Detail name="Directory">
         <InlineName text={approval.cwd} />
       </Detail>
@@ -101,7 +126,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
           {voters.length > 0 && `: ${voters.map(visibleLine).join(", ")}`}
         </Detail>
       )}
-      {expiry && (
+      {expiry && approval.state === "open" && (
         <Detail name="Expires">
           <time dateTime={expiry} title={new Date(expiry).toLocaleString()}>
             in {formatDuration(Date.parse(expiry) - Date.now())}

@@ -1,12 +1,17 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import { PHASE_LABELS } from "../../client/format.js";
 import type { Approval } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
 import { firstChars } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { navigate } from "../router.js";
+import { useAccount } from "../account.js";
+import { useQuery } from "../api-hooks.js";
+import { navigate, type Route } from "../router.js";
 import { readStorage, writeStorage } from "../storage.js";
 import { formatApprovalTitle } from "./details.js";
+
+const ENDINGS_POLL_MS = 2000;
 
 export type Notifications = ReturnType<typeof useNotifications>;
 
@@ -27,11 +32,13 @@ export function useNotifications(waiting: Approval[] | undefined) {
     const now = new Map<string, Notification | undefined>();
     for (const approval of waiting) {
       const shouldNotify = !before?.has(approval.id) && room-- > 0;
-      now.set(approval.id, shouldNotify ? notify(approval) : before?.get(approval.id));
+      now.set(approval.id, shouldNotify ? notifyOfApproval(approval) : before?.get(approval.id));
     }
     for (const [id, notification] of before ?? []) if (!now.has(id)) notification?.close();
     known.current = now;
   }, [waiting]);
+
+  useEndingNotifications(state === "on");
 
   async function toggle(): Promise<void> {
     writeStorage("localStorage", "notify", state === "on" ? "off" : undefined);
@@ -41,16 +48,43 @@ export function useNotifications(waiting: Approval[] | undefined) {
   return { state, toggle };
 }
 
-function notify(approval: Approval): Notification | undefined {
-  const subject = describeCall(approval);
-  const start = firstChars(subject, LIMITS.inbox.notificationChars);
-  const body = visibleLine(start === subject ? subject : `${start}…`);
+/** Tells the desktop how each of the person's own runs ended, with its result or its error. */
+function useEndingNotifications(isOn: boolean): void {
+  const { client, me } = useAccount();
+  const ended = useRef<Set<string> | undefined>(undefined);
+  async function check(): Promise<void> {
+    const before = ended.current;
+    const runs = isOn ? (await client.executions.list({ person: me.name })).items : undefined;
+    const ids = runs?.filter(({ ended_at }) => ended_at !== null).map(({ id }) => id);
+    ended.current = ids && new Set([...(before ?? []), ...ids]);
+    if (!before || !ids || document.hasFocus()) return;
+    for (const id of ids.filter((id) => !before.has(id)).slice(0, LIMITS.inbox.notifications)) {
+      const { phase, title, result, error, session_id } = await client.executions.get(id);
+      const text = (result ?? error?.message ?? "").trim().replace(/\s+/g, " ");
+      const heading = `${PHASE_LABELS[phase].replace(/^./, (it) => it.toUpperCase())}: ${visibleLine(title)}`;
+      notify({ heading, text, tag: id, opens: { page: "sessions", id: session_id } });
+    }
+  }
+  useQuery(check, [isOn], { everyMs: isOn ? ENDINGS_POLL_MS : undefined, whileHidden: true });
+}
+
+const notifyOfApproval = (approval: Approval): Notification | undefined =>
+  notify({
+    heading: formatApprovalTitle(approval),
+    text: describeCall(approval),
+    tag: approval.id,
+    opens: { page: "inbox", id: approval.id },
+  });
+
+function notify({ heading, text, tag, opens }: { heading: string; text: string; tag: string; opens: Route }) {
+  const start = firstChars(text, LIMITS.inbox.notificationChars);
+  const body = visibleLine(start === text ? text : `${start}…`);
   try {
     // The tag makes several open tabs share one notification.
-    const notification = new Notification(formatApprovalTitle(approval), { body, tag: approval.id, icon: "icon.svg" });
+    const notification = new Notification(heading, { body, tag, icon: "icon.svg" });
     notification.addEventListener("click", () => {
       window.focus();
-      navigate({ page: "inbox", id: approval.id });
+      navigate(opens);
     });
     return notification;
   } catch {

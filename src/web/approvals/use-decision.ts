@@ -1,18 +1,61 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Approval, Client, Decision } from "../../client/index.js";
-import { type DecidedEvent, type DecisionSummary, describeDecision } from "../../client/narration.js";
-import { toFailure } from "../../domain/errors.js";
+import type { Approval, ApprovalReport, DecidedApproval, Decision } from "../../client/index.js";
+import { describeOutcome, isFinal } from "../../client/outcome.js";
+import { ERROR_STATUS, type Failure, toFailure } from "../../domain/errors.js";
+import { canonicalJson } from "../../domain/json.js";
 import { useAccount } from "../account.js";
 import { useMutation, useQuery } from "../api-hooks.js";
-import type { ApprovalQueue } from "./use-queue.js";
+import { clearDrafts } from "../drafts.js";
+import type { ApprovalQueue, Attempt } from "./use-queue.js";
 
-const RECENT_EVENTS = 200;
+const POLL_MS = 1000;
 
-/** Sends this person's decision, and finds out whose counted when it was not theirs. */
-export function useDecision(approval: Approval, queue: ApprovalQueue, onSent: () => void) {
+/** The start of the name of each draft that is typed on this approval's card. */
+export const draftPrefix = ({ id }: Approval): string => `approval.${id}.`;
+
+/**
+ * Follows the server's record of an approval. After a request that failed, only a later read can tell whether the
+ * decision counted: `hasCounted` is undefined until there is one.
+ */
+export function useReport(id: string | undefined, attempt?: Attempt) {
   const { client } = useAccount();
-  const { mutate, isBusy, error } = useMutation();
-  const [hasLost, setLost] = useState(false);
+  const read = async () => (id === undefined ? undefined : { attempt, report: await client.approvals.get(id) });
+  const { value, error } = useQuery(read, [id, attempt], {
+    everyMs: POLL_MS,
+    until: (latest) => !latest || isFinal(latest.report),
+  });
+  const report = value?.report;
+  const hasCounted = attempt && report && value.attempt === attempt ? isRecorded(attempt, report) : undefined;
+  return { report, hasCounted, error };
+}
+
+function isRecorded({ decision }: Attempt, { decisions, args, edited_args }: ApprovalReport): boolean {
+  return decisions.some(
+    ({ by_you, action, comment = "", edited }) =>
+      by_you &&
+      action === decision.action &&
+      comment === (decision.comment?.trim() ?? "") &&
+      canonicalJson((edited && edited_args) || args) === canonicalJson(decision.args ?? args),
+  );
+}
+
+/** What to say of a request that failed, unless the record shows that it counted. */
+export function describeFailure({ failure }: Attempt, hasCounted: false | undefined): string {
+  if (ERROR_STATUS[failure.code] < 500) return failure.message;
+  if (hasCounted === undefined) return "No reply came, so it is not known yet whether your decision counted.";
+  return `The server has no record of your decision; send it again. ${failure.message}`;
+}
+
+/** An approval only ever gains votes and then closes, so this orders its versions. */
+const measureProgress = ({ state, approved_by }: Approval): number =>
+  state === "open" ? approved_by.length : Number.MAX_SAFE_INTEGER;
+
+/** Sends this person's decision, and gives the approval as the server last described it. */
+export function useDecision(listed: Approval, queue: ApprovalQueue, onSent: () => void) {
+  const { client } = useAccount();
+  const { mutate, isBusy } = useMutation();
+  const [reply, setReply] = useState<DecidedApproval>();
+  const [attempt, setAttempt] = useState<Attempt>();
   const isMounted = useRef(true);
   useEffect(
     () => () => {
@@ -21,45 +64,53 @@ export function useDecision(approval: Approval, queue: ApprovalQueue, onSent: ()
     [],
   );
 
-  const isClosed = hasLost || (!isBusy && !queue.pending.some(({ id }) => id === approval.id));
-  const outcome = useQuery(async () => (isClosed ? fetchOutcome(client, approval) : undefined), [isClosed]);
+  // A list may lack an approval that is still open: it is filtered, and it has pages.
+  const isListed = queue.pending.some(({ id }) => id === listed.id);
+  const { report, hasCounted, error: readError } = useReport(isListed && !attempt ? undefined : listed.id, attempt);
+  const approval = [reply, report].reduce<Approval>(
+    (latest, other) => (other && measureProgress(other) > measureProgress(latest) ? other : latest),
+    listed,
+  );
+  const isGone = readError?.code === "not_found";
+  const isClosed = !isBusy && (approval.state !== "open" || isGone);
 
-  const decide = (decision: Omit<Decision, "binding">): Promise<void> =>
+  function finish(decided: DecidedApproval): void {
+    clearDrafts(draftPrefix(decided));
+    setReply(decided);
+    setAttempt(undefined);
+    queue.dismiss({ approval: decided });
+  }
+  useEffect(() => {
+    if (hasCounted && report) finish(report);
+  }, [hasCounted]);
+
+  const decide = (decision: Attempt["decision"]): Promise<void> =>
     mutate(async () => {
+      setAttempt(undefined);
       try {
-        const decided = await client.approvals.decide(approval.id, { ...decision, binding: approval.binding });
-        const summary = describeDecision({ action: decision.action, state: decided.state, by: "you" });
-        queue.dismiss({ ...summary, approval: { ...decided, args: decision.args ?? decided.args } });
+        finish(await client.approvals.decide(listed.id, { ...decision, binding: listed.binding } satisfies Decision));
       } catch (cause) {
-        const { code, message } = toFailure(cause);
-        // The person has gone on to another card, and must still hear that this decision did not count.
-        if (!isMounted.current) {
-          const why = code === "offer_closed" ? (await fetchOutcome(client, approval)).words : message;
-          queue.dismiss({ words: `Your decision did not count. ${why}`, tone: "bad", approval });
-        } else if (code === "offer_closed") setLost(true);
-        else throw cause;
+        const failed = { decision, failure: toFailure(cause) };
+        // The person may have gone on to another card, and must still hear whether this decision counted.
+        if (isMounted.current) setAttempt(failed);
+        else queue.dismiss({ approval: listed, attempt: failed });
       } finally {
         onSent();
       }
     });
 
-  return { decide, isBusy, isClosed, hasLost, outcome: outcome.value, error: isClosed ? outcome.error : error };
-}
-
-/** How an approval was closed, and by whom. Only the execution's events name who skipped or rejected. */
-async function fetchOutcome(client: Client, { id, execution_id }: Approval): Promise<DecisionSummary> {
-  const { state } = await client.approvals.get(id);
-  if (state === "cancelled") return { words: "Withdrawn, because the run was cancelled or has ended", tone: "plain" };
-  const { last_event_id: lastId } = await client.executions.get(execution_id);
-
-  async function findAfter(after: number): Promise<DecidedEvent | undefined> {
-    for await (const event of client.executions.events(execution_id, { after })) {
-      if (event.type === "approval.decided" && event.approval_id === id && event.state !== "open") return event;
-      if (event.id >= lastId) break;
-    }
-    return undefined;
-  }
-  const recent = Math.max(0, lastId - RECENT_EVENTS);
-  const decided = (await findAfter(recent)) ?? (recent > 0 ? await findAfter(0) : undefined);
-  return decided ? describeDecision(decided) : { words: `No longer waiting: it was ${state}`, tone: "plain" };
+  const failure: Pick<Failure, "message"> | undefined =
+    attempt && !hasCounted && !isClosed ? { message: describeFailure(attempt, hasCounted) } : undefined;
+  const closed = isClosed && report?.state !== "open" ? report : undefined;
+  return {
+    approval,
+    /** Set once it is closed. */
+    report: closed,
+    outcome: closed && describeOutcome(closed),
+    decide,
+    isBusy,
+    isClosed,
+    hasLost: isClosed && hasCounted === false,
+    error: isGone ? readError : failure,
+  };
 }

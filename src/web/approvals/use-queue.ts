@@ -1,16 +1,29 @@
 // Which approval is shown. Only the person changes that: no arrival and no other approver replaces a card.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Approval } from "../../client/index.js";
-import type { DecisionSummary } from "../../client/narration.js";
+import type { Approval, DecidedApproval, Decision } from "../../client/index.js";
+import type { Failure } from "../../domain/errors.js";
 import { useEventListener } from "../use-event-listener.js";
 
-export interface Receipt extends DecisionSummary {
-  approval: Approval;
+/** A decision whose request failed. It may have counted all the same. */
+export interface Attempt {
+  decision: Omit<Decision, "binding">;
+  failure: Failure;
+}
+
+export interface Receipt {
+  approval: Approval & Partial<DecidedApproval>;
+  attempt?: Attempt;
+}
+
+interface QueueOptions {
+  focusFirst?: boolean;
+  /** The card to start with, which need not be waiting. */
+  first?: Approval;
 }
 
 export type ApprovalQueue = ReturnType<typeof useApprovalQueue>;
 
-export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst = false } = {}) {
+export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst = false, first }: QueueOptions = {}) {
   const [picked, setPicked] = useState<{ approval: Approval; focusRequest: number }>();
   const [receipt, setReceipt] = useState<Receipt>();
   const latest = useRef({
@@ -27,9 +40,9 @@ export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst =
   const withFocus = (approval: Approval | undefined) => approval && { approval, focusRequest: ++latest.focusRequests };
 
   useLayoutEffect(() => {
-    if (!picked && pending[0])
-      setPicked(focusFirst && latest.isFirst ? withFocus(pending[0]) : withoutFocus(pending[0]));
-    if (waiting) latest.isFirst = false;
+    const next = (latest.isFirst && first) || pending[0];
+    if (!picked && next) setPicked(focusFirst && latest.isFirst ? withFocus(next) : withoutFocus(next));
+    if (waiting || first) latest.isFirst = false;
   });
 
   const index = pending.findIndex(({ id }) => id === picked?.approval.id);
