@@ -35,9 +35,7 @@ export function BoundChanges({ approvalId }: { approvalId: string }) {
       {value?.files.length === 0 && <p class="muted">No file differs from when the run began.</p>}
       <ul class="files">
         {value?.files.map((file, index) => (
-          <FileDiffView key={file.version} file={file} startsOpen={index < FILES_OPEN_AT_FIRST}>
-            {null}
-          </FileDiffView>
+          <FileDiffView key={file.version} file={file} startsOpen={index < FILES_OPEN_AT_FIRST} />
         ))}
       </ul>
       {value?.hasMore && <Button label="Show more files" onClick={() => setPages(pages + 1)} />}
