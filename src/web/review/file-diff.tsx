@@ -32,10 +32,10 @@ export function LineCounts({ additions, deletions }: Pick<FileDiff, "additions" 
 
 interface Props {
   file: FileDiff;
-  href: string;
+  href?: string;
   startsOpen: boolean;
-  buttons: ComponentChildren;
-  outcome: ComponentChildren;
+  buttons?: ComponentChildren;
+  outcome?: ComponentChildren;
 }
 
 export function FileDiffView({ file, href, startsOpen, buttons, outcome }: Props) {
@@ -54,9 +54,11 @@ export function FileDiffView({ file, href, startsOpen, buttons, outcome }: Props
         {file.unattributed && <span class="pill">Unattributed</span>}
         {file.decision === "keep" && <span class="pill good">Kept</span>}
         {file.decision === "discard" && <span class="pill">Discarded</span>}
-        <a class="button small quiet" href={href} aria-label={`Link to ${visibleLine(file.path)}`}>
-          <Icon name="link" />
-        </a>
+        {href && (
+          <a class="button small quiet" href={href} aria-label={`Link to ${visibleLine(file.path)}`}>
+            <Icon name="link" />
+          </a>
+        )}
         {buttons}
       </div>
       {outcome}
