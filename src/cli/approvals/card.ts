@@ -1,6 +1,7 @@
 // What a person reads before deciding. Only Holdfast's own lines begin in the first column, so nothing can imitate it.
 
 import { posix } from "node:path";
+import { formatCheckout } from "../../client/format.js";
 import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
@@ -36,6 +37,7 @@ export function formatCard(
       : [...callRows(approval, columns), ...exhibitRows(approval, columns)]),
     edge("│"),
     ...proseRows(`In: ${visibleLine(approval.cwd)}`, columns),
+    ...(approval.branch ? proseRows(`Repository: ${formatCheckout(approval)}`, columns) : []),
     ...changedRows(approval, columns),
     ...listDetails(approval).flatMap((fact) => proseRows(fact, columns)),
     edge("╰", style.dim(clip(`${shortId(approval.id)} of ${shortId(approval.execution_id)}`, columns - 2))),

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import type { Approval, Execution } from "../../client/index.js";
+import { hasFilters, toApprovalFilter, WAITING_STATES } from "../../client/filters.js";
+import type { Approval, DecidedApproval, Execution } from "../../client/index.js";
 import { describeEditedCall, findShellCommand } from "../../client/narration.js";
 import { HoldfastError } from "../../domain/errors.js";
 import type { JsonObject } from "../../domain/json.js";
@@ -8,6 +9,7 @@ import { visibleLine } from "../../domain/visible.js";
 import type { Answer } from "../approvals/prompt.js";
 import { listAll, openClient, retryWhileUnavailable } from "../control-plane.js";
 import { EXIT } from "../exit.js";
+import { type FilterOptions, toFilters, withFilterOptions } from "../filter-options.js";
 import { parseCallArguments } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
 import { findApprovalToDecide } from "../resolve-id.js";
@@ -31,7 +33,10 @@ interface DecideOptions extends JsonOptions {
 
 export function addApprovalCommands(program: Command): void {
   program.commandsGroup("Decide:");
-  addCommand(program, "approvals", "show the calls and questions that wait for a person")
+  withFilterOptions(
+    addCommand(program, "approvals", "show the calls and questions that wait for a person"),
+    WAITING_STATES,
+  )
     .addOption(jsonOption("the list"))
     .action(listApprovals);
 
@@ -56,11 +61,14 @@ export function addApprovalCommands(program: Command): void {
   decision("reject", "refuse a held call, and tell the agent not to try it again");
 }
 
-async function listApprovals(options: JsonOptions): Promise<void> {
+async function listApprovals(words: string[], options: JsonOptions & FilterOptions): Promise<void> {
+  const filters = toFilters(words, options);
+  const filter = toApprovalFilter(filters);
   const client = await openClient();
-  const approvals = await listAll(client.approvals.list);
+  const approvals = await listAll((page) => client.approvals.list({ ...page, ...filter }));
   if (options.json) return printJson(approvals);
-  if (approvals.items.length === 0) return note("Nothing is waiting for approval.");
+  if (approvals.items.length === 0)
+    return note(hasFilters(filters) ? "No waiting call matches." : "Nothing is waiting for approval.");
 
   const { formatCard, formatDecisionCommands, withFullDirectory } = await import("../approvals/card.js");
   const { clip } = await import("../terminal/layout.js");
@@ -104,7 +112,9 @@ async function decide(verb: Verb, id: string | undefined, options: DecideOptions
   }
   const decision = { ...answer, binding: options.binding ?? approval.binding };
   const decided = await retryWhileUnavailable(() => client.approvals.decide(approval.id, decision));
-  printReply(options, decided, formatOutcome(decided, answer));
+  // The decision has counted, whether or not this read succeeds.
+  const report = options.json ? undefined : await client.approvals.get(decided.id).catch(() => undefined);
+  printReply(options, decided, formatOutcome(decided, report?.waiting_for));
 }
 
 function editedArguments(approval: Approval, { command, args }: DecideOptions): JsonObject | undefined {
@@ -113,12 +123,14 @@ function editedArguments(approval: Approval, { command, args }: DecideOptions): 
   throw new HoldfastError("invalid_arguments", `This is a call to ${approval.tool}, not a shell command; use --args.`);
 }
 
-function formatOutcome(approval: Approval, { args }: Answer): string {
-  const { id, tool, state, execution_id, approvals_needed, approved_by } = approval;
+function formatOutcome(approval: DecidedApproval, waitingFor: string | undefined): string {
+  const { id, tool, args, edited_args, state, execution_id, approvals_needed, approved_by } = approval;
   if (state === "open") {
     return `Your approval counts. ${shortId(id)} needs ${formatCount(approvals_needed - approved_by.length, "more approver")}.`;
   }
-  // The card above shows the call as the model made it.
-  const edit = args ? ` as edited: ${describeEditedCall({ tool, args })}\n` : ". ";
-  return `${shortId(id)} is ${state}${edit}Follow the agent: holdfast watch ${shortId(execution_id)}`;
+  const edit = edited_args
+    ? ` as edited: ${describeEditedCall({ tool, args: edited_args })}\nThe agent asked for: ${describeEditedCall({ tool, args })}\n`
+    : ". ";
+  const notYet = waitingFor ? `It has not run yet. ${visibleLine(waitingFor)}\n` : "";
+  return `${shortId(id)} is ${state}${edit}${notYet}Follow the agent: holdfast watch ${shortId(execution_id)}`;
 }

@@ -1,5 +1,6 @@
-import type { Command } from "commander";
-import { formatAge, formatCost, formatState, formatUsage, PHASE_LABELS } from "../../client/format.js";
+import { type Command, Option } from "commander";
+import { hasFilters, RUN_STATES, toExecutionFilter } from "../../client/filters.js";
+import { formatAge, formatCheckout, formatCost, formatState, formatUsage, PHASE_LABELS } from "../../client/format.js";
 import type { Client, ExecutionSummary, Phase } from "../../client/index.js";
 import { findShellCommand } from "../../client/narration.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -7,6 +8,7 @@ import { hasEnded } from "../../domain/execution.js";
 import { shortId } from "../../domain/text.js";
 import { visibleProse } from "../../domain/visible.js";
 import { noteFaults, openClient } from "../control-plane.js";
+import { type FilterOptions, toFilters, withFilterOptions } from "../filter-options.js";
 import { invalidRequest, readMessage } from "../input.js";
 import { addCommand, type JsonOptions, jsonOption, wholeNumber } from "../options.js";
 import { findExecutionToRead, findExecutionToSteer, splitOffId } from "../resolve-id.js";
@@ -23,6 +25,7 @@ import {
 
 const TO_READ = "default: the only open one, else the latest";
 const PAGE_ITEMS = 100;
+const MAX_CHECKOUT_COLUMNS = 28;
 
 const CONTROL_COMMANDS = [
   ["pause", "let the running command finish, and start nothing new"],
@@ -37,7 +40,7 @@ const CONTROL_REPLIES = {
   cancel: (id: string) => `Cancelling ${id}.`,
 };
 
-interface ListOptions extends JsonOptions {
+interface ListOptions extends JsonOptions, FilterOptions {
   session?: string;
   phase?: string;
   limit: number;
@@ -52,9 +55,9 @@ interface OutputOptions extends JsonOptions {
 
 export function addExecutionCommands(program: Command): void {
   program.commandsGroup("Look and steer:");
-  addCommand(program, "list", "list executions, newest first")
+  withFilterOptions(addCommand(program, "list", "list executions, newest first"), RUN_STATES)
     .option("-s, --session <id>", "only this session's")
-    .option("--phase <phase>", "only those in this phase, such as waiting or failed")
+    .addOption(new Option("--phase <phase>", "only those in this one phase of the API").conflicts("state"))
     .option("-n, --limit <n>", "how many", wholeNumber(1), 20)
     .option("--cursor <cursor>", "go on from the next_cursor of an earlier list")
     .addOption(jsonOption("the list"))
@@ -95,8 +98,10 @@ export function addExecutionCommands(program: Command): void {
   }
 }
 
-async function listExecutions(options: ListOptions): Promise<void> {
-  const filter = { session_id: options.session, phase: options.phase ? parsePhase(options.phase) : undefined };
+async function listExecutions(words: string[], options: ListOptions): Promise<void> {
+  const filters = toFilters(words, options);
+  const phase = options.phase && { phase: parsePhase(options.phase) };
+  const filter = { ...toExecutionFilter(filters), ...phase, session_id: options.session };
   const client = await openClient();
   const items: ExecutionSummary[] = [];
   let cursor = options.cursor ?? null;
@@ -108,15 +113,17 @@ async function listExecutions(options: ListOptions): Promise<void> {
   } while (cursor !== null && items.length < options.limit);
 
   const none =
-    filter.phase || filter.session_id
+    hasFilters(filters) || phase || filter.session_id
       ? "No execution matches."
       : 'Nothing has run yet. Start with: holdfast run "task"';
+  const { clip } = await import("../terminal/layout.js");
   await printList(options, { items, next_cursor: cursor }, none, (item) => ({
     EXECUTION: shortId(item.id),
     SESSION: shortId(item.session_id),
     STATE: formatState(item),
     STARTED: formatAge(item.created_at),
     COST: formatCost(item.usage),
+    WHERE: clip(formatCheckout(item), MAX_CHECKOUT_COLUMNS),
     TASK: item.title,
   }));
   if (cursor !== null && !options.json) note("There are more; raise --limit to see them.");
@@ -146,6 +153,7 @@ async function showStatus(id: string | undefined, options: JsonOptions): Promise
     Reason: execution.waiting_for?.message,
     Error: error && `${error.message} (${error.code})`,
     Workspace: workspace.path ?? [workspace.repo, workspace.ref].filter(Boolean).join(" at "),
+    Branch: workspace.worktree ? undefined : execution.branch,
     Worktree: workspace.worktree && `${workspace.worktree.branch}, from ${workspace.worktree.source}`,
     Started: `${formatAge(execution.created_at)}, by ${execution.submitted_by}`,
     Usage: formatUsage(execution.usage),

@@ -2,7 +2,7 @@
 
 import { formatUsage } from "../../client/format.js";
 import type { Execution, ToolCall } from "../../client/index.js";
-import { findShellCommand } from "../../client/narration.js";
+import { describeEditedCall, findShellCommand } from "../../client/narration.js";
 import type { EndedPhase } from "../../domain/execution.js";
 import { formatCount, formatDuration, shortId } from "../../domain/text.js";
 import { type CardOptions, formatCard, formatDecisionCommands, withFullDirectory } from "../approvals/card.js";
@@ -67,7 +67,7 @@ export function detachedLines({ id }: Execution): string[] {
 
 /** What `holdfast status` shows under its fields. */
 export function statusLines(execution: Execution, columns: number): string[] {
-  const rows = execution.tool_calls.map(toCallRow);
+  const rows = execution.tool_calls.flatMap(toCallRows);
   return [
     ...(rows.length > 0 ? ["", ...formatTable(["CALL", "STATUS", "WHAT"], rows, columns)] : []),
     ...pendingLines(execution, { columns, withRationale: true }),
@@ -75,11 +75,13 @@ export function statusLines(execution: Execution, columns: number): string[] {
   ];
 }
 
-function toCallRow(call: ToolCall): string[] {
+function toCallRows(call: ToolCall): string[][] {
   const state = call.background ?? call.status.toLowerCase().replace("_", " ");
   const status = call.exit_code === undefined ? state : `exit ${call.exit_code}`;
   const command = findShellCommand(call);
-  return [shortId(call.id), status, command === undefined ? call.message : `$ ${command}`];
+  const row = [shortId(call.id), status, command === undefined ? call.message : `$ ${command}`];
+  const { tool, original_args: args } = call;
+  return args ? [row, ["", "edited from", describeEditedCall({ tool, args })]] : [row];
 }
 
 function pendingLines({ pending_approvals: approvals, workspace }: Execution, options: CardOptions): string[] {

@@ -214,8 +214,10 @@ class DecisionLog {
 
   #format(event: DecidedEvent, columns: number, edit?: string): string[] {
     const original = this.#subjects.get(event.approval_id) ?? "";
-    const { tone, words } = describeDecision(event, edit !== undefined && edit !== original);
+    const isEdit = edit !== undefined && edit !== original;
+    const { tone, words } = describeDecision(event, isEdit);
     const comment = event.comment ? truncateRows(markedLines(" ", `“${event.comment}”`, columns, style.dim)) : [];
-    return [`${DECISION_MARKS[tone]} ${clip(`${words}: ${edit ?? original}`, columns - 2)}`, ...comment];
+    const asked = isEdit ? [`  ${style.dim(clip(`The agent asked for: ${original}`, columns - 2))}`] : [];
+    return [`${DECISION_MARKS[tone]} ${clip(`${words}: ${edit ?? original}`, columns - 2)}`, ...asked, ...comment];
   }
 }

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useContext, useState } from "preact/hooks";
 import type { ToolCall } from "../../client/index.js";
-import { findShellCommand, isDelegation } from "../../client/narration.js";
+import { describeEditedCall, findShellCommand, isDelegation } from "../../client/narration.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation } from "../api-hooks.js";
@@ -9,7 +9,7 @@ import { CallArguments } from "../approvals/details.js";
 import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { DecisionLine, ErrorMessage, TodoList } from "../components/status.js";
-import { ExactText, Prose } from "../components/text.js";
+import { ExactText, InlineName, Prose } from "../components/text.js";
 import { CallOutput } from "./call-output.js";
 import { RightsContext } from "./rights.js";
 import type { CallEntry } from "./transcript.js";
@@ -106,12 +106,19 @@ function CallStatus({ call: { status, background, exit_code } }: { call: ToolCal
 
 function CallDecisions({ entry: { decisions, call } }: { entry: CallEntry }) {
   if (decisions.length === 0) return null;
+  // An approval is not good news while its call has yet to start.
+  const isDue = call.status === "PENDING" || call.status === "WAITING_APPROVAL";
   return (
     <div class="verdicts">
       {decisions.map((decision) => (
-        <DecisionLine decision={decision} />
+        <DecisionLine decision={isDue ? { ...decision, tone: "plain" } : decision} />
       ))}
-      {call.edited && <span class="muted">The call was edited.</span>}
+      {call.edited && !call.original_args && <span class="muted">The call was edited.</span>}
+      {call.original_args && (
+        <span class="muted prose">
+          The agent asked for <InlineName text={describeEditedCall({ tool: call.tool, args: call.original_args })} />
+        </span>
+      )}
     </div>
   );
 }

@@ -12,6 +12,7 @@ import { ErrorMessage } from "../components/status.js";
 import { Prose } from "../components/text.js";
 import { navigate } from "../router.js";
 import { CallView } from "./call-entry.js";
+import { RunFailure } from "./failure.js";
 import { RightsContext } from "./rights.js";
 import type { Entry } from "./transcript.js";
 
@@ -99,7 +100,7 @@ function EntryView({ entry }: { entry: Entry }) {
       const { phase, error, usage } = entry.ending;
       return (
         <>
-          <ErrorMessage error={phase === "CANCELLED" ? undefined : (error ?? undefined)} />
+          {error && phase !== "CANCELLED" && <RunFailure error={error} />}
           <div class="ending">
             <span class="sentence">
               {PHASE_LABELS[phase]} · {formatUsage(usage)}

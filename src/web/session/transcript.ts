@@ -74,7 +74,9 @@ export class Transcript {
     else if (event.type === "call.output")
       this.#change(event.call_id, (entry) => ({ output: entry.output + event.text }));
     else if (event.type === "approval.decided")
-      this.#change(event.call_id, (entry) => ({ decisions: [...entry.decisions, describeDecision(event)] }));
+      this.#change(event.call_id, (entry) => ({
+        decisions: [...entry.decisions, describeDecision(event, event.edited_args !== undefined)],
+      }));
     else if (event.type === "todos.updated") {
       if (event.parent_call_id) this.#change(event.parent_call_id, () => ({ todos: event.todos }));
       else this.todos = event.todos;
