@@ -6,8 +6,6 @@ import { secretVariableSchema } from "../domain/provider-definition.js";
 import { tokenRequestSchema } from "./access.js";
 import { audienceShape, receiverUrlSchema } from "./webhooks.js";
 
-export const NTFY_TOPIC = /^[\w-]{1,64}$/;
-
 const personSchema = tokenRequestSchema.shape.name;
 
 const ntfySchema = z
@@ -17,7 +15,7 @@ const ntfySchema = z
     topic_env: secretVariableSchema.optional().describe("The variable with the topic. Whoever reads it can decide."),
     topic: z
       .string()
-      .regex(NTFY_TOPIC, "Use up to 64 letters, digits, - and _")
+      .regex(/^[\w-]{1,64}$/, "Use up to 64 letters, digits, - and _")
       .optional()
       .describe("In place of `topic_env`, for a topic that only its person may read. Needs `token_env`."),
     token_env: secretVariableSchema.optional().describe("The variable with an access token that may write there."),

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { pickChatSecrets } from "../api/chat.js";
 import { commandsDirectory } from "../config/home.js";
 import { loadOperatorFile } from "../config/operator-file.js";
 import {
@@ -56,7 +57,13 @@ export async function loadSettings({ store, session, execution, environment: wor
     providers,
     environment,
     secrets,
-    masked: { ...findUrlPasswords(environment), ...providerSecrets(providers, modelConfig), ...tokens, ...secrets },
+    masked: {
+      ...findUrlPasswords(environment),
+      ...providerSecrets(providers, modelConfig),
+      ...pickChatSecrets(worker, modelConfig),
+      ...tokens,
+      ...secrets,
+    },
   };
 }
 

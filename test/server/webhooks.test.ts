@@ -5,6 +5,8 @@ import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { expect, test } from "vitest";
 import { noticeSchema } from "../../src/api/webhooks.js";
+import { LIMITS } from "../../src/domain/limits.js";
+import { recordEnding } from "../../src/store/phases.js";
 import { afterThisTest, waitFor } from "../support/index.js";
 import { type Plane, withTemporal } from "./plane.js";
 
@@ -51,6 +53,34 @@ test("waiting and ended are announced, and the scheme's own library accepts thei
     { type: "execution.ended", data: { execution: { id: execution.id, phase: "COMPLETED" }, approvals: [] } },
   ]);
   expect(requests[0].body).not.toContain(offer.binding);
+});
+
+test("the notice of an ending carries its result, whole up to a limit, and as plain text in the Slack format", async () => {
+  const [json, slack] = [await startReceiver(), await startReceiver()];
+  const plane = await startPlane({
+    operator: {
+      webhooks: [
+        { url: json.url, secret },
+        { url: slack.url, format: "slack" },
+      ],
+    },
+  });
+  const results = [
+    "<!here> Fixed.",
+    "x".repeat(LIMITS.webhooks.resultChars),
+    "x".repeat(50 * LIMITS.webhooks.resultChars),
+  ];
+  for (const [index, result] of results.entries()) {
+    await plane.asWorker(await plane.submit(), (locked) => recordEnding(locked, { phase: "COMPLETED", result }));
+    await Promise.all([json.received(index + 1), slack.received(index + 1)]);
+  }
+  const [short, whole, shortened] = json.requests.map(({ body }) => noticeSchema.parse(JSON.parse(body)).data.result);
+  expect([short, whole]).toEqual(results.slice(0, 2));
+  expect(shortened.replace(/\n.*left out.*\n/, "")).toBe(whole);
+  expect(JSON.parse(slack.requests[0].body).blocks.at(-1).text).toMatchObject({
+    type: "plain_text",
+    text: "&lt;!here&gt; Fixed.",
+  });
 });
 
 test("a receiver hears only of its own org and its chosen events", async () => {

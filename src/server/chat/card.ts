@@ -143,7 +143,7 @@ function findObstacle(approval: Approval, quote: string, facts: string[], room: 
   const advice = `Open the page to ${isQuestion ? "answer" : "approve"}`;
   if (measure([quote, ...facts].join("\n")) > room.bytes || quote.split("\n").length > room.quoteLines)
     return `${advice}: it is too long to show whole here.`;
-  if (approval.exhibits?.length) return `${advice}: it comes with files to read.`;
+  if (approval.exhibits?.length) return `${advice}: it comes with more to read.`;
   if (JSON.stringify(approval.args).includes("[masked:")) return `${advice}: part of it is masked.`;
   if (!isQuestion && quote !== listCallLines(approval).join("\n")) return `${advice}: it has hidden characters.`;
   return undefined;

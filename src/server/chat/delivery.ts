@@ -82,7 +82,7 @@ export function createChatReceiver(control: Control, service: ChatService, pageU
     },
     sender: {
       kind: queue,
-      // A run's calls then arrive in their order.
+      // Both services limit the rate, and a run's calls should arrive in their order.
       maxInFlight: 1,
       timeoutMs: LIMITS.webhooks.attemptMs,
       isPaused: () => store.now() < pausedUntil,

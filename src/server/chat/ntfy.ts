@@ -1,4 +1,4 @@
-import { NTFY_TOPIC, type NtfyDefinition } from "../../api/chat.js";
+import type { NtfyDefinition } from "../../api/chat.js";
 import type { Environment } from "../../domain/environment.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { computeDigest, LOCAL_ORG_ID } from "../../domain/ids.js";
@@ -11,13 +11,16 @@ export const NTFY_HOOK = "hooks/ntfy";
 
 const PRIORITY = { silent: 2, normal: 3, high: 4 };
 const MOST_BUTTONS = 3;
+const SECRET_TOPIC = /^[\w-]{16,64}$/;
 
 export function createNtfy(definition: NtfyDefinition, environment: Environment) {
   const { person, topic_env, token_env, org_id = LOCAL_ORG_ID } = definition;
   const server = new URL(definition.url.replace(/\/?$/, "/"));
   const topic = definition.topic ?? readSecret(environment, topic_env ?? "");
-  if (!NTFY_TOPIC.test(topic))
-    throw new HoldfastError("invalid_config", `${topic_env} is no ntfy topic; use up to 64 letters, digits, - and _.`);
+  if (topic_env && !SECRET_TOPIC.test(topic)) {
+    const message = `The topic in ${topic_env} is a password; use 16 to 64 random letters, digits, - and _.`;
+    throw new HoldfastError("invalid_config", message);
+  }
   const headers = token_env ? { authorization: `Bearer ${readSecret(environment, token_env)}` } : undefined;
 
   /** As JSON, so that no text passes through a header. A message replaces the last one of its `sequence_id`. */

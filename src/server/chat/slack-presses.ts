@@ -12,7 +12,7 @@ import { decideByPress, explainRefusal, isSameSecret, readButton } from "./butto
 import type { SlackService } from "./slack.js";
 
 /** Slack allows about fifty new connections a minute. */
-const RECONNECT_MS = 3000;
+const RECONNECT_MS = 2000;
 
 /** The button that opens the page has no value, and so is not one of these. */
 const pressSchema = z.object({
@@ -78,9 +78,10 @@ export function listenToSlack(app: SlackService, take: (payload: unknown) => Pro
 
   /** Resolves when the connection has ended, or is about to. */
   async function listen(): Promise<void> {
-    const socket = new WebSocket(await app.openSocket(AbortSignal.timeout(LIMITS.webhooks.attemptMs)));
+    const signal = AbortSignal.any([stopping.signal, AbortSignal.timeout(LIMITS.webhooks.attemptMs)]);
+    const socket = new WebSocket(await app.openSocket(signal));
     const close = (): void => socket.close();
-    const unanswered = setTimeout(close, stopping.signal.aborted ? 0 : LIMITS.webhooks.attemptMs);
+    const unanswered = setTimeout(close, LIMITS.webhooks.attemptMs);
     stopping.signal.addEventListener("abort", close);
     await new Promise<void>((resolve, reject) => {
       socket.addEventListener("close", ({ code }) => {

@@ -95,6 +95,9 @@ export const USER_FILES: Trials = {
   "operations.retentionDays": inConfig("retention_days", (size) => size),
   "plugins.listed": inConfig("plugins", words),
   "plugins.nameChars": inConfig("plugins", (size) => [filler(size)]),
+  "chat.receivers": inConfig("ntfy", (size) =>
+    times(size, (index) => ({ url: "https://ntfy.example", person: "owner", topic_env: `TOPIC_${index}` })),
+  ),
   "webhooks.receivers": inConfig("webhooks", (size) =>
     times(size, (index) => ({ url: `https://receiver.example/${index}`, format: "slack" })),
   ),

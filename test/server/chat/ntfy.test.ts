@@ -71,7 +71,7 @@ test("a button that was altered, or whose topic has been taken out of the settin
   for (const value of altered) expect(await press({ url, body: value })).toMatch(/^403 Holdfast did not make this/);
 
   await plane.stop();
-  const next = await startPlane({ ...options, home: plane.home, environment: { TOPIC_0: "another-topic" } });
+  const next = await startPlane({ ...options, home: plane.home, environment: { TOPIC_0: ntfy.subscribe().topic } });
   expect(await press({ url: `${next.url}/hooks/ntfy`, body })).toMatch(/^403/);
   expect(await next.count("decisions")).toBe(0);
 });

@@ -78,6 +78,7 @@ export async function startSlack() {
   const acknowledged = new Set<string>();
   const state = {
     scopes: ["chat:write", "channels:history"],
+    isDown: false,
     /** What goes wrong with the next posts. */
     faults: [] as ("rate limit" | "lost reply")[],
   };
@@ -111,6 +112,7 @@ export async function startSlack() {
     const method = request.url?.replace("/api/", "") ?? "";
     const fields = Object.fromEntries(new URLSearchParams(await text(request)));
     requests.push(method);
+    if (state.isDown) return response.writeHead(503).end();
     const fault = method === "chat.postMessage" ? state.faults.shift() : undefined;
     if (fault === "rate limit") return response.writeHead(429, { "retry-after": "30" }).end();
     const token = method.startsWith("apps.") ? SLACK_SECRETS.APP_TOKEN : SLACK_SECRETS.BOT_TOKEN;

@@ -118,6 +118,24 @@ test("a 429 is waited out by the whole channel, and a post whose reply was lost 
   expect(slack.messages).toHaveLength(2);
 });
 
+test("however long an outage has lasted, the next try is near, and other receivers hear at once", async () => {
+  const [away, present] = [await startSlack(), await startSlack()];
+  const definition = { channel: CHANNEL, token_env: "BOT_TOKEN", signing_secret_env: "SIGNING", people };
+  const operator = { slack: [away, present].map(({ url }) => ({ url, ...definition })) };
+  away.state.isDown = true;
+  const plane = await startPlane({ operator, environment: SLACK_SECRETS });
+  const offer = await plane.hold(await plane.submit(), "ls");
+  await present.shown(offer.id);
+  await waitFor("a failure", () => plane.logged.join().includes("outbox.retrying"));
+  await plane.store.write((tx) => tx.db.updateTable("outbox").set({ attempts: 31 }).execute());
+  await waitFor("the longest wait", () => plane.logged.join().includes(`"retry_ms":${LIMITS.chat.longestRetryMs}`));
+  away.state.isDown = false;
+  await waitFor("the next try", () => {
+    plane.clock.aheadMs += 5000;
+    return away.messages.length > 0;
+  });
+});
+
 test("in Socket Mode a press needs no address, and the connection is made again when Slack renews or drops it", async () => {
   const { slack, plane, send } = await startWithSlack({ app_token_env: "APP_TOKEN" });
   const message = await slack.shown((await plane.hold(await plane.submit(), "git push")).id);
