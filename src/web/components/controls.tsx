@@ -31,6 +31,10 @@ export function Button({ label, look = "", icon, shortcut, onClick, ...attribute
   );
 }
 
+/** A phone's keyboard has no Shift+Enter, so there Enter starts a line and a button sends. */
+export const isSendKey = (event: KeyboardEvent): boolean =>
+  event.key === "Enter" && !event.shiftKey && !event.isComposing && !matchMedia("(pointer: coarse)").matches;
+
 export function TextField({ label, ...attributes }: InputProps) {
   return (
     <label class="field">

@@ -4,7 +4,7 @@ import { toFailure } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
 import { useMutation } from "../api-hooks.js";
-import { Button, Checkbox } from "../components/controls.js";
+import { Button, Checkbox, isSendKey } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { useFormDraft } from "../form-draft.js";
 import { PLAN_LABEL, RunOptionFields, type RunOptions, toRequestOptions } from "../run-options.js";
@@ -56,11 +56,6 @@ export function Composer({ session, active, onSent }: Props) {
     event.preventDefault();
     if (message.trim()) void mutate(send);
   }
-  function onKeyDown(event: KeyboardEvent): void {
-    // A phone's keyboard has no Shift+Enter, so there Enter starts a line and the button sends.
-    const sends = event.key === "Enter" && !event.shiftKey && !event.isComposing;
-    if (sends && !matchMedia("(pointer: coarse)").matches) onSend(event);
-  }
 
   return (
     <form class="composer" onSubmit={onSend}>
@@ -89,7 +84,7 @@ export function Composer({ session, active, onSent }: Props) {
           value={message}
           readOnly={isBusy}
           onInput={(event) => change({ message: event.currentTarget.value })}
-          onKeyDown={onKeyDown}
+          onKeyDown={(event) => isSendKey(event) && onSend(event)}
         />
         <Button
           type="submit"

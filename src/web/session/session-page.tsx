@@ -17,6 +17,7 @@ import { Composer } from "./composer.js";
 import { SessionDetails } from "./details.js";
 import { EntryList } from "./entry-list.js";
 import { ForkNote } from "./fork-note.js";
+import { PlanPanel } from "./plan-panel.js";
 import { RightsContext } from "./rights.js";
 import { useSession } from "./use-session.js";
 
@@ -108,6 +109,16 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
           <PanelSlot name="overlay" execution={current} />
         </div>
         {isLatest && <ApprovalDock waiting={waiting} onSent={record.reload} />}
+        {current?.phase === "COMPLETED" && (
+          <PlanPanel
+            key={current.id}
+            completed={current}
+            isLatest={current === executions.at(-1)}
+            mayDecide={mayContinue}
+            transcript={transcript}
+            onDecided={onSent}
+          />
+        )}
         {mayContinue && isLatest && <Composer session={session} active={active} onSent={onSent} />}
       </div>
       <SessionDetails executions={shown} current={current} transcript={transcript} file={query.file} />
@@ -149,7 +160,7 @@ function ApprovalDock({ waiting, onSent }: { waiting: Approval[]; onSent(): void
   return (
     <div class="dock" key={shown.id}>
       <button type="button" class="fold" aria-expanded={!isFolded} onClick={toggle}>
-        {isFolded ? "Show the approval" : "Hide"}
+        {isFolded ? `Show the ${shown.reason === "question" ? "question" : "approval"}` : "Hide"}
       </button>
       <div hidden={isFolded}>
         <ApprovalCard approval={shown} queue={queue} onSent={onSent} />
