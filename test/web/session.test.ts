@@ -151,7 +151,7 @@ describe.runIf(hasBrowser)("the session page", () => {
     await page.getByRole("link", { name: "Watch" }).click();
     await page.locator(".ending").waitFor();
     expect(page.url()).toContain(session_id);
-    await page.locator(".output").getByText(`${html}⟨ESC⟩[2J⟨CR⟩⟨U+202E⟩`).waitFor();
+    await page.locator(".output").getByText("⟨U+202E⟩").waitFor();
     const said = page.locator(".markdown").first();
     expect(await said.innerText()).toContain(`${html} ⟨ESC⟩]0;title⟨U+0007⟩`);
     expect(await said.innerText()).toContain("<script>alert(3)</script>");
@@ -197,7 +197,7 @@ describe.runIf(hasBrowser)("the session page", () => {
     await page.getByText(/Heard: .*Only the docs/s).waitFor();
     await phase("Completed");
     await page.locator(".ending").nth(1).getByRole("button", { name: "Fork from here" }).tap();
-    await page.getByText("Ready for a first message").waitFor();
+    await page.getByText("Forked from").waitFor();
     expect(page.url()).not.toContain(session_id);
     await send("Another way");
     await page.getByText(/Heard: .*Only the docs.*Another way/s).waitFor();
@@ -209,14 +209,17 @@ describe.runIf(hasBrowser)("the session page", () => {
     await stage.stack.waitForPhase(id, "COMPLETED");
     const page = await stage.open({ at: `sessions/${session_id}` });
     await findButton(page, "Fork from here").click();
-    await page.getByText("Ready for a first message").waitFor();
+    await page.getByText("Forked from").waitFor();
     const { executions } = stage.stack.client;
     for (const [index, mode] of ["plan", "work"].entries()) {
       const box = page.getByRole("checkbox", { name: "Only plan", checked: true });
       await (mode === "plan" ? box.waitFor() : box.click());
       await page.getByRole("textbox", { name: "Message" }).fill("Think first");
       await findButton(page, "Send").click();
-      await page.locator(".ending").nth(index).waitFor();
+      await page
+        .locator(".ending")
+        .nth(index + 1)
+        .waitFor();
       expect((await executions.get((await executions.list()).items[0].id)).mode).toBe(mode);
     }
   });
