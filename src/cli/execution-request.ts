@@ -6,12 +6,13 @@ import type { WorkspaceRequest } from "../api/executions.js";
 import { type AgentDefinition, type Client, type ExecutionRequest, everyItem } from "../client/index.js";
 import { resolveHome } from "../config/home.js";
 import { pickLaunchEnvironment } from "../domain/environment.js";
-import { HoldfastError } from "../domain/errors.js";
+import { HoldfastError, toFailure } from "../domain/errors.js";
 import { isJsonObject, type JsonObject } from "../domain/json.js";
 import type { Preset } from "../domain/presets.js";
 import type { ModelConfig } from "../domain/providers.js";
 import { formatModelId, resolveModel } from "../models/spec.js";
 import { tryOrUndefined } from "../os/files.js";
+import { adviseOnMissingPath, findNearPath } from "../os/near-path.js";
 import { findControlPlaneKind, openClient, retryWhileUnavailable } from "./control-plane.js";
 import { invalidRequest, readAgentFile, readAttachments } from "./input.js";
 import { chooseDefaultPreset, loadProjectAgent, type Presence, type ProjectAgent } from "./setup/default-agent.js";
@@ -78,10 +79,13 @@ async function loadDirectoryAgent({ workspace, repo, empty }: TaskOptions, prese
 
 /** What the options themselves ask for. It is read before anything is started or created. */
 async function readRequest(options: TaskOptions, remote: boolean): Promise<RequestFields> {
-  const { agent, attach, outputSchema } = options;
+  const { agent, attach, outputSchema, workspace } = options;
+  const near = workspace !== undefined && !remote && (await findNearPath(workspace));
+  if (near)
+    throw new HoldfastError("invalid_workspace", `The workspace ${workspace} does not exist; did you mean ${near}?`);
   return {
     workspace: toWorkspaceRequest(options, remote),
-    agent: agent === undefined || isAgentId(agent) ? agent : await readAgentFile(agent),
+    agent: agent === undefined || isStoredAgent(agent) ? agent : await readAgentFile(agent),
     attachments: attach && (await readAttachments(attach)),
     output_schema: outputSchema === undefined ? undefined : await readOutputSchema(outputSchema),
     session_id: options.session,
@@ -193,12 +197,19 @@ export async function findLastSession(directory = "."): Promise<string> {
   throw new HoldfastError("not_found", "You have no conversation in this directory yet; leave out -c to start one.");
 }
 
-export const isAgentId = (word: string): boolean => /^(agt|ain)_\w*$/.test(word) && !existsSync(word);
+/** Whether `--agent` gives an id or a name. A file of that name comes first. */
+export const isStoredAgent = (word: string): boolean =>
+  !/\/|\.(?:ya?ml|jsonc?)$/i.test(word) && (!existsSync(word) || isDirectory(word));
 
-/** The definition behind an agent's or an instance's id. */
-export async function fetchAgentDefinition(client: Client, id: string): Promise<AgentDefinition> {
-  const agentId = id.startsWith("ain_") ? (await client.instances.get(id)).agent_id : id;
-  return (await client.agents.get(agentId)).definition;
+/** The definition behind an agent's or an instance's id or name. */
+export async function fetchAgentDefinition(client: Client, word: string): Promise<AgentDefinition> {
+  const unlessMissing = (error: unknown) => (toFailure(error).code === "not_found" ? undefined : Promise.reject(error));
+  const agent = await client.agents.get(word).catch(unlessMissing);
+  if (agent) return agent.definition;
+  const instance = await client.instances.get(word).catch(unlessMissing);
+  if (instance) return (await client.agents.get(instance.agent_id)).definition;
+  const advice = await adviseOnMissingPath(word, "see holdfast agents list and holdfast instances list.");
+  throw new HoldfastError("not_found", `There is no file, agent or instance ${word}; ${advice}`);
 }
 
 /** Most homes have no `config.yaml`, and loading its reader would slow every run's start. */

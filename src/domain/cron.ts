@@ -9,7 +9,7 @@ export function splitTimeZone(expression: string): { cron: string; timeZone: str
 /** The expressions with which Temporal fires when cron would. It fires when any one of them matches. */
 export function toTemporalExpressions(cron: string): string[] {
   if (cron.startsWith("@")) return [cron.toLowerCase()];
-  const fields = cron.split(" ");
+  const fields = cron.replaceAll("?", "*").split(" ");
   // Temporal also takes a year at the end, and with it seconds at the start.
   const [dayAt, weekdayAt] = fields.length === 7 ? [3, 5] : [2, 4];
   const [day, weekday] = [fields[dayAt], fields[weekdayAt]];
@@ -18,6 +18,6 @@ export function toTemporalExpressions(cron: string): string[] {
   const weekdays = weekday.replace(/(?<!\b(?:0|sun|sunday))-(?:0|sun|sunday)\b/gi, "-7");
   const both = fields.with(weekdayAt, weekdays);
   // Cron runs on either kind of day, unless one of the two fields begins with a star.
-  const isEither = !/^[*?]/.test(day) && !/^[*?]/.test(weekday);
+  const isEither = !day.startsWith("*") && !weekday.startsWith("*");
   return (isEither ? [both.with(dayAt, "*"), both.with(weekdayAt, "*")] : [both]).map((each) => each.join(" "));
 }

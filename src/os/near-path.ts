@@ -1,4 +1,5 @@
 // Finds the file that a nearly right path was meant to name.
+import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { isAbsolute, join, parse, resolve } from "node:path";
 import { distance } from "fastest-levenshtein";
@@ -35,13 +36,14 @@ export async function findNearPath(path: string, base = "."): Promise<string | u
   let found = isAbsolute(path) ? "/" : "";
   let isCorrected = false;
   for (const typed of path.split("/").filter((part) => part !== "" && part !== ".")) {
-    const names = await readdir(resolve(base, found)).catch((): string[] => []);
-    if (typed === ".." || names.includes(typed)) {
+    // A file system may ignore case, and a directory that cannot be listed may still be entered.
+    if (existsSync(resolve(base, found, typed))) {
       found = join(found, typed);
       continue;
     }
-    const nearest = findNearName(typed, names);
-    if (!nearest) return undefined;
+    const nearest = findNearName(typed, await readdir(resolve(base, found)).catch(() => []));
+    // A broken link has the very name.
+    if (!nearest || nearest === typed) return undefined;
     found = join(found, nearest);
     isCorrected = true;
   }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { createEndExecution, createEnsureThreadActivities, createExecuteActivities } from "../activities/execute.js";
 import { createNextStep } from "../activities/next-step.js";
 import { readManifest } from "../config/manifest.js";
@@ -19,6 +20,8 @@ import { createPresence } from "./presence.js";
 import { openServices } from "./services.js";
 import { connectWorker, createWorker, installRuntime } from "./temporal-worker.js";
 
+const MAX_LISTENERS = 2000;
+
 const BACKGROUND_POLL_MS = 500;
 const RELEASE_MEMORY_AFTER_SECONDS = 30;
 /** However few turns a worker runs, one slow last snapshot must not delay other endings. */
@@ -26,6 +29,8 @@ const ENDING_SLOTS = 64;
 
 /** Runs a worker until SIGTERM or SIGINT, then hands its turns over and leaves its commands running. */
 export async function runWorker(given: Environment, { onPolling }: { onPolling?(): void } = {}): Promise<void> {
+  // Each call of a reply listens to one signal that LangGraph makes, and Node takes an eleventh listener for a leak.
+  setMaxListeners(MAX_LISTENERS);
   const config = configFromEnvironment(given);
   // Settings in the home can name variables, and commands can write there. So only the store gets these.
   const storeEnvironment = { ...given };

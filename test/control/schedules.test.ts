@@ -224,7 +224,7 @@ test("a schedule can do only what its maker may, when it is made and each time t
   expect((await waitFor("a run", () => latestRun(plane))).submitted_by).toBe("admin-1");
 
   await plane.owner.tokens.revoke(admin.tokenId);
-  expect((await fire(plane, id)).last_due.error.message).toContain("no token any more");
+  expect((await fire(plane, id)).last_due.error.message).toContain("has no token");
   await plane.person("Admin-1", "submitter");
   expect((await fire(plane, id)).last_due.error.message).toContain("Only an admin may send");
   const actions = (await collect(plane.owner.audit()))

@@ -164,7 +164,7 @@ test("mirrors are read from the user's files and variables, never from the works
       '[source.m]\nregistry = "sparse+https://cargo.test/"\n[registries.r]\nindex = "https://r.test/"\ntoken = "SECRET"',
     ".m2/settings.xml":
       "<settings><server><password>SECRET</password></server><!-- <mirror><url>https://old.test</url></mirror> --><mirror><url>https://maven.test/m</url></mirror></settings>",
-    ".bundle/config": 'BUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/: "https://gems.test"',
+    ".bundle/config": Buffer.from('\uFEFFBUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/: "https://gems.test"', "utf16le"),
     "work/pip.conf": "[global]\nindex-url = https://planted.test/",
   };
   for (const [name, content] of Object.entries(files)) {

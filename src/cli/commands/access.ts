@@ -23,7 +23,7 @@ export function addAccessCommands(program: Command): void {
     .addOption(jsonOption("the token"))
     .action(createToken);
   addCommand(tokens, "revoke", "stop a token from working")
-    .argument("<token>", "an id from holdfast tokens list")
+    .argument("<token>", "a name or an id from holdfast tokens list")
     .action(removal("Revoked", (client, id) => client.tokens.revoke(id)));
 
   addCommand(program, "audit", "export who decided what, as JSON lines")

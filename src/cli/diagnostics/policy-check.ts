@@ -11,7 +11,7 @@ import { compilePolicy } from "../../policy/policy.js";
 import { listProtectedPaths } from "../../policy/protected-paths.js";
 import { loadSandboxLimits } from "../../tools/files/locate.js";
 import { findControlPlaneKind, listAll, openClient } from "../control-plane.js";
-import { fetchAgentDefinition, isAgentId } from "../execution-request.js";
+import { fetchAgentDefinition, isStoredAgent } from "../execution-request.js";
 import { readAgentFile } from "../input.js";
 import type { JsonOptions } from "../options.js";
 import { chooseDefaultPreset, loadProjectAgent } from "../setup/default-agent.js";
@@ -32,7 +32,7 @@ export async function checkPolicy(command: string, options: CheckOptions): Promi
     kind !== "managed" || !databaseUrl.startsWith("sqlite:") || existsSync(databaseUrl.slice("sqlite:".length));
   const rules = hasStore ? (await listAll((await openClient()).rules.list)).items : [];
   const workspaceDir = realpathSync(".");
-  const agentFile = options.agent === undefined || isAgentId(options.agent) ? undefined : resolve(options.agent);
+  const agentFile = options.agent === undefined || isStoredAgent(options.agent) ? undefined : resolve(options.agent);
   const environment = pickVariables(process.env, COMMAND_VARIABLES);
   const policy = await compilePolicy({
     operator,
@@ -68,7 +68,7 @@ export async function checkPolicy(command: string, options: CheckOptions): Promi
 /** The agent that `run` would use here, without its questions. */
 async function loadAgent({ agent: word, preset }: CheckOptions): Promise<AgentDefinition> {
   if (word !== undefined) {
-    const named = await (isAgentId(word) ? fetchAgentDefinition(await openClient(), word) : readAgentFile(word));
+    const named = await (isStoredAgent(word) ? fetchAgentDefinition(await openClient(), word) : readAgentFile(word));
     return preset ? applyPreset(named, preset) : named;
   }
   const presence = { terminal: hasTerminal() ? process.stdin : undefined };

@@ -8,6 +8,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { tryParseJson } from "../../domain/json.js";
 import { copyTree, listDirectory, measureTree, pathExists, removeTree, syncFileSystem } from "../../os/file-tree.js";
 import { ignoreMissing, readOrCreateValue, syncDirectory, tryOrUndefined } from "../../os/files.js";
+import { adviseOnMissingPath } from "../../os/near-path.js";
 import { addNote } from "../../store/notes.js";
 import { openStore } from "../../store/open.js";
 import {
@@ -91,7 +92,10 @@ async function readRecord(dir: string): Promise<BackupRecord> {
   const refuse = (problem: string) => new HoldfastError("invalid_request", `${dir} ${problem}.`);
   const text = (await readFile(backupPaths(dir).record, "utf8").catch(ignoreMissing)) ?? "";
   const record = backupRecordSchema.safeParse(tryParseJson(text)).data;
-  if (!record) throw refuse("is not a finished backup; name a directory that `holdfast backup` made");
+  if (!record) {
+    const advice = await adviseOnMissingPath(dir, "name a directory that `holdfast backup` made.");
+    throw new HoldfastError("invalid_request", `${dir} is not a finished backup; ${advice}`);
+  }
   if (record.format > BACKUP_FORMAT) {
     throw new HoldfastError("store_too_new", `${dir} was made by a newer Holdfast; upgrade, then restore it.`);
   }

@@ -7,6 +7,7 @@ import { pathWithin } from "../../domain/paths.js";
 import type { SaveRecord, SpanRecord } from "../../domain/records.js";
 import { firstChars } from "../../domain/text.js";
 import { filterPaced, paced } from "../../os/cancellation.js";
+import { findNearName } from "../../os/near-path.js";
 import type { DecidedFile } from "../../store/review.js";
 import { byPath, type Change, toChange } from "../../workspace/diff.js";
 import { isSameEntry } from "../../workspace/object-store.js";
@@ -107,7 +108,10 @@ export async function selectEdits(edits: readonly Edit[], paths: readonly string
   });
   for (const [name, given] of named) {
     if (matched.has(name) || name === ".") continue;
-    const message = `The execution did not change ${JSON.stringify(firstChars(given, 200))}; \`holdfast diff\` shows what it changed.`;
+    const changed = edits.map(({ path }) => path);
+    const near = changed.find((path) => path.endsWith(`/${name}`)) ?? findNearName(name, changed);
+    const advice = near ? `did you mean ${JSON.stringify(near)}?` : "`holdfast diff` shows what it changed.";
+    const message = `The execution did not change ${JSON.stringify(firstChars(given, 200))}; ${advice}`;
     throw new HoldfastError("not_found", message);
   }
   return chosen;

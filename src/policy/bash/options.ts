@@ -32,6 +32,10 @@ export function only(short: string, long = "", maxOperands = Number.POSITIVE_INF
 
 type SearchProgram = "grep" | "rg" | "git";
 
+/** Whose options a search program takes. `egrep` and `fgrep` are `grep -E` and `grep -F`. */
+export const toSearchProgram = (name: string): "grep" | "rg" | undefined =>
+  name === "rg" ? name : /^[ef]?grep$/.test(name) ? "grep" : undefined;
+
 const VALUED = { grep: "A B C e m", rg: "A B C e g m M t T color", git: "A B C e" };
 const VALUED_LONG = `after-context before-context context exclude exclude-dir glob iglob include max-columns max-count
   max-depth regexp sort type type-not`.split(/\s+/);

@@ -2,7 +2,7 @@
 
 import type { Command } from "./command.js";
 import { FILTER_NAMES, listFilteredFiles } from "./filters.js";
-import { type ArgumentCheck, expandsOnlyToFiles, only } from "./options.js";
+import { type ArgumentCheck, expandsOnlyToFiles, only, toSearchProgram } from "./options.js";
 import { isHarmlessVariable } from "./prefixes.js";
 import { GIT_READERS, isReadOnlyGit } from "./read-only-git.js";
 import { isOption, type Word } from "./word.js";
@@ -22,9 +22,10 @@ export function isReadOnly(command: Command): boolean {
     return !/\s/.test(program);
   if (program === "git") return isReadOnlyGit(words);
   if (FILTER_NAMES.includes(program)) return listFilteredFiles(words) !== undefined;
-  const check = FILE_READERS.get(program) ?? (expands ? undefined : OTHER_READERS.get(program));
+  const search = toSearchProgram(program);
+  const check = FILE_READERS.get(search ?? program) ?? (expands ? undefined : OTHER_READERS.get(program));
   if (!check?.(args)) return false;
-  return !expands || (program !== "grep" && program !== "rg") || expandsOnlyToFiles(program, words.slice(1));
+  return !expands || !search || expandsOnlyToFiles(search, words.slice(1));
 }
 
 /** Without the word that stands for the files from `xargs`. */
@@ -37,7 +38,10 @@ export function nameReader({ words }: Command): string {
 }
 
 export const isReaderName = (name: string): boolean =>
-  FILE_READERS.has(name) || OTHER_READERS.has(name) || FILTER_NAMES.includes(name) || GIT_READERS.includes(name);
+  FILE_READERS.has(toSearchProgram(name) ?? name) ||
+  OTHER_READERS.has(name) ||
+  FILTER_NAMES.includes(name) ||
+  GIT_READERS.includes(name);
 
 const OPEN_NO_FILE = new Set(["echo", "printf", "basename", "dirname", "seq", "sleep", "tr"]);
 /** No option makes these write. */
@@ -54,7 +58,7 @@ export function listPathArguments(command: Command): Word[] {
   if (FILTER_NAMES.includes(program)) return listFilteredFiles(command.words) ?? args;
   if (program === "cut") return args.filter(({ value }) => !/^-d./.test(value));
   if (program === "sort") return args.filter(({ value }) => !/^-t./.test(value));
-  if (program !== "grep" && program !== "rg") return args;
+  if (!toSearchProgram(program)) return args;
   // The first operand is the pattern, unless an option gives one or asks for none.
   const at = args.findIndex(({ value }) => !SEARCH_FLAGS.test(value));
   const hasOther = args.some(({ value }) => /^(?:-\w*e|--regexp|--files$)/.test(value));
@@ -150,6 +154,9 @@ const OTHER_READERS = new Map<string, ArgumentCheck>(
     // `%n` sets a variable.
     printf: ([format = "-"]) => !format.startsWith("-") && !/%(?![-\d.]*[sdf%])/.test(format.replaceAll("%%", "")),
     set: (args) => /^-[eux]*(?:o pipefail)?(?: -o pipefail)?$/.test(args.join(" ")),
+    // Only a listing of one archive. A name with a colon is on another host, which tar would start a program to reach.
+    tar: (args) =>
+      args.length === 2 && /^-?[vzjJ]*t[vzjJ]*f$/.test(args[0] ?? "") && /^[^-:][^:]*$/.test(args[1] ?? ""),
     // A second operand is a file to write.
     uniq: only("cdiu", "count repeated unique ignore-case", 1),
     xxd: (args) => only("p", "", 1)(/^-l$/.test(args[0] ?? "") ? args.slice(2) : args),

@@ -115,7 +115,8 @@ async function findObjections(findings: Finding[], context: ShellInspection): Pr
   return [...byPath, ...(await findSecrets([...readings, ...unresolved], context))];
 }
 
-const needsTrial = ({ words, lister }: Command): boolean => !!lister || /^(?:git|grep|rg)$/.test(programName(words[0]));
+const needsTrial = ({ words, lister }: Command): boolean =>
+  !!lister || /^(?:git|[ef]?grep|rg)$/.test(programName(words[0]));
 
 /** A program that is taken for the system's, but that the `PATH` finds in the workspace. */
 function findLocalProgram(commands: Command[], { files, directories, environment }: ShellInspection) {

@@ -7,7 +7,7 @@ import { holdsOnlySettings, isCredentialFile, secretInContent } from "../../doma
 import { LIMITS } from "../../domain/limits.js";
 import { isFile, readFileStart } from "../../os/files.js";
 import type { Command } from "../bash/command.js";
-import { parseSearch } from "../bash/options.js";
+import { parseSearch, toSearchProgram } from "../bash/options.js";
 import { isReadOnly, listPathArguments } from "../bash/read-only.js";
 import { literal, programName, type Word } from "../bash/word.js";
 import { inlineCode } from "../findings.js";
@@ -173,8 +173,9 @@ interface Search {
 
 /** For a command on the read-only list. */
 function describeSearch({ words }: Command): Search | undefined {
-  const [program, ...args] = words.map(({ value }) => value);
-  if (program !== "grep" && program !== "rg") return undefined;
+  const [name = "", ...args] = words.map(({ value }) => value);
+  const program = toSearchProgram(name);
+  if (!program) return undefined;
   const { options, operands, has } = parseSearch(program, args);
   if (has("files")) return { paths: [] };
   const paths = has("e", "regexp") ? operands : operands.slice(1);
@@ -190,7 +191,10 @@ function describeSearch({ words }: Command): Search | undefined {
     program === "rg" ? `--glob=!${name}` : `--exclude-dir=${name}`,
   );
   const places = paths.length > 0 ? [] : ["."];
-  return { paths, listing: { program, args: ["-l", "--null", ...kept, ...skipped, "--", ...operands, ...places] } };
+  return {
+    paths,
+    listing: { program: name, args: ["-l", "--null", ...kept, ...skipped, "--", ...operands, ...places] },
+  };
 }
 
 /**

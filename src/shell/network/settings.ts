@@ -8,6 +8,7 @@ import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { isWithin } from "../../domain/paths.js";
 import { isFile, replaceFile, tryOrUndefined } from "../../os/files.js";
+import { decodeText } from "../../os/text.js";
 import { REGISTRY_SETUPS, type RegistryContext, removeUserInfo } from "./registries.js";
 
 const CERTIFICATE = /-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END (?:TRUSTED )?CERTIFICATE-----/g;
@@ -100,8 +101,8 @@ function showGitIdentity({ environment, userHome, read, provide }: RegistryConte
 
 function readText(path: string): string {
   const isSmall = tryOrUndefined(() => isFile(path) && statSync(path).size <= LIMITS.sandbox.settingsBytes);
-  const text = isSmall ? tryOrUndefined(() => readFileSync(path, "utf8")) : "";
-  return text?.replace(/^\uFEFF|\r/g, "") ?? "";
+  const text = isSmall ? tryOrUndefined(() => decodeText(readFileSync(path))) : "";
+  return text?.replaceAll("\r", "") ?? "";
 }
 
 function toMirrorRules(text: string): HostRule[] {

@@ -63,6 +63,8 @@ describe("the read-only preset", () => {
       sed -n 1p .env
       grep -e KEY .env
       grep -rn KEY .
+      egrep -r 'KEY|none' .
+      fgrep KEY .env
       grep -r KEY
       grep -r -A 2 KEY api
       grep -r --include=*.local KEY api
@@ -111,6 +113,7 @@ describe("the read-only preset", () => {
       test -f .env && wc -l .env
       find . -name .env
       grep -rn TODO src
+      egrep -rn 'TODO|none' .
       grep -rn TODO .
       grep -rl TODO . 2>/dev/null | sort
       grep -rE 'KEY(' .
