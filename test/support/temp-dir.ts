@@ -1,6 +1,7 @@
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { packagePath } from "../../src/config/dist.js";
 import { afterThisTest } from "./cleanup.js";
 
 export function writeFiles(directory: string, files: Record<string, string | Uint8Array>): void {
@@ -18,6 +19,13 @@ export function tempDir(files: Record<string, string | Uint8Array> = {}): string
   afterThisTest(() => removeDir(directory));
   writeFiles(directory, files);
   return directory;
+}
+
+/** The sandbox replaces the temp directories, which would hide a test's files whether or not the rules work. */
+export function visibleParent(): string {
+  const parent = /^(\/var)?\/tmp\//.test(packagePath(".cache")) ? homedir() : packagePath(".cache");
+  mkdirSync(parent, { recursive: true });
+  return parent;
 }
 
 /** The bytes of every file under a directory that is in use, by path. What vanishes meanwhile is left out. */

@@ -10,6 +10,7 @@ import { Detail } from "../approvals/details.js";
 import { Button } from "../components/controls.js";
 import { TodoList } from "../components/status.js";
 import { PanelSlot } from "../extensions/panel-slot.js";
+import { ApplyPanel } from "../review/apply.js";
 import { Changes } from "../review/changes.js";
 import type { Transcript } from "./transcript.js";
 
@@ -38,6 +39,7 @@ export function SessionDetails({ executions, current, transcript, file }: Props)
     "Tokens in": compact.format(sum("input_tokens")),
     "Tokens out": compact.format(sum("output_tokens")),
   };
+  const last = executions.at(-1);
   const showEarlier = () => setRunsShown(runsShown + LIMITS.inbox.diffExecutions);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus.
@@ -59,6 +61,9 @@ export function SessionDetails({ executions, current, transcript, file }: Props)
         </div>
       )}
       <PanelSlot name="sidebar" execution={current} />
+      {last?.workspace.worktree && last.ended_at && mayActOn(me, executions, "admin") && (
+        <ApplyPanel key={last.id} executionId={last.id} source={last.workspace.worktree.source} />
+      )}
       {executions
         .slice(-runsShown)
         .reverse()

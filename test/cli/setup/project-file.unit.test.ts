@@ -1,3 +1,4 @@
+import { execSync } from "node:child_process";
 import { appendFileSync, cpSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
@@ -9,6 +10,7 @@ import { formatProjectFile } from "../../../src/cli/setup/questions.js";
 import { applyPreset } from "../../../src/domain/presets.js";
 import { compilePolicy } from "../../../src/policy/policy.js";
 import { tempDir } from "../../support/temp-dir.js";
+import { GIT_ENVIRONMENT } from "../../workspace/sample.js";
 
 beforeEach(() => void vi.stubEnv("HOLDFAST_HOME", tempDir()));
 afterEach(() => void vi.unstubAllEnvs());
@@ -42,6 +44,20 @@ test("trust does not travel with a copy of the project", async () => {
   const copy = tempDir();
   cpSync(await trusted(WITH_SERVER), copy, { recursive: true });
   expect((await load(copy)).trust).toBe("new");
+});
+
+test("trust holds for the same bytes in each of a repository's worktrees, and is taken back in all", async () => {
+  const [main, one, two] = [await trusted(WITH_SERVER), tempDir(), tempDir()];
+  const script = `git init -q; git add -A; git commit -qm first; git worktree add -q ${one}; git worktree add -q ${two}`;
+  execSync(script, { cwd: main, env: GIT_ENVIRONMENT });
+  const trusts = () => Promise.all([main, one, two].map(async (root) => (await load(root)).trust));
+  appendFileSync(join(two, "server.js"), "other");
+  expect(await trusts()).toEqual(["trusted", "trusted", "changed"]);
+  const { path, digest } = await load(two);
+  await saveTrustedDigest(path, digest);
+  expect(await trusts()).toEqual(["trusted", "trusted", "trusted"]);
+  await saveTrustedDigest(path, undefined);
+  expect(await trusts()).toEqual(["new", "new", "new"]);
 });
 
 test("an untrusted file keeps only what holds or refuses calls", () => {

@@ -74,6 +74,8 @@ export const USER_FILES: Trials = {
   })),
   "agents.wallSeconds": inAgentFile("max_wall_seconds", (size) => ({ limits: { max_wall_seconds: size } })),
   "agents.commandTimeoutSeconds": inAgentFile("timeout", (size) => ({ limits: { command_timeout_seconds: size } })),
+  "agents.setupCommands": inAgentFile("setup", (size) => ({ setup: words(size) })),
+  "agents.setupCommandChars": inAgentFile("setup", (size) => ({ setup: [filler(size)] })),
   "agents.skillDirectories": inAgentFile("skills", (size) => ({ skills: words(size) })),
   "agents.secretReceivers": inAgentFile("commands", (size) => ({ secrets: { KEY: { commands: words(size) } } })),
   "sandbox.paths": inAgentFile("hidden", (size) => ({ sandbox: { hidden: words(size) } })),

@@ -2,27 +2,19 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { homedir } from "node:os";
 import { dirname, join, relative } from "node:path";
 import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
-import { packagePath } from "../../../src/config/dist.js";
 import { bubblewrapArgv } from "../../../src/shell/sandbox/bubblewrap.js";
 import { computeLayout } from "../../../src/shell/sandbox/layout.js";
 import { checkSandbox, openSandbox } from "../../../src/shell/sandbox/sandbox.js";
 import { seatbeltArgv } from "../../../src/shell/sandbox/seatbelt.js";
 import { openWorkspaceSandbox } from "../../../src/tools/shell/sandbox.js";
+import { visibleParent } from "../../support/temp-dir.js";
 import { createRig, hasSandbox, until, waitFor } from "../rig.js";
 
 const onLinux = process.platform === "linux";
 const sandboxed = (options = {}) => createRig({ agent: { sandbox: true }, ...options });
 const scopeOf = (rig) => ({ ...rig.scope, definition: {} });
-
-/** The sandbox replaces the temp directories, which would hide a test's files whether or not the rules work. */
-function visibleParent() {
-  const parent = /^(\/var)?\/tmp\//.test(packagePath(".cache")) ? homedir() : packagePath(".cache");
-  mkdirSync(parent, { recursive: true });
-  return parent;
-}
 
 function put(directory, name, content = "private") {
   mkdirSync(dirname(join(directory, name)), { recursive: true });
