@@ -2,6 +2,7 @@
 import type { ExecutionEvent } from "../api/events.js";
 import type { ToolCall } from "../api/executions.js";
 import type { Plan } from "../api/plans.js";
+import { ASK_USER } from "../domain/question.js";
 import { formatDuration } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 
@@ -44,6 +45,7 @@ export function referToCall(call: Call): string {
 }
 
 export function formatApprovalQuestion(call: Call): string {
+  if (call.tool === ASK_USER) return "The agent asks";
   if (call.tool === "allow_host") return "Let sandboxed commands connect to this host?";
   return `${findShellCommand(call) === undefined ? "Allow" : "Run"} ${referToCall(call)}?`;
 }

@@ -62,7 +62,6 @@ export function withFullDirectory(approval: Approval, { path, repo }: ExecutionS
 
 function formatTitle(approval: Approval): string {
   const what = referToCall(approval);
-  if (approval.reason === "question") return "The agent asks";
   if (approval.reason === "outcome_unknown") return `Nobody saw ${what} end. Run it again?`;
   if (approval.reason === "workspace_changed") return `The workspace changed after ${what} was shown. Still run it?`;
   return formatApprovalQuestion(approval);

@@ -10,6 +10,7 @@ import { clearDrafts, useDraft } from "../drafts.js";
 import { toHref } from "../router.js";
 import { type Choice, ConfirmStep, listChoices, takesWords } from "./choices.js";
 import { ApprovalDetails, CallArguments, EditedCall, Exhibits, formatApprovalTitle, REASONS } from "./details.js";
+import { AnswerForm, QuestionText } from "./question.js";
 import { draftPrefix, useDecision } from "./use-decision.js";
 import { useInputGuard } from "./use-input-guard.js";
 import { type ApprovalQueue, isPlainKey } from "./use-queue.js";
@@ -33,7 +34,8 @@ export function ApprovalCard({ approval: listed, queue, context, onSent }: Props
   const [wasOpen] = useState(listed.state === "open");
   const [chosenKey, setChosenKey] = useState<string>();
   const [keptKey, setKeptKey] = useDraft(`${draftPrefix(listed)}step`);
-  const choices = hasRole(me, "approver") ? listChoices(approval, me) : [];
+  const isQuestion = approval.reason === "question";
+  const choices = hasRole(me, "approver") && !isQuestion ? listChoices(approval, me) : [];
   const step = choices.find(({ key }) => key === (chosenKey ?? keptKey));
   const guard = useInputGuard(controls, step?.key ?? choices.map(({ key }) => key).join());
   const isReady = guard.isArmed && !isBusy;
@@ -47,7 +49,10 @@ export function ApprovalCard({ approval: listed, queue, context, onSent }: Props
   }, [queue.focusRequest]);
 
   // A closed card is dismissed by a timer only if no card that takes input would replace it.
-  const autoDismisses = wasOpen && report && !hasLost && !step && (queue.pending.length === 0 || choices.length === 0);
+  const nextTakesInput = queue.pending.some(({ reason }) =>
+    hasRole(me, reason === "question" ? "submitter" : "approver"),
+  );
+  const autoDismisses = wasOpen && report && !hasLost && !step && !nextTakesInput;
   useEffect(() => {
     const timer = autoDismisses ? setTimeout(dismiss, CLOSED_CARD_STAYS_MS) : undefined;
     return () => clearTimeout(timer);
@@ -86,7 +91,11 @@ export function ApprovalCard({ approval: listed, queue, context, onSent }: Props
   }
 
   const reason = REASONS[approval.reason];
-  const call = useMemo(() => <CallArguments tool={approval.tool} args={approval.args} />, []);
+  const call = useMemo(
+    () =>
+      isQuestion ? <QuestionText approval={approval} /> : <CallArguments tool={approval.tool} args={approval.args} />,
+    [],
+  );
   const exhibits = useMemo(() => <Exhibits exhibits={approval.exhibits} />, []);
   const renderChoice = (choice: Choice) => (
     <Button
@@ -152,7 +161,13 @@ export function ApprovalCard({ approval: listed, queue, context, onSent }: Props
             <div class="buttons lasting">{choices.filter(({ look }) => look === "quiet").map(renderChoice)}</div>
           </div>
         )}
-        {!isClosed && choices.length === 0 && (
+        {!isClosed && isQuestion && (
+          <AnswerForm
+            {...{ approval, isReady }}
+            onReply={(input, decision) => guard.accepts(input) && decide(decision)}
+          />
+        )}
+        {!isClosed && !isQuestion && choices.length === 0 && (
           <p class="muted">Deciding takes the approver role, and yours is {me.role}.</p>
         )}
         {isClosed && (

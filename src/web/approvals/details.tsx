@@ -10,11 +10,11 @@ import { Checkout } from "../components/checkout.js";
 import type { IconName } from "../components/icon.js";
 import { ExactText, InlineName, Prose, Sentence } from "../components/text.js";
 
-export const REASONS: Record<Approval["reason"], { label: string; icon: IconName; explanationLabel: string }> = {
+export const REASONS: Record<Approval["reason"], { label: string; icon: IconName; explanationLabel?: string }> = {
   policy: { label: "Needs approval", icon: "shield", explanationLabel: "Held because" },
   workspace_changed: { label: "Workspace changed", icon: "changed", explanationLabel: "Asked again" },
   outcome_unknown: { label: "Outcome unknown", icon: "warning", explanationLabel: "What is known" },
-  question: { label: "Question", icon: "bell", explanationLabel: "Why it waits" },
+  question: { label: "Question", icon: "question" },
 };
 
 const MAX_PREVIEW_CHARS = 160;
@@ -89,6 +89,7 @@ export function Exhibits({ exhibits = [] }: Pick<Approval, "exhibits">) {
 
 export function ApprovalDetails({ approval, withRationale }: { approval: Approval; withRationale: boolean }) {
   const { rationale, changed_paths: paths = [], approved_by: voters, expires_at: expiry } = approval;
+  const { explanationLabel } = REASONS[approval.reason];
   const unlisted = paths.length - LIMITS.inbox.changedPaths;
   return (
     <dl class="facts">
@@ -105,9 +106,11 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
           <Prose as="q" text={shorten(rationale.trim(), LIMITS.inbox.rationaleChars)} />
         </Detail>
       )}
-      <Detail name={REASONS[approval.reason].explanationLabel}>
-        <Sentence text={approval.explanation} />
-      </Detail>
+      {explanationLabel && (
+        <Detail name={explanationLabel}>
+          <Sentence text={approval.explanation} />
+        </Detail>
+      )}
       {paths.length > 0 && (
         <Detail name="Changed since">
           <ul class="paths">
@@ -131,7 +134,7 @@ export function ApprovalDetails({ approval, withRationale }: { approval: Approva
           <time dateTime={expiry} title={new Date(expiry).toLocaleString()}>
             in {formatDuration(Date.parse(expiry) - Date.now())}
           </time>
-          , as a rejection
+          {approval.reason === "question" ? ", and the agent then decides" : ", as a rejection"}
         </Detail>
       )}
     </dl>

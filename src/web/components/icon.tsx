@@ -12,6 +12,7 @@ const PATHS = {
   ring: RING,
   clock: `${RING}M8 5v3.2l2 1.3`,
   info: `${RING}M8 7.5V11M8 5.2v.1`,
+  question: `${RING}M6.2 6.4a1.8 1.8 0 1 1 2.7 1.6c-.6.3-.9.6-.9 1.2M8 11.2v.1`,
   terminal: "m3 4.5 3.5 3.5L3 11.5M8.5 12H13",
   file: "M4 2h5l3.5 3.5V14H4ZM9 2v3.5h3.5",
   shield: "M8 1.8 13 3.6V8c0 3-2.2 5.2-5 6.2C5.2 13.2 3 11 3 8V3.6Z",
