@@ -78,7 +78,7 @@ export interface Turn {
   readonly agent: AgentDefinition;
   readonly message: string;
   readonly attachments: readonly TurnAttachment[];
-  /** The agent's instructions, with the workspace's `AGENTS.md`, its skills and what the gate expects of the model. */
+  /** The system prompt: the agent's and the project's instructions, skills, the gate, and where the model is. */
   readonly instructions: string;
   readonly workspaceDir: string;
   /**

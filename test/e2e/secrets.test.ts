@@ -48,3 +48,18 @@ test("a secret reaches only its commands, and is in no event, log, stored file o
   expect(stored.some((bytes) => bytes.includes("[masked:DEPLOY_TOKEN]"))).toBe(true);
   expect([shown, ...stored].filter((text) => text.includes(SECRET))).toHaveLength(0);
 });
+
+test("an instance runs by its name, and among many calls the user reads only why a secret was withheld", async () => {
+  const searches = Array.from({ length: 20 }, (_, index) => ({ name: "glob", args: { pattern: `${index}` } }));
+  const stack = await startTestStack({
+    script: [{ calls: [...searches, sh("printenv DEPLOY_TOKEN | cat")] }, "Done."],
+  });
+  const secrets = { DEPLOY_TOKEN: { commands: ["printenv"] } };
+  const agent = await stack.client.agents.create({ policy: { default: "allow" }, secrets });
+  await stack.client.instances.create({ agent_id: agent.id, name: "prod", secrets: { DEPLOY_TOKEN: SECRET } });
+
+  const { code, stdout, stderr } = await stack.cli(["run", "Deploy", "--agent", "prod"]);
+  expect(code).toBe(0);
+  expect(stdout + stderr).toContain("The secret DEPLOY_TOKEN was withheld");
+  expect(stack.worker.log()).not.toContain("Warning");
+});
