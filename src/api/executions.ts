@@ -98,7 +98,7 @@ export const executionRequestSchema = z.strictObject({
   agent: z
     .union([shortText, agentDefinitionSchema])
     .optional()
-    .describe("An agent's or instance's id, or a definition."),
+    .describe("An agent's or instance's id or name, or a definition."),
   model: z
     .string()
     .min(1)

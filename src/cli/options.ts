@@ -30,7 +30,7 @@ export function withTaskOptions(command: Command): Command {
 export function withAgentOptions(command: Command): Command {
   return command
     .option("-m, --model <model>", "<provider>:<name>, such as anthropic:claude-sonnet-5-5")
-    .option("-a, --agent <file or id>", "an agent file, which is read now, or a stored agent or instance")
+    .option("-a, --agent <file or name>", "an agent file, which is read now, or a stored agent or instance")
     .addOption(presetOption("outranks the agent file's preset and your own"))
     .addOption(new Option("-w, --workspace <dir>", "work in this directory (default: here)").conflicts("repo"))
     .option("--repo <url>", "work in a fresh clone")
