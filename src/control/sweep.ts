@@ -9,9 +9,8 @@ import type { Store } from "../store/store.js";
 import { findBlocker } from "../store/workspaces.js";
 import { type Answer, continueIfDecided, recordAnswer } from "./approvals.js";
 import type { Control } from "./control.js";
+import { STILL_AFTER_MS } from "./waiting.js";
 
-/** A live turn shows a sign of life well within this. */
-export const STILL_AFTER_MS = 15_000;
 const EXPIRY: Answer = { action: "expire", editedArgs: null, comment: null, acceptDrift: false, alwaysAllow: false };
 
 /** Expires approvals, and wakes whatever should be moving and is not. Any number of control planes may sweep at once. */

@@ -8,7 +8,9 @@ import { findCurrentExecution } from "../store/executions.js";
 import type { Store } from "../store/store.js";
 import { countLiveTurns, findFewestSlots } from "../store/workers.js";
 import { describeBlocker, findBlocker } from "../store/workspaces.js";
-import { STILL_AFTER_MS } from "./sweep.js";
+
+/** A live turn shows a sign of life well within this. */
+export const STILL_AFTER_MS = 15_000;
 
 /** Null while a turn runs, while a person is awaited, and after the end. */
 export async function describeWait(store: Store, execution: ExecutionRecord): Promise<WaitingFor | null> {

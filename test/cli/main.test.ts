@@ -40,6 +40,8 @@ test.each([
   [["-c"], KEY, /needs a terminal/],
   [["run", "task", "-c", "--session", "ses_1"], KEY, /cannot be used with/],
   [["list", "--limit", "0"], {}, /whole number/],
+  [["list", "--since", "2030-02-30"], {}, /not a date/],
+  [["approvals", "--state", "failed"], {}, /not a state/],
   [["list", "--phase", "asleep"], {}, /not a phase/],
   [["audit", "--since", "yesterday"], {}, /not a time/],
   [["instances", "create", "agt_1", "--secret", "KEY=hunter2"], {}, /^(?!.*hunter2).*never its value/],

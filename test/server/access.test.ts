@@ -70,6 +70,7 @@ test("an org sees and touches only its own records", async () => {
       (more) => other.executions.create({ message: "Go", ...more }),
     ),
     other.approvals.get(open.id),
+    other.approvals.diff(open.id),
     other.approvals.decide(open.id, { action: "approve", binding: open.binding }),
     other.agents.update(agent.id, {}),
     other.agents.delete(agent.id),

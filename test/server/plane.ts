@@ -108,7 +108,7 @@ export async function startPlaneOn(temporalAddress: string, options: PlaneOption
   };
 }
 
-async function offer(locked: LockedExecution, command: string, terms: ApprovalTerms, ttlSeconds?: number) {
+export async function offer(locked: LockedExecution, command: string, terms: ApprovalTerms, ttlSeconds?: number) {
   const { execution, now } = locked;
   const position = execution.lastCallPosition + 1;
   const hold = { explanation: "No rule allows it.", terms };

@@ -40,8 +40,11 @@ test("--json prints the API's own shapes, and an edit and a comment reach the mo
   const execution = await json("run", task);
   const [first, second] = execution.pending_approvals;
   expect(await json("approvals")).toEqual(await stack.client.approvals.list());
+  expect(await json("approvals", "TOUCH", "B", "--state", "approval")).toMatchObject({ items: [{ id: second.id }] });
   expect(await json("approve", first.id, "--binding", first.binding, "--command", "touch c")).toMatchObject({
     state: "approved",
+    args: { command: "touch a" },
+    edited_args: { command: "touch c" },
   });
   await cli(["reject", second.id, "--binding", second.binding, "--comment", "use c"]);
 
@@ -50,6 +53,9 @@ test("--json prints the API's own shapes, and an edit and a comment reach the mo
   expect(["a", "b", "c"].map(read)).toEqual([undefined, undefined, ""]);
   expect(await json("status", execution.session_id)).toEqual(await stack.client.executions.get(execution.id));
   expect(await json("list", "--limit", "1")).toEqual(await stack.client.executions.list({ limit: 1 }));
+  const found = await json("list", "touch c", "--state", "completed", "--person", "Owner", "--since", "2020-01-01");
+  expect(found).toMatchObject({ items: [{ id: execution.id }] });
+  expect((await cli(["status", execution.id])).stdout).toMatch(/\$ touch c\n +edited from +touch a/);
 
   const lines = async (...args) => (await cli(args)).stdout.trim().split("\n").map(JSON.parse);
   const events = await lines("watch", execution.id, "--events");

@@ -85,7 +85,10 @@ test("an approval names what will run, which after an edit is not what was offer
   const decided = { type: "approval.decided", approval_id: "apr", action: "approve", state: "approved", by: "ci" };
   const edited = command("a", "PENDING", { edited: true, args: { command: "other" } });
   expect(tell([offered, decided, command("a", "PENDING")]).all).toEqual(["✓ Approved by ci: run a"]);
-  expect(tell([offered, decided, edited]).all).toEqual(["✓ Edited and approved by ci: other"]);
+  expect(tell([offered, decided, edited]).all).toEqual([
+    "✓ Edited and approved by ci: other",
+    "  The agent asked for: run a",
+  ]);
 });
 
 test("an edit of another tool's call is told by its arguments, not by the message of the original", () => {
@@ -93,7 +96,10 @@ test("an edit of another tool's call is told by its arguments, not by the messag
   const offered = { type: "approval.offered", approval: { ...call, args: { path: "src" }, id: "apr" } };
   const decided = { type: "approval.decided", approval_id: "apr", action: "approve", state: "approved", by: "ci" };
   const edited = command("a", "PENDING", { ...call, edited: true, args: { path: "tmp" } });
-  expect(tell([offered, decided, edited]).all).toEqual(['✓ Edited and approved by ci: delete {"path":"tmp"}']);
+  expect(tell([offered, decided, edited]).all).toEqual([
+    '✓ Edited and approved by ci: delete {"path":"tmp"}',
+    "  The agent asked for: Delete: src",
+  ]);
 });
 
 test("a call that policy denies says why", () => {
