@@ -8,7 +8,9 @@ import Sqlite from "better-sqlite3";
 import pg from "pg";
 import { expect, test } from "vitest";
 import { resolveConfig } from "../../src/config/runner-config.js";
+import { listApprovals } from "../../src/control/approvals.js";
 import { restore } from "../../src/control/backup/restore.js";
+import { listExecutions } from "../../src/control/executions.js";
 import { submit } from "../../src/control/submit.js";
 import { initial } from "../../src/store/database/migrations/001-initial.js";
 import { openObjectStore } from "../../src/workspace/object-store.js";
@@ -69,8 +71,18 @@ test("a backup of format 1 restores, and its waiting call is put to a person", a
   expect([(await d.answer(held, "approve")).phase, d.log(work)]).toEqual(["COMPLETED", "kept\n"]);
 });
 
+test("what format 1 stored is found by its task, its command and its person", async () => {
+  const { dir, db, work } = unpack();
+  db.close();
+  const control = await openControl(`sqlite:${join(dir, "home/holdfast.db")}`);
+  for (const q of ["WORK", "a.txt >> LOG"]) {
+    expect((await listExecutions(control, OWNER, { q, person: "Owner" })).items).toMatchObject([{ id: work.id }]);
+    expect((await listApprovals(control, OWNER, { q, reason: "policy" })).items).toHaveLength(1);
+  }
+});
+
 test("the same rows are migrated in Postgres", async () => {
-  const { db, plan } = unpack();
+  const { db, work, plan } = unpack();
   const url = await (await startPostgres()).createDatabase();
   const client = new pg.Client(url);
   await client.connect();
@@ -86,5 +98,6 @@ test("the same rows are migrated in Postgres", async () => {
   expect(await control.store.db.selectFrom("notes").selectAll().execute()).toMatchObject([
     { text: "Use tabs", steering: true },
   ]);
+  expect((await listExecutions(control, OWNER, { q: "WORK" })).items).toMatchObject([{ id: work.id }]);
   expect((await submit(control, OWNER, { message: "More", session_id: plan.session_id })).mode).toBe("plan");
 });
