@@ -43,8 +43,8 @@ export interface ModelUsage {
   cacheWriteTokens: number;
   /** Undefined when the model has no known price. */
   costUsd: number | undefined;
-  /** The size of the model's context. Given only where the request carried the main agent's whole conversation. */
-  windowTokens?: number;
+  /** The model and the size of its context. Given only where the request carried the main agent's whole conversation. */
+  context?: { model: string; windowTokens: number };
 }
 
 export const usageSchema = z.object({
@@ -56,9 +56,9 @@ export const usageSchema = z.object({
   cost_usd: z.number().describe("The cost of the requests whose model has a price."),
   unpriced_steps: z.int().describe("Requests whose model has no price, and which `cost_usd` leaves out."),
   context: z
-    .object({ tokens: z.int(), window_tokens: z.int() })
+    .object({ model: z.string(), tokens: z.int(), window_tokens: z.int() })
     .optional()
-    .describe("How much of the model's context the conversation filled at the last step, if the engine says."),
+    .describe("The model of the last step, and how much of its context the conversation filled, if the engine says."),
 });
 
 export type Usage = z.infer<typeof usageSchema>;

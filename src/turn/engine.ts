@@ -278,7 +278,11 @@ const addUsage = (usage: Usage, more: ModelUsage): Usage => ({
   cache_write_tokens: usage.cache_write_tokens + more.cacheWriteTokens,
   cost_usd: Number((usage.cost_usd + (more.costUsd ?? 0)).toFixed(9)),
   unpriced_steps: usage.unpriced_steps + (more.costUsd === undefined ? 1 : 0),
-  context: more.windowTokens
-    ? { tokens: more.inputTokens + more.outputTokens, window_tokens: more.windowTokens }
+  context: more.context
+    ? {
+        model: more.context.model,
+        tokens: more.inputTokens + more.outputTokens,
+        window_tokens: more.context.windowTokens,
+      }
     : usage.context,
 });

@@ -2,6 +2,7 @@
 import { LIMITS } from "../../domain/limits.js";
 import { PRESET_NAMES } from "../../domain/presets.js";
 import { shortId } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
 import { invalidRequest } from "../input.js";
 import { formatFileDiff } from "../live/diff.js";
 import { style } from "../terminal/style.js";
@@ -12,6 +13,7 @@ export interface CommandHost {
   /** Lines that are safe to print as they are. */
   write(lines: string[]): void;
   say(text: string): void;
+  reviewPlan(): void;
   end(how: "exit" | "new"): void;
 }
 
@@ -28,7 +30,8 @@ const KEYS = [
   ["Enter", "send; while the agent works, it reads the message at its next step"],
   ["Alt-Enter, Ctrl-J", "start a new line, as does \\ before Enter"],
   ["Up, Down", "go through earlier messages"],
-  ["Tab", "complete a path; at a prompt, write a message first"],
+  ["Tab", "complete a command or a path"],
+  ["Ctrl-T", "put a prompt aside, to write a message first"],
   ["Esc", "interrupt the running command; the agent goes on"],
   ["Ctrl-C", "clear the message, or leave"],
   ["Ctrl-D", "leave; the work goes on"],
@@ -49,11 +52,12 @@ export const COMMANDS: ConversationCommand[] = [
     name: "mode",
     argumentHint: MODES.join("|"),
     description: "let the agent work, or only read and plan",
-    run(host, word) {
-      const { session } = host;
-      session.choices.mode = word ? pickWord(MODES, word) : session.mode === "work" ? "plan" : "work";
-      confirmChoice(host, `The mode is ${session.mode}`);
-    },
+    run: chooseMode,
+  },
+  {
+    name: "plan",
+    description: "decide on the plan that waits, or else switch to plan mode",
+    run: (host) => (host.session.hasOpenPlan ? host.reviewPlan() : chooseMode(host, "plan")),
   },
   {
     name: "preset",
@@ -79,6 +83,18 @@ export const COMMANDS: ConversationCommand[] = [
   { name: "exit", description: "leave; the work goes on", run: ({ end }) => end("exit") },
 ];
 
+/** The skills of a workspace on this machine, as `/` offers them. */
+export async function listSkillCommands(workspaceDir: string, directories?: string[]) {
+  const { listSkills } = await import("../../turn/skills.js");
+  return (await listSkills(workspaceDir, directories))
+    .filter(({ name, forUser }) => forUser && !COMMANDS.some((command) => command.name === name))
+    .map(({ name, description, argumentHint }) => ({
+      name,
+      description: visibleLine(description),
+      argumentHint: visibleLine(argumentHint),
+    }));
+}
+
 /** Anything else that starts with a slash is a skill or a path, and goes to the agent. */
 export function parseCommand(message: string): { command: ConversationCommand; argument: string } | undefined {
   const [, name, argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(message) ?? [];
@@ -92,6 +108,13 @@ function pickWord<Word extends string>(words: readonly Word[], typed: string): W
   const word = words.find((each) => each === typed.toLowerCase());
   if (word) return word;
   throw invalidRequest(`Choose one of: ${words.join(", ")}.`);
+}
+
+function chooseMode(host: CommandHost, word: string): void {
+  const { session } = host;
+  if (!word) return host.say(`The mode is ${session.mode}. To change it: /mode ${MODES.join("|")}`);
+  session.choices.mode = pickWord(MODES, word);
+  confirmChoice(host, `The mode is ${session.mode}`);
 }
 
 function confirmChoice({ session, say }: CommandHost, choice: string): void {

@@ -9,12 +9,13 @@ import { retryWhileUnavailable } from "../control-plane.js";
 import { prepareRequest, type TaskOptions } from "../execution-request.js";
 import { Follower } from "../live/follow.js";
 import { markedLines } from "../live/lines.js";
+import { askAboutPlan, reviewPlan } from "../plans/review.js";
 import { type Input, Keyboard } from "../terminal/keyboard.js";
 import { clip } from "../terminal/layout.js";
 import { formatHint } from "../terminal/print.js";
 import { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
-import { COMMANDS, type CommandHost, parseCommand } from "./commands.js";
+import { COMMANDS, type CommandHost, listSkillCommands, parseCommand } from "./commands.js";
 import { Composer } from "./composer.js";
 import { MarkdownStream } from "./markdown.js";
 import { Session } from "./session.js";
@@ -40,6 +41,9 @@ class Conversation {
   readonly #composer = new Composer({ onSubmit: (text) => this.#submit(text), redraw: () => this.#redraw() });
   readonly #session: Session;
   #follower: Follower | undefined;
+  #planReview: AbortController | undefined;
+  /** A plan is asked about once, and again after `/plan`. */
+  #planIsDue = false;
   /** Messages and commands take effect in the order in which they were typed. */
   #queue = Promise.resolve();
   /** The person has put a prompt aside, to write. */
@@ -57,22 +61,34 @@ class Conversation {
   async run(): Promise<Ending> {
     this.#keyboard.on("input", this.#onInput).on("interrupt", this.#onInterrupt);
     process.stdout.on("resize", this.#redraw);
-    this.#screen.bottomRows = () => this.#bottomRows();
-    this.#screen.write([`${style.bold("Holdfast")} ${style.dim(`in ${visibleLine(process.cwd())}`)}`]);
     const ending = await new Promise<Ending>((resolve, reject) => {
       this.#end = resolve;
-      this.#enqueue(() => retryWhileUnavailable(() => this.#session.load()).catch(reject));
+      this.#enqueue(() => this.#open().catch(reject));
       this.#queue.then(() => this.#showExecutions()).catch(reject);
-      this.#offerCompletions().catch((error: unknown) => this.#showError(error));
     }).finally(() => this.#close());
     this.#screen.write(this.#leavingLines());
     return ending;
   }
 
+  async #open(): Promise<void> {
+    const session = this.#session;
+    await retryWhileUnavailable(() => session.load());
+    const place = session.directory ? style.dim(` in ${visibleLine(session.directory)}`) : "";
+    this.#screen.bottomRows = () => (this.#isOver ? [] : this.#bottomRows());
+    this.#screen.write([style.bold("Holdfast") + place]);
+    const directory = session.directory ?? process.cwd();
+    this.#composer.setCompletions(COMMANDS, directory);
+    // They are only suggestions, and a remote workspace has none to read.
+    listSkillCommands(directory, session.agent?.skills).then(
+      (skills) => this.#composer.setCompletions([...COMMANDS, ...skills], directory),
+      () => {},
+    );
+  }
+
   async #close(): Promise<void> {
     this.#isOver = true;
     this.#follower?.detach();
-    this.#screen.bottomRows = () => [];
+    this.#planReview?.abort();
     process.stdout.off("resize", this.#redraw);
     this.#keyboard.close();
     // A message that was typed just before leaving is still sent.
@@ -82,12 +98,16 @@ class Conversation {
   async #showExecutions(): Promise<void> {
     const session = this.#session;
     let shown = Math.max(0, session.executions.length - LIMITS.cli.replayedExecutions);
-    if (shown > 0) this.#say(`${formatCount(shown, "earlier message")} left out; see holdfast list --session.`);
+    if (shown > 0) this.#say(`${formatCount(shown, "earlier message")} left out; holdfast list has them.`);
     while (!this.#isOver) {
       const next = session.executions[shown];
       if (next) {
         shown++;
         await this.#follow(next);
+        continue;
+      }
+      if (this.#planIsDue) {
+        await this.#reviewPlan();
         continue;
       }
       await waitAtMost(IDLE_POLL_MS, new Promise<void>((resolve) => (this.#wake = resolve)));
@@ -119,13 +139,42 @@ class Conversation {
     this.#follower = undefined;
     if (reason === "detached" || reason === "interrupted" || reason === "waiting") return this.#end("exit");
     follower.printEnding(reason);
+    this.#planIsDue = true;
+  }
+
+  async #reviewPlan(): Promise<void> {
+    const session = this.#session;
+    this.#planIsDue = false;
+    if (!session.current || this.#isWriting) return;
+    this.#planReview = new AbortController();
+    const context = { screen: this.#screen, keyboard: this.#keyboard, signal: this.#planReview.signal };
+    this.#delayPrompt();
+    try {
+      const next = await reviewPlan(context, session.client, session.current, async (...asked) => {
+        const choice = await askAboutPlan(...asked);
+        return choice && { ...choice, model: session.choices.model };
+      });
+      if (next) session.continueFromPlan(next);
+    } catch (error) {
+      if (!context.signal.aborted) this.#showError(error);
+    } finally {
+      this.#planReview = undefined;
+      this.#redraw();
+    }
   }
 
   #update(execution: Execution): void {
     this.#session.update(execution);
-    // A card stands for a moment before its keys do, since the person may be about to write.
-    if (execution.pending_approvals.length > 0 && !this.#follower?.hasDialog)
-      this.#keyboard.lastInputAt = performance.now();
+    if (execution.pending_approvals.length > 0 && !this.#hasDialog) this.#delayPrompt();
+  }
+
+  /** The person may be about to write, so a prompt holds back its keys as if they had just typed. */
+  #delayPrompt(): void {
+    this.#keyboard.lastInputAt = performance.now();
+  }
+
+  get #hasDialog(): boolean {
+    return Boolean(this.#follower?.hasDialog || this.#planReview);
   }
 
   get #isWriting(): boolean {
@@ -134,9 +183,9 @@ class Conversation {
 
   readonly #onInput = (input: Input): void => {
     const key = input.kind === "key" ? input.name : undefined;
-    this.#answering = this.#screen.isAsking || (this.#answering && Boolean(this.#follower?.hasDialog));
+    this.#answering = this.#screen.isAsking || (this.#answering && this.#hasDialog);
     this.#changeDraft(() => {
-      if (this.#answering) this.#promptAside = key === "tab";
+      if (this.#answering) this.#promptAside = key === "ctrl-t";
       else if (key === "ctrl-d" && this.#composer.isEmpty) this.#end("exit");
       else if (key !== "escape" || this.#composer.isCompleting) this.#composer.take(input);
       else if (this.#promptAside) this.#promptAside = false;
@@ -154,7 +203,10 @@ class Conversation {
   #changeDraft(change: () => void): void {
     const wasWriting = this.#isWriting;
     change();
-    if (this.#isWriting && !wasWriting) this.#follower?.closeDialog();
+    if (this.#isWriting && !wasWriting) {
+      this.#follower?.closeDialog();
+      this.#planReview?.abort();
+    }
     if (wasWriting && !this.#isWriting) this.#enqueue(async () => this.#follower?.refresh());
     this.#redraw();
   }
@@ -165,6 +217,10 @@ class Conversation {
       session: this.#session,
       write: (lines) => this.#screen.write(lines),
       say: (words) => this.#say(words),
+      reviewPlan: () => {
+        this.#planIsDue = true;
+        this.#wake();
+      },
       end: (how) => this.#end(how),
     };
     this.#enqueue(async () => {
@@ -196,26 +252,15 @@ class Conversation {
       .then(this.#redraw);
   }
 
-  async #offerCompletions(): Promise<void> {
-    const directory = process.cwd();
-    this.#composer.setCompletions(COMMANDS, directory);
-    const { listSkills } = await import("../../turn/skills.js");
-    const skills = (await listSkills(directory, this.#session.agent?.skills))
-      .filter(({ name, forUser }) => forUser && !COMMANDS.some((command) => command.name === name))
-      .map(({ name, description, argumentHint }) => ({
-        name,
-        description: visibleLine(description),
-        argumentHint: visibleLine(argumentHint),
-      }));
-    this.#composer.setCompletions([...COMMANDS, ...skills], directory);
-  }
-
   #bottomRows(): string[] {
     const { columns, isAsking } = this.#screen;
     const session = this.#session;
     const waits = this.#isWriting && Boolean(session.current?.pending_approvals.length);
-    const hint = isAsking ? "Tab to write a message" : "/help";
-    const status = [visibleLine(session.model), session.mode, ...session.formatUsage(), hint].join(" · ");
+    const branch = session.current?.workspace.worktree?.branch;
+    const hint = isAsking ? "Ctrl-T to write a message" : session.hasOpenPlan ? "/plan to decide" : "/help";
+    const status = visibleLine(
+      [session.model, session.mode, ...session.formatUsage(), ...(branch ? [branch] : []), hint].join(" · "),
+    );
     const waiting = `The agent waits for you. ${this.#composer.isEmpty ? "Press Esc" : "Send or clear this message"} to answer.`;
     return [
       "",

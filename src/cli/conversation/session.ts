@@ -43,11 +43,25 @@ export class Session {
   }
 
   get model(): string {
-    return this.choices.model ?? this.current?.model ?? this.prepared.model ?? "default model";
+    return this.choices.model ?? this.current?.model ?? this.#context?.model ?? this.prepared.model ?? "default model";
   }
 
   get mode(): Execution["mode"] {
     return this.choices.mode ?? this.current?.mode ?? this.agent?.mode ?? "work";
+  }
+
+  /** Where the agent works, if that is known yet. */
+  get directory(): string | undefined {
+    const { workspace } = this.#request;
+    return this.executions.at(-1)?.workspace.path ?? (workspace && "path" in workspace ? workspace.path : undefined);
+  }
+
+  get hasOpenPlan(): boolean {
+    return this.current?.plan?.state === "open";
+  }
+
+  get #context() {
+    return this.executions.findLast(({ usage }) => usage.context)?.usage.context;
   }
 
   /** The cost of the whole conversation, and how much of the model's context it fills. */
@@ -55,7 +69,7 @@ export class Session {
     const usages = this.executions.map(({ usage }) => usage);
     const sum = (field: "cost_usd" | "steps" | "unpriced_steps") => usages.reduce((all, one) => all + one[field], 0);
     const cost = formatCost({ cost_usd: sum("cost_usd"), steps: sum("steps"), unpriced_steps: sum("unpriced_steps") });
-    const context = usages.findLast((usage) => usage.context)?.context;
+    const context = this.#context;
     if (!context) return [cost];
     const percent = Math.round((100 * context.tokens) / context.window_tokens);
     return [cost, `context ${formatTokens(context.tokens)} (${percent}%)`];
@@ -87,6 +101,12 @@ export class Session {
     const agent = this.current ? { harness: this.current.harness } : this.agent;
     const checked = this.prepared.kind === "managed" ? await checkModel(agent, name) : undefined;
     this.choices.model = checked ?? name;
+  }
+
+  /** A plan's decision has started the next execution, and settled its mode. */
+  continueFromPlan(next: Execution): void {
+    this.choices.mode = undefined;
+    this.update(next);
   }
 
   /** Steers the open execution, or else starts the next. */

@@ -6,6 +6,7 @@ import { computeDigest } from "../../domain/ids.js";
 import type { JsonObject } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { openModel } from "../../models/model.js";
+import { formatModelId } from "../../models/spec.js";
 import type { AgentScope } from "./conversation.js";
 import type { GraphContext } from "./graph-context.js";
 
@@ -18,9 +19,10 @@ export async function openMeteredModel(
   wanted: Pick<AgentDefinition, "model" | "effort">,
 ) {
   let streaming: { replyId: string; attempt: number } | undefined;
+  const spec = models.choose(wanted.model);
   const model = await openModel({
     ...models,
-    spec: models.choose(wanted.model),
+    spec,
     effort: wanted.effort,
     signal: work.signal,
     hooks: {
@@ -43,7 +45,10 @@ export async function openMeteredModel(
       }),
       countEarlierAttempts: () => turn.earlierAttempts,
       onNotice: (text) => turn.emit({ type: "notice", text }),
-      onUsage: (usage) => turn.recordUsage(streaming && !parentCallId ? { ...usage, windowTokens } : usage),
+      onUsage: (usage) =>
+        turn.recordUsage(
+          streaming && !parentCallId ? { ...usage, context: { model: formatModelId(spec), windowTokens } } : usage,
+        ),
     },
   });
 
