@@ -38,7 +38,7 @@ export function addRunCommands(program: Command): void {
 function withSessionOptions(command: Command): Command {
   const last = new Option("-c, --continue", "continue your last conversation in this directory");
   return command
-    .addOption(last.conflicts(["session", "repo", "empty"]))
+    .addOption(last.conflicts(["session", "repo", "empty", "worktree"]))
     .option("-s, --session <id>", "continue this conversation, in its workspace")
     .option("--no-plan", "with -c or --session: leave plan mode")
     .option("--questions", "let the agent ask you and wait (default: at a terminal)")

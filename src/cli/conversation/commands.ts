@@ -52,7 +52,10 @@ export const COMMANDS: ConversationCommand[] = [
     name: "mode",
     argumentHint: MODES.join("|"),
     description: "let the agent work, or only read and plan",
-    run: chooseMode,
+    run: (host, word) =>
+      word
+        ? chooseMode(host, word)
+        : host.say(`The mode is ${host.session.mode}. To change it: /mode ${MODES.join("|")}`),
   },
   {
     name: "plan",
@@ -112,7 +115,6 @@ function pickWord<Word extends string>(words: readonly Word[], typed: string): W
 
 function chooseMode(host: CommandHost, word: string): void {
   const { session } = host;
-  if (!word) return host.say(`The mode is ${session.mode}. To change it: /mode ${MODES.join("|")}`);
   session.choices.mode = pickWord(MODES, word);
   confirmChoice(host, `The mode is ${session.mode}`);
 }

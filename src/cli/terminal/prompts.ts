@@ -154,6 +154,8 @@ function prompt<Value>(
       reject(signal.reason);
     };
     const onInput = (input: Input): void => {
+      // An earlier listener may have taken the prompt down for this very key.
+      if (signal.aborted) return;
       const answer = take(input);
       if (answer) {
         leave();
