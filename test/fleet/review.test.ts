@@ -1,6 +1,8 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { bash } from "../control/worktree/rig.js";
+import { tempDir } from "../support/index.js";
 import { ALLOW_ALL, execute, useFleets } from "./fleet.js";
 
 const { startFleet } = useFleets();
@@ -45,4 +47,21 @@ test("ignored files that were saved on one host are reviewed without it, and bro
   await executions.decideChanges(run.id, { action: "undo" });
   expect(readFileSync(at("a.ini"), "utf8")).toBe("pw=hunter2 b\n");
   expect(statSync(at("b.ini"), { throwIfNoEntry: false })).toBeUndefined();
+});
+
+test("a worktree is applied and undone while its host is away", async () => {
+  const fleet = await startFleet({ script: [execute("seq 0 9 > lines; echo > new"), "Done."] });
+  const path = tempDir();
+  bash(path, "git init -q; seq 9 > lines; git add -A; git commit -qm first; echo mine >> lines");
+  const host = await fleet.addHost("first");
+  const { id, session_id } = await fleet.start("Work", { agent: ALLOW_ALL, workspace: { path, worktree: true } });
+  await fleet.waitForPhase(id, "COMPLETED");
+  await host.stop();
+
+  const { executions, sessions } = fleet.client;
+  await expect(sessions.delete(session_id)).rejects.toMatchObject({ code: "unapplied_work" });
+  await executions.apply(id);
+  expect(bash(path, "ls; xargs < lines")).toBe("lines\nnew\n0 1 2 3 4 5 6 7 8 9 mine\n");
+  await executions.apply(id, { undo: true });
+  expect(bash(path, "ls; xargs < lines")).toBe("lines\n1 2 3 4 5 6 7 8 9 mine\n");
 });
