@@ -8,7 +8,6 @@ import { isJsonObject, type JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import type { Attachment } from "../domain/schemas.js";
 import { formatBytes } from "../domain/text.js";
-import { adviseOnMissingPath } from "../os/near-path.js";
 import { note } from "./terminal/print.js";
 
 const READ_ERRORS: Record<string, string> = {
@@ -82,6 +81,7 @@ export async function readFileBytes(path: string, maxBytes: number): Promise<Buf
   } catch (error) {
     if (error instanceof HoldfastError) throw error;
     const cause = READ_ERRORS[systemErrorCode(error) ?? ""] ?? errorMessage(error);
+    const { adviseOnMissingPath } = await import("../os/near-path.js");
     throw invalidRequest(`Cannot read ${path}: ${cause}; ${await adviseOnMissingPath(path)}`);
   }
 }

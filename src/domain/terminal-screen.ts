@@ -136,7 +136,7 @@ const joinRows = (rows: Row[]): string => rows.map(({ wrapped, text }) => wrappe
 
 /** Cuts output into pieces that `write` can take one by one. */
 export function* splitOutput(output: string, pieceChars: number): Generator<string> {
-  const boundary = /[\r\n\b]|\x1b\[/g;
+  const boundary = /[\r\n\b]|\x1b(?!\\)/g;
   for (let start = 0; start < output.length; ) {
     boundary.lastIndex = start + pieceChars;
     const end = boundary.exec(output)?.index ?? output.length;

@@ -1,12 +1,16 @@
 // The system prompt of a turn. It is stored, and not built anew, so that a provider's cache keeps the conversation.
 import { machine, release, type } from "node:os";
+import { resolve } from "node:path";
 import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
+import { isWithin } from "../domain/paths.js";
 import { firstChars } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { addNote } from "../store/notes.js";
 import { findPrompt, savePrompt } from "../store/prompts.js";
 import type { PromptRecord } from "../store/records.js";
+import { loadSandboxLimits } from "../tools/files/locate.js";
+import type { ToolScope } from "../tools/tool.js";
 import { type GitState, readGitState } from "../workspace/git-state.js";
 import type { TurnContext } from "./context.js";
 import { buildInstructions } from "./instructions.js";
@@ -68,7 +72,8 @@ async function renewPrompt(turn: TurnContext, earlier: PromptRecord | undefined)
 }
 
 /** `digest` leaves out what the model does itself all the time, such as changing files. */
-async function describePresent({ store, policy, scope: { workspaceDir, home, environment } }: TurnContext) {
+async function describePresent({ store, policy, scope }: TurnContext) {
+  const { workspaceDir, home, environment } = scope;
   const repository = await findProjectRepository(workspaceDir, home);
   const git = repository && (await readGitState(repository, { cwd: workspaceDir, environment }));
   const date = formatDate(new Date(store.now()), environment.TZ);
@@ -80,22 +85,31 @@ async function describePresent({ store, policy, scope: { workspaceDir, home, env
   ];
   return {
     digest: computeDigest([date, git?.branch, git?.unfinished, git?.commits[0]].join()),
-    text: [toList(facts), ...(git ? describeGit(git) : [])].join("\n"),
+    text: [toList(facts), ...(git ? describeGit(git, scope) : [])].join("\n"),
   };
 }
 
-function describeGit({ branch, unfinished, status, commits }: GitState): string[] {
+function describeGit({ branch, unfinished, status, commits }: GitState, scope: ToolScope): string[] {
   const quote = (lines: string[]) => lines.map((line) => `    ${visibleLine(firstChars(line, MAX_LINE_CHARS))}`);
   const [tracking = "", ...changes] = status ?? [];
-  const unlisted = changes.length - LIMITS.prompt.changedFiles;
+  const listed = changes.slice(0, LIMITS.prompt.changedFiles).filter((line) => mayBeNamed(line, scope));
+  const unlisted = changes.length - listed.length;
   return [
     ...(branch ? [`- Branch: ${visibleLine(branch)}`] : status ? ["- No branch: HEAD is detached."] : []),
     ...(unfinished ? [`- A ${unfinished} is in progress.`] : []),
     status ? `- Status: ${changes.length > 0 ? "uncommitted changes" : "clean"}` : "- Git did not give its status.",
-    ...(status ? quote([tracking, ...changes.slice(0, LIMITS.prompt.changedFiles)]) : []),
+    ...(status ? quote([tracking, ...listed]) : []),
     ...(unlisted > 0 ? quote([`and ${unlisted} more`]) : []),
     ...(commits.length > 0 ? ["- Latest commits:", ...quote(commits)] : []),
   ];
+}
+
+/** Whether the model could have listed the files on a line of the status. Git puts an unusual name in quotes. */
+function mayBeNamed(line: string, scope: ToolScope): boolean {
+  const paths = line.slice(3).replaceAll('"', "").split(" -> ");
+  const isHidden = (path: string) =>
+    loadSandboxLimits(scope).hidden.some((dir) => isWithin(dir, resolve(scope.workspaceDir, path)));
+  return paths.every((path) => scope.mayRead(path, { namesOnly: true }) && !isHidden(path));
 }
 
 /** In the zone of the person's commands. `TZ` may also hold a rule or a path, which `Intl` cannot read. */

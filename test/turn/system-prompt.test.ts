@@ -127,6 +127,15 @@ test("long lists of changes, commits and rules are cut, and an unfinished merge 
   expect(system).not.toContain("First words");
 });
 
+test("the status counts a changed file that policy keeps from the model, and does not name it", async () => {
+  const agent = { policy: { deny: ["read:private/**"] } };
+  const driver = await drive({ files: { "private/merger plan.md": "", "a.txt": "" }, agent, script: ["Done."] });
+  run(driver.workspace, `${INIT}; echo more | tee a.txt private/*`);
+  await driver.run("Look");
+  expect(driver.model.requests[0].system).toContain(" M a.txt\n    and 1 more");
+  expect(driver.model.requests[0].system).not.toContain("merger");
+});
+
 test("a skill that only the user can call reaches the model when a message or a steer calls it", async () => {
   const driver = await drive({
     files: { ".claude/skills/ship/SKILL.md": "---\ndisable-model-invocation: true\n---\nShip to $ARGUMENTS." },
