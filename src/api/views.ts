@@ -40,7 +40,9 @@ export function toToolCall(call: CallRecord): ToolCall {
     edited: call.editedArgs ? true : undefined,
     original_args: call.editedArgs ? shortenArgs(call.args) : undefined,
     exit_code: call.outcome?.exitCode,
-    output: call.outcome ? shorten(call.outcome.text, LIMITS.executions.shownCallChars) : undefined,
+    output: call.outcome
+      ? shorten(call.outcome.backgroundText ?? call.outcome.text, LIMITS.executions.shownCallChars)
+      : undefined,
     output_bytes: call.outcome?.outputBytes,
   };
 }

@@ -23,6 +23,7 @@ import { recordEnding, settlePhase, wakeAgent } from "../store/phases.js";
 import { searchExecutions } from "../store/search.js";
 import { loadSession } from "../store/sessions.js";
 import { leaveQueue } from "../store/workspace-queue.js";
+import { readBackgroundSpool } from "../tools/shell/output.js";
 import { checkOwnWork } from "./access.js";
 import { type Control, operation } from "./control.js";
 import { type PageRequest, pageByCreation, parseCursor, toPage } from "./paging.js";
@@ -130,7 +131,10 @@ export const readOutput = operation("viewer", async (control, caller, id: string
   const execution = await findExecution(control, caller, id);
   const callId = await findCallId(control, execution.id, call);
   // One byte more shows whether the page would end inside a character.
-  const stored = await control.store.blobs.read(outputBlobKey(execution.sessionId, callId), offset, limit + 1);
+  const maxBytes = limit + 1;
+  const stored =
+    (await control.store.blobs.read(outputBlobKey(execution.sessionId, callId), offset, maxBytes)) ??
+    readBackgroundSpool(control.home, execution, { callId, offset, maxBytes });
   if (stored) return toOutputPage(stored, range);
   const { text = "", exitCode } = (await findCall(control.store, callId))?.outcome ?? {};
   const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));

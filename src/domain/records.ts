@@ -147,6 +147,8 @@ export interface CallOutcome {
   outputBytes?: number;
   /** How the command stands that this call started in the background. */
   background?: "running" | "exited" | "stopped" | "unknown";
+  /** The head and tail of its result, once it has ended. People see this in place of `text`. */
+  backgroundText?: string;
   media?: Media[];
 }
 

@@ -3,7 +3,9 @@ import { sql } from "kysely";
 import { toToolCall } from "../api/views.js";
 import type { BackgroundCommand, ExecutionRecord } from "../domain/execution.js";
 import { isSameRun } from "../domain/execution.js";
+import { LIMITS } from "../domain/limits.js";
 import type { CallOutcome } from "../domain/records.js";
+import { shorten } from "../domain/text.js";
 import { rows } from "./database/rows.js";
 import { executionsWithSessions } from "./executions.js";
 import type { LockedExecution } from "./locked-execution.js";
@@ -15,6 +17,8 @@ export interface BackgroundEnd extends Pick<CallOutcome, "exitCode" | "outputByt
   state: Exclude<CallOutcome["background"], "running" | undefined>;
   /** One sentence, for the user and the model. */
   summary: string;
+  /** The output and exit code, as the model reads them. */
+  text: string;
 }
 
 /** A literal, since only that lets a database use the partial index. */
@@ -39,8 +43,9 @@ export async function recordBackgroundEnd(locked: LockedExecution, end: Backgrou
 
   const row = rows(locked, "calls", { id: command.callId });
   const call = await row.load();
+  const backgroundText = shorten(end.text, LIMITS.executions.shownCallChars);
   // The text stays, since an engine that asks for the call again must read the same.
-  const outcome = { text: call.outcome?.text ?? "", background: state, exitCode, outputBytes };
+  const outcome = { text: call.outcome?.text ?? "", background: state, backgroundText, exitCode, outputBytes };
   await row.update({ outcome, updatedAt: locked.now });
   locked.emit({ type: "call.updated", call: toToolCall({ ...call, outcome }) });
   locked.emit({ type: "notice", text: summary });

@@ -8,7 +8,7 @@ import { insertRow, rows } from "./database/rows.js";
 import { type LockedExecution, lockExecution, toExecutionRef } from "./locked-execution.js";
 import { addNote } from "./notes.js";
 import { enqueueSignal } from "./outbox.js";
-import { settlePhase } from "./phases.js";
+import { settlePhase, wakeAgent } from "./phases.js";
 import { forgetRestoreMarkers, renewDumpMarker } from "./restore-detection.js";
 import type { Reader, Transaction } from "./store.js";
 
@@ -111,6 +111,7 @@ async function resetExecution(locked: LockedExecution, rewoundTo: string | null)
   locked.emit({ type: "notice", text: `${restored}. From here on, whatever changes anything needs approval.` });
   const text = `${restored}. You may have done more of this task than this conversation shows; check before you repeat anything.`;
   await addNote(locked, { ...toExecutionRef(execution), text });
+  await wakeAgent(locked);
   await settlePhase(locked);
   await enqueueSignal(locked, "reinvoke");
 }

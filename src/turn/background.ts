@@ -8,7 +8,7 @@ import { loadExecution } from "../store/executions.js";
 import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { wakeAgent } from "../store/phases.js";
-import { formatOutput, keepOutput, listEnded, toRunAddress } from "../tools/shell/background.js";
+import { describeUnfinished, formatOutput, listEnded, toRunAddress } from "../tools/shell/background.js";
 import type { LeasedTurn, TurnContext, WorkerServices } from "./context.js";
 
 /** Only its own host can see a command end, so each worker looks after its host's. Returns whether any is left. */
@@ -66,11 +66,7 @@ export async function settleBackground({ store, shell, config, session, executio
   const current = await loadExecution(store, execution.id);
   const ended = await listEnded(scope, current);
   const running = current.background.filter((each) => !ended.some(({ command }) => command === each));
-  for (const end of ended) await write((locked) => recordBackgroundEnd(locked, end));
-  for (const command of running) {
-    await keepOutput(scope, command);
-    const summary = `The background command \`${command.title}\` had not finished when its task ended.`;
-    await write((locked) => recordBackgroundEnd(locked, { command, state: "stopped", summary }));
-  }
+  const stopped = await Promise.all(running.map((command) => describeUnfinished(scope, command)));
+  for (const end of [...ended, ...stopped]) await write((locked) => recordBackgroundEnd(locked, end));
   return running.length > 0;
 }

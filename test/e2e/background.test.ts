@@ -12,7 +12,7 @@ const WAIT = { name: "wait", args: { seconds: 3600 } };
 
 const TASKS = {
   build: [[inBackground(BUILD)], [WAIT]],
-  serve: [[inBackground("sleep 600"), sh("echo so far; touch ../began; sleep 600")], [WAIT], [WAIT]],
+  serve: [[inBackground("echo up; sleep 600"), sh("echo so far; touch ../began; sleep 600")], [WAIT], [WAIT]],
 };
 
 let stack: TestStack;
@@ -32,11 +32,14 @@ test("holdfast interrupt stops a command, a wait and a background command, and t
   const { tool_calls: calls } = await untilWaiting(id, 3);
   expect(calls[1].output).toMatch(/^so far\n.*The user interrupted this command/s);
   // A late key must not hit what has started since.
-  await expect(stack.client.executions.interrupt(id, { call_id: calls[1].id })).rejects.toMatchObject({ status: 409 });
+  await expect(stack.client.executions.interrupt(id, { call_id: calls[1].id })).rejects.toMatchObject({
+    code: "conflict",
+  });
 
   await stack.client.executions.interrupt(id);
   await untilWaiting(id, 4);
-  expect((await stack.cli(["status", id])).stdout).toMatch(/Waiting up to .* for `sleep 600`/);
+  expect((await stack.cli(["status", id])).stdout).toMatch(/Waiting up to .* for `echo up; sleep 600`/);
+  await waitFor("its output", async () => (await stack.client.executions.output(id, calls[0].id)).text === "up\n");
   await stack.cli(["interrupt", calls[0].id]);
   expect((await stack.waitForPhase(id, "COMPLETED")).tool_calls[3].output).toContain("was stopped by the user");
   expect((await stack.cli(["audit", "--execution", id])).stdout.match(/"action":"interrupt"/g)).toHaveLength(3);
@@ -64,7 +67,7 @@ test("a background build that ends while every Holdfast process but its supervis
   await stack.restartAll();
 
   const { tool_calls } = await stack.waitForPhase(id, "COMPLETED");
-  expect(tool_calls[0]).toMatchObject({ background: "exited", exit_code: 7 });
+  expect(tool_calls[0]).toMatchObject({ background: "exited", exit_code: 7, output: "2 errors\n[exit code 7]" });
   expect(requests()).toHaveLength(3);
   const told = requests()[2].messages.filter(({ text }) => text.includes("exit code 7"));
   expect(told).toMatchObject([{ role: "tool", text: expect.stringContaining("2 errors\n[exit code 7]") }]);

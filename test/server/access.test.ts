@@ -65,6 +65,7 @@ test("an org sees and touches only its own records", async () => {
     other.executions.output(execution.id, offer.callId),
     other.executions.cancel(execution.id),
     other.executions.steer(execution.id, "Stop"),
+    other.executions.interrupt(execution.id),
     other.executions.list({ session_id: execution.session_id }),
     ...[{ session_id: execution.session_id }, { agent: agent.id }, { agent: "fixer" }, { agent: instance.id }].map(
       (more) => other.executions.create({ message: "Go", ...more }),

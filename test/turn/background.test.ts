@@ -305,3 +305,10 @@ test("an ACP agent does not sit out a long rate limit in its slot", async () => 
   await d.executions.cancel(id);
   expect([(await turn).phase, d.model.requests.length]).toEqual(["CANCELLED", 1]);
 });
+
+test("a wrong id is explained", async () => {
+  const args = { call_id: "call_8" };
+  const d = await drive({ script: steps(["read_output", "stop_command"].map((name) => ({ name, args }))) });
+  await d.run("Work");
+  expect(d.lastResults()).toEqual([expect.stringContaining("No output"), expect.stringContaining("not a background")]);
+});

@@ -20,13 +20,10 @@ import {
   type ToolBehavior,
 } from "../tool.js";
 import { createCommandNetwork } from "./network.js";
-import { readCommandResult } from "./output.js";
+import { readCommandResult, readSpoolTail } from "./output.js";
 
 const TITLE_CHARS = 80;
 const RECORDS_GONE = "Its records are on another host, or were deleted.";
-
-/** An end, with the output and exit code as the model reads them. */
-export type EndedCommand = BackgroundEnd & { text: string };
 
 type OutputScope = Pick<BuiltInScope, "home" | "sessionId" | "blobs" | "masked" | "log">;
 
@@ -66,8 +63,8 @@ export function startedInBackground({ callId, runNumber }: Run, command: string,
 export async function listEnded(
   scope: OutputScope & Pick<BuiltInScope, "shell">,
   { background, interrupted }: Pick<ExecutionRecord, "background" | "interrupted">,
-): Promise<EndedCommand[]> {
-  const ended: EndedCommand[] = [];
+): Promise<BackgroundEnd[]> {
+  const ended: BackgroundEnd[] = [];
   for (const command of background) {
     const outcome = await scope.shell.findOutcome(toRunAddress(scope, command));
     const stoppedBy = interrupted.some(isSameRun(command)) ? "the user" : undefined;
@@ -81,7 +78,7 @@ async function describeEnd(
   command: BackgroundCommand,
   outcome: CommandOutcome,
   stoppedBy: string | undefined,
-): Promise<EndedCommand> {
+): Promise<BackgroundEnd> {
   const subject = `The background command \`${command.title}\``;
   if (outcome.kind !== "exited") {
     const { exitCode } = command;
@@ -110,8 +107,15 @@ async function describeEnd(
   };
 }
 
+/** The end of a command that still runs, and is about to be killed with its execution. */
+export async function describeUnfinished(scope: OutputScope, command: BackgroundCommand): Promise<BackgroundEnd> {
+  await keepOutput(scope, command);
+  const summary = `The background command \`${command.title}\` had not finished when its task ended.`;
+  return { command, state: "stopped", summary, text: readSpoolTail(spoolPath(toRunAddress(scope, command))) };
+}
+
 /** The call's own result has none of the output, so `read_output` and the API need even a short one stored. */
-export async function keepOutput(scope: OutputScope, command: BackgroundCommand): Promise<void> {
+async function keepOutput(scope: OutputScope, command: BackgroundCommand): Promise<void> {
   const { callId } = command;
   await scope.blobs
     .put(outputBlobKey(scope.sessionId, callId), readFileLazily(spoolPath(toRunAddress(scope, command))))
@@ -119,7 +123,7 @@ export async function keepOutput(scope: OutputScope, command: BackgroundCommand)
 }
 
 /** The output of a command that has ended, and what the sandbox's network refused meanwhile. */
-export function formatOutput(scope: BuiltInScope, { command, text, exitCode }: EndedCommand): string {
+export function formatOutput(scope: BuiltInScope, { command, text, exitCode }: BackgroundEnd): string {
   const { sandbox } = scope.agent;
   const network = sandbox ? createCommandNetwork(scope, sandbox === true ? {} : sandbox) : undefined;
   const refusals = network?.explain({ kind: "finished", text, exitCode }, Date.parse(command.startedAt)) ?? [];

@@ -1,8 +1,9 @@
 // A command's output: streamed while it runs, shortened for its result, and paged afterwards with `read_output`.
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, openSync, readSync } from "node:fs";
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
 import { errorMessage } from "../../domain/errors.js";
+import type { ExecutionRecord } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import type { CallRecord } from "../../domain/records.js";
@@ -124,7 +125,8 @@ function createReadOutput(scope: BuiltInScope): ToolBehavior<z.infer<typeof read
       // A redraw can reach back, so a page needs all that comes after it. What is longer came from no command.
       const probe = await scope.blobs.read(key, offset, shownOutputBytes);
       const stored = probe && probe.size <= WHOLE_BYTES ? await scope.blobs.read(key, 0, WHOLE_BYTES) : probe;
-      const kept = stored ?? (await readBackgroundSpool(scope, callId));
+      const kept =
+        stored ?? readBackgroundSpool(scope.home, await loadExecution(scope.store, scope.executionId), { callId });
       if (!kept) return failedResult(`No output is kept for ${callId}. Only a result that was shortened has any.`);
       const slice = kept === probe ? kept : toPage(await renderOutput(kept.bytes, scope.masked), offset);
       const { size } = slice;
@@ -145,10 +147,20 @@ function createReadOutput(scope: BuiltInScope): ToolBehavior<z.infer<typeof read
   };
 }
 
-async function readBackgroundSpool({ store, home, sessionId, executionId }: BuiltInScope, id: string) {
-  const command = (await loadExecution(store, executionId)).background.find(({ callId }) => callId === id);
-  const commandsDir = commandsDirectory(home, sessionId);
-  return command && readSpool(spoolPath({ commandsDir, ...command }), 0, WHOLE_BYTES);
+/** Undefined unless the call's command is in the background, and has its spool on this host. */
+export function readBackgroundSpool(
+  home: string,
+  { sessionId, background }: ExecutionRecord,
+  { callId, offset = 0, maxBytes = WHOLE_BYTES }: { callId: string; offset?: number; maxBytes?: number },
+): BlobSlice | undefined {
+  const command = background.find((each) => each.callId === callId);
+  const path = command && spoolPath({ commandsDir: commandsDirectory(home, sessionId), ...command });
+  return path && existsSync(path) ? readSpool(path, offset, maxBytes) : undefined;
+}
+
+export function readSpoolTail(path: string): string {
+  const { size } = readSpool(path, 0, 0);
+  return decodeOutput(withWholeStart(readSpool(path, Math.max(0, size - TAIL_BYTES), TAIL_BYTES).bytes));
 }
 
 const toPage = (whole: Buffer, offset: number): BlobSlice => ({
