@@ -61,6 +61,7 @@ test("an edit that a person made between two turns is never discarded", async ()
   await run.turn("echo 3 >> a");
   await expect(run.discard()).rejects.toMatchObject(conflictNaming('"a" was also changed by someone else'));
   await expect(run.discard(["b"])).rejects.toMatchObject({ code: "not_found" });
+  await expect(run.discard(["A.txt"])).rejects.toThrow('did you mean "a"?');
   expect(rig.sh("cat a")).toBe("1\n2\nmine\n3\n");
 });
 
