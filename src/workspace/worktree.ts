@@ -22,6 +22,7 @@ import {
 
 const MAX_SLUG_CHARS = 30;
 const CLONE_ATTEMPTS = 3;
+const ONLY_NAMED_REFS = ["--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
 
 /** Who commits, where a push goes, which hooks run, and what bytes a checkout holds. */
 const CARRIED_SETTINGS = /^(user\.(name|email)|remote\..+|core\.(hookspath|autocrlf|eol|excludesfile))$/;
@@ -80,17 +81,8 @@ async function cloneAt(dir: string, { source, checkout, environment }: CloneRequ
   for (let attempt = 1; ; attempt++) {
     try {
       // Objects are copied. The source's `gc` could remove borrowed ones, and a command could damage linked ones.
-      await git(
-        "clone",
-        "--quiet",
-        "--bare",
-        "--no-hardlinks",
-        "--dissociate",
-        "--origin=origin",
-        "--",
-        source.top,
-        ".git",
-      );
+      const options = ["--quiet", "--bare", "--no-hardlinks", "--dissociate", "--template="];
+      await git("-c", "clone.defaultRemoteName=origin", "clone", ...options, "--", source.top, ".git");
       break;
     } catch (error) {
       // The copy fails when a commit or fetch in the source removes a temporary file under it.
@@ -100,16 +92,7 @@ async function cloneAt(dir: string, { source, checkout, environment }: CloneRequ
   }
   await git("config", "core.bare", "false");
   await git("config", "--remove-section", "remote.origin");
-  await git(
-    "fetch",
-    "--quiet",
-    "--no-tags",
-    "--update-shallow",
-    "--no-auto-gc",
-    "--",
-    source.top,
-    "refs/remotes/*:refs/remotes/*",
-  );
+  await git("fetch", "--update-shallow", ...ONLY_NAMED_REFS, "--", source.top, "refs/remotes/*:refs/remotes/*");
 
   const carried = (await readGitConfig({ cwd: source.top, environment })).filter(({ key }) =>
     CARRIED_SETTINGS.test(key),
@@ -121,7 +104,9 @@ async function cloneAt(dir: string, { source, checkout, environment }: CloneRequ
     await git("config", "--add", "--", key, /^https?:/i.test(value) ? withoutCredentials(value) : value);
   const common = await findCommonDirectory(source);
   for (const name of CARRIED_FILES)
-    await cp(join(common, name), join(dir, ".git", name), { recursive: true, dereference: true }).catch(ignoreMissing);
+    await cp(join(common, name), join(dir, ".git", name), { recursive: true, verbatimSymlinks: true }).catch(
+      ignoreMissing,
+    );
   await git("checkout", "--quiet", "--no-recurse-submodules", ...checkout, "--");
 
   // The submodules that the user has checked out come from there, with no need of a network.
@@ -148,8 +133,7 @@ export async function publishBranch(dir: string, worktree: Worktree): Promise<st
   // The agent may amend its own commits, but never those that the user has added.
   const force = (await findCommit(source, ref)) === published ? "+" : "";
   const settings = { "core.hooksPath": "/dev/null", "core.fsmonitor": "", "fetch.fsckObjects": "true" };
-  const only = ["--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
-  await runGit([...toConfigArguments(settings), "fetch", ...only, "--", dir, `${force}HEAD:${ref}`], {
+  await runGit([...toConfigArguments(settings), "fetch", ...ONLY_NAMED_REFS, "--", dir, `${force}HEAD:${ref}`], {
     cwd: top,
     environment: { ...ISOLATED_GIT_ENV, GIT_DIR: source.gitDir, GIT_ALLOW_PROTOCOL: "file" },
     reads: { gitDir: checkout.gitDir },

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { bash } from "../control/worktree/rig.js";
 import { findButton, PHONE, steadyCard } from "./browser.js";
 import { EVENTS_PER_STEP, stepWriterOf } from "./long-session.js";
 import { findAccessibilityProblems, hasBrowser, run, setUpStage, write } from "./stage.js";
@@ -17,6 +18,19 @@ describe.runIf(hasBrowser)("the session page", () => {
     const page = await stage.open({ at: `sessions/${session_id}` });
     await page.locator(".working").getByText(`Waiting for ${first.id}, which is working`).waitFor();
     expect(await page.locator(".session-head .pill").innerText()).toBe("Queued");
+  });
+
+  test("a worktree's result is applied, and taken out again", async () => {
+    const path = stage.prepare("Work apart", [{ calls: [run("echo done > result")] }, "Done."]);
+    bash(path, "git init -q; git add -A; git commit -qm first");
+    const { session_id } = await stage.stack.submit("Work apart", { ...UNGATED, workspace: { path, worktree: true } });
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await page.getByRole("button", { name: "Apply", exact: true }).click();
+    await page.getByText("Changed 1 file.").waitFor();
+    expect(readFileSync(join(path, "result"), "utf8")).toBe("done\n");
+    await page.getByRole("button", { name: "Undo apply" }).click();
+    await page.getByText("Took the changes out of 1 file.").waitFor();
+    expect(existsSync(join(path, "result"))).toBe(false);
   });
 
   test("a person submits, approves, watches the output, reviews the diff and discards a file", async () => {

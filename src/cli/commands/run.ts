@@ -82,6 +82,8 @@ async function run(words: string[], options: RunOptions): Promise<void> {
   }
   if (options.json) return printJson(execution);
   print(execution.id);
+  const { worktree } = execution.workspace;
+  if (worktree && options.worktree) note(`It works on ${worktree.branch}, without your uncommitted and ignored files.`);
   if (process.stderr.isTTY) note(`Follow it: holdfast watch ${shortId(execution.id)}`);
 }
 

@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
-import { type ApplyRecord, findWorktree, type Worktree } from "../../domain/records.js";
+import { type ApplyRecord, findWorktree, type SpanRecord, type Worktree } from "../../domain/records.js";
 import { listApplies } from "../../store/applies.js";
 import { findLastExecution } from "../../store/executions.js";
 import { listSessionSpans, listSpansUpTo } from "../../store/review.js";
@@ -10,13 +10,16 @@ import { findSession } from "../../store/sessions.js";
 import { type Change, listChanges } from "../../workspace/diff.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
 import { type Merge, planMerge } from "../../workspace/merge.js";
+import { isSameEntry } from "../../workspace/object-store.js";
 import { splitRecords } from "../../workspace/raw-path.js";
 import { findRepositoryAt, queryRepository } from "../../workspace/repositories.js";
 import { fetchSnapshots } from "../../workspace/sharing.js";
-import { isRefusedByGit, listTreeFiles } from "../../workspace/trees.js";
+import { type EntryUpdate, isRefusedByGit, listTreeFiles, updateTree } from "../../workspace/trees.js";
 import { hasOwnCommits } from "../../workspace/worktree.js";
 import type { Control } from "../control.js";
 import { latestSnapshot, openReview, type ReviewContext } from "../review/context.js";
+import { groupChains, lastEdit } from "../review/edits.js";
+import { loadEdits } from "../review/load-edits.js";
 
 export interface WorktreeContext extends ReviewContext {
   worktree: Worktree;
@@ -61,12 +64,23 @@ async function findSnapshots(context: WorktreeContext) {
   const latest = isHere && !existsSync(workspaceDir) ? own.at(-1)?.snapshotAfter : await latestSnapshot(context);
   if (store.shared) await fetchSnapshots(context);
   const next = (await listSessionSpans(store, sessionId))[own.length]?.snapshotBefore;
-  const last = next ?? latest;
+  const last = next ? await withoutDiscards(context, next, own) : latest;
   if (last) return { first, last, isLatest: !next };
   throw new HoldfastError(
     "workspace_missing",
     `The worktree ${workspaceDir} is gone, and was not recorded; put it back.`,
   );
+}
+
+/** An execution's changes can still be discarded after the next one has found them. */
+async function withoutDiscards(context: WorktreeContext, snapshot: string, spans: SpanRecord[]): Promise<string> {
+  const entries = new Map((await listTreeFiles(context.objects, snapshot)).map(({ path, entry }) => [path, entry]));
+  const updates = groupChains(await loadEdits(context, spans)).flatMap((chain): EntryUpdate[] => {
+    const first = chain[chain.findLastIndex(({ decision }) => decision !== "discard") + 1];
+    const isStillThere = first && !first.ignored && isSameEntry(entries.get(first.rawPath), lastEdit(chain).after);
+    return isStillThere ? [[first.rawPath, first.before]] : [];
+  });
+  return updateTree(context.objects, snapshot, updates);
 }
 
 async function listNewFiles({ objects, worktree }: WorktreeContext, base: string) {

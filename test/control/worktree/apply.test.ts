@@ -79,9 +79,11 @@ test("when asked, lines in conflict are written between markers, and that can be
 test("each apply brings only what is new, and each undo takes back one, around later edits", async () => {
   const rig = await worktreeRig();
   const words = () => rig.user("grep [a-z] lines | xargs").trim();
-  const first = await rig.run(`${edit(1, "first")}; echo > unwanted`);
-  await decideChanges(rig.control, actor, first.id, { action: "discard", paths: ["unwanted"] });
+  const first = await rig.run(`${edit(1, "first")}; echo 1 > early; echo 2 > late`);
+  const discard = (path: string) => decideChanges(rig.control, actor, first.id, { action: "discard", paths: [path] });
+  await discard("early");
   const second = await rig.followUp(first, `${edit(1, "second")}; ${edit(10, "more")}`);
+  await discard("late");
 
   expect((await rig.apply(first)).files).toEqual([{ path: "lines", kind: "modified" }]);
   expect([(await rig.apply(first)).files, words()]).toEqual([[], "first"]);

@@ -75,6 +75,12 @@ test("a path rule that was written for a subdirectory still holds", async () => 
   expect(statuses(await rig.run("cat shop/db/keys", { agent, workspace }))).toEqual(["DENIED"]);
 });
 
+test("the user's hooks run in the worktree, linked ones too", async () => {
+  const rig = await worktreeRig(`printf '#!/bin/sh\\necho checked\\n' > check; chmod +x check; mkdir -p .git/hooks
+    ln -s nowhere .git/hooks/commit-msg; ln -s ../../check .git/hooks/pre-commit`);
+  expect(output(await rig.run("git commit -qm Work --allow-empty"))).toContain("checked");
+});
+
 test("submodules that the user has checked out are there, and changes in them are applied", async () => {
   const library = tempDir();
   bash(library, "git init -q; echo 1 > code; git add -A; git commit -qm first");
