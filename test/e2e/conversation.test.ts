@@ -5,7 +5,7 @@ import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { holdfast, startInTerminal } from "../cli/pseudo-terminal.js";
 import { shell } from "../cli/shared-stack.js";
 import { localHome } from "../local/local-home.js";
-import { afterThisTest } from "../support/index.js";
+import { afterThisTest, readTree } from "../support/index.js";
 
 const READY = "· /help";
 
@@ -64,4 +64,9 @@ test("a three-message conversation with a steer, an interrupt and a question is 
   expect(new Set(items.map(({ session_id }) => session_id)).size).toBe(1);
   expect(readFileSync(join(local.cwd, "runs"), "utf8")).toBe("once\n");
   expect(model.requests).toHaveLength(5);
+
+  const history = () => JSON.stringify(readTree(join(local.home, "history")));
+  expect(history()).toContain("What is this?");
+  expect((await local.cli(["delete", items[0].session_id])).code).toBe(0);
+  expect(history()).not.toContain("What is this?");
 });

@@ -46,7 +46,9 @@ export function addMaintenanceCommands(program: Command): void {
 async function deleteSession(id: string, { force }: { force?: boolean }): Promise<void> {
   const client = await openClient();
   const sessionId = id.startsWith("aex_") ? (await client.executions.get(id)).session_id : id;
+  const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
   await client.sessions.delete(sessionId, { force });
+  if (latest) (await import("../conversation/history.js")).removeFromHistory(latest.session_id);
   print(`Deleted the session ${visibleLine(shortId(sessionId))}.`);
 }
 

@@ -2,7 +2,6 @@ import { CombinedAutocompleteProvider, Editor, ProcessTerminal, type SlashComman
 import { visibleProse } from "../../domain/visible.js";
 import type { Input } from "../terminal/keyboard.js";
 import { style } from "../terminal/style.js";
-import { addToHistory, historyPath, readHistory } from "./history.js";
 
 /** The editor turns a tab into spaces, which would spoil a pasted Makefile. */
 const TAB_STAND_IN = "␉";
@@ -20,22 +19,26 @@ const THEME = {
   },
 };
 
+interface ComposerOptions {
+  /** Earlier messages, oldest first. */
+  history: string[];
+  onSubmit(message: string): void;
+  redraw(): void;
+}
+
 /** The box in which a message is written. It takes keys and gives rows, and leaves the terminal to its owner. */
 export class Composer {
   readonly #editor: Editor;
-  readonly #historyPath = historyPath();
 
-  constructor({ onSubmit, redraw }: { onSubmit(message: string): void; redraw(): void }) {
+  constructor({ history, onSubmit, redraw }: ComposerOptions) {
     // Never started: the editor only asks it for the window's height and for a redraw.
     const tui = Object.assign(new TUI(new ProcessTerminal()), { requestRender: redraw });
     this.#editor = new Editor(tui, THEME, { paddingX: 2 });
-    for (const message of readHistory(this.#historyPath)) this.#editor.addToHistory(toShown(message));
+    for (const message of history) this.#editor.addToHistory(toShown(message));
     this.#editor.onSubmit = (shown) => {
       if (!shown) return;
-      const message = shown.replaceAll(TAB_STAND_IN, "\t");
       this.#editor.addToHistory(shown);
-      addToHistory(this.#historyPath, message);
-      onSubmit(message);
+      onSubmit(shown.replaceAll(TAB_STAND_IN, "\t"));
     };
   }
 

@@ -17,6 +17,7 @@ import { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
 import { COMMANDS, type CommandHost, listSkillCommands, parseCommand } from "./commands.js";
 import { Composer } from "./composer.js";
+import { addToHistory, historyPath, readHistory } from "./history.js";
 import { MarkdownStream } from "./markdown.js";
 import { Session } from "./session.js";
 
@@ -38,7 +39,11 @@ export async function converse(options: TaskOptions): Promise<void> {
 class Conversation {
   readonly #screen = new Screen();
   readonly #keyboard = new Keyboard(this.#screen);
-  readonly #composer = new Composer({ onSubmit: (text) => this.#submit(text), redraw: () => this.#redraw() });
+  readonly #composer = new Composer({
+    history: readHistory(historyPath()).map(({ text }) => text),
+    onSubmit: (text) => this.#submit(text),
+    redraw: () => this.#redraw(),
+  });
   readonly #session: Session;
   #follower: Follower | undefined;
   #planReview: AbortController | undefined;
@@ -232,6 +237,7 @@ class Conversation {
       });
       this.#wake();
     });
+    this.#enqueue(async () => addToHistory(historyPath(), { text, sessionId: this.#session.id }));
   }
 
   async #interruptCommand(): Promise<void> {

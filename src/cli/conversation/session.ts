@@ -30,6 +30,10 @@ export class Session {
     this.#request = request;
   }
 
+  get id(): string | undefined {
+    return this.executions[0]?.session_id;
+  }
+
   get executions(): ExecutionSummary[] {
     return [...this.#executions.values()];
   }

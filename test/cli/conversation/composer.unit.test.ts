@@ -1,19 +1,14 @@
-import { mkdirSync, statSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
-import { beforeEach, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Composer } from "../../../src/cli/conversation/composer.js";
-import { historyPath } from "../../../src/cli/conversation/history.js";
 import { createInputParser } from "../../../src/cli/terminal/keyboard.js";
 import { tempDir } from "../../support/temp-dir.js";
 
 const UP = "\x1b[A";
 const paste = (text: string): string => `\x1b[200~${text}\x1b[201~`;
 
-beforeEach(() => void vi.stubEnv("HOLDFAST_HOME", tempDir()));
-
-function open() {
+function open(history: string[] = []) {
   const sent: string[] = [];
-  const composer = new Composer({ onSubmit: (message) => sent.push(message), redraw() {} });
+  const composer = new Composer({ history, onSubmit: (message) => sent.push(message), redraw() {} });
   const parse = createInputParser();
   function type(...chunks: string[]): string[] {
     for (const input of chunks.flatMap(parse)) composer.take(input);
@@ -34,17 +29,8 @@ test.each([
   expect(open().type(...chunks, "\r")).toEqual([message]);
 });
 
-test("history outlives the process, in a file that only its owner reads", () => {
-  open().type("first\r", paste("second\n\tline"), "\r");
-  expect(open().type(UP, "\r")).toEqual(["second\n\tline"]);
-  expect(open().type(UP, UP, UP, "\r")).toEqual(["first"]);
-  expect(statSync(historyPath()).mode & 0o777).toBe(0o600);
-});
-
-test("a damaged history counts as none", () => {
-  mkdirSync(dirname(historyPath()));
-  writeFileSync(historyPath(), '["cut o');
-  expect(open().type(UP, "new\r")).toEqual(["new"]);
+test("Up brings back an earlier message as it was", () => {
+  expect(open(["first", "second\n\tline"]).type(UP, "\r")).toEqual(["second\n\tline"]);
 });
 
 test("a cleared message comes back with Up", () => {

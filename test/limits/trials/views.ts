@@ -1,8 +1,13 @@
 // What is shown to a person: diffs, the terminal's live view and the page's Markdown.
+
+import { join } from "node:path";
 import { reviewPathsSchema } from "../../../src/api/review.js";
+import { addToHistory, readHistory } from "../../../src/cli/conversation/history.js";
+import { MarkdownStream } from "../../../src/cli/conversation/markdown.js";
 import { Transcript } from "../../../src/cli/live/transcript.js";
 import { lexMarkdown } from "../../../src/web/components/markdown.js";
 import { reviewRig } from "../../control/review/rig.js";
+import { tempDir } from "../../support/temp-dir.js";
 import { countFiller, cut, filler, refused, type Trials, throwIf, times } from "../trial.js";
 
 async function diffNewFile(bytes: number) {
@@ -19,6 +24,12 @@ function showOutput(text: string, screen = { columns: 80, redraws: true }): stri
     { id: 2, type: "call.output", call_id: "a", text },
   ];
   return [...events.flatMap((event) => transcript.apply(event)), ...transcript.end()];
+}
+
+function keepInHistory(texts: string[]) {
+  const path = join(tempDir(), "history");
+  for (const text of texts) addToHistory(path, { text });
+  return readHistory(path);
 }
 
 const requireMarkdown = (text: string) => throwIf(!lexMarkdown(text) && "plain text");
@@ -46,6 +57,13 @@ export const VIEWS: Trials = {
   "cli.rowColumns": cut((size) =>
     Math.max(...showOutput(filler(size), { columns: Number.POSITIVE_INFINITY, redraws: false }).map(countFiller)),
   ),
+  "cli.markdownBlockChars": refused("plain text", (size) => {
+    const stream = new MarkdownStream();
+    const rows = [...stream.push(`**${filler(size - 4)}**`, 80), ...stream.end()];
+    throwIf(rows.join().includes("*") && "plain text");
+  }),
+  "cli.historyMessages": cut((size) => keepInHistory(times(size, String)).length),
+  "cli.historyMessageChars": refused("not kept", (size) => throwIf(!keepInHistory([filler(size)])[0] && "not kept")),
   "inbox.markdownChars": refused("plain text", (size) => requireMarkdown(filler(size))),
   "inbox.markdownMarks": refused("plain text", (size) => requireMarkdown("*a ".repeat(size))),
 };
