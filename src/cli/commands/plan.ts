@@ -8,8 +8,8 @@ import { visibleLine } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
 import { EXIT } from "../exit.js";
 import { decodeIfText, invalidRequest, readFileBytes } from "../input.js";
+import type { PlanChoice } from "../live/plan-review.js";
 import { addCommand, type JsonOptions, jsonOption } from "../options.js";
-import type { PlanChoice } from "../plans/review.js";
 import { resolveExecutionId } from "../resolve-id.js";
 import { formatHint, hasTerminal, note, outputColumns, print, printJson, printReply } from "../terminal/print.js";
 
@@ -46,7 +46,7 @@ async function plan(id: string | undefined, options: PlanOptions): Promise<void>
   if (!plan) {
     throw new HoldfastError("not_found", `${shortId(execution.id)} has no plan; get one with holdfast run --plan "…".`);
   }
-  const { planLines, sendPlanDecision } = await import("../plans/review.js");
+  const { planLines, sendPlanDecision } = await import("../live/plan-review.js");
   if (choice && (options.binding !== undefined || plan.state !== "open")) {
     // A plan that is closed gets the control plane's own refusal, or the execution that this decision began.
     const next = await sendPlanDecision(client, execution.id, { ...choice, binding: options.binding ?? plan.binding });
@@ -99,7 +99,7 @@ async function decideAndFollow(
   choice: PlanChoice | undefined,
   { model }: PlanOptions,
 ) {
-  const { askAboutPlan, confirmPlanChoice, reviewPlan } = await import("../plans/review.js");
+  const { askAboutPlan, confirmPlanChoice, reviewPlan } = await import("../live/plan-review.js");
   const { withDialog } = await import("../terminal/dialog.js");
   note(`\nThe plan for: ${visibleLine(execution.title)}`);
   const next = await withDialog((outer) =>

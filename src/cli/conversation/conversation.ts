@@ -9,7 +9,7 @@ import { retryWhileUnavailable } from "../control-plane.js";
 import { prepareRequest, type TaskOptions } from "../execution-request.js";
 import { Follower } from "../live/follow.js";
 import { markedLines } from "../live/lines.js";
-import { askAboutPlan, reviewPlan } from "../plans/review.js";
+import { askAboutPlan, reviewPlan } from "../live/plan-review.js";
 import { type Input, Keyboard } from "../terminal/keyboard.js";
 import { clip } from "../terminal/layout.js";
 import { formatHint } from "../terminal/print.js";

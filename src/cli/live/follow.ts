@@ -238,7 +238,7 @@ export class Follower {
   async #reviewPlan(): Promise<Execution | undefined> {
     const { client, execution, options } = this;
     if (!this.#dialogs || execution.plan?.state !== "open") return undefined;
-    const { reviewPlan } = await import("../plans/review.js");
+    const { reviewPlan } = await import("./plan-review.js");
     return withDialog((context) => reviewPlan(context, client, execution), options.terminal);
   }
 

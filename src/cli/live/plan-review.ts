@@ -4,7 +4,6 @@ import type { Client, Execution, PlanDecision } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { readOwnEnvironment } from "../execution-request.js";
-import { markedLines } from "../live/lines.js";
 import {
   choose,
   dropTypedKeys,
@@ -14,6 +13,7 @@ import {
   waitForTypingPause,
 } from "../terminal/prompts.js";
 import { style } from "../terminal/style.js";
+import { markedLines } from "./lines.js";
 
 const POLL_MS = 1000;
 
