@@ -6,6 +6,7 @@ import { forkSchema } from "./review.js";
 export const sessionSchema = z
   .object({
     id: z.string(),
+    in_place: z.boolean().describe("Whether it works in a directory of the user's, and not in one of its own."),
     model: executionSchema.shape.model,
     mode: executionSchema.shape.mode,
     preset: z.enum(PRESET_NAMES).nullable().describe("Null for a stored agent, which keeps its own policy."),

@@ -114,7 +114,8 @@ export function createClient(options: ClientOptions) {
       },
       /** The session's work up to this execution, for `git apply`. */
       patch: async (id: string) => transport.bytes(v1`executions/${id}/patch`),
-      fork: async (id: string) => post<Fork>(v1`executions/${id}/fork`),
+      fork: async (id: string, query?: { worktree?: boolean }) =>
+        transport.json<Fork>("POST", v1`executions/${id}/fork`, { query }),
       push: async (id: string, request: PushRequest) => post<Execution>(v1`executions/${id}/push`, request),
     },
 

@@ -25,9 +25,10 @@ import { copyHistory, listUnstoredPaths, restoreWorkspace } from "../workspace/p
 import { formatRawPath } from "../workspace/raw-path.js";
 import { copyState, fetchSnapshots, shareSnapshot } from "../workspace/sharing.js";
 import { newBranchSuffix } from "../workspace/worktree.js";
-import { checkOwnSession } from "./access.js";
-import { type Control, operation } from "./control.js";
+import { checkOwnSession, checkRequest } from "./access.js";
+import { type Caller, type Control, operation } from "./control.js";
 import { openReview, type ReviewContext } from "./review/context.js";
+import { planWorkspace } from "./workspace-request.js";
 
 type Exchange = { id: string; message: string; result: string | null };
 
@@ -45,47 +46,57 @@ interface ForkPlan extends ReviewContext {
   ): Promise<void>;
 }
 
-/** Starts a session with the files and the conversation as they stood at the end of an execution. */
-export const forkSession = operation("submitter", async (control, caller, executionId: string): Promise<Fork> => {
-  const review = await openReview(control, caller, executionId);
-  const { store, execution, session: source } = review;
-  await checkOwnSession(control, caller, source.id);
-  const snapshot = await requireFinalSnapshot(review);
-  const exchanges = await listExchangesUpTo(store, execution);
-  const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
-  const { model, mode, agentFile } = await loadInput(store, execution.id);
-  const executionIds = exchanges.map((exchange) => exchange.id);
+/** Starts a session with the conversation as it stood at the end of an execution, and its files or a new worktree. */
+export const forkSession = operation(
+  "submitter",
+  async (control, caller, executionId: string, request?: { worktree?: boolean }): Promise<Fork> => {
+    const review = await openReview(control, caller, executionId);
+    const { store, execution, session: source } = review;
+    await checkOwnSession(control, caller, source.id);
+    const snapshot = await requireFinalSnapshot(review);
+    const exchanges = await listExchangesUpTo(store, execution);
+    const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
+    const { model, mode, agentFile } = await loadInput(store, execution.id);
+    const executionIds = exchanges.map((exchange) => exchange.id);
 
-  const workspace = await forkWorkspace(review);
+    const workspace = await (request?.worktree ? planNewWorktree(review, caller) : forkWorkspace(review));
 
-  // The row comes last, so nobody ever meets a fork that is half made.
-  const commit: ForkPlan["commit"] = ({ leftOut, ...place }, copyConversation) =>
-    store.write(async (tx) => {
-      const session: SessionRecord = {
-        ...source,
-        ...place,
-        id,
-        instanceId: execution.instanceId,
-        opener: { id: caller.id, name: caller.name },
-        engineThreadId: "",
-        engineState: null,
-        workspace,
-        lease: 0,
-        inherited: { forkedFrom: execution.id, leftOut, model, mode, agentFile },
-        createdAt: tx.now,
-      };
-      await insertSession(tx, session);
-      const engineState = await copyConversation(tx);
-      await updateSession(tx, id, { engineState });
-      const text = formatNote(place.workspaceDir, engineState ? [] : exchanges);
-      await addNote(tx, { sessionId: id, executionId: null, text });
-      const actor = { orgId: caller.orgId, actorName: caller.name };
-      await recordAudit(tx, { ...actor, action: "fork", executionId: execution.id, detail: { session_id: id } });
-    });
-  const plan = { ...review, forkId: id, worktree: findWorktree(workspace), snapshot, executionIds, commit };
-  const made = await (store.shared ? forkInStore(plan) : forkInHome(control, plan));
-  return { session_id: id, forked_from: execution.id, model, ...made };
-});
+    // The row comes last, so nobody ever meets a fork that is half made.
+    const commit: ForkPlan["commit"] = ({ leftOut, ...place }, copyConversation) =>
+      store.write(async (tx) => {
+        const session: SessionRecord = {
+          ...source,
+          ...place,
+          id,
+          instanceId: execution.instanceId,
+          opener: { id: caller.id, name: caller.name },
+          engineThreadId: "",
+          engineState: null,
+          workspace,
+          lease: 0,
+          inherited: { forkedFrom: execution.id, leftOut, model, mode, agentFile },
+          createdAt: tx.now,
+        };
+        await insertSession(tx, session);
+        const engineState = await copyConversation(tx);
+        await updateSession(tx, id, { engineState });
+        const text = formatNote(
+          request?.worktree ? NEW_WORKTREE : describeCopy(place.workspaceDir),
+          engineState ? [] : exchanges,
+        );
+        await addNote(tx, { sessionId: id, executionId: null, text });
+        const actor = { orgId: caller.orgId, actorName: caller.name };
+        await recordAudit(tx, { ...actor, action: "fork", executionId: execution.id, detail: { session_id: id } });
+      });
+    const plan = { ...review, forkId: id, worktree: findWorktree(workspace), snapshot, executionIds, commit };
+    const made = await (request?.worktree
+      ? forkConversation(plan)
+      : store.shared
+        ? forkInStore(plan)
+        : forkInHome(control, plan));
+    return { session_id: id, forked_from: execution.id, model, ...made };
+  },
+);
 
 /** The fork of a worktree is one too, with a branch of its own and the same starting point. */
 async function forkWorkspace({ store, execution, session: { workspace } }: ReviewContext): Promise<Workspace> {
@@ -94,6 +105,18 @@ async function forkWorkspace({ store, execution, session: { workspace } }: Revie
   const { published: _published, branch, ...kept } = workspace.worktree;
   const baseSnapshot = kept.baseSnapshot ?? (await listSpansUpTo(store, execution))[0]?.snapshotBefore;
   return { ...workspace, worktree: { ...kept, baseSnapshot, branch: branch.replace(/\w+$/, newBranchSuffix()) } };
+}
+
+async function planNewWorktree({ store, home, execution, session }: ReviewContext, caller: Caller): Promise<Workspace> {
+  if (session.workspace.kind !== "directory")
+    throw new HoldfastError(
+      "conflict",
+      `Session ${session.id} has a workspace of its own; fork it without a worktree.`,
+    );
+  const { definition, agentFile } = await loadInput(store, execution.id);
+  const request = { message: execution.title, workspace: { path: session.workspace.path, worktree: true } };
+  checkRequest(caller, request);
+  return planWorkspace({ ...request, agent_file: agentFile ?? undefined }, definition, home);
 }
 
 async function requireFinalSnapshot({ store, execution }: ReviewContext): Promise<string> {
@@ -110,16 +133,12 @@ async function requireFinalSnapshot({ store, execution }: ReviewContext): Promis
 }
 
 async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
-  const { session: source, forkId: id, snapshot, executionIds, commit } = plan;
+  const { session: source, forkId: id, snapshot, commit } = plan;
   const dir = managedWorkspacePath(workspaceRootDir ?? resolveConfig({ home }).workspaceRootDir, id);
-  const locate = (id: string) => ({ engineDir: engineDirectory(home, id), threadId: toThreadId(id) });
   try {
     const addHistory = (partial: string) => copyHistory(plan.workspaceDir, partial);
     const leftOut = await restoreWorkspace(plan.objects, { dir, snapshot, addHistory });
-    await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
-    await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(ignoreMissing);
-    const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
-    const engineState = (await findFileForker(source.harness))?.(fork) ?? null;
+    const engineState = await copySessionFiles(plan);
     const workspaceDir = await realpath(dir);
     const base = plan.worktree?.baseSnapshot;
     if (base) await copySnapshot(plan.objects, base, { to: openObjectStore(home, workspaceDir), sessionId: id });
@@ -133,25 +152,57 @@ async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
 
 /** The fork belongs to no host until its first turn, which restores it as if it had moved there. */
 async function forkInStore(plan: ForkPlan) {
-  const { store, session: source, objects, forkId: id, snapshot, executionIds, commit } = plan;
+  const { store, session: source, objects, forkId: id, snapshot, commit } = plan;
   if (!plan.isHere) await fetchSnapshots(plan);
   const last = (await findSavedWorkspace(store, source.id))?.detail ?? { history: null, files: {} };
   const leftOut = (await listUnstoredPaths(objects, snapshot)).map((path) => formatRawPath(path));
   const detail = await copyState(plan, { ...last, snapshot }, id);
   if (plan.worktree?.baseSnapshot) await shareSnapshot({ ...plan, sessionId: id }, plan.worktree.baseSnapshot);
-  const forkRows = await loadRowForker();
+  const copyRows = await loadRowCopier(plan);
   await commit({ hostId: null, workspaceDir: null, leftOut }, async (tx) => {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
-    return forkRows(toThreadId(source.id), (place) =>
-      copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }),
-    );
+    return copyRows(tx);
   });
   return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut };
 }
 
-function formatNote(workspaceDir: string | null, retold: readonly Exchange[]): string {
+/** The fork's first turn makes its workspace, as that of a new session does. */
+async function forkConversation(plan: ForkPlan) {
+  const { store, session: source, forkId: id, commit } = plan;
+  const place = { workspaceDir: null, leftOut: [] };
+  if (store.shared) await commit({ ...place, hostId: null }, await loadRowCopier(plan));
+  else {
+    const engineState = await copySessionFiles(plan);
+    await commit({ ...place, hostId: source.hostId }, async () => engineState);
+  }
+  return { workspace_dir: managedWorkspacePath("", id), left_out: [] };
+}
+
+/** Copies a conversation that is kept in the home, and gives the fork's engine state. */
+async function copySessionFiles({ home, session: source, forkId: id, executionIds }: ForkPlan) {
+  const locate = (id: string) => ({ engineDir: engineDirectory(home, id), threadId: toThreadId(id) });
+  await mkdir(engineDirectory(home, id), { recursive: true, mode: 0o700 });
+  await cp(filesDirectory(home, source.id), filesDirectory(home, id), { recursive: true }).catch(ignoreMissing);
+  const fork = { state: source.engineState, from: locate(source.id), to: locate(id), executionIds };
+  return (await findFileForker(source.harness))?.(fork) ?? null;
+}
+
+/** The same for one that is kept in the store. */
+async function loadRowCopier({ session: source, forkId: id, executionIds }: ForkPlan) {
+  const forkRows = await loadRowForker();
+  return (tx: Transaction) =>
+    forkRows(toThreadId(source.id), (place) => copyCheckpoints(tx, { from: source.id, to: id, place, executionIds }));
+}
+
+const NEW_WORKTREE = "a new checkout of the last commit, without the changes that were not committed, yours included";
+
+function describeCopy(workspaceDir: string | null): string {
   const where = workspaceDir === null ? " in another directory," : `, at ${workspaceDir},`;
-  const moved = `This session is a fork of an earlier one. Its workspace is a copy${where} without ignored files such as installed dependencies.`;
+  return `a copy${where} without ignored files such as installed dependencies`;
+}
+
+function formatNote(workspace: string, retold: readonly Exchange[]): string {
+  const moved = `This session is a fork of an earlier one. Its workspace is ${workspace}.`;
   if (retold.length === 0) return moved;
   const story = retold.map(({ message, result }) => `User: ${message}\nYou: ${result ?? "(no answer)"}`).join("\n\n");
   return `${moved} The conversation so far:\n\n${shorten(story, LIMITS.review.retoldChars)}`;

@@ -15,6 +15,7 @@ export const readSession = operation("viewer", async ({ store }, { orgId }, id: 
   const { inherited } = session;
   return {
     id: session.id,
+    in_place: session.workspace.kind === "directory",
     model: choices?.model ?? definition.model ?? null,
     mode: choices?.mode ?? definition.mode ?? "work",
     preset: (await findStoredAgent(store, orgId, { id: agentId })) ? null : (definition.policy?.preset ?? "ask"),

@@ -154,7 +154,7 @@ function TaskForm() {
         />
       )}
       {workspaceKind === "path" && (
-        <Checkbox label="Work in a new worktree, on a branch of its own" {...bindBox("worktree")} />
+        <Checkbox label="Work in a new worktree, on its own branch" {...bindBox("worktree")} />
       )}
       {workspaceKind === "repo" && (
         <div class="pair">

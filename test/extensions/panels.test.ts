@@ -69,7 +69,7 @@ describe.runIf(hasBrowser)("in a browser", () => {
     expect((await stack.client.extensions.panels(id)).items).toEqual([]);
     await findButton(page, "Leave safe mode").click();
     await findButton(page, "Turn all off").waitFor();
-    await findButton(page, "Stop").click();
+    await findButton(page, "Stop").dblclick({ delay: 100 });
     await page.getByText("Stopped", { exact: true }).waitFor();
     expect([
       (await stack.client.extensions.panels(id)).items,

@@ -1,12 +1,17 @@
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { Page } from "playwright-core";
 import { describe, expect, test } from "vitest";
 import { GIT_ENVIRONMENT } from "../workspace/sample.js";
 import { DESKTOP, findButton, PHONE } from "./browser.js";
-import { findAccessibilityProblems, hasBrowser, run, setUpStage } from "./stage.js";
+import { findAccessibilityProblems, hasBrowser, run, setUpStage, write } from "./stage.js";
 
 const UNGATED = { agent: { policy: { default: "allow" as const } } };
+
+const commitAll = (cwd: string) =>
+  execFileSync("sh", ["-c", "git init -q && git add . && git commit -qm start"], { cwd, env: GIT_ENVIRONMENT });
 
 /** The next POST to this address is carried out, and its reply never comes. */
 async function loseReply(page: Page, url: string): Promise<void> {
@@ -30,10 +35,7 @@ describe.runIf(hasBrowser)("giving tasks and reading sessions", () => {
       const { executions, sessions } = stage.stack.client;
       const task = `Look around ${randomUUID()}`;
       const directory = stage.prepare(task, ["Looked.", { calls: [run("touch built")] }]);
-      execFileSync("sh", ["-c", "git init -q && git add . && git commit -qm start"], {
-        cwd: directory,
-        env: GIT_ENVIRONMENT,
-      });
+      commitAll(directory);
       const page = await stage.open({ at: "new", device });
       /** Presses the button, loses the reply, reloads, and presses again. */
       async function sendTwice(button: string, url: string): Promise<void> {
@@ -141,6 +143,26 @@ describe.runIf(hasBrowser)("giving tasks and reading sessions", () => {
       await messages.getByText("Another way").waitFor();
       expect(await messages.allInnerTexts()).toEqual([task, "Another way"]);
       expect(await findAccessibilityProblems(page)).toEqual([]);
+    });
+
+    test("a follow-up goes on in a new worktree with the conversation, and leaves the directory alone", async () => {
+      const task = `Plan it ${randomUUID()}`;
+      const path = stage.prepare(task, ["A plan.", { calls: [write("built.txt", "1\n")] }]);
+      commitAll(path);
+      const { id, session_id } = await stage.stack.submit(task, { workspace: { path } });
+      await stage.stack.waitForPhase(id, "COMPLETED");
+      const page = await stage.open({ at: `sessions/${session_id}`, device });
+      await page.locator(".composer summary").click();
+      await page.getByLabel("Go on in a new worktree").check();
+      await page.getByRole("textbox", { name: "Message" }).fill("Build it");
+      await findButton(page, "Send").click();
+      await page.locator(".ending").nth(1).waitFor();
+      expect(await page.locator(".is-user .prose").allInnerTexts()).toEqual([task, "Build it"]);
+      expect(existsSync(join(path, "built.txt"))).toBe(false);
+      const { executions } = stage.stack.client;
+      const [built] = (await executions.list()).items;
+      expect((await executions.apply(built.id)).files).toEqual([{ path: "built.txt", kind: "added" }]);
+      await expect(executions.fork(built.id, { worktree: true })).rejects.toThrow("a workspace of its own");
     });
 
     test("safe mode goes on once, for a double-click and for a key pressed twice", async () => {

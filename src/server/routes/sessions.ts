@@ -16,9 +16,15 @@ export const sessionRoutes = {
   }),
   forkSession: route("POST /v1/executions/{id}/fork", forkSession, {
     summary: "Start a new session from the end of an execution",
+    query: z.object({
+      worktree: z
+        .enum(["true", "false"])
+        .optional()
+        .describe("For a session that works in your directory: a new worktree of it, and no copy of the files."),
+    }),
     reply: [201, "The new session.", forkSchema],
-    async handle(call, { params, log }) {
-      const fork = await call(params.id);
+    async handle(call, { params, query, log }) {
+      const fork = await call(params.id, { worktree: query.worktree === "true" });
       log.info({ execution_id: fork.forked_from, session_id: fork.session_id }, "session.forked");
       return fork;
     },

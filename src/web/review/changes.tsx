@@ -66,7 +66,9 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
   const [latest, setLatest] = useState<{ place: string; notices?: string[] }>({ place: HEAD });
   const [progress, setProgress] = useState<ChangeProgress | null>();
   // A diff is costly to make, so it is read again only when a turn has ended or someone has decided.
-  const { value: status } = useQuery(() => client.executions.changeStatus(id), [id], { everyMs: POLL_MS });
+  const { value: status, error: statusError } = useQuery(() => client.executions.changeStatus(id), [id], {
+    everyMs: POLL_MS,
+  });
   const diff = useQuery(
     async () => status && readFiles(client, id, pages, path),
     [id, phase, turn_seq, pages, status?.decisions],
@@ -138,7 +140,7 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
           })
         )}
       </div>
-      <ErrorMessage error={diff.error} />
+      <ErrorMessage error={diff.value ? diff.error : (diff.error ?? statusError)} />
       {incomplete && (
         <p class="callout" role="status">
           {visibleLine(incomplete)}

@@ -1,5 +1,5 @@
 import type { Session } from "../../api/sessions.js";
-import type { ExecutionSummary } from "../../client/index.js";
+import type { Execution, ExecutionSummary } from "../../client/index.js";
 import { toFailure } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
@@ -13,15 +13,23 @@ interface Props {
   session: Session;
   /** The execution that is open, if one is. */
   active?: ExecutionSummary;
-  onSent(): void;
+  latest?: ExecutionSummary;
+  /** The message may have gone to a fork. */
+  onSent(sessionId: string): void;
+}
+
+interface Destination {
+  sessionId: string;
+  steeredId?: string;
 }
 
 interface FollowUp extends RunOptions {
   message: string;
   /** Set only once the person has changed it. */
   mode?: Session["mode"];
+  worktree: boolean;
   /** Where the draft with this key went. After a lost reply it goes there again, whatever is open by then. */
-  sent?: { idempotencyKey: string; steeredId?: string };
+  sent?: { idempotencyKey: string } & Destination;
 }
 
 function choosePlaceholder(active: ExecutionSummary | undefined): string {
@@ -30,27 +38,37 @@ function choosePlaceholder(active: ExecutionSummary | undefined): string {
 }
 
 /** Steers the open execution, or starts the session's next one. */
-export function Composer({ session, active, onSent }: Props) {
-  const { client } = useAccount();
-  const draft = useFormDraft<FollowUp>(`follow-up.${session.id}`, { message: "", model: "", preset: "" });
+export function Composer({ session, active, latest, onSent }: Props) {
+  const { client, me } = useAccount();
+  const draft = useFormDraft<FollowUp>(`follow-up.${session.id}`, {
+    message: "",
+    model: "",
+    preset: "",
+    worktree: false,
+  });
   const { fields, idempotencyKey, change } = draft;
-  const { message, mode, sent } = fields;
+  const { message, mode, worktree, sent } = fields;
   const { mutate, isBusy, error } = useMutation();
 
-  async function deliver(steeredId: string | undefined): Promise<unknown> {
-    draft.annotate({ sent: { idempotencyKey, steeredId } });
-    const request = { session_id: session.id, message, mode, ...toRequestOptions(fields) };
+  async function chooseDestination(): Promise<Destination> {
+    if (sent?.idempotencyKey === idempotencyKey) return sent;
+    if (active || !worktree || !latest) return { sessionId: session.id, steeredId: active?.id };
+    return { sessionId: (await client.executions.fork(latest.id, { worktree })).session_id };
+  }
+  async function deliver({ sessionId, steeredId }: Destination): Promise<Execution> {
+    draft.annotate({ sent: { idempotencyKey, sessionId, steeredId } });
+    const request = { session_id: sessionId, message, mode, ...toRequestOptions(fields) };
     if (!steeredId) return client.executions.create(request, { idempotencyKey });
     // It may have ended while the message was being written.
     return client.executions.steer(steeredId, message, { idempotencyKey }).catch((cause: unknown) => {
       if (toFailure(cause).code !== "execution_ended") throw cause;
-      return deliver(undefined);
+      return deliver({ sessionId });
     });
   }
   async function send(): Promise<void> {
-    await deliver(sent?.idempotencyKey === idempotencyKey ? sent.steeredId : active?.id);
+    const { session_id } = await deliver(await chooseDestination());
     draft.clear();
-    onSent();
+    onSent(session_id);
   }
   function onSend(event: Event): void {
     event.preventDefault();
@@ -71,8 +89,16 @@ export function Composer({ session, active, onSent }: Props) {
             <summary class="clip">
               {visibleLine(fields.model.trim() || (session.model ?? "Default model"))}
               {session.preset && ` · ${fields.preset || session.preset}`}
+              {worktree && " · new worktree"}
             </summary>
             <RunOptionFields options={fields} defaults={session} onChange={change} />
+            {session.in_place && me.operator && (
+              <Checkbox
+                label="Go on in a new worktree, without uncommitted changes"
+                checked={worktree}
+                onChange={() => change({ worktree: !worktree })}
+              />
+            )}
           </details>
         </div>
       )}

@@ -18,7 +18,7 @@ export function ForkNote({ fork: { history, left_out } }: { fork: NonNullable<Se
         ) : (
           "a session whose record is gone"
         )}
-        , with its conversation and a copy of its files. The original is not changed.
+        . This session has its own files, and the original is not changed.
       </p>
       {left_out.length > 0 && (
         <p>

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { formatWait, formatWorkspace } from "../../client/format.js";
+import { formatCheckout, formatWait, formatWorkspace } from "../../client/format.js";
 import type { Approval, ExecutionSummary, Phase } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
@@ -52,9 +52,9 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
   const mayControl = active && mayActOn(me, [active], "approver");
   const isLatest = !chosen || chosen === (record.value.active ?? executions.at(-1));
   const queued = shown.filter((execution) => execution.ended_at === null && execution !== active);
-  function onSent(): void {
+  function onSent(id: string): void {
     record.reload();
-    if (chosen) show({});
+    if (chosen || id !== session.id) navigate({ page: "sessions", id });
   }
 
   return (
@@ -63,6 +63,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
         <div class="naming">
           <h1 class="clip">{first ? visibleLine(first.title) : "A new fork"}</h1>
           <p class="muted clip">
+            {current?.repository && `${formatCheckout(current)} · `}
             {current && `${formatWorkspace(current)} · `}
             {shortId(sessionId)}
           </p>
@@ -119,7 +120,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
             onDecided={onSent}
           />
         )}
-        {mayContinue && isLatest && <Composer session={session} active={active} onSent={onSent} />}
+        {mayContinue && isLatest && <Composer session={session} active={active} latest={current} onSent={onSent} />}
       </div>
       <SessionDetails executions={shown} current={current} transcript={transcript} file={query.file} />
       <PanelSlot name="footer" execution={current} />
