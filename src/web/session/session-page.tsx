@@ -4,6 +4,7 @@ import type { Approval, ExecutionSummary, Phase } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { mayActOn, useAccount } from "../account.js";
+import { useMutation } from "../api-hooks.js";
 import { ApprovalCard } from "../approvals/card.js";
 import { useApprovalQueue, useQueueShortcuts } from "../approvals/use-queue.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
@@ -117,7 +118,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
             isLatest={current === executions.at(-1)}
             mayDecide={mayContinue}
             transcript={transcript}
-            onDecided={onSent}
+            onDecided={() => onSent(session.id)}
           />
         )}
         {mayContinue && isLatest && <Composer session={session} active={active} latest={current} onSent={onSent} />}
@@ -175,8 +176,8 @@ function RunControls({ execution, onSent }: { execution: ExecutionSummary; onSen
   const { client } = useAccount();
   const { mutate, isBusy, error } = useSwitch();
   const [isConfirming, setConfirming] = useState(false);
-  const send = (name: "pause" | "resume" | "cancel") =>
-    mutate(() => client.executions[name](execution.id).finally(onSent));
+  const cancelling = useMutation();
+  const send = (name: "pause" | "resume" | "cancel") => () => client.executions[name](execution.id).finally(onSent);
   if (execution.requested === "cancel") return null;
   const isPaused = execution.requested === "pause" || execution.phase === "PAUSED";
   const wideOnly = (label: string) => <span class="wide-only">{label}</span>;
@@ -188,17 +189,17 @@ function RunControls({ execution, onSent }: { execution: ExecutionSummary; onSen
           look="small"
           icon={isPaused ? "play" : "pause"}
           aria-disabled={isBusy}
-          onClick={() => send(isPaused ? "resume" : "pause")}
+          onClick={() => mutate(send(isPaused ? "resume" : "pause"))}
         />
         <Button label={wideOnly("Cancel")} look="small reject" icon="stop" onClick={() => setConfirming(true)} />
       </div>
-      <ErrorMessage error={error} />
+      <ErrorMessage error={cancelling.error ?? error} />
       {isConfirming && (
         <ConfirmDialog
           title="Cancel this run?"
           confirm="Cancel the run"
           onClose={() => setConfirming(false)}
-          onConfirm={() => send("cancel")}
+          onConfirm={() => cancelling.mutate(send("cancel"))}
         >
           Its commands are stopped and its approvals withdrawn. The files stay as they are, and the session can go on.
         </ConfirmDialog>
