@@ -62,7 +62,7 @@ export function RunsPage({ query }: { query?: RouteQuery }) {
       {items.length > 0 && (
         <ul class="panel runs">
           {items.map((run) => (
-            <RunRow key={run.id} run={run} />
+            <RunRow key={run.id} run={run} isMatch={hasFilters(filters)} />
           ))}
         </ul>
       )}
@@ -71,10 +71,11 @@ export function RunsPage({ query }: { query?: RouteQuery }) {
   );
 }
 
-function RunRow({ run }: { run: ExecutionSummary }) {
+/** A match opens at that very run, and any other row at the end of its session. */
+function RunRow({ run, isMatch }: { run: ExecutionSummary; isMatch: boolean }) {
   return (
     <li>
-      <a href={sessionHref(run.session_id)}>
+      <a href={sessionHref(run.session_id, { execution: isMatch ? run.id : undefined })}>
         <strong class="clip">{visibleLine(run.title)}</strong>
         <span class="where muted">
           <Checkout {...run} /> · {visibleLine(run.submitted_by)}

@@ -68,20 +68,19 @@ type QueueProps = Omit<Props, "waiting"> & { list: Props["waiting"]; address: Li
 function Queue({ list, route, address, notifications }: QueueProps) {
   const { client } = useAccount();
   const linked = useQuery(async () => (route.id ? client.approvals.get(route.id) : undefined), []);
-  // No other card may stand in for the one that a link names.
-  const awaitsLinked = route.id !== undefined && !linked.value;
-  const queue = useApprovalQueue(awaitsLinked ? undefined : list.value?.items, {
+  const queue = useApprovalQueue(list.value?.items, {
     focusFirst: !document.activeElement?.closest("search"),
-    first: linked.value,
+    first: route.id === undefined ? undefined : (linked.value ?? "awaited"),
   });
   useQueueShortcuts(queue, { everywhere: true });
   const shown = queue.current;
+  const awaitsLinked = route.id !== undefined && !linked.value && !shown && !queue.receipt;
 
   // The address names the card on show. Replacing it this way is no navigation, so the queue stays as it is.
   const written = useRef(location.hash);
   useEffect(() => {
     const hasLeft = location.hash !== written.current;
-    if (hasLeft || awaitsLinked || (!shown && !queue.receipt)) return;
+    if (hasLeft || (!shown && !queue.receipt)) return;
     history.replaceState(null, "", toHref({ ...route, id: shown?.id }));
     written.current = location.hash;
   }, [shown?.id]);
@@ -115,7 +114,7 @@ function Queue({ list, route, address, notifications }: QueueProps) {
         )}
         {!list.value && <ErrorMessage error={list.error} />}
       </div>
-      <QueueList queue={queue} address={address} next={awaitsLinked ? undefined : list.value?.next_cursor} />
+      <QueueList queue={queue} address={address} page={list.value} />
     </>
   );
 }
@@ -137,7 +136,8 @@ function CurrentApproval({ approval, queue, onSent }: { approval: Approval; queu
   );
 }
 
-function QueueList({ queue, address, next }: { queue: ApprovalQueue; address: ListAddress; next?: string | null }) {
+function QueueList({ queue, address, page }: { queue: ApprovalQueue; address: ListAddress; page?: Page<Approval> }) {
+  const next = page?.next_cursor;
   const list = useRef<HTMLUListElement>(null);
   useEffect(() => {
     // Below the card, as on a phone, the list has no scroll of its own, and must not pull the page down.
@@ -147,7 +147,7 @@ function QueueList({ queue, address, next }: { queue: ApprovalQueue; address: Li
   return (
     <section class="queue" aria-labelledby="queue-title">
       <h2 id="queue-title">
-        Waiting <span class="muted">{`${queue.pending.length}${next ? "+" : ""}`}</span>
+        Waiting <span class="muted">{page && `${queue.pending.length}${next ? "+" : ""}`}</span>
       </h2>
       <ul ref={list}>
         {queue.pending.map((approval) => (

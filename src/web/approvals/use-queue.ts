@@ -17,8 +17,8 @@ export interface Receipt {
 
 interface QueueOptions {
   focusFirst?: boolean;
-  /** The card to start with, which need not be waiting. */
-  first?: Approval;
+  /** The card to start with, which need not be waiting. No other stands in while it is `awaited`. */
+  first?: Approval | "awaited";
 }
 
 export type ApprovalQueue = ReturnType<typeof useApprovalQueue>;
@@ -40,6 +40,7 @@ export function useApprovalQueue(waiting: Approval[] | undefined, { focusFirst =
   const withFocus = (approval: Approval | undefined) => approval && { approval, focusRequest: ++latest.focusRequests };
 
   useLayoutEffect(() => {
+    if (first === "awaited") return;
     const next = (latest.isFirst && first) || pending[0];
     if (!picked && next) setPicked(focusFirst && latest.isFirst ? withFocus(next) : withoutFocus(next));
     if (waiting || first) latest.isFirst = false;

@@ -69,7 +69,7 @@ export function SearchForm({ label, address, states, suggestions }: Props) {
       <div class="search-row">
         <label class="field">
           <span class="unseen">{label}</span>
-          <input type="search" placeholder="Task, command or repository" {...asTyped} {...bind("q")} />
+          <input type="search" placeholder="Task, command, path" {...asTyped} {...bind("q")} />
         </label>
         <Button
           label={count > 0 ? `Filters (${count})` : "Filters"}
