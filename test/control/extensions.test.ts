@@ -56,7 +56,9 @@ test("a promoted extension reaches the agent's other sessions, each execution of
   expect([outputs[0], outputs[2]]).toEqual([expect.stringContaining("no extension text.tools of its own"), "one"]);
 
   await stack.client.extensions.delete(own);
-  await stack.client.extensions.rollback({ ...own, owner_id: agentId });
+  const rollBack = () => stack.client.extensions.rollback({ ...own, owner_id: agentId }, { to: one.revision });
+  await rollBack();
+  await expect(rollBack()).rejects.toMatchObject({ code: "conflict" });
   expect(outputsOf(await stack.work({ agent: "writer" }, say))).toEqual(["one"]);
   await stack.client.agents.delete(agentId);
   await waitFor("the revisions to be collected", async () => {

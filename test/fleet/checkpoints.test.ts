@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
 import { AIMessage } from "@langchain/core/messages";
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
@@ -14,6 +16,7 @@ import type { Store } from "../../src/store/store.js";
 import { execute, logOf, start, task } from "../harness/deep-agent/rig.js";
 import { OWNER } from "../store/open.js";
 import { removeDir, tempDir } from "../support/temp-dir.js";
+import { GIT_ENVIRONMENT } from "../workspace/sample.js";
 import { query, startPostgres, type TestPostgres } from "./postgres.js";
 
 let postgres: TestPostgres;
@@ -123,6 +126,22 @@ test("a fork copies the deep agent's checkpoints, whatever id its adapter is reg
   await driver.run({ message: "More", session_id });
   const told = driver.model.requests.at(-1).messages.map(({ text }) => text);
   expect(told.slice(0, 2)).toEqual(["First request", "First answer."]);
+});
+
+test("a fork into a new worktree has the conversation and the last commit", async () => {
+  const databaseUrl = await postgres.createDatabase();
+  const driver = await start({ config: { databaseUrl }, script: () => "First answer." });
+  const path = tempDir();
+  onTestFinished(() => removeDir(path));
+  const script = "git init -q && touch committed && git add . && git commit -qm start && touch loose";
+  execFileSync("sh", ["-c", script], { cwd: path, env: GIT_ENVIRONMENT });
+  const { id } = await driver.run({ message: "First request", workspace: { path } });
+  const control = { home: driver.home, store: await openStore({ home: driver.home, databaseUrl }) };
+  onTestFinished(() => control.store.close());
+  const { session_id } = await forkSession(control, OWNER, id, { worktree: true });
+  const { workspace } = await driver.run({ message: "More", session_id });
+  expect(driver.model.requests.at(-1).messages[1].text).toBe("First answer.");
+  expect(readdirSync(workspace.path).sort()).toEqual([".git", "committed"]);
 });
 
 test("checkpoints take linear space, and a long conversation is read back whole", async () => {

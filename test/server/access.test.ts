@@ -67,6 +67,7 @@ test("an org sees and touches only its own records", async () => {
     other.executions.apply(execution.id),
     other.executions.steer(execution.id, "Stop"),
     other.executions.interrupt(execution.id),
+    other.sessions.get(execution.session_id),
     other.executions.list({ session_id: execution.session_id }),
     ...[{ session_id: execution.session_id }, { agent: agent.id }, { agent: "fixer" }, { agent: instance.id }].map(
       (more) => other.executions.create({ message: "Go", ...more }),

@@ -55,6 +55,18 @@ test("pause, resume and cancel are answered with 202, and an ended execution tak
   expect(await outcomeOf(owner.executions.steer(id, "More"))).toBe("execution_ended");
 });
 
+test("a steering message that is sent again with its key is stored once, even after the end", async () => {
+  const { owner, submit } = await startPlane();
+  const { id } = await submit();
+  const steer = (message: string) => owner.executions.steer(id, message, { idempotencyKey: "once" });
+  await Promise.all([steer("More"), steer("More")]);
+  expect(await outcomeOf(steer("Less"))).toBe("idempotency_conflict");
+  await owner.executions.cancel(id);
+  await steer("More");
+  const events = await collect(owner.executions.events(id));
+  expect(events.filter((event) => event.type === "user.message" && event.text === "More")).toHaveLength(1);
+});
+
 test("an execution shows its latest 100 calls, and the rest are paged", async () => {
   const { owner, submit, hold } = await startPlane();
   const execution = await submit();
