@@ -8,6 +8,7 @@ import { LIMITS } from "../domain/limits.js";
 import {
   type ApprovalRecord,
   argsToRun,
+  type CallOutcome,
   type CallRecord,
   type SessionRecord,
   worktreeSource,
@@ -28,6 +29,10 @@ export function shortenArgs(args: JsonObject): JsonObject {
   return Object.fromEntries(entries);
 }
 
+/** What the model was told as a background command started is of no use to a person. */
+const toShownText = ({ text, background, backgroundText = "" }: CallOutcome): string =>
+  background ? backgroundText : text;
+
 export function toToolCall(call: CallRecord): ToolCall {
   return {
     id: call.id,
@@ -40,9 +45,7 @@ export function toToolCall(call: CallRecord): ToolCall {
     edited: call.editedArgs ? true : undefined,
     original_args: call.editedArgs ? shortenArgs(call.args) : undefined,
     exit_code: call.outcome?.exitCode,
-    output: call.outcome
-      ? shorten(call.outcome.backgroundText ?? call.outcome.text, LIMITS.executions.shownCallChars)
-      : undefined,
+    output: call.outcome ? shorten(toShownText(call.outcome), LIMITS.executions.shownCallChars) : undefined,
     output_bytes: call.outcome?.outputBytes,
   };
 }

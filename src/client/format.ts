@@ -44,7 +44,8 @@ export const formatWait = ({ waiting_for }: ExecutionSummary): string | undefine
 
 export function formatState(execution: ExecutionSummary): string {
   const { phase, requested, ended_at } = execution;
-  if (formatWait(execution) && !requested) return "queued";
+  const reason = execution.waiting_for?.reason;
+  if (formatWait(execution) && !requested) return reason === "agent" || reason === "model" ? "sleeping" : "queued";
   if (!ended_at && requested === "cancel") return "cancelling";
   return !ended_at && requested === "pause" && phase !== "PAUSED" ? "pausing" : PHASE_LABELS[phase];
 }

@@ -117,6 +117,10 @@ export function waitForModel(
   const last = turn.execution.wait;
   const waitedMs = afterMs + (stalledTurns > 0 && last?.reason === "model" ? last.waitedMs : 0);
   if (waitedMs > LIMITS.models.askedWaitMs) throw new MustEnd({ phase: "FAILED", error });
+  if (afterMs > LIMITS.models.totalWaitMs) {
+    const text = "The run goes on by itself when the limit lifts. To ask again sooner, pause and resume it.";
+    locked.emit({ type: "notice", text });
+  }
   locked.update({
     wait: { reason: "model", until: addMs(locked.now, afterMs), waitedMs, attempts },
     error,

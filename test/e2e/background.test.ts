@@ -42,7 +42,7 @@ test("holdfast interrupt stops a command, a wait and a background command, and t
   await waitFor("its output", async () => (await stack.client.executions.output(id, calls[0].id)).text === "up\n");
   await stack.cli(["interrupt", calls[0].id]);
   expect((await stack.waitForPhase(id, "COMPLETED")).tool_calls[3].output).toContain("was stopped by the user");
-  expect((await stack.cli(["audit", "--execution", id])).stdout.match(/"action":"interrupt"/g)).toHaveLength(3);
+  expect((await stack.cli(["audit", id])).stdout.match(/"action":"interrupt"/g)).toHaveLength(3);
 });
 
 test("a background build that ends while every Holdfast process but its supervisor is down wakes the agent once, with its exit code, and no model request is made meanwhile", async () => {

@@ -222,7 +222,7 @@ test("a call's own timeout holds, but never past the limit, and nor does a wait"
     `timeout_seconds can be at most ${defaultTimeoutSeconds}; lower it, or set background to true.`,
     `timeout_seconds can be at most ${backgroundTimeoutSeconds}; lower it.`,
     expect.stringContaining(String(waitSeconds)),
-    expect.stringContaining("Started in the background"),
+    expect.stringContaining("The command timed out"),
     expect.stringContaining("`sleep 600` timed out"),
   ]);
 
