@@ -35,13 +35,18 @@ export function ApplyPanel({ executionId, source }: { executionId: string; sourc
         </span>
       </div>
       <p class="muted">Apply merges the changes into {visibleLine(source)}, and keeps your uncommitted work.</p>
-      <ErrorMessage error={error} />
-      {outcome &&
-        describeOutcome(outcome).map((line) => (
-          <p key={line} class="callout" role="status">
-            {visibleLine(line)}
-          </p>
-        ))}
+      <div class="outcome">
+        <ErrorMessage error={error} />
+        {error?.message.includes("--markers") && (
+          <span class="buttons">{button("Apply with conflict markers", "small", { markers: true })}</span>
+        )}
+        {outcome &&
+          describeOutcome(outcome).map((line) => (
+            <p key={line} class="callout" role="status">
+              {visibleLine(line)}
+            </p>
+          ))}
+      </div>
     </div>
   );
 }
