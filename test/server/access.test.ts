@@ -64,6 +64,7 @@ test("an org sees and touches only its own records", async () => {
     other.executions.toolCalls(execution.id),
     other.executions.output(execution.id, offer.callId),
     other.executions.cancel(execution.id),
+    other.executions.decidePlan(execution.id, { action: "approve", binding: "0" }),
     other.executions.apply(execution.id),
     other.executions.steer(execution.id, "Stop"),
     other.executions.interrupt(execution.id),

@@ -2,10 +2,12 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { readEvents } from "../../src/control/executions.js";
+import { readEvents, readExecution } from "../../src/control/executions.js";
+import { decidePlan } from "../../src/control/plans.js";
 import { submit } from "../../src/control/submit.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { openStore } from "../../src/store/open.js";
+import { recordEnding } from "../../src/store/phases.js";
 import { markRestored } from "../../src/store/restore.js";
 import { query, startPostgres, type TestPostgres } from "../fleet/postgres.js";
 import { postgresProgram } from "../fleet/programs.js";
@@ -116,4 +118,20 @@ test("a database that was loaded from a dump is refused until it is marked, each
     const store = await open(url, { toMarkRestored: true });
     await store.write((tx) => markRestored(tx, null)).finally(() => store.close());
   }
+});
+
+test("of decisions on a plan that arrive on several connections at once, one starts an execution", async () => {
+  const control = await openControl(await postgres.createDatabase());
+  const { id, session_id } = await submit(control, OWNER, { message: "Work", mode: "plan" });
+  await writeExecution(control.store, { executionId: id, sessionId: session_id }, (locked) =>
+    recordEnding(locked, { phase: "COMPLETED", result: "A plan" }),
+  );
+  const { binding } = (await readExecution(control, OWNER, id)).plan;
+  const decisions = ["a", "b", "c", "d"].map((comment) =>
+    decidePlan(control, OWNER, id, { action: "approve", binding, comment }).then(
+      ({ mode }) => mode,
+      ({ code }) => code,
+    ),
+  );
+  expect((await Promise.all(decisions)).sort()).toEqual(["offer_closed", "offer_closed", "offer_closed", "work"]);
 });

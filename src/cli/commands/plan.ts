@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { formatWorkspace } from "../../client/format.js";
 import type { Client, Execution } from "../../client/index.js";
 import { describePlan } from "../../client/narration.js";
 import { HoldfastError } from "../../domain/errors.js";
@@ -101,7 +102,7 @@ async function decideAndFollow(
 ) {
   const { askAboutPlan, confirmPlanChoice, reviewPlan } = await import("../live/plan-review.js");
   const { withDialog } = await import("../terminal/dialog.js");
-  note(`\nThe plan for: ${visibleLine(execution.title)}`);
+  note(`\nThe plan for “${visibleLine(execution.title)}”, in ${formatWorkspace(execution)}`);
   const next = await withDialog((outer) =>
     reviewPlan(outer, client, execution, async (context, text) => {
       const picked = await (choice ? confirmPlanChoice(context, choice) : askAboutPlan(context, text));

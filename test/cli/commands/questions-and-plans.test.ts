@@ -48,7 +48,7 @@ test("a script is asked nothing unless it says so, and then answers by a command
   expect(result).toBe("Told: The user answered: Both,\nin turn");
 });
 
-test("a submitter answers the questions of their own run, and decides nothing else", async () => {
+test("a submitter answers the questions of their own run, with secrets masked, and decides nothing else", async () => {
   const { task, stack } = scene([{ calls: [...ask("Which?").calls, { name: "execute", args: { command: "true" } }] }]);
   const [author, other] = await Promise.all(
     ["author", "other"].map(async (name) => {
@@ -56,15 +56,18 @@ test("a submitter answers the questions of their own run, and decides nothing el
       return createClient({ url: stack.url, token });
     }),
   );
-  const { id } = await author.executions.create({ message: task, questions: true });
+  const { id: agent_id } = await stack.client.agents.create({ name: "asker", questions: true });
+  const instance = await stack.client.instances.create({ agent_id, secrets: { KEY: "a-long-secret-value" } });
+  const { id } = await author.executions.create({ message: task, agent: instance.id });
   const [question, command] = await stack.waitForApprovals(id);
-  const answer = { action: "answer", binding: question.binding, comment: "SQLite" } as const;
+  const answer = { action: "answer", binding: question.binding, comment: "Use a-long-secret-value" } as const;
   await expect(other.approvals.decide(question.id, answer)).rejects.toMatchObject({ code: "forbidden" });
   for (const action of ["approve", "skip", "answer"] as const) {
     const decision = { action, binding: command.binding, comment: "Yes" };
     await expect(author.approvals.decide(command.id, decision)).rejects.toMatchObject({ code: "forbidden" });
   }
   expect(await author.approvals.decide(question.id, answer)).toMatchObject({ state: "answered" });
+  expect((await author.executions.get(id)).tool_calls[0].output).toBe("Use [masked:KEY]");
 });
 
 test("at a terminal a plan is sent back, then edited and approved, and the work follows", async () => {
