@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { ROLES } from "../../src/api/access.js";
+import { LIMITS } from "../../src/domain/limits.js";
 import { buildOpenApiDocument } from "../../src/server/openapi.js";
 import { readTree, tempDir } from "../support/index.js";
 import { collect, OWNER_TOKEN, outcomeOf, withTemporal } from "./plane.js";
@@ -19,12 +20,13 @@ const operations = Object.entries(buildOpenApiDocument().paths ?? {})
 test("every route under /v1 needs a token, and turns away exactly the roles below its own", async () => {
   const { person, request } = await startPlane();
   const people = await Promise.all(ROLES.map((role) => person(role, role)));
-  for (const { path, method, role } of operations) {
+  for (const [index, { path, method, role }] of operations.entries()) {
     // No hex digits, which could be the prefix of a token's id and so revoke it.
     const statusFor = async (token: string) =>
       (await request(path.replace(/{\w+}/g, "x"), { method, headers: { authorization: `Bearer ${token}` } })).status;
     const refused = await Promise.all(people.map(async ({ token }) => (await statusFor(token)) === 403));
-    expect(await statusFor("wrong"), path).toBe(401);
+    // There are more routes than one address may send wrong tokens.
+    expect(await statusFor(index < LIMITS.rates.guessBurst ? "wrong" : ""), path).toBe(401);
     expect(refused, `${method} ${path}`).toEqual(ROLES.map((_, rank) => rank < ROLES.indexOf(role)));
     expect(method === "GET" ? ROLES : ROLES.slice(1), `${method} ${path}`).toContain(role);
   }
