@@ -211,7 +211,7 @@ test("a submitter is refused in a repository, and told elsewhere, that the run w
 
 test("a session stays in plan mode until --no-plan", async () => {
   const { cli, task, latest } = scene(["Done."]);
-  expect((await cli(["run", task, "--plan"])).stdout).toMatch(/Carry it out: holdfast run --session \S+ --no-plan/);
+  expect((await cli(["run", task, "--plan"])).stdout).toMatch(/Carry it out: holdfast plan aex_/);
   const followUp = ["run", task, "--json", "--session", (await latest()).session_id];
   expect(JSON.parse((await cli(followUp)).stdout).mode).toBe("plan");
   expect(JSON.parse((await cli([...followUp, "--no-plan"])).stdout).mode).toBe("work");
