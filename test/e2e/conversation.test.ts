@@ -65,7 +65,7 @@ test("a three-message conversation with a steer, an interrupt and a question is 
   expect(readFileSync(join(local.cwd, "runs"), "utf8")).toBe("once\n");
   expect(model.requests).toHaveLength(5);
 
-  const history = () => JSON.stringify(readTree(join(local.home, "history")));
+  const history = () => [...readTree(join(local.home, "history")).values()].join();
   expect(history()).toContain("What is this?");
   expect((await local.cli(["delete", items[0].session_id])).code).toBe(0);
   expect(history()).not.toContain("What is this?");

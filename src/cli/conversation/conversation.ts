@@ -265,7 +265,7 @@ class Conversation {
     const branch = session.current?.workspace.worktree?.branch;
     const hint = isAsking ? "Ctrl-T to write a message" : session.hasOpenPlan ? "/plan to decide" : "/help";
     const status = visibleLine(
-      [session.model, session.mode, ...session.formatUsage(), ...(branch ? [branch] : []), hint].join(" · "),
+      [session.model, session.mode, ...session.formatUsage(), hint, ...(branch ? [branch] : [])].join(" · "),
     );
     const waiting = `The agent waits for you. ${this.#composer.isEmpty ? "Press Esc" : "Send or clear this message"} to answer.`;
     return [
@@ -284,6 +284,9 @@ class Conversation {
       "",
       ...(hasEnded(last.phase) ? [] : [`${style.yellow("–")} The agent goes on without this terminal.`]),
       rejoin,
+      ...(last.workspace.worktree
+        ? [formatHint("Bring the work into your checkout", `holdfast apply ${shortId(last.id)}`)]
+        : []),
     ];
   }
 

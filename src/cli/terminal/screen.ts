@@ -14,6 +14,7 @@ export class Screen {
   #progress: string[] = [];
   #question: string[] | undefined;
   #drawn: string[] = [];
+  #drawnColumns = 0;
 
   get columns(): number {
     return outputColumns();
@@ -49,7 +50,8 @@ export class Screen {
   #erase(): string {
     if (this.#drawn.length === 0) return "";
     // A window that was made narrower has folded the rows since they were drawn.
-    const rowHeight = (row: string) => Math.max(1, Math.ceil(textWidth(stripVTControlCharacters(row)) / this.columns));
+    const rowWidth = (row: string) => Math.min(this.#drawnColumns, textWidth(stripVTControlCharacters(row)));
+    const rowHeight = (row: string) => Math.max(1, Math.ceil(rowWidth(row) / this.columns));
     const above = this.#drawn.reduce((sum, row) => sum + rowHeight(row), -1);
     this.#drawn = [];
     return `\r${above > 0 ? `\x1b[${above}A` : ""}\x1b[J${SHOW_CURSOR}`;
@@ -58,6 +60,7 @@ export class Screen {
   #draw(): string {
     // Rows that scroll off the top could never be erased.
     this.#drawn = [...(this.#question ?? this.#progress), ...this.bottomRows()].slice(1 - Math.max(2, this.rows));
+    this.#drawnColumns = this.columns;
     // With folding off, a row whose width was misjudged still takes one row.
     return this.#drawn.length > 0 ? `${HIDE_CURSOR}\x1b[?7l${this.#drawn.join("\n")}\x1b[?7h` : "";
   }
