@@ -1,8 +1,7 @@
 import type { Execution, ExecutionSummary } from "../../client/index.js";
 import { HoldfastError, toFailure } from "../../domain/errors.js";
-import { hasEnded } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
-import { formatCount, shortId } from "../../domain/text.js";
+import { formatCount } from "../../domain/text.js";
 import { waitAtMost } from "../../domain/time.js";
 import { visibleLine } from "../../domain/visible.js";
 import { retryWhileUnavailable } from "../control-plane.js";
@@ -12,7 +11,6 @@ import { markedLines } from "../live/lines.js";
 import { askAboutPlan, reviewPlan } from "../live/plan-review.js";
 import { type Input, Keyboard } from "../terminal/keyboard.js";
 import { clip } from "../terminal/layout.js";
-import { formatHint } from "../terminal/print.js";
 import { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
 import { COMMANDS, type CommandHost, listSkillCommands, parseCommand } from "./commands.js";
@@ -20,6 +18,7 @@ import { Composer } from "./composer.js";
 import { addToHistory, historyPath, readHistory } from "./history.js";
 import { MarkdownStream } from "./markdown.js";
 import { Session } from "./session.js";
+import { leavingLines, statusLine } from "./status.js";
 
 const IDLE_POLL_MS = 2000;
 
@@ -51,6 +50,8 @@ class Conversation {
   #planIsDue = false;
   /** Messages and commands take effect in the order in which they were typed. */
   #queue = Promise.resolve();
+  /** How many of them have yet to. A card waits for what they print, so that it stands last on the screen. */
+  #unfinished = 0;
   /** The person has put a prompt aside, to write. */
   #promptAside = false;
   /** A dialog has taken a key, so those typed between its prompts are not a message. */
@@ -71,7 +72,7 @@ class Conversation {
       this.#enqueue(() => this.#open().catch(reject));
       this.#queue.then(() => this.#showExecutions()).catch(reject);
     }).finally(() => this.#close());
-    this.#screen.write(this.#leavingLines());
+    this.#screen.write(leavingLines(this.#session));
     return ending;
   }
 
@@ -135,7 +136,8 @@ class Conversation {
         keyboard: this.#keyboard,
         createMessageStream: () => new MarkdownStream(),
         statusEnd: ["Esc interrupts a command"],
-        isWriting: () => this.#isWriting,
+        isWriting: () => this.#isWriting || this.#unfinished > 0,
+        reconnect: () => session.reconnect(),
         onUpdate: (updated) => this.#update(updated),
       },
     );
@@ -212,12 +214,13 @@ class Conversation {
       this.#follower?.closeDialog();
       this.#planReview?.abort();
     }
-    if (wasWriting && !this.#isWriting) this.#enqueue(async () => this.#follower?.refresh());
+    if (wasWriting && !this.#isWriting) this.#follower?.refresh();
     this.#redraw();
   }
 
   #submit(text: string): void {
     this.#promptAside = false;
+    this.#unfinished++;
     const host: CommandHost = {
       session: this.#session,
       write: (lines) => this.#screen.write(lines),
@@ -237,7 +240,11 @@ class Conversation {
       });
       this.#wake();
     });
-    this.#enqueue(async () => addToHistory(historyPath(), { text, sessionId: this.#session.id }));
+    this.#enqueue(async () => {
+      addToHistory(historyPath(), { text, sessionId: this.#session.id });
+      this.#unfinished--;
+      this.#follower?.refresh();
+    });
   }
 
   async #interruptCommand(): Promise<void> {
@@ -260,33 +267,14 @@ class Conversation {
 
   #bottomRows(): string[] {
     const { columns, isAsking } = this.#screen;
-    const session = this.#session;
-    const waits = this.#isWriting && Boolean(session.current?.pending_approvals.length);
-    const branch = session.current?.workspace.worktree?.branch;
-    const hint = isAsking ? "Ctrl-T to write a message" : session.hasOpenPlan ? "/plan to decide" : "/help";
-    const status = visibleLine(
-      [session.model, session.mode, ...session.formatUsage(), hint, ...(branch ? [branch] : [])].join(" · "),
-    );
-    const waiting = `The agent waits for you. ${this.#composer.isEmpty ? "Press Esc" : "Send or clear this message"} to answer.`;
+    if (isAsking) return ["", statusLine(this.#session, columns, "Ctrl-T to write a message")];
+    const isAwaited = this.#isWriting && Boolean(this.#session.current?.pending_approvals.length);
+    const reminder = `  The agent waits for you. ${this.#composer.isEmpty ? "Press Esc" : "Send or clear this message"} to answer.`;
     return [
       "",
-      ...(waits ? [style.yellow(clip(`  ${waiting}`, columns))] : []),
-      ...(isAsking ? [] : this.#composer.render(columns)),
-      style.dim(clip(`  ${status}`, columns)),
-    ];
-  }
-
-  #leavingLines(): string[] {
-    const last = this.#session.executions.at(-1);
-    if (!last) return [];
-    const rejoin = formatHint("Come back", `holdfast -c, or holdfast -s ${shortId(last.session_id)}`);
-    return [
-      "",
-      ...(hasEnded(last.phase) ? [] : [`${style.yellow("–")} The agent goes on without this terminal.`]),
-      rejoin,
-      ...(last.workspace.worktree
-        ? [formatHint("Bring the work into your checkout", `holdfast apply ${shortId(last.id)}`)]
-        : []),
+      ...(isAwaited ? [style.yellow(clip(reminder, columns))] : []),
+      ...this.#composer.render(columns),
+      statusLine(this.#session, columns, this.#session.hasOpenPlan ? "/plan to decide" : "/help"),
     ];
   }
 

@@ -1,4 +1,3 @@
-import { formatCost, formatTokens } from "../../client/format.js";
 import type { Client, Execution, ExecutionRequest, ExecutionSummary } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
@@ -47,7 +46,7 @@ export class Session {
   }
 
   get model(): string {
-    return this.choices.model ?? this.current?.model ?? this.#context?.model ?? this.prepared.model ?? "default model";
+    return this.choices.model ?? this.current?.model ?? this.context?.model ?? this.prepared.model ?? "default model";
   }
 
   get mode(): Execution["mode"] {
@@ -64,19 +63,8 @@ export class Session {
     return this.current?.plan?.state === "open";
   }
 
-  get #context() {
+  get context() {
     return this.executions.findLast(({ usage }) => usage.context)?.usage.context;
-  }
-
-  /** The cost of the whole conversation, and how much of the model's context it fills. */
-  formatUsage(): string[] {
-    const usages = this.executions.map(({ usage }) => usage);
-    const sum = (field: "cost_usd" | "steps" | "unpriced_steps") => usages.reduce((all, one) => all + one[field], 0);
-    const cost = formatCost({ cost_usd: sum("cost_usd"), steps: sum("steps"), unpriced_steps: sum("unpriced_steps") });
-    const context = this.#context;
-    if (!context) return [cost];
-    const percent = Math.round((100 * context.tokens) / context.window_tokens);
-    return [cost, `context ${formatTokens(context.tokens)} (${percent}%)`];
   }
 
   update(execution: Execution): void {

@@ -15,6 +15,7 @@ interface DialogHost {
   executionId: string;
   screen: Screen;
   keyboard: Keyboard;
+  beforeDeciding?(): Promise<unknown>;
   /** A dialog has closed, so another may be due. */
   wake(): void;
   detach(): void;
@@ -77,6 +78,7 @@ export class Dialogs {
     for (;;) {
       try {
         const decision = { ...(await askForDecision(context, approval, warning)), binding: approval.binding };
+        await this.host.beforeDeciding?.();
         await retryWhileUnavailable(() => this.host.client.approvals.decide(approval.id, decision), { signal });
         break;
       } catch (error) {

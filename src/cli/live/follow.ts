@@ -46,6 +46,8 @@ export interface FollowHost extends ViewOptions {
   keyboard: Keyboard;
   /** No prompt opens while the person writes a message, since the next letter would answer it. */
   isWriting(): boolean;
+  /** Starts the local stack again, if it was stopped while a prompt stood. */
+  reconnect(): Promise<unknown>;
   /** The record was read again, or its usage has grown. */
   onUpdate(execution: Execution): void;
 }
@@ -99,6 +101,7 @@ export class Follower {
       executionId: execution.id,
       screen: this.#screen,
       keyboard: this.#keyboard,
+      beforeDeciding: host?.reconnect,
       wake: () => this.#wake(),
       detach: () => this.detach(),
       fail: (error) => this.#fail(error),

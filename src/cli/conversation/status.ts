@@ -1,0 +1,40 @@
+// How a conversation stands: its last line while it is open, and what it says when the person leaves.
+import { formatCost, formatTokens } from "../../client/format.js";
+import { shortId } from "../../domain/text.js";
+import { visibleLine } from "../../domain/visible.js";
+import { clip } from "../terminal/layout.js";
+import { formatHint } from "../terminal/print.js";
+import { style } from "../terminal/style.js";
+import type { Session } from "./session.js";
+
+export function statusLine(
+  { model, mode, executions, context, current }: Session,
+  columns: number,
+  hint: string,
+): string {
+  const sum = (field: "cost_usd" | "steps" | "unpriced_steps") =>
+    executions.reduce((all, { usage }) => all + usage[field], 0);
+  const parts = [
+    model,
+    mode,
+    formatCost({ cost_usd: sum("cost_usd"), steps: sum("steps"), unpriced_steps: sum("unpriced_steps") }),
+    context &&
+      `context ${formatTokens(context.tokens)} (${Math.round((100 * context.tokens) / context.window_tokens)}%)`,
+    hint,
+    current?.workspace.worktree?.branch,
+  ];
+  return style.dim(clip(`  ${visibleLine(parts.filter(Boolean).join(" · "))}`, columns));
+}
+
+export function leavingLines({ executions, openExecution }: Session): string[] {
+  const last = executions.at(-1);
+  if (!last) return [];
+  return [
+    "",
+    ...(openExecution ? [`${style.yellow("–")} The agent goes on without this terminal.`] : []),
+    formatHint("Come back", `holdfast -c, or holdfast -s ${shortId(last.session_id)}`),
+    ...(last.workspace.worktree
+      ? [formatHint("Bring the work into your checkout", `holdfast apply ${shortId(last.id)}`)]
+      : []),
+  ];
+}
