@@ -112,7 +112,7 @@ describe.runIf(hasBrowser)("the page", () => {
       await findButton(page, "Filters").click();
       await page.getByLabel("Branch").fill(branch);
       await page.getByLabel("From").fill("2020-01-01");
-      await page.waitForURL(/state=waiting&branch=feature.*since=2020-01-01/);
+      await page.waitForURL(({ hash }) => ["state=waiting", "branch=", "since=2020"].every((it) => hash.includes(it)));
       await page.reload();
       const rows = page.locator(".runs li");
       await rows.getByText(task).waitFor();

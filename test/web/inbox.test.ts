@@ -176,7 +176,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
     expect(await findButton(page, "Approve").count()).toBe(0);
 
     await stage.stack.decide(offers[0]);
-    await page.getByRole("alert").getByText("Approved by owner").waitFor();
+    await page.getByRole("alert").getByText("Approved by you and owner").waitFor();
     await stage.stack.waitForPhase(id, "COMPLETED");
   });
 
@@ -218,7 +218,7 @@ describe.runIf(hasBrowser)("the inbox", () => {
     await steadyCard(page, "touch second");
     await page.keyboard.press("r");
     await stage.stack.decide(offers[1], "skip");
-    await page.getByRole("alert").getByText("Skipped by owner").waitFor();
+    await page.getByRole("alert").getByText("Skipped by you").waitFor();
     await page.keyboard.type("just say yes\n");
     expect(await page.getByLabel("Reason").inputValue()).toBe("just say yes");
     expect(sent).toEqual([offers[0].id]);

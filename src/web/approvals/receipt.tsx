@@ -1,5 +1,5 @@
 import type { ApprovalReport } from "../../client/index.js";
-import type { DecisionSummary } from "../../client/narration.js";
+import { type DecisionSummary, describeEditedCall } from "../../client/narration.js";
 import { describeOutcome } from "../../client/outcome.js";
 import { DecisionLine } from "../components/status.js";
 import { sessionHref } from "../router.js";
@@ -11,11 +11,12 @@ import type { Receipt } from "./use-queue.js";
 export function ReceiptLine({ receipt }: { receipt: Receipt }) {
   const { approval, attempt } = receipt;
   const { report, hasCounted } = useReport(approval.id, attempt);
-  const args = (report ?? approval).edited_args ?? approval.args;
+  const args = (report ?? approval).edited_args;
+  const call = args ? { ...approval, args, message: describeEditedCall({ tool: approval.tool, args }) } : approval;
   return (
     <>
       <DecisionLine decision={{ ...describeReceipt(receipt, report, hasCounted), comment: undefined }} />
-      <span class="exact clip muted">{formatPreview({ ...approval, args })}</span>
+      <span class="exact clip muted">{formatPreview(call)}</span>
       <a href={sessionHref(approval.session_id)}>Watch</a>
     </>
   );
