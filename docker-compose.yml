@@ -39,6 +39,8 @@ services:
       <<: *shared-state
       HOLDFAST_URL: http://0.0.0.0:7234
       HOLDFAST_TOKEN: ${HOLDFAST_TOKEN:?set it in .env}
+    # Holds the variables that config.yaml names for chat and single sign-on. Workers do not get them.
+    env_file: [{ path: .env.control-plane, required: false }]
     ports: ["127.0.0.1:7234:7234"]
     # Holds policy.yaml and config.yaml.
     volumes: ["control-plane:/var/lib/holdfast"]

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { packagePath } from "../../src/config/dist.js";
 import { s3Blobs } from "../../src/store/blobs/s3.js";
 import { sh } from "../e2e/support.js";
-import { waitFor } from "../support/index.js";
+import { tempDir, waitFor } from "../support/index.js";
 import { query } from "./postgres.js";
 import { postgresProgram } from "./programs.js";
 import { composeConfig, newSecrets, SECRETS, startTopology } from "./topology.js";
@@ -24,11 +24,17 @@ test("Compose accepts the file only with all four secrets; images are pinned, ch
   expect(readFileSync(packagePath("Dockerfile"), "utf8")).toMatch(/^ENV HOLDFAST_AUTOSTART=0$/m);
 });
 
+test("the variables for chat and sign-on go to the control plane alone", () => {
+  const directory = tempDir({ ".env.control-plane": "TOPIC_OF_ANN=secret\n" });
+  const services = Object.entries(composeConfig(newSecrets(), { directory }).services);
+  expect(services.filter(([, it]) => it.environment.TOPIC_OF_ANN).map(([name]) => name)).toEqual(["control-plane"]);
+});
+
 test.each(["podman", "docker"])("the sandbox file for %s only adds to the worker's security options", (engine) => {
   const secrets = newSecrets();
   const { services } = composeConfig(secrets);
   const security_opt = expect.arrayContaining(["no-new-privileges:true", expect.stringMatching(/unmask|systempaths/)]);
-  expect(composeConfig(secrets, `compose/sandbox.${engine}.yml`).services).toEqual({
+  expect(composeConfig(secrets, { addition: `compose/sandbox.${engine}.yml` }).services).toEqual({
     ...services,
     worker: { ...services.worker, security_opt },
   });

@@ -26,11 +26,11 @@ import { fetched, seaweedProgram } from "./programs.js";
 export const SECRETS = ["POSTGRES_PASSWORD", "OBJECTS_SECRET", "HOLDFAST_SECRET_KEY", "HOLDFAST_TOKEN"];
 export const newSecrets = () => Object.fromEntries(SECRETS.map((name) => [name, randomUUID()]));
 
-/** The file as Compose reads it, with these variables and no .env. */
-export function composeConfig(variables: Record<string, string>, ...additions: string[]) {
+/** The file as Compose reads it, with these variables and no .env, and with `directory` as the checkout. */
+export function composeConfig(variables: Record<string, string>, { addition = "", directory = packagePath(".") } = {}) {
   const program = findOnPath("docker-compose", process.env) ?? join(fetched("docker-compose"), "docker-compose");
-  const files = ["docker-compose.yml", ...additions].flatMap((file) => ["-f", packagePath(file)]);
-  const args = [...files, "--env-file", "/dev/null", "config", "--format", "json"];
+  const files = ["docker-compose.yml", addition].filter(Boolean).flatMap((file) => ["-f", packagePath(file)]);
+  const args = [...files, "--project-directory", directory, "--env-file", "/dev/null", "config", "--format", "json"];
   const env = { HOME: tempDir(), ...variables };
   return JSON.parse(execFileSync(program, args, { env, encoding: "utf8", stdio: "pipe" }).replaceAll("$$", "$"));
 }
