@@ -13,6 +13,7 @@ export const identitySchema = z.object({
   role: roleSchema,
   org_id: z.string(),
   operator: z.boolean().describe("An admin of the local org, who alone may name paths and programs on a worker."),
+  expires_at: time.optional().describe("When the sign-in ends. Other tokens do not expire."),
 });
 
 export const tokenRequestSchema = z.strictObject({

@@ -6,6 +6,7 @@ import type { Client } from "../client/index.js";
 export interface Account {
   client: Client;
   me: Identity;
+  token: string;
   signOut(): void;
 }
 

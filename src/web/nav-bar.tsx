@@ -4,6 +4,7 @@ import type { Notifications } from "./approvals/notifications.js";
 import { Button, Checkbox } from "./components/controls.js";
 import { Icon } from "./components/icon.js";
 import type { Route } from "./router.js";
+import { CopyForTerminal } from "./sign-in/copy-for-terminal.js";
 import { readStorage, writeStorage } from "./storage.js";
 
 const THEMES = { system: "System", light: "Light", dark: "Dark" };
@@ -89,6 +90,7 @@ function AccountMenu({ notifications }: { notifications: Notifications }) {
           onChange={notifications.toggle}
         />
       )}
+      <CopyForTerminal />
       <Button label="Sign out" onClick={signOut} />
     </div>
   );

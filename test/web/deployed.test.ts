@@ -100,6 +100,13 @@ describe.runIf(hasBrowser)("behind a TLS proxy, on Postgres", () => {
 
     const token = await page.evaluate(() => localStorage.getItem("holdfast.token"));
     await page.locator("[popovertarget=account-menu]").click();
+    await findButton(page, "Copy for the terminal").click();
+    await page.getByText("Paste it into a shell").waitFor();
+    if (device === PHONE) {
+      await page.context().grantPermissions(["clipboard-read"]);
+      const copied = await page.evaluate(() => navigator.clipboard.readText());
+      expect(copied).toBe(`export HOLDFAST_URL='${publicUrl}' HOLDFAST_TOKEN=${token}`);
+    }
     await findButton(page, "Sign out").click();
     const headers = { authorization: `Bearer ${token}` };
     await waitFor("the sign-in to end", async () => (await fetch(`${stack.url}/v1/me`, { headers })).status === 401);

@@ -71,7 +71,7 @@ export function AuthProvider({ initial, children }: { initial: Credentials; chil
       const me = await client.me();
       // A sign-out that came meanwhile must not be undone.
       if (latest.current === credentials) saveToken(token, onThisDevice);
-      return { attempt: credentials, client, me, signOut };
+      return { attempt: credentials, client, me, token, signOut };
     } catch (cause) {
       if (toFailure(cause).code === "unauthorized") return refuse();
       throw cause;
