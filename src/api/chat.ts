@@ -1,17 +1,14 @@
 // What `config.yaml` says about Slack and ntfy.
 import { z } from "zod";
-import { type Environment, pickVariables } from "../domain/environment.js";
 import { LIMITS } from "../domain/limits.js";
 import { secretVariableSchema } from "../domain/provider-definition.js";
-import { tokenRequestSchema } from "./access.js";
+import { personNameSchema } from "./sign-in.js";
 import { audienceShape, receiverUrlSchema } from "./webhooks.js";
-
-const personSchema = tokenRequestSchema.shape.name;
 
 const ntfySchema = z
   .strictObject({
     url: receiverUrlSchema.describe("The server, such as `https://ntfy.sh`."),
-    person: personSchema.describe("Whose topic it is: a token's name, a name from single sign-on, or `owner`."),
+    person: personNameSchema.describe("Whose topic it is: a token's name, a name from single sign-on, or `owner`."),
     topic_env: secretVariableSchema.optional().describe("The variable with the topic. Whoever reads it can decide."),
     topic: z
       .string()
@@ -41,7 +38,7 @@ const slackSchema = z
       .optional()
       .describe("The variable with the signing secret. Presses then come to `/hooks/slack`."),
     people: z
-      .record(z.string().regex(/^[UW][A-Z0-9]{2,30}$/, "Use a member id, like U0123456789"), personSchema)
+      .record(z.string().regex(/^[UW][A-Z0-9]{2,30}$/, "Use a member id, like U0123456789"), personNameSchema)
       .describe("For each Slack member id: a token's name, a name from single sign-on, or `owner`."),
     url: receiverUrlSchema.optional().describe("Slack's API. Default `https://slack.com/api/`."),
     ...audienceShape,
@@ -63,12 +60,3 @@ export const chatOperatorShape = {
 export type NtfyDefinition = z.infer<typeof ntfySchema>;
 export type SlackDefinition = z.infer<typeof slackSchema>;
 export type ChatSettings = { ntfy?: NtfyDefinition[]; slack?: SlackDefinition[] };
-
-/** The values of the variables that the settings name, by those names. */
-export function pickChatSecrets(environment: Environment, { ntfy = [], slack = [] }: ChatSettings) {
-  const settings = [...ntfy, ...slack].flatMap((definition) => Object.entries(definition));
-  return pickVariables(
-    environment,
-    settings.flatMap(([key, name]) => (key.endsWith("_env") ? String(name) : [])),
-  );
-}

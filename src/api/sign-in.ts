@@ -1,12 +1,20 @@
 // Single sign-on: the operator's settings, and the two requests with which the page trades a provider's word for a token.
 import { z } from "zod";
-import { variableNameSchema } from "../domain/agent-definition.js";
 import { LIMITS } from "../domain/limits.js";
+import { secretVariableSchema } from "../domain/provider-definition.js";
 import { ROLES, tokenRequestSchema } from "./access.js";
 
 const word = z.string().min(1).max(LIMITS.signIn.wordChars);
 const words = z.array(word).max(LIMITS.signIn.words);
 const SECURE_OR_LOCAL = /^(https:|http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(\/|$))/i;
+
+/** Any name that a sign-in or a token can have. */
+export const personNameSchema = z
+  .string()
+  .regex(
+    new RegExp(String.raw`^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@+'#|-]{0,${LIMITS.signIn.nameChars - 1}}$`, "u"),
+    "Use a name that `holdfast tokens list` shows, or owner",
+  );
 
 export const ssoDefinitionSchema = z.strictObject({
   issuer: z
@@ -14,7 +22,9 @@ export const ssoDefinitionSchema = z.strictObject({
     .regex(SECURE_OR_LOCAL, "Use https, unless the provider runs on this machine")
     .describe("The OpenID Connect provider's issuer."),
   client_id: word.describe("As registered there, with `public_url` as the redirect address."),
-  client_secret_env: variableNameSchema.optional().describe("The variable with its secret. A public client has none."),
+  client_secret_env: secretVariableSchema
+    .optional()
+    .describe("The variable with its secret. A public client has none."),
   roles: z
     .partialRecord(z.enum(ROLES), words)
     .refine((roles) => Object.values(roles).some((groups) => groups.length > 0), "Name a group for at least one role")

@@ -5,6 +5,7 @@ import { chatOperatorShape } from "../api/chat.js";
 import { ssoDefinitionSchema } from "../api/sign-in.js";
 import { webhookDefinitionSchema } from "../api/webhooks.js";
 import { acpOperatorShape } from "../domain/agent-definition.js";
+import { type Environment, pickVariables } from "../domain/environment.js";
 import { LIMITS } from "../domain/limits.js";
 import { modelOperatorShape } from "../domain/provider-definition.js";
 import { checkOperatorFile } from "./shield.js";
@@ -72,4 +73,11 @@ export async function loadOperatorFile(home: string): Promise<OperatorFile> {
   });
   if (file.providers || file.sso || file.ntfy || file.slack) checkOperatorFile(path);
   return file;
+}
+
+/** The values of the variables that the chat and sign-on settings name, by those names. */
+export function pickOperatorSecrets(environment: Environment, { ntfy = [], slack = [], sso }: OperatorFile) {
+  const settings = [...ntfy, ...slack, sso ?? {}].flatMap((definition) => Object.entries(definition));
+  const names = settings.flatMap(([key, name]) => (key.endsWith("_env") ? String(name) : []));
+  return pickVariables(environment, names);
 }

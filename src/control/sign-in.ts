@@ -1,6 +1,6 @@
 // Turns what an identity provider vouches for into a token that expires. From there on it is a token like any other.
 import { type NewToken, ROLES, type Role } from "../api/access.js";
-import type { SsoDefinition } from "../api/sign-in.js";
+import { personNameSchema, type SsoDefinition } from "../api/sign-in.js";
 import { HoldfastError } from "../domain/errors.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
 import { isJsonObject } from "../domain/json.js";
@@ -14,7 +14,6 @@ import { isReservedName, issueToken } from "./tokens.js";
 export type Claims = { iss: string; sub: string } & Record<string, unknown>;
 
 const HOUR_MS = 3_600_000;
-const NAME = new RegExp(String.raw`^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@+'#|-]{0,${LIMITS.signIn.nameChars - 1}}$`, "u");
 
 const refuse = (message: string) => new HoldfastError("sign_in_failed", message);
 
@@ -62,8 +61,8 @@ const readClaim = (claims: Claims, name: string): unknown =>
 
 function readName({ name_claim }: SsoDefinition, claims: Claims): string {
   const claim = name_claim ?? "email";
-  const name = readClaim(claims, claim);
-  if (typeof name !== "string" || !NAME.test(name) || isReservedName(name))
+  const name = personNameSchema.safeParse(readClaim(claims, claim)).data;
+  if (name === undefined || isReservedName(name))
     throw refuse(`The provider's "${claim}" is missing or cannot be a name; ask an admin to check sso.name_claim.`);
   // Some providers write it as a string. One that never says is believed only at the operator's word.
   const verified = String(claims.email_verified ?? name_claim !== undefined);

@@ -5,8 +5,9 @@ import { LOCAL_ORG_ID } from "../domain/ids.js";
 import type { Person } from "../domain/records.js";
 import { onlyNamed, resolveId } from "../store/lookup.js";
 import type { TokenRecord } from "../store/records.js";
-import type { Transaction } from "../store/store.js";
+import type { Reader, Transaction } from "../store/store.js";
 import {
+  findExpiry,
   findTokenByHash,
   hasExpired,
   insertToken,
@@ -21,7 +22,7 @@ import { isOperator, toPerson } from "./access.js";
 import { audit, type Caller, type Control, operation } from "./control.js";
 import { type PageRequest, pageByCreation } from "./paging.js";
 
-const OWNER_NAME = "owner";
+export const OWNER_NAME = "owner";
 /** The audit trail uses these for the home's own token and for what no person did. */
 export const isReservedName = (name: string): boolean => [OWNER_NAME, "policy"].includes(name.toLowerCase());
 
@@ -52,20 +53,27 @@ export async function authenticate({ store }: Control, token: string, ownerToken
 }
 
 /** The most that a person may do now, for what runs in their name while they are away. */
-export async function loadCurrentCaller({ store }: Control, orgId: string, { id, name }: Person): Promise<Caller> {
+export async function findCurrentCaller(reader: Reader, orgId: string, { id, name }: Person, now: string) {
   if (id === toPerson(LOCAL_ORG_ID, OWNER_NAME).id) return toCaller({ name, orgId, role: "admin" });
-  const standing = await listStandingTokens(store, orgId, store.now());
+  const standing = await listStandingTokens(reader, orgId, now);
   const theirs = standing.filter((token) => toPerson(orgId, token.name).id === id);
   const role = ROLES.findLast((each) => theirs.some((token) => token.role === each));
-  if (role) return toCaller({ name, orgId, role });
+  return role && toCaller({ name, orgId, role });
+}
+
+export async function loadCurrentCaller({ store }: Control, orgId: string, person: Person): Promise<Caller> {
+  const caller = await findCurrentCaller(store, orgId, person, store.now());
+  if (caller) return caller;
   throw new HoldfastError(
     "forbidden",
-    `${name} has no token or recent sign-in any more; give them access, or make this again in another name.`,
+    `${person.name} has no token or recent sign-in any more; give them access, or make this again in another name.`,
   );
 }
 
-export const readIdentity = operation("viewer", async (_control, caller): Promise<Identity> => {
-  return { name: caller.name, role: caller.role, org_id: caller.orgId, operator: isOperator(caller) };
+export const readIdentity = operation("viewer", async ({ store }, caller): Promise<Identity> => {
+  const { name, role, orgId, tokenId } = caller;
+  const expires_at = (tokenId && (await findExpiry(store, tokenId))) ?? undefined;
+  return { name, role, org_id: orgId, operator: isOperator(caller), expires_at };
 });
 
 export const createToken = operation("admin", async ({ store }, caller, { name, role, org_id }: TokenRequest) => {

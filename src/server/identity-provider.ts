@@ -1,5 +1,5 @@
 // OpenID Connect's code flow. Nothing is kept between its two steps, so any control plane can finish what another began.
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import * as oidc from "openid-client";
 import type { SsoDefinition } from "../api/sign-in.js";
 import type { Claims } from "../control/sign-in.js";
@@ -57,6 +57,17 @@ export function createIdentityProvider(
 
   return {
     definition,
+    redirectUri: pageUrl.href,
+
+    /** Throws what would keep it from working. A provider checks the client before it turns down a made-up code. */
+    async check(): Promise<void> {
+      const made = { code: randomUUID(), code_verifier: oidc.randomPKCECodeVerifier(), redirect_uri: pageUrl.href };
+      await oidc.genericGrantRequest(await discover(), "authorization_code", made).catch((error: unknown) => {
+        if (error instanceof oidc.ResponseBodyError && error.error === "invalid_grant") return;
+        const message = `${issuer.host} did not accept the client (${describe(error)}); check sso.client_id and its secret.`;
+        throw new HoldfastError("sign_in_failed", message, { cause: error });
+      });
+    },
 
     async buildAddress(verifier: string): Promise<string> {
       const config = await discover();

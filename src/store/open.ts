@@ -1,4 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { isPostgres } from "../config/runner-config.js";
 import type { Environment } from "../domain/environment.js";
@@ -13,7 +14,7 @@ import { migrate } from "./database/migrations/migrate.js";
 import { insertRow, rows } from "./database/rows.js";
 import { openSqlite } from "./database/sqlite.js";
 import { refuseIfLoadedFromDump } from "./restore-detection.js";
-import type { Store } from "./store.js";
+import type { Reader, Store } from "./store.js";
 import { createVault } from "./vault.js";
 
 export interface StoreOptions {
@@ -45,6 +46,14 @@ async function openDatabase({ databaseUrl: url, home, environment = {} }: StoreO
 export async function inspectDatabase(options: StoreOptions): Promise<{ fault?: Failure; warning?: string }> {
   const database = await openDatabase(options);
   return { fault: await database.findFault().finally(database.close), warning: database.warning };
+}
+
+/** Reads without making or migrating the database. Undefined where there is none yet. */
+export async function readDatabase<Result>(options: StoreOptions, read: (reader: Reader) => Promise<Result>) {
+  const { databaseUrl: url } = options;
+  if (url.startsWith("sqlite:") && !existsSync(url.slice("sqlite:".length))) return undefined;
+  const { reads, dialect, close } = await openDatabase(options);
+  return read({ db: reads, dialect }).finally(close);
 }
 
 async function openBlobs(database: Database, { home, blobUrl, environment = {} }: StoreOptions): Promise<Blobs> {

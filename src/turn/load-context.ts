@@ -1,7 +1,6 @@
 import { resolve } from "node:path";
-import { pickChatSecrets } from "../api/chat.js";
 import { commandsDirectory } from "../config/home.js";
-import { loadOperatorFile } from "../config/operator-file.js";
+import { loadOperatorFile, pickOperatorSecrets } from "../config/operator-file.js";
 import {
   findUrlPasswords,
   pickCommandEnvironment,
@@ -60,7 +59,7 @@ export async function loadSettings({ store, session, execution, environment: wor
     masked: {
       ...findUrlPasswords(environment),
       ...providerSecrets(providers, modelConfig),
-      ...pickChatSecrets(worker, modelConfig),
+      ...pickOperatorSecrets(worker, modelConfig),
       ...tokens,
       ...secrets,
     },

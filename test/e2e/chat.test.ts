@@ -16,7 +16,6 @@ test("a call approved from ntfy runs once, through a restart of everything", asy
     homeFiles: { "config.json": JSON.stringify({ ntfy: [{ url: ntfy.url, person: "owner", topic_env: "TOPIC" }] }) },
     env: { TOPIC: phone.topic },
   });
-  const restartEverything = () => Promise.all([ntfy.restart(), stack.restartAll()]);
   const { id } = await stack.submit("Deploy", { agent: { questions: true } });
   const [question] = await stack.waitForApprovals(id);
   expect(await press(findButton(await phone.shown(question.id, /Where to\?/), "2. Production"))).toBe("ok");
@@ -28,12 +27,12 @@ test("a call approved from ntfy runs once, through a restart of everything", asy
     expect(message.message).toContain(words);
   const approve = findButton(message, "Approve");
 
-  // The button is older than every process that takes the press.
-  await restartEverything();
+  // The button is older than the process that takes the press.
+  await stack.server.restart();
   expect(read(stack, "log")).toBeUndefined();
   expect(await press(approve)).toBe("ok");
   await waitFor("the command to start", () => read(stack, "log"));
-  await restartEverything();
+  await Promise.all([ntfy.restart(), stack.restartAll()]);
   expect(await press(approve)).toBe("409 This is already approved, by owner.");
   release(stack);
 

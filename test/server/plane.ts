@@ -11,6 +11,7 @@ import { ONE_PERSON } from "../../src/domain/approval.js";
 import { admitCall } from "../../src/domain/call.js";
 import type { ApprovalTerms } from "../../src/domain/effect.js";
 import { computeDigest } from "../../src/domain/ids.js";
+import type { Exhibit } from "../../src/domain/schemas.js";
 import { loadCatalog } from "../../src/harness/catalog.js";
 import { linkTemporal } from "../../src/server/background/temporal.js";
 import { startControlPlane } from "../../src/server/control-plane.js";
@@ -33,6 +34,8 @@ interface PlaneOptions {
   url?: string;
   page?: Record<string, string>;
 }
+
+type Extras = { ttlSeconds?: number; exhibits?: Exhibit[] };
 
 export type Plane = Awaited<ReturnType<typeof startPlaneOn>>;
 
@@ -93,9 +96,11 @@ export async function startPlaneOn(temporalAddress: string, options: PlaneOption
     complete: (execution: Started) =>
       asWorker(execution, (locked) => recordEnding(locked, { phase: "COMPLETED", result: "Done." })),
     /** Leaves the execution waiting on one command. */
-    async hold(execution: Started, command: string, more: Partial<ApprovalTerms> & { ttlSeconds?: number } = {}) {
-      const { ttlSeconds, ...terms } = more;
-      const id = await asWorker(execution, (locked) => offer(locked, command, { ...ONE_PERSON, ...terms }, ttlSeconds));
+    async hold(execution: Started, command: string, more: Partial<ApprovalTerms> & Extras = {}) {
+      const { ttlSeconds, exhibits, ...terms } = more;
+      const id = await asWorker(execution, (locked) =>
+        offer(locked, command, { ...ONE_PERSON, ...terms }, ttlSeconds, exhibits),
+      );
       const found = await workersStore.db
         .selectFrom("offers")
         .selectAll()
@@ -108,7 +113,13 @@ export async function startPlaneOn(temporalAddress: string, options: PlaneOption
   };
 }
 
-export async function offer(locked: LockedExecution, command: string, terms: ApprovalTerms, ttlSeconds?: number) {
+export async function offer(
+  locked: LockedExecution,
+  command: string,
+  terms: ApprovalTerms,
+  ttlSeconds?: number,
+  exhibits?: Exhibit[],
+) {
   const { execution, now } = locked;
   const position = execution.lastCallPosition + 1;
   const hold = { explanation: "No rule allows it.", terms };
@@ -128,7 +139,7 @@ export async function offer(locked: LockedExecution, command: string, terms: App
     snapshot: "0".repeat(40),
     workspaceDir: "/project",
     ttlSeconds,
-    bindings: new Map(),
+    findExhibits: () => exhibits,
   });
   locked.update({ startedAt: now });
   await settlePhase(locked);

@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
+import { checkSso } from "../../src/cli/diagnostics/sso-check.js";
 import { createClient } from "../../src/client/index.js";
 import { createTransport } from "../../src/client/transport.js";
-import { loadOperatorFile } from "../../src/config/operator-file.js";
+import { loadOperatorFile, pickOperatorSecrets } from "../../src/config/operator-file.js";
 import { toPerson } from "../../src/control/access.js";
 import { loadCurrentCaller } from "../../src/control/tokens.js";
 import { LIMITS } from "../../src/domain/limits.js";
@@ -50,7 +51,7 @@ test("groups give the highest of their roles, the audit trail names the person, 
   const { signIn, submit, hold, owner, person, logged, home } = await setUp();
   const lead = await signIn(account("lead", ["everyone", "on call"]));
   const guest = await signIn(account("guest", "everyone"));
-  expect(await lead.me()).toEqual({ name: "lead@example.com", role: "approver", org_id: "org_local", operator: false });
+  expect(await lead.me()).toMatchObject({ name: "lead@example.com", role: "approver", expires_at: expect.any(String) });
   expect((await (await person("ci", "submitter")).me()).role).toBe("submitter");
 
   const { id, binding } = await hold(await submit(), "git push");
@@ -157,9 +158,10 @@ test.for([
   ["puts all in the ID token", {}, { features: { devInteractions: { enabled: false }, userinfo: { enabled: false } } }],
 ])("a provider that %s works, with claims of the operator's choice", async ([, sso, settings]) => {
   const claims = { name_claim: "nickname", groups_claim: "realm.roles", org_id: "org_payments" };
-  const { signIn } = await setUp({ ...sso, ...claims }, settings);
+  const { signIn, options } = await setUp({ ...sso, ...claims }, settings);
+  expect(await checkSso(options.operator, options.environment)).toMatchObject([{ status: "ok" }]);
   const person = await signIn({ sub: "1", nickname: "lead-é", realm: { roles: ["platform"] } });
-  expect(await person.me()).toEqual({ name: "lead-é", role: "admin", org_id: "org_payments", operator: false });
+  expect(await person.me()).toMatchObject({ name: "lead-é", role: "admin", org_id: "org_payments", operator: false });
 });
 
 test("a provider that is away is named, holds up no token, and is used once it is back", async () => {
@@ -171,6 +173,17 @@ test("a provider that is away is named, holds up no token, and is used once it i
   await signIn(account("lead", ["leads"]));
 });
 
+test("doctor finds a wrong secret, client or issuer, and the secret is among what is masked", async () => {
+  const { operator, environment } = (await setUp()).options;
+  const check = (sso, SECRET = CLIENT_SECRET) =>
+    checkSso({ ...operator, sso: { ...operator.sso, ...sso } }, { SECRET });
+  expect(await check({})).toEqual([{ status: "ok", detail: expect.stringContaining(`${PUBLIC_URL}/`) }]);
+  await expect(check({}, "an old one")).rejects.toThrow("invalid_client");
+  await expect(check({ client_id: "other" })).rejects.toThrow("invalid_client");
+  await expect(check({ issuer: `${operator.sso.issuer}/realm` })).rejects.toThrow("check sso.issuer");
+  expect(pickOperatorSecrets({ ...environment, OTHER: "x" }, operator)).toEqual(environment);
+});
+
 test("settings that cannot work are refused at the start, with the cause", async () => {
   const sso = { issuer: "https://id.example.com", client_id: "holdfast", roles: ROLES };
   const load = (more) => loadOperatorFile(tempDir({ "config.json": JSON.stringify({ sso: { ...sso, ...more } }) }));
@@ -179,6 +192,7 @@ test("settings that cannot work are refused at the start, with the cause", async
   for (const [more, why] of [
     [{ issuer: "http://id.example.com" }, "Use https"],
     [{ issuer: "http://localhost.example.com" }, "Use https"],
+    [{ client_secret_env: "PATH" }, "Commands get this variable"],
     [{ roles: { admin: [] } }, "at least one role"],
     [{ roles: { admins: ["a"] } }, "admins"],
     [{ session_hours: sessionHours + 1 }, "session_hours"],

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { resolveHome } from "../../config/home.js";
+import { loadOperatorFile } from "../../config/operator-file.js";
 import type { Environment } from "../../domain/environment.js";
 import { visibleLine } from "../../domain/visible.js";
 import { checkSandbox } from "../../shell/sandbox/sandbox.js";
@@ -11,6 +12,7 @@ import { print, printJson } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 import { checkChat } from "./chat-check.js";
 import { type Finding, ok, runChecks, toFinding, warn } from "./checks.js";
+import { checkSso } from "./sso-check.js";
 
 const COLOURS = { ok: style.green, warn: style.yellow, fail: style.red };
 
@@ -30,8 +32,12 @@ export async function doctor(options: { json?: boolean; model?: string | true })
   const checks = await runChecks(home, environment, requested);
   const sandboxFinding = sandbox.available ? ok(sandbox.backend) : warn(`No run can be sandboxed: ${sandbox.reason}`);
   checks.push({ name: "sandbox", ...sandboxFinding });
-  for (const finding of await checkChat(home, environment).catch((error) => [toFinding(error)]))
-    checks.push({ name: "chat", ...finding });
+  // The check of the settings reports a file that does not load.
+  const operator = await loadOperatorFile(home).catch(() => ({}));
+  for (const [name, check] of Object.entries({ chat: checkChat, sso: checkSso })) {
+    const findings = await check(operator, environment).catch((error) => [toFinding(error)]);
+    checks.push(...findings.map((finding) => ({ name, ...finding })));
+  }
   for (const path of listProjectFiles(process.cwd()))
     checks.push({ name: "project", ...(await checkProjectFile(path).catch(toFinding)) });
   if (options.model) {

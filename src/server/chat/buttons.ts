@@ -4,9 +4,9 @@ import { timingSafeEqual } from "node:crypto";
 import type { Decision } from "../../api/approvals.js";
 import { toPerson } from "../../control/access.js";
 import { decide } from "../../control/approvals.js";
-import { type Caller, type Control, checkRole } from "../../control/control.js";
-import { loadCurrentCaller } from "../../control/tokens.js";
-import { HoldfastError, toFailure } from "../../domain/errors.js";
+import { type Control, checkRole } from "../../control/control.js";
+import { findCurrentCaller } from "../../control/tokens.js";
+import { HoldfastError } from "../../domain/errors.js";
 import { LOCAL_ORG_ID } from "../../domain/ids.js";
 import type { Logger } from "../../domain/logger.js";
 import { readQuestion } from "../../domain/question.js";
@@ -49,17 +49,13 @@ export async function readButton<Service extends ChatService>(store: Store, serv
 }
 
 /** A person's rights as they are now, so that revoking someone ends the buttons that they already have. */
-export async function findCaller(control: Control, service: ChatService, name: string): Promise<Caller | undefined> {
-  const { org_id = LOCAL_ORG_ID } = service.definition;
-  return loadCurrentCaller(control, org_id, toPerson(org_id, name)).catch((error: unknown) => {
-    if (toFailure(error).code === "forbidden") return undefined;
-    throw error;
-  });
+export function findCaller(store: Store, { definition: { org_id = LOCAL_ORG_ID } }: ChatService, name: string) {
+  return findCurrentCaller(store, org_id, toPerson(org_id, name), store.now());
 }
 
 export async function decideByPress(control: Control, press: Press, name: string, log: Logger): Promise<void> {
   const { service, approval } = press;
-  const caller = await findCaller(control, service, name);
+  const caller = await findCaller(control.store, service, name);
   if (!caller)
     throw new HoldfastError("forbidden", `${name} has no token or recent sign-in; sign in, or ask an admin.`);
   if (approval.shown.reason !== "question") checkRole(caller, "approver");

@@ -2,10 +2,12 @@
 import type { Approval } from "../../api/approvals.js";
 import type { ExecutionSummary } from "../../api/executions.js";
 import { describeDecision, formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
+import { OWNER_NAME } from "../../control/tokens.js";
 import { readQuestion } from "../../domain/question.js";
 import type { DecisionRecord } from "../../domain/records.js";
+import type { Exhibit } from "../../domain/schemas.js";
 import { firstChars } from "../../domain/text.js";
-import { visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
 
 /** An action, or the number of a question's option, from 1. */
 export type Choice = "approve" | "skip" | "reject" | `${number}`;
@@ -22,6 +24,8 @@ export interface Card {
   title: string;
   /** The call, question or result. It is set apart, so that it cannot pass for the lines below. */
   quote: string;
+  /** What the approval covers besides the call. A card has all of them whole, or none. Each text is set apart too. */
+  exhibits?: Pick<Exhibit, "title" | "text">[];
   lines: string[];
   buttons: Button[];
   url: string;
@@ -45,6 +49,14 @@ export interface ApprovalView {
   may: { approve: boolean; decline: boolean };
 }
 
+export interface EndedView {
+  execution: ExecutionSummary;
+  result: string | null;
+  /** The result is a plan that nobody has decided. */
+  isOpenPlan: boolean;
+  url: string;
+}
+
 const SKIP: Button = { label: "Skip", choice: "skip" };
 const REJECT: Button = { label: "Reject", choice: "reject" };
 const PLAIN_LABEL = /^[\p{L}\p{N} .,'-]{1,24}$/u;
@@ -65,7 +77,7 @@ export function buildApprovalCard(view: ApprovalView, room: Room): Card {
   const place = describePlace(approval);
   const context = [
     ...(approval.rationale ? [`The agent says: ${oneLine(approval.rationale)}`] : []),
-    `Task: ${oneLine(execution.title)}`,
+    describeTask(execution),
   ];
   const card = { key: approval.id, url, isWaiting: approval.state === "open" };
   const decision = card.isWaiting ? undefined : decisions.at(-1);
@@ -83,20 +95,27 @@ export function buildApprovalCard(view: ApprovalView, room: Room): Card {
   }
 
   const facts = [place, ...listFacts(approval)];
-  const obstacle = findObstacle(approval, quote, facts, room);
+  const exhibits = (approval.exhibits ?? []).map(({ title, text }) => ({
+    title: visibleLine(title),
+    text: text.split("\n").map(visibleCode).join("\n"),
+  }));
+  const covered = joinCovered(quote, exhibits);
+  const left = room.bytes - measure([covered, ...facts].join("\n"));
+  const obstacle = findObstacle(approval, covered, left >= 0 && covered.split("\n").length <= room.quoteLines);
   const buttons = listButtons(view, obstacle === undefined).slice(0, room.buttons);
   const title = formatTitle(approval);
   if (obstacle)
     return { ...card, title, buttons, ...fit(quote, [obstacle, place, ...context, ...facts.slice(1)], room) };
-  const left = room.bytes - measure([quote, ...facts].join("\n"));
-  return { ...card, title, buttons, quote, lines: [...facts, ...fitLines(context, left)] };
+  return { ...card, title, buttons, quote, exhibits, lines: [...facts, ...fitLines(context, left)] };
 }
 
-export function buildEndedCard(execution: ExecutionSummary, result: string | null, url: string, room: Room): Card {
+export function buildEndedCard({ execution, result, isOpenPlan, url }: EndedView, room: Room): Card {
   const quote = visibleProse(firstChars(execution.error?.message ?? result ?? "", room.resultBytes + 1));
-  const lines = [`Task: ${oneLine(execution.title)}`, describePlace(execution)];
+  const lines = [describeTask(execution), describePlace(execution)];
   const content = fit(quote, lines, { bytes: room.resultBytes, quoteLines: Number.POSITIVE_INFINITY });
-  const title = ENDED_TITLES[execution.phase] ?? "The run failed";
+  const title = isOpenPlan
+    ? "A plan waits for a decision on the page"
+    : (ENDED_TITLES[execution.phase] ?? "The run failed");
   return { key: execution.id, title, ...content, buttons: [], url, isWaiting: false };
 }
 
@@ -116,6 +135,13 @@ function listCallLines(approval: Approval): string[] {
   const { command = approval.tool, others } = splitArguments(approval);
   return [command, ...others.map(([name, value]) => `# with ${JSON.stringify(name)}: ${JSON.stringify(value)}`)];
 }
+
+const joinCovered = (call: string, exhibits: Card["exhibits"] = []): string =>
+  [call, ...exhibits.flatMap(({ title, text }) => [`${title}:`, text])].join("\n");
+
+/** Someone who works alone is the owner, and needs no telling. */
+const describeTask = ({ title, submitted_by: by }: ExecutionSummary): string =>
+  `Task${by === OWNER_NAME ? "" : ` from ${visibleLine(by)}`}: ${oneLine(title)}`;
 
 function describePlace({ repository, branch }: Pick<Approval, "repository" | "branch">): string {
   return `In: ${visibleLine(repository ?? "a workspace of its own")}${branch ? `, on ${visibleLine(branch)}` : ""}`;
@@ -138,14 +164,14 @@ function listFacts(approval: Approval): string[] {
 }
 
 /** Why saying yes takes the page, if it does. */
-function findObstacle(approval: Approval, quote: string, facts: string[], room: Room): string | undefined {
+function findObstacle(approval: Approval, covered: string, fits: boolean): string | undefined {
   const isQuestion = approval.reason === "question";
   const advice = `Open the page to ${isQuestion ? "answer" : "approve"}`;
-  if (measure([quote, ...facts].join("\n")) > room.bytes || quote.split("\n").length > room.quoteLines)
-    return `${advice}: it is too long to show whole here.`;
-  if (approval.exhibits?.length) return `${advice}: it comes with more to read.`;
-  if (JSON.stringify(approval.args).includes("[masked:")) return `${advice}: part of it is masked.`;
-  if (!isQuestion && quote !== listCallLines(approval).join("\n")) return `${advice}: it has hidden characters.`;
+  if (!fits) return `${advice}: it is too long to show whole here.`;
+  if (JSON.stringify([approval.args, approval.exhibits]).includes("[masked:"))
+    return `${advice}: part of it is masked.`;
+  const original = joinCovered(listCallLines(approval).join("\n"), approval.exhibits);
+  if (!isQuestion && covered !== original) return `${advice}: it has hidden characters.`;
   return undefined;
 }
 

@@ -1,6 +1,7 @@
 // The outbox holds only ids. Each card is made as it is sent, from the records as they are then.
 import { toApproval, toExecutionSummary } from "../../api/views.js";
-import { type Caller, type Control, hasRole } from "../../control/control.js";
+import { type Caller, hasRole } from "../../control/control.js";
+import { loadPlan } from "../../control/plan-state.js";
 import { eligibleApprovers } from "../../domain/approval.js";
 import type { ExecutionRecord } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -9,10 +10,11 @@ import type { ApprovalRecord } from "../../domain/records.js";
 import { addMs } from "../../domain/time.js";
 import { findApprovalRecord, listDecisions } from "../../store/approvals.js";
 import { findChatMessage, queueChatMessage, recordShown } from "../../store/chat-messages.js";
-import { findExecutionRecord, loadExecution } from "../../store/executions.js";
+import { findDefinition, findExecutionRecord, loadExecution } from "../../store/executions.js";
 import { enqueue } from "../../store/outbox.js";
 import type { OutboxRecord } from "../../store/records.js";
 import { loadSession } from "../../store/sessions.js";
+import type { Store } from "../../store/store.js";
 import { formatApprovalUrl, formatSessionUrl } from "../background/notices.js";
 import { backOff, type Receiver, RefusedError } from "../background/receivers.js";
 import { findCaller, signButton } from "./buttons.js";
@@ -25,8 +27,7 @@ const DEFAULT_PAUSE_MS = 5000;
 
 type Attempt = Pick<Delivery, "mayExistSince" | "signal"> & { outboxId: string; reader: Caller | undefined };
 
-export function createChatReceiver(control: Control, service: ChatService, pageUrl: string, log: Logger): Receiver {
-  const { store } = control;
+export function createChatReceiver(store: Store, service: ChatService, pageUrl: string, log: Logger): Receiver {
   const { queue, room } = service;
   const retryMs = backOff(store, LIMITS.chat.longestRetryMs);
   const summarise = async (execution: ExecutionRecord) =>
@@ -59,13 +60,15 @@ export function createChatReceiver(control: Control, service: ChatService, pageU
     const execution = await findExecutionRecord(store, executionId);
     if (!execution) return;
     const url = formatSessionUrl(pageUrl, execution.sessionId);
-    const card = buildEndedCard(await summarise(execution), execution.result, url, room);
+    const plan = await loadPlan(store, execution, (await findDefinition(store, executionId))?.mode);
+    const view = { execution: await summarise(execution), result: execution.result, url };
+    const card = buildEndedCard({ ...view, isOpenPlan: plan?.state === "open" }, room);
     await service.show(card, { reference: null, isNews: true, toValue: String, mayExistSince, signal });
   }
 
   async function send({ id, payload, attempts, createdAt }: OutboxRecord, signal: AbortSignal): Promise<void> {
     if ("note" in payload) return service.tell(payload.note, signal);
-    const reader = service.reader ? await findCaller(control, service, service.reader) : undefined;
+    const reader = service.reader ? await findCaller(store, service, service.reader) : undefined;
     // Someone who has lost their access hears nothing more.
     if (service.reader && !reader) return log.warn({ receiver: service.name }, "chat.person_unknown");
     const attempt = { outboxId: id, reader, signal, mayExistSince: attempts > 1 ? createdAt : undefined };

@@ -42,7 +42,7 @@ export function prepareChat(settings: ChatSettings, environment: Environment) {
       (error) => log.error({ error: errorMessage(error) }, "outbox.failed"),
     );
     return {
-      receivers: all.map((service) => createChatReceiver(control, service, pageUrl, log)),
+      receivers: all.map((service) => createChatReceiver(control.store, service, pageUrl, log)),
       hooks: createHooks(control, services),
       loops: [following, ...openSockets(control, services, log)],
     };

@@ -68,7 +68,8 @@ export function createNtfy(definition: NtfyDefinition, environment: Environment)
 }
 
 /** Only Holdfast's own lines begin in the first column. The call comes first, since a phone cuts from the end. */
-function formatBody({ quote, lines }: Card): string {
-  const quoted = quote === "" ? [] : quote.split("\n").map((line) => `│ ${line}`);
-  return [...quoted, ...lines].join("\n");
+function formatBody({ quote, exhibits = [], lines }: Card): string {
+  const setApart = (text: string) => (text === "" ? [] : text.split("\n").map((line) => `│ ${line}`));
+  const shown = exhibits.flatMap(({ title, text }) => [`${title}:`, ...setApart(text)]);
+  return [...setApart(quote), ...shown, ...lines].join("\n");
 }

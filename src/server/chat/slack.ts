@@ -98,19 +98,27 @@ export function createSlack(definition: SlackDefinition, environment: Environmen
 }
 
 /** Rich text is a tree, in which a text element is never searched for mentions, links or markup. */
-function toBlocks({ key, title, quote, lines, buttons, url }: Card, toValue: Delivery["toValue"]): KnownBlock[] {
+function toBlocks(card: Card, toValue: Delivery["toValue"]): KnownBlock[] {
+  const { key, title, quote, exhibits = [], lines, buttons, url } = card;
   const text = (words: string, bold = false) => [
     { type: "text" as const, text: words, ...(bold && { style: { bold } }) },
   ];
+  const section = (words: string, bold = false) => ({
+    type: "rich_text_section" as const,
+    elements: text(words, bold),
+  });
+  const setApart = (words: string) =>
+    words === "" ? [] : [{ type: "rich_text_preformatted" as const, elements: text(words) }];
   const label = (words: string) => ({ type: "plain_text" as const, text: words, emoji: false });
   return [
     {
       type: "rich_text",
       block_id: key,
       elements: [
-        { type: "rich_text_section", elements: text(title, true) },
-        ...(quote === "" ? [] : [{ type: "rich_text_preformatted" as const, elements: text(quote) }]),
-        { type: "rich_text_section", elements: text(lines.join("\n")) },
+        section(title, true),
+        ...setApart(quote),
+        ...exhibits.flatMap((exhibit) => [section(`${exhibit.title}:`), ...setApart(exhibit.text)]),
+        section(lines.join("\n")),
       ],
     },
     {

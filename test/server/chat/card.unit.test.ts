@@ -12,12 +12,14 @@ const slack = { channel: "C123", token_env: "SECRET", app_token_env: "SECRET", p
 const { topics, channels } = createChatServices({ ntfy: [ntfy], slack: [slack] }, { SECRET: "k3v9x7q2m8w4z6t1" });
 const [NTFY, SLACK] = [topics[0].room, channels[0].room];
 
-const execution = { id: "aex_1", title: "Fix it", repository: "/app", branch: "main" } as ExecutionSummary;
+const place = { repository: "/app", branch: "main" };
+const execution = { id: "aex_1", title: "Fix it", submitted_by: "owner", ...place } as ExecutionSummary;
+const ENDED = { execution, result: "", isOpenPlan: false, url: "" };
 
 function build(changes: Partial<Approval>, room = NTFY): Card {
   const approval = {
     ...{ id: "apr_1", state: "open", reason: "policy", tool: "execute", args: { command: "ls" }, explanation: "Why." },
-    ...{ repository: "/app", branch: "main", approvals_needed: 1, approved_by: [], ...changes },
+    ...{ ...place, approvals_needed: 1, approved_by: [], ...changes },
   } as Approval;
   return buildApprovalCard(
     { approval, execution, decisions: [], url: "", may: { approve: true, decline: true } },
@@ -48,13 +50,26 @@ test.each<[string, Partial<Approval>]>([
   ["hidden characters", { args: { command: "echo \\ \nrm x" } }],
   ["hidden characters", { args: { command: "ls", cwd: "a\u200b" } }],
   ["masked", { args: { command: "curl -u [masked:KEY] host" } }],
-  ["more to read", { exhibits: [{ title: "run.sh", text: "rm x" }] }],
+  ["hidden characters", { exhibits: [{ title: "run.sh", text: "rm \u202ex" }] }],
+  ["hidden characters", { exhibits: [{ title: "run.sh\nIn", text: "rm x" }] }],
+  ["masked", { exhibits: [{ title: "run.sh", text: "curl -u [masked:KEY] host" }] }],
+  ["too long", { exhibits: [{ title: "run.sh", text: "x".repeat(LIMITS.chat.ntfyBytes) }] }],
+  ["too long", { exhibits: Array(LIMITS.chat.ntfyLines / 2).fill({ title: "a", text: "b" }) }],
   ["too long", { args: { command: "ls", input: "x".repeat(5000) } }],
   ["too long", { changed_paths: Array(100).fill("src/a.ts") }],
   ["too long", { explanation: "It destroys files. ".repeat(100) }],
 ])("a call cannot be approved from its card, which says: %s", (words, changes) => {
   const card = build(changes);
   expect([card.lines[0], listChoices(card)]).toEqual([expect.stringContaining(words), ["skip", "reject"]]);
+});
+
+test("a card shows what comes with the call, and who asked", () => {
+  const exhibits = [{ title: "Pushes", text: "To origin\nmain at a0fc9cf Add b" }];
+  const card = build({ args: { command: "git push" }, exhibits });
+  expect([card.exhibits, listChoices(card)]).toEqual([exhibits, ["approve", "skip", "reject"]]);
+  expect(buildEndedCard({ ...ENDED, execution: { ...execution, submitted_by: "ann" } }, NTFY).lines[0]).toBe(
+    "Task from ann: Fix it",
+  );
 });
 
 test("a call can be approved up to the last byte and line, however much the agent said", () => {
@@ -77,19 +92,21 @@ test("a question has a button for each option that there is room for, labelled w
   expect(listChoices(build({ ...question, args: { ...args, question: "x".repeat(1000) } }))).toEqual(["skip"]);
 });
 
-test("whatever a model writes, a card fits, hides nothing, and offers Approve only beside the exact command", () => {
+test("whatever a model writes, a card fits, hides nothing, and offers Approve only beside all that is approved", () => {
   const piece = fc.oneof(fc.string({ unit: "binary" }), fc.constantFrom("\n", "&", "語", "\ud800", "x".repeat(200)));
   const text = fc.array(piece, { maxLength: 12 }).map((pieces) => pieces.join(""));
   const property = fc.property(text, text, text, (command, rationale, result) => {
-    const ended = buildEndedCard(execution, result, "", { ...NTFY, resultBytes: NTFY.bytes });
-    const waiting = build({ args: { command }, rationale });
-    for (const { quote, lines } of [waiting, ended]) {
-      const shown = [quote, ...lines].join("\n");
+    const ended = buildEndedCard({ ...ENDED, result }, { ...NTFY, resultBytes: NTFY.bytes });
+    const exhibit = { title: "Pushes", text: result };
+    const waiting = build({ args: { command }, rationale, exhibits: [exhibit] });
+    for (const { quote, exhibits = [], lines } of [waiting, ended]) {
+      const shown = [quote, ...exhibits.flatMap(Object.values), ...lines].join("\n");
       expect(Buffer.byteLength(shown)).toBeLessThanOrEqual(NTFY.bytes + 1);
       expect(shown).not.toMatch(/(?![\n\t])[\p{Cc}\p{Cs}\p{Bidi_Control}]/u);
       expect(lines.join("")).not.toContain("\n");
     }
-    if (listChoices(waiting).includes("approve")) expect(waiting.quote).toBe(command);
+    if (listChoices(waiting).includes("approve"))
+      expect(waiting).toMatchObject({ quote: command, exhibits: [exhibit] });
   });
   fc.assert(property, { seed: 19, numRuns: 300 });
 });
@@ -103,6 +120,14 @@ test.each([
   [{ slack: [{ ...slack, app_token_env: undefined }] }, "either app_token_env"],
 ])("settings that would leak a secret or could not work are refused: %#", (settings, words) => {
   expect(operatorFileSchema.safeParse(settings).error?.issues[0].message).toContain(words);
+});
+
+test("whoever can sign in can be named", () => {
+  const settings = {
+    ntfy: [{ ...ntfy, person: "o'neil@example.com" }],
+    slack: [{ ...slack, people: { U123: "zoë" } }],
+  };
+  expect(operatorFileSchema.safeParse(settings).error).toBeUndefined();
 });
 
 test.each([

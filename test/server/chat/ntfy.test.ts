@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { checkChat } from "../../../src/cli/diagnostics/chat-check.js";
 import { LIMITS } from "../../../src/domain/limits.js";
 import { recordEnding } from "../../../src/store/phases.js";
-import { tempDir, waitFor } from "../../support/index.js";
+import { waitFor } from "../../support/index.js";
 import { type Plane, withTemporal } from "../plane.js";
 import { findButton, listLabels, type NtfyServer, press, startNtfy } from "./ntfy-server.js";
 
@@ -28,12 +28,15 @@ test("a press decides as the topic's person, once, and the message then says so"
   const { plane, phones } = await startWithPhones(["owner"]);
   const [phone] = phones;
   const command = String.raw`printf 'a\n' && echo "=?UTF-8?B?aGk=?=" **é** {{.x}}${"\n"}In: /elsewhere`;
-  const offer = await plane.hold(await plane.submit(), command);
+  const offer = await plane.hold(await plane.submit(), command, {
+    exhibits: [{ title: "Pushes", format: "text", text: "To origin\nHeld: main" }],
+  });
   const message = await phone.shown(offer.id);
   expect(message).toMatchObject({ title: "Run this command?", priority: 4, click: `${plane.url}/#/inbox/${offer.id}` });
   expect(message).not.toHaveProperty("content_type");
   expect(message.message.split("\n")).toEqual([
     ...command.split("\n").map((line) => `│ ${line}`),
+    ...["Pushes:", "│ To origin", "│ Held: main"],
     "In: a workspace of its own",
     "Held: No rule allows it.",
     "Task: Fix it",
@@ -120,6 +123,13 @@ test("a call that does not fit can only be declined, and an ending closes its me
   expect(Buffer.byteLength(ended.message)).toBeLessThanOrEqual(LIMITS.chat.ntfyResultBytes + 10);
 });
 
+test("a run that ends in a plan says that the plan waits", async () => {
+  const { plane, phones } = await startWithPhones(["owner"]);
+  const execution = await plane.submit({ mode: "plan" });
+  await plane.complete(execution);
+  expect((await phones[0].shown(execution.id)).title).toBe("A plan waits for a decision on the page");
+});
+
 test("after an outage, two control planes send each message once, as it stands by then", async () => {
   const server = await startNtfy();
   const { plane, phones, options } = await startWithPhones(["owner"], server);
@@ -130,6 +140,7 @@ test("after an outage, two control planes send each message once, as it stands b
   await waitFor("a failure", () => [...plane.logged, ...other.logged].join().includes("ECONNREFUSED"));
   await plane.owner.approvals.decide(decided.id, { action: "reject", binding: decided.binding, comment: "Not now" });
   await server.start();
+  plane.clock.aheadMs = other.clock.aheadMs = LIMITS.webhooks.attemptMs / 2;
   await phones[0].shown(waiting.id);
   await drained(plane);
   const loud = (await phones[0].history()).filter(({ priority }) => priority === 4);
@@ -156,8 +167,8 @@ test("a closed server is written to with a token, and doctor finds a wrong token
   expect(JSON.stringify(message)).not.toContain(token);
 
   const check = async (url: string, TOKEN?: string) => {
-    const home = tempDir({ "config.json": JSON.stringify({ ntfy: [{ ...definition, url }] }) });
-    return (await checkChat(home, { TOKEN })).map(({ status, detail }) => `${status} ${detail}`).join("\n");
+    const findings = await checkChat({ ntfy: [{ ...definition, url }] }, { TOKEN, HOLDFAST_HOME: plane.home });
+    return findings.map(({ status, detail }) => `${status} ${detail}`).join("\n");
   };
   expect(await check(closed.url, token)).toMatch(/^ok ntfy for owner.*\nwarn Without public_url/);
   expect(await check(closed.url, token.replace("a", "b"))).toMatch(/^fail .*HTTP 401/);

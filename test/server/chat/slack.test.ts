@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { checkChat } from "../../../src/cli/diagnostics/chat-check.js";
 import { LIMITS } from "../../../src/domain/limits.js";
@@ -25,12 +26,21 @@ test("a model's text is sent only as text, and two people approve it, each with 
   const { slack, plane, send } = await startWithSlack();
   await Promise.all([plane.person("ann", "approver"), plane.person("bo", "admin"), plane.person("vi", "viewer")]);
   const command = "echo <!channel> <https://a.example|b> &amp; ``` *x* :tada:  @here";
-  const offer = await plane.hold(await plane.submit({ message: "<@UANN>" }), command, {
-    approvers: 2,
-    notSubmitter: true,
-  });
+  const exhibits = [
+    { title: "<!here>", format: "text" as const, text: "*x*" },
+    { title: "Empty", format: "text" as const, text: "" },
+  ];
+  const terms = { approvers: 2, notSubmitter: true };
+  const offer = await plane.hold(await plane.submit({ message: "<@UANN>" }), command, { ...terms, exhibits });
   const message = await slack.shown(offer.id);
-  expect(readTexts(message)).toEqual(["Run this command?", command, expect.stringContaining("Task: <@UANN>")]);
+  expect(readTexts(message)).toEqual([
+    "Run this command?",
+    command,
+    "<!here>:",
+    "*x*",
+    "Empty:",
+    expect.stringContaining("Task: <@UANN>"),
+  ]);
   expect(message.fields).toMatchObject({ text: "Run this command?", mrkdwn: "false", unfurl_links: "false" });
   expect(listLabels(message)).toEqual(["Approve", "Skip", "Reject", "Open the page"]);
 
@@ -99,6 +109,11 @@ test("a 429 is waited out by the whole channel, and a post whose reply was lost 
   await waitFor("only the two to be left", async () => (await plane.count("outbox")) === 2);
   expect(slack.requests).toEqual(["chat.postMessage"]);
   plane.clock.aheadMs = 30_000;
+  await waitFor(
+    "the lost reply",
+    () => slack.state.faults.length === 0 && plane.logged.join().split("retrying").length > 2,
+  );
+  plane.clock.aheadMs += 2000;
   await drained(plane);
   expect(slack.messages.map(({ blocks }) => blocks[0].block_id).sort()).toEqual(offers.map(({ id }) => id).sort());
 
@@ -128,6 +143,7 @@ test("however long an outage has lasted, the next try is near, and other receive
   await present.shown(offer.id);
   await waitFor("a failure", () => plane.logged.join().includes("outbox.retrying"));
   await plane.store.write((tx) => tx.db.updateTable("outbox").set({ attempts: 31 }).execute());
+  plane.clock.aheadMs = 1000;
   await waitFor("the longest wait", () => plane.logged.join().includes(`"retry_ms":${LIMITS.chat.longestRetryMs}`));
   away.state.isDown = false;
   await waitFor("the next try", () => {
@@ -153,18 +169,27 @@ test("in Socket Mode a press needs no address, and the connection is made again 
   await waitFor("the connection to close", () => slack.sockets.clients.size === 0);
 });
 
-test("doctor finds a wrong token, a wrong channel and a missing scope, and posts nothing", async () => {
-  const slack = await startSlack();
+test("doctor finds a wrong token or channel, a missing scope and an unknown person, and changes nothing", async () => {
+  const { slack, plane } = await startWithSlack();
+  const newHome = tempDir();
   const check = async (changes: object = {}, secrets: object = {}) => {
-    const definition = { url: slack.url, channel: CHANNEL, token_env: "BOT_TOKEN", app_token_env: "APP_TOKEN", people };
-    const home = tempDir({ "config.json": JSON.stringify({ slack: [{ ...definition, ...changes }] }) });
-    const findings = await checkChat(home, { ...SLACK_SECRETS, ...secrets });
+    const definition = { url: slack.url, channel: CHANNEL, token_env: "BOT_TOKEN", app_token_env: "APP_TOKEN" };
+    const operator = { slack: [{ ...definition, people: { UOWNER: "Owner" }, ...changes }] };
+    const findings = await checkChat(operator, { ...SLACK_SECRETS, HOLDFAST_HOME: newHome, ...secrets });
     return findings.map(({ status, detail }) => `${status} ${detail}`).join();
   };
   expect(await check()).toBe(`ok Slack channel ${CHANNEL}`);
   expect(await check({}, { BOT_TOKEN: "xoxb-old" })).toMatch(/^fail .*invalid_auth/);
   expect(await check({}, { APP_TOKEN: "xapp-old" })).toMatch(/^fail .*invalid_auth/);
   expect(await check({ channel: "COTHER" })).toMatch(/^fail .*channel_not_found/);
+
+  await plane.person("ann", "approver");
+  await plane.owner.tokens.revoke((await plane.person("bo", "approver")).tokenId);
+  const listUnknown = async (HOLDFAST_HOME: string) =>
+    (await check({ people }, { HOLDFAST_HOME })).match(/(?<=warn )\w+(?= has no token)/g);
+  expect(await listUnknown(plane.home)).toEqual(["bo", "vi"]);
+  expect(await listUnknown(newHome)).toEqual(["ann", "Ann", "bo", "vi"]);
+  expect(readdirSync(newHome)).toEqual([]);
   slack.state.scopes.pop();
   expect(await check()).toMatch(/^fail .*missing_scope/);
   expect(slack.messages).toEqual([]);
