@@ -64,8 +64,11 @@ export async function startStack(environment: Environment, options: StartOptions
 
 export function connectionTo(url: string, kind: Connection["kind"], environment: Environment): Connection {
   const guarded: typeof fetch = async (input, init) => {
-    if (!holdsUrl(resolveHome(environment), url)) throw new Error("its control plane has stopped");
-    return loopbackFetch(input, init);
+    const home = resolveHome(environment);
+    // The background stack may have been started again, on another port.
+    const current = (kind === "managed" && findRunningStack(home)?.url) || url;
+    if (!holdsUrl(home, current)) throw new Error("its control plane has stopped");
+    return loopbackFetch(String(input).replace(url, current), init);
   };
   return { url, token: loadOwnerToken(environment), kind, fetch: guarded };
 }

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { startScriptedModel } from "../../src/testing/scripted-model/server.js";
 import { holdfast, startInTerminal } from "../cli/pseudo-terminal.js";
 import { shell } from "../cli/shared-stack.js";
-import { localHome } from "../local/local-home.js";
+import { localHome, startStranger } from "../local/local-home.js";
 import { afterThisTest, readTree } from "../support/index.js";
 
 const READY = "· /help";
@@ -52,6 +52,10 @@ test("a three-message conversation with a steer, an interrupt and a question is 
   expect(await second.shows("Which database?", "2. SQLite", "Type an option")).toMatch(
     /What is this\?.*It is a shop.*Build it.*│ building.*use the cache.*Interrupted by.*Add storage/s,
   );
+  // An answer starts the stack again, and the conversation follows it to another port.
+  const { port } = new URL(local.record().url);
+  await local.json(["down"]);
+  await startStranger(Number(port));
   second.type("2\r");
   await second.shows("Chosen: SQLite.", READY);
   second.type("\x1b[A");

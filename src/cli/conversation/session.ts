@@ -11,7 +11,7 @@ type Choices = Pick<ExecutionRequest, "model" | "mode" | "preset">;
 
 /** A conversation's executions, and the way to add to them. The session itself begins with the first message. */
 export class Session {
-  client: Client;
+  readonly client: Client;
   choices: Choices;
   /** The execution that was read or started last. */
   current: Execution | undefined;
@@ -85,7 +85,7 @@ export class Session {
 
   /** Starts the local stack again, if it was stopped meanwhile. */
   async reconnect(): Promise<Client> {
-    this.client = await openClient(this.onProgress);
+    await openClient(this.onProgress);
     return this.client;
   }
 
@@ -105,13 +105,13 @@ export class Session {
   async send(message: string): Promise<void> {
     const { executions } = await this.reconnect();
     const open = this.openExecution;
+    const idempotencyKey = crypto.randomUUID();
     try {
-      if (open) return void (await executions.steer(open.id, message));
+      if (open) return void (await retryWhileUnavailable(() => executions.steer(open.id, message, { idempotencyKey })));
     } catch (error) {
       if (!(error instanceof HoldfastError && error.code === "execution_ended")) throw error;
     }
     const request = { ...this.#request, ...this.choices, message };
-    const idempotencyKey = crypto.randomUUID();
     const execution = await retryWhileUnavailable(() => executions.create(request, { idempotencyKey }));
     this.#request = {
       session_id: execution.session_id,
