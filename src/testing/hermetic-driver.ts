@@ -194,11 +194,14 @@ async function formatTranscript(executions: Executions, executionId: string, roo
     }
     page = await executions.events(executionId, page.at(-1)?.id);
   }
-  // The size of a model's context changes with the price catalogue.
   const formatLine = (event: EventBody): string =>
-    JSON.stringify(
-      "usage" in event ? { ...event, usage: { ...event.usage, context: undefined } } : event,
-      (key, value: unknown) => (UNSTABLE_FIELDS.has(key) ? undefined : value),
-    );
+    JSON.stringify(withoutSurroundings(event), (key, value: unknown) => (UNSTABLE_FIELDS.has(key) ? undefined : value));
   return joined.map((event) => `${formatLine(event).replaceAll(root, "<root>")}\n`).join("");
+}
+
+/** A model's context changes with the price catalogue, and a repository with where the temporary directory lies. */
+function withoutSurroundings(event: EventBody): object {
+  if ("usage" in event) return { ...event, usage: { ...event.usage, context: undefined } };
+  if (event.type !== "approval.offered") return event;
+  return { ...event, approval: { ...event.approval, repository: undefined, branch: undefined } };
 }
