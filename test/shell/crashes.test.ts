@@ -260,3 +260,20 @@ test.runIf(hasSandbox && process.platform === "linux")(
     expect(rig.read("log")).toBe("x\n");
   },
 );
+
+test("the next worker finds a background command that has begun, and bars one that has not", async () => {
+  const rig = createRig();
+  const [first, second] = [await rig.worker(), await rig.worker()];
+  const newCall = async (command: string) => {
+    const call = await first.newCall(command);
+    return { ...call, args: { command, background: true } };
+  };
+  const [begun, late] = [await newCall("echo begun >> log"), await newCall("echo late >> log")];
+  await first.execute.run(begun, contextOf());
+
+  expect(await second.execute.recover(begun, contextOf())).toMatchObject({ background: "running" });
+  expect(await second.execute.recover(late, contextOf())).toEqual({ kind: "not_started" });
+  expect(await first.execute.run(late, contextOf())).toEqual({ kind: "not_started" });
+  await until(() => rig.claimOf(begun).exit);
+  expect(rig.read("log")).toBe("begun\n");
+});
