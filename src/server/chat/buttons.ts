@@ -11,7 +11,7 @@ import { LOCAL_ORG_ID } from "../../domain/ids.js";
 import type { Logger } from "../../domain/logger.js";
 import { readQuestion } from "../../domain/question.js";
 import type { ApprovalRecord } from "../../domain/records.js";
-import { findApprovalRecord, listDecisions } from "../../store/approvals.js";
+import { findApprovalRecord, listDecisions, loadApproval } from "../../store/approvals.js";
 import { enqueue } from "../../store/outbox.js";
 import type { Store } from "../../store/store.js";
 import type { Choice } from "./card.js";
@@ -61,12 +61,17 @@ export async function decideByPress(control: Control, press: Press, name: string
   if (approval.shown.reason !== "question") checkRole(caller, "approver");
   const decision = toDecision(press);
   // To the API the same decision again is a success. A person should hear that it changed nothing.
-  const earlier = await listDecisions(control.store, approval.id);
-  if (approval.state !== "open") {
-    const by = approval.state === "expired" || approval.state === "cancelled" ? undefined : earlier.at(-1)?.actorName;
-    throw new HoldfastError("offer_closed", `This is already ${approval.state}${by ? `, by ${by}` : ""}.`);
+  const hasVoted = (await listDecisions(control.store, approval.id)).some(
+    ({ actorId, action }) => actorId === caller.id && action === decision.action,
+  );
+  // Read after the decisions: the first tap of a double tap may have closed it meanwhile.
+  const { state } = await loadApproval(control.store, approval.id);
+  if (state !== "open") {
+    const last = (await listDecisions(control.store, approval.id)).at(-1);
+    const by = last && !["expired", "cancelled", "replaced"].includes(state) ? `, by ${last.actorName}` : "";
+    throw new HoldfastError("offer_closed", `This is already ${state}${by}.`);
   }
-  if (earlier.some(({ actorId, action }) => actorId === caller.id && action === decision.action))
+  if (hasVoted)
     throw new HoldfastError("conflict", "You have already approved this call; it is waiting for a different approver.");
 
   const { id, execution_id, session_id } = await decide(control, caller, approval.id, decision);

@@ -22,6 +22,8 @@ async function startWithPhones(people: string[], server = ntfy) {
   return { plane: await startPlane(options), phones, options };
 }
 
+const ALREADY = "409 This is already approved, by owner.";
+
 const drained = (plane: Plane) => waitFor("the outbox to empty", async () => (await plane.count("outbox")) === 0);
 
 test("a press decides as the topic's person, once, and the message then says so", async () => {
@@ -47,13 +49,13 @@ test("a press decides as the topic's person, once, and the message then says so"
   expect((await plane.request("/v1/me", { headers: { authorization: `Bearer ${approve.body}` } })).status).toBe(401);
   const preflight = await fetch(approve.url, { method: "OPTIONS", headers: { origin: ntfy.url } });
   expect(preflight.headers.get("access-control-allow-origin")).toBe("*");
-  expect(await press(approve)).toBe("ok");
+  const taps = await Promise.all(Array(5).fill(approve).map(press));
+  expect(new Set(taps).add(ALREADY)).toEqual(new Set(["ok", ALREADY]));
   expect(await plane.owner.approvals.get(offer.id)).toMatchObject({ state: "approved", approved_by: ["owner"] });
   const updated = await phone.shown(offer.id, /^Approved by owner/);
   expect([listLabels(updated), updated.priority]).toEqual([[], 2]);
 
-  for (const label of ["Approve", "Reject"])
-    expect(await press(findButton(message, label))).toBe("409 This is already approved, by owner.");
+  for (const label of ["Approve", "Reject"]) expect(await press(findButton(message, label))).toBe(ALREADY);
   await phone.shown(`${offer.id}-press`, /changed nothing. This is already approved/);
   expect(await plane.count("decisions")).toBe(1);
   for (const secret of [phone.topic, approve.body]) expect(plane.logged.join()).not.toContain(secret);
