@@ -11,6 +11,7 @@ import {
   findAgent,
   findDefaultInstance,
   findInstance,
+  findSpelling,
   findStoredAgent,
   findStoredInstanceId,
   insertAgent,
@@ -133,11 +134,12 @@ export async function chooseAgent(
 ): Promise<AgentChoice> {
   if (typeof agent !== "string") return { definition: agent ?? {} };
   if (/^ain_/i.test(agent)) return chooseInstance(reader, (await findInstance(reader, orgId, agent)).id);
-  const instanceIds = await listInstanceIdsByName(reader, orgId, agent);
-  const namesake = instanceIds.length > 0 ? await findStoredAgent(reader, orgId, { name: agent }) : undefined;
-  const instanceId = onlyNamed(agent, namesake ? [namesake.id, ...instanceIds] : instanceIds);
+  const name = await findSpelling(reader, orgId, agent, ["agents", "instances"]);
+  const instanceIds = await listInstanceIdsByName(reader, orgId, name);
+  const namesake = instanceIds.length > 0 ? await findStoredAgent(reader, orgId, { name }) : undefined;
+  const instanceId = onlyNamed(name, namesake ? [namesake.id, ...instanceIds] : instanceIds);
   if (instanceId) return chooseInstance(reader, instanceId);
-  return chooseAgentById(reader, (await findAgent(reader, orgId, agent)).id);
+  return chooseAgentById(reader, (await findAgent(reader, orgId, name)).id);
 }
 
 export async function chooseInstance(reader: Reader, instanceId: string): Promise<AgentChoice> {

@@ -22,6 +22,8 @@ export type Effect =
       reads?: boolean;
       named?: string;
       hostPath?: string;
+      /** No review shows the file, and a command with no sandbox may load it, as from a cache in its TMPDIR. */
+      unconfined?: boolean;
     }
   | { kind: "shell"; command: string; confinement: "none" | "sandboxed" | "leaves_sandbox" }
   | { kind: "mcp"; server: string; tool: string }

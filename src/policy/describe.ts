@@ -2,7 +2,7 @@
 import { LIMITS } from "../domain/limits.js";
 import { formatList } from "../domain/text.js";
 import { inlineCode } from "./findings.js";
-import type { Layer, Rule, RuleSet, Verdict } from "./rule.js";
+import { findDefaultVerdict, type Layer, type Rule, type RuleSet, type Verdict } from "./rule.js";
 
 const PRESETS = {
   "read-only": "commands that only read in the workspace, such as `ls`, `cat`, `rg`, `git status` and `git diff`",
@@ -23,11 +23,11 @@ const listRules = (rules: Rule[], verdict: Verdict): string =>
   );
 
 /** The lines of a list. It leaves out what people have allowed since, which `describeRemembered` gives. */
-export function describePolicy({ operator, agent, restrictions }: RuleSet): string[] {
+export function describePolicy(ruleSet: RuleSet): string[] {
+  const { operator, agent, restrictions } = ruleSet;
   // An agent can grant no more than the operator's default.
   const isCapped = operator.default === "ask" || operator.default === "deny";
   const granting: Layer[] = isCapped ? [operator] : [operator, agent];
-  const fallback = (["deny", "ask", "allow"] as const).find((it) => it === operator.default || it === agent.default);
   const allowed = listRules(
     [...operator.rules, ...agent.rules.filter(({ kind }) => !isCapped || kind === "mcp" || kind === "fetch")],
     "allow",
@@ -39,7 +39,7 @@ export function describePolicy({ operator, agent, restrictions }: RuleSet): stri
     allowed && `Calls that match these rules run unasked, a command by its first words: ${allowed}.`,
     asked && `These always wait for approval: ${asked}.`,
     denied && `These are refused: ${denied}.`,
-    `Any other command ${OTHER_COMMANDS[fallback ?? "ask"]}. Each part of a pipeline or list is judged, and the strictest decides.`,
+    `Any other command ${OTHER_COMMANDS[findDefaultVerdict(ruleSet)]}. Each part of a pipeline or list is judged, and the strictest decides.`,
   ].filter(Boolean);
 }
 

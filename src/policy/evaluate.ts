@@ -13,9 +13,14 @@ import {
   toFinding,
 } from "./findings.js";
 import { parseUrl } from "./match.js";
-import type { Layer, Rule, RuleSet } from "./rule.js";
+import { findDefaultVerdict, type Layer, type Rule, type RuleSet } from "./rule.js";
 
 const FILE_TOOLS_RUN: Finding = { verdict: "allow", explanation: "File tools run unless a rule names the path" };
+
+const UNCONFINED_WRITE: Finding = {
+  verdict: "ask",
+  explanation: "Commands with no sandbox may run what is in the temp directory, and no review shows it",
+};
 
 const REMEMBERED_REVISION_CHARS = 16;
 
@@ -40,6 +45,7 @@ export function collectFindings(effect: Effect, ruleSet: RuleSet): Finding[] {
       return [
         ...denyInPlanMode(`this would change ${inlineCode(effect.path)}`),
         ...(effect.irreversible ? [askPerson(effect.irreversible)] : []),
+        ...(effect.unconfined && findDefaultVerdict(ruleSet) !== "allow" ? [UNCONFINED_WRITE] : []),
         ...evaluatePath(effect, ruleSet),
         FILE_TOOLS_RUN,
       ];

@@ -43,6 +43,10 @@ export interface RuleSet {
   plan: boolean;
 }
 
+/** The verdict on a command that no rule or preset covers. */
+export const findDefaultVerdict = ({ operator, agent }: RuleSet): Verdict =>
+  (["deny", "ask", "allow"] as const).find((it) => it === operator.default || it === agent.default) ?? "ask";
+
 /** A rule that does not load. `path` leads to it within its policy, so that a file can give its line. */
 export class RuleError extends HoldfastError {
   constructor(

@@ -9,9 +9,24 @@ import type { Reader, Store, Transaction } from "./store.js";
 // Inline definitions have records too, without a name. Deleted records stay, for the executions that ran them.
 const STORED = { name: ["is not", null], deletedAt: null } as const;
 
+/** A name that looks like an id does not count, since it could pose as another record. */
+const looksLikeId = (name: string): boolean => /^(?:agt|ain)_/i.test(name);
+
+/** The one stored name that differs from the typed one in letter case alone, or else the typed one. */
+export async function findSpelling(reader: Reader, orgId: string, typed: string, tables: ("agents" | "instances")[]) {
+  if (looksLikeId(typed)) return typed;
+  const alike = new Set<string>();
+  for (const table of tables) {
+    for (const name of await rows(reader, table, { orgId, ...STORED }).values("name"))
+      if (name?.toLowerCase() === typed.toLowerCase()) alike.add(name);
+  }
+  const [only = typed] = alike.size === 1 ? alike : [];
+  return only;
+}
+
 /** By name, id or a unique prefix of the id. */
 export async function findAgent(reader: Reader, orgId: string, typed: string): Promise<AgentRecord> {
-  const named = await findStoredAgent(reader, orgId, { name: typed });
+  const named = await findStoredAgent(reader, orgId, { name: await findSpelling(reader, orgId, typed, ["agents"]) });
   if (named) return named;
   const id = await resolveId(reader, "agents", orgId, typed);
   const agent = await findStoredAgent(reader, orgId, { id });
@@ -33,13 +48,14 @@ export const insertAgent = (tx: Transaction, agent: AgentRecord) => insertRow(tx
 export const updateAgent = (tx: Transaction, id: string, changes: Partial<AgentRecord>) =>
   rows(tx, "agents", { id }).update(changes);
 
-/** Instances may share a name. One that looks like an id does not count, since it could pose as another. */
+/** Instances may share a name. */
 export const listInstanceIdsByName = async (reader: Reader, orgId: string, name: string): Promise<string[]> =>
-  /^(?:agt|ain)_/i.test(name) ? [] : rows(reader, "instances", { orgId, ...STORED, name }).values("id");
+  looksLikeId(name) ? [] : rows(reader, "instances", { orgId, ...STORED, name }).values("id");
 
 /** By name, id or a unique prefix of the id. */
 export async function findInstance(reader: Reader, orgId: string, typed: string): Promise<InstanceRecord> {
-  const named = onlyNamed(typed, await listInstanceIdsByName(reader, orgId, typed));
+  const name = await findSpelling(reader, orgId, typed, ["instances"]);
+  const named = onlyNamed(name, await listInstanceIdsByName(reader, orgId, name));
   const id = named ?? (await resolveId(reader, "instances", orgId, typed));
   const instance = await rows(reader, "instances", { orgId, id, ...STORED }).find();
   if (!instance) throw deletedError(id, "instances");

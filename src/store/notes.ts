@@ -2,8 +2,6 @@ import { insertRow, rows } from "./database/rows.js";
 import type { NoteRecord, Records } from "./records.js";
 import type { Reader, Transaction } from "./store.js";
 
-const SENT_EARLIER = "[The user sent this during an earlier request, which ended before you had answered it.]";
-
 /** Leaves something for the model to read at its next step. The caller holds the session's lock. */
 export async function addNote(
   tx: Transaction,
@@ -28,10 +26,7 @@ export async function listUndeliveredNotes(reader: Reader, sessionId: string, ex
   const executions = rows(reader, "executions", { sessionId }).query().select("id").orderBy("position");
   const ids = (await executions.execute()).map(({ id }) => id);
   const earlier = new Set<string | null>(ids.slice(0, ids.indexOf(executionId)));
-  return notes.flatMap((note) => {
-    if (isOwn(note)) return note;
-    return earlier.has(note.executionId) ? { ...note, text: `${SENT_EARLIER}\n${note.text}` } : [];
-  });
+  return notes.filter((note) => isOwn(note) || earlier.has(note.executionId));
 }
 
 /** For an execution that ends. A steering message that the model has not read stays for the next one. */

@@ -1,3 +1,4 @@
+import { rmdir } from "node:fs/promises";
 import { describeIncomplete } from "../api/review.js";
 import { commandsDirectory } from "../config/home.js";
 import { toFailure } from "../domain/errors.js";
@@ -5,6 +6,7 @@ import type { Ending } from "../domain/execution.js";
 import type { CallRecord } from "../domain/records.js";
 import { withCancellation } from "../os/cancellation.js";
 import { endConfigurationWatch } from "../shell/sandbox/configuration-watch.js";
+import { hostTempDirectory } from "../shell/temp-directory.js";
 import { loadSecrets } from "../store/agents.js";
 import { findCall, listOpenCalls, recordMove } from "../store/calls.js";
 import type { LockedExecution } from "../store/locked-execution.js";
@@ -47,6 +49,8 @@ export async function endExecution(
     (await settleBackground(turn)) || (await shell.hasBackgroundProcesses(session.id, execution.id));
   await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
   await auditConnections(turn);
+  // Only if it is empty: the next message may need what it holds.
+  await rmdir(hostTempDirectory(turn.config.home, session.id)).catch(() => {});
   const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   // A cancel must not cost the record of what the turn did.

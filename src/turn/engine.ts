@@ -42,6 +42,7 @@ import { loadSystemPrompt } from "./system-prompt.js";
 const OUTPUT_REMINDER = `You have not handed over a valid result. Call ${SUBMIT_RESULT} now.`;
 const NO_OUTPUT = "The model gave no result that fits the output schema; simplify the schema or try another model.";
 const UNPRICED_NOTICE = "The engine reported no cost for a step, so limits.max_cost_usd has not counted it.";
+const SENT_EARLIER = "[The user sent this during an earlier request, which ended before you had answered it.]";
 const PUSH_OUTPUT_CHARS = 2000;
 
 /** Runs the engine until it is suspended or the execution has ended. */
@@ -183,7 +184,11 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
     notes: guarded(async () => {
       const notes = await readNotes(turn);
       return Promise.all(
-        notes.map(async ({ id, text, steering }) => ({ id, text: steering ? await expand(text) : text })),
+        notes.map(async ({ id, text, steering, executionId }) => {
+          const said = steering ? await expand(text) : text;
+          const isEarlier = executionId !== null && executionId !== execution.id;
+          return { id, text: isEarlier ? `${SENT_EARLIER}\n${said}` : said };
+        }),
       );
     }),
     beginStep: guarded(async () => {

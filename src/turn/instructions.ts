@@ -36,7 +36,7 @@ When a skill fits the task, first read its file with \`read_file\`, or with \`ca
 
 const PROJECT = `# The project's instructions
 
-Follow them, unless the user or your instructions say otherwise. Where two files differ, the later one holds. A subdirectory may have its own AGENTS.md or CLAUDE.md, for the files below it.`;
+Follow them, unless the user or your instructions say otherwise. Where two files differ, the later one holds. A subdirectory may have its own AGENTS.md or CLAUDE.md, for the files below it. Where one says \`@path\`, read that file as part of it; the path starts in its folder.`;
 
 /** Each directory gives the first of these that it has. */
 const INSTRUCTION_FILES = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];

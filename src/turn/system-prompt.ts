@@ -29,6 +29,7 @@ export async function loadSystemPrompt(turn: TurnContext): Promise<string> {
     `Working directory: ${visibleLine(turn.scope.workspaceDir)}`,
     ...describeWorktree(turn.session.workspace),
     `System: ${system}, ${machine()}`,
+    "Temporary files: under $TMPDIR, which the file tools take as it is written",
   ];
   return turn.mask.text(`${instructions}
 

@@ -8,6 +8,7 @@ import { createHomeClearer } from "../../src/control/deletion/clear-home.js";
 import { applyRetention, deleteSession } from "../../src/control/deletion/delete-session.js";
 import { readDiff } from "../../src/control/review/read.js";
 import { silentLogger } from "../../src/domain/logger.js";
+import { hostTempDirectory } from "../../src/shell/temp-directory.js";
 import { openStore } from "../../src/store/open.js";
 import { computeBlobId, openObjectStore } from "../../src/workspace/object-store.js";
 import { OWNER } from "../store/open.js";
@@ -53,18 +54,23 @@ async function tablesMentioning({ db }, text: string) {
 test("a deleted session leaves its id in two records, and no file; a link out of its workspace is not followed", async () => {
   const { driver, store, run, newClearer } = await rig();
   const agent = { ...ALLOW_ALL, instructions: "confidential" };
-  const { session_id: id, workspace } = await run("echo confidential > a; seq 30000", { workspace: undefined, agent });
+  const { session_id: id, workspace } = await run("echo confidential | tee a $TMPDIR/a; seq 30000", {
+    workspace: undefined,
+    agent,
+  });
   symlinkSync(driver.workspace, join(workspace.path, "link"));
   mkdirSync(join(workspace.path, "locked/in"), { recursive: true });
   chmodSync(join(workspace.path, "locked"), 0o500);
   const pathsOfSession = () =>
     execFileSync("find", [driver.home, "-name", id], { encoding: "utf8" }).trim().split("\n").filter(Boolean);
   expect(pathsOfSession()).toHaveLength(4);
+  expect(existsSync(hostTempDirectory(driver.home, id))).toBe(true);
 
   await deleteSession({ store }, OWNER, id.slice(0, 10));
   // The process that deleted the rows may have died here.
   await newClearer()();
   expect([pathsOfSession(), readdirSync(join(driver.home, "ledgers"))]).toEqual([[], []]);
+  expect(existsSync(hostTempDirectory(driver.home, id))).toBe(false);
   expect(await tablesMentioning(store, id)).toEqual(["audit", "deleted_sessions"]);
   expect(await tablesMentioning(store, "confidential")).toEqual([]);
   expect(driver.read("mine")).toBe("the user's own\n");

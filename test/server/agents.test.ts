@@ -98,6 +98,19 @@ test("an agent may be stored with a model that another harness claims", async ()
   expect((await submit({ agent: id })).harness).toBe("cursor");
 });
 
+test("a name is found in any letter case, unless that could mean two", async () => {
+  const { owner, submit, store } = await startPlane();
+  const shop = await owner.agents.create({ name: "Shop" });
+  const create = (name: string) => owner.instances.create({ agent_id: "shop", name });
+  const summer = await create("Été");
+  expect([await owner.agents.get("SHOP"), await owner.instances.get("été")]).toMatchObject([shop, summer]);
+  expect((await loadExecution(store, (await submit({ agent: "ÉTÉ" })).id)).instanceId).toBe(summer.id);
+
+  const lower = await create("été");
+  expect(await owner.instances.get("été")).toMatchObject({ id: lower.id });
+  expect(await outcomeOf(submit({ agent: "ÉTÉ" }))).toBe("not_found");
+});
+
 test("an instance or a token can be given by its name, unless something else has that name too", async () => {
   const { owner, submit, store } = await startPlane();
   await owner.agents.create({ name: "shop" });

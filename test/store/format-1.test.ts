@@ -56,6 +56,7 @@ test("a home of format 1 opens, and its waiting call is approved under its old b
   expect(held.pending_approvals).toMatchObject([{ reason: "policy", binding }]);
   expect([(await d.answer(held, "approve")).phase, d.log(work)]).toEqual(["COMPLETED", "kept\n"]);
   expect(JSON.stringify(d.model.requests.at(-1).messages)).toMatch(/Work.*a\.txt.*Use tabs/);
+  expect(d.model.requests.at(-1).system).toContain(`Working directory: ${join(d.home, "workspaces/sessions")}`);
   expect(await d.run({ session_id: plan.session_id, message: "More" })).toMatchObject({
     mode: "plan",
     result: "Done.",

@@ -149,3 +149,16 @@ test("a skill that only the user can call reaches the model when a message or a 
   expect(task).toMatch(/^\/ship staging\n.*Ship to staging\.$/s);
   expect(messages.at(-1)?.text).toContain("Ship to production.");
 });
+
+test("a steer that calls a skill still calls it when the next execution is the one to read it", async () => {
+  const driver = await drive({
+    files: { ".claude/skills/ship/SKILL.md": "Ship to $ARGUMENTS." },
+    script: [{ calls: [sh("touch x")] }, "Done."],
+  });
+  const { id, session_id } = await driver.run("Work");
+  await driver.executions.steer(id, "/ship production");
+  await driver.executions.cancel(id);
+  await driver.turn(id);
+  await driver.run({ message: "Go on", session_id });
+  expect(driver.model.requests[1].messages.at(-1)?.text).toMatch(/earlier request.*Ship to production\./s);
+});

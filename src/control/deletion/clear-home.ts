@@ -6,6 +6,7 @@ import { errorMessage } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { createQueue } from "../../domain/queue.js";
 import { listDirectory, removeTree } from "../../os/file-tree.js";
+import { hostTempDirectory } from "../../shell/temp-directory.js";
 import { countDeletedSessions, findDeletedSessions } from "../../store/deletion.js";
 import type { Reader, Store } from "../../store/store.js";
 import { isWorkedInPlace, listWorkspaceDirs } from "../../store/workspaces.js";
@@ -41,7 +42,10 @@ async function clearHome({ store, home, workspaceRootDir, log }: HomeContext): P
     if (outcome === false) isClear = false;
   };
 
-  for (const dir of [dirname(sessionDirectory(home, "id")), join(home, "blobs")]) {
+  const sessions = dirname(sessionDirectory(home, "id"));
+  for (const name of await listDeletedEntries(store, sessions))
+    await tryToClear(sessions, () => removeTree(hostTempDirectory(home, name)));
+  for (const dir of [sessions, join(home, "blobs")]) {
     for (const name of await listDeletedEntries(store, dir)) await tryToClear(dir, () => removeTree(join(dir, name)));
   }
   // Only what lies under the root is Holdfast's own: no path from a session's record is ever removed.

@@ -3,13 +3,57 @@ import { errorMessage } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { JobLimitError, runJob, runWithin } from "../jobs/job.js";
 import { linesJob } from "../jobs/lines.js";
+import { splitLines } from "./content.js";
 import { toolError } from "./errors.js";
 
 /** Where the pattern first matches in each line, or -1. */
-export type LineSearch = (lines: string[]) => Promise<number[]>;
+type LineSearch = (lines: string[]) => Promise<number[]>;
 
-/** A busy machine can make a search slow once. A pattern that does it this often backtracks. */
-const MAX_SLOW_SEARCHES = 3;
+/** How much is searched at once. A search under a time limit costs a thread, so small files share one. */
+const BATCH_CHARS = 128 * 1024;
+const BATCH_FILES = 500;
+
+type Files = AsyncIterable<{ path: string; text: string }>;
+
+/** Lines of one file, and how many come before them. */
+interface Piece {
+  path: string;
+  before: number;
+  lines: string[];
+}
+
+/** In order. `mayGoOn` is asked after each batch, so all that was read in time is searched. */
+export async function* findMatches(files: Files, search: LineSearch, mayGoOn: () => Promise<boolean>) {
+  for await (const batch of toBatches(files)) {
+    const positions = await search(([] as string[]).concat(...batch.map(({ lines }) => lines)));
+    let next = 0;
+    for (const { path, before, lines } of batch) {
+      for (let index = 0; index < lines.length; index++) {
+        const at = positions[next++] ?? -1;
+        if (at >= 0) yield { path, number: before + index + 1, line: lines[index] ?? "", at };
+      }
+    }
+    if (!(await mayGoOn())) return;
+  }
+}
+
+async function* toBatches(files: Files): AsyncGenerator<Piece[]> {
+  const batch: Piece[] = [];
+  let room = BATCH_CHARS;
+  for await (const { path, text } of files) {
+    for (let start = 0, end = 0, before = 0; start < text.length; start = end) {
+      end = text.indexOf("\n", start + room) + 1 || text.length;
+      const lines = [...splitLines(text.slice(start, end))];
+      batch.push({ path, before, lines });
+      before += lines.length;
+      room -= end - start;
+      if (room > 0 && batch.length < BATCH_FILES) continue;
+      yield batch.splice(0);
+      room = BATCH_CHARS;
+    }
+  }
+  yield batch;
+}
 
 export const searchLiteral =
   (text: string): LineSearch =>
@@ -19,12 +63,9 @@ export const searchLiteral =
 /** The native engine is far quicker. Where it backtracks it is stopped, and the linear one answers. */
 export function searchRegExp(pattern: string, signal: AbortSignal): LineSearch {
   const native = compileRegExp(pattern);
-  let slowSearches = 0;
   return async (lines) => {
-    const search = () => lines.map((line) => line.search(native));
-    const quick = slowSearches < MAX_SLOW_SEARCHES && runWithin(LIMITS.jobs.inlineMs, search);
+    const quick = runWithin(LIMITS.jobs.inlineMs, () => lines.map((line) => line.search(native)));
     if (quick) return quick.output;
-    slowSearches++;
     const { source, flags } = native;
     const matches = await runJob(linesJob, { source, flags, lines }, { signal }).catch((error: unknown) => {
       throw error instanceof JobLimitError ? toolError(`The search ${error.message}; use a simpler pattern.`) : error;
@@ -60,7 +101,8 @@ const toCodeEscape = (code: number): string => `\\x${code.toString(16).padStart(
 
 /** Reads a pattern as models write it for `grep -E` and ripgrep. */
 function compileRegExp(pattern: string): RegExp {
-  const [prefix = "", modes = ""] = /^\(\?([imsu]+)\)/.exec(pattern) ?? [];
+  // A leading `.*` finds no more lines, and reads each again from every position.
+  const [prefix = "", modes = ""] = /^(?:\(\?([imsu]+)\))?(?:\.\*\??)?/.exec(pattern) ?? [];
   const source = pattern.slice(prefix.length).replace(TOKEN, translateToken);
   const flags = modes.includes("i") ? "is" : "s";
   try {

@@ -1,5 +1,5 @@
 // Turns a path from the model into a location that the file tools may touch.
-import { lstat, mkdir, readlink, realpath } from "node:fs/promises";
+import { lstat, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, normalize, relative, resolve } from "node:path";
 import { z } from "zod";
 import { FILES_MOUNT, filesDirectory } from "../../config/home.js";
@@ -10,6 +10,7 @@ import { pathExists } from "../../os/file-tree.js";
 import { ignoreMissing } from "../../os/files.js";
 import { createPathResolver, listPrivatePaths } from "../../shell/sandbox/layout.js";
 import { TEMP_MOUNT, tempDirectory } from "../../shell/sandbox/sandbox.js";
+import { hostTempDirectory, makeOwnDirectory } from "../../shell/temp-directory.js";
 import type { ToolScope } from "../tool.js";
 import { explainSystemError, toolError } from "./errors.js";
 
@@ -24,10 +25,12 @@ export const pathSchema = z
   .refine((path) => !path.includes("\0"), "A path cannot hold a NUL character");
 
 export interface FileLocation {
-  /** `temp` is the directory that sandboxed commands have for temporary files. */
+  /** `temp` is the directory that commands have as TMPDIR. */
   area: "workspace" | "mount" | "temp";
   /** The real directory of the area. */
   root: string;
+  /** How results name `root`. */
+  shownRoot: string;
   /** Absolute, with symlinks resolved. */
   hostPath: string;
   /** Relative to `root`; "" for the root itself. */
@@ -65,17 +68,22 @@ export async function locateWritable(
 }
 
 /** How the tools name a path in their results. The same text is valid as an argument. */
-export const formatPath = ({ area, root }: FileLocation, path: string): string =>
-  area === "workspace" ? path || "." : join(area === "mount" ? FILES_MOUNT : (TEMP_MOUNT ?? root), path);
+export const formatPath = ({ shownRoot }: FileLocation, path: string): string => join(shownRoot, path);
 
 /** How policy knows a location. */
-export const toEffectPath = (location: FileLocation): { path: string; hostPath?: string } =>
+const toEffectPath = (location: FileLocation): { path: string; hostPath?: string } =>
   location.area === "temp"
     ? { path: join("/tmp", location.path), hostPath: location.hostPath }
     : { path: location.path || "." };
 
 export const toReadEffect = (location: FileLocation): Effect =>
   location.area === "mount" ? { kind: "none" } : { kind: "read", ...toEffectPath(location) };
+
+export const toWriteEffect = ({ agent }: FileScope, location: FileLocation): Effect & { kind: "write" } => ({
+  kind: "write",
+  ...toEffectPath(location),
+  ...(location.area === "temp" && !agent.sandbox && { unconfined: true }),
+});
 
 /** The ways in which an absolute path can begin. */
 export const listAreaPrefixes = (scope: FileScope): string[] => [
@@ -84,8 +92,16 @@ export const listAreaPrefixes = (scope: FileScope): string[] => [
   ...listTempPrefixes(scope),
 ];
 
-const listTempPrefixes = ({ agent, home, sessionId }: FileScope): string[] =>
-  agent.sandbox ? [tempDirectory(home, sessionId), "$TMPDIR", ...(TEMP_MOUNT ? [TEMP_MOUNT] : [])] : [];
+/** Where the session's commands have their TMPDIR on this host, and the path at which a sandbox mounts it. */
+export const findTempDirectory = ({ agent, home, sessionId }: FileScope): { dir: string; mount?: string } =>
+  agent.sandbox
+    ? { dir: tempDirectory(home, sessionId), mount: TEMP_MOUNT }
+    : { dir: hostTempDirectory(home, sessionId) };
+
+function listTempPrefixes(scope: FileScope): string[] {
+  const { dir, mount } = findTempDirectory(scope);
+  return [dir, "$TMPDIR", ...(mount ? [mount] : [])];
+}
 
 /** The part of a path that lies below the session's temp directory. */
 function findInTemp(scope: FileScope, given: string): string | undefined {
@@ -98,22 +114,27 @@ function findInTemp(scope: FileScope, given: string): string | undefined {
   return toWorkspace === "" || toWorkspace?.split("/")[0] === below.split("/")[0] ? undefined : below;
 }
 
-const areaDirectory = ({ home, sessionId, workspaceDir }: FileScope, area: FileLocation["area"]): string =>
-  area === "workspace" ? workspaceDir : (area === "temp" ? tempDirectory : filesDirectory)(home, sessionId);
+function openArea(scope: FileScope, area: FileLocation["area"]): { dir: string; shownRoot: string } {
+  if (area === "workspace") return { dir: scope.workspaceDir, shownRoot: "." };
+  if (area === "mount") return { dir: filesDirectory(scope.home, scope.sessionId), shownRoot: FILES_MOUNT };
+  const { dir, mount } = findTempDirectory(scope);
+  if (!makeOwnDirectory(dir)) throw toolError(`The temp directory ${dir} cannot be used; work in the workspace.`);
+  return { dir, shownRoot: mount ?? dir };
+}
 
 async function resolveLocation(scope: FileScope, given: string, keepLink: boolean): Promise<FileLocation> {
   const mounted = isAbsolute(given) ? pathWithin(FILES_MOUNT, given) : undefined;
   const below = mounted ?? findInTemp(scope, given);
   const area = below === undefined ? "workspace" : mounted === undefined ? "temp" : "mount";
-  const root = await followLinks(areaDirectory(scope, area));
-  if (area === "temp") await mkdir(root, { recursive: true, mode: 0o700 });
+  const { dir, shownRoot } = openArea(scope, area);
+  const root = await followLinks(dir);
   const named = below === undefined ? await toAbsolutePath(root, given) : join(root, below);
   const isKeptLink = keepLink && (await lstat(named).catch(ignoreMissing))?.isSymbolicLink();
   const hostPath = isKeptLink ? join(await followLinks(dirname(named)), basename(named)) : await followLinks(named);
   const path = pathWithin(root, hostPath);
   if (path === undefined) {
     throw toolError(
-      `${given} leads outside the workspace, and file tools work only inside it (${scope.workspaceDir}).`,
+      `${given} leads outside the workspace, and file tools work only inside it (${scope.workspaceDir}) and in $TMPDIR.`,
     );
   }
   const home = await followLinks(scope.home);
@@ -125,7 +146,7 @@ async function resolveLocation(scope: FileScope, given: string, keepLink: boolea
   if (hidden.some((each) => pathWithin(each, hostPath) !== undefined)) {
     throw toolError(`The sandbox hides ${given}; work without it.`);
   }
-  return { area, root, hostPath, path, innerHome };
+  return { area, root, shownRoot, hostPath, path, innerHome };
 }
 
 /** `/src/a.js` means the workspace's `src`, but `/etc/x` is a real path unless the workspace has an `etc`. */

@@ -5,15 +5,12 @@ import { compileGlob } from "../../domain/glob.js";
 import { LIMITS } from "../../domain/limits.js";
 import { createMask } from "../../domain/mask.js";
 import { firstChars, formatBytes } from "../../domain/text.js";
-import { decodeTextFile, readRegularFile, splitLines } from "./content.js";
+import { decodeTextFile, readRegularFile } from "./content.js";
 import { toolError } from "./errors.js";
-import { type LineSearch, searchLiteral, searchRegExp } from "./line-search.js";
+import { findMatches, searchLiteral, searchRegExp } from "./line-search.js";
 import { type FileScope, listAreaPrefixes, pathSchema } from "./locate.js";
 import { defineReadTool, Listing, toOneLine } from "./read-tools.js";
 import { FileWalk } from "./walk.js";
-
-/** How much of a file is searched at once. */
-const BATCH_CHARS = 128 * 1024;
 
 const patternSchema = z.string().max(LIMITS.files.patternChars);
 
@@ -85,28 +82,28 @@ export const grepTool = defineReadTool({
   path: ({ path }) => path ?? ".",
   async read(args, context) {
     const walk = new FileWalk(context, { wants: compileFileFilter(args.glob), namesOnly: false });
-    const listing = new Listing(args.max_count ?? LIMITS.files.defaultGrepResults);
+    const maxResults = args.max_count ?? LIMITS.files.defaultGrepResults;
+    const listing = new Listing(maxResults);
     const search = args.regex ? searchRegExp(args.pattern, context.signal) : searchLiteral(args.pattern);
     const mask = createMask(context.scope.masked);
     let unread = 0;
-    for await (const { hostPath, shown } of walk.files()) {
-      const bytes = await readRegularFile(hostPath, shown).catch(() => undefined);
-      if (!bytes) unread++;
-      if (!bytes || walk.withholds(hostPath, bytes)) continue;
-      // Masked first, since whether a pattern matches would spell out a secret.
-      const text = mask.text(decodeTextFile(bytes)?.text ?? "");
-      if (!args.regex && !text.includes(args.pattern)) continue;
-      const path = toOneLine(shown);
-      let count = 0;
-      for await (const { number, line, at } of findMatches(text, search, walk)) {
-        count++;
-        if (args.output_mode === "files_with_matches") break;
-        if (args.output_mode === "content" && !listing.add(`${path}:${number}:${formatExcerpt(line, at)}`)) break;
+    async function* readTexts() {
+      for await (const { hostPath, shown } of walk.files()) {
+        const bytes = await readRegularFile(hostPath, shown).catch(() => undefined);
+        if (!bytes) unread++;
+        if (!bytes || walk.withholds(hostPath, bytes)) continue;
+        // Masked first, since whether a pattern matches would spell out a secret.
+        const text = mask.text(decodeTextFile(bytes)?.text ?? "");
+        if (args.regex || text.includes(args.pattern)) yield { path: toOneLine(shown), text };
       }
-      if (count > 0 && args.output_mode !== "content")
-        listing.add(args.output_mode === "count" ? `${path}:${count}` : path);
-      if (listing.overflowed) break;
     }
+    const counts = new Map<string, number>();
+    for await (const { path, number, line, at } of findMatches(readTexts(), search, () => walk.mayGoOn())) {
+      if (args.output_mode === "content") listing.add(`${path}:${number}:${formatExcerpt(line, at)}`);
+      else counts.set(path, (counts.get(path) ?? 0) + 1);
+      if (listing.overflowed || counts.size > maxResults) break;
+    }
+    for (const [path, count] of counts) listing.add(args.output_mode === "count" ? `${path}:${count}` : path);
     const notes = [
       listing.overflowed && "There are more matches; narrow the search with path or glob.",
       unread > 0 &&
@@ -121,24 +118,6 @@ function compileFileFilter(glob: string | null | undefined): (path: string) => b
   if (!glob) return () => true;
   const matches = compilePattern(glob.replace(/^\/+(?=.)/, ""));
   return glob.includes("/") ? matches : (path) => matches(basename(path));
-}
-
-async function* findMatches(text: string, search: LineSearch, walk: FileWalk) {
-  let before = 0;
-  for (const lines of toBatches(text)) {
-    if (!(await walk.mayGoOn())) return;
-    for (const [index, at] of (await search(lines)).entries()) {
-      if (at >= 0) yield { number: before + index + 1, line: lines[index] ?? "", at };
-    }
-    before += lines.length;
-  }
-}
-
-function* toBatches(text: string): Generator<string[]> {
-  for (let start = 0, end = 0; start < text.length; start = end) {
-    end = text.indexOf("\n", start + BATCH_CHARS) + 1 || text.length;
-    yield [...splitLines(text.slice(start, end))];
-  }
 }
 
 function explainNoMatches({ pattern, regex }: z.infer<typeof grepSchema>): string {

@@ -22,7 +22,7 @@ import {
   requireIntent,
   toIntentPath,
 } from "./fenced-change.js";
-import { type FileLocation, type FileScope, locateWritable, pathSchema, toEffectPath } from "./locate.js";
+import { type FileLocation, type FileScope, locateWritable, pathSchema, toWriteEffect } from "./locate.js";
 import { missingFileError } from "./missing.js";
 import { type CurrentFile, editContent, replaceContent } from "./rewrite.js";
 
@@ -83,7 +83,7 @@ function createDelete(scope: FileScope): ToolBehavior<z.infer<typeof deleteSchem
     async effect({ file_path }) {
       const location = await locateEntry(file_path);
       const { area, root, path, hostPath } = location;
-      if (area === "temp") return { kind: "write", ...toEffectPath(location), recursive: true };
+      if (area === "temp") return { ...toWriteEffect(scope, location), recursive: true };
       const stats = await lstat(hostPath).catch(() => undefined);
       const { irreversible } = await surveyDeletion(root, path).catch(explainSystemError(file_path));
       // What is not there yet may be a directory by the time that the call runs.
@@ -153,7 +153,7 @@ function defineRewriteTool<Args extends { file_path: string }>(tool: RewriteTool
     describe: tool.describe,
     ...defineArguments(tool.schema),
     serial: true,
-    effect: async ({ file_path }) => ({ kind: "write", ...toEffectPath(await locateWritable(scope, file_path)) }),
+    effect: async ({ file_path }) => toWriteEffect(scope, await locateWritable(scope, file_path)),
     prepare: (args) => prepare(scope, args).catch(explainSystemError(args.file_path)),
     async run(call) {
       const explain = explainSystemError(call.args.file_path);

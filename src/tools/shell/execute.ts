@@ -14,6 +14,7 @@ import type { Launch } from "../../shell/protocol.js";
 import { acceptConfiguration, refuseNewConfiguration } from "../../shell/sandbox/configuration-watch.js";
 import type { Invocation, Sandbox } from "../../shell/sandbox/sandbox.js";
 import type { CommandOutcome, FollowOptions } from "../../shell/shell.js";
+import { hostTempDirectory, makeOwnDirectory } from "../../shell/temp-directory.js";
 import {
   type BuiltInScope,
   type BuiltInTool,
@@ -229,6 +230,8 @@ export function describeCommand(
 /** A secret is added only when its grant covers every command in the text. */
 async function commandEnvironment(command: string, scope: ToolScope): Promise<Record<string, string>> {
   const environment: Record<string, string> = { PATH: SYSTEM_PATH, ...UNATTENDED, ...scope.environment };
+  const tempDir = hostTempDirectory(scope.home, scope.sessionId);
+  if (!scope.agent.sandbox && makeOwnDirectory(tempDir)) environment.TMPDIR = tempDir;
   for (const [name, value] of Object.entries(scope.secrets)) {
     const prefixes = scope.agent.secrets?.[name]?.commands;
     if (prefixes?.length && (await isCoveredByPrefixes(command, prefixes))) environment[name] = value;

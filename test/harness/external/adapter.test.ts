@@ -27,6 +27,17 @@ describe.each([
     expect(await d.transcript(held.id)).not.toContain("Replayed.");
   });
 
+  test("the model is told once where it is and what the project says, and gets a skill that the user calls", async () => {
+    const files = { "CLAUDE.md": "Use tabs.", ".claude/skills/ship/SKILL.md": "Ship to $ARGUMENTS." };
+    const d = await driveEngine({ files, agent: { policy: { deny: ["git push"] } }, script: () => "Done." });
+    const { session_id } = await d.run("/ship staging");
+    await d.run({ message: "Go on", session_id });
+    const request = d.model.requests[1];
+    const facts = [`Working directory: ${d.workspace}`, "Date: 2030-01-01", "refused: `git push`", "Use tabs."];
+    for (const fact of [...facts, "Ship to staging."])
+      expect([fact, count(request.system + heard(request), fact)]).toEqual([fact, 1]);
+  });
+
   test("an empty reply is a failure that says so", async () => {
     const { error } = await (await driveEngine({ script: () => "" })).run("The task");
     expect(error).toEqual({ code: "model_rejected", message: expect.stringContaining("empty reply") });

@@ -21,6 +21,7 @@ test.each([
   ["\\x{1F642}", [6]],
   ["a\\|b", [6]],
   ["(r)\\1", [5]],
+  ["(?i).*?HERON$|^x", [1, 4]],
 ])("the regular expression %s finds the lines %j", async (pattern, numbers) => {
   expect(await toolRig({ f: LINES.join("\r\n") }).use("grep", { pattern, regex: true })).toBe(
     numbers.map((number) => `f:${number}:${LINES[number - 1]}`).join("\n"),
@@ -39,6 +40,21 @@ test("lines keep their numbers in a long file, and no pattern can test a secret'
   const { use } = toolRig(files, () => ({ masked: { KEY: "hunter2-hunter2" } }));
   expect(await use("grep", { pattern: "^her", regex: true })).toBe("long:50001:heron");
   expect(await use("grep", { pattern: "key hu", regex: true })).toBe("No matches.");
+});
+
+test("files that are searched together keep their own names, line numbers and counts", async () => {
+  const text = (n: number) => `${"filler\n".repeat(n * 400)}heron\negret`;
+  const { use } = toolRig(Object.fromEntries(Array.from({ length: 20 }, (_, n) => [`f${n + 10}`, text(n)])));
+  const grep = (more: object) => use("grep", { pattern: "heron|egret", regex: true, ...more });
+  const each = (line: (n: number) => string) => Array.from({ length: 20 }, (_, n) => line(n)).join("\n");
+  expect(await grep({ pattern: "^e" })).toBe(each((n) => `f${n + 10}:${n * 400 + 2}:egret`));
+  expect(await grep({ output_mode: "count" })).toBe(each((n) => `f${n + 10}:2`));
+  expect(await grep({ output_mode: "count", max_count: 2 })).toMatch(/^f10:2\nf11:2\n\[There are more/);
+});
+
+test("a long line is shown around its match, whatever the pattern starts with", async () => {
+  const { use } = toolRig({ f: `${"x".repeat(5000)} heron` });
+  expect(await use("grep", { pattern: ".*heron.*", regex: true })).toMatch(/^f:1:…x+ heron$/);
 });
 
 function linkedRig(links: Record<string, string>, overrideScope?) {

@@ -14,7 +14,7 @@ import type { Command } from "../../../policy/bash/command.js";
 import { parseScript } from "../../../policy/bash/script.js";
 import { isOption, programName } from "../../../policy/bash/word.js";
 import { workingDirectories } from "../../../policy/inspect/files.js";
-import { TEMP_MOUNT, tempDirectory } from "../../../shell/sandbox/sandbox.js";
+import { findTempDirectory } from "../../files/locate.js";
 import type { ToolScope } from "../../tool.js";
 import { GitInputs } from "./git.js";
 import { Inputs, type ScriptContext } from "./inputs.js";
@@ -39,10 +39,10 @@ export async function findInputs(
   scope: Pick<ToolScope, "workspaceDir" | "environment"> | ToolScope,
 ): Promise<Inputs> {
   const { workspaceDir, environment } = scope;
-  const tempDir = "agent" in scope && scope.agent.sandbox ? tempDirectory(scope.home, scope.sessionId) : undefined;
+  const temp = "agent" in scope ? findTempDirectory(scope) : {};
   const inputs = new Inputs(workspaceDir);
   const searchPath = (environment.PATH ?? SYSTEM_PATH).split(delimiter);
-  await new ScriptWalker(inputs, environment, tempDir)
+  await new ScriptWalker(inputs, environment, temp)
     .visitSource(command, { cwd: workspaceDir, searchPath, depth: 0 })
     .catch((error: unknown) => {
       inputs.gap = errorMessage(error);
@@ -56,8 +56,8 @@ class ScriptWalker {
   constructor(
     private readonly inputs: Inputs,
     private readonly environment: Record<string, string>,
-    /** Where sandboxed commands keep temporary files, which file tools can change too. */
-    private readonly tempDir: string | undefined,
+    /** Where commands keep temporary files, which file tools can change too. */
+    private readonly temp: { dir?: string; mount?: string },
   ) {
     this.git = new GitInputs(inputs, environment, {
       visitSource: (text, context) => this.visitSource(text, context),
@@ -93,15 +93,16 @@ class ScriptWalker {
 
   /** What a path under /tmp is inside the sandbox. */
   private findInTemp(path: string): string | undefined {
-    const below = TEMP_MOUNT && !this.inputs.isInWorkspace(path) ? pathWithin(TEMP_MOUNT, path) : undefined;
-    return this.tempDir && below !== undefined && !isWithin(this.tempDir, path) ? join(this.tempDir, below) : undefined;
+    const { dir, mount } = this.temp;
+    const below = mount && !this.inputs.isInWorkspace(path) ? pathWithin(mount, path) : undefined;
+    return dir && below !== undefined && !isWithin(dir, path) ? join(dir, below) : undefined;
   }
 
   /** The only expansions whose value is known before the command runs. */
   private expand(word: string): string {
     return word
       .replace(/^(?:~|\$HOME|\$\{HOME\})(?=\/)/, () => this.environment.HOME ?? "~")
-      .replace(/^\$(?:TMPDIR|\{TMPDIR\})(?=\/|$)/, (name) => this.tempDir ?? name)
+      .replace(/^\$(?:TMPDIR|\{TMPDIR\})(?=\/|$)/, (name) => this.temp.dir ?? name)
       .replace(/^\$(?:PWD|\{PWD\}|\(pwd\))(?=\/|$)/, ".");
   }
 
