@@ -98,6 +98,12 @@ function readTiming(request: ScheduleRequest): { cron: string; timeZone: string 
       "invalid_request",
       "A schedule needs times, and @reboot names none; give an expression such as @daily.",
     );
+  // Many libraries take the first of six fields for seconds. Temporal takes the last for years.
+  if (/^[^@ ]+(?: \S+){4} (?!\d{4})\S+$/.test(cron))
+    throw new HoldfastError(
+      "invalid_request",
+      `"${cron}" has six fields; give five: minute, hour, day of the month, month and day of the week.`,
+    );
   return { cron, timeZone };
 }
 

@@ -120,7 +120,7 @@ test("Temporal fires on the days on which cron would", async () => {
     expect([before, nextDays(fits)], cron).toContainEqual(next_runs);
   }
   expect((await owner.schedules.create({ ...YEARLY, cron: "@annually" })).next_runs[0]).toContain("-01-01T00:00");
-  for (const cron of ["CRON_TZ=Mars/Base @daily", "TZ=Asia/Tokyo @daily", "@reboot"]) {
+  for (const cron of ["CRON_TZ=Mars/Base @daily", "TZ=Asia/Tokyo @daily", "@reboot", "0 0 9 * * *", "0 0 9 * * ?"]) {
     const creation = owner.schedules.create({ ...YEARLY, name: "bad", cron, time_zone: "UTC" });
     expect(await outcomeOf(creation)).toBe("invalid_request");
   }

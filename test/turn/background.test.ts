@@ -312,3 +312,12 @@ test("a wrong id is explained", async () => {
   await d.run("Work");
   expect(d.lastResults()).toEqual([expect.stringContaining("No output"), expect.stringContaining("not a background")]);
 });
+
+test("a command that is cut off with its task is reported as a terminal would show it", async () => {
+  const untilSpooled = () => sh(`until grep -qs frame2 ${d.home}/sessions/*/commands/*.spool; do sleep 0.05; done`);
+  const draw = inBackground("printf 'frame%s\\r' 1 2; sleep 600");
+  const script = [{ calls: [draw] }, () => ({ calls: [untilSpooled()] }), "Done."];
+  const d = await drive({ agent: ALLOW_ALL, script });
+  const [call] = (await d.run("Work")).tool_calls;
+  expect(JSON.stringify(call).match(/frame\d/g)).toEqual(["frame2"]);
+});

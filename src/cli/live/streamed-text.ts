@@ -57,12 +57,21 @@ export class CallOutput {
   readonly #stream = new RowStream();
   #rowCount = 0;
   #tail: string[] = [];
+  /** What follows a carriage return shows whether it ends the line or starts it again. */
+  #lastReturn = "";
 
   constructor(private readonly folds: boolean) {}
 
-  /** Returns the rows to keep now. */
-  push(text: string, columns: number): string[] {
-    return this.#keep(this.#stream.push(text, columns));
+  /** Returns the rows to keep now. Of a line that is redrawn, as a progress bar is, the latest frame counts. */
+  push(piece: string, columns: number): string[] {
+    const text = this.#lastReturn + piece;
+    this.#lastReturn = text.endsWith("\r") ? "\r" : "";
+    const rows = text.split(/(?<=\n)/).flatMap((line) => {
+      const frames = line.split(/\r(?=[^\r\n])/);
+      if (frames.length > 1) this.#stream.unfinished = "";
+      return this.#stream.push(frames.at(-1)?.replaceAll("\r", "") ?? "", columns);
+    });
+    return this.#keep(rows);
   }
 
   /** The rows that may yet change or roll away. */

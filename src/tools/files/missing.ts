@@ -10,14 +10,20 @@ const MAX_SUGGESTIONS = 3;
 /** A hint is not worth a long wait. */
 const SEARCH_MS = 2000;
 
-/** It names only what the model could have listed. `advice` is for when nothing is near. */
+/** `advice` is for when nothing is near. */
 export async function missingFileError(scope: FileScope, location: FileLocation, given: string, advice = "") {
-  const near = await findNearPath(location.path, location.root);
-  const corrected = near && (await locate(scope, formatPath(location, near)).catch(() => undefined));
-  const isListed = corrected && scope.mayRead(formatPath(corrected, corrected.path), { namesOnly: true });
-  const names = isListed ? [formatPath(location, near)] : await findElsewhere(scope, location);
+  const corrected = await correctPath(scope, location, location.path);
+  const names = corrected ? [corrected] : await findElsewhere(scope, location);
   if (names.length === 0) return toolError(`${given} does not exist${advice}.`);
   return toolError(`${given} does not exist. Did you mean ${names.map(visibleLine).join(" or ")}?`);
+}
+
+/** For a path in the location's area that is nearly right. It names only what the model could have listed. */
+export async function correctPath(scope: FileScope, location: FileLocation, path: string) {
+  const near = await findNearPath(path, location.root);
+  const corrected = near && (await locate(scope, formatPath(location, near)).catch(() => undefined));
+  const isListed = corrected && scope.mayRead(formatPath(corrected, corrected.path), { namesOnly: true });
+  return isListed ? formatPath(location, near) : undefined;
 }
 
 /** Files of the same name in other directories. */

@@ -1,5 +1,5 @@
 // glob and grep.
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { z } from "zod";
 import { compileGlob } from "../../domain/glob.js";
 import { LIMITS } from "../../domain/limits.js";
@@ -9,6 +9,7 @@ import { decodeTextFile, readRegularFile } from "./content.js";
 import { toolError } from "./errors.js";
 import { findMatches, searchLiteral, searchRegExp } from "./line-search.js";
 import { type FileScope, listAreaPrefixes, pathSchema } from "./locate.js";
+import { correctPath } from "./missing.js";
 import { defineReadTool, Listing, toOneLine } from "./read-tools.js";
 import { FileWalk } from "./walk.js";
 
@@ -28,11 +29,15 @@ export const globTool = defineReadTool({
   describe: ({ pattern, path }) => `Find files: ${pattern}${path ? ` in ${path}` : ""}`,
   path: (args, scope) => splitPattern(args, scope).path,
   async read(args, context) {
-    const { pattern } = splitPattern(args, context.scope);
-    const walk = new FileWalk(context, { wants: compilePattern(pattern), base: findBase(pattern), namesOnly: true });
+    const { scope, location } = context;
+    const { pattern } = splitPattern(args, scope);
+    const base = findBase(pattern);
+    const walk = new FileWalk(context, { wants: compilePattern(pattern), base, namesOnly: true });
     const listing = new Listing(LIMITS.files.globPaths);
     for await (const { shown } of walk.files()) if (!listing.add(toOneLine(shown))) break;
-    const ifEmpty = `No file matches ${args.pattern}. Ignored files were not searched.`;
+    const meant = await correctPath(scope, location, join(location.path, base));
+    const advice = meant ? `Did you mean ${toOneLine(meant)}?` : "Ignored files were not searched.";
+    const ifEmpty = `No file matches ${args.pattern}. ${advice}`;
     const more = listing.overflowed && "More files match; use a narrower pattern or path.";
     return { text: listing.text({ ifEmpty, notes: [more, ...walk.notes] }) };
   },

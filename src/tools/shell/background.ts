@@ -111,7 +111,8 @@ async function describeEnd(
 export async function describeUnfinished(scope: OutputScope, command: BackgroundCommand): Promise<BackgroundEnd> {
   await keepOutput(scope, command);
   const summary = `The background command \`${command.title}\` had not finished when its task ended.`;
-  return { command, state: "stopped", summary, text: readSpoolTail(spoolPath(toRunAddress(scope, command))) };
+  const text = await readSpoolTail(spoolPath(toRunAddress(scope, command)), scope.masked);
+  return { command, state: "stopped", summary, text };
 }
 
 /** The call's own result has none of the output, so `read_output` and the API need even a short one stored. */

@@ -158,9 +158,9 @@ export function readBackgroundSpool(
   return path && existsSync(path) ? readSpool(path, offset, maxBytes) : undefined;
 }
 
-export function readSpoolTail(path: string): string {
-  const { size } = readSpool(path, 0, 0);
-  return decodeOutput(withWholeStart(readSpool(path, Math.max(0, size - TAIL_BYTES), TAIL_BYTES).bytes));
+export async function readSpoolTail(path: string, masked: Record<string, string>): Promise<string> {
+  const shown = await renderOutput(readSpool(path, 0, WHOLE_BYTES).bytes, masked);
+  return decodeOutput(withWholeStart(shown.subarray(-TAIL_BYTES)));
 }
 
 const toPage = (whole: Buffer, offset: number): BlobSlice => ({

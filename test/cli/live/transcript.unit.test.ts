@@ -80,6 +80,14 @@ test("long output is folded in a terminal, with the way to see it all, and whole
   expect(tell(events, { redraws: false }).all).toHaveLength(501);
 });
 
+test("a progress line that is redrawn shows its latest frame, wherever the stream was cut", () => {
+  const whole = "\r1%\r2%\r\nwarning\r\r\n3%\r4%\r";
+  for (let cut = 0; cut <= whole.length; cut++) {
+    const events = [command("a", "RUNNING"), output("a", whole.slice(0, cut)), output("a", whole.slice(cut))];
+    expect(tell(events).all.slice(1)).toEqual(["  │ 2%", "  │ warning", "  │ 4%"]);
+  }
+});
+
 test("an approval names what will run, which after an edit is not what was offered", () => {
   const offered = { type: "approval.offered", approval: { ...command("a").call, id: "apr" } };
   const decided = { type: "approval.decided", approval_id: "apr", action: "approve", state: "approved", by: "ci" };

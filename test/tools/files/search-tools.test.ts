@@ -129,6 +129,13 @@ test.each([
   expect(await use(tool, args)).toContain(`Error: ${path} does not exist. Did you mean ${meant}`);
 });
 
+test("a pattern whose directory is nearly right gets the real one suggested", async () => {
+  const { use } = toolRig({ "web/guides/a.md": "" });
+  expect(await use("glob", { pattern: "web/guids/*.md" })).toContain("Did you mean web/guides?");
+  expect(await use("glob", { pattern: "Guides/*.md", path: "web" })).toContain("Did you mean web/guides?");
+  expect(await use("glob", { pattern: "web/guides/*.ts" })).not.toContain("Did you mean");
+});
+
 test("a name that is near to none gets no suggestion", async () => {
   expect(await toolRig({ "a.ts": "" }).use("read_file", { file_path: "b.ts" })).toBe("Error: b.ts does not exist.");
 });
