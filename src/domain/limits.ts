@@ -59,7 +59,7 @@ export const LIMITS = {
     workspaceLockMs: 15 * MINUTE_MS,
   },
 
-  /** Approvals */
+  /** Questions */
   questions: {
     /** A question that the agent asks. A longer one is refused, and the model is told. The answer is a comment. */
     textChars: 20_000,
@@ -69,6 +69,7 @@ export const LIMITS = {
     optionChars: 2000,
   },
 
+  /** Approvals */
   approvals: {
     /** Entries in `changed_paths`. The explanation gives the true count. */
     changedPaths: 1000,
