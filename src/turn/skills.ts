@@ -98,12 +98,13 @@ function splitFrontMatter(text: string): { frontMatter: string; body: string } {
 }
 
 /**
- * Reads each field by itself, as YAML if it is a YAML text and else as it is written. People write values that YAML
- * refuses or takes for a list, such as `Use when: …` and `[file] [line]`, and one of those must not cost the others.
+ * People write values that YAML refuses or takes for a list, such as `Use when: …` and `[file] [line]`, and one of those
+ * must not cost the others. So each field is read by itself first, as it is written if need be. Valid YAML overrules that.
  */
 async function parseFrontMatter(frontMatter: string): Promise<Map<string, string>> {
-  const { parseDocument } = await import("yaml");
+  const { isMap, isScalar, parseDocument } = await import("yaml");
   const fields = new Map<string, string>();
+  const set = (key: string, text: string) => fields.set(key.toLowerCase().replaceAll("_", "-"), text);
   const indent = /^ *(?=["']?\w)/m.exec(frontMatter)?.[0] ?? "";
   for (const entry of frontMatter.replaceAll(`\n${indent}`, "\n").split(/\n(?=["']?[\w-]+["']?[ \t]*:)/)) {
     const [, key, written] = /^["']?([\w-]+)["']?[ \t]*:(.*)$/s.exec(entry) ?? [];
@@ -111,7 +112,10 @@ async function parseFrontMatter(frontMatter: string): Promise<Map<string, string
     const document = parseDocument(`value: ${written}`, { schema: "failsafe" });
     const value = document.errors.length === 0 && document.get("value");
     const text = typeof value === "string" ? value : written.replace(/^ *[>|][+-]?\n/, "");
-    fields.set(key.toLowerCase().replaceAll("_", "-"), text);
+    set(key, text);
   }
+  const { contents, errors } = parseDocument(frontMatter, { schema: "failsafe" });
+  for (const { key, value } of errors.length === 0 && isMap(contents) ? contents.items : [])
+    if (isScalar(value)) set(String(key), String(value.value));
   return fields;
 }

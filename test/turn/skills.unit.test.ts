@@ -16,6 +16,8 @@ test.each([
   ["description: [beta] Tidies", "[beta] Tidies"],
   ['description: "Tidy" it', '"Tidy" it'],
   ["description: *Always* use `this`", "*Always* use `this`"],
+  ['description: "Quoted\nover: two lines"', "Quoted over: two lines"],
+  ['{"description": "As JSON"}', "As JSON"],
   ["Description:No space", "No space"],
   ["  description: Indented\n  license: MIT", "Indented"],
   ["# A comment\nmetadata:\n  name: inner\n  description: inner\ndescription: Outer", "Outer"],
@@ -40,6 +42,7 @@ test.each([
   ['disable-model-invocation: "True"', false],
   ["disable_model_invocation: yes # risky", false],
   ["description: Use when: asked\ndisable-model-invocation: true", false],
+  ["{ name: tidy, disable-model-invocation: true }", false],
   ["disable-model-invocation: false", true],
 ])("with %j, whether the model is told of a skill is %s", async (frontMatter, forModel) => {
   expect(await parse(`---\n${frontMatter}\n---\nBody`)).toMatchObject({ forModel, forUser: true });
