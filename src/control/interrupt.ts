@@ -32,7 +32,7 @@ export const interruptExecution = operation("submitter", async (control, caller,
     const detail = { call_ids: fresh.map((run) => run.callId) };
     await recordAudit(locked, { orgId, executionId, actorName: caller.name, action: "interrupt", detail });
     locked.emit({ type: "notice", text: `Interrupted by ${caller.name}.` });
-    if (fresh.some((run) => foreground.includes(run))) await wakeAgent(locked);
+    if (fresh.some((run) => foreground.some(isSameRun(run)))) await wakeAgent(locked);
   });
   return readExecution(control, caller, execution.id);
 });
