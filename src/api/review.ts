@@ -105,7 +105,7 @@ export const applyOutcomeSchema = z.object({
 
 export const changeStatusSchema = z.object({
   progress: changeProgressSchema.nullable().describe("Null while no discard or undo is changing files."),
-  decisions: z.int().describe("How many keeps, discards and undos there have been. Each changes the diff."),
+  version: z.string().describe("Changes whenever the diff may have: with each turn, keep, discard and undo."),
 });
 
 export const forkSchema = z.object({
@@ -136,6 +136,7 @@ export const pushRequestSchema = z.strictObject({
 export type FileChange = z.infer<typeof fileChangeSchema>;
 export type FileDiff = z.infer<typeof fileDiffSchema>;
 export type ReviewPage<Item> = Page<Item> & { incomplete?: string };
+export type DiffPage = ReviewPage<FileDiff> & { total: number };
 export type ChangeDecision = z.infer<typeof changeDecisionSchema>;
 export type ChangeOutcome = z.infer<typeof changeOutcomeSchema>;
 export type ChangeProgress = z.infer<typeof changeProgressSchema>;

@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ChangeDecision, ChangeOutcome, ChangeStatus } from "../../api/review.js";
+import type { ChangeDecision, ChangeOutcome } from "../../api/review.js";
 import { HoldfastError, systemErrorCode } from "../../domain/errors.js";
 import type { Logger } from "../../domain/logger.js";
 import { mapPaced } from "../../os/cancellation.js";
-import { findDiscardProgress } from "../../store/discards.js";
 import { sendHostRequest } from "../../store/host-requests.js";
 import { toExecutionRef, writeExecution } from "../../store/locked-execution.js";
 import type { HostRequest } from "../../store/records.js";
@@ -30,15 +29,6 @@ export const decideChanges = operation(
     const outcome = await applyChangeDecision(control, { actor: caller, executionId: id, request });
     log?.info({ execution_id: id, session_id: sessionId, action: outcome.action }, "changes.decided");
     return outcome;
-  },
-);
-
-export const readChangeStatus = operation(
-  "viewer",
-  async (control, caller, executionId: string): Promise<ChangeStatus> => {
-    const { id } = await findExecution(control, caller, executionId);
-    const progress = (await findDiscardProgress(control.store, id)) ?? null;
-    return { progress, decisions: await countFileDecisions(control.store, id) };
   },
 );
 

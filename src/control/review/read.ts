@@ -1,5 +1,5 @@
 import type { Page } from "../../api/common.js";
-import type { FileChange, FileDiff, ReviewPage } from "../../api/review.js";
+import type { ChangeStatus, FileChange, FileDiff, ReviewPage } from "../../api/review.js";
 import { holdsPrivateKey, isCredentialFile } from "../../domain/credentials.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { computeDigest } from "../../domain/ids.js";
@@ -9,7 +9,9 @@ import type { SpanRecord } from "../../domain/records.js";
 import { formatBytes } from "../../domain/text.js";
 import { filterPaced, mapPaced } from "../../os/cancellation.js";
 import { loadMask } from "../../store/agents.js";
+import { findDiscardProgress } from "../../store/discards.js";
 import { countFileDecisions, listSpans, listSpansUpTo } from "../../store/review.js";
+import type { Reader } from "../../store/store.js";
 import {
   type Change,
   createPatch,
@@ -22,6 +24,7 @@ import { GIT_MODE } from "../../workspace/object-store.js";
 import { formatDiffPath } from "../../workspace/raw-path.js";
 import { isRefusedByGit, readBlobs } from "../../workspace/trees.js";
 import { operation } from "../control.js";
+import { findExecution } from "../executions.js";
 import { type PageRequest, parseCursor, toPage } from "../paging.js";
 import { findUnattributed } from "./authorship.js";
 import { describeGaps, openReview, type ReviewContext } from "./context.js";
@@ -61,6 +64,19 @@ async function loadNetChanges(context: ReviewContext, spans: readonly SpanRecord
   return all.filter((change) => listSides(change).some(({ chain }) => wanted.has(chain[0])));
 }
 
+const readDiffVersion = async (reader: Reader, executionId: string, spans: readonly SpanRecord[]) =>
+  computeDigest([spans, await countFileDecisions(reader, executionId)]);
+
+export const readChangeStatus = operation(
+  "viewer",
+  async (control, caller, executionId: string): Promise<ChangeStatus> => {
+    const { store } = control;
+    const { id } = await findExecution(control, caller, executionId);
+    const progress = (await findDiscardProgress(store, id)) ?? null;
+    return { progress, version: await readDiffVersion(store, id, await listSpans(store, id)) };
+  },
+);
+
 /** The list that the latest page came from. Making it for every page would cost the square of its length. */
 let lastListing: { key: string; changes: NetChange[]; expiry: NodeJS.Timeout } | undefined;
 
@@ -79,7 +95,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
   const { store, execution, objects } = context;
   const start = cursor === undefined ? 0 : Number(parseCursor(cursor, /^\d{1,9}$/)[0]);
   const spans = await listSpans(store, execution.id);
-  const key = computeDigest([objects.dir, spans, await countFileDecisions(store, execution.id), paths ?? []]);
+  const key = computeDigest([objects.dir, await readDiffVersion(store, execution.id, spans), paths ?? []]);
   const all = start > 0 && lastListing?.key === key ? lastListing.changes : await loadNetChanges(context, spans, paths);
   if (all.length > limit || lastListing?.key === key) rememberListing(key, all);
   const changes = all.slice(start, start + limit + 1);
@@ -95,7 +111,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
     version: computeVersion(change),
   });
   const page = await toPage([marked], shown.length, ({ index }) => [start + index + 1], toDiff);
-  return withGaps(page, spans);
+  return { ...withGaps(page, spans), total: all.length };
 });
 
 export function toFileDiff(change: ShownChange, shown: ShownDiff | undefined, mask: Mask) {

@@ -12,8 +12,8 @@ import {
   reviewPathsSchema,
 } from "../../api/review.js";
 import { readBoundDiff } from "../../control/review/bound-diff.js";
-import { decideChanges, readChangeStatus } from "../../control/review/decide.js";
-import { listChanges, readDiff, readPatch } from "../../control/review/read.js";
+import { decideChanges } from "../../control/review/decide.js";
+import { listChanges, readChangeStatus, readDiff, readPatch } from "../../control/review/read.js";
 import { applyWorktree } from "../../control/worktree/apply.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { createQueue } from "../../domain/queue.js";
@@ -45,7 +45,14 @@ export const reviewRoutes = {
     query: pageQuery.extend({
       path: z.preprocess((path) => (typeof path === "string" ? [path] : path), reviewPathsSchema).optional(),
     }),
-    reply: [200, "A page of diffs.", pageSchema(fileDiffSchema).extend({ incomplete: incompleteSchema })],
+    reply: [
+      200,
+      "A page of diffs.",
+      pageSchema(fileDiffSchema).extend({
+        total: z.int().describe("The items on all pages."),
+        incomplete: incompleteSchema,
+      }),
+    ],
     handle: (read, { params, query: { path, ...page }, c }) =>
       inTurn(c, () => read(params.id, { ...page, paths: path })),
   }),
@@ -75,7 +82,7 @@ export const reviewRoutes = {
   }),
   readChangeProgress: route("GET /v1/executions/{id}/changes/progress", readChangeStatus, {
     summary: "See how far a discard or an undo has come",
-    reply: [200, "Its progress, and the count of decisions.", changeStatusSchema],
+    reply: [200, "Its progress, and the diff's version.", changeStatusSchema],
     handle: (read, { params }) => read(params.id),
   }),
 };

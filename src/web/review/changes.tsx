@@ -35,18 +35,17 @@ interface Selection {
   files: FileDiff[];
 }
 
-async function readFiles(client: Client, executionId: string, pages: number, path: string | undefined) {
-  const files: FileDiff[] = [];
-  const query = { limit: LIMITS.inbox.diffFiles, paths: path ? [path] : undefined };
-  let cursor: string | null = null;
-  let incomplete: string | undefined;
-  for (let page = 0; page === 0 || (cursor !== null && page < pages); page++) {
-    const reply = await client.executions.diff(executionId, { ...query, cursor });
-    files.push(...reply.items);
-    cursor = reply.next_cursor;
-    incomplete = reply.incomplete;
+/** Reads the first page, and then `morePages` of the largest size. */
+async function readFiles(client: Client, executionId: string, morePages: number, path: string | undefined) {
+  const read = (limit: number, cursor?: string) =>
+    client.executions.diff(executionId, { limit, cursor, paths: path ? [path] : undefined });
+  let page = await read(LIMITS.inbox.diffFiles);
+  const files = [...page.items];
+  for (let left = morePages; left > 0 && page.next_cursor !== null; left--) {
+    page = await read(LIMITS.api.pageItems, page.next_cursor);
+    files.push(...page.items);
   }
-  return { files, incomplete, hasMore: cursor !== null };
+  return { ...page, files };
 }
 
 /** Gives each row a name that outlasts a change to it. A path can have several rows, which are neighbours. */
@@ -58,23 +57,23 @@ function nameRows(files: FileDiff[]): { place: string; file: FileDiff }[] {
   });
 }
 
-/** What one execution did to the files. A keep, discard or undo names the versions that are on show. */
+/** What one execution did to the files. A decision names the versions on show. It must be keyed by execution and path. */
 export function Changes({ execution: { id, session_id, phase, turn_seq }, title, path, mayDecide = false }: Props) {
   const { client } = useAccount();
-  const [pages, setPages] = useState(1);
+  const [morePages, setMorePages] = useState(0);
   const [toDiscard, setToDiscard] = useState<Selection>();
   const [latest, setLatest] = useState<{ place: string; notices?: string[] }>({ place: HEAD });
   const [progress, setProgress] = useState<ChangeProgress | null>();
-  // A diff is costly to make, so it is read again only when a turn has ended or someone has decided.
-  const { value: status, error: statusError } = useQuery(() => client.executions.changeStatus(id), [id], {
-    everyMs: POLL_MS,
-  });
+  // A diff is costly to make, so it is read again only when its version has changed.
+  const status = useQuery(() => client.executions.changeStatus(id), [phase, turn_seq], { everyMs: POLL_MS });
+  const version = status.value?.version;
   const diff = useQuery(
-    async () => status && readFiles(client, id, pages, path),
-    [id, phase, turn_seq, pages, status?.decisions],
+    async () => (version ? readFiles(client, id, morePages, path) : undefined),
+    [version, morePages],
   );
   const { mutate, isBusy, error } = useMutation();
-  const { files = [], hasMore = false, incomplete } = diff.value ?? {};
+  const { files = [], total = 0, incomplete } = diff.value ?? {};
+  const unshown = total - files.length;
   const rows = nameRows(files);
 
   const decide = ({ place, files }: Selection, decision: ChangeDecision): Promise<void> =>
@@ -85,7 +84,7 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
         .decideChanges(id, request, { onProgress: setProgress })
         .finally(() => {
           setProgress(undefined);
-          diff.reload();
+          status.reload();
         });
       setLatest({ place, notices });
     });
@@ -116,6 +115,13 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
       <Outcome error={error} progress={progress} notices={latest.notices?.filter((it) => it !== incomplete)} />
     );
   const sum = (count: "additions" | "deletions"): number => files.reduce((total, file) => total + file[count], 0);
+  const moreButton = unshown > 0 && (
+    <Button
+      label={unshown > LIMITS.api.pageItems ? "Show more" : "Show the rest"}
+      look="small"
+      onClick={() => setMorePages(morePages + 1)}
+    />
+  );
   const reviewHref = sessionHref(session_id, { execution: id, view: "changes" });
 
   return (
@@ -126,21 +132,23 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
         </h2>
         {files.length > 0 && (
           <span class="muted totals">
-            {hasMore && "over "}
-            {formatCount(new Set(files.map(({ path }) => path)).size, "file")}{" "}
+            {unshown > 0
+              ? `${files.length.toLocaleString("en")} of ${formatCount(total, "change")}`
+              : formatCount(new Set(files.map(({ path }) => path)).size, "file")}{" "}
             <LineCounts additions={sum("additions")} deletions={sum("deletions")} />
           </span>
         )}
+        {moreButton}
         {path ? (
           <a href={reviewHref}>Show all files</a>
         ) : (
-          renderButtons(hasMore ? "all shown" : "all", {
+          renderButtons(unshown > 0 ? "all shown" : "all", {
             place: HEAD,
             files: files.filter(({ decision }) => !decision),
           })
         )}
       </div>
-      <ErrorMessage error={diff.value ? diff.error : (diff.error ?? statusError)} />
+      <ErrorMessage error={diff.value ? diff.error : (diff.error ?? status.error)} />
       {incomplete && (
         <p class="callout" role="status">
           {visibleLine(incomplete)}
@@ -172,7 +180,7 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
           />
         ))}
       </ul>
-      {hasMore && <Button label="Show more files" onClick={() => setPages(pages + 1)} />}
+      {moreButton}
       {toDiscard && (
         <DiscardDialog
           selection={toDiscard}
