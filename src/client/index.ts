@@ -18,6 +18,7 @@ import type {
   ChangeDecision,
   ChangeOutcome,
   ChangeStatus,
+  DiffPage,
   FileChange,
   FileDiff,
   Fork,
@@ -62,9 +63,9 @@ export function createClient(options: ClientOptions) {
   const transport = createTransport(options);
   const get = <Reply>(path: string, query?: object) => transport.json<Reply>("GET", path, { query });
   const post = <Reply>(path: string, body?: unknown) => transport.json<Reply>("POST", path, { body });
-  const postOnce = <Reply>(path: string, body: unknown, { idempotencyKey }: RepeatOptions = {}) =>
+  const postOnce = <Reply>(path: string, content: { body?: unknown; query?: object }, idempotencyKey?: string) =>
     transport.json<Reply>("POST", path, {
-      body,
+      ...content,
       headers: idempotencyKey === undefined ? {} : { "idempotency-key": idempotencyKey },
     });
   const remove = async (path: string): Promise<void> => void (await transport.open("DELETE", path));
@@ -76,7 +77,8 @@ export function createClient(options: ClientOptions) {
     me: () => get<Identity>("/v1/me"),
 
     executions: {
-      create: (body: ExecutionRequest, options?: RepeatOptions) => postOnce<Execution>("/v1/executions", body, options),
+      create: (body: ExecutionRequest, options?: RepeatOptions) =>
+        postOnce<Execution>("/v1/executions", { body }, options?.idempotencyKey),
       /** Newest first. */
       list: (query?: PageQuery & ExecutionFilter & { session_id?: string }) =>
         get<Page<ExecutionSummary>>("/v1/executions", query),
@@ -88,7 +90,7 @@ export function createClient(options: ClientOptions) {
       output: async (id: string, callId: string, query?: { offset?: number; limit?: number }) =>
         get<OutputPage>(v1`executions/${id}/tool_calls/${callId}/output`, query),
       steer: async (id: string, message: string, options?: RepeatOptions) =>
-        postOnce<Execution>(v1`executions/${id}/messages`, { message }, options),
+        postOnce<Execution>(v1`executions/${id}/messages`, { body: { message } }, options?.idempotencyKey),
       interrupt: async (id: string, body: { call_id?: string } = {}) =>
         post<Execution>(v1`executions/${id}/interrupt`, body),
       /** Gives the execution that the decision starts. */
@@ -99,7 +101,7 @@ export function createClient(options: ClientOptions) {
       cancel: async (id: string) => post<Execution>(v1`executions/${id}/cancel`),
       changes: async (id: string) => get<ReviewPage<FileChange>>(v1`executions/${id}/changes`),
       diff: async (id: string, { paths, ...page }: PageQuery & { paths?: readonly string[] } = {}) =>
-        get<ReviewPage<FileDiff>>(v1`executions/${id}/diff`, { ...page, path: paths }),
+        get<DiffPage>(v1`executions/${id}/diff`, { ...page, path: paths }),
       changeStatus,
       async decideChanges(id: string, body: ChangeDecision, { onProgress }: { onProgress?: OnChangeProgress } = {}) {
         const request = { body, timeoutMs: LIMITS.review.decisionMs };
@@ -114,8 +116,8 @@ export function createClient(options: ClientOptions) {
       },
       /** The session's work up to this execution, for `git apply`. */
       patch: async (id: string) => transport.bytes(v1`executions/${id}/patch`),
-      fork: async (id: string, query?: { worktree?: boolean }) =>
-        transport.json<Fork>("POST", v1`executions/${id}/fork`, { query }),
+      fork: async (id: string, { worktree, idempotencyKey }: { worktree?: boolean } & RepeatOptions = {}) =>
+        postOnce<Fork>(v1`executions/${id}/fork`, { query: { worktree } }, idempotencyKey),
       push: async (id: string, request: PushRequest) => post<Execution>(v1`executions/${id}/push`, request),
     },
 

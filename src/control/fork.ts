@@ -4,6 +4,7 @@ import { engineDirectory, filesDirectory, managedWorkspacePath, sessionDirectory
 import { resolveConfig } from "../config/runner-config.js";
 import { HoldfastError } from "../domain/errors.js";
 import { hasEnded } from "../domain/execution.js";
+import { computeDigest } from "../domain/ids.js";
 import type { JsonObject } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { findWorktree, type SessionRecord, type Workspace, type Worktree } from "../domain/records.js";
@@ -12,13 +13,14 @@ import { shorten } from "../domain/text.js";
 import { findFileForker, loadRowForker } from "../harness/stored-state.js";
 import { removeTree } from "../os/file-tree.js";
 import { ignoreMissing } from "../os/files.js";
-import { recordAudit } from "../store/audit.js";
+import { listAuditDetails, recordAudit } from "../store/audit.js";
 import { copyCheckpoints } from "../store/checkpoints.js";
 import { listExchangesUpTo, loadInput } from "../store/executions.js";
+import { lockSession } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { listSpansUpTo } from "../store/review.js";
-import { insertSession, updateSession } from "../store/sessions.js";
-import type { Transaction } from "../store/store.js";
+import { findSession, insertSession, loadSession, updateSession } from "../store/sessions.js";
+import type { Reader, Transaction } from "../store/store.js";
 import { findSavedWorkspace, recordSavedWorkspace } from "../store/workspaces.js";
 import { copySnapshot, openObjectStore } from "../workspace/object-store.js";
 import { copyHistory, listUnstoredPaths, restoreWorkspace } from "../workspace/prepare.js";
@@ -46,57 +48,107 @@ interface ForkPlan extends ReviewContext {
   ): Promise<void>;
 }
 
+interface ForkRequest {
+  worktree?: boolean;
+  /** Whoever repeats a request with the same key gets the same fork. */
+  idempotencyKey?: string;
+}
+
 /** Starts a session with the conversation as it stood at the end of an execution, and its files or a new worktree. */
 export const forkSession = operation(
   "submitter",
-  async (control, caller, executionId: string, request?: { worktree?: boolean }): Promise<Fork> => {
+  async (control, caller, executionId: string, request?: ForkRequest): Promise<Fork> => {
+    const { worktree = false, idempotencyKey } = request ?? {};
     const review = await openReview(control, caller, executionId);
-    const { store, execution, session: source } = review;
-    await checkOwnSession(control, caller, source.id);
-    const snapshot = await requireFinalSnapshot(review);
-    const exchanges = await listExchangesUpTo(store, execution);
-    const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
-    const { model, mode, agentFile } = await loadInput(store, execution.id);
-    const executionIds = exchanges.map((exchange) => exchange.id);
-
-    const workspace = await (request?.worktree ? planNewWorktree(review, caller) : forkWorkspace(review));
-
-    // The row comes last, so nobody ever meets a fork that is half made.
-    const commit: ForkPlan["commit"] = ({ leftOut, ...place }, copyConversation) =>
-      store.write(async (tx) => {
-        const session: SessionRecord = {
-          ...source,
-          ...place,
-          id,
-          instanceId: execution.instanceId,
-          opener: { id: caller.id, name: caller.name },
-          engineThreadId: "",
-          engineState: null,
-          workspace,
-          lease: 0,
-          inherited: { forkedFrom: execution.id, leftOut, model, mode, agentFile },
-          createdAt: tx.now,
-        };
-        await insertSession(tx, session);
-        const engineState = await copyConversation(tx);
-        await updateSession(tx, id, { engineState });
-        const text = formatNote(
-          request?.worktree ? NEW_WORKTREE : describeCopy(place.workspaceDir),
-          engineState ? [] : exchanges,
-        );
-        await addNote(tx, { sessionId: id, executionId: null, text });
-        const actor = { orgId: caller.orgId, actorName: caller.name };
-        await recordAudit(tx, { ...actor, action: "fork", executionId: execution.id, detail: { session_id: id } });
+    const { store, execution } = review;
+    await checkOwnSession(control, caller, execution.sessionId);
+    const key = idempotencyKey && computeDigest([caller.id, worktree, idempotencyKey]);
+    const findEarlier = () => findFork(store, execution.id, key);
+    const create = () =>
+      createFork(control, caller, review, { worktree, key }).catch(async (error: unknown) => {
+        // A twin of this request may have taken the key meanwhile.
+        const twin = await findEarlier();
+        if (!twin) throw error;
+        return twin;
       });
-    const plan = { ...review, forkId: id, worktree: findWorktree(workspace), snapshot, executionIds, commit };
-    const made = await (request?.worktree
-      ? forkConversation(plan)
-      : store.shared
-        ? forkInStore(plan)
-        : forkInHome(control, plan));
-    return { session_id: id, forked_from: execution.id, model, ...made };
+    const { id, workspaceDir, inherited } = (await findEarlier()) ?? (await create());
+    return {
+      session_id: id,
+      forked_from: execution.id,
+      workspace_dir: workspaceDir ?? managedWorkspacePath("", id),
+      model: inherited?.model ?? null,
+      left_out: inherited?.leftOut ?? [],
+    };
   },
 );
+
+async function findFork(reader: Reader, executionId: string, key: string | undefined) {
+  if (!key) return undefined;
+  const made = (await listAuditDetails(reader, executionId, "fork")).findLast((detail) => detail.key === key);
+  return made && findSession(reader, String(made.session_id));
+}
+
+async function createFork(
+  control: Control,
+  caller: Caller,
+  review: ReviewContext,
+  request: { worktree: boolean; key?: string },
+): Promise<SessionRecord> {
+  const { store, execution, session: source } = review;
+  const { key } = request;
+  const snapshot = await requireFinalSnapshot(review);
+  const exchanges = await listExchangesUpTo(store, execution);
+  const id = await store.write(async (tx) => tx.newId("ses"), { synced: false });
+  const { model, mode, agentFile } = await loadInput(store, execution.id);
+  const executionIds = exchanges.map((exchange) => exchange.id);
+
+  const workspace = await (request.worktree ? planNewWorktree(review, caller) : forkWorkspace(review));
+
+  // The row comes last, so nobody ever meets a fork that is half made.
+  const commit: ForkPlan["commit"] = ({ leftOut, ...place }, copyConversation) =>
+    store.write(async (tx) => {
+      await lockSession(tx, source.id);
+      if (await findFork(tx, execution.id, key))
+        throw new HoldfastError("conflict", "This fork has been made already.");
+      const session: SessionRecord = {
+        ...source,
+        ...place,
+        id,
+        instanceId: execution.instanceId,
+        opener: { id: caller.id, name: caller.name },
+        engineThreadId: "",
+        engineState: null,
+        workspace,
+        lease: 0,
+        inherited: { forkedFrom: execution.id, leftOut, model, mode, agentFile },
+        createdAt: tx.now,
+      };
+      await insertSession(tx, session);
+      const engineState = await copyConversation(tx);
+      await updateSession(tx, id, { engineState });
+      const text = formatNote(
+        request.worktree ? NEW_WORKTREE : describeCopy(place.workspaceDir),
+        engineState ? [] : exchanges,
+      );
+      await addNote(tx, { sessionId: id, executionId: null, text });
+      const actor = { orgId: caller.orgId, actorName: caller.name };
+      await recordAudit(tx, {
+        ...actor,
+        action: "fork",
+        executionId: execution.id,
+        detail: { session_id: id, ...(key && { key }) },
+      });
+    });
+  const plan = { ...review, forkId: id, worktree: findWorktree(workspace), snapshot, executionIds, commit };
+  try {
+    if (request.worktree) await forkConversation(plan);
+    else await (store.shared ? forkInStore(plan) : forkInHome(control, plan));
+  } catch (error) {
+    await removeTree(sessionDirectory(control.home, id));
+    throw error;
+  }
+  return loadSession(store, id);
+}
 
 /** The fork of a worktree is one too, with a branch of its own and the same starting point. */
 async function forkWorkspace({ store, execution, session: { workspace } }: ReviewContext): Promise<Workspace> {
@@ -143,9 +195,8 @@ async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
     const base = plan.worktree?.baseSnapshot;
     if (base) await copySnapshot(plan.objects, base, { to: openObjectStore(home, workspaceDir), sessionId: id });
     await commit({ hostId: source.hostId, workspaceDir, leftOut }, async () => engineState);
-    return { workspace_dir: workspaceDir, left_out: leftOut };
   } catch (error) {
-    for (const made of [dir, sessionDirectory(home, id)]) await removeTree(made);
+    await removeTree(dir);
     throw error;
   }
 }
@@ -163,19 +214,17 @@ async function forkInStore(plan: ForkPlan) {
     await recordSavedWorkspace(tx, { sessionId: id, savedAt: tx.now, detail });
     return copyRows(tx);
   });
-  return { workspace_dir: managedWorkspacePath("", id), left_out: leftOut };
 }
 
 /** The fork's first turn makes its workspace, as that of a new session does. */
 async function forkConversation(plan: ForkPlan) {
-  const { store, session: source, forkId: id, commit } = plan;
+  const { store, session: source, commit } = plan;
   const place = { workspaceDir: null, leftOut: [] };
   if (store.shared) await commit({ ...place, hostId: null }, await loadRowCopier(plan));
   else {
     const engineState = await copySessionFiles(plan);
     await commit({ ...place, hostId: source.hostId }, async () => engineState);
   }
-  return { workspace_dir: managedWorkspacePath("", id), left_out: [] };
 }
 
 /** Copies a conversation that is kept in the home, and gives the fork's engine state. */

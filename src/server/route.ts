@@ -19,6 +19,9 @@ export const idText = z
   .regex(/^[^\0]*$/)
   .describe("An id, or a unique prefix of one.");
 export const idParams = z.object({ id: idText });
+export const idempotencyHeader = z.object({
+  "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional(),
+});
 
 export const pageQuery = z.object({
   cursor: z.string().max(500).optional().describe("The `next_cursor` of the page before."),

@@ -7,7 +7,7 @@ interface FormDraft<Fields> {
 }
 
 // `randomUUID` is missing on pages that are served over plain HTTP.
-const createKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
+export const createKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** The fields of a form that is kept under `name`. */
 export function useFormDraft<Fields extends object>(name: string, initial: Fields) {

@@ -1,5 +1,5 @@
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { pushRequestSchema } from "../../src/api/review.js";
 import { filesDirectory } from "../../src/config/home.js";
@@ -39,6 +39,18 @@ test("a fork of a repository has its history, and no remote that leads to the us
     "",
   ]);
   expect([left_out, existsSync(join(dir, "huge")), existsSync(join(dir, "deps"))]).toEqual([["huge"], false, false]);
+});
+
+test("a fork that is asked for again with its key is made once, even by requests that overlap", async () => {
+  const rig = await reviewRig();
+  const run = await rig.start();
+  await run.turn("touch a");
+  await run.end();
+  const fork = (idempotencyKey: string) => forkSession(rig.control, actor, run.id, { idempotencyKey });
+  const [first, twin] = await Promise.all([fork("one"), fork("one")]);
+  expect([twin, await fork("one")]).toEqual([first, first]);
+  expect(readdirSync(dirname(first.workspace_dir))).toEqual([first.session_id]);
+  expect((await fork("two")).session_id).not.toBe(first.session_id);
 });
 
 test("an engine whose conversation cannot be copied is told it", async () => {

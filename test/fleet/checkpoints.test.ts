@@ -128,7 +128,7 @@ test("a fork copies the deep agent's checkpoints, whatever id its adapter is reg
   expect(told.slice(0, 2)).toEqual(["First request", "First answer."]);
 });
 
-test("a fork into a new worktree has the conversation and the last commit", async () => {
+test("a fork into a new worktree is made once, and has the conversation and the last commit", async () => {
   const databaseUrl = await postgres.createDatabase();
   const driver = await start({ config: { databaseUrl }, script: () => "First answer." });
   const path = tempDir();
@@ -138,7 +138,9 @@ test("a fork into a new worktree has the conversation and the last commit", asyn
   const { id } = await driver.run({ message: "First request", workspace: { path } });
   const control = { home: driver.home, store: await openStore({ home: driver.home, databaseUrl }) };
   onTestFinished(() => control.store.close());
-  const { session_id } = await forkSession(control, OWNER, id, { worktree: true });
+  const fork = () => forkSession(control, OWNER, id, { worktree: true, idempotencyKey: "once" });
+  const [{ session_id }, twin] = await Promise.all([fork(), fork()]);
+  expect(twin.session_id).toBe(session_id);
   const { workspace } = await driver.run({ message: "More", session_id });
   expect(driver.model.requests.at(-1).messages[1].text).toBe("First answer.");
   expect(readdirSync(workspace.path).sort()).toEqual([".git", "committed"]);

@@ -30,15 +30,12 @@ import { HoldfastError } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { streamResponse } from "../http/responses.js";
-import { idParams, idText, pageQuery, pageSchema, route } from "../route.js";
+import { idempotencyHeader, idParams, idText, pageQuery, pageSchema, route } from "../route.js";
 
 const KEEP_ALIVE_MS = 15_000;
 const EVENT_END = Buffer.from("\n\n");
 
 const byteCount = z.coerce.number().int();
-const idempotencyHeader = z.object({
-  "idempotency-key": z.string().min(1).max(LIMITS.api.idempotencyKeyChars).optional(),
-});
 
 export const executionRoutes = {
   createExecution: route("POST /v1/executions", createExecution, {

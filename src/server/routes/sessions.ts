@@ -6,7 +6,7 @@ import { deleteSession } from "../../control/deletion/delete-session.js";
 import { forkSession } from "../../control/fork.js";
 import { pushSession } from "../../control/push.js";
 import { readSession } from "../../control/sessions.js";
-import { route } from "../route.js";
+import { idempotencyHeader, route } from "../route.js";
 
 export const sessionRoutes = {
   getSession: route("GET /v1/sessions/{id}", readSession, {
@@ -16,6 +16,7 @@ export const sessionRoutes = {
   }),
   forkSession: route("POST /v1/executions/{id}/fork", forkSession, {
     summary: "Start a new session from the end of an execution",
+    headers: idempotencyHeader,
     query: z.object({
       worktree: z
         .enum(["true", "false"])
@@ -23,8 +24,11 @@ export const sessionRoutes = {
         .describe("For a session that works in your directory: a new worktree of it, and no copy of the files."),
     }),
     reply: [201, "The new session.", forkSchema],
-    async handle(call, { params, query, log }) {
-      const fork = await call(params.id, { worktree: query.worktree === "true" });
+    async handle(call, { params, query, headers, log }) {
+      const fork = await call(params.id, {
+        worktree: query.worktree === "true",
+        idempotencyKey: headers["idempotency-key"],
+      });
       log.info({ execution_id: fork.forked_from, session_id: fork.session_id }, "session.forked");
       return fork;
     },

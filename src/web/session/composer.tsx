@@ -6,7 +6,7 @@ import { useAccount } from "../account.js";
 import { useMutation } from "../api-hooks.js";
 import { Button, Checkbox, isSendKey } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
-import { useFormDraft } from "../form-draft.js";
+import { createKey, useFormDraft } from "../form-draft.js";
 import { PLAN_LABEL, RunOptionFields, type RunOptions, toRequestOptions } from "../run-options.js";
 
 interface Props {
@@ -25,9 +25,10 @@ interface Destination {
 
 interface FollowUp extends RunOptions {
   message: string;
-  /** Set only once the person has changed it. */
+  /** Set only where it differs from the session's. */
   mode?: Session["mode"];
-  worktree: boolean;
+  /** Set to go on in a new worktree. A message that is refused and rewritten goes to the same fork. */
+  forkKey?: string;
   /** Where the draft with this key went. After a lost reply it goes there again, whatever is open by then. */
   sent?: { idempotencyKey: string } & Destination;
 }
@@ -44,16 +45,18 @@ export function Composer({ session, active, latest, onSent }: Props) {
     message: "",
     model: "",
     preset: "",
-    worktree: false,
   });
   const { fields, idempotencyKey, change } = draft;
-  const { message, mode, worktree, sent } = fields;
+  const { message, mode, model, preset, forkKey, sent } = fields;
+  // A run may begin while the person is choosing. Steering it would drop the choices, so the message waits for its end.
+  const steered = mode || model || preset || forkKey ? undefined : active;
   const { mutate, isBusy, error } = useMutation();
 
   async function chooseDestination(): Promise<Destination> {
     if (sent?.idempotencyKey === idempotencyKey) return sent;
-    if (active || !worktree || !latest) return { sessionId: session.id, steeredId: active?.id };
-    return { sessionId: (await client.executions.fork(latest.id, { worktree })).session_id };
+    if (!forkKey || !latest) return { sessionId: session.id, steeredId: steered?.id };
+    const fork = await client.executions.fork(latest.id, { worktree: true, idempotencyKey: forkKey });
+    return { sessionId: fork.session_id };
   }
   async function deliver({ sessionId, steeredId }: Destination): Promise<Execution> {
     draft.annotate({ sent: { idempotencyKey, sessionId, steeredId } });
@@ -70,6 +73,7 @@ export function Composer({ session, active, latest, onSent }: Props) {
     draft.clear();
     onSent(session_id);
   }
+  const chooseMode = (mode: Session["mode"]) => change({ mode: mode === session.mode ? undefined : mode });
   function onSend(event: Event): void {
     event.preventDefault();
     if (message.trim()) void mutate(send);
@@ -78,34 +82,37 @@ export function Composer({ session, active, latest, onSent }: Props) {
   return (
     <form class="composer" onSubmit={onSend}>
       <ErrorMessage error={error} />
-      {!active && (
+      {!steered && (
         <div class="options">
           <Checkbox
             label={PLAN_LABEL}
             checked={(mode ?? session.mode) === "plan"}
-            onChange={(event) => change({ mode: event.currentTarget.checked ? "plan" : "work" })}
+            onChange={({ currentTarget }) => chooseMode(currentTarget.checked ? "plan" : "work")}
           />
           <details>
             <summary class="clip">
-              {visibleLine(fields.model.trim() || (session.model ?? "Default model"))}
-              {session.preset && ` · ${fields.preset || session.preset}`}
-              {worktree && " · new worktree"}
+              {visibleLine(model.trim() || (session.model ?? "Default model"))}
+              {session.preset && ` · ${preset || session.preset}`}
+              {forkKey && " · new worktree"}
             </summary>
             <RunOptionFields options={fields} defaults={session} onChange={change} />
             {session.in_place && me.operator && (
               <Checkbox
                 label="Go on in a new worktree, without uncommitted changes"
-                checked={worktree}
-                onChange={() => change({ worktree: !worktree })}
+                checked={forkKey !== undefined}
+                onChange={() => change({ forkKey: forkKey ? undefined : createKey() })}
               />
             )}
           </details>
         </div>
       )}
+      {active && !steered && (
+        <p class="muted">A run is open. These choices are for a new one, which can start only after it.</p>
+      )}
       <div class="box">
         <textarea
           aria-label="Message"
-          placeholder={choosePlaceholder(active)}
+          placeholder={choosePlaceholder(steered)}
           rows={Math.min(6, message.split("\n").length)}
           value={message}
           readOnly={isBusy}

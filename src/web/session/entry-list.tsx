@@ -9,7 +9,8 @@ import { Button } from "../components/controls.js";
 import { Icon } from "../components/icon.js";
 import { Markdown } from "../components/markdown.js";
 import { ErrorMessage } from "../components/status.js";
-import { Prose } from "../components/text.js";
+import { Prose, Sentence } from "../components/text.js";
+import { createKey } from "../form-draft.js";
 import { navigate } from "../router.js";
 import { CallView } from "./call-entry.js";
 import { RunFailure } from "./failure.js";
@@ -92,7 +93,7 @@ function EntryView({ entry }: { entry: Entry }) {
         <p class="callout">
           <Icon name="info" />
           <span class="prose">
-            <Prose text={entry.text} />
+            <Sentence text={entry.text} />
           </span>
         </p>
       );
@@ -116,8 +117,9 @@ function EntryView({ entry }: { entry: Entry }) {
 function ForkButton({ executionId }: { executionId: string }) {
   const { client } = useAccount();
   const { mutate, isBusy, error } = useMutation();
+  const [idempotencyKey] = useState(createKey);
   async function fork(): Promise<void> {
-    const made = await client.executions.fork(executionId);
+    const made = await client.executions.fork(executionId, { idempotencyKey });
     navigate({ page: "sessions", id: made.session_id });
   }
   return (
