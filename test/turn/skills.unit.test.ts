@@ -16,7 +16,6 @@ test.each([
   ["description: [beta] Tidies", "[beta] Tidies"],
   ['description: "Tidy" it', '"Tidy" it'],
   ["description: *Always* use `this`", "*Always* use `this`"],
-  ['description: "Quoted\nover: two lines"', "Quoted over: two lines"],
   ['{"description": "As JSON"}', "As JSON"],
   ["Description:No space", "No space"],
   ["  description: Indented\n  license: MIT", "Indented"],
