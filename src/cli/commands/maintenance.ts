@@ -1,15 +1,22 @@
 import type { Command } from "commander";
+import { formatAge, formatCheckout, formatState } from "../../client/format.js";
+import { type Client, type ExecutionSummary, everyItem } from "../../client/index.js";
+import { toFailure } from "../../domain/errors.js";
 import { formatCount, shortId } from "../../domain/text.js";
-import { visibleLine } from "../../domain/visible.js";
+import { visibleLine, visibleProse } from "../../domain/visible.js";
 import { openClient } from "../control-plane.js";
+import { EXIT } from "../exit.js";
 import { addCommand, JSON_OPTION, type JsonOptions, wholeNumber } from "../options.js";
-import { note, print, printReply } from "../terminal/print.js";
+import { note, print, printList, printReply } from "../terminal/print.js";
 
 export function addMaintenanceCommands(program: Command): void {
-  addCommand(program, "delete", "delete a session with all that Holdfast keeps of it")
-    .argument("<session>", "a session, or one of its executions; your own directory is never touched")
+  addCommand(program, "worktrees", "list the sessions that have a worktree, the last used first")
+    .option("--json", "print the latest execution of each as JSON")
+    .action(listWorktrees);
+  addCommand(program, "delete", "delete sessions with all that Holdfast keeps of them")
+    .argument("<session...>", "a session, or one of its executions; your own directory is never touched")
     .option("--force", "also if its worktree holds work that has not been applied")
-    .action(deleteSession);
+    .action(deleteSessions);
   addCommand(program, "backup", "copy the home's store, conversations and workspaces, also while they are in use")
     .argument("<directory>", "a new or empty directory")
     .option("--with-key", "include the key that encrypts secrets, so that the backup alone reveals them")
@@ -43,8 +50,33 @@ export function addMaintenanceCommands(program: Command): void {
     .action(async (options) => (await import("../drill/command.js")).drill(options));
 }
 
-async function deleteSession(id: string, { force }: { force?: boolean }): Promise<void> {
+async function listWorktrees(options: JsonOptions): Promise<void> {
   const client = await openClient();
+  const latest = new Map<string, ExecutionSummary>();
+  for await (const execution of everyItem(client.executions.list))
+    if (execution.workspace.worktree && !latest.has(execution.session_id)) latest.set(execution.session_id, execution);
+  await printList(options, { items: [...latest.values()], next_cursor: null }, "There is no worktree.", (item) => ({
+    SESSION: shortId(item.session_id),
+    EXECUTION: shortId(item.id),
+    STATE: formatState(item),
+    USED: formatAge(item.ended_at ?? item.created_at),
+    WHERE: formatCheckout(item),
+  }));
+}
+
+async function deleteSessions(ids: string[], { force }: { force?: boolean }): Promise<void> {
+  const client = await openClient();
+  for (const id of ids)
+    await deleteSession(client, id, force).catch((error: unknown) => {
+      const { code, message } = toFailure(error);
+      // A session that has to stay does not keep the others.
+      if (code !== "unapplied_work" && code !== "conflict") throw error;
+      note(`holdfast: ${visibleProse(message)}`);
+      process.exitCode = EXIT.failed;
+    });
+}
+
+async function deleteSession(client: Client, id: string, force?: boolean): Promise<void> {
   const sessionId = id.startsWith("aex_") ? (await client.executions.get(id)).session_id : id;
   const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
   await client.sessions.delete(sessionId, { force });
