@@ -26,7 +26,7 @@ import { copySnapshot, openObjectStore } from "../workspace/object-store.js";
 import { copyHistory, listUnstoredPaths, restoreWorkspace } from "../workspace/prepare.js";
 import { formatRawPath } from "../workspace/raw-path.js";
 import { copyState, fetchSnapshots, shareSnapshot } from "../workspace/sharing.js";
-import { newBranchSuffix } from "../workspace/worktree.js";
+import { copyWorktreeHistory, newBranchSuffix } from "../workspace/worktree.js";
 import { checkOwnSession, checkRequest } from "./access.js";
 import { type Caller, type Control, operation } from "./control.js";
 import { openReview, type ReviewContext } from "./review/context.js";
@@ -185,14 +185,15 @@ async function requireFinalSnapshot({ store, execution }: ReviewContext): Promis
 }
 
 async function forkInHome({ home, workspaceRootDir }: Control, plan: ForkPlan) {
-  const { session: source, forkId: id, snapshot, commit } = plan;
+  const { session: source, forkId: id, snapshot, worktree, commit } = plan;
   const dir = managedWorkspacePath(workspaceRootDir ?? resolveConfig({ home }).workspaceRootDir, id);
   try {
-    const addHistory = (partial: string) => copyHistory(plan.workspaceDir, partial);
+    const addHistory = (partial: string) =>
+      worktree ? copyWorktreeHistory(plan.workspaceDir, partial, worktree) : copyHistory(plan.workspaceDir, partial);
     const leftOut = await restoreWorkspace(plan.objects, { dir, snapshot, addHistory });
     const engineState = await copySessionFiles(plan);
     const workspaceDir = await realpath(dir);
-    const base = plan.worktree?.baseSnapshot;
+    const base = worktree?.baseSnapshot;
     if (base) await copySnapshot(plan.objects, base, { to: openObjectStore(home, workspaceDir), sessionId: id });
     await commit({ hostId: source.hostId, workspaceDir, leftOut }, async () => engineState);
   } catch (error) {

@@ -15,3 +15,5 @@ export const setApplyState = (tx: Transaction, { sessionId, position }: ApplyKey
 
 export const removeApply = (tx: Transaction, { sessionId, position }: ApplyKey) =>
   rows(tx, "applies", { sessionId, position }).delete();
+
+export const removeApplies = (tx: Transaction, sessionId: string) => rows(tx, "applies", { sessionId }).delete();

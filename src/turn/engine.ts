@@ -9,7 +9,7 @@ import { toCallResult } from "../domain/call-result.js";
 import { type Failure, HoldfastError } from "../domain/errors.js";
 import type { Ending } from "../domain/execution.js";
 import { LIMITS } from "../domain/limits.js";
-import { argsToRun, type CallRecord, type ExecutionInput } from "../domain/records.js";
+import { argsToRun, type CallRecord, type ExecutionInput, findWorktree } from "../domain/records.js";
 import type { ModelUsage, Usage } from "../domain/schemas.js";
 import { toThreadId } from "../domain/temporal-names.js";
 import { shorten } from "../domain/text.js";
@@ -114,7 +114,7 @@ async function createEngineTurn(turn: TurnContext, { capabilities }: HarnessAdap
   const engineDir = engineDirectory(config.home, session.id);
   const filesDir = filesDirectory(config.home, session.id);
   await Promise.all([engineDir, filesDir].map((dir) => mkdir(dir, { recursive: true, mode: 0o700 })));
-  const project = await ProjectFiles.open(workspaceDir, config.home);
+  const project = await ProjectFiles.open(workspaceDir, config.home, findWorktree(session.workspace)?.subdirectory);
   const expand = async (message: string) => mask.text(await expandSkillCall(project, message, agent.skills));
   let { engineState, engineThreadId } = session;
   // Counting goes on from the store's total, so that limits hold across sub-agents, approvals and crashes.

@@ -45,6 +45,7 @@ interface InstructionSources {
   agent: AgentDefinition;
   workspaceDir: string;
   home?: string;
+  subdirectory?: string;
   /** Whether the execution has an output schema, and so the `submit_result` tool. */
   wantsOutput: boolean;
 }
@@ -54,9 +55,10 @@ export async function buildInstructions({
   agent,
   workspaceDir,
   home,
+  subdirectory,
   wantsOutput,
 }: InstructionSources): Promise<string> {
-  const project = await ProjectFiles.open(workspaceDir, home);
+  const project = await ProjectFiles.open(workspaceDir, home, subdirectory);
   const files = await readInstructionFiles(project);
   const skills = (await findSkills(project, agent.skills))
     .filter(({ forModel }) => forModel)

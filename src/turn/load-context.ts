@@ -31,7 +31,7 @@ import type { BuiltInScope, Tool } from "../tools/tool.js";
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 import { auditingConnections, loadGrantedHosts, releaseNetwork } from "./network.js";
 import { openFileHistory, openTurnLedger } from "./workspace.js";
-import { moveInput } from "./worktree.js";
+import { listProtectedInCheckout, moveInput } from "./worktree.js";
 
 const LOOP_DETECTED: Failure = {
   code: "loop_detected",
@@ -76,7 +76,9 @@ export async function loadTurnContext(
   const { home } = turn.config;
   const agent = input.definition;
   const agentFile = input.agentFile ? resolve(workspaceDir, input.agentFile) : undefined;
+  const worktree = findWorktree(session.workspace);
   const protectedPaths = listProtectedPaths({ workspaceDir, home, agentFile, agent });
+  if (worktree) protectedPaths.push(...listProtectedInCheckout(worktree, home));
   const policy = await compilePolicy({
     operator: input.operatorPolicy ?? undefined,
     agent: agent.policy,
@@ -98,7 +100,7 @@ export async function loadTurnContext(
     sessionId: session.id,
     executionId: execution.id,
     workspaceDir,
-    sourceDir: findWorktree(session.workspace)?.top,
+    sourceDir: worktree?.top,
     agent: { ...agent, sandbox: agent.sandbox || policy.wantsSandbox },
     environment,
     secrets,

@@ -32,16 +32,18 @@ export class ProjectFiles {
   private constructor(
     private readonly workspaceDir: string,
     private readonly top: string,
+    private readonly start: string,
   ) {}
 
-  static async open(workspaceDir: string, home?: string): Promise<ProjectFiles> {
+  /** `subdirectory` is where the user started, if a worktree's agent works above that. */
+  static async open(workspaceDir: string, home?: string, subdirectory = ""): Promise<ProjectFiles> {
     const real = await realpath(workspaceDir);
-    return new ProjectFiles(real, (await findProjectRepository(real, home))?.top ?? real);
+    return new ProjectFiles(real, (await findProjectRepository(real, home))?.top ?? real, join(real, subdirectory));
   }
 
-  /** The workspace, then each directory above it up to the top of the repository. */
+  /** Where the user started, then each directory above it up to the top of the repository. */
   get levels(): string[] {
-    return withAncestors(this.workspaceDir)
+    return withAncestors(this.start)
       .filter((dir) => isWithin(this.top, dir))
       .map((dir) => relative(this.workspaceDir, dir));
   }

@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
 import { isWithin } from "../domain/paths.js";
+import { findWorktree } from "../domain/records.js";
 import { firstChars } from "../domain/text.js";
 import { visibleLine } from "../domain/visible.js";
 import { addNote } from "../store/notes.js";
@@ -53,8 +54,9 @@ ${opening}`);
 async function renewPrompt(turn: TurnContext, earlier: PromptRecord | undefined): Promise<PromptRecord> {
   const { scope, input, mask } = turn;
   const { agent, workspaceDir, home, sessionId, executionId } = scope;
+  const subdirectory = findWorktree(turn.session.workspace)?.subdirectory;
   const [instructions, { digest, text }] = await Promise.all([
-    buildInstructions({ agent, workspaceDir, home, wantsOutput: input.outputSchema !== null }),
+    buildInstructions({ agent, workspaceDir, home, subdirectory, wantsOutput: input.outputSchema !== null }),
     describePresent(turn),
   ]);
   const prompt = {

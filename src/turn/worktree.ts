@@ -1,10 +1,12 @@
 // What a turn does differently in a worktree.
 import { join, relative, resolve } from "node:path";
+import { errorMessage, systemErrorCode } from "../domain/errors.js";
 import { pathWithin } from "../domain/paths.js";
 import type { RuleDefinition } from "../domain/policy-definition.js";
 import { type ExecutionInput, findWorktree, type Workspace, type Worktree, worktreeSource } from "../domain/records.js";
 import { visibleLine } from "../domain/visible.js";
 import { ProgramTimeoutError } from "../os/run-program.js";
+import { listProtectedPaths } from "../policy/protected-paths.js";
 import type { LockedExecution } from "../store/locked-execution.js";
 import { loadSession } from "../store/sessions.js";
 import { GitError } from "../workspace/git.js";
@@ -66,6 +68,12 @@ export function moveInput(input: ExecutionInput, worktree: Worktree): ExecutionI
   return { ...input, definition: moved, agentFile: input.agentFile && move(input.agentFile) };
 }
 
+/** An apply writes to the user's checkout, so what is protected there, or where they started, is protected here. */
+export const listProtectedInCheckout = ({ top, subdirectory }: Worktree, home: string): string[] =>
+  [...new Set(["", subdirectory])].flatMap((dir) =>
+    listProtectedPaths({ workspaceDir: join(top, dir), home }).map((path) => join(dir, path)),
+  );
+
 /** At the end of an execution, gives the user's repository the task's commits. A refusal is only reported. */
 export async function publishCommits({ store, session, write }: LeasedTurn): Promise<void> {
   if (!findWorktree(session.workspace)) return;
@@ -80,8 +88,8 @@ export async function publishCommits({ store, session, write }: LeasedTurn): Pro
       locked.emit({ type: "notice", text: `The commits are on the branch ${worktree.branch} in ${worktree.top}.` });
     });
   } catch (error) {
-    if (!(error instanceof GitError || error instanceof ProgramTimeoutError)) throw error;
-    const text = `The branch ${worktree.branch} in ${worktree.top} was not updated (${error.message.replace(/\s+/g, " ")}). The commits are in ${workspaceDir}.`;
+    if (!(error instanceof GitError || error instanceof ProgramTimeoutError || systemErrorCode(error))) throw error;
+    const text = `The branch ${worktree.branch} in ${worktree.top} was not updated (${errorMessage(error).replace(/\s+/g, " ")}). The commits are in ${workspaceDir}.`;
     await write((locked) => locked.emit({ type: "notice", text }));
   }
 }

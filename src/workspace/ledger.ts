@@ -4,7 +4,7 @@
 //                   ignore-rules)
 //   diff.ts         compares two snapshots
 //   undo.ts         plans putting files back, and staged-undo.ts does it; beyond-undo.ts finds what that cannot take back
-//   worktree.ts     makes a task's own checkout; merge.ts plans bringing its changes into the user's
+//   worktree.ts     makes a task's own checkout (with lfs); merge.ts plans bringing its changes into the user's
 //   sharing.ts      carries snapshots and git history to other hosts
 // Below these are object-store and trees (the ledger's git), repositories (the user's git), git (with
 // special-files) and raw-path.

@@ -2,16 +2,16 @@
 // user's `.git`, and a sandbox that could write there could rewrite their objects and refs.
 
 import { randomBytes } from "node:crypto";
-import { cp, mkdir } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { mkdir } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
 import { withoutCredentials } from "../domain/credentials.js";
 import { HoldfastError } from "../domain/errors.js";
 import type { Worktree } from "../domain/records.js";
-import { removeTree } from "../os/file-tree.js";
-import { ignoreMissing } from "../os/files.js";
+import { copyTree, removeTree } from "../os/file-tree.js";
 import { findCommonDirectory, findMainPath } from "./checkout.js";
-import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments } from "./git.js";
-import { createAtomically, describeCloneFailure, openCloningGit } from "./prepare.js";
+import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments, unlessGitFails } from "./git.js";
+import { copyNewLfsObjects, LFS_OBJECTS } from "./lfs.js";
+import { copyHistory, createAtomically, describeCloneFailure, openCloningGit } from "./prepare.js";
 import {
   findEnclosingRepository,
   findRepositoryAt,
@@ -25,8 +25,9 @@ const CLONE_ATTEMPTS = 3;
 const ONLY_NAMED_REFS = ["--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc"];
 
 /** Who commits, where a push goes, which hooks run, and what bytes a checkout holds. */
-const CARRIED_SETTINGS = /^(user\.(name|email)|remote\..+|core\.(hookspath|autocrlf|eol|excludesfile))$/;
-const CARRIED_FILES = ["hooks", "info/exclude", "info/attributes"];
+const CARRIED_SETTINGS =
+  /^(user\.(name|email)|remote\..+|filter\.lfs\..+|lfs\.url|core\.(hookspath|autocrlf|eol|excludesfile))$/;
+const CARRIED_FILES = ["hooks", "info/exclude", "info/attributes", LFS_OBJECTS];
 
 /** Without an author git makes no commit, and the sandbox hides the keys that would sign one. */
 const DEFAULT_SETTINGS = { "user.name": "Holdfast", "user.email": "holdfast@localhost", "commit.gpgsign": "false" };
@@ -93,20 +94,7 @@ async function cloneAt(dir: string, { source, checkout, environment }: CloneRequ
   await git("config", "core.bare", "false");
   await git("config", "--remove-section", "remote.origin");
   await git("fetch", "--update-shallow", ...ONLY_NAMED_REFS, "--", source.top, "refs/remotes/*:refs/remotes/*");
-
-  const carried = (await readGitConfig({ cwd: source.top, environment })).filter(({ key }) =>
-    CARRIED_SETTINGS.test(key),
-  );
-  for (const [key, value] of Object.entries(DEFAULT_SETTINGS))
-    if (!carried.some((setting) => setting.key === key)) await git("config", key, value);
-  // The agent can read the configuration, so a token in an address must not get there.
-  for (const { key, value } of carried)
-    await git("config", "--add", "--", key, /^https?:/i.test(value) ? withoutCredentials(value) : value);
-  const common = await findCommonDirectory(source);
-  for (const name of CARRIED_FILES)
-    await cp(join(common, name), join(dir, ".git", name), { recursive: true, verbatimSymlinks: true }).catch(
-      ignoreMissing,
-    );
+  await carrySettings(dir, source, environment);
   await git("checkout", "--quiet", "--no-recurse-submodules", ...checkout, "--");
 
   // The submodules that the user has checked out come from there, with no need of a network.
@@ -119,8 +107,38 @@ async function cloneAt(dir: string, { source, checkout, environment }: CloneRequ
   }
 }
 
+async function carrySettings(dir: string, source: Repository, environment: Record<string, string>): Promise<void> {
+  const git = openCloningGit(dir, environment);
+  const carried = (await readGitConfig({ cwd: source.top, environment })).filter(({ key }) =>
+    CARRIED_SETTINGS.test(key),
+  );
+  for (const [key, value] of Object.entries(DEFAULT_SETTINGS))
+    if (!carried.some((setting) => setting.key === key)) await git("config", key, value);
+  // The agent can read the configuration, so a token in an address must not get there.
+  for (const { key, value } of carried)
+    await git("config", "--add", "--", key, /^https?:/i.test(value) ? withoutCredentials(value) : value);
+  const common = await findCommonDirectory(source);
+  for (const name of CARRIED_FILES) {
+    const copy = join(dir, ".git", name);
+    await removeTree(copy);
+    await mkdir(dirname(copy), { recursive: true });
+    await copyTree(join(common, name), copy);
+  }
+}
+
+/** Gives the fork of a worktree its history and settings, and a branch of its own. */
+export async function copyWorktreeHistory(sourceDir: string, dir: string, { branch }: Worktree): Promise<void> {
+  const source = await findRepositoryAt(sourceDir);
+  if (!source) return;
+  await copyHistory(sourceDir, dir);
+  const git = openCloningGit(dir, ISOLATED_GIT_ENV);
+  await git("config", "--remove-section", "remote.origin").catch(unlessGitFails);
+  await git("checkout", "--quiet", "-b", branch);
+  await carrySettings(dir, source, ISOLATED_GIT_ENV);
+}
+
 /**
- * Puts the checkout's `HEAD` on the task's branch in the user's repository, and changes nothing else there.
+ * Puts the checkout's `HEAD` on the task's branch in the user's repository, and changes no other ref there.
  * Returns the commit, or undefined if there was nothing new. Throws a `GitError` if git refuses.
  */
 export async function publishBranch(dir: string, worktree: Worktree): Promise<string | undefined> {
@@ -130,16 +148,26 @@ export async function publishBranch(dir: string, worktree: Worktree): Promise<st
   if (!head || head === (published ?? commit)) return undefined;
   if (!source) throw new GitError("there is no repository there now");
   const ref = `refs/heads/${branch}`;
-  // The agent may amend its own commits, but never those that the user has added.
-  const force = (await findCommit(source, ref)) === published ? "+" : "";
+  // The agent may amend its own commits. It cannot drop those that the user has added, or any by switching branches.
+  const hasLeftBranch =
+    published && (await findCommit(checkout, ref)) !== head && (await isOnBranch(checkout, published));
+  const force = !hasLeftBranch && (await findCommit(source, ref)) === published ? "+" : "";
+  await copyNewLfsObjects(checkout.gitDir, await findCommonDirectory(source));
   const settings = { "core.hooksPath": "/dev/null", "core.fsmonitor": "", "fetch.fsckObjects": "true" };
   await runGit([...toConfigArguments(settings), "fetch", ...ONLY_NAMED_REFS, "--", dir, `${force}HEAD:${ref}`], {
     cwd: top,
     environment: { ...ISOLATED_GIT_ENV, GIT_DIR: source.gitDir, GIT_ALLOW_PROTOCOL: "file" },
     reads: { gitDir: checkout.gitDir },
   });
+  // Git only warns of a ref that it leaves out.
+  if ((await findCommit(source, ref)) !== head) throw new GitError("git did not take the commits");
   return head;
 }
+
+const isOnBranch = async (repository: Repository, commit: string): Promise<boolean> =>
+  Boolean(
+    (await queryRepository(repository, ["for-each-ref", "--count=1", "--contains", commit, "refs/heads"]))?.length,
+  );
 
 /** Whether a branch, the stash or `HEAD` of the checkout names a commit that the user's repository lacks. */
 export async function hasOwnCommits(dir: string, { top }: Worktree): Promise<boolean> {

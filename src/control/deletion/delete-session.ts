@@ -1,7 +1,6 @@
 // A session's rows go in one transaction, which leaves a mark. Its files follow from that mark, on every host.
 
 import { HoldfastError } from "../../domain/errors.js";
-import { shortId } from "../../domain/text.js";
 import { addMs } from "../../domain/time.js";
 import { recordAudit } from "../../store/audit.js";
 import {
@@ -15,10 +14,10 @@ import { hasLiveDiscard } from "../../store/discards.js";
 import { findCurrentExecution } from "../../store/executions.js";
 import { lockSession } from "../../store/locked-execution.js";
 import { resolveId } from "../../store/lookup.js";
-import type { Store, Transaction } from "../../store/store.js";
+import type { Reader, Store, Transaction } from "../../store/store.js";
 import { TOOLS_CHANGING_NO_FILE } from "../../tools/built-in.js";
 import { type Control, operation } from "../control.js";
-import { findUnappliedWork } from "../worktree/result.js";
+import { describeUnappliedWork } from "../worktree/unapplied.js";
 
 const BLOBS_BATCH = 100;
 const DAY_MS = 86_400_000;
@@ -28,9 +27,10 @@ const RETENTION_BATCH = 500;
 export const deleteSession = operation("admin", async (control, caller, typed: string, force?: boolean) => {
   const { store } = control;
   const id = await resolveId(store, "sessions", caller.orgId, typed);
-  const unapplied = !force && (await findUnappliedWork(control, id));
+  await requireIdle(store, id);
+  const unapplied = !force && (await describeUnappliedWork(control, id));
   if (unapplied) {
-    const message = `The worktree of session ${id} holds changes or commits that your checkout lacks; bring them over with \`holdfast apply ${shortId(unapplied)}\`, or delete it with --force.`;
+    const message = `The worktree of session ${id} ${unapplied}, or delete it with --force.`;
     throw new HoldfastError("unapplied_work", message);
   }
   await store.write((tx) => deleteRows(tx, id, caller.name));
@@ -55,7 +55,7 @@ export async function applyRetention(control: Control, days: number): Promise<st
   for (let after: string | undefined = ""; after !== undefined && deleted.length === 0; ) {
     const ids: string[] = await listIdleSessionIds(store, time, { after, limit: RETENTION_BATCH });
     for (const id of ids) {
-      if (await findUnappliedWork(control, id)) continue;
+      if (await describeUnappliedWork(control, id)) continue;
       await store.write(async (tx) => {
         // Someone may have continued it, or another control plane deleted it, since it was listed.
         if (!(await lockSessionIfIdle(tx, id, time))) return;
@@ -70,13 +70,17 @@ export async function applyRetention(control: Control, days: number): Promise<st
 
 async function deleteRows(tx: Transaction, id: string, actorName: string): Promise<void> {
   const session = await lockSession(tx, id);
-  const open = await findCurrentExecution(tx, id);
-  if (open) {
-    const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
-    throw new HoldfastError("conflict", message);
-  }
+  await requireIdle(tx, id);
   if (await hasLiveDiscard(tx, id))
     throw new HoldfastError("conflict", `Changes of session ${id} are being discarded; wait for that, then delete it.`);
   const detail = { session_id: id, execution_ids: await deleteSessionRecords(tx, session, TOOLS_CHANGING_NO_FILE) };
   await recordAudit(tx, { orgId: session.orgId, actorName, action: "delete_session", detail });
+}
+
+async function requireIdle(reader: Reader, id: string): Promise<void> {
+  const open = await findCurrentExecution(reader, id);
+  if (open) {
+    const message = `Session ${id} is still at work on ${open.id}; wait for that or cancel it, then delete the session.`;
+    throw new HoldfastError("conflict", message);
+  }
 }

@@ -5,7 +5,7 @@ import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
 import { type ApplyRecord, findWorktree } from "../../domain/records.js";
 import { formatList } from "../../domain/text.js";
-import { insertApply, listApplies, removeApply, setApplyState } from "../../store/applies.js";
+import { insertApply, listApplies, removeApplies, removeApply, setApplyState } from "../../store/applies.js";
 import { recordAudit } from "../../store/audit.js";
 import { loadExecution } from "../../store/executions.js";
 import type { Transaction } from "../../store/store.js";
@@ -21,9 +21,7 @@ import { operation } from "../control.js";
 import { openReview } from "../review/context.js";
 import { explainRefusal } from "../review/decide.js";
 import { type HeldWorkspace, holdWorkspace } from "../review/hold-workspace.js";
-import { mergeResult, type WorktreeContext } from "./result.js";
-
-const MAX_NAMED_FILES = 50;
+import { formatPaths, isThrownAway, MAX_NAMED_FILES, mergeResult, type WorktreeContext } from "./result.js";
 
 type ApplyContext = WorktreeContext & HeldWorkspace & { action: ApplyOutcome["action"]; actorName: string };
 
@@ -68,7 +66,8 @@ async function apply(context: ApplyContext): Promise<Done> {
   const applies = await listApplies(store, sessionId);
   const interrupted = applies.find(({ state }) => state === "partial");
   if (interrupted) await takeBack(context, interrupted);
-  const last = applies.findLast(({ state }) => state === "applied");
+  const latest = applies.findLast(({ state }) => state === "applied");
+  const last = latest && (await isThrownAway(context, latest)) ? undefined : latest;
   const isSuperseded = last && (await loadExecution(store, last.executionId)).position > execution.position;
   const result = isSuperseded ? undefined : await mergeResult(context, last);
   if (!result) return { notices: [last ? "This has been applied already." : "The task changed no file."] };
@@ -86,12 +85,15 @@ async function apply(context: ApplyContext): Promise<Done> {
     createdAt: store.now(),
   };
   await keepTree(context, snapshot, store);
-  await write(context, (tx) => insertApply(tx, record));
+  await write(context, async (tx) => {
+    if (!last) await removeApplies(tx, sessionId);
+    await insertApply(tx, record);
+  });
   await changeFiles(context, plan, (tx) => setApplyState(tx, record, "applied"));
-  const list = (paths: string[]): string => formatList(paths.map(quote), MAX_NAMED_FILES);
   const notices = [
-    marked.length > 0 && `Resolve the conflict markers in ${list(marked)}.`,
-    leftOut.length > 0 && `Left out, because git does not track them: ${list(leftOut)}.`,
+    marked.length > 0 && `Resolve the conflict markers in ${formatPaths(marked)}.`,
+    leftOut.length > 0 &&
+      `Left out as ignored or too large: ${formatPaths(leftOut)}. The worktree is ${context.workspaceDir}.`,
     changes.length + leftOut.length === 0 && "The checkout has these changes already.",
   ];
   return { changes, notices: notices.filter((notice) => notice !== false) };

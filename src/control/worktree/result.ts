@@ -1,25 +1,28 @@
 // What a worktree has to give: its changes since the last apply, merged with the user's checkout as it is now.
 import { existsSync } from "node:fs";
 import { HoldfastError } from "../../domain/errors.js";
-import { hasEnded } from "../../domain/execution.js";
-import { type ApplyRecord, findWorktree, type SpanRecord, type Worktree } from "../../domain/records.js";
-import { listApplies } from "../../store/applies.js";
-import { findLastExecution } from "../../store/executions.js";
+import type { ApplyRecord, SpanRecord, Worktree } from "../../domain/records.js";
+import { formatList } from "../../domain/text.js";
 import { listSessionSpans, listSpansUpTo } from "../../store/review.js";
-import { findSession } from "../../store/sessions.js";
 import { type Change, listChanges } from "../../workspace/diff.js";
 import { openLiveFiles } from "../../workspace/live-files.js";
 import { type Merge, planMerge } from "../../workspace/merge.js";
-import { isSameEntry } from "../../workspace/object-store.js";
+import { isSameEntry, isUnstored } from "../../workspace/object-store.js";
 import { splitRecords } from "../../workspace/raw-path.js";
 import { findRepositoryAt, queryRepository } from "../../workspace/repositories.js";
 import { fetchSnapshots } from "../../workspace/sharing.js";
 import { type EntryUpdate, isRefusedByGit, listTreeFiles, updateTree } from "../../workspace/trees.js";
-import { hasOwnCommits } from "../../workspace/worktree.js";
-import type { Control } from "../control.js";
-import { latestSnapshot, openReview, type ReviewContext } from "../review/context.js";
+import { latestSnapshot, type ReviewContext } from "../review/context.js";
 import { groupChains, lastEdit } from "../review/edits.js";
 import { loadEdits } from "../review/load-edits.js";
+
+export const MAX_NAMED_FILES = 50;
+
+export const formatPaths = (paths: string[]): string =>
+  formatList(
+    paths.map((path) => JSON.stringify(path)),
+    MAX_NAMED_FILES,
+  );
 
 export interface WorktreeContext extends ReviewContext {
   worktree: Worktree;
@@ -34,24 +37,42 @@ export interface PendingResult extends Merge {
 
 /** Undefined if the worktree has not changed since `applied`, or else since it was made and set up. */
 export async function mergeResult(context: WorktreeContext, applied?: ApplyRecord): Promise<PendingResult | undefined> {
+  const work = await listWork(context, applied);
+  if (!work || work.changes.length + work.leftOut.length === 0) return undefined;
+  const merge = await planMerge(context.objects, {
+    root: context.worktree.top,
+    markers: context.markers,
+    changes: work.changes,
+    listNewFiles: () => listNewFiles(context, work.base),
+  });
+  return { ...merge, snapshot: work.snapshot, leftOut: work.leftOut.map(({ path }) => path) };
+}
+
+/** The worktree's changes since `applied`: those that an apply brings over, and the rest. */
+export async function listWork(context: WorktreeContext, applied?: ApplyRecord) {
   const { objects, worktree, workspaceDir, isHere } = context;
   const range = await findSnapshots(context);
   if (!range) return undefined;
   const base = applied?.snapshot ?? worktree.baseSnapshot ?? range.first;
   const all = await listChanges(objects, base, range.last);
-  if (all.length === 0) return undefined;
-
   const live = isHere && range.isLatest ? openLiveFiles(workspaceDir) : undefined;
-  const isLeftOut = ({ ignored, rawPath, after }: Change): boolean =>
-    // A file that git has only stopped tracking leaves the snapshots as if it had been deleted.
-    ignored || (after ? isRefusedByGit(rawPath, after) : live?.read(rawPath) !== undefined);
-  const merge = await planMerge(objects, {
-    root: worktree.top,
-    markers: context.markers,
-    changes: all.filter((change) => !isLeftOut(change)),
-    listNewFiles: () => listNewFiles(context, base),
-  });
-  return { ...merge, snapshot: range.last, leftOut: all.filter(isLeftOut).map(({ path }) => path) };
+  // A file that git has only stopped tracking leaves the snapshots as if it had been deleted.
+  const isApplied = (change: Change): boolean => canCarry(change) && !(!change.after && live?.read(change.rawPath));
+  return { base, snapshot: range.last, changes: all.filter(isApplied), leftOut: all.filter((it) => !isApplied(it)) };
+}
+
+const canCarry = ({ ignored, rawPath, before, after }: Change): boolean =>
+  !ignored && ![before, after].some((entry) => entry && (isUnstored(entry) || isRefusedByGit(rawPath, entry)));
+
+/** Whether the checkout has nothing left of the applies up to this one, as after `git restore` or on another branch. */
+export async function isThrownAway(context: WorktreeContext, applied: ApplyRecord): Promise<boolean> {
+  const { store, objects, execution, worktree } = context;
+  const base = worktree.baseSnapshot ?? (await listSpansUpTo(store, execution))[0]?.snapshotBefore;
+  if (!base) return false;
+  if (store.shared) await fetchSnapshots(context);
+  const reverse = (await listChanges(objects, applied.snapshot, base)).filter(canCarry);
+  const { changes, conflicts } = await planMerge(objects, { root: worktree.top, changes: reverse });
+  return reverse.length > 0 && changes.length + conflicts.length === 0;
 }
 
 /** The result is the worktree as the next execution found it, or as it is now, so discards and edits by hand count. */
@@ -88,25 +109,4 @@ async function listNewFiles({ objects, worktree }: WorktreeContext, base: string
   const listing = repository && (await queryRepository(repository, ["ls-files", "-z", "-co", "--exclude-standard"]));
   const known = new Set((await listTreeFiles(objects, base)).map(({ path }) => path));
   return listing ? splitRecords(listing).filter((path) => !known.has(path)) : [];
-}
-
-/** The execution to apply, if the session is over and has a worktree whose work deleting it would lose. */
-export async function findUnappliedWork(control: Control, sessionId: string): Promise<string | undefined> {
-  const session = await findSession(control.store, sessionId);
-  const worktree = session && findWorktree(session.workspace);
-  const last = worktree && (await findLastExecution(control.store, sessionId));
-  if (!last || !hasEnded(last.phase)) return undefined;
-  const review = await openReview(control, { ...last.submitter, orgId: last.orgId }, last.id);
-  // What cannot be compared is not known to be safe.
-  return (await hasUnappliedWork({ ...review, worktree }).catch(() => true)) ? last.id : undefined;
-}
-
-/** Work that the user took by other means, such as `git merge`, counts as applied. */
-async function hasUnappliedWork(context: WorktreeContext): Promise<boolean> {
-  const { store, sessionId, workspaceDir, worktree, isHere } = context;
-  const applied = (await listApplies(store, sessionId)).at(-1);
-  if (applied?.state === "partial") return true;
-  const result = await mergeResult(context, applied);
-  if (result && result.changes.length + result.conflicts.length + result.leftOut.length > 0) return true;
-  return isHere && workspaceDir !== "" && hasOwnCommits(workspaceDir, worktree);
 }

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { applyRetention, deleteSession } from "../../../src/control/deletion/delete-session.js";
 import { forkSession } from "../../../src/control/fork.js";
 import { decideChanges } from "../../../src/control/review/decide.js";
+import { LIMITS } from "../../../src/domain/limits.js";
 import { actor, VARIED } from "../review/rig.js";
 import { bash, LIST_FILES, worktreeRig } from "./rig.js";
 
@@ -113,10 +114,12 @@ test("a file that git only stops tracking is not deleted, and what setup wrote i
 });
 
 test("a fork of a worktree can be applied in its place", async () => {
-  const rig = await worktreeRig();
+  const rig = await worktreeRig("seq 20 > lines; git config user.email me@example.com");
   const run = await rig.run(edit(1, "first"));
   const forked = await rig.followUp(await forkSession(rig.control, actor, run.id), edit(20, "fork"));
-  expect(forked.workspace.worktree.branch).not.toBe(run.workspace.worktree.branch);
+  const { path, worktree } = forked.workspace;
+  expect(worktree.branch).not.toBe(run.workspace.worktree.branch);
+  expect(bash(path, "git branch --show-current; git config user.email")).toBe(`${worktree.branch}\nme@example.com\n`);
   await rig.apply(forked);
   expect(rig.user("grep [a-z] lines")).toBe("first\nfork\n");
 });
@@ -143,4 +146,38 @@ test("only a worktree's ended execution can be applied", async () => {
   await expect(rig.apply(await rig.submit("true"))).rejects.toThrow("has not ended");
   const inPlace = await rig.run("true", { workspace: { path: rig.driver.workspace } });
   await expect(rig.apply(inPlace)).rejects.toThrow("did not run in a worktree");
+});
+
+test("an apply that the user has thrown away no longer counts", async () => {
+  const rig = await worktreeRig();
+  const first = await rig.run(`${edit(1, "first")}; echo > added`);
+  await rig.apply(first);
+  rig.user(`git checkout -q .; git clean -qf; ${edit(20, "user")}`);
+  await expect(deleteSession(rig.control, actor, first.session_id)).rejects.toThrow("holdfast apply");
+
+  const second = await rig.followUp(first, edit(10, "second"));
+  await rig.apply(second);
+  expect(rig.user("grep [a-z] lines; ls")).toBe("first\nsecond\nuser\nadded\nlines\n");
+  rig.user("rm added");
+  expect((await rig.apply(second)).files).toEqual([]);
+  await rig.undo(second);
+  expect((await rig.undo(second)).notices).toEqual(["Nothing of this session is applied."]);
+});
+
+test("ignored and oversized files stop no apply, and keep the worktree until they are copied or removed", async () => {
+  const rig = await worktreeRig("seq 20 > lines; echo report > .gitignore");
+  const first = await rig.run("write report");
+  const run = await rig.followUp(
+    first,
+    `${edit(1, "agent")}; truncate -s ${LIMITS.workspace.storedFileBytes + 1} dump`,
+  );
+  expect(await rig.apply(run)).toMatchObject({
+    files: [{ path: "lines" }],
+    notices: [expect.stringMatching(`"dump", "report".*${run.workspace.path}`)],
+  });
+
+  const remove = () => deleteSession(rig.control, actor, run.session_id);
+  await expect(remove()).rejects.toThrow('"dump", "report"');
+  rig.user(`cp ${run.workspace.path}/report .; rm ${run.workspace.path}/dump`);
+  expect(await remove()).toBe(run.session_id);
 });

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { existsSync, mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -68,11 +69,13 @@ test.runIf(hasSandbox)(
   },
 );
 
-test("a path rule that was written for a subdirectory still holds", async () => {
-  const rig = await worktreeRig("mkdir -p shop/db; echo 1 > shop/db/keys");
+test("a subdirectory's path rules, instructions and skills still hold", async () => {
+  const rig = await worktreeRig(`mkdir -p shop/db shop/.agents/skills/ship; echo 1 > shop/db/keys
+    echo Root rule > AGENTS.md; echo Shop rule > shop/AGENTS.md; echo Ships it > shop/.agents/skills/ship/SKILL.md`);
   const agent = { policy: { default: "allow", deny: ["read:db/keys"] } };
   const workspace = { path: join(rig.driver.workspace, "shop"), worktree: true };
   expect(statuses(await rig.run("cat shop/db/keys", { agent, workspace }))).toEqual(["DENIED"]);
+  expect(rig.driver.model.requests[0].system).toMatch(/Root rule.*Shop rule.*shop\/.agents\/skills\/ship/s);
 });
 
 test("the user's hooks run in the worktree, linked ones too", async () => {
@@ -119,4 +122,56 @@ test("a remembered rule holds in every worktree of the repository, and not where
   for (const [path, worktree] of [[rig.driver.workspace], [rig.driver.workspace, true], [linked]])
     expect((await start(path, worktree)).phase).toBe("COMPLETED");
   expect((await start(claimed)).phase).toBe("WAITING_FOR_APPROVAL");
+});
+
+test("the branch keeps its commits when the agent only leaves it, and is not said to have any that git refused", async () => {
+  const rig = await worktreeRig();
+  const run = await rig.run("git commit -qm One --allow-empty");
+  const { branch } = run.workspace.worktree;
+  const left = await rig.followUp(run, "git switch -q main");
+  expect(rig.user(`git log -1 --format=%s ${branch}`)).toBe("One\n");
+  const held = await rig.followUp(
+    run,
+    `git switch -q ${branch}; for n in 2 3; do git commit -qm $n --allow-empty; done; git rev-parse HEAD > .git/shallow`,
+  );
+  for (const execution of [left, await rig.driver.answer(held, "approve")])
+    expect(await rig.notices(execution)).toEqual([expect.stringContaining("was not updated")]);
+});
+
+test("what is protected in the user's checkout is protected in its worktree", async () => {
+  const rig = await worktreeRig("mkdir hooks shop; echo > hooks/pre-push; echo > shop/code");
+  rig.user("git config core.hooksPath $PWD/hooks");
+  const request = { agent: {}, workspace: { path: join(rig.driver.workspace, "shop"), worktree: true } };
+  for (const path of ["hooks/pre-push", "shop/.mcp.json"])
+    expect(JSON.stringify((await rig.run(`write ${path}`, request)).pending_approvals)).toContain("protected");
+});
+
+test("Git LFS content goes into the worktree, and comes back with the branch if it is what its name says", async () => {
+  const store = (text: string, content = text) => {
+    const oid = createHash("sha256").update(text).digest("hex");
+    const dir = `.git/lfs/objects/${oid.slice(0, 2)}/${oid.slice(2, 4)}`;
+    return `mkdir -p ${dir}; printf ${content} > ${dir}/${oid}`;
+  };
+  const list = "cat .git/lfs/objects/*/*/* | fold -w1 | sort | xargs";
+  const rig = await worktreeRig(`echo > file; ${store("a")}`);
+  const held = await rig.run(
+    `${list}; ${store("a", "x")}; ${store("b")}; ${store("c", "y")}; git commit -qm B --allow-empty`,
+  );
+  const run = await rig.driver.answer(held, "approve");
+  expect([output(run), rig.user(list)]).toEqual([expect.stringMatching(/^a$/m), "a b\n"]);
+});
+
+test("what the agent configures in its checkout does not run when its work is published or applied", async () => {
+  const rig = await worktreeRig();
+  const ran = join(tempDir(), "ran");
+  const keys = "core.fsmonitor core.alternateRefsCommand uploadpack.packObjectsHook filter.x.smudge merge.x.driver";
+  const held =
+    await rig.run(`echo '* filter=x merge=x' > .gitattributes; echo 21 >> lines; git add -A; git commit -qm Work
+    mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch ${ran}\\n' > .git/hooks/reference-transaction; chmod +x .git/hooks/*
+    for key in ${keys} filter.x.clean; do git config $key .git/hooks/reference-transaction; done`);
+  const run = await rig.driver.answer(held, "approve");
+  rig.user("(echo 0; seq 20) > lines");
+  await rig.apply(run);
+  expect(rig.user(`git log -1 --format=%s ${run.workspace.worktree.branch}; wc -l < lines`)).toMatch(/^Work\s+22\n$/);
+  expect(existsSync(ran)).toBe(false);
 });

@@ -10,11 +10,13 @@ import { actor } from "../review/rig.js";
 /** A task that `runMessage` carries out. */
 export const toTask = (command: string): string => `«${command}»`;
 
-/** A model that runs the command in the latest message. */
+/** A model that runs the command in the latest message. For `write <path>`, it uses the file tool. */
 export function runMessage({ messages }) {
   const { role, text } = messages.at(-1);
   const command = role === "user" && /«(.*?)»/s.exec(text)?.[1];
-  return command ? { calls: [sh(command)] } : "Done.";
+  if (!command) return "Done.";
+  const file_path = /^write (.+)/.exec(command)?.[1];
+  return { calls: [file_path ? { name: "write_file", args: { file_path, content: "agent\n" } } : sh(command)] };
 }
 
 export const bash = (cwd: string, script: string): string =>
