@@ -17,3 +17,13 @@ export interface Question {
 export function readQuestion({ question, options }: JsonObject): Question {
   return { text: String(question), options: Array.isArray(options) ? options.map(String) : [] };
 }
+
+const LETTERS = "abcdefghijklmnopqrstuvwxyz";
+
+/** What a person types to pick each option. Among "2", "4" and "8 workers", a typed 3 must not pick the third. */
+export function markOptions(options: string[]): string[] {
+  const hasNumbers = options.some((option) => /^\s*v?\d/i.test(option));
+  return options.map((_, index) =>
+    hasNumbers ? LETTERS.charAt(index % LETTERS.length).repeat(1 + index / LETTERS.length) : String(index + 1),
+  );
+}

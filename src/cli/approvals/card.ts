@@ -6,7 +6,7 @@ import type { Approval, ExecutionSummary } from "../../client/index.js";
 import { formatApprovalQuestion, referToCall, splitArguments } from "../../client/narration.js";
 import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
-import { readQuestion } from "../../domain/question.js";
+import { markOptions, readQuestion } from "../../domain/question.js";
 import { formatCount, formatDuration, shellQuote, shortId } from "../../domain/text.js";
 import { splitEscapes, visible, visibleLine, visibleProse } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
@@ -69,10 +69,11 @@ function formatTitle(approval: Approval): string {
 
 function questionRows({ args }: Approval, columns: number): string[] {
   const { text, options } = readQuestion(args);
+  const marks = markOptions(options);
   const optionRows = options.flatMap((option, index) => {
-    const number = `${index + 1}. `;
-    return wrap(oneLine(option), columns - 4 - number.length).map((row, line) =>
-      edge("│", `  ${line === 0 ? style.cyan(number) : " ".repeat(number.length)}${row}`),
+    const mark = `${marks[index]}. `;
+    return wrap(oneLine(option), columns - 4 - mark.length).map((row, line) =>
+      edge("│", `  ${line === 0 ? style.cyan(mark) : " ".repeat(mark.length)}${row}`),
     );
   });
   const textRows = wrap(expandTabs(visibleProse(text.trim())), columns - 4).map((row) =>

@@ -1,25 +1,26 @@
 // Puts the agent's question to a person.
 import type { Approval } from "../../client/index.js";
-import { readQuestion } from "../../domain/question.js";
-import { choose, editInEditor, type PromptContext, readLine } from "../terminal/prompts.js";
+import { markOptions, readQuestion } from "../../domain/question.js";
+import { choose, editInEditor, type PromptContext, readDraft } from "../terminal/prompts.js";
 
 type Reply = { action: "answer"; comment: string } | { action: "skip" };
 
-/** A number stands for that option, unless it is itself one. */
+/** An option's mark stands for that option, unless it is itself one. */
 export function resolveAnswer({ args }: Approval, typed: string): string {
   const { options } = readQuestion(args);
   const text = typed.trim();
-  return (/^\d+$/.test(text) && !options.includes(text) && options[Number(text) - 1]) || text;
+  return (!options.includes(text) && options[markOptions(options).indexOf(text.toLowerCase())]) || text;
 }
 
 /** It opens on a line of text and not on keys, so that a person who just starts to type picks nothing by mistake. */
-export async function askForAnswer(context: PromptContext, approval: Approval, draft = ""): Promise<Reply> {
-  const what =
-    readQuestion(approval.args).options.length > 0 ? "an option's number, or your own answer" : "your answer";
-  for (;;) {
-    const typed = await readLine(context, `Type ${what}. Enter sends it, Esc has more choices.`, draft);
-    if (typed?.trim()) return { action: "answer", comment: resolveAnswer(approval, typed) };
-    if (typed !== undefined) continue;
+export async function askForAnswer(context: PromptContext, approval: Approval, initial = ""): Promise<Reply> {
+  const [mark] = markOptions(readQuestion(approval.args).options);
+  const what = mark ? `an option's ${mark === "1" ? "number" : "letter"}, or your own answer` : "your answer";
+  for (let draft = initial; ; ) {
+    const { text, key } = await readDraft(context, `Type ${what}. Enter sends it, Esc has more choices.`, draft);
+    draft = text;
+    if (key === "enter" && text.trim()) return { action: "answer", comment: resolveAnswer(approval, text) };
+    if (key === "enter") continue;
 
     const pick = await choose(context, "", [
       { key: "s", label: "skip, and let the agent decide", value: "skip" },

@@ -63,20 +63,26 @@ function formatChoices(choices: Choice<unknown>[], columns: number): string[] {
 }
 
 /** Resolves to undefined on Escape. */
-export function readLine(context: PromptContext, heading: string, initial = ""): Promise<string | undefined> {
+export async function readLine(context: PromptContext, heading: string, initial = ""): Promise<string | undefined> {
+  const { text, key } = await readDraft(context, heading, initial);
+  return key === "enter" ? text : undefined;
+}
+
+/** What stood in the line when Enter or Escape was pressed. */
+export function readDraft(context: PromptContext, heading: string, initial: string) {
   const { screen } = context;
   // The cursor is not a colour, so NO_COLOR leaves it on.
   const cursor = createStyle(screen.redraws).inverse;
   let line: Line = { before: initial, after: "" };
-  return prompt<string | undefined>(
+  return prompt(
     context,
     () => [
       ...wrap(heading, screen.columns).map(style.dim),
       ...formatLine(line, screen.columns - 2, cursor).map((row, index) => (index ? "  " : style.cyan("› ")) + row),
     ],
     (input) => {
-      if (input.kind === "key" && input.name === "enter") return { value: line.before + line.after };
-      if (input.kind === "key" && input.name === "escape") return { value: undefined };
+      if (input.kind === "key" && (input.name === "enter" || input.name === "escape"))
+        return { value: { text: line.before + line.after, key: input.name } };
       line = editLine(line, input);
       return undefined;
     },
