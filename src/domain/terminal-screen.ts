@@ -11,7 +11,7 @@ const MAX_GAP = 200;
 export const DRAWING_CHARACTERS = ["\r", "\b", "\x07", "\x1b"];
 
 /** A control sequence; a title or link; another escape; one control character; or plain text. */
-const TOKEN =
+export const TERMINAL_TOKEN =
   /\x1b\[([0-?]{0,64})[ -/]{0,4}([@-~])|\x1b[\]P^_][^\x07\x1b\n]{0,4096}(?:\x07|\x1b\\)|\x1b[ -/]{0,4}[0-~]|[\r\n\b\x07\x1b]|[^\r\n\b\x07\x1b]+/g;
 
 interface Row {
@@ -34,7 +34,7 @@ export class TerminalScreen {
   /** An escape must not be split between two calls. */
   write(output: string): void {
     this.#spareBlanks += output.length;
-    for (const [token, parameters, command] of output.matchAll(TOKEN)) {
+    for (const [token, parameters, command] of output.matchAll(TERMINAL_TOKEN)) {
       if (command) this.#control(command, parameters ?? "");
       else if (token === "\n") this.#lineFeed();
       else if (token === "\r") this.#column = 0;

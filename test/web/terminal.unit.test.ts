@@ -19,37 +19,27 @@ test.for([
   expect(drawOutput(output).map(({ style }) => style)).toEqual(styles);
 });
 
-test("a link shows its label, a cut sequence waits for its rest, and other controls stay in the text", () => {
+test("a link shows its label, a cut sequence waits for its rest, and a cleared screen stays above", () => {
   expect(drawText("\x1b]8;;https://example.invalid\x07label\x1b]8;;\x1b\\ \x1b[3")).toBe("label ");
-  expect(drawText("a\x1b[2J\x1b]0;title\x07😀")).toBe("a\x1b[2J\x1b]0;title\x07😀");
-  expect(drawText("ab\x1b[999999999G\x1b[999999999Ac")).toBe("abc");
+  expect(drawText("a\x1b[2J\x1b[H\x1b]0;title\x07😀")).toBe("a\n😀");
 });
 
-test("redrawn lines read as they do in a terminal", async () => {
-  const pieces = [
-    "a",
-    "bc",
-    "100%",
-    "\n",
-    "\r\n",
-    "\r",
-    "\b",
-    "\x1b[K",
-    "\x1b[1K",
-    "\x1b[2K",
-    "\x1b[G",
-    "\r\x1b[A",
-    "\r\x1b[2A",
-    "\x1b[32m",
-  ];
-  const tidy = (text: string): string => text.replace(/ +$/gm, "").trimEnd();
-  const outputs = fc.array(fc.constantFrom(...pieces), { maxLength: 25, size: "max" }).map((it) => it.join(""));
-  const property = fc.asyncProperty(outputs, async (output) => {
-    const terminal = new headless.Terminal({ cols: 120, rows: 30, convertEol: true, allowProposedApi: true });
-    await new Promise<void>((resolve) => terminal.write(output, resolve));
-    const lines = Array.from({ length: 30 }, (_, row) => terminal.buffer.active.getLine(row)?.translateToString());
+test("each character keeps the colour that it has in a terminal, however lines are redrawn", async () => {
+  const controls = ["K", "1K", "2K", "G", "A", "2B", "2D", "3C", "J", "31m", "32m", "m"].map((it) => `\x1b[${it}`);
+  const piece = fc.constantFrom("a", "bc", "100%", "\n", "\r", "\b", ...controls);
+  const styles = { [-1]: "", 1: "ansi-red", 2: "ansi-green" };
+  const property = fc.asyncProperty(fc.array(piece, { maxLength: 25, size: "max" }), async (pieces) => {
+    const terminal = new headless.Terminal({ cols: 110, rows: 55, convertEol: true, allowProposedApi: true });
+    await new Promise<void>((resolve) => terminal.write(pieces.join(""), resolve));
+    const lines = Array.from({ length: 55 }, (_, row) => terminal.buffer.active.getLine(row));
+    const expected = lines.flatMap((line) =>
+      [...line.translateToString(true).matchAll(/\S/g)].map(
+        (it) => it[0] + styles[line.getCell(it.index).getFgColor()],
+      ),
+    );
     terminal.dispose();
-    expect(tidy(drawText(output))).toBe(tidy(lines.join("\n")));
+    const spans = drawOutput(pieces.join(""));
+    expect(spans.flatMap(({ text, style }) => text.match(/\S/g)?.map((it) => it + style) ?? [])).toEqual(expected);
   });
   await fc.assert(property, { seed: 19, numRuns: 200 });
 });

@@ -10,21 +10,50 @@ import { Prose } from "../components/text.js";
 import { drawOutput, type Span } from "./terminal.js";
 import type { CallEntry } from "./transcript.js";
 
-/** Colours and redraws take room without showing, so the end is drawn from this many times its length. */
-const TAIL_MARGIN = 4;
+/** Colours and redraws take room without showing, so the end is drawn from more than is shown of it. */
+const TAIL_CHARS = 4 * LIMITS.inbox.outputChars;
+const POLL_MS = 2000;
 
 type Draw = (text: string) => Span[];
 
 /** For a file or a tool's reply, in which an escape is content. */
 const drawPlain: Draw = (text) => [{ text, style: "" }];
 
-/** The end of what a call printed, and all of it on request. */
-export function CallOutput({ entry: { call, output, executionId } }: { entry: CallEntry }) {
+export function CallOutput({ entry }: { entry: CallEntry }) {
+  const { call, output } = entry;
+  if (call.background === "running") return <BackgroundOutput entry={entry} />;
+  // Only the stream has the colours. But it stops early for very long output, and only the result says why a call failed.
+  const isStreamed = output && call.status === "COMPLETED" && (call.output_bytes ?? 0) <= LIMITS.shell.streamedBytes;
+  if (call.output === undefined) return <Output entry={entry} text={output} isPaged={false} />;
+  const text = isStreamed ? output : withoutExitRemark(call.output);
+  return <Output entry={entry} text={text} isPaged={!isStreamed || call.output_bytes !== undefined} />;
+}
+
+/** A background command has no turn to stream its output, so the page asks for the end of it. */
+function BackgroundOutput({ entry }: { entry: CallEntry }) {
+  const { client } = useAccount();
+  const read = (offset: number) =>
+    client.executions.output(entry.executionId, entry.call.id, { offset, limit: TAIL_CHARS });
+  async function readEnd(): Promise<string> {
+    const { text, size } = await read(0);
+    return size > TAIL_CHARS ? (await read(size - TAIL_CHARS)).text : text;
+  }
+  const { value = "" } = useQuery(readEnd, [], { everyMs: POLL_MS });
+  return <Output entry={entry} text={value} isPaged />;
+}
+
+/** The end of what a call printed, and all of it on request. With `isPaged`, that comes from the server. */
+function Output({
+  entry: { call, executionId },
+  isPaged,
+  ...props
+}: {
+  entry: CallEntry;
+  text: string;
+  isPaged: boolean;
+}) {
   const [isWhole, setWhole] = useState(false);
-  const isFinished = call.output !== undefined;
-  // Long output is not streamed to its end, but the result has its tail, and says why a call failed.
-  const prefersResult = isFinished && (call.output_bytes !== undefined || call.status !== "COMPLETED" || !output);
-  const text = (prefersResult ? withoutExitRemark(call.output ?? "") : output).trimEnd();
+  const text = props.text.trimEnd();
   const draw = findShellCommand(call) === undefined ? drawPlain : drawOutput;
   const tail = useMemo(() => drawTail(text, draw), [text]);
   if (!text) return null;
@@ -36,15 +65,15 @@ export function CallOutput({ entry: { call, output, executionId } }: { entry: Ca
         </button>
       )}
       {!isWhole && <pre>{renderSpans(tail.spans)}</pre>}
-      {isWhole && !prefersResult && <WholeOutput text={text} draw={draw} />}
-      {isWhole && prefersResult && <PagedOutput executionId={executionId} callId={call.id} draw={draw} />}
+      {isWhole && !isPaged && <WholeOutput text={text} draw={draw} />}
+      {isWhole && isPaged && <PagedOutput executionId={executionId} callId={call.id} draw={draw} />}
     </div>
   );
 }
 
 function drawTail(text: string, draw: Draw) {
   const { outputChars, outputLines } = LIMITS.inbox;
-  const end = text.slice(-outputChars * TAIL_MARGIN);
+  const end = text.slice(-TAIL_CHARS);
   const drawn = draw(end);
   const shown = drawn.map((span) => span.text).join("");
   const cut = shown.length - shown.slice(-outputChars).split("\n").slice(-outputLines).join("\n").length;

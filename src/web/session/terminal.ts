@@ -1,5 +1,6 @@
 // Turns what a command printed into the text that a terminal would show.
 import Anser from "anser";
+import { TERMINAL_TOKEN, TerminalScreen } from "../../domain/terminal-screen.js";
 
 export interface Span {
   text: string;
@@ -7,25 +8,14 @@ export interface Span {
   style: string;
 }
 
-/** A hole is a place that was erased or skipped. */
-type Cells = (Span | undefined)[];
-
-const BLANK = { text: " ", style: "" };
-const LINE_END = { text: "\n", style: "" };
-
 // biome-ignore-start lint/suspicious/noControlCharactersInRegex: these are what a terminal acts on.
-const TOKEN = new RegExp(
-  [
-    /\x1b\[(?<parameters>[\d;:]*)(?<command>[mKGA])/,
-    // Modes, character sets, the ends of a link, and a sequence whose rest has not come yet.
-    /(?<unseen>\x1b(?:\[\?[\d;]+[hl]|\(B|\]8;[^\x07\x1b\n]*(?:\x07|\x1b\\)|\[[\d;:]*$))/,
-    /./,
-  ]
-    .map(({ source }) => source)
-    .join("|"),
-  "gsu",
-);
+const CONTROL = /^[\r\n\b\x07\x1b]/;
+/** A sequence whose rest has not come yet. */
+const UNFINISHED = /\x1b\[[0-?]*$/;
 // biome-ignore-end lint/suspicious/noControlCharactersInRegex: see above.
+
+/** A style's mark is the character this far above its place in the list. Blanks and line ends lie below. */
+const FIRST_MARK = 0x100;
 
 /** Around the colour wheel, 60° apart. */
 const HUES = ["red", "yellow", "green", "cyan", "blue", "magenta"];
@@ -48,43 +38,34 @@ class Styles extends Anser {
     const { fg, bg, decorations } = this.processChunk(`${parameters}m`, { json: true }, true);
     // Anser counts each "bold", and a terminal does not.
     this.decorations = [...new Set(this.decorations)];
-    const names = [fg && nameColour(fg), bg && `on-${nameColour(bg)}`, ...new Set(decorations)];
+    const names = [fg && nameColour(fg), bg && `on-${nameColour(bg)}`, ...[...new Set(decorations)].sort()];
     return names.flatMap((name) => (name ? `ansi-${name}` : [])).join(" ");
   }
 }
 
-/** Acts on colours and on the redrawing of lines. Any other control stays in the text, to be written out. */
-export function drawOutput(output: string): Span[] {
-  const styles = new Styles();
-  const lines: Cells[] = [[]];
-  let [row, column, style] = [0, 0, ""];
-  for (const { 0: text, groups: { parameters = "", command, unseen } = {} } of output.matchAll(TOKEN)) {
-    const cells = lines[row] ?? [];
-    const count = Number.parseInt(parameters, 10) || 0;
-    if (command === "m") style = parameters.includes(":") ? style : styles.apply(parameters);
-    else if (command === "K" && count === 1) cells.fill(undefined, 0, column + 1);
-    else if (command === "K") cells.length = count === 0 ? Math.min(column, cells.length) : 0;
-    else if (command === "G") column = Math.min(Math.max(0, count - 1), cells.length);
-    else if (command === "A") {
-      row = Math.max(0, row - (count || 1));
-      column = Math.min(column, lines[row]?.length ?? 0);
-    } else if (text === "\n") {
-      lines[++row] ??= [];
-      column = 0;
-    } else if (text === "\r") column = 0;
-    else if (text === "\b") column = Math.max(0, column - 1);
-    else if (!unseen) cells[column++] = { text, style };
-  }
-  return joinCells(lines.flatMap((cells) => [...cells, LINE_END]).slice(0, -1));
+function drawScreen(output: string): string {
+  const screen = new TerminalScreen();
+  screen.write(output);
+  return screen.text;
 }
 
-function joinCells(cells: Cells): Span[] {
-  const spans: Span[] = [];
-  for (const cell of cells) {
-    const { text, style } = cell ?? BLANK;
-    const last = spans.at(-1);
-    if (last?.style === style) last.text += text;
-    else spans.push({ text, style });
-  }
-  return spans;
+/** The screen is drawn twice: with the text, and with the mark of each character's style in its place. */
+export function drawOutput(written: string): Span[] {
+  const output = written.replace(UNFINISHED, "");
+  const state = new Styles();
+  const places = new Map([["", 0]]);
+  let place = 0;
+  const marked = output.replace(TERMINAL_TOKEN, (token, parameters: string, command?: string) => {
+    if (command === "m" && /^[\d;]*$/.test(parameters)) {
+      const style = state.apply(parameters);
+      place = places.get(style) ?? places.size;
+      places.set(style, place);
+    }
+    return CONTROL.test(token) ? token : String.fromCharCode(FIRST_MARK + place).repeat(token.length);
+  });
+  const [text, styles] = [drawScreen(output), [...places.keys()]];
+  return [...drawScreen(marked).matchAll(/(.)\1*/gs)].map(({ 0: marks, index }) => ({
+    text: text.slice(index, index + marks.length),
+    style: styles[marks.charCodeAt(0) - FIRST_MARK] ?? "",
+  }));
 }
