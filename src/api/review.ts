@@ -105,7 +105,9 @@ export const applyOutcomeSchema = z.object({
 
 export const changeStatusSchema = z.object({
   progress: changeProgressSchema.nullable().describe("Null while no discard or undo is changing files."),
-  version: z.string().describe("Changes whenever the diff may have: with each turn, keep, discard and undo."),
+  version: z
+    .string()
+    .describe("Changes when the diff should be read again: after a call, turn, keep, discard or undo."),
 });
 
 export const forkSchema = z.object({

@@ -145,26 +145,6 @@ describe.runIf(hasBrowser)("giving tasks and reading sessions", () => {
       expect(await findAccessibilityProblems(page)).toEqual([]);
     });
 
-    test("a follow-up goes on in a new worktree with the conversation, and leaves the directory alone", async () => {
-      const task = `Plan it ${randomUUID()}`;
-      const path = stage.prepare(task, ["A plan.", { calls: [write("built.txt", "1\n")] }]);
-      commitAll(path);
-      const { id, session_id } = await stage.stack.submit(task, { workspace: { path } });
-      await stage.stack.waitForPhase(id, "COMPLETED");
-      const page = await stage.open({ at: `sessions/${session_id}`, device });
-      await page.locator(".composer summary").click();
-      await page.getByLabel("Go on in a new worktree").check();
-      await page.getByRole("textbox", { name: "Message" }).fill("Build it");
-      await findButton(page, "Send").click();
-      await page.locator(".ending").nth(1).waitFor();
-      expect(await page.locator(".is-user .prose").allInnerTexts()).toEqual([task, "Build it"]);
-      expect(existsSync(join(path, "built.txt"))).toBe(false);
-      const { executions } = stage.stack.client;
-      const [built] = (await executions.list()).items;
-      expect((await executions.apply(built.id)).files).toEqual([{ path: "built.txt", kind: "added" }]);
-      await expect(executions.fork(built.id, { worktree: true })).rejects.toThrow("a workspace of its own");
-    });
-
     test("safe mode goes on once, for a double-click and for a key pressed twice", async () => {
       const page = await stage.open({ at: "extensions", device });
       const sent: unknown[] = [];
@@ -183,5 +163,80 @@ describe.runIf(hasBrowser)("giving tasks and reading sessions", () => {
       await findButton(page, "Turn all off").click({ trial: true });
       expect(sent).toEqual([{ on: true }, { on: false }]);
     });
+  });
+
+  test("a follow-up goes on in one new worktree, though it is refused at first, and leaves the directory alone", async () => {
+    const task = `Plan it ${randomUUID()}`;
+    const path = stage.prepare(task, ["A plan.", { calls: [write("built.txt", "1\n")] }]);
+    commitAll(path);
+    const { id, session_id } = await stage.stack.submit(task, { workspace: { path } });
+    await stage.stack.waitForPhase(id, "COMPLETED");
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await page.locator(".composer summary").click();
+    await page.getByLabel("Go on in a new worktree").check();
+    await page.getByRole("textbox", { name: "Message" }).fill("Build it");
+    const forks = new Set<string>();
+    page.on("request", (it) => it.method() === "POST" && it.postData() && forks.add(it.postDataJSON().session_id));
+    for (const model of ["nobody:nothing", ""]) {
+      await page.getByLabel("Model").fill(model);
+      await findButton(page, "Send").click();
+      if (model) await page.locator("form").getByRole("alert").waitFor();
+    }
+    await page.locator(".ending").nth(1).waitFor();
+    expect(await page.locator(".is-user .prose").allInnerTexts()).toEqual([task, "Build it"]);
+    expect(forks.size).toBe(1);
+    expect(existsSync(join(path, "built.txt"))).toBe(false);
+    const { executions } = stage.stack.client;
+    const [built] = (await executions.list()).items;
+    expect((await executions.apply(built.id)).files).toEqual([{ path: "built.txt", kind: "added" }]);
+    await expect(executions.fork(built.id, { worktree: true })).rejects.toThrow("a workspace of its own");
+  });
+
+  test("a sleeping run shows its files and its background output, and its wait and command can be stopped", async () => {
+    const serve = { name: "execute", args: { command: "echo serving; sleep 600", background: true } };
+    const wait = { calls: [{ name: "wait", args: { seconds: 600 } }] };
+    const long = run(String.raw`seq 9000; printf '\033[31mfailed\n'`);
+    let release: () => void;
+    const held = new Promise<void>((resolve) => (release = resolve));
+    const first = () => held.then(() => ({ calls: [write("made.txt", "1\n"), long, serve] }));
+    const { session_id } = await stage.start(`Serve ${randomUUID()}`, [first, wait, wait], UNGATED);
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await page.getByText("No file has changed yet").waitFor();
+    release();
+    const server = page.locator(".call", { hasText: "sleep 600" });
+    await page.locator(".output .ansi-red").getByText("failed").waitFor();
+    await server.locator(".output").getByText("serving").waitFor();
+    await server.getByText("In the background").waitFor();
+    await page.locator(".file", { hasText: "made.txt" }).waitFor();
+
+    await findButton(page, "Stop waiting").click();
+    await page.locator(".call", { hasText: "Wait up to" }).nth(1).getByText("Running").waitFor();
+    await findButton(server, "Interrupt").click();
+    await server.getByText("Stopped", { exact: true }).waitFor();
+    await page.locator(".ending").waitFor();
+  });
+
+  test("a message that was meant for plan mode does not steer a run that began meanwhile", async () => {
+    const { executions, sessions } = stage.stack.client;
+    const { id, session_id } = await stage.start(`Greet ${randomUUID()}`, ["Hello.", { calls: [run("touch a")] }]);
+    await stage.stack.waitForPhase(id, "COMPLETED");
+    const page = await stage.open({ at: `sessions/${session_id}` });
+    await page.getByLabel("Only plan").check();
+    await page.getByRole("textbox", { name: "Message" }).fill("Drop the tables");
+    const other = await executions.create({ session_id, message: "From elsewhere" });
+    await page.locator(".card").waitFor();
+    await findButton(page, "Send").click();
+    await page.getByRole("link", { name: "Drop the tables", exact: true }).click();
+    await page.getByRole("heading", { name: "Drop the tables", exact: true }).waitFor();
+    await findButton(page, "Cancel").click();
+    await findButton(page, "Cancel the run").click();
+    const [queued] = (await executions.list({ session_id })).items;
+    expect((await stage.stack.waitForPhase(queued.id, "CANCELLED")).mode).toBe("plan");
+    expect((await executions.get(other.id)).phase).toBe("WAITING_FOR_APPROVAL");
+
+    await executions.cancel(other.id);
+    await stage.stack.waitForPhase(other.id, "CANCELLED");
+    await sessions.delete(session_id);
+    await page.locator("main.page").getByRole("alert").waitFor();
   });
 });

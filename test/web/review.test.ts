@@ -62,7 +62,7 @@ describe.runIf(hasBrowser)("reviewing files", () => {
 
     test("a refusal far down the list is beside its button, and a renamed file is one row with an address", async () => {
       const task = `Write many ${randomUUID()}`;
-      const command = "for n in $(seq 10 40); do seq $n > file-$n; done; mv old.txt zebra.txt; echo four >> zebra.txt";
+      const command = "for n in $(seq 10 70); do seq $n > file-$n; done; mv old.txt zebra.txt; echo four >> zebra.txt";
       const path = stage.prepare(task, [{ calls: [run(command)] }], { "old.txt": "one\ntwo\nthree\n" });
       const { id, session_id } = await stage.stack.submit(task, { workspace: { path }, ...UNGATED });
       await stage.stack.waitForPhase(id, "COMPLETED");
@@ -75,6 +75,9 @@ describe.runIf(hasBrowser)("reviewing files", () => {
       expect(y).toBeGreaterThan(0);
       expect(y + height).toBeLessThanOrEqual(device.viewport.height);
 
+      await page.getByText("50 of 62 changes").waitFor();
+      await findButton(page, "Show the rest").first().click();
+      await findButton(page, "Discard all").waitFor();
       expect(await page.locator(".file", { hasText: "old.txt" }).count()).toBe(1);
       await page.getByRole("link", { name: "Link to zebra.txt" }).click();
       await page.reload();

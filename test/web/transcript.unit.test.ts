@@ -74,3 +74,10 @@ test("a result is told once, whether or not it was streamed", () => {
 test("an event of a later release is passed over", () => {
   expect(transcriptOf(numbered([{ type: "not.yet.known" }, say("m", "Hi")])).entries).toMatchObject([{ text: "Hi" }]);
 });
+
+test("an earlier run is shown with its own todos, not with a later run's", () => {
+  const note = (content, id) => numbered([{ type: "todos.updated", todos: [{ content }] }], id);
+  const transcript = transcriptOf([...note("first", "aex_1"), ...note("second", "aex_2")]);
+  expect(transcript.listTodos([{ id: "aex_1" }])).toEqual([{ content: "first" }]);
+  expect(transcript.listTodos([{ id: "aex_1" }, { id: "aex_2" }, { id: "aex_3" }])).toEqual([{ content: "second" }]);
+});

@@ -9,9 +9,9 @@ import type { SpanRecord } from "../../domain/records.js";
 import { formatBytes } from "../../domain/text.js";
 import { filterPaced, mapPaced } from "../../os/cancellation.js";
 import { loadMask } from "../../store/agents.js";
+import { listOpenCalls } from "../../store/calls.js";
 import { findDiscardProgress } from "../../store/discards.js";
 import { countFileDecisions, listSpans, listSpansUpTo } from "../../store/review.js";
-import type { Reader } from "../../store/store.js";
 import {
   type Change,
   createPatch,
@@ -64,16 +64,17 @@ async function loadNetChanges(context: ReviewContext, spans: readonly SpanRecord
   return all.filter((change) => listSides(change).some(({ chain }) => wanted.has(chain[0])));
 }
 
-const readDiffVersion = async (reader: Reader, executionId: string, spans: readonly SpanRecord[]) =>
-  computeDigest([spans, await countFileDecisions(reader, executionId)]);
-
 export const readChangeStatus = operation(
   "viewer",
   async (control, caller, executionId: string): Promise<ChangeStatus> => {
     const { store } = control;
-    const { id } = await findExecution(control, caller, executionId);
+    const { id, lastCallPosition, background } = await findExecution(control, caller, executionId);
     const progress = (await findDiscardProgress(store, id)) ?? null;
-    return { progress, version: await readDiffVersion(store, id, await listSpans(store, id)) };
+    const spans = await listSpans(store, id);
+    // An open span counts up to now, so its diff grows with each call that ends.
+    const isOpen = spans.at(-1)?.endedAt === null;
+    const calls = isOpen && [lastCallPosition - (await listOpenCalls(store, id)).length, background];
+    return { progress, version: computeDigest([spans, calls, await countFileDecisions(store, id)]) };
   },
 );
 
@@ -95,7 +96,7 @@ export const readDiff = operation("viewer", async (control, caller, executionId:
   const { store, execution, objects } = context;
   const start = cursor === undefined ? 0 : Number(parseCursor(cursor, /^\d{1,9}$/)[0]);
   const spans = await listSpans(store, execution.id);
-  const key = computeDigest([objects.dir, await readDiffVersion(store, execution.id, spans), paths ?? []]);
+  const key = computeDigest([objects.dir, spans, await countFileDecisions(store, execution.id), paths ?? []]);
   const all = start > 0 && lastListing?.key === key ? lastListing.changes : await loadNetChanges(context, spans, paths);
   if (all.length > limit || lastListing?.key === key) rememberListing(key, all);
   const changes = all.slice(start, start + limit + 1);

@@ -1,23 +1,23 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ChangeDecision, ChangeProgress, FileDiff } from "../../api/review.js";
 import { formatChangeProgress } from "../../client/change-progress.js";
-import type { Client, ExecutionSummary } from "../../client/index.js";
+import type { ExecutionSummary } from "../../client/index.js";
 import type { Failure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount, formatList } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { useAccount } from "../account.js";
-import { useMutation, useQuery } from "../api-hooks.js";
+import { useMutation } from "../api-hooks.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
 import { Button } from "../components/controls.js";
 import { ErrorMessage } from "../components/status.js";
 import { InlineName } from "../components/text.js";
 import { sessionHref } from "../router.js";
 import { FileDiffView, LineCounts, UNATTRIBUTED } from "./file-diff.js";
+import { useDiff } from "./use-diff.js";
 
 const FILES_OPEN_AT_FIRST = 8;
 const MAX_NAMED_FILES = 5;
-const POLL_MS = 2000;
 /** The place of the buttons that act on every row. */
 const HEAD = "";
 
@@ -35,19 +35,6 @@ interface Selection {
   files: FileDiff[];
 }
 
-/** Reads the first page, and then `morePages` of the largest size. */
-async function readFiles(client: Client, executionId: string, morePages: number, path: string | undefined) {
-  const read = (limit: number, cursor?: string) =>
-    client.executions.diff(executionId, { limit, cursor, paths: path ? [path] : undefined });
-  let page = await read(LIMITS.inbox.diffFiles);
-  const files = [...page.items];
-  for (let left = morePages; left > 0 && page.next_cursor !== null; left--) {
-    page = await read(LIMITS.api.pageItems, page.next_cursor);
-    files.push(...page.items);
-  }
-  return { ...page, files };
-}
-
 /** Gives each row a name that outlasts a change to it. A path can have several rows, which are neighbours. */
 function nameRows(files: FileDiff[]): { place: string; file: FileDiff }[] {
   let repeats = 0;
@@ -57,20 +44,15 @@ function nameRows(files: FileDiff[]): { place: string; file: FileDiff }[] {
   });
 }
 
-/** What one execution did to the files. A decision names the versions on show. It must be keyed by execution and path. */
-export function Changes({ execution: { id, session_id, phase, turn_seq }, title, path, mayDecide = false }: Props) {
+/** What one execution did to the files. A keep, discard or undo names the versions that are on show. */
+export function Changes({ execution, title, path, mayDecide = false }: Props) {
+  const { id, session_id, phase } = execution;
   const { client } = useAccount();
   const [morePages, setMorePages] = useState(0);
   const [toDiscard, setToDiscard] = useState<Selection>();
   const [latest, setLatest] = useState<{ place: string; notices?: string[] }>({ place: HEAD });
   const [progress, setProgress] = useState<ChangeProgress | null>();
-  // A diff is costly to make, so it is read again only when its version has changed.
-  const status = useQuery(() => client.executions.changeStatus(id), [phase, turn_seq], { everyMs: POLL_MS });
-  const version = status.value?.version;
-  const diff = useQuery(
-    async () => (version ? readFiles(client, id, morePages, path) : undefined),
-    [version, morePages],
-  );
+  const diff = useDiff(execution, morePages, path);
   const { mutate, isBusy, error } = useMutation();
   const { files = [], total = 0, incomplete } = diff.value ?? {};
   const unshown = total - files.length;
@@ -84,7 +66,7 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
         .decideChanges(id, request, { onProgress: setProgress })
         .finally(() => {
           setProgress(undefined);
-          status.reload();
+          diff.reload();
         });
       setLatest({ place, notices });
     });
@@ -148,7 +130,7 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
           })
         )}
       </div>
-      <ErrorMessage error={diff.value ? diff.error : (diff.error ?? status.error)} />
+      <ErrorMessage error={diff.error} />
       {incomplete && (
         <p class="callout" role="status">
           {visibleLine(incomplete)}
@@ -166,7 +148,7 @@ export function Changes({ execution: { id, session_id, phase, turn_seq }, title,
       )}
       {renderOutcome(HEAD)}
       {diff.value && files.length === 0 && !incomplete && (
-        <p class="muted">{isAtRest ? "No file has changed." : "Changes show here each time that the agent stops."}</p>
+        <p class="muted">{isAtRest ? "No file has changed." : "No file has changed yet."}</p>
       )}
       <ul class="files">
         {rows.map(({ place, file }, index) => (

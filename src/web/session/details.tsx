@@ -32,7 +32,7 @@ export function SessionDetails({ executions, current, transcript, file }: Props)
     return streamed && streamed.steps > usage.steps ? streamed : usage;
   });
   const sum = (key: Exclude<keyof Usage, "context">): number => usages.reduce((total, usage) => total + usage[key], 0);
-  const { todos } = transcript;
+  const todos = transcript.listTodos(executions);
   const figures = {
     Cost: formatCost({ cost_usd: sum("cost_usd"), unpriced_steps: sum("unpriced_steps"), steps: sum("steps") }),
     Steps: sum("steps"),

@@ -10,9 +10,10 @@ import { useApprovalQueue, useQueueShortcuts } from "../approvals/use-queue.js";
 import { ConfirmDialog } from "../components/confirm-dialog.js";
 import { Button, Segments } from "../components/controls.js";
 import { ErrorMessage, PhasePill } from "../components/status.js";
+import { Sentence } from "../components/text.js";
 import { useSwitch } from "../components/use-switch.js";
 import { PanelSlot } from "../extensions/panel-slot.js";
-import { navigate, type RouteQuery, useRoute } from "../router.js";
+import { navigate, type RouteQuery, sessionHref, useRoute } from "../router.js";
 import { AutoScroll } from "./auto-scroll.js";
 import { Composer } from "./composer.js";
 import { SessionDetails } from "./details.js";
@@ -33,7 +34,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
   const show = (query: RouteQuery) => navigate({ page: "sessions", id: sessionId, query });
   const pane = query.view === "changes" || query.file ? "details" : "talk";
 
-  if (!record.value) {
+  if (!record.value || record.error?.code === "not_found") {
     return (
       <main class="page">
         <h1 class="unseen">Session</h1>
@@ -50,7 +51,8 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
   const current = active ?? shown.at(-1);
   const activity = active && (formatWait(active) ?? ACTIVITIES[active.phase]);
   const mayContinue = mayActOn(me, executions, "admin");
-  const mayControl = active && mayActOn(me, [active], "approver");
+  const open = shown.find(({ ended_at }) => ended_at === null);
+  const mayControl = open && mayActOn(me, [open], "approver");
   const isLatest = !chosen || chosen === (record.value.active ?? executions.at(-1));
   const queued = shown.filter((execution) => execution.ended_at === null && execution !== active);
   function onSent(id: string): void {
@@ -77,7 +79,7 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
           />
         )}
         <span role="status">{current && <PhasePill execution={current} />}</span>
-        {mayControl && <RunControls key={active.id} execution={active} onSent={record.reload} />}
+        {mayControl && <RunControls key={open.id} execution={open} onSent={record.reload} />}
         {query.execution && !chosen && (
           <ErrorMessage error={{ message: "The link names a run that is not in this session." }} />
         )}
@@ -93,15 +95,21 @@ export function SessionPage({ sessionId }: { sessionId: string }) {
           <AutoScroll key={chosen?.id}>
             {(isFollowing) => (
               <RightsContext.Provider
-                value={{ mayFork: mayContinue, interruptibleId: mayControl ? active.id : undefined }}
+                value={{ mayFork: mayContinue, interruptibleId: mayControl ? open.id : undefined }}
               >
                 {fork && <EntryList entries={transcript.listEntries(fork.history)} isFollowing={isFollowing} />}
                 {fork && <ForkNote fork={fork} />}
                 <EntryList entries={transcript.listEntries(shown)} isFollowing={isFollowing} />
-                {activity && <p class="working muted">{activity}</p>}
+                {activity && (
+                  <p class="working muted">
+                    <span>
+                      <Sentence text={activity} />
+                    </span>
+                  </p>
+                )}
                 {queued.map(({ id, title }) => (
                   <p key={id} class="muted clip">
-                    Queued: {visibleLine(title)}
+                    Queued: <a href={sessionHref(sessionId, { execution: id })}>{visibleLine(title)}</a>
                   </p>
                 ))}
                 <ErrorMessage error={streamError} />

@@ -41,7 +41,7 @@ export class Transcript {
   readonly entries: Entry[] = [];
   /** The latest usage of each execution. */
   readonly usage = new Map<string, Usage>();
-  todos: Todo[] = [];
+  readonly #todos = new Map<string, Todo[]>();
   readonly #lastIds = new Map<string, number>();
   /** Where each execution's entries begin and end. Executions are read one after the other. */
   readonly #ranges = new Map<string, [start: number, end: number]>();
@@ -55,6 +55,11 @@ export class Transcript {
 
   listEntries(executions: readonly { id: string }[]): Entry[] {
     return executions.flatMap(({ id }) => this.entries.slice(...(this.#ranges.get(id) ?? [0, 0])));
+  }
+
+  /** The last list that these executions wrote. */
+  listTodos(executions: readonly { id: string }[]): Todo[] {
+    return executions.map(({ id }) => this.#todos.get(id)).findLast(Boolean) ?? [];
   }
 
   apply(event: ExecutionEvent): void {
@@ -79,7 +84,7 @@ export class Transcript {
       }));
     else if (event.type === "todos.updated") {
       if (event.parent_call_id) this.#change(event.parent_call_id, () => ({ todos: event.todos }));
-      else this.todos = event.todos;
+      else this.#todos.set(event.execution_id, event.todos);
     } else if (event.type === "usage.updated") this.usage.set(event.execution_id, event.usage);
     else if (event.type === "execution.ended") this.#end(event);
   }
