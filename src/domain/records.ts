@@ -139,6 +139,8 @@ export interface BoundInputs {
   refs: Record<string, string>;
   /** A call in `after` makes commits or switches branches, so the refs hold only until the batch starts. */
   refsMayMove?: boolean;
+  /** The workspace's branch as the approval named it. */
+  branch?: string | null;
 }
 
 export interface CallOutcome {

@@ -17,8 +17,11 @@ import { settlePhase } from "../store/phases.js";
 import { closeSpan, hasOpenSpan, openSpan } from "../store/review.js";
 import { releaseWorkspace } from "../store/workspaces.js";
 import type { Tool } from "../tools/tool.js";
+import { describeCheckout } from "../workspace/checkout.js";
 import { collectCallInputs, findChangedInputs, markSessionStart } from "./call-inputs.js";
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
+
+const PUSH_CHANGED = "What would be pushed, or where to, changed";
 
 /** Seals: snapshots the workspace, and opens an approval against that snapshot for each call that needs a person. */
 export async function sealAndSuspend(
@@ -66,18 +69,19 @@ async function seal(locked: LockedExecution, sealing: Sealing): Promise<void> {
   const snapshot = (unspent && locked.execution.seal) || sealing.snapshot;
   locked.update({ seal: snapshot, sealSpentBy: null });
 
+  const { branch } = locked.execution;
   const approvalIds: string[] = [];
   for (const call of calls) {
     const { hold, state } = call;
     const bound = sealing.inputs?.get(call.id)?.bound;
     if (hold && (state === "held" || state === "unknown")) {
-      await recordHold(locked, call.id, { ...hold, bound });
+      await recordHold(locked, call.id, { ...hold, bound: bound && { ...bound, branch } });
       approvalIds.push(await insertApproval(locked, call, hold, { ...sealing, snapshot }));
     } else if (hold?.bound && bound && state === "approved" && !unspent) {
       // Like the seal, the call's inputs now include what the earlier calls of its batch changed.
       const { command, files } = bound;
       const refs = hold.bound.refsMayMove || command !== hold.bound.command ? bound.refs : hold.bound.refs;
-      await recordHold(locked, call.id, { ...hold, bound: { ...hold.bound, command, files, refs } });
+      await recordHold(locked, call.id, { ...hold, bound: { ...hold.bound, command, files, refs, branch } });
     }
   }
   if (approvalIds.length > 0) await enqueueNotice(locked, "waiting", approvalIds);
@@ -150,14 +154,15 @@ async function checkSeal(turn: TurnContext, approved: CallRecord[], sealed: stri
   if (sealed === null) return true;
   const inSnapshot = sealed === snapshot ? [] : (await ledger.changes(sealed, snapshot)).map(({ path }) => path);
   const paths = [...new Set([...changed.flatMap(({ files, refs }) => [...refs, ...files]), ...inSnapshot])];
-  if (sealed === snapshot && paths.length === 0) return true;
-
   const refsMoved = changed.some(({ refs }) => refs.length > 0);
+  const moved = refsMoved ? PUSH_CHANGED : await describeBranchChange(turn, approved);
+  if (sealed === snapshot && paths.length === 0 && !moved) return true;
+
   return write(async (locked) => {
-    // Whoever accepts that files change has not agreed to push other commits.
-    const by = !refsMoved && (turn.policy.acceptsDrift ? "policy" : await findDriftAccepter(locked, approved));
+    // Whoever accepts that files change has not agreed to push other commits, or to work on another branch.
+    const by = !moved && (turn.policy.acceptsDrift ? "policy" : await findDriftAccepter(locked, approved));
     if (!by) {
-      await voidApprovals(locked, approved, { paths, refsMoved });
+      await voidApprovals(locked, approved, paths, moved);
       return false;
     }
     const { id: executionId, orgId } = locked.execution;
@@ -172,12 +177,18 @@ async function checkSeal(turn: TurnContext, approved: CallRecord[], sealed: stri
   });
 }
 
+async function describeBranchChange({ session, scope }: TurnContext, approved: CallRecord[]) {
+  const { branch } = await describeCheckout(session.workspace, scope.workspaceDir);
+  const shown = approved.map(({ hold }) => hold?.bound?.branch).find((it) => it !== undefined && it !== branch);
+  return shown === undefined ? undefined : `The branch changed from ${shown ?? "none"} to ${branch ?? "none"}`;
+}
+
 /** A branch may move while the calls before a push run. Returns whether the approval stands. */
 async function checkRefs({ write, scope }: TurnContext, call: CallRecord): Promise<boolean> {
   const bound = call.state === "approved" ? call.hold?.bound : undefined;
   if (!bound || bound.refsMayMove || Object.keys(bound.refs).length === 0) return true;
   const { refs } = await findChangedInputs(bound, scope);
-  if (refs.length > 0) await write((locked) => voidApprovals(locked, [call], { paths: refs, refsMoved: true }));
+  if (refs.length > 0) await write((locked) => voidApprovals(locked, [call], refs, PUSH_CHANGED));
   return refs.length === 0;
 }
 
@@ -197,12 +208,11 @@ async function findDriftAccepter(locked: LockedExecution, approved: CallRecord[]
 async function voidApprovals(
   locked: LockedExecution,
   approved: CallRecord[],
-  { paths, refsMoved }: { paths: string[]; refsMoved: boolean },
+  paths: string[],
+  change = paths.length === 1 ? "A file changed" : `${paths.length} files changed`,
 ): Promise<void> {
-  const files = paths.length === 1 ? "A file" : `${paths.length} files`;
-  const what = refsMoved ? "What would be pushed, or where to," : files;
   const suspect = locked.execution.background.length > 0 ? " The agent has a command in the background." : "";
-  const cause = `${what} changed after this call was shown, so its approval is void.${suspect}`;
+  const cause = `${change} after this call was shown, so its approval is void.${suspect}`;
   const changedPaths = paths.slice(0, LIMITS.approvals.changedPaths);
   for (const call of approved) {
     const { terms = askedAfresh(ONE_PERSON), irreversible } = call.hold ?? {};

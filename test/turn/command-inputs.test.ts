@@ -146,6 +146,34 @@ test("a branch that moves while an earlier call of the batch runs voids the push
   ]);
 });
 
+test.each([
+  ["git checkout -qb release", "release", "from main to release"],
+  ["git checkout -q --detach", null, "from main to none"],
+])(
+  "after `%s`, a call that was shown on main is asked again, even where drift is accepted",
+  async (change, branch, words) => {
+    const d = await driveRepository([{ calls: [sh(COMMIT)] }, "Done."], { policy: { accept_drift: true } });
+    const held = await d.run("Commit");
+    expect(held.pending_approvals).toMatchObject([{ branch: "main" }]);
+    bash(d.workspace, change);
+    const again = await d.answer(held, "approve");
+    expect(again.pending_approvals).toMatchObject([{ branch, explanation: expect.stringContaining(words) }]);
+    expect(bash(d.workspace, "git log --format=%s")).toBe("First");
+    expect((await d.answer(again, "approve")).phase).toBe("COMPLETED");
+  },
+);
+
+test("a switch of branch that is approved does not void the calls after it", async () => {
+  const d = await driveRepository([
+    { calls: [sh("git checkout -qb fix"), sh(COMMIT)] },
+    { calls: [sh(COMMIT)] },
+    "Done.",
+  ]);
+  const next = await d.answer(await d.run("Commit"), "approve", "approve");
+  expect(next.pending_approvals).toMatchObject([{ reason: "policy", branch: "fix" }]);
+  expect((await d.answer(next, "approve")).phase).toBe("COMPLETED");
+});
+
 test("an offer that was sealed before commands' inputs were bound can still be approved", async () => {
   const d = await driveRepository([{ calls: [sh("git push origin main")] }, "Done."]);
   const held = await d.run("Push");

@@ -25,7 +25,8 @@ export const formatPreview = (approval: Approval): string =>
 export function formatApprovalTitle(approval: Approval): string {
   const what = referToCall(approval);
   if (approval.reason === "outcome_unknown") return `Nobody saw ${what} end`;
-  if (approval.reason === "workspace_changed") return `Files changed. Still run ${what}?`;
+  if (approval.reason === "workspace_changed")
+    return `${approval.changed_paths?.length ? "Files" : "The workspace"} changed. Still run ${what}?`;
   return formatApprovalQuestion(approval);
 }
 
