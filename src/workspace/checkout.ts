@@ -1,14 +1,20 @@
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { withoutCredentials } from "../domain/credentials.js";
 import type { Workspace } from "../domain/records.js";
-import { findEnclosingRepository, findRepositoryAt, type Repository, readSmallFile } from "./repositories.js";
+import {
+  findEnclosingRepository,
+  findRepositoryAt,
+  queryRepository,
+  type Repository,
+  readSmallFile,
+} from "./repositories.js";
 
 interface Checkout {
   repository: string | null;
   branch: string | null;
 }
 
-/** The repository and branch of a workspace, whose directory may not exist yet. It starts no program. */
+/** The repository and branch of a workspace, whose directory may not exist yet. */
 export async function describeCheckout(workspace: Workspace, dir?: string | null): Promise<Checkout> {
   if (workspace.kind === "managed") {
     // A repository around Holdfast's own directory has nothing to do with the session.
@@ -23,9 +29,13 @@ export async function describeCheckout(workspace: Workspace, dir?: string | null
   return { repository: (await findMainPath(found.top)) ?? found.top, branch: (await readBranch(found)) ?? null };
 }
 
-/** No branch starts with a dot: `.invalid` stands there where git keeps its refs in another format. */
-const readBranch = async ({ gitDir }: Repository): Promise<string | undefined> =>
-  /^ref: refs\/heads\/([^.\s\0][^\s\0]{0,1023})\s*$/.exec(await readSmallFile(join(gitDir, "HEAD"), "utf8"))?.[1];
+async function readBranch(repository: Repository): Promise<string | undefined> {
+  let head = await readSmallFile(join(repository.gitDir, "HEAD"), "utf8");
+  // This stands there when the refs are in a reftable, which only git reads.
+  if (head.startsWith("ref: refs/heads/.invalid"))
+    head = `ref: ${await queryRepository(repository, ["symbolic-ref", "--quiet", "HEAD"])}`;
+  return /^ref: refs\/heads\/([^.\s\0][^\s\0]{0,1023})\s*$/.exec(head)?.[1];
+}
 
 /** Where a repository keeps what its linked worktrees share. */
 export const findCommonDirectory = async ({ gitDir }: Repository): Promise<string> =>
