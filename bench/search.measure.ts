@@ -21,6 +21,7 @@ const SEARCHES: Record<string, [ExecutionFilter, found: number]> = {
   "the oldest task": [{ q: "TICKET 0:" }, 1],
   "a command of one run": [{ q: "part-77-3.test" }, 1],
   "a word of none": [{ q: "no such words" }, 0],
+  "two words of all, and one of none": [{ q: "failing reporter zzz" }, 0],
   "repository, branch and person": [{ repository: "service-7/", branch: "fix-7", person: "user-7" }, 20],
 };
 

@@ -9,7 +9,7 @@ const text = z.string().max(LIMITS.api.searchChars).optional();
 
 const searchSchema = z.object({
   q: text.describe(
-    "Plain text, in any letter case, that is part of the task, a command, the directory or the repository.",
+    "Plain text, in any letter case. Each word must be part of the task, a command, the directory or the repository.",
   ),
   repository: text.describe("Part of the repository's address or the directory's path, in any letter case."),
   branch: text.describe("The whole name, in any letter case."),

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Command } from "commander";
 import type { Filters } from "../client/filters.js";
 
@@ -6,8 +7,8 @@ export type FilterOptions = Omit<Filters, "q" | "repository"> & { repo?: string 
 /** The arguments of a command that lists executions or approvals. */
 export function withFilterOptions(command: Command, states: object): Command {
   return command
-    .argument("[text...]", "only those whose task, command, directory or repository holds this text")
-    .option("--repo <text>", "only those whose repository or directory holds this text")
+    .argument("[words...]", "only those with all these words in the task, a command, the directory or the repository")
+    .option("--repo <text>", "only those whose repository or directory holds this text; . means here")
     .option("--branch <name>", "only those on this branch")
     .option("--person <name>", "only those that this person submitted")
     .option("--state <state>", `only those in this state: ${Object.keys(states).join(", ")}`)
@@ -17,7 +18,7 @@ export function withFilterOptions(command: Command, states: object): Command {
 
 export const toFilters = (words: string[], { repo, branch, person, state, since, until }: FilterOptions): Filters => ({
   q: words.join(" ") || undefined,
-  repository: repo,
+  repository: repo && /^\.\.?(\/|$)/.test(repo) ? resolve(repo) : repo,
   branch,
   person,
   state,

@@ -603,6 +603,8 @@ export const LIMITS = {
     bodyValues: 50_000,
     /** The text of a search, or of one filter. Past it, 400 `invalid_request`. */
     searchChars: 1000,
+    /** Words of a search that are found in any order. More are looked for as one phrase. */
+    searchWords: 8,
     /** The time for a request's headers. Then 408. */
     headersMs: 20_000,
     /** The time for a request's body, besides what its size earns it. Then 408 `request_timeout`. */

@@ -3,15 +3,14 @@
 import { type Expression, type SqlBool, sql } from "kysely";
 import type { ApprovalFilter, ExecutionFilter, Search } from "../api/filters.js";
 import { type ApprovalRecord, type CallRecord, worktreeSource } from "../domain/records.js";
-import { foldText } from "../domain/search.js";
+import { foldText, foldTexts, splitSearch } from "../domain/search.js";
 import { insertRow, rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import type { PageRange } from "./records.js";
 import type { Reader } from "./store.js";
 
 async function recordText(locked: LockedExecution, field: string, texts: unknown[]): Promise<void> {
-  // No folded text has a line break, so no match reaches from one text into the next.
-  const folded = texts.flatMap((text) => (typeof text === "string" ? foldText(text) : [])).join("\n");
+  const folded = foldTexts(texts);
   const row = { executionId: locked.execution.id, field, folded };
   await insertRow(locked, "searchTexts", row, { key: ["executionId", "field"], update: { folded } });
 }
@@ -38,24 +37,27 @@ export function indexCall(locked: LockedExecution, { id, tool, args, editedArgs,
   return recordText(locked, id, tool === "execute" ? [args.command, editedArgs?.command] : [message]);
 }
 
-const contains = (text: string) => sql`folded like ${`%${text.replace(/[!%_]/g, "!$&")}%`} escape '!'`;
+function contains(term: string) {
+  const text = term.startsWith(" ") ? sql`(' ' || folded)` : sql`folded`;
+  return sql`${text} like ${`%${term.replace(/[!%_]/g, "!$&")}%`} escape '!'`;
+}
 
 /** `wordFields` says which of an execution's texts `q` looks at. */
 function toConditions(table: "executions" | "offers", search: Search, wordFields: Expression<SqlBool>) {
   const executionId = sql.ref(table === "offers" ? "offers.executionId" : "executions.id");
-  const has = (text: string | undefined, match: (folded: string) => Expression<unknown>) => {
-    const folded = foldText(text ?? "");
-    if (!folded) return undefined;
-    return sql<boolean>`exists (select 1 from search_texts where execution_id = ${executionId} and ${match(folded)})`;
-  };
+  const has = (match: Expression<unknown>) =>
+    sql<boolean>`exists (select 1 from search_texts where execution_id = ${executionId} and ${match})`;
+  const [person, branch, repository] = [search.person, search.branch, search.repository].map((it) =>
+    foldText(it ?? ""),
+  );
   const createdAt = sql.ref(`${table}.createdAt`);
   return [
     search.since && sql<boolean>`${createdAt} >= ${new Date(search.since).toISOString()}`,
     search.before && sql<boolean>`${createdAt} < ${new Date(search.before).toISOString()}`,
-    has(search.person, (name) => sql`field = 'person' and folded = ${name}`),
-    has(search.branch, (name) => sql`field = 'branch' and folded = ${name}`),
-    has(search.repository, (text) => sql`field = 'place' and ${contains(text)}`),
-    has(search.q, (text) => sql`${wordFields} and ${contains(text)}`),
+    person && has(sql`field = 'person' and folded = ${person}`),
+    branch && has(sql`field = 'branch' and folded = ${branch}`),
+    repository && has(sql`field = 'place' and ${contains(repository)}`),
+    ...splitSearch(search.q ?? "").map((term) => has(sql`${wordFields} and ${contains(term)}`)),
   ].flatMap((condition) => condition || []);
 }
 

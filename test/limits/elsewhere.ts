@@ -60,6 +60,7 @@ export const TESTED_ELSEWHERE: Partial<Record<LimitName, Reference>> = {
   "extensions.defaultCpuSeconds": ["extensions/isolation", "a crash, a loop or a flood", "cpu_seconds"],
   "workspace.snapshotBytes": ["workspace/ledger", "a tree over the limit", "more than 4 GiB"],
   "review.ignoredFileDiffChars": ["control/review/nothing-lost", "an edited line of an ignored file", "too_large"],
+  "api.searchWords": ["store/search", "words are found in any order"],
   "api.bodyGraceMs": [FLOODS, "a body that stops coming"],
   "api.tokenBodiesBytes": [FLOODS, "large bodies share a bound"],
   "api.problemChars": [FLOODS, "refused in few words"],

@@ -3,10 +3,14 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { ExecutionRequest } from "../../src/api/executions.js";
 import type { ApprovalFilter, ExecutionFilter } from "../../src/api/filters.js";
+import { createAgent } from "../../src/control/agents.js";
 import { decide, listApprovals } from "../../src/control/approvals.js";
+import { deleteSession } from "../../src/control/deletion/delete-session.js";
 import { commandExecution, listExecutions } from "../../src/control/executions.js";
+import { createInstance } from "../../src/control/instances.js";
 import { submit } from "../../src/control/submit.js";
 import { ONE_PERSON } from "../../src/domain/approval.js";
+import { LIMITS } from "../../src/domain/limits.js";
 import { loadApproval } from "../../src/store/approvals.js";
 import { writeExecution } from "../../src/store/locked-execution.js";
 import { startPostgres, type TestPostgres } from "../fleet/postgres.js";
@@ -60,6 +64,40 @@ describe.each(["SQLite", "Postgres"])("on %s", (database) => {
     expect(await runs({ q: " Very End " })).toEqual([expect.stringMatching(/^Long/)]);
     expect(await runs({ q: "owner" })).toEqual([]);
     expect(await runs({ q: " " })).toHaveLength(9);
+  });
+
+  test("words are found in any order and in any of a run's texts, and a pasted sentence as it stands", async () => {
+    const { start, hold, runs, calls } = await open();
+    const [seven, seventeen] = ["Ticket 7: fix the login page", "Ticket 17: fix the logout of 修复登录"];
+    const first = await start(seven, { workspace: { repo: "https://git.example.com/acme/shop.git" } });
+    await hold(first, "npm publish");
+    await hold(first, "rm -r dist");
+    await start(seventeen);
+    expect(await runs({ q: "FIX ticket" })).toEqual([seventeen, seven]);
+    for (const q of ["login fix", "publish shop login", "ticket 7", "et 7: f"])
+      expect(await runs({ q }), q).toEqual([seven]);
+    expect(await runs({ q: "登录 修复" })).toEqual([seventeen]);
+    expect(await runs({ q: "login logout" })).toEqual([]);
+    expect([await calls({ q: "publish login" }), await calls({ q: "publish dist" })]).toEqual([["npm publish"], []]);
+
+    const words = Array.from({ length: LIMITS.api.searchWords + 1 }, (_, index) => `word${index}`);
+    await start(words.join(" "));
+    expect(await runs({ q: words.join(" ") })).toHaveLength(1);
+    expect(await runs({ q: words.reverse().join(" ") })).toHaveLength(0);
+    expect(await runs({ q: words.slice(1).join(" ") })).toHaveLength(1);
+  });
+
+  test("a secret in a task cannot be guessed by searching, and a deleted session leaves no text", async () => {
+    const { control, start, hold, runs } = await open();
+    const agent = await createAgent(control, OWNER, { name: "deployer" });
+    const { id } = await createInstance(control, OWNER, { agent_id: agent.id, secrets: { KEY: "hunter2-hunter2" } });
+    const run = await start("Log in with hunter2-hunter2", { agent: id });
+    await hold(run, "make login");
+    expect([(await runs({ q: "log in" })).length, await runs({ q: "hunter" })]).toEqual([1, []]);
+
+    await control.store.write(({ db, now }) => db.updateTable("executions").set({ endedAt: now }).execute());
+    await deleteSession(control, OWNER, run.session_id);
+    expect(await control.store.db.selectFrom("searchTexts").selectAll().execute()).toEqual([]);
   });
 
   test("runs and waiting calls are found by command, repository, branch, person, state and date", async () => {

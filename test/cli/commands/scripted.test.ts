@@ -53,7 +53,8 @@ test("--json prints the API's own shapes, and an edit and a comment reach the mo
   expect(["a", "b", "c"].map(read)).toEqual([undefined, undefined, ""]);
   expect(await json("status", execution.session_id)).toEqual(await stack.client.executions.get(execution.id));
   expect(await json("list", "--limit", "1")).toEqual(await stack.client.executions.list({ limit: 1 }));
-  const found = await json("list", "touch c", "--state", "completed", "--person", "Owner", "--since", "2020-01-01");
+  const filters = ["--state", "completed", "--person", "Owner", "--since", "2020-01-01", "--repo", "."];
+  const found = await json("list", "touch c", ...filters);
   expect(found).toMatchObject({ items: [{ id: execution.id }] });
   expect((await cli(["status", execution.id])).stdout).toMatch(/\$ touch c\n +edited from +touch a/);
 

@@ -1,7 +1,7 @@
 import { sql } from "kysely";
 import { withoutCredentials } from "../../../domain/credentials.js";
 import type { JsonObject } from "../../../domain/json.js";
-import { foldText } from "../../../domain/search.js";
+import { foldTexts } from "../../../domain/search.js";
 import type { Queries } from "../columns.js";
 
 export const search = `
@@ -48,10 +48,7 @@ async function* readAll<Row extends { id: string }>(queries: Queries, select: st
 /** Makes what is stored already searchable. Which branch a user's directory was on is not known any more. */
 export async function indexStoredRuns(queries: Queries): Promise<void> {
   async function insertTexts(executionId: string, fields: Record<string, unknown[]>): Promise<void> {
-    const values = Object.entries(fields).map(([field, texts]) => {
-      const folded = texts.flatMap((text) => (typeof text === "string" ? foldText(text) : [])).join("\n");
-      return sql`(${executionId}, ${field}, ${folded})`;
-    });
+    const values = Object.entries(fields).map(([field, texts]) => sql`(${executionId}, ${field}, ${foldTexts(texts)})`);
     await sql`insert into search_texts values ${sql.join(values)}`.execute(queries);
   }
 
