@@ -11,6 +11,7 @@ import { resolveConfig } from "../../src/config/runner-config.js";
 import { listApprovals } from "../../src/control/approvals.js";
 import { restore } from "../../src/control/backup/restore.js";
 import { listExecutions } from "../../src/control/executions.js";
+import { readSession } from "../../src/control/sessions.js";
 import { submit } from "../../src/control/submit.js";
 import { initial } from "../../src/store/database/migrations/001-initial.js";
 import { openObjectStore } from "../../src/workspace/object-store.js";
@@ -80,6 +81,17 @@ test("what format 1 stored is found by its task, its command and its person", as
     expect((await listExecutions(control, OWNER, { q, person: "Owner" })).items).toMatchObject([{ id: work.id }]);
     expect((await listApprovals(control, OWNER, { q, reason: "policy" })).items).toHaveLength(1);
   }
+});
+
+test("a fork of format 1 names the run that it came from", async () => {
+  const { dir, db, work, plan } = unpack();
+  // The audit entry is all that made a session a fork.
+  const detail = JSON.stringify({ session_id: plan.session_id });
+  db.prepare("insert into audit values ('aud_1', 'org_local', ?, 'owner', 'fork', '', ?)").run(work.id, detail);
+  db.close();
+  const control = await openControl(`sqlite:${join(dir, "home/holdfast.db")}`);
+  expect((await readSession(control, OWNER, plan.session_id)).fork.history).toMatchObject([{ id: work.id }]);
+  expect((await readSession(control, OWNER, work.session_id)).fork).toBeNull();
 });
 
 test("the same rows are migrated in Postgres", async () => {

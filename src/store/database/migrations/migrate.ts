@@ -15,6 +15,7 @@ import { applies } from "./010-applies.js";
 import { chatMessages } from "./011-chat-messages.js";
 import { steeringKeys } from "./012-steering-keys.js";
 import { cronDialect } from "./013-cron-dialect.js";
+import { recordForkOrigins } from "./014-fork-origins.js";
 
 /** Statements, and the work on stored rows that SQL cannot do. */
 type Migration = string | [statements: string, convert: (queries: Queries) => Promise<void>];
@@ -34,6 +35,7 @@ const MIGRATIONS: Migration[] = [
   chatMessages,
   steeringKeys,
   cronDialect,
+  ["", recordForkOrigins],
 ];
 
 async function readVersion(queries: Queries): Promise<number> {
