@@ -62,6 +62,7 @@ describe.runIf(hasBrowser)("in a browser", () => {
 
     await page.getByRole("link", { name: "Extensions" }).click();
     await findButton(page, "Source").click();
+    await page.reload();
     await page.getByText(list).waitFor();
     expect(await findAccessibilityProblems(page)).toEqual([]);
     await findButton(page, "Turn all off").click();

@@ -11,17 +11,20 @@ import { Button, PageButtons } from "../components/controls.js";
 import { EmptyState, ErrorMessage } from "../components/status.js";
 import { ExactText, InlineName, Prose } from "../components/text.js";
 import { useSwitch } from "../components/use-switch.js";
-import { sessionHref } from "../router.js";
+import { navigate, type RouteQuery, sessionHref, useRoute } from "../router.js";
 
 const POLL_MS = 3000;
 const STATES = { active: ["Active", "good"], stopped: ["Stopped", "warn"], draft: ["Not approved", ""] };
 
+/** Its address holds the cursors of the `pages` so far, and the extension whose `source` is open. */
 export function ExtensionsPage() {
   const { client, me } = useAccount();
-  const [cursors, setCursors] = useState<string[]>([]);
+  const { pages, source } = useRoute().query ?? {};
+  const cursors = pages ? pages.split(".") : [];
+  const show = (query: RouteQuery) => navigate({ page: "extensions", query });
   const { value, error, reload } = useQuery(
     () => Promise.all([client.extensions.list({ cursor: cursors.at(-1) }), client.extensions.safeMode()]),
-    [cursors],
+    [pages],
     { everyMs: POLL_MS },
   );
   const switching = useSwitch();
@@ -56,18 +59,40 @@ export function ExtensionsPage() {
           </p>
         </EmptyState>
       )}
-      {page?.items.map((extension) => (
-        <ExtensionCard key={`${extension.owner_id}/${extension.id}`} extension={extension} onChange={reload} />
-      ))}
-      <PageButtons labels={["Back", "More"]} cursors={cursors} next={page?.next_cursor} onChange={setCursors} />
+      {page?.items.map((extension) => {
+        const name = `${extension.owner_id}.${extension.id}`;
+        const onToggleSource = () => show({ pages, source: source === name ? undefined : name });
+        return (
+          <ExtensionCard
+            key={name}
+            extension={extension}
+            showsSource={source === name}
+            onToggleSource={onToggleSource}
+            onChange={reload}
+          />
+        );
+      })}
+      <PageButtons
+        labels={["Back", "More"]}
+        cursors={cursors}
+        next={page?.next_cursor}
+        onChange={(next) => show({ pages: next.join(".") })}
+      />
     </main>
   );
 }
 
-function ExtensionCard({ extension, onChange }: { extension: Extension; onChange(): void }) {
+interface CardProps {
+  extension: Extension;
+  showsSource: boolean;
+  onToggleSource(): void;
+  onChange(): void;
+}
+
+function ExtensionCard({ extension, showsSource, onToggleSource, onChange }: CardProps) {
   const { client, me } = useAccount();
   const { id, owner_id: owner, state, manifest } = extension;
-  const [open, setOpen] = useState<"source" | "promote" | "delete">();
+  const [open, setOpen] = useState<"promote" | "delete">();
   const { mutate, isBusy, error } = useSwitch();
   const change = (work: () => Promise<unknown>) => mutate(() => work().finally(onChange));
   const revision = extension.revision ?? extension.latest_revision;
@@ -93,7 +118,7 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
           {isAgents ? `agent ${shortId(owner)}` : <a href={sessionHref(owner)}>session {shortId(owner)}</a>}
         </span>
         <div class="buttons">
-          {button("Source", toggle("source"))}
+          {button("Source", onToggleSource)}
           {state === "active" && hasRole(me, isAgents ? "approver" : "submitter") && button("Stop", send("stop"))}
           {state === "stopped" && mayRun && button("Start", send("start"))}
           {extension.previous_revision && mayRun && button("Roll back", rollBack)}
@@ -108,7 +133,7 @@ function ExtensionCard({ extension, onChange }: { extension: Extension; onChange
         </span>
       </p>
       <ErrorMessage error={error} />
-      {open === "source" && <SourceFiles extension={extension} revision={revision} />}
+      {showsSource && <SourceFiles key={revision} extension={extension} revision={revision} />}
       {open === "promote" && <AgentPicker onChoose={promote} />}
       {open === "delete" && (
         <ConfirmDialog
