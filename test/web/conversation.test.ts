@@ -106,7 +106,7 @@ describe.runIf(hasBrowser)("giving tasks and reading sessions", () => {
       const colours = String.raw`for b in 49 41 42 43 44 45 46 47; do for f in 30 31 32 33 34 35 36 37 90; do printf '\033[%s;%sm%s' $b $f $f; done; printf '\033[0m\n'; done`;
       const command = String.raw`${colours}; printf '10%%\r\033[K\033[32m<b>100%%\033[0m\n'; sleep 600`;
       const row = (cell: string) => `|${` ${cell} |`.repeat(8)}`;
-      const table = [row("Responsibility"), row("---"), row("`internationalization`")].join("\n");
+      const table = [row("Responsibility"), row("---"), row("`--no-internationalization`")].join("\n");
       const task = `Paint ${randomUUID()}`;
       const { id, session_id } = await stage.start(task, [{ calls: [run(command)] }, table], UNGATED);
       const page = await stage.open({ at: `sessions/${session_id}`, device });

@@ -71,14 +71,19 @@ function renderToken(token: MarkedToken, depth: number): ComponentChildren {
   }
 }
 
+/** A longer cell is kept wide, or a narrow screen would give it one word a line. */
+const LONG_CELL_CHARS = 30;
+
 function renderTable({ header, rows }: Tokens.Table, inner: (cell: Tokens.TableCell) => ComponentChildren) {
-  const renderRow = (row: Tokens.TableCell[]) => row.map((cell) => <td>{inner(cell)}</td>);
+  const classify = ({ align, text }: Tokens.TableCell) =>
+    `${align ?? ""} ${text.length > LONG_CELL_CHARS ? "long" : ""}`;
+  const renderRow = (row: Tokens.TableCell[]) => row.map((cell) => <td class={classify(cell)}>{inner(cell)}</td>);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard can only scroll what it can focus.
     <div class="table" tabIndex={0}>
       <table>
         <thead>
-          <tr>{header.map((cell) => (cell.text ? <th>{inner(cell)}</th> : <td />))}</tr>
+          <tr>{header.map((cell) => (cell.text ? <th class={classify(cell)}>{inner(cell)}</th> : <td />))}</tr>
         </thead>
         <tbody>
           {rows.map((row) => (
