@@ -120,7 +120,7 @@ export const executionRequestSchema = z.strictObject({
   environment: z
     .record(z.string().max(128), z.string().max(LIMITS.executions.variableChars))
     .optional()
-    .describe("The caller's PATH and provider variables. Kept encrypted until the execution ends."),
+    .describe("The caller's PATH and provider variables. Kept encrypted while the execution or its plan is open."),
 });
 
 export const interruptRequestSchema = z.strictObject({
@@ -129,7 +129,7 @@ export const interruptRequestSchema = z.strictObject({
 
 export const planDecisionSchema = z.strictObject({
   ...planDecisionShape,
-  ...executionRequestSchema.pick({ model: true, environment: true }).shape,
+  ...executionRequestSchema.pick({ model: true, preset: true, environment: true }).shape,
 });
 export type PlanDecision = z.infer<typeof planDecisionSchema>;
 

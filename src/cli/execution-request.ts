@@ -50,8 +50,8 @@ export async function prepareRequest(options: TaskOptions, presence?: Presence) 
   const agentIsKnown = typeof agent === "object" || (agent === undefined && isNew);
   let model = kind === "managed" && agentIsKnown ? await checkModel(agent, options.model) : undefined;
   const preset = options.preset ?? (project && presence && (await chooseDefaultPreset(project.agent, presence)));
-  // A script must not come to wait for a person who is not there.
-  const questions = options.questions ?? (presence?.terminal && presence.mayAsk ? true : undefined);
+  const isByPerson = presence && (presence.terminal || !process.env.CI);
+  const questions = options.questions ?? (isByPerson ? true : undefined);
   const asked = { ...named, agent, preset, questions };
 
   const client = await openClient();

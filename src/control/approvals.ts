@@ -48,7 +48,7 @@ export const listApprovals = operation("viewer", async ({ store }, { orgId }, re
 export const decide = operation("submitter", async (control, caller, approvalId: string, decision: Decision) => {
   const found = await findApproval(control, caller, approvalId);
   const execution = await loadExecution(control.store, found.executionId);
-  // An answer lets nothing run, so whoever may steer the agent may answer it.
+  // An answer lets nothing run, so the submitter may give it too.
   if (found.shown.reason === "question") checkOwnWork(caller, [execution.submitter], "approver");
   else checkRole(caller, "approver");
   if (decision.binding !== found.binding) {
@@ -59,7 +59,7 @@ export const decide = operation("submitter", async (control, caller, approvalId:
   }
   checkActionFits(decision, found);
   const answer = toAnswer(decision, found);
-  if (answer.action === "answer") answer.comment &&= (await loadMask(control.store, execution)).text(answer.comment);
+  answer.comment &&= (await loadMask(control.store, execution)).text(answer.comment);
   const editedMessage =
     found.state === "open" && answer.editedArgs ? await checkEdit(control, found, answer.editedArgs) : undefined;
   const by: Person = { id: caller.id, name: caller.name };

@@ -5,6 +5,8 @@ import {
   type Execution,
   type ExecutionRequest,
   executionRequestSchema,
+  type PlanDecision,
+  planDecisionSchema,
   steerRequestSchema,
 } from "../api/executions.js";
 import { LOCAL_ORG_ID } from "../domain/ids.js";
@@ -13,6 +15,7 @@ import { decide } from "./approvals.js";
 import type { Caller, Control } from "./control.js";
 import { type Command, commandExecution, openEvents, readExecution, steerExecution } from "./executions.js";
 import { interruptExecution } from "./interrupt.js";
+import { decidePlan } from "./plans.js";
 import { submit } from "./submit.js";
 import { toCaller } from "./tokens.js";
 
@@ -24,6 +27,8 @@ export interface Executions {
   events(executionId: string, afterId?: number): Promise<ExecutionEvent[]>;
   /** `by` names the person in the audit trail, and tells approvers apart where policy wants two. */
   decide(approvalId: string, decision: Decision, by?: string): Promise<Approval>;
+  /** Gives the session's next execution, whose turns are the caller's to run. */
+  decidePlan(executionId: string, decision: PlanDecision, by?: string): Promise<Execution>;
   steer(executionId: string, message: string): Promise<void>;
   /** Stops the running command or `wait`, or the call named, and lets the execution go on. */
   interrupt(executionId: string, callId?: string): Promise<void>;
@@ -48,6 +53,8 @@ export function createExecutions(control: Control): Executions {
     get: (id) => readExecution(control, caller, id),
     events: async (id, afterId = 0) => (await openEvents(control, caller, id)).read(afterId),
     decide: async (id, decision, by) => decide(control, toLibraryCaller(by), id, checked(decisionSchema, decision)),
+    decidePlan: async (id, decision, by) =>
+      decidePlan(control, toLibraryCaller(by), id, checked(planDecisionSchema, decision)),
     async steer(id, message) {
       await steerExecution(control, caller, id, checked(steerRequestSchema, { message }).message);
     },

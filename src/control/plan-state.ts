@@ -3,12 +3,12 @@
 import type { Plan } from "../api/plans.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import { computeDigest } from "../domain/ids.js";
-import { findNextExecutionId, findPlanDecision } from "../store/plans.js";
+import { findNextExecutionId, findPlanDecision, hasPlan } from "../store/plans.js";
 import type { Reader } from "../store/store.js";
 
 export async function loadPlan(reader: Reader, execution: ExecutionRecord, mode?: string): Promise<Plan | null> {
-  const { id, phase, result, output } = execution;
-  if (mode !== "plan" || phase !== "COMPLETED" || !result?.trim() || output !== null) return null;
+  if (!hasPlan(execution, mode)) return null;
+  const { id, result } = execution;
   const binding = computeDigest({ execution: id, plan: result });
   const next_execution_id = await findNextExecutionId(reader, execution);
   if (next_execution_id === undefined) return { state: "open", binding };

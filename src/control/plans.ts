@@ -3,10 +3,10 @@ import { HoldfastError } from "../domain/errors.js";
 import type { ExecutionRecord } from "../domain/execution.js";
 import { computeDigest } from "../domain/ids.js";
 import { recordAudit } from "../store/audit.js";
-import { findDefinition } from "../store/executions.js";
+import { findDefinition, loadInput } from "../store/executions.js";
 import { findNextExecutionId, findPlanDecision, PLAN_ACTIONS } from "../store/plans.js";
-import { checkOwnSession } from "./access.js";
-import { type Control, operation } from "./control.js";
+import { checkOwnSession, isOperator } from "./access.js";
+import { type Caller, type Control, operation } from "./control.js";
 import { findExecution, readExecution } from "./executions.js";
 import { loadPlan } from "./plan-state.js";
 import { checkMaySubmit, submit } from "./submit.js";
@@ -29,14 +29,16 @@ export const decidePlan = operation("submitter", async (control, caller, id: str
     throw new HoldfastError("binding_mismatch", message);
   }
   const { edited, request } = toNextRequest(planned, decision);
-  const { environment, model } = decision;
-  const digest = computeDigest([caller.id, request, model ?? null]);
+  const { model, preset } = decision;
+  const digest = computeDigest([caller.id, request, model ?? null, preset ?? null]);
 
   if (plan.state === "open") {
-    const next = { ...request, questions, ...(model && { model }), ...(environment && { environment }) };
+    const environment = decision.environment ?? (await loadOwnEnvironment(control, caller, planned));
+    const next = { ...request, questions, model, preset, environment };
     await checkMaySubmit(control, caller, next);
     try {
       return await submit(control, caller, next, {
+        title: decision.action === "approve" ? `Carry out: ${planned.title}` : planned.title,
         // The session is locked here, so of any number of decisions and messages only one comes next.
         async alongside(tx, nextId) {
           if ((await findNextExecutionId(tx, planned)) !== nextId) throw new Overtaken();
@@ -57,6 +59,12 @@ export const decidePlan = operation("submitter", async (control, caller, id: str
 });
 
 class Overtaken extends Error {}
+
+/** The keys and PATH with which the plan was made. They are its author's, and only an operator may send a PATH. */
+async function loadOwnEnvironment({ store }: Control, caller: Caller, { id, submitter }: ExecutionRecord) {
+  if (caller.id !== submitter.id || !isOperator(caller)) return undefined;
+  return store.vault.decrypt((await loadInput(store, id)).sealedEnvironment, id);
+}
 
 /** The message carries the plan itself, so the work rests on what was approved and not on what the model recalls. */
 function toNextRequest({ sessionId, result }: ExecutionRecord, { action, text, comment }: PlanDecision) {

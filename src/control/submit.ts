@@ -15,6 +15,7 @@ import { compilePolicy } from "../policy/policy.js";
 import { findStoredAgent } from "../store/agents.js";
 import {
   findExecutionByKey,
+  findLastExecution,
   insertExecution,
   loadChoices,
   loadExecution,
@@ -23,6 +24,7 @@ import {
 import { lockExecution, lockSession, toExecutionRef } from "../store/locked-execution.js";
 import { resolveId } from "../store/lookup.js";
 import { enqueueSignal } from "../store/outbox.js";
+import { releaseEnvironment } from "../store/plans.js";
 import { indexExecution } from "../store/search.js";
 import { insertSession, loadSession } from "../store/sessions.js";
 import type { Store, Transaction } from "../store/store.js";
@@ -43,6 +45,8 @@ interface SubmitOptions {
   idempotencyKey?: string;
   driver?: SessionRecord["driver"];
   pushCommand?: string;
+  /** Default: the start of the message. */
+  title?: string;
   /** More to write in the execution's transaction. If it throws, nothing is submitted. */
   alongside?(tx: Transaction, executionId: string): Promise<void>;
 }
@@ -219,7 +223,7 @@ function recordSubmission(
   { session, branch, choice, input, environment }: Submission,
   options: SubmitOptions & { requestDigest: string },
 ): Promise<string> {
-  const { driver = "workflow", idempotencyKey = null, pushCommand = null, requestDigest } = options;
+  const { driver = "workflow", idempotencyKey = null, pushCommand = null, title, requestDigest } = options;
   const submitter = { id, name };
   return store.write(async (tx) => {
     const { agentId, instanceId } = await recordChoice(tx, orgId, choice);
@@ -228,6 +232,7 @@ function recordSubmission(
     if ("id" in session) await lockSession(tx, sessionId);
     else await insertSession(tx, { ...NEW_SESSION, ...session, ...common, id: sessionId, opener: submitter, driver });
 
+    const previous = "id" in session ? await findLastExecution(tx, sessionId) : undefined;
     const execution: ExecutionRecord = {
       ...NEW_EXECUTION,
       ...common,
@@ -235,7 +240,7 @@ function recordSubmission(
       id: tx.newId("aex"),
       sessionId,
       agentId,
-      title: toTitle(input.message),
+      title: toTitle(title ?? input.message),
       submitter,
       branch,
       idempotencyKey,
@@ -244,6 +249,7 @@ function recordSubmission(
     };
     const sealedEnvironment = encryptValues(store.vault, environment, execution.id);
     await insertExecution(tx, execution, { ...input, sealedEnvironment, pushCommand });
+    if (previous?.endedAt) await releaseEnvironment(tx, previous);
     await lockExecution(tx, toExecutionRef(execution), async (locked) => {
       locked.updateSession({ instanceId });
       locked.emit({
@@ -251,7 +257,7 @@ function recordSubmission(
         text: shorten(input.message, LIMITS.executions.echoedMessageChars),
         by: name,
       });
-      await indexExecution(locked, input.message);
+      await indexExecution(locked, title ? `${title} ${input.message}` : input.message);
       reservePlace(locked);
       await enqueueSignal(locked, "invoke");
     });

@@ -111,7 +111,7 @@ export interface ExecutionInput {
   agentFile: string | null;
   attachments: Attachment[];
   outputSchema: JsonObject | null;
-  /** The launch environment, encrypted. Erased when the execution ends. */
+  /** The launch environment, encrypted. Erased when the execution ends, or its plan is no longer open. */
   sealedEnvironment: string | null;
 }
 

@@ -1,10 +1,10 @@
 import { awaitsPerson, type Ending, type Phase } from "../domain/execution.js";
 import { closePendingApprovals, listPendingApprovals } from "./approvals.js";
 import { listOpenCalls, recordMove } from "./calls.js";
-import { rows } from "./database/rows.js";
 import type { LockedExecution } from "./locked-execution.js";
 import { dropNotes } from "./notes.js";
 import { enqueueNotice, enqueueSignal } from "./outbox.js";
+import { releaseEnvironment } from "./plans.js";
 import { leaveQueue, reservePlace } from "./workspace-queue.js";
 import { releaseWorkspace } from "./workspaces.js";
 
@@ -48,7 +48,6 @@ export async function recordEnding(locked: LockedExecution, ending: Ending): Pro
   await releaseWorkspace(locked);
   await stopWaiting(locked);
   await dropNotes(locked, locked.session.id, id);
-  await rows(locked, "executionInputs", { executionId: id }).update({ sealedEnvironment: null });
 
   const { result = null, output = null } = ending.phase === "COMPLETED" ? ending : {};
   const error = "error" in ending ? ending.error : null;
@@ -64,6 +63,7 @@ export async function recordEnding(locked: LockedExecution, ending: Ending): Pro
     engineState: locked.session.engineState,
     endedAt: locked.now,
   });
+  await releaseEnvironment(locked, locked.execution);
   locked.emit({ type: "execution.ended", phase: ending.phase, result, error, usage });
   await enqueueNotice(locked, "ended");
 }

@@ -79,22 +79,27 @@ test("an answer approves nothing, an approval answers nothing, and neither does 
 });
 
 test.each([
-  ["a default of allow", { policy: { default: "allow" } }],
-  ["a default of deny", { policy: { default: "deny" } }],
-  ["a two-person rule", { policy: { approvers: 2, not_submitter: true } }],
-  ["plan mode", { mode: "plan" }],
+  ["a default of allow and a two-person rule", { policy: { default: "allow", approvers: 2, not_submitter: true } }],
+  ["a default of deny and plan mode", { policy: { default: "deny" }, mode: "plan" }],
 ])("under %s a question waits, and its submitter alone can answer", async (_, more) => {
   const d = await drive({ agent: { ...agent, ...more }, script });
   expect((await d.answer(await d.run("Go"), answer("Postgres"))).result).toBe("The user answered: Postgres");
 });
 
-test("a change in the same reply as a question does not go ahead on the answer, and a read does", async () => {
+test("a change or a task that follows a question in its reply does not go ahead, and a read does", async () => {
   const remove = { name: "delete", args: { file_path: "data" } };
   const read = { name: "read_file", args: { file_path: "data" } };
-  const d = await drive({ agent, files: { data: "kept" }, script: [{ calls: [ask, remove, read] }, report] });
+  const d = await drive({
+    agent,
+    files: { data: "kept" },
+    script: (request) => {
+      if (request.step > 0) return report(request);
+      return { calls: request.task === "Go" ? [ask, remove, task("Delete it"), read] : [remove] };
+    },
+  });
   const ended = await d.answer(await d.run("Go"), answer("Delete nothing"));
-  expect(statuses(ended)).toEqual(["COMPLETED", "FAILED", "COMPLETED"]);
   expect([d.read("data"), ended.result]).toEqual(["kept", expect.stringContaining("before you had the answer")]);
+  expect(statuses(ended)).toEqual(["COMPLETED", "FAILED", "FAILED", "COMPLETED"]);
 });
 
 test("a question that is skipped or expires leaves the choice to the model", async () => {
@@ -114,6 +119,15 @@ test("after a restore a question is asked again as a question", async () => {
   expect(again.pending_approvals).toMatchObject([{ reason: "question" }]);
   await d.answer(again, answer("Postgres"));
   expect(d.model.requests.at(-1).results).toMatchObject([{ text: "The user answered: Postgres" }]);
+});
+
+test("the library approves a plan, and the work may write", async () => {
+  const write = { calls: [{ name: "write_file", args: { file_path: "done", content: "yes" } }] };
+  const d = await drive({ script: ["Write it.", write, "Done."] });
+  const { id, plan } = await d.run({ message: "Go", mode: "plan" });
+  const work = await d.executions.decidePlan(id, { action: "approve", binding: plan.binding }, "reviewer");
+  expect(await d.turn(work.id)).toMatchObject({ phase: "COMPLETED", submitted_by: "reviewer" });
+  expect(d.read("done")).toBe("yes");
 });
 
 test("two sub-agents each get the answer to their own question", async () => {

@@ -11,7 +11,10 @@ import { note, printReply } from "../terminal/print.js";
 export function addAnswerCommand(program: Command): void {
   addCommand(program.commandsGroup("Decide:"), "answer", "show the agent's question, and answer it")
     .usage("[options] [question] [answer...]")
-    .argument("[words...]", "the question's id (default: the only one), then the answer, an option's number, or -")
+    .argument(
+      "[words...]",
+      "the question's id (default: the only one), then the answer, an option's number or letter, or -",
+    )
     .option("--binding <binding>", "for scripts: the question's binding, in place of being asked")
     .addOption(jsonOption("the question"))
     .action(answer);

@@ -50,7 +50,7 @@ async function plan(id: string | undefined, options: PlanOptions): Promise<void>
   const { planLines, sendPlanDecision } = await import("../live/plan-review.js");
   if (choice && (options.binding !== undefined || plan.state !== "open")) {
     // A plan that is closed gets the control plane's own refusal, or the execution that this decision began.
-    const next = await sendPlanDecision(client, execution.id, { ...choice, binding: options.binding ?? plan.binding });
+    const next = await sendPlanDecision(client, execution, { ...choice, binding: options.binding ?? plan.binding });
     const fate = choice.action === "approve" ? "approved" : "sent back";
     return printReply(options, next, `The plan is ${fate}. Follow the agent: holdfast watch ${shortId(next.id)}`);
   }

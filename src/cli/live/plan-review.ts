@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, Execution, PlanDecision } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { retryWhileUnavailable } from "../control-plane.js";
-import { readOwnEnvironment } from "../execution-request.js";
+import { checkModel, readOwnEnvironment } from "../execution-request.js";
 import {
   choose,
   dropTypedKeys,
@@ -21,9 +21,16 @@ export type PlanChoice = Omit<PlanDecision, "binding" | "environment">;
 
 export const planLines = (text: string, columns: number): string[] => ["", ...markedLines(" ", text, columns)];
 
-/** The next execution runs with this shell's keys and PATH, like any other that starts here. */
-export async function sendPlanDecision(client: Client, id: string, decision: PlanDecision): Promise<Execution> {
-  const environment = await readOwnEnvironment(client);
+/** The next execution takes this shell's keys and PATH. From a shell with no key for the model, it keeps the plan's. */
+export async function sendPlanDecision(
+  client: Client,
+  { id, harness, model }: Execution,
+  decision: PlanDecision,
+): Promise<Execution> {
+  const environment = await checkModel({ harness, model: model ?? undefined }, decision.model).then(
+    () => readOwnEnvironment(client),
+    () => undefined,
+  );
   return retryWhileUnavailable(() => client.executions.decidePlan(id, { ...decision, environment }));
 }
 
@@ -47,7 +54,7 @@ export async function reviewPlan(
     for (;;) {
       try {
         const choice = await ask({ ...context, signal }, result ?? "");
-        return choice && (await sendPlanDecision(client, id, { ...choice, binding }));
+        return choice && (await sendPlanDecision(client, execution, { ...choice, binding }));
       } catch (error) {
         if (!(error instanceof HoldfastError)) throw error;
         screen.write(markedLines(style.red("✗"), error.message, screen.columns, style.red));

@@ -35,7 +35,10 @@ interface AdmittedCall {
 }
 
 const { repeatsBeforeWarning, repeatsBeforeStop } = LIMITS.executions;
-const BEFORE_THE_ANSWER = "You made it before you had the answer to your question. Repeat it if it is still right.";
+const BEFORE_THE_ANSWER = {
+  kind: "refuse",
+  reason: "You made it before you had the answer to your question. Repeat it if it is still right.",
+} as const;
 const LONGEST_CYCLE = 3;
 const LOOP_WARNING = `Warning: you have made the same calls with the same results ${repeatsBeforeWarning} times or more. Do something else; at ${repeatsBeforeStop} the run is stopped.`;
 
@@ -97,7 +100,7 @@ export function createPipeline(context: PipelineContext) {
       .filter((earlier) => changes || (earlier.reply === call.reply && !earlier.inEngine && mayChange(earlier)))
       .flatMap(({ id }) => inFlight.get(id) ?? []);
     await Promise.all(underWay);
-    if (changes && followsQuestion(call)) return turnDown(call, { kind: "refuse", reason: BEFORE_THE_ANSWER });
+    if (changes && followsQuestion(call)) return turnDown(call, BEFORE_THE_ANSWER);
     if (changes && journal.order.openBefore(call).some(({ inEngine }) => !inEngine)) {
       const missed = findMissedCall(call);
       if (effect.kind === "write") waitingWrites.set(call.id, effect.path);
@@ -125,6 +128,9 @@ export function createPipeline(context: PipelineContext) {
 
   /** For a tool that lives in the engine, such as `task`. */
   async function runInEngine(call: CallRecord, engineTool: EngineTool): Promise<CallRecord> {
+    // The sub-agent's changes would wait behind the question, and then go ahead whatever the answer.
+    if (call.state === "allowed" && call.tool === "task" && followsQuestion(call))
+      return turnDown(call, BEFORE_THE_ANSWER);
     const running = call.state === "running" ? call : await journal.start(call, null);
     const outcome = running && (await engineTool(call.id));
     if (!running || !outcome || outcome === "suspended") return running ?? call;

@@ -59,9 +59,10 @@ function useEndingNotifications(isOn: boolean): void {
     ended.current = ids && new Set([...(before ?? []), ...ids]);
     if (!before || !ids || document.hasFocus()) return;
     for (const id of ids.filter((id) => !before.has(id)).slice(0, LIMITS.inbox.notifications)) {
-      const { phase, title, result, error, session_id } = await client.executions.get(id);
+      const { phase, title, result, error, plan, session_id } = await client.executions.get(id);
       const text = (result ?? error?.message ?? "").trim().replace(/\s+/g, " ");
-      const heading = `${PHASE_LABELS[phase].replace(/^./, (it) => it.toUpperCase())}: ${visibleLine(title)}`;
+      const state = plan?.state === "open" ? "A plan waits" : PHASE_LABELS[phase];
+      const heading = `${state.replace(/^./, (it) => it.toUpperCase())}: ${visibleLine(title)}`;
       notify({ heading, text, tag: id, opens: { page: "sessions", id: session_id } });
     }
   }

@@ -19,10 +19,14 @@ test("at a terminal the agent asks, and a number, words or a skip answer it", as
   for (const [shown, keys] of [
     ["one?", "2\r"],
     ["And then?", "skip nothing\r"],
-    ["Last?", "\x1b"],
+    ["Last?", "draft"],
   ]) {
     await waitFor(shown, async () => /Type an option's number/.test((await terminal.screen()).split(shown)[1] ?? ""));
     terminal.type(keys);
+  }
+  for (const shown of ["› draft", "[s] skip", "› draft"]) {
+    await terminal.shows(shown);
+    terminal.type("\x1b");
   }
   await terminal.shows("[s] skip");
   terminal.type("s");
@@ -35,10 +39,10 @@ test("at a terminal the agent asks, and a number, words or a skip answer it", as
   ]);
 });
 
-test("a script is asked nothing unless it says so, and then answers by a command", async () => {
+test("with no terminal the agent asks too, except in CI, and a command answers", async () => {
   const { task, cli, offers } = scene([({ tools }) => (tools.includes("ask_user") ? ask("Which?") : "Alone."), report]);
-  expect(await cli(["run", task])).toMatchObject({ code: 0, stdout: expect.stringContaining("Alone.") });
-  const waiting = await cli(["run", task, "--questions"]);
+  expect((await cli(["run", task], { env: { CI: "true" } })).stdout).toContain("Alone.");
+  const waiting = await cli(["run", task]);
   const [{ id, binding, execution_id }] = await offers();
   expect(waiting).toMatchObject({ code: 3, stdout: expect.stringContaining(`holdfast answer ${id} --binding`) });
   expect((await cli(["approve", id, "--binding", binding])).stderr).toContain("use holdfast answer");
@@ -49,7 +53,10 @@ test("a script is asked nothing unless it says so, and then answers by a command
 });
 
 test("a submitter answers the questions of their own run, with secrets masked, and decides nothing else", async () => {
-  const { task, stack } = scene([{ calls: [...ask("Which?").calls, { name: "execute", args: { command: "true" } }] }]);
+  const { task, stack } = scene([
+    { calls: [...ask("Which?").calls, { name: "execute", args: { command: "true" } }] },
+    "Done.",
+  ]);
   const [author, other] = await Promise.all(
     ["author", "other"].map(async (name) => {
       const { token } = await stack.client.tokens.create({ name, role: "submitter" });
@@ -68,6 +75,12 @@ test("a submitter answers the questions of their own run, with secrets masked, a
   }
   expect(await author.approvals.decide(question.id, answer)).toMatchObject({ state: "answered" });
   expect((await author.executions.get(id)).tool_calls[0].output).toBe("Use [masked:KEY]");
+  const skipped = await stack.client.approvals.decide(command.id, {
+    ...answer,
+    action: "skip",
+    binding: command.binding,
+  });
+  expect(skipped.decisions).toMatchObject([{ comment: "Use [masked:KEY]" }]);
 });
 
 test("at a terminal a plan is sent back, then edited and approved, and the work follows", async () => {
@@ -88,9 +101,10 @@ test("at a terminal a plan is sent back, then edited and approved, and the work 
   expect(read("done")).toMatch(/replaces yours\.\n\nUse an index\.$/);
 });
 
-test("a script reads a plan and approves it by its binding, and an open prompt follows", async () => {
-  const { task, cwd, cli, inTerminal } = scene(["Use a cache.", lastMessage]);
-  const { id, plan } = JSON.parse((await cli(["run", "--plan", "--json", task])).stdout);
+test("a script approves a plan by its binding from a shell with no key, and an open prompt follows", async () => {
+  const { task, cwd, cli, inTerminal, stack } = scene(["Use a cache.", lastMessage]);
+  const planner = { env: { HOLDFAST_MODEL: "anthropic:claude-planner" } };
+  const { id, plan } = JSON.parse((await cli(["run", "--plan", "--json", task], planner)).stdout);
   const terminal = inTerminal(["plan"]);
   await terminal.shows("Use a cache.", "[y] approve and start");
   expect(await cli(["plan", id, "--approve"])).toMatchObject({
@@ -99,7 +113,9 @@ test("a script reads a plan and approves it by its binding, and an open prompt f
   });
   writeFileSync(join(cwd, "plan.md"), "\ufeffUse an index.\r\n");
   const approve = ["plan", id, "--approve", "--edited", "plan.md", "--binding", plan.binding];
-  expect([(await cli(approve)).code, (await cli(approve)).code]).toEqual([0, 0]);
+  const keyless = { env: { HOLDFAST_MODEL: "", ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "" } };
+  expect([(await cli(approve, keyless)).code, (await cli(approve)).code]).toEqual([0, 0]);
   expect(await terminal.finished).toMatchObject({ code: 0, screen: expect.stringMatching(/Heard:.*Use an index/s) });
+  expect(stack.model.requests.at(-1).model).toBe("claude-planner");
   expect((await cli(["plan", id])).stderr).toContain("edited and approved by owner");
 });
