@@ -1,7 +1,7 @@
 // What a turn does differently in a worktree.
 import { join, relative, resolve } from "node:path";
 import { errorMessage, systemErrorCode } from "../domain/errors.js";
-import { pathWithin } from "../domain/paths.js";
+import { pathWithin, withAncestors } from "../domain/paths.js";
 import type { RuleDefinition } from "../domain/policy-definition.js";
 import { type ExecutionInput, findWorktree, type Workspace, type Worktree, worktreeSource } from "../domain/records.js";
 import { visibleLine } from "../domain/visible.js";
@@ -58,6 +58,9 @@ export function moveInput(input: ExecutionInput, worktree: Worktree): ExecutionI
   moved.skills &&= moved.skills.map(move);
   for (const server of Object.values(servers)) if ("command" in server) server.cwd = move(server.cwd ?? ".");
   for (const rules of [policy?.ask, policy?.deny]) rules?.push(...rules.flatMap(twin));
+  // A command that was allowed where the user started stays so, though it now takes a `cd` to get there.
+  for (const dir of withAncestors(subdirectory).filter((dir) => /^\w[\w./@-]*$/.test(dir)))
+    policy?.allow?.push(`cd ${dir}`, `cd ./${dir}`);
   if (typeof sandbox === "object") {
     // What is hidden in the worktree is hidden in the user's checkout too, which the sandbox can read.
     sandbox.hidden &&= sandbox.hidden

@@ -1,7 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { worktreeRig } from "../control/worktree/rig.js";
+import { bash, worktreeRig } from "../control/worktree/rig.js";
+import { driveAcp } from "../harness/external/rig.js";
+import { heard } from "../harness/external/script.js";
 import { waitFor } from "../support/index.js";
 import { statuses } from "./driver.js";
 
@@ -66,4 +68,28 @@ test("setup never runs in the user's own directory, and waits while the agent on
   const plan = await run("true", { ...setup, mode: "plan" });
   expect(plan.tool_calls.map(({ args }) => args.command)).toEqual(["true"]);
   expect(readLog(await run("true", { session_id: plan.session_id, mode: "work" }))).toBe("setup\n");
+});
+
+test("a project inside the repository is set up in its directory, by the rules that were written for it", async () => {
+  const { driver, run } = await worktreeRig("mkdir -p apps/shop/src; echo > apps/shop/src/code");
+  const project = join(driver.workspace, "apps/shop");
+  const done = await run("cd apps/shop/src && touch log", {
+    agent: { policy: { allow: ["touch log"] }, setup: ["touch log"] },
+    agent_file: join(project, ".holdfast/agent.yaml"),
+    workspace: { path: join(project, "src"), worktree: true },
+  });
+  expect(statuses(done)).toEqual(["COMPLETED", "COMPLETED"]);
+  expect(bash(done.workspace.path, "git ls-files -o")).toBe("apps/shop/log\napps/shop/src/log\n");
+});
+
+test("an outside engine starts after setup, and hears the task and what was rejected", async () => {
+  const agent = { setup: ["echo one >> log", "echo two >> log"] };
+  const driver = await driveAcp("profiled", { script: ["Done."] });
+  const { id } = await driver.executions.create({
+    message: "The task",
+    agent: { ...agent, harness: "acp", acp: { agent: "profiled" } },
+  });
+  const done = await driver.answer(await driver.answer(await driver.turn(id), "reject"), "approve");
+  expect([done.result, readLog(done)]).toEqual(["Done.", "two\n"]);
+  expect(heard(driver.model.requests[0])).toMatch(/The task.*echo one >> log` ended as REJECTED/s);
 });

@@ -31,6 +31,11 @@ describe.runIf(hasBrowser)("the session page", () => {
     await page.getByRole("button", { name: "Undo apply" }).click();
     await page.getByText("Took the changes out of 1 file.").waitFor();
     expect(existsSync(join(path, "result"))).toBe(false);
+
+    bash(path, "echo mine > result");
+    await page.getByRole("button", { name: "Apply", exact: true }).click();
+    await page.getByRole("button", { name: "Apply with conflict markers" }).click();
+    await page.getByText('Resolve the conflict markers in "result".').waitFor();
   });
 
   test("a person submits, approves, watches the output, reviews the diff and discards a file", async () => {
