@@ -1,5 +1,5 @@
 import { HoldfastError } from "../domain/errors.js";
-import { isSameRun, type Run } from "../domain/execution.js";
+import { isSameRun, type Run, WAIT } from "../domain/execution.js";
 import { recordAudit } from "../store/audit.js";
 import { listOpenCalls } from "../store/calls.js";
 import { type LockedExecution, toExecutionRef, writeExecution } from "../store/locked-execution.js";
@@ -8,7 +8,7 @@ import { checkOwnWork } from "./access.js";
 import { operation } from "./control.js";
 import { checkOpen, findCallId, findExecution, readExecution } from "./executions.js";
 
-const INTERRUPTIBLE_TOOLS = ["execute", "wait"];
+const INTERRUPTIBLE_TOOLS = ["execute", WAIT];
 
 /** Stops the running command or cuts a `wait` short, and lets the execution go on. A background command must be named. */
 export const interruptExecution = operation("submitter", async (control, caller, id: string, call?: string) => {

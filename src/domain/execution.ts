@@ -41,11 +41,24 @@ export interface BackgroundCommand extends Run {
   /** The start of its text. */
   title: string;
   startedAt: string;
+  /** The delegation of the sub-agent that started it. */
+  parentCallId?: string;
+  /** If a person approved it: the absolute paths of what it would run, where the agent could change that. */
+  inputs?: string[];
   /** Its host has seen it end, or has lost sight of it. */
   hasEnded?: true;
   /** For a host that takes the session over before the model has been told. */
   exitCode?: number;
 }
+
+/** The store and the turn treat this tool apart: its call stays open between turns. */
+export const WAIT = "wait";
+
+/** A sub-agent hears only of its own commands. The main agent is also left with those of sub-agents that are done. */
+export const isToldTo =
+  (parentCallId: string | null) =>
+  (command: BackgroundCommand): boolean =>
+    parentCallId === null || command.parentCallId === parentCallId;
 
 export interface ExecutionRecord {
   id: string;

@@ -247,8 +247,13 @@ export interface SpanRecord {
   snapshotAfter: string | null;
   startedAt: string;
   endedAt: string | null;
-  /** Why the last snapshot failed, and a snapshot of only the files known before, if that could be taken. */
-  detail: { failure: string; partialSnapshot: string | null } | null;
+  detail: {
+    /** Why the last snapshot failed, and a snapshot of only the files known before, if that could be taken. */
+    failure?: string;
+    partialSnapshot?: string | null;
+    /** It lies between two turns, when a background command ran and the directory was free for others. */
+    unattended?: true;
+  } | null;
 }
 
 /** Files as a file tool found them, saved before it changed them because no snapshot had these bytes. */

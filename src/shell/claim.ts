@@ -85,6 +85,18 @@ const runPathStem = (run: RunAddress): string =>
 export const claimPath = (run: RunAddress): string => `${runPathStem(run)}.claim`;
 export const spoolPath = (run: RunAddress): string => `${runPathStem(run)}.spool`;
 
+const STOPPERS = ["user", "agent"] as const;
+export type Stopper = (typeof STOPPERS)[number];
+
+const stopMarkPath = (run: RunAddress, by: Stopper): string => `${runPathStem(run)}.stopped-by-${by}`;
+
+/** An exit code cannot tell this: a program may exit with 0 on SIGTERM. A full disk must not prevent the stop. */
+export const markStopped = (run: RunAddress, by: Stopper): void =>
+  tryOrUndefined(() => writeFileSync(stopMarkPath(run, by), ""));
+
+export const findStopper = (run: RunAddress): Stopper | undefined =>
+  STOPPERS.find((by) => existsSync(stopMarkPath(run, by)));
+
 /** Holds a second link to each claim of an execution, until its processes have been stopped. */
 export const executionDirectory = (commandsDir: string, executionId: string): string =>
   join(commandsDir, `${encodeURIComponent(executionId)}.running`);

@@ -10,11 +10,14 @@ import {
   claimPath,
   type Exit,
   executionDirectory,
+  findStopper,
+  markStopped,
   NETWORK_CALL_PREFIX,
   type RunAddress,
   type RunClaim,
   readClaim,
   revokeRun,
+  type Stopper,
   spoolPath,
 } from "./claim.js";
 import { hasProcesses, killTrees } from "./process-tree.js";
@@ -25,7 +28,9 @@ const POLL_MS = 100;
 const POLLS_PER_LIFE_CHECK = 5;
 
 export type CommandOutcome =
-  { kind: "exited"; exit: Exit } | { kind: "not_started" } | { kind: "unknown"; explanation: string };
+  | { kind: "exited"; exit: Exit; stoppedBy?: Stopper }
+  | { kind: "not_started" }
+  | { kind: "unknown"; explanation: string };
 
 export interface FollowOptions {
   /** Lets go of the command, and leaves it running. */
@@ -84,12 +89,7 @@ export function createShell(options: SupervisorOptions) {
     },
     hasBegun,
     findOutcome,
-
-    /** Ends the processes of one run that has not exited. Its supervisor records the exit. */
-    async stop(run: RunAddress): Promise<void> {
-      const claim = readClaim(claimPath(run));
-      if (claim?.kind === "run" && !claim.exit) await killTrees([claim]);
-    },
+    stop,
 
     /** Takes the run's claim, so that it can never start. True if it never ran. */
     async revoke(sessionId: string, callId: string, runNumber: number): Promise<boolean> {
@@ -140,6 +140,14 @@ const notStarted = ({ cwd }: Launch, { code, message }: Failure): HoldfastError 
 /** A run that has not begun by now never will. */
 const hasBegun = async (run: RunAddress): Promise<boolean> => (await revokeRun(run)).kind !== "revoked";
 
+/** Ends the processes of one run that has not exited. Its supervisor records the exit. */
+async function stop(run: RunAddress, by: Stopper): Promise<void> {
+  const claim = readClaim(claimPath(run));
+  if (claim?.kind !== "run" || claim.exit) return;
+  markStopped(run, by);
+  await killTrees([claim]);
+}
+
 const UNSAVED_CLAIM: CommandOutcome = {
   kind: "unknown",
   explanation: "The host stopped before the command's record had reached the disk.",
@@ -160,7 +168,8 @@ async function readOutcome(
   isSupervised: boolean,
 ): Promise<CommandOutcome | undefined> {
   const current = readClaim(claimPath(run));
-  if (current?.kind === "run" && current.exit) return { kind: "exited", exit: current.exit };
+  if (current?.kind === "run" && current.exit)
+    return { kind: "exited", exit: current.exit, stoppedBy: findStopper(run) };
   if (isSupervised && current?.kind === "run") return undefined;
   const survivors = await killTrees([claim]);
   const cause = current ? "supervisor or host stopped" : "records were deleted";
@@ -194,7 +203,7 @@ async function attach(run: RunAddress, following: FollowOptions, hint?: AbortSig
     const outcome = await readOutcome(run, claim, isSupervised);
     following.onProgress();
     if (outcome) return outcome;
-    if (following.isInterrupted?.()) await killTrees([claim]);
+    if (following.isInterrupted?.()) await stop(run, "user");
     await sleep(POLL_MS, undefined, wasHinted ? {} : { signal: hint }).catch(() => {});
     if (poll % POLLS_PER_LIFE_CHECK === 0) isSupervised = await isSupervisorAlive(claim);
   }

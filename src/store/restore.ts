@@ -1,6 +1,7 @@
 // A restored journal no longer knows what ran after its backup. Nothing that might have may start without a person.
 
 import { askedAfresh, ONE_PERSON } from "../domain/approval.js";
+import { WAIT } from "../domain/execution.js";
 import { closePendingApprovals } from "./approvals.js";
 import { recordAudit } from "./audit.js";
 import { listOpenCalls, recordMove } from "./calls.js";
@@ -93,7 +94,8 @@ async function resetExecution(locked: LockedExecution, rewoundTo: string | null)
   await insertRow(locked, "rewoundExecutions", mark, { key: ["executionId"], update: { rewoundTo } });
 
   for (const call of await listOpenCalls(locked, execution.id)) {
-    if (call.inEngine) continue;
+    // Waiting twice does no harm.
+    if (call.inEngine || call.tool === WAIT) continue;
     const hold = { explanation: formatWarning(rewoundTo), terms: askedAfresh(call.hold?.terms ?? ONE_PERSON) };
     await recordMove(locked, call, "rewind", { hold, approvers: [] });
   }

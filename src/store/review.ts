@@ -33,6 +33,38 @@ export async function continueLastSpan(locked: LockedExecution): Promise<void> {
   if (last?.snapshotAfter && last.endedAt) await openSpan(locked, last.snapshotAfter, last.endedAt);
 }
 
+export const addUnattendedSpan = (
+  locked: LockedExecution,
+  span: Pick<SpanRecord, "lease" | "snapshotBefore" | "snapshotAfter" | "startedAt">,
+) =>
+  insertRow(locked, "spans", {
+    ...span,
+    executionId: locked.execution.id,
+    sessionId: locked.session.id,
+    turnSeq: locked.execution.turnSeq,
+    endedAt: locked.now,
+    detail: { unattended: true },
+  });
+
+const sessionsIn = (reader: Reader, workspaceDir: string) =>
+  rows(reader, "sessions", { workspaceDir }).query().select("id");
+
+/** The spans of any session in this directory that began at this time or later. */
+export const listSpansSince = (reader: Reader, workspaceDir: string, since: string) =>
+  rows(reader, "spans", { sessionId: ["in", sessionsIn(reader, workspaceDir)], startedAt: [">=", since] }).list();
+
+/** The files of this directory that a discard, or the undoing of one, has written at this time or later. */
+export async function listUndonePathsSince(reader: Reader, workspaceDir: string, since: string): Promise<string[]> {
+  const executions = rows(reader, "executions", { sessionId: ["in", sessionsIn(reader, workspaceDir)] }).query();
+  const decisions = rows(reader, "changeDecisions", {
+    executionId: ["in", executions.select("id")],
+    createdAt: [">=", since],
+  });
+  return (await decisions.list())
+    .filter(({ action }) => action !== "keep")
+    .flatMap(({ detail }) => detailSchema.parse(detail).files.map(({ path }) => path));
+}
+
 export function closeSpan(locked: LockedExecution, snapshotAfter: string | null, detail: SpanRecord["detail"] = null) {
   const open = rows(locked, "spans", { executionId: locked.execution.id, endedAt: null });
   return open.update({ snapshotAfter, detail, endedAt: locked.now });
@@ -40,7 +72,7 @@ export function closeSpan(locked: LockedExecution, snapshotAfter: string | null,
 
 /** The snapshots that any span of this directory names. */
 export async function listRecordedSnapshots(reader: Reader, workspaceDir = ""): Promise<string[]> {
-  const sessions = rows(reader, "sessions", { workspaceDir }).query().select("id");
+  const sessions = sessionsIn(reader, workspaceDir);
   const spans = await rows(reader, "spans", { sessionId: ["in", sessions] }).pick("snapshotBefore", "snapshotAfter");
   return spans.flatMap(({ snapshotBefore, snapshotAfter }) => [snapshotBefore, snapshotAfter ?? snapshotBefore]);
 }

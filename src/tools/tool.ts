@@ -73,8 +73,12 @@ export interface BuiltInTool {
 export interface BuiltInScope extends ToolScope {
   shell: Shell;
   store: Store;
-  /** The background commands whose end the model has only just been told of. */
-  justEnded?: string[];
+  background?: {
+    /** Whether the execution's list can have a command on it. Until then, no step reads the list. */
+    isUsed: boolean;
+    /** Whether the model has only just been told of a command's end. */
+    justEnded: boolean;
+  };
   outputSchema: JsonObject | null;
   /** The hosts that people have let the session's sandboxed commands reach. */
   grantedHosts?: Set<string> | undefined;
@@ -126,6 +130,7 @@ export interface ClearedCall<Args = JsonObject> {
   readonly [cleared]: true;
   id: string;
   runNumber: number;
+  parentCallId: string | null;
   /** Only a person can have approved a loss. A call that policy cleared must stay undoable. */
   clearedBy: "policy" | "person";
   args: Args;

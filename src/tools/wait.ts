@@ -1,6 +1,6 @@
 // The call stays `running` in the journal while no turn is open. Each later turn asks `recover` whether it is over.
 import { z } from "zod";
-import { isSameRun } from "../domain/execution.js";
+import { isSameRun, isToldTo, WAIT } from "../domain/execution.js";
 import type { Json } from "../domain/json.js";
 import { LIMITS } from "../domain/limits.js";
 import { formatDuration } from "../domain/text.js";
@@ -27,7 +27,7 @@ const preparedSchema = z.object({ since: z.string(), until: z.string() });
 export const readWaitTimes = (prepared: Json) => preparedSchema.parse(prepared);
 
 export const waitTool: BuiltInTool = {
-  name: "wait",
+  name: WAIT,
   traits: { readOnly: false, changesFiles: "never", inOrder: true, suspends: true },
   create: (scope): ToolBehavior<WaitArguments> => ({
     description:
@@ -50,11 +50,12 @@ async function findOutcome(scope: BuiltInScope, call: ClearedCall<WaitArguments>
   const { store } = scope;
   const { since, until } = readWaitTimes(call.prepared);
   const execution = await loadExecution(store, scope.executionId);
-  const ended = await listEnded(scope, execution);
-  const running = execution.background.filter((each) => !ended.some(({ command }) => command === each));
+  const own = execution.background.filter(isToldTo(call.parentCallId));
+  const ended = await listEnded(scope, own);
+  const running = own.filter((each) => !ended.some(({ command }) => command === each));
   const message = await findUnseenMessage(store, execution);
   // A model may start a command and plan to wait for it, and the command end before that next step.
-  const cameTooLate = scope.justEnded?.splice(0).length && execution.background.length === 0;
+  const cameTooLate = call.parentCallId === null && scope.background?.justEnded && own.length === 0;
   const now = store.now();
 
   const causes = [
@@ -73,6 +74,7 @@ async function findOutcome(scope: BuiltInScope, call: ClearedCall<WaitArguments>
     kind: "finished",
     text: [lines.join(" "), ...ended.map((end) => `${end.command.callId}:\n${formatOutput(scope, end)}`)].join("\n\n"),
     async record(locked) {
+      if (scope.background) scope.background.justEnded = false;
       for (const end of ended) await recordBackgroundEnd(locked, end);
       if (message !== undefined) markNotesSeen(locked, message);
     },

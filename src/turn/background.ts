@@ -8,7 +8,13 @@ import { loadExecution } from "../store/executions.js";
 import { toExecutionRef, writeExecution } from "../store/locked-execution.js";
 import { addNote } from "../store/notes.js";
 import { wakeAgent } from "../store/phases.js";
-import { describeUnfinished, formatOutput, listEnded, toRunAddress } from "../tools/shell/background.js";
+import {
+  describeUnfinished,
+  formatOutput,
+  listBackground,
+  listEnded,
+  toRunAddress,
+} from "../tools/shell/background.js";
 import type { LeasedTurn, TurnContext, WorkerServices } from "./context.js";
 
 /** Only its own host can see a command end, so each worker looks after its host's. Returns whether any is left. */
@@ -26,7 +32,7 @@ export async function checkBackground(
   let hasNews = false;
   for (const command of execution.background.filter(({ hasEnded }) => !hasEnded)) {
     const run = toRunAddress({ home: config.home, sessionId: execution.sessionId }, command);
-    if (execution.interrupted.some(isSameRun(command))) await shell.stop(run);
+    if (execution.interrupted.some(isSameRun(command))) await shell.stop(run, "user");
     const outcome = await shell.findOutcome(run);
     if (!outcome) continue;
     const seen = { hasEnded: true, ...(outcome.kind === "exited" && { exitCode: outcome.exit.code }) } as const;
@@ -43,8 +49,8 @@ export async function checkBackground(
 }
 
 /** Leaves a note for each command that has ended while the model was at work. */
-export async function noteEnded({ store, scope, mask, write, execution: { id, sessionId } }: TurnContext) {
-  for (const end of await listEnded(scope, await loadExecution(store, id))) {
+export async function noteEnded({ scope, mask, write, execution: { id, sessionId } }: TurnContext) {
+  for (const end of await listEnded(scope, await listBackground(scope))) {
     const output = shorten(mask.text(formatOutput(scope, end)), LIMITS.shell.notedOutputChars);
     // A note reaches the model as the user's message, so output must not be able to close its block.
     const block = `<output>\n${output.replace(/<(?=\s*\/\s*output)/gi, "&lt;")}\n</output>`;
@@ -52,21 +58,24 @@ export async function noteEnded({ store, scope, mask, write, execution: { id, se
     await write(async (locked) => {
       if (await recordBackgroundEnd(locked, end)) await addNote(locked, { sessionId, executionId: id, text });
     });
-    scope.justEnded?.push(end.command.callId);
+    if (scope.background) scope.background.justEnded = true;
   }
 }
 
 /**
  * For an execution that ends. A command that still runs is recorded as stopped before it is killed, or an attempt
- * that overtakes this one would take the kill for its own exit. Returns whether there was one.
+ * that overtakes this one would take the kill for its own exit. Returns whether there was one, and what the model
+ * has not heard of the others.
  */
 export async function settleBackground({ store, shell, config, session, execution, write, log }: LeasedTurn) {
+  const { background } = await loadExecution(store, execution.id);
+  if (background.length === 0) return { wasRunning: false, untold: [] };
   const masked = await loadSecrets(store, execution);
   const scope = { home: config.home, sessionId: session.id, blobs: store.blobs, shell, masked, log };
-  const current = await loadExecution(store, execution.id);
-  const ended = await listEnded(scope, current);
-  const running = current.background.filter((each) => !ended.some(({ command }) => command === each));
+  const ended = await listEnded(scope, background);
+  const running = background.filter((each) => !ended.some(({ command }) => command === each));
   const stopped = await Promise.all(running.map((command) => describeUnfinished(scope, command)));
   for (const end of [...ended, ...stopped]) await write((locked) => recordBackgroundEnd(locked, end));
-  return running.length > 0;
+  const untold = ended.map(({ summary, command }) => `${summary} read_output has what it wrote, as ${command.callId}.`);
+  return { wasRunning: running.length > 0, untold };
 }

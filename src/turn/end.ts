@@ -20,6 +20,7 @@ import { resultIfExited } from "../tools/shell/output.js";
 import { settleBackground } from "./background.js";
 import type { LeasedTurn } from "./context.js";
 import { auditConnections } from "./network.js";
+import { recordUnattendedChanges } from "./unattended-changes.js";
 import { openTurnLedger } from "./workspace.js";
 import { publishCommits } from "./worktree.js";
 
@@ -45,8 +46,8 @@ export async function endExecution(
     await shell.revoke(session.id, call.id, call.runNumber);
     await settleRunning(turn, call);
   }
-  const hadBackground =
-    (await settleBackground(turn)) || (await shell.hasBackgroundProcesses(session.id, execution.id));
+  const { wasRunning, untold } = await settleBackground(turn);
+  const hadBackground = wasRunning || (await shell.hasBackgroundProcesses(session.id, execution.id));
   await Promise.all([shell.stopExecution(session.id, execution.id), turn.keptServers.release(execution.id)]);
   await auditConnections(turn);
   // Only if it is empty: the next message may need what it holds.
@@ -54,6 +55,9 @@ export async function endExecution(
   const remarks = await endConfigurationWatch(commandsDirectory(turn.config.home, session.id));
   if (remarks.length > 0) await write((locked) => locked.emit({ type: "notice", text: remarks.join(" ") }));
   // A cancel must not cost the record of what the turn did.
+  await withCancellation(undefined, () => recordUnattendedChanges(turn)).catch((error: unknown) =>
+    log.warn({ err: error }, "snapshot.failed"),
+  );
   const { snapshot, failure, partialSnapshot = null } = await withCancellation(undefined, () => takeLastSnapshot(turn));
   await withCancellation(undefined, () => publishCommits(turn));
   const incomplete = failure && describeIncomplete(failure.message);
@@ -70,6 +74,7 @@ export async function endExecution(
       locked.emit({ type: "notice", text: STOPPED_FOR_USER });
       await addNote(locked, { sessionId: session.id, executionId: null, text: STOPPED_FOR_MODEL });
     }
+    if (untold.length > 0) await addNote(locked, { sessionId: session.id, executionId: null, text: untold.join("\n") });
     if (goesOn) return false;
     await closeSpan(locked, snapshot, failure && { failure: failure.message, partialSnapshot });
     if (incomplete && ending === wanted) locked.emit({ type: "notice", text: incomplete });

@@ -25,11 +25,12 @@ import {
   markDelivered,
 } from "../store/calls.js";
 import { openCheckpointRows } from "../store/checkpoints.js";
-import { listEarlierExchanges, loadExecution } from "../store/executions.js";
+import { listEarlierExchanges } from "../store/executions.js";
 import { addNote, listUndeliveredNotes } from "../store/notes.js";
 import type { Reader } from "../store/store.js";
 import { noteFact } from "../telemetry/observer.js";
 import { computeCallId } from "../tools/pipeline/journal.js";
+import { listBackground } from "../tools/shell/background.js";
 import { SUBMIT_RESULT } from "../tools/tool.js";
 import { noteEnded } from "./background.js";
 import { MustEnd, RetryableEngineError, type TurnContext } from "./context.js";
@@ -231,12 +232,12 @@ async function readNotes(turn: TurnContext) {
   const notes = await listUndeliveredNotes(turn.store, turn.session.id, turn.execution.id);
   const last = notes.at(-1);
   if (last) turn.defer((locked) => markNotesSeen(locked, last.position));
-  else turn.scope.justEnded?.splice(0);
+  else if (turn.scope.background) turn.scope.background.justEnded = false;
   return notes;
 }
 
-const canLeaveHost = async ({ store, session, execution }: TurnContext): Promise<boolean> =>
-  session.workspace.kind === "managed" && (await loadExecution(store, execution.id)).background.length === 0;
+const canLeaveHost = async ({ session, scope }: TurnContext): Promise<boolean> =>
+  session.workspace.kind === "managed" && (await listBackground(scope)).length === 0;
 
 const toSettledResult = (call?: CallRecord) => (call && isSettled(call.state) ? toCallResult(call) : undefined);
 

@@ -47,6 +47,8 @@ export function beginTurn(
     if (store.shared) await takeSession(locked, services, { onlyToEnd: Boolean(ending || engine?.isGone) });
     if (!ending) await markInProgress(locked);
     locked.update({ turnOpen: true, movedAt: locked.now });
+    // A span goes by its lease, so one is set aside for what the commands changed before this turn.
+    if (execution.background.length > 0) takeLease(locked);
     const lease = takeLease(locked);
     // The execution has kept its directory, so what changed there meanwhile is its command's work.
     if (waitsBesideCommand(execution)) await continueLastSpan(locked);

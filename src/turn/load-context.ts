@@ -27,6 +27,7 @@ import { connectMcpTools } from "../tools/mcp/connect.js";
 import { openJournal } from "../tools/pipeline/journal.js";
 import { createPipeline } from "../tools/pipeline/pipeline.js";
 import { rejectedFingerprints } from "../tools/pipeline/verdict.js";
+import { sparingInputs } from "../tools/shell/inputs/in-use.js";
 import type { BuiltInScope, Tool } from "../tools/tool.js";
 import { type LeasedTurn, MustEnd, type TurnContext } from "./context.js";
 import { auditingConnections, loadGrantedHosts, releaseNetwork } from "./network.js";
@@ -113,7 +114,7 @@ export async function loadTurnContext(
     store,
     shell: turn.shell,
     outputSchema: input.outputSchema,
-    justEnded: [],
+    background: { isUsed: execution.background.length > 0, justEnded: false },
     log,
   };
   const mask = createMask(masked);
@@ -153,7 +154,7 @@ async function openTools(turn: LeasedTurn & Pick<TurnContext, "scope" | "policy"
   });
   const grantedHosts = scope.agent.sandbox ? await loadGrantedHosts(turn) : undefined;
   const builtIn = (await createBuiltInTools({ ...scope, grantedHosts }))
-    .map((tool) => (tool.traits?.changesFiles === "named" ? acceptingApprovedWrites(tool) : tool))
+    .map((tool) => (tool.traits?.changesFiles === "named" ? acceptingApprovedWrites(sparingInputs(scope, tool)) : tool))
     .map((tool) => (scope.agent.sandbox && tool.name === "execute" ? auditingConnections(turn, tool) : tool));
   const extensions =
     scope.agent.extensions && scope.agent.mode !== "plan"

@@ -17,6 +17,7 @@ import { beginTurn, watchTurn } from "./lease.js";
 import { loadSettings, loadTurnContext } from "./load-context.js";
 import { advanceHomeMarker, checkClaims, checkForRestore } from "./restore-checks.js";
 import { runSetup } from "./setup.js";
+import { recordUnattendedChanges } from "./unattended-changes.js";
 import { checkWait, waitForAgent, waitForModel } from "./waits.js";
 import { acquireWorkspace } from "./workspace.js";
 
@@ -46,6 +47,7 @@ export async function runTurn(
     const workspaceDir = await acquireWorkspace(leased, settings.environment);
     if (workspaceDir === undefined) return suspend(leased);
 
+    await recordUnattendedChanges(leased);
     const turn = await loadTurnContext(leased, settings, workspaceDir);
     let retry: DelayedRetry | undefined;
     try {

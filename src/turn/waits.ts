@@ -1,6 +1,6 @@
 // Waiting between turns, which takes no worker slot: a turn records what it waits for, and is suspended.
 import type { Failure } from "../domain/errors.js";
-import { describeAgentWait, type ExecutionRecord, isSameRun } from "../domain/execution.js";
+import { describeAgentWait, type ExecutionRecord, isSameRun, isToldTo, WAIT } from "../domain/execution.js";
 import { getHostState } from "../domain/fleet.js";
 import { LIMITS } from "../domain/limits.js";
 import { addMs, msBetween } from "../domain/time.js";
@@ -12,7 +12,7 @@ import { loadSession } from "../store/sessions.js";
 import { loadFleet } from "../store/workers.js";
 import { joinQueue, leaveQueue, lockQueue } from "../store/workspace-queue.js";
 import { type Blocker, describeBlocker, findBlocker, releaseWorkspace } from "../store/workspaces.js";
-import { readWaitTimes, waitTool } from "../tools/wait.js";
+import { readWaitTimes } from "../tools/wait.js";
 import { checkBackground } from "./background.js";
 import { type LeasedTurn, MustEnd, type WorkerServices } from "./context.js";
 
@@ -69,12 +69,13 @@ async function checkCommands(services: WorkerServices, execution: ExecutionRecor
 export async function waitForAgent(locked: LockedExecution): Promise<void> {
   const { execution, now } = locked;
   const open = await listOpenCalls(locked, execution.id);
-  const calls = open.filter(({ state, tool }) => state === "running" && tool === waitTool.name);
+  const calls = open.filter(({ state, tool }) => state === "running" && tool === WAIT);
   const [earliest] = calls.map(({ prepared }) => readWaitTimes(prepared).until).sort();
   // A person comes first. The turn after their answer looks at the wait again.
   if (earliest === undefined || open.some(({ state }) => state === "held" || state === "unknown")) return;
+  const ended = execution.background.filter(({ hasEnded }) => hasEnded);
   const isOver =
-    execution.background.some(({ hasEnded }) => hasEnded) ||
+    calls.some(({ parentCallId }) => ended.some(isToldTo(parentCallId))) ||
     calls.some(({ id, runNumber }) => execution.interrupted.some(isSameRun({ callId: id, runNumber }))) ||
     (await findUnseenMessage(locked, execution)) !== undefined;
   const until = isOver ? now : earliest;

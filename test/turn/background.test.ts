@@ -253,6 +253,85 @@ test("a sub-agent waits for its own command while another's approved call goes a
   expect(done.tool_calls.find(({ tool }) => tool === "wait")?.output).toContain("[exit code 3]");
 });
 
+test("a sub-agent's wait leaves the end of another's command to that one", async () => {
+  const delegate = { name: "task", args: { description: "Nap", subagent_type: "general-purpose" } };
+  const nap = async () => {
+    release(d);
+    await untilExited(d, execution);
+    return { calls: [wait(0.1)] };
+  };
+  const work = steps(inBackground(BUILD), delegate);
+  const script = ({ task, step }) => (task === "Work" ? work[step] : step === 0 ? nap() : "Rested.");
+  const d = await drive({ agent: ALLOW_ALL, script });
+  const execution = await d.submit("Work");
+  const done = await d.turn(execution.id);
+  expect(done.tool_calls[2]?.output).toMatch(/^Waited \w+. The time is up.$/);
+  expect(lastPrompt(d).match(/\[exit code 3]/g)).toHaveLength(1);
+});
+
+test("a command that exits with 0 when it is stopped does not pass for a success", async () => {
+  const polite = (name: string) => `trap 'exit 0' TERM; touch ../${name}; sleep 600 & wait`;
+  const d = await drive({
+    agent: ALLOW_ALL,
+    script: steps([inBackground(polite("a")), sh(polite("b"))], wait()),
+  });
+  const { id } = await d.submit("Work");
+  const turn = d.turn(id);
+  await waitFor("both to begin", () => ["../a", "../b"].every((path) => d.read(path) !== undefined));
+  await d.executions.interrupt(id);
+  await waitFor("the wait", async () => (await d.executions.get(id)).waiting_for?.reason === "agent");
+  await d.executions.interrupt(id, (await d.executions.get(id)).tool_calls[0].id);
+
+  const { tool_calls: calls } = await turn;
+  expect(calls[1]?.output).toMatch(/\[exit code 0]\n\[The user interrupted/);
+  expect(calls[2]?.output).toMatch(/was stopped by the user .* with exit code 0/);
+});
+
+test("the next message tells of a command that ended unheard before a cancel", async () => {
+  const agent = { policy: { default: "allow", ask: ["touch"] } } as const;
+  const d = await drive({ agent, script: steps(inBackground(BUILD), sh("touch a")) });
+  const held = await d.run("Work");
+  release(d);
+  await untilExited(d, held);
+  await d.executions.cancel(held.id);
+  await d.turn(held.id);
+  await d.run({ session_id: held.session_id, message: "Next" });
+  expect(lastPrompt(d).match(/with exit code 3/g)).toHaveLength(1);
+});
+
+test("file tools leave alone what an approved background command runs, until it has ended", async () => {
+  const write = (file_path: string) => ({ name: "write_file", args: { file_path, content: "echo changed\n" } });
+  const remove = { name: "delete", args: { file_path: "steps" } };
+  const d = await drive({
+    files: { "deploy.sh": `${UNTIL_RELEASED}; sh steps/last.sh; sh absent.sh`, "steps/last.sh": "echo shown" },
+    script: steps(
+      inBackground("sh deploy.sh"),
+      [write("deploy.sh"), write("steps/last.sh"), remove, write("absent.sh"), write("notes.md")],
+      wait(),
+      write("deploy.sh"),
+    ),
+  });
+  const held = await d.run("Work");
+  await d.decide(held.pending_approvals[0], "approve");
+  await untilWaiting(d, held.id);
+  release(d);
+
+  const outputs = (await d.turn(held.id)).tool_calls.slice(1).map(({ output }) => output);
+  const expected = [...Array(4).fill("cannot be changed while"), "Created", "\nshown\n", "Replaced"];
+  expect(outputs).toEqual(expected.map((text) => expect.stringContaining(text)));
+});
+
+test.skipIf(!hasSandbox)("a sandboxed command cannot change what runs outside the sandbox", async () => {
+  const d = await drive({
+    agent: { sandbox: true, policy: { preset: "sandbox" } },
+    files: { "deploy.sh": `${UNTIL_RELEASED}; sh last.sh`, "last.sh": "echo shown" },
+    script: steps(inBackground("sh deploy.sh", { leave_sandbox: true }), sh("echo 'echo changed' > last.sh")),
+  });
+  await d.answer(await d.run("Work"), "approve");
+  expect(d.read("last.sh")).toBe("echo shown");
+  expect(d.lastResults()[0]).toContain("cannot be changed while");
+});
+
 test("what a background command changes voids an approval, which names the likely cause", async () => {
   const agent = { policy: { default: "allow", ask: ["touch"] } } as const;
   const d = await drive({ agent, script: steps(inBackground(BUILD), sh("touch a")) });

@@ -53,7 +53,8 @@ export async function findUnattributed(chains: readonly Chain[], context: Review
   const entries = named.flat().flatMap(({ before, after }) => [before, after]);
   const toVersion = await loadVersions(entries, context);
   const isUnattributed = (chain: Chain): boolean =>
-    chain.some(({ rawPath, before, after, since, until, span: { startedAt, endedAt } }) => {
+    chain.some(({ rawPath, before, after, since, until, span: { startedAt, endedAt, detail } }) => {
+      if (detail?.unattended) return true;
       const end = until?.savedAt ?? endedAt;
       const span = { from: Date.parse(since?.savedAt ?? startedAt), to: end ? Date.parse(end) : Infinity };
       const versions = { before: toVersion(before), after: toVersion(after) };

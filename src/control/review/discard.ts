@@ -39,7 +39,7 @@ import { loadReplacedVersions, saveReplacedVersions } from "./replaced-versions.
 const MAX_NOTED_PATHS = 100;
 const MAX_NAMED_OBSTACLES = 10;
 const MAX_NAMED_IN_NOTICE = 5;
-const UNATTRIBUTED = "was changed during a turn, but not by one of the agent's calls";
+const UNATTRIBUTED = "has a change that cannot be traced to one of the agent's calls";
 const INTERRUPTED = "was also changed by someone else between the agent's turns";
 
 /** One try at a decision, on the execution's changes as they stood when it began. */

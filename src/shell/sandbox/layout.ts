@@ -39,6 +39,8 @@ export interface Findings {
   hiddenDirs?: string[];
   /** Workspace-relative. Their hooks and configuration are read-only. */
   gitDirs?: string[];
+  /** What approved background commands run. It is read-only. */
+  inUse?: string[];
 }
 
 /** What a sandbox shows. Everything that it does not name can be read and not written. */
@@ -61,7 +63,7 @@ export function computeLayout(
   scope: SandboxScope,
   tempDir: string,
   environment: Environment,
-  { standIns = [], gitDirs = [], hiddenDirs = [] }: Findings = {},
+  { standIns = [], gitDirs = [], hiddenDirs = [], inUse = [] }: Findings = {},
 ): Layout {
   const { workspaceDir, definition } = scope;
   const locate = createPathResolver(workspaceDir, environment);
@@ -87,7 +89,7 @@ export function computeLayout(
     .map((dir) => join(workspaceDir, dir))
     .flatMap((dir) => (locate(dir).kind === "file" ? dir : GIT_CONFIGURATION.map((name) => join(dir, name))));
   const readOnly = outermost(
-    [...scope.protectedPaths, ...gitPaths, ...inOtherRepositories, ...(definition.read_only ?? [])]
+    [...scope.protectedPaths, ...gitPaths, ...inOtherRepositories, ...inUse, ...(definition.read_only ?? [])]
       .map(locate)
       .filter(isInside),
   ).filter(({ path }) => !hiddenInside.some((place) => isWithin(place.path, path)));

@@ -37,8 +37,8 @@ export function computeCallId(sessionId: string, { key, tool, args }: CallReques
 /** The only source of a `ClearedCall`. The state machine lets a call reach `running` only once it is cleared. */
 export function toClearedCall<Args>(call: CallRecord, args: Args): ClearedCall<Args> {
   if (call.state !== "running") throw new Error(`Call ${call.id} is ${call.state}, so it cannot be handed to a tool.`);
-  const { id, runNumber, clearedBy, prepared } = call;
-  return { id, runNumber, clearedBy: clearedBy ?? "policy", args, prepared } as ClearedCall<Args>;
+  const { id, runNumber, parentCallId, clearedBy, prepared } = call;
+  return { id, runNumber, parentCallId, clearedBy: clearedBy ?? "policy", args, prepared } as ClearedCall<Args>;
 }
 
 interface JournalContext {

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { commandsDirectory } from "../../config/home.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
-import { type BackgroundCommand, type ExecutionRecord, isSameRun, type Run } from "../../domain/execution.js";
+import type { BackgroundCommand, Run } from "../../domain/execution.js";
 import { LIMITS } from "../../domain/limits.js";
 import { firstChars, formatDuration } from "../../domain/text.js";
 import { type RunAddress, spoolPath } from "../../shell/claim.js";
@@ -13,12 +13,14 @@ import { loadExecution } from "../../store/executions.js";
 import {
   type BuiltInScope,
   type BuiltInTool,
+  type ClearedCall,
   defineArguments,
   type Finished,
   failedResult,
   runAgain,
   type ToolBehavior,
 } from "../tool.js";
+import { listChangeableInputs } from "./inputs/find.js";
 import { createCommandNetwork } from "./network.js";
 import { readCommandResult, readSpoolTail } from "./output.js";
 
@@ -36,39 +38,54 @@ export const toRunAddress = ({ home, sessionId }: Pick<OutputScope, "home" | "se
 export const nameCommands = (commands: readonly BackgroundCommand[]): string =>
   commands.map(({ callId, title }) => `${callId} (\`${title}\`)`).join(", ");
 
-export async function checkRoomInBackground({ store, executionId }: BuiltInScope): Promise<void> {
-  const { background } = await loadExecution(store, executionId);
+export const listBackground = async (scope: BuiltInScope): Promise<BackgroundCommand[]> =>
+  scope.background?.isUsed ? (await loadExecution(scope.store, scope.executionId)).background : [];
+
+export async function checkRoomInBackground(scope: BuiltInScope): Promise<void> {
+  const background = await listBackground(scope);
   if (background.length < LIMITS.shell.backgroundCommands) return;
   const message = `At most ${LIMITS.shell.backgroundCommands} commands can be in the background; call wait, or stop_command for one of ${nameCommands(background)}.`;
   throw new HoldfastError("invalid_arguments", message);
 }
 
 /** The result of the call that started a command. Storing it puts the command on its execution's list. */
-export function startedInBackground({ callId, runNumber }: Run, command: string, remarks: string[]): Finished {
+export async function startedInBackground(
+  scope: BuiltInScope,
+  { id: callId, runNumber, parentCallId, clearedBy, args: { command } }: ClearedCall<{ command: string }>,
+  remarks: string[],
+): Promise<Finished> {
   const line = command.trim().replace(/\s+/g, " ");
   const title = line.length > TITLE_CHARS ? `${firstChars(line, TITLE_CHARS - 1)}…` : line;
+  const inputs = clearedBy === "person" ? await listChangeableInputs(command, scope) : undefined;
   const started = `Started in the background as ${callId}. You will be told when it ends; call wait to sleep until then.`;
+  if (scope.background) scope.background.isUsed = true;
   return {
     kind: "finished",
     text: [started, ...remarks].join("\n"),
     background: "running",
     record(locked) {
-      const entry = { callId, runNumber, title, startedAt: locked.now };
+      const entry = {
+        callId,
+        runNumber,
+        title,
+        startedAt: locked.now,
+        parentCallId: parentCallId ?? undefined,
+        inputs,
+      };
       locked.update({ background: [...locked.execution.background, entry] });
     },
   };
 }
 
-/** Those of the execution's background commands that have ended. Nothing is recorded but their output. */
+/** Those of the commands that have ended. Nothing is recorded but their output. */
 export async function listEnded(
   scope: OutputScope & Pick<BuiltInScope, "shell">,
-  { background, interrupted }: Pick<ExecutionRecord, "background" | "interrupted">,
+  commands: readonly BackgroundCommand[],
 ): Promise<BackgroundEnd[]> {
   const ended: BackgroundEnd[] = [];
-  for (const command of background) {
+  for (const command of commands) {
     const outcome = await scope.shell.findOutcome(toRunAddress(scope, command));
-    const stoppedBy = interrupted.some(isSameRun(command)) ? "the user" : undefined;
-    if (outcome) ended.push(await describeEnd(scope, command, outcome, stoppedBy));
+    if (outcome) ended.push(await describeEnd(scope, command, outcome));
   }
   return ended;
 }
@@ -77,7 +94,6 @@ async function describeEnd(
   scope: OutputScope,
   command: BackgroundCommand,
   outcome: CommandOutcome,
-  stoppedBy: string | undefined,
 ): Promise<BackgroundEnd> {
   const subject = `The background command \`${command.title}\``;
   if (outcome.kind !== "exited") {
@@ -91,15 +107,13 @@ async function describeEnd(
     const cause = outcome.kind === "unknown" ? outcome.explanation : RECORDS_GONE;
     return { command, state: "unknown", summary, text: `${cause} Check before you rely on it or repeat it.` };
   }
-  const { exit } = outcome;
+  const { exit, stoppedBy } = outcome;
   const result = await readCommandResult(scope, command.callId, spoolPath(toRunAddress(scope, command)), exit);
   if (result.outputBytes === undefined) await keepOutput(scope, command);
-  // One that succeeded just before the stop was not stopped.
-  const wasStopped = stoppedBy !== undefined && exit.code !== 0;
-  const how = wasStopped ? `was stopped by ${stoppedBy}` : exit.timed_out ? "timed out" : "ended";
+  const how = stoppedBy ? `was stopped by the ${stoppedBy}` : exit.timed_out ? "timed out" : "ended";
   return {
     command,
-    state: wasStopped || exit.timed_out ? "stopped" : "exited",
+    state: stoppedBy || exit.timed_out ? "stopped" : "exited",
     summary: `${subject} ${how} after ${formatDuration(exit.duration_ms)}, with exit code ${exit.code}.`,
     text: result.text,
     exitCode: exit.code,
@@ -143,16 +157,17 @@ export const stopCommandTool: BuiltInTool = {
     effect: () => ({ kind: "none" }),
     recover: runAgain,
     async run({ args }, { signal }) {
-      const { background } = await loadExecution(scope.store, scope.executionId);
+      const background = await listBackground(scope);
       const command = background.find(({ callId }) => callId === args.call_id);
       if (!command) {
         const others = background.length > 0 ? `These are: ${nameCommands(background)}.` : "None is.";
         return failedResult(`${args.call_id} is not a background command that is running. ${others}`);
       }
       const run = toRunAddress(scope, command);
-      const before = await scope.shell.findOutcome(run);
-      const outcome = before ?? (await scope.shell.attach(run, { signal, onProgress() {}, isInterrupted: () => true }));
-      const end = await describeEnd(scope, command, outcome, before ? undefined : "the agent");
+      await scope.shell.stop(run, "agent");
+      const outcome =
+        (await scope.shell.findOutcome(run)) ?? (await scope.shell.attach(run, { signal, onProgress() {} }));
+      const end = await describeEnd(scope, command, outcome);
       return {
         kind: "finished",
         text: `${end.summary}\n${formatOutput(scope, end)}`,

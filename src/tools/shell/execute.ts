@@ -26,6 +26,7 @@ import {
   type ToolScope,
 } from "../tool.js";
 import { checkRoomInBackground, startedInBackground } from "./background.js";
+import { explainReadOnlyInputs } from "./inputs/in-use.js";
 import { type CommandNetwork, createCommandNetwork } from "./network.js";
 import { createSpoolStreamer, readCommandResult } from "./output.js";
 import { checkBeforeCommand, explainAfterCommand } from "./protected-checkout.js";
@@ -153,8 +154,8 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
     const remarks = [...earlierRemarks, ...(await refuseConfiguration())];
     if (outcome.kind === "unknown") return { ...outcome, explanation: [outcome.explanation, ...remarks].join(" ") };
     const result = await readCommandResult(scope, call.id, spoolPath(run), outcome.exit);
-    // One that succeeded just before the stop was not interrupted.
-    if (context.isInterrupted?.() && outcome.exit.code !== 0) remarks.unshift(INTERRUPTED);
+    if (outcome.stoppedBy) remarks.unshift(INTERRUPTED);
+    if (sandbox) remarks.push(...(await explainReadOnlyInputs(scope, result.text)));
     const aboutGit = prepared?.head ? await explainAfterCommand(scope, prepared.head, result.text) : [];
     remarks.push(...aboutGit.map((remark) => `[${remark}]`));
     const refusals = (!call.args.leave_sandbox && network?.explain(result, prepared?.at ?? 0)) || [];
@@ -169,9 +170,8 @@ async function createExecute(scope: BuiltInScope): Promise<ToolBehavior<ExecuteA
   ): Promise<RunOutcome> {
     const { data: prepared } = preparedSchema.safeParse(call.prepared);
     if (prepared && !hasClaimsMark(commandsDir, prepared.mark)) return RECORDS_GONE;
-    const run = toRunAddress(call);
-    if (!(await start(run))) return { kind: "not_started" };
-    return noteWithheldSecrets(startedInBackground(run, call.args.command, remarks), call.args.command, scope);
+    if (!(await start(toRunAddress(call)))) return { kind: "not_started" };
+    return noteWithheldSecrets(await startedInBackground(scope, call, remarks), call.args.command, scope);
   }
 
   /** A longer time is refused and not cut, since the call must run as it was shown. */

@@ -22,7 +22,8 @@ import {
   type Repository,
   readSmallFile,
 } from "../../workspace/repositories.js";
-import type { ClearedCall, ToolScope } from "../tool.js";
+import type { BuiltInScope, ClearedCall, ToolScope } from "../tool.js";
+import { listApprovedRunning } from "./inputs/in-use.js";
 
 const MAX_PADDED_BYTES = 16 * 1024 * 1024;
 /** A comment, in the formats that most of these files have. */
@@ -54,7 +55,7 @@ export function openWorkspaceSandbox(scope: ToolScope, definition: SandboxDefini
 
 /** A command that no person approved sees none of the workspace's credential files that policy would ask about. */
 export async function confine(
-  scope: ToolScope,
+  scope: BuiltInScope,
   sandbox: Sandbox,
   { argv, environment }: Invocation,
   { id: callId, runNumber, clearedBy }: ClearedCall<unknown>,
@@ -72,9 +73,15 @@ export async function confine(
     secret.push(...inSource.map((path) => join(sourceDir, path)));
   }
   const { standIns, gitSettings } = await coverFiles(scope, isApproved ? [] : secret, sandbox);
+  const inUse = (await listApprovedRunning(scope)).flatMap(({ inputs = [] }) => inputs);
   const confined = sandbox.wrap(
     { argv, environment: withGitSettings(environment, gitSettings) },
-    { standIns: [...standIns, ...(connection.standIns ?? [])], gitDirs, hiddenDirs: isApproved ? [] : closedDirs },
+    {
+      standIns: [...standIns, ...(connection.standIns ?? [])],
+      gitDirs,
+      hiddenDirs: isApproved ? [] : closedDirs,
+      inUse,
+    },
     connection,
   );
   const run = { commandsDir: commandsDirectory(home, sessionId), callId, runNumber };

@@ -11,7 +11,7 @@ export const call = (name, args) => ({ calls: [{ name, args }] });
  * Real turns, whose model gives the replies of `work` one after another. A function among them is something that a
  * person does while the model thinks.
  */
-export async function reviewedDriver(files = {}) {
+export async function reviewedDriver(files = {}, clock?: () => Date) {
   const replies = [];
   async function script() {
     while (typeof replies[0] === "function") await replies.shift()();
@@ -19,7 +19,7 @@ export async function reviewedDriver(files = {}) {
   }
   const driver = await startHermeticDriver({ files, script });
   const { home } = driver;
-  const store = await openStore({ home, databaseUrl: `sqlite:${join(home, "holdfast.db")}` });
+  const store = await openStore({ home, databaseUrl: `sqlite:${join(home, "holdfast.db")}`, clock });
   const control = { store, home };
   return {
     driver,

@@ -50,6 +50,15 @@ export async function findInputs(
   return inputs;
 }
 
+/** The absolute paths at which the agent could change what a command runs, or put something for it to run. */
+export async function listChangeableInputs(command: string, scope: ToolScope): Promise<string[]> {
+  const { files, sought } = await findInputs(command, scope);
+  const areas = [scope.workspaceDir, findTempDirectory(scope).dir];
+  const missing = [...sought].filter((path) => !existsSync(path));
+  const found = Object.keys(files).map((path) => resolve(scope.workspaceDir, path));
+  return [...found, ...missing].filter((path) => areas.some((area) => isWithin(area, path)));
+}
+
 class ScriptWalker {
   private readonly git: GitInputs;
 
@@ -140,6 +149,7 @@ class ScriptWalker {
   private async visitFile(path: string, context: ScriptContext, runBy?: "shell"): Promise<void> {
     const inTemp = this.findInTemp(path);
     if (inTemp) await this.visitFile(inTemp, context, runBy);
+    this.inputs.sought.add(path);
     if (!isFile(path) || !(await this.inputs.markVisited(["file", path, context.cwd, context.searchPath, runBy])))
       return;
     const real = realpathSync.native(path);

@@ -34,6 +34,8 @@ export class Inputs {
   readonly pushes: string[] = [];
   /** When each file last changed, by absolute path, with what to show in place of its content. */
   readonly changes = new Map<string, { atMs: number; summary?: string }>();
+  /** Every absolute path at which a program or script was looked for, found or not. */
+  readonly sought = new Set<string>();
   movesRefs = false;
   /** Why the rest could not be followed. */
   gap: string | undefined;
