@@ -1,13 +1,17 @@
 // What `cat log | holdfast run "why?"` adds to its task.
 import { once } from "node:events";
-import { fstatSync } from "node:fs";
+import { fstatSync, readlinkSync } from "node:fs";
 import { LIMITS } from "../domain/limits.js";
 import type { Attachment } from "../domain/schemas.js";
+import { TerminalScreen } from "../domain/terminal-screen.js";
 import { formatDuration } from "../domain/text.js";
-import { decodeIfText, readAtMost, readMessage, toAttachment } from "./input.js";
+import { listOpenFiles } from "../os/processes.js";
+import { readAtMost, readMessage, toAttachment } from "./input.js";
 import { note } from "./terminal/print.js";
 
 const NOTE_AFTER_MS = 2000;
+/** A log may hold a few bytes that are not UTF-8, and is text all the same. */
+const MAX_INVALID_SHARE = 0.1;
 
 export interface Task {
   message: string;
@@ -25,14 +29,21 @@ export async function readTask(words: string[], isInputTaken: boolean): Promise<
   const bytes = isInputTaken ? Buffer.alloc(0) : await readPipedBytes(isPromised);
   if (bytes.length === 0) return { message, piped: false };
 
-  const text = await decodeIfText(bytes);
-  if (text === undefined) {
+  const text = (await import("../os/text.js")).decodeText(bytes);
+  if (text.includes("\0") || text.split("\ufffd").length - 1 > text.length * MAX_INVALID_SHARE) {
     const attachment = toAttachment("stdin", bytes);
     note(`Standard input is not UTF-8 text, so it is attached as a file (${attachment.media_type}).`);
     return { message, attachment, piped: true };
   }
-  const content = text.replaceAll("\r\n", "\n").trimEnd();
+  const content = asShown(text).trimEnd();
   return { message: content ? `${message}\n\n<stdin>\n${content}\n</stdin>` : message, piped: true };
+}
+
+/** Without colours, and with only the last frame of a progress line. */
+function asShown(text: string): string {
+  const screen = new TerminalScreen();
+  screen.write(text.includes("\n") ? text : text.replaceAll("\r", "\n"));
+  return screen.text;
 }
 
 async function readPipedBytes(isPromised: boolean): Promise<Buffer> {
@@ -44,8 +55,8 @@ async function readPipedBytes(isPromised: boolean): Promise<Buffer> {
 /** Scripts and CI often hand on a standard input that stays open and says nothing. */
 async function hasInputInTime(): Promise<boolean> {
   const stats = fstatSync(0);
-  // A person who types a pipeline sees the note, and has Ctrl-C.
-  if (stats.isFIFO() ? process.stderr.isTTY : !stats.isSocket()) return true;
+  // A person at a terminal sees the note, and has Ctrl-C.
+  if (stats.isFIFO() ? process.stderr.isTTY || isOwnPipeline() : !stats.isSocket()) return true;
   // A shell joins commands by a pipe. A socket is what a parent program leaves open without meaning to.
   const waitMs = stats.isFIFO() ? LIMITS.cli.silentPipeMs : LIMITS.cli.silentSocketMs;
   try {
@@ -59,4 +70,10 @@ async function hasInputInTime(): Promise<boolean> {
     );
     return false;
   }
+}
+
+/** A shell keeps neither end of the pipe in `make | holdfast run`, unlike a parent that hands one on. Only Linux tells. */
+function isOwnPipeline(): boolean {
+  const ofParent = listOpenFiles(process.ppid);
+  return Boolean(ofParent?.length && !ofParent.includes(readlinkSync("/proc/self/fd/0")));
 }

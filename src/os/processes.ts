@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { systemErrorCode } from "../domain/errors.js";
 import { withCancellation } from "./cancellation.js";
 import { tryOrUndefined } from "./files.js";
 import { readProgramOutputSync, runProgram } from "./run-program.js";
@@ -138,4 +139,24 @@ async function readOutput(program: string, args: string[]): Promise<string> {
   // `ps` exits with 1 when a process that it was asked for is gone.
   if (exitCode === 0 || exitCode === 1) return stdout.toString();
   throw new Error(`${program} failed: ${stderr.trim()}`);
+}
+
+/** Any other error, such as running out of descriptors, must not pass for an answer. */
+export function unlessGone(error: unknown): undefined {
+  if (!["ENOENT", "ESRCH"].includes(systemErrorCode(error) ?? "")) throw error;
+}
+
+/** Undefined for a process that we may not look into. None for one that is gone, or where there is no `/proc`. */
+export function listOpenFiles(pid: number): string[] | undefined {
+  try {
+    return readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
+      try {
+        return readlinkSync(`/proc/${pid}/fd/${fd}`);
+      } catch (error) {
+        return unlessGone(error) ?? [];
+      }
+    });
+  } catch (error) {
+    return ["EACCES", "EPERM"].includes(systemErrorCode(error) ?? "") ? undefined : (unlessGone(error) ?? []);
+  }
 }

@@ -15,11 +15,19 @@ const PNG = Buffer.from(
 test.each([
   ["UTF-8 with a byte order mark and CRLF", Buffer.from("\ufeffone\r\ntwö\r\n")],
   ["UTF-16", Buffer.from("\ufeffone\ntwö", "utf16le")],
+  ["output with colours and a progress line", Buffer.from("\x1b[31mone\x1b[0m\n10%\r50%\rtwö\n")],
+  ["text whose lines end in CR", Buffer.from("one\rtwö\r")],
 ])("piped %s reaches the model after the task", async (_, input) => {
   const { cli, task } = scene([repeatTask]);
   const { stdout, stderr } = await cli(["run", task, "--json"], { input });
   expect(JSON.parse(stdout).result).toContain(`${task}\n\n<stdin>\none\ntwö\n</stdin>`);
   expect(stderr).toBe("");
+});
+
+test("a log with a stray byte is still read as text", async () => {
+  const { cli, task } = scene([repeatTask]);
+  const { stdout } = await cli(["run", task, "--json"], { input: Buffer.from("FAILED: caf\xe9 is closed", "latin1") });
+  expect(JSON.parse(stdout).result).toContain("<stdin>\nFAILED: caf\ufffd is closed\n</stdin>");
 });
 
 test("a piped image is attached, and the person is told", async () => {
@@ -40,12 +48,14 @@ test("a held command is still asked about in the terminal, and run -c goes on fr
   expect((await cli(["run", "-c", "more"])).stdout).toContain("Reply 3.");
 });
 
-test("an input that stays open and silent is given up aloud, unless a last - promises it", async () => {
+test("an inherited input that stays open and silent is given up aloud, but a pipeline or a last - is waited for", async () => {
   const { stack, cwd, task } = scene([repeatTask]);
   const options = { cwd, env: stack.env, input: null };
-  const promised = stack.startCli(["run", task, "-", "--json"], options);
+  const run = holdfast("run", task, "--json");
+  const awaited = [stack.startCli(["run", task, "-", "--json"], options)];
+  if (process.platform === "linux") awaited.push(startProcess("sh", ["-c", `cat | ${run}`], options));
   const socket = stack.startCli(["run", task, "--json"], options);
-  const pipe = startProcess("sh", ["-c", `cat | ${holdfast("run", task, "--json")}`], options);
+  const pipe = startProcess("sh", ["-c", `cat | { ${run}; true; }`], options);
 
   await socket.waitForOutput(`stayed silent for ${formatDuration(LIMITS.cli.silentSocketMs)}`);
   expect((await socket.finished).code).toBe(0);
@@ -53,6 +63,7 @@ test("an input that stays open and silent is given up aloud, unless a last - pro
   await pipe.waitForOutput('"COMPLETED"');
   pipe.child.stdin.end();
 
-  promised.child.stdin.end("late");
-  expect(JSON.parse((await promised.finished).stdout).result).toContain("<stdin>\nlate\n</stdin>");
+  for (const { child } of awaited) child.stdin.end("late");
+  for (const { finished } of awaited)
+    expect(JSON.parse((await finished).stdout).result).toContain("<stdin>\nlate\n</stdin>");
 });

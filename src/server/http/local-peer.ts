@@ -1,14 +1,13 @@
 // Finds the process at the other end of a connection from this machine. A token says nothing about that: without a
 // sandbox, a command can read the owner's.
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import type { MiddlewareHandler } from "hono";
-import { systemErrorCode } from "../../domain/errors.js";
 import { tryOrUndefined } from "../../os/files.js";
-import { processTable } from "../../os/processes.js";
+import { listOpenFiles, processTable, unlessGone } from "../../os/processes.js";
 import { createAgentProcessCheck, startedByAgentError } from "../../shell/process-marks.js";
 import type { ApiEnv } from "./context.js";
 
@@ -87,26 +86,6 @@ async function findPeerSocket(socket: Socket): Promise<{ uid: string; inode: str
     }
   }
   return isListed || from === undefined || !socket.readable ? "closed" : "unlisted";
-}
-
-/** Any other error, such as running out of descriptors, must fail the request. */
-function unlessGone(error: unknown): undefined {
-  if (!["ENOENT", "ESRCH"].includes(systemErrorCode(error) ?? "")) throw error;
-}
-
-/** Undefined for a process that we may not look into. */
-function listOpenFiles(pid: number): string[] | undefined {
-  try {
-    return readdirSync(`/proc/${pid}/fd`).flatMap((fd) => {
-      try {
-        return readlinkSync(`/proc/${pid}/fd/${fd}`);
-      } catch (error) {
-        return unlessGone(error) ?? [];
-      }
-    });
-  } catch (error) {
-    return ["EACCES", "EPERM"].includes(systemErrorCode(error) ?? "") ? undefined : (unlessGone(error) ?? []);
-  }
 }
 
 const readUid = (pid: number): string | undefined =>
