@@ -35,10 +35,11 @@ const COMMAND_GROUPS = [
   addMaintenanceCommands,
 ];
 
-/** `holdfast` with options and no command means `chat`. So does `holdfast` alone, unless only the help can be shown. */
+/** `holdfast` with options and no command means `chat`. In a terminal, so does `holdfast` alone or with a sentence. */
 export function withDefaultCommand(args: string[], hasTerminal: boolean): string[] {
   const [first] = args;
-  const isChat = first === undefined ? hasTerminal : /^-(?!(h|V|-help|-version|-)$)/.test(first);
+  const isChat =
+    first === undefined || /^[^-].*\s/s.test(first) ? hasTerminal : /^-(?!(h|V|-help|-version|-)$)/.test(first);
   return isChat ? ["chat", ...args] : args;
 }
 

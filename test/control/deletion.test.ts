@@ -3,6 +3,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSyn
 import { join } from "node:path";
 import { sql } from "kysely";
 import { expect, test } from "vitest";
+import { History } from "../../src/cli/conversation/history.js";
 import { resolveConfig } from "../../src/config/runner-config.js";
 import { createHomeClearer } from "../../src/control/deletion/clear-home.js";
 import { applyRetention, deleteSession } from "../../src/control/deletion/delete-session.js";
@@ -64,6 +65,9 @@ test("a deleted session leaves its id in two records, and no file; a link out of
   const pathsOfSession = () =>
     execFileSync("find", [driver.home, "-name", id], { encoding: "utf8" }).trim().split("\n").filter(Boolean);
   expect(pathsOfSession()).toHaveLength(4);
+  const history = new History(driver.home, driver.workspace);
+  history.add(id, "confidential");
+  history.add("ses_0123", "of another session");
   expect(existsSync(hostTempDirectory(driver.home, id))).toBe(true);
 
   await deleteSession({ store }, OWNER, id.slice(0, 10));
@@ -71,6 +75,7 @@ test("a deleted session leaves its id in two records, and no file; a link out of
   await newClearer()();
   expect([pathsOfSession(), readdirSync(join(driver.home, "ledgers"))]).toEqual([[], []]);
   expect(existsSync(hostTempDirectory(driver.home, id))).toBe(false);
+  expect(history.read()).toEqual(["of another session"]);
   expect(await tablesMentioning(store, id)).toEqual(["audit", "deleted_sessions"]);
   expect(await tablesMentioning(store, "confidential")).toEqual([]);
   expect(driver.read("mine")).toBe("the user's own\n");

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { parse as parseYaml } from "yaml";
 import { auditEntrySchema } from "../../src/api/access.js";
 import { manifestSchema } from "../../src/api/extension-manifest.js";
-import { createProgram } from "../../src/cli/program.js";
+import { createProgram, withDefaultCommand } from "../../src/cli/program.js";
 import { packagePath } from "../../src/config/dist.js";
 import { loadOperatorFile } from "../../src/config/operator-file.js";
 import { loadAgentFile } from "../../src/control/agent-file.js";
@@ -56,7 +56,7 @@ async function complaintAbout(args: string[]): Promise<{ code: string; message: 
     command.configureOutput({ writeOut() {}, writeErr() {} }).commands.forEach(silence);
   };
   silence(program);
-  const error = await program.parseAsync(args, { from: "user" }).catch((thrown) => thrown);
+  const error = await program.parseAsync(withDefaultCommand(args, true), { from: "user" }).catch((thrown) => thrown);
   return error.exitCode === 0 ? undefined : { code: error.code, message: `${args.join(" ")}: ${error.message}` };
 }
 

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { formatAge, formatCheckout, formatState } from "../../client/format.js";
 import { type Client, type ExecutionSummary, everyItem } from "../../client/index.js";
+import { resolveHome } from "../../config/home.js";
 import { toFailure } from "../../domain/errors.js";
 import { formatCount, shortId } from "../../domain/text.js";
 import { visibleLine, visibleProse } from "../../domain/visible.js";
@@ -80,7 +81,9 @@ async function deleteSession(client: Client, id: string, force?: boolean): Promi
   const sessionId = id.startsWith("aex_") ? (await client.executions.get(id)).session_id : id;
   const [latest] = (await client.executions.list({ session_id: sessionId, limit: 1 })).items;
   await client.sessions.delete(sessionId, { force });
-  if (latest) (await import("../conversation/history.js")).removeFromHistory(latest.session_id);
+  // A control plane on another machine cannot reach what was typed on this one.
+  const { History } = await import("../conversation/history.js");
+  if (latest) new History(resolveHome(process.env), process.cwd()).removeSession(latest.session_id);
   print(`Deleted the session ${visibleLine(shortId(sessionId))}.`);
 }
 

@@ -15,9 +15,9 @@ type RunOptions = SessionOptions & FollowOptions & { detach?: boolean };
 
 export function addRunCommands(program: Command): void {
   program.commandsGroup("Run:");
-  withSessionOptions(
-    withAgentOptions(addCommand(program, "chat", "talk with an agent; also what holdfast alone does")),
-  ).action(chat);
+  withSessionOptions(withAgentOptions(addCommand(program, "chat", "talk with an agent; also what holdfast alone does")))
+    .argument("[message]", "the first message")
+    .action(chat);
 
   const runCommand = withSessionOptions(
     withTaskOptions(addCommand(program, "run", "give an agent a task, with any piped input, and follow it")),
@@ -51,7 +51,7 @@ async function resolveSession(options: SessionOptions): Promise<TaskOptions> {
   return { ...options, session: await findLastSession(options.workspace), workspace: undefined };
 }
 
-async function chat(options: SessionOptions): Promise<void> {
+async function chat(message: string | undefined, options: SessionOptions): Promise<void> {
   if (!hasTerminal() || process.env.TERM === "dumb") {
     throw invalidRequest('A conversation needs a terminal that can redraw; send one message with holdfast run "…".');
   }
@@ -59,7 +59,7 @@ async function chat(options: SessionOptions): Promise<void> {
     import("../conversation/conversation.js"),
     resolveSession(options),
   ]);
-  await converse(resolved);
+  await converse(resolved, { ...options, session: undefined }, message);
 }
 
 async function run(words: string[], options: RunOptions): Promise<void> {

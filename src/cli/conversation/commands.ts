@@ -5,11 +5,13 @@ import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { invalidRequest } from "../input.js";
 import { formatFileDiff } from "../live/diff.js";
+import { wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 import type { Session } from "./session.js";
 
 export interface CommandHost {
   session: Session;
+  columns: number;
   /** Lines that are safe to print as they are. */
   write(lines: string[]): void;
   say(text: string): void;
@@ -23,6 +25,12 @@ export interface ConversationCommand {
   description: string;
   run(host: CommandHost, argument: string): void | Promise<void>;
 }
+
+/** What other agents call the same commands. */
+const ALIASES = new Map([
+  ["quit", "exit"],
+  ["clear", "new"],
+]);
 
 const MODES = ["work", "plan"] as const;
 
@@ -67,7 +75,7 @@ export const COMMANDS: ConversationCommand[] = [
     argumentHint: PRESET_NAMES.join("|"),
     description: "change what runs without asking",
     run(host, word) {
-      host.session.choices.preset = pickWord(PRESET_NAMES, word);
+      host.session.choosePreset(pickWord(PRESET_NAMES, word));
       confirmChoice(host, `The preset is ${host.session.choices.preset}`);
     },
   },
@@ -100,8 +108,9 @@ export async function listSkillCommands(workspaceDir: string, directories?: stri
 
 /** Anything else that starts with a slash is a skill or a path, and goes to the agent. */
 export function parseCommand(message: string): { command: ConversationCommand; argument: string } | undefined {
-  const [, name, argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(message) ?? [];
-  const command = COMMANDS.find((each) => each.name === name?.toLowerCase().replace(/^quit$/, "exit"));
+  const [, typed = "", argument = ""] = /^\/(\w+)(?:\s+(.*))?$/s.exec(message) ?? [];
+  const name = ALIASES.get(typed.toLowerCase()) ?? typed.toLowerCase();
+  const command = COMMANDS.find((each) => each.name === name);
   if (!command) return undefined;
   if (argument && !command.argumentHint) throw invalidRequest(`/${command.name} takes nothing after it.`);
   return { command, argument };
@@ -143,12 +152,17 @@ async function showDiff({ session, write, say }: CommandHost): Promise<void> {
   say("No file has changed lately.");
 }
 
-function showHelp({ write }: CommandHost): void {
+function showHelp({ write, columns }: CommandHost): void {
   const rows = [
     ...COMMANDS.map(({ name, description }) => [`/${name}`, description] as const),
     ["/<skill>", "call a skill; type / to see them"] as const,
     ...KEYS,
   ];
   const width = Math.max(...rows.map(([label]) => label.length));
-  write(["", ...rows.map(([label, text]) => `  ${style.cyan(label.padEnd(width))}  ${text}`)]);
+  const lines = rows.flatMap(([label, text]) =>
+    wrap(text, Math.max(width, columns - width - 4)).map(
+      (row, index) => `  ${style.cyan((index === 0 ? label : "").padEnd(width))}  ${row}`,
+    ),
+  );
+  write(["", ...lines]);
 }

@@ -7,6 +7,8 @@ import { style } from "../terminal/style.js";
 const TAB_STAND_IN = "␉";
 /** Longer text goes in as a paste, which the editor folds into a marker. */
 const MAX_UNFOLDED_CHARS = 1000;
+/** The editor recurses without end on a character that is wider than its rows. */
+const MIN_COLUMNS = 8;
 
 const THEME = {
   borderColor: style.dim,
@@ -62,6 +64,11 @@ export class Composer {
     else this.#editor.insertTextAtCursor(toShown(input.text));
   }
 
+  /** Sends a message that was given elsewhere, as if it had been typed. */
+  send(message: string): void {
+    this.#editor.onSubmit?.(toShown(message).trim());
+  }
+
   /** Up brings the text back. */
   clear(): void {
     this.#editor.addToHistory(this.#editor.getExpandedText());
@@ -69,7 +76,7 @@ export class Composer {
   }
 
   render(columns: number): string[] {
-    const rows = this.#editor.render(columns);
+    const rows = this.#editor.render(Math.max(MIN_COLUMNS, columns));
     return rows.map((row, index) => (index === 1 ? `${style.cyan("›")}${row.slice(1)}` : row).trimEnd());
   }
 }
@@ -77,9 +84,11 @@ export class Composer {
 const toShown = (text: string): string => visibleProse(text).replaceAll("\t", TAB_STAND_IN);
 
 class Completions extends CombinedAutocompleteProvider {
-  /** The editor draws suggestions as they are, and an agent can put an escape sequence in a file's name. */
-  override async getSuggestions(...request: Parameters<CombinedAutocompleteProvider["getSuggestions"]>) {
-    const found = await super.getSuggestions(...request);
+  override async getSuggestions(...[lines, ...rest]: Parameters<CombinedAutocompleteProvider["getSuggestions"]>) {
+    // After an @, the library would look for files only with the program fd.
+    const withoutMarks = lines.map((line) => line.replace(/(?<!\S)@/g, " "));
+    const found = await super.getSuggestions(withoutMarks, ...rest);
+    // The editor draws suggestions as they are, and an agent can put an escape sequence in a file's name.
     const items = found?.items.filter(({ value }) => !value.includes("\n") && toShown(value) === value) ?? [];
     return found && items.length > 0 ? { ...found, items } : null;
   }

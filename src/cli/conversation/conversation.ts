@@ -1,34 +1,38 @@
 import type { Execution, ExecutionSummary } from "../../client/index.js";
+import { resolveHome } from "../../config/home.js";
 import { HoldfastError, toFailure } from "../../domain/errors.js";
 import { LIMITS } from "../../domain/limits.js";
 import { formatCount } from "../../domain/text.js";
 import { waitAtMost } from "../../domain/time.js";
-import { visibleLine } from "../../domain/visible.js";
 import { retryWhileUnavailable } from "../control-plane.js";
 import { prepareRequest, type TaskOptions } from "../execution-request.js";
 import { Follower } from "../live/follow.js";
 import { markedLines } from "../live/lines.js";
 import { askAboutPlan, reviewPlan } from "../live/plan-review.js";
-import { type Input, Keyboard } from "../terminal/keyboard.js";
+import { type Input, isText, Keyboard } from "../terminal/keyboard.js";
 import { clip } from "../terminal/layout.js";
 import { Screen } from "../terminal/screen.js";
 import { style } from "../terminal/style.js";
 import { COMMANDS, type CommandHost, listSkillCommands, parseCommand } from "./commands.js";
 import { Composer } from "./composer.js";
-import { addToHistory, historyPath, readHistory } from "./history.js";
+import { History } from "./history.js";
 import { MarkdownStream } from "./markdown.js";
 import { Session } from "./session.js";
-import { leavingLines, statusLine } from "./status.js";
+import { leavingLines, openingLine, statusRows } from "./status.js";
 
 const IDLE_POLL_MS = 2000;
 
 type Ending = Parameters<CommandHost["end"]>[0];
 
-/** Holds conversations until the person leaves. `/new` starts the next with the same options. */
-export async function converse(options: TaskOptions): Promise<void> {
-  for (let { session } = options; ; session = undefined) {
-    const prepared = await prepareRequest({ ...options, session }, { terminal: process.stdin, mayAsk: true });
-    if ((await new Conversation(prepared).run()) === "exit") break;
+const prepare = (options: TaskOptions) => prepareRequest(options, { terminal: process.stdin, mayAsk: true });
+
+/** Holds conversations until the person leaves. `/new` starts one with `fresh`, and the model and preset last chosen. */
+export async function converse(first: TaskOptions, fresh: TaskOptions, message?: string): Promise<void> {
+  let conversation = new Conversation(await prepare(first));
+  let options = fresh;
+  for (let ending = await conversation.run(message); ending === "new"; ending = await conversation.run()) {
+    options = { ...options, ...conversation.keptChoices };
+    conversation = new Conversation(await prepare(options));
   }
   // Outright, since a request to a control plane that hangs would keep someone who has left waiting.
   process.stdout.write("", () => process.exit());
@@ -38,8 +42,9 @@ export async function converse(options: TaskOptions): Promise<void> {
 class Conversation {
   readonly #screen = new Screen();
   readonly #keyboard = new Keyboard(this.#screen);
+  readonly #history = new History(resolveHome(process.env), process.cwd());
   readonly #composer = new Composer({
-    history: readHistory(historyPath()).map(({ text }) => text),
+    history: this.#history.read(),
     onSubmit: (text) => this.#submit(text),
     redraw: () => this.#redraw(),
   });
@@ -64,13 +69,18 @@ class Conversation {
     this.#session = new Session(prepared, (text) => this.#say(text));
   }
 
-  async run(): Promise<Ending> {
-    this.#keyboard.on("input", this.#onInput).on("interrupt", this.#onInterrupt);
+  get keptChoices(): Session["kept"] {
+    return this.#session.kept;
+  }
+
+  async run(firstMessage?: string): Promise<Ending> {
+    this.#keyboard.on("input", this.#onInput).on("interrupt", this.#onInterrupt).on("unused", this.#onUnused);
     process.stdout.on("resize", this.#redraw);
     const ending = await new Promise<Ending>((resolve, reject) => {
       this.#end = resolve;
       this.#enqueue(() => this.#open().catch(reject));
       this.#queue.then(() => this.#showExecutions()).catch(reject);
+      if (firstMessage) this.#composer.send(firstMessage);
     }).finally(() => this.#close());
     this.#screen.write(leavingLines(this.#session));
     return ending;
@@ -79,9 +89,8 @@ class Conversation {
   async #open(): Promise<void> {
     const session = this.#session;
     await retryWhileUnavailable(() => session.load());
-    const place = session.directory ? style.dim(` in ${visibleLine(session.directory)}`) : "";
     this.#screen.bottomRows = () => (this.#isOver ? [] : this.#bottomRows());
-    this.#screen.write([style.bold("Holdfast") + place]);
+    this.#screen.write([openingLine(session)]);
     const directory = session.directory ?? process.cwd();
     this.#composer.setCompletions(COMMANDS, directory);
     // They are only suggestions, and a remote workspace has none to read.
@@ -200,6 +209,12 @@ class Conversation {
     });
   };
 
+  /** What a prompt has no use for starts a message, so that no later letter of it answers the prompt. */
+  readonly #onUnused = (input: Input): void => {
+    if (input.kind === "key" && input.name === "ctrl-d") this.#end("exit");
+    else if (isText(input)) this.#changeDraft(() => this.#composer.take(input));
+  };
+
   readonly #onInterrupt = (): void => {
     if (!this.#composer.isEmpty) this.#changeDraft(() => this.#composer.clear());
     else if (this.#follower && this.#session.openExecution) this.#follower.interrupt();
@@ -223,6 +238,7 @@ class Conversation {
     this.#unfinished++;
     const host: CommandHost = {
       session: this.#session,
+      columns: this.#screen.columns,
       write: (lines) => this.#screen.write(lines),
       say: (words) => this.#say(words),
       reviewPlan: () => {
@@ -241,7 +257,7 @@ class Conversation {
       this.#wake();
     });
     this.#enqueue(async () => {
-      addToHistory(historyPath(), { text, sessionId: this.#session.id });
+      if (this.#session.id) this.#history.add(this.#session.id, text);
       this.#unfinished--;
       this.#follower?.refresh();
     });
@@ -251,7 +267,7 @@ class Conversation {
     const open = this.#session.openExecution;
     if (!open) return;
     try {
-      await this.#session.client.executions.interrupt(open.id);
+      await (await this.#session.reconnect()).executions.interrupt(open.id);
     } catch (error) {
       if (!["conflict", "execution_ended"].includes(toFailure(error).code)) throw error;
       this.#say("No command is running. A message steers the agent, and /cancel stops it.");
@@ -267,14 +283,14 @@ class Conversation {
 
   #bottomRows(): string[] {
     const { columns, isAsking } = this.#screen;
-    if (isAsking) return ["", statusLine(this.#session, columns, "Ctrl-T to write a message")];
+    if (isAsking) return ["", ...statusRows(this.#session, columns, "Ctrl-T to write a message")];
     const isAwaited = this.#isWriting && Boolean(this.#session.current?.pending_approvals.length);
     const reminder = `  The agent waits for you. ${this.#composer.isEmpty ? "Press Esc" : "Send or clear this message"} to answer.`;
     return [
       "",
       ...(isAwaited ? [style.yellow(clip(reminder, columns))] : []),
       ...this.#composer.render(columns),
-      statusLine(this.#session, columns, this.#session.hasOpenPlan ? "/plan to decide" : "/help"),
+      ...statusRows(this.#session, columns, this.#session.hasOpenPlan ? "/plan to decide" : "/help"),
     ];
   }
 

@@ -1,42 +1,56 @@
-// The messages typed in a directory's conversations, kept in the home as a shell keeps its commands.
-import { mkdirSync, readdirSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { resolveHome } from "../../config/home.js";
+// The messages typed in a directory's conversations, which Up brings back.
+import { mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { computeDigest } from "../../domain/ids.js";
 import { LIMITS } from "../../domain/limits.js";
 import { replaceFile, tryOrUndefined } from "../../os/files.js";
 
 interface Entry {
   text: string;
-  /** None for what was typed before the session began. */
-  sessionId?: string;
+  typedAtMs: number;
 }
 
-const historyDirectory = (): string => join(resolveHome(process.env), "history");
+/** Each session has a file that is named after it, so that deleting the session finds it. */
+export class History {
+  readonly #folder: string;
+  readonly #suffix: string;
 
-export const historyPath = (): string => join(historyDirectory(), computeDigest(process.cwd()));
+  constructor(home: string, directory: string) {
+    this.#folder = join(home, "history");
+    this.#suffix = `.${computeDigest(directory)}`;
+  }
 
-/** Oldest first. A damaged file counts as none. */
-export function readHistory(path: string): Entry[] {
+  /** Oldest first. */
+  read(): string[] {
+    const entries = this.#listFiles((name) => name.endsWith(this.#suffix)).flatMap(readEntries);
+    const latestFirst = entries.sort((a, b) => a.typedAtMs - b.typedAtMs).reverse();
+    return [...new Set(latestFirst.map(({ text }) => text))].slice(0, LIMITS.cli.historyMessages).reverse();
+  }
+
+  /** A home that cannot be written to must not disturb the conversation. */
+  add(sessionId: string, text: string): void {
+    if (text.length > LIMITS.cli.historyMessageChars) return;
+    const path = join(this.#folder, sessionId + this.#suffix);
+    const entries = [...readEntries(path), { text, typedAtMs: Date.now() }];
+    tryOrUndefined(() => {
+      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+      replaceFile(path, JSON.stringify(entries.slice(-LIMITS.cli.historyMessages)));
+    });
+  }
+
+  /** Wherever its messages were typed. */
+  removeSession(sessionId: string): void {
+    for (const path of this.#listFiles((name) => name.startsWith(`${sessionId}.`))) rmSync(path, { force: true });
+  }
+
+  #listFiles(matches: (name: string) => boolean): string[] {
+    const names = tryOrUndefined(() => readdirSync(this.#folder)) ?? [];
+    return names.filter(matches).map((name) => join(this.#folder, name));
+  }
+}
+
+/** A damaged file counts as none. */
+function readEntries(path: string): Entry[] {
   const stored: unknown = tryOrUndefined(() => JSON.parse(readFileSync(path, "utf8")));
   return Array.isArray(stored) ? stored.filter((entry) => typeof entry?.text === "string") : [];
-}
-
-/** A home that cannot be written to must not disturb the conversation. */
-export function addToHistory(path: string, entry: Entry): void {
-  if (entry.text.length > LIMITS.cli.historyMessageChars) return;
-  const entries = [...readHistory(path).filter(({ text }) => text !== entry.text), entry];
-  tryOrUndefined(() => {
-    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    replaceFile(path, JSON.stringify(entries.slice(-LIMITS.cli.historyMessages)));
-  });
-}
-
-export function removeFromHistory(sessionId: string): void {
-  for (const name of tryOrUndefined(() => readdirSync(historyDirectory())) ?? []) {
-    const path = join(historyDirectory(), name);
-    const entries = readHistory(path);
-    const kept = entries.filter((entry) => entry.sessionId !== sessionId);
-    if (kept.length < entries.length) replaceFile(path, JSON.stringify(kept));
-  }
 }

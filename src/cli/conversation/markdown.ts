@@ -13,6 +13,9 @@ const FENCE = /^\s*(?:(?:[-*+]|\d+[.)]) +)?(`{3,}(?!.*`)|~{3,})(.*)/;
 /** Quotes and lists this deep are not writing, and take the renderer very long. */
 const DEEP_NESTING = /^(?: *(?:>|[-*+] |\d+[.)] )){9}/m;
 
+/** `[1]: https://…`, which the renderer would drop, though the link to it stands in another block. */
+const LINK_DEFINITION = /^( {0,3})(\[[^\]]+\]:)/;
+
 const plain = (text: string): string => text;
 const DIFF_PAINTS: Record<string, typeof plain> = { "+": style.green, "-": style.red, "@": style.cyan };
 const paintDiffLine = (line: string): string => (DIFF_PAINTS[line.charAt(0)] ?? plain)(line);
@@ -69,6 +72,7 @@ export class MarkdownStream implements MessageStream {
     const finished = startsBlock && this.#block.trim() ? [...this.#render(this.#block), ""] : [];
     if (startsBlock) this.#block = "";
     this.#line += part;
+    if (!this.#fence) this.#line = this.#line.replace(LINK_DEFINITION, "$1\\$2");
     if (this.#block.length + this.#line.length > LIMITS.cli.markdownBlockChars || DEEP_NESTING.test(this.#line)) {
       this.#plain = new RowStream();
       return [...finished, ...this.#plain.push(this.#block + this.#line, this.#columns)];

@@ -1,8 +1,9 @@
 import type { Client, Execution, ExecutionRequest, ExecutionSummary } from "../../client/index.js";
 import { HoldfastError } from "../../domain/errors.js";
 import { hasEnded } from "../../domain/execution.js";
+import type { Preset } from "../../domain/presets.js";
 import { listAll, openClient, retryWhileUnavailable } from "../control-plane.js";
-import { checkModel, type prepareRequest } from "../execution-request.js";
+import { checkModel, type prepareRequest, type TaskOptions } from "../execution-request.js";
 
 type Prepared = Awaited<ReturnType<typeof prepareRequest>>;
 
@@ -13,6 +14,8 @@ type Choices = Pick<ExecutionRequest, "model" | "mode" | "preset">;
 export class Session {
   readonly client: Client;
   choices: Choices;
+  /** The choices that the person made here, which `/new` takes along. */
+  readonly kept: Pick<TaskOptions, "model" | "preset"> = {};
   /** The execution that was read or started last. */
   current: Execution | undefined;
   /** Oldest first. */
@@ -92,7 +95,11 @@ export class Session {
   async chooseModel(name: string): Promise<void> {
     const agent = this.current ? { harness: this.current.harness } : this.agent;
     const checked = this.prepared.kind === "managed" ? await checkModel(agent, name) : undefined;
-    this.choices.model = checked ?? name;
+    this.choices.model = this.kept.model = checked ?? name;
+  }
+
+  choosePreset(preset: Preset): void {
+    this.choices.preset = this.kept.preset = preset;
   }
 
   /** A plan's decision has started the next execution, and settled its mode. */
@@ -104,6 +111,8 @@ export class Session {
   /** Steers the open execution, or else starts the next. */
   async send(message: string): Promise<void> {
     const { executions } = await this.reconnect();
+    // Another terminal may have begun work since the last look.
+    await retryWhileUnavailable(() => this.load());
     const open = this.openExecution;
     const idempotencyKey = crypto.randomUUID();
     try {

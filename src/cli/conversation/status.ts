@@ -1,17 +1,24 @@
-// How a conversation stands: its last line while it is open, and what it says when the person leaves.
+// How a conversation stands: its first line, its last while it is open, and what it says when the person leaves.
 import { formatCost, formatTokens } from "../../client/format.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
-import { clip } from "../terminal/layout.js";
+import { clip, textWidth } from "../terminal/layout.js";
 import { formatHint } from "../terminal/print.js";
 import { style } from "../terminal/style.js";
 import type { Session } from "./session.js";
 
-export function statusLine(
+export function openingLine({ directory, executions }: Session): string {
+  const source = executions.at(-1)?.workspace.worktree?.source;
+  const place = source ? `a worktree of ${source}` : directory;
+  return style.bold("Holdfast") + (place ? style.dim(` in ${visibleLine(place)}`) : "");
+}
+
+/** One row, or as many as a narrow window needs. */
+export function statusRows(
   { model, mode, executions, context, current }: Session,
   columns: number,
   hint: string,
-): string {
+): string[] {
   const sum = (field: "cost_usd" | "steps" | "unpriced_steps") =>
     executions.reduce((all, { usage }) => all + usage[field], 0);
   const parts = [
@@ -23,7 +30,13 @@ export function statusLine(
     hint,
     current?.workspace.worktree?.branch,
   ];
-  return style.dim(clip(`  ${visibleLine(parts.filter(Boolean).join(" · "))}`, columns));
+  const rows: string[] = [];
+  for (const part of parts.flatMap((each) => (each ? visibleLine(each) : []))) {
+    const joined = `${rows.at(-1)} · ${part}`;
+    if (rows.length > 0 && textWidth(joined) <= columns) rows.splice(-1, 1, joined);
+    else rows.push(clip(`  ${part}`, columns));
+  }
+  return rows.map((row) => style.dim(row));
 }
 
 export function leavingLines({ executions, openExecution }: Session): string[] {

@@ -110,7 +110,7 @@ export class Follower {
 
   /** `next` is the execution that a decision on the plan started. */
   async run(): Promise<{ status: number; next?: Execution }> {
-    process.on("SIGINT", this.interrupt);
+    if (!this.#keyboard) process.on("SIGINT", this.interrupt);
     const reason = await this.follow().finally(() => {
       process.off("SIGINT", this.interrupt);
       this.#keyboard?.close();

@@ -33,8 +33,14 @@ const TOKEN =
 /** One key, such as `y`, `enter` or `ctrl-c`, or text that arrived in one piece. Only a key answers a prompt. */
 export type Input = { kind: "key"; name: string; sequence: string } | { kind: "text"; text: string };
 
-/** Owns the terminal's input from construction to `close`. Whatever arrives while nobody listens is dropped. */
-export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
+/** A letter, a sign or a paste, as opposed to a key that has a name. */
+export const isText = (input: Input): boolean => input.kind === "text" || input.name === input.sequence;
+
+/**
+ * Owns the terminal's input from construction to `close`. Whatever arrives while nobody listens is dropped.
+ * `interrupt` is Ctrl-C or SIGINT. A prompt hands on as `unused` what does not answer it.
+ */
+export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: []; unused: [Input] }> {
   /** When anything last arrived, by `performance.now()`. */
   lastInputAt = Number.NEGATIVE_INFINITY;
   readonly #parse = createInputParser();
@@ -46,7 +52,7 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
     super();
     source.setEncoding("utf8").on("data", this.#receive).on("error", this.#hangUp).on("end", this.#hangUp);
     for (const signal of ENDING_SIGNALS) process.on(signal, this.#exitOnSignal);
-    process.on("exit", this.#release);
+    process.on("exit", this.#release).on("SIGINT", this.#interrupt).on("SIGCONT", this.#reacquire);
     this.#acquire();
   }
 
@@ -54,7 +60,7 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
     this.#release();
     this.source.off("data", this.#receive).off("error", this.#hangUp).off("end", this.#hangUp);
     for (const signal of ENDING_SIGNALS) process.off(signal, this.#exitOnSignal);
-    process.off("exit", this.#release);
+    process.off("exit", this.#release).off("SIGINT", this.#interrupt).off("SIGCONT", this.#reacquire);
   }
 
   /** Hands the terminal over for the time of a blocking call, during which nothing of ours draws or reads. */
@@ -80,11 +86,16 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
     this.source.setRawMode(false).pause();
   };
 
+  /** A shell resets the terminal when a signal stops its job. */
+  readonly #reacquire = (): void => this.lend(() => {});
+
+  readonly #interrupt = (): void => void this.emit("interrupt");
+
   readonly #receive = (chunk: string): void => {
     this.lastInputAt = performance.now();
     for (const input of this.#parse(chunk)) {
       const name = input.kind === "key" ? input.name : undefined;
-      if (name === "ctrl-c") this.emit("interrupt");
+      if (name === "ctrl-c") this.#interrupt();
       // The whole job stops, as it would have without raw mode: npm may stand between us and the shell.
       else if (name === "ctrl-z") this.lend(() => process.kill(0, "SIGTSTP"));
       else this.emit("input", input);
@@ -92,8 +103,8 @@ export class Keyboard extends EventEmitter<{ input: [Input]; interrupt: [] }> {
   };
 
   readonly #exitOnSignal = (signal: NodeJS.Signals): void => {
-    if (signal !== "SIGHUP") this.#release();
     process.off(signal, this.#exitOnSignal);
+    this.#release();
     process.kill(process.pid, signal);
   };
 

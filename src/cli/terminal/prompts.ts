@@ -5,13 +5,15 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { HoldfastError } from "../../domain/errors.js";
 import { visibleLine } from "../../domain/visible.js";
-import type { Input, Keyboard } from "./keyboard.js";
+import { type Input, isText, type Keyboard } from "./keyboard.js";
 import { clip, splitRows, textWidth, wrap } from "./layout.js";
 import type { Screen } from "./screen.js";
 import { createStyle, style } from "./style.js";
 
 /** Longer than the pause between the keys of a sentence, and than the delay before a held key repeats. */
 const QUIET_MS = 700;
+/** Longer than the pause between the letters of a word. */
+const NEXT_LETTER_MS = 400;
 const DRAIN_MS = 30;
 
 /** A prompt rejects with the signal's reason, and leaves the screen, when its signal aborts. */
@@ -36,14 +38,33 @@ export interface Line {
 }
 
 /** Answered by one key. Enter picks nothing, and neither does a paste. */
-export function choose<Value>(context: PromptContext, heading: string, choices: Choice<Value>[]): Promise<Value> {
-  const { screen } = context;
+export async function choose<Value>(context: PromptContext, heading: string, choices: Choice<Value>[]): Promise<Value> {
+  const { screen, keyboard } = context;
   const headingRows = () => (heading ? wrap(heading, screen.columns).map(style.yellow) : []);
   const draw = () => [...headingRows(), ...formatChoices(choices, screen.columns)];
-  return prompt(context, draw, (input) => {
-    if (input.kind !== "key") return undefined;
-    return choices.find(({ key, also }) => key === input.name.toLowerCase() || also?.includes(input.name));
-  });
+  for (;;) {
+    const { input, choice } = await prompt(context, draw, (input) => {
+      const name = input.kind === "key" ? input.name.toLowerCase() : "";
+      const choice = choices.find(({ key, also }) => key === name || also?.includes(name));
+      if (!choice) keyboard.emit("unused", input);
+      return choice && { value: { input, choice } };
+    });
+    if (!(await startsMessage(context, draw, input))) return choice.value;
+  }
+}
+
+/** Where messages are typed too, an `a` may be the start of "actually". If so, it is handed on with what followed. */
+async function startsMessage(context: PromptContext, draw: () => string[], first: Input): Promise<boolean> {
+  const { keyboard, signal } = context;
+  if (keyboard.listenerCount("unused") === 0 || !isText(first)) return false;
+  const pause = new AbortController();
+  const timer = setTimeout(() => pause.abort(), NEXT_LETTER_MS);
+  const briefly = { ...context, signal: AbortSignal.any([signal, pause.signal]) };
+  const next = await prompt(briefly, draw, (value) => ({ value })).catch(() => signal.throwIfAborted());
+  clearTimeout(timer);
+  if (!next || (next.kind === "key" && next.name === "enter")) return false;
+  for (const input of [first, next]) keyboard.emit("unused", input);
+  return true;
 }
 
 function formatChoices(choices: Choice<unknown>[], columns: number): string[] {
@@ -70,7 +91,7 @@ export async function readLine(context: PromptContext, heading: string, initial 
 
 /** What stood in the line when Enter or Escape was pressed. */
 export function readDraft(context: PromptContext, heading: string, initial: string) {
-  const { screen } = context;
+  const { screen, keyboard } = context;
   // The cursor is not a colour, so NO_COLOR leaves it on.
   const cursor = createStyle(screen.redraws).inverse;
   let line: Line = { before: initial, after: "" };
@@ -83,6 +104,8 @@ export function readDraft(context: PromptContext, heading: string, initial: stri
     (input) => {
       if (input.kind === "key" && (input.name === "enter" || input.name === "escape"))
         return { value: { text: line.before + line.after, key: input.name } };
+      if (input.kind === "key" && input.name === "ctrl-d" && !line.before && !line.after)
+        keyboard.emit("unused", input);
       line = editLine(line, input);
       return undefined;
     },
@@ -166,7 +189,7 @@ function prompt<Value>(
       if (answer) {
         leave();
         resolve(answer.value);
-      } else redraw();
+      } else if (!signal.aborted) redraw();
     };
     keyboard.on("input", onInput);
     process.stdout.on("resize", redraw);

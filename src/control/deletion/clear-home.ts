@@ -45,7 +45,7 @@ async function clearHome({ store, home, workspaceRootDir, log }: HomeContext): P
   const sessions = dirname(sessionDirectory(home, "id"));
   for (const name of await listDeletedEntries(store, sessions))
     await tryToClear(sessions, () => removeTree(hostTempDirectory(home, name)));
-  for (const dir of [sessions, join(home, "blobs")]) {
+  for (const dir of [sessions, join(home, "blobs"), join(home, "history")]) {
     for (const name of await listDeletedEntries(store, dir)) await tryToClear(dir, () => removeTree(join(dir, name)));
   }
   // Only what lies under the root is Holdfast's own: no path from a session's record is ever removed.

@@ -47,3 +47,16 @@ test("Tab offers no file whose name holds an escape sequence", async () => {
   await vi.waitFor(() => expect(composer.render(80).join()).toContain("note-b"));
   expect(composer.render(80).join()).not.toContain("[2J");
 });
+
+test("Tab completes a path after @", async () => {
+  const { composer, type } = open();
+  composer.setCompletions([], tempDir({ "README.md": "" }));
+  type("see @REA", "\t");
+  await vi.waitFor(() => expect(composer.render(80).join()).toContain("see @README.md"));
+});
+
+test("a window of any width can show wide characters", () => {
+  const { composer, type } = open();
+  type("世界😀");
+  for (let columns = 1; columns < 12; columns++) expect(composer.render(columns).join()).toContain("世");
+});

@@ -78,3 +78,8 @@ test.each([
 ])("%s nested without end are still shown", (_, text) => {
   expect(plain(text).join("")).toContain("deep");
 });
+
+test("the address that a reference or a footnote stands for is shown", () => {
+  const text = "See [this][1].\n\n[1]: https://example.com/a\n[^2]: Twice.\n\n```\n[x]: code\n```";
+  expect(plain(text).join("\n")).toBe(text);
+});

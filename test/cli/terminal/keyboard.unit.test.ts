@@ -1,7 +1,8 @@
+import { EventEmitter } from "node:events";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { createInputParser } from "../../../src/cli/terminal/keyboard.js";
-import { editLine, formatLine } from "../../../src/cli/terminal/prompts.js";
+import { choose, editLine, formatLine } from "../../../src/cli/terminal/prompts.js";
 
 const key = (name) => ({ kind: "key", name, sequence: expect.any(String) });
 const parseAll = (...chunks) => chunks.flatMap(createInputParser());
@@ -47,4 +48,25 @@ test.each([
 test("the line editor shows hidden characters escaped, and the cursor where it is", () => {
   const rows = formatLine({ before: "a\u202eb ", after: "cd" }, 80, (text) => `[${text}]`);
   expect(rows).toEqual(["a⟨U+202E⟩b [c]d "]);
+});
+
+test.each([
+  [["a"], "all", ""],
+  [["a", "\r"], "all", ""],
+  [["a", "c"], "nothing", "ac"],
+  [["o"], "nothing", "o"],
+])("where messages are typed too, the keys %j choose %s", async (keys, chosen, message) => {
+  const writing = new AbortController();
+  let written = "";
+  const keyboard = new EventEmitter().on("unused", ({ name }) => {
+    written += name;
+    writing.abort();
+  });
+  const context = { keyboard, screen: { columns: 80, ask() {} }, signal: writing.signal };
+  const choice = choose(context, "", [{ key: "a", label: "approve all", value: "all" }]).catch(() => "nothing");
+  for (const input of parseAll(...keys)) {
+    keyboard.emit("input", input);
+    await new Promise(setImmediate);
+  }
+  expect([await choice, written]).toEqual([chosen, message]);
 });

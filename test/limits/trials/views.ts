@@ -1,8 +1,7 @@
 // What is shown to a person: diffs, the terminal's live view and the page's Markdown.
 
-import { join } from "node:path";
 import { reviewPathsSchema } from "../../../src/api/review.js";
-import { addToHistory, readHistory } from "../../../src/cli/conversation/history.js";
+import { History } from "../../../src/cli/conversation/history.js";
 import { MarkdownStream } from "../../../src/cli/conversation/markdown.js";
 import { Transcript } from "../../../src/cli/live/transcript.js";
 import { lexMarkdown } from "../../../src/web/components/markdown.js";
@@ -27,9 +26,9 @@ function showOutput(text: string, screen = { columns: 80, redraws: true }): stri
 }
 
 function keepInHistory(texts: string[]) {
-  const path = join(tempDir(), "history");
-  for (const text of texts) addToHistory(path, { text });
-  return readHistory(path);
+  const history = new History(tempDir(), "/shop");
+  for (const text of texts) history.add("ses_a", text);
+  return history.read();
 }
 
 const requireMarkdown = (text: string) => throwIf(!lexMarkdown(text) && "plain text");
