@@ -136,7 +136,9 @@ export const readOutput = operation("viewer", async (control, caller, id: string
     (await control.store.blobs.read(outputBlobKey(execution.sessionId, callId), offset, maxBytes)) ??
     readBackgroundSpool(control.home, execution, { callId, offset, maxBytes });
   if (stored) return toOutputPage(stored, range);
-  const { text = "", exitCode } = (await findCall(control.store, callId))?.outcome ?? {};
+  const { text = "", exitCode, background } = (await findCall(control.store, callId))?.outcome ?? {};
+  // The output of one that runs on another host is not here yet, and its result only says that it started.
+  if (background) return toOutputPage({ bytes: Buffer.alloc(0), size: 0 }, range);
   const result = Buffer.from(exitCode === undefined ? text : withoutExitRemark(text));
   return toOutputPage({ bytes: result.subarray(offset, offset + limit + 1), size: result.length }, range);
 });

@@ -27,6 +27,9 @@ test("a drain waits for a background command, and one whose host has gone is unk
 
   const first = await fleet.addHost("first");
   const drained = await startWaiting("drained");
+  const { executions } = fleet.client;
+  const [started] = (await executions.get(drained)).tool_calls;
+  expect((await executions.output(drained, started.id)).text).toBe("");
   const drain = fleet.startCli(["drain"], { env: { HOLDFAST_HOME: first.home } });
   const [second] = await Promise.all([
     fleet.addHost("second"),

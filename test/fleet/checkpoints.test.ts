@@ -4,6 +4,7 @@ import { AIMessage } from "@langchain/core/messages";
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import { deltaChannelHistoryTests, validate } from "@langchain/langgraph-checkpoint-validation";
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, onTestFinished, test } from "vitest";
+import { steerExecution } from "../../src/control/executions.js";
 import { forkSession } from "../../src/control/fork.js";
 import { submit } from "../../src/control/submit.js";
 import { StoredSaver } from "../../src/harness/deep-agent/checkpoints/stored-saver.js";
@@ -11,6 +12,7 @@ import { listToolCalls } from "../../src/harness/deep-agent/conversation.js";
 import { createDeepAgentAdapter } from "../../src/harness/deep-agent/index.js";
 import { openCheckpointRows } from "../../src/store/checkpoints.js";
 import { fencedWrites, takeLease, writeExecution } from "../../src/store/locked-execution.js";
+import { listUndeliveredNotes } from "../../src/store/notes.js";
 import { openStore } from "../../src/store/open.js";
 import type { Store } from "../../src/store/store.js";
 import { execute, logOf, start, task } from "../harness/deep-agent/rig.js";
@@ -144,6 +146,18 @@ test("a fork into a new worktree is made once, and has the conversation and the 
   const { workspace } = await driver.run({ message: "More", session_id });
   expect(driver.model.requests.at(-1).messages[1].text).toBe("First answer.");
   expect(readdirSync(workspace.path).sort()).toEqual([".git", "committed"]);
+});
+
+test("a steering message that is sent twice at once with its key is stored once", async () => {
+  const databaseUrl = await postgres.createDatabase();
+  const driver = await start({ config: { databaseUrl }, script: [{ calls: [execute("touch a")] }] });
+  const { id, session_id } = await driver.run("Work");
+  const control = { home: driver.home, store: await openStore({ home: driver.home, databaseUrl }) };
+  onTestFinished(() => control.store.close());
+  const steer = (message: string) => steerExecution(control, OWNER, id, message, "once");
+  await Promise.all([steer("More"), steer("More")]);
+  await expect(steer("Less")).rejects.toMatchObject({ code: "idempotency_conflict" });
+  expect(await listUndeliveredNotes(control.store, session_id, id)).toMatchObject([{ text: "More" }]);
 });
 
 test("checkpoints take linear space, and a long conversation is read back whole", async () => {

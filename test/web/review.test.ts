@@ -75,7 +75,7 @@ describe.runIf(hasBrowser)("reviewing files", () => {
       expect(y).toBeGreaterThan(0);
       expect(y + height).toBeLessThanOrEqual(device.viewport.height);
 
-      await page.getByText("50 of 62 changes").waitFor();
+      await page.getByText("50 of 62").waitFor();
       await findButton(page, "Show the rest").first().click();
       await findButton(page, "Discard all").waitFor();
       expect(await page.locator(".file", { hasText: "old.txt" }).count()).toBe(1);

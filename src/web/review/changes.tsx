@@ -115,7 +115,7 @@ export function Changes({ execution, title, path, mayDecide = false }: Props) {
         {files.length > 0 && (
           <span class="muted totals">
             {unshown > 0
-              ? `${files.length.toLocaleString("en")} of ${formatCount(total, "change")}`
+              ? `${files.length.toLocaleString("en")} of ${total.toLocaleString("en")}`
               : formatCount(new Set(files.map(({ path }) => path)).size, "file")}{" "}
             <LineCounts additions={sum("additions")} deletions={sum("deletions")} />
           </span>
