@@ -739,7 +739,7 @@ export const LIMITS = {
   cli: {
     /** A task, piped input or steering message on standard input. A larger one is refused before anything starts. */
     standardInputBytes: 8 * MIB,
-    /** In a script, the wait for the first byte of a pipe into `run`. Then it says so, and goes on without; a last `-` waits on. */
+    /** In a script, the wait for the first byte of a pipe that `run` may have inherited. Then it says so, and goes on without; a last `-` waits on. */
     silentPipeMs: 10_000,
     /** The same wait where standard input is a socket, as a parent program leaves it. */
     silentSocketMs: 3000,
