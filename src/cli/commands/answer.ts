@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { Client } from "../../client/index.js";
 import { shortId } from "../../domain/text.js";
 import { visibleLine } from "../../domain/visible.js";
 import { openClient, retryWhileUnavailable } from "../control-plane.js";
@@ -21,9 +22,10 @@ export function addAnswerCommand(program: Command): void {
 }
 
 async function answer(words: string[], options: JsonOptions & { binding?: string }): Promise<void> {
-  const id = /^(apr|aex)_\w*$/.test(words[0] ?? "") ? words.shift() : undefined;
-  const typed = words.length > 0 ? await readMessage(words, "The answer") : undefined;
   const client = await openClient();
+  const id = await findId(client, words[0]);
+  const rest = words.slice(id ? 1 : 0);
+  const typed = rest.length > 0 ? await readMessage(rest, "The answer") : undefined;
   const question = await findApprovalToDecide(client, id, "question");
   const { askForAnswer, resolveAnswer } = await import("../approvals/question.js");
   // A question never changes, so whoever names it and gives the answer needs no second look.
@@ -53,4 +55,12 @@ async function answer(words: string[], options: JsonOptions & { binding?: string
   const said = reply.action === "answer" ? `: ${visibleLine(reply.comment)}` : ".";
   const follow = `Follow the agent: holdfast watch ${shortId(decided.execution_id)}`;
   printReply(options, decided, `${shortId(decided.id)} is ${decided.state}${said}\n${follow}`);
+}
+
+/** Digits without `apr_` may also begin an answer, such as a commit's hash. They are an id if a waiting one has them. */
+async function findId(client: Client, word = ""): Promise<string | undefined> {
+  const id = word.toLowerCase();
+  if (/^(apr|aex)_\w*$/.test(id)) return id;
+  if (!/^[0-9a-f]{4,}$/.test(id)) return undefined;
+  return (await client.approvals.list()).items.find((approval) => approval.id.startsWith(`apr_${id}`))?.id;
 }

@@ -41,7 +41,7 @@ function withSessionOptions(command: Command): Command {
     .addOption(last.conflicts(["session", "repo", "empty", "worktree"]))
     .option("-s, --session <id>", "continue this conversation, in its workspace")
     .option("--no-plan", "with -c or --session: leave plan mode")
-    .option("--questions", "let the agent ask you and wait (default: at a terminal)")
+    .option("--questions", "let the agent ask you and wait (default, except in CI)")
     .option("--no-questions", "have the agent decide alone");
 }
 

@@ -168,7 +168,8 @@ class Conversation {
     try {
       const next = await reviewPlan(context, session.client, session.current, async (...asked) => {
         const choice = await askAboutPlan(...asked);
-        return choice && { ...choice, model: session.choices.model };
+        const { model, preset } = session.choices;
+        return choice && { ...choice, model, preset };
       });
       if (next) session.continueFromPlan(next);
     } catch (error) {

@@ -47,7 +47,7 @@ test("with no terminal the agent asks too, except in CI, and a command answers",
   expect(waiting).toMatchObject({ code: 3, stdout: expect.stringContaining(`holdfast answer ${id} --binding`) });
   expect((await cli(["approve", id, "--binding", binding])).stderr).toContain("use holdfast answer");
   expect((await cli(["answer", "Postgres"])).stderr).toContain("nothing was decided");
-  expect((await cli(["answer", id, "-"], { input: "\ufeffBoth,\r\nin turn\r\n" })).code).toBe(0);
+  expect((await cli(["answer", id.slice(4, 12), "-"], { input: "\ufeffBoth,\r\nin turn\r\n" })).code).toBe(0);
   const { result } = JSON.parse((await cli(["watch", execution_id, "--json"])).stdout);
   expect(result).toBe("Told: The user answered: Both,\nin turn");
 });
