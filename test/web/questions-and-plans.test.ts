@@ -8,13 +8,10 @@ const ask = (question: string, options?: string[]) => ({ calls: [{ name: "ask_us
 const heard = ({ messages }) => `Heard: ${messages.at(-1).text}`;
 const LONG_OPTION = `SQLite, <b>in a file</b> ${"next to the code ".repeat(8)}`.trim();
 
-test.runIf(hasBrowser).each([
-  ["a desktop", DESKTOP],
-  ["a phone", PHONE],
-])("on %s a question is answered by an option in the inbox, and in words on its session", async (name, device) => {
+test.runIf(hasBrowser)("a question is answered in a phone's inbox, and on its session at a desk", async () => {
   const script = [ask("Which `database`? <img src=x>", ["Postgres", LONG_OPTION]), ask("Its name?"), heard];
-  const { id, session_id } = await stage.start(`Ask on ${name}`, script, { questions: true });
-  const page = await stage.open({ device });
+  const { id, session_id } = await stage.start("Ask me", script, { questions: true });
+  const page = await stage.open({ device: PHONE });
   await page.getByText("Which database? <img src=x>").waitFor();
   const option = findButton(page, LONG_OPTION);
   await option.click({ trial: true });
@@ -22,8 +19,10 @@ test.runIf(hasBrowser).each([
   await option.click();
   await page.getByText("Answered by you").waitFor();
 
+  await page.setViewportSize(DESKTOP.viewport);
   await page.goto(`${stage.stack.url}/#/sessions/${session_id}`);
   await page.getByLabel("Your answer").fill("shop");
+  expect(await findAccessibilityProblems(page)).toEqual([]);
   await page.reload();
   await findButton(page, "Answer").click();
   await page.getByText("Heard: The user answered: shop").waitFor();
