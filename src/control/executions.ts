@@ -7,7 +7,7 @@ import { HoldfastError } from "../domain/errors.js";
 import { type ExecutionRecord, hasEnded } from "../domain/execution.js";
 import { computeDigest } from "../domain/ids.js";
 import { LIMITS } from "../domain/limits.js";
-import type { Actor } from "../domain/records.js";
+import type { Actor, CallRecord } from "../domain/records.js";
 import { shorten } from "../domain/text.js";
 import { loadMask } from "../store/agents.js";
 import { closePendingApprovals, listPendingApprovals } from "../store/approvals.js";
@@ -50,7 +50,7 @@ export async function loadExecutionView({ store }: Control, execution: Execution
   for (;;) {
     const session = await loadSession(store, execution.sessionId);
     const approvals = await listPendingApprovals(store, execution.id);
-    const latest = await loadLatestCallViews(store, execution.id);
+    const latest = await loadLatestCallViews(store, execution);
     const { model = null, mode = "work" } = (await findDefinition(store, execution.id)) ?? {};
     const waitingFor = await describeWait(store, execution);
     // The phase and the approvals must be of one moment. They only change together with the phase or the turn.
@@ -63,7 +63,7 @@ export async function loadExecutionView({ store }: Control, execution: Execution
         pending_approvals: approvals.map(toApproval),
         tool_calls: latest,
         background_commands: execution.background
-          .filter(({ hasEnded }) => !hasEnded)
+          .filter(({ end }) => !end)
           .map(({ callId, title, startedAt }) => ({ call_id: callId, title, started_at: startedAt })),
         result: execution.result,
         output: execution.output ?? undefined,
@@ -76,11 +76,18 @@ export async function loadExecutionView({ store }: Control, execution: Execution
 }
 
 /** Oldest first. */
-async function loadLatestCallViews(store: Control["store"], executionId: string): Promise<ToolCall[]> {
+async function loadLatestCallViews(store: Control["store"], { id, background }: ExecutionRecord): Promise<ToolCall[]> {
+  // The journal has a background command's end only once the model has been told.
+  const withEnd = (call: CallRecord): CallRecord => {
+    const end = background.find(({ callId }) => callId === call.id)?.end;
+    return end && call.outcome
+      ? { ...call, outcome: { ...call.outcome, background: end.state, exitCode: end.exitCode } }
+      : call;
+  };
   const views: ToolCall[] = [];
-  for await (const batch of listLatestCalls(store, executionId, LIMITS.executions.shownCalls)) {
+  for await (const batch of listLatestCalls(store, id, LIMITS.executions.shownCalls)) {
     // A shortened text keeps the whole one in memory, and a copy does not.
-    views.push(...structuredClone(batch.map(toToolCall)));
+    views.push(...structuredClone(batch.map(withEnd).map(toToolCall)));
   }
   return views.reverse();
 }

@@ -19,7 +19,7 @@ export const interruptExecution = operation("submitter", async (control, caller,
     checkOpen(locked);
     const { orgId, id: executionId, interrupted } = locked.execution;
     const foreground = await listInterruptibleRuns(locked);
-    const background = locked.execution.background.filter(({ hasEnded }) => !hasEnded);
+    const background = locked.execution.background.filter(({ end }) => !end);
     const running = [...foreground, ...background].map(({ callId, runNumber }) => ({ callId, runNumber }));
     const chosen = callId ? running.filter((run) => run.callId === callId) : foreground;
     if (chosen.length === 0) {

@@ -45,10 +45,8 @@ export interface BackgroundCommand extends Run {
   parentCallId?: string;
   /** If a person approved it: the absolute paths of what it would run, where the agent could change that. */
   inputs?: string[];
-  /** Its host has seen it end, or has lost sight of it. */
-  hasEnded?: true;
-  /** For a host that takes the session over before the model has been told. */
-  exitCode?: number;
+  /** Set once its host has seen it end, or has lost sight of it. The model may hear of that much later. */
+  end?: { state: "exited" | "stopped" | "unknown"; exitCode?: number };
 }
 
 /** The store and the turn treat this tool apart: its call stays open between turns. */

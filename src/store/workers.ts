@@ -34,7 +34,7 @@ export async function countOpenTurnsByHost(reader: Reader): Promise<Map<string |
   const executions = await all.where("turnOpen", "=", true).union(all.where(hasBackground)).execute();
   for (const { hostId, phase, turnOpen, background } of executions) {
     // A background command counts as a turn, and so does the one that its end makes due.
-    if (turnOpen || phase === "IN_PROGRESS" || background.some(({ hasEnded }) => !hasEnded))
+    if (turnOpen || phase === "IN_PROGRESS" || background.some(({ end }) => !end))
       counts.set(hostId, (counts.get(hostId) ?? 0) + 1);
   }
   return counts;

@@ -13,6 +13,7 @@ import {
   formatOutput,
   listBackground,
   listEnded,
+  toEnd,
   toRunAddress,
 } from "../tools/shell/background.js";
 import type { LeasedTurn, TurnContext, WorkerServices } from "./context.js";
@@ -21,7 +22,7 @@ import type { LeasedTurn, TurnContext, WorkerServices } from "./context.js";
 export async function watchBackground(services: WorkerServices): Promise<boolean> {
   const executions = await listBackgroundOnHost(services.store, services.hostId);
   await Promise.all(executions.map((execution) => checkBackground(services, execution)));
-  return executions.some(({ background }) => background.some(({ hasEnded }) => !hasEnded));
+  return executions.some(({ background }) => background.some(({ end }) => !end));
 }
 
 /** Stops the commands that a person has interrupted, and wakes a waiting agent if one has ended. True if one has. */
@@ -30,18 +31,18 @@ export async function checkBackground(
   execution: Pick<ExecutionRecord, "id" | "sessionId" | "background" | "interrupted">,
 ): Promise<boolean> {
   let hasNews = false;
-  for (const command of execution.background.filter(({ hasEnded }) => !hasEnded)) {
+  for (const command of execution.background.filter(({ end }) => !end)) {
     const run = toRunAddress({ home: config.home, sessionId: execution.sessionId }, command);
     if (execution.interrupted.some(isSameRun(command))) await shell.stop(run, "user");
     const outcome = await shell.findOutcome(run);
     if (!outcome) continue;
-    const seen = { hasEnded: true, ...(outcome.kind === "exited" && { exitCode: outcome.exit.code }) } as const;
+    const end = toEnd(outcome);
     hasNews = true;
     await writeExecution(store, toExecutionRef(execution), async (locked) => {
       const { background } = locked.execution;
       const entry = background.find(isSameRun(command));
-      if (!entry || entry.hasEnded) return;
-      locked.update({ background: background.map((each) => (each === entry ? { ...each, ...seen } : each)) });
+      if (!entry || entry.end) return;
+      locked.update({ background: background.map((each) => (each === entry ? { ...each, end } : each)) });
       await wakeAgent(locked);
     });
   }

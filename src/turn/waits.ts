@@ -73,7 +73,7 @@ export async function waitForAgent(locked: LockedExecution): Promise<void> {
   const [earliest] = calls.map(({ prepared }) => readWaitTimes(prepared).until).sort();
   // A person comes first. The turn after their answer looks at the wait again.
   if (earliest === undefined || open.some(({ state }) => state === "held" || state === "unknown")) return;
-  const ended = execution.background.filter(({ hasEnded }) => hasEnded);
+  const ended = execution.background.filter(({ end }) => end);
   const isOver =
     calls.some(({ parentCallId }) => ended.some(isToldTo(parentCallId))) ||
     calls.some(({ id, runNumber }) => execution.interrupted.some(isSameRun({ callId: id, runNumber }))) ||

@@ -40,7 +40,11 @@ test("holdfast interrupt stops a command, a wait and a background command, and t
   await untilWaiting(id, 4);
   expect((await stack.cli(["status", id])).stdout).toMatch(/Waiting up to .* for `echo up; sleep 600`/);
   await waitFor("its output", async () => (await stack.client.executions.output(id, calls[0].id)).text === "up\n");
+  // While it is paused the model hears nothing, but people do.
+  await stack.client.executions.pause(id);
   await stack.cli(["interrupt", calls[0].id]);
+  await stack.waitForExecution(id, "the stop", (it) => it.tool_calls[0].background === "stopped");
+  await stack.client.executions.resume(id);
   expect((await stack.waitForPhase(id, "COMPLETED")).tool_calls[3].output).toContain("was stopped by the user");
   expect((await stack.cli(["audit", id])).stdout.match(/"action":"interrupt"/g)).toHaveLength(3);
 });

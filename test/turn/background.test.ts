@@ -2,9 +2,12 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commandsDirectory } from "../../src/config/home.js";
+import { resolveConfig } from "../../src/config/runner-config.js";
 import { LIMITS } from "../../src/domain/limits.js";
 import { isRunning } from "../../src/os/processes.js";
 import { type RunClaim, readClaim } from "../../src/shell/claim.js";
+import { openStore } from "../../src/store/open.js";
+import { markRestored } from "../../src/store/restore.js";
 import { driveAcp, driveCursor } from "../harness/external/rig.js";
 import { heard, toolOf } from "../harness/external/script.js";
 import { hasSandbox } from "../shell/rig.js";
@@ -330,6 +333,15 @@ test.skipIf(!hasSandbox)("a sandboxed command cannot change what runs outside th
   await d.answer(await d.run("Work"), "approve");
   expect(d.read("last.sh")).toBe("echo shown");
   expect(d.lastResults()[0]).toContain("cannot be changed while");
+});
+
+test("a restore asks nobody whether to wait again", async () => {
+  const d = await drive({ script: steps(wait()) });
+  const { id } = await startWaiting(d);
+  const store = await openStore(resolveConfig({ home: d.home }));
+  await store.write((tx) => markRestored(tx, null)).finally(() => store.close());
+  await d.executions.steer(id, "Stop waiting");
+  expect((await d.turn(id)).result).toBe("Done.");
 });
 
 test("what a background command changes voids an approval, which names the likely cause", async () => {

@@ -90,6 +90,11 @@ export async function listEnded(
   return ended;
 }
 
+export function toEnd(outcome: CommandOutcome): NonNullable<BackgroundCommand["end"]> {
+  if (outcome.kind !== "exited") return { state: "unknown" };
+  return { state: outcome.stoppedBy || outcome.exit.timed_out ? "stopped" : "exited", exitCode: outcome.exit.code };
+}
+
 async function describeEnd(
   scope: OutputScope,
   command: BackgroundCommand,
@@ -97,10 +102,10 @@ async function describeEnd(
 ): Promise<BackgroundEnd> {
   const subject = `The background command \`${command.title}\``;
   if (outcome.kind !== "exited") {
-    const { exitCode } = command;
-    if (exitCode !== undefined) {
-      const summary = `${subject} ended with exit code ${exitCode}.`;
-      return { command, state: "exited", summary, exitCode, text: `Its output is gone. ${RECORDS_GONE}` };
+    const { end } = command;
+    if (end?.exitCode !== undefined) {
+      const summary = `${subject} ${end.state === "stopped" ? "was stopped" : "ended"} with exit code ${end.exitCode}.`;
+      return { command, ...end, summary, text: `Its output is gone. ${RECORDS_GONE}` };
     }
     await keepOutput(scope, command);
     const summary = `${subject} has an unknown outcome: it may or may not have had its effect, and it was not run again.`;
@@ -113,10 +118,9 @@ async function describeEnd(
   const how = stoppedBy ? `was stopped by the ${stoppedBy}` : exit.timed_out ? "timed out" : "ended";
   return {
     command,
-    state: stoppedBy || exit.timed_out ? "stopped" : "exited",
+    ...toEnd(outcome),
     summary: `${subject} ${how} after ${formatDuration(exit.duration_ms)}, with exit code ${exit.code}.`,
     text: result.text,
-    exitCode: exit.code,
     outputBytes: exit.output_bytes,
   };
 }
