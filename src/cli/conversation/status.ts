@@ -42,10 +42,12 @@ export function statusRows(
 export function leavingLines({ executions, openExecution }: Session): string[] {
   const last = executions.at(-1);
   if (!last) return [];
+  const byId = `holdfast -s ${shortId(last.session_id)}`;
+  const isHere = [last.workspace.path, last.workspace.worktree?.source].includes(process.cwd());
   return [
     "",
     ...(openExecution ? [`${style.yellow("–")} The agent goes on without this terminal.`] : []),
-    formatHint("Come back", `holdfast -c, or holdfast -s ${shortId(last.session_id)}`),
+    formatHint("Come back", isHere ? `holdfast -c, or ${byId}` : byId),
     ...(last.workspace.worktree
       ? [formatHint("Bring the work into your checkout", `holdfast apply ${shortId(last.id)}`)]
       : []),

@@ -156,3 +156,15 @@ test("a project's file is trusted, and a worktree is worked in and rejoined from
   expect(read("made")).toBeUndefined();
   await inTerminal(["-c"]).shows(`Holdfast in a worktree of ${cwd}`, "Made.");
 });
+
+test("a person who is no operator talks in an empty workspace, and is told a way back that finds it", async () => {
+  const { inTerminal, task, stack } = scene(["Hello."]);
+  const { token } = await stack.client.tokens.create({ name: "ada", role: "submitter" });
+  const options = { env: { HOLDFAST_TOKEN: token } };
+  const first = inTerminal(["chat", task], options);
+  await first.shows("empty workspace", "Hello.", "Completed");
+  first.type("\x04");
+  const [, wayBack] = /Come back: holdfast ([^,\n]+)/.exec((await first.finished).screen);
+  expect(wayBack).toMatch(/^-s /);
+  await inTerminal(wayBack.split(" "), options).shows("Hello.", READY);
+});
