@@ -96,6 +96,8 @@ test("a fork of format 1 names the run that it came from", async () => {
 
 test("the same rows are migrated in Postgres", async () => {
   const { db, work, plan } = unpack();
+  const cloned = { kind: "managed", repo: "https://me:secret@example.com/shop.git", ref: "main" };
+  db.prepare("update sessions set workspace = ? where id = ?").run(JSON.stringify(cloned), work.session_id);
   const url = await (await startPostgres()).createDatabase();
   const client = new pg.Client(url);
   await client.connect();
@@ -111,6 +113,8 @@ test("the same rows are migrated in Postgres", async () => {
   expect(await control.store.db.selectFrom("notes").selectAll().execute()).toMatchObject([
     { text: "Use tabs", steering: true },
   ]);
-  expect((await listExecutions(control, OWNER, { q: "WORK" })).items).toMatchObject([{ id: work.id }]);
+  expect((await listExecutions(control, OWNER, { q: "WORK", branch: "main" })).items).toMatchObject([
+    { id: work.id, repository: "https://example.com/shop.git", branch: "main" },
+  ]);
   expect((await submit(control, OWNER, { message: "More", session_id: plan.session_id })).mode).toBe("plan");
 });
