@@ -1,6 +1,8 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { ExecutionFilter } from "../../api/filters.js";
+import { RUN_STATES } from "../../client/filters.js";
 import { PHASE_LABELS } from "../../client/format.js";
-import type { Approval } from "../../client/index.js";
+import { type Approval, everyItem, type PageQuery } from "../../client/index.js";
 import { describeCall } from "../../client/narration.js";
 import { LIMITS } from "../../domain/limits.js";
 import { firstChars } from "../../domain/text.js";
@@ -12,6 +14,7 @@ import { readStorage, writeStorage } from "../storage.js";
 import { formatApprovalTitle } from "./details.js";
 
 const ENDINGS_POLL_MS = 2000;
+const OPEN_PHASES = [...RUN_STATES.running, ...RUN_STATES.waiting, ...RUN_STATES.paused];
 
 export type Notifications = ReturnType<typeof useNotifications>;
 
@@ -51,14 +54,24 @@ export function useNotifications(waiting: Approval[] | undefined) {
 /** Tells the desktop how each of the person's own runs ended, with its result or its error. */
 function useEndingNotifications(isOn: boolean): void {
   const { client, me } = useAccount();
-  const ended = useRef<Set<string> | undefined>(undefined);
+  // The latest runs show one that began and ended between two looks, and the open ones hold any that is older.
+  const known = useRef<{ latest: string[]; open: string[] } | undefined>(undefined);
   async function check(): Promise<void> {
-    const before = ended.current;
-    const runs = isOn ? (await client.executions.list({ person: me.name })).items : undefined;
-    const ids = runs?.filter(({ ended_at }) => ended_at !== null).map(({ id }) => id);
-    ended.current = ids && new Set([...(before ?? []), ...ids]);
-    if (!before || !ids || document.hasFocus()) return;
-    for (const id of ids.filter((id) => !before.has(id)).slice(0, LIMITS.inbox.notifications)) {
+    const before = known.current;
+    if (!isOn) {
+      known.current = undefined;
+      return;
+    }
+    const list = (query: PageQuery & ExecutionFilter) => client.executions.list({ ...query, person: me.name });
+    const latest = (await list({})).items.map(({ id }) => id);
+    const open: string[] = [];
+    for await (const { id } of everyItem((page) => list({ ...page, phase: OPEN_PHASES }))) open.push(id);
+    known.current = { latest, open };
+    if (!before || document.hasFocus()) return;
+    const firstKnown = latest.findIndex((id) => before.latest.includes(id));
+    const begun = firstKnown < 0 ? latest : latest.slice(0, firstKnown);
+    const ended = [...new Set([...before.open, ...begun])].filter((id) => !open.includes(id));
+    for (const id of ended.slice(0, LIMITS.inbox.notifications)) {
       const { phase, title, result, error, plan, session_id } = await client.executions.get(id);
       const text = (result ?? error?.message ?? "").trim().replace(/\s+/g, " ");
       const state = plan?.state === "open" ? "A plan waits" : PHASE_LABELS[phase];
