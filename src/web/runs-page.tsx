@@ -33,6 +33,7 @@ export function RunsPage({ query }: { query?: RouteQuery }) {
     person: items.map(({ submitted_by }) => submitted_by),
   };
   const isNarrowed = hasFilters(filters) || cursors.length > 0;
+  const isFirstOfSession = (run: ExecutionSummary) => items.find((each) => each.session_id === run.session_id) === run;
 
   return (
     <main class="page">
@@ -62,7 +63,7 @@ export function RunsPage({ query }: { query?: RouteQuery }) {
       {items.length > 0 && (
         <ul class="panel runs">
           {items.map((run) => (
-            <RunRow key={run.id} run={run} isMatch={hasFilters(filters)} />
+            <RunRow key={run.id} run={run} isLatest={!isNarrowed && isFirstOfSession(run)} />
           ))}
         </ul>
       )}
@@ -71,11 +72,11 @@ export function RunsPage({ query }: { query?: RouteQuery }) {
   );
 }
 
-/** A match opens at that very run, and any other row at the end of its session. */
-function RunRow({ run, isMatch }: { run: ExecutionSummary; isMatch: boolean }) {
+/** A row opens that very run. One known to be the latest of its session opens the whole session, which ends with it. */
+function RunRow({ run, isLatest }: { run: ExecutionSummary; isLatest: boolean }) {
   return (
     <li>
-      <a href={sessionHref(run.session_id, { execution: isMatch ? run.id : undefined })}>
+      <a href={sessionHref(run.session_id, { execution: isLatest ? undefined : run.id })}>
         <strong class="clip">{visibleLine(run.title)}</strong>
         <span class="where muted">
           <Checkout {...run} /> · {visibleLine(run.submitted_by)}

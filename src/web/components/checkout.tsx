@@ -7,14 +7,13 @@ import { Icon } from "./icon.js";
 export function Checkout({ repository, branch }: Pick<ExecutionSummary, "repository" | "branch">) {
   return (
     <span class="checkout" title={repository === null ? undefined : visibleLine(repository)}>
-      {formatRepository({ repository, branch })}
+      {formatRepository({ repository, branch })}{" "}
       {branch !== null && (
-        <>
-          {" "}
+        <span class="branch">
           <Icon name="branch" />
           <span class="unseen">on </span>
           {visibleLine(branch)}
-        </>
+        </span>
       )}
     </span>
   );

@@ -19,7 +19,7 @@ interface Props {
   address: ListAddress;
   /** The labels of the states by their names, unless the page has its own control for them. */
   states?: Record<string, string>;
-  /** Values to offer while a field is typed in. */
+  /** Values to offer while a field is typed in. Earlier ones stay, since half a name matches nothing. */
   suggestions: Partial<Record<keyof Filters, (string | null)[]>>;
 }
 
@@ -33,6 +33,8 @@ export function SearchForm({ label, address, states, suggestions }: Props) {
   const [isOpen, setOpen] = useState(count > 0);
   const latest = useRef(address);
   latest.current = address;
+  const offered = useRef<Props["suggestions"]>({}).current;
+  for (const { name } of FIELDS) offered[name] = [...new Set([...(offered[name] ?? []), ...(suggestions[name] ?? [])])];
 
   function send(changes: Filters | undefined): void {
     clearTimeout(timer.current);
@@ -94,9 +96,9 @@ export function SearchForm({ label, address, states, suggestions }: Props) {
         {FIELDS.map(({ name, ...field }) => (
           <TextField key={name} list={suggestions[name] && `${id}-${name}`} {...field} {...asTyped} {...bind(name)} />
         ))}
-        {Object.entries(suggestions).map(([name, values]) => (
+        {Object.entries(offered).map(([name, values]) => (
           <datalist key={name} id={`${id}-${name}`}>
-            {[...new Set(values)].map((value) => value && <option key={value} value={value} />)}
+            {values.map((value) => value && <option key={value} value={value} />)}
           </datalist>
         ))}
         <Button label="Clear" look="quiet" onClick={clear} />
