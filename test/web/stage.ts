@@ -21,6 +21,7 @@ export const write = (file_path: string, content: string) => ({ name: "write_fil
 export function setUpStage() {
   const scripts = new Map<string, Replies>();
   const tabs: { page: Page; faults: string[] }[] = [];
+  const keptTabs = new Map<BrowserContextOptions, Page>();
   let browser: Browser;
 
   function script(request: ModelRequest) {
@@ -63,6 +64,13 @@ export function setUpStage() {
       if (at) await page.goto(`${stage.stack.url}/#/${at}`);
       return page;
     },
+    /** Like `open` for the owner, but in one tab for each device that lasts for the file. A new tab costs seconds. */
+    async visit(device: BrowserContextOptions, at: string): Promise<Page> {
+      const page = keptTabs.get(device) ?? (await stage.open({ device, at: "new" }));
+      keptTabs.set(device, page);
+      await page.goto(`${stage.stack.url}/#/${at}`);
+      return page;
+    },
     /** What has been decided about an execution's calls, as the audit trail has it. */
     async listDecisions(execution_id: string) {
       const entries = [];
@@ -80,15 +88,18 @@ export function setUpStage() {
     await Promise.all(starting);
   });
   afterEach(async () => {
-    const closed = tabs.splice(0);
-    await Promise.all(closed.map(({ page }) => page.context().close()));
+    const used = tabs.splice(0);
+    for (const tab of used) {
+      if (![...keptTabs.values()].includes(tab.page)) await tab.page.context().close();
+      else await tab.page.goto(`${stage.stack.url}/#/new`).then(() => tabs.push(tab));
+    }
     const { client } = stage.stack;
     await waitFor("every execution to end", async () => {
       const open = (await client.executions.list()).items.filter(({ ended_at }) => !ended_at);
       await Promise.all(open.map(({ id }) => client.executions.cancel(id)));
       return open.length === 0;
     });
-    expect(closed.flatMap(({ faults }) => faults)).toEqual([]);
+    expect(used.flatMap(({ faults }) => faults.splice(0))).toEqual([]);
   });
   afterAll(() => Promise.all([browser?.close(), stage.stack?.close()]));
   return stage;
