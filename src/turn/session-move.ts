@@ -59,9 +59,10 @@ async function announceMove(locked: LockedExecution, oldDir: string): Promise<vo
   const { session, execution } = locked;
   const saved = await findSavedWorkspace(locked, session.id);
   const since = await listCallsEndedAfter(locked, execution.id, saved?.savedAt ?? "");
-  const unsaved = since
-    .filter(({ inEngine }) => !inEngine)
-    .map(({ message }) => firstChars(message, LIMITS.fleet.unsavedCallChars));
+  const unsaved = [
+    ...since.filter(({ inEngine }) => !inEngine).map(({ message }) => message),
+    ...execution.background.map(({ title }) => `In the background: ${title}`),
+  ].map((message) => firstChars(message, LIMITS.fleet.unsavedCallChars));
   let text = [
     `This session has moved to another host, and its workspace was restored from ${saved ? `the snapshot of ${saved.savedAt}` : "its source"}.`,
     "Ignored files, such as installed dependencies and build output, are gone.",

@@ -7,8 +7,8 @@ import { loadSession } from "../store/sessions.js";
 import { toRunAddress } from "../tools/shell/background.js";
 import type { Change } from "../workspace/diff.js";
 import { openLiveFiles } from "../workspace/live-files.js";
-import { openObjectStore } from "../workspace/object-store.js";
-import { keepTree } from "../workspace/sharing.js";
+import { openObjectStore, pinDurably } from "../workspace/object-store.js";
+import { shareSnapshot } from "../workspace/sharing.js";
 import { type EntryUpdate, toTreePath, updateTree } from "../workspace/trees.js";
 import type { LeasedTurn } from "./context.js";
 import { openTurnLedger } from "./workspace.js";
@@ -44,7 +44,8 @@ export async function recordUnattendedChanges(turn: LeasedTurn): Promise<void> {
 
   const objects = openObjectStore(config.home, workspaceDir);
   const after = await updateTree(objects, before, own.map(toUpdate));
-  await keepTree({ blobs: store.blobs, objects, sessionId }, after, store);
+  await pinDurably(objects, sessionId, after);
+  if (store.shared) await shareSnapshot({ blobs: store.blobs, objects, sessionId }, after, before);
   await turn.write((locked) =>
     addUnattendedSpan(locked, { lease, snapshotBefore: before, snapshotAfter: after, startedAt: since }),
   );

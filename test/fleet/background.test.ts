@@ -11,7 +11,7 @@ test("a drain waits for a background command, and one whose host has gone is unk
 }, async () => {
   const outside = tempDir();
   const script = ({ task, step }) => {
-    const command = `until [ -e ${join(outside, task)} ]; do sleep 0.1; done; exit 7`;
+    const command = `until [ -e ${join(outside, task)} ]; do sleep 0.1; done; echo built > out; exit 7`;
     const calls = [
       { name: "execute", args: { command, background: true } },
       { name: "wait", args: { seconds: 3600 } },
@@ -40,8 +40,17 @@ test("a drain waits for a background command, and one whose host has gone is unk
   expect((await drain.finished).code).toBe(0);
   expect((await fleet.waitForPhase(drained, "COMPLETED")).tool_calls[1].output).toContain("[exit code 7]");
 
+  const paused = await startWaiting("paused");
+  await fleet.client.executions.pause(paused);
+  writeFileSync(join(outside, "paused"), "");
+  await fleet.waitForExecution(paused, "the exit", (it) => it.tool_calls[0].exit_code === 7);
+  await fleet.client.executions.resume(paused);
+  await fleet.waitForPhase(paused, "COMPLETED");
+  expect((await fleet.client.executions.diff(paused)).items).toMatchObject([{ path: "out", unattributed: true }]);
+
   const lost = await startWaiting("lost");
   await Promise.all([second.kill(), first.restart()]);
   const { tool_calls } = await fleet.waitForPhase(lost, "COMPLETED");
   expect(tool_calls).toMatchObject([{ status: "UNKNOWN" }, { output: expect.stringContaining("unknown outcome") }]);
+  expect(JSON.stringify(fleet.model.requests.at(-1).body)).toMatch(/is gone too: [^\]]*until \[/);
 });

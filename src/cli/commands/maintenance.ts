@@ -91,7 +91,8 @@ async function drain(host: string | undefined, options: JsonOptions): Promise<vo
   const { drainHost } = await import("../../worker/drain.js");
   const hostId = await drainHost(process.env, {
     host,
-    onWaiting: (turns) => note(`Waiting for ${formatCount(turns, "turn")} to come to rest.`),
+    onWaiting: (turns) =>
+      note(`Waiting for ${formatCount(turns, "turn")} to come to rest, background commands included.`),
   });
   const text = `${visibleLine(hostId)} is drained, and its workers can be stopped.`;
   printReply(options, { host_id: hostId, drained: true }, text);

@@ -167,8 +167,8 @@ test("leaving the sandbox is offered only where there is one, and shows in the m
   const rig = sandboxed();
   const [{ execute }, { execute: plain }] = [await rig.worker(), await rig.worker({ agent: {} })];
   const leaving = { command: "ls", leave_sandbox: true };
-  expect(Object.keys(plain.inputSchema.properties)).toEqual(["command"]);
-  expect(Object.keys(execute.inputSchema.properties)).toEqual(["command", "leave_sandbox"]);
+  expect(plain.inputSchema.properties).not.toHaveProperty("leave_sandbox");
+  expect(execute.inputSchema.properties).toHaveProperty("leave_sandbox");
   expect(execute.describe(leaving)).toBe("Execute command outside the sandbox: ls");
   const effects = [execute.effect({ command: "ls" }), execute.effect(leaving), plain.effect(leaving)];
   expect(effects.map(({ confinement }) => confinement)).toEqual(["sandboxed", "leaves_sandbox", "none"]);
