@@ -53,7 +53,7 @@ export const fileDiffSchema = z.object({
   unattributed: z
     .boolean()
     .optional()
-    .describe("Some of the change came during a turn, but from none of the agent's calls."),
+    .describe("Some of the change cannot be traced to one of the agent's calls."),
 });
 
 export const changeDecisionSchema = z.strictObject({
