@@ -50,10 +50,7 @@ export const fileDiffSchema = z.object({
     .enum(["binary", "too_large", "not_stored", "secret", "ignored"])
     .optional()
     .describe("Why `patch` does not show all of the change. Of an ignored file it shows only the new lines."),
-  unattributed: z
-    .boolean()
-    .optional()
-    .describe("Some of the change cannot be traced to one of the agent's calls."),
+  unattributed: z.boolean().optional().describe("Some of the change cannot be traced to one of the agent's calls."),
 });
 
 export const changeDecisionSchema = z.strictObject({

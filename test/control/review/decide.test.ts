@@ -331,7 +331,7 @@ test("a save after a command has ended stops a discard, even once a later turn h
   await run.closeSpan();
   await run.turn("echo 3 | tee -a agent both");
 
-  await expect(run.discard()).rejects.toThrow(/because "both" was changed during a turn[^"]*$/);
+  await expect(run.discard()).rejects.toThrow(/because "both" has a change that cannot be traced[^"]*$/);
   await run.discard(["agent"]);
   expect(sh("cat agent both")).toBe("1\nmine\n3\n");
 });
