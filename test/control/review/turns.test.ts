@@ -104,7 +104,7 @@ test("a discard stops at what a person saved during a turn, before, between or a
   const left = { agent: "3", before: "2 mine", between: "3 mine", created: "mine", later: "2 mine" };
   await expect(decide({ action: "discard" })).rejects.toMatchObject({
     code: "discard_conflict",
-    message: expect.stringMatching(/"created" was changed during a turn.*"removed".*--include-unattributed/),
+    message: expect.stringMatching(/"created" has a change that cannot.*"removed".*--include-unattributed/),
   });
   expect(contents()).toEqual(left);
   await decide({ action: "keep", paths: ["created", "later", "removed"] });
