@@ -34,6 +34,7 @@ export async function collectCallInputs(turn: TurnContext): Promise<Map<string, 
       const runFirst = earlier.filter(({ state }) => state === "allowed").map(describeCall);
       const notRun = order.notRunBefore(call).map(({ message }) => message);
       const exhibits = [
+        ...listExhibit("Before the edit, the agent asked for", call.editedArgs ? [describeOriginal(call)] : []),
         ...(inputs ? await inputExhibits(inputs, scope, refsMayMove) : []),
         ...listExhibit("Runs first, without asking", runFirst),
         ...listExhibit("Asked for first, and not run", notRun),
@@ -71,6 +72,9 @@ function describeCall(call: CallRecord): string {
   });
   return [call.message, ...shown.map(indent)].join("\n");
 }
+
+const describeOriginal = (call: CallRecord): string =>
+  findCommand({ ...call, editedArgs: null }) ?? JSON.stringify(call.args, null, 2);
 
 const indent = (text: string): string => text.replace(/\n$/, "").replace(/^/gm, "  ");
 

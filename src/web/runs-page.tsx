@@ -79,7 +79,7 @@ function RunRow({ run, isLatest }: { run: ExecutionSummary; isLatest: boolean })
       <a href={sessionHref(run.session_id, { execution: isLatest ? undefined : run.id })}>
         <strong class="clip">{visibleLine(run.title)}</strong>
         <span class="where muted">
-          <Checkout {...run} /> · {visibleLine(run.submitted_by)}
+          {visibleLine(run.submitted_by)} · <Checkout {...run} />
         </span>
         <PhasePill execution={run} />
         <span class="cost muted">{formatCost(run.usage)}</span>

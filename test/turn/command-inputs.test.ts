@@ -198,6 +198,13 @@ test.each([
   expect((await d.turn(held.id)).phase).toBe(phase);
 });
 
+test("whoever must approve another person's edit is shown the original beside it", async () => {
+  const d = await drive({ agent: { policy: { approvers: 2 } }, script: [{ calls: [sh("touch staging")] }, "Done."] });
+  const again = await d.answer(await d.run("Work"), { action: "approve", args: { command: "touch production" } });
+  expect(again.pending_approvals).toMatchObject([{ args: { command: "touch production" } }]);
+  expect(shown(again.pending_approvals[0])).toBe("Before the edit, the agent asked for\ntouch staging");
+});
+
 test("drift that one person accepted for an ordinary call does not cover a later two-person call", async () => {
   const agent = { policy: { ask: [{ rule: "touch", approvers: 2 }] } };
   const d = await drive({ agent, script: [{ calls: [sh("true")] }, { calls: [sh("touch deployed")] }, "Done."] });

@@ -162,7 +162,7 @@ function QueueList({ queue, address, page }: { queue: ApprovalQueue; address: Li
               <span class="exact clip">{formatPreview(approval)}</span>
               <span class="muted">
                 {approval.reason !== "policy" && <strong>{REASONS[approval.reason].label} · </strong>}
-                <Checkout {...approval} /> · {formatAge(approval.created_at)}
+                {formatAge(approval.created_at)} · <Checkout {...approval} />
               </span>
             </button>
           </li>
