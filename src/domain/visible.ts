@@ -52,3 +52,6 @@ export function splitEscapes(shown: string): { text: string; escaped: boolean }[
     .map((text, index) => ({ text, escaped: index % 2 === 1 }))
     .filter(({ text }) => text !== "");
 }
+
+/** Prose on one line. */
+export const visibleSummary = (text: string): string => visibleProse(text).replace(/\s+/g, " ").trim();

@@ -136,3 +136,6 @@ export async function switchOffFilters(context: GitContext): Promise<Record<stri
   if (keys.some((key) => key.includes("\ufffd"))) throw new Error("the name of a git filter is not UTF-8");
   return Object.fromEntries(keys.map((key) => [key, ""]));
 }
+
+export const findCommit = async (repository: Repository, revision: string): Promise<string | undefined> =>
+  (await queryRepository(repository, ["rev-parse", "--verify", "--quiet", `${revision}^{commit}`]))?.toString().trim();

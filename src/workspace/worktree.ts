@@ -13,6 +13,7 @@ import { GitError, ISOLATED_GIT_ENV, runGit, toConfigArguments, unlessGitFails }
 import { copyNewLfsObjects, LFS_OBJECTS } from "./lfs.js";
 import { copyHistory, createAtomically, describeCloneFailure, openCloningGit } from "./prepare.js";
 import {
+  findCommit,
   findEnclosingRepository,
   findRepositoryAt,
   queryRepository,
@@ -31,9 +32,6 @@ const CARRIED_FILES = ["hooks", "info/exclude", "info/attributes", LFS_OBJECTS];
 
 /** Without an author git makes no commit, and the sandbox hides the keys that would sign one. */
 const DEFAULT_SETTINGS = { "user.name": "Holdfast", "user.email": "holdfast@localhost", "commit.gpgsign": "false" };
-
-const findCommit = async (repository: Repository, name: string): Promise<string | undefined> =>
-  (await queryRepository(repository, ["rev-parse", "--verify", "--quiet", `${name}^{commit}`]))?.toString().trim();
 
 export const newBranchSuffix = (): string => randomBytes(3).toString("hex");
 

@@ -8,7 +8,7 @@ import type { Json } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import { markOptions, readQuestion } from "../../domain/question.js";
 import { formatCount, formatDuration, shellQuote, shortId } from "../../domain/text.js";
-import { splitEscapes, visible, visibleLine, visibleProse } from "../../domain/visible.js";
+import { splitEscapes, visible, visibleLine, visibleProse, visibleSummary } from "../../domain/visible.js";
 import { clip, expandTabs, splitRows, wrap } from "../terminal/layout.js";
 import { style } from "../terminal/style.js";
 
@@ -26,7 +26,8 @@ export function formatCard(
   { columns, withRationale, title = formatTitle(approval) }: CardOptions,
 ): string[] {
   const [first = "", ...rest] = wrap(title, columns - 2).map(style.bold);
-  const rationale = withRationale && approval.rationale && clip(oneLine(approval.rationale), MAX_RATIONALE_COLUMNS);
+  const rationale =
+    withRationale && approval.rationale && clip(visibleSummary(approval.rationale), MAX_RATIONALE_COLUMNS);
   return [
     edge("╭", first),
     ...rest.map((row) => edge("│", row)),
@@ -72,7 +73,7 @@ function questionRows({ args }: Approval, columns: number): string[] {
   const marks = markOptions(options);
   const optionRows = options.flatMap((option, index) => {
     const mark = `${marks[index]}. `;
-    return wrap(oneLine(option), columns - 4 - mark.length).map((row, line) =>
+    return wrap(visibleSummary(option), columns - 4 - mark.length).map((row, line) =>
       edge("│", `  ${line === 0 ? style.cyan(mark) : " ".repeat(mark.length)}${row}`),
     );
   });
@@ -118,7 +119,7 @@ function listDetails(approval: Approval): string[] {
   if (approval.reason === "question") return expiry ? [`In ${expiry} the agent goes on without an answer.`] : [];
   return [
     approval.reason === "outcome_unknown" && "It may have done all, part or none of its work. Check before you answer.",
-    `Held: ${oneLine(approval.explanation)}`,
+    `Held: ${visibleSummary(approval.explanation)}`,
     ...(approval.suggested_rules ?? []).map(
       ({ rule, covers }) => `Always allow would add the rule: ${visibleLine(rule)} (${visibleLine(covers)})`,
     ),
@@ -147,5 +148,3 @@ export function exactRows(text: string, columns: number): string[] {
 
 export const proseRows = (text: string, columns: number, paint = (row: string) => row): string[] =>
   wrap(text, columns - 2).map((row) => edge("│", paint(row)));
-
-const oneLine = (text: string): string => expandTabs(visibleProse(text)).replace(/\s+/g, " ").trim();

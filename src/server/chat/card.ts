@@ -7,7 +7,7 @@ import { readQuestion } from "../../domain/question.js";
 import type { DecisionRecord } from "../../domain/records.js";
 import type { Exhibit } from "../../domain/schemas.js";
 import { firstChars } from "../../domain/text.js";
-import { visible, visibleCode, visibleLine, visibleProse } from "../../domain/visible.js";
+import { visible, visibleCode, visibleLine, visibleProse, visibleSummary } from "../../domain/visible.js";
 
 /** An action, or the number of a question's option, from 1. */
 export type Choice = "approve" | "skip" | "reject" | `${number}`;
@@ -76,7 +76,7 @@ export function buildApprovalCard(view: ApprovalView, room: Room): Card {
   const { approval, execution, decisions, url } = view;
   const place = describePlace(approval);
   const context = [
-    ...(approval.rationale ? [`The agent says: ${oneLine(approval.rationale)}`] : []),
+    ...(approval.rationale ? [`The agent says: ${visibleSummary(approval.rationale)}`] : []),
     describeTask(execution),
   ];
   const card = { key: approval.id, url, isWaiting: approval.state === "open" };
@@ -89,7 +89,9 @@ export function buildApprovalCard(view: ApprovalView, room: Room): Card {
       decision &&
       describeDecision({ action: decision.action, state: approval.state, by: by ?? "" }, decision.editedArgs !== null)
         .words;
-    const comment = decision?.comment ? [`${visibleLine(decision.actorName)}: ${oneLine(decision.comment)}`] : [];
+    const comment = decision?.comment
+      ? [`${visibleLine(decision.actorName)}: ${visibleSummary(decision.comment)}`]
+      : [];
     const title = CLOSED_TITLES[approval.state] ?? words ?? approval.state;
     return { ...card, title, buttons: [], ...fit(quote, [...comment, place, ...context], room) };
   }
@@ -141,7 +143,7 @@ const joinCovered = (call: string, exhibits: Card["exhibits"] = []): string =>
 
 /** Someone who works alone is the owner, and needs no telling. */
 const describeTask = ({ title, submitted_by: by }: ExecutionSummary): string =>
-  `Task${by === OWNER_NAME ? "" : ` from ${visibleLine(by)}`}: ${oneLine(title)}`;
+  `Task${by === OWNER_NAME ? "" : ` from ${visibleLine(by)}`}: ${visibleSummary(title)}`;
 
 function describePlace({ repository, branch }: Pick<Approval, "repository" | "branch">): string {
   return `In: ${visibleLine(repository ?? "a workspace of its own")}${branch ? `, on ${visibleLine(branch)}` : ""}`;
@@ -150,13 +152,15 @@ function describePlace({ repository, branch }: Pick<Approval, "repository" | "br
 /** What a person must have read before saying yes. */
 function listFacts(approval: Approval): string[] {
   if (approval.reason === "question") {
-    const options = readQuestion(approval.args).options.map((option, index) => `${index + 1}. ${oneLine(option)}`);
+    const options = readQuestion(approval.args).options.map(
+      (option, index) => `${index + 1}. ${visibleSummary(option)}`,
+    );
     return [...options, "Any answer can be given on the page."];
   }
   const { approvals_needed: needed, approved_by: voters, expires_at: expiry } = approval;
   return [
     approval.reason === "outcome_unknown" && "It may have done all, part or none of its work.",
-    `Held: ${oneLine(approval.explanation)}`,
+    `Held: ${visibleSummary(approval.explanation)}`,
     ...(approval.changed_paths ?? []).map((path) => `Changed: ${visibleLine(path)}`),
     needed > 1 && `Approvals: ${voters.length} of ${needed}${voters.map((name) => `, ${visibleLine(name)}`).join("")}`,
     expiry && `Expires at ${expiry.slice(0, 16).replace("T", " ")} UTC.`,
@@ -219,5 +223,3 @@ function clip(text: string, bytes: number): string {
 
 /** Bytes on the way to a phone: as JSON, in which ntfy also escapes `<`, `>` and `&`, and with a mark on each line. */
 const measure = (text: string): number => Buffer.byteLength(JSON.stringify(text.replace(/[<>&\n]/g, "\0"))) - 2;
-
-const oneLine = (text: string): string => visibleProse(text).replace(/\s+/g, " ").trim();

@@ -5,6 +5,7 @@ import type { ChatSettings } from "../../api/chat.js";
 import type { Control } from "../../control/control.js";
 import type { Environment } from "../../domain/environment.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
+import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
@@ -16,7 +17,7 @@ import { decideByPress, explainRefusal, readButton } from "./buttons.js";
 import { createChatReceiver } from "./delivery.js";
 import { createNtfy, NTFY_HOOK } from "./ntfy.js";
 import { createSlack } from "./slack.js";
-import { listenToSlack, parseJson, takeSlackPress, verifySignature } from "./slack-presses.js";
+import { listenToSlack, takeSlackPress, verifySignature } from "./slack-presses.js";
 
 const FOLLOW_MS = 500;
 
@@ -81,7 +82,7 @@ function createHooks(control: Control, { topics, channels }: ChatServices): Hono
   hooks.post("/hooks/slack", readBody, async (c) => {
     const body = typeof c.var.body === "string" ? c.var.body : "";
     const signers = verifySignature(channels, c.req.raw.headers, body, store.now());
-    const payload = parseJson(new URLSearchParams(body).get("payload"));
+    const payload = tryParseJson(new URLSearchParams(body).get("payload") ?? "");
     await unlessAgent(c, () => takeSlackPress(control, signers, payload, c.var.log));
     return c.body(null, 200);
   });

@@ -4,9 +4,9 @@ import { WebSocket } from "undici";
 import { z } from "zod";
 import type { Control } from "../../control/control.js";
 import { errorMessage, HoldfastError } from "../../domain/errors.js";
+import { tryParseJson } from "../../domain/json.js";
 import { LIMITS } from "../../domain/limits.js";
 import type { Logger } from "../../domain/logger.js";
-import { tryOrUndefined } from "../../os/files.js";
 import { type Repeater, repeat } from "../../os/repeat.js";
 import { decideByPress, explainRefusal, isSameSecret, readButton } from "./buttons.js";
 import type { SlackService } from "./slack.js";
@@ -27,8 +27,6 @@ const frameSchema = z.object({
   envelope_id: z.string().optional(),
   payload: z.unknown().optional(),
 });
-
-export const parseJson = (text: unknown): unknown => tryOrUndefined(() => JSON.parse(String(text)));
 
 /** Returns the channels of the app that signed the request. */
 export function verifySignature(services: SlackService[], headers: Headers, body: string, now: string): SlackService[] {
@@ -90,7 +88,7 @@ export function listenToSlack(app: SlackService, take: (payload: unknown) => Pro
         reject(new Error(`Slack's socket closed with code ${code}`));
       });
       socket.addEventListener("message", ({ data }) => {
-        const { type, envelope_id, payload } = frameSchema.safeParse(parseJson(data)).data ?? {};
+        const { type, envelope_id, payload } = frameSchema.safeParse(tryParseJson(String(data))).data ?? {};
         if (type === "hello") {
           clearTimeout(unanswered);
           lastFault = "";

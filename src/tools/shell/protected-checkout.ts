@@ -17,6 +17,7 @@ import { parseGitCall } from "../../policy/bash/wrappers.js";
 import { listProtectedPaths } from "../../policy/protected-paths.js";
 import { computeBlobId } from "../../workspace/object-store.js";
 import {
+  findCommit,
   findEnclosingRepository,
   findRepositoryAt,
   queryRepository,
@@ -137,11 +138,6 @@ function findTarget(verb: string, args: string[], operands: string[]): string | 
   if (verb === "merge" || verb === "rebase") return first ?? "@{upstream}";
   if (verb === "reset") return args.some((arg) => /^--(?:hard|merge|keep)$/.test(arg)) ? first : undefined;
   return ["switch", "checkout", "cherry-pick", "revert"].includes(verb) ? first : undefined;
-}
-
-async function findCommit(repository: Repository, revision: string): Promise<string | undefined> {
-  const answer = await queryRepository(repository, ["rev-parse", "--verify", "--quiet", `${revision}^{commit}`]);
-  return answer?.toString().trim();
 }
 
 /** `oldBlob` is undefined for an added file. Comparing commits runs no filter. */
