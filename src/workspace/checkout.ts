@@ -1,13 +1,7 @@
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { withoutCredentials } from "../domain/credentials.js";
 import type { Workspace } from "../domain/records.js";
-import {
-  findEnclosingRepository,
-  findRepositoryAt,
-  queryRepository,
-  type Repository,
-  readSmallFile,
-} from "./repositories.js";
+import { findEnclosingRepository, findRepositoryAt, type Repository, readHead, readSmallFile } from "./repositories.js";
 
 interface Checkout {
   repository: string | null;
@@ -20,7 +14,10 @@ export async function describeCheckout(workspace: Workspace, dir?: string | null
     // A repository around Holdfast's own directory has nothing to do with the session.
     const clone = dir ? await findRepositoryAt(dir) : undefined;
     const { worktree } = workspace;
-    if (worktree) return { repository: (await findMainPath(worktree.top)) ?? worktree.top, branch: worktree.branch };
+    if (worktree) {
+      const branch = clone ? ((await readBranch(clone)) ?? null) : worktree.branch;
+      return { repository: (await findMainPath(worktree.top)) ?? worktree.top, branch };
+    }
     const repository = workspace.repo === undefined ? null : withoutCredentials(workspace.repo);
     return { repository, branch: (clone && (await readBranch(clone))) ?? workspace.ref ?? null };
   }
@@ -29,13 +26,8 @@ export async function describeCheckout(workspace: Workspace, dir?: string | null
   return { repository: (await findMainPath(found.top)) ?? found.top, branch: (await readBranch(found)) ?? null };
 }
 
-async function readBranch(repository: Repository): Promise<string | undefined> {
-  let head = await readSmallFile(join(repository.gitDir, "HEAD"), "utf8");
-  // This stands there when the refs are in a reftable, which only git reads.
-  if (head.startsWith("ref: refs/heads/.invalid"))
-    head = `ref: ${await queryRepository(repository, ["symbolic-ref", "--quiet", "HEAD"])}`;
-  return /^ref: refs\/heads\/([^.\s\0][^\s\0]{0,1023})\s*$/.exec(head)?.[1];
-}
+const readBranch = async (repository: Repository): Promise<string | undefined> =>
+  /^ref: refs\/heads\/([^.\s\0][^\s\0]{0,1023})\s*$/.exec(await readHead(repository))?.[1];
 
 /** Where a repository keeps what its linked worktrees share. */
 export const findCommonDirectory = async ({ gitDir }: Repository): Promise<string> =>

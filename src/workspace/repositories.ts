@@ -139,3 +139,11 @@ export async function switchOffFilters(context: GitContext): Promise<Record<stri
 
 export const findCommit = async (repository: Repository, revision: string): Promise<string | undefined> =>
   (await queryRepository(repository, ["rev-parse", "--verify", "--quiet", `${revision}^{commit}`]))?.toString().trim();
+
+/** `HEAD` as its file gives it. With the refs in a reftable, which only git reads, that file holds a placeholder. */
+export async function readHead(repository: Repository): Promise<string> {
+  const head = await readSmallFile(join(repository.gitDir, "HEAD"), "utf8");
+  if (!head.startsWith("ref: refs/heads/.invalid")) return head;
+  const ref = await queryRepository(repository, ["symbolic-ref", "--quiet", "HEAD"]);
+  return ref ? `ref: ${ref}` : ((await findCommit(repository, "HEAD")) ?? head);
+}

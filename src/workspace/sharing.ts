@@ -14,7 +14,7 @@ import { type Blobs, filesUnder, readBlob, readFileLazily } from "../store/blobs
 import { GitError, type GitOptions, ISOLATED_GIT_ENV, runGit, unlessGitFails } from "./git.js";
 import { type ObjectStore, pinDurably, pinSnapshot } from "./object-store.js";
 import { restoreWorkspace } from "./prepare.js";
-import { findRepositoryAt, queryRepository, readSmallFile } from "./repositories.js";
+import { findRepositoryAt, queryRepository, readHead, readSmallFile } from "./repositories.js";
 
 /** A session's blobs, and the object store that holds its snapshots on this host. */
 export interface SharingContext {
@@ -152,9 +152,10 @@ async function shareHistory(context: SharingContext, dir: string, lastId: string
   const repository = await findRepositoryAt(dir);
   if (!repository) return null;
   const query = async (...args: string[]) => String((await queryRepository(repository, args)) ?? "");
-  const [listing, head = "", shallow = "", config] = await Promise.all([
+  const [listing, head, shallow = "", config] = await Promise.all([
     query("show-ref", "--head"),
-    ...["HEAD", "shallow", "config"].map((name) => readSmallFile(join(repository.gitDir, name), "utf8")),
+    readHead(repository),
+    ...["shallow", "config"].map((name) => readSmallFile(join(repository.gitDir, name), "utf8")),
   ]);
   const id = computeDigest([listing, head, shallow, config]);
   if (id === lastId) return id;
