@@ -34,7 +34,8 @@ function isRecorded({ decision }: Attempt, { decisions, args, edited_args }: App
     ({ by_you, action, comment = "", edited }) =>
       by_you &&
       action === decision.action &&
-      comment === (decision.comment?.trim() ?? "") &&
+      // The server masks a secret in a comment.
+      (comment === (decision.comment?.trim() ?? "") || comment.includes("[masked:")) &&
       canonicalJson((edited && edited_args) || args) === canonicalJson(decision.args ?? args),
   );
 }
