@@ -22,6 +22,7 @@ const SEARCHES: Record<string, [ExecutionFilter, found: number]> = {
   "a command of one run": [{ q: "part-77-3.test" }, 1],
   "a word of none": [{ q: "no such words" }, 0],
   "two words of all, and one of none": [{ q: "failing reporter zzz" }, 0],
+  "seven words of all, and one of none": [{ q: "failing reporter public changed names first keep zzz" }, 0],
   "repository, branch and person": [{ repository: "service-7/", branch: "fix-7", person: "user-7" }, 20],
 };
 
