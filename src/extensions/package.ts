@@ -13,7 +13,7 @@ export const ENTRY_FILE = "index.js";
 const PATH = new RegExp(String.raw`^(?=.{1,${LIMITS.extensions.pathChars}}$)(?:[\w-][\w.-]*\/)*[\w-][\w.-]*\.\w+$`);
 
 /** Holdfast's tools, whether or not a turn has them, and those that live in an engine. */
-const RESERVED_NAMES = new Set([
+export const RESERVED_NAMES = new Set([
   ...BUILT_IN_TOOLS.map(({ name }) => name),
   ...ENGINE_TOOL_NAMES,
   ...Object.values(EXTENSION_TOOLS),

@@ -11,7 +11,7 @@ import { toolError } from "../tools/files/errors.js";
 import { defineArguments, neverRepeat, runAgain, type Tool, type ToolScope } from "../tools/tool.js";
 import { describeRevision, describeRights } from "./exhibits.js";
 import { configArgument, manageTool } from "./manage-tool.js";
-import { checkInput, checkPackage, listTestFiles, type Package } from "./package.js";
+import { checkInput, checkPackage, listTestFiles, type Package, RESERVED_NAMES } from "./package.js";
 import { type ConfiguredRevision, computeRevision, storeRevision } from "./revisions.js";
 import { runExtension } from "./run.js";
 import { type ActiveTool, SAFE_MODE_IS_ON, type TurnContext, TurnExtensions } from "./turn-extensions.js";
@@ -174,7 +174,9 @@ function invokeTool(extensions: TurnExtensions): Tool<ToolCall> {
 
 /** Calling a tool by its own name is the same call as through `invoke_tool`. */
 function activeTools(extensions: TurnExtensions): Tool<ToolCall>[] {
-  return extensions.listActiveTools().map((tool) => ({
+  // A stored extension may be older than a built-in tool of the same name. `invoke_tool` still reaches it.
+  const offered = extensions.listActiveTools().filter(({ declaration }) => !RESERVED_NAMES.has(declaration.name));
+  return offered.map((tool) => ({
     ...invokeTool(extensions),
     name: tool.declaration.name,
     description: tool.declaration.description,

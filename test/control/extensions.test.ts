@@ -71,13 +71,13 @@ test.runIf(process.platform === "linux").each(["stop", "safe mode"])(
   async (how) => {
     const waiter = extension(
       `export const say = () => "back";
-      export const wait = async (_, { workspace }) => {
+      export const linger = async (_, { workspace }) => {
         await workspace.write("started", ${JSON.stringify(how)});
         await new Promise((done) => setTimeout(done, 500_000));
       };`,
       { rights: { workspace: "write" }, limits: { wall_seconds: 600 } },
     );
-    const { id, session_id } = await stack.begin({ agent }, waiter.define, waiter.activate, call("wait"), say);
+    const { id, session_id } = await stack.begin({ agent }, waiter.define, waiter.activate, call("linger"), say);
     await stack.approveUntil(id, () => read(stack, "started") === how);
     const own = { owner_id: session_id, id: waiter.id };
     const { extensions } = stack.client;

@@ -114,10 +114,10 @@ test.runIf(onLinux)(
     const succeeds = async (...args) => expect(await stack.cli(args)).toMatchObject({ code: 0 });
     const busy = extension(
       `export const say = () => "kept";
-      export const wait = (_, { workspace }) => workspace.write("log", "x").then(() => new Promise(() => setInterval(() => {}, 1000)));`,
+      export const linger = (_, { workspace }) => workspace.write("log", "x").then(() => new Promise(() => setInterval(() => {}, 1000)));`,
       { rights: { workspace: "write" }, limits: { wall_seconds: 600 } },
     );
-    const { id, session_id } = await stack.begin({ agent }, busy.define, busy.activate, call("wait"));
+    const { id, session_id } = await stack.begin({ agent }, busy.define, busy.activate, call("linger"));
     await stack.approveUntil(id, () => read(stack, "log") === "x");
     await succeeds("agents", "create", "agent.yaml");
     await succeeds("extensions", "promote", "text.tools", "maker");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { checkPackage } from "../../src/extensions/package.js";
+import { checkPackage, RESERVED_NAMES } from "../../src/extensions/package.js";
 import { tempDir } from "../support/index.js";
 import {
   call,
@@ -151,4 +151,14 @@ test("input, configuration and tool names are checked before a person is asked",
   ]);
   const causes = ["input/count must be integer", "input/count must be", "config/count", "rename yours", "has no tests"];
   expect(outputsOf(execution)).toEqual(causes.map((cause) => expect.stringContaining(cause)));
+});
+
+test("a stored tool whose name a built-in one has taken since is offered once, and still works", async () => {
+  const session = await startSession(FREELY);
+  const older = extension('export const wait = () => "its own";');
+  RESERVED_NAMES.delete("wait");
+  await session.work(older.define).finally(() => RESERVED_NAMES.add("wait"));
+  const execution = await session.work(older.activate, call("invoke_tool", { name: "wait" }));
+  expect(outputsOf(execution).at(-1)).toBe("its own");
+  expect(session.toolsOnOffer().filter((name) => name === "wait")).toEqual(["wait"]);
 });
