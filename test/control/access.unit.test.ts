@@ -22,7 +22,8 @@ test("every operation turns away each role below its own before it looks at anyt
       await expect(operation(undefined, person("ci", role)), `${name} as ${role}`).rejects.toMatchObject(FORBIDDEN);
     }
   }
-  expect([decide.role, createToken.role]).toEqual(["approver", "admin"]);
+  // A submitter may answer their own question. `decide` itself asks more for a held call.
+  expect([decide.role, createToken.role]).toEqual(["submitter", "admin"]);
 });
 
 test("a submitter cannot steer, stop, continue or fork another person's work", async () => {

@@ -136,3 +136,12 @@ test("a long audit trail comes whole and in order, though its entries share one 
   ]);
   expect(trail.map(({ at }) => at)).toEqual(trail.map(({ at }) => at).toSorted());
 });
+
+test("a submitter can do nothing with a held call, not even their own", async () => {
+  const { person, hold, count } = await startPlane();
+  const ci = await person("ci", "submitter");
+  const offer = await hold(await ci.executions.create({ message: "Ship" }), "git push");
+  for (const action of ["approve", "approve_all", "skip", "reject", "answer"])
+    expect(await outcomeOf(answer(ci, offer, action, { comment: "Yes" })), action).toBe("forbidden");
+  expect(await count("decisions")).toBe(0);
+});
