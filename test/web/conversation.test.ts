@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Page } from "playwright-core";
 import { describe, expect, test } from "vitest";
+import { saying } from "../extensions/fixtures.js";
 import { GIT_ENVIRONMENT } from "../workspace/sample.js";
 import { DESKTOP, findButton, PHONE } from "./browser.js";
 import { findAccessibilityProblems, hasBrowser, run, setUpStage, write } from "./stage.js";
@@ -143,6 +144,21 @@ describe.runIf(hasBrowser)("giving tasks and reading sessions", () => {
       await messages.getByText("Another way").waitFor();
       expect(await messages.allInnerTexts()).toEqual([task, "Another way"]);
       expect(await findAccessibilityProblems(page)).toEqual([]);
+    });
+
+    test("a double-click on an extension's Stop leaves it stopped", async () => {
+      const { id, define, activate } = saying("one", { id: `tools.w${device.viewport.width}` });
+      const steps = [{ calls: [define] }, { calls: [activate] }];
+      const execution = await stage.start(`Extend ${randomUUID()}`, steps, { agent: { extensions: true } });
+      await stage.stack.decide((await stage.stack.waitForApprovals(execution.id))[0]);
+      await stage.stack.waitForPhase(execution.id, "COMPLETED");
+      const page = await stage.open({ at: "extensions", device });
+      const sent: string[] = [];
+      page.on("request", (request) => request.method() === "POST" && sent.push(request.url()));
+      await findButton(page, "Stop").dblclick({ delay: 100 });
+      await findButton(page.getByRole("region", { name: id }), "Start").click({ trial: true });
+      expect(await findAccessibilityProblems(page)).toEqual([]);
+      expect(sent).toEqual([expect.stringMatching(/\/stop$/)]);
     });
 
     test("safe mode goes on once, for a double-click and for a key pressed twice", async () => {
