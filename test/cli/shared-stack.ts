@@ -1,7 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "vitest";
-import { hasEnded } from "../../src/domain/execution.js";
 import { afterThisTest, startTestStack, type TestStack, tempDir, waitFor } from "../support/index.js";
 import { holdfast, startInTerminal } from "./pseudo-terminal.js";
 
@@ -28,16 +27,11 @@ export function shareStack() {
   });
   afterAll(() => stack.close());
 
-  const open = async () => (await stack.client.executions.list()).items.filter(({ phase }) => !hasEnded(phase));
-
   return function scene(script, files = {}) {
     const task = `task-${scripts.size}`;
     const cwd = tempDir(files);
     scripts.set(task, script);
-    afterThisTest(async () => {
-      for (const { id } of await open()) await stack.client.executions.cancel(id);
-      await waitFor("every execution to end", async () => (await open()).length === 0);
-    });
+    afterThisTest(() => stack.cancelAll());
     const latest = () =>
       waitFor("the execution", async () =>
         (await stack.client.executions.list()).items.find(({ title }) => title.includes(task)),

@@ -41,7 +41,7 @@ afterAll(() => stack?.close());
 
 afterEach(async () => {
   const { items } = await stack.client.executions.list();
-  for (const { id } of items.filter(({ ended_at }) => ended_at === null)) await stack.client.executions.cancel(id);
+  await stack.cancelAll();
   expect([items.filter(({ phase }) => phase === "FAILED"), stack.model.refusals]).toEqual([[], []]);
 });
 

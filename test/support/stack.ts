@@ -142,6 +142,13 @@ export async function startTestStack(options: TestStackOptions = {}) {
     /** Approves, or takes another action on, an approval from `waitForApprovals`. */
     decide: (approval: { id: string; binding: string }, action: Action = "approve", more: Partial<Decision> = {}) =>
       client.approvals.decide(approval.id, { action, binding: approval.binding, ...more }),
+    /** Cancels whatever is open, and waits for its end. One that ends by itself meanwhile refuses, and is looked at again. */
+    cancelAll: () =>
+      waitFor("every execution to end", async () => {
+        const open = (await client.executions.list()).items.filter(({ ended_at }) => !ended_at);
+        await Promise.all(open.map(({ id }) => client.executions.cancel(id)));
+        return open.length === 0;
+      }),
     /** SIGKILL to Temporal, the control plane and every worker. */
     killAll: async () => void (await Promise.all(services.map((service) => service.kill()))),
     /** Kills everything, then starts Temporal, the control plane and the first worker again. */

@@ -7,7 +7,7 @@ import { afterAll, afterEach, beforeAll, expect } from "vitest";
 import type { Role } from "../../src/api/access.js";
 import type { ExecutionRequest } from "../../src/client/index.js";
 import type { ModelRequest, Responder, ScriptedReply } from "../../src/testing/scripted-model/server.js";
-import { machineHas, startTestStack, type TestStack, waitFor, writeFiles } from "../support/index.js";
+import { machineHas, startTestStack, type TestStack, writeFiles } from "../support/index.js";
 import { browserPath, DESKTOP, newTab, startBrowser } from "./browser.js";
 
 type Replies = (ScriptedReply | string | Responder)[];
@@ -93,12 +93,7 @@ export function setUpStage() {
       if (![...keptTabs.values()].includes(tab.page)) await tab.page.context().close();
       else await tab.page.goto(`${stage.stack.url}/#/new`).then(() => tabs.push(tab));
     }
-    const { client } = stage.stack;
-    await waitFor("every execution to end", async () => {
-      const open = (await client.executions.list()).items.filter(({ ended_at }) => !ended_at);
-      await Promise.all(open.map(({ id }) => client.executions.cancel(id)));
-      return open.length === 0;
-    });
+    await stage.stack.cancelAll();
     expect(used.flatMap(({ faults }) => faults.splice(0))).toEqual([]);
   });
   afterAll(() => Promise.all([browser?.close(), stage.stack?.close()]));
